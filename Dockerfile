@@ -1,0 +1,23 @@
+ARG BASE_IMAGE=python:3.12-slim
+
+FROM ${BASE_IMAGE} AS build
+RUN python3 -m venv /opt/reticent
+COPY requirements/runtime.txt /source/
+RUN /opt/reticent/bin/pip install --no-cache-dir --requirement /source/runtime.txt
+COPY pyproject.toml README.md /source/
+COPY service /source/service
+RUN /opt/reticent/bin/pip install --no-cache-dir --no-deps /source
+
+FROM ${BASE_IMAGE}
+RUN useradd --uid 1000 --user-group --no-create-home reticent && mkdir /models
+COPY --from=build /opt/reticent /opt/reticent
+# Inside a container, loopback is out of reach; docker-compose.yml publishes on the host's.
+ENV PATH=/opt/reticent/bin:$PATH \
+    RETICENT_MODELS=/models \
+    RETICENT_HOST=0.0.0.0 \
+    RETICENT_PORT=8000
+USER 1000:1000
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=5s --start-period=60s \
+    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['RETICENT_PORT']), timeout=4); c.request('GET', '/health/ready'); raise SystemExit(c.getresponse().status != 200)"]
+CMD ["reticent", "serve", "--demo-if-empty"]

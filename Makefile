@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo install test check up lock
+
+demo: install  ## Train the two demonstration models and serve them
+	$(BIN)/reticent demo $(if $(PORT),--port $(PORT))
+
+install: $(VENV)/.runtime
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto
+
+check: $(VENV)/.dev  ## Formatting, lint, types and the direction of imports
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+up:  ## docker compose up, as the user who owns the models
+	RETICENT_UID=$$(id -u) RETICENT_GID=$$(id -g) docker compose up --build
+
+lock:  ## Pin the dependencies again; needs uv
+	$(COMPILE) --all-extras --group dev -o requirements/dev.txt
+	$(COMPILE) --constraints requirements/dev.txt -o requirements/runtime.txt
+
+COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+	--no-header --no-annotate
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Reticent needs Python 3.11 or newer. Name one with: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: requirements/runtime.txt pyproject.toml | $(BIN)/python
+	$(PIP) --requirement requirements/runtime.txt
+	$(PIP) --no-deps --editable .
+	touch $@
+
+$(VENV)/.dev: requirements/dev.txt $(VENV)/.runtime
+	$(PIP) --requirement requirements/dev.txt
+	touch $@

@@ -1,0 +1,24 @@
+"""The public cohorts that benchmarks and tests read in place, and where they are."""
+
+import os
+from pathlib import Path
+
+from reticent.cohort.study import Study
+
+DATA = Path(os.environ.get("RETICENT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def _study(file: str, target: str, positive: str, id_column: str | None = None) -> Study:
+    return Study(data=DATA / file, target=target, positive=positive, id=id_column)
+
+
+STUDIES = {
+    "paquid_4y": _study("paquid_4y.csv", "outcome", "converter", "ID"),
+    "ad_data": _study("ad_data.csv", "Class", "Impaired"),
+    "australian": _study("australian.csv", "label", "1"),
+    "breast_cancer": _study("breast_cancer_wisconsin.csv", "Class", "4", "Sample_code_number"),
+    "diabetes": _study("diabetes_pima.csv", "class", "tested_positive"),
+    "heart": _study("heart_statlog.csv", "class", "present"),
+    "liver": _study("liver_disorders.csv", "selector", "2"),
+    "splice": _study("splice.csv", "label", "1"),
+}

@@ -1,0 +1,36 @@
+"""Clinical decision support that says how sure it is, or that it cannot tell.
+
+The names in ``__all__`` are the whole public interface; docs/python.md describes them. The
+modules beneath this one are internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from reticent.errors import DataError, ModelError, PatientError, ReticentError, StudyError
+
+if TYPE_CHECKING:
+    from reticent.library import Model, Prediction, load, train
+
+__all__ = [
+    "DataError",
+    "Model",
+    "ModelError",
+    "PatientError",
+    "Prediction",
+    "ReticentError",
+    "StudyError",
+    "load",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that the command line can limit numeric threads before numpy starts them.
+    if name in __all__:
+        return getattr(import_module("reticent.library"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

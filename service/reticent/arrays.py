@@ -1,0 +1,63 @@
+"""Arrays with a row per patient, and arithmetic that does not depend on the size of a batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+DECIMALS = 12
+
+PerPatient = TypeVar("PerPatient")
+"""Arrays with one row per patient, in any nesting of dataclasses and dicts."""
+
+
+def settled(values: Floats) -> Floats:
+    """Round to 12 decimals, so that numbers equal on paper compare as equal.
+
+    Scores and estimates pass through here before they are ranked or held against a threshold:
+    ``1 - 0.1`` then reaches 0.9, and two sums of the same terms tie.
+    """
+    return values.round(DECIMALS)
+
+
+def project(rows: Floats, directions: Floats) -> Floats:
+    """Return ``rows @ directions.T``, shape (n, m), one row at a time.
+
+    A matrix product picks its kernel by the shape of the whole batch, which changes the last bits
+    of a patient's score with the company they are sent in. A product per row does not.
+    """
+    products: Floats = np.matvec(directions, rows)
+    return products
+
+
+def sigmoid(log_odds: Floats) -> Floats:
+    """Turn log-odds into probabilities, without overflow at either end."""
+    return np.exp(-np.logaddexp(0.0, -log_odds))
+
+
+def take(whole: PerPatient, rows: Ints | Bools | slice) -> PerPatient:
+    """Keep the same rows of every array inside."""
+    return cast(PerPatient, _combine([whole], lambda arrays: arrays[0][rows]))
+
+
+def join(parts: Sequence[PerPatient]) -> PerPatient:
+    """Put parts of the same structure end to end."""
+    return cast(PerPatient, _combine(parts, np.concatenate))
+
+
+def _combine(parts: Sequence[Any], action: Callable[[Any], Any]) -> Any:
+    first = parts[0]
+    if first is None:
+        return None
+    if isinstance(first, dict):
+        return {key: _combine([part[key] for part in parts], action) for key in first}
+    if is_dataclass(first) and not isinstance(first, type):
+        names = [field.name for field in fields(first)]
+        return type(first)(*(_combine([getattr(p, name) for p in parts], action) for name in names))
+    return action(parts)

@@ -1,0 +1,49 @@
+"""The table of commands, and how their errors end."""
+
+import io
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from reticent.cli.console import say
+from reticent.cli.predict import predict
+from reticent.cli.serve import demo, serve
+from reticent.cli.train import train
+from reticent.errors import ReticentError
+
+app = typer.Typer(
+    help="Clinical decision support that says how sure it is, or that it cannot tell.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # its tracebacks can show variables, which hold patients
+)
+for command in (demo, train, predict, serve):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(version("reticent"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Options that stand before a command."""
+
+
+def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(prog_name="reticent")
+    except ReticentError as error:
+        say(f"Error: {error}")
+        sys.exit(1)

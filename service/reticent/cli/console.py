@@ -1,0 +1,45 @@
+"""What commands print: results on standard output, progress and warnings on standard error."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as ProgressBar
+
+from reticent.cohort.notices import Notice
+from reticent.model.parallel import Progress
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def warn(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        say(f"Warning [{notice.code}]: {visible(notice.message)}")
+
+
+def visible(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
+    """Print aligned columns, of which the first ``left`` are text and the rest numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.ljust(width) if position < left else cell.rjust(width)
+            for position, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        print("  ".join(cells).rstrip())
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    columns = (TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with ProgressBar(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

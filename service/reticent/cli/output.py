@@ -1,0 +1,29 @@
+"""Writing a result to a file without ever leaving half of one."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from reticent.errors import ReticentError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """Write UTF-8 text that takes the place of ``path`` only once it is complete."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            with path.open("w", encoding="utf-8", newline="") as file:
+                yield file
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=target.parent) as scratch:
+            staged = Path(scratch) / target.name
+            staged.touch(mode=target.stat().st_mode & 0o777 if target.exists() else 0o666)
+            with staged.open("w", encoding="utf-8", newline="") as file:
+                yield file
+            staged.replace(target)
+    except OSError as error:
+        raise ReticentError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,135 @@
+"""A simulated cohort of patients with mild cognitive impairment. No real person is in it.
+
+Its size, share of converters, age, education and sex follow Table 2 of Pereira 2020. The test
+scores are invented. Each outcome is drawn from a known risk, so accuracy can be measured exactly.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, sigmoid
+from reticent.cohort.features import Feature
+from reticent.cohort.study import Study
+
+_CONVERTERS = 175 / 402
+_MALE = np.array([85 / 227, 60 / 175])
+_MISSING_SHARE = 0.015
+
+
+class _Measure(NamedTuple):
+    name: str
+    description: str
+    unit: str
+    limits: tuple[float, float]
+    stable: tuple[float, float]
+    """Mean and standard deviation."""
+    converter: tuple[float, float]
+    loadings: tuple[float, float, float]
+    """On general ability, memory and executive function, which make the scores correlate."""
+
+
+# fmt: off
+_MEASURES = (
+    _Measure("age", "Age at assessment", "years", (30, 110), (65.5, 9.1), (71.9, 8.3), (-0.3, 0, 0)),
+    _Measure("education", "Formal education", "years", (0, 30), (10.4, 4.7), (8.8, 4.8), (0.4, 0, 0)),
+    _Measure("mmse", "Mini-Mental State Examination", "points", (0, 30), (27.0, 2.0), (25.4, 2.0), (0.5, 0.3, 0.1)),
+    _Measure("story_immediate", "Story recall, immediate", "points", (0, 25), (10.5, 3.6), (7.0, 3.6), (0.4, 0.6, 0)),
+    _Measure("story_delayed", "Story recall, delayed", "points", (0, 25), (9.6, 3.5), (5.6, 3.5), (0.3, 0.6, 0)),
+    _Measure("word_learning", "Word list learning, five trials", "words", (0, 75), (38, 9), (29.5, 9), (0.4, 0.5, 0.1)),
+    _Measure("word_delayed", "Word list recall, delayed", "words", (0, 15), (7.4, 2.6), (4.7, 2.6), (0.3, 0.6, 0)),
+    _Measure("paired_associates", "Verbal paired associates", "points", (0, 21), (12.5, 3.5), (9.6, 3.5), (0.4, 0.4, 0)),
+    _Measure("orientation", "Orientation to person, time and place", "points", (0, 15), (13.6, 1.3), (12.5, 1.3), (0.3, 0.3, 0)),
+    _Measure("digits_forward", "Digit span, forward", "digits", (0, 9), (5.3, 1.0), (5.2, 1.0), (0.4, 0, 0.3)),
+    _Measure("digits_backward", "Digit span, backward", "digits", (0, 8), (3.9, 1.0), (3.6, 1.0), (0.5, 0, 0.4)),
+    _Measure("semantic_fluency", "Animals named in one minute", "words", (0, 50), (17, 4.5), (13.6, 4.5), (0.5, 0.2, 0.3)),
+    _Measure("letter_fluency", "Words with one initial in one minute", "words", (0, 40), (11, 4), (9.8, 4), (0.5, 0, 0.4)),
+    _Measure("trail_making_a", "Trail Making Test, part A", "s", (10, 300), (62, 20), (71, 20), (-0.5, 0, -0.5)),
+    _Measure("trail_making_b", "Trail Making Test, part B", "s", (20, 600), (155, 52), (194, 52), (-0.5, 0, -0.6)),
+    _Measure("clock_drawing", "Clock drawing", "points", (0, 10), (8.0, 1.4), (7.3, 1.4), (0.5, 0, 0.3)),
+    _Measure("matrices", "Progressive matrices", "points", (0, 12), (8.4, 1.9), (7.2, 1.9), (0.6, 0, 0.3)),
+    _Measure("daily_activities", "Difficulty in daily activities", "points", (0, 30), (4.0, 2.6), (5.9, 2.6), (-0.2, -0.1, -0.1)),
+    _Measure("cesd", "Depressive symptoms (CES-D)", "points", (0, 60), (14, 7), (13.5, 7), (-0.1, 0, 0)),
+)
+# fmt: on
+
+MCI_STUDY = Study(
+    description="SIMULATED patients: conversion from mild cognitive impairment to Alzheimer's "
+    "disease within four years. For demonstration only.",
+    simulated=True,
+    target="outcome",
+    positive="cMCI",
+    id="id",
+    features={
+        "sex": Feature(categories=("female", "male"), description="Sex"),
+        **{
+            measure.name: Feature(
+                min=measure.limits[0],
+                max=measure.limits[1],
+                unit=measure.unit,
+                description=measure.description,
+                required=measure.name == "age",
+            )
+            for measure in _MEASURES
+        },
+    },
+)
+
+
+@dataclass(frozen=True)
+class Simulation:
+    records: list[dict[str, Any]]
+    """One row per patient, as ``MCI_STUDY`` describes it."""
+    risks: Floats
+    """Each patient's true chance of converting."""
+
+
+def simulate_mci(patients: int = 402, seed: int = 0) -> Simulation:
+    """Draw a cohort in which 44% convert."""
+    random = np.random.default_rng(seed)
+    scores, male, risks = _draw(2 * patients + 200, random)
+    converts = random.random(len(risks)) < risks
+    # Taking the first of each class fixes the class sizes, as the paper's table has them.
+    wanted = round(patients * _CONVERTERS)
+    rows = np.union1d(
+        np.flatnonzero(converts)[:wanted], np.flatnonzero(~converts)[: patients - wanted]
+    )
+    gaps = random.random(scores.shape) < _MISSING_SHARE
+    gaps[:, :2] = False  # age and education are always recorded
+    records = [
+        {
+            "id": f"sim{number:04d}",
+            "sex": "male" if male[row] else "female",
+            **{
+                measure.name: None if gap else int(score)
+                for measure, score, gap in zip(_MEASURES, scores[row], gaps[row], strict=True)
+            },
+            "outcome": "cMCI" if converts[row] else "sMCI",
+        }
+        for number, row in enumerate(rows, start=1)
+    ]
+    return Simulation(records, risks[rows])
+
+
+def _draw(size: int, random: np.random.Generator) -> tuple[Floats, Bools, Floats]:
+    """Draw scores from two Gaussian groups; the risk is Bayes' rule on the scores as recorded."""
+    loadings = np.array([measure.loadings for measure in _MEASURES])
+    correlation = loadings @ loadings.T
+    np.fill_diagonal(correlation, 1.0)
+    root = np.linalg.cholesky(correlation)
+    means, spreads = np.array([[m.stable, m.converter] for m in _MEASURES]).T
+    low, high = np.array([measure.limits for measure in _MEASURES]).T
+
+    group = (random.random(size) < _CONVERTERS).astype(np.intp)
+    noise = random.standard_normal((size, len(_MEASURES))) @ root.T
+    scores = (means[group] + spreads[group] * noise).round().clip(low, high)
+    male = random.random(size) < _MALE[group]
+
+    def log_density(label: int) -> Floats:
+        whitened = np.linalg.solve(root, ((scores - means[label]) / spreads[label]).T)
+        sex = np.log(np.where(male, _MALE[label], 1 - _MALE[label]))
+        return np.asarray(sex - np.square(whitened).sum(axis=0) / 2 - np.log(spreads[label]).sum())
+
+    prior = np.log(_CONVERTERS / (1 - _CONVERTERS))
+    return scores, male, sigmoid(prior + log_density(1) - log_density(0))

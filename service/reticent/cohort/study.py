@@ -1,0 +1,124 @@
+"""The study: a cohort's outcome, its features, and the settings to train with."""
+
+import os
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from reticent.classifiers import CLASSIFIERS, Classifier
+from reticent.cohort.features import Feature, Text, Texts
+from reticent.cohort.text import decode, fold, read_bytes
+from reticent.errors import StudyError, listed, quoted
+
+_MAX_STUDY_BYTES = 2**20
+
+
+class Study(BaseModel):
+    """Everything that training needs besides the patients. docs/study.md explains each key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    description: str | None = None
+    simulated: bool = False
+
+    data: Path | None = None
+    sheet: Text | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: Texts = ()
+
+    target: Text | None = None
+    positive: Text | None = None
+    id: Text | None = None
+    drop: Texts = ()
+    categorical: Texts = ()
+    features: dict[str, Feature] = {}
+
+    rule: str | tuple[str, ...] = "calibrated"
+    framework: Literal["cross", "inductive"] = "cross"
+    mondrian: bool = False
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    folds: int = Field(default=5, ge=4, le=10)
+    calibration_share: float = Field(default=1 / 3, ge=0.2, le=0.5)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    classifiers: dict[str, dict[str, Any]] = {}
+
+    @field_validator("framework", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return fold(value) if isinstance(value, str) else value
+
+    @field_validator("classifiers")
+    @classmethod
+    def _known_settings(cls, overrides: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for name, settings in overrides.items():
+            if name not in CLASSIFIERS:
+                raise ValueError(f"{quoted(name)} is not one of {listed(CLASSIFIERS)}")
+            try:
+                CLASSIFIERS[name].model_validate(settings)
+            except ValidationError as error:
+                known = listed(CLASSIFIERS[name].model_fields)
+                raise ValueError(f"{name}.{_explain(error)} (its settings: {known})") from None
+        return overrides
+
+    @model_validator(mode="after")
+    def _one_role_per_column(self) -> Self:
+        roles = [self.target, self.id, *dict.fromkeys(self.drop), *self.features]
+        for name, uses in Counter(fold(name) for name in roles if name).items():
+            if uses > 1:
+                raise ValueError(
+                    f"column {quoted(name)} is named more than once among target, id, drop "
+                    "and features"
+                )
+        return self
+
+
+def classifier_settings(study: Study, name: str) -> Classifier:
+    """Return a classifier with the study's overrides applied."""
+    return CLASSIFIERS[name].model_validate(study.classifiers.get(name, {}))
+
+
+def make_study(settings: Mapping[str, Any], source: str = "The study") -> Study:
+    try:
+        return Study.model_validate(settings)
+    except ValidationError as error:
+        raise StudyError(f"{source} is not valid. {_explain(error)}.") from None
+
+
+def is_study_file(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
+
+
+def open_study(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Study:
+    """Return the study in a TOML file, or a new one for a table, with ``overrides`` on top."""
+    path = Path(source)
+    if not is_study_file(path):
+        return make_study({"data": path, **overrides})
+    try:
+        settings = tomllib.loads(decode(read_bytes(path, _MAX_STUDY_BYTES), path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise StudyError(f"{path.name} is not valid TOML: {error}.") from None
+    if isinstance(settings.get("data"), str):
+        settings["data"] = path.parent / Path(settings["data"]).expanduser()
+    return make_study(settings | dict(overrides), path.name)
+
+
+def _explain(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "no such setting"
+        place = ".".join(map(str, problem["loc"]))
+        problems.append(f"{place}: {message}" if place else message[0].upper() + message[1:])
+    return "; ".join(problems)

@@ -1,0 +1,73 @@
+"""Weka's ARFF, dense or sparse.
+
+scipy's reader is not used because it refuses string columns, which is what ids are, and sparse
+rows, and its errors name no row.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from reticent.cohort.tables.grid import Cell, Row, Table, build_table
+from reticent.cohort.text import tidy
+from reticent.errors import DataError
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
+_PIECE = re.compile(rf"{_QUOTED}|[^,%'\"]+|.")
+
+
+def read_arff(source: str, text: str) -> Table:
+    lines = ((n, line.strip()) for n, line in enumerate(text.splitlines(), start=1))
+    lines = ((n, line) for n, line in lines if line and not line.startswith("%"))
+    names: list[str] = []
+    categories: dict[str, tuple[str, ...]] = {}
+    for number, line in lines:
+        if line.lower().startswith("@data") and names:
+            zeros = [categories[name][0] if name in categories else "0" for name in names]
+            table = build_table(source, (number, names), _rows(source, lines, zeros))
+            return replace(table, outcome=names[-1], categories=categories)
+        if attribute := _ATTRIBUTE.fullmatch(line):
+            names.append(_unquote(attribute[1]))
+            if attribute[2].startswith("{"):
+                values = _split(attribute[2][1:].rpartition("}")[0])
+                categories[names[-1]] = tuple(dict.fromkeys(map(_unquote, values)))
+        elif line.lower().startswith("@attribute"):
+            raise DataError(f"{source}, row {number}: expected @attribute, a name and a type.")
+    raise DataError(f"{source} is not an ARFF file: it needs @attribute lines and then @data.")
+
+
+def _rows(source: str, lines: Iterator[tuple[int, str]], zeros: Sequence[str]) -> Iterator[Row]:
+    for number, line in lines:
+        if not line.startswith("{"):
+            yield number, [_unquote(value) for value in _split(line)]
+            continue
+        cells: list[Cell] = list(zeros)
+        for entry in filter(None, _split(line[1:].rpartition("}")[0])):
+            try:
+                index, value = entry.split(maxsplit=1)
+                cells[range(len(cells)).index(int(index))] = _unquote(value)
+            except ValueError:
+                raise DataError(
+                    f"{source}, row {number}: expected entries of a column's index and a value."
+                ) from None
+        yield number, cells
+
+
+def _split(line: str) -> list[str]:
+    """Split at commas outside quotes, up to a comment."""
+    values = [""]
+    for piece in _PIECE.findall(line):
+        if piece == "%":
+            break
+        if piece == ",":
+            values.append("")
+        else:
+            values[-1] += piece
+    return [value.strip() for value in values]
+
+
+def _unquote(value: str) -> str:
+    if re.fullmatch(_QUOTED, value):
+        value = re.sub(r"\\(.)", r"\1", value[1:-1])
+    return tidy(value)

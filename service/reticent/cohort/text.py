@@ -1,0 +1,67 @@
+"""Files as bytes and text, and the spelling under which names are compared."""
+
+import gzip
+import re
+import unicodedata
+import zlib
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from reticent.errors import DataError
+
+MAX_FILE_BYTES = 256 * 2**20
+
+_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?")
+_INVISIBLE = re.compile("[\x00\u200b\ufeff]")
+
+
+def check_size(size: int, path: Path, limit: int = MAX_FILE_BYTES) -> None:
+    if size > limit:
+        raise DataError(f"{path.name} holds more than the limit of {limit // 2**20} MiB.")
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """Read a file, unpacking it if its name ends in .gz, but never more than ``limit`` bytes."""
+    try:
+        check_size(path.stat().st_size, path, limit)
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(limit + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise DataError(f"{path.name} is not a complete gzip file.") from None
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+    check_size(len(content), path, limit)
+    return content
+
+
+def decode(content: bytes, path: Path) -> str:
+    """Return the text of a UTF-8, UTF-16 or Windows-1252 file."""
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise DataError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
+    return str(match)
+
+
+def tidy(text: str) -> str:
+    """Remove what a reader cannot see: outer spaces, padding, and accents stored apart."""
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
+
+
+def fold(text: str) -> str:
+    """Return the spelling under which two names count as one: case and spacing are ignored."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
+
+
+def fold_value(text: str) -> str:
+    """As ``fold``, for labels and categories, where 1, +1 and 1.0 are also one value."""
+    folded = fold(text)
+    whole = _WHOLE_NUMBER.fullmatch(folded)
+    return whole[1] if whole else folded
+
+
+def as_text(value: str | float | bool) -> str:
+    """Write a typed value as it would stand in a CSV file: 7.0 as 7, a boolean as True."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return str(value)

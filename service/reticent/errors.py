@@ -1,0 +1,62 @@
+"""Every error that a user can cause. Messages name fields and rows, never a patient's values."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+_LONGEST_NAME = 80
+
+
+class ReticentError(Exception):
+    """Base class of the errors that Reticent raises on purpose."""
+
+
+class StudyError(ReticentError):
+    """The study's settings are wrong or contradict each other."""
+
+
+class DataError(ReticentError):
+    """A table cannot be read, or cannot be trained on."""
+
+
+class ModelError(ReticentError):
+    """A model cannot be saved, or a saved one cannot be trusted."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One unacceptable field of one patient, whose position counts from 0."""
+
+    patient: int
+    field: str
+    message: str
+
+
+class PatientError(DataError):
+    """Some patients have fields that the model does not accept."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(tuple(problems))
+        self.problems = tuple(problems)
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"Patient {problem.patient}, field {quoted(problem.field)}: {problem.message}."
+            for problem in self.problems
+        )
+
+
+def shortened(name: str) -> str:
+    """Cut a user's name for something to a length that fits in a message."""
+    return name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "..."
+
+
+def quoted(name: str) -> str:
+    """Quote a user's name for something, with control characters made visible."""
+    return repr(shortened(name))
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Quote the first few names and count the rest."""
+    everything = list(names)
+    shown = ", ".join(map(quoted, everything[:most]))
+    return shown if len(everything) <= most else f"{shown} and {len(everything) - most} more"

@@ -1,0 +1,125 @@
+"""The public Python interface: train, save, load and predict."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from reticent.cohort.cohort import cohort_from_table, read_cohort
+from reticent.cohort.notices import Notice
+from reticent.cohort.patients import row_ids
+from reticent.cohort.study import make_study, open_study
+from reticent.cohort.tables import as_records, table_from_records
+from reticent.cohort.text import as_text
+from reticent.errors import DataError, StudyError
+from reticent.model.parallel import Progress, Workers
+from reticent.model.prediction import Prediction
+from reticent.model.storage import load_model, save_model
+from reticent.model.trained import TrainedModel
+from reticent.model.training import train_model
+from reticent.model.validation import Figures
+
+__all__ = ["Model", "Prediction", "load", "train"]
+
+
+class Model:
+    """A trained model. Get one from ``train`` or ``load``; do not construct it."""
+
+    def __init__(self, trained: TrainedModel) -> None:
+        self._trained = trained
+        self._facts = trained.facts
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model {self.rule}: {' or '.join(self.classes)} from {len(self.features)} features>"
+        )
+
+    @property
+    def classes(self) -> tuple[str, str]:
+        """The cohort's labels: the negative, then the positive."""
+        return self._facts.classes
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self._facts.columns)
+
+    @property
+    def rule(self) -> str:
+        return self._facts.rule.name
+
+    @property
+    def pairs(self) -> tuple[tuple[str, str], ...]:
+        """Each pair's classifier and method."""
+        return tuple((pair.classifier, pair.method) for pair in self._facts.rule.pairs)
+
+    @property
+    def threshold(self) -> float:
+        """The threshold that ``predict`` uses by default."""
+        return self._facts.threshold
+
+    @property
+    def simulated(self) -> bool:
+        return self._facts.study.simulated
+
+    @property
+    def validation(self) -> tuple[Figures, ...]:
+        """Cross-validated share answered and accuracy, per threshold and predicted class."""
+        return tuple(self._facts.headline)
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """What training found that users should know, each with a ``code`` and a ``message``."""
+        return self._facts.notices
+
+    def predict(
+        self,
+        patients: Any,
+        *,
+        threshold: float | None = None,
+        ids: Iterable[str | int] | None = None,
+        details: bool = False,
+    ) -> list[Prediction]:
+        """Predict for a pandas DataFrame, or for mappings of feature name to value.
+
+        None or an absent feature is missing. The training table's id, outcome and dropped columns
+        are ignored; any other unknown field, or an unacceptable value, raises ``PatientError``.
+        """
+        records = as_records(patients)
+        id_column, ignored = self._facts.study.id, set(self._facts.other_columns)
+        if ids is None:
+            numbered = zip(records, row_ids(len(records)), strict=True)
+            ids = [record.get(id_column or "", number) for record, number in numbered]
+        texts = [as_text(identifier) for identifier in ids]
+        if len(texts) != len(records):
+            raise DataError(f"There are {len(texts)} ids for {len(records)} patients.")
+        features = [{k: v for k, v in record.items() if k not in ignored} for record in records]
+        values = self._trained.reader.read(features)
+        return self._trained.predict(values, texts, threshold, details=details)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Publish a new version in ``folder``, such as ``models/mci``, and return its path."""
+        return Path(folder) / save_model(self._trained, Path(folder)).version
+
+
+def train(
+    data: Any, /, *, jobs: int | None = None, progress: Progress | None = None, **settings: Any
+) -> Model:
+    """Train on a table's path, a study file's path, a pandas DataFrame or a list of mappings.
+
+    ``settings`` are the keys of a study file, such as ``target``, ``id`` and ``rule``, and override
+    the file's. ``progress`` is called with the number of fits done and the number in all.
+    """
+    if jobs is not None and jobs < 1:
+        raise StudyError("jobs must be at least 1.")
+    if isinstance(data, str | os.PathLike):
+        study = open_study(data, settings)
+        cohort = read_cohort(study)
+    else:
+        study = make_study(settings)
+        cohort = cohort_from_table(table_from_records(as_records(data)), study)
+    return Model(train_model(cohort, study, Workers(jobs, progress)))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Load and check a model's newest version, or the one version that ``path`` names."""
+    return Model(load_model(Path(path)).model)

@@ -1,0 +1,1 @@
+"""Training, validating, saving and predicting with a model."""

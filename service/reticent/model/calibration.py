@@ -1,0 +1,72 @@
+"""The second stage of a prediction: each pair votes, and the guards have their say."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from reticent.arrays import Bools, Floats
+from reticent.cohort.features import Column
+from reticent.model.fit import Measures
+from reticent.model.guards import Guards
+from reticent.model.rules import Pair
+from reticent.uncertainty import METHODS, Calibrator, Scores, Votes
+
+CalibratorKey = tuple[str, type[Calibrator]]
+"""A classifier and a kind of calibrator. The conformal methods all share one."""
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """All that is known of n patients before a rule and a threshold are applied."""
+
+    votes: dict[Pair, Votes]
+    lacks_data: Bools
+    atypical: Bools
+
+
+def calibrator_keys(pairs: Iterable[Pair]) -> list[CalibratorKey]:
+    return list(dict.fromkeys((pair.classifier, METHODS[pair.method].calibrator) for pair in pairs))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Everything learnt from held-out patients' measures."""
+
+    pairs: tuple[Pair, ...]
+    calibrators: dict[CalibratorKey, Calibrator]
+    guards: Guards
+
+    @classmethod
+    def learn(
+        cls,
+        held_out: Measures,
+        labels: Bools,
+        pairs: tuple[Pair, ...],
+        columns: Sequence[Column],
+        *,
+        mondrian: bool,
+    ) -> Self:
+        calibrators = {
+            (classifier, kind): kind.fit(held_out.scores[classifier], labels, mondrian=mondrian)
+            for classifier, kind in calibrator_keys(pairs)
+        }
+        return cls(pairs, calibrators, Guards.fit(held_out.oddities, columns))
+
+    def votes(self, scores: dict[str, Scores]) -> dict[Pair, Votes]:
+        evidence: dict[CalibratorKey, Floats] = {
+            key: calibrator.apply(scores[key[0]]) for key, calibrator in self.calibrators.items()
+        }
+        votes = {}
+        for pair in self.pairs:
+            method = METHODS[pair.method]
+            votes[pair] = method.vote(
+                evidence[pair.classifier, method.calibrator], scores[pair.classifier]
+            )
+        return votes
+
+    def ballot(self, measures: Measures) -> Ballot:
+        return Ballot(
+            self.votes(measures.scores),
+            self.guards.lacks_data(measures.oddities),
+            self.guards.is_atypical(measures.oddities),
+        )

@@ -1,0 +1,41 @@
+"""Predictions as rows of a CSV file that is safe to open in a spreadsheet."""
+
+import re
+
+from reticent.model.advice import SIMULATED
+from reticent.model.prediction import Prediction
+
+CSV_COLUMNS = (
+    "id",
+    "predicted_class",
+    "uncertainty_estimate",
+    "classifier",
+    "method",
+    "reason",
+    "risk",
+    "risk_low",
+    "risk_high",
+    "warnings",
+)
+
+_HARMLESS = re.compile(r"[-+]?\d*\.?\d*")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run. Labels such as -1 are safe."""
+    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _HARMLESS.fullmatch(text)
+    return "'" + text if is_formula else text
+
+
+def csv_row(prediction: Prediction, *, simulated: bool) -> list[str | float | None]:
+    source, risk = prediction.source, prediction.risk
+    warnings = [*prediction.warnings, SIMULATED] if simulated else prediction.warnings
+    return [
+        spreadsheet_text(prediction.id),
+        spreadsheet_text(prediction.predicted_class),
+        prediction.uncertainty_estimate,
+        *((source.classifier, source.method) if source else (None, None)),
+        prediction.reason,
+        *((risk.probability, risk.low, risk.high) if risk else (None, None, None)),
+        spreadsheet_text(" | ".join(warnings)),
+    ]

@@ -1,0 +1,92 @@
+"""A prediction as callers see it, in Python and in JSON."""
+
+from dataclasses import dataclass
+from itertools import compress
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from reticent.model.decision import Reason
+from reticent.model.rules import Pair
+from reticent.uncertainty import Votes
+from reticent.uncertainty.conformal import confidence, credibility, region
+
+
+@dataclass(frozen=True)
+class Source:
+    """The pair that gave the answer."""
+
+    classifier: str
+    method: str
+
+
+@dataclass(frozen=True)
+class Risk:
+    """The chance of the positive class. `low` to `high` is the range across pairs."""
+
+    probability: Annotated[float, Field(description="The mean over the Venn-ABERS pairs.")]
+    low: Annotated[float, Field(description="The lowest p0. Not a confidence limit.")]
+    high: Annotated[float, Field(description="The highest p1. Not a confidence limit.")]
+
+
+@dataclass(frozen=True)
+class PairDetail:
+    """One pair's own vote, before the guards. What its method does not give is null."""
+
+    classifier: str
+    method: str
+    predicted_class: str
+    uncertainty_estimate: Annotated[float, Field(description="Higher is surer.")]
+    reaches_threshold: bool
+    probability: Annotated[float | None, Field(description="Of the positive class.")]
+    p0: float | None
+    p1: float | None
+    p_values: Annotated[dict[str, float] | None, Field(description="By class.")]
+    credibility: float | None
+    confidence: float | None
+    region: Annotated[
+        list[str] | None, Field(description="The classes with a p-value above 1 - threshold.")
+    ]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One patient's answer, or the reason why there is none."""
+
+    id: str
+    predicted_class: Annotated[str, Field(description="A cohort's label, or `unpredictable`.")]
+    uncertainty_estimate: Annotated[
+        float | None, Field(description="The source pair's estimate. **Higher is surer.**")
+    ]
+    source: Source | None
+    reason: Annotated[Reason | None, Field(description="Why the patient is unpredictable.")]
+    risk: Risk | None
+    warnings: list[str]
+    details: Annotated[
+        list[PairDetail] | None, Field(description="Every pair's vote, when asked for.")
+    ] = None
+
+
+def pair_details(
+    pair: Pair, votes: Votes, classes: tuple[str, str], threshold: float
+) -> list[PairDetail]:
+    """Spell out one pair's votes, patient by patient."""
+    nothing = [None] * len(votes.estimate)
+    p_values = votes.p_values
+    conformal: list[list[Any]] = [nothing] * 4
+    if p_values is not None:
+        conformal = [
+            [dict(zip(classes, row, strict=True)) for row in p_values.tolist()],
+            credibility(p_values).tolist(),
+            confidence(p_values).tolist(),
+            [list(compress(classes, row)) for row in region(p_values, threshold).tolist()],
+        ]
+    columns = [
+        [classes[positive] for positive in votes.positive.tolist()],
+        votes.estimate.tolist(),
+        votes.reaches(threshold).tolist(),
+        nothing if votes.probability is None else votes.probability.tolist(),
+        *([nothing] * 2 if votes.bounds is None else votes.bounds.T.tolist()),
+        *conformal,
+    ]
+    return [PairDetail(*pair, *row) for row in zip(*columns, strict=True)]

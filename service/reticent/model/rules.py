@@ -1,0 +1,130 @@
+"""Pairs of a classifier and a method, and the rules that select them (Pereira 2020, 3.4)."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from reticent.arrays import Bools
+from reticent.classifiers import CLASSIFIERS
+from reticent.errors import StudyError, listed, quoted
+from reticent.uncertainty import METHODS, Votes
+from reticent.uncertainty.ranking import auc
+
+THRESHOLDS = (0.80, 0.90, 0.95)
+PAPER_CLASSIFIERS = ("nb", "dt", "lr", "svm_poly", "svm_rbf", "nn")
+PAPER_METHODS = ("dpe", "platt", "isotonic", "cp_fp", "cp_pr", "venn_abers")
+
+_LEAST_ANSWERED_PER_CLASS = 10
+_MARGIN = 0.5
+
+
+class Pair(NamedTuple):
+    classifier: str
+    method: str
+
+    def __str__(self) -> str:
+        return f"{self.classifier}:{self.method}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    pairs: tuple[Pair, ...]
+    """In the order that breaks ties."""
+    abstains_on_conflict: bool = False
+    keeps_best: bool = False
+    """Whether validation is still to choose one of these pairs for each classifier."""
+
+    @property
+    def classifiers(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(pair.classifier for pair in self.pairs))
+
+    @property
+    def measures_margins(self) -> bool:
+        """Whether every estimate is Luo's, which is a distance and no chance of being right."""
+        return all(pair.method == "dcp" for pair in self.pairs)
+
+    @property
+    def default_threshold(self) -> float:
+        return _MARGIN if self.measures_margins else 0.9
+
+    @property
+    def usual_thresholds(self) -> tuple[float, ...]:
+        return (0.25, _MARGIN, 0.6) if self.measures_margins else THRESHOLDS
+
+
+def in_tie_order(pairs: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
+    wanted = set(pairs)
+    return tuple(Pair(c, m) for m in METHODS for c in CLASSIFIERS if (c, m) in wanted)
+
+
+_PAPER_PAIRS = in_tie_order(product(PAPER_CLASSIFIERS, PAPER_METHODS))
+_HARMFUL = {*product(["dt"], PAPER_METHODS), *product(["nb", "nn"], ["dpe", "platt"])}
+
+RULES = {
+    rule.name: rule
+    for rule in (
+        Rule(
+            "calibrated",
+            in_tie_order(product(["ridge", "svm_rbf", "forest"], ["venn_abers"])),
+            abstains_on_conflict=True,
+        ),
+        Rule("r1", _PAPER_PAIRS),
+        Rule("r2", _PAPER_PAIRS, keeps_best=True),
+        Rule("r3", in_tie_order(set(_PAPER_PAIRS) - _HARMFUL)),
+        Rule("r4", in_tie_order(product(["nb", "lr", "svm_poly", "svm_rbf"], ["cp_fp", "cp_pr"]))),
+        Rule("dcp", (Pair("svm_rbf", "dcp"),)),
+    )
+}
+
+
+def parse_rule(rule: str | Sequence[str]) -> Rule:
+    """Return a named rule, or the rule ``custom`` for pairs written as classifier:method."""
+    text = (rule if isinstance(rule, str) else ",".join(rule)).strip().lower()
+    if text in RULES:
+        return RULES[text]
+    pairs = [_parse_pair(item) for item in text.strip(", ").split(",")]
+    return Rule("custom", in_tie_order(pairs), abstains_on_conflict=True)
+
+
+def _parse_pair(text: str) -> Pair:
+    parts = re.split(r"\s*[:+/]\s*", text.strip())
+    if len(parts) != 2:
+        raise StudyError(
+            f"There is no rule {quoted(text)}. Use one of {listed(RULES)}, or list pairs as in "
+            "ridge:venn_abers,nb:cp_pr."
+        )
+    pair = Pair(*parts)
+    for kind, name, known in (
+        ("classifier", pair.classifier, CLASSIFIERS),
+        ("method", pair.method, METHODS),
+    ):
+        if name not in known:
+            raise StudyError(f"There is no {kind} {quoted(name)}. Use one of {listed(known)}.")
+    if METHODS[pair.method].svm_only and not CLASSIFIERS[pair.classifier].is_svm:
+        raise StudyError(f"The method {pair.method} needs an SVM, which {pair.classifier} is not.")
+    return pair
+
+
+def keep_best(rule: Rule, votes: Mapping[Pair, Votes], labels: Bools) -> Rule:
+    """Keep, for each classifier, the method with the best AUC among the patients it answers."""
+    merits = {pair: _merit(votes[pair], labels) for pair in rule.pairs}
+    best = [
+        max((pair for pair in rule.pairs if pair.classifier == name), key=merits.__getitem__)
+        for name in rule.classifiers
+    ]
+    return replace(rule, pairs=in_tie_order(best), keeps_best=False)
+
+
+def _merit(votes: Votes, labels: Bools) -> float:
+    areas = []
+    for threshold in THRESHOLDS:
+        answered = votes.reaches(threshold)
+        outcomes = labels[answered]
+        if min(outcomes.sum(), (~outcomes).sum()) >= _LEAST_ANSWERED_PER_CLASS:
+            areas.append(auc(votes.signed_estimate[answered], outcomes) or 0.0)
+    return float(np.mean(areas)) if areas else -1.0

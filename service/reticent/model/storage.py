@@ -1,0 +1,163 @@
+"""Immutable versions of a model on disk: ``models/NAME/VERSION/``. See docs/models.md."""
+
+import errno
+import hashlib
+import json
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from reticent.errors import ModelError, quoted
+from reticent.model.packing import ARRAYS_FILE, FACTS_FILE, pack, unpack
+from reticent.model.references import replays
+from reticent.model.trained import TrainedModel
+
+FORMAT = 1
+MANIFEST_FILE = "manifest.json"
+
+_VERSION = re.compile(r"(\d{4,})-[0-9a-f]{8}")
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    name: str
+    version: str
+    created: str
+    model: TrainedModel
+
+
+def versions(folder: Path) -> list[str]:
+    """List a model's versions, oldest first."""
+    matches = (_VERSION.fullmatch(entry.name) for entry in folder.iterdir())
+    return [name for _, name in sorted((int(match[1]), match[0]) for match in matches if match)]
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse, before any training is spent on it, a folder that a model cannot be saved in."""
+    folder = _absolute(folder)
+    try:
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+            raise ModelError(f"Cannot save a model in {folder}: {existing} is no writable folder.")
+        if existing == folder and (folder / MANIFEST_FILE).exists():
+            raise ModelError(f"{folder} is a version of a model. Save in the folder above it.")
+    except OSError as error:
+        raise ModelError(f"Cannot save a model in {folder}: {error.strerror}.") from None
+
+
+def save_model(model: TrainedModel, folder: Path) -> SavedModel:
+    """Publish a new version. It appears whole, by one rename, or not at all."""
+    check_destination(folder)
+    files = pack(model)
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    digest = hashlib.sha256("".join(checksums.values()).encode()).hexdigest()[:8]
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    manifest = {"format": FORMAT, "created": created, "sha256": checksums}
+    files[MANIFEST_FILE] = json.dumps(manifest, indent=1).encode()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".unpublished-", dir=folder) as scratch:
+            staged = Path(scratch) / "version"
+            staged.mkdir(mode=0o700)
+            for name, content in files.items():
+                _write_private(staged / name, content)
+            _flush(staged)
+            version = _publish(staged, folder, digest)
+        _flush(folder)
+    except OSError as error:
+        raise ModelError(f"Cannot save a model in {folder}: {error.strerror}.") from None
+    return SavedModel(_absolute(folder).name, version, created, model)
+
+
+def load_model(path: Path) -> SavedModel:
+    """Load a model's newest version, or the version that ``path`` names, or refuse by name.
+
+    A damaged newest version is never replaced by an older one: nobody chose to serve that.
+    """
+    folder = _absolute(path)
+    name = folder.name
+    try:
+        if (folder / MANIFEST_FILE).exists():
+            name = folder.parent.name
+        elif found := versions(folder):
+            folder = folder / found[-1]
+        else:
+            raise ModelError("its folder holds no version")
+        created, model = _read_version(folder)
+    except OSError as error:
+        file = Path(error.filename or path).name
+        raise ModelError(
+            f"Model {quoted(name)} is refused: cannot read {quoted(file)} ({error.strerror})."
+        ) from None
+    except ModelError as error:
+        raise ModelError(f"Model {quoted(name)} is refused: {error}.") from None
+    return SavedModel(name, folder.name, created, model)
+
+
+def _read_version(folder: Path) -> tuple[str, TrainedModel]:
+    damaged = f"version {folder.name} is damaged"
+    try:
+        manifest = json.loads((folder / MANIFEST_FILE).read_bytes())
+        if manifest["format"] > FORMAT:
+            raise ModelError(
+                f"version {folder.name} has format {manifest['format']}, and this release reads "
+                f"up to format {FORMAT}. Upgrade Reticent"
+            )
+        if manifest["format"] != FORMAT:
+            raise ValueError("no release wrote this format")
+        created = datetime.fromisoformat(manifest["created"]).isoformat()
+        checksums = {name: manifest["sha256"][name] for name in (FACTS_FILE, ARRAYS_FILE)}
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise ModelError(f"{damaged} ({MANIFEST_FILE} is not a manifest)") from None
+    files = {name: (folder / name).read_bytes() for name in checksums}
+    for name, content in files.items():
+        if hashlib.sha256(content).hexdigest() != checksums[name]:
+            raise ModelError(f"{damaged} ({name} does not match its checksum)")
+    try:
+        model = unpack(files)
+        trusted = replays(model)
+    except Exception:  # files that match their checksums and still hold no model fail anywhere
+        raise ModelError(f"{damaged} (its files do not form a model)") from None
+    if not trusted:
+        raise ModelError(
+            f"version {folder.name} no longer gives its reference patients their stored answers"
+        )
+    return created, model
+
+
+def _publish(staged: Path, folder: Path, digest: str) -> str:
+    while True:
+        number = 1 + max((int(name.partition("-")[0]) for name in versions(folder)), default=0)
+        version = f"{number:04d}-{digest}"
+        try:
+            staged.rename(folder / version)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # else another took the name
+                raise
+        else:
+            return version
+
+
+def _absolute(path: Path) -> Path:
+    """Without following links, so that a link's name is the model's name."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _write_private(path: Path, content: bytes) -> None:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _flush(folder: Path) -> None:
+    """Make a folder's entries survive a power cut, where the system allows it."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,131 @@
+"""A trained model, and the one function through which it predicts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from reticent.arrays import DECIMALS, Floats
+from reticent.cohort.outcome import UNPREDICTABLE
+from reticent.cohort.values import PatientReader
+from reticent.errors import ReticentError
+from reticent.model.advice import doubt_about, out_of_reach
+from reticent.model.calibration import Ballot, Calibration
+from reticent.model.decision import (
+    ANSWERED,
+    ATYPICAL_PATIENT,
+    BELOW_THRESHOLD,
+    MISSING_DATA,
+    REASONS,
+    Decisions,
+    decide,
+)
+from reticent.model.facts import Facts
+from reticent.model.fit import Fit
+from reticent.model.prediction import Prediction, Risk, Source, pair_details
+from reticent.model.validation import figures_at
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    facts: Facts
+    fit: Fit
+    calibration: Calibration
+
+    @cached_property
+    def reader(self) -> PatientReader:
+        return PatientReader(self.facts.columns)
+
+    def ballot(self, values: Floats) -> Ballot:
+        return self.calibration.ballot(self.fit.measure(values))
+
+    def threshold_or_default(self, threshold: float | None) -> float:
+        if threshold is None:
+            return self.facts.threshold
+        if not 0 <= threshold <= 1:
+            raise ReticentError(f"The threshold must be from 0 to 1, not {threshold}.")
+        # As estimates are, so that a threshold computed as 1 - 0.3 is the threshold 0.7.
+        return round(float(threshold), DECIMALS)
+
+    def predict(
+        self,
+        values: Floats,
+        ids: Sequence[str],
+        threshold: float | None = None,
+        *,
+        details: bool = False,
+    ) -> list[Prediction]:
+        """Predict for patients (n, d), read by ``reader`` or from a table."""
+        threshold = self.threshold_or_default(threshold)
+        classes, rule = self.facts.classes, self.facts.rule
+        ballot = self.ballot(values)
+        decisions = decide(ballot, rule, threshold)
+        warnings = self._warnings(values, decisions, threshold)
+        by_pair = [
+            pair_details(pair, ballot.votes[pair], classes, threshold)
+            for pair in (rule.pairs if details else ())
+        ]
+        rows = zip(
+            decisions.reason.tolist(),
+            decisions.positive.tolist(),
+            decisions.estimate.tolist(),
+            decisions.source.tolist(),
+            decisions.risk.tolist(),
+            strict=True,
+        )
+        return [
+            Prediction(
+                id=ids[row],
+                predicted_class=classes[positive] if reason == ANSWERED else UNPREDICTABLE,
+                uncertainty_estimate=estimate if reason == ANSWERED else None,
+                source=self._sources[source] if reason == ANSWERED else None,
+                reason=REASONS[reason],
+                risk=None if math.isnan(risk[0]) else Risk(*risk),
+                warnings=warnings[row],
+                details=[votes[row] for votes in by_pair] if details else None,
+            )
+            for row, (reason, positive, estimate, source, risk) in enumerate(rows)
+        ]
+
+    def doubts(self, threshold: float) -> list[str | None]:
+        """Return the warning for answers of the negative and of the positive class, if any."""
+        figures = figures_at(self.facts.validation, threshold)
+        return [doubt_about(name, figures.classes[name], threshold) for name in self.facts.classes]
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return [Source(*pair) for pair in self.facts.rule.pairs]
+
+    def _warnings(self, values: Floats, decisions: Decisions, threshold: float) -> list[list[str]]:
+        reasons = decisions.reason
+        warnings: list[list[str]] = [[] for _ in range(len(values))]
+        missing = np.isnan(values)
+        for row in np.flatnonzero(missing.any(axis=1)):
+            warnings[row] += self._gaps(missing[row].tolist(), reasons[row] == MISSING_DATA)
+        if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
+            features = self.fit.encoder.most_unusual(values[atypical])
+            for row, feature in zip(atypical, features, strict=True):
+                name = self.facts.columns[feature].name
+                warnings[row].append(f"{name} is the feature least like the training patients")
+        if beyond := out_of_reach(threshold, self.facts.highest_estimate):
+            for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
+                warnings[row].append(beyond)
+        for label, doubt in enumerate(self.doubts(threshold)):
+            if doubt is not None:
+                for row in np.flatnonzero(decisions.answered & (decisions.positive == label)):
+                    warnings[row].append(doubt)
+        return warnings
+
+    def _gaps(self, missing: list[bool], refused: bool) -> list[str]:
+        columns = sorted(compress(self.facts.columns, missing), key=lambda c: c.name.casefold())
+        if not refused:
+            return [f"{column.name} is missing and was imputed" for column in columns]
+        gaps = [f"{column.name} is required and missing" for column in columns if column.required]
+        most = self.calibration.guards.most_missing
+        if len(columns) > most:
+            names = ", ".join(column.name for column in columns)
+            gaps.append(f"too many features are missing ({len(columns)}; at most {most}): {names}")
+        return gaps

@@ -1,0 +1,79 @@
+"""What every uncertainty method takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, settled
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One classifier's output for n patients.
+
+    ``values`` (n,) is the probability of the positive class, or an SVM's decision value. For an
+    SVM only, ``norms`` (n,) is the length of the weight vector of the fit behind each value.
+    """
+
+    values: Floats
+    norms: Floats | None = None
+
+    @property
+    def positive(self) -> Bools:
+        """Whether the classifier itself favours the positive class."""
+        return self.values > (0.5 if self.norms is None else 0.0)
+
+
+@dataclass(frozen=True)
+class Votes:
+    """One pair's class and estimate for n patients, at whatever threshold. Higher is surer."""
+
+    positive: Bools
+    estimate: Floats
+    probability: Floats | None = None
+    """(n,) The chance of the positive class, from methods that give one."""
+    bounds: Floats | None = None
+    """(n, 2) Venn-ABERS' p0 and p1."""
+    p_values: Floats | None = None
+    """(n, 2) Conformal p-values of the negative and the positive class."""
+    floor: Floats | None = None
+    """(n,) Where given, the pair is silent at thresholds of this or less."""
+
+    @property
+    def signed_estimate(self) -> Floats:
+        """Ranks patients from the surest negative to the surest positive."""
+        return np.where(self.positive, self.estimate, -self.estimate)
+
+    def reaches(self, threshold: float) -> Bools:
+        """Who gets an answer. An estimate equal to the threshold reaches it."""
+        reached = self.estimate >= threshold
+        return reached if self.floor is None else reached & (self.floor < threshold)
+
+
+class Calibrator(Protocol):
+    """What a method learns from held-out scores: a dataclass of arrays and numbers."""
+
+    @classmethod
+    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
+        """Learn from scores of patients that the classifier was not fitted on."""
+
+    def apply(self, scores: Scores) -> Floats:
+        """Turn new scores into the evidence that the method's vote is cast on."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A calibrator, which several methods may share, and a way to vote on its evidence."""
+
+    calibrator: type[Calibrator]
+    vote: Callable[[Floats, Scores], Votes]
+    svm_only: bool = False
+
+
+def vote_by_probability(probability: Floats, scores: Scores) -> Votes:
+    """Vote for the likelier class, with its probability as the estimate."""
+    probability = settled(probability)
+    positive = np.where(probability == 0.5, scores.positive, probability > 0.5)
+    return Votes(positive, settled(np.maximum(probability, 1 - probability)), probability)

@@ -1,0 +1,88 @@
+"""Conformal predictors, and three ways to read them (Pereira 2020, section 2.1.3)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, settled
+from reticent.uncertainty.base import Scores, Votes
+
+_SIGNS: Floats = np.array([-1.0, 1.0])
+_LEAST_PROBABILITY = 1e-300  # a pure leaf gives 0, whose logarithm is not finite
+
+
+def nonconformity(scores: Scores) -> Floats:
+    """Return how strange each patient would be as a negative and as a positive, shape (n, 2).
+
+    It is -log p for a classifier that gives probabilities. For an SVM it is minus the paper's
+    conformity (equation 5), the signed distance to the class's margin: (y f(x) - 1) / |w|.
+    """
+    if scores.norms is not None:
+        return (1 - _SIGNS * scores.values[:, None]) / scores.norms[:, None]
+    chances = settled(np.column_stack([1 - scores.values, scores.values]))
+    return -np.log(np.maximum(chances, _LEAST_PROBABILITY))
+
+
+@dataclass(frozen=True)
+class Conformal:
+    """The sorted nonconformity scores that each class is ranked against."""
+
+    negative: Floats
+    positive: Floats
+
+    @classmethod
+    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
+        """With ``mondrian``, rank each class against its own patients only."""
+        both = nonconformity(scores)
+        own = np.where(labels, both[:, 1], both[:, 0])
+        if mondrian:
+            return cls(np.sort(own[~labels]), np.sort(own[labels]))
+        own.sort()
+        return cls(own, own)
+
+    def apply(self, scores: Scores) -> Floats:
+        """Return p-values (n, 2) that count ties and the new patient (equation 2)."""
+        strangeness = nonconformity(scores)
+        p_values = np.empty_like(strangeness)
+        for label, known in enumerate((self.negative, self.positive)):
+            as_strange = len(known) - known.searchsorted(strangeness[:, label], side="left")
+            p_values[:, label] = (as_strange + 1) / (len(known) + 1)
+        return p_values
+
+
+def credibility(p_values: Floats) -> Floats:
+    """The larger p-value: how well the patient fits the better class."""
+    return np.maximum(p_values[:, 0], p_values[:, 1])
+
+
+def confidence(p_values: Floats) -> Floats:
+    """One less the smaller p-value: how firmly the other class is ruled out."""
+    return 1 - np.minimum(p_values[:, 0], p_values[:, 1])
+
+
+def region(p_values: Floats, threshold: float) -> Bools:
+    """Which classes (n, 2) have p > 1 - threshold. A p-value on the boundary is outside."""
+    return settled(1 - p_values) < threshold
+
+
+def _vote(p_values: Floats, scores: Scores, estimate: Floats, floor: Floats | None = None) -> Votes:
+    lead = p_values[:, 1] - p_values[:, 0]
+    positive = np.where(lead == 0, scores.positive, lead > 0)
+    return Votes(positive, settled(estimate), p_values=p_values, floor=floor)
+
+
+def vote_forced(p_values: Floats, scores: Scores) -> Votes:
+    """``cp_fp``: credibility, moved onto the 0.5 to 1 scale of the other methods."""
+    return _vote(p_values, scores, (1 + credibility(p_values)) / 2)
+
+
+def vote_confident(p_values: Floats, scores: Scores) -> Votes:
+    """``cp_pr``: as ``cp_fp``, but never above the confidence."""
+    forced = (1 + credibility(p_values)) / 2
+    return _vote(p_values, scores, np.minimum(confidence(p_values), forced))
+
+
+def vote_by_region(p_values: Floats, scores: Scores) -> Votes:
+    """``cp_region``: the confidence, at thresholds where the region holds exactly one class."""
+    return _vote(p_values, scores, confidence(p_values), settled(1 - credibility(p_values)))

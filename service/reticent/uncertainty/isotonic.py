@@ -1,0 +1,50 @@
+"""Isotonic regression: the best rising fit to the scores (Pereira 2020, section 2.1.2)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+from reticent.uncertainty.base import Scores
+
+
+def pool_ties(values: Floats, labels: Bools) -> tuple[Floats, Floats, Floats]:
+    """Return the distinct values in order, with the patients and the positives at each."""
+    distinct, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    positives = np.bincount(position, weights=labels)
+    return distinct.astype(np.float64), counts.astype(np.float64), positives.astype(np.float64)
+
+
+def pool_violators(counts: Floats, positives: Floats) -> tuple[Floats, Ints]:
+    """Return the rising fit at each distinct value, and the edges of its level blocks."""
+    from scipy.optimize import isotonic_regression
+
+    result = isotonic_regression(positives / counts, weights=counts)
+    return result.x, result.blocks
+
+
+@dataclass(frozen=True)
+class Isotonic:
+    """Level within a block of pooled scores, straight between blocks, level beyond the ends."""
+
+    knots: Floats
+    heights: Floats
+
+    @classmethod
+    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
+        distinct, counts, positives = pool_ties(scores.values, labels)
+        heights, edges = pool_violators(counts, positives)
+        ends = np.union1d(edges[:-1], edges[1:] - 1)
+        return cls(distinct[ends], heights[ends])
+
+    def apply(self, scores: Scores) -> Floats:
+        values = scores.values.clip(self.knots[0], self.knots[-1])
+        left = self.knots.searchsorted(values, side="right") - 1
+        right = np.minimum(left + 1, len(self.knots) - 1)
+        # np.interp goes through a slope, which overflows between knots 1e-320 apart. The share of
+        # the gap covered cannot.
+        gap = self.knots[right] - self.knots[left]
+        share = (values - self.knots[left]) / np.where(gap > 0, gap, 1.0)
+        rise: Floats = share * (self.heights[right] - self.heights[left])
+        return self.heights[left] + rise
