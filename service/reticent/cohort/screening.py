@@ -94,7 +94,7 @@ def _copied_rows(cohort: Cohort) -> list[Notice]:
     copies = len(np.unique(np.column_stack([values, cohort.patients]), axis=0)) - rows
     possible = sum(np.log(len(np.unique(column))) for column in values.T)
     finest = max(len(np.unique(column)) for column in values.T)
-    if copies < 0.05 * len(values) or finest < _ENOUGH_ROWS or possible < 3 * np.log(len(values)):
+    if copies < 0.05 * len(values) or finest < _ENOUGH_ROWS or possible < 2 * np.log(rows):
         return []
     message = (
         f"{copies} rows are exact copies of another patient's row. If they are the same patient, "

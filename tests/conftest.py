@@ -1,0 +1,31 @@
+import pytest
+
+from tests.support import make_records, serving, train
+
+CLINIC_FEATURES = {
+    "age": {"min": 30, "max": 110, "unit": "years", "required": True},
+    "mmse": {"min": 0, "max": 30, "missing": [-9]},
+    "tau": {"unit": "µg/L"},
+    "sex": {},
+}
+
+
+@pytest.fixture(scope="session")
+def clinic():
+    """A model with the default rule."""
+    return train(make_records(300), rule="calibrated", features=CLINIC_FEATURES)
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory, clinic):
+    """A folder with that model, and a simulated one with the paper's 36 pairs."""
+    folder = tmp_path_factory.mktemp("served") / "models"
+    clinic.save(folder / "clinic")
+    train(make_records(120, signal=0.4), rule="r1", simulated=True).save(folder / "paper")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(models):
+    with serving(models.parent, "serve", "--models", models) as running:
+        yield running

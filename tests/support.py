@@ -1,0 +1,159 @@
+"""Made-up cohorts, and the real command line and server to try them on."""
+
+import csv
+import io
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+
+import reticent
+from benchmarks.cohorts import DATA
+from reticent.cohort.cohort import cohort_from_table
+from reticent.cohort.study import make_study
+from reticent.cohort.tables import table_from_records
+from reticent.model.parallel import Workers
+from reticent.model.training import train_model
+
+ROOT = Path(__file__).parents[1]
+QUICK_RULE = "ridge:venn_abers"
+
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public cohorts are not in {DATA}")
+
+
+def make_records(count=200, seed=0, labels=("stable", "converter"), signal=1.0):
+    """Patients with three measurements, a category and a few gaps."""
+    random = np.random.default_rng(seed)
+    records = []
+    for number in range(count):
+        positive = number % 5 < 2
+        shift = signal * positive
+        records.append(
+            {
+                "id": f"{number:03d}",
+                "age": round(random.normal(68 + 6 * shift, 6), 1),
+                "mmse": int(np.clip(random.normal(26 - 4 * shift, 2), 0, 30)),
+                "tau": None if number % 17 == 3 else round(random.normal(3 + shift, 0.8), 2),
+                "sex": ["female", "male"][random.integers(2)],
+                "outcome": labels[positive],
+            }
+        )
+    return records
+
+
+def features_of(record):
+    return {name: value for name, value in record.items() if name not in ("id", "outcome")}
+
+
+def with_defaults(settings):
+    return {"target": "outcome", "id": "id", "rule": QUICK_RULE} | settings
+
+
+def train(records, **settings):
+    """Train through the public interface."""
+    return reticent.train(records, jobs=1, **with_defaults(settings))
+
+
+def make_cohort(records, **settings):
+    study = make_study(with_defaults(settings))
+    return cohort_from_table(table_from_records(records), study), study
+
+
+def train_inside(records, **settings):
+    """Train, and return the internal model."""
+    return train_model(*make_cohort(records, **settings), Workers(jobs=1))
+
+
+def codes(notices):
+    return [notice.code for notice in notices]
+
+
+def as_csv(records, delimiter=","):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(records[0]), delimiter=delimiter, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(records)
+    return text.getvalue()
+
+
+def write_csv(path, records):
+    path.write_text(as_csv(records), encoding="utf-8")
+    return path
+
+
+def parse_csv(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "reticent", *map(str, arguments)]
+
+
+def run(*arguments, status=0, environment=None):
+    result = subprocess.run(
+        command(*arguments),
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | {"RETICENT_JOBS": "1"} | (environment or {}),
+        timeout=600,
+        check=False,
+    )
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Server:
+    client: httpx.Client
+    process: subprocess.Popen
+    log: Path
+    port: int
+
+
+@contextmanager
+def serving(folder, *arguments, environment=None):
+    """Run a command that serves, on a free loopback port, with its log in ``folder``."""
+    port = free_port()
+    log = folder / f"server-{port}.log"
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(
+            command(*arguments, "--port", port),
+            stdout=output,
+            stderr=output,
+            cwd=folder,
+            env=os.environ | (environment or {}),
+        ) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client,
+    ):
+        try:
+            _wait_until_live(client, process, log)
+            yield Server(client, process, log, port)
+        finally:
+            process.terminate()
+
+
+def _wait_until_live(client, process, log):
+    for _ in range(1200):
+        assert process.poll() is None, log.read_text()
+        try:
+            client.get("/health/live")
+        except httpx.TransportError:
+            time.sleep(0.1)
+        else:
+            return
+    pytest.fail("the server did not start:\n" + log.read_text())

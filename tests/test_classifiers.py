@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.svm import SVC
+
+from reticent.classifiers import CLASSIFIERS, fitting
+
+
+def sample(rows, columns, seed, coarse=False):
+    random = np.random.default_rng(seed)
+    values = random.normal(size=(rows, columns))
+    labels = values[:, 0] + values[:, -1] ** 2 / 2 + random.normal(size=rows) > 0.5
+    return (values.round() if coarse else values), labels
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize(("columns", "coarse"), [(1, False), (6, True), (40, False)])
+def test_array_scores_equal_scikit_learn(name, columns, coarse):
+    rows, labels = sample(200, columns, 0, coarse)
+    new = np.vstack([rows, 3 * sample(100, columns, 1)[0], rows + 0.5])
+    classifier = CLASSIFIERS[name]()
+    with fitting():
+        estimator = classifier.estimator(rows, 7).fit(rows, labels)
+    expected = (
+        estimator.decision_function(new)
+        if classifier.is_svm
+        else estimator.predict_proba(new)[:, 1]
+    )
+    scores = classifier.fit(rows, labels, 7).score(new)
+    np.testing.assert_allclose(scores.values, expected, rtol=0, atol=1e-9)
+    assert (scores.norms is not None) == classifier.is_svm
+
+
+@pytest.mark.parametrize("name", ["dt", "forest"])
+def test_trees_agree_with_scikit_learn_on_values_at_their_cuts(name):
+    rows, labels = sample(200, 1, 0)
+    scorer = CLASSIFIERS[name]().fit(rows, labels, 0)
+    new = np.concatenate([scorer.cuts, np.nextafter(scorer.cuts, 9)])[:, None]
+    expected = CLASSIFIERS[name]().estimator(rows, 0).fit(rows, labels).predict_proba(new)[:, 1]
+    np.testing.assert_allclose(scorer.score(new).values, expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [("svm_rbf", {"kernel": "rbf"}), ("svm_poly", {"kernel": "poly", "degree": 2, "coef0": 1})],
+)
+def test_svms_have_the_papers_settings_and_the_norm_of_their_weights(name, kernel):
+    rows, labels = sample(150, 5, 2)
+    plain = SVC(C=1, gamma="scale", **kernel).fit(rows, labels)
+    scores = CLASSIFIERS[name]().fit(rows, labels, 0).score(rows)
+    np.testing.assert_allclose(scores.values, plain.decision_function(rows), atol=1e-9)
+    settings = {key: value for key, value in kernel.items() if key != "kernel"}
+    gram = pairwise_kernels(
+        plain.support_vectors_, metric=plain.kernel, gamma=plain._gamma, **settings
+    )
+    assert scores.norms[0] ** 2 == pytest.approx(plain.dual_coef_[0] @ gram @ plain.dual_coef_[0])
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_score_is_the_same_to_the_last_bit_in_any_batch(name):
+    rows, labels = sample(300, 23, 3)
+    scorer = CLASSIFIERS[name]().fit(rows, labels, 0)
+    alone = [scorer.score(rows[[row]]).values[0] for row in range(300)]
+    assert scorer.score(rows).values.tolist() == alone

@@ -1,0 +1,62 @@
+import inspect
+import pickle
+
+import pandas as pd
+import pytest
+
+import reticent
+from tests.support import ROOT, make_records, train, with_defaults, write_csv
+
+
+def test_the_public_surface_is_the_declared_and_documented_one():
+    assert reticent.__all__ == [
+        "DataError", "Model", "ModelError", "PatientError", "Prediction", "ReticentError",
+        "StudyError", "load", "train",
+    ]  # fmt: skip
+    members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
+    assert members == [
+        "classes", "features", "pairs", "predict", "rule", "save", "simulated", "threshold",
+        "validation", "warnings",
+    ]  # fmt: skip
+    page = (ROOT / "docs/python.md").read_text()
+    assert [name for name in [*reticent.__all__, *members] if f"`{name}" not in page] == []
+    assert all(inspect.getdoc(getattr(reticent, name)) for name in reticent.__all__)
+
+
+def test_records_a_frame_and_a_file_give_one_model(tmp_path):
+    records = make_records()
+    frame, settings = pd.DataFrame(records), with_defaults({"jobs": 1})
+    expected = train(records).predict(records)
+    assert [prediction.id for prediction in expected[:2]] == ["000", "001"]
+    assert reticent.train(frame, **settings).predict(frame.convert_dtypes()) == expected
+    assert (
+        reticent.train(write_csv(tmp_path / "a.csv", records), **settings).predict(frame)
+        == expected
+    )
+
+
+def test_no_patients_give_no_predictions(clinic):
+    assert clinic.predict([]) == []
+
+
+def test_errors_name_the_patient_and_field_and_cross_processes(clinic):
+    with pytest.raises(reticent.PatientError) as caught:
+        clinic.predict([{"age": 70}, {"age": "old", "bmi": 3}])
+    assert str(pickle.loads(pickle.dumps(caught.value))) == (
+        "Patient 1, field 'age': expected a number, or null if it is missing.\n"
+        "Patient 1, field 'bmi': the model has no such feature."
+    )
+
+
+@pytest.mark.parametrize(
+    ("patients", "options", "message"),
+    [
+        ({"age": 70}, {}, "one mapping of name to value per patient"),
+        ([{}], {"ids": "ab"}, "There are 2 ids for 1 patients"),
+        ([{}], {"threshold": 90}, "The threshold must be from 0 to 1, not 90"),
+        ([{}], {"threshold": float("nan")}, "The threshold must be from 0 to 1"),
+    ],
+)
+def test_misuse_is_explained(clinic, patients, options, message):
+    with pytest.raises(reticent.ReticentError, match=message):
+        clinic.predict(patients, **options)
