@@ -8,11 +8,11 @@ import numpy as np
 
 from benchmarks.cohorts import STUDIES
 from reticent.cohort.cohort import Cohort, read_cohort
+from reticent.cohort.folds import assign_folds
 from reticent.cohort.study import Study
 from reticent.model.decision import ATYPICAL_PATIENT, decide
 from reticent.model.parallel import Workers
 from reticent.model.rules import THRESHOLDS
-from reticent.model.splits import assign_folds
 from reticent.model.training import train_model
 
 REPEATS, FOLDS = 2, 5

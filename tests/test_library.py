@@ -15,8 +15,8 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [
-        "classes", "features", "pairs", "predict", "rule", "save", "simulated", "threshold",
-        "validation", "warnings",
+        "classes", "features", "guarantee", "pairs", "predict", "rule", "save", "simulated",
+        "threshold", "validation", "warnings",
     ]  # fmt: skip
     page = (ROOT / "docs/python.md").read_text()
     assert [name for name in [*reticent.__all__, *members] if f"`{name}" not in page] == []

@@ -60,3 +60,7 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     everything = list(names)
     shown = ", ".join(map(quoted, everything[:most]))
     return shown if len(everything) <= most else f"{shown} and {len(everything) - most} more"
+
+
+def missing_extra(what: str, extra: str) -> str:
+    return f'{what} needs the {extra} extra. In Reticent\'s folder, run: pip install ".[{extra}]"'

@@ -12,6 +12,7 @@ from reticent.cohort.study import make_study, open_study
 from reticent.cohort.tables import as_records, table_from_records
 from reticent.cohort.text import as_text
 from reticent.errors import DataError, StudyError
+from reticent.model.certified import Guarantee
 from reticent.model.parallel import Progress, Workers
 from reticent.model.prediction import Prediction
 from reticent.model.storage import load_model, save_model
@@ -95,6 +96,10 @@ class Model:
         features = [{k: v for k, v in record.items() if k not in ignored} for record in records]
         values = self._trained.reader.read(features)
         return self._trained.predict(values, texts, threshold, details=details)
+
+    def guarantee(self, threshold: float | None = None) -> Guarantee | None:
+        """What the ``certified`` rule proves at a threshold; None under any other rule."""
+        return self._trained.guarantee(self._trained.threshold_or_default(threshold))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Publish a new version in ``folder``, such as ``models/mci``, and return its path."""

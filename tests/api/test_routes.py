@@ -39,6 +39,7 @@ def test_an_answer_and_an_abstention(server):
         "threshold": 0.9,
         "positive_class": "converter",
         "simulated": False,
+        "guarantee": None,
         "warnings": [],
     }
     assert (sure["id"], sure["predicted_class"], sure["reason"]) == ("1", "converter", None)
@@ -198,7 +199,7 @@ def test_a_fault_is_a_500_whose_message_is_not_logged(monkeypatch, caplog):
                 "/predict", json={"patients": [{"id": "SECRET", "features": {}}]}
             )
 
-    monkeypatch.setattr(Service, "predict", fail)
+    monkeypatch.setattr(Service, "accept", fail)
     assert error(asyncio.run(call()), 500).code == "internal_error"
     assert "Unexpected ValueError" in caplog.text
     assert "SECRET" not in caplog.text

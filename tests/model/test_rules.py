@@ -5,7 +5,7 @@ from reticent import StudyError
 from reticent.classifiers.logistic import Hyperplane
 from reticent.model.calibration import Ballot
 from reticent.model.decision import REASONS, decide
-from reticent.model.rules import RULES, Pair, Rule, keep_best, parse_rule
+from reticent.model.rules import RULES, Pair, Rule, keep_best, merit, parse_rule
 from reticent.uncertainty import Votes
 from tests.support import make_records, train
 
@@ -107,7 +107,8 @@ def test_r2_keeps_the_best_method_that_answers_enough_patients():
         Pair("nb", "dpe"): votes(wrong=range(10), silent=[]),
         Pair("nb", "platt"): votes(wrong=range(10), silent=range(8)),
     }
-    chosen = keep_best(Rule("r2", tuple(ballot), keeps_best=True), ballot, labels)
+    merits = {pair: merit(votes, labels) for pair, votes in ballot.items()}
+    chosen = keep_best(Rule("r2", tuple(ballot), keeps_best=True), merits)
     assert chosen == Rule("r2", (Pair("nb", "platt"),))
 
 

@@ -7,12 +7,13 @@ from scipy.stats import binomtest
 import reticent
 from benchmarks import simulated_cohorts
 from reticent.arrays import take
+from reticent.cohort.folds import assign_folds
 from reticent.model.crossfit import CrossFit
 from reticent.model.decision import decide
 from reticent.model.fit import Fit
 from reticent.model.parallel import Workers
 from reticent.model.rules import THRESHOLDS, parse_rule
-from reticent.model.splits import NOTHING, Splits, assign_folds
+from reticent.model.splits import NOTHING, Splits
 from reticent.model.validation import tally
 from tests.support import codes, make_cohort, make_records, train, train_inside, with_defaults
 
@@ -76,7 +77,7 @@ def test_cross_calibrates_on_out_of_fold_scores_and_scores_with_a_fit_on_everyon
     model = train_inside(make_records(100))
     folds = assign_folds(cohort, 5, study.seed)
     held_out = [
-        Fit.learn(cohort.take(folds != fold), study, ["ridge"])
+        Fit.learn(cohort.take(folds != fold), study, parse_rule(study.rule))
         .measure(cohort.values[folds == fold])
         .scores["ridge"]
         .values
@@ -84,7 +85,7 @@ def test_cross_calibrates_on_out_of_fold_scores_and_scores_with_a_fit_on_everyon
     ]
     (calibrator,) = model.calibration.calibrators.values()
     np.testing.assert_array_equal(calibrator.knots, np.unique(np.concatenate(held_out)))
-    everyone = Fit.learn(cohort, study, ["ridge"]).scorers["ridge"]
+    everyone = Fit.learn(cohort, study, parse_rule(study.rule)).scorers["ridge"]
     np.testing.assert_array_equal(model.fit.scorers["ridge"].weights, everyone.weights)
 
 
@@ -94,7 +95,9 @@ def test_validation_figures_are_those_of_models_trained_without_each_fold():
     fits = CrossFit.run(cohort, study, rule, Workers(1))
     answered = right = 0
     for left_out, rows in fits.splits.testing(NOTHING):
-        measures = Fit.learn(cohort.take(~rows), study, ["ridge"]).measure(cohort.values)
+        measures = Fit.learn(cohort.take(~rows), study, parse_rule(study.rule)).measure(
+            cohort.values
+        )
         ballot = fits.calibration(rule.pairs, left_out).ballot(take(measures, rows))
         made = decide(ballot, rule, 0.8)
         answered += (made.answered & made.positive).sum()

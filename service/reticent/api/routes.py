@@ -1,12 +1,14 @@
 """The routes. Each hands its work to the service."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
+from reticent.api.refits import RefitProcess
 from reticent.api.schemas import (
     ErrorResponse,
     Live,
@@ -18,6 +20,8 @@ from reticent.api.schemas import (
     describe,
 )
 from reticent.api.service import Service
+
+Result = TypeVar("Result")
 
 # A body this small is answered in about the time that a hand-over to a thread would take.
 _INLINE_BYTES = 2048
@@ -35,11 +39,12 @@ def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": ErrorResponse, "description": _ERRORS[status]} for status in statuses}
 
 
-def build_router(service: Service) -> APIRouter:
-    router = APIRouter(generate_unique_id_function=lambda route: route.name)
+async def _inline(work: Callable[[], Result]) -> Result:
+    return work()
 
-    def answer(body: bytes) -> bytes:
-        return orjson.dumps(service.predict(parse_body(body, PredictRequest)))
+
+def build_router(service: Service, refits: RefitProcess) -> APIRouter:
+    router = APIRouter(generate_unique_id_function=lambda route: route.name)
 
     @router.post(
         "/predict",
@@ -53,9 +58,14 @@ def build_router(service: Service) -> APIRouter:
         from, or `unpredictable` with a reason. `unpredictable` never means low risk."""
         # Read here, not by FastAPI, to stop at the size limit and parse off the event loop.
         body = await read_body(request, service.settings.max_body_bytes)
-        reply = (
-            answer(body) if len(body) <= _INLINE_BYTES else await run_in_threadpool(answer, body)
+        run: Callable[..., Awaitable[Any]] = (
+            _inline if len(body) <= _INLINE_BYTES else run_in_threadpool
         )
+        question = await run(lambda: service.accept(parse_body(body, PredictRequest)))
+        model, ballot = question.saved.model, None
+        if model.fit.transduction:
+            ballot = await refits.ballot(model, question.values, request.is_disconnected)
+        reply = await run(lambda: orjson.dumps(question.answer(ballot)))
         return Response(reply, media_type="application/json")
 
     @router.get("/models", tags=["Models"], summary="List the models")

@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSche
 
 from reticent.cohort.features import Column
 from reticent.cohort.notices import Notice
+from reticent.model.certified import Guarantee
 from reticent.model.prediction import Prediction, Source
 from reticent.model.storage import SavedModel
 from reticent.model.validation import Figures
@@ -55,6 +56,7 @@ class PredictResponse:
     threshold: float
     positive_class: Annotated[str, Field(description="The class that `risk` is the chance of.")]
     simulated: Annotated[bool, Field(description="Whether the training patients were simulated.")]
+    guarantee: Annotated[Guarantee | None, Field(description="From the `certified` rule only.")]
     warnings: Annotated[list[str], Field(description="About the model, not about one patient.")]
     predictions: Annotated[list[Prediction], Field(description="In the order of the request.")]
 
@@ -92,6 +94,8 @@ class ModelDetail(ModelSummary):
     mondrian: bool
     pairs: list[Source]
     features: tuple[Column, ...]
+    unused: tuple[str, ...] = Field(description="Left out by feature selection; need not be sent.")
+    guarantee: Guarantee | None = Field(description="At the model's own threshold.")
     most_missing: int = Field(description="A patient missing more features is `missing_data`.")
     highest_estimate: float = Field(description="No patient can reach a higher threshold.")
     patients: int = Field(description="In the training cohort.")
@@ -110,6 +114,8 @@ def describe(saved: SavedModel) -> ModelDetail:
         mondrian=facts.study.mondrian,
         pairs=[Source(*pair) for pair in facts.rule.pairs],
         features=facts.columns,
+        unused=facts.unused,
+        guarantee=saved.model.guarantee(facts.threshold),
         most_missing=saved.model.calibration.guards.most_missing,
         highest_estimate=facts.highest_estimate,
         patients=facts.patients,

@@ -12,10 +12,42 @@ from reticent.api.schemas import (
     Refusal,
 )
 from reticent.api.settings import Settings
+from reticent.arrays import Floats
 from reticent.errors import PatientError, listed
 from reticent.model.advice import SIMULATED
+from reticent.model.calibration import Ballot
 from reticent.model.catalogue import Catalogue
 from reticent.model.storage import SavedModel
+from reticent.model.trained import TrainedModel
+
+
+@dataclass(frozen=True)
+class Question:
+    """A request that has passed every check."""
+
+    saved: SavedModel
+    values: Floats
+    ids: list[str]
+    threshold: float
+    details: bool
+
+    def answer(self, ballot: Ballot | None = None) -> PredictResponse:
+        """Answer from a ballot that was cast in another process, or else cast it here."""
+        model, facts = self.saved.model, self.saved.model.facts
+        ballot = ballot or model.ballot(self.values)
+        return PredictResponse(
+            model=self.saved.name,
+            version=self.saved.version,
+            rule=facts.rule.name,
+            threshold=self.threshold,
+            positive_class=facts.classes[1],
+            simulated=facts.study.simulated,
+            guarantee=model.guarantee(self.threshold),
+            warnings=[SIMULATED] if facts.study.simulated else [],
+            predictions=model.answer(
+                ballot, self.values, self.ids, self.threshold, details=self.details
+            ),
+        )
 
 
 @dataclass(frozen=True)
@@ -47,10 +79,10 @@ class Service:
             raise invalid_request([problem])
         return next(iter(models.values()))
 
-    def predict(self, request: PredictRequest) -> PredictResponse:
+    def accept(self, request: PredictRequest) -> Question:
         saved = self.find(request.model)
-        model, facts, patients = saved.model, saved.model.facts, request.patients
-        self._check_size(len(patients), len(facts.rule.pairs) if request.details else 0)
+        model, patients = saved.model, request.patients
+        self._check_size(request, model)
         try:
             values = model.reader.read([patient.features for patient in patients])
         except PatientError as error:
@@ -62,26 +94,21 @@ class Service:
             ]
             raise invalid_request(problems) from None
         ids = [str(n) if p.id is None else p.id for n, p in enumerate(patients, start=1)]
-        threshold = model.threshold_or_default(request.threshold)
-        return PredictResponse(
-            model=saved.name,
-            version=saved.version,
-            rule=facts.rule.name,
-            threshold=threshold,
-            positive_class=facts.classes[1],
-            simulated=facts.study.simulated,
-            warnings=[SIMULATED] if facts.study.simulated else [],
-            predictions=model.predict(values, ids, threshold, details=request.details),
+        return Question(
+            saved, values, ids, model.threshold_or_default(request.threshold), request.details
         )
 
     def _require_models(self) -> None:
         if not self.catalogue.models:
             raise ApiError(503, "not_ready", "No model is loaded. GET /models lists any refused.")
 
-    def _check_size(self, patients: int, detailed_pairs: int) -> None:
-        most, kind = self.settings.max_patients, "A request"
-        if detailed_pairs and self.settings.max_details // detailed_pairs < most:
-            most = self.settings.max_details // detailed_pairs
-            kind = "With details from this model, a request"
-        if patients > most:
+    def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
+        limits = {"A request": self.settings.max_patients}
+        if request.details:
+            most = self.settings.max_details // len(model.facts.rule.pairs)
+            limits["With details from this model, a request"] = most
+        if model.fit.transduction:
+            limits["A request to a transductive model"] = self.settings.max_transductive_patients
+        kind, most = min(limits.items(), key=lambda limit: limit[1])
+        if len(request.patients) > most:
             raise ApiError(413, "too_many_patients", f"{kind} may hold {most:,} patients at most.")

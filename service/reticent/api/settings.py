@@ -17,5 +17,6 @@ class Settings(BaseSettings):
     workers: PositiveInt = 1
     max_body_bytes: PositiveInt = 64 * 2**20
     max_patients: PositiveInt = 10_000
+    max_transductive_patients: PositiveInt = 1_000
     max_details: PositiveInt = 100_000
     """Patients times pairs, in a request that asks for details."""

@@ -1,13 +1,13 @@
 """Classifiers: fitted with scikit-learn, scored from arrays."""
 
-from reticent.classifiers.base import Classifier, Scorer, fitting
+from reticent.classifiers.base import Classifier, Refitter, Scorer, fitting
 from reticent.classifiers.logistic import Logistic, Ridge
 from reticent.classifiers.naive_bayes import NaiveBayes
 from reticent.classifiers.network import Network
 from reticent.classifiers.svm import GaussianSvm, PolynomialSvm
 from reticent.classifiers.trees import DecisionTree, Forest
 
-__all__ = ["CLASSIFIERS", "Classifier", "Scorer", "fitting"]
+__all__ = ["CLASSIFIERS", "Classifier", "Refitter", "Scorer", "fitting"]
 
 # When pairs tie on estimate and method, the classifier listed first is named as the source.
 CLASSIFIERS: dict[str, type[Classifier]] = {

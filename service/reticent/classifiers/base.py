@@ -3,18 +3,26 @@
 scikit-learn is imported only inside the methods that fit, so a server never loads it.
 """
 
+import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, ClassVar, Protocol, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 from threadpoolctl import ThreadpoolController
 
 from reticent.arrays import Bools, Floats
 from reticent.uncertainty import Scores
+
+Refitter = Callable[[Floats], list[Scores]]
+"""Given one encoded patient, refits with them as a negative and then as a positive, and returns
+each refit's scores of its n + 1 rows. The new patient is the last."""
+
+_ONE_FIT_AT_A_TIME = threading.RLock()
 
 
 class Scorer(Protocol):
@@ -44,17 +52,35 @@ class Classifier(BaseModel, ABC):
         with fitting():
             return self.scorer.from_estimator(self.estimator(rows, seed).fit(rows, labels))
 
+    def refitter(self, rows: Floats, labels: Bools, seed: int) -> Refitter:
+        """Refit from scratch. A classifier with an exact shortcut overrides this."""
+
+        def refit(row: Floats) -> list[Scores]:
+            joined = np.vstack([rows, row])
+            fits = (self.fit(joined, np.append(labels, label), seed) for label in (False, True))
+            return [fit.score(joined) for fit in fits]
+
+        return refit
+
 
 @contextmanager
 def fitting() -> Iterator[None]:
     """Fit on one numeric thread, so that results do not depend on the number of cores.
 
     A solver that stops at its iteration limit stays quiet: the limit is a setting, and whatever
-    it leaves is calibrated and validated like any other fit.
+    it leaves is calibrated and validated like any other fit. These settings and liblinear's random
+    numbers belong to the whole process, so its threads take turns.
     """
+    from sklearn import config_context
     from sklearn.exceptions import ConvergenceWarning
 
-    with _thread_pools().limit(limits=1), warnings.catch_warnings():
+    with (
+        _ONE_FIT_AT_A_TIME,
+        _thread_pools().limit(limits=1),
+        # The study checked the settings, and encoded rows are finite.
+        config_context(assume_finite=True, skip_parameter_validation=True),
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield
 

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from reticent.arrays import Floats, sigmoid
-from reticent.classifiers.base import Classifier
+from reticent.arrays import Bools, Floats, sigmoid
+from reticent.classifiers.base import Classifier, Refitter
 from reticent.uncertainty import Scores
+from reticent.uncertainty.newton import fit_logistic
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,23 @@ class Logistic(Classifier):
         from sklearn.linear_model import LogisticRegression
 
         return LogisticRegression(C=self.C, max_iter=1000)
+
+    def refitter(self, rows: Floats, labels: Bools, seed: int) -> Refitter:
+        """One more patient moves the optimum little, so a few Newton steps from it arrive."""
+        design = np.column_stack([rows, np.ones(len(rows))])
+        penalties = np.append(np.full(rows.shape[1], 1 / self.C), 0.0)
+        targets = labels.astype(np.float64)
+        optimum = fit_logistic(design, targets, penalties=penalties)
+
+        def refit(row: Floats) -> list[Scores]:
+            joined = np.vstack([design, np.append(row, 1.0)])
+            fits = (
+                fit_logistic(joined, np.append(targets, label), penalties=penalties, start=optimum)
+                for label in (0.0, 1.0)
+            )
+            return [Scores(sigmoid(np.vecdot(joined, weights))) for weights in fits]
+
+        return refit
 
 
 class Ridge(Logistic):

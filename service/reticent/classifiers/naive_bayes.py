@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from reticent.arrays import Floats, sigmoid
-from reticent.classifiers.base import Classifier
+from reticent.arrays import Bools, Floats, sigmoid
+from reticent.classifiers.base import Classifier, Refitter
 from reticent.uncertainty import Scores
 
 
@@ -22,10 +22,14 @@ class Gaussians:
 
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
+        return cls.of(estimator.theta_, estimator.var_, estimator.class_count_)
+
+    @classmethod
+    def of(cls, means: Floats, variances: Floats, counts: Floats) -> Self:
         # Smoothing is relative to the widest column, so it is zero when no column varies.
-        variances = np.where(estimator.var_ > 0, estimator.var_, 1.0)
-        constants = np.log(estimator.class_prior_) - np.log(variances).sum(axis=1) / 2
-        return cls(estimator.theta_, variances, float(constants[1] - constants[0]))
+        variances = np.where(variances > 0, variances, 1.0)
+        constants = np.log(counts) - np.log(variances).sum(axis=1) / 2
+        return cls(means, variances, float(constants[1] - constants[0]))
 
     def score(self, rows: Floats) -> Scores:
         misfit = (np.square(rows[:, None, :] - self.means) / self.variances).sum(axis=2)
@@ -44,3 +48,25 @@ class NaiveBayes(Classifier):
         from sklearn.naive_bayes import GaussianNB
 
         return GaussianNB(var_smoothing=self.var_smoothing)
+
+    def refitter(self, rows: Floats, labels: Bools, seed: int) -> Refitter:
+        """A fit is only counts, sums and sums of squares by class, so add the patient to them."""
+
+        def powers(values: Floats) -> Floats:
+            return np.array([np.ones_like(values), values, np.square(values)])
+
+        totals = np.stack([powers(rows[labels == y]).sum(axis=1) for y in (False, True)], axis=1)
+
+        def refit(row: Floats) -> list[Scores]:
+            joined, results = np.vstack([rows, row]), []
+            for label in (0, 1):
+                updated = totals.copy()
+                updated[:, label] += powers(row)
+                counts, sums, squares = updated
+                overall = squares.sum(axis=0) / len(joined) - (sums.sum(axis=0) / len(joined)) ** 2
+                means = sums / counts
+                variances = squares / counts - means**2 + self.var_smoothing * overall.max()
+                results.append(Gaussians.of(means, variances, counts[:, 0]).score(joined))
+            return results
+
+        return refit

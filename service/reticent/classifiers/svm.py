@@ -6,12 +6,29 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from reticent.arrays import Floats, project
-from reticent.classifiers.base import Classifier
+from reticent.arrays import Bools, Floats, project
+from reticent.classifiers.base import Classifier, Refitter
+from reticent.classifiers.svm_refit import SvmRefitter
 from reticent.uncertainty import Scores
 
 _KERNEL_CELLS = 250_000  # held at once while scoring: 2 MB, whatever the batch
 _LEAST_NORM = 1e-6
+
+
+def _kernel(
+    rows: Floats, vectors: Floats, lengths: Floats, gamma: float, degree: int, coef0: float
+) -> Floats:
+    """Return K(rows, vectors), shape (n, m), given the vectors' squared ``lengths``."""
+    products = project(rows, vectors)
+    if degree:
+        return (gamma * products + coef0) ** degree
+    distances: Floats = np.vecdot(rows, rows)[:, None] + lengths - 2 * products
+    return np.exp(-gamma * np.maximum(distances, 0.0))
+
+
+def _shape(estimator: Any) -> tuple[float, int, float]:
+    """Return an SVC's gamma, degree and coef0 as ``_kernel`` takes them."""
+    return estimator.gamma, estimator.degree if estimator.kernel == "poly" else 0, estimator.coef0
 
 
 @dataclass(frozen=True)
@@ -32,34 +49,30 @@ class SupportVectors:
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
         vectors, coefficients = estimator.support_vectors_, estimator.dual_coef_[0]
+        gamma, degree, coef0 = _shape(estimator)
         machine = cls(
             vectors=vectors,
             squared_lengths=np.vecdot(vectors, vectors),
             coefficients=coefficients,
             intercept=float(estimator.intercept_[0]),
-            gamma=estimator.gamma,
-            degree=estimator.degree if estimator.kernel == "poly" else 0,
-            coef0=estimator.coef0,
+            gamma=gamma,
+            degree=degree,
+            coef0=coef0,
             norm=1.0,
         )
         squared_norm = coefficients @ (machine.score(vectors).values - machine.intercept)
         # With no signal at all the weights vanish, and distances would divide by zero.
         return replace(machine, norm=float(np.sqrt(max(squared_norm, _LEAST_NORM**2))))
 
-    def kernel(self, rows: Floats) -> Floats:
-        """Return K(rows, vectors), shape (n, m)."""
-        products = project(rows, self.vectors)
-        if self.degree:
-            return (self.gamma * products + self.coef0) ** self.degree
-        lengths: Floats = np.vecdot(rows, rows)[:, None] + self.squared_lengths
-        return np.exp(-self.gamma * np.maximum(lengths - 2 * products, 0.0))
-
     def score(self, rows: Floats) -> Scores:
         values = np.empty(len(rows))
         step = max(1, _KERNEL_CELLS // len(self.vectors))
         for start in range(0, len(rows), step):
             block = slice(start, start + step)
-            values[block] = np.vecdot(self.kernel(rows[block]), self.coefficients)
+            kernel = _kernel(
+                rows[block], self.vectors, self.squared_lengths, self.gamma, self.degree, self.coef0
+            )
+            values[block] = np.vecdot(kernel, self.coefficients)
         return Scores(values + self.intercept, np.full(len(rows), self.norm))
 
 
@@ -80,6 +93,13 @@ class _Svm(Classifier):
             settings["gamma"] = 1 / (rows.shape[1] * (float(rows.var()) or 1.0))
         # Far more iterations than a well-posed fit takes; the limit ends one that is not.
         return SVC(kernel=self.kernel, max_iter=1_000_000 + 100 * len(rows), **settings)
+
+    def refitter(self, rows: Floats, labels: Bools, seed: int) -> Refitter:
+        """Gamma stays as trained, so the kernel matrix only gains a row and a column."""
+        shape = _shape(self.estimator(rows, seed))
+        return SvmRefitter(
+            lambda a, b: _kernel(a, b, np.vecdot(b, b), *shape), rows, labels, self.C
+        )
 
 
 class PolynomialSvm(_Svm):

@@ -9,13 +9,13 @@ from typing import Annotated, TextIO
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import warn
+from reticent.cli.console import say, visible, warn
 from reticent.cli.output import replacing
 from reticent.cohort.notices import Notice
 from reticent.cohort.patients import NewPatients, patients_from_table
 from reticent.cohort.tables import read_table
 from reticent.errors import ReticentError
-from reticent.model.advice import SIMULATED, out_of_reach
+from reticent.model.advice import SIMULATED
 from reticent.model.export import CSV_COLUMNS, csv_row
 from reticent.model.prediction import Prediction
 from reticent.model.storage import load_model
@@ -50,13 +50,20 @@ def predict(
     if id_column:
         table.require([id_column])
     patients = patients_from_table(
-        table, facts.columns, facts.other_columns, id_column or facts.study.id, decimal
+        table,
+        facts.columns,
+        facts.other_columns,
+        id_column or facts.study.id,
+        decimal,
+        facts.unused,
     )
     warn(patients.notices)
     if facts.study.simulated:
         warn([Notice("simulated", SIMULATED)])
-    if beyond := out_of_reach(threshold, facts.highest_estimate):
+    if beyond := model.out_of_reach(threshold):
         warn([Notice("threshold_out_of_reach", beyond)])
+    if guarantee := model.guarantee(threshold):
+        say(visible(guarantee.statement))
     if out is None:
         _write(sys.stdout, model, patients, threshold)
     else:

@@ -1,19 +1,33 @@
 """A cohort: past patients with known outcomes, read as a study describes them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.features import ALWAYS_MISSING, Column, Feature
+from reticent.arrays import Bools, Floats, Ints, take
+from reticent.cohort.features import Column, Feature
+from reticent.cohort.flow import Step
 from reticent.cohort.inference import infer_column
+from reticent.cohort.labelling import Labelled, label_rows
 from reticent.cohort.notices import Notice
 from reticent.cohort.outcome import read_outcome
 from reticent.cohort.study import Study
-from reticent.cohort.tables import NO_TARGET, Table, read_table
+from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
+from reticent.cohort.tables import Table, read_table
 from reticent.cohort.text import fold
 from reticent.cohort.values import values_from_table
 from reticent.errors import DataError, StudyError, quoted
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Every included visit with its time to the event, even if it was lost within the window."""
+
+    values: Floats
+    patients: Ints
+    years: Floats
+    happened: Bools
 
 
 @dataclass(frozen=True)
@@ -29,10 +43,27 @@ class Cohort:
     other_columns: tuple[str, ...] = ()
     """The table's columns that are no feature, which a table of new patients may also have."""
     notices: tuple[Notice, ...] = ()
+    flow: tuple[Step, ...] = ()
+    subgroups: Subgroups = field(default_factory=dict)
+    follow_up: FollowUp | None = None
+
+    @property
+    def patient_count(self) -> int:
+        return len(np.unique(self.patients))
+
+    @property
+    def class_rows(self) -> dict[str, int]:
+        return {name: int((self.labels == label).sum()) for label, name in enumerate(self.classes)}
 
     def take(self, rows: Ints | Bools) -> "Cohort":
+        """Keep some rows. The follow-up has rows of its own, so it does not come along."""
         return replace(
-            self, values=self.values[rows], labels=self.labels[rows], patients=self.patients[rows]
+            self,
+            values=self.values[rows],
+            labels=self.labels[rows],
+            patients=self.patients[rows],
+            subgroups=take(self.subgroups, rows),
+            follow_up=None,
         )
 
 
@@ -40,52 +71,66 @@ def read_cohort(study: Study) -> Cohort:
     """Read the table that a study names."""
     if study.data is None:
         raise StudyError('The study names no table. Add data = "cohort.csv", or pass --data.')
-    named = [study.target, study.id, *study.features, *study.drop, *study.categorical]
-    return cohort_from_table(read_table(study.data, [n for n in named if n], study.sheet), study)
+    return cohort_from_table(read_table(study.data, study.named_columns, study.sheet), study)
 
 
 def cohort_from_table(table: Table, study: Study) -> Cohort:
-    target = study.target or table.outcome
-    if target is None:
-        raise StudyError(NO_TARGET)
-    roles = [target, *filter(None, [study.id]), *study.drop]
-    table.require([*roles, *study.features, *study.categorical])
-    table, notices = _rows_with_outcome(table, target, study)
-    patients = patient_numbers(table, study.id)
-    classes, labels, found = read_outcome(target, table.texts(target), patients, study.positive)
-    notices += found + unnamed_notices(table)
+    table.require(study.named_columns)
+    rows = label_rows(table, study)
+    table, patients = rows.table, rows.patients[rows.known]
+    positive = study.visits.labels[1] if study.visits else study.positive
+    classes, labels, notices = read_outcome(
+        rows.outcome_columns[0], rows.outcomes, patients, positive
+    )
+    notices = [*rows.notices, *notices, *unnamed_notices(table)]
     columns = []
-    for name, feature in _features(table, study, roles).items():
+    for name, feature in _features(rows, study).items():
         column, found = infer_column(table, name, feature, chosen=bool(study.features))
         notices += found
         if column is not None:
             columns.append(column)
     if not columns:
         raise DataError(f"{table.source} has no column that can serve as a feature.")
-    used = {fold(column.name) for column in columns}
     try:
         values = values_from_table(table, columns, study.decimal)
     except DataError as error:
         raise DataError(
-            f"{error}\nCorrect the cell. If it is right, declare a code for missing values with "
-            "--missing, a column of categories with --categorical, or leave it out with --drop."
+            f"{error} Correct it; or declare a code for missing values with --missing, a column "
+            "of categories with --categorical, or one to leave out with --drop."
         ) from None
-    others = tuple(name for name in table.columns if fold(name) not in used)
-    return Cohort(tuple(columns), classes, values, labels, patients, others, tuple(notices))
+    used = {fold(column.name) for column in columns}
+    return Cohort(
+        columns=tuple(columns),
+        classes=classes,
+        values=values[rows.known],
+        labels=labels,
+        patients=patients,
+        other_columns=tuple(name for name in table.columns if fold(name) not in used),
+        notices=tuple(notices),
+        flow=rows.flow,
+        subgroups=read_subgroups(rows, study, columns, values),
+        follow_up=FollowUp(values, rows.patients, *rows.follow_up) if rows.follow_up else None,
+    )
 
 
-def patient_numbers(table: Table, id_column: str | None) -> Ints:
-    """Number the patients in order of appearance. Without ids, each row is a patient."""
-    if id_column is None:
-        return np.arange(len(table))
-    ids = [fold(text) for text in table.texts(id_column)]
-    if "" in ids:
-        raise DataError(
-            f"{table.place(ids.index(''), id_column)}: the id is empty, so this row cannot be "
-            "kept together with its patient's other rows."
-        )
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(text, len(numbers)) for text in ids], dtype=np.intp)
+def read_subgroups(
+    rows: Labelled, study: Study, columns: Sequence[Column], values: Floats
+) -> Subgroups:
+    """Group the labelled rows by the study's columns, which need not be features."""
+    if not study.subgroups:
+        return usual_subgroups(columns, values[rows.known])
+    features = {fold(column.name): column for column in columns}
+    subgroups = {}
+    for name in study.subgroups:
+        column = features.get(fold(name))
+        if column is None:
+            column, _ = infer_column(
+                rows.table, name, _completed(Feature(), name, study), chosen=True
+            )
+            assert column is not None
+        cells = values_from_table(rows.table, [column], study.decimal)[rows.known, 0]
+        subgroups[name] = split(column, cells)
+    return subgroups
 
 
 def unnamed_notices(table: Table) -> list[Notice]:
@@ -95,37 +140,18 @@ def unnamed_notices(table: Table) -> list[Notice]:
     ]
 
 
-def _rows_with_outcome(table: Table, target: str, study: Study) -> tuple[Table, list[Notice]]:
-    probe = Column(name=target, type="categorical", missing=study.missing)
-    texts = table.texts(target)
-    unknown = {text for text in set(texts) if probe.means_missing(text)}
-    if len({fold(text) for text in set(texts) - unknown}) < 2:
-        # A code such as 0 or -1 may mean missing in the features and still be one of the classes.
-        unknown = {text for text in unknown if fold(text) in ALWAYS_MISSING}
-    if not unknown:
-        return table, []
-    kept = [row for row, text in enumerate(texts) if text not in unknown]
-    if not kept:
-        raise DataError(f"{table.source}: column {quoted(target)} has no values.")
-    first = next(n for n, text in zip(table.row_numbers, texts, strict=True) if text in unknown)
-    message = (
-        f"Left out for having no outcome in column {quoted(target)}: {len(texts) - len(kept)} of "
-        f"{len(texts)} rows, the first being row {first}."
-    )
-    return table.take(kept), [Notice("no_outcome", message)]
-
-
-def _features(table: Table, study: Study, roles: list[str]) -> dict[str, Feature]:
+def _features(rows: Labelled, study: Study) -> dict[str, Feature]:
     """The features that the study lists, or else every column without another role."""
-    taken = set(map(fold, roles))
-    categorical = set(map(fold, study.categorical))
-    features = study.features or {n: Feature() for n in table.columns if fold(n) not in taken}
-    completed = {}
-    for name, feature in features.items():
+    taken = {fold(name) for name in (*rows.outcome_columns, study.id or "", *study.drop)}
+    features = study.features or {n: Feature() for n in rows.table.columns if fold(n) not in taken}
+    for name in features:
         if fold(name) in taken:
-            raise StudyError(f"Column {quoted(name)} is the outcome, so it cannot be a feature.")
-        changes: dict[str, object] = {"missing": (*study.missing, *feature.missing)}
-        if fold(name) in categorical:
-            changes["type"] = "categorical"
-        completed[name] = feature.model_copy(update=changes)
-    return completed
+            raise StudyError(f"Column {quoted(name)} holds the outcome, so it cannot be a feature.")
+    return {name: _completed(feature, name, study) for name, feature in features.items()}
+
+
+def _completed(feature: Feature, name: str, study: Study) -> Feature:
+    changes: dict[str, object] = {"missing": (*study.missing, *feature.missing)}
+    if fold(name) in map(fold, study.categorical):
+        changes["type"] = "categorical"
+    return feature.model_copy(update=changes)

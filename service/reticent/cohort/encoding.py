@@ -32,9 +32,11 @@ class Encoder:
     """(k,) Whether training saw more than one value. Classifiers get only those columns."""
 
     @classmethod
-    def fit(cls, values: Floats, columns: Sequence[Column]) -> Self:
+    def fit(cls, values: Floats, columns: Sequence[Column], kept: Bools | None = None) -> Self:
+        """Learn to encode the ``kept`` features, by default all of them."""
         # Columns go in order of name, so that the order in a file changes no seeded fit.
         order = sorted(range(len(columns)), key=lambda position: fold(columns[position].name))
+        order = [position for position in order if kept is None or kept[position]]
         layout = [(position, level) for position in order for level in _levels(columns[position])]
         sources, levels = np.array(layout, dtype=np.intp).T.copy()
         fills = np.array([_fill(values[:, i], column) for i, column in enumerate(columns)])
@@ -47,6 +49,11 @@ class Encoder:
         scales = np.where(varies, np.maximum(ordered.std(axis=0), smallest_step / 2), 1.0)
         centres = np.where(varies, ordered.mean(axis=0), ordered[0])
         return cls(fills, sources, levels, centres, np.maximum(scales, 1 / _LARGEST_VALUE), varies)
+
+    @property
+    def used(self) -> Bools:
+        """(d,) The features that are encoded."""
+        return np.isin(np.arange(len(self.fills)), self.sources)
 
     def encode(self, values: Floats) -> tuple[Floats, Ints]:
         """Return the rows for classifiers, and how many of each patient's values are novel.

@@ -1,6 +1,6 @@
 """A table of new patients, read against the features of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from reticent.arrays import Floats
@@ -26,12 +26,10 @@ def patients_from_table(
     ignored: Sequence[str],
     id_column: str | None,
     decimal: str | None,
+    unused: Collection[str],
 ) -> NewPatients:
     """Read every feature's column. Ids come from ``id_column``, a column named id, or the rows."""
-    if table.sparse:
-        zeros = {c.name: ["0"] * len(table) for c in columns if table.find(c.name) is None}
-        table = replace(table, columns={**table.columns, **zeros})
-    values = values_from_table(table, columns, decimal)
+    values = model_values(table, columns, unused, decimal)
     known = {fold(name) for name in (*(column.name for column in columns), *ignored)}
     candidates = [id_column, None if "id" in known else "id"]
     id_column = next((name for name in candidates if name and table.find(name)), None)
@@ -42,6 +40,16 @@ def patients_from_table(
         message = f"The model does not know these columns and ignores them: {listed(unknown, 50)}."
         notices.append(Notice("unknown_column", message))
     return NewPatients(ids, values, notices)
+
+
+def model_values(
+    table: Table, columns: Sequence[Column], unused: Collection[str], decimal: str | None
+) -> Floats:
+    """Read a model's features. Only those that feature selection left ``unused`` may be absent."""
+    absent = [column.name for column in columns if table.find(column.name) is None]
+    filler = ["0" if table.sparse else ""] * len(table)
+    filled = {name: filler for name in absent if table.sparse or name in unused}
+    return values_from_table(replace(table, columns={**table.columns, **filled}), columns, decimal)
 
 
 def row_ids(count: int) -> list[str]:

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from reticent.classifiers import CLASSIFIERS, Classifier
+from reticent.cohort.criteria import Condition, Visits
 from reticent.cohort.features import Feature, Text, Texts
 from reticent.cohort.text import decode, fold, read_bytes
 from reticent.errors import StudyError, listed, quoted
@@ -30,6 +31,8 @@ class Study(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     description: str | None = None
+    population: str | None = None
+    intended_use: str | None = None
     simulated: bool = False
 
     data: Path | None = None
@@ -43,13 +46,18 @@ class Study(BaseModel):
     drop: Texts = ()
     categorical: Texts = ()
     features: dict[str, Feature] = {}
+    include: dict[str, Condition] = {}
+    visits: Visits | None = None
+    subgroups: Texts = ()
 
     rule: str | tuple[str, ...] = "calibrated"
-    framework: Literal["cross", "inductive"] = "cross"
+    framework: Literal["cross", "inductive", "transductive"] = "cross"
     mondrian: bool = False
+    select_features: bool = False
     threshold: float | None = Field(default=None, ge=0, le=1)
     folds: int = Field(default=5, ge=4, le=10)
     calibration_share: float = Field(default=1 / 3, ge=0.2, le=0.5)
+    certification_share: float = Field(default=0.5, ge=0.1, le=0.95)
     seed: int = Field(default=0, ge=0, lt=2**32)
     classifiers: dict[str, dict[str, Any]] = {}
 
@@ -81,6 +89,22 @@ class Study(BaseModel):
                     "and features"
                 )
         return self
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> Self:
+        if self.visits and (self.target or self.positive):
+            raise ValueError("[visits] makes the outcome, so leave out target and positive")
+        if self.visits and self.visits.time and not self.id:
+            raise ValueError("[visits] needs id, the column that names the patient")
+        return self
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every column that the study mentions, once."""
+        timing = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
+        lists = (self.features, self.drop, self.categorical, self.include, self.subgroups)
+        names = [self.target, self.id, *timing, *(name for names in lists for name in names)]
+        return list({fold(name): name for name in names if name}.values())
 
 
 def classifier_settings(study: Study, name: str) -> Classifier:

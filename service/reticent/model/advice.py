@@ -9,6 +9,7 @@ from reticent.classifiers import CLASSIFIERS
 from reticent.cohort.notices import Notice
 from reticent.errors import quoted
 from reticent.model.calibration import Calibration
+from reticent.model.fit import Fit
 from reticent.model.validation import Figures, Tally
 from reticent.uncertainty import Scores
 
@@ -18,12 +19,13 @@ _FEW_ANSWERS = 10
 _FAR_FROM_BOUNDARY = 1e15
 
 
-def highest_estimate(calibration: Calibration) -> float:
+def highest_estimate(fit: Fit, calibration: Calibration) -> float:
     """Return the highest estimate that any patient could get, by scoring at both extremes."""
     certain = Scores(np.array([0.0, 1.0]))
     distant = Scores(np.array([-_FAR_FROM_BOUNDARY, _FAR_FROM_BOUNDARY]), np.ones(2))
     extremes = {name: distant if kind.is_svm else certain for name, kind in CLASSIFIERS.items()}
-    return max(float(votes.estimate.max()) for votes in calibration.votes(extremes).values())
+    refits = fit.transduction.extremes() if fit.transduction else None
+    return max(float(v.estimate.max()) for v in calibration.votes(extremes, refits).values())
 
 
 def out_of_reach(threshold: float, highest: float) -> str | None:
@@ -35,14 +37,14 @@ def out_of_reach(threshold: float, highest: float) -> str | None:
     )
 
 
-def doubt_about(label: str, answers: Tally, threshold: float) -> str | None:
+def doubt_about(label: str, answers: Tally, threshold: float, *, proved: bool) -> str | None:
     """Return the warning that an answer of this class must carry, if any."""
     if _refuted(answers, threshold):
         return (
             f"In validation, {label} answers at threshold {threshold:g} were right "
             f"{_record(answers)}, which is less often than the threshold says."
         )
-    if answers.answered < _FEW_ANSWERS:
+    if answers.answered < _FEW_ANSWERS and not proved:
         return (
             f"Validation gave too few {label} answers at threshold {threshold:g} "
             f"({answers.answered}) to check how often they are right."

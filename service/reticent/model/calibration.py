@@ -1,13 +1,13 @@
 """The second stage of a prediction: each pair votes, and the guards have their say."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from reticent.arrays import Bools, Floats
-from reticent.cohort.features import Column
 from reticent.model.fit import Measures
 from reticent.model.guards import Guards
+from reticent.model.refits import REFITTED, Refits
 from reticent.model.rules import Pair
 from reticent.uncertainty import METHODS, Calibrator, Scores, Votes
 
@@ -39,22 +39,28 @@ class Calibration:
     @classmethod
     def learn(
         cls,
-        held_out: Measures,
+        held_out: dict[str, Scores],
         labels: Bools,
         pairs: tuple[Pair, ...],
-        columns: Sequence[Column],
+        guards: Guards,
         *,
         mondrian: bool,
     ) -> Self:
         calibrators = {
-            (classifier, kind): kind.fit(held_out.scores[classifier], labels, mondrian=mondrian)
+            (classifier, kind): kind.fit(held_out[classifier], labels, mondrian=mondrian)
             for classifier, kind in calibrator_keys(pairs)
         }
-        return cls(pairs, calibrators, Guards.fit(held_out.oddities, columns))
+        return cls(pairs, calibrators, guards)
 
-    def votes(self, scores: dict[str, Scores]) -> dict[Pair, Votes]:
+    def votes(
+        self, scores: dict[str, Scores], refits: dict[str, Refits] | None
+    ) -> dict[Pair, Votes]:
+        """Cast every pair's vote. Transductive refits take the place of a calibrator's evidence."""
         evidence: dict[CalibratorKey, Floats] = {
-            key: calibrator.apply(scores[key[0]]) for key, calibrator in self.calibrators.items()
+            (name, kind): refits[name][kind]
+            if refits and kind in REFITTED
+            else calibrator.apply(scores[name])
+            for (name, kind), calibrator in self.calibrators.items()
         }
         votes = {}
         for pair in self.pairs:
@@ -66,7 +72,7 @@ class Calibration:
 
     def ballot(self, measures: Measures) -> Ballot:
         return Ballot(
-            self.votes(measures.scores),
+            self.votes(measures.scores, measures.refits),
             self.guards.lacks_data(measures.oddities),
             self.guards.is_atypical(measures.oddities),
         )

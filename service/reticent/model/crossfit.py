@@ -6,7 +6,7 @@ Five folds thus need 16 fits where plain nesting needs 36, and no model meets it
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -18,9 +18,12 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.study import Study
 from reticent.errors import DataError
 from reticent.model.calibration import Ballot, Calibration
+from reticent.model.decision import Decisions, decide
 from reticent.model.fit import Fit, Measures
+from reticent.model.guards import Guards
 from reticent.model.parallel import Workers
-from reticent.model.rules import Pair, Rule, keep_best
+from reticent.model.refits import check_rows
+from reticent.model.rules import Pair, Rule, keep_best, merit
 from reticent.model.splits import NOTHING, LeftOut, Splits
 
 
@@ -33,6 +36,12 @@ class Trial:
     rule: Rule
 
 
+def decide_all(trials: Sequence[Trial], threshold: float) -> Decisions:
+    """Decide every tested row, in the order of the cohort."""
+    order = join([trial.rows for trial in trials]).argsort()
+    return take(join([decide(trial.ballot, trial.rule, threshold) for trial in trials]), order)
+
+
 @dataclass(frozen=True)
 class CrossFit:
     cohort: Cohort
@@ -42,27 +51,34 @@ class CrossFit:
     """The one that leaves no fold out."""
     measured: dict[LeftOut, Measures]
     """Each fit's measures of all the rows that it was not fitted on."""
+    used: dict[LeftOut, Bools]
+    """The features that each fit kept."""
 
     @classmethod
     def run(cls, cohort: Cohort, study: Study, rule: Rule, workers: Workers) -> Self:
+        check_rows(len(cohort.labels), study)
         splits = Splits.draw(cohort, study, study.seed)
         # A rule that chooses its pairs by validation needs one more level to be validated itself.
-        needed = splits.needed(nesting=2 if rule.keeps_best else 1)
+        nesting = 2 if rule.keeps_best else 1
+        needed = splits.needed(nesting)
         for left_out in needed:
             _require_both_classes(cohort.labels[splits.fitting(left_out)])
-        task = partial(_fit_and_measure, cohort, study, rule.classifiers)
-        results = workers.run([partial(task, splits.fitting(n), keep=not n) for n in needed])
-        fit = results[needed.index(NOTHING)][0]
-        assert fit is not None
-        measured = {name: measures for name, (_, measures) in zip(needed, results, strict=True)}
-        return cls(cohort, study, splits, fit, measured)
+        task = partial(_fit_and_measure, cohort, study, rule)
+        results = workers.run(
+            [partial(task, splits.fitting(n), keep=not n, tested=len(n) <= nesting) for n in needed]
+        )
+        fits, measured, used = (
+            dict(zip(needed, part, strict=True)) for part in zip(*results, strict=True)
+        )
+        return cls(cohort, study, splits, fits[NOTHING], measured, used)
 
     def calibration(self, pairs: tuple[Pair, ...], left_out: LeftOut = NOTHING) -> Calibration:
         groups = self.splits.calibrating(left_out)
-        held_out = join([self._measures(name, rows) for name, rows in groups])
+        held_out = join([replace(self._measures(name, rows), refits=None) for name, rows in groups])
         labels = join([self.cohort.labels[rows] for _, rows in groups])
+        guards = Guards.fit(held_out.oddities, self.cohort.columns, self.used[left_out])
         return Calibration.learn(
-            held_out, labels, pairs, self.cohort.columns, mondrian=self.study.mondrian
+            held_out.scores, labels, pairs, guards, mondrian=self.study.mondrian
         )
 
     def settle(self, rule: Rule, left_out: LeftOut = NOTHING) -> Rule:
@@ -71,7 +87,8 @@ class CrossFit:
             return rule
         tests = self.splits.testing(left_out)
         votes = join([self._ballot(rule.pairs, name, rows).votes for name, rows in tests])
-        return keep_best(rule, votes, join([self.cohort.labels[rows] for _, rows in tests]))
+        labels = join([self.cohort.labels[rows] for _, rows in tests])
+        return keep_best(rule, {pair: merit(votes[pair], labels) for pair in rule.pairs})
 
     def trials(self, rule: Rule) -> list[Trial]:
         """Cross-validate the whole procedure: encoding, fitting, calibration, choice of pairs."""
@@ -90,11 +107,15 @@ class CrossFit:
 
 
 def _fit_and_measure(
-    cohort: Cohort, study: Study, classifiers: Sequence[str], rows: Bools, *, keep: bool
-) -> tuple[Fit | None, Measures]:
+    cohort: Cohort, study: Study, rule: Rule, rows: Bools, *, keep: bool, tested: bool
+) -> tuple[Fit | None, Measures, Bools]:
     with fitting():
-        fit = Fit.learn(cohort.take(rows), study, classifiers)
-        return fit if keep else None, fit.measure(cohort.values[~rows])
+        fit = Fit.learn(cohort.take(rows), study, rule)
+        return (
+            fit if keep else None,
+            fit.measure(cohort.values[~rows], refit=tested),
+            fit.encoder.used,
+        )
 
 
 def _require_both_classes(labels: Bools) -> None:

@@ -46,23 +46,28 @@ class Decisions:
 def decide(ballot: Ballot, rule: Rule, threshold: float) -> Decisions:
     """Give each patient the highest estimate that reaches the threshold, unless a guard objects."""
     votes = [ballot.votes[pair] for pair in rule.pairs]
-    reached = np.array([vote.reaches(threshold) for vote in votes])
+    # A certificate's cut-offs apply to the highest estimate, whatever that is.
+    reached = np.array([vote.reaches(0.0 if rule.certificate else threshold) for vote in votes])
     classes = np.array([vote.positive for vote in votes])
     estimates = np.where(reached, [vote.estimate for vote in votes], -1.0)
     source = estimates.argmax(axis=0)  # the first of equals, and the pairs are in tie order
     patients = np.arange(len(source))
     positive, any_reached = classes[source, patients], reached[source, patients]
-    risk = _risk(votes, len(source))
+    estimate, risk = estimates[source, patients], _risk(votes, len(source))
+    if rule.certificate:
+        estimate = rule.certificate.met(positive, estimate)
+        any_reached = estimate >= threshold
 
     reason = np.where(any_reached, ANSWERED, BELOW_THRESHOLD)
     if rule.abstains_on_conflict:
-        disputed = (reached & (classes != positive)).any(axis=0)
-        against_risk = np.where(positive, risk[:, 0] < 0.5, risk[:, 0] > 0.5)
-        reason[any_reached & (disputed | against_risk)] = CONFLICT
+        disputed = np.where(positive, risk[:, 0] < 0.5, risk[:, 0] > 0.5)
+        if not rule.certificate:  # whose answers must not depend on the threshold in other ways
+            disputed |= (reached & (classes != positive)).any(axis=0)
+        reason[any_reached & disputed] = CONFLICT
     reason[ballot.atypical] = ATYPICAL_PATIENT
     reason[ballot.lacks_data] = MISSING_DATA
     risk[ballot.atypical | ballot.lacks_data] = np.nan
-    return Decisions(reason, positive, estimates[source, patients], source, risk)
+    return Decisions(reason, positive, estimate, source, risk)
 
 
 def _risk(votes: Sequence[Votes], patients: int) -> Floats:

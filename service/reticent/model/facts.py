@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from reticent.cohort.features import Column
+from reticent.cohort.flow import Step
 from reticent.cohort.notices import Notice
 from reticent.cohort.study import Study
 from reticent.model.rules import Rule
@@ -27,7 +28,10 @@ class Facts(BaseModel):
     study: Study
     columns: tuple[Column, ...]
     other_columns: tuple[str, ...]
+    unused: tuple[str, ...]
+    """Features that selection left out. They are accepted, and need not be sent."""
     classes: tuple[str, str]
+    flow: tuple[Step, ...]
     patients: int
     rows: dict[str, int]
     """By class."""

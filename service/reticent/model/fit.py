@@ -1,6 +1,5 @@
 """The first stage of a prediction: classifiers fitted on some rows measure other rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,8 +9,11 @@ from reticent.arrays import Floats, join, settled
 from reticent.classifiers import Scorer, fitting
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.selection import select_features
 from reticent.cohort.study import Study, classifier_settings
 from reticent.model.guards import Oddities, Spread
+from reticent.model.refits import Refits, Transduction
+from reticent.model.rules import Rule
 from reticent.uncertainty import Scores
 
 _BLOCK_ROWS = 1024  # scored at once, which bounds the memory that scoring takes
@@ -23,6 +25,7 @@ class Measures:
 
     scores: dict[str, Scores]
     oddities: Oddities
+    refits: dict[str, Refits] | None = None
 
 
 @dataclass(frozen=True)
@@ -32,24 +35,38 @@ class Fit:
     encoder: Encoder
     spread: Spread
     scorers: dict[str, Scorer]
+    transduction: Transduction | None = None
 
     @classmethod
-    def learn(cls, cohort: Cohort, study: Study, classifiers: Sequence[str]) -> Self:
+    def learn(cls, cohort: Cohort, study: Study, rule: Rule) -> Self:
         with fitting():
-            encoder = Encoder.fit(cohort.values, cohort.columns)
+            kept = select_features(cohort, study.seed) if study.select_features else None
+            encoder = Encoder.fit(cohort.values, cohort.columns, kept)
             rows, _ = encoder.encode(cohort.values)
             scorers = {
                 name: classifier_settings(study, name).fit(rows, cohort.labels, study.seed)
-                for name in classifiers
+                for name in rule.classifiers
             }
-            return cls(encoder, Spread.fit(rows), scorers)
+            return cls(
+                encoder,
+                Spread.fit(rows),
+                scorers,
+                Transduction.of(rows, cohort.labels, study, rule),
+            )
 
-    def measure(self, values: Floats) -> Measures:
-        """Score patients (n, d) with each classifier once, however many pairs use it."""
+    def measure(self, values: Floats, *, refit: bool = True) -> Measures:
+        """Score patients (n, d) with each classifier once, however many pairs use it.
+
+        Calibration rows need no transductive ``refit``.
+        """
         if len(values) > _BLOCK_ROWS:
             starts = range(0, len(values), _BLOCK_ROWS)
-            return join([self.measure(values[start : start + _BLOCK_ROWS]) for start in starts])
+            return join(
+                [self.measure(values[start : start + _BLOCK_ROWS], refit=refit) for start in starts]
+            )
         rows, novel = self.encoder.encode(values)
         raw = {name: scorer.score(rows) for name, scorer in self.scorers.items()}
         scores = {name: replace(s, values=settled(s.values)) for name, s in raw.items()}
-        return Measures(scores, Oddities(self.spread.distances(rows), novel, np.isnan(values)))
+        oddities = Oddities(self.spread.distances(rows), novel, np.isnan(values))
+        refits = self.transduction.refit(rows) if refit and self.transduction else None
+        return Measures(scores, oddities, refits)

@@ -70,20 +70,24 @@ class Guards:
     most_distant: Floats
     most_novel: int
     most_missing: int
+    counted: Bools
+    """(d,) The features whose gaps count: those that the classifiers use."""
     required: Bools
 
     @classmethod
-    def fit(cls, held_out: Oddities, columns: Sequence[Column]) -> Self:
-        usual_missing = int(np.quantile(held_out.missing.sum(axis=1), 0.99, method="higher"))
+    def fit(cls, held_out: Oddities, columns: Sequence[Column], used: Bools) -> Self:
+        gaps, width = (held_out.missing & used).sum(axis=1), int(used.sum())
+        usual_missing = int(np.quantile(gaps, 0.99, method="higher"))
         return cls(
             most_distant=_outlier_limits(held_out.distances),
             most_novel=int(np.quantile(held_out.novel, 1 - _LEVEL, method="lower")),
-            most_missing=min(usual_missing + max(1, len(columns) // 10), len(columns) - 1),
+            most_missing=min(usual_missing + max(1, width // 10), width - 1),
+            counted=used,
             required=np.array([column.required for column in columns]),
         )
 
     def lacks_data(self, patients: Oddities) -> Bools:
-        too_many = patients.missing.sum(axis=1) > self.most_missing
+        too_many = (patients.missing & self.counted).sum(axis=1) > self.most_missing
         return np.asarray(too_many | (patients.missing & self.required).any(axis=1))
 
     def is_atypical(self, patients: Oddities) -> Bools:

@@ -17,6 +17,7 @@ from reticent.model.calibration import Calibration, CalibratorKey, calibrator_ke
 from reticent.model.facts import Facts
 from reticent.model.fit import Fit
 from reticent.model.guards import Guards, Spread
+from reticent.model.refits import TrainingRows, Transduction
 from reticent.model.trained import TrainedModel
 
 FACTS_FILE = "model.json"
@@ -46,6 +47,7 @@ def unpack(files: Mapping[str, bytes]) -> TrainedModel:
             _build(Encoder, "encoder", arrays),
             _build(Spread, "spread", arrays),
             {name: _build(CLASSIFIERS[name].scorer, name, arrays) for name in rule.classifiers},
+            _transduction(facts, arrays),
         )
         calibrators = {k: _build(k[1], _name(k), arrays) for k in calibrator_keys(rule.pairs)}
         calibration = Calibration(rule.pairs, calibrators, _build(Guards, "guards", arrays))
@@ -56,8 +58,19 @@ def _parts(model: TrainedModel) -> Iterator[tuple[str, Any]]:
     yield "encoder", model.fit.encoder
     yield "spread", model.fit.spread
     yield "guards", model.calibration.guards
+    if model.fit.transduction:
+        yield "training", model.fit.transduction.training
     yield from model.fit.scorers.items()
     yield from ((_name(key), part) for key, part in model.calibration.calibrators.items())
+
+
+def _transduction(facts: Facts, arrays: Mapping[str, Any]) -> Transduction | None:
+    if "training.rows" not in arrays:
+        return None
+    training = _build(TrainingRows, "training", arrays)
+    # The settings of the day it was trained, whatever the defaults have since become.
+    study = facts.study.model_copy(update={"classifiers": facts.classifiers})
+    return Transduction.of(training.rows, training.labels, study, facts.rule)
 
 
 def _name(key: CalibratorKey) -> str:

@@ -37,8 +37,9 @@ def make_up_patients(cohort: Cohort, seed: int) -> list[Fields]:
 def observe(model: TrainedModel, patients: Sequence[Fields]) -> tuple[Reference, ...]:
     values = model.reader.read(patients)
     measures = model.fit.measure(values)
+    ballot = model.calibration.ballot(measures)
     numbers = {name: scores.values for name, scores in measures.scores.items()}
-    for pair, votes in model.calibration.votes(measures.scores).items():
+    for pair, votes in ballot.votes.items():
         numbers[str(pair)] = votes.signed_estimate
     return tuple(
         Reference(
@@ -47,7 +48,7 @@ def observe(model: TrainedModel, patients: Sequence[Fields]) -> tuple[Reference,
             reason=prediction.reason,
             numbers={name: float(column[row]) for name, column in numbers.items()},
         )
-        for row, prediction in enumerate(model.predict(values, [""] * len(values)))
+        for row, prediction in enumerate(model.answer(ballot, values, [""] * len(values)))
     )
 
 

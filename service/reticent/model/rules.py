@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Bools
+from reticent.arrays import Bools, Floats
 from reticent.classifiers import CLASSIFIERS
 from reticent.errors import StudyError, listed, quoted
 from reticent.uncertainty import METHODS, Votes
@@ -31,6 +31,30 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Certificate:
+    """The least estimate at which answers are proved to keep each threshold."""
+
+    patients: int = 0
+    """How many were set aside for the proof."""
+    thresholds: tuple[float, ...] = ()
+    cutoffs: tuple[tuple[float, ...], tuple[float, ...]] = ((), ())
+    """For the negative and the positive class. Each rises, and ends where the proof does."""
+
+    def highest(self, label: int) -> float | None:
+        """Return the highest threshold certified for a class."""
+        return self.thresholds[len(self.cutoffs[label]) - 1] if self.cutoffs[label] else None
+
+    def covers(self, label: int, threshold: float) -> bool:
+        highest = self.highest(label)
+        return highest is not None and threshold <= highest
+
+    def met(self, positive: Bools, estimates: Floats) -> Floats:
+        """Return the highest certified threshold that each patient meets, or -1."""
+        negatives, positives = (np.searchsorted(c, estimates, side="right") for c in self.cutoffs)
+        return np.array([-1.0, *self.thresholds])[np.where(positive, positives, negatives)]
+
+
+@dataclass(frozen=True)
 class Rule:
     name: str
     pairs: tuple[Pair, ...]
@@ -38,6 +62,7 @@ class Rule:
     abstains_on_conflict: bool = False
     keeps_best: bool = False
     """Whether validation is still to choose one of these pairs for each classifier."""
+    certificate: Certificate | None = None
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -63,16 +88,14 @@ def in_tie_order(pairs: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
 
 
 _PAPER_PAIRS = in_tie_order(product(PAPER_CLASSIFIERS, PAPER_METHODS))
+_STEADY_PAIRS = in_tie_order(product(["ridge", "svm_rbf", "forest"], ["venn_abers"]))
 _HARMFUL = {*product(["dt"], PAPER_METHODS), *product(["nb", "nn"], ["dpe", "platt"])}
 
 RULES = {
     rule.name: rule
     for rule in (
-        Rule(
-            "calibrated",
-            in_tie_order(product(["ridge", "svm_rbf", "forest"], ["venn_abers"])),
-            abstains_on_conflict=True,
-        ),
+        Rule("calibrated", _STEADY_PAIRS, abstains_on_conflict=True),
+        Rule("certified", _STEADY_PAIRS, abstains_on_conflict=True, certificate=Certificate()),
         Rule("r1", _PAPER_PAIRS),
         Rule("r2", _PAPER_PAIRS, keeps_best=True),
         Rule("r3", in_tie_order(set(_PAPER_PAIRS) - _HARMFUL)),
@@ -110,9 +133,8 @@ def _parse_pair(text: str) -> Pair:
     return pair
 
 
-def keep_best(rule: Rule, votes: Mapping[Pair, Votes], labels: Bools) -> Rule:
+def keep_best(rule: Rule, merits: Mapping[Pair, float]) -> Rule:
     """Keep, for each classifier, the method with the best AUC among the patients it answers."""
-    merits = {pair: _merit(votes[pair], labels) for pair in rule.pairs}
     best = [
         max((pair for pair in rule.pairs if pair.classifier == name), key=merits.__getitem__)
         for name in rule.classifiers
@@ -120,11 +142,12 @@ def keep_best(rule: Rule, votes: Mapping[Pair, Votes], labels: Bools) -> Rule:
     return replace(rule, pairs=in_tie_order(best), keeps_best=False)
 
 
-def _merit(votes: Votes, labels: Bools) -> float:
+def merit(votes: Votes, labels: Bools) -> float:
+    """The mean AUC over the thresholds that leave enough answers of each class, else 0."""
     areas = []
     for threshold in THRESHOLDS:
         answered = votes.reaches(threshold)
         outcomes = labels[answered]
         if min(outcomes.sum(), (~outcomes).sum()) >= _LEAST_ANSWERED_PER_CLASS:
             areas.append(auc(votes.signed_estimate[answered], outcomes) or 0.0)
-    return float(np.mean(areas)) if areas else -1.0
+    return float(np.mean(areas)) if areas else 0.0

@@ -8,34 +8,12 @@ import numpy as np
 
 from reticent.arrays import Bools, Ints
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.folds import deal, evenly
 from reticent.cohort.study import Study
 
 LeftOut = frozenset[int]
 """The folds that a fit, and the calibration that goes with it, know nothing of."""
 NOTHING: LeftOut = frozenset()
-
-
-def deal(cohort: Cohort, seed: int) -> Ints:
-    """Give each row its patient's place in a shuffled queue where like patients stand together.
-
-    Patients who are always negative come first, then those with both outcomes, then the rest.
-    Dealing the queue out in turn therefore spreads each class evenly.
-    """
-    _, patient = np.unique(cohort.patients, return_inverse=True)
-    positives = np.bincount(patient, weights=cohort.labels)
-    kind = (positives > 0).astype(np.intp) + (positives == np.bincount(patient))
-    queue = np.lexsort((np.random.default_rng(seed).permutation(len(kind)), kind))
-    return np.argsort(queue)[patient]
-
-
-def assign_folds(cohort: Cohort, count: int, seed: int) -> Ints:
-    """Return each row's fold: stratified, and by patient."""
-    return deal(cohort, seed) % count
-
-
-def evenly(places: Ints, share: float) -> Bools:
-    """Pick a share of the places in a queue, at even intervals."""
-    return np.floor((places + 1) * share + 1e-9) > np.floor(places * share + 1e-9)
 
 
 @dataclass(frozen=True)
@@ -74,8 +52,7 @@ class Splits:
 
     def needed(self, nesting: int) -> list[LeftOut]:
         """List the fits behind a model and ``nesting`` levels of cross-validation of it."""
-        most = nesting + (self.reserved is None)
-        sizes = range(most + 1)
+        sizes = range(nesting + (self.reserved is None) + 1)
         return [frozenset(folds) for n in sizes for folds in combinations(range(self.count), n)]
 
     def _inside(self, left_out: LeftOut) -> Bools:

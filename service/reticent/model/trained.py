@@ -14,6 +14,7 @@ from reticent.cohort.values import PatientReader
 from reticent.errors import ReticentError
 from reticent.model.advice import doubt_about, out_of_reach
 from reticent.model.calibration import Ballot, Calibration
+from reticent.model.certified import Guarantee, nothing_certified, state_guarantee
 from reticent.model.decision import (
     ANSWERED,
     ATYPICAL_PATIENT,
@@ -60,8 +61,20 @@ class TrainedModel:
     ) -> list[Prediction]:
         """Predict for patients (n, d), read by ``reader`` or from a table."""
         threshold = self.threshold_or_default(threshold)
+        return self.answer(self.ballot(values), values, ids, threshold, details=details)
+
+    def answer(
+        self,
+        ballot: Ballot,
+        values: Floats,
+        ids: Sequence[str],
+        threshold: float | None = None,
+        *,
+        details: bool = False,
+    ) -> list[Prediction]:
+        """The quick part of ``predict``, for a caller who had the ballot cast elsewhere."""
+        threshold = self.threshold_or_default(threshold)
         classes, rule = self.facts.classes, self.facts.rule
-        ballot = self.ballot(values)
         decisions = decide(ballot, rule, threshold)
         warnings = self._warnings(values, decisions, threshold)
         by_pair = [
@@ -93,7 +106,21 @@ class TrainedModel:
     def doubts(self, threshold: float) -> list[str | None]:
         """Return the warning for answers of the negative and of the positive class, if any."""
         figures = figures_at(self.facts.validation, threshold)
-        return [doubt_about(name, figures.classes[name], threshold) for name in self.facts.classes]
+        proved = self.facts.rule.certificate is not None
+        return [
+            doubt_about(name, figures.classes[name], threshold, proved=proved)
+            for name in self.facts.classes
+        ]
+
+    def out_of_reach(self, threshold: float) -> str | None:
+        if self.facts.rule.certificate:
+            return nothing_certified(threshold, self.facts.highest_estimate)
+        return out_of_reach(threshold, self.facts.highest_estimate)
+
+    def guarantee(self, threshold: float) -> Guarantee | None:
+        """State what is proved of the answers at a threshold, if the rule proves anything."""
+        certificate = self.facts.rule.certificate
+        return state_guarantee(certificate, self.facts.classes, threshold) if certificate else None
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -102,7 +129,8 @@ class TrainedModel:
     def _warnings(self, values: Floats, decisions: Decisions, threshold: float) -> list[list[str]]:
         reasons = decisions.reason
         warnings: list[list[str]] = [[] for _ in range(len(values))]
-        missing = np.isnan(values)
+        guards = self.calibration.guards
+        missing = np.isnan(values) & (guards.counted | guards.required)
         for row in np.flatnonzero(missing.any(axis=1)):
             warnings[row] += self._gaps(missing[row].tolist(), reasons[row] == MISSING_DATA)
         if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
@@ -110,7 +138,7 @@ class TrainedModel:
             for row, feature in zip(atypical, features, strict=True):
                 name = self.facts.columns[feature].name
                 warnings[row].append(f"{name} is the feature least like the training patients")
-        if beyond := out_of_reach(threshold, self.facts.highest_estimate):
+        if beyond := self.out_of_reach(threshold):
             for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
                 warnings[row].append(beyond)
         for label, doubt in enumerate(self.doubts(threshold)):

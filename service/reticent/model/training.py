@@ -1,54 +1,113 @@
 """From a cohort and a study to a validated model."""
 
 import platform
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import compress
 from pathlib import Path
 
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.notices import Notice
 from reticent.cohort.screening import screen
 from reticent.cohort.study import Study, classifier_settings
 from reticent.model.advice import highest_estimate, review
-from reticent.model.crossfit import CrossFit
+from reticent.model.calibration import Calibration
+from reticent.model.certified import Certifier, set_aside
+from reticent.model.crossfit import CrossFit, Trial
 from reticent.model.facts import Facts
+from reticent.model.fit import Fit
 from reticent.model.parallel import Workers
 from reticent.model.references import make_up_patients, observe
-from reticent.model.rules import parse_rule
+from reticent.model.refits import Transduction
+from reticent.model.rules import Rule, parse_rule
 from reticent.model.trained import TrainedModel
 from reticent.model.validation import validate
 
 _LIBRARIES = ("reticent", "numpy", "scipy", "scikit-learn")
 
 
-def train_model(cohort: Cohort, study: Study, workers: Workers) -> TrainedModel:
-    candidates = parse_rule(study.rule)
+@dataclass(frozen=True)
+class Learnt:
+    """What predicts, and the trials that say how well."""
+
+    fit: Fit
+    calibration: Calibration
+    rule: Rule
+    tested: Cohort
+    trials: list[Trial]
+    shortfalls: tuple[Notice, ...] = ()
+
+
+def default_threshold(study: Study, rule: Rule) -> float:
+    return rule.default_threshold if study.threshold is None else study.threshold
+
+
+def learn(cohort: Cohort, study: Study, candidates: Rule, workers: Workers) -> Learnt:
+    if candidates.certificate:
+        return _learn_certified(cohort, study, candidates, workers)
     fits = CrossFit.run(cohort, study, candidates, workers)
-    rule = fits.settle(candidates)
-    calibration = fits.calibration(rule.pairs)
-    threshold = rule.default_threshold if study.threshold is None else study.threshold
-    positives = int(cohort.labels.sum())
-    facts = Facts(
+    rule, fit = fits.settle(candidates), fits.fit
+    if fit.transduction:  # refit only what the chosen pairs need
+        training = fit.transduction.training
+        fit = replace(
+            fit, transduction=Transduction.of(training.rows, training.labels, study, rule)
+        )
+    return Learnt(fit, fits.calibration(rule.pairs), rule, cohort, fits.trials(candidates))
+
+
+def _learn_certified(cohort: Cohort, study: Study, candidates: Rule, workers: Workers) -> Learnt:
+    training, aside = set_aside(cohort, study)
+    base = learn(training, study, replace(candidates, certificate=None), workers)
+    threshold = default_threshold(study, candidates)
+    certifier = Certifier.plan(
+        candidates, base.trials, training.labels, len(aside.labels), threshold
+    )
+    ballot = base.calibration.ballot(base.fit.measure(aside.values))
+    rule = certifier.certify(ballot, aside.labels)
+    assert rule.certificate is not None
+    usual = sorted({*rule.usual_thresholds, threshold})
+    shortfalls = certifier.shortfalls(rule.certificate, cohort.classes, usual, study)
+    trials = certifier.trials(aside, ballot, study)
+    return Learnt(base.fit, base.calibration, rule, aside, trials, tuple(shortfalls))
+
+
+def train_model(cohort: Cohort, study: Study, workers: Workers) -> TrainedModel:
+    learnt = learn(cohort, study, parse_rule(study.rule), workers)
+    model = TrainedModel(_facts(cohort, study, learnt), learnt.fit, learnt.calibration)
+    facts = model.facts
+    found = (
+        learnt.shortfalls
+        if facts.rule.certificate
+        else review(facts.headline, facts.highest_estimate)
+    )
+    findings = {
+        "notices": (*cohort.notices, *screen(cohort), *found),
+        "references": observe(model, make_up_patients(cohort, study.seed)),
+    }
+    return replace(model, facts=facts.model_copy(update=findings))
+
+
+def _facts(cohort: Cohort, study: Study, learnt: Learnt) -> Facts:
+    rule, threshold = learnt.rule, default_threshold(study, learnt.rule)
+    if rule.certificate:
+        highest = max(rule.certificate.highest(label) or 0.0 for label in (0, 1))
+    else:
+        highest = highest_estimate(learnt.fit, learnt.calibration)
+    unused = compress(cohort.columns, ~learnt.fit.encoder.used)
+    return Facts(
         # The folders above a table say who trained the model and where; the name is enough.
         study=study.model_copy(update={"data": study.data and Path(study.data.name)}),
         columns=cohort.columns,
         other_columns=cohort.other_columns,
+        unused=tuple(column.name for column in unused if not column.required),
         classes=cohort.classes,
-        patients=len(set(cohort.patients.tolist())),
-        rows=dict(zip(cohort.classes, (len(cohort.labels) - positives, positives), strict=True)),
+        flow=cohort.flow,
+        patients=cohort.patient_count,
+        rows=cohort.class_rows,
         rule=rule,
         classifiers={n: classifier_settings(study, n).model_dump() for n in rule.classifiers},
         threshold=threshold,
-        highest_estimate=highest_estimate(calibration),
-        validation=validate(cohort, fits.trials(candidates), threshold),
+        highest_estimate=highest,
+        validation=validate(learnt.tested, learnt.trials, threshold),
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
     )
-    model = TrainedModel(facts, fits.fit, calibration)
-    findings = {
-        "notices": (
-            *cohort.notices,
-            *screen(cohort),
-            *review(facts.headline, facts.highest_estimate),
-        ),
-        "references": observe(model, make_up_patients(cohort, study.seed)),
-    }
-    return replace(model, facts=facts.model_copy(update=findings))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Bools, Ints, join
+from reticent.arrays import Bools, Ints
 from reticent.cohort.cohort import Cohort
-from reticent.model.crossfit import Trial
-from reticent.model.decision import REASONS, Decisions, decide
+from reticent.model.crossfit import Trial, decide_all
+from reticent.model.decision import REASONS, Decisions
 
 _TAIL = 0.05
 
@@ -42,10 +42,12 @@ class Figures:
 
 
 def validate(cohort: Cohort, trials: Sequence[Trial], threshold: float) -> tuple[Figures, ...]:
-    """Return figures at every hundredth from 0 to 1, and at ``threshold``."""
-    tested = cohort.take(join([trial.rows for trial in trials]))
+    """Return figures at every hundredth from 0 to 1, and at ``threshold``.
+
+    Between them, the trials test every row of the cohort once.
+    """
     return tuple(
-        summarise(tested, join([decide(t.ballot, t.rule, level) for t in trials]), level)
+        summarise(cohort, decide_all(trials, level), level)
         for level in sorted({threshold, *(hundredths / 100 for hundredths in range(101))})
     )
 

@@ -1,0 +1,1 @@
+"""Nested validation, its statistics and its report."""

@@ -1,0 +1,169 @@
+"""The certified rule: thresholds proved on patients who took no part in any fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from reticent.arrays import Bools, Floats, take
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.folds import assign_folds
+from reticent.cohort.notices import Notice
+from reticent.cohort.study import Study
+from reticent.errors import quoted
+from reticent.model.calibration import Ballot
+from reticent.model.crossfit import Trial, decide_all
+from reticent.model.decision import Decisions, decide
+from reticent.model.rules import Certificate, Rule
+from reticent.uncertainty.certification import (
+    CUTOFFS,
+    LEVEL,
+    Start,
+    certify,
+    choose_start,
+    least_answers,
+    patients_needed,
+)
+
+CONFIDENCE = 1 - 2 * LEVEL
+
+_HUNDREDTHS = [hundredths / 100 for hundredths in range(50, 100)]
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """What the `certified` rule proves about its answers at one threshold."""
+
+    confidence: float
+    classes: Annotated[list[str], Field(description="Those certified. No other is ever answered.")]
+    patients: Annotated[int, Field(description="How many were set aside for the proof.")]
+    statement: str
+
+
+def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
+    """Return the rows to train on, and one row of each patient who is kept for the proof.
+
+    The draw is simple, not stratified: the binomial test assumes independent patients.
+    """
+    random = np.random.default_rng(study.seed)
+    shuffled = random.permutation(len(cohort.labels))
+    one_each = shuffled[np.unique(cohort.patients[shuffled], return_index=True)[1]]
+    aside = np.sort(
+        random.permutation(one_each)[: round(study.certification_share * len(one_each))]
+    )
+    return cohort.take(~np.isin(cohort.patients, cohort.patients[aside])), cohort.take(aside)
+
+
+@dataclass(frozen=True)
+class Certifier:
+    """The plan for the proof, fixed before any patient set aside is looked at."""
+
+    rule: Rule
+    thresholds: tuple[float, ...]
+    starts: tuple[list[Start], ...]
+    """For the negative and the positive class, at each threshold."""
+
+    @classmethod
+    def plan(
+        cls, rule: Rule, trials: Sequence[Trial], labels: Bools, aside: int, threshold: float
+    ) -> Self:
+        """Choose where each sequence of tests starts, from the training rows' cross-validation."""
+        thresholds = tuple(sorted({*_HUNDREDTHS, *([threshold] if 0.5 < threshold < 1 else [])}))
+        calls = _calls(decide_all([replace(t, rule=_unproved(rule)) for t in trials], 0.0), labels)
+        starts = tuple(
+            [choose_start(*own, len(labels), aside, level) for level in thresholds] for own in calls
+        )
+        return cls(rule, thresholds, starts)
+
+    def certify(self, ballot: Ballot, labels: Bools) -> Rule:
+        negative, positive = (
+            tuple(certify(*own, self.thresholds, starts))
+            for own, starts in zip(
+                _calls(decide(ballot, _unproved(self.rule), 0.0), labels), self.starts, strict=True
+            )
+        )
+        certificate = Certificate(len(labels), self.thresholds, (negative, positive))
+        return replace(self.rule, certificate=certificate)
+
+    def trials(self, aside: Cohort, ballot: Ballot, study: Study) -> list[Trial]:
+        """Test each fold of the patients set aside under a certificate made from the others."""
+        folds = assign_folds(aside, study.folds, study.seed)
+        return [
+            Trial(
+                np.flatnonzero(folds == fold),
+                take(ballot, folds == fold),
+                self.certify(take(ballot, folds != fold), aside.labels[folds != fold]),
+            )
+            for fold in range(study.folds)
+        ]
+
+    def shortfalls(
+        self, certificate: Certificate, classes: Sequence[str], usual: Sequence[float], study: Study
+    ) -> list[Notice]:
+        """Say what could not be certified, and what it would take."""
+        return [
+            Notice(
+                "not_certified",
+                f"No {quoted(name)} answer could be certified at threshold {threshold:g} with "
+                f"{certificate.patients} patients set aside, so none is given. "
+                + self._outlook(label, threshold, certificate.patients, study),
+            )
+            for label, name in enumerate(classes)
+            for threshold in usual
+            if not certificate.covers(label, threshold)
+        ]
+
+    def _outlook(self, label: int, threshold: float, aside: int, study: Study) -> str:
+        position = int(np.searchsorted(self.thresholds, threshold))
+        if position == len(self.thresholds):
+            return "No number of patients can certify that."
+        needed = patients_needed(self.starts[label][position], self.thresholds[position])
+        if needed is None:
+            return (
+                "In training no cut-off looked that accurate: it would take better features, or "
+                f"many times the patients (at least {least_answers(threshold)} such answers, "
+                "all right)."
+            )
+        # The training rows can promise more than the test found, yet more patients are needed.
+        cohort = max(needed, 1.5 * aside) / study.certification_share
+        return f"It would take a cohort of roughly {int(float(f'{cohort:.2g}')):,} patients."
+
+
+def state_guarantee(
+    certificate: Certificate, classes: Sequence[str], threshold: float
+) -> Guarantee:
+    covered = [name for label, name in enumerate(classes) if certificate.covers(label, threshold)]
+    sentences = [
+        f"No {name} answer is certified at {threshold:g}, so none is given."
+        for name in classes
+        if name not in covered
+    ]
+    if covered:
+        sentences.insert(
+            0,
+            f"With {CONFIDENCE:.0%} confidence, {' answers and '.join(covered)} answers at this "
+            f"threshold are {'each ' * (len(covered) > 1)}right at least {100 * threshold:g}% of "
+            "the time, for patients drawn like the cohort's. That holds over such answers, not "
+            "for any one patient.",
+        )
+    return Guarantee(CONFIDENCE, covered, certificate.patients, " ".join(sentences))
+
+
+def nothing_certified(threshold: float, highest: float) -> str | None:
+    if highest and threshold <= highest:
+        return None
+    best = f"the highest that is certified is {highest:g}" if highest else "none is certified"
+    return f"No patient can reach the threshold {threshold:g}: {best}."
+
+
+def _unproved(rule: Rule) -> Rule:
+    """Answers all whom a certificate could, with the strictest cut-off met as their estimate."""
+    return replace(rule, certificate=Certificate(0, CUTOFFS, (CUTOFFS, CUTOFFS)))
+
+
+def _calls(decisions: Decisions, labels: Bools) -> list[tuple[Floats, Bools]]:
+    """For each class, the scores of the patients called so, and whether each call is right."""
+    called = [decisions.answered & (decisions.positive == label) for label in (False, True)]
+    return [(decisions.estimate[rows], labels[rows] == label) for label, rows in enumerate(called)]
