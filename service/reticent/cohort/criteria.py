@@ -2,10 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from reticent.cohort.dates import gives_year_and_month
 from reticent.cohort.features import Text, Texts
-from reticent.cohort.text import as_text, fold_value
+from reticent.cohort.text import as_text, fold, fold_value
 
 _SETTINGS = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -24,6 +25,8 @@ class Condition(BaseModel):
     def _one_kind(self) -> Self:
         if self.values and self.is_range:
             raise ValueError("give either values or a range")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
         return self
 
     @property
@@ -58,9 +61,16 @@ class Visits(BaseModel):
     eligible: Texts = ()
     other: Texts = ()
 
+    @field_validator("date_format")
+    @classmethod
+    def _usable(cls, date_format: str | None) -> str | None:
+        if date_format is not None and not gives_year_and_month(date_format):
+            raise ValueError('expected codes for the day, month and year, such as "%d/%m/%Y"')
+        return date_format
+
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
-        if (self.diagnosis is None) == (self.event is None):
+        if bool(self.diagnosis) == bool(self.event):
             raise ValueError("name either a diagnosis column, or an event column with event_time")
         if self.diagnosis and not (self.time and self.onset and self.eligible):
             raise ValueError("diagnosis needs time, onset and eligible")
@@ -73,6 +83,9 @@ class Visits(BaseModel):
         for values in (self.labels, (*self.onset, *self.eligible, *self.other)):
             if len(set(map(fold_value, values))) < len(values):
                 raise ValueError("a label or a value is listed twice")
+        columns = [fold(name) for name in (self.time, *self.outcome_columns) if name]
+        if len(set(columns)) < len(columns):
+            raise ValueError("time, diagnosis, event and event_time must be different columns")
         return self
 
     @property

@@ -6,11 +6,16 @@ from datetime import date, datetime
 from reticent.cohort.tables import Table
 from reticent.errors import DataError
 
-_TIME_OF_DAY = re.compile(r"[ T]\d{1,2}:\d{2}.*")
-_PLAIN = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d%b%Y")
-_DAY_FIRST = ("%d %m %Y", "%d %m %y")
-_MONTH_FIRST = ("%m %d %Y", "%m %d %y")
+_TIME_OF_DAY = re.compile(r",?[ T:]\s*\d{1,2}:\d{2}.*")
+_PART = r"(\d+(?!\d)|[a-zA-Z]+(?![a-zA-Z]))"
+_THREE_PARTS = re.compile(rf"{_PART}[-/., ]*{_PART}[-/., ]*{_PART}\.?")
+_ORDERS = ("dmy", "mdy", "ymd")
 _LEAP_YEAR = 2000
+# Outside lie the stand-ins for "no date", such as 1900-01-01 and 9999-12-31. The range reaches
+# far ahead because anonymised records are often shifted by a century or two.
+_REAL_YEARS = range(1901, 2500)
+
+_Reading = dict[str, date | None]
 
 
 def read_dates(
@@ -18,41 +23,81 @@ def read_dates(
 ) -> dict[str, float]:
     """Read the distinct texts of some columns as years, with one order of day and month for all."""
     texts = set().union(*cells.values())
-    readings = (
-        [{text: _parse(text, (date_format,)) for text in texts}]
+    readings: list[_Reading] = (
+        [{text: _as_stated(text, date_format) for text in texts}]
         if date_format
-        else [{text: _guess(text, order) for text in texts} for order in (_DAY_FIRST, _MONTH_FIRST)]
+        else [{text: _in_order(text, order) for text in texts} for order in _ORDERS]
     )
-    readings.sort(key=lambda reading: sum(day is None for day in reading.values()))
-    best, other = readings[0], readings[-1]
-    if unread := {text for text, day in best.items() if day is None}:
-        wanted = f"in the format {date_format}" if date_format else "written like the others"
-        numeric = all(re.fullmatch(r"[\d.]{1,7}", text) for text in unread)
-        hint = ' For day numbers, such as a spreadsheet\'s, set unit = "days".' if numeric else ""
-        raise DataError(f"{_first_place(table, cells, unread)}: expected a date {wanted}.{hint}")
-    if all(other.values()) and other != best:
-        doubtful = {text for text in texts if best[text] != other[text]}
-        raise DataError(
-            f"{_first_place(table, cells, doubtful)}: cannot tell the day from the month. State "
-            'the format in the study, as date_format = "%d/%m/%Y" or "%m/%d/%Y".'
+    best = min(readings, key=lambda reading: sum(day is None for day in reading.values()))
+    days = {text: day for text, day in best.items() if day is not None}
+
+    def refuse(culprits: set[str], problem: str) -> None:
+        if culprits:
+            raise DataError(f"{_first_place(table, cells, culprits)}: {problem}")
+
+    refuse(texts - days.keys(), _expectation(texts, date_format, some_read=bool(days)))
+    rivals = [reading for reading in readings if all(reading.values())]
+    refuse(
+        {text for rival in rivals for text in texts if rival[text] != best[text]},
+        "cannot tell the order of day, month and year. State it in the study's [visits], such as "
+        'date_format = "%d/%m/%Y" or "%m/%d/%Y", with %y for a year of two digits.',
+    )
+    refuse(
+        {text for text, day in days.items() if day.year not in _REAL_YEARS},
+        f"expected a year from {_REAL_YEARS[0]} to {_REAL_YEARS[-1]}. If this stands for no "
+        "date, list it under missing in the study.",
+    )
+    return {text: _as_years(day) for text, day in days.items()}
+
+
+def gives_year_and_month(date_format: str) -> bool:
+    """Whether a format reads back what it writes. ``%d/%M/%Y`` does not: ``%M`` is the minute."""
+    sample = date(2013, 11, 27)
+    day = _parse(sample.strftime(date_format), date_format)
+    return day is not None and (day.year, day.month) == (sample.year, sample.month)
+
+
+def _expectation(texts: set[str], date_format: str | None, *, some_read: bool) -> str:
+    if date_format:
+        return f"expected a date in the format {date_format}."
+    if some_read:
+        return "expected a date written like the others."
+    if all(re.fullmatch(r"-?[\d,]+\.?\d*", text) for text in texts):
+        return (
+            'expected a date. For numbers, set unit to "years", "months" or "days"; a '
+            "spreadsheet's date numbers are days."
         )
-    return {text: _as_years(day) for text, day in best.items() if day is not None}
+    return "expected a date, such as 2020-01-31. For another form, state date_format in [visits]."
 
 
-def _guess(text: str, order: tuple[str, ...]) -> date | None:
+def _as_stated(text: str, date_format: str) -> date | None:
+    return _parse(text, date_format) or _parse(_TIME_OF_DAY.sub("", text), date_format)
+
+
+def _in_order(text: str, order: str) -> date | None:
+    """Read a date in the given order, unless a month's name or a leading year shows its own."""
+    text = _TIME_OF_DAY.sub("", text)
     if re.fullmatch(r"\d{8}", text):
-        return _parse(text, ("%Y%m%d",))
-    return _parse(re.sub(r"[-/., ]+", " ", _TIME_OF_DAY.sub("", text)), (*_PLAIN, *order))
+        return _parse(text, "%Y%m%d")
+    match = _THREE_PARTS.fullmatch(text)
+    if match is None:
+        return None
+    if match[1].isalpha():
+        order = "mdy"
+    elif len(match[1]) == 4:
+        order = "ymd"
+    elif match[2].isalpha():
+        order = "dmy"
+    day, month, year = (match[order.index(part) + 1] for part in "dmy")
+    month_code = "%m" if month.isdigit() else "%b" if len(month) == 3 else "%B"
+    return _parse(f"{day} {month} {year}", f"%d {month_code} {'%Y' if len(year) == 4 else '%y'}")
 
 
-def _parse(text: str, formats: tuple[str, ...]) -> date | None:
-    for pattern in formats:
-        for candidate in (text, _TIME_OF_DAY.sub("", text)):
-            try:
-                return datetime.strptime(candidate, pattern).date()  # noqa: DTZ007 - only the day
-            except (ValueError, re.error):
-                continue
-    return None
+def _parse(text: str, pattern: str) -> date | None:
+    try:
+        return datetime.strptime(text, pattern).date()  # noqa: DTZ007 - only the day
+    except (ValueError, re.error):
+        return None
 
 
 def _as_years(day: date) -> float:

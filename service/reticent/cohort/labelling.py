@@ -76,22 +76,46 @@ def _by_window(table: Table, study: Study) -> Labelled:
     visits = study.visits
     assert visits is not None
     table.require([*visits.outcome_columns, *filter(None, [visits.time])])
+    if study.id:
+        _refuse_missing_ids(table, study.id)
     flow = Flow(_patient_numbers(table, study.id, needed=np.ones(len(table), dtype=bool)))
     futures = read_futures(table, study, visits, flow)
     _include(table, study, flow)
-    converts, started = apply_window(futures, visits, flow)
+    converts, started = apply_window(table, futures, visits, flow)
     labelled = _some_rows(table, flow)
     happened = np.isfinite(futures.onset)
+    # The calendar tells the future too: those who came late had no time to prove stable.
+    calendar = [visits.time] if visits.time and visits.unit == "dates" else []
     return Labelled(
         table.take(np.flatnonzero(started).tolist()),
         flow.patients[started],
         flow.kept[started],
         [visits.labels[positive] for positive in converts[labelled].tolist()],
-        visits.outcome_columns,
+        visits.outcome_columns + ([] if study.features else calendar),
         tuple(flow.steps),
-        [],
+        _window_notices(int(started.sum()), len(labelled)),
         (np.where(happened, futures.onset, futures.free)[started], happened[started]),
     )
+
+
+def _window_notices(started: int, labelled: int) -> list[Notice]:
+    if labelled == started:
+        return []
+    message = (
+        f"Left out because their outcome at the end of the window is unknown: {started - labelled} "
+        f"of {started} visits. Risks therefore hold for patients who stay in follow-up."
+    )
+    return [Notice("lost_in_window", message)]
+
+
+def _refuse_missing_ids(table: Table, id_column: str) -> None:
+    """Rows that share the id NA would pass for one patient's history."""
+    for row, text in enumerate(table.texts(id_column)):
+        if fold(text) in ALWAYS_MISSING:
+            raise DataError(
+                f"{table.place(row, id_column)}: the id is missing, so this visit belongs to no "
+                "patient's history."
+            )
 
 
 def _some_rows(table: Table, flow: Flow) -> list[int]:

@@ -7,16 +7,16 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.criteria import Visits
 from reticent.cohort.dates import read_dates
-from reticent.cohort.features import Column
+from reticent.cohort.features import ALWAYS_MISSING, Column
 from reticent.cohort.flow import Flow
 from reticent.cohort.study import Study
 from reticent.cohort.tables import Table
-from reticent.cohort.text import fold_value
+from reticent.cohort.text import as_text, fold, fold_value
 from reticent.cohort.values import values_from_table
 from reticent.errors import DataError, listed
 
 _PER_YEAR = {"years": 1.0, "months": 12.0, "days": 365.25}
-_FLAGS = (("1", "true", "yes"), ("0", "false", "no"))
+_FLAGS = (("1", "true", "yes", "y"), ("0", "false", "no", "n"))
 _ONSET, _ELIGIBLE, _OTHER, _UNKNOWN = range(4)
 
 
@@ -34,35 +34,41 @@ class Futures:
 def read_futures(table: Table, study: Study, visits: Visits, flow: Flow) -> Futures:
     """Work out each row's future, and exclude the rows that cannot start a window."""
     patients = flow.patients
+    if study.id and not visits.time:
+        _refuse_second_rows(table, study.id, patients)
     time, end = _times(table, study, visits)
     status = _status(table, study, visits)
     if visits.event and visits.event_time:
         flag = np.where(status == _UNKNOWN, np.nan, status == _ONSET)
         happened = _patients_own(table, visits.event, flag, patients)
         free = _patients_own(table, visits.event_time, end, patients)
+        if visits.time:
+            # Many tables date only the events. The others were well at their last visit.
+            free = np.where((happened == 0) & np.isnan(free), _latest(time, patients), free)
         onset = np.where(happened == 1, free, np.inf)
         undated = np.isnan(happened) | np.isnan(free)
     else:
         onset = _least(np.where(status == _ONSET, time, np.nan), patients)
         seen_free = np.isin(status, (_ELIGIBLE, _OTHER)) & (time < onset)
-        free = -_least(np.where(seen_free, -time, np.nan), patients)
+        free = _latest(np.where(seen_free, time, np.nan), patients)
         undated = np.isin(patients, patients[(status == _ONSET) & np.isnan(time)])
+    # Rounded, because 74.1 - 70.1 must be a whole window of 4.
+    futures = Futures(time, (onset - time).round(9), np.maximum(free - time, 0).round(9))
     flow.exclude(np.isnan(time), "The visit has no time")
     flow.exclude(undated, "The patient's event or its time is not recorded")
-    flow.exclude(time >= onset, "At or after onset")
+    flow.exclude(futures.onset <= 0, "At or after onset")
     if visits.diagnosis:
+        flow.exclude(status == _UNKNOWN, "The visit has no diagnosis")
         flow.exclude(status != _ELIGIBLE, f"The diagnosis is not {' or '.join(visits.eligible)}")
-    # Rounded, because 74.1 - 70.1 must be a whole window of 4.
-    return Futures(time, (onset - time).round(9), (free - time).round(9))
+    return futures
 
 
-def apply_window(futures: Futures, visits: Visits, flow: Flow) -> tuple[Bools, Bools]:
+def apply_window(table: Table, futures: Futures, visits: Visits, flow: Flow) -> tuple[Bools, Bools]:
     """Return who converts within the window, and the rows that started one, labelled or not."""
     if visits.take == "baseline":
-        order = np.lexsort((futures.time, ~flow.kept))
-        later = np.ones(len(order), dtype=bool)
-        later[order[np.unique(flow.patients[order], return_index=True)[1]]] = False
-        flow.exclude(later, "Not the patient's first included visit")
+        flow.exclude(
+            ~_first_visits(table, futures.time, flow), "Not the patient's first included visit"
+        )
     started = flow.kept
     converts = futures.onset <= visits.window
     unsettled = ~converts & ~(futures.free >= visits.window)
@@ -72,6 +78,32 @@ def apply_window(futures: Futures, visits: Visits, flow: Flow) -> tuple[Bools, B
     )
     flow.exclude(unsettled, "Follow-up ended within the window, without the event")
     return converts, started
+
+
+def _first_visits(table: Table, time: Floats, flow: Flow) -> Bools:
+    """Mark each patient's earliest kept row. Ties go by content, so that row order has no say."""
+
+    def gaps_then_text(row: int) -> tuple[int, list[str]]:
+        texts = [fold(as_text(cells[row])) for cells in table.columns.values()]
+        return sum(text in ALWAYS_MISSING for text in texts), texts
+
+    earliest = flow.kept & (time == _least(np.where(flow.kept, time, np.nan), flow.patients))
+    chosen: dict[int, int] = {}
+    for row in np.flatnonzero(earliest).tolist():
+        patient = int(flow.patients[row])
+        chosen[patient] = (
+            min(chosen[patient], row, key=gaps_then_text) if patient in chosen else row
+        )
+    return np.isin(np.arange(len(table)), list(chosen.values()))
+
+
+def _refuse_second_rows(table: Table, id_column: str, patients: Ints) -> None:
+    firsts = np.unique(patients, return_index=True)[1]
+    if len(repeats := np.setdiff1d(np.arange(len(patients)), firsts)):
+        raise DataError(
+            f"{table.place(repeats[0], id_column)}: this patient has an earlier row. Name the "
+            "column that says when each visit was, as time in the study's [visits]."
+        )
 
 
 def _times(table: Table, study: Study, visits: Visits) -> tuple[Floats, Floats]:
@@ -117,6 +149,10 @@ def _least(values: Floats, patients: Ints) -> Floats:
     least = np.full(patients.max() + 1, np.inf)
     np.fmin.at(least, patients, values)
     return least[patients]
+
+
+def _latest(times: Floats, patients: Ints) -> Floats:
+    return -_least(-times, patients)
 
 
 def _patients_own(table: Table, name: str, values: Floats, patients: Ints) -> Floats:
