@@ -20,20 +20,26 @@ PAIRS = in_tie_order(
 SETTINGS = {
     "cross": {},
     "inductive-mondrian": {"framework": "inductive", "mondrian": True},
+    "transductive": {
+        "framework": "transductive",
+        "classifiers": {"forest": {"n_estimators": 5}, "nn": {"max_iter": 15}},
+    },
 }
 NEW = make_records(40, seed=1)
+BALLOTS = {}
 
 
 @pytest.fixture(scope="module", params=SETTINGS)
 def trained(request, tmp_path_factory):
     """One model of all pairs; the same from reordered columns; the first saved and loaded."""
     settings = SETTINGS[request.param] | {"rule": [str(pair) for pair in PAIRS]}
-    records = make_records(150)
+    records = make_records(60 if request.param == "transductive" else 150)
     model = train_inside(records, **settings)
     again = train_inside([dict(reversed(record.items())) for record in records], **settings)
     folder = tmp_path_factory.mktemp("contract") / "all"
     save_model(model, folder)
-    return model, again, load_model(folder).model
+    yield model, again, load_model(folder).model
+    BALLOTS.clear()
 
 
 @pytest.fixture(params=PAIRS, ids=str)
@@ -42,10 +48,13 @@ def pair(request):
 
 
 def predict(model, pair, records, threshold=0.0):
-    """Predict with one pair of the model."""
+    """Predict with one pair of the model. A ballot holds every pair's votes, so it is cast once."""
     alone = replace(model, facts=model.facts.model_copy(update={"rule": Rule("one", (pair,))}))
     values = alone.reader.read([features_of(record) for record in records])
-    return alone.predict(values, [record["id"] for record in records], threshold, details=True)
+    ids = [record["id"] for record in records]
+    if (key := (id(model), *ids)) not in BALLOTS:
+        BALLOTS[key] = model.ballot(values)
+    return alone.answer(BALLOTS[key], values, ids, threshold, details=True)
 
 
 def test_there_are_58_pairs():

@@ -10,6 +10,7 @@ from reticent.uncertainty import Scores
 
 TOLERANCE = 1e-6
 # Free support vectors all lie on the margin, where solver noise would rank them at random.
+# Values are snapped whatever the label, so that identical rows of opposite classes still tie.
 MARGIN_NOISE = 1e-4
 
 _MOST_STEPS = 25
@@ -37,7 +38,7 @@ class SvmRefitter:
             signs, values = np.append(self._signs, sign), before
             if sign * before[-1] < 1:  # on or beyond its margin, a patient changes nothing
                 values = self._refit(matrix, signs, before)
-            snapped = np.where(np.abs(signs * values - 1) <= MARGIN_NOISE, signs, values)
+            snapped = np.where(np.abs(np.abs(values) - 1) <= MARGIN_NOISE, np.sign(values), values)
             # One fit scores every row, so the length of its weights cannot change a rank.
             results.append(Scores(snapped, np.ones(len(signs))))
         return results
