@@ -11,8 +11,9 @@ from reticent.arrays import Bools, Floats, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.folds import assign_folds
 from reticent.cohort.notices import Notice
+from reticent.cohort.outcome import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.study import Study
-from reticent.errors import quoted
+from reticent.errors import DataError, quoted
 from reticent.model.calibration import Ballot
 from reticent.model.crossfit import Trial, decide_all
 from reticent.model.decision import Decisions, decide
@@ -30,6 +31,8 @@ from reticent.uncertainty.certification import (
 CONFIDENCE = 1 - 2 * LEVEL
 
 _HUNDREDTHS = [hundredths / 100 for hundredths in range(50, 100)]
+# Needing more than this many times the patients rests on a lead in accuracy that is mostly noise.
+_FURTHEST_FORECAST = 30
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,16 @@ def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
     aside = np.sort(
         random.permutation(one_each)[: round(study.certification_share * len(one_each))]
     )
-    return cohort.take(~np.isin(cohort.patients, cohort.patients[aside])), cohort.take(aside)
+    training = cohort.take(~np.isin(cohort.patients, cohort.patients[aside]))
+    for label, name in enumerate(cohort.classes):
+        left = len(np.unique(training.patients[training.labels == label]))
+        if left < LEAST_PATIENTS_PER_CLASS:
+            raise DataError(
+                f"The certified rule sets {len(aside):,} of {len(one_each):,} patients aside, "
+                f"which leaves {left} of class {quoted(name)} to train on, and it takes "
+                f"{LEAST_PATIENTS_PER_CLASS}. Lower certification_share, or use another rule."
+            )
+    return training, cohort.take(aside)
 
 
 @dataclass(frozen=True)
@@ -119,12 +131,13 @@ class Certifier:
         position = int(np.searchsorted(self.thresholds, threshold))
         if position == len(self.thresholds):
             return "No number of patients can certify that."
-        needed = patients_needed(self.starts[label][position], self.thresholds[position])
-        if needed is None:
+        tested = self.thresholds[position]
+        needed = patients_needed(self.starts[label][position], tested)
+        if needed is None or needed > _FURTHEST_FORECAST * max(aside, least_answers(tested)):
             return (
-                "In training no cut-off looked that accurate: it would take better features, or "
-                f"many times the patients (at least {least_answers(threshold)} such answers, "
-                "all right)."
+                "In training no cut-off looked clearly that accurate: it would take better "
+                f"features, or many times the patients (at least {least_answers(tested)} such "
+                "answers, all right)."
             )
         # The training rows can promise more than the test found, yet more patients are needed.
         cohort = max(needed, 1.5 * aside) / study.certification_share

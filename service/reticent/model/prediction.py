@@ -37,7 +37,9 @@ class PairDetail:
     method: str
     predicted_class: str
     uncertainty_estimate: Annotated[float, Field(description="Higher is surer.")]
-    reaches_threshold: bool
+    reaches_threshold: Annotated[
+        bool, Field(description="Under `certified`, whether it meets its class's proved cut-off.")
+    ]
     probability: Annotated[float | None, Field(description="Of the positive class.")]
     p0: float | None
     p1: float | None
@@ -56,7 +58,11 @@ class Prediction:
     id: str
     predicted_class: Annotated[str, Field(description="A cohort's label, or `unpredictable`.")]
     uncertainty_estimate: Annotated[
-        float | None, Field(description="The source pair's estimate. **Higher is surer.**")
+        float | None,
+        Field(
+            description="The source pair's estimate; under `certified`, the highest certified "
+            "threshold that the patient meets. **Higher is surer.**"
+        ),
     ]
     source: Source | None
     reason: Annotated[Reason | None, Field(description="Why the patient is unpredictable.")]

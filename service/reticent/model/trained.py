@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -26,7 +26,8 @@ from reticent.model.decision import (
 )
 from reticent.model.facts import Facts
 from reticent.model.fit import Fit
-from reticent.model.prediction import Prediction, Risk, Source, pair_details
+from reticent.model.prediction import PairDetail, Prediction, Risk, Source, pair_details
+from reticent.model.rules import Pair
 from reticent.model.validation import figures_at
 
 
@@ -77,10 +78,7 @@ class TrainedModel:
         classes, rule = self.facts.classes, self.facts.rule
         decisions = decide(ballot, rule, threshold)
         warnings = self._warnings(values, decisions, threshold)
-        by_pair = [
-            pair_details(pair, ballot.votes[pair], classes, threshold)
-            for pair in (rule.pairs if details else ())
-        ]
+        by_pair = [self._details(pair, ballot, threshold) for pair in rule.pairs if details]
         rows = zip(
             decisions.reason.tolist(),
             decisions.positive.tolist(),
@@ -125,6 +123,17 @@ class TrainedModel:
     @cached_property
     def _sources(self) -> list[Source]:
         return [Source(*pair) for pair in self.facts.rule.pairs]
+
+    def _details(self, pair: Pair, ballot: Ballot, threshold: float) -> list[PairDetail]:
+        votes, certificate = ballot.votes[pair], self.facts.rule.certificate
+        details = pair_details(pair, votes, self.facts.classes, threshold)
+        if certificate is None:
+            return details
+        reached = certificate.met(votes.positive, votes.estimate) >= threshold
+        return [
+            replace(detail, reaches_threshold=reaches)
+            for detail, reaches in zip(details, reached.tolist(), strict=True)
+        ]
 
     def _warnings(self, values: Floats, decisions: Decisions, threshold: float) -> list[list[str]]:
         reasons = decisions.reason
