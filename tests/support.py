@@ -25,6 +25,7 @@ from reticent.model.training import train_model
 
 ROOT = Path(__file__).parents[1]
 QUICK_RULE = "ridge:venn_abers"
+QUICK_FITS = {"folds": 4, "classifiers": {"forest": {"n_estimators": 3}, "nn": {"max_iter": 5}}}
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public cohorts are not in {DATA}")
 
@@ -103,7 +104,7 @@ def run(*arguments, status=0, environment=None):
         capture_output=True,
         encoding="utf-8",
         env=os.environ | {"RETICENT_JOBS": "1"} | (environment or {}),
-        timeout=600,
+        timeout=240,
         check=False,
     )
     assert result.returncode == status, result.stderr
@@ -157,3 +158,18 @@ def _wait_until_live(client, process, log):
         else:
             return
     pytest.fail("the server did not start:\n" + log.read_text())
+
+
+def make_visits(count=120, seed=0):
+    """Two visits each, with an event whose hazard rises with the marker."""
+    random = np.random.default_rng(seed)
+    rows = []
+    for number in range(count):
+        marker, noise = random.normal(size=2).round(2)
+        onset, lost = random.exponential(6 * np.exp(-1.5 * marker)), random.uniform(2, 14)
+        future = {"event": int(onset < lost), "until": round(min(onset, lost) + 0.01, 2)}
+        rows += [
+            {"id": number, "year": year, "marker": marker + year, "noise": noise, **future}
+            for year in (0, 0.25)
+        ]
+    return rows

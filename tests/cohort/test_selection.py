@@ -88,3 +88,16 @@ def test_shuffled_labels_validate_at_chance_unless_selection_sees_every_row():
     inside, leaked = np.mean([shuffled_aucs(study, seed) for seed in range(3)], axis=0)
     # The mean of three has a standard deviation of about 0.025.
     assert 0.43 < inside < 0.56 < leaked
+
+
+def test_the_distance_guard_suits_the_features_that_the_model_kept(monkeypatch):
+    def select(cohort, seed):
+        """Keep every feature for the model itself, and two in the fits that calibrate it."""
+        names = np.array([column.name for column in cohort.columns])
+        return np.isin(names, ["up", "down"]) | (len(cohort.labels) == 200)
+
+    monkeypatch.setattr("reticent.model.fit.select_features", select)
+    model = train(make_wide(), select_features=True)
+    new = make_wide(200, seed=9)
+    assert sum(p.reason == "atypical_patient" for p in model.predict(new)) <= 6
+    assert model.predict([new[1] | {"noise0": 50}])[0].reason == "atypical_patient"

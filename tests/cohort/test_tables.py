@@ -263,3 +263,12 @@ def test_limits_stop_the_reading(tmp_path, monkeypatch):
     monkeypatch.setattr(grid, "MAX_CELLS", 100)
     with pytest.raises(DataError, match="more than the limit of 100 cells"):
         load(tmp_path / "a.csv", CLEAN)
+
+
+def test_utf8_with_one_kind_of_symbol_is_not_taken_for_windows_text(tmp_path):
+    rows = "".join(
+        f"{n},Late MCI,\N{MINUS SIGN}{n}.5\n" if n % 9 == 0 else f"{n},Dementia,2\n"
+        for n in range(900)
+    )
+    (tmp_path / "a.csv").write_text("id,diagnosis,change\n" + rows, encoding="utf-8")
+    assert read_table(tmp_path / "a.csv", ["id"]).texts("change")[9] == "\N{MINUS SIGN}9.5"

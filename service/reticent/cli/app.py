@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from reticent.cli.console import say
+from reticent.cli.evaluate import evaluate, validate
 from reticent.cli.predict import predict
 from reticent.cli.serve import demo, serve
 from reticent.cli.train import train
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # its tracebacks can show variables, which hold patients
 )
-for command in (demo, train, predict, serve):
+for command in (demo, train, predict, serve, evaluate, validate):
     app.command()(command)
 
 

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
 
+from reticent.cohort.flow import Step
 from reticent.cohort.notices import Notice
 from reticent.model.parallel import Progress
 
@@ -35,6 +36,17 @@ def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
             for position, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         print("  ".join(cells).rstrip())
+
+
+def print_flow(flow: Sequence[Step]) -> None:
+    """Say who was left out and why, if anyone was."""
+    if len(flow) > 1:
+        rows = [
+            [visible(step.reason), str(step.excluded or ""), str(step.rows), str(step.patients)]
+            for step in flow
+        ]
+        print_table([["", "Left out", "Rows left", "Patients left"], *rows], left=1)
+        print()
 
 
 @contextmanager

@@ -1,9 +1,17 @@
 """Flags that several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from reticent.cohort.study import Study
+from reticent.model.rules import RULES
+
+Source = Annotated[Path, typer.Argument(metavar="DATA|STUDY.toml", help="A table or a study.")]
+SavedModel = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="models/NAME, or one version inside it.")
+]
 Target = Annotated[str | None, typer.Option(metavar="COL", help="The outcome's column.")]
 Positive = Annotated[
     str | None, typer.Option(metavar="VALUE", help="The class that risks are the chance of.")
@@ -37,6 +45,37 @@ Decimal = Annotated[
         metavar="MARK", callback=_decimal_mark, help="The decimal mark, where it is unclear: . or ,"
     ),
 ]
+Data = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A table to use in place of the study's.")
+]
+Rule = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help=f"{', '.join(RULES)}, or pairs such as ridge:venn_abers,nb:cp_pr. "
+        "[default: calibrated]",
+    ),
+]
+Framework = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="cross, inductive or transductive. [default: cross]"),
+]
+Mondrian = Annotated[
+    bool | None, typer.Option(help="Compute conformal p-values within each class.")
+]
+SelectFeatures = Annotated[bool | None, typer.Option(help="Select features inside every fit.")]
+DefaultThreshold = Annotated[
+    float | None, typer.Option(metavar="T", help="The threshold to aim for. [default: 0.9]")
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="T", help="The least estimate to accept. [default: the model's]"),
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="[default: 0]")]
+Subgroups = Annotated[
+    list[str] | None,
+    typer.Option("--subgroup", metavar="COL", help="A column to report by. May be repeated."),
+]
 Jobs = Annotated[
     int | None,
     typer.Option(
@@ -51,3 +90,9 @@ Jobs = Annotated[
 def given(**flags: Any) -> dict[str, Any]:
     """Keep the flags that the user gave."""
     return {name: value for name, value in flags.items() if value is not None}
+
+
+def study_flags(context: typer.Context) -> dict[str, Any]:
+    """Return the given flags that stand for a study's keys."""
+    flags = {name.removesuffix("_column"): value for name, value in context.params.items()}
+    return given(**{k: v for k, v in flags.items() if k in Study.model_fields and v != ()})

@@ -25,14 +25,9 @@ _BLOCK_ROWS = 10_000
 
 
 def predict(
-    model_path: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="models/NAME, or one version inside it.")
-    ],
+    model_path: options.SavedModel,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of patients.")],
-    threshold: Annotated[
-        float | None,
-        typer.Option(metavar="T", help="The least estimate to accept. [default: the model's]"),
-    ] = None,
+    threshold: options.Threshold = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
     ] = None,

@@ -79,9 +79,17 @@ def cohort_from_table(table: Table, study: Study) -> Cohort:
     rows = label_rows(table, study)
     table, patients = rows.table, rows.patients[rows.known]
     positive = study.visits.labels[1] if study.visits else study.positive
-    classes, labels, notices = read_outcome(
-        rows.outcome_columns[0], rows.outcomes, patients, positive
-    )
+    try:
+        classes, labels, notices = read_outcome(
+            rows.outcome_columns[0], rows.outcomes, patients, positive
+        )
+    except DataError as error:
+        if study.visits is None:
+            raise
+        raise DataError(
+            f"The labels made with a window of {study.visits.window:g} years cannot be trained "
+            f"on; check the window, the unit and the filters. {error}"
+        ) from None
     notices = [*rows.notices, *notices, *unnamed_notices(table)]
     columns = []
     for name, feature in _features(rows, study).items():

@@ -1,7 +1,8 @@
 """Another site's labelled patients, read against the features and classes of a model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,19 @@ from reticent.cohort.features import Column
 from reticent.cohort.labelling import Labelled, label_rows
 from reticent.cohort.notices import Notice
 from reticent.cohort.patients import model_values
-from reticent.cohort.study import Study
+from reticent.cohort.study import Study, make_study
 from reticent.cohort.tables import read_table
 from reticent.cohort.text import fold_value
 from reticent.errors import DataError, listed, quoted
+
+
+def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:
+    """A model's study, for another table. With a target, that table is labelled already."""
+    own: dict[str, Any] = {"data": path, "sheet": None, "decimal": None, "drop": ()}
+    if "target" in flags:
+        own |= {"visits": None, "include": {}}
+    kept = {name: value for name, value in flags.items() if name != "positive"}
+    return make_study(dict(trained) | own | kept)
 
 
 def read_external(
@@ -25,9 +35,14 @@ def read_external(
     *,
     unused: Collection[str] = (),
     positive: str | None = None,
+    insist: Collection[str] = (),
 ) -> Cohort:
-    """Label the rows as ``study`` does. ``positive`` is this table's own name for that class."""
+    """Label the rows as ``study`` does. ``positive`` is this table's own name for that class.
+
+    The study's id and subgroup columns may be absent, unless they are among those to ``insist`` on.
+    """
     table = read_table(path, [*(c.name for c in columns), *study.named_columns], study.sheet)
+    table.require(insist)
     notices = []
     if study.id and not study.visits and table.find(study.id) is None:
         message = f"There is no column {quoted(study.id)}, so each row counts as a patient."

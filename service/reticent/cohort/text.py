@@ -37,10 +37,11 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def decode(content: bytes, path: Path) -> str:
     """Return the text of a UTF-8, UTF-16 or Windows-1252 file."""
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
+    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    if not matches:
         raise DataError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return str(match)
+    # Bytes are never valid UTF-8 by accident, however much like prose another reading looks.
+    return str(max(matches, key=lambda match: match.encoding == "utf_8"))
 
 
 def tidy(text: str) -> str:

@@ -15,12 +15,13 @@ import numpy as np
 from reticent.arrays import Bools, Ints, join, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
 from reticent.cohort.study import Study
 from reticent.errors import DataError
 from reticent.model.calibration import Ballot, Calibration
 from reticent.model.decision import Decisions, decide
 from reticent.model.fit import Fit, Measures
-from reticent.model.guards import Guards
+from reticent.model.guards import Guards, Oddities, Spread
 from reticent.model.parallel import Workers
 from reticent.model.refits import check_rows
 from reticent.model.rules import Pair, Rule, keep_best, merit
@@ -76,7 +77,10 @@ class CrossFit:
         groups = self.splits.calibrating(left_out)
         held_out = join([replace(self._measures(name, rows), refits=None) for name, rows in groups])
         labels = join([self.cohort.labels[rows] for _, rows in groups])
-        guards = Guards.fit(held_out.oddities, self.cohort.columns, self.used[left_out])
+        oddities, used = held_out.oddities, self.used[left_out]
+        if self.study.select_features:
+            oddities = join([self._oddities(name, rows, used) for name, rows in groups])
+        guards = Guards.fit(oddities, self.cohort.columns, used)
         return Calibration.learn(
             held_out.scores, labels, pairs, guards, mondrian=self.study.mondrian
         )
@@ -101,6 +105,17 @@ class CrossFit:
 
     def _ballot(self, pairs: tuple[Pair, ...], left_out: LeftOut, rows: Bools) -> Ballot:
         return self.calibration(pairs, left_out).ballot(self._measures(left_out, rows))
+
+    def _oddities(self, left_out: LeftOut, rows: Bools, used: Bools) -> Oddities:
+        """Measure held-out rows in the features of the model that their distances will guard.
+
+        Each fit selects its own, and distances in two features set no limit for thirty.
+        """
+        known = self.cohort.values[self.splits.fitting(left_out)]
+        with fitting():
+            encoder = Encoder.fit(known, self.cohort.columns, used)
+            fit = Fit(encoder, Spread.fit(encoder.encode(known)[0]), {})
+            return fit.measure(self.cohort.values[rows]).oddities
 
     def _measures(self, left_out: LeftOut, rows: Bools) -> Measures:
         return take(self.measured[left_out], rows[~self.splits.fitting(left_out)])

@@ -1,9 +1,10 @@
 """Running independent pieces of work across cores or a cluster, with progress."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from typing import TypeVar
+from importlib.metadata import version
+from typing import Any, TypeVar
 
 from reticent.errors import ReticentError, missing_extra
 
@@ -12,6 +13,7 @@ Progress = Callable[[int, int], None]
 """Told how many pieces are done, and how many there are."""
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
+_MUST_MATCH = ("reticent", "scikit-learn")
 
 
 @dataclass(frozen=True)
@@ -24,23 +26,7 @@ class Workers:
 
     def run(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Return the tasks' results in order. They do not depend on the number of jobs."""
-        from joblib import cpu_count
-
-        if self.scheduler is None:
-            return self._gather(tasks, min(self.jobs or cpu_count(), len(tasks)))
-        with _cluster(self.scheduler):
-            return self._gather(tasks, -1)
-
-    def _gather(self, tasks: Sequence[Callable[[], Result]], jobs: int) -> list[Result]:
-        from joblib import Parallel, delayed
-
-        if jobs == 1:
-            # Not through joblib, which inside a cluster's worker would send the work on again.
-            outcomes: Iterable[Result] = (task() for task in tasks)
-        else:
-            outcomes = Parallel(jobs, return_as="generator", batch_size=1)(
-                delayed(task)() for task in tasks
-            )
+        outcomes = _on_cluster(tasks, self.scheduler) if self.scheduler else _here(tasks, self.jobs)
         results: list[Result] = []
         self._report(0, len(tasks))
         for result in outcomes:
@@ -53,22 +39,36 @@ class Workers:
             self.progress(done, total)
 
 
-@contextmanager
-def _cluster(address: str) -> Iterator[None]:
-    from joblib import parallel_config
+def _here(tasks: Sequence[Callable[[], Result]], jobs: int | None) -> Iterator[Result]:
+    from joblib import Parallel, cpu_count, delayed
 
+    parallel = Parallel(min(jobs or cpu_count(), len(tasks)), return_as="generator", batch_size=1)
+    yield from parallel(delayed(task)() for task in tasks)
+
+
+def _on_cluster(tasks: Sequence[Callable[[], Result]], address: str) -> Iterator[Result]:
+    """Not through joblib's Dask back end, which waits for ever on a task whose worker died."""
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise ReticentError(missing_extra("--scheduler", "dask")) from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+        client: Any = Client(address, timeout=_CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except (OSError, ValueError):
         raise ReticentError(f"No Dask scheduler answers at {address}.") from None
     with client:
+        _check_workers(client, address)
         try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError:
-            raise ReticentError(f"The Dask scheduler at {address} has no workers.") from None
-        with parallel_config(backend="dask"):
-            yield
+            yield from (done.result() for done in [client.submit(t, pure=False) for t in tasks])
+        except (KilledWorker, CancelledError, OSError):
+            raise ReticentError(f"The Dask cluster at {address} lost the work.") from None
+
+
+def _check_workers(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError:
+        raise ReticentError(f"The Dask scheduler at {address} has no workers.") from None
+    for name in _MUST_MATCH:
+        if set(client.run(version, name, on_error="return").values()) != {version(name)}:
+            raise ReticentError(f"Every Dask worker needs {name} {version(name)}, as here.")

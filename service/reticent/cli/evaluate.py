@@ -1,0 +1,136 @@
+"""``reticent evaluate`` and ``reticent validate``."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reticent.cli import options
+from reticent.cli.console import print_flow, progress_bar, say, visible, warn
+from reticent.cli.output import replacing
+from reticent.cohort.cohort import read_cohort
+from reticent.cohort.external import read_external, site_study
+from reticent.cohort.study import open_study
+from reticent.errors import ReticentError
+from reticent.evaluation import nested
+from reticent.evaluation.findings import Findings, site_findings, study_findings
+from reticent.model.advice import SIMULATED
+from reticent.model.parallel import Workers
+from reticent.model.rules import parse_rule
+from reticent.model.storage import load_model
+
+_OUT = typer.Option(metavar="DIR", help="The folder for report.html and the CSV tables.")
+
+
+def evaluate(
+    context: typer.Context,
+    source: options.Source,
+    out: Annotated[Path, _OUT],
+    target: options.Target = None,
+    positive: options.Positive = None,
+    id_column: options.Id = None,
+    drop: options.Drop = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    data: options.Data = None,
+    rule: options.Rule = None,
+    framework: options.Framework = None,
+    mondrian: options.Mondrian = None,
+    select_features: options.SelectFeatures = None,
+    threshold: options.DefaultThreshold = None,
+    seed: options.Seed = None,
+    subgroups: options.Subgroups = None,
+    external: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A second cohort to test every rule on.")
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="One inner repeat, not ten.")] = False,
+    jobs: options.Jobs = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", envvar="RETICENT_SCHEDULER", help="Fit on this Dask cluster."
+        ),
+    ] = None,
+) -> None:
+    """Compare every rule in nested validation, and report which to use."""
+    study = open_study(source, options.study_flags(context))
+    parse_rule(study.rule)
+    _check_folder(out, [study.data, external])
+    cohort = read_cohort(study)
+    other = read_external(external, study, cohort.columns, cohort.classes) if external else None
+    repeats = nested.QUICK_REPEATS if quick else nested.REPEATS
+    with progress_bar("Validating") as progress:
+        workers = Workers(jobs, progress, scheduler)
+        evaluation = nested.evaluate(cohort, study, workers, repeats, other)
+    _report(study_findings(evaluation, study), out)
+
+
+def validate(
+    context: typer.Context,
+    model_path: options.SavedModel,
+    table: Annotated[
+        Path, typer.Argument(metavar="DATA", help="A table of other patients, with outcomes.")
+    ],
+    out: Annotated[Path | None, _OUT] = None,
+    target: options.Target = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="VALUE", help="This table's name for the model's positive class."),
+    ] = None,
+    id_column: options.Id = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    threshold: options.Threshold = None,
+    subgroups: options.Subgroups = None,
+) -> None:
+    """Test a saved model on another site's labelled patients."""
+    saved = load_model(model_path)
+    facts, threshold = saved.model.facts, saved.model.threshold_or_default(threshold)
+    study = site_study(facts.study, table, options.study_flags(context))
+    if out is not None:
+        _check_folder(out, [table])
+    cohort = read_external(
+        table,
+        study,
+        facts.columns,
+        facts.classes,
+        unused=facts.unused,
+        positive=positive,
+        insist=[*filter(None, [id_column]), *(subgroups or ())],
+    )
+    _report(site_findings(saved, cohort, study, threshold), out)
+
+
+def _check_folder(out: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse now, not after minutes of fitting."""
+    from reticent.evaluation.report import FILES
+
+    existing = next(p for p in (out, *out.absolute().parents) if os.path.lexists(p))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise ReticentError(f"Cannot write a report in {out}: {existing} is no writable folder.")
+    for path in filter(None, inputs):
+        if path.resolve() in {(out / name).resolve() for name in FILES}:
+            raise ReticentError(f"The report would replace {path}. Choose another --out.")
+
+
+def _report(findings: Findings, out: Path | None) -> None:
+    verdict = findings.verdict
+    if findings.study.simulated:
+        print(SIMULATED)
+    print_flow(findings.cohort.flow)
+    lines = [verdict.headline, *verdict.findings, *findings.cautions]
+    for rule, breaches in findings.breaches.items():
+        lines.append(f"Threshold broken by {rule}: {'; '.join(breaches)}.")
+    print(*map(visible, lines), sep="\n", flush=True)
+    warn(findings.notices)
+    if out is not None:
+        from reticent.evaluation.report import PAGE, render
+
+        for name, text in render(findings).items():
+            with replacing(out / name) as file:
+                file.write(text)
+        say(f"Wrote {out / PAGE}")

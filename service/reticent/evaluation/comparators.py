@@ -1,0 +1,57 @@
+"""What a statistician would otherwise use: logistic regression, and Cox regression.
+
+Each answers when its probability of either class reaches the threshold, and has no guards.
+"""
+
+import warnings
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+from reticent.classifiers import fitting
+from reticent.cohort.cohort import Cohort, FollowUp
+from reticent.cohort.encoding import Encoder
+from reticent.errors import DataError, ReticentError, missing_extra
+from reticent.model.calibration import Ballot
+from reticent.model.crossfit import Trial
+from reticent.model.rules import Pair, Rule
+from reticent.uncertainty import Scores
+from reticent.uncertainty.base import vote_by_probability
+
+LOGISTIC, COX = "logistic", "cox"
+COMPARATORS = {LOGISTIC: Pair("lr", "dpe"), COX: Pair("cox", "dpe")}
+FORCED = 0.5
+"""The threshold at which a comparator answers everyone."""
+
+_PENALTY = 0.01  # a ridge just large enough to survive indicators that sum to one
+
+
+def comparator_trial(name: str, rows: Ints, risks: Floats) -> Trial:
+    pair, nobody = COMPARATORS[name], np.zeros(len(rows), dtype=bool)
+    ballot = Ballot({pair: vote_by_probability(risks, Scores(risks))}, nobody, nobody)
+    return Trial(rows, ballot, Rule(name, (pair,)))
+
+
+def cox_risks(cohort: Cohort, past: FollowUp, used: Bools, window: float, new: Floats) -> Floats:
+    """Fit on the ``past``, censored rows included; return the ``new`` rows' risks by the window."""
+    try:
+        from lifelines import CoxPHFitter
+        from lifelines.exceptions import ConvergenceError
+        from pandas import DataFrame
+    except ImportError:
+        raise ReticentError(missing_extra("Cox regression", "cox")) from None
+
+    followed = past.years > 0
+    with fitting(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # advice on columns that only this function has seen
+        encoder = Encoder.fit(past.values[followed], cohort.columns, used)
+        table = DataFrame(encoder.encode(past.values[followed])[0]).add_prefix("x")
+        table["years"], table["happened"] = past.years[followed], past.happened[followed]
+        try:
+            model = CoxPHFitter(penalizer=_PENALTY).fit(table, "years", "happened")
+        except ConvergenceError:
+            raise DataError("The Cox regression did not converge.") from None
+        # lifelines would interpolate between event times; the estimate is a step function.
+        hazard = model.baseline_cumulative_hazard_.loc[:window].to_numpy().max(initial=0.0)
+        ratios = model.predict_partial_hazard(DataFrame(encoder.encode(new)[0]).add_prefix("x"))
+        return np.asarray(-np.expm1(-hazard * ratios.to_numpy().clip(max=1e300)))

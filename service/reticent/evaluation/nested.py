@@ -1,0 +1,175 @@
+"""Nested validation (Pereira 2020, Figure 1), stratified and by patient.
+
+The outer folds test rules. Inside each one's training patients, repeated cross-validation tests the
+pairs and chooses r2's. One set of fits serves every method, rule and threshold.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints, join, take
+from reticent.cohort.cohort import Cohort, FollowUp
+from reticent.cohort.folds import assign_folds
+from reticent.cohort.study import Study
+from reticent.errors import ReticentError
+from reticent.evaluation.comparators import COMPARATORS, COX, LOGISTIC, comparator_trial, cox_risks
+from reticent.evaluation.pairs import EVERY_PAIR, PairResults, measure_pair
+from reticent.evaluation.performance import HeldOut
+from reticent.model.calibration import Ballot
+from reticent.model.crossfit import CrossFit, Trial
+from reticent.model.parallel import Workers
+from reticent.model.refits import check_rows
+from reticent.model.rules import RULES, Pair, Rule, keep_best, merit, parse_rule
+from reticent.model.training import learn
+
+OUTER_FOLDS = 5
+REPEATS, QUICK_REPEATS = 10, 1
+
+_EVERYTHING = Rule("everything", EVERY_PAIR)
+_NO_TIMES = "The study has no times to the event; a [visits] section gives them."
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    held_out: HeldOut
+    external: HeldOut | None
+    """Another cohort, predicted by models of the whole of this one."""
+    pairs: PairResults
+    repeats: int
+    selected: Floats
+    """(d,) The share of fits that kept each feature."""
+    skipped: dict[str, str]
+    """The rules and comparators that could not be assessed, and why."""
+
+
+@dataclass(frozen=True)
+class _Split:
+    """Patients to train on, and the values of others. Those others' outcomes are not here."""
+
+    training: Cohort
+    follow_up: FollowUp | None
+    rows: Ints
+    values: Floats
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One inner cross-validation."""
+
+    measures: dict[Pair, Floats]
+    merits: dict[Pair, float]
+    used: list[Bools]
+    ballot: Ballot | None
+    """The first run's model is the one that training would save, and votes on the test rows."""
+    others: dict[str, Trial | str]
+    """From fits of their own, or why there is none."""
+
+
+def evaluate(
+    cohort: Cohort, study: Study, workers: Workers, repeats: int, external: Cohort | None = None
+) -> Evaluation:
+    check_rows(len(cohort.labels), study)
+    own = parse_rule(study.rule)
+    rules = [rule for rule in {**RULES, own.name: own}.values() if not rule.certificate]
+    folds = assign_folds(cohort, OUTER_FOLDS, study.seed)
+    splits = [_outer_split(cohort, folds == fold) for fold in range(OUTER_FOLDS)]
+    plan = [(split, repeat) for split in splits for repeat in range(repeats)]
+    if external is not None:
+        rows = np.arange(len(external.labels))
+        plan.append((_Split(cohort, cohort.follow_up, rows, external.values), 0))
+    runs = workers.run([partial(_run, split, study, repeat) for split, repeat in plan])
+    inner = runs[: OUTER_FOLDS * repeats]
+    by_fold = [
+        _trials(split, inner[fold * repeats :][:repeats], rules)
+        for fold, split in enumerate(splits)
+    ]
+    held_out, skipped = _gather(cohort, by_fold, study.seed)
+    elsewhere = None
+    if external is not None:
+        trials = _trials(plan[-1][0], [runs[-1], *inner], rules)
+        elsewhere, _ = _gather(external, [trials], study.seed)
+    pairs = PairResults.of([run.measures for run in inner])
+    selected = np.mean([used for run in inner for used in run.used], axis=0)
+    return Evaluation(held_out, elsewhere, pairs, repeats, selected, skipped)
+
+
+def _outer_split(cohort: Cohort, tested: Bools) -> _Split:
+    past = cohort.follow_up
+    if past is not None:
+        past = take(past, ~np.isin(past.patients, cohort.patients[tested]))
+    return _Split(cohort.take(~tested), past, np.flatnonzero(tested), cohort.values[tested])
+
+
+def _run(split: _Split, study: Study, repeat: int) -> _Run:
+    training, here = split.training, Workers(jobs=1)
+    reseeded = study.model_copy(update={"seed": (study.seed + repeat) % 2**32})
+    fits = CrossFit.run(training, reseeded, _EVERYTHING, here)
+    trials = fits.trials(_EVERYTHING)
+    votes = join([trial.ballot.votes for trial in trials])
+    labels = join([training.labels[trial.rows] for trial in trials])
+    ballot, others = None, {}
+    if repeat == 0:
+        ballot = fits.calibration(EVERY_PAIR).ballot(fits.fit.measure(split.values))
+        others = {
+            "certified": _attempt(_certified, split, study),
+            COX: _attempt(_cox, split, study, fits.fit.encoder.used),
+        }
+    return _Run(
+        {pair: measure_pair(pair, votes[pair], labels) for pair in EVERY_PAIR},
+        {pair: merit(votes[pair], labels) for pair in EVERY_PAIR},
+        list(fits.used.values()),
+        ballot,
+        others,
+    )
+
+
+def _attempt(work: Callable[..., Trial], *arguments: Any) -> Trial | str:
+    try:
+        return work(*arguments)
+    except ReticentError as error:
+        return str(error)
+
+
+def _certified(split: _Split, study: Study) -> Trial:
+    learnt = learn(split.training, study, RULES["certified"], Workers(jobs=1))
+    ballot = learnt.calibration.ballot(learnt.fit.measure(split.values))
+    return Trial(split.rows, ballot, learnt.rule)
+
+
+def _cox(split: _Split, study: Study, used: Bools) -> Trial:
+    if split.follow_up is None or study.visits is None:
+        raise ReticentError(_NO_TIMES)
+    risks = cox_risks(split.training, split.follow_up, used, study.visits.window, split.values)
+    return comparator_trial(COX, split.rows, risks)
+
+
+def _trials(split: _Split, runs: Sequence[_Run], rules: Sequence[Rule]) -> dict[str, Trial | str]:
+    ballot = runs[0].ballot
+    assert ballot is not None
+    merits = {pair: float(np.mean([run.merits[pair] for run in runs])) for pair in EVERY_PAIR}
+    trials: dict[str, Trial | str] = {
+        rule.name: Trial(split.rows, ballot, keep_best(rule, merits) if rule.keeps_best else rule)
+        for rule in rules
+    }
+    risks = ballot.votes[COMPARATORS[LOGISTIC]].probability
+    assert risks is not None
+    return trials | {LOGISTIC: comparator_trial(LOGISTIC, split.rows, risks)} | runs[0].others
+
+
+def _gather(
+    cohort: Cohort, by_fold: Sequence[dict[str, Trial | str]], seed: int
+) -> tuple[HeldOut, dict[str, str]]:
+    """Keep what was assessed in every fold, with the rules in their usual order."""
+    names = [name for name in (*RULES, "custom", *COMPARATORS) if name in by_fold[0]]
+    found = {name: [fold[name] for fold in by_fold] for name in names}
+    skipped = {name: t for name, own in found.items() for t in own if isinstance(t, str)}
+    trials = {
+        name: [trial for trial in own if isinstance(trial, Trial)]
+        for name, own in found.items()
+        if name not in skipped
+    }
+    return HeldOut(cohort, trials, seed), skipped

@@ -1,0 +1,82 @@
+"""Each pair on its own, in the inner validation (Pereira 2020, Tables 3 to 5). No guard applies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats
+from reticent.classifiers import CLASSIFIERS
+from reticent.model.rules import Pair, Rule, in_tie_order
+from reticent.uncertainty import METHODS, Votes
+from reticent.uncertainty.ranking import auc
+
+EVERY_PAIR = in_tie_order(
+    (classifier, name)
+    for classifier, kind in CLASSIFIERS.items()
+    for name, method in METHODS.items()
+    if kind.is_svm or not method.svm_only
+)
+MEASURES = ("share", "accuracy", "auc", "sensitivity", "specificity")
+EVERYONE = 0.0
+"""Stands for no threshold: the paper's row "All"."""
+
+
+def pair_thresholds(pair: Pair) -> tuple[float, ...]:
+    return (EVERYONE, *Rule("", (pair,)).usual_thresholds)
+
+
+def measure_pair(pair: Pair, votes: Votes, labels: Bools) -> Floats:
+    """Return (thresholds, measures); NaN where too few patients were answered to say."""
+
+    def mean(values: Bools) -> float | None:
+        return float(values.mean()) if len(values) else None
+
+    right, table = votes.positive == labels, []
+    for threshold in pair_thresholds(pair):
+        answered = votes.reaches(threshold) | (threshold == EVERYONE)
+        table.append(
+            [
+                mean(answered),
+                mean(right[answered]),
+                auc(votes.signed_estimate[answered], labels[answered]),
+                mean(right[answered & labels]),
+                mean(right[answered & ~labels]),
+            ]
+        )
+    return np.array(table, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Average:
+    mean: float
+    sd: float | None
+    runs: int
+    """Those in which the measure was defined."""
+
+
+@dataclass(frozen=True)
+class PairResults:
+    """For each pair, its measures (runs, thresholds, measures). A run is one cross-validation."""
+
+    values: dict[Pair, Floats]
+
+    @classmethod
+    def of(cls, runs: Sequence[dict[Pair, Floats]]) -> "PairResults":
+        return cls({pair: np.array([run[pair] for run in runs]) for pair in runs[0]})
+
+    @property
+    def runs(self) -> int:
+        return len(next(iter(self.values.values())))
+
+    def by_run(self, pair: Pair, threshold: float, measure: str) -> Floats:
+        level = pair_thresholds(pair).index(threshold)
+        return self.values[pair][:, level, MEASURES.index(measure)]
+
+    def average(self, pair: Pair, threshold: float, measure: str) -> Average | None:
+        values = self.by_run(pair, threshold, measure)
+        known = values[~np.isnan(values)]
+        if not len(known):
+            return None
+        sd = float(known.std(ddof=1)) if len(known) > 1 else None
+        return Average(float(known.mean()), sd, len(known))

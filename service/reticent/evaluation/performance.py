@@ -1,0 +1,136 @@
+"""How a rule did on patients whom its model never saw."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats
+from reticent.cohort.cohort import Cohort
+from reticent.evaluation.resampling import Estimate, Resampler
+from reticent.model.crossfit import Trial, decide_all
+from reticent.model.decision import REASONS, Decisions
+from reticent.model.rules import Rule
+
+Standing = Literal["shown", "met", "short", "broken", "silent"]
+"""Against the threshold: the whole interval reaches it, the accuracy does, the accuracy does not,
+none of the interval does; or there were no answers."""
+
+_CURVE_THRESHOLDS = tuple(hundredths / 100 for hundredths in range(100))
+_LEAST_ON_A_CURVE = 10
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Of one predicted class, or of both."""
+
+    count: int
+    correct: int
+    share: Estimate
+    accuracy: Estimate | None
+
+    def standing(self, threshold: float) -> Standing:
+        if self.accuracy is None:
+            return "silent"
+        if self.correct / self.count >= threshold:
+            return "shown" if self.accuracy.low >= threshold else "met"
+        return "broken" if self.accuracy.high < threshold else "short"
+
+
+@dataclass(frozen=True)
+class Performance:
+    """One rule at one threshold. AUC, sensitivity and specificity are among the answered."""
+
+    rule: str
+    threshold: float
+    overall: Answers
+    classes: tuple[Answers, Answers]
+    auc: Estimate | None
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    unanswered: dict[str, int]
+
+    @property
+    def standings(self) -> list[Standing]:
+        return [answers.standing(self.threshold) for answers in self.classes]
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    column: str
+    name: str
+    rows: int
+    positives: int
+    answered: int
+    share: Estimate
+    error: Estimate | None
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A cohort, and for each rule the trials that between them test each of its rows once."""
+
+    cohort: Cohort
+    trials: dict[str, list[Trial]]
+    seed: int
+
+    @cached_property
+    def resampler(self) -> Resampler:
+        return Resampler(self.cohort.patients, self.seed)
+
+    def rule(self, name: str) -> Rule:
+        return self.trials[name][0].rule
+
+    def decide(self, rule: str, threshold: float) -> Decisions:
+        return decide_all(self.trials[rule], threshold)
+
+    def performance(self, rule: str, threshold: float) -> Performance:
+        decisions, labels = self.decide(rule, threshold), self.cohort.labels
+        answered, positive = decisions.answered, decisions.positive
+        right = positive == labels
+        signed = np.where(positive, decisions.estimate, -decisions.estimate)
+        reasons = np.bincount(decisions.reason, minlength=len(REASONS)).tolist()
+        return Performance(
+            rule,
+            threshold,
+            self._answers(answered, right),
+            (self._answers(answered & ~positive, right), self._answers(answered & positive, right)),
+            self.resampler.auc(signed, labels, answered),
+            self.resampler.share(right, answered & labels),
+            self.resampler.share(right, answered & ~labels),
+            {reason: count for reason, count in zip(REASONS, reasons, strict=True) if reason},
+        )
+
+    def curve(self, rule: str, thresholds: Iterable[float] = _CURVE_THRESHOLDS) -> Floats:
+        """Return share and accuracy (3, thresholds, 2) for all, negative and positive answers."""
+        points = []
+        for threshold in thresholds:
+            decisions = self.decide(rule, threshold)
+            kinds = [np.ones_like(decisions.positive), ~decisions.positive, decisions.positive]
+            answered = decisions.answered & np.array(kinds)
+            counts = answered.sum(axis=1)
+            correct = (answered & (decisions.positive == self.cohort.labels)).sum(axis=1)
+            accuracy = np.where(counts >= _LEAST_ON_A_CURVE, correct / counts.clip(1), np.nan)
+            points.append([counts / answered.shape[1], accuracy])
+        return np.array(points).transpose(2, 0, 1)
+
+    def subgroups(self, rule: str, threshold: float) -> list[Subgroup]:
+        decisions, labels = self.decide(rule, threshold), self.cohort.labels
+        answered, found = decisions.answered, []
+        for column, groups in self.cohort.subgroups.items():
+            for name, rows in groups.items():
+                if share := self.resampler.share(answered, rows):
+                    size, positives, count = np.sum(
+                        [rows, rows & labels, rows & answered], 1
+                    ).tolist()
+                    error = self.resampler.share(decisions.positive != labels, rows & answered)
+                    found.append(Subgroup(column, name, size, positives, count, share, error))
+        return found
+
+    def _answers(self, answered: Bools, right: Bools) -> Answers:
+        share = self.resampler.share(answered, np.ones_like(answered))
+        assert share is not None
+        accuracy = self.resampler.share(right, answered)
+        return Answers(int(answered.sum()), int(right[answered].sum()), share, accuracy)

@@ -1,0 +1,138 @@
+"""The report's page. The templates lay it out; this gives them what needs computing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from itertools import count
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from reticent.arrays import Bools, join
+from reticent.classifiers import CLASSIFIERS
+from reticent.evaluation.baseline import Characteristic
+from reticent.evaluation.comparators import COMPARATORS, COX, FORCED
+from reticent.evaluation.findings import Findings, SiteFindings, StudyFindings
+from reticent.evaluation.nested import OUTER_FOLDS
+from reticent.evaluation.report import figures
+from reticent.evaluation.resampling import RESAMPLES
+from reticent.evaluation.significance import COMPARED_METHODS
+from reticent.evaluation.verdict import LEAST_ANSWERS
+from reticent.model.decision import REASONS, decide
+from reticent.model.rules import THRESHOLDS, Pair
+from reticent.model.validation import figures_at
+from reticent.uncertainty import Votes
+
+_MOST_FEATURES = 30
+_EXAMPLES = 6
+
+
+def render_page(findings: Findings) -> str:
+    environment = Environment(
+        loader=PackageLoader("reticent.evaluation.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"f": format, "figures": _three_figures, "p_value": _p_value}
+    environment.globals |= _shared(findings)
+    if isinstance(findings, StudyFindings):
+        return environment.get_template("study.html").render(_of_study(findings))
+    assert isinstance(findings, SiteFindings)
+    facts = findings.saved.model.facts
+    at_home = [figures_at(facts.validation, result.threshold) for result in findings.results]
+    return environment.get_template("site.html").render(facts=facts, at_home=at_home)
+
+
+def _shared(findings: Findings) -> dict[str, Any]:
+    cohort, featured, risks = findings.cohort, findings.verdict.featured, findings.risks
+    repeated = len(cohort.labels) > cohort.patient_count
+    return {
+        "findings": findings,
+        "study": findings.study,
+        "cohort": cohort,
+        "verdict": findings.verdict,
+        "featured": featured,
+        "featured_pairs": findings.held_out.rule(featured.rule).pairs,
+        "rows": len(cohort.labels),
+        "repeated": repeated,
+        "unit": "visits" if repeated else "patients",
+        "gaps": np.isnan(cohort.values),
+        "shown_features": _shown_features(findings.baseline),
+        "examples": _examples(findings),
+        "comparators": COMPARATORS,
+        "forced": FORCED,
+        "resamples": RESAMPLES,
+        "trade_off": figures.trade_off(findings.held_out),
+        "risk_plots": risks and figures.risk_plots(risks, cohort.classes[1]),
+        "next_table": count(1).__next__,
+        "next_figure": count(1).__next__,
+        "today": datetime.now(UTC).date().isoformat(),
+        "versions": {name: version(name) for name in ("reticent", "scikit-learn")},
+    }
+
+
+def _of_study(findings: StudyFindings) -> dict[str, Any]:
+    trials, labels = findings.held_out.trials, findings.cohort.labels
+
+    def votes(rule: str) -> tuple[dict[Pair, Votes], Bools]:
+        own = trials[rule]
+        return join([t.ballot.votes for t in own]), join([labels[t.rows] for t in own])
+
+    cox_histogram = None
+    if COX in trials:
+        cast, outcomes = votes(COX)
+        title = "Risk within the window, by Cox regression"
+        cox_histogram = figures.estimate_histogram(cast[COMPARATORS[COX]], outcomes, title)
+    return {
+        "evaluation": findings.evaluation,
+        "outer_folds": OUTER_FOLDS,
+        "classifiers": CLASSIFIERS,
+        "methods": COMPARED_METHODS,
+        "thresholds": THRESHOLDS,
+        "least_answers": LEAST_ANSWERS,
+        "Pair": Pair,
+        "r2_choices": Counter(pair for trial in trials["r2"] for pair in trial.rule.pairs),
+        "estimate_grid": figures.estimate_grid(*votes("r1"), list(CLASSIFIERS), COMPARED_METHODS),
+        "cox_histogram": cox_histogram,
+    }
+
+
+def _shown_features(baseline: Sequence[Characteristic]) -> list[tuple[int, Characteristic]]:
+    """Those that differ most between the classes, in the cohort's order."""
+    ranked = sorted(enumerate(baseline), key=lambda f: 1 if f[1].p_value is None else f[1].p_value)
+    return sorted(ranked[:_MOST_FEATURES], key=lambda feature: feature[0])
+
+
+def _examples(findings: Findings) -> list[dict[str, Any]]:
+    """One held-out prediction of each kind: by answer or reason, and by whether it was right."""
+    featured, cohort = findings.verdict.featured, findings.cohort
+    kinds: dict[tuple[int, bool, bool], dict[str, Any]] = {}
+    for trial in findings.held_out.trials[featured.rule]:
+        made = decide(trial.ballot, trial.rule, featured.threshold)
+        for row, label in enumerate(cohort.labels[trial.rows].tolist()):
+            reason, positive = int(made.reason[row]), bool(made.positive[row])
+            kind = (reason, not reason and positive != label, not reason and positive)
+            if kind not in kinds:
+                kinds[kind] = {
+                    "answer": None if reason else cohort.classes[positive],
+                    "estimate": made.estimate[row],
+                    "source": trial.rule.pairs[made.source[row]],
+                    "reason": REASONS[reason],
+                    "risk": None if np.isnan(made.risk[row, 0]) else made.risk[row, 0],
+                    "outcome": cohort.classes[label],
+                }
+    return [kinds[kind] for kind in sorted(kinds)[:_EXAMPLES]]
+
+
+def _three_figures(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}".rstrip(".")
+
+
+def _p_value(value: float | None) -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    return "<0.001" if value < 0.001 else f"{value:.3f}"

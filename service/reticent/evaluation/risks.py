@@ -1,0 +1,125 @@
+"""Whether risks can be taken at their word: calibration, accuracy and net benefit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, join, sigmoid
+from reticent.evaluation.comparators import COMPARATORS
+from reticent.evaluation.performance import HeldOut
+from reticent.evaluation.resampling import Estimate, Resampler
+
+DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
+
+_SUREST = 1e-6  # a risk of 0 or 1 has no log-odds
+_GROUPS, _LEAST_IN_A_GROUP = 10, 30
+_NEWTON_STEPS = 40
+
+
+@dataclass(frozen=True)
+class RiskQuality:
+    auc: Estimate | None
+    brier: Estimate | None
+    slope: Estimate | None
+    intercept: Estimate | None
+    """Calibration in the large: with the slope held at 1."""
+    groups: list[tuple[float, Estimate]]
+    """Mean risk and observed share, in equal groups by risk."""
+    risks: Floats
+    net_benefit: Floats
+    """At each of ``DECISION_THRESHOLDS``."""
+
+
+@dataclass(frozen=True)
+class RiskAssessment:
+    """Of the rows that every model gave a risk, so that all are judged on the same patients."""
+
+    labels: Bools
+    models: dict[str, RiskQuality]
+
+    @property
+    def prevalence(self) -> float:
+        return float(self.labels.mean())
+
+    @property
+    def treat_all(self) -> Floats:
+        return net_benefit(np.ones(len(self.labels)), self.labels)
+
+
+def risks_of(held_out: HeldOut, rule: str) -> Floats:
+    """Return each row's risk, or NaN where a guard objects or the rule gives none."""
+    if rule not in COMPARATORS:
+        return held_out.decide(rule, 0.0).risk[:, 0]
+    trials = held_out.trials[rule]
+    risks = np.empty(len(held_out.cohort.labels))
+    risks[join([t.rows for t in trials])] = join(
+        [trial.ballot.votes[COMPARATORS[rule]].probability for trial in trials]
+    )
+    return risks
+
+
+def assess_risks(held_out: HeldOut, rules: list[str]) -> RiskAssessment | None:
+    found = {rule: risks_of(held_out, rule) for rule in rules}
+    given = {rule: risks for rule, risks in found.items() if not np.isnan(risks).all()}
+    if not given:
+        return None
+    rows, labels = ~np.isnan(np.sum(list(given.values()), axis=0)), held_out.cohort.labels
+    models = {n: judge(risks, labels, rows, held_out.resampler) for n, risks in given.items()}
+    return RiskAssessment(labels[rows], models)
+
+
+def judge(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> RiskQuality:
+    own, outcomes = risks[rows], labels[rows]
+    odds = log_odds(own)
+    ones = np.ones_like(odds)
+    groups = []
+    count = int(np.clip(len(own) // _LEAST_IN_A_GROUP, 2, _GROUPS))
+    # By value, not by position, so that tied risks share a group.
+    group = np.quantile(own, np.arange(1, count) / count).searchsorted(risks)
+    for number in np.unique(group[rows]):
+        members = rows & (group == number)
+        if observed := resampler.share(labels, members):
+            groups.append((float(risks[members].mean()), observed))
+    return RiskQuality(
+        auc=resampler.auc(risks, labels, rows),
+        brier=resampler.mean(np.square(risks - labels), rows),
+        slope=resampler.estimate(rows, lambda w: _refit(w, [odds, ones], 0 * odds, outcomes)),
+        intercept=resampler.estimate(rows, lambda w: _refit(w, [ones], odds, outcomes)),
+        groups=groups,
+        risks=own,
+        net_benefit=net_benefit(own, outcomes),
+    )
+
+
+def log_odds(risks: Floats) -> Floats:
+    bounded = risks.clip(_SUREST, 1 - _SUREST)
+    return np.asarray(np.log(bounded / (1 - bounded)))
+
+
+def net_benefit(risks: Floats, labels: Bools) -> Floats:
+    """True positives less false ones at the threshold's odds, per patient (Vickers and Elkin)."""
+    treated = risks >= DECISION_THRESHOLDS[:, None]
+    odds = DECISION_THRESHOLDS / (1 - DECISION_THRESHOLDS)
+    return np.asarray((treated & labels).mean(axis=1) - (treated & ~labels).mean(axis=1) * odds)
+
+
+def _refit(weights: Floats, columns: list[Floats], offsets: Floats, labels: Bools) -> Floats:
+    """Return the first coefficient of a logistic regression in every resample at once.
+
+    It is NaN where there is no optimum, as when the risks separate the classes.
+    """
+    design = np.column_stack(columns)
+    width = design.shape[1]
+    products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
+    fits, moving = np.zeros((len(weights), width)), np.arange(len(weights))
+    for _ in range(_NEWTON_STEPS):
+        chance, counts = sigmoid(fits[moving] @ design.T + offsets), weights[moving]
+        gradient = (counts * (chance - labels)) @ design
+        hessian = ((counts * chance * (1 - chance)) @ products).reshape(-1, width, width)
+        step = np.linalg.solve(hessian + 1e-12 * np.eye(width), gradient[:, :, None])[:, :, 0]
+        length = np.abs(step).max(axis=1)
+        fits[moving] -= step / np.maximum(length, 1.0)[:, None]
+        if not len(moving := moving[length > 1e-5]):
+            break
+    fits[moving] = np.nan
+    return fits[:, 0]

@@ -1,0 +1,149 @@
+"""``evaluate`` and ``validate`` as users run them, and their reports in a browser."""
+
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support import free_port, make_records, parse_csv, run, write_csv
+
+LABELS = ("=1+1 $x^$", "<b>悪</b>")
+STUDY = """
+data = "cohort.csv"
+description = "<script>document.title = 'run'</script>"
+target = "outcome"
+positive = "<b>悪</b>"
+id = "id"
+folds = 4
+classifiers = { forest = { n_estimators = 3 }, nn = { max_iter = 5 } }
+"""
+ELSEWHERE = make_records(150, seed=9)
+
+
+def sheet(folder, name):
+    return parse_csv((folder / name).read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def evaluated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("evaluated")
+    write_csv(folder / "cohort.csv", make_records(200, labels=LABELS))
+    write_csv(folder / "other.csv", make_records(90, seed=5, labels=LABELS, signal=0))
+    (folder / "study.toml").write_text(STUDY, encoding="utf-8")
+    arguments = ["evaluate", folder / "study.toml", "--quick", "--external", folder / "other.csv"]
+    return folder / "out", arguments, run(*arguments, "--out", folder / "out")
+
+
+def test_the_tables_have_the_contracts_columns_and_agree_with_the_verdict(evaluated):
+    out, _, result = evaluated
+    rules = sheet(out, "rules.csv")
+    assert [*rules[0]][:7] == [
+        "rule", "threshold", "share", "accuracy", "auc", "sensitivity", "specificity",
+    ]  # fmt: skip
+    rule, threshold = re.match(r"Use the rule (\w+) at threshold (0\.\d+)", result.stdout).groups()
+    (row,) = (r for r in rules if (r["rule"], r["threshold"]) == (rule, threshold))
+    assert f"answered {round(float(row['share']) * 200)} of 200 patients" in result.stdout
+    assert float(row["negative_accuracy"]) >= float(threshold) <= float(row["positive_accuracy"])
+    assert row["negative_class"] == "'" + LABELS[0]
+    assert len(sheet(out, "pairs.csv")) == 58 * 4
+    assert {r["test"] for r in sheet(out, "tests.csv")} == {"friedman", "wilcoxon"}
+    assert not any(re.search(r"\bnan\b", f.read_text("utf-8"), re.I) for f in out.glob("*.csv"))
+    assert "6/6" in result.stderr
+
+
+def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, page):
+    page.goto((evaluated[0] / "report.html").as_uri())
+    assert page.locator("h2").first.inner_text() == evaluated[2].stdout.splitlines()[0]
+    text = page.inner_text("body")
+    assert "<script>document.title = 'run'</script>" in text
+    assert f"{LABELS[1]} answers" in text
+    assert page.locator("script, link[href^=http]").count() == 0
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
+    assert [n for n in (2, 3, 4, 5, 7, 8, 9) if f"After Table {n} of" not in text] == []
+    assert "Not assessed. The study has no times" in page.inner_text("#cox")
+    assert "On the other cohort: At threshold 0.9, the model broke" in page.inner_text("#verdict")
+    assert not re.search(r"\b(nan|None)\b(?! was)", text)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 673, "height": 900})  # A4 within its margins
+    assert page.evaluate("document.documentElement.scrollWidth") == 673
+
+
+def test_a_dask_cluster_gives_identical_results(evaluated, tmp_path):
+    from distributed import Client
+
+    out, arguments, _ = evaluated
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = ["worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
+    with ExitStack() as stack:
+        for role in (["scheduler", "--port", str(port)], worker, worker):
+            command = [sys.executable, "-m", "dask", *role, *quiet]
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+        client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
+        client.wait_for_workers(2, timeout=60)
+        run(*arguments, "--scheduler", address, "--out", tmp_path / "out")
+        done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert min(done.values()) > 0
+    for file in out.iterdir():
+        here, there = (f.read_text("utf-8") for f in (file, tmp_path / "out" / file.name))
+        assert re.sub("Reticent · .*", "", there) == re.sub("Reticent · .*", "", here)
+
+
+def test_on_noise_in_a_small_cohort_nothing_is_recommended(tmp_path):
+    write_csv(tmp_path / "cohort.csv", make_records(25, labels=LABELS, signal=0))
+    (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
+    result = run("evaluate", tmp_path / "study.toml", "--quick", "--out", tmp_path)
+    assert result.stdout.startswith("No rule can be recommended")
+    silent = [row for row in sheet(tmp_path, "rules.csv") if row["share"] == "0.0"]
+    assert silent
+    assert {row["accuracy"] for row in silent} == {""}
+
+
+def test_a_bad_destination_is_refused_before_any_fitting(tmp_path):
+    data = write_csv(tmp_path / "rules.csv", ELSEWHERE)
+    for out, message in ((tmp_path, "would replace"), (data / "x", "no writable folder")):
+        result = run("evaluate", data, "--target", "outcome", "--out", out, status=1)
+        assert message in result.stderr
+        assert "Validating" not in result.stderr
+
+
+def test_validate_counts_what_the_model_predicts(models, clinic, tmp_path, page):
+    data = write_csv(tmp_path / "site.csv", ELSEWHERE)
+    result = run("validate", models / "clinic", data, "--threshold", 0.85, "--out", tmp_path / "v")
+    (row,) = (r for r in sheet(tmp_path / "v", "rules.csv") if r["threshold"] == "0.85")
+    made = clinic.predict(ELSEWHERE, threshold=0.85)
+    truths = [
+        r["outcome"] for p, r in zip(made, ELSEWHERE, strict=True) if p.predicted_class == "stable"
+    ]
+    assert (row["negative_answered"], row["negative_correct"]) == (
+        str(len(truths)),
+        str(truths.count("stable")),
+    )
+    assert result.stdout.startswith("At threshold 0.85, the model kept the threshold")
+    page.goto((tmp_path / "v/report.html").as_uri())
+    assert page.inner_text("h1") == "Model clinic on site.csv"
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
+
+
+def test_validate_says_when_a_model_fails_elsewhere(models, tmp_path):
+    data = write_csv(tmp_path / "site.csv", make_records(200, seed=9, signal=0))
+    assert "the model broke the threshold" in run("validate", models / "clinic", data).stdout
+
+
+def test_validate_takes_a_sites_own_names_but_never_guesses_them(models, tmp_path):
+    usual = run("validate", models / "clinic", write_csv(tmp_path / "a.csv", ELSEWHERE)).stdout
+    renamed = [r | {"outcome": None, "AD": int(r["outcome"] == "converter")} for r in ELSEWHERE]
+    command = ["validate", models / "clinic", write_csv(tmp_path / "b.csv", renamed)]
+    assert "Say with --positive" in run(*command, "--target", "AD", status=1).stderr
+    assert run(*command, "--target", "ad", "--positive", 1).stdout == usual
+    assert "has no column 'mrn'" in run(*command, "--id", "mrn", status=1).stderr
+
+
+def test_validate_survives_a_site_with_one_class(models, tmp_path):
+    data = write_csv(tmp_path / "a.csv", [r for r in ELSEWHERE if r["outcome"] == "stable"][:7])
+    run("validate", models / "paper", data, "--out", tmp_path)
+    assert {row["auc"] for row in sheet(tmp_path, "rules.csv")} == {""}
+    assert "simulated patients" in (tmp_path / "report.html").read_text("utf-8")

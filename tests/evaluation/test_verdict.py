@@ -1,0 +1,57 @@
+import pytest
+from scipy.stats import binomtest
+
+from reticent.evaluation.performance import Answers, Performance
+from reticent.evaluation.resampling import Estimate
+from reticent.evaluation.verdict import choose
+
+
+def answers(correct, count):
+    accuracy = count and Estimate(correct / count, *binomtest(correct, count).proportion_ci())
+    return Answers(count, correct, Estimate(count / 1000, 0, 1), accuracy or None)
+
+
+def result(rule, threshold, negative, positive):
+    both = answers(negative[0] + positive[0], negative[1] + positive[1])
+    classes = (answers(*negative), answers(*positive))
+    return Performance(rule, threshold, both, classes, None, None, None, {})
+
+
+AGREES = result("calibrated", 0.9, (92, 100), (46, 50))
+ONE_CLASS_SHORT = result("calibrated", 0.9, (495, 500), (8, 10))
+
+
+@pytest.mark.parametrize(
+    ("correct", "count", "standing"),
+    [(0, 0, "silent"), (99, 100, "shown"), (9, 10, "met"), (8, 10, "short"), (60, 100, "broken")],
+)
+def test_standing_against_a_threshold(correct, count, standing):
+    assert answers(correct, count).standing(0.9) == standing
+
+
+@pytest.mark.parametrize(
+    ("results", "chosen"),
+    [
+        pytest.param([AGREES, result("r3", 0.9, (364, 400), (182, 200))], 0, id="lucky rival"),
+        pytest.param([AGREES, result("r3", 0.9, (390, 400), (196, 200))], 1, id="clear rival"),
+        pytest.param([AGREES, result("r3", 0.9, (590, 600), (0, 0))], 0, id="rival drops a class"),
+        pytest.param([AGREES, result("certified", 0.9, (184, 200), (92, 100))], 1, id="proof"),
+        pytest.param([AGREES, result("calibrated", 0.8, (380, 400), (190, 200))], 0, id="asked"),
+        pytest.param([ONE_CLASS_SHORT], None, id="one class hides behind the other"),
+        pytest.param([result("calibrated", 0.9, (9, 9), (5, 5))], None, id="too few answers"),
+        pytest.param(
+            [
+                ONE_CLASS_SHORT,
+                result("calibrated", 0.95, (26, 27), (12, 12)),
+                result("calibrated", 0.8, (360, 400), (180, 200)),
+            ],
+            2,
+            id="another threshold with evidence beats one without",
+        ),
+        pytest.param(
+            [ONE_CLASS_SHORT, result("calibrated", 0.95, (26, 27), (12, 12))], 1, id="last resort"
+        ),
+    ],
+)
+def test_the_choice_of_rule_and_threshold(results, chosen):
+    assert choose(results, "calibrated", 0.9) == (None if chosen is None else results[chosen])
