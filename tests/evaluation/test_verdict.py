@@ -35,7 +35,7 @@ def test_standing_against_a_threshold(correct, count, standing):
         pytest.param([AGREES, result("r3", 0.9, (364, 400), (182, 200))], 0, id="lucky rival"),
         pytest.param([AGREES, result("r3", 0.9, (390, 400), (196, 200))], 1, id="clear rival"),
         pytest.param([AGREES, result("r3", 0.9, (590, 600), (0, 0))], 0, id="rival drops a class"),
-        pytest.param([AGREES, result("certified", 0.9, (184, 200), (92, 100))], 1, id="proof"),
+        pytest.param([ONE_CLASS_SHORT, result("certified", 0.9, (46, 50), (0, 0))], 1, id="proof"),
         pytest.param([AGREES, result("calibrated", 0.8, (380, 400), (190, 200))], 0, id="asked"),
         pytest.param([ONE_CLASS_SHORT], None, id="one class hides behind the other"),
         pytest.param([result("calibrated", 0.9, (9, 9), (5, 5))], None, id="too few answers"),
@@ -43,9 +43,10 @@ def test_standing_against_a_threshold(correct, count, standing):
             [
                 ONE_CLASS_SHORT,
                 result("calibrated", 0.95, (26, 27), (12, 12)),
-                result("calibrated", 0.8, (360, 400), (180, 200)),
+                result("certified", 0.8, (15, 15), (12, 14)),
+                result("calibrated", 0.8, (122, 144), (94, 112)),
             ],
-            2,
+            3,
             id="another threshold with evidence beats one without",
         ),
         pytest.param(

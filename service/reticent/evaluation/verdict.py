@@ -9,7 +9,7 @@ from reticent.evaluation.performance import Answers, Performance
 
 LEAST_ANSWERS = 20
 
-_DEFAULT, _PROVED = "calibrated", "certified"
+_TRUSTED = ("calibrated", "certified")
 
 
 @dataclass(frozen=True)
@@ -29,26 +29,27 @@ def keeps(result: Performance) -> bool:
 
 
 def choose(results: Sequence[Performance], rule: str, threshold: float) -> Performance | None:
-    """Take the study's threshold if a rule keeps it, else the nearest that the evidence clears.
+    """Take the study's threshold if a rule keeps it, or else the one with the firmest evidence."""
+    kept = [result for result in results if keeps(result)]
+    best = {
+        level: found
+        for level in sorted({result.threshold for result in kept})
+        if (found := _best([result for result in kept if result.threshold == level], rule))
+    }
+    firmest = max(best.values(), key=lambda r: (min(_margin(r), 0), r.threshold), default=None)
+    return best.get(threshold, firmest)
 
-    The best of many candidates looks better than it is. Only the study's rule and the default may
-    therefore pass on accuracy alone, and at another threshold only as a last resort.
-    """
-    levels = sorted(
-        {r.threshold for r in results}, key=lambda t: (t < threshold, abs(t - threshold))
-    )
-    attempts = [(level, level != threshold) for level in levels] + [(t, False) for t in levels]
-    for level, strict in attempts:
-        kept = {r.rule: r for r in results if r.threshold == level and keeps(r)}
-        usual = [kept[name] for name in (rule, _DEFAULT) if name in kept]
-        usual = [result for result in usual if _clears(result) or not strict][:1]
-        called = _called(usual[0]) if usual else set()
-        rivals = [
-            result for result in kept.values() if _clears(result) and _called(result) >= called
-        ]
-        if usual or rivals:
-            return max([*usual, *rivals], key=lambda result: result.overall.count)
-    return None
+
+def _best(kept: Sequence[Performance], rule: str) -> Performance | None:
+    """The best of many looks better than it is, so an outsider's intervals must clear the bar."""
+    usual = [result for name in (rule, *_TRUSTED) for result in kept if result.rule == name][:1]
+    called = _called(usual[0]) if usual else set()
+    rivals = [result for result in kept if _margin(result) >= 0 and _called(result) >= called]
+    return max([*usual, *rivals], key=lambda result: result.overall.count, default=None)
+
+
+def _margin(result: Performance) -> float:
+    return min(own.accuracy.low for own in result.classes if own.accuracy) - result.threshold
 
 
 def recommend(results: Sequence[Performance], own: Performance, cohort: Cohort) -> Verdict:
@@ -84,11 +85,6 @@ def record(answers: Answers) -> str:
         f"{answers.correct:,} times in {answers.count:,} ({accuracy.value:.1%}; "
         f"95% interval {accuracy.low:.1%} to {accuracy.high:.1%})"
     )
-
-
-def _clears(result: Performance) -> bool:
-    """Whether a result that keeps its threshold does so by its intervals, or by proof."""
-    return "met" not in result.standings or result.rule == _PROVED
 
 
 def _called(result: Performance) -> set[int]:
