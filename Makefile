@@ -24,7 +24,7 @@ up:  ## docker compose up, as the user who owns the models
 
 lock:  ## Pin the dependencies again; needs uv
 	$(COMPILE) --all-extras --group dev -o requirements/dev.txt
-	$(COMPILE) --constraints requirements/dev.txt -o requirements/runtime.txt
+	$(COMPILE) --extra postgres --constraints requirements/dev.txt -o requirements/runtime.txt
 
 COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate

@@ -151,6 +151,7 @@ def unnamed_notices(table: Table) -> list[Notice]:
 def _features(rows: Labelled, study: Study) -> dict[str, Feature]:
     """The features that the study lists, or else every column without another role."""
     taken = {fold(name) for name in (*rows.outcome_columns, study.id or "", *study.drop)}
+    taken |= set() if study.features else {fold(study.refresh.time or "")}
     features = study.features or {n: Feature() for n in rows.table.columns if fold(n) not in taken}
     for name in features:
         if fold(name) in taken:

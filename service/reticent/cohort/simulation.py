@@ -61,6 +61,7 @@ MCI_STUDY = Study(
     target="outcome",
     positive="cMCI",
     id="id",
+    horizon=4,
     features={
         "sex": Feature(categories=("female", "male"), description="Sex"),
         **{

@@ -19,6 +19,7 @@ from pydantic import (
 from reticent.classifiers import CLASSIFIERS, Classifier
 from reticent.cohort.criteria import Condition, Visits
 from reticent.cohort.features import Feature, Text, Texts
+from reticent.cohort.moving import YEAR, Duration, Refresh, seconds_in
 from reticent.cohort.text import decode, fold, read_bytes
 from reticent.errors import StudyError, listed, quoted
 
@@ -49,11 +50,15 @@ class Study(BaseModel):
     include: dict[str, Condition] = {}
     visits: Visits | None = None
     subgroups: Texts = ()
+    horizon: float | None = Field(default=None, gt=0, le=100)
+    reporting_lag: Duration | None = None
+    refresh: Refresh = Refresh()
 
     rule: str | tuple[str, ...] = "calibrated"
     framework: Literal["cross", "inductive", "transductive"] = "cross"
     mondrian: bool = False
     select_features: bool = False
+    tune: bool = False
     threshold: float | None = Field(default=None, ge=0, le=1)
     folds: int = Field(default=5, ge=4, le=10)
     calibration_share: float = Field(default=1 / 3, ge=0.2, le=0.5)
@@ -96,13 +101,27 @@ class Study(BaseModel):
             raise ValueError("[visits] makes the outcome, so leave out target and positive")
         if self.visits and self.visits.time and not self.id:
             raise ValueError("[visits] needs id, the column that names the patient")
+        if self.visits and self.horizon not in (None, self.visits.window):
+            raise ValueError("the window of [visits] is the horizon, so leave out horizon")
         return self
+
+    @property
+    def years_ahead(self) -> float | None:
+        """The time window that the outcome is about, if it has one."""
+        return self.visits.window if self.visits else self.horizon
+
+    @property
+    def seconds_to_settle(self) -> float:
+        """How long after a prediction an outcome of either class has had time to be reported."""
+        lag = self.reporting_lag or ("6mo" if self.years_ahead else "0s")
+        return (self.years_ahead or 0.0) * YEAR + seconds_in(lag)
 
     @property
     def named_columns(self) -> list[str]:
         """Every column that the study mentions, once."""
         timing = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
         lists = (self.features, self.drop, self.categorical, self.include, self.subgroups)
+        timing.append(self.refresh.time)
         names = [self.target, self.id, *timing, *(name for names in lists for name in names)]
         return list({fold(name): name for name in names if name}.values())
 
