@@ -1,0 +1,127 @@
+"""Test martingales, as functions on arrays. docs/alarms.md has the argument.
+
+A gambler starts with a capital of 1 and places bets that are at best fair while nothing is wrong.
+The chance that the capital ever reaches c is then at most 1 / c (Ville's inequality). Capital is
+kept as a natural logarithm, and its value after n observations depends on those n alone.
+"""
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+
+# A change is supposed to begin at every fourth observation only, which costs a delay of about two
+# and saves three quarters of the slowest step.
+_STRIDE = 4
+_STAKED_AT_ONCE = 0.2
+_PATIENCE = 200  # observations, over which the prior on change points is nearly flat
+
+_SHIFTS = np.array([-3.0, -1.0, 1.0, 3.0])[:, None]
+_SPREADS = np.array([-1.5, 1.5])[:, None]
+_TAIL_STAKE = 0.1
+_TAIL = 0.05
+_THINNED = 0.2
+_LEAST_P_VALUE = 1e-300  # a tie-break of exactly 0 would pay infinitely
+
+_ODDS_RATIOS = np.array([1.3, 2.0, 3.0, 8.0])[:, None]
+_IMPOSSIBLE = 1e15  # the payoff for what the null rules out; finite, so that JSON can hold it
+
+
+def earlier_counts(scores: Floats) -> tuple[Ints, Ints]:
+    """Count, for each of n scores, the earlier ones that are smaller and that are equal.
+
+    The scores' dense ranks are split bit by bit from the top, as in a wavelet matrix. Ranks that
+    agree so far stand together in order of arrival, and one with a 1 in the next bit exceeds those
+    before it in its group with a 0. That is one pass per bit: O(n log n), and O(n) for a yes or no.
+    """
+    distinct, ranks = np.unique(scores, return_inverse=True)
+    places = np.arange(len(scores))
+    arrivals, smaller, group_starts = places, np.zeros_like(places), np.zeros_like(places)
+    for bit in reversed(range(max(len(distinct) - 1, 0).bit_length())):
+        ones = (ranks & (1 << bit)) != 0
+        zeros_before = np.cumsum(~ones) - ~ones
+        zeros_before_group = zeros_before[group_starts]
+        smaller = smaller + ones * (zeros_before - zeros_before_group)
+        # All the zeros move to the front, which splits each group in two.
+        zeros = np.flatnonzero(~ones)
+        group_starts = np.where(
+            ones, len(zeros) + group_starts - zeros_before_group, zeros_before_group
+        )
+        order = np.concatenate([zeros, np.flatnonzero(ones)])
+        ranks, arrivals = ranks[order], arrivals[order]
+        smaller, group_starts = smaller[order], group_starts[order]
+    counts = np.empty((2, len(scores)), dtype=np.intp)
+    counts[:, arrivals] = smaller, places - group_starts
+    return counts[0], counts[1]
+
+
+def conformal_p_values(scores: Floats, tie_breaks: Floats) -> Floats:
+    """Rank each score among itself and all earlier ones, from 0 (lowest) to 1.
+
+    With exchangeable scores and uniform ``tie_breaks``, the results are independent and uniform.
+    """
+    smaller, equal = earlier_counts(scores)
+    return (smaller + tie_breaks * (equal + 1)) / np.arange(1, len(scores) + 1)
+
+
+def rank_bets(p_values: Floats) -> Floats:
+    """Return the log payoffs (12, n) of bets against uniform p-values. Each integrates to 1.
+
+    They bet on a shift down or up, large or small; on less or more spread; on a few extreme
+    values at either end; and on either end emptying, as when a category falls out of use.
+    """
+    ends = np.maximum([p_values, 1 - p_values], _LEAST_P_VALUE)
+    extremes = np.log(1 - _TAIL_STAKE + _TAIL_STAKE * ends**-0.75 / 4)
+    thinned = np.where(ends < _TAIL, np.log(_THINNED), np.log((1 - _THINNED * _TAIL) / (1 - _TAIL)))
+    spreads = _tilted(np.abs(2 * p_values - 1), _SPREADS)
+    return np.concatenate([_tilted(p_values, _SHIFTS), spreads, extremes, thinned])
+
+
+def miss_bets(missed: Bools, promised: Floats) -> Floats:
+    """Return the log payoffs (4, n) of bets that hits are rarer than the ``promised`` chance.
+
+    Each is the likelihood ratio for a miss having some multiple of the promised odds. Its mean is
+    1 if the promise is met exactly and less if it is exceeded. A promise of 0 leaves it at 1.
+    """
+    payoffs = np.where(missed, _ODDS_RATIOS, 1.0) / (promised + (1 - promised) * _ODDS_RATIOS)
+    payoffs = np.where(promised > 0, payoffs, 1.0)
+    return np.log(np.where(missed & (promised >= 1), _IMPOSSIBLE, payoffs))
+
+
+def reserve(seen: Ints) -> Floats:
+    """Return the capital that is still unstaked when ``seen`` observations have been made.
+
+    It is the tail of the prior on change points. It falls so slowly that a change after n quiet
+    observations needs only about log n more evidence than one at the start.
+    """
+    stakes = -(-seen // _STRIDE)
+    waited = np.maximum(stakes - 1, 0) * _STRIDE
+    return np.where(stakes > 0, (1 - _STAKED_AT_ONCE) / (1 + np.log1p(waited / _PATIENCE)), 1.0)
+
+
+def log_capital(log_payoffs: Floats) -> Floats:
+    """Return the log capital (n,) from sharing 1 among k bets (k, n) and all times to start them.
+
+    A stake placed at time s is worth exp(total[n] - total[s]) at time n, where total is the running
+    sum of log payoffs. The sum over s is therefore one more running sum (Shiryaev's statistic).
+    """
+    bets, count = log_payoffs.shape
+    totals = np.zeros((bets, count + 1))
+    np.cumsum(log_payoffs, axis=1, out=totals[:, 1:])
+    reserves = reserve(np.arange(0, count + _STRIDE, _STRIDE))
+    stakes = np.log(-np.diff(reserves) / bets)
+    staked = np.logaddexp.accumulate(stakes - totals[:, :count:_STRIDE], axis=1)
+    worth = totals[:, 1:] + staked.repeat(_STRIDE, axis=1)[:, :count]
+    unstaked = np.log(reserves[1:]).repeat(_STRIDE)[:count]
+    top = np.maximum(worth.max(axis=0), unstaked)  # taken out, so that no exponential overflows
+    path: Floats = top + np.log(sum(np.exp(worth - top), np.exp(unstaked - top)))
+    return path
+
+
+def held(path: Floats, played: Bools) -> Floats:
+    """Spread a log capital over all n observations: it stands still where it was not ``played``."""
+    return np.concatenate([[0.0], path])[played.cumsum()]
+
+
+def _tilted(uniform: Floats, slopes: Floats) -> Floats:
+    """Return the log of densities on 0 to 1 that are proportional to exp(slope * u)."""
+    return np.asarray(slopes * uniform + np.log(slopes / np.expm1(slopes)))
