@@ -76,7 +76,12 @@ class SupportVectors:
         return Scores(values + self.intercept, np.full(len(rows), self.norm))
 
 
-class _Svm(Classifier):
+def scale_gamma(rows: Floats) -> float:
+    """The gamma that "scale" stands for, which scikit-learn keeps in a private attribute."""
+    return 1 / (len(rows[0]) * (float(rows.var()) or 1.0))
+
+
+class Svm(Classifier):
     scorer = SupportVectors
     is_svm = True
     kernel: ClassVar[str]
@@ -89,10 +94,13 @@ class _Svm(Classifier):
 
         settings = self.model_dump()
         if self.gamma == "scale":
-            # Worked out here because scikit-learn keeps the number in a private attribute.
-            settings["gamma"] = 1 / (rows.shape[1] * (float(rows.var()) or 1.0))
+            settings["gamma"] = scale_gamma(rows)
         # Far more iterations than a well-posed fit takes; the limit ends one that is not.
         return SVC(kernel=self.kernel, max_iter=1_000_000 + 100 * len(rows), **settings)
+
+    def kernel_matrix(self, rows: Floats) -> Floats:
+        """Return the kernel between every two rows, shape (n, n)."""
+        return _kernel(rows, rows, np.vecdot(rows, rows), *_shape(self.estimator(rows, 0)))
 
     def refitter(self, rows: Floats, labels: Bools, seed: int) -> Refitter:
         """Gamma stays as trained, so the kernel matrix only gains a row and a column."""
@@ -102,12 +110,12 @@ class _Svm(Classifier):
         )
 
 
-class PolynomialSvm(_Svm):
+class PolynomialSvm(Svm):
     kernel = "poly"
 
     degree: int = Field(default=2, ge=1, le=5)
     coef0: NonNegativeFloat = 1.0
 
 
-class GaussianSvm(_Svm):
+class GaussianSvm(Svm):
     kernel = "rbf"

@@ -10,6 +10,7 @@ import typer
 from reticent.cli.console import say
 from reticent.cli.evaluate import evaluate, validate
 from reticent.cli.predict import predict
+from reticent.cli.replay import replay
 from reticent.cli.serve import demo, serve
 from reticent.cli.train import train
 from reticent.errors import ReticentError
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # its tracebacks can show variables, which hold patients
 )
-for command in (demo, train, predict, serve, evaluate, validate):
+for command in (demo, train, predict, serve, evaluate, validate, replay):
     app.command()(command)
 
 

@@ -64,6 +64,9 @@ Mondrian = Annotated[
     bool | None, typer.Option(help="Compute conformal p-values within each class.")
 ]
 SelectFeatures = Annotated[bool | None, typer.Option(help="Select features inside every fit.")]
+Tune = Annotated[
+    bool | None, typer.Option(help="Choose the SVMs' settings by ten-fold validation.")
+]
 DefaultThreshold = Annotated[
     float | None, typer.Option(metavar="T", help="The threshold to aim for. [default: 0.9]")
 ]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from reticent.classifiers import CLASSIFIERS
 from reticent.cli import options
 from reticent.cli.console import print_flow, print_table, progress_bar, say, visible, warn
 from reticent.cohort.cohort import read_cohort
@@ -36,6 +37,7 @@ def train(
     framework: options.Framework = None,
     mondrian: options.Mondrian = None,
     select_features: options.SelectFeatures = None,
+    tune: options.Tune = None,
     threshold: options.DefaultThreshold = None,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
@@ -67,6 +69,8 @@ def print_summary(facts: Facts) -> None:
         print(f"Features kept: {listed(kept, 100)}.")
     pairs = ", ".join(map(str, rule.pairs)) if len(rule.pairs) <= 8 else f"{len(rule.pairs)} pairs"
     print(f"Rule {rule.name}, framework {facts.study.framework}: {pairs}.")
+    if facts.study.tune:
+        print(_tuning(facts))
     if rule.measures_margins:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
     who = f"on the {rule.certificate.patients} set aside" if rule.certificate else "by patient"
@@ -78,6 +82,15 @@ def print_summary(facts: Facts) -> None:
         rows += [["", visible(name), *_cells(tally)] for name, tally in figures.classes.items()]
     print_table(rows, left=2)
     print(flush=True)
+
+
+def _tuning(facts: Facts) -> str:
+    chosen = [
+        f"{name} C={settings['C']:g}, gamma={settings['gamma']:.3g}"
+        for name, settings in facts.classifiers.items()
+        if CLASSIFIERS[name].is_svm
+    ]
+    return f"Tuned: {'; '.join(chosen)}." if chosen else "The rule has no SVM to tune."
 
 
 def _cells(tally: Tally) -> list[str]:

@@ -56,14 +56,17 @@ class CrossFit:
     """The features that each fit kept."""
 
     @classmethod
-    def run(cls, cohort: Cohort, study: Study, rule: Rule, workers: Workers) -> Self:
+    def run(
+        cls, cohort: Cohort, study: Study, rule: Rule, workers: Workers, *, validated: bool = True
+    ) -> Self:
+        """Unless ``validated``, leave out the fits that only ``trials`` needs."""
         check_rows(len(cohort.labels), study)
         splits = Splits.draw(cohort, study, study.seed)
         # A rule that chooses its pairs by validation needs one more level to be validated itself.
-        nesting = 2 if rule.keeps_best else 1
+        nesting = validated + rule.keeps_best
         needed = splits.needed(nesting)
         for left_out in needed:
-            _require_both_classes(cohort.labels[splits.fitting(left_out)])
+            require_both_classes(cohort.labels[splits.fitting(left_out)])
         task = partial(_fit_and_measure, cohort, study, rule)
         results = workers.run(
             [partial(task, splits.fitting(n), keep=not n, tested=len(n) <= nesting) for n in needed]
@@ -133,7 +136,7 @@ def _fit_and_measure(
         )
 
 
-def _require_both_classes(labels: Bools) -> None:
+def require_both_classes(labels: Bools) -> None:
     if labels.all() or not labels.any():
         raise DataError(
             "The rarer class has too few patients to be split this many ways. Use the cross "

@@ -37,7 +37,7 @@ class Facts(BaseModel):
     """By class."""
     rule: Rule
     classifiers: dict[str, dict[str, Any]]
-    """The settings that each was fitted with."""
+    """The settings that each was fitted with, tuned ones included."""
     threshold: float
     highest_estimate: float
     validation: tuple[Figures, ...]

@@ -1,6 +1,6 @@
 """The first stage of a prediction: classifiers fitted on some rows measure other rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from reticent.cohort.study import Study, classifier_settings
 from reticent.model.guards import Oddities, Spread
 from reticent.model.refits import Refits, Transduction
 from reticent.model.rules import Rule
+from reticent.model.tuning import Settings, tune, with_settings
 from reticent.uncertainty import Scores
 
 _BLOCK_ROWS = 1024  # scored at once, which bounds the memory that scoring takes
@@ -28,6 +29,14 @@ class Measures:
     refits: dict[str, Refits] | None = None
 
 
+def encode_cohort(cohort: Cohort, study: Study) -> tuple[Encoder, Floats]:
+    """Learn which features to use and how to encode them, and encode the cohort's own rows."""
+    with fitting():
+        kept = select_features(cohort, study.seed) if study.select_features else None
+    encoder = Encoder.fit(cohort.values, cohort.columns, kept)
+    return encoder, encoder.encode(cohort.values)[0]
+
+
 @dataclass(frozen=True)
 class Fit:
     """Everything learnt from one set of training rows."""
@@ -36,13 +45,15 @@ class Fit:
     spread: Spread
     scorers: dict[str, Scorer]
     transduction: Transduction | None = None
+    tuned: Settings = field(default_factory=dict)
+    """What tuning chose. A saved model has it among its facts instead."""
 
     @classmethod
     def learn(cls, cohort: Cohort, study: Study, rule: Rule) -> Self:
         with fitting():
-            kept = select_features(cohort, study.seed) if study.select_features else None
-            encoder = Encoder.fit(cohort.values, cohort.columns, kept)
-            rows, _ = encoder.encode(cohort.values)
+            encoder, rows = encode_cohort(cohort, study)
+            tuned = tune(cohort, rows, study, rule) if study.tune else {}
+            study = with_settings(study, tuned)
             scorers = {
                 name: classifier_settings(study, name).fit(rows, cohort.labels, study.seed)
                 for name in rule.classifiers
@@ -52,6 +63,7 @@ class Fit:
                 Spread.fit(rows),
                 scorers,
                 Transduction.of(rows, cohort.labels, study, rule),
+                tuned,
             )
 
     def measure(self, values: Floats, *, refit: bool = True) -> Measures:

@@ -21,6 +21,7 @@ from reticent.model.references import make_up_patients, observe
 from reticent.model.refits import Transduction
 from reticent.model.rules import Rule, parse_rule
 from reticent.model.trained import TrainedModel
+from reticent.model.tuning import with_settings
 from reticent.model.validation import validate
 
 _LIBRARIES = ("reticent", "numpy", "scipy", "scikit-learn")
@@ -48,9 +49,9 @@ def learn(cohort: Cohort, study: Study, candidates: Rule, workers: Workers) -> L
     fits = CrossFit.run(cohort, study, candidates, workers)
     rule, fit = fits.settle(candidates), fits.fit
     if fit.transduction:  # refit only what the chosen pairs need
-        training = fit.transduction.training
+        training, tuned = fit.transduction.training, fit.transduction.study
         fit = replace(
-            fit, transduction=Transduction.of(training.rows, training.labels, study, rule)
+            fit, transduction=Transduction.of(training.rows, training.labels, tuned, rule)
         )
     return Learnt(fit, fits.calibration(rule.pairs), rule, cohort, fits.trials(candidates))
 
@@ -94,6 +95,7 @@ def _facts(cohort: Cohort, study: Study, learnt: Learnt) -> Facts:
     else:
         highest = highest_estimate(learnt.fit, learnt.calibration)
     unused = compress(cohort.columns, ~learnt.fit.encoder.used)
+    tuned = with_settings(study, learnt.fit.tuned)
     return Facts(
         # The folders above a table say who trained the model and where; the name is enough.
         study=study.model_copy(update={"data": study.data and Path(study.data.name)}),
@@ -105,7 +107,7 @@ def _facts(cohort: Cohort, study: Study, learnt: Learnt) -> Facts:
         patients=cohort.patient_count,
         rows=cohort.class_rows,
         rule=rule,
-        classifiers={n: classifier_settings(study, n).model_dump() for n in rule.classifiers},
+        classifiers={n: classifier_settings(tuned, n).model_dump() for n in rule.classifiers},
         threshold=threshold,
         highest_estimate=highest,
         validation=validate(learnt.tested, learnt.trials, threshold),

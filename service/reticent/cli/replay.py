@@ -1,0 +1,119 @@
+"""``reticent replay``."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from reticent.classifiers import CLASSIFIERS
+from reticent.cli import options
+from reticent.cli.console import progress_bar, say, warn
+from reticent.cli.output import replacing
+from reticent.cohort.study import Study, make_study, open_study
+from reticent.cohort.timeline import read_timeline
+from reticent.errors import StudyError
+from reticent.evaluation import replay as replaying
+from reticent.model.advice import SIMULATED
+from reticent.model.parallel import Workers
+from reticent.model.rules import parse_rule
+from reticent.model.tuning import with_settings
+
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def _positive(cost: float | None) -> float | None:
+    if cost is not None and not 0 < cost < math.inf:
+        raise typer.BadParameter("use a number above 0")
+    return cost
+
+
+def _image(path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise typer.BadParameter(f"use a name that ends in {' or '.join(_PLOT_SUFFIXES)}")
+    return path
+
+
+def replay(
+    context: typer.Context,
+    source: options.Source,
+    start: Annotated[int, typer.Option(min=1, metavar="N", help="Rows of history.")],
+    step: Annotated[int, typer.Option(min=1, metavar="N", help="Rows between refreshes.")],
+    time: Annotated[
+        str | None, typer.Option(metavar="COL", help="The dates or numbers that order the rows.")
+    ] = None,
+    window: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|AGE",
+            help="Rows to fit on, or their age, such as 2y. [default: the study's, or all]",
+        ),
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Rows to test. [default: all the rest]")
+    ] = None,
+    svm_c: Annotated[
+        float | None, typer.Option(metavar="C", callback=_positive, help="The SVMs' C.")
+    ] = None,
+    tune: options.Tune = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", callback=_image, help="Plot accuracy over time."),
+    ] = None,
+    date_format: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="Where it is unclear, such as %d/%m/%Y.")
+    ] = None,
+    target: options.Target = None,
+    positive: options.Positive = None,
+    id_column: options.Id = None,
+    drop: options.Drop = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    data: options.Data = None,
+    rule: Annotated[
+        str | None, typer.Option(metavar="NAME", help="As in train. [default: the study's, or dcp]")
+    ] = None,
+    framework: options.Framework = None,
+    mondrian: options.Mondrian = None,
+    select_features: options.SelectFeatures = None,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Run a moving training window over a past table, beside a model that is never refreshed."""
+    if tune and svm_c is not None:
+        raise StudyError("Give either --svm-c or --tune, not both.")
+    study = open_study(source, options.study_flags(context))
+    study = _with_cost(_for_replay(study, options.given(time=time, window=window)), svm_c)
+    timeline = read_timeline(study, date_format)
+    if study.simulated:
+        say(SIMULATED)
+    warn(timeline.cohort.notices)
+    with progress_bar("Replaying") as progress:
+        workers = Workers(jobs, progress)
+        result = replaying.replay(timeline, study, workers, start=start, step=step, limit=limit)
+    print(json.dumps(result.summary()), flush=True)
+    warn(result.notices)
+    if plot is not None:
+        from reticent.evaluation.replay_plot import render
+
+        with replacing(plot) as file:
+            file.buffer.write(render(result, plot.suffix.lower().removeprefix(".")))
+        say(f"Wrote {plot}")
+
+
+def _for_replay(study: Study, flags: dict[str, Any]) -> Study:
+    refresh = make_study({"refresh": study.refresh.model_dump() | flags}, "A flag").refresh
+    rule = study.rule if "rule" in study.model_fields_set else "dcp"
+    return study.model_copy(update={"refresh": refresh, "rule": rule})
+
+
+def _with_cost(study: Study, cost: float | None) -> Study:
+    svms = [name for name in parse_rule(study.rule).classifiers if CLASSIFIERS[name].is_svm]
+    if cost is None:
+        return study
+    if not svms:
+        raise StudyError("The rule has no SVM for --svm-c to set.")
+    return with_settings(study, {name: {"C": cost} for name in svms})
