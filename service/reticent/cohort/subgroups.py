@@ -13,6 +13,7 @@ Subgroups = dict[str, dict[str, Bools]]
 
 _FEW_VALUES = 5
 _MOST_DEFAULTS = 4
+_FEW_ROWS = 0.02
 
 
 def split(column: Column, values: Floats) -> dict[str, Bools]:
@@ -24,13 +25,20 @@ def split(column: Column, values: Floats) -> dict[str, Bools]:
     elif len(distinct) <= _FEW_VALUES:
         groups = {as_text(value): values == value for value in distinct}
     else:
-        low, high = (float(f"{cut:.3g}") for cut in np.quantile(values[~missing], [1 / 3, 2 / 3]))
+        low, high = (_cut(values[~missing], share) for share in (1 / 3, 2 / 3))
         groups = {
             f"up to {as_text(low)}": values <= low,
             f"over {as_text(low)}, up to {as_text(high)}": (low < values) & (values <= high),
             f"over {as_text(high)}": high < values,
         }
     return {name: rows for name, rows in (groups | {"(missing)": missing}).items() if rows.any()}
+
+
+def _cut(values: Floats, share: float) -> float:
+    """A quantile, rounded as far as it can be without moving more than a few rows across it."""
+    exact = float(np.quantile(values, share, method="lower"))
+    roundings = (float(f"{exact:.{digits}g}") for digits in range(3, 18))
+    return next(c for c in roundings if ((values <= c) != (values <= exact)).mean() <= _FEW_ROWS)
 
 
 def usual_subgroups(columns: Sequence[Column], values: Floats) -> Subgroups:
