@@ -51,6 +51,7 @@ def test_the_tables_have_the_contracts_columns_and_agree_with_the_verdict(evalua
     assert {r["test"] for r in sheet(out, "tests.csv")} == {"friedman", "wilcoxon"}
     assert not any(re.search(r"\bnan\b", f.read_text("utf-8"), re.I) for f in out.glob("*.csv"))
     assert "6/6" in result.stderr
+    assert "On the other cohort: At threshold 0.9, the model broke" in result.stdout
 
 
 def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, page):
@@ -102,6 +103,17 @@ def test_on_noise_in_a_small_cohort_nothing_is_recommended(tmp_path):
     assert {row["accuracy"] for row in silent} == {""}
 
 
+def test_evaluate_says_why_it_passes_over_the_rule_and_doubts_a_copied_cohort(tmp_path):
+    data = write_csv(tmp_path / "cohort.csv", make_records(25, labels=LABELS))
+    (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
+    command = ["evaluate", tmp_path / "study.toml", "--quick", "--out", tmp_path / "out"]
+    printed = run(*command, "--rule", "dcp", "--external", data).stdout
+    assert "The rule dcp was not judged. Its threshold promises no accuracy." in printed
+    assert "On the other cohort: 100% of its rows are exact copies" in printed
+    other = write_csv(tmp_path / "other.csv", ELSEWHERE)
+    assert "Give them the same names." in run(*command, "--external", other, status=1).stderr
+
+
 def test_a_bad_destination_is_refused_before_any_fitting(tmp_path):
     data = write_csv(tmp_path / "rules.csv", ELSEWHERE)
     for out, message in ((tmp_path, "would replace"), (data / "x", "no writable folder")):
@@ -144,6 +156,44 @@ def test_validate_takes_a_sites_own_names_but_never_guesses_them(models, tmp_pat
 
 def test_validate_survives_a_site_with_one_class(models, tmp_path):
     data = write_csv(tmp_path / "a.csv", [r for r in ELSEWHERE if r["outcome"] == "stable"][:7])
-    run("validate", models / "paper", data, "--out", tmp_path)
+    result = run("validate", models / "paper", data, "--out", tmp_path)
+    assert "cannot be judged on patients who are all of one class" in result.stdout
+    assert "No patient is 'converter'" in result.stdout
     assert {row["auc"] for row in sheet(tmp_path, "rules.csv")} == {""}
     assert "simulated patients" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_validate_names_the_feature_that_is_in_other_units(models, tmp_path):
+    records = [r | {"tau": r["tau"] and round(r["tau"] * 1000)} for r in ELSEWHERE]
+    printed = run("validate", models / "clinic", write_csv(tmp_path / "a.csv", records)).stdout
+    assert re.search(r"Guards turned away 9\d%.* 14\d unlike the training patients", printed)
+    assert re.search(r"standard deviations: 'tau' [\d,.]+ higher\. Check the units", printed)
+
+
+def test_validate_adds_a_sites_codes_for_missing_values_to_the_models(models, tmp_path):
+    def validate(code, own, *flags):
+        gaps = {"tau": code, "sex": code}
+        records = [
+            r | (gaps if n % 9 == 0 else {"mmse": own} if n % 9 == 1 else {})
+            for n, r in enumerate(ELSEWHERE)
+        ]
+        data = write_csv(tmp_path / "a.csv", records)
+        return run("validate", models / "clinic", data, *flags).stdout
+
+    assert validate(999, -9, "--missing", 999) == validate(None, None)
+
+
+def test_validate_counts_patients_and_names_files_that_it_did_not_write(models, tmp_path):
+    data = write_csv(tmp_path / "a.csv", ELSEWHERE * 2)
+    (tmp_path / "pairs.csv").write_text("from another report", encoding="utf-8")
+    result = run("validate", models / "clinic", data, "--out", tmp_path)
+    assert "A class has fewer than 100 patients" in result.stdout
+    assert "No: the rarer class has 60 patients" in (tmp_path / "report.html").read_text("utf-8")
+    assert "no part of this report: pairs.csv." in result.stderr
+
+
+def test_the_headline_says_when_only_one_class_was_ever_answered(models, clinic, tmp_path):
+    made = zip(clinic.predict(ELSEWHERE), ELSEWHERE, strict=True)
+    records = [record for found, record in made if found.predicted_class != "converter"]
+    result = run("validate", models / "clinic", write_csv(tmp_path / "a.csv", records))
+    assert re.match(".* kept the threshold .*, but only ever answered 'stable'", result.stdout)

@@ -12,8 +12,9 @@ from reticent.cli.console import print_flow, progress_bar, say, visible, warn
 from reticent.cli.output import replacing
 from reticent.cohort.cohort import read_cohort
 from reticent.cohort.external import read_external, site_study
+from reticent.cohort.notices import Notice
 from reticent.cohort.study import open_study
-from reticent.errors import ReticentError
+from reticent.errors import ReticentError, quoted
 from reticent.evaluation import nested
 from reticent.evaluation.findings import Findings, site_findings, study_findings
 from reticent.model.advice import SIMULATED
@@ -82,6 +83,7 @@ def validate(
         typer.Option(metavar="VALUE", help="This table's name for the model's positive class."),
     ] = None,
     id_column: options.Id = None,
+    missing: options.Missing = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
     threshold: options.Threshold = None,
@@ -100,6 +102,7 @@ def validate(
         facts.classes,
         unused=facts.unused,
         positive=positive,
+        remedy=f"Say with --positive which of the table's stands for {quoted(facts.classes[1])}.",
         insist=[*filter(None, [id_column]), *(subgroups or ())],
     )
     _report(site_findings(saved, cohort, study, threshold), out)
@@ -122,15 +125,19 @@ def _report(findings: Findings, out: Path | None) -> None:
     if findings.study.simulated:
         print(SIMULATED)
     print_flow(findings.cohort.flow)
-    lines = [verdict.headline, *verdict.findings, *findings.cautions]
+    lines = [verdict.headline, *verdict.findings, *findings.cautions, *findings.limits]
     for rule, breaches in findings.breaches.items():
         lines.append(f"Threshold broken by {rule}: {'; '.join(breaches)}.")
     print(*map(visible, lines), sep="\n", flush=True)
     warn(findings.notices)
     if out is not None:
-        from reticent.evaluation.report import PAGE, render
+        from reticent.evaluation.report import FILES, PAGE, render
 
-        for name, text in render(findings).items():
+        files = render(findings)
+        for name, text in files.items():
             with replacing(out / name) as file:
                 file.write(text)
+        if stale := [name for name in FILES if name not in files and (out / name).exists()]:
+            message = f"These files in {out} are no part of this report: {', '.join(stale)}."
+            warn([Notice("stale_files", message)])
         say(f"Wrote {out / PAGE}")

@@ -55,6 +55,14 @@ class Cohort:
     def class_rows(self) -> dict[str, int]:
         return {name: int((self.labels == label).sum()) for label, name in enumerate(self.classes)}
 
+    @property
+    def class_patients(self) -> dict[str, int]:
+        """A patient with rows of both classes counts in both."""
+        return {
+            name: len(np.unique(self.patients[self.labels == label]))
+            for label, name in enumerate(self.classes)
+        }
+
     def take(self, rows: Ints | Bools) -> "Cohort":
         """Keep some rows. The follow-up has rows of its own, so it does not come along."""
         return replace(

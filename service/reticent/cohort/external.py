@@ -1,5 +1,6 @@
 """Another site's labelled patients, read against the features and classes of a model."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from reticent.cohort.notices import Notice
 from reticent.cohort.patients import model_values
 from reticent.cohort.study import Study, make_study
 from reticent.cohort.tables import read_table
-from reticent.cohort.text import fold_value
-from reticent.errors import DataError, listed, quoted
+from reticent.cohort.text import fold, fold_value
+from reticent.errors import DataError, StudyError, listed, quoted
 
 
 def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:
@@ -24,6 +25,7 @@ def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:
     if "target" in flags:
         own |= {"visits": None, "include": {}}
     kept = {name: value for name, value in flags.items() if name != "positive"}
+    kept["missing"] = (*trained.missing, *flags.get("missing", ()))
     return make_study(dict(trained) | own | kept)
 
 
@@ -35,11 +37,13 @@ def read_external(
     *,
     unused: Collection[str] = (),
     positive: str | None = None,
+    remedy: str = "Give them the same names.",
     insist: Collection[str] = (),
 ) -> Cohort:
     """Label the rows as ``study`` does. ``positive`` is this table's own name for that class.
 
     The study's id and subgroup columns may be absent, unless they are among those to ``insist`` on.
+    ``remedy`` tells the user what to do about classes with other names.
     """
     table = read_table(path, [*(c.name for c in columns), *study.named_columns], study.sheet)
     table.require(insist)
@@ -50,12 +54,22 @@ def read_external(
         study = study.model_copy(update={"id": None})
     study = study.model_copy(update={"subgroups": tuple(filter(table.find, study.subgroups))})
     rows = label_rows(table, study)
+    if fold(outcome := rows.outcome_columns[0]) in {fold(column.name) for column in columns}:
+        raise StudyError(f"Column {quoted(outcome)} is a feature of the model, not an outcome.")
+    columns = [_with_codes(column, study.missing) for column in columns]
     values = model_values(rows.table, columns, unused, study.decimal)
+    labels = _labels(rows, classes, positive, remedy)
+    if positive and fold_value(positive) == fold_value(classes[0]):
+        message = (
+            f"The table's {quoted(positive)} is read as the model's {quoted(classes[1])}, although "
+            "the model has a class of that name. Leave out --positive if they mean the same."
+        )
+        notices.append(Notice("classes_swapped", message))
     return Cohort(
         columns=tuple(columns),
         classes=classes,
         values=values[rows.known],
-        labels=_labels(rows, classes, positive),
+        labels=labels,
         patients=rows.patients[rows.known],
         notices=(*notices, *rows.notices),
         flow=rows.flow,
@@ -63,15 +77,27 @@ def read_external(
     )
 
 
-def _labels(rows: Labelled, classes: tuple[str, str], positive: str | None) -> Bools:
+def _with_codes(column: Column, missing: Sequence[str]) -> Column:
+    # Not model_copy, which would keep the column's cached sets of codes.
+    codes = tuple(dict.fromkeys([*column.missing, *missing]))
+    return Column.model_validate(column.model_dump() | {"missing": codes})
+
+
+def _labels(rows: Labelled, classes: tuple[str, str], positive: str | None, remedy: str) -> Bools:
     found = {text: fold_value(text) for text in dict.fromkeys(rows.outcomes)}
     keys, wanted = set(found.values()), fold_value(positive or classes[1])
     column = f"Column {quoted(rows.outcome_columns[0])} of {rows.table.source}"
     if len(keys) > 2:
-        raise DataError(f"{column} must have two classes, but has {len(keys)} different values.")
+        counts = Counter(found[text] for text in rows.outcomes)
+        rarest = min(counts, key=counts.__getitem__)
+        row = next(row for row, text in enumerate(rows.outcomes) if found[text] == rarest)
+        raise DataError(
+            f"{column} must have two classes, but has {len(keys)} different values. The rarest is "
+            f"in row {rows.table.row_numbers[row]}. If it means unknown, give it with --missing."
+        )
     if not (wanted in keys if positive else keys <= set(map(fold_value, classes))):
         raise DataError(
             f"{column} has the classes {listed(found)}, and the model has {listed(classes)}. "
-            f"Say with --positive which of the table's stands for {quoted(classes[1])}."
+            f"{remedy}"
         )
     return np.array([found[text] == wanted for text in rows.outcomes])

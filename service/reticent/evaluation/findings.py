@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
 from reticent.cohort.notices import Notice
 from reticent.cohort.screening import screen
 from reticent.cohort.study import Study
 from reticent.errors import quoted
 from reticent.evaluation.baseline import Characteristic, describe_cohort
 from reticent.evaluation.comparators import COMPARATORS, FORCED, LOGISTIC
+from reticent.evaluation.differences import feature_shifts, shared_rows
 from reticent.evaluation.nested import Evaluation
 from reticent.evaluation.performance import HeldOut, Performance, Subgroup
 from reticent.evaluation.risks import RiskAssessment, assess_risks
@@ -22,6 +24,9 @@ from reticent.model.crossfit import Trial
 from reticent.model.rules import RULES, parse_rule
 from reticent.model.storage import SavedModel
 from reticent.model.training import default_threshold
+
+ENOUGH_OF_A_CLASS = 100
+"""Patients; the usual floor for testing a model."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,11 @@ class Findings:
         ]
 
     @property
+    def limits(self) -> list[str]:
+        """What these patients cannot show, whatever the results."""
+        return []
+
+    @property
     def breaches(self) -> dict[str, list[str]]:
         """For each rule, the answers that were less often right than chance can explain."""
         found: dict[str, list[str]] = {}
@@ -90,15 +100,57 @@ class StudyFindings(Findings):
         result = other.performance(featured.rule, featured.threshold)
         return judge_model(result, other.cohort, margins=False)
 
+    @property
+    def limits(self) -> list[str]:
+        found, cohort, size = [], self.cohort, self.sample_size
+        if size and size.needed > cohort.patient_count:
+            found.append(
+                f"The cohort is smaller than the {size.needed:,} patients that a model of this "
+                "size calls for."
+            )
+        if self.evaluation.external is None:
+            alone = (
+                "All patients come from one cohort. Performance at another site was not assessed."
+            )
+            return [*found, alone]
+        other, verdict = self.evaluation.external.cohort, self.external_verdict
+        remarks = [
+            *([verdict.headline] if verdict else []),
+            *shared_rows(cohort, other),
+            *feature_shifts(Encoder.fit(cohort.values, cohort.columns), other),
+            *_absent_classes(other),
+        ]
+        return [*found, *(f"On the other cohort: {remark}" for remark in remarks)]
+
 
 @dataclass(frozen=True)
 class SiteFindings(Findings):
     saved: SavedModel
 
+    @property
+    def limits(self) -> list[str]:
+        cohort = self.cohort
+        few = [f"A class has fewer than {ENOUGH_OF_A_CLASS} patients, so the intervals are wide."]
+        enough = min(cohort.class_patients.values()) >= ENOUGH_OF_A_CLASS
+        return [
+            *feature_shifts(self.saved.model.fit.encoder, cohort),
+            *(_absent_classes(cohort) or ([] if enough else few)),
+            "A model cannot tell whether it was trained on these patients. If it was, the figures "
+            "flatter it.",
+        ]
+
+
+def _absent_classes(cohort: Cohort) -> list[str]:
+    return [
+        f"No patient is {quoted(name)}, so that answer can only be wrong and the other only right."
+        for name, rows in cohort.class_rows.items()
+        if not rows
+    ]
+
 
 def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
     held_out, cohort = evaluation.held_out, evaluation.held_out.cohort
-    own = parse_rule(study.rule)
+    asked = own = parse_rule(study.rule)
     threshold = default_threshold(study, own)
     results = _results(held_out, threshold, margins=own.measures_margins)
     if own.measures_margins:  # which promises no accuracy, so the default rule is judged instead
@@ -110,6 +162,9 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
     ]
     name = own.name if own.name in held_out.trials else "calibrated"
     verdict = recommend(candidates, held_out.performance(name, threshold), cohort)
+    if name != asked.name:
+        why = evaluation.skipped.get(asked.name, "Its threshold promises no accuracy.")
+        verdict.findings.append(f"The rule {asked.name} was not judged. {why}")
     featured = verdict.featured
     plain = held_out.performance(LOGISTIC, featured.threshold).overall
     if plain.accuracy:

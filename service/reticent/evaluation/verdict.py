@@ -10,6 +10,11 @@ from reticent.evaluation.performance import Answers, Performance
 LEAST_ANSWERS = 20
 
 _TRUSTED = ("calibrated", "certified")
+_USUALLY_GUARDED = 0.05
+_GUARDS = {
+    "atypical_patient": "unlike the training patients",
+    "missing_data": "with too much missing",
+}
 
 
 @dataclass(frozen=True)
@@ -58,13 +63,13 @@ def recommend(results: Sequence[Performance], own: Performance, cohort: Cohort) 
     if chosen is None:
         headline = "No rule can be recommended: none kept a threshold on enough patients."
         return _explain(own, cohort, headline, supported=False)
-    only = [cohort.classes[label] for label in _called(chosen)]
-    scope = f", but only to answer {quoted(only[0])}" if len(only) == 1 else ""
+    only = _only_class(chosen, cohort)
+    scope = f", but only to answer {only}" if only else ""
     headline = f"Use the rule {chosen.rule} at threshold {chosen.threshold:g}{scope}."
     verdict = _explain(chosen, cohort, headline, supported=True)
     if (chosen.rule, chosen.threshold) != (own.rule, own.threshold):
         verdict.findings.append(
-            f"The study names {own.rule} at {own.threshold:g}, which {_outcome(own, cohort)}."
+            f"The first choice, {own.rule} at {own.threshold:g}, {_outcome(own, cohort)}."
         )
     return verdict
 
@@ -73,7 +78,14 @@ def judge_model(result: Performance, cohort: Cohort, *, margins: bool) -> Verdic
     """Say whether a saved model kept its threshold on other patients."""
     if margins:
         headline = "This model's threshold is a distance, and promises no accuracy."
-        return Verdict(result, False, headline, _findings(result, cohort), [])
+        return Verdict(
+            result, False, headline, _findings(result, cohort), _turned_away(result, cohort)
+        )
+    if not all(cohort.class_rows.values()):
+        headline = "The model cannot be judged on patients who are all of one class."
+        return Verdict(
+            result, False, headline, _findings(result, cohort), _turned_away(result, cohort)
+        )
     headline = f"At threshold {result.threshold:g}, the model {_outcome(result, cohort)}."
     return _explain(result, cohort, headline, supported=keeps(result))
 
@@ -91,6 +103,11 @@ def _called(result: Performance) -> set[int]:
     return {label for label, answers in enumerate(result.classes) if answers.count}
 
 
+def _only_class(result: Performance, cohort: Cohort) -> str | None:
+    called = _called(result)
+    return quoted(cohort.classes[called.pop()]) if len(called) == 1 else None
+
+
 def _outcome(result: Performance, cohort: Cohort) -> str:
     for standing, words in (("broken", "broke"), ("short", "fell short of")):
         failures = [
@@ -102,7 +119,9 @@ def _outcome(result: Performance, cohort: Cohort) -> str:
             return f"{words} the threshold for {' and '.join(failures)}"
     if not keeps(result):
         return f"gave too few answers to judge ({result.overall.count})"
-    return f"kept the threshold while answering {result.overall.share.value:.0%}"
+    only = _only_class(result, cohort)
+    scope = f", but only ever answered {only}" if only else ""
+    return f"kept the threshold while answering {result.overall.share.value:.0%}{scope}"
 
 
 def _explain(result: Performance, cohort: Cohort, headline: str, *, supported: bool) -> Verdict:
@@ -117,7 +136,17 @@ def _explain(result: Performance, cohort: Cohort, headline: str, *, supported: b
             "broken": f"Its {name} answers broke the threshold by more than chance explains.",
         }
         cautions += [words[standing]] if standing in words else []
+    cautions = _turned_away(result, cohort) + cautions
     return Verdict(result, supported, headline, _findings(result, cohort), cautions)
+
+
+def _turned_away(result: Performance, cohort: Cohort) -> list[str]:
+    counts = {reason: result.unanswered[reason] for reason in _GUARDS}
+    share = sum(counts.values()) / len(cohort.labels)
+    if share <= _USUALLY_GUARDED:
+        return []
+    parts = [f"{n:,} {_GUARDS[reason]} ({reason})" for reason, n in counts.items() if n]
+    return [f"Guards turned away {share:.0%}, whatever the threshold: {' and '.join(parts)}."]
 
 
 def _findings(result: Performance, cohort: Cohort) -> list[str]:

@@ -14,7 +14,7 @@ from reticent.arrays import Bools, join
 from reticent.classifiers import CLASSIFIERS
 from reticent.evaluation.baseline import Characteristic
 from reticent.evaluation.comparators import COMPARATORS, COX, FORCED
-from reticent.evaluation.findings import Findings, SiteFindings, StudyFindings
+from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, SiteFindings, StudyFindings
 from reticent.evaluation.nested import OUTER_FOLDS
 from reticent.evaluation.report import figures
 from reticent.evaluation.resampling import RESAMPLES
@@ -44,7 +44,9 @@ def render_page(findings: Findings) -> str:
     assert isinstance(findings, SiteFindings)
     facts = findings.saved.model.facts
     at_home = [figures_at(facts.validation, result.threshold) for result in findings.results]
-    return environment.get_template("site.html").render(facts=facts, at_home=at_home)
+    return environment.get_template("site.html").render(
+        facts=facts, at_home=at_home, enough=ENOUGH_OF_A_CLASS
+    )
 
 
 def _shared(findings: Findings) -> dict[str, Any]:
