@@ -14,7 +14,14 @@ import numpy as np
 from reticent.arrays import Bools, Floats, project, settled
 from reticent.model.facts import Facts
 from reticent.model.trained import TrainedModel
-from reticent.records.martingales import conformal_p_values, held, log_capital, miss_bets, rank_bets
+from reticent.records.martingales import (
+    conformal_p_values,
+    held,
+    log_capital,
+    log_capital_from_start,
+    miss_bets,
+    rank_bets,
+)
 
 FALSE_ALARMS = 0.05
 """The most that each alarm's chance of ever being raised can be, while nothing is wrong."""
@@ -26,6 +33,7 @@ _LOG_LIMIT = -math.log(FALSE_ALARMS)
 # an unlucky sample.
 _ON_FEATURES, _ON_COMBINATIONS, _ON_COHORT, _ON_COHORT_MARGIN = 0.6, 0.2, 0.1, 0.1
 _AXES = 3
+_ON_THRESHOLDS, _MOST_THRESHOLDS = 0.3, 10
 _MOST_LEADING = 5
 _BLOCK_ROWS = 1024  # encoded at once, which bounds the memory that it takes
 
@@ -64,19 +72,36 @@ def drift_alarm(model: TrainedModel, values: Floats) -> Alarm:
 def accuracy_alarm(right: Bools, positive: Bools, thresholds: Floats) -> Alarm:
     """Test that each of n answers was ``right`` with at least the chance of its threshold.
 
-    ``positive`` is the class that was predicted. Half the capital bets on all answers, and a
-    quarter on each class.
+    ``positive`` is the class that was predicted. Within each group of answers, half the capital
+    bets on them all and a quarter on each class. These bets share one past, so their sum is a
+    supermartingale.
     """
-    wrong, positive = ~np.asarray(right, dtype=bool), np.asarray(positive, dtype=bool)
-    payoffs = miss_bets(wrong, np.asarray(thresholds, dtype=np.float64))
-    classes = {
-        name: held(log_capital(payoffs[:, called]), called)
-        for name, called in (("positive", positive), ("negative", ~positive))
-    }
-    by_class = np.logaddexp(*classes.values()) - math.log(2)
-    evidence = np.logaddexp(log_capital(payoffs), by_class) - math.log(2)
-    peaks = {name: path.max(initial=0.0) for name, path in classes.items()}
+    right, positive = np.asarray(right, dtype=bool), np.asarray(positive, dtype=bool)
+    thresholds = np.asarray(thresholds, dtype=np.float64)
+    payoffs = miss_bets(~right, thresholds)
+    evidence = np.full(len(right), -np.inf)
+    peaks = {"positive": 0.0, "negative": 0.0}
+    for group, share in _threshold_groups(thresholds):
+        parts = group, group & positive, group & ~positive
+        whole, *classes = (held(log_capital(payoffs[:, part]), part) for part in parts)
+        capital = np.logaddexp(whole, np.logaddexp(*classes) - math.log(2)) + math.log(share / 2)
+        # A group counts from its first answer on, so that its arrival does not alter the past.
+        np.logaddexp(evidence, capital, out=evidence, where=np.logical_or.accumulate(group))
+        for name, path in zip(peaks, classes, strict=True):
+            peaks[name] = path.max(initial=peaks[name])
     return _alarm(evidence, _strongest(peaks, min(_LOG_LIMIT, max(peaks.values()))))
+
+
+def _threshold_groups(thresholds: Floats) -> Iterator[tuple[Bools, float]]:
+    """Yield all answers, then those of each threshold in order of first use, with their capital.
+
+    Answers that exceed a low threshold would otherwise hide those that miss a high one.
+    """
+    yield np.ones(len(thresholds), dtype=bool), 1 - _ON_THRESHOLDS
+    rounded = thresholds.round(2)
+    firsts = np.sort(np.unique(rounded, return_index=True)[1])
+    for number, first in enumerate(firsts[:_MOST_THRESHOLDS], start=1):
+        yield rounded == rounded[first], _ON_THRESHOLDS / (number * (number + 1))
 
 
 def _alarm(evidence: Floats, leading: tuple[str, ...]) -> Alarm:
@@ -177,7 +202,7 @@ def _cohort_tests(model: TrainedModel, values: Floats, watched: list[int]) -> It
         for happened, share in _events(model, position, values[:, position].copy()):
             promised = np.array([1 - share - margin])
             if promised[0] > 0:
-                path = log_capital(miss_bets(happened, promised))
+                path = log_capital_from_start(miss_bets(happened, promised))
                 yield facts.columns[position].name, path + math.log(_ON_COHORT / events)
 
 

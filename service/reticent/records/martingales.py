@@ -5,6 +5,8 @@ The chance that the capital ever reaches c is then at most 1 / c (Ville's inequa
 kept as a natural logarithm, and its value after n observations depends on those n alone.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
@@ -14,12 +16,12 @@ from reticent.arrays import Bools, Floats, Ints
 _STRIDE = 4
 _STAKED_AT_ONCE = 0.2
 _PATIENCE = 200  # observations, over which the prior on change points is nearly flat
+_NEGLIGIBLE = -100.0
 
 _SHIFTS = np.array([-3.0, -1.0, 1.0, 3.0])[:, None]
 _SPREADS = np.array([-1.5, 1.5])[:, None]
 _TAIL_STAKE = 0.1
-_TAIL = 0.05
-_THINNED = 0.2
+_STEPS = ((0.05, 0.2), (0.15, 2.0))  # the width of an end, and the density bet on there
 _LEAST_P_VALUE = 1e-300  # a tie-break of exactly 0 would pay infinitely
 
 _ODDS_RATIOS = np.array([1.3, 2.0, 3.0, 8.0])[:, None]
@@ -34,21 +36,20 @@ def earlier_counts(scores: Floats) -> tuple[Ints, Ints]:
     before it in its group with a 0. That is one pass per bit: O(n log n), and O(n) for a yes or no.
     """
     distinct, ranks = np.unique(scores, return_inverse=True)
-    places = np.arange(len(scores))
+    ranks, places = ranks.astype(np.int32), np.arange(len(scores), dtype=np.int32)
     arrivals, smaller, group_starts = places, np.zeros_like(places), np.zeros_like(places)
     for bit in reversed(range(max(len(distinct) - 1, 0).bit_length())):
         ones = (ranks & (1 << bit)) != 0
-        zeros_before = np.cumsum(~ones) - ~ones
-        zeros_before_group = zeros_before[group_starts]
+        zeros = np.flatnonzero(~ones)
+        zeros_before = places - np.cumsum(ones, dtype=np.int32) + ones
+        zeros_before_group = zeros_before.take(group_starts)
         smaller = smaller + ones * (zeros_before - zeros_before_group)
         # All the zeros move to the front, which splits each group in two.
-        zeros = np.flatnonzero(~ones)
-        group_starts = np.where(
-            ones, len(zeros) + group_starts - zeros_before_group, zeros_before_group
-        )
+        ones_start = len(zeros) + group_starts - zeros_before_group
+        group_starts = ones * ones_start + ~ones * zeros_before_group
         order = np.concatenate([zeros, np.flatnonzero(ones)])
-        ranks, arrivals = ranks[order], arrivals[order]
-        smaller, group_starts = smaller[order], group_starts[order]
+        ranks, arrivals = ranks.take(order), arrivals.take(order)
+        smaller, group_starts = smaller.take(order), group_starts.take(order)
     counts = np.empty((2, len(scores)), dtype=np.intp)
     counts[:, arrivals] = smaller, places - group_starts
     return counts[0], counts[1]
@@ -64,16 +65,19 @@ def conformal_p_values(scores: Floats, tie_breaks: Floats) -> Floats:
 
 
 def rank_bets(p_values: Floats) -> Floats:
-    """Return the log payoffs (12, n) of bets against uniform p-values. Each integrates to 1.
+    """Return the log payoffs (14, n) of bets against uniform p-values. Each integrates to 1.
 
     They bet on a shift down or up, large or small; on less or more spread; on a few extreme
-    values at either end; and on either end emptying, as when a category falls out of use.
+    values at either end; and on either end emptying or filling, as when a category's share moves.
     """
     ends = np.maximum([p_values, 1 - p_values], _LEAST_P_VALUE)
     extremes = np.log(1 - _TAIL_STAKE + _TAIL_STAKE * ends**-0.75 / 4)
-    thinned = np.where(ends < _TAIL, np.log(_THINNED), np.log((1 - _THINNED * _TAIL) / (1 - _TAIL)))
+    steps = [
+        np.where(ends < width, np.log(density), np.log((1 - density * width) / (1 - width)))
+        for width, density in _STEPS
+    ]
     spreads = _tilted(np.abs(2 * p_values - 1), _SPREADS)
-    return np.concatenate([_tilted(p_values, _SHIFTS), spreads, extremes, thinned])
+    return np.concatenate([_tilted(p_values, _SHIFTS), spreads, extremes, *steps])
 
 
 def miss_bets(missed: Bools, promised: Floats) -> Floats:
@@ -110,16 +114,26 @@ def log_capital(log_payoffs: Floats) -> Floats:
     reserves = reserve(np.arange(0, count + _STRIDE, _STRIDE))
     stakes = np.log(-np.diff(reserves) / bets)
     staked = np.logaddexp.accumulate(stakes - totals[:, :count:_STRIDE], axis=1)
-    worth = totals[:, 1:] + staked.repeat(_STRIDE, axis=1)[:, :count]
-    unstaked = np.log(reserves[1:]).repeat(_STRIDE)[:count]
-    top = np.maximum(worth.max(axis=0), unstaked)  # taken out, so that no exponential overflows
-    path: Floats = top + np.log(sum(np.exp(worth - top), np.exp(unstaked - top)))
-    return path
+    worth = totals[:, 1:]
+    worth += staked.repeat(_STRIDE, axis=1)[:, :count]
+    return _log_sum([*worth, np.log(reserves[1:]).repeat(_STRIDE)[:count]])
+
+
+def log_capital_from_start(log_payoffs: Floats) -> Floats:
+    """Return the log capital (n,) from sharing 1 among k bets (k, n) that all start at once."""
+    return _log_sum(list(log_payoffs.cumsum(axis=1) - np.log(len(log_payoffs))))
 
 
 def held(path: Floats, played: Bools) -> Floats:
     """Spread a log capital over all n observations: it stands still where it was not ``played``."""
-    return np.concatenate([[0.0], path])[played.cumsum()]
+    return np.append(0.0, path).take(played.cumsum())
+
+
+def _log_sum(logs: list[Floats]) -> Floats:
+    top = reduce(np.maximum, logs)  # taken out, so that no exponential overflows
+    # The floor is far below the last bit of the sum, and exp is many times slower in underflow.
+    terms = (np.exp(np.maximum(row - top, _NEGLIGIBLE)) for row in logs)
+    return np.asarray(top + np.log(sum(terms)))
 
 
 def _tilted(uniform: Floats, slopes: Floats) -> Floats:

@@ -1,0 +1,351 @@
+"""How often the two alarms are raised falsely, and how soon they are raised rightly.
+
+Every stream is simulated. Each drift stream has a training cohort of its own, 400 patients of the
+same population, so the false alarms include those that an unlucky training cohort causes.
+"""
+
+import argparse
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchmarks.cohorts import DATA, STUDIES
+from reticent.arrays import Floats
+from reticent.cohort.cohort import Cohort, cohort_from_table, read_cohort
+from reticent.cohort.encoding import Encoder
+from reticent.cohort.features import Column, Feature
+from reticent.cohort.simulation import MCI_STUDY, simulate_mci
+from reticent.cohort.study import Study
+from reticent.cohort.tables import table_from_records
+from reticent.model.guards import Spread
+from reticent.model.parallel import Workers
+from reticent.model.trained import TrainedModel
+from reticent.model.training import train_model
+from reticent.records.alarms import FALSE_ALARMS, Alarm, accuracy_alarm, drift_alarm
+
+TRAINING, STREAM, QUIET, LONG_QUIET = 400, 2000, 1000, 100_000
+DRIFT_WITHIN, OTHERS_WITHIN, ACCURACY_WITHIN = 200, 500, 300
+POSITIVE_SHARE = 0.3
+
+Random = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Population:
+    columns: tuple[Column, ...]
+    draw: Callable[[int, Random], Floats]
+
+    @property
+    def numeric(self) -> list[int]:
+        return [place for place, column in enumerate(self.columns) if column.type == "numeric"]
+
+
+def numbers(width: int) -> tuple[Column, ...]:
+    return tuple(Column(name=f"x{place}", type="numeric") for place in range(width))
+
+
+def gaussian(width: int, correlation: float = 0.0) -> Population:
+    def draw(count: int, random: Random) -> Floats:
+        own, shared = random.normal(size=(count, width)), random.normal(size=(count, 1))
+        return np.sqrt(1 - correlation) * own + np.sqrt(correlation) * shared
+
+    return Population(numbers(width), draw)
+
+
+def mixed() -> Population:
+    """Five skewed, five heavy-tailed and five three-point features, and three of categories."""
+    shares = ([0.5, 0.5], [0.95, 0.05], [0.4, 0.3, 0.15, 0.1, 0.05])
+
+    def draw(count: int, random: Random) -> Floats:
+        latent = gaussian(15, 0.3).draw(count, random)
+        values = np.column_stack(
+            [
+                np.exp(latent[:, :5]),
+                latent[:, 5:10] / np.sqrt(random.chisquare(4, (count, 5)) / 4),
+                np.digitize(latent[:, 10:], [0.3, 1.2]),
+                *(random.choice(len(share), count, p=share) for share in shares),
+            ]
+        )
+        return np.where(random.random(values.shape) < 0.05, np.nan, values)
+
+    categories = tuple(
+        Column(name=f"c{place}", type="categorical", categories=tuple("abcde"[: len(share)]))
+        for place, share in enumerate(shares)
+    )
+    return Population(numbers(15) + categories, draw)
+
+
+def resampled(cohort: Cohort) -> Population:
+    """Patients drawn with replacement from a cohort."""
+    return Population(cohort.columns, lambda count, random: random.choice(cohort.values, count))
+
+
+INDEPENDENT, CORRELATED, MIXED = gaussian(20), gaussian(20, 0.7), mixed()
+
+
+def populations() -> Iterator[tuple[str, Population]]:
+    yield "20 independent Gaussians", INDEPENDENT
+    yield "20 Gaussians, correlation 0.7", CORRELATED
+    yield "Skew, heavy tails, ties, categories, gaps", MIXED
+    table = table_from_records(simulate_mci(10_000).records)
+    yield "Simulated MCI cohort", resampled(cohort_from_table(table, MCI_STUDY))
+    if DATA.is_dir():
+        yield "Pima diabetes, resampled", resampled(read_cohort(STUDIES["diabetes"]))
+
+
+def train_on(population: Population, random: Random, **settings: object) -> TrainedModel:
+    """Train on made-up outcomes, which the drift alarm never looks at."""
+
+    def cell(column: Column, value: float) -> float | str | None:
+        if np.isnan(value):
+            return None
+        return column.categories[int(value)] if column.categories else value
+
+    columns = population.columns
+    records = [
+        {c.name: cell(c, value) for c, value in zip(columns, row, strict=True)} | {"y": number % 2}
+        for number, row in enumerate(population.draw(TRAINING, random).tolist())
+    ]
+    features = {c.name: Feature(type=c.type, categories=c.categories) for c in columns}
+    defaults = {"rule": "nb:dpe", "folds": 4, "seed": int(random.integers(2**32))}
+    study = Study(target="y", positive="1", features=features, **defaults | settings)
+    cohort = cohort_from_table(table_from_records(records), study)
+    assert [c.name for c in cohort.columns] == list(features)
+    return train_model(cohort, study, Workers(jobs=1))
+
+
+def refitted(model: TrainedModel, population: Population, random: Random) -> TrainedModel:
+    """Renew what the alarm reads of a model from a fresh cohort, far quicker than training."""
+    values = population.draw(TRAINING, random)
+    encoder = Encoder.fit(values, model.facts.columns)
+    study = model.facts.study.model_copy(update={"seed": int(random.integers(2**32))})
+    return replace(
+        model,
+        facts=model.facts.model_copy(update={"study": study}),
+        fit=replace(model.fit, encoder=encoder, spread=Spread.fit(encoder.encode(values)[0])),
+    )
+
+
+Change = Callable[[Population, Floats, Random], Floats]
+
+
+def some(population: Population, share: float, random: Random) -> list[int]:
+    count = max(round(share * len(population.columns)), 1)
+    return random.choice(population.numeric, count, replace=False).tolist()
+
+
+def shift(
+    population: Population, values: Floats, random: Random, share: float = 1 / 3, by: float = 1.0
+) -> Floats:
+    """Move features up or down. Whole numbers stay whole, so that broken ties give nothing away."""
+    for place in some(population, share, random):
+        known = values[~np.isnan(values[:, place]), place]
+        values[:, place] += random.choice([-by, by]) * known.std()
+        if (known % 1 == 0).all():
+            values[:, place] = np.floor(values[:, place] + random.random(len(values)))
+    return values
+
+
+def scale(population: Population, values: Floats, random: Random, by: float) -> Floats:
+    values[:, some(population, 1 / 3, random)] *= by
+    return values
+
+
+def lose(population: Population, values: Floats, random: Random) -> Floats:
+    values[random.random(len(values)) < 0.2, some(population, 0, random)[0]] = np.nan
+    return values
+
+
+def recode(population: Population, values: Floats, random: Random) -> Floats:
+    values[random.random(len(values)) < 0.2, -1] = 2
+    return values
+
+
+def decorrelate(population: Population, values: Floats, random: Random) -> Floats:
+    return random.permuted(values, axis=0)
+
+
+CHANGES: dict[str, tuple[Population, Change]] = {
+    "One feature shifts by 1 SD": (INDEPENDENT, partial(shift, share=0)),
+    "Every feature shifts by 0.25 SD": (INDEPENDENT, partial(shift, share=1, by=0.25)),
+    "A third of the features double in spread": (INDEPENDENT, partial(scale, by=2)),
+    "A third of the features halve in spread": (INDEPENDENT, partial(scale, by=0.5)),
+    "Correlation falls from 0.7 to 0": (CORRELATED, decorrelate),
+    "One feature's gaps rise from 0 to 20%": (INDEPENDENT, lose),
+    "One feature's gaps rise from 5% to 24%": (MIXED, lose),
+    "One category of five rises from 14% to 31%": (MIXED, recode),
+}
+
+
+def delay(alarm: Alarm, quiet: int) -> float:
+    """Return the observations from the change to the alarm; NaN if it came before the change."""
+    if alarm.raised_at is None:
+        return np.inf
+    return alarm.raised_at - quiet if alarm.raised_at > quiet else np.nan
+
+
+def drift_delay(
+    model: TrainedModel,
+    population: Population,
+    change: Change,
+    quiet: int,
+    random: Random,
+    within: int = DRIFT_WITHIN,
+) -> float:
+    changed = change(population, population.draw(STREAM, random), random)[:within]
+    return delay(drift_alarm(model, np.vstack([population.draw(quiet, random), changed])), quiet)
+
+
+def drift_stream(model: TrainedModel, population: Population, seed: int) -> list[float]:
+    random = np.random.default_rng([1, seed])
+    model = refitted(model, population, random)
+    delays = [drift_delay(model, population, shift, quiet, random) for quiet in (0, 50, QUIET)]
+    return [drift_alarm(model, population.draw(STREAM, random)).raised, *delays]
+
+
+def changed_stream(
+    model: TrainedModel, population: Population, change: Change, quiet: int, seed: int
+) -> float:
+    random = np.random.default_rng([2, seed])
+    model = refitted(model, population, random)
+    return drift_delay(model, population, change, quiet, random, OTHERS_WITHIN)
+
+
+def accuracy_delay(
+    random: Random, quiet: int, count: int, accuracy: tuple[float, float], threshold: float = 0.9
+) -> float:
+    """After ``quiet`` answers at the threshold, negative and positive ones have this accuracy."""
+    positive = random.random(quiet + count) < POSITIVE_SHARE
+    chances = np.where(positive, accuracy[1], accuracy[0])
+    chances[:quiet] = threshold
+    right = random.random(len(chances)) < chances
+    return delay(accuracy_alarm(right, positive, np.full(len(right), threshold)), quiet)
+
+
+def caught(delays: Floats) -> float:
+    """Return the share caught, of the streams with no false alarm before the change."""
+    return float(np.isfinite(delays[~np.isnan(delays)]).mean())
+
+
+def summary(delays: Floats) -> str:
+    median = np.quantile(delays[~np.isnan(delays)], 0.5, method="higher")
+    return (
+        f"{caught(delays):.0%} ({median:.0f})" if np.isfinite(median) else f"{caught(delays):.0%}"
+    )
+
+
+def show(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    show(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def rare_enough(false: int, streams: int) -> bool:
+    """Whether false alarms are within two standard errors of the bound."""
+    return false <= streams * FALSE_ALARMS + 2 * np.sqrt(
+        streams * FALSE_ALARMS * (1 - FALSE_ALARMS)
+    )
+
+
+def measure_drift(streams: int, workers: Workers) -> bool:
+    met = True
+    heading("Population", "False alarms", "Shifted from the first day", "After 50", "After 1,000")
+    for name, population in populations():
+        model = train_on(population, np.random.default_rng(0))
+        tasks = [partial(drift_stream, model, population, seed) for seed in range(streams)]
+        false, *delays = np.array(workers.run(tasks), dtype=float).T
+        show(name, f"{false.mean():.1%}", *map(summary, delays))
+        met &= rare_enough(false.sum(), streams) and min(map(caught, delays)) > 0.5
+    return met
+
+
+def measure_changes(streams: int, workers: Workers) -> bool:
+    heading("Change", "After", "Streams", f"Caught within {OTHERS_WITHIN}")
+    rows = [(label, *case, QUIET, max(streams // 4, 1)) for label, case in CHANGES.items()]
+    rows.append(("A third shift by 1 SD", INDEPENDENT, shift, LONG_QUIET, max(streams // 20, 1)))
+    for label, population, change, quiet, count in rows:
+        model = train_on(population, np.random.default_rng(0))
+        tasks = [
+            partial(changed_stream, model, population, change, quiet, seed) for seed in range(count)
+        ]
+        show(label, f"{quiet:,}", count, summary(np.array(workers.run(tasks))))
+    return True  # these have no target
+
+
+def measure_accuracy(streams: int, workers: Workers) -> bool:
+    random = np.random.default_rng(3)
+
+    def delays(count: int, *case: Any) -> Floats:
+        return np.array([accuracy_delay(random, *case) for _ in range(count)])
+
+    met = True
+    heading("Threshold and true accuracy", "Outcomes", "Streams", "False alarms")
+    for threshold in (0.8, 0.9, 0.95):
+        for length, count in ((STREAM, 10 * streams), (LONG_QUIET // 5, streams)):
+            false = np.isfinite(delays(count, 0, length, (threshold, threshold), threshold))
+            show(f"{threshold:.2f}", f"{length:,}", f"{count:,}", f"{false.mean():.1%}")
+            met &= rare_enough(false.sum(), count)
+    heading("Negative", "Positive", "Within", "From the start", "After 1,000", "After 100,000")
+    for accuracy, within in (
+        ((0.8, 0.8), ACCURACY_WITHIN),
+        ((0.8, 0.8), 1000),
+        ((0.85, 0.85), 1000),
+        ((0.99, 0.7), ACCURACY_WITHIN),
+    ):
+        waits = (0, streams), (QUIET, streams), (LONG_QUIET, max(streams // 4, 1))
+        found = [delays(count, quiet, within, accuracy) for quiet, count in waits]
+        show(*(f"{share:.2f}" for share in accuracy), f"{within:,}", *map(summary, found))
+        if accuracy == (0.8, 0.8):
+            met &= min(map(caught, found[:2])) > 0.5
+    return met
+
+
+def measure_cost(streams: int, workers: Workers) -> bool:
+    heading("Patients", "Features", "Processor time", "Memory beyond the input")
+    random = np.random.default_rng(4)
+    for count, width in ((STREAM, 20), (LONG_QUIET, 20), (10_000, 500)):
+        population = gaussian(width)
+        model, values = train_on(population, random), population.draw(count, random)
+        values[random.random(values.shape) < 0.02] = np.nan
+        start = time.process_time()
+        drift_alarm(model, values)
+        seconds = time.process_time() - start
+        tracemalloc.start()
+        drift_alarm(model, values)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        show(f"{count:,}", width, f"{seconds:.1f} s", f"{peak / 1e6:.0f} MB")
+    return True  # these have no target
+
+
+PARTS = {
+    "drift": measure_drift,
+    "changes": measure_changes,
+    "accuracy": measure_accuracy,
+    "cost": measure_cost,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--streams", type=int, default=200)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--jobs", type=int)
+    options = parser.parse_args()
+    met = [PARTS[part](options.streams, Workers(options.jobs)) for part in options.only]
+    print("\nTargets:", "met" if all(met) else "MISSED")
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
