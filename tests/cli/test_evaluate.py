@@ -51,6 +51,7 @@ def test_the_tables_have_the_contracts_columns_and_agree_with_the_verdict(evalua
     assert {r["test"] for r in sheet(out, "tests.csv")} == {"friedman", "wilcoxon"}
     assert not any(re.search(r"\bnan\b", f.read_text("utf-8"), re.I) for f in out.glob("*.csv"))
     assert "6/6" in result.stderr
+    assert re.search(rf"logistic regression answered \d+% at {threshold},", result.stdout)
     assert "On the other cohort: At threshold 0.9, the model broke" in result.stdout
 
 

@@ -169,8 +169,8 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
     plain = held_out.performance(LOGISTIC, featured.threshold).overall
     if plain.accuracy:
         verdict.findings.append(
-            f"For comparison, plain logistic regression answered {plain.share.value:.0%} at that "
-            f"threshold, and was right in {plain.accuracy.value:.1%} of those."
+            f"For comparison, plain logistic regression answered {plain.share.value:.0%} at "
+            f"{featured.threshold:g}, and was right in {plain.accuracy.value:.1%} of those."
         )
     gives_risks = any(pair.method == "venn_abers" for pair in held_out.rule(featured.rule).pairs)
     with_risks = featured.rule if gives_risks else "calibrated"
