@@ -22,3 +22,12 @@ STUDIES = {
     "liver": _study("liver_disorders.csv", "selector", "2"),
     "splice": _study("splice.csv", "label", "1"),
 }
+LUO_SETS = ("australian", "breast_cancer", "diabetes", "heart", "liver", "splice")
+
+MITBIH = Study(
+    data=DATA / "mitbih_beats.csv.gz",
+    target="label",
+    drop=("record", "sample", "symbol", "seconds"),
+    rule="dcp",
+    classifiers={"svm_rbf": {"C": 10.0}},
+)

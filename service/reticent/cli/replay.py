@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import ValidationError
 
 from reticent.classifiers import CLASSIFIERS
 from reticent.cli import options
 from reticent.cli.console import progress_bar, say, warn
 from reticent.cli.output import replacing
-from reticent.cohort.study import Study, make_study, open_study
+from reticent.cohort.moving import Refresh
+from reticent.cohort.study import Study, open_study
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import StudyError
 from reticent.evaluation import replay as replaying
@@ -105,7 +107,12 @@ def replay(
 
 
 def _for_replay(study: Study, flags: dict[str, Any]) -> Study:
-    refresh = make_study({"refresh": study.refresh.model_dump() | flags}, "A flag").refresh
+    try:
+        refresh = Refresh.model_validate(study.refresh.model_dump() | flags)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise StudyError(f"--{problem['loc'][0]}: {cause}.") from None
     rule = study.rule if "rule" in study.model_fields_set else "dcp"
     return study.model_copy(update={"refresh": refresh, "rule": rule})
 
