@@ -9,11 +9,14 @@ COPY service /source/service
 RUN /opt/reticent/bin/pip install --no-cache-dir --no-deps /source
 
 FROM ${BASE_IMAGE}
-RUN useradd --uid 1000 --user-group --no-create-home reticent && mkdir /models
+# A new volume takes the mode of /records, and must suit whichever user owns the models.
+RUN useradd --uid 1000 --user-group --no-create-home reticent \
+    && mkdir /models && mkdir --mode 1777 /records
 COPY --from=build /opt/reticent /opt/reticent
 # Inside a container, loopback is out of reach; docker-compose.yml publishes on the host's.
 ENV PATH=/opt/reticent/bin:$PATH \
     RETICENT_MODELS=/models \
+    RETICENT_RECORDS=/records/records.db \
     RETICENT_HOST=0.0.0.0 \
     RETICENT_PORT=8000
 USER 1000:1000

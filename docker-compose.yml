@@ -1,19 +1,56 @@
+x-reticent: &reticent
+  build: .
+  # Saved models are readable by their owner alone. `make up` passes yours.
+  user: "${RETICENT_UID:-1000}:${RETICENT_GID:-1000}"
+  environment:
+    RETICENT_WORKERS: "${RETICENT_WORKERS:-1}"
+    RETICENT_RECORDS: "${RETICENT_RECORDS:-/records/records.db}"
+    RETICENT_RETENTION: "${RETICENT_RETENTION:-}"
+  depends_on:
+    postgres:
+      condition: service_healthy
+      required: false
+  read_only: true
+  tmpfs:
+    - /tmp
+  cap_drop:
+    - ALL
+  security_opt:
+    - no-new-privileges:true
+
 services:
   reticent:
-    build: .
-    # Saved models are readable by their owner alone. `make up` passes yours.
-    user: "${RETICENT_UID:-1000}:${RETICENT_GID:-1000}"
+    <<: *reticent
     ports:
       - "127.0.0.1:${RETICENT_PORT:-8000}:8000"
-    environment:
-      RETICENT_WORKERS: "${RETICENT_WORKERS:-1}"
     volumes:
       - ./models:/models:ro
-    read_only: true
-    tmpfs:
-      - /tmp
-    cap_drop:
-      - ALL
-    security_opt:
-      - no-new-privileges:true
+      - records:/records
     restart: unless-stopped
+
+  # For commands that write models: docker compose run --rm tools rollback /models/mci
+  tools:
+    <<: *reticent
+    profiles: [tools]
+    entrypoint: [reticent]
+    volumes:
+      - ./models:/models
+      - records:/records
+
+  postgres:
+    profiles: [postgres]
+    image: postgres:17
+    environment:
+      POSTGRES_USER: reticent
+      POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:-}"
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, reticent]
+      interval: 3s
+      retries: 20
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    restart: unless-stopped
+
+volumes:
+  records:
+  postgres:

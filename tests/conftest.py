@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.postgres import running_postgres
 from tests.support import make_records, serving, train
 
 CLINIC_FEATURES = {
@@ -31,6 +32,12 @@ def models(tmp_path_factory, clinic):
 @pytest.fixture(scope="session")
 def server(models):
     with serving(models.parent, "serve", "--models", models) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as running:
         yield running
 
 

@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 import httpx
@@ -22,6 +23,9 @@ from reticent.cohort.study import make_study
 from reticent.cohort.tables import table_from_records
 from reticent.model.parallel import Workers
 from reticent.model.training import train_model
+from reticent.records.entries import Subject, add_entries, make_entries
+from reticent.records.outcomes import Report, attach
+from reticent.records.stamps import now
 
 ROOT = Path(__file__).parents[1]
 QUICK_RULE = "ridge:venn_abers"
@@ -173,3 +177,35 @@ def make_visits(count=120, seed=0):
             for year in (0, 0.25)
         ]
     return rows
+
+
+def eventually(probe, seconds=60):
+    """Return the probe's first true result."""
+    for _ in range(seconds * 20):
+        if result := probe():
+            return result
+        time.sleep(0.05)
+    return pytest.fail("it did not happen")
+
+
+def without_id(prediction):
+    return {name: value for name, value in prediction.items() if name != "prediction_id"}
+
+
+def record(store, saved, patients, *, threshold=0.9, years_ago=0, report=True):
+    """Put predictions for made-up patients in the records, with their outcomes."""
+    values = saved.model.reader.read([features_of(patient) for patient in patients])
+    as_of = now() - timedelta(days=365.25 * years_ago)
+    subjects = [Subject(patient["id"], as_of) for patient in patients]
+    answers = saved.model.predict(values, [str(patient["id"]) for patient in patients], threshold)
+    entries = make_entries(saved, threshold, "test", subjects, values, answers)
+    add_entries(store, entries)
+    if report:
+        reports = [Report(e.id, p["outcome"]) for e, p in zip(entries, patients, strict=True)]
+        attach(store, reports, "test")
+    return entries
+
+
+def newcomers(count, seed, **settings):
+    """Like ``make_records``, under ids that no other seed gives."""
+    return [p | {"id": f"{seed}-{p['id']}"} for p in make_records(count, seed, **settings)]

@@ -29,6 +29,7 @@ from tests.support import (
     run,
     train,
     train_inside,
+    without_id,
     write_csv,
 )
 
@@ -176,7 +177,7 @@ def answers(server, patients, model="paper"):
         "details": True,
         "patients": [{"id": "a", "features": p} for p in patients],
     }
-    return server.client.post("/predict", json=body).json()["predictions"]
+    return list(map(without_id, server.client.post("/predict", json=body).json()["predictions"]))
 
 
 @pytest.mark.parametrize("model", ["clinic", "paper"])

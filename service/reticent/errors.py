@@ -22,6 +22,10 @@ class ModelError(ReticentError):
     """A model cannot be saved, or a saved one cannot be trusted."""
 
 
+class StoreError(ReticentError):
+    """The records cannot be read or written."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One unacceptable field of one patient, whose position counts from 0."""

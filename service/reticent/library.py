@@ -126,5 +126,5 @@ def train(
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Load and check a model's newest version, or the one version that ``path`` names."""
+    """Load and check a model's current version, or the one version that ``path`` names."""
     return Model(load_model(Path(path)).model)

@@ -9,7 +9,7 @@ from dataclasses import asdict
 import pytest
 
 import reticent
-from tests.support import features_of, make_records, serving, train
+from tests.support import features_of, make_records, serving, train, without_id
 
 NEW = make_records(11, seed=1)
 
@@ -43,7 +43,9 @@ def live(folder):
 def test_the_server_answers_as_the_library_does(live, folder):
     response = live.client.post("/predict", json=body("paper", NEW, threshold=0.8, details=True))
     expected = reticent.load(folder / "paper").predict(NEW, threshold=0.8, details=True)
-    assert response.json()["predictions"] == [asdict(prediction) for prediction in expected]
+    assert list(map(without_id, response.json()["predictions"])) == [
+        asdict(prediction) for prediction in expected
+    ]
     assert any(prediction.reason is None for prediction in expected)
 
 

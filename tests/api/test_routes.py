@@ -8,11 +8,11 @@ import pytest
 from pydantic import TypeAdapter
 
 from reticent.api.app import create_app
-from reticent.api.schemas import ErrorResponse, PredictResponse
+from reticent.api.schemas.errors import ErrorResponse
+from reticent.api.schemas.predictions import PredictResponse
 from reticent.api.service import Service
 from reticent.api.settings import Settings
-from reticent.model.catalogue import Catalogue
-from tests.support import features_of, make_records, serving
+from tests.support import features_of, make_records, serving, without_id
 
 SURE = {"age": 80, "mmse": 18, "tau": 4.6, "sex": "female"}
 UNSURE = {"age": 71, "mmse": 23, "tau": None, "sex": "male"}
@@ -54,7 +54,9 @@ def test_an_answer_and_an_abstention(server):
 def test_a_full_batch_equals_the_python_interface(server, clinic):
     patients = [features_of(record) for record in make_records(10_000, seed=3)]
     served = post(server, *patients, threshold=0.8).json()["predictions"]
-    assert served == [asdict(p) for p in clinic.predict(patients, threshold=0.8)]
+    expected = [asdict(p) for p in clinic.predict(patients, threshold=0.8)]
+    assert list(map(without_id, served)) == expected
+    assert len({prediction["prediction_id"] for prediction in served}) == 10_000
 
 
 def test_details_hold_every_pair_and_agree_with_the_answer(server):
@@ -95,7 +97,7 @@ def test_ids_stay_text_and_case_is_forgiven(server):
     patients = [{"id": "007", "features": SURE}, {"id": 7, "features": shouted}]
     first, second = post(server, patients=patients).json()["predictions"]
     assert (first.pop("id"), second.pop("id")) == ("007", "7")
-    assert first == second
+    assert without_id(first) == without_id(second)
 
 
 @pytest.mark.parametrize(
@@ -188,19 +190,21 @@ def test_without_models_the_service_is_live_but_not_ready(tmp_path):
         assert server.client.get("/openapi.json").status_code == 200
 
 
-def test_a_fault_is_a_500_whose_message_is_not_logged(monkeypatch, caplog):
+def test_a_fault_is_a_500_whose_message_is_not_logged(monkeypatch, caplog, tmp_path):
     def fail(self, request):
         raise ValueError(request.patients[0].id)
 
     async def call():
-        transport = httpx.ASGITransport(create_app(Catalogue(), Settings()))
+        transport = httpx.ASGITransport(create_app(service))
         async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             return await client.post(
                 "/predict", json={"patients": [{"id": "SECRET", "features": {}}]}
             )
 
     monkeypatch.setattr(Service, "accept", fail)
+    service = Service(Settings(models=tmp_path, records=str(tmp_path / "records.db")))
     assert error(asyncio.run(call()), 500).code == "internal_error"
+    service.close()
     assert "Unexpected ValueError" in caplog.text
     assert "SECRET" not in caplog.text
 

@@ -125,7 +125,7 @@ def test_a_pickle_among_the_arrays_is_refused_unopened(version, tmp_path):
 def test_a_damaged_newest_version_stops_its_model_alone(version, clinic, tmp_path):
     clinic.save(tmp_path / "other")
     (clinic.save(version.parent) / "arrays.npz").write_bytes(b"")
-    catalogue = Catalogue.load(tmp_path)
+    catalogue = Catalogue().reloaded(tmp_path)
     assert (list(catalogue.models), list(catalogue.refused)) == (["other"], ["clinic"])
 
 

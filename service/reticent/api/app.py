@@ -1,7 +1,5 @@
 """The FastAPI application."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -9,37 +7,32 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from reticent.api.errors import handle_errors
-from reticent.api.openapi import complete, introduction
-from reticent.api.refits import RefitProcess
-from reticent.api.routes import build_router
+from reticent.api.metrics import Metered
+from reticent.api.openapi import document_live, introduction
+from reticent.api.routes import ROUTERS
 from reticent.api.service import Service
-from reticent.api.settings import Settings
-from reticent.model.catalogue import Catalogue
+from reticent.api.upkeep import upkeep
 
 
-def create_app(catalogue: Catalogue, settings: Settings) -> FastAPI:
-    service, refits = Service(catalogue, settings), RefitProcess()
-
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        yield
-        refits.close()
-
+def create_app(service: Service) -> FastAPI:
     app = FastAPIOffline(
-        lifespan=lifespan,
+        lifespan=lambda app: upkeep(service),
         title="Reticent",
         version=version("reticent"),
-        description=introduction(settings),
+        description=introduction(service.settings),
         # ReDoc fetches its logo, and Swagger UI its validator badge, from other hosts.
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
+    app.state.service = service
     handle_errors(app)
-    app.include_router(build_router(service, refits))
+    app.add_middleware(Metered, service.metrics)
+    for router in ROUTERS:
+        app.include_router(router)
 
     @app.get("/", include_in_schema=False)
     async def home() -> RedirectResponse:
         return RedirectResponse("docs")
 
-    complete(app.openapi(), service)
+    document_live(app, service)
     return app

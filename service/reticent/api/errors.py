@@ -1,16 +1,20 @@
 """Every failure becomes the same JSON shape, here and nowhere else."""
 
 import logging
+import time
 import traceback
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from reticent.api.schemas import Error, ErrorResponse, FieldProblem
-from reticent.errors import ReticentError, shortened
+from reticent.api.schemas.errors import Error, ErrorResponse, FieldProblem
+from reticent.cohort.values import MOST_PROBLEMS
+from reticent.errors import ReticentError, StoreError, shortened
 
 logger = logging.getLogger("reticent")
 
@@ -35,20 +39,33 @@ def field_problem(path: Sequence[str | int], message: str) -> FieldProblem:
         location="".join(steps).removeprefix(".") or "body",
         patient=next((step for step in path if isinstance(step, int)), None),
         field=names[-1] if names else None,
-        message=message,
+        message=message.removeprefix("Value error, "),
     )
 
 
-def invalid_request(problems: Sequence[FieldProblem]) -> ApiError:
+def invalid_request(
+    problems: Sequence[FieldProblem], status: int = 422, code: str = "invalid_request"
+) -> ApiError:
     more = " The list of problems has more." if len(problems) > 1 else ""
     message = f"{problems[0].location}: {problems[0].message}.{more}"
-    return ApiError(422, "invalid_request", message, problems)
+    return ApiError(status, code, message, problems)
 
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(ApiError)
     async def expected(request: Request, error: ApiError) -> Response:
         return error.response()
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
+        found = error.errors()[:MOST_PROBLEMS]
+        return invalid_request([field_problem(e["loc"], e["msg"]) for e in found]).response()
+
+    @app.exception_handler(StoreError)
+    async def store_down(request: Request, error: StoreError) -> Response:
+        _log_once(str(error), int(time.monotonic() / 60))
+        message = "The records are out of reach, so nothing can be answered. The log says why."
+        return ApiError(503, "records_unavailable", message).response({"Retry-After": "5"})
 
     @app.exception_handler(HTTPException)
     async def from_routing(request: Request, error: HTTPException) -> Response:
@@ -57,6 +74,11 @@ def handle_errors(app: FastAPI) -> None:
         return ApiError(status, status.name.lower(), message).response(error.headers)
 
     app.add_middleware(_LastResort)
+
+
+@lru_cache(maxsize=16)
+def _log_once(message: str, minute: int) -> None:
+    logger.error("%s", message)
 
 
 class _LastResort:

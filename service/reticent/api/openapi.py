@@ -1,8 +1,11 @@
 """The parts of the OpenAPI document that depend on the loaded models and the limits."""
 
+from copy import deepcopy
 from typing import Any
 
-from reticent.api.schemas import PredictRequest
+from fastapi import FastAPI
+
+from reticent.api.routes.common import OWN_BODY
 from reticent.api.service import Service
 from reticent.api.settings import Settings
 from reticent.model.storage import SavedModel
@@ -23,20 +26,33 @@ def introduction(settings: Settings) -> str:
     )
 
 
-def complete(document: dict[str, Any], service: Service) -> None:
-    """Add /predict's request body, with an example that works for each loaded model."""
-    request = PredictRequest.model_json_schema(ref_template=_SCHEMAS + "{model}")
-    request["properties"]["patients"]["maxItems"] = service.settings.max_patients
-    document["components"]["schemas"] |= request.pop("$defs") | {"PredictRequest": request}
-    content: dict[str, Any] = {"schema": {"$ref": _SCHEMAS + "PredictRequest"}}
-    document["paths"]["/predict"]["post"]["requestBody"] = {
-        "required": True,
-        "content": {"application/json": content},
-    }
-    if models := service.catalogue.models:
-        content["examples"] = {name: _example(saved) for name, saved in models.items()}
-        (parameter,) = document["paths"]["/models/{name}"]["get"]["parameters"]
-        parameter["example"] = next(iter(models))
+def document_live(app: FastAPI, service: Service) -> None:
+    """Make /openapi.json show the models that are loaded when it is asked for."""
+    generate = app.openapi
+
+    def current() -> dict[str, Any]:
+        document = deepcopy(generate())
+        _complete(document, service)
+        return document
+
+    app.openapi = current  # type: ignore[method-assign]
+
+
+def _complete(document: dict[str, Any], service: Service) -> None:
+    """Add the bodies that routes read themselves, and examples that work for the loaded models."""
+    schemas, models = document["components"]["schemas"], service.shelf.catalogue.models
+    for operation in (op for path in document["paths"].values() for op in path.values()):
+        if body := operation.pop(OWN_BODY, None):
+            schemas |= body.pop("$defs", {}) | {body["title"]: body}
+            content = {"application/json": {"schema": {"$ref": _SCHEMAS + body["title"]}}}
+            operation["requestBody"] = {"required": True, "content": content}
+        for parameter in operation.get("parameters", ()):
+            if parameter["name"] == "name" and models:
+                parameter["example"] = next(iter(models))
+    schemas["PredictRequest"]["properties"]["patients"]["maxItems"] = service.settings.max_patients
+    if models:
+        predict = document["paths"]["/predict"]["post"]["requestBody"]["content"]
+        predict["application/json"]["examples"] = {n: _example(s) for n, s in models.items()}
 
 
 def _example(saved: SavedModel) -> dict[str, Any]:

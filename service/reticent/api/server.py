@@ -3,7 +3,10 @@
 import logging
 import os
 import socket
+import sys
+from contextlib import ExitStack
 from copy import deepcopy
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from fastapi import FastAPI
@@ -11,9 +14,12 @@ from threadpoolctl import threadpool_limits
 from uvicorn.config import LOGGING_CONFIG
 
 from reticent.api.app import create_app
+from reticent.api.metrics import SHARED_FOLDER
+from reticent.api.service import Service
 from reticent.api.settings import ENVIRONMENT_PREFIX, Settings
 from reticent.errors import ReticentError
-from reticent.model.catalogue import Catalogue, model_folders
+from reticent.model.catalogue import model_folders
+from reticent.records.store import Store
 
 logger = logging.getLogger("reticent")
 
@@ -22,9 +28,18 @@ def serve(settings: Settings) -> None:
     """Serve until interrupted."""
     model_folders(settings.models)
     check_address(settings)
+    with Store(settings.records) as store:
+        print(f"Keeping records at {store.name}", file=sys.stderr)
     # Worker processes start afresh and build their application from the environment.
-    for name, value in settings.model_dump().items():
+    for name, value in settings.model_dump(exclude_none=True).items():
         os.environ[ENVIRONMENT_PREFIX + name.upper()] = str(value)
+    with ExitStack() as cleanup:
+        if settings.workers > 1:
+            os.environ[SHARED_FOLDER] = cleanup.enter_context(TemporaryDirectory("-metrics"))
+        _run(settings)
+
+
+def _run(settings: Settings) -> None:
     logs = deepcopy(LOGGING_CONFIG)
     logs["loggers"]["reticent"] = {"handlers": ["default"], "level": "INFO", "propagate": False}
     uvicorn.run(
@@ -54,13 +69,7 @@ def check_address(settings: Settings) -> None:
 def worker_app() -> FastAPI:
     # Numeric libraries size their pools by the host's cores, not by the CPUs granted.
     threadpool_limits(1)
-    settings = Settings()
-    catalogue = Catalogue.load(settings.models)
-    for saved in catalogue.models.values():
-        origin = " (simulated patients)" if saved.model.facts.study.simulated else ""
-        logger.info("Serving model %r, version %s%s", saved.name, saved.version, origin)
-    for reason in catalogue.refused.values():
-        logger.error("%s", reason)
-    if not catalogue.models:
-        logger.error("No model could be loaded from %s. Train one, then restart.", settings.models)
-    return create_app(catalogue, settings)
+    service = Service(Settings())
+    if not service.shelf.catalogue.models:
+        logger.error("No model could be loaded from %s. Train one.", service.settings.models)
+    return create_app(service)

@@ -1,24 +1,35 @@
-"""What the routes do, apart from HTTP."""
+"""Answering and recording a request for predictions, apart from HTTP."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TypeVar
+
+import orjson
+from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.errors import ApiError, field_problem, invalid_request
-from reticent.api.schemas import (
-    ModelList,
-    ModelSummary,
-    PredictRequest,
-    PredictResponse,
-    Ready,
-    Refusal,
-)
+from reticent.api.journal import Journal
+from reticent.api.metrics import Metrics
+from reticent.api.refits import RefitProcess
+from reticent.api.schemas.predictions import PredictRequest, PredictResponse
 from reticent.api.settings import Settings
+from reticent.api.shelf import Shelf
+from reticent.api.watch import Watch
 from reticent.arrays import Floats
-from reticent.errors import PatientError, listed
+from reticent.errors import PatientError
 from reticent.model.advice import SIMULATED
 from reticent.model.calibration import Ballot
-from reticent.model.catalogue import Catalogue
 from reticent.model.storage import SavedModel
 from reticent.model.trained import TrainedModel
+from reticent.records.entries import Entry, Subject, make_entries
+from reticent.records.store import Store
+
+Result = TypeVar("Result")
+
+
+async def work(job: Callable[[], Result], *, small: bool) -> Result:
+    """A small job is done in about the time that a hand-over to a thread would take."""
+    return job() if small else await run_in_threadpool(job)
 
 
 @dataclass(frozen=True)
@@ -27,15 +38,24 @@ class Question:
 
     saved: SavedModel
     values: Floats
-    ids: list[str]
+    subjects: list[Subject]
     threshold: float
     details: bool
 
-    def answer(self, ballot: Ballot | None = None) -> PredictResponse:
+    def answer(self, caller: str, ballot: Ballot | None = None) -> list[Entry]:
         """Answer from a ballot that was cast in another process, or else cast it here."""
+        model, values = self.saved.model, self.values
+        ids = [str(n) if s.patient is None else s.patient for n, s in enumerate(self.subjects, 1)]
+        predictions = model.answer(
+            ballot or model.ballot(values), values, ids, self.threshold, details=self.details
+        )
+        return make_entries(self.saved, self.threshold, caller, self.subjects, values, predictions)
+
+    def reply(self, entries: list[Entry]) -> bytes:
+        """Each prediction is the very text that was recorded, with its id put in front."""
         model, facts = self.saved.model, self.saved.model.facts
-        ballot = ballot or model.ballot(self.values)
-        return PredictResponse(
+        texts = ",".join(f'{{"prediction_id":"{e.id}",{e.result[1:]}' for e in entries)
+        response = PredictResponse(
             model=self.saved.name,
             version=self.saved.version,
             rule=facts.rule.name,
@@ -44,43 +64,29 @@ class Question:
             simulated=facts.study.simulated,
             guarantee=model.guarantee(self.threshold),
             warnings=[SIMULATED] if facts.study.simulated else [],
-            predictions=model.answer(
-                ballot, self.values, self.ids, self.threshold, details=self.details
-            ),
+            predictions=[],
         )
+        return orjson.dumps(vars(response) | {"predictions": orjson.Fragment(f"[{texts}]")})
 
 
-@dataclass(frozen=True)
 class Service:
-    catalogue: Catalogue
-    settings: Settings
+    """One worker's models, records and helpers."""
 
-    def readiness(self) -> Ready:
-        self._require_models()
-        return Ready(models=len(self.catalogue.models), refused=len(self.catalogue.refused))
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.shelf = Shelf(settings.models)
+        self.store = Store(settings.records)
+        self.metrics = Metrics()
+        self.watch = Watch(self.store)
+        self._journal = Journal(self.store)
+        self._refits = RefitProcess()
 
-    def list_models(self) -> ModelList:
-        return ModelList(
-            models=[ModelSummary.of(saved) for saved in self.catalogue.models.values()],
-            refused=[Refusal(name=n, reason=why) for n, why in self.catalogue.refused.items()],
-        )
-
-    def find(self, name: str | None) -> SavedModel:
-        models = self.catalogue.models
-        if name in models:
-            return models[name]
-        if name in self.catalogue.refused:
-            raise ApiError(503, "model_refused", self.catalogue.refused[name])
-        self._require_models()
-        if name is not None:
-            raise ApiError(404, "unknown_model", f"No such model. Loaded: {listed(models)}.")
-        if len(models) > 1:
-            problem = field_problem(["model"], f"name one of the loaded models, {listed(models)}")
-            raise invalid_request([problem])
-        return next(iter(models.values()))
+    def close(self) -> None:
+        for part in (self._refits, self._journal, self.store):
+            part.close()
 
     def accept(self, request: PredictRequest) -> Question:
-        saved = self.find(request.model)
+        saved = self.shelf.find(request.model, request.version)
         model, patients = saved.model, request.patients
         self._check_size(request, model)
         try:
@@ -93,14 +99,26 @@ class Service:
                 for problem in error.problems
             ]
             raise invalid_request(problems) from None
-        ids = [str(n) if p.id is None else p.id for n, p in enumerate(patients, start=1)]
-        return Question(
-            saved, values, ids, model.threshold_or_default(request.threshold), request.details
-        )
+        subjects = [Subject(patient.id, patient.as_of) for patient in patients]
+        threshold = model.threshold_or_default(request.threshold)
+        return Question(saved, values, subjects, threshold, request.details)
 
-    def _require_models(self) -> None:
-        if not self.catalogue.models:
-            raise ApiError(503, "not_ready", "No model is loaded. GET /models lists any refused.")
+    async def answer(
+        self,
+        question: Question,
+        caller: str,
+        abandoned: Callable[[], Awaitable[bool]],
+        *,
+        small: bool,
+    ) -> list[Entry]:
+        """Return the predictions once they are in the audit trail, and never before."""
+        model, ballot = question.saved.model, None
+        if model.fit.transduction:
+            ballot = await self._refits.ballot(model, question.values, abandoned)
+        entries = await work(lambda: question.answer(caller, ballot), small=small)
+        await self._journal.write(entries)
+        self.metrics.count_predictions(entries)
+        return entries
 
     def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
         limits = {"A request": self.settings.max_patients}

@@ -5,6 +5,9 @@ from pathlib import Path
 from pydantic import Field, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from reticent.cohort.moving import Duration
+from reticent.records import DEFAULT_RECORDS
+
 ENVIRONMENT_PREFIX = "RETICENT_"
 
 
@@ -12,6 +15,8 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=ENVIRONMENT_PREFIX, env_ignore_empty=True)
 
     models: Path = Path("models")
+    records: str = DEFAULT_RECORDS
+    retention: Duration | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     workers: PositiveInt = 1

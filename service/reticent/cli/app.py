@@ -9,10 +9,14 @@ import typer
 
 from reticent.cli.console import say
 from reticent.cli.evaluate import evaluate, validate
+from reticent.cli.monitor import monitor
 from reticent.cli.predict import predict
+from reticent.cli.records import records
+from reticent.cli.refresh import refresh
 from reticent.cli.replay import replay
 from reticent.cli.serve import demo, serve
 from reticent.cli.train import train
+from reticent.cli.versions import rollback, versions
 from reticent.errors import ReticentError
 
 app = typer.Typer(
@@ -22,8 +26,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # its tracebacks can show variables, which hold patients
 )
-for command in (demo, train, predict, serve, evaluate, validate, replay):
+for command in (
+    demo,
+    train,
+    predict,
+    serve,
+    evaluate,
+    validate,
+    replay,
+    monitor,
+    refresh,
+    versions,
+    rollback,
+):
     app.command()(command)
+app.add_typer(records, name="records")
 
 
 def _show_version(wanted: bool) -> None:

@@ -11,6 +11,7 @@ from rich.progress import Progress as ProgressBar
 from reticent.cohort.flow import Step
 from reticent.cohort.notices import Notice
 from reticent.model.parallel import Progress
+from reticent.model.validation import Tally
 
 
 def say(message: str) -> None:
@@ -36,6 +37,23 @@ def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
             for position, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         print("  ".join(cells).rstrip())
+
+
+def print_tallies(figures: Iterable[tuple[float, Tally, dict[str, Tally]]]) -> None:
+    """Print, for each threshold, all answers and then those of each class."""
+    rows = [["Threshold", "Answer", "Answered", "Share", "Accuracy", "90% interval"]]
+    for threshold, overall, classes in figures:
+        rows.append([str(threshold).ljust(4, "0"), "(either)", *_cells(overall)])
+        rows += [["", visible(name), *_cells(tally)] for name, tally in classes.items()]
+    print_table(rows, left=2)
+    print(flush=True)
+
+
+def _cells(tally: Tally) -> list[str]:
+    counts = [str(tally.answered), f"{tally.share:.0%}"]
+    if tally.accuracy is None:
+        return [*counts, "-", "-"]
+    return [*counts, f"{tally.accuracy:.3f}", f"{tally.low:.2f} to {tally.high:.2f}"]
 
 
 def print_flow(flow: Sequence[Step]) -> None:

@@ -10,7 +10,7 @@ from reticent.errors import ReticentError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
+def replacing(path: Path, mode: int = 0o666) -> Iterator[TextIO]:
     """Write UTF-8 text that takes the place of ``path`` only once it is complete."""
     try:
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
@@ -21,7 +21,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=target.parent) as scratch:
             staged = Path(scratch) / target.name
-            staged.touch(mode=target.stat().st_mode & 0o777 if target.exists() else 0o666)
+            staged.touch(mode=target.stat().st_mode & 0o777 if target.exists() else mode)
             with staged.open("w", encoding="utf-8", newline="") as file:
                 yield file
             staged.replace(target)

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from reticent.api.settings import ENVIRONMENT_PREFIX, Settings
 from reticent.cli.console import progress_bar, say
 from reticent.cli.options import given
+from reticent.cli.records import Records
 from reticent.errors import ReticentError
 from reticent.model.catalogue import model_folders
 from reticent.model.demo import demo_cohorts
@@ -29,6 +30,7 @@ def serve(
     models: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder of models. [default: models]")
     ] = None,
+    records: Records = None,
     host: Host = None,
     port: Port = None,
     workers: Annotated[
@@ -38,10 +40,10 @@ def serve(
         bool, typer.Option("--demo-if-empty", help="Serve the demo if the folder has no models.")
     ] = False,
 ) -> None:
-    """Serve the newest version of every model in a folder."""
+    """Serve the current version of every model in a folder, and each new one as it comes."""
     from reticent.api import server
 
-    settings = _settings(models=models, host=host, port=port, workers=workers)
+    settings = _settings(models=models, records=records, host=host, port=port, workers=workers)
     if demo_if_empty and not model_folders(settings.models):
         say(f"There are no models in {settings.models}, so the demo is served.")
         _serve_demo(settings)
@@ -49,9 +51,9 @@ def serve(
         server.serve(settings)
 
 
-def demo(host: Host = None, port: Port = None) -> None:
+def demo(host: Host = None, port: Port = None, records: Records = None) -> None:
     """Train two demonstration models in a temporary folder and serve them."""
-    _serve_demo(_settings(host=host, port=port))
+    _serve_demo(_settings(host=host, port=port, records=records))
 
 
 def _serve_demo(settings: Settings) -> None:
@@ -67,7 +69,10 @@ def _serve_demo(settings: Settings) -> None:
                 model = train_model(cohort, study, Workers(1, progress))
             save_model(model, Path(folder) / name)
         say(f"Try it at http://{settings.host}:{settings.port}/docs")
-        server.serve(settings.model_copy(update={"models": Path(folder)}))
+        places: dict[str, Any] = {"models": Path(folder)}
+        if "records" not in settings.model_fields_set:
+            places["records"] = str(Path(folder) / "records.db")
+        server.serve(settings.model_copy(update=places))
 
 
 def _settings(**flags: Any) -> Settings:

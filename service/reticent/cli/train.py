@@ -7,7 +7,7 @@ import typer
 
 from reticent.classifiers import CLASSIFIERS
 from reticent.cli import options
-from reticent.cli.console import print_flow, print_table, progress_bar, say, visible, warn
+from reticent.cli.console import print_flow, print_tallies, progress_bar, say, visible, warn
 from reticent.cohort.cohort import read_cohort
 from reticent.cohort.study import open_study
 from reticent.errors import listed, quoted
@@ -17,7 +17,7 @@ from reticent.model.parallel import Workers
 from reticent.model.rules import parse_rule
 from reticent.model.storage import check_destination, save_model
 from reticent.model.training import train_model
-from reticent.model.validation import Tally
+from reticent.model.versions import remember_table
 
 
 def train(
@@ -50,6 +50,7 @@ def train(
     with progress_bar("Fitting") as progress:
         model = train_model(cohort, study, Workers(jobs, progress))
     saved = save_model(model, out)
+    remember_table(out, study.data)
     print_summary(model.facts)
     if guarantee := model.guarantee(model.facts.threshold):
         print(visible(guarantee.statement), flush=True)
@@ -75,13 +76,7 @@ def print_summary(facts: Facts) -> None:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
     who = f"on the {rule.certificate.patients} set aside" if rule.certificate else "by patient"
     print(f"\nCross-validated in {facts.study.folds} folds, {who}:\n", flush=True)
-    rows = [["Threshold", "Answer", "Answered", "Share", "Accuracy", "90% interval"]]
-    for figures in facts.headline:
-        threshold = str(figures.threshold).ljust(4, "0")
-        rows.append([threshold, "(either)", *_cells(figures.overall)])
-        rows += [["", visible(name), *_cells(tally)] for name, tally in figures.classes.items()]
-    print_table(rows, left=2)
-    print(flush=True)
+    print_tallies([(f.threshold, f.overall, f.classes) for f in facts.headline])
 
 
 def _tuning(facts: Facts) -> str:
@@ -91,10 +86,3 @@ def _tuning(facts: Facts) -> str:
         if CLASSIFIERS[name].is_svm
     ]
     return f"Tuned: {'; '.join(chosen)}." if chosen else "The rule has no SVM to tune."
-
-
-def _cells(tally: Tally) -> list[str]:
-    counts = [str(tally.answered), f"{tally.share:.0%}"]
-    if tally.accuracy is None:
-        return [*counts, "-", "-"]
-    return [*counts, f"{tally.accuracy:.3f}", f"{tally.low:.2f} to {tally.high:.2f}"]

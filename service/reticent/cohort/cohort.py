@@ -9,6 +9,7 @@ from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.features import Column, Feature
 from reticent.cohort.flow import Step
 from reticent.cohort.inference import infer_column
+from reticent.cohort.keys import keys_of_ids, keys_of_rows
 from reticent.cohort.labelling import Labelled, label_rows
 from reticent.cohort.notices import Notice
 from reticent.cohort.outcome import read_outcome
@@ -46,6 +47,8 @@ class Cohort:
     flow: tuple[Step, ...] = ()
     subgroups: Subgroups = field(default_factory=dict)
     follow_up: FollowUp | None = None
+    keys: Ints | None = None
+    """(n,) Like ``patients``, but the same in every table that has the patient."""
 
     @property
     def patient_count(self) -> int:
@@ -72,6 +75,7 @@ class Cohort:
             patients=self.patients[rows],
             subgroups=take(self.subgroups, rows),
             follow_up=None,
+            keys=take(self.keys, rows),
         )
 
 
@@ -126,6 +130,7 @@ def cohort_from_table(table: Table, study: Study) -> Cohort:
         flow=rows.flow,
         subgroups=read_subgroups(rows, study, columns, values),
         follow_up=FollowUp(values, rows.patients, *rows.follow_up) if rows.follow_up else None,
+        keys=(keys_of_ids(table.texts(study.id)) if study.id else keys_of_rows(values))[rows.known],
     )
 
 

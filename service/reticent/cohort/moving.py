@@ -72,5 +72,5 @@ def in_window(times: Floats, window: int | str | None) -> Ints:
     """
     order = np.argsort(times, kind="stable")
     if isinstance(window, str) and len(order):
-        return order[times[order] >= times.max() - seconds_in(window)]
+        return np.asarray(order[times[order] >= times.max() - seconds_in(window)])
     return order[-window:] if isinstance(window, int) else order

@@ -106,7 +106,8 @@ def _refuted(answers: Tally, threshold: float) -> bool:
 
 
 def _record(answers: Tally) -> str:
-    return f"{answers.correct} times in {answers.answered} ({answers.accuracy:.1%})"
+    times = "time" if answers.correct == 1 else "times"
+    return f"{answers.correct} {times} in {answers.answered} ({answers.accuracy:.1%})"
 
 
 def _either(thresholds: Sequence[float]) -> str:

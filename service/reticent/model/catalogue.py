@@ -6,23 +6,32 @@ from typing import Self
 
 from reticent.errors import ModelError
 from reticent.model.storage import SavedModel, load_model
+from reticent.model.versions import current_version
 
 
 @dataclass(frozen=True)
 class Catalogue:
     models: dict[str, SavedModel] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
+    """A model is in both if it was being served when a version came that was refused."""
+    marks: dict[str, object] = field(default_factory=dict)
+    """What each folder looked like when it was read."""
 
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Load the newest version of each model. One that is refused does not stop the rest."""
-        catalogue = cls()
-        for entry in model_folders(folder):
-            try:
-                catalogue.models[entry.name] = replace(load_model(entry), name=entry.name)
-            except ModelError as error:
-                catalogue.refused[entry.name] = str(error)
-        return catalogue
+    def reloaded(self, folder: Path) -> Self:
+        """Load the current version of each model that has changed; if none has, return self."""
+        marks = {entry.name: _mark(entry) for entry in model_folders(folder)}
+        if marks == self.marks:
+            return self
+        models = {name: self.models[name] for name in marks if name in self.models}
+        refused = {name: self.refused[name] for name in marks if name in self.refused}
+        for name in marks:
+            if marks[name] != self.marks.get(name):
+                try:
+                    models[name] = replace(load_model(folder / name), name=name)
+                    refused.pop(name, None)
+                except ModelError as error:
+                    refused[name] = str(error)
+        return type(self)(dict(sorted(models.items())), refused, marks)
 
 
 def model_folders(folder: Path) -> list[Path]:
@@ -31,3 +40,12 @@ def model_folders(folder: Path) -> list[Path]:
     except OSError as error:
         raise ModelError(f"Cannot read the models folder {folder}: {error.strerror}.") from None
     return [e for e in entries if not e.name.startswith(".") and e.name != "lost+found"]
+
+
+def _mark(folder: Path) -> object:
+    """With the files' sizes and times, so that a version caught half copied is tried again."""
+    try:
+        version = folder / current_version(folder)
+        return {file: (file.stat().st_size, file.stat().st_ctime_ns) for file in version.iterdir()}
+    except (OSError, ModelError) as error:
+        return str(error)

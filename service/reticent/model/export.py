@@ -18,13 +18,13 @@ CSV_COLUMNS = (
     "warnings",
 )
 
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 _HARMLESS = re.compile(r"[-+]?\d*\.?\d*")
 
 
 def spreadsheet_text(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run. Labels such as -1 are safe."""
-    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _HARMLESS.fullmatch(text)
-    return "'" + text if is_formula else text
+    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 def csv_row(prediction: Prediction, *, simulated: bool) -> list[str | float | None]:

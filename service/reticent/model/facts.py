@@ -22,6 +22,16 @@ class Reference(BaseModel):
     """Each classifier's score, and each pair's estimate signed by its class."""
 
 
+class Lineage(BaseModel):
+    """How a refresh made this version from another."""
+
+    parent: str
+    basis: str
+    """A digest of the rows and settings that it had to work with."""
+    check: str
+    """What the check found, in words."""
+
+
 class Facts(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -44,6 +54,9 @@ class Facts(BaseModel):
     notices: tuple[Notice, ...] = ()
     references: tuple[Reference, ...] = ()
     libraries: dict[str, str]
+    fitted_on: str = ""
+    """The keys of the cohort's patients, packed."""
+    lineage: Lineage | None = None
 
     @property
     def headline(self) -> list[Figures]:

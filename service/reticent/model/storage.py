@@ -4,21 +4,20 @@ import errno
 import hashlib
 import json
 import os
-import re
 import tempfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from reticent.errors import ModelError, quoted
+from reticent.model.facts import Facts
 from reticent.model.packing import ARRAYS_FILE, FACTS_FILE, pack, unpack
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
+from reticent.model.versions import current_version, flush, versions, write_private
 
 FORMAT = 1
 MANIFEST_FILE = "manifest.json"
-
-_VERSION = re.compile(r"(\d{4,})-[0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
@@ -27,12 +26,6 @@ class SavedModel:
     version: str
     created: str
     model: TrainedModel
-
-
-def versions(folder: Path) -> list[str]:
-    """List a model's versions, oldest first."""
-    matches = (_VERSION.fullmatch(entry.name) for entry in folder.iterdir())
-    return [name for _, name in sorted((int(match[1]), match[0]) for match in matches if match)]
 
 
 def check_destination(folder: Path) -> None:
@@ -63,29 +56,29 @@ def save_model(model: TrainedModel, folder: Path) -> SavedModel:
             staged = Path(scratch) / "version"
             staged.mkdir(mode=0o700)
             for name, content in files.items():
-                _write_private(staged / name, content)
-            _flush(staged)
+                write_private(staged / name, content)
+            flush(staged)
             version = _publish(staged, folder, digest)
-        _flush(folder)
+        flush(folder)
     except OSError as error:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror}.") from None
     return SavedModel(_absolute(folder).name, version, created, model)
 
 
 def load_model(path: Path) -> SavedModel:
-    """Load a model's newest version, or the version that ``path`` names, or refuse by name.
+    """Load a model's current version, or the version that ``path`` names, or refuse by name.
 
-    A damaged newest version is never replaced by an older one: nobody chose to serve that.
+    A damaged version is never replaced by an older one: nobody chose to serve that.
     """
     folder = _absolute(path)
     name = folder.name
     try:
+        if not folder.exists():
+            raise ModelError(f"there is no folder {path}")
         if (folder / MANIFEST_FILE).exists():
             name = folder.parent.name
-        elif found := versions(folder):
-            folder = folder / found[-1]
         else:
-            raise ModelError("its folder holds no version")
+            folder = folder / current_version(folder)
         created, model = _read_version(folder)
     except OSError as error:
         file = Path(error.filename or path).name
@@ -97,7 +90,16 @@ def load_model(path: Path) -> SavedModel:
     return SavedModel(name, folder.name, created, model)
 
 
-def _read_version(folder: Path) -> tuple[str, TrainedModel]:
+def read_facts(version: Path) -> tuple[str, Facts]:
+    """Return when a version was made and what it knows, without building or replaying it."""
+    try:
+        created, files = _read_files(version)
+        return created, Facts.model_validate_json(files[FACTS_FILE])
+    except (OSError, ValueError):
+        raise ModelError(f"version {version.name} cannot be read") from None
+
+
+def _read_files(folder: Path) -> tuple[str, dict[str, bytes]]:
     damaged = f"version {folder.name} is damaged"
     try:
         manifest = json.loads((folder / MANIFEST_FILE).read_bytes())
@@ -116,11 +118,18 @@ def _read_version(folder: Path) -> tuple[str, TrainedModel]:
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != checksums[name]:
             raise ModelError(f"{damaged} ({name} does not match its checksum)")
+    return created, files
+
+
+def _read_version(folder: Path) -> tuple[str, TrainedModel]:
+    created, files = _read_files(folder)
     try:
         model = unpack(files)
         trusted = replays(model)
     except Exception:  # files that match their checksums and still hold no model fail anywhere
-        raise ModelError(f"{damaged} (its files do not form a model)") from None
+        raise ModelError(
+            f"version {folder.name} is damaged (its files do not form a model)"
+        ) from None
     if not trusted:
         raise ModelError(
             f"version {folder.name} no longer gives its reference patients their stored answers"
@@ -144,20 +153,3 @@ def _publish(staged: Path, folder: Path, digest: str) -> str:
 def _absolute(path: Path) -> Path:
     """Without following links, so that a link's name is the model's name."""
     return Path(os.path.normpath(path.absolute()))
-
-
-def _write_private(path: Path, content: bytes) -> None:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _flush(folder: Path) -> None:
-    """Make a folder's entries survive a power cut, where the system allows it."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -7,6 +7,7 @@ from itertools import compress
 from pathlib import Path
 
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.keys import pack_keys
 from reticent.cohort.notices import Notice
 from reticent.cohort.screening import screen
 from reticent.cohort.study import Study, classifier_settings
@@ -112,4 +113,5 @@ def _facts(cohort: Cohort, study: Study, learnt: Learnt) -> Facts:
         highest_estimate=highest,
         validation=validate(learnt.tested, learnt.trials, threshold),
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        fitted_on="" if cohort.keys is None else pack_keys(cohort.keys),
     )

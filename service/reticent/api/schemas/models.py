@@ -1,64 +1,17 @@
-"""The bodies of requests and responses."""
+"""What the service says of its models and itself."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, Field
 
 from reticent.cohort.features import Column
 from reticent.cohort.notices import Notice
 from reticent.model.certified import Guarantee
-from reticent.model.prediction import Prediction, Source
+from reticent.model.history import Version
+from reticent.model.prediction import Source
 from reticent.model.storage import SavedModel
 from reticent.model.validation import Figures
-
-_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-PatientId = Annotated[
-    str,
-    Field(max_length=256),
-    BeforeValidator(lambda v: str(v) if type(v) is int else v, json_schema_input_type=str | int),
-]
-# Checked later against the chosen model's features, which gives the better message.
-FeatureValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean", "null"]})]
-
-
-class Patient(BaseModel):
-    model_config = _STRICT
-
-    id: PatientId | None = Field(
-        default=None, description="Returned as text. By default the position, counted from 1."
-    )
-    features: dict[str, FeatureValue] = Field(
-        description="By name, as `GET /models/{name}` lists them. Null or absent means missing."
-    )
-
-
-class PredictRequest(BaseModel):
-    model_config = _STRICT
-
-    model: str | None = Field(default=None, description="May be left out when one is loaded.")
-    threshold: float | None = Field(
-        default=None,
-        ge=0,
-        le=1,
-        description="The least estimate to accept. By default the model's.",
-    )
-    patients: list[Patient] = Field(min_length=1, fail_fast=True)
-    details: bool = Field(default=False, description="Add every pair's own vote.")
-
-
-@dataclass(frozen=True)
-class PredictResponse:
-    model: str
-    version: str
-    rule: str
-    threshold: float
-    positive_class: Annotated[str, Field(description="The class that `risk` is the chance of.")]
-    simulated: Annotated[bool, Field(description="Whether the training patients were simulated.")]
-    guarantee: Annotated[Guarantee | None, Field(description="From the `certified` rule only.")]
-    warnings: Annotated[list[str], Field(description="About the model, not about one patient.")]
-    predictions: Annotated[list[Prediction], Field(description="In the order of the request.")]
 
 
 class ModelSummary(BaseModel):
@@ -134,7 +87,12 @@ class Refusal(BaseModel):
 
 class ModelList(BaseModel):
     models: list[ModelSummary]
-    refused: list[Refusal] = Field(description="Models in the folder that are not served.")
+    refused: list[Refusal] = Field(description="Models whose current version is not served.")
+
+
+@dataclass(frozen=True)
+class VersionList:
+    versions: Annotated[list[Version], Field(description="Oldest first.")]
 
 
 class Live(BaseModel):
@@ -145,22 +103,3 @@ class Ready(BaseModel):
     status: Literal["ready"] = "ready"
     models: int
     refused: int
-
-
-class FieldProblem(BaseModel):
-    location: str = Field(examples=["patients[0].features.age"])
-    patient: int | None = Field(description="The patient's position, counted from 0.")
-    field: str | None
-    message: str
-
-
-class Error(BaseModel):
-    code: str = Field(description="Permanent; the message is not.", examples=["invalid_request"])
-    message: str
-    problems: list[FieldProblem]
-
-
-class ErrorResponse(BaseModel):
-    """The body of every error. It names fields and never repeats their values."""
-
-    error: Error

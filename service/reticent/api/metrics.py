@@ -1,0 +1,115 @@
+"""Prometheus metrics. Counts are summed over workers; the gauges come from the records."""
+
+import os
+import time
+from collections import Counter as Tally
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.metrics_core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from reticent.model.catalogue import Catalogue
+from reticent.records.entries import Entry
+from reticent.records.monitoring import Monitoring
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_GAUGES = {
+    "records_up": ("Whether the records can be read.", []),
+    "model_info": ("The version that is served.", ["model", "version", "rule"]),
+    "models_refused": ("Models whose current version failed its checks.", []),
+    "patients": ("Distinct patients in the records.", ["model", "version"]),
+    "share_answered": ("Of those patients.", ["model", "version"]),
+    "accuracy": ("Of answers whose outcome counts.", ["model", "version", "threshold", "class"]),
+    "alarm": ("Whether an alarm is raised.", ["model", "version", "alarm"]),
+    "alarm_evidence_log10": ("An alarm is raised at 1.3.", ["model", "version", "alarm"]),
+}
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._own = own = CollectorRegistry()
+        self.requests = Counter("reticent_requests", "Requests.", ["route", "status"], registry=own)
+        self.seconds = Histogram(
+            "reticent_request_seconds", "Time to answer.", ["route"], registry=own, buckets=_SECONDS
+        )
+        self.outcomes = Counter("reticent_outcomes", "Outcome reports.", ["status"], registry=own)
+        self._predictions = Counter(
+            "reticent_predictions",
+            "Predictions, by `answered` or the reason for abstaining.",
+            ["model", "version", "result"],
+            registry=own,
+        )
+
+    def count_predictions(self, entries: Sequence[Entry]) -> None:
+        for reason, count in Tally(entry.reason for entry in entries).items():
+            labels = (entries[0].model, entries[0].version, reason or "answered")
+            self._predictions.labels(*labels).inc(count)
+
+    def exposition(self, state: "State") -> bytes:
+        registry = CollectorRegistry()
+        registry.register(state)
+        if SHARED_FOLDER in os.environ:
+            MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        else:
+            registry.register(self._own)
+        return generate_latest(registry)
+
+
+@dataclass(frozen=True, eq=False)
+class State(Collector):
+    """What is true now, whichever worker is asked."""
+
+    catalogue: Catalogue
+    records_up: bool
+    reports: Sequence[Monitoring]
+
+    def collect(self) -> Iterable[Metric]:
+        gauges = {
+            name: GaugeMetricFamily(f"reticent_{name}", meaning, labels=labels)
+            for name, (meaning, labels) in _GAUGES.items()
+        }
+        for name, labels, value in self._samples():
+            if value is not None:
+                gauges[name].add_metric(labels, value)
+        return gauges.values()
+
+    def _samples(self) -> Iterator[tuple[str, list[str], float | None]]:
+        yield "records_up", [], self.records_up
+        yield "models_refused", [], len(self.catalogue.refused)
+        for name, saved in self.catalogue.models.items():
+            yield "model_info", [name, saved.version, saved.model.facts.rule.name], 1
+        for report in self.reports:
+            whose = [report.model, report.version]
+            yield "patients", whose, report.patients
+            yield "share_answered", whose, report.share_answered
+            for figures in report.accuracy:
+                for label, answers in figures.classes.items():
+                    yield "accuracy", [*whose, f"{figures.threshold:g}", label], answers.accuracy
+            for kind, alarm in vars(report.alarms).items():
+                yield "alarm", [*whose, kind], alarm.raised
+                yield "alarm_evidence_log10", [*whose, kind], alarm.log10_evidence
+
+
+class Metered:
+    """Counts and times requests by their route's pattern, never by the address that was sent."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self.app, self.metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+
+        async def watch(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = getattr(scope.get("route"), "path", "other")
+                self.metrics.requests.labels(route, message["status"]).inc()
+                self.metrics.seconds.labels(route).observe(time.perf_counter() - started)
+            await send(message)
+
+        await self.app(scope, receive, watch)

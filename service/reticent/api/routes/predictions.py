@@ -1,0 +1,74 @@
+"""Predictions, and their outcomes."""
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from reticent.api.body import parse_body, read_body
+from reticent.api.errors import ApiError, field_problem, invalid_request
+from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
+from reticent.api.schemas.predictions import (
+    OutcomeReceipt,
+    OutcomesRequest,
+    OutcomesResponse,
+    PredictRequest,
+    PredictResponse,
+)
+from reticent.api.service import work
+from reticent.errors import PatientError
+from reticent.records.outcomes import NO_SUCH_PREDICTION, Report, attach
+
+router = new_router("Predictions")
+
+_SMALL_BYTES = 2048
+
+
+@router.post(
+    "/predict",
+    summary="Predict for one or more patients",
+    response_model=PredictResponse,
+    responses=errors(404, 413, 415, 422, 503),
+    openapi_extra=own_body(PredictRequest),
+)
+async def predict(request: Request) -> Response:
+    """Gives each patient a class, an estimate (**higher is surer**) and the pair it came from, or
+    `unpredictable` with a reason. `unpredictable` never means low risk. Every prediction is in the
+    audit trail before it is returned."""
+    service = service_of(request)
+    body = await read_body(request, service.settings.max_body_bytes)
+    small = len(body) <= _SMALL_BYTES
+    asked = await work(lambda: parse_body(body, PredictRequest), small=small)
+    question = await work(lambda: service.accept(asked), small=small and asked.version is None)
+    entries = await service.answer(
+        question, caller_of(request), request.is_disconnected, small=small
+    )
+    return Response(question.reply(entries), media_type="application/json")
+
+
+@router.post(
+    "/outcomes",
+    summary="Report what really happened",
+    responses=errors(404, 413, 415, 422, 503),
+    openapi_extra=own_body(OutcomesRequest),
+)
+async def report_outcomes(request: Request) -> OutcomesResponse:
+    """Repeats are harmless. Another outcome for the same prediction corrects the first, and both
+    are kept. One bad report refuses the whole request."""
+    service = service_of(request)
+    body = await read_body(request, service.settings.max_body_bytes)
+    given = (await run_in_threadpool(parse_body, body, OutcomesRequest)).outcomes
+    if len(given) > (most := service.settings.max_patients):
+        raise ApiError(413, "too_many_outcomes", f"A request may hold {most:,} outcomes at most.")
+    reports = [Report(item.prediction_id, item.outcome, item.correction) for item in given]
+    try:
+        statuses = await run_in_threadpool(attach, service.store, reports, caller_of(request))
+    except PatientError as error:
+        problems = [
+            field_problem(["outcomes", p.patient, p.field], p.message) for p in error.problems
+        ]
+        if all(problem.message == NO_SUCH_PREDICTION for problem in problems):
+            raise invalid_request(problems, 404, "unknown_prediction") from None
+        raise invalid_request(problems) from None
+    for status in set(statuses):
+        service.metrics.outcomes.labels(status).inc(statuses.count(status))
+    receipts = map(OutcomeReceipt, (report.prediction_id for report in reports), statuses)
+    return OutcomesResponse(list(receipts))

@@ -1,0 +1,75 @@
+"""``reticent monitor``."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reticent.cli import options
+from reticent.cli.console import print_table, print_tallies, visible, warn
+from reticent.cli.records import Records, Version, open_store, print_json
+from reticent.errors import listed
+from reticent.model.storage import load_model
+from reticent.model.versions import find_version
+
+if TYPE_CHECKING:
+    from reticent.records.alarms import Alarm
+    from reticent.records.monitoring import Monitoring
+
+_ALARM_STATUS = 3
+
+
+def monitor(
+    model_path: options.SavedModel,
+    version: Version = None,
+    as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
+    fail_on_alarm: Annotated[
+        bool, typer.Option("--fail-on-alarm", help=f"Exit with {_ALARM_STATUS} if one is raised.")
+    ] = False,
+    records: Records = None,
+) -> None:
+    """Show how a version is doing in service: share answered, accuracy and alarms."""
+    from reticent.records import monitoring
+
+    saved = load_model(model_path / find_version(model_path, version) if version else model_path)
+    with open_store(records) as store:
+        report = monitoring.monitor(store, saved)
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+        warn(report.warnings)
+    if fail_on_alarm and (report.alarms.drift.raised or report.alarms.accuracy.raised):
+        raise typer.Exit(_ALARM_STATUS)
+
+
+def _print_report(report: "Monitoring") -> None:
+    print(
+        f"Model {visible(report.model)}, version {report.version}: {report.predictions} "
+        f"predictions for {report.patients} patients.\n"
+    )
+    if report.patients:
+        results = [*report.answered.items(), *report.unanswered.items()]
+        rows = [[visible(name), str(n), f"{n / report.patients:.0%}"] for name, n in results]
+        rows.insert(
+            2, ["(answered)", str(sum(report.answered.values())), f"{report.share_answered:.0%}"]
+        )
+        print_table([["Result", "Patients", "Share"], *rows], left=1)
+    counts = report.outcomes
+    print(
+        f"\nOutcomes: {counts.counted} counted, {counts.waiting} not yet due, "
+        f"{counts.missing} due and missing.\n"
+    )
+    if report.accuracy:
+        print_tallies([(f.threshold, f.overall, f.classes) for f in report.accuracy])
+    print(f"Drift in inputs: {_state(report.alarms.drift, 'patients')}")
+    print(f"Accuracy below the threshold: {_state(report.alarms.accuracy, 'answers')}", flush=True)
+
+
+def _state(alarm: "Alarm", unit: str) -> str:
+    evidence = f"log10 evidence {alarm.log10_evidence:.2f}, limit {alarm.log10_limit:.2f}"
+    if not alarm.raised:
+        return f"no alarm in {alarm.observations} {unit} ({evidence})."
+    return (
+        f"ALARM after {alarm.raised_at} of {alarm.observations} {unit} ({evidence}). "
+        f"Look at {listed(alarm.leading)}."
+    )

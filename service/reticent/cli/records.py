@@ -1,0 +1,207 @@
+"""``reticent records``: the audit trail from the command line."""
+
+import getpass
+import sys
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import orjson
+import typer
+
+from reticent.cli import options
+from reticent.cli.console import say
+from reticent.cli.output import replacing
+from reticent.cohort.moving import seconds_in
+from reticent.errors import ReticentError
+from reticent.records import DEFAULT_RECORDS
+from reticent.records.stamps import read_time
+
+if TYPE_CHECKING:
+    from reticent.records.store import Store
+
+records = typer.Typer(
+    help="Look up, export and erase records; import outcomes.", no_args_is_help=True
+)
+
+
+def _time(text: str) -> datetime:
+    try:
+        return read_time(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def length_of_time(text: str | None) -> str | None:
+    try:
+        if text is not None and not seconds_in(text):
+            raise ValueError("expected more than no time")
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return text
+
+
+Records = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE|URL",
+        envvar="RETICENT_RECORDS",
+        help=f"A SQLite file, or postgresql://... [default: {DEFAULT_RECORDS}]",
+    ),
+]
+Patient = Annotated[str | None, typer.Option(metavar="ID")]
+Model = Annotated[str | None, typer.Option(metavar="NAME")]
+Version = Annotated[str | None, typer.Option(metavar="V", help="A version of the model.")]
+Moment = Annotated[datetime | None, typer.Option(metavar="TIME", parser=_time, help="In ISO 8601.")]
+
+
+def open_store(location: str | None, *, create: bool = False) -> "Store":
+    from reticent.records.store import Store
+
+    return Store(location or DEFAULT_RECORDS, create=create)
+
+
+def operator() -> str:
+    """The caller that the audit trail names for a command."""
+    try:
+        return f"user:{getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user need not have a name
+        return "user"
+
+
+def print_json(content: object) -> None:
+    print(orjson.dumps(content, option=orjson.OPT_INDENT_2).decode())
+
+
+@records.command()
+def show(prediction_id: str, records: Records = None) -> None:
+    """Print one prediction, as JSON."""
+    from reticent.records.lookup import find_record
+
+    with open_store(records) as store:
+        if (record := find_record(store, prediction_id)) is None:
+            raise ReticentError("No prediction has this id.")
+    print_json(record)
+
+
+@records.command("list")
+def list_records(
+    patient: Patient = None,
+    model: Model = None,
+    version: Version = None,
+    since: Moment = None,
+    before: Moment = None,
+    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    records: Records = None,
+) -> None:
+    """Print a page of predictions, oldest first, as JSON."""
+    from reticent.records.lookup import Selection, page_of
+
+    with open_store(records) as store:
+        print_json(page_of(store, Selection(patient, model, version, since, before), after, limit))
+
+
+@records.command()
+def export(
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
+    ] = None,
+    patient: Patient = None,
+    model: Model = None,
+    version: Version = None,
+    since: Moment = None,
+    before: Moment = None,
+    records: Records = None,
+) -> None:
+    """Write predictions as CSV that is safe to open in a spreadsheet."""
+    from reticent.records.files import export_csv
+    from reticent.records.lookup import Selection
+
+    with open_store(records) as store:
+        if out and store.file and out.exists() and out.samefile(store.file):
+            raise ReticentError("--out names the records themselves, which would be lost.")
+        pieces = export_csv(store, Selection(patient, model, version, since, before))
+        if out is None:
+            sys.stdout.writelines(pieces)
+        else:
+            with replacing(out, mode=0o600) as file:
+                file.writelines(pieces)
+
+
+@records.command()
+def import_outcomes(
+    table: Annotated[Path, typer.Argument(metavar="DATA", help="Such as an export, filled in.")],
+    id_column: Annotated[
+        str, typer.Option("--id", metavar="COL", help="The column of prediction ids.")
+    ] = "prediction_id",
+    target: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")] = "outcome",
+    correction: Annotated[
+        bool,
+        typer.Option("--correction", help="Also bring back outcomes that were corrected away."),
+    ] = False,
+    sheet: options.Sheet = None,
+    records: Records = None,
+) -> None:
+    """Attach the outcomes in a table to their predictions. Repeats are harmless."""
+    from reticent.records import files
+
+    with open_store(records) as store:
+        statuses, empty = files.import_outcomes(
+            store, table, (id_column, target), operator(), sheet=sheet, correction=correction
+        )
+    counts = Counter(statuses)
+    print(
+        f"{counts['recorded']} recorded, {counts['corrected']} corrected, "
+        f"{counts['unchanged']} unchanged, {empty} without an outcome."
+    )
+    if counts["superseded"]:
+        say(
+            f"Warning [superseded]: {counts['superseded']} were corrected earlier, and those "
+            "corrections stand. To undo them, import again with --correction."
+        )
+
+
+@records.command()
+def erase(
+    patient: Annotated[str, typer.Option(metavar="ID", help="Exactly as it was sent.")],
+    records: Records = None,
+) -> None:
+    """Remove one patient's predictions and outcomes for good."""
+    from reticent.records.removal import erase_patient
+
+    with open_store(records) as store:
+        print(f"Predictions erased: {erase_patient(store, patient, operator())}.")
+
+
+@records.command()
+def prune(
+    older_than: Annotated[
+        str,
+        typer.Option(
+            metavar="AGE", envvar="RETICENT_RETENTION", callback=length_of_time, help="Such as 10y."
+        ),
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    records: Records = None,
+) -> None:
+    """Remove the predictions made longer ago than this, with their outcomes, for good."""
+    from reticent.records import removal
+
+    seconds = seconds_in(older_than)
+    with open_store(records) as store:
+        if dry_run:
+            count = removal.count_records(store, removal.older_than(seconds))
+            print(f"Predictions to remove: {count}.")
+        else:
+            print(f"Predictions removed: {removal.prune(store, seconds, operator())}.")
+
+
+@records.command()
+def removals(records: Records = None) -> None:
+    """Print who removed how many predictions, and when, as JSON."""
+    from reticent.records.removal import list_removals
+
+    with open_store(records) as store:
+        print_json(list_removals(store))

@@ -1,0 +1,133 @@
+"""``reticent refresh``."""
+
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reticent.cli import options
+from reticent.cli.console import say, visible, warn
+from reticent.cli.records import Records, length_of_time, open_store
+from reticent.cli.versions import ModelFolder
+from reticent.cohort.moving import seconds_in
+from reticent.cohort.notices import Notice
+from reticent.cohort.study import Study, is_study_file, make_study, open_study
+from reticent.errors import ReticentError, StudyError
+from reticent.model.history import versions_in
+from reticent.model.parallel import Workers
+from reticent.model.storage import check_destination, load_model
+from reticent.model.versions import remembered_table
+from reticent.records import DEFAULT_RECORDS
+
+if TYPE_CHECKING:
+    from reticent.records.refresh import Refreshed
+
+_REJECTED_STATUS = 3
+
+
+def refresh(
+    folder: ModelFolder,
+    source: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[DATA|STUDY.toml]", help="The cohort. [default: the table it was trained on]"
+        ),
+    ] = None,
+    window: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|AGE", help="Rows to keep, or an age such as 2y. [default: the study's]"
+        ),
+    ] = None,
+    time_column: Annotated[
+        str | None, typer.Option("--time", metavar="COL", help="The column that dates the table.")
+    ] = None,
+    check: Annotated[
+        int | None, typer.Option(metavar="N", help="Recent patients to check on. [default: 100]")
+    ] = None,
+    every: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", callback=length_of_time, help="Repeat, such as every 7d."),
+    ] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Repeat at the study's interval.")] = False,
+    records_only: Annotated[
+        bool, typer.Option("--records-only", help="Leave the cohort's table out.")
+    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Refresh after a rollback.")] = False,
+    tune: options.Tune = None,
+    jobs: options.Jobs = None,
+    records: Records = None,
+) -> None:
+    """Refit on the moving window, and publish the new version if it passes the check."""
+    from reticent.records import refresh as refreshing
+    from reticent.records.window import recorded_rows, table_rows
+
+    flags = options.given(window=window, time=time_column, check=check)
+
+    def once(resume: bool) -> "Refreshed":
+        newest, current = versions_in(folder)[-1], load_model(folder)
+        check_destination(folder)
+        if current.version != newest and not resume:
+            message = "The model was rolled back. To refresh it again, pass --resume."
+            return refreshing.Refreshed("held", message, current.version)
+        study, table = _study(current.model.facts.study, source, flags, tune)
+        parts = []
+        if not records_only:
+            parts.append(table_rows(current, study, table or _own_table(folder), _tell))
+        if records_only or records or Path(DEFAULT_RECORDS).exists():
+            with open_store(records) as store:
+                parts.append(recorded_rows(current, study, store, _tell))
+        else:
+            _tell(Notice("no_records", f"There are no records at {DEFAULT_RECORDS}."))
+        return refreshing.refresh(folder, current, study, parts, Workers(jobs))
+
+    if watch and not every:
+        every = _study(load_model(folder).model.facts.study, source, flags, tune)[0].refresh.every
+        if not every:
+            raise StudyError("The study names no interval in [refresh]. Give one with --every.")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if every else 1))
+    started = time.monotonic()
+    result = _show(once(resume))  # what is wrong the first time is for the operator to mend
+    while every:
+        time.sleep(max(started + seconds_in(every) - time.monotonic(), 0))
+        started, resume = time.monotonic(), resume and result.status != "published"
+        try:
+            result = _show(once(resume))
+        except ReticentError as error:
+            say(f"Error: {error} Trying again in {every}.")
+    if result.status == "rejected":
+        raise typer.Exit(_REJECTED_STATUS)
+
+
+def _study(
+    trained: Study, source: Path | None, flags: dict[str, Any], tune: bool | None
+) -> tuple[Study, Path | None]:
+    """The model's own study, but for the window and the timing of outcomes, and the table."""
+    settings, table = dict(trained) | options.given(tune=tune), source
+    if source and is_study_file(source):
+        edited = open_study(source, {})
+        own = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", "sheet", "decimal"}
+        settings, table = settings | {key: getattr(edited, key) for key in own}, edited.data
+    return make_study(settings | {"refresh": dict(settings["refresh"]) | flags}), table
+
+
+def _own_table(folder: Path) -> Path:
+    table = remembered_table(folder)
+    if table is None or not table.exists():
+        raise StudyError(
+            f"The table that this model was trained on is not {f'at {table}' if table else 'known'}"
+            ". Name it or its study after the model, or leave it out with --records-only."
+        )
+    return table
+
+
+def _tell(notice: Notice) -> None:
+    warn([notice])
+
+
+def _show(result: "Refreshed") -> "Refreshed":
+    print(f"{result.status}: {visible(result.message)} Serving {result.version}.", flush=True)
+    return result

@@ -1,0 +1,65 @@
+"""A model's versions as a list to choose from, and going back to one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from reticent.errors import ModelError
+from reticent.model.storage import MANIFEST_FILE, load_model, read_facts
+from reticent.model.versions import current_version, find_version, make_current, versions
+
+
+@dataclass(frozen=True)
+class Version:
+    version: str
+    current: bool
+    created: str | None = None
+    rule: str | None = None
+    patients: int | None = None
+    parent: Annotated[str | None, Field(description="The version that it refreshed.")] = None
+    check: Annotated[str | None, Field(description="What that refresh's check found.")] = None
+    problem: Annotated[str | None, Field(description="Why it cannot be read.")] = None
+
+
+def versions_in(folder: Path) -> list[str]:
+    """As ``versions``, for a folder that a user named."""
+    try:
+        if (folder / MANIFEST_FILE).exists():
+            raise ModelError(f"{folder} is a version of a model. Name the folder above it.")
+        if found := versions(folder):
+            return found
+    except OSError as error:
+        raise ModelError(f"Cannot read the model {folder}: {error.strerror}.") from None
+    raise ModelError(f"{folder} holds no version of a model. Name a folder such as models/NAME.")
+
+
+def list_versions(folder: Path, current: str | None) -> list[Version]:
+    """Oldest first."""
+    listing = []
+    for name in versions_in(folder):
+        try:
+            created, facts = read_facts(folder / name)
+        except ModelError as error:
+            listing.append(Version(name, name == current, problem=str(error)))
+            continue
+        origin = (facts.lineage.parent, facts.lineage.check) if facts.lineage else (None, None)
+        listing.append(
+            Version(name, name == current, created, facts.rule.name, facts.patients, *origin)
+        )
+    return listing
+
+
+def roll_back(folder: Path, wanted: str | None) -> str:
+    """Make a version current, by default the one before the current one, if it loads."""
+    found = versions_in(folder)
+    if wanted is not None:
+        version = find_version(folder, wanted)
+    elif place := found.index(current_version(folder)):
+        version = found[place - 1]
+    else:
+        raise ModelError(f"Version {found[0]} is current, and there is none before it.")
+    load_model(folder / version)
+    make_current(folder, version)
+    return version

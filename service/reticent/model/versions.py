@@ -1,0 +1,99 @@
+"""Which versions a model's folder holds, and which of them is served."""
+
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from reticent.errors import ModelError, listed, quoted
+
+ROLLBACK_FILE = "rollback.json"
+TABLE_FILE = "table.json"
+
+_VERSION = re.compile(r"(\d{4,})-[0-9a-f]{8}")
+
+
+def versions(folder: Path) -> list[str]:
+    """List a model's versions, oldest first."""
+    matches = (_VERSION.fullmatch(entry.name) for entry in folder.iterdir())
+    return [name for _, name in sorted((int(match[1]), match[0]) for match in matches if match)]
+
+
+def current_version(folder: Path) -> str:
+    """The newest version, or the one rolled back to if none has been published since."""
+    if not (found := versions(folder)):
+        raise ModelError("its folder holds no version")
+    try:
+        rollback = json.loads((folder / ROLLBACK_FILE).read_bytes())
+        if found[-1] not in rollback["among"]:
+            return found[-1]
+        return found[found.index(rollback["version"])]
+    except FileNotFoundError:
+        return found[-1]
+    except (ValueError, KeyError, TypeError):
+        raise ModelError(
+            f"{ROLLBACK_FILE} names none of its versions; mend it with rollback --to"
+        ) from None
+
+
+def find_version(folder: Path, wanted: str) -> str:
+    """Return the version with this name or running number."""
+    found = versions(folder) if folder.is_dir() else []
+    matches = [name for name in found if wanted.zfill(4) in (name, name.partition("-")[0])]
+    if len(matches) != 1:
+        raise ModelError(
+            f"Model {quoted(folder.name)} has no such version. Newest first, it has "
+            f"{listed(reversed(found))}."
+        )
+    return matches[0]
+
+
+def make_current(folder: Path, version: str) -> None:
+    """Serve this version until another is published."""
+    write_note(folder / ROLLBACK_FILE, {"version": version, "among": versions(folder)})
+
+
+def remember_table(folder: Path, table: Path | None) -> None:
+    """Note where the cohort is, for a refresh. The two may be moved together."""
+    if table is not None:
+        write_note(
+            folder / TABLE_FILE, {"path": os.path.relpath(table.resolve(), folder.resolve())}
+        )
+
+
+def remembered_table(folder: Path) -> Path | None:
+    try:
+        relative: str = json.loads((folder / TABLE_FILE).read_bytes())["path"]
+        return (folder.resolve() / relative).resolve()
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def write_note(path: Path, content: object) -> None:
+    """Replace one of the small JSON files that stand beside the versions, in one step."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".unpublished-", dir=path.parent) as scratch:
+            staged = Path(scratch) / path.name
+            write_private(staged, json.dumps(content, indent=1).encode())
+            staged.replace(path)
+        flush(path.parent)
+    except OSError as error:
+        raise ModelError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_private(path: Path, content: bytes) -> None:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def flush(folder: Path) -> None:
+    """Make a folder's entries survive a power cut, where the system allows it."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,91 @@
+"""Writing predictions into the audit trail."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import orjson
+
+from reticent.arrays import Floats
+from reticent.cohort.features import Column
+from reticent.model.prediction import Prediction
+from reticent.model.storage import SavedModel
+from reticent.records.stamps import new_ids, now
+from reticent.records.store import Store, insert_many
+
+
+class Entry(NamedTuple):
+    """A row of the predictions table, ready for the driver."""
+
+    id: str
+    time: str
+    as_of: str
+    caller: str
+    model: str
+    version: str
+    threshold: float
+    negative_class: str
+    positive_class: str
+    patient: str | None
+    predicted_class: str
+    reason: str | None
+    features: str
+    result: str
+
+
+class Subject(NamedTuple):
+    """Whom a prediction is about, and when they were assessed, as far as the caller said."""
+
+    patient: str | None = None
+    as_of: datetime | None = None
+
+
+def make_entries(
+    saved: SavedModel,
+    threshold: float,
+    caller: str,
+    subjects: Sequence[Subject],
+    values: Floats,
+    predictions: Sequence[Prediction],
+) -> list[Entry]:
+    facts, time = saved.model.facts, _stored(now())
+    common = (caller, saved.name, saved.version, threshold, *facts.classes)
+    rows = zip(
+        new_ids(len(values)), subjects, as_fields(facts.columns, values), predictions, strict=True
+    )
+    return [
+        Entry(
+            prediction_id,
+            time,
+            _stored(subject.as_of) if subject.as_of else time,
+            *common,
+            subject.patient or None,
+            prediction.predicted_class,
+            prediction.reason,
+            orjson.dumps(fields).decode(),
+            orjson.dumps(prediction).decode(),
+        )
+        for prediction_id, subject, fields, prediction in rows
+    ]
+
+
+def add_entries(store: Store, entries: Sequence[Entry]) -> None:
+    with store.writing() as connection:
+        insert_many(connection, "predictions", Entry._fields, entries)
+
+
+def as_fields(columns: Sequence[Column], values: Floats) -> list[dict[str, Any]]:
+    """Spell out the values as the model read them. NaN becomes null in JSON."""
+    names = [column.name for column in columns]
+    patients: list[dict[str, Any]] = [dict(zip(names, row, strict=True)) for row in values.tolist()]
+    for column in columns:
+        if column.categories:
+            for fields in patients:
+                if not math.isnan(position := fields[column.name]):
+                    fields[column.name] = column.categories[int(position)]
+    return patients
+
+
+def _stored(moment: datetime) -> str:
+    return moment.isoformat(" ", "microseconds")

@@ -1,0 +1,99 @@
+"""Records out to a CSV file, and outcomes in from a table."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+from sqlalchemy import func, select
+
+from reticent.cohort.features import ALWAYS_MISSING
+from reticent.cohort.tables import read_table
+from reticent.cohort.text import as_text, fold
+from reticent.errors import DataError, PatientError
+from reticent.model.export import spreadsheet_text
+from reticent.records.lookup import Record, Selection, pages
+from reticent.records.outcomes import Report, Status, attach
+from reticent.records.store import Store
+from reticent.records.tables import predictions
+
+_COLUMNS = (
+    *("prediction_id", "time", "as_of", "caller", "model", "version", "threshold", "patient"),
+    *("predicted_class", "uncertainty_estimate", "classifier", "method", "reason"),
+    *("risk", "risk_low", "risk_high", "warnings", "outcome", "outcome_time", "corrections"),
+)
+
+
+def export_csv(store: Store, selection: Selection) -> Iterator[str]:
+    """Yield the text in pieces. Each input has a column; no cell can run in a spreadsheet."""
+    features = _feature_names(store, selection)
+    yield _lines([[*_COLUMNS, *(f"input.{name}" for name in features)]])
+    for page in pages(store, selection):
+        yield _lines([_cells(record, features) for record in page.predictions])
+
+
+def import_outcomes(
+    store: Store,
+    path: Path,
+    columns: tuple[str, str],
+    caller: str,
+    *,
+    sheet: str | None = None,
+    correction: bool = False,
+) -> tuple[list[Status], int]:
+    """Return what became of each outcome in a table, and how many rows have none yet."""
+    table = read_table(path, columns, sheet)
+    table.require(columns)
+    ids, outcomes = map(table.texts, columns)
+    rows = [row for row, text in enumerate(outcomes) if fold(text) not in ALWAYS_MISSING]
+    try:
+        statuses = attach(store, [Report(ids[n], outcomes[n], correction) for n in rows], caller)
+    except PatientError as error:
+        lines = [
+            f"{table.place(rows[p.patient], columns[p.field == 'outcome'])}: {p.message}."
+            for p in error.problems
+        ]
+        raise DataError("\n".join([*lines, "Nothing was imported."])) from None
+    return statuses, len(table) - len(rows)
+
+
+def _feature_names(store: Store, selection: Selection) -> list[str]:
+    """All records of one version have the same features, so one of each shows them all."""
+    firsts = select(func.min(predictions.c.id)).where(*selection.conditions())
+    firsts = firsts.group_by(predictions.c.model, predictions.c.version)
+    query = select(predictions.c.features).where(predictions.c.id.in_(firsts))
+    with store.reading() as connection:
+        samples = connection.scalars(query.order_by(predictions.c.id))
+        return list({name: None for sample in samples for name in orjson.loads(sample)})
+
+
+def _cells(record: Record, features: Sequence[str]) -> list[Any]:
+    result, history = record.result, record.outcome_history
+    source, risk = result["source"] or {}, result["risk"] or {}
+    return [
+        record.prediction_id,
+        *(moment.isoformat(timespec="seconds") for moment in (record.time, record.as_of)),
+        *(record.caller, record.model, record.version, record.threshold, record.patient),
+        *(result["predicted_class"], result["uncertainty_estimate"]),
+        *(source.get("classifier"), source.get("method"), result["reason"]),
+        *(risk.get("probability"), risk.get("low"), risk.get("high")),
+        " | ".join(result["warnings"]),
+        record.outcome,
+        history[-1].time.isoformat(timespec="seconds") if history else None,
+        max(len(history) - 1, 0),
+        *map(record.features.get, features),
+    ]
+
+
+def _lines(rows: Sequence[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: str | float | None) -> str:
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return "" if value is None else as_text(value)

@@ -1,0 +1,118 @@
+"""Reading the audit trail."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+import orjson
+from pydantic import Field
+from sqlalchemy import ColumnElement, select
+
+from reticent.records.stamps import as_id, first_id_at, zoned
+from reticent.records.store import Store
+from reticent.records.tables import outcomes, predictions
+
+LONGEST_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class OutcomeReport:
+    outcome: Annotated[str | None, Field(description="Null withdrew the one before.")]
+    time: datetime
+    caller: str
+
+
+@dataclass(frozen=True)
+class Record:
+    """One prediction as it was asked for and given, and what has been reported since."""
+
+    prediction_id: str
+    time: datetime
+    as_of: Annotated[datetime, Field(description="When the patient was assessed.")]
+    caller: str
+    model: str
+    version: str
+    threshold: float
+    positive_class: str
+    patient: Annotated[str | None, Field(description="The id that the caller gave, if any.")]
+    features: Annotated[dict[str, float | str | None], Field(description="As the model read them.")]
+    result: Annotated[dict[str, Any], Field(description="The prediction that was returned.")]
+    outcome: str | None
+    outcome_history: Annotated[list[OutcomeReport], Field(description="Oldest first.")]
+
+
+@dataclass(frozen=True)
+class Page:
+    """Records, oldest first."""
+
+    predictions: list[Record]
+    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which records. Whatever is None does not narrow them."""
+
+    patient: str | None = None
+    model: str | None = None
+    version: str | None = None
+    since: datetime | None = None
+    before: datetime | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        equal = {name: getattr(self, name) for name in ("patient", "model", "version")}
+        found = [predictions.c[name] == value for name, value in equal.items() if value is not None]
+        if self.since:
+            found.append(predictions.c.id >= first_id_at(self.since))
+        if self.before:
+            found.append(predictions.c.id < first_id_at(self.before))
+        return found
+
+
+def find_record(store: Store, prediction_id: str) -> Record | None:
+    wanted = as_id(prediction_id)
+    return next(iter(_read(store, [predictions.c.id == wanted], 1)), None) if wanted else None
+
+
+def page_of(store: Store, selection: Selection, after: str | None, limit: int) -> Page:
+    later = [predictions.c.id > after] if after else []
+    found = _read(store, [*selection.conditions(), *later], limit + 1)
+    return Page(found[:limit], found[limit - 1].prediction_id if len(found) > limit else None)
+
+
+def pages(store: Store, selection: Selection) -> Iterator[Page]:
+    """Every record, without holding a transaction open for as long as the reader takes."""
+    yield (page := page_of(store, selection, None, LONGEST_PAGE))
+    while page.next:
+        yield (page := page_of(store, selection, page.next, LONGEST_PAGE))
+
+
+def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> list[Record]:
+    histories = defaultdict(list)
+    with store.reading() as connection:
+        query = select(predictions).where(*conditions).order_by(predictions.c.id).limit(limit)
+        rows = connection.execute(query).all()
+        reports = select(outcomes).where(outcomes.c.prediction_id.in_([row.id for row in rows]))
+        for report in connection.execute(reports.order_by(outcomes.c.revision)):
+            entry = OutcomeReport(report.outcome, zoned(report.time), report.caller)
+            histories[report.prediction_id].append(entry)
+    return [
+        Record(
+            prediction_id=row.id,
+            time=zoned(row.time),
+            as_of=zoned(row.as_of),
+            caller=row.caller,
+            model=row.model,
+            version=row.version,
+            threshold=row.threshold,
+            positive_class=row.positive_class,
+            patient=row.patient,
+            features=orjson.loads(row.features),
+            result=orjson.loads(row.result),
+            outcome=row.outcome,
+            outcome_history=histories[row.id],
+        )
+        for row in rows
+    ]

@@ -1,0 +1,89 @@
+"""Dynamic conformal prediction in service: refit on the moving window, check, and publish."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from reticent.arrays import Ints, join, take
+from reticent.cohort.keys import unpack_keys
+from reticent.cohort.moving import in_window
+from reticent.cohort.outcome import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.study import Study
+from reticent.model.facts import Lineage
+from reticent.model.parallel import Workers
+from reticent.model.storage import SavedModel, save_model
+from reticent.model.succession import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
+from reticent.model.training import train_model
+from reticent.model.versions import current_version
+from reticent.records.window import Rows
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    status: Literal["published", "rejected", "waiting", "up_to_date", "held"]
+    message: str
+    version: str
+    """The one that is served now."""
+
+
+def refresh(
+    folder: Path, current: SavedModel, study: Study, parts: list[Rows], workers: Workers
+) -> Refreshed:
+    """Fit a successor on the window of these rows, less the newest patients, who then judge it."""
+    rows, facts = join(parts), current.model.facts
+    rows = take(rows, in_window(rows.times, None))
+    basis = _digest(rows, study)
+    if facts.lineage and facts.lineage.basis == basis:
+        return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
+    unseen = _latest_rows(rows.keys, unpack_keys(facts.fitted_on))
+    # At least half of the new patients must enter the window, or there is little to refresh.
+    checked = min(study.refresh.check, len(unseen) // 2)
+    if checked < LEAST_CHECKED:
+        message = (
+            f"A refresh needs {2 * LEAST_CHECKED} patients whose outcome is due and known, and "
+            f"whom the current version was not fitted on. There are {len(unseen)}."
+        )
+        return Refreshed("waiting", message, current.version)
+    recent = take(rows, unseen[-checked:])
+    rest = take(rows, ~np.isin(rows.keys, recent.keys))
+    window = take(rest, in_window(rest.times, study.refresh.window))
+    for part, name, least in (
+        (window, "window", LEAST_PATIENTS_PER_CLASS),
+        (recent, "check", LEAST_CHECKED_PER_CLASS),
+    ):
+        fewest = min(len(np.unique(part.keys[part.labels == label])) for label in (0, 1))
+        if fewest < least:
+            message = (
+                f"The {name} needs {least} patients of each class, and has {fewest} of one. If "
+                f"that class is rare, raise {name} in the study's [refresh]."
+            )
+            return Refreshed("waiting", message, current.version)
+
+    candidate = train_model(window.as_cohort(current), study, workers)
+    check = check_successor(current.model, candidate, recent.as_cohort(current))
+    summary = f"Fitted on {len(window.labels)} rows. {check.summary}"
+    if check.failures:
+        message = f"{summary} The new version fails the check: {'; '.join(check.failures)}."
+        return Refreshed("rejected", message, current.version)
+    if (served := current_version(folder)) != current.version:
+        return Refreshed("held", "The current version changed during the refresh.", served)
+    lineage = Lineage(parent=current.version, basis=basis, check=check.summary)
+    candidate = replace(candidate, facts=candidate.facts.model_copy(update={"lineage": lineage}))
+    return Refreshed("published", summary, save_model(candidate, folder).version)
+
+
+def _latest_rows(keys: Ints, without: Ints) -> Ints:
+    """Return the last row of each patient but those to go ``without``, in order."""
+    patients, from_the_end = np.unique(keys[::-1], return_index=True)
+    return np.sort(len(keys) - 1 - from_the_end[~np.isin(patients, without)])
+
+
+def _digest(rows: Rows, study: Study) -> str:
+    settings = (study.refresh.window, study.refresh.check, study.tune)
+    digest = hashlib.sha256(repr(settings).encode())
+    for array in (np.nan_to_num(rows.values, nan=np.inf), rows.labels, rows.keys):
+        digest.update(array.tobytes())
+    return digest.hexdigest()

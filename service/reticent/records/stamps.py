@@ -1,0 +1,54 @@
+"""Times, and the ids that sort by them."""
+
+import re
+import secrets
+import time
+from datetime import UTC, datetime
+
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_YEARS = range(1900, 3000)
+
+
+def now() -> datetime:
+    """As the database holds it: in UTC, without a zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def zoned(stored: datetime) -> datetime:
+    return stored.replace(tzinfo=UTC)
+
+
+def read_time(text: str) -> datetime:
+    """Read an ISO 8601 date or time as the database holds it. Without a zone, it is in UTC."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        if moment.year in _YEARS:
+            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except ValueError:
+        pass
+    raise ValueError("expected a date or time such as 2024-01-31 or 2024-01-31T09:30:00Z")
+
+
+def new_ids(count: int) -> list[str]:
+    """Return version 7 UUIDs (RFC 9562), which sort by time and then by their place here."""
+    milliseconds, nanoseconds = divmod(time.time_ns(), 10**6)
+    front = f"{_front(milliseconds)}-7{nanoseconds * 4096 // 10**6:03x}"
+    front += f"-{0x8000 | secrets.randbits(14):04x}-"
+    first = secrets.randbits(47)
+    return [f"{front}{number:012x}" for number in range(first, first + count)]
+
+
+def first_id_at(moment: datetime) -> str:
+    """Return what sorts after every id made before this moment, and before all the others."""
+    milliseconds = max(int(zoned(moment).timestamp() * 1000), 0)
+    return _front(milliseconds) + "-0000-0000-000000000000"
+
+
+def as_id(text: str) -> str | None:
+    """Return an id in its stored spelling, or None if the text cannot be one."""
+    text = text.strip().lower()
+    return text if _ID.fullmatch(text) else None
+
+
+def _front(milliseconds: int) -> str:
+    return f"{milliseconds >> 16:08x}-{milliseconds & 0xFFFF:04x}"

@@ -1,0 +1,67 @@
+"""The tables of the records, the same in SQLite and PostgreSQL. Times are in UTC.
+
+A change here needs a migration, a new ``REVISION`` and a fixture; see docs/architecture.md.
+"""
+
+from sqlalchemy import (
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    func,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+predictions = Table(
+    "predictions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", DateTime, nullable=False),
+    Column("as_of", DateTime, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("threshold", Double, nullable=False),
+    # Kept here, so that an outcome can be checked when the model is long gone.
+    Column("negative_class", Text, nullable=False),
+    Column("positive_class", Text, nullable=False),
+    Column("patient", Text),
+    Column("predicted_class", Text, nullable=False),
+    Column("reason", Text),
+    Column("features", Text, nullable=False),
+    Column("result", Text, nullable=False),
+    Column("outcome", Text),  # the latest of its reports
+    Index("predictions_by_model", "model", "version", "id"),
+    Index("predictions_by_patient", "patient"),
+)
+
+subject = func.coalesce(predictions.c.patient, predictions.c.id)
+"""Whom a prediction is about. Without an id, nobody can tell, so each is a patient apart."""
+
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("prediction_id", ForeignKey("predictions.id", ondelete="CASCADE"), primary_key=True),
+    Column("revision", Integer, primary_key=True, autoincrement=False),
+    Column("time", DateTime, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("outcome", Text),
+)
+
+removals = Table(
+    "removals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", DateTime, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("cause", Text, nullable=False),
+    Column("predictions", Integer, nullable=False),
+)

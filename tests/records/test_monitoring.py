@@ -1,0 +1,93 @@
+from collections import Counter
+
+import pytest
+from scipy.stats import binomtest
+
+from reticent.model.storage import save_model
+from reticent.records.monitoring import OutcomeCounts, monitor
+from reticent.records.outcomes import Report, attach
+from tests.support import codes, make_records, newcomers, record, train_inside
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return save_model(train_inside(make_records(400), horizon=4), tmp_path_factory.mktemp("m"))
+
+
+def flipped(patients):
+    other = {"stable": "converter", "converter": "stable"}
+    return [patient | {"outcome": other[patient["outcome"]]} for patient in patients]
+
+
+def test_no_records_give_nulls_and_no_alarm(store, saved):
+    report = monitor(store, saved)
+    assert (report.patients, report.share_answered, report.accuracy) == (0, None, [])
+    assert not report.alarms.drift.raised
+    assert not report.alarms.accuracy.raised
+
+
+def test_figures_equal_a_count_by_hand_however_often_a_patient_is_scored(store, saved):
+    patients = newcomers(300, 1)
+    patients[0] |= {"age": 500}
+    entries = record(store, saved, patients, threshold=0.8, years_ago=5)
+    record(store, saved, flipped(patients[10:12]) * 200, threshold=0.8, years_ago=5)
+    report = monitor(store, saved)
+    assert (report.predictions, report.patients) == (700, 300)
+    results = Counter(entry.reason or entry.predicted_class for entry in entries)
+    assert +Counter(report.answered | report.unanswered) == results
+    assert report.unanswered["atypical_patient"] >= 1
+    assert report.share_answered == (results["stable"] + results["converter"]) / 300
+    (figures,) = report.accuracy
+    assert figures.threshold == 0.8
+    for label, tally in figures.classes.items():
+        pairs = zip(entries, patients, strict=True)
+        right = sum(e.predicted_class == p["outcome"] == label for e, p in pairs)
+        assert (tally.answered, tally.correct) == (results[label], right)
+        exact = binomtest(right, results[label]).proportion_ci(0.9)
+        assert (tally.low, tally.high) == pytest.approx(tuple(exact), abs=1e-5)
+    assert report.alarms.drift.observations == 300
+    assert not report.alarms.drift.raised
+    assert not report.alarms.accuracy.raised
+
+
+def test_early_converters_do_not_count_until_the_stable_could_have_been_reported(store, saved):
+    patients = newcomers(600, 2)
+    entries = record(store, saved, patients, threshold=0.6, years_ago=4.2, report=False)
+    early = [
+        Report(e.id, "converter")
+        for e, p in zip(entries, patients, strict=True)
+        if p["outcome"] == "converter"
+    ]
+    attach(store, early, "test")
+    report = monitor(store, saved)
+    assert report.outcomes == OutcomeCounts(counted=0, waiting=600, missing=0)
+    assert report.accuracy == []
+    assert not report.alarms.accuracy.raised
+
+
+def test_outcomes_that_stay_missing_are_warned_of(store, saved):
+    record(store, saved, newcomers(30, 3), years_ago=5)
+    record(store, saved, newcomers(20, 4), years_ago=5, report=False)
+    record(store, saved, [p | {"id": None} for p in newcomers(5, 5)])
+    report = monitor(store, saved)
+    assert report.outcomes == OutcomeCounts(counted=30, waiting=5, missing=20)
+    assert codes(report.warnings) == ["no_id", "outcomes_missing"]
+
+
+def test_each_alarm_names_what_went_wrong(store, saved):
+    record(store, saved, newcomers(200, 6), years_ago=5)
+    record(store, saved, [p | {"age": p["age"] + 10} for p in newcomers(200, 7)], report=False)
+    alarms = monitor(store, saved).alarms
+    assert (alarms.drift.leading[0], alarms.accuracy.raised) == ("age", False)
+    assert alarms.drift.raised_at > 200
+    record(store, saved, [p | {"outcome": "stable"} for p in newcomers(200, 8)], years_ago=5)
+    assert monitor(store, saved).alarms.accuracy.leading == ("converter",)
+
+
+def test_margins_are_held_against_validation_and_versions_are_apart(store, saved, tmp_path):
+    margins = save_model(train_inside(make_records(400), rule="dcp"), tmp_path / saved.name)
+    patients = newcomers(500, 9)
+    patients[::4] = flipped(patients[::4])  # still far above one half
+    record(store, margins, patients, threshold=0.5)
+    assert monitor(store, margins).alarms.accuracy.raised
+    assert monitor(store, saved).predictions == 0

@@ -1,0 +1,184 @@
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from reticent.cohort.keys import keys_of_ids, unpack_keys
+from reticent.cohort.moving import Refresh
+from reticent.errors import StudyError
+from reticent.model.parallel import Workers
+from reticent.model.storage import load_model
+from reticent.model.succession import check_successor
+from reticent.model.versions import versions
+from reticent.records.refresh import refresh
+from reticent.records.store import Store
+from reticent.records.window import recorded_rows, table_rows
+from tests.support import (
+    QUICK_FITS,
+    codes,
+    make_cohort,
+    make_records,
+    newcomers,
+    record,
+    train,
+    train_inside,
+    write_csv,
+)
+
+
+class Clinic:
+    def __init__(self, folder, store, cohort=None, **settings):
+        self.cohort = cohort or make_records(200)
+        self.table = write_csv(folder / "cohort.csv", self.cohort)
+        self.folder, self.store, self.notices = folder / "m", store, []
+        train(self.table, **settings).save(self.folder)
+
+    @property
+    def current(self):
+        return load_model(self.folder)
+
+    def see(self, patients, **how):
+        return record(self.store, self.current, patients, **how)
+
+    def refresh(self, **settings):
+        saved = self.current
+        study = saved.model.facts.study
+        study = study.model_copy(update={"refresh": Refresh(**dict(study.refresh) | settings)})
+        parts = [
+            table_rows(saved, study, self.table, self.notices.append),
+            recorded_rows(saved, study, self.store, self.notices.append),
+        ]
+        return refresh(self.folder, saved, study, parts, Workers(1))
+
+    def assert_fitted_on(self, patients):
+        expected = np.sort(keys_of_ids(patient["id"] for patient in patients))
+        assert unpack_keys(self.current.model.facts.fitted_on).tolist() == expected.tolist()
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    with Store(tmp_path / "records.db") as store:
+        yield store
+
+
+def test_new_outcomes_enter_the_oldest_leave_and_the_newest_judge(tmp_path, store):
+    clinic = Clinic(tmp_path, store, refresh={"window": 250})
+    first, later = clinic.current.version, newcomers(220, 1)
+    clinic.see(later[:59])
+    clinic.see(later[:59])  # the same people, scored again
+    assert clinic.refresh().status == "waiting"
+    clinic.see(later[59:])
+    result = clinic.refresh()
+    assert (result.status, result.version) == ("published", clinic.current.version)
+    assert "On 100 recent patients" in result.message
+    clinic.assert_fitted_on(clinic.cohort[70:] + later[:120])
+    assert clinic.current.model.facts.lineage.parent == first
+    assert clinic.refresh().status == "up_to_date"
+    assert len(versions(clinic.folder)) == 2
+
+
+def test_a_refreshed_model_equals_one_trained_on_the_window(tmp_path, sqlite):
+    clinic, later = Clinic(tmp_path, sqlite), newcomers(200, 1)
+    clinic.see(later)
+    clinic.refresh(window=150)
+    direct = train_inside(clinic.cohort[150:] + later[:100])
+    assert clinic.current.model.facts.validation[90].overall.share == pytest.approx(
+        direct.facts.validation[90].overall.share, abs=0.15
+    )
+    assert clinic.current.model.fit.scorers["ridge"].weights == pytest.approx(
+        direct.fit.scorers["ridge"].weights, abs=1e-4
+    )
+
+
+def test_a_patient_whom_the_current_version_knows_never_judges(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite)
+    clinic.see(
+        [p | {"id": old["id"]} for p, old in zip(newcomers(200, 1), clinic.cohort, strict=True)]
+    )
+    assert clinic.refresh().message.endswith("There are 0.")
+
+
+def test_rows_added_to_a_table_without_ids_are_new_patients(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite, id=None, drop="id")
+    assert clinic.refresh().message.endswith("There are 0.")
+    write_csv(clinic.table, [dict(reversed(p.items())) for p in clinic.cohort + newcomers(160, 1)])
+    assert "Fitted on 280 rows. On 80 recent patients" in clinic.refresh().message
+
+
+def test_early_outcomes_do_not_enter_a_refit(tmp_path, sqlite):
+    clinic, due = Clinic(tmp_path, sqlite, horizon=4), newcomers(200, 1)
+    clinic.see([p for p in newcomers(500, 2) if p["outcome"] == "converter"], years_ago=2)
+    clinic.see(due, years_ago=5)
+    assert clinic.refresh().status == "published"
+    clinic.assert_fitted_on(clinic.cohort + due[:100])
+    assert codes(clinic.notices) == ["outcomes_early"]
+
+
+def test_a_window_by_age_with_a_dated_table(tmp_path, sqlite):
+    old = [p | {"seen": f"{2000 + n // 20}-06-15"} for n, p in enumerate(make_records(200))]
+    early = [p | {"seen": "2011-01-15", "outcome": "converter"} for p in newcomers(15, 3)]
+    clinic = Clinic(tmp_path, sqlite, old + early, horizon=4, refresh={"time": "seen"})
+    recent = newcomers(200, 1)
+    clinic.see(recent, years_ago=5)
+    years = np.datetime64("today", "Y").astype(int) + 1970 - 5 - 2005
+    assert clinic.refresh(window=f"{years + 0.5}y").status == "published"
+    fitted = set(unpack_keys(clinic.current.model.facts.fitted_on))
+    assert set(keys_of_ids(p["id"] for p in old[120:] + recent[:100])) <= fitted
+    assert not fitted & set(keys_of_ids(p["id"] for p in old[:80] + early))
+    with pytest.raises(StudyError, match="needs dates"):
+        Clinic(tmp_path, sqlite).refresh(window="2y")
+
+
+def test_a_version_fitted_on_wrong_outcomes_is_not_published(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite)
+    clinic.see(newcomers(200, 1, labels=("converter", "stable")))
+    clinic.see(newcomers(100, 2))
+    result = clinic.refresh(window=200)
+    assert result.status == "rejected"
+    assert "no better than chance" in result.message
+    assert "answers break the threshold" in result.message
+    assert len(versions(clinic.folder)) == 1
+
+
+def test_a_real_change_is_followed(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite)
+    clinic.see(newcomers(300, 1, signal=-1))
+    assert clinic.refresh(window=200).status == "published"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rule": "dcp", "tune": True},
+        {"rule": "r2"},
+        {"rule": "certified"},
+        {"rule": "nb:cp_pr", "framework": "transductive"},
+    ],
+)
+def test_any_rule_can_be_refreshed(tmp_path, sqlite, settings):
+    clinic = Clinic(tmp_path, sqlite, make_records(120, signal=1.5), **settings, **QUICK_FITS)
+    clinic.see(newcomers(200, 1, signal=1.5))
+    assert clinic.refresh().status == "published"
+
+
+def test_the_check_passes_equals_and_fails_noise_and_silence():
+    current = train_inside(make_records(300))
+    passed = 0
+    for seed in range(1, 21):
+        patients, _ = make_cohort(make_records(100, 100 + seed))
+        passed += not check_successor(
+            current, train_inside(make_records(300, seed)), patients
+        ).failures
+    assert passed >= 18
+    noise = make_records(300)
+    noise = [
+        p | {"outcome": q["outcome"]}
+        for p, q in zip(noise, random.Random(0).sample(noise, 300), strict=True)
+    ]
+    assert check_successor(current, train_inside(noise), patients).failures
+    guards = replace(current.calibration.guards, most_distant=np.zeros(2))
+    silent = replace(current, calibration=replace(current.calibration, guards=guards))
+    assert check_successor(current, silent, patients).failures == [
+        "it gives fewer than half as many right answers"
+    ]

@@ -1,0 +1,102 @@
+import json
+import shutil
+import sqlite3
+import stat
+from contextlib import closing
+
+import orjson
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import func, select
+
+from reticent.errors import StoreError
+from reticent.model.storage import load_model
+from reticent.records import removal, stamps
+from reticent.records.lookup import Selection, page_of
+from reticent.records.store import Store
+from reticent.records.tables import REVISION, metadata, outcomes
+from tests.support import ROOT, newcomers, record
+
+FIXTURES = ROOT / "tests/fixtures/records"
+
+
+@pytest.fixture(scope="module")
+def saved(models):
+    return load_model(models / "clinic")
+
+
+def test_the_migrations_build_the_declared_tables(store):
+    with store.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+@pytest.mark.parametrize("number", range(1, int(REVISION) + 1))
+def test_a_file_of_every_format_opens_whole(tmp_path, number):
+    name = f"format-{number:04d}"
+    with Store(shutil.copy(FIXTURES / f"{name}.db", tmp_path)) as store:
+        records = orjson.loads(orjson.dumps(page_of(store, Selection(), None, 100).predictions))
+        assert records == json.loads((FIXTURES / f"{name}.json").read_text())
+        assert [entry.cause for entry in removal.list_removals(store)] == ["erasure"]
+        test_the_migrations_build_the_declared_tables(store)
+
+
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    Store(tmp_path / "r.db").close()
+    with closing(sqlite3.connect(tmp_path / "r.db")) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = '0999'")
+    with pytest.raises(
+        StoreError, match=f"format is 0999, and this release reads up to {REVISION}"
+    ):
+        Store(tmp_path / "r.db")
+
+
+def test_what_is_no_store_is_named(tmp_path):
+    (tmp_path / "notes.csv").write_text("id,age\n" * 50)
+    for location, message in (
+        (tmp_path / "notes.csv", "file is not a database"),
+        (tmp_path, "is a folder"),
+        (tmp_path / "notes.csv/r.db", "Cannot keep the records"),
+        ("mysql://a:SECRET@127.0.0.1/x", "a file's path, or a URL"),
+        ("postgresql://a:SECRET@127.0.0.1:port/x", "a file's path, or a URL"),
+    ):
+        with pytest.raises(StoreError, match=message) as caught:
+            Store(location)
+        assert "SECRET" not in str(caught.value)
+    assert (tmp_path / "notes.csv").read_text() == "id,age\n" * 50
+
+
+def test_the_file_is_private_and_an_erased_patient_leaves_no_bytes(tmp_path, saved):
+    with Store(tmp_path / "records/r.db") as store:
+        patients = newcomers(50, 1)
+        patients[20] |= {"id": "MARKER-ID", "tau": 3.14159265}
+        record(store, saved, patients)
+
+        def found():
+            files = list(store.file.parent.iterdir())
+            assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
+            return [
+                text in b"".join(f.read_bytes() for f in files)
+                for text in (b"MARKER-ID", b"3.14159265")
+            ]
+
+        assert found() == [True, True]
+        assert removal.erase_patient(store, "MARKER-ID", "me") == 1
+        assert found() == [False, False]
+
+
+def test_retention_removes_only_the_old_and_is_logged(store, saved, monkeypatch):
+    with monkeypatch.context() as past:
+        then = stamps.time.time_ns() - 100 * 10**9
+        past.setattr(stamps.time, "time_ns", lambda: then)
+        record(store, saved, newcomers(25, 1))
+    recent = record(store, saved, newcomers(5, 2), years_ago=3)
+    monkeypatch.setattr(removal, "_ROWS_PER_STEP", 10)
+    assert removal.prune(store, 1000, "me") == 0
+    assert removal.prune(store, 90, "me") == 25
+    left = page_of(store, Selection(), None, 100).predictions
+    assert [r.prediction_id for r in left] == [entry.id for entry in recent]
+    with store.reading() as connection:
+        assert connection.scalar(select(func.count()).select_from(outcomes)) == 5
+    (entry,) = removal.list_removals(store)
+    assert (entry.caller, entry.cause, entry.predictions) == ("me", "retention", 25)
