@@ -32,6 +32,7 @@ from reticent.model.tuning import tune, with_settings
 
 FOLDS = 5
 METHODS = ("DCP", "Transductive")
+COLOURS = {"right": "#0072b2", "wrong": "#d55e00"}
 HISTORY, TESTED = 54_088, 40_000
 # The first is the one that the targets are for.
 REPLAYS = (("seconds", 10_000, 2_000), ("seconds", 4_000, 1_000), ("record", 4_000, 1_000))
@@ -83,12 +84,17 @@ def plot_confidences(results: dict[str, Results], path: Path) -> None:
     for row, method, score in zip(grid, METHODS, ("Distance", "Multiplier / C"), strict=True):
         for axes, (name, own) in zip(row, results.items(), strict=True):
             calls, right = own[method]
-            for label, rows, colour in (("right", right, "#0072b2"), ("wrong", ~right, "#d55e00")):
-                points = calls.score[rows], calls.confidence[rows]
-                axes.plot(*points, ".", color=colour, markersize=2, label=label)
-            axes.set(xlabel=score, xlim=(0, None), title=name if method == METHODS[0] else "")
+            colours = np.where(right, COLOURS["right"], COLOURS["wrong"])
+            axes.scatter(calls.score, calls.confidence, s=5, c=colours, linewidths=0)
+            axes.set(
+                xlabel=score,
+                xlim=(0, 1.06 * calls.score.max()),
+                title=name if method == METHODS[0] else "",
+            )
         row[0].set(ylabel=f"{method}\nconfidence", ylim=(0, 1.03))
-    grid[0, 0].legend(loc="lower right", frameon=False, markerscale=4, handletextpad=0)
+    for label, colour in COLOURS.items():
+        grid[1, 0].plot([], [], ".", color=colour, label=label)
+    grid[1, 0].legend(loc="upper left", frameon=False, handletextpad=0)
     figure.savefig(path, dpi=90)
 
 
