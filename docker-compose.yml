@@ -5,6 +5,9 @@ x-reticent: &reticent
   environment:
     RETICENT_WORKERS: "${RETICENT_WORKERS:-1}"
     RETICENT_RECORDS: "${RETICENT_RECORDS:-/records/records.db}"
+    # The port is published on the host's loopback alone. Once a key exists, it is required.
+    RETICENT_ALLOW_UNAUTHENTICATED: "true"
+    RETICENT_ALLOWED_HOSTS: reticent
     RETICENT_RETENTION: "${RETICENT_RETENTION:-}"
   depends_on:
     postgres:

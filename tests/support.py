@@ -23,7 +23,8 @@ from reticent.cohort.study import make_study
 from reticent.cohort.tables import table_from_records
 from reticent.model.parallel import Workers
 from reticent.model.training import train_model
-from reticent.records.entries import Subject, add_entries, make_entries
+from reticent.records.batches import Batch, add_batches
+from reticent.records.entries import Subject, make_entries
 from reticent.records.outcomes import Report, attach
 from reticent.records.stamps import now
 
@@ -199,7 +200,7 @@ def record(store, saved, patients, *, threshold=0.9, years_ago=0, report=True):
     subjects = [Subject(patient["id"], as_of) for patient in patients]
     answers = saved.model.predict(values, [str(patient["id"]) for patient in patients], threshold)
     entries = make_entries(saved, threshold, "test", subjects, values, answers)
-    add_entries(store, entries)
+    add_batches(store, [Batch(entries)])
     if report:
         reports = [Report(e.id, p["outcome"]) for e, p in zip(entries, patients, strict=True)]
         attach(store, reports, "test")

@@ -79,6 +79,7 @@ class Model:
         threshold: float | None = None,
         ids: Iterable[str | int] | None = None,
         details: bool = False,
+        explain: bool = False,
     ) -> list[Prediction]:
         """Predict for a pandas DataFrame, or for mappings of feature name to value.
 
@@ -95,7 +96,7 @@ class Model:
             raise DataError(f"There are {len(texts)} ids for {len(records)} patients.")
         features = [{k: v for k, v in record.items() if k not in ignored} for record in records]
         values = self._trained.reader.read(features)
-        return self._trained.predict(values, texts, threshold, details=details)
+        return self._trained.predict(values, texts, threshold, details=details, explain=explain)
 
     def guarantee(self, threshold: float | None = None) -> Guarantee | None:
         """What the ``certified`` rule proves at a threshold; None under any other rule."""

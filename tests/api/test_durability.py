@@ -98,18 +98,18 @@ def test_a_locked_or_deleted_file_is_a_503(tmp_path, models):
 
 def test_requests_that_arrive_together_share_a_commit(monkeypatch):
     commits = []
-    monkeypatch.setattr(journal, "add_entries", lambda store, entries: commits.append(entries))
+    monkeypatch.setattr(journal, "add_batches", lambda store, group: commits.append(group) or group)
 
     async def write_all():
         with closing(journal.Journal(None)) as book:
-            await asyncio.gather(*(book.write([n]) for n in range(50)))
+            await asyncio.gather(*(book.write(n) for n in range(50)))
 
     asyncio.run(write_all())
     assert commits == [list(range(50))]
 
 
 def test_a_store_that_hangs_fails_its_requests(monkeypatch, tmp_path):
-    monkeypatch.setattr(journal, "add_entries", lambda store, entries: time.sleep(0.5))
+    monkeypatch.setattr(journal, "add_batches", lambda store, group: time.sleep(0.5))
     monkeypatch.setattr(journal, "_PATIENCE_SECONDS", 0.01)
     with (
         Store(tmp_path / "r.db") as store,

@@ -66,6 +66,8 @@ def test_a_prediction_is_whole_in_the_store_when_the_reply_arrives(clients, pati
         "result": without_id(answer),
         "outcome": None,
         "outcome_history": [],
+        "context": None,
+        "feedback": [],
     }
 
 

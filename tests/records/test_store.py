@@ -36,7 +36,8 @@ def test_a_file_of_every_format_opens_whole(tmp_path, number):
     name = f"format-{number:04d}"
     with Store(shutil.copy(FIXTURES / f"{name}.db", tmp_path)) as store:
         records = orjson.loads(orjson.dumps(page_of(store, Selection(), None, 100).predictions))
-        assert records == json.loads((FIXTURES / f"{name}.json").read_text())
+        then = json.loads((FIXTURES / f"{name}.json").read_text())
+        assert [{field: record[field] for field in then[0]} for record in records] == then
         assert [entry.cause for entry in removal.list_removals(store)] == ["erasure"]
         test_the_migrations_build_the_declared_tables(store)
 

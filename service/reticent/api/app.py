@@ -3,8 +3,10 @@
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reticent.api.errors import handle_errors
 from reticent.api.metrics import Metered
@@ -12,6 +14,12 @@ from reticent.api.openapi import document_live, introduction
 from reticent.api.routes import ROUTERS
 from reticent.api.service import Service
 from reticent.api.upkeep import upkeep
+
+_HEADERS = (
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+)
 
 
 def create_app(service: Service) -> FastAPI:
@@ -27,6 +35,15 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     handle_errors(app)
     app.add_middleware(Metered, service.metrics)
+    app.add_middleware(_Unshared)
+    if origins := service.settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "X-API-Key"],
+            expose_headers=["Retry-After"],
+        )
     for router in ROUTERS:
         app.include_router(router)
 
@@ -36,3 +53,18 @@ def create_app(service: Service) -> FastAPI:
 
     document_live(app, service)
     return app
+
+
+class _Unshared:
+    """Keeps answers out of caches, and pages out of other sites' frames."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+            await send(message)
+
+        await self.app(scope, receive, marked)

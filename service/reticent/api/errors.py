@@ -21,14 +21,21 @@ logger = logging.getLogger("reticent")
 
 class ApiError(ReticentError):
     def __init__(
-        self, status: int, code: str, message: str, problems: Sequence[FieldProblem] = ()
+        self,
+        status: int,
+        code: str,
+        message: str,
+        problems: Sequence[FieldProblem] = (),
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.headers = status, headers
         self.body = ErrorResponse(error=Error(code=code, message=message, problems=list(problems)))
 
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
-        return Response(self.body.model_dump_json(), self.status, headers, "application/json")
+        return Response(
+            self.body.model_dump_json(), self.status, headers or self.headers, "application/json"
+        )
 
 
 def field_problem(path: Sequence[str | int], message: str) -> FieldProblem:

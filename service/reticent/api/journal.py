@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from reticent.errors import StoreError
-from reticent.records.entries import Entry, add_entries
+from reticent.records.batches import Batch, Earlier, add_batches
 from reticent.records.store import Store
 
 _PATIENCE_SECONDS = 10
@@ -16,18 +16,18 @@ class Journal:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "journal")
-        self._waiting: list[tuple[list[Entry], asyncio.Future[None]]] = []
+        self._waiting: list[tuple[Batch, asyncio.Future[Earlier | None]]] = []
         self._writer: asyncio.Task[None] | None = None
 
-    async def write(self, entries: list[Entry]) -> None:
-        """Return once the entries are durable, or raise ``StoreError``."""
-        committed = asyncio.get_running_loop().create_future()
-        self._waiting.append((entries, committed))
+    async def write(self, batch: Batch) -> Earlier | None:
+        """Return once the batch, or one with its key, is durable; or raise ``StoreError``."""
+        committed: asyncio.Future[Earlier | None] = asyncio.get_running_loop().create_future()
+        self._waiting.append((batch, committed))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._commit_all())
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                await committed
+                return await committed
         except TimeoutError:
             self._waiting = [item for item in self._waiting if item[1] is not committed]
             raise StoreError(f"The records at {self._store.name} do not answer.") from None
@@ -39,16 +39,16 @@ class Journal:
         loop = asyncio.get_running_loop()
         while self._waiting:
             group, self._waiting = self._waiting, []
-            entries = [entry for own, _ in group for entry in own]
-            failure = None
+            batches = [batch for batch, _ in group]
             try:
-                await loop.run_in_executor(self._thread, add_entries, self._store, entries)
+                results = await loop.run_in_executor(
+                    self._thread, add_batches, self._store, batches
+                )
             except Exception as error:  # whatever it is, every waiting request must hear of it
-                failure = error
-            for _, committed in group:
-                if committed.done():
-                    continue
-                if failure is None:
-                    committed.set_result(None)
-                else:
-                    committed.set_exception(failure)
+                for _, committed in group:
+                    if not committed.done():
+                        committed.set_exception(error)
+            else:
+                for (_, committed), result in zip(group, results, strict=True):
+                    if not committed.done():
+                        committed.set_result(result)

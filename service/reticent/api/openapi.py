@@ -5,12 +5,17 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from reticent.api.routes.common import OWN_BODY
+from reticent.api.routes.common import OWN_BODY, RIGHTS
 from reticent.api.service import Service
 from reticent.api.settings import Settings
 from reticent.model.storage import SavedModel
 
 _SCHEMAS = "#/components/schemas/"
+_BEARER = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "A key from `reticent keys create`; for CDS Hooks, also a client's signed JWT.",
+}
 
 
 def introduction(settings: Settings) -> str:
@@ -41,11 +46,16 @@ def document_live(app: FastAPI, service: Service) -> None:
 def _complete(document: dict[str, Any], service: Service) -> None:
     """Add the bodies that routes read themselves, and examples that work for the loaded models."""
     schemas, models = document["components"]["schemas"], service.shelf.catalogue.models
+    document["components"]["securitySchemes"] = {"key": _BEARER}
     for operation in (op for path in document["paths"].values() for op in path.values()):
         if body := operation.pop(OWN_BODY, None):
             schemas |= body.pop("$defs", {}) | {body["title"]: body}
             content = {"application/json": {"schema": {"$ref": _SCHEMAS + body["title"]}}}
             operation["requestBody"] = {"required": True, "content": content}
+        if rights := operation.get(RIGHTS):
+            operation["security"] = [{"key": []}]
+            needs = f"Needs the right `{'` or `'.join(rights)}`, once the service has keys."
+            operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
         for parameter in operation.get("parameters", ()):
             if parameter["name"] == "name" and models:
                 parameter["example"] = next(iter(models))

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import ssl
 import sys
 from contextlib import ExitStack
 from copy import deepcopy
@@ -13,10 +14,11 @@ from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 from uvicorn.config import LOGGING_CONFIG
 
+from reticent.api.access.gate import Gate
 from reticent.api.app import create_app
 from reticent.api.metrics import SHARED_FOLDER
 from reticent.api.service import Service
-from reticent.api.settings import ENVIRONMENT_PREFIX, Settings
+from reticent.api.settings import Settings
 from reticent.errors import ReticentError
 from reticent.model.catalogue import model_folders
 from reticent.records.store import Store
@@ -27,12 +29,9 @@ logger = logging.getLogger("reticent")
 def serve(settings: Settings) -> None:
     """Serve until interrupted."""
     model_folders(settings.models)
-    check_address(settings)
-    with Store(settings.records) as store:
-        print(f"Keeping records at {store.name}", file=sys.stderr)
+    print(*check(settings), sep="\n", file=sys.stderr)
     # Worker processes start afresh and build their application from the environment.
-    for name, value in settings.model_dump(exclude_none=True).items():
-        os.environ[ENVIRONMENT_PREFIX + name.upper()] = str(value)
+    os.environ.update(settings.as_environment())
     with ExitStack() as cleanup:
         if settings.workers > 1:
             os.environ[SHARED_FOLDER] = cleanup.enter_context(TemporaryDirectory("-metrics"))
@@ -51,10 +50,47 @@ def _run(settings: Settings) -> None:
         log_config=logs,
         access_log=False,  # it would record whatever a caller puts in an address
         server_header=False,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+        ssl_ca_certs=settings.tls_client_ca and str(settings.tls_client_ca),
+        ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_client_ca else ssl.CERT_NONE,
     )
 
 
-def check_address(settings: Settings) -> None:
+def check(settings: Settings) -> list[str]:
+    """Refuse what could not or should not be served, and return what the operator should know."""
+    _check_certificate(settings)
+    with Store(settings.records) as store:
+        notes, locked = [f"Keeping records at {store.name}"], Gate(settings, store).locked
+    if not (locked or settings.is_loopback or settings.allow_unauthenticated):
+        raise ReticentError(
+            f"On {settings.host}, other machines could read patients' records. Create a key with "
+            "`reticent keys create`, or pass --allow-unauthenticated."
+        )
+    _check_address(settings)
+    if not locked:
+        notes.append("There are no keys, so whoever can connect has every right.")
+    elif not (settings.is_loopback or settings.tls_cert):
+        notes.append("Without TLS here or in a proxy, keys and patients travel in the clear.")
+    return notes
+
+
+def _check_certificate(settings: Settings) -> None:
+    if settings.tls_cert is None:
+        if settings.tls_key or settings.tls_client_ca:
+            raise ReticentError("--tls-key and --tls-client-ca need --tls-cert.")
+        return
+    try:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=settings.tls_client_ca)
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        raise ReticentError(
+            f"Cannot use the TLS files: {error.strerror}. They must be PEM, and the key must "
+            "match the certificate and have no password."
+        ) from None
+
+
+def _check_address(settings: Settings) -> None:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         socket.create_server((settings.host, settings.port), family=family).close()

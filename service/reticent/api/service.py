@@ -1,72 +1,37 @@
 """Answering and recording a request for predictions, apart from HTTP."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
-import orjson
 from fastapi.concurrency import run_in_threadpool
 
+from reticent.api.access.gate import Gate
 from reticent.api.errors import ApiError, field_problem, invalid_request
 from reticent.api.journal import Journal
 from reticent.api.metrics import Metrics
+from reticent.api.question import Answers, Question, reply
 from reticent.api.refits import RefitProcess
-from reticent.api.schemas.predictions import PredictRequest, PredictResponse
+from reticent.api.schemas.predictions import PredictRequest
 from reticent.api.settings import Settings
 from reticent.api.shelf import Shelf
 from reticent.api.watch import Watch
-from reticent.arrays import Floats
 from reticent.errors import PatientError
-from reticent.model.advice import SIMULATED
-from reticent.model.calibration import Ballot
-from reticent.model.storage import SavedModel
 from reticent.model.trained import TrainedModel
-from reticent.records.entries import Entry, Subject, make_entries
+from reticent.records.batches import Batch, Claim
+from reticent.records.entries import Subject
+from reticent.records.stamps import digest_of
 from reticent.records.store import Store
 
 Result = TypeVar("Result")
+Abandoned = Callable[[], Awaitable[bool]]
+"""Says whether the caller has gone."""
+
+_FEW_PATIENTS = 8
 
 
 async def work(job: Callable[[], Result], *, small: bool) -> Result:
     """A small job is done in about the time that a hand-over to a thread would take."""
     return job() if small else await run_in_threadpool(job)
-
-
-@dataclass(frozen=True)
-class Question:
-    """A request that has passed every check."""
-
-    saved: SavedModel
-    values: Floats
-    subjects: list[Subject]
-    threshold: float
-    details: bool
-
-    def answer(self, caller: str, ballot: Ballot | None = None) -> list[Entry]:
-        """Answer from a ballot that was cast in another process, or else cast it here."""
-        model, values = self.saved.model, self.values
-        ids = [str(n) if s.patient is None else s.patient for n, s in enumerate(self.subjects, 1)]
-        predictions = model.answer(
-            ballot or model.ballot(values), values, ids, self.threshold, details=self.details
-        )
-        return make_entries(self.saved, self.threshold, caller, self.subjects, values, predictions)
-
-    def reply(self, entries: list[Entry]) -> bytes:
-        """Each prediction is the very text that was recorded, with its id put in front."""
-        model, facts = self.saved.model, self.saved.model.facts
-        texts = ",".join(f'{{"prediction_id":"{e.id}",{e.result[1:]}' for e in entries)
-        response = PredictResponse(
-            model=self.saved.name,
-            version=self.saved.version,
-            rule=facts.rule.name,
-            threshold=self.threshold,
-            positive_class=facts.classes[1],
-            simulated=facts.study.simulated,
-            guarantee=model.guarantee(self.threshold),
-            warnings=[SIMULATED] if facts.study.simulated else [],
-            predictions=[],
-        )
-        return orjson.dumps(vars(response) | {"predictions": orjson.Fragment(f"[{texts}]")})
 
 
 class Service:
@@ -76,6 +41,7 @@ class Service:
         self.settings = settings
         self.shelf = Shelf(settings.models)
         self.store = Store(settings.records)
+        self.gate = Gate(settings, self.store)
         self.metrics = Metrics()
         self.watch = Watch(self.store)
         self._journal = Journal(self.store)
@@ -101,30 +67,46 @@ class Service:
             raise invalid_request(problems) from None
         subjects = [Subject(patient.id, patient.as_of) for patient in patients]
         threshold = model.threshold_or_default(request.threshold)
-        return Question(saved, values, subjects, threshold, request.details)
+        return Question(saved, values, subjects, threshold, request.details, request.explain)
 
-    async def answer(
-        self,
-        question: Question,
-        caller: str,
-        abandoned: Callable[[], Awaitable[bool]],
-        *,
-        small: bool,
-    ) -> list[Entry]:
+    async def answer(self, question: Question, caller: str, abandoned: Abandoned) -> Answers:
         """Return the predictions once they are in the audit trail, and never before."""
+        answers = await self._unrecorded(question, caller, abandoned)
+        await self._journal.write(Batch(answers.entries))
+        self.metrics.count_predictions(answers.entries)
+        return answers
+
+    async def reply(
+        self, question: Question, caller: str, abandoned: Abandoned, key: tuple[str, str] | None
+    ) -> str:
+        """As ``answer``, in JSON. A ``key`` seen before, with its body's digest, is a retry."""
+        envelope = question.envelope()
+        claim = Claim(digest_of(caller, key[0]), key[1], envelope) if key else None
+        entries = (await self._unrecorded(question, caller, abandoned)).entries
+        earlier = await self._journal.write(Batch(entries, claim))
+        if claim is None or earlier is None:
+            self.metrics.count_predictions(entries)
+            return reply(envelope, ((entry.id, entry.result) for entry in entries))
+        if earlier.claim.body != claim.body:
+            raise ApiError(409, "key_reused", "This Idempotency-Key came with another body before.")
+        if earlier.results is None:
+            raise ApiError(409, "key_reused", "This Idempotency-Key's records have been removed.")
+        return reply(earlier.claim.envelope, earlier.results)
+
+    async def _unrecorded(self, question: Question, caller: str, abandoned: Abandoned) -> Answers:
         model, ballot = question.saved.model, None
         if model.fit.transduction:
             ballot = await self._refits.ballot(model, question.values, abandoned)
-        entries = await work(lambda: question.answer(caller, ballot), small=small)
-        await self._journal.write(entries)
-        self.metrics.count_predictions(entries)
-        return entries
+        small = len(question.values) <= _FEW_PATIENTS and not question.explain
+        return await work(lambda: question.answer(caller, ballot), small=small)
 
     def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
         limits = {"A request": self.settings.max_patients}
         if request.details:
             most = self.settings.max_details // len(model.facts.rule.pairs)
             limits["With details from this model, a request"] = most
+        if request.explain:
+            limits["With explanations, a request"] = self.settings.max_explained
         if model.fit.transduction:
             limits["A request to a transductive model"] = self.settings.max_transductive_patients
         kind, most = min(limits.items(), key=lambda limit: limit[1])

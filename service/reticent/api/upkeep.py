@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from reticent.api.service import Service
 from reticent.cohort.moving import seconds_in
 from reticent.errors import ReticentError
+from reticent.records.credentials import forget_expired
 from reticent.records.removal import prune
 
 logger = logging.getLogger("reticent")
@@ -19,6 +20,9 @@ _PRUNE_SECONDS = 3600
 @asynccontextmanager
 async def upkeep(service: Service) -> AsyncIterator[None]:
     tasks = [asyncio.create_task(_repeat(service.shelf.reload, _RELOAD_SECONDS))]
+    tasks.append(
+        asyncio.create_task(_repeat(lambda: forget_expired(service.store), _PRUNE_SECONDS))
+    )
     if retention := service.settings.retention:
         seconds = seconds_in(retention)
         for name, saved in service.shelf.catalogue.models.items():

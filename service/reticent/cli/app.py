@@ -9,6 +9,7 @@ import typer
 
 from reticent.cli.console import say
 from reticent.cli.evaluate import evaluate, validate
+from reticent.cli.keys import keys
 from reticent.cli.monitor import monitor
 from reticent.cli.predict import predict
 from reticent.cli.records import records
@@ -41,6 +42,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(records, name="records")
+app.add_typer(keys, name="keys")
 
 
 def _show_version(wanted: bool) -> None:

@@ -4,14 +4,13 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
 from reticent.api.settings import ENVIRONMENT_PREFIX, Settings
 from reticent.cli.console import progress_bar, say
-from reticent.cli.options import given
 from reticent.cli.records import Records
 from reticent.errors import ReticentError
 from reticent.model.catalogue import model_folders
@@ -24,9 +23,25 @@ Host = Annotated[
     str | None, typer.Option(metavar="H", help="The address to listen on. [default: 127.0.0.1]")
 ]
 Port = Annotated[int | None, typer.Option(metavar="N", min=0, max=65535, help="[default: 8000]")]
+Unauthenticated = Annotated[
+    bool,
+    typer.Option("--allow-unauthenticated", help="Listen beyond loopback though there is no key."),
+]
+Origins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--cors-origin", metavar="URL", help="A site whose pages may call. May be repeated."
+    ),
+]
+CdsClients = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The CDS Hooks clients to trust, in TOML.")
+]
+PublicUrl = Annotated[str | None, typer.Option(metavar="URL", help="The address that callers use.")]
+Pem = Annotated[Path | None, typer.Option(metavar="FILE", help="In PEM.")]
 
 
 def serve(
+    context: typer.Context,
     models: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder of models. [default: models]")
     ] = None,
@@ -39,11 +54,18 @@ def serve(
     demo_if_empty: Annotated[
         bool, typer.Option("--demo-if-empty", help="Serve the demo if the folder has no models.")
     ] = False,
+    allow_unauthenticated: Unauthenticated = False,
+    cors_origins: Origins = None,
+    cds_clients: CdsClients = None,
+    public_url: PublicUrl = None,
+    tls_cert: Pem = None,
+    tls_key: Pem = None,
+    tls_client_ca: Pem = None,
 ) -> None:
     """Serve the current version of every model in a folder, and each new one as it comes."""
     from reticent.api import server
 
-    settings = _settings(models=models, records=records, host=host, port=port, workers=workers)
+    settings = _settings(context)
     if demo_if_empty and not model_folders(settings.models):
         say(f"There are no models in {settings.models}, so the demo is served.")
         _serve_demo(settings)
@@ -51,15 +73,28 @@ def serve(
         server.serve(settings)
 
 
-def demo(host: Host = None, port: Port = None, records: Records = None) -> None:
+def demo(
+    context: typer.Context,
+    host: Host = None,
+    port: Port = None,
+    records: Records = None,
+    allow_unauthenticated: Unauthenticated = False,
+    cors_origins: Origins = None,
+    cds_clients: CdsClients = None,
+    public_url: PublicUrl = None,
+) -> None:
     """Train two demonstration models in a temporary folder and serve them."""
-    _serve_demo(_settings(host=host, port=port, records=records))
+    settings = _settings(context)
+    with tempfile.TemporaryDirectory(prefix="reticent-demo-") as folder:
+        if "records" not in settings.model_fields_set:
+            settings.records = str(Path(folder) / "records.db")
+        _serve_demo(settings)
 
 
 def _serve_demo(settings: Settings) -> None:
     from reticent.api import server
 
-    server.check_address(settings)
+    server.check(settings)
     # uvicorn passes SIGTERM on once it has stopped. As an exit, it lets the folder be removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="reticent-demo-") as folder:
@@ -68,18 +103,18 @@ def _serve_demo(settings: Settings) -> None:
                 # In this process: idle fitting workers would outstay these few seconds.
                 model = train_model(cohort, study, Workers(1, progress))
             save_model(model, Path(folder) / name)
-        say(f"Try it at http://{settings.host}:{settings.port}/docs")
-        places: dict[str, Any] = {"models": Path(folder)}
-        if "records" not in settings.model_fields_set:
-            places["records"] = str(Path(folder) / "records.db")
-        server.serve(settings.model_copy(update=places))
+        say(f"Try it at {settings.own_url}/ and {settings.own_url}/docs")
+        server.serve(settings.model_copy(update={"models": Path(folder)}))
 
 
-def _settings(**flags: Any) -> Settings:
+def _settings(context: typer.Context) -> Settings:
+    flags = {k: v for k, v in context.params.items() if k in Settings.model_fields}
     try:
-        return Settings(**given(**flags))
+        return Settings(
+            **{k: v for k, v in flags.items() if v is not False and v not in (None, ())}
+        )
     except ValidationError as error:
         problems = (
             f"{ENVIRONMENT_PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()
         )
-        raise ReticentError("; ".join(problems) + ".") from None
+        raise ReticentError("; ".join(problems).replace("Value error, ", "") + ".") from None

@@ -61,6 +61,7 @@ class Refresh(BaseModel):
     every: Duration | None = None
     time: Text | None = None
     """The column that dates the cohort's own rows."""
+    date_format: str | None = None
     check: int = Field(default=100, ge=30)
     """How many recent patients a new version is checked on."""
 

@@ -41,6 +41,7 @@ def timeline_from_table(table: Table, study: Study, date_format: str | None = No
     outcomes = visits.outcome_columns if visits else rows.outcome_columns
     if fold(name) in map(fold, outcomes):
         raise StudyError(f"Column {quoted(name)} holds the outcome, so it cannot be the time.")
+    date_format = date_format or study.refresh.date_format
     if visits and fold(name) == fold(visits.time or ""):
         date_format = date_format or visits.date_format
     times, dated = read_times(

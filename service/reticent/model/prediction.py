@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from reticent.model.decision import Reason
+from reticent.model.explanation import Explanation
 from reticent.model.rules import Pair
 from reticent.uncertainty import Votes
 from reticent.uncertainty.conformal import confidence, credibility, region
@@ -70,6 +71,9 @@ class Prediction:
     warnings: list[str]
     details: Annotated[
         list[PairDetail] | None, Field(description="Every pair's vote, when asked for.")
+    ] = None
+    explanation: Annotated[
+        Explanation | None, Field(description="When asked for, unless a guard refused the patient.")
     ] = None
 
 

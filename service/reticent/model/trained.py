@@ -24,6 +24,7 @@ from reticent.model.decision import (
     Decisions,
     decide,
 )
+from reticent.model.explanation import Explanation, explain
 from reticent.model.facts import Facts
 from reticent.model.fit import Fit
 from reticent.model.prediction import PairDetail, Prediction, Risk, Source, pair_details
@@ -59,10 +60,13 @@ class TrainedModel:
         threshold: float | None = None,
         *,
         details: bool = False,
+        explain: bool = False,
     ) -> list[Prediction]:
         """Predict for patients (n, d), read by ``reader`` or from a table."""
         threshold = self.threshold_or_default(threshold)
-        return self.answer(self.ballot(values), values, ids, threshold, details=details)
+        return self.answer(
+            self.ballot(values), values, ids, threshold, details=details, explain=explain
+        )
 
     def answer(
         self,
@@ -72,6 +76,7 @@ class TrainedModel:
         threshold: float | None = None,
         *,
         details: bool = False,
+        explain: bool = False,
     ) -> list[Prediction]:
         """The quick part of ``predict``, for a caller who had the ballot cast elsewhere."""
         threshold = self.threshold_or_default(threshold)
@@ -97,6 +102,7 @@ class TrainedModel:
                 risk=None if math.isnan(risk[0]) else Risk(*risk),
                 warnings=warnings[row],
                 details=[votes[row] for votes in by_pair] if details else None,
+                explanation=self._explain(values[row], reason) if explain else None,
             )
             for row, (reason, positive, estimate, source, risk) in enumerate(rows)
         ]
@@ -123,6 +129,11 @@ class TrainedModel:
     @cached_property
     def _sources(self) -> list[Source]:
         return [Source(*pair) for pair in self.facts.rule.pairs]
+
+    def _explain(self, values: Floats, reason: int) -> Explanation | None:
+        if reason in (MISSING_DATA, ATYPICAL_PATIENT):
+            return None
+        return explain(self.facts, self.fit, self.calibration, values)
 
     def _details(self, pair: Pair, ballot: Ballot, threshold: float) -> list[PairDetail]:
         votes, certificate = ballot.votes[pair], self.facts.rule.certificate

@@ -1,4 +1,4 @@
-"""Writing predictions into the audit trail."""
+"""Predictions as rows of the audit trail."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from reticent.cohort.features import Column
 from reticent.model.prediction import Prediction
 from reticent.model.storage import SavedModel
 from reticent.records.stamps import new_ids, now
-from reticent.records.store import Store, insert_many
 
 
 class Entry(NamedTuple):
@@ -32,6 +31,7 @@ class Entry(NamedTuple):
     reason: str | None
     features: str
     result: str
+    context: str | None
 
 
 class Subject(NamedTuple):
@@ -39,6 +39,8 @@ class Subject(NamedTuple):
 
     patient: str | None = None
     as_of: datetime | None = None
+    context: dict[str, Any] | None = None
+    """From an EHR: by which route, for which user, and from which resources."""
 
 
 def make_entries(
@@ -65,14 +67,10 @@ def make_entries(
             prediction.reason,
             orjson.dumps(fields).decode(),
             orjson.dumps(prediction).decode(),
+            orjson.dumps(subject.context).decode() if subject.context else None,
         )
         for prediction_id, subject, fields, prediction in rows
     ]
-
-
-def add_entries(store: Store, entries: Sequence[Entry]) -> None:
-    with store.writing() as connection:
-        insert_many(connection, "predictions", Entry._fields, entries)
 
 
 def as_fields(columns: Sequence[Column], values: Floats) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, select
 
 from reticent.records.stamps import as_id, first_id_at, zoned
 from reticent.records.store import Store
-from reticent.records.tables import outcomes, predictions
+from reticent.records.tables import feedback, outcomes, predictions
 
 LONGEST_PAGE = 1000
 
@@ -22,6 +22,13 @@ class OutcomeReport:
     outcome: Annotated[str | None, Field(description="Null withdrew the one before.")]
     time: datetime
     caller: str
+
+
+@dataclass(frozen=True)
+class Feedback:
+    time: datetime
+    caller: str
+    content: Annotated[dict[str, Any], Field(description="What the clinician did with the card.")]
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Record:
     result: Annotated[dict[str, Any], Field(description="The prediction that was returned.")]
     outcome: str | None
     outcome_history: Annotated[list[OutcomeReport], Field(description="Oldest first.")]
+    context: Annotated[dict[str, Any] | None, Field(description="From FHIR or CDS Hooks.")]
+    feedback: list[Feedback]
 
 
 @dataclass(frozen=True)
@@ -90,11 +99,16 @@ def pages(store: Store, selection: Selection) -> Iterator[Page]:
 
 
 def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> list[Record]:
-    histories = defaultdict(list)
+    histories, responses = defaultdict(list), defaultdict(list)
     with store.reading() as connection:
         query = select(predictions).where(*conditions).order_by(predictions.c.id).limit(limit)
         rows = connection.execute(query).all()
-        reports = select(outcomes).where(outcomes.c.prediction_id.in_([row.id for row in rows]))
+        ids = [row.id for row in rows]
+        given = select(feedback).where(feedback.c.prediction_id.in_(ids))
+        for said in connection.execute(given.order_by(feedback.c.time)):
+            response = Feedback(zoned(said.time), said.caller, orjson.loads(said.content))
+            responses[said.prediction_id].append(response)
+        reports = select(outcomes).where(outcomes.c.prediction_id.in_(ids))
         for report in connection.execute(reports.order_by(outcomes.c.revision)):
             entry = OutcomeReport(report.outcome, zoned(report.time), report.caller)
             histories[report.prediction_id].append(entry)
@@ -113,6 +127,8 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             result=orjson.loads(row.result),
             outcome=row.outcome,
             outcome_history=histories[row.id],
+            context=row.context and orjson.loads(row.context),
+            feedback=responses[row.id],
         )
         for row in rows
     ]

@@ -1,5 +1,7 @@
-"""Times, and the ids that sort by them."""
+"""Times, and the ids that sort by them, and digests that serve as keys."""
 
+import hashlib
+import json
 import re
 import secrets
 import time
@@ -52,3 +54,7 @@ def as_id(text: str) -> str | None:
 
 def _front(milliseconds: int) -> str:
     return f"{milliseconds >> 16:08x}-{milliseconds & 0xFFFF:04x}"
+
+
+def digest_of(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -16,7 +16,7 @@ from sqlalchemy import (
     func,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -39,6 +39,7 @@ predictions = Table(
     Column("features", Text, nullable=False),
     Column("result", Text, nullable=False),
     Column("outcome", Text),  # the latest of its reports
+    Column("context", Text),
     Index("predictions_by_model", "model", "version", "id"),
     Index("predictions_by_patient", "patient"),
 )
@@ -63,5 +64,44 @@ removals = Table(
     Column("time", DateTime, nullable=False),
     Column("caller", Text, nullable=False),
     Column("cause", Text, nullable=False),
+    Column("predictions", Integer, nullable=False),
+)
+
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("prediction_id", ForeignKey("predictions.id", ondelete="CASCADE"), primary_key=True),
+    Column("digest", Text, primary_key=True),  # of what was said, so that a repeat is known
+    Column("time", DateTime, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("content", Text, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("rights", Text, nullable=False),
+    Column("created", DateTime, nullable=False),
+    Column("revoked", DateTime),
+)
+
+spent_tokens = Table(
+    "spent_tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("expires", DateTime, nullable=False),
+)
+
+keyed_requests = Table(
+    "keyed_requests",
+    metadata,
+    Column("digest", Text, primary_key=True),  # of the caller and the idempotency key
+    Column("expires", DateTime, nullable=False),
+    Column("body", Text, nullable=False),  # a digest too
+    Column("envelope", Text, nullable=False),
+    Column("first_id", Text, nullable=False),
+    Column("last_id", Text, nullable=False),
     Column("predictions", Integer, nullable=False),
 )

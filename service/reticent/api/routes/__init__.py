@@ -2,4 +2,13 @@
 
 from reticent.api.routes import health, models, predictions, records
 
-ROUTERS = (predictions.router, records.router, models.router, health.router)
+ROUTERS = (
+    predictions.router,
+    predictions.outcomes_router,
+    records.router,
+    records.erasure_router,
+    models.router,
+    models.monitoring_router,
+    health.router,
+    health.metrics_router,
+)

@@ -1,26 +1,56 @@
 """What the routes share."""
 
+from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from reticent.api.schemas.errors import ErrorResponse
 from reticent.api.service import Service
+from reticent.records import Right
 
 OWN_BODY = "x-own-body"
+RIGHTS = "x-rights"
 
 _ERRORS = {
+    401: "The credential is missing, wrong, expired or revoked.",
+    403: "The key lacks the right, or the request came from a foreign web page.",
     404: "There is no such model, version or prediction.",
+    409: "The Idempotency-Key was used for another request.",
     413: "The body or the batch is over its limit.",
     415: "The body is not declared as JSON.",
     422: "The request is not valid. The error names each position and field.",
+    429: "The caller is over its rate limit. See Retry-After.",
     503: "No model is loaded, this one was refused, or the records are out of reach.",
 }
 
 
-def new_router(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], generate_unique_id_function=lambda route: route.name)
+def new_router(tag: str, *rights: Right, tokens: bool = False) -> APIRouter:
+    """For callers with any of these rights, and with ``tokens`` for CDS Hooks clients too."""
+
+    class Guarded(APIRoute):
+        def __init__(self, *arguments: Any, **settings: Any) -> None:
+            extra = (settings.pop("openapi_extra", None) or {}) | {RIGHTS: list(map(str, rights))}
+            super().__init__(*arguments, openapi_extra=extra, **settings)
+
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handle = super().get_route_handler()
+
+            # Around the handler, not a dependency of it, so that nothing is parsed for a stranger.
+            async def admit_first(request: Request) -> Response:
+                request.state.caller = await service_of(request).gate.admit(request, rights, tokens)
+                return await handle(request)
+
+            return admit_first
+
+    return open_router(tag, route_class=Guarded, responses=errors(401, 403, 429))
+
+
+def open_router(tag: str, **settings: Any) -> APIRouter:
+    """For anyone, so for nothing about a patient."""
+    return APIRouter(tags=[tag], generate_unique_id_function=lambda route: route.name, **settings)
 
 
 def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -39,4 +69,5 @@ def service_of(request: Request) -> Service:
 
 
 def caller_of(request: Request) -> str:
-    return "anonymous"
+    caller: str = request.state.caller
+    return caller

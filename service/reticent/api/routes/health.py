@@ -7,11 +7,13 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from reticent.api.metrics import State
-from reticent.api.routes.common import errors, new_router, service_of
+from reticent.api.routes.common import errors, new_router, open_router, service_of
 from reticent.api.schemas.models import Live, Ready
 from reticent.errors import StoreError
+from reticent.records import Right
 
-router = new_router("Health")
+router = open_router("Health")
+metrics_router = new_router("Health", Right.MONITOR, Right.RECORDS)
 
 
 @router.get("/health/live", summary="Whether the process is running")
@@ -32,7 +34,7 @@ def ready(request: Request) -> Ready:
     return Ready(models=len(catalogue.models), refused=len(catalogue.refused))
 
 
-@router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
+@metrics_router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
     service = service_of(request)
     catalogue = service.shelf.catalogue

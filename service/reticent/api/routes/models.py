@@ -17,9 +17,11 @@ from reticent.api.schemas.models import (
 )
 from reticent.errors import ModelError
 from reticent.model.history import list_versions
+from reticent.records import Right
 from reticent.records.monitoring import Monitoring
 
-router = new_router("Models")
+router = new_router("Models", Right.PREDICT, Right.MONITOR, Right.RECORDS)
+monitoring_router = new_router("Models", Right.MONITOR, Right.RECORDS)
 
 Pinned = Annotated[str | None, Query(description="By default the current one.")]
 
@@ -54,7 +56,7 @@ def list_model_versions(request: Request, name: str) -> VersionList:
         raise ApiError(503, "model_refused", "The model's folder cannot be read.") from None
 
 
-@router.get(
+@monitoring_router.get(
     "/models/{name}/monitoring",
     summary="Share answered, accuracy and alarms in service",
     responses=errors(404, 422, 503),

@@ -1,5 +1,7 @@
 """Predictions, and their outcomes."""
 
+import hashlib
+
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
@@ -15,19 +17,27 @@ from reticent.api.schemas.predictions import (
 )
 from reticent.api.service import work
 from reticent.errors import PatientError
+from reticent.records import Right
 from reticent.records.outcomes import NO_SUCH_PREDICTION, Report, attach
 
-router = new_router("Predictions")
+router = new_router("Predictions", Right.PREDICT)
+outcomes_router = new_router("Predictions", Right.OUTCOMES)
 
 _SMALL_BYTES = 2048
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "For a day, the same key and body get the first reply, and no second record.",
+    "schema": {"type": "string"},
+}
 
 
 @router.post(
     "/predict",
     summary="Predict for one or more patients",
     response_model=PredictResponse,
-    responses=errors(404, 413, 415, 422, 503),
-    openapi_extra=own_body(PredictRequest),
+    responses=errors(404, 409, 413, 415, 422, 503),
+    openapi_extra=own_body(PredictRequest) | {"parameters": [_IDEMPOTENCY_KEY]},
 )
 async def predict(request: Request) -> Response:
     """Gives each patient a class, an estimate (**higher is surer**) and the pair it came from, or
@@ -38,13 +48,13 @@ async def predict(request: Request) -> Response:
     small = len(body) <= _SMALL_BYTES
     asked = await work(lambda: parse_body(body, PredictRequest), small=small)
     question = await work(lambda: service.accept(asked), small=small and asked.version is None)
-    entries = await service.answer(
-        question, caller_of(request), request.is_disconnected, small=small
-    )
-    return Response(question.reply(entries), media_type="application/json")
+    key = request.headers.get("idempotency-key")
+    keyed = (key, hashlib.sha256(body).hexdigest()) if key else None
+    reply = await service.reply(question, caller_of(request), request.is_disconnected, keyed)
+    return Response(reply, media_type="application/json")
 
 
-@router.post(
+@outcomes_router.post(
     "/outcomes",
     summary="Report what really happened",
     responses=errors(404, 413, 415, 422, 503),

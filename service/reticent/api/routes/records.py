@@ -9,11 +9,13 @@ from fastapi.responses import StreamingResponse
 from reticent.api.errors import ApiError
 from reticent.api.routes.common import caller_of, errors, new_router, service_of
 from reticent.api.schemas.predictions import Erased, Moment, PlainText
+from reticent.records import Right
 from reticent.records.files import export_csv
 from reticent.records.lookup import LONGEST_PAGE, Page, Record, Selection, find_record, page_of
 from reticent.records.removal import erase_patient
 
-router = new_router("Records")
+router = new_router("Records", Right.RECORDS)
+erasure_router = new_router("Records", Right.ERASE)
 
 
 async def _selection(
@@ -61,7 +63,7 @@ def get_prediction(request: Request, prediction_id: str) -> Record:
     raise ApiError(404, "unknown_prediction", "No prediction has this id.")
 
 
-@router.delete("/predictions", summary="Erase one patient", responses=errors(422, 503))
+@erasure_router.delete("/predictions", summary="Erase one patient", responses=errors(422, 503))
 def erase_predictions(request: Request, patient: PlainText) -> Erased:
     """Removes every prediction made under this id, with its outcomes. It cannot be undone."""
     return Erased(erase_patient(service_of(request).store, patient, caller_of(request)))

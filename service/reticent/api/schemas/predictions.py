@@ -79,6 +79,7 @@ class PredictRequest(BaseModel):
     )
     patients: list[Patient] = Field(min_length=1, fail_fast=True)
     details: bool = Field(default=False, description="Add every pair's own vote.")
+    explain: bool = Field(default=False, description="Add the features that moved the risk most.")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,66 @@
+"""Committing requests' predictions together, and only once for a request that is retried."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from reticent.records.entries import Entry
+from reticent.records.stamps import now
+from reticent.records.store import Store, insert_many, insert_new
+from reticent.records.tables import keyed_requests, predictions
+
+_KEY_LIFETIME = timedelta(hours=24)
+
+
+class Claim(NamedTuple):
+    """An idempotency key with the request that it came on, as digests."""
+
+    key: str
+    body: str
+    envelope: str
+    """The reply without its predictions."""
+
+
+class Batch(NamedTuple):
+    entries: Sequence[Entry]
+    claim: Claim | None = None
+
+
+class Earlier(NamedTuple):
+    """What was answered the first time that a key was used."""
+
+    claim: Claim
+    results: list[tuple[str, str]] | None
+    """Each prediction's id and text, or None if any has been removed since."""
+
+
+def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
+    """Store each batch, or else return what was stored under its key before."""
+    # In one order, so that two servers never wait for each other's keys.
+    claims = sorted((batch.claim.key, n) for n, batch in enumerate(batches) if batch.claim)
+    with store.writing() as connection:
+        taken = {n: key for key, n in claims if not _stake(connection, batches[n])}
+        new = [
+            entry for n, batch in enumerate(batches) if n not in taken for entry in batch.entries
+        ]
+        insert_many(connection, "predictions", Entry._fields, new)
+        return [_earlier(connection, taken[n]) if n in taken else None for n in range(len(batches))]
+
+
+def _stake(connection: Connection, batch: Batch) -> bool:
+    entries, claim = batch
+    assert claim is not None
+    row = {"digest": claim.key, "body": claim.body, "envelope": claim.envelope}
+    span = {"first_id": entries[0].id, "last_id": entries[-1].id, "predictions": len(entries)}
+    return insert_new(connection, keyed_requests, {**row, **span, "expires": now() + _KEY_LIFETIME})
+
+
+def _earlier(connection: Connection, key: str) -> Earlier:
+    row = connection.execute(select(keyed_requests).where(keyed_requests.c.digest == key)).one()
+    p = predictions.c
+    query = select(p.id, p.result).where(p.id.between(row.first_id, row.last_id)).order_by(p.id)
+    results = [(found.id, found.result) for found in connection.execute(query)]
+    claim = Claim(key, row.body, row.envelope)
+    return Earlier(claim, results if len(results) == row.predictions else None)

@@ -1,0 +1,83 @@
+"""API keys, of which only digests are kept, and the tokens that have been used."""
+
+import re
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import delete, insert, select, update
+
+from reticent.errors import ReticentError, listed, quoted
+from reticent.records import ANONYMOUS, Right
+from reticent.records.stamps import digest_of, now, zoned
+from reticent.records.store import Store, insert_new
+from reticent.records.tables import api_keys, keyed_requests, spent_tokens
+
+KEY_PREFIX = "rtc_"
+KEYS_CACHED_SECONDS = 1.0
+"""The longest that a server goes on with the keys that it last read."""
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    rights: frozenset[str]
+    created: datetime
+    revoked: datetime | None
+
+
+def create_key(store: Store, name: str, rights: Collection[Right]) -> str:
+    """Return the key itself, this once. With 256 random bits, a plain hash protects it."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}", name) or name == ANONYMOUS:
+        raise ReticentError(
+            f"A key's name has up to 64 letters, digits and . _ @ -, and is not {ANONYMOUS!r}."
+        )
+    secret = KEY_PREFIX + secrets.token_urlsafe(32)
+    row = {"digest": digest_of(secret), "name": name, "rights": ",".join(sorted(set(rights)))}
+    with store.writing() as connection:
+        active = select(api_keys).where(api_keys.c.name == name, api_keys.c.revoked.is_(None))
+        if connection.execute(active).first():
+            raise ReticentError(
+                f"There is a key named {quoted(name)}. Revoke it, or use another name."
+            )
+        connection.execute(insert(api_keys).values(**row, created=now()))
+    return secret
+
+
+def revoke_key(store: Store, name: str) -> None:
+    active = [key.name for key in read_keys(store).values() if not key.revoked]
+    if name not in active:
+        raise ReticentError(
+            f"No key in use is named {quoted(name)}. In use: {listed(active) or 'none'}."
+        )
+    with store.writing() as connection:
+        own = update(api_keys).where(api_keys.c.name == name, api_keys.c.revoked.is_(None))
+        connection.execute(own.values(revoked=now()))
+
+
+def read_keys(store: Store) -> dict[str, Key]:
+    """Return every key by its digest, revoked ones too."""
+    with store.reading() as connection:
+        return {
+            row.digest: Key(
+                row.name,
+                frozenset(row.rights.split(",")),
+                zoned(row.created),
+                row.revoked and zoned(row.revoked),
+            )
+            for row in connection.execute(select(api_keys).order_by(api_keys.c.created))
+        }
+
+
+def spend_token(store: Store, issuer: str, token_id: str, expires: datetime) -> bool:
+    """Return whether this is the token's first use, on any server."""
+    row = {"digest": digest_of(issuer, token_id), "expires": expires}
+    with store.writing() as connection:
+        return insert_new(connection, spent_tokens, row)
+
+
+def forget_expired(store: Store) -> None:
+    with store.writing() as connection:
+        for table in (spent_tokens, keyed_requests):
+            connection.execute(delete(table).where(table.c.expires < now()))
