@@ -131,9 +131,10 @@ class Server:
 
 
 @contextmanager
-def serving(folder, *arguments, environment=None):
+def serving(folder, *arguments, environment=None, tls=None):
     """Run a command that serves, on a free loopback port, with its log in ``folder``."""
     port = free_port()
+    url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
     log = folder / f"server-{port}.log"
     with (
         log.open("wb") as output,
@@ -144,7 +145,7 @@ def serving(folder, *arguments, environment=None):
             cwd=folder,
             env=os.environ | (environment or {}),
         ) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client,
+        httpx.Client(base_url=url, timeout=120, trust_env=False, verify=tls or False) as client,
     ):
         try:
             _wait_until_live(client, process, log)

@@ -10,14 +10,19 @@ from tests.support import ROOT, make_records, train, with_defaults, write_csv
 
 def test_the_public_surface_is_the_declared_and_documented_one():
     assert reticent.__all__ == [
-        "DataError", "Model", "ModelError", "PatientError", "Prediction", "ReticentError",
-        "StudyError", "load", "train",
+        "Client", "DataError", "Model", "ModelError", "PatientError", "Prediction",
+        "ReticentError", "ServiceError", "StudyError", "load", "train",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [
         "classes", "features", "guarantee", "pairs", "predict", "rule", "save", "simulated",
         "threshold", "validation", "warnings",
     ]  # fmt: skip
+    calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]
+    assert calls == [
+        "close", "model", "models", "monitoring", "predict", "record", "records", "report_outcomes",
+    ]  # fmt: skip
+    members += calls
     page = (ROOT / "docs/python.md").read_text()
     assert [name for name in [*reticent.__all__, *members] if f"`{name}" not in page] == []
     assert all(inspect.getdoc(getattr(reticent, name)) for name in reticent.__all__)

@@ -7,18 +7,28 @@ modules beneath this one are internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from reticent.errors import DataError, ModelError, PatientError, ReticentError, StudyError
+from reticent.errors import (
+    DataError,
+    ModelError,
+    PatientError,
+    ReticentError,
+    ServiceError,
+    StudyError,
+)
 
 if TYPE_CHECKING:
+    from reticent.client import Client
     from reticent.library import Model, Prediction, load, train
 
 __all__ = [
+    "Client",
     "DataError",
     "Model",
     "ModelError",
     "PatientError",
     "Prediction",
     "ReticentError",
+    "ServiceError",
     "StudyError",
     "load",
     "train",
@@ -28,7 +38,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line can limit numeric threads before numpy starts them.
     if name in __all__:
-        return getattr(import_module("reticent.library"), name)
+        return getattr(
+            import_module("reticent.client" if name == "Client" else "reticent.library"), name
+        )
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

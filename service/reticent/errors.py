@@ -49,6 +49,20 @@ class PatientError(DataError):
         )
 
 
+class ServiceError(ReticentError):
+    """The service refused a client's request, or could not be reached."""
+
+    def __init__(
+        self,
+        message: str,
+        status: int | None = None,
+        code: str = "",
+        problems: Sequence[Problem] = (),
+    ) -> None:
+        super().__init__(message)
+        self.status, self.code, self.problems = status, code, tuple(problems)
+
+
 def shortened(name: str) -> str:
     """Cut a user's name for something to a length that fits in a message."""
     return name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "..."

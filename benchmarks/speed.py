@@ -1,0 +1,125 @@
+"""Reticent, with its audit trail on, beside a stock stack and an empty route. Needs wrk and Linux.
+
+python -m benchmarks.speed [--seconds N] [--only throughput|latency|memory]
+"""
+
+import argparse
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from statistics import median
+
+import httpx
+
+import reticent
+from benchmarks.load import Running, bodies, running
+from reticent.cohort.simulation import MCI_STUDY, simulate_mci
+
+Finding = tuple[str, bool]
+"""A figure in words, and whether it meets its target."""
+
+_ROUNDS = 3
+
+
+def serving(folder: Path) -> AbstractContextManager[Running]:
+    models = {
+        "default": {},
+        "r1": {"rule": "r1"},
+        "refit": {"rule": "r4", "framework": "transductive"},
+    }
+    for name, settings in models.items():
+        if not (folder / "models" / name).exists():
+            model = reticent.train(simulate_mci().records, **dict(MCI_STUDY) | settings)
+            model.save(folder / "models" / name)
+    places = ("--models", str(folder / "models"), "--records", str(folder / "records.db"))
+    return running(folder, "reticent", "serve", *places)
+
+
+def rival(folder: Path, name: str) -> AbstractContextManager[Running]:
+    return running(
+        folder, "uvicorn", "--factory", f"benchmarks.stock:{name}_app", "--no-access-log"
+    )
+
+
+def throughput(folder: Path, seconds: int) -> Iterator[Finding]:
+    with serving(folder) as ours, rival(folder, "stock") as stock, rival(folder, "empty") as empty:
+        for model, patients, name, theirs, target in (
+            ("r1", 1, "stock", stock, 25),
+            ("default", 1, "empty", empty, 0.3),
+            ("r1", 1000, "stock", stock, 3),
+        ):
+            requests = bodies(model, patients, 400 if patients == 1 else 4)
+            # In turns, so that both meet the same state of the machine.
+            rounds = [
+                [s.load(requests, seconds).per_second for s in (ours, theirs)]
+                for _ in range(_ROUNDS)
+            ]
+            own, other = (patients * median(rates) for rates in zip(*rounds, strict=True))
+            figure = (
+                f"{own:,.0f} patients/s against {other:,.0f} for {name}: {own / other:.2f} times"
+            )
+            yield (
+                f"{model}, {patients} to a request: {figure} (target {target})",
+                own / other >= target,
+            )
+
+
+def latency(folder: Path, seconds: int) -> Iterator[Finding]:
+    with serving(folder) as ours:
+        single = bodies("default", 1, 400)
+        yield f"p99 of one patient, undisturbed: {ours.load(single, seconds).p99_ms:.0f} ms", True
+        for model, patients in (("default", 10_000), ("r1", 10_000), ("refit", 1000)):
+            stop, finished = threading.Event(), [0]
+            arguments = (ours.url, bodies(model, patients, 1)[0], stop, finished)
+            (neighbour := threading.Thread(target=_keep_posting, args=arguments)).start()
+            try:
+                p99 = ours.load(single, _ROUNDS * seconds).p99_ms
+            finally:
+                stop.set()
+                neighbour.join()
+            beside = f"beside {finished[0]} requests for {patients:,} patients of {model}"
+            yield (
+                f"p99 of one patient, {beside}: {p99:.0f} ms (target 250)",
+                p99 < 250 and finished[0] > 0,
+            )
+
+
+def _keep_posting(url: str, body: str, stop: threading.Event, finished: list[int]) -> None:
+    with httpx.Client(
+        timeout=120, trust_env=False, headers={"Content-Type": "application/json"}
+    ) as client:
+        while not stop.is_set():
+            client.post(f"{url}/predict", content=body).raise_for_status()
+            finished[0] += 1
+
+
+def memory(folder: Path, seconds: int) -> Iterator[Finding]:
+    """Of ``reticent demo``, which also holds what training imported."""
+    with running(folder, "reticent", "demo") as demo:
+        requests, sent, sizes = bodies("mci", 1, 400), 0, []
+        while sent < 200_000:
+            sent += demo.load(requests, seconds).requests
+            sizes.append((sent, demo.megabytes()))
+    (early, first), (_, last) = sizes[0], sizes[-1]
+    figure = f"{first:.0f} MB after {early:,} requests, {last:.0f} MB after {sent:,}"
+    yield f"Worker memory: {figure} (target 250, flat)", last < 250 and last - first < 10
+
+
+def main() -> None:
+    measures = {measure.__name__: measure for measure in (throughput, latency, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=5, help="of each round")
+    parser.add_argument("--only", choices=measures)
+    flags, all_met = parser.parse_args(), True
+    with tempfile.TemporaryDirectory() as folder:
+        for name in [flags.only] if flags.only else measures:
+            for figure, met in measures[name](Path(folder), flags.seconds):
+                print("met   " if met else "MISSED", figure, flush=True)
+                all_met &= met
+    raise SystemExit(not all_met)
+
+
+if __name__ == "__main__":
+    main()

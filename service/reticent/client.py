@@ -1,0 +1,187 @@
+"""A client for the service, with time-outs and retries that record nothing twice."""
+
+import json
+import random
+import ssl
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from functools import cache
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from reticent.api.schemas.errors import ErrorResponse
+from reticent.api.schemas.models import ModelDetail, ModelList, ModelSummary
+from reticent.api.schemas.predictions import OutcomeReceipt, OutcomesResponse, PredictResponse
+from reticent.cohort.tables import as_records
+from reticent.errors import DataError, Problem, ServiceError
+from reticent.records.lookup import Page, Record
+from reticent.records.monitoring import Monitoring
+
+Body = TypeVar("Body")
+
+_PASSING = frozenset({429, 502, 503, 504})
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 30
+
+
+class Client:
+    """Calls a running service. Threads may share one; close it, or use it in ``with``."""
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        key: str | None = None,
+        *,
+        timeout: float = 30,
+        retries: int = 3,
+        verify: ssl.SSLContext | bool = True,
+    ) -> None:
+        if not url.lower().startswith(("http://", "https://")):
+            raise ServiceError("The service's address must start with http:// or https://.")
+        headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout, verify=verify)
+        self._retries = max(retries, 0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def predict(
+        self,
+        patients: Any,
+        *,
+        ids: Iterable[str | int] | None = None,
+        as_of: Iterable[date | str | None] | None = None,
+        model: str | None = None,
+        version: str | None = None,
+        threshold: float | None = None,
+        details: bool = False,
+        explain: bool = False,
+        idempotency_key: str | None = None,
+    ) -> PredictResponse:
+        """Predict for a pandas DataFrame, or for mappings of feature name to value."""
+        sent: list[dict[str, Any]] = [
+            {"features": dict(features)} for features in as_records(patients)
+        ]
+        for name, given in (("id", ids), ("as_of", as_of)):
+            values = [None] * len(sent) if given is None else list(given)
+            if len(values) != len(sent):
+                raise DataError(f"There are {len(values)} of {name} for {len(sent)} patients.")
+            sent = [patient | {name: value} for patient, value in zip(sent, values, strict=True)]
+        body = {"model": model, "version": version, "threshold": threshold, "patients": sent}
+        # One key for all tries: a reply that was lost on its way is then fetched, not made again.
+        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
+        asked = body | {"details": details, "explain": explain}
+        return self._call(PredictResponse, "predict", body=asked, headers=headers)
+
+    def report_outcomes(
+        self, outcomes: Mapping[str, str | int | bool | None], *, correction: bool = False
+    ) -> list[OutcomeReceipt]:
+        """Attach outcomes to predictions, by their ids."""
+        reports = [
+            {"prediction_id": prediction_id, "outcome": outcome, "correction": correction}
+            for prediction_id, outcome in outcomes.items()
+        ]
+        return self._call(OutcomesResponse, "outcomes", body={"outcomes": reports}).outcomes
+
+    def record(self, prediction_id: str) -> Record:
+        return self._call(Record, f"predictions/{_segment(prediction_id)}")
+
+    def records(self, *, patient: str | None = None, model: str | None = None) -> Iterator[Record]:
+        """Every record of a patient or a model, oldest first."""
+        query = {"patient": patient, "model": model}
+        while True:
+            page = self._call(Page, "predictions", query=query)
+            yield from page.predictions
+            if page.next is None:
+                return
+            query["after"] = page.next
+
+    def models(self) -> list[ModelSummary]:
+        return self._call(ModelList, "models").models
+
+    def model(self, name: str, version: str | None = None) -> ModelDetail:
+        return self._call(ModelDetail, f"models/{_segment(name)}", query={"version": version})
+
+    def monitoring(self, name: str, version: str | None = None) -> Monitoring:
+        path = f"models/{_segment(name)}/monitoring"
+        return self._call(Monitoring, path, query={"version": version})
+
+    def _call(
+        self,
+        kind: type[Body],
+        path: str,
+        *,
+        body: object = None,
+        query: Mapping[str, str | None] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Body:
+        request = self._http.build_request(
+            "GET" if body is None else "POST",
+            path,
+            params={name: value for name, value in (query or {}).items() if value is not None},
+            content=None if body is None else json.dumps(body, default=_plain),
+            headers={"Content-Type": "application/json", **(headers or {})},
+        )
+        response = self._send(request)
+        try:
+            if response.is_success:
+                # A later server may say more than this client knows of.
+                parsed: Body = _adapter(kind).validate_json(response.content, extra="ignore")
+                return parsed
+            error = ErrorResponse.model_validate_json(response.content).error
+        except ValidationError:
+            message = f"The reply, of status {response.status_code}, is not Reticent's."
+            raise ServiceError(message, response.status_code, "foreign_reply") from None
+        problems = [
+            Problem(p.patient, p.field or "", p.message)
+            for p in error.problems
+            if p.patient is not None
+        ]
+        raise ServiceError(error.message, response.status_code, error.code, problems)
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        tries = 0
+        while True:
+            tries += 1
+            pause = min(_FIRST_PAUSE_SECONDS * 2**tries, _LONGEST_PAUSE_SECONDS) * random.uniform(
+                0.5, 1
+            )
+            try:
+                response = self._http.send(request)
+            except httpx.RequestError as error:
+                if tries > self._retries:
+                    message = f"No reply from the service: {type(error).__name__}."
+                    raise ServiceError(message, None, "no_reply") from error
+            else:
+                asked = response.headers.get("retry-after", "")
+                pause = max(pause, int(asked)) if asked.isdecimal() else pause
+                may_pass = response.status_code in _PASSING and pause <= _LONGEST_PAUSE_SECONDS
+                if not may_pass or tries > self._retries:
+                    return response
+            time.sleep(pause)
+
+
+_adapter: Any = cache(TypeAdapter)
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="").replace(".", "%2E")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, np.generic):
+        return value.item()
+    raise DataError(f"A value of type {type(value).__name__} cannot be sent.")
