@@ -4,9 +4,10 @@ import pytest
 from scipy.stats import binomtest
 
 from reticent.model.storage import save_model
+from reticent.records.alarms import drift_alarm
 from reticent.records.monitoring import OutcomeCounts, monitor
 from reticent.records.outcomes import Report, attach
-from tests.support import codes, make_records, newcomers, record, train_inside
+from tests.support import codes, features_of, make_records, newcomers, record, train_inside
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +85,15 @@ def test_each_alarm_names_what_went_wrong(store, saved):
     assert monitor(store, saved).alarms.accuracy.leading == ("converter",)
 
 
+def test_drift_is_judged_on_the_values_as_the_model_read_them(store, saved):
+    patients = newcomers(100, 1) + [p | {"sex": "male"} for p in newcomers(100, 2)]
+    patients[5]["sex"] = None
+    record(store, saved, patients, report=False)
+    direct = drift_alarm(saved.model, saved.model.reader.read(list(map(features_of, patients))))
+    assert direct.leading == ("sex",)
+    assert monitor(store, saved).alarms.drift == direct
+
+
 def test_margins_are_held_against_validation_and_versions_are_apart(store, saved, tmp_path):
     margins = save_model(train_inside(make_records(400), rule="dcp"), tmp_path / saved.name)
     patients = newcomers(500, 9)
@@ -91,3 +101,19 @@ def test_margins_are_held_against_validation_and_versions_are_apart(store, saved
     record(store, margins, patients, threshold=0.5)
     assert monitor(store, margins).alarms.accuracy.raised
     assert monitor(store, saved).predictions == 0
+
+
+def test_accuracy_on_the_training_cohort_is_warned_of(store, saved):
+    record(store, saved, make_records(7) + newcomers(20, 1), years_ago=5)
+    (warning,) = monitor(store, saved).warnings
+    assert "was fitted on: 7." in warning.message
+
+
+def test_a_version_without_outcomes_names_the_one_that_has_them(store, saved, tmp_path):
+    newer = save_model(train_inside(make_records(200), horizon=4), tmp_path / saved.name)
+    record(store, saved, newcomers(5, 1), years_ago=1)
+    assert not monitor(store, newer).warnings
+    record(store, saved, newcomers(5, 2), years_ago=5)
+    (warning,) = monitor(store, newer).warnings
+    assert saved.version in warning.message
+    assert not monitor(store, saved).warnings

@@ -7,6 +7,7 @@ import pytest
 from reticent.cohort.keys import keys_of_ids, unpack_keys
 from reticent.cohort.moving import Refresh
 from reticent.errors import StudyError
+from reticent.model.history import roll_back
 from reticent.model.parallel import Workers
 from reticent.model.storage import load_model
 from reticent.model.succession import check_successor
@@ -182,3 +183,80 @@ def test_the_check_passes_equals_and_fails_noise_and_silence():
     assert check_successor(current, silent, patients).failures == [
         "it gives fewer than half as many right answers"
     ]
+
+
+def test_a_patient_enters_by_their_first_assessment_as_last_scored_that_day(tmp_path, sqlite):
+    clinic, (patient,) = Clinic(tmp_path, sqlite), newcomers(1, 1)
+    clinic.see([patient | {"age": 75, "outcome": "converter"}], years_ago=1)
+    clinic.see([patient | {"age": age, "outcome": "stable"} for age in (17, 71)], years_ago=5)
+    saved = clinic.current
+    rows = recorded_rows(saved, saved.model.facts.study, sqlite, print)
+    assert (rows.values[:, 0].tolist(), rows.labels.tolist()) == ([71], [False])
+
+
+def test_the_check_takes_each_patients_first_row(tmp_path, sqlite):
+    clinic, later = Clinic(tmp_path, sqlite), newcomers(200, 1)
+    last_visits = [p | {"age": p["age"] + 3, "outcome": "converter"} for p in later[100:]]
+    write_csv(clinic.table, clinic.cohort + later + last_visits)
+    assert clinic.refresh().status == "published"
+
+
+def test_those_who_left_the_window_are_not_new(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite, refresh={"window": 150})
+    clinic.see(newcomers(100, 1))
+    assert clinic.refresh().status == "published"
+    clinic.see(newcomers(1, 2))
+    assert clinic.refresh().message.endswith("There are 51.")
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": None, "drop": "id"}])
+def test_a_cohort_saved_by_a_spreadsheet_has_no_new_patients(tmp_path, sqlite, ids):
+    cohort = [p | {"age": p["age"] / 7} for p in make_records(200)]
+    clinic = Clinic(tmp_path, sqlite, cohort, **ids)
+    write_csv(clinic.table, [p | {"id": int(p["id"]), "age": f"{p['age']:.11g}"} for p in cohort])
+    assert clinic.refresh().message.endswith("There are 0.")
+    assert not clinic.notices
+
+
+def test_a_table_of_strangers_is_warned_of(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite)
+    write_csv(clinic.table, newcomers(50, 0))
+    clinic.refresh()
+    assert codes(clinic.notices) == ["all_new"]
+
+
+def test_the_cohort_scored_without_ids_is_not_new(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite)
+    clinic.see([p | {"id": None} for p in clinic.cohort])
+    assert clinic.refresh().message.endswith("There are 0.")
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": None, "drop": "id"}])
+def test_an_assessment_in_both_table_and_records_enters_once(tmp_path, sqlite, ids):
+    clinic, later = Clinic(tmp_path, sqlite, **ids), newcomers(200, 1)
+    clinic.see(later[:100])
+    assert clinic.refresh().message.startswith("Fitted on 250 rows.")
+    clinic.see(later[100:])
+    write_csv(clinic.table, clinic.cohort + later)
+    assert clinic.refresh().message.startswith("Fitted on 325 rows. On 75 recent")
+
+
+def test_patients_with_common_values_are_not_taken_for_repeats(tmp_path, sqlite):
+    def coarse(patients):
+        return [p | {"age": round(p["age"], -1), "tau": p["mmse"] // 9} for p in patients]
+
+    clinic = Clinic(tmp_path, sqlite, coarse(make_records(200)))
+    clinic.see(coarse(clinic.cohort[:20] + newcomers(200, 1)))
+    assert clinic.refresh().message.startswith("Fitted on 300 rows. On 100 recent")
+
+
+def test_a_rollback_passes_over_the_version_that_was_rolled_back_from(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite)
+    good = clinic.current.version
+    for seed in (1, 2):
+        train(make_records(200, seed)).save(clinic.folder)
+        assert roll_back(clinic.folder, None) == good
+    clinic.see(newcomers(200, 3))
+    refreshed = clinic.refresh().version
+    roll_back(clinic.folder, refreshed)
+    assert roll_back(clinic.folder, None) == good != refreshed

@@ -19,7 +19,7 @@ from reticent.errors import ReticentError, StudyError
 from reticent.model.history import versions_in
 from reticent.model.parallel import Workers
 from reticent.model.storage import check_destination, load_model
-from reticent.model.versions import remembered_table
+from reticent.model.versions import remember_table, remembered_table
 from reticent.records import DEFAULT_RECORDS
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def refresh(
     source: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[DATA|STUDY.toml]", help="The cohort. [default: the table it was trained on]"
+            metavar="[DATA|STUDY.toml]", help="The cohort. [default: the table it was fitted on]"
         ),
     ] = None,
     window: Annotated[
@@ -82,7 +82,10 @@ def refresh(
                 parts.append(recorded_rows(current, study, store, _tell))
         else:
             _tell(Notice("no_records", f"There are no records at {DEFAULT_RECORDS}."))
-        return refreshing.refresh(folder, current, study, parts, Workers(jobs))
+        result = refreshing.refresh(folder, current, study, parts, Workers(jobs))
+        if result.status == "published" and not records_only:
+            remember_table(folder, table)
+        return result
 
     if watch and not every:
         every = _study(load_model(folder).model.facts.study, source, flags, tune)[0].refresh.every
@@ -111,6 +114,7 @@ def _study(
         edited = open_study(source, {})
         own = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", "sheet", "decimal"}
         settings, table = settings | {key: getattr(edited, key) for key in own}, edited.data
+    settings |= options.given(data=table)
     return make_study(settings | {"refresh": dict(settings["refresh"]) | flags}), table
 
 

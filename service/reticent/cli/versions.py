@@ -27,7 +27,7 @@ def rollback(
     folder: ModelFolder,
     to: Annotated[
         str | None,
-        typer.Option(metavar="V", help="A version or its number. [default: the one before]"),
+        typer.Option(metavar="V", help="A version or its number. [default: the one it replaced]"),
     ] = None,
 ) -> None:
     """Serve another version until a new one is published. Nothing is deleted."""

@@ -2,19 +2,29 @@
 
 import base64
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from reticent.arrays import Floats, Ints
-from reticent.cohort.text import fold
+from reticent.cohort.text import fold_value
 
 _KEY = np.dtype("<i8")
+# A spreadsheet that saves a table again drops an id's leading zeros and a number's last digits.
+_LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
+_STEPS_OF_MANTISSA = 2**22
 
 
 def keys_of_ids(ids: Iterable[str]) -> Ints:
-    return _digests(fold(text).encode(errors="replace") for text in ids)
+    plain = (_LEADING_ZEROS.sub("", fold_value(text)) for text in ids)
+    return _digests(text.encode(errors="replace") for text in plain)
+
+
+def keys_of_values(values: Floats) -> Ints:
+    """Rows share a key if they are equal to about six digits."""
+    return _digests(_rounded(values))
 
 
 def keys_of_rows(values: Floats) -> Ints:
@@ -25,8 +35,7 @@ def keys_of_rows(values: Floats) -> Ints:
         seen[row] += 1
         return row + seen[row].to_bytes(8)
 
-    plain = np.where(np.isnan(values), np.inf, values + 0.0).astype("<f8")
-    return _digests(numbered(row.tobytes()) for row in plain)
+    return _digests(map(numbered, _rounded(values)))
 
 
 def pack_keys(keys: Ints) -> str:
@@ -35,6 +44,12 @@ def pack_keys(keys: Ints) -> str:
 
 def unpack_keys(text: str) -> Ints:
     return np.frombuffer(base64.b64decode(text), _KEY).astype(np.intp)
+
+
+def _rounded(values: Floats) -> Iterable[bytes]:
+    mantissas, exponents = np.frexp(values)
+    near = np.ldexp(np.round(mantissas * _STEPS_OF_MANTISSA) / _STEPS_OF_MANTISSA, exponents)
+    return (row.tobytes() for row in np.where(np.isnan(near), np.inf, near + 0.0).astype("<f8"))
 
 
 def _digests(items: Iterable[bytes]) -> Ints:

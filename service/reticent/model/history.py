@@ -8,7 +8,13 @@ from pydantic import Field
 
 from reticent.errors import ModelError
 from reticent.model.storage import MANIFEST_FILE, load_model, read_facts
-from reticent.model.versions import current_version, find_version, make_current, versions
+from reticent.model.versions import (
+    current_version,
+    find_version,
+    make_current,
+    served_before,
+    versions,
+)
 
 
 @dataclass(frozen=True)
@@ -51,13 +57,24 @@ def list_versions(folder: Path, current: str | None) -> list[Version]:
     return listing
 
 
+def _replaced(folder: Path, earlier: list[str], version: str) -> str:
+    """Not simply the one before, which may be the very version that was rolled back from."""
+    try:
+        lineage = read_facts(folder / version)[1].lineage
+    except ModelError:
+        lineage = None
+    if lineage and lineage.parent in earlier:
+        return lineage.parent
+    return served_before(folder, earlier)
+
+
 def roll_back(folder: Path, wanted: str | None) -> str:
-    """Make a version current, by default the one before the current one, if it loads."""
+    """Make a version current, by default the one that the current one replaced, if it loads."""
     found = versions_in(folder)
     if wanted is not None:
         version = find_version(folder, wanted)
-    elif place := found.index(current_version(folder)):
-        version = found[place - 1]
+    elif (current := current_version(folder)) != found[0]:
+        version = _replaced(folder, found[: found.index(current)], current)
     else:
         raise ModelError(f"Version {found[0]} is current, and there is none before it.")
     load_model(folder / version)

@@ -54,6 +54,17 @@ def make_current(folder: Path, version: str) -> None:
     write_note(folder / ROLLBACK_FILE, {"version": version, "among": versions(folder)})
 
 
+def served_before(folder: Path, earlier: list[str]) -> str:
+    """Return which of these versions was current when the one after them was published."""
+    try:
+        rollback = json.loads((folder / ROLLBACK_FILE).read_bytes())
+        if rollback["among"][-1] == earlier[-1]:
+            return earlier[earlier.index(rollback["version"])]
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    return earlier[-1]
+
+
 def remember_table(folder: Path, table: Path | None) -> None:
     """Note where the cohort is, for a refresh. The two may be moved together."""
     if table is not None:

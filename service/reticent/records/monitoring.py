@@ -11,6 +11,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
 from reticent.arrays import Floats
+from reticent.cohort.keys import keys_of_ids, unpack_keys
 from reticent.cohort.notices import Notice
 from reticent.model.decision import REASONS
 from reticent.model.storage import SavedModel
@@ -78,14 +79,22 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
         kinds = select(p.predicted_class, p.reason, func.count()).where(_first_of_each(own))
         counts = connection.execute(kinds.group_by(p.predicted_class, p.reason)).all()
         values = _values(connection, model, select(p.features).where(_first_of_each(own)))
-        results = select(p.threshold, p.predicted_class, p.reason, p.outcome)
+        results = select(p.threshold, p.predicted_class, p.reason, p.outcome, p.patient)
         results = results.where(_first_of_each(own & due & p.outcome.is_not(None)))
         counted = connection.execute(results.order_by(p.id)).all()
         expected = connection.scalar(select(func.count(subject.distinct())).where(own, due)) or 0
+        others = select(p.version).where(p.model == saved.name, due, p.outcome.is_not(None))
+        other = None if counted else connection.scalar(others.order_by(p.version.desc()).limit(1))
     by_kind = {reason or f"class {label}": count for label, reason, count in counts}
     answered = {label: by_kind.get(f"class {label}", 0) for label in facts.classes}
     patients, missing = sum(by_kind.values()), expected - len(counted)
     accuracy, shortfall = _accuracy(model, counted)
+    warnings = (
+        _unnamed(total - named),
+        unreported(missing, expected),
+        _fitted_on(model, [row.patient for row in counted if row.patient]),
+        _elsewhere(other),
+    )
     return Monitoring(
         model=saved.name,
         version=saved.version,
@@ -97,7 +106,7 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
         outcomes=OutcomeCounts(len(counted), patients - expected, missing),
         accuracy=accuracy,
         alarms=Alarms(drift_alarm(model, values), shortfall),
-        warnings=[n for n in (_unnamed(total - named), unreported(missing, expected)) if n],
+        warnings=[notice for notice in warnings if notice],
     )
 
 
@@ -110,10 +119,22 @@ def _first_of_each(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 def _values(connection: Connection, model: TrainedModel, query: Select[Any]) -> Floats:
     query = query.order_by(predictions.c.id).execution_options(yield_per=_ROWS_AT_ONCE)
     blocks = [
-        model.reader.read([orjson.loads(text) for text in block])
+        _as_stored(model, [orjson.loads(text) for text in block])
         for block in connection.scalars(query).partitions()
     ]
     return np.concatenate([model.reader.read([]), *blocks])
+
+
+def _as_stored(model: TrainedModel, patients: list[dict[str, Any]]) -> Floats:
+    """This version has checked these values once, and to do so again is six times slower."""
+    columns = []
+    for column in model.facts.columns:
+        cells = [patient[column.name] for patient in patients]
+        if column.categories:
+            positions = {name: position for position, name in enumerate(column.categories)}
+            cells = list(map(positions.get, cells))
+        columns.append(np.array(cells, dtype=np.float64))
+    return np.column_stack(columns)
 
 
 def _accuracy(
@@ -139,6 +160,18 @@ def _accuracy(
     alarm = accuracy_alarm(right[answered], positive[answered], promised[answered])
     leading = tuple(classes[side == "positive"] for side in alarm.leading)
     return figures, replace(alarm, leading=leading)
+
+
+def _fitted_on(model: TrainedModel, patients: list[str]) -> Notice | None:
+    count = np.isin(keys_of_ids(patients), unpack_keys(model.facts.fitted_on)).sum()
+    message = f"Counted patients whom this version was fitted on: {count}. They flatter accuracy."
+    return Notice("fitted_patients", message) if count else None
+
+
+def _elsewhere(version: str | None) -> Notice | None:
+    """A version may be replaced years before its outcomes fall due, and then nobody looks at it."""
+    message = f"No outcome counts for this version yet. The newest that has some is {version}."
+    return Notice("outcomes_elsewhere", message) if version else None
 
 
 def _unnamed(count: int) -> Notice | None:

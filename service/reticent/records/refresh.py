@@ -7,18 +7,18 @@ from typing import Literal
 
 import numpy as np
 
-from reticent.arrays import Ints, join, take
+from reticent.arrays import Ints, take
 from reticent.cohort.keys import unpack_keys
 from reticent.cohort.moving import in_window
 from reticent.cohort.outcome import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.study import Study
-from reticent.model.facts import Lineage
+from reticent.model.facts import Facts, Lineage
 from reticent.model.parallel import Workers
 from reticent.model.storage import SavedModel, save_model
 from reticent.model.succession import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
 from reticent.model.training import train_model
 from reticent.model.versions import current_version
-from reticent.records.window import Rows
+from reticent.records.window import Rows, merge
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,19 @@ def refresh(
     folder: Path, current: SavedModel, study: Study, parts: list[Rows], workers: Workers
 ) -> Refreshed:
     """Fit a successor on the window of these rows, less the newest patients, who then judge it."""
-    rows, facts = join(parts), current.model.facts
+    facts = current.model.facts
+    rows, fitted = merge(parts, unpack_keys(facts.fitted_on))
     rows = take(rows, in_window(rows.times, None))
     basis = _digest(rows, study)
     if facts.lineage and facts.lineage.basis == basis:
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
-    unseen = _latest_rows(rows.keys, unpack_keys(facts.fitted_on))
+    unseen = _new_patients(rows.keys, fitted, facts)
     # At least half of the new patients must enter the window, or there is little to refresh.
     checked = min(study.refresh.check, len(unseen) // 2)
     if checked < LEAST_CHECKED:
         message = (
-            f"A refresh needs {2 * LEAST_CHECKED} patients whose outcome is due and known, and "
-            f"whom the current version was not fitted on. There are {len(unseen)}."
+            f"A refresh needs {2 * LEAST_CHECKED} recent patients whose outcome is due and known, "
+            f"and whom the current version was not fitted on. There are {len(unseen)}."
         )
         return Refreshed("waiting", message, current.version)
     recent = take(rows, unseen[-checked:])
@@ -75,10 +76,15 @@ def refresh(
     return Refreshed("published", summary, save_model(candidate, folder).version)
 
 
-def _latest_rows(keys: Ints, without: Ints) -> Ints:
-    """Return the last row of each patient but those to go ``without``, in order."""
-    patients, from_the_end = np.unique(keys[::-1], return_index=True)
-    return np.sort(len(keys) - 1 - from_the_end[~np.isin(patients, without)])
+def _new_patients(keys: Ints, fitted: Ints, facts: Facts) -> Ints:
+    """Return each new patient's first row, in order. Their last would favour those who convert."""
+    patients, firsts = np.unique(keys, return_index=True)
+    new = ~np.isin(patients, fitted)
+    if facts.lineage and facts.study.refresh.window and not new.all():
+        # Those who have left the window were not fitted on either, and are anything but new.
+        lasts = len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
+        new &= lasts > lasts[~new].min()
+    return np.sort(firsts[new])
 
 
 def _digest(rows: Rows, study: Study) -> str:

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import func, select
+from sqlalchemy import Row, func, select
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, join, take
 from reticent.cohort.cohort import Cohort, read_cohort
 from reticent.cohort.features import Feature
-from reticent.cohort.keys import keys_of_ids
+from reticent.cohort.keys import keys_of_ids, keys_of_values, unpack_keys
 from reticent.cohort.moving import YEAR
 from reticent.cohort.notices import Notice
 from reticent.cohort.study import Study
@@ -25,6 +26,7 @@ from reticent.records.store import Store
 from reticent.records.tables import predictions, subject
 
 _MOST_UNREPORTED = 0.2
+_LEAST_DISTINCT = 0.99
 Tell = Callable[[Notice], None]
 
 
@@ -51,6 +53,22 @@ def unreported(missing: int, due: int) -> Notice | None:
         f"{missing} of the {due} patients whose outcome is due have none. If one class is "
         "reported more readily than the other, whatever is learnt from the rest is biased.",
     )
+
+
+def merge(parts: list[Rows], fitted: Ints) -> tuple[Rows, Ints]:
+    """Join the parts, less the rows that repeat an earlier part's, and return who is ``fitted``.
+
+    An assessment can be in both the table and the records, under one id, two, or none. Equal values
+    prove that across ids only if the first part shows that patients hardly ever share theirs.
+    """
+    rows, first = join(parts), len(parts[0].keys)
+    marks = keys_of_values(rows.values)
+    if len(np.unique(marks[:first])) < _LEAST_DISTINCT * first:
+        marks = marks ^ rows.keys
+    known = np.isin(marks, marks[np.isin(rows.keys, fitted)])
+    kept = np.arange(len(marks)) < first
+    kept[np.unique(marks, return_index=True)[1]] = True
+    return take(rows, kept), rows.keys[known]
 
 
 def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows:
@@ -84,11 +102,20 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
             message = f"Rows of {table.name} too recent for both classes to show: {(~kept).sum()}."
             tell(Notice("too_recent", message))
     assert cohort.keys is not None
+    if not facts.lineage and not np.isin(cohort.keys, unpack_keys(facts.fitted_on)).any():
+        message = (
+            f"No patient of {table.name} is one that the model was fitted on. If they are the same "
+            "people under other ids or values, the check is unsound: train instead."
+        )
+        tell(Notice("all_new", message))
     return Rows(cohort.values[kept], cohort.labels[kept], cohort.keys[kept], times[kept])
 
 
 def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> Rows:
-    """Return each patient's latest prediction that is due and has an outcome, from any version."""
+    """Return each patient's first assessment that is due and has an outcome, from any version.
+
+    Their last would be chosen by the outcome, since those who convert are not scored again.
+    """
     p, model = predictions.c, saved.model
     own = (p.model == saved.name, p.reason.is_distinct_from("missing_data"))
     due = p.as_of <= now() - timedelta(seconds=study.seconds_to_settle)
@@ -98,18 +125,22 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     with store.reading() as connection:
         expected = connection.scalar(patients.where(due)) or 0
         early = connection.scalar(patients.where(~due, known))
-        latest = {row[0]: row for row in connection.execute(query.order_by(p.as_of, p.id))}
+        firsts: dict[str, Row[*tuple[Any, ...]]] = {}
+        for found in connection.execute(query.order_by(p.as_of, p.id)):
+            # Scored again on the same day, a patient has had their values completed or put right.
+            if firsts.get(found[0], found).as_of.date() == found.as_of.date():
+                firsts[found[0]] = found
     if early:
         message = (
             f"Patients whose outcome is in but not yet due: {early}. They wait, because one "
             "class's outcomes arrive before the other's."
         )
         tell(Notice("outcomes_early", message))
-    if notice := unreported(expected - len(latest), expected):
+    if notice := unreported(expected - len(firsts), expected):
         tell(notice)
     classes = [fold_value(label) for label in model.facts.classes]
     values, labels, ids, times = [], [], [], []
-    for name, as_of, features, outcome in latest.values():
+    for name, as_of, features, outcome in firsts.values():
         try:
             label = classes.index(fold_value(outcome))
             (row,) = model.reader.read([orjson.loads(features)])
@@ -119,7 +150,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
         labels.append(label)
         ids.append(name)
         times.append(zoned(as_of).timestamp())
-    if misfits := len(latest) - len(ids):
+    if misfits := len(firsts) - len(ids):
         message = f"Records of other features or classes than the model now has: {misfits}."
         tell(Notice("records_left_out", message))
     matrix = np.reshape(values, (len(ids), len(model.facts.columns)))
