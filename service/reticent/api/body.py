@@ -1,4 +1,4 @@
-"""Reading a request's JSON body, within the size limit."""
+"""Reading a request's body, within the size limit."""
 
 from typing import TypeVar
 
@@ -13,10 +13,14 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    """Return the body, refusing it as soon as its header or its chunks pass the limit."""
     media_type = request.headers.get("content-type", "application/json").partition(";")[0]
     if not media_type.strip().lower().endswith(("application/json", "+json")):
         raise ApiError(415, "not_json", "Send JSON, with Content-Type: application/json.")
+    return await read_raw_body(request, limit)
+
+
+async def read_raw_body(request: Request, limit: int) -> bytes:
+    """Return the body, refusing it as soon as its header or its chunks pass the limit."""
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     body = bytearray()

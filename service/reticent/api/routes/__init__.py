@@ -1,14 +1,18 @@
 """The routes, by subject. Each hands its work to the layers below."""
 
-from reticent.api.routes import health, models, predictions, records
+from reticent.api.routes import fhir, health, hooks, models, page, predictions, records, tables
 
 ROUTERS = (
     predictions.router,
+    tables.router,
     predictions.outcomes_router,
+    fhir.router,
+    hooks.router,
     records.router,
     records.erasure_router,
     models.router,
     models.monitoring_router,
     health.router,
     health.metrics_router,
+    page.router,
 )

@@ -12,6 +12,7 @@ from reticent.api.schemas.models import (
     ModelList,
     ModelSummary,
     Refusal,
+    Validation,
     VersionList,
     describe,
 )
@@ -42,6 +43,15 @@ async def list_models(request: Request) -> ModelList:
 )
 def describe_model(request: Request, name: str, version: Pinned = None) -> ModelDetail:
     return describe(service_of(request).shelf.find(name, version))
+
+
+@router.get(
+    "/models/{name}/validation",
+    summary="A model's validation figures at every threshold",
+    responses=errors(404, 422, 503),
+)
+def list_validation(request: Request, name: str, version: Pinned = None) -> Validation:
+    return Validation(list(service_of(request).shelf.find(name, version).model.facts.validation))
 
 
 @router.get(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from reticent.cohort.features import Column
 from reticent.cohort.notices import Notice
 from reticent.model.certified import Guarantee
+from reticent.model.facts import Lineage
 from reticent.model.history import Version
 from reticent.model.prediction import Source
 from reticent.model.storage import SavedModel
@@ -43,10 +44,18 @@ class ModelSummary(BaseModel):
 
 
 class ModelDetail(ModelSummary):
+    population: str | None
+    intended_use: str | None
+    target: str | None = Field(description="The outcome's column in the cohort.")
+    horizon: float | None = Field(description="The years that the outcome is about.")
+    lineage: Lineage | None = Field(description="If a refresh made this version.")
     framework: str
     mondrian: bool
     pairs: list[Source]
     features: tuple[Column, ...]
+    examples: list[dict[str, float | int | str | None]] = Field(
+        description="The features of made-up patients. None is a row of the cohort."
+    )
     unused: tuple[str, ...] = Field(description="Left out by feature selection; need not be sent.")
     guarantee: Guarantee | None = Field(description="At the model's own threshold.")
     most_missing: int = Field(description="A patient missing more features is `missing_data`.")
@@ -63,10 +72,16 @@ def describe(saved: SavedModel) -> ModelDetail:
     facts = saved.model.facts
     return ModelDetail.of(
         saved,
+        population=facts.study.population,
+        intended_use=facts.study.intended_use,
+        target=facts.study.target,
+        horizon=facts.study.years_ahead,
+        lineage=facts.lineage,
         framework=facts.study.framework,
         mondrian=facts.study.mondrian,
         pairs=[Source(*pair) for pair in facts.rule.pairs],
         features=facts.columns,
+        examples=[reference.features for reference in facts.references],
         unused=facts.unused,
         guarantee=saved.model.guarantee(facts.threshold),
         most_missing=saved.model.calibration.guards.most_missing,
@@ -93,6 +108,14 @@ class ModelList(BaseModel):
 @dataclass(frozen=True)
 class VersionList:
     versions: Annotated[list[Version], Field(description="Oldest first.")]
+
+
+@dataclass(frozen=True)
+class Validation:
+    validation: Annotated[
+        list[Figures],
+        Field(description="At every hundredth from 0 to 1, and at the model's own threshold."),
+    ]
 
 
 class Live(BaseModel):

@@ -12,10 +12,23 @@ from reticent.cohort.tables.workbook import read_workbook
 from reticent.cohort.text import decode, read_bytes
 from reticent.errors import DataError, StudyError
 
-__all__ = ["NO_TARGET", "Cell", "Table", "as_records", "read_table", "table_from_records"]
+__all__ = [
+    "NO_TARGET",
+    "PARQUET",
+    "WORKBOOK",
+    "Cell",
+    "Table",
+    "as_records",
+    "extension_of",
+    "read_table",
+    "table_from_bytes",
+    "table_from_records",
+]
 
 NO_TARGET = "Name the outcome's column with --target, or with target in the study."
 
+PARQUET = frozenset({".parquet", ".pq"})
+WORKBOOK = frozenset({".xlsx", ".xlsm"})
 _OTHER_FORMATS = frozenset(
     {".xls", ".xlsb", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata", ".json", ".zip"}
 )
@@ -23,16 +36,26 @@ _OTHER_FORMATS = frozenset(
 
 def read_table(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:
     """Read a file by its extension. The ``expected`` column names identify the header row."""
-    content = read_bytes(path)
-    extension = Path(path.name.lower().removesuffix(".gz")).suffix
+    return table_from_bytes(read_bytes(path), path, expected, sheet)
+
+
+def extension_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def table_from_bytes(
+    content: bytes, path: Path, expected: Collection[str], sheet: str | None = None
+) -> Table:
+    """As ``read_table``, for content that is not gzipped. The path only names it."""
+    extension = extension_of(path)
     if extension in _OTHER_FORMATS:
         raise DataError(
             f"{path.name}: {extension} files are not supported. Save the table as CSV, TSV, "
             "xlsx, Parquet, ARFF or LIBSVM."
         )
-    if extension in {".parquet", ".pq"}:
+    if extension in PARQUET:
         return read_parquet(path.name, content)
-    if extension in {".xlsx", ".xlsm"}:
+    if extension in WORKBOOK:
         return read_workbook(path, content, _some(expected), sheet)
     text = decode(content, path)
     if extension == ".arff":

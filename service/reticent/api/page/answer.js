@@ -1,0 +1,112 @@
+// One patient's answer: in words first, then what lies behind it.
+
+import { h, terms, warnings } from "./dom.js";
+import { factorsCard } from "./factors.js";
+import { estimateText, thresholdText } from "./numbers.js";
+import { pairsCard } from "./pairs.js";
+import { riskCard } from "./risk.js";
+import { trackRecord } from "./validation.js";
+import {
+  className,
+  dateText,
+  isDistance,
+  pairName,
+  reasonName,
+  sideOf,
+  warningText,
+  within,
+} from "./words.js";
+
+// For these the pairs' votes mean nothing, so they are not drawn.
+const GUARDED = ["missing_data", "atypical_patient"];
+
+function whyNot({ reason }, { threshold, guarantee }) {
+  const level = `${guarantee ? "the cut-off proved for " : ""}the threshold of ${thresholdText(threshold)}`;
+  return {
+    below_threshold: `No estimate reaches ${level}.`,
+    conflict: `An estimate reaches ${level}, but other evidence points the opposite way.`,
+    missing_data: "Too much is missing. Add values if you have them.",
+    atypical_patient:
+      "The model has not seen patients like this. Check the values and their units.",
+  }[reason];
+}
+
+function unpredictable(model, reply, prediction) {
+  return [
+    h("h2", "Unpredictable", h("span.qualifier", `: ${reasonName(prediction.reason)}`)),
+    h(
+      "p.lead",
+      `The model cannot tell whether this patient's outcome is ${className(model, model.positive_class)}${within(model)}. `,
+      h("strong", "This does not mean low risk."),
+    ),
+    h(
+      "p",
+      whyNot(prediction, reply),
+      " It is built to say so and not to guess. Rely on your own assessment.",
+    ),
+  ];
+}
+
+function howSure({ uncertainty_estimate: estimate, source }, { threshold, guarantee }) {
+  if (guarantee)
+    return `This patient meets the certified threshold of ${thresholdText(estimate)}; higher is surer.`;
+  const kind = isDistance(source) ? "a distance, not a chance; higher is surer" : "higher is surer";
+  return `Its estimate of ${estimateText(estimate)} (${kind}) reaches the threshold of ${thresholdText(threshold)}.`;
+}
+
+function answered(model, reply, prediction) {
+  const label = prediction.predicted_class;
+  const name = className(model, label);
+  const headline =
+    label === model.positive_class
+      ? [name, h("span.qualifier", within(model))]
+      : [
+          name,
+          h("span.qualifier", `, not ${className(model, model.positive_class)}${within(model)}`),
+        ];
+  return [
+    h("h2", h("span.qualifier", "Predicted: "), headline),
+    h("p", howSure(prediction, reply)),
+  ];
+}
+
+export function guaranteeNote(guarantee) {
+  return guarantee && h("p.note", h("strong", "Guarantee. "), guarantee.statement);
+}
+
+/** `patient` says whom the answer is about, if that is known. */
+export function answerParts(model, reply, patient) {
+  const [prediction] = reply.predictions;
+  const { reason, source } = prediction;
+  const verdict = h(
+    `div.card.verdict.${reason ? "undecided" : sideOf(model, prediction.predicted_class)}`,
+    h(
+      "p.about",
+      patient && h("span", patient),
+      reply.simulated && h("span.tag", "Simulated model"),
+    ),
+    (reason ? unpredictable : answered)(model, reply, prediction),
+    trackRecord(model, prediction, reply.threshold),
+    guaranteeNote(reply.guarantee),
+    warnings(prediction.warnings.map((warning) => warningText(model, warning))),
+  );
+  const provenance = terms([
+    ["Model", `${reply.model}, version ${reply.version}`],
+    ["Source pair", source && pairName(source)],
+    ["Prediction id", h("code", prediction.prediction_id)],
+    ["Answered", dateText(Date.now())],
+  ]);
+  return [
+    verdict,
+    !GUARDED.includes(reason) && [
+      riskCard(model, prediction),
+      pairsCard(model, reply, prediction),
+      factorsCard(model, prediction.explanation),
+    ],
+    h(
+      "div.provenance",
+      provenance,
+      reply.warnings.map((warning) => h("p", warning)),
+    ),
+  ];
+}

@@ -1,0 +1,64 @@
+// Building elements. Strings become text nodes, so nothing is ever parsed as HTML.
+
+let ids = 0;
+
+export const newId = () => `part-${++ids}`;
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+/** Make `h("p.note", {role: "alert"}, "text", child)`. Attributes are optional; `on…` listen. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value === false || value == null) continue;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) element.style.setProperty(name, value);
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, children);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren(...present(children));
+  return element;
+}
+
+export const button = (label, onclick) => h("button", { type: "button", onclick }, label);
+
+export function section(title, ...children) {
+  const id = newId();
+  return h("section.card", { "aria-labelledby": id }, h("h2", { id }, title), children);
+}
+
+export function table(headings, rows) {
+  const head = headings.map((heading) => h("th", { scope: "col" }, heading));
+  const body = rows.map(([first, ...rest]) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, first),
+      rest.map((cell) => h("td", cell)),
+    ),
+  );
+  return h("table.plain", h("thead", h("tr", head)), h("tbody", body));
+}
+
+/** A list of terms. Those without a value are left out. */
+export function terms(entries) {
+  const known = entries.filter(([, value]) => value);
+  return h(
+    "dl",
+    known.map(([term, value]) => [h("dt", term), h("dd", value)]),
+  );
+}
+
+export function warnings(messages) {
+  if (!messages.length) return null;
+  return h(
+    "ul.warnings",
+    { "aria-label": "Warnings" },
+    messages.map((text) => h("li", text)),
+  );
+}

@@ -1,0 +1,94 @@
+// Labelled controls that check themselves and show their error in place.
+
+import { h, newId } from "./dom.js";
+import { percent, rangeOf, readNumber, thresholdText } from "./numbers.js";
+import { figuresAt } from "./validation.js";
+import { capitalised, featureLabel } from "./words.js";
+
+/** `parse` turns the control's text into `{value}` or `{error}`. */
+export function field(label, control, { hint, required, parse = (value) => ({ value }) } = {}) {
+  const help = h("p.hint", { id: newId() }, hint);
+  const error = h("p.error", { id: newId() });
+  control.id = newId();
+  control.required = Boolean(required);
+  control.setAttribute("aria-describedby", `${help.id} ${error.id}`);
+  const mark = required && h("span.required", " required");
+  const self = {
+    element: h("div.field", h("label", { for: control.id }, label, mark), control, help, error),
+    control,
+    help,
+    read: () => parse(control.value),
+    complain(message = "") {
+      error.textContent = message;
+      control.setAttribute("aria-invalid", Boolean(message));
+    },
+    check() {
+      self.complain(self.read().error);
+      return !error.textContent;
+    },
+    set(value) {
+      control.value = value ?? "";
+      self.complain();
+    },
+  };
+  control.addEventListener("input", () => self.complain());
+  control.addEventListener("change", self.check);
+  return self;
+}
+
+/** Check every field, and move to the first that is wrong. */
+export function allValid(fields) {
+  const wrong = fields.filter((each) => !each.check());
+  wrong[0]?.control.focus();
+  return !wrong.length;
+}
+
+// Not type="number": it reports a typing error as a blank, and its value turns with a mouse wheel.
+export const textInput = (more) =>
+  h("input", { type: "text", autocomplete: "off", spellcheck: "false", ...more });
+
+function readMeasurement(feature, text) {
+  const { value, error } = readNumber(text);
+  if (value == null) return { value, error };
+  if (feature.missing.some((code) => readNumber(code).value === value)) return { value: null };
+  const inRange = value >= (feature.min ?? -Infinity) && value <= (feature.max ?? Infinity);
+  return inRange ? { value } : { error: `Enter ${rangeOf(feature)}.` };
+}
+
+export function featureField(feature) {
+  const numeric = feature.type === "numeric";
+  const choices = feature.categories.map((category) => h("option", { value: category }, category));
+  // A tablet's decimal keypad has no minus sign.
+  const control = numeric
+    ? textInput({ inputmode: feature.min != null && feature.min >= 0 && "decimal" })
+    : h("select", h("option", { value: "" }, "Not known"), choices);
+  const parse = (text) => {
+    const read = numeric ? readMeasurement(feature, text) : { value: text || null };
+    return feature.required && read.value === null ? { error: "The model needs this." } : read;
+  };
+  const hint = [feature.unit, rangeOf(feature)].filter(Boolean).join(", ");
+  const label = capitalised(featureLabel(feature));
+  return field(label, control, { hint, required: feature.required, parse });
+}
+
+/** Its hint says what the threshold that is typed did in validation. */
+export function thresholdField(model) {
+  const parse = (text) => {
+    const { value } = readNumber(text);
+    const valid = value != null && value >= 0 && value <= 1;
+    return valid
+      ? { value }
+      : { error: `Enter 0 to 1, such as ${thresholdText(model.threshold)}.` };
+  };
+  const self = field("Threshold", textInput({ inputmode: "decimal" }), { parse });
+  const describe = () => {
+    const { value, error } = self.read();
+    const share = error ? null : figuresAt(model, value).overall.share;
+    const effect = error ? "" : ` In validation, ${percent(share)} got an answer.`;
+    self.help.textContent = `How sure it must be, 0 to 1.${effect}`;
+  };
+  self.set(thresholdText(model.threshold));
+  self.control.addEventListener("input", describe);
+  describe();
+  return self;
+}

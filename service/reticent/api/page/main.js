@@ -1,0 +1,124 @@
+// Choosing a model and a view, and keeping up with the version that is served.
+
+import { Failure, call, failureNote, modelPath } from "./api.js";
+import { fill, h, warnings } from "./dom.js";
+import { modelView } from "./model-view.js";
+import { patientView } from "./patient-view.js";
+import { tableView } from "./table-view.js";
+
+const CHECK_EVERY_MS = 30_000;
+const byId = (id) => document.getElementById(id);
+const [chooser, status] = [byId("models"), byId("status")];
+
+let shown = null; // the model on screen, and its views
+let turn = 0;
+
+function showView() {
+  const wanted = location.hash.slice(1);
+  const name = ["table", "model"].includes(wanted) ? wanted : "patient";
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  }
+  if (!shown) return;
+  for (const [other, view] of Object.entries(shown.views)) view.element.hidden = other !== name;
+  shown.views[name].opened?.();
+}
+
+function showModel(model, draft) {
+  const views = {
+    patient: patientView(model, renew),
+    table: tableView(model),
+    model: modelView(model),
+  };
+  if (draft) views.patient.form.restore(draft);
+  shown = { model, views };
+  document.title = `${model.name}${model.simulated ? " (simulated)" : ""} · Reticent`;
+  byId("simulated").hidden = !model.simulated;
+  const title = h("div.title", h("h1", model.name), model.description && h("p", model.description));
+  fill(
+    byId("views"),
+    title,
+    Object.values(views).map((view) => view.element),
+  );
+  showView();
+}
+
+function choose({ models, refused }, wanted) {
+  // A link to one model must not quietly open another.
+  const found = wanted ? models.find(({ name }) => name === wanted) : models[0];
+  fill(
+    chooser,
+    models.map(({ name, simulated }) =>
+      h("option", { value: name }, name, simulated && " (simulated)"),
+    ),
+  );
+  chooser.value = found?.name;
+  byId("chooser").hidden = !models.length;
+  if (found) return found;
+  const reasons = refused
+    .filter(({ name }) => !wanted || name === wanted)
+    .map(({ reason }) => reason);
+  throw new Failure(
+    [
+      models.length ? "That model is not served. Choose another." : "No model is loaded.",
+      ...reasons,
+    ].join(" "),
+  );
+}
+
+/** Take everything off the screen, then load a model. `draft` is what was typed for its last version. */
+async function open(wanted, draft) {
+  const mine = ++turn;
+  shown = null;
+  byId("simulated").hidden = true;
+  fill(byId("views"));
+  fill(status, h("p.placeholder", "Loading…"));
+  try {
+    const list = await call("models");
+    if (mine !== turn) return;
+    const { name, version } = choose(list, wanted);
+    const [detail, { validation }] = await Promise.all(
+      ["", "/validation"].map((part) => call(modelPath(name, part), { query: { version } })),
+    );
+    if (mine !== turn) return;
+    const changed = `The model has changed to version ${version}. Check the values and predict again.`;
+    const refusals = list.refused.filter((each) => each.name === name).map(({ reason }) => reason);
+    fill(status, warnings([...(draft ? [changed] : []), ...refusals]));
+    showModel({ ...detail, curve: validation }, draft);
+  } catch (failure) {
+    if (mine === turn)
+      fill(
+        status,
+        failureNote(failure, () => open(wanted, draft)),
+      );
+  }
+}
+
+/** Reload the model on screen if the service no longer serves that version. */
+async function renew() {
+  const before = shown;
+  if (!before || document.hidden) return;
+  const list = await call("models", { quiet: true }).catch(() => null);
+  if (!list || shown !== before) return;
+  const { name, version } = before.model;
+  if (!list.models.some((model) => model.name === name && model.version === version)) {
+    open(name, before.views.patient.form.draft());
+  }
+}
+
+chooser.addEventListener("change", () => {
+  history.replaceState(
+    null,
+    "",
+    `?${new URLSearchParams({ model: chooser.value })}${location.hash}`,
+  );
+  open(chooser.value);
+});
+addEventListener("hashchange", () => {
+  showView();
+  renew();
+});
+document.addEventListener("visibilitychange", renew);
+setInterval(renew, CHECK_EVERY_MS);
+showView();
+open(new URLSearchParams(location.search).get("model"));

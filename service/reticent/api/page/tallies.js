@@ -1,0 +1,31 @@
+// Patients by answer, for an uploaded table or for the model's time in service.
+
+import { h } from "./dom.js";
+import { along, count, percent } from "./numbers.js";
+import { className, reasonName, sideOf } from "./words.js";
+
+export function tallies(model, { patients, answered, unanswered }) {
+  const rows = [
+    ...model.classes
+      .toReversed()
+      .map((label) => [sideOf(model, label), className(model, label), answered[label] ?? 0]),
+    ...Object.entries(unanswered)
+      .filter(([, number]) => number)
+      .map(([reason, number]) => ["undecided", `Unpredictable: ${reasonName(reason)}`, number]),
+  ];
+  return h(
+    "table.chart.tallies",
+    { "aria-label": "Patients by answer" },
+    h(
+      "tbody",
+      rows.map(([kind, name, number]) =>
+        h(
+          `tr.${kind}`,
+          h("th", { scope: "row" }, name),
+          h("td.amount", h("span", { "--size": along(number / patients) })),
+          h("td.number", h("strong", count(number)), ` (${percent(number / patients)})`),
+        ),
+      ),
+    ),
+  );
+}

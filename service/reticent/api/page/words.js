@@ -1,0 +1,78 @@
+// Plain words for the service's codes and a model's names.
+
+import { counted } from "./numbers.js";
+
+const CLASSIFIERS = {
+  nb: "Naive Bayes",
+  dt: "Decision tree",
+  lr: "Logistic regression",
+  ridge: "Ridge regression",
+  svm_poly: "Polynomial SVM",
+  svm_rbf: "Gaussian SVM",
+  nn: "Neural network",
+  forest: "Random forest",
+};
+
+const METHODS = {
+  dpe: "direct",
+  platt: "Platt",
+  isotonic: "isotonic",
+  venn_abers: "Venn-ABERS",
+  cp_fp: "conformal FP",
+  cp_pr: "conformal PR",
+  cp_region: "conformal region",
+  dcp: "distance",
+};
+
+const REASONS = {
+  below_threshold: "not sure enough",
+  conflict: "conflicting evidence",
+  missing_data: "too little data",
+  atypical_patient: "unlike the training patients",
+};
+
+const SAYS_NOTHING_ALONE = /^([-+]?[\d.]+|yes|no|y|n|true|false|positive|negative)$/i;
+
+export const pairName = ({ classifier, method }) =>
+  `${CLASSIFIERS[classifier] ?? classifier}, ${METHODS[method] ?? method}`;
+
+export const reasonName = (reason) => REASONS[reason] ?? reason;
+
+export const isDistance = (pair) => pair.method === "dcp";
+
+/** A label such as 1 or "yes" is given with the outcome that it is a value of. */
+export function className(model, label) {
+  return model.target && SAYS_NOTHING_ALONE.test(label) ? `${model.target} = ${label}` : label;
+}
+
+export const sideOf = (model, label) => (label === model.positive_class ? "positive" : "negative");
+
+/** Return " within 4 years", or nothing for a model without a time window. */
+export function within({ horizon }) {
+  if (!horizon) return "";
+  const months = horizon * 12;
+  const inMonths = horizon < 1 && Math.abs(months - Math.round(months)) < 0.01;
+  return ` within ${inMonths ? counted(Math.round(months), "month") : counted(horizon, "year")}`;
+}
+
+export const featureLabel = (feature) => feature.description || feature.name.replaceAll("_", " ");
+
+export function labelOf(model, name) {
+  const feature = model.features.find((candidate) => candidate.name === name);
+  return feature ? featureLabel(feature) : name;
+}
+
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const sentence = (text) => capitalised(text) + (text.endsWith(".") ? "" : ".");
+
+/** The service's warning, with a feature called what the form calls it. */
+export function warningText(model, warning) {
+  const feature = model.features.find(({ name }) => warning.startsWith(`${name} is `));
+  const text = feature ? featureLabel(feature) + warning.slice(feature.name.length) : warning;
+  return sentence(text.replace(/was imputed$/, "a typical value was used in its place"));
+}
+
+export function dateText(moment) {
+  return new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+}

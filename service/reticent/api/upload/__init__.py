@@ -1,0 +1,1 @@
+"""Predicting for an uploaded table."""
