@@ -29,6 +29,7 @@ services:
     volumes:
       - ./models:/models:ro
       - records:/records
+    stop_grace_period: 65s
     restart: unless-stopped
 
   # For commands that write models: docker compose run --rm tools rollback /models/mci

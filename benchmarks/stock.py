@@ -1,4 +1,4 @@
-"""What Reticent's speed is held against: a stock stack with the same 36 pairs, and an empty route."""
+"""The rivals in the speed benchmark: a stock stack with the same 36 pairs, and an empty route."""
 
 from typing import Any
 

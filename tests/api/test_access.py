@@ -104,7 +104,7 @@ def test_every_route_that_is_not_open_demands_its_right(locked, tmp_path):
 
         for headers in (
             {},
-            bearer(""),
+            {"Authorization": "Bearer"},
             bearer("rtc_wrong"),
             bearer("wrong"),
             bearer(locked.keys["revoked"]),

@@ -93,6 +93,7 @@ def test_records_can_be_selected_by_time_and_model(clients, patient):
         ({"since": soon}, 0),
         ({"before": lately}, 0),
         ({"model": "paper"}, 0),
+        ({"version": "1"}, 1),
         ({"version": "0009-00000000"}, 0),
     ):
         page = clients[1].get("/predictions", params={"patient": patient} | query).json()
@@ -209,7 +210,15 @@ def test_what_cannot_be_stored_is_refused(clients, patient_fields):
 
 
 @pytest.mark.parametrize(
-    "query", ["limit=SECRET", "limit=1001", "since=SECRET", "patient=SECRET%00"]
+    "query",
+    [
+        "limit=SECRET",
+        "limit=1001",
+        "since=SECRET",
+        "patient=SECRET%00",
+        "patient_id=SECRET",
+        "after=SECRET",
+    ],
 )
 def test_a_bad_query_is_named_and_not_repeated(clients, query):
     reply = clients[0].get(f"/predictions?{query}")

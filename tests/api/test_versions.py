@@ -6,9 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import eventually, features_of, make_records, run, serving, train
+from reticent.model.storage import load_model
+from reticent.records.store import Store
+from tests.support import (
+    eventually,
+    features_of,
+    make_records,
+    newcomers,
+    record,
+    run,
+    serving,
+    train,
+)
 
-PATIENTS = [{"features": features_of(record)} for record in make_records(3, seed=9)]
+PATIENTS = [{"features": features_of(p)} for p in make_records(3, seed=9)]
 
 
 def ask(server, **options):
@@ -37,7 +48,7 @@ def test_versions_change_under_load_without_a_failed_request(tmp_path):
             before = ask(server).json()["predictions"]
             second = train(make_records(100, seed=1)).save(folder).name
             settles_on(server, second)
-            for pin in (first, "1"):
+            for pin in (first, "1", 1):
                 pinned = ask(server, version=pin).json()
                 assert pinned["version"] == first
                 assert pinned["predictions"][0]["risk"] == before[0]["risk"]
@@ -102,3 +113,21 @@ def test_metrics_add_up_over_workers_and_hold_no_address(tmp_path):
                 in server.client.get("/metrics").text
             )
         )
+
+
+def test_a_replaced_versions_late_alarm_is_seen_and_many_records_are_read_apart(tmp_path):
+    folder = tmp_path / "models/m"
+    first = train(make_records(200), horizon=4).save(folder)
+    with Store(tmp_path / "records/records.db") as store:
+        wrong = newcomers(100, 1, labels=("converter", "stable"))
+        record(store, load_model(first), wrong, years_ago=5)
+        second = train(make_records(200, seed=1), horizon=4).save(folder)
+        record(store, load_model(second), newcomers(50, 2) * 201, report=False)
+    with serving(tmp_path, "serve") as server:
+        report = server.client.get("/models/m/monitoring").json()
+        assert (report["predictions"], report["outcomes_in"]) == (10_050, first.name)
+        raised = f'reticent_alarm{{alarm="accuracy",model="m",version="{first.name}"}} 1.0'
+        eventually(lambda: raised in server.client.get("/metrics").text)
+    records = ("--records", tmp_path / "records/records.db")
+    printed = run("monitor", folder, *records, "--fail-on-alarm", status=3).stdout
+    assert f"version {first.name}: ALARM" in printed

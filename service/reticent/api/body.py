@@ -1,5 +1,6 @@
 """Reading a request's body, within the size limit."""
 
+import asyncio
 from typing import TypeVar
 
 from fastapi import Request
@@ -11,24 +12,43 @@ from reticent.cohort.values import MOST_PROBLEMS
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
+_READ_SECONDS = 60
+_BYTES_PER_CONTAINER, _BYTES_PER_VALUE = 256, 32
+_MOST_ERRORS_SPELT = 50_000
+
 
 async def read_body(request: Request, limit: int) -> bytes:
     media_type = request.headers.get("content-type", "application/json").partition(";")[0]
     if not media_type.strip().lower().endswith(("application/json", "+json")):
         raise ApiError(415, "not_json", "Send JSON, with Content-Type: application/json.")
-    return await read_raw_body(request, limit)
+    body = await read_raw_body(request, limit)
+    # Counted before parsing: a megabyte of "{}," becomes a hundred megabytes of objects.
+    containers = body.count(b"{") + body.count(b"[")
+    if (
+        containers > limit // _BYTES_PER_CONTAINER + 1000
+        or body.count(b",") > limit // _BYTES_PER_VALUE + 1000
+    ):
+        raise ApiError(413, "body_too_large", "The body holds too many JSON values.")
+    request.state.share.hold(_BYTES_PER_CONTAINER * containers)
+    return body
 
 
 async def read_raw_body(request: Request, limit: int) -> bytes:
     """Return the body, refusing it as soon as its header or its chunks pass the limit."""
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise ApiError(415, "compressed_body", "Send the body without a Content-Encoding.")
     body = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise _too_large(limit)
+        async with asyncio.timeout(_READ_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > limit:
+                    raise _too_large(limit)
+                request.state.share.hold(len(chunk))
+    except TimeoutError:
+        raise ApiError(408, "incomplete_body", f"The body took over {_READ_SECONDS} s.") from None
     except ClientDisconnect:
         raise ApiError(400, "incomplete_body", "The connection closed during the body.") from None
     return bytes(body)
@@ -39,6 +59,8 @@ def parse_body(body: bytes, schema: type[Schema]) -> Schema:
         # Windows tools put a byte-order mark first, which RFC 8259 lets a parser ignore.
         return schema.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
+        if error.error_count() > _MOST_ERRORS_SPELT:
+            raise invalid_request([field_problem([], "it has too many faults to list")]) from None
         found = error.errors(include_input=False, include_url=False, include_context=False)
         problems = [field_problem(e["loc"], e["msg"]) for e in found[:MOST_PROBLEMS]]
         raise invalid_request(problems) from None

@@ -91,7 +91,11 @@ class State(Collector):
             for figures in report.accuracy:
                 for label, answers in figures.classes.items():
                     yield "accuracy", [*whose, f"{figures.threshold:g}", label], answers.accuracy
-            for kind, alarm in vars(report.alarms).items():
+            alarms = {"accuracy": report.alarms.accuracy}
+            served = self.catalogue.models.get(report.model)
+            if served and served.version == report.version:  # else its drift is in the past
+                alarms["drift"] = report.alarms.drift
+            for kind, alarm in alarms.items():
                 yield "alarm", [*whose, kind], alarm.raised
                 yield "alarm_evidence_log10", [*whose, kind], alarm.log10_evidence
 

@@ -30,15 +30,26 @@ class Question:
     details: bool = False
     explain: bool = False
 
-    def answer(self, caller: str, ballot: Ballot | None = None) -> Answers:
+    @property
+    def ids(self) -> list[str]:
+        return [str(n) if s.patient is None else s.patient for n, s in enumerate(self.subjects, 1)]
+
+    def predict(self, ballot: Ballot | None = None) -> list[Prediction]:
         """Answer from a ballot that was cast in another process, or else cast it here."""
-        model, values, threshold = self.saved.model, self.values, self.threshold
-        ids = [str(n) if s.patient is None else s.patient for n, s in enumerate(self.subjects, 1)]
-        ballot = ballot or model.ballot(values)
-        predictions = model.answer(
-            ballot, values, ids, threshold, details=self.details, explain=self.explain
+        model, values = self.saved.model, self.values
+        return model.answer(
+            ballot or model.ballot(values),
+            values,
+            self.ids,
+            self.threshold,
+            details=self.details,
+            explain=self.explain,
         )
-        entries = make_entries(self.saved, threshold, caller, self.subjects, values, predictions)
+
+    def answers(self, predictions: list[Prediction], caller: str) -> Answers:
+        entries = make_entries(
+            self.saved, self.threshold, caller, self.subjects, self.values, predictions
+        )
         return Answers(predictions, entries)
 
     def envelope(self) -> str:

@@ -1,5 +1,6 @@
 """Running the application under uvicorn, in one process or several."""
 
+import gc
 import logging
 import os
 import socket
@@ -24,6 +25,8 @@ from reticent.model.catalogue import model_folders
 from reticent.records.store import Store
 
 logger = logging.getLogger("reticent")
+
+_GRACE_SECONDS = 60
 
 
 def serve(settings: Settings) -> None:
@@ -50,6 +53,7 @@ def _run(settings: Settings) -> None:
         log_config=logs,
         access_log=False,  # it would record whatever a caller puts in an address
         server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
         ssl_ca_certs=settings.tls_client_ca and str(settings.tls_client_ca),
@@ -108,4 +112,8 @@ def worker_app() -> FastAPI:
     service = Service(Settings())
     if not service.shelf.catalogue.models:
         logger.error("No model could be loaded from %s. Train one.", service.settings.models)
-    return create_app(service)
+    app = create_app(service)
+    # A small request needs the GIL many times, and a batch's thread keeps it this long each time.
+    sys.setswitchinterval(0.001)
+    gc.freeze()  # the collector stops every thread, so spare it what has been imported
+    return app

@@ -1,12 +1,11 @@
 """Answering and recording a request for predictions, apart from HTTP."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
-from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.access.gate import Gate
+from reticent.api.capacity import Capacity, work
 from reticent.api.errors import ApiError, field_problem, invalid_request
+from reticent.api.gathering import Gathering
 from reticent.api.journal import Journal
 from reticent.api.metrics import Metrics
 from reticent.api.question import Answers, Question, reply
@@ -22,16 +21,10 @@ from reticent.records.entries import Subject
 from reticent.records.stamps import digest_of
 from reticent.records.store import Store
 
-Result = TypeVar("Result")
 Abandoned = Callable[[], Awaitable[bool]]
 """Says whether the caller has gone."""
 
 _FEW_PATIENTS = 8
-
-
-async def work(job: Callable[[], Result], *, small: bool) -> Result:
-    """A small job is done in about the time that a hand-over to a thread would take."""
-    return job() if small else await run_in_threadpool(job)
 
 
 class Service:
@@ -42,9 +35,11 @@ class Service:
         self.shelf = Shelf(settings.models)
         self.store = Store(settings.records)
         self.gate = Gate(settings, self.store)
+        self.capacity = Capacity(settings.max_requests, 3 * settings.max_body_bytes)
         self.metrics = Metrics()
-        self.watch = Watch(self.store)
+        self.watch = Watch(self.store, settings.records, self.shelf)
         self._journal = Journal(self.store)
+        self._gathering = Gathering()
         self._refits = RefitProcess()
 
     def close(self) -> None:
@@ -98,7 +93,9 @@ class Service:
         if model.fit.transduction:
             ballot = await self._refits.ballot(model, question.values, abandoned)
         small = len(question.values) <= _FEW_PATIENTS and not question.explain
-        return await work(lambda: question.answer(caller, ballot), small=small)
+        if small and not (ballot or question.details):
+            return question.answers(await self._gathering.predict(question), caller)
+        return await work(lambda: question.answers(question.predict(ballot), caller), small=small)
 
     def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
         limits = {"A request": self.settings.max_patients}

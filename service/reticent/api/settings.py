@@ -43,7 +43,9 @@ class Settings(BaseSettings):
     rate_limit: PositiveInt = 600_000
     """Requests in a minute, for one caller on one worker."""
 
-    max_body_bytes: PositiveInt = 64 * 2**20
+    max_requests: PositiveInt = 512
+    """In progress at once, on one worker."""
+    max_body_bytes: PositiveInt = 32 * 2**20
     max_patients: PositiveInt = 10_000
     max_transductive_patients: PositiveInt = 1_000
     max_explained: PositiveInt = 100

@@ -3,46 +3,66 @@
 import asyncio
 import time
 from contextlib import suppress
-from functools import partial
 
-from fastapi.concurrency import run_in_threadpool
-
+from reticent.api.errors import ApiError
+from reticent.api.shelf import Shelf
+from reticent.api.side import SideProcess
 from reticent.errors import StoreError
-from reticent.model.catalogue import Catalogue
 from reticent.model.storage import SavedModel
+from reticent.records.lookup import Selection
 from reticent.records.monitoring import Monitoring, monitor
+from reticent.records.removal import count_records
 from reticent.records.store import Store
 
-_REST_PER_WORK = 20
-_QUICK_SECONDS = 0.25
+_FEW_RECORDS = 10_000
+_REST_PER_WORK = 10
 _SCRAPE_SECONDS = 3
 
 
 class Watch:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, location: str, shelf: Shelf) -> None:
+        self._store, self._location, self._shelf = store, location, shelf
         self._turn = asyncio.Lock()
-        self._reports: list[Monitoring] = []
+        self._kept: dict[tuple[str, str], tuple[float, Monitoring]] = {}
+        self._latest: list[Monitoring] = []
         self._round: asyncio.Task[None] | None = None
-        self._rest_until = 0.0
 
     async def report(self, saved: SavedModel) -> Monitoring:
-        """Read the records afresh, one report at a time."""
+        """One at a time. A report on many records is made in another process, and kept a while."""
         async with self._turn:
-            return await run_in_threadpool(partial(monitor, self._store, saved))
+            started, key = time.monotonic(), (saved.name, saved.version)
+            self._kept = {k: kept for k, kept in self._kept.items() if kept[0] > started}
+            if key in self._kept:
+                return self._kept[key][1]
+            own = Selection(model=saved.name, version=saved.version)
+            if await asyncio.to_thread(count_records, self._store, own) <= _FEW_RECORDS:
+                return await asyncio.to_thread(monitor, self._store, saved)
+            process = SideProcess("monitoring_failed")
+            try:
+                report = await process.run(_monitor_at, self._location, saved)
+            finally:
+                process.close(wait=False)
+            self._kept[key] = (started + _REST_PER_WORK * (time.monotonic() - started), report)
+            return report
 
-    async def latest(self, catalogue: Catalogue) -> list[Monitoring]:
-        """For a scrape: reports on the served versions, which with many records may be older."""
-        if (self._round is None or self._round.done()) and time.monotonic() >= self._rest_until:
-            self._round = asyncio.create_task(self._report_on_all(catalogue))
-        if self._round is not None:
-            await asyncio.wait([self._round], timeout=_SCRAPE_SECONDS)
-        served = {(name, saved.version) for name, saved in catalogue.models.items()}
-        return [report for report in self._reports if (report.model, report.version) in served]
+    async def latest(self) -> list[Monitoring]:
+        """For a scrape, which cannot wait for many records: it then gets the reports before."""
+        if self._round is None or self._round.done():
+            self._round = asyncio.create_task(self._report_on_all())
+        await asyncio.wait([self._round], timeout=_SCRAPE_SECONDS)
+        return self._latest
 
-    async def _report_on_all(self, catalogue: Catalogue) -> None:
-        started = time.monotonic()
-        with suppress(StoreError):  # which a gauge of its own shows
-            self._reports = [await self.report(saved) for saved in catalogue.models.values()]
-            work = time.monotonic() - started
-            self._rest_until = started + _REST_PER_WORK * max(work - _QUICK_SECONDS, 0)
+    async def _report_on_all(self) -> None:
+        reports = []
+        for name, saved in self._shelf.catalogue.models.items():
+            with suppress(StoreError, ApiError):  # the gauges then go missing, rather than stale
+                reports.append(report := await self.report(saved))
+                if report.outcomes_in:
+                    earlier = await asyncio.to_thread(self._shelf.find, name, report.outcomes_in)
+                    reports.append(await self.report(earlier))
+        self._latest = reports
+
+
+def _monitor_at(location: str, saved: SavedModel) -> Monitoring:
+    with Store(location, create=False) as store:
+        return monitor(store, saved)

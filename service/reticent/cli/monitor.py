@@ -33,12 +33,20 @@ def monitor(
     saved = load_model(model_path / find_version(model_path, version) if version else model_path)
     with open_store(records) as store:
         report = monitoring.monitor(store, saved)
+        alarms = [report.alarms.drift, report.alarms.accuracy]
+        earlier = None
+        if report.outcomes_in and not version and (model_path / report.outcomes_in).is_dir():
+            earlier = monitoring.monitor(store, load_model(model_path / report.outcomes_in))
+            alarms.append(earlier.alarms.accuracy)
     if as_json:
         print_json(report)
     else:
         _print_report(report)
+        if earlier:
+            state = _state(earlier.alarms.accuracy, "answers")
+            print(f"The same for version {earlier.version}: {state}", flush=True)
         warn(report.warnings)
-    if fail_on_alarm and (report.alarms.drift.raised or report.alarms.accuracy.raised):
+    if fail_on_alarm and any(alarm.raised for alarm in alarms):
         raise typer.Exit(_ALARM_STATUS)
 
 

@@ -1,12 +1,15 @@
 """A feature: one input of a model, and the values that it accepts."""
 
 import math
+import sys
 from collections import Counter
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from reticent.arrays import Bools, Floats
 from reticent.cohort.text import as_text, fold_value, tidy
 from reticent.errors import listed
 
@@ -93,6 +96,12 @@ class Column(Feature):
             raise ValueError(f"expected a number of at {side} {as_text(limit)}")
         raise ValueError(f"expected a number from {as_text(low)} to {as_text(high)}")
 
+    def stand_for_themselves(self, values: Floats) -> Bools:
+        """Which values ``number`` would return as they are."""
+        low, high = self._limits
+        ordinary = np.isfinite(values) & (low <= values) & (values <= high)
+        return ordinary & ~np.isin(values, list(self._missing_numbers))
+
     def category(self, text: str) -> float:
         position = self._positions.get(text)
         if position is None:
@@ -102,6 +111,16 @@ class Column(Feature):
         if self.means_missing(text):
             return math.nan
         raise ValueError(f"expected one of {listed(self.categories)}")
+
+    @property
+    def plain_range(self) -> tuple[float, float] | None:
+        """A finite range in which every number stands for itself, if there is one."""
+        low, high = (
+            max(self._limits[0], -sys.float_info.max),
+            min(self._limits[1], sys.float_info.max),
+        )
+        has_codes = any(low <= code <= high for code in self._missing_numbers)
+        return None if has_codes or self.type != "numeric" else (low, high)
 
     @cached_property
     def _limits(self) -> tuple[float, float]:
@@ -117,7 +136,7 @@ class Column(Feature):
     @cached_property
     def _missing_numbers(self) -> frozenset[float]:
         numbers = set()
-        for code in self.missing:
+        for code in map(fold_value, self.missing):
             try:
                 numbers.add(float(code.replace(",", ".")))
             except ValueError:

@@ -71,8 +71,13 @@ class Selection:
     before: datetime | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        equal = {name: getattr(self, name) for name in ("patient", "model", "version")}
+        equal = {name: getattr(self, name) for name in ("patient", "model")}
         found = [predictions.c[name] == value for name, value in equal.items() if value is not None]
+        if self.version is not None:  # a name, or its running number
+            numbered = predictions.c.version.like(f"{self.version.zfill(4)}-%")
+            found.append(
+                numbered if self.version.isdecimal() else predictions.c.version == self.version
+            )
         if self.since:
             found.append(predictions.c.id >= first_id_at(self.since))
         if self.before:

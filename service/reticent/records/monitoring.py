@@ -62,6 +62,9 @@ class Monitoring:
     share_answered: float | None
     unanswered: Annotated[dict[str, int], Field(description="By reason.")]
     outcomes: OutcomeCounts
+    outcomes_in: Annotated[
+        str | None, Field(description="If none counts here yet, the newest version that has some.")
+    ]
     accuracy: list[Accuracy]
     alarms: Alarms
     warnings: list[Notice]
@@ -104,6 +107,7 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
         share_answered=sum(answered.values()) / patients if patients else None,
         unanswered={reason: by_kind.get(reason, 0) for reason in REASONS if reason},
         outcomes=OutcomeCounts(len(counted), patients - expected, missing),
+        outcomes_in=other,
         accuracy=accuracy,
         alarms=Alarms(drift_alarm(model, values), shortfall),
         warnings=[notice for notice in warnings if notice],

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
+from reticent.api.capacity import Share
 from reticent.api.schemas.errors import ErrorResponse
 from reticent.api.service import Service
 from reticent.records import Right
@@ -19,11 +20,12 @@ _ERRORS = {
     403: "The key lacks the right, or the request came from a foreign web page.",
     404: "There is no such model, version or prediction.",
     409: "The Idempotency-Key was used for another request.",
+    412: "The prefetch is absent, failed, paged or about another patient.",
     413: "The body or the batch is over its limit.",
     415: "The body is not declared as JSON.",
     422: "The request is not valid. The error names each position and field.",
     429: "The caller is over its rate limit. See Retry-After.",
-    503: "No model is loaded, this one was refused, or the records are out of reach.",
+    503: "No such model is ready, the records are out of reach, or the service is full.",
 }
 
 
@@ -40,12 +42,14 @@ def new_router(tag: str, *rights: Right, tokens: bool = False) -> APIRouter:
 
             # Around the handler, not a dependency of it, so that nothing is parsed for a stranger.
             async def admit_first(request: Request) -> Response:
-                request.state.caller = await service_of(request).gate.admit(request, rights, tokens)
-                return await handle(request)
+                service = service_of(request)
+                with Share(service.capacity) as request.state.share:
+                    request.state.caller = await service.gate.admit(request, rights, tokens)
+                    return await handle(request)
 
             return admit_first
 
-    return open_router(tag, route_class=Guarded, responses=errors(401, 403, 429))
+    return open_router(tag, route_class=Guarded, responses=errors(401, 403, 429, 503))
 
 
 def open_router(tag: str, **settings: Any) -> APIRouter:

@@ -40,7 +40,7 @@ async def metrics(request: Request) -> Response:
     catalogue = service.shelf.catalogue
     try:
         await asyncio.to_thread(service.store.check)
-        state = State(catalogue, True, await service.watch.latest(catalogue))
+        state = State(catalogue, True, await service.watch.latest())
     except StoreError:
         state = State(catalogue, False, [])
     text = await asyncio.to_thread(service.metrics.exposition, state)

@@ -6,6 +6,7 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
+from reticent.api.capacity import work
 from reticent.api.errors import ApiError, field_problem, invalid_request
 from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
 from reticent.api.schemas.predictions import (
@@ -15,7 +16,6 @@ from reticent.api.schemas.predictions import (
     PredictRequest,
     PredictResponse,
 )
-from reticent.api.service import work
 from reticent.errors import PatientError
 from reticent.records import Right
 from reticent.records.outcomes import NO_SUCH_PREDICTION, Report, attach

@@ -34,7 +34,7 @@ def _as_moment(value: Any) -> datetime:
 
 
 PlainText = Annotated[str, Field(max_length=256, pattern=r"^[^\x00]*$")]
-PatientId = Annotated[
+Name = Annotated[
     PlainText,
     BeforeValidator(lambda v: str(v) if type(v) is int else v, json_schema_input_type=str | int),
 ]
@@ -53,7 +53,7 @@ FeatureValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "bool
 class Patient(BaseModel):
     model_config = _STRICT
 
-    id: PatientId | None = Field(
+    id: Name | None = Field(
         default=None,
         description="Names the patient in the records, so keep it the same in every request. "
         "Returned as text; without one, the position is, counted from 1.",
@@ -70,7 +70,7 @@ class PredictRequest(BaseModel):
     model_config = _STRICT
 
     model: str | None = Field(default=None, description="May be left out when one is loaded.")
-    version: str | None = Field(default=None, description="By default the current one.")
+    version: Name | None = Field(default=None, description="Or its number. By default the current.")
     threshold: float | None = Field(
         default=None,
         ge=0,

@@ -1,0 +1,45 @@
+"""Scoring small requests that arrive together as one batch.
+
+Eight patients cost little more than one, and a patient's answer does not depend on their company.
+"""
+
+import asyncio
+
+import numpy as np
+
+from reticent.api.question import Question
+from reticent.model.prediction import Prediction
+
+_Group = list[tuple[Question, asyncio.Future[list[Prediction]]]]
+
+
+class Gathering:
+    def __init__(self) -> None:
+        self._groups: dict[tuple[int, float], _Group] = {}
+
+    async def predict(self, question: Question) -> list[Prediction]:
+        """Wait only for the requests that the event loop has already received."""
+        loop, key = asyncio.get_running_loop(), (id(question.saved.model), question.threshold)
+        if key not in self._groups:
+            self._groups[key] = []
+            loop.call_soon(lambda: _answer(self._groups.pop(key)))
+        answered: asyncio.Future[list[Prediction]] = loop.create_future()
+        self._groups[key].append((question, answered))
+        return await answered
+
+
+def _answer(group: _Group) -> None:
+    first = group[0][0]
+    values = np.concatenate([question.values for question, _ in group])
+    ids = [name for question, _ in group for name in question.ids]
+    try:
+        predictions = iter(first.saved.model.predict(values, ids, first.threshold))
+    except Exception as error:  # a callback's fault would otherwise leave its requests waiting
+        for _, answered in group:
+            if not answered.done():
+                answered.set_exception(error)
+        return
+    for question, answered in group:
+        own = [next(predictions) for _ in question.subjects]
+        if not answered.done():
+            answered.set_result(own)

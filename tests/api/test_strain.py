@@ -1,0 +1,130 @@
+"""A live server under hostile sizes, overload, a signal and a full disk."""
+
+import gzip
+import json
+import re
+import resource
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from reticent.records.lookup import find_record
+from reticent.records.store import Store
+from tests.support import eventually, features_of, make_records, serving, without_id
+
+JSON = {"Content-Type": "application/json"}
+PATIENTS = [{"id": record["id"], "features": features_of(record)} for record in make_records(60, 2)]
+BODY = json.dumps({"model": "clinic", "patients": PATIENTS[:1]}).encode()
+MIB = 2**20
+
+
+def peak_mib(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def begin(server, length, start):
+    """Open a request, and send only the start of its body."""
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+    head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
+    connection.sendall(head.encode() + start)
+    return connection
+
+
+def test_hostile_bodies_are_refused_in_little_memory(tmp_path, models):
+    unknown = b",".join(b'"%d":0' % number for number in range(300_000))
+    hostile = [
+        (b"[" * 30 * MIB, {}, 413),
+        (b'{"patients":[' + b"{}," * 10 * MIB + b"{}]}", {}, 413),
+        (b'{"patients":[{"features":{"age":[' + b"0," * 15 * MIB + b"0]}}]}", {}, 413),
+        (b'{"patients":[{"features":{"age":' + b"[" * 50_000 + b"]" * 50_000 + b"}}]}", {}, 422),
+        (b'{"patients":[{"features":{"age":' + b"9" * 20 * MIB + b"}}]}", {}, 422),
+        (b"{" + unknown + b"}", {}, 422),
+        (gzip.compress(b" " * 100 * MIB, 1), {"Content-Encoding": "gzip"}, 415),
+        ((b" " * MIB for _ in range(40)), {}, 413),
+    ]
+    with serving(tmp_path, "serve", "--models", models) as server:
+        before = peak_mib(server)
+        for content, headers, status in hostile:
+            reply = server.client.post("/predict", content=content, headers=JSON | headers)
+            assert (reply.status_code, len(reply.content) < 10_000) == (status, True)
+        assert peak_mib(server) - before < 250
+        assert server.client.post("/predict", content=BODY).status_code == 200
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_a_full_worker_says_503_and_recovers(tmp_path, models):
+    limits = {"RETICENT_MAX_REQUESTS": "5", "RETICENT_MAX_BODY_BYTES": "100000"}
+    with serving(tmp_path, "serve", "--models", models, environment=limits) as server:
+
+        def status(padding=0):
+            return server.client.post("/predict", content=BODY + b" " * padding).status_code
+
+        with ExitStack() as stalled:
+            for _ in range(3):
+                stalled.enter_context(begin(server, 100_000, b" " * 90_000))
+            time.sleep(1)  # or the next request could take the room of one of those
+            eventually(lambda: status(90_000) == 503)
+            assert status() == 200  # one patient passes the batches
+            for _ in range(2):
+                stalled.enter_context(begin(server, 100, b" "))
+            eventually(lambda: status() == 503)
+            reply = server.client.get("/models")
+            assert (reply.json()["error"]["code"], reply.headers["retry-after"]) == (
+                "overloaded",
+                "1",
+            )
+            assert server.client.get("/health/ready").status_code == 200
+        eventually(lambda: status(90_000) == 200)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_finishes_a_request_in_flight(tmp_path, models, workers):
+    with serving(tmp_path, "serve", "--models", models, "--workers", workers) as server:
+        eventually(lambda: server.log.read_text().count("startup complete") == workers)
+        head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(BODY)}\r\n"
+        with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+            connection.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
+            assert connection.recv(100).startswith(b"HTTP/1.1 100")
+            server.process.terminate()
+            eventually(lambda: "Waiting for connections to close" in server.log.read_text())
+            connection.sendall(BODY)
+            with connection.makefile("rb") as reply:
+                (answer,) = json.loads(reply.read().partition(b"\r\n\r\n")[2])["predictions"]
+        assert server.process.wait(60) in (0, -signal.SIGTERM)
+    with Store(tmp_path / "records/records.db") as store:
+        assert find_record(store, answer["prediction_id"]).result == without_id(answer)
+
+
+def test_a_store_that_cannot_grow_is_a_503_until_it_can(tmp_path, models):
+    with serving(tmp_path, "serve", "--models", models) as server:
+        unlimited = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (200_000, unlimited[1]))
+        statuses = [server.client.post("/predict", content=BODY).status_code for _ in range(60)]
+        assert (statuses[0], statuses[-1]) == (200, 503)
+        assert "Cannot use the records" in server.log.read_text()
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, unlimited)
+        assert server.client.post("/predict", content=BODY).status_code == 200
+        assert (
+            len(server.client.get("/predictions").json()["predictions"]) == statuses.count(200) + 1
+        )
+
+
+def test_requests_scored_together_get_their_own_answers(server):
+    def ask(number):
+        options = {
+            "model": ("clinic", "paper")[number % 2],
+            "threshold": (0.6, 0.9, 0.95)[number % 3],
+        }
+        patients = [{"features": p["features"]} for p in PATIENTS[number : number + 1 + number % 4]]
+        reply = server.client.post("/predict", json=options | {"patients": patients})
+        return list(map(without_id, reply.json()["predictions"]))
+
+    with ThreadPoolExecutor(24) as pool:
+        together = list(pool.map(ask, list(range(60)) * 3))
+    assert together == list(map(ask, range(60))) * 3
