@@ -34,10 +34,11 @@ def _as_moment(value: Any) -> datetime:
 
 
 PlainText = Annotated[str, Field(max_length=256, pattern=r"^[^\x00]*$")]
-Name = Annotated[
+PatientId = Annotated[
     PlainText,
     BeforeValidator(lambda v: str(v) if type(v) is int else v, json_schema_input_type=str | int),
 ]
+VersionName = PatientId  # text, or a whole number
 Label = Annotated[
     str,
     BeforeValidator(
@@ -53,7 +54,7 @@ FeatureValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "bool
 class Patient(BaseModel):
     model_config = _STRICT
 
-    id: Name | None = Field(
+    id: PatientId | None = Field(
         default=None,
         description="Names the patient in the records, so keep it the same in every request. "
         "Returned as text; without one, the position is, counted from 1.",
@@ -70,7 +71,9 @@ class PredictRequest(BaseModel):
     model_config = _STRICT
 
     model: str | None = Field(default=None, description="May be left out when one is loaded.")
-    version: Name | None = Field(default=None, description="Or its number. By default the current.")
+    version: VersionName | None = Field(
+        default=None, description="Or its number. By default the current."
+    )
     threshold: float | None = Field(
         default=None,
         ge=0,
