@@ -1,10 +1,15 @@
 """The parts of the OpenAPI document that depend on the loaded models and the limits."""
 
+from collections.abc import Callable
 from copy import deepcopy
+from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import FastAPI
 
+from reticent.api.fhir.examples import example_bundle
+from reticent.api.fhir.mapped import Mapped, all_mapped
+from reticent.api.hooks.examples import example_call, example_feedback
 from reticent.api.routes.common import OWN_BODY, RIGHTS
 from reticent.api.service import Service
 from reticent.api.settings import Settings
@@ -63,6 +68,29 @@ def _complete(document: dict[str, Any], service: Service) -> None:
     if models:
         predict = document["paths"]["/predict"]["post"]["requestBody"]["content"]
         predict["application/json"]["examples"] = {n: _example(s) for n, s in models.items()}
+    _complete_ehr(document["paths"], all_mapped(service.shelf))
+
+
+def _complete_ehr(paths: dict[str, Any], models: list[Mapped]) -> None:
+    """Only a mapped model works in these routes, and only with values that are not stale."""
+    now = datetime.now(UTC)
+    bodies: dict[str, Callable[[Mapped], dict[str, Any]]] = {
+        "/fhir/{name}": lambda model: example_bundle(model, now),
+        "/cds-services/{name}": lambda model: example_call(model, now),
+        "/cds-services/{name}/feedback": lambda model: example_feedback(now),
+    }
+    for path, example in bodies.items():
+        content = paths[path]["post"]["requestBody"]["content"]
+        content["application/json"]["examples"] = {
+            m.saved.name: {"summary": f"Made up, for {m.saved.name}", "value": example(m)}
+            for m in models
+        }
+    content = paths["/fhir/{name}"]["post"]["requestBody"]["content"]
+    content["application/fhir+json"] = content["application/json"]
+    named = (path for path in paths if models and path.startswith(tuple(bodies)))
+    for operation in (op for path in named for op in paths[path].values()):
+        name = next(p for p in operation["parameters"] if p["name"] == "name")
+        name["example"] = models[0].saved.name
 
 
 def _example(saved: SavedModel) -> dict[str, Any]:

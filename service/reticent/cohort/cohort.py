@@ -11,6 +11,7 @@ from reticent.cohort.flow import Step
 from reticent.cohort.inference import infer_column
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
 from reticent.cohort.labelling import Labelled, label_rows
+from reticent.cohort.mapping_checks import check_mapping
 from reticent.cohort.notices import Notice
 from reticent.cohort.outcome import read_outcome
 from reticent.cohort.study import Study
@@ -111,6 +112,8 @@ def cohort_from_table(table: Table, study: Study) -> Cohort:
             columns.append(column)
     if not columns:
         raise DataError(f"{table.source} has no column that can serve as a feature.")
+    if study.fhir:
+        check_mapping(study.fhir, columns, classes)
     try:
         values = values_from_table(table, columns, study.decimal)
     except DataError as error:

@@ -21,7 +21,7 @@ from reticent.errors import DataError, StudyError, listed, quoted
 
 def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:
     """A model's study, for another table. With a target, that table is labelled already."""
-    own: dict[str, Any] = {"data": path, "sheet": None, "decimal": None, "drop": ()}
+    own: dict[str, Any] = {"data": path, "sheet": None, "decimal": None, "drop": (), "fhir": None}
     if "target" in flags:
         own |= {"visits": None, "include": {}}
     kept = {name: value for name, value in flags.items() if name != "positive"}

@@ -11,6 +11,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, sigmoid
 from reticent.cohort.features import Feature
+from reticent.cohort.mapping import Eligibility, FhirMapping, Origin
 from reticent.cohort.study import Study
 
 _CONVERTERS = 175 / 402
@@ -54,14 +55,55 @@ _MEASURES = (
 )
 # fmt: on
 
+_LOCAL_CODES = "http://example.org/simulated"
+_LOINC = {"mmse": "72106-8", "education": "82590-1"}
+_UNITS = {
+    "years": {"a": 1.0, "years": 1.0},
+    "s": {"s": 1.0, "min": 60.0},
+    "points": dict.fromkeys(["{score}", "(score)", "points", "1", ""], 1.0),
+    "words": dict.fromkeys(["{words}", "words", "{score}", "1", ""], 1.0),
+    "digits": dict.fromkeys(["{digits}", "digits", "{score}", "1", ""], 1.0),
+}
+_DEMENTIA = (
+    *(
+        f"snomed|{code}"
+        for code in (52448006, 26929004, 230265002, 429998004, 312991009, 230270009)
+    ),
+    *(f"{icd}|{codes}" for icd in ("icd10", "icd10cm") for codes in ("F00..F03", "G30*", "G31.0*")),
+    *("icd10cm|G31.83", "icd9cm|290*", "icd9cm|294.1..294.2", "icd9cm|331.0..331.1"),
+    *("text|dementia", "text|Alzheimer"),
+)
+
+
+def _origin(measure: _Measure) -> Origin:
+    if measure.name == "age":
+        return Origin(patient="age")
+    loinc = _LOINC.get(measure.name)
+    return Origin(
+        codes=(f"loinc|{loinc}" if loinc else f"{_LOCAL_CODES}|{measure.name}",),
+        units=_UNITS[measure.unit],
+        max_age="50y" if measure.name == "education" else None,
+    )
+
+
+_MAPPING = FhirMapping(
+    outcome="Alzheimer's dementia",
+    classes={"cMCI": "Likely to progress to dementia", "sMCI": "Likely to remain stable"},
+    max_age="1y",
+    features={"sex": Origin(patient="gender"), **{m.name: _origin(m) for m in _MEASURES}},
+    eligibility=Eligibility(min_age=40, exclude={"dementia": _DEMENTIA}),
+)
+
 MCI_STUDY = Study(
     description="SIMULATED patients: conversion from mild cognitive impairment to Alzheimer's "
     "disease within four years. For demonstration only.",
+    population="Adults with mild cognitive impairment and no dementia.",
     simulated=True,
     target="outcome",
     positive="cMCI",
     id="id",
     horizon=4,
+    fhir=_MAPPING,
     features={
         "sex": Feature(categories=("female", "male"), description="Sex"),
         **{

@@ -19,6 +19,7 @@ from pydantic import (
 from reticent.classifiers import CLASSIFIERS, Classifier
 from reticent.cohort.criteria import Condition, Visits
 from reticent.cohort.features import Feature, Text, Texts
+from reticent.cohort.mapping import FhirMapping
 from reticent.cohort.moving import YEAR, Duration, Refresh, seconds_in
 from reticent.cohort.text import decode, fold, read_bytes
 from reticent.errors import StudyError, listed, quoted
@@ -53,6 +54,7 @@ class Study(BaseModel):
     horizon: float | None = Field(default=None, gt=0, le=100)
     reporting_lag: Duration | None = None
     refresh: Refresh = Refresh()
+    fhir: FhirMapping | None = None
 
     rule: str | tuple[str, ...] = "calibrated"
     framework: Literal["cross", "inductive", "transductive"] = "cross"
@@ -103,6 +105,15 @@ class Study(BaseModel):
             raise ValueError("[visits] needs id, the column that names the patient")
         if self.visits and self.horizon not in (None, self.visits.window):
             raise ValueError("the window of [visits] is the horizon, so leave out horizon")
+        return self
+
+    @model_validator(mode="after")
+    def _risk_has_a_window(self) -> Self:
+        if self.fhir and self.fhir.diagnosis == bool(self.years_ahead):
+            raise ValueError(
+                "[fhir] needs either the study's horizon, or diagnosis = true for an outcome in "
+                "the present: FHIR reads a risk without a time window as lifelong"
+            )
         return self
 
     @property

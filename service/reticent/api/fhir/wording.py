@@ -1,0 +1,135 @@
+"""An assessment in plain text, as both the card and the RiskAssessment tell it."""
+
+from collections.abc import Iterator
+
+from reticent.api.fhir.assessment import Assessment
+from reticent.api.fhir.findings import Finding, amount, label_of
+from reticent.api.fhir.headline import percent
+from reticent.model.advice import SIMULATED
+from reticent.model.prediction import Prediction
+from reticent.model.validation import figures_at
+
+_MOST_FACTORS = 4
+_REASONS = {
+    "below_threshold": "the model is not sure enough either way",
+    "conflict": "the model's classifiers disagree",
+    "missing_data": "values that the model needs are missing",
+    "atypical_patient": "these values are unlike those the model learnt from; check them",
+}
+
+
+def sections(assessment: Assessment) -> dict[str, list[str]]:
+    """Return the lines under each heading that has any."""
+    prediction, findings = assessment.prediction, assessment.findings
+    absent = [f for f in findings if f.value is None]
+    imputed = prediction is not None and prediction.reason != "missing_data"
+    found = {
+        "Answer": _answer(assessment, prediction) if prediction else _declined(assessment),
+        "Warnings": _warnings(assessment),
+        "Main factors": _factors(assessment),
+        "Missing, and taken as typical" if imputed else "Missing": map(_missing, absent),
+        "Values used" if imputed else "Values found": map(_used, assessment.used),
+        "Model": _model(assessment),
+    }
+    return {title: lines for title, each in found.items() if (lines := list(each))}
+
+
+def _declined(assessment: Assessment) -> Iterator[str]:
+    for objection in assessment.objections:
+        evidence = f" ({objection.evidence})" if objection.evidence else ""
+        yield f"Not assessed: {objection.reason}{evidence}."
+    if not any(objection.is_ineligibility for objection in assessment.objections):
+        yield "This does not mean low risk."
+
+
+def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
+    model, threshold, label = assessment.model, assessment.threshold, prediction.predicted_class
+    trained = model.saved.model
+    if prediction.reason:
+        yield f"Unpredictable: {_REASONS[prediction.reason]}."
+        yield "This does not mean low risk. The model holds back by design; use clinical judgement."
+    else:
+        yield f"{model.mapping.wording(label).rstrip('.')} (class {label})."
+    if risk := prediction.risk:
+        yield (
+            f"Risk of {model.question}: {percent(risk.probability)} (range across the model's "
+            f"pairs: {percent(risk.low)} to {percent(risk.high)}; not a confidence interval)."
+        )
+    if source := prediction.source:
+        yield (
+            f"How sure: estimate {prediction.uncertainty_estimate:.3g}, against the threshold "
+            f"{threshold:g}. Higher is surer; it is not the risk."
+        )
+        yield f"Source pair: classifier {source.classifier}, method {source.method}."
+        tally = figures_at(trained.facts.validation, threshold).classes[label]
+        if tally.answered:
+            yield f"In validation, {tally.correct} of {tally.answered} such answers were right."
+        if guarantee := trained.guarantee(threshold):
+            yield guarantee.statement
+
+
+def _warnings(assessment: Assessment) -> Iterator[str]:
+    model, prediction = assessment.model, assessment.prediction
+    if model.study.simulated:
+        yield SIMULATED
+    if prediction is None:
+        return
+    listed_apart = tuple(f"{name} is missing and" for name in assessment.features)
+    yield from (warning for warning in prediction.warnings if not warning.startswith(listed_apart))
+    if prediction.source and prediction.risk:  # the paper's rules answer even then
+        positive = prediction.predicted_class == model.saved.model.facts.classes[1]
+        if (prediction.risk.probability - 0.5) * (1 if positive else -1) < 0:
+            yield "The risk favours the other class than the answer does."
+    for finding in assessment.findings:
+        if finding.flaw:
+            yield f"{label_of(finding.column)} has a result that was not used, and may be extreme."
+    yield from assessment.cautions
+
+
+def _factors(assessment: Assessment) -> Iterator[str]:
+    explanation = assessment.prediction and assessment.prediction.explanation
+    if not explanation or not explanation.factors:
+        return
+    columns = {finding.column.name: finding.column for finding in assessment.findings}
+    for factor in explanation.factors[:_MOST_FACTORS]:
+        column = columns[factor.feature]
+        if explanation.scale == "risk":
+            effect = (
+                f"{factor.direction} the risk by {100 * abs(factor.effect):.1f} percentage points"
+            )
+        else:
+            way = "towards" if factor.effect > 0 else "away from"
+            effect = f"points {way} {assessment.model.mapping.outcome}"
+        values = f"{amount(column, factor.value)} (typical: {amount(column, factor.typical)})"
+        yield f"{label_of(column)}: {values} {effect}."
+    yield f"{explanation.method}. {explanation.limits}"
+
+
+def _used(finding: Finding) -> str:
+    assert finding.value is not None
+    about = "; ".join(filter(None, (finding.day, finding.remark)))
+    value = f"{amount(finding.column, finding.value)} ({about})"
+    return f"{label_of(finding.column)}: {value}.{_passed_over(finding)}"
+
+
+def _missing(finding: Finding) -> str:
+    why = "no usable result" if finding.passed_over else "not in the record"
+    if finding.flaw:
+        why = f"the {f'result of {finding.day}' if finding.day else 'value'} {finding.flaw}"
+    return f"{label_of(finding.column)}: {why}.{_passed_over(finding)}"
+
+
+def _passed_over(finding: Finding) -> str:
+    return f" Not used: {', '.join(finding.passed_over)}." if finding.passed_over else ""
+
+
+def _model(assessment: Assessment) -> Iterator[str]:
+    saved, study = assessment.model.saved, assessment.model.study
+    facts = saved.model.facts
+    yield (
+        f"{saved.name}, version {saved.version}: rule {facts.rule.name}, threshold "
+        f"{assessment.threshold:g}, trained on {facts.patients:,} patients."
+    )
+    for title, words in (("Population", study.population), ("Intended use", study.intended_use)):
+        if words:
+            yield f"{title}: {words}"

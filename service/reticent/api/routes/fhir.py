@@ -1,0 +1,67 @@
+"""FHIR R4: a Bundle in, a RiskAssessment out."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Query, Request
+from fastapi.responses import JSONResponse
+
+from reticent.api.body import parse_body, read_body
+from reticent.api.capacity import work
+from reticent.api.errors import field_problem, invalid_request
+from reticent.api.fhir.assessment import Assessment, read_chart, with_prediction
+from reticent.api.fhir.bundles import unpack
+from reticent.api.fhir.examples import example_bundle
+from reticent.api.fhir.identity import Identity, NoPatientError
+from reticent.api.fhir.mapped import Mapped, find_mapped
+from reticent.api.fhir.risk_assessment import risk_assessment
+from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
+from reticent.api.schemas.fhir import Bundle
+from reticent.records import Right
+
+router = new_router("FHIR", Right.PREDICT)
+
+Threshold = Annotated[float | None, Query(ge=0, le=1, description="By default the model's.")]
+
+
+class FhirResponse(JSONResponse):
+    media_type = "application/fhir+json"
+
+
+@router.post(
+    "/fhir/{name}",
+    summary="Assess the patient in a Bundle",
+    response_description="A RiskAssessment.",
+    responses=errors(404, 413, 415, 422, 503) | {200: {"content": {FhirResponse.media_type: {}}}},
+    openapi_extra=own_body(Bundle),
+)
+async def assess_bundle(request: Request, name: str, threshold: Threshold = None) -> FhirResponse:
+    """`probabilityDecimal` is the risk **in percent**. An unpredictable or declined patient gets no
+    `prediction`, which never means low risk: `note` and `meta.tag` say why."""
+    service = service_of(request)
+    model = find_mapped(service.shelf, name)
+    body = await read_body(request, service.settings.max_body_bytes)
+    read = await work(lambda: _read(model, body, threshold), small=False)
+    assessment = await with_prediction(
+        read, {"route": "fhir"}, service, caller_of(request), request.is_disconnected
+    )
+    return FhirResponse(risk_assessment(assessment))
+
+
+@router.get(
+    "/fhir/{name}/example",
+    summary="A Bundle for a made-up patient, with current dates",
+    responses=errors(404, 422, 503) | {200: {"content": {FhirResponse.media_type: {}}}},
+)
+async def show_example_bundle(request: Request, name: str) -> FhirResponse:
+    model = find_mapped(service_of(request).shelf, name)
+    return FhirResponse(example_bundle(model, datetime.now(UTC)))
+
+
+def _read(model: Mapped, body: bytes, threshold: float | None) -> Assessment:
+    chart = unpack(parse_body(body, Bundle).content)
+    try:
+        identity = Identity(chart)
+    except NoPatientError as error:
+        raise invalid_request([field_problem(["entry"], str(error))]) from None
+    return read_chart(model, chart, identity, datetime.now(UTC), threshold)

@@ -1,0 +1,82 @@
+"""CDS Hooks 2.0: discovery, the patient-view services, and feedback."""
+
+from datetime import UTC, datetime
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+
+from reticent.api.body import parse_body, read_body
+from reticent.api.capacity import work
+from reticent.api.fhir.assessment import read_chart, with_prediction
+from reticent.api.fhir.elements import Json
+from reticent.api.fhir.identity import split_reference
+from reticent.api.fhir.mapped import all_mapped, find_mapped
+from reticent.api.hooks.cards import cards
+from reticent.api.hooks.discovery import describe_service
+from reticent.api.hooks.examples import example_call
+from reticent.api.hooks.prefetch import read_prefetch
+from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
+from reticent.api.schemas.hooks import FeedbackReceipt, FeedbackRequest, HookRequest
+from reticent.records import Right
+from reticent.records.feedback import add_feedback
+
+router = new_router("CDS Hooks", Right.PREDICT, tokens=True)
+
+_LAY_USERS = ("Patient", "RelatedPerson")
+
+
+@router.get("/cds-services", summary="List a service for each mapped model")
+async def discover_services(request: Request) -> dict[str, list[Json]]:
+    return {"services": [describe_service(m) for m in all_mapped(service_of(request).shelf)]}
+
+
+@router.post(
+    "/cds-services/{name}",
+    summary="A card for the patient in view",
+    responses=errors(404, 412, 413, 415, 422, 503),
+    openapi_extra=own_body(HookRequest),
+)
+async def call_service(request: Request, name: str) -> dict[str, list[Json]]:
+    """Works from `prefetch` alone. The card's `uuid` is the prediction's id in the audit trail.
+    A user who is a patient or a relative gets no card."""
+    service = service_of(request)
+    model = find_mapped(service.shelf, name)
+    body = await read_body(request, service.settings.max_body_bytes)
+    call = await work(lambda: parse_body(body, HookRequest), small=False)
+    if split_reference(call.context.user_id or "")[1] in _LAY_USERS:
+        return {"cards": []}
+    read = await work(
+        lambda: read_chart(model, *read_prefetch(model, call), datetime.now(UTC)), small=False
+    )
+    context = {"route": "cds-hooks", "hookInstance": call.hook_instance}
+    context |= call.context.model_dump(by_alias=True, exclude={"patient_id"})
+    assessment = await with_prediction(
+        read, context, service, caller_of(request), request.is_disconnected
+    )
+    return {"cards": cards(assessment)}
+
+
+@router.post(
+    "/cds-services/{name}/feedback",
+    summary="Say what the clinician did with a card",
+    responses=errors(404, 413, 415, 422, 503),
+    openapi_extra=own_body(FeedbackRequest),
+)
+async def give_feedback(request: Request, name: str) -> FeedbackReceipt:
+    """Kept with the prediction, and erased with it. Repeats are harmless."""
+    service = service_of(request)
+    service.shelf.current(name)
+    body = await read_body(request, service.settings.max_body_bytes)
+    given = (await work(lambda: parse_body(body, FeedbackRequest), small=False)).feedback
+    items = [(item.card.removeprefix("urn:uuid:"), item.content) for item in given]
+    known = await run_in_threadpool(add_feedback, service.store, name, items, caller_of(request))
+    return FeedbackReceipt(recorded=known.count(True), unknown=known.count(False))
+
+
+@router.get(
+    "/cds-services/{name}/example",
+    summary="A request for a made-up patient, with current dates",
+    responses=errors(404, 422, 503),
+)
+async def show_example_call(request: Request, name: str) -> Json:
+    return example_call(find_mapped(service_of(request).shelf, name), datetime.now(UTC))

@@ -1,0 +1,40 @@
+import pytest
+
+import reticent
+from reticent.api.fhir.mapped import Mapped
+from reticent.cohort.mapping import FhirMapping
+from reticent.cohort.simulation import MCI_STUDY, simulate_mci
+from reticent.model.storage import load_model
+from tests.ehr.charts import MAPPING, STUDY
+from tests.support import QUICK_RULE, ROOT, make_records, serving, train
+
+
+@pytest.fixture(scope="session")
+def ehr_models(tmp_path_factory):
+    """The first by name is not mapped, and ``words`` has no risk."""
+    folder = tmp_path_factory.mktemp("ehr") / "models"
+    records = make_records(300)
+    train(records).save(folder / "bare")
+    train(records, **STUDY).save(folder / "memory")
+    train(records, **STUDY, rule="ridge:platt").save(folder / "words")
+    train(simulate_mci().records, **dict(MCI_STUDY) | {"rule": QUICK_RULE}).save(folder / "mci")
+    example = reticent.train(ROOT / "examples/simulated-study.toml", rule=QUICK_RULE, jobs=1)
+    example.save(folder / "example")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def ehr(ehr_models):
+    with serving(ehr_models.parent, "serve", "--models", ehr_models) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def remapped(ehr_models):
+    saved = load_model(ehr_models / "memory")
+    return lambda **changes: Mapped(saved, FhirMapping.model_validate(MAPPING | changes))
+
+
+@pytest.fixture(scope="session")
+def model(remapped):
+    return remapped()
