@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from reticent.classifiers import CLASSIFIERS, fitting
+from reticent.classifiers.sampling import stratified_sample
 
 
 def sample(rows, columns, seed, coarse=False):
@@ -62,3 +64,43 @@ def test_a_score_is_the_same_to_the_last_bit_in_any_batch(name):
     scorer = CLASSIFIERS[name]().fit(rows, labels, 0)
     alone = [scorer.score(rows[[row]]).values[0] for row in range(300)]
     assert scorer.score(rows).values.tolist() == alone
+
+
+@pytest.mark.parametrize(
+    ("positives", "drawn_positives"), [(400, 80), (50, 20), (3, 3), (997, 197)]
+)
+def test_a_sample_keeps_a_rare_class_and_weighs_it_back(positives, drawn_positives):
+    labels = np.arange(1000) < positives
+    drawn, weights = stratified_sample(labels, 200, 0)
+    assert (len(set(drawn)), labels[drawn].sum()) == (200, drawn_positives)
+    assert weights.sum() == pytest.approx(200)
+    assert np.average(labels[drawn], weights=weights) == pytest.approx(labels.mean())
+    assert drawn.tolist() == stratified_sample(labels, 200, 0)[0].tolist()
+    assert drawn.tolist() != stratified_sample(labels, 200, 1)[0].tolist()
+
+
+@pytest.mark.parametrize("name", ["svm_rbf", "svm_poly"])
+def test_an_svm_takes_every_row_up_to_its_limit_and_a_sample_beyond(name):
+    rows, labels = sample(600, 4, 5)
+    whole, at_limit, bounded = (
+        CLASSIFIERS[name](max_rows=most).fit(rows, labels, 0) for most in (10_000, 600, 150)
+    )
+    np.testing.assert_array_equal(at_limit.vectors, whole.vectors)
+    assert len(bounded.vectors) <= 150 < len(whole.vectors)
+    assert np.mean(bounded.score(rows).positive == whole.score(rows).positive) > 0.85
+
+
+def test_sampling_does_not_make_a_rare_class_seem_common():
+    random = np.random.default_rng(0)
+    labels = np.arange(5000) < 50
+    rows = random.normal(size=(5000, 1)) + 2 * labels[:, None]
+    called = CLASSIFIERS["svm_rbf"](max_rows=500).fit(rows, labels, 0).score(rows).positive
+    assert called.mean() <= labels.mean()
+
+
+def test_a_forests_limit_on_leaves_changes_nothing_until_it_is_within_reach():
+    rows, labels = sample(600, 4, 5)
+    plain = ExtraTreesClassifier(60, min_samples_leaf=2, random_state=0).fit(rows, labels)
+    unbounded = CLASSIFIERS["forest"](max_leaf_nodes=300).fit(rows, labels, 0)
+    np.testing.assert_allclose(unbounded.score(rows).values, plain.predict_proba(rows)[:, 1])
+    assert len(CLASSIFIERS["forest"](max_leaf_nodes=20).fit(rows, labels, 0).cuts) <= 60 * 39

@@ -41,7 +41,7 @@ def test_replay_prints_one_object_and_draws_a_plot(table, tmp_path):
 def test_c_is_set_or_tuned(table):
     weak = figures(table, *FLAGS, "--svm-c", 0.001)
     tuned = figures(table, *FLAGS, "--tune")
-    assert weak["classifiers"] == {"svm_rbf": {"C": 0.001, "gamma": "scale"}}
+    assert weak["classifiers"] == {"svm_rbf": {"C": 0.001, "gamma": "scale", "max_rows": 10_000}}
     assert tuned["classifiers"]["svm_rbf"]["gamma"] != "scale"
     assert weak["accuracy"] < 0.6 < tuned["accuracy"]
 
@@ -56,7 +56,7 @@ def test_a_study_supplies_the_time_window_and_rule_and_flags_override_it(table):
     assert (own["window"], list(own["classifiers"]), own["tested"]) == ("3mo", ["ridge"], 280)
     other = figures(study, *FLAGS, "--rule", "dcp", "--svm-c", 5)
     assert other["window"] == 80
-    assert other["classifiers"] == {"svm_rbf": {"C": 5, "gamma": "scale"}}
+    assert other["classifiers"] == {"svm_rbf": {"C": 5, "gamma": "scale", "max_rows": 10_000}}
 
 
 def test_ambiguous_dates_wait_for_their_format(tmp_path):

@@ -159,3 +159,14 @@ def test_the_smallest_cohort_trains_with_every_classifier(framework):
     records = make_records(25)
     model = train(records, rule="r2", framework=framework)
     assert len(model.predict(records)) == 25
+
+
+@pytest.mark.parametrize(("framework", "warned"), [("cross", True), ("inductive", False)])
+def test_training_says_when_an_svm_was_fitted_on_a_sample(framework, warned):
+    bounded = {"rule": "dcp", "classifiers": {"svm_rbf": {"max_rows": 150}}}
+    notices = train(make_records(200), framework=framework, **bounded).warnings
+    expected = (
+        "svm_rbf was fitted on a random sample of 150 of the 200 rows, in validation too. To use "
+        "more, and wait longer, raise max_rows in the study's [classifiers.svm_rbf]."
+    )
+    assert [n.message for n in notices if n.code == "rows_sampled"] == [expected] * warned

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from reticent.arrays import Bools, Floats, project
-from reticent.classifiers.base import Classifier, Refitter
+from reticent.classifiers.base import Classifier, Refitter, Scorer, fitting
+from reticent.classifiers.sampling import stratified_sample
 from reticent.classifiers.svm_refit import SvmRefitter
 from reticent.uncertainty import Scores
 
@@ -88,11 +89,21 @@ class Svm(Classifier):
 
     C: PositiveFloat = 1.0
     gamma: PositiveFloat | Literal["scale"] = "scale"
+    max_rows: int = Field(default=10_000, ge=100)
+    """A fit takes time as the square of its rows or worse, so beyond these it draws a sample."""
+
+    def fit(self, rows: Floats, labels: Bools, seed: int) -> Scorer:
+        if len(rows) <= self.max_rows:
+            return super().fit(rows, labels, seed)
+        drawn, weights = stratified_sample(labels, self.max_rows, seed)
+        with fitting():
+            machine = self.estimator(rows, seed).fit(rows[drawn], labels[drawn], weights)
+            return self.scorer.from_estimator(machine)
 
     def estimator(self, rows: Floats, seed: int) -> Any:
         from sklearn.svm import SVC
 
-        settings = self.model_dump()
+        settings = self.model_dump(exclude={"max_rows"})
         if self.gamma == "scale":
             settings["gamma"] = scale_gamma(rows)
         # Far more iterations than a well-posed fit takes; the limit ends one that is not.

@@ -77,8 +77,14 @@ class Forest(Classifier):
     n_estimators: int = Field(default=60, ge=1, le=5000)
     min_samples_leaf: PositiveInt = 2
     max_depth: PositiveInt | None = None
+    max_leaf_nodes: int = Field(default=5_000, ge=2)
+    """Without a limit, trees grow in step with a noisy cohort, to 135 MB at 100,000 rows."""
 
     def estimator(self, rows: Floats, seed: int) -> Any:
         from sklearn.ensemble import ExtraTreesClassifier
 
-        return ExtraTreesClassifier(**self.model_dump(), random_state=seed)
+        settings = self.model_dump()
+        # Any limit makes scikit-learn split in another order, so one out of reach is not passed.
+        if len(rows) // self.min_samples_leaf <= self.max_leaf_nodes:
+            del settings["max_leaf_nodes"]
+        return ExtraTreesClassifier(**settings, random_state=seed)

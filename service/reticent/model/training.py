@@ -1,11 +1,13 @@
 """From a cohort and a study to a validated model."""
 
 import platform
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import compress
 from pathlib import Path
 
+from reticent.classifiers.svm import Svm
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import pack_keys
 from reticent.cohort.notices import Notice
@@ -21,6 +23,7 @@ from reticent.model.parallel import Workers
 from reticent.model.references import make_up_patients, observe
 from reticent.model.refits import Transduction
 from reticent.model.rules import Rule, parse_rule
+from reticent.model.splits import NOTHING
 from reticent.model.trained import TrainedModel
 from reticent.model.tuning import with_settings
 from reticent.model.validation import validate
@@ -37,6 +40,8 @@ class Learnt:
     rule: Rule
     tested: Cohort
     trials: list[Trial]
+    fitted_rows: int
+    """How many rows the classifiers were offered."""
     shortfalls: tuple[Notice, ...] = ()
 
 
@@ -54,7 +59,8 @@ def learn(cohort: Cohort, study: Study, candidates: Rule, workers: Workers) -> L
         fit = replace(
             fit, transduction=Transduction.of(training.rows, training.labels, tuned, rule)
         )
-    return Learnt(fit, fits.calibration(rule.pairs), rule, cohort, fits.trials(candidates))
+    fitted = int(fits.splits.fitting(NOTHING).sum())
+    return Learnt(fit, fits.calibration(rule.pairs), rule, cohort, fits.trials(candidates), fitted)
 
 
 def _learn_certified(cohort: Cohort, study: Study, candidates: Rule, workers: Workers) -> Learnt:
@@ -70,7 +76,7 @@ def _learn_certified(cohort: Cohort, study: Study, candidates: Rule, workers: Wo
     usual = sorted({*rule.usual_thresholds, threshold})
     shortfalls = certifier.shortfalls(rule.certificate, cohort.classes, usual, study)
     trials = certifier.trials(aside, ballot, study)
-    return Learnt(base.fit, base.calibration, rule, aside, trials, tuple(shortfalls))
+    return replace(base, rule=rule, tested=aside, trials=trials, shortfalls=tuple(shortfalls))
 
 
 def train_model(cohort: Cohort, study: Study, workers: Workers) -> TrainedModel:
@@ -83,10 +89,22 @@ def train_model(cohort: Cohort, study: Study, workers: Workers) -> TrainedModel:
         else review(facts.headline, facts.highest_estimate)
     )
     findings = {
-        "notices": (*cohort.notices, *screen(cohort), *found),
+        "notices": (*cohort.notices, *screen(cohort), *_sampling(study, learnt), *found),
         "references": observe(model, make_up_patients(cohort, study.seed)),
     }
     return replace(model, facts=facts.model_copy(update=findings))
+
+
+def _sampling(study: Study, learnt: Learnt) -> Iterator[Notice]:
+    for name in learnt.rule.classifiers:
+        svm = classifier_settings(study, name)
+        if isinstance(svm, Svm) and learnt.fitted_rows > svm.max_rows:
+            message = (
+                f"{name} was fitted on a random sample of {svm.max_rows:,} of the "
+                f"{learnt.fitted_rows:,} rows, in validation too. To use more, and wait longer, "
+                f"raise max_rows in the study's [classifiers.{name}]."
+            )
+            yield Notice("rows_sampled", message)
 
 
 def _facts(cohort: Cohort, study: Study, learnt: Learnt) -> Facts:
