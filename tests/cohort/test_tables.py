@@ -3,6 +3,7 @@
 import gzip
 import re
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -12,10 +13,11 @@ from sklearn.datasets import load_svmlight_file
 
 from benchmarks.cohorts import DATA
 from reticent import DataError, StudyError
+from reticent.cohort import tables
 from reticent.cohort.cohort import read_cohort
 from reticent.cohort.study import make_study
-from reticent.cohort.tables import grid, read_table
-from reticent.cohort.text import fold, read_bytes
+from reticent.cohort.tables import read_table
+from reticent.cohort.text import fold
 from tests.support import as_csv, codes, make_records, needs_data
 
 RECORDS = [
@@ -256,13 +258,26 @@ def test_a_table_needs_a_target(tmp_path):
         load(tmp_path / "a.csv", CLEAN, target=None, id=None)
 
 
-def test_limits_stop_the_reading(tmp_path, monkeypatch):
-    (tmp_path / "a.gz").write_bytes(gzip.compress(b"0" * 2**22))
-    with pytest.raises(DataError, match=r"a\.gz holds more than the limit of 1 MiB"):
-        read_bytes(tmp_path / "a.gz", limit=2**20)
-    monkeypatch.setattr(grid, "MAX_CELLS", 100)
-    with pytest.raises(DataError, match="more than the limit of 100 cells"):
-        load(tmp_path / "a.csv", CLEAN)
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.parquet", "a.arff"])
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [
+        ({"size": 1000}, "holds more than the limit of"),
+        ({"rows": 39}, "has more than the limit of 39 rows"),
+        ({"cells": 239}, "has more than the limit of 239 cells"),
+    ],
+)
+def test_limits_stop_the_reading(tmp_path, monkeypatch, name, limit, message):
+    path = tmp_path / name
+    if name == "a.parquet":
+        pd.DataFrame(RECORDS).to_parquet(path)
+    else:
+        content = (ARFF_HEADER + BODY if name == "a.arff" else CLEAN).encode()
+        path.write_bytes(gzip.compress(content) if name == "a.csv.gz" else content)
+    assert len(load(path).labels) == 40
+    monkeypatch.setattr(tables, "WHOLE", replace(tables.WHOLE, **limit))
+    with pytest.raises(DataError, match=f"^{name} {message}"):
+        load(path)
 
 
 def test_utf8_with_one_kind_of_symbol_is_not_taken_for_windows_text(tmp_path):

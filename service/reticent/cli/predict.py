@@ -8,12 +8,13 @@ from typing import Annotated, TextIO
 
 import typer
 
+from reticent.arrays import Floats
 from reticent.cli import options
 from reticent.cli.console import say, visible, warn
 from reticent.cli.output import replacing
 from reticent.cohort.notices import Notice
-from reticent.cohort.patients import NewPatients, patients_from_table
-from reticent.cohort.tables import read_table
+from reticent.cohort.patients import patients_in_blocks
+from reticent.cohort.tables import read_blocks
 from reticent.errors import ReticentError
 from reticent.model.advice import SIMULATED
 from reticent.model.export import CSV_COLUMNS, csv_row
@@ -22,6 +23,8 @@ from reticent.model.storage import load_model
 from reticent.model.trained import TrainedModel
 
 _BLOCK_ROWS = 10_000
+
+Patients = Iterator[tuple[list[str], Floats]]
 
 
 def predict(
@@ -39,20 +42,20 @@ def predict(
     model = load_model(model_path).model
     facts = model.facts
     threshold = model.threshold_or_default(threshold)
-    table = read_table(data, [column.name for column in facts.columns], sheet)
+    blocks = read_blocks(data, [column.name for column in facts.columns], sheet)
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
     if id_column:
-        table.require([id_column])
-    patients = patients_from_table(
-        table,
+        next(iter(blocks())).require([id_column])
+    notices, patients = patients_in_blocks(
+        blocks,
         facts.columns,
         facts.other_columns,
         id_column or facts.study.id,
         decimal,
         facts.unused,
     )
-    warn(patients.notices)
+    warn(notices)
     if facts.study.simulated:
         warn([Notice("simulated", SIMULATED)])
     if beyond := model.out_of_reach(threshold):
@@ -66,16 +69,15 @@ def predict(
             _write(file, model, patients, threshold)
 
 
-def _write(file: TextIO, model: TrainedModel, patients: NewPatients, threshold: float) -> None:
+def _write(file: TextIO, model: TrainedModel, patients: Patients, threshold: float) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(CSV_COLUMNS)
     for prediction in _predictions(model, patients, threshold):
         writer.writerow(csv_row(prediction, simulated=model.facts.study.simulated))
 
 
-def _predictions(
-    model: TrainedModel, patients: NewPatients, threshold: float
-) -> Iterator[Prediction]:
-    for start in range(0, len(patients.ids), _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        yield from model.predict(patients.values[block], patients.ids[block], threshold)
+def _predictions(model: TrainedModel, patients: Patients, threshold: float) -> Iterator[Prediction]:
+    for ids, values in patients:
+        for start in range(0, len(ids), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            yield from model.predict(values[block], ids[block], threshold)

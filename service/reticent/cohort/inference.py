@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from itertools import islice
 
+from reticent.cohort.cells import missing_among
 from reticent.cohort.features import MAX_CATEGORIES, Column, Feature, declared_type
 from reticent.cohort.notices import Notice
 from reticent.cohort.numbers import readings
@@ -31,7 +33,8 @@ def infer_column(
     settings = feature.model_dump() | {"name": name}
     probe = Column(name=name, type="categorical", missing=feature.missing)
     counts = Counter(table.texts(name))
-    counts = Counter({text: n for text, n in counts.items() if not probe.means_missing(text)})
+    for text in missing_among(probe, counts):
+        del counts[text]
     in_format = table.categories.get(table.find(name) or name)
     kind = declared_type(feature) or ("categorical" if in_format else None)
     unusable = _why_unusable(counts, stated=kind is not None)
@@ -62,7 +65,7 @@ def _with_categories(table: Table, settings: dict[str, object], categories: list
 
 def _evident_type(counts: Counter[str]) -> str:
     """Numeric unless words prevail, so that a typo among numbers is an error and no category."""
-    numbers = [text for text in counts if readings(text)]
+    numbers = list(islice(filter(readings, counts), _MANY_NUMBERS + 1))
     if 2 * sum(counts[text] for text in numbers) >= counts.total() or len(numbers) > _MANY_NUMBERS:
         return "numeric"
     measures = sum(bool(_NUMBER_WITH_UNIT.fullmatch(text)) for text in counts)

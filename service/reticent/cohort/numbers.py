@@ -7,9 +7,13 @@ then the other numeric columns; where nothing does, the table is refused.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
+from typing import cast
 
+import numpy as np
+
+from reticent.arrays import Floats
 from reticent.cohort.tables import Cell
 
 MARK_NAMES = {".": "point", ",": "comma"}
@@ -22,7 +26,18 @@ def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
     )
 
 
+def _lines_unlike(number: str) -> re.Pattern[str]:
+    return re.compile(rf"\n(?!-?{number}(?:[eE][-+]?\d++)?+\n)([^\n]*+)(?=\n)", re.ASCII)
+
+
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+# Nearly all of a large table is in a few plain forms. One search of a column finds the rest.
+_NOT_PLAIN = {
+    ".": _lines_unlike(r"\d++(?:\.\d++)?+"),
+    ",": _lines_unlike(r"\d++(?:,\d++)?+"),
+    None: _lines_unlike(r"\d++"),
+}
+_NOT_EITHER = _lines_unlike(r"(?:[1-9]\d{0,2}+[.,]\d{3}|\d++)")
 
 
 @lru_cache(maxsize=2**16)
@@ -44,9 +59,40 @@ def readings(cell: Cell) -> Mapping[str, float]:
     return found
 
 
-def marks_in(cells: Iterable[Cell]) -> Counter[str]:
-    """Count the cells that can be read with only one decimal mark, by mark."""
-    return Counter(mark for cell in cells if len(found := readings(cell)) == 1 for mark in found)
+def plain_numbers(cells: Collection[Cell], mark: str | None) -> Floats:
+    """Read the plainly written numbers at once, and leave NaN for ``parse_number`` to decide.
+
+    With no mark, only whole numbers are plain.
+    """
+    others: dict[Cell, Cell] = dict.fromkeys(_unlike(_NOT_PLAIN[mark], cells), "nan")
+    plain: Iterable[Cell] = map(others.get, cells, cells) if others else cells
+    if mark == ",":
+        plain = (cell.replace(",", ".") if isinstance(cell, str) else cell for cell in plain)
+    return np.fromiter(map(float, plain), np.float64, len(cells))
+
+
+def marks_in(cells: Collection[Cell]) -> Counter[str]:
+    """Count the different cells that can be read with only one decimal mark, by mark."""
+    counts: Counter[str] = Counter()
+    rest = _unlike(_NOT_EITHER, cells)
+    for mark in MARK_NAMES:
+        before, rest = rest, _unlike(_NOT_PLAIN[mark], rest)
+        counts[mark] = len(before) - len(rest)
+    return counts + Counter(m for text in rest if len(found := readings(text)) == 1 for m in found)
+
+
+def _unlike(pattern: re.Pattern[str], cells: Collection[Cell]) -> set[str]:
+    """Return the texts that are not of a pattern's form."""
+    try:
+        lines = "\n".join(cast(Collection[str], cells))
+    except TypeError:  # some are stored as numbers
+        return _unlike(pattern, [cell for cell in cells if isinstance(cell, str)])
+    if not cells:
+        return set()
+    if lines.count("\n") >= len(cells):
+        broken = {cell for cell in cast(Collection[str], cells) if "\n" in cell}
+        return broken | _unlike(pattern, set(cells) - broken)
+    return set(pattern.findall(f"\n{lines}\n"))
 
 
 def parse_number(cell: Cell, mark: str | None, *, semicolons: bool) -> float:

@@ -1,7 +1,6 @@
 """From a table's cells, or a request's fields, to one float per patient and feature."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -9,62 +8,22 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Floats
+from reticent.cohort.cells import MOST_PROBLEMS, CellReader
 from reticent.cohort.features import Column
-from reticent.cohort.numbers import marks_in, parse_number
-from reticent.cohort.tables import Cell, Table
+from reticent.cohort.tables import Table
 from reticent.cohort.text import as_text, fold
-from reticent.errors import DataError, PatientError, Problem, shortened
+from reticent.errors import PatientError, Problem, shortened
 
-MOST_PROBLEMS = 20
+__all__ = ["MOST_PROBLEMS", "PatientReader", "values_from_table"]
 
 
 def values_from_table(table: Table, columns: Sequence[Column], decimal: str | None) -> Floats:
     """Return values (n, d), or raise ``DataError`` with the row and column of each bad cell."""
-    table.require(column.name for column in columns)
-    distinct = [set(table.cells(column.name)) for column in columns]
-    marks = [
-        marks_in(c for c in cells if not _is_missing(column, c))
-        if column.type == "numeric"
-        else Counter()
-        for column, cells in zip(columns, distinct, strict=True)
-    ]
-    everywhere = set().union(*marks)
-    table_mark = everywhere.pop() if len(everywhere) == 1 else None
-    values = np.empty((len(table), len(columns)))
-    problems: list[tuple[int, str]] = []
-    for position, column in enumerate(columns):
-        own = marks[position]
-        mark = decimal or (max(".,", key=own.__getitem__) if own else table_mark)
-        read: dict[Cell, float] = {}
-        refused: dict[Cell, str] = {}
-        for cell in distinct[position]:
-            try:
-                read[cell] = _read_cell(column, cell, mark, table.semicolons)
-            except ValueError as error:
-                refused[cell] = str(error)
-        cells = table.cells(column.name)
-        if not refused:
-            values[:, position] = [read[cell] for cell in cells]
-            continue
-        rows = [row for row, cell in enumerate(cells) if cell in refused]
-        more = f" ({len(rows) - 1} more in this column)" if len(rows) > 1 else ""
-        place = table.place(rows[0], column.name)
-        problems.append((rows[0], f"{place}: {refused[cells[rows[0]]]}{more}."))
-    if problems:
-        raise DataError("\n".join(message for _, message in sorted(problems)[:MOST_PROBLEMS]))
+    reader = CellReader(columns, decimal)
+    reader.survey(table)
+    values = reader.read(table)
+    reader.raise_problems()
     return values
-
-
-def _is_missing(column: Column, cell: Cell) -> bool:
-    return isinstance(cell, str) and column.means_missing(cell)
-
-
-def _read_cell(column: Column, cell: Cell, mark: str | None, semicolons: bool) -> float:
-    if column.type == "categorical":
-        return column.category(as_text(cell))
-    if _is_missing(column, cell):
-        return math.nan
-    return column.number(parse_number(cell, mark, semicolons=semicolons))
 
 
 class PatientReader:
@@ -77,6 +36,11 @@ class PatientReader:
         self._readers: list[Callable[[Column, Any], float]] = [
             _read_number if column.type == "numeric" else _read_category for column in columns
         ]
+        self._plain = {
+            column.name: (position, *limits)
+            for position, column in enumerate(columns)
+            if (limits := column.plain_range)
+        }
 
     def read(self, patients: Sequence[Mapping[str, Any]]) -> Floats:
         """Return values (n, d), or raise ``PatientError`` naming each patient and field."""
@@ -85,6 +49,10 @@ class PatientReader:
         for patient, fields in enumerate(patients):
             row = [math.nan] * len(self._columns)
             for name, value in fields.items():
+                plain = self._plain.get(name)  # most values, at a fraction of the cost
+                if plain and type(value) in (int, float) and plain[1] <= value <= plain[2]:
+                    row[plain[0]] = value
+                    continue
                 try:
                     position = self._positions.get(name)
                     if position is None:

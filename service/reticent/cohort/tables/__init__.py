@@ -1,29 +1,37 @@
 """Reading a user's table, in any supported format, into named columns of cells."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from reticent.cohort.tables.arff import read_arff
 from reticent.cohort.tables.delimited import read_delimited
 from reticent.cohort.tables.grid import Cell, Table
+from reticent.cohort.tables.layout import Layout
 from reticent.cohort.tables.libsvm import looks_like_libsvm, read_libsvm
-from reticent.cohort.tables.typed import as_records, read_parquet, table_from_records
+from reticent.cohort.tables.limits import IN_BLOCKS, WHOLE
+from reticent.cohort.tables.parquet import read_parquet
+from reticent.cohort.tables.source import Source, Text
+from reticent.cohort.tables.typed import as_records, table_from_records
 from reticent.cohort.tables.workbook import read_workbook
-from reticent.cohort.text import decode, read_bytes
 from reticent.errors import DataError, StudyError
 
 __all__ = [
     "NO_TARGET",
     "PARQUET",
     "WORKBOOK",
+    "Blocks",
     "Cell",
     "Table",
     "as_records",
     "extension_of",
+    "read_blocks",
     "read_table",
     "table_from_bytes",
     "table_from_records",
 ]
+
+Blocks = Callable[[], Iterable[Table]]
+"""Each call reads the same table from its start, some rows at a time."""
 
 NO_TARGET = "Name the outcome's column with --target, or with target in the study."
 
@@ -36,33 +44,48 @@ _OTHER_FORMATS = frozenset(
 
 def read_table(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:
     """Read a file by its extension. The ``expected`` column names identify the header row."""
-    return table_from_bytes(read_bytes(path), path, expected, sheet)
+    return _whole(Source.at(path, WHOLE), expected, sheet)
 
 
-def extension_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def read_blocks(path: Path, expected: Collection[str], sheet: str | None = None) -> Blocks:
+    """As ``read_table``, without holding the table in memory."""
+    found = _read(Source.at(path, IN_BLOCKS), expected, sheet)
+    return found.blocks if isinstance(found, Layout) else lambda: [found]
 
 
 def table_from_bytes(
     content: bytes, path: Path, expected: Collection[str], sheet: str | None = None
 ) -> Table:
     """As ``read_table``, for content that is not gzipped. The path only names it."""
-    extension = extension_of(path)
+    return _whole(Source(path, WHOLE, len(content), content=content), expected, sheet)
+
+
+def extension_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _whole(source: Source, expected: Collection[str], sheet: str | None) -> Table:
+    found = _read(source, expected, sheet)
+    return found.table() if isinstance(found, Layout) else found
+
+
+def _read(source: Source, expected: Collection[str], sheet: str | None) -> Layout | Table:
+    extension = extension_of(source.path)
     if extension in _OTHER_FORMATS:
         raise DataError(
-            f"{path.name}: {extension} files are not supported. Save the table as CSV, TSV, "
+            f"{source.name}: {extension} files are not supported. Save the table as CSV, TSV, "
             "xlsx, Parquet, ARFF or LIBSVM."
         )
     if extension in PARQUET:
-        return read_parquet(path.name, content)
+        return read_parquet(source)
     if extension in WORKBOOK:
-        return read_workbook(path, content, _some(expected), sheet)
-    text = decode(content, path)
+        return read_workbook(source, _some(expected), sheet)
+    text = Text.of(source)
     if extension == ".arff":
-        return read_arff(path.name, text)
+        return read_arff(text)
     if extension in {".libsvm", ".svm", ".svmlight"} or looks_like_libsvm(text):
-        return read_libsvm(path.name, text)
-    return read_delimited(path.name, text, _some(expected))
+        return read_libsvm(text)
+    return read_delimited(text, _some(expected))
 
 
 def _some(expected: Collection[str]) -> Collection[str]:

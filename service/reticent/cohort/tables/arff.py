@@ -6,29 +6,52 @@ rows, and its errors name no row.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from itertools import dropwhile
 
-from reticent.cohort.tables.grid import Cell, Row, Table, build_table
+from reticent.cohort.tables.grid import Cell, Row, check_width
+from reticent.cohort.tables.layout import Layout
+from reticent.cohort.tables.source import Text
 from reticent.cohort.text import tidy
 from reticent.errors import DataError
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_PIECE = re.compile(rf"{_QUOTED}|[^,%'\"]+|.")
+# An escaped quote opens nothing; trying each as an opening would take quadratic time.
+_PIECE = re.compile(rf"{_QUOTED}|(?:\\[\\'\"]|[^,%'\"])++|.")
 
 
-def read_arff(source: str, text: str) -> Table:
-    lines = ((n, line.strip()) for n, line in enumerate(text.splitlines(), start=1))
-    lines = ((n, line) for n, line in lines if line and not line.startswith("%"))
+def read_arff(text: Text) -> Layout:
+    source, limits = text.source.name, text.source.limits
+    names, categories, end = _declarations(source, _lines(text))
+    limits.check(source, cells=(text.line_ends - end) * len(names))
+    zeros = [categories[name][0] if name in categories else "0" for name in names]
+    return Layout(
+        source,
+        limits,
+        (end, names),
+        lambda: _rows(source, dropwhile(lambda line: line[0] <= end, _lines(text)), zeros),
+        outcome=names[-1],
+        categories=categories,
+    )
+
+
+def _lines(text: Text) -> Iterator[tuple[int, str]]:
+    lines = enumerate(map(str.strip, text.lines()), start=1)
+    return ((number, line) for number, line in lines if line and not line.startswith("%"))
+
+
+def _declarations(
+    source: str, lines: Iterator[tuple[int, str]]
+) -> tuple[list[str], dict[str, tuple[str, ...]], int]:
+    """Return the columns' names, their categories, and the row of @data."""
     names: list[str] = []
     categories: dict[str, tuple[str, ...]] = {}
     for number, line in lines:
         if line.lower().startswith("@data") and names:
-            zeros = [categories[name][0] if name in categories else "0" for name in names]
-            table = build_table(source, (number, names), _rows(source, lines, zeros))
-            return replace(table, outcome=names[-1], categories=categories)
+            return names, categories, number
         if attribute := _ATTRIBUTE.fullmatch(line):
             names.append(_unquote(attribute[1]))
+            check_width(source, len(names))
             if attribute[2].startswith("{"):
                 values = _split(attribute[2][1:].rpartition("}")[0])
                 categories[names[-1]] = tuple(dict.fromkeys(map(_unquote, values)))
@@ -56,15 +79,15 @@ def _rows(source: str, lines: Iterator[tuple[int, str]], zeros: Sequence[str]) -
 
 def _split(line: str) -> list[str]:
     """Split at commas outside quotes, up to a comment."""
-    values = [""]
+    values: list[list[str]] = [[]]
     for piece in _PIECE.findall(line):
         if piece == "%":
             break
         if piece == ",":
-            values.append("")
+            values.append([])
         else:
-            values[-1] += piece
-    return [value.strip() for value in values]
+            values[-1].append(piece)
+    return ["".join(pieces).strip() for pieces in values]
 
 
 def _unquote(value: str) -> str:

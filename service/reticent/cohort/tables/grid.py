@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +11,6 @@ from reticent.cohort.text import as_text, fold, tidy
 from reticent.errors import DataError, listed, quoted
 
 MAX_COLUMNS = 5_000
-MAX_CELLS = 50_000_000
 HEADER_SEARCH_ROWS = 50
 
 Cell = str | float
@@ -20,8 +18,7 @@ Cell = str | float
 Row = tuple[int, Sequence[Cell]]
 """A row's number as the user's editor shows it, and its cells."""
 
-_NUMBER_LIKE = re.compile(r"[-+]?[\d.,]+(?:e[-+]?\d+)?", re.IGNORECASE)
-_TOTALS = frozenset({"total", "totals", "grand total", "sum"})
+_NUMBER_LIKE = re.compile(r"[-+]?[\d.,]++(?:e[-+]?\d+)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Table:
         return self.columns[self._spellings[fold(name)]]
 
     def texts(self, name: str) -> list[str]:
-        return [as_text(cell) for cell in self.cells(name)]
+        return [cell if type(cell) is str else as_text(cell) for cell in self.cells(name)]
 
     def take(self, rows: Sequence[int]) -> "Table":
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
@@ -86,11 +83,9 @@ def to_cell(value: Any) -> Cell:
     return tidy(str(value))
 
 
-def check_shape(source: str, rows: int, columns: int) -> None:
+def check_width(source: str, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise DataError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns.")
-    if rows * columns > MAX_CELLS:
-        raise DataError(f"{source} has more than the limit of {MAX_CELLS:,} cells.")
 
 
 def find_header(rows: Sequence[Row], expected: Collection[str]) -> tuple[tuple[int, int], int]:
@@ -102,74 +97,14 @@ def find_header(rows: Sequence[Row], expected: Collection[str]) -> tuple[tuple[i
     names = {fold(name) for name in expected}
     likeness = [
         (len(names.intersection(map(fold, words))), len(words))
-        for words in (_words(cells) for _, cells in rows)
+        for words in (words_in(cells) for _, cells in rows)
     ]
     best = max(likeness, default=(0, 0))
     return best, likeness.index(best) if rows else 0
 
 
-def build_table(source: str, header: Row, body: Iterable[Row], *, ragged: bool = False) -> Table:
-    """Gather the rows under a header. Only a spreadsheet's rows may be ``ragged``."""
-    names = _column_names(source, header)
-    last_named = max(position for position, name in enumerate(names) if name) + 1
-    rows: list[Sequence[Cell]] = []
-    numbers: list[int] = []
-    for number, cells in body:
-        if cells.count("") == len(cells):
-            continue
-        if len(cells) != len(names):
-            beyond = any(cell != "" for cell in cells[len(names) :])
-            if not ragged and (beyond or len(cells) < last_named):
-                raise DataError(
-                    f"{source}, row {number}: found {len(cells)} cells, but the header in row "
-                    f"{header[0]} has {len(names)}. Look for a stray separator or quote, a "
-                    "decimal comma without quotes, or a note under the table."
-                )
-            cells = [*cells[: len(names)], *[""] * (len(names) - len(cells))]
-        rows.append(cells)
-        numbers.append(number)
-        check_shape(source, len(rows), len(names))
-    if not rows:
-        raise DataError(f"{source} has no rows under its header in row {header[0]}.")
-    columns = list(zip(*rows, strict=True))
-    _refuse_totals(source, numbers[-1], columns)
-    return Table(
-        source,
-        {name: cells for name, cells in zip(names, columns, strict=True) if name},
-        numbers,
-        unnamed=tuple(
-            position
-            for position, (name, cells) in enumerate(zip(names, columns, strict=True), start=1)
-            if not name and cells.count("") < len(cells)
-        ),
-    )
-
-
-def _words(cells: Sequence[Cell]) -> list[str]:
+def words_in(cells: Sequence[Cell]) -> list[str]:
     return [c for c in cells if isinstance(c, str) and c and not _NUMBER_LIKE.fullmatch(c)]
-
-
-def _column_names(source: str, header: Row) -> list[str]:
-    number, cells = header
-    check_shape(source, 1, len(cells))
-    names = [" ".join(as_text(cell).split()) for cell in cells]
-    if not any(names):
-        raise DataError(f"{source} is empty.")
-    for name, uses in Counter(fold(name) for name in names if name).items():
-        if uses > 1:
-            raise DataError(f"{source}, row {number}: {uses} columns are named {quoted(name)}.")
-    return names
-
-
-def _refuse_totals(source: str, number: int, columns: Sequence[Sequence[Cell]]) -> None:
-    """Stop a spreadsheet's last line of sums from being taken for a patient."""
-    words = _words([cells[-1] for cells in columns])
-    if len(words) != 1 or fold(words[0]).rstrip(":") not in _TOTALS:
-        return
-    if sum(cells.count(words[0]) for cells in columns) == 1:
-        raise DataError(
-            f"{source}, row {number}: this is a row of totals, not a patient. Remove it."
-        )
 
 
 def no_header(source: str, rows: Sequence[Row], expected: Collection[str]) -> DataError:
@@ -178,8 +113,8 @@ def no_header(source: str, rows: Sequence[Row], expected: Collection[str]) -> Da
         return DataError(f"{source} is empty.")
     cells = [cell for cell in rows[find_header(rows, ())[1]][1] if cell != ""]
     found = (
-        f"Its columns are {listed(_words(cells), 30)}."
-        if len(_words(cells)) == len(cells)
+        f"Its columns are {listed(words_in(cells), 30)}."
+        if len(words_in(cells)) == len(cells)
         else f"None of its first {HEADER_SEARCH_ROWS} rows looks like a header."
     )
     return DataError(f"{source} has no column {listed(expected)}. {found}")

@@ -4,22 +4,44 @@ scikit-learn's reader is not used because it turns labels into floats and its er
 """
 
 import re
-from dataclasses import replace
+from collections.abc import Iterator
 
-from reticent.cohort.tables.grid import Table, build_table, check_shape
+from reticent.cohort.tables.grid import Row, check_width
+from reticent.cohort.tables.layout import Layout
+from reticent.cohort.tables.source import Text
 from reticent.errors import DataError
 
 _ENTRY = re.compile(r"(\d{1,9}):(\S+)")
+_OPENING_CHARACTERS = 2**16
 
 
-def looks_like_libsvm(text: str) -> bool:
+def looks_like_libsvm(text: Text) -> bool:
     """Whether the text starts as one does: these files often have no extension."""
-    return re.match(r"\s*[-+]?[\d.]+(?:[ \t]+\d+:\S+)+\s", text) is not None
+    opening = text.head(_OPENING_CHARACTERS)
+    return re.match(r"\s*[-+]?[\d.]+[ \t]+\d+:\S+\s", opening) is not None
 
 
-def read_libsvm(source: str, text: str) -> Table:
-    patients: list[tuple[int, str, dict[int, str]]] = []
-    for number, line in enumerate(text.splitlines(), start=1):
+def read_libsvm(text: Text) -> Layout:
+    source, limits = text.source.name, text.source.limits
+    first, last, count = 1, 0, 0
+    for count, (_, _, entries) in enumerate(_patients(text), start=1):
+        first, last = min([first, *entries]), max([last, *entries])
+        check_width(source, last - first + 2)
+        limits.check(source, cells=count * (last - first + 2))
+    if not count:
+        raise DataError(f"{source} is empty.")
+    indices = range(first, last + 1)
+
+    def rows() -> Iterator[Row]:
+        for number, label, entries in _patients(text):
+            yield number, [label, *(entries.get(index, "0") for index in indices)]
+
+    header = ["label", *(f"f{index}" for index in indices)]
+    return Layout(source, limits, (0, header), rows, outcome="label", sparse=True)
+
+
+def _patients(text: Text) -> Iterator[tuple[int, str, dict[int, str]]]:
+    for number, line in enumerate(text.lines(), start=1):
         tokens = line.partition("#")[0].split()
         if not tokens:
             continue
@@ -27,15 +49,7 @@ def read_libsvm(source: str, text: str) -> Table:
         entries = {int(match[1]): match[2] for match in map(_ENTRY.fullmatch, tokens) if match}
         if len(entries) < len(tokens):
             raise DataError(
-                f"{source}, row {number}: expected a label, then index:value entries with each "
-                "index once."
+                f"{text.source.name}, row {number}: expected a label, then index:value entries "
+                "with each index once."
             )
-        patients.append((number, label, entries))
-    if not patients:
-        raise DataError(f"{source} is empty.")
-    used = {index for _, _, entries in patients for index in entries}
-    indices = range(0 if 0 in used else 1, max(used, default=0) + 1)
-    check_shape(source, len(patients), len(indices) + 1)
-    header = ["label", *(f"f{index}" for index in indices)]
-    rows = ((n, [label, *(row.get(i, "0") for i in indices)]) for n, label, row in patients)
-    return replace(build_table(source, (0, header), rows), outcome="label", sparse=True)
+        yield number, label, entries

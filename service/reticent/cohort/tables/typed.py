@@ -1,35 +1,12 @@
-"""Tables whose columns already have names and types: Parquet files and Python objects."""
+"""Tables that are Python objects."""
 
-import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from reticent.cohort.tables.grid import Cell, Table, build_table, check_shape, to_cell
+from reticent.cohort.tables.grid import Row, Table, to_cell
+from reticent.cohort.tables.layout import Layout
+from reticent.cohort.tables.limits import WHOLE
 from reticent.errors import DataError
-
-
-def read_parquet(source: str, content: bytes) -> Table:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def cells(column: Any) -> list[Cell]:
-        if pa.types.is_float32(column.type) or pa.types.is_decimal(column.type):
-            # By way of text, a single-precision 23.1 stays 23.1 and not 23.100000381.
-            column = column.cast(pa.string()).cast(pa.float64())
-        elif pa.types.is_binary(column.type):
-            column = column.cast(pa.string())
-        return [to_cell(value) for value in column.to_pylist()]
-
-    try:
-        file = pq.ParquetFile(io.BytesIO(content))
-        check_shape(source, file.metadata.num_rows, file.metadata.num_columns)
-        table = file.read(use_threads=False)
-        columns = [cells(column) for column in table.columns]
-    except (pa.ArrowException, OSError, ValueError, OverflowError):
-        raise DataError(f"{source} is not a readable Parquet file.") from None
-    # pandas stores an unnamed index under a name of its own.
-    names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
-    return _assemble(source, names, zip(*columns, strict=True))
 
 
 def as_records(patients: Any) -> list[Mapping[str, Any]]:
@@ -44,9 +21,9 @@ def as_records(patients: Any) -> list[Mapping[str, Any]]:
 
 def table_from_records(records: Sequence[Mapping[str, Any]]) -> Table:
     names = list(dict.fromkeys(name for record in records for name in record))
-    rows = ([to_cell(record.get(name)) for name in names] for record in records)
-    return _assemble("The cohort", [str(name) for name in names], rows)
 
+    def rows() -> Iterator[Row]:
+        for number, record in enumerate(records, start=1):
+            yield number, [to_cell(record.get(name)) for name in names]
 
-def _assemble(source: str, names: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
-    return build_table(source, (0, names), enumerate(rows, start=1))
+    return Layout("The cohort", WHOLE, (0, [str(name) for name in names]), rows).table()

@@ -5,8 +5,8 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from reticent.cohort.tables.grid import (
@@ -14,36 +14,41 @@ from reticent.cohort.tables.grid import (
     Cell,
     Row,
     Table,
-    build_table,
     find_header,
     no_header,
     to_cell,
 )
-from reticent.cohort.text import check_size, fold
+from reticent.cohort.tables.layout import Layout
+from reticent.cohort.tables.limits import WHOLE
+from reticent.cohort.tables.source import Source
+from reticent.cohort.text import fold
 from reticent.errors import DataError, listed, quoted
 
 _ZERO_PADDED = re.compile("00+")
 
 
-def read_workbook(
-    path: Path, content: bytes, expected: Collection[str], sheet: str | None
-) -> Table:
-    """Read the named sheet, or else the one that has the expected header."""
+def read_workbook(source: Source, expected: Collection[str], sheet: str | None) -> Table:
+    """Read the named sheet, or else the one that has the expected header.
+
+    It is always read whole, because a workbook keeps all its texts in one list.
+    """
     import openpyxl
 
+    content = b"".join(replace(source, limits=WHOLE).chunks())
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_size(sum(member.file_size for member in archive.infolist()), path)
+            size = sum(member.file_size for member in archive.infolist())
+        WHOLE.check_unpacked(source.name, size, source.size)
         with warnings.catch_warnings():
             # openpyxl remarks on styles and extensions that it skips; none of them is data.
             warnings.simplefilter("ignore", UserWarning)
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            return _read_sheet(path.name, {s.title: s for s in book.worksheets}, expected, sheet)
+            return _read_sheet(source.name, {s.title: s for s in book.worksheets}, expected, sheet)
     except DataError:
         raise
     except Exception:  # a damaged workbook raises whatever its zip or XML parser met first
         raise DataError(
-            f"{path.name} is not a readable xlsx workbook. It may be damaged, protected by a "
+            f"{source.name} is not a readable xlsx workbook. It may be damaged, protected by a "
             "password, or in another format."
         ) from None
 
@@ -66,8 +71,13 @@ def _read_sheet(
             f"{source} has the expected columns on the sheets {listed(rivals)}. "
             "Name one with --sheet."
         )
-    body = islice(_rows(sheets[title]), position + 1, None)
-    return build_table(source, heads[title][position], body, ragged=True)
+    return Layout(
+        source,
+        WHOLE,
+        heads[title][position],
+        lambda: islice(_rows(sheets[title]), position + 1, None),
+        ragged=True,
+    ).table()
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

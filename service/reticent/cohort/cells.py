@@ -1,0 +1,113 @@
+"""From a table's cells to one float per patient and feature, whole or block by block."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from reticent.arrays import Floats
+from reticent.cohort.features import Column
+from reticent.cohort.numbers import marks_in, parse_number, plain_numbers
+from reticent.cohort.tables import Cell, Table
+from reticent.cohort.text import as_text
+from reticent.errors import DataError
+
+MOST_PROBLEMS = 20
+
+
+@dataclass
+class _Refusal:
+    """A column's first bad cell, and how many it has."""
+
+    row: int
+    message: str
+    count: int = 0
+
+    def __str__(self) -> str:
+        more = f" ({self.count - 1} more in this column)" if self.count > 1 else ""
+        return f"{self.message}{more}."
+
+
+class CellReader:
+    """Remembers, from block to block, the evidence for decimal marks and the bad cells."""
+
+    def __init__(self, columns: Sequence[Column], decimal: str | None) -> None:
+        self._columns, self._decimal = columns, decimal
+        self._evidence: list[Counter[str]] = [Counter() for _ in columns]
+        self._refusals: dict[str, _Refusal] = {}
+
+    @property
+    def marks(self) -> tuple[str | None, ...]:
+        """Each column's decimal mark, as far as the surveyed cells tell."""
+        everywhere = set().union(*self._evidence)
+        table_mark = everywhere.pop() if len(everywhere) == 1 else None
+        return tuple(
+            self._decimal or (max(".,", key=own.__getitem__) if own else table_mark)
+            for own in self._evidence
+        )
+
+    def survey(self, table: Table) -> None:
+        table.require(column.name for column in self._columns)
+        for column, evidence in zip(self._columns, self._evidence, strict=True):
+            if column.type == "numeric" and not self._decimal:
+                cells = table.cells(column.name)
+                # The codes that are always missing are no numbers, so only its own can mislead.
+                codes = missing_among(column, cells) if column.missing else None
+                evidence += marks_in(set(cells) - codes if codes else cells)
+
+    def read(self, table: Table) -> Floats:
+        """Return values (n, d). They mean nothing unless ``raise_problems`` then passes."""
+        values = np.full((len(table), len(self._columns)), np.nan)
+        for column, mark, own in zip(self._columns, self.marks, values.T, strict=True):
+            if column.type == "numeric":
+                assumed = mark or (None if table.semicolons else ".")
+                own[:] = plain_numbers(table.cells(column.name), assumed)
+            rows = np.flatnonzero(~column.stand_for_themselves(own)).tolist()
+            own[rows] = self._read_rows(table, column, mark, rows)
+        return values
+
+    def forget_problems(self) -> None:
+        self._refusals.clear()
+
+    def raise_problems(self) -> None:
+        if problems := sorted((found.row, str(found)) for found in self._refusals.values()):
+            raise DataError("\n".join(message for _, message in problems[:MOST_PROBLEMS]))
+
+    def _read_rows(
+        self, table: Table, column: Column, mark: str | None, rows: list[int]
+    ) -> list[float]:
+        """Read what is no plain number: each different cell once."""
+        cells = list(map(table.cells(column.name).__getitem__, rows))
+        read = dict.fromkeys(cells, math.nan)
+        refused = {}
+        for cell in read:
+            try:
+                read[cell] = read_cell(column, cell, mark, table.semicolons)
+            except ValueError as error:
+                refused[cell] = str(error)
+        if refused:
+            bad = [(row, cell) for row, cell in zip(rows, cells, strict=True) if cell in refused]
+            row, cell = bad[0]
+            message = f"{table.place(row, column.name)}: {refused[cell]}"
+            first = _Refusal(table.row_numbers[row], message)
+            self._refusals.setdefault(column.name, first).count += len(bad)
+        return list(map(read.__getitem__, cells))
+
+
+def missing_among(column: Column, cells: Collection[Cell]) -> set[str]:
+    """Return the texts that stand for a missing value."""
+    special = ~column.stand_for_themselves(plain_numbers(cells, "."))
+    suspects = set(compress(cells, special.tolist()))
+    return {cell for cell in suspects if isinstance(cell, str) and column.means_missing(cell)}
+
+
+def read_cell(column: Column, cell: Cell, mark: str | None, semicolons: bool) -> float:
+    """Return one cell's value, or raise ``ValueError``."""
+    if column.type == "categorical":
+        return column.category(as_text(cell))
+    if isinstance(cell, str) and column.means_missing(cell):
+        return math.nan
+    return column.number(parse_number(cell, mark, semicolons=semicolons))
