@@ -123,7 +123,7 @@ def test_the_examples_are_valid_current_and_eligible(ehr, model):
     Bundle.model_validate(example)
     assert_nothing_empty(example)
     resource = assessment_from(ehr, example, model)
-    assert tags(resource, "result") in (["answered"], ["below_threshold"] * (model == "example"))
+    assert tags(resource, "result") == ["answered"]
     assert None not in recorded(ehr, resource["id"])["features"].values()
     card = card_from(ehr, ehr.client.get(f"/cds-services/{model}/example").json(), model)
     assert resource["note"][0]["text"] == card["summary"]
@@ -136,7 +136,7 @@ def test_the_examples_are_valid_current_and_eligible(ehr, model):
 def test_every_example_on_the_docs_page_executes(ehr, page):
     page.goto(f"http://127.0.0.1:{ehr.port}/docs")
     for operation, expected in {
-        "assess_bundle": "RiskAssessment",
+        "assess_bundle": "probabilityDecimal",
         "show_example_bundle": "SIMULATED",
         "call_service": "overrideReasons",
         "give_feedback": "recorded",

@@ -1,5 +1,6 @@
 """A made-up, eligible patient for any mapped model, dated from now so that it is never stale."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from reticent.api.fhir.elements import Json, pruned
@@ -8,6 +9,8 @@ from reticent.cohort.codes import Code, Pattern
 from reticent.cohort.features import Column
 from reticent.cohort.mapping import Origin, feature_value
 from reticent.cohort.moving import DAY, YEAR, seconds_in
+from reticent.model.references import Fields
+from reticent.model.trained import TrainedModel
 
 PATIENT = "simulated-example"
 
@@ -18,9 +21,8 @@ _USUAL_AGE = 60
 
 
 def example_resources(model: Mapped, now: datetime) -> list[Json]:
-    """Return the Patient first. The values are those of one of the model's reference patients."""
-    references = model.saved.model.facts.references
-    features = next((r for r in references if r.reason is None), references[0]).features
+    """Return the Patient first."""
+    features = _clear_case(model.saved.model)
     rules, age, gender, resources = model.mapping.eligibility, float(_USUAL_AGE), None, []
     for number, (column, origin) in enumerate(model.origins, start=1):
         if (value := features[column.name]) is None:
@@ -55,6 +57,21 @@ def bundle_of(resources: list[Json], kind: str = "collection") -> Json:
 
 def example_bundle(model: Mapped, now: datetime) -> Json:
     return bundle_of(example_resources(model, now))
+
+
+def _clear_case(model: TrainedModel) -> Fields:
+    """A reference patient who gets an answer, or else the typical positive one, made more so."""
+    references = model.facts.references
+    if answered := [reference for reference in references if reference.reason is None]:
+        return answered[0].features
+    positive, negative = (reference.features for reference in references[:2])
+    marked = dict(positive)
+    for column in model.facts.columns:
+        ours, theirs = positive[column.name], negative[column.name]
+        if isinstance(ours, int | float) and isinstance(theirs, int | float):
+            with suppress(ValueError):  # out of range
+                marked[column.name] = feature_value(column, round(2 * ours - theirs, 6))
+    return marked
 
 
 def _resource(kind: str, name: str, fields: Json) -> Json:

@@ -98,8 +98,8 @@ def _factors(assessment: Assessment) -> Iterator[str]:
                 f"{factor.direction} the risk by {100 * abs(factor.effect):.1f} percentage points"
             )
         else:
-            way = "towards" if factor.effect > 0 else "away from"
-            effect = f"points {way} {assessment.model.mapping.outcome}"
+            way = "towards" if factor.effect > 0 else "against"
+            effect = f"weighs {way} {assessment.model.mapping.outcome}"
         values = f"{amount(column, factor.value)} (typical: {amount(column, factor.typical)})"
         yield f"{label_of(column)}: {values} {effect}."
     yield f"{explanation.method}. {explanation.limits}"
