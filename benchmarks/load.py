@@ -44,6 +44,7 @@ class Running:
     url: str
     process: subprocess.Popen[bytes]
     folder: Path
+    log: Path
 
     def load(self, bodies: list[str], seconds: int, connections: int = 8) -> Load:
         script, requests = self.folder / "load.lua", self.folder / "bodies"
@@ -81,15 +82,17 @@ def running(folder: Path, *arguments: str) -> Iterator[Running]:
     one_thread = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
     command = [sys.executable, "-W", "ignore", "-m", *arguments, "--port", str(port)]
     url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen(
-        command, env=os.environ | one_thread, stderr=subprocess.DEVNULL
-    ) as process:
+    log = folder / f"{port}.log"
+    with (
+        log.open("wb") as file,
+        subprocess.Popen(command, env=os.environ | one_thread, stderr=file) as process,
+    ):
         try:
             while not _answers(url):
                 if process.poll() is not None:
-                    raise SystemExit(f"{' '.join(command)} ended at once.")
+                    raise SystemExit(f"{' '.join(command)} ended at once:\n{log.read_text()}")
                 time.sleep(0.2)
-            yield Running(url, process, folder)
+            yield Running(url, process, folder, log)
         finally:
             process.terminate()
 

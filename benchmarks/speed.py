@@ -52,8 +52,9 @@ def throughput(folder: Path, seconds: int) -> Iterator[Finding]:
         ):
             requests = bodies(model, patients, 400 if patients == 1 else 4)
             # In turns, so that both meet the same state of the machine.
+            length = seconds if patients == 1 else 3 * seconds
             rounds = [
-                [s.load(requests, seconds).per_second for s in (ours, theirs)]
+                [s.load(requests, length).per_second for s in (ours, theirs)]
                 for _ in range(_ROUNDS)
             ]
             own, other = (patients * median(rates) for rates in zip(*rounds, strict=True))

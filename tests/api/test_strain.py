@@ -73,6 +73,7 @@ def test_a_full_worker_says_503_and_recovers(tmp_path, models):
             assert status() == 200  # one patient passes the batches
             for _ in range(2):
                 stalled.enter_context(begin(server, 100, b" "))
+            time.sleep(1)
             eventually(lambda: status() == 503)
             reply = server.client.get("/models")
             assert (reply.json()["error"]["code"], reply.headers["retry-after"]) == (
