@@ -42,7 +42,7 @@ function unpredictable(model, reply, prediction) {
     h(
       "p",
       whyNot(prediction, reply),
-      " It is built to say so and not to guess. Rely on your own assessment.",
+      " The model is built to say so and not to guess: rely on your own assessment.",
     ),
   ];
 }
@@ -50,8 +50,19 @@ function unpredictable(model, reply, prediction) {
 function howSure({ uncertainty_estimate: estimate, source }, { threshold, guarantee }) {
   if (guarantee)
     return `This patient meets the certified threshold of ${thresholdText(estimate)}; higher is surer.`;
-  const kind = isDistance(source) ? "a distance, not a chance; higher is surer" : "higher is surer";
-  return `Its estimate of ${estimateText(estimate)} (${kind}) reaches the threshold of ${thresholdText(threshold)}.`;
+  const kind = isDistance(source) ? "It is a distance, not a chance; higher" : "Higher";
+  return `The surest estimate, ${estimateText(estimate)}, reaches the threshold of ${thresholdText(threshold)}. ${kind} is surer.`;
+}
+
+/** The paper's rules answer though the evidence is divided, which the reader should know. */
+function dissent(model, { predicted_class: label, reason, risk, details }) {
+  if (reason) return [];
+  const opposed = details.some((vote) => vote.reaches_threshold && vote.predicted_class !== label);
+  const lean = risk ? (risk.probability - 0.5) * (label === model.positive_class ? 1 : -1) : 0;
+  return [
+    opposed && "Some pairs reach the threshold for the other class.",
+    lean < 0 && "The risk below favours the other class.",
+  ].filter(Boolean);
 }
 
 function answered(model, reply, prediction) {
@@ -88,7 +99,10 @@ export function answerParts(model, reply, patient) {
     (reason ? unpredictable : answered)(model, reply, prediction),
     trackRecord(model, prediction, reply.threshold),
     guaranteeNote(reply.guarantee),
-    warnings(prediction.warnings.map((warning) => warningText(model, warning))),
+    warnings([
+      ...dissent(model, prediction),
+      ...prediction.warnings.map((warning) => warningText(model, warning)),
+    ]),
   );
   const provenance = terms([
     ["Model", `${reply.model}, version ${reply.version}`],

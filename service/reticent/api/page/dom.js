@@ -62,3 +62,9 @@ export function warnings(messages) {
     messages.map((text) => h("li", text)),
   );
 }
+
+export function download(name, text) {
+  const address = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  h("a", { href: address, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(address), 60_000);
+}

@@ -2,7 +2,7 @@
 
 import { h, section } from "./dom.js";
 import { along, brief, riskPercent } from "./numbers.js";
-import { capitalised, className, featureLabel, sentence } from "./words.js";
+import { className, featureLabel, sentence } from "./words.js";
 
 function effectText(effect, scale) {
   const [size, least, digits] =
@@ -35,7 +35,7 @@ export function factorsCard(model, explanation) {
     const feature = model.features.find(({ name }) => name === factor.feature);
     const value = [brief(factor.value), feature.unit].filter((part) => part != null).join(" ");
     return row(
-      capitalised(featureLabel(feature)),
+      featureLabel(feature),
       `${value}; typical ${brief(factor.typical)}`,
       factor.effect,
       sizes,
@@ -48,7 +48,7 @@ export function factorsCard(model, explanation) {
           `Against a typical patient's risk of ${riskPercent(typical)}, in percentage points.`,
           "lowers",
           "raises",
-          "Points",
+          "Effect",
         ]
       : [
           "Against a typical patient, on the pairs' mean vote from −1 to 1. These are not risks.",

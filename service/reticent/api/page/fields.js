@@ -3,7 +3,7 @@
 import { h, newId } from "./dom.js";
 import { percent, rangeOf, readNumber, thresholdText } from "./numbers.js";
 import { figuresAt } from "./validation.js";
-import { capitalised, featureLabel } from "./words.js";
+import { featureLabel } from "./words.js";
 
 /** `parse` turns the control's text into `{value}` or `{error}`. */
 export function field(label, control, { hint, required, parse = (value) => ({ value }) } = {}) {
@@ -43,6 +43,10 @@ export function allValid(fields) {
   return !wrong.length;
 }
 
+// Pressing it leaves the focus be, or a field's new error would move it from under the pointer.
+export const submitButton = (label) =>
+  h("button.primary", { onmousedown: (event) => event.preventDefault() }, label);
+
 // Not type="number": it reports a typing error as a blank, and its value turns with a mouse wheel.
 export const textInput = (more) =>
   h("input", { type: "text", autocomplete: "off", spellcheck: "false", ...more });
@@ -66,9 +70,9 @@ export function featureField(feature) {
     const read = numeric ? readMeasurement(feature, text) : { value: text || null };
     return feature.required && read.value === null ? { error: "The model needs this." } : read;
   };
-  const hint = [feature.unit, rangeOf(feature)].filter(Boolean).join(", ");
-  const label = capitalised(featureLabel(feature));
-  return field(label, control, { hint, required: feature.required, parse });
+  const range = rangeOf(feature);
+  const hint = feature.unit && range ? `${feature.unit} (${range})` : feature.unit || range;
+  return field(featureLabel(feature), control, { hint, required: feature.required, parse });
 }
 
 /** Its hint says what the threshold that is typed did in validation. */
@@ -85,7 +89,7 @@ export function thresholdField(model) {
     const { value, error } = self.read();
     const share = error ? null : figuresAt(model, value).overall.share;
     const effect = error ? "" : ` In validation, ${percent(share)} got an answer.`;
-    self.help.textContent = `How sure it must be, 0 to 1.${effect}`;
+    self.help.textContent = `How sure the model must be to answer, 0 to 1.${effect}`;
   };
   self.set(thresholdText(model.threshold));
   self.control.addEventListener("input", describe);

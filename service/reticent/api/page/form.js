@@ -1,7 +1,14 @@
 // The form for one patient, made from the model's features.
 
 import { button, h } from "./dom.js";
-import { allValid, featureField, field, textInput, thresholdField } from "./fields.js";
+import {
+  allValid,
+  featureField,
+  field,
+  submitButton,
+  textInput,
+  thresholdField,
+} from "./fields.js";
 import { sentence } from "./words.js";
 
 /** `changed` hears of every edit, and `submitted` of a form without errors. */
@@ -45,7 +52,7 @@ export function patientForm(model, { changed, submitted }) {
       h("h2", "Patient"),
       h(
         "div.buttons",
-        button("Fill in an example", nextExample),
+        model.examples.length > 0 && button("Fill in an example", nextExample),
         button("Clear", () => replaceValues(null)),
       ),
     ),
@@ -57,7 +64,7 @@ export function patientForm(model, { changed, submitted }) {
     ),
     h(
       "div.actions",
-      h("button.primary", "Predict"),
+      submitButton("Predict"),
       h(
         "p.hint",
         `Leave a value blank if it is not known; blank is never zero. Up to ${model.most_missing} may be missing.`,

@@ -34,7 +34,15 @@ function showModel(model, draft) {
   shown = { model, views };
   document.title = `${model.name}${model.simulated ? " (simulated)" : ""} · Reticent`;
   byId("simulated").hidden = !model.simulated;
-  const title = h("div.title", h("h1", model.name), model.description && h("p", model.description));
+  const title = h(
+    "div.title",
+    h("h1", model.name),
+    h(
+      "div",
+      model.description && h("p", model.description),
+      model.population && h("p", h("strong", "For: "), model.population),
+    ),
+  );
   fill(
     byId("views"),
     title,

@@ -3,6 +3,7 @@
 import { guaranteeNote } from "./answer.js";
 import { call, failureNote, modelPath } from "./api.js";
 import { fill, h, section, table, terms, warnings } from "./dom.js";
+import { field } from "./fields.js";
 import { monitoringParts } from "./monitoring.js";
 import { count, counted, rangeOf, thresholdText } from "./numbers.js";
 import { accuracyTable } from "./validation.js";
@@ -15,7 +16,7 @@ function facts(model) {
   const rows = model.classes
     .toReversed()
     .map((label) => `${count(model.rows[label])} ${className(model, label)}`);
-  const pairs = model.pairs.map(pairName).join("; ");
+  const pairs = model.pairs.map((pair) => h("p", pairName(pair)));
   const kind = model.simulated ? "simulated patient" : "patient";
   return section(
     "Facts",
@@ -90,29 +91,46 @@ function versionTable({ versions }) {
 }
 
 /** A part that is fetched on its own, so that a key which may not see it still sees the rest. */
-function fetched(path, query, render) {
+function fetched(parts) {
   const element = h("div.stack");
+  let turn = 0;
   async function load() {
+    const mine = ++turn;
     fill(element, h("p.hint", "Loading…"));
-    try {
-      fill(element, render(await call(path, { query })));
-    } catch (failure) {
-      fill(element, failureNote(failure, load));
-    }
+    const loaded = await parts().catch((failure) => failureNote(failure, load));
+    if (mine === turn) fill(element, loaded);
   }
   return { element, load };
 }
 
 export function modelView(model) {
-  const { name, version } = model;
-  const monitoring = fetched(modelPath(name, "/monitoring"), { version }, (report) =>
-    monitoringParts(model, report),
-  );
-  const versions = fetched(modelPath(name, "/versions"), {}, versionTable);
+  // Outcomes may fall due long after a version was replaced, so each can be looked at.
+  const watched = field("Version", h("select", h("option", model.version)));
+  watched.element.hidden = true;
+  const monitoring = fetched(async () => {
+    const query = { version: watched.read().value };
+    return monitoringParts(model, await call(modelPath(model.name, "/monitoring"), { query }));
+  });
+  const versions = fetched(async () => {
+    const list = await call(modelPath(model.name, "/versions"));
+    const { value } = watched.read();
+    fill(
+      watched.control,
+      list.versions.toReversed().map(({ version }) => h("option", version)),
+    );
+    watched.set(value);
+    watched.element.hidden = list.versions.length < 2;
+    return versionTable(list);
+  });
+  watched.control.addEventListener("change", monitoring.load);
   return {
     element: h(
       "div.stack",
-      h("div.columns.even", facts(model), section("Monitoring", monitoring.element)),
+      h(
+        "div.columns.even",
+        facts(model),
+        section("Monitoring", watched.element, monitoring.element),
+      ),
       validation(model),
       section("Versions", versions.element),
       features(model),

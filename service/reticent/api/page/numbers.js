@@ -31,6 +31,12 @@ export function riskPercent(chance) {
 /** A share of a count is 0% or 100% only if it is exactly that. */
 export const percent = (share) => (share % 1 === 0 ? `${100 * share}%` : riskPercent(share));
 
+/** With a decimal, so that 89.9% does not pass for a threshold of 0.90. */
+export function accuracyText(share) {
+  if (share % 1 === 0) return percent(share);
+  return `${Math.min(100 * share, 99.9).toFixed(1)}%`;
+}
+
 /** Rounded down, so that an estimate short of the threshold never looks as if it reached it. */
 export const estimateText = (value) => (Math.floor(1000 * value + SLACK) / 1000).toFixed(3);
 

@@ -18,6 +18,7 @@ function summary(model, { guarantee }, votes) {
     tallies.length > 1
       ? `: ${tallies.map(([number, name]) => `${number} for ${name}`).join(" and ")}`
       : `, for ${tallies[0][1]}`;
+  if (votes.length === 1) return `The model's one pair reaches ${bar}${split}.`;
   const verb = reached.length === 1 ? "reaches" : "reach";
   return `${reached.length} of ${counted(votes.length, "pair")} ${verb} ${bar}${split}.`;
 }

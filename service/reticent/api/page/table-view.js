@@ -1,21 +1,12 @@
-// A table of patients: upload it, read a summary, download the predictions.
+// A table of patients: choosing the file and its options, and sending it.
 
-import { guaranteeNote } from "./answer.js";
 import { call, failureNote } from "./api.js";
-import { button, h, section, table, warnings } from "./dom.js";
-import { allValid, field, textInput, thresholdField } from "./fields.js";
-import { count, counted, thresholdText } from "./numbers.js";
+import { button, download, h } from "./dom.js";
+import { allValid, field, submitButton, textInput, thresholdField } from "./fields.js";
 import { resultPane } from "./result.js";
-import { tallies } from "./tallies.js";
-import { capitalised, sentence } from "./words.js";
+import { refusal, summary } from "./table-result.js";
 
 const PATIENCE_MS = 30 * 60_000; // a transductive model refits for every row
-
-function download(name, text) {
-  const address = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  h("a", { href: address, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(address), 60_000);
-}
 
 function emptyTable(model) {
   const names = model.features
@@ -23,50 +14,6 @@ function emptyTable(model) {
     .filter((name) => !model.unused.includes(name));
   const cells = [...new Set(["id", ...names])].map((name) => `"${name.replaceAll('"', '""')}"`);
   download("patients.csv", `\ufeff${cells.join(",")}\n`);
-}
-
-function summary(model, reply) {
-  const messages = reply.warnings.map(({ message }) => message);
-  if (reply.warned) {
-    messages.push(
-      `Rows with warnings of their own: ${count(reply.warned)}. Read the warnings column.`,
-    );
-  }
-  const save = () => download("predictions.csv", reply.csv);
-  return section(
-    `Predictions for ${counted(reply.patients, "row")}`,
-    tallies(model, reply),
-    h(
-      "p",
-      "Unpredictable means that the model cannot tell. ",
-      h("strong", "It does not mean low risk."),
-    ),
-    guaranteeNote(reply.guarantee),
-    warnings(messages),
-    h(
-      "div.buttons",
-      h("button.primary", { type: "button", onclick: save }, "Download predictions"),
-    ),
-    h(
-      "p.hint",
-      `Model ${reply.model}, version ${reply.version}, at threshold ${thresholdText(reply.threshold)}. `,
-      "In the file, risk is a chance from 0 to 1, and a higher uncertainty_estimate is surer.",
-    ),
-  );
-}
-
-function refusal({ message, problems }) {
-  const rows = problems.map((problem) => [
-    capitalised(problem.location),
-    sentence(problem.message),
-  ]);
-  return h(
-    "div.note.failure",
-    { role: "alert" },
-    h("p", h("strong", "The table was not accepted, and nothing was recorded.")),
-    rows.length ? table(["Where", "Problem"], rows) : h("p", message),
-    h("p", "Correct the file and choose it again."),
-  );
 }
 
 export function tableView(model) {
@@ -82,8 +29,8 @@ export function tableView(model) {
     [",", "Comma (1,5)"],
   ];
   const options = {
-    id: field("Id column", textInput(), { hint: "If it is not the model's own, or id." }),
-    sheet: field("Sheet", textInput(), { hint: "If a workbook has several that fit." }),
+    id: field("Id column", textInput(), { hint: "Only if it has an unusual name." }),
+    sheet: field("Sheet", textInput(), { hint: "Only if a workbook has several that fit." }),
     decimal: field(
       "Decimal mark",
       h(
@@ -145,7 +92,7 @@ export function tableView(model) {
       threshold.element,
       Object.values(options).map((each) => each.element),
     ),
-    h("div.actions", h("button.primary", "Predict for all rows")),
+    h("div.actions", submitButton("Predict for all rows")),
   );
   return { element: h("div.columns", form, pane.element) };
 }

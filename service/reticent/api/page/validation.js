@@ -1,7 +1,7 @@
 // How often the model answered in validation, and how often it was right.
 
 import { h, table } from "./dom.js";
-import { count, counted, percent, sum, thresholdText } from "./numbers.js";
+import { accuracyText, count, counted, percent, sum, thresholdText } from "./numbers.js";
 import { className } from "./words.js";
 
 /** The figures at the highest validated threshold that is not above this one. */
@@ -37,14 +37,15 @@ export function trackRecord(model, prediction, threshold) {
     "p.record",
     `${where}, ${name} answers were `,
     h("strong", `right ${counted(tally.correct, "time")} in ${count(tally.answered)}`),
-    ` (${percent(tally.accuracy)}; ${interval(tally)}).`,
+    ` (${accuracyText(tally.accuracy)}). `,
+    h("span.hint.aside", interval(tally)),
   );
 }
 
 function tallyCell(tally) {
   if (!tally.answered) return h("span.hint", "No answers");
   const right = `${count(tally.correct)} of ${count(tally.answered)}`;
-  return [h("strong", percent(tally.accuracy)), ` (${right})`, h("p.hint", interval(tally))];
+  return [h("strong", accuracyText(tally.accuracy)), ` (${right})`, h("p.hint", interval(tally))];
 }
 
 /** A row for each threshold, from validation or from monitoring. */

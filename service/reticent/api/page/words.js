@@ -55,6 +55,7 @@ export function within({ horizon }) {
   return ` within ${inMonths ? counted(Math.round(months), "month") : counted(horizon, "year")}`;
 }
 
+// Never capitalised, which would spoil pH and eGFR.
 export const featureLabel = (feature) => feature.description || feature.name.replaceAll("_", " ");
 
 export function labelOf(model, name) {
@@ -69,8 +70,9 @@ export const sentence = (text) => capitalised(text) + (text.endsWith(".") ? "" :
 /** The service's warning, with a feature called what the form calls it. */
 export function warningText(model, warning) {
   const feature = model.features.find(({ name }) => warning.startsWith(`${name} is `));
-  const text = feature ? featureLabel(feature) + warning.slice(feature.name.length) : warning;
-  return sentence(text.replace(/was imputed$/, "a typical value was used in its place"));
+  if (!feature) return sentence(warning);
+  const rest = warning.slice(feature.name.length);
+  return `${featureLabel(feature)}${rest.replace("and was imputed", "and was taken as typical")}.`;
 }
 
 export function dateText(moment) {

@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import read_raw_body
+from reticent.api.capacity import work
 from reticent.api.errors import ApiError
 from reticent.api.routes.common import caller_of, errors, new_router, service_of
 from reticent.api.schemas.tables import TableOptions, TableResponse
@@ -25,7 +26,8 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
     responses={
         200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
         **errors(404, 413, 422, 503),
-        415: errors(415)[415] | {"description": "The body is a multipart form, not the file."},
+        415: errors(415)[415]
+        | {"description": "The body is a multipart form, or has a Content-Encoding."},
     },
     openapi_extra={"requestBody": {"required": True, "content": _FILE}},
 )
@@ -39,8 +41,9 @@ async def predict_table(request: Request, options: Annotated[TableOptions, Query
         raise ApiError(415, "not_a_table", message)
     body = await read_raw_body(request, service.settings.max_body_bytes)
     saved = await run_in_threadpool(service.shelf.find, options.model, options.version)
-    upload = await run_in_threadpool(read_upload, body, options, saved, service.settings)
+    upload = await work(lambda: read_upload(body, options, saved, service.settings), small=False)
     answers = await service.answer(upload.question, caller_of(request), request.is_disconnected)
+    # Not through work(), which may refuse: these rows are already recorded.
     response = await run_in_threadpool(upload.response, answers)
     if request.headers.get("accept", "").lower().startswith("application/json"):
         return Response(orjson.dumps(response), media_type="application/json")

@@ -81,7 +81,7 @@ def describe(saved: SavedModel) -> ModelDetail:
         mondrian=facts.study.mondrian,
         pairs=[Source(*pair) for pair in facts.rule.pairs],
         features=facts.columns,
-        examples=[reference.features for reference in facts.references],
+        examples=[each.features for each in facts.references if each.reason != "missing_data"],
         unused=facts.unused,
         guarantee=saved.model.guarantee(facts.threshold),
         most_missing=saved.model.calibration.guards.most_missing,
