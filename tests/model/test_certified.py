@@ -186,7 +186,7 @@ def test_responses_state_what_is_certified(model, folder):
         )
         assert live.client.get("/models/proved").json()["rule"] == "certified"
     statement = proved["guarantee"].pop("statement")
-    assert statement.startswith("With 90% confidence, stable answers and converter answers")
+    assert statement.startswith("With 90% confidence, answers of stable and of converter")
     assert "each right at least 90% of the time" in statement
     assert proved["guarantee"] == {
         "confidence": 0.9,

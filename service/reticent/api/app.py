@@ -29,6 +29,11 @@ def create_app(service: Service) -> FastAPI:
         description=introduction(service.settings),
         # ReDoc fetches its logo, and Swagger UI its validator badge, from other hosts.
         redoc_url=None,
+        # FastAPI would send addresses and errors, which can hold patients' values, to any
+        # OpenTelemetry collector that the environment names.
+        telemetry=dict.fromkeys(("auto_configure", "tracing", "metrics", "logs"), False),
+        # As one flat list, /predict first: included routers are searched twice for each request.
+        routes=[route for router in ROUTERS for route in router.routes],
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
     app.state.service = service
@@ -43,8 +48,6 @@ def create_app(service: Service) -> FastAPI:
             allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "X-API-Key"],
             expose_headers=["Retry-After"],
         )
-    for router in ROUTERS:
-        app.include_router(router)
     document_live(app, service)
     return app
 

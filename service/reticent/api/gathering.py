@@ -12,20 +12,31 @@ from reticent.model.prediction import Prediction
 
 _Group = list[tuple[Question, asyncio.Future[list[Prediction]]]]
 
+_QUIET_TURNS = 4  # a request takes two or three to get from its socket to here
+_LARGEST_GROUP = 64
+
 
 class Gathering:
     def __init__(self) -> None:
         self._groups: dict[tuple[int, float], _Group] = {}
 
     async def predict(self, question: Question) -> list[Prediction]:
-        """Wait only for the requests that the event loop has already received."""
         loop, key = asyncio.get_running_loop(), (id(question.saved.model), question.threshold)
         if key not in self._groups:
             self._groups[key] = []
-            loop.call_soon(lambda: _answer(self._groups.pop(key)))
+            loop.call_soon(self._close, key, 1, _QUIET_TURNS)
         answered: asyncio.Future[list[Prediction]] = loop.create_future()
         self._groups[key].append((question, answered))
         return await answered
+
+    def _close(self, key: tuple[int, float], size: int, turns: int) -> None:
+        """Answer the group once it stops growing. That takes turns of the loop, not a sleep."""
+        group = self._groups[key]
+        turns = _QUIET_TURNS if len(group) > size else turns - 1
+        if turns and len(group) < _LARGEST_GROUP:
+            asyncio.get_running_loop().call_soon(self._close, key, len(group), turns)
+        else:
+            _answer(self._groups.pop(key))
 
 
 def _answer(group: _Group) -> None:

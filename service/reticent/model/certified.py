@@ -156,7 +156,7 @@ def state_guarantee(
     if covered:
         sentences.insert(
             0,
-            f"With {CONFIDENCE:.0%} confidence, {' answers and '.join(covered)} answers at this "
+            f"With {CONFIDENCE:.0%} confidence, answers of {' and of '.join(covered)} at this "
             f"threshold are {'each ' * (len(covered) > 1)}right at least {100 * threshold:g}% of "
             "the time, for patients drawn like the cohort's. That holds over such answers, not "
             "for any one patient.",

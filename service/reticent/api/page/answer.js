@@ -10,6 +10,7 @@ import {
   className,
   dateText,
   isDistance,
+  outcomeName,
   pairName,
   reasonName,
   sideOf,
@@ -36,7 +37,7 @@ function unpredictable(model, reply, prediction) {
     h("h2", "Unpredictable", h("span.qualifier", `: ${reasonName(prediction.reason)}`)),
     h(
       "p.lead",
-      `The model cannot tell whether this patient's outcome is ${className(model, model.positive_class)}${within(model)}. `,
+      `The model cannot tell whether this patient's outcome is ${outcomeName(model)}. `,
       h("strong", "This does not mean low risk."),
     ),
     h(
@@ -68,17 +69,12 @@ function dissent(model, { predicted_class: label, reason, risk, details }) {
 function answered(model, reply, prediction) {
   const label = prediction.predicted_class;
   const name = className(model, label);
-  const headline =
-    label === model.positive_class
-      ? [name, h("span.qualifier", within(model))]
-      : [
-          name,
-          h("span.qualifier", `, not ${className(model, model.positive_class)}${within(model)}`),
-        ];
-  return [
-    h("h2", h("span.qualifier", "Predicted: "), headline),
-    h("p", howSure(prediction, reply)),
-  ];
+  const words = new Map(Object.entries(model.wording)).get(label);
+  const rest = label === model.positive_class ? within(model) : `, not ${outcomeName(model)}`;
+  const headline = words
+    ? [words, h("span.qualifier", ` (${name})`)]
+    : [h("span.qualifier", "Predicted: "), name, h("span.qualifier", rest)];
+  return [h("h2", headline), h("p", howSure(prediction, reply))];
 }
 
 export function guaranteeNote(guarantee) {

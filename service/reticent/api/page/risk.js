@@ -2,10 +2,10 @@
 
 import { h, section } from "./dom.js";
 import { along, riskPercent } from "./numbers.js";
-import { className, within } from "./words.js";
+import { outcomeName } from "./words.js";
 
 export function riskCard(model, { risk, reason }) {
-  const title = `Risk of ${className(model, model.positive_class)}${within(model)}`;
+  const title = `Risk of ${outcomeName(model)}`;
   if (!risk) return section(title, h("p.hint", "This model gives no risk as a percentage."));
   const [low, high] = [riskPercent(risk.low), riskPercent(risk.high)];
   const positions = {

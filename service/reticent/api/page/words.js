@@ -6,11 +6,11 @@ const CLASSIFIERS = {
   nb: "Naive Bayes",
   dt: "Decision tree",
   lr: "Logistic regression",
-  ridge: "Ridge regression",
+  ridge: "Ridge (logistic)",
   svm_poly: "Polynomial SVM",
   svm_rbf: "Gaussian SVM",
   nn: "Neural network",
-  forest: "Random forest",
+  forest: "Extra trees",
 };
 
 const METHODS = {
@@ -44,6 +44,10 @@ export const isDistance = (pair) => pair.method === "dcp";
 export function className(model, label) {
   return model.target && SAYS_NOTHING_ALONE.test(label) ? `${model.target} = ${label}` : label;
 }
+
+/** What the risk is the chance of, such as "dementia within 4 years". */
+export const outcomeName = (model) =>
+  `${model.outcome ?? className(model, model.positive_class)}${within(model)}`;
 
 export const sideOf = (model, label) => (label === model.positive_class ? "positive" : "negative");
 

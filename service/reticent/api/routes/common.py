@@ -1,7 +1,8 @@
 """What the routes share."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from inspect import iscoroutinefunction
+from typing import Any, get_type_hints
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
@@ -39,6 +40,12 @@ def new_router(tag: str, *rights: Right, tokens: bool = False) -> APIRouter:
 
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle = super().get_route_handler()
+            hints = get_type_hints(self.endpoint)
+            if iscoroutinefunction(self.endpoint) and hints == {
+                "request": Request,
+                "return": Response,
+            }:
+                handle = self.endpoint  # which leaves FastAPI nothing to parse or convert
 
             # Around the handler, not a dependency of it, so that nothing is parsed for a stranger.
             async def admit_first(request: Request) -> Response:

@@ -47,6 +47,8 @@ class ModelDetail(ModelSummary):
     population: str | None
     intended_use: str | None
     target: str | None = Field(description="The outcome's column in the cohort.")
+    outcome: str | None = Field(description="The positive class in the study's words.")
+    wording: dict[str, str] = Field(description="The study's words for each class's answers.")
     horizon: float | None = Field(description="The years that the outcome is about.")
     lineage: Lineage | None = Field(description="If a refresh made this version.")
     framework: str
@@ -69,12 +71,15 @@ class ModelDetail(ModelSummary):
 
 
 def describe(saved: SavedModel) -> ModelDetail:
-    facts = saved.model.facts
+    facts, mapping = saved.model.facts, saved.model.facts.study.fhir
+    worded = mapping and mapping.classes
     return ModelDetail.of(
         saved,
         population=facts.study.population,
         intended_use=facts.study.intended_use,
         target=facts.study.target,
+        outcome=mapping.outcome if mapping else None,
+        wording={label: mapping.wording(label) for label in facts.classes if mapping and worded},
         horizon=facts.study.years_ahead,
         lineage=facts.lineage,
         framework=facts.study.framework,
