@@ -9,7 +9,7 @@ import typer
 
 from reticent.cli import options
 from reticent.cli.console import print_flow, progress_bar, say, visible, warn
-from reticent.cli.output import replacing
+from reticent.cli.output import replace_together
 from reticent.cohort.cohort import read_cohort
 from reticent.cohort.external import read_external, site_study
 from reticent.cohort.notices import Notice
@@ -42,6 +42,7 @@ def evaluate(
     framework: options.Framework = None,
     mondrian: options.Mondrian = None,
     select_features: options.SelectFeatures = None,
+    tune: options.Tune = None,
     threshold: options.DefaultThreshold = None,
     seed: options.Seed = None,
     subgroups: options.Subgroups = None,
@@ -134,9 +135,7 @@ def _report(findings: Findings, out: Path | None) -> None:
         from reticent.evaluation.report import FILES, PAGE, render
 
         files = render(findings)
-        for name, text in files.items():
-            with replacing(out / name) as file:
-                file.write(text)
+        replace_together({out / name: text for name, text in files.items()})
         if stale := [name for name in FILES if name not in files and (out / name).exists()]:
             message = f"These files in {out} are no part of this report: {', '.join(stale)}."
             warn([Notice("stale_files", message)])

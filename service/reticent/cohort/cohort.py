@@ -117,6 +117,10 @@ def cohort_from_table(table: Table, study: Study) -> Cohort:
     try:
         values = values_from_table(table, columns, study.decimal)
     except DataError as error:
+        if study.features:
+            raise DataError(
+                f"{error} Correct it, or train with a study that allows it or lists it as missing."
+            ) from None
         raise DataError(
             f"{error} Correct it; or declare a code for missing values with --missing, a column "
             "of categories with --categorical, or one to leave out with --drop."
