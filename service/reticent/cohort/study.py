@@ -1,9 +1,11 @@
 """The study: a cohort's outcome, its features, and the settings to train with."""
 
 import os
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -25,6 +27,8 @@ from reticent.cohort.text import decode, fold, read_bytes
 from reticent.errors import StudyError, listed, quoted
 
 _MAX_STUDY_BYTES = 2**20
+# tomllib takes time and memory as the square of the number of parts in a dotted key.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
 
 
 class Study(BaseModel):
@@ -158,12 +162,17 @@ def open_study(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> 
     path = Path(source)
     if not is_study_file(path):
         return make_study({"data": path, **overrides})
+    text = decode(read_bytes(path, _MAX_STUDY_BYTES), path)
+    if _DEEP_KEY.search(text):
+        raise StudyError(f"{path.name} has a key that is nested too deeply.")
     try:
-        settings = tomllib.loads(decode(read_bytes(path, _MAX_STUDY_BYTES), path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        settings = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise StudyError(f"{path.name} is not valid TOML: {error}.") from None
     if isinstance(settings.get("data"), str):
-        settings["data"] = path.parent / Path(settings["data"]).expanduser()
+        with suppress(RuntimeError, ValueError):  # a tilde before no user's name stays
+            settings["data"] = Path(settings["data"]).expanduser()
+        settings["data"] = path.parent / settings["data"]
     return make_study(settings | dict(overrides), path.name)
 
 

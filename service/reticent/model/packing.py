@@ -5,6 +5,7 @@ comes from the tables of classifiers and methods, never from the file.
 """
 
 import io
+import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ import numpy as np
 
 from reticent.classifiers import CLASSIFIERS
 from reticent.cohort.encoding import Encoder
+from reticent.errors import ModelError
 from reticent.model.calibration import Calibration, CalibratorKey, calibrator_keys
 from reticent.model.facts import Facts
 from reticent.model.fit import Fit
@@ -22,6 +24,10 @@ from reticent.model.trained import TrainedModel
 
 FACTS_FILE = "model.json"
 ARRAYS_FILE = "arrays.npz"
+MAX_FILE_BYTES = 2**30
+
+# Only arrays that are one value throughout pack this well.
+_MOST_PACKING, _HARMLESS_BYTES = 500, 16 * 2**20
 
 Part = TypeVar("Part")
 
@@ -35,6 +41,11 @@ def pack(model: TrainedModel) -> dict[str, bytes]:
     }
     buffer = io.BytesIO()
     np.savez_compressed(buffer, allow_pickle=False, **arrays)
+    if _oversized(buffer.getvalue()):
+        raise ModelError(
+            "The model is too large to be loaded again. Use fewer features, or lower max_rows, "
+            "n_estimators or max_leaf_nodes."
+        )
     facts = model.facts.model_dump_json(indent=1).encode()
     return {FACTS_FILE: facts, ARRAYS_FILE: buffer.getvalue()}
 
@@ -42,6 +53,8 @@ def pack(model: TrainedModel) -> dict[str, bytes]:
 def unpack(files: Mapping[str, bytes]) -> TrainedModel:
     facts = Facts.model_validate_json(files[FACTS_FILE])
     rule = facts.rule
+    if _oversized(files[ARRAYS_FILE]):
+        raise ValueError("the arrays unpack to more than any model does")
     with np.load(io.BytesIO(files[ARRAYS_FILE]), allow_pickle=False) as arrays:
         fit = Fit(
             _build(Encoder, "encoder", arrays),
@@ -52,6 +65,12 @@ def unpack(files: Mapping[str, bytes]) -> TrainedModel:
         calibrators = {k: _build(k[1], _name(k), arrays) for k in calibrator_keys(rule.pairs)}
         calibration = Calibration(rule.pairs, calibrators, _build(Guards, "guards", arrays))
     return TrainedModel(facts, fit, calibration)
+
+
+def _oversized(arrays: bytes) -> bool:
+    with zipfile.ZipFile(io.BytesIO(arrays)) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    return size > min(MAX_FILE_BYTES, max(_HARMLESS_BYTES, _MOST_PACKING * len(arrays)))
 
 
 def _parts(model: TrainedModel) -> Iterator[tuple[str, Any]]:

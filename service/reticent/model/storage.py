@@ -11,7 +11,7 @@ from pathlib import Path
 
 from reticent.errors import ModelError, quoted
 from reticent.model.facts import Facts
-from reticent.model.packing import ARRAYS_FILE, FACTS_FILE, pack, unpack
+from reticent.model.packing import ARRAYS_FILE, FACTS_FILE, MAX_FILE_BYTES, pack, unpack
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
 from reticent.model.versions import current_version, flush, versions, write_private
@@ -101,8 +101,14 @@ def read_facts(version: Path) -> tuple[str, Facts]:
 
 def _read_files(folder: Path) -> tuple[str, dict[str, bytes]]:
     damaged = f"version {folder.name} is damaged"
+
+    def read(name: str) -> bytes:
+        if (folder / name).stat().st_size > MAX_FILE_BYTES:
+            raise ModelError(f"{damaged} ({name} is larger than any model's)")
+        return (folder / name).read_bytes()
+
     try:
-        manifest = json.loads((folder / MANIFEST_FILE).read_bytes())
+        manifest = json.loads(read(MANIFEST_FILE))
         if manifest["format"] > FORMAT:
             raise ModelError(
                 f"version {folder.name} has format {manifest['format']}, and this release reads "
@@ -114,7 +120,7 @@ def _read_files(folder: Path) -> tuple[str, dict[str, bytes]]:
         checksums = {name: manifest["sha256"][name] for name in (FACTS_FILE, ARRAYS_FILE)}
     except (ValueError, KeyError, TypeError, RecursionError):
         raise ModelError(f"{damaged} ({MANIFEST_FILE} is not a manifest)") from None
-    files = {name: (folder / name).read_bytes() for name in checksums}
+    files = {name: read(name) for name in checksums}
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != checksums[name]:
             raise ModelError(f"{damaged} ({name} does not match its checksum)")

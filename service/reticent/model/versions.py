@@ -31,7 +31,7 @@ def current_version(folder: Path) -> str:
         return found[found.index(rollback["version"])]
     except FileNotFoundError:
         return found[-1]
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise ModelError(
             f"{ROLLBACK_FILE} names none of its versions; mend it with rollback --to"
         ) from None

@@ -13,6 +13,7 @@ from reticent.cohort.tables.source import Source
 from reticent.errors import DataError
 
 _BATCH_ROWS, _BATCH_CELLS = 1_024, 100_000
+_BATCH_ROWS_OF_PREFIXES = 32
 _BUFFER_BYTES = 2**14  # for each column
 _LEAST_BYTES_PER_CELL = 2  # as in a CSV file
 _LONGEST_CELL = 2**17  # likewise
@@ -23,20 +24,15 @@ def read_parquet(source: Source) -> Layout:
         content = b"".join(replace(source, limits=WHOLE).chunks())
         source = replace(source, content=content, gzipped=False)
     with _opened(source) as file:
-        repeating = _inspect(source, file.metadata)
+        repeating, step = _plan(source, file.metadata)
         # pandas stores an unnamed index under a name of its own.
         names = ["" if n.startswith("__index_level_") else n for n in file.schema_arrow.names]
-    step = min(_BATCH_ROWS, _BATCH_CELLS // max(len(names), 1))
 
     def rows() -> Iterator[Row]:
-        done = size = 0
+        done = 0
         with _opened(source, read_dictionary=repeating) as file:
             for batch in file.iter_batches(step, use_threads=False):
-                columns = []
-                for column in batch.columns:
-                    columns.append(_cells(source.name, column))
-                    size += sum(map(length_hint, columns[-1]))
-                    source.limits.check(source.name, size=size)
+                columns = [_short_cells(source.name, done, column) for column in batch.columns]
                 yield from enumerate(zip(*columns, strict=True), start=done + 1)
                 done += batch.num_rows
 
@@ -55,48 +51,57 @@ def _opened(source: Source, **options: Any) -> Iterator[Any]:
             raise DataError(f"{source.name} is not a readable Parquet file.") from None
 
 
-def _inspect(source: Source, metadata: Any) -> list[str]:
-    """Hold the stated sizes to the limits, and return the columns that store each text once.
+def _plan(source: Source, metadata: Any) -> tuple[list[str], int]:
+    """Hold the stated sizes to the limits. Return the dictionaries, and the rows to read at once.
 
-    Those are read as dictionaries, or one long text could be copied into every row.
+    A long text that is stored once, in a dictionary or as the start of the texts after it, must
+    not be copied into a thousand rows before its length is seen.
     """
     check_width(source.name, metadata.num_columns)
-    cells = size = 0
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    step = min(_BATCH_ROWS, _BATCH_CELLS // max(metadata.num_columns, 1))
+    cells = size = in_lists = 0
     repeating = []
     for position in range(metadata.num_columns):
         column = metadata.schema.column(position)
-        chunks = [metadata.row_group(n).column(position) for n in range(metadata.num_row_groups)]
+        chunks = [group.column(position) for group in groups]
         values = sum(chunk.num_values for chunk in chunks)
-        stored = sum(chunk.total_uncompressed_size for chunk in chunks)
+        least = values * max(column.length, _LEAST_BYTES_PER_CELL)
         cells += values
-        size += max(stored, values * max(column.length, _LEAST_BYTES_PER_CELL))
-        if column.physical_type == "BYTE_ARRAY" and all(c.has_dictionary_page for c in chunks):
+        size += max(least, sum(chunk.total_uncompressed_size for chunk in chunks))
+        in_lists += least * bool(column.max_repetition_level)
+        if any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks):
+            step = min(step, _BATCH_ROWS_OF_PREFIXES)
+        elif column.physical_type == "BYTE_ARRAY" and all(map(_is_dictionary, chunks)):
             repeating.append(column.path)
     source.limits.check(source.name, rows=metadata.num_rows, cells=cells)
     source.limits.check_unpacked(source.name, size, source.size)
-    return repeating
+    WHOLE.check_unpacked(source.name, in_lists, source.size)  # which may all be in one row
+    return repeating, step
 
 
-def _cells(source: str, column: Any) -> list[Cell]:
+def _is_dictionary(chunk: Any) -> bool:
+    return any(name.endswith("_DICTIONARY") for name in chunk.encodings)
+
+
+def _short_cells(source: str, rows_before: int, column: Any) -> list[Cell]:
+    cells = _cells(column)
+    if max(map(length_hint, cells), default=0) > _LONGEST_CELL:
+        row = rows_before + 1 + [length_hint(cell) > _LONGEST_CELL for cell in cells].index(True)
+        raise DataError(f"{source}, row {row}: a cell has more than {_LONGEST_CELL:,} characters.")
+    return cells
+
+
+def _cells(column: Any) -> list[Cell]:
     import pyarrow as pa
 
     if pa.types.is_dictionary(column.type):
         used = column.indices.drop_null().unique()
-        texts = _cells(source, column.dictionary.take(used))
-        cells = dict(zip(used.to_pylist(), texts, strict=True))
+        cells = dict(zip(used.to_pylist(), _cells(column.dictionary.take(used)), strict=True))
         return [cells.get(index, "") for index in column.indices.to_pylist()]
     if pa.types.is_float32(column.type) or pa.types.is_decimal(column.type):
         # By way of text, a single-precision 23.1 stays 23.1 and not 23.100000381.
         column = column.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_binary(column.type):
         column = column.cast(pa.string())
-    elif pa.types.is_nested(column.type):
-        return [_nested_cell(source, value) for value in column]
     return list(map(to_cell, column.to_pylist()))
-
-
-def _nested_cell(source: str, value: Any) -> Cell:
-    cell = to_cell(value.as_py())
-    if length_hint(cell) > _LONGEST_CELL:
-        raise DataError(f"{source} has a list of more than {_LONGEST_CELL:,} characters in a cell.")
-    return cell
