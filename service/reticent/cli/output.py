@@ -1,8 +1,8 @@
 """Writing a result to a file without ever leaving half of one."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -27,3 +27,12 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[TextIO]:
             staged.replace(target)
     except OSError as error:
         raise ReticentError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def replace_together(texts: Mapping[Path, str]) -> None:
+    """Write every file before any takes its place, so that a full disk mixes no old with new."""
+    with ExitStack() as staged:
+        for path, text in texts.items():
+            file = staged.enter_context(replacing(path))
+            file.write(text)
+            file.flush()
