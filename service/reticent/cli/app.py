@@ -1,13 +1,13 @@
 """The table of commands, and how their errors end."""
 
 import io
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from reticent.cli.console import say
 from reticent.cli.evaluate import evaluate, validate
 from reticent.cli.keys import keys
 from reticent.cli.monitor import monitor
@@ -64,7 +64,23 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(prog_name="reticent")
+        try:
+            app(prog_name="reticent")
+        finally:
+            _flush()
     except ReticentError as error:
-        say(f"Error: {error}")
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:  # the reader, such as head, has had enough
         sys.exit(1)
+    except OSError as error:  # where no command expects one: standard output, temporary files
+        place = f" ({error.filename})" if error.filename else ""
+        sys.exit(f"Error: {error.strerror or error}{place}.")
+
+
+def _flush() -> None:
+    """Left to the interpreter's exit, a failure to write would end in its own report."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise

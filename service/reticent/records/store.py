@@ -1,5 +1,7 @@
 """The database behind the records: a SQLite file, or PostgreSQL by its URL."""
 
+import errno
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -181,6 +183,9 @@ def _prepare(file: Path, create: bool) -> int:
                 file.touch(mode=0o600, exist_ok=False)
         if file.is_dir():
             raise StoreError(f"{file} is a folder. Name a file in it, such as records.db.")
+        # SQLite would open it to read, and the server would start and then refuse every patient.
+        if create and not all(os.access(path, os.W_OK) for path in (file, file.parent)):
+            raise OSError(errno.EACCES, "this user cannot write both the file and its folder")
         return file.stat().st_ino
     except OSError as error:
         raise StoreError(
