@@ -1,7 +1,10 @@
 """Every error that a user can cause. Messages name fields and rows, never a patient's values."""
 
+import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 _LONGEST_NAME = 80
 
@@ -81,4 +84,16 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 
 
 def missing_extra(what: str, extra: str) -> str:
-    return f'{what} needs the {extra} extra. In Reticent\'s folder, run: pip install ".[{extra}]"'
+    """Name the extra's own packages: there may be no checkout, and no index has our Reticent."""
+    from importlib.metadata import requires
+
+    declared = (requirement.partition(";") for requirement in requires("reticent") or ())
+    packages = " ".join(
+        f'"{package.strip()}"'
+        for package, _, marker in declared
+        if re.fullmatch(rf"\s*extra == .{extra}.", marker)
+    )
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    # An environment that uv made has no pip.
+    install = f"{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
+    return f"{what} needs the {extra} extra. Run: {install} {packages}"

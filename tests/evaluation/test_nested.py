@@ -109,7 +109,7 @@ def test_cox_risks_equal_a_direct_fit_with_breslows_baseline(timed):
 def test_without_lifelines_cox_names_its_install_command(timed, monkeypatch):
     cohort = timed[0]
     monkeypatch.setitem(sys.modules, "lifelines", None)
-    with pytest.raises(ReticentError, match=r'pip install "\.\[cox\]"'):
+    with pytest.raises(ReticentError, match=r'pip install .*"lifelines>=[\d.]+"$'):
         cox_risks(cohort, cohort.follow_up, np.ones(2, dtype=bool), 4, cohort.values)
 
 
