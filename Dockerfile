@@ -15,6 +15,7 @@ RUN useradd --uid 1000 --user-group --no-create-home reticent \
 COPY --from=build /opt/reticent /opt/reticent
 # Inside a container, loopback is out of reach; docker-compose.yml publishes on the host's.
 ENV PATH=/opt/reticent/bin:$PATH \
+    HOME=/tmp \
     RETICENT_MODELS=/models \
     RETICENT_RECORDS=/records/records.db \
     RETICENT_HOST=0.0.0.0 \
@@ -22,5 +23,5 @@ ENV PATH=/opt/reticent/bin:$PATH \
 USER 1000:1000
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=5s --start-period=60s \
-    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['RETICENT_PORT']), timeout=4); c.request('GET', '/health/ready'); raise SystemExit(c.getresponse().status != 200)"]
+    CMD ["python", "-m", "reticent.cli.probe"]
 CMD ["reticent", "serve", "--demo-if-empty"]

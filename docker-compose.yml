@@ -37,6 +37,8 @@ services:
     <<: *reticent
     profiles: [tools]
     entrypoint: [reticent]
+    healthcheck:
+      disable: true
     volumes:
       - ./models:/models
       - records:/records
