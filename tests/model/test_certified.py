@@ -16,7 +16,15 @@ from reticent.model.rules import RULES, Certificate
 from reticent.model.storage import save_model
 from reticent.model.training import learn
 from reticent.uncertainty.certification import Start
-from tests.support import features_of, make_cohort, make_records, serving, train, train_inside
+from tests.support import (
+    features_of,
+    make_cohort,
+    make_records,
+    serving,
+    train,
+    train_inside,
+    without_id,
+)
 
 SETTINGS = {"rule": "certified", "classifiers": {"forest": {"n_estimators": 10}}}
 RECORDS = make_records(1000)
@@ -162,7 +170,7 @@ def test_the_guarantee_names_only_the_classes_that_are_certified():
     certificate = Certificate(300, (0.8, 0.9), ((0.6, 0.9), (0.7,)))
     guarantee = state_guarantee(certificate, ("stable", "converter"), 0.85)
     assert guarantee.classes == ["stable"]
-    assert "stable answers at this threshold are right at least 85%" in guarantee.statement
+    assert "answers of stable at this threshold are right at least 85%" in guarantee.statement
     assert "No converter answer is certified at 0.85" in guarantee.statement
 
 
@@ -193,7 +201,8 @@ def test_responses_state_what_is_certified(model, folder):
         "classes": ["stable", "converter"],
         "patients": 500,
     }
-    assert proved["predictions"] == [asdict(p) for p in predict(model, 0.9, NEW[:30])]
+    served = [without_id(p) for p in proved["predictions"]]
+    assert served == [asdict(p) for p in predict(model, 0.9, NEW[:30])]
     assert beyond["guarantee"]["classes"] == []
     assert {p["predicted_class"] for p in beyond["predictions"]} == {"unpredictable"}
     assert unproved["guarantee"] is None

@@ -96,7 +96,7 @@ def test_transductive_refits_use_the_tuned_settings_before_and_after_saving(tmp_
     records = make_stripes(100)
     settings = {"rule": "svm_rbf:cp_fp", "framework": "transductive", "folds": 4}
     model = train_inside(records, tune=True, **settings)
-    tuned = model.facts.classifiers["svm_rbf"]
+    tuned = {name: model.facts.classifiers["svm_rbf"][name] for name in ("C", "gamma")}
     assert tuned["C"] > 1
     save_model(model, tmp_path / "tuned")
     training, patient = model.fit.transduction.training, np.array([[0.05, 0.2]])
