@@ -56,14 +56,13 @@ class Running:
         count, microseconds, p99, failed = map(int, output.partition("RESULT")[2].split())
         if failed:
             raise SystemExit(f"{failed} requests failed:\n{output}")
-        self._drain()
         return Load(count, count / microseconds * 1e6, p99 / 1000)
 
     def megabytes(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) / 1024
 
-    def _drain(self) -> None:
+    def drain(self) -> None:
         """Wait for the requests that wrk left behind, which would slow the next measurement."""
         last = None
         while (ticks := self._ticks()) - 1 > (last or 0):

@@ -53,10 +53,7 @@ def throughput(folder: Path, seconds: int) -> Iterator[Finding]:
             requests = bodies(model, patients, 400 if patients == 1 else 4)
             # In turns, so that both meet the same state of the machine.
             length = seconds if patients == 1 else 3 * seconds
-            rounds = [
-                [s.load(requests, length).per_second for s in (ours, theirs)]
-                for _ in range(_ROUNDS)
-            ]
+            rounds = [[_rate(s, requests, length) for s in (ours, theirs)] for _ in range(_ROUNDS)]
             own, other = (patients * median(rates) for rates in zip(*rounds, strict=True))
             figure = (
                 f"{own:,.0f} patients/s against {other:,.0f} for {name}: {own / other:.2f} times"
@@ -65,6 +62,12 @@ def throughput(folder: Path, seconds: int) -> Iterator[Finding]:
                 f"{model}, {patients} to a request: {figure} (target {target})",
                 own / other >= target,
             )
+
+
+def _rate(server: Running, requests: list[str], seconds: int) -> float:
+    rate = server.load(requests, seconds).per_second
+    server.drain()
+    return rate
 
 
 def latency(folder: Path, seconds: int) -> Iterator[Finding]:
