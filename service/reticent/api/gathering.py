@@ -7,24 +7,30 @@ import asyncio
 
 import numpy as np
 
+from reticent.api.journal import Journal
 from reticent.api.question import Question
 from reticent.model.prediction import Prediction
 
 _Group = list[tuple[Question, asyncio.Future[list[Prediction]]]]
 
-_QUIET_TURNS = 4  # a request takes two or three to get from its socket to here
+_QUIET_TURNS = 6  # an answer takes two or three to leave, and a request as many to get here
 _LARGEST_GROUP = 64
 
 
 class Gathering:
-    def __init__(self) -> None:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self._groups: dict[tuple[int, float], _Group] = {}
 
     async def predict(self, question: Question) -> list[Prediction]:
         loop, key = asyncio.get_running_loop(), (id(question.saved.model), question.threshold)
         if key not in self._groups:
             self._groups[key] = []
-            loop.call_soon(self._close, key, 1, _QUIET_TURNS)
+            # No answer could leave before the commit in progress ends, so gather until then.
+            if (commit := self._journal.under_way) is not None:
+                commit.add_done_callback(lambda _: self._close(key, 0, _QUIET_TURNS))
+            else:
+                loop.call_soon(self._close, key, 1, _QUIET_TURNS)
         answered: asyncio.Future[list[Prediction]] = loop.create_future()
         self._groups[key].append((question, answered))
         return await answered

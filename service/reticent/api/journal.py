@@ -18,6 +18,8 @@ class Journal:
         self._thread = ThreadPoolExecutor(1, "journal")
         self._waiting: list[tuple[Batch, asyncio.Future[Earlier | None]]] = []
         self._writer: asyncio.Task[None] | None = None
+        self.under_way: asyncio.Future[list[Earlier | None]] | None = None
+        """The commit in progress."""
 
     async def write(self, batch: Batch) -> Earlier | None:
         """Return once the batch, or one with its key, is durable; or raise ``StoreError``."""
@@ -25,25 +27,16 @@ class Journal:
         self._waiting.append((batch, committed))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._commit_all())
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                return await committed
-        except TimeoutError:
-            self._waiting = [item for item in self._waiting if item[1] is not committed]
-            raise StoreError(f"The records at {self._store.name} do not answer.") from None
+        return await committed
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
 
     async def _commit_all(self) -> None:
-        loop = asyncio.get_running_loop()
         while self._waiting:
             group, self._waiting = self._waiting, []
-            batches = [batch for batch, _ in group]
             try:
-                results = await loop.run_in_executor(
-                    self._thread, add_batches, self._store, batches
-                )
+                results = await self._commit([batch for batch, _ in group])
             except Exception as error:  # whatever it is, every waiting request must hear of it
                 for _, committed in group:
                     if not committed.done():
@@ -52,3 +45,14 @@ class Journal:
                 for (_, committed), result in zip(group, results, strict=True):
                     if not committed.done():
                         committed.set_result(result)
+
+    async def _commit(self, batches: list[Batch]) -> list[Earlier | None]:
+        loop = asyncio.get_running_loop()
+        self.under_way = loop.run_in_executor(self._thread, add_batches, self._store, batches)
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await self.under_way
+        except TimeoutError:
+            raise StoreError(f"The records at {self._store.name} do not answer.") from None
+        finally:
+            self.under_way = None

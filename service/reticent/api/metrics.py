@@ -5,6 +5,7 @@ import time
 from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily
@@ -34,22 +35,25 @@ _GAUGES = {
 class Metrics:
     def __init__(self) -> None:
         self._own = own = CollectorRegistry()
-        self.requests = Counter("reticent_requests", "Requests.", ["route", "status"], registry=own)
-        self.seconds = Histogram(
+        requests = Counter("reticent_requests", "Requests.", ["route", "status"], registry=own)
+        seconds = Histogram(
             "reticent_request_seconds", "Time to answer.", ["route"], registry=own, buckets=_SECONDS
         )
         self.outcomes = Counter("reticent_outcomes", "Outcome reports.", ["status"], registry=own)
-        self._predictions = Counter(
+        predictions = Counter(
             "reticent_predictions",
             "Predictions, by `answered` or the reason for abstaining.",
             ["model", "version", "result"],
             registry=own,
         )
+        # Finding a series by its labels takes longer than counting in it.
+        self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)
+        self._predictions = cache(predictions.labels)
 
     def count_predictions(self, entries: Sequence[Entry]) -> None:
         for reason, count in Tally(entry.reason for entry in entries).items():
             labels = (entries[0].model, entries[0].version, reason or "answered")
-            self._predictions.labels(*labels).inc(count)
+            self._predictions(*labels).inc(count)
 
     def exposition(self, state: "State") -> bytes:
         registry = CollectorRegistry()
@@ -112,8 +116,8 @@ class Metered:
         async def watch(message: Message) -> None:
             if message["type"] == "http.response.start":
                 route = getattr(scope.get("route"), "path", "other")
-                self.metrics.requests.labels(route, message["status"]).inc()
-                self.metrics.seconds.labels(route).observe(time.perf_counter() - started)
+                self.metrics.requests(route, message["status"]).inc()
+                self.metrics.seconds(route).observe(time.perf_counter() - started)
             await send(message)
 
         await self.app(scope, receive, watch)

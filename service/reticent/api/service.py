@@ -39,7 +39,7 @@ class Service:
         self.metrics = Metrics()
         self.watch = Watch(self.store, settings.records, self.shelf)
         self._journal = Journal(self.store)
-        self._gathering = Gathering()
+        self._gathering = Gathering(self._journal)
         self._refits = RefitProcess()
 
     def close(self) -> None:

@@ -49,12 +49,14 @@ class Trees:
     def score(self, rows: Floats) -> Scores:
         # scikit-learn compares single-precision values with double-precision cuts.
         cells = rows.astype(np.float32).astype(np.float64).ravel()
-        starts = np.arange(len(rows))[:, None] * rows.shape[1]
-        nodes = np.tile(self.roots, (len(rows), 1))
+        # Flat arrays of one length: for a few patients, broadcasting would cost most of the time.
+        starts = np.arange(0, len(cells), rows.shape[1]).repeat(len(self.roots))
+        nodes = np.tile(self.roots, len(rows))
         for _ in range(self.depth):
             above = cells[starts + self.columns[nodes]] > self.cuts[nodes]
-            nodes = self.children[2 * nodes + above]
-        return Scores(self.shares[nodes].sum(axis=1) / len(self.roots))
+            nodes = self.children[nodes + nodes + above.astype(np.intp)]
+        shares = self.shares[nodes].reshape(len(rows), len(self.roots))
+        return Scores(shares.sum(axis=1) / len(self.roots))
 
 
 class DecisionTree(Classifier):

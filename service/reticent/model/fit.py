@@ -1,6 +1,6 @@
 """The first stage of a prediction: classifiers fitted on some rows measure other rows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -78,7 +78,7 @@ class Fit:
             )
         rows, novel = self.encoder.encode(values)
         raw = {name: scorer.score(rows) for name, scorer in self.scorers.items()}
-        scores = {name: replace(s, values=settled(s.values)) for name, s in raw.items()}
+        scores = {name: Scores(settled(s.values), s.norms) for name, s in raw.items()}
         oddities = Oddities(self.spread.distances(rows), novel, np.isnan(values))
         refits = self.transduction.refit(rows) if refit and self.transduction else None
         return Measures(scores, oddities, refits)

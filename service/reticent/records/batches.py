@@ -38,6 +38,10 @@ class Earlier(NamedTuple):
 
 def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
     """Store each batch, or else return what was stored under its key before."""
+    if not any(batch.claim for batch in batches):
+        entries = [entry for batch in batches for entry in batch.entries]
+        store.insert("predictions", Entry._fields, entries)
+        return [None] * len(batches)
     # In one order, so that two servers never wait for each other's keys.
     claims = sorted((batch.claim.key, n) for n, batch in enumerate(batches) if batch.claim)
     with store.writing() as connection:

@@ -35,8 +35,8 @@ def new_ids(count: int) -> list[str]:
     """Return version 7 UUIDs (RFC 9562), which sort by time and then by their place here."""
     milliseconds, nanoseconds = divmod(time.time_ns(), 10**6)
     front = f"{_front(milliseconds)}-7{nanoseconds * 4096 // 10**6:03x}"
-    front += f"-{0x8000 | secrets.randbits(14):04x}-"
-    first = secrets.randbits(47)
+    shared, first = divmod(secrets.randbits(14 + 47), 2**47)
+    front += f"-{0x8000 | shared:04x}-"
     return [f"{front}{number:012x}" for number in range(first, first + count)]
 
 

@@ -94,6 +94,13 @@ class Store:
             yield connection
             connection.commit()
 
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        """Add these rows durably, all or none."""
+        # In SQLite one statement commits by itself, in half the time of three.
+        alone = self.file and len(rows) <= _ROWS_PER_STATEMENT
+        with self.reading() if alone else self.writing() as connection:
+            insert_many(connection, table, columns, rows)
+
     def check(self) -> None:
         with self.reading() as connection:
             connection.execute(select(predictions.c.id).limit(1)).all()
