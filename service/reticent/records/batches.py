@@ -38,12 +38,11 @@ class Earlier(NamedTuple):
 
 def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
     """Store each batch, or else return what was stored under its key before."""
-    if not any(batch.claim for batch in batches):
-        entries = [entry for batch in batches for entry in batch.entries]
-        store.insert("predictions", Entry._fields, entries)
-        return [None] * len(batches)
     # In one order, so that two servers never wait for each other's keys.
     claims = sorted((batch.claim.key, n) for n, batch in enumerate(batches) if batch.claim)
+    if not claims:
+        store.insert("predictions", Entry._fields, [e for batch in batches for e in batch.entries])
+        return [None] * len(batches)
     with store.writing() as connection:
         taken = {n: key for key, n in claims if not _stake(connection, batches[n])}
         new = [

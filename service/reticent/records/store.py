@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -71,14 +71,20 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        with self._watched(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
         try:
             # SQLite would go on writing to a deleted file, and the records would vanish with it.
             if self.file and self.file.stat().st_ino != self._inode:
                 raise self._failure("the file was replaced while in use")
-            with self._engine.connect() as connection:
-                yield connection
+            yield
         except FileNotFoundError:
             raise self._failure("the file was removed while in use") from None
+        except sqlite3.Error as error:
+            raise self._failure(str(error)) from None
         except DBAPIError as error:
             # Only the first line: PostgreSQL's next ones can quote a row.
             raise self._failure(str(error.orig).partition("\n")[0]) from None
@@ -96,10 +102,13 @@ class Store:
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """Add these rows durably, all or none."""
-        # In SQLite one statement commits by itself, in half the time of three.
-        alone = self.file and len(rows) <= _ROWS_PER_STATEMENT
-        with self.reading() if alone else self.writing() as connection:
-            insert_many(connection, table, columns, rows)
+        if self.file and len(rows) <= _ROWS_PER_STATEMENT:
+            # One statement, which commits by itself, straight to the driver: half the time.
+            with self._watched(), closing(self._engine.raw_connection()) as raw:
+                raw.cursor().execute(*_insertion(table, columns, rows, "?"))
+        else:
+            with self.writing() as connection:
+                insert_many(connection, table, columns, rows)
 
     def check(self) -> None:
         with self.reading() as connection:
@@ -143,13 +152,16 @@ def insert_many(
 ) -> None:
     """Insert with few statements. Row by row, the thread would queue for the GIL after each."""
     mark = "?" if connection.dialect.name == "sqlite" else "%s"
-    places = f"({','.join([mark] * len(columns))})"
     for start in range(0, len(rows), _ROWS_PER_STATEMENT):
         part = rows[start : start + _ROWS_PER_STATEMENT]
-        connection.exec_driver_sql(
-            f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([places] * len(part))}",
-            tuple(chain.from_iterable(part)),
-        )
+        connection.exec_driver_sql(*_insertion(table, columns, part, mark))
+
+
+def _insertion(
+    table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], mark: str
+) -> tuple[str, tuple[Any, ...]]:
+    places = ",".join([f"({','.join([mark] * len(columns))})"] * len(rows))
+    return f"INSERT INTO {table} ({','.join(columns)}) VALUES {places}", tuple(chain(*rows))
 
 
 def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> bool:
