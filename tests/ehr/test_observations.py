@@ -58,7 +58,6 @@ def quantity(**fields):
         {"subject": {"identifier": MRN}},
         {"id": "e" * 90, "extension": [{"url": "x"}], "vendorField": [None]},
     ],
-    ids=str,
 )
 def test_every_spelling_of_a_result_is_read(model, changes):
     found = finding(read(model, patient(identifier=[MRN]), mmse(**changes)), "mmse")
@@ -88,7 +87,6 @@ def test_every_spelling_of_a_result_is_read(model, changes):
         (quantity(value=None), "without a value"),
         (quantity(value=-9), "without a value"),
     ],
-    ids=str,
 )
 def test_what_is_no_current_result_is_passed_over_with_the_reason(model, changes, why):
     alone = read(model, patient(), mmse(**changes))
