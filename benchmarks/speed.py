@@ -20,7 +20,7 @@ from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 Finding = tuple[str, bool]
 """A figure in words, and whether it meets its target."""
 
-_ROUNDS = 3
+_ROUNDS = 7
 
 
 def serving(folder: Path) -> AbstractContextManager[Running]:
@@ -114,7 +114,7 @@ def memory(folder: Path, seconds: int) -> Iterator[Finding]:
 def main() -> None:
     measures = {measure.__name__: measure for measure in (throughput, latency, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=5, help="of each round")
+    parser.add_argument("--seconds", type=int, default=3, help="of each round")
     parser.add_argument("--only", choices=measures)
     flags, all_met = parser.parse_args(), True
     with tempfile.TemporaryDirectory() as folder:

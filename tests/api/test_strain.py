@@ -1,5 +1,6 @@
 """A live server under hostile sizes, overload, a signal and a full disk."""
 
+import asyncio
 import gzip
 import json
 import re
@@ -12,7 +13,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from fastapi import Request
 
+from reticent.api import body
+from reticent.api.capacity import Capacity, Share
+from reticent.api.errors import ApiError
 from reticent.records.lookup import find_record
 from reticent.records.store import Store
 from tests.support import eventually, features_of, make_records, serving, without_id
@@ -34,6 +39,20 @@ def begin(server, length, start):
     head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
     connection.sendall(head.encode() + start)
     return connection
+
+
+def test_a_body_that_stalls_is_given_up_on(monkeypatch):
+    monkeypatch.setattr(body, "_READ_SECONDS", 0.01)
+
+    async def stall():
+        chunks = asyncio.Queue()
+        chunks.put_nowait({"type": "http.request", "body": b"{", "more_body": True})
+        scope = {"type": "http", "headers": [], "state": {"share": Share(Capacity(1, MIB))}}
+        await asyncio.wait_for(body.read_raw_body(Request(scope, chunks.get), MIB), 30)
+
+    with pytest.raises(ApiError) as refusal:
+        asyncio.run(stall())
+    assert refusal.value.response().status_code == 408
 
 
 def test_hostile_bodies_are_refused_in_little_memory(tmp_path, models):

@@ -39,9 +39,12 @@ async def read_raw_body(request: Request, limit: int) -> bytes:
         raise _too_large(limit)
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise ApiError(415, "compressed_body", "Send the body without a Content-Encoding.")
-    body = bytearray()
+    body, loop = bytearray(), asyncio.get_running_loop()
+    # Most bodies have arrived already. The costly timer is set only if this one must be awaited.
+    patience = asyncio.timeout(None)
+    timing = loop.call_soon(patience.reschedule, loop.time() + _READ_SECONDS)
     try:
-        async with asyncio.timeout(_READ_SECONDS):
+        async with patience:
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > limit:
@@ -51,6 +54,8 @@ async def read_raw_body(request: Request, limit: int) -> bytes:
         raise ApiError(408, "incomplete_body", f"The body took over {_READ_SECONDS} s.") from None
     except ClientDisconnect:
         raise ApiError(400, "incomplete_body", "The connection closed during the body.") from None
+    finally:
+        timing.cancel()
     return bytes(body)
 
 

@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reticent.api.capacity import Share
 from reticent.api.schemas.errors import ErrorResponse
@@ -15,6 +16,8 @@ from reticent.records import Right
 
 OWN_BODY = "x-own-body"
 RIGHTS = "x-rights"
+
+_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _ERRORS = {
     401: "The credential is missing, wrong, expired or revoked.",
@@ -37,15 +40,11 @@ def new_router(tag: str, *rights: Right, tokens: bool = False) -> APIRouter:
         def __init__(self, *arguments: Any, **settings: Any) -> None:
             extra = (settings.pop("openapi_extra", None) or {}) | {RIGHTS: list(map(str, rights))}
             super().__init__(*arguments, openapi_extra=extra, **settings)
+            if _is_plain(self.endpoint):
+                self.app = _without_dependencies(self.get_route_handler())
 
-        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handle = super().get_route_handler()
-            hints = get_type_hints(self.endpoint)
-            if iscoroutinefunction(self.endpoint) and hints == {
-                "request": Request,
-                "return": Response,
-            }:
-                handle = self.endpoint  # which leaves FastAPI nothing to parse or convert
+        def get_route_handler(self) -> _Handler:
+            handle = self.endpoint if _is_plain(self.endpoint) else super().get_route_handler()
 
             # Around the handler, not a dependency of it, so that nothing is parsed for a stranger.
             async def admit_first(request: Request) -> Response:
@@ -57,6 +56,20 @@ def new_router(tag: str, *rights: Right, tokens: bool = False) -> APIRouter:
             return admit_first
 
     return open_router(tag, route_class=Guarded, responses=errors(401, 403, 429, 503))
+
+
+def _is_plain(endpoint: Callable[..., Any]) -> bool:
+    """Whether it leaves FastAPI nothing to parse, convert or close."""
+    hints = get_type_hints(endpoint)
+    return iscoroutinefunction(endpoint) and hints == {"request": Request, "return": Response}
+
+
+def _without_dependencies(handle: _Handler) -> ASGIApp:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        response = await handle(Request(scope, receive, send))
+        await response(scope, receive, send)
+
+    return app
 
 
 def open_router(tag: str, **settings: Any) -> APIRouter:
