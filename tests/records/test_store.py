@@ -15,7 +15,7 @@ from reticent.model.storage import load_model
 from reticent.records import removal, stamps
 from reticent.records.lookup import Selection, page_of
 from reticent.records.store import Store
-from reticent.records.tables import REVISION, metadata, outcomes
+from reticent.records.tables import REVISION, metadata, outcomes, predictions
 from tests.support import ROOT, newcomers, record
 
 FIXTURES = ROOT / "tests/fixtures/records"
@@ -40,6 +40,19 @@ def test_a_file_of_every_format_opens_whole(tmp_path, number):
         assert [{field: record[field] for field in then[0]} for record in records] == then
         assert [entry.cause for entry in removal.list_removals(store)] == ["erasure"]
         test_the_migrations_build_the_declared_tables(store)
+
+
+@pytest.mark.parametrize("count", [3, 2500])
+def test_rows_are_stored_all_or_none(store, saved, count):
+    (first,) = record(store, saved, newcomers(1, 1), report=False)
+    rows = [first._replace(id=name) for name in stamps.new_ids(count)]
+    with pytest.raises(StoreError, match=r"(?i)unique"):
+        store.insert("predictions", first._fields, [*rows, first])
+    store.insert("predictions", first._fields, rows)
+    with store.reading() as connection:
+        assert connection.scalar(select(func.count()).select_from(predictions)) == count + 1
+        if store.file:
+            assert connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 1000
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):

@@ -1,59 +1,48 @@
 """The database behind the records: a SQLite file, or PostgreSQL by its URL."""
 
-import errno
-import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from sqlalchemy import (
-    URL,
     Connection,
-    Engine,
     Table,
-    create_engine,
-    event,
     inspect,
-    make_url,
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from reticent.errors import StoreError, missing_extra
+from reticent.errors import StoreError
+from reticent.records.engines import (
+    PATIENCE_SECONDS,
+    postgres_engine,
+    prepare_file,
+    read_location,
+    sqlite_engine,
+)
 from reticent.records.tables import REVISION, predictions
 
-_PATIENCE_SECONDS = 5
 _ROWS_PER_STATEMENT = 500
+_MANY_ROWS = 2000
 _MIGRATION_LOCK = int.from_bytes(b"Reticent")
-_SQLITE_SETTINGS = (
-    "synchronous = FULL",  # a commit is on the disk before it is acknowledged
-    "foreign_keys = ON",
-    "secure_delete = ON",
-    f"journal_size_limit = {64 * 2**20}",
-)
-_POSTGRES_SETTINGS = {
-    "connect_timeout": _PATIENCE_SECONDS,
-    "tcp_user_timeout": 2000 * _PATIENCE_SECONDS,
-    "keepalives_idle": _PATIENCE_SECONDS,
-    "client_encoding": "utf8",
-    "application_name": "reticent",
-}
 
 
 class Store:
     """Opens the records, and brings their tables up to date. Threads may share it."""
 
     def __init__(self, location: str | Path, *, create: bool = True) -> None:
-        url = _url(str(location))
+        url = read_location(str(location))
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.name = str(self.file or url.set(query={}))  # which hides a password
-        self._inode = self.file and _prepare(self.file, create)
-        self._engine = _sqlite(url) if self.file else _postgres(url)
+        self._inode = self.file and prepare_file(self.file, create)
+        self._engine = sqlite_engine(url) if self.file else postgres_engine(url)
+        self._checkpoints = ThreadPoolExecutor(1, "checkpoint")
         try:
             self._migrate()
         except StoreError:
@@ -67,6 +56,7 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        self._checkpoints.shutdown()
         self._engine.dispose()
 
     @contextmanager
@@ -100,6 +90,24 @@ class Store:
             yield connection
             connection.commit()
 
+    @contextmanager
+    def writing_rows(self, rows: int) -> Iterator[Connection]:
+        """As ``writing``. After many rows, other writers need not wait for SQLite's checkpoint."""
+        if not self.file or rows < _MANY_ROWS:
+            with self.writing() as connection:
+                yield connection
+            return
+        with self.reading() as connection:
+            usual = connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar()
+            connection.exec_driver_sql("PRAGMA wal_autocheckpoint = 0")
+            try:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+                connection.commit()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA wal_autocheckpoint = {usual}")
+        self._checkpoints.submit(self._checkpoint, "PASSIVE")
+
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """Add these rows durably, all or none."""
         if self.file and len(rows) <= _ROWS_PER_STATEMENT:
@@ -107,7 +115,7 @@ class Store:
             with self._watched(), closing(self._engine.raw_connection()) as raw:
                 raw.cursor().execute(*_insertion(table, columns, rows, "?"))
         else:
-            with self.writing() as connection:
+            with self.writing_rows(len(rows)) as connection:
                 insert_many(connection, table, columns, rows)
 
     def check(self) -> None:
@@ -121,9 +129,14 @@ class Store:
 
     def scrub(self) -> None:
         """Clear SQLite's write-ahead log, which still holds what was deleted."""
-        if self.file:
-            with self.reading() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.file and not self._checkpoint("TRUNCATE") and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+    def _checkpoint(self, mode: str) -> bool:
+        """Return False if SQLite was busy. It does not wait for another checkpoint to end."""
+        with self.reading() as connection:
+            return not connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").scalar()
 
     def _failure(self, cause: str) -> StoreError:
         return StoreError(f"Cannot use the records at {self.name}: {cause.rstrip('.')}.")
@@ -175,76 +188,3 @@ def _revision(connection: Connection) -> str:
     if not inspect(connection).has_table("alembic_version"):
         return ""
     return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() or ""
-
-
-def _url(location: str) -> URL:
-    if "://" not in location:
-        return URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
-    with suppress(ArgumentError, ValueError):
-        url = make_url(location)
-        if url.get_backend_name() in ("postgres", "postgresql"):
-            return url.set(drivername="postgresql+psycopg")
-        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-            return _url(str(url.database))
-    raise StoreError(
-        "The records must be a file's path, or a URL such as postgresql://USER:PASSWORD@HOST/NAME."
-    )
-
-
-def _prepare(file: Path, create: bool) -> int:
-    """Return the file's inode, having made it, for its owner alone, if it is new."""
-    try:
-        if not file.exists():
-            if not create:
-                raise StoreError(f"There are no records at {file}. Name them with --records.")
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with suppress(FileExistsError):
-                file.touch(mode=0o600, exist_ok=False)
-        if file.is_dir():
-            raise StoreError(f"{file} is a folder. Name a file in it, such as records.db.")
-        # SQLite would open it to read, and the server would start and then refuse every patient.
-        if create and not all(os.access(path, os.W_OK) for path in (file, file.parent)):
-            raise OSError(errno.EACCES, "this user cannot write both the file and its folder")
-        return file.stat().st_ino
-    except OSError as error:
-        raise StoreError(
-            f"Cannot keep the records at {file}: {error.strerror}. Name a place with --records."
-        ) from None
-
-
-def _sqlite(url: URL) -> Engine:
-    arguments = {"timeout": _PATIENCE_SECONDS, "isolation_level": None}
-    engine = create_engine(url, connect_args=arguments, hide_parameters=True, max_overflow=-1)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        _write_ahead(connection)
-        for setting in _SQLITE_SETTINGS:
-            connection.execute(f"PRAGMA {setting}")
-
-    return engine
-
-
-def _write_ahead(connection: sqlite3.Connection) -> None:
-    """Let readers and a writer work at once. SQLite does not wait for this lock by itself."""
-    for tries_left in reversed(range(20)):
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if not tries_left or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise
-            time.sleep(0.05)
-
-
-def _postgres(url: URL) -> Engine:
-    try:
-        return create_engine(
-            url,
-            connect_args={k: v for k, v in _POSTGRES_SETTINGS.items() if k not in url.query},
-            hide_parameters=True,
-            pool_pre_ping=True,  # which replaces the connections that a restart has broken
-            pool_timeout=_PATIENCE_SECONDS,
-        )
-    except ImportError:
-        raise StoreError(missing_extra("PostgreSQL", "postgres")) from None
