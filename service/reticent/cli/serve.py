@@ -1,5 +1,6 @@
 """``reticent serve`` and ``reticent demo``."""
 
+import multiprocessing
 import signal
 import sys
 import tempfile
@@ -98,13 +99,33 @@ def _serve_demo(settings: Settings) -> None:
     # uvicorn passes SIGTERM on once it has stopped. As an exit, it lets the folder be removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="reticent-demo-") as folder:
-        for name, cohort, study in demo_cohorts():
-            with progress_bar(f"Training {name}") as progress:
-                # In this process: idle fitting workers would outstay these few seconds.
-                model = train_model(cohort, study, Workers(1, progress))
-            save_model(model, Path(folder) / name)
+        _train_apart(Path(folder))
         say(f"Try it at {settings.own_url}/ and {settings.own_url}/docs")
         server.serve(settings.model_copy(update={"models": Path(folder)}))
+
+
+def _train_apart(folder: Path) -> None:
+    """In a process of its own, or the server would keep training's 150 MB for good."""
+    trainer = multiprocessing.get_context("spawn").Process(target=_train_demo, args=(folder,))
+    trainer.start()
+    try:
+        trainer.join()
+    finally:
+        trainer.kill()
+        trainer.join()
+    if trainer.exitcode:
+        raise ReticentError("The demonstration models could not be trained.")
+
+
+def _train_demo(folder: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends this
+    try:
+        for name, cohort, study in demo_cohorts():
+            with progress_bar(f"Training {name}") as progress:
+                model = train_model(cohort, study, Workers(1, progress))
+            save_model(model, folder / name)
+    except ReticentError as error:
+        sys.exit(str(error))
 
 
 def _settings(context: typer.Context) -> Settings:
