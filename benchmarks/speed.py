@@ -33,7 +33,8 @@ def serving(folder: Path) -> AbstractContextManager[Running]:
         if not (folder / "models" / name).exists():
             model = reticent.train(simulate_mci().records, **dict(MCI_STUDY) | settings)
             model.save(folder / "models" / name)
-    places = ("--models", str(folder / "models"), "--records", str(folder / "records.db"))
+    records = Path(tempfile.mkdtemp(dir=folder)) / "records.db"
+    places = ("--models", str(folder / "models"), "--records", str(records))
     return running(folder, "reticent", "serve", *places)
 
 
@@ -72,35 +73,45 @@ def _rate(server: Running, requests: list[str], seconds: int) -> float:
 
 def latency(folder: Path, seconds: int) -> Iterator[Finding]:
     with serving(folder) as ours:
-        single = bodies("default", 1, 400)
-        yield f"p99 of one patient, undisturbed: {ours.load(single, seconds).p99_ms:.0f} ms", True
+        p99 = ours.load(bodies("default", 1, 400), seconds).p99_ms
+        yield f"p99 of one patient, undisturbed: {p99:.0f} ms", True
         for model, patients in (("default", 10_000), ("r1", 10_000), ("refit", 1000)):
-            stop, finished = threading.Event(), [0]
-            arguments = (ours.url, bodies(model, patients, 1)[0], stop, finished)
-            (neighbour := threading.Thread(target=_keep_posting, args=arguments)).start()
-            try:
-                p99 = ours.load(single, _ROUNDS * seconds).p99_ms
-            finally:
-                stop.set()
-                neighbour.join()
-            beside = f"beside {finished[0]} requests for {patients:,} patients of {model}"
-            yield (
-                f"p99 of one patient, {beside}: {p99:.0f} ms (target 250)",
-                p99 < 250 and finished[0] > 0,
-            )
+            yield _beside(ours, model, patients, seconds, 250)
+        # The hardest case for the records: each of a batch's rows lands on its own index page.
+        batch = bodies("default", 10_000, 1)[0]
+        with _client() as client:
+            for _ in range(100):
+                client.post(f"{ours.url}/predict", content=batch).raise_for_status()
+        figure, met = _beside(ours, "default", 10_000, seconds, 500)
+        yield f"After a million more records of the same patients, {figure}", met
+
+
+def _beside(server: Running, model: str, patients: int, seconds: int, target: int) -> Finding:
+    stop, finished = threading.Event(), [0]
+    arguments = (server.url, bodies(model, patients, 1)[0], stop, finished)
+    (neighbour := threading.Thread(target=_keep_posting, args=arguments)).start()
+    try:
+        p99 = server.load(bodies("default", 1, 400), _ROUNDS * seconds).p99_ms
+    finally:
+        stop.set()
+        neighbour.join()
+    beside = f"beside {finished[0]} requests for {patients:,} patients of {model}"
+    figure = f"p99 of one patient, {beside}: {p99:.0f} ms (target {target})"
+    return figure, p99 < target and finished[0] > 0
+
+
+def _client() -> httpx.Client:
+    return httpx.Client(timeout=120, trust_env=False, headers={"Content-Type": "application/json"})
 
 
 def _keep_posting(url: str, body: str, stop: threading.Event, finished: list[int]) -> None:
-    with httpx.Client(
-        timeout=120, trust_env=False, headers={"Content-Type": "application/json"}
-    ) as client:
+    with _client() as client:
         while not stop.is_set():
             client.post(f"{url}/predict", content=body).raise_for_status()
             finished[0] += 1
 
 
 def memory(folder: Path, seconds: int) -> Iterator[Finding]:
-    """Of ``reticent demo``, which also holds what training imported."""
     with running(folder, "reticent", "demo") as demo:
         requests, sent, sizes = bodies("mci", 1, 400), 0, []
         while sent < 200_000:
