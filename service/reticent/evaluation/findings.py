@@ -181,7 +181,12 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
         held_out=held_out,
         results=results,
         verdict=verdict,
-        notices=(*cohort.notices, *screen(cohort), *(external.cohort.notices if external else ())),
+        notices=(
+            *cohort.notices,
+            *screen(cohort),
+            *(external.cohort.notices if external else ()),
+            *([Notice("cox_skipped", no_cox)] if no_cox and study.visits else ()),
+        ),
         baseline=describe_cohort(cohort, study.seed),
         risks=risks,
         subgroups=held_out.subgroups(featured.rule, featured.threshold),
