@@ -38,7 +38,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     handle_errors(app)
-    app.add_middleware(Metered, service.metrics)
+    app.add_middleware(Metered, metrics=service.metrics)
     app.add_middleware(_Unshared)
     if origins := service.settings.cors_origins:
         app.add_middleware(

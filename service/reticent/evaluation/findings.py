@@ -12,7 +12,7 @@ from reticent.cohort.screening import screen
 from reticent.cohort.study import Study
 from reticent.errors import quoted
 from reticent.evaluation.baseline import Characteristic, describe_cohort
-from reticent.evaluation.comparators import COMPARATORS, FORCED, LOGISTIC
+from reticent.evaluation.comparators import COMPARATORS, COX, FORCED, LOGISTIC
 from reticent.evaluation.differences import feature_shifts, shared_rows
 from reticent.evaluation.nested import Evaluation
 from reticent.evaluation.performance import HeldOut, Performance, Subgroup
@@ -175,7 +175,7 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
     gives_risks = any(pair.method == "venn_abers" for pair in held_out.rule(featured.rule).pairs)
     with_risks = featured.rule if gives_risks else "calibrated"
     risks = assess_risks(held_out, [with_risks, *(n for n in COMPARATORS if n in held_out.trials)])
-    external = evaluation.external
+    external, no_cox = evaluation.external, evaluation.skipped.get(COX)
     return StudyFindings(
         study=study,
         held_out=held_out,
