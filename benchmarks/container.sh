@@ -18,7 +18,7 @@ buildah=(buildah --storage-driver vfs --root "$work/storage" --runroot "$work/ru
 clean_up() {
   [[ -z $launcher ]] || stop || true
   cd /
-  for folder in "$rootfs" "$work/tmp"; do ! mountpoint -q "$folder" || umount "$folder"; done
+  for folder in "$rootfs" "$work/tmp"; do ! mountpoint -q "$folder" || umount -R "$folder"; done
   rm -rf --one-file-system "$work"
 }
 trap clean_up EXIT
@@ -120,13 +120,14 @@ up() {  # [MORE OPTIONS...]
 predict() {  # [CURL OPTIONS...]
   curl --silent --fail --noproxy '*' "$@" "${scheme:-http}://127.0.0.1:$port/predict" --json \
     '{"model": "mci", "threshold": 0.6, "patients": [{"id": "a1", "features": '"$patient"'}]}' |
-    jq -er '"\(.predictions[0].predicted_class | strings) from \(.version)"'
+    jq -er '"\(.predictions[0] | select(.source) | .predicted_class) from \(.version)"'
 }
 
 # The checks
 
 check_image_alone() {
-  local said answer
+  local said answer patient
+  patient=$(jq -Rs 'capture("(?<it>\\{[^{}]*cesd[^{}]*})").it | fromjson' README.md)
   launch=("${buildah[@]}" run "--volume=$work/tmp:/tmp" "--volume=$work/volumes/records:/records"
     "--env=RETICENT_PORT=$port")
   local bare=("${launch[@]}" "$container" --)
@@ -211,7 +212,9 @@ mkdir "$work/tmp"
 mount -t tmpfs -o noexec,nosuid,nodev,mode=1777 tmpfs "$work/tmp"
 fresh_volumes
 check_image_alone
+touch "$rootfs"/etc/{hosts,hostname,resolv.conf}
 mount --bind -o ro "$rootfs" "$rootfs"  # compose's read_only
+mount -t tmpfs -o mode=755 tmpfs "$rootfs/run"  # where buildah itself must write
 check_compose_as ''
 check_compose_as 4321
 check_tls 4321
