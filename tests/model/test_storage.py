@@ -15,6 +15,7 @@ import reticent
 from reticent import ModelError
 from reticent.model import storage
 from reticent.model.catalogue import Catalogue
+from reticent.model.storage import load_model
 from tests.support import ROOT, make_records
 
 PATIENTS = make_records(20, seed=9)
@@ -148,3 +149,11 @@ def test_models_of_every_format_still_give_their_answers(folder):
         assert now["source"] == then["source"]
         for name in ("predicted_class", "reason", "uncertainty_estimate", "risk"):
             assert now[name] == pytest.approx(then[name], abs=1e-9)
+
+
+def test_a_stored_refresh_keeps_its_lineage_mapping_and_rollback():
+    folder = ROOT / "tests/fixtures/models/format-1-refreshed"
+    first, second = (load_model(path) for path in sorted(folder.glob("000*")))
+    assert load_model(folder).version == first.version == second.model.facts.lineage.parent
+    study = second.model.facts.study
+    assert (study.refresh.window, study.fhir.outcome) == (400, "Alzheimer's dementia")
