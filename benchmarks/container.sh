@@ -148,7 +148,8 @@ check_compose_as() {  # UID, or nothing for the compose file's default
   local uid=$1 owner=${1:-1000} first answer
   fresh_volumes
   rm -rf models && mkdir models
-  cp examples/simulated-study.toml examples/simulated-cohort.csv models
+  cp examples/simulated-study.toml models
+  head -121 examples/simulated-cohort.csv >models/simulated-cohort.csv  # the rest is for the refresh
   chown -R "$owner:$owner" models
   compose_tools train /models/simulated-study.toml --out /models/mci >"$work/log" 2>&1 ||
     failed 'tools train'
@@ -161,7 +162,7 @@ check_compose_as() {  # UID, or nothing for the compose file's default
   done
   passed "user $owner: $first, on read-only models and root, and listed in a fresh volume"
 
-  head -n -10 examples/simulated-cohort.csv >models/cohort.csv
+  cp examples/simulated-cohort.csv models/cohort.csv
   compose_tools refresh /models/mci /models/cohort.csv >"$work/log" 2>&1 || failed 'tools refresh'
   compose_exec reticent versions /models/mci | grep '^\*.*0002-' >/dev/null || failed 'no refresh'
   compose_tools rollback /models/mci >"$work/log" 2>&1 || failed 'tools rollback'
