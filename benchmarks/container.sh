@@ -126,8 +126,7 @@ predict() {  # [CURL OPTIONS...]
 # The checks
 
 check_image_alone() {
-  local said answer patient
-  patient=$(jq -Rs 'capture("(?<it>\\{[^{}]*cesd[^{}]*})").it | fromjson' README.md)
+  local said answer
   launch=("${buildah[@]}" run "--volume=$work/tmp:/tmp" "--volume=$work/volumes/records:/records"
     "--env=RETICENT_PORT=$port")
   local bare=("${launch[@]}" "$container" --)
@@ -197,9 +196,7 @@ touch "$work/log"
 git clone --quiet "$checkout" "$work/source"
 cd "$work/source"
 port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
-patient=$(head -2 examples/simulated-patients.csv | jq -Rn '[inputs | split(",")] | transpose |
-  map(select(.[0] == ("age", "mmse", "story_delayed", "word_learning", "semantic_fluency",
-    "trail_making_b", "daily_activities")) | {(.[0]): (.[1] | tonumber)}) | add')
+patient=$(jq -Rs 'capture("(?<it>\\{[^{}]*cesd[^{}]*})").it | fromjson' README.md)
 
 check_compose
 build >"$work/log" 2>&1 || failed 'the build'
@@ -216,6 +213,8 @@ check_image_alone
 touch "$rootfs"/etc/{hosts,hostname,resolv.conf}
 mount --bind -o ro "$rootfs" "$rootfs"  # compose's read_only
 mount -t tmpfs -o mode=755 tmpfs "$rootfs/run"  # where buildah itself must write
+patient=$(jq '{age, sex, mmse, story_delayed, word_learning, semantic_fluency, trail_making_b,
+  daily_activities}' <<<"$patient")  # the example study's features
 check_compose_as ''
 check_compose_as 4321
 check_tls 4321
