@@ -252,3 +252,11 @@ def test_an_open_server_beyond_loopback_needs_the_flag(tmp_path, models):
     flags = ("--models", models, "--records", tmp_path / "r.db", "--host", "0.0.0.0")
     assert "--allow-unauthenticated" in run("serve", *flags, status=1).stderr
     assert "each origin in full" in run("serve", *flags, "--cors-origin", "*", status=1).stderr
+
+
+@pytest.mark.parametrize("audience", ["m%C3%A9moire%20vive", "mémoire vive"])
+def test_a_token_names_its_path_in_either_spelling(locked, audience):
+    headers = bearer(token(aud=f"{PUBLIC}/cds-services/{audience}"))
+    other = locked.client.post("/cds-services/m%C3%A9moire", headers=headers, json={})
+    own = locked.client.post("/cds-services/m%C3%A9moire%20vive", headers=headers, json={})
+    assert (other.status_code, own.status_code) == (401, 404)

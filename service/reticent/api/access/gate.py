@@ -47,8 +47,8 @@ class Gate:
             refuse_foreign_pages(request, self._settings)
             caller: str | None = ANONYMOUS
         elif tokens and credential and not credential.startswith(KEY_PREFIX):
-            path = request.url.path
-            caller = await asyncio.to_thread(self._clients.caller, credential, path, self._store)
+            paths = (request.scope["raw_path"].decode("latin-1"), request.url.path)
+            caller = await asyncio.to_thread(self._clients.caller, credential, paths, self._store)
         else:
             caller = self._key_holder(credential, rights)
         if caller is None:  # and no hint why

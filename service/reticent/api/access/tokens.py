@@ -3,6 +3,7 @@
 import logging
 import time
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -79,10 +80,10 @@ class Clients:
             raise ReticentError(f"{path.name} lists an issuer twice. Put its keys in one set.")
         return cls(issuers, settings.public_url or settings.own_url)
 
-    def caller(self, token: str, path: str, store: Store) -> str | None:
-        """Return whose token this is, if it is good for this path and has not been used."""
+    def caller(self, token: str, paths: Collection[str], store: Store) -> str | None:
+        """Return whose token this is, if it is new and good for one spelling of the path."""
         try:
-            claims = self._verified(token, path)
+            claims = self._verified(token, paths)
             # Kept for longer than it lives, in case the servers' clocks differ.
             forgotten = now() + timedelta(seconds=2 * _LONGEST_LIFE_SECONDS)
             if spend_token(store, claims["iss"], claims["jti"], forgotten):
@@ -95,7 +96,7 @@ class Clients:
         logger.warning("Refused a CDS Hooks token: %s.", cause)
         return None
 
-    def _verified(self, token: str, path: str) -> dict[str, Any]:
+    def _verified(self, token: str, paths: Collection[str]) -> dict[str, Any]:
         header = jwt.get_unverified_header(token)
         issuer = jwt.decode(token, options={"verify_signature": False}).get("iss")
         if issuer not in self.issuers:
@@ -110,7 +111,7 @@ class Clients:
             key.key,
             _ALGORITHMS[key.key_type or ""],
             options={"require": ["iss", "aud", "exp", "iat", "jti"]},
-            audience=[self.base_url + path, *client.audiences],
+            audience=[*(self.base_url + path for path in paths), *client.audiences],
             leeway=_CLOCK_AHEAD_SECONDS,
         )
         life = claims["exp"] - time.time()
