@@ -119,6 +119,22 @@ def test_a_store_that_hangs_fails_its_requests(monkeypatch, tmp_path):
         asyncio.run(book.write([1]))
 
 
+def test_those_behind_a_commit_that_hangs_fail_with_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(journal, "add_batches", lambda store, group: time.sleep(0.5))
+    monkeypatch.setattr(journal, "_PATIENCE_SECONDS", 0.1)
+
+    async def write_two(book):
+        first = asyncio.create_task(book.write(1))
+        while book.under_way is None:
+            await asyncio.sleep(0)
+        second = asyncio.create_task(book.write(2))
+        await asyncio.wait([first])
+        return [type(task.exception()) for task in (first, second)]
+
+    with Store(tmp_path / "r.db") as store, closing(journal.Journal(store)) as book:
+        assert asyncio.run(write_two(book)) == [journal.StoreError] * 2
+
+
 def test_a_server_removes_what_is_past_retention(tmp_path, models):
     short = {"RETICENT_RETENTION": "1s"}
     with serving(tmp_path, "serve", "--models", models, environment=short) as server:

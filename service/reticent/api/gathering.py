@@ -15,6 +15,7 @@ _Group = list[tuple[Question, asyncio.Future[list[Prediction]]]]
 
 _QUIET_TURNS = 6  # an answer takes two or three to leave, and a request as many to get here
 _LARGEST_GROUP = 64
+_LONGEST_PAUSE_SECONDS = 0.02
 
 
 class Gathering:
@@ -28,7 +29,8 @@ class Gathering:
             self._groups[key] = []
             # No answer could leave before the commit in progress ends, so gather until then.
             if (commit := self._journal.under_way) is not None:
-                commit.add_done_callback(lambda _: self._close(key, 0, _QUIET_TURNS))
+                pause = loop.create_task(asyncio.wait([commit], timeout=_LONGEST_PAUSE_SECONDS))
+                pause.add_done_callback(lambda _: self._close(key, 0, _QUIET_TURNS))
             else:
                 loop.call_soon(self._close, key, 1, _QUIET_TURNS)
         answered: asyncio.Future[list[Prediction]] = loop.create_future()

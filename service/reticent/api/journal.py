@@ -7,6 +7,8 @@ from reticent.errors import StoreError
 from reticent.records.batches import Batch, Earlier, add_batches
 from reticent.records.store import Store
 
+_Group = list[tuple[Batch, asyncio.Future[Earlier | None]]]
+
 _PATIENCE_SECONDS = 10
 
 
@@ -16,7 +18,7 @@ class Journal:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "journal")
-        self._waiting: list[tuple[Batch, asyncio.Future[Earlier | None]]] = []
+        self._waiting: _Group = []
         self._writer: asyncio.Task[None] | None = None
         self.under_way: asyncio.Future[list[Earlier | None]] | None = None
         """The commit in progress."""
@@ -37,10 +39,11 @@ class Journal:
             group, self._waiting = self._waiting, []
             try:
                 results = await self._commit([batch for batch, _ in group])
+            except TimeoutError:  # those in the queue would only wait as long again
+                group, self._waiting = group + self._waiting, []
+                _fail(group, StoreError(f"The records at {self._store.name} do not answer."))
             except Exception as error:  # whatever it is, every waiting request must hear of it
-                for _, committed in group:
-                    if not committed.done():
-                        committed.set_exception(error)
+                _fail(group, error)
             else:
                 for (_, committed), result in zip(group, results, strict=True):
                     if not committed.done():
@@ -52,7 +55,11 @@ class Journal:
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 return await self.under_way
-        except TimeoutError:
-            raise StoreError(f"The records at {self._store.name} do not answer.") from None
         finally:
             self.under_way = None
+
+
+def _fail(group: _Group, error: Exception) -> None:
+    for _, committed in group:
+        if not committed.done():
+            committed.set_exception(error)
