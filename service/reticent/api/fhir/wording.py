@@ -1,5 +1,6 @@
 """An assessment in plain text, as both the card and the RiskAssessment tell it."""
 
+import math
 from collections.abc import Iterator
 
 from reticent.api.fhir.assessment import Assessment
@@ -57,15 +58,25 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
         )
     if source := prediction.source:
         yield (
-            f"How sure: estimate {prediction.uncertainty_estimate:.3g}, against the threshold "
-            f"{threshold:g}. Higher is surer; it is not the risk."
+            f"How sure: estimate {_rounded_down(prediction.uncertainty_estimate or 0)}, against "
+            f"the threshold {threshold:g}. Higher is surer; it is not the risk."
         )
+        if source.method == "dcp":
+            yield "This estimate is a distance, not a chance."
+        elif not trained.facts.rule.abstains_on_conflict:
+            yield "Under this model's rule, the estimate is not the chance of being right."
         yield f"Source pair: classifier {source.classifier}, method {source.method}."
         tally = figures_at(trained.facts.validation, threshold).classes[label]
         if tally.answered:
             yield f"In validation, {tally.correct} of {tally.answered} such answers were right."
         if guarantee := trained.guarantee(threshold):
             yield guarantee.statement
+
+
+def _rounded_down(estimate: float) -> str:
+    """As on the page. No estimate may read as certainty."""
+    thousandths = math.floor(round(1000 * estimate, 6))
+    return f"{thousandths / 1000:g}" if thousandths < 1000 else "over 0.999"
 
 
 def _warnings(assessment: Assessment) -> Iterator[str]:
@@ -80,6 +91,10 @@ def _warnings(assessment: Assessment) -> Iterator[str]:
         positive = prediction.predicted_class == model.saved.model.facts.classes[1]
         if (prediction.risk.probability - 0.5) * (1 if positive else -1) < 0:
             yield "The risk favours the other class than the answer does."
+    if prediction.reason == "below_threshold":
+        figures = figures_at(model.saved.model.facts.validation, assessment.threshold)
+        if silent := [label for label, tally in figures.classes.items() if not tally.answered]:
+            yield f"In validation, no answer at this threshold was {' or '.join(silent)}."
     for finding in assessment.findings:
         if finding.flaw:
             yield f"{label_of(finding.column)} has a result that was not used, and may be extreme."
