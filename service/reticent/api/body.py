@@ -24,11 +24,14 @@ async def read_body(request: Request, limit: int) -> bytes:
     body = await read_raw_body(request, limit)
     # Counted before parsing: a megabyte of "{}," becomes a hundred megabytes of objects.
     containers = body.count(b"{") + body.count(b"[")
-    if (
-        containers > limit // _BYTES_PER_CONTAINER + 1000
-        or body.count(b",") > limit // _BYTES_PER_VALUE + 1000
-    ):
-        raise ApiError(413, "body_too_large", "The body holds too many JSON values.")
+    most_containers = limit // _BYTES_PER_CONTAINER + 1000
+    most_values = limit // _BYTES_PER_VALUE + 1000
+    if containers > most_containers or body.count(b",") > most_values:
+        message = (
+            f"The body may hold {most_values:,} JSON values and {most_containers:,} objects or "
+            "arrays at most. Both grow with RETICENT_MAX_BODY_BYTES."
+        )
+        raise ApiError(413, "body_too_large", message)
     request.state.share.hold(_BYTES_PER_CONTAINER * containers)
     return body
 
