@@ -53,7 +53,7 @@ def test_the_card_shows_its_grounds(ehr):
     result = record["result"]
     for expected in (
         "Likely to convert (class converter).",
-        f"estimate {result['uncertainty_estimate']:.3g}, against the threshold 0.9.",
+        f"estimate {int(1000 * result['uncertainty_estimate']) / 1000}, against the threshold 0.9.",
         "Higher is surer",
         "classifier ridge, method venn_abers",
         f"- MMSE: 19 ({ago(30)[:10]}). Not used: 1 entered in error.",
