@@ -11,7 +11,8 @@ demo: install  ## Train the two demonstration models and serve them
 install: $(VENV)/.runtime
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto
+	$(BIN)/python -m compileall -q service  # once, for the hundreds of commands that tests start
+	$(BIN)/pytest -n auto --dist loadfile
 
 check: $(VENV)/.dev  ## Formatting, lint, types and the direction of imports
 	$(BIN)/ruff format --check
