@@ -43,7 +43,7 @@ def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
     if not claims:
         store.insert("predictions", Entry._fields, [e for batch in batches for e in batch.entries])
         return [None] * len(batches)
-    with store.writing_rows(sum(len(batch.entries) for batch in batches)) as connection:
+    with store.writing(sum(len(batch.entries) for batch in batches)) as connection:
         taken = {n: key for key, n in claims if not _stake(connection, batches[n])}
         new = [
             entry for n, batch in enumerate(batches) if n not in taken for entry in batch.entries

@@ -4,17 +4,12 @@ import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import (
-    Connection,
-    Table,
-    inspect,
-    select,
-)
+from sqlalchemy import Connection, Table, inspect, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
@@ -82,31 +77,19 @@ class Store:
             raise self._failure(type(error).__name__) from None
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction, which is durable when the block ends."""
-        with self.reading() as connection:
+    def writing(self, rows: int = 0) -> Iterator[Connection]:
+        """One transaction, which is durable when the block ends.
+
+        After many ``rows``, SQLite's checkpoint runs apart, so that other writers need not wait.
+        """
+        bulk = self.file is not None and rows >= _MANY_ROWS
+        with self.reading() as connection, _no_checkpoints(connection) if bulk else nullcontext():
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
-
-    @contextmanager
-    def writing_rows(self, rows: int) -> Iterator[Connection]:
-        """As ``writing``. After many rows, other writers need not wait for SQLite's checkpoint."""
-        if not self.file or rows < _MANY_ROWS:
-            with self.writing() as connection:
-                yield connection
-            return
-        with self.reading() as connection:
-            usual = connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar()
-            connection.exec_driver_sql("PRAGMA wal_autocheckpoint = 0")
-            try:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                yield connection
-                connection.commit()
-            finally:
-                connection.exec_driver_sql(f"PRAGMA wal_autocheckpoint = {usual}")
-        self._checkpoints.submit(self._checkpoint, "PASSIVE")
+        if bulk:
+            self._checkpoints.submit(self._checkpoint, "PASSIVE")
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """Add these rows durably, all or none."""
@@ -115,7 +98,7 @@ class Store:
             with self._watched(), closing(self._engine.raw_connection()) as raw:
                 raw.cursor().execute(*_insertion(table, columns, rows, "?"))
         else:
-            with self.writing_rows(len(rows)) as connection:
+            with self.writing(len(rows)) as connection:
                 insert_many(connection, table, columns, rows)
 
     def check(self) -> None:
@@ -182,6 +165,16 @@ def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> 
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
     statement = insert(table).on_conflict_do_nothing().returning(*table.primary_key)
     return connection.execute(statement, row).first() is not None
+
+
+@contextmanager
+def _no_checkpoints(connection: Connection) -> Iterator[None]:
+    usual = connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar()
+    connection.exec_driver_sql("PRAGMA wal_autocheckpoint = 0")
+    try:
+        yield
+    finally:
+        connection.exec_driver_sql(f"PRAGMA wal_autocheckpoint = {usual}")
 
 
 def _revision(connection: Connection) -> str:
