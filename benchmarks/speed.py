@@ -21,6 +21,7 @@ Finding = tuple[str, bool]
 """A figure in words, and whether it meets its target."""
 
 _ROUNDS = 7
+_MOST_P99_MS = 250  # half of what CDS Hooks allows
 
 
 def serving(folder: Path) -> AbstractContextManager[Running]:
@@ -76,17 +77,17 @@ def latency(folder: Path, seconds: int) -> Iterator[Finding]:
         p99 = ours.load(bodies("default", 1, 400), seconds).p99_ms
         yield f"p99 of one patient, undisturbed: {p99:.0f} ms", True
         for model, patients in (("default", 10_000), ("r1", 10_000), ("refit", 1000)):
-            yield _beside(ours, model, patients, seconds, 250)
+            yield _beside(ours, model, patients, seconds)
         # The hardest case for the records: each of a batch's rows lands on its own index page.
         batch = bodies("default", 10_000, 1)[0]
         with _client() as client:
             for _ in range(100):
                 client.post(f"{ours.url}/predict", content=batch).raise_for_status()
-        figure, met = _beside(ours, "default", 10_000, seconds, 500)
+        figure, met = _beside(ours, "default", 10_000, seconds)
         yield f"After a million more records of the same patients, {figure}", met
 
 
-def _beside(server: Running, model: str, patients: int, seconds: int, target: int) -> Finding:
+def _beside(server: Running, model: str, patients: int, seconds: int) -> Finding:
     stop, finished = threading.Event(), [0]
     arguments = (server.url, bodies(model, patients, 1)[0], stop, finished)
     (neighbour := threading.Thread(target=_keep_posting, args=arguments)).start()
@@ -96,8 +97,8 @@ def _beside(server: Running, model: str, patients: int, seconds: int, target: in
         stop.set()
         neighbour.join()
     beside = f"beside {finished[0]} requests for {patients:,} patients of {model}"
-    figure = f"p99 of one patient, {beside}: {p99:.0f} ms (target {target})"
-    return figure, p99 < target and finished[0] > 0
+    figure = f"p99 of one patient, {beside}: {p99:.0f} ms (target {_MOST_P99_MS})"
+    return figure, p99 < _MOST_P99_MS and finished[0] > 0
 
 
 def _client() -> httpx.Client:

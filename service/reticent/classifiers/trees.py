@@ -49,7 +49,7 @@ class Trees:
     def score(self, rows: Floats) -> Scores:
         # scikit-learn compares single-precision values with double-precision cuts.
         cells = rows.astype(np.float32).astype(np.float64).ravel()
-        # Flat arrays of one length: for a few patients, broadcasting would cost most of the time.
+        # Flat arrays of one length: for a few patients, they are quicker than broadcasting.
         starts = np.arange(0, len(cells), rows.shape[1]).repeat(len(self.roots))
         nodes = np.tile(self.roots, len(rows))
         for _ in range(self.depth):

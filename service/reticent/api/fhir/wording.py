@@ -74,7 +74,7 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
 
 
 def _rounded_down(estimate: float) -> str:
-    """As on the page. No estimate may read as certainty."""
+    """No estimate may read as higher than it is, or as certainty."""
     thousandths = math.floor(round(1000 * estimate, 6))
     return f"{thousandths / 1000:g}" if thousandths < 1000 else "over 0.999"
 
