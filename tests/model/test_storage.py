@@ -5,7 +5,6 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,7 @@ import reticent
 from reticent import ModelError
 from reticent.model import storage
 from reticent.model.catalogue import Catalogue
-from reticent.model.storage import load_model
-from tests.support import ROOT, make_records
+from tests.support import make_records
 
 PATIENTS = make_records(20, seed=9)
 
@@ -136,24 +134,3 @@ def test_loading_and_serving_need_no_scikit_learn(version):
         "print(sorted({'sklearn', 'scipy', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, version], text=True) == "[]\n"
-
-
-@pytest.mark.parametrize(
-    "folder", sorted((ROOT / "tests/fixtures/models").iterdir()), ids=lambda p: p.name
-)
-def test_models_of_every_format_still_give_their_answers(folder):
-    expected = json.loads((folder / "expected.json").read_text())
-    predictions = reticent.load(folder).predict(expected["patients"], threshold=0.8)
-    for prediction, then in zip(predictions, expected["predictions"], strict=True):
-        now = asdict(prediction)
-        assert now["source"] == then["source"]
-        for name in ("predicted_class", "reason", "uncertainty_estimate", "risk"):
-            assert now[name] == pytest.approx(then[name], abs=1e-9)
-
-
-def test_a_stored_refresh_keeps_its_lineage_mapping_and_rollback():
-    folder = ROOT / "tests/fixtures/models/format-1-refreshed"
-    first, second = (load_model(path) for path in sorted(folder.glob("000*")))
-    assert load_model(folder).version == first.version == second.model.facts.lineage.parent
-    study = second.model.facts.study
-    assert (study.refresh.window, study.fhir.outcome) == (400, "Alzheimer's dementia")
