@@ -22,7 +22,7 @@ from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.cohort.study import Study
 from reticent.cohort.tables import table_from_records
 from reticent.cohort.values import PatientReader
-from reticent.model.calibration import Ballot
+from reticent.model.ballot import Ballot
 from reticent.model.certified import Certifier, set_aside
 from reticent.model.decision import decide
 from reticent.model.parallel import Workers
@@ -64,7 +64,7 @@ def prove(cohort: Cohort, study: Study) -> tuple[Learnt, Rule, Scored, Scored]:
     """Certify as training does, keeping the training rows' scores and those set aside for MAPIE."""
     training, aside = set_aside(cohort, study)
     base = learn(training, study, replace(_CERTIFIED, certificate=None), Workers(jobs=1))
-    ballot = base.calibration.ballot(base.fit.measure(aside.values))
+    ballot = base.predictor.ballot(aside.values)
     plan = Certifier.plan(_CERTIFIED, base.trials, training.labels, len(aside.labels), THRESHOLD)
     validated = join([Scored(scores_of(t.ballot), training.labels[t.rows]) for t in base.trials])
     rule = plan.certify(ballot, aside.labels)
@@ -108,7 +108,7 @@ def one_cohort(seed: int) -> Floats:
 
     new = simulate_mci(NEW_PATIENTS, seed=1_000_000 + seed)
     patients = [{name: record[name] for name in study.features} for record in new.records]
-    ballot = base.calibration.ballot(base.fit.measure(PatientReader(cohort.columns).read(patients)))
+    ballot = base.predictor.ballot(PatientReader(cohort.columns).read(patients))
     ours, scores = decide(ballot, rule, THRESHOLD), scores_of(ballot)
     answers = [ours.answered[:, None] & (ours.positive[:, None] == [False, True])]
     for settings in RIVALS.values():

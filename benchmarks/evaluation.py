@@ -44,7 +44,7 @@ def main() -> None:
     for name in PAPER_CLASSIFIERS:
         print(name, *(pairs[name, method, "0.9"] for method in PAPER_METHODS), sep=" | ")
     print("\nRule | 0.8 | 0.9 | 0.95")
-    for name in ("r1", "r2", "r3", "r4", "calibrated"):
+    for name in ("r1", "r2", "r3", "r4", "calibrated", "blend"):
         print(name, *(rules[name, level] for level in ("0.8", "0.9", "0.95")), sep=" | ")
 
 

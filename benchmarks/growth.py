@@ -19,17 +19,17 @@ import pandas as pd
 import psutil
 
 from benchmarks.cohorts import MITBIH
-from reticent.model.storage import load_model
+from reticent.persistence.storage import load_model
 
 TESTED = 9_000
 THRESHOLD = 0.9
 TRAININGS = (  # rows, features, rule
-    (400, 17, "calibrated"),
-    (4_000, 17, "calibrated"),
-    (40_000, 17, "calibrated"),
-    (100_000, 17, "calibrated"),
-    (400, 500, "calibrated"),
-    (4_000, 500, "calibrated"),
+    (400, 17, "blend"),
+    (4_000, 17, "blend"),
+    (40_000, 17, "blend"),
+    (100_000, 17, "blend"),
+    (400, 500, "blend"),
+    (4_000, 500, "blend"),
     (4_000, 17, "r1"),
 )
 PREDICTIONS = (  # rows, format
@@ -143,7 +143,7 @@ def training(beats: pd.DataFrame, most_rows: int, folder: Path) -> bool:
 def predicting(beats: pd.DataFrame, most_rows: int, folder: Path) -> bool:
     print("| Rows | Format | File MB | Seconds | CPU seconds | Peak MB |\n" + "|---" * 6 + "|")
     table, model, out = widened(beats, PREDICTED_FEATURES), folder / "model", folder / "out.csv"
-    train(table.iloc[:PREDICTING_MODEL_ROWS], "calibrated", model)
+    train(table.iloc[:PREDICTING_MODEL_ROWS], "blend", model)
     met = True
     for rows, kind in (case for case in PREDICTIONS if case[0] <= most_rows):
         data = write(table.sample(rows, replace=True, random_state=0), folder / f"new.{kind}")

@@ -16,11 +16,11 @@ from benchmarks.cohorts import STUDIES
 from reticent.cohort.cohort import Cohort, read_cohort
 from reticent.cohort.selection import select_features
 from reticent.cohort.study import Study
-from reticent.model.calibration import Ballot
+from reticent.model.ballot import Ballot
 from reticent.model.crossfit import decide_all
+from reticent.model.learning import learn, train_model
 from reticent.model.parallel import Workers
 from reticent.model.rules import parse_rule
-from reticent.model.training import learn, train_model
 from reticent.uncertainty.ranking import auc
 
 ALLOWANCE = 0.02
@@ -64,7 +64,7 @@ def main() -> int:
     model = train_model(cohort, study.model_copy(update={"select_features": True}), Workers(jobs=1))
     print(
         f"Training on the true labels, on one core: {time.perf_counter() - start:.1f} s, keeping "
-        f"{model.fit.encoder.used.sum()} of {len(cohort.columns)} features"
+        f"{model.predictor.encoder.used.sum()} of {len(cohort.columns)} features"
     )
     met = abs(inside.mean() - 0.5) <= ALLOWANCE
     print(f"AUC within {ALLOWANCE} of 0.5:", "met" if met else "MISSED")

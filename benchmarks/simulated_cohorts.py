@@ -46,7 +46,7 @@ def measure(cohorts: int, rule: str, workers: Workers) -> np.ndarray:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cohorts", type=int, default=100)
-    parser.add_argument("--rule", default="calibrated")
+    parser.add_argument("--rule", default="blend")
     options = parser.parse_args()
     counts = measure(options.cohorts, options.rule, Workers())
     print("| Threshold | Answer | Share | Accuracy | Cohorts giving it | Of those, falling short |")

@@ -8,7 +8,6 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
@@ -19,6 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 from venn_abers import VennAbers
 
 from reticent.arrays import Floats
+from reticent.classifiers.logistic import logistic_regression
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 
 _FOLDS = 3
@@ -85,7 +85,7 @@ def stock_app() -> FastAPI:
     classifiers = (
         GaussianNB(),
         DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, ccp_alpha=0.01),
-        LogisticRegression(C=1e4),
+        logistic_regression(1e4).set_params(max_iter=100),
         SVC(kernel="poly", degree=2, coef0=1),
         SVC(),
         MLPClassifier(11, "logistic", solver="lbfgs"),

@@ -29,14 +29,14 @@ def main() -> int:
     study = MCI_STUDY.model_copy(update={"rule": "r4", "framework": "transductive"})
     cohort = cohort_from_table(table_from_records(simulate_mci().records), study)
     model = train_model(cohort, study, Workers(jobs=1))
-    rows, _ = model.fit.encoder.encode(cohort.values)
+    rows, _ = model.predictor.encoder.encode(cohort.values)
     new = simulate_mci(options.patients, seed=1).records
     values = model.reader.read([{name: record[name] for name in study.features} for record in new])
 
     seconds, difference = np.empty((len(values), 2)), 0.0
     with threadpool_limits(1):
         for number, patient in enumerate(values[:, None]):
-            (encoded,), _ = model.fit.encoder.encode(patient)
+            (encoded,), _ = model.predictor.encoder.encode(patient)
             start = time.perf_counter()
             (prediction,) = model.predict(patient, ["new"], details=True)
             middle = time.perf_counter()

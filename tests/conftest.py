@@ -17,7 +17,7 @@ CLINIC_FEATURES = {
 @pytest.fixture(scope="session")
 def clinic():
     """A model with the default rule."""
-    return train(make_records(300), rule="calibrated", features=CLINIC_FEATURES)
+    return train(make_records(300), rule="blend", features=CLINIC_FEATURES)
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,16 @@ from reticent.records.stamps import now
 
 ROOT = Path(__file__).parents[1]
 QUICK_RULE = "ridge:venn_abers"
-QUICK_FITS = {"folds": 4, "classifiers": {"forest": {"n_estimators": 3}, "nn": {"max_iter": 5}}}
+QUICK_FITS = {
+    "folds": 4,
+    "classifiers": {
+        "forest": {"n_estimators": 3},
+        "nn": {"max_iter": 5},
+        "boosting": {"n_estimators": 3},
+        "ridge": {"C": 0.3},
+        "splines": {"C": 1.0},
+    },
+}
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public cohorts are not in {DATA}")
 
@@ -199,8 +208,9 @@ def record(store, saved, patients, *, threshold=0.9, years_ago=0, report=True):
     values = saved.model.reader.read([features_of(patient) for patient in patients])
     as_of = now() - timedelta(days=365.25 * years_ago)
     subjects = [Subject(patient["id"], as_of) for patient in patients]
-    answers = saved.model.predict(values, [str(patient["id"]) for patient in patients], threshold)
-    entries = make_entries(saved, threshold, "test", subjects, values, answers)
+    thresholds = saved.model.thresholds(threshold)
+    answers = saved.model.predict(values, [str(patient["id"]) for patient in patients], thresholds)
+    entries = make_entries(saved, thresholds, "test", subjects, values, answers)
     add_batches(store, [Batch(entries)])
     if report:
         reports = [Report(e.id, p["outcome"]) for e, p in zip(entries, patients, strict=True)]

@@ -103,7 +103,7 @@ def test_a_p_value_on_the_boundary_is_outside_the_region(tenths):
 def test_tied_scores_equal_brute_force(name):
     settings = {"rule": f"{name}:dpe", "classifiers": {"nb": {"var_smoothing": 0.06}}}
     cohort, _ = make_cohort(make_records(130, signal=9))
-    fit = train_inside(make_records(60, seed=2, signal=9), **settings).fit
+    fit = train_inside(make_records(60, seed=2, signal=9), **settings).predictor.fit
     values = fit.measure(cohort.values).scores[name].values
     held_out, new = values[:100], values[100:]
     labels = cohort.labels[:100] ^ (np.arange(100) % 11 == 0)

@@ -41,6 +41,12 @@ def sigmoid(log_odds: Floats) -> Floats:
     return np.exp(-np.logaddexp(0.0, -log_odds))
 
 
+def logit(chances: Floats, surest: float = 1e-6) -> Floats:
+    """Turn probabilities into log-odds. Since 0 and 1 have none, they count as ``surest`` away."""
+    bounded = chances.clip(surest, 1 - surest)
+    return np.asarray(np.log(bounded / (1 - bounded)))
+
+
 def take(whole: PerPatient, rows: Ints | Bools | slice) -> PerPatient:
     """Keep the same rows of every array inside."""
     return cast(PerPatient, _combine([whole], lambda arrays: arrays[0][rows]))

@@ -19,6 +19,7 @@ from reticent.api.schemas.errors import ErrorResponse
 from reticent.api.schemas.models import ModelDetail, ModelList, ModelSummary
 from reticent.api.schemas.predictions import OutcomeReceipt, OutcomesResponse, PredictResponse
 from reticent.cohort.tables import as_records
+from reticent.cohort.text import as_text
 from reticent.errors import DataError, Problem, ServiceError
 from reticent.records.lookup import Page, Record
 from reticent.records.monitoring import Monitoring
@@ -64,9 +65,10 @@ class Client:
         as_of: Iterable[date | str | None] | None = None,
         model: str | None = None,
         version: str | None = None,
-        threshold: float | None = None,
+        threshold: float | Mapping[Any, float] | None = None,
         details: bool = False,
         explain: bool = False,
+        suggest: bool = False,
         idempotency_key: str | None = None,
     ) -> PredictResponse:
         """Predict for a pandas DataFrame, or for mappings of feature name to value."""
@@ -78,10 +80,13 @@ class Client:
             if len(values) != len(sent):
                 raise DataError(f"There are {len(values)} of {name} for {len(sent)} patients.")
             sent = [patient | {name: value} for patient, value in zip(sent, values, strict=True)]
+        if isinstance(threshold, Mapping):
+            threshold = {as_text(name): level for name, level in threshold.items()}
         body = {"model": model, "version": version, "threshold": threshold, "patients": sent}
         # One key for all tries: a reply that was lost on its way is then fetched, not made again.
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
         asked = body | {"details": details, "explain": explain}
+        asked |= {"suggest": True} if suggest else {}  # which an older service would refuse
         return self._call(PredictResponse, "predict", body=asked, headers=headers)
 
     def report_outcomes(

@@ -17,6 +17,10 @@ class StudyError(ReticentError):
     """The study's settings are wrong or contradict each other."""
 
 
+class ThresholdError(ReticentError):
+    """A threshold is out of range, or does not fit the model's classes."""
+
+
 class DataError(ReticentError):
     """A table cannot be read, or cannot be trained on."""
 

@@ -15,10 +15,11 @@ from reticent.errors import DataError, StudyError
 from reticent.model.certified import Guarantee
 from reticent.model.parallel import Progress, Workers
 from reticent.model.prediction import Prediction
-from reticent.model.storage import load_model, save_model
+from reticent.model.thresholds import Threshold
 from reticent.model.trained import TrainedModel
 from reticent.model.training import train_model
-from reticent.model.validation import Figures
+from reticent.model.validation import Figures, Zones
+from reticent.persistence.storage import load_model, save_model
 
 __all__ = ["Model", "Prediction", "load", "train"]
 
@@ -54,9 +55,19 @@ class Model:
         return tuple((pair.classifier, pair.method) for pair in self._facts.rule.pairs)
 
     @property
-    def threshold(self) -> float:
-        """The threshold that ``predict`` uses by default."""
-        return self._facts.threshold
+    def threshold(self) -> float | None:
+        """The threshold that ``predict`` uses by default, or None if each class has its own."""
+        return self._facts.thresholds.common
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The default threshold of each class."""
+        return self._facts.thresholds.by_class(self.classes)
+
+    @property
+    def zones(self) -> Zones | None:
+        """Cross-validated share and event rate of those ruled out, left open and ruled in."""
+        return self._facts.zones
 
     @property
     def simulated(self) -> bool:
@@ -76,15 +87,18 @@ class Model:
         self,
         patients: Any,
         *,
-        threshold: float | None = None,
+        threshold: Threshold | None = None,
         ids: Iterable[str | int] | None = None,
         details: bool = False,
         explain: bool = False,
+        suggest: bool = False,
     ) -> list[Prediction]:
         """Predict for a pandas DataFrame, or for mappings of feature name to value.
 
         None or an absent feature is missing. The training table's id, outcome and dropped columns
         are ignored; any other unknown field, or an unacceptable value, raises ``PatientError``.
+        ``threshold`` is a number, or a mapping of class to number. With ``suggest``, an unanswered
+        patient gets the missing features that are likeliest to settle the case.
         """
         records = as_records(patients)
         id_column, ignored = self._facts.study.id, set(self._facts.other_columns)
@@ -96,11 +110,13 @@ class Model:
             raise DataError(f"There are {len(texts)} ids for {len(records)} patients.")
         features = [{k: v for k, v in record.items() if k not in ignored} for record in records]
         values = self._trained.reader.read(features)
-        return self._trained.predict(values, texts, threshold, details=details, explain=explain)
+        return self._trained.predict(
+            values, texts, threshold, details=details, explain=explain, suggest=suggest
+        )
 
-    def guarantee(self, threshold: float | None = None) -> Guarantee | None:
+    def guarantee(self, threshold: Threshold | None = None) -> Guarantee | None:
         """What the ``certified`` rule proves at a threshold; None under any other rule."""
-        return self._trained.guarantee(self._trained.threshold_or_default(threshold))
+        return self._trained.guarantee(self._trained.thresholds(threshold))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Publish a new version in ``folder``, such as ``models/mci``, and return its path."""

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from reticent.model.storage import load_model
 from reticent.model.validation import figures_at
+from reticent.persistence.storage import load_model
 from reticent.records import Right
 from reticent.records.credentials import create_key
 from reticent.records.store import Store

@@ -35,7 +35,7 @@ def test_an_answer_and_an_abstention(server):
     assert reply == {
         "model": "clinic",
         "version": server.client.get("/models/clinic").json()["version"],
-        "rule": "calibrated",
+        "rule": "blend",
         "threshold": 0.9,
         "positive_class": "converter",
         "simulated": False,

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from reticent.model.storage import load_model
+from reticent.persistence.storage import load_model
 from reticent.records.store import Store
 from tests.support import (
     eventually,

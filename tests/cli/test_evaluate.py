@@ -17,7 +17,12 @@ target = "outcome"
 positive = "<b>悪</b>"
 id = "id"
 folds = 4
-classifiers = { forest = { n_estimators = 3 }, nn = { max_iter = 5 } }
+[classifiers]
+forest = { n_estimators = 3 }
+nn = { max_iter = 5 }
+boosting = { n_estimators = 3 }
+ridge = { C = 0.3 }
+splines = { C = 1.0 }
 """
 ELSEWHERE = make_records(150, seed=9)
 

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from reticent.model.storage import load_model
-from reticent.model.versions import versions
+from reticent.persistence.storage import load_model
+from reticent.persistence.versions import versions
 from reticent.records.store import Store
 from tests.support import (
     QUICK_RULE,
@@ -147,7 +147,7 @@ def test_a_kill_while_saving_leaves_the_old_version_serving(site, tmp_path, job,
     site(newcomers(200, 1))
     old = load_model(tmp_path / "models/m").version
     dying = (
-        "import os; from reticent.cli import main; from reticent.model import storage;"
+        "import os; from reticent.cli import main; from reticent.persistence import storage;"
         f"storage.{step} = lambda *_: os.kill(os.getpid(), 9); main()"
     )
     request = {"patients": [{"features": features_of(make_records(1)[0])}]}

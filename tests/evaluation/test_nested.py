@@ -14,9 +14,9 @@ from reticent.evaluation.nested import evaluate
 from reticent.evaluation.risks import risks_of
 from reticent.model.crossfit import decide_all
 from reticent.model.decision import decide
+from reticent.model.learning import learn
 from reticent.model.parallel import Workers
 from reticent.model.rules import Pair, parse_rule
-from reticent.model.training import learn
 from tests.support import QUICK_FITS, make_cohort, make_records, make_visits
 
 HERE = Workers(jobs=1)
@@ -35,7 +35,8 @@ def timed():
 def test_every_rule_tests_each_row_once_in_stratified_folds_of_whole_patients(timed):
     cohort, _, evaluation = timed
     assert list(evaluation.held_out.trials) == [
-        "calibrated", "certified", "r1", "r2", "r3", "r4", "dcp", "custom", "logistic", "cox",
+        "blend", "calibrated", "certified", "r1", "r2", "r3", "r4", "dcp", "custom",
+        "logistic", "ridge", "cox",
     ]  # fmt: skip
     for trials in evaluation.held_out.trials.values():
         assert sorted(row for trial in trials for row in trial.rows) == [*range(len(cohort.labels))]
@@ -43,13 +44,13 @@ def test_every_rule_tests_each_row_once_in_stratified_folds_of_whole_patients(ti
         assert np.ptp([cohort.labels[trial.rows].mean() for trial in trials]) < 0.15
 
 
-@pytest.mark.parametrize("rule", ["calibrated", "certified", "r2"])
+@pytest.mark.parametrize("rule", ["blend", "calibrated", "certified", "r2"])
 def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
     cohort, study, evaluation = timed
     trial = evaluation.held_out.trials[rule][2]
     others = cohort.take(np.setdiff1d(np.arange(len(cohort.labels)), trial.rows))
     learnt = learn(others, study, parse_rule(rule), HERE)
-    ballot = learnt.calibration.ballot(learnt.fit.measure(cohort.values[trial.rows]))
+    ballot = learnt.predictor.ballot(cohort.values[trial.rows])
     served, evaluated = decide(ballot, learnt.rule, 0.6), decide(trial.ballot, trial.rule, 0.6)
     assert served.answered.any()
     np.testing.assert_equal(vars(evaluated), vars(served))

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
+from reticent.classifiers.logistic import logistic_regression
 from reticent.evaluation.baseline import describe_cohort
 from reticent.evaluation.resampling import Resampler
 from reticent.evaluation.risks import DECISION_THRESHOLDS, judge
@@ -64,7 +64,7 @@ def test_calibration_figures_equal_independent_fits():
     odds = random.normal(-0.5, 1.5, 600)
     labels, risks = random.random(600) < expit(0.6 * odds + 0.3), expit(odds)
     found = judge(risks, labels, everyone(600), Resampler(np.arange(600), 0))
-    refit = LogisticRegression(C=np.inf, tol=1e-10).fit(odds[:, None], labels)
+    refit = logistic_regression(np.inf).set_params(tol=1e-10).fit(odds[:, None], labels)
     assert found.slope.value == pytest.approx(refit.coef_[0, 0], abs=1e-5)
     assert found.slope.low < 0.6 < found.slope.high < 1
     shift = brentq(lambda a: (expit(logit(risks) + a) - labels).sum(), -5, 5)

@@ -11,10 +11,10 @@ from benchmarks.certified import prove
 from reticent.errors import DataError
 from reticent.model.certified import Certifier, set_aside, state_guarantee
 from reticent.model.fit import Fit
+from reticent.model.learning import learn
 from reticent.model.parallel import Workers
 from reticent.model.rules import RULES, Certificate
-from reticent.model.storage import save_model
-from reticent.model.training import learn
+from reticent.persistence.storage import save_model
 from reticent.uncertainty.certification import Start
 from tests.support import (
     features_of,
@@ -78,7 +78,7 @@ def test_outcomes_set_aside_change_the_certificate_and_nothing_else():
         learn(replace(cohort, labels=labels), study, RULES["certified"], Workers(jobs=1))
         for labels in (cohort.labels, cohort.labels ^ aside)
     )
-    ballots = [m.calibration.ballot(m.fit.measure(cohort.values)) for m in (honest, flipped)]
+    ballots = [m.predictor.ballot(cohort.values) for m in (honest, flipped)]
     np.testing.assert_equal(*map(asdict, ballots))
     assert all(honest.rule.certificate.cutoffs)
     assert flipped.rule.certificate.cutoffs == ((), ())

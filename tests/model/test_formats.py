@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 
 import reticent
-from reticent.model.storage import load_model
+from reticent.persistence.storage import load_model
 from tests.support import ROOT
 
 MODELS = ROOT / "tests/fixtures/models"

@@ -7,7 +7,7 @@ import pytest
 
 from reticent.classifiers import CLASSIFIERS
 from reticent.model.rules import Rule, in_tie_order
-from reticent.model.storage import load_model, save_model
+from reticent.persistence.storage import load_model, save_model
 from reticent.uncertainty import METHODS
 from tests.support import features_of, make_records, train_inside
 
@@ -22,7 +22,11 @@ SETTINGS = {
     "inductive-mondrian": {"framework": "inductive", "mondrian": True},
     "transductive": {
         "framework": "transductive",
-        "classifiers": {"forest": {"n_estimators": 5}, "nn": {"max_iter": 15}},
+        "classifiers": {
+            "forest": {"n_estimators": 5},
+            "nn": {"max_iter": 15},
+            "boosting": {"n_estimators": 3, "learning_rate": 0.5, "min_samples_leaf": 3},
+        },
     },
 }
 NEW = make_records(40, seed=1)
@@ -54,11 +58,11 @@ def predict(model, pair, records, threshold=0.0):
     ids = [record["id"] for record in records]
     if (key := (id(model), *ids)) not in BALLOTS:
         BALLOTS[key] = model.ballot(values)
-    return alone.answer(BALLOTS[key], values, ids, threshold, details=True)
+    return alone.predict(values, ids, threshold, details=True, ballot=BALLOTS[key])
 
 
-def test_there_are_58_pairs():
-    assert len(PAIRS) == 8 * 7 + 2
+def test_there_are_79_pairs():
+    assert len(PAIRS) == 11 * 7 + 2
 
 
 def test_learns_the_signal_and_gives_estimates_in_range(trained, pair):

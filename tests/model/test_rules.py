@@ -3,7 +3,7 @@ import pytest
 
 from reticent import StudyError
 from reticent.classifiers.logistic import Hyperplane
-from reticent.model.calibration import Ballot
+from reticent.model.ballot import Ballot
 from reticent.model.decision import REASONS, decide
 from reticent.model.rules import RULES, Pair, Rule, keep_best, merit, parse_rule
 from reticent.uncertainty import Votes

@@ -12,8 +12,8 @@ import pytest
 
 import reticent
 from reticent import ModelError
-from reticent.model import storage
-from reticent.model.catalogue import Catalogue
+from reticent.persistence import storage
+from reticent.persistence.catalogue import Catalogue
 from tests.support import make_records
 
 PATIENTS = make_records(20, seed=9)
@@ -105,7 +105,7 @@ def test_a_newer_format_is_refused(version):
 
 
 def test_a_model_that_answers_differently_is_refused(version):
-    forge_arrays(version, lambda arrays: arrays["ridge.weights"].__imul__(1.001))
+    forge_arrays(version, lambda arrays: arrays["classifiers/ridge/weights"].__imul__(1.001))
     assert (
         refusal(version) == "version V no longer gives its reference patients their stored answers."
     )
@@ -116,7 +116,7 @@ def test_a_pickle_among_the_arrays_is_refused_unopened(version, tmp_path):
         def __reduce__(self):
             return Path.touch, (tmp_path / "opened",)
 
-    forge_arrays(version, lambda arrays: arrays.update({"ridge.weights": np.array([Marker()])}))
+    forge_arrays(version, lambda arrays: arrays.update({"classifiers/ridge/weights": np.array([Marker()])}))
     assert refusal(version) == "version V is damaged (its files do not form a model)."
     assert not (tmp_path / "opened").exists()
 

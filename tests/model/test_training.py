@@ -83,10 +83,10 @@ def test_cross_calibrates_on_out_of_fold_scores_and_scores_with_a_fit_on_everyon
         .values
         for fold in range(5)
     ]
-    (calibrator,) = model.calibration.calibrators.values()
+    (calibrator,) = model.predictor.calibration.calibrators.values()
     np.testing.assert_array_equal(calibrator.knots, np.unique(np.concatenate(held_out)))
     everyone = Fit.learn(cohort, study, parse_rule(study.rule)).scorers["ridge"]
-    np.testing.assert_array_equal(model.fit.scorers["ridge"].weights, everyone.weights)
+    np.testing.assert_array_equal(model.predictor.fit.scorers["ridge"].weights, everyone.weights)
 
 
 def test_validation_figures_are_those_of_models_trained_without_each_fold():
@@ -131,7 +131,7 @@ def test_a_study_overrides_a_classifiers_settings():
     model = train_inside(
         make_records(100), rule="forest:dpe", classifiers={"forest": {"n_estimators": 3}}
     )
-    assert len(model.fit.scorers["forest"].roots) == 3
+    assert len(model.predictor.fit.scorers["forest"].roots) == 3
 
 
 def test_a_refuted_threshold_is_warned_of_in_training_and_in_each_answer():

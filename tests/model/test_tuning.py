@@ -10,7 +10,7 @@ from reticent.cohort.folds import assign_folds
 from reticent.model import tuning
 from reticent.model.fit import encode_cohort
 from reticent.model.rules import parse_rule
-from reticent.model.storage import load_model, save_model
+from reticent.persistence.storage import load_model, save_model
 from tests.support import make_cohort, make_records, run, train_inside, write_csv
 
 
@@ -99,8 +99,8 @@ def test_transductive_refits_use_the_tuned_settings_before_and_after_saving(tmp_
     tuned = {name: model.facts.classifiers["svm_rbf"][name] for name in ("C", "gamma")}
     assert tuned["C"] > 1
     save_model(model, tmp_path / "tuned")
-    training, patient = model.fit.transduction.training, np.array([[0.05, 0.2]])
-    (encoded,), _ = model.fit.encoder.encode(patient)
+    training, patient = model.predictor.transduction.training, np.array([[0.05, 0.2]])
+    (encoded,), _ = model.predictor.encoder.encode(patient)
     refits = plain_refits.refits("svm_rbf", training.rows, training.labels, encoded, **tuned)
     for version in (model, load_model(tmp_path / "tuned").model):
         (votes,) = version.ballot(patient).votes.values()

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from scipy.stats import binomtest
 
-from reticent.model.storage import save_model
+from reticent.persistence.storage import save_model
 from reticent.records.alarms import drift_alarm
 from reticent.records.monitoring import OutcomeCounts, monitor
 from reticent.records.outcomes import Report, attach

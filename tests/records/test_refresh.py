@@ -7,11 +7,11 @@ import pytest
 from reticent.cohort.keys import keys_of_ids, unpack_keys
 from reticent.cohort.moving import Refresh
 from reticent.errors import StudyError
-from reticent.model.history import roll_back
 from reticent.model.parallel import Workers
-from reticent.model.storage import load_model
 from reticent.model.succession import check_successor
-from reticent.model.versions import versions
+from reticent.persistence.history import roll_back
+from reticent.persistence.storage import load_model
+from reticent.persistence.versions import versions
 from reticent.records.refresh import refresh
 from reticent.records.store import Store
 from reticent.records.window import recorded_rows, table_rows
@@ -87,8 +87,8 @@ def test_a_refreshed_model_equals_one_trained_on_the_window(tmp_path, sqlite):
     assert clinic.current.model.facts.validation[90].overall.share == pytest.approx(
         direct.facts.validation[90].overall.share, abs=0.15
     )
-    assert clinic.current.model.fit.scorers["ridge"].weights == pytest.approx(
-        direct.fit.scorers["ridge"].weights, abs=1e-4
+    assert clinic.current.model.predictor.fit.scorers["ridge"].weights == pytest.approx(
+        direct.predictor.fit.scorers["ridge"].weights, abs=1e-4
     )
 
 
@@ -178,8 +178,9 @@ def test_the_check_passes_equals_and_fails_noise_and_silence():
         for p, q in zip(noise, random.Random(0).sample(noise, 300), strict=True)
     ]
     assert check_successor(current, train_inside(noise), patients).failures
-    guards = replace(current.calibration.guards, most_distant=np.zeros(2))
-    silent = replace(current, calibration=replace(current.calibration, guards=guards))
+    guards = replace(current.predictor.guards, most_distant=np.zeros(2))
+    calibration = replace(current.predictor.calibration, guards=guards)
+    silent = replace(current, predictor=replace(current.predictor, calibration=calibration))
     assert check_successor(current, silent, patients).failures == [
         "it gives fewer than half as many right answers"
     ]

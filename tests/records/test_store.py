@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
 from reticent.errors import StoreError
-from reticent.model.storage import load_model
+from reticent.persistence.storage import load_model
 from reticent.records import removal, stamps
 from reticent.records.lookup import Selection, page_of
 from reticent.records.store import Store

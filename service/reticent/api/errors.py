@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reticent.api.schemas.errors import Error, ErrorResponse, FieldProblem
 from reticent.cohort.values import MOST_PROBLEMS
-from reticent.errors import ReticentError, StoreError, shortened
+from reticent.errors import ReticentError, StoreError, ThresholdError, shortened
 
 logger = logging.getLogger("reticent")
 
@@ -67,6 +67,10 @@ def handle_errors(app: FastAPI) -> None:
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
         found = error.errors()[:MOST_PROBLEMS]
         return invalid_request([field_problem(e["loc"], e["msg"]) for e in found]).response()
+
+    @app.exception_handler(ThresholdError)
+    async def bad_threshold(request: Request, error: ThresholdError) -> Response:
+        return invalid_request([field_problem(["threshold"], str(error).rstrip("."))]).response()
 
     @app.exception_handler(StoreError)
     async def store_down(request: Request, error: StoreError) -> Response:

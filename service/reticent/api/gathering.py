@@ -10,6 +10,7 @@ import numpy as np
 from reticent.api.journal import Journal
 from reticent.api.question import Question
 from reticent.model.prediction import Prediction
+from reticent.model.thresholds import Thresholds
 
 _Group = list[tuple[Question, asyncio.Future[list[Prediction]]]]
 
@@ -21,10 +22,10 @@ _LONGEST_PAUSE_SECONDS = 0.02
 class Gathering:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._groups: dict[tuple[int, float], _Group] = {}
+        self._groups: dict[tuple[int, Thresholds], _Group] = {}
 
     async def predict(self, question: Question) -> list[Prediction]:
-        loop, key = asyncio.get_running_loop(), (id(question.saved.model), question.threshold)
+        loop, key = asyncio.get_running_loop(), (id(question.saved.model), question.thresholds)
         if key not in self._groups:
             self._groups[key] = []
             # No answer could leave before the commit in progress ends, so gather until then.
@@ -37,7 +38,7 @@ class Gathering:
         self._groups[key].append((question, answered))
         return await answered
 
-    def _close(self, key: tuple[int, float], size: int, turns: int) -> None:
+    def _close(self, key: tuple[int, Thresholds], size: int, turns: int) -> None:
         """Answer the group once it stops growing. That takes turns of the loop, not a sleep."""
         group = self._groups[key]
         turns = _QUIET_TURNS if len(group) > size else turns - 1
@@ -52,7 +53,7 @@ def _answer(group: _Group) -> None:
     values = np.concatenate([question.values for question, _ in group])
     ids = [name for question, _ in group for name in question.ids]
     try:
-        predictions = iter(first.saved.model.predict(values, ids, first.threshold))
+        predictions = iter(first.saved.model.predict(values, ids, first.thresholds))
     except Exception as error:  # a callback's fault would otherwise leave its requests waiting
         for _, answered in group:
             if not answered.done():

@@ -13,7 +13,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from reticent.model.catalogue import Catalogue
+from reticent.persistence.catalogue import Catalogue
 from reticent.records.entries import Entry
 from reticent.records.monitoring import Monitoring
 
@@ -27,6 +27,8 @@ _GAUGES = {
     "patients": ("Distinct patients in the records.", ["model", "version"]),
     "share_answered": ("Of those patients.", ["model", "version"]),
     "accuracy": ("Of answers whose outcome counts.", ["model", "version", "threshold", "class"]),
+    "sensitivity": ("At the model's own thresholds.", ["model", "version"]),
+    "specificity": ("At the model's own thresholds.", ["model", "version"]),
     "alarm": ("Whether an alarm is raised.", ["model", "version", "alarm"]),
     "alarm_evidence_log10": ("An alarm is raised at 1.3.", ["model", "version", "alarm"]),
 }
@@ -94,7 +96,13 @@ class State(Collector):
             yield "share_answered", whose, report.share_answered
             for figures in report.accuracy:
                 for label, answers in figures.classes.items():
-                    yield "accuracy", [*whose, f"{figures.threshold:g}", label], answers.accuracy
+                    level = f"{figures.thresholds[label]:g}"
+                    if figures.threshold is None:  # with the other's, to keep each series apart
+                        level = "/".join(f"{each:g}" for each in figures.thresholds.values())
+                    yield "accuracy", [*whose, level, label], answers.accuracy
+            if report.zones:
+                yield "sensitivity", whose, report.zones.sensitivity.value
+                yield "specificity", whose, report.zones.specificity.value
             alarms = {"accuracy": report.alarms.accuracy}
             served = self.catalogue.models.get(report.model)
             if served and served.version == report.version:  # else its drift is in the past

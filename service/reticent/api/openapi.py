@@ -13,7 +13,7 @@ from reticent.api.hooks.examples import example_call, example_feedback
 from reticent.api.routes.common import OWN_BODY, RIGHTS
 from reticent.api.service import Service
 from reticent.api.settings import Settings
-from reticent.model.storage import SavedModel
+from reticent.persistence.storage import SavedModel
 
 _SCHEMAS = "#/components/schemas/"
 _BEARER = {
@@ -26,10 +26,10 @@ _BEARER = {
 def introduction(settings: Settings) -> str:
     return (
         "Clinical decision support that says how sure it is, or that it cannot tell.\n\n"
-        "- `uncertainty_estimate`: **higher is surer**. It is one pair's vote, held against the "
-        "threshold.\n"
-        "- `risk`: the chance of the positive class. Use this, not the estimate, as a "
-        "probability.\n"
+        "- `uncertainty_estimate`: **higher is surer**. It is held against the threshold. "
+        "Under the default rule, `blend`, it is the chance that the answer is right.\n"
+        "- `risk`: the chance of the positive class. Under any other rule, use this and not the "
+        "estimate as a probability.\n"
         f"- Limits: {settings.max_patients:,} patients and {settings.max_body_bytes:,} bytes in "
         "a request.\n\n"
         "This software has no clinical validation or regulatory approval."
@@ -97,10 +97,15 @@ def _example(saved: SavedModel) -> dict[str, Any]:
     facts = saved.model.facts
     patients = [
         {"id": f"example-{number}", "features": reference.features}
-        for number, reference in enumerate(facts.references[:2], start=1)
+        for number, reference in enumerate(
+            facts.references[: 3 if facts.rule.blends else 2], start=1
+        )
     ]
     origin = ", a model of simulated patients" if facts.study.simulated else ""
+    common = facts.thresholds.common
+    threshold = facts.thresholds.by_class(facts.classes) if common is None else common
+    extras = {"suggest": True} if facts.rule.blends else {}
     return {
-        "summary": f"Two made-up patients for {saved.name}{origin}",
-        "value": {"model": saved.name, "threshold": facts.threshold, "patients": patients},
+        "summary": f"Made-up patients for {saved.name}{origin}",
+        "value": {"model": saved.name, "threshold": threshold, **extras, "patients": patients},
     }

@@ -8,10 +8,11 @@ import orjson
 
 from reticent.api.schemas.predictions import PredictResponse
 from reticent.arrays import Floats
-from reticent.model.advice import SIMULATED
-from reticent.model.calibration import Ballot
+from reticent.model.advice import NO_NEXT_TESTS, SIMULATED
+from reticent.model.ballot import Ballot
 from reticent.model.prediction import Prediction
-from reticent.model.storage import SavedModel
+from reticent.model.thresholds import Thresholds
+from reticent.persistence.storage import SavedModel
 from reticent.records.entries import Entry, Subject, make_entries
 
 
@@ -26,9 +27,10 @@ class Question:
     saved: SavedModel
     values: Floats
     subjects: list[Subject]
-    threshold: float
+    thresholds: Thresholds
     details: bool = False
     explain: bool = False
+    suggest: bool = False
 
     @property
     def ids(self) -> list[str]:
@@ -36,34 +38,36 @@ class Question:
 
     def predict(self, ballot: Ballot | None = None) -> list[Prediction]:
         """Answer from a ballot that was cast in another process, or else cast it here."""
-        model, values = self.saved.model, self.values
-        return model.answer(
-            ballot or model.ballot(values),
-            values,
+        return self.saved.model.predict(
+            self.values,
             self.ids,
-            self.threshold,
+            self.thresholds,
             details=self.details,
             explain=self.explain,
+            suggest=self.suggest,
+            ballot=ballot,
         )
 
     def answers(self, predictions: list[Prediction], caller: str) -> Answers:
         entries = make_entries(
-            self.saved, self.threshold, caller, self.subjects, self.values, predictions
+            self.saved, self.thresholds, caller, self.subjects, self.values, predictions
         )
         return Answers(predictions, entries)
 
     def envelope(self) -> str:
         """Return /predict's reply as JSON, with no predictions in it."""
         facts = self.saved.model.facts
+        unheeded = self.suggest and not facts.rule.blends
         response = PredictResponse(
             model=self.saved.name,
             version=self.saved.version,
             rule=facts.rule.name,
-            threshold=self.threshold,
+            threshold=self.thresholds.common,
+            thresholds=self.thresholds.by_class(facts.classes),
             positive_class=facts.classes[1],
             simulated=facts.study.simulated,
-            guarantee=self.saved.model.guarantee(self.threshold),
-            warnings=[SIMULATED] if facts.study.simulated else [],
+            guarantee=self.saved.model.guarantee(self.thresholds),
+            warnings=[SIMULATED] * facts.study.simulated + [NO_NEXT_TESTS] * unheeded,
             predictions=[],
         )
         return orjson.dumps(response).decode()

@@ -8,8 +8,8 @@ from reticent.api.capacity import overloaded
 from reticent.api.errors import ApiError
 from reticent.api.side import SideProcess
 from reticent.arrays import Floats, join
-from reticent.model.calibration import Ballot, Calibration
-from reticent.model.fit import Fit
+from reticent.model.ballot import Ballot
+from reticent.model.predictor import Predictor
 from reticent.model.trained import TrainedModel
 
 _PATIENTS_PER_TURN = 4
@@ -38,7 +38,7 @@ class RefitProcess:
         self, model: TrainedModel, values: Floats, abandoned: Callable[[], Awaitable[bool]]
     ) -> Ballot:
         # Pickled only for the pipe to our own child, which keeps what it builds from these bytes.
-        frozen = pickle.dumps((model.fit, model.calibration))
+        frozen = pickle.dumps(model.predictor)
         ballots = []
         for start in range(0, len(values), _PATIENTS_PER_TURN):
             if await abandoned():
@@ -53,11 +53,10 @@ class RefitProcess:
 
 
 @lru_cache(maxsize=8)
-def _thaw(frozen: bytes) -> tuple[Fit, Calibration]:
-    fit, calibration = pickle.loads(frozen)
-    return fit, calibration
+def _thaw(frozen: bytes) -> Predictor:
+    predictor: Predictor = pickle.loads(frozen)
+    return predictor
 
 
 def _cast(frozen: bytes, values: Floats) -> Ballot:
-    fit, calibration = _thaw(frozen)
-    return calibration.ballot(fit.measure(values))
+    return _thaw(frozen).ballot(values)

@@ -21,7 +21,7 @@ from reticent.api.metrics import SHARED_FOLDER
 from reticent.api.service import Service
 from reticent.api.settings import Settings
 from reticent.errors import ReticentError
-from reticent.model.catalogue import model_folders
+from reticent.persistence.catalogue import model_folders
 from reticent.records.store import Store
 
 logger = logging.getLogger("reticent")

@@ -61,8 +61,8 @@ class Service:
             ]
             raise invalid_request(problems) from None
         subjects = [Subject(patient.id, patient.as_of) for patient in patients]
-        threshold = model.threshold_or_default(request.threshold)
-        return Question(saved, values, subjects, threshold, request.details, request.explain)
+        extras = request.details, request.explain, request.suggest
+        return Question(saved, values, subjects, model.thresholds(request.threshold), *extras)
 
     async def answer(self, question: Question, caller: str, abandoned: Abandoned) -> Answers:
         """Return the predictions once they are in the audit trail, and never before."""
@@ -90,9 +90,9 @@ class Service:
 
     async def _unrecorded(self, question: Question, caller: str, abandoned: Abandoned) -> Answers:
         model, ballot = question.saved.model, None
-        if model.fit.transduction:
+        if model.predictor.transduction:
             ballot = await self._refits.ballot(model, question.values, abandoned)
-        small = len(question.values) <= _FEW_PATIENTS and not question.explain
+        small = len(question.values) <= _FEW_PATIENTS and not (question.explain or question.suggest)
         if small and not (ballot or question.details):
             return question.answers(await self._gathering.predict(question), caller)
         return await work(lambda: question.answers(question.predict(ballot), caller), small=small)
@@ -104,7 +104,9 @@ class Service:
             limits["With details from this model, a request"] = most
         if request.explain:
             limits["With explanations, a request"] = self.settings.max_explained
-        if model.fit.transduction:
+        if request.suggest:
+            limits["With next tests, a request"] = self.settings.max_explained
+        if model.predictor.transduction:
             limits["A request to a transductive model"] = self.settings.max_transductive_patients
         kind, most = min(limits.items(), key=lambda limit: limit[1])
         if len(request.patients) > most:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from reticent.api.errors import ApiError, field_problem, invalid_request
 from reticent.errors import ModelError, listed
-from reticent.model.catalogue import Catalogue
-from reticent.model.storage import SavedModel, load_model
-from reticent.model.versions import find_version
+from reticent.persistence.catalogue import Catalogue
+from reticent.persistence.storage import SavedModel, load_model
+from reticent.persistence.versions import find_version
 
 logger = logging.getLogger("reticent")
 

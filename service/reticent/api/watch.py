@@ -8,7 +8,7 @@ from reticent.api.errors import ApiError
 from reticent.api.shelf import Shelf
 from reticent.api.side import SideProcess
 from reticent.errors import StoreError
-from reticent.model.storage import SavedModel
+from reticent.persistence.storage import SavedModel
 from reticent.records.lookup import Selection
 from reticent.records.monitoring import Monitoring, monitor
 from reticent.records.removal import count_records

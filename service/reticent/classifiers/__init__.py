@@ -1,13 +1,14 @@
 """Classifiers: fitted with scikit-learn, scored from arrays."""
 
-from reticent.classifiers.base import Classifier, Refitter, Scorer, fitting
-from reticent.classifiers.logistic import Logistic, Ridge
+from reticent.classifiers.base import Classifier, MarginScorer, Refitter, Scorer, fitting
+from reticent.classifiers.logistic import Lasso, Logistic, Ridge
 from reticent.classifiers.naive_bayes import NaiveBayes
 from reticent.classifiers.network import Network
+from reticent.classifiers.splines import Splines
 from reticent.classifiers.svm import GaussianSvm, PolynomialSvm
-from reticent.classifiers.trees import DecisionTree, Forest
+from reticent.classifiers.trees import Boosting, DecisionTree, Forest
 
-__all__ = ["CLASSIFIERS", "Classifier", "Refitter", "Scorer", "fitting"]
+__all__ = ["CLASSIFIERS", "Classifier", "MarginScorer", "Refitter", "Scorer", "fitting"]
 
 # When pairs tie on estimate and method, the classifier listed first is named as the source.
 CLASSIFIERS: dict[str, type[Classifier]] = {
@@ -19,4 +20,7 @@ CLASSIFIERS: dict[str, type[Classifier]] = {
     "svm_rbf": GaussianSvm,
     "nn": Network,
     "forest": Forest,
+    "lasso": Lasso,
+    "splines": Splines,
+    "boosting": Boosting,
 }

@@ -36,6 +36,13 @@ class Scorer(Protocol):
         """Score encoded patients (n, d). No row's score depends on another row."""
 
 
+class MarginScorer(Scorer, Protocol):
+    """A fitted classifier that can be a member of a blend."""
+
+    def margins(self, rows: Floats) -> Floats:
+        """Return unbounded scores (n,): the log-odds, or an SVM's decision values."""
+
+
 class Classifier(BaseModel, ABC):
     """A classifier's settings, which a study may override."""
 

@@ -1,4 +1,4 @@
-"""Logistic regression, nearly unpenalised (the paper's) and with an L2 penalty."""
+"""Logistic regression, nearly unpenalised (the paper's), with an L2 penalty and with an L1 one."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -21,8 +21,27 @@ class Hyperplane:
     def from_estimator(cls, estimator: Any) -> Self:
         return cls(estimator.coef_[0], float(estimator.intercept_[0]))
 
+    def margins(self, rows: Floats) -> Floats:
+        margins: Floats = np.vecdot(rows, self.weights) + self.intercept
+        return margins
+
     def score(self, rows: Floats) -> Scores:
-        return Scores(sigmoid(np.vecdot(rows, self.weights) + self.intercept))
+        return Scores(sigmoid(self.margins(rows)))
+
+
+def logistic_regression(cost: float, *, lasso: bool = False, seed: int = 0) -> Any:
+    """Build the estimator whose penalty is 1 / ``cost``, as the installed scikit-learn spells it.
+
+    From 1.10 on, ``alpha`` takes the place of ``C`` and Newton's method that of liblinear.
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    estimator = LogisticRegression(l1_ratio=float(lasso), max_iter=1000, random_state=seed)
+    if hasattr(estimator, "alpha"):
+        return estimator.set_params(alpha=1 / cost)
+    # liblinear penalises the intercept too, unless its column is large.
+    solver = {"solver": "liblinear", "intercept_scaling": 10.0} if lasso else {}
+    return estimator.set_params(C=cost, **solver)
 
 
 class Logistic(Classifier):
@@ -31,9 +50,7 @@ class Logistic(Classifier):
     C: PositiveFloat = 1e4
 
     def estimator(self, rows: Floats, seed: int) -> Any:
-        from sklearn.linear_model import LogisticRegression
-
-        return LogisticRegression(C=self.C, max_iter=1000)
+        return logistic_regression(self.C)
 
     def refitter(self, rows: Floats, labels: Bools, seed: int) -> Refitter:
         """One more patient moves the optimum little, so a few Newton steps from it arrive."""
@@ -55,3 +72,12 @@ class Logistic(Classifier):
 
 class Ridge(Logistic):
     C: PositiveFloat = 0.3
+
+
+class Lasso(Classifier):
+    scorer = Hyperplane
+
+    C: PositiveFloat = 0.2
+
+    def estimator(self, rows: Floats, seed: int) -> Any:
+        return logistic_regression(self.C, lasso=True, seed=seed)

@@ -66,6 +66,9 @@ class SupportVectors:
         return replace(machine, norm=float(np.sqrt(max(squared_norm, _LEAST_NORM**2))))
 
     def score(self, rows: Floats) -> Scores:
+        return Scores(self.margins(rows), np.full(len(rows), self.norm))
+
+    def margins(self, rows: Floats) -> Floats:
         values = np.empty(len(rows))
         step = max(1, _KERNEL_CELLS // len(self.vectors))
         for start in range(0, len(rows), step):
@@ -74,7 +77,7 @@ class SupportVectors:
                 rows[block], self.vectors, self.squared_lengths, self.gamma, self.degree, self.coef0
             )
             values[block] = np.vecdot(kernel, self.coefficients)
-        return Scores(values + self.intercept, np.full(len(rows), self.norm))
+        return values + self.intercept
 
 
 def scale_gamma(rows: Floats) -> float:

@@ -1,18 +1,31 @@
-"""A decision tree, and a forest of extremely randomised trees."""
+"""A decision tree, a forest of extremely randomised trees, and gradient boosting."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from reticent.arrays import Floats, Ints
+from reticent.arrays import Floats, Ints, logit, sigmoid
 from reticent.classifiers.base import Classifier
 from reticent.uncertainty import Scores
 
+_SUREST_SHARE = 0.005  # a unanimous forest has no log-odds, and is not that sure
+
+
+class _Tree(NamedTuple):
+    branches: Ints
+    """(nodes, 2) The left and right child, or -1 for a leaf."""
+    columns: Ints
+    cuts: Floats
+    values: Floats
+    depth: int
+
 
 @dataclass(frozen=True)
-class Trees:
+class _Nodes:
     """The nodes of every tree, end to end. A leaf is both of its own children."""
 
     roots: Ints
@@ -20,8 +33,7 @@ class Trees:
     cuts: Floats
     children: Ints
     """Node i goes to ``children[2 * i]`` at or below its cut, else to ``children[2 * i + 1]``."""
-    shares: Floats
-    """The share of positives among a node's training patients."""
+    values: Floats
     depth: int
 
     def __post_init__(self) -> None:
@@ -29,34 +41,94 @@ class Trees:
             raise ValueError("a tree is deeper than it has nodes")
 
     @classmethod
-    def from_estimator(cls, estimator: Any) -> Self:
-        trees = [member.tree_ for member in getattr(estimator, "estimators_", [estimator])]
-        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-        children = []
-        for root, tree in zip(roots, trees, strict=True):
-            branches = np.column_stack([tree.children_left, tree.children_right])
-            itself = np.arange(tree.node_count)[:, None]
-            children.append(root + np.where(branches < 0, itself, branches).ravel())
+    def of(cls, trees: Sequence[_Tree]) -> Self:
+        roots = np.cumsum([0, *(len(tree.cuts) for tree in trees[:-1])])
+        children = [
+            root + np.where(tree.branches < 0, np.arange(len(tree.cuts))[:, None], tree.branches)
+            for root, tree in zip(roots, trees, strict=True)
+        ]
         return cls(
             roots=roots,
-            columns=np.concatenate([tree.feature for tree in trees]).clip(0),
-            cuts=np.concatenate([tree.threshold for tree in trees]),
-            children=np.concatenate(children),
-            shares=np.concatenate([tree.value[:, 0, 1] for tree in trees]),
-            depth=max(int(tree.max_depth) for tree in trees),
+            columns=np.concatenate([tree.columns for tree in trees]).clip(0),
+            cuts=np.concatenate([tree.cuts for tree in trees]),
+            children=np.concatenate(children).ravel(),
+            values=np.concatenate([tree.values for tree in trees]),
+            depth=max(tree.depth for tree in trees),
+        )
+
+    def total(self, rows: Floats) -> Floats:
+        """Return, for each row, the sum of the values of the leaves that it ends in."""
+        columns, cuts, children = self._doubled
+        cells = rows.ravel()
+        # Flat arrays of one length: for a few patients, they are quicker than broadcasting.
+        starts = np.arange(0, len(cells), rows.shape[1]).repeat(len(self.roots))
+        nodes = np.tile(2 * self.roots, len(rows))
+        for _ in range(self.depth):
+            nodes += cells.take(starts + columns.take(nodes)) > cuts.take(nodes)
+            nodes = children.take(nodes)
+        totals: Floats = self.values.take(nodes >> 1).reshape(len(rows), len(self.roots)).sum(1)
+        return totals
+
+    @cached_property
+    def _doubled(self) -> tuple[Ints, Floats, Ints]:
+        """The same nodes under twice their numbers, which saves a step at every level."""
+        return self.columns.repeat(2), self.cuts.repeat(2), 2 * self.children
+
+
+@dataclass(frozen=True)
+class Trees(_Nodes):
+    """Each node's value is the share of positives among its training patients."""
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        trees = [member.tree_ for member in getattr(estimator, "estimators_", [estimator])]
+        return cls.of(
+            [
+                _Tree(
+                    np.column_stack([tree.children_left, tree.children_right]),
+                    tree.feature,
+                    tree.threshold,
+                    tree.value[:, 0, 1],
+                    int(tree.max_depth),
+                )
+                for tree in trees
+            ]
         )
 
     def score(self, rows: Floats) -> Scores:
         # scikit-learn compares single-precision values with double-precision cuts.
-        cells = rows.astype(np.float32).astype(np.float64).ravel()
-        # Flat arrays of one length: for a few patients, they are quicker than broadcasting.
-        starts = np.arange(0, len(cells), rows.shape[1]).repeat(len(self.roots))
-        nodes = np.tile(self.roots, len(rows))
-        for _ in range(self.depth):
-            above = cells[starts + self.columns[nodes]] > self.cuts[nodes]
-            nodes = self.children[nodes + nodes + above.astype(np.intp)]
-        shares = self.shares[nodes].reshape(len(rows), len(self.roots))
-        return Scores(shares.sum(axis=1) / len(self.roots))
+        return Scores(self.total(rows.astype(np.float32).astype(np.float64)) / len(self.roots))
+
+    def margins(self, rows: Floats) -> Floats:
+        return logit(self.score(rows).values, _SUREST_SHARE)
+
+
+@dataclass(frozen=True)
+class BoostedTrees(_Nodes):
+    """The leaves' values add up to the log-odds."""
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        """scikit-learn has no public view of these trees; a test holds the scores to its own."""
+        trees = [
+            _Tree(
+                np.where(
+                    nodes["is_leaf"], -1, np.array([nodes["left"], nodes["right"]], np.intp)
+                ).T,
+                nodes["feature_idx"].astype(np.intp),
+                nodes["num_threshold"],
+                nodes["value"] + (0.0 if number else estimator._baseline_prediction.item()),
+                int(nodes["depth"].max()),
+            )
+            for number, nodes in enumerate(stage[0].nodes for stage in estimator._predictors)
+        ]
+        return cls.of(trees)
+
+    def margins(self, rows: Floats) -> Floats:
+        return self.total(rows)
+
+    def score(self, rows: Floats) -> Scores:
+        return Scores(sigmoid(self.total(rows)))
 
 
 class DecisionTree(Classifier):
@@ -81,12 +153,38 @@ class Forest(Classifier):
     max_depth: PositiveInt | None = None
     max_leaf_nodes: int = Field(default=5_000, ge=2)
     """Without a limit, trees grow in step with a noisy cohort, to 135 MB at 100,000 rows."""
+    max_features: Annotated[float, Field(gt=0, le=1)] | Literal["sqrt"] = "sqrt"
+    """The share of the columns that each split tries."""
+    max_samples: int | None = Field(default=None, ge=100)
+    """In a larger cohort, each tree draws this many rows of its own."""
 
     def estimator(self, rows: Floats, seed: int) -> Any:
         from sklearn.ensemble import ExtraTreesClassifier
 
         settings = self.model_dump()
+        size = min(len(rows), self.max_samples or len(rows))
+        settings |= {"bootstrap": True} if size < len(rows) else {"max_samples": None}
         # Any limit makes scikit-learn split in another order, so one out of reach is not passed.
-        if len(rows) // self.min_samples_leaf <= self.max_leaf_nodes:
+        if size // self.min_samples_leaf <= self.max_leaf_nodes:
             del settings["max_leaf_nodes"]
         return ExtraTreesClassifier(**settings, random_state=seed)
+
+
+class Boosting(Classifier):
+    scorer = BoostedTrees
+
+    n_estimators: int = Field(default=100, ge=1, le=5000)
+    max_depth: int = Field(default=3, ge=1, le=10)
+    learning_rate: float = Field(default=0.06, gt=0, le=1)
+    min_samples_leaf: PositiveInt = 10
+
+    def estimator(self, rows: Floats, seed: int) -> Any:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        return HistGradientBoostingClassifier(
+            **self.model_dump(exclude={"n_estimators"}),
+            max_iter=self.n_estimators,
+            l2_regularization=1.0,  # without it, a leaf with no events takes a huge step
+            early_stopping=False,
+            random_state=seed,
+        )

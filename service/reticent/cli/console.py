@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
@@ -10,8 +11,10 @@ from rich.progress import Progress as ProgressBar
 
 from reticent.cohort.flow import Step
 from reticent.cohort.notices import Notice
+from reticent.cohort.outcome import UNPREDICTABLE
 from reticent.model.parallel import Progress
-from reticent.model.validation import Tally
+from reticent.model.thresholds import Thresholds
+from reticent.model.validation import Rate, Tally, Zones
 
 
 def say(message: str) -> None:
@@ -39,14 +42,72 @@ def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
         print("  ".join(cells).rstrip())
 
 
-def print_tallies(figures: Iterable[tuple[float, Tally, dict[str, Tally]]]) -> None:
+class _Tallied(Protocol):
+    @property
+    def threshold(self) -> float | None: ...
+    @property
+    def thresholds(self) -> dict[str, float]: ...
+    @property
+    def overall(self) -> Tally: ...
+    @property
+    def classes(self) -> dict[str, Tally]: ...
+
+
+def print_tallies(figures: Iterable[_Tallied]) -> None:
     """Print, for each threshold, all answers and then those of each class."""
     rows = [["Threshold", "Answer", "Answered", "Share", "Accuracy", "90% interval"]]
-    for threshold, overall, classes in figures:
-        rows.append([str(threshold).ljust(4, "0"), "(either)", *_cells(overall)])
-        rows += [["", visible(name), *_cells(tally)] for name, tally in classes.items()]
+    for each in figures:
+        shared = each.threshold is not None
+        level = "by class" if each.threshold is None else _level(each.threshold)
+        rows.append([level, "(either)", *_cells(each.overall)])
+        rows += [
+            ["" if shared else _level(each.thresholds[name]), visible(name), *_cells(tally)]
+            for name, tally in each.classes.items()
+        ]
     print_table(rows, left=2)
     print(flush=True)
+
+
+def print_zones(zones: Zones, classes: Sequence[str], cutoffs: Thresholds | None) -> None:
+    """With ``cutoffs``, which are thresholds on a blend's risk, show each zone's risks too."""
+    named = {"Rule-out": zones.rule_out, "Between": zones.between, "Rule-in": zones.rule_in}
+    answers = [visible(classes[0]), UNPREDICTABLE, visible(classes[1])]
+    rows = [["Zone", "Answer", "Rows", "Share", "Events", "Event rate", "90% interval"]]
+    for (name, zone), answer in zip(named.items(), answers, strict=True):
+        events = zone.events
+        counts = [str(events.total), f"{zone.share:.0%}", str(events.count)]
+        rows.append([name, answer, *counts, *_rate(events)])
+    if cutoffs:
+        low, high = (1 - cutoffs.negative, cutoffs.positive) if sum(cutoffs) >= 1 else (0.5, 0.5)
+        risks = ["Risk", f"up to {100 * low:.4g}%", "", f"{100 * high:.4g}% or more"]
+        rows = [[*row[:2], risk, *row[2:]] for row, risk in zip(rows, risks, strict=True)]
+    print_table(rows, left=3 if cutoffs else 2)
+    print()
+    print_rates(zones, classes)
+    print(flush=True)
+
+
+def print_rates(zones: Zones, classes: Sequence[str]) -> None:
+    for name, rate, label, side in (
+        ("Sensitivity", zones.sensitivity, classes[1], "out"),
+        ("Specificity", zones.specificity, classes[0], "in"),
+    ):
+        if rate.total:
+            value, interval = _rate(rate)
+            print(
+                f"{name} {value} ({interval}): {rate.count} of {rate.total} {visible(label)} "
+                f"were not ruled {side}."
+            )
+
+
+def _rate(rate: Rate) -> list[str]:
+    if rate.value is None:
+        return ["-", "-"]
+    return [f"{rate.value:.1%}", f"{rate.low:.1%} to {rate.high:.1%}"]
+
+
+def _level(threshold: float) -> str:
+    return str(threshold).ljust(4, "0")
 
 
 def _cells(tally: Tally) -> list[str]:

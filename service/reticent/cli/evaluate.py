@@ -20,7 +20,8 @@ from reticent.evaluation.findings import Findings, site_findings, study_findings
 from reticent.model.advice import SIMULATED
 from reticent.model.parallel import Workers
 from reticent.model.rules import parse_rule
-from reticent.model.storage import load_model
+from reticent.model.thresholds import parse_threshold
+from reticent.persistence.storage import load_model
 
 _OUT = typer.Option(metavar="DIR", help="The folder for report.html and the CSV tables.")
 
@@ -44,6 +45,8 @@ def evaluate(
     select_features: options.SelectFeatures = None,
     tune: options.Tune = None,
     threshold: options.DefaultThreshold = None,
+    sensitivity: options.Sensitivity = None,
+    specificity: options.Specificity = None,
     seed: options.Seed = None,
     subgroups: options.Subgroups = None,
     external: Annotated[
@@ -92,7 +95,7 @@ def validate(
 ) -> None:
     """Test a saved model on another site's labelled patients."""
     saved = load_model(model_path)
-    facts, threshold = saved.model.facts, saved.model.threshold_or_default(threshold)
+    facts, thresholds = saved.model.facts, saved.model.thresholds(parse_threshold(threshold or ()))
     study = site_study(facts.study, table, options.study_flags(context))
     if out is not None:
         _check_folder(out, [table])
@@ -106,7 +109,7 @@ def validate(
         remedy=f"Say with --positive which of the table's stands for {quoted(facts.classes[1])}.",
         insist=[*filter(None, [id_column]), *(subgroups or ())],
     )
-    _report(site_findings(saved, cohort, study, threshold), out)
+    _report(site_findings(saved, cohort, study, thresholds), out)
 
 
 def _check_folder(out: Path, inputs: Iterable[Path | None]) -> None:
@@ -122,11 +125,10 @@ def _check_folder(out: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def _report(findings: Findings, out: Path | None) -> None:
-    verdict = findings.verdict
     if findings.study.simulated:
         print(SIMULATED)
     print_flow(findings.cohort.flow)
-    lines = [verdict.headline, *verdict.findings, *findings.cautions, *findings.limits]
+    lines = [*findings.summary, *findings.cautions, *findings.limits]
     for rule, breaches in findings.breaches.items():
         lines.append(f"Threshold broken by {rule}: {'; '.join(breaches)}.")
     print(*map(visible, lines), sep="\n", flush=True)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import print_table, print_tallies, visible, warn
+from reticent.cli.console import print_table, print_tallies, print_zones, visible, warn
 from reticent.cli.records import Records, Version, open_store, print_json
 from reticent.errors import listed
-from reticent.model.storage import load_model
-from reticent.model.versions import find_version
+from reticent.persistence.storage import load_model
+from reticent.persistence.versions import find_version
 
 if TYPE_CHECKING:
     from reticent.records.alarms import Alarm
@@ -68,9 +68,15 @@ def _print_report(report: "Monitoring") -> None:
         f"{counts.missing} due and missing.\n"
     )
     if report.accuracy:
-        print_tallies([(f.threshold, f.overall, f.classes) for f in report.accuracy])
+        print_tallies(report.accuracy)
+    if report.zones:
+        print("At the model's own thresholds:\n")
+        print_zones(report.zones, list(report.answered), None)
     print(f"Drift in inputs: {_state(report.alarms.drift, 'patients')}")
-    print(f"Accuracy below the threshold: {_state(report.alarms.accuracy, 'answers')}", flush=True)
+    title, unit = "Accuracy below the threshold", "answers"
+    if report.promised:
+        title, unit = "Sensitivity or specificity below its target", "patients"
+    print(f"{title}: {_state(report.alarms.accuracy, unit)}", flush=True)
 
 
 def _state(alarm: "Alarm", unit: str) -> str:

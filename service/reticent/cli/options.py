@@ -6,7 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from reticent.cohort.study import Study
+from reticent.errors import ThresholdError
 from reticent.model.rules import RULES
+from reticent.model.thresholds import parse_threshold
 
 Source = Annotated[Path, typer.Argument(metavar="DATA|STUDY.toml", help="A table or a study.")]
 SavedModel = Annotated[
@@ -52,8 +54,7 @@ Rule = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help=f"{', '.join(RULES)}, or pairs such as ridge:venn_abers,nb:cp_pr. "
-        "[default: calibrated]",
+        help=f"{', '.join(RULES)}, or pairs such as ridge:venn_abers,nb:cp_pr. [default: blend]",
     ),
 ]
 Framework = Annotated[
@@ -67,12 +68,33 @@ SelectFeatures = Annotated[bool | None, typer.Option(help="Select features insid
 Tune = Annotated[
     bool | None, typer.Option(help="Choose the SVMs' settings by ten-fold validation.")
 ]
-DefaultThreshold = Annotated[
-    float | None, typer.Option(metavar="T", help="The threshold to aim for. [default: 0.9]")
-]
-Threshold = Annotated[
+
+
+def _threshold_syntax(texts: list[str] | None) -> list[str] | None:
+    try:
+        parse_threshold(texts or ())
+    except ThresholdError as error:
+        raise typer.BadParameter(str(error)) from None
+    return texts
+
+
+def _threshold_option(default: str) -> Any:
+    return typer.Option(
+        metavar="T|CLASS=T",
+        callback=_threshold_syntax,
+        help=f"The least estimate to accept. Repeat CLASS=T for each class. [default: {default}]",
+    )
+
+
+DefaultThreshold = Annotated[list[str] | None, _threshold_option("0.9")]
+Threshold = Annotated[list[str] | None, _threshold_option("the model's")]
+Sensitivity = Annotated[
     float | None,
-    typer.Option(metavar="T", help="The least estimate to accept. [default: the model's]"),
+    typer.Option(metavar="S", help="Rule out so few that this share of positives is kept."),
+]
+Specificity = Annotated[
+    float | None,
+    typer.Option(metavar="S", help="Rule in so few that this share of negatives is spared."),
 ]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="[default: 0]")]
 Subgroups = Annotated[
@@ -98,4 +120,5 @@ def given(**flags: Any) -> dict[str, Any]:
 def study_flags(context: typer.Context) -> dict[str, Any]:
     """Return the given flags that stand for a study's keys."""
     flags = {name.removesuffix("_column"): value for name, value in context.params.items()}
+    flags["threshold"] = parse_threshold(flags.get("threshold") or ())
     return given(**{k: v for k, v in flags.items() if k in Study.model_fields and v != ()})

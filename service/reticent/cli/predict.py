@@ -3,6 +3,7 @@
 import csv
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -16,11 +17,11 @@ from reticent.cohort.notices import Notice
 from reticent.cohort.patients import patients_in_blocks
 from reticent.cohort.tables import read_blocks
 from reticent.errors import ReticentError
-from reticent.model.advice import SIMULATED
-from reticent.model.export import CSV_COLUMNS, csv_row
-from reticent.model.prediction import Prediction
-from reticent.model.storage import load_model
+from reticent.model.advice import NO_NEXT_TESTS, SIMULATED
+from reticent.model.export import csv_header, csv_row
+from reticent.model.thresholds import Thresholds, parse_threshold
 from reticent.model.trained import TrainedModel
+from reticent.persistence.storage import load_model
 
 _BLOCK_ROWS = 10_000
 
@@ -37,11 +38,14 @@ def predict(
     id_column: options.Id = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Add next_tests: what might settle an open case.")
+    ] = False,
 ) -> None:
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
     model = load_model(model_path).model
     facts = model.facts
-    threshold = model.threshold_or_default(threshold)
+    thresholds = model.thresholds(parse_threshold(threshold or ()))
     blocks = read_blocks(data, [column.name for column in facts.columns], sheet)
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
@@ -58,26 +62,23 @@ def predict(
     warn(notices)
     if facts.study.simulated:
         warn([Notice("simulated", SIMULATED)])
-    if beyond := model.out_of_reach(threshold):
+    if beyond := model.out_of_reach(thresholds):
         warn([Notice("threshold_out_of_reach", beyond)])
-    if guarantee := model.guarantee(threshold):
+    if guarantee := model.guarantee(thresholds):
         say(visible(guarantee.statement))
-    if out is None:
-        _write(sys.stdout, model, patients, threshold)
-    else:
-        with replacing(out) as file:
-            _write(file, model, patients, threshold)
+    if suggest and not facts.rule.blends:
+        warn([Notice("no_next_tests", NO_NEXT_TESTS)])
+    with nullcontext(sys.stdout) if out is None else replacing(out) as file:
+        _write(file, model, patients, thresholds, suggest)
 
 
-def _write(file: TextIO, model: TrainedModel, patients: Patients, threshold: float) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(CSV_COLUMNS)
-    for prediction in _predictions(model, patients, threshold):
-        writer.writerow(csv_row(prediction, simulated=model.facts.study.simulated))
-
-
-def _predictions(model: TrainedModel, patients: Patients, threshold: float) -> Iterator[Prediction]:
+def _write(
+    file: TextIO, model: TrainedModel, patients: Patients, thresholds: Thresholds, suggest: bool
+) -> None:
+    writer, simulated = csv.writer(file, lineterminator="\n"), model.facts.study.simulated
+    writer.writerow(csv_header(suggest=suggest))
     for ids, values in patients:
         for start in range(0, len(ids), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
-            yield from model.predict(values[block], ids[block], threshold)
+            predictions = model.predict(values[block], ids[block], thresholds, suggest=suggest)
+            writer.writerows(csv_row(p, simulated=simulated, suggest=suggest) for p in predictions)

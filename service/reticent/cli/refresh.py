@@ -16,10 +16,10 @@ from reticent.cohort.moving import seconds_in
 from reticent.cohort.notices import Notice
 from reticent.cohort.study import Study, is_study_file, make_study, open_study
 from reticent.errors import ReticentError, StudyError
-from reticent.model.history import versions_in
 from reticent.model.parallel import Workers
-from reticent.model.storage import check_destination, load_model
-from reticent.model.versions import remember_table, remembered_table
+from reticent.persistence.history import versions_in
+from reticent.persistence.storage import check_destination, load_model
+from reticent.persistence.versions import remember_table, remembered_table
 from reticent.records import DEFAULT_RECORDS
 
 if TYPE_CHECKING:

@@ -7,17 +7,27 @@ import typer
 
 from reticent.classifiers import CLASSIFIERS
 from reticent.cli import options
-from reticent.cli.console import print_flow, print_tallies, progress_bar, say, visible, warn
+from reticent.cli.console import (
+    print_flow,
+    print_tallies,
+    print_zones,
+    progress_bar,
+    say,
+    visible,
+    warn,
+)
 from reticent.cohort.cohort import read_cohort
 from reticent.cohort.study import open_study
 from reticent.errors import listed, quoted
 from reticent.model.advice import SIMULATED
+from reticent.model.blend.model import Blend
 from reticent.model.facts import Facts
 from reticent.model.parallel import Workers
 from reticent.model.rules import parse_rule
-from reticent.model.storage import check_destination, save_model
+from reticent.model.trained import TrainedModel
 from reticent.model.training import train_model
-from reticent.model.versions import remember_table
+from reticent.persistence.storage import check_destination, save_model
+from reticent.persistence.versions import remember_table
 
 
 def train(
@@ -39,6 +49,8 @@ def train(
     select_features: options.SelectFeatures = None,
     tune: options.Tune = None,
     threshold: options.DefaultThreshold = None,
+    sensitivity: options.Sensitivity = None,
+    specificity: options.Specificity = None,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
 ) -> None:
@@ -51,14 +63,15 @@ def train(
         model = train_model(cohort, study, Workers(jobs, progress))
     saved = save_model(model, out)
     remember_table(out, study.data)
-    print_summary(model.facts)
-    if guarantee := model.guarantee(model.facts.threshold):
+    print_summary(model)
+    if guarantee := model.guarantee(model.facts.thresholds):
         print(visible(guarantee.statement), flush=True)
     warn(model.facts.notices)
     say(f"Saved {out / saved.version}")
 
 
-def print_summary(facts: Facts) -> None:
+def print_summary(model: TrainedModel) -> None:
+    facts = model.facts
     if facts.study.simulated:
         print(SIMULATED)
     print_flow(facts.flow)
@@ -69,6 +82,9 @@ def print_summary(facts: Facts) -> None:
         kept = [column.name for column in facts.columns if column.name not in facts.unused]
         print(f"Features kept: {listed(kept, 100)}.")
     pairs = ", ".join(map(str, rule.pairs)) if len(rule.pairs) <= 8 else f"{len(rule.pairs)} pairs"
+    if isinstance(model.predictor, Blend):
+        weighted = zip(rule.pairs, model.predictor.weighting.weights, strict=True)
+        pairs = ", ".join(f"{pair} {weight:.0%}" for pair, weight in weighted)
     print(f"Rule {rule.name}, framework {facts.study.framework}: {pairs}.")
     if facts.study.tune:
         print(_tuning(facts))
@@ -76,7 +92,11 @@ def print_summary(facts: Facts) -> None:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
     who = f"on the {rule.certificate.patients} set aside" if rule.certificate else "by patient"
     print(f"\nCross-validated in {facts.study.folds} folds, {who}:\n", flush=True)
-    print_tallies([(f.threshold, f.overall, f.classes) for f in facts.headline])
+    print_tallies(facts.headline)
+    if facts.zones:
+        print(f"At the model's own {visible(facts.thresholds.words(facts.classes))}:\n")
+        on_the_risk = rule.blends and not rule.certificate
+        print_zones(facts.zones, facts.classes, facts.thresholds if on_the_risk else None)
 
 
 def _tuning(facts: Facts) -> str:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from reticent.cli.console import print_table, visible
-from reticent.model.history import list_versions, roll_back, versions_in
-from reticent.model.versions import current_version
+from reticent.persistence.history import list_versions, roll_back, versions_in
+from reticent.persistence.versions import current_version
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="models/NAME")]
 

@@ -10,7 +10,15 @@ import numpy as np
 
 from reticent.arrays import Floats
 from reticent.cohort.features import Column
-from reticent.cohort.numbers import marks_in, parse_number, plain_numbers
+from reticent.cohort.numbers import (
+    AMBIGUOUS,
+    MARK_NAMES,
+    has_two_readings,
+    marks_in,
+    parse_number,
+    plain_numbers,
+    unsafe_separators,
+)
 from reticent.cohort.tables import Cell, Table
 from reticent.cohort.text import as_text
 from reticent.errors import DataError
@@ -34,8 +42,11 @@ class _Refusal:
 class CellReader:
     """Remembers, from block to block, the evidence for decimal marks and the bad cells."""
 
-    def __init__(self, columns: Sequence[Column], decimal: str | None) -> None:
-        self._columns, self._decimal = columns, decimal
+    def __init__(
+        self, columns: Sequence[Column], decimal: str | None, *, training: bool = False
+    ) -> None:
+        """Unless ``training``, the columns are a model's, and bring the marks that it learnt."""
+        self._columns, self._decimal, self._training = columns, decimal, training
         self._evidence: list[Counter[str]] = [Counter() for _ in columns]
         self._refusals: dict[str, _Refusal] = {}
 
@@ -62,11 +73,16 @@ class CellReader:
         """Return values (n, d). They mean nothing unless ``raise_problems`` then passes."""
         values = np.full((len(table), len(self._columns)), np.nan)
         for column, mark, own in zip(self._columns, self.marks, values.T, strict=True):
+            unsafe: set[str] = set()
             if column.type == "numeric":
+                mark = mark or column.decimal
                 assumed = mark or (None if table.semicolons else ".")
-                own[:] = plain_numbers(table.cells(column.name), assumed)
+                if not (self._training or self._decimal):
+                    unsafe = unsafe_separators(assumed, column.decimal, semicolons=table.semicolons)
+                plain = None if assumed in unsafe else assumed
+                own[:] = plain_numbers(table.cells(column.name), plain)
             rows = np.flatnonzero(~column.stand_for_themselves(own)).tolist()
-            own[rows] = self._read_rows(table, column, mark, rows)
+            own[rows] = self._read_rows(table, column, mark, unsafe, rows)
         return values
 
     def forget_problems(self) -> None:
@@ -77,7 +93,7 @@ class CellReader:
             raise DataError("\n".join(message for _, message in problems[:MOST_PROBLEMS]))
 
     def _read_rows(
-        self, table: Table, column: Column, mark: str | None, rows: list[int]
+        self, table: Table, column: Column, mark: str | None, unsafe: set[str], rows: list[int]
     ) -> list[float]:
         """Read what is no plain number: each different cell once."""
         cells = list(map(table.cells(column.name).__getitem__, rows))
@@ -85,6 +101,8 @@ class CellReader:
         refused = {}
         for cell in read:
             try:
+                if unsafe.intersection(str(cell)) and has_two_readings(cell):
+                    _refuse_unless_missing(column, str(cell))
                 read[cell] = read_cell(column, cell, mark, table.semicolons)
             except ValueError as error:
                 refused[cell] = str(error)
@@ -95,6 +113,13 @@ class CellReader:
             first = _Refusal(table.row_numbers[row], message)
             self._refusals.setdefault(column.name, first).count += len(bad)
         return list(map(read.__getitem__, cells))
+
+
+def _refuse_unless_missing(column: Column, text: str) -> None:
+    if not column.means_missing(text):
+        mark = column.decimal
+        trained = f" (the model was trained with a decimal {MARK_NAMES[mark]})" if mark else ""
+        raise ValueError(AMBIGUOUS + trained)
 
 
 def missing_among(column: Column, cells: Collection[Cell]) -> set[str]:

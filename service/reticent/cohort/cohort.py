@@ -18,7 +18,7 @@ from reticent.cohort.study import Study
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.cohort.tables import Table, read_table
 from reticent.cohort.text import fold
-from reticent.cohort.values import values_from_table
+from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError, quoted
 
 
@@ -115,7 +115,7 @@ def cohort_from_table(table: Table, study: Study) -> Cohort:
     if study.fhir:
         check_mapping(study.fhir, columns, classes)
     try:
-        values = values_from_table(table, columns, study.decimal)
+        values, columns = training_values(table, columns, study.decimal)
     except DataError as error:
         if study.features:
             raise DataError(
@@ -156,7 +156,7 @@ def read_subgroups(
                 rows.table, name, _completed(Feature(), name, study), chosen=True
             )
             assert column is not None
-        cells = values_from_table(rows.table, [column], study.decimal)[rows.known, 0]
+        cells = training_values(rows.table, [column], study.decimal)[0][rows.known, 0]
         subgroups[name] = split(column, cells)
     return subgroups
 

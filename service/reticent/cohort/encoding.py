@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -54,6 +55,11 @@ class Encoder:
     def used(self) -> Bools:
         """(d,) The features that are encoded."""
         return np.isin(np.arange(len(self.fills)), self.sources)
+
+    @cached_property
+    def encoded_features(self) -> Ints:
+        """The feature behind each column that ``encode`` returns."""
+        return self.sources[self.varies] if self.varies.any() else self.sources[:1]
 
     def encode(self, values: Floats) -> tuple[Floats, Ints]:
         """Return the rows for classifiers, and how many of each patient's values are novel.

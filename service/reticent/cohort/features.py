@@ -79,6 +79,9 @@ class Column(Feature):
 
     name: str
     type: Literal["numeric", "categorical"]
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark in the training table, if it showed one."
+    )
 
     def means_missing(self, text: str) -> bool:
         return fold_value(text) in self._missing_texts

@@ -12,7 +12,7 @@ from reticent.cohort.notices import Notice
 from reticent.cohort.study import Study
 from reticent.cohort.tables import NO_TARGET, Table
 from reticent.cohort.text import fold, fold_value
-from reticent.cohort.values import values_from_table
+from reticent.cohort.values import training_values
 from reticent.cohort.visits import apply_window, read_futures
 from reticent.errors import DataError, StudyError, quoted
 
@@ -140,7 +140,7 @@ def _meets(
 ) -> Bools:
     column = Column(name=name, type="numeric", missing=missing)
     if condition.is_range:
-        values = values_from_table(table, [column], decimal)[:, 0]
+        values = training_values(table, [column], decimal)[0][:, 0]
         low = -np.inf if condition.min is None else condition.min
         high = np.inf if condition.max is None else condition.max
         return (low <= values) & (values <= high)

@@ -1,7 +1,8 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5 or 1 234,5.
 
-``1,234`` and ``1.234`` each have two readings. The other cells of the column decide between them,
-then the other numeric columns; where nothing does, the table is refused.
+``1,234`` and ``1.234`` each have two readings. In training, the other cells of the column decide
+between them, then the other numeric columns; where nothing does, the table is refused. For new
+patients, other rows can get such a cell refused, but never change what it is read as.
 """
 
 import re
@@ -17,6 +18,10 @@ from reticent.arrays import Floats
 from reticent.cohort.tables import Cell
 
 MARK_NAMES = {".": "point", ",": "comma"}
+AMBIGUOUS = (
+    "cannot tell a decimal mark from a thousands separator here; "
+    "state the mark with --decimal . or --decimal ,"
+)
 
 
 def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
@@ -95,6 +100,26 @@ def _unlike(pattern: re.Pattern[str], cells: Collection[Cell]) -> set[str]:
     return set(pattern.findall(f"\n{lines}\n"))
 
 
+def unsafe_separators(assumed: str | None, trained: str | None, *, semicolons: bool) -> set[str]:
+    """Return the separators with which a new patient's cell of two readings must be refused.
+
+    Such a cell may have only one reading, fixed by the model and the kind of file. Its separator
+    groups thousands if the model was trained with the other mark and the file is of the kind that
+    goes with that mark: semicolons with a comma, anything else with a point. Otherwise it is the
+    decimal mark. Where the table's ``assumed`` mark gives the other reading, the cell is refused.
+    """
+    of_that_kind = trained == ("," if semicolons else ".")
+    return {
+        separator
+        for separator in MARK_NAMES
+        if assumed is None or (separator != assumed) != (of_that_kind and separator != trained)
+    }
+
+
+def has_two_readings(cell: Cell) -> bool:
+    return len(set(readings(cell).values())) > 1
+
+
 def parse_number(cell: Cell, mark: str | None, *, semicolons: bool) -> float:
     """Read a cell with the given decimal mark, if one is known, or raise ``ValueError``."""
     found = readings(cell)
@@ -109,7 +134,4 @@ def parse_number(cell: Cell, mark: str | None, *, semicolons: bool) -> float:
         return values.pop()
     if not semicolons and "," not in str(cell):
         return found["."]
-    raise ValueError(
-        "cannot tell a decimal mark from a thousands separator here; "
-        "state the mark with --decimal . or --decimal ,"
-    )
+    raise ValueError(AMBIGUOUS)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
+from reticent.classifiers.logistic import logistic_regression
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.folds import assign_folds
@@ -81,7 +82,6 @@ def _mean_ranks(rows: Floats, labels: Bools, owners: Ints, seed: int) -> Floats:
 def _column_merits(rows: Floats, labels: Bools, seed: int) -> Iterator[Floats]:
     from scipy.stats import rankdata
     from sklearn.ensemble import ExtraTreesClassifier
-    from sklearn.linear_model import LogisticRegression
 
     def gap(values: Floats) -> Floats:
         return np.asarray(np.abs(values[labels].mean(axis=0) - values[~labels].mean(axis=0)))
@@ -93,7 +93,7 @@ def _column_merits(rows: Floats, labels: Bools, seed: int) -> Iterator[Floats]:
     yield _information(((ranks - 1) * _BINS / len(rows)).astype(np.intp), labels)
     # Three embedded rankers: ridge weights, lasso weights, and trees' importances.
     yield np.abs(_ridge(rows, labels)[:-1])
-    lasso = LogisticRegression(C=0.3, l1_ratio=1, solver="liblinear", random_state=seed)
+    lasso = logistic_regression(0.3, lasso=True, seed=seed)
     yield np.abs(lasso.fit(rows, labels).coef_[0])
     trees = ExtraTreesClassifier(10, min_samples_leaf=5, random_state=seed)
     yield trees.fit(rows, labels).feature_importances_

@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     ValidationError,
     field_validator,
     model_validator,
@@ -29,6 +31,13 @@ from reticent.errors import StudyError, listed, quoted
 _MAX_STUDY_BYTES = 2**20
 # tomllib takes time and memory as the square of the number of parts in a dotted key.
 _DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
+
+_Level = Annotated[float, Field(ge=0, le=1)]
+_BY_CLASS, _ONE = "(by class)", "(one)"
+_Threshold = Annotated[
+    Annotated[_Level, Tag(_ONE)] | Annotated[dict[Text, _Level], Tag(_BY_CLASS)],
+    Discriminator(lambda value: _BY_CLASS if isinstance(value, Mapping) else _ONE),
+]
 
 
 class Study(BaseModel):
@@ -60,12 +69,14 @@ class Study(BaseModel):
     refresh: Refresh = Refresh()
     fhir: FhirMapping | None = None
 
-    rule: str | tuple[str, ...] = "calibrated"
+    rule: str | tuple[str, ...] = "blend"
     framework: Literal["cross", "inductive", "transductive"] = "cross"
     mondrian: bool = False
     select_features: bool = False
     tune: bool = False
-    threshold: float | None = Field(default=None, ge=0, le=1)
+    threshold: _Threshold | None = None
+    sensitivity: float | None = Field(default=None, gt=0, lt=1)
+    specificity: float | None = Field(default=None, gt=0, lt=1)
     folds: int = Field(default=5, ge=4, le=10)
     calibration_share: float = Field(default=1 / 3, ge=0.2, le=0.5)
     certification_share: float = Field(default=0.5, ge=0.1, le=0.95)
@@ -119,6 +130,24 @@ class Study(BaseModel):
                 "the present: FHIR reads a risk without a time window as lifelong"
             )
         return self
+
+    @model_validator(mode="after")
+    def _transductive_rule(self) -> Self:
+        """The blend has no pair that refits, so asking for refits asks for a rule that has."""
+        if self.framework == "transductive" and "rule" not in self.model_fields_set:
+            self.__dict__["rule"] = "calibrated"
+        return self
+
+    @property
+    def targets(self) -> tuple[float | None, float | None]:
+        """What sets the threshold of the negative and of the positive class, if anything."""
+        return self.sensitivity, self.specificity
+
+    def without_targets(self) -> Self:
+        """The same study, with no sensitivity or specificity to meet."""
+        if not any(self.targets):
+            return self
+        return self.model_copy(update=dict.fromkeys(("sensitivity", "specificity", "threshold")))
 
     @property
     def years_ahead(self) -> float | None:
@@ -182,6 +211,6 @@ def _explain(error: ValidationError) -> str:
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             message = "no such setting"
-        place = ".".join(map(str, problem["loc"]))
+        place = ".".join(str(part) for part in problem["loc"] if part not in (_ONE, _BY_CLASS))
         problems.append(f"{place}: {message}" if place else message[0].upper() + message[1:])
     return "; ".join(problems)

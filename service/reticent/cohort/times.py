@@ -13,7 +13,7 @@ from reticent.cohort.dates import TIME_OF_DAY, Hints, gives_year_and_month, read
 from reticent.cohort.features import Column
 from reticent.cohort.numbers import readings
 from reticent.cohort.tables import Table
-from reticent.cohort.values import values_from_table
+from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError, quoted
 
 _COMPACT_DATE = re.compile(r"(?:19|2[0-4])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
@@ -52,7 +52,7 @@ def read_times(
     absent = {text for text in distinct if column.means_missing(text)}
     _refuse_missing(table, name, [row for row, text in enumerate(texts) if text in absent])
     if date_format is None and _are_numbers(distinct):
-        numbers = values_from_table(table, [column], decimal)[:, 0]
+        numbers = training_values(table, [column], decimal)[0][:, 0]
         _refuse_missing(table, name, np.flatnonzero(np.isnan(numbers)).tolist())
         return numbers, False
     return _instants(table, name, texts, date_format), True

@@ -14,7 +14,7 @@ from reticent.cohort.tables import Table
 from reticent.cohort.text import as_text, fold
 from reticent.errors import PatientError, Problem, shortened
 
-__all__ = ["MOST_PROBLEMS", "PatientReader", "values_from_table"]
+__all__ = ["MOST_PROBLEMS", "PatientReader", "training_values", "values_from_table"]
 
 
 def values_from_table(table: Table, columns: Sequence[Column], decimal: str | None) -> Floats:
@@ -24,6 +24,21 @@ def values_from_table(table: Table, columns: Sequence[Column], decimal: str | No
     values = reader.read(table)
     reader.raise_problems()
     return values
+
+
+def training_values(
+    table: Table, columns: Sequence[Column], decimal: str | None
+) -> tuple[Floats, list[Column]]:
+    """As ``values_from_table``, and return the columns with the decimal marks that were used."""
+    reader = CellReader(columns, decimal, training=True)
+    reader.survey(table)
+    values = reader.read(table)
+    reader.raise_problems()
+    marked = [
+        column.model_copy(update={"decimal": mark}) if column.type == "numeric" else column
+        for column, mark in zip(columns, reader.marks, strict=True)
+    ]
+    return values, marked
 
 
 class PatientReader:

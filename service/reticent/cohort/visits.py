@@ -12,7 +12,7 @@ from reticent.cohort.flow import Flow
 from reticent.cohort.study import Study
 from reticent.cohort.tables import Table
 from reticent.cohort.text import as_text, fold, fold_value
-from reticent.cohort.values import values_from_table
+from reticent.cohort.values import training_values
 from reticent.errors import DataError, listed
 
 _PER_YEAR = {"years": 1.0, "months": 12.0, "days": 365.25}
@@ -117,7 +117,7 @@ def _times(table: Table, study: Study, visits: Visits) -> tuple[Floats, Floats]:
         years = read_dates(table, known, visits.date_format)
         read = np.array([[years.get(text, np.nan) for text in table.texts(name)] for name in names])
     else:
-        read = values_from_table(table, columns, study.decimal).T / _PER_YEAR[visits.unit]
+        read = training_values(table, columns, study.decimal)[0].T / _PER_YEAR[visits.unit]
     by_name = dict(zip(names, read, strict=True))
     zeros = np.zeros(len(table))
     return by_name.get(visits.time or "", zeros), by_name.get(visits.event_time or "", zeros)

@@ -1,4 +1,4 @@
-"""What a statistician would otherwise use: logistic regression, and Cox regression.
+"""What a statistician would otherwise use: logistic regression, plain or tuned, and Cox.
 
 Each answers when its probability of either class reaches the threshold, and has no guards.
 """
@@ -9,20 +9,24 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.classifiers import fitting
+from reticent.classifiers.logistic import Ridge
 from reticent.cohort.cohort import Cohort, FollowUp
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.folds import assign_folds
 from reticent.errors import DataError, ReticentError, missing_extra
-from reticent.model.calibration import Ballot
+from reticent.model.ballot import Ballot
 from reticent.model.crossfit import Trial
 from reticent.model.rules import Pair, Rule
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
 
-LOGISTIC, COX = "logistic", "cox"
-COMPARATORS = {LOGISTIC: Pair("lr", "dpe"), COX: Pair("cox", "dpe")}
+LOGISTIC, RIDGE, COX = "logistic", "ridge", "cox"
+COMPARATORS = {LOGISTIC: Pair("lr", "dpe"), RIDGE: Pair("ridge", "dpe"), COX: Pair("cox", "dpe")}
 FORCED = 0.5
 """The threshold at which a comparator answers everyone."""
 
+_COSTS = np.logspace(-3, 2, 11).tolist()
+_FOLDS = 5
 _PENALTY = 0.01  # a ridge just large enough to survive indicators that sum to one
 
 
@@ -30,6 +34,32 @@ def comparator_trial(name: str, rows: Ints, risks: Floats) -> Trial:
     pair, nobody = COMPARATORS[name], np.zeros(len(rows), dtype=bool)
     ballot = Ballot({pair: vote_by_probability(risks, Scores(risks))}, nobody, nobody)
     return Trial(rows, ballot, Rule(name, (pair,)))
+
+
+def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
+    """Choose the penalty by cross-validated log loss; return the ``new`` rows' risks."""
+    encoder = Encoder.fit(cohort.values, cohort.columns)
+    rows, labels = encoder.encode(cohort.values)[0], cohort.labels
+    folds = assign_folds(cohort, _FOLDS, seed)
+    tests = [t for t in (folds == f for f in range(_FOLDS)) if len(np.unique(labels[~t])) == 2]
+
+    def loss(ridge: Ridge) -> float:
+        total = 0.0
+        for tested in tests:
+            risks = ridge.fit(rows[~tested], labels[~tested], seed).score(rows[tested]).values
+            total -= np.log(np.where(labels[tested], risks, 1 - risks).clip(1e-15)).sum()
+        return total
+
+    best = min((Ridge(C=cost) for cost in _COSTS), key=loss)
+    return best.fit(rows, labels, seed).score(encoder.encode(new)[0]).values
+
+
+def local_ridge_risks(cohort: Cohort, seed: int) -> Floats:
+    """Cross-validate the tuned ridge regression on one site's own patients."""
+    folds, risks = assign_folds(cohort, _FOLDS, seed), np.empty(len(cohort.labels))
+    for tested in (folds == fold for fold in range(_FOLDS)):
+        risks[tested] = ridge_risks(cohort.take(~tested), cohort.values[tested], seed)
+    return risks
 
 
 def cox_risks(cohort: Cohort, past: FollowUp, used: Bools, window: float, new: Floats) -> Floats:

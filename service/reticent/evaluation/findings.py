@@ -1,29 +1,39 @@
 """Everything that a report says, for a nested validation or for a saved model on other patients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.notices import Notice
+from reticent.cohort.outcome import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.screening import screen
 from reticent.cohort.study import Study
 from reticent.errors import quoted
 from reticent.evaluation.baseline import Characteristic, describe_cohort
-from reticent.evaluation.comparators import COMPARATORS, COX, FORCED, LOGISTIC
+from reticent.evaluation.comparators import (
+    COMPARATORS,
+    COX,
+    FORCED,
+    LOGISTIC,
+    RIDGE,
+    local_ridge_risks,
+)
 from reticent.evaluation.differences import feature_shifts, shared_rows
 from reticent.evaluation.nested import Evaluation
-from reticent.evaluation.performance import HeldOut, Performance, Subgroup
-from reticent.evaluation.risks import RiskAssessment, assess_risks
+from reticent.evaluation.performance import HeldOut, Performance, Subgroup, ZoneResults
+from reticent.evaluation.risk_verdict import RiskVerdict, judge_risks
+from reticent.evaluation.risks import RiskAssessment, assess_risks, risks_of
 from reticent.evaluation.sample_size import SampleSize, check_sample_size
 from reticent.evaluation.significance import Comparison, compare_methods
-from reticent.evaluation.verdict import Verdict, judge_model, recommend
+from reticent.evaluation.verdict import Verdict, calls_both, judge_cutoffs, judge_model, recommend
 from reticent.model.crossfit import Trial
+from reticent.model.cutoffs import stated_thresholds
 from reticent.model.rules import RULES, parse_rule
-from reticent.model.storage import SavedModel
-from reticent.model.training import default_threshold
+from reticent.model.thresholds import Thresholds
+from reticent.persistence.storage import SavedModel
 
 ENOUGH_OF_A_CLASS = 100
 """Patients; the usual floor for testing a model."""
@@ -40,7 +50,18 @@ class Findings:
     notices: tuple[Notice, ...]
     baseline: list[Characteristic]
     risks: RiskAssessment | None
+    risk_verdict: RiskVerdict | None
+    zones: ZoneResults | None
+    """Of a threshold for each class."""
     subgroups: list[Subgroup]
+
+    @property
+    def summary(self) -> list[str]:
+        """What the risks are worth comes first, and then which thresholds to use."""
+        risk = (
+            [self.risk_verdict.headline, *self.risk_verdict.findings] if self.risk_verdict else []
+        )
+        return [*risk, self.verdict.headline, *self.verdict.findings]
 
     @property
     def cohort(self) -> Cohort:
@@ -59,6 +80,7 @@ class Findings:
             "wrong, which is more than the threshold and chance allow."
             for group in self.subgroups
             if self.promises(featured.rule)
+            and featured.threshold is not None
             and group.error
             and group.error.low > 1 - featured.threshold
         ]
@@ -76,7 +98,7 @@ class Findings:
             own = [result for result in self.results if result.rule == rule]
             for label, name in enumerate(self.cohort.classes):
                 if broken := [result for result in own if result.standings[label] == "broken"]:
-                    levels = ", ".join(f"{result.threshold:g}" for result in broken)
+                    levels = ", ".join(f"{result.levels[label]:g}" for result in broken)
                     rates = ", ".join(
                         f"{r.classes[label].correct / r.classes[label].count:.0%}" for r in broken
                     )
@@ -97,7 +119,13 @@ class StudyFindings(Findings):
         featured, other = self.verdict.featured, self.evaluation.external
         if other is None or featured.rule not in other.trials:
             return None
+        if featured.threshold is None and not other.cutoffs(featured.rule):
+            return None
         result = other.performance(featured.rule, featured.threshold)
+        if featured.threshold is None and featured.rule == "blend" and any(self.evaluation.targets):
+            return judge_cutoffs(
+                other.zones(result), other.cohort, self.evaluation.targets, saved=True
+            )
         return judge_model(result, other.cohort, margins=False)
 
     @property
@@ -133,7 +161,7 @@ class SiteFindings(Findings):
         few = [f"A class has fewer than {ENOUGH_OF_A_CLASS} patients, so the intervals are wide."]
         enough = min(cohort.class_patients.values()) >= ENOUGH_OF_A_CLASS
         return [
-            *feature_shifts(self.saved.model.fit.encoder, cohort),
+            *feature_shifts(self.saved.model.predictor.encoder, cohort),
             *(_absent_classes(cohort) or ([] if enough else few)),
             "A model cannot tell whether it was trained on these patients. If it was, the figures "
             "flatter it.",
@@ -150,31 +178,36 @@ def _absent_classes(cohort: Cohort) -> list[str]:
 
 def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
     held_out, cohort = evaluation.held_out, evaluation.held_out.cohort
-    asked = own = parse_rule(study.rule)
-    threshold = default_threshold(study, own)
-    results = _results(held_out, threshold, margins=own.measures_margins)
-    if own.measures_margins:  # which promises no accuracy, so the default rule is judged instead
-        own, threshold = RULES["calibrated"], RULES["calibrated"].default_threshold
-    candidates = [
-        result
-        for result in results
-        if result.rule not in COMPARATORS and not held_out.rule(result.rule).measures_margins
-    ]
-    name = own.name if own.name in held_out.trials else "calibrated"
-    verdict = recommend(candidates, held_out.performance(name, threshold), cohort)
+    asked = parse_rule(study.rule)
+    stated = stated_thresholds(cohort, study, asked).common
+    threshold = asked.default_threshold if stated is None else stated
+    results = _results(held_out, threshold, margins=asked.measures_margins)
+    name = asked.name
+    if asked.measures_margins:  # which promises no accuracy, so the default rule is judged instead
+        threshold = RULES["blend"].default_threshold
+    if asked.measures_margins or name not in held_out.trials:
+        name = next(rule for rule in ("blend", "calibrated") if rule in held_out.trials)
+    with_risks = [name, "blend", "calibrated"]
+    with_risks = [n for n in with_risks if n in held_out.trials and held_out.rule(n).risk_pairs]
+    compared = [with_risks[0], *(n for n in (RIDGE, LOGISTIC, COX) if n in held_out.trials)]
+    risks = assess_risks(held_out, {rule: risks_of(held_out, rule) for rule in compared})
+    risk_verdict = judge_risks(risks, "A tuned ridge regression") if risks else None
+    by_class = next((rule for rule in (name, "blend") if held_out.cutoffs(rule)), None)
+    zones = held_out.zones(held_out.performance(by_class, None)) if by_class else None
+    if zones and zones.result.rule == name and (stated is None or any(study.targets)):
+        verdict = judge_model(zones.result, cohort, margins=False)
+        if any(study.targets):
+            verdict = judge_cutoffs(zones, cohort, study.targets, saved=False)
+    else:
+        verdict = _recommend(evaluation, results, held_out.performance(name, threshold), zones)
+    if risk_verdict and not risk_verdict.discriminates:
+        headline = "No rule can be recommended: the features do not tell the classes apart."
+        verdict = replace(verdict, supported=False, headline=headline)
     if name != asked.name:
         why = evaluation.skipped.get(asked.name, "Its threshold promises no accuracy.")
         verdict.findings.append(f"The rule {asked.name} was not judged. {why}")
     featured = verdict.featured
-    plain = held_out.performance(LOGISTIC, featured.threshold).overall
-    if plain.accuracy:
-        verdict.findings.append(
-            f"For comparison, plain logistic regression answered {plain.share.value:.0%} at "
-            f"{featured.threshold:g}, and was right in {plain.accuracy.value:.1%} of those."
-        )
-    gives_risks = any(pair.method == "venn_abers" for pair in held_out.rule(featured.rule).pairs)
-    with_risks = featured.rule if gives_risks else "calibrated"
-    risks = assess_risks(held_out, [with_risks, *(n for n in COMPARATORS if n in held_out.trials)])
+    results += [zones.result] if zones else []
     external, no_cox = evaluation.external, evaluation.skipped.get(COX)
     return StudyFindings(
         study=study,
@@ -189,6 +222,8 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
         ),
         baseline=describe_cohort(cohort, study.seed),
         risks=risks,
+        risk_verdict=risk_verdict,
+        zones=zones,
         subgroups=held_out.subgroups(featured.rule, featured.threshold),
         evaluation=evaluation,
         comparisons=compare_methods(evaluation.pairs),
@@ -199,24 +234,76 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
     )
 
 
+def _recommend(
+    evaluation: Evaluation, results: list[Performance], own: Performance, zones: ZoneResults | None
+) -> Verdict:
+    """One threshold if that serves both classes, and otherwise the blend's two cut-offs."""
+    held_out, cohort = evaluation.held_out, evaluation.held_out.cohort
+    # Another rule may answer more than a blend, but only by answering against its own risk.
+    candidates = [
+        result
+        for result in results
+        if result.rule not in COMPARATORS
+        and not held_out.rule(result.rule).measures_margins
+        and (held_out.rule(result.rule).blends or not held_out.rule(own.rule).blends)
+    ]
+    verdict = recommend(candidates, own, cohort)
+    if zones and not (verdict.supported and calls_both(verdict.featured)):
+        cutoffs = judge_cutoffs(zones, cohort, evaluation.targets, saved=False)
+        if cutoffs.supported:
+            found, events = own.classes[1].correct, cohort.class_rows[cohort.classes[1]]
+            cutoffs.findings.append(
+                f"One threshold would not serve both classes: at {own.threshold:g}, {own.rule} "
+                f"found {found:,} of the {events:,} {quoted(cohort.classes[1])} rows and answered "
+                f"{own.overall.share.value:.0%} of all."
+            )
+            return cutoffs
+    plain = held_out.performance(LOGISTIC, verdict.featured.threshold).overall
+    if plain.accuracy:
+        verdict.findings.append(
+            f"For comparison, plain logistic regression answered {plain.share.value:.0%} at "
+            f"{verdict.featured.threshold:g}, and was right in {plain.accuracy.value:.1%} of those."
+        )
+    return verdict
+
+
 def site_findings(
-    saved: SavedModel, cohort: Cohort, study: Study, threshold: float
+    saved: SavedModel, cohort: Cohort, study: Study, thresholds: Thresholds
 ) -> SiteFindings:
     """Test a model as it was saved. Nothing is refitted or recalibrated."""
-    rule, rows = saved.model.facts.rule, np.arange(len(cohort.labels))
-    trial = Trial(rows, saved.model.ballot(cohort.values), rule)
+    facts, rule = saved.model.facts, saved.model.facts.rule
+    trial = Trial(
+        np.arange(len(cohort.labels)), saved.model.ballot(cohort.values), rule, thresholds
+    )
     held_out = HeldOut(cohort, {rule.name: [trial]}, study.seed)
-    results = _results(held_out, threshold, margins=rule.measures_margins)
-    featured = next(result for result in results if result.threshold == threshold)
+    common, margins = thresholds.common, rule.measures_margins
+    results = _results(
+        held_out, rule.default_threshold if common is None else common, margins=margins
+    )
+    featured, zones = held_out.performance(rule.name, common), None
+    verdict = judge_model(featured, cohort, margins=margins)
+    chosen = any(facts.study.targets) and thresholds == facts.thresholds
+    if common is None or chosen:
+        zones = held_out.zones(featured)
+        results += [featured] * (common is None)
+        if chosen:
+            verdict = judge_cutoffs(zones, cohort, facts.study.targets, saved=True)
+    given = {rule.name: risks_of(held_out, rule.name)}
+    if rule.risk_pairs and min(cohort.class_patients.values()) >= LEAST_PATIENTS_PER_CLASS:
+        given[RIDGE] = local_ridge_risks(cohort, study.seed)
+    risks = assess_risks(held_out, given)
+    rival = "A tuned ridge regression, cross-validated on these patients,"
     return SiteFindings(
         study=study,
         held_out=held_out,
         results=results,
-        verdict=judge_model(featured, cohort, margins=rule.measures_margins),
+        verdict=verdict,
         notices=cohort.notices,
         baseline=describe_cohort(cohort, study.seed),
-        risks=assess_risks(held_out, [rule.name]),
-        subgroups=held_out.subgroups(rule.name, threshold),
+        risks=risks,
+        risk_verdict=judge_risks(risks, rival) if risks else None,
+        zones=zones,
+        subgroups=held_out.subgroups(rule.name, common),
         saved=saved,
     )
 

@@ -5,7 +5,7 @@ pairs and chooses r2's. One set of fits serves every method, rule and threshold.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,21 +15,30 @@ from reticent.arrays import Bools, Floats, Ints, join, take
 from reticent.cohort.cohort import Cohort, FollowUp
 from reticent.cohort.folds import assign_folds
 from reticent.cohort.study import Study
-from reticent.errors import ReticentError
-from reticent.evaluation.comparators import COMPARATORS, COX, LOGISTIC, comparator_trial, cox_risks
+from reticent.errors import DataError, ReticentError
+from reticent.evaluation.comparators import (
+    COMPARATORS,
+    COX,
+    LOGISTIC,
+    RIDGE,
+    comparator_trial,
+    cox_risks,
+    ridge_risks,
+)
 from reticent.evaluation.pairs import EVERY_PAIR, PairResults, measure_pair
 from reticent.evaluation.performance import HeldOut
-from reticent.model.calibration import Ballot
-from reticent.model.crossfit import CrossFit, Trial
+from reticent.model.ballot import Ballot
+from reticent.model.crossfit import CrossFit, Trial, decide_all
+from reticent.model.cutoffs import Targets, choose_thresholds, stated_thresholds, usual_targets
+from reticent.model.learning import learn
 from reticent.model.parallel import Workers
 from reticent.model.refits import check_rows
-from reticent.model.rules import RULES, Pair, Rule, keep_best, merit, parse_rule
-from reticent.model.training import learn
+from reticent.model.rules import RULES, Pair, Rule, in_tie_order, keep_best, merit, parse_rule
+from reticent.model.thresholds import Thresholds
 
 OUTER_FOLDS = 5
 REPEATS, QUICK_REPEATS = 10, 1
 
-_EVERYTHING = Rule("everything", EVERY_PAIR)
 _NO_TIMES = "The study has no times to the event; a [visits] section gives them."
 
 
@@ -44,6 +53,8 @@ class Evaluation:
     """(d,) The share of fits that kept each feature."""
     skipped: dict[str, str]
     """The rules and comparators that could not be assessed, and why."""
+    targets: Targets
+    """What the blend's cut-offs were chosen for: the study's wishes, or else the usual ones."""
 
 
 @dataclass(frozen=True)
@@ -74,27 +85,37 @@ def evaluate(
 ) -> Evaluation:
     check_rows(len(cohort.labels), study)
     own = parse_rule(study.rule)
-    rules = [rule for rule in {**RULES, own.name: own}.values() if not rule.certificate]
+    stated = stated_thresholds(cohort, study, own)
+    by_class = stated.common is None and not any(study.targets)
+    # An outer fold trains on four fifths of the patients, and guards turn a few of those away.
+    usual = usual_targets(*(0.75 * count for count in cohort.class_patients.values()))
+    targets = study.targets if any(study.targets) or (by_class and own.name == "blend") else usual
+    rules = [rule for rule in {**RULES, own.name: own}.values() if not rule.blends]
     folds = assign_folds(cohort, OUTER_FOLDS, study.seed)
     splits = [_outer_split(cohort, folds == fold) for fold in range(OUTER_FOLDS)]
     plan = [(split, repeat) for split in splits for repeat in range(repeats)]
     if external is not None:
         rows = np.arange(len(external.labels))
         plan.append((_Split(cohort, cohort.follow_up, rows, external.values), 0))
-    runs = workers.run([partial(_run, split, study, repeat) for split, repeat in plan])
+    runs = workers.run(
+        [partial(_run, split, study, repeat, targets, stated) for split, repeat in plan]
+    )
     inner = runs[: OUTER_FOLDS * repeats]
     by_fold = [
         _trials(split, inner[fold * repeats :][:repeats], rules)
         for fold, split in enumerate(splits)
     ]
-    held_out, skipped = _gather(cohort, by_fold, study.seed)
+    fixed = {own.name: stated} if by_class else {}
+    held_out, skipped = _gather(cohort, by_fold, fixed, study.seed)
+    if any(study.targets) and "blend" in skipped:
+        raise DataError(f"An outer fold has four fifths of the patients. {skipped['blend']}")
     elsewhere = None
     if external is not None:
         trials = _trials(plan[-1][0], [runs[-1], *inner], rules)
-        elsewhere, _ = _gather(external, [trials], study.seed)
+        elsewhere, _ = _gather(external, [trials], fixed, study.seed)
     pairs = PairResults.of([run.measures for run in inner])
     selected = np.mean([used for run in inner for used in run.used], axis=0)
-    return Evaluation(held_out, elsewhere, pairs, repeats, selected, skipped)
+    return Evaluation(held_out, elsewhere, pairs, repeats, selected, skipped, targets)
 
 
 def _outer_split(cohort: Cohort, tested: Bools) -> _Split:
@@ -104,18 +125,24 @@ def _outer_split(cohort: Cohort, tested: Bools) -> _Split:
     return _Split(cohort.take(~tested), past, np.flatnonzero(tested), cohort.values[tested])
 
 
-def _run(split: _Split, study: Study, repeat: int) -> _Run:
+def _run(split: _Split, study: Study, repeat: int, targets: Targets, stated: Thresholds) -> _Run:
     training, here = split.training, Workers(jobs=1)
     reseeded = study.model_copy(update={"seed": (study.seed + repeat) % 2**32})
-    fits = CrossFit.run(training, reseeded, _EVERYTHING, here)
-    trials = fits.trials(_EVERYTHING)
+    own = parse_rule(study.rule)
+    everything = Rule("everything", in_tie_order([*EVERY_PAIR, *(() if own.blends else own.pairs)]))
+    fits = CrossFit.run(training, reseeded, everything, here)
+    trials = fits.trials(everything)
     votes = join([trial.ballot.votes for trial in trials])
     labels = join([training.labels[trial.rows] for trial in trials])
     ballot, others = None, {}
     if repeat == 0:
-        ballot = fits.calibration(EVERY_PAIR).ballot(fits.fit.measure(split.values))
+        ballot = fits.calibration(everything.pairs).ballot(fits.fit.measure(split.values))
         others = {
+            "blend": _attempt(_blend, split, study, targets, stated),
             "certified": _attempt(_certified, split, study),
+            RIDGE: comparator_trial(
+                RIDGE, split.rows, ridge_risks(training, split.values, study.seed)
+            ),
             COX: _attempt(_cox, split, study, fits.fit.encoder.used),
         }
     return _Run(
@@ -134,10 +161,21 @@ def _attempt(work: Callable[..., Trial], *arguments: Any) -> Trial | str:
         return str(error)
 
 
+def _blend(split: _Split, study: Study, targets: Targets, stated: Thresholds) -> Trial:
+    """Its cut-offs come from the training patients' own held-out risks, as in ``train``."""
+    learnt = learn(split.training, study.without_targets(), RULES["blend"], Workers(jobs=1))
+    risks, cutoffs = decide_all(learnt.trials, 0.0).risk[:, 0], None
+    try:
+        cutoffs = choose_thresholds(risks, split.training, targets, stated)
+    except DataError:
+        if any(study.targets):
+            raise
+    return Trial(split.rows, learnt.predictor.ballot(split.values), learnt.rule, cutoffs)
+
+
 def _certified(split: _Split, study: Study) -> Trial:
-    learnt = learn(split.training, study, RULES["certified"], Workers(jobs=1))
-    ballot = learnt.calibration.ballot(learnt.fit.measure(split.values))
-    return Trial(split.rows, ballot, learnt.rule)
+    learnt = learn(split.training, study.without_targets(), RULES["certified"], Workers(jobs=1))
+    return Trial(split.rows, learnt.predictor.ballot(split.values), learnt.rule)
 
 
 def _cox(split: _Split, study: Study, used: Bools) -> Trial:
@@ -161,14 +199,24 @@ def _trials(split: _Split, runs: Sequence[_Run], rules: Sequence[Rule]) -> dict[
 
 
 def _gather(
-    cohort: Cohort, by_fold: Sequence[dict[str, Trial | str]], seed: int
+    cohort: Cohort,
+    by_fold: Sequence[dict[str, Trial | str]],
+    fixed: dict[str, Thresholds],
+    seed: int,
 ) -> tuple[HeldOut, dict[str, str]]:
-    """Keep what was assessed in every fold, with the rules in their usual order."""
+    """Keep what was assessed in every fold, with the rules in their usual order.
+
+    A rule in ``fixed`` has those thresholds in every fold.
+    """
     names = [name for name in (*RULES, "custom", *COMPARATORS) if name in by_fold[0]]
     found = {name: [fold[name] for fold in by_fold] for name in names}
     skipped = {name: t for name, own in found.items() for t in own if isinstance(t, str)}
     trials = {
-        name: [trial for trial in own if isinstance(trial, Trial)]
+        name: [
+            replace(t, thresholds=fixed.get(name, t.thresholds))
+            for t in own
+            if isinstance(t, Trial)
+        ]
         for name, own in found.items()
         if name not in skipped
     }

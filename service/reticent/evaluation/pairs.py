@@ -7,15 +7,17 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.classifiers import CLASSIFIERS
-from reticent.model.rules import Pair, Rule, in_tie_order
+from reticent.model.rules import PAPER_CLASSIFIERS, Pair, Rule, in_tie_order
 from reticent.uncertainty import METHODS, Votes
 from reticent.uncertainty.ranking import auc
 
+COMPARED_CLASSIFIERS = (*PAPER_CLASSIFIERS[:3], "ridge", *PAPER_CLASSIFIERS[3:], "forest")
+"""Those of the rules that vote. The others are tested in the blend."""
 EVERY_PAIR = in_tie_order(
     (classifier, name)
-    for classifier, kind in CLASSIFIERS.items()
+    for classifier in COMPARED_CLASSIFIERS
     for name, method in METHODS.items()
-    if kind.is_svm or not method.svm_only
+    if CLASSIFIERS[classifier].is_svm or not method.svm_only
 )
 MEASURES = ("share", "accuracy", "auc", "sensitivity", "specificity")
 EVERYONE = 0.0

@@ -13,6 +13,7 @@ from reticent.evaluation.resampling import Estimate, Resampler
 from reticent.model.crossfit import Trial, decide_all
 from reticent.model.decision import REASONS, Decisions
 from reticent.model.rules import Rule
+from reticent.model.thresholds import Thresholds
 
 Standing = Literal["shown", "met", "short", "broken", "silent"]
 """Against the threshold: the whole interval reaches it, the accuracy does, the accuracy does not,
@@ -44,17 +45,43 @@ class Performance:
     """One rule at one threshold. AUC, sensitivity and specificity are among the answered."""
 
     rule: str
-    threshold: float
+    threshold: float | None
+    """None stands for the model's own ``cutoffs``."""
     overall: Answers
     classes: tuple[Answers, Answers]
     auc: Estimate | None
     sensitivity: Estimate | None
     specificity: Estimate | None
     unanswered: dict[str, int]
+    cutoffs: Thresholds | None = None
+    """Where each fold chose its own, their mean."""
+
+    @property
+    def levels(self) -> Thresholds:
+        return self.cutoffs or Thresholds.of(self.threshold or 0.0)
 
     @property
     def standings(self) -> list[Standing]:
-        return [answers.standing(self.threshold) for answers in self.classes]
+        return [own.standing(level) for own, level in zip(self.classes, self.levels, strict=True)]
+
+
+@dataclass(frozen=True)
+class ZoneFigures:
+    name: str
+    rows: int
+    share: Estimate
+    event_rate: Estimate | None
+
+
+@dataclass(frozen=True)
+class ZoneResults:
+    """One rule's rule-out zone, the patients between, and its rule-in zone."""
+
+    result: Performance
+    zones: list[ZoneFigures]
+    sensitivity: Estimate | None
+    """Of all the positive patients, those not ruled out."""
+    specificity: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -83,10 +110,10 @@ class HeldOut:
     def rule(self, name: str) -> Rule:
         return self.trials[name][0].rule
 
-    def decide(self, rule: str, threshold: float) -> Decisions:
+    def decide(self, rule: str, threshold: float | None) -> Decisions:
         return decide_all(self.trials[rule], threshold)
 
-    def performance(self, rule: str, threshold: float) -> Performance:
+    def performance(self, rule: str, threshold: float | None) -> Performance:
         decisions, labels = self.decide(rule, threshold), self.cohort.labels
         answered, positive = decisions.answered, decisions.positive
         right = positive == labels
@@ -101,7 +128,25 @@ class HeldOut:
             self.resampler.share(right, answered & labels),
             self.resampler.share(right, answered & ~labels),
             {reason: count for reason, count in zip(REASONS, reasons, strict=True) if reason},
+            self.cutoffs(rule) if threshold is None else None,
         )
+
+    def cutoffs(self, rule: str) -> Thresholds | None:
+        """The mean of the trials' own thresholds, if each has them."""
+        own = [trial.thresholds for trial in self.trials.get(rule, ()) if trial.thresholds]
+        if not own or len(own) < len(self.trials[rule]):
+            return None
+        return own[0] if len(set(own)) == 1 else Thresholds(*np.mean(own, axis=0).round(3).tolist())
+
+    def zones(self, result: Performance) -> ZoneResults:
+        decisions, labels = self.decide(result.rule, result.threshold), self.cohort.labels
+        answered, share = decisions.answered, self.resampler.share
+        out, into = answered & ~decisions.positive, answered & decisions.positive
+        zones = [
+            ZoneFigures(name, int(rows.sum()), self._answers(rows, rows).share, share(labels, rows))
+            for name, rows in (("Rule-out", out), ("Between", ~answered), ("Rule-in", into))
+        ]
+        return ZoneResults(result, zones, share(~out, labels), share(~into, ~labels))
 
     def curve(self, rule: str, thresholds: Iterable[float] = _CURVE_THRESHOLDS) -> Floats:
         """Return share and accuracy (3, thresholds, 2) for all, negative and positive answers."""
@@ -116,7 +161,7 @@ class HeldOut:
             points.append([counts / answered.shape[1], accuracy])
         return np.array(points).transpose(2, 0, 1)
 
-    def subgroups(self, rule: str, threshold: float) -> list[Subgroup]:
+    def subgroups(self, rule: str, threshold: float | None) -> list[Subgroup]:
         decisions, labels = self.decide(rule, threshold), self.cohort.labels
         answered, found = decisions.answered, []
         for column, groups in self.cohort.subgroups.items():

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, join, sigmoid
+from reticent.arrays import Bools, Floats, join, logit, sigmoid
 from reticent.evaluation.comparators import COMPARATORS
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.resampling import Estimate, Resampler
 
 DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
 
-_SUREST = 1e-6  # a risk of 0 or 1 has no log-odds
 _GROUPS, _LEAST_IN_A_GROUP = 10, 30
 _NEWTON_STEPS = 40
 
@@ -58,10 +57,9 @@ def risks_of(held_out: HeldOut, rule: str) -> Floats:
     return risks
 
 
-def assess_risks(held_out: HeldOut, rules: list[str]) -> RiskAssessment | None:
-    found = {rule: risks_of(held_out, rule) for rule in rules}
-    given = {rule: risks for rule, risks in found.items() if not np.isnan(risks).all()}
-    if not given:
+def assess_risks(held_out: HeldOut, given: dict[str, Floats]) -> RiskAssessment | None:
+    """The first model is the one that is judged, and the others are for comparison."""
+    if np.isnan(next(iter(given.values()))).all():
         return None
     rows, labels = ~np.isnan(np.sum(list(given.values()), axis=0)), held_out.cohort.labels
     models = {n: judge(risks, labels, rows, held_out.resampler) for n, risks in given.items()}
@@ -70,7 +68,7 @@ def assess_risks(held_out: HeldOut, rules: list[str]) -> RiskAssessment | None:
 
 def judge(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> RiskQuality:
     own, outcomes = risks[rows], labels[rows]
-    odds = log_odds(own)
+    odds = logit(own)
     ones = np.ones_like(odds)
     groups = []
     count = int(np.clip(len(own) // _LEAST_IN_A_GROUP, 2, _GROUPS))
@@ -89,11 +87,6 @@ def judge(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> Ri
         risks=own,
         net_benefit=net_benefit(own, outcomes),
     )
-
-
-def log_odds(risks: Floats) -> Floats:
-    bounded = risks.clip(_SUREST, 1 - _SUREST)
-    return np.asarray(np.log(bounded / (1 - bounded)))
 
 
 def net_benefit(risks: Floats, labels: Bools) -> Floats:

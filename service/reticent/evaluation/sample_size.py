@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats
+from reticent.arrays import Bools, Floats, logit
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.evaluation.risks import log_odds
 
 _SHRINKAGE, _OPTIMISM, _MARGIN = 0.9, 0.05, 0.05
 _ASSUMED_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.15, 0.01, 0.95
@@ -54,7 +53,7 @@ def highest_r_squared(prevalence: float) -> float:
 def check_sample_size(cohort: Cohort, risks: Floats, labels: Bools) -> SampleSize:
     """Take the model's strength from its held-out risks. Every candidate feature counts."""
     prevalence = float(cohort.labels.mean())
-    highest, odds = highest_r_squared(prevalence), log_odds(risks)
+    highest, odds = highest_r_squared(prevalence), logit(risks)
     loss = float((np.logaddexp(0.0, odds) - labels * odds).mean())
     r_squared = min(1 - (1 - highest) * math.exp(2 * loss), _MOST_SHARE * highest)
     assumed = r_squared < _LEAST_SHARE * highest

@@ -7,8 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from reticent.arrays import Floats, settled
-from reticent.classifiers import CLASSIFIERS
-from reticent.evaluation.pairs import PairResults
+from reticent.evaluation.pairs import COMPARED_CLASSIFIERS, PairResults
 from reticent.model.rules import PAPER_METHODS, THRESHOLDS, Pair
 
 COMPARED_METHODS = (*PAPER_METHODS, "cp_region")
@@ -49,7 +48,7 @@ def compare_methods(results: PairResults) -> dict[tuple[str, float], Comparison 
         (classifier, threshold): compare(
             {m: results.by_run(Pair(classifier, m), threshold, "auc") for m in COMPARED_METHODS}
         )
-        for classifier in CLASSIFIERS
+        for classifier in COMPARED_CLASSIFIERS
         for threshold in THRESHOLDS
     }
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from reticent.cohort.cohort import Cohort
 from reticent.errors import quoted
-from reticent.evaluation.performance import Answers, Performance
+from reticent.evaluation.performance import Answers, Performance, ZoneResults
+from reticent.model.cutoffs import MEASURES, Targets, as_flags
 
 LEAST_ANSWERS = 20
 
-_TRUSTED = ("calibrated", "certified")
+_TRUSTED = ("blend", "calibrated", "certified")
 _USUALLY_GUARDED = 0.05
+_RULE_IN = "A rule-in answer means higher risk. It need not be the likelier outcome."
 _GUARDS = {
     "atypical_patient": "unlike the training patients",
     "missing_data": "with too much missing",
@@ -38,10 +40,10 @@ def choose(results: Sequence[Performance], rule: str, threshold: float) -> Perfo
     kept = [result for result in results if keeps(result)]
     best = {
         level: found
-        for level in sorted({result.threshold for result in kept})
+        for level in sorted({result.levels.positive for result in kept})
         if (found := _best([result for result in kept if result.threshold == level], rule))
     }
-    firmest = max(best.values(), key=lambda r: (min(_margin(r), 0), r.threshold), default=None)
+    firmest = max(best.values(), key=lambda r: (min(_margin(r), 0), r.levels), default=None)
     return best.get(threshold, firmest)
 
 
@@ -54,14 +56,14 @@ def _best(kept: Sequence[Performance], rule: str) -> Performance | None:
 
 
 def _margin(result: Performance) -> float:
-    return min(own.accuracy.low for own in result.classes if own.accuracy) - result.threshold
+    return min(own.accuracy.low for own in result.classes if own.accuracy) - result.levels.positive
 
 
 def recommend(results: Sequence[Performance], own: Performance, cohort: Cohort) -> Verdict:
     """Judge the rules whose estimate claims to be a chance of being right."""
-    chosen = choose(results, own.rule, own.threshold)
+    chosen = choose(results, own.rule, own.levels.positive)
     if chosen is None:
-        headline = "No rule can be recommended: none kept a threshold on enough patients."
+        headline = "No threshold can be recommended: none was kept on enough patients."
         return _explain(own, cohort, headline, supported=False)
     only = _only_class(chosen, cohort)
     scope = f", but only to answer {only}" if only else ""
@@ -86,8 +88,50 @@ def judge_model(result: Performance, cohort: Cohort, *, margins: bool) -> Verdic
         return Verdict(
             result, False, headline, _findings(result, cohort), _turned_away(result, cohort)
         )
-    headline = f"At threshold {result.threshold:g}, the model {_outcome(result, cohort)}."
+    headline = f"At {result.levels.words(cohort.classes)}, the model {_outcome(result, cohort)}."
     return _explain(result, cohort, headline, supported=keeps(result))
+
+
+def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved: bool) -> Verdict:
+    """Judge two cut-offs by the sensitivity and the specificity that they were chosen for."""
+    result, rates = found.result, (found.sensitivity, found.specificity)
+    if not (found.sensitivity and found.specificity):
+        return judge_model(result, cohort, margins=False)
+    missed = [
+        f"{name} {target:g}"
+        for name, rate, target in zip(MEASURES, rates, targets, strict=True)
+        if rate and target and rate.high < target
+    ]
+    if missed:
+        headline = f"The cut-offs miss {' and '.join(missed)} by more than chance explains."
+    elif saved:
+        headline = "The model's cut-offs hold, as far as these patients can show."
+    else:
+        headline = f"Use the rule {result.rule} with two cut-offs: train with {as_flags(targets)}."
+    findings = [
+        f"The cut-offs {'are' if saved else 'came out near'} a risk of "
+        f"{1 - result.levels.negative:.1%} to rule out and "
+        f"{result.levels.positive:.1%} to rule in.",
+        *(
+            f"{name.capitalize()} was {rate.value:.1%} (95% interval {rate.low:.1%} to "
+            f"{rate.high:.1%})" + (f", against a target of {100 * target:g}%." if target else ".")
+            for name, rate, target in zip(MEASURES, rates, targets, strict=True)
+            if rate
+        ),
+        *(
+            f"{zone.name}: {zone.share.value:.0%} of the rows, of which "
+            f"{zone.event_rate.value:.1%} were {quoted(cohort.classes[1])}."
+            for zone in found.zones
+            if zone.event_rate
+        ),
+    ]
+    cautions = [*_turned_away(result, cohort), _RULE_IN]
+    return Verdict(result, not missed, headline, findings, cautions)
+
+
+def calls_both(result: Performance) -> bool:
+    """Whether it gives enough answers of each class to be of use for both."""
+    return all(answers.count >= LEAST_ANSWERS / 2 for answers in result.classes)
 
 
 def record(answers: Answers) -> str:
@@ -112,8 +156,10 @@ def _outcome(result: Performance, cohort: Cohort) -> str:
     for standing, words in (("broken", "broke"), ("short", "fell short of")):
         failures = [
             f"{quoted(name)} answers ({answers.correct:,} of {answers.count:,} right)"
-            for name, answers in zip(cohort.classes, result.classes, strict=True)
-            if answers.standing(result.threshold) == standing
+            for name, answers, own in zip(
+                cohort.classes, result.classes, result.standings, strict=True
+            )
+            if own == standing
         ]
         if failures:
             return f"{words} the threshold for {' and '.join(failures)}"
@@ -152,8 +198,9 @@ def _turned_away(result: Performance, cohort: Cohort) -> list[str]:
 def _findings(result: Performance, cohort: Cohort) -> list[str]:
     rows, (negative, positive) = len(cohort.labels), cohort.classes
     unit = "patients" if rows == cohort.patient_count else "visits"
+    level = "these thresholds" if result.threshold is None else f"{result.threshold:g}"
     findings = [
-        f"At {result.threshold:g}, {result.rule} answered {result.overall.count:,} of {rows:,} "
+        f"At {level}, {result.rule} answered {result.overall.count:,} of {rows:,} "
         f"{unit} ({result.overall.share.value:.0%}). The rest were unpredictable, which never "
         "means low risk."
     ]

@@ -3,29 +3,14 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from reticent.classifiers import CLASSIFIERS
 from reticent.cohort.notices import Notice
 from reticent.errors import quoted
-from reticent.model.calibration import Calibration
-from reticent.model.fit import Fit
 from reticent.model.validation import Figures, Tally
-from reticent.uncertainty import Scores
 
 SIMULATED = "This model was trained on simulated patients. Do not use it for patient care."
+NO_NEXT_TESTS = "This model suggests no next tests; one trained with the rule blend does."
 
 _FEW_ANSWERS = 10
-_FAR_FROM_BOUNDARY = 1e15
-
-
-def highest_estimate(fit: Fit, calibration: Calibration) -> float:
-    """Return the highest estimate that any patient could get, by scoring at both extremes."""
-    certain = Scores(np.array([0.0, 1.0]))
-    distant = Scores(np.array([-_FAR_FROM_BOUNDARY, _FAR_FROM_BOUNDARY]), np.ones(2))
-    extremes = {name: distant if kind.is_svm else certain for name, kind in CLASSIFIERS.items()}
-    refits = fit.transduction.extremes() if fit.transduction else None
-    return max(float(v.estimate.max()) for v in calibration.votes(extremes, refits).values())
 
 
 def out_of_reach(threshold: float, highest: float) -> str | None:
@@ -52,13 +37,13 @@ def doubt_about(label: str, answers: Tally, threshold: float, *, proved: bool) -
     return None
 
 
-def review(validation: Sequence[Figures], highest: float) -> list[Notice]:
-    """Warn wherever the figures at the usual thresholds are not what a user would assume."""
+def review(validation: Sequence[Figures], highest: float, flags: str | None) -> list[Notice]:
+    """Warn wherever the figures are not what a user would assume, and name ``flags`` to try."""
     notices = []
     for label in validation[0].classes:
-        tallies = {figures.threshold: figures.classes[label] for figures in validation}
-        notices += _shortfalls(label, tallies) + _silences(label, tallies)
-    beyond = [out_of_reach(figures.threshold, highest) for figures in validation]
+        tallies = {figures.thresholds[label]: figures.classes[label] for figures in validation}
+        notices += _shortfalls(label, tallies) + _silences(label, tallies, flags)
+    beyond = [out_of_reach(min(figures.thresholds.values()), highest) for figures in validation]
     if any(beyond):
         notices.append(Notice("threshold_out_of_reach", next(filter(None, beyond))))
     return notices
@@ -82,20 +67,21 @@ def _shortfalls(label: str, tallies: dict[float, Tally]) -> list[Notice]:
     return notices
 
 
-def _silences(label: str, tallies: dict[float, Tally]) -> list[Notice]:
+def _silences(label: str, tallies: dict[float, Tally], flags: str | None) -> list[Notice]:
+    remedy = f" For a rule-out and a rule-in zone, train with {flags}." if flags else ""
     never = [threshold for threshold, answers in tallies.items() if not answers.answered]
     rarely = [t for t, answers in tallies.items() if 0 < answers.answered < _FEW_ANSWERS]
     notices = []
     if never:
         message = (
             f"The model never confidently called {quoted(label)} at threshold {_either(never)}. "
-            "There, an 'unpredictable' patient may well be of that class."
+            f"There, an 'unpredictable' patient may well be of that class.{remedy}"
         )
         notices.append(Notice("class_never_called", message))
     if rarely:
         message = (
             f"The model called {quoted(label)} fewer than {_FEW_ANSWERS} times at threshold "
-            f"{_either(rarely)}, too few to check how often it is right."
+            f"{_either(rarely)}, too few to check how often it is right.{'' if never else remedy}"
         )
         notices.append(Notice("class_rarely_called", message))
     return notices

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from reticent.arrays import Bools, Floats
+from reticent.model.ballot import Ballot
 from reticent.model.fit import Measures
 from reticent.model.guards import Guards
 from reticent.model.refits import REFITTED, Refits
@@ -13,15 +14,6 @@ from reticent.uncertainty import METHODS, Calibrator, Scores, Votes
 
 CalibratorKey = tuple[str, type[Calibrator]]
 """A classifier and a kind of calibrator. The conformal methods all share one."""
-
-
-@dataclass(frozen=True)
-class Ballot:
-    """All that is known of n patients before a rule and a threshold are applied."""
-
-    votes: dict[Pair, Votes]
-    lacks_data: Bools
-    atypical: Bools
 
 
 def calibrator_keys(pairs: Iterable[Pair]) -> list[CalibratorKey]:
@@ -73,6 +65,6 @@ class Calibration:
     def ballot(self, measures: Measures) -> Ballot:
         return Ballot(
             self.votes(measures.scores, measures.refits),
-            self.guards.lacks_data(measures.oddities),
+            self.guards.lacks_data(measures.oddities.missing),
             self.guards.is_atypical(measures.oddities),
         )

@@ -14,10 +14,11 @@ from reticent.cohort.notices import Notice
 from reticent.cohort.outcome import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.study import Study
 from reticent.errors import DataError, quoted
-from reticent.model.calibration import Ballot
+from reticent.model.ballot import Ballot
 from reticent.model.crossfit import Trial, decide_all
 from reticent.model.decision import Decisions, decide
 from reticent.model.rules import Certificate, Rule
+from reticent.model.thresholds import Thresholds
 from reticent.uncertainty.certification import (
     CUTOFFS,
     LEVEL,
@@ -79,13 +80,21 @@ class Certifier:
 
     @classmethod
     def plan(
-        cls, rule: Rule, trials: Sequence[Trial], labels: Bools, aside: int, threshold: float
+        cls, rule: Rule, trials: Sequence[Trial], labels: Bools, aside: int, stated: Thresholds
     ) -> Self:
-        """Choose where each sequence of tests starts, from the training rows' cross-validation."""
-        thresholds = tuple(sorted({*_HUNDREDTHS, *([threshold] if 0.5 < threshold < 1 else [])}))
+        """Choose where each sequence of tests starts, from the training rows' cross-validation.
+
+        On a blend, no cut-off is looser than its threshold. Otherwise many safe patients would
+        carry a risky one: nine in ten answers can be right though that one's own risk is 27%.
+        """
+        thresholds = tuple(sorted({*_HUNDREDTHS, *(level for level in stated if 0.5 < level < 1)}))
         calls = _calls(decide_all([replace(t, rule=_unproved(rule)) for t in trials], 0.0), labels)
         starts = tuple(
-            [choose_start(*own, len(labels), aside, level) for level in thresholds] for own in calls
+            [
+                choose_start(*own, len(labels), aside, level, level if rule.blends else 0.0)
+                for level in thresholds
+            ]
+            for own in calls
         )
         return cls(rule, thresholds, starts)
 
@@ -112,7 +121,7 @@ class Certifier:
         ]
 
     def shortfalls(
-        self, certificate: Certificate, classes: Sequence[str], usual: Sequence[float], study: Study
+        self, certificate: Certificate, classes: Sequence[str], stated: Thresholds, study: Study
     ) -> list[Notice]:
         """Say what could not be certified, and what it would take."""
         return [
@@ -123,7 +132,7 @@ class Certifier:
                 + self._outlook(label, threshold, certificate.patients, study),
             )
             for label, name in enumerate(classes)
-            for threshold in usual
+            for threshold in sorted({*self.rule.usual_thresholds, stated[label]})
             if not certificate.covers(label, threshold)
         ]
 
@@ -145,20 +154,26 @@ class Certifier:
 
 
 def state_guarantee(
-    certificate: Certificate, classes: Sequence[str], threshold: float
+    certificate: Certificate, classes: Sequence[str], thresholds: Thresholds
 ) -> Guarantee:
-    covered = [name for label, name in enumerate(classes) if certificate.covers(label, threshold)]
+    levels = thresholds.by_class(classes)
+    covered = [
+        name for label, name in enumerate(classes) if certificate.covers(label, levels[name])
+    ]
     sentences = [
-        f"No {name} answer is certified at {threshold:g}, so none is given."
-        for name in classes
+        f"No {name} answer is certified at {level:g}, so none is given."
+        for name, level in levels.items()
         if name not in covered
     ]
     if covered:
+        shares = [f"{100 * levels[name]:g}%" for name in covered]
+        promise = f"this threshold are {'each ' * (len(covered) > 1)}right at least {shares[0]}"
+        if len(set(shares)) > 1:
+            promise = f"these thresholds are right at least {' and '.join(shares)}"
         sentences.insert(
             0,
-            f"With {CONFIDENCE:.0%} confidence, answers of {' and of '.join(covered)} at this "
-            f"threshold are {'each ' * (len(covered) > 1)}right at least {100 * threshold:g}% of "
-            "the time, for patients drawn like the cohort's. That holds over such answers, not "
+            f"With {CONFIDENCE:.0%} confidence, answers of {' and of '.join(covered)} at {promise} "
+            "of the time, for patients drawn like the cohort's. That holds over such answers, not "
             "for any one patient.",
         )
     return Guarantee(CONFIDENCE, covered, certificate.patients, " ".join(sentences))

@@ -18,7 +18,8 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.study import Study
 from reticent.errors import DataError
-from reticent.model.calibration import Ballot, Calibration
+from reticent.model.ballot import Ballot
+from reticent.model.calibration import Calibration
 from reticent.model.decision import Decisions, decide
 from reticent.model.fit import Fit, Measures
 from reticent.model.guards import Guards, Oddities, Spread
@@ -26,6 +27,7 @@ from reticent.model.parallel import Workers
 from reticent.model.refits import check_rows
 from reticent.model.rules import Pair, Rule, keep_best, merit
 from reticent.model.splits import NOTHING, LeftOut, Splits
+from reticent.model.thresholds import Thresholds
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,19 @@ class Trial:
     rows: Ints
     ballot: Ballot
     rule: Rule
+    thresholds: Thresholds | None = None
+    """The model's own, where they differ by class."""
+
+    def decide(self, threshold: float | Thresholds | None) -> Decisions:
+        level = self.thresholds if threshold is None else threshold
+        assert level is not None
+        return decide(self.ballot, self.rule, level)
 
 
-def decide_all(trials: Sequence[Trial], threshold: float) -> Decisions:
-    """Decide every tested row, in the order of the cohort."""
+def decide_all(trials: Sequence[Trial], threshold: float | Thresholds | None) -> Decisions:
+    """Decide every tested row, in the order of the cohort. None is each trial's own thresholds."""
     order = join([trial.rows for trial in trials]).argsort()
-    return take(join([decide(trial.ballot, trial.rule, threshold) for trial in trials]), order)
+    return take(join([trial.decide(threshold) for trial in trials]), order)
 
 
 @dataclass(frozen=True)

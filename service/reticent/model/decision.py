@@ -1,17 +1,18 @@
-"""The last stage of a prediction: the aggregator of Pereira 2020 (section 2.2), with its guards.
+"""The last stage of a prediction: from a ballot and thresholds to an answer or a reason.
 
 The service, the command line and every validation figure go through ``decide``.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, settled
-from reticent.model.calibration import Ballot
+from reticent.model.ballot import Ballot, Blended
 from reticent.model.rules import Rule
+from reticent.model.thresholds import Thresholds
 from reticent.uncertainty import Votes
 
 Reason = Literal["below_threshold", "conflict", "missing_data", "atypical_patient"]
@@ -36,47 +37,78 @@ class Decisions:
     source: Ints
     """A position in the rule's pairs."""
     risk: Floats
-    """(n, 3) The mean probability, the lowest p0 and the highest p1; NaN where there is none."""
+    """(n, 3) The risk, and the low and the high end of its range; NaN where there is none."""
 
     @property
     def answered(self) -> Bools:
         return np.equal(self.reason, ANSWERED)
 
 
-def decide(ballot: Ballot, rule: Rule, threshold: float) -> Decisions:
-    """Give each patient the highest estimate that reaches the threshold, unless a guard objects."""
-    votes = [ballot.votes[pair] for pair in rule.pairs]
+def decide(ballot: Ballot, rule: Rule, threshold: float | Thresholds) -> Decisions:
+    """Answer whoever reaches the threshold of their class, unless a guard objects."""
+    thresholds = Thresholds.of(threshold)
     # A certificate's cut-offs apply to the highest estimate, whatever that is.
-    reached = np.array([vote.reaches(0.0 if rule.certificate else threshold) for vote in votes])
+    own = Thresholds.of(0.0) if rule.certificate else thresholds
+    calls = _by_risk(ballot.blended, own) if ballot.blended else _by_votes(ballot, rule, own)
+    estimate = calls.estimate
+    if rule.certificate:
+        estimate = rule.certificate.met(calls.positive, estimate)
+    reached = estimate >= thresholds.for_answers(calls.positive)
+    reason = np.where(reached, ANSWERED, BELOW_THRESHOLD)
+    if calls.disputed is not None:
+        reason[reached & calls.disputed] = CONFLICT
+    reason[ballot.atypical] = ATYPICAL_PATIENT
+    reason[ballot.lacks_data] = MISSING_DATA
+    risk = np.where((ballot.atypical | ballot.lacks_data)[:, None], np.nan, calls.risk)
+    return Decisions(reason, calls.positive, estimate, calls.source, risk)
+
+
+class _Calls(NamedTuple):
+    """Each patient's class and estimate, before the certificate and the guards."""
+
+    positive: Bools
+    estimate: Floats
+    source: Ints
+    risk: Floats
+    disputed: Bools | None = None
+
+
+def _by_risk(blended: Blended, thresholds: Thresholds) -> _Calls:
+    """The estimate is the chance that the answer is right, so the two cannot disagree."""
+    risk = blended.risk[:, 0]
+    other, positive = settled(1 - risk), risk >= 0.5
+    if thresholds.common is None:  # a risk exactly on a shared cut-off is ruled in, not out
+        positive = (risk >= thresholds.positive) | (positive & (other < thresholds.negative))
+    source = np.where(positive, blended.sources[:, 1], blended.sources[:, 0])
+    return _Calls(positive, np.where(positive, risk, other), source, blended.risk)
+
+
+def _by_votes(ballot: Ballot, rule: Rule, thresholds: Thresholds) -> _Calls:
+    """The aggregator of Pereira 2020 (section 2.2): the highest estimate that counts, or -1."""
+    votes = [ballot.votes[pair] for pair in rule.pairs]
+    reached = np.array([vote.reaches(thresholds.for_answers(vote.positive)) for vote in votes])
     classes = np.array([vote.positive for vote in votes])
     estimates = np.where(reached, [vote.estimate for vote in votes], -1.0)
     source = estimates.argmax(axis=0)  # the first of equals, and the pairs are in tie order
     patients = np.arange(len(source))
-    positive, any_reached = classes[source, patients], reached[source, patients]
-    estimate, risk = estimates[source, patients], _risk(votes, len(source))
-    if rule.certificate:
-        estimate = rule.certificate.met(positive, estimate)
-        any_reached = estimate >= threshold
-
-    reason = np.where(any_reached, ANSWERED, BELOW_THRESHOLD)
+    positive, disputed = classes[source, patients], None
+    risk = _mean_risk([ballot.votes[pair] for pair in rule.risk_pairs], len(source))
     if rule.abstains_on_conflict:
         disputed = np.where(positive, risk[:, 0] < 0.5, risk[:, 0] > 0.5)
         if not rule.certificate:  # whose answers must not depend on the threshold in other ways
             disputed |= (reached & (classes != positive)).any(axis=0)
-        reason[any_reached & disputed] = CONFLICT
-    reason[ballot.atypical] = ATYPICAL_PATIENT
-    reason[ballot.lacks_data] = MISSING_DATA
-    risk[ballot.atypical | ballot.lacks_data] = np.nan
-    return Decisions(reason, positive, estimate, source, risk)
+    return _Calls(positive, estimates[source, patients], source, risk, disputed)
 
 
-def _risk(votes: Sequence[Votes], patients: int) -> Floats:
+def _mean_risk(votes: Sequence[Votes], patients: int) -> Floats:
+    """The mean probability, between the lowest p0 and the highest p1, or else probability."""
     risk = np.full((patients, 3), np.nan)
-    bounded = [(v.probability, v.bounds) for v in votes if v.bounds is not None]
-    if bounded:
-        probabilities, bounds = (np.array(arrays) for arrays in zip(*bounded, strict=True))
+    if votes:
+        chances = np.array([vote.probability for vote in votes])
+        bounded = votes[0].bounds is not None
+        bounds = np.array([vote.bounds for vote in votes]) if bounded else chances[:, :, None]
         # Summed pair by pair: numpy's mean would add in another order for a batch of one.
-        risk[:, 0] = settled(sum(probabilities[1:], probabilities[0]) / len(bounded))
+        risk[:, 0] = settled(sum(chances[1:], chances[0]) / len(votes))
         risk[:, 1] = bounds[:, :, 0].min(axis=0)
-        risk[:, 2] = bounds[:, :, 1].max(axis=0)
+        risk[:, 2] = bounds[:, :, -1].max(axis=0)
     return risk

@@ -8,9 +8,8 @@ from pydantic import Field
 
 from reticent.arrays import Floats, Ints, settled
 from reticent.cohort.features import Column
-from reticent.model.calibration import Calibration
 from reticent.model.facts import Facts
-from reticent.model.fit import Fit
+from reticent.model.predictor import Predictor
 
 METHOD = "Shapley values, sampled, against one typical patient (the cohort's medians)"
 LIMITS = (
@@ -43,24 +42,28 @@ class Explanation:
     typical: float
     patient: float
     factors: Annotated[list[Factor], Field(description="The largest effects first.")]
-    others: Annotated[float, Field(description="The remaining features' effects together.")]
+    others: Annotated[
+        float, Field(description="The remaining features' effects together, with the gaps'.")
+    ]
     method: str = METHOD
     limits: str = LIMITS
 
 
-def explain(facts: Facts, fit: Fit, calibration: Calibration, values: Floats) -> Explanation:
+def explain(facts: Facts, predictor: Predictor, values: Floats) -> Explanation:
     """Explain one patient (d,), by changing the typical patient into them a feature at a time."""
-    typical = fit.encoder.fills
-    differs = fit.encoder.used & ~np.isnan(values) & (values != typical)
+    typical = predictor.encoder.fills
+    differs = predictor.encoder.used & ~np.isnan(values) & (values != typical)
     # By name, so that the order of a table's columns changes no sample.
     changed = np.array(
         sorted(np.flatnonzero(differs), key=lambda n: facts.columns[n].name), np.intp
     )
     turns = _turns(len(changed), facts.study.seed)
-    mixtures = np.tile(typical, (len(turns), len(changed) + 1, 1))
+    mixtures = np.tile(
+        np.where(np.isnan(values), np.nan, typical), (len(turns), len(changed) + 1, 1)
+    )
     taken = turns[:, None, :] < np.arange(len(changed) + 1)[:, None]
     mixtures[:, :, changed] = np.where(taken, values[changed], typical[changed])
-    scale, scores = _score(fit, calibration, mixtures.reshape(-1, len(typical)))
+    scale, scores = predictor.leanings(mixtures.reshape(-1, len(typical)), quickly=True)
     paths = scores.reshape(len(turns), -1)
     effects = settled(np.take_along_axis(np.diff(paths, axis=1), turns, axis=1).mean(axis=0))
     largest = [n for n in np.argsort(-np.abs(effects), kind="stable") if effects[n]]
@@ -74,8 +77,11 @@ def explain(facts: Facts, fit: Fit, calibration: Calibration, values: Floats) ->
         )
         for n in largest[:_MOST_FACTORS]
     ]
-    others = float(settled(effects[largest[_MOST_FACTORS:]].sum(keepdims=True))[0])
-    return Explanation(scale, float(paths[0, 0]), float(paths[0, -1]), factors, others)
+    start, end = predictor.leanings(np.array([typical, values]))[1].tolist()
+    # A blend averages over a patient's gaps. What that adds belongs to no known feature.
+    of_gaps = (end - paths[0, -1]) - (start - paths[0, 0])
+    others = float(settled(effects[largest[_MOST_FACTORS:]].sum(keepdims=True) + of_gaps)[0])
+    return Explanation(scale, start, end, factors, others)
 
 
 def _turns(count: int, seed: int) -> Ints:
@@ -83,18 +89,6 @@ def _turns(count: int, seed: int) -> Ints:
     pairs = min(max(_MIXTURES // (count + 1), 2), _MOST_ORDERS) // 2
     forward = np.random.default_rng(seed).random((pairs, count)).argsort(axis=1)
     return np.concatenate([forward, count - 1 - forward])
-
-
-def _score(
-    fit: Fit, calibration: Calibration, values: Floats
-) -> tuple[Literal["risk", "vote"], Floats]:
-    # Without transductive refits, which would take minutes: the held-out calibration stands in.
-    votes = calibration.votes(fit.measure(values, refit=False).scores, None).values()
-    if risks := [
-        v.probability for v in votes if v.bounds is not None and v.probability is not None
-    ]:
-        return "risk", settled(np.mean(risks, axis=0))
-    return "vote", settled(np.mean([vote.signed_estimate for vote in votes], axis=0))
 
 
 def _spelt(column: Column, value: float) -> float | str:

@@ -27,9 +27,16 @@ def spreadsheet_text(text: str) -> str:
     return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
-def csv_row(prediction: Prediction, *, simulated: bool) -> list[str | float | None]:
+def csv_header(*, suggest: bool = False) -> list[str]:
+    return [*CSV_COLUMNS, *["next_tests"] * suggest]
+
+
+def csv_row(
+    prediction: Prediction, *, simulated: bool, suggest: bool = False
+) -> list[str | float | None]:
     source, risk = prediction.source, prediction.risk
     warnings = [*prediction.warnings, SIMULATED] if simulated else prediction.warnings
+    tests = (f"{test.feature}={test.chance_of_answer:g}" for test in prediction.next_tests or ())
     return [
         spreadsheet_text(prediction.id),
         spreadsheet_text(prediction.predicted_class),
@@ -38,4 +45,5 @@ def csv_row(prediction: Prediction, *, simulated: bool) -> list[str | float | No
         prediction.reason,
         *((risk.probability, risk.low, risk.high) if risk else (None, None, None)),
         spreadsheet_text(" | ".join(warnings)),
+        *[spreadsheet_text(" | ".join(tests))] * suggest,
     ]

@@ -1,4 +1,4 @@
-"""What a model knows besides its arrays. This is the schema of a saved model's model.json."""
+"""What a model knows besides its arrays."""
 
 from typing import Any
 
@@ -9,17 +9,20 @@ from reticent.cohort.flow import Step
 from reticent.cohort.notices import Notice
 from reticent.cohort.study import Study
 from reticent.model.rules import Rule
-from reticent.model.validation import Figures, figures_at
+from reticent.model.thresholds import Thresholds
+from reticent.model.validation import Figures, Tally, Zones, figures_at
+
+Fields = dict[str, float | int | str | None]
 
 
 class Reference(BaseModel):
     """A made-up patient and what the model made of them when it was trained."""
 
-    features: dict[str, float | int | str | None]
+    features: Fields
     predicted_class: str
     reason: str | None
     numbers: dict[str, float]
-    """Each classifier's score, and each pair's estimate signed by its class."""
+    """The predictor's intermediate results."""
 
 
 class Lineage(BaseModel):
@@ -48,9 +51,14 @@ class Facts(BaseModel):
     rule: Rule
     classifiers: dict[str, dict[str, Any]]
     """The settings that each was fitted with, tuned ones included."""
-    threshold: float
+    thresholds: Thresholds
     highest_estimate: float
     validation: tuple[Figures, ...]
+    """At thresholds that both classes share, rising."""
+    validation_by_class: tuple[Figures, ...] = ()
+    """At thresholds that differ. If the model's own do, they come first."""
+    zones: Zones | None = None
+    """At the model's own thresholds."""
     notices: tuple[Notice, ...] = ()
     references: tuple[Reference, ...] = ()
     libraries: dict[str, str]
@@ -61,5 +69,18 @@ class Facts(BaseModel):
     @property
     def headline(self) -> list[Figures]:
         """The validation figures at the rule's usual thresholds and the model's own."""
-        thresholds = sorted({*self.rule.usual_thresholds, self.threshold})
-        return [figures_at(self.validation, threshold) for threshold in thresholds]
+        own = self.thresholds.common
+        levels = sorted({*self.rule.usual_thresholds, *([] if own is None else [own])})
+        figures = [figures_at(self.validation, level) for level in levels]
+        return [*figures, self.validation_by_class[0]] if own is None else figures
+
+    def answers_at(self, thresholds: Thresholds, label: int) -> Tally:
+        """How one class's answers fared, at the nearest validated threshold that is no higher."""
+        name, level = self.classes[label], thresholds[label]
+        if thresholds.common is not None:
+            return figures_at(self.validation, level).classes[name]
+        # One threshold under a half answers the likelier class only; one of two need not.
+        on_the_risk = self.rule.blends and not self.rule.certificate and level < 0.5
+        known = [*self.validation_by_class, *([] if on_the_risk else self.validation)]
+        lower = (figures for figures in known if figures.thresholds[name] <= level)
+        return max(lower, key=lambda figures: figures.thresholds[name]).classes[name]

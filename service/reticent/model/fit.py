@@ -29,11 +29,16 @@ class Measures:
     refits: dict[str, Refits] | None = None
 
 
-def encode_cohort(cohort: Cohort, study: Study) -> tuple[Encoder, Floats]:
-    """Learn which features to use and how to encode them, and encode the cohort's own rows."""
+def learn_encoder(cohort: Cohort, study: Study) -> Encoder:
+    """Learn which features to use and how to encode them."""
     with fitting():
         kept = select_features(cohort, study.seed) if study.select_features else None
-    encoder = Encoder.fit(cohort.values, cohort.columns, kept)
+    return Encoder.fit(cohort.values, cohort.columns, kept)
+
+
+def encode_cohort(cohort: Cohort, study: Study) -> tuple[Encoder, Floats]:
+    """Learn an encoder, and encode the cohort's own rows."""
+    encoder = learn_encoder(cohort, study)
     return encoder, encoder.encode(cohort.values)[0]
 
 

@@ -10,14 +10,16 @@ from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.study import Study
 from reticent.model.calibration import Calibration, calibrator_keys
-from reticent.model.crossfit import CrossFit, require_both_classes
+from reticent.model.crossfit import require_both_classes
 from reticent.model.decision import Decisions, decide
+from reticent.model.ensemble import Ensemble
 from reticent.model.fit import Fit
 from reticent.model.guards import Guards
+from reticent.model.learning import learn
 from reticent.model.parallel import Workers
+from reticent.model.predictor import Predictor
 from reticent.model.rules import Rule
 from reticent.model.splits import NOTHING, Splits
-from reticent.model.training import learn
 from reticent.uncertainty.dcp import Arctangent
 
 
@@ -25,29 +27,23 @@ from reticent.uncertainty.dcp import Arctangent
 class Forced:
     """Favours the same class for each patient as the model that training would save."""
 
-    fit: Fit
-    calibration: Calibration
+    predictor: Predictor
     rule: Rule
 
     @classmethod
     def learn(cls, cohort: Cohort, study: Study, rule: Rule) -> Self:
-        here = Workers(jobs=1)
-        if rule.certificate:  # which needs its trials
-            learnt = learn(cohort, study, rule, here)
-            return cls(learnt.fit, learnt.calibration, learnt.rule)
         if rule.measures_margins:  # which needs no calibration, so one fit is all
             fitted = cohort.take(Splits.draw(cohort, study, study.seed).fitting(NOTHING))
             require_both_classes(fitted.labels)
             arctangents = dict.fromkeys(calibrator_keys(rule.pairs), Arctangent())
             calibration = Calibration(rule.pairs, {**arctangents}, _unguarded(len(cohort.columns)))
-            return cls(Fit.learn(fitted, study, rule), calibration, rule)
-        fits = CrossFit.run(cohort, study, rule, here, validated=False)
-        settled = fits.settle(rule)
-        return cls(fits.fit, fits.calibration(settled.pairs), settled)
+            return cls(Ensemble(Fit.learn(fitted, study, rule), calibration, ()), rule)
+        learnt = learn(cohort, study.without_targets(), rule, Workers(jobs=1), validated=False)
+        return cls(learnt.predictor, learnt.rule)
 
     def decide(self, values: Floats) -> Decisions:
         """Decide with no threshold. Each patient's class counts, whatever the reason says."""
-        return decide(self.calibration.ballot(self.fit.measure(values)), self.rule, 0.0)
+        return decide(self.predictor.ballot(values), self.rule, 0.0)
 
 
 def _unguarded(width: int) -> Guards:

@@ -86,9 +86,9 @@ class Guards:
             required=np.array([column.required for column in columns]),
         )
 
-    def lacks_data(self, patients: Oddities) -> Bools:
-        too_many = (patients.missing & self.counted).sum(axis=1) > self.most_missing
-        return np.asarray(too_many | (patients.missing & self.required).any(axis=1))
+    def lacks_data(self, missing: Bools) -> Bools:
+        too_many = (missing & self.counted).sum(axis=1) > self.most_missing
+        return np.asarray(too_many | (missing & self.required).any(axis=1))
 
     def is_atypical(self, patients: Oddities) -> Bools:
         too_far = (patients.distances > self.most_distant).any(axis=1)

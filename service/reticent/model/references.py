@@ -1,46 +1,17 @@
-"""Made-up patients whose predictions are stored with a model and replayed when it loads."""
+"""Predictions for made-up patients, which are stored with a model and replayed when it loads."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-
-from reticent.arrays import Floats
-from reticent.cohort.cohort import Cohort
-from reticent.cohort.features import Column
-from reticent.model.facts import Reference
+from reticent.model.facts import Fields, Reference
 from reticent.model.trained import TrainedModel
 
-Fields = dict[str, float | int | str | None]
-
-_MIXED_PATIENTS = 4
 _TOLERANCE = 1e-7
-
-
-def make_up_patients(cohort: Cohort, seed: int) -> list[Fields]:
-    """Return a typical patient of each class, a few mixtures, and one with gaps.
-
-    Each value is drawn from its own column and rounded, so no row of the cohort is copied.
-    """
-    random = np.random.default_rng(seed)
-    width = len(cohort.columns)
-    patients = [
-        _patient(cohort.columns, cohort.values[cohort.labels == label], [0.5] * width)
-        for label in (True, False)
-    ]
-    for _ in range(_MIXED_PATIENTS):
-        patients.append(_patient(cohort.columns, cohort.values, random.uniform(0.1, 0.9, width)))
-    gaps = dict.fromkeys(list(patients[-1])[1::3])
-    return [*patients, patients[-1] | gaps]
 
 
 def observe(model: TrainedModel, patients: Sequence[Fields]) -> tuple[Reference, ...]:
     values = model.reader.read(patients)
-    measures = model.fit.measure(values)
-    ballot = model.calibration.ballot(measures)
-    numbers = {name: scores.values for name, scores in measures.scores.items()}
-    for pair, votes in ballot.votes.items():
-        numbers[str(pair)] = votes.signed_estimate
+    numbers = model.predictor.numbers(values)
     return tuple(
         Reference(
             features=patients[row],
@@ -48,7 +19,7 @@ def observe(model: TrainedModel, patients: Sequence[Fields]) -> tuple[Reference,
             reason=prediction.reason,
             numbers={name: float(column[row]) for name, column in numbers.items()},
         )
-        for row, prediction in enumerate(model.answer(ballot, values, [""] * len(values)))
+        for row, prediction in enumerate(model.predict(values, [""] * len(values)))
     )
 
 
@@ -64,22 +35,3 @@ def replays(model: TrainedModel) -> bool:
         )
         for then, now in zip(stored, again, strict=True)
     )
-
-
-def _patient(columns: Sequence[Column], values: Floats, quantiles: Iterable[float]) -> Fields:
-    return {
-        column.name: _value(column, cells[~np.isnan(cells)], quantile)
-        for column, cells, quantile in zip(columns, values.T, quantiles, strict=True)
-    }
-
-
-def _value(column: Column, known: Floats, quantile: float) -> float | int | str | None:
-    if not len(known):
-        return None
-    value = float(np.quantile(known, quantile, method="lower"))
-    if column.type == "categorical":
-        return column.categories[int(value)]
-    if value.is_integer() and abs(value) < 1e15:
-        return int(value)
-    rounded = float(f"{value:.3g}")
-    return rounded if known.min() <= rounded <= known.max() else value

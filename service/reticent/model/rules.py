@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ THRESHOLDS = (0.80, 0.90, 0.95)
 PAPER_CLASSIFIERS = ("nb", "dt", "lr", "svm_poly", "svm_rbf", "nn")
 PAPER_METHODS = ("dpe", "platt", "isotonic", "cp_fp", "cp_pr", "venn_abers")
 
-_LEAST_ANSWERED_PER_CLASS = 10
+_FEW_ANSWERS = 10
 _MARGIN = 0.5
 
 
@@ -63,6 +64,15 @@ class Rule:
     keeps_best: bool = False
     """Whether validation is still to choose one of these pairs for each classifier."""
     certificate: Certificate | None = None
+    blends: bool = False
+    """Whether the pairs are weighted into one risk, where otherwise the surest answers."""
+    risk_methods: tuple[tuple[str, ...], ...] = (("venn_abers",), ("platt", "isotonic"))
+    """Unless it blends, the first of these groups that has pairs gives the risk."""
+
+    @cached_property
+    def risk_pairs(self) -> tuple[Pair, ...]:
+        groups = (tuple(p for p in self.pairs if p.method in own) for own in self.risk_methods)
+        return next(filter(None, groups), ())
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -89,13 +99,17 @@ def in_tie_order(pairs: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
 
 _PAPER_PAIRS = in_tie_order(product(PAPER_CLASSIFIERS, PAPER_METHODS))
 _STEADY_PAIRS = in_tie_order(product(["ridge", "svm_rbf", "forest"], ["venn_abers"]))
+_BLEND_PAIRS = in_tie_order(
+    product(["ridge", "lasso", "splines", "svm_rbf", "forest", "boosting"], ["platt"])
+)
 _HARMFUL = {*product(["dt"], PAPER_METHODS), *product(["nb", "nn"], ["dpe", "platt"])}
 
 RULES = {
     rule.name: rule
     for rule in (
+        Rule("blend", _BLEND_PAIRS, blends=True),
         Rule("calibrated", _STEADY_PAIRS, abstains_on_conflict=True),
-        Rule("certified", _STEADY_PAIRS, abstains_on_conflict=True, certificate=Certificate()),
+        Rule("certified", _BLEND_PAIRS, certificate=Certificate(), blends=True),
         Rule("r1", _PAPER_PAIRS),
         Rule("r2", _PAPER_PAIRS, keeps_best=True),
         Rule("r3", in_tie_order(set(_PAPER_PAIRS) - _HARMFUL)),
@@ -112,6 +126,13 @@ def parse_rule(rule: str | Sequence[str]) -> Rule:
         return RULES[text]
     pairs = [_parse_pair(item) for item in text.strip(", ").split(",")]
     return Rule("custom", in_tie_order(pairs), abstains_on_conflict=True)
+
+
+def in_framework(rule: Rule, framework: str) -> Rule:
+    """The blend has no pair that refits, so a transductive proof rests on those of calibrated."""
+    if rule.certificate and framework == "transductive":
+        return replace(RULES["calibrated"], name=rule.name, certificate=rule.certificate)
+    return rule
 
 
 def _parse_pair(text: str) -> Pair:
@@ -143,11 +164,19 @@ def keep_best(rule: Rule, merits: Mapping[Pair, float]) -> Rule:
 
 
 def merit(votes: Votes, labels: Bools) -> float:
-    """The mean AUC over the thresholds that leave enough answers of each class, else 0."""
-    areas = []
+    """Return the mean, over the usual thresholds, of the AUC among the answered.
+
+    A cautious method may answer too few of a class to have an AUC. It then counts with its
+    accuracy, drawn toward the threshold, which is all that silence claims. A method that answers
+    many must beat that.
+    """
+    merits = []
     for threshold in THRESHOLDS:
         answered = votes.reaches(threshold)
         outcomes = labels[answered]
-        if min(outcomes.sum(), (~outcomes).sum()) >= _LEAST_ANSWERED_PER_CLASS:
-            areas.append(auc(votes.signed_estimate[answered], outcomes) or 0.0)
-    return float(np.mean(areas)) if areas else 0.0
+        if min(outcomes.sum(), (~outcomes).sum()) >= _FEW_ANSWERS:
+            merits.append(auc(votes.signed_estimate[answered], outcomes) or 0.0)
+        else:
+            right = int((votes.positive[answered] == outcomes).sum())
+            merits.append((right + _FEW_ANSWERS * threshold) / (len(outcomes) + _FEW_ANSWERS))
+    return float(np.mean(merits))

@@ -7,6 +7,7 @@ import numpy as np
 
 from reticent.cohort.cohort import Cohort
 from reticent.model.decision import decide
+from reticent.model.thresholds import Thresholds
 from reticent.model.trained import TrainedModel
 from reticent.model.validation import Figures, summarise
 
@@ -28,7 +29,7 @@ class Showing:
     figures: Figures
 
     @classmethod
-    def of(cls, model: TrainedModel, patients: Cohort, threshold: float) -> Self:
+    def of(cls, model: TrainedModel, patients: Cohort, thresholds: Thresholds) -> Self:
         from scipy.stats import mannwhitneyu
 
         ballot, rule, labels = model.ballot(patients.values), model.facts.rule, patients.labels
@@ -39,12 +40,12 @@ class Showing:
             float((forced.positive == labels).mean()),
             float(ranks.statistic / (labels.sum() * (~labels).sum())),
             float(ranks.pvalue),
-            summarise(patients, decide(ballot, rule, threshold), threshold),
+            summarise(patients, decide(ballot, rule, thresholds), thresholds),
         )
 
     def refuted(self, label: str) -> bool:
         high = self.figures.classes[label].high
-        return high is not None and high < self.figures.threshold
+        return high is not None and high < self.figures.thresholds[label]
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,12 @@ class Check:
     @property
     def summary(self) -> str:
         new, old = self.candidate, self.current
+        common = new.figures.threshold
+        level = "their own thresholds" if common is None else f"{common:g}"
         return (
             f"On {self.patients} recent patients, new against old: forced answers right "
             f"{new.forced_accuracy:.1%} against {old.forced_accuracy:.1%}; AUC {new.auc:.3f} "
-            f"against {old.auc:.3f}; answers at {new.figures.threshold:g} right "
+            f"against {old.auc:.3f}; answers at {level} right "
             f"{new.figures.overall.correct} times in {new.figures.overall.answered} against "
             f"{old.figures.overall.correct} in {old.figures.overall.answered}."
         )
@@ -68,8 +71,12 @@ class Check:
 
 def check_successor(current: TrainedModel, candidate: TrainedModel, patients: Cohort) -> Check:
     """Compare the two on patients whom neither was fitted on, one row each."""
-    threshold = candidate.facts.threshold
-    old, new = (Showing.of(model, patients, threshold) for model in (current, candidate))
+    # Cut-offs for a sensitivity or a specificity belong to the risks that they were chosen from.
+    chosen = any(candidate.facts.study.targets)
+    old, new = (
+        Showing.of(model, patients, (model if chosen else candidate).facts.thresholds)
+        for model in (current, candidate)
+    )
     failures = []
     if not new.by_chance <= _BY_CHANCE:
         failures.append("it ranks patients no better than chance might")

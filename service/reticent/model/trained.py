@@ -1,19 +1,20 @@
 """A trained model, and the one function through which it predicts."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import compress
 
 import numpy as np
 
-from reticent.arrays import DECIMALS, Floats
+from reticent.arrays import Floats, sigmoid
 from reticent.cohort.outcome import UNPREDICTABLE
 from reticent.cohort.values import PatientReader
-from reticent.errors import ReticentError
 from reticent.model.advice import doubt_about, out_of_reach
-from reticent.model.calibration import Ballot, Calibration
+from reticent.model.ballot import Ballot
+from reticent.model.blend.model import Blend
+from reticent.model.blend.next_tests import rank_tests
 from reticent.model.certified import Guarantee, nothing_certified, state_guarantee
 from reticent.model.decision import (
     ANSWERED,
@@ -26,64 +27,47 @@ from reticent.model.decision import (
 )
 from reticent.model.explanation import Explanation, explain
 from reticent.model.facts import Facts
-from reticent.model.fit import Fit
-from reticent.model.prediction import PairDetail, Prediction, Risk, Source, pair_details
-from reticent.model.rules import Pair
-from reticent.model.validation import figures_at
+from reticent.model.prediction import NextTest, PairDetail, Prediction, Risk, Source, pair_details
+from reticent.model.predictor import Predictor
+from reticent.model.thresholds import Threshold, Thresholds, read_thresholds
+from reticent.uncertainty import Scores
+from reticent.uncertainty.base import vote_by_probability
 
 
 @dataclass(frozen=True)
 class TrainedModel:
     facts: Facts
-    fit: Fit
-    calibration: Calibration
+    predictor: Predictor
 
     @cached_property
     def reader(self) -> PatientReader:
         return PatientReader(self.facts.columns)
 
     def ballot(self, values: Floats) -> Ballot:
-        return self.calibration.ballot(self.fit.measure(values))
+        return self.predictor.ballot(values)
 
-    def threshold_or_default(self, threshold: float | None) -> float:
-        if threshold is None:
-            return self.facts.threshold
-        if not 0 <= threshold <= 1:
-            raise ReticentError(f"The threshold must be from 0 to 1, not {threshold}.")
-        # As estimates are, so that a threshold computed as 1 - 0.3 is the threshold 0.7.
-        return round(float(threshold), DECIMALS)
+    def thresholds(self, given: Threshold | Thresholds | None) -> Thresholds:
+        """Read a caller's threshold. What it leaves out is the model's own."""
+        if isinstance(given, Thresholds):
+            return given
+        return read_thresholds(given, self.facts.classes, self.facts.thresholds)
 
     def predict(
         self,
         values: Floats,
         ids: Sequence[str],
-        threshold: float | None = None,
+        threshold: Threshold | Thresholds | None = None,
         *,
         details: bool = False,
         explain: bool = False,
+        suggest: bool = False,
+        ballot: Ballot | None = None,
     ) -> list[Prediction]:
-        """Predict for patients (n, d), read by ``reader`` or from a table."""
-        threshold = self.threshold_or_default(threshold)
-        return self.answer(
-            self.ballot(values), values, ids, threshold, details=details, explain=explain
-        )
-
-    def answer(
-        self,
-        ballot: Ballot,
-        values: Floats,
-        ids: Sequence[str],
-        threshold: float | None = None,
-        *,
-        details: bool = False,
-        explain: bool = False,
-    ) -> list[Prediction]:
-        """The quick part of ``predict``, for a caller who had the ballot cast elsewhere."""
-        threshold = self.threshold_or_default(threshold)
-        classes, rule = self.facts.classes, self.facts.rule
-        decisions = decide(ballot, rule, threshold)
-        warnings = self._warnings(values, decisions, threshold)
-        by_pair = [self._details(pair, ballot, threshold) for pair in rule.pairs if details]
+        """Predict for patients (n, d), from a ``ballot`` if that was cast in another process."""
+        thresholds, ballot = self.thresholds(threshold), ballot or self.ballot(values)
+        classes, decisions = self.facts.classes, decide(ballot, self.facts.rule, thresholds)
+        warnings = self._warnings(values, decisions, thresholds)
+        by_pair = self._details(ballot, thresholds) if details else []
         rows = zip(
             decisions.reason.tolist(),
             decisions.positive.tolist(),
@@ -103,28 +87,38 @@ class TrainedModel:
                 warnings=warnings[row],
                 details=[votes[row] for votes in by_pair] if details else None,
                 explanation=self._explain(values[row], reason) if explain else None,
+                next_tests=self._next_tests(values[row], reason, thresholds) if suggest else None,
             )
             for row, (reason, positive, estimate, source, risk) in enumerate(rows)
         ]
 
-    def doubts(self, threshold: float) -> list[str | None]:
-        """Return the warning for answers of the negative and of the positive class, if any."""
-        figures = figures_at(self.facts.validation, threshold)
-        proved = self.facts.rule.certificate is not None
-        return [
-            doubt_about(name, figures.classes[name], threshold, proved=proved)
-            for name in self.facts.classes
-        ]
+    @cached_property
+    def doubts(self) -> Callable[[Thresholds], list[str | None]]:
+        """Gives the warning for answers of the negative and of the positive class, if any."""
+        facts, proved = self.facts, self.facts.rule.certificate is not None
 
-    def out_of_reach(self, threshold: float) -> str | None:
+        @lru_cache(maxsize=64)
+        def at(thresholds: Thresholds) -> list[str | None]:
+            return [
+                doubt_about(name, facts.answers_at(thresholds, n), thresholds[n], proved=proved)
+                for n, name in enumerate(facts.classes)
+            ]
+
+        return at
+
+    def __reduce__(self) -> tuple[type["TrainedModel"], tuple[object, ...]]:
+        """Go to another process without what is cached."""
+        return type(self), (self.facts, self.predictor)
+
+    def out_of_reach(self, thresholds: Thresholds) -> str | None:
         if self.facts.rule.certificate:
-            return nothing_certified(threshold, self.facts.highest_estimate)
-        return out_of_reach(threshold, self.facts.highest_estimate)
+            return nothing_certified(min(thresholds), self.facts.highest_estimate)
+        return out_of_reach(min(thresholds), self.facts.highest_estimate)
 
-    def guarantee(self, threshold: float) -> Guarantee | None:
-        """State what is proved of the answers at a threshold, if the rule proves anything."""
+    def guarantee(self, thresholds: Thresholds) -> Guarantee | None:
+        """State what is proved of the answers, if the rule proves anything."""
         certificate = self.facts.rule.certificate
-        return state_guarantee(certificate, self.facts.classes, threshold) if certificate else None
+        return state_guarantee(certificate, self.facts.classes, thresholds) if certificate else None
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -133,35 +127,53 @@ class TrainedModel:
     def _explain(self, values: Floats, reason: int) -> Explanation | None:
         if reason in (MISSING_DATA, ATYPICAL_PATIENT):
             return None
-        return explain(self.facts, self.fit, self.calibration, values)
+        return explain(self.facts, self.predictor, values)
 
-    def _details(self, pair: Pair, ballot: Ballot, threshold: float) -> list[PairDetail]:
-        votes, certificate = ballot.votes[pair], self.facts.rule.certificate
-        details = pair_details(pair, votes, self.facts.classes, threshold)
-        if certificate is None:
-            return details
-        reached = certificate.met(votes.positive, votes.estimate) >= threshold
-        return [
-            replace(detail, reaches_threshold=reaches)
-            for detail, reaches in zip(details, reached.tolist(), strict=True)
-        ]
+    def _next_tests(
+        self, values: Floats, reason: int, thresholds: Thresholds
+    ) -> list[NextTest] | None:
+        if not isinstance(self.predictor, Blend):
+            return None
+        if reason in (ANSWERED, ATYPICAL_PATIENT) or not np.isnan(values).any():
+            return []
+        tests = rank_tests(
+            self.predictor, values, lambda b: decide(b, self.facts.rule, thresholds).answered
+        )
+        return [NextTest(self.facts.columns[feature].name, chance) for feature, chance in tests]
 
-    def _warnings(self, values: Floats, decisions: Decisions, threshold: float) -> list[list[str]]:
-        reasons = decisions.reason
+    def _details(self, ballot: Ballot, thresholds: Thresholds) -> list[list[PairDetail]]:
+        rule, found = self.facts.rule, []
+        for position, pair in enumerate(rule.pairs):
+            if ballot.blended and isinstance(self.predictor, Blend):
+                chances = sigmoid(ballot.blended.pair_log_odds[:, position])
+                votes = vote_by_probability(chances, Scores(chances))
+                weight = float(self.predictor.weighting.weights[position])
+            else:
+                votes, weight = ballot.votes[pair], None
+            level = thresholds.for_answers(votes.positive)
+            reached = votes.reaches(level)
+            if rule.certificate:
+                reached = rule.certificate.met(votes.positive, votes.estimate) >= level
+            found.append(pair_details(pair, votes, reached, self.facts.classes, level, weight))
+        return found
+
+    def _warnings(
+        self, values: Floats, decisions: Decisions, thresholds: Thresholds
+    ) -> list[list[str]]:
+        reasons, guards = decisions.reason, self.predictor.guards
         warnings: list[list[str]] = [[] for _ in range(len(values))]
-        guards = self.calibration.guards
         missing = np.isnan(values) & (guards.counted | guards.required)
         for row in np.flatnonzero(missing.any(axis=1)):
             warnings[row] += self._gaps(missing[row].tolist(), reasons[row] == MISSING_DATA)
         if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
-            features = self.fit.encoder.most_unusual(values[atypical])
+            features = self.predictor.encoder.most_unusual(values[atypical])
             for row, feature in zip(atypical, features, strict=True):
                 name = self.facts.columns[feature].name
                 warnings[row].append(f"{name} is the feature least like the training patients")
-        if beyond := self.out_of_reach(threshold):
+        if beyond := self.out_of_reach(thresholds):
             for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
                 warnings[row].append(beyond)
-        for label, doubt in enumerate(self.doubts(threshold)):
+        for label, doubt in enumerate(self.doubts(thresholds)):
             if doubt is not None:
                 for row in np.flatnonzero(decisions.answered & (decisions.positive == label)):
                     warnings[row].append(doubt)
@@ -172,8 +184,7 @@ class TrainedModel:
         if not refused:
             return [f"{column.name} is missing and was imputed" for column in columns]
         gaps = [f"{column.name} is required and missing" for column in columns if column.required]
-        most = self.calibration.guards.most_missing
+        most, names = self.predictor.guards.most_missing, ", ".join(c.name for c in columns)
         if len(columns) > most:
-            names = ", ".join(column.name for column in columns)
             gaps.append(f"too many features are missing ({len(columns)}; at most {most}): {names}")
-        return gaps
+        return gaps or [f"the known values say too little about the risk without: {names}"]

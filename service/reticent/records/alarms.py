@@ -127,7 +127,7 @@ def _drift_tests(model: TrainedModel, values: Floats) -> Iterator[_Test]:
     if not len(values):
         return
     seed = model.facts.study.seed
-    watched = np.flatnonzero(model.fit.encoder.used).tolist()
+    watched = np.flatnonzero(model.predictor.encoder.used).tolist()
     for position in watched:
         column, cells = model.facts.columns[position], values[:, position].copy()
         known = ~np.isnan(cells)
@@ -163,7 +163,7 @@ def _rank_test(scores: Floats, seed: int, *names: str) -> Floats:
 
 def _levels(model: TrainedModel, position: int) -> dict[int, float]:
     """Return a feature's encoded categories, and each one's share of the training rows."""
-    encoder = model.fit.encoder
+    encoder = model.predictor.encoder
     own = encoder.sources == position
     return dict(zip(encoder.levels[own].tolist(), encoder.centres[own].tolist(), strict=True))
 
@@ -173,7 +173,7 @@ def _combinations(model: TrainedModel, values: Floats) -> Floats:
 
     They see changes in correlation, and changes too small to show in any one feature.
     """
-    encoder, spread = model.fit.encoder, model.fit.spread
+    encoder, spread = model.predictor.encoder, model.predictor.spread
     used, blocks = encoder.used, []
     for start in range(0, len(values), _BLOCK_ROWS):
         block = values[start : start + _BLOCK_ROWS]
@@ -212,7 +212,7 @@ def _events(model: TrainedModel, position: int, cells: Floats) -> Iterator[tuple
     A missing value is in no event, so the bounds hold whatever training imputed.
     """
     if model.facts.columns[position].type == "numeric":
-        median = model.fit.encoder.fills[position]
+        median = model.predictor.encoder.fills[position]
         yield cells > median, 0.5
         yield cells < median, 0.5
         return

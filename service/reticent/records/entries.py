@@ -10,7 +10,8 @@ import orjson
 from reticent.arrays import Floats
 from reticent.cohort.features import Column
 from reticent.model.prediction import Prediction
-from reticent.model.storage import SavedModel
+from reticent.model.thresholds import Thresholds
+from reticent.persistence.storage import SavedModel
 from reticent.records.stamps import new_ids, now
 
 
@@ -24,6 +25,7 @@ class Entry(NamedTuple):
     model: str
     version: str
     threshold: float
+    negative_threshold: float | None
     negative_class: str
     positive_class: str
     patient: str | None
@@ -45,14 +47,15 @@ class Subject(NamedTuple):
 
 def make_entries(
     saved: SavedModel,
-    threshold: float,
+    thresholds: Thresholds,
     caller: str,
     subjects: Sequence[Subject],
     values: Floats,
     predictions: Sequence[Prediction],
 ) -> list[Entry]:
     facts, time = saved.model.facts, _stored(now())
-    common = (caller, saved.name, saved.version, threshold, *facts.classes)
+    negative = thresholds.negative if thresholds.common is None else None
+    common = (caller, saved.name, saved.version, thresholds.positive, negative, *facts.classes)
     rows = zip(
         new_ids(len(values)), subjects, as_fields(facts.columns, values), predictions, strict=True
     )
@@ -71,6 +74,12 @@ def make_entries(
         )
         for prediction_id, subject, fields, prediction in rows
     ]
+
+
+def stored_thresholds(row: Any) -> Thresholds:
+    """Read back the thresholds of a row of the predictions table."""
+    negative = row.threshold if row.negative_threshold is None else row.negative_threshold
+    return Thresholds(negative, row.threshold)
 
 
 def as_fields(columns: Sequence[Column], values: Floats) -> list[dict[str, Any]]:

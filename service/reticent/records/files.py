@@ -24,12 +24,13 @@ _COLUMNS = (
     *("predicted_class", "uncertainty_estimate", "classifier", "method", "reason"),
     *("risk", "risk_low", "risk_high", "warnings", "outcome", "outcome_time", "corrections"),
 )
+_LATER_COLUMNS = ("negative_threshold", "positive_threshold")  # last, so that no other column moves
 
 
 def export_csv(store: Store, selection: Selection) -> Iterator[str]:
     """Yield the text in pieces. Each input has a column; no cell can run in a spreadsheet."""
     features = _feature_names(store, selection)
-    yield _lines([[*_COLUMNS, *(f"input.{name}" for name in features)]])
+    yield _lines([[*_COLUMNS, *(f"input.{name}" for name in features), *_LATER_COLUMNS]])
     for page in pages(store, selection):
         yield _lines([_cells(record, features) for record in page.predictions])
 
@@ -84,6 +85,7 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
         history[-1].time.isoformat(timespec="seconds") if history else None,
         max(len(history) - 1, 0),
         *map(record.features.get, features),
+        *record.thresholds.values(),
     ]
 
 

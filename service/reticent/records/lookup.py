@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -10,6 +10,7 @@ import orjson
 from pydantic import Field
 from sqlalchemy import ColumnElement, select
 
+from reticent.records.entries import stored_thresholds
 from reticent.records.stamps import as_id, first_id_at, zoned
 from reticent.records.store import Store
 from reticent.records.tables import feedback, outcomes, predictions
@@ -41,7 +42,7 @@ class Record:
     caller: str
     model: str
     version: str
-    threshold: float
+    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
     positive_class: str
     patient: Annotated[str | None, Field(description="The id that the caller gave, if any.")]
     features: Annotated[dict[str, float | str | None], Field(description="As the model read them.")]
@@ -50,6 +51,9 @@ class Record:
     outcome_history: Annotated[list[OutcomeReport], Field(description="Oldest first.")]
     context: Annotated[dict[str, Any] | None, Field(description="From FHIR or CDS Hooks.")]
     feedback: list[Feedback]
+    thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
+        default_factory=dict
+    )
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,8 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             caller=row.caller,
             model=row.model,
             version=row.version,
-            threshold=row.threshold,
+            threshold=stored_thresholds(row).common,
+            thresholds=stored_thresholds(row).by_class((row.negative_class, row.positive_class)),
             positive_class=row.positive_class,
             patient=row.patient,
             features=orjson.loads(row.features),

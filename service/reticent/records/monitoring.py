@@ -1,23 +1,26 @@
 """How one version of a model is doing in service. See docs/monitoring.md."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 import orjson
 from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
-from reticent.arrays import Floats
+from reticent.arrays import Bools, Floats, take
 from reticent.cohort.keys import keys_of_ids, unpack_keys
 from reticent.cohort.notices import Notice
 from reticent.model.decision import REASONS
-from reticent.model.storage import SavedModel
+from reticent.model.facts import Facts
+from reticent.model.thresholds import Thresholds
 from reticent.model.trained import TrainedModel
-from reticent.model.validation import Tally, figures_at, tally
+from reticent.model.validation import Tally, Zones, tally, zones
+from reticent.persistence.storage import SavedModel
 from reticent.records.alarms import Alarm, accuracy_alarm, drift_alarm
+from reticent.records.entries import stored_thresholds
 from reticent.records.stamps import now
 from reticent.records.store import Store
 from reticent.records.tables import predictions, subject
@@ -37,17 +40,23 @@ class OutcomeCounts:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Answers given at one threshold, among the patients who are counted."""
+    """Answers given at one threshold, or one for each class, among the patients who count."""
 
-    threshold: float
+    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
     overall: Tally
     classes: Annotated[dict[str, Tally], Field(description="By predicted class.")]
+    thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
+        default_factory=dict
+    )
 
 
 @dataclass(frozen=True)
 class Alarms:
     drift: Annotated[Alarm, Field(description="Whether the patients have changed.")]
-    accuracy: Annotated[Alarm, Field(description="Whether answers fall short of their threshold.")]
+    accuracy: Annotated[
+        Alarm,
+        Field(description="Whether answers fall short of their threshold, or of `promised`."),
+    ]
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,13 @@ class Monitoring:
     accuracy: list[Accuracy]
     alarms: Alarms
     warnings: list[Notice]
+    zones: Annotated[
+        Zones | None, Field(description="Of those counted at the model's own thresholds.")
+    ] = None
+    promised: Annotated[
+        dict[str, float] | None,
+        Field(description="The `sensitivity` and `specificity` that the alarm holds those to."),
+    ] = None
 
 
 def monitor(store: Store, saved: SavedModel) -> Monitoring:
@@ -82,7 +98,9 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
         kinds = select(p.predicted_class, p.reason, func.count()).where(_first_of_each(own))
         counts = connection.execute(kinds.group_by(p.predicted_class, p.reason)).all()
         values = _values(connection, model, select(p.features).where(_first_of_each(own)))
-        results = select(p.threshold, p.predicted_class, p.reason, p.outcome, p.patient)
+        results = select(
+            p.threshold, p.negative_threshold, p.predicted_class, p.reason, p.outcome, p.patient
+        )
         results = results.where(_first_of_each(own & due & p.outcome.is_not(None)))
         counted = connection.execute(results.order_by(p.id)).all()
         expected = connection.scalar(select(func.count(subject.distinct())).where(own, due)) or 0
@@ -91,7 +109,7 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
     by_kind = {reason or f"class {label}": count for label, reason, count in counts}
     answered = {label: by_kind.get(f"class {label}", 0) for label in facts.classes}
     patients, missing = sum(by_kind.values()), expected - len(counted)
-    accuracy, shortfall = _accuracy(model, counted)
+    judged = _Judged.of(counted, facts.classes)
     warnings = (
         _unnamed(total - named),
         unreported(missing, expected),
@@ -108,9 +126,11 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
         unanswered={reason: by_kind.get(reason, 0) for reason in REASONS if reason},
         outcomes=OutcomeCounts(len(counted), patients - expected, missing),
         outcomes_in=other,
-        accuracy=accuracy,
-        alarms=Alarms(drift_alarm(model, values), shortfall),
+        accuracy=_accuracy(facts, judged),
+        alarms=Alarms(drift_alarm(model, values), _shortfall(facts, judged)),
         warnings=[notice for notice in warnings if notice],
+        zones=_zones(facts, judged),
+        promised=_promised(facts),
     )
 
 
@@ -141,29 +161,92 @@ def _as_stored(model: TrainedModel, patients: list[dict[str, Any]]) -> Floats:
     return np.column_stack(columns)
 
 
-def _accuracy(
-    model: TrainedModel, rows: Sequence[Row[*tuple[Any, ...]]]
-) -> tuple[list[Accuracy], Alarm]:
-    classes = model.facts.classes
-    thresholds = np.array([row.threshold for row in rows], dtype=np.float64)
-    answered = np.array([row.reason is None for row in rows], dtype=bool)
-    positive = np.array([row.predicted_class == classes[1] for row in rows], dtype=bool)
-    right = np.array([row.predicted_class == row.outcome for row in rows], dtype=bool)
-    promised, figures = thresholds.copy(), []
-    levels = np.floor(thresholds * 1000 + 1e-6) / 1000
-    for level in np.unique(levels).tolist():
-        here = levels == level
-        each = np.arange(here.sum())
-        by_class = {}
-        for label, name in enumerate(classes):
-            by_class[name] = tally((answered & (positive == label))[here], right[here], each)
-            if model.facts.rule.measures_margins:  # which promise nothing; validation did
-                validated = figures_at(model.facts.validation, level).classes[name]
-                promised[here & (positive == label)] = validated.low or 0.0
-        figures.append(Accuracy(level, tally(answered[here], right[here], each), by_class))
-    alarm = accuracy_alarm(right[answered], positive[answered], promised[answered])
-    leading = tuple(classes[side == "positive"] for side in alarm.leading)
-    return figures, replace(alarm, leading=leading)
+@dataclass(frozen=True)
+class _Judged:
+    """The n counted patients, in order of arrival."""
+
+    thresholds: Floats
+    """(n, 2)"""
+    answered: Bools
+    positive: Bools
+    labels: Bools
+
+    @classmethod
+    def of(cls, rows: Sequence[Row[*tuple[Any, ...]]], classes: tuple[str, str]) -> Self:
+        return cls(
+            np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(len(rows), 2),
+            np.array([row.reason is None for row in rows], dtype=bool),
+            np.array([row.predicted_class == classes[1] for row in rows], dtype=bool),
+            np.array([row.outcome == classes[1] for row in rows], dtype=bool),
+        )
+
+    @property
+    def right(self) -> Bools:
+        return np.asarray(self.answered & (self.positive == self.labels))
+
+    def at(self, thresholds: Thresholds) -> Bools:
+        return np.asarray((self.thresholds == thresholds).all(axis=1))
+
+    def groups(self, own: Thresholds) -> Iterator[tuple[Thresholds, Bools]]:
+        """By thresholds, of which a caller's count to three decimals."""
+        levels = np.floor(self.thresholds * 1000 + 1e-6) / 1000
+        if own.common is None:
+            levels[self.at(own)] = own
+        for level in np.unique(levels, axis=0).tolist():
+            yield Thresholds(*level), (levels == level).all(axis=1)
+
+
+def _accuracy(facts: Facts, judged: _Judged) -> list[Accuracy]:
+    figures = []
+    for level, here in judged.groups(facts.thresholds):
+        own, each = take(judged, here), np.arange(here.sum())
+        by_class = {
+            name: tally(own.answered & (own.positive == label), own.right, each)
+            for label, name in enumerate(facts.classes)
+        }
+        overall = tally(own.answered, own.right, each)
+        figures.append(Accuracy(level.common, overall, by_class, level.by_class(facts.classes)))
+    return figures
+
+
+def _zones(facts: Facts, judged: _Judged) -> Zones | None:
+    own = take(judged, judged.at(facts.thresholds))
+    count = len(own.labels)
+    return zones(own.answered, own.positive, own.labels, np.arange(count)) if count else None
+
+
+def _promised(facts: Facts) -> dict[str, float] | None:
+    """What a model with two cut-offs is held to: its targets, or else what validation assured."""
+    if facts.zones is None or not (any(facts.study.targets) or facts.thresholds.against_the_odds):
+        return None
+    return {
+        "sensitivity": facts.study.sensitivity or facts.zones.sensitivity.low or 0.0,
+        "specificity": facts.study.specificity or facts.zones.specificity.low or 0.0,
+    }
+
+
+def _shortfall(facts: Facts, judged: _Judged) -> Alarm:
+    """Each patient is one trial of one promise, so all the bets make one supermartingale.
+
+    An answer promises the accuracy of its class's threshold. At a model's own two cut-offs, the
+    promise is about the patient's true class instead, and holds whatever share have the event.
+    """
+    kept, side, counts = judged.right, judged.positive.copy(), judged.answered.copy()
+    promised = np.where(side, judged.thresholds[:, 1], judged.thresholds[:, 0])
+    names = dict(zip(("negative", "positive"), facts.classes, strict=True))
+    if facts.rule.measures_margins:  # which promise nothing; validation did
+        for level, here in judged.groups(facts.thresholds):
+            for label in (0, 1):
+                promised[here & (side == label)] = facts.answers_at(level, label).low or 0.0
+    if targets := _promised(facts):
+        own = judged.at(facts.thresholds)
+        kept[own] |= ~judged.answered[own]
+        promised[own] = np.where(judged.labels[own], targets["sensitivity"], targets["specificity"])
+        # A wrong answer of either class counts on the same side under both kinds of promise.
+        side[own], counts[own] = ~judged.labels[own], True
+        names = {"negative": "sensitivity", "positive": "specificity"}
+    alarm = accuracy_alarm(kept[counts], side[counts], promised[counts])
+    return replace(alarm, leading=tuple(names[name] for name in alarm.leading))
 
 
 def _fitted_on(model: TrainedModel, patients: list[str]) -> Notice | None:

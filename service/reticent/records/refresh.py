@@ -14,10 +14,10 @@ from reticent.cohort.outcome import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.study import Study
 from reticent.model.facts import Facts, Lineage
 from reticent.model.parallel import Workers
-from reticent.model.storage import SavedModel, save_model
 from reticent.model.succession import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
 from reticent.model.training import train_model
-from reticent.model.versions import current_version
+from reticent.persistence.storage import SavedModel, save_model
+from reticent.persistence.versions import current_version
 from reticent.records.window import Rows, merge
 
 

@@ -16,7 +16,7 @@ from sqlalchemy import (
     func,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -40,6 +40,8 @@ predictions = Table(
     Column("result", Text, nullable=False),
     Column("outcome", Text),  # the latest of its reports
     Column("context", Text),
+    # Only where the classes' thresholds differ. The other column then has the positive class's.
+    Column("negative_threshold", Double),
     Index("predictions_by_model", "model", "version", "id"),
     Index("predictions_by_patient", "patient"),
 )

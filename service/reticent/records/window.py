@@ -20,7 +20,7 @@ from reticent.cohort.study import Study
 from reticent.cohort.text import fold_value
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, PatientError, StudyError, listed
-from reticent.model.storage import SavedModel
+from reticent.persistence.storage import SavedModel
 from reticent.records.stamps import now, zoned
 from reticent.records.store import Store
 from reticent.records.tables import predictions, subject
@@ -74,7 +74,7 @@ def merge(parts: list[Rows], fitted: Ints) -> tuple[Rows, Ints]:
 def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows:
     """Read the cohort as the model's own features, in order of time where it has one."""
     facts = saved.model.facts
-    features = {c.name: Feature(**c.model_dump(exclude={"name"})) for c in facts.columns}
+    features = {c.name: Feature(**c.model_dump(exclude={"name", "decimal"})) for c in facts.columns}
     fixed = {"data": table, "features": features, "drop": (), "subgroups": ()}
     study = study.model_copy(update=fixed | {"positive": facts.classes[1]})
     if study.refresh.time or (study.visits and study.visits.unit == "dates"):

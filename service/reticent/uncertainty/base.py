@@ -46,7 +46,7 @@ class Votes:
         """Ranks patients from the surest negative to the surest positive."""
         return np.where(self.positive, self.estimate, -self.estimate)
 
-    def reaches(self, threshold: float) -> Bools:
+    def reaches(self, threshold: Floats | float) -> Bools:
         """Who gets an answer. An estimate equal to the threshold reaches it."""
         reached = self.estimate >= threshold
         return reached if self.floor is None else reached & (self.floor < threshold)

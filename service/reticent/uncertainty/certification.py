@@ -26,6 +26,8 @@ class Start(NamedTuple):
     position: int
     share: float
     accuracy: float
+    allowed: int = len(CUTOFFS)
+    """How many cut-offs, from the strictest, the sequence may reach."""
 
 
 def least_answers(threshold: float) -> int:
@@ -33,18 +35,23 @@ def least_answers(threshold: float) -> int:
     return math.ceil(math.log(LEVEL) / math.log(threshold))
 
 
-def choose_start(scores: Floats, right: Bools, rows: int, aside: int, threshold: float) -> Start:
+def choose_start(
+    scores: Floats, right: Bools, rows: int, aside: int, threshold: float, lowest: float = 0.0
+) -> Start:
     """Pick the cut-off likeliest to pass, from ``rows`` training rows, for ``aside`` patients.
 
-    The strictest would have too few patients to pass, and a failure ends the sequence.
+    The strictest would have too few patients to pass, and a failure ends the sequence. No cut-off
+    under ``lowest`` will be tested.
     """
     answered, correct = _counts(scores, right)
     promise = (correct - threshold * answered) / np.sqrt(answered + _PRIOR_PATIENTS)
+    allowed = int((lowest <= _CUTOFFS).sum())
+    promise[allowed:] = -np.inf
     enough = answered / rows * aside >= least_answers(threshold)
     if (enough & (promise > 0)).any():
         promise = np.where(enough, promise, -np.inf)
     best = int(promise.argmax())
-    return Start(best, answered[best] / rows, (correct[best] + 0.5) / (answered[best] + 1))
+    return Start(best, answered[best] / rows, (correct[best] + 0.5) / (answered[best] + 1), allowed)
 
 
 def certify(
@@ -63,6 +70,7 @@ def certify(
     loosest = len(_CUTOFFS) - 1
     for threshold, start in zip(thresholds, starts, strict=True):
         passes = bdtrc(correct - 1, answered, threshold) <= LEVEL
+        loosest = min(loosest, start.allowed - 1)
         run = int(np.logical_and.accumulate(passes[start.position : loosest + 1]).sum())
         if not run:
             break

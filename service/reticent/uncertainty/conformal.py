@@ -61,7 +61,7 @@ def confidence(p_values: Floats) -> Floats:
     return 1 - np.minimum(p_values[:, 0], p_values[:, 1])
 
 
-def region(p_values: Floats, threshold: float) -> Bools:
+def region(p_values: Floats, threshold: Floats | float) -> Bools:
     """Which classes (n, 2) have p > 1 - threshold. A p-value on the boundary is outside."""
     return settled(1 - p_values) < threshold
 

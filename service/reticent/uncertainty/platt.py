@@ -10,6 +10,12 @@ from reticent.uncertainty.base import Scores
 from reticent.uncertainty.newton import fit_logistic
 
 
+def softened(labels: Bools) -> Floats:
+    """Platt's targets, which keep the slope finite when the scores separate the classes."""
+    positives, negatives = int(labels.sum()), int((~labels).sum())
+    return np.where(labels, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+
+
 @dataclass(frozen=True)
 class Platt:
     """``sigmoid(slope * (score - centre) + intercept)``."""
@@ -25,11 +31,8 @@ class Platt:
         centre = float(values.mean())
         spread = float(values.std()) if np.ptp(values) > 0 else 0.0
         scale = 1 / spread if spread else 0.0
-        # Platt's softened targets keep the slope finite when the scores separate the classes.
-        positives, negatives = int(labels.sum()), int((~labels).sum())
-        targets = np.where(labels, (positives + 1) / (positives + 2), 1 / (negatives + 2))
         design = np.column_stack([(values - centre) * scale, np.ones(len(values))])
-        slope, intercept = fit_logistic(design, targets)
+        slope, intercept = fit_logistic(design, softened(labels))
         return cls(centre, float(slope * scale), float(intercept))
 
     def apply(self, scores: Scores) -> Floats:

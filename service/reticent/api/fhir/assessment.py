@@ -14,6 +14,7 @@ from reticent.api.fhir.observations import Results
 from reticent.api.question import Question
 from reticent.api.service import Abandoned, Service
 from reticent.model.prediction import Prediction
+from reticent.model.thresholds import Threshold, Thresholds
 from reticent.records.entries import Subject
 
 
@@ -22,7 +23,7 @@ class Assessment:
     model: Mapped
     identity: Identity
     time: datetime
-    threshold: float
+    thresholds: Thresholds
     findings: list[Finding]
     objections: list[Objection]
     """If there is any, the model is not asked."""
@@ -41,7 +42,11 @@ class Assessment:
 
 
 def read_chart(
-    model: Mapped, chart: Chart, identity: Identity, now: datetime, threshold: float | None = None
+    model: Mapped,
+    chart: Chart,
+    identity: Identity,
+    now: datetime,
+    threshold: Threshold | None = None,
 ) -> Assessment:
     rules, patient = model.mapping.eligibility, identity.patient
     conditions, results = Conditions(chart, identity, rules), Results(chart, identity, now)
@@ -50,9 +55,9 @@ def read_chart(
         objections = [o for o in objections if o.ground != "required_condition"]
         reason = "the EHR sent only part of the record"
         objections.append(Objection("incomplete_data", reason, "; ".join(sorted(chart.gaps))))
-    threshold = model.saved.model.threshold_or_default(threshold)
+    thresholds = model.saved.model.thresholds(threshold)
     if objections:
-        return Assessment(model, identity, now, threshold, [], objections, [])
+        return Assessment(model, identity, now, thresholds, [], objections, [])
     findings = [
         from_patient(patient, column, origin, now)
         if origin.patient
@@ -68,7 +73,7 @@ def read_chart(
     cautions = list(conditions.cautions())
     if chart.warned:
         cautions.append("The EHR sent a warning with its data, which may not be the whole record.")
-    return Assessment(model, identity, now, threshold, findings, objections, cautions)
+    return Assessment(model, identity, now, thresholds, findings, objections, cautions)
 
 
 async def with_prediction(
@@ -89,6 +94,6 @@ async def with_prediction(
     context = pruned(context | {"resources": sources, "not_used": unused})
     values = saved.model.reader.read([assessment.features])
     subjects = [Subject(assessment.identity.id, None, context)]
-    question = Question(saved, values, subjects, assessment.threshold, explain=True)
+    question = Question(saved, values, subjects, assessment.thresholds, explain=True, suggest=True)
     (prediction,), (entry,) = await service.answer(question, caller, abandoned)
     return replace(assessment, prediction=prediction, id=entry.id)

@@ -9,7 +9,7 @@ from reticent.cohort.codes import Code, Pattern
 from reticent.cohort.features import Column
 from reticent.cohort.mapping import Origin, feature_value
 from reticent.cohort.moving import DAY, YEAR, seconds_in
-from reticent.model.references import Fields
+from reticent.model.facts import Fields
 from reticent.model.trained import TrainedModel
 
 PATIENT = "simulated-example"

@@ -17,6 +17,14 @@ def percent(probability: float) -> str:
     return "under 1%" if whole < 1 else "over 99%" if whole > 99 else f"{whole}%"
 
 
+def answer_words(assessment: Assessment, label: str) -> str:
+    """A study's own words, such as "likely to progress", are untrue of a rule-in risk of 15%."""
+    if assessment.thresholds.against_the_odds:
+        positive = label == assessment.model.saved.model.facts.classes[1]
+        return "Higher risk" if positive else "Lower risk"
+    return assessment.model.mapping.wording(label).rstrip(".")
+
+
 def headline(assessment: Assessment, fit: Callable[[str], str] = str) -> str:
     """Only the study's own wording passes through ``fit``, so shortening loses no figure."""
     model, prediction = assessment.model, assessment.prediction
@@ -31,9 +39,9 @@ def headline(assessment: Assessment, fit: Callable[[str], str] = str) -> str:
     if prediction.reason:
         figure = f" Risk: {risk}." if risk else ""
         return f"{prefix}Unpredictable: {question} is neither predicted nor ruled out.{figure}"
-    answer = fit(model.mapping.wording(prediction.predicted_class).rstrip("."))
+    answer = fit(answer_words(assessment, prediction.predicted_class))
     figure = f"Risk of {question}: {risk}." if risk else f"Assessed for {question}."
-    doubts = model.saved.model.doubts(assessment.threshold)
+    doubts = model.saved.model.doubts(assessment.thresholds)
     doubted = any(doubt in prediction.warnings for doubt in doubts)
     flawed = any(finding.flaw for finding in assessment.findings)
     return f"{prefix}{answer}. {figure}{' See warnings.' * (doubted or flawed)}"

@@ -7,7 +7,7 @@ from reticent.api.shelf import Shelf
 from reticent.cohort.features import Column
 from reticent.cohort.mapping import FhirMapping, Origin
 from reticent.cohort.study import Study
-from reticent.model.storage import SavedModel
+from reticent.persistence.storage import SavedModel
 
 
 @dataclass(frozen=True)

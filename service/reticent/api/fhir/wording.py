@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 from reticent.api.fhir.assessment import Assessment
 from reticent.api.fhir.findings import Finding, amount, label_of
-from reticent.api.fhir.headline import percent
+from reticent.api.fhir.headline import answer_words, percent
 from reticent.model.advice import SIMULATED
 from reticent.model.prediction import Prediction
-from reticent.model.validation import figures_at
 
-_MOST_FACTORS = 4
+_MOST_FACTORS, _MOST_TESTS = 4, 3
 _REASONS = {
     "below_threshold": "the model is not sure enough either way",
     "conflict": "the model's classifiers disagree",
@@ -24,11 +23,14 @@ def sections(assessment: Assessment) -> dict[str, list[str]]:
     prediction, findings = assessment.prediction, assessment.findings
     absent = [f for f in findings if f.value is None]
     imputed = prediction is not None and prediction.reason != "missing_data"
+    blends = assessment.model.saved.model.facts.rule.blends
+    handling = "allowed for in the risk" if blends else "taken as typical"
     found = {
         "Answer": _answer(assessment, prediction) if prediction else _declined(assessment),
+        "Next test": _next_tests(assessment),
         "Warnings": _warnings(assessment),
         "Main factors": _factors(assessment),
-        "Missing, and taken as typical" if imputed else "Missing": map(_missing, absent),
+        f"Missing, and {handling}" if imputed else "Missing": map(_missing, absent),
         "Values used" if imputed else "Values found": map(_used, assessment.used),
         "Model": _model(assessment),
     }
@@ -44,33 +46,56 @@ def _declined(assessment: Assessment) -> Iterator[str]:
 
 
 def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
-    model, threshold, label = assessment.model, assessment.threshold, prediction.predicted_class
-    trained = model.saved.model
+    model, thresholds, label = assessment.model, assessment.thresholds, prediction.predicted_class
+    trained, facts = model.saved.model, model.saved.model.facts
     if prediction.reason:
         yield f"Unpredictable: {_REASONS[prediction.reason]}."
         yield "This does not mean low risk. The model holds back by design; use clinical judgement."
     else:
-        yield f"{model.mapping.wording(label).rstrip('.')} (class {label})."
+        yield f"{answer_words(assessment, label)} (class {label})."
     if risk := prediction.risk:
-        yield (
-            f"Risk of {model.question}: {percent(risk.probability)} (range across the model's "
-            f"pairs: {percent(risk.low)} to {percent(risk.high)}; not a confidence interval)."
-        )
+        span = f"{percent(risk.low)} to {percent(risk.high)}"
+        note = f"range across the model's pairs: {span}; not a confidence interval"
+        if facts.rule.blends:
+            note = f"90% range {span}, if the model's form is right"
+        yield f"Risk of {model.question}: {percent(risk.probability)} ({note})."
+        if facts.rule.blends and not facts.rule.certificate and thresholds.against_the_odds:
+            yield (
+                f"Lower risk is up to {100 * (1 - thresholds.negative):.3g}%, and higher risk is "
+                f"{100 * thresholds.positive:.3g}% or more."
+            )
     if source := prediction.source:
+        position = facts.classes.index(label)
+        meaning = "Higher is surer; it is not the risk."
+        if facts.rule.blends and not facts.rule.certificate:
+            meaning = "It is the chance that this answer is right."
         yield (
             f"How sure: estimate {_rounded_down(prediction.uncertainty_estimate or 0)}, against "
-            f"the threshold {threshold:g}. Higher is surer; it is not the risk."
+            f"the threshold {thresholds[position]:g}. {meaning}"
         )
         if source.method == "dcp":
             yield "This estimate is a distance, not a chance."
-        elif not trained.facts.rule.abstains_on_conflict:
+        elif not (facts.rule.abstains_on_conflict or facts.rule.blends):
             yield "Under this model's rule, the estimate is not the chance of being right."
         yield f"Source pair: classifier {source.classifier}, method {source.method}."
-        tally = figures_at(trained.facts.validation, threshold).classes[label]
-        if tally.answered:
+        if (tally := facts.answers_at(thresholds, position)).answered:
             yield f"In validation, {tally.correct} of {tally.answered} such answers were right."
-        if guarantee := trained.guarantee(threshold):
+        if guarantee := trained.guarantee(thresholds):
             yield guarantee.statement
+
+
+def _next_tests(assessment: Assessment) -> Iterator[str]:
+    tests = assessment.prediction and assessment.prediction.next_tests
+    if not tests:
+        return
+    columns = {finding.column.name: finding.column for finding in assessment.findings}
+    useful = [test for test in tests[:_MOST_TESTS] if test.chance_of_answer]
+    for test in useful:
+        chance = percent(test.chance_of_answer)
+        yield f"{label_of(columns[test.feature])}: {chance} chance of an answer once it is known."
+    if not useful:
+        names = "; ".join(label_of(columns[test.feature]) for test in tests[:_MOST_TESTS])
+        yield f"No one missing value is likely to settle this. Those that matter most: {names}."
 
 
 def _rounded_down(estimate: float) -> str:
@@ -87,13 +112,14 @@ def _warnings(assessment: Assessment) -> Iterator[str]:
         return
     listed_apart = tuple(f"{name} is missing and" for name in assessment.features)
     yield from (warning for warning in prediction.warnings if not warning.startswith(listed_apart))
-    if prediction.source and prediction.risk:  # the paper's rules answer even then
-        positive = prediction.predicted_class == model.saved.model.facts.classes[1]
+    facts = model.saved.model.facts
+    if prediction.source and prediction.risk and not facts.rule.blends:  # as the paper's rules may
+        positive = prediction.predicted_class == facts.classes[1]
         if (prediction.risk.probability - 0.5) * (1 if positive else -1) < 0:
             yield "The risk favours the other class than the answer does."
     if prediction.reason == "below_threshold":
-        figures = figures_at(model.saved.model.facts.validation, assessment.threshold)
-        if silent := [label for label, tally in figures.classes.items() if not tally.answered]:
+        given = [facts.answers_at(assessment.thresholds, label).answered for label in (0, 1)]
+        if silent := [name for name, count in zip(facts.classes, given, strict=True) if not count]:
             yield f"In validation, no answer at this threshold was {' or '.join(silent)}."
     for finding in assessment.findings:
         if finding.flaw:
@@ -142,8 +168,8 @@ def _model(assessment: Assessment) -> Iterator[str]:
     saved, study = assessment.model.saved, assessment.model.study
     facts = saved.model.facts
     yield (
-        f"{saved.name}, version {saved.version}: rule {facts.rule.name}, threshold "
-        f"{assessment.threshold:g}, trained on {facts.patients:,} patients."
+        f"{saved.name}, version {saved.version}: rule {facts.rule.name}, "
+        f"{assessment.thresholds.words(facts.classes)}, trained on {facts.patients:,} patients."
     )
     for title, words in (("Population", study.population), ("Intended use", study.intended_use)):
         if words:

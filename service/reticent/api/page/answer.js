@@ -1,30 +1,37 @@
 // One patient's answer: in words first, then what lies behind it.
 
-import { h, terms, warnings } from "./dom.js";
+import { h, section, terms, warnings } from "./dom.js";
 import { factorsCard } from "./factors.js";
-import { estimateText, thresholdText } from "./numbers.js";
+import { estimateText, riskPercent, thresholdText } from "./numbers.js";
 import { pairsCard } from "./pairs.js";
 import { riskCard } from "./risk.js";
 import { trackRecord } from "./validation.js";
 import {
+  againstTheOdds,
   className,
   dateText,
   isDistance,
+  labelOf,
+  levelsOf,
   outcomeName,
   pairName,
   reasonName,
   sideOf,
+  thresholdWords,
   warningText,
   within,
+  zoneName,
 } from "./words.js";
 
 // For these the pairs' votes mean nothing, so they are not drawn.
 const GUARDED = ["missing_data", "atypical_patient"];
 
-function whyNot({ reason }, { threshold, guarantee }) {
-  const level = `${guarantee ? "the cut-off proved for " : ""}the threshold of ${thresholdText(threshold)}`;
+const TESTS_SHOWN = 3;
+
+function whyNot(model, { reason }, reply) {
+  const level = `${reply.guarantee ? "the cut-off proved for " : ""}the threshold of ${thresholdWords(model, reply)}`;
   return {
-    below_threshold: `No estimate reaches ${level}.`,
+    below_threshold: `${model.blends ? "Neither outcome's chance" : "No estimate"} reaches ${level}.`,
     conflict: `An estimate reaches ${level}, but other evidence points the opposite way.`,
     missing_data: "Too much is missing. Add values if you have them.",
     atypical_patient:
@@ -42,22 +49,26 @@ function unpredictable(model, reply, prediction) {
     ),
     h(
       "p",
-      whyNot(prediction, reply),
+      whyNot(model, prediction, reply),
       " The model is built to say so and not to guess: rely on your own assessment.",
     ),
   ];
 }
 
-function howSure({ uncertainty_estimate: estimate, source }, { threshold, guarantee }) {
-  if (guarantee)
+function howSure(model, { predicted_class: label, uncertainty_estimate: estimate, source }, reply) {
+  const threshold = levelsOf(model, reply)[model.classes.indexOf(label)];
+  if (reply.guarantee)
     return `This patient meets the certified threshold of ${thresholdText(estimate)}; higher is surer.`;
+  if (model.blends) {
+    return `The chance of ${className(model, label)} is ${estimateText(estimate)}, which reaches its threshold of ${thresholdText(threshold)}.`;
+  }
   const kind = isDistance(source) ? "It is a distance, not a chance; higher" : "Higher";
   return `The surest estimate, ${estimateText(estimate)}, reaches the threshold of ${thresholdText(threshold)}. ${kind} is surer.`;
 }
 
 /** The paper's rules answer though the evidence is divided, which the reader should know. */
 function dissent(model, { predicted_class: label, reason, risk, details }) {
-  if (reason) return [];
+  if (reason || model.blends) return [];
   const opposed = details.some((vote) => vote.reaches_threshold && vote.predicted_class !== label);
   const lean = risk ? (risk.probability - 0.5) * (label === model.positive_class ? 1 : -1) : 0;
   return [
@@ -69,12 +80,37 @@ function dissent(model, { predicted_class: label, reason, risk, details }) {
 function answered(model, reply, prediction) {
   const label = prediction.predicted_class;
   const name = className(model, label);
-  const words = new Map(Object.entries(model.wording)).get(label);
+  const words = againstTheOdds(model, reply)
+    ? `${zoneName(model, label)} of ${outcomeName(model)}`
+    : new Map(Object.entries(model.wording)).get(label);
   const rest = label === model.positive_class ? within(model) : `, not ${outcomeName(model)}`;
   const headline = words
     ? [words, h("span.qualifier", ` (${name})`)]
     : [h("span.qualifier", "Predicted: "), name, h("span.qualifier", rest)];
-  return [h("h2", headline), h("p", howSure(prediction, reply))];
+  return [h("h2", headline), h("p", howSure(model, prediction, reply))];
+}
+
+function nextTestsCard(model, tests) {
+  if (!tests?.length) return null;
+  const first = tests.slice(0, TESTS_SHOWN);
+  const useful = first.filter((test) => test.chance_of_answer > 0);
+  if (!useful.length) {
+    const names = first.map(({ feature }) => labelOf(model, feature)).join("; ");
+    return section(
+      "Next test",
+      h("p", `No one missing value is likely to settle this. Those that matter most: ${names}.`),
+    );
+  }
+  return section(
+    "Next test",
+    h(
+      "ol.tests",
+      useful.map(({ feature, chance_of_answer: chance }) =>
+        h("li", h("strong", labelOf(model, feature)), `: ${riskPercent(chance)} chance of an answer`),
+      ),
+    ),
+    h("p.hint", "Each chance is for that test alone, and takes no account of its cost or harm."),
+  );
 }
 
 export function guaranteeNote(guarantee) {
@@ -93,7 +129,7 @@ export function answerParts(model, reply, patient) {
       reply.simulated && h("span.tag", "Simulated model"),
     ),
     (reason ? unpredictable : answered)(model, reply, prediction),
-    trackRecord(model, prediction, reply.threshold),
+    trackRecord(model, prediction, reply),
     guaranteeNote(reply.guarantee),
     warnings([
       ...dissent(model, prediction),
@@ -108,8 +144,9 @@ export function answerParts(model, reply, patient) {
   ]);
   return [
     verdict,
+    nextTestsCard(model, prediction.next_tests),
     !GUARDED.includes(reason) && [
-      riskCard(model, prediction),
+      riskCard(model, reply, prediction),
       pairsCard(model, reply, prediction),
       factorsCard(model, prediction.explanation),
     ],

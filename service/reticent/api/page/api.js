@@ -53,7 +53,9 @@ function parsed(text) {
 
 /** Return a route's JSON, or throw a Failure. Unless `quiet`, a 401 asks for a key and retries. */
 export async function call(path, { query = {}, quiet = false, ...request } = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  const given = Object.entries(query)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => value != null && value !== "");
   const address = given.length ? `${path}?${new URLSearchParams(given)}` : path;
   for (;;) {
     const key = currentKey();

@@ -2,8 +2,8 @@
 
 import { h, newId } from "./dom.js";
 import { percent, rangeOf, readNumber, thresholdText } from "./numbers.js";
-import { figuresAt } from "./validation.js";
-import { featureLabel } from "./words.js";
+import { answersAt, figuresAt } from "./validation.js";
+import { className, featureLabel, levelsOf } from "./words.js";
 
 /** `parse` turns the control's text into `{value}` or `{error}`. */
 export function field(label, control, { hint, required, parse = (value) => ({ value }) } = {}) {
@@ -75,24 +75,41 @@ export function featureField(feature) {
   return field(featureLabel(feature), control, { hint, required: feature.required, parse });
 }
 
-/** Its hint says what the threshold that is typed did in validation. */
-export function thresholdField(model) {
+function levelField(label, usual, hint) {
   const parse = (text) => {
     const { value } = readNumber(text);
     const valid = value != null && value >= 0 && value <= 1;
-    return valid
-      ? { value }
-      : { error: `Enter 0 to 1, such as ${thresholdText(model.threshold)}.` };
+    return valid ? { value } : { error: `Enter 0 to 1, such as ${thresholdText(usual)}.` };
   };
-  const self = field("Threshold", textInput({ inputmode: "decimal" }), { parse });
-  const describe = () => {
-    const { value, error } = self.read();
-    const share = error ? null : figuresAt(model, value).overall.share;
-    const effect = error ? "" : ` In validation, ${percent(share)} got an answer.`;
-    self.help.textContent = `How sure the model must be to answer, 0 to 1.${effect}`;
-  };
-  self.set(thresholdText(model.threshold));
+  const self = field(label, textInput({ inputmode: "decimal" }), { parse });
+  const describe = () => (self.help.textContent = hint(self.read().value));
+  self.set(thresholdText(usual));
   self.control.addEventListener("input", describe);
   describe();
   return self;
+}
+
+/** One field, or one for each class if the model's differ. Hints say what each did in validation. */
+export function thresholdFields(model) {
+  if (model.threshold !== null) {
+    const only = levelField("Threshold", model.threshold, (value) => {
+      const share = value == null ? null : figuresAt(model, value).overall.share;
+      const effect = share == null ? "" : ` In validation, ${percent(share)} got an answer.`;
+      return `How sure the model must be to answer, 0 to 1.${effect}`;
+    });
+    return { fields: [only], value: () => only.read().value, query: () => only.read().value };
+  }
+  const fields = levelsOf(model, model).map((usual, n) =>
+    levelField(`Threshold for ${className(model, model.classes[n])}`, usual, (value) => {
+      const share = value == null ? null : answersAt(model, model.classes[n], value).share;
+      const effect = share == null ? "" : ` In validation, ${percent(share)} got it.`;
+      return `The least chance at which this is the answer.${effect}`;
+    }),
+  );
+  const entries = () => fields.map((each, n) => [model.classes[n], each.read().value]);
+  return {
+    fields,
+    value: () => Object.fromEntries(entries()),
+    query: () => entries().map((entry) => entry.join("=")),
+  };
 }

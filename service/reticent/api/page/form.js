@@ -7,7 +7,7 @@ import {
   field,
   submitButton,
   textInput,
-  thresholdField,
+  thresholdFields,
 } from "./fields.js";
 import { sentence } from "./words.js";
 
@@ -21,8 +21,8 @@ export function patientForm(model, { changed, submitted }) {
     hint: "Optional. It is kept with the prediction.",
     parse: (text) => ({ value: text.trim() || null }),
   });
-  const threshold = thresholdField(model);
-  const all = [id, threshold, ...features.values()];
+  const thresholds = thresholdFields(model);
+  const all = [id, ...thresholds.fields, ...features.values()];
   const exampleNote = h(
     "p.note",
     { hidden: true },
@@ -57,7 +57,7 @@ export function patientForm(model, { changed, submitted }) {
       ),
     ),
     exampleNote,
-    h("div.fields", id.element, threshold.element),
+    h("div.fields", id.element, thresholds.fields.map((each) => each.element)),
     h(
       "div.fields.features",
       [...features.values()].map((each) => each.element),
@@ -67,7 +67,7 @@ export function patientForm(model, { changed, submitted }) {
       submitButton("Predict"),
       h(
         "p.hint",
-        `Leave a value blank if it is not known; blank is never zero. Up to ${model.most_missing} may be missing.`,
+        `Leave a value blank if it is not known; blank is never zero. Up to ${model.most_missing} may be missing${model.blends ? ", if the rest say enough" : ""}.`,
       ),
     ),
   );
@@ -80,13 +80,13 @@ export function patientForm(model, { changed, submitted }) {
         [...features].map(([name, each]) => [name, each.read().value]),
       );
       const patients = [{ id: id.read().value, features: values }];
-      return { model: model.name, threshold: threshold.read().value, patients };
+      return { model: model.name, threshold: thresholds.value(), patients };
     },
     /** Put a 422's problems beside their fields. Return whether all of them had one. */
     complain(problems) {
       const others = new Map([
         ["id", id],
-        ["threshold", threshold],
+        ["threshold", thresholds.fields[0]],
       ]);
       const places = problems.map(({ location, field: name }) =>
         (location.includes(".features.") ? features : others).get(name),
@@ -98,14 +98,17 @@ export function patientForm(model, { changed, submitted }) {
     /** What was typed, for the form of the model's next version. */
     draft: () => ({
       id: id.control.value,
-      threshold: threshold.control.value,
+      // Cut-offs by class belong to one version's risks, so only a shared threshold is kept.
+      threshold: model.threshold !== null && thresholds.fields[0].control.value,
       example: !exampleNote.hidden,
       values: asked.map(({ name, unit }) => [name, unit, features.get(name).control.value]),
     }),
     restore(draft) {
       id.set(draft.id);
-      threshold.set(draft.threshold);
-      threshold.control.dispatchEvent(new Event("input"));
+      if (model.threshold !== null && draft.threshold !== false) {
+        thresholds.fields[0].set(draft.threshold);
+        thresholds.fields[0].control.dispatchEvent(new Event("input"));
+      }
       exampleNote.hidden = !draft.example;
       for (const [name, unit, text] of draft.values) {
         if (asked.some((now) => now.name === name && now.unit === unit))

@@ -85,14 +85,14 @@ async function open(wanted, draft) {
     const list = await call("models");
     if (mine !== turn) return;
     const { name, version } = choose(list, wanted);
-    const [detail, { validation }] = await Promise.all(
+    const [detail, { validation, by_class: byClass }] = await Promise.all(
       ["", "/validation"].map((part) => call(modelPath(name, part), { query: { version } })),
     );
     if (mine !== turn) return;
     const changed = `The model has changed to version ${version}. Check the values and predict again.`;
     const refusals = list.refused.filter((each) => each.name === name).map(({ reason }) => reason);
     fill(status, warnings([...(draft ? [changed] : []), ...refusals]));
-    showModel({ ...detail, curve: validation }, draft);
+    showModel({ ...detail, curve: validation, byClass }, draft);
   } catch (failure) {
     if (mine === turn)
       fill(

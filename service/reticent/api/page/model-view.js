@@ -5,9 +5,9 @@ import { call, failureNote, modelPath } from "./api.js";
 import { fill, h, section, table, terms, warnings } from "./dom.js";
 import { field } from "./fields.js";
 import { monitoringParts } from "./monitoring.js";
-import { count, counted, rangeOf, thresholdText } from "./numbers.js";
-import { accuracyTable } from "./validation.js";
-import { className, dateText, isDistance, pairName, within } from "./words.js";
+import { count, counted, rangeOf } from "./numbers.js";
+import { accuracyTable, zoneParts } from "./validation.js";
+import { className, dateText, isDistance, pairName, thresholdWords, within } from "./words.js";
 
 const PAIRS_NAMED = 6;
 
@@ -30,7 +30,7 @@ function facts(model) {
       ["Rule", `${model.rule}, in the ${model.framework} framework`],
       [
         "Usual threshold",
-        thresholdText(model.threshold) +
+        thresholdWords(model, model) +
           (model.pairs.every(isDistance) ? " (a distance, not a chance)" : ""),
       ],
       [
@@ -51,6 +51,7 @@ function validation(model) {
       "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
     ),
     accuracyTable(model, model.validation),
+    zoneParts(model, model.zones),
     guaranteeNote(model.guarantee),
     warnings(model.warnings.map(({ message }) => message)),
   );

@@ -3,7 +3,7 @@
 import { h, warnings } from "./dom.js";
 import { count, counted } from "./numbers.js";
 import { tallies } from "./tallies.js";
-import { accuracyTable } from "./validation.js";
+import { accuracyTable, zoneParts } from "./validation.js";
 import { className, labelOf } from "./words.js";
 
 function alarmBox(raised, title, text) {
@@ -48,10 +48,31 @@ function accuracy(model, { raised, observations, raised_at: at, leading }) {
   );
 }
 
+function targets({ raised, observations, raised_at: at, leading }) {
+  if (raised) {
+    return alarmBox(
+      true,
+      `Alarm: ${leading.join(" and ")} too low`,
+      `Raised after ${counted(at, "patient")} with an outcome. More were wrongly ruled out or in than the cut-offs allow.`,
+    );
+  }
+  return alarmBox(
+    false,
+    "No alarm for sensitivity or specificity",
+    observations
+      ? `After ${counted(observations, "patient")} with an outcome, there is no clear sign that either falls short.`
+      : "No patient has an outcome that counts yet, so both are unknown in service.",
+  );
+}
+
 export function monitoringParts(model, report) {
   const { counted: known, waiting, missing } = report.outcomes;
   return [
-    h("div.alarms", drift(model, report.alarms.drift), accuracy(model, report.alarms.accuracy)),
+    h(
+      "div.alarms",
+      drift(model, report.alarms.drift),
+      report.promised ? targets(report.alarms.accuracy) : accuracy(model, report.alarms.accuracy),
+    ),
     h(
       "p.hint",
       "An alarm is a reason to investigate, and changes no prediction. Silence does not prove that answers are right.",
@@ -68,6 +89,7 @@ export function monitoringParts(model, report) {
       ),
     ],
     report.accuracy.length > 0 && accuracyTable(model, report.accuracy),
+    zoneParts(model, report.zones, report.promised),
     warnings(report.warnings.map(({ message }) => message)),
   ];
 }

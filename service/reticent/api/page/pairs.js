@@ -1,8 +1,8 @@
 // Each pair's estimate, drawn against the threshold.
 
-import { h, section } from "./dom.js";
-import { along, counted, estimateText, thresholdText } from "./numbers.js";
-import { className, isDistance, pairName, sideOf } from "./words.js";
+import { h, section, table } from "./dom.js";
+import { along, counted, estimateText, percent, riskPercent, thresholdText } from "./numbers.js";
+import { className, isDistance, levelsOf, pairName, sideOf } from "./words.js";
 
 const ROOMY_PAIRS = 8;
 
@@ -23,9 +23,9 @@ function summary(model, { guarantee }, votes) {
   return `${reached.length} of ${counted(votes.length, "pair")} ${verb} ${bar}${split}.`;
 }
 
-function notes({ threshold, guarantee }, votes) {
+function notes({ guarantee }, votes, levelOf) {
   const silent = votes.some(
-    (vote) => !vote.reaches_threshold && vote.uncertainty_estimate >= threshold,
+    (vote) => !vote.reaches_threshold && vote.uncertainty_estimate >= levelOf(vote),
   );
   return [
     "A pair is a classifier with a way to measure its sureness. A filled mark counts; higher is surer. ",
@@ -38,15 +38,18 @@ function notes({ threshold, guarantee }, votes) {
   ];
 }
 
-function row(model, vote, source, place) {
-  const isSource = vote.classifier === source?.classifier && vote.method === source?.method;
+const isSource = (vote, source) =>
+  vote.classifier === source?.classifier && vote.method === source?.method;
+
+function row(model, vote, source, place, threshold) {
   const classes = [
     sideOf(model, vote.predicted_class),
     vote.reaches_threshold && "reached",
-    isSource && "source",
+    isSource(vote, source) && "source",
   ];
   return h(
     ["tr", ...classes.filter(Boolean)].join("."),
+    { "--threshold": place(threshold) },
     h("th", { scope: "row" }, pairName(vote)),
     h("td.vote", vote.predicted_class),
     h(
@@ -55,35 +58,58 @@ function row(model, vote, source, place) {
       h(
         "span.unseen",
         vote.reaches_threshold ? "Counts" : "Does not count",
-        isSource && ", and gave the answer",
+        isSource(vote, source) && ", and gave the answer",
       ),
     ),
     h("td.number", estimateText(vote.uncertainty_estimate)),
   );
 }
 
+/** In a blend no pair answers alone, so each shows its own risk and its weight. */
+function blendCard({ details, source }) {
+  const rows = details
+    .toSorted((a, b) => b.weight - a.weight)
+    .map((vote) => [
+      isSource(vote, source) ? h("strong", pairName(vote)) : pairName(vote),
+      riskPercent(vote.probability),
+      percent(vote.weight),
+    ]);
+  return section(
+    "Where the risk comes from",
+    table(["Pair", "Its own risk", "Weight"], rows),
+    h(
+      "p.hint",
+      "A pair is a classifier with a way to calibrate it. Their risks are weighted together and calibrated once more.",
+      source && " The one in bold pushed hardest toward the answer.",
+    ),
+  );
+}
+
 export function pairsCard(model, reply, { details, source }) {
+  if (model.blends) return blendCard({ details, source });
+  const levels = levelsOf(model, reply);
+  const levelOf = (vote) => levels[model.classes.indexOf(vote.predicted_class)];
   const votes = details.toSorted((a, b) => b.uncertainty_estimate - a.uncertainty_estimate);
-  const lowest = Math.min(reply.threshold, votes.at(-1).uncertainty_estimate);
+  const lowest = Math.min(...levels, votes.at(-1).uncertainty_estimate);
   const start = lowest < 0.5 || votes.some(isDistance) ? 0 : 0.5;
   const place = (value) => along((value - start) / (1 - start));
   const heading = (kind, ...children) => h(`th${kind}`, { scope: "col" }, children);
   const chart = h(
     `table.chart.pairs${votes.length > ROOMY_PAIRS ? ".dense" : ""}`,
-    { "--threshold": place(reply.threshold) },
+    { "--threshold": place(Math.max(...levels)) },
     h(
       "thead",
       h(
         "tr",
         heading("", "Pair"),
         heading("", "Says"),
-        heading(".axis", h("span.flag", `Threshold ${thresholdText(reply.threshold)}`)),
+        heading(".axis", h("span.flag", `Threshold ${reply.threshold === null ? "by class" : thresholdText(reply.threshold)}`)),
         heading(".number", "Estimate"),
       ),
     ),
     h(
       "tbody",
-      votes.map((vote) => row(model, vote, source, place)),
+      votes.map((vote) => row(model, vote, source, place, levelOf(vote))),
     ),
     h(
       "tfoot",
@@ -100,6 +126,6 @@ export function pairsCard(model, reply, { details, source }) {
     "How sure the model is",
     h("p", summary(model, reply, votes)),
     chart,
-    h("p.hint", notes(reply, votes)),
+    h("p.hint", notes(reply, votes, levelOf)),
   );
 }

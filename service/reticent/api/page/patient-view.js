@@ -22,7 +22,7 @@ export function patientView(model, renew) {
   async function submitted() {
     if (pane.isBusy()) return;
     const wanted = pane.begin("Asking the model…");
-    const request = { ...form.request(), details: true, explain: true };
+    const request = { ...form.request(), details: true, explain: true, suggest: model.blends };
     token ??= newToken(); // kept over a failure, so that trying again is recorded once
     try {
       const reply = await call("predict", {

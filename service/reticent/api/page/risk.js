@@ -1,18 +1,32 @@
-// The risk and its range across pairs. It is kept apart from the estimates, which are no risks.
+// The risk and its range, and under a blend the zones that the thresholds make of it.
 
 import { h, section } from "./dom.js";
 import { along, riskPercent } from "./numbers.js";
-import { outcomeName } from "./words.js";
+import { levelsOf, outcomeName } from "./words.js";
 
-export function riskCard(model, { risk, reason }) {
+const cutoffText = (risk) => `${+(100 * risk).toPrecision(3)}%`;
+
+function zones(model, reply) {
+  if (model.rule !== "blend") return null;
+  const [negative, positive] = levelsOf(model, reply);
+  const [out, into] = negative + positive < 1 - 1e-9 ? [0.5, 0.5] : [1 - negative, positive];
+  return {
+    bar: h("div.zones", { "--out": along(out), "--in": along(into) }),
+    words: `Lower risk is up to ${cutoffText(out)}, and higher risk is ${cutoffText(into)} or more. `,
+  };
+}
+
+export function riskCard(model, reply, { risk, reason }) {
   const title = `Risk of ${outcomeName(model)}`;
   if (!risk) return section(title, h("p.hint", "This model gives no risk as a percentage."));
   const [low, high] = [riskPercent(risk.low), riskPercent(risk.high)];
+  const span = low === high ? low : `${low} to ${high}`;
   const positions = {
     "--at": along(risk.probability),
     "--from": along(risk.low),
     "--to": along(risk.high),
   };
+  const marked = zones(model, reply);
   return section(
     title,
     h(
@@ -22,12 +36,16 @@ export function riskCard(model, { risk, reason }) {
         "div",
         { "aria-hidden": "true" },
         h("div.scale", positions, h("span.range"), h("span.needle")),
-        h("div.ends", h("span", "Unlikely"), h("span", "Even"), h("span", "Likely")),
+        marked?.bar,
+        h("div.ends", h("span", "0%"), h("span", "50%"), h("span", "100%")),
       ),
     ),
     h(
       "p.hint",
-      `Range across pairs: ${low === high ? low : `${low} to ${high}`}.`,
+      marked?.words,
+      model.blends
+        ? `With another cohort, or with missing values known, it could be ${span} (90% range).`
+        : `Range across pairs: ${span}.`,
       reason && " The model makes no prediction from this risk.",
     ),
   );

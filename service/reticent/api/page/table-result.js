@@ -2,9 +2,9 @@
 
 import { guaranteeNote } from "./answer.js";
 import { download, h, section, table, warnings } from "./dom.js";
-import { count, counted, thresholdText } from "./numbers.js";
+import { count, counted } from "./numbers.js";
 import { tallies } from "./tallies.js";
-import { capitalised, sentence } from "./words.js";
+import { capitalised, sentence, thresholdWords } from "./words.js";
 
 export function summary(model, reply) {
   const messages = reply.warnings.map(({ message }) => message);
@@ -16,7 +16,7 @@ export function summary(model, reply) {
   const save = () => download("predictions.csv", reply.csv);
   return section(
     `Predictions for ${counted(reply.patients, "row")}`,
-    tallies(model, reply),
+    tallies(model, reply, reply),
     h(
       "p",
       "Unpredictable means that the model cannot tell. ",
@@ -30,7 +30,7 @@ export function summary(model, reply) {
     ),
     h(
       "p.hint",
-      `Model ${reply.model}, version ${reply.version}, at threshold ${thresholdText(reply.threshold)}. `,
+      `Model ${reply.model}, version ${reply.version}, at threshold ${thresholdWords(model, reply)}. `,
       "In the file, risk is a chance from 0 to 1, and a higher uncertainty_estimate is surer.",
     ),
   );

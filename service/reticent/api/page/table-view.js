@@ -2,7 +2,7 @@
 
 import { call, failureNote } from "./api.js";
 import { button, download, h } from "./dom.js";
-import { allValid, field, submitButton, textInput, thresholdField } from "./fields.js";
+import { allValid, field, submitButton, textInput, thresholdFields } from "./fields.js";
 import { resultPane } from "./result.js";
 import { refusal, summary } from "./table-result.js";
 
@@ -22,7 +22,7 @@ export function tableView(model) {
     hint: "CSV, TSV, Excel (xlsx), Parquet, ARFF or LIBSVM, with or without gzip.",
     parse: (name) => (name ? { value: name } : { error: "Choose a file." }),
   });
-  const threshold = thresholdField(model);
+  const thresholds = thresholdFields(model);
   const marks = [
     ["", "Work it out"],
     [".", "Point (1.5)"],
@@ -42,12 +42,12 @@ export function tableView(model) {
 
   async function submit(event) {
     event?.preventDefault();
-    if (pane.isBusy() || !allValid([file, threshold])) return;
+    if (pane.isBusy() || !allValid([file, ...thresholds.fields])) return;
     const wanted = pane.begin("Reading the table…");
     const [chosen] = file.control.files;
     const query = {
       model: model.name,
-      threshold: threshold.read().value,
+      threshold: thresholds.query(),
       // Only the ending: a file's name may hold a patient's.
       filename: `table${chosen.name.match(/(\.[a-z0-9]+)?(\.gz)?$/i)[0]}`,
       ...Object.fromEntries(
@@ -89,7 +89,7 @@ export function tableView(model) {
     file.element,
     h(
       "div.fields",
-      threshold.element,
+      thresholds.fields.map((each) => each.element),
       Object.values(options).map((each) => each.element),
     ),
     h("div.actions", submitButton("Predict for all rows")),

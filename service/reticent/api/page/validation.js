@@ -1,25 +1,46 @@
 // How often the model answered in validation, and how often it was right.
 
-import { h, table } from "./dom.js";
+import { h, table, terms } from "./dom.js";
 import { accuracyText, count, counted, percent, sum, thresholdText } from "./numbers.js";
-import { className } from "./words.js";
+import { className, levelsOf, thresholdWords } from "./words.js";
 
 /** The figures at the highest validated threshold that is not above this one. */
 export const figuresAt = (model, threshold) =>
   model.curve.findLast((figures) => figures.threshold <= threshold);
 
+const ofClass = (byClass, label) => new Map(Object.entries(byClass)).get(label);
+
+/** One class's answers, where each class has its own threshold. As `Facts.answers_at`. */
+export function answersAt(model, label, threshold) {
+  const onTheRisk = model.rule === "blend" && threshold < 0.5;
+  const level = (figures) => ofClass(figures.thresholds, label);
+  const nearest = [...model.byClass, ...(onTheRisk ? [] : model.curve)]
+    .filter((figures) => level(figures) <= threshold)
+    .reduce((best, figures) => (level(figures) > level(best) ? figures : best));
+  return { ...ofClass(nearest.classes, label), level: level(nearest) };
+}
+
 const interval = ({ low, high }) => `90% interval ${percent(low)} to ${percent(high)}`;
 
 /** One sentence on answers like this one. */
-export function trackRecord(model, prediction, threshold) {
-  const figures = figuresAt(model, threshold);
+export function trackRecord(model, prediction, reply) {
+  const levels = levelsOf(model, reply);
+  const shared = reply.threshold !== null && figuresAt(model, reply.threshold);
+  const tallies = model.classes.map((label, n) =>
+    shared
+      ? { ...ofClass(shared.classes, label), level: shared.threshold }
+      : answersAt(model, label, levels[n]),
+  );
+  const side = Math.max(model.classes.indexOf(prediction.predicted_class), 0);
+  const tally = tallies[side];
   const where =
-    figures.threshold === threshold
+    tally.level === levels[side]
       ? "In validation at this threshold"
-      : `In validation at ${thresholdText(figures.threshold)}, the nearest threshold below`;
+      : `In validation at ${thresholdText(tally.level)}, the nearest threshold below`;
   if (prediction.reason) {
-    const unanswered = sum(Object.values(figures.unanswered));
-    const cases = unanswered + figures.overall.answered;
+    const [first] = model.curve;
+    const cases = sum(Object.values(first.unanswered)) + first.overall.answered;
+    const unanswered = Math.max(cases - sum(tallies.map(({ answered }) => answered)), 0);
     const share = h("strong", `${percent(unanswered / cases)} were unpredictable`);
     return h(
       "p.record",
@@ -28,7 +49,6 @@ export function trackRecord(model, prediction, threshold) {
       ` (${count(unanswered)} of ${counted(cases, "case")}).`,
     );
   }
-  const tally = new Map(Object.entries(figures.classes)).get(prediction.predicted_class);
   const name = className(model, prediction.predicted_class);
   if (!tally.answered) {
     return h("p.record", `${where}, no ${name} answer was given, so none could be checked.`);
@@ -54,11 +74,44 @@ export function accuracyTable(model, rows) {
   const headings = labels.map((label) => `${className(model, label)} answers right`);
   return table(
     ["Threshold", "Answered", "All answers right", ...headings],
-    rows.map(({ threshold, overall, classes }) => [
-      thresholdText(threshold),
-      percent(overall.share),
-      tallyCell(overall),
-      ...labels.map((label) => tallyCell(classes[label])),
+    rows.map((row) => [
+      thresholdWords(model, row),
+      percent(row.overall.share),
+      tallyCell(row.overall),
+      ...labels.map((label) => tallyCell(row.classes[label])),
     ]),
   );
+}
+
+function rateCell(rate) {
+  if (!rate.total) return h("span.hint", "Nobody");
+  const counts = ` (${count(rate.count)} of ${count(rate.total)})`;
+  return [h("strong", accuracyText(rate.value)), counts, h("p.hint", interval(rate))];
+}
+
+/** The three zones at the model's own thresholds, from validation or from monitoring. */
+export function zoneParts(model, zones, promised) {
+  if (!zones) return null;
+  const [negative, positive] = model.classes.map((label) => className(model, label));
+  const named = [
+    [`Rule-out (${negative})`, zones.rule_out],
+    ["Between (unpredictable)", zones.between],
+    [`Rule-in (${positive})`, zones.rule_in],
+  ];
+  const target = (name) => promised && ` (held to ${accuracyText(promised[name])})`;
+  return [
+    h("h3", "At the model's own thresholds"),
+    table(
+      ["Zone", "Share", `Were ${positive}`],
+      named.map(([name, zone]) => [name, percent(zone.share), rateCell(zone.events)]),
+    ),
+    terms([
+      [["Sensitivity", target("sensitivity")], rateCell(zones.sensitivity)],
+      [["Specificity", target("specificity")], rateCell(zones.specificity)],
+    ]),
+    h(
+      "p.hint",
+      `Sensitivity is the share of ${positive} not ruled out, and specificity the share of ${negative} not ruled in.`,
+    ),
+  ];
 }

@@ -1,6 +1,6 @@
 // Plain words for the service's codes and a model's names.
 
-import { counted } from "./numbers.js";
+import { counted, thresholdText } from "./numbers.js";
 
 const CLASSIFIERS = {
   nb: "Naive Bayes",
@@ -11,6 +11,9 @@ const CLASSIFIERS = {
   svm_rbf: "Gaussian SVM",
   nn: "Neural network",
   forest: "Extra trees",
+  lasso: "Lasso (logistic)",
+  splines: "Splines (logistic)",
+  boosting: "Gradient boosting",
 };
 
 const METHODS = {
@@ -45,6 +48,27 @@ export function className(model, label) {
   return model.target && SAYS_NOTHING_ALONE.test(label) ? `${model.target} = ${label}` : label;
 }
 
+/** The classes' thresholds in a reply or a model: the negative's, then the positive's. */
+export function levelsOf(model, { thresholds }) {
+  const levels = new Map(Object.entries(thresholds));
+  return model.classes.map((label) => levels.get(label));
+}
+
+/** Whether a class can be answered though it is not the likelier, so that "likely" is untrue. */
+export const againstTheOdds = (model, reply) =>
+  reply.threshold === null && Math.min(...levelsOf(model, reply)) <= 0.5;
+
+export const zoneName = (model, label) =>
+  label === model.positive_class ? "Higher risk" : "Lower risk";
+
+/** Return "0.90", or "0.95 for stable and 0.60 for converter". */
+export function thresholdWords(model, reply) {
+  if (reply.threshold !== null) return thresholdText(reply.threshold);
+  return levelsOf(model, reply)
+    .map((level, n) => `${thresholdText(level)} for ${className(model, model.classes[n])}`)
+    .join(" and ");
+}
+
 /** What the risk is the chance of, such as "dementia within 4 years". */
 export const outcomeName = (model) =>
   `${model.outcome ?? className(model, model.positive_class)}${within(model)}`;
@@ -76,7 +100,8 @@ export function warningText(model, warning) {
   const feature = model.features.find(({ name }) => warning.startsWith(`${name} is `));
   if (!feature) return sentence(warning);
   const rest = warning.slice(feature.name.length);
-  return `${featureLabel(feature)}${rest.replace("and was imputed", "and was taken as typical")}.`;
+  const handling = model.blends ? "and the risk allows for that" : "and was taken as typical";
+  return `${featureLabel(feature)}${rest.replace("and was imputed", handling)}.`;
 }
 
 export function dateText(moment) {

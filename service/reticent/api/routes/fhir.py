@@ -17,11 +17,13 @@ from reticent.api.fhir.mapped import Mapped, find_mapped
 from reticent.api.fhir.risk_assessment import risk_assessment
 from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
 from reticent.api.schemas.fhir import Bundle
+from reticent.api.schemas.predictions import IN_A_QUERY, QueryThreshold
+from reticent.model.thresholds import parse_threshold
 from reticent.records import Right
 
 router = new_router("FHIR", Right.PREDICT)
 
-Threshold = Annotated[float | None, Query(ge=0, le=1, description="By default the model's.")]
+Threshold = Annotated[QueryThreshold, Query(default_factory=list, description=IN_A_QUERY)]
 
 
 class FhirResponse(JSONResponse):
@@ -35,7 +37,7 @@ class FhirResponse(JSONResponse):
     responses=errors(404, 413, 415, 422, 503) | {200: {"content": {FhirResponse.media_type: {}}}},
     openapi_extra=own_body(Bundle),
 )
-async def assess_bundle(request: Request, name: str, threshold: Threshold = None) -> FhirResponse:
+async def assess_bundle(request: Request, name: str, threshold: Threshold) -> FhirResponse:
     """`probabilityDecimal` is the risk **in percent**. An unpredictable or declined patient gets no
     `prediction`, which never means low risk: `note` and `meta.tag` say why."""
     service = service_of(request)
@@ -58,10 +60,10 @@ async def show_example_bundle(request: Request, name: str) -> FhirResponse:
     return FhirResponse(example_bundle(model, datetime.now(UTC)))
 
 
-def _read(model: Mapped, body: bytes, threshold: float | None) -> Assessment:
+def _read(model: Mapped, body: bytes, threshold: list[str]) -> Assessment:
     chart = unpack(parse_body(body, Bundle).content)
     try:
         identity = Identity(chart)
     except NoPatientError as error:
         raise invalid_request([field_problem(["entry"], str(error))]) from None
-    return read_chart(model, chart, identity, datetime.now(UTC), threshold)
+    return read_chart(model, chart, identity, datetime.now(UTC), parse_threshold(threshold))

@@ -17,7 +17,7 @@ from reticent.api.schemas.models import (
     describe,
 )
 from reticent.errors import ModelError
-from reticent.model.history import list_versions
+from reticent.persistence.history import list_versions
 from reticent.records import Right
 from reticent.records.monitoring import Monitoring
 
@@ -51,7 +51,8 @@ def describe_model(request: Request, name: str, version: Pinned = None) -> Model
     responses=errors(404, 422, 503),
 )
 def list_validation(request: Request, name: str, version: Pinned = None) -> Validation:
-    return Validation(list(service_of(request).shelf.find(name, version).model.facts.validation))
+    facts = service_of(request).shelf.find(name, version).model.facts
+    return Validation(list(facts.validation), list(facts.validation_by_class))
 
 
 @router.get(

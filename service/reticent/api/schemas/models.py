@@ -9,10 +9,10 @@ from reticent.cohort.features import Column
 from reticent.cohort.notices import Notice
 from reticent.model.certified import Guarantee
 from reticent.model.facts import Lineage
-from reticent.model.history import Version
 from reticent.model.prediction import Source
-from reticent.model.storage import SavedModel
-from reticent.model.validation import Figures
+from reticent.model.validation import Figures, Zones
+from reticent.persistence.history import Version
+from reticent.persistence.storage import SavedModel
 
 
 class ModelSummary(BaseModel):
@@ -24,7 +24,10 @@ class ModelSummary(BaseModel):
     classes: tuple[str, str]
     positive_class: str
     rule: str
-    threshold: float = Field(description="Used when a request names none.")
+    threshold: float | None = Field(
+        description="Used when a request names none. Null where the classes' differ."
+    )
+    thresholds: dict[str, float] = Field(default={}, description="The same, by class.")
 
     @classmethod
     def of(cls, saved: SavedModel, **more: Any) -> Self:
@@ -38,7 +41,8 @@ class ModelSummary(BaseModel):
             classes=facts.classes,
             positive_class=facts.classes[1],
             rule=facts.rule.name,
-            threshold=facts.threshold,
+            threshold=facts.thresholds.common,
+            thresholds=facts.thresholds.by_class(facts.classes),
             **more,
         )
 
@@ -65,6 +69,11 @@ class ModelDetail(ModelSummary):
     patients: int = Field(description="In the training cohort.")
     rows: dict[str, int] = Field(description="In the training cohort, by class.")
     validation: list[Figures] = Field(description="Cross-validated by patient.")
+    zones: Zones | None = Field(default=None, description="At the model's own thresholds.")
+    blends: bool = Field(
+        default=False,
+        description="Whether the pairs make one risk. Only then are there next tests.",
+    )
     warnings: tuple[Notice, ...]
     seed: int
     libraries: dict[str, str]
@@ -88,12 +97,14 @@ def describe(saved: SavedModel) -> ModelDetail:
         features=facts.columns,
         examples=[each.features for each in facts.references if each.reason != "missing_data"],
         unused=facts.unused,
-        guarantee=saved.model.guarantee(facts.threshold),
-        most_missing=saved.model.calibration.guards.most_missing,
+        guarantee=saved.model.guarantee(facts.thresholds),
+        most_missing=saved.model.predictor.guards.most_missing,
         highest_estimate=facts.highest_estimate,
         patients=facts.patients,
         rows=facts.rows,
         validation=facts.headline,
+        zones=facts.zones,
+        blends=facts.rule.blends,
         warnings=facts.notices,
         seed=facts.study.seed,
         libraries=facts.libraries,
@@ -120,6 +131,10 @@ class Validation:
     validation: Annotated[
         list[Figures],
         Field(description="At every hundredth from 0 to 1, and at the model's own threshold."),
+    ]
+    by_class: Annotated[
+        list[Figures],
+        Field(description="At thresholds that differ by class: its own, and a blend's cut-offs."),
     ]
 
 

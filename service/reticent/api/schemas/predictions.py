@@ -15,8 +15,10 @@ from pydantic import (
 )
 
 from reticent.cohort.text import as_text
+from reticent.errors import ThresholdError
 from reticent.model.certified import Guarantee
 from reticent.model.prediction import Prediction
+from reticent.model.thresholds import parse_threshold
 from reticent.records.outcomes import Status
 from reticent.records.stamps import now, read_time
 
@@ -33,6 +35,31 @@ def _as_moment(value: Any) -> datetime:
     return read_time(value if isinstance(value, str) else "")
 
 
+def _as_threshold(value: Any) -> Any:
+    levels = value.values() if isinstance(value, dict) else [] if value is None else [value]
+    if not all(type(level) in (int, float) and 0 <= level <= 1 for level in levels):
+        raise ValueError("expected a number from 0 to 1, or such a number for each class")
+    return value
+
+
+def _query_threshold(texts: list[str]) -> list[str]:
+    try:
+        _as_threshold(parse_threshold(texts))
+    except ThresholdError:
+        raise ValueError("expected a number from 0 to 1, or CLASS=NUMBER for each class") from None
+    return texts
+
+
+_LEVEL = {"type": "number", "minimum": 0, "maximum": 1}
+_BY_CLASS = {"type": "object", "additionalProperties": _LEVEL, "minProperties": 1}
+_THRESHOLD_SCHEMA = WithJsonSchema({"anyOf": [_LEVEL, _BY_CLASS, {"type": "null"}]})
+_REPEATED = {"type": "array", "items": {"type": "string"}, "maxItems": 2}
+QueryThreshold = Annotated[
+    list[str],
+    AfterValidator(_query_threshold),
+    WithJsonSchema({"anyOf": [_LEVEL, _REPEATED, {"type": "null"}]}),
+]
+IN_A_QUERY = "A number, or repeated as `CLASS=NUMBER` for each class. By default the model's."
 PlainText = Annotated[str, Field(max_length=256, pattern=r"^[^\x00]*$")]
 PatientId = Annotated[
     PlainText,
@@ -74,15 +101,16 @@ class PredictRequest(BaseModel):
     version: VersionName | None = Field(
         default=None, description="Or its number. By default the current."
     )
-    threshold: float | None = Field(
+    threshold: Annotated[Any, PlainValidator(_as_threshold), _THRESHOLD_SCHEMA] = Field(
         default=None,
-        ge=0,
-        le=1,
-        description="The least estimate to accept. By default the model's.",
+        description="The least estimate to accept: a number, or one for each class, as in "
+        '`{"converter": 0.6, "stable": 0.95}`. Those must sum to at least 1. By default the '
+        "model's.",
     )
     patients: list[Patient] = Field(min_length=1, fail_fast=True)
     details: bool = Field(default=False, description="Add every pair's own vote.")
     explain: bool = Field(default=False, description="Add the features that moved the risk most.")
+    suggest: bool = Field(default=False, description="Add `next_tests` for unanswered patients.")
 
 
 @dataclass(frozen=True)
@@ -99,7 +127,10 @@ class PredictResponse:
     model: str
     version: str
     rule: str
-    threshold: float
+    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
+    thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
+        default_factory=dict, kw_only=True
+    )
     positive_class: Annotated[str, Field(description="The class that `risk` is the chance of.")]
     simulated: Annotated[bool, Field(description="Whether the training patients were simulated.")]
     guarantee: Annotated[Guarantee | None, Field(description="From the `certified` rule only.")]

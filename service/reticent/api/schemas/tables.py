@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from reticent.api.schemas.predictions import IN_A_QUERY, QueryThreshold
 from reticent.cohort.notices import Notice
 from reticent.model.certified import Guarantee
 
@@ -14,7 +15,8 @@ class TableOptions(BaseModel):
 
     model: str | None = Field(default=None, description="May be left out when one is loaded.")
     version: str | None = Field(default=None, description="By default the current one.")
-    threshold: float | None = Field(default=None, ge=0, le=1, description="By default the model's.")
+    threshold: QueryThreshold = Field(default_factory=list, description=IN_A_QUERY)
+    suggest: bool = Field(default=False, description="Add the column `next_tests`.")
     filename: str = Field(
         default="table.csv",
         max_length=256,
@@ -29,7 +31,8 @@ class TableOptions(BaseModel):
 class TableResponse:
     model: str
     version: str
-    threshold: float
+    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
+    thresholds: Annotated[dict[str, float], Field(description="By class.")]
     guarantee: Annotated[Guarantee | None, Field(description="From the `certified` rule only.")]
     patients: int
     answered: Annotated[dict[str, int], Field(description="By predicted class.")]

@@ -18,11 +18,12 @@ from reticent.cohort.patients import patients_from_table
 from reticent.cohort.tables import Table, extension_of, table_from_bytes
 from reticent.cohort.text import fold
 from reticent.errors import DataError
-from reticent.model.advice import SIMULATED
+from reticent.model.advice import NO_NEXT_TESTS, SIMULATED
 from reticent.model.decision import REASONS
-from reticent.model.export import CSV_COLUMNS, csv_row
+from reticent.model.export import csv_header, csv_row
 from reticent.model.facts import Facts
-from reticent.model.storage import SavedModel
+from reticent.model.thresholds import parse_threshold
+from reticent.persistence.storage import SavedModel
 from reticent.records.entries import Subject
 
 _ENDING = re.compile(r"(\.[a-z0-9]+)?(\.gz)?\Z")
@@ -37,15 +38,16 @@ class Upload:
     notices: list[Notice]
 
     def response(self, answers: Answers) -> TableResponse:
-        saved, threshold = self.question.saved, self.question.threshold
+        saved, thresholds = self.question.saved, self.question.thresholds
         facts, predictions = saved.model.facts, answers.predictions
         classes = Counter(prediction.predicted_class for prediction in predictions)
         reasons = Counter(prediction.reason for prediction in predictions)
         return TableResponse(
             model=saved.name,
             version=saved.version,
-            threshold=threshold,
-            guarantee=saved.model.guarantee(threshold),
+            threshold=thresholds.common,
+            thresholds=thresholds.by_class(facts.classes),
+            guarantee=saved.model.guarantee(thresholds),
             patients=len(predictions),
             answered={label: classes[label] for label in facts.classes},
             unanswered={reason: reasons[reason] for reason in REASONS if reason},
@@ -58,17 +60,21 @@ class Upload:
         model = self.question.saved.model
         messages = {
             "simulated": SIMULATED if model.facts.study.simulated else None,
-            "threshold_out_of_reach": model.out_of_reach(self.question.threshold),
+            "threshold_out_of_reach": model.out_of_reach(self.question.thresholds),
+            "no_next_tests": NO_NEXT_TESTS
+            * (self.question.suggest and not model.facts.rule.blends),
         }
         return [Notice(code, message) for code, message in messages.items() if message]
 
     def _csv(self, answers: Answers) -> str:
         simulated = self.question.saved.model.facts.study.simulated
+        suggest = self.question.suggest
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([*CSV_COLUMNS, "prediction_id"])
+        writer.writerow([*csv_header(suggest=suggest), "prediction_id"])
         for name, prediction, entry in zip(self.ids, *answers, strict=True):
-            writer.writerow([*csv_row(replace(prediction, id=name), simulated=simulated), entry.id])
+            cells = csv_row(replace(prediction, id=name), simulated=simulated, suggest=suggest)
+            writer.writerow([*cells, entry.id])
         return text.getvalue()
 
 
@@ -77,8 +83,10 @@ def read_upload(
 ) -> Upload:
     """Read a table as ``reticent predict`` does, or raise ``ApiError``."""
     most = settings.max_patients
-    if saved.model.fit.transduction:
+    if saved.model.predictor.transduction:
         most = min(most, settings.max_transductive_patients)
+    if options.suggest:
+        most = min(most, settings.max_explained)
     limits = Limits(settings.max_body_bytes, most)
     # Only the ending is kept, and nothing opens this path.
     ending = _ENDING.search(options.filename.lower())
@@ -105,8 +113,9 @@ def _ask(table: Table, options: TableOptions, saved: SavedModel) -> Upload:
     if unnamed := sum(subject.patient is None for subject in subjects):
         message = f"Rows without a patient's id: {unnamed:,}. They are recorded without one."
         notices.append(Notice("no_id", message))
-    threshold = saved.model.threshold_or_default(options.threshold)
-    return Upload(Question(saved, patients.values, subjects, threshold), patients.ids, notices)
+    thresholds = saved.model.thresholds(parse_threshold(options.threshold))
+    question = Question(saved, patients.values, subjects, thresholds, suggest=options.suggest)
+    return Upload(question, patients.ids, notices)
 
 
 def _id_column(table: Table, facts: Facts, wanted: str | None) -> str | None:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
@@ -24,7 +25,9 @@ Arguments = ParamSpec("Arguments")
 
 # Okabe and Ito's colours, which stay apart under colour blindness; dashes do that in grey print.
 _LINES: dict[str, dict[str, Any]] = {
-    "calibrated": {"color": "#0072b2", "linewidth": 2.0, "zorder": 4},
+    "blend": {"color": "#0072b2", "linewidth": 2.0, "zorder": 4},
+    "calibrated": {"color": "#44aa99", "linewidth": 1.5},
+    "ridge": {"color": "#882255", "linestyle": (0, (4, 2))},
     "certified": {"color": "#56b4e9", "linestyle": (0, (5, 1))},
     "r1": {"color": "#d55e00"},
     "r2": {"color": "#e69f00", "linestyle": (0, (3, 1))},
@@ -108,6 +111,9 @@ def risk_plots(assessment: RiskAssessment, positive: str) -> Figure:
     figure = Figure((_WIDTH, 3.7), layout="constrained")
     panels = figure.subplot_mosaic("AC;BC", height_ratios=[6, 1])
     plot, spread, benefit = (panels[letter] for letter in "ABC")
+    # With a rare outcome, everything that matters lies in the corner.
+    highest = max(max(r, s.high) for own in assessment.models.values() for r, s in own.groups)
+    reach = min(math.ceil(12 * highest) / 10, 1.0)
     plot.plot([0, 1], [0, 1], color=_GREY, linewidth=0.6)
     for position, (name, quality) in enumerate(assessment.models.items()):
         line = _LINES[name]
@@ -117,16 +123,16 @@ def risk_plots(assessment: RiskAssessment, positive: str) -> Figure:
         if position == 0:
             lows, highs = [share.low for share in shares], [share.high for share in shares]
             plot.vlines(risks, lows, highs, color=line["color"], linewidth=0.8, alpha=0.6)
-            spread.hist(quality.risks, _BINS.tolist(), color=line["color"], alpha=0.6)
-    plot.set(title="Calibration", ylabel=f"Observed share {_label(positive)}", ylim=(0, 1))
-    plot.set(xlim=(0, 1), xticklabels=[])
-    spread.set(xlim=(0, 1), xlabel="Predicted risk", yticks=[])
+            spread.hist(quality.risks, (reach * _BINS).tolist(), color=line["color"], alpha=0.6)
+    plot.set(title="Calibration", ylabel=f"Observed share {_label(positive)}", ylim=(0, reach))
+    plot.set(xlim=(0, reach), xticklabels=[])
+    spread.set(xlim=(0, reach), xlabel="Predicted risk", yticks=[])
     spread.spines["left"].set_visible(False)
     benefit.plot(DECISION_THRESHOLDS, assessment.treat_all, color=_GREY, label="act for all")
     benefit.axhline(0, color="black", linewidth=0.6, label="act for none")
     top = max(assessment.prevalence, 0.01)
     benefit.set(title="Decision curve", xlabel="Risk at which one would act", ylabel="Net benefit")
-    benefit.set(xlim=(0, 0.95), ylim=(-0.15 * top, 1.08 * top))
+    benefit.set(xlim=(0, min(reach, 0.95)), ylim=(-0.15 * top, 1.08 * top))
     benefit.legend(loc="upper right")
     return figure
 

@@ -11,16 +11,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reticent.arrays import Bools, join
-from reticent.classifiers import CLASSIFIERS
 from reticent.evaluation.baseline import Characteristic
 from reticent.evaluation.comparators import COMPARATORS, COX, FORCED
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, SiteFindings, StudyFindings
 from reticent.evaluation.nested import OUTER_FOLDS
+from reticent.evaluation.pairs import COMPARED_CLASSIFIERS
 from reticent.evaluation.report import figures
 from reticent.evaluation.resampling import RESAMPLES
 from reticent.evaluation.significance import COMPARED_METHODS
 from reticent.evaluation.verdict import LEAST_ANSWERS
-from reticent.model.decision import REASONS, decide
+from reticent.model.decision import REASONS
 from reticent.model.rules import THRESHOLDS, Pair
 from reticent.model.validation import figures_at
 from reticent.uncertainty import Votes
@@ -43,7 +43,16 @@ def render_page(findings: Findings) -> str:
         return environment.get_template("study.html").render(_of_study(findings))
     assert isinstance(findings, SiteFindings)
     facts = findings.saved.model.facts
-    at_home = [figures_at(facts.validation, result.threshold) for result in findings.results]
+    at_home = [
+        (
+            result,
+            facts.headline[-1]
+            if result.threshold is None
+            else figures_at(facts.validation, result.threshold),
+        )
+        for result in findings.results
+        if result.threshold is not None or result.levels == facts.thresholds
+    ]
     return environment.get_template("site.html").render(
         facts=facts, at_home=at_home, enough=ENOUGH_OF_A_CLASS
     )
@@ -58,7 +67,8 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "cohort": cohort,
         "verdict": findings.verdict,
         "featured": featured,
-        "featured_pairs": findings.held_out.rule(featured.rule).pairs,
+        "featured_rule": findings.held_out.rule(featured.rule),
+        "featured_level": featured.levels.words(cohort.classes),
         "rows": len(cohort.labels),
         "repeated": repeated,
         "unit": "visits" if repeated else "patients",
@@ -92,13 +102,15 @@ def _of_study(findings: StudyFindings) -> dict[str, Any]:
     return {
         "evaluation": findings.evaluation,
         "outer_folds": OUTER_FOLDS,
-        "classifiers": CLASSIFIERS,
+        "classifiers": COMPARED_CLASSIFIERS,
         "methods": COMPARED_METHODS,
         "thresholds": THRESHOLDS,
         "least_answers": LEAST_ANSWERS,
         "Pair": Pair,
         "r2_choices": Counter(pair for trial in trials["r2"] for pair in trial.rule.pairs),
-        "estimate_grid": figures.estimate_grid(*votes("r1"), list(CLASSIFIERS), COMPARED_METHODS),
+        "estimate_grid": figures.estimate_grid(
+            *votes("r1"), COMPARED_CLASSIFIERS, COMPARED_METHODS
+        ),
         "cox_histogram": cox_histogram,
     }
 
@@ -114,7 +126,7 @@ def _examples(findings: Findings) -> list[dict[str, Any]]:
     featured, cohort = findings.verdict.featured, findings.cohort
     kinds: dict[tuple[int, bool, bool], dict[str, Any]] = {}
     for trial in findings.held_out.trials[featured.rule]:
-        made = decide(trial.ballot, trial.rule, featured.threshold)
+        made = trial.decide(featured.threshold)
         for row, label in enumerate(cohort.labels[trial.rows].tolist()):
             reason, positive = int(made.reason[row]), bool(made.positive[row])
             kind = (reason, not reason and positive != label, not reason and positive)

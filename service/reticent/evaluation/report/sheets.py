@@ -16,6 +16,8 @@ SHEETS = (
     "flow.csv",
     "baseline.csv",
     "subgroups.csv",
+    "risks.csv",
+    "zones.csv",
     "pairs.csv",
     "tests.csv",
     "rules-external.csv",
@@ -32,6 +34,8 @@ def render_sheets(findings: Findings) -> dict[str, str]:
         map(asdict, findings.cohort.flow),
         _baseline(findings),
         _subgroups(findings),
+        _risks(findings),
+        _zones(findings),
     ]
     if isinstance(findings, StudyFindings):
         pairs = _pairs(findings.evaluation.pairs)
@@ -75,14 +79,27 @@ def _rules(results: Iterable[Performance], findings: Findings) -> Iterator[Row]:
             specificity=result.specificity,
         )
         judged = findings.promises(result.rule)
-        for side, name, answers in zip(
-            _SIDES, findings.cohort.classes, result.classes, strict=True
+        for side, name, answers, stands in zip(
+            _SIDES, findings.cohort.classes, result.classes, result.standings, strict=True
         ):
             own = {"class": name, "answered": answers.count, "correct": answers.correct}
-            standing = {"standing": answers.standing(result.threshold) if judged else None}
+            standing = {"standing": stands if judged else None}
             for part in (own, _estimates(accuracy=answers.accuracy), standing):
                 row |= {f"{side}_{key}": value for key, value in part.items()}  # type: ignore[misc]
-        yield row | result.unanswered
+        levels = {f"{side}_threshold": at for side, at in zip(_SIDES, result.levels, strict=True)}
+        yield row | result.unanswered | levels
+
+
+def _risks(findings: Findings) -> Iterator[Row]:
+    for name, own in findings.risks.models.items() if findings.risks else ():
+        found = _estimates(auc=own.auc, brier=own.brier, slope=own.slope, intercept=own.intercept)
+        yield {"model": name, **found}
+
+
+def _zones(findings: Findings) -> Iterator[Row]:
+    for zone in findings.zones.zones if findings.zones else ():
+        found = _estimates(share=zone.share, event_rate=zone.event_rate)
+        yield {"zone": zone.name.lower(), "rows": zone.rows, **found}
 
 
 def _baseline(findings: Findings) -> Iterator[Row]:

@@ -2,22 +2,42 @@
 
 import errno
 import hashlib
+import io
 import json
 import os
 import tempfile
+import zipfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Protocol
+
+import numpy as np
 
 from reticent.errors import ModelError, quoted
 from reticent.model.facts import Facts
-from reticent.model.packing import ARRAYS_FILE, FACTS_FILE, MAX_FILE_BYTES, pack, unpack
+from reticent.model.predictor import Predictor
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
-from reticent.model.versions import current_version, flush, versions, write_private
+from reticent.persistence import format1, format2
+from reticent.persistence.layouts import Arrays
+from reticent.persistence.versions import current_version, flush, versions, write_private
 
-FORMAT = 1
-MANIFEST_FILE = "manifest.json"
+FORMAT = 2
+MANIFEST_FILE, FACTS_FILE, ARRAYS_FILE = "manifest.json", "model.json", "arrays.npz"
+MAX_FILE_BYTES = 2**30
+
+# Only arrays that are one value throughout pack this well.
+_MOST_PACKING, _HARMLESS_BYTES = 500, 16 * 2**20
+
+
+class _Reader(Protocol):
+    def read_facts(self, content: bytes) -> Facts: ...
+
+    def read_predictor(self, facts: Facts, arrays: Arrays) -> Predictor: ...
+
+
+_READERS: dict[int, _Reader] = {1: format1, 2: format2}
 
 
 @dataclass(frozen=True)
@@ -44,7 +64,7 @@ def check_destination(folder: Path) -> None:
 def save_model(model: TrainedModel, folder: Path) -> SavedModel:
     """Publish a new version. It appears whole, by one rename, or not at all."""
     check_destination(folder)
-    files = pack(model)
+    files = {FACTS_FILE: format2.write_facts(model.facts), ARRAYS_FILE: _pack(model.predictor)}
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     digest = hashlib.sha256("".join(checksums.values()).encode()).hexdigest()[:8]
     created = datetime.now(UTC).isoformat(timespec="seconds")
@@ -93,13 +113,30 @@ def load_model(path: Path) -> SavedModel:
 def read_facts(version: Path) -> tuple[str, Facts]:
     """Return when a version was made and what it knows, without building or replaying it."""
     try:
-        created, files = _read_files(version)
-        return created, Facts.model_validate_json(files[FACTS_FILE])
-    except (OSError, ValueError):
+        created, reader, files = _read_files(version)
+        return created, reader.read_facts(files[FACTS_FILE])
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ModelError(f"version {version.name} cannot be read") from None
 
 
-def _read_files(folder: Path) -> tuple[str, dict[str, bytes]]:
+def _pack(predictor: Predictor) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, allow_pickle=False, **format2.write_predictor(predictor))
+    if _oversized(buffer.getvalue()):
+        raise ModelError(
+            "The model is too large to be loaded again. Use fewer features, or lower max_rows, "
+            "n_estimators or max_leaf_nodes."
+        )
+    return buffer.getvalue()
+
+
+def _oversized(arrays: bytes) -> bool:
+    with zipfile.ZipFile(io.BytesIO(arrays)) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    return size > min(MAX_FILE_BYTES, max(_HARMLESS_BYTES, _MOST_PACKING * len(arrays)))
+
+
+def _read_files(folder: Path) -> tuple[str, _Reader, dict[str, bytes]]:
     damaged = f"version {folder.name} is damaged"
 
     def read(name: str) -> bytes:
@@ -114,8 +151,7 @@ def _read_files(folder: Path) -> tuple[str, dict[str, bytes]]:
                 f"version {folder.name} has format {manifest['format']}, and this release reads "
                 f"up to format {FORMAT}. Upgrade Reticent"
             )
-        if manifest["format"] != FORMAT:
-            raise ValueError("no release wrote this format")
+        reader = _READERS[manifest["format"]]
         created = datetime.fromisoformat(manifest["created"]).isoformat()
         checksums = {name: manifest["sha256"][name] for name in (FACTS_FILE, ARRAYS_FILE)}
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -124,13 +160,17 @@ def _read_files(folder: Path) -> tuple[str, dict[str, bytes]]:
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != checksums[name]:
             raise ModelError(f"{damaged} ({name} does not match its checksum)")
-    return created, files
+    return created, reader, files
 
 
 def _read_version(folder: Path) -> tuple[str, TrainedModel]:
-    created, files = _read_files(folder)
+    created, reader, files = _read_files(folder)
     try:
-        model = unpack(files)
+        if _oversized(files[ARRAYS_FILE]):
+            raise ValueError("the arrays unpack to more than any model does")
+        facts = reader.read_facts(files[FACTS_FILE])
+        with np.load(io.BytesIO(files[ARRAYS_FILE]), allow_pickle=False) as arrays:
+            model = TrainedModel(facts, reader.read_predictor(facts, arrays))
         trusted = replays(model)
     except Exception:  # files that match their checksums and still hold no model fail anywhere
         raise ModelError(

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Self
 
 from reticent.errors import ModelError
-from reticent.model.storage import SavedModel, load_model
-from reticent.model.versions import current_version
+from reticent.persistence.storage import SavedModel, load_model
+from reticent.persistence.versions import current_version
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from reticent.errors import ModelError
-from reticent.model.storage import MANIFEST_FILE, load_model, read_facts
-from reticent.model.versions import (
+from reticent.persistence.storage import MANIFEST_FILE, load_model, read_facts
+from reticent.persistence.versions import (
     current_version,
     find_version,
     make_current,

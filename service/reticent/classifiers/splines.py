@@ -1,0 +1,89 @@
+"""Logistic regression on a penalised cubic spline of each column."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from reticent.arrays import Bools, Floats, sigmoid
+from reticent.classifiers.base import Classifier, Scorer, fitting
+from reticent.classifiers.logistic import logistic_regression
+from reticent.classifiers.sampling import stratified_sample
+from reticent.uncertainty import Scores
+
+_DEGREE = 3
+_MOST_CELLS = 20_000_000  # of the expanded rows that are fitted on: 160 MB
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A sum of one curve for each column. Each is level beyond the range seen in training."""
+
+    lows: Floats
+    steps: Floats
+    """(d,) The distance between a column's knots, which start at ``lows``."""
+    weights: Floats
+    """(d, knots + 1) Of the terms that ``_terms`` makes."""
+    intercept: float
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        """Rewrite the B-splines as powers, which take a few array operations to evaluate."""
+        splines, regression = estimator[0].bsplines_, estimator[-1]
+        knots = estimator[0].n_knots
+        lows, highs = np.array([spline.t[[_DEGREE, -_DEGREE - 1]] for spline in splines]).T
+        steps = np.where(highs > lows, (highs - lows) / (knots - 1), 1.0)
+        places = np.linspace(0, knots - 1, knots + 2)
+        bases = estimator[0].transform(lows + places[:, None] * steps)
+        heights = (bases * regression.coef_[0]).reshape(len(places), len(lows), -1).sum(axis=2)
+        heights[:, highs == lows] = heights[0, highs == lows]
+        design = np.column_stack([np.ones(len(places)), _terms(places, knots)])
+        solved = np.linalg.solve(design, heights)
+        intercept = float(regression.intercept_[0] + solved[0].sum())
+        return cls(lows, steps, solved[1:].T.copy(), intercept)
+
+    def margins(self, rows: Floats) -> Floats:
+        knots = self.weights.shape[1] - 1
+        terms = _terms(np.minimum((rows - self.lows) / self.steps, knots - 1), knots)
+        flat = terms.reshape(len(rows), self.weights.size)
+        margins: Floats = np.vecdot(flat, self.weights.ravel()) + self.intercept
+        return margins
+
+    def score(self, rows: Floats) -> Scores:
+        return Scores(sigmoid(self.margins(rows)))
+
+
+def _terms(places: Floats, knots: int) -> Floats:
+    """Return t, t squared, and the cube of how far t is past each knot but the last."""
+    terms = np.empty((knots + 1, *places.shape))
+    np.maximum(places, 0.0, out=terms[0])
+    np.square(terms[0], out=terms[1])
+    for knot in range(knots - 1):
+        past = np.maximum(places - knot, 0.0)
+        np.multiply(past * past, past, out=terms[2 + knot])
+    return np.ascontiguousarray(np.moveaxis(terms, 0, -1))
+
+
+class Splines(Classifier):
+    scorer = Curves
+
+    C: PositiveFloat = 1.0
+    n_knots: int = Field(default=4, ge=2, le=10)
+
+    def fit(self, rows: Floats, labels: Bools, seed: int) -> Scorer:
+        most = _MOST_CELLS // (rows.shape[1] * (self.n_knots + 2))
+        if len(rows) <= most:
+            return super().fit(rows, labels, seed)
+        drawn, weights = stratified_sample(labels, most, seed)
+        with fitting():
+            pipeline = self.estimator(rows, seed)
+            pipeline.fit(rows[drawn], labels[drawn], regression__sample_weight=weights)
+            return self.scorer.from_estimator(pipeline)
+
+    def estimator(self, rows: Floats, seed: int) -> Any:
+        from sklearn.pipeline import Pipeline
+        from sklearn.preprocessing import SplineTransformer
+
+        splines = SplineTransformer(n_knots=self.n_knots, degree=_DEGREE, extrapolation="constant")
+        return Pipeline([("splines", splines), ("regression", logistic_regression(self.C))])

@@ -1,0 +1,91 @@
+"""What the risks are worth, in plain words: discrimination, calibration and net benefit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.evaluation.comparators import RIDGE
+from reticent.evaluation.resampling import Estimate
+from reticent.evaluation.risks import DECISION_THRESHOLDS, RiskAssessment, RiskQuality
+
+_GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
+# However many patients make them significant, smaller faults than these change few decisions.
+_SLOPES, _INTERCEPTS = (0.9, 1.1), (-0.1, 0.1)
+_LEAST_BENEFIT = 0.01  # as a share of the prevalence, which is the most that there can be
+
+
+@dataclass(frozen=True)
+class RiskVerdict:
+    discriminates: bool
+    calibrated: bool
+    headline: str
+    findings: list[str]
+
+
+def judge_risks(assessment: RiskAssessment, rival: str) -> RiskVerdict | None:
+    """``rival`` says what the ridge regression is. Without both classes there is no verdict."""
+    name, own = next(iter(assessment.models.items()))
+    if own.auc is None or own.brier is None:
+        return None
+    discriminates, faults = own.auc.low > 0.5, _faults(own)
+    grade = next(words for least, words in _GRADES if own.auc.value >= least)
+    slope = f" (slope {own.slope.value:.2f})" if own.slope else ""
+    headline = f"The risks of {name} rank patients no better than chance (AUC {own.auc.value:.2f})."
+    if discriminates:
+        calibration = f"but are {' and '.join(faults)}" if faults else "and agree with the outcomes"
+        headline = (
+            f"The risks of {name} rank patients {grade} (AUC {own.auc.value:.2f}) "
+            f"{calibration}{slope}."
+        )
+    ridge = assessment.models.get(RIDGE)
+    findings = [
+        f"Discrimination: {_discrimination(own)}."
+        + (f" {rival} has {_discrimination(ridge)}." if ridge else ""),
+        f"Calibration: {_calibration(own)}; 1 and 0 are ideal."
+        + (f" The regression has {_calibration(ridge)}." if ridge else ""),
+        f"Net benefit: {_benefit(assessment, own, ridge)}",
+    ]
+    return RiskVerdict(discriminates, not faults, headline, findings)
+
+
+def _faults(quality: RiskQuality) -> list[str]:
+    """What is off by more than chance explains, and by enough to matter."""
+    faults = []
+    for found, ideal, (least, most), (under, over) in (
+        (quality.slope, 1, _SLOPES, ("too extreme", "too cautious")),
+        (quality.intercept, 0, _INTERCEPTS, ("too high", "too low")),
+    ):
+        if found and found.high < ideal and found.value < least:
+            faults.append(under)
+        if found and found.low > ideal and found.value > most:
+            faults.append(over)
+    return faults
+
+
+def _figure(found: Estimate | None) -> str:
+    return f"{found.value:z.2f} ({found.low:z.2f} to {found.high:z.2f})" if found else "undefined"
+
+
+def _discrimination(quality: RiskQuality) -> str:
+    assert quality.brier is not None
+    return f"AUC {_figure(quality.auc)} and Brier score {quality.brier.value:.3f}"
+
+
+def _calibration(quality: RiskQuality) -> str:
+    return f"slope {_figure(quality.slope)} and intercept {_figure(quality.intercept)}"
+
+
+def _benefit(assessment: RiskAssessment, own: RiskQuality, ridge: RiskQuality | None) -> str:
+    simplest = np.maximum(assessment.treat_all, 0.0)
+    better = np.flatnonzero(own.net_benefit - simplest > _LEAST_BENEFIT * assessment.prevalence)
+    if not len(better):
+        return "acting on these risks never beats acting for everyone or for nobody."
+    span = max(np.split(better, np.flatnonzero(np.diff(better) > 1) + 1), key=len)
+    at = int(np.abs(DECISION_THRESHOLDS - assessment.prevalence).argmin())
+    beside = f", and the regression {100 * ridge.net_benefit[at]:z.1f}" if ridge else ""
+    return (
+        "acting on these risks beats acting for everyone or for nobody when one would act at a "
+        f"risk of {DECISION_THRESHOLDS[span[0]]:.0%} to {DECISION_THRESHOLDS[span[-1]]:.0%}. At "
+        f"{DECISION_THRESHOLDS[at]:.0%}, it gains {100 * own.net_benefit[at]:z.1f} true positives "
+        f"in 100 patients net of the false ones{beside}."
+    )

@@ -1,0 +1,189 @@
+"""What a patient's missing values might be, given the known ones.
+
+The scaled columns are taken to be jointly normal. A patient with gaps becomes a fixed set of
+equally likely complete patients, their *draws*. No random number is used after training.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints, project
+
+DRAWS = 32
+_FEW_DRAWS, _FEW_GAPS = 8, 2  # one or two missing numbers need no more
+_EM_STEPS = 8
+_EM_ROWS, _EM_WORK = 5_000, 2e9  # rows, and the sum of their gaps cubed, that one step may take
+_LEAST_CHANCE = 1e-3
+_CELLS_AT_ONCE = 2_000_000
+
+
+class Completed(NamedTuple):
+    """n patients as r complete rows. A patient without gaps is one row."""
+
+    means: Floats
+    """(n, k) With each gap at its conditional mean."""
+    draws: Floats
+    """(r, k) Patient by patient."""
+    counts: Ints
+    """(n,) How many draws each has."""
+
+
+class _Gaps(NamedTuple):
+    """g patients who each lack m columns, and the distribution of those."""
+
+    patients: Ints
+    columns: Ints
+    """(g, m)"""
+    means: Floats
+    """(g, m)"""
+    covariances: Floats
+    """(g, m, m)"""
+
+
+@dataclass(frozen=True)
+class Imputer:
+    mean: Floats
+    precision: Floats
+    """(k, k) The inverse of the covariance."""
+    lows: Floats
+    highs: Floats
+    """(k,) The range seen in training, which no draw leaves."""
+    features: Ints
+    """(k,) The feature behind each column. A category's indicators stand side by side."""
+    discrete: Bools
+    """(k,) Whether a column is only ever at its low or its high."""
+    points: Floats
+    """(draws, k) Standard normal values. Column j serves a patient's j-th gap."""
+    few_points: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats, features: Ints, seed: int) -> Self:
+        """Every column of ``rows`` must have a known value."""
+        lows, highs = np.nanmin(rows, axis=0), np.nanmax(rows, axis=0)
+        discrete = ((rows == lows) | (rows == highs) | np.isnan(rows)).all(axis=0)
+        mean, precision = _fit_normal(rows, seed)
+        points = normal_points(DRAWS, rows.shape[1], seed)
+        few_points = normal_points(_FEW_DRAWS, _FEW_GAPS, seed)
+        return cls(mean, precision, lows, highs, features, discrete, points, few_points)
+
+    def fill(self, rows: Floats) -> Floats:
+        """Put each gap at its conditional mean."""
+        means = rows.copy()
+        for gaps in conditionals(rows, self.mean, self.precision):
+            means[gaps.patients[:, None], gaps.columns] = self._within(gaps.means, gaps.columns)
+        return means
+
+    def complete(self, rows: Floats) -> Completed:
+        missing = np.isnan(rows)
+        counts = np.ones(len(rows), dtype=np.intp)
+        if not missing.any():
+            return Completed(rows, rows, counts)
+        lacking = missing.sum(axis=1)
+        few = (lacking <= _FEW_GAPS) & ~(missing & self.discrete).any(axis=1)
+        counts[lacking > 0] = np.where(few, len(self.few_points), len(self.points))[lacking > 0]
+        means, draws, starts = rows.copy(), rows.repeat(counts, axis=0), counts.cumsum() - counts
+        for points, chosen in ((self.few_points, few), (self.points, ~few)):
+            for gaps in conditionals(rows, self.mean, self.precision, chosen):
+                means[gaps.patients[:, None], gaps.columns] = self._within(gaps.means, gaps.columns)
+                places = starts[gaps.patients, None] + np.arange(len(points))
+                draws[places[:, :, None], gaps.columns[:, None, :]] = self._draw(gaps, points)
+        return Completed(means, draws, counts)
+
+    def chances(self, means: Floats, columns: Ints) -> Floats:
+        """Read discrete columns' conditional means as the chances of their highs."""
+        lows = self.lows[columns]
+        shares = (means - lows) / np.maximum(self.highs[columns] - lows, 1e-300)
+        return shares.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+
+    def _within(self, values: Floats, columns: Ints) -> Floats:
+        return np.minimum(np.maximum(values, self.lows[columns]), self.highs[columns])
+
+    def _draw(self, gaps: _Gaps, points: Floats) -> Floats:
+        """Return (g, draws, m)."""
+        count = gaps.columns.shape[1]
+        # One gap is the commonest case by far, and its root needs no factorisation.
+        roots = np.sqrt(gaps.covariances) if count == 1 else np.linalg.cholesky(gaps.covariances)
+        offsets = np.matvec(roots[:, None], np.ascontiguousarray(points[:, :count]))
+        draws = self._within(gaps.means[:, None, :] + offsets, gaps.columns[:, None, :])
+        if (discrete := self.discrete[gaps.columns]).any():
+            return np.where(discrete[:, None, :], self._draw_categories(gaps, offsets), draws)
+        return draws
+
+    def _draw_categories(self, gaps: _Gaps, offsets: Floats) -> Floats:
+        """Give each category its share of the draws, highest offsets first.
+
+        Going by the offsets keeps a category related to the patient's other missing values.
+        """
+        features, chances = self.features[gaps.columns], self.chances(gaps.means, gaps.columns)
+        together = features[:, :, None] == features[:, None, :]
+        # A yes-or-no feature has one column, and its other category is what is left over.
+        totals = np.where(together.sum(axis=2) > 1, (together * chances[:, None]).sum(axis=2), 1.0)
+        ends = (np.tril(together) * chances[:, None]).sum(axis=2) / totals
+        leading = np.take_along_axis(offsets, together.argmax(axis=2)[:, None, :], axis=2)
+        ranks = (-leading).argsort(axis=1, kind="stable").argsort(axis=1, kind="stable")
+        places = (ranks + 0.5) / offsets.shape[1]
+        chosen = ((ends - chances / totals)[:, None] <= places) & (places < ends[:, None])
+        return np.where(chosen, self.highs[gaps.columns][:, None], self.lows[gaps.columns][:, None])
+
+
+def conditionals(
+    rows: Floats, mean: Floats, precision: Floats, among: Bools | bool = True
+) -> Iterator[_Gaps]:
+    """Yield the normal distribution of each patient's gaps, for patients with equally many."""
+    missing = np.isnan(rows)
+    counts = missing.sum(axis=1) * among
+    for count in sorted(set(counts.tolist()) - {0}):
+        alike, step = np.flatnonzero(counts == count), max(1, _CELLS_AT_ONCE // count**2)
+        for start in range(0, len(alike), step):
+            patients = alike[start : start + step]
+            absent = missing[patients]
+            columns = absent.nonzero()[1].reshape(len(patients), count)
+            block = precision[columns[:, :, None], columns[:, None, :]]
+            covariances = np.asarray(1 / block if count == 1 else np.linalg.inv(block))
+            pulls = project(np.where(absent, 0.0, rows[patients] - mean), precision)
+            shifts = np.matvec(covariances, pulls[absent].reshape(len(patients), count))
+            yield _Gaps(patients, columns, mean[columns] - shifts, covariances)
+
+
+def normal_points(count: int, width: int, seed: int) -> Floats:
+    """Return (count, width) values whose columns have mean 0 and variance 1 exactly.
+
+    The first column holds the normal quantiles, and the others shuffles of them. Each run of
+    ``count`` - 1 columns is made uncorrelated, so that few points give a sum its true variance.
+    """
+    from scipy.special import ndtri
+
+    quantiles, random = ndtri((np.arange(count) + 0.5) / count), np.random.default_rng(seed)
+    runs = []
+    for _ in range(0, width, count - 1):
+        shuffles = [random.permutation(quantiles) for _ in range(count - 1)]
+        runs.append(np.linalg.qr(np.column_stack([np.ones(count), *shuffles]))[0][:, 1:])
+    return np.ascontiguousarray(np.hstack(runs)[:, :width] * np.sqrt(count))
+
+
+def _fit_normal(rows: Floats, seed: int) -> tuple[Floats, Floats]:
+    """Return the mean and the precision, by expectation maximisation.
+
+    Correlations are shrunk as if by one more independent patient for each column, which keeps
+    them invertible with more columns than patients, and with indicators that sum to one.
+    """
+    width = rows.shape[1]
+    mean, variances = np.nanmean(rows, axis=0), np.maximum(np.nanvar(rows, axis=0), 1e-6)
+    rows = rows[np.random.default_rng(seed).permutation(len(rows))[:_EM_ROWS]]
+    gap_counts = np.isnan(rows).sum(axis=1)
+    rows = rows[: max(int((np.cumsum(gap_counts**3.0) <= _EM_WORK).sum()), 50)]
+    precision = np.diag(1 / variances)
+    for _ in range(_EM_STEPS if gap_counts.any() else 1):
+        filled, unexplained = rows.copy(), np.zeros(width * width)
+        for gaps in conditionals(rows, mean, precision):
+            filled[gaps.patients[:, None], gaps.columns] = gaps.means
+            cells = gaps.columns[:, :, None] * width + gaps.columns[:, None, :]
+            unexplained += np.bincount(cells.ravel(), gaps.covariances.ravel(), width * width)
+        mean = filled.mean(axis=0)
+        scatter = (filled - mean).T @ (filled - mean) + unexplained.reshape(width, width)
+        precision = np.linalg.inv((scatter + width * np.diag(variances)) / (len(rows) + width))
+        precision = (precision + precision.T) / 2
+    return mean, precision

@@ -1,0 +1,153 @@
+"""A trained blend, and how it gives a patient one risk."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from reticent.arrays import DECIMALS, Bools, Floats, Ints, join, logit, settled, sigmoid
+from reticent.classifiers import MarginScorer
+from reticent.cohort.encoding import Encoder
+from reticent.model.ballot import Ballot, Blended
+from reticent.model.blend.features import Preprocessor
+from reticent.model.blend.imputation import Completed
+from reticent.model.blend.members import margins
+from reticent.model.blend.weights import Draws, Recalibration
+from reticent.model.guards import Guards, Spread
+from reticent.model.predictor import Scale
+
+_BLOCK_ROWS = 512  # patients scored at once, which bounds the memory that their draws take
+_Z_90 = 1.645
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Each pair's Platt line and weight, all of shape (pairs,)."""
+
+    slopes: Floats
+    intercepts: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the held-out patients showed about how far a risk can be trusted."""
+
+    surest: float
+    """No risk is nearer to 0 or 1 than this. n patients cannot show much less than 1 in n."""
+    base_rate: float
+    """The log-odds of the cohort's share of positives."""
+    per_distance: float
+    """The variance between refits, for each unit of 1 + a patient's squared distance."""
+    most_unknown: float
+    """A patient whose draws vary more than this is too little known."""
+
+
+@dataclass(frozen=True)
+class Assessed:
+    """What n patients' draws come to."""
+
+    risk: Floats
+    pair_log_odds: Floats
+    """(n, pairs)"""
+    unknown: Floats
+    """The variance of the log-odds over the draws."""
+
+
+@dataclass(frozen=True)
+class Blend:
+    preprocessor: Preprocessor
+    scorers: dict[str, MarginScorer]
+    """By classifier, in the order of the rule's pairs."""
+    weighting: Weighting
+    recalibration: Recalibration
+    limits: Limits
+    guards: Guards
+
+    @property
+    def transduction(self) -> None:
+        return None
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.preprocessor.encoder
+
+    @property
+    def spread(self) -> Spread:
+        return self.preprocessor.spread
+
+    def ballot(self, values: Floats) -> Ballot:
+        if len(values) > _BLOCK_ROWS:
+            starts = range(0, len(values), _BLOCK_ROWS)
+            return join([self.ballot(values[start : start + _BLOCK_ROWS]) for start in starts])
+        scaled = self.preprocessor.scale(values)
+        completed = self.preprocessor.imputer.complete(scaled.rows)
+        oddities = self.preprocessor.oddities(values, scaled, completed.means)
+        assessed = self.assess(completed)
+        # A gap at its mean adds nothing to the squared distance, where a value adds 1 on average.
+        squared = np.square(oddities.distances[:, 0]) + np.isnan(scaled.rows).sum(axis=1)
+        blended = Blended(
+            self._risk_and_range(assessed, squared), assessed.pair_log_odds, self._sources(assessed)
+        )
+        lacks_data = self.guards.lacks_data(oddities.missing) | self.too_little_known(assessed)
+        return Ballot({}, lacks_data, self.guards.is_atypical(oddities), blended)
+
+    def assess(self, completed: Completed) -> Assessed:
+        pairs = margins(self._scorers, completed.draws)
+        pairs = pairs * self.weighting.slopes + self.weighting.intercepts
+        log_odds = self.recalibration.apply(np.vecdot(pairs, self.weighting.weights))
+        own = np.column_stack([sigmoid(log_odds), log_odds, np.square(log_odds), pairs])
+        means = Draws(log_odds, completed.counts).mean(own)
+        unknown = np.maximum(means[:, 2] - np.square(means[:, 1]), 0.0)
+        risk = np.minimum(np.maximum(means[:, 0], self.limits.surest), 1 - self.limits.surest)
+        return Assessed(settled(risk), means[:, 3:], unknown)
+
+    def too_little_known(self, assessed: Assessed) -> Bools:
+        """Whose risk would be little more than the base rate, for lack of what matters."""
+        return assessed.unknown > self.limits.most_unknown
+
+    def leanings(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
+        """The risks alone. ``quickly`` puts each gap at its conditional mean."""
+        imputer, rows = self.preprocessor.imputer, self.preprocessor.scale(values).rows
+        return "risk", self.assess(imputer.complete(imputer.fill(rows) if quickly else rows)).risk
+
+    def numbers(self, values: Floats) -> dict[str, Floats]:
+        blended = self.ballot(values).blended
+        assert blended is not None
+        names = ("risk", "low", "high", *self.scorers)
+        return dict(zip(names, (*blended.risk.T, *blended.pair_log_odds.T), strict=True))
+
+    def highest_estimate(self) -> float:
+        return round(1 - self.limits.surest, DECIMALS)
+
+    def _risk_and_range(self, assessed: Assessed, squared_distances: Floats) -> Floats:
+        variance = self.recalibration.variance(
+            np.vecdot(assessed.pair_log_odds, self.weighting.weights)
+        )
+        variance += self.limits.per_distance * (1 + squared_distances) + assessed.unknown
+        centre, reach = (
+            logit(assessed.risk, self.limits.surest),
+            _Z_90 * np.sqrt(np.maximum(variance, 0.0)),
+        )
+        risk = np.empty((len(centre), 3))
+        risk[:, 0] = assessed.risk
+        risk[:, 1] = np.minimum(settled(sigmoid(centre - reach)), assessed.risk)
+        risk[:, 2] = np.maximum(settled(sigmoid(centre + reach)), assessed.risk)
+        return risk
+
+    def _sources(self, assessed: Assessed) -> Ints:
+        """Return (n, 2): the pair that pushes hardest toward the negative and the positive class.
+
+        A push is a pair's weight times its log-odds. For an answer against the odds, as when a
+        risk of 15% rules a patient in, the log-odds are measured from the base rate instead.
+        """
+        from_even = assessed.pair_log_odds * self.weighting.weights
+        from_base = from_even - self.limits.base_rate * self.weighting.weights
+        risk, sources = assessed.risk[:, None], np.empty((len(from_even), 2), dtype=np.intp)
+        sources[:, 0] = np.where(risk <= 0.5, from_even, from_base).argmin(axis=1)
+        sources[:, 1] = np.where(risk >= 0.5, from_even, from_base).argmax(axis=1)
+        return sources
+
+    @cached_property
+    def _scorers(self) -> list[MarginScorer]:
+        return list(self.scorers.values())

@@ -1,0 +1,198 @@
+"""The schema of model.json in format 2.
+
+These names are stored in users' files. They are apart from the classes that use them, so that
+those can be renamed; changing one here takes a new format number.
+"""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from reticent.cohort.features import Column
+from reticent.cohort.flow import Step
+from reticent.cohort.notices import Notice
+from reticent.cohort.study import Study
+from reticent.model.facts import Facts, Lineage, Reference
+from reticent.model.rules import Certificate, Pair, Rule
+from reticent.model.thresholds import Thresholds
+from reticent.model.validation import Figures, Rate, Tally, Zone, Zones
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid", from_attributes=True, allow_inf_nan=False)
+
+
+class _Feature(_Stored):
+    name: str
+    type: Literal["numeric", "categorical"]
+    min: float | None
+    max: float | None
+    categories: tuple[str, ...]
+    unit: str | None
+    description: str | None
+    required: bool
+    missing: tuple[str, ...]
+    decimal: Literal[".", ","] | None
+
+
+class _Step(_Stored):
+    reason: str
+    excluded: int
+    rows: int
+    patients: int
+
+
+class _Certificate(_Stored):
+    patients: int
+    thresholds: tuple[float, ...]
+    cutoffs: tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class _Rule(_Stored):
+    name: str
+    pairs: tuple[tuple[str, str], ...]
+    abstains_on_conflict: bool
+    blends: bool
+    risk_methods: tuple[tuple[str, ...], ...]
+    certificate: _Certificate | None
+
+    def build(self) -> Rule:
+        proof = self.certificate
+        return Rule(
+            self.name,
+            tuple(Pair(*pair) for pair in self.pairs),
+            abstains_on_conflict=self.abstains_on_conflict,
+            certificate=Certificate(proof.patients, proof.thresholds, proof.cutoffs)
+            if proof
+            else None,
+            blends=self.blends,
+            risk_methods=self.risk_methods,
+        )
+
+
+class _Tally(_Stored):
+    answered: int
+    correct: int
+    share: float
+    accuracy: float | None
+    low: float | None
+    high: float | None
+
+    def build(self) -> Tally:
+        return Tally(self.answered, self.correct, self.share, self.accuracy, self.low, self.high)
+
+
+class _Figures(_Stored):
+    thresholds: dict[str, float]
+    overall: _Tally
+    classes: dict[str, _Tally]
+    unanswered: dict[str, int]
+
+    def build(self) -> Figures:
+        classes = {name: tally.build() for name, tally in self.classes.items()}
+        common = Thresholds(*self.thresholds.values()).common
+        return Figures(common, self.overall.build(), classes, self.unanswered, self.thresholds)
+
+
+class _Rate(_Stored):
+    count: int
+    total: int
+    value: float | None
+    low: float | None
+    high: float | None
+
+    def build(self) -> Rate:
+        return Rate(self.count, self.total, self.value, self.low, self.high)
+
+
+class _Zone(_Stored):
+    share: float
+    events: _Rate
+
+    def build(self) -> Zone:
+        return Zone(self.share, self.events.build())
+
+
+class _Zones(_Stored):
+    rule_out: _Zone
+    between: _Zone
+    rule_in: _Zone
+    sensitivity: _Rate
+    specificity: _Rate
+
+    def build(self) -> Zones:
+        zones = self.rule_out.build(), self.between.build(), self.rule_in.build()
+        return Zones(*zones, self.sensitivity.build(), self.specificity.build())
+
+
+class _Notice(_Stored):
+    code: str
+    message: str
+
+
+class _Reference(_Stored):
+    features: dict[str, float | int | str | None]
+    predicted_class: str
+    reason: str | None
+    numbers: dict[str, float]
+
+
+class _Lineage(_Stored):
+    parent: str
+    basis: str
+    check: str
+
+
+class Document(_Stored):
+    study: dict[str, Any]
+    """In the study file's own format, with every default spelt out."""
+    features: tuple[_Feature, ...]
+    other_columns: tuple[str, ...]
+    unused: tuple[str, ...]
+    classes: tuple[str, str]
+    flow: tuple[_Step, ...]
+    patients: int
+    rows: dict[str, int]
+    rule: _Rule
+    classifiers: dict[str, dict[str, Any]]
+    thresholds: tuple[float, float]
+    """Of the negative and of the positive class."""
+    highest_estimate: float
+    validation: tuple[_Figures, ...]
+    validation_by_class: tuple[_Figures, ...]
+    zones: _Zones | None
+    notices: tuple[_Notice, ...]
+    references: tuple[_Reference, ...]
+    libraries: dict[str, str]
+    fitted_on: str
+    lineage: _Lineage | None
+
+    @classmethod
+    def of(cls, facts: Facts) -> "Document":
+        renamed = {"study": facts.study.model_dump(mode="json"), "features": facts.columns}
+        same = {name: getattr(facts, name) for name in cls.model_fields if name not in renamed}
+        return cls.model_validate(same | renamed)
+
+    def build(self) -> Facts:
+        return Facts(
+            study=Study.model_validate(self.study),
+            columns=tuple(Column(**dict(feature)) for feature in self.features),
+            other_columns=self.other_columns,
+            unused=self.unused,
+            classes=self.classes,
+            flow=tuple(Step(s.reason, s.excluded, s.rows, s.patients) for s in self.flow),
+            patients=self.patients,
+            rows=self.rows,
+            rule=self.rule.build(),
+            classifiers=self.classifiers,
+            thresholds=Thresholds(*self.thresholds),
+            highest_estimate=self.highest_estimate,
+            validation=tuple(figures.build() for figures in self.validation),
+            validation_by_class=tuple(figures.build() for figures in self.validation_by_class),
+            zones=self.zones.build() if self.zones else None,
+            notices=tuple(Notice(notice.code, notice.message) for notice in self.notices),
+            references=tuple(Reference(**dict(reference)) for reference in self.references),
+            libraries=self.libraries,
+            fitted_on=self.fitted_on,
+            lineage=Lineage(**dict(self.lineage)) if self.lineage else None,
+        )
