@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo install test check up lock
+.PHONY: demo install test test-newest newest-install check up lock
 
 demo: install  ## Train the two demonstration models and serve them
 	$(BIN)/reticent demo $(if $(PORT),--port $(PORT))
@@ -13,6 +13,17 @@ install: $(VENV)/.runtime
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q service  # once, for the hundreds of commands that tests start
 	$(BIN)/pytest -n auto --dist loadfile
+
+# The newest scikit-learn needs a newer Python than the oldest that Reticent allows.
+NEWEST := .venv-newest
+FITTING_TESTS := tests/test_classifiers.py tests/cohort/test_selection.py tests/model/test_blend.py \
+	tests/model/test_transductive.py tests/model/test_tuning.py tests/evaluation/test_statistics.py
+
+newest-install:
+	$(MAKE) VENV=$(NEWEST) PYTHON="$$(.ci/newer-python)" $(NEWEST)/.dev
+
+test-newest: newest-install  ## The tests that fit, on the newest pinned scikit-learn
+	$(NEWEST)/bin/pytest -q -n auto --dist loadfile $(FITTING_TESTS)
 
 check: $(VENV)/.dev  ## Formatting, lint, types and the direction of imports
 	$(BIN)/ruff format --check

@@ -26,7 +26,8 @@ from reticent.model.ballot import Ballot
 from reticent.model.certified import Certifier, set_aside
 from reticent.model.decision import decide
 from reticent.model.parallel import Workers
-from reticent.model.rules import RULES, Certificate, Rule
+from reticent.model.rules import RULES, Rule
+from reticent.model.thresholds import Thresholds
 from reticent.model.training import Learnt, learn
 from reticent.uncertainty.certification import CUTOFFS, LEVEL
 
@@ -43,7 +44,6 @@ RIVALS: dict[str, dict[str, Any] | None] = {
 }
 
 _CERTIFIED = RULES["certified"]
-_ANSWERS_ALL = replace(_CERTIFIED, certificate=Certificate(0, (0.5,), ((0.5,), (0.5,))))
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,9 @@ class Scored:
 
 
 def scores_of(ballot: Ballot) -> Floats:
-    calls = decide(ballot, _ANSWERS_ALL, 0.0)
-    estimate = np.max([votes.estimate for votes in ballot.votes.values()], axis=0)
+    calls = decide(ballot, RULES["blend"], 0.0)
     called = calls.answered[:, None] & (calls.positive[:, None] == [False, True])
-    return np.where(called, estimate[:, None], 0.0)
+    return np.where(called, calls.estimate[:, None], 0.0)
 
 
 def prove(cohort: Cohort, study: Study) -> tuple[Learnt, Rule, Scored, Scored]:
@@ -65,7 +64,10 @@ def prove(cohort: Cohort, study: Study) -> tuple[Learnt, Rule, Scored, Scored]:
     training, aside = set_aside(cohort, study)
     base = learn(training, study, replace(_CERTIFIED, certificate=None), Workers(jobs=1))
     ballot = base.predictor.ballot(aside.values)
-    plan = Certifier.plan(_CERTIFIED, base.trials, training.labels, len(aside.labels), THRESHOLD)
+    unproved = replace(base.rule, certificate=_CERTIFIED.certificate)
+    plan = Certifier.plan(
+        unproved, base.trials, training.labels, len(aside.labels), Thresholds.of(THRESHOLD)
+    )
     validated = join([Scored(scores_of(t.ballot), training.labels[t.rows]) for t in base.trials])
     rule = plan.certify(ballot, aside.labels)
     return base, rule, validated, Scored(scores_of(ballot), aside.labels)

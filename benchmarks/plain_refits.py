@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
-from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from reticent.arrays import Bools, Floats
+from reticent.classifiers.logistic import logistic_regression
 
 Refit = tuple[Floats, Floats, Bools]
 """Each row's score, strangeness and label. The new patient is the last."""
@@ -30,8 +30,8 @@ def estimator(name: str, rows: Floats) -> Any:
             criterion="entropy", min_samples_leaf=2, ccp_alpha=0.01, random_state=0
         )
     # L-BFGS, the default, stops too far from the optimum to settle close ranks.
-    return LogisticRegression(
-        C={"lr": 1e4, "ridge": 0.3}[name], solver="newton-cholesky", tol=1e-10
+    return logistic_regression({"lr": 1e4, "ridge": 0.3}[name]).set_params(
+        solver="newton-cholesky", tol=1e-10
     )
 
 

@@ -1,7 +1,10 @@
-"""Share answered and accuracy on eight public cohorts, held out by patient (2 x 5 folds)."""
+"""The blend, calibrated and a tuned ridge regression on eight public cohorts, held out by patient.
+
+Skill is the share of a constant risk's log loss that a model removes. A patient whom a guard turns
+away has no risk, and counts with the constant one.
+"""
 
 import argparse
-import sys
 from functools import partial
 
 import numpy as np
@@ -10,66 +13,94 @@ from benchmarks.cohorts import STUDIES
 from reticent.cohort.cohort import Cohort, read_cohort
 from reticent.cohort.folds import assign_folds
 from reticent.cohort.study import Study
-from reticent.model.decision import ATYPICAL_PATIENT, decide
+from reticent.evaluation.comparators import RIDGE, comparator_trial, ridge_risks
+from reticent.evaluation.performance import HeldOut
+from reticent.evaluation.risks import risks_of
+from reticent.model.crossfit import Trial
+from reticent.model.learning import learn
 from reticent.model.parallel import Workers
-from reticent.model.rules import THRESHOLDS
-from reticent.model.training import train_model
+from reticent.model.rules import RULES, THRESHOLDS
 
-REPEATS, FOLDS = 2, 5
-TARGETS = {0.80: (0.72, 0.90), 0.90: (0.55, 0.94), 0.95: (0.37, 0.96)}
+FOLDS = 4
+MODELS = ("blend", "calibrated", RIDGE)
+LEAST_SKILL, MOST_BEHIND = 0.48, 0.01
 
 
-def held_out(cohort: Cohort, study: Study, repeat: int, fold: int) -> tuple[np.ndarray, int]:
-    """Return [threshold, predicted class, (answered, right)], and how many were atypical."""
-    tested = assign_folds(cohort, FOLDS, seed=1000 + repeat) == fold
-    model = train_model(cohort.take(~tested), study, Workers(jobs=1))
-    ballot = model.ballot(cohort.values[tested])
-    counts = np.zeros((len(THRESHOLDS), 2, 2), dtype=int)
-    for row, threshold in enumerate(THRESHOLDS):
-        decisions = decide(ballot, model.facts.rule, threshold)
-        for label in (0, 1):
-            outcomes = cohort.labels[tested][decisions.answered & (decisions.positive == label)]
-            counts[row, label] = len(outcomes), (outcomes == label).sum()
-    return counts, int((decisions.reason == ATYPICAL_PATIENT).sum())
+def tested_on(cohort: Cohort, study: Study, repeat: int, fold: int) -> list[Trial]:
+    rows = np.flatnonzero(assign_folds(cohort, FOLDS, seed=1000 + repeat) == fold)
+    training, new = (
+        cohort.take(np.setdiff1d(np.arange(len(cohort.labels)), rows)),
+        cohort.values[rows],
+    )
+    learnt = (
+        learn(training, study, RULES[n], Workers(jobs=1), validated=False) for n in MODELS[:2]
+    )
+    trials = [Trial(rows, own.predictor.ballot(new), own.rule) for own in learnt]
+    return [*trials, comparator_trial(RIDGE, rows, ridge_risks(training, new, study.seed))]
+
+
+def measure(cohort: Cohort, study: Study, repeat: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each model's skill, and [model, threshold, predicted class, (answered, right)]."""
+    folds = Workers().run([partial(tested_on, cohort, study, repeat, f) for f in range(FOLDS)])
+    held_out = HeldOut(
+        cohort, dict(zip(MODELS, map(list, zip(*folds, strict=True)), strict=True)), 0
+    )
+    labels, constant = cohort.labels, cohort.labels.mean()
+
+    def loss(risks: np.ndarray | float) -> float:
+        return -np.log(np.where(labels, risks, 1 - risks).clip(1e-15)).mean()
+
+    skills = [
+        1 - loss(np.nan_to_num(risks_of(held_out, name), nan=constant)) / loss(constant)
+        for name in MODELS
+    ]
+    counts = np.zeros((len(MODELS), len(THRESHOLDS), 2, 2), dtype=int)
+    for model, level, label in np.ndindex(counts.shape[:3]):
+        made = held_out.decide(MODELS[model], THRESHOLDS[level])
+        outcomes = labels[made.answered & (made.positive == label)]
+        counts[model, level, label] = len(outcomes), (outcomes == label).sum()
+    return np.array(skills), counts
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rule", default="calibrated")
-    rule = parser.parse_args().rule
-    print("Right/answered over both repeats; * marks a class that fell short of the threshold.\n")
-    print("| Cohort | Answer | " + " | ".join(f"{t:.2f}" for t in THRESHOLDS) + " | Atypical |")
-    print("|---|---|---|---|---|---|")
-    shares, pooled = [], np.zeros((len(THRESHOLDS), 2), dtype=int)
+    parser.add_argument("--repeats", type=int, default=2)
+    repeats = parser.parse_args().repeats
+    print("The blend's right/answered over all repeats; * marks a class under the threshold.\n")
+    print(f"| Cohort | Skill: {' | '.join(MODELS)} | Answer | {' | '.join(map(str, THRESHOLDS))} |")
+    print("|---" * 8 + "|")
+    skills, shares, pooled = [], [], 0
     for name, study in STUDIES.items():
         cohort = read_cohort(study)
-        task = partial(held_out, cohort, study.model_copy(update={"rule": rule}))
-        results = Workers().run([partial(task, r, f) for r in range(REPEATS) for f in range(FOLDS)])
-        counts, atypical = (sum(parts) for parts in zip(*results, strict=True))
-        rows = REPEATS * len(cohort.labels)
-        shares.append(counts[:, :, 0].sum(axis=1) / rows)
-        pooled += counts.sum(axis=1)
-        cells = " | ".join(f"{share:.0%}" for share in shares[-1])
-        print(f"| {name} | share answered | {cells} | {atypical / rows:.1%} |")
+        results = [measure(cohort, study, repeat) for repeat in range(repeats)]
+        skill, counts = (sum(parts) for parts in zip(*results, strict=True))
+        skills.append(skill / repeats)
+        shares.append(counts[..., 0].sum(axis=2) / (repeats * len(cohort.labels)))
+        pooled += counts.sum(axis=2)
         for label, text in enumerate(cohort.classes):
-            cells = " | ".join(
+            first = ["", "", "", ""] if label else [name, *(f"{s:.3f}" for s in skills[-1])]
+            cells = [
                 f"{right}/{answered}{' *' * int(right < threshold * answered)}"
-                for threshold, (answered, right) in zip(THRESHOLDS, counts[:, label], strict=True)
-            )
-            print(f"| | {text} | {cells} | |", flush=True)
+                for threshold, (answered, right) in zip(
+                    THRESHOLDS, counts[0, :, label], strict=True
+                )
+            ]
+            print(f"| {' | '.join([*first, text, *cells])} |", flush=True)
     print()
-    met = True
-    for threshold, share, (answered, right) in zip(
-        THRESHOLDS, np.mean(shares, axis=0), pooled, strict=True
-    ):
-        line = f"{threshold:.2f}: mean share {share:.1%}, pooled accuracy {right / answered:.3f}"
-        if rule == "calibrated":
-            least_share, least_accuracy = TARGETS[threshold]
-            met &= share >= least_share and right / answered >= least_accuracy
-            line += f" (targets {least_share:.0%} and {least_accuracy:.2f})"
-        print(line)
-    return 0 if met else 1
+    accuracy = pooled[..., 1] / pooled[..., 0]
+    for model, name in enumerate(MODELS):
+        answers = "; ".join(
+            f"at {threshold:.2f}, {share:.0%} answered and {right:.3f} right"
+            for threshold, share, right in zip(
+                THRESHOLDS, np.mean(shares, axis=0)[model], accuracy[model], strict=True
+            )
+        )
+        print(f"{name}: mean skill {np.mean(skills, axis=0)[model]:.3f}; {answers}")
+    blend, _, ridge = np.transpose(skills)
+    print(f"The blend's least lead over ridge: {(blend - ridge).min():+.3f}")
+    met = blend.mean() >= LEAST_SKILL and (ridge - blend).max() <= MOST_BEHIND
+    return int(not (met and (accuracy[0] >= THRESHOLDS).all()))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

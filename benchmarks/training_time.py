@@ -19,7 +19,7 @@ def main() -> None:
     baseline = seconds("-c", "import sklearn.ensemble")
     print(f"Starting Python and importing scikit-learn: {baseline:.1f} s")
     with tempfile.TemporaryDirectory() as folder:
-        for rule in ("calibrated", "r1", "r2"):
+        for rule in ("blend", "calibrated", "r1", "r2"):
             flags = ["--target", "outcome", "--id", "id", "--rule", rule, "--out", folder]
             taken = seconds("-m", "reticent", "train", COHORT, *flags)
             print(f"{rule}: {taken:.1f} s, {taken / baseline:.1f} times that")

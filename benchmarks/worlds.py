@@ -11,7 +11,9 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.features import Column
 
 WIDTH = 12
-_COEFFICIENTS = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0.3, 0.2, 0.1, 0, 0, 0, 0])
+# As in a battery of tests of one ability; and a few effects that pull against their correlation.
+_ALIKE = np.linspace(0.4, 0.1, WIDTH)
+_OPPOSED = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0.3, 0.2, 0.1, 0, 0, 0, 0])
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,8 @@ class World:
         return self.risks(np.concatenate(draws)).reshape(len(values), -1).mean(axis=1)
 
 
-def linear(strength: float) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda values: strength * values @ _COEFFICIENTS
+def linear(coefficients: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda values: values @ coefficients
 
 
 def _curves(x: np.ndarray) -> np.ndarray:
@@ -64,7 +66,8 @@ def _curves(x: np.ndarray) -> np.ndarray:
 
 
 def _steps(x: np.ndarray) -> np.ndarray:
-    return 2.5 * (x[:, 0] > 0.5) - 2.0 * (x[:, 1] < -0.3) + 1.5 * (np.abs(x[:, 2]) > 1) + x[:, 3] / 2
+    jumps = 2.5 * (x[:, 0] > 0.5) - 2.0 * (x[:, 1] < -0.3) + 1.5 * (np.abs(x[:, 2]) > 1)
+    return jumps + x[:, 3] / 2
 
 
 def _interaction(x: np.ndarray) -> np.ndarray:
@@ -72,14 +75,20 @@ def _interaction(x: np.ndarray) -> np.ndarray:
 
 
 LINEAR = {
-    "common": World(linear(1.4), 0.44),
-    "rare": World(linear(1.0), 0.10),
-    "weak": World(linear(0.5), 0.30),
+    "common": World(linear(1.1 * _ALIKE), 0.44, correlation=0.4),
+    "rare": World(linear(0.7 * _ALIKE), 0.10, correlation=0.4),
+    "weak": World(linear(0.35 * _ALIKE), 0.30, correlation=0.4),
+}
+OPPOSED = {
+    "common": World(linear(1.4 * _OPPOSED), 0.44),
+    "rare": World(linear(_OPPOSED), 0.10),
+    "weak": World(linear(0.5 * _OPPOSED), 0.30),
 }
 CURVED = {
     "curves": World(_curves, 0.35),
     "steps": World(_steps, 0.35),
     "interaction": World(_interaction, 0.35),
 }
-FIVE_PERCENT = World(linear(1.0), 0.05)
-CORRELATED = World(linear(1.2), 0.35, correlation=0.5)
+FIVE_PERCENT = World(linear(_OPPOSED), 0.05)
+CORRELATED = World(linear(0.7 * _ALIKE), 0.35, correlation=0.5)
+CORRELATED_OPPOSED = World(linear(1.2 * _OPPOSED), 0.35, correlation=0.5)

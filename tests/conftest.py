@@ -3,8 +3,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.ehr.charts import STUDY
 from tests.postgres import running_postgres
-from tests.support import make_records, serving, train
+from tests.support import QUICK_FITS, make_records, rare_records, serving, train
 
 CLINIC_FEATURES = {
     "age": {"min": 30, "max": 110, "unit": "years", "required": True},
@@ -21,6 +22,13 @@ def clinic():
 
 
 @pytest.fixture(scope="session")
+def zoned():
+    """A blend for a rare outcome, with a rule-out and a rule-in zone."""
+    targets = {"sensitivity": 0.95, "specificity": 0.9}
+    return train(rare_records(600), rule="blend", **targets, **QUICK_FITS, **STUDY)
+
+
+@pytest.fixture(scope="session")
 def models(tmp_path_factory, clinic):
     """A folder with that model, and a simulated one with the paper's 36 pairs."""
     folder = tmp_path_factory.mktemp("served") / "models"
@@ -32,6 +40,15 @@ def models(tmp_path_factory, clinic):
 @pytest.fixture(scope="session")
 def server(models):
     with serving(models.parent, "serve", "--models", models) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def zoned_server(tmp_path_factory, zoned):
+    folder = tmp_path_factory.mktemp("zoned")
+    zoned.save(folder / "models/zoned")
+    train(make_records(60)).save(folder / "models/voting")
+    with serving(folder, "serve") as running:
         yield running
 
 

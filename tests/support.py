@@ -64,6 +64,12 @@ def make_records(count=200, seed=0, labels=("stable", "converter"), signal=1.0):
     return records
 
 
+def rare_records(count, seed=0):
+    """As ``make_records``, with a weaker signal and one converter in twelve."""
+    records = make_records(2 * count, seed, signal=0.35)
+    return [r for n, r in enumerate(records) if n % 5 >= 2 or n % 20 == 0][:count]
+
+
 def features_of(record):
     return {name: value for name, value in record.items() if name not in ("id", "outcome")}
 

@@ -41,7 +41,12 @@ seeded = settings(
 RECORDS = make_records(30)
 CSV = as_csv(RECORDS).encode()
 SHEET = "xl/worksheets/sheet1.xml"
-MODELS = sorted((ROOT / "tests/fixtures/models").glob("*/0001-*"))
+# One model of each layout. Those of each rule in each framework would only repeat them.
+MODELS = sorted(
+    path
+    for path in (ROOT / "tests/fixtures/models").glob("*/0001-*")
+    if path.parent.name.count("-") < 3
+)
 STUDY = (ROOT / "tests/fixtures/studies/format-1.toml").read_bytes()
 
 

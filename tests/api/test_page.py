@@ -165,8 +165,9 @@ def test_a_filled_form_gets_the_answer_that_was_recorded(page, server, models):
         "at 0.83, the nearest threshold below, converter answers were "
         f"right {tally.correct} times in {tally.answered}",
         stored["version"],
-        "Higher is surer",
-        "Range across pairs",
+        "which reaches its threshold of 0.835",
+        "(90% range)",
+        "Where the risk comes from",
         "Method: Shapley values",
     ):
         expect(answer(page)).to_contain_text(text)
@@ -212,7 +213,7 @@ def test_no_number_is_rounded_to_more_than_it_is(page, server):
         risk={"probability": 0.004, "low": 0, "high": 0.9999},
         details=[vote | {"uncertainty_estimate": 0.89996, "reaches_threshold": False}],
     )
-    visit(page, server)
+    visit(page, server, "paper")
     predict(page, ILL)
     for text in ("Range across pairs: <1% to >99%", "0.899", "risk below favours the other class"):
         expect(answer(page)).to_contain_text(text)

@@ -60,6 +60,7 @@ def test_a_prediction_is_whole_in_the_store_when_the_reply_arrives(clients, pati
         "model": "clinic",
         "version": one.get("/models/clinic").json()["version"],
         "threshold": 0.8,
+        "thresholds": {"stable": 0.8, "converter": 0.8},
         "positive_class": "converter",
         "patient": patient,
         "features": SURE | {"sex": "female"},

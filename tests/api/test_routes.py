@@ -37,6 +37,7 @@ def test_an_answer_and_an_abstention(server):
         "version": server.client.get("/models/clinic").json()["version"],
         "rule": "blend",
         "threshold": 0.9,
+        "thresholds": {"stable": 0.9, "converter": 0.9},
         "positive_class": "converter",
         "simulated": False,
         "guarantee": None,

@@ -77,10 +77,10 @@ def test_versions_change_under_load_without_a_failed_request(tmp_path):
 def test_a_model_trained_later_is_served_and_documented(tmp_path):
     (tmp_path / "models").mkdir()
     with serving(tmp_path, "serve") as server:
-        assert "Two made-up patients" not in server.client.get("/openapi.json").text
+        assert "Made-up patients" not in server.client.get("/openapi.json").text
         train(make_records(100)).save(tmp_path / "models/m")
         eventually(lambda: ask(server).status_code == httpx.codes.OK)
-        assert "Two made-up patients for m" in server.client.get("/openapi.json").text
+        assert "Made-up patients for m" in server.client.get("/openapi.json").text
 
 
 def test_metrics_add_up_over_workers_and_hold_no_address(tmp_path):

@@ -105,6 +105,20 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
         readme = (ROOT / "README.md").read_text()
         request = readme.partition("-d '")[2].partition("'")[0]
         reply = server.client.post("/predict", content=request).json()
+        body = server.client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
+        shown = [
+            server.client.post("/predict", json=example["value"]).json()
+            for example in body["content"]["application/json"]["examples"].values()
+        ]
+    for example in shown:
+        positive, negative, unsure = example["predictions"]
+        assert (example["rule"], positive["predicted_class"]) == (
+            "blend",
+            example["positive_class"],
+        )
+        assert (negative["reason"], unsure["reason"]) == (None, "below_threshold")
+        assert negative["predicted_class"] != positive["predicted_class"]
+        assert unsure["next_tests"][0]["chance_of_answer"] > 0.1
     assert {m["name"]: m["simulated"] for m in listing} == {"breast-cancer": False, "mci": True}
     assert [p["predicted_class"] for p in reply["predictions"]] == ["cMCI"]
     assert [*(tmp_path / "models").iterdir(), *(tmp_path / "scratch").iterdir()] == []

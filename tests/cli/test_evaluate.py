@@ -47,7 +47,7 @@ def test_the_tables_have_the_contracts_columns_and_agree_with_the_verdict(evalua
     assert [*rules[0]][:7] == [
         "rule", "threshold", "share", "accuracy", "auc", "sensitivity", "specificity",
     ]  # fmt: skip
-    rule, threshold = re.match(r"Use the rule (\w+) at threshold (0\.\d+)", result.stdout).groups()
+    rule, threshold = re.search(r"Use the rule (\w+) at threshold (0\.\d+)", result.stdout).groups()
     (row,) = (r for r in rules if (r["rule"], r["threshold"]) == (rule, threshold))
     assert f"answered {round(float(row['share']) * 200)} of 200 patients" in result.stdout
     assert float(row["negative_accuracy"]) >= float(threshold) <= float(row["positive_accuracy"])
@@ -103,7 +103,8 @@ def test_on_noise_in_a_small_cohort_nothing_is_recommended(tmp_path):
     write_csv(tmp_path / "cohort.csv", make_records(25, labels=LABELS, signal=0))
     (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
     result = run("evaluate", tmp_path / "study.toml", "--quick", "--out", tmp_path)
-    assert result.stdout.startswith("No rule can be recommended")
+    assert "no better than chance" in result.stdout.splitlines()[0]
+    assert "\nNo rule can be recommended" in result.stdout
     silent = [row for row in sheet(tmp_path, "rules.csv") if row["share"] == "0.0"]
     assert silent
     assert {row["accuracy"] for row in silent} == {""}
@@ -140,7 +141,7 @@ def test_validate_counts_what_the_model_predicts(models, clinic, tmp_path, page)
         str(len(truths)),
         str(truths.count("stable")),
     )
-    assert result.stdout.startswith("At threshold 0.85, the model kept the threshold")
+    assert "\nAt threshold 0.85, the model kept the threshold" in result.stdout
     page.goto((tmp_path / "v/report.html").as_uri())
     assert page.inner_text("h1") == "Model clinic on site.csv"
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
@@ -202,4 +203,4 @@ def test_the_headline_says_when_only_one_class_was_ever_answered(models, clinic,
     made = zip(clinic.predict(ELSEWHERE), ELSEWHERE, strict=True)
     records = [record for found, record in made if found.predicted_class != "converter"]
     result = run("validate", models / "clinic", write_csv(tmp_path / "a.csv", records))
-    assert re.match(".* kept the threshold .*, but only ever answered 'stable'", result.stdout)
+    assert re.search(".* kept the threshold .*, but only ever answered 'stable'", result.stdout)

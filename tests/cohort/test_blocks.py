@@ -30,13 +30,13 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(layout, "BLOCK_BYTES", 1500)
 
 
-def whole(path):
-    found = patients_from_table(read_table(path, NAMES), COLUMNS, (), None, None, ())
+def whole(path, columns=COLUMNS):
+    found = patients_from_table(read_table(path, NAMES), columns, (), None, None, ())
     return found.ids, found.values.tolist(), found.notices
 
 
-def in_blocks(path):
-    notices, patients = patients_in_blocks(read_blocks(path, NAMES), COLUMNS, (), None, None, ())
+def in_blocks(path, columns=COLUMNS):
+    notices, patients = patients_in_blocks(read_blocks(path, NAMES), columns, (), None, None, ())
     ids, values = zip(*patients, strict=True)
     assert len(ids) > 1
     return [name for block in ids for name in block], np.vstack(values).tolist(), notices
@@ -67,10 +67,13 @@ def as_parquet(text):
 )
 def test_any_block_speaks_for_the_whole_file(tmp_path, name, content, first):
     (tmp_path / name).write_bytes(content)
-    ids, values, notices = in_blocks(tmp_path / name)
+    # Only a model that was trained with a decimal comma reads a point as thousands.
+    trained = {"decimal": "," if 1250 in first else None}
+    columns = [COLUMNS[0], COLUMNS[1].model_copy(update=trained), COLUMNS[2]]
+    ids, values, notices = in_blocks(tmp_path / name, columns)
     assert values[0] == first
     assert ids == [str(n + 1) for n in range(len(values))]
-    np.testing.assert_equal((ids, values, notices), whole(tmp_path / name))
+    np.testing.assert_equal((ids, values, notices), whole(tmp_path / name, columns))
 
 
 @pytest.mark.usefixtures("small_blocks")

@@ -16,7 +16,7 @@ def ehr_models(tmp_path_factory):
     records = make_records(300)
     train(records).save(folder / "bare")
     train(records, **STUDY).save(folder / "memory")
-    train(records, **STUDY, rule="ridge:platt").save(folder / "words")
+    train(records, **STUDY, rule="ridge:dpe").save(folder / "words")
     train(simulate_mci().records, **dict(MCI_STUDY) | {"rule": QUICK_RULE}).save(folder / "mci")
     example = reticent.train(ROOT / "examples/simulated-study.toml", rule=QUICK_RULE, jobs=1)
     example.save(folder / "example")

@@ -10,13 +10,16 @@ import reticent
 from benchmarks.certified import prove
 from reticent.errors import DataError
 from reticent.model.certified import Certifier, set_aside, state_guarantee
-from reticent.model.fit import Fit
+from reticent.model.fit import learn_encoder
 from reticent.model.learning import learn
 from reticent.model.parallel import Workers
 from reticent.model.rules import RULES, Certificate
-from reticent.persistence.storage import save_model
+from reticent.model.thresholds import Thresholds
+from reticent.persistence.storage import load_model, save_model
 from reticent.uncertainty.certification import Start
 from tests.support import (
+    QUICK_FITS,
+    ROOT,
     features_of,
     make_cohort,
     make_records,
@@ -26,7 +29,7 @@ from tests.support import (
     without_id,
 )
 
-SETTINGS = {"rule": "certified", "classifiers": {"forest": {"n_estimators": 10}}}
+SETTINGS = {"rule": "certified", **QUICK_FITS}
 RECORDS = make_records(1000)
 NEW = make_records(1000, seed=1)
 VISITS = [record | {"id": f"p{n % 100}"} for n, record in enumerate(make_records(250))]
@@ -58,13 +61,13 @@ def cutoffs_of(model, name):
 
 def test_patients_set_aside_give_one_row_each_and_join_no_fit(monkeypatch):
     cohort, study = make_cohort(VISITS, certification_share=0.4, **SETTINGS)
-    fitted, learn_fit = set(), Fit.learn
+    fitted = set()
 
     def watched(rows, *arguments):
         fitted.update(rows.patients.tolist())
-        return learn_fit(rows, *arguments)
+        return learn_encoder(rows, *arguments)
 
-    monkeypatch.setattr(Fit, "learn", watched)
+    monkeypatch.setattr("reticent.model.blend.training.learn_encoder", watched)
     learnt = learn(cohort, study, RULES["certified"], Workers(jobs=1))
     aside = learnt.tested.patients.tolist()
     assert len(aside) == len(set(aside)) == learnt.rule.certificate.patients == 40
@@ -87,9 +90,10 @@ def test_outcomes_set_aside_change_the_certificate_and_nothing_else():
 def test_the_estimate_is_the_highest_certified_threshold_met(model):
     answers = [prediction for prediction in predict(model, 0.0) if prediction.reason is None]
     for prediction in answers:
-        highest = max(vote.uncertainty_estimate for vote in prediction.details)
+        highest = round(max(prediction.risk.probability, 1 - prediction.risk.probability), 12)
         cutoffs = cutoffs_of(model, prediction.predicted_class)
         assert prediction.uncertainty_estimate == max(t for t in cutoffs if highest >= cutoffs[t])
+        assert prediction.uncertainty_estimate <= highest  # nobody is carried by safer patients
     assert len({prediction.uncertainty_estimate for prediction in answers}) > 5
 
 
@@ -110,7 +114,8 @@ def test_a_threshold_only_filters_the_answers_and_they_keep_it(model, threshold)
         assert outcomes.count(name) / len(outcomes) >= threshold
 
 
-def test_details_hold_each_pair_against_the_certified_cutoff(model):
+def test_details_hold_each_pair_against_the_certified_cutoff():
+    model = load_model(ROOT / "tests/fixtures/models/format-1-certified").model
     predictions = predict(model, 0.9)
     votes = [vote for prediction in predictions for vote in prediction.details]
     for vote in votes:
@@ -152,7 +157,8 @@ def test_no_number_of_patients_is_forecast_from_a_slight_lead(accuracy, outlook)
     starts = [Start(0, share=0.25, accuracy=accuracy)]
     plan = Certifier(RULES["certified"], (0.9,), (starts, starts))
     study = make_cohort(RECORDS[:30])[1]
-    notice, _ = plan.shortfalls(Certificate(200, (0.9,)), ("no", "yes"), [0.9], study)
+    notices = plan.shortfalls(Certificate(200, (0.9,)), ("no", "yes"), Thresholds.of(0.9), study)
+    notice = next(each for each in notices if "threshold 0.9 " in each.message)
     assert outlook in notice.message
 
 
@@ -168,16 +174,18 @@ def test_fewer_patients_aside_than_folds_certify_nothing():
 
 def test_the_guarantee_names_only_the_classes_that_are_certified():
     certificate = Certificate(300, (0.8, 0.9), ((0.6, 0.9), (0.7,)))
-    guarantee = state_guarantee(certificate, ("stable", "converter"), 0.85)
+    guarantee = state_guarantee(certificate, ("stable", "converter"), Thresholds.of(0.85))
     assert guarantee.classes == ["stable"]
     assert "answers of stable at this threshold are right at least 85%" in guarantee.statement
     assert "No converter answer is certified at 0.85" in guarantee.statement
+    both = state_guarantee(certificate, ("stable", "converter"), Thresholds(0.9, 0.8))
+    assert "at these thresholds are right at least 90% and 80% of the time" in both.statement
 
 
 def test_saving_and_loading_keep_the_certificate(model, folder):
     loaded = reticent.load(folder / "proved")
     for threshold in (0.5, 0.9, 0.99):
-        assert loaded.guarantee(threshold) == model.guarantee(threshold)
+        assert loaded.guarantee(threshold) == model.guarantee(Thresholds.of(threshold))
         again = loaded.predict(NEW[:100], threshold=threshold, details=True)
         assert again == predict(model, threshold, NEW[:100])
 

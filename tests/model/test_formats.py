@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 
 import reticent
@@ -44,3 +45,23 @@ def test_a_stored_refresh_keeps_its_lineage_mapping_and_rollback():
     assert load_model(folder).version == first.version == second.model.facts.lineage.parent
     study = second.model.facts.study
     assert (study.refresh.window, study.fhir.outcome) == (400, "Alzheimer's dementia")
+
+
+def test_the_writer_uses_the_names_of_the_stored_format(tmp_path):
+    """Loading a fixture and saving it again must give the same files, name for name."""
+    for folder in MODELS.glob("format-2*"):
+        (then,) = folder.glob("0001-*")
+        now = reticent.load(folder).save(tmp_path / folder.name)
+        assert json.loads((now / "manifest.json").read_text())["format"] == 2
+        assert_holds(*(json.loads((path / "model.json").read_text()) for path in (now, then)))
+        with np.load(now / "arrays.npz") as written, np.load(then / "arrays.npz") as stored:
+            np.testing.assert_equal(dict(written), dict(stored))
+    assert list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-1-custom-cross", "format-1-r4-transductive"])
+def test_a_model_of_format_1_saved_again_keeps_its_answers(name, tmp_path):
+    patients = json.loads((MODELS / name / "expected.json").read_text())["patients"]
+    old = reticent.load(MODELS / name)
+    new = reticent.load(old.save(tmp_path / name))
+    assert new.predict(patients, details=True) == old.predict(patients, details=True)

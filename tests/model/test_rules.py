@@ -95,7 +95,7 @@ def test_risk_is_the_mean_and_range_of_the_venn_abers_pairs_alone():
     assert np.isnan(outcome("r1", {"nb:dpe": 0.99})[1].risk).all()
 
 
-def test_r2_keeps_the_best_method_that_answers_enough_patients():
+def test_r2_keeps_the_best_method_though_it_answers_few():
     labels = np.arange(100) < 50
 
     def votes(wrong, silent):
@@ -109,7 +109,18 @@ def test_r2_keeps_the_best_method_that_answers_enough_patients():
     }
     merits = {pair: merit(votes, labels) for pair, votes in ballot.items()}
     chosen = keep_best(Rule("r2", tuple(ballot), keeps_best=True), merits)
-    assert chosen == Rule("r2", (Pair("nb", "platt"),))
+    assert chosen == Rule("r2", (Pair("nb", "cp_pr"),))
+    assert merits[Pair("nb", "platt")] > merits[Pair("nb", "dpe")]
+
+
+def test_r2_prefers_a_cautious_method_to_one_that_is_sure_and_often_wrong():
+    labels = np.arange(400) % 2 == 0
+    calls = labels ^ (np.arange(400) % 10 < 3)
+    sure, silent = (Votes(calls, np.full(400, estimate)) for estimate in (1.0, 0.7))
+    few = Votes(calls, np.where((np.arange(400) < 12) & (calls == labels), 0.97, 0.7))
+    right = Votes(calls, np.where(calls == labels, 0.97, 0.7))
+    merits = [merit(votes, labels) for votes in (sure, silent, few, right)]
+    assert merits == sorted(set(merits))
 
 
 def test_r2_trains_to_one_pair_per_classifier():

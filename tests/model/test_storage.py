@@ -111,12 +111,20 @@ def test_a_model_that_answers_differently_is_refused(version):
     )
 
 
+@pytest.mark.parametrize("wrong", [np.zeros((2, 2)), np.array(["text"])], ids=["shape", "type"])
+def test_an_array_outside_the_schema_is_refused(version, wrong):
+    forge_arrays(version, lambda arrays: arrays.update({"scaler/powers": wrong}))
+    assert refusal(version) == "version V is damaged (its files do not form a model)."
+
+
 def test_a_pickle_among_the_arrays_is_refused_unopened(version, tmp_path):
     class Marker:
         def __reduce__(self):
             return Path.touch, (tmp_path / "opened",)
 
-    forge_arrays(version, lambda arrays: arrays.update({"classifiers/ridge/weights": np.array([Marker()])}))
+    forge_arrays(
+        version, lambda arrays: arrays.update({"classifiers/ridge/weights": np.array([Marker()])})
+    )
     assert refusal(version) == "version V is damaged (its files do not form a model)."
     assert not (tmp_path / "opened").exists()
 

@@ -44,7 +44,9 @@ def test_p_values_and_bounds_equal_those_of_plain_refits(case):
     new = make_records(10, seed=1, signal=0.6) + records[:5]  # the last five tie with a row
     values = model.reader.read([features_of(record) for record in new])
     predictions = model.predict(values, [""] * len(new), details=True)
-    for patient, prediction in zip(model.predictor.encoder.encode(values)[0], predictions, strict=True):
+    for patient, prediction in zip(
+        model.predictor.encoder.encode(values)[0], predictions, strict=True
+    ):
         votes = {(vote.classifier, vote.method): vote for vote in prediction.details}
         for name in NAMES:
             both = plain_refits.refits(name, rows, cohort.labels, patient)

@@ -193,7 +193,9 @@ def test_a_feature_that_selection_dropped_is_not_watched(monkeypatch, random):
 def test_a_smaller_training_sample_is_given_a_wider_margin(random, settings, raised):
     # 63.5% lie above the median. Fitting on 400 patients allows 58.7%, and on 200, 62.2%.
     fitted = train_on(gaussian(1), random, **settings)
-    values = fitted.predictor.encoder.fills + np.where(random.random((20_000, 1)) < 0.635, 1.0, -1.0)
+    values = fitted.predictor.encoder.fills + np.where(
+        random.random((20_000, 1)) < 0.635, 1.0, -1.0
+    )
     assert drift_alarm(fitted, values).raised == raised
 
 

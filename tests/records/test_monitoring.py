@@ -7,7 +7,15 @@ from reticent.persistence.storage import save_model
 from reticent.records.alarms import drift_alarm
 from reticent.records.monitoring import OutcomeCounts, monitor
 from reticent.records.outcomes import Report, attach
-from tests.support import codes, features_of, make_records, newcomers, record, train_inside
+from tests.support import (
+    codes,
+    features_of,
+    make_records,
+    newcomers,
+    rare_records,
+    record,
+    train_inside,
+)
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +125,44 @@ def test_a_version_without_outcomes_names_the_one_that_has_them(store, saved, tm
     (warning,) = monitor(store, newer).warnings
     assert saved.version in warning.message
     assert not monitor(store, saved).warnings
+
+
+@pytest.fixture(scope="module")
+def with_cutoffs(tmp_path_factory, zoned):
+    return save_model(zoned._trained, tmp_path_factory.mktemp("zoned"))
+
+
+def arrivals(seed, count=600):
+    return [p | {"id": f"{seed}-{p['id']}"} for p in rare_records(count, seed)]
+
+
+def test_a_model_with_cut_offs_is_judged_by_sensitivity_and_specificity(store, with_cutoffs):
+    # So few events that rule-in answers are nearly all wrong, which breaks neither promise.
+    patients = [p for n, p in enumerate(arrivals(1)) if p["outcome"] == "stable" or n < 40]
+    entries = record(store, with_cutoffs, patients, threshold=None, years_ago=5)
+    report = monitor(store, with_cutoffs)
+    pairs = Counter(
+        (p["outcome"], e.predicted_class) for p, e in zip(patients, entries, strict=True)
+    )
+    events = sum(p["outcome"] == "converter" for p in patients)
+    sensitivity, specificity = report.zones.sensitivity, report.zones.specificity
+    assert (sensitivity.count, sensitivity.total) == (events - pairs["converter", "stable"], events)
+    assert specificity.total - specificity.count == pairs["stable", "converter"]
+    (figures,) = report.accuracy
+    assert figures.threshold is None
+    assert figures.classes["converter"].high < figures.thresholds["converter"]
+    assert report.promised == {"sensitivity": 0.95, "specificity": 0.9}
+    assert (report.alarms.accuracy.raised, report.alarms.accuracy.observations) == (
+        False,
+        len(patients),
+    )
+
+
+@pytest.mark.parametrize(
+    ("outcome", "shift", "measure"),
+    [("converter", -14, "sensitivity"), ("stable", 12, "specificity")],
+)
+def test_the_alarm_names_the_target_that_is_missed(store, with_cutoffs, outcome, shift, measure):
+    patients = [p | {"age": p["age"] + shift * (p["outcome"] == outcome)} for p in arrivals(2)]
+    record(store, with_cutoffs, patients, threshold=None, years_ago=5)
+    assert monitor(store, with_cutoffs).alarms.accuracy.leading == (measure,)

@@ -32,7 +32,8 @@ def judge_risks(assessment: RiskAssessment, rival: str) -> RiskVerdict | None:
     slope = f" (slope {own.slope.value:.2f})" if own.slope else ""
     headline = f"The risks of {name} rank patients no better than chance (AUC {own.auc.value:.2f})."
     if discriminates:
-        calibration = f"but are {' and '.join(faults)}" if faults else "and agree with the outcomes"
+        calibration = "and agree with the outcomes" if _near(own) else "with unsure calibration"
+        calibration = f"but are {' and '.join(faults)}" if faults else calibration
         headline = (
             f"The risks of {name} rank patients {grade} (AUC {own.auc.value:.2f}) "
             f"{calibration}{slope}."
@@ -60,6 +61,12 @@ def _faults(quality: RiskQuality) -> list[str]:
         if found and found.low > ideal and found.value > most:
             faults.append(over)
     return faults
+
+
+def _near(quality: RiskQuality) -> bool:
+    """With few patients, finding no fault is not yet agreement."""
+    slope, intercept = quality.slope, quality.intercept
+    return bool(slope and intercept and 0.8 <= slope.value <= 1.25 and abs(intercept.value) <= 0.25)
 
 
 def _figure(found: Estimate | None) -> str:

@@ -19,7 +19,7 @@ LIMITS = (
 
 _MOST_FACTORS = 8
 _MIXTURES = 1024  # of the patient and the typical one: what an explanation may cost
-_MOST_ORDERS = 32
+_MOST_ORDERS = (32, 256)  # for pairs that vote, as their saved models expect, and for a blend
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def explain(facts: Facts, predictor: Predictor, values: Floats) -> Explanation:
     changed = np.array(
         sorted(np.flatnonzero(differs), key=lambda n: facts.columns[n].name), np.intp
     )
-    turns = _turns(len(changed), facts.study.seed)
+    turns = _turns(len(changed), _MOST_ORDERS[facts.rule.blends], facts.study.seed)
     mixtures = np.tile(
         np.where(np.isnan(values), np.nan, typical), (len(turns), len(changed) + 1, 1)
     )
@@ -84,9 +84,9 @@ def explain(facts: Facts, predictor: Predictor, values: Floats) -> Explanation:
     return Explanation(scale, start, end, factors, others)
 
 
-def _turns(count: int, seed: int) -> Ints:
+def _turns(count: int, most: int, seed: int) -> Ints:
     """Return (orders, count): when each feature changes. Every order comes with its reverse."""
-    pairs = min(max(_MIXTURES // (count + 1), 2), _MOST_ORDERS) // 2
+    pairs = min(max(_MIXTURES // (count + 1), 2), most) // 2
     forward = np.random.default_rng(seed).random((pairs, count)).argsort(axis=1)
     return np.concatenate([forward, count - 1 - forward])
 
