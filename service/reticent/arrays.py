@@ -43,7 +43,7 @@ def sigmoid(log_odds: Floats) -> Floats:
 
 def logit(chances: Floats, surest: float = 1e-6) -> Floats:
     """Turn probabilities into log-odds. Since 0 and 1 have none, they count as ``surest`` away."""
-    bounded = chances.clip(surest, 1 - surest)
+    bounded = np.minimum(np.maximum(chances, surest), 1 - surest)
     return np.asarray(np.log(bounded / (1 - bounded)))
 
 

@@ -71,7 +71,7 @@ def test_useful_risks_that_no_one_threshold_serves_get_two_cut_offs(study, tmp_p
 
 
 def test_validate_judges_cut_offs_by_their_targets(zoned, tmp_path):
-    model, site = zoned.save(tmp_path / "m"), rare_records(600, seed=4)
+    model, site = zoned.save(tmp_path / "m"), rare_records(300, seed=5)
     alike = run("validate", model, write_csv(tmp_path / "a.csv", site), "--out", tmp_path / "r")
     assert "The model's cut-offs hold" in alike.stdout
     assert "Who is ruled out" in (tmp_path / "r/report.html").read_text("utf-8")

@@ -160,9 +160,10 @@ def test_a_model_with_cut_offs_is_judged_by_sensitivity_and_specificity(store, w
 
 @pytest.mark.parametrize(
     ("outcome", "shift", "measure"),
-    [("converter", -14, "sensitivity"), ("stable", 12, "specificity")],
+    [("converter", -1, "sensitivity"), ("stable", 1, "specificity")],
 )
 def test_the_alarm_names_the_target_that_is_missed(store, with_cutoffs, outcome, shift, measure):
-    patients = [p | {"age": p["age"] + shift * (p["outcome"] == outcome)} for p in arrivals(2)]
+    moved = {"age": 69 + 7 * shift, "mmse": 25 - 3 * shift, "tau": 3.2 + 0.6 * shift}
+    patients = [p | moved if p["outcome"] == outcome else p for p in arrivals(2, 300)]
     record(store, with_cutoffs, patients, threshold=None, years_ago=5)
     assert monitor(store, with_cutoffs).alarms.accuracy.leading == (measure,)

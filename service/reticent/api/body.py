@@ -6,6 +6,7 @@ from typing import TypeVar
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
+from starlette.types import Message
 
 from reticent.api.errors import ApiError, field_problem, invalid_request
 from reticent.cohort.values import MOST_PROBLEMS
@@ -48,8 +49,12 @@ async def read_raw_body(request: Request, limit: int) -> bytes:
     timing = loop.call_soon(patience.reschedule, loop.time() + _READ_SECONDS)
     try:
         async with patience:
-            async for chunk in request.stream():
-                body += chunk
+            message: Message = {"more_body": True}
+            while message.get("more_body"):
+                message = await request.receive()
+                if message["type"] == "http.disconnect":
+                    raise ClientDisconnect
+                body += (chunk := message.get("body", b""))
                 if len(body) > limit:
                     raise _too_large(limit)
                 request.state.share.hold(len(chunk))

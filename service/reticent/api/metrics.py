@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -53,9 +52,10 @@ class Metrics:
         self._predictions = cache(predictions.labels)
 
     def count_predictions(self, entries: Sequence[Entry]) -> None:
-        for reason, count in Tally(entry.reason for entry in entries).items():
+        reasons = [entry.reason for entry in entries]
+        for reason in set(reasons):
             labels = (entries[0].model, entries[0].version, reason or "answered")
-            self._predictions(*labels).inc(count)
+            self._predictions(*labels).inc(reasons.count(reason))
 
     def exposition(self, state: "State") -> bytes:
         registry = CollectorRegistry()

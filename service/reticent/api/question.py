@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
@@ -56,21 +57,26 @@ class Question:
 
     def envelope(self) -> str:
         """Return /predict's reply as JSON, with no predictions in it."""
-        facts = self.saved.model.facts
-        unheeded = self.suggest and not facts.rule.blends
-        response = PredictResponse(
-            model=self.saved.name,
-            version=self.saved.version,
-            rule=facts.rule.name,
-            threshold=self.thresholds.common,
-            thresholds=self.thresholds.by_class(facts.classes),
-            positive_class=facts.classes[1],
-            simulated=facts.study.simulated,
-            guarantee=self.saved.model.guarantee(self.thresholds),
-            warnings=[SIMULATED] * facts.study.simulated + [NO_NEXT_TESTS] * unheeded,
-            predictions=[],
-        )
-        return orjson.dumps(response).decode()
+        return _envelope(self.saved, self.thresholds, self.suggest)
+
+
+@lru_cache(maxsize=8)  # few, since each keeps its model in memory
+def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> str:
+    facts = saved.model.facts
+    unheeded = suggest and not facts.rule.blends
+    response = PredictResponse(
+        model=saved.name,
+        version=saved.version,
+        rule=facts.rule.name,
+        threshold=thresholds.common,
+        thresholds=thresholds.by_class(facts.classes),
+        positive_class=facts.classes[1],
+        simulated=facts.study.simulated,
+        guarantee=saved.model.guarantee(thresholds),
+        warnings=[SIMULATED] * facts.study.simulated + [NO_NEXT_TESTS] * unheeded,
+        predictions=[],
+    )
+    return orjson.dumps(response).decode()
 
 
 def reply(envelope: str, results: Iterable[tuple[str, str]]) -> str:

@@ -58,21 +58,21 @@ class _Nodes:
 
     def total(self, rows: Floats) -> Floats:
         """Return, for each row, the sum of the values of the leaves that it ends in."""
-        columns, cuts, children = self._doubled
+        roots, columns, cuts, children, values = self._doubled
         cells = rows.ravel()
         # Flat arrays of one length: for a few patients, they are quicker than broadcasting.
         starts = np.arange(0, len(cells), rows.shape[1]).repeat(len(self.roots))
-        nodes = np.tile(2 * self.roots, len(rows))
+        nodes = roots.repeat(len(rows), axis=0).ravel()
         for _ in range(self.depth):
-            nodes += cells.take(starts + columns.take(nodes)) > cuts.take(nodes)
-            nodes = children.take(nodes)
-        totals: Floats = self.values.take(nodes >> 1).reshape(len(rows), len(self.roots)).sum(1)
+            nodes = children[nodes + (cells[starts + columns[nodes]] > cuts[nodes])]
+        totals: Floats = values[nodes].reshape(len(rows), len(self.roots)).sum(1)
         return totals
 
     @cached_property
-    def _doubled(self) -> tuple[Ints, Floats, Ints]:
+    def _doubled(self) -> tuple[Ints, Ints, Floats, Ints, Floats]:
         """The same nodes under twice their numbers, which saves a step at every level."""
-        return self.columns.repeat(2), self.cuts.repeat(2), 2 * self.children
+        columns, cuts, values = self.columns.repeat(2), self.cuts.repeat(2), self.values.repeat(2)
+        return 2 * self.roots[None], columns, cuts, 2 * self.children, values
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class _Reader(Protocol):
 _READERS: dict[int, _Reader] = {1: format1, 2: format2}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SavedModel:
     name: str
     version: str

@@ -1,12 +1,14 @@
 """What the routes share."""
 
 from collections.abc import Callable, Coroutine
+from functools import cached_property
 from inspect import iscoroutinefunction
 from typing import Any, get_type_hints
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reticent.api.capacity import Share
@@ -64,9 +66,27 @@ def _is_plain(endpoint: Callable[..., Any]) -> bool:
     return iscoroutinefunction(endpoint) and hints == {"request": Request, "return": Response}
 
 
+class _IndexedHeaders(Headers):
+    """Starlette searches the list for each name, and raises and catches an error for each miss."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope=scope)
+        self._first = dict(reversed(self.raw))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self._first.get(key.lower().encode("latin-1"))
+        return default if value is None else value.decode("latin-1")
+
+
+class _QuickRequest(Request):
+    @cached_property
+    def headers(self) -> Headers:
+        return _IndexedHeaders(self.scope)
+
+
 def _without_dependencies(handle: _Handler) -> ASGIApp:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        response = await handle(Request(scope, receive, send))
+        response = await handle(_QuickRequest(scope, receive, send))
         await response(scope, receive, send)
 
     return app

@@ -82,10 +82,14 @@ class Imputer:
         if not missing.any():
             return Completed(rows, rows, counts)
         lacking = missing.sum(axis=1)
-        few = (lacking <= _FEW_GAPS) & ~(missing & self.discrete).any(axis=1)
-        counts[lacking > 0] = np.where(few, len(self.few_points), len(self.points))[lacking > 0]
+        many = (lacking > _FEW_GAPS) | (missing & self.discrete).any(axis=1)
+        kinds = [(self.few_points, (lacking > 0) & ~many)] + [(self.points, many)] * bool(
+            many.any()
+        )
+        for points, chosen in kinds:
+            counts[chosen] = len(points)
         means, draws, starts = rows.copy(), rows.repeat(counts, axis=0), counts.cumsum() - counts
-        for points, chosen in ((self.few_points, few), (self.points, ~few)):
+        for points, chosen in kinds:
             for gaps in conditionals(rows, self.mean, self.precision, chosen):
                 means[gaps.patients[:, None], gaps.columns] = self._within(gaps.means, gaps.columns)
                 places = starts[gaps.patients, None] + np.arange(len(points))

@@ -12,14 +12,6 @@ from reticent.classifiers.logistic import Hyperplane
 from reticent.classifiers.splines import Curves
 from reticent.cohort.study import Study
 
-_VARIANTS: dict[str, list[dict[str, Any]]] = {
-    "ridge": [{"C": cost} for cost in (0.01, 0.05, 0.3, 2.0)],
-    "svm_rbf": [{"max_rows": 4_000}],
-    "forest": [{"max_features": 0.4, "max_samples": 10_000}],
-    "lasso": [{}],
-    "splines": [{"C": cost} for cost in (0.3, 3.0)],
-    "boosting": [{}],
-}
 _ROWS_AT_ONCE = 512  # which keeps the trees' working arrays in the processor's cache
 
 
@@ -28,11 +20,24 @@ class Member(NamedTuple):
     settings: Classifier
 
 
-def list_members(study: Study) -> list[Member]:
+def _variants(rows: int) -> dict[str, list[dict[str, Any]]]:
+    # Scoring takes a step for each level of the deepest tree, and few patients go far past balance.
+    depth = rows.bit_length() + 3
+    return {
+        "ridge": [{"C": cost} for cost in (0.01, 0.05, 0.3, 2.0)],
+        "svm_rbf": [{"max_rows": 4_000}],
+        "forest": [{"max_features": 0.4, "max_samples": 10_000, "max_depth": depth}],
+        "lasso": [{}],
+        "splines": [{"C": cost} for cost in (0.3, 3.0)],
+        "boosting": [{}],
+    }
+
+
+def list_members(study: Study, rows: int) -> list[Member]:
     """A study's own settings win, so one that states ``C`` has that strength alone."""
     found = (
         Member(name, CLASSIFIERS[name].model_validate(variant | study.classifiers.get(name, {})))
-        for name, variants in _VARIANTS.items()
+        for name, variants in _variants(rows).items()
         for variant in variants
     )
     return list(dict.fromkeys(found))

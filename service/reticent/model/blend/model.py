@@ -17,7 +17,7 @@ from reticent.model.guards import Guards, Spread
 from reticent.model.predictor import Scale
 
 _BLOCK_ROWS = 512  # patients scored at once, which bounds the memory that their draws take
-_Z_90 = 1.645
+_SIDES: Floats = np.array([0.0, -1.645, 1.645])  # the risk, and the ends of its 90% range
 
 
 @dataclass(frozen=True)
@@ -127,12 +127,10 @@ class Blend:
         variance += self.limits.per_distance * (1 + squared_distances) + assessed.unknown
         centre, reach = (
             logit(assessed.risk, self.limits.surest),
-            _Z_90 * np.sqrt(np.maximum(variance, 0.0)),
+            np.sqrt(np.maximum(variance, 1e-6)),
         )
-        risk = np.empty((len(centre), 3))
+        risk = settled(sigmoid(centre[:, None] + reach[:, None] * _SIDES))
         risk[:, 0] = assessed.risk
-        risk[:, 1] = np.minimum(settled(sigmoid(centre - reach)), assessed.risk)
-        risk[:, 2] = np.maximum(settled(sigmoid(centre + reach)), assessed.risk)
         return risk
 
     def _sources(self, assessed: Assessed) -> Ints:

@@ -201,7 +201,7 @@ def _fit_and_score(
         preprocessor, rows = Preprocessor.fit(encoder, training.values, study.seed)
         if study.tune:
             study = with_settings(study, tune(training, rows, study, rule))
-        members = list_members(study)
+        members = list_members(study, final_rows)
         scorers = fit_members(members, rows, training.labels, len(rows) / final_rows, study.seed)
         quick = _with_fewer_draws(preprocessor, cohort.values, study.seed)
         scored = {name: _score(quick, scorers, cohort.values, own) for name, own in wanted.items()}
