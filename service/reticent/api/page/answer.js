@@ -81,7 +81,7 @@ function answered(model, reply, prediction) {
   const label = prediction.predicted_class;
   const name = className(model, label);
   const words = againstTheOdds(model, reply)
-    ? `${zoneName(model, label)} of ${outcomeName(model)}`
+    ? zoneName(model, label) + (model.outcome ? ` of ${outcomeName(model)}` : within(model))
     : new Map(Object.entries(model.wording)).get(label);
   const rest = label === model.positive_class ? within(model) : `, not ${outcomeName(model)}`;
   const headline = words

@@ -2,7 +2,7 @@
 
 import { h, section } from "./dom.js";
 import { along, riskPercent } from "./numbers.js";
-import { levelsOf, outcomeName } from "./words.js";
+import { againstTheOdds, className, levelsOf, outcomeName } from "./words.js";
 
 const cutoffText = (risk) => `${+(100 * risk).toPrecision(3)}%`;
 
@@ -10,9 +10,12 @@ function zones(model, reply) {
   if (model.rule !== "blend") return null;
   const [negative, positive] = levelsOf(model, reply);
   const [out, into] = negative + positive < 1 - 1e-9 ? [0.5, 0.5] : [1 - negative, positive];
+  const [low, high] = againstTheOdds(model, reply)
+    ? ["lower risk", "higher risk"]
+    : model.classes.map((label) => className(model, label));
   return {
     bar: h("div.zones", { "--out": along(out), "--in": along(into) }),
-    words: `Lower risk is up to ${cutoffText(out)}, and higher risk is ${cutoffText(into)} or more. `,
+    words: `The answer is ${low} up to ${cutoffText(out)}, and ${high} from ${cutoffText(into)}. `,
   };
 }
 
