@@ -39,9 +39,7 @@ def logistic_regression(cost: float, *, lasso: bool = False, seed: int = 0) -> A
     estimator = LogisticRegression(l1_ratio=float(lasso), max_iter=1000, random_state=seed)
     if hasattr(estimator, "alpha"):
         return estimator.set_params(alpha=1 / cost)
-    # liblinear penalises the intercept too, unless its column is large.
-    solver = {"solver": "liblinear", "intercept_scaling": 10.0} if lasso else {}
-    return estimator.set_params(C=cost, **solver)
+    return estimator.set_params(C=cost, solver="liblinear" if lasso else "lbfgs")
 
 
 class Logistic(Classifier):
@@ -80,4 +78,7 @@ class Lasso(Classifier):
     C: PositiveFloat = 0.2
 
     def estimator(self, rows: Floats, seed: int) -> Any:
-        return logistic_regression(self.C, lasso=True, seed=seed)
+        estimator = logistic_regression(self.C, lasso=True, seed=seed)
+        if estimator.solver == "liblinear":  # which penalises an intercept whose column is small
+            estimator.set_params(intercept_scaling=10.0)
+        return estimator
