@@ -19,15 +19,16 @@ from benchmarks.cohorts import DATA, STUDIES
 from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort, cohort_from_table, read_cohort
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.features import Column, Feature
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
-from reticent.cohort.study import Study
-from reticent.cohort.tables import table_from_records
 from reticent.model.guards import Spread
-from reticent.model.parallel import Workers
 from reticent.model.trained import TrainedModel
-from reticent.model.training import train_model
-from reticent.records.alarms import FALSE_ALARMS, Alarm, accuracy_alarm, drift_alarm
+from reticent.monitoring.alarms import FALSE_ALARMS, accuracy_alarm, drift_alarm
+from reticent.schemas.features import Column, Feature
+from reticent.schemas.monitoring import Alarm
+from reticent.study.schema import Study
+from reticent.tables import table_from_records
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 
 TRAINING, STREAM, QUIET, LONG_QUIET = 400, 2000, 1000, 100_000
 DRIFT_WITHIN, OTHERS_WITHIN, ACCURACY_WITHIN = 200, 500, 300
@@ -123,11 +124,11 @@ def train_on(population: Population, random: Random, **settings: object) -> Trai
 def refitted(model: TrainedModel, population: Population, random: Random) -> TrainedModel:
     """Renew what the alarm reads of a model from a fresh cohort, far quicker than training."""
     values = population.draw(TRAINING, random)
-    encoder = Encoder.fit(values, model.facts.columns)
-    study = model.facts.study.model_copy(update={"seed": int(random.integers(2**32))})
+    encoder = Encoder.fit(values, model.metadata.columns)
+    study = model.metadata.study.model_copy(update={"seed": int(random.integers(2**32))})
     return replace(
         model,
-        facts=model.facts.model_copy(update={"study": study}),
+        metadata=model.metadata.model_copy(update={"study": study}),
         fit=replace(model.fit, encoder=encoder, spread=Spread.fit(encoder.encode(values)[0])),
     )
 

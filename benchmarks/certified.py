@@ -19,16 +19,16 @@ from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
 from reticent.arrays import Bools, Floats, join
 from reticent.cohort.cohort import Cohort, cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
-from reticent.cohort.study import Study
-from reticent.cohort.tables import table_from_records
 from reticent.cohort.values import PatientReader
-from reticent.model.ballot import Ballot
-from reticent.model.certified import Certifier, set_aside
 from reticent.model.decision import decide
-from reticent.model.parallel import Workers
+from reticent.model.predictor import RawPredictions
 from reticent.model.rules import RULES, Rule
-from reticent.model.thresholds import Thresholds
-from reticent.model.training import Learnt, learn
+from reticent.schemas.thresholds import Thresholds
+from reticent.study.schema import Study
+from reticent.tables import table_from_records
+from reticent.training.certification import Certifier, set_aside
+from reticent.training.parallel import Workers
+from reticent.training.train import FitResult, fit_model
 from reticent.uncertainty.certification import CUTOFFS, LEVEL
 
 TRAINING, ASIDE, NEW_PATIENTS = 402, 2000, 10_000
@@ -53,24 +53,24 @@ class Scored:
     labels: Bools
 
 
-def scores_of(ballot: Ballot) -> Floats:
-    calls = decide(ballot, RULES["blend"], 0.0)
+def scores_of(raw: RawPredictions) -> Floats:
+    calls = decide(raw, RULES["blend"], 0.0)
     called = calls.answered[:, None] & (calls.positive[:, None] == [False, True])
     return np.where(called, calls.estimate[:, None], 0.0)
 
 
-def prove(cohort: Cohort, study: Study) -> tuple[Learnt, Rule, Scored, Scored]:
+def prove(cohort: Cohort, study: Study) -> tuple[FitResult, Rule, Scored, Scored]:
     """Certify as training does, keeping the training rows' scores and those set aside for MAPIE."""
     training, aside = set_aside(cohort, study)
-    base = learn(training, study, replace(_CERTIFIED, certificate=None), Workers(jobs=1))
-    ballot = base.predictor.ballot(aside.values)
+    base = fit_model(training, study, replace(_CERTIFIED, certificate=None), Workers(jobs=1))
+    raw = base.predictor.predict_raw(aside.values)
     unproved = replace(base.rule, certificate=_CERTIFIED.certificate)
     plan = Certifier.plan(
-        unproved, base.trials, training.labels, len(aside.labels), Thresholds.of(THRESHOLD)
+        unproved, base.fold_results, training.labels, len(aside.labels), Thresholds.of(THRESHOLD)
     )
-    validated = join([Scored(scores_of(t.ballot), training.labels[t.rows]) for t in base.trials])
-    rule = plan.certify(ballot, aside.labels)
-    return base, rule, validated, Scored(scores_of(ballot), aside.labels)
+    validated = join([Scored(scores_of(t.raw), training.labels[t.rows]) for t in base.fold_results])
+    rule = plan.certify(raw, aside.labels)
+    return base, rule, validated, Scored(scores_of(raw), aside.labels)
 
 
 def mapie_cutoff(
@@ -110,8 +110,8 @@ def one_cohort(seed: int) -> Floats:
 
     new = simulate_mci(NEW_PATIENTS, seed=1_000_000 + seed)
     patients = [{name: record[name] for name in study.features} for record in new.records]
-    ballot = base.predictor.ballot(PatientReader(cohort.columns).read(patients))
-    ours, scores = decide(ballot, rule, THRESHOLD), scores_of(ballot)
+    raw = base.predictor.predict_raw(PatientReader(cohort.columns).read(patients))
+    ours, scores = decide(raw, rule, THRESHOLD), scores_of(raw)
     answers = [ours.answered[:, None] & (ours.positive[:, None] == [False, True])]
     for settings in RIVALS.values():
         answers.append(scores >= [mapie_cutoff(settings, y, training, aside) for y in (0, 1)])

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from reticent.cohort.study import Study
+from reticent.study.schema import Study
 
 DATA = Path(os.environ.get("RETICENT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

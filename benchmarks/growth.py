@@ -107,7 +107,7 @@ def describe(folder: Path, unseen: pd.DataFrame) -> str:
     saved = load_model(folder)
     loading, model = time.process_time() - began, saved.model
     size = sum(file.stat().st_size for file in (folder / saved.version).iterdir())
-    values = unseen[[column.name for column in model.facts.columns]].to_numpy()
+    values = unseen[[column.name for column in model.metadata.columns]].to_numpy()
     began = time.process_time()
     for row in range(200):
         model.predict(values[[row]], [""])
@@ -115,8 +115,8 @@ def describe(folder: Path, unseen: pd.DataFrame) -> str:
     predictions = model.predict(values, [""] * len(values), THRESHOLD)
     calls = np.array([prediction.predicted_class for prediction in predictions])
     truth = unseen["label"].astype(str).to_numpy()
-    right = " / ".join(f"{np.mean(truth[calls == c] == c):.3f}" for c in model.facts.classes)
-    share = np.isin(calls, model.facts.classes).mean()
+    right = " / ".join(f"{np.mean(truth[calls == c] == c):.3f}" for c in model.metadata.classes)
+    share = np.isin(calls, model.metadata.classes).mean()
     return f"{size / 1e6:.1f} | {loading:.2f} | {1000 * scoring:.1f} | {share:.0%} | {right}"
 
 

@@ -19,16 +19,16 @@ from benchmarks.lagrange import Calls, average_errors, transduce
 from reticent.arrays import Bools
 from reticent.classifiers.svm import scale_gamma
 from reticent.cohort.cohort import read_cohort
-from reticent.cohort.folds import assign_folds
-from reticent.cohort.moving import Refresh
-from reticent.cohort.study import Study
 from reticent.cohort.timeline import Timeline, read_timeline
 from reticent.evaluation.replay import replay
-from reticent.model.fit import encode_cohort
-from reticent.model.forced import Forced
-from reticent.model.parallel import Workers
 from reticent.model.rules import RULES
-from reticent.model.tuning import tune, with_settings
+from reticent.study.refresh import Refresh
+from reticent.study.schema import Study
+from reticent.training.classifiers import encode_cohort
+from reticent.training.forced import Forced
+from reticent.training.parallel import Workers
+from reticent.training.splits import assign_folds
+from reticent.training.tuning import tune, with_settings
 
 FOLDS = 5
 METHODS = ("DCP", "Transductive")
@@ -53,7 +53,7 @@ def compare(name: str) -> Results:
         encoder, rows = encode_cohort(known, study)
         settings = tune(known, rows, study, rule)
         began = process_time()
-        decisions = Forced.learn(known, with_settings(study, settings), rule).decide(new)
+        decisions = Forced.fit(known, with_settings(study, settings), rule).decide(new)
         middle = process_time()
         svm = settings["svm_rbf"]
         refits = transduce(rows, known.labels, encoder.encode(new)[0], svm["C"], svm["gamma"])

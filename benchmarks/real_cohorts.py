@@ -11,32 +11,34 @@ import numpy as np
 
 from benchmarks.cohorts import STUDIES
 from reticent.cohort.cohort import Cohort, read_cohort
-from reticent.cohort.folds import assign_folds
-from reticent.cohort.study import Study
-from reticent.evaluation.comparators import RIDGE, comparator_trial, ridge_risks
+from reticent.evaluation.comparators import RIDGE, comparator_result, ridge_risks
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.risks import risks_of
-from reticent.model.crossfit import Trial
-from reticent.model.learning import learn
-from reticent.model.parallel import Workers
 from reticent.model.rules import RULES, THRESHOLDS
+from reticent.study.schema import Study
+from reticent.training.crossfit import FoldResult
+from reticent.training.fit import fit_model
+from reticent.training.parallel import Workers
+from reticent.training.splits import assign_folds
 
 FOLDS = 4
 MODELS = ("blend", "calibrated", RIDGE)
 LEAST_SKILL, MOST_BEHIND = 0.48, 0.01
 
 
-def tested_on(cohort: Cohort, study: Study, repeat: int, fold: int) -> list[Trial]:
+def tested_on(cohort: Cohort, study: Study, repeat: int, fold: int) -> list[FoldResult]:
     rows = np.flatnonzero(assign_folds(cohort, FOLDS, seed=1000 + repeat) == fold)
     training, new = (
         cohort.take(np.setdiff1d(np.arange(len(cohort.labels)), rows)),
         cohort.values[rows],
     )
-    learnt = (
-        learn(training, study, RULES[n], Workers(jobs=1), validated=False) for n in MODELS[:2]
+    fit_result = (
+        fit_model(training, study, RULES[n], Workers(jobs=1), validated=False) for n in MODELS[:2]
     )
-    trials = [Trial(rows, own.predictor.ballot(new), own.rule) for own in learnt]
-    return [*trials, comparator_trial(RIDGE, rows, ridge_risks(training, new, study.seed))]
+    fold_results = [
+        FoldResult(rows, own.predictor.predict_raw(new), own.rule) for own in fit_result
+    ]
+    return [*fold_results, comparator_result(RIDGE, rows, ridge_risks(training, new, study.seed))]
 
 
 def measure(cohort: Cohort, study: Study, repeat: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,25 +14,29 @@ import numpy as np
 
 from benchmarks.cohorts import STUDIES
 from reticent.cohort.cohort import Cohort, read_cohort
-from reticent.cohort.selection import select_features
-from reticent.cohort.study import Study
-from reticent.model.ballot import Ballot
-from reticent.model.crossfit import decide_all
-from reticent.model.learning import learn, train_model
-from reticent.model.parallel import Workers
+from reticent.metrics.ranking import auc
+from reticent.model.predictor import RawPredictions
 from reticent.model.rules import parse_rule
-from reticent.uncertainty.ranking import auc
+from reticent.study.schema import Study
+from reticent.training.crossfit import decide_all
+from reticent.training.feature_selection import select_features
+from reticent.training.fit import fit_model, train_model
+from reticent.training.parallel import Workers
 
 ALLOWANCE = 0.02
 
 
 def validated_auc(cohort: Cohort, study: Study) -> float:
     """The AUC of every patient's cross-validated risk, with the guards lifted."""
-    trials = []
-    for trial in learn(cohort, study, parse_rule(study.rule), Workers(jobs=1)).trials:
-        nobody = np.zeros(len(trial.rows), dtype=bool)
-        trials.append(replace(trial, ballot=Ballot(trial.ballot.votes, nobody, nobody)))
-    area = auc(decide_all(trials, 0.0).risk[:, 0], cohort.labels)
+    fold_results = []
+    for fold_result in fit_model(
+        cohort, study, parse_rule(study.rule), Workers(jobs=1)
+    ).fold_results:
+        nobody = np.zeros(len(fold_result.rows), dtype=bool)
+        fold_results.append(
+            replace(fold_result, raw=RawPredictions(fold_result.raw.votes, nobody, nobody))
+        )
+    area = auc(decide_all(fold_results, 0.0).risk[:, 0], cohort.labels)
     assert area is not None
     return area
 

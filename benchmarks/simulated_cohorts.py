@@ -12,11 +12,11 @@ import numpy as np
 
 from reticent.cohort.cohort import cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
-from reticent.cohort.tables import table_from_records
 from reticent.model.decision import decide
-from reticent.model.parallel import Workers
 from reticent.model.rules import THRESHOLDS
-from reticent.model.training import train_model
+from reticent.tables import table_from_records
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 
 NEW_PATIENTS = 2000
 ALLOWANCE, LEAST_SHARE = 0.01, 0.02
@@ -29,10 +29,10 @@ def one_cohort(seed: int, rule: str) -> np.ndarray:
     model = train_model(cohort, study, Workers(jobs=1))
     new = simulate_mci(NEW_PATIENTS, seed=1_000_000 + seed)
     patients = [{name: record[name] for name in study.features} for record in new.records]
-    ballot = model.ballot(model.reader.read(patients))
+    raw = model.predict_raw(model.reader.read(patients))
     counts = np.zeros((len(THRESHOLDS), 2, 2))
     for row, threshold in enumerate(THRESHOLDS):
-        decisions = decide(ballot, model.facts.rule, threshold)
+        decisions = decide(raw, model.metadata.rule, threshold)
         for label, chance in enumerate((1 - new.risks, new.risks)):
             called = decisions.answered & (decisions.positive == label)
             counts[row, label] = called.sum(), chance[called].sum()

@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks import plain_refits
 from reticent.cohort.cohort import cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
-from reticent.cohort.tables import table_from_records
-from reticent.model.parallel import Workers
-from reticent.model.training import train_model
+from reticent.tables import table_from_records
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 
 LEAST_RATIO = 5
 
@@ -42,7 +42,7 @@ def main() -> int:
             middle = time.perf_counter()
             plain = {
                 name: plain_refits.p_values(plain_refits.refits(name, rows, cohort.labels, encoded))
-                for name in model.facts.rule.classifiers
+                for name in model.metadata.rule.classifiers
             }
             seconds[number] = middle - start, time.perf_counter() - middle
             for vote in prediction.details or ():

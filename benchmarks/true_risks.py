@@ -12,12 +12,12 @@ import numpy as np
 
 from benchmarks import worlds
 from benchmarks.worlds import World
-from reticent.cohort.study import Study
 from reticent.evaluation.comparators import ridge_risks
 from reticent.model.decision import Decisions, decide
-from reticent.model.learning import learn
-from reticent.model.parallel import Workers
 from reticent.model.rules import RULES
+from reticent.study.schema import Study
+from reticent.training.fit import fit_model
+from reticent.training.parallel import Workers
 
 Finding = tuple[str, bool]
 """A figure in words, and whether it meets its target."""
@@ -29,8 +29,8 @@ MODELS = ("blend", "calibrated", "tuned ridge", "true risks")
 def served(cohort, new: np.ndarray, rule: str = "blend", **settings: float) -> Decisions:
     """Train as ``reticent train`` does, and decide new patients at the model's own thresholds."""
     study = Study(rule=rule, **settings)
-    learnt = learn(cohort, study, RULES[rule], Workers(jobs=1), validated=rule == "blend")
-    return decide(learnt.predictor.ballot(new), learnt.rule, learnt.thresholds)
+    fit_result = fit_model(cohort, study, RULES[rule], Workers(jobs=1), validated=rule == "blend")
+    return decide(fit_result.predictor.predict_raw(new), fit_result.rule, fit_result.thresholds)
 
 
 def one_cohort(world: World, size: int, seed: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.features import Column
+from reticent.schemas.features import Column
 
 WIDTH = 12
 # As in a battery of tests of one ability; and a few effects that pull against their correlation.

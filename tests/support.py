@@ -19,14 +19,14 @@ import pytest
 import reticent
 from benchmarks.cohorts import DATA
 from reticent.cohort.cohort import cohort_from_table
-from reticent.cohort.study import make_study
-from reticent.cohort.tables import table_from_records
-from reticent.model.parallel import Workers
-from reticent.model.training import train_model
 from reticent.records.batches import Batch, add_batches
 from reticent.records.entries import Subject, make_entries
 from reticent.records.outcomes import Report, attach
-from reticent.records.stamps import now
+from reticent.schemas.times import now
+from reticent.study.schema import make_study
+from reticent.tables import table_from_records
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 
 ROOT = Path(__file__).parents[1]
 QUICK_RULE = "ridge:venn_abers"

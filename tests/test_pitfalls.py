@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 from reticent import DataError
 from reticent.classifiers import CLASSIFIERS, fitting
 from reticent.cohort.encoding import Encoder
-from reticent.model.splits import NOTHING, Splits
+from reticent.training.splits import NOTHING, Splits
 from reticent.uncertainty import METHODS, Scores
 from reticent.uncertainty.conformal import Conformal, region
 from reticent.uncertainty.isotonic import Isotonic

@@ -23,11 +23,12 @@ import reticent
 from reticent import ReticentError
 from reticent.cohort.cells import read_cell
 from reticent.cohort.cohort import read_cohort
-from reticent.cohort.features import Column
-from reticent.cohort.numbers import marks_in, readings
-from reticent.cohort.study import Study, make_study, open_study
-from reticent.cohort.tables import Table
 from reticent.cohort.values import values_from_table
+from reticent.schemas.features import Column
+from reticent.study.files import open_study
+from reticent.study.schema import Study, make_study
+from reticent.tables import Table
+from reticent.tables.numbers import marks_in, readings
 from tests.support import ROOT, as_csv, make_records
 
 seeded = settings(
@@ -260,8 +261,8 @@ MOST_MEGABYTES = 300
 PROBE = """
 import pathlib, resource, sys, reticent
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
-from reticent.cohort.study import open_study
-from reticent.cohort.tables import read_blocks, read_table
+from reticent.study.schema import open_study
+from reticent.tables import read_blocks, read_table
 readers = {
     "whole": lambda path: read_table(path, ["outcome"]),
     "blocks": lambda path: sum(map(len, read_blocks(path, ["outcome"])())),

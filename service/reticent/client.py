@@ -15,14 +15,14 @@ import httpx
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from reticent.api.schemas.errors import ErrorResponse
-from reticent.api.schemas.models import ModelDetail, ModelList, ModelSummary
-from reticent.api.schemas.predictions import OutcomeReceipt, OutcomesResponse, PredictResponse
-from reticent.cohort.tables import as_records
-from reticent.cohort.text import as_text
 from reticent.errors import DataError, Problem, ServiceError
-from reticent.records.lookup import Page, Record
-from reticent.records.monitoring import Monitoring
+from reticent.schemas.errors import ErrorResponse
+from reticent.schemas.frames import as_records
+from reticent.schemas.models import ModelDetail, ModelList, ModelSummary
+from reticent.schemas.monitoring import Monitoring
+from reticent.schemas.records import Page, Record
+from reticent.schemas.requests import OutcomeReceipt, OutcomesResponse, PredictResponse
+from reticent.text import as_text
 
 Body = TypeVar("Body")
 

@@ -101,3 +101,6 @@ def missing_extra(what: str, extra: str) -> str:
     # An environment that uv made has no pip.
     install = f"{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
     return f"{what} needs the {extra} extra. Run: {install} {packages}"
+
+
+MOST_PROBLEMS = 20

@@ -6,20 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from reticent.cohort.cohort import cohort_from_table, read_cohort
-from reticent.cohort.notices import Notice
 from reticent.cohort.patients import row_ids
-from reticent.cohort.study import make_study, open_study
-from reticent.cohort.tables import as_records, table_from_records
-from reticent.cohort.text import as_text
 from reticent.errors import DataError, StudyError
-from reticent.model.certified import Guarantee
-from reticent.model.parallel import Progress, Workers
-from reticent.model.prediction import Prediction
-from reticent.model.thresholds import Threshold
 from reticent.model.trained import TrainedModel
-from reticent.model.training import train_model
-from reticent.model.validation import Figures, Zones
 from reticent.persistence.storage import load_model, save_model
+from reticent.schemas.frames import as_records
+from reticent.schemas.notices import Notice
+from reticent.schemas.predictions import Guarantee, Prediction
+from reticent.schemas.thresholds import Threshold
+from reticent.schemas.validation import Figures, Zones
+from reticent.study.files import open_study
+from reticent.study.schema import make_study
+from reticent.tables import table_from_records
+from reticent.text import as_text
+from reticent.training.parallel import Progress, Workers
+from reticent.training.train import train_model
 
 __all__ = ["Model", "Prediction", "load", "train"]
 
@@ -29,7 +30,7 @@ class Model:
 
     def __init__(self, trained: TrainedModel) -> None:
         self._trained = trained
-        self._facts = trained.facts
+        self._metadata = trained.metadata
 
     def __repr__(self) -> str:
         return (
@@ -39,49 +40,49 @@ class Model:
     @property
     def classes(self) -> tuple[str, str]:
         """The cohort's labels: the negative, then the positive."""
-        return self._facts.classes
+        return self._metadata.classes
 
     @property
     def features(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self._facts.columns)
+        return tuple(column.name for column in self._metadata.columns)
 
     @property
     def rule(self) -> str:
-        return self._facts.rule.name
+        return self._metadata.rule.name
 
     @property
     def pairs(self) -> tuple[tuple[str, str], ...]:
         """Each pair's classifier and method."""
-        return tuple((pair.classifier, pair.method) for pair in self._facts.rule.pairs)
+        return tuple((pair.classifier, pair.method) for pair in self._metadata.rule.pairs)
 
     @property
     def threshold(self) -> float | None:
         """The threshold that ``predict`` uses by default, or None if each class has its own."""
-        return self._facts.thresholds.common
+        return self._metadata.thresholds.common
 
     @property
     def thresholds(self) -> dict[str, float]:
         """The default threshold of each class."""
-        return self._facts.thresholds.by_class(self.classes)
+        return self._metadata.thresholds.by_class(self.classes)
 
     @property
     def zones(self) -> Zones | None:
         """Cross-validated share and event rate of those ruled out, left open and ruled in."""
-        return self._facts.zones
+        return self._metadata.zones
 
     @property
     def simulated(self) -> bool:
-        return self._facts.study.simulated
+        return self._metadata.study.simulated
 
     @property
     def validation(self) -> tuple[Figures, ...]:
         """Cross-validated share answered and accuracy, per threshold and predicted class."""
-        return tuple(self._facts.headline)
+        return tuple(self._metadata.headline)
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
         """What training found that users should know, each with a ``code`` and a ``message``."""
-        return self._facts.notices
+        return self._metadata.notices
 
     def predict(
         self,
@@ -101,7 +102,7 @@ class Model:
         patient gets the missing features that are likeliest to settle the case.
         """
         records = as_records(patients)
-        id_column, ignored = self._facts.study.id, set(self._facts.other_columns)
+        id_column, ignored = self._metadata.study.id, set(self._metadata.other_columns)
         if ids is None:
             numbered = zip(records, row_ids(len(records)), strict=True)
             ids = [record.get(id_column or "", number) for record, number in numbered]

@@ -15,15 +15,15 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from fastapi.routing import iter_route_contexts
 from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
-from reticent.api.access.tokens import Clients
 from reticent.api.app import create_app
+from reticent.api.auth.tokens import Clients
 from reticent.api.routes.common import RIGHTS
-from reticent.api.service import Service
-from reticent.api.settings import Settings
 from reticent.errors import ReticentError
-from reticent.records import Right
+from reticent.records import Permission
 from reticent.records.credentials import create_key, revoke_key
 from reticent.records.store import Store
+from reticent.serving.service import Service
+from reticent.serving.settings import Settings
 from tests.support import run, serving
 
 OPEN = re.compile(r"/|/health/.*|/docs.*|/openapi.json|/static-offline-docs|/page(/.*)?")
@@ -53,8 +53,8 @@ def locked(tmp_path_factory, models):
     """A server of two workers, with a key for each right and one for all the others."""
     folder = tmp_path_factory.mktemp("locked")
     with Store(folder / "records/records.db") as store:
-        keys = {right: create_key(store, right, [right]) for right in Right}
-        keys["revoked"] = create_key(store, "revoked", list(Right))
+        keys = {right: create_key(store, right, [right]) for right in Permission}
+        keys["revoked"] = create_key(store, "revoked", list(Permission))
         revoke_key(store, "revoked")
     clients = write_clients(
         folder,
@@ -110,7 +110,7 @@ def test_every_route_that_is_not_open_demands_its_right(locked, tmp_path):
             bearer(locked.keys["revoked"]),
         ):
             assert status(headers) == 401, route.path
-        for right in Right:
+        for right in Permission:
             answer = status(bearer(locked.keys[right]))
             assert answer not in (401, 403, 500) if right in needed else answer == 403, route.path
         signed = status(bearer(token(aud=PUBLIC + path)))

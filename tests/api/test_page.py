@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from reticent.model.validation import figures_at
 from reticent.persistence.storage import load_model
-from reticent.records import Right
+from reticent.records import Permission
 from reticent.records.credentials import create_key
 from reticent.records.store import Store
+from reticent.schemas.validation import figures_at
 from tests.support import (
     as_csv,
     eventually,
@@ -71,8 +71,8 @@ def ward(tmp_path_factory, clinic):
     train(marked, features=features, **about).save(models / "markup")
     store = Store(str(folder / "records.db"))
     keys = {
-        "all": create_key(store, "all", list(Right)),
-        "predict": create_key(store, "predict", [Right.PREDICT]),
+        "all": create_key(store, "all", list(Permission)),
+        "predict": create_key(store, "predict", [Permission.PREDICT]),
     }
     strangers = newcomers(150, seed=5, labels=("converter", "stable"))
     record(store, load_model(models / "alarming"), [p | {"age": p["age"] + 9} for p in strangers])
@@ -159,11 +159,11 @@ def test_a_filled_form_gets_the_answer_that_was_recorded(page, server, models):
     stored = server.client.get(f"/predictions/{answer(page).locator('code').inner_text()}").json()
     assert (stored["patient"], stored["threshold"]) == ("page-1", 0.835)
     assert stored["features"] == {"age": 80, "mmse": 18, "tau": 4.5, "sex": "male"}
-    validation = load_model(models / "clinic").model.facts.validation
-    tally = figures_at(validation, 0.835).classes["converter"]
+    validation = load_model(models / "clinic").model.metadata.validation
+    count_answers = figures_at(validation, 0.835).classes["converter"]
     for text in (
         "at 0.83, the nearest threshold below, converter answers were "
-        f"right {tally.correct} times in {tally.answered}",
+        f"right {count_answers.correct} times in {count_answers.answered}",
         stored["version"],
         "which reaches its threshold of 0.835",
         "(90% range)",

@@ -8,10 +8,10 @@ import pytest
 from pydantic import TypeAdapter
 
 from reticent.api.app import create_app
-from reticent.api.schemas.errors import ErrorResponse
-from reticent.api.schemas.predictions import PredictResponse
-from reticent.api.service import Service
-from reticent.api.settings import Settings
+from reticent.schemas.errors import ErrorResponse
+from reticent.schemas.requests import PredictResponse
+from reticent.serving.service import Service
+from reticent.serving.settings import Settings
 from tests.support import features_of, make_records, serving, without_id
 
 SURE = {"age": 80, "mmse": 18, "tau": 4.6, "sex": "female"}

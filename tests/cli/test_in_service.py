@@ -163,5 +163,5 @@ def test_a_kill_while_saving_leaves_the_old_version_serving(site, tmp_path, job,
 def test_the_table_that_a_version_was_published_from_is_read_next_time(site, tmp_path):
     write_csv(tmp_path / "later.csv", make_records(200) + newcomers(200, 1))
     assert run("refresh", "models/m", "later.csv").stdout.startswith("published")
-    assert load_model(tmp_path / "models/m").model.facts.study.data.name == "later.csv"
+    assert load_model(tmp_path / "models/m").model.metadata.study.data.name == "later.csv"
     assert run("refresh", "models/m").stdout.startswith("up_to_date")

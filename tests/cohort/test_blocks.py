@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from reticent import DataError
-from reticent.cohort.features import Column
 from reticent.cohort.patients import patients_from_table, patients_in_blocks
-from reticent.cohort.tables import layout, read_blocks, read_table
+from reticent.schemas.features import Column
+from reticent.tables import layout, read_blocks, read_table
 from tests.support import as_csv, command, make_records, parse_csv, run, write_csv
 
 COLUMNS = (

@@ -12,7 +12,7 @@ from reticent.cohort.cohort import read_cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.screening import screen
 from reticent.cohort.simulation import simulate_mci
-from reticent.uncertainty.ranking import auc
+from reticent.metrics.ranking import auc
 from tests.support import codes, make_cohort, make_records, needs_data
 
 

@@ -3,8 +3,8 @@ from datetime import date, timedelta
 import pytest
 
 from reticent import DataError
-from reticent.cohort.dates import read_dates
-from reticent.cohort.tables import table_from_records
+from reticent.tables import table_from_records
+from reticent.tables.dates import read_dates
 
 DAYS = [date(1998, 1, 2) + timedelta(days=97 * step) for step in range(80)]
 AMBIGUOUS = (

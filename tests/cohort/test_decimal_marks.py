@@ -7,9 +7,9 @@ import pytest
 
 import reticent
 from reticent import DataError
-from reticent.cohort.features import Column
-from reticent.cohort.tables import table_from_bytes
 from reticent.cohort.values import values_from_table
+from reticent.schemas.features import Column
+from reticent.tables import table_from_bytes
 from tests.support import parse_csv, run
 
 OTHERS = ("7", "2.5", "2,5")

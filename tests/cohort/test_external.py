@@ -2,8 +2,8 @@ import pytest
 
 from reticent.cohort.cohort import read_cohort
 from reticent.cohort.external import read_external, site_study
-from reticent.cohort.study import make_study
 from reticent.errors import ReticentError
+from reticent.study.schema import make_study
 from tests.support import make_records, write_csv
 
 RECORDS = make_records(40)

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.cohorts import STUDIES
 from benchmarks.shuffled_labels import shuffled_aucs
-from reticent.cohort.selection import kuncheva_index, select_features
+from reticent.training.feature_selection import kuncheva_index, select_features
 from tests.support import make_cohort, needs_data, train
 
 PLANTED = {"up", "down", "also_up", "stage"}
@@ -96,7 +96,7 @@ def test_the_distance_guard_suits_the_features_that_the_model_kept(monkeypatch):
         names = np.array([column.name for column in cohort.columns])
         return np.isin(names, ["up", "down"]) | (len(cohort.labels) == 200)
 
-    monkeypatch.setattr("reticent.model.fit.select_features", select)
+    monkeypatch.setattr("reticent.training.classifiers.select_features", select)
     model = train(make_wide(), select_features=True)
     new = make_wide(200, seed=9)
     assert sum(p.reason == "atypical_patient" for p in model.predict(new)) <= 6

@@ -4,7 +4,7 @@ import pytest
 
 from reticent import StudyError
 from reticent.cohort.cohort import read_cohort
-from reticent.cohort.study import open_study
+from reticent.study.files import open_study
 from tests.support import ROOT
 
 

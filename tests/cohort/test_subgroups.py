@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from reticent.cohort.features import Column
 from reticent.cohort.subgroups import split
+from reticent.schemas.features import Column
 
 
 @pytest.mark.parametrize(

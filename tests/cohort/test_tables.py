@@ -12,12 +12,11 @@ import pytest
 from sklearn.datasets import load_svmlight_file
 
 from benchmarks.cohorts import DATA
-from reticent import DataError, StudyError
-from reticent.cohort import tables
+from reticent import DataError, StudyError, tables
 from reticent.cohort.cohort import read_cohort
-from reticent.cohort.study import make_study
-from reticent.cohort.tables import read_table
-from reticent.cohort.text import fold
+from reticent.study.schema import make_study
+from reticent.tables import read_table
+from reticent.text import fold
 from tests.support import as_csv, codes, make_records, needs_data
 
 RECORDS = [

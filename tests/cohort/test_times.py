@@ -2,9 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from reticent.cohort.tables import table_from_records
-from reticent.cohort.times import read_times
+from reticent.cohort.timeline import read_times
 from reticent.errors import DataError, StudyError
+from reticent.tables import table_from_records
 
 MIDNIGHT = 1_580_428_800  # date -ud 2020-01-31 +%s
 HALF_PAST_TWO = MIDNIGHT + 14.5 * 3600

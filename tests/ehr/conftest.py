@@ -1,10 +1,10 @@
 import pytest
 
 import reticent
-from reticent.api.fhir.mapped import Mapped
-from reticent.cohort.mapping import FhirMapping
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
+from reticent.ehr.fhir.mapped import Mapped
 from reticent.persistence.storage import load_model
+from reticent.study.fhir import FhirMapping
 from tests.ehr.charts import MAPPING, STUDY
 from tests.support import QUICK_RULE, ROOT, make_records, serving, train
 

@@ -6,10 +6,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from reticent.api.fhir.headline import percent
-from reticent.api.fhir.markup import one_line, section
-from reticent.api.fhir.risk_assessment import risk_assessment
-from reticent.api.hooks.cards import cards
+from reticent.ehr.fhir.headline import percent
+from reticent.ehr.fhir.markup import one_line, section
+from reticent.ehr.fhir.risk_assessment import risk_assessment
+from reticent.ehr.hooks.cards import cards
 from tests.ehr.charts import MAPPING, condition, mmse, patient, person, read
 from tests.ehr.conformance import checked_assessment, checked_card, notes
 
@@ -26,7 +26,7 @@ def predicted(assessment):
 
 def with_facts(model, **changes):
     trained = model.saved.model
-    trained = replace(trained, facts=trained.facts.model_copy(update=changes))
+    trained = replace(trained, metadata=trained.metadata.model_copy(update=changes))
     return replace(model, saved=replace(model.saved, model=trained))
 
 
@@ -88,7 +88,9 @@ def test_a_refuted_threshold_shows_in_the_summary(model):
         poor = {"answered": 100, "correct": 60, "accuracy": 0.6, "high": 0.7}
         return replace(figures, classes={k: replace(t, **poor) for k, t in figures.classes.items()})
 
-    doubted = with_facts(model, validation=tuple(map(refuted, model.saved.model.facts.validation)))
+    doubted = with_facts(
+        model, validation=tuple(map(refuted, model.saved.model.metadata.validation))
+    )
     (sound,), (card,) = (cards(predicted(read(m, *person()))) for m in (model, doubted))
     assert card["summary"] == sound["summary"] + " See warnings."
     assert "were right 60 times in 100 (60.0%), which is less often" in card["detail"]

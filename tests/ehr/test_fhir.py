@@ -6,7 +6,7 @@ from fhir.resources.R4B.bundle import Bundle
 from playwright.sync_api import expect
 
 from benchmarks.cohorts import DATA
-from reticent.api.fhir.headline import percent
+from reticent.ehr.fhir.headline import percent
 from tests.ehr.charts import ago, bundle, call, condition, mmse, patient, person, tau
 from tests.ehr.conformance import assert_nothing_empty, assessment_from, card_from, notes, tags
 from tests.support import needs_data

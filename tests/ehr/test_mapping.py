@@ -3,9 +3,9 @@ import re
 import pytest
 
 from reticent import StudyError
-from reticent.cohort.codes import Code, Pattern
 from reticent.cohort.external import site_study
-from reticent.cohort.study import make_study
+from reticent.study.codes import Code, Pattern
+from reticent.study.schema import make_study
 from tests.ehr.charts import ICD10CM, MAPPING, ORIGINS, STUDY
 from tests.support import make_cohort, make_records
 

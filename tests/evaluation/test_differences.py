@@ -5,8 +5,8 @@ import pytest
 
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.features import Column
 from reticent.evaluation.differences import feature_shifts, shared_rows
+from reticent.schemas.features import Column
 
 COLUMNS = (
     Column(name="tau", type="numeric"),

@@ -12,11 +12,11 @@ from reticent.errors import ReticentError
 from reticent.evaluation.comparators import cox_risks
 from reticent.evaluation.nested import evaluate
 from reticent.evaluation.risks import risks_of
-from reticent.model.crossfit import decide_all
 from reticent.model.decision import decide
-from reticent.model.learning import learn
-from reticent.model.parallel import Workers
 from reticent.model.rules import Pair, parse_rule
+from reticent.training.crossfit import decide_all
+from reticent.training.fit import fit_model
+from reticent.training.parallel import Workers
 from tests.support import QUICK_FITS, make_cohort, make_records, make_visits
 
 HERE = Workers(jobs=1)
@@ -34,24 +34,31 @@ def timed():
 
 def test_every_rule_tests_each_row_once_in_stratified_folds_of_whole_patients(timed):
     cohort, _, evaluation = timed
-    assert list(evaluation.held_out.trials) == [
+    assert list(evaluation.held_out.fold_results) == [
         "blend", "calibrated", "certified", "r1", "r2", "r3", "r4", "dcp", "custom",
         "logistic", "ridge", "cox",
     ]  # fmt: skip
-    for trials in evaluation.held_out.trials.values():
-        assert sorted(row for trial in trials for row in trial.rows) == [*range(len(cohort.labels))]
-        assert sum(len(set(cohort.patients[t.rows])) for t in trials) == cohort.patient_count
-        assert np.ptp([cohort.labels[trial.rows].mean() for trial in trials]) < 0.15
+    for fold_results in evaluation.held_out.fold_results.values():
+        assert sorted(row for fold_result in fold_results for row in fold_result.rows) == [
+            *range(len(cohort.labels))
+        ]
+        assert sum(len(set(cohort.patients[t.rows])) for t in fold_results) == cohort.patient_count
+        assert (
+            np.ptp([cohort.labels[fold_result.rows].mean() for fold_result in fold_results]) < 0.15
+        )
 
 
 @pytest.mark.parametrize("rule", ["blend", "calibrated", "certified", "r2"])
 def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
     cohort, study, evaluation = timed
-    trial = evaluation.held_out.trials[rule][2]
-    others = cohort.take(np.setdiff1d(np.arange(len(cohort.labels)), trial.rows))
-    learnt = learn(others, study, parse_rule(rule), HERE)
-    ballot = learnt.predictor.ballot(cohort.values[trial.rows])
-    served, evaluated = decide(ballot, learnt.rule, 0.6), decide(trial.ballot, trial.rule, 0.6)
+    fold_result = evaluation.held_out.fold_results[rule][2]
+    others = cohort.take(np.setdiff1d(np.arange(len(cohort.labels)), fold_result.rows))
+    fit_result = fit_model(others, study, parse_rule(rule), HERE)
+    raw = fit_result.predictor.predict_raw(cohort.values[fold_result.rows])
+    served, evaluated = (
+        decide(raw, fit_result.rule, 0.6),
+        decide(fold_result.raw, fold_result.rule, 0.6),
+    )
     assert served.answered.any()
     np.testing.assert_equal(vars(evaluated), vars(served))
 
@@ -59,8 +66,8 @@ def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
 def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypatch):
     cohort, study, before = timed
     folds = np.empty(len(cohort.labels), dtype=int)
-    for fold, trial in enumerate(before.held_out.trials["r1"]):
-        folds[trial.rows] = fold
+    for fold, fold_result in enumerate(before.held_out.fold_results["r1"]):
+        folds[fold_result.rows] = fold
     monkeypatch.setattr("reticent.evaluation.nested.assign_folds", lambda *_: folds)
     past = cohort.follow_up
     theirs = np.isin(past.patients, cohort.patients[folds == 0])
@@ -70,7 +77,7 @@ def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypat
         follow_up=replace(past, happened=past.happened ^ theirs),
     )
     after = evaluate(changed, study, HERE, repeats=1)
-    for rule in before.held_out.trials:
+    for rule in before.held_out.fold_results:
         then, now = (run.held_out.decide(rule, 0.6) for run in (before, after))
         np.testing.assert_equal(vars(take(now, folds == 0)), vars(take(then, folds == 0)))
         assert not np.array_equal(now.estimate, then.estimate)
@@ -79,7 +86,7 @@ def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypat
 def test_a_rules_figures_equal_scikit_learns(timed):
     cohort, _, evaluation = timed
     found = evaluation.held_out.performance("r3", 0.9)
-    made = decide_all(evaluation.held_out.trials["r3"], 0.9)
+    made = decide_all(evaluation.held_out.fold_results["r3"], 0.9)
     truth, made = cohort.labels[made.answered], take(made, made.answered)
     assert 0 < found.overall.share.value == len(truth) / len(cohort.labels) < 1
     assert found.sensitivity.value == pytest.approx(recall_score(truth, made.positive))

@@ -8,17 +8,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from benchmarks.lagrange import average_errors, transduce
-from reticent.cohort.study import make_study
-from reticent.cohort.tables import table_from_records
 from reticent.cohort.timeline import timeline_from_table
 from reticent.errors import DataError
 from reticent.evaluation.replay import replay
 from reticent.evaluation.replay_plot import draw
 from reticent.model.decision import decide
-from reticent.model.forced import Forced
-from reticent.model.parallel import Workers
 from reticent.model.rules import parse_rule
-from reticent.model.training import train_model
+from reticent.study.schema import make_study
+from reticent.tables import table_from_records
+from reticent.training.forced import Forced
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 from tests.support import QUICK_FITS, QUICK_RULE, codes, make_cohort, make_records
 
 
@@ -136,7 +136,7 @@ def test_tuning_sees_only_the_history_whose_outcomes_are_known(monkeypatch):
         return {"svm_rbf": {"C": 3.0}}
 
     monkeypatch.setattr("reticent.evaluation.replay.tune", tune)
-    monkeypatch.setattr("reticent.model.fit.tune", tune)
+    monkeypatch.setattr("reticent.training.classifiers.tune", tune)
     records = make_stream()
     result = run_replay(records, tune=True, reporting_lag="30d")
     assert seen == [[record["x"] for record in records[:91]]]
@@ -150,8 +150,8 @@ def test_a_forced_answer_is_the_class_that_the_trained_model_favours(rule, frame
     cohort, study = make_cohort(records, rule=rule, framework=framework, **QUICK_FITS)
     known, new = cohort.take(np.arange(100)), cohort.values[100:]
     model = train_model(known, study, Workers(1))
-    served = decide(model.ballot(new), model.facts.rule, 0.0)
-    forced = Forced.learn(known, study, parse_rule(rule)).decide(new)
+    served = decide(model.predict_raw(new), model.metadata.rule, 0.0)
+    forced = Forced.fit(known, study, parse_rule(rule)).decide(new)
     assert forced.positive.tolist() == served.positive.tolist()
     assert forced.estimate.tolist() == served.estimate.tolist()
     assert 0 < forced.positive.sum() < len(new)

@@ -11,16 +11,18 @@ from scipy.stats import yeojohnson, yeojohnson_llf
 
 import reticent
 from benchmarks import worlds
-from reticent.cohort.study import Study
-from reticent.model.blend.members import margins, merge
+from reticent.model.blend.model import margins
+from reticent.model.blend.recalibration import Draws, Recalibration
 from reticent.model.blend.scaling import Scaler
-from reticent.model.blend.training import BlendFits
-from reticent.model.blend.weights import Draws, Recalibration, calibrate_members, weigh_members
 from reticent.model.decision import decide
-from reticent.model.learning import learn
-from reticent.model.parallel import Workers
 from reticent.model.rules import RULES
-from reticent.model.splits import NOTHING
+from reticent.study.schema import Study
+from reticent.training.blend.crossfit import BlendFits
+from reticent.training.blend.members import merge
+from reticent.training.blend.weights import calibrate_members, weigh_members
+from reticent.training.fit import fit_model
+from reticent.training.parallel import Workers
+from reticent.training.splits import NOTHING
 from reticent.uncertainty.platt import softened
 from tests.support import QUICK_FITS, make_cohort, make_records, train
 
@@ -109,13 +111,13 @@ def test_a_blend_takes_the_other_settings_and_is_saved_whole(settings, tmp_path)
 def test_a_test_folds_outcomes_reach_neither_the_weights_nor_the_last_calibration(monkeypatch):
     cohort, study = make_cohort(make_records(80), **QUICK_FITS)
     before = BlendFits.run(cohort, study, BLEND, HERE)
-    monkeypatch.setattr("reticent.model.splits.Splits.draw", lambda *_: before.splits)
+    monkeypatch.setattr("reticent.training.splits.Splits.draw", lambda *_: before.splits)
     flipped = replace(cohort, labels=cohort.labels ^ (before.splits.folds == 0))
     then, now = (
-        f.trials(BLEND, HERE) for f in (before, BlendFits.run(flipped, study, BLEND, HERE))
+        f.fold_results(BLEND, HERE) for f in (before, BlendFits.run(flipped, study, BLEND, HERE))
     )
     np.testing.assert_equal(vars(now[0].decide(0.7)), vars(then[0].decide(0.7)))
-    assert not np.array_equal(now[1].ballot.blended.risk, then[1].ballot.blended.risk)
+    assert not np.array_equal(now[1].raw.blended.risk, then[1].raw.blended.risk)
 
 
 @pytest.mark.parametrize(
@@ -124,9 +126,12 @@ def test_a_test_folds_outcomes_reach_neither_the_weights_nor_the_last_calibratio
     ids=["linear", "steps"],
 )
 def test_risks_are_near_the_true_ones_and_answers_are_not_overconfident(world, size, most_error):
-    learnt = learn(world.cohort(size, 0), Study(folds=4), BLEND, HERE, validated=False)
+    fit_result = fit_model(world.cohort(size, 0), Study(folds=4), BLEND, HERE, validated=False)
     new = world.features(2000, np.random.default_rng(1))
-    made, truth = decide(learnt.predictor.ballot(new), learnt.rule, 0.9), world.risks(new)
+    made, truth = (
+        decide(fit_result.predictor.predict_raw(new), fit_result.rule, 0.9),
+        world.risks(new),
+    )
     assert np.nanmean(np.abs(made.risk[:, 0] - truth)) < most_error
     chances = np.where(made.positive, truth, 1 - truth)[made.answered]
     assert len(chances) > 400

@@ -9,13 +9,14 @@ import pytest
 import reticent
 from benchmarks.certified import prove
 from reticent.errors import DataError
-from reticent.model.certified import Certifier, set_aside, state_guarantee
-from reticent.model.fit import learn_encoder
-from reticent.model.learning import learn
-from reticent.model.parallel import Workers
+from reticent.model.guarantee import state_guarantee
 from reticent.model.rules import RULES, Certificate
-from reticent.model.thresholds import Thresholds
 from reticent.persistence.storage import load_model, save_model
+from reticent.schemas.thresholds import Thresholds
+from reticent.training.certification import Certifier, set_aside
+from reticent.training.classifiers import learn_encoder
+from reticent.training.fit import fit_model
+from reticent.training.parallel import Workers
 from reticent.uncertainty.certification import Start
 from tests.support import (
     QUICK_FITS,
@@ -54,8 +55,8 @@ def predict(model, threshold, records=NEW):
 
 
 def cutoffs_of(model, name):
-    certificate = model.facts.rule.certificate
-    cutoffs = certificate.cutoffs[model.facts.classes.index(name)]
+    certificate = model.metadata.rule.certificate
+    cutoffs = certificate.cutoffs[model.metadata.classes.index(name)]
     return dict(zip(certificate.thresholds, cutoffs, strict=False))
 
 
@@ -67,10 +68,10 @@ def test_patients_set_aside_give_one_row_each_and_join_no_fit(monkeypatch):
         fitted.update(rows.patients.tolist())
         return learn_encoder(rows, *arguments)
 
-    monkeypatch.setattr("reticent.model.blend.training.learn_encoder", watched)
-    learnt = learn(cohort, study, RULES["certified"], Workers(jobs=1))
-    aside = learnt.tested.patients.tolist()
-    assert len(aside) == len(set(aside)) == learnt.rule.certificate.patients == 40
+    monkeypatch.setattr("reticent.training.blend.crossfit.learn_encoder", watched)
+    fit_result = fit_model(cohort, study, RULES["certified"], Workers(jobs=1))
+    aside = fit_result.tested.patients.tolist()
+    assert len(aside) == len(set(aside)) == fit_result.rule.certificate.patients == 40
     assert fitted == set(cohort.patients.tolist()) - set(aside)
 
 
@@ -78,11 +79,11 @@ def test_outcomes_set_aside_change_the_certificate_and_nothing_else():
     cohort, study = make_cohort(RECORDS[:300], **SETTINGS)
     aside = np.isin(cohort.patients, set_aside(cohort, study)[1].patients)
     honest, flipped = (
-        learn(replace(cohort, labels=labels), study, RULES["certified"], Workers(jobs=1))
+        fit_model(replace(cohort, labels=labels), study, RULES["certified"], Workers(jobs=1))
         for labels in (cohort.labels, cohort.labels ^ aside)
     )
-    ballots = [m.predictor.ballot(cohort.values) for m in (honest, flipped)]
-    np.testing.assert_equal(*map(asdict, ballots))
+    raws = [m.predictor.predict_raw(cohort.values) for m in (honest, flipped)]
+    np.testing.assert_equal(*map(asdict, raws))
     assert all(honest.rule.certificate.cutoffs)
     assert flipped.rule.certificate.cutoffs == ((), ())
 
@@ -108,7 +109,7 @@ def test_a_threshold_only_filters_the_answers_and_they_keep_it(model, threshold)
 
     given, everyone = answers(predict(model, threshold)), answers(predict(model, 0.0))
     assert given == {key: answer for key, answer in everyone.items() if answer[1] >= threshold}
-    for name in model.facts.classes:
+    for name in model.metadata.classes:
         outcomes = [r["outcome"] for r in NEW if r["id"] in given and given[r["id"]][0] == name]
         assert len(outcomes) > 50
         assert outcomes.count(name) / len(outcomes) >= threshold
@@ -218,4 +219,4 @@ def test_responses_state_what_is_certified(model, folder):
 
 def test_the_benchmark_certifies_as_training_does(model):
     _, rule, _, _ = prove(*make_cohort(RECORDS, **SETTINGS))
-    assert rule == model.facts.rule
+    assert rule == model.metadata.rule

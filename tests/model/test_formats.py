@@ -42,8 +42,8 @@ def test_models_of_every_format_still_give_their_answers(folder):
 def test_a_stored_refresh_keeps_its_lineage_mapping_and_rollback():
     folder = MODELS / "format-1-refreshed"
     first, second = (load_model(path) for path in sorted(folder.glob("000*")))
-    assert load_model(folder).version == first.version == second.model.facts.lineage.parent
-    study = second.model.facts.study
+    assert load_model(folder).version == first.version == second.model.metadata.lineage.parent
+    study = second.model.metadata.study
     assert (study.refresh.window, study.fhir.outcome) == (400, "Alzheimer's dementia")
 
 

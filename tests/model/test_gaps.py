@@ -7,13 +7,13 @@ import pytest
 from scipy.special import expit
 
 from benchmarks import worlds
-from reticent.cohort.study import Study
 from reticent.model.blend.imputation import Imputer, normal_points
 from reticent.model.decision import MISSING_DATA, decide
-from reticent.model.learning import learn
-from reticent.model.parallel import Workers
 from reticent.model.rules import RULES
-from reticent.model.training import train_model
+from reticent.study.schema import Study
+from reticent.training.fit import fit_model
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 from tests.support import QUICK_FITS, make_records, train
 
 HERE = Workers(jobs=1)
@@ -86,9 +86,9 @@ def test_with_two_values_in_five_missing_the_risk_is_the_true_one_given_the_rest
     if in_training:
         cohort = world.cohort(2000, 0)
         cohort = replace(cohort, values=with_gaps(cohort.values, 0.4, seed=2))
-        model = learn(cohort, QUICK, RULES["blend"], HERE, validated=False).predictor
+        model = fit_model(cohort, QUICK, RULES["blend"], HERE, validated=False).predictor
     new = with_gaps(world.features(300, random), 0.4)
-    risks = decide(model.ballot(new), RULES["blend"], 0.9).risk[:, 0]
+    risks = decide(model.predict_raw(new), RULES["blend"], 0.9).risk[:, 0]
     assert np.mean(~np.isnan(risks)) >= 0.9
     assert np.nanmean(np.abs(risks - world.risks_given(new, random))) <= 0.04
 
@@ -96,7 +96,7 @@ def test_with_two_values_in_five_missing_the_risk_is_the_true_one_given_the_rest
 def test_gaps_widen_the_range(correlated):
     whole = worlds.CORRELATED.features(100, np.random.default_rng(1))
     part = np.where(np.arange(12) < 4, np.nan, whole)
-    risks = [correlated.ballot(values).blended.risk for values in (whole, part)]
+    risks = [correlated.predict_raw(values).blended.risk for values in (whole, part)]
     before, after = (np.ptp(np.log(risk / (1 - risk)), axis=1) for risk in risks)
     assert (after > before).all()
 
@@ -105,7 +105,7 @@ def test_a_missing_feature_with_a_curved_effect_is_averaged_over_and_not_taken_a
     random = np.random.default_rng(0)
     world = worlds.World(lambda x: 0.9 * x[:, 0] ** 2 + 2.5 * x[:, 1], 0.4, correlation=0)
     cohort = world.cohort(3000, 0)
-    model = learn(cohort, QUICK, RULES["blend"], HERE, validated=False).predictor
+    model = fit_model(cohort, QUICK, RULES["blend"], HERE, validated=False).predictor
     new = np.where(np.arange(12) == 0, np.nan, world.features(200, random))
     truth, risks = world.risks_given(new, random), model.leanings(new)[1]
     assert abs(np.mean(risks - truth)) < 0.025
@@ -119,7 +119,7 @@ def test_the_base_rate_alone_clears_nobody(independent, correlated):
     assert made[3].warnings == ["the known values say too little about the risk without: marker"]
     assert independent.predict([{"marker": -1.0, "a": 0.0}])[0].predicted_class == "no"
     one_known = np.where(np.arange(12) == 0, -2.0, np.nan)[None]
-    assert decide(correlated.ballot(one_known), RULES["blend"], 0.5).reason[0] == MISSING_DATA
+    assert decide(correlated.predict_raw(one_known), RULES["blend"], 0.5).reason[0] == MISSING_DATA
 
 
 def test_a_required_feature_is_never_averaged_over_and_is_the_next_test(clinic):
@@ -149,7 +149,7 @@ def test_the_chance_of_an_answer_is_how_often_the_real_result_then_gives_one(cor
     said = np.array([made[row].next_tests[0].chance_of_answer for row in rows])
     best = [int(made[row].next_tests[0].feature[1:]) for row in rows]
     part[rows, best] = whole[rows, best]
-    settled = decide(correlated.ballot(part[rows]), correlated.facts.rule, 0.8).answered
+    settled = decide(correlated.predict_raw(part[rows]), correlated.metadata.rule, 0.8).answered
     assert len(rows) > 100
     assert settled.mean() == pytest.approx(said.mean(), abs=0.04)
     assert settled[said > 0.2].mean() > 0.2 > 0.05 > settled[said == 0].mean()

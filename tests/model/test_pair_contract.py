@@ -30,7 +30,7 @@ SETTINGS = {
     },
 }
 NEW = make_records(40, seed=1)
-BALLOTS = {}
+RAW = {}
 
 
 @pytest.fixture(scope="module", params=SETTINGS)
@@ -43,7 +43,7 @@ def trained(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract") / "all"
     save_model(model, folder)
     yield model, again, load_model(folder).model
-    BALLOTS.clear()
+    RAW.clear()
 
 
 @pytest.fixture(params=PAIRS, ids=str)
@@ -53,12 +53,14 @@ def pair(request):
 
 def predict(model, pair, records, threshold=0.0):
     """Predict with one pair of the model. A ballot holds every pair's votes, so it is cast once."""
-    alone = replace(model, facts=model.facts.model_copy(update={"rule": Rule("one", (pair,))}))
+    alone = replace(
+        model, metadata=model.metadata.model_copy(update={"rule": Rule("one", (pair,))})
+    )
     values = alone.reader.read([features_of(record) for record in records])
     ids = [record["id"] for record in records]
-    if (key := (id(model), *ids)) not in BALLOTS:
-        BALLOTS[key] = model.ballot(values)
-    return alone.predict(values, ids, threshold, details=True, ballot=BALLOTS[key])
+    if (key := (id(model), *ids)) not in RAW:
+        RAW[key] = model.predict_raw(values)
+    return alone.predict(values, ids, threshold, details=True, raw=RAW[key])
 
 
 def test_there_are_79_pairs():
@@ -71,7 +73,7 @@ def test_learns_the_signal_and_gives_estimates_in_range(trained, pair):
     assert np.mean(right) >= 0.7
     lowest = 0.5 if pair.method not in ("dcp", "cp_pr", "cp_region") else 0
     assert all(lowest <= vote.uncertainty_estimate <= 1 for vote in votes)
-    assert max(v.uncertainty_estimate for v in votes) <= trained[0].facts.highest_estimate
+    assert max(v.uncertainty_estimate for v in votes) <= trained[0].metadata.highest_estimate
 
 
 def test_answers_only_at_or_above_the_threshold(trained, pair):

@@ -3,9 +3,10 @@ import pytest
 
 from reticent import StudyError
 from reticent.classifiers.logistic import Hyperplane
-from reticent.model.ballot import Ballot
 from reticent.model.decision import REASONS, decide
-from reticent.model.rules import RULES, Pair, Rule, keep_best, merit, parse_rule
+from reticent.model.predictor import RawPredictions
+from reticent.model.rules import RULES, Pair, Rule, parse_rule
+from reticent.training.pair_selection import keep_best, merit
 from reticent.uncertainty import Votes
 from tests.support import make_records, train
 
@@ -57,8 +58,8 @@ def outcome(rule, chances, threshold=0.9):
             np.array([chance > 0.5]), estimate, np.array([chance]), bounds
         )
     pairs = parse_rule(list(chances)).pairs
-    ballot = Ballot(votes, np.array([False]), np.array([False]))
-    made = decide(ballot, Rule(rule, pairs, RULES[rule].abstains_on_conflict), threshold)
+    raw = RawPredictions(votes, np.array([False]), np.array([False]))
+    made = decide(raw, Rule(rule, pairs, RULES[rule].abstains_on_conflict), threshold)
     return REASONS[made.reason[0]] or (bool(made.positive[0]), str(pairs[made.source[0]])), made
 
 
@@ -102,13 +103,13 @@ def test_r2_keeps_the_best_method_though_it_answers_few():
         positive = labels ^ np.isin(np.arange(100) % 50, wrong)
         return Votes(positive, np.where(np.isin(np.arange(100) % 50, silent), 0.6, 0.99))
 
-    ballot = {
+    raw = {
         Pair("nb", "cp_pr"): votes(wrong=[], silent=range(41)),  # perfect, on 9 of each class
         Pair("nb", "dpe"): votes(wrong=range(10), silent=[]),
         Pair("nb", "platt"): votes(wrong=range(10), silent=range(8)),
     }
-    merits = {pair: merit(votes, labels) for pair, votes in ballot.items()}
-    chosen = keep_best(Rule("r2", tuple(ballot), keeps_best=True), merits)
+    merits = {pair: merit(votes, labels) for pair, votes in raw.items()}
+    chosen = keep_best(Rule("r2", tuple(raw), keeps_best=True), merits)
     assert chosen == Rule("r2", (Pair("nb", "cp_pr"),))
     assert merits[Pair("nb", "platt")] > merits[Pair("nb", "dpe")]
 

@@ -13,7 +13,7 @@ import pytest
 import reticent
 from reticent import ModelError
 from reticent.persistence import storage
-from reticent.persistence.catalogue import Catalogue
+from reticent.serving.loaded_models import LoadedModels
 from tests.support import make_records
 
 PATIENTS = make_records(20, seed=9)
@@ -132,8 +132,8 @@ def test_a_pickle_among_the_arrays_is_refused_unopened(version, tmp_path):
 def test_a_damaged_newest_version_stops_its_model_alone(version, clinic, tmp_path):
     clinic.save(tmp_path / "other")
     (clinic.save(version.parent) / "arrays.npz").write_bytes(b"")
-    catalogue = Catalogue().reloaded(tmp_path)
-    assert (list(catalogue.models), list(catalogue.refused)) == (["other"], ["clinic"])
+    loaded = LoadedModels().reloaded(tmp_path)
+    assert (list(loaded.models), list(loaded.refused)) == (["other"], ["clinic"])
 
 
 def test_loading_and_serving_need_no_scikit_learn(version):

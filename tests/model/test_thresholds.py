@@ -8,8 +8,8 @@ import pytest
 import reticent
 from reticent import DataError, ReticentError, StudyError
 from reticent.cohort.cohort import Cohort
-from reticent.model.cutoffs import choose_thresholds, patients_needed
-from reticent.model.thresholds import Thresholds, parse_threshold, read_thresholds
+from reticent.schemas.thresholds import Thresholds, parse_threshold, read_thresholds
+from reticent.training.cutoffs import choose_thresholds, patients_needed
 from tests.support import DATA, QUICK_FITS, make_records, needs_data, rare_records, train
 
 CLASSES, USUAL = ("stable", "converter"), Thresholds(0.9, 0.9)
@@ -161,10 +161,10 @@ def test_a_model_with_targets_has_three_zones_that_meet_them(zoned, tmp_path):
 
 
 def test_figures_by_class_are_those_of_the_cut_off_and_not_of_the_likelier_class(zoned):
-    facts = zoned._trained.facts
-    at_cut_off = facts.answers_at(Thresholds(0.99, 0.105), 1)
-    assert at_cut_off == facts.answers_at(Thresholds(0.9, 0.1), 1)
-    assert at_cut_off.answered > 3 * facts.answers_at(Thresholds.of(0.1), 1).answered
+    metadata = zoned._trained.metadata
+    at_cut_off = metadata.answers_at(Thresholds(0.99, 0.105), 1)
+    assert at_cut_off == metadata.answers_at(Thresholds(0.9, 0.1), 1)
+    assert at_cut_off.answered > 3 * metadata.answers_at(Thresholds.of(0.1), 1).answered
 
 
 def test_training_names_the_flags_where_one_threshold_leaves_a_class_uncalled():

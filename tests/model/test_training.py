@@ -7,14 +7,13 @@ from scipy.stats import binomtest
 import reticent
 from benchmarks import simulated_cohorts
 from reticent.arrays import take
-from reticent.cohort.folds import assign_folds
-from reticent.model.crossfit import CrossFit
+from reticent.metrics.answers import count_answers
 from reticent.model.decision import decide
-from reticent.model.fit import Fit
-from reticent.model.parallel import Workers
+from reticent.model.ensemble.classifiers import FittedClassifiers
 from reticent.model.rules import THRESHOLDS, parse_rule
-from reticent.model.splits import NOTHING, Splits
-from reticent.model.validation import tally
+from reticent.training.crossfit import CrossFit
+from reticent.training.parallel import Workers
+from reticent.training.splits import NOTHING, Splits, assign_folds
 from tests.support import codes, make_cohort, make_records, train, train_inside, with_defaults
 
 FRAMEWORKS = ["cross", "inductive"]
@@ -62,14 +61,16 @@ def test_nothing_of_a_test_fold_reaches_the_model_that_is_tested_on_it(
     values[fold[::2], :3] *= 50
     labels[fold] = ~labels[fold]
     before, after = (
-        CrossFit.run(version, study, parse_rule(rule), Workers(1)).trials(parse_rule(rule))[0]
+        CrossFit.run(version, study, parse_rule(rule), Workers(1)).fold_results(parse_rule(rule))[0]
         for version in (cohort, replace(cohort, values=values, labels=labels))
     )
     assert before.rule == after.rule
     for pair in before.rule.pairs:
-        estimates = [trial.ballot.votes[pair].signed_estimate[1::2] for trial in (before, after)]
+        estimates = [
+            fold_result.raw.votes[pair].signed_estimate[1::2] for fold_result in (before, after)
+        ]
         np.testing.assert_array_equal(*estimates)
-    np.testing.assert_array_equal(before.ballot.atypical[1::2], after.ballot.atypical[1::2])
+    np.testing.assert_array_equal(before.raw.atypical[1::2], after.raw.atypical[1::2])
 
 
 def test_cross_calibrates_on_out_of_fold_scores_and_scores_with_a_fit_on_everyone():
@@ -77,7 +78,7 @@ def test_cross_calibrates_on_out_of_fold_scores_and_scores_with_a_fit_on_everyon
     model = train_inside(make_records(100))
     folds = assign_folds(cohort, 5, study.seed)
     held_out = [
-        Fit.learn(cohort.take(folds != fold), study, parse_rule(study.rule))
+        FittedClassifiers.fit_model(cohort.take(folds != fold), study, parse_rule(study.rule))
         .measure(cohort.values[folds == fold])
         .scores["ridge"]
         .values
@@ -85,7 +86,7 @@ def test_cross_calibrates_on_out_of_fold_scores_and_scores_with_a_fit_on_everyon
     ]
     (calibrator,) = model.predictor.calibration.calibrators.values()
     np.testing.assert_array_equal(calibrator.knots, np.unique(np.concatenate(held_out)))
-    everyone = Fit.learn(cohort, study, parse_rule(study.rule)).scorers["ridge"]
+    everyone = FittedClassifiers.fit_model(cohort, study, parse_rule(study.rule)).scorers["ridge"]
     np.testing.assert_array_equal(model.predictor.fit.scorers["ridge"].weights, everyone.weights)
 
 
@@ -95,11 +96,11 @@ def test_validation_figures_are_those_of_models_trained_without_each_fold():
     fits = CrossFit.run(cohort, study, rule, Workers(1))
     answered = right = 0
     for left_out, rows in fits.splits.testing(NOTHING):
-        measures = Fit.learn(cohort.take(~rows), study, parse_rule(study.rule)).measure(
-            cohort.values
-        )
-        ballot = fits.calibration(rule.pairs, left_out).ballot(take(measures, rows))
-        made = decide(ballot, rule, 0.8)
+        measures = FittedClassifiers.fit_model(
+            cohort.take(~rows), study, parse_rule(study.rule)
+        ).measure(cohort.values)
+        raw = fits.calibration(rule.pairs, left_out).predict_raw(take(measures, rows))
+        made = decide(raw, rule, 0.8)
         answered += (made.answered & made.positive).sum()
         right += (made.answered & made.positive & cohort.labels[rows]).sum()
     figures = train(make_records(150)).validation[0]
@@ -112,8 +113,8 @@ def test_validation_figures_are_those_of_models_trained_without_each_fold():
 def test_the_interval_is_exact_for_single_visits_and_ignores_mere_repeats():
     right, everyone = np.arange(40) < 33, np.ones(120, bool)
     exact = binomtest(33, 40).proportion_ci(0.90)
-    once = tally(everyone[:40], right, np.arange(40))
-    thrice = tally(everyone, np.tile(right, 3), np.tile(np.arange(40), 3))
+    once = count_answers(everyone[:40], right, np.arange(40))
+    thrice = count_answers(everyone, np.tile(right, 3), np.tile(np.arange(40), 3))
     for found in (once, thrice):
         assert (found.low, found.high) == pytest.approx(tuple(exact), abs=1e-6)
 

@@ -7,7 +7,7 @@ import reticent
 from benchmarks import plain_refits
 from reticent.classifiers import CLASSIFIERS, svm_refit
 from reticent.errors import StudyError
-from reticent.model.refits import MAX_TRANSDUCTIVE_ROWS, check_rows
+from reticent.model.ensemble.refits import MAX_TRANSDUCTIVE_ROWS, check_rows
 from tests.support import features_of, make_cohort, make_records, train_inside, with_defaults
 
 # The tree stands for the classifiers that have no shortcut.
@@ -92,7 +92,7 @@ def test_other_methods_answer_as_in_the_cross_framework():
 
     def estimates(framework):
         model = train_inside(PLAIN, rule=rule, framework=framework)
-        votes = model.ballot(model.reader.read(new)).votes
+        votes = model.predict_raw(model.reader.read(new)).votes
         return {pair.method: vote.estimate.tolist() for pair, vote in votes.items()}
 
     cross, transductive = estimates("cross"), estimates("transductive")

@@ -6,11 +6,11 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.svm import SVC
 
 from benchmarks import plain_refits
-from reticent.cohort.folds import assign_folds
-from reticent.model import tuning
-from reticent.model.fit import encode_cohort
 from reticent.model.rules import parse_rule
 from reticent.persistence.storage import load_model, save_model
+from reticent.training import tuning
+from reticent.training.classifiers import encode_cohort
+from reticent.training.splits import assign_folds
 from tests.support import make_cohort, make_records, run, train_inside, write_csv
 
 
@@ -82,7 +82,7 @@ def test_a_large_cohort_is_tuned_on_a_seeded_sample_with_its_share_of_each_class
 def test_every_fit_tunes_on_its_own_rows_alone(searches):
     model = train_inside(make_stripes(), rule="dcp", tune=True, folds=4)
     assert sorted(len(rows) for rows, _, _ in searches) == [80] * 6 + [120] * 4 + [160]
-    assert model.facts.classifiers["svm_rbf"]["C"] == 3
+    assert model.metadata.classifiers["svm_rbf"]["C"] == 3
 
 
 def test_a_class_with_one_patient_in_a_fit_is_no_obstacle():
@@ -96,14 +96,14 @@ def test_transductive_refits_use_the_tuned_settings_before_and_after_saving(tmp_
     records = make_stripes(100)
     settings = {"rule": "svm_rbf:cp_fp", "framework": "transductive", "folds": 4}
     model = train_inside(records, tune=True, **settings)
-    tuned = {name: model.facts.classifiers["svm_rbf"][name] for name in ("C", "gamma")}
+    tuned = {name: model.metadata.classifiers["svm_rbf"][name] for name in ("C", "gamma")}
     assert tuned["C"] > 1
     save_model(model, tmp_path / "tuned")
-    training, patient = model.predictor.transduction.training, np.array([[0.05, 0.2]])
+    training, patient = model.predictor.fit.transduction.training, np.array([[0.05, 0.2]])
     (encoded,), _ = model.predictor.encoder.encode(patient)
     refits = plain_refits.refits("svm_rbf", training.rows, training.labels, encoded, **tuned)
     for version in (model, load_model(tmp_path / "tuned").model):
-        (votes,) = version.ballot(patient).votes.values()
+        (votes,) = version.predict_raw(patient).votes.values()
         assert votes.p_values[0] == pytest.approx(plain_refits.p_values(refits))
 
 
@@ -111,7 +111,7 @@ def test_train_tunes_on_request_and_says_what_it_chose(tmp_path):
     table = write_csv(tmp_path / "stripes.csv", make_stripes(100))
     flags = ("--target", "outcome", "--id", "id", "--rule", "dcp", "--out", tmp_path / "model")
     output = run("train", table, *flags, "--tune").stdout
-    (facts,) = (tmp_path / "model").glob("*/model.json")
-    chosen = json.loads(facts.read_text())["classifiers"]["svm_rbf"]
+    (metadata,) = (tmp_path / "model").glob("*/model.json")
+    chosen = json.loads(metadata.read_text())["classifiers"]["svm_rbf"]
     assert chosen["C"] > 1
     assert f"Tuned: svm_rbf C={chosen['C']:g}, gamma={chosen['gamma']:.3g}.\n" in output

@@ -20,8 +20,9 @@ from benchmarks.alarms import (
     shift,
     train_on,
 )
-from reticent.records import martingales
-from reticent.records.alarms import COMBINATION, Alarm, accuracy_alarm, drift_alarm
+from reticent.metrics import martingales
+from reticent.monitoring.alarms import COMBINATION, accuracy_alarm, drift_alarm
+from reticent.schemas.monitoring import Alarm
 from tests.support import features_of, make_records, train_inside
 
 SILENT = Alarm(False, 0, None, 0.0, pytest.approx(math.log10(20)), ())
@@ -164,7 +165,7 @@ def test_the_feature_that_changed_leads(model, random, place, value, quiet):
     if quiet == 0 and np.isnan(value):
         assert not alarm.raised  # a model does not store how often training had gaps
     else:
-        assert alarm.leading == (model.facts.columns[place].name,)
+        assert alarm.leading == (model.metadata.columns[place].name,)
 
 
 def test_no_feature_is_blamed_for_a_change_in_correlation(random):
@@ -174,7 +175,7 @@ def test_no_feature_is_blamed_for_a_change_in_correlation(random):
 
 def test_a_feature_that_selection_dropped_is_not_watched(monkeypatch, random):
     kept = np.array([True, True, False])
-    monkeypatch.setattr("reticent.model.fit.select_features", lambda cohort, seed: kept)
+    monkeypatch.setattr("reticent.training.classifiers.select_features", lambda cohort, seed: kept)
     population = gaussian(3)
     values = population.draw(400, random)
     values[200:, 2] = np.nan
@@ -281,5 +282,5 @@ def test_a_threshold_of_zero_promises_nothing_and_one_everything():
 
 
 def test_a_server_can_load_the_alarms_without_scipy():
-    code = "import sys, reticent.records.alarms; print({'scipy', 'sklearn'} & set(sys.modules))"
+    code = "import sys, reticent.monitoring.alarms; print({'scipy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "set()\n"

@@ -3,10 +3,11 @@ from collections import Counter
 import pytest
 from scipy.stats import binomtest
 
+from reticent.monitoring.alarms import drift_alarm
+from reticent.monitoring.report import monitor
 from reticent.persistence.storage import save_model
-from reticent.records.alarms import drift_alarm
-from reticent.records.monitoring import OutcomeCounts, monitor
 from reticent.records.outcomes import Report, attach
+from reticent.schemas.monitoring import OutcomeCounts
 from tests.support import (
     codes,
     features_of,
@@ -48,12 +49,12 @@ def test_figures_equal_a_count_by_hand_however_often_a_patient_is_scored(store, 
     assert report.share_answered == (results["stable"] + results["converter"]) / 300
     (figures,) = report.accuracy
     assert figures.threshold == 0.8
-    for label, tally in figures.classes.items():
+    for label, count_answers in figures.classes.items():
         pairs = zip(entries, patients, strict=True)
         right = sum(e.predicted_class == p["outcome"] == label for e, p in pairs)
-        assert (tally.answered, tally.correct) == (results[label], right)
+        assert (count_answers.answered, count_answers.correct) == (results[label], right)
         exact = binomtest(right, results[label]).proportion_ci(0.9)
-        assert (tally.low, tally.high) == pytest.approx(tuple(exact), abs=1e-5)
+        assert (count_answers.low, count_answers.high) == pytest.approx(tuple(exact), abs=1e-5)
     assert report.alarms.drift.observations == 300
     assert not report.alarms.drift.raised
     assert not report.alarms.accuracy.raised

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 from reticent.cohort.keys import keys_of_ids, unpack_keys
-from reticent.cohort.moving import Refresh
 from reticent.errors import StudyError
-from reticent.model.parallel import Workers
-from reticent.model.succession import check_successor
+from reticent.monitoring.promotion import check_successor
+from reticent.monitoring.refresh import refresh
+from reticent.monitoring.window import recorded_rows, table_rows
 from reticent.persistence.history import roll_back
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import versions
-from reticent.records.refresh import refresh
 from reticent.records.store import Store
-from reticent.records.window import recorded_rows, table_rows
+from reticent.study.refresh import Refresh
+from reticent.training.parallel import Workers
 from tests.support import (
     QUICK_FITS,
     codes,
@@ -44,7 +44,7 @@ class Clinic:
 
     def refresh(self, **settings):
         saved = self.current
-        study = saved.model.facts.study
+        study = saved.model.metadata.study
         study = study.model_copy(update={"refresh": Refresh(**dict(study.refresh) | settings)})
         parts = [
             table_rows(saved, study, self.table, self.notices.append),
@@ -54,7 +54,7 @@ class Clinic:
 
     def assert_fitted_on(self, patients):
         expected = np.sort(keys_of_ids(patient["id"] for patient in patients))
-        assert unpack_keys(self.current.model.facts.fitted_on).tolist() == expected.tolist()
+        assert unpack_keys(self.current.model.metadata.fitted_on).tolist() == expected.tolist()
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_new_outcomes_enter_the_oldest_leave_and_the_newest_judge(tmp_path, stor
     assert (result.status, result.version) == ("published", clinic.current.version)
     assert "On 100 recent patients" in result.message
     clinic.assert_fitted_on(clinic.cohort[70:] + later[:120])
-    assert clinic.current.model.facts.lineage.parent == first
+    assert clinic.current.model.metadata.lineage.parent == first
     assert clinic.refresh().status == "up_to_date"
     assert len(versions(clinic.folder)) == 2
 
@@ -84,8 +84,8 @@ def test_a_refreshed_model_equals_one_trained_on_the_window(tmp_path, sqlite):
     clinic.see(later)
     clinic.refresh(window=150)
     direct = train_inside(clinic.cohort[150:] + later[:100])
-    assert clinic.current.model.facts.validation[90].overall.share == pytest.approx(
-        direct.facts.validation[90].overall.share, abs=0.15
+    assert clinic.current.model.metadata.validation[90].overall.share == pytest.approx(
+        direct.metadata.validation[90].overall.share, abs=0.15
     )
     assert clinic.current.model.predictor.fit.scorers["ridge"].weights == pytest.approx(
         direct.predictor.fit.scorers["ridge"].weights, abs=1e-4
@@ -124,7 +124,7 @@ def test_a_window_by_age_with_a_dated_table(tmp_path, sqlite):
     clinic.see(recent, years_ago=5)
     years = np.datetime64("today", "Y").astype(int) + 1970 - 5 - 2005
     assert clinic.refresh(window=f"{years + 0.5}y").status == "published"
-    fitted = set(unpack_keys(clinic.current.model.facts.fitted_on))
+    fitted = set(unpack_keys(clinic.current.model.metadata.fitted_on))
     assert set(keys_of_ids(p["id"] for p in old[120:] + recent[:100])) <= fitted
     assert not fitted & set(keys_of_ids(p["id"] for p in old[:80] + early))
     with pytest.raises(StudyError, match="needs dates"):
@@ -191,7 +191,7 @@ def test_a_patient_enters_by_their_first_assessment_as_last_scored_that_day(tmp_
     clinic.see([patient | {"age": 75, "outcome": "converter"}], years_ago=1)
     clinic.see([patient | {"age": age, "outcome": "stable"} for age in (17, 71)], years_ago=5)
     saved = clinic.current
-    rows = recorded_rows(saved, saved.model.facts.study, sqlite, print)
+    rows = recorded_rows(saved, saved.model.metadata.study, sqlite, print)
     assert (rows.values[:, 0].tolist(), rows.labels.tolist()) == ([71], [False])
 
 

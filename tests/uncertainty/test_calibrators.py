@@ -4,11 +4,11 @@ from sklearn.calibration import _sigmoid_calibration
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_auc_score
 
+from reticent.metrics.ranking import auc
 from reticent.uncertainty import METHODS, Scores
 from reticent.uncertainty.direct import Direct
 from reticent.uncertainty.isotonic import Isotonic
 from reticent.uncertainty.platt import Platt
-from reticent.uncertainty.ranking import auc
 
 
 @pytest.fixture(params=[1, 8], ids=["tied", "distinct"])

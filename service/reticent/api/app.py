@@ -5,25 +5,19 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from reticent.api.auth.authenticator import Authenticator
 from reticent.api.errors import handle_errors
-from reticent.api.metrics import Metered
+from reticent.api.middleware import NoCaching, RequestMetrics
 from reticent.api.openapi import document_live, introduction
 from reticent.api.routes import ROUTERS
-from reticent.api.service import Service
-from reticent.api.upkeep import upkeep
-
-_HEADERS = (
-    (b"cache-control", b"no-store"),
-    (b"x-content-type-options", b"nosniff"),
-    (b"x-frame-options", b"DENY"),
-)
+from reticent.serving.background import background_tasks
+from reticent.serving.service import Service
 
 
 def create_app(service: Service) -> FastAPI:
     app = FastAPIOffline(
-        lifespan=lambda app: upkeep(service),
+        lifespan=lambda app: background_tasks(service),
         title="Reticent",
         version=version("reticent"),
         description=introduction(service.settings),
@@ -37,9 +31,10 @@ def create_app(service: Service) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
     app.state.service = service
+    app.state.authenticator = Authenticator(service.settings, service.store)
     handle_errors(app)
-    app.add_middleware(Metered, metrics=service.metrics)
-    app.add_middleware(_Unshared)
+    app.add_middleware(RequestMetrics, metrics=service.metrics)
+    app.add_middleware(NoCaching)
     if origins := service.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -50,18 +45,3 @@ def create_app(service: Service) -> FastAPI:
         )
     document_live(app, service)
     return app
-
-
-class _Unshared:
-    """Keeps answers out of caches, and pages out of other sites' frames."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self.app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def marked(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *_HEADERS]
-            await send(message)
-
-        await self.app(scope, receive, marked)

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
-from reticent.api.errors import ApiError, field_problem, invalid_request
-from reticent.cohort.values import MOST_PROBLEMS
+from reticent.errors import MOST_PROBLEMS
+from reticent.serving.errors import ApiError, field_problem, invalid_request
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

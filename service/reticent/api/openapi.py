@@ -7,13 +7,13 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from reticent.api.fhir.examples import example_bundle
-from reticent.api.fhir.mapped import Mapped, all_mapped
-from reticent.api.hooks.examples import example_call, example_feedback
 from reticent.api.routes.common import OWN_BODY, RIGHTS
-from reticent.api.service import Service
-from reticent.api.settings import Settings
+from reticent.ehr.fhir.examples import example_bundle
+from reticent.ehr.fhir.mapped import Mapped, all_mapped
+from reticent.ehr.hooks.examples import example_call, example_feedback
 from reticent.persistence.storage import SavedModel
+from reticent.serving.service import Service
+from reticent.serving.settings import Settings
 
 _SCHEMAS = "#/components/schemas/"
 _BEARER = {
@@ -50,7 +50,7 @@ def document_live(app: FastAPI, service: Service) -> None:
 
 def _complete(document: dict[str, Any], service: Service) -> None:
     """Add the bodies that routes read themselves, and examples that work for the loaded models."""
-    schemas, models = document["components"]["schemas"], service.shelf.catalogue.models
+    schemas, models = document["components"]["schemas"], service.registry.loaded.models
     document["components"]["securitySchemes"] = {"key": _BEARER}
     for operation in (op for path in document["paths"].values() for op in path.values()):
         if body := operation.pop(OWN_BODY, None):
@@ -68,7 +68,7 @@ def _complete(document: dict[str, Any], service: Service) -> None:
     if models:
         predict = document["paths"]["/predict"]["post"]["requestBody"]["content"]
         predict["application/json"]["examples"] = {n: _example(s) for n, s in models.items()}
-    _complete_ehr(document["paths"], all_mapped(service.shelf))
+    _complete_ehr(document["paths"], all_mapped(service.registry))
 
 
 def _complete_ehr(paths: dict[str, Any], models: list[Mapped]) -> None:
@@ -94,17 +94,17 @@ def _complete_ehr(paths: dict[str, Any], models: list[Mapped]) -> None:
 
 
 def _example(saved: SavedModel) -> dict[str, Any]:
-    facts = saved.model.facts
+    metadata = saved.model.metadata
     patients = [
         {"id": f"example-{number}", "features": reference.features}
         for number, reference in enumerate(
-            facts.references[: 3 if facts.rule.blends else 2], start=1
+            metadata.references[: 3 if metadata.rule.blends else 2], start=1
         )
     ]
-    origin = ", a model of simulated patients" if facts.study.simulated else ""
-    common = facts.thresholds.common
-    threshold = facts.thresholds.by_class(facts.classes) if common is None else common
-    extras = {"suggest": True} if facts.rule.blends else {}
+    origin = ", a model of simulated patients" if metadata.study.simulated else ""
+    common = metadata.thresholds.common
+    threshold = metadata.thresholds.by_class(metadata.classes) if common is None else common
+    extras = {"suggest": True} if metadata.rule.blends else {}
     return {
         "summary": f"Made-up patients for {saved.name}{origin}",
         "value": {"model": saved.name, "threshold": threshold, **extras, "patients": patients},

@@ -15,14 +15,14 @@ from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 from uvicorn.config import LOGGING_CONFIG
 
-from reticent.api.access.gate import Gate
 from reticent.api.app import create_app
-from reticent.api.metrics import SHARED_FOLDER
-from reticent.api.service import Service
-from reticent.api.settings import Settings
+from reticent.api.auth.authenticator import Authenticator
 from reticent.errors import ReticentError
-from reticent.persistence.catalogue import model_folders
+from reticent.persistence.versions import model_folders
 from reticent.records.store import Store
+from reticent.serving.metrics import SHARED_FOLDER
+from reticent.serving.service import Service
+from reticent.serving.settings import Settings
 
 logger = logging.getLogger("reticent")
 
@@ -65,7 +65,7 @@ def check(settings: Settings) -> list[str]:
     """Refuse what could not or should not be served, and return what the operator should know."""
     _check_certificate(settings)
     with Store(settings.records) as store:
-        notes, locked = [f"Keeping records at {store.name}"], Gate(settings, store).locked
+        notes, locked = [f"Keeping records at {store.name}"], Authenticator(settings, store).locked
     if not (locked or settings.is_loopback or settings.allow_unauthenticated):
         raise ReticentError(
             f"On {settings.host}, other machines could read patients' records. Create a key with "
@@ -110,7 +110,7 @@ def worker_app() -> FastAPI:
     # Numeric libraries size their pools by the host's cores, not by the CPUs granted.
     threadpool_limits(1)
     service = Service(Settings())
-    if not service.shelf.catalogue.models:
+    if not service.registry.loaded.models:
         logger.error("No model could be loaded from %s. Train one.", service.settings.models)
     app = create_app(service)
     # A small request needs the GIL many times, and a batch's thread keeps it this long each time.

@@ -8,8 +8,8 @@ from pydantic import PositiveFloat
 
 from reticent.arrays import Bools, Floats, sigmoid
 from reticent.classifiers.base import Classifier, Refitter
+from reticent.metrics.logistic import fit_logistic
 from reticent.uncertainty import Scores
-from reticent.uncertainty.newton import fit_logistic
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
 
-from reticent.cohort.flow import Step
-from reticent.cohort.notices import Notice
-from reticent.cohort.outcome import UNPREDICTABLE
-from reticent.model.parallel import Progress
-from reticent.model.thresholds import Thresholds
-from reticent.model.validation import Rate, Tally, Zones
+from reticent.cohort.outcome.flow import Step
+from reticent.schemas.notices import Notice
+from reticent.schemas.predictions import UNPREDICTABLE
+from reticent.schemas.thresholds import Thresholds
+from reticent.schemas.validation import AnswerCounts, Rate, Zones
+from reticent.training.parallel import Progress
 
 
 def say(message: str) -> None:
@@ -48,9 +48,9 @@ class _Tallied(Protocol):
     @property
     def thresholds(self) -> dict[str, float]: ...
     @property
-    def overall(self) -> Tally: ...
+    def overall(self) -> AnswerCounts: ...
     @property
-    def classes(self) -> dict[str, Tally]: ...
+    def classes(self) -> dict[str, AnswerCounts]: ...
 
 
 def print_tallies(figures: Iterable[_Tallied]) -> None:
@@ -61,8 +61,8 @@ def print_tallies(figures: Iterable[_Tallied]) -> None:
         level = "by class" if each.threshold is None else _level(each.threshold)
         rows.append([level, "(either)", *_cells(each.overall)])
         rows += [
-            ["" if shared else _level(each.thresholds[name]), visible(name), *_cells(tally)]
-            for name, tally in each.classes.items()
+            ["" if shared else _level(each.thresholds[name]), visible(name), *_cells(count_answers)]
+            for name, count_answers in each.classes.items()
         ]
     print_table(rows, left=2)
     print(flush=True)
@@ -110,11 +110,15 @@ def _level(threshold: float) -> str:
     return str(threshold).ljust(4, "0")
 
 
-def _cells(tally: Tally) -> list[str]:
-    counts = [str(tally.answered), f"{tally.share:.0%}"]
-    if tally.accuracy is None:
+def _cells(count_answers: AnswerCounts) -> list[str]:
+    counts = [str(count_answers.answered), f"{count_answers.share:.0%}"]
+    if count_answers.accuracy is None:
         return [*counts, "-", "-"]
-    return [*counts, f"{tally.accuracy:.3f}", f"{tally.low:.2f} to {tally.high:.2f}"]
+    return [
+        *counts,
+        f"{count_answers.accuracy:.3f}",
+        f"{count_answers.low:.2f} to {count_answers.high:.2f}",
+    ]
 
 
 def print_flow(flow: Sequence[Step]) -> None:

@@ -12,16 +12,16 @@ from reticent.cli.console import print_flow, progress_bar, say, visible, warn
 from reticent.cli.output import replace_together
 from reticent.cohort.cohort import read_cohort
 from reticent.cohort.external import read_external, site_study
-from reticent.cohort.notices import Notice
-from reticent.cohort.study import open_study
 from reticent.errors import ReticentError, quoted
 from reticent.evaluation import nested
 from reticent.evaluation.findings import Findings, site_findings, study_findings
-from reticent.model.advice import SIMULATED
-from reticent.model.parallel import Workers
+from reticent.messages.validation import SIMULATED
 from reticent.model.rules import parse_rule
-from reticent.model.thresholds import parse_threshold
 from reticent.persistence.storage import load_model
+from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import parse_threshold
+from reticent.study.files import open_study
+from reticent.training.parallel import Workers
 
 _OUT = typer.Option(metavar="DIR", help="The folder for report.html and the CSV tables.")
 
@@ -95,18 +95,21 @@ def validate(
 ) -> None:
     """Test a saved model on another site's labelled patients."""
     saved = load_model(model_path)
-    facts, thresholds = saved.model.facts, saved.model.thresholds(parse_threshold(threshold or ()))
-    study = site_study(facts.study, table, options.study_flags(context))
+    metadata, thresholds = (
+        saved.model.metadata,
+        saved.model.thresholds(parse_threshold(threshold or ())),
+    )
+    study = site_study(metadata.study, table, options.study_flags(context))
     if out is not None:
         _check_folder(out, [table])
     cohort = read_external(
         table,
         study,
-        facts.columns,
-        facts.classes,
-        unused=facts.unused,
+        metadata.columns,
+        metadata.classes,
+        unused=metadata.unused,
         positive=positive,
-        remedy=f"Say with --positive which of the table's stands for {quoted(facts.classes[1])}.",
+        remedy=f"Say with --positive which of the table's stands for {quoted(metadata.classes[1])}.",
         insist=[*filter(None, [id_column]), *(subgroups or ())],
     )
     _report(site_findings(saved, cohort, study, thresholds), out)

@@ -7,7 +7,7 @@ import typer
 
 from reticent.cli.console import print_table, say
 from reticent.cli.records import Records, open_store
-from reticent.records import Right
+from reticent.records import Permission
 
 keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -18,7 +18,7 @@ Name = Annotated[str, typer.Argument(help="The caller, as the audit trail will n
 def create(
     name: Name,
     rights: Annotated[
-        list[Right] | None,
+        list[Permission] | None,
         typer.Option("--right", case_sensitive=False, help="May be repeated. [default: predict]"),
     ] = None,
     records: Records = None,
@@ -27,7 +27,7 @@ def create(
     from reticent.records.credentials import create_key
 
     with open_store(records, create=True) as store:
-        print(create_key(store, name, rights or [Right.PREDICT]))
+        print(create_key(store, name, rights or [Permission.PREDICT]))
         _wait_for_servers()
         say(f"The key is in use on servers whose records are at {store.name}.")
 

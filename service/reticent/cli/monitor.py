@@ -12,8 +12,7 @@ from reticent.persistence.storage import load_model
 from reticent.persistence.versions import find_version
 
 if TYPE_CHECKING:
-    from reticent.records.alarms import Alarm
-    from reticent.records.monitoring import Monitoring
+    from reticent.schemas.monitoring import Alarm, Monitoring
 
 _ALARM_STATUS = 3
 
@@ -28,7 +27,7 @@ def monitor(
     records: Records = None,
 ) -> None:
     """Show how a version is doing in service: share answered, accuracy and alarms."""
-    from reticent.records import monitoring
+    from reticent.monitoring import report as monitoring
 
     saved = load_model(model_path / find_version(model_path, version) if version else model_path)
     with open_store(records) as store:

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from reticent.cohort.study import Study
 from reticent.errors import ThresholdError
 from reticent.model.rules import RULES
-from reticent.model.thresholds import parse_threshold
+from reticent.schemas.thresholds import parse_threshold
+from reticent.study.schema import Study
 
 Source = Annotated[Path, typer.Argument(metavar="DATA|STUDY.toml", help="A table or a study.")]
 SavedModel = Annotated[

@@ -13,10 +13,10 @@ import typer
 from reticent.cli import options
 from reticent.cli.console import say
 from reticent.cli.output import replacing
-from reticent.cohort.moving import seconds_in
 from reticent.errors import ReticentError
 from reticent.records import DEFAULT_RECORDS
-from reticent.records.stamps import read_time
+from reticent.schemas.times import read_time
+from reticent.study.durations import seconds_in
 
 if TYPE_CHECKING:
     from reticent.records.store import Store

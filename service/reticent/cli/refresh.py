@@ -12,18 +12,19 @@ from reticent.cli import options
 from reticent.cli.console import say, visible, warn
 from reticent.cli.records import Records, length_of_time, open_store
 from reticent.cli.versions import ModelFolder
-from reticent.cohort.moving import seconds_in
-from reticent.cohort.notices import Notice
-from reticent.cohort.study import Study, is_study_file, make_study, open_study
 from reticent.errors import ReticentError, StudyError
-from reticent.model.parallel import Workers
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import check_destination, load_model
 from reticent.persistence.versions import remember_table, remembered_table
 from reticent.records import DEFAULT_RECORDS
+from reticent.schemas.notices import Notice
+from reticent.study.durations import seconds_in
+from reticent.study.files import is_study_file, open_study
+from reticent.study.schema import Study, make_study
+from reticent.training.parallel import Workers
 
 if TYPE_CHECKING:
-    from reticent.records.refresh import Refreshed
+    from reticent.monitoring.refresh import Refreshed
 
 _REJECTED_STATUS = 3
 
@@ -62,8 +63,8 @@ def refresh(
     records: Records = None,
 ) -> None:
     """Refit on the moving window, and publish the new version if it passes the check."""
-    from reticent.records import refresh as refreshing
-    from reticent.records.window import recorded_rows, table_rows
+    from reticent.monitoring import refresh as refreshing
+    from reticent.monitoring.window import recorded_rows, table_rows
 
     flags = options.given(window=window, time=time_column, check=check)
 
@@ -73,7 +74,7 @@ def refresh(
         if current.version != newest and not resume:
             message = "The model was rolled back. To refresh it again, pass --resume."
             return refreshing.Refreshed("held", message, current.version)
-        study, table = _study(current.model.facts.study, source, flags, tune)
+        study, table = _study(current.model.metadata.study, source, flags, tune)
         parts = []
         if not records_only:
             parts.append(table_rows(current, study, table or _own_table(folder), _tell))
@@ -88,7 +89,9 @@ def refresh(
         return result
 
     if watch and not every:
-        every = _study(load_model(folder).model.facts.study, source, flags, tune)[0].refresh.every
+        every = _study(load_model(folder).model.metadata.study, source, flags, tune)[
+            0
+        ].refresh.every
         if not every:
             raise StudyError("The study names no interval in [refresh]. Give one with --every.")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if every else 1))

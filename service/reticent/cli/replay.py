@@ -12,15 +12,16 @@ from reticent.classifiers import CLASSIFIERS
 from reticent.cli import options
 from reticent.cli.console import progress_bar, say, warn
 from reticent.cli.output import replacing
-from reticent.cohort.moving import Refresh
-from reticent.cohort.study import Study, open_study
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import StudyError
 from reticent.evaluation import replay as replaying
-from reticent.model.advice import SIMULATED
-from reticent.model.parallel import Workers
+from reticent.messages.validation import SIMULATED
 from reticent.model.rules import parse_rule
-from reticent.model.tuning import with_settings
+from reticent.study.files import open_study
+from reticent.study.refresh import Refresh
+from reticent.study.schema import Study
+from reticent.training.parallel import Workers
+from reticent.training.tuning import with_settings
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 

@@ -10,15 +10,15 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from reticent.api.settings import ENVIRONMENT_PREFIX, Settings
 from reticent.cli.console import progress_bar, say
 from reticent.cli.records import Records
 from reticent.errors import ReticentError
-from reticent.model.demo import demo_cohorts
-from reticent.model.parallel import Workers
-from reticent.model.training import train_model
-from reticent.persistence.catalogue import model_folders
 from reticent.persistence.storage import save_model
+from reticent.persistence.versions import model_folders
+from reticent.serving.settings import ENVIRONMENT_PREFIX, Settings
+from reticent.training.demo import demo_cohorts
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 
 Host = Annotated[
     str | None, typer.Option(metavar="H", help="The address to listen on. [default: 127.0.0.1]")

@@ -17,17 +17,17 @@ from reticent.cli.console import (
     warn,
 )
 from reticent.cohort.cohort import read_cohort
-from reticent.cohort.study import open_study
 from reticent.errors import listed, quoted
-from reticent.model.advice import SIMULATED
+from reticent.messages.validation import SIMULATED
 from reticent.model.blend.model import Blend
-from reticent.model.facts import Facts
-from reticent.model.parallel import Workers
+from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.trained import TrainedModel
-from reticent.model.training import train_model
 from reticent.persistence.storage import check_destination, save_model
 from reticent.persistence.versions import remember_table
+from reticent.study.files import open_study
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 
 
 def train(
@@ -64,45 +64,47 @@ def train(
     saved = save_model(model, out)
     remember_table(out, study.data)
     print_summary(model)
-    if guarantee := model.guarantee(model.facts.thresholds):
+    if guarantee := model.guarantee(model.metadata.thresholds):
         print(visible(guarantee.statement), flush=True)
-    warn(model.facts.notices)
+    warn(model.metadata.notices)
     say(f"Saved {out / saved.version}")
 
 
 def print_summary(model: TrainedModel) -> None:
-    facts = model.facts
-    if facts.study.simulated:
+    metadata = model.metadata
+    if metadata.study.simulated:
         print(SIMULATED)
-    print_flow(facts.flow)
-    classes = " and ".join(f"{count} {quoted(name)}" for name, count in facts.rows.items())
-    rule = facts.rule
-    print(f"{facts.patients} patients, {len(facts.columns)} features; rows: {classes} (positive).")
-    if facts.study.select_features:
-        kept = [column.name for column in facts.columns if column.name not in facts.unused]
+    print_flow(metadata.flow)
+    classes = " and ".join(f"{count} {quoted(name)}" for name, count in metadata.rows.items())
+    rule = metadata.rule
+    print(
+        f"{metadata.patients} patients, {len(metadata.columns)} features; rows: {classes} (positive)."
+    )
+    if metadata.study.select_features:
+        kept = [column.name for column in metadata.columns if column.name not in metadata.unused]
         print(f"Features kept: {listed(kept, 100)}.")
     pairs = ", ".join(map(str, rule.pairs)) if len(rule.pairs) <= 8 else f"{len(rule.pairs)} pairs"
     if isinstance(model.predictor, Blend):
         weighted = zip(rule.pairs, model.predictor.weighting.weights, strict=True)
         pairs = ", ".join(f"{pair} {weight:.0%}" for pair, weight in weighted)
-    print(f"Rule {rule.name}, framework {facts.study.framework}: {pairs}.")
-    if facts.study.tune:
-        print(_tuning(facts))
+    print(f"Rule {rule.name}, framework {metadata.study.framework}: {pairs}.")
+    if metadata.study.tune:
+        print(_tuning(metadata))
     if rule.measures_margins:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
     who = f"on the {rule.certificate.patients} set aside" if rule.certificate else "by patient"
-    print(f"\nCross-validated in {facts.study.folds} folds, {who}:\n", flush=True)
-    print_tallies(facts.headline)
-    if facts.zones:
-        print(f"At the model's own {visible(facts.thresholds.words(facts.classes))}:\n")
+    print(f"\nCross-validated in {metadata.study.folds} folds, {who}:\n", flush=True)
+    print_tallies(metadata.headline)
+    if metadata.zones:
+        print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
         on_the_risk = rule.blends and not rule.certificate
-        print_zones(facts.zones, facts.classes, facts.thresholds if on_the_risk else None)
+        print_zones(metadata.zones, metadata.classes, metadata.thresholds if on_the_risk else None)
 
 
-def _tuning(facts: Facts) -> str:
+def _tuning(metadata: Metadata) -> str:
     chosen = [
         f"{name} C={settings['C']:g}, gamma={settings['gamma']:.3g}"
-        for name, settings in facts.classifiers.items()
+        for name, settings in metadata.classifiers.items()
         if CLASSIFIERS[name].is_svm
     ]
     return f"Tuned: {'; '.join(chosen)}." if chosen else "The rule has no SVM to tune."

@@ -1,1 +1,5 @@
-"""From a user's files to numbers: the study, tables, features and their encoding."""
+"""From a table to patients as numbers.
+
+``cohort.read_cohort`` gives past patients with their ``outcome``, and ``patients`` reads new ones
+against a model's features. ``encoding`` turns either into the rows that classifiers see.
+"""

@@ -9,8 +9,10 @@ from itertools import compress
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.features import Column
-from reticent.cohort.numbers import (
+from reticent.errors import MOST_PROBLEMS, DataError
+from reticent.schemas.features import Column
+from reticent.tables import Cell, Table
+from reticent.tables.numbers import (
     AMBIGUOUS,
     MARK_NAMES,
     has_two_readings,
@@ -19,11 +21,7 @@ from reticent.cohort.numbers import (
     plain_numbers,
     unsafe_separators,
 )
-from reticent.cohort.tables import Cell, Table
-from reticent.cohort.text import as_text
-from reticent.errors import DataError
-
-MOST_PROBLEMS = 20
+from reticent.text import as_text
 
 
 @dataclass

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, take
-from reticent.cohort.features import Column, Feature
-from reticent.cohort.flow import Step
 from reticent.cohort.inference import infer_column
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
-from reticent.cohort.labelling import Labelled, label_rows
-from reticent.cohort.mapping_checks import check_mapping
-from reticent.cohort.notices import Notice
-from reticent.cohort.outcome import read_outcome
-from reticent.cohort.study import Study
+from reticent.cohort.outcome.classes import read_outcome
+from reticent.cohort.outcome.flow import Step
+from reticent.cohort.outcome.labelling import Labelled, label_rows
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
-from reticent.cohort.tables import Table, read_table
-from reticent.cohort.text import fold
 from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError, quoted
+from reticent.schemas.features import Column, Feature
+from reticent.schemas.notices import Notice
+from reticent.study.fhir_checks import check_mapping
+from reticent.study.schema import Study
+from reticent.tables import Table, read_table
+from reticent.text import fold
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.features import Column
-from reticent.cohort.text import fold, fold_value
+from reticent.schemas.features import Column
+from reticent.text import fold, fold_value
 
 # Absurd values must end as atypical patients, not as overflow in a square or a kernel.
 _LARGEST_VALUE = 1e100

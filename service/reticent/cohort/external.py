@@ -9,14 +9,14 @@ import numpy as np
 
 from reticent.arrays import Bools
 from reticent.cohort.cohort import Cohort, read_subgroups
-from reticent.cohort.features import Column
-from reticent.cohort.labelling import Labelled, label_rows
-from reticent.cohort.notices import Notice
+from reticent.cohort.outcome.labelling import Labelled, label_rows
 from reticent.cohort.patients import model_values
-from reticent.cohort.study import Study, make_study
-from reticent.cohort.tables import read_table
-from reticent.cohort.text import fold, fold_value
 from reticent.errors import DataError, StudyError, listed, quoted
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
+from reticent.study.schema import Study, make_study
+from reticent.tables import read_table
+from reticent.text import fold, fold_value
 
 
 def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:

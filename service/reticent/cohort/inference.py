@@ -5,13 +5,13 @@ from collections import Counter
 from itertools import islice
 
 from reticent.cohort.cells import missing_among
-from reticent.cohort.features import MAX_CATEGORIES, Column, Feature, declared_type
-from reticent.cohort.notices import Notice
-from reticent.cohort.numbers import readings
-from reticent.cohort.outcome import usual_spellings
-from reticent.cohort.tables import Table
-from reticent.cohort.text import fold_value
+from reticent.cohort.outcome.classes import usual_spellings
 from reticent.errors import DataError, listed, quoted
+from reticent.schemas.features import MAX_CATEGORIES, Column, Feature, declared_type
+from reticent.schemas.notices import Notice
+from reticent.tables import Table
+from reticent.tables.numbers import readings
+from reticent.text import fold_value
 
 MOST_INFERRED_CATEGORIES = 50
 

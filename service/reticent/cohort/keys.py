@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from reticent.arrays import Floats, Ints
-from reticent.cohort.text import fold_value
+from reticent.text import fold_value
 
 _KEY = np.dtype("<i8")
 # A spreadsheet that saves a table again drops an id's leading zeros and a number's last digits.

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from reticent.arrays import Floats
 from reticent.cohort.cells import CellReader
 from reticent.cohort.cohort import unnamed_notices
-from reticent.cohort.features import Column
-from reticent.cohort.notices import Notice
-from reticent.cohort.tables import Blocks, Table
-from reticent.cohort.text import fold
 from reticent.cohort.values import values_from_table
 from reticent.errors import listed
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
+from reticent.tables import Blocks, Table
+from reticent.text import fold
 
 
 @dataclass(frozen=True)

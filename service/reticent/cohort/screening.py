@@ -6,10 +6,10 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.features import Column
-from reticent.cohort.notices import Notice
 from reticent.errors import quoted
-from reticent.uncertainty.ranking import auc
+from reticent.metrics.ranking import auc
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
 
 _ID_WORDS = re.compile(
     r"(?:^|[^a-z])(?:id|rid|pid|ptid|mrn|nr|no|number|code|index|subject|patient|record|unnamed)"

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats, sigmoid
-from reticent.cohort.features import Feature
-from reticent.cohort.mapping import Eligibility, FhirMapping, Origin
-from reticent.cohort.study import Study
+from reticent.schemas.features import Feature
+from reticent.study.fhir import Eligibility, FhirMapping, Origin
+from reticent.study.schema import Study
 
 _CONVERTERS = 175 / 402
 _MALE = np.array([85 / 227, 60 / 175])

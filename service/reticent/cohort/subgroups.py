@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from reticent.arrays import Bools, Floats
-from reticent.cohort.features import Column
-from reticent.cohort.text import as_text, fold
+from reticent.schemas.features import Column
+from reticent.text import as_text, fold
 
 Subgroups = dict[str, dict[str, Bools]]
 """By column, then by group: the rows in it."""

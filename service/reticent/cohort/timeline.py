@@ -1,17 +1,24 @@
 """A cohort in the order that its rows happened."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time
 
 import numpy as np
 
 from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort, cohort_from_table
-from reticent.cohort.labelling import label_rows
-from reticent.cohort.study import Study
-from reticent.cohort.tables import Table, read_table
-from reticent.cohort.text import fold
-from reticent.cohort.times import read_times
-from reticent.errors import StudyError, quoted
+from reticent.cohort.outcome.labelling import label_rows
+from reticent.cohort.values import training_values
+from reticent.errors import DataError, StudyError, quoted
+from reticent.schemas.features import Column
+from reticent.study.schema import Study
+from reticent.tables import Table, read_table
+from reticent.tables.dates import TIME_OF_DAY, Hints, gives_year_and_month, read_days
+from reticent.tables.numbers import readings
+from reticent.text import fold
 
 
 @dataclass(frozen=True)
@@ -50,3 +57,104 @@ def timeline_from_table(table: Table, study: Study, date_format: str | None = No
     times = times[rows.known]
     order = np.argsort(times, kind="stable")
     return Timeline(cohort_from_table(table, study).take(order), times[order], dated)
+
+
+_COMPACT_DATE = re.compile(r"(?:19|2[0-4])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
+_CLOCK = re.compile(
+    r"[, T:]+(?P<hour>\d{1,2})(?P<rest>:[\d:.,]+) *(?:(?P<half>[ap])\.?m\.?)?"
+    r" *(?P<utc>z|utc|gmt)? *(?P<offset>[-+][\d:]+)?",
+    re.IGNORECASE,
+)
+_HINTS = Hints(
+    order="Write the dates as 2020-01-31, or state the date format, such as %d/%m/%Y or %m/%d/%Y.",
+    numbers="A column of times holds either dates or numbers.",
+    form="For another form, state the date format, such as %Y-%m.",
+)
+
+
+def read_times(
+    table: Table,
+    name: str,
+    *,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    missing: Sequence[str] = (),
+) -> tuple[Floats, bool]:
+    """Return seconds since 1970 and True for dates, or else the column's numbers and False.
+
+    Every row needs a time. A date alone is its midnight, and a time without an offset is in UTC.
+    """
+    if date_format is not None and not gives_year_and_month(date_format):
+        raise StudyError(
+            f"The date format {quoted(date_format)} needs codes for the day, month and year, such "
+            "as %d/%m/%Y."
+        )
+    column = Column(name=name, type="numeric", missing=tuple(missing))
+    texts = table.texts(name)
+    distinct = set(texts)
+    absent = {text for text in distinct if column.means_missing(text)}
+    _refuse_missing(table, name, [row for row, text in enumerate(texts) if text in absent])
+    if date_format is None and _are_numbers(distinct):
+        numbers = training_values(table, [column], decimal)[0][:, 0]
+        _refuse_missing(table, name, np.flatnonzero(np.isnan(numbers)).tolist())
+        return numbers, False
+    return _instants(table, name, texts, date_format), True
+
+
+def _refuse_missing(table: Table, name: str, rows: list[int]) -> None:
+    if rows:
+        more = f" ({len(rows) - 1} more in this column)" if len(rows) > 1 else ""
+        raise DataError(
+            f"{table.place(rows[0], name)}: the time is missing{more}, so the row cannot be put "
+            "in order. Fill it in, or remove the row."
+        )
+
+
+def _are_numbers(texts: set[str]) -> bool:
+    """By majority, so that one slip is reported as a slip. 20200131 is a date."""
+    numbers = [text for text in texts if readings(text)]
+    return 2 * len(numbers) > len(texts) and not all(map(_COMPACT_DATE.fullmatch, numbers))
+
+
+def _instants(table: Table, name: str, texts: list[str], date_format: str | None) -> Floats:
+    # A long table has far fewer days than moments, and each is tried in three orders.
+    day_texts = texts if date_format else [TIME_OF_DAY.sub("", text) for text in texts]
+    dated = replace(table, columns={name: day_texts})
+    days = read_days(dated, {name: set(day_texts)}, date_format, _HINTS)
+    seconds = np.empty(len(texts))
+    zoned: dict[bool, int] = {}
+    for row, (text, day) in enumerate(zip(texts, day_texts, strict=True)):
+        try:
+            clock = _clock(text, date_format)
+        except ValueError:
+            raise DataError(
+                f"{table.place(row, name)}: expected a time of day such as 14:30, 2:30:15 PM or "
+                "14:30+01:00."
+            ) from None
+        if clock != time():
+            zoned.setdefault(clock.tzinfo is not None, row)
+        seconds[row] = datetime.combine(days[day], clock, clock.tzinfo or UTC).timestamp()
+    if len(zoned) > 1:
+        raise DataError(
+            f"{table.place(zoned[False], name)}: this time has no offset from UTC and others have "
+            "one, so their order is unknown. Give all of them one, or none."
+        )
+    return seconds
+
+
+def _clock(text: str, date_format: str | None) -> time:
+    """Return the time of day in a date's text, or raise ``ValueError``."""
+    if date_format:
+        with suppress(ValueError):  # a format may also describe the day alone
+            return datetime.strptime(text, date_format).timetz()  # noqa: DTZ007 - zoned by the caller
+    found = TIME_OF_DAY.search(text)
+    if found is None:
+        return time()
+    parts = _CLOCK.fullmatch(found[0])
+    if parts is None or (parts["half"] and int(parts["hour"]) > 12):
+        raise ValueError
+    hour = int(parts["hour"])
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].lower() == "p")
+    zone = parts["offset"] or ("Z" if parts["utc"] else "")
+    return time.fromisoformat(f"{hour:02d}{parts['rest']}{zone}")

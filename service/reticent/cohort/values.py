@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.cells import MOST_PROBLEMS, CellReader
-from reticent.cohort.features import Column
-from reticent.cohort.tables import Table
-from reticent.cohort.text import as_text, fold
-from reticent.errors import PatientError, Problem, shortened
+from reticent.cohort.cells import CellReader
+from reticent.errors import MOST_PROBLEMS, PatientError, Problem, shortened
+from reticent.schemas.features import Column
+from reticent.tables import Table
+from reticent.text import as_text, fold
 
-__all__ = ["MOST_PROBLEMS", "PatientReader", "training_values", "values_from_table"]
+__all__ = ["PatientReader", "training_values", "values_from_table"]
 
 
 def values_from_table(table: Table, columns: Sequence[Column], decimal: str | None) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.features import Column
-from reticent.cohort.text import as_text
+from reticent.schemas.features import Column
+from reticent.text import as_text
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from reticent.classifiers import fitting
 from reticent.classifiers.logistic import Ridge
 from reticent.cohort.cohort import Cohort, FollowUp
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.folds import assign_folds
 from reticent.errors import DataError, ReticentError, missing_extra
-from reticent.model.ballot import Ballot
-from reticent.model.crossfit import Trial
+from reticent.model.predictor import RawPredictions
 from reticent.model.rules import Pair, Rule
+from reticent.training.crossfit import FoldResult
+from reticent.training.splits import assign_folds
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
 
@@ -30,10 +30,10 @@ _FOLDS = 5
 _PENALTY = 0.01  # a ridge just large enough to survive indicators that sum to one
 
 
-def comparator_trial(name: str, rows: Ints, risks: Floats) -> Trial:
+def comparator_result(name: str, rows: Ints, risks: Floats) -> FoldResult:
     pair, nobody = COMPARATORS[name], np.zeros(len(rows), dtype=bool)
-    ballot = Ballot({pair: vote_by_probability(risks, Scores(risks))}, nobody, nobody)
-    return Trial(rows, ballot, Rule(name, (pair,)))
+    raw = RawPredictions({pair: vote_by_probability(risks, Scores(risks))}, nobody, nobody)
+    return FoldResult(rows, raw, Rule(name, (pair,)))
 
 
 def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:

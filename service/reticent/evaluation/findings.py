@@ -7,10 +7,8 @@ import numpy as np
 
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.notices import Notice
-from reticent.cohort.outcome import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.screening import screen
-from reticent.cohort.study import Study
 from reticent.errors import quoted
 from reticent.evaluation.baseline import Characteristic, describe_cohort
 from reticent.evaluation.comparators import (
@@ -29,11 +27,13 @@ from reticent.evaluation.risks import RiskAssessment, assess_risks, risks_of
 from reticent.evaluation.sample_size import SampleSize, check_sample_size
 from reticent.evaluation.significance import Comparison, compare_methods
 from reticent.evaluation.verdict import Verdict, calls_both, judge_cutoffs, judge_model, recommend
-from reticent.model.crossfit import Trial
-from reticent.model.cutoffs import stated_thresholds
 from reticent.model.rules import RULES, parse_rule
-from reticent.model.thresholds import Thresholds
 from reticent.persistence.storage import SavedModel
+from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import Thresholds
+from reticent.study.schema import Study
+from reticent.training.crossfit import FoldResult
+from reticent.training.cutoffs import stated_thresholds
 
 ENOUGH_OF_A_CLASS = 100
 """Patients; the usual floor for testing a model."""
@@ -69,7 +69,9 @@ class Findings:
 
     def promises(self, rule: str) -> bool:
         """Whether a rule's threshold claims to be an accuracy."""
-        return rule not in self.held_out.trials or not self.held_out.rule(rule).measures_margins
+        return (
+            rule not in self.held_out.fold_results or not self.held_out.rule(rule).measures_margins
+        )
 
     @property
     def cautions(self) -> list[str]:
@@ -94,7 +96,7 @@ class Findings:
     def breaches(self) -> dict[str, list[str]]:
         """For each rule, the answers that were less often right than chance can explain."""
         found: dict[str, list[str]] = {}
-        for rule in filter(self.promises, self.held_out.trials):
+        for rule in filter(self.promises, self.held_out.fold_results):
             own = [result for result in self.results if result.rule == rule]
             for label, name in enumerate(self.cohort.classes):
                 if broken := [result for result in own if result.standings[label] == "broken"]:
@@ -117,7 +119,7 @@ class StudyFindings(Findings):
     def external_verdict(self) -> Verdict | None:
         """How the featured rule and threshold did in the other cohort."""
         featured, other = self.verdict.featured, self.evaluation.external
-        if other is None or featured.rule not in other.trials:
+        if other is None or featured.rule not in other.fold_results:
             return None
         if featured.threshold is None and not other.cutoffs(featured.rule):
             return None
@@ -185,11 +187,13 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
     name = asked.name
     if asked.measures_margins:  # which promises no accuracy, so the default rule is judged instead
         threshold = RULES["blend"].default_threshold
-    if asked.measures_margins or name not in held_out.trials:
-        name = next(rule for rule in ("blend", "calibrated") if rule in held_out.trials)
+    if asked.measures_margins or name not in held_out.fold_results:
+        name = next(rule for rule in ("blend", "calibrated") if rule in held_out.fold_results)
     with_risks = [name, "blend", "calibrated"]
-    with_risks = [n for n in with_risks if n in held_out.trials and held_out.rule(n).risk_pairs]
-    compared = [with_risks[0], *(n for n in (RIDGE, LOGISTIC, COX) if n in held_out.trials)]
+    with_risks = [
+        n for n in with_risks if n in held_out.fold_results and held_out.rule(n).risk_pairs
+    ]
+    compared = [with_risks[0], *(n for n in (RIDGE, LOGISTIC, COX) if n in held_out.fold_results)]
     risks = assess_risks(held_out, {rule: risks_of(held_out, rule) for rule in compared})
     risk_verdict = judge_risks(risks, "A tuned ridge regression") if risks else None
     by_class = next((rule for rule in (name, "blend") if held_out.cutoffs(rule)), None)
@@ -271,23 +275,23 @@ def site_findings(
     saved: SavedModel, cohort: Cohort, study: Study, thresholds: Thresholds
 ) -> SiteFindings:
     """Test a model as it was saved. Nothing is refitted or recalibrated."""
-    facts, rule = saved.model.facts, saved.model.facts.rule
-    trial = Trial(
-        np.arange(len(cohort.labels)), saved.model.ballot(cohort.values), rule, thresholds
+    metadata, rule = saved.model.metadata, saved.model.metadata.rule
+    fold_result = FoldResult(
+        np.arange(len(cohort.labels)), saved.model.predict_raw(cohort.values), rule, thresholds
     )
-    held_out = HeldOut(cohort, {rule.name: [trial]}, study.seed)
+    held_out = HeldOut(cohort, {rule.name: [fold_result]}, study.seed)
     common, margins = thresholds.common, rule.measures_margins
     results = _results(
         held_out, rule.default_threshold if common is None else common, margins=margins
     )
     featured, zones = held_out.performance(rule.name, common), None
     verdict = judge_model(featured, cohort, margins=margins)
-    chosen = any(facts.study.targets) and thresholds == facts.thresholds
+    chosen = any(metadata.study.targets) and thresholds == metadata.thresholds
     if common is None or chosen:
         zones = held_out.zones(featured)
         results += [featured] * (common is None)
         if chosen:
-            verdict = judge_cutoffs(zones, cohort, facts.study.targets, saved=True)
+            verdict = judge_cutoffs(zones, cohort, metadata.study.targets, saved=True)
     given = {rule.name: risks_of(held_out, rule.name)}
     if rule.risk_pairs and min(cohort.class_patients.values()) >= LEAST_PATIENTS_PER_CLASS:
         given[RIDGE] = local_ridge_risks(cohort, study.seed)
@@ -316,4 +320,8 @@ def _results(held_out: HeldOut, threshold: float, *, margins: bool) -> list[Perf
         own = [threshold] if rule.measures_margins == margins else []
         return sorted({*rule.usual_thresholds, *own, *([FORCED] if name in COMPARATORS else [])})
 
-    return [held_out.performance(name, level) for name in held_out.trials for level in levels(name)]
+    return [
+        held_out.performance(name, level)
+        for name in held_out.fold_results
+        for level in levels(name)
+    ]

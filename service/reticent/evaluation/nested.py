@@ -13,28 +13,29 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, take
 from reticent.cohort.cohort import Cohort, FollowUp
-from reticent.cohort.folds import assign_folds
-from reticent.cohort.study import Study
 from reticent.errors import DataError, ReticentError
 from reticent.evaluation.comparators import (
     COMPARATORS,
     COX,
     LOGISTIC,
     RIDGE,
-    comparator_trial,
+    comparator_result,
     cox_risks,
     ridge_risks,
 )
 from reticent.evaluation.pairs import EVERY_PAIR, PairResults, measure_pair
 from reticent.evaluation.performance import HeldOut
-from reticent.model.ballot import Ballot
-from reticent.model.crossfit import CrossFit, Trial, decide_all
-from reticent.model.cutoffs import Targets, choose_thresholds, stated_thresholds, usual_targets
-from reticent.model.learning import learn
-from reticent.model.parallel import Workers
-from reticent.model.refits import check_rows
-from reticent.model.rules import RULES, Pair, Rule, in_tie_order, keep_best, merit, parse_rule
-from reticent.model.thresholds import Thresholds
+from reticent.model.ensemble.refits import check_rows
+from reticent.model.predictor import RawPredictions
+from reticent.model.rules import RULES, Pair, Rule, in_tie_order, parse_rule
+from reticent.schemas.thresholds import Thresholds
+from reticent.study.schema import Study
+from reticent.training.crossfit import CrossFit, FoldResult, decide_all
+from reticent.training.cutoffs import Targets, choose_thresholds, stated_thresholds, usual_targets
+from reticent.training.fit import fit_model
+from reticent.training.pair_selection import keep_best, merit
+from reticent.training.parallel import Workers
+from reticent.training.splits import assign_folds
 
 OUTER_FOLDS = 5
 REPEATS, QUICK_REPEATS = 10, 1
@@ -74,9 +75,9 @@ class _Run:
     measures: dict[Pair, Floats]
     merits: dict[Pair, float]
     used: list[Bools]
-    ballot: Ballot | None
+    raw: RawPredictions | None
     """The first run's model is the one that training would save, and votes on the test rows."""
-    others: dict[str, Trial | str]
+    others: dict[str, FoldResult | str]
     """From fits of their own, or why there is none."""
 
 
@@ -102,7 +103,7 @@ def evaluate(
     )
     inner = runs[: OUTER_FOLDS * repeats]
     by_fold = [
-        _trials(split, inner[fold * repeats :][:repeats], rules)
+        _fold_results(split, inner[fold * repeats :][:repeats], rules)
         for fold, split in enumerate(splits)
     ]
     fixed = {own.name: stated} if by_class else {}
@@ -111,8 +112,8 @@ def evaluate(
         raise DataError(f"An outer fold has four fifths of the patients. {skipped['blend']}")
     elsewhere = None
     if external is not None:
-        trials = _trials(plan[-1][0], [runs[-1], *inner], rules)
-        elsewhere, _ = _gather(external, [trials], fixed, study.seed)
+        fold_results = _fold_results(plan[-1][0], [runs[-1], *inner], rules)
+        elsewhere, _ = _gather(external, [fold_results], fixed, study.seed)
     pairs = PairResults.of([run.measures for run in inner])
     selected = np.mean([used for run in inner for used in run.used], axis=0)
     return Evaluation(held_out, elsewhere, pairs, repeats, selected, skipped, targets)
@@ -131,16 +132,16 @@ def _run(split: _Split, study: Study, repeat: int, targets: Targets, stated: Thr
     own = parse_rule(study.rule)
     everything = Rule("everything", in_tie_order([*EVERY_PAIR, *(() if own.blends else own.pairs)]))
     fits = CrossFit.run(training, reseeded, everything, here)
-    trials = fits.trials(everything)
-    votes = join([trial.ballot.votes for trial in trials])
-    labels = join([training.labels[trial.rows] for trial in trials])
-    ballot, others = None, {}
+    fold_results = fits.fold_results(everything)
+    votes = join([fold_result.raw.votes for fold_result in fold_results])
+    labels = join([training.labels[fold_result.rows] for fold_result in fold_results])
+    raw, others = None, {}
     if repeat == 0:
-        ballot = fits.calibration(everything.pairs).ballot(fits.fit.measure(split.values))
+        raw = fits.calibration(everything.pairs).predict_raw(fits.fit.measure(split.values))
         others = {
             "blend": _attempt(_blend, split, study, targets, stated),
             "certified": _attempt(_certified, split, study),
-            RIDGE: comparator_trial(
+            RIDGE: comparator_result(
                 RIDGE, split.rows, ridge_risks(training, split.values, study.seed)
             ),
             COX: _attempt(_cox, split, study, fits.fit.encoder.used),
@@ -149,58 +150,66 @@ def _run(split: _Split, study: Study, repeat: int, targets: Targets, stated: Thr
         {pair: measure_pair(pair, votes[pair], labels) for pair in EVERY_PAIR},
         {pair: merit(votes[pair], labels) for pair in EVERY_PAIR},
         list(fits.used.values()),
-        ballot,
+        raw,
         others,
     )
 
 
-def _attempt(work: Callable[..., Trial], *arguments: Any) -> Trial | str:
+def _attempt(work: Callable[..., FoldResult], *arguments: Any) -> FoldResult | str:
     try:
         return work(*arguments)
     except ReticentError as error:
         return str(error)
 
 
-def _blend(split: _Split, study: Study, targets: Targets, stated: Thresholds) -> Trial:
+def _blend(split: _Split, study: Study, targets: Targets, stated: Thresholds) -> FoldResult:
     """Its cut-offs come from the training patients' own held-out risks, as in ``train``."""
-    learnt = learn(split.training, study.without_targets(), RULES["blend"], Workers(jobs=1))
-    risks, cutoffs = decide_all(learnt.trials, 0.0).risk[:, 0], None
+    fit_result = fit_model(split.training, study.without_targets(), RULES["blend"], Workers(jobs=1))
+    risks, cutoffs = decide_all(fit_result.fold_results, 0.0).risk[:, 0], None
     try:
         cutoffs = choose_thresholds(risks, split.training, targets, stated)
     except DataError:
         if any(study.targets):
             raise
-    return Trial(split.rows, learnt.predictor.ballot(split.values), learnt.rule, cutoffs)
+    return FoldResult(
+        split.rows, fit_result.predictor.predict_raw(split.values), fit_result.rule, cutoffs
+    )
 
 
-def _certified(split: _Split, study: Study) -> Trial:
-    learnt = learn(split.training, study.without_targets(), RULES["certified"], Workers(jobs=1))
-    return Trial(split.rows, learnt.predictor.ballot(split.values), learnt.rule)
+def _certified(split: _Split, study: Study) -> FoldResult:
+    fit_result = fit_model(
+        split.training, study.without_targets(), RULES["certified"], Workers(jobs=1)
+    )
+    return FoldResult(split.rows, fit_result.predictor.predict_raw(split.values), fit_result.rule)
 
 
-def _cox(split: _Split, study: Study, used: Bools) -> Trial:
+def _cox(split: _Split, study: Study, used: Bools) -> FoldResult:
     if split.follow_up is None or study.visits is None:
         raise ReticentError(_NO_TIMES)
     risks = cox_risks(split.training, split.follow_up, used, study.visits.window, split.values)
-    return comparator_trial(COX, split.rows, risks)
+    return comparator_result(COX, split.rows, risks)
 
 
-def _trials(split: _Split, runs: Sequence[_Run], rules: Sequence[Rule]) -> dict[str, Trial | str]:
-    ballot = runs[0].ballot
-    assert ballot is not None
+def _fold_results(
+    split: _Split, runs: Sequence[_Run], rules: Sequence[Rule]
+) -> dict[str, FoldResult | str]:
+    raw = runs[0].raw
+    assert raw is not None
     merits = {pair: float(np.mean([run.merits[pair] for run in runs])) for pair in EVERY_PAIR}
-    trials: dict[str, Trial | str] = {
-        rule.name: Trial(split.rows, ballot, keep_best(rule, merits) if rule.keeps_best else rule)
+    fold_results: dict[str, FoldResult | str] = {
+        rule.name: FoldResult(split.rows, raw, keep_best(rule, merits) if rule.keeps_best else rule)
         for rule in rules
     }
-    risks = ballot.votes[COMPARATORS[LOGISTIC]].probability
+    risks = raw.votes[COMPARATORS[LOGISTIC]].probability
     assert risks is not None
-    return trials | {LOGISTIC: comparator_trial(LOGISTIC, split.rows, risks)} | runs[0].others
+    return (
+        fold_results | {LOGISTIC: comparator_result(LOGISTIC, split.rows, risks)} | runs[0].others
+    )
 
 
 def _gather(
     cohort: Cohort,
-    by_fold: Sequence[dict[str, Trial | str]],
+    by_fold: Sequence[dict[str, FoldResult | str]],
     fixed: dict[str, Thresholds],
     seed: int,
 ) -> tuple[HeldOut, dict[str, str]]:
@@ -211,13 +220,13 @@ def _gather(
     names = [name for name in (*RULES, "custom", *COMPARATORS) if name in by_fold[0]]
     found = {name: [fold[name] for fold in by_fold] for name in names}
     skipped = {name: t for name, own in found.items() for t in own if isinstance(t, str)}
-    trials = {
+    fold_results = {
         name: [
             replace(t, thresholds=fixed.get(name, t.thresholds))
             for t in own
-            if isinstance(t, Trial)
+            if isinstance(t, FoldResult)
         ]
         for name, own in found.items()
         if name not in skipped
     }
-    return HeldOut(cohort, trials, seed), skipped
+    return HeldOut(cohort, fold_results, seed), skipped

@@ -7,9 +7,9 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.classifiers import CLASSIFIERS
+from reticent.metrics.ranking import auc
 from reticent.model.rules import PAPER_CLASSIFIERS, Pair, Rule, in_tie_order
 from reticent.uncertainty import METHODS, Votes
-from reticent.uncertainty.ranking import auc
 
 COMPARED_CLASSIFIERS = (*PAPER_CLASSIFIERS[:3], "ridge", *PAPER_CLASSIFIERS[3:], "forest")
 """Those of the rules that vote. The others are tested in the blend."""

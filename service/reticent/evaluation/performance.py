@@ -10,10 +10,10 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.evaluation.resampling import Estimate, Resampler
-from reticent.model.crossfit import Trial, decide_all
 from reticent.model.decision import REASONS, Decisions
 from reticent.model.rules import Rule
-from reticent.model.thresholds import Thresholds
+from reticent.schemas.thresholds import Thresholds
+from reticent.training.crossfit import FoldResult, decide_all
 
 Standing = Literal["shown", "met", "short", "broken", "silent"]
 """Against the threshold: the whole interval reaches it, the accuracy does, the accuracy does not,
@@ -100,7 +100,7 @@ class HeldOut:
     """A cohort, and for each rule the trials that between them test each of its rows once."""
 
     cohort: Cohort
-    trials: dict[str, list[Trial]]
+    fold_results: dict[str, list[FoldResult]]
     seed: int
 
     @cached_property
@@ -108,10 +108,10 @@ class HeldOut:
         return Resampler(self.cohort.patients, self.seed)
 
     def rule(self, name: str) -> Rule:
-        return self.trials[name][0].rule
+        return self.fold_results[name][0].rule
 
     def decide(self, rule: str, threshold: float | None) -> Decisions:
-        return decide_all(self.trials[rule], threshold)
+        return decide_all(self.fold_results[rule], threshold)
 
     def performance(self, rule: str, threshold: float | None) -> Performance:
         decisions, labels = self.decide(rule, threshold), self.cohort.labels
@@ -133,8 +133,12 @@ class HeldOut:
 
     def cutoffs(self, rule: str) -> Thresholds | None:
         """The mean of the trials' own thresholds, if each has them."""
-        own = [trial.thresholds for trial in self.trials.get(rule, ()) if trial.thresholds]
-        if not own or len(own) < len(self.trials[rule]):
+        own = [
+            fold_result.thresholds
+            for fold_result in self.fold_results.get(rule, ())
+            if fold_result.thresholds
+        ]
+        if not own or len(own) < len(self.fold_results[rule]):
             return None
         return own[0] if len(set(own)) == 1 else Thresholds(*np.mean(own, axis=0).round(3).tolist())
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.moving import in_window
-from reticent.cohort.notices import Notice
-from reticent.cohort.study import Study, classifier_settings
 from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
-from reticent.model.fit import encode_cohort
-from reticent.model.forced import Forced
-from reticent.model.parallel import Workers
 from reticent.model.rules import parse_rule
-from reticent.model.tuning import tune, with_settings
+from reticent.schemas.notices import Notice
+from reticent.study.refresh import in_window
+from reticent.study.schema import Study, classifier_settings
+from reticent.training.classifiers import encode_cohort
+from reticent.training.forced import Forced
+from reticent.training.parallel import Workers
+from reticent.training.tuning import tune, with_settings
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def _predict(timeline: Timeline, study: Study, first: int, stop: int) -> Bools |
         if not rows:
             return DataError(f"It has no row of class {quoted(name)}.")
     try:
-        model = Forced.learn(window, study, parse_rule(study.rule))
+        model = Forced.fit(window, study, parse_rule(study.rule))
     except DataError as error:
         return error
     return model.decide(timeline.cohort.values[first:stop]).positive

@@ -49,10 +49,10 @@ def risks_of(held_out: HeldOut, rule: str) -> Floats:
     """Return each row's risk, or NaN where a guard objects or the rule gives none."""
     if rule not in COMPARATORS:
         return held_out.decide(rule, 0.0).risk[:, 0]
-    trials = held_out.trials[rule]
+    fold_results = held_out.fold_results[rule]
     risks = np.empty(len(held_out.cohort.labels))
-    risks[join([t.rows for t in trials])] = join(
-        [trial.ballot.votes[COMPARATORS[rule]].probability for trial in trials]
+    risks[join([t.rows for t in fold_results])] = join(
+        [fold_result.raw.votes[COMPARATORS[rule]].probability for fold_result in fold_results]
     )
     return risks
 

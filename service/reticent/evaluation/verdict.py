@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from reticent.cohort.cohort import Cohort
 from reticent.errors import quoted
 from reticent.evaluation.performance import Answers, Performance, ZoneResults
-from reticent.model.cutoffs import MEASURES, Targets, as_flags
+from reticent.training.cutoffs import MEASURES, Targets, as_flags
 
 LEAST_ANSWERS = 20
 

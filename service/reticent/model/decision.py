@@ -5,17 +5,17 @@ The service, the command line and every validation figure go through ``decide``.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, settled
-from reticent.model.ballot import Ballot, Blended
+from reticent.model.predictor import Blended, RawPredictions
 from reticent.model.rules import Rule
-from reticent.model.thresholds import Thresholds
+from reticent.schemas.predictions import Reason
+from reticent.schemas.thresholds import Thresholds
 from reticent.uncertainty import Votes
 
-Reason = Literal["below_threshold", "conflict", "missing_data", "atypical_patient"]
 REASONS: tuple[Reason | None, ...] = (
     None,
     "below_threshold",
@@ -44,12 +44,12 @@ class Decisions:
         return np.equal(self.reason, ANSWERED)
 
 
-def decide(ballot: Ballot, rule: Rule, threshold: float | Thresholds) -> Decisions:
+def decide(raw: RawPredictions, rule: Rule, threshold: float | Thresholds) -> Decisions:
     """Answer whoever reaches the threshold of their class, unless a guard objects."""
     thresholds = Thresholds.of(threshold)
     # A certificate's cut-offs apply to the highest estimate, whatever that is.
     own = Thresholds.of(0.0) if rule.certificate else thresholds
-    calls = _by_risk(ballot.blended, own) if ballot.blended else _by_votes(ballot, rule, own)
+    calls = _by_risk(raw.blended, own) if raw.blended else _by_votes(raw, rule, own)
     estimate = calls.estimate
     if rule.certificate:
         estimate = rule.certificate.met(calls.positive, estimate)
@@ -57,9 +57,9 @@ def decide(ballot: Ballot, rule: Rule, threshold: float | Thresholds) -> Decisio
     reason = np.where(reached, ANSWERED, BELOW_THRESHOLD)
     if calls.disputed is not None:
         reason[reached & calls.disputed] = CONFLICT
-    reason[ballot.atypical] = ATYPICAL_PATIENT
-    reason[ballot.lacks_data] = MISSING_DATA
-    risk = np.where((ballot.atypical | ballot.lacks_data)[:, None], np.nan, calls.risk)
+    reason[raw.atypical] = ATYPICAL_PATIENT
+    reason[raw.lacks_data] = MISSING_DATA
+    risk = np.where((raw.atypical | raw.lacks_data)[:, None], np.nan, calls.risk)
     return Decisions(reason, calls.positive, estimate, calls.source, risk)
 
 
@@ -83,16 +83,16 @@ def _by_risk(blended: Blended, thresholds: Thresholds) -> _Calls:
     return _Calls(positive, np.where(positive, risk, other), source, blended.risk)
 
 
-def _by_votes(ballot: Ballot, rule: Rule, thresholds: Thresholds) -> _Calls:
+def _by_votes(raw: RawPredictions, rule: Rule, thresholds: Thresholds) -> _Calls:
     """The aggregator of Pereira 2020 (section 2.2): the highest estimate that counts, or -1."""
-    votes = [ballot.votes[pair] for pair in rule.pairs]
+    votes = [raw.votes[pair] for pair in rule.pairs]
     reached = np.array([vote.reaches(thresholds.for_answers(vote.positive)) for vote in votes])
     classes = np.array([vote.positive for vote in votes])
     estimates = np.where(reached, [vote.estimate for vote in votes], -1.0)
     source = estimates.argmax(axis=0)  # the first of equals, and the pairs are in tie order
     patients = np.arange(len(source))
     positive, disputed = classes[source, patients], None
-    risk = _mean_risk([ballot.votes[pair] for pair in rule.risk_pairs], len(source))
+    risk = _mean_risk([raw.votes[pair] for pair in rule.risk_pairs], len(source))
     if rule.abstains_on_conflict:
         disputed = np.where(positive, risk[:, 0] < 0.5, risk[:, 0] > 0.5)
         if not rule.certificate:  # whose answers must not depend on the threshold in other ways

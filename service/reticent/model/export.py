@@ -1,9 +1,8 @@
 """Predictions as rows of a CSV file that is safe to open in a spreadsheet."""
 
-import re
-
-from reticent.model.advice import SIMULATED
-from reticent.model.prediction import Prediction
+from reticent.messages.validation import SIMULATED
+from reticent.schemas.predictions import Prediction
+from reticent.text import spreadsheet_text
 
 CSV_COLUMNS = (
     "id",
@@ -17,14 +16,6 @@ CSV_COLUMNS = (
     "risk_high",
     "warnings",
 )
-
-_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
-_HARMLESS = re.compile(r"[-+]?\d*\.?\d*")
-
-
-def spreadsheet_text(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run. Labels such as -1 are safe."""
-    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 def csv_header(*, suggest: bool = False) -> list[str]:

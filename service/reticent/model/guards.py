@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, project, settled
-from reticent.cohort.features import Column
+from reticent.schemas.features import Column
 
 _MOST_AXES = 50
 _SHRINKAGE = 0.1  # added to each variance, so that near-duplicate features do not dominate
@@ -54,7 +54,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Oddities:
+class GuardInputs:
     """What the guards look at, for n patients."""
 
     distances: Floats
@@ -75,7 +75,7 @@ class Guards:
     required: Bools
 
     @classmethod
-    def fit(cls, held_out: Oddities, columns: Sequence[Column], used: Bools) -> Self:
+    def fit(cls, held_out: GuardInputs, columns: Sequence[Column], used: Bools) -> Self:
         gaps, width = (held_out.missing & used).sum(axis=1), int(used.sum())
         usual_missing = int(np.quantile(gaps, 0.99, method="higher"))
         return cls(
@@ -90,7 +90,7 @@ class Guards:
         too_many = (missing & self.counted).sum(axis=1) > self.most_missing
         return np.asarray(too_many | (missing & self.required).any(axis=1))
 
-    def is_atypical(self, patients: Oddities) -> Bools:
+    def is_atypical(self, patients: GuardInputs) -> Bools:
         too_far = (patients.distances > self.most_distant).any(axis=1)
         return np.asarray(too_far | (patients.novel > self.most_novel))
 

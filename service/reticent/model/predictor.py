@@ -1,12 +1,36 @@
-"""What a model's fitted part must offer, whether it is a blend or an ensemble of voting pairs."""
+"""What a model's fitted part must offer, and what it says of patients before any threshold."""
 
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from reticent.arrays import Floats
+from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.encoding import Encoder
-from reticent.model.ballot import Ballot
 from reticent.model.guards import Guards, Spread
-from reticent.model.refits import Transduction
+from reticent.model.rules import Pair
+from reticent.uncertainty import Votes
+
+
+@dataclass(frozen=True)
+class Blended:
+    """What a blend makes of n patients."""
+
+    risk: Floats
+    """(n, 3) The risk, and the low and the high end of its range."""
+    pair_log_odds: Floats
+    """(n, pairs)"""
+    sources: Ints
+    """(n, 2) The pair to name for a negative and for a positive answer."""
+
+
+@dataclass(frozen=True)
+class RawPredictions:
+    """Holds either each pair's ``votes`` or one ``blended`` risk, and what the guards say."""
+
+    votes: dict[Pair, Votes]
+    lacks_data: Bools
+    atypical: Bools
+    blended: Blended | None = None
+
 
 Scale = Literal["risk", "vote"]
 
@@ -22,10 +46,10 @@ class Predictor(Protocol):
     def guards(self) -> Guards: ...
 
     @property
-    def transduction(self) -> Transduction | None:
-        """Present if predicting means refitting, which is slow."""
+    def refits(self) -> bool:
+        """Whether predicting means refitting, as in the transductive framework, which is slow."""
 
-    def ballot(self, values: Floats) -> Ballot:
+    def predict_raw(self, values: Floats) -> RawPredictions:
         """Assess patients (n, d). No patient's result depends on the others."""
 
     def leanings(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from reticent.model.facts import Fields, Reference
+from reticent.model.metadata import Fields, Reference
 from reticent.model.trained import TrainedModel
 
 _TOLERANCE = 1e-7
@@ -25,7 +25,7 @@ def observe(model: TrainedModel, patients: Sequence[Fields]) -> tuple[Reference,
 
 def replays(model: TrainedModel) -> bool:
     """Whether this code, on this machine, still gives the reference patients their answers."""
-    stored = model.facts.references
+    stored = model.metadata.references
     again = observe(model, [reference.features for reference in stored])
     return bool(stored) and all(
         (then.predicted_class, then.reason) == (now.predicted_class, now.reason)

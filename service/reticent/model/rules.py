@@ -1,7 +1,7 @@
 """Pairs of a classifier and a method, and the rules that select them (Pereira 2020, 3.4)."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -12,14 +12,12 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.classifiers import CLASSIFIERS
 from reticent.errors import StudyError, listed, quoted
-from reticent.uncertainty import METHODS, Votes
-from reticent.uncertainty.ranking import auc
+from reticent.uncertainty import METHODS
 
 THRESHOLDS = (0.80, 0.90, 0.95)
 PAPER_CLASSIFIERS = ("nb", "dt", "lr", "svm_poly", "svm_rbf", "nn")
 PAPER_METHODS = ("dpe", "platt", "isotonic", "cp_fp", "cp_pr", "venn_abers")
 
-_FEW_ANSWERS = 10
 _MARGIN = 0.5
 
 
@@ -152,31 +150,3 @@ def _parse_pair(text: str) -> Pair:
     if METHODS[pair.method].svm_only and not CLASSIFIERS[pair.classifier].is_svm:
         raise StudyError(f"The method {pair.method} needs an SVM, which {pair.classifier} is not.")
     return pair
-
-
-def keep_best(rule: Rule, merits: Mapping[Pair, float]) -> Rule:
-    """Keep, for each classifier, the method with the best AUC among the patients it answers."""
-    best = [
-        max((pair for pair in rule.pairs if pair.classifier == name), key=merits.__getitem__)
-        for name in rule.classifiers
-    ]
-    return replace(rule, pairs=in_tie_order(best), keeps_best=False)
-
-
-def merit(votes: Votes, labels: Bools) -> float:
-    """Return the mean, over the usual thresholds, of the AUC among the answered.
-
-    A cautious method may answer too few of a class to have an AUC. It then counts with its
-    accuracy, drawn toward the threshold, which is all that silence claims. A method that answers
-    many must beat that.
-    """
-    merits = []
-    for threshold in THRESHOLDS:
-        answered = votes.reaches(threshold)
-        outcomes = labels[answered]
-        if min(outcomes.sum(), (~outcomes).sum()) >= _FEW_ANSWERS:
-            merits.append(auc(votes.signed_estimate[answered], outcomes) or 0.0)
-        else:
-            right = int((votes.positive[answered] == outcomes).sum())
-            merits.append((right + _FEW_ANSWERS * threshold) / (len(outcomes) + _FEW_ANSWERS))
-    return float(np.mean(merits))

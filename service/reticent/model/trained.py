@@ -9,13 +9,10 @@ from itertools import compress
 import numpy as np
 
 from reticent.arrays import Floats, sigmoid
-from reticent.cohort.outcome import UNPREDICTABLE
 from reticent.cohort.values import PatientReader
-from reticent.model.advice import doubt_about, out_of_reach
-from reticent.model.ballot import Ballot
+from reticent.messages.validation import doubt_about, nothing_certified, out_of_reach
 from reticent.model.blend.model import Blend
 from reticent.model.blend.next_tests import rank_tests
-from reticent.model.certified import Guarantee, nothing_certified, state_guarantee
 from reticent.model.decision import (
     ANSWERED,
     ATYPICAL_PATIENT,
@@ -25,32 +22,43 @@ from reticent.model.decision import (
     Decisions,
     decide,
 )
-from reticent.model.explanation import Explanation, explain
-from reticent.model.facts import Facts
-from reticent.model.prediction import NextTest, PairDetail, Prediction, Risk, Source, pair_details
-from reticent.model.predictor import Predictor
-from reticent.model.thresholds import Threshold, Thresholds, read_thresholds
+from reticent.model.details import pair_details
+from reticent.model.explanation import explain
+from reticent.model.guarantee import state_guarantee
+from reticent.model.metadata import Metadata
+from reticent.model.predictor import Predictor, RawPredictions
+from reticent.schemas.predictions import (
+    UNPREDICTABLE,
+    Explanation,
+    Guarantee,
+    NextTest,
+    PairDetail,
+    Prediction,
+    Risk,
+    Source,
+)
+from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
 
 
 @dataclass(frozen=True)
 class TrainedModel:
-    facts: Facts
+    metadata: Metadata
     predictor: Predictor
 
     @cached_property
     def reader(self) -> PatientReader:
-        return PatientReader(self.facts.columns)
+        return PatientReader(self.metadata.columns)
 
-    def ballot(self, values: Floats) -> Ballot:
-        return self.predictor.ballot(values)
+    def predict_raw(self, values: Floats) -> RawPredictions:
+        return self.predictor.predict_raw(values)
 
     def thresholds(self, given: Threshold | Thresholds | None) -> Thresholds:
         """Read a caller's threshold. What it leaves out is the model's own."""
         if isinstance(given, Thresholds):
             return given
-        return read_thresholds(given, self.facts.classes, self.facts.thresholds)
+        return read_thresholds(given, self.metadata.classes, self.metadata.thresholds)
 
     def predict(
         self,
@@ -61,13 +69,13 @@ class TrainedModel:
         details: bool = False,
         explain: bool = False,
         suggest: bool = False,
-        ballot: Ballot | None = None,
+        raw: RawPredictions | None = None,
     ) -> list[Prediction]:
-        """Predict for patients (n, d), from a ``ballot`` if that was cast in another process."""
-        thresholds, ballot = self.thresholds(threshold), ballot or self.ballot(values)
-        classes, decisions = self.facts.classes, decide(ballot, self.facts.rule, thresholds)
+        """Predict for patients (n, d), from a ``raw`` if that was cast in another process."""
+        thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values)
+        classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
         warnings = self._warnings(values, decisions, thresholds)
-        by_pair = self._details(ballot, thresholds) if details else []
+        by_pair = self._details(raw, thresholds) if details else []
         rows = zip(
             decisions.reason.tolist(),
             decisions.positive.tolist(),
@@ -95,39 +103,41 @@ class TrainedModel:
     @cached_property
     def doubts(self) -> Callable[[Thresholds], list[str | None]]:
         """Gives the warning for answers of the negative and of the positive class, if any."""
-        facts, proved = self.facts, self.facts.rule.certificate is not None
+        metadata, proved = self.metadata, self.metadata.rule.certificate is not None
 
         @lru_cache(maxsize=64)
         def at(thresholds: Thresholds) -> list[str | None]:
             return [
-                doubt_about(name, facts.answers_at(thresholds, n), thresholds[n], proved=proved)
-                for n, name in enumerate(facts.classes)
+                doubt_about(name, metadata.answers_at(thresholds, n), thresholds[n], proved=proved)
+                for n, name in enumerate(metadata.classes)
             ]
 
         return at
 
     def __reduce__(self) -> tuple[type["TrainedModel"], tuple[object, ...]]:
         """Go to another process without what is cached."""
-        return type(self), (self.facts, self.predictor)
+        return type(self), (self.metadata, self.predictor)
 
     def out_of_reach(self, thresholds: Thresholds) -> str | None:
-        if self.facts.rule.certificate:
-            return nothing_certified(min(thresholds), self.facts.highest_estimate)
-        return out_of_reach(min(thresholds), self.facts.highest_estimate)
+        if self.metadata.rule.certificate:
+            return nothing_certified(min(thresholds), self.metadata.highest_estimate)
+        return out_of_reach(min(thresholds), self.metadata.highest_estimate)
 
     def guarantee(self, thresholds: Thresholds) -> Guarantee | None:
         """State what is proved of the answers, if the rule proves anything."""
-        certificate = self.facts.rule.certificate
-        return state_guarantee(certificate, self.facts.classes, thresholds) if certificate else None
+        certificate = self.metadata.rule.certificate
+        return (
+            state_guarantee(certificate, self.metadata.classes, thresholds) if certificate else None
+        )
 
     @cached_property
     def _sources(self) -> list[Source]:
-        return [Source(*pair) for pair in self.facts.rule.pairs]
+        return [Source(*pair) for pair in self.metadata.rule.pairs]
 
     def _explain(self, values: Floats, reason: int) -> Explanation | None:
         if reason in (MISSING_DATA, ATYPICAL_PATIENT):
             return None
-        return explain(self.facts, self.predictor, values)
+        return explain(self.metadata, self.predictor, values)
 
     def _next_tests(
         self, values: Floats, reason: int, thresholds: Thresholds
@@ -137,24 +147,24 @@ class TrainedModel:
         if reason in (ANSWERED, ATYPICAL_PATIENT) or not np.isnan(values).any():
             return []
         tests = rank_tests(
-            self.predictor, values, lambda b: decide(b, self.facts.rule, thresholds).answered
+            self.predictor, values, lambda b: decide(b, self.metadata.rule, thresholds).answered
         )
-        return [NextTest(self.facts.columns[feature].name, chance) for feature, chance in tests]
+        return [NextTest(self.metadata.columns[feature].name, chance) for feature, chance in tests]
 
-    def _details(self, ballot: Ballot, thresholds: Thresholds) -> list[list[PairDetail]]:
-        rule, found = self.facts.rule, []
+    def _details(self, raw: RawPredictions, thresholds: Thresholds) -> list[list[PairDetail]]:
+        rule, found = self.metadata.rule, []
         for position, pair in enumerate(rule.pairs):
-            if ballot.blended and isinstance(self.predictor, Blend):
-                chances = sigmoid(ballot.blended.pair_log_odds[:, position])
+            if raw.blended and isinstance(self.predictor, Blend):
+                chances = sigmoid(raw.blended.pair_log_odds[:, position])
                 votes = vote_by_probability(chances, Scores(chances))
                 weight = float(self.predictor.weighting.weights[position])
             else:
-                votes, weight = ballot.votes[pair], None
+                votes, weight = raw.votes[pair], None
             level = thresholds.for_answers(votes.positive)
             reached = votes.reaches(level)
             if rule.certificate:
                 reached = rule.certificate.met(votes.positive, votes.estimate) >= level
-            found.append(pair_details(pair, votes, reached, self.facts.classes, level, weight))
+            found.append(pair_details(pair, votes, reached, self.metadata.classes, level, weight))
         return found
 
     def _warnings(
@@ -168,7 +178,7 @@ class TrainedModel:
         if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
             features = self.predictor.encoder.most_unusual(values[atypical])
             for row, feature in zip(atypical, features, strict=True):
-                name = self.facts.columns[feature].name
+                name = self.metadata.columns[feature].name
                 warnings[row].append(f"{name} is the feature least like the training patients")
         if beyond := self.out_of_reach(thresholds):
             for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
@@ -180,7 +190,7 @@ class TrainedModel:
         return warnings
 
     def _gaps(self, missing: list[bool], refused: bool) -> list[str]:
-        columns = sorted(compress(self.facts.columns, missing), key=lambda c: c.name.casefold())
+        columns = sorted(compress(self.metadata.columns, missing), key=lambda c: c.name.casefold())
         if not refused:
             return [f"{column.name} is missing and was imputed" for column in columns]
         gaps = [f"{column.name} is required and missing" for column in columns if column.required]

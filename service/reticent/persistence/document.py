@@ -8,14 +8,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from reticent.cohort.features import Column
-from reticent.cohort.flow import Step
-from reticent.cohort.notices import Notice
-from reticent.cohort.study import Study
-from reticent.model.facts import Facts, Lineage, Reference
+from reticent.cohort.outcome.flow import Step
+from reticent.model.metadata import Metadata, Reference
 from reticent.model.rules import Certificate, Pair, Rule
-from reticent.model.thresholds import Thresholds
-from reticent.model.validation import Figures, Rate, Tally, Zone, Zones
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import Thresholds
+from reticent.schemas.validation import AnswerCounts, Figures, Rate, Zone, Zones
+from reticent.schemas.versions import Lineage
+from reticent.study.schema import Study
 
 
 class _Stored(BaseModel):
@@ -78,8 +79,10 @@ class _Tally(_Stored):
     low: float | None
     high: float | None
 
-    def build(self) -> Tally:
-        return Tally(self.answered, self.correct, self.share, self.accuracy, self.low, self.high)
+    def build(self) -> AnswerCounts:
+        return AnswerCounts(
+            self.answered, self.correct, self.share, self.accuracy, self.low, self.high
+        )
 
 
 class _Figures(_Stored):
@@ -89,7 +92,7 @@ class _Figures(_Stored):
     unanswered: dict[str, int]
 
     def build(self) -> Figures:
-        classes = {name: tally.build() for name, tally in self.classes.items()}
+        classes = {name: count_answers.build() for name, count_answers in self.classes.items()}
         common = Thresholds(*self.thresholds.values()).common
         return Figures(common, self.overall.build(), classes, self.unanswered, self.thresholds)
 
@@ -168,13 +171,13 @@ class Document(_Stored):
     lineage: _Lineage | None
 
     @classmethod
-    def of(cls, facts: Facts) -> "Document":
-        renamed = {"study": facts.study.model_dump(mode="json"), "features": facts.columns}
-        same = {name: getattr(facts, name) for name in cls.model_fields if name not in renamed}
+    def of(cls, metadata: Metadata) -> "Document":
+        renamed = {"study": metadata.study.model_dump(mode="json"), "features": metadata.columns}
+        same = {name: getattr(metadata, name) for name in cls.model_fields if name not in renamed}
         return cls.model_validate(same | renamed)
 
-    def build(self) -> Facts:
-        return Facts(
+    def build(self) -> Metadata:
+        return Metadata(
             study=Study.model_validate(self.study),
             columns=tuple(Column(**dict(feature)) for feature in self.features),
             other_columns=self.other_columns,

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from reticent.model.facts import Facts
+from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.persistence import format2
 from reticent.persistence.document import Document
@@ -19,7 +19,7 @@ _CALIBRATORS = {
 }
 
 
-def read_facts(content: bytes) -> Facts:
+def read_metadata(content: bytes) -> Metadata:
     stored = {"fitted_on": "", "lineage": None, **json.loads(content)}
     classes, rule = stored["classes"], stored["rule"]
     # It had no mark of its own, but its study may have stated one.
@@ -37,9 +37,9 @@ def read_facts(content: bytes) -> Facts:
     return Document.model_validate(stored | {"validation_by_class": [], "zones": None}).build()
 
 
-def read_predictor(facts: Facts, arrays: Arrays) -> Predictor:
+def read_predictor(metadata: Metadata, arrays: Arrays) -> Predictor:
     renamed: dict[str, Any] = {_in_format_2(name): arrays[name] for name in arrays}
-    return format2.read_predictor(facts, renamed)
+    return format2.read_predictor(metadata, renamed)
 
 
 def _in_format_2(name: str) -> str:

@@ -5,24 +5,24 @@ from typing import Any, cast
 
 from reticent.classifiers import CLASSIFIERS, MarginScorer
 from reticent.cohort.encoding import Encoder
-from reticent.model.blend.features import Preprocessor
 from reticent.model.blend.imputation import Imputer
 from reticent.model.blend.model import Blend, Limits, Weighting
+from reticent.model.blend.preprocessing import Preprocessor
+from reticent.model.blend.recalibration import Recalibration
 from reticent.model.blend.scaling import Scaler
-from reticent.model.blend.weights import Recalibration
-from reticent.model.calibration import Calibration, CalibratorKey, calibrator_keys
-from reticent.model.ensemble import Ensemble
-from reticent.model.facts import Facts
-from reticent.model.fit import Fit
+from reticent.model.ensemble.calibration import Calibration, CalibratorKey, calibrator_keys
+from reticent.model.ensemble.classifiers import FittedClassifiers
+from reticent.model.ensemble.model import Ensemble
+from reticent.model.ensemble.refits import TrainingRows, Transduction
 from reticent.model.guards import Guards, Spread
+from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
-from reticent.model.refits import TrainingRows, Transduction
 from reticent.persistence.document import Document
 from reticent.persistence.layouts import CALIBRATORS, Arrays, read_part, write_part
 
 
-def write_facts(facts: Facts) -> bytes:
-    return Document.of(facts).model_dump_json(indent=1).encode()
+def write_metadata(metadata: Metadata) -> bytes:
+    return Document.of(metadata).model_dump_json(indent=1).encode()
 
 
 def write_predictor(predictor: Predictor) -> dict[str, Any]:
@@ -45,18 +45,18 @@ def _parts(predictor: Predictor) -> Iterator[tuple[str, Any]]:
         yield from ((f"classifiers/{name}", part) for name, part in predictor.scorers.items())
         return
     assert isinstance(predictor, Ensemble)
-    if predictor.transduction:
-        yield "training", predictor.transduction.training
+    if predictor.fit.transduction:
+        yield "training", predictor.fit.transduction.training
     yield from ((f"classifiers/{name}", part) for name, part in predictor.fit.scorers.items())
     yield from ((_name(key), part) for key, part in predictor.calibration.calibrators.items())
 
 
-def read_facts(content: bytes) -> Facts:
+def read_metadata(content: bytes) -> Metadata:
     return Document.model_validate_json(content).build()
 
 
-def read_predictor(facts: Facts, arrays: Arrays) -> Predictor:
-    rule, encoder = facts.rule, read_part(Encoder, "encoder", arrays)
+def read_predictor(metadata: Metadata, arrays: Arrays) -> Predictor:
+    rule, encoder = metadata.rule, read_part(Encoder, "encoder", arrays)
     spread, guards = read_part(Spread, "spread", arrays), read_part(Guards, "guards", arrays)
     scorers = {
         name: read_part(CLASSIFIERS[name].scorer, f"classifiers/{name}", arrays)
@@ -76,19 +76,19 @@ def read_predictor(facts: Facts, arrays: Arrays) -> Predictor:
         key: read_part(key[1], _name(key), arrays) for key in calibrator_keys(rule.pairs)
     }
     return Ensemble(
-        Fit(encoder, spread, scorers, _transduction(facts, arrays)),
+        FittedClassifiers(encoder, spread, scorers, _transduction(metadata, arrays)),
         Calibration(rule.pairs, calibrators, guards),
         rule.risk_pairs,
     )
 
 
-def _transduction(facts: Facts, arrays: Arrays) -> Transduction | None:
+def _transduction(metadata: Metadata, arrays: Arrays) -> Transduction | None:
     if "training/rows" not in arrays:
         return None
     training = read_part(TrainingRows, "training", arrays)
     # The settings of the day it was trained, whatever the defaults have since become.
-    study = facts.study.model_copy(update={"classifiers": facts.classifiers})
-    return Transduction.of(training.rows, training.labels, study, facts.rule)
+    study = metadata.study.model_copy(update={"classifiers": metadata.classifiers})
+    return Transduction.of(training.rows, training.labels, study, metadata.rule)
 
 
 def _name(key: CalibratorKey) -> str:

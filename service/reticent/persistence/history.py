@@ -1,13 +1,9 @@
 """A model's versions as a list to choose from, and going back to one."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from reticent.errors import ModelError
-from reticent.persistence.storage import MANIFEST_FILE, load_model, read_facts
+from reticent.persistence.storage import MANIFEST_FILE, load_model, read_metadata
 from reticent.persistence.versions import (
     current_version,
     find_version,
@@ -15,18 +11,7 @@ from reticent.persistence.versions import (
     served_before,
     versions,
 )
-
-
-@dataclass(frozen=True)
-class Version:
-    version: str
-    current: bool
-    created: str | None = None
-    rule: str | None = None
-    patients: int | None = None
-    parent: Annotated[str | None, Field(description="The version that it refreshed.")] = None
-    check: Annotated[str | None, Field(description="What that refresh's check found.")] = None
-    problem: Annotated[str | None, Field(description="Why it cannot be read.")] = None
+from reticent.schemas.versions import Version
 
 
 def versions_in(folder: Path) -> list[str]:
@@ -46,13 +31,15 @@ def list_versions(folder: Path, current: str | None) -> list[Version]:
     listing = []
     for name in versions_in(folder):
         try:
-            created, facts = read_facts(folder / name)
+            created, metadata = read_metadata(folder / name)
         except ModelError as error:
             listing.append(Version(name, name == current, problem=str(error)))
             continue
-        origin = (facts.lineage.parent, facts.lineage.check) if facts.lineage else (None, None)
+        origin = (
+            (metadata.lineage.parent, metadata.lineage.check) if metadata.lineage else (None, None)
+        )
         listing.append(
-            Version(name, name == current, created, facts.rule.name, facts.patients, *origin)
+            Version(name, name == current, created, metadata.rule.name, metadata.patients, *origin)
         )
     return listing
 
@@ -60,7 +47,7 @@ def list_versions(folder: Path, current: str | None) -> list[Version]:
 def _replaced(folder: Path, earlier: list[str], version: str) -> str:
     """Not simply the one before, which may be the very version that was rolled back from."""
     try:
-        lineage = read_facts(folder / version)[1].lineage
+        lineage = read_metadata(folder / version)[1].lineage
     except ModelError:
         lineage = None
     if lineage and lineage.parent in earlier:

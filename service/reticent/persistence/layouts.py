@@ -19,10 +19,10 @@ from reticent.classifiers.trees import BoostedTrees, Trees
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Imputer
 from reticent.model.blend.model import Limits, Weighting
+from reticent.model.blend.recalibration import Recalibration
 from reticent.model.blend.scaling import Scaler
-from reticent.model.blend.weights import Recalibration
+from reticent.model.ensemble.refits import TrainingRows
 from reticent.model.guards import Guards, Spread
-from reticent.model.refits import TrainingRows
 from reticent.uncertainty.conformal import Conformal
 from reticent.uncertainty.dcp import Arctangent
 from reticent.uncertainty.direct import Direct

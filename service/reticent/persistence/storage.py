@@ -15,7 +15,7 @@ from typing import Protocol
 import numpy as np
 
 from reticent.errors import ModelError, quoted
-from reticent.model.facts import Facts
+from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
@@ -24,7 +24,7 @@ from reticent.persistence.layouts import Arrays
 from reticent.persistence.versions import current_version, flush, versions, write_private
 
 FORMAT = 2
-MANIFEST_FILE, FACTS_FILE, ARRAYS_FILE = "manifest.json", "model.json", "arrays.npz"
+MANIFEST_FILE, METADATA_FILE, ARRAYS_FILE = "manifest.json", "model.json", "arrays.npz"
 MAX_FILE_BYTES = 2**30
 
 # Only arrays that are one value throughout pack this well.
@@ -32,9 +32,9 @@ _MOST_PACKING, _HARMLESS_BYTES = 500, 16 * 2**20
 
 
 class _Reader(Protocol):
-    def read_facts(self, content: bytes) -> Facts: ...
+    def read_metadata(self, content: bytes) -> Metadata: ...
 
-    def read_predictor(self, facts: Facts, arrays: Arrays) -> Predictor: ...
+    def read_predictor(self, metadata: Metadata, arrays: Arrays) -> Predictor: ...
 
 
 _READERS: dict[int, _Reader] = {1: format1, 2: format2}
@@ -64,7 +64,10 @@ def check_destination(folder: Path) -> None:
 def save_model(model: TrainedModel, folder: Path) -> SavedModel:
     """Publish a new version. It appears whole, by one rename, or not at all."""
     check_destination(folder)
-    files = {FACTS_FILE: format2.write_facts(model.facts), ARRAYS_FILE: _pack(model.predictor)}
+    files = {
+        METADATA_FILE: format2.write_metadata(model.metadata),
+        ARRAYS_FILE: _pack(model.predictor),
+    }
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     digest = hashlib.sha256("".join(checksums.values()).encode()).hexdigest()[:8]
     created = datetime.now(UTC).isoformat(timespec="seconds")
@@ -110,11 +113,11 @@ def load_model(path: Path) -> SavedModel:
     return SavedModel(name, folder.name, created, model)
 
 
-def read_facts(version: Path) -> tuple[str, Facts]:
+def read_metadata(version: Path) -> tuple[str, Metadata]:
     """Return when a version was made and what it knows, without building or replaying it."""
     try:
         created, reader, files = _read_files(version)
-        return created, reader.read_facts(files[FACTS_FILE])
+        return created, reader.read_metadata(files[METADATA_FILE])
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ModelError(f"version {version.name} cannot be read") from None
 
@@ -153,7 +156,7 @@ def _read_files(folder: Path) -> tuple[str, _Reader, dict[str, bytes]]:
             )
         reader = _READERS[manifest["format"]]
         created = datetime.fromisoformat(manifest["created"]).isoformat()
-        checksums = {name: manifest["sha256"][name] for name in (FACTS_FILE, ARRAYS_FILE)}
+        checksums = {name: manifest["sha256"][name] for name in (METADATA_FILE, ARRAYS_FILE)}
     except (ValueError, KeyError, TypeError, RecursionError):
         raise ModelError(f"{damaged} ({MANIFEST_FILE} is not a manifest)") from None
     files = {name: read(name) for name in checksums}
@@ -168,9 +171,9 @@ def _read_version(folder: Path) -> tuple[str, TrainedModel]:
     try:
         if _oversized(files[ARRAYS_FILE]):
             raise ValueError("the arrays unpack to more than any model does")
-        facts = reader.read_facts(files[FACTS_FILE])
+        metadata = reader.read_metadata(files[METADATA_FILE])
         with np.load(io.BytesIO(files[ARRAYS_FILE]), allow_pickle=False) as arrays:
-            model = TrainedModel(facts, reader.read_predictor(facts, arrays))
+            model = TrainedModel(metadata, reader.read_predictor(metadata, arrays))
         trusted = replays(model)
     except Exception:  # files that match their checksums and still hold no model fail anywhere
         raise ModelError(

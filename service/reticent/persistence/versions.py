@@ -108,3 +108,11 @@ def flush(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def model_folders(folder: Path) -> list[Path]:
+    try:
+        entries = sorted(entry for entry in folder.iterdir() if entry.is_dir())
+    except OSError as error:
+        raise ModelError(f"Cannot read the models folder {folder}: {error.strerror}.") from None
+    return [e for e in entries if not e.name.startswith(".") and e.name != "lost+found"]

@@ -1,4 +1,7 @@
-"""The audit trail, outcomes, monitoring and refreshing."""
+"""The database: the audit trail, outcomes, API keys, and the migrations between its revisions.
+
+Open it with ``store.Store``. The other modules are functions that take a store.
+"""
 
 from enum import StrEnum
 
@@ -6,7 +9,7 @@ ANONYMOUS = "anonymous"
 DEFAULT_RECORDS = "records/records.db"
 
 
-class Right(StrEnum):
+class Permission(StrEnum):
     """What a caller may do. See docs/access.md."""
 
     PREDICT = "predict"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from reticent.records.entries import Entry
-from reticent.records.stamps import now
 from reticent.records.store import Store, insert_many, insert_new
 from reticent.records.tables import keyed_requests, predictions
+from reticent.schemas.times import now
 
 _KEY_LIFETIME = timedelta(hours=24)
 

@@ -9,10 +9,11 @@ from datetime import datetime
 from sqlalchemy import delete, insert, select, update
 
 from reticent.errors import ReticentError, listed, quoted
-from reticent.records import ANONYMOUS, Right
-from reticent.records.stamps import digest_of, now, zoned
+from reticent.records import ANONYMOUS, Permission
+from reticent.records.ids import digest_of
 from reticent.records.store import Store, insert_new
 from reticent.records.tables import api_keys, keyed_requests, spent_tokens
+from reticent.schemas.times import now, zoned
 
 KEY_PREFIX = "rtc_"
 KEYS_CACHED_SECONDS = 1.0
@@ -27,7 +28,7 @@ class Key:
     revoked: datetime | None
 
 
-def create_key(store: Store, name: str, rights: Collection[Right]) -> str:
+def create_key(store: Store, name: str, rights: Collection[Permission]) -> str:
     """Return the key itself, this once. With 256 random bits, a plain hash protects it."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}", name) or name == ANONYMOUS:
         raise ReticentError(

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import orjson
 
 from reticent.arrays import Floats
-from reticent.cohort.features import Column
-from reticent.model.prediction import Prediction
-from reticent.model.thresholds import Thresholds
 from reticent.persistence.storage import SavedModel
-from reticent.records.stamps import new_ids, now
+from reticent.records.ids import new_ids
+from reticent.schemas.features import Column
+from reticent.schemas.predictions import Prediction
+from reticent.schemas.thresholds import Thresholds
+from reticent.schemas.times import now
 
 
 class Entry(NamedTuple):
@@ -53,11 +54,15 @@ def make_entries(
     values: Floats,
     predictions: Sequence[Prediction],
 ) -> list[Entry]:
-    facts, time = saved.model.facts, _stored(now())
+    metadata, time = saved.model.metadata, _stored(now())
     negative = thresholds.negative if thresholds.common is None else None
-    common = (caller, saved.name, saved.version, thresholds.positive, negative, *facts.classes)
+    common = (caller, saved.name, saved.version, thresholds.positive, negative, *metadata.classes)
     rows = zip(
-        new_ids(len(values)), subjects, as_fields(facts.columns, values), predictions, strict=True
+        new_ids(len(values)),
+        subjects,
+        as_fields(metadata.columns, values),
+        predictions,
+        strict=True,
     )
     return [
         Entry(

@@ -6,9 +6,10 @@ from typing import Any
 import orjson
 from sqlalchemy import select
 
-from reticent.records.stamps import as_id, digest_of, now
+from reticent.records.ids import as_id, digest_of
 from reticent.records.store import Store, insert_new
 from reticent.records.tables import feedback, predictions
+from reticent.schemas.times import now
 
 
 def add_feedback(

@@ -9,15 +9,16 @@ from typing import Any
 import orjson
 from sqlalchemy import func, select
 
-from reticent.cohort.features import ALWAYS_MISSING
-from reticent.cohort.tables import read_table
-from reticent.cohort.text import as_text, fold
 from reticent.errors import DataError, PatientError
-from reticent.model.export import spreadsheet_text
-from reticent.records.lookup import Record, Selection, pages
-from reticent.records.outcomes import Report, Status, attach
+from reticent.records.lookup import Selection, pages
+from reticent.records.outcomes import Report, attach
 from reticent.records.store import Store
 from reticent.records.tables import predictions
+from reticent.schemas.features import ALWAYS_MISSING
+from reticent.schemas.records import Record
+from reticent.schemas.requests import Status
+from reticent.tables import read_table
+from reticent.text import as_text, fold, spreadsheet_text
 
 _COLUMNS = (
     *("prediction_id", "time", "as_of", "caller", "model", "version", "threshold", "patient"),

@@ -2,66 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any
 
 import orjson
-from pydantic import Field
 from sqlalchemy import ColumnElement, select
 
 from reticent.records.entries import stored_thresholds
-from reticent.records.stamps import as_id, first_id_at, zoned
+from reticent.records.ids import as_id, first_id_at
 from reticent.records.store import Store
 from reticent.records.tables import feedback, outcomes, predictions
-
-LONGEST_PAGE = 1000
-
-
-@dataclass(frozen=True)
-class OutcomeReport:
-    outcome: Annotated[str | None, Field(description="Null withdrew the one before.")]
-    time: datetime
-    caller: str
-
-
-@dataclass(frozen=True)
-class Feedback:
-    time: datetime
-    caller: str
-    content: Annotated[dict[str, Any], Field(description="What the clinician did with the card.")]
-
-
-@dataclass(frozen=True)
-class Record:
-    """One prediction as it was asked for and given, and what has been reported since."""
-
-    prediction_id: str
-    time: datetime
-    as_of: Annotated[datetime, Field(description="When the patient was assessed.")]
-    caller: str
-    model: str
-    version: str
-    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
-    positive_class: str
-    patient: Annotated[str | None, Field(description="The id that the caller gave, if any.")]
-    features: Annotated[dict[str, float | str | None], Field(description="As the model read them.")]
-    result: Annotated[dict[str, Any], Field(description="The prediction that was returned.")]
-    outcome: str | None
-    outcome_history: Annotated[list[OutcomeReport], Field(description="Oldest first.")]
-    context: Annotated[dict[str, Any] | None, Field(description="From FHIR or CDS Hooks.")]
-    feedback: list[Feedback]
-    thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
-        default_factory=dict
-    )
-
-
-@dataclass(frozen=True)
-class Page:
-    """Records, oldest first."""
-
-    predictions: list[Record]
-    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+from reticent.schemas.records import LONGEST_PAGE, Feedback, OutcomeReport, Page, Record
+from reticent.schemas.times import zoned
 
 
 @dataclass(frozen=True)

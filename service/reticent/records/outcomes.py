@@ -3,19 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from sqlalchemy import Connection, Text, bindparam, insert, select, update
 
-from reticent.cohort.text import fold_value
-from reticent.cohort.values import MOST_PROBLEMS
-from reticent.errors import PatientError, Problem, listed
-from reticent.model.export import spreadsheet_text
-from reticent.records.stamps import as_id, now
+from reticent.errors import MOST_PROBLEMS, PatientError, Problem, listed
+from reticent.records.ids import as_id
 from reticent.records.store import Store
 from reticent.records.tables import outcomes, predictions
+from reticent.schemas.requests import Status
+from reticent.schemas.times import now
+from reticent.text import fold_value, spreadsheet_text
 
-Status = Literal["recorded", "unchanged", "corrected", "superseded"]
 NO_SUCH_PREDICTION = "no prediction has this id"
 
 _REPORTS_PER_STEP = 2000

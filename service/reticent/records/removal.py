@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import delete, func, insert, select, update
 
+from reticent.records.ids import new_ids
 from reticent.records.lookup import Selection
-from reticent.records.stamps import new_ids, now, zoned
 from reticent.records.store import Store
 from reticent.records.tables import predictions, removals
+from reticent.schemas.times import now, zoned
 
 _ROWS_PER_STEP = 2000
 

@@ -6,14 +6,8 @@ from typing import Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
+from reticent.metrics.ranking import pool_ties
 from reticent.uncertainty.base import Scores
-
-
-def pool_ties(values: Floats, labels: Bools) -> tuple[Floats, Floats, Floats]:
-    """Return the distinct values in order, with the patients and the positives at each."""
-    distinct, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    positives = np.bincount(position, weights=labels)
-    return distinct.astype(np.float64), counts.astype(np.float64), positives.astype(np.float64)
 
 
 def pool_violators(counts: Floats, positives: Floats) -> tuple[Floats, Ints]:

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats, sigmoid
+from reticent.metrics.logistic import fit_logistic
 from reticent.uncertainty.base import Scores
-from reticent.uncertainty.newton import fit_logistic
 
 
 def softened(labels: Bools) -> Floats:

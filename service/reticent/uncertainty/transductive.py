@@ -7,9 +7,10 @@ last row, with the label that is being tried.
 import numpy as np
 
 from reticent.arrays import Bools
+from reticent.metrics.ranking import pool_ties
 from reticent.uncertainty.base import Scores
 from reticent.uncertainty.conformal import nonconformity
-from reticent.uncertainty.isotonic import pool_ties, pool_violators
+from reticent.uncertainty.isotonic import pool_violators
 
 
 def p_value(scores: Scores, labels: Bools, *, mondrian: bool) -> float:

@@ -11,8 +11,9 @@ from typing import Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats, settled
+from reticent.metrics.ranking import pool_ties
 from reticent.uncertainty.base import Scores, Votes, vote_by_probability
-from reticent.uncertainty.isotonic import pool_ties, pool_violators
+from reticent.uncertainty.isotonic import pool_violators
 
 
 def _fit_with_one_more_positive(counts: Floats, positives: Floats) -> Floats:

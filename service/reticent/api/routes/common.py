@@ -11,10 +11,10 @@ from pydantic import BaseModel
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from reticent.api.capacity import Share
-from reticent.api.schemas.errors import ErrorResponse
-from reticent.api.service import Service
-from reticent.records import Right
+from reticent.records import Permission
+from reticent.schemas.errors import ErrorResponse
+from reticent.serving.capacity import Share
+from reticent.serving.service import Service
 
 OWN_BODY = "x-own-body"
 RIGHTS = "x-rights"
@@ -35,7 +35,7 @@ _ERRORS = {
 }
 
 
-def new_router(tag: str, *rights: Right, tokens: bool = False) -> APIRouter:
+def new_router(tag: str, *rights: Permission, tokens: bool = False) -> APIRouter:
     """For callers with any of these rights, and with ``tokens`` for CDS Hooks clients too."""
 
     class Guarded(APIRoute):
@@ -52,7 +52,9 @@ def new_router(tag: str, *rights: Right, tokens: bool = False) -> APIRouter:
             async def admit_first(request: Request) -> Response:
                 service = service_of(request)
                 with Share(service.capacity) as request.state.share:
-                    request.state.caller = await service.gate.admit(request, rights, tokens)
+                    request.state.caller = await request.app.state.authenticator.admit(
+                        request, rights, tokens
+                    )
                     return await handle(request)
 
             return admit_first

@@ -7,21 +7,21 @@ from fastapi import Query, Request
 from fastapi.responses import JSONResponse
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.capacity import work
-from reticent.api.errors import field_problem, invalid_request
-from reticent.api.fhir.assessment import Assessment, read_chart, with_prediction
-from reticent.api.fhir.bundles import unpack
-from reticent.api.fhir.examples import example_bundle
-from reticent.api.fhir.identity import Identity, NoPatientError
-from reticent.api.fhir.mapped import Mapped, find_mapped
-from reticent.api.fhir.risk_assessment import risk_assessment
 from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
-from reticent.api.schemas.fhir import Bundle
-from reticent.api.schemas.predictions import IN_A_QUERY, QueryThreshold
-from reticent.model.thresholds import parse_threshold
-from reticent.records import Right
+from reticent.ehr.fhir.assessment import Assessment, read_chart, with_prediction
+from reticent.ehr.fhir.bundles import unpack
+from reticent.ehr.fhir.examples import example_bundle
+from reticent.ehr.fhir.identity import Identity, NoPatientError
+from reticent.ehr.fhir.mapped import Mapped, find_mapped
+from reticent.ehr.fhir.risk_assessment import risk_assessment
+from reticent.records import Permission
+from reticent.schemas.fhir import Bundle
+from reticent.schemas.requests import IN_A_QUERY, QueryThreshold
+from reticent.schemas.thresholds import parse_threshold
+from reticent.serving.capacity import work
+from reticent.serving.errors import field_problem, invalid_request
 
-router = new_router("FHIR", Right.PREDICT)
+router = new_router("FHIR", Permission.PREDICT)
 
 Threshold = Annotated[QueryThreshold, Query(default_factory=list, description=IN_A_QUERY)]
 
@@ -41,7 +41,7 @@ async def assess_bundle(request: Request, name: str, threshold: Threshold) -> Fh
     """`probabilityDecimal` is the risk **in percent**. An unpredictable or declined patient gets no
     `prediction`, which never means low risk: `note` and `meta.tag` say why."""
     service = service_of(request)
-    model = find_mapped(service.shelf, name)
+    model = find_mapped(service.registry, name)
     body = await read_body(request, service.settings.max_body_bytes)
     read = await work(lambda: _read(model, body, threshold), small=False)
     assessment = await with_prediction(
@@ -56,7 +56,7 @@ async def assess_bundle(request: Request, name: str, threshold: Threshold) -> Fh
     responses=errors(404, 422, 503) | {200: {"content": {FhirResponse.media_type: {}}}},
 )
 async def show_example_bundle(request: Request, name: str) -> FhirResponse:
-    model = find_mapped(service_of(request).shelf, name)
+    model = find_mapped(service_of(request).registry, name)
     return FhirResponse(example_bundle(model, datetime.now(UTC)))
 
 

@@ -6,14 +6,14 @@ from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from reticent.api.metrics import State
 from reticent.api.routes.common import errors, new_router, open_router, service_of
-from reticent.api.schemas.models import Live, Ready
 from reticent.errors import StoreError
-from reticent.records import Right
+from reticent.records import Permission
+from reticent.schemas.models import Live, Ready
+from reticent.serving.metrics import State
 
 router = open_router("Health")
-metrics_router = new_router("Health", Right.MONITOR, Right.RECORDS)
+metrics_router = new_router("Health", Permission.MONITOR, Permission.RECORDS)
 
 
 @router.get("/health/live", summary="Whether the process is running")
@@ -28,20 +28,20 @@ async def live() -> Live:
 )
 def ready(request: Request) -> Ready:
     service = service_of(request)
-    service.shelf.require_models()
+    service.registry.require_models()
     service.store.check()
-    catalogue = service.shelf.catalogue
-    return Ready(models=len(catalogue.models), refused=len(catalogue.refused))
+    loaded = service.registry.loaded
+    return Ready(models=len(loaded.models), refused=len(loaded.refused))
 
 
 @metrics_router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
     service = service_of(request)
-    catalogue = service.shelf.catalogue
+    loaded = service.registry.loaded
     try:
         await asyncio.to_thread(service.store.check)
-        state = State(catalogue, True, await service.watch.latest())
+        state = State(loaded, True, await service.monitoring.latest())
     except StoreError:
-        state = State(catalogue, False, [])
+        state = State(loaded, False, [])
     text = await asyncio.to_thread(service.metrics.exposition, state)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -6,28 +6,28 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.capacity import work
-from reticent.api.fhir.assessment import read_chart, with_prediction
-from reticent.api.fhir.elements import Json
-from reticent.api.fhir.identity import split_reference
-from reticent.api.fhir.mapped import all_mapped, find_mapped
-from reticent.api.hooks.cards import cards
-from reticent.api.hooks.discovery import describe_service
-from reticent.api.hooks.examples import example_call
-from reticent.api.hooks.prefetch import read_prefetch
 from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
-from reticent.api.schemas.hooks import FeedbackReceipt, FeedbackRequest, HookRequest
-from reticent.records import Right
+from reticent.ehr.fhir.assessment import read_chart, with_prediction
+from reticent.ehr.fhir.identity import split_reference
+from reticent.ehr.fhir.mapped import all_mapped, find_mapped
+from reticent.ehr.hooks.cards import cards
+from reticent.ehr.hooks.discovery import describe_service
+from reticent.ehr.hooks.examples import example_call
+from reticent.ehr.hooks.prefetch import read_prefetch
+from reticent.records import Permission
 from reticent.records.feedback import add_feedback
+from reticent.schemas.fhir import Json
+from reticent.schemas.hooks import FeedbackReceipt, FeedbackRequest, HookRequest
+from reticent.serving.capacity import work
 
-router = new_router("CDS Hooks", Right.PREDICT, tokens=True)
+router = new_router("CDS Hooks", Permission.PREDICT, tokens=True)
 
 _LAY_USERS = ("Patient", "RelatedPerson")
 
 
 @router.get("/cds-services", summary="List a service for each mapped model")
 async def discover_services(request: Request) -> dict[str, list[Json]]:
-    return {"services": [describe_service(m) for m in all_mapped(service_of(request).shelf)]}
+    return {"services": [describe_service(m) for m in all_mapped(service_of(request).registry)]}
 
 
 @router.post(
@@ -40,7 +40,7 @@ async def call_service(request: Request, name: str) -> dict[str, list[Json]]:
     """Works from `prefetch` alone. The card's `uuid` is the prediction's id in the audit trail.
     A user who is a patient or a relative gets no card."""
     service = service_of(request)
-    model = find_mapped(service.shelf, name)
+    model = find_mapped(service.registry, name)
     body = await read_body(request, service.settings.max_body_bytes)
     call = await work(lambda: parse_body(body, HookRequest), small=False)
     if split_reference(call.context.user_id or "")[1] in _LAY_USERS:
@@ -65,7 +65,7 @@ async def call_service(request: Request, name: str) -> dict[str, list[Json]]:
 async def give_feedback(request: Request, name: str) -> FeedbackReceipt:
     """Kept with the prediction, and erased with it. Repeats are harmless."""
     service = service_of(request)
-    service.shelf.current(name)
+    service.registry.current(name)
     body = await read_body(request, service.settings.max_body_bytes)
     given = (await work(lambda: parse_body(body, FeedbackRequest), small=False)).feedback
     items = [(item.card.removeprefix("urn:uuid:"), item.content) for item in given]
@@ -79,4 +79,4 @@ async def give_feedback(request: Request, name: str) -> FeedbackReceipt:
     responses=errors(404, 422, 503),
 )
 async def show_example_call(request: Request, name: str) -> Json:
-    return example_call(find_mapped(service_of(request).shelf, name), datetime.now(UTC))
+    return example_call(find_mapped(service_of(request).registry, name), datetime.now(UTC))

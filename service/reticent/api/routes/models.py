@@ -5,34 +5,33 @@ from typing import Annotated
 from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
 
-from reticent.api.errors import ApiError
 from reticent.api.routes.common import errors, new_router, service_of
-from reticent.api.schemas.models import (
+from reticent.errors import ModelError
+from reticent.persistence.history import list_versions
+from reticent.records import Permission
+from reticent.schemas.models import (
     ModelDetail,
     ModelList,
-    ModelSummary,
     Refusal,
     Validation,
     VersionList,
-    describe,
 )
-from reticent.errors import ModelError
-from reticent.persistence.history import list_versions
-from reticent.records import Right
-from reticent.records.monitoring import Monitoring
+from reticent.schemas.monitoring import Monitoring
+from reticent.serving.descriptions import describe, summarise
+from reticent.serving.errors import ApiError
 
-router = new_router("Models", Right.PREDICT, Right.MONITOR, Right.RECORDS)
-monitoring_router = new_router("Models", Right.MONITOR, Right.RECORDS)
+router = new_router("Models", Permission.PREDICT, Permission.MONITOR, Permission.RECORDS)
+monitoring_router = new_router("Models", Permission.MONITOR, Permission.RECORDS)
 
 Pinned = Annotated[str | None, Query(description="By default the current one.")]
 
 
 @router.get("/models", summary="List the models")
 async def list_models(request: Request) -> ModelList:
-    catalogue = service_of(request).shelf.catalogue
+    loaded = service_of(request).registry.loaded
     return ModelList(
-        models=[ModelSummary.of(saved) for saved in catalogue.models.values()],
-        refused=[Refusal(name=name, reason=why) for name, why in catalogue.refused.items()],
+        models=[summarise(saved) for saved in loaded.models.values()],
+        refused=[Refusal(name=name, reason=why) for name, why in loaded.refused.items()],
     )
 
 
@@ -42,7 +41,7 @@ async def list_models(request: Request) -> ModelList:
     responses=errors(404, 422, 503),
 )
 def describe_model(request: Request, name: str, version: Pinned = None) -> ModelDetail:
-    return describe(service_of(request).shelf.find(name, version))
+    return describe(service_of(request).registry.find(name, version))
 
 
 @router.get(
@@ -51,18 +50,18 @@ def describe_model(request: Request, name: str, version: Pinned = None) -> Model
     responses=errors(404, 422, 503),
 )
 def list_validation(request: Request, name: str, version: Pinned = None) -> Validation:
-    facts = service_of(request).shelf.find(name, version).model.facts
-    return Validation(list(facts.validation), list(facts.validation_by_class))
+    metadata = service_of(request).registry.find(name, version).model.metadata
+    return Validation(list(metadata.validation), list(metadata.validation_by_class))
 
 
 @router.get(
     "/models/{name}/versions", summary="A model's versions", responses=errors(404, 422, 503)
 )
 def list_model_versions(request: Request, name: str) -> VersionList:
-    shelf = service_of(request).shelf
-    current = shelf.current(name).version
+    registry = service_of(request).registry
+    current = registry.current(name).version
     try:
-        return VersionList(list_versions(shelf.folder / name, current))
+        return VersionList(list_versions(registry.folder / name, current))
     except ModelError:
         raise ApiError(503, "model_refused", "The model's folder cannot be read.") from None
 
@@ -75,4 +74,6 @@ def list_model_versions(request: Request, name: str) -> VersionList:
 async def monitor_model(request: Request, name: str, version: Pinned = None) -> Monitoring:
     """Both alarms stay valid however often this is called."""
     service = service_of(request)
-    return await service.watch.report(await run_in_threadpool(service.shelf.find, name, version))
+    return await service.monitoring.report(
+        await run_in_threadpool(service.registry.find, name, version)
+    )

@@ -6,22 +6,22 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.capacity import work
-from reticent.api.errors import ApiError, field_problem, invalid_request
 from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
-from reticent.api.schemas.predictions import (
+from reticent.errors import PatientError
+from reticent.records import Permission
+from reticent.records.outcomes import NO_SUCH_PREDICTION, Report, attach
+from reticent.schemas.requests import (
     OutcomeReceipt,
     OutcomesRequest,
     OutcomesResponse,
     PredictRequest,
     PredictResponse,
 )
-from reticent.errors import PatientError
-from reticent.records import Right
-from reticent.records.outcomes import NO_SUCH_PREDICTION, Report, attach
+from reticent.serving.capacity import work
+from reticent.serving.errors import ApiError, field_problem, invalid_request
 
-router = new_router("Predictions", Right.PREDICT)
-outcomes_router = new_router("Predictions", Right.OUTCOMES)
+router = new_router("Predictions", Permission.PREDICT)
+outcomes_router = new_router("Predictions", Permission.OUTCOMES)
 
 _SMALL_BYTES = 2048
 _IDEMPOTENCY_KEY = {
@@ -47,10 +47,10 @@ async def predict(request: Request) -> Response:
     body = await read_body(request, service.settings.max_body_bytes)
     small = len(body) <= _SMALL_BYTES
     asked = await work(lambda: parse_body(body, PredictRequest), small=small)
-    question = await work(lambda: service.accept(asked), small=small and asked.version is None)
+    job = await work(lambda: service.accept(asked), small=small and asked.version is None)
     key = request.headers.get("idempotency-key")
     keyed = (key, hashlib.sha256(body).hexdigest()) if key else None
-    reply = await service.reply(question, caller_of(request), request.is_disconnected, keyed)
+    reply = await service.reply(job, caller_of(request), request.is_disconnected, keyed)
     return Response(reply, media_type="application/json")
 
 

@@ -6,22 +6,22 @@ from typing import Annotated
 from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
 
-from reticent.api.errors import ApiError
 from reticent.api.routes.common import caller_of, errors, new_router, service_of
-from reticent.api.schemas.predictions import Erased
-from reticent.api.schemas.records import OnePatient, PageQuery, RecordQuery
-from reticent.records import Right
+from reticent.records import Permission
 from reticent.records.files import export_csv
-from reticent.records.lookup import Page, Record, find_record, page_of
+from reticent.records.lookup import Selection, find_record, page_of
 from reticent.records.removal import erase_patient
+from reticent.schemas.records import OnePatient, Page, PageQuery, Record, RecordQuery
+from reticent.schemas.requests import Erased
+from reticent.serving.errors import ApiError
 
-router = new_router("Records", Right.RECORDS)
-erasure_router = new_router("Records", Right.ERASE)
+router = new_router("Records", Permission.RECORDS)
+erasure_router = new_router("Records", Permission.ERASE)
 
 
 @router.get("/predictions", summary="Look up predictions", responses=errors(422, 503))
 def list_predictions(request: Request, query: Annotated[PageQuery, Query()]) -> Page:
-    return page_of(service_of(request).store, query.selection(), query.after, query.limit)
+    return page_of(service_of(request).store, _selection(query), query.after, query.limit)
 
 
 @router.get(
@@ -33,7 +33,7 @@ def list_predictions(request: Request, query: Annotated[PageQuery, Query()]) -> 
 def export_predictions(
     request: Request, query: Annotated[RecordQuery, Query()]
 ) -> StreamingResponse:
-    pieces = export_csv(service_of(request).store, query.selection())
+    pieces = export_csv(service_of(request).store, _selection(query))
     header = next(pieces)  # while a failure can still be a 503
     download = {"Content-Disposition": 'attachment; filename="predictions.csv"'}
     return StreamingResponse(chain([header], pieces), headers=download, media_type="text/csv")
@@ -52,3 +52,7 @@ def get_prediction(request: Request, prediction_id: str) -> Record:
 def erase_predictions(request: Request, query: Annotated[OnePatient, Query()]) -> Erased:
     """Removes every prediction made under this id, with its outcomes. It cannot be undone."""
     return Erased(erase_patient(service_of(request).store, query.patient, caller_of(request)))
+
+
+def _selection(query: RecordQuery) -> Selection:
+    return Selection(query.patient, query.model, query.version, query.since, query.before)

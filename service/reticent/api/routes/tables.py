@@ -7,14 +7,14 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import read_raw_body
-from reticent.api.capacity import work
-from reticent.api.errors import ApiError
 from reticent.api.routes.common import caller_of, errors, new_router, service_of
-from reticent.api.schemas.tables import TableOptions, TableResponse
-from reticent.api.upload.table import read_upload
-from reticent.records import Right
+from reticent.records import Permission
+from reticent.schemas.tables import TableOptions, TableResponse
+from reticent.serving.capacity import work
+from reticent.serving.errors import ApiError
+from reticent.serving.uploads.table import read_upload
 
-router = new_router("Predictions", Right.PREDICT)
+router = new_router("Predictions", Permission.PREDICT)
 
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
@@ -40,9 +40,9 @@ async def predict_table(request: Request, options: Annotated[TableOptions, Query
         message = "Send the file itself as the body, as curl's --data-binary does, not a form."
         raise ApiError(415, "not_a_table", message)
     body = await read_raw_body(request, service.settings.max_body_bytes)
-    saved = await run_in_threadpool(service.shelf.find, options.model, options.version)
+    saved = await run_in_threadpool(service.registry.find, options.model, options.version)
     upload = await work(lambda: read_upload(body, options, saved, service.settings), small=False)
-    answers = await service.answer(upload.question, caller_of(request), request.is_disconnected)
+    answers = await service.answer(upload.job, caller_of(request), request.is_disconnected)
     # Not through work(), which may refuse: these rows are already recorded.
     response = await run_in_threadpool(upload.response, answers)
     if request.headers.get("accept", "").lower().startswith("application/json"):

@@ -80,7 +80,7 @@ def trade_off(held_out: HeldOut) -> Figure:
     """Accuracy against share answered, as the threshold rises."""
     figure = Figure((_WIDTH, 3.5), layout="constrained")
     panels = figure.subplots(1, 3)
-    for name in held_out.trials:
+    for name in held_out.fold_results:
         marked = () if held_out.rule(name).measures_margins else THRESHOLDS
         line = _LINES[name]
         for axes, curve, marks in zip(

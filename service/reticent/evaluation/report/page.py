@@ -22,7 +22,7 @@ from reticent.evaluation.significance import COMPARED_METHODS
 from reticent.evaluation.verdict import LEAST_ANSWERS
 from reticent.model.decision import REASONS
 from reticent.model.rules import THRESHOLDS, Pair
-from reticent.model.validation import figures_at
+from reticent.schemas.validation import figures_at
 from reticent.uncertainty import Votes
 
 _MOST_FEATURES = 30
@@ -42,19 +42,19 @@ def render_page(findings: Findings) -> str:
     if isinstance(findings, StudyFindings):
         return environment.get_template("study.html").render(_of_study(findings))
     assert isinstance(findings, SiteFindings)
-    facts = findings.saved.model.facts
+    metadata = findings.saved.model.metadata
     at_home = [
         (
             result,
-            facts.headline[-1]
+            metadata.headline[-1]
             if result.threshold is None
-            else figures_at(facts.validation, result.threshold),
+            else figures_at(metadata.validation, result.threshold),
         )
         for result in findings.results
-        if result.threshold is not None or result.levels == facts.thresholds
+        if result.threshold is not None or result.levels == metadata.thresholds
     ]
     return environment.get_template("site.html").render(
-        facts=facts, at_home=at_home, enough=ENOUGH_OF_A_CLASS
+        facts=metadata, at_home=at_home, enough=ENOUGH_OF_A_CLASS
     )
 
 
@@ -88,14 +88,14 @@ def _shared(findings: Findings) -> dict[str, Any]:
 
 
 def _of_study(findings: StudyFindings) -> dict[str, Any]:
-    trials, labels = findings.held_out.trials, findings.cohort.labels
+    fold_results, labels = findings.held_out.fold_results, findings.cohort.labels
 
     def votes(rule: str) -> tuple[dict[Pair, Votes], Bools]:
-        own = trials[rule]
-        return join([t.ballot.votes for t in own]), join([labels[t.rows] for t in own])
+        own = fold_results[rule]
+        return join([t.raw.votes for t in own]), join([labels[t.rows] for t in own])
 
     cox_histogram = None
-    if COX in trials:
+    if COX in fold_results:
         cast, outcomes = votes(COX)
         title = "Risk within the window, by Cox regression"
         cox_histogram = figures.estimate_histogram(cast[COMPARATORS[COX]], outcomes, title)
@@ -107,7 +107,9 @@ def _of_study(findings: StudyFindings) -> dict[str, Any]:
         "thresholds": THRESHOLDS,
         "least_answers": LEAST_ANSWERS,
         "Pair": Pair,
-        "r2_choices": Counter(pair for trial in trials["r2"] for pair in trial.rule.pairs),
+        "r2_choices": Counter(
+            pair for fold_result in fold_results["r2"] for pair in fold_result.rule.pairs
+        ),
         "estimate_grid": figures.estimate_grid(
             *votes("r1"), COMPARED_CLASSIFIERS, COMPARED_METHODS
         ),
@@ -125,16 +127,16 @@ def _examples(findings: Findings) -> list[dict[str, Any]]:
     """One held-out prediction of each kind: by answer or reason, and by whether it was right."""
     featured, cohort = findings.verdict.featured, findings.cohort
     kinds: dict[tuple[int, bool, bool], dict[str, Any]] = {}
-    for trial in findings.held_out.trials[featured.rule]:
-        made = trial.decide(featured.threshold)
-        for row, label in enumerate(cohort.labels[trial.rows].tolist()):
+    for fold_result in findings.held_out.fold_results[featured.rule]:
+        made = fold_result.decide(featured.threshold)
+        for row, label in enumerate(cohort.labels[fold_result.rows].tolist()):
             reason, positive = int(made.reason[row]), bool(made.positive[row])
             kind = (reason, not reason and positive != label, not reason and positive)
             if kind not in kinds:
                 kinds[kind] = {
                     "answer": None if reason else cohort.classes[positive],
                     "estimate": made.estimate[row],
-                    "source": trial.rule.pairs[made.source[row]],
+                    "source": fold_result.rule.pairs[made.source[row]],
                     "reason": REASONS[reason],
                     "risk": None if np.isnan(made.risk[row, 0]) else made.risk[row, 0],
                     "outcome": cohort.classes[label],

@@ -9,7 +9,7 @@ from reticent.evaluation.findings import Findings, StudyFindings
 from reticent.evaluation.pairs import MEASURES, PairResults, pair_thresholds
 from reticent.evaluation.performance import Performance
 from reticent.evaluation.resampling import Estimate
-from reticent.model.export import spreadsheet_text
+from reticent.text import spreadsheet_text
 
 SHEETS = (
     "rules.csv",

@@ -1,5 +1,6 @@
 """A trained blend, and how it gives a patient one risk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,13 +9,11 @@ import numpy as np
 from reticent.arrays import DECIMALS, Bools, Floats, Ints, join, logit, settled, sigmoid
 from reticent.classifiers import MarginScorer
 from reticent.cohort.encoding import Encoder
-from reticent.model.ballot import Ballot, Blended
-from reticent.model.blend.features import Preprocessor
 from reticent.model.blend.imputation import Completed
-from reticent.model.blend.members import margins
-from reticent.model.blend.weights import Draws, Recalibration
+from reticent.model.blend.preprocessing import Preprocessor
+from reticent.model.blend.recalibration import Draws, Recalibration
 from reticent.model.guards import Guards, Spread
-from reticent.model.predictor import Scale
+from reticent.model.predictor import Blended, RawPredictions, Scale
 
 _BLOCK_ROWS = 512  # patients scored at once, which bounds the memory that their draws take
 _SIDES: Floats = np.array([0.0, -1.645, 1.645])  # the risk, and the ends of its 90% range
@@ -65,8 +64,8 @@ class Blend:
     guards: Guards
 
     @property
-    def transduction(self) -> None:
-        return None
+    def refits(self) -> bool:
+        return False
 
     @property
     def encoder(self) -> Encoder:
@@ -76,21 +75,21 @@ class Blend:
     def spread(self) -> Spread:
         return self.preprocessor.spread
 
-    def ballot(self, values: Floats) -> Ballot:
+    def predict_raw(self, values: Floats) -> RawPredictions:
         if len(values) > _BLOCK_ROWS:
             starts = range(0, len(values), _BLOCK_ROWS)
-            return join([self.ballot(values[start : start + _BLOCK_ROWS]) for start in starts])
+            return join([self.predict_raw(values[start : start + _BLOCK_ROWS]) for start in starts])
         scaled = self.preprocessor.scale(values)
         completed = self.preprocessor.imputer.complete(scaled.rows)
-        oddities = self.preprocessor.oddities(values, scaled, completed.means)
+        guard_inputs = self.preprocessor.guard_inputs(values, scaled, completed.means)
         assessed = self.assess(completed)
         # A gap at its mean adds nothing to the squared distance, where a value adds 1 on average.
-        squared = np.square(oddities.distances[:, 0]) + np.isnan(scaled.rows).sum(axis=1)
+        squared = np.square(guard_inputs.distances[:, 0]) + np.isnan(scaled.rows).sum(axis=1)
         blended = Blended(
             self._risk_and_range(assessed, squared), assessed.pair_log_odds, self._sources(assessed)
         )
-        lacks_data = self.guards.lacks_data(oddities.missing) | self.too_little_known(assessed)
-        return Ballot({}, lacks_data, self.guards.is_atypical(oddities), blended)
+        lacks_data = self.guards.lacks_data(guard_inputs.missing) | self.too_little_known(assessed)
+        return RawPredictions({}, lacks_data, self.guards.is_atypical(guard_inputs), blended)
 
     def assess(self, completed: Completed) -> Assessed:
         pairs = margins(self._scorers, completed.draws)
@@ -112,7 +111,7 @@ class Blend:
         return "risk", self.assess(imputer.complete(imputer.fill(rows) if quickly else rows)).risk
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
-        blended = self.ballot(values).blended
+        blended = self.predict_raw(values).blended
         assert blended is not None
         names = ("risk", "low", "high", *self.scorers)
         return dict(zip(names, (*blended.risk.T, *blended.pair_log_odds.T), strict=True))
@@ -149,3 +148,16 @@ class Blend:
     @cached_property
     def _scorers(self) -> list[MarginScorer]:
         return list(self.scorers.values())
+
+
+_ROWS_AT_ONCE = 512  # which keeps the trees' working arrays in the processor's cache
+
+
+def margins(scorers: Sequence[MarginScorer], rows: Floats) -> Floats:
+    """Return every scorer's margin for every row, shape (n, scorers)."""
+    found = np.empty((len(rows), len(scorers)))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        block = slice(start, start + _ROWS_AT_ONCE)
+        for position, scorer in enumerate(scorers):
+            found[block, position] = scorer.margins(rows[block])
+    return found

@@ -6,9 +6,9 @@ from statistics import NormalDist
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.model.ballot import Ballot, Blended
 from reticent.model.blend.imputation import Completed, Imputer, conditionals
 from reticent.model.blend.model import Blend
+from reticent.model.predictor import Blended, RawPredictions
 
 _RESULTS = 20  # equally likely results that are tried for a measurement
 _QUANTILES: Floats = np.array([NormalDist().inv_cdf((n + 0.5) / _RESULTS) for n in range(_RESULTS)])
@@ -18,7 +18,7 @@ _MOST_LISTED = 5
 
 
 def rank_tests(
-    blend: Blend, values: Floats, answered: Callable[[Ballot], Bools]
+    blend: Blend, values: Floats, answered: Callable[[RawPredictions], Bools]
 ) -> list[tuple[int, float]]:
     """Return one patient's missing features, each with its chance of an answer, best first.
 
@@ -43,7 +43,7 @@ def rank_tests(
         rows = np.tile(row, (len(results), 1))
         rows[:, columns] = results
         still_missing = missing & (np.arange(len(values)) != feature)
-        reached = answered(_ballot(blend, rows, still_missing))
+        reached = answered(_predict_raw(blend, rows, still_missing))
         ranked.append((feature, round(float(chances @ reached), 3)))
     return sorted(ranked, key=lambda test: -test[1])[:_MOST_LISTED]
 
@@ -75,10 +75,10 @@ def _results(
     return np.where(chosen[likeliest], highs, lows), chances[likeliest] / chances[likeliest].sum()
 
 
-def _ballot(blend: Blend, rows: Floats, missing: Bools) -> Ballot:
+def _predict_raw(blend: Blend, rows: Floats, missing: Bools) -> RawPredictions:
     """Only who is answered matters here, so the risks have no range and no source."""
     assessed = blend.assess(blend.preprocessor.imputer.complete(rows))
     lacks_data = blend.guards.lacks_data(missing[None]) | blend.too_little_known(assessed)
     risk, sources = assessed.risk[:, None].repeat(3, axis=1), np.zeros((len(rows), 2), np.intp)
     blended = Blended(risk, assessed.pair_log_odds, sources)
-    return Ballot({}, lacks_data, np.zeros_like(lacks_data), blended)
+    return RawPredictions({}, lacks_data, np.zeros_like(lacks_data), blended)

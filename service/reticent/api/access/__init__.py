@@ -1,1 +1,0 @@
-"""Who may call the service, and how often. See docs/access.md."""

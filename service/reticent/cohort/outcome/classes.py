@@ -1,0 +1,95 @@
+"""The two classes of a cohort, and which of them is the positive one."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from reticent.arrays import Bools, Ints
+from reticent.errors import DataError, quoted
+from reticent.schemas.notices import Notice
+from reticent.schemas.predictions import UNPREDICTABLE
+from reticent.tables.numbers import readings
+from reticent.text import fold_value
+
+LEAST_PATIENTS_PER_CLASS = 10
+
+_MOST_CLASSES_NAMED = 12
+_POSITIVE_WORDS = re.compile(
+    r"true|t|yes|y|\+|(?:tested_)?positive|pos|present|case|event|converter|converted|cmci|pmci|ad"
+    "|dementia|demented|impaired|malignant|abnormal|disease|sick|dead|died|deceased"
+)
+_NEGATIVE_WORDS = re.compile(
+    "false|f|no|n|-|(?:tested_)?negative|neg|absent|control|none|stable|smci|benign|normal"
+    "|healthy|alive|survived"
+)
+
+
+def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
+    """Map each folded value to the way it is most often written."""
+    spellings: dict[str, str] = {}
+    for text, _ in Counter(texts).most_common():
+        spellings.setdefault(fold_value(text), text)
+    return spellings
+
+
+def read_outcome(
+    name: str, texts: Sequence[str], patients: Ints, positive: str | None
+) -> tuple[tuple[str, str], Bools, list[Notice]]:
+    """Return the negative and the positive class, and who is positive."""
+    spellings = usual_spellings(texts)
+    folded = {text: fold_value(text) for text in set(texts)}
+    keys = np.array([folded[text] for text in texts], dtype=object)
+    if UNPREDICTABLE in spellings:
+        raise DataError(
+            f"Column {quoted(name)} has the class {UNPREDICTABLE!r}, which is the word for giving "
+            "no answer. Rename that class."
+        )
+    if len(spellings) > _MOST_CLASSES_NAMED:
+        raise DataError(
+            f"Column {quoted(name)} must have two classes, but has {len(spellings)} different "
+            "values. Is it the outcome?"
+        )
+    counts = {key: len(np.unique(patients[keys == key])) for key in sorted(spellings)}
+    summary = ", ".join(
+        f"{quoted(spellings[key])} ({count} patient{'s' * (count != 1)})"
+        for key, count in counts.items()
+    )
+    if len(counts) != 2:
+        raise DataError(
+            f"Column {quoted(name)} must have two classes, but has {len(counts)}: {summary}."
+        )
+    if min(counts.values()) < LEAST_PATIENTS_PER_CLASS:
+        raise DataError(
+            f"Each class needs at least {LEAST_PATIENTS_PER_CLASS} patients, but column "
+            f"{quoted(name)} has {summary}."
+        )
+    notices = []
+    chosen = _evident_positive(*counts) if positive is None else fold_value(positive)
+    if chosen is None:
+        chosen = min(reversed(counts), key=counts.__getitem__)
+        notices.append(
+            Notice(
+                "positive_guessed",
+                f"Risks are the chance of {quoted(spellings[chosen])}, the rarer class. If the "
+                "event is the other class, name it with --positive.",
+            )
+        )
+    if chosen not in counts:
+        raise DataError(
+            f"The positive class {quoted(positive or '')} is not in column {quoted(name)}, "
+            f"which has {summary}."
+        )
+    (other,) = counts.keys() - {chosen}
+    return (spellings[other], spellings[chosen]), keys == chosen, notices
+
+
+def _evident_positive(first: str, second: str) -> str | None:
+    """The larger of two numbers, or the one of two words that commonly names the event."""
+    if all("." in readings(key) for key in (first, second)):
+        return max(first, second, key=lambda key: readings(key)["."])
+    for one, other in ((first, second), (second, first)):
+        if _POSITIVE_WORDS.fullmatch(one) and _NEGATIVE_WORDS.fullmatch(other):
+            return one
+    return None

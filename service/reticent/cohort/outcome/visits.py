@@ -1,0 +1,166 @@
+"""From a table of visits to each visit's future: when the event came, or how long it did not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+from reticent.cohort.outcome.flow import Flow
+from reticent.cohort.values import training_values
+from reticent.errors import DataError, listed
+from reticent.schemas.features import ALWAYS_MISSING, Column
+from reticent.study.schema import Study
+from reticent.study.visits import Visits
+from reticent.tables import Table
+from reticent.tables.dates import read_dates
+from reticent.text import as_text, fold, fold_value
+
+_PER_YEAR = {"years": 1.0, "months": 12.0, "days": 365.25}
+_FLAGS = (("1", "true", "yes", "y"), ("0", "false", "no", "n"))
+_ONSET, _ELIGIBLE, _OTHER, _UNKNOWN = range(4)
+
+
+@dataclass(frozen=True)
+class Futures:
+    """For each row, in years."""
+
+    time: Floats
+    onset: Floats
+    """From the visit to the event; infinite if none was recorded."""
+    free: Floats
+    """From the visit to the last time that the patient is known to be without the event."""
+
+
+def read_futures(table: Table, study: Study, visits: Visits, flow: Flow) -> Futures:
+    """Work out each row's future, and exclude the rows that cannot start a window."""
+    patients = flow.patients
+    if study.id and not visits.time:
+        _refuse_second_rows(table, study.id, patients)
+    time, end = _times(table, study, visits)
+    status = _status(table, study, visits)
+    if visits.event and visits.event_time:
+        flag = np.where(status == _UNKNOWN, np.nan, status == _ONSET)
+        happened = _patients_own(table, visits.event, flag, patients)
+        free = _patients_own(table, visits.event_time, end, patients)
+        if visits.time:
+            # Many tables date only the events. The others were well at their last visit.
+            free = np.where((happened == 0) & np.isnan(free), _latest(time, patients), free)
+        onset = np.where(happened == 1, free, np.inf)
+        undated = np.isnan(happened) | np.isnan(free)
+    else:
+        onset = _least(np.where(status == _ONSET, time, np.nan), patients)
+        seen_free = np.isin(status, (_ELIGIBLE, _OTHER)) & (time < onset)
+        free = _latest(np.where(seen_free, time, np.nan), patients)
+        undated = np.isin(patients, patients[(status == _ONSET) & np.isnan(time)])
+    # Rounded, because 74.1 - 70.1 must be a whole window of 4.
+    futures = Futures(time, (onset - time).round(9), np.maximum(free - time, 0).round(9))
+    flow.exclude(np.isnan(time), "The visit has no time")
+    flow.exclude(undated, "The patient's event or its time is not recorded")
+    flow.exclude(futures.onset <= 0, "At or after onset")
+    if visits.diagnosis:
+        flow.exclude(status == _UNKNOWN, "The visit has no diagnosis")
+        flow.exclude(status != _ELIGIBLE, f"The diagnosis is not {' or '.join(visits.eligible)}")
+    return futures
+
+
+def apply_window(table: Table, futures: Futures, visits: Visits, flow: Flow) -> tuple[Bools, Bools]:
+    """Return who converts within the window, and the rows that started one, labelled or not."""
+    if visits.take == "baseline":
+        flow.exclude(
+            ~_first_visits(table, futures.time, flow), "Not the patient's first included visit"
+        )
+    started = flow.kept
+    converts = futures.onset <= visits.window
+    unsettled = ~converts & ~(futures.free >= visits.window)
+    flow.exclude(
+        unsettled & np.isfinite(futures.onset),
+        "Diagnosed after the window, but not seen free of the event at its end",
+    )
+    flow.exclude(unsettled, "Follow-up ended within the window, without the event")
+    return converts, started
+
+
+def _first_visits(table: Table, time: Floats, flow: Flow) -> Bools:
+    """Mark each patient's earliest kept row. Ties go by content, so that row order has no say."""
+
+    def gaps_then_text(row: int) -> tuple[int, list[str]]:
+        texts = [fold(as_text(cells[row])) for cells in table.columns.values()]
+        return sum(text in ALWAYS_MISSING for text in texts), texts
+
+    earliest = flow.kept & (time == _least(np.where(flow.kept, time, np.nan), flow.patients))
+    chosen: dict[int, int] = {}
+    for row in np.flatnonzero(earliest).tolist():
+        patient = int(flow.patients[row])
+        chosen[patient] = (
+            min(chosen[patient], row, key=gaps_then_text) if patient in chosen else row
+        )
+    return np.isin(np.arange(len(table)), list(chosen.values()))
+
+
+def _refuse_second_rows(table: Table, id_column: str, patients: Ints) -> None:
+    firsts = np.unique(patients, return_index=True)[1]
+    if len(repeats := np.setdiff1d(np.arange(len(patients)), firsts)):
+        raise DataError(
+            f"{table.place(repeats[0], id_column)}: this patient has an earlier row. Name the "
+            "column that says when each visit was, as time in the study's [visits]."
+        )
+
+
+def _times(table: Table, study: Study, visits: Visits) -> tuple[Floats, Floats]:
+    """Return the visit's time and the event's, in years. A column not named is all zeros."""
+    names = [name for name in (visits.time, visits.event_time) if name]
+    columns = [Column(name=name, type="numeric", missing=study.missing) for name in names]
+    if visits.unit == "dates":
+        known = {
+            c.name: {t for t in set(table.texts(c.name)) if not c.means_missing(t)} for c in columns
+        }
+        years = read_dates(table, known, visits.date_format)
+        read = np.array([[years.get(text, np.nan) for text in table.texts(name)] for name in names])
+    else:
+        read = training_values(table, columns, study.decimal)[0].T / _PER_YEAR[visits.unit]
+    by_name = dict(zip(names, read, strict=True))
+    zeros = np.zeros(len(table))
+    return by_name.get(visits.time or "", zeros), by_name.get(visits.event_time or "", zeros)
+
+
+def _status(table: Table, study: Study, visits: Visits) -> Ints:
+    """Every value must be listed: a misspelt diagnosis must not pass for being well."""
+    name = visits.diagnosis or visits.event or ""
+    onset, other = visits.onset, visits.other
+    if visits.event and not other and set(map(fold_value, onset)) <= set(_FLAGS[0]):
+        onset, other = _FLAGS
+    groups = (onset, visits.eligible, other)
+    meanings = {fold_value(value): kind for kind, values in enumerate(groups) for value in values}
+    probe = Column(name=name, type="categorical", missing=study.missing)
+    texts = table.texts(name)
+    found = {text: meanings.get(fold_value(text), _UNKNOWN) for text in dict.fromkeys(texts)}
+    for text, kind in found.items():
+        if kind == _UNKNOWN and not probe.means_missing(text):
+            raise DataError(
+                f"{table.place(texts.index(text), name)}: expected one of "
+                f"{listed(value for values in groups for value in values)}. List every value "
+                "in the study's [visits], under onset, eligible or other."
+            )
+    return np.array([found[text] for text in texts], dtype=np.intp)
+
+
+def _least(values: Floats, patients: Ints) -> Floats:
+    """Give each row the least of its patient's known values, or infinity."""
+    least = np.full(patients.max() + 1, np.inf)
+    np.fmin.at(least, patients, values)
+    return least[patients]
+
+
+def _latest(times: Floats, patients: Ints) -> Floats:
+    return -_least(-times, patients)
+
+
+def _patients_own(table: Table, name: str, values: Floats, patients: Ints) -> Floats:
+    """Spread a value that belongs to the patient over their rows, or NaN if none has it."""
+    own = _least(values, patients)
+    if len(differing := np.flatnonzero(values > own)):
+        raise DataError(
+            f"{table.place(differing[0], name)}: this differs from the same patient's other rows. "
+            "With a status for each visit, use diagnosis in place of event."
+        )
+    return np.where(np.isfinite(own), own, np.nan)

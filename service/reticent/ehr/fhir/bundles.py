@@ -1,0 +1,97 @@
+"""Unpacking Bundles into their resources, and noticing when they are not the whole chart."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from reticent.ehr.fhir.elements import codings, number, part, parts, text
+from reticent.schemas.fhir import Json, items
+
+LONGEST_ID = 256
+
+_FAILED = "the EHR reported that the search failed"
+_PAGED = "the search has further results that were not sent"
+_MALFORMED = "part of it is not a FHIR resource"
+_CUT_SHORT = {"incomplete", "too-costly", "timeout", "throttled"}
+_NO_RESULTS = "4101"  # Epic's warning in every empty search
+
+
+class Resource(NamedTuple):
+    content: Json
+    url: str
+    """The entry's ``fullUrl``, if it has one."""
+
+    @property
+    def kind(self) -> str:
+        return text(self.content.get("resourceType"))
+
+    @property
+    def id(self) -> str:
+        return text(self.content.get("id"))
+
+    @property
+    def reference(self) -> str | None:
+        if 0 < len(self.id) <= LONGEST_ID:
+            return f"{self.kind}/{quote(self.id, safe='')}"
+        return quote(self.url, safe=":/") if 0 < len(self.url) <= 2 * LONGEST_ID else None
+
+
+@dataclass
+class Chart:
+    """What was sent. Nothing else is ever fetched."""
+
+    resources: list[Resource] = field(default_factory=list)
+    gaps: set[str] = field(default_factory=set)
+    """Why a newer value or an exclusion may be missing."""
+    warned: bool = False
+
+    def of_kind(self, kind: str) -> list[Resource]:
+        return [resource for resource in self.resources if resource.kind == kind]
+
+
+def unpack(content: Any) -> Chart:
+    """Read a resource or a Bundle, with any Bundles inside it, such as the answers to a batch."""
+    chart = Chart()
+    if part(content).get("resourceType") == "OperationOutcome":
+        chart.gaps.add(_FAILED)
+    waiting = [Resource(part(content), "")]
+    while waiting:
+        resource = waiting.pop()
+        if resource.kind == "Bundle":
+            waiting += reversed(_entries(resource.content, chart))
+        elif resource.kind == "OperationOutcome":
+            _heed(resource.content, chart)
+        elif resource.kind:
+            chart.resources.append(resource)
+        else:
+            chart.gaps.add(_MALFORMED)
+    return chart
+
+
+def _entries(bundle: Json, chart: Chart) -> list[Resource]:
+    resources, matches = [], 0
+    for entry in map(part, items(bundle.get("entry"))):
+        response = part(entry.get("response"))
+        if not (text(response.get("status")) or "200").startswith("2"):
+            chart.gaps.add(_FAILED)
+        elif part(entry.get("request")).get("method") != "DELETE":
+            resources.append(Resource(part(entry.get("resource")), text(entry.get("fullUrl"))))
+            included = part(entry.get("search")).get("mode") == "include"
+            matches += not included and resources[-1].kind != "OperationOutcome"
+    relations = {text(link.get("relation")) for link in parts(bundle.get("link"))}
+    total = number(bundle.get("total")) or 0
+    if relations & {"next", "previous", "prev"} or total > matches:
+        chart.gaps.add(_PAGED)
+    return resources
+
+
+def _heed(outcome: Json, chart: Chart) -> None:
+    for issue in parts(outcome.get("issue")):
+        severity = text(issue.get("severity"))
+        details = {text(coding.get("code")) for coding in codings(issue.get("details"))}
+        if severity not in ("warning", "information"):
+            chart.gaps.add(_FAILED)
+        elif text(issue.get("code")) in _CUT_SHORT:
+            chart.gaps.add(_PAGED)
+        elif severity == "warning" and _NO_RESULTS not in details:
+            chart.warned = True

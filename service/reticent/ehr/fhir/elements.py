@@ -1,0 +1,46 @@
+"""Parts of resources, read so that JSON of the wrong shape is absent and never an exception."""
+
+import math
+from typing import Any
+
+from reticent.schemas.fhir import Json, items
+from reticent.study.codes import Code
+
+
+def part(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def parts(value: Any) -> list[Json]:
+    return [item for item in items(value) if isinstance(item, dict)]
+
+
+def text(value: Any) -> str:
+    """A code or an id may have lost its quotes."""
+    return value.strip() if isinstance(value, str) else str(value) if type(value) is int else ""
+
+
+def number(value: Any) -> float | None:
+    try:
+        return float(value) if type(value) in (int, float) and math.isfinite(value) else None
+    except OverflowError:
+        return None
+
+
+def codings(concept: Any) -> list[Json]:
+    return [coding for each in parts(concept) for coding in parts(each.get("coding"))]
+
+
+def codes(concept: Any) -> set[Code]:
+    found = (Code.of(text(c.get("system")), text(c.get("code"))) for c in codings(concept))
+    return {code for code in found if code.system and code.code}
+
+
+def wordings(concept: Any) -> list[str]:
+    found = [concept, part(concept).get("text"), *(c.get("display") for c in codings(concept))]
+    return [words for words in map(text, found) if words]
+
+
+def statuses(concept: Any) -> set[str]:
+    """Of a Condition: a CodeableConcept in R4, and a bare code before."""
+    return {text(concept), *(text(coding.get("code")) for coding in codings(concept))} - {""}

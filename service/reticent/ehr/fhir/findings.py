@@ -1,0 +1,52 @@
+"""What a chart says of one feature, and why a patient may be declined."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from reticent.schemas.features import Column
+from reticent.text import as_text
+
+Ground = Literal[
+    "deceased",
+    "inactive_record",
+    "excluded_condition",
+    "age",
+    "required_condition",
+    "incomplete_data",
+    "unusable_value",
+]
+
+
+class Objection(NamedTuple):
+    ground: Ground
+    reason: str
+    """A clause with no text from the chart."""
+    evidence: str = ""
+    reference: str | None = None
+
+    @property
+    def is_ineligibility(self) -> bool:
+        return self.ground not in ("incomplete_data", "unusable_value")
+
+
+@dataclass(frozen=True)
+class Finding:
+    column: Column
+    value: float | str | None = None
+    day: str | None = None
+    reference: str | None = None
+    remark: str | None = None
+    """How the value was arrived at, where that is not plain."""
+    flaw: str | None = None
+    """Why the current result, which does exist, cannot be used."""
+    passed_over: tuple[str, ...] = ()
+    """Why other results did not count."""
+
+
+def label_of(column: Column) -> str:
+    return column.description or column.name
+
+
+def amount(column: Column, value: float | str) -> str:
+    spelt = value if isinstance(value, str) else as_text(float(f"{value:.6g}"))
+    return f"{spelt} {column.unit}" if column.unit else spelt

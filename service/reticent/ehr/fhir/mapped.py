@@ -1,0 +1,56 @@
+"""The models that an EHR can use."""
+
+from dataclasses import dataclass
+
+from reticent.persistence.storage import SavedModel
+from reticent.schemas.features import Column
+from reticent.serving.errors import ApiError
+from reticent.serving.registry import ModelRegistry
+from reticent.study.fhir import FhirMapping, Origin
+from reticent.study.schema import Study
+
+
+@dataclass(frozen=True)
+class Mapped:
+    saved: SavedModel
+    mapping: FhirMapping
+
+    @property
+    def study(self) -> Study:
+        return self.saved.model.metadata.study
+
+    @property
+    def origins(self) -> list[tuple[Column, Origin]]:
+        """Without the features that selection left out, which are neither asked for nor read."""
+        metadata = self.saved.model.metadata
+        return self.mapping.origins([c for c in metadata.columns if c.name not in metadata.unused])
+
+    @property
+    def question(self) -> str:
+        """The outcome with its time window."""
+        return f"{self.mapping.outcome} {self.window}"
+
+    @property
+    def window(self) -> str:
+        if (years := self.study.years_ahead) is None:
+            return "at present"
+        count, unit = (years, "year") if years >= 1 else (round(years * 365.25, 1), "day")
+        return f"within {count:g} {unit}{'s' * (count != 1)}"
+
+    def max_age(self, origin: Origin) -> str:
+        limit = origin.max_age or self.mapping.max_age
+        assert limit is not None
+        return limit
+
+
+def all_mapped(registry: ModelRegistry) -> list[Mapped]:
+    models = registry.loaded.models.values()
+    return [Mapped(saved, fhir) for saved in models if (fhir := saved.model.metadata.study.fhir)]
+
+
+def find_mapped(registry: ModelRegistry, name: str) -> Mapped:
+    saved = registry.current(name)
+    if (mapping := saved.model.metadata.study.fhir) is None:
+        message = "This model's study has no [fhir]. GET /cds-services lists those that do."
+        raise ApiError(404, "unmapped_model", message)
+    return Mapped(saved, mapping)

@@ -1,0 +1,112 @@
+"""Choosing, for each feature, the one current result among a chart's Observations."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from reticent.ehr.fhir.bundles import Chart, Resource
+from reticent.ehr.fhir.dates import Span, effective
+from reticent.ehr.fhir.elements import codes, parts, text
+from reticent.ehr.fhir.findings import Finding
+from reticent.ehr.fhir.identity import Identity
+from reticent.ehr.fhir.values import Value, read_value
+from reticent.schemas.features import Column
+from reticent.schemas.fhir import Json
+from reticent.study.codes import Code
+from reticent.study.durations import seconds_in
+from reticent.study.fhir import Origin
+
+_ACCEPTED = ("final", "amended", "corrected")
+_IN_ERROR = "entered-in-error"
+
+
+class _Result(NamedTuple):
+    """An Observation, or one of its components."""
+
+    element: Json
+    panel: set[Code] | None
+    reference: str | None
+    when: Span | None
+    objection: str | None
+
+
+class Results:
+    def __init__(self, chart: Chart, identity: Identity, now: datetime) -> None:
+        self._identity, self._now = identity, now
+        observations = chart.of_kind("Observation")
+        # A withdrawal also covers an earlier copy that was sent along with it.
+        self._withdrawn = {o.id for o in observations if o.content.get("status") == _IN_ERROR}
+        self._by_code: dict[Code, list[_Result]] = defaultdict(list)
+        for observation in observations:
+            self._add(observation)
+
+    def find(self, column: Column, origin: Origin, max_age: str) -> Finding:
+        oldest = self._now - timedelta(seconds=seconds_in(max_age))
+        current: list[tuple[Span, Value, str | None]] = []
+        passed: Counter[str] = Counter()
+        for result in self._matching(origin):
+            if result.objection or result.when is None:
+                passed[result.objection or "without a readable date"] += 1
+            elif result.when.due > self._now:
+                passed["dated in the future"] += 1
+            elif result.when.first < oldest:
+                passed[f"older than {max_age}"] += 1
+            elif (value := read_value(result.element, column, origin)) == Value():
+                passed["without a value"] += 1
+            else:
+                current.append((result.when, value, result.reference))
+        finding, earlier = _newest(column, current)
+        passed["superseded"] += earlier
+        return replace(finding, passed_over=tuple(f"{n} {why}" for why, n in passed.items() if n))
+
+    def _matching(self, origin: Origin) -> list[_Result]:
+        panels = set(map(Code.parse, origin.panels))
+        found = {id(r): r for code in origin.codes for r in self._by_code[Code.parse(code)]}
+        return [r for r in found.values() if r.panel is None or not panels or panels & r.panel]
+
+    def _add(self, observation: Resource) -> None:
+        content = observation.content
+        own, when = codes(content.get("code")), effective(content)
+        reference, objection = observation.reference, self._objection(observation)
+        for element in (content, *parts(content.get("component"))):
+            modified = "with a modifier extension" if element.get("modifierExtension") else None
+            panel = None if element is content else own
+            result = _Result(element, panel, reference, when, objection or modified)
+            for code in codes(element.get("code")):
+                self._by_code[code].append(result)
+
+    def _objection(self, observation: Resource) -> str | None:
+        content, whose = observation.content, self._identity.owns(observation)
+        status = text(content.get("status"))
+        if whose != "own":
+            return "of another patient" if whose == "other" else "not tied to this patient"
+        if content.get("focus"):
+            return "about someone or something else (focus)"
+        if status == _IN_ERROR or (observation.id and observation.id in self._withdrawn):
+            return "entered in error"
+        if status not in _ACCEPTED:
+            return "not final"
+        return "with a modifier extension" if content.get("modifierExtension") else None
+
+
+def _newest(
+    column: Column, current: Sequence[tuple[Span, Value, str | None]]
+) -> tuple[Finding, int]:
+    """Return the newest result, and how many are surely earlier.
+
+    An earlier one never stands in for a flawed one: the patient may have changed since.
+    """
+    if not current:
+        return Finding(column), 0
+    when, value, reference = max(current, key=lambda result: result[0].first)
+    rivals = [other for span, other, _ in current if span.last >= when.first]
+    flaw = next((rival.flaw for rival in rivals if rival.flaw), None)
+    if not flaw and len({rival.value for rival in rivals}) > 1:
+        flaw = "conflicts with another of the same date"
+    if flaw:
+        finding = Finding(column, None, when.day, reference, flaw=flaw)
+    else:
+        finding = Finding(column, value.value, when.day, reference, value.remark)
+    return finding, len(current) - len(rivals)

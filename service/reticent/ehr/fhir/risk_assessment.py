@@ -1,0 +1,78 @@
+"""An assessment as a FHIR R4 RiskAssessment."""
+
+from datetime import timedelta
+
+from reticent.ehr.fhir.assessment import Assessment
+from reticent.ehr.fhir.findings import label_of
+from reticent.ehr.fhir.headline import headline
+from reticent.ehr.fhir.markup import escaped, one_line, plain, section
+from reticent.ehr.fhir.wording import sections
+from reticent.schemas.fhir import Json, pruned
+from reticent.study.durations import YEAR
+
+_SYSTEM = "urn:reticent:"
+
+
+def risk_assessment(assessment: Assessment) -> Json:
+    model, saved = assessment.model, assessment.model.saved
+    notes = [escaped(headline(assessment)), *(section(*s) for s in sections(assessment).items())]
+    origin = " (SIMULATED patients)" if model.study.simulated else ""
+    resource = {
+        "resourceType": "RiskAssessment",
+        "id": assessment.id,
+        "meta": {"tag": _tags(assessment)},
+        "status": "final",
+        "method": {
+            "coding": [_coding("model", saved.name) | {"version": saved.version}],
+            "text": plain(f"Reticent model {saved.name}, version {saved.version}{origin}"),
+        },
+        "code": {"text": plain(f"Risk of {model.question}")},
+        "subject": {"reference": assessment.identity.patient.reference},
+        "occurrenceDateTime": assessment.time.isoformat(timespec="seconds"),
+        "basis": _basis(assessment),
+        "prediction": [_prediction(assessment)],
+        "note": [{"text": note} for note in notes],
+    }
+    return dict(pruned(resource))
+
+
+def _coding(system: str, code: str) -> Json:
+    return {"system": _SYSTEM + system, "code": one_line(code)}
+
+
+def _tags(assessment: Assessment) -> list[Json]:
+    """FHIR has no status for an abstention, and no element for a class."""
+    if prediction := assessment.prediction:
+        tags = [
+            _coding("result", prediction.reason or "answered"),
+            _coding("class", prediction.predicted_class),
+        ]
+    else:
+        grounds = dict.fromkeys(objection.ground for objection in assessment.objections)
+        tags = [_coding("result", "declined"), *(_coding("declined", g) for g in grounds)]
+    return [*tags, *[_coding("cohort", "simulated")] * assessment.model.study.simulated]
+
+
+def _basis(assessment: Assessment) -> list[Json]:
+    if assessment.objections:
+        return [{"reference": objection.reference} for objection in assessment.objections]
+    return [
+        {"reference": finding.reference, "display": plain(label_of(finding.column))}
+        for finding in assessment.used
+        if finding.day
+    ]
+
+
+def _prediction(assessment: Assessment) -> Json | None:
+    """Only for an answer with a risk: validators refuse a prediction without a probability."""
+    prediction, model = assessment.prediction, assessment.model
+    if prediction is None or prediction.reason or prediction.risk is None:
+        return None
+    percentage = round(100 * prediction.risk.probability, 4)
+    end = assessment.time + timedelta(seconds=(model.study.years_ahead or 0) * YEAR)
+    return {
+        "outcome": {"text": plain(model.mapping.outcome)},
+        "probabilityDecimal": percentage,
+        "whenPeriod": {"start": str(assessment.time.date()), "end": str(end.date())},
+        "rationale": plain(f"{headline(assessment)} probabilityDecimal is this risk in percent."),
+    }

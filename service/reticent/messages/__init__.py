@@ -1,0 +1,1 @@
+"""What users read, in one place for each sentence."""

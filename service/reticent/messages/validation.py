@@ -1,0 +1,107 @@
+"""Plain words about what validation found, for training's output and for each answer."""
+
+import math
+from collections.abc import Sequence
+
+from reticent.errors import quoted
+from reticent.schemas.notices import Notice
+from reticent.schemas.validation import AnswerCounts, Figures
+
+SIMULATED = "This model was trained on simulated patients. Do not use it for patient care."
+NO_NEXT_TESTS = "This model suggests no next tests; one trained with the rule blend does."
+
+_FEW_ANSWERS = 10
+
+
+def out_of_reach(threshold: float, highest: float) -> str | None:
+    if threshold <= highest:
+        return None
+    return (
+        f"No patient can reach the threshold {threshold:g}: the highest estimate that this "
+        f"model's calibration patients allow is {math.floor(highest * 1000) / 1000:.3f}."
+    )
+
+
+def doubt_about(label: str, answers: AnswerCounts, threshold: float, *, proved: bool) -> str | None:
+    """Return the warning that an answer of this class must carry, if any."""
+    if _refuted(answers, threshold):
+        return (
+            f"In validation, {label} answers at threshold {threshold:g} were right "
+            f"{_record(answers)}, which is less often than the threshold says."
+        )
+    if answers.answered < _FEW_ANSWERS and not proved:
+        return (
+            f"Validation gave too few {label} answers at threshold {threshold:g} "
+            f"({answers.answered}) to check how often they are right."
+        )
+    return None
+
+
+def review(validation: Sequence[Figures], highest: float, flags: str | None) -> list[Notice]:
+    """Warn wherever the figures are not what a user would assume, and name ``flags`` to try."""
+    notices = []
+    for label in validation[0].classes:
+        tallies = {figures.thresholds[label]: figures.classes[label] for figures in validation}
+        notices += _shortfalls(label, tallies) + _silences(label, tallies, flags)
+    beyond = [out_of_reach(min(figures.thresholds.values()), highest) for figures in validation]
+    if any(beyond):
+        notices.append(Notice("threshold_out_of_reach", next(filter(None, beyond))))
+    return notices
+
+
+def _shortfalls(label: str, tallies: dict[float, AnswerCounts]) -> list[Notice]:
+    notices = []
+    for threshold, answers in tallies.items():
+        if answers.accuracy is None or answers.accuracy >= threshold:
+            continue
+        code, verdict = (
+            ("threshold_refuted", "Chance does not explain that, so these answers carry a warning.")
+            if _refuted(answers, threshold)
+            else ("threshold_missed", "With this many answers, that could be chance.")
+        )
+        message = (
+            f"The rule falls short of the threshold {threshold:g}: its {quoted(label)} answers "
+            f"were right {_record(answers)}. {verdict}"
+        )
+        notices.append(Notice(code, message))
+    return notices
+
+
+def _silences(label: str, tallies: dict[float, AnswerCounts], flags: str | None) -> list[Notice]:
+    remedy = f" For a rule-out and a rule-in zone, train with {flags}." if flags else ""
+    never = [threshold for threshold, answers in tallies.items() if not answers.answered]
+    rarely = [t for t, answers in tallies.items() if 0 < answers.answered < _FEW_ANSWERS]
+    notices = []
+    if never:
+        message = (
+            f"The model never confidently called {quoted(label)} at threshold {_either(never)}. "
+            f"There, an 'unpredictable' patient may well be of that class.{remedy}"
+        )
+        notices.append(Notice("class_never_called", message))
+    if rarely:
+        message = (
+            f"The model called {quoted(label)} fewer than {_FEW_ANSWERS} times at threshold "
+            f"{_either(rarely)}, too few to check how often it is right.{'' if never else remedy}"
+        )
+        notices.append(Notice("class_rarely_called", message))
+    return notices
+
+
+def _refuted(answers: AnswerCounts, threshold: float) -> bool:
+    return answers.high is not None and answers.high < threshold
+
+
+def _record(answers: AnswerCounts) -> str:
+    times = "time" if answers.correct == 1 else "times"
+    return f"{answers.correct} {times} in {answers.answered} ({answers.accuracy:.1%})"
+
+
+def _either(thresholds: Sequence[float]) -> str:
+    return " or ".join(f"{threshold:g}" for threshold in thresholds)
+
+
+def nothing_certified(threshold: float, highest: float) -> str | None:
+    if highest and threshold <= highest:
+        return None
+    best = f"the highest that is certified is {highest:g}" if highest else "none is certified"
+    return f"No patient can reach the threshold {threshold:g}: {best}."

@@ -1,0 +1,1 @@
+"""Statistics as functions on arrays: AUC, intervals, logistic fits and test martingales."""

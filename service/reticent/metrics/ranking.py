@@ -1,0 +1,22 @@
+"""How well scores rank the classes."""
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats
+
+
+def auc(scores: Floats, labels: Bools) -> float | None:
+    """Return the area under the ROC curve, ties counting half, or None without both classes."""
+    if labels.all() or not labels.any():
+        return None
+    _, counts, positives = pool_ties(scores, labels)
+    negatives = counts - positives
+    beaten = np.cumsum(negatives) - negatives / 2
+    return float(positives @ beaten / (positives.sum() * negatives.sum()))
+
+
+def pool_ties(values: Floats, labels: Bools) -> tuple[Floats, Floats, Floats]:
+    """Return the distinct values in order, with the patients and the positives at each."""
+    distinct, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    positives = np.bincount(position, weights=labels)
+    return distinct.astype(np.float64), counts.astype(np.float64), positives.astype(np.float64)

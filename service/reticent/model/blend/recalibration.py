@@ -1,0 +1,70 @@
+"""The blend's last calibration, which is fitted to the mean over each patient's draws."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints, sigmoid
+from reticent.uncertainty.platt import softened
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Scores of n patients' r draws. A patient without gaps has one."""
+
+    scores: Floats
+    """(r,) or (r, members)"""
+    counts: Ints
+
+    def mean(self, values: Floats) -> Floats:
+        """Average values (r, ...) over each patient's draws."""
+        if len(values) == len(self.counts):
+            return values
+        sums = np.add.reduceat(values, self.counts.cumsum() - self.counts)
+        return np.asarray((sums.T / self.counts).T)
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    """The last sigmoid: a draw's risk is ``sigmoid(slope * blended log-odds + intercept)``."""
+
+    slope: float
+    intercept: float
+    covariance: Floats
+    """(2, 2) Of the slope and the intercept."""
+
+    @classmethod
+    def fit(cls, blended: Draws, labels: Bools, patients: Ints) -> Self:
+        """Platt's method, except that a patient's risk is the mean over their draws."""
+        from scipy.optimize import minimize
+
+        targets = softened(labels)
+        design = np.column_stack([blended.scores, np.ones(len(blended.scores))])
+
+        def risks_and_gradients(line: Floats) -> tuple[Floats, Floats]:
+            chances = sigmoid(design @ line).clip(1e-12, 1 - 1e-12)
+            return blended.mean(chances), blended.mean(design * (chances * (1 - chances))[:, None])
+
+        def loss(line: Floats) -> tuple[float, Floats]:
+            risks, gradients = risks_and_gradients(line)
+            misfit = -(targets @ np.log(risks) + (1 - targets) @ np.log1p(-risks))
+            return float(misfit), ((risks - targets) / (risks * (1 - risks))) @ gradients
+
+        # Members that are calibrated already need a slope near 1. Far beyond, it is fitting noise.
+        bounds = [(0.0, 3.0), (None, None)]
+        line = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, options={"ftol": 1e-12}).x
+        risks, gradients = risks_and_gradients(line)
+        scaled = gradients / (risks * (1 - risks))[:, None]
+        # The sandwich estimate, in which a patient's visits count as one piece of evidence.
+        inverse = np.linalg.pinv(scaled.T @ gradients, rcond=1e-9)
+        pulls = np.array([np.bincount(patients, own * (risks - targets)) for own in scaled.T])
+        return cls(float(line[0]), float(line[1]), inverse @ pulls @ pulls.T @ inverse)
+
+    def apply(self, blended: Floats) -> Floats:
+        return self.slope * blended + self.intercept
+
+    def variance(self, blended: Floats) -> Floats:
+        """The variance of ``apply``'s result that comes from having fitted this sigmoid."""
+        (of_slope, shared), (_, of_intercept) = self.covariance.tolist()
+        return np.asarray((of_slope * blended + 2 * shared) * blended + of_intercept)

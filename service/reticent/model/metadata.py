@@ -1,0 +1,77 @@
+"""What a model knows besides its arrays."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from reticent.cohort.outcome.flow import Step
+from reticent.model.rules import Rule
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import Thresholds
+from reticent.schemas.validation import AnswerCounts, Figures, Zones, figures_at
+from reticent.schemas.versions import Lineage
+from reticent.study.schema import Study
+
+Fields = dict[str, float | int | str | None]
+
+
+class Reference(BaseModel):
+    """A made-up patient and what the model made of them when it was trained."""
+
+    features: Fields
+    predicted_class: str
+    reason: str | None
+    numbers: dict[str, float]
+    """The predictor's intermediate results."""
+
+
+class Metadata(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    study: Study
+    columns: tuple[Column, ...]
+    other_columns: tuple[str, ...]
+    unused: tuple[str, ...]
+    """Features that selection left out. They are accepted, and need not be sent."""
+    classes: tuple[str, str]
+    flow: tuple[Step, ...]
+    patients: int
+    rows: dict[str, int]
+    """By class."""
+    rule: Rule
+    classifiers: dict[str, dict[str, Any]]
+    """The settings that each was fitted with, tuned ones included."""
+    thresholds: Thresholds
+    highest_estimate: float
+    validation: tuple[Figures, ...]
+    """At thresholds that both classes share, rising."""
+    validation_by_class: tuple[Figures, ...] = ()
+    """At thresholds that differ. If the model's own do, they come first."""
+    zones: Zones | None = None
+    """At the model's own thresholds."""
+    notices: tuple[Notice, ...] = ()
+    references: tuple[Reference, ...] = ()
+    libraries: dict[str, str]
+    fitted_on: str = ""
+    """The keys of the cohort's patients, packed."""
+    lineage: Lineage | None = None
+
+    @property
+    def headline(self) -> list[Figures]:
+        """The validation figures at the rule's usual thresholds and the model's own."""
+        own = self.thresholds.common
+        levels = sorted({*self.rule.usual_thresholds, *([] if own is None else [own])})
+        figures = [figures_at(self.validation, level) for level in levels]
+        return [*figures, self.validation_by_class[0]] if own is None else figures
+
+    def answers_at(self, thresholds: Thresholds, label: int) -> AnswerCounts:
+        """How one class's answers fared, at the nearest validated threshold that is no higher."""
+        name, level = self.classes[label], thresholds[label]
+        if thresholds.common is not None:
+            return figures_at(self.validation, level).classes[name]
+        # One threshold under a half answers the likelier class only; one of two need not.
+        on_the_risk = self.rule.blends and not self.rule.certificate and level < 0.5
+        known = [*self.validation_by_class, *([] if on_the_risk else self.validation)]
+        lower = (figures for figures in known if figures.thresholds[name] <= level)
+        return max(lower, key=lambda figures: figures.thresholds[name]).classes[name]

@@ -1,0 +1,98 @@
+"""Dynamic conformal prediction in service: refit on the moving window, check, and publish."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from reticent.arrays import Ints, take
+from reticent.cohort.keys import unpack_keys
+from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.model.metadata import Metadata
+from reticent.monitoring.promotion import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
+from reticent.monitoring.window import Rows, merge
+from reticent.persistence.storage import SavedModel, save_model
+from reticent.persistence.versions import current_version
+from reticent.schemas.versions import Lineage
+from reticent.study.refresh import in_window
+from reticent.study.schema import Study
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    status: Literal["published", "rejected", "waiting", "up_to_date", "held"]
+    message: str
+    version: str
+    """The one that is served now."""
+
+
+def refresh(
+    folder: Path, current: SavedModel, study: Study, parts: list[Rows], workers: Workers
+) -> Refreshed:
+    """Fit a successor on the window of these rows, less the newest patients, who then judge it."""
+    metadata = current.model.metadata
+    rows, fitted = merge(parts, unpack_keys(metadata.fitted_on))
+    rows = take(rows, in_window(rows.times, None))
+    basis = _digest(rows, study)
+    if metadata.lineage and metadata.lineage.basis == basis:
+        return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
+    unseen = _new_patients(rows.keys, fitted, metadata)
+    # At least half of the new patients must enter the window, or there is little to refresh.
+    checked = min(study.refresh.check, len(unseen) // 2)
+    if checked < LEAST_CHECKED:
+        message = (
+            f"A refresh needs {2 * LEAST_CHECKED} recent patients whose outcome is due and known, "
+            f"and whom the current version was not fitted on. There are {len(unseen)}."
+        )
+        return Refreshed("waiting", message, current.version)
+    recent = take(rows, unseen[-checked:])
+    rest = take(rows, ~np.isin(rows.keys, recent.keys))
+    window = take(rest, in_window(rest.times, study.refresh.window))
+    for part, name, least in (
+        (window, "window", LEAST_PATIENTS_PER_CLASS),
+        (recent, "check", LEAST_CHECKED_PER_CLASS),
+    ):
+        fewest = min(len(np.unique(part.keys[part.labels == label])) for label in (0, 1))
+        if fewest < least:
+            message = (
+                f"The {name} needs {least} patients of each class, and has {fewest} of one. If "
+                f"that class is rare, raise {name} in the study's [refresh]."
+            )
+            return Refreshed("waiting", message, current.version)
+
+    candidate = train_model(window.as_cohort(current), study, workers)
+    check = check_successor(current.model, candidate, recent.as_cohort(current))
+    summary = f"Fitted on {len(window.labels)} rows. {check.summary}"
+    if check.failures:
+        message = f"{summary} The new version fails the check: {'; '.join(check.failures)}."
+        return Refreshed("rejected", message, current.version)
+    if (served := current_version(folder)) != current.version:
+        return Refreshed("held", "The current version changed during the refresh.", served)
+    lineage = Lineage(parent=current.version, basis=basis, check=check.summary)
+    candidate = replace(
+        candidate, metadata=candidate.metadata.model_copy(update={"lineage": lineage})
+    )
+    return Refreshed("published", summary, save_model(candidate, folder).version)
+
+
+def _new_patients(keys: Ints, fitted: Ints, metadata: Metadata) -> Ints:
+    """Return each new patient's first row, in order. Their last would favour those who convert."""
+    patients, firsts = np.unique(keys, return_index=True)
+    new = ~np.isin(patients, fitted)
+    if metadata.lineage and metadata.study.refresh.window and not new.all():
+        # Those who have left the window were not fitted on either, and are anything but new.
+        lasts = len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
+        new &= lasts > lasts[~new].min()
+    return np.sort(firsts[new])
+
+
+def _digest(rows: Rows, study: Study) -> str:
+    settings = (study.refresh.window, study.refresh.check, study.tune)
+    digest = hashlib.sha256(repr(settings).encode())
+    for array in (np.nan_to_num(rows.values, nan=np.inf), rows.labels, rows.keys):
+        digest.update(array.tobytes())
+    return digest.hexdigest()

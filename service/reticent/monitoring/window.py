@@ -1,0 +1,159 @@
+"""The patients that a refresh can draw on: the cohort's table, then the records."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from sqlalchemy import Row, func, select
+
+from reticent.arrays import Bools, Floats, Ints, join, take
+from reticent.cohort.cohort import Cohort, read_cohort
+from reticent.cohort.keys import keys_of_ids, keys_of_values, unpack_keys
+from reticent.cohort.timeline import read_timeline
+from reticent.errors import DataError, PatientError, StudyError, listed
+from reticent.persistence.storage import SavedModel
+from reticent.records.store import Store
+from reticent.records.tables import predictions, subject
+from reticent.schemas.features import Feature
+from reticent.schemas.notices import Notice
+from reticent.schemas.times import now, zoned
+from reticent.study.durations import YEAR
+from reticent.study.schema import Study
+from reticent.text import fold_value
+
+_MOST_UNREPORTED = 0.2
+_LEAST_DISTINCT = 0.99
+Tell = Callable[[Notice], None]
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: Floats
+    labels: Bools
+    keys: Ints
+    times: Floats
+    """Seconds since 1970, or minus infinity for rows that have no date, which come first."""
+
+    def as_cohort(self, saved: SavedModel) -> Cohort:
+        metadata = saved.model.metadata
+        patients = np.unique(self.keys, return_inverse=True)[1]
+        cohort = Cohort(metadata.columns, metadata.classes, self.values, self.labels, patients)
+        return replace(cohort, other_columns=metadata.other_columns, keys=self.keys)
+
+
+def unreported(missing: int, due: int) -> Notice | None:
+    if missing <= _MOST_UNREPORTED * due:
+        return None
+    return Notice(
+        "outcomes_missing",
+        f"{missing} of the {due} patients whose outcome is due have none. If one class is "
+        "reported more readily than the other, whatever is learnt from the rest is biased.",
+    )
+
+
+def merge(parts: list[Rows], fitted: Ints) -> tuple[Rows, Ints]:
+    """Join the parts, less the rows that repeat an earlier part's, and return who is ``fitted``.
+
+    An assessment can be in both the table and the records, under one id, two, or none. Equal values
+    prove that across ids only if the first part shows that patients hardly ever share theirs.
+    """
+    rows, first = join(parts), len(parts[0].keys)
+    marks = keys_of_values(rows.values)
+    if len(np.unique(marks[:first])) < _LEAST_DISTINCT * first:
+        marks = marks ^ rows.keys
+    known = np.isin(marks, marks[np.isin(rows.keys, fitted)])
+    kept = np.arange(len(marks)) < first
+    kept[np.unique(marks, return_index=True)[1]] = True
+    return take(rows, kept), rows.keys[known]
+
+
+def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows:
+    """Read the cohort as the model's own features, in order of time where it has one."""
+    metadata = saved.model.metadata
+    features = {
+        c.name: Feature(**c.model_dump(exclude={"name", "decimal"})) for c in metadata.columns
+    }
+    fixed = {"data": table, "features": features, "drop": (), "subgroups": ()}
+    study = study.model_copy(update=fixed | {"positive": metadata.classes[1]})
+    if study.refresh.time or (study.visits and study.visits.unit == "dates"):
+        timeline = read_timeline(study)
+        cohort, dated = timeline.cohort, timeline.dated
+    else:
+        cohort, dated = read_cohort(study), False
+    if list(map(fold_value, cohort.classes)) != list(map(fold_value, metadata.classes)):
+        raise DataError(
+            f"{table.name} has the classes {listed(cohort.classes)}, and the model has "
+            f"{listed(metadata.classes)}."
+        )
+    if isinstance(study.refresh.window, str) and not dated:
+        raise StudyError(
+            f"A window by age needs dates for the rows of {table.name}. Name their column with "
+            "--time, or leave the table out with --records-only."
+        )
+    times = timeline.times if dated else np.full(len(cohort.labels), -np.inf)
+    kept = np.ones(len(times), dtype=bool)
+    if dated and study.years_ahead:
+        # After the last patient who had time to prove negative, a table can hold only positives.
+        due = zoned(now()).timestamp() - study.years_ahead * YEAR
+        kept = times <= min(due, times[~cohort.labels].max())
+        if not kept.all():
+            message = f"Rows of {table.name} too recent for both classes to show: {(~kept).sum()}."
+            tell(Notice("too_recent", message))
+    assert cohort.keys is not None
+    if not metadata.lineage and not np.isin(cohort.keys, unpack_keys(metadata.fitted_on)).any():
+        message = (
+            f"No patient of {table.name} is one that the model was fitted on. If they are the same "
+            "people under other ids or values, the check is unsound: train instead."
+        )
+        tell(Notice("all_new", message))
+    return Rows(cohort.values[kept], cohort.labels[kept], cohort.keys[kept], times[kept])
+
+
+def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> Rows:
+    """Return each patient's first assessment that is due and has an outcome, from any version.
+
+    Their last would be chosen by the outcome, since those who convert are not scored again.
+    """
+    p, model = predictions.c, saved.model
+    own = (p.model == saved.name, p.reason.is_distinct_from("missing_data"))
+    due = p.as_of <= now() - timedelta(seconds=study.seconds_to_settle)
+    known = p.outcome.is_not(None)
+    patients = select(func.count(subject.distinct())).where(*own)
+    query = select(subject, p.as_of, p.features, p.outcome).where(*own, due, known)
+    with store.reading() as connection:
+        expected = connection.scalar(patients.where(due)) or 0
+        early = connection.scalar(patients.where(~due, known))
+        firsts: dict[str, Row[*tuple[Any, ...]]] = {}
+        for found in connection.execute(query.order_by(p.as_of, p.id)):
+            # Scored again on the same day, a patient has had their values completed or put right.
+            if firsts.get(found[0], found).as_of.date() == found.as_of.date():
+                firsts[found[0]] = found
+    if early:
+        message = (
+            f"Patients whose outcome is in but not yet due: {early}. They wait, because one "
+            "class's outcomes arrive before the other's."
+        )
+        tell(Notice("outcomes_early", message))
+    if notice := unreported(expected - len(firsts), expected):
+        tell(notice)
+    classes = [fold_value(label) for label in model.metadata.classes]
+    values, labels, ids, times = [], [], [], []
+    for name, as_of, features, outcome in firsts.values():
+        try:
+            label = classes.index(fold_value(outcome))
+            (row,) = model.reader.read([orjson.loads(features)])
+        except (ValueError, PatientError):
+            continue
+        values.append(row)
+        labels.append(label)
+        ids.append(name)
+        times.append(zoned(as_of).timestamp())
+    if misfits := len(firsts) - len(ids):
+        message = f"Records of other features or classes than the model now has: {misfits}."
+        tell(Notice("records_left_out", message))
+    matrix = np.reshape(values, (len(ids), len(model.metadata.columns)))
+    return Rows(matrix, np.array(labels, dtype=bool), keys_of_ids(ids), np.array(times))

@@ -1,0 +1,161 @@
+"""A feature: one input of a model, and the values that it accepts."""
+
+import math
+import sys
+from collections import Counter
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from reticent.arrays import Bools, Floats
+from reticent.errors import listed
+from reticent.text import as_text, fold_value, tidy
+
+MAX_CATEGORIES = 200
+
+# "None" and "-" are not here: both are real categories in clinical tables.
+ALWAYS_MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+
+
+def _to_text(value: Any) -> Any:
+    return tidy(as_text(value)) if isinstance(value, str | int | float) else value
+
+
+def _to_many(value: Any) -> Any:
+    return (value,) if isinstance(value, str | int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_to_text)]
+"""A name or label, which a study may also write as a number or a boolean."""
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_to_many)]
+
+
+class Feature(BaseModel):
+    """What a study says of one feature. Whatever it leaves out is read from the cohort."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    type: Literal["numeric", "categorical"] | None = None
+    min: float | None = Field(default=None, description="Lower values are refused.")
+    max: float | None = Field(default=None, description="Higher values are refused.")
+    categories: Texts = Field(default=(), max_length=MAX_CATEGORIES)
+    unit: str | None = None
+    description: str | None = None
+    required: bool = Field(default=False, description="Without it, a patient is missing_data.")
+    missing: Texts = Field(default=(), description="Codes that stand for a missing value.")
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        if self._has_range and (self.categories or self.type == "categorical"):
+            raise ValueError("a categorical feature has no min or max")
+        if self.categories and self.type == "numeric":
+            raise ValueError("a numeric feature has no categories")
+        if len(set(self.categories)) < len(self.categories):
+            raise ValueError("a category is listed twice")
+        return self
+
+    @property
+    def _has_range(self) -> bool:
+        return self.min is not None or self.max is not None
+
+
+def declared_type(feature: Feature) -> Literal["numeric", "categorical"] | None:
+    """Return the type that a feature states, or that its range or categories imply."""
+    if feature.categories:
+        return "categorical"
+    return "numeric" if feature._has_range else feature.type
+
+
+class Column(Feature):
+    """A feature as a model has it: named and typed. Tables and requests both read through it.
+
+    A value becomes a float: the number, the category's position, or NaN when it is missing. An
+    unacceptable value raises ``ValueError`` with a message that does not repeat it.
+    """
+
+    name: str
+    type: Literal["numeric", "categorical"]
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark in the training table, if it showed one."
+    )
+
+    def means_missing(self, text: str) -> bool:
+        return fold_value(text) in self._missing_texts
+
+    def number(self, value: float) -> float:
+        if value in self._missing_numbers:
+            return math.nan
+        low, high = self._limits
+        if low <= value <= high and math.isfinite(value):
+            return value
+        if not math.isfinite(value):
+            raise ValueError("expected a finite number")
+        if self.min is None or self.max is None:
+            side, limit = ("least", low) if self.max is None else ("most", high)
+            raise ValueError(f"expected a number of at {side} {as_text(limit)}")
+        raise ValueError(f"expected a number from {as_text(low)} to {as_text(high)}")
+
+    def stand_for_themselves(self, values: Floats) -> Bools:
+        """Which values ``number`` would return as they are."""
+        low, high = self._limits
+        ordinary = np.isfinite(values) & (low <= values) & (values <= high)
+        return ordinary & ~np.isin(values, list(self._missing_numbers))
+
+    def category(self, text: str) -> float:
+        position = self._positions.get(text)
+        if position is None:
+            position = self._folded_positions.get(fold_value(text))
+        if position is not None:
+            return position
+        if self.means_missing(text):
+            return math.nan
+        raise ValueError(f"expected one of {listed(self.categories)}")
+
+    @property
+    def plain_range(self) -> tuple[float, float] | None:
+        """A finite range in which every number stands for itself, if there is one."""
+        low, high = (
+            max(self._limits[0], -sys.float_info.max),
+            min(self._limits[1], sys.float_info.max),
+        )
+        has_codes = any(low <= code <= high for code in self._missing_numbers)
+        return None if has_codes or self.type != "numeric" else (low, high)
+
+    @cached_property
+    def _limits(self) -> tuple[float, float]:
+        return (
+            -math.inf if self.min is None else self.min,
+            math.inf if self.max is None else self.max,
+        )
+
+    @cached_property
+    def _missing_texts(self) -> frozenset[str]:
+        return ALWAYS_MISSING | {fold_value(code) for code in self.missing}
+
+    @cached_property
+    def _missing_numbers(self) -> frozenset[float]:
+        numbers = set()
+        for code in map(fold_value, self.missing):
+            try:
+                numbers.add(float(code.replace(",", ".")))
+            except ValueError:
+                continue
+        return frozenset(numbers)
+
+    @cached_property
+    def _positions(self) -> dict[str, float]:
+        return {name: float(position) for position, name in enumerate(self.categories)}
+
+    @cached_property
+    def _folded_positions(self) -> dict[str, float]:
+        """Leaves out categories told apart by case alone, such as the genotypes Aa and AA."""
+        uses = Counter(map(fold_value, self.categories))
+        return {
+            fold_value(name): position
+            for name, position in self._positions.items()
+            if uses[fold_value(name)] == 1
+        }

@@ -1,0 +1,36 @@
+"""The outside of a FHIR Bundle. Its inside is read leniently, in ``api/fhir``."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Bundle(BaseModel):
+    """FHIR R4: one Patient, with their Observations and Conditions."""
+
+    model_config = ConfigDict(extra="allow")
+
+    resource_type: Literal["Bundle"] = Field(alias="resourceType")
+    entry: list[Any] | None = None
+
+    @property
+    def content(self) -> dict[str, Any]:
+        return {**(self.model_extra or {}), "resourceType": "Bundle", "entry": self.entry}
+
+
+Json = dict[str, Any]
+
+
+def items(value: Any) -> list[Any]:
+    """Take a single item in place of a list too, as JSON made from XML has it."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def pruned(value: Any) -> Any:
+    """Leave out what is null or empty, which neither FHIR nor CDS Hooks allows."""
+    empty: tuple[Any, ...] = (None, "", [], {})
+    if isinstance(value, dict):
+        return {key: kept for key, item in value.items() if (kept := pruned(item)) not in empty}
+    if isinstance(value, list):
+        return [kept for item in value if (kept := pruned(item)) not in empty]
+    return value

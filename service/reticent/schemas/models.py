@@ -1,0 +1,96 @@
+"""What the service says of its models and itself."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
+from reticent.schemas.predictions import Guarantee, Source
+from reticent.schemas.validation import Figures, Zones
+from reticent.schemas.versions import Lineage, Version
+
+
+class ModelSummary(BaseModel):
+    name: str
+    version: str
+    created: str
+    description: str | None
+    simulated: bool = Field(description="Whether the training patients were simulated.")
+    classes: tuple[str, str]
+    positive_class: str
+    rule: str
+    threshold: float | None = Field(
+        description="Used when a request names none. Null where the classes' differ."
+    )
+    thresholds: dict[str, float] = Field(default={}, description="The same, by class.")
+
+
+class ModelDetail(ModelSummary):
+    population: str | None
+    intended_use: str | None
+    target: str | None = Field(description="The outcome's column in the cohort.")
+    outcome: str | None = Field(description="The positive class in the study's words.")
+    wording: dict[str, str] = Field(description="The study's words for each class's answers.")
+    horizon: float | None = Field(description="The years that the outcome is about.")
+    lineage: Lineage | None = Field(description="If a refresh made this version.")
+    framework: str
+    mondrian: bool
+    pairs: list[Source]
+    features: tuple[Column, ...]
+    examples: list[dict[str, float | int | str | None]] = Field(
+        description="The features of made-up patients. None is a row of the cohort."
+    )
+    unused: tuple[str, ...] = Field(description="Left out by feature selection; need not be sent.")
+    guarantee: Guarantee | None = Field(description="At the model's own threshold.")
+    most_missing: int = Field(description="A patient missing more features is `missing_data`.")
+    highest_estimate: float = Field(description="No patient can reach a higher threshold.")
+    patients: int = Field(description="In the training cohort.")
+    rows: dict[str, int] = Field(description="In the training cohort, by class.")
+    validation: list[Figures] = Field(description="Cross-validated by patient.")
+    zones: Zones | None = Field(default=None, description="At the model's own thresholds.")
+    blends: bool = Field(
+        default=False,
+        description="Whether the pairs make one risk. Only then are there next tests.",
+    )
+    warnings: tuple[Notice, ...]
+    seed: int
+    libraries: dict[str, str]
+
+
+class Refusal(BaseModel):
+    name: str
+    reason: str
+
+
+class ModelList(BaseModel):
+    models: list[ModelSummary]
+    refused: list[Refusal] = Field(description="Models whose current version is not served.")
+
+
+@dataclass(frozen=True)
+class VersionList:
+    versions: Annotated[list[Version], Field(description="Oldest first.")]
+
+
+@dataclass(frozen=True)
+class Validation:
+    validation: Annotated[
+        list[Figures],
+        Field(description="At every hundredth from 0 to 1, and at the model's own threshold."),
+    ]
+    by_class: Annotated[
+        list[Figures],
+        Field(description="At thresholds that differ by class: its own, and a blend's cut-offs."),
+    ]
+
+
+class Live(BaseModel):
+    status: Literal["live"] = "live"
+
+
+class Ready(BaseModel):
+    status: Literal["ready"] = "ready"
+    models: int
+    refused: int

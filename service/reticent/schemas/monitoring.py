@@ -1,0 +1,80 @@
+"""How a model's version is doing in service."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+from reticent.schemas.notices import Notice
+from reticent.schemas.validation import AnswerCounts, Zones
+
+
+@dataclass(frozen=True)
+class Alarm:
+    raised: bool
+    """Whether the evidence has ever reached the limit."""
+    observations: int
+    raised_at: int | None
+    """How many observations there were when it first did."""
+    log10_evidence: float
+    """The highest so far, from 0. Chance alone takes it to x with probability at most 10**-x."""
+    log10_limit: float
+    leading: tuple[str, ...]
+    """The features or classes with most evidence, strongest first. Empty unless raised."""
+
+
+@dataclass(frozen=True)
+class OutcomeCounts:
+    """Patients, by the state of their outcome."""
+
+    counted: Annotated[int, Field(description="Due and known. Accuracy rests on these alone.")]
+    waiting: Annotated[int, Field(description="Not yet due, whether or not it has been reported.")]
+    missing: Annotated[int, Field(description="Due and not reported.")]
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Answers given at one threshold, or one for each class, among the patients who count."""
+
+    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
+    overall: AnswerCounts
+    classes: Annotated[dict[str, AnswerCounts], Field(description="By predicted class.")]
+    thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
+        default_factory=dict
+    )
+
+
+@dataclass(frozen=True)
+class Alarms:
+    drift: Annotated[Alarm, Field(description="Whether the patients have changed.")]
+    accuracy: Annotated[
+        Alarm,
+        Field(description="Whether answers fall short of their threshold, or of `promised`."),
+    ]
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    """Everything but `predictions` counts each patient once."""
+
+    model: str
+    version: str
+    predictions: int
+    patients: int
+    answered: Annotated[dict[str, int], Field(description="By predicted class.")]
+    share_answered: float | None
+    unanswered: Annotated[dict[str, int], Field(description="By reason.")]
+    outcomes: OutcomeCounts
+    outcomes_in: Annotated[
+        str | None, Field(description="If none counts here yet, the newest version that has some.")
+    ]
+    accuracy: list[Accuracy]
+    alarms: Alarms
+    warnings: list[Notice]
+    zones: Annotated[
+        Zones | None, Field(description="Of those counted at the model's own thresholds.")
+    ] = None
+    promised: Annotated[
+        dict[str, float] | None,
+        Field(description="The `sensitivity` and `specificity` that the alarm holds those to."),
+    ] = None

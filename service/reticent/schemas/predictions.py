@@ -1,0 +1,138 @@
+"""A prediction as callers see it, in Python and in JSON."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+UNPREDICTABLE = "unpredictable"
+
+Reason = Literal["below_threshold", "conflict", "missing_data", "atypical_patient"]
+
+METHOD = "Shapley values, sampled, against one typical patient (the cohort's medians)"
+LIMITS = (
+    "This describes the model, not causes. Related features share their effect, and a feature "
+    "that is missing or typical has none."
+)
+
+
+@dataclass(frozen=True)
+class Factor:
+    feature: str
+    value: float | str
+    typical: float | str
+    effect: Annotated[float, Field(description="Above zero is towards the positive class.")]
+    direction: Literal["raises", "lowers"]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`typical` plus the effects of the `factors` and the `others` is `patient`."""
+
+    scale: Annotated[
+        Literal["risk", "vote"],
+        Field(description="Without a risk: the pairs' mean estimate, signed by class, -1 to 1."),
+    ]
+    typical: float
+    patient: float
+    factors: Annotated[list[Factor], Field(description="The largest effects first.")]
+    others: Annotated[
+        float, Field(description="The remaining features' effects together, with the gaps'.")
+    ]
+    method: str = METHOD
+    limits: str = LIMITS
+
+
+@dataclass(frozen=True)
+class Source:
+    """The pair that gave the answer or, in a blend, pushed hardest toward it."""
+
+    classifier: str
+    method: str
+
+
+@dataclass(frozen=True)
+class Risk:
+    """The chance of the positive class, given the values that are known.
+
+    Under `blend`, `low` to `high` is a 90% range for where it might move with another cohort, or
+    once the missing values are known. It does not cover a wrong model. Under the other rules it is
+    the range across the calibrated pairs, and no confidence interval.
+    """
+
+    probability: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class NextTest:
+    """A missing feature that might settle the case."""
+
+    feature: str
+    chance_of_answer: Annotated[
+        float, Field(description="That the patient gets an answer once this alone is known.")
+    ]
+
+
+@dataclass(frozen=True)
+class PairDetail:
+    """One pair's own vote, before the guards. What its method does not give is null."""
+
+    classifier: str
+    method: str
+    predicted_class: str
+    uncertainty_estimate: Annotated[float, Field(description="Higher is surer.")]
+    reaches_threshold: Annotated[
+        bool, Field(description="Under `certified`, whether it meets its class's proved cut-off.")
+    ]
+    probability: Annotated[float | None, Field(description="Of the positive class.")]
+    p0: float | None
+    p1: float | None
+    p_values: Annotated[dict[str, float] | None, Field(description="By class.")]
+    credibility: float | None
+    confidence: float | None
+    region: Annotated[
+        list[str] | None, Field(description="The classes with a p-value above 1 - threshold.")
+    ]
+    weight: Annotated[float | None, Field(description="Its share of a blend.")] = None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One patient's answer, or the reason why there is none."""
+
+    id: str
+    predicted_class: Annotated[str, Field(description="A cohort's label, or `unpredictable`.")]
+    uncertainty_estimate: Annotated[
+        float | None,
+        Field(
+            description="Under `blend`, the chance that the answer is right. Under `certified`, "
+            "the highest certified threshold that the patient meets. Otherwise the source pair's "
+            "estimate. **Higher is surer.**"
+        ),
+    ]
+    source: Source | None
+    reason: Annotated[Reason | None, Field(description="Why the patient is unpredictable.")]
+    risk: Risk | None
+    warnings: list[str]
+    details: Annotated[
+        list[PairDetail] | None, Field(description="Every pair's vote, when asked for.")
+    ] = None
+    explanation: Annotated[
+        Explanation | None, Field(description="When asked for, unless a guard refused the patient.")
+    ] = None
+    next_tests: Annotated[
+        list[NextTest] | None,
+        Field(description="With `suggest`, from a blend: best first, and empty for an answer."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """What the `certified` rule proves about its answers at one threshold."""
+
+    confidence: float
+    classes: Annotated[list[str], Field(description="Those certified. No other is ever answered.")]
+    patients: Annotated[int, Field(description="How many were set aside for the proof.")]
+    statement: str

@@ -1,0 +1,82 @@
+"""The audit trail, and queries on it. A misspelt query is refused,
+or it would select every patient.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from reticent.schemas.requests import Moment, PlainText
+
+LONGEST_PAGE = 1000
+
+
+class OnePatient(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    patient: PlainText
+
+
+class RecordQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    patient: PlainText | None = None
+    model: PlainText | None = None
+    version: PlainText | None = None
+    since: Moment | None = Field(default=None, description="Made at this time or later.")
+    before: Moment | None = Field(default=None, description="Made before this time.")
+
+
+class PageQuery(RecordQuery):
+    after: str | None = Field(
+        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
+    )
+    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+
+
+@dataclass(frozen=True)
+class OutcomeReport:
+    outcome: Annotated[str | None, Field(description="Null withdrew the one before.")]
+    time: datetime
+    caller: str
+
+
+@dataclass(frozen=True)
+class Feedback:
+    time: datetime
+    caller: str
+    content: Annotated[dict[str, Any], Field(description="What the clinician did with the card.")]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One prediction as it was asked for and given, and what has been reported since."""
+
+    prediction_id: str
+    time: datetime
+    as_of: Annotated[datetime, Field(description="When the patient was assessed.")]
+    caller: str
+    model: str
+    version: str
+    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
+    positive_class: str
+    patient: Annotated[str | None, Field(description="The id that the caller gave, if any.")]
+    features: Annotated[dict[str, float | str | None], Field(description="As the model read them.")]
+    result: Annotated[dict[str, Any], Field(description="The prediction that was returned.")]
+    outcome: str | None
+    outcome_history: Annotated[list[OutcomeReport], Field(description="Oldest first.")]
+    context: Annotated[dict[str, Any] | None, Field(description="From FHIR or CDS Hooks.")]
+    feedback: list[Feedback]
+    thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
+        default_factory=dict
+    )
+
+
+@dataclass(frozen=True)
+class Page:
+    """Records, oldest first."""
+
+    predictions: list[Record]
+    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]

@@ -1,0 +1,175 @@
+"""Requests for predictions and reports of outcomes, with their replies."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+from reticent.errors import ThresholdError
+from reticent.schemas.predictions import Guarantee, Prediction
+from reticent.schemas.thresholds import parse_threshold
+from reticent.schemas.times import now, read_time
+from reticent.text import as_text
+
+Status = Literal["recorded", "unchanged", "corrected", "superseded"]
+
+_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+def _not_ahead(moment: datetime) -> datetime:
+    if moment > now() + timedelta(days=1):  # a day covers every time zone
+        raise ValueError("expected a time that has passed")
+    return moment
+
+
+def _as_moment(value: Any) -> datetime:
+    return read_time(value if isinstance(value, str) else "")
+
+
+def _as_threshold(value: Any) -> Any:
+    levels = value.values() if isinstance(value, dict) else [] if value is None else [value]
+    if not all(type(level) in (int, float) and 0 <= level <= 1 for level in levels):
+        raise ValueError("expected a number from 0 to 1, or such a number for each class")
+    return value
+
+
+def _query_threshold(texts: list[str]) -> list[str]:
+    try:
+        _as_threshold(parse_threshold(texts))
+    except ThresholdError:
+        raise ValueError("expected a number from 0 to 1, or CLASS=NUMBER for each class") from None
+    return texts
+
+
+_LEVEL = {"type": "number", "minimum": 0, "maximum": 1}
+_BY_CLASS = {"type": "object", "additionalProperties": _LEVEL, "minProperties": 1}
+_THRESHOLD_SCHEMA = WithJsonSchema({"anyOf": [_LEVEL, _BY_CLASS, {"type": "null"}]})
+_REPEATED = {"type": "array", "items": {"type": "string"}, "maxItems": 2}
+QueryThreshold = Annotated[
+    list[str],
+    AfterValidator(_query_threshold),
+    WithJsonSchema({"anyOf": [_LEVEL, _REPEATED, {"type": "null"}]}),
+]
+IN_A_QUERY = "A number, or repeated as `CLASS=NUMBER` for each class. By default the model's."
+PlainText = Annotated[str, Field(max_length=256, pattern=r"^[^\x00]*$")]
+PatientId = Annotated[
+    PlainText,
+    BeforeValidator(lambda v: str(v) if type(v) is int else v, json_schema_input_type=str | int),
+]
+VersionName = PatientId  # text, or a whole number
+Label = Annotated[
+    str,
+    BeforeValidator(
+        lambda v: as_text(v) if isinstance(v, int | float) else v,
+        json_schema_input_type=str | float | bool,
+    ),
+]
+Moment = Annotated[datetime, PlainValidator(_as_moment, json_schema_input_type=str)]
+# Checked later against the chosen model's features, which gives the better message.
+FeatureValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean", "null"]})]
+
+
+class Patient(BaseModel):
+    model_config = _STRICT
+
+    id: PatientId | None = Field(
+        default=None,
+        description="Names the patient in the records, so keep it the same in every request. "
+        "Returned as text; without one, the position is, counted from 1.",
+    )
+    as_of: Annotated[Moment, AfterValidator(_not_ahead)] | None = Field(
+        default=None, description="When the patient was assessed, in ISO 8601. By default now."
+    )
+    features: dict[str, FeatureValue] = Field(
+        description="By name, as `GET /models/{name}` lists them. Null or absent means missing."
+    )
+
+
+class PredictRequest(BaseModel):
+    model_config = _STRICT
+
+    model: str | None = Field(default=None, description="May be left out when one is loaded.")
+    version: VersionName | None = Field(
+        default=None, description="Or its number. By default the current."
+    )
+    threshold: Annotated[Any, PlainValidator(_as_threshold), _THRESHOLD_SCHEMA] = Field(
+        default=None,
+        description="The least estimate to accept: a number, or one for each class, as in "
+        '`{"converter": 0.6, "stable": 0.95}`. Those must sum to at least 1. By default the '
+        "model's.",
+    )
+    patients: list[Patient] = Field(min_length=1, fail_fast=True)
+    details: bool = Field(default=False, description="Add every pair's own vote.")
+    explain: bool = Field(default=False, description="Add the features that moved the risk most.")
+    suggest: bool = Field(default=False, description="Add `next_tests` for unanswered patients.")
+
+
+@dataclass(frozen=True)
+class RecordedPrediction(Prediction):
+    """One patient's answer, or the reason why there is none."""
+
+    prediction_id: Annotated[str, Field(description="Its id in the audit trail.")] = field(
+        kw_only=True
+    )
+
+
+@dataclass(frozen=True)
+class PredictResponse:
+    model: str
+    version: str
+    rule: str
+    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
+    thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
+        default_factory=dict, kw_only=True
+    )
+    positive_class: Annotated[str, Field(description="The class that `risk` is the chance of.")]
+    simulated: Annotated[bool, Field(description="Whether the training patients were simulated.")]
+    guarantee: Annotated[Guarantee | None, Field(description="From the `certified` rule only.")]
+    warnings: Annotated[list[str], Field(description="About the model, not about one patient.")]
+    predictions: Annotated[
+        list[RecordedPrediction], Field(description="In the order of the request.")
+    ]
+
+
+class Outcome(BaseModel):
+    model_config = _STRICT
+
+    prediction_id: str
+    outcome: Label | None = Field(description="One of the model's classes. Null withdraws it.")
+    correction: bool = Field(
+        default=False, description="Needed to bring back an outcome that was corrected away."
+    )
+
+
+class OutcomesRequest(BaseModel):
+    model_config = _STRICT
+
+    outcomes: list[Outcome] = Field(min_length=1, fail_fast=True)
+
+
+@dataclass(frozen=True)
+class OutcomeReceipt:
+    prediction_id: str
+    status: Annotated[
+        Status,
+        Field(description="`superseded`: it was corrected earlier, and the correction stands."),
+    ]
+
+
+@dataclass(frozen=True)
+class OutcomesResponse:
+    outcomes: Annotated[list[OutcomeReceipt], Field(description="In the order of the request.")]
+
+
+@dataclass(frozen=True)
+class Erased:
+    erased: Annotated[int, Field(description="How many predictions.")]

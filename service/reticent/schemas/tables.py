@@ -1,0 +1,42 @@
+"""The options of an uploaded table, and the reply for callers who ask for JSON."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from reticent.schemas.notices import Notice
+from reticent.schemas.predictions import Guarantee
+from reticent.schemas.requests import IN_A_QUERY, QueryThreshold
+
+
+class TableOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    model: str | None = Field(default=None, description="May be left out when one is loaded.")
+    version: str | None = Field(default=None, description="By default the current one.")
+    threshold: QueryThreshold = Field(default_factory=list, description=IN_A_QUERY)
+    suggest: bool = Field(default=False, description="Add the column `next_tests`.")
+    filename: str = Field(
+        default="table.csv",
+        max_length=256,
+        description="Only its ending counts, and gives the format: `.xlsx` or `.csv.gz` will do.",
+    )
+    id: str | None = Field(default=None, description="The column that names the patient.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="Where it is unclear.")
+    sheet: str | None = Field(default=None, description="The sheet of a workbook.")
+
+
+@dataclass(frozen=True)
+class TableResponse:
+    model: str
+    version: str
+    threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
+    thresholds: Annotated[dict[str, float], Field(description="By class.")]
+    guarantee: Annotated[Guarantee | None, Field(description="From the `certified` rule only.")]
+    patients: int
+    answered: Annotated[dict[str, int], Field(description="By predicted class.")]
+    unanswered: Annotated[dict[str, int], Field(description="By reason.")]
+    warned: Annotated[int, Field(description="How many rows have warnings of their own.")]
+    warnings: Annotated[list[Notice], Field(description="About the table or the model.")]
+    csv: str

@@ -1,0 +1,72 @@
+"""How often a model answers and how often it is right, in validation and in service."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class AnswerCounts:
+    """Answers of one predicted class, or of both."""
+
+    answered: int
+    correct: int
+    share: float
+    """Of all the rows validated."""
+    accuracy: float | None
+    """None when nobody was answered."""
+    low: float | None
+    high: float | None
+    """A 90% interval for the accuracy, widened where patients have several rows."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Cross-validated results at one threshold, or at one for each class."""
+
+    threshold: float | None
+    """None where the classes' thresholds differ."""
+    overall: AnswerCounts
+    classes: dict[str, AnswerCounts]
+    """By predicted class."""
+    unanswered: dict[str, int]
+    """By reason."""
+    thresholds: dict[str, float]
+    """By class."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    """`count` out of `total`, with a 90% interval. The rest is null when `total` is 0."""
+
+    count: int
+    total: int
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Zone:
+    share: float
+    """Of all the rows."""
+    events: Rate
+    """How many of its rows were of the positive class."""
+
+
+@dataclass(frozen=True)
+class Zones:
+    """Patients by answer: the negative class, unpredictable, and the positive class."""
+
+    rule_out: Zone
+    between: Zone
+    rule_in: Zone
+    sensitivity: Rate
+    """Positive patients who were not ruled out."""
+    specificity: Rate
+    """Negative patients who were not ruled in."""
+
+
+def figures_at(validation: Sequence[Figures], threshold: float) -> Figures:
+    """Return the figures at the highest validated threshold that is not above this one."""
+    return validation[bisect_right(validation, threshold, key=lambda f: f.threshold or 0.0) - 1]

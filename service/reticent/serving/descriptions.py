@@ -1,0 +1,59 @@
+"""What the service says of a saved model."""
+
+from typing import Any
+
+from reticent.persistence.storage import SavedModel
+from reticent.schemas.models import ModelDetail, ModelSummary
+from reticent.schemas.predictions import Source
+
+
+def describe(saved: SavedModel) -> ModelDetail:
+    metadata, mapping = saved.model.metadata, saved.model.metadata.study.fhir
+    worded = mapping and mapping.classes
+    return ModelDetail(
+        **_summary(saved),
+        population=metadata.study.population,
+        intended_use=metadata.study.intended_use,
+        target=metadata.study.target,
+        outcome=mapping.outcome if mapping else None,
+        wording={label: mapping.wording(label) for label in metadata.classes if mapping and worded},
+        horizon=metadata.study.years_ahead,
+        lineage=metadata.lineage,
+        framework=metadata.study.framework,
+        mondrian=metadata.study.mondrian,
+        pairs=[Source(*pair) for pair in metadata.rule.pairs],
+        features=metadata.columns,
+        examples=[each.features for each in metadata.references if each.reason != "missing_data"],
+        unused=metadata.unused,
+        guarantee=saved.model.guarantee(metadata.thresholds),
+        most_missing=saved.model.predictor.guards.most_missing,
+        highest_estimate=metadata.highest_estimate,
+        patients=metadata.patients,
+        rows=metadata.rows,
+        validation=metadata.headline,
+        zones=metadata.zones,
+        blends=metadata.rule.blends,
+        warnings=metadata.notices,
+        seed=metadata.study.seed,
+        libraries=metadata.libraries,
+    )
+
+
+def summarise(saved: SavedModel) -> ModelSummary:
+    return ModelSummary(**_summary(saved))
+
+
+def _summary(saved: SavedModel) -> dict[str, Any]:
+    metadata = saved.model.metadata
+    return {
+        "name": saved.name,
+        "version": saved.version,
+        "created": saved.created,
+        "description": metadata.study.description,
+        "simulated": metadata.study.simulated,
+        "classes": metadata.classes,
+        "positive_class": metadata.classes[1],
+        "rule": metadata.rule.name,
+        "threshold": metadata.thresholds.common,
+        "thresholds": metadata.thresholds.by_class(metadata.classes),
+    }

@@ -1,0 +1,57 @@
+"""A process beside a worker, for long work that would otherwise hold up its requests."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from reticent.serving.errors import ApiError
+
+Result = TypeVar("Result")
+
+_LOWER_PRIORITY = 10
+
+
+class HelperProcess:
+    """Started on first use, and again after it has ended."""
+
+    def __init__(self, error_code: str) -> None:
+        self._error_code = error_code
+        self._pool: ProcessPoolExecutor | None = None
+
+    async def run(self, job: Callable[..., Result], *arguments: object) -> Result:
+        if self._pool is None:
+            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start)
+        pool = self._pool
+        try:
+            return await asyncio.wrap_future(pool.submit(job, *arguments))
+        except BrokenProcessPool:
+            if self._pool is pool:
+                self.close()
+            raise ApiError(503, self._error_code, "A helper process ended. Try again.") from None
+
+    def close(self, *, wait: bool = True) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(wait, cancel_futures=True)
+            self._pool = None
+
+
+def _start() -> None:
+    threadpool_limits(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server finishes its requests, then ends us
+    if hasattr(os, "nice"):
+        os.nice(_LOWER_PRIORITY)
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
+
+
+def _end_with_the_server() -> None:
+    if server := multiprocessing.parent_process():
+        server.join()
+        os._exit(1)

@@ -1,0 +1,43 @@
+"""All the models in a folder: those that loaded, and why the others did not."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from reticent.errors import ModelError
+from reticent.persistence.storage import SavedModel, load_model
+from reticent.persistence.versions import current_version, model_folders
+
+
+@dataclass(frozen=True)
+class LoadedModels:
+    models: dict[str, SavedModel] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
+    """A model is in both if it was being served when a version came that was refused."""
+    marks: dict[str, object] = field(default_factory=dict)
+    """What each folder looked like when it was read."""
+
+    def reloaded(self, folder: Path) -> Self:
+        """Load the current version of each model that has changed; if none has, return self."""
+        marks = {entry.name: _mark(entry) for entry in model_folders(folder)}
+        if marks == self.marks:
+            return self
+        models = {name: self.models[name] for name in marks if name in self.models}
+        refused = {name: self.refused[name] for name in marks if name in self.refused}
+        for name in marks:
+            if marks[name] != self.marks.get(name):
+                try:
+                    models[name] = replace(load_model(folder / name), name=name)
+                    refused.pop(name, None)
+                except ModelError as error:
+                    refused[name] = str(error)
+        return type(self)(dict(sorted(models.items())), refused, marks)
+
+
+def _mark(folder: Path) -> object:
+    """With the files' sizes and times, so that a version caught half copied is tried again."""
+    try:
+        version = folder / current_version(folder)
+        return {file: (file.stat().st_size, file.stat().st_ctime_ns) for file in version.iterdir()}
+    except (OSError, ModelError) as error:
+        return str(error)

@@ -1,0 +1,110 @@
+"""Prometheus metrics. Counts are summed over workers; the gauges come from the records."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.metrics_core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from reticent.records.entries import Entry
+from reticent.schemas.monitoring import Monitoring
+from reticent.serving.loaded_models import LoadedModels
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_GAUGES = {
+    "records_up": ("Whether the records can be read.", []),
+    "model_info": ("The version that is served.", ["model", "version", "rule"]),
+    "models_refused": ("Models whose current version failed its checks.", []),
+    "patients": ("Distinct patients in the records.", ["model", "version"]),
+    "share_answered": ("Of those patients.", ["model", "version"]),
+    "accuracy": ("Of answers whose outcome counts.", ["model", "version", "threshold", "class"]),
+    "sensitivity": ("At the model's own thresholds.", ["model", "version"]),
+    "specificity": ("At the model's own thresholds.", ["model", "version"]),
+    "alarm": ("Whether an alarm is raised.", ["model", "version", "alarm"]),
+    "alarm_evidence_log10": ("An alarm is raised at 1.3.", ["model", "version", "alarm"]),
+}
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._own = own = CollectorRegistry()
+        requests = Counter("reticent_requests", "Requests.", ["route", "status"], registry=own)
+        seconds = Histogram(
+            "reticent_request_seconds", "Time to answer.", ["route"], registry=own, buckets=_SECONDS
+        )
+        self.outcomes = Counter("reticent_outcomes", "Outcome reports.", ["status"], registry=own)
+        predictions = Counter(
+            "reticent_predictions",
+            "Predictions, by `answered` or the reason for abstaining.",
+            ["model", "version", "result"],
+            registry=own,
+        )
+        # Finding a series by its labels takes longer than counting in it.
+        self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)
+        self._predictions = cache(predictions.labels)
+
+    def count_predictions(self, entries: Sequence[Entry]) -> None:
+        reasons = [entry.reason for entry in entries]
+        for reason in set(reasons):
+            labels = (entries[0].model, entries[0].version, reason or "answered")
+            self._predictions(*labels).inc(reasons.count(reason))
+
+    def exposition(self, state: "State") -> bytes:
+        registry = CollectorRegistry()
+        registry.register(state)
+        if SHARED_FOLDER in os.environ:
+            MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        else:
+            registry.register(self._own)
+        return generate_latest(registry)
+
+
+@dataclass(frozen=True, eq=False)
+class State(Collector):
+    """What is true now, whichever worker is asked."""
+
+    loaded: LoadedModels
+    records_up: bool
+    reports: Sequence[Monitoring]
+
+    def collect(self) -> Iterable[Metric]:
+        gauges = {
+            name: GaugeMetricFamily(f"reticent_{name}", meaning, labels=labels)
+            for name, (meaning, labels) in _GAUGES.items()
+        }
+        for name, labels, value in self._samples():
+            if value is not None:
+                gauges[name].add_metric(labels, value)
+        return gauges.values()
+
+    def _samples(self) -> Iterator[tuple[str, list[str], float | None]]:
+        yield "records_up", [], self.records_up
+        yield "models_refused", [], len(self.loaded.refused)
+        for name, saved in self.loaded.models.items():
+            yield "model_info", [name, saved.version, saved.model.metadata.rule.name], 1
+        for report in self.reports:
+            whose = [report.model, report.version]
+            yield "patients", whose, report.patients
+            yield "share_answered", whose, report.share_answered
+            for figures in report.accuracy:
+                for label, answers in figures.classes.items():
+                    level = f"{figures.thresholds[label]:g}"
+                    if figures.threshold is None:  # with the other's, to keep each series apart
+                        level = "/".join(f"{each:g}" for each in figures.thresholds.values())
+                    yield "accuracy", [*whose, level, label], answers.accuracy
+            if report.zones:
+                yield "sensitivity", whose, report.zones.sensitivity.value
+                yield "specificity", whose, report.zones.specificity.value
+            alarms = {"accuracy": report.alarms.accuracy}
+            served = self.loaded.models.get(report.model)
+            if served and served.version == report.version:  # else its drift is in the past
+                alarms["drift"] = report.alarms.drift
+            for kind, alarm in alarms.items():
+                yield "alarm", [*whose, kind], alarm.raised
+                yield "alarm_evidence_log10", [*whose, kind], alarm.log10_evidence

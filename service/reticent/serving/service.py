@@ -1,0 +1,111 @@
+"""Answering and recording a request for predictions, apart from HTTP."""
+
+from collections.abc import Awaitable, Callable
+
+from reticent.errors import PatientError
+from reticent.model.trained import TrainedModel
+from reticent.records.batches import Batch, Claim
+from reticent.records.entries import Subject
+from reticent.records.ids import digest_of
+from reticent.records.store import Store
+from reticent.schemas.requests import PredictRequest
+from reticent.serving.audit_writer import AuditWriter
+from reticent.serving.batcher import MicroBatcher
+from reticent.serving.capacity import Capacity, work
+from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.job import Answers, PredictionJob, reply
+from reticent.serving.metrics import Metrics
+from reticent.serving.monitoring_cache import MonitoringCache
+from reticent.serving.refits import RefitProcess
+from reticent.serving.registry import ModelRegistry
+from reticent.serving.settings import Settings
+
+Abandoned = Callable[[], Awaitable[bool]]
+"""Says whether the caller has gone."""
+
+_FEW_PATIENTS = 8
+
+
+class Service:
+    """One worker's models, records and helpers."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.registry = ModelRegistry(settings.models)
+        self.store = Store(settings.records)
+        self.capacity = Capacity(settings.max_requests, 3 * settings.max_body_bytes)
+        self.metrics = Metrics()
+        self.monitoring = MonitoringCache(self.store, settings.records, self.registry)
+        self._audit_writer = AuditWriter(self.store)
+        self._batcher = MicroBatcher(self._audit_writer)
+        self._refits = RefitProcess()
+
+    def close(self) -> None:
+        for part in (self._refits, self._audit_writer, self.store):
+            part.close()
+
+    def accept(self, request: PredictRequest) -> PredictionJob:
+        saved = self.registry.find(request.model, request.version)
+        model, patients = saved.model, request.patients
+        self._check_size(request, model)
+        try:
+            values = model.reader.read([patient.features for patient in patients])
+        except PatientError as error:
+            problems = [
+                field_problem(
+                    ["patients", problem.patient, "features", problem.field], problem.message
+                )
+                for problem in error.problems
+            ]
+            raise invalid_request(problems) from None
+        subjects = [Subject(patient.id, patient.as_of) for patient in patients]
+        extras = request.details, request.explain, request.suggest
+        return PredictionJob(saved, values, subjects, model.thresholds(request.threshold), *extras)
+
+    async def answer(self, job: PredictionJob, caller: str, abandoned: Abandoned) -> Answers:
+        """Return the predictions once they are in the audit trail, and never before."""
+        answers = await self._unrecorded(job, caller, abandoned)
+        await self._audit_writer.write(Batch(answers.entries))
+        self.metrics.count_predictions(answers.entries)
+        return answers
+
+    async def reply(
+        self, job: PredictionJob, caller: str, abandoned: Abandoned, key: tuple[str, str] | None
+    ) -> str:
+        """As ``answer``, in JSON. A ``key`` seen before, with its body's digest, is a retry."""
+        envelope = job.envelope()
+        claim = Claim(digest_of(caller, key[0]), key[1], envelope) if key else None
+        entries = (await self._unrecorded(job, caller, abandoned)).entries
+        earlier = await self._audit_writer.write(Batch(entries, claim))
+        if claim is None or earlier is None:
+            self.metrics.count_predictions(entries)
+            return reply(envelope, ((entry.id, entry.result) for entry in entries))
+        if earlier.claim.body != claim.body:
+            raise ApiError(409, "key_reused", "This Idempotency-Key came with another body before.")
+        if earlier.results is None:
+            raise ApiError(409, "key_reused", "This Idempotency-Key's records have been removed.")
+        return reply(earlier.claim.envelope, earlier.results)
+
+    async def _unrecorded(self, job: PredictionJob, caller: str, abandoned: Abandoned) -> Answers:
+        model, raw = job.saved.model, None
+        if model.predictor.refits:
+            raw = await self._refits.predict_raw(model, job.values, abandoned)
+        small = len(job.values) <= _FEW_PATIENTS and not (job.explain or job.suggest)
+        if small and not (raw or job.details):
+            return job.answers(await self._batcher.predict(job), caller)
+        return await work(lambda: job.answers(job.predict(raw), caller), small=small)
+
+    def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
+        limits = {"A request": self.settings.max_patients}
+        if request.details:
+            most = self.settings.max_details // len(model.metadata.rule.pairs)
+            limits["With details from this model, a request"] = most
+        if request.explain:
+            limits["With explanations, a request"] = self.settings.max_explained
+        if request.suggest:
+            limits["With next tests, a request"] = self.settings.max_explained
+        if model.predictor.refits:
+            limits["A request to a transductive model"] = self.settings.max_transductive_patients
+        kind, most = min(limits.items(), key=lambda limit: limit[1])
+        if len(request.patients) > most:
+            raise ApiError(413, "too_many_patients", f"{kind} may hold {most:,} patients at most.")

@@ -1,0 +1,87 @@
+"""The service's settings, from flags or ``RETICENT_*`` variables."""
+
+import re
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from reticent.records import DEFAULT_RECORDS
+from reticent.study.durations import Duration
+
+ENVIRONMENT_PREFIX = "RETICENT_"
+
+
+def _split(value: Any) -> tuple[str, ...]:
+    text = value if isinstance(value, str) else ",".join(value)
+    return tuple(name.rstrip("/").lower() for name in text.replace(",", " ").split())
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=ENVIRONMENT_PREFIX, env_ignore_empty=True)
+
+    models: Path = Path("models")
+    records: str = DEFAULT_RECORDS
+    retention: Duration | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    workers: PositiveInt = 1
+
+    allow_unauthenticated: bool = False
+    allowed_hosts: Names = ()
+    cors_origins: Names = ()
+    cds_clients: Path | None = None
+    public_url: str | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
+    rate_limit: PositiveInt = 600_000
+    """Requests in a minute, for one caller on one worker."""
+
+    max_requests: PositiveInt = 512
+    """In progress at once, on one worker."""
+    max_body_bytes: PositiveInt = 32 * 2**20
+    max_patients: PositiveInt = 10_000
+    max_transductive_patients: PositiveInt = 1_000
+    max_explained: PositiveInt = 100
+    max_details: PositiveInt = 100_000
+    """Patients times pairs, in a request that asks for details."""
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _each_named(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"https?://[^/*]+", origin) for origin in origins):
+            raise ValueError("list each origin in full, such as https://ehr.example.org")
+        return origins
+
+    @field_validator("public_url")
+    @classmethod
+    def _absolute(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", url):
+            raise ValueError("expected an address such as https://reticent.example.org")
+        return url and url.rstrip("/")
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return self.host == "localhost" or ip_address(self.host).is_loopback
+        except ValueError:
+            return False
+
+    @property
+    def own_url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'https' if self.tls_cert else 'http'}://{host}:{self.port}"
+
+    def as_environment(self) -> dict[str, str]:
+        return {
+            ENVIRONMENT_PREFIX + name.upper(): ",".join(value)
+            if type(value) is tuple
+            else str(value)
+            for name, value in self.model_dump(exclude_none=True).items()
+        }

@@ -1,0 +1,100 @@
+"""Clinical codes as a study writes them: ``system|code``, and patterns that cover many."""
+
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import AfterValidator
+
+from reticent.errors import listed, quoted
+from reticent.schemas.features import Texts
+
+TEXT = "text"
+"""In place of a system: the words of a Condition, whatever its codes."""
+
+_ICD = "http://hl7.org/fhir/sid/icd-"
+_SNOMED = "http://snomed.info/sct"
+_SYSTEMS = {
+    "loinc": ("http://loinc.org", "2.16.840.1.113883.6.1"),
+    "snomed": (_SNOMED, "2.16.840.1.113883.6.96"),
+    "icd10": (_ICD + "10", "2.16.840.1.113883.6.3"),
+    "icd10cm": (_ICD + "10-cm", "2.16.840.1.113883.6.90"),
+    "icd9cm": (_ICD + "9-cm", "2.16.840.1.113883.6.103"),
+}
+_URLS = {alias: url for name, (url, oid) in _SYSTEMS.items() for alias in (name, f"urn:oid:{oid}")}
+
+
+class Code(NamedTuple):
+    system: str
+    code: str
+
+    @classmethod
+    def of(cls, system: str, code: str) -> Self:
+        """Name a well-known system by its URL, even if it came as an OID."""
+        return cls(_URLS.get(system, system), code)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        system, _, code = (part.strip() for part in text.partition("|"))
+        if not code or " " in system or not (":" in system or system in _SYSTEMS):
+            raise ValueError(
+                f"{quoted(text)} is not system|code, where the system is a URI or one of "
+                f"{listed(_SYSTEMS)}"
+            )
+        return cls.of(system, code)
+
+
+class Pattern(NamedTuple):
+    """One code, or with ``last`` every code whose beginning lies from ``first`` to ``last``."""
+
+    system: str
+    first: str
+    last: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        system, _, words = (part.strip() for part in text.partition("|"))
+        if system == TEXT and words:
+            return cls(TEXT, words)
+        system, code = Code.parse(text)
+        first, is_range, last = code.removesuffix("*").partition("..")
+        if not is_range and first == code and "*" not in code:
+            return cls(system, code)
+        if system == _SNOMED:
+            raise ValueError(f"{quoted(text)}: SNOMED CT codes share no prefixes, so list each")
+        last = last if is_range else first
+        low, high = _spelt(system, first), _spelt(system, last)
+        if not low or "*" in low + high or len(low) != len(high) or low > high:
+            raise ValueError(
+                f"{quoted(text)} is neither a prefix such as G30* nor a rising range with ends "
+                "of one length, such as F00..F03"
+            )
+        return cls(system, first, last)
+
+    def covers(self, code: Code) -> bool:
+        if code.system != self.system:
+            return False
+        found, low = _spelt(self.system, code.code), _spelt(self.system, self.first)
+        if self.last is None:
+            return found == low
+        return len(found) >= len(low) and low <= found[: len(low)] <= _spelt(self.system, self.last)
+
+
+def _spelt(system: str, code: str) -> str:
+    """Many systems send ICD codes without the dot."""
+    return code.replace(".", "").upper() if system.startswith(_ICD) else code
+
+
+def _single_codes(texts: tuple[str, ...]) -> tuple[str, ...]:
+    for text in texts:
+        if Code.parse(text).code.endswith("*"):
+            raise ValueError(f"{quoted(text)}: a feature needs exact codes")
+    return texts
+
+
+def _patterns(texts: tuple[str, ...]) -> tuple[str, ...]:
+    if not [Pattern.parse(text) for text in texts]:
+        raise ValueError("list at least one code")
+    return texts
+
+
+Codes = Annotated[Texts, AfterValidator(_single_codes)]
+Patterns = Annotated[Texts, AfterValidator(_patterns)]

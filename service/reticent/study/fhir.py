@@ -1,0 +1,124 @@
+"""A study's ``[fhir]``: where a chart holds each feature, and who is eligible. See docs/ehr.md."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
+
+from reticent.schemas.features import Column, Text, Texts
+from reticent.study.codes import TEXT, Code, Codes, Pattern, Patterns
+from reticent.study.durations import Duration
+from reticent.text import as_text, fold, fold_value
+
+GENDERS = ("female", "male", "other", "unknown")
+
+Words = Annotated[Text, Field(min_length=1, max_length=200)]
+
+
+def _with_factors(units: Any) -> Any:
+    names = [units] if isinstance(units, str) else units
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        return dict.fromkeys(names, 1.0)
+    return units
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Origin(_Section):
+    """Where one feature comes from: a field of the Patient, or Observations."""
+
+    patient: Literal["age", "exact_age", "gender"] | None = None
+    codes: Codes = ()
+    panels: Codes = ()
+    """The Observations that hold ``codes`` as components."""
+    units: Annotated[dict[str, PositiveFloat], BeforeValidator(_with_factors)] = {}
+    """What to multiply by, for each unit that is accepted. A bare number has the unit ""."""
+    values: dict[str, Text] = {}
+    """The feature's value for each coded one."""
+    max_age: Duration | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if bool(self.patient) == bool(self.codes):
+            raise ValueError("give either patient or codes")
+        if self.patient and (self.panels or self.units or self.max_age):
+            raise ValueError("a field of the Patient has no panels, units or max_age")
+        if self.is_age and self.values:
+            raise ValueError("an age has no values")
+        if self.patient and not set(self.values) <= set(GENDERS):
+            raise ValueError(f"the keys of values must be among {', '.join(GENDERS)}")
+        if self.codes and not (self.units or self.values):
+            raise ValueError('list the units to accept ("" for a bare number), or coded values')
+        self.coded_values()
+        return self
+
+    @property
+    def is_age(self) -> bool:
+        return self.patient in ("age", "exact_age")
+
+    def coded_values(self) -> dict[Code, str]:
+        """A key without a system, such as a gender, a string or ``true``, gets the system ""."""
+        values = self.values or {g: g for g in GENDERS[:2] if self.patient == "gender"}
+        return {Code.parse(key) if "|" in key else Code("", key): to for key, to in values.items()}
+
+
+class Eligibility(_Section):
+    min_age: int | None = Field(default=None, ge=0)
+    max_age: int | None = Field(default=None, ge=0)
+    exclude: dict[Words, Patterns] = {}
+    require: dict[Words, Patterns] = {}
+    ignore_text: Texts = ("family history",)
+    """Words that stop a ``text|`` pattern from matching."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.max_age is not None and (self.min_age or 0) > self.max_age:
+            raise ValueError("min_age is above max_age")
+        if any(Pattern.parse(p).system == TEXT for group in self.require.values() for p in group):
+            raise ValueError("words can exclude a patient, but require needs codes")
+        return self
+
+
+class FhirMapping(_Section):
+    outcome: Words
+    """The positive class, as it reads after "risk of"."""
+    classes: dict[str, Words] = {}
+    diagnosis: bool = False
+    """Whether the outcome is about the present, and so has no horizon."""
+    max_age: Duration | None = None
+    unusable: Literal["decline", "impute"] = "decline"
+    show_ineligible: bool = True
+    features: dict[str, Origin]
+    eligibility: Eligibility = Eligibility()
+
+    @model_validator(mode="after")
+    def _every_value_expires(self) -> Self:
+        if not self.max_age and any(o.codes and not o.max_age for o in self.features.values()):
+            raise ValueError('say how old a value may be, such as max_age = "1y"')
+        return self
+
+    def origins(self, columns: Sequence[Column]) -> list[tuple[Column, Origin]]:
+        origins = {fold(name): origin for name, origin in self.features.items()}
+        return [(column, origins[fold(column.name)]) for column in columns]
+
+    def wording(self, label: str) -> str:
+        """Return what a clinician reads for an answer of this class."""
+        words = {fold_value(name): text for name, text in self.classes.items()}
+        return words.get(fold_value(label), f"Predicted class: {label}")
+
+
+def feature_value(column: Column, value: str | float) -> str | float | None:
+    """Return a value as the model takes it, None for a missing code, or raise ``ValueError``."""
+    if column.type == "categorical":
+        position = column.category(as_text(value))
+        return None if math.isnan(position) else column.categories[int(position)]
+    if isinstance(value, str) and column.means_missing(value):
+        return None
+    try:
+        number = float(value)
+    except ValueError:
+        raise ValueError("expected a number") from None
+    return None if math.isnan(column.number(number)) else number

@@ -1,0 +1,40 @@
+"""Reading a study from a TOML file."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from reticent.errors import StudyError
+from reticent.study.schema import Study, make_study
+from reticent.tables.files import decode, read_bytes
+
+_MAX_STUDY_BYTES = 2**20
+# tomllib takes time and memory as the square of the number of parts in a dotted key.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
+
+
+def is_study_file(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
+
+
+def open_study(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Study:
+    """Return the study in a TOML file, or a new one for a table, with ``overrides`` on top."""
+    path = Path(source)
+    if not is_study_file(path):
+        return make_study({"data": path, **overrides})
+    text = decode(read_bytes(path, _MAX_STUDY_BYTES), path)
+    if _DEEP_KEY.search(text):
+        raise StudyError(f"{path.name} has a key that is nested too deeply.")
+    try:
+        settings = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise StudyError(f"{path.name} is not valid TOML: {error}.") from None
+    if isinstance(settings.get("data"), str):
+        with suppress(RuntimeError, ValueError):  # a tilde before no user's name stays
+            settings["data"] = Path(settings["data"]).expanduser()
+        settings["data"] = path.parent / settings["data"]
+    return make_study(settings | dict(overrides), path.name)

@@ -1,0 +1,186 @@
+"""The study: a cohort's outcome, its features, and the settings to train with."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from reticent.classifiers import CLASSIFIERS, Classifier
+from reticent.errors import StudyError, listed, quoted
+from reticent.schemas.features import Feature, Text, Texts
+from reticent.study.durations import YEAR, Duration, seconds_in
+from reticent.study.fhir import FhirMapping
+from reticent.study.refresh import Refresh
+from reticent.study.visits import Condition, Visits
+from reticent.text import fold
+
+_Level = Annotated[float, Field(ge=0, le=1)]
+_BY_CLASS, _ONE = "(by class)", "(one)"
+_Threshold = Annotated[
+    Annotated[_Level, Tag(_ONE)] | Annotated[dict[Text, _Level], Tag(_BY_CLASS)],
+    Discriminator(lambda value: _BY_CLASS if isinstance(value, Mapping) else _ONE),
+]
+
+
+class Study(BaseModel):
+    """Everything that training needs besides the patients. docs/study.md explains each key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    description: str | None = None
+    population: str | None = None
+    intended_use: str | None = None
+    simulated: bool = False
+
+    data: Path | None = None
+    sheet: Text | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: Texts = ()
+
+    target: Text | None = None
+    positive: Text | None = None
+    id: Text | None = None
+    drop: Texts = ()
+    categorical: Texts = ()
+    features: dict[str, Feature] = {}
+    include: dict[str, Condition] = {}
+    visits: Visits | None = None
+    subgroups: Texts = ()
+    horizon: float | None = Field(default=None, gt=0, le=100)
+    reporting_lag: Duration | None = None
+    refresh: Refresh = Refresh()
+    fhir: FhirMapping | None = None
+
+    rule: str | tuple[str, ...] = "blend"
+    framework: Literal["cross", "inductive", "transductive"] = "cross"
+    mondrian: bool = False
+    select_features: bool = False
+    tune: bool = False
+    threshold: _Threshold | None = None
+    sensitivity: float | None = Field(default=None, gt=0, lt=1)
+    specificity: float | None = Field(default=None, gt=0, lt=1)
+    folds: int = Field(default=5, ge=4, le=10)
+    calibration_share: float = Field(default=1 / 3, ge=0.2, le=0.5)
+    certification_share: float = Field(default=0.5, ge=0.1, le=0.95)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    classifiers: dict[str, dict[str, Any]] = {}
+
+    @field_validator("framework", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return fold(value) if isinstance(value, str) else value
+
+    @field_validator("classifiers")
+    @classmethod
+    def _known_settings(cls, overrides: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for name, settings in overrides.items():
+            if name not in CLASSIFIERS:
+                raise ValueError(f"{quoted(name)} is not one of {listed(CLASSIFIERS)}")
+            try:
+                CLASSIFIERS[name].model_validate(settings)
+            except ValidationError as error:
+                known = listed(CLASSIFIERS[name].model_fields)
+                raise ValueError(f"{name}.{_explain(error)} (its settings: {known})") from None
+        return overrides
+
+    @model_validator(mode="after")
+    def _one_role_per_column(self) -> Self:
+        roles = [self.target, self.id, *dict.fromkeys(self.drop), *self.features]
+        for name, uses in Counter(fold(name) for name in roles if name).items():
+            if uses > 1:
+                raise ValueError(
+                    f"column {quoted(name)} is named more than once among target, id, drop "
+                    "and features"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> Self:
+        if self.visits and (self.target or self.positive):
+            raise ValueError("[visits] makes the outcome, so leave out target and positive")
+        if self.visits and self.visits.time and not self.id:
+            raise ValueError("[visits] needs id, the column that names the patient")
+        if self.visits and self.horizon not in (None, self.visits.window):
+            raise ValueError("the window of [visits] is the horizon, so leave out horizon")
+        return self
+
+    @model_validator(mode="after")
+    def _risk_has_a_window(self) -> Self:
+        if self.fhir and self.fhir.diagnosis == bool(self.years_ahead):
+            raise ValueError(
+                "[fhir] needs either the study's horizon, or diagnosis = true for an outcome in "
+                "the present: FHIR reads a risk without a time window as lifelong"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _transductive_rule(self) -> Self:
+        """The blend has no pair that refits, so asking for refits asks for a rule that has."""
+        if self.framework == "transductive" and "rule" not in self.model_fields_set:
+            self.__dict__["rule"] = "calibrated"
+        return self
+
+    @property
+    def targets(self) -> tuple[float | None, float | None]:
+        """What sets the threshold of the negative and of the positive class, if anything."""
+        return self.sensitivity, self.specificity
+
+    def without_targets(self) -> Self:
+        """The same study, with no sensitivity or specificity to meet."""
+        if not any(self.targets):
+            return self
+        return self.model_copy(update=dict.fromkeys(("sensitivity", "specificity", "threshold")))
+
+    @property
+    def years_ahead(self) -> float | None:
+        """The time window that the outcome is about, if it has one."""
+        return self.visits.window if self.visits else self.horizon
+
+    @property
+    def seconds_to_settle(self) -> float:
+        """How long after a prediction an outcome of either class has had time to be reported."""
+        lag = self.reporting_lag or ("6mo" if self.years_ahead else "0s")
+        return (self.years_ahead or 0.0) * YEAR + seconds_in(lag)
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every column that the study mentions, once."""
+        timing = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
+        lists = (self.features, self.drop, self.categorical, self.include, self.subgroups)
+        timing.append(self.refresh.time)
+        names = [self.target, self.id, *timing, *(name for names in lists for name in names)]
+        return list({fold(name): name for name in names if name}.values())
+
+
+def classifier_settings(study: Study, name: str) -> Classifier:
+    """Return a classifier with the study's overrides applied."""
+    return CLASSIFIERS[name].model_validate(study.classifiers.get(name, {}))
+
+
+def make_study(settings: Mapping[str, Any], source: str = "The study") -> Study:
+    try:
+        return Study.model_validate(settings)
+    except ValidationError as error:
+        raise StudyError(f"{source} is not valid. {_explain(error)}.") from None
+
+
+def _explain(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "no such setting"
+        place = ".".join(str(part) for part in problem["loc"] if part not in (_ONE, _BY_CLASS))
+        problems.append(f"{place}: {message}" if place else message[0].upper() + message[1:])
+    return "; ".join(problems)

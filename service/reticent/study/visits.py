@@ -1,0 +1,94 @@
+"""The parts of a study that say which rows count, and how visits become outcomes."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from reticent.schemas.features import Text, Texts
+from reticent.tables.dates import gives_year_and_month
+from reticent.text import as_text, fold, fold_value
+
+_SETTINGS = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Condition(BaseModel):
+    """What a column must hold for a row to be included. A missing value never qualifies."""
+
+    model_config = _SETTINGS
+
+    min: float | None = None
+    max: float | None = None
+    values: Texts = ()
+    present: Literal[True] = True
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.values and self.is_range:
+            raise ValueError("give either values or a range")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+    @property
+    def is_range(self) -> bool:
+        return self.min is not None or self.max is not None
+
+    def failure(self, name: str) -> str:
+        """Say why a row that fails is left out."""
+        faults = ["missing"]
+        faults += [f"under {as_text(self.min)}"] if self.min is not None else []
+        faults += [f"over {as_text(self.max)}"] if self.max is not None else []
+        faults += ["not " + " or ".join(self.values)] if self.values else []
+        return f"{name} is {' or '.join(faults)}"
+
+
+class Visits(BaseModel):
+    """How to label visits by what happened within a time window. See docs/visits.md."""
+
+    model_config = _SETTINGS
+
+    window: float = Field(gt=0, description="In years.")
+    unit: Literal["dates", "years", "months", "days"]
+    time: Text | None = None
+    date_format: str | None = None
+    take: Literal["baseline", "all"] = "baseline"
+    labels: tuple[Text, Text] = ("stable", "converter")
+
+    diagnosis: Text | None = None
+    event: Text | None = None
+    event_time: Text | None = None
+    onset: Texts = ()
+    eligible: Texts = ()
+    other: Texts = ()
+
+    @field_validator("date_format")
+    @classmethod
+    def _usable(cls, date_format: str | None) -> str | None:
+        if date_format is not None and not gives_year_and_month(date_format):
+            raise ValueError('expected codes for the day, month and year, such as "%d/%m/%Y"')
+        return date_format
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        if bool(self.diagnosis) == bool(self.event):
+            raise ValueError("name either a diagnosis column, or an event column with event_time")
+        if self.diagnosis and not (self.time and self.onset and self.eligible):
+            raise ValueError("diagnosis needs time, onset and eligible")
+        if bool(self.event) != bool(self.event_time) or (self.event and self.eligible):
+            raise ValueError("event_time goes with event, and eligible with diagnosis")
+        if self.unit == "dates" and not self.time:
+            raise ValueError("dates need a time column")
+        if self.date_format and self.unit != "dates":
+            raise ValueError('date_format needs unit = "dates"')
+        for values in (self.labels, (*self.onset, *self.eligible, *self.other)):
+            if len(set(map(fold_value, values))) < len(values):
+                raise ValueError("a label or a value is listed twice")
+        columns = [fold(name) for name in (self.time, *self.outcome_columns) if name]
+        if len(set(columns)) < len(columns):
+            raise ValueError("time, diagnosis, event and event_time must be different columns")
+        return self
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """These tell the future, so they are never features."""
+        return [name for name in (self.diagnosis, self.event, self.event_time) if name]

@@ -1,0 +1,97 @@
+"""A file in, a table of named columns out, whatever the format.
+
+Use ``read_table``, or ``read_blocks`` to bound the memory. ``numbers`` and ``dates`` read cells as
+people write them.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from reticent.errors import DataError, StudyError
+from reticent.tables.arff import read_arff
+from reticent.tables.delimited import read_delimited
+from reticent.tables.grid import Cell, Table
+from reticent.tables.layout import Layout
+from reticent.tables.libsvm import looks_like_libsvm, read_libsvm
+from reticent.tables.limits import IN_BLOCKS, WHOLE
+from reticent.tables.parquet import read_parquet
+from reticent.tables.source import Source, Text
+from reticent.tables.typed import table_from_records
+from reticent.tables.workbook import read_workbook
+
+__all__ = [
+    "NO_TARGET",
+    "PARQUET",
+    "WORKBOOK",
+    "Blocks",
+    "Cell",
+    "Table",
+    "extension_of",
+    "read_blocks",
+    "read_table",
+    "table_from_bytes",
+    "table_from_records",
+]
+
+Blocks = Callable[[], Iterable[Table]]
+"""Each call reads the same table from its start, some rows at a time."""
+
+NO_TARGET = "Name the outcome's column with --target, or with target in the study."
+
+PARQUET = frozenset({".parquet", ".pq"})
+WORKBOOK = frozenset({".xlsx", ".xlsm"})
+_OTHER_FORMATS = frozenset(
+    {".xls", ".xlsb", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata", ".json", ".zip"}
+)
+
+
+def read_table(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:
+    """Read a file by its extension. The ``expected`` column names identify the header row."""
+    return _whole(Source.at(path, WHOLE), expected, sheet)
+
+
+def read_blocks(path: Path, expected: Collection[str], sheet: str | None = None) -> Blocks:
+    """As ``read_table``, without holding the table in memory."""
+    found = _read(Source.at(path, IN_BLOCKS), expected, sheet)
+    return found.blocks if isinstance(found, Layout) else lambda: [found]
+
+
+def table_from_bytes(
+    content: bytes, path: Path, expected: Collection[str], sheet: str | None = None
+) -> Table:
+    """As ``read_table``, for content that is not gzipped. The path only names it."""
+    return _whole(Source(path, WHOLE, len(content), content=content), expected, sheet)
+
+
+def extension_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _whole(source: Source, expected: Collection[str], sheet: str | None) -> Table:
+    found = _read(source, expected, sheet)
+    return found.table() if isinstance(found, Layout) else found
+
+
+def _read(source: Source, expected: Collection[str], sheet: str | None) -> Layout | Table:
+    extension = extension_of(source.path)
+    if extension in _OTHER_FORMATS:
+        raise DataError(
+            f"{source.name}: {extension} files are not supported. Save the table as CSV, TSV, "
+            "xlsx, Parquet, ARFF or LIBSVM."
+        )
+    if extension in PARQUET:
+        return read_parquet(source)
+    if extension in WORKBOOK:
+        return read_workbook(source, _some(expected), sheet)
+    text = Text.of(source)
+    if extension == ".arff":
+        return read_arff(text)
+    if extension in {".libsvm", ".svm", ".svmlight"} or looks_like_libsvm(text):
+        return read_libsvm(text)
+    return read_delimited(text, _some(expected))
+
+
+def _some(expected: Collection[str]) -> Collection[str]:
+    if not expected:
+        raise StudyError(NO_TARGET)
+    return expected

@@ -1,0 +1,131 @@
+"""Dates as people write them, as years on a line."""
+
+import re
+from datetime import date, datetime
+from typing import NamedTuple
+
+from reticent.errors import DataError
+from reticent.tables.grid import Table
+
+TIME_OF_DAY = re.compile(r",?[ T:]\s*\d{1,2}:\d{2}.*")
+_PART = r"(\d+(?!\d)|[a-zA-Z]+(?![a-zA-Z]))"
+_THREE_PARTS = re.compile(rf"{_PART}[-/., ]*{_PART}[-/., ]*{_PART}\.?")
+_ORDERS = ("dmy", "mdy", "ymd")
+_LEAP_YEAR = 2000
+# Outside lie the stand-ins for "no date", such as 1900-01-01 and 9999-12-31. The range reaches
+# far ahead because anonymised records are often shifted by a century or two.
+_REAL_YEARS = range(1901, 2500)
+
+_Reading = dict[str, date | None]
+
+
+class Hints(NamedTuple):
+    """What to tell a user whose dates are ambiguous, are numbers, or have an unknown form."""
+
+    order: str
+    numbers: str
+    form: str
+
+
+_IN_VISITS = Hints(
+    order='State it in the study\'s [visits], such as date_format = "%d/%m/%Y" or "%m/%d/%Y", with '
+    "%y for a year of two digits.",
+    numbers='For numbers, set unit to "years", "months" or "days"; a spreadsheet\'s date numbers '
+    "are days.",
+    form="For another form, state date_format in [visits].",
+)
+
+
+def read_dates(
+    table: Table, cells: dict[str, set[str]], date_format: str | None
+) -> dict[str, float]:
+    """Read the distinct texts of some columns as years, with one order of day and month for all."""
+    return {text: _as_years(day) for text, day in read_days(table, cells, date_format).items()}
+
+
+def read_days(
+    table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints = _IN_VISITS
+) -> dict[str, date]:
+    """As ``read_dates``, but return the days themselves."""
+    texts = set().union(*cells.values())
+    readings: list[_Reading] = (
+        [{text: _as_stated(text, date_format) for text in texts}]
+        if date_format
+        else [{text: _in_order(text, order) for text in texts} for order in _ORDERS]
+    )
+    best = min(readings, key=lambda reading: sum(day is None for day in reading.values()))
+    days = {text: day for text, day in best.items() if day is not None}
+
+    def refuse(culprits: set[str], problem: str) -> None:
+        if culprits:
+            raise DataError(f"{_first_place(table, cells, culprits)}: {problem}")
+
+    refuse(texts - days.keys(), _expectation(texts, date_format, hints, some_read=bool(days)))
+    rivals = [reading for reading in readings if all(reading.values())]
+    refuse(
+        {text for rival in rivals for text in texts if rival[text] != best[text]},
+        f"cannot tell the order of day, month and year. {hints.order}",
+    )
+    refuse(
+        {text for text, day in days.items() if day.year not in _REAL_YEARS},
+        f"expected a year from {_REAL_YEARS[0]} to {_REAL_YEARS[-1]}. If this stands for no "
+        "date, list it under missing in the study.",
+    )
+    return days
+
+
+def gives_year_and_month(date_format: str) -> bool:
+    """Whether a format reads back what it writes. ``%d/%M/%Y`` does not: ``%M`` is the minute."""
+    sample = date(2013, 11, 27)
+    day = _parse(sample.strftime(date_format), date_format)
+    return day is not None and (day.year, day.month) == (sample.year, sample.month)
+
+
+def _expectation(texts: set[str], date_format: str | None, hints: Hints, *, some_read: bool) -> str:
+    if date_format:
+        return f"expected a date in the format {date_format}."
+    if some_read:
+        return "expected a date written like the others."
+    if all(re.fullmatch(r"-?[\d,]+\.?\d*", text) for text in texts):
+        return f"expected a date. {hints.numbers}"
+    return f"expected a date, such as 2020-01-31. {hints.form}"
+
+
+def _as_stated(text: str, date_format: str) -> date | None:
+    return _parse(text, date_format) or _parse(TIME_OF_DAY.sub("", text), date_format)
+
+
+def _in_order(text: str, order: str) -> date | None:
+    """Read a date in the given order, unless a month's name or a leading year shows its own."""
+    text = TIME_OF_DAY.sub("", text)
+    if re.fullmatch(r"\d{8}", text):
+        return _parse(text, "%Y%m%d")
+    match = _THREE_PARTS.fullmatch(text)
+    if match is None:
+        return None
+    if match[1].isalpha():
+        order = "mdy"
+    elif len(match[1]) == 4:
+        order = "ymd"
+    elif match[2].isalpha():
+        order = "dmy"
+    day, month, year = (match[order.index(part) + 1] for part in "dmy")
+    month_code = "%m" if month.isdigit() else "%b" if len(month) == 3 else "%B"
+    return _parse(f"{day} {month} {year}", f"%d {month_code} {'%Y' if len(year) == 4 else '%y'}")
+
+
+def _parse(text: str, pattern: str) -> date | None:
+    try:
+        return datetime.strptime(text, pattern).date()  # noqa: DTZ007 - only the day
+    except (ValueError, re.error):
+        return None
+
+
+def _as_years(day: date) -> float:
+    """Counted on a leap year's calendar, so that anniversaries are whole years apart."""
+    return day.year + (day.replace(year=_LEAP_YEAR).timetuple().tm_yday - 1) / 366
+
+
+def _first_place(table: Table, cells: dict[str, set[str]], texts: set[str]) -> str:
+    name = next(name for name, own in cells.items() if own & texts)
+    return table.place(next(n for n, text in enumerate(table.texts(name)) if text in texts), name)

@@ -1,0 +1,120 @@
+"""A table of cells, and how to find it under a title."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from reticent.errors import DataError, listed, quoted
+from reticent.text import as_text, fold, tidy
+
+MAX_COLUMNS = 5_000
+HEADER_SEARCH_ROWS = 50
+
+Cell = str | float
+"""Text as it was typed, or a number from a format that stores numbers."""
+Row = tuple[int, Sequence[Cell]]
+"""A row's number as the user's editor shows it, and its cells."""
+
+_NUMBER_LIKE = re.compile(r"[-+]?[\d.,]++(?:e[-+]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of cells, not yet read as numbers or categories."""
+
+    source: str
+    columns: Mapping[str, Sequence[Cell]]
+    row_numbers: Sequence[int]
+    unnamed: tuple[int, ...] = ()
+    """Positions, from 1, of columns that hold values under no name. They are not kept."""
+    semicolons: bool = False
+    """Separated by semicolons, so 1.234 may well mean a thousand and more."""
+    outcome: str | None = None
+    """The column that the format itself marks as the outcome."""
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Columns that the format itself declares categorical."""
+    sparse: bool = False
+    """Whether a column that is not there is all zeros."""
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def find(self, name: str) -> str | None:
+        """Return the table's spelling of a column's name, if it has that column."""
+        return self._spellings.get(fold(name))
+
+    def require(self, names: Iterable[str]) -> None:
+        lacking = [name for name in names if self.find(name) is None]
+        if lacking:
+            raise DataError(
+                f"{self.source} has no column {listed(lacking)}. "
+                f"Its columns are {listed(self.columns, 30)}."
+            )
+
+    def cells(self, name: str) -> Sequence[Cell]:
+        self.require([name])
+        return self.columns[self._spellings[fold(name)]]
+
+    def texts(self, name: str) -> list[str]:
+        return [cell if type(cell) is str else as_text(cell) for cell in self.cells(name)]
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, columns=columns, row_numbers=[self.row_numbers[row] for row in rows])
+
+    def place(self, row: int, name: str) -> str:
+        """Say where a cell is, for a message."""
+        return f"{self.source}, row {self.row_numbers[row]}, column {quoted(name)}"
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {fold(name): name for name in self.columns}
+
+
+def to_cell(value: Any) -> Cell:
+    """Turn a value from a typed source into a cell. Long integers stay exact, as text."""
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else float(value)
+    return tidy(str(value))
+
+
+def check_width(source: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns.")
+
+
+def find_header(rows: Sequence[Row], expected: Collection[str]) -> tuple[tuple[int, int], int]:
+    """Return how like a header the likeliest row is, and its position.
+
+    That is the row with the most expected names, then with the most words, then the first. A
+    title has fewer of both than the header, however it is padded.
+    """
+    names = {fold(name) for name in expected}
+    likeness = [
+        (len(names.intersection(map(fold, words))), len(words))
+        for words in (words_in(cells) for _, cells in rows)
+    ]
+    best = max(likeness, default=(0, 0))
+    return best, likeness.index(best) if rows else 0
+
+
+def words_in(cells: Sequence[Cell]) -> list[str]:
+    return [c for c in cells if isinstance(c, str) and c and not _NUMBER_LIKE.fullmatch(c)]
+
+
+def no_header(source: str, rows: Sequence[Row], expected: Collection[str]) -> DataError:
+    """Explain that no row names an expected column, quoting no row that may be a patient's."""
+    if not any(cell != "" for _, cells in rows for cell in cells):
+        return DataError(f"{source} is empty.")
+    cells = [cell for cell in rows[find_header(rows, ())[1]][1] if cell != ""]
+    found = (
+        f"Its columns are {listed(words_in(cells), 30)}."
+        if len(words_in(cells)) == len(cells)
+        else f"None of its first {HEADER_SEARCH_ROWS} rows looks like a header."
+    )
+    return DataError(f"{source} has no column {listed(expected)}. {found}")

@@ -1,0 +1,137 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5 or 1 234,5.
+
+``1,234`` and ``1.234`` each have two readings. In training, the other cells of the column decide
+between them, then the other numeric columns; where nothing does, the table is refused. For new
+patients, other rows can get such a cell refused, but never change what it is read as.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+from typing import cast
+
+import numpy as np
+
+from reticent.arrays import Floats
+from reticent.tables.grid import Cell
+
+MARK_NAMES = {".": "point", ",": "comma"}
+AMBIGUOUS = (
+    "cannot tell a decimal mark from a thousands separator here; "
+    "state the mark with --decimal . or --decimal ,"
+)
+
+
+def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}([{grouping} '\u2019])\d{{3}}(?:\1\d{{3}})*"
+    return re.compile(
+        rf"[-+]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?", re.ASCII
+    )
+
+
+def _lines_unlike(number: str) -> re.Pattern[str]:
+    return re.compile(rf"\n(?!-?{number}(?:[eE][-+]?\d++)?+\n)([^\n]*+)(?=\n)", re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+# Nearly all of a large table is in a few plain forms. One search of a column finds the rest.
+_NOT_PLAIN = {
+    ".": _lines_unlike(r"\d++(?:\.\d++)?+"),
+    ",": _lines_unlike(r"\d++(?:,\d++)?+"),
+    None: _lines_unlike(r"\d++"),
+}
+_NOT_EITHER = _lines_unlike(r"(?:[1-9]\d{0,2}+[.,]\d{3}|\d++)")
+
+
+@lru_cache(maxsize=2**16)
+def readings(cell: Cell) -> Mapping[str, float]:
+    """Return a cell's value under each decimal mark that makes it a number."""
+    if isinstance(cell, float):
+        return {".": cell, ",": cell}
+    if not cell.isascii():
+        # Full-width digits and no-break spaces are other spellings; the 3 of 10^3 is not.
+        if any(unicodedata.category(character) == "No" for character in cell):
+            return {}
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    found = {}
+    for mark, pattern in _PATTERNS.items():
+        if match := pattern.fullmatch(cell):
+            found[mark] = float(
+                (cell.replace(match[1], "") if match[1] else cell).replace(",", ".")
+            )
+    return found
+
+
+def plain_numbers(cells: Collection[Cell], mark: str | None) -> Floats:
+    """Read the plainly written numbers at once, and leave NaN for ``parse_number`` to decide.
+
+    With no mark, only whole numbers are plain.
+    """
+    others: dict[Cell, Cell] = dict.fromkeys(_unlike(_NOT_PLAIN[mark], cells), "nan")
+    plain: Iterable[Cell] = map(others.get, cells, cells) if others else cells
+    if mark == ",":
+        plain = (cell.replace(",", ".") if isinstance(cell, str) else cell for cell in plain)
+    return np.fromiter(map(float, plain), np.float64, len(cells))
+
+
+def marks_in(cells: Collection[Cell]) -> Counter[str]:
+    """Count the different cells that can be read with only one decimal mark, by mark."""
+    counts: Counter[str] = Counter()
+    rest = _unlike(_NOT_EITHER, cells)
+    for mark in MARK_NAMES:
+        before, rest = rest, _unlike(_NOT_PLAIN[mark], rest)
+        counts[mark] = len(before) - len(rest)
+    return counts + Counter(m for text in rest if len(found := readings(text)) == 1 for m in found)
+
+
+def _unlike(pattern: re.Pattern[str], cells: Collection[Cell]) -> set[str]:
+    """Return the texts that are not of a pattern's form."""
+    try:
+        lines = "\n".join(cast(Collection[str], cells))
+    except TypeError:  # some are stored as numbers
+        return _unlike(pattern, [cell for cell in cells if isinstance(cell, str)])
+    if not cells:
+        return set()
+    if lines.count("\n") >= len(cells):
+        broken = {cell for cell in cast(Collection[str], cells) if "\n" in cell}
+        return broken | _unlike(pattern, set(cells) - broken)
+    return set(pattern.findall(f"\n{lines}\n"))
+
+
+def unsafe_separators(assumed: str | None, trained: str | None, *, semicolons: bool) -> set[str]:
+    """Return the separators with which a new patient's cell of two readings must be refused.
+
+    Such a cell may have only one reading, fixed by the model and the kind of file. Its separator
+    groups thousands if the model was trained with the other mark and the file is of the kind that
+    goes with that mark: semicolons with a comma, anything else with a point. Otherwise it is the
+    decimal mark. Where the table's ``assumed`` mark gives the other reading, the cell is refused.
+    """
+    of_that_kind = trained == ("," if semicolons else ".")
+    return {
+        separator
+        for separator in MARK_NAMES
+        if assumed is None or (separator != assumed) != (of_that_kind and separator != trained)
+    }
+
+
+def has_two_readings(cell: Cell) -> bool:
+    return len(set(readings(cell).values())) > 1
+
+
+def parse_number(cell: Cell, mark: str | None, *, semicolons: bool) -> float:
+    """Read a cell with the given decimal mark, if one is known, or raise ``ValueError``."""
+    found = readings(cell)
+    if not found:
+        raise ValueError("expected a number")
+    if mark is not None:
+        if mark not in found:
+            raise ValueError(f"expected a decimal {MARK_NAMES[mark]}, like the other numbers")
+        return found[mark]
+    values = set(found.values())
+    if len(values) == 1:
+        return values.pop()
+    if not semicolons and "," not in str(cell):
+        return found["."]
+    raise ValueError(AMBIGUOUS)

@@ -1,0 +1,42 @@
+"""The spelling under which names and values are compared and written."""
+
+import re
+import unicodedata
+
+_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?")
+_INVISIBLE = re.compile("[\x00\u200b\ufeff]")
+
+
+def tidy(text: str) -> str:
+    """Remove what a reader cannot see: outer spaces, padding, and accents stored apart."""
+    if text.isascii() and "\x00" not in text:
+        return text.strip()
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
+
+
+def fold(text: str) -> str:
+    """Return the spelling under which two names count as one: case and spacing are ignored."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
+
+
+def fold_value(text: str) -> str:
+    """As ``fold``, for labels and categories, where 1, +1 and 1.0 are also one value."""
+    folded = fold(text)
+    whole = _WHOLE_NUMBER.fullmatch(folded)
+    return whole[1] if whole else folded
+
+
+def as_text(value: str | float | bool) -> str:
+    """Write a typed value as it would stand in a CSV file: 7.0 as 7, a boolean as True."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return str(value)
+
+
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
+_HARMLESS = re.compile(r"[-+]?\d*\.?\d*")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run. Labels such as -1 are safe."""
+    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text

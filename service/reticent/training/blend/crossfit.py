@@ -1,0 +1,236 @@
+"""Learning a blend, and testing blends that were learnt without each fold.
+
+The fits are shared as in ``crossfit``: one that leaves out two folds scores each of them, to weigh
+and calibrate the blend that is tested on the other.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints, join, logit
+from reticent.classifiers import MarginScorer, fitting
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
+from reticent.model.blend.imputation import DRAWS, normal_points
+from reticent.model.blend.model import Blend, Limits, Weighting, margins
+from reticent.model.blend.preprocessing import Preprocessor
+from reticent.model.blend.recalibration import Draws, Recalibration
+from reticent.model.guards import GuardInputs, Guards
+from reticent.model.rules import Pair, Rule
+from reticent.study.schema import Study
+from reticent.training.blend.members import Member, fit_members, list_members, merge
+from reticent.training.blend.weights import calibrate_members, weigh_members
+from reticent.training.classifiers import learn_encoder
+from reticent.training.crossfit import FoldResult, require_both_classes
+from reticent.training.parallel import Workers
+from reticent.training.splits import NOTHING, LeftOut, Splits
+from reticent.training.tuning import tune, with_settings
+
+_MOST_DRAWS = 100_000  # in a whole cohort's calibration; a larger one gets fewer for each patient
+_LEAST_DRAWS = 4
+_BLOCK_ROWS = 2_048
+_MOST_UNKNOWN = 2 / 3
+"""Of the variance of the log-odds between patients, the share that gaps may leave open."""
+_MOST_MISSING = 2 / 3
+
+
+@dataclass(frozen=True)
+class _Fit:
+    preprocessor: Preprocessor
+    members: list[Member]
+    scorers: list[MarginScorer]
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """A fit's measures of rows that it was not fitted on."""
+
+    rows: Ints
+    draws: Draws
+    guard_inputs: GuardInputs
+
+
+@dataclass(frozen=True)
+class BlendFits:
+    cohort: Cohort
+    study: Study
+    splits: Splits
+    fits: dict[LeftOut, _Fit]
+    """Those that a blend is made of. The others only score."""
+    scored: dict[tuple[LeftOut, LeftOut], _Scored]
+    """By the blend that the scores calibrate, and then by the fit that gave them."""
+
+    @classmethod
+    def run(
+        cls, cohort: Cohort, study: Study, rule: Rule, workers: Workers, *, validated: bool = True
+    ) -> Self:
+        """Unless ``validated``, leave out the fits that only ``fold_results`` and the ranges need."""
+        splits = Splits.draw(cohort, study, study.seed)
+        needed = splits.needed(validated)
+        blends = [left_out for left_out in needed if len(left_out) <= validated]
+        wanted: dict[LeftOut, dict[LeftOut, Ints]] = {left_out: {} for left_out in needed}
+        for blend in blends:
+            for left_out, rows in splits.calibrating(blend):
+                wanted[left_out][blend] = np.flatnonzero(rows)
+        for left_out in needed:
+            require_both_classes(cohort.labels[splits.fitting(left_out)])
+        task = partial(_fit_and_score, cohort, study, rule, int(splits.fitting(NOTHING).sum()))
+        results = workers.run(
+            [partial(task, splits.fitting(n), wanted[n], keep=n in blends) for n in needed]
+        )
+        fits = {n: fit for n, (fit, _) in zip(needed, results, strict=True) if fit}
+        scored = {
+            (blend, left_out): scores
+            for left_out, (_, own) in zip(needed, results, strict=True)
+            for blend, scores in own.items()
+        }
+        return cls(cohort, study, splits, fits, scored)
+
+    @property
+    def members(self) -> list[Member]:
+        return self.fits[NOTHING].members
+
+    def blend(self, left_out: LeftOut = NOTHING) -> Blend:
+        fit = self.fits[left_out]
+        groups = {name: own for (blend, name), own in self.scored.items() if blend == left_out}
+        held_out = join(list(groups.values()))
+        draws, labels = held_out.draws, self.cohort.labels[held_out.rows]
+        patients = self.cohort.patients[held_out.rows]
+        names = [member.classifier for member in fit.members]
+        with fitting():
+            scores = draws.mean(draws.scores)
+            slopes, intercepts = calibrate_members(scores, labels)
+            weights = weigh_members(scores * slopes + intercepts, labels, names)
+            blended = replace(draws, scores=(draws.scores * slopes + intercepts) @ weights)
+            last = Recalibration.fit(blended, labels, patients)
+        log_odds = last.apply(blended.scores)
+        between = blended.mean(np.square(log_odds - blended.mean(log_odds).mean())).mean()
+        refits = 0.0 if left_out else self._refit_variance(last.slope * weights * slopes)
+        limits = Limits(
+            surest=1 / (len(np.unique(patients)) + 2),
+            base_rate=float(logit(labels.mean(keepdims=True))[0]),
+            per_distance=refits
+            / (1 + float(np.square(held_out.guard_inputs.distances[:, 0]).mean())),
+            most_unknown=max(_MOST_UNKNOWN * float(between), 1e-9),
+        )
+        scorers, weighting = _pairs(names, fit.scorers, Weighting(slopes, intercepts, weights))
+        guards = self._guards(fit.preprocessor.encoder.used, groups)
+        return Blend(fit.preprocessor, scorers, weighting, last, limits, guards)
+
+    def fold_results(self, rule: Rule, workers: Workers) -> list[FoldResult]:
+        """Cross-validate the whole procedure, the weights and the last calibration included."""
+        tests = [(self.blend(n), np.flatnonzero(rows)) for n, rows in self.splits.testing(NOTHING)]
+        raws = replace(workers, progress=None).run(
+            [partial(blend.predict_raw, self.cohort.values[rows]) for blend, rows in tests]
+        )
+        return [
+            FoldResult(rows, raw, rule_of(blend, rule))
+            for (blend, rows), raw in zip(tests, raws, strict=True)
+        ]
+
+    def _guards(self, used: Bools, groups: dict[LeftOut, _Scored]) -> Guards:
+        guard_inputs = [
+            self._guard_inputs(name, own.rows, used)
+            if self.study.select_features
+            else own.guard_inputs
+            for name, own in groups.items()
+        ]
+        guards = Guards.fit(join(guard_inputs), self.cohort.columns, used)
+        tolerated = int(_MOST_MISSING * used.sum())
+        return replace(guards, most_missing=max(guards.most_missing, tolerated))
+
+    def _guard_inputs(self, left_out: LeftOut, rows: Ints, used: Bools) -> GuardInputs:
+        """Measure held-out rows in the features of the blend that their distances will guard."""
+        known, values = self.cohort.values[self.splits.fitting(left_out)], self.cohort.values[rows]
+        with fitting():
+            encoder = Encoder.fit(known, self.cohort.columns, used)
+            preprocessor, _ = Preprocessor.fit(encoder, known, self.study.seed)
+            scaled = preprocessor.scale(values)
+            return preprocessor.guard_inputs(values, scaled, preprocessor.imputer.fill(scaled.rows))
+
+    def _refit_variance(self, coefficients: Floats) -> float:
+        """The jackknife variance of a patient's log-odds, averaged over the patients.
+
+        Each blend that leaves a fold out was calibrated on scores of the other patients, by fits
+        that never saw them. So each patient has one score for each fold that was deleted.
+        """
+        sums = np.zeros((3, len(self.cohort.labels)))
+        for (blend, _), own in self.scored.items():
+            if blend:
+                log_odds = own.draws.mean(own.draws.scores @ coefficients)
+                sums[:, own.rows] += [np.ones(len(log_odds)), log_odds, np.square(log_odds)]
+        fits, totals, squares = sums[:, sums[0] > 1]
+        return float(((fits - 1) * (squares - totals**2 / fits) / fits).sum() / max(len(fits), 1))
+
+
+def rule_of(blend: Blend, rule: Rule) -> Rule:
+    """Return the rule with just the pairs that a blend has kept."""
+    return replace(rule, pairs=tuple(Pair(name, "platt") for name in blend.scorers))
+
+
+def _pairs(
+    names: Sequence[str], scorers: Sequence[MarginScorer], members: Weighting
+) -> tuple[dict[str, MarginScorer], Weighting]:
+    """Merge each classifier's members into one pair. The blended log-odds stay the same."""
+    merged, lines = {}, []
+    for name in dict.fromkeys(names):
+        own = np.flatnonzero(np.equal(names, name))
+        if weight := members.weights[own].sum():
+            shares = members.weights[own] / weight
+            pulls = shares * members.slopes[own]
+            merged[name] = merge(
+                [scorers[n] for n in own.tolist()], pulls if pulls.any() else shares
+            )
+            lines.append([pulls.sum(), shares @ members.intercepts[own], weight])
+    return merged, Weighting(*np.array(lines).T.copy())
+
+
+def _fit_and_score(
+    cohort: Cohort,
+    study: Study,
+    rule: Rule,
+    final_rows: int,
+    fitted: Bools,
+    wanted: dict[LeftOut, Ints],
+    *,
+    keep: bool,
+) -> tuple[_Fit | None, dict[LeftOut, _Scored]]:
+    training = cohort.take(fitted)
+    with fitting():
+        encoder = learn_encoder(training, study)
+        preprocessor, rows = Preprocessor.fit(encoder, training.values, study.seed)
+        if study.tune:
+            study = with_settings(study, tune(training, rows, study, rule))
+        members = list_members(study, final_rows)
+        scorers = fit_members(members, rows, training.labels, len(rows) / final_rows, study.seed)
+        quick = _with_fewer_draws(preprocessor, cohort.values, study.seed)
+        scored = {name: _score(quick, scorers, cohort.values, own) for name, own in wanted.items()}
+    return _Fit(preprocessor, members, scorers) if keep else None, scored
+
+
+def _with_fewer_draws(preprocessor: Preprocessor, values: Floats, seed: int) -> Preprocessor:
+    """Calibration averages over patients, so with many of them each needs fewer draws."""
+    count = max(_MOST_DRAWS // max(int(np.isnan(values).any(axis=1).sum()), 1), _LEAST_DRAWS)
+    if count >= DRAWS:
+        return preprocessor
+    imputer = preprocessor.imputer
+    points = normal_points(count, len(imputer.mean), seed)
+    few_points = min(points, imputer.few_points, key=len)
+    return replace(preprocessor, imputer=replace(imputer, points=points, few_points=few_points))
+
+
+def _score(
+    preprocessor: Preprocessor, scorers: Sequence[MarginScorer], values: Floats, rows: Ints
+) -> _Scored:
+    parts = []
+    for block in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
+        scaled = preprocessor.scale(values[block])
+        completed = preprocessor.imputer.complete(scaled.rows)
+        draws = Draws(margins(scorers, completed.draws), completed.counts)
+        guard_inputs = preprocessor.guard_inputs(values[block], scaled, completed.means)
+        parts.append(_Scored(block, draws, guard_inputs))
+    return join(parts)

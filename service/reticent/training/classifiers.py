@@ -1,0 +1,44 @@
+"""Fitting an encoder and a rule's classifiers on some rows."""
+
+from reticent.arrays import Floats
+from reticent.classifiers import fitting
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
+from reticent.model.ensemble.classifiers import FittedClassifiers
+from reticent.model.ensemble.refits import Transduction
+from reticent.model.guards import Spread
+from reticent.model.rules import Rule
+from reticent.study.schema import Study, classifier_settings
+from reticent.training.feature_selection import select_features
+from reticent.training.tuning import tune, with_settings
+
+
+def learn_encoder(cohort: Cohort, study: Study) -> Encoder:
+    """Learn which features to use and how to encode them."""
+    with fitting():
+        kept = select_features(cohort, study.seed) if study.select_features else None
+    return Encoder.fit(cohort.values, cohort.columns, kept)
+
+
+def encode_cohort(cohort: Cohort, study: Study) -> tuple[Encoder, Floats]:
+    """Learn an encoder, and encode the cohort's own rows."""
+    encoder = learn_encoder(cohort, study)
+    return encoder, encoder.encode(cohort.values)[0]
+
+
+def fit_classifiers(cohort: Cohort, study: Study, rule: Rule) -> FittedClassifiers:
+    with fitting():
+        encoder, rows = encode_cohort(cohort, study)
+        tuned = tune(cohort, rows, study, rule) if study.tune else {}
+        study = with_settings(study, tuned)
+        scorers = {
+            name: classifier_settings(study, name).fit(rows, cohort.labels, study.seed)
+            for name in rule.classifiers
+        }
+        return FittedClassifiers(
+            encoder,
+            Spread.fit(rows),
+            scorers,
+            Transduction.of(rows, cohort.labels, study, rule),
+            tuned,
+        )

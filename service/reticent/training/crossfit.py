@@ -1,0 +1,157 @@
+"""One set of fits that calibrates a model and cross-validates it too.
+
+Fits are named by the folds that they leave out. The fit without folds 1 and 2 scores fold 2 to
+calibrate the model that is tested on fold 1, and scores fold 1 for the model tested on fold 2.
+Five folds thus need 16 fits where plain nesting needs 36, and no model meets its test fold.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Ints, join, take
+from reticent.classifiers import fitting
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
+from reticent.errors import DataError
+from reticent.model.decision import Decisions, decide
+from reticent.model.ensemble.calibration import Calibration
+from reticent.model.ensemble.classifiers import ClassifierOutputs, FittedClassifiers
+from reticent.model.ensemble.refits import check_rows
+from reticent.model.guards import GuardInputs, Guards, Spread
+from reticent.model.predictor import RawPredictions
+from reticent.model.rules import Pair, Rule
+from reticent.schemas.thresholds import Thresholds
+from reticent.study.schema import Study
+from reticent.training.classifiers import fit_classifiers
+from reticent.training.pair_selection import keep_best, merit
+from reticent.training.parallel import Workers
+from reticent.training.splits import NOTHING, LeftOut, Splits
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """A model's votes on a fold that it knew nothing of, and the rule as that model chose it."""
+
+    rows: Ints
+    raw: RawPredictions
+    rule: Rule
+    thresholds: Thresholds | None = None
+    """The model's own, where they differ by class."""
+
+    def decide(self, threshold: float | Thresholds | None) -> Decisions:
+        level = self.thresholds if threshold is None else threshold
+        assert level is not None
+        return decide(self.raw, self.rule, level)
+
+
+def decide_all(
+    fold_results: Sequence[FoldResult], threshold: float | Thresholds | None
+) -> Decisions:
+    """Decide every tested row, in the order of the cohort. None is each trial's own thresholds."""
+    order = join([fold_result.rows for fold_result in fold_results]).argsort()
+    return take(join([fold_result.decide(threshold) for fold_result in fold_results]), order)
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    cohort: Cohort
+    study: Study
+    splits: Splits
+    fit: FittedClassifiers
+    """The one that leaves no fold out."""
+    measured: dict[LeftOut, ClassifierOutputs]
+    """Each fit's measures of all the rows that it was not fitted on."""
+    used: dict[LeftOut, Bools]
+    """The features that each fit kept."""
+
+    @classmethod
+    def run(
+        cls, cohort: Cohort, study: Study, rule: Rule, workers: Workers, *, validated: bool = True
+    ) -> Self:
+        """Unless ``validated``, leave out the fits that only ``fold_results`` needs."""
+        check_rows(len(cohort.labels), study)
+        splits = Splits.draw(cohort, study, study.seed)
+        # A rule that chooses its pairs by validation needs one more level to be validated itself.
+        nesting = validated + rule.keeps_best
+        needed = splits.needed(nesting)
+        for left_out in needed:
+            require_both_classes(cohort.labels[splits.fitting(left_out)])
+        task = partial(_fit_and_measure, cohort, study, rule)
+        results = workers.run(
+            [partial(task, splits.fitting(n), keep=not n, tested=len(n) <= nesting) for n in needed]
+        )
+        fits, measured, used = (
+            dict(zip(needed, part, strict=True)) for part in zip(*results, strict=True)
+        )
+        return cls(cohort, study, splits, fits[NOTHING], measured, used)
+
+    def calibration(self, pairs: tuple[Pair, ...], left_out: LeftOut = NOTHING) -> Calibration:
+        groups = self.splits.calibrating(left_out)
+        held_out = join([replace(self._measures(name, rows), refits=None) for name, rows in groups])
+        labels = join([self.cohort.labels[rows] for _, rows in groups])
+        guard_inputs, used = held_out.guard_inputs, self.used[left_out]
+        if self.study.select_features:
+            guard_inputs = join([self._guard_inputs(name, rows, used) for name, rows in groups])
+        guards = Guards.fit(guard_inputs, self.cohort.columns, used)
+        return Calibration.fit(held_out.scores, labels, pairs, guards, mondrian=self.study.mondrian)
+
+    def settle(self, rule: Rule, left_out: LeftOut = NOTHING) -> Rule:
+        """Let a rule that chooses its pairs do so, by validation within the remaining folds."""
+        if not rule.keeps_best:
+            return rule
+        tests = self.splits.testing(left_out)
+        votes = join([self._predict_raw(rule.pairs, name, rows).votes for name, rows in tests])
+        labels = join([self.cohort.labels[rows] for _, rows in tests])
+        return keep_best(rule, {pair: merit(votes[pair], labels) for pair in rule.pairs})
+
+    def fold_results(self, rule: Rule) -> list[FoldResult]:
+        """Cross-validate the whole procedure: encoding, fitting, calibration, choice of pairs."""
+        fold_results = []
+        for left_out, rows in self.splits.testing(NOTHING):
+            settled = self.settle(rule, left_out)
+            raw = self._predict_raw(settled.pairs, left_out, rows)
+            fold_results.append(FoldResult(np.flatnonzero(rows), raw, settled))
+        return fold_results
+
+    def _predict_raw(
+        self, pairs: tuple[Pair, ...], left_out: LeftOut, rows: Bools
+    ) -> RawPredictions:
+        return self.calibration(pairs, left_out).predict_raw(self._measures(left_out, rows))
+
+    def _guard_inputs(self, left_out: LeftOut, rows: Bools, used: Bools) -> GuardInputs:
+        """Measure held-out rows in the features of the model that their distances will guard.
+
+        Each fit selects its own, and distances in two features set no limit for thirty.
+        """
+        known = self.cohort.values[self.splits.fitting(left_out)]
+        with fitting():
+            encoder = Encoder.fit(known, self.cohort.columns, used)
+            fit = FittedClassifiers(encoder, Spread.fit(encoder.encode(known)[0]), {})
+            return fit.measure(self.cohort.values[rows]).guard_inputs
+
+    def _measures(self, left_out: LeftOut, rows: Bools) -> ClassifierOutputs:
+        return take(self.measured[left_out], rows[~self.splits.fitting(left_out)])
+
+
+def _fit_and_measure(
+    cohort: Cohort, study: Study, rule: Rule, rows: Bools, *, keep: bool, tested: bool
+) -> tuple[FittedClassifiers | None, ClassifierOutputs, Bools]:
+    with fitting():
+        fit = fit_classifiers(cohort.take(rows), study, rule)
+        return (
+            fit if keep else None,
+            fit.measure(cohort.values[~rows], refit=tested),
+            fit.encoder.used,
+        )
+
+
+def require_both_classes(labels: Bools) -> None:
+    if labels.all() or not labels.any():
+        raise DataError(
+            "The rarer class has too few patients to be split this many ways. Use the cross "
+            "framework, more folds, or a rule other than r2."
+        )

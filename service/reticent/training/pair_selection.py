@@ -1,0 +1,41 @@
+"""The rule r2's choice of one method for each classifier."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from reticent.arrays import Bools
+from reticent.metrics.ranking import auc
+from reticent.model.rules import THRESHOLDS, Pair, Rule, in_tie_order
+from reticent.uncertainty import Votes
+
+_FEW_ANSWERS = 10
+
+
+def keep_best(rule: Rule, merits: Mapping[Pair, float]) -> Rule:
+    """Keep, for each classifier, the method with the best AUC among the patients it answers."""
+    best = [
+        max((pair for pair in rule.pairs if pair.classifier == name), key=merits.__getitem__)
+        for name in rule.classifiers
+    ]
+    return replace(rule, pairs=in_tie_order(best), keeps_best=False)
+
+
+def merit(votes: Votes, labels: Bools) -> float:
+    """Return the mean, over the usual thresholds, of the AUC among the answered.
+
+    A cautious method may answer too few of a class to have an AUC. It then counts with its
+    accuracy, drawn toward the threshold, which is all that silence claims. A method that answers
+    many must beat that.
+    """
+    merits = []
+    for threshold in THRESHOLDS:
+        answered = votes.reaches(threshold)
+        outcomes = labels[answered]
+        if min(outcomes.sum(), (~outcomes).sum()) >= _FEW_ANSWERS:
+            merits.append(auc(votes.signed_estimate[answered], outcomes) or 0.0)
+        else:
+            right = int((votes.positive[answered] == outcomes).sum())
+            merits.append((right + _FEW_ANSWERS * threshold) / (len(outcomes) + _FEW_ANSWERS))
+    return float(np.mean(merits))

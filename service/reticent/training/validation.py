@@ -1,0 +1,50 @@
+"""How many patients a model answers in cross-validation, and how often it is right."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from reticent.cohort.cohort import Cohort
+from reticent.metrics.answers import count_answers
+from reticent.model.decision import REASONS, Decisions
+from reticent.model.rules import Rule
+from reticent.schemas.thresholds import Thresholds
+from reticent.schemas.validation import Figures
+from reticent.training.crossfit import FoldResult, decide_all
+
+
+def validate(
+    cohort: Cohort, fold_results: Sequence[FoldResult], levels: Iterable[Thresholds]
+) -> tuple[Figures, ...]:
+    """Between them, the trials test every row of the cohort once."""
+    return tuple(summarise(cohort, decide_all(fold_results, level), level) for level in levels)
+
+
+def common_levels(own: Thresholds) -> list[Thresholds]:
+    """Every hundredth from 0 to 1, and the model's own threshold if it has just one."""
+    levels = {*(hundredths / 100 for hundredths in range(101)), own.common or 0.0}
+    return [Thresholds.of(level) for level in sorted(levels)]
+
+
+def differing_levels(own: Thresholds, rule: Rule) -> list[Thresholds]:
+    """The model's own thresholds if they differ, then a blend's cut-offs at every hundredth."""
+    cutoffs = range(101) if rule.blends and not rule.certificate else ()
+    levels = [own, *(Thresholds((100 - cutoff) / 100, cutoff / 100) for cutoff in cutoffs)]
+    return [level for level in dict.fromkeys(levels) if level.common is None]
+
+
+def summarise(cohort: Cohort, decisions: Decisions, threshold: float | Thresholds) -> Figures:
+    right, thresholds = decisions.positive == cohort.labels, Thresholds.of(threshold)
+    reasons = np.bincount(decisions.reason, minlength=len(REASONS))
+    return Figures(
+        thresholds.common,
+        count_answers(decisions.answered, right, cohort.patients),
+        {
+            name: count_answers(
+                decisions.answered & (decisions.positive == label), right, cohort.patients
+            )
+            for label, name in enumerate(cohort.classes)
+        },
+        {reason: int(count) for reason, count in zip(REASONS, reasons, strict=True) if reason},
+        thresholds.by_class(cohort.classes),
+    )
