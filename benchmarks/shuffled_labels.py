@@ -58,7 +58,7 @@ def main() -> int:
     parser.add_argument("--shuffles", type=int, default=30)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
-    study = STUDIES["ad_data"]
+    study = STUDIES["ad_data"].model_copy(update={"rule": "calibrated"})
     tasks = [partial(shuffled_aucs, study, seed) for seed in range(options.shuffles)]
     inside, before = np.array(Workers(options.jobs).run(tasks)).T
     for name, areas in (("inside the folds", inside), ("on every row first", before)):

@@ -25,6 +25,10 @@ class DataError(ReticentError):
     """A table cannot be read, or cannot be trained on."""
 
 
+class TooFewPatientsError(DataError):
+    """A cohort has too few patients of a class for the sensitivity or specificity asked of it."""
+
+
 class ModelError(ReticentError):
     """A model cannot be saved, or a saved one cannot be trusted."""
 

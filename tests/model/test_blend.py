@@ -177,7 +177,7 @@ def test_the_last_calibration_recovers_the_slope_behind_averaged_draws():
     random = np.random.default_rng(0)
     known, unknown = random.normal(0, 1.5, 20_000), np.array([-2.0, 0.0, 2.0])
     labels = random.random(20_000) < expit(1.3 * (known + random.choice(unknown, 20_000)) - 0.5)
-    draws = Draws((known[:, None] + unknown).ravel(), np.full(20_000, 3))
+    draws = Draws((known[:, None] + unknown).ravel(), np.full(20_000, 3), np.full(60_000, 1 / 3))
     found = Recalibration.fit(draws, labels, np.arange(20_000))
     assert (found.slope, found.intercept) == pytest.approx((1.3, -0.5), abs=0.1)
 
@@ -186,12 +186,14 @@ def test_without_gaps_the_last_calibration_is_a_logistic_regression_and_counts_p
     random = np.random.default_rng(0)
     scores = random.normal(0, 1.5, 2000)
     labels, design = random.random(2000) < expit(scores), np.column_stack([scores, np.ones(2000)])
-    found = Recalibration.fit(Draws(scores, np.ones(2000, int)), labels, np.arange(2000))
+    found = Recalibration.fit(
+        Draws(scores, np.ones(2000, int), np.ones(2000)), labels, np.arange(2000)
+    )
     risks = expit(found.apply(scores))
     assert design.T @ (risks - softened(labels)) == pytest.approx([0, 0], abs=0.01)
     usual = np.linalg.inv((design.T * risks * (1 - risks)) @ design)
     assert found.covariance.diagonal() == pytest.approx(usual.diagonal(), rel=0.1)
-    repeated = Draws(scores.repeat(4), np.ones(8000, int))
+    repeated = Draws(scores.repeat(4), np.ones(8000, int), np.ones(8000))
     again = Recalibration.fit(repeated, labels.repeat(4), np.arange(2000).repeat(4))
     assert again.covariance == pytest.approx(found.covariance, rel=0.05)
 

@@ -72,10 +72,10 @@ def test_a_missing_category_is_drawn_whole_and_in_its_share():
         [np.eye(3)[levels], random.random(4000) < 0.25, random.normal(size=4000)]
     )
     imputer = Imputer.fit(rows, np.array([0, 0, 0, 1, 2]), 0)
-    draws = imputer.complete(np.array([[*[np.nan] * 4, 0.0]])).draws
+    _, draws, _, weights = imputer.complete(np.array([[*[np.nan] * 4, 0.0]]))
     assert set(draws[:, :4].ravel()) == {0, 1}
     assert (draws[:, :3].sum(axis=1) == 1).all()
-    assert draws[:, :4].mean(axis=0) == pytest.approx([0.5, 0.375, 0.125, 0.25], abs=0.032)
+    assert weights @ draws[:, :4] == pytest.approx([0.5, 0.375, 0.125, 0.25], abs=0.025)
 
 
 @pytest.mark.parametrize("in_training", [False, True])
@@ -120,6 +120,34 @@ def test_the_base_rate_alone_clears_nobody(independent, correlated):
     assert independent.predict([{"marker": -1.0, "a": 0.0}])[0].predicted_class == "no"
     one_known = np.where(np.arange(12) == 0, -2.0, np.nan)[None]
     assert decide(correlated.predict_raw(one_known), RULES["blend"], 0.5).reason[0] == MISSING_DATA
+
+
+def test_an_untested_patient_is_not_taken_to_lack_a_rare_gene():
+    random = np.random.default_rng(0)
+    carriers = np.arange(1500) < 20
+    events = random.random(1500) < np.where(carriers, 0.9, 0.02)
+    records = [
+        {"id": n, "gene": "yes" if carrier else "no", "outcome": int(event)}
+        | dict(zip("ab", random.normal(size=2), strict=True))
+        for n, (carrier, event) in enumerate(zip(carriers, events, strict=True))
+    ]
+    model = train(records, rule="blend", **QUICK_FITS)
+    untested, tested = model.predict([{"a": 0, "b": 0}, {"a": 0, "gene": "no"}], suggest=True)
+    assert (untested.reason, untested.next_tests[0].feature) == ("missing_data", "gene")
+    assert tested.predicted_class == "0"
+
+
+def test_training_says_when_a_gap_itself_tells_of_the_outcome(clinic):
+    records = make_records(400, signal=0.3)
+    ordered = [
+        r | {"tau": None} if r["outcome"] == "stable" and n % 3 else r
+        for n, r in enumerate(records)
+    ]
+    warnings = {n.code: n.message for n in train(ordered, rule="blend", **QUICK_FITS).warnings}
+    assert warnings["informative_gaps"].startswith(
+        "Patients with no 'tau' had the event less often"
+    )
+    assert "informative_gaps" not in [notice.code for notice in clinic.warnings]
 
 
 def test_a_required_feature_is_never_averaged_over_and_is_the_next_test(clinic):

@@ -18,7 +18,7 @@ NEW = make_records(200, seed=3)
 
 def choose(risks, labels, targets, patients=None):
     patients = np.arange(len(risks)) if patients is None else patients
-    return choose_thresholds(risks, Cohort((), CLASSES, risks, labels, patients), targets, USUAL)
+    return choose_thresholds([risks], Cohort((), CLASSES, risks, labels, patients), targets, USUAL)
 
 
 def held_out(random, negatives, positives, shift=1.5):
@@ -158,6 +158,22 @@ def test_a_model_with_targets_has_three_zones_that_meet_them(zoned, tmp_path):
             assert p.predicted_class == (
                 "stable" if out else "converter" if into else "unpredictable"
             )
+
+
+def test_the_saved_model_meets_its_targets_when_many_patients_are_alike():
+    random = np.random.default_rng(1)
+    stages = random.choice(3, 600, p=[0.6, 0.3, 0.1])
+    events = random.random(600) < np.array([0.03, 0.2, 0.5])[stages]
+    records = [
+        {"id": n, "stage": int(stage), "outcome": CLASSES[int(event)]}
+        for n, (stage, event) in enumerate(zip(stages, events, strict=True))
+    ]
+    model = train(records, rule="blend", sensitivity=0.95, specificity=0.9, **QUICK_FITS)
+    answers = np.array([p.predicted_class for p in model.predict(records)])
+    assert (answers[events] != "stable").mean() >= 0.95
+    assert (answers[~events] != "converter").mean() >= 0.9
+    unlike = abs((answers == "stable").mean() - model.zones.rule_out.share) > 0.1
+    assert ("tied_risks" in [notice.code for notice in model.warnings]) == unlike
 
 
 def test_figures_by_class_are_those_of_the_cut_off_and_not_of_the_likelier_class(zoned):

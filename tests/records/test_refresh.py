@@ -6,15 +6,17 @@ import pytest
 
 from reticent.cohort.keys import keys_of_ids, unpack_keys
 from reticent.errors import StudyError
+from reticent.model.rules import VOTING_CERTIFIED
 from reticent.monitoring.promotion import check_successor
 from reticent.monitoring.refresh import refresh
 from reticent.monitoring.window import recorded_rows, table_rows
 from reticent.persistence.history import roll_back
-from reticent.persistence.storage import load_model
+from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import versions
 from reticent.records.store import Store
 from reticent.study.refresh import Refresh
 from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 from tests.support import (
     QUICK_FITS,
     codes,
@@ -161,6 +163,23 @@ def test_any_rule_can_be_refreshed(tmp_path, sqlite, settings):
     clinic = Clinic(tmp_path, sqlite, make_records(120, signal=1.5), **settings, **QUICK_FITS)
     clinic.see(newcomers(200, 1, signal=1.5))
     assert clinic.refresh().status == "published"
+
+
+def test_a_window_too_small_for_the_sensitivity_waits(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite, rule="blend", sensitivity=0.95, **QUICK_FITS)
+    clinic.see(newcomers(200, 1))
+    result = clinic.refresh(window=40)
+    assert result.status == "waiting"
+    assert "takes at least 19 'converter' patients" in result.message
+
+
+def test_a_proof_on_voting_pairs_keeps_them_through_a_refresh(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite, make_records(120, signal=1.5), rule="certified", **QUICK_FITS)
+    cohort, study = make_cohort(clinic.cohort, rule="certified", **QUICK_FITS)
+    save_model(train_model(cohort, study, Workers(1), VOTING_CERTIFIED), clinic.folder)
+    clinic.see(newcomers(200, 1, signal=1.5))
+    assert clinic.refresh().status == "published"
+    assert clinic.current.model.metadata.rule.pairs == VOTING_CERTIFIED.pairs
 
 
 def test_the_check_passes_equals_and_fails_noise_and_silence():

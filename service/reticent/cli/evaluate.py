@@ -102,6 +102,7 @@ def validate(
     study = site_study(metadata.study, table, options.study_flags(context))
     if out is not None:
         _check_folder(out, [table])
+    event = quoted(metadata.classes[1])
     cohort = read_external(
         table,
         study,
@@ -109,7 +110,7 @@ def validate(
         metadata.classes,
         unused=metadata.unused,
         positive=positive,
-        remedy=f"Say with --positive which of the table's stands for {quoted(metadata.classes[1])}.",
+        remedy=f"Say with --positive which of the table's stands for {event}.",
         insist=[*filter(None, [id_column]), *(subgroups or ())],
     )
     _report(site_findings(saved, cohort, study, thresholds), out)

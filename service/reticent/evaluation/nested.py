@@ -30,9 +30,9 @@ from reticent.model.predictor import RawPredictions
 from reticent.model.rules import RULES, Pair, Rule, in_tie_order, parse_rule
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.training.crossfit import CrossFit, FoldResult, decide_all
-from reticent.training.cutoffs import Targets, choose_thresholds, stated_thresholds, usual_targets
-from reticent.training.fit import fit_model
+from reticent.training.crossfit import CrossFit, FoldResult
+from reticent.training.cutoffs import Targets, stated_thresholds, usual_targets
+from reticent.training.fit import fit_model, with_cutoffs
 from reticent.training.pair_selection import keep_best, merit
 from reticent.training.parallel import Workers
 from reticent.training.splits import assign_folds
@@ -165,9 +165,9 @@ def _attempt(work: Callable[..., FoldResult], *arguments: Any) -> FoldResult | s
 def _blend(split: _Split, study: Study, targets: Targets, stated: Thresholds) -> FoldResult:
     """Its cut-offs come from the training patients' own held-out risks, as in ``train``."""
     fit_result = fit_model(split.training, study.without_targets(), RULES["blend"], Workers(jobs=1))
-    risks, cutoffs = decide_all(fit_result.fold_results, 0.0).risk[:, 0], None
+    cutoffs = None
     try:
-        cutoffs = choose_thresholds(risks, split.training, targets, stated)
+        cutoffs = with_cutoffs(fit_result, targets, stated).thresholds
     except DataError:
         if any(study.targets):
             raise

@@ -117,6 +117,9 @@ RULES = {
 }
 
 
+VOTING_CERTIFIED = replace(RULES["calibrated"], name="certified", certificate=Certificate())
+
+
 def parse_rule(rule: str | Sequence[str]) -> Rule:
     """Return a named rule, or the rule ``custom`` for pairs written as classifier:method."""
     text = (rule if isinstance(rule, str) else ",".join(rule)).strip().lower()
@@ -128,9 +131,7 @@ def parse_rule(rule: str | Sequence[str]) -> Rule:
 
 def in_framework(rule: Rule, framework: str) -> Rule:
     """The blend has no pair that refits, so a transductive proof rests on those of calibrated."""
-    if rule.certificate and framework == "transductive":
-        return replace(RULES["calibrated"], name=rule.name, certificate=rule.certificate)
-    return rule
+    return VOTING_CERTIFIED if rule.certificate and framework == "transductive" else rule
 
 
 def _parse_pair(text: str) -> Pair:

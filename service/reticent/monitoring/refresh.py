@@ -10,7 +10,9 @@ import numpy as np
 from reticent.arrays import Ints, take
 from reticent.cohort.keys import unpack_keys
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.errors import TooFewPatientsError
 from reticent.model.metadata import Metadata
+from reticent.model.rules import VOTING_CERTIFIED
 from reticent.monitoring.promotion import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
 from reticent.monitoring.window import Rows, merge
 from reticent.persistence.storage import SavedModel, save_model
@@ -64,7 +66,14 @@ def refresh(
             )
             return Refreshed("waiting", message, current.version)
 
-    candidate = train_model(window.as_cohort(current), study, workers)
+    # A proof that rests on voting pairs keeps them: an unattended refresh must not change methods.
+    proved = metadata.rule.certificate and not metadata.rule.blends
+    rule = VOTING_CERTIFIED if proved else None
+    try:
+        candidate = train_model(window.as_cohort(current), study, workers, rule)
+    except TooFewPatientsError as error:
+        message = f"The window is too small. {error} Raise window in the study's [refresh]."
+        return Refreshed("waiting", message, current.version)
     check = check_successor(current.model, candidate, recent.as_cohort(current))
     summary = f"Fitted on {len(window.labels)} rows. {check.summary}"
     if check.failures:

@@ -5,13 +5,13 @@ negative ones who are not ruled in. A patient between the two cut-offs counts ag
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from reticent.arrays import DECIMALS, Bools, Floats, Ints, settled
 from reticent.cohort.cohort import Cohort
-from reticent.errors import DataError, StudyError, ThresholdError, quoted
+from reticent.errors import StudyError, ThresholdError, TooFewPatientsError, quoted
 from reticent.model.rules import Rule
 from reticent.schemas.thresholds import Thresholds, named_levels, read_thresholds
 from reticent.study.schema import Study
@@ -65,27 +65,34 @@ def stated_thresholds(cohort: Cohort, study: Study, rule: Rule) -> Thresholds:
 
 
 def choose_thresholds(
-    risks: Floats, tested: Cohort, targets: Targets, stated: Thresholds
+    risks: Sequence[Floats], tested: Cohort, targets: Targets, stated: Thresholds
 ) -> Thresholds:
-    """From held-out ``risks``, NaN where a guard objected. Without a target, ``stated`` stands."""
+    """Meet the targets on each set of ``risks``, which are NaN where a guard objected.
+
+    A class without a target keeps its ``stated`` threshold.
+    """
     levels = list(stated)
     for label, target in enumerate(targets):
         if target:
-            rows: Bools = (tested.labels != label) & ~np.isnan(risks)
-            count = len(np.unique(tested.patients[rows]))
-            _require(count, tested.classes[1 - label], label, target, " with a held-out risk")
-            wrong = risks[rows] if label else settled(1 - risks[rows])
-            levels[label] = _just_above(_highest_excused(wrong, tested.patients[rows], target))
+            levels[label] = max(_threshold(own, tested, label, target) for own in risks)
     if any(targets) and (overlap := 1 - sum(levels)) > 0:  # the cut-offs cross: meet between them
         positive = _shortened(levels[1] + overlap / 2, overlap / 4)
         levels = [round(1 - positive, DECIMALS), positive]
     return Thresholds(*levels)
 
 
+def _threshold(risks: Floats, tested: Cohort, label: int, target: float) -> float:
+    rows: Bools = (tested.labels != label) & ~np.isnan(risks)
+    count = len(np.unique(tested.patients[rows]))
+    _require(count, tested.classes[1 - label], label, target, " with a risk")
+    wrong = risks[rows] if label else settled(1 - risks[rows])
+    return _just_above(_highest_excused(wrong, tested.patients[rows], target))
+
+
 def _require(patients: int, name: str, label: int, target: float, which: str = "") -> None:
     if patients < (needed := patients_needed(target)):
         most = math.floor(1000 * patients / (patients + 1)) / 1000
-        raise DataError(
+        raise TooFewPatientsError(
             f"A {MEASURES[label]} of {target:g} takes at least {needed:,} {quoted(name)} "
             f"patients, and the cohort has {patients:,}{which}. They allow {most:g} at most."
         )

@@ -1,9 +1,11 @@
-"""Learning a predictor of any rule, with the trials that say how well it predicts."""
+"""Fitting a predictor of any rule, with the held-out results that say how well it predicts."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
+from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort
+from reticent.model.decision import decide
 from reticent.model.ensemble.model import Ensemble
 from reticent.model.ensemble.refits import Transduction
 from reticent.model.predictor import Predictor
@@ -15,7 +17,7 @@ from reticent.training.blend.crossfit import BlendFits, rule_of
 from reticent.training.blend.members import Member
 from reticent.training.certification import Certifier, set_aside
 from reticent.training.crossfit import CrossFit, FoldResult, decide_all
-from reticent.training.cutoffs import choose_thresholds, stated_thresholds
+from reticent.training.cutoffs import Targets, choose_thresholds, stated_thresholds
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING
 from reticent.training.tuning import with_settings
@@ -34,32 +36,44 @@ class FitResult:
     fitted_rows: int
     """How many rows the classifiers were offered."""
     shortfalls: tuple[Notice, ...] = ()
+    final_risks: Floats | None = None
+    """The predictor's own risks for the tested rows, if cut-offs were chosen."""
 
 
 def fit_model(
     cohort: Cohort, study: Study, rule: Rule, workers: Workers, *, validated: bool = True
 ) -> FitResult:
-    """Unless ``validated``, there are no trials where the predictor and thresholds need none."""
+    """Unless ``validated``, no fold is tested where the predictor and thresholds do not need it."""
     rule = in_framework(rule, study.framework)
     stated = stated_thresholds(cohort, study, rule)
     if rule.certificate:
-        return _learn_certified(cohort, study, rule, workers, stated)
+        return _fit_certified(cohort, study, rule, workers, stated)
     if rule.blends:
-        return _learn_blend(cohort, study, rule, workers, stated, validated or any(study.targets))
-    return _learn_ensemble(cohort, study, rule, workers, stated, validated)
+        return _fit_blend(cohort, study, rule, workers, stated, validated or any(study.targets))
+    return _fit_ensemble(cohort, study, rule, workers, stated, validated)
 
 
-def _learn_blend(
+def _fit_blend(
     cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
 ) -> FitResult:
     fits = BlendFits.run(cohort, study, rule, workers, validated=validated)
-    blend, fold_results = fits.blend(), fits.fold_results(rule, workers) if validated else []
-    if any(study.targets):
-        risks = decide_all(fold_results, 0.0).risk[:, 0]
-        stated = choose_thresholds(risks, cohort, study.targets, stated)
+    blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
     settings = {name: _settings_of(name, fits.members) for name in blend.scorers}
     fitted = int(fits.splits.fitting(NOTHING).sum())
-    return FitResult(blend, rule_of(blend, rule), stated, settings, cohort, fold_results, fitted)
+    result = FitResult(blend, rule_of(blend, rule), stated, settings, cohort, folds, fitted)
+    return with_cutoffs(result, study.targets, stated) if any(study.targets) else result
+
+
+def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> FitResult:
+    """Choose cut-offs on the held-out risks, and make them hold for the final blend's too.
+
+    With a few yes-or-no features, many patients are alike. The folds scatter their risks, and a
+    cut-off may fall inside the scatter, but the final blend puts them all on one side of it.
+    """
+    final = decide(result.predictor.predict_raw(result.tested.values), result.rule, 0.0)
+    risks = [decide_all(result.fold_results, 0.0).risk[:, 0], final.risk[:, 0]]
+    thresholds = choose_thresholds(risks, result.tested, targets, stated)
+    return replace(result, thresholds=thresholds, final_risks=risks[1])
 
 
 def _settings_of(name: str, members: list[Member]) -> dict[str, Any]:
@@ -67,7 +81,7 @@ def _settings_of(name: str, members: list[Member]) -> dict[str, Any]:
     return own[0] | ({"C": [settings["C"] for settings in own]} if len(own) > 1 else {})
 
 
-def _learn_ensemble(
+def _fit_ensemble(
     cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
 ) -> FitResult:
     fits = CrossFit.run(cohort, study, rule, workers, validated=validated)
@@ -89,7 +103,7 @@ def _learn_ensemble(
     )
 
 
-def _learn_certified(
+def _fit_certified(
     cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds
 ) -> FitResult:
     training, aside = set_aside(cohort, study)

@@ -1,7 +1,7 @@
 """What a patient's missing values might be, given the known ones.
 
 The scaled columns are taken to be jointly normal. A patient with gaps becomes a fixed set of
-equally likely complete patients, their *draws*. No random number is used after training.
+weighted complete patients, their *draws*. No random number is used after training.
 """
 
 from collections.abc import Iterator
@@ -29,6 +29,12 @@ class Completed(NamedTuple):
     """(r, k) Patient by patient."""
     counts: Ints
     """(n,) How many draws each has."""
+    weights: Floats
+    """(r,) A patient's sum to 1."""
+
+    @classmethod
+    def without_gaps(cls, rows: Floats) -> "Completed":
+        return cls(rows, rows, np.ones(len(rows), dtype=np.intp), np.ones(len(rows)))
 
 
 class _Gaps(NamedTuple):
@@ -78,23 +84,23 @@ class Imputer:
 
     def complete(self, rows: Floats) -> Completed:
         missing = np.isnan(rows)
-        counts = np.ones(len(rows), dtype=np.intp)
         if not missing.any():
-            return Completed(rows, rows, counts)
-        lacking = missing.sum(axis=1)
+            return Completed.without_gaps(rows)
+        lacking, counts = missing.sum(axis=1), np.ones(len(rows), dtype=np.intp)
         many = (lacking > _FEW_GAPS) | (missing & self.discrete).any(axis=1)
-        kinds = [(self.few_points, (lacking > 0) & ~many)] + [(self.points, many)] * bool(
-            many.any()
-        )
+        kinds = [(self.few_points, (lacking > 0) & ~many)]
+        kinds += [(self.points, many)] if many.any() else []
         for points, chosen in kinds:
             counts[chosen] = len(points)
         means, draws, starts = rows.copy(), rows.repeat(counts, axis=0), counts.cumsum() - counts
+        weights = (1 / counts).repeat(counts)
         for points, chosen in kinds:
             for gaps in conditionals(rows, self.mean, self.precision, chosen):
                 means[gaps.patients[:, None], gaps.columns] = self._within(gaps.means, gaps.columns)
                 places = starts[gaps.patients, None] + np.arange(len(points))
-                draws[places[:, :, None], gaps.columns[:, None, :]] = self._draw(gaps, points)
-        return Completed(means, draws, counts)
+                values, weights[places] = self._draw(gaps, points)
+                draws[places[:, :, None], gaps.columns[:, None, :]] = values
+        return Completed(means, draws, counts, weights)
 
     def chances(self, means: Floats, columns: Ints) -> Floats:
         """Read discrete columns' conditional means as the chances of their highs."""
@@ -105,32 +111,44 @@ class Imputer:
     def _within(self, values: Floats, columns: Ints) -> Floats:
         return np.minimum(np.maximum(values, self.lows[columns]), self.highs[columns])
 
-    def _draw(self, gaps: _Gaps, points: Floats) -> Floats:
-        """Return (g, draws, m)."""
+    def _draw(self, gaps: _Gaps, points: Floats) -> tuple[Floats, Floats | float]:
+        """Return the values (g, draws, m) and their weights (g, draws)."""
         count = gaps.columns.shape[1]
         # One gap is the commonest case by far, and its root needs no factorisation.
         roots = np.sqrt(gaps.covariances) if count == 1 else np.linalg.cholesky(gaps.covariances)
         offsets = np.matvec(roots[:, None], np.ascontiguousarray(points[:, :count]))
         draws = self._within(gaps.means[:, None, :] + offsets, gaps.columns[:, None, :])
-        if (discrete := self.discrete[gaps.columns]).any():
-            return np.where(discrete[:, None, :], self._draw_categories(gaps, offsets), draws)
-        return draws
+        if not (discrete := self.discrete[gaps.columns][:, None]).any():
+            return draws, 1 / len(points)
+        chosen, corrections = self._draw_categories(gaps, offsets)
+        values = np.where(
+            chosen, self.highs[gaps.columns][:, None], self.lows[gaps.columns][:, None]
+        )
+        weights = np.where(discrete, corrections, 1.0).prod(axis=2)
+        return np.where(discrete, values, draws), weights / weights.sum(axis=1, keepdims=True)
 
-    def _draw_categories(self, gaps: _Gaps, offsets: Floats) -> Floats:
-        """Give each category its share of the draws, highest offsets first.
+    def _draw_categories(self, gaps: _Gaps, offsets: Floats) -> tuple[Bools, Floats]:
+        """Return which columns each draw has at their highs, and what to weigh that by.
 
-        Going by the offsets keeps a category related to the patient's other missing values.
+        Each category gets about its share of the draws, and at least one: a gene that one patient
+        in a hundred carries may hold most of the risk. The weights make the shares exact. Going by
+        the highest offsets keeps a category related to the patient's other missing values.
         """
         features, chances = self.features[gaps.columns], self.chances(gaps.means, gaps.columns)
-        together = features[:, :, None] == features[:, None, :]
+        together, count = features[:, :, None] == features[:, None, :], offsets.shape[1]
         # A yes-or-no feature has one column, and its other category is what is left over.
-        totals = np.where(together.sum(axis=2) > 1, (together * chances[:, None]).sum(axis=2), 1.0)
-        ends = (np.tril(together) * chances[:, None]).sum(axis=2) / totals
+        alone, levels = together.sum(axis=2) == 1, np.maximum(together.sum(axis=2), 2)
+        chances /= np.where(alone, 1.0, (together * chances[:, None]).sum(axis=2))
+        least = np.minimum(1 / count, 0.5 / levels)
+        widths = (1 - levels * least) * chances + least
+        ends = (np.tril(together) * widths[:, None]).sum(axis=2)
         leading = np.take_along_axis(offsets, together.argmax(axis=2)[:, None, :], axis=2)
         ranks = (-leading).argsort(axis=1, kind="stable").argsort(axis=1, kind="stable")
-        places = (ranks + 0.5) / offsets.shape[1]
-        chosen = ((ends - chances / totals)[:, None] <= places) & (places < ends[:, None])
-        return np.where(chosen, self.highs[gaps.columns][:, None], self.lows[gaps.columns][:, None])
+        places = (ranks + 0.5) / count
+        chosen = ((ends - widths)[:, None] <= places) & (places < ends[:, None])
+        drawn = chosen.mean(axis=1).clip(0.5 / count, 1 - 0.5 / count)
+        otherwise = np.where(alone, (1 - chances) / (1 - drawn), 1.0)
+        return chosen, np.where(chosen, (chances / drawn)[:, None], otherwise[:, None])
 
 
 def conditionals(

@@ -16,6 +16,7 @@ from reticent.model.guards import Guards, Spread
 from reticent.model.predictor import Blended, RawPredictions, Scale
 
 _BLOCK_ROWS = 512  # patients scored at once, which bounds the memory that their draws take
+_ROWS_AT_ONCE = 512  # which keeps the trees' working arrays in the processor's cache
 _SIDES: Floats = np.array([0.0, -1.645, 1.645])  # the risk, and the ends of its 90% range
 
 
@@ -96,7 +97,7 @@ class Blend:
         pairs = pairs * self.weighting.slopes + self.weighting.intercepts
         log_odds = self.recalibration.apply(np.vecdot(pairs, self.weighting.weights))
         own = np.column_stack([sigmoid(log_odds), log_odds, np.square(log_odds), pairs])
-        means = Draws(log_odds, completed.counts).mean(own)
+        means = Draws(log_odds, completed.counts, completed.weights).mean(own)
         unknown = np.maximum(means[:, 2] - np.square(means[:, 1]), 0.0)
         risk = np.minimum(np.maximum(means[:, 0], self.limits.surest), 1 - self.limits.surest)
         return Assessed(settled(risk), means[:, 3:], unknown)
@@ -124,10 +125,8 @@ class Blend:
             np.vecdot(assessed.pair_log_odds, self.weighting.weights)
         )
         variance += self.limits.per_distance * (1 + squared_distances) + assessed.unknown
-        centre, reach = (
-            logit(assessed.risk, self.limits.surest),
-            np.sqrt(np.maximum(variance, 1e-6)),
-        )
+        centre = logit(assessed.risk, self.limits.surest)
+        reach = np.sqrt(np.maximum(variance, 1e-6))
         risk = settled(sigmoid(centre[:, None] + reach[:, None] * _SIDES))
         risk[:, 0] = assessed.risk
         return risk
@@ -148,9 +147,6 @@ class Blend:
     @cached_property
     def _scorers(self) -> list[MarginScorer]:
         return list(self.scorers.values())
-
-
-_ROWS_AT_ONCE = 512  # which keeps the trees' working arrays in the processor's cache
 
 
 def margins(scorers: Sequence[MarginScorer], rows: Floats) -> Floats:

@@ -53,7 +53,7 @@ def _swings(blend: Blend, means: Floats, covariance: Floats) -> Floats:
     gaps, swings = np.flatnonzero(covariance.diagonal() > 0), np.zeros(len(means))
     steps = covariance[gaps] / np.sqrt(covariance.diagonal()[gaps, None])
     rows = np.concatenate([means + size * steps for size in (-1.5, 0.0, 1.5)])
-    risks = blend.assess(Completed(rows, rows, np.ones(len(rows), dtype=np.intp))).risk
+    risks = blend.assess(Completed.without_gaps(rows)).risk
     swings[gaps] = np.ptp(risks.reshape(3, len(gaps)), axis=0)
     return swings
 

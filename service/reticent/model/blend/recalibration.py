@@ -16,13 +16,14 @@ class Draws:
     scores: Floats
     """(r,) or (r, members)"""
     counts: Ints
+    weights: Floats
 
     def mean(self, values: Floats) -> Floats:
         """Average values (r, ...) over each patient's draws."""
         if len(values) == len(self.counts):
             return values
-        sums = np.add.reduceat(values, self.counts.cumsum() - self.counts)
-        return np.asarray((sums.T / self.counts).T)
+        weighted = (values.T * self.weights).T
+        return np.asarray(np.add.reduceat(weighted, self.counts.cumsum() - self.counts))
 
 
 @dataclass(frozen=True)

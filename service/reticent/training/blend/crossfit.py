@@ -68,7 +68,7 @@ class BlendFits:
     def run(
         cls, cohort: Cohort, study: Study, rule: Rule, workers: Workers, *, validated: bool = True
     ) -> Self:
-        """Unless ``validated``, leave out the fits that only ``fold_results`` and the ranges need."""
+        """Unless ``validated``, skip the fits that only validation and the ranges need."""
         splits = Splits.draw(cohort, study, study.seed)
         needed = splits.needed(validated)
         blends = [left_out for left_out in needed if len(left_out) <= validated]
@@ -230,7 +230,7 @@ def _score(
     for block in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
         scaled = preprocessor.scale(values[block])
         completed = preprocessor.imputer.complete(scaled.rows)
-        draws = Draws(margins(scorers, completed.draws), completed.counts)
+        draws = Draws(margins(scorers, completed.draws), completed.counts, completed.weights)
         guard_inputs = preprocessor.guard_inputs(values[block], scaled, completed.means)
         parts.append(_Scored(block, draws, guard_inputs))
     return join(parts)

@@ -1,0 +1,56 @@
+"""Warnings where a blend's held-out risks show that one of its assumptions fails."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reticent.errors import quoted
+from reticent.schemas.notices import Notice
+from reticent.training.crossfit import decide_all
+from reticent.training.fit import FitResult
+
+_LEAST_Z = 3.5  # so that among fifty features with gaps, chance alone rarely raises one
+_LEAST_GAP_IN_RATES = 0.03
+_LEAST_GAP_IN_SHARES = 0.1
+
+
+def informative_gaps(result: FitResult) -> Iterator[Notice]:
+    """Find features whose being missing tells of the outcome beyond what the risk allows for."""
+    if not result.rule.blends:
+        return
+    cohort, risks = result.tested, decide_all(result.fold_results, 0.0).risk[:, 0]
+    known = ~np.isnan(risks)
+    surprises, patients = (cohort.labels - risks)[known], cohort.patients[known]
+    for column, missing in zip(cohort.columns, np.isnan(cohort.values[known]).T, strict=True):
+        if not 0 < missing.sum() < len(missing):
+            continue
+        # A score test, in which a patient's visits count as one piece of evidence.
+        scores = np.bincount(patients, (missing - missing.mean()) * surprises)
+        gap = surprises[missing].mean() - surprises[~missing].mean()
+        if abs(scores.sum()) > _LEAST_Z * np.linalg.norm(scores) and abs(gap) > _LEAST_GAP_IN_RATES:
+            message = (
+                f"Patients with no {quoted(column.name)} had the event "
+                f"{'more' if gap > 0 else 'less'} often than their risks say, by "
+                f"{100 * abs(gap):.0f} percentage points against those who have one. Add a column "
+                "that says whether it was measured."
+            )
+            yield Notice("informative_gaps", message)
+
+
+def tied_risks(result: FitResult) -> Iterator[Notice]:
+    """Say if the saved model's zones are unlike validation's, as when many patients are alike."""
+    if (final := result.final_risks) is None:
+        return
+    held_out = decide_all(result.fold_results, 0.0).risk[:, 0]
+    negative, positive = result.thresholds
+    then, now = (
+        np.array([np.mean(1 - risks >= negative), np.mean(risks >= positive)])
+        for risks in (held_out, final)
+    )
+    if np.abs(now - then).max() > _LEAST_GAP_IN_SHARES:
+        message = (
+            f"The saved model rules out {now[0]:.0%} of the cohort and rules in {now[1]:.0%}, "
+            f"where validation gave {then[0]:.0%} and {then[1]:.0%}. Many patients have nearly "
+            "the same risk, and all fall on one side of a cut-off."
+        )
+        yield Notice("tied_risks", message)
