@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo install test test-newest newest-install check up lock
+.PHONY: demo install test test-newest newest-install check docs up lock
 
 demo: install  ## Train the two demonstration models and serve them
 	$(BIN)/reticent demo $(if $(PORT),--port $(PORT))
@@ -16,8 +16,8 @@ test: $(VENV)/.dev
 
 # The newest scikit-learn needs a newer Python than the oldest that Reticent allows.
 NEWEST := .venv-newest
-FITTING_TESTS := tests/test_classifiers.py tests/cohort/test_selection.py tests/model/test_blend.py \
-	tests/model/test_transductive.py tests/model/test_tuning.py tests/evaluation/test_statistics.py
+FITTING_TESTS := tests/classifiers/test_classifiers.py tests/training/test_selection.py tests/model/test_blend.py \
+	tests/model/test_transductive.py tests/training/test_tuning.py tests/evaluation/test_statistics.py
 
 newest-install:
 	$(MAKE) VENV=$(NEWEST) PYTHON="$$(.ci/newer-python)" $(NEWEST)/.dev
@@ -31,12 +31,21 @@ check: $(VENV)/.dev  ## Formatting, lint, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+DOCS := .venv-docs
+
+docs: install $(DOCS)/.docs  ## Build the manual into site/; a broken link or anchor fails
+	$(BIN)/python docs/make_reference.py
+	rm -rf site
+	$(DOCS)/bin/sphinx-build --quiet --fail-on-warning --nitpicky --fresh-env \
+		--doctree-dir $(DOCS)/doctrees docs site
+
 up:  ## docker compose up, as the user who owns the models
 	RETICENT_UID=$$(id -u) RETICENT_GID=$$(id -g) docker compose up --build
 
 lock:  ## Pin the dependencies again; needs uv
 	$(COMPILE) --all-extras --group dev -o requirements/dev.txt
 	$(COMPILE) --extra postgres --constraints requirements/dev.txt -o requirements/runtime.txt
+	$(subst pyproject.toml,--group docs,$(COMPILE)) -o requirements/docs.txt
 
 COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate
@@ -48,6 +57,11 @@ $(BIN)/python:
 $(VENV)/.runtime: requirements/runtime.txt pyproject.toml | $(BIN)/python
 	$(PIP) --requirement requirements/runtime.txt
 	$(PIP) --no-deps --editable .
+	touch $@
+
+$(DOCS)/.docs: requirements/docs.txt
+	$(PYTHON) -m venv $(DOCS)
+	$(DOCS)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
 $(VENV)/.dev: requirements/dev.txt $(VENV)/.runtime
