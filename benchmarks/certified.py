@@ -8,7 +8,6 @@ MAPIE gets the same scores of the same patients, and is asked for the same promi
 import argparse
 import sys
 import warnings
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,23 +15,17 @@ import numpy as np
 from mapie.risk_control import BinaryClassificationController
 from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
 
-from reticent.arrays import Bools, Floats, join
-from reticent.cohort.cohort import Cohort, cohort_from_table
+from reticent.arrays import Floats
+from reticent.cohort.cohort import cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.cohort.values import PatientReader
 from reticent.model.decision import decide
-from reticent.model.predictor import RawPredictions
-from reticent.model.rules import RULES, Rule
-from reticent.schemas.thresholds import Thresholds
-from reticent.study.schema import Study
 from reticent.tables import table_from_records
-from reticent.training.certification import Certifier, set_aside
 from reticent.training.parallel import Workers
-from reticent.training.train import FitResult, fit_model
 from reticent.uncertainty.certification import CUTOFFS, LEVEL
+from tests.simulations.proofs import THRESHOLD, Scored, prove, scores_of
 
 TRAINING, ASIDE, NEW_PATIENTS = 402, 2000, 10_000
-THRESHOLD = 0.9
 MOST_BROKEN, LEAST_SHARE = 0.1, 0.1
 
 OURS = "`certified`"
@@ -42,35 +35,6 @@ RIVALS: dict[str, dict[str, Any] | None] = {
     "MAPIE, fixed sequence from 20 starts": {"fwer_method": FWERFixedSequenceTesting(20)},
     "MAPIE, order learnt on the training rows": {"fwer_method": "split_fixed_sequence"},
 }
-
-_CERTIFIED = RULES["certified"]
-
-
-@dataclass(frozen=True)
-class Scored:
-    scores: Floats
-    """(n, 2) The final estimate under the class that is called; 0 wherever there is no call."""
-    labels: Bools
-
-
-def scores_of(raw: RawPredictions) -> Floats:
-    calls = decide(raw, RULES["blend"], 0.0)
-    called = calls.answered[:, None] & (calls.positive[:, None] == [False, True])
-    return np.where(called, calls.estimate[:, None], 0.0)
-
-
-def prove(cohort: Cohort, study: Study) -> tuple[FitResult, Rule, Scored, Scored]:
-    """Certify as training does, keeping the training rows' scores and those set aside for MAPIE."""
-    training, aside = set_aside(cohort, study)
-    base = fit_model(training, study, replace(_CERTIFIED, certificate=None), Workers(jobs=1))
-    raw = base.predictor.predict_raw(aside.values)
-    unproved = replace(base.rule, certificate=_CERTIFIED.certificate)
-    plan = Certifier.plan(
-        unproved, base.fold_results, training.labels, len(aside.labels), Thresholds.of(THRESHOLD)
-    )
-    validated = join([Scored(scores_of(t.raw), training.labels[t.rows]) for t in base.fold_results])
-    rule = plan.certify(raw, aside.labels)
-    return base, rule, validated, Scored(scores_of(raw), aside.labels)
 
 
 def mapie_cutoff(

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from benchmarks.cohorts import MITBIH
 from reticent.persistence.storage import load_model
+from tests.simulations.cohorts import MITBIH
 
 TESTED = 9_000
 THRESHOLD = 0.9

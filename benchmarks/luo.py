@@ -14,8 +14,6 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from benchmarks.cohorts import LUO_SETS, MITBIH, STUDIES
-from benchmarks.lagrange import Calls, average_errors, transduce
 from reticent.arrays import Bools
 from reticent.classifiers.svm import scale_gamma
 from reticent.cohort.cohort import read_cohort
@@ -29,6 +27,8 @@ from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.splits import assign_folds
 from reticent.training.tuning import tune, with_settings
+from tests.simulations.cohorts import LUO_SETS, MITBIH, STUDIES
+from tests.simulations.lagrange import Calls, average_errors, transduce
 
 FOLDS = 5
 METHODS = ("DCP", "Transductive")

@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.cohorts import STUDIES
 from reticent.cohort.cohort import Cohort, read_cohort
 from reticent.evaluation.comparators import RIDGE, comparator_result, ridge_risks
 from reticent.evaluation.performance import HeldOut
@@ -20,6 +19,7 @@ from reticent.training.crossfit import FoldResult
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.training.splits import assign_folds
+from tests.simulations.cohorts import STUDIES
 
 FOLDS = 4
 MODELS = ("blend", "calibrated", RIDGE)

@@ -12,12 +12,12 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import plain_refits
 from reticent.cohort.cohort import cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.tables import table_from_records
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
+from tests.simulations import plain_refits
 
 LEAST_RATIO = 5
 

@@ -10,14 +10,14 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import worlds
-from benchmarks.worlds import World
 from reticent.evaluation.comparators import ridge_risks
 from reticent.model.decision import Decisions, decide
 from reticent.model.rules import RULES
 from reticent.study.schema import Study
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from tests.simulations import worlds
+from tests.simulations.worlds import World
 
 Finding = tuple[str, bool]
 """A figure in words, and whether it meets its target."""

@@ -3,9 +3,11 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from reticent.records.store import Store
 from tests.ehr.charts import STUDY
 from tests.postgres import running_postgres
-from tests.support import QUICK_FITS, make_records, rare_records, serving, train
+from tests.simulations.cohorts import DATA
+from tests.support import QUICK_FITS, lacking, make_records, rare_records, serving, train
 
 CLINIC_FEATURES = {
     "age": {"min": 30, "max": 110, "unit": "years", "required": True},
@@ -13,6 +15,12 @@ CLINIC_FEATURES = {
     "tau": {"unit": "µg/L"},
     "sex": {},
 }
+
+
+@pytest.fixture
+def public_cohorts():
+    if not DATA.is_dir():
+        lacking(f"the public cohorts are not in {DATA}")
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +71,7 @@ def page():
     """A page in Chromium that may fetch from loopback alone."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
-        pytest.skip("Chromium is not on the PATH")
+        lacking("Chromium is not on the PATH")
     foreign = []
 
     def watch(route):
@@ -80,3 +88,12 @@ def page():
         yield page
         browser.close()
     assert foreign == []
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    location = tmp_path / "records.db"
+    if request.param == "postgres":
+        location = request.getfixturevalue("postgres").new_database()
+    with Store(location) as opened:
+        yield opened

@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
-import pytest
 
-from tests.support import free_port
+from tests.support import free_port, lacking
 
 PASSWORD = "not-for-logs"
 
@@ -57,8 +56,7 @@ def running_postgres():
         Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None
     )
     if found is None:
-        assert "CI" not in os.environ, "PostgreSQL is not installed"
-        pytest.skip("PostgreSQL is not installed")
+        lacking("PostgreSQL is not installed")
     with tempfile.TemporaryDirectory() as folder:
         server = Postgres(Path(found).resolve().parent, Path(folder))
         server.start()

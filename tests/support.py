@@ -2,22 +2,26 @@
 
 import csv
 import io
+import multiprocessing
 import os
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import numpy as np
 import pytest
 
 import reticent
-from benchmarks.cohorts import DATA
+from reticent.cli import app
 from reticent.cohort.cohort import cohort_from_table
 from reticent.records.batches import Batch, add_batches
 from reticent.records.entries import Subject, make_entries
@@ -41,7 +45,16 @@ QUICK_FITS = {
     },
 }
 
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public cohorts are not in {DATA}")
+needs_data = pytest.mark.usefixtures("public_cohorts")
+
+# Servers are real processes, forked from one that has done the imports already.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([__name__, "reticent.api.server"])
+
+
+def lacking(reason):
+    """Skip a test that this machine cannot run. In CI, where it must run, fail it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def make_records(count=200, seed=0, labels=("stable", "converter"), signal=1.0):
@@ -119,17 +132,25 @@ def command(*arguments):
 
 
 def run(*arguments, status=0, environment=None):
-    result = subprocess.run(
-        command(*arguments),
-        capture_output=True,
-        encoding="utf-8",
-        env=os.environ | {"RETICENT_JOBS": "1"} | (environment or {}),
-        timeout=240,
-        check=False,
-    )
-    assert result.returncode == status, result.stderr
-    assert "Traceback" not in result.stderr
-    return result
+    """Run a command in this process, as the console script would."""
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    with (
+        mock.patch.dict(os.environ, {"RETICENT_JOBS": "1"} | (environment or {})),
+        mock.patch.object(sys, "argv", ["reticent", *map(str, arguments)]),
+        mock.patch.object(signal, "signal"),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            app.run()
+        except SystemExit as ended:
+            code = ended.code or 0
+    if isinstance(code, str):
+        print(code, file=err)
+        code = 1
+    assert code == status, err.getvalue()
+    assert "Traceback" not in err.getvalue()
+    return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
 
 
 def free_port():
@@ -140,7 +161,7 @@ def free_port():
 @dataclass
 class Server:
     client: httpx.Client
-    process: subprocess.Popen
+    process: multiprocessing.Process
     log: Path
     port: int
 
@@ -151,31 +172,40 @@ def serving(folder, *arguments, environment=None, tls=None):
     port = free_port()
     url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
     log = folder / f"server-{port}.log"
-    with (
-        log.open("wb") as output,
-        subprocess.Popen(
-            command(*arguments, "--port", port),
-            stdout=output,
-            stderr=output,
-            cwd=folder,
-            env=os.environ | (environment or {}),
-        ) as process,
-        httpx.Client(base_url=url, timeout=120, trust_env=False, verify=tls or False) as client,
-    ):
+    log.touch()
+    words = [*map(str, arguments), "--port", str(port)]
+    process = _FORKS.Process(
+        target=_serve, args=(folder, words, os.environ | (environment or {}), log)
+    )
+    process.start()
+    with httpx.Client(base_url=url, timeout=120, trust_env=False, verify=tls or False) as client:
         try:
             _wait_until_live(client, process, log)
             yield Server(client, process, log, port)
         finally:
             process.terminate()
+            process.join()
+
+
+def _serve(folder, words, environment, log):
+    with log.open("ab") as output:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output.fileno(), stream.fileno())
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    tempfile.tempdir, sys.argv = None, ["reticent", *words]
+    sys.stdin = None  # or uvicorn's workers would try to inherit it
+    app.run()
 
 
 def _wait_until_live(client, process, log):
-    for _ in range(1200):
-        assert process.poll() is None, log.read_text()
+    for _ in range(6000):
+        assert process.is_alive(), log.read_text()
         try:
             client.get("/health/live")
         except httpx.TransportError:
-            time.sleep(0.1)
+            time.sleep(0.02)
         else:
             return
     pytest.fail("the server did not start:\n" + log.read_text())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.cohorts import DATA
+from tests.simulations.cohorts import DATA
 from tests.support import needs_data, parse_csv, run, serving, write_csv
 
 

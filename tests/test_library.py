@@ -1,11 +1,13 @@
 import inspect
 import pickle
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 
 import reticent
-from tests.support import ROOT, make_records, train, with_defaults, write_csv
+from tests.support import ROOT, make_records, parse_csv, run, train, with_defaults, write_csv
 
 
 def test_the_public_surface_is_the_declared_and_documented_one():
@@ -23,7 +25,7 @@ def test_the_public_surface_is_the_declared_and_documented_one():
         "close", "model", "models", "monitoring", "predict", "record", "records", "report_outcomes",
     ]  # fmt: skip
     members += calls
-    page = (ROOT / "docs/python.md").read_text()
+    page = (ROOT / "docs/reference/python.md").read_text()
     assert [name for name in [*reticent.__all__, *members] if f"`{name}" not in page] == []
     assert all(inspect.getdoc(getattr(reticent, name)) for name in reticent.__all__)
 
@@ -48,7 +50,7 @@ def test_errors_name_the_patient_and_field_and_cross_processes(clinic):
     with pytest.raises(reticent.PatientError) as caught:
         clinic.predict([{"age": 70}, {"age": "old", "bmi": 3}])
     assert str(pickle.loads(pickle.dumps(caught.value))) == (
-        "Patient 1, field 'age': expected a number, or null if it is missing.\n"
+        "Patient 1, field 'age': expected a number.\n"
         "Patient 1, field 'bmi': the model has no such feature."
     )
 
@@ -65,3 +67,33 @@ def test_errors_name_the_patient_and_field_and_cross_processes(clinic):
 def test_misuse_is_explained(clinic, patients, options, message):
     with pytest.raises(reticent.ReticentError, match=message):
         clinic.predict(patients, **options)
+
+
+def test_the_library_reads_its_training_rows_as_the_command_line_does(tmp_path):
+    records = [{"ID": r.pop("id"), **r, "tau": r["tau"] or "?"} for r in make_records()]
+    table = write_csv(tmp_path / "a.csv", records)
+    model = train(table, id="id")
+    model.save(tmp_path / "m")
+    printed = parse_csv(run("predict", tmp_path / "m", table).stdout)
+    assert printed[3]["id"] == "003"
+    for patients in (table, records, pd.read_csv(table, dtype=str)):
+        made = model.predict(patients)
+        assert [(p.id, p.predicted_class) for p in made] == [
+            (row["id"], row["predicted_class"]) for row in printed
+        ]
+        assert made[3].warning_codes[0] == "imputed"
+
+
+def test_a_model_saved_from_python_remembers_its_table(tmp_path):
+    table = write_csv(tmp_path / "a.csv", make_records())
+    train(table).save(tmp_path / "m")
+    reticent.load(tmp_path / "m").save(tmp_path / "copy")
+    for name in ("m", "copy"):
+        assert "Error" not in run("refresh", tmp_path / name).stderr
+
+
+def test_the_client_needs_neither_a_database_nor_a_learning_library():
+    code = "import sys; from reticent import Client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "reticent.client" in loaded
+    assert not {"sqlalchemy", "sklearn", "fastapi", "scipy"} & set(loaded)

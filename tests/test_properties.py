@@ -23,7 +23,7 @@ import reticent
 from reticent import ReticentError
 from reticent.cohort.cells import read_cell
 from reticent.cohort.cohort import read_cohort
-from reticent.cohort.values import values_from_table
+from reticent.cohort.patients import TableReader
 from reticent.schemas.features import Column
 from reticent.study.files import open_study
 from reticent.study.schema import Study, make_study
@@ -173,9 +173,11 @@ def test_the_shortcut_for_plain_numbers_changes_no_reading(cell, decimal, semico
         expected = read_cell(column, cell, decimal or next(iter(marks), None), semicolons)
     except ValueError:
         with pytest.raises(ReticentError):
-            values_from_table(table, [column], decimal)
+            TableReader([column]).read_whole(table, decimal)
     else:
-        np.testing.assert_equal(values_from_table(table, [column], decimal), [[expected], [1]])
+        np.testing.assert_equal(
+            TableReader([column]).read_whole(table, decimal).values, [[expected], [1]]
+        )
 
 
 def try_study(path, content):
@@ -261,7 +263,7 @@ MOST_MEGABYTES = 300
 PROBE = """
 import pathlib, resource, sys, reticent
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
-from reticent.study.schema import open_study
+from reticent.study.files import open_study
 from reticent.tables import read_blocks, read_table
 readers = {
     "whole": lambda path: read_table(path, ["outcome"]),

@@ -1,7 +1,7 @@
 """Clinical decision support that says how sure it is, or that it cannot tell.
 
-The names in ``__all__`` are the whole public interface; docs/python.md describes them. The
-modules beneath this one are internal.
+The names in ``__all__`` are the whole public interface; docs/reference/python.md describes them.
+The modules beneath this one are internal.
 """
 
 from importlib import import_module

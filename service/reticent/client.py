@@ -55,6 +55,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections. Leaving a ``with`` block does so too."""
         self._http.close()
 
     def predict(
@@ -69,6 +70,7 @@ class Client:
         details: bool = False,
         explain: bool = False,
         suggest: bool = False,
+        words: bool = False,
         idempotency_key: str | None = None,
     ) -> PredictResponse:
         """Predict for a pandas DataFrame, or for mappings of feature name to value."""
@@ -86,7 +88,8 @@ class Client:
         # One key for all tries: a reply that was lost on its way is then fetched, not made again.
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
         asked = body | {"details": details, "explain": explain}
-        asked |= {"suggest": True} if suggest else {}  # which an older service would refuse
+        # Only if wanted, since an older service would refuse them.
+        asked |= {name: True for name, on in (("suggest", suggest), ("words", words)) if on}
         return self._call(PredictResponse, "predict", body=asked, headers=headers)
 
     def report_outcomes(
@@ -100,6 +103,7 @@ class Client:
         return self._call(OutcomesResponse, "outcomes", body={"outcomes": reports}).outcomes
 
     def record(self, prediction_id: str) -> Record:
+        """One prediction as the audit trail has it, with its outcome."""
         return self._call(Record, f"predictions/{_segment(prediction_id)}")
 
     def records(self, *, patient: str | None = None, model: str | None = None) -> Iterator[Record]:
@@ -113,12 +117,15 @@ class Client:
             query["after"] = page.next
 
     def models(self) -> list[ModelSummary]:
+        """The models that are served."""
         return self._call(ModelList, "models").models
 
     def model(self, name: str, version: str | None = None) -> ModelDetail:
+        """A model's features, validation and warnings."""
         return self._call(ModelDetail, f"models/{_segment(name)}", query={"version": version})
 
     def monitoring(self, name: str, version: str | None = None) -> Monitoring:
+        """How a model is doing in service, with its alarms."""
         path = f"models/{_segment(name)}/monitoring"
         return self._call(Monitoring, path, query={"version": version})
 

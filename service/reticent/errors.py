@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import NamedTuple
 
 _LONGEST_NAME = 80
 
@@ -23,6 +24,46 @@ class ThresholdError(ReticentError):
 
 class DataError(ReticentError):
     """A table cannot be read, or cannot be trained on."""
+
+
+class Fault(NamedTuple):
+    """One thing that is wrong with a table: all of it, a row, or cells of one column."""
+
+    source: str
+    message: str
+    rows: Sequence[int] = ()
+    """As the user's editor numbers them."""
+    column: str | None = None
+    public: str | None = None
+    """What to say over HTTP instead, if ``message`` names a flag or may quote a patient's cell."""
+
+    @property
+    def place(self) -> str:
+        column = "" if self.column is None else f", column {quoted(self.column)}"
+        return f"row {self.rows[0]}{column}" if self.rows else ""
+
+    def words(self, *, public: bool = False) -> str:
+        more = f" ({len(self.rows) - 1} more in this column)" * (len(self.rows) > 1)
+        return f"{(public and self.public) or self.message}{more}"
+
+    def line(self, source: str, *, public: bool = False) -> str:
+        lead = f"{source}, {self.place}:" if self.rows else source
+        return f"{lead} {self.words(public=public)}."
+
+
+class TableError(DataError):
+    """Unlike any other error, its text may quote the table. Its faults have a ``public`` form."""
+
+    def __init__(self, *faults: Fault) -> None:
+        super().__init__(*faults)
+        self.faults = faults
+
+    def __str__(self) -> str:
+        return "\n".join(fault.line(fault.source) for fault in self.faults)
+
+
+def row_error(source: str, row: int, message: str) -> TableError:
+    return TableError(Fault(source, message, [row]))
 
 
 class TooFewPatientsError(DataError):

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from reticent.cohort.cohort import cohort_from_table, read_cohort
-from reticent.cohort.patients import row_ids
 from reticent.errors import DataError, StudyError
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import load_model, save_model
+from reticent.persistence.versions import remembered_table
 from reticent.schemas.frames import as_records
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
@@ -17,7 +17,7 @@ from reticent.schemas.thresholds import Threshold
 from reticent.schemas.validation import Figures, Zones
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
-from reticent.tables import table_from_records
+from reticent.tables import read_table, table_from_records
 from reticent.text import as_text
 from reticent.training.parallel import Progress, Workers
 from reticent.training.train import train_model
@@ -28,8 +28,8 @@ __all__ = ["Model", "Prediction", "load", "train"]
 class Model:
     """A trained model. Get one from ``train`` or ``load``; do not construct it."""
 
-    def __init__(self, trained: TrainedModel) -> None:
-        self._trained = trained
+    def __init__(self, trained: TrainedModel, table: Path | None = None) -> None:
+        self._trained, self._table = trained, table and table.absolute()
         self._metadata = trained.metadata
 
     def __repr__(self) -> str:
@@ -44,10 +44,12 @@ class Model:
 
     @property
     def features(self) -> tuple[str, ...]:
+        """The names of the features."""
         return tuple(column.name for column in self._metadata.columns)
 
     @property
     def rule(self) -> str:
+        """The name of the rule, such as ``blend``."""
         return self._metadata.rule.name
 
     @property
@@ -72,6 +74,7 @@ class Model:
 
     @property
     def simulated(self) -> bool:
+        """Whether the study says that its patients are simulated."""
         return self._metadata.study.simulated
 
     @property
@@ -93,26 +96,26 @@ class Model:
         details: bool = False,
         explain: bool = False,
         suggest: bool = False,
+        words: bool = False,
     ) -> list[Prediction]:
-        """Predict for a pandas DataFrame, or for mappings of feature name to value.
+        """Predict for a table's path, a pandas DataFrame, or mappings of feature name to value.
 
-        None or an absent feature is missing. The training table's id, outcome and dropped columns
-        are ignored; any other unknown field, or an unacceptable value, raises ``PatientError``.
+        Cells are read as ``reticent predict`` reads them. In a DataFrame or a mapping, an absent
+        feature is missing, and an unknown field or an unacceptable value raises ``PatientError``.
         ``threshold`` is a number, or a mapping of class to number. With ``suggest``, an unanswered
-        patient gets the missing features that are likeliest to settle the case.
+        patient gets the missing features that are likeliest to settle the case. With ``words``,
+        each prediction has the sentences that the page shows.
         """
-        records = as_records(patients)
-        id_column, ignored = self._metadata.study.id, set(self._metadata.other_columns)
-        if ids is None:
-            numbered = zip(records, row_ids(len(records)), strict=True)
-            ids = [record.get(id_column or "", number) for record, number in numbered]
-        texts = [as_text(identifier) for identifier in ids]
-        if len(texts) != len(records):
-            raise DataError(f"There are {len(texts)} ids for {len(records)} patients.")
-        features = [{k: v for k, v in record.items() if k not in ignored} for record in records]
-        values = self._trained.reader.read(features)
+        reader = self._trained.tables
+        if isinstance(patients, str | os.PathLike):
+            texts, values = reader.read_whole(read_table(Path(patients), reader.names))
+        else:
+            texts, values = reader.read_records(as_records(patients))
+        texts = texts if ids is None else [as_text(identifier) for identifier in ids]
+        if len(texts) != len(values):
+            raise DataError(f"There are {len(texts)} ids for {len(values)} patients.")
         return self._trained.predict(
-            values, texts, threshold, details=details, explain=explain, suggest=suggest
+            values, texts, threshold, details=details, explain=explain, suggest=suggest, words=words
         )
 
     def guarantee(self, threshold: Threshold | None = None) -> Guarantee | None:
@@ -121,7 +124,7 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Publish a new version in ``folder``, such as ``models/mci``, and return its path."""
-        return Path(folder) / save_model(self._trained, Path(folder)).version
+        return Path(folder) / save_model(self._trained, Path(folder), self._table).version
 
 
 def train(
@@ -140,9 +143,12 @@ def train(
     else:
         study = make_study(settings)
         cohort = cohort_from_table(table_from_records(as_records(data)), study)
-    return Model(train_model(cohort, study, Workers(jobs, progress)))
+    return Model(train_model(cohort, study, Workers(jobs, progress)), study.data)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Load and check a model's current version, or the one version that ``path`` names."""
-    return Model(load_model(Path(path)).model)
+    folder = Path(path)
+    return Model(
+        load_model(folder).model, remembered_table(folder) or remembered_table(folder.parent)
+    )

@@ -22,7 +22,6 @@ from reticent.errors import ReticentError
 from reticent.records import Permission
 from reticent.records.credentials import create_key, revoke_key
 from reticent.records.store import Store
-from reticent.serving.service import Service
 from reticent.serving.settings import Settings
 from tests.support import run, serving
 
@@ -88,12 +87,10 @@ def signed_with_the_public_key():
     return f"{signed}.{signature.decode().rstrip('=')}"
 
 
-def test_every_route_that_is_not_open_demands_its_right(locked, tmp_path):
-    service = Service(Settings(models=tmp_path, records=str(tmp_path / "r.db")))
+def test_every_route_that_is_not_open_demands_its_right(locked):
     routes = [
-        r for r in iter_route_contexts(create_app(service).routes) if not OPEN.fullmatch(r.path)
+        r for r in iter_route_contexts(create_app(Settings()).routes) if not OPEN.fullmatch(r.path)
     ]
-    service.close()
     rights = {}
     for route in routes:
         (method,), path = route.methods, re.sub(r"{.*?}", "x", route.path)

@@ -2,7 +2,7 @@
 
 import json
 
-from benchmarks.fuzz import fuzz
+from tests.simulations.fuzzing import fuzz
 from tests.support import serving
 
 MARKER = "7331.90210"

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from reticent.messages.answers import percent
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
 from reticent.records.credentials import create_key
@@ -160,10 +161,10 @@ def test_a_filled_form_gets_the_answer_that_was_recorded(page, server, models):
     assert (stored["patient"], stored["threshold"]) == ("page-1", 0.835)
     assert stored["features"] == {"age": 80, "mmse": 18, "tau": 4.5, "sex": "male"}
     validation = load_model(models / "clinic").model.metadata.validation
-    count_answers = figures_at(validation, 0.835).classes["converter"]
+    counts = figures_at(validation, 0.835).classes["converter"]
     for text in (
         "at 0.83, the nearest threshold below, converter answers were "
-        f"right {count_answers.correct} times in {count_answers.answered}",
+        f"right {counts.correct} times in {counts.answered}",
         stored["version"],
         "which reaches its threshold of 0.835",
         "(90% range)",
@@ -210,14 +211,16 @@ def test_no_number_is_rounded_to_more_than_it_is(page, server):
     vote = {"classifier": "nb", "method": "dpe", "predicted_class": "stable"}
     tamper(
         page,
-        risk={"probability": 0.004, "low": 0, "high": 0.9999},
         details=[vote | {"uncertainty_estimate": 0.89996, "reaches_threshold": False}],
     )
     visit(page, server, "paper")
     predict(page, ILL)
-    for text in ("Range across pairs: <1% to >99%", "0.899", "risk below favours the other class"):
-        expect(answer(page)).to_contain_text(text)
-    expect(page.locator(".figure")).to_have_text("<1%")
+    expect(answer(page)).to_contain_text("0.899")
+    chances = [0, 0.007, 0.0149, 0.29, 0.993, 1]
+    drawn = page.evaluate(
+        "async (all) => all.map((await import('./page/numbers.js')).riskPercent)", chances
+    )
+    assert drawn == list(map(percent, chances))
 
 
 def test_errors_stand_beside_their_fields_and_nothing_is_sent(page, server):

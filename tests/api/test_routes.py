@@ -45,11 +45,12 @@ def test_an_answer_and_an_abstention(server):
     }
     assert (sure["id"], sure["predicted_class"], sure["reason"]) == ("1", "converter", None)
     assert sure["uncertainty_estimate"] >= 0.9
-    assert sure["source"]["method"] == "venn_abers"
+    assert sure["source"]["method"] == "platt"
     assert 0.8 < sure["risk"]["low"] <= sure["risk"]["probability"] <= sure["risk"]["high"]
     assert (unsure["predicted_class"], unsure["reason"]) == ("unpredictable", "below_threshold")
     assert (unsure["uncertainty_estimate"], unsure["source"]) == (None, None)
     assert unsure["warnings"] == ["tau is missing and was imputed"]
+    assert unsure["warning_codes"] == ["imputed"]
 
 
 def test_a_full_batch_equals_the_python_interface(server, clinic):
@@ -196,16 +197,15 @@ def test_a_fault_is_a_500_whose_message_is_not_logged(monkeypatch, caplog, tmp_p
         raise ValueError(request.patients[0].id)
 
     async def call():
-        transport = httpx.ASGITransport(create_app(service))
-        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+        app = create_app(Settings(models=tmp_path, records=str(tmp_path / "records.db")))
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+        async with app.router.lifespan_context(app), client:
             return await client.post(
                 "/predict", json={"patients": [{"id": "SECRET", "features": {}}]}
             )
 
     monkeypatch.setattr(Service, "accept", fail)
-    service = Service(Settings(models=tmp_path, records=str(tmp_path / "records.db")))
     assert error(asyncio.run(call()), 500).code == "internal_error"
-    service.close()
     assert "Unexpected ValueError" in caplog.text
     assert "SECRET" not in caplog.text
 

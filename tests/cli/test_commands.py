@@ -17,9 +17,7 @@ def test_train_prints_its_table_and_warnings_apart(tmp_path):
     for figures in reticent.load(tmp_path / "m").validation:
         row = next(n for n, line in enumerate(lines) if line[:1] == [f"{figures.threshold:.2f}"])
         printed = [(line[0], int(line[1])) for line in lines[row + 1 : row + 3]]
-        assert printed == [
-            (name, count_answers.answered) for name, count_answers in figures.classes.items()
-        ]
+        assert printed == [(name, counts.answered) for name, counts in figures.classes.items()]
     assert "Warning" not in result.stdout
     assert "Warning [looks_like_leak]: Column 'later'" in result.stderr
     assert "6/6" in result.stderr

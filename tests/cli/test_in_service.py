@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -71,6 +72,7 @@ def test_an_export_filled_in_comes_back_as_outcomes(site, tmp_path):
     assert (shown["patient"], shown["outcome"]) == ("1-000", "converter")
     assert run("records", "erase", "--patient", "1-000").stdout == "Predictions erased: 1.\n"
     assert json.loads(run("records", "list", "--patient", "1-000").stdout)["predictions"] == []
+    time.sleep(1)
     assert (
         run("records", "prune", "--older-than", "1s", "--dry-run").stdout
         == "Predictions to remove: 39.\n"

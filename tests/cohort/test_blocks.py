@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from reticent import DataError
-from reticent.cohort.patients import patients_from_table, patients_in_blocks
+from reticent.cohort.patients import TableReader
 from reticent.schemas.features import Column
 from reticent.tables import layout, read_blocks, read_table
 from tests.support import as_csv, command, make_records, parse_csv, run, write_csv
@@ -31,15 +31,16 @@ def small_blocks(monkeypatch):
 
 
 def whole(path, columns=COLUMNS):
-    found = patients_from_table(read_table(path, NAMES), columns, (), None, None, ())
-    return found.ids, found.values.tolist(), found.notices
+    found = TableReader(columns).read(lambda: [read_table(path, NAMES)])
+    ((ids, values),) = found.blocks()
+    return ids, values.tolist(), found.notices
 
 
 def in_blocks(path, columns=COLUMNS):
-    notices, patients = patients_in_blocks(read_blocks(path, NAMES), columns, (), None, None, ())
-    ids, values = zip(*patients, strict=True)
+    found = TableReader(columns).read(read_blocks(path, NAMES))
+    ids, values = zip(*found.blocks(), strict=True)
     assert len(ids) > 1
-    return [name for block in ids for name in block], np.vstack(values).tolist(), notices
+    return [name for block in ids for name in block], np.vstack(values).tolist(), found.notices
 
 
 def as_parquet(text):
@@ -102,7 +103,7 @@ def test_any_block_speaks_for_the_whole_file(tmp_path, name, content, first):
 def test_errors_come_before_any_patient_and_count_rows_from_the_top(tmp_path, content, message):
     (tmp_path / "a.csv").write_text(content)
     with pytest.raises(DataError) as caught:
-        patients_in_blocks(read_blocks(tmp_path / "a.csv", NAMES), COLUMNS, (), None, None, ())
+        TableReader(COLUMNS).read(read_blocks(tmp_path / "a.csv", NAMES))
     assert str(caught.value) == f"a.csv, {message}"
 
 

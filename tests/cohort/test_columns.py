@@ -6,13 +6,13 @@ import pytest
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.cohorts import STUDIES
 from reticent import DataError
 from reticent.cohort.cohort import read_cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.screening import screen
 from reticent.cohort.simulation import simulate_mci
 from reticent.metrics.ranking import auc
+from tests.simulations.cohorts import STUDIES
 from tests.support import codes, make_cohort, make_records, needs_data
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import reticent
 from reticent import DataError
-from reticent.cohort.values import values_from_table
+from reticent.cohort.patients import TableReader
 from reticent.schemas.features import Column
 from reticent.tables import table_from_bytes
 from tests.support import parse_csv, run
@@ -19,9 +19,8 @@ def read(cell, other, separator, trained, decimal=None):
     text = f'x{separator}y\n"{cell}"{separator}1\n"{other}"{separator}1\n'
     table = table_from_bytes(text.encode(), Path("new.csv"), ["x", "y"], None)
     try:
-        return values_from_table(
-            table, [Column(name="x", type="numeric", decimal=trained)], decimal
-        )[0, 0]
+        reader = TableReader([Column(name="x", type="numeric", decimal=trained)])
+        return reader.read_whole(table, decimal).values[0, 0]
     except DataError as error:
         return str(error)
 

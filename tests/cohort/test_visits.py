@@ -11,13 +11,13 @@ import openpyxl
 import pytest
 
 import reticent
-from benchmarks.cohorts import DATA
 from reticent import DataError, StudyError
 from reticent.cohort.cohort import cohort_from_table, read_cohort
 from reticent.cohort.outcome.labelling import label_rows
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
 from reticent.tables import table_from_records
+from tests.simulations.cohorts import DATA
 from tests.support import QUICK_RULE, ROOT, make_cohort, make_records, needs_data, run, write_csv
 
 COMMON = {"window": 2, "unit": "months", "time": "when", "take": "all"}

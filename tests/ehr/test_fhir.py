@@ -5,10 +5,10 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 from playwright.sync_api import expect
 
-from benchmarks.cohorts import DATA
-from reticent.ehr.fhir.headline import percent
+from reticent.messages.answers import percent
 from tests.ehr.charts import ago, bundle, call, condition, mmse, patient, person, tau
 from tests.ehr.conformance import assert_nothing_empty, assessment_from, card_from, notes, tags
+from tests.simulations.cohorts import DATA
 from tests.support import needs_data
 
 

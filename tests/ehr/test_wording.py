@@ -1,6 +1,6 @@
 import pytest
 
-from reticent.ehr.fhir.wording import _rounded_down
+from reticent.messages.answers import rounded_down
 from tests.ehr.charts import STUDY, bundle, person
 from tests.ehr.conformance import notes
 from tests.support import make_records, serving, train
@@ -31,5 +31,5 @@ def test_a_model_that_never_answers_says_so(told):
 
 
 def test_an_estimate_is_never_rounded_up_or_certain():
-    texts = map(_rounded_down, (0.99876, 0.9, 0.57, 1))
+    texts = map(rounded_down, (0.99876, 0.9, 0.57, 1))
     assert list(texts) == ["0.998", "0.9", "0.57", "over 0.999"]

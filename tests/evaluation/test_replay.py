@@ -7,7 +7,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks.lagrange import average_errors, transduce
 from reticent.cohort.timeline import timeline_from_table
 from reticent.errors import DataError
 from reticent.evaluation.replay import replay
@@ -19,6 +18,7 @@ from reticent.tables import table_from_records
 from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
+from tests.simulations.lagrange import average_errors, transduce
 from tests.support import QUICK_FITS, QUICK_RULE, codes, make_cohort, make_records
 
 

@@ -10,7 +10,6 @@ from scipy.special import expit, logit
 from scipy.stats import yeojohnson, yeojohnson_llf
 
 import reticent
-from benchmarks import worlds
 from reticent.model.blend.model import margins
 from reticent.model.blend.recalibration import Draws, Recalibration
 from reticent.model.blend.scaling import Scaler
@@ -24,6 +23,7 @@ from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING
 from reticent.uncertainty.platt import softened
+from tests.simulations import worlds
 from tests.support import QUICK_FITS, make_cohort, make_records, train
 
 HERE = Workers(jobs=1)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import reticent
-from benchmarks.certified import prove
 from reticent.errors import DataError
 from reticent.model.guarantee import state_guarantee
 from reticent.model.rules import RULES, Certificate
@@ -18,6 +17,7 @@ from reticent.training.classifiers import learn_encoder
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.uncertainty.certification import Start
+from tests.simulations.proofs import prove
 from tests.support import (
     QUICK_FITS,
     ROOT,

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from benchmarks import worlds
 from reticent.model.blend.imputation import Imputer, normal_points
 from reticent.model.decision import MISSING_DATA, decide
 from reticent.model.rules import RULES
@@ -14,6 +13,7 @@ from reticent.study.schema import Study
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
+from tests.simulations import worlds
 from tests.support import QUICK_FITS, make_records, train
 
 HERE = Workers(jobs=1)

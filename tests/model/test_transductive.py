@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import reticent
-from benchmarks import plain_refits
 from reticent.classifiers import CLASSIFIERS, svm_refit
 from reticent.errors import StudyError
 from reticent.model.ensemble.refits import MAX_TRANSDUCTIVE_ROWS, check_rows
+from tests.simulations import plain_refits
 from tests.support import features_of, make_cohort, make_records, train_inside, with_defaults
 
 # The tree stands for the classifiers that have no shortcut.

@@ -1,5 +1,8 @@
 """The FastAPI application."""
 
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -13,14 +16,27 @@ from reticent.api.openapi import document_live, introduction
 from reticent.api.routes import ROUTERS
 from reticent.serving.background import background_tasks
 from reticent.serving.service import Service
+from reticent.serving.settings import Settings
+
+logger = logging.getLogger("reticent")
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with closing(Service(settings)) as service:
+            if not service.registry.loaded.models:
+                logger.error("No model could be loaded from %s. Train one.", settings.models)
+            app.state.service = service
+            app.state.authenticator = Authenticator(settings, service.store)
+            async with background_tasks(service):
+                yield
+
     app = FastAPIOffline(
-        lifespan=lambda app: background_tasks(service),
+        lifespan=lifespan,
         title="Reticent",
         version=version("reticent"),
-        description=introduction(service.settings),
+        description=introduction(settings),
         # ReDoc fetches its logo, and Swagger UI its validator badge, from other hosts.
         redoc_url=None,
         # FastAPI would send addresses and errors, which can hold patients' values, to any
@@ -30,12 +46,10 @@ def create_app(service: Service) -> FastAPI:
         routes=[route for router in ROUTERS for route in router.routes],
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
-    app.state.service = service
-    app.state.authenticator = Authenticator(service.settings, service.store)
     handle_errors(app)
-    app.add_middleware(RequestMetrics, metrics=service.metrics)
+    app.add_middleware(RequestMetrics)
     app.add_middleware(NoCaching)
-    if origins := service.settings.cors_origins:
+    if origins := settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=origins,
@@ -43,5 +57,5 @@ def create_app(service: Service) -> FastAPI:
             allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "X-API-Key"],
             expose_headers=["Retry-After"],
         )
-    document_live(app, service)
+    document_live(app)
     return app

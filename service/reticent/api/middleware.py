@@ -10,8 +10,8 @@ from reticent.serving.metrics import Metrics
 class RequestMetrics:
     """Counts and times requests by their route's pattern, never by the address that was sent."""
 
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self.app, self.metrics = app, metrics
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
@@ -19,8 +19,9 @@ class RequestMetrics:
         async def watch(message: Message) -> None:
             if message["type"] == "http.response.start":
                 route = getattr(scope.get("route"), "path", "other")
-                self.metrics.requests(route, message["status"]).inc()
-                self.metrics.seconds(route).observe(time.perf_counter() - started)
+                metrics: Metrics = scope["app"].state.service.metrics
+                metrics.requests(route, message["status"]).inc()
+                metrics.seconds(route).observe(time.perf_counter() - started)
             await send(message)
 
         await self.app(scope, receive, watch)

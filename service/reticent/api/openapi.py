@@ -1,7 +1,6 @@
 """The parts of the OpenAPI document that depend on the loaded models and the limits."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,6 +15,7 @@ from reticent.serving.service import Service
 from reticent.serving.settings import Settings
 
 _SCHEMAS = "#/components/schemas/"
+_RELEASED_NAMES = {"AnswerCounts": "Tally", f"{_SCHEMAS}AnswerCounts": f"{_SCHEMAS}Tally"}
 _BEARER = {
     "type": "http",
     "scheme": "bearer",
@@ -36,16 +36,25 @@ def introduction(settings: Settings) -> str:
     )
 
 
-def document_live(app: FastAPI, service: Service) -> None:
+def document_live(app: FastAPI) -> None:
     """Make /openapi.json show the models that are loaded when it is asked for."""
     generate = app.openapi
 
     def current() -> dict[str, Any]:
-        document = deepcopy(generate())
-        _complete(document, service)
+        document: dict[str, Any] = _with_released_names(generate())
+        _complete(document, app.state.service)
         return document
 
     app.openapi = current  # type: ignore[method-assign]
+
+
+def _with_released_names(part: Any) -> Any:
+    """Copy the document. Generated clients name their types after its schemas, so those stay."""
+    if isinstance(part, dict):
+        return {_with_released_names(key): _with_released_names(v) for key, v in part.items()}
+    if isinstance(part, list):
+        return [_with_released_names(item) for item in part]
+    return _RELEASED_NAMES.get(part, part) if isinstance(part, str) else part
 
 
 def _complete(document: dict[str, Any], service: Service) -> None:

@@ -1,7 +1,6 @@
 """Running the application under uvicorn, in one process or several."""
 
 import gc
-import logging
 import os
 import socket
 import ssl
@@ -21,10 +20,7 @@ from reticent.errors import ReticentError
 from reticent.persistence.versions import model_folders
 from reticent.records.store import Store
 from reticent.serving.metrics import SHARED_FOLDER
-from reticent.serving.service import Service
 from reticent.serving.settings import Settings
-
-logger = logging.getLogger("reticent")
 
 _GRACE_SECONDS = 60
 
@@ -109,10 +105,7 @@ def _check_address(settings: Settings) -> None:
 def worker_app() -> FastAPI:
     # Numeric libraries size their pools by the host's cores, not by the CPUs granted.
     threadpool_limits(1)
-    service = Service(Settings())
-    if not service.registry.loaded.models:
-        logger.error("No model could be loaded from %s. Train one.", service.settings.models)
-    app = create_app(service)
+    app = create_app(Settings())
     # A small request needs the GIL many times, and a batch's thread keeps it this long each time.
     sys.setswitchinterval(0.001)
     gc.freeze()  # the collector stops every thread, so spare it what has been imported

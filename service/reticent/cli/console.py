@@ -42,7 +42,7 @@ def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
         print("  ".join(cells).rstrip())
 
 
-class _Tallied(Protocol):
+class _Counted(Protocol):
     @property
     def threshold(self) -> float | None: ...
     @property
@@ -53,7 +53,7 @@ class _Tallied(Protocol):
     def classes(self) -> dict[str, AnswerCounts]: ...
 
 
-def print_tallies(figures: Iterable[_Tallied]) -> None:
+def print_answer_counts(figures: Iterable[_Counted]) -> None:
     """Print, for each threshold, all answers and then those of each class."""
     rows = [["Threshold", "Answer", "Answered", "Share", "Accuracy", "90% interval"]]
     for each in figures:
@@ -61,8 +61,8 @@ def print_tallies(figures: Iterable[_Tallied]) -> None:
         level = "by class" if each.threshold is None else _level(each.threshold)
         rows.append([level, "(either)", *_cells(each.overall)])
         rows += [
-            ["" if shared else _level(each.thresholds[name]), visible(name), *_cells(count_answers)]
-            for name, count_answers in each.classes.items()
+            ["" if shared else _level(each.thresholds[name]), visible(name), *_cells(answers)]
+            for name, answers in each.classes.items()
         ]
     print_table(rows, left=2)
     print(flush=True)
@@ -110,14 +110,14 @@ def _level(threshold: float) -> str:
     return str(threshold).ljust(4, "0")
 
 
-def _cells(count_answers: AnswerCounts) -> list[str]:
-    counts = [str(count_answers.answered), f"{count_answers.share:.0%}"]
-    if count_answers.accuracy is None:
+def _cells(answers: AnswerCounts) -> list[str]:
+    counts = [str(answers.answered), f"{answers.share:.0%}"]
+    if answers.accuracy is None:
         return [*counts, "-", "-"]
     return [
         *counts,
-        f"{count_answers.accuracy:.3f}",
-        f"{count_answers.low:.2f} to {count_answers.high:.2f}",
+        f"{answers.accuracy:.3f}",
+        f"{answers.low:.2f} to {answers.high:.2f}",
     ]
 
 

@@ -15,10 +15,10 @@ from reticent.cohort.external import read_external, site_study
 from reticent.errors import ReticentError, quoted
 from reticent.evaluation import nested
 from reticent.evaluation.findings import Findings, site_findings, study_findings
-from reticent.messages.validation import SIMULATED
+from reticent.messages import notice
+from reticent.messages.notice import SIMULATED
 from reticent.model.rules import parse_rule
 from reticent.persistence.storage import load_model
-from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import parse_threshold
 from reticent.study.files import open_study
 from reticent.training.parallel import Workers
@@ -130,7 +130,7 @@ def _check_folder(out: Path, inputs: Iterable[Path | None]) -> None:
 
 def _report(findings: Findings, out: Path | None) -> None:
     if findings.study.simulated:
-        print(SIMULATED)
+        print(SIMULATED.message)
     print_flow(findings.cohort.flow)
     lines = [*findings.summary, *findings.cautions, *findings.limits]
     for rule, breaches in findings.breaches.items():
@@ -143,6 +143,5 @@ def _report(findings: Findings, out: Path | None) -> None:
         files = render(findings)
         replace_together({out / name: text for name, text in files.items()})
         if stale := [name for name in FILES if name not in files and (out / name).exists()]:
-            message = f"These files in {out} are no part of this report: {', '.join(stale)}."
-            warn([Notice("stale_files", message)])
+            warn([notice.stale_files(out, stale)])
         say(f"Wrote {out / PAGE}")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import print_table, print_tallies, print_zones, visible, warn
+from reticent.cli.console import print_answer_counts, print_table, print_zones, visible, warn
 from reticent.cli.records import Records, Version, open_store, print_json
 from reticent.errors import listed
 from reticent.persistence.storage import load_model
@@ -67,7 +67,7 @@ def _print_report(report: "Monitoring") -> None:
         f"{counts.missing} due and missing.\n"
     )
     if report.accuracy:
-        print_tallies(report.accuracy)
+        print_answer_counts(report.accuracy)
     if report.zones:
         print("At the model's own thresholds:\n")
         print_zones(report.zones, list(report.answered), None)

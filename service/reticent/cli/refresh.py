@@ -13,6 +13,7 @@ from reticent.cli.console import say, visible, warn
 from reticent.cli.records import Records, length_of_time, open_store
 from reticent.cli.versions import ModelFolder
 from reticent.errors import ReticentError, StudyError
+from reticent.messages import notice
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import check_destination, load_model
 from reticent.persistence.versions import remember_table, remembered_table
@@ -82,7 +83,7 @@ def refresh(
             with open_store(records) as store:
                 parts.append(recorded_rows(current, study, store, _tell))
         else:
-            _tell(Notice("no_records", f"There are no records at {DEFAULT_RECORDS}."))
+            _tell(notice.no_records(DEFAULT_RECORDS))
         result = refreshing.refresh(folder, current, study, parts, Workers(jobs))
         if result.status == "published" and not records_only:
             remember_table(folder, table)

@@ -15,7 +15,7 @@ from reticent.cli.output import replacing
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import StudyError
 from reticent.evaluation import replay as replaying
-from reticent.messages.validation import SIMULATED
+from reticent.messages.notice import SIMULATED
 from reticent.model.rules import parse_rule
 from reticent.study.files import open_study
 from reticent.study.refresh import Refresh
@@ -92,7 +92,7 @@ def replay(
     study = _with_cost(_for_replay(study, options.given(time=time, window=window)), svm_c)
     timeline = read_timeline(study, date_format)
     if study.simulated:
-        say(SIMULATED)
+        say(SIMULATED.message)
     warn(timeline.cohort.notices)
     with progress_bar("Replaying") as progress:
         workers = Workers(jobs, progress)

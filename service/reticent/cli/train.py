@@ -8,8 +8,8 @@ import typer
 from reticent.classifiers import CLASSIFIERS
 from reticent.cli import options
 from reticent.cli.console import (
+    print_answer_counts,
     print_flow,
-    print_tallies,
     print_zones,
     progress_bar,
     say,
@@ -18,13 +18,12 @@ from reticent.cli.console import (
 )
 from reticent.cohort.cohort import read_cohort
 from reticent.errors import listed, quoted
-from reticent.messages.validation import SIMULATED
+from reticent.messages.notice import SIMULATED
 from reticent.model.blend.model import Blend
 from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import check_destination, save_model
-from reticent.persistence.versions import remember_table
 from reticent.study.files import open_study
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
@@ -61,8 +60,7 @@ def train(
     cohort = read_cohort(study)
     with progress_bar("Fitting") as progress:
         model = train_model(cohort, study, Workers(jobs, progress))
-    saved = save_model(model, out)
-    remember_table(out, study.data)
+    saved = save_model(model, out, study.data)
     print_summary(model)
     if guarantee := model.guarantee(model.metadata.thresholds):
         print(visible(guarantee.statement), flush=True)
@@ -73,13 +71,12 @@ def train(
 def print_summary(model: TrainedModel) -> None:
     metadata = model.metadata
     if metadata.study.simulated:
-        print(SIMULATED)
+        print(SIMULATED.message)
     print_flow(metadata.flow)
     classes = " and ".join(f"{count} {quoted(name)}" for name, count in metadata.rows.items())
     rule = metadata.rule
-    print(
-        f"{metadata.patients} patients, {len(metadata.columns)} features; rows: {classes} (positive)."
-    )
+    size = f"{metadata.patients} patients, {len(metadata.columns)} features"
+    print(f"{size}; rows: {classes} (positive).")
     if metadata.study.select_features:
         kept = [column.name for column in metadata.columns if column.name not in metadata.unused]
         print(f"Features kept: {listed(kept, 100)}.")
@@ -94,7 +91,7 @@ def print_summary(model: TrainedModel) -> None:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
     who = f"on the {rule.certificate.patients} set aside" if rule.certificate else "by patient"
     print(f"\nCross-validated in {metadata.study.folds} folds, {who}:\n", flush=True)
-    print_tallies(metadata.headline)
+    print_answer_counts(metadata.headline)
     if metadata.zones:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
         on_the_risk = rule.blends and not rule.certificate

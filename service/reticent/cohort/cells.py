@@ -1,20 +1,19 @@
 """From a table's cells to one float per patient and feature, whole or block by block."""
 
 import math
+from array import array
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.errors import MOST_PROBLEMS, DataError
+from reticent.errors import MOST_PROBLEMS, Fault, TableError
 from reticent.schemas.features import Column
 from reticent.tables import Cell, Table
 from reticent.tables.numbers import (
-    AMBIGUOUS,
-    MARK_NAMES,
+    AmbiguousNumberError,
     has_two_readings,
     marks_in,
     parse_number,
@@ -22,19 +21,6 @@ from reticent.tables.numbers import (
     unsafe_separators,
 )
 from reticent.text import as_text
-
-
-@dataclass
-class _Refusal:
-    """A column's first bad cell, and how many it has."""
-
-    row: int
-    message: str
-    count: int = 0
-
-    def __str__(self) -> str:
-        more = f" ({self.count - 1} more in this column)" if self.count > 1 else ""
-        return f"{self.message}{more}."
 
 
 class CellReader:
@@ -46,7 +32,7 @@ class CellReader:
         """Unless ``training``, the columns are a model's, and bring the marks that it learnt."""
         self._columns, self._decimal, self._training = columns, decimal, training
         self._evidence: list[Counter[str]] = [Counter() for _ in columns]
-        self._refusals: dict[str, _Refusal] = {}
+        self._faults: dict[str, Fault] = {}
 
     @property
     def marks(self) -> tuple[str | None, ...]:
@@ -84,11 +70,11 @@ class CellReader:
         return values
 
     def forget_problems(self) -> None:
-        self._refusals.clear()
+        self._faults.clear()
 
     def raise_problems(self) -> None:
-        if problems := sorted((found.row, str(found)) for found in self._refusals.values()):
-            raise DataError("\n".join(message for _, message in problems[:MOST_PROBLEMS]))
+        if faults := sorted(self._faults.values(), key=lambda fault: (fault.rows[0], fault.place)):
+            raise TableError(*faults[:MOST_PROBLEMS])
 
     def _read_rows(
         self, table: Table, column: Column, mark: str | None, unsafe: set[str], rows: list[int]
@@ -99,25 +85,23 @@ class CellReader:
         refused = {}
         for cell in read:
             try:
-                if unsafe.intersection(str(cell)) and has_two_readings(cell):
-                    _refuse_unless_missing(column, str(cell))
+                risky = unsafe.intersection(str(cell)) and has_two_readings(cell)
+                if risky and not column.means_missing(str(cell)):
+                    raise AmbiguousNumberError(column.decimal)
                 read[cell] = read_cell(column, cell, mark, table.semicolons)
             except ValueError as error:
-                refused[cell] = str(error)
+                refused[cell] = error
         if refused:
             bad = [(row, cell) for row, cell in zip(rows, cells, strict=True) if cell in refused]
-            row, cell = bad[0]
-            message = f"{table.place(row, column.name)}: {refused[cell]}"
-            first = _Refusal(table.row_numbers[row], message)
-            self._refusals.setdefault(column.name, first).count += len(bad)
+            first = refused[bad[0][1]]
+            public = first.public if isinstance(first, AmbiguousNumberError) else None
+            new = Fault(table.source, str(first), (), column.name, public)
+            known = self._faults.get(column.name, new)
+            numbers = array("q", known.rows) + array(
+                "q", (table.row_numbers[row] for row, _ in bad)
+            )
+            self._faults[column.name] = known._replace(rows=numbers)
         return list(map(read.__getitem__, cells))
-
-
-def _refuse_unless_missing(column: Column, text: str) -> None:
-    if not column.means_missing(text):
-        mark = column.decimal
-        trained = f" (the model was trained with a decimal {MARK_NAMES[mark]})" if mark else ""
-        raise ValueError(AMBIGUOUS + trained)
 
 
 def missing_among(column: Column, cells: Collection[Cell]) -> set[str]:

@@ -14,6 +14,7 @@ from reticent.cohort.outcome.labelling import Labelled, label_rows
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError, quoted
+from reticent.messages import notice
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.notices import Notice
 from reticent.study.fhir_checks import check_mapping
@@ -91,19 +92,13 @@ def cohort_from_table(table: Table, study: Study) -> Cohort:
     table.require(study.named_columns)
     rows = label_rows(table, study)
     table, patients = rows.table, rows.patients[rows.known]
-    positive = study.visits.labels[1] if study.visits else study.positive
     try:
         classes, labels, notices = read_outcome(
-            rows.outcome_columns[0], rows.outcomes, patients, positive
+            rows.outcome_columns[0], rows.outcomes, patients, rows.positive
         )
     except DataError as error:
-        if study.visits is None:
-            raise
-        raise DataError(
-            f"The labels made with a window of {study.visits.window:g} years cannot be trained "
-            f"on; check the window, the unit and the filters. {error}"
-        ) from None
-    notices = [*rows.notices, *notices, *unnamed_notices(table)]
+        raise DataError(f"{rows.advice}{error}") from None
+    notices = [*rows.notices, *notices, *map(notice.unnamed_column, table.unnamed)]
     columns = []
     for name, feature in _features(rows, study).items():
         column, found = infer_column(table, name, feature, chosen=bool(study.features))
@@ -159,13 +154,6 @@ def read_subgroups(
         cells = training_values(rows.table, [column], study.decimal)[0][rows.known, 0]
         subgroups[name] = split(column, cells)
     return subgroups
-
-
-def unnamed_notices(table: Table) -> list[Notice]:
-    return [
-        Notice("unnamed_column", f"Column {position} has no name. It is left out.")
-        for position in table.unnamed
-    ]
 
 
 def _features(rows: Labelled, study: Study) -> dict[str, Feature]:

@@ -10,10 +10,10 @@ import numpy as np
 from reticent.arrays import Bools
 from reticent.cohort.cohort import Cohort, read_subgroups
 from reticent.cohort.outcome.labelling import Labelled, label_rows
-from reticent.cohort.patients import model_values
+from reticent.cohort.patients import TableReader
 from reticent.errors import DataError, StudyError, listed, quoted
+from reticent.messages import notice
 from reticent.schemas.features import Column
-from reticent.schemas.notices import Notice
 from reticent.study.schema import Study, make_study
 from reticent.tables import read_table
 from reticent.text import fold, fold_value
@@ -49,22 +49,17 @@ def read_external(
     table.require(insist)
     notices = []
     if study.id and not study.visits and table.find(study.id) is None:
-        message = f"There is no column {quoted(study.id)}, so each row counts as a patient."
-        notices.append(Notice("no_id", message))
+        notices.append(notice.no_id_column(study.id))
         study = study.model_copy(update={"id": None})
     study = study.model_copy(update={"subgroups": tuple(filter(table.find, study.subgroups))})
     rows = label_rows(table, study)
     if fold(outcome := rows.outcome_columns[0]) in {fold(column.name) for column in columns}:
         raise StudyError(f"Column {quoted(outcome)} is a feature of the model, not an outcome.")
     columns = [_with_codes(column, study.missing) for column in columns]
-    values = model_values(rows.table, columns, unused, study.decimal)
+    values = TableReader(columns, unused=unused).read_whole(rows.table, study.decimal).values
     labels = _labels(rows, classes, positive, remedy)
     if positive and fold_value(positive) == fold_value(classes[0]):
-        message = (
-            f"The table's {quoted(positive)} is read as the model's {quoted(classes[1])}, although "
-            "the model has a class of that name. Leave out --positive if they mean the same."
-        )
-        notices.append(Notice("classes_swapped", message))
+        notices.append(notice.classes_swapped(positive, classes[1]))
     return Cohort(
         columns=tuple(columns),
         classes=classes,

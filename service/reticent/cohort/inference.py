@@ -6,7 +6,8 @@ from itertools import islice
 
 from reticent.cohort.cells import missing_among
 from reticent.cohort.outcome.classes import usual_spellings
-from reticent.errors import DataError, listed, quoted
+from reticent.errors import DataError, quoted
+from reticent.messages import notice
 from reticent.schemas.features import MAX_CATEGORIES, Column, Feature, declared_type
 from reticent.schemas.notices import Notice
 from reticent.tables import Table
@@ -41,7 +42,7 @@ def infer_column(
     if unusable and chosen:
         raise DataError(f"{table.source}: column {quoted(name)} {unusable[1]}.")
     if unusable:
-        return None, [Notice(unusable[0], f"Column {quoted(name)} {unusable[1]}. It is left out.")]
+        return None, [notice.unusable_column(unusable[0], name, unusable[1])]
     if (kind or _evident_type(counts)) == "numeric":
         return Column.model_validate(settings | {"type": "numeric"}), []
     settings["type"] = "categorical"
@@ -94,19 +95,8 @@ def _spelling_notices(name: str, counts: Counter[str], spellings: dict[str, str]
     common = [text for text, n in counts.items() if n >= max(5, counts.total() / 20)]
     uses = Counter(map(fold_value, common))
     if merged := sorted(text for text in common if uses[fold_value(text)] > 1):
-        notices.append(
-            Notice(
-                "categories_merged",
-                f"In column {quoted(name)}, the spellings {listed(merged)} are read without "
-                "regard to case. If they differ in meaning, list its categories in a study file.",
-            )
-        )
+        notices.append(notice.categories_merged(name, merged))
     totals = Counter(map(fold_value, counts.elements()))
     if rare := sorted(spellings[key] for key, n in totals.items() if n == 1):
-        notices.append(
-            Notice(
-                "rare_category",
-                f"In column {quoted(name)}, only one row has {listed(rare)}. Check the spelling.",
-            )
-        )
+        notices.append(notice.rare_category(name, rare))
     return notices

@@ -1,112 +1,139 @@
-"""A table of new patients, read against the features of a model."""
+"""New patients, read against the features of a model: from a file, an upload or Python."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 from reticent.arrays import Floats
 from reticent.cohort.cells import CellReader
-from reticent.cohort.cohort import unnamed_notices
-from reticent.cohort.values import values_from_table
-from reticent.errors import listed
+from reticent.errors import MOST_PROBLEMS, PatientError, Problem, TableError, shortened
+from reticent.messages import notice
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.tables import Blocks, Table
+from reticent.tables.grid import Cell, to_cell
 from reticent.text import fold
+
+
+class Block(NamedTuple):
+    ids: list[str]
+    """The id column's cells, or else the rows' numbers."""
+    values: Floats
 
 
 @dataclass(frozen=True)
 class NewPatients:
-    ids: list[str]
-    values: Floats
+    id_column: str | None
     notices: list[Notice]
+    blocks: Callable[[], Iterator[Block]]
 
 
-def patients_from_table(
-    table: Table,
-    columns: Sequence[Column],
-    ignored: Sequence[str],
-    id_column: str | None,
-    decimal: str | None,
-    unused: Collection[str],
-) -> NewPatients:
-    """Read every feature's column. Ids come from ``id_column``, a column named id, or the rows."""
-    values = model_values(table, columns, unused, decimal)
-    id_column, notices = _other_columns(table, columns, ignored, id_column)
-    return NewPatients(_ids(table, id_column, 0), values, notices)
+@dataclass(frozen=True)
+class TableReader:
+    """Reads tables of new patients as a model's training table was read."""
 
+    columns: Sequence[Column]
+    ignored: Sequence[str] = ()
+    """The training table's columns that are no features."""
+    unused: Collection[str] = ()
+    """The features that selection left out. Only these may be absent."""
+    id_column: str | None = None
 
-def patients_in_blocks(
-    blocks: Blocks,
-    columns: Sequence[Column],
-    ignored: Sequence[str],
-    id_column: str | None,
-    decimal: str | None,
-    unused: Collection[str],
-) -> tuple[list[Notice], Iterator[tuple[list[str], Floats]]]:
-    """As ``patients_from_table``, in bounded memory: the notices, and each block's ids and values.
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
 
-    The whole table is checked before this returns, and is then read again.
-    """
-    reader = CellReader(columns, decimal)
-    marks_used: set[tuple[str | None, ...]] = set()
-    unnamed: set[int] = set()
-    for table in blocks():
-        complete = _completed(table, columns, unused)
-        reader.survey(complete)
-        reader.read(complete)
-        marks_used.add(reader.marks)
-        unnamed.update(table.unnamed)
-    if len(marks_used) > 1:  # a later block settled a decimal mark, so earlier ones were misjudged
-        reader.forget_problems()
+    def read(
+        self, blocks: Blocks, id_column: str | None = None, decimal: str | None = None
+    ) -> NewPatients:
+        """Check the whole table. One of several blocks is read again, which bounds the memory."""
+        reader = CellReader(self.columns, decimal)
+        marks_used: list[tuple[str | None, ...]] = []
+        unnamed: set[int] = set()
         for table in blocks():
-            reader.read(_completed(table, columns, unused))
-    reader.raise_problems()
-    last = replace(table, unnamed=tuple(sorted(unnamed)))
-    id_column, notices = _other_columns(last, columns, ignored, id_column)
+            table.require(filter(None, [id_column]))
+            reader.survey(complete := self._completed(table))
+            values = reader.read(complete)
+            marks_used.append(reader.marks)
+            unnamed.update(table.unnamed)
+        if len(set(marks_used)) > 1:  # a later block settled a mark, so earlier ones were misjudged
+            reader.forget_problems()
+            for table in blocks():
+                reader.read(self._completed(table))
+        reader.raise_problems()
+        id_column, unknown = self._other_columns(table, id_column)
 
-    def patients() -> Iterator[tuple[list[str], Floats]]:
-        done = 0
-        for table in blocks():
-            values = reader.read(_completed(table, columns, unused))
-            reader.raise_problems()  # only if the file has changed since
-            yield _ids(table, id_column, done), values
-            done += len(table)
+        def again() -> Iterator[Block]:
+            done = 0
+            for own in blocks():
+                own_values = reader.read(self._completed(own))
+                reader.raise_problems()  # only if the file has changed since
+                yield Block(_ids(own, id_column, done), own_values)
+                done += len(own)
 
-    return notices, patients()
+        def once() -> Iterator[Block]:
+            yield Block(_ids(table, id_column, 0), values)
+
+        found = [*map(notice.unnamed_column, sorted(unnamed))]
+        found += [notice.unknown_column(unknown)] if unknown else []
+        return NewPatients(id_column, found, once if len(marks_used) == 1 else again)
+
+    def read_whole(self, table: Table, decimal: str | None = None) -> Block:
+        return next(self.read(lambda: [table], decimal=decimal).blocks())
+
+    def read_records(self, records: Sequence[Mapping[Any, Any]]) -> Block:
+        """Read mappings as the rows of a table, in which an absent field is an empty cell.
+
+        A program gets ``PatientError``, and gets it for an unknown field too: it sees no warnings.
+        """
+        names = {fold(name): name for name in (*self.ignored, *self.names)}
+        names.setdefault("id", "id")
+        cells: dict[str, list[Cell]] = {name: [""] * len(records) for name in self.names}
+        spellings = {key: names.get(fold(str(key))) for key in set().union(*records)}
+        problems = []
+        for row, record in enumerate(records):
+            seen = set()
+            for key, value in record.items():
+                if (name := spellings[key]) is None or name in seen:
+                    why = "this feature is given twice" if name else "the model has no such feature"
+                    problems.append(Problem(row, shortened(str(key)), why))
+                    continue
+                if name not in cells:  # an id, so far numbered by row, or a column without a role
+                    cells[name] = list(_row_numbers(len(records), 0))
+                exact = isinstance(value, Integral) or not isinstance(value, Real)
+                cells[name][row] = to_cell(value if exact else float(value))
+                seen.add(name)
+        try:
+            block = self.read_whole(Table("The patients", cells, range(len(records))))
+        except TableError as error:
+            problems += [
+                Problem(row, fault.column or "", fault.message)
+                for fault in error.faults
+                for row in fault.rows[:MOST_PROBLEMS]
+            ]
+        if problems:
+            raise PatientError(sorted(problems, key=lambda p: (p.patient, p.field))[:MOST_PROBLEMS])
+        return block
+
+    def _completed(self, table: Table) -> Table:
+        absent = [name for name in self.names if table.find(name) is None]
+        filler = ["0" if table.sparse else ""] * len(table)
+        filled = {name: filler for name in absent if table.sparse or name in self.unused}
+        return replace(table, columns={**table.columns, **filled})
+
+    def _other_columns(self, table: Table, id_column: str | None) -> tuple[str | None, list[str]]:
+        """Return the column of ids, if there is one, and those that have no role."""
+        known = {fold(name) for name in (*self.names, *self.ignored)}
+        candidates = [id_column or self.id_column, None if "id" in known else "id"]
+        id_column = next((name for name in candidates if name and table.find(name)), None)
+        known.add(fold(id_column or ""))
+        return id_column, [name for name in table.columns if fold(name) not in known]
 
 
-def model_values(
-    table: Table, columns: Sequence[Column], unused: Collection[str], decimal: str | None
-) -> Floats:
-    """Read a model's features. Only those that feature selection left ``unused`` may be absent."""
-    return values_from_table(_completed(table, columns, unused), columns, decimal)
-
-
-def row_ids(count: int, after: int = 0) -> list[str]:
+def _row_numbers(count: int, after: int) -> list[str]:
     return [str(number) for number in range(after + 1, after + count + 1)]
 
 
-def _completed(table: Table, columns: Sequence[Column], unused: Collection[str]) -> Table:
-    absent = [column.name for column in columns if table.find(column.name) is None]
-    filler = ["0" if table.sparse else ""] * len(table)
-    filled = {name: filler for name in absent if table.sparse or name in unused}
-    return replace(table, columns={**table.columns, **filled})
-
-
-def _other_columns(
-    table: Table, columns: Sequence[Column], ignored: Sequence[str], id_column: str | None
-) -> tuple[str | None, list[Notice]]:
-    """Return the column of ids, if there is one, and notices of those that have no role."""
-    known = {fold(name) for name in (*(column.name for column in columns), *ignored)}
-    candidates = [id_column, None if "id" in known else "id"]
-    id_column = next((name for name in candidates if name and table.find(name)), None)
-    known.add(fold(id_column or ""))
-    notices = unnamed_notices(table)
-    if unknown := [name for name in table.columns if fold(name) not in known]:
-        message = f"The model does not know these columns and ignores them: {listed(unknown, 50)}."
-        notices.append(Notice("unknown_column", message))
-    return id_column, notices
-
-
 def _ids(table: Table, id_column: str | None, after: int) -> list[str]:
-    return table.texts(id_column) if id_column else row_ids(len(table), after)
+    return table.texts(id_column) if id_column else _row_numbers(len(table), after)

@@ -6,7 +6,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.errors import quoted
+from reticent.messages import notice
 from reticent.metrics.ranking import auc
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
@@ -27,22 +27,12 @@ def screen(cohort: Cohort) -> list[Notice]:
     notices = []
     for column, values in zip(cohort.columns, cohort.values.T, strict=True):
         known = values[~np.isnan(values)]
-        name = quoted(column.name)
         if len(np.unique(known)) < 2:
-            message = f"Column {name} has the same value throughout, so it teaches nothing."
-            notices.append(Notice("constant_column", message))
+            notices.append(notice.constant_column(column.name))
         elif column.type == "numeric" and _looks_like_id(column.name, known):
-            message = (
-                f"Column {name} looks like an id, but is used as a feature. Pass it as --id, so "
-                "that a patient's rows stay together, or leave it out with --drop."
-            )
-            notices.append(Notice("looks_like_id", message))
+            notices.append(notice.looks_like_id(column.name))
         if how := _leak(column, values, cohort.labels):
-            message = (
-                f"Column {name} looks like a leak of the outcome: {how}. If it is not known at "
-                "the time of prediction, leave it out with --drop."
-            )
-            notices.append(Notice("looks_like_leak", message))
+            notices.append(notice.looks_like_leak(column.name, how))
     return notices + _copied_rows(cohort)
 
 
@@ -96,8 +86,4 @@ def _copied_rows(cohort: Cohort) -> list[Notice]:
     finest = max(len(np.unique(column)) for column in values.T)
     if copies < 0.05 * len(values) or finest < _ENOUGH_ROWS or possible < 2 * np.log(rows):
         return []
-    message = (
-        f"{copies} rows are exact copies of another patient's row. If they are the same patient, "
-        "validation will look better than it is: remove them, or name the patient with --id."
-    )
-    return [Notice("copied_rows", message)]
+    return [notice.copied_rows(copies)]

@@ -14,22 +14,11 @@ from reticent.schemas.features import Column
 from reticent.tables import Table
 from reticent.text import as_text, fold
 
-__all__ = ["PatientReader", "training_values", "values_from_table"]
-
-
-def values_from_table(table: Table, columns: Sequence[Column], decimal: str | None) -> Floats:
-    """Return values (n, d), or raise ``DataError`` with the row and column of each bad cell."""
-    reader = CellReader(columns, decimal)
-    reader.survey(table)
-    values = reader.read(table)
-    reader.raise_problems()
-    return values
-
 
 def training_values(
     table: Table, columns: Sequence[Column], decimal: str | None
 ) -> tuple[Floats, list[Column]]:
-    """As ``values_from_table``, and return the columns with the decimal marks that were used."""
+    """Return a cohort's values (n, d), and its columns with the decimal marks that were used."""
     reader = CellReader(columns, decimal, training=True)
     reader.survey(table)
     values = reader.read(table)

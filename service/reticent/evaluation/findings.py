@@ -27,6 +27,7 @@ from reticent.evaluation.risks import RiskAssessment, assess_risks, risks_of
 from reticent.evaluation.sample_size import SampleSize, check_sample_size
 from reticent.evaluation.significance import Comparison, compare_methods
 from reticent.evaluation.verdict import Verdict, calls_both, judge_cutoffs, judge_model, recommend
+from reticent.messages import notice
 from reticent.model.rules import RULES, parse_rule
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.notices import Notice
@@ -222,7 +223,7 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
             *cohort.notices,
             *screen(cohort),
             *(external.cohort.notices if external else ()),
-            *([Notice("cox_skipped", no_cox)] if no_cox and study.visits else ()),
+            *([notice.cox_skipped(no_cox)] if no_cox and study.visits else ()),
         ),
         baseline=describe_cohort(cohort, study.seed),
         risks=risks,

@@ -97,7 +97,7 @@ class Subgroup:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A cohort, and for each rule the trials that between them test each of its rows once."""
+    """A cohort, and for each rule the folds that between them test each of its rows once."""
 
     cohort: Cohort
     fold_results: dict[str, list[FoldResult]]
@@ -132,7 +132,7 @@ class HeldOut:
         )
 
     def cutoffs(self, rule: str) -> Thresholds | None:
-        """The mean of the trials' own thresholds, if each has them."""
+        """The mean of the folds' own thresholds, if each has them."""
         own = [
             fold_result.thresholds
             for fold_result in self.fold_results.get(rule, ())

@@ -10,6 +10,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
+from reticent.messages import notice
 from reticent.model.rules import parse_rule
 from reticent.schemas.notices import Notice
 from reticent.study.refresh import in_window
@@ -174,15 +175,7 @@ def _predict(timeline: Timeline, study: Study, first: int, stop: int) -> Bools |
 def _notices(timeline: Timeline, study: Study, fitted: Bools) -> list[Notice]:
     notices = []
     if skipped := int((~fitted).sum()):
-        message = (
-            f"{skipped} of {len(fitted)} windows had too few patients of one class to fit on, so "
-            "the model before them stayed in use."
-        )
-        notices.append(Notice("refresh_skipped", message))
+        notices.append(notice.refresh_skipped(skipped, len(fitted)))
     if study.seconds_to_settle and not timeline.dated:
-        message = (
-            "The study's outcomes take time to arrive, but the times are not dates, so each was "
-            "used at once. That flatters both models."
-        )
-        notices.append(Notice("outcomes_not_delayed", message))
+        notices.append(notice.OUTCOMES_NOT_DELAYED)
     return notices

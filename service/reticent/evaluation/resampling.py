@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
+from reticent.metrics.answers import exact_interval
+from reticent.metrics.ranking import area_from_counts
 
 RESAMPLES = 1000
 
@@ -59,15 +61,11 @@ class Resampler:
         Resampling cannot invent an error that it never saw, so five right answers would get the
         interval 1 to 1. The interval is therefore never narrower than the exact binomial one.
         """
-        from scipy.special import betaincinv
-
         drawn = self.mean(hits.astype(np.float64), rows)
         if drawn is None:
             return None
         size = int(rows.sum()) if 0 < drawn.value < 1 else len(np.unique(self._patients[rows]))
-        yes, no = size * drawn.value, size * (1 - drawn.value)
-        low = float(betaincinv(yes, no + 1, _TAIL)) if yes else 0.0
-        high = float(betaincinv(yes + 1, no, 1 - _TAIL)) if no else 1.0
+        low, high = exact_interval(drawn.value, size, _TAIL)
         return Estimate(drawn.value, min(low, drawn.low), max(high, drawn.high))
 
     def auc(self, scores: Floats, labels: Bools, rows: Bools) -> Estimate | None:
@@ -78,8 +76,6 @@ class Resampler:
         def area(weights: Floats) -> Floats:
             positives = np.add.reduceat(weights[:, order] * positive, ties, axis=1)
             negatives = np.add.reduceat(weights[:, order] * ~positive, ties, axis=1)
-            beaten = negatives.cumsum(axis=1) - negatives / 2
-            pairs = positives.sum(axis=1) * negatives.sum(axis=1)
-            return np.asarray(np.vecdot(positives, beaten) / pairs)
+            return area_from_counts(positives, negatives)
 
         return self.estimate(rows, area)

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, join, logit, sigmoid
+from reticent.arrays import Bools, Floats, join, logit
 from reticent.evaluation.comparators import COMPARATORS
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.resampling import Estimate, Resampler
+from reticent.metrics.logistic import fit_resamples
 
 DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
 
 _GROUPS, _LEAST_IN_A_GROUP = 10, 30
-_NEWTON_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def assess_risks(held_out: HeldOut, given: dict[str, Floats]) -> RiskAssessment 
 def judge(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> RiskQuality:
     own, outcomes = risks[rows], labels[rows]
     odds = logit(own)
-    ones = np.ones_like(odds)
+    design = np.column_stack([odds, np.ones_like(odds)])
     groups = []
     count = int(np.clip(len(own) // _LEAST_IN_A_GROUP, 2, _GROUPS))
     # By value, not by position, so that tied risks share a group.
@@ -81,8 +81,10 @@ def judge(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> Ri
     return RiskQuality(
         auc=resampler.auc(risks, labels, rows),
         brier=resampler.mean(np.square(risks - labels), rows),
-        slope=resampler.estimate(rows, lambda w: _refit(w, [odds, ones], 0 * odds, outcomes)),
-        intercept=resampler.estimate(rows, lambda w: _refit(w, [ones], odds, outcomes)),
+        slope=resampler.estimate(rows, lambda w: fit_resamples(w, design, outcomes, 0.0)),
+        intercept=resampler.estimate(
+            rows, lambda w: fit_resamples(w, design[:, 1:], outcomes, odds)
+        ),
         groups=groups,
         risks=own,
         net_benefit=net_benefit(own, outcomes),
@@ -94,25 +96,3 @@ def net_benefit(risks: Floats, labels: Bools) -> Floats:
     treated = risks >= DECISION_THRESHOLDS[:, None]
     odds = DECISION_THRESHOLDS / (1 - DECISION_THRESHOLDS)
     return np.asarray((treated & labels).mean(axis=1) - (treated & ~labels).mean(axis=1) * odds)
-
-
-def _refit(weights: Floats, columns: list[Floats], offsets: Floats, labels: Bools) -> Floats:
-    """Return the first coefficient of a logistic regression in every resample at once.
-
-    It is NaN where there is no optimum, as when the risks separate the classes.
-    """
-    design = np.column_stack(columns)
-    width = design.shape[1]
-    products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-    fits, moving = np.zeros((len(weights), width)), np.arange(len(weights))
-    for _ in range(_NEWTON_STEPS):
-        chance, counts = sigmoid(fits[moving] @ design.T + offsets), weights[moving]
-        gradient = (counts * (chance - labels)) @ design
-        hessian = ((counts * chance * (1 - chance)) @ products).reshape(-1, width, width)
-        step = np.linalg.solve(hessian + 1e-12 * np.eye(width), gradient[:, :, None])[:, :, 0]
-        length = np.abs(step).max(axis=1)
-        fits[moving] -= step / np.maximum(length, 1.0)[:, None]
-        if not len(moving := moving[length > 1e-5]):
-            break
-    fits[moving] = np.nan
-    return fits[:, 0]

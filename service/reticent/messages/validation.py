@@ -4,35 +4,39 @@ import math
 from collections.abc import Sequence
 
 from reticent.errors import quoted
+from reticent.messages.answers import PatientWarning
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import AnswerCounts, Figures
-
-SIMULATED = "This model was trained on simulated patients. Do not use it for patient care."
-NO_NEXT_TESTS = "This model suggests no next tests; one trained with the rule blend does."
 
 _FEW_ANSWERS = 10
 
 
-def out_of_reach(threshold: float, highest: float) -> str | None:
-    if threshold <= highest:
+def out_of_reach(threshold: float, highest: float, *, certified: bool = False) -> Notice | None:
+    if threshold <= highest and (highest or not certified):
         return None
-    return (
-        f"No patient can reach the threshold {threshold:g}: the highest estimate that this "
-        f"model's calibration patients allow is {math.floor(highest * 1000) / 1000:.3f}."
-    )
+    floor = math.floor(highest * 1000) / 1000
+    best = f"the highest estimate that this model's calibration patients allow is {floor:.3f}"
+    if certified:
+        best = f"the highest that is certified is {highest:g}" if highest else "none is certified"
+    message = f"No patient can reach the threshold {threshold:g}: {best}."
+    return Notice("threshold_out_of_reach", message)
 
 
-def doubt_about(label: str, answers: AnswerCounts, threshold: float, *, proved: bool) -> str | None:
+def doubt_about(
+    label: str, answers: AnswerCounts, threshold: float, *, proved: bool
+) -> PatientWarning | None:
     """Return the warning that an answer of this class must carry, if any."""
     if _refuted(answers, threshold):
-        return (
+        return PatientWarning(
+            "threshold_refuted",
             f"In validation, {label} answers at threshold {threshold:g} were right "
-            f"{_record(answers)}, which is less often than the threshold says."
+            f"{_record(answers)}, which is less often than the threshold says.",
         )
     if answers.answered < _FEW_ANSWERS and not proved:
-        return (
+        return PatientWarning(
+            "class_rarely_called",
             f"Validation gave too few {label} answers at threshold {threshold:g} "
-            f"({answers.answered}) to check how often they are right."
+            f"({answers.answered}) to check how often they are right.",
         )
     return None
 
@@ -41,17 +45,15 @@ def review(validation: Sequence[Figures], highest: float, flags: str | None) -> 
     """Warn wherever the figures are not what a user would assume, and name ``flags`` to try."""
     notices = []
     for label in validation[0].classes:
-        tallies = {figures.thresholds[label]: figures.classes[label] for figures in validation}
-        notices += _shortfalls(label, tallies) + _silences(label, tallies, flags)
+        counts = {figures.thresholds[label]: figures.classes[label] for figures in validation}
+        notices += _shortfalls(label, counts) + _silences(label, counts, flags)
     beyond = [out_of_reach(min(figures.thresholds.values()), highest) for figures in validation]
-    if any(beyond):
-        notices.append(Notice("threshold_out_of_reach", next(filter(None, beyond))))
-    return notices
+    return notices + list(filter(None, beyond))[:1]
 
 
-def _shortfalls(label: str, tallies: dict[float, AnswerCounts]) -> list[Notice]:
+def _shortfalls(label: str, counts: dict[float, AnswerCounts]) -> list[Notice]:
     notices = []
-    for threshold, answers in tallies.items():
+    for threshold, answers in counts.items():
         if answers.accuracy is None or answers.accuracy >= threshold:
             continue
         code, verdict = (
@@ -67,10 +69,10 @@ def _shortfalls(label: str, tallies: dict[float, AnswerCounts]) -> list[Notice]:
     return notices
 
 
-def _silences(label: str, tallies: dict[float, AnswerCounts], flags: str | None) -> list[Notice]:
+def _silences(label: str, counts: dict[float, AnswerCounts], flags: str | None) -> list[Notice]:
     remedy = f" For a rule-out and a rule-in zone, train with {flags}." if flags else ""
-    never = [threshold for threshold, answers in tallies.items() if not answers.answered]
-    rarely = [t for t, answers in tallies.items() if 0 < answers.answered < _FEW_ANSWERS]
+    never = [threshold for threshold, answers in counts.items() if not answers.answered]
+    rarely = [t for t, answers in counts.items() if 0 < answers.answered < _FEW_ANSWERS]
     notices = []
     if never:
         message = (
@@ -98,10 +100,3 @@ def _record(answers: AnswerCounts) -> str:
 
 def _either(thresholds: Sequence[float]) -> str:
     return " or ".join(f"{threshold:g}" for threshold in thresholds)
-
-
-def nothing_certified(threshold: float, highest: float) -> str | None:
-    if highest and threshold <= highest:
-        return None
-    best = f"the highest that is certified is {highest:g}" if highest else "none is certified"
-    return f"No patient can reach the threshold {threshold:g}: {best}."

@@ -29,13 +29,11 @@ def count_answers(answered: Bools, right: Bools, patients: Ints) -> AnswerCounts
 
 
 def _interval(right: Bools, patients: Ints) -> tuple[float, float]:
-    """Clopper and Pearson's interval, on an effective sample size (Korn and Graubard 1998).
+    """The exact interval, on an effective sample size (Korn and Graubard 1998).
 
     Visits of one patient tend to be right or wrong together, so they count for less than their
     number. With one row per patient this is the plain exact interval.
     """
-    from scipy.special import betaincinv
-
     accuracy = float(right.mean())
     residuals = np.bincount(patients, weights=right - accuracy)
     variance = float(residuals @ residuals) / len(right) ** 2
@@ -43,7 +41,14 @@ def _interval(right: Bools, patients: Ints) -> tuple[float, float]:
         size = min(accuracy * (1 - accuracy) / variance, len(right))
     else:
         size = len(np.unique(patients))
-    hits, misses = size * accuracy, size * (1 - accuracy)
-    low = float(betaincinv(hits, misses + 1, _TAIL)) if hits else 0.0
-    high = float(betaincinv(hits + 1, misses, 1 - _TAIL)) if misses else 1.0
+    low, high = exact_interval(accuracy, size, _TAIL)
     return round(low, 6), round(high, 6)
+
+
+def exact_interval(share: float, size: float, tail: float) -> tuple[float, float]:
+    """Clopper and Pearson's interval, with ``tail`` outside each end."""
+    from scipy.special import betaincinv
+
+    hits, misses = size * share, size * (1 - share)
+    low = float(betaincinv(hits, misses + 1, tail)) if hits else 0.0
+    return low, float(betaincinv(hits + 1, misses, 1 - tail)) if misses else 1.0

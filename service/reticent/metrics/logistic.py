@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from reticent.arrays import Floats, sigmoid
+from reticent.arrays import Bools, Floats, sigmoid
 
-_MOST_STEPS = 100
+_MOST_STEPS, _MOST_STEPS_OF_RESAMPLES = 100, 40
 _DAMPING = 1e-12  # keeps the Hessian invertible when a column is all zeros
 
 
@@ -30,14 +30,44 @@ def fit_logistic(
     weights: Floats = np.zeros(design.shape[1]) if start is None else start
     log_odds, loss = evaluate(weights)
     for _ in range(_MOST_STEPS):
-        chance = sigmoid(log_odds)
-        gradient = design.T @ (chance - targets) + ridge * weights
-        hessian = (design.T * (chance * (1 - chance))) @ design + np.diag(ridge + _DAMPING)
-        step = np.linalg.solve(hessian, gradient)
+        gradient, step = _newton_step(design, targets, log_odds, 1.0, ridge, weights)
         if gradient @ step < 1e-10:
             return np.asarray(weights - step, dtype=np.float64)
         # A full step can overshoot far from the optimum; halving it ends at no step at worst.
-        while (fold_result := evaluate(weights - step))[1] > loss:
+        while (tried := evaluate(weights - step))[1] > loss:
             step = step / 2
-        weights, (log_odds, loss) = weights - step, fold_result
+        weights, (log_odds, loss) = weights - step, tried
     return weights
+
+
+def fit_resamples(counts: Floats, design: Floats, labels: Bools, offsets: Floats | float) -> Floats:
+    """Return the first weight of a fit to each resample, which ``counts`` (b, n) its rows.
+
+    It is NaN where there is no optimum, as when the design separates the classes.
+    """
+    fits, moving = np.zeros((len(counts), design.shape[1])), np.arange(len(counts))
+    for _ in range(_MOST_STEPS_OF_RESAMPLES):
+        own, ridge = fits[moving], np.zeros(design.shape[1])
+        _, step = _newton_step(design, labels, own @ design.T + offsets, counts[moving], ridge, own)
+        length = np.abs(step).max(axis=1)
+        fits[moving] -= step / np.maximum(length, 1.0)[:, None]
+        if not len(moving := moving[length > 1e-5]):
+            break
+    fits[moving] = np.nan
+    return fits[:, 0]
+
+
+def _newton_step(
+    design: Floats,
+    targets: Floats | Bools,
+    log_odds: Floats,
+    counts: Floats | float,
+    ridge: Floats,
+    weights: Floats,
+) -> tuple[Floats, Floats]:
+    """Return the gradient and the step, of one fit or of several along the first axis."""
+    chance = sigmoid(log_odds)
+    gradient = (counts * (chance - targets)) @ design + ridge * weights
+    curvature = (counts * chance * (1 - chance))[..., None, :]
+    hessian = (design.T * curvature) @ design + np.diag(ridge + _DAMPING)
+    return gradient, np.asarray(np.linalg.solve(hessian, gradient[..., None])[..., 0], np.float64)

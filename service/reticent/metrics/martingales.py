@@ -1,4 +1,4 @@
-"""Test martingales, as functions on arrays. docs/alarms.md has the argument.
+"""Test martingales, as functions on arrays. docs/explanation/alarms.md has the argument.
 
 A gambler starts with a capital of 1 and places bets that are at best fair while nothing is wrong.
 The chance that the capital ever reaches c is then at most 1 / c (Ville's inequality). Capital is

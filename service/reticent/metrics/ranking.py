@@ -10,9 +10,14 @@ def auc(scores: Floats, labels: Bools) -> float | None:
     if labels.all() or not labels.any():
         return None
     _, counts, positives = pool_ties(scores, labels)
-    negatives = counts - positives
-    beaten = np.cumsum(negatives) - negatives / 2
-    return float(positives @ beaten / (positives.sum() * negatives.sum()))
+    return float(area_from_counts(positives, counts - positives))
+
+
+def area_from_counts(positives: Floats, negatives: Floats) -> Floats:
+    """The AUC from how many of each class have each score, rising along the last axis."""
+    beaten = negatives.cumsum(axis=-1) - negatives / 2
+    pairs = positives.sum(axis=-1) * negatives.sum(axis=-1)
+    return np.asarray(np.vecdot(positives, beaten) / pairs)
 
 
 def pool_ties(values: Floats, labels: Bools) -> tuple[Floats, Floats, Floats]:

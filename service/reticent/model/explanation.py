@@ -1,4 +1,4 @@
-"""Which features moved a patient's risk away from a typical patient's. See docs/methods.md."""
+"""Which features moved a patient's risk from a typical one. See docs/explanation/methods.md."""
 
 import numpy as np
 

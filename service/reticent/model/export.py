@@ -1,6 +1,6 @@
 """Predictions as rows of a CSV file that is safe to open in a spreadsheet."""
 
-from reticent.messages.validation import SIMULATED
+from reticent.messages.notice import SIMULATED
 from reticent.schemas.predictions import Prediction
 from reticent.text import spreadsheet_text
 
@@ -26,7 +26,7 @@ def csv_row(
     prediction: Prediction, *, simulated: bool, suggest: bool = False
 ) -> list[str | float | None]:
     source, risk = prediction.source, prediction.risk
-    warnings = [*prediction.warnings, SIMULATED] if simulated else prediction.warnings
+    warnings = [*prediction.warnings, SIMULATED.message] if simulated else prediction.warnings
     tests = (f"{test.feature}={test.chance_of_answer:g}" for test in prediction.next_tests or ())
     return [
         spreadsheet_text(prediction.id),

@@ -66,12 +66,15 @@ class Metadata(BaseModel):
         return [*figures, self.validation_by_class[0]] if own is None else figures
 
     def answers_at(self, thresholds: Thresholds, label: int) -> AnswerCounts:
-        """How one class's answers fared, at the nearest validated threshold that is no higher."""
+        return self.figures_for(thresholds, label).classes[self.classes[label]]
+
+    def figures_for(self, thresholds: Thresholds, label: int) -> Figures:
+        """Return the figures at the nearest validated threshold of a class that is no higher."""
         name, level = self.classes[label], thresholds[label]
         if thresholds.common is not None:
-            return figures_at(self.validation, level).classes[name]
+            return figures_at(self.validation, level)
         # One threshold under a half answers the likelier class only; one of two need not.
         on_the_risk = self.rule.blends and not self.rule.certificate and level < 0.5
         known = [*self.validation_by_class, *([] if on_the_risk else self.validation)]
         lower = (figures for figures in known if figures.thresholds[name] <= level)
-        return max(lower, key=lambda figures: figures.thresholds[name]).classes[name]
+        return max(lower, key=lambda figures: figures.thresholds[name])

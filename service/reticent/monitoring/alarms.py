@@ -1,7 +1,7 @@
 """Alarms for drift in inputs and for accuracy below the threshold, valid however often one looks.
 
-Both are functions of the stream so far, in order of arrival, and keep no state. docs/alarms.md
-says what each does and does not mean.
+Both are functions of the stream so far, in order of arrival, and keep no state.
+docs/explanation/alarms.md says what each does and does not mean.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The check that a new version must pass to replace the current one. See docs/refreshing.md."""
+"""The check that a new version must pass to be served. See docs/guides/refreshing.md."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from reticent.cohort.cohort import Cohort
+from reticent.metrics.ranking import auc
 from reticent.model.decision import decide
 from reticent.model.trained import TrainedModel
 from reticent.schemas.thresholds import Thresholds
@@ -39,7 +40,7 @@ class CheckResult:
         ranks = mannwhitneyu(scores[labels], scores[~labels], alternative="greater")
         return cls(
             float((forced.positive == labels).mean()),
-            float(ranks.statistic / (labels.sum() * (~labels).sum())),
+            auc(scores, labels) or 0.0,
             float(ranks.pvalue),
             summarise(patients, decide(raw, rule, thresholds), thresholds),
         )

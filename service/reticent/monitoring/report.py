@@ -1,4 +1,4 @@
-"""How one version of a model is doing in service. See docs/monitoring.md."""
+"""How one version of a model is doing in service. See docs/guides/monitoring.md."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
 from reticent.arrays import Bools, Floats, take
 from reticent.cohort.keys import keys_of_ids, unpack_keys
+from reticent.messages import notice
 from reticent.metrics.answers import count_answers, zones
 from reticent.model.decision import REASONS
 from reticent.model.metadata import Metadata
@@ -197,16 +198,13 @@ def _shortfall(metadata: Metadata, judged: _Judged) -> Alarm:
 
 def _fitted_on(model: TrainedModel, patients: list[str]) -> Notice | None:
     count = np.isin(keys_of_ids(patients), unpack_keys(model.metadata.fitted_on)).sum()
-    message = f"Counted patients whom this version was fitted on: {count}. They flatter accuracy."
-    return Notice("fitted_patients", message) if count else None
+    return notice.fitted_patients(int(count)) if count else None
 
 
 def _elsewhere(version: str | None) -> Notice | None:
     """A version may be replaced years before its outcomes fall due, and then nobody looks at it."""
-    message = f"No outcome counts for this version yet. The newest that has some is {version}."
-    return Notice("outcomes_elsewhere", message) if version else None
+    return notice.outcomes_elsewhere(version) if version else None
 
 
 def _unnamed(count: int) -> Notice | None:
-    message = f"Predictions without a patient's id: {count}. Each counts as a patient of its own."
-    return Notice("no_id", message) if count else None
+    return notice.predictions_without_id(count) if count else None

@@ -15,6 +15,7 @@ from reticent.cohort.cohort import Cohort, read_cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_values, unpack_keys
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, PatientError, StudyError, listed
+from reticent.messages import notice
 from reticent.persistence.storage import SavedModel
 from reticent.records.store import Store
 from reticent.records.tables import predictions, subject
@@ -46,13 +47,7 @@ class Rows:
 
 
 def unreported(missing: int, due: int) -> Notice | None:
-    if missing <= _MOST_UNREPORTED * due:
-        return None
-    return Notice(
-        "outcomes_missing",
-        f"{missing} of the {due} patients whose outcome is due have none. If one class is "
-        "reported more readily than the other, whatever is learnt from the rest is biased.",
-    )
+    return notice.outcomes_missing(missing, due) if missing > _MOST_UNREPORTED * due else None
 
 
 def merge(parts: list[Rows], fitted: Ints) -> tuple[Rows, Ints]:
@@ -101,15 +96,10 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
         due = zoned(now()).timestamp() - study.years_ahead * YEAR
         kept = times <= min(due, times[~cohort.labels].max())
         if not kept.all():
-            message = f"Rows of {table.name} too recent for both classes to show: {(~kept).sum()}."
-            tell(Notice("too_recent", message))
+            tell(notice.too_recent(table.name, int((~kept).sum())))
     assert cohort.keys is not None
     if not metadata.lineage and not np.isin(cohort.keys, unpack_keys(metadata.fitted_on)).any():
-        message = (
-            f"No patient of {table.name} is one that the model was fitted on. If they are the same "
-            "people under other ids or values, the check is unsound: train instead."
-        )
-        tell(Notice("all_new", message))
+        tell(notice.all_new(table.name))
     return Rows(cohort.values[kept], cohort.labels[kept], cohort.keys[kept], times[kept])
 
 
@@ -133,13 +123,9 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
             if firsts.get(found[0], found).as_of.date() == found.as_of.date():
                 firsts[found[0]] = found
     if early:
-        message = (
-            f"Patients whose outcome is in but not yet due: {early}. They wait, because one "
-            "class's outcomes arrive before the other's."
-        )
-        tell(Notice("outcomes_early", message))
-    if notice := unreported(expected - len(firsts), expected):
-        tell(notice)
+        tell(notice.outcomes_early(early))
+    if bias := unreported(expected - len(firsts), expected):
+        tell(bias)
     classes = [fold_value(label) for label in model.metadata.classes]
     values, labels, ids, times = [], [], [], []
     for name, as_of, features, outcome in firsts.values():
@@ -153,7 +139,6 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
         ids.append(name)
         times.append(zoned(as_of).timestamp())
     if misfits := len(firsts) - len(ids):
-        message = f"Records of other features or classes than the model now has: {misfits}."
-        tell(Notice("records_left_out", message))
+        tell(notice.records_left_out(misfits))
     matrix = np.reshape(values, (len(ids), len(model.metadata.columns)))
     return Rows(matrix, np.array(labels, dtype=bool), keys_of_ids(ids), np.array(times))

@@ -92,7 +92,7 @@ class _Figures(_Stored):
     unanswered: dict[str, int]
 
     def build(self) -> Figures:
-        classes = {name: count_answers.build() for name, count_answers in self.classes.items()}
+        classes = {name: counts.build() for name, counts in self.classes.items()}
         common = Thresholds(*self.thresholds.values()).common
         return Figures(common, self.overall.build(), classes, self.unanswered, self.thresholds)
 

@@ -1,4 +1,4 @@
-"""Immutable versions of a model on disk: ``models/NAME/VERSION/``. See docs/models.md."""
+"""Immutable versions of a model on disk: ``models/NAME/VERSION/``. See docs/reference/models.md."""
 
 import errno
 import hashlib
@@ -21,7 +21,13 @@ from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
 from reticent.persistence import format1, format2
 from reticent.persistence.layouts import Arrays
-from reticent.persistence.versions import current_version, flush, versions, write_private
+from reticent.persistence.versions import (
+    current_version,
+    flush,
+    remember_table,
+    versions,
+    write_private,
+)
 
 FORMAT = 2
 MANIFEST_FILE, METADATA_FILE, ARRAYS_FILE = "manifest.json", "model.json", "arrays.npz"
@@ -61,8 +67,8 @@ def check_destination(folder: Path) -> None:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror}.") from None
 
 
-def save_model(model: TrainedModel, folder: Path) -> SavedModel:
-    """Publish a new version. It appears whole, by one rename, or not at all."""
+def save_model(model: TrainedModel, folder: Path, table: Path | None = None) -> SavedModel:
+    """Publish a new version, whole or not at all, and note the ``table`` for a refresh."""
     check_destination(folder)
     files = {
         METADATA_FILE: format2.write_metadata(model.metadata),
@@ -85,6 +91,7 @@ def save_model(model: TrainedModel, folder: Path) -> SavedModel:
         flush(folder)
     except OSError as error:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror}.") from None
+    remember_table(folder, table)
     return SavedModel(_absolute(folder).name, version, created, model)
 
 
@@ -175,6 +182,7 @@ def _read_version(folder: Path) -> tuple[str, TrainedModel]:
         with np.load(io.BytesIO(files[ARRAYS_FILE]), allow_pickle=False) as arrays:
             model = TrainedModel(metadata, reader.read_predictor(metadata, arrays))
         trusted = replays(model)
+        model.predict_raw(model.reader.read([{}]))  # reaches the arrays that only gaps use
     except Exception:  # files that match their checksums and still hold no model fail anywhere
         raise ModelError(
             f"version {folder.name} is damaged (its files do not form a model)"

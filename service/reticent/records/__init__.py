@@ -10,7 +10,7 @@ DEFAULT_RECORDS = "records/records.db"
 
 
 class Permission(StrEnum):
-    """What a caller may do. See docs/access.md."""
+    """What a caller may do. See docs/guides/access.md."""
 
     PREDICT = "predict"
     OUTCOMES = "outcomes"

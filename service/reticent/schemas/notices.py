@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that a model's users should know. docs/training.md lists the permanent codes."""
+    """Something that a model's users should know. Its `code` is permanent."""
 
     code: str
     message: str

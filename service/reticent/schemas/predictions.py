@@ -1,6 +1,6 @@
 """A prediction as callers see it, in Python and in JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -99,6 +99,31 @@ class PairDetail:
 
 
 @dataclass(frozen=True)
+class Sentence:
+    """Read as `before`, `text` and `after`, with `text` stressed."""
+
+    before: str
+    text: str
+    after: str = ""
+
+
+@dataclass(frozen=True)
+class Wording:
+    """A prediction in a clinician's words, as plain text. The words may change in any release."""
+
+    headline: Sentence
+    reasons: list[Sentence]
+    record: Annotated[Sentence, Field(description="How such answers fared in validation.")]
+    record_interval: str | None
+    warnings: list[str]
+    risk_title: str
+    risk: str | None
+    risk_note: str
+    next_tests: list[Sentence]
+    next_tests_note: str | None
+
+
+@dataclass(frozen=True)
 class Prediction:
     """One patient's answer, or the reason why there is none."""
 
@@ -126,6 +151,10 @@ class Prediction:
         list[NextTest] | None,
         Field(description="With `suggest`, from a blend: best first, and empty for an answer."),
     ] = None
+    warning_codes: Annotated[
+        list[str], Field(description="A permanent code for each of the `warnings`, in order.")
+    ] = field(default_factory=list)
+    wording: Annotated[Wording | None, Field(description="With `words`.")] = None
 
 
 @dataclass(frozen=True)

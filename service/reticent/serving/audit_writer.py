@@ -17,7 +17,7 @@ class AuditWriter:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._thread = ThreadPoolExecutor(1, "journal")
+        self._thread = ThreadPoolExecutor(1, "audit-writer")
         self._waiting: _Group = []
         self._writer: asyncio.Task[None] | None = None
         self.under_way: asyncio.Future[list[Earlier | None]] | None = None

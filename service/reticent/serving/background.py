@@ -37,7 +37,6 @@ async def background_tasks(service: Service) -> AsyncIterator[None]:
     finally:
         for task in tasks:
             task.cancel()
-        service.close()
 
 
 async def _repeat(job: Callable[[], object], seconds: float) -> None:
@@ -49,7 +48,7 @@ async def _repeat(job: Callable[[], object], seconds: float) -> None:
         except ReticentError as error:
             trouble = str(error)
         except Exception as error:  # the next round may fare better
-            trouble = f"Unexpected {type(error).__name__} during upkeep."
+            trouble = f"Unexpected {type(error).__name__} in a background task."
         if trouble and trouble != last:
             logger.error("%s", trouble)
         last = trouble

@@ -11,28 +11,12 @@ from reticent.serving.errors import ApiError
 Result = TypeVar("Result")
 
 _LONGEST_WAIT_SECONDS = 15
-# More threads would add no speed, and each is one more for the event loop to share the GIL with.
-_threads = asyncio.Semaphore(3)
+_THREADS = 3  # more would add no speed, and the event loop would share the GIL with each
 
 
 def overloaded() -> ApiError:
     message = "The service has all the work that it can take. Try again."
     return ApiError(503, "overloaded", message, headers={"Retry-After": "1"})
-
-
-async def work(job: Callable[[], Result], *, small: bool) -> Result:
-    """Compute, in a thread unless the job takes about as long as a hand-over to one would."""
-    if small:
-        return job()
-    try:
-        async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
-            await _threads.acquire()
-    except TimeoutError:
-        raise overloaded() from None
-    try:
-        return await run_sync(job)
-    finally:
-        _threads.release()
 
 
 class Capacity:
@@ -41,6 +25,21 @@ class Capacity:
     def __init__(self, most_requests: int, most_bytes: int) -> None:
         self.most_requests, self.most_bytes = most_requests, most_bytes
         self.requests = self.bytes = 0
+        self._threads = asyncio.Semaphore(_THREADS)
+
+    async def work(self, job: Callable[[], Result], *, small: bool) -> Result:
+        """Compute, in a thread unless the job takes about as long as a hand-over to one would."""
+        if small:
+            return job()
+        try:
+            async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+                await self._threads.acquire()
+        except TimeoutError:
+            raise overloaded() from None
+        try:
+            return await run_sync(job)
+        finally:
+            self._threads.release()
 
 
 class Share:

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from reticent.arrays import Floats
-from reticent.messages.validation import NO_NEXT_TESTS, SIMULATED
 from reticent.model.predictor import RawPredictions
 from reticent.persistence.storage import SavedModel
 from reticent.records.entries import Entry, Subject, make_entries
@@ -32,13 +31,14 @@ class PredictionJob:
     details: bool = False
     explain: bool = False
     suggest: bool = False
+    words: bool = False
 
     @property
     def ids(self) -> list[str]:
         return [str(n) if s.patient is None else s.patient for n, s in enumerate(self.subjects, 1)]
 
     def predict(self, raw: RawPredictions | None = None) -> list[Prediction]:
-        """Answer from a ballot that was cast in another process, or else cast it here."""
+        """Answer from ``raw`` predictions that another process made, or else make them here."""
         return self.saved.model.predict(
             self.values,
             self.ids,
@@ -46,6 +46,7 @@ class PredictionJob:
             details=self.details,
             explain=self.explain,
             suggest=self.suggest,
+            words=self.words,
             raw=raw,
         )
 
@@ -55,15 +56,14 @@ class PredictionJob:
         )
         return Answers(predictions, entries)
 
-    def envelope(self) -> str:
-        """Return /predict's reply as JSON, with no predictions in it."""
+    def envelope(self) -> dict[str, Any]:
+        """Return /predict's reply without its predictions."""
         return _envelope(self.saved, self.thresholds, self.suggest)
 
 
 @lru_cache(maxsize=8)  # few, since each keeps its model in memory
-def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> str:
+def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> dict[str, Any]:
     metadata = saved.model.metadata
-    unheeded = suggest and not metadata.rule.blends
     response = PredictResponse(
         model=saved.name,
         version=saved.version,
@@ -73,13 +73,13 @@ def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> str:
         positive_class=metadata.classes[1],
         simulated=metadata.study.simulated,
         guarantee=saved.model.guarantee(thresholds),
-        warnings=[SIMULATED] * metadata.study.simulated + [NO_NEXT_TESTS] * unheeded,
+        warnings=[notice.message for notice in saved.model.notices(suggest=suggest)],
         predictions=[],
     )
-    return orjson.dumps(response).decode()
+    return vars(response)
 
 
-def reply(envelope: str, results: Iterable[tuple[str, str]]) -> str:
-    """Each prediction is the very text that was recorded, with its id put in front."""
-    texts = ",".join(f'{{"prediction_id":"{name}",{text[1:]}' for name, text in results)
-    return f"{envelope.removesuffix(']}')}{texts}]}}"
+def reply(envelope: dict[str, Any], results: Iterable[tuple[str, dict[str, Any]]]) -> bytes:
+    """Return the JSON of a reply, from each prediction's id and its fields as they are recorded."""
+    predictions = [{"prediction_id": name, **fields} for name, fields in results]
+    return orjson.dumps(envelope | {"predictions": predictions})

@@ -2,6 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
+import orjson
+from anyio.to_thread import run_sync
+
 from reticent.errors import PatientError
 from reticent.model.trained import TrainedModel
 from reticent.records.batches import Batch, Claim
@@ -11,7 +14,7 @@ from reticent.records.store import Store
 from reticent.schemas.requests import PredictRequest
 from reticent.serving.audit_writer import AuditWriter
 from reticent.serving.batcher import MicroBatcher
-from reticent.serving.capacity import Capacity, work
+from reticent.serving.capacity import Capacity
 from reticent.serving.errors import ApiError, field_problem, invalid_request
 from reticent.serving.job import Answers, PredictionJob, reply
 from reticent.serving.metrics import Metrics
@@ -59,7 +62,7 @@ class Service:
             ]
             raise invalid_request(problems) from None
         subjects = [Subject(patient.id, patient.as_of) for patient in patients]
-        extras = request.details, request.explain, request.suggest
+        extras = request.details, request.explain, request.suggest, request.words
         return PredictionJob(saved, values, subjects, model.thresholds(request.threshold), *extras)
 
     async def answer(self, job: PredictionJob, caller: str, abandoned: Abandoned) -> Answers:
@@ -71,29 +74,32 @@ class Service:
 
     async def reply(
         self, job: PredictionJob, caller: str, abandoned: Abandoned, key: tuple[str, str] | None
-    ) -> str:
+    ) -> bytes:
         """As ``answer``, in JSON. A ``key`` seen before, with its body's digest, is a retry."""
-        envelope = job.envelope()
-        claim = Claim(digest_of(caller, key[0]), key[1], envelope) if key else None
-        entries = (await self._unrecorded(job, caller, abandoned)).entries
+        envelope, claim = job.envelope(), None
+        if key:
+            claim = Claim(digest_of(caller, key[0]), key[1], orjson.dumps(envelope).decode())
+        predictions, entries = await self._unrecorded(job, caller, abandoned)
         earlier = await self._audit_writer.write(Batch(entries, claim))
         if claim is None or earlier is None:
             self.metrics.count_predictions(entries)
-            return reply(envelope, ((entry.id, entry.result) for entry in entries))
+            fields = zip((entry.id for entry in entries), map(vars, predictions), strict=True)
+            return reply(envelope, fields)
         if earlier.claim.body != claim.body:
             raise ApiError(409, "key_reused", "This Idempotency-Key came with another body before.")
         if earlier.results is None:
             raise ApiError(409, "key_reused", "This Idempotency-Key's records have been removed.")
-        return reply(earlier.claim.envelope, earlier.results)
+        recorded = ((name, orjson.loads(text)) for name, text in earlier.results)
+        return await run_sync(reply, orjson.loads(earlier.claim.envelope), recorded)
 
     async def _unrecorded(self, job: PredictionJob, caller: str, abandoned: Abandoned) -> Answers:
         model, raw = job.saved.model, None
         if model.predictor.refits:
             raw = await self._refits.predict_raw(model, job.values, abandoned)
         small = len(job.values) <= _FEW_PATIENTS and not (job.explain or job.suggest)
-        if small and not (raw or job.details):
+        if small and not (raw or job.details or job.words):
             return job.answers(await self._batcher.predict(job), caller)
-        return await work(lambda: job.answers(job.predict(raw), caller), small=small)
+        return await self.capacity.work(lambda: job.answers(job.predict(raw), caller), small=small)
 
     def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
         limits = {"A request": self.settings.max_patients}

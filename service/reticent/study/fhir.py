@@ -1,4 +1,4 @@
-"""A study's ``[fhir]``: where a chart holds each feature, and who is eligible. See docs/ehr.md."""
+"""A study's ``[fhir]``: where a chart holds each feature. See docs/reference/fhir.md."""
 
 import math
 from collections.abc import Sequence

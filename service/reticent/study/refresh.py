@@ -22,7 +22,7 @@ def _count_or_age(value: Any) -> Any:
 
 
 class Refresh(BaseModel):
-    """A study's ``[refresh]``. See docs/refreshing.md."""
+    """A study's ``[refresh]``. See docs/guides/refreshing.md."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -34,7 +34,7 @@ _Threshold = Annotated[
 
 
 class Study(BaseModel):
-    """Everything that training needs besides the patients. docs/study.md explains each key."""
+    """Everything that training needs besides the patients. See docs/reference/study.md."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

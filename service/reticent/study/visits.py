@@ -43,7 +43,7 @@ class Condition(BaseModel):
 
 
 class Visits(BaseModel):
-    """How to label visits by what happened within a time window. See docs/visits.md."""
+    """How to label visits by what happened within a time window. See docs/guides/visits.md."""
 
     model_config = _SETTINGS
 

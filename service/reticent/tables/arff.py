@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 
-from reticent.errors import DataError
+from reticent.errors import DataError, row_error
 from reticent.tables.grid import Cell, Row, check_width
 from reticent.tables.layout import Layout
 from reticent.tables.source import Text
@@ -56,7 +56,7 @@ def _declarations(
                 values = _split(attribute[2][1:].rpartition("}")[0])
                 categories[names[-1]] = tuple(dict.fromkeys(map(_unquote, values)))
         elif line.lower().startswith("@attribute"):
-            raise DataError(f"{source}, row {number}: expected @attribute, a name and a type.")
+            raise row_error(source, number, "expected @attribute, a name and a type")
     raise DataError(f"{source} is not an ARFF file: it needs @attribute lines and then @data.")
 
 
@@ -71,8 +71,8 @@ def _rows(source: str, lines: Iterator[tuple[int, str]], zeros: Sequence[str]) -
                 index, value = entry.split(maxsplit=1)
                 cells[range(len(cells)).index(int(index))] = _unquote(value)
             except ValueError:
-                raise DataError(
-                    f"{source}, row {number}: expected entries of a column's index and a value."
+                raise row_error(
+                    source, number, "expected entries of a column's index and a value"
                 ) from None
         yield number, cells
 

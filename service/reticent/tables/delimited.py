@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from reticent.errors import DataError
+from reticent.errors import DataError, row_error
 from reticent.tables.grid import HEADER_SEARCH_ROWS, Row, find_header, no_header
 from reticent.tables.layout import Layout
 from reticent.tables.limits import LONGEST_ROW
@@ -77,4 +77,4 @@ def _refuse_swallowed_rows(source: str, start: int, cells: list[str], separator:
 
 
 def _unclosed_quote(source: str, row: int) -> DataError:
-    return DataError(f"{source}, row {row}: a quote is opened and not closed.")
+    return row_error(source, row, "a quote is opened and not closed")

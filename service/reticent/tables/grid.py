@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from reticent.errors import DataError, listed, quoted
+from reticent.errors import DataError, Fault, TableError, listed, quoted
 from reticent.text import as_text, fold, tidy
 
 MAX_COLUMNS = 5_000
@@ -49,10 +49,7 @@ class Table:
     def require(self, names: Iterable[str]) -> None:
         lacking = [name for name in names if self.find(name) is None]
         if lacking:
-            raise DataError(
-                f"{self.source} has no column {listed(lacking)}. "
-                f"Its columns are {listed(self.columns, 30)}."
-            )
+            raise _no_column(self.source, lacking, self.columns)
 
     def cells(self, name: str) -> Sequence[Cell]:
         self.require([name])
@@ -112,9 +109,16 @@ def no_header(source: str, rows: Sequence[Row], expected: Collection[str]) -> Da
     if not any(cell != "" for _, cells in rows for cell in cells):
         return DataError(f"{source} is empty.")
     cells = [cell for cell in rows[find_header(rows, ())[1]][1] if cell != ""]
-    found = (
-        f"Its columns are {listed(words_in(cells), 30)}."
-        if len(words_in(cells)) == len(cells)
-        else f"None of its first {HEADER_SEARCH_ROWS} rows looks like a header."
+    if len(words_in(cells)) == len(cells):
+        return _no_column(source, expected, words_in(cells))
+    return DataError(
+        f"{source} has no column {listed(expected)}. None of its first {HEADER_SEARCH_ROWS} rows "
+        "looks like a header."
     )
-    return DataError(f"{source} has no column {listed(expected)}. {found}")
+
+
+def _no_column(source: str, lacking: Iterable[str], header: Iterable[str]) -> TableError:
+    """The row that was taken for a header may be a patient's, so HTTP repeats nothing of it."""
+    start = f"has no column {listed(lacking)}."
+    message = f"{start} Its columns are {listed(header, 30)}"
+    return TableError(Fault(source, message, public=f"{start} A header row must name them"))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import length_hint
 
-from reticent.errors import DataError, quoted
+from reticent.errors import DataError, Fault, TableError, quoted, row_error
 from reticent.tables.grid import Cell, Row, Table, check_width, words_in
 from reticent.tables.limits import Limits
 from reticent.text import as_text, fold
@@ -68,9 +68,11 @@ class Layout:
             raise DataError(f"{self.source} is empty.")
         for name, uses in Counter(fold(name) for name in names if name).items():
             if uses > 1:
-                raise DataError(
-                    f"{self.source}, row {number}: {uses} columns are named {quoted(name)}."
+                message, public = (
+                    f"{uses} columns {w}"
+                    for w in (f"are named {quoted(name)}", "have the same name")
                 )
+                raise TableError(Fault(self.source, message, [number], public=public))
         return names
 
     def _rows(self, names: Sequence[str]) -> Iterator[tuple[int, Sequence[Cell], int]]:
@@ -89,10 +91,12 @@ class Layout:
             if len(cells) != width:
                 beyond = any(cell != "" for cell in cells[width:])
                 if not self.ragged and (beyond or len(cells) < last_named):
-                    raise DataError(
-                        f"{self.source}, row {number}: found {len(cells)} cells, but the header in "
+                    raise row_error(
+                        self.source,
+                        number,
+                        f"found {len(cells)} cells, but the header in "
                         f"row {self.header[0]} has {width}. Look for a stray separator or quote, a "
-                        "decimal comma without quotes, or a note under the table."
+                        "decimal comma without quotes, or a note under the table",
                     )
                 cells = [*cells[:width], *[""] * (width - len(cells))]
             yield number, cells, size
@@ -115,6 +119,6 @@ class Layout:
         if len(words) != 1 or fold(words[0]).rstrip(":") not in _TOTALS:
             return
         if sum(cells.count(words[0]) for _, cells, _ in self._rows(names)) == 1:
-            raise DataError(
-                f"{self.source}, row {last[0]}: this is a row of totals, not a patient. Remove it."
+            raise row_error(
+                self.source, last[0], "this is a row of totals, not a patient. Remove it"
             )

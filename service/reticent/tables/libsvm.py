@@ -6,7 +6,7 @@ scikit-learn's reader is not used because it turns labels into floats and its er
 import re
 from collections.abc import Iterator
 
-from reticent.errors import DataError
+from reticent.errors import DataError, row_error
 from reticent.tables.grid import Row, check_width
 from reticent.tables.layout import Layout
 from reticent.tables.source import Text
@@ -48,8 +48,9 @@ def _patients(text: Text) -> Iterator[tuple[int, str, dict[int, str]]]:
         label = "" if ":" in tokens[0] else tokens.pop(0)
         entries = {int(match[1]): match[2] for match in map(_ENTRY.fullmatch, tokens) if match}
         if len(entries) < len(tokens):
-            raise DataError(
-                f"{text.source.name}, row {number}: expected a label, then index:value entries "
-                "with each index once."
+            raise row_error(
+                text.source.name,
+                number,
+                "expected a label, then index:value entries with each index once",
             )
         yield number, label, entries

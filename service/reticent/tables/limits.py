@@ -1,4 +1,4 @@
-"""How large a table may be. docs/tables.md lists these."""
+"""How large a table may be. docs/reference/tables.md lists these."""
 
 from dataclasses import dataclass
 

@@ -18,10 +18,16 @@ from reticent.arrays import Floats
 from reticent.tables.grid import Cell
 
 MARK_NAMES = {".": "point", ",": "comma"}
-AMBIGUOUS = (
-    "cannot tell a decimal mark from a thousands separator here; "
-    "state the mark with --decimal . or --decimal ,"
-)
+
+
+class AmbiguousNumberError(ValueError):
+    """A cell has two readings, and nothing settles which is meant."""
+
+    def __init__(self, trained: str | None = None) -> None:
+        start = "cannot tell a decimal mark from a thousands separator here; state the mark with"
+        end = f" (the model was trained with a decimal {MARK_NAMES[trained]})" if trained else ""
+        super().__init__(f"{start} --decimal . or --decimal ,{end}")
+        self.public = f"{start} the decimal option{end}"
 
 
 def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
@@ -134,4 +140,4 @@ def parse_number(cell: Cell, mark: str | None, *, semicolons: bool) -> float:
         return values.pop()
     if not semicolons and "," not in str(cell):
         return found["."]
-    raise ValueError(AMBIGUOUS)
+    raise AmbiguousNumberError

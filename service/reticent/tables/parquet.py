@@ -6,7 +6,7 @@ from dataclasses import replace
 from operator import length_hint
 from typing import Any
 
-from reticent.errors import DataError
+from reticent.errors import DataError, row_error
 from reticent.tables.grid import Cell, Row, check_width, to_cell
 from reticent.tables.layout import Layout
 from reticent.tables.limits import WHOLE
@@ -88,7 +88,7 @@ def _short_cells(source: str, rows_before: int, column: Any) -> list[Cell]:
     cells = _cells(column)
     if max(map(length_hint, cells), default=0) > _LONGEST_CELL:
         row = rows_before + 1 + [length_hint(cell) > _LONGEST_CELL for cell in cells].index(True)
-        raise DataError(f"{source}, row {row}: a cell has more than {_LONGEST_CELL:,} characters.")
+        raise row_error(source, row, f"a cell has more than {_LONGEST_CELL:,} characters")
     return cells
 
 

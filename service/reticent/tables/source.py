@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self, cast
 
-from reticent.errors import DataError
+from reticent.errors import DataError, row_error
 from reticent.tables.files import check_size, encoding_of, not_text, reading
 from reticent.tables.limits import LONGEST_ROW, WHOLE, Limits
 
@@ -110,7 +110,7 @@ class Text:
 
 
 def too_long(source: str, row: int) -> DataError:
-    return DataError(f"{source}, row {row}: longer than the limit of {LONGEST_ROW // 2**20} MiB.")
+    return row_error(source, row, f"longer than the limit of {LONGEST_ROW // 2**20} MiB")
 
 
 def _tells_encoding(chunk: bytes, excerpt: bytearray) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from reticent.errors import DataError, listed, quoted
+from reticent.errors import DataError, Fault, TableError, listed, quoted
 from reticent.tables.grid import (
     HEADER_SEARCH_ROWS,
     Cell,
@@ -67,10 +67,8 @@ def _read_sheet(
         raise no_header(source, heads[title], expected)
     rivals = [other for other in titles if found[other][0] == likeness]
     if len(rivals) > 1:
-        raise DataError(
-            f"{source} has the expected columns on the sheets {listed(rivals)}. "
-            "Name one with --sheet."
-        )
+        start = f"has the expected columns on the sheets {listed(rivals)}. Name one with"
+        raise TableError(Fault(source, f"{start} --sheet", public=f"{start} the sheet option"))
     return Layout(
         source,
         WHOLE,

@@ -10,6 +10,7 @@ from reticent.arrays import Bools, Floats, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, quoted
+from reticent.messages import notice
 from reticent.model.decision import Decisions, decide
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import Certificate, Rule
@@ -118,11 +119,11 @@ class Certifier:
     ) -> list[Notice]:
         """Say what could not be certified, and what it would take."""
         return [
-            Notice(
-                "not_certified",
-                f"No {quoted(name)} answer could be certified at threshold {threshold:g} with "
-                f"{certificate.patients} patients set aside, so none is given. "
-                + self._outlook(label, threshold, certificate.patients, study),
+            notice.not_certified(
+                name,
+                threshold,
+                certificate.patients,
+                self._outlook(label, threshold, certificate.patients, study),
             )
             for label, name in enumerate(classes)
             for threshold in sorted({*self.rule.usual_thresholds, stated[label]})

@@ -51,7 +51,7 @@ class FoldResult:
 def decide_all(
     fold_results: Sequence[FoldResult], threshold: float | Thresholds | None
 ) -> Decisions:
-    """Decide every tested row, in the order of the cohort. None is each trial's own thresholds."""
+    """Decide every tested row, in the order of the cohort. None is each fold's own thresholds."""
     order = join([fold_result.rows for fold_result in fold_results]).argsort()
     return take(join([fold_result.decide(threshold) for fold_result in fold_results]), order)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reticent.errors import quoted
+from reticent.messages import notice
 from reticent.schemas.notices import Notice
 from reticent.training.crossfit import decide_all
 from reticent.training.fit import FitResult
@@ -28,13 +28,7 @@ def informative_gaps(result: FitResult) -> Iterator[Notice]:
         scores = np.bincount(patients, (missing - missing.mean()) * surprises)
         gap = surprises[missing].mean() - surprises[~missing].mean()
         if abs(scores.sum()) > _LEAST_Z * np.linalg.norm(scores) and abs(gap) > _LEAST_GAP_IN_RATES:
-            message = (
-                f"Patients with no {quoted(column.name)} had the event "
-                f"{'more' if gap > 0 else 'less'} often than their risks say, by "
-                f"{100 * abs(gap):.0f} percentage points against those who have one. Add a column "
-                "that says whether it was measured."
-            )
-            yield Notice("informative_gaps", message)
+            yield notice.informative_gaps(column.name, gap)
 
 
 def tied_risks(result: FitResult) -> Iterator[Notice]:
@@ -48,9 +42,4 @@ def tied_risks(result: FitResult) -> Iterator[Notice]:
         for risks in (held_out, final)
     )
     if np.abs(now - then).max() > _LEAST_GAP_IN_SHARES:
-        message = (
-            f"The saved model rules out {now[0]:.0%} of the cohort and rules in {now[1]:.0%}, "
-            f"where validation gave {then[0]:.0%} and {then[1]:.0%}. Many patients have nearly "
-            "the same risk, and all fall on one side of a cut-off."
-        )
-        yield Notice("tied_risks", message)
+        yield notice.tied_risks(now.tolist(), then.tolist())

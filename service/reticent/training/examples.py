@@ -11,7 +11,7 @@ from reticent.model.trained import TrainedModel
 from reticent.schemas.features import Column
 
 _MIXED_PATIENTS = 4
-_QUANTILES: Floats = np.linspace(0.1, 0.9, 17)
+_QUANTILES: Floats = np.linspace(0.1, 0.9, 33)
 _GAPS = 2
 
 

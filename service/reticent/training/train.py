@@ -10,6 +10,7 @@ from pathlib import Path
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import pack_keys
 from reticent.cohort.screening import screen
+from reticent.messages import notice
 from reticent.messages.validation import review
 from reticent.metrics.answers import zones
 from reticent.model.metadata import Metadata
@@ -61,12 +62,7 @@ def _review(cohort: Cohort, metadata: Metadata) -> Sequence[Notice]:
 def _sampling(result: FitResult) -> Iterator[Notice]:
     for name, settings in result.settings.items():
         if result.fitted_rows > settings.get("max_rows", result.fitted_rows):
-            message = (
-                f"{name} was fitted on a random sample of {settings['max_rows']:,} of the "
-                f"{result.fitted_rows:,} rows, in validation too. To use more, and wait longer, "
-                f"raise max_rows in the study's [classifiers.{name}]."
-            )
-            yield Notice("rows_sampled", message)
+            yield notice.rows_sampled(name, settings["max_rows"], result.fitted_rows)
 
 
 def _metadata(cohort: Cohort, study: Study, result: FitResult) -> Metadata:

@@ -16,7 +16,7 @@ from reticent.training.crossfit import FoldResult, decide_all
 def validate(
     cohort: Cohort, fold_results: Sequence[FoldResult], levels: Iterable[Thresholds]
 ) -> tuple[Figures, ...]:
-    """Between them, the trials test every row of the cohort once."""
+    """Between them, the folds test every row of the cohort once."""
     return tuple(summarise(cohort, decide_all(fold_results, level), level) for level in levels)
 
 

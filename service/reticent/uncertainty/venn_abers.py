@@ -21,7 +21,7 @@ def _fit_with_one_more_positive(counts: Floats, positives: Floats) -> Floats:
 
     An isotonic fit at a point is the largest, over starts to its left, of the smallest mean over
     ends to its right. The best end is always a block edge of the fit without the new patient, so
-    only those few are tried. docs/methods.md has the argument.
+    only those few are tried. docs/explanation/methods.md has the argument.
     """
     seen = np.concatenate([[0.0], counts.cumsum()])
     hits = np.concatenate([[0.0], positives.cumsum()])

@@ -22,10 +22,10 @@ export function rangeOf({ min, max }) {
   return max == null ? "" : `${max} or less`;
 }
 
-/** No risk is ever shown as 0% or 100%. */
+/** For the charts and tables, as `messages.answers.percent` writes it in sentences. */
 export function riskPercent(chance) {
-  if (chance < 0.01) return "<1%";
-  return chance > 0.99 ? ">99%" : `${Math.round(100 * chance)}%`;
+  if (chance < 0.01) return "under 1%";
+  return chance > 0.99 ? "over 99%" : `${Math.round(100 * chance)}%`;
 }
 
 /** A share of a count is 0% or 100% only if it is exactly that. */
@@ -47,8 +47,6 @@ export function thresholdText(value) {
 export const count = (number) => number.toLocaleString("en");
 
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-
-export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 export const brief = (value) => (typeof value === "number" ? +value.toPrecision(6) : value);
 

@@ -22,7 +22,8 @@ export function patientView(model, renew) {
   async function submitted() {
     if (pane.isBusy()) return;
     const wanted = pane.begin("Asking the model…");
-    const request = { ...form.request(), details: true, explain: true, suggest: model.blends };
+    const extras = { details: true, explain: true, words: true, suggest: model.blends };
+    const request = { ...form.request(), ...extras };
     token ??= newToken(); // kept over a failure, so that trying again is recorded once
     try {
       const reply = await call("predict", {

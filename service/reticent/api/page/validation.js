@@ -1,8 +1,8 @@
 // How often the model answered in validation, and how often it was right.
 
 import { h, table, terms } from "./dom.js";
-import { accuracyText, count, counted, percent, sum, thresholdText } from "./numbers.js";
-import { className, levelsOf, thresholdWords } from "./words.js";
+import { accuracyText, count, percent } from "./numbers.js";
+import { className, thresholdWords } from "./words.js";
 
 /** The figures at the highest validated threshold that is not above this one. */
 export const figuresAt = (model, threshold) =>
@@ -10,57 +10,17 @@ export const figuresAt = (model, threshold) =>
 
 const ofClass = (byClass, label) => new Map(Object.entries(byClass)).get(label);
 
-/** One class's answers, where each class has its own threshold. As `Facts.answers_at`. */
+/** One class's answers, where each class has its own threshold. As `Metadata.answers_at`. */
 export function answersAt(model, label, threshold) {
   const onTheRisk = model.rule === "blend" && threshold < 0.5;
   const level = (figures) => ofClass(figures.thresholds, label);
   const nearest = [...model.byClass, ...(onTheRisk ? [] : model.curve)]
     .filter((figures) => level(figures) <= threshold)
     .reduce((best, figures) => (level(figures) > level(best) ? figures : best));
-  return { ...ofClass(nearest.classes, label), level: level(nearest) };
+  return ofClass(nearest.classes, label);
 }
 
 const interval = ({ low, high }) => `90% interval ${percent(low)} to ${percent(high)}`;
-
-/** One sentence on answers like this one. */
-export function trackRecord(model, prediction, reply) {
-  const levels = levelsOf(model, reply);
-  const shared = reply.threshold !== null && figuresAt(model, reply.threshold);
-  const tallies = model.classes.map((label, n) =>
-    shared
-      ? { ...ofClass(shared.classes, label), level: shared.threshold }
-      : answersAt(model, label, levels[n]),
-  );
-  const side = Math.max(model.classes.indexOf(prediction.predicted_class), 0);
-  const tally = tallies[side];
-  const where =
-    tally.level === levels[side]
-      ? "In validation at this threshold"
-      : `In validation at ${thresholdText(tally.level)}, the nearest threshold below`;
-  if (prediction.reason) {
-    const [first] = model.curve;
-    const cases = sum(Object.values(first.unanswered)) + first.overall.answered;
-    const unanswered = Math.max(cases - sum(tallies.map(({ answered }) => answered)), 0);
-    const share = h("strong", `${percent(unanswered / cases)} were unpredictable`);
-    return h(
-      "p.record",
-      `${where}, `,
-      share,
-      ` (${count(unanswered)} of ${counted(cases, "case")}).`,
-    );
-  }
-  const name = className(model, prediction.predicted_class);
-  if (!tally.answered) {
-    return h("p.record", `${where}, no ${name} answer was given, so none could be checked.`);
-  }
-  return h(
-    "p.record",
-    `${where}, ${name} answers were `,
-    h("strong", `right ${counted(tally.correct, "time")} in ${count(tally.answered)}`),
-    ` (${accuracyText(tally.accuracy)}). `,
-    h("span.hint.aside", interval(tally)),
-  );
-}
 
 function tallyCell(tally) {
   if (!tally.answered) return h("span.hint", "No answers");

@@ -69,10 +69,6 @@ export function thresholdWords(model, reply) {
     .join(" and ");
 }
 
-/** What the risk is the chance of, such as "dementia within 4 years". */
-export const outcomeName = (model) =>
-  `${model.outcome ?? className(model, model.positive_class)}${within(model)}`;
-
 export const sideOf = (model, label) => (label === model.positive_class ? "positive" : "negative");
 
 /** Return " within 4 years", or nothing for a model without a time window. */
@@ -94,15 +90,6 @@ export function labelOf(model, name) {
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const sentence = (text) => capitalised(text) + (text.endsWith(".") ? "" : ".");
-
-/** The service's warning, with a feature called what the form calls it. */
-export function warningText(model, warning) {
-  const feature = model.features.find(({ name }) => warning.startsWith(`${name} is `));
-  if (!feature) return sentence(warning);
-  const rest = warning.slice(feature.name.length);
-  const handling = model.blends ? "and the risk allows for that" : "and was taken as typical";
-  return `${featureLabel(feature)}${rest.replace("and was imputed", handling)}.`;
-}
 
 export function dateText(moment) {
   return new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });

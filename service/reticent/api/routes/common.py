@@ -1,25 +1,22 @@
 """What the routes share."""
 
-from collections.abc import Callable, Coroutine
 from functools import cached_property
-from inspect import iscoroutinefunction
-from typing import Any, get_type_hints
+from inspect import signature
+from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
+from reticent.api.dependencies import Admission, get_caller, get_service
 from reticent.records import Permission
 from reticent.schemas.errors import ErrorResponse
 from reticent.serving.capacity import Share
-from reticent.serving.service import Service
 
 OWN_BODY = "x-own-body"
 RIGHTS = "x-rights"
-
-_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _ERRORS = {
     401: "The credential is missing, wrong, expired or revoked.",
@@ -35,37 +32,38 @@ _ERRORS = {
 }
 
 
-def new_router(tag: str, *rights: Permission, tokens: bool = False) -> APIRouter:
-    """For callers with any of these rights, and with ``tokens`` for CDS Hooks clients too."""
+class ProtectedRoute(APIRoute):
+    """Cannot be made without an ``Admission``, and documents the permissions that it asks for."""
 
-    class Guarded(APIRoute):
-        def __init__(self, *arguments: Any, **settings: Any) -> None:
-            extra = (settings.pop("openapi_extra", None) or {}) | {RIGHTS: list(map(str, rights))}
-            super().__init__(*arguments, openapi_extra=extra, **settings)
-            if _is_plain(self.endpoint):
-                self.app = _without_dependencies(self.get_route_handler())
-
-        def get_route_handler(self) -> _Handler:
-            handle = self.endpoint if _is_plain(self.endpoint) else super().get_route_handler()
-
-            # Around the handler, not a dependency of it, so that nothing is parsed for a stranger.
-            async def admit_first(request: Request) -> Response:
-                service = service_of(request)
-                with Share(service.capacity) as request.state.share:
-                    request.state.caller = await request.app.state.authenticator.admit(
-                        request, rights, tokens
-                    )
-                    return await handle(request)
-
-            return admit_first
-
-    return open_router(tag, route_class=Guarded, responses=errors(401, 403, 429, 503))
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        calls = (depends.dependency for depends in self.dependencies)
+        (self.admission,) = (call for call in calls if isinstance(call, Admission))
+        rights = {RIGHTS: list(map(str, self.admission.permissions))}
+        self.openapi_extra = (self.openapi_extra or {}) | rights
 
 
-def _is_plain(endpoint: Callable[..., Any]) -> bool:
-    """Whether it leaves FastAPI nothing to parse, convert or close."""
-    hints = get_type_hints(endpoint)
-    return iscoroutinefunction(endpoint) and hints == {"request": Request, "return": Response}
+class FastRoute(ProtectedRoute):
+    """Calls ``endpoint(request, service, caller)`` without FastAPI's solver of dependencies.
+
+    Only /predict needs this, to keep its share of an empty route's speed. It always authenticates,
+    and a route that has any other dependency or parameter is handled the ordinary way.
+    """
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        calls = [dependant.call for dependant in self.dependant.dependencies]
+        simple = list(signature(self.endpoint).parameters) == ["request", "service", "caller"]
+        if simple and calls == [self.admission, get_service, get_caller]:
+            self.app = self._directly
+
+    async def _directly(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = _QuickRequest(scope, receive, send)
+        service = await get_service(request)
+        with Share(service.capacity) as request.state.share:
+            caller = await self.admission.authenticate(request)
+            response = await self.endpoint(request, service, caller)
+        await response(scope, receive, send)
 
 
 class _IndexedHeaders(Headers):
@@ -86,12 +84,15 @@ class _QuickRequest(Request):
         return _IndexedHeaders(self.scope)
 
 
-def _without_dependencies(handle: _Handler) -> ASGIApp:
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        response = await handle(_QuickRequest(scope, receive, send))
-        await response(scope, receive, send)
-
-    return app
+def new_router(
+    tag: str,
+    *permissions: Permission,
+    tokens: bool = False,
+    route_class: type[ProtectedRoute] = ProtectedRoute,
+) -> APIRouter:
+    """For callers with any of these permissions, and with ``tokens`` for CDS Hooks clients too."""
+    admission, refusals = Depends(Admission(permissions, tokens)), errors(401, 403, 429, 503)
+    return open_router(tag, dependencies=[admission], route_class=route_class, responses=refusals)
 
 
 def open_router(tag: str, **settings: Any) -> APIRouter:
@@ -107,13 +108,3 @@ def own_body(schema: type[BaseModel]) -> dict[str, Any]:
     """Describe a body that the route reads itself, to stop at the size limit."""
     described = schema.model_json_schema(ref_template="#/components/schemas/{model}")
     return {OWN_BODY: described}
-
-
-def service_of(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
-
-
-def caller_of(request: Request) -> str:
-    caller: str = request.state.caller
-    return caller

@@ -7,7 +7,8 @@ from fastapi import Query, Request
 from fastapi.responses import JSONResponse
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
+from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.routes.common import errors, new_router, own_body
 from reticent.ehr.fhir.assessment import Assessment, read_chart, with_prediction
 from reticent.ehr.fhir.bundles import unpack
 from reticent.ehr.fhir.examples import example_bundle
@@ -18,7 +19,6 @@ from reticent.records import Permission
 from reticent.schemas.fhir import Bundle
 from reticent.schemas.requests import IN_A_QUERY, QueryThreshold
 from reticent.schemas.thresholds import parse_threshold
-from reticent.serving.capacity import work
 from reticent.serving.errors import field_problem, invalid_request
 
 router = new_router("FHIR", Permission.PREDICT)
@@ -37,15 +37,16 @@ class FhirResponse(JSONResponse):
     responses=errors(404, 413, 415, 422, 503) | {200: {"content": {FhirResponse.media_type: {}}}},
     openapi_extra=own_body(Bundle),
 )
-async def assess_bundle(request: Request, name: str, threshold: Threshold) -> FhirResponse:
+async def assess_bundle(
+    request: Request, service: CurrentService, caller: Caller, name: str, threshold: Threshold
+) -> FhirResponse:
     """`probabilityDecimal` is the risk **in percent**. An unpredictable or declined patient gets no
     `prediction`, which never means low risk: `note` and `meta.tag` say why."""
-    service = service_of(request)
     model = find_mapped(service.registry, name)
     body = await read_body(request, service.settings.max_body_bytes)
-    read = await work(lambda: _read(model, body, threshold), small=False)
+    read = await service.capacity.work(lambda: _read(model, body, threshold), small=False)
     assessment = await with_prediction(
-        read, {"route": "fhir"}, service, caller_of(request), request.is_disconnected
+        read, {"route": "fhir"}, service, caller, request.is_disconnected
     )
     return FhirResponse(risk_assessment(assessment))
 
@@ -55,8 +56,8 @@ async def assess_bundle(request: Request, name: str, threshold: Threshold) -> Fh
     summary="A Bundle for a made-up patient, with current dates",
     responses=errors(404, 422, 503) | {200: {"content": {FhirResponse.media_type: {}}}},
 )
-async def show_example_bundle(request: Request, name: str) -> FhirResponse:
-    model = find_mapped(service_of(request).registry, name)
+async def show_example_bundle(service: CurrentService, name: str) -> FhirResponse:
+    model = find_mapped(service.registry, name)
     return FhirResponse(example_bundle(model, datetime.now(UTC)))
 
 

@@ -2,11 +2,12 @@
 
 import asyncio
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from reticent.api.routes.common import errors, new_router, open_router, service_of
+from reticent.api.dependencies import CurrentService
+from reticent.api.routes.common import errors, new_router, open_router
 from reticent.errors import StoreError
 from reticent.records import Permission
 from reticent.schemas.models import Live, Ready
@@ -26,8 +27,7 @@ async def live() -> Live:
     summary="Whether a model is loaded and the records answer",
     responses=errors(503),
 )
-def ready(request: Request) -> Ready:
-    service = service_of(request)
+def ready(service: CurrentService) -> Ready:
     service.registry.require_models()
     service.store.check()
     loaded = service.registry.loaded
@@ -35,8 +35,7 @@ def ready(request: Request) -> Ready:
 
 
 @metrics_router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
-async def metrics(request: Request) -> Response:
-    service = service_of(request)
+async def metrics(service: CurrentService) -> Response:
     loaded = service.registry.loaded
     try:
         await asyncio.to_thread(service.store.check)

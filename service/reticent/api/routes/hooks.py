@@ -6,7 +6,8 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
+from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.routes.common import errors, new_router, own_body
 from reticent.ehr.fhir.assessment import read_chart, with_prediction
 from reticent.ehr.fhir.identity import split_reference
 from reticent.ehr.fhir.mapped import all_mapped, find_mapped
@@ -18,7 +19,6 @@ from reticent.records import Permission
 from reticent.records.feedback import add_feedback
 from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import FeedbackReceipt, FeedbackRequest, HookRequest
-from reticent.serving.capacity import work
 
 router = new_router("CDS Hooks", Permission.PREDICT, tokens=True)
 
@@ -26,8 +26,8 @@ _LAY_USERS = ("Patient", "RelatedPerson")
 
 
 @router.get("/cds-services", summary="List a service for each mapped model")
-async def discover_services(request: Request) -> dict[str, list[Json]]:
-    return {"services": [describe_service(m) for m in all_mapped(service_of(request).registry)]}
+async def discover_services(service: CurrentService) -> dict[str, list[Json]]:
+    return {"services": [describe_service(m) for m in all_mapped(service.registry)]}
 
 
 @router.post(
@@ -36,23 +36,22 @@ async def discover_services(request: Request) -> dict[str, list[Json]]:
     responses=errors(404, 412, 413, 415, 422, 503),
     openapi_extra=own_body(HookRequest),
 )
-async def call_service(request: Request, name: str) -> dict[str, list[Json]]:
+async def call_service(
+    request: Request, service: CurrentService, caller: Caller, name: str
+) -> dict[str, list[Json]]:
     """Works from `prefetch` alone. The card's `uuid` is the prediction's id in the audit trail.
     A user who is a patient or a relative gets no card."""
-    service = service_of(request)
     model = find_mapped(service.registry, name)
     body = await read_body(request, service.settings.max_body_bytes)
-    call = await work(lambda: parse_body(body, HookRequest), small=False)
+    call = await service.capacity.work(lambda: parse_body(body, HookRequest), small=False)
     if split_reference(call.context.user_id or "")[1] in _LAY_USERS:
         return {"cards": []}
-    read = await work(
+    read = await service.capacity.work(
         lambda: read_chart(model, *read_prefetch(model, call), datetime.now(UTC)), small=False
     )
     context = {"route": "cds-hooks", "hookInstance": call.hook_instance}
     context |= call.context.model_dump(by_alias=True, exclude={"patient_id"})
-    assessment = await with_prediction(
-        read, context, service, caller_of(request), request.is_disconnected
-    )
+    assessment = await with_prediction(read, context, service, caller, request.is_disconnected)
     return {"cards": cards(assessment)}
 
 
@@ -62,14 +61,17 @@ async def call_service(request: Request, name: str) -> dict[str, list[Json]]:
     responses=errors(404, 413, 415, 422, 503),
     openapi_extra=own_body(FeedbackRequest),
 )
-async def give_feedback(request: Request, name: str) -> FeedbackReceipt:
+async def give_feedback(
+    request: Request, service: CurrentService, caller: Caller, name: str
+) -> FeedbackReceipt:
     """Kept with the prediction, and erased with it. Repeats are harmless."""
-    service = service_of(request)
     service.registry.current(name)
     body = await read_body(request, service.settings.max_body_bytes)
-    given = (await work(lambda: parse_body(body, FeedbackRequest), small=False)).feedback
+    given = (
+        await service.capacity.work(lambda: parse_body(body, FeedbackRequest), small=False)
+    ).feedback
     items = [(item.card.removeprefix("urn:uuid:"), item.content) for item in given]
-    known = await run_in_threadpool(add_feedback, service.store, name, items, caller_of(request))
+    known = await run_in_threadpool(add_feedback, service.store, name, items, caller)
     return FeedbackReceipt(recorded=known.count(True), unknown=known.count(False))
 
 
@@ -78,5 +80,5 @@ async def give_feedback(request: Request, name: str) -> FeedbackReceipt:
     summary="A request for a made-up patient, with current dates",
     responses=errors(404, 422, 503),
 )
-async def show_example_call(request: Request, name: str) -> Json:
-    return example_call(find_mapped(service_of(request).registry, name), datetime.now(UTC))
+async def show_example_call(service: CurrentService, name: str) -> Json:
+    return example_call(find_mapped(service.registry, name), datetime.now(UTC))

@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import Query, Request
+from fastapi import Query
 from fastapi.concurrency import run_in_threadpool
 
-from reticent.api.routes.common import errors, new_router, service_of
+from reticent.api.dependencies import CurrentService
+from reticent.api.routes.common import errors, new_router
 from reticent.errors import ModelError
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
@@ -27,8 +28,8 @@ Pinned = Annotated[str | None, Query(description="By default the current one.")]
 
 
 @router.get("/models", summary="List the models")
-async def list_models(request: Request) -> ModelList:
-    loaded = service_of(request).registry.loaded
+async def list_models(service: CurrentService) -> ModelList:
+    loaded = service.registry.loaded
     return ModelList(
         models=[summarise(saved) for saved in loaded.models.values()],
         refused=[Refusal(name=name, reason=why) for name, why in loaded.refused.items()],
@@ -40,8 +41,8 @@ async def list_models(request: Request) -> ModelList:
     summary="A model's features, pairs and validation figures",
     responses=errors(404, 422, 503),
 )
-def describe_model(request: Request, name: str, version: Pinned = None) -> ModelDetail:
-    return describe(service_of(request).registry.find(name, version))
+def describe_model(service: CurrentService, name: str, version: Pinned = None) -> ModelDetail:
+    return describe(service.registry.find(name, version))
 
 
 @router.get(
@@ -49,16 +50,16 @@ def describe_model(request: Request, name: str, version: Pinned = None) -> Model
     summary="A model's validation figures at every threshold",
     responses=errors(404, 422, 503),
 )
-def list_validation(request: Request, name: str, version: Pinned = None) -> Validation:
-    metadata = service_of(request).registry.find(name, version).model.metadata
+def list_validation(service: CurrentService, name: str, version: Pinned = None) -> Validation:
+    metadata = service.registry.find(name, version).model.metadata
     return Validation(list(metadata.validation), list(metadata.validation_by_class))
 
 
 @router.get(
     "/models/{name}/versions", summary="A model's versions", responses=errors(404, 422, 503)
 )
-def list_model_versions(request: Request, name: str) -> VersionList:
-    registry = service_of(request).registry
+def list_model_versions(service: CurrentService, name: str) -> VersionList:
+    registry = service.registry
     current = registry.current(name).version
     try:
         return VersionList(list_versions(registry.folder / name, current))
@@ -71,9 +72,8 @@ def list_model_versions(request: Request, name: str) -> VersionList:
     summary="Share answered, accuracy and alarms in service",
     responses=errors(404, 422, 503),
 )
-async def monitor_model(request: Request, name: str, version: Pinned = None) -> Monitoring:
+async def monitor_model(service: CurrentService, name: str, version: Pinned = None) -> Monitoring:
     """Both alarms stay valid however often this is called."""
-    service = service_of(request)
     return await service.monitoring.report(
         await run_in_threadpool(service.registry.find, name, version)
     )

@@ -6,7 +6,8 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.routes.common import caller_of, errors, new_router, own_body, service_of
+from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.routes.common import FastRoute, errors, new_router, own_body
 from reticent.errors import PatientError
 from reticent.records import Permission
 from reticent.records.outcomes import NO_SUCH_PREDICTION, Report, attach
@@ -17,10 +18,9 @@ from reticent.schemas.requests import (
     PredictRequest,
     PredictResponse,
 )
-from reticent.serving.capacity import work
 from reticent.serving.errors import ApiError, field_problem, invalid_request
 
-router = new_router("Predictions", Permission.PREDICT)
+router = new_router("Predictions", Permission.PREDICT, route_class=FastRoute)
 outcomes_router = new_router("Predictions", Permission.OUTCOMES)
 
 _SMALL_BYTES = 2048
@@ -39,18 +39,19 @@ _IDEMPOTENCY_KEY = {
     responses=errors(404, 409, 413, 415, 422, 503),
     openapi_extra=own_body(PredictRequest) | {"parameters": [_IDEMPOTENCY_KEY]},
 )
-async def predict(request: Request) -> Response:
+async def predict(request: Request, service: CurrentService, caller: Caller) -> Response:
     """Gives each patient a class, an estimate (**higher is surer**) and the pair it came from, or
     `unpredictable` with a reason. `unpredictable` never means low risk. Every prediction is in the
     audit trail before it is returned."""
-    service = service_of(request)
     body = await read_body(request, service.settings.max_body_bytes)
     small = len(body) <= _SMALL_BYTES
-    asked = await work(lambda: parse_body(body, PredictRequest), small=small)
-    job = await work(lambda: service.accept(asked), small=small and asked.version is None)
+    asked = await service.capacity.work(lambda: parse_body(body, PredictRequest), small=small)
+    job = await service.capacity.work(
+        lambda: service.accept(asked), small=small and asked.version is None
+    )
     key = request.headers.get("idempotency-key")
     keyed = (key, hashlib.sha256(body).hexdigest()) if key else None
-    reply = await service.reply(job, caller_of(request), request.is_disconnected, keyed)
+    reply = await service.reply(job, caller, request.is_disconnected, keyed)
     return Response(reply, media_type="application/json")
 
 
@@ -60,17 +61,18 @@ async def predict(request: Request) -> Response:
     responses=errors(404, 413, 415, 422, 503),
     openapi_extra=own_body(OutcomesRequest),
 )
-async def report_outcomes(request: Request) -> OutcomesResponse:
+async def report_outcomes(
+    request: Request, service: CurrentService, caller: Caller
+) -> OutcomesResponse:
     """Repeats are harmless. Another outcome for the same prediction corrects the first, and both
     are kept. One bad report refuses the whole request."""
-    service = service_of(request)
     body = await read_body(request, service.settings.max_body_bytes)
     given = (await run_in_threadpool(parse_body, body, OutcomesRequest)).outcomes
     if len(given) > (most := service.settings.max_patients):
         raise ApiError(413, "too_many_outcomes", f"A request may hold {most:,} outcomes at most.")
     reports = [Report(item.prediction_id, item.outcome, item.correction) for item in given]
     try:
-        statuses = await run_in_threadpool(attach, service.store, reports, caller_of(request))
+        statuses = await run_in_threadpool(attach, service.store, reports, caller)
     except PatientError as error:
         problems = [
             field_problem(["outcomes", p.patient, p.field], p.message) for p in error.problems

@@ -3,10 +3,11 @@
 from itertools import chain
 from typing import Annotated
 
-from fastapi import Query, Request
+from fastapi import Query
 from fastapi.responses import StreamingResponse
 
-from reticent.api.routes.common import caller_of, errors, new_router, service_of
+from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.routes.common import errors, new_router
 from reticent.records import Permission
 from reticent.records.files import export_csv
 from reticent.records.lookup import Selection, find_record, page_of
@@ -20,8 +21,8 @@ erasure_router = new_router("Records", Permission.ERASE)
 
 
 @router.get("/predictions", summary="Look up predictions", responses=errors(422, 503))
-def list_predictions(request: Request, query: Annotated[PageQuery, Query()]) -> Page:
-    return page_of(service_of(request).store, _selection(query), query.after, query.limit)
+def list_predictions(service: CurrentService, query: Annotated[PageQuery, Query()]) -> Page:
+    return page_of(service.store, _selection(query), query.after, query.limit)
 
 
 @router.get(
@@ -31,9 +32,9 @@ def list_predictions(request: Request, query: Annotated[PageQuery, Query()]) -> 
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}, **errors(422, 503)},
 )
 def export_predictions(
-    request: Request, query: Annotated[RecordQuery, Query()]
+    service: CurrentService, query: Annotated[RecordQuery, Query()]
 ) -> StreamingResponse:
-    pieces = export_csv(service_of(request).store, _selection(query))
+    pieces = export_csv(service.store, _selection(query))
     header = next(pieces)  # while a failure can still be a 503
     download = {"Content-Disposition": 'attachment; filename="predictions.csv"'}
     return StreamingResponse(chain([header], pieces), headers=download, media_type="text/csv")
@@ -42,16 +43,18 @@ def export_predictions(
 @router.get(
     "/predictions/{prediction_id}", summary="One prediction", responses=errors(404, 422, 503)
 )
-def get_prediction(request: Request, prediction_id: str) -> Record:
-    if record := find_record(service_of(request).store, prediction_id):
+def get_prediction(service: CurrentService, prediction_id: str) -> Record:
+    if record := find_record(service.store, prediction_id):
         return record
     raise ApiError(404, "unknown_prediction", "No prediction has this id.")
 
 
 @erasure_router.delete("/predictions", summary="Erase one patient", responses=errors(422, 503))
-def erase_predictions(request: Request, query: Annotated[OnePatient, Query()]) -> Erased:
+def erase_predictions(
+    service: CurrentService, caller: Caller, query: Annotated[OnePatient, Query()]
+) -> Erased:
     """Removes every prediction made under this id, with its outcomes. It cannot be undone."""
-    return Erased(erase_patient(service_of(request).store, query.patient, caller_of(request)))
+    return Erased(erase_patient(service.store, query.patient, caller))
 
 
 def _selection(query: RecordQuery) -> Selection:

@@ -7,10 +7,10 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import read_raw_body
-from reticent.api.routes.common import caller_of, errors, new_router, service_of
+from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.routes.common import errors, new_router
 from reticent.records import Permission
 from reticent.schemas.tables import TableOptions, TableResponse
-from reticent.serving.capacity import work
 from reticent.serving.errors import ApiError
 from reticent.serving.uploads.table import read_upload
 
@@ -31,19 +31,25 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
     },
     openapi_extra={"requestBody": {"required": True, "content": _FILE}},
 )
-async def predict_table(request: Request, options: Annotated[TableOptions, Query()]) -> Response:
+async def predict_table(
+    request: Request,
+    service: CurrentService,
+    caller: Caller,
+    options: Annotated[TableOptions, Query()],
+) -> Response:
     """The body is the file itself, in any format that `reticent predict` reads. The reply is that
     command's CSV with `prediction_id` added, or with `Accept: application/json` a summary around
     it. Every row is in the audit trail before it is returned; one bad cell refuses them all."""
-    service = service_of(request)
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         message = "Send the file itself as the body, as curl's --data-binary does, not a form."
         raise ApiError(415, "not_a_table", message)
     body = await read_raw_body(request, service.settings.max_body_bytes)
     saved = await run_in_threadpool(service.registry.find, options.model, options.version)
-    upload = await work(lambda: read_upload(body, options, saved, service.settings), small=False)
-    answers = await service.answer(upload.job, caller_of(request), request.is_disconnected)
-    # Not through work(), which may refuse: these rows are already recorded.
+    upload = await service.capacity.work(
+        lambda: read_upload(body, options, saved, service.settings), small=False
+    )
+    answers = await service.answer(upload.job, caller, request.is_disconnected)
+    # Not through capacity.work, which may refuse: these rows are already recorded.
     response = await run_in_threadpool(upload.response, answers)
     if request.headers.get("accept", "").lower().startswith("application/json"):
         return Response(orjson.dumps(response), media_type="application/json")

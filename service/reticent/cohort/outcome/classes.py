@@ -8,6 +8,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Ints
 from reticent.errors import DataError, quoted
+from reticent.messages import notice
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.tables.numbers import readings
@@ -69,13 +70,7 @@ def read_outcome(
     chosen = _evident_positive(*counts) if positive is None else fold_value(positive)
     if chosen is None:
         chosen = min(reversed(counts), key=counts.__getitem__)
-        notices.append(
-            Notice(
-                "positive_guessed",
-                f"Risks are the chance of {quoted(spellings[chosen])}, the rarer class. If the "
-                "event is the other class, name it with --positive.",
-            )
-        )
+        notices.append(notice.positive_guessed(spellings[chosen]))
     if chosen not in counts:
         raise DataError(
             f"The positive class {quoted(positive or '')} is not in column {quoted(name)}, "

@@ -1,4 +1,7 @@
-"""Which rows of a table enter a cohort, and with what outcome."""
+"""Which rows of a table enter a cohort, and with what outcome.
+
+An outcome is a function from a table and a study to ``Labelled``. ``label_rows`` chooses it.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +11,8 @@ from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.outcome.flow import Flow, Step
 from reticent.cohort.outcome.visits import apply_window, read_futures
 from reticent.cohort.values import training_values
-from reticent.errors import DataError, StudyError, quoted
+from reticent.errors import DataError, StudyError
+from reticent.messages import notice
 from reticent.schemas.features import ALWAYS_MISSING, Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
@@ -30,6 +34,10 @@ class Labelled:
     outcome_columns: list[str]
     flow: tuple[Step, ...]
     notices: list[Notice]
+    positive: str | None
+    """The positive class, if the study settles it."""
+    advice: str = ""
+    """What to say first if these labels cannot be trained on."""
     follow_up: tuple[Floats, Bools] | None = None
     """Years to the event or to the last contact, and whether it was the event."""
 
@@ -54,11 +62,8 @@ def _by_column(table: Table, study: Study) -> Labelled:
     flow.exclude(lacking, f"No outcome in column {target}")
     notices = []
     if lacking.any():
-        message = (
-            f"Left out for having no outcome in column {quoted(target)}: {lacking.sum()} of "
-            f"{len(texts)} rows, the first being row {table.row_numbers[int(lacking.argmax())]}."
-        )
-        notices.append(Notice("no_outcome", message))
+        first = table.row_numbers[int(lacking.argmax())]
+        notices.append(notice.no_outcome(target, int(lacking.sum()), len(texts), first))
     _include(table, study, flow)
     rows = _some_rows(table, flow)
     return Labelled(
@@ -69,6 +74,7 @@ def _by_column(table: Table, study: Study) -> Labelled:
         [target],
         tuple(flow.steps),
         notices,
+        study.positive,
     )
 
 
@@ -94,18 +100,15 @@ def _by_window(table: Table, study: Study) -> Labelled:
         visits.outcome_columns + ([] if study.features else calendar),
         tuple(flow.steps),
         _window_notices(int(started.sum()), len(labelled)),
+        visits.labels[1],
+        f"The labels made with a window of {visits.window:g} years cannot be trained on; check "
+        "the window, the unit and the filters. ",
         (np.where(happened, futures.onset, futures.free)[started], happened[started]),
     )
 
 
 def _window_notices(started: int, labelled: int) -> list[Notice]:
-    if labelled == started:
-        return []
-    message = (
-        f"Left out because their outcome at the end of the window is unknown: {started - labelled} "
-        f"of {started} visits. Risks therefore hold for patients who stay in follow-up."
-    )
-    return [Notice("lost_in_window", message)]
+    return [] if labelled == started else [notice.lost_in_window(started - labelled, started)]
 
 
 def _refuse_missing_ids(table: Table, id_column: str) -> None:

@@ -1,1 +1,1 @@
-"""From FHIR R4 resources to a prediction, and from that to a RiskAssessment. See docs/ehr.md."""
+"""From FHIR R4 resources to a prediction and a RiskAssessment. See docs/reference/fhir.md."""

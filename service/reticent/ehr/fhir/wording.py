@@ -1,12 +1,12 @@
 """An assessment in plain text, as both the card and the RiskAssessment tell it."""
 
-import math
 from collections.abc import Iterator
 
 from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.findings import Finding, amount, label_of
-from reticent.ehr.fhir.headline import answer_words, percent
-from reticent.messages.validation import SIMULATED
+from reticent.ehr.fhir.headline import answer_words
+from reticent.messages.answers import NOT_LOW_RISK, no_test_settles, percent, rounded_down
+from reticent.messages.notice import SIMULATED
 from reticent.schemas.predictions import Prediction
 
 _MOST_FACTORS, _MOST_TESTS = 4, 3
@@ -42,7 +42,7 @@ def _declined(assessment: Assessment) -> Iterator[str]:
         evidence = f" ({objection.evidence})" if objection.evidence else ""
         yield f"Not assessed: {objection.reason}{evidence}."
     if not any(objection.is_ineligibility for objection in assessment.objections):
-        yield "This does not mean low risk."
+        yield NOT_LOW_RISK
 
 
 def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
@@ -50,7 +50,7 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
     trained, metadata = model.saved.model, model.saved.model.metadata
     if prediction.reason:
         yield f"Unpredictable: {_REASONS[prediction.reason]}."
-        yield "This does not mean low risk. The model holds back by design; use clinical judgement."
+        yield f"{NOT_LOW_RISK} The model holds back by design; use clinical judgement."
     else:
         yield f"{answer_words(assessment, label)} (class {label})."
     if risk := prediction.risk:
@@ -70,7 +70,7 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
         if metadata.rule.blends and not metadata.rule.certificate:
             meaning = "It is the chance that this answer is right."
         yield (
-            f"How sure: estimate {_rounded_down(prediction.uncertainty_estimate or 0)}, against "
+            f"How sure: estimate {rounded_down(prediction.uncertainty_estimate or 0)}, against "
             f"the threshold {thresholds[position]:g}. {meaning}"
         )
         if source.method == "dcp":
@@ -78,8 +78,8 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
         elif not (metadata.rule.abstains_on_conflict or metadata.rule.blends):
             yield "Under this model's rule, the estimate is not the chance of being right."
         yield f"Source pair: classifier {source.classifier}, method {source.method}."
-        if (count_answers := metadata.answers_at(thresholds, position)).answered:
-            yield f"In validation, {count_answers.correct} of {count_answers.answered} such answers were right."
+        if (counts := metadata.answers_at(thresholds, position)).answered:
+            yield f"In validation, {counts.correct} of {counts.answered} such answers were right."
         if guarantee := trained.guarantee(thresholds):
             yield guarantee.statement
 
@@ -94,28 +94,20 @@ def _next_tests(assessment: Assessment) -> Iterator[str]:
         chance = percent(test.chance_of_answer)
         yield f"{label_of(columns[test.feature])}: {chance} chance of an answer once it is known."
     if not useful:
-        names = "; ".join(label_of(columns[test.feature]) for test in tests[:_MOST_TESTS])
-        yield f"No one missing value is likely to settle this. Those that matter most: {names}."
-
-
-def _rounded_down(estimate: float) -> str:
-    """No estimate may read as higher than it is, or as certainty."""
-    thousandths = math.floor(round(1000 * estimate, 6))
-    return f"{thousandths / 1000:g}" if thousandths < 1000 else "over 0.999"
+        yield no_test_settles([label_of(columns[test.feature]) for test in tests[:_MOST_TESTS]])
 
 
 def _warnings(assessment: Assessment) -> Iterator[str]:
     model, prediction = assessment.model, assessment.prediction
     if model.study.simulated:
-        yield SIMULATED
+        yield SIMULATED.message
     if prediction is None:
         return
-    listed_apart = tuple(f"{name} is missing and" for name in assessment.features)
-    yield from (warning for warning in prediction.warnings if not warning.startswith(listed_apart))
+    for code, warning in zip(prediction.warning_codes, prediction.warnings, strict=True):
+        if code != "imputed":  # which have a section of their own
+            yield warning
     metadata = model.saved.model.metadata
-    if (
-        prediction.source and prediction.risk and not metadata.rule.blends
-    ):  # as the paper's rules may
+    if prediction.source and prediction.risk and not metadata.rule.blends:
         positive = prediction.predicted_class == metadata.classes[1]
         if (prediction.risk.probability - 0.5) * (1 if positive else -1) < 0:
             yield "The risk favours the other class than the answer does."
@@ -173,7 +165,8 @@ def _model(assessment: Assessment) -> Iterator[str]:
     metadata = saved.model.metadata
     yield (
         f"{saved.name}, version {saved.version}: rule {metadata.rule.name}, "
-        f"{assessment.thresholds.words(metadata.classes)}, trained on {metadata.patients:,} patients."
+        f"{assessment.thresholds.words(metadata.classes)}, "
+        f"trained on {metadata.patients:,} patients."
     )
     for title, words in (("Population", study.population), ("Intended use", study.intended_use)):
         if words:

@@ -1,1 +1,1 @@
-"""CDS Hooks 2.0: a patient-view service for each mapped model. See docs/ehr.md."""
+"""CDS Hooks 2.0: a patient-view service for each mapped model. See docs/reference/fhir.md."""

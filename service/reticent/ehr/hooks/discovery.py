@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.markup import plain
-from reticent.messages.validation import SIMULATED
+from reticent.messages.notice import SIMULATED
 from reticent.schemas.fhir import Json
 from reticent.study.codes import Code
 
@@ -31,7 +31,7 @@ def templates(model: Mapped) -> dict[str, str]:
 def describe_service(model: Mapped) -> Json:
     study = model.study
     about = [
-        SIMULATED if study.simulated else None,
+        SIMULATED.message if study.simulated else None,
         f"Predicts {model.question} and says how sure that is, or that it cannot tell.",
         study.population,
     ]

@@ -37,7 +37,7 @@ class FittedClassifiers:
     scorers: dict[str, Scorer]
     transduction: Transduction | None = None
     tuned: Settings = field(default_factory=dict)
-    """What tuning chose. A saved model has it among its facts instead."""
+    """What tuning chose. A saved model has it in its metadata instead."""
 
     def measure(self, values: Floats, *, refit: bool = True) -> ClassifierOutputs:
         """Score patients (n, d) with each classifier once, however many pairs use it.

@@ -1,4 +1,4 @@
-"""An uploaded table as a question, and its answers as the CSV of ``reticent predict``."""
+"""An uploaded table as a job, and its answers as the CSV of ``reticent predict``."""
 
 import csv
 import io
@@ -7,22 +7,21 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reticent.cohort.patients import patients_from_table
-from reticent.errors import DataError
-from reticent.messages.validation import NO_NEXT_TESTS, SIMULATED
+from reticent.errors import DataError, Fault, TableError
+from reticent.messages import notice
 from reticent.model.decision import REASONS
 from reticent.model.export import csv_header, csv_row
-from reticent.model.metadata import Metadata
 from reticent.persistence.storage import SavedModel
 from reticent.records.entries import Subject
+from reticent.schemas.errors import FieldProblem
 from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.notices import Notice
 from reticent.schemas.tables import TableOptions, TableResponse
 from reticent.schemas.thresholds import parse_threshold
+from reticent.serving.errors import ApiError
 from reticent.serving.job import Answers, PredictionJob
 from reticent.serving.settings import Settings
 from reticent.serving.uploads.limits import Limits
-from reticent.serving.uploads.refusal import refusal
 from reticent.tables import Table, extension_of, table_from_bytes
 from reticent.text import fold
 
@@ -52,18 +51,9 @@ class Upload:
             answered={label: classes[label] for label in metadata.classes},
             unanswered={reason: reasons[reason] for reason in REASONS if reason},
             warned=sum(bool(prediction.warnings) for prediction in predictions),
-            warnings=self.notices + self._model_notices(),
+            warnings=self.notices + saved.model.notices(thresholds, suggest=self.job.suggest),
             csv=self._csv(answers),
         )
-
-    def _model_notices(self) -> list[Notice]:
-        model = self.job.saved.model
-        messages = {
-            "simulated": SIMULATED if model.metadata.study.simulated else None,
-            "threshold_out_of_reach": model.out_of_reach(self.job.thresholds),
-            "no_next_tests": NO_NEXT_TESTS * (self.job.suggest and not model.metadata.rule.blends),
-        }
-        return [Notice(code, message) for code, message in messages.items() if message]
 
     def _csv(self, answers: Answers) -> str:
         simulated = self.job.saved.model.metadata.study.simulated
@@ -90,41 +80,40 @@ def read_upload(
     # Only the ending is kept, and nothing opens this path.
     ending = _ENDING.search(options.filename.lower())
     path = Path(f"table{ending[0] if ending else ''}")
-    names = [column.name for column in saved.model.metadata.columns]
+    reader = saved.model.tables
     try:
         content = limits.gunzip(body) if path.suffix == ".gz" else body
         limits.screen(content, extension_of(path))
-        table = table_from_bytes(content, path, names, options.sheet)
+        table = table_from_bytes(content, path, reader.names, options.sheet)
         limits.check_patients(len(table))
-        return _ask(table, options, saved)
+        patients = reader.read(lambda: [table], options.id, options.decimal)
+        subjects = _subjects(table, patients.id_column)
     except DataError as error:
-        raise refusal(error, path.name, names) from None
-
-
-def _ask(table: Table, options: TableOptions, saved: SavedModel) -> Upload:
-    metadata = saved.model.metadata
-    id_column = _id_column(table, metadata, options.id)
-    patients = patients_from_table(
-        table, metadata.columns, metadata.other_columns, id_column, options.decimal, metadata.unused
-    )
-    subjects = _subjects(table, id_column)
-    notices = list(patients.notices)
-    if unnamed := sum(subject.patient is None for subject in subjects):
-        message = f"Rows without a patient's id: {unnamed:,}. They are recorded without one."
-        notices.append(Notice("no_id", message))
+        raise _refusal(error, path.name, reader.names) from None
+    ((ids, values),) = patients.blocks()
+    unnamed = sum(subject.patient is None for subject in subjects)
     thresholds = saved.model.thresholds(parse_threshold(options.threshold))
-    job = PredictionJob(saved, patients.values, subjects, thresholds, suggest=options.suggest)
-    return Upload(job, patients.ids, notices)
+    job = PredictionJob(saved, values, subjects, thresholds, suggest=options.suggest)
+    return Upload(job, ids, patients.notices + [notice.rows_without_id(unnamed)] * bool(unnamed))
 
 
-def _id_column(table: Table, metadata: Metadata, wanted: str | None) -> str | None:
-    """Return the column that ``patients_from_table`` takes ids from, or None for row numbers."""
-    if wanted:
-        table.require([wanted])
-        return wanted
-    taken = map(fold, (*(column.name for column in metadata.columns), *metadata.other_columns))
-    candidates = (metadata.study.id, None if "id" in taken else "id")
-    return next((name for name in candidates if name and table.find(name)), None)
+def _refusal(error: DataError, source: str, features: list[str]) -> ApiError:
+    """Only a ``TableError`` can quote a cell, and each of its faults has a form that does not."""
+    if not isinstance(error, TableError):
+        return ApiError(422, "invalid_table", str(error).replace(source, "The table", 1))
+    problems = [
+        FieldProblem(
+            location=fault.place,
+            patient=None,
+            field=fault.column if fault.column in features else None,
+            message=fault.words(public=True),
+        )
+        for fault in error.faults
+        if fault.rows
+    ]
+    first = error.faults[0].line("The table", public=True)
+    more = " The list of problems has more." * (len(error.faults) > 1)
+    return ApiError(422, "invalid_table", first + more, problems)
 
 
 def _subjects(table: Table, id_column: str | None) -> list[Subject]:
@@ -133,7 +122,7 @@ def _subjects(table: Table, id_column: str | None) -> list[Subject]:
     ids = table.texts(id_column)
     for row, name in enumerate(ids):
         if len(name) > _LONGEST_ID:
-            place = table.place(row, id_column)
-            raise DataError(f"{place}: expected an id of at most {_LONGEST_ID} characters.")
+            message = f"expected an id of at most {_LONGEST_ID} characters"
+            raise TableError(Fault(table.source, message, [table.row_numbers[row]], id_column))
     # Or every "NA" would be one patient in the records.
     return [Subject(None if fold(name) in ALWAYS_MISSING else name) for name in ids]

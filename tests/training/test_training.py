@@ -5,7 +5,6 @@ import pytest
 from scipy.stats import binomtest
 
 import reticent
-from benchmarks import simulated_cohorts
 from reticent.arrays import take
 from reticent.metrics.answers import count_answers
 from reticent.model.decision import decide
@@ -14,6 +13,7 @@ from reticent.model.rules import THRESHOLDS, parse_rule
 from reticent.training.crossfit import CrossFit
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING, Splits, assign_folds
+from tests.simulations import new_patients
 from tests.support import codes, make_cohort, make_records, train, train_inside, with_defaults
 
 FRAMEWORKS = ["cross", "inductive"]
@@ -21,10 +21,10 @@ FRAMEWORKS = ["cross", "inductive"]
 
 def test_calibrated_keeps_its_thresholds_on_simulated_cohorts():
     """A small version of benchmarks/simulated_cohorts.py."""
-    counts = simulated_cohorts.measure(10, "calibrated", Workers(jobs=1))
+    counts = new_patients.measure(10, "calibrated", Workers(jobs=1))
     answered, right = counts.sum(axis=0).transpose(2, 0, 1)
     assert (right / answered >= np.array(THRESHOLDS)[:, None] - 0.01).all()
-    assert (answered / (10 * simulated_cohorts.NEW_PATIENTS) >= 0.02).all()
+    assert (answered / (10 * new_patients.NEW_PATIENTS) >= 0.02).all()
 
 
 def test_inductive_regions_keep_their_coverage_through_the_whole_pipeline():

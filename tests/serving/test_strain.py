@@ -52,7 +52,7 @@ def test_a_body_that_stalls_is_given_up_on(monkeypatch):
 
     with pytest.raises(ApiError) as refusal:
         asyncio.run(stall())
-    assert refusal.value.response().status_code == 408
+    assert refusal.value.status == 408
 
 
 def test_hostile_bodies_are_refused_in_little_memory(tmp_path, models):
@@ -116,7 +116,8 @@ def test_sigterm_finishes_a_request_in_flight(tmp_path, models, workers):
             connection.sendall(BODY)
             with connection.makefile("rb") as reply:
                 (answer,) = json.loads(reply.read().partition(b"\r\n\r\n")[2])["predictions"]
-        assert server.process.wait(60) in (0, -signal.SIGTERM)
+        server.process.join(60)
+        assert server.process.exitcode in (0, -signal.SIGTERM)
     with Store(tmp_path / "records/records.db") as store:
         assert find_record(store, answer["prediction_id"]).result == without_id(answer)
 

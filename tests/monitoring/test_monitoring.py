@@ -49,12 +49,12 @@ def test_figures_equal_a_count_by_hand_however_often_a_patient_is_scored(store, 
     assert report.share_answered == (results["stable"] + results["converter"]) / 300
     (figures,) = report.accuracy
     assert figures.threshold == 0.8
-    for label, count_answers in figures.classes.items():
+    for label, counts in figures.classes.items():
         pairs = zip(entries, patients, strict=True)
         right = sum(e.predicted_class == p["outcome"] == label for e, p in pairs)
-        assert (count_answers.answered, count_answers.correct) == (results[label], right)
+        assert (counts.answered, counts.correct) == (results[label], right)
         exact = binomtest(right, results[label]).proportion_ci(0.9)
-        assert (count_answers.low, count_answers.high) == pytest.approx(tuple(exact), abs=1e-5)
+        assert (counts.low, counts.high) == pytest.approx(tuple(exact), abs=1e-5)
     assert report.alarms.drift.observations == 300
     assert not report.alarms.drift.raised
     assert not report.alarms.accuracy.raised

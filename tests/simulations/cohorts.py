@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reticent.study.schema import Study
 
-DATA = Path(os.environ.get("RETICENT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA = Path(os.environ.get("RETICENT_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
 
 
 def _study(file: str, target: str, positive: str, id_column: str | None = None) -> Study:

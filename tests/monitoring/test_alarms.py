@@ -9,7 +9,10 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from benchmarks.alarms import (
+from reticent.metrics import martingales
+from reticent.monitoring.alarms import COMBINATION, accuracy_alarm, drift_alarm
+from reticent.schemas.monitoring import Alarm
+from tests.simulations.streams import (
     CHANGES,
     CORRELATED,
     INDEPENDENT,
@@ -20,9 +23,6 @@ from benchmarks.alarms import (
     shift,
     train_on,
 )
-from reticent.metrics import martingales
-from reticent.monitoring.alarms import COMBINATION, accuracy_alarm, drift_alarm
-from reticent.schemas.monitoring import Alarm
 from tests.support import features_of, make_records, train_inside
 
 SILENT = Alarm(False, 0, None, 0.0, pytest.approx(math.log10(20)), ())

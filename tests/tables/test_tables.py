@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from benchmarks.cohorts import DATA
 from reticent import DataError, StudyError, tables
 from reticent.cohort.cohort import read_cohort
 from reticent.study.schema import make_study
 from reticent.tables import read_table
 from reticent.text import fold
+from tests.simulations.cohorts import DATA
 from tests.support import as_csv, codes, make_records, needs_data
 
 RECORDS = [

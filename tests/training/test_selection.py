@@ -5,9 +5,9 @@ from itertools import combinations, compress
 import numpy as np
 import pytest
 
-from benchmarks.cohorts import STUDIES
-from benchmarks.shuffled_labels import shuffled_aucs
 from reticent.training.feature_selection import kuncheva_index, select_features
+from tests.simulations.cohorts import STUDIES
+from tests.simulations.shuffles import shuffled_aucs
 from tests.support import make_cohort, needs_data, train
 
 PLANTED = {"up", "down", "also_up", "stage"}

@@ -1,0 +1,64 @@
+"""Warnings about one patient's answer, and the phrases that the page and the card share."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class PatientWarning(NamedTuple):
+    code: str
+    words: str
+    feature: str | None = None
+    """The subject of ``words``. The page puts the feature's label in its place."""
+
+    @property
+    def message(self) -> str:
+        return self.words if self.feature is None else f"{self.feature} {self.words}"
+
+
+NOT_LOW_RISK = "This does not mean low risk."
+DOUBTS = frozenset({"threshold_refuted", "class_rarely_called"})
+
+
+def imputed(feature: str) -> PatientWarning:
+    return PatientWarning("imputed", "is missing and was imputed", feature)
+
+
+def required_missing(feature: str) -> PatientWarning:
+    return PatientWarning("required_missing", "is required and missing", feature)
+
+
+def most_unusual(feature: str) -> PatientWarning:
+    words = "is the feature least like the training patients"
+    return PatientWarning("most_unusual", words, feature)
+
+
+def too_many_missing(names: Sequence[str], most: int) -> PatientWarning:
+    words = f"too many features are missing ({len(names)}; at most {most}): {', '.join(names)}"
+    return PatientWarning("too_many_missing", words)
+
+
+def too_little_known(names: Sequence[str]) -> PatientWarning:
+    words = f"the known values say too little about the risk without: {', '.join(names)}"
+    return PatientWarning("too_little_known", words)
+
+
+def percent(chance: float) -> str:
+    """Never 0% or 100%, which would read as certain."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+
+
+def rounded_down(estimate: float) -> str:
+    """No estimate may read as higher than it is, or as certainty."""
+    thousandths = math.floor(round(1000 * estimate, 6))
+    return f"{thousandths / 1000:g}" if thousandths < 1000 else "over 0.999"
+
+
+def zone_name(*, positive: bool) -> str:
+    """A study's own words, such as "likely to progress", are untrue of a rule-in risk of 15%."""
+    return "Higher risk" if positive else "Lower risk"
+
+
+def no_test_settles(labels: Sequence[str]) -> str:
+    names = "; ".join(labels)
+    return f"No one missing value is likely to settle this. Those that matter most: {names}."

@@ -1,0 +1,243 @@
+"""Warnings about a cohort, a model or its records. A function's name is its warning's code.
+
+A code is permanent, so programs test it and never the words.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import ParamSpec
+
+from reticent.errors import listed, quoted
+from reticent.schemas.notices import Notice
+
+_P = ParamSpec("_P")
+
+
+def _coded(words: Callable[_P, str]) -> Callable[_P, Notice]:
+    return wraps(words)(lambda *args, **named: Notice(words.__name__, words(*args, **named)))
+
+
+SIMULATED = Notice(
+    "simulated", "This model was trained on simulated patients. Do not use it for patient care."
+)
+NO_NEXT_TESTS = Notice(
+    "no_next_tests", "This model suggests no next tests; one trained with the rule blend does."
+)
+OUTCOMES_NOT_DELAYED = Notice(
+    "outcomes_not_delayed",
+    "The study's outcomes take time to arrive, but the times are not dates, so each was used at "
+    "once. That flatters both models.",
+)
+
+# Reading a table.
+
+
+@_coded
+def unnamed_column(position: int) -> str:
+    return f"Column {position} has no name. It is left out."
+
+
+@_coded
+def unknown_column(names: Iterable[str]) -> str:
+    return f"The model does not know these columns and ignores them: {listed(names, 50)}."
+
+
+def unusable_column(code: str, name: str, why: str) -> Notice:
+    return Notice(code, f"Column {quoted(name)} {why}. It is left out.")
+
+
+def no_id_column(name: str) -> Notice:
+    return Notice("no_id", f"There is no column {quoted(name)}, so each row counts as a patient.")
+
+
+def rows_without_id(count: int) -> Notice:
+    message = f"Rows without a patient's id: {count:,}. They are recorded without one."
+    return Notice("no_id", message)
+
+
+@_coded
+def categories_merged(name: str, spellings: Iterable[str]) -> str:
+    return (
+        f"In column {quoted(name)}, the spellings {listed(spellings)} are read without regard to "
+        "case. If they differ in meaning, list its categories in a study file."
+    )
+
+
+@_coded
+def rare_category(name: str, rare: Iterable[str]) -> str:
+    return f"In column {quoted(name)}, only one row has {listed(rare)}. Check the spelling."
+
+
+@_coded
+def positive_guessed(label: str) -> str:
+    return (
+        f"Risks are the chance of {quoted(label)}, the rarer class. If the event is the other "
+        "class, name it with --positive."
+    )
+
+
+@_coded
+def classes_swapped(theirs: str, ours: str) -> str:
+    return (
+        f"The table's {quoted(theirs)} is read as the model's {quoted(ours)}, although the model "
+        "has a class of that name. Leave out --positive if they mean the same."
+    )
+
+
+@_coded
+def no_outcome(target: str, lacking: int, rows: int, first: int) -> str:
+    return (
+        f"Left out for having no outcome in column {quoted(target)}: {lacking} of {rows} rows, "
+        f"the first being row {first}."
+    )
+
+
+@_coded
+def lost_in_window(lost: int, visits: int) -> str:
+    return (
+        f"Left out because their outcome at the end of the window is unknown: {lost} of {visits} "
+        "visits. Risks therefore hold for patients who stay in follow-up."
+    )
+
+
+@_coded
+def constant_column(name: str) -> str:
+    return f"Column {quoted(name)} has the same value throughout, so it teaches nothing."
+
+
+@_coded
+def looks_like_id(name: str) -> str:
+    return (
+        f"Column {quoted(name)} looks like an id, but is used as a feature. Pass it as --id, so "
+        "that a patient's rows stay together, or leave it out with --drop."
+    )
+
+
+@_coded
+def looks_like_leak(name: str, how: str) -> str:
+    return (
+        f"Column {quoted(name)} looks like a leak of the outcome: {how}. If it is not known at "
+        "the time of prediction, leave it out with --drop."
+    )
+
+
+@_coded
+def copied_rows(copies: int) -> str:
+    return (
+        f"{copies} rows are exact copies of another patient's row. If they are the same patient, "
+        "validation will look better than it is: remove them, or name the patient with --id."
+    )
+
+
+# Training and evaluating.
+
+
+@_coded
+def rows_sampled(classifier: str, sampled: int, rows: int) -> str:
+    return (
+        f"{classifier} was fitted on a random sample of {sampled:,} of the {rows:,} rows, in "
+        "validation too. To use more, and wait longer, raise max_rows in the study's "
+        f"[classifiers.{classifier}]."
+    )
+
+
+@_coded
+def not_certified(label: str, threshold: float, patients: int, outlook: str) -> str:
+    return (
+        f"No {quoted(label)} answer could be certified at threshold {threshold:g} with "
+        f"{patients} patients set aside, so none is given. {outlook}"
+    )
+
+
+@_coded
+def informative_gaps(name: str, excess: float) -> str:
+    return (
+        f"Patients with no {quoted(name)} had the event {'more' if excess > 0 else 'less'} often "
+        f"than their risks say, by {100 * abs(excess):.0f} percentage points against those who "
+        "have one. Add a column that says whether it was measured."
+    )
+
+
+@_coded
+def tied_risks(saved: Sequence[float], validated: Sequence[float]) -> str:
+    return (
+        f"The saved model rules out {saved[0]:.0%} of the cohort and rules in {saved[1]:.0%}, "
+        f"where validation gave {validated[0]:.0%} and {validated[1]:.0%}. Many patients have "
+        "nearly the same risk, and all fall on one side of a cut-off."
+    )
+
+
+@_coded
+def cox_skipped(why: str) -> str:
+    return why
+
+
+@_coded
+def stale_files(folder: Path, names: Iterable[str]) -> str:
+    return f"These files in {folder} are no part of this report: {', '.join(names)}."
+
+
+@_coded
+def refresh_skipped(skipped: int, windows: int) -> str:
+    return (
+        f"{skipped} of {windows} windows had too few patients of one class to fit on, so the "
+        "model before them stayed in use."
+    )
+
+
+# Monitoring and refreshing.
+
+
+def predictions_without_id(count: int) -> Notice:
+    message = f"Predictions without a patient's id: {count}. Each counts as a patient of its own."
+    return Notice("no_id", message)
+
+
+@_coded
+def fitted_patients(count: int) -> str:
+    return f"Counted patients whom this version was fitted on: {count}. They flatter accuracy."
+
+
+@_coded
+def outcomes_elsewhere(version: str) -> str:
+    return f"No outcome counts for this version yet. The newest that has some is {version}."
+
+
+@_coded
+def outcomes_missing(missing: int, due: int) -> str:
+    return (
+        f"{missing} of the {due} patients whose outcome is due have none. If one class is "
+        "reported more readily than the other, whatever is learnt from the rest is biased."
+    )
+
+
+@_coded
+def outcomes_early(count: int) -> str:
+    return (
+        f"Patients whose outcome is in but not yet due: {count}. They wait, because one class's "
+        "outcomes arrive before the other's."
+    )
+
+
+@_coded
+def too_recent(table: str, count: int) -> str:
+    return f"Rows of {table} too recent for both classes to show: {count}."
+
+
+@_coded
+def all_new(table: str) -> str:
+    return (
+        f"No patient of {table} is one that the model was fitted on. If they are the same people "
+        "under other ids or values, the check is unsound: train instead."
+    )
+
+
+@_coded
+def records_left_out(count: int) -> str:
+    return f"Records of other features or classes than the model now has: {count}."
+
+
+@_coded
+def no_records(place: str) -> str:
+    return f"There are no records at {place}."

@@ -1,0 +1,64 @@
+"""What each patient's answer must be read with."""
+
+from functools import lru_cache
+from itertools import compress
+
+import numpy as np
+
+from reticent.arrays import Floats
+from reticent.messages import answers
+from reticent.messages.answers import PatientWarning
+from reticent.messages.validation import doubt_about, out_of_reach
+from reticent.model.decision import ATYPICAL_PATIENT, BELOW_THRESHOLD, MISSING_DATA, Decisions
+from reticent.model.metadata import Metadata
+from reticent.model.predictor import Predictor
+from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import Thresholds
+
+
+class Warner:
+    def __init__(self, metadata: Metadata, predictor: Predictor) -> None:
+        self._metadata, self._predictor = metadata, predictor
+        self._proved = metadata.rule.certificate is not None
+        self._doubts = lru_cache(maxsize=64)(self._doubts_by_class)
+
+    def out_of_reach(self, thresholds: Thresholds) -> Notice | None:
+        highest = self._metadata.highest_estimate
+        return out_of_reach(min(thresholds), highest, certified=self._proved)
+
+    def warnings(
+        self, values: Floats, decisions: Decisions, thresholds: Thresholds
+    ) -> list[list[PatientWarning]]:
+        reasons, guards = decisions.reason, self._predictor.guards
+        found: list[list[PatientWarning]] = [[] for _ in range(len(values))]
+        missing = np.isnan(values) & (guards.counted | guards.required)
+        for row in np.flatnonzero(missing.any(axis=1)):
+            found[row] += self._gaps(missing[row].tolist(), reasons[row] == MISSING_DATA)
+        if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
+            features = self._predictor.encoder.most_unusual(values[atypical])
+            for row, feature in zip(atypical, features, strict=True):
+                found[row].append(answers.most_unusual(self._metadata.columns[feature].name))
+        if beyond := self.out_of_reach(thresholds):
+            for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
+                found[row].append(PatientWarning(beyond.code, beyond.message))
+        for label, doubt in enumerate(self._doubts(thresholds)):
+            if doubt is not None:
+                for row in np.flatnonzero(decisions.answered & (decisions.positive == label)):
+                    found[row].append(doubt)
+        return found
+
+    def _doubts_by_class(self, at: Thresholds) -> list[PatientWarning | None]:
+        return [
+            doubt_about(name, self._metadata.answers_at(at, n), at[n], proved=self._proved)
+            for n, name in enumerate(self._metadata.classes)
+        ]
+
+    def _gaps(self, missing: list[bool], refused: bool) -> list[PatientWarning]:
+        columns = sorted(compress(self._metadata.columns, missing), key=lambda c: c.name.casefold())
+        names, most = [column.name for column in columns], self._predictor.guards.most_missing
+        if not refused:
+            return list(map(answers.imputed, names))
+        gaps = [answers.required_missing(column.name) for column in columns if column.required]
+        if len(names) > most:
+            gaps.append(answers.too_many_missing(names, most))
+        return gaps or [answers.too_little_known(names)]

@@ -1,0 +1,188 @@
+"""A prediction in a clinician's words, as the page shows it."""
+
+import re
+
+from reticent.messages import answers
+from reticent.messages.answers import PatientWarning, percent
+from reticent.model.metadata import Metadata
+from reticent.schemas.predictions import Prediction, Sentence, Wording
+from reticent.schemas.thresholds import Thresholds
+
+_SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|true|false|positive|negative", re.I)
+_REASONS = {
+    "below_threshold": ("not sure enough", "{estimate} reaches {level}."),
+    "conflict": (
+        "conflicting evidence",
+        "An estimate reaches {level}, but other evidence points the opposite way.",
+    ),
+    "missing_data": ("too little data", "Too much is missing. Add values if you have them."),
+    "atypical_patient": (
+        "unlike the training patients",
+        "The model has not seen patients like this. Check the values and their units.",
+    ),
+}
+_BY_DESIGN = " The model is built to say so and not to guess: rely on your own assessment."
+_TESTS_SHOWN = 3
+
+
+class AnswerWriter:
+    def __init__(self, metadata: Metadata, thresholds: Thresholds) -> None:
+        self._metadata, self._rule, self._thresholds = metadata, metadata.rule, thresholds
+        study = metadata.study
+        self._mapping, self._within = study.fhir, _within(study.years_ahead)
+        self._names = [
+            f"{study.target} = {n}" if study.target and _SAYS_NOTHING_ALONE.fullmatch(n) else n
+            for n in metadata.classes
+        ]
+        self._outcome = (study.fhir.outcome if study.fhir else self._names[1]) + self._within
+        self._labels = {c.name: c.description or c.name.replace("_", " ") for c in metadata.columns}
+
+    def write(self, prediction: Prediction, warnings: list[PatientWarning]) -> Wording:
+        label = int(prediction.predicted_class == self._metadata.classes[1])
+        if prediction.reason:
+            headline, *reasons = self._unpredictable(prediction.reason)
+        else:
+            headline, reasons = self._headline(label), [Sentence(self._sure(prediction, label), "")]
+        return Wording(
+            headline,
+            reasons,
+            *self._record(label, answered=not prediction.reason),
+            [*self._dissent(prediction, label), *map(self._warning, warnings)],
+            f"Risk of {self._outcome}",
+            percent(prediction.risk.probability) if prediction.risk else None,
+            self._risk_note(prediction),
+            *self._next_tests(prediction),
+        )
+
+    def _unpredictable(self, reason: str) -> list[Sentence]:
+        common, (name, why) = self._thresholds.common, _REASONS[reason]
+        levels = map("{} for {}".format, map(_level, self._thresholds), self._names)
+        level = f"the threshold of {' and '.join(levels) if common is None else _level(common)}"
+        why = why.format(
+            estimate="Neither outcome's chance" if self._rule.blends else "No estimate",
+            level=f"the cut-off proved for {level}" if self._rule.certificate else level,
+        )
+        lead = f"The model cannot tell whether this patient's outcome is {self._outcome}. "
+        return [
+            Sentence("", "Unpredictable", f": {name}"),
+            Sentence(lead, answers.NOT_LOW_RISK),
+            Sentence(why + _BY_DESIGN, ""),
+        ]
+
+    def _headline(self, label: int) -> Sentence:
+        name, mapping = self._names[label], self._mapping
+        if self._thresholds.against_the_odds:
+            of = f" of {self._outcome}" if mapping else self._within
+            return Sentence("", answers.zone_name(positive=bool(label)) + of, f" ({name})")
+        if mapping and mapping.classes:
+            return Sentence("", mapping.wording(self._metadata.classes[label]), f" ({name})")
+        return Sentence("Predicted: ", name, self._within if label else f", not {self._outcome}")
+
+    def _sure(self, prediction: Prediction, label: int) -> str:
+        estimate, level = prediction.uncertainty_estimate or 0, _level(self._thresholds[label])
+        if self._rule.certificate:
+            met = _level(estimate)
+            return f"This patient meets the certified threshold of {met}; higher is surer."
+        shown = answers.rounded_down(estimate)
+        if self._rule.blends:
+            name = self._names[label]
+            return f"The chance of {name} is {shown}, which reaches its threshold of {level}."
+        distance = prediction.source and prediction.source.method == "dcp"
+        kind = "It is a distance, not a chance; higher" if distance else "Higher"
+        return f"The surest estimate, {shown}, reaches the threshold of {level}. {kind} is surer."
+
+    def _record(self, label: int, *, answered: bool) -> tuple[Sentence, str | None]:
+        metadata, name = self._metadata, self._names[label]
+        by_class = [metadata.answers_at(self._thresholds, each) for each in (0, 1)]
+        level = metadata.figures_for(self._thresholds, label).thresholds[metadata.classes[label]]
+        where, own = "In validation at this threshold", by_class[label]
+        if level != self._thresholds[label]:
+            where = f"In validation at {_level(level)}, the nearest threshold below"
+        if not answered:
+            first = metadata.validation[0]
+            cases = sum(first.unanswered.values()) + first.overall.answered
+            left = max(cases - sum(counts.answered for counts in by_class), 0)
+            of = f" ({left:,} of {_counted(cases, 'case')})."
+            return Sentence(f"{where}, ", f"{_share(left / cases)} were unpredictable", of), None
+        if own.accuracy is None or own.low is None or own.high is None:
+            unchecked = f"{where}, no {name} answer was given, so none could be checked."
+            return Sentence(unchecked, ""), None
+        right = f"right {_counted(own.correct, 'time')} in {own.answered:,}"
+        # With a decimal, so that 89.9% does not pass for a threshold of 0.90.
+        share = f"{min(own.accuracy, 0.999):.1%}" if own.accuracy % 1 else _share(own.accuracy)
+        interval = f"90% interval {_share(own.low)} to {_share(own.high)}"
+        return Sentence(f"{where}, {name} answers were ", right, f" ({share}). "), interval
+
+    def _dissent(self, prediction: Prediction, label: int) -> list[str]:
+        """The papers' rules answer though the evidence is divided, which the reader should know."""
+        if prediction.reason or self._rule.blends:
+            return []
+        found, answer = [], prediction.predicted_class
+        if any(
+            v.reaches_threshold and v.predicted_class != answer for v in prediction.details or ()
+        ):
+            found.append("Some pairs reach the threshold for the other class.")
+        if prediction.risk and (prediction.risk.probability - 0.5) * (2 * label - 1) < 0:
+            found.append("The risk below favours the other class.")
+        return found
+
+    def _warning(self, warning: PatientWarning) -> str:
+        words = warning.words.removesuffix(".")
+        if warning.code == "imputed":
+            handling = "the risk allows for that" if self._rule.blends else "was taken as typical"
+            words = f"is missing and {handling}"
+        if warning.feature is None:
+            return f"{words[0].upper()}{words[1:]}."
+        return f"{self._labels[warning.feature]} {words}."  # a capital would spoil pH and eGFR
+
+    def _risk_note(self, prediction: Prediction) -> str:
+        if (risk := prediction.risk) is None:
+            return "This model gives no risk as a percentage."
+        span = " to ".join(dict.fromkeys(map(percent, (risk.low, risk.high))))
+        note = f"Range across pairs: {span}."
+        if self._rule.blends:
+            note = "With another cohort, or with missing values known, it could be "
+            note += f"{span} (90% range)."
+        if self._rule.blends and not self._rule.certificate:
+            negative, positive = at = self._thresholds
+            out, into = (50, 50) if sum(at) < 1 - 1e-9 else (100 * (1 - negative), 100 * positive)
+            low, high = ("lower risk", "higher risk") if at.against_the_odds else self._names
+            note = f"The answer is {low} up to {out:.3g}%, and {high} from {into:.3g}%. {note}"
+        return note + " The model makes no prediction from this risk." * bool(prediction.reason)
+
+    def _next_tests(self, prediction: Prediction) -> tuple[list[Sentence], str | None]:
+        tests = (prediction.next_tests or [])[:_TESTS_SHOWN]
+        labels = [self._labels[test.feature] for test in tests]
+        useful = [
+            Sentence("", label, f": {percent(test.chance_of_answer)} chance of an answer")
+            for label, test in zip(labels, tests, strict=True)
+            if test.chance_of_answer
+        ]
+        if not useful:
+            return [], answers.no_test_settles(labels) if tests else None
+        return (
+            useful,
+            "Each chance is for that test alone, and takes no account of its cost or harm.",
+        )
+
+
+def _level(threshold: float) -> str:
+    return f"{threshold:.2f}" if round(threshold, 2) == threshold else str(threshold)
+
+
+def _share(share: float) -> str:
+    """A share of a count is 0% or 100% only if it is exactly that."""
+    return percent(share) if share % 1 else f"{share:.0%}"
+
+
+def _counted(number: float, noun: str) -> str:
+    return f"{round(number, 3):,.12g} {noun}{'s' * (number != 1)}"
+
+
+def _within(years: float | None) -> str:
+    if not years:
+        return ""
+    in_months = years < 1 and abs(12 * years - round(12 * years)) < 0.01
+    return (
+        f" within {_counted(round(12 * years), 'month') if in_months else _counted(years, 'year')}"
+    )

@@ -1,0 +1,42 @@
+from dataclasses import astuple, replace
+
+import pytest
+
+from reticent.model.wording import AnswerWriter
+from reticent.schemas.predictions import Risk
+from reticent.schemas.thresholds import Thresholds
+from tests.support import make_records, train_inside
+
+ILL = {"age": 78, "mmse": 19, "tau": 4.4, "sex": "male"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "code", "words"),
+    [
+        ({"tau": None}, "imputed", "tau is missing and the risk allows for that."),
+        ({"age": None}, "required_missing", "age is required and missing."),
+        ({"tau": 400}, "most_unusual", "tau is the feature least like the training patients."),
+    ],
+)
+def test_each_warning_has_a_code_and_a_sentence(clinic, changes, code, words):
+    (prediction,) = clinic.predict([ILL | changes], words=True)
+    assert prediction.warning_codes == [code]
+    assert len(prediction.warnings) == 1
+    assert prediction.wording.warnings == [words]
+
+
+def test_words_come_only_when_asked_for_and_change_nothing_else(clinic):
+    (plain,), (worded,) = (clinic.predict([ILL], words=words) for words in (False, True))
+    assert replace(worded, wording=None) == plain
+    assert astuple(worded.wording.headline) == ("Predicted: ", "converter", "")
+
+
+def test_no_risk_is_written_as_certain_and_one_against_the_answer_is_pointed_out():
+    model = train_inside(make_records())
+    (prediction,) = model.predict(model.reader.read([ILL]), ["1"], 0.7)
+    assert prediction.predicted_class == "converter"
+    writer = AnswerWriter(model.metadata, Thresholds.of(0.7))
+    wording = writer.write(replace(prediction, risk=Risk(0.007, 0, 0.9999)), [])
+    assert wording.risk == "under 1%"
+    assert wording.risk_note == "Range across pairs: under 1% to over 99%."
+    assert wording.warnings == ["The risk below favours the other class."]
