@@ -183,6 +183,7 @@ def serving(folder, *arguments, environment=None, tls=None):
             _wait_until_live(client, process, log)
             yield Server(client, process, log, port)
         finally:
+            client.close()
             process.terminate()
             process.join()
 

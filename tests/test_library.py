@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import reticent
+from reticent.persistence.versions import remembered_table
 from tests.support import ROOT, make_records, parse_csv, run, train, with_defaults, write_csv
 
 
@@ -97,3 +98,31 @@ def test_the_client_needs_neither_a_database_nor_a_learning_library():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "reticent.client" in loaded
     assert not {"sqlalchemy", "sklearn", "fastapi", "scipy"} & set(loaded)
+
+
+def test_a_model_never_inherits_another_cohorts_table(tmp_path):
+    first = train(write_csv(tmp_path / "a.csv", make_records())).save(tmp_path / "m")
+    train(write_csv(tmp_path / "b.csv", make_records(seed=1))).save(tmp_path / "m")
+    reticent.load(first).save(tmp_path / "copy")
+    train(make_records(seed=2)).save(tmp_path / "m")
+    assert [remembered_table(tmp_path / name) for name in ("m", "copy")] == [None, None]
+
+
+def test_ids_come_back_as_they_were_given(clinic):
+    made = clinic.predict([{"id": " a "}, {"ID": 7.0}, {}])
+    assert [prediction.id for prediction in made] == [" a ", "7", "3"]
+
+
+def test_an_ambiguous_number_needs_its_mark_and_a_huge_one_is_refused(clinic):
+    patient = {"age": 70, "mmse": 22}
+    stated = clinic.predict([patient | {"tau": "3,450"}], decimal=",")
+    assert stated == clinic.predict([patient | {"tau": 3.45}])
+    for tau, message in (("3,450", "the decimal option"), (10**5000, "expected a number")):
+        with pytest.raises(reticent.PatientError, match=message):
+            clinic.predict([patient | {"tau": tau}])
+
+
+def test_a_files_unknown_column_is_pointed_out(clinic, tmp_path):
+    table = write_csv(tmp_path / "a.csv", [r | {"bmi": 20} for r in make_records(5)])
+    with pytest.warns(UserWarning, match="ignores them: 'bmi'"):
+        assert len(clinic.predict(table)) == 5

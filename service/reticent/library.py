@@ -1,15 +1,16 @@
 """The public Python interface: train, save, load and predict."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from reticent.cohort.cohort import cohort_from_table, read_cohort
 from reticent.errors import DataError, StudyError
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import load_model, save_model
-from reticent.persistence.versions import remembered_table
+from reticent.persistence.versions import TABLE_FILE, remembered_table
 from reticent.schemas.frames import as_records
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
@@ -97,6 +98,7 @@ class Model:
         explain: bool = False,
         suggest: bool = False,
         words: bool = False,
+        decimal: Literal[".", ","] | None = None,
     ) -> list[Prediction]:
         """Predict for a table's path, a pandas DataFrame, or mappings of feature name to value.
 
@@ -104,13 +106,18 @@ class Model:
         feature is missing, and an unknown field or an unacceptable value raises ``PatientError``.
         ``threshold`` is a number, or a mapping of class to number. With ``suggest``, an unanswered
         patient gets the missing features that are likeliest to settle the case. With ``words``,
-        each prediction has the sentences that the page shows.
+        each prediction has the sentences that the page shows. ``decimal`` states the decimal mark
+        of text such as "1,450", where the model cannot tell.
         """
         reader = self._trained.tables
         if isinstance(patients, str | os.PathLike):
-            texts, values = reader.read_whole(read_table(Path(patients), reader.names))
+            table = read_table(Path(patients), reader.names)
+            found = reader.read(lambda: [table], decimal=decimal)
+            for notice in found.notices:
+                warnings.warn(notice.message, stacklevel=2)
+            ((texts, values),) = found.blocks()
         else:
-            texts, values = reader.read_records(as_records(patients))
+            texts, values = reader.read_records(as_records(patients), decimal)
         texts = texts if ids is None else [as_text(identifier) for identifier in ids]
         if len(texts) != len(values):
             raise DataError(f"There are {len(texts)} ids for {len(values)} patients.")
@@ -124,7 +131,10 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Publish a new version in ``folder``, such as ``models/mci``, and return its path."""
-        return Path(folder) / save_model(self._trained, Path(folder), self._table).version
+        saved = save_model(self._trained, Path(folder), self._table)
+        if self._metadata.study.data is None:  # or a refresh would read another model's cohort
+            (Path(folder) / TABLE_FILE).unlink(missing_ok=True)
+        return Path(folder) / saved.version
 
 
 def train(
@@ -149,6 +159,9 @@ def train(
 def load(path: str | os.PathLike[str]) -> Model:
     """Load and check a model's current version, or the one version that ``path`` names."""
     folder = Path(path)
-    return Model(
-        load_model(folder).model, remembered_table(folder) or remembered_table(folder.parent)
+    trained = load_model(folder).model
+    table, own = (
+        remembered_table(folder) or remembered_table(folder.parent),
+        trained.metadata.study.data,
     )
+    return Model(trained, table if table and own and table.name == own.name else None)

@@ -52,7 +52,7 @@ def pair(request):
 
 
 def predict(model, pair, records, threshold=0.0):
-    """Predict with one pair of the model. A ballot holds every pair's votes, so it is cast once."""
+    """Predict with one pair of the model. Every pair's votes are computed once."""
     alone = replace(
         model, metadata=model.metadata.model_copy(update={"rule": Rule("one", (pair,))})
     )

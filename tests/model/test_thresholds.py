@@ -10,7 +10,8 @@ from reticent import DataError, ReticentError, StudyError
 from reticent.cohort.cohort import Cohort
 from reticent.schemas.thresholds import Thresholds, parse_threshold, read_thresholds
 from reticent.training.cutoffs import choose_thresholds, patients_needed
-from tests.support import DATA, QUICK_FITS, make_records, needs_data, rare_records, train
+from tests.simulations.cohorts import DATA
+from tests.support import QUICK_FITS, make_records, needs_data, rare_records, train
 
 CLASSES, USUAL = ("stable", "converter"), Thresholds(0.9, 0.9)
 NEW = make_records(200, seed=3)

@@ -2,6 +2,7 @@ from dataclasses import astuple, replace
 
 import pytest
 
+import reticent
 from reticent.model.wording import AnswerWriter
 from reticent.schemas.predictions import Risk
 from reticent.schemas.thresholds import Thresholds
@@ -40,3 +41,13 @@ def test_no_risk_is_written_as_certain_and_one_against_the_answer_is_pointed_out
     assert wording.risk == "under 1%"
     assert wording.risk_note == "Range across pairs: under 1% to over 99%."
     assert wording.warnings == ["The risk below favours the other class."]
+
+
+def test_divided_pairs_are_pointed_out_though_details_were_not_asked_for(models):
+    model, patients = reticent.load(models / "paper"), make_records(40, seed=1, signal=0.4)
+    said = [
+        [p.wording.warnings for p in model.predict(patients, words=True, details=details)]
+        for details in (False, True)
+    ]
+    assert said[0] == said[1]
+    assert any("Some pairs reach the threshold for the other class." in own for own in said[0])

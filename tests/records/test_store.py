@@ -12,7 +12,8 @@ from sqlalchemy import func, select
 
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
-from reticent.records import removal, stamps
+from reticent.records import ids as record_ids
+from reticent.records import removal
 from reticent.records.lookup import Selection, page_of
 from reticent.records.store import Store
 from reticent.records.tables import REVISION, metadata, outcomes, predictions
@@ -45,7 +46,7 @@ def test_a_file_of_every_format_opens_whole(tmp_path, number):
 @pytest.mark.parametrize("count", [3, 2500])
 def test_rows_are_stored_all_or_none(store, saved, count):
     (first,) = record(store, saved, newcomers(1, 1), report=False)
-    rows = [first._replace(id=name) for name in stamps.new_ids(count)]
+    rows = [first._replace(id=name) for name in record_ids.new_ids(count)]
     with pytest.raises(StoreError, match=r"(?i)unique"):
         store.insert("predictions", first._fields, [*rows, first])
     store.insert("predictions", first._fields, rows)
@@ -101,8 +102,8 @@ def test_the_file_is_private_and_an_erased_patient_leaves_no_bytes(tmp_path, sav
 
 def test_retention_removes_only_the_old_and_is_logged(store, saved, monkeypatch):
     with monkeypatch.context() as past:
-        then = stamps.time.time_ns() - 100 * 10**9
-        past.setattr(stamps.time, "time_ns", lambda: then)
+        then = record_ids.time.time_ns() - 100 * 10**9
+        past.setattr(record_ids.time, "time_ns", lambda: then)
         record(store, saved, newcomers(25, 1))
     recent = record(store, saved, newcomers(5, 2), years_ago=3)
     monkeypatch.setattr(removal, "_ROWS_PER_STEP", 10)

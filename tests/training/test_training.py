@@ -8,8 +8,8 @@ import reticent
 from reticent.arrays import take
 from reticent.metrics.answers import count_answers
 from reticent.model.decision import decide
-from reticent.model.ensemble.classifiers import FittedClassifiers
 from reticent.model.rules import THRESHOLDS, parse_rule
+from reticent.training.classifiers import fit_classifiers
 from reticent.training.crossfit import CrossFit
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING, Splits, assign_folds
@@ -78,7 +78,7 @@ def test_cross_calibrates_on_out_of_fold_scores_and_scores_with_a_fit_on_everyon
     model = train_inside(make_records(100))
     folds = assign_folds(cohort, 5, study.seed)
     held_out = [
-        FittedClassifiers.fit_model(cohort.take(folds != fold), study, parse_rule(study.rule))
+        fit_classifiers(cohort.take(folds != fold), study, parse_rule(study.rule))
         .measure(cohort.values[folds == fold])
         .scores["ridge"]
         .values
@@ -86,7 +86,7 @@ def test_cross_calibrates_on_out_of_fold_scores_and_scores_with_a_fit_on_everyon
     ]
     (calibrator,) = model.predictor.calibration.calibrators.values()
     np.testing.assert_array_equal(calibrator.knots, np.unique(np.concatenate(held_out)))
-    everyone = FittedClassifiers.fit_model(cohort, study, parse_rule(study.rule)).scorers["ridge"]
+    everyone = fit_classifiers(cohort, study, parse_rule(study.rule)).scorers["ridge"]
     np.testing.assert_array_equal(model.predictor.fit.scorers["ridge"].weights, everyone.weights)
 
 
@@ -96,9 +96,9 @@ def test_validation_figures_are_those_of_models_trained_without_each_fold():
     fits = CrossFit.run(cohort, study, rule, Workers(1))
     answered = right = 0
     for left_out, rows in fits.splits.testing(NOTHING):
-        measures = FittedClassifiers.fit_model(
-            cohort.take(~rows), study, parse_rule(study.rule)
-        ).measure(cohort.values)
+        measures = fit_classifiers(cohort.take(~rows), study, parse_rule(study.rule)).measure(
+            cohort.values
+        )
         raw = fits.calibration(rule.pairs, left_out).predict_raw(take(measures, rows))
         made = decide(raw, rule, 0.8)
         answered += (made.answered & made.positive).sum()

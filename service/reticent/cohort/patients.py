@@ -13,7 +13,7 @@ from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.tables import Blocks, Table
 from reticent.tables.grid import Cell, to_cell
-from reticent.text import fold
+from reticent.text import as_text, fold
 
 
 class Block(NamedTuple):
@@ -82,7 +82,9 @@ class TableReader:
     def read_whole(self, table: Table, decimal: str | None = None) -> Block:
         return next(self.read(lambda: [table], decimal=decimal).blocks())
 
-    def read_records(self, records: Sequence[Mapping[Any, Any]]) -> Block:
+    def read_records(
+        self, records: Sequence[Mapping[Any, Any]], decimal: str | None = None
+    ) -> Block:
         """Read mappings as the rows of a table, in which an absent field is an empty cell.
 
         A program gets ``PatientError``, and gets it for an unknown field too: it sees no warnings.
@@ -91,7 +93,10 @@ class TableReader:
         names.setdefault("id", "id")
         cells: dict[str, list[Cell]] = {name: [""] * len(records) for name in self.names}
         spellings = {key: names.get(fold(str(key))) for key in set().union(*records)}
-        problems = []
+        problems, ids = [], _row_numbers(len(records), 0)
+        id_name = names.get(fold(self.id_column)) if self.id_column else None
+        if id_name is None and names["id"] not in (*self.names, *self.ignored):
+            id_name = "id"
         for row, record in enumerate(records):
             seen = set()
             for key, value in record.items():
@@ -99,22 +104,22 @@ class TableReader:
                     why = "this feature is given twice" if name else "the model has no such feature"
                     problems.append(Problem(row, shortened(str(key)), why))
                     continue
-                if name not in cells:  # an id, so far numbered by row, or a column without a role
-                    cells[name] = list(_row_numbers(len(records), 0))
-                exact = isinstance(value, Integral) or not isinstance(value, Real)
-                cells[name][row] = to_cell(value if exact else float(value))
+                if name == id_name:
+                    ids[row] = as_text(value)  # untouched, so that the caller can join on it
+                elif name in cells:
+                    cells[name][row] = _cell(value)
                 seen.add(name)
         try:
-            block = self.read_whole(Table("The patients", cells, range(len(records))))
+            block = self.read_whole(Table("The patients", cells, range(len(records))), decimal)
         except TableError as error:
             problems += [
-                Problem(row, fault.column or "", fault.message)
+                Problem(row, fault.column or "", fault.public or fault.message)
                 for fault in error.faults
                 for row in fault.rows[:MOST_PROBLEMS]
             ]
         if problems:
             raise PatientError(sorted(problems, key=lambda p: (p.patient, p.field))[:MOST_PROBLEMS])
-        return block
+        return Block(ids, block.values)
 
     def _completed(self, table: Table) -> Table:
         absent = [name for name in self.names if table.find(name) is None]
@@ -129,6 +134,14 @@ class TableReader:
         id_column = next((name for name in candidates if name and table.find(name)), None)
         known.add(fold(id_column or ""))
         return id_column, [name for name in table.columns if fold(name) not in known]
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return to_cell(value)
+    if not isinstance(value, Integral):
+        return to_cell(float(value))
+    return str(int(value)) if int(value).bit_length() < 1024 else "too large"
 
 
 def _row_numbers(count: int, after: int) -> list[str]:

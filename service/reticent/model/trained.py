@@ -84,7 +84,7 @@ class TrainedModel:
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values)
         classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
         warnings = self._warner.warnings(values, decisions, thresholds)
-        by_pair = self._details(raw, thresholds) if details else []
+        by_pair = self._details(raw, thresholds) if details or words else []
         rows = zip(
             decisions.reason.tolist(),
             decisions.positive.tolist(),
@@ -103,7 +103,7 @@ class TrainedModel:
                 risk=None if math.isnan(risk[0]) else Risk(*risk),
                 warnings=[warning.message for warning in warnings[row]],
                 warning_codes=[warning.code for warning in warnings[row]],
-                details=[votes[row] for votes in by_pair] if details else None,
+                details=[votes[row] for votes in by_pair] if by_pair else None,
                 explanation=self._explain(values[row], reason) if explain else None,
                 next_tests=self._next_tests(values[row], reason, thresholds) if suggest else None,
             )
@@ -113,7 +113,7 @@ class TrainedModel:
             return predictions
         writer = AnswerWriter(self.metadata, thresholds)
         return [
-            replace(p, wording=writer.write(p, own))
+            replace(p, wording=writer.write(p, own), details=p.details if details else None)
             for p, own in zip(predictions, warnings, strict=True)
         ]
 
