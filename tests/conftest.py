@@ -66,12 +66,18 @@ def postgres():
         yield running
 
 
-@pytest.fixture
-def page():
-    """A page in Chromium that may fetch from loopback alone."""
+@pytest.fixture(scope="module")
+def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         lacking("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """A page in Chromium, with storage of its own, that may fetch from loopback alone."""
     foreign = []
 
     def watch(route):
@@ -81,12 +87,9 @@ def page():
             foreign.append(route.request.url)
             route.abort()
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page()
+    with browser.new_page() as page:
         page.route("**/*", watch)
         yield page
-        browser.close()
     assert foreign == []
 
 

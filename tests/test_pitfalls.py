@@ -21,6 +21,7 @@ from reticent.uncertainty.platt import Platt
 from reticent.uncertainty.venn_abers import VennAbers
 from tests import oracles
 from tests.support import (
+    QUICK_FITS,
     codes,
     features_of,
     make_cohort,
@@ -42,7 +43,9 @@ JSON = {"content-type": "application/json"}
 )
 def test_any_labels_give_the_same_numbers(labels):
     rule = "forest:venn_abers,svm_rbf:cp_pr,nb:platt"
-    plain, own = (train(make_records(80, labels=pair), rule=rule) for pair in [(0, 1), labels])
+    plain, own = (
+        train(make_records(80, labels=pair), rule=rule, **QUICK_FITS) for pair in [(0, 1), labels]
+    )
     names = {"0": str(labels[0]), "1": str(labels[1]), "unpredictable": "unpredictable"}
     expected = [
         replace(p, predicted_class=names[p.predicted_class], warnings=[])

@@ -40,3 +40,7 @@ _HARMLESS = re.compile(r"[-+]?\d*\.?\d*")
 def spreadsheet_text(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run. Labels such as -1 are safe."""
     return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{round(number, 3):,.12g} {noun}{'s' * (number != 1)}"

@@ -13,6 +13,7 @@ from reticent.records.credentials import create_key
 from reticent.records.store import Store
 from reticent.schemas.validation import figures_at
 from tests.support import (
+    QUICK_FITS,
     as_csv,
     eventually,
     make_records,
@@ -57,7 +58,7 @@ def ward(tmp_path_factory, clinic):
     for name in ("clinic", "changing", "alarming"):
         clinic.save(models / name)
     train(make_records(120), rule="dcp").save(models / "dcp")
-    train(make_records(600), rule="certified", horizon=4).save(models / "certified")
+    train(make_records(600), rule="certified", horizon=4, **QUICK_FITS).save(models / "certified")
     marked = [
         {"id": p["id"], "outcome": p["outcome"], MARKUP["name"]: p["mmse"], "age": p["age"]}
         | {"constructor": MARKUP["category"] if p["outcome"] != "stable" else "plain"}

@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from reticent.classifiers import CLASSIFIERS, fitting
-from reticent.classifiers.sampling import stratified_sample
+from reticent.classifiers.base import stratified_sample
 
 
 def sample(rows, columns, seed, coarse=False):

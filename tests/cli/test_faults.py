@@ -70,6 +70,7 @@ def test_a_full_disk_changes_nothing(site, arguments, message):
 def test_a_full_disk_leaves_the_last_report_whole(site):
     (site / "study.toml").write_text(
         "folds = 4\n[classifiers]\nforest.n_estimators = 3\nnn.max_iter = 5\n"
+        "boosting.n_estimators = 3\nridge.C = 0.3\nsplines.C = 1.0\n"
     )
     (site / "report").mkdir()
     (site / "report/report.html").write_text("yesterday's")

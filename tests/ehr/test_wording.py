@@ -10,7 +10,7 @@ from tests.support import make_records, serving, train
 def told(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wording")
     for rule in ("dcp", "r4", "calibrated"):
-        train(make_records(300), **STUDY, rule=rule).save(folder / "models" / rule)
+        train(make_records(300), **STUDY, rule=rule, folds=4).save(folder / "models" / rule)
     with serving(folder, "serve") as server:
         chart = bundle(*person(78, 21, 4.4))
         yield lambda rule, threshold: notes(

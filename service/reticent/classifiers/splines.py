@@ -7,9 +7,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from reticent.arrays import Bools, Floats, sigmoid
-from reticent.classifiers.base import Classifier, Scorer, fitting
+from reticent.classifiers.base import Classifier, Scorer, fitting, stratified_sample
 from reticent.classifiers.logistic import logistic_regression
-from reticent.classifiers.sampling import stratified_sample
 from reticent.uncertainty import Scores
 
 _DEGREE = 3

@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from reticent.arrays import Bools, Floats, project
-from reticent.classifiers.base import Classifier, Refitter, Scorer, fitting
-from reticent.classifiers.sampling import stratified_sample
+from reticent.classifiers.base import Classifier, Refitter, Scorer, fitting, stratified_sample
 from reticent.classifiers.svm_refit import SvmRefitter
 from reticent.uncertainty import Scores
 

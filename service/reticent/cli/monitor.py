@@ -10,6 +10,7 @@ from reticent.cli.records import Records, Version, open_store, print_json
 from reticent.errors import listed
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import find_version
+from reticent.text import counted
 
 if TYPE_CHECKING:
     from reticent.schemas.monitoring import Alarm, Monitoring
@@ -51,8 +52,8 @@ def monitor(
 
 def _print_report(report: "Monitoring") -> None:
     print(
-        f"Model {visible(report.model)}, version {report.version}: {report.predictions} "
-        f"predictions for {report.patients} patients.\n"
+        f"Model {visible(report.model)}, version {report.version}: "
+        f"{counted(report.predictions, 'prediction')} for {counted(report.patients, 'patient')}.\n"
     )
     if report.patients:
         results = [*report.answered.items(), *report.unanswered.items()]
@@ -81,7 +82,7 @@ def _print_report(report: "Monitoring") -> None:
 def _state(alarm: "Alarm", unit: str) -> str:
     evidence = f"log10 evidence {alarm.log10_evidence:.2f}, limit {alarm.log10_limit:.2f}"
     if not alarm.raised:
-        return f"no alarm in {alarm.observations} {unit} ({evidence})."
+        return f"no alarm in {alarm.observations} {unit.removesuffix('s' * (alarm.observations == 1))} ({evidence})."
     return (
         f"ALARM after {alarm.raised_at} of {alarm.observations} {unit} ({evidence}). "
         f"Look at {listed(alarm.leading)}."

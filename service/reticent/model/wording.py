@@ -7,6 +7,7 @@ from reticent.messages.answers import PatientWarning, percent
 from reticent.model.metadata import Metadata
 from reticent.schemas.predictions import Prediction, Sentence, Wording
 from reticent.schemas.thresholds import Thresholds
+from reticent.text import counted
 
 _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|true|false|positive|negative", re.I)
 _REASONS = {
@@ -102,12 +103,12 @@ class AnswerWriter:
             first = metadata.validation[0]
             cases = sum(first.unanswered.values()) + first.overall.answered
             left = max(cases - sum(counts.answered for counts in by_class), 0)
-            of = f" ({left:,} of {_counted(cases, 'case')})."
+            of = f" ({left:,} of {counted(cases, 'case')})."
             return Sentence(f"{where}, ", f"{_share(left / cases)} were unpredictable", of), None
         if own.accuracy is None or own.low is None or own.high is None:
             unchecked = f"{where}, no {name} answer was given, so none could be checked."
             return Sentence(unchecked, ""), None
-        right = f"right {_counted(own.correct, 'time')} in {own.answered:,}"
+        right = f"right {counted(own.correct, 'time')} in {own.answered:,}"
         # With a decimal, so that 89.9% does not pass for a threshold of 0.90.
         share = f"{min(own.accuracy, 0.999):.1%}" if own.accuracy % 1 else _share(own.accuracy)
         interval = f"90% interval {_share(own.low)} to {_share(own.high)}"
@@ -175,14 +176,8 @@ def _share(share: float) -> str:
     return percent(share) if share % 1 else f"{share:.0%}"
 
 
-def _counted(number: float, noun: str) -> str:
-    return f"{round(number, 3):,.12g} {noun}{'s' * (number != 1)}"
-
-
 def _within(years: float | None) -> str:
     if not years:
         return ""
     in_months = years < 1 and abs(12 * years - round(12 * years)) < 0.01
-    return (
-        f" within {_counted(round(12 * years), 'month') if in_months else _counted(years, 'year')}"
-    )
+    return f" within {counted(round(12 * years), 'month') if in_months else counted(years, 'year')}"

@@ -9,7 +9,6 @@ from contextlib import suppress
 from starlette.requests import Request
 
 from reticent.api.auth.browsers import refuse_foreign_pages
-from reticent.api.auth.limits import RateLimit
 from reticent.api.auth.tokens import Clients
 from reticent.errors import StoreError
 from reticent.records import ANONYMOUS, Permission
@@ -82,3 +81,21 @@ class Authenticator:
                 with suppress(StoreError):
                     self._keys = await asyncio.to_thread(read_keys, self._store)
                 self._read_at = max(started, time.monotonic() - KEYS_CACHED_SECONDS / 2)
+
+
+class RateLimit:
+    """A bucket that holds a minute's requests and refills evenly."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._size, self._per_second = per_minute, per_minute / 60
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def take(self, caller: str) -> float:
+        """Count a request and return 0, or else return the seconds until one is allowed."""
+        now = time.monotonic()
+        left, then = self._buckets.get(caller, (self._size, now))
+        left = min(left + (now - then) * self._per_second, self._size)
+        if left < 1:
+            return (1 - left) / self._per_second
+        self._buckets[caller] = (left - 1, now)
+        return 0
