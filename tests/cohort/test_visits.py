@@ -263,7 +263,7 @@ def test_lost_visits_keep_their_follow_up_and_are_reported():
     assert rows.known.tolist() == [True, False, False, True]
     assert [notice.message for notice in rows.notices] == [
         "Left out because their outcome at the end of the window is unknown: 2 of 4 visits. "
-        "Risks therefore hold for patients who stay in follow-up."
+        "Early events are all kept, so risks are too high: the more left out, the more so."
     ]
 
 

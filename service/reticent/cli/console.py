@@ -78,7 +78,7 @@ def print_zones(zones: Zones, classes: Sequence[str], cutoffs: Thresholds | None
         counts = [str(events.total), f"{zone.share:.0%}", str(events.count)]
         rows.append([name, answer, *counts, *_rate(events)])
     if cutoffs:
-        low, high = (1 - cutoffs.negative, cutoffs.positive) if sum(cutoffs) >= 1 else (0.5, 0.5)
+        low, high = cutoffs.cutoffs
         risks = ["Risk", f"up to {100 * low:.4g}%", "", f"{100 * high:.4g}% or more"]
         rows = [[*row[:2], risk, *row[2:]] for row, risk in zip(rows, risks, strict=True)]
     print_table(rows, left=3 if cutoffs else 2)

@@ -43,7 +43,7 @@ def monitor(
     else:
         _print_report(report)
         if earlier:
-            state = _state(earlier.alarms.accuracy, "answers")
+            state = _state(earlier.alarms.accuracy, "answer")
             print(f"The same for version {earlier.version}: {state}", flush=True)
         warn(report.warnings)
     if fail_on_alarm and any(alarm.raised for alarm in alarms):
@@ -72,18 +72,16 @@ def _print_report(report: "Monitoring") -> None:
     if report.zones:
         print("At the model's own thresholds:\n")
         print_zones(report.zones, list(report.answered), None)
-    print(f"Drift in inputs: {_state(report.alarms.drift, 'patients')}")
-    title, unit = "Accuracy below the threshold", "answers"
+    print(f"Drift in inputs: {_state(report.alarms.drift, 'patient')}")
+    title, unit = "Accuracy below the threshold", "answer"
     if report.promised:
-        title, unit = "Sensitivity or specificity below its target", "patients"
+        title, unit = "Sensitivity or specificity below its target", "patient"
     print(f"{title}: {_state(report.alarms.accuracy, unit)}", flush=True)
 
 
 def _state(alarm: "Alarm", unit: str) -> str:
     evidence = f"log10 evidence {alarm.log10_evidence:.2f}, limit {alarm.log10_limit:.2f}"
+    seen = counted(alarm.observations, unit)
     if not alarm.raised:
-        return f"no alarm in {alarm.observations} {unit.removesuffix('s' * (alarm.observations == 1))} ({evidence})."
-    return (
-        f"ALARM after {alarm.raised_at} of {alarm.observations} {unit} ({evidence}). "
-        f"Look at {listed(alarm.leading)}."
-    )
+        return f"no alarm in {seen} ({evidence})."
+    return f"ALARM after {alarm.raised_at} of {seen} ({evidence}). Look at {listed(alarm.leading)}."

@@ -17,6 +17,7 @@ class PatientWarning(NamedTuple):
 
 
 NOT_LOW_RISK = "This does not mean low risk."
+TESTS_SHOWN = 3
 DOUBTS = frozenset({"threshold_refuted", "class_rarely_called"})
 
 

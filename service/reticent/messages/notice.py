@@ -97,7 +97,7 @@ def no_outcome(target: str, lacking: int, rows: int, first: int) -> str:
 def lost_in_window(lost: int, visits: int) -> str:
     return (
         f"Left out because their outcome at the end of the window is unknown: {lost} of {visits} "
-        "visits. Risks therefore hold for patients who stay in follow-up."
+        "visits. Early events are all kept, so risks are too high: the more left out, the more so."
     )
 
 

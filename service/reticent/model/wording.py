@@ -23,7 +23,6 @@ _REASONS = {
     ),
 }
 _BY_DESIGN = " The model is built to say so and not to guess: rely on your own assessment."
-_TESTS_SHOWN = 3
 
 
 class AnswerWriter:
@@ -123,7 +122,7 @@ class AnswerWriter:
             v.reaches_threshold and v.predicted_class != answer for v in prediction.details or ()
         ):
             found.append("Some pairs reach the threshold for the other class.")
-        if prediction.risk and (prediction.risk.probability - 0.5) * (2 * label - 1) < 0:
+        if prediction.risk and prediction.risk.opposes(positive=bool(label)):
             found.append("The risk below favours the other class.")
         return found
 
@@ -145,14 +144,14 @@ class AnswerWriter:
             note = "With another cohort, or with missing values known, it could be "
             note += f"{span} (90% range)."
         if self._rule.blends and not self._rule.certificate:
-            negative, positive = at = self._thresholds
-            out, into = (50, 50) if sum(at) < 1 - 1e-9 else (100 * (1 - negative), 100 * positive)
+            at = self._thresholds
+            out, into = (100 * risk for risk in at.cutoffs)
             low, high = ("lower risk", "higher risk") if at.against_the_odds else self._names
             note = f"The answer is {low} up to {out:.3g}%, and {high} from {into:.3g}%. {note}"
         return note + " The model makes no prediction from this risk." * bool(prediction.reason)
 
     def _next_tests(self, prediction: Prediction) -> tuple[list[Sentence], str | None]:
-        tests = (prediction.next_tests or [])[:_TESTS_SHOWN]
+        tests = (prediction.next_tests or [])[: answers.TESTS_SHOWN]
         labels = [self._labels[test.feature] for test in tests]
         useful = [
             Sentence("", label, f": {percent(test.chance_of_answer)} chance of an answer")

@@ -64,6 +64,9 @@ class Risk:
     low: float
     high: float
 
+    def opposes(self, *, positive: bool) -> bool:
+        return self.probability < 0.5 if positive else self.probability > 0.5
+
 
 @dataclass(frozen=True)
 class NextTest:

@@ -34,6 +34,11 @@ class Thresholds(NamedTuple):
         """Whether a class can be answered though it is not the likelier, as in a rule-in zone."""
         return self.common is None and min(self) <= 0.5
 
+    @property
+    def cutoffs(self) -> tuple[float, float]:
+        """The risks up to which a blend answers negative, and from which it answers positive."""
+        return (1 - self.negative, self.positive) if sum(self) >= 1 - 1e-9 else (0.5, 0.5)
+
     def for_answers(self, positive: Bools) -> Floats | float:
         """Return the threshold that each of these answers must reach."""
         return np.where(positive, self.positive, self.negative) if self.common is None else self[0]

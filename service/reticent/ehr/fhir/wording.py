@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.findings import Finding, amount, label_of
 from reticent.ehr.fhir.headline import answer_words
-from reticent.messages.answers import NOT_LOW_RISK, no_test_settles, percent, rounded_down
+from reticent.messages.answers import (
+    NOT_LOW_RISK,
+    TESTS_SHOWN,
+    no_test_settles,
+    percent,
+    rounded_down,
+)
 from reticent.messages.notice import SIMULATED
 from reticent.schemas.predictions import Prediction
 
-_MOST_FACTORS, _MOST_TESTS = 4, 3
+_MOST_FACTORS = 4
 _REASONS = {
     "below_threshold": "the model is not sure enough either way",
     "conflict": "the model's classifiers disagree",
@@ -89,12 +95,12 @@ def _next_tests(assessment: Assessment) -> Iterator[str]:
     if not tests:
         return
     columns = {finding.column.name: finding.column for finding in assessment.findings}
-    useful = [test for test in tests[:_MOST_TESTS] if test.chance_of_answer]
+    useful = [test for test in tests[:TESTS_SHOWN] if test.chance_of_answer]
     for test in useful:
         chance = percent(test.chance_of_answer)
         yield f"{label_of(columns[test.feature])}: {chance} chance of an answer once it is known."
     if not useful:
-        yield no_test_settles([label_of(columns[test.feature]) for test in tests[:_MOST_TESTS]])
+        yield no_test_settles([label_of(columns[test.feature]) for test in tests[:TESTS_SHOWN]])
 
 
 def _warnings(assessment: Assessment) -> Iterator[str]:
@@ -109,7 +115,7 @@ def _warnings(assessment: Assessment) -> Iterator[str]:
     metadata = model.saved.model.metadata
     if prediction.source and prediction.risk and not metadata.rule.blends:
         positive = prediction.predicted_class == metadata.classes[1]
-        if (prediction.risk.probability - 0.5) * (1 if positive else -1) < 0:
+        if prediction.risk.opposes(positive=positive):
             yield "The risk favours the other class than the answer does."
     if prediction.reason == "below_threshold":
         given = [metadata.answers_at(assessment.thresholds, label).answered for label in (0, 1)]
