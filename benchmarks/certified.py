@@ -16,7 +16,7 @@ from mapie.risk_control import BinaryClassificationController
 from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
 
 from reticent.arrays import Floats
-from reticent.cohort.cohort import cohort_from_table
+from reticent.cohort.reading import cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.cohort.values import PatientReader
 from reticent.model.decision import decide

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from reticent.arrays import Bools
 from reticent.classifiers.svm import scale_gamma
-from reticent.cohort.cohort import read_cohort
+from reticent.cohort.reading import read_cohort
 from reticent.cohort.timeline import Timeline, read_timeline
 from reticent.evaluation.replay import replay
 from reticent.model.rules import RULES

@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from reticent.cohort.cohort import Cohort, read_cohort
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.reading import read_cohort
 from reticent.evaluation.comparators import RIDGE, comparator_result, ridge_risks
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.risks import risks_of

@@ -22,7 +22,7 @@ import pytest
 
 import reticent
 from reticent.cli import app
-from reticent.cohort.cohort import cohort_from_table
+from reticent.cohort.reading import cohort_from_table
 from reticent.records.batches import Batch, add_batches
 from reticent.records.entries import Subject, make_entries
 from reticent.records.outcomes import Report, attach

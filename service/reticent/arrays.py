@@ -47,6 +47,17 @@ def logit(chances: Floats, surest: float = 1e-6) -> Floats:
     return np.asarray(np.log(bounded / (1 - bounded)))
 
 
+def effective(weights: Floats) -> Floats:
+    """Scale weights to sum to the number of equal rows that would say as much (Kish's size)."""
+    return weights * (float(weights.sum()) / max(float(weights @ weights), 1e-300))
+
+
+def even_draws(weights: Floats, count: int) -> Ints:
+    """Return ``count`` rows in order, at even steps along the weights' running sum."""
+    totals = weights.cumsum()
+    return np.asarray(totals.searchsorted((np.arange(count) + 0.5) / count * totals[-1]))
+
+
 def take(whole: PerPatient, rows: Ints | Bools | slice) -> PerPatient:
     """Keep the same rows of every array inside."""
     return cast(PerPatient, _combine([whole], lambda arrays: arrays[0][rows]))

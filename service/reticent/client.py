@@ -67,6 +67,7 @@ class Client:
         model: str | None = None,
         version: str | None = None,
         threshold: float | Mapping[Any, float] | None = None,
+        horizon: float | None = None,
         details: bool = False,
         explain: bool = False,
         suggest: bool = False,
@@ -90,15 +91,24 @@ class Client:
         asked = body | {"details": details, "explain": explain}
         # Only if wanted, since an older service would refuse them.
         asked |= {name: True for name, on in (("suggest", suggest), ("words", words)) if on}
+        asked |= {} if horizon is None else {"horizon": horizon}
         return self._call(PredictResponse, "predict", body=asked, headers=headers)
 
     def report_outcomes(
-        self, outcomes: Mapping[str, str | int | bool | None], *, correction: bool = False
+        self,
+        outcomes: Mapping[str, str | int | bool | tuple[str, date | str] | None],
+        *,
+        correction: bool = False,
     ) -> list[OutcomeReceipt]:
-        """Attach outcomes to predictions, by their ids."""
+        """Attach outcomes to predictions, by their ids.
+
+        An outcome is a class, or a pair such as ``("event", "2027-03-01")``, whose first part is
+        ``event``, ``competing`` or ``last_contact``.
+        """
         reports = [
-            {"prediction_id": prediction_id, "outcome": outcome, "correction": correction}
-            for prediction_id, outcome in outcomes.items()
+            {"prediction_id": prediction_id, "correction": correction}
+            | dict(zip(("outcome", "date"), o if isinstance(o, tuple) else (o,), strict=False))
+            for prediction_id, o in outcomes.items()
         ]
         return self._call(OutcomesResponse, "outcomes", body={"outcomes": reports}).outcomes
 
@@ -120,9 +130,12 @@ class Client:
         """The models that are served."""
         return self._call(ModelList, "models").models
 
-    def model(self, name: str, version: str | None = None) -> ModelDetail:
+    def model(
+        self, name: str, version: str | None = None, *, horizon: float | None = None
+    ) -> ModelDetail:
         """A model's features, validation and warnings."""
-        return self._call(ModelDetail, f"models/{_segment(name)}", query={"version": version})
+        query = {"version": version, "horizon": None if horizon is None else str(horizon)}
+        return self._call(ModelDetail, f"models/{_segment(name)}", query=query)
 
     def monitoring(self, name: str, version: str | None = None) -> Monitoring:
         """How a model is doing in service, with its alarms."""

@@ -70,6 +70,10 @@ class TooFewPatientsError(DataError):
     """A cohort has too few patients of a class for the sensitivity or specificity asked of it."""
 
 
+class HorizonError(DataError):
+    """A horizon is not one of a model's, or a cohort's follow-up cannot support it."""
+
+
 class ModelError(ReticentError):
     """A model cannot be saved, or a saved one cannot be trusted."""
 

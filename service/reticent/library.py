@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from reticent.cohort.cohort import cohort_from_table, read_cohort
+from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.errors import DataError, StudyError
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import load_model, save_model
@@ -16,7 +16,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.thresholds import Threshold
 from reticent.schemas.validation import Figures, Zones
-from reticent.study.files import open_study
+from reticent.study.files import open_study, overridden
 from reticent.study.schema import make_study
 from reticent.tables import read_table, table_from_records
 from reticent.text import as_text
@@ -31,7 +31,7 @@ class Model:
 
     def __init__(self, trained: TrainedModel, table: Path | None = None) -> None:
         self._trained, self._table = trained, table and table.absolute()
-        self._metadata = trained.metadata
+        self._whole, self._metadata = trained, trained.metadata
 
     def __repr__(self) -> str:
         return (
@@ -69,6 +69,17 @@ class Model:
         return self._metadata.thresholds.by_class(self.classes)
 
     @property
+    def horizons(self) -> tuple[float, ...]:
+        """The years that the model can answer for, the default first. Empty if it has none."""
+        return self._metadata.study.horizons
+
+    def at(self, horizon: float) -> "Model":
+        """The same model with another of its horizons as the default, for its figures too."""
+        model = Model(self._whole.at(horizon), self._table)
+        model._whole = self._whole
+        return model
+
+    @property
     def zones(self) -> Zones | None:
         """Cross-validated share and event rate of those ruled out, left open and ruled in."""
         return self._metadata.zones
@@ -93,6 +104,7 @@ class Model:
         patients: Any,
         *,
         threshold: Threshold | None = None,
+        horizon: float | None = None,
         ids: Iterable[str | int] | None = None,
         details: bool = False,
         explain: bool = False,
@@ -107,9 +119,10 @@ class Model:
         ``threshold`` is a number, or a mapping of class to number. With ``suggest``, an unanswered
         patient gets the missing features that are likeliest to settle the case. With ``words``,
         each prediction has the sentences that the page shows. ``decimal`` states the decimal mark
-        of text such as "1,450", where the model cannot tell.
+        of text such as "1,450", where the model cannot tell. ``horizon`` is one of ``horizons``.
         """
-        reader = self._trained.tables
+        trained = self._trained if horizon is None else self._whole.at(horizon)
+        reader = trained.tables
         if isinstance(patients, str | os.PathLike):
             table = read_table(Path(patients), reader.names)
             found = reader.read(lambda: [table], decimal=decimal)
@@ -121,7 +134,7 @@ class Model:
         texts = texts if ids is None else [as_text(identifier) for identifier in ids]
         if len(texts) != len(values):
             raise DataError(f"There are {len(texts)} ids for {len(values)} patients.")
-        return self._trained.predict(
+        return trained.predict(
             values, texts, threshold, details=details, explain=explain, suggest=suggest, words=words
         )
 
@@ -130,8 +143,11 @@ class Model:
         return self._trained.guarantee(self._trained.thresholds(threshold))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Publish a new version in ``folder``, such as ``models/mci``, and return its path."""
-        saved = save_model(self._trained, Path(folder), self._table)
+        """Publish a new version in ``folder``, such as ``models/mci``, and return its path.
+
+        Every horizon is saved, with the default that training gave.
+        """
+        saved = save_model(self._whole, Path(folder), self._table)
         if self._metadata.study.data is None:  # or a refresh would read another model's cohort
             (Path(folder) / TABLE_FILE).unlink(missing_ok=True)
         return Path(folder) / saved.version
@@ -151,7 +167,7 @@ def train(
         study = open_study(data, settings)
         cohort = read_cohort(study)
     else:
-        study = make_study(settings)
+        study = make_study(overridden({}, settings))
         cohort = cohort_from_table(table_from_records(as_records(data)), study)
     return Model(train_model(cohort, study, Workers(jobs, progress)), study.data)
 

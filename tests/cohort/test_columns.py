@@ -7,8 +7,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
 from reticent import DataError
-from reticent.cohort.cohort import read_cohort
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.reading import read_cohort
 from reticent.cohort.screening import screen
 from reticent.cohort.simulation import simulate_mci
 from reticent.metrics.ranking import auc

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.cohort import cohort_from_table
+from reticent.cohort.reading import cohort_from_table
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm, drift_alarm
 from reticent.schemas.features import Column, Feature

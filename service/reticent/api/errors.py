@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from reticent.errors import MOST_PROBLEMS, StoreError, ThresholdError
+from reticent.errors import MOST_PROBLEMS, HorizonError, StoreError, ThresholdError
 from reticent.serving.errors import ApiError, field_problem, invalid_request
 
 logger = logging.getLogger("reticent")
@@ -28,8 +28,10 @@ def handle_errors(app: FastAPI) -> None:
         return _response(invalid_request([field_problem(e["loc"], e["msg"]) for e in found]))
 
     @app.exception_handler(ThresholdError)
-    async def bad_threshold(request: Request, error: ThresholdError) -> Response:
-        return _response(invalid_request([field_problem(["threshold"], str(error).rstrip("."))]))
+    @app.exception_handler(HorizonError)
+    async def not_for_this_model(request: Request, error: Exception) -> Response:
+        field = "horizon" if isinstance(error, HorizonError) else "threshold"
+        return _response(invalid_request([field_problem([field], str(error).rstrip("."))]))
 
     @app.exception_handler(StoreError)
     async def store_down(request: Request, error: StoreError) -> Response:

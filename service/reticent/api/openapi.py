@@ -30,6 +30,8 @@ def introduction(settings: Settings) -> str:
         "Under the default rule, `blend`, it is the chance that the answer is right.\n"
         "- `risk`: the chance of the positive class. Under any other rule, use this and not the "
         "estimate as a probability.\n"
+        "- `horizon`: the years that an answer is about. `risks` has the risk at each of a "
+        "model's horizons, and that of a competing event such as death.\n"
         f"- Limits: {settings.max_patients:,} patients and {settings.max_body_bytes:,} bytes in "
         "a request.\n\n"
         "This software has no clinical validation or regulatory approval."

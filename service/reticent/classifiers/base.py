@@ -3,6 +3,7 @@
 scikit-learn is imported only inside the methods that fit, so a server never loads it.
 """
 
+import sys
 import threading
 import warnings
 from abc import ABC, abstractmethod
@@ -15,7 +16,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from threadpoolctl import ThreadpoolController
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, effective
 from reticent.uncertainty import Scores
 
 Refitter = Callable[[Floats], list[Scores]]
@@ -28,12 +29,14 @@ _ONE_FIT_AT_A_TIME = threading.RLock()
 class Scorer(Protocol):
     """A fitted classifier: a dataclass of arrays and numbers."""
 
+    def score(self, rows: Floats) -> Scores:
+        """Score encoded patients (n, d). No row's score depends on another row."""
+
+
+class EstimatorScorer(Scorer, Protocol):
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
         """Copy what scoring needs out of a fitted scikit-learn estimator."""
-
-    def score(self, rows: Floats) -> Scores:
-        """Score encoded patients (n, d). No row's score depends on another row."""
 
 
 class MarginScorer(Scorer, Protocol):
@@ -48,16 +51,31 @@ class Classifier(BaseModel, ABC):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    scorer: ClassVar[type[Scorer]]
+    scorer: ClassVar[type[EstimatorScorer]]
     is_svm: ClassVar[bool] = False
+    weights_argument: ClassVar[str] = "sample_weight"
 
     @abstractmethod
     def estimator(self, rows: Floats, seed: int) -> Any:
         """Build the unfitted scikit-learn estimator for these encoded patients."""
 
-    def fit(self, rows: Floats, labels: Bools, seed: int) -> Scorer:
+    def fit(self, rows: Floats, labels: Bools, seed: int, weights: Floats | None = None) -> Scorer:
+        """A row whose weight is 0 takes no part."""
+        estimator = self.estimator(rows, seed)
+        if weights is not None:
+            known = weights > 0
+            rows, labels, weights = rows[known], labels[known], effective(weights)[known]
+        if len(rows) > (most := self.most_rows(rows.shape[1])):
+            drawn, shares = stratified_sample(labels, most, seed)
+            rows, labels = rows[drawn], labels[drawn]
+            weights = shares if weights is None else shares * weights[drawn]
         with fitting():
-            return self.scorer.from_estimator(self.estimator(rows, seed).fit(rows, labels))
+            named = {} if weights is None else {self.weights_argument: weights}
+            return self.scorer.from_estimator(estimator.fit(rows, labels, **named))
+
+    def most_rows(self, width: int) -> int:
+        """Beyond so many rows of this width, a fit draws a sample."""
+        return sys.maxsize
 
     def refitter(self, rows: Floats, labels: Bools, seed: int) -> Refitter:
         """Refit from scratch. A classifier with an exact shortcut overrides this."""

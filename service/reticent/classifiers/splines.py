@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from reticent.arrays import Bools, Floats, sigmoid
-from reticent.classifiers.base import Classifier, Scorer, fitting, stratified_sample
+from reticent.arrays import Floats, sigmoid
+from reticent.classifiers.base import Classifier
 from reticent.classifiers.logistic import logistic_regression
 from reticent.uncertainty import Scores
 
@@ -66,19 +66,13 @@ def _terms(places: Floats, knots: int) -> Floats:
 
 class Splines(Classifier):
     scorer = Curves
+    weights_argument = "regression__sample_weight"
 
     C: PositiveFloat = 1.0
     n_knots: int = Field(default=4, ge=2, le=10)
 
-    def fit(self, rows: Floats, labels: Bools, seed: int) -> Scorer:
-        most = _MOST_CELLS // (rows.shape[1] * (self.n_knots + 2))
-        if len(rows) <= most:
-            return super().fit(rows, labels, seed)
-        drawn, weights = stratified_sample(labels, most, seed)
-        with fitting():
-            pipeline = self.estimator(rows, seed)
-            pipeline.fit(rows[drawn], labels[drawn], regression__sample_weight=weights)
-            return self.scorer.from_estimator(pipeline)
+    def most_rows(self, width: int) -> int:
+        return _MOST_CELLS // (width * (self.n_knots + 2))
 
     def estimator(self, rows: Floats, seed: int) -> Any:
         from sklearn.pipeline import Pipeline

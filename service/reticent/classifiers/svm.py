@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from reticent.arrays import Bools, Floats, project
-from reticent.classifiers.base import Classifier, Refitter, Scorer, fitting, stratified_sample
+from reticent.classifiers.base import Classifier, Refitter
 from reticent.classifiers.svm_refit import SvmRefitter
 from reticent.uncertainty import Scores
 
@@ -94,13 +94,8 @@ class Svm(Classifier):
     max_rows: int = Field(default=10_000, ge=100)
     """A fit takes time as the square of its rows or worse, so beyond these it draws a sample."""
 
-    def fit(self, rows: Floats, labels: Bools, seed: int) -> Scorer:
-        if len(rows) <= self.max_rows:
-            return super().fit(rows, labels, seed)
-        drawn, weights = stratified_sample(labels, self.max_rows, seed)
-        with fitting():
-            machine = self.estimator(rows, seed).fit(rows[drawn], labels[drawn], weights)
-            return self.scorer.from_estimator(machine)
+    def most_rows(self, width: int) -> int:
+        return self.max_rows
 
     def estimator(self, rows: Floats, seed: int) -> Any:
         from sklearn.svm import SVC

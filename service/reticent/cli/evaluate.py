@@ -10,12 +10,13 @@ import typer
 from reticent.cli import options
 from reticent.cli.console import print_flow, progress_bar, say, visible, warn
 from reticent.cli.output import replace_together
-from reticent.cohort.cohort import read_cohort
 from reticent.cohort.external import read_external, site_study
+from reticent.cohort.reading import read_cohort
 from reticent.errors import ReticentError, quoted
 from reticent.evaluation import nested
 from reticent.evaluation.findings import Findings, site_findings, study_findings
 from reticent.messages import notice
+from reticent.messages.answers import span_of
 from reticent.messages.notice import SIMULATED
 from reticent.model.rules import parse_rule
 from reticent.persistence.storage import load_model
@@ -32,6 +33,12 @@ def evaluate(
     out: Annotated[Path, _OUT],
     target: options.Target = None,
     positive: options.Positive = None,
+    follow_up: options.FollowUp = None,
+    start: options.Start = None,
+    time_unit: options.TimeUnit = None,
+    date_format: options.DateFormat = None,
+    competing: options.Competing = None,
+    horizon: options.Horizons = None,
     id_column: options.Id = None,
     drop: options.Drop = None,
     categorical: options.Categorical = None,
@@ -86,6 +93,12 @@ def validate(
         str | None,
         typer.Option(metavar="VALUE", help="This table's name for the model's positive class."),
     ] = None,
+    follow_up: options.FollowUp = None,
+    start: options.Start = None,
+    time_unit: options.TimeUnit = None,
+    date_format: options.DateFormat = None,
+    competing: options.Competing = None,
+    horizon: options.Horizon = None,
     id_column: options.Id = None,
     missing: options.Missing = None,
     decimal: options.Decimal = None,
@@ -94,12 +107,13 @@ def validate(
     subgroups: options.Subgroups = None,
 ) -> None:
     """Test a saved model on another site's labelled patients."""
-    saved = load_model(model_path)
+    saved, flags = load_model(model_path).at(horizon), options.study_flags(context)
+    flags.pop("horizon", None)
     metadata, thresholds = (
         saved.model.metadata,
         saved.model.thresholds(parse_threshold(threshold or ())),
     )
-    study = site_study(metadata.study, table, options.study_flags(context))
+    study = site_study(metadata.study, table, flags)
     if out is not None:
         _check_folder(out, [table])
     event = quoted(metadata.classes[1])
@@ -132,6 +146,8 @@ def _report(findings: Findings, out: Path | None) -> None:
     if findings.study.simulated:
         print(SIMULATED.message)
     print_flow(findings.cohort.flow)
+    if years := findings.study.years_ahead:
+        print(f"Horizon: {span_of(years)}.")
     lines = [*findings.summary, *findings.cautions, *findings.limits]
     for rule, breaches in findings.breaches.items():
         lines.append(f"Threshold broken by {rule}: {'; '.join(breaches)}.")

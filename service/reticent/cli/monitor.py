@@ -1,5 +1,6 @@
 """``reticent monitor``."""
 
+from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +9,7 @@ from reticent.cli import options
 from reticent.cli.console import print_answer_counts, print_table, print_zones, visible, warn
 from reticent.cli.records import Records, Version, open_store, print_json
 from reticent.errors import listed
+from reticent.messages.answers import span_of
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import find_version
 from reticent.text import counted
@@ -63,12 +65,15 @@ def _print_report(report: "Monitoring") -> None:
         )
         print_table([["Result", "Patients", "Share"], *rows], left=1)
     counts = report.outcomes
+    censored = f" ({counts.censored} censored)" * bool(counts.censored)
     print(
-        f"\nOutcomes: {counts.counted} counted, {counts.waiting} not yet due, "
+        f"\nOutcomes: {counts.counted} counted{censored}, {counts.waiting} not yet due, "
         f"{counts.missing} due and missing.\n"
     )
-    if report.accuracy:
-        print_answer_counts(report.accuracy)
+    for years, figures in groupby(report.accuracy, lambda each: each.horizon):
+        if years:
+            print(f"Within {span_of(years)}:\n")
+        print_answer_counts(figures)
     if report.zones:
         print("At the model's own thresholds:\n")
         print_zones(report.zones, list(report.answered), None)

@@ -18,6 +18,35 @@ Target = Annotated[str | None, typer.Option(metavar="COL", help="The outcome's c
 Positive = Annotated[
     str | None, typer.Option(metavar="VALUE", help="The class that risks are the chance of.")
 ]
+FollowUp = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="The time to each row's status, which --target then holds."),
+]
+Start = Annotated[
+    str | None,
+    typer.Option("--start", metavar="COL", help="When follow-up began, if --follow-up is its end."),
+]
+TimeUnit = Annotated[
+    str | None,
+    typer.Option(
+        metavar="UNIT", help="years, months, weeks, days, hours or dates. [default: years]"
+    ),
+]
+DateFormat = Annotated[
+    str | None, typer.Option(metavar="FORMAT", help="Where it is unclear, such as %d/%m/%Y.")
+]
+Competing = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE", help="A status that rules the event out. May be repeated."),
+]
+Horizons = Annotated[
+    list[float] | None,
+    typer.Option(metavar="YEARS", help="Predict the event within this time. May be repeated."),
+]
+Horizon = Annotated[
+    float | None,
+    typer.Option(metavar="YEARS", help="One of the model's horizons. [default: its first]"),
+]
 Id = Annotated[
     str | None, typer.Option("--id", metavar="COL", help="The column that names the patient.")
 ]

@@ -12,7 +12,7 @@ from reticent.cli import options
 from reticent.cli.console import say, visible, warn
 from reticent.cli.output import replacing
 from reticent.errors import ReticentError
-from reticent.model.export import csv_header, csv_row
+from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
 from reticent.persistence.storage import load_model
 from reticent.schemas.thresholds import parse_threshold
 from reticent.tables import read_blocks
@@ -24,6 +24,7 @@ def predict(
     model_path: options.SavedModel,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of patients.")],
     threshold: options.Threshold = None,
+    horizon: options.Horizon = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
     ] = None,
@@ -35,7 +36,7 @@ def predict(
     ] = False,
 ) -> None:
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
-    model = load_model(model_path).model
+    model = load_model(model_path).model.at(horizon)
     thresholds = model.thresholds(parse_threshold(threshold or ()))
     blocks = read_blocks(data, model.tables.names, sheet)
     if out is not None and out.exists() and out.samefile(data):
@@ -46,9 +47,12 @@ def predict(
         say(visible(guarantee.statement))
     with nullcontext(sys.stdout) if out is None else replacing(out) as file:
         writer, simulated = csv.writer(file, lineterminator="\n"), model.metadata.study.simulated
-        writer.writerow(csv_header(suggest=suggest))
+        writer.writerow([*csv_header(suggest=suggest), *horizon_header(model.metadata.study)])
         for ids, values in patients.blocks():
             for start in range(0, len(ids), _BLOCK_ROWS):
                 rows = slice(start, start + _BLOCK_ROWS)
                 made = model.predict(values[rows], ids[rows], thresholds, suggest=suggest)
-                writer.writerows(csv_row(p, simulated=simulated, suggest=suggest) for p in made)
+                writer.writerows(
+                    csv_row(p, simulated=simulated, suggest=suggest) + horizon_cells(p)
+                    for p in made
+                )

@@ -137,6 +137,11 @@ def import_outcomes(
         str, typer.Option("--id", metavar="COL", help="The column of prediction ids.")
     ] = "prediction_id",
     target: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")] = "outcome",
+    date: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date, if there]"),
+    ] = None,
+    date_format: options.DateFormat = None,
     correction: Annotated[
         bool,
         typer.Option("--correction", help="Also bring back outcomes that were corrected away."),
@@ -149,7 +154,13 @@ def import_outcomes(
 
     with open_store(records) as store:
         statuses, empty = files.import_outcomes(
-            store, table, (id_column, target), operator(), sheet=sheet, correction=correction
+            store,
+            table,
+            (id_column, target, date),
+            operator(),
+            sheet=sheet,
+            correction=correction,
+            date_format=date_format,
         )
     counts = Counter(statuses)
     print(
@@ -158,8 +169,8 @@ def import_outcomes(
     )
     if counts["superseded"]:
         say(
-            f"Warning [superseded]: {counts['superseded']} were corrected earlier, and those "
-            "corrections stand. To undo them, import again with --correction."
+            f"Warning [superseded]: {counts['superseded']} were corrected earlier, or tell less "
+            "than an earlier report, which stands. To replace it, import again with --correction."
         )
 
 

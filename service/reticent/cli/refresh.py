@@ -117,6 +117,7 @@ def _study(
     if source and is_study_file(source):
         edited = open_study(source, {})
         own = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", "sheet", "decimal"}
+        own -= {"horizon"} if trained.timed else set()  # which is then what was learnt
         settings, table = settings | {key: getattr(edited, key) for key in own}, edited.data
     settings |= options.given(data=table)
     return make_study(settings | {"refresh": dict(settings["refresh"]) | flags}), table

@@ -12,6 +12,7 @@ from reticent.classifiers import CLASSIFIERS
 from reticent.cli import options
 from reticent.cli.console import progress_bar, say, warn
 from reticent.cli.output import replacing
+from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import StudyError
 from reticent.evaluation import replay as replaying
@@ -64,11 +65,13 @@ def replay(
         Path | None,
         typer.Option(metavar="FILE", callback=_image, help="Plot accuracy over time."),
     ] = None,
-    date_format: Annotated[
-        str | None, typer.Option(metavar="FORMAT", help="Where it is unclear, such as %d/%m/%Y.")
-    ] = None,
+    date_format: options.DateFormat = None,
     target: options.Target = None,
     positive: options.Positive = None,
+    follow_up: options.FollowUp = None,
+    time_unit: options.TimeUnit = None,
+    competing: options.Competing = None,
+    horizon: options.Horizon = None,
     id_column: options.Id = None,
     drop: options.Drop = None,
     categorical: options.Categorical = None,
@@ -88,12 +91,15 @@ def replay(
     """Run a moving training window over a past table, beside a model that is never refreshed."""
     if tune and svm_c is not None:
         raise StudyError("Give either --svm-c or --tune, not both.")
-    study = open_study(source, options.study_flags(context))
+    flags = options.study_flags(context)
+    for own in ("start", "date_format"):  # here they are about the replay, not the follow-up
+        flags.pop(own, None)
+    study = open_study(source, flags)
     study = _with_cost(_for_replay(study, options.given(time=time, window=window)), svm_c)
     timeline = read_timeline(study, date_format)
     if study.simulated:
         say(SIMULATED.message)
-    warn(timeline.cohort.notices)
+    warn([*timeline.cohort.notices, *censoring_notices(timeline.cohort)])
     with progress_bar("Replaying") as progress:
         workers = Workers(jobs, progress)
         result = replaying.replay(timeline, study, workers, start=start, step=step, limit=limit)

@@ -16,14 +16,16 @@ from reticent.cli.console import (
     visible,
     warn,
 )
-from reticent.cohort.cohort import read_cohort
+from reticent.cohort.reading import read_cohort
 from reticent.errors import listed, quoted
+from reticent.messages.answers import span_of
 from reticent.messages.notice import SIMULATED
-from reticent.model.blend.model import Blend
 from reticent.model.metadata import Metadata
+from reticent.model.prognosis import blend_of
 from reticent.model.rules import parse_rule
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import check_destination, save_model
+from reticent.schemas.notices import Notice
 from reticent.study.files import open_study
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
@@ -35,6 +37,12 @@ def train(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model's folder: models/NAME.")],
     target: options.Target = None,
     positive: options.Positive = None,
+    follow_up: options.FollowUp = None,
+    start: options.Start = None,
+    time_unit: options.TimeUnit = None,
+    date_format: options.DateFormat = None,
+    competing: options.Competing = None,
+    horizon: options.Horizons = None,
     id_column: options.Id = None,
     drop: options.Drop = None,
     categorical: options.Categorical = None,
@@ -62,9 +70,11 @@ def train(
         model = train_model(cohort, study, Workers(jobs, progress))
     saved = save_model(model, out, study.data)
     print_summary(model)
-    if guarantee := model.guarantee(model.metadata.thresholds):
-        print(visible(guarantee.statement), flush=True)
-    warn(model.metadata.notices)
+    warned: list[Notice] = []
+    for own in model.by_horizon:
+        print_validation(own)
+        warn(notice for notice in own.metadata.notices if notice not in warned)
+        warned += own.metadata.notices
     say(f"Saved {out / saved.version}")
 
 
@@ -73,16 +83,24 @@ def print_summary(model: TrainedModel) -> None:
     if metadata.study.simulated:
         print(SIMULATED.message)
     print_flow(metadata.flow)
-    classes = " and ".join(f"{count} {quoted(name)}" for name, count in metadata.rows.items())
-    rule = metadata.rule
     size = f"{metadata.patients} patients, {len(metadata.columns)} features"
-    print(f"{size}; rows: {classes} (positive).")
+    print(f"{size}." if metadata.study.horizons else f"{size}; rows: {_rows(metadata)}.")
     if metadata.study.select_features:
         kept = [column.name for column in metadata.columns if column.name not in metadata.unused]
         print(f"Features kept: {listed(kept, 100)}.")
+
+
+def print_validation(model: TrainedModel) -> None:
+    """At one horizon, if the model has any."""
+    metadata, rule = model.metadata, model.metadata.rule
+    if years := metadata.study.years_ahead:
+        print(f"\nWithin {span_of(years)}; rows: {_rows(metadata)}.")
+    if found := metadata.incidence:
+        other = "" if found.competing is None else f", and of a competing one {found.competing:.1%}"
+        print(f"By Aalen-Johansen, the cohort's risk of the event is {found.event:.1%}{other}.")
     pairs = ", ".join(map(str, rule.pairs)) if len(rule.pairs) <= 8 else f"{len(rule.pairs)} pairs"
-    if isinstance(model.predictor, Blend):
-        weighted = zip(rule.pairs, model.predictor.weighting.weights, strict=True)
+    if blend := blend_of(model.predictor):
+        weighted = zip(rule.pairs, blend.weighting.weights, strict=True)
         pairs = ", ".join(f"{pair} {weight:.0%}" for pair, weight in weighted)
     print(f"Rule {rule.name}, framework {metadata.study.framework}: {pairs}.")
     if metadata.study.tune:
@@ -96,6 +114,14 @@ def print_summary(model: TrainedModel) -> None:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
         on_the_risk = rule.blends and not rule.certificate
         print_zones(metadata.zones, metadata.classes, metadata.thresholds if on_the_risk else None)
+    if guarantee := model.guarantee(metadata.thresholds):
+        print(visible(guarantee.statement), flush=True)
+
+
+def _rows(metadata: Metadata) -> str:
+    known = " and ".join(f"{count} {quoted(name)}" for name, count in metadata.rows.items())
+    censored = metadata.row_count - sum(metadata.rows.values())
+    return f"{known} (positive)" + f", and {censored} censored" * bool(censored)
 
 
 def _tuning(metadata: Metadata) -> str:

@@ -1,5 +1,5 @@
 """From a table to patients as numbers.
 
-``cohort.read_cohort`` gives past patients with their ``outcome``, and ``patients`` reads new ones
-against a model's features. ``encoding`` turns either into the rows that classifiers see.
+``reading`` gives a ``cohort`` of past patients with their ``outcome``, and ``patients`` reads new
+ones against a model's features. ``encoding`` turns either into the rows that classifiers see.
 """

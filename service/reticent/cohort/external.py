@@ -2,31 +2,46 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from reticent.arrays import Bools
-from reticent.cohort.cohort import Cohort, read_subgroups
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.horizons import censoring_notices, require_follow_up
 from reticent.cohort.outcome.labelling import Labelled, label_rows
 from reticent.cohort.patients import TableReader
+from reticent.cohort.reading import labelled_cohort
 from reticent.errors import DataError, StudyError, listed, quoted
 from reticent.messages import notice
 from reticent.schemas.features import Column
+from reticent.study.files import overridden
 from reticent.study.schema import Study, make_study
 from reticent.tables import read_table
 from reticent.text import fold, fold_value
 
 
 def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:
-    """A model's study, for another table. With a target, that table is labelled already."""
+    """A model's study, for another table, in which every patient counts whatever training did.
+
+    A table that names its own outcome has no visits to label.
+    """
     own: dict[str, Any] = {"data": path, "sheet": None, "decimal": None, "drop": (), "fhir": None}
-    if "target" in flags:
-        own |= {"visits": None, "include": {}}
-    kept = {name: value for name, value in flags.items() if name != "positive"}
+    if trained.visits and flags.keys() & {"target", "follow_up"}:
+        horizons = trained.horizons if "follow_up" in flags else trained.years_ahead
+        own |= {"visits": None, "include": {}, "horizon": horizons}
+    elif trained.visits:
+        own["visits"] = trained.visits.model_copy(update={"censoring": "weight"})
+    elif "target" in flags:
+        own["include"] = {}
+    if "follow_up" in flags:  # the unit and the start belong to the training table's column
+        own |= {"start": None, "time_unit": None, "date_format": None}
+    timed = "follow_up" in flags or trained.follow_up
+    kept = {name: value for name, value in flags.items() if timed or name != "positive"}
     kept["missing"] = (*trained.missing, *flags.get("missing", ()))
-    return make_study(dict(trained) | own | kept)
+    return make_study(overridden(dict(trained) | own, kept))
 
 
 def read_external(
@@ -52,24 +67,20 @@ def read_external(
         notices.append(notice.no_id_column(study.id))
         study = study.model_copy(update={"id": None})
     study = study.model_copy(update={"subgroups": tuple(filter(table.find, study.subgroups))})
-    rows = label_rows(table, study)
+    rows = label_rows(table, study, training=False)
     if fold(outcome := rows.outcome_columns[0]) in {fold(column.name) for column in columns}:
         raise StudyError(f"Column {quoted(outcome)} is a feature of the model, not an outcome.")
     columns = [_with_codes(column, study.missing) for column in columns]
     values = TableReader(columns, unused=unused).read_whole(rows.table, study.decimal).values
-    labels = _labels(rows, classes, positive, remedy)
+    if rows.classes:
+        labels = np.equal(rows.outcomes, rows.classes[1])
+    else:
+        labels = _labels(rows, classes, positive, remedy)
     if positive and fold_value(positive) == fold_value(classes[0]):
         notices.append(notice.classes_swapped(positive, classes[1]))
-    return Cohort(
-        columns=tuple(columns),
-        classes=classes,
-        values=values[rows.known],
-        labels=labels,
-        patients=rows.patients[rows.known],
-        notices=(*notices, *rows.notices),
-        flow=rows.flow,
-        subgroups=read_subgroups(rows, study, columns, values),
-    )
+    cohort = labelled_cohort(rows, study, columns, classes, values, labels)
+    require_follow_up(cohort)
+    return replace(cohort, notices=(*notices, *rows.notices, *censoring_notices(cohort)))
 
 
 def _with_codes(column: Column, missing: Sequence[str]) -> Column:

@@ -31,7 +31,7 @@ def screen(cohort: Cohort) -> list[Notice]:
             notices.append(notice.constant_column(column.name))
         elif column.type == "numeric" and _looks_like_id(column.name, known):
             notices.append(notice.looks_like_id(column.name))
-        if how := _leak(column, values, cohort.labels):
+        if how := _leak(column, values[cohort.known], cohort.labels[cohort.known]):
             notices.append(notice.looks_like_leak(column.name, how))
     return notices + _copied_rows(cohort)
 

@@ -9,15 +9,15 @@ from datetime import UTC, datetime, time
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.cohort import Cohort, cohort_from_table
+from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.labelling import label_rows
+from reticent.cohort.reading import cohort_from_table
 from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError, quoted
 from reticent.schemas.features import Column
 from reticent.study.schema import Study
 from reticent.tables import Table, read_table
-from reticent.tables.dates import TIME_OF_DAY, Hints, gives_year_and_month, read_days
-from reticent.tables.numbers import readings
+from reticent.tables.dates import TIME_OF_DAY, Hints, are_numbers, gives_year_and_month, read_days
 from reticent.text import fold
 
 
@@ -38,19 +38,21 @@ def read_timeline(study: Study, date_format: str | None = None) -> Timeline:
 
 
 def timeline_from_table(table: Table, study: Study, date_format: str | None = None) -> Timeline:
-    """Order the labelled rows by the study's ``refresh.time``, or else its visits' time."""
+    """Order the labelled rows by the study's ``refresh.time``, or else by when follow-up began."""
     visits = study.visits
-    name = study.refresh.time or (visits.time if visits else None)
+    name = study.refresh.time or (visits.time if visits else study.start)
     if not name:
         raise StudyError("Name the column that puts the rows in order, with --time.")
     table.require(study.named_columns)
     rows = label_rows(table, study)
-    outcomes = visits.outcome_columns if visits else rows.outcome_columns
+    outcomes = visits.outcome_columns if visits else rows.outcome_columns[:2]
     if fold(name) in map(fold, outcomes):
         raise StudyError(f"Column {quoted(name)} holds the outcome, so it cannot be the time.")
     date_format = date_format or study.refresh.date_format
     if visits and fold(name) == fold(visits.time or ""):
         date_format = date_format or visits.date_format
+    if fold(name) == fold(study.start or ""):
+        date_format = date_format or study.date_format
     times, dated = read_times(
         rows.table, name, date_format=date_format, decimal=study.decimal, missing=study.missing
     )
@@ -59,7 +61,6 @@ def timeline_from_table(table: Table, study: Study, date_format: str | None = No
     return Timeline(cohort_from_table(table, study).take(order), times[order], dated)
 
 
-_COMPACT_DATE = re.compile(r"(?:19|2[0-4])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
 _CLOCK = re.compile(
     r"[, T:]+(?P<hour>\d{1,2})(?P<rest>:[\d:.,]+) *(?:(?P<half>[ap])\.?m\.?)?"
     r" *(?P<utc>z|utc|gmt)? *(?P<offset>[-+][\d:]+)?",
@@ -94,7 +95,7 @@ def read_times(
     distinct = set(texts)
     absent = {text for text in distinct if column.means_missing(text)}
     _refuse_missing(table, name, [row for row, text in enumerate(texts) if text in absent])
-    if date_format is None and _are_numbers(distinct):
+    if date_format is None and are_numbers(distinct):
         numbers = training_values(table, [column], decimal)[0][:, 0]
         _refuse_missing(table, name, np.flatnonzero(np.isnan(numbers)).tolist())
         return numbers, False
@@ -108,12 +109,6 @@ def _refuse_missing(table: Table, name: str, rows: list[int]) -> None:
             f"{table.place(rows[0], name)}: the time is missing{more}, so the row cannot be put "
             "in order. Fill it in, or remove the row."
         )
-
-
-def _are_numbers(texts: set[str]) -> bool:
-    """By majority, so that one slip is reported as a slip. 20200131 is a date."""
-    numbers = [text for text in texts if readings(text)]
-    return 2 * len(numbers) > len(texts) and not all(map(_COMPACT_DATE.fullmatch, numbers))
 
 
 def _instants(table: Table, name: str, texts: list[str], date_format: str | None) -> Floats:

@@ -27,11 +27,12 @@ class Characteristic:
 
 
 def describe_cohort(cohort: Cohort, seed: int) -> list[Characteristic]:
-    """Describe every row. Tests assume independent rows, so they take one from each patient."""
+    """Describe the rows of known class. Tests take one from each patient, to be independent."""
+    gaps, cohort = np.isnan(cohort.values).sum(axis=0).tolist(), cohort.take(cohort.known)
     shuffled = np.random.default_rng(seed).permutation(len(cohort.labels))
     sample = shuffled[np.unique(cohort.patients[shuffled], return_index=True)[1]]
     found = []
-    for column, values in zip(cohort.columns, cohort.values.T, strict=True):
+    for column, values, missing in zip(cohort.columns, cohort.values.T, gaps, strict=True):
         known = ~np.isnan(values)
         levels = _levels(column, values[known])
         tested = sample[known[sample]]
@@ -39,7 +40,7 @@ def describe_cohort(cohort: Cohort, seed: int) -> list[Characteristic]:
             Characteristic(
                 column,
                 _lines(levels, [values[known & (cohort.labels == label)] for label in (0, 1)]),
-                int((~known).sum()),
+                missing,
                 _p_value(values[tested], cohort.labels[tested], categories=bool(levels)),
             )
         )

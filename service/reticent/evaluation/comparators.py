@@ -3,16 +3,16 @@
 Each answers when its probability of either class reaches the threshold, and has no guards.
 """
 
-import warnings
+from collections.abc import Callable
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, take
 from reticent.classifiers import fitting
+from reticent.classifiers.cox import COX, Hazards
 from reticent.classifiers.logistic import Ridge
-from reticent.cohort.cohort import Cohort, FollowUp
+from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.errors import DataError, ReticentError, missing_extra
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import Pair, Rule
 from reticent.training.crossfit import FoldResult
@@ -20,14 +20,13 @@ from reticent.training.splits import assign_folds
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
 
-LOGISTIC, RIDGE, COX = "logistic", "ridge", "cox"
+LOGISTIC, RIDGE = "logistic", "ridge"
 COMPARATORS = {LOGISTIC: Pair("lr", "dpe"), RIDGE: Pair("ridge", "dpe"), COX: Pair("cox", "dpe")}
 FORCED = 0.5
 """The threshold at which a comparator answers everyone."""
 
 _COSTS = np.logspace(-3, 2, 11).tolist()
 _FOLDS = 5
-_PENALTY = 0.01  # a ridge just large enough to survive indicators that sum to one
 
 
 def comparator_result(name: str, rows: Ints, risks: Floats) -> FoldResult:
@@ -41,47 +40,36 @@ def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
     encoder = Encoder.fit(cohort.values, cohort.columns)
     rows, labels = encoder.encode(cohort.values)[0], cohort.labels
     folds = assign_folds(cohort, _FOLDS, seed)
-    tests = [t for t in (folds == f for f in range(_FOLDS)) if len(np.unique(labels[~t])) == 2]
+    tests = [folds == fold for fold in range(_FOLDS)]
+    tests = [tested for tested in tests if len(np.unique(labels[~tested & cohort.known])) == 2]
+    weights = np.ones(len(labels)) if cohort.weights is None else cohort.weights
 
     def loss(ridge: Ridge) -> float:
         total = 0.0
         for tested in tests:
-            risks = ridge.fit(rows[~tested], labels[~tested], seed).score(rows[tested]).values
-            total -= np.log(np.where(labels[tested], risks, 1 - risks).clip(1e-15)).sum()
+            fit = ridge.fit(rows[~tested], labels[~tested], seed, take(cohort.weights, ~tested))
+            risks = fit.score(rows[tested]).values
+            total -= weights[tested] @ np.log(
+                np.where(labels[tested], risks, 1 - risks).clip(1e-15)
+            )
         return total
 
     best = min((Ridge(C=cost) for cost in _COSTS), key=loss)
-    return best.fit(rows, labels, seed).score(encoder.encode(new)[0]).values
+    return best.fit(rows, labels, seed, cohort.weights).score(encoder.encode(new)[0]).values
 
 
-def local_ridge_risks(cohort: Cohort, seed: int) -> Floats:
-    """Cross-validate the tuned ridge regression on one site's own patients."""
-    folds, risks = assign_folds(cohort, _FOLDS, seed), np.empty(len(cohort.labels))
-    for tested in (folds == fold for fold in range(_FOLDS)):
-        risks[tested] = ridge_risks(cohort.take(~tested), cohort.values[tested], seed)
-    return risks
+def cox_risks(cohort: Cohort, new: Floats, used: Bools | None = None) -> Floats:
+    """Return (n, horizons): the ``new`` rows' risks by cause-specific Cox regression."""
+    assert cohort.follow_up is not None
+    with fitting():
+        encoder = Encoder.fit(cohort.values, cohort.columns, used)
+        rows, theirs = encoder.encode(cohort.values)[0], encoder.encode(new)[0]
+        fits = (Hazards.fit(rows, cohort.follow_up, years, plain=True) for years in cohort.horizons)
+        return np.column_stack([fit.score(theirs).values for fit in fits])
 
 
-def cox_risks(cohort: Cohort, past: FollowUp, used: Bools, window: float, new: Floats) -> Floats:
-    """Fit on the ``past``, censored rows included; return the ``new`` rows' risks by the window."""
-    try:
-        from lifelines import CoxPHFitter
-        from lifelines.exceptions import ConvergenceError
-        from pandas import DataFrame
-    except ImportError:
-        raise ReticentError(missing_extra("Cox regression", "cox")) from None
-
-    followed = past.years > 0
-    with fitting(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # advice on columns that only this function has seen
-        encoder = Encoder.fit(past.values[followed], cohort.columns, used)
-        table = DataFrame(encoder.encode(past.values[followed])[0]).add_prefix("x")
-        table["years"], table["happened"] = past.years[followed], past.happened[followed]
-        try:
-            model = CoxPHFitter(penalizer=_PENALTY).fit(table, "years", "happened")
-        except ConvergenceError:
-            raise DataError("The Cox regression did not converge.") from None
-        # lifelines would interpolate between event times; the estimate is a step function.
-        hazard = model.baseline_cumulative_hazard_.loc[:window].to_numpy().max(initial=0.0)
-        ratios = model.predict_partial_hazard(DataFrame(encoder.encode(new)[0]).add_prefix("x"))
-        return np.asarray(-np.expm1(-hazard * ratios.to_numpy().clip(max=1e300)))
+def cross_validated(risks: Callable[[Cohort, Floats], Floats], cohort: Cohort, seed: int) -> Floats:
+    """Show what a site could fit for itself, on its own patients."""
+    folds = assign_folds(cohort, _FOLDS, seed)
+    found = [risks(cohort.take(folds != n), cohort.values[folds == n]) for n in range(_FOLDS)]
+    return np.concatenate(found)[folds.argsort(kind="stable").argsort()]

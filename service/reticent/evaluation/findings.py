@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.screening import screen
 from reticent.errors import quoted
 from reticent.evaluation.baseline import Characteristic, describe_cohort
 from reticent.evaluation.comparators import (
     COMPARATORS,
-    COX,
     FORCED,
     LOGISTIC,
     RIDGE,
-    local_ridge_risks,
+    cox_risks,
+    cross_validated,
+    ridge_risks,
 )
 from reticent.evaluation.differences import feature_shifts, shared_rows
+from reticent.evaluation.horizons import Further, competing_risks, further_horizons
 from reticent.evaluation.nested import Evaluation
 from reticent.evaluation.performance import HeldOut, Performance, Subgroup, ZoneResults
 from reticent.evaluation.risk_verdict import RiskVerdict, judge_risks
@@ -27,7 +32,6 @@ from reticent.evaluation.risks import RiskAssessment, assess_risks, risks_of
 from reticent.evaluation.sample_size import SampleSize, check_sample_size
 from reticent.evaluation.significance import Comparison, compare_methods
 from reticent.evaluation.verdict import Verdict, calls_both, judge_cutoffs, judge_model, recommend
-from reticent.messages import notice
 from reticent.model.rules import RULES, parse_rule
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.notices import Notice
@@ -55,6 +59,7 @@ class Findings:
     zones: ZoneResults | None
     """Of a threshold for each class."""
     subgroups: list[Subgroup]
+    further: Further
 
     @property
     def summary(self) -> list[str]:
@@ -195,8 +200,10 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
         n for n in with_risks if n in held_out.fold_results and held_out.rule(n).risk_pairs
     ]
     compared = [with_risks[0], *(n for n in (RIDGE, LOGISTIC, COX) if n in held_out.fold_results)]
-    risks = assess_risks(held_out, {rule: risks_of(held_out, rule) for rule in compared})
-    risk_verdict = judge_risks(risks, "A tuned ridge regression") if risks else None
+    given = {rule: risks_of(held_out, rule) for rule in compared}
+    risks = assess_risks(held_out, given, competing_risks(held_out, compared[0]))
+    further = further_horizons(held_out, "blend", evaluation.cox)
+    risk_verdict = judge_risks(risks, "A tuned ridge regression", further) if risks else None
     by_class = next((rule for rule in (name, "blend") if held_out.cutoffs(rule)), None)
     zones = held_out.zones(held_out.performance(by_class, None)) if by_class else None
     if zones and zones.result.rule == name and (stated is None or any(study.targets)):
@@ -213,7 +220,7 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
         verdict.findings.append(f"The rule {asked.name} was not judged. {why}")
     featured = verdict.featured
     results += [zones.result] if zones else []
-    external, no_cox = evaluation.external, evaluation.skipped.get(COX)
+    external = evaluation.external
     return StudyFindings(
         study=study,
         held_out=held_out,
@@ -221,18 +228,21 @@ def study_findings(evaluation: Evaluation, study: Study) -> StudyFindings:
         verdict=verdict,
         notices=(
             *cohort.notices,
+            *censoring_notices(cohort),
             *screen(cohort),
             *(external.cohort.notices if external else ()),
-            *([notice.cox_skipped(no_cox)] if no_cox and study.visits else ()),
         ),
         baseline=describe_cohort(cohort, study.seed),
         risks=risks,
         risk_verdict=risk_verdict,
         zones=zones,
         subgroups=held_out.subgroups(featured.rule, featured.threshold),
+        further=further,
         evaluation=evaluation,
         comparisons=compare_methods(evaluation.pairs),
-        sample_size=check_sample_size(cohort, next(iter(risks.models.values())).risks, risks.labels)
+        sample_size=check_sample_size(
+            cohort, next(iter(risks.models.values())).risks, risks.labels, risks.weights
+        )
         if risks
         else None,
         external=_results(external, threshold, margins=False) if external else [],
@@ -256,7 +266,7 @@ def _recommend(
     if zones and not (verdict.supported and calls_both(verdict.featured)):
         cutoffs = judge_cutoffs(zones, cohort, evaluation.targets, saved=False)
         if cutoffs.supported:
-            found, events = own.classes[1].correct, cohort.class_rows[cohort.classes[1]]
+            found, events = own.classes[1].correct, round(cohort.prevalence * len(cohort.labels))
             cutoffs.findings.append(
                 f"One threshold would not serve both classes: at {own.threshold:g}, {own.rule} "
                 f"found {found:,} of the {events:,} {quoted(cohort.classes[1])} rows and answered "
@@ -293,10 +303,14 @@ def site_findings(
         results += [featured] * (common is None)
         if chosen:
             verdict = judge_cutoffs(zones, cohort, metadata.study.targets, saved=True)
-    given = {rule.name: risks_of(held_out, rule.name)}
+    given, cox = {rule.name: risks_of(held_out, rule.name)}, None
     if rule.risk_pairs and min(cohort.class_patients.values()) >= LEAST_PATIENTS_PER_CLASS:
-        given[RIDGE] = local_ridge_risks(cohort, study.seed)
-    risks = assess_risks(held_out, given)
+        given[RIDGE] = cross_validated(partial(ridge_risks, seed=study.seed), cohort, study.seed)
+        if cohort.follow_up:
+            cox = cross_validated(cox_risks, cohort, study.seed)
+            given[COX] = cox[:, 0]
+    risks = assess_risks(held_out, given, competing_risks(held_out, rule.name))
+    further = further_horizons(held_out, rule.name, cox)
     rival = "A tuned ridge regression, cross-validated on these patients,"
     return SiteFindings(
         study=study,
@@ -306,9 +320,10 @@ def site_findings(
         notices=cohort.notices,
         baseline=describe_cohort(cohort, study.seed),
         risks=risks,
-        risk_verdict=judge_risks(risks, rival) if risks else None,
+        risk_verdict=judge_risks(risks, rival, further) if risks else None,
         zones=zones,
         subgroups=held_out.subgroups(rule.name, common),
+        further=further,
         saved=saved,
     )
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, take
-from reticent.cohort.cohort import Cohort, FollowUp
+from reticent.classifiers.cox import COX
+from reticent.cohort.cohort import Cohort
 from reticent.errors import DataError, ReticentError
 from reticent.evaluation.comparators import (
     COMPARATORS,
-    COX,
     LOGISTIC,
     RIDGE,
     comparator_result,
@@ -40,7 +40,7 @@ from reticent.training.splits import assign_folds
 OUTER_FOLDS = 5
 REPEATS, QUICK_REPEATS = 10, 1
 
-_NO_TIMES = "The study has no times to the event; a [visits] section gives them."
+_NO_TIMES = "The study has no times to the event; --follow-up or a [visits] section gives them."
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Evaluation:
     """The rules and comparators that could not be assessed, and why."""
     targets: Targets
     """What the blend's cut-offs were chosen for: the study's wishes, or else the usual ones."""
+    cox: Floats | None
+    """(n, horizons) Cox regression's held-out risks."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class _Split:
     """Patients to train on, and the values of others. Those others' outcomes are not here."""
 
     training: Cohort
-    follow_up: FollowUp | None
+    everyone: Cohort
+    """The training patients with any that the study drops, from whom Cox learns too."""
     rows: Ints
     values: Floats
 
@@ -79,6 +82,7 @@ class _Run:
     """The first run's model is the one that training would save, and votes on the test rows."""
     others: dict[str, FoldResult | str]
     """From fits of their own, or why there is none."""
+    cox: Floats | None
 
 
 def evaluate(
@@ -97,7 +101,7 @@ def evaluate(
     plan = [(split, repeat) for split in splits for repeat in range(repeats)]
     if external is not None:
         rows = np.arange(len(external.labels))
-        plan.append((_Split(cohort, cohort.follow_up, rows, external.values), 0))
+        plan.append((_Split(cohort, cohort.unabridged or cohort, rows, external.values), 0))
     runs = workers.run(
         [partial(_run, split, study, repeat, targets, stated) for split, repeat in plan]
     )
@@ -116,13 +120,14 @@ def evaluate(
         elsewhere, _ = _gather(external, [fold_results], fixed, study.seed)
     pairs = PairResults.of([run.measures for run in inner])
     selected = np.mean([used for run in inner for used in run.used], axis=0)
-    return Evaluation(held_out, elsewhere, pairs, repeats, selected, skipped, targets)
+    cox = join([run.cox for run in inner[::repeats]])
+    cox = take(cox, join([split.rows for split in splits]).argsort())
+    return Evaluation(held_out, elsewhere, pairs, repeats, selected, skipped, targets, cox)
 
 
 def _outer_split(cohort: Cohort, tested: Bools) -> _Split:
-    past = cohort.follow_up
-    if past is not None:
-        past = take(past, ~np.isin(past.patients, cohort.patients[tested]))
+    past = cohort.unabridged or cohort
+    past = past.take(~np.isin(past.patients, cohort.patients[tested]))
     return _Split(cohort.take(~tested), past, np.flatnonzero(tested), cohort.values[tested])
 
 
@@ -134,9 +139,12 @@ def _run(split: _Split, study: Study, repeat: int, targets: Targets, stated: Thr
     fits = CrossFit.run(training, reseeded, everything, here)
     fold_results = fits.fold_results(everything)
     votes = join([fold_result.raw.votes for fold_result in fold_results])
-    labels = join([training.labels[fold_result.rows] for fold_result in fold_results])
-    raw, others = None, {}
+    rows = join([fold_result.rows for fold_result in fold_results])
+    labels, weights = training.labels[rows], take(training.weights, rows)
+    raw, others, cox = None, {}, None
     if repeat == 0:
+        if training.follow_up:
+            cox = cox_risks(split.everyone, split.values, fits.fit.encoder.used)
         raw = fits.calibration(everything.pairs).predict_raw(fits.fit.measure(split.values))
         others = {
             "blend": _attempt(_blend, split, study, targets, stated),
@@ -144,14 +152,15 @@ def _run(split: _Split, study: Study, repeat: int, targets: Targets, stated: Thr
             RIDGE: comparator_result(
                 RIDGE, split.rows, ridge_risks(training, split.values, study.seed)
             ),
-            COX: _attempt(_cox, split, study, fits.fit.encoder.used),
+            COX: _NO_TIMES if cox is None else comparator_result(COX, split.rows, cox[:, 0]),
         }
     return _Run(
-        {pair: measure_pair(pair, votes[pair], labels) for pair in EVERY_PAIR},
-        {pair: merit(votes[pair], labels) for pair in EVERY_PAIR},
+        {pair: measure_pair(pair, votes[pair], labels, weights) for pair in EVERY_PAIR},
+        {pair: merit(votes[pair], labels, weights) for pair in EVERY_PAIR},
         list(fits.used.values()),
         raw,
         others,
+        cox,
     )
 
 
@@ -181,13 +190,6 @@ def _certified(split: _Split, study: Study) -> FoldResult:
         split.training, study.without_targets(), RULES["certified"], Workers(jobs=1)
     )
     return FoldResult(split.rows, fit_result.predictor.predict_raw(split.values), fit_result.rule)
-
-
-def _cox(split: _Split, study: Study, used: Bools) -> FoldResult:
-    if split.follow_up is None or study.visits is None:
-        raise ReticentError(_NO_TIMES)
-    risks = cox_risks(split.training, split.follow_up, used, study.visits.window, split.values)
-    return comparator_result(COX, split.rows, risks)
 
 
 def _fold_results(

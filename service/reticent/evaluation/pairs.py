@@ -28,22 +28,24 @@ def pair_thresholds(pair: Pair) -> tuple[float, ...]:
     return (EVERYONE, *Rule("", (pair,)).usual_thresholds)
 
 
-def measure_pair(pair: Pair, votes: Votes, labels: Bools) -> Floats:
+def measure_pair(pair: Pair, votes: Votes, labels: Bools, weights: Floats | None = None) -> Floats:
     """Return (thresholds, measures); NaN where too few patients were answered to say."""
+    counts = np.ones(len(labels)) if weights is None else weights
 
-    def mean(values: Bools) -> float | None:
-        return float(values.mean()) if len(values) else None
+    def accuracy(rows: Bools) -> float | None:
+        total = counts[rows].sum()
+        return float(counts[rows & (votes.positive == labels)].sum() / total) if total else None
 
-    right, table = votes.positive == labels, []
+    table = []
     for threshold in pair_thresholds(pair):
         answered = votes.reaches(threshold) | (threshold == EVERYONE)
         table.append(
             [
-                mean(answered),
-                mean(right[answered]),
-                auc(votes.signed_estimate[answered], labels[answered]),
-                mean(right[answered & labels]),
-                mean(right[answered & ~labels]),
+                answered.mean(),
+                accuracy(answered),
+                auc(votes.signed_estimate[answered], labels[answered], counts[answered]),
+                accuracy(answered & labels),
+                accuracy(answered & ~labels),
             ]
         )
     return np.array(table, dtype=np.float64)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats
+from reticent.arrays import DECIMALS, Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.evaluation.resampling import Estimate, Resampler
 from reticent.model.decision import REASONS, Decisions
@@ -29,13 +29,14 @@ class Answers:
 
     count: int
     correct: int
+    """An estimate, if any were censored."""
     share: Estimate
     accuracy: Estimate | None
 
     def standing(self, threshold: float) -> Standing:
         if self.accuracy is None:
             return "silent"
-        if self.correct / self.count >= threshold:
+        if round(self.accuracy.value, DECIMALS) >= threshold:
             return "shown" if self.accuracy.low >= threshold else "met"
         return "broken" if self.accuracy.high < threshold else "short"
 
@@ -105,7 +106,7 @@ class HeldOut:
 
     @cached_property
     def resampler(self) -> Resampler:
-        return Resampler(self.cohort.patients, self.seed)
+        return Resampler(self.cohort.patients, self.seed, self.cohort.weights)
 
     def rule(self, name: str) -> Rule:
         return self.fold_results[name][0].rule
@@ -160,8 +161,9 @@ class HeldOut:
             kinds = [np.ones_like(decisions.positive), ~decisions.positive, decisions.positive]
             answered = decisions.answered & np.array(kinds)
             counts = answered.sum(axis=1)
-            correct = (answered & (decisions.positive == self.cohort.labels)).sum(axis=1)
-            accuracy = np.where(counts >= _LEAST_ON_A_CURVE, correct / counts.clip(1), np.nan)
+            weights, enough = self.resampler.weights, answered @ (1 * self.cohort.known)
+            correct = (answered & (decisions.positive == self.cohort.labels)) @ weights
+            accuracy = correct / np.where(enough >= _LEAST_ON_A_CURVE, answered @ weights, np.nan)
             points.append([counts / answered.shape[1], accuracy])
         return np.array(points).transpose(2, 0, 1)
 
@@ -170,16 +172,20 @@ class HeldOut:
         answered, found = decisions.answered, []
         for column, groups in self.cohort.subgroups.items():
             for name, rows in groups.items():
-                if share := self.resampler.share(answered, rows):
-                    size, positives, count = np.sum(
-                        [rows, rows & labels, rows & answered], 1
-                    ).tolist()
+                if share := self.resampler.share(answered, rows, weighted=False):
+                    size, count = int(rows.sum()), int((rows & answered).sum())
+                    positives = self._count(labels, rows)
                     error = self.resampler.share(decisions.positive != labels, rows & answered)
                     found.append(Subgroup(column, name, size, positives, count, share, error))
         return found
 
     def _answers(self, answered: Bools, right: Bools) -> Answers:
-        share = self.resampler.share(answered, np.ones_like(answered))
+        share = self.resampler.share(answered, np.ones_like(answered), weighted=False)
         assert share is not None
         accuracy = self.resampler.share(right, answered)
-        return Answers(int(answered.sum()), int(right[answered].sum()), share, accuracy)
+        return Answers(int(answered.sum()), self._count(right, answered), share, accuracy)
+
+    def _count(self, hits: Bools, rows: Bools) -> int:
+        """How many of these rows are hits. With censoring, that is an estimate."""
+        weights = self.resampler.weights[rows]
+        return round(float(weights @ hits[rows] / (weights.sum() or 1.0) * len(weights)))

@@ -1,6 +1,6 @@
 """Dynamic conformal prediction (Luo 2011) over a past table, as if its rows were arriving now."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -32,6 +32,8 @@ class Replay:
     times: Floats
     dated: bool
     labels: Bools
+    weights: Floats
+    """Each row's censoring weight."""
     moving: Bools
     static: Bools
     """From the first window's model, never refreshed."""
@@ -41,6 +43,12 @@ class Replay:
     """For each block, whether its own window gave a model."""
     seconds: float
     notices: tuple[Notice, ...]
+
+    def accuracy(self, calls: Bools, rows: Bools) -> float | None:
+        weights = self.weights[rows]
+        return (
+            float(weights @ (calls == self.labels)[rows] / weights.sum()) if weights.any() else None
+        )
 
     def summary(self) -> dict[str, Any]:
         rule = parse_rule(self.study.rule)
@@ -52,7 +60,7 @@ class Replay:
         if self.study.id:
             groups["new_patient_accuracy"] = self.unseen
         shares = {
-            prefix + name: float((calls == self.labels)[rows].mean()) if rows.any() else None
+            prefix + name: self.accuracy(calls, rows)
             for name, rows in groups.items()
             for prefix, calls in (("", self.moving), ("static_", self.static))
         }
@@ -60,6 +68,7 @@ class Replay:
             **shares,
             **({"new_patient_rows": int(self.unseen.sum())} if self.study.id else {}),
             "seconds": round(self.seconds, 3),
+            **({"horizon": self.study.years_ahead} if self.study.horizons else {}),
             "history": self.history,
             "tested": len(self.labels),
             "positives": int(self.labels.sum()),
@@ -86,6 +95,9 @@ def replay(
 ) -> Replay:
     """Predict each block of ``step`` rows after the first ``start``, from the window before it."""
     began = perf_counter()
+    timeline = replace(
+        timeline, cohort=replace(timeline.cohort, horizons=timeline.cohort.horizons[:1])
+    )
     cohort, count = timeline.cohort, len(timeline.times)
     _check(timeline, study, start)
     if study.tune:
@@ -113,13 +125,15 @@ def replay(
         moving[span] = answers if len(answers) == stop - first else task(first, stop)
         met = np.append(met_first, cohort.patients[_window(timeline, study, first)])
         unseen[span] = ~np.isin(cohort.patients[first:stop], met)
+    tested = cohort.take(np.arange(start, end))
     return Replay(
         study=study,
         history=start,
         step=step,
         times=timeline.times[start:end],
         dated=timeline.dated,
-        labels=cohort.labels[start:end],
+        labels=tested.labels,
+        weights=np.ones(end - start) if tested.weights is None else tested.weights,
         moving=moving,
         static=static,
         unseen=unseen,

@@ -27,9 +27,11 @@ def draw(result: Replay) -> Figure:
         ("Moving window", result.moving, "o-", "#0072b2"),
         ("Never refreshed", result.static, "s--", "#d55e00"),
     ):
-        right = calls == result.labels
-        shares = np.add.reduceat(right, firsts, dtype=float) / sizes
-        label = f"{name}: {right.mean():.1%} overall"
+        right, totals = (
+            np.add.reduceat(result.weights * r, firsts) for r in (calls == result.labels, 1)
+        )
+        shares = right / np.where(totals > 0, totals, np.nan)
+        label = f"{name}: {right.sum() / (totals.sum() or np.nan):.1%} overall"
         axes.plot(places, shares, line, color=colour, markersize=3, label=label)
     axes.set(xlabel="Date" if result.dated else "Time", ylabel=f"Accuracy per {sizes[0]:,} rows")
     axes.spines[["top", "right"]].set_visible(False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, effective
 from reticent.metrics.answers import exact_interval
 from reticent.metrics.ranking import area_from_counts
 
@@ -28,7 +28,11 @@ class Estimate:
 
 
 class Resampler:
-    def __init__(self, patients: Ints, seed: int) -> None:
+    """Every figure counts a row by its censoring weight, unless it says otherwise."""
+
+    def __init__(self, patients: Ints, seed: int, weights: Floats | None = None) -> None:
+        self.weights = np.ones(len(patients)) if weights is None else weights
+        self._worth = effective(self.weights)
         self._patients = np.unique(patients, return_inverse=True)[1]
         count = int(self._patients.max()) + 1
         random = np.random.default_rng(seed)
@@ -36,35 +40,44 @@ class Resampler:
         for draw in self._draws:
             draw[:] = np.bincount(random.integers(count, size=count), minlength=count)
 
-    def estimate(self, rows: Bools, statistic: Statistic) -> Estimate | None:
+    def estimate(
+        self, rows: Bools, statistic: Statistic, *, weighted: bool = True
+    ) -> Estimate | None:
         """Return a statistic of some rows with its percentile interval, if it is defined."""
         patients = self._patients[rows]
-        if not len(patients):
+        weights = self.weights[rows] if weighted else np.ones(len(patients))
+        if not weights.any():
             return None
         step = max(1, _CELLS_AT_ONCE // len(patients))
         with np.errstate(divide="ignore", invalid="ignore"):
-            value = float(statistic(np.ones((1, len(patients))))[0])
+            value = float(statistic(weights[None])[0])
             if np.isnan(value):
                 return None
             blocks = (self._draws[n : n + step, patients] for n in range(0, RESAMPLES, step))
-            values = np.concatenate([statistic(block.astype(np.float64)) for block in blocks])
+            values = np.concatenate([statistic(block * weights) for block in blocks])
         low, high = np.nanquantile(np.append(values, value), [_TAIL, 1 - _TAIL])
         return Estimate(value, float(low), float(high))
 
-    def mean(self, values: Floats, rows: Bools) -> Estimate | None:
+    def mean(self, values: Floats, rows: Bools, *, weighted: bool = True) -> Estimate | None:
         chosen = values[rows]
-        return self.estimate(rows, lambda weights: weights @ chosen / weights.sum(axis=1))
+        return self.estimate(rows, lambda own: own @ chosen / own.sum(axis=1), weighted=weighted)
 
-    def share(self, hits: Bools, rows: Bools) -> Estimate | None:
+    def share(self, hits: Bools, rows: Bools, *, weighted: bool = True) -> Estimate | None:
         """Return the share of ``rows`` that are ``hits``.
 
         Resampling cannot invent an error that it never saw, so five right answers would get the
         interval 1 to 1. The interval is therefore never narrower than the exact binomial one.
         """
-        drawn = self.mean(hits.astype(np.float64), rows)
+        drawn = self.mean(hits.astype(np.float64), rows, weighted=weighted)
         if drawn is None:
             return None
-        size = int(rows.sum()) if 0 < drawn.value < 1 else len(np.unique(self._patients[rows]))
+        size = float(self._worth[rows].sum() if weighted else rows.sum())
+        if not 0 < drawn.value < 1:
+            size = min(size, len(np.unique(self._patients[rows])))
+        return self.at_least_exact(drawn, size)
+
+    @staticmethod
+    def at_least_exact(drawn: Estimate, size: float) -> Estimate:
         low, high = exact_interval(drawn.value, size, _TAIL)
         return Estimate(drawn.value, min(low, drawn.low), max(high, drawn.high))
 

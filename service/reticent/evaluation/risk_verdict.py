@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reticent.classifiers.cox import COX
 from reticent.evaluation.comparators import RIDGE
+from reticent.evaluation.horizons import Further
 from reticent.evaluation.resampling import Estimate
 from reticent.evaluation.risks import DECISION_THRESHOLDS, RiskAssessment, RiskQuality
+from reticent.messages.answers import span_of
 
 _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
 # However many patients make them significant, smaller faults than these change few decisions.
@@ -22,7 +25,9 @@ class RiskVerdict:
     findings: list[str]
 
 
-def judge_risks(assessment: RiskAssessment, rival: str) -> RiskVerdict | None:
+def judge_risks(
+    assessment: RiskAssessment, rival: str, further: Further | None = None
+) -> RiskVerdict | None:
     """``rival`` says what the ridge regression is. Without both classes there is no verdict."""
     name, own = next(iter(assessment.models.items()))
     if own.auc is None or own.brier is None:
@@ -46,7 +51,29 @@ def judge_risks(assessment: RiskAssessment, rival: str) -> RiskVerdict | None:
         + (f" The regression has {_calibration(ridge)}." if ridge else ""),
         f"Net benefit: {_benefit(assessment, own, ridge)}",
     ]
+    findings += filter(None, [_over_time(assessment)])
+    for years, other in (further or {}).items():
+        unassessed = f"Within {span_of(years)}: not assessed. {other}"
+        findings += filter(None, [unassessed if isinstance(other, str) else _over_time(other)])
     return RiskVerdict(discriminates, not faults, headline, findings)
+
+
+def _over_time(assessment: RiskAssessment) -> str | None:
+    own, cox = next(iter(assessment.models.values())), assessment.models.get(COX)
+    if assessment.horizon is None or assessment.observed is None or own.brier is None:
+        return None
+    words = (
+        f"Within {span_of(assessment.horizon)}: the mean risk is {own.risks.mean():.1%} and "
+        f"Aalen-Johansen gives {assessment.observed:.1%}, so observed over expected is "
+        f"{_figure(own.ratio)}. Concordance is {_figure(own.concordance)}, with "
+        f"{_discrimination(own)}."
+    )
+    if cox:
+        words += f" Cox regression has {_figure(cox.concordance)}, with {_discrimination(cox)}."
+    if assessment.competing:
+        predicted, observed = assessment.competing
+        words += f" A competing event's mean risk is {predicted:.1%}, against {observed:.1%}."
+    return words
 
 
 def _faults(quality: RiskQuality) -> list[str]:

@@ -1,17 +1,20 @@
 """Whether risks can be taken at their word: calibration, accuracy and net benefit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, join, logit
+from reticent.arrays import Bools, Floats, join, logit, take
 from reticent.evaluation.comparators import COMPARATORS
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.resampling import Estimate, Resampler
 from reticent.metrics.logistic import fit_resamples
+from reticent.metrics.survival import COMPETING, EVENT, FollowUp, aalen_johansen, concordance
 
 DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
 
+_Timed = tuple[FollowUp, float]
 _GROUPS, _LEAST_IN_A_GROUP = 10, 30
 
 
@@ -23,10 +26,13 @@ class RiskQuality:
     intercept: Estimate | None
     """Calibration in the large: with the slope held at 1."""
     groups: list[tuple[float, Estimate]]
-    """Mean risk and observed share, in equal groups by risk."""
+    """Mean risk and observed share, in equal groups by risk. With follow-up, by Aalen-Johansen."""
     risks: Floats
     net_benefit: Floats
     """At each of ``DECISION_THRESHOLDS``."""
+    ratio: Estimate | None = None
+    """With follow-up: the Aalen-Johansen estimate over the mean risk."""
+    concordance: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -35,14 +41,20 @@ class RiskAssessment:
 
     labels: Bools
     models: dict[str, RiskQuality]
+    weights: Floats
+    horizon: float | None = None
+    observed: float | None = None
+    """The Aalen-Johansen estimate."""
+    competing: tuple[float, float] | None = None
+    """The first model's mean risk of a competing event, and the Aalen-Johansen estimate of it."""
 
     @property
     def prevalence(self) -> float:
-        return float(self.labels.mean())
+        return float(np.average(self.labels, weights=self.weights))
 
     @property
     def treat_all(self) -> Floats:
-        return net_benefit(np.ones(len(self.labels)), self.labels)
+        return net_benefit(np.ones(len(self.labels)), self.labels, self.weights)
 
 
 def risks_of(held_out: HeldOut, rule: str) -> Floats:
@@ -57,16 +69,43 @@ def risks_of(held_out: HeldOut, rule: str) -> Floats:
     return risks
 
 
-def assess_risks(held_out: HeldOut, given: dict[str, Floats]) -> RiskAssessment | None:
-    """The first model is the one that is judged, and the others are for comparison."""
-    if np.isnan(next(iter(given.values()))).all():
+def course_of(held_out: HeldOut, rule: str) -> Floats | None:
+    """Return (n, horizons, 2): each row's risk and competing risk, the default horizon first."""
+    folds = held_out.fold_results[rule]
+    course = join([fold.raw.course for fold in folds])
+    if course is None or course.risks.shape[1] != len(held_out.cohort.horizons):
         return None
-    rows, labels = ~np.isnan(np.sum(list(given.values()), axis=0)), held_out.cohort.labels
-    models = {n: judge(risks, labels, rows, held_out.resampler) for n, risks in given.items()}
-    return RiskAssessment(labels[rows], models)
+    places = np.argsort(held_out.cohort.horizons).argsort()
+    risks = course.risks[join([fold.rows for fold in folds]).argsort()][:, places][:, :, [0, 3]]
+    risks[np.isnan(risks_of(held_out, rule))] = np.nan
+    return np.asarray(risks)
 
 
-def judge(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> RiskQuality:
+def assess_risks(
+    held_out: HeldOut, given: dict[str, Floats], competing: Floats | None = None
+) -> RiskAssessment | None:
+    """The first model is the one that is judged, and the others are for comparison."""
+    cohort, resampler = held_out.cohort, held_out.resampler
+    rows, follow_up = ~np.isnan(np.sum(list(given.values()), axis=0)), cohort.follow_up
+    if not (rows & cohort.known).any():
+        return None
+    # Without the dropped patients' follow-up, Aalen-Johansen would be as biased as their share is.
+    timed = (follow_up, cohort.horizons[0]) if follow_up and follow_up.free is None else None
+    models = {n: judge(risks, cohort.labels, rows, resampler, timed) for n, risks in given.items()}
+    horizon = next(iter(cohort.horizons), None)
+    found = RiskAssessment(cohort.labels[rows], models, resampler.weights[rows], horizon)
+    if timed is None:
+        return found
+    event, other = (
+        aalen_johansen(take(timed[0], rows), timed[1], ending=e).item() for e in (EVENT, COMPETING)
+    )
+    mean = np.nan if competing is None else float(competing[rows].mean())
+    return replace(found, observed=event, competing=None if np.isnan(mean) else (mean, other))
+
+
+def judge(
+    risks: Floats, labels: Bools, rows: Bools, resampler: Resampler, timed: _Timed | None = None
+) -> RiskQuality:
     own, outcomes = risks[rows], labels[rows]
     odds = logit(own)
     design = np.column_stack([odds, np.ones_like(odds)])
@@ -76,7 +115,7 @@ def judge(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> Ri
     group = np.quantile(own, np.arange(1, count) / count).searchsorted(risks)
     for number in np.unique(group[rows]):
         members = rows & (group == number)
-        if observed := resampler.share(labels, members):
+        if observed := _observed(labels, members, resampler, timed):
             groups.append((float(risks[members].mean()), observed))
     return RiskQuality(
         auc=resampler.auc(risks, labels, rows),
@@ -87,12 +126,47 @@ def judge(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> Ri
         ),
         groups=groups,
         risks=own,
-        net_benefit=net_benefit(own, outcomes),
+        net_benefit=net_benefit(own, outcomes, resampler.weights[rows]),
+        ratio=timed and _observed_over_expected(own, rows, resampler, *timed),
+        concordance=timed and _concordance(own, rows, resampler, *timed),
     )
 
 
-def net_benefit(risks: Floats, labels: Bools) -> Floats:
+def _observed(
+    labels: Bools, rows: Bools, resampler: Resampler, timed: _Timed | None
+) -> Estimate | None:
+    if timed is None:
+        return resampler.share(labels, rows)
+    statistic = partial(aalen_johansen, take(timed[0], rows), timed[1])
+    drawn = resampler.estimate(rows, statistic, weighted=False)
+    return drawn and resampler.at_least_exact(drawn, int(rows.sum()))
+
+
+def _observed_over_expected(
+    risks: Floats, rows: Bools, resampler: Resampler, follow_up: FollowUp, horizon: float
+) -> Estimate | None:
+    own = take(follow_up, rows)
+
+    def ratio(counts: Floats) -> Floats:
+        return np.asarray(
+            aalen_johansen(own, horizon, counts) * counts.sum(axis=1) / (counts @ risks)
+        )
+
+    return resampler.estimate(rows, ratio, weighted=False)
+
+
+def _concordance(
+    risks: Floats, rows: Bools, resampler: Resampler, follow_up: FollowUp, horizon: float
+) -> Estimate | None:
+    """Each resample moves it by its rows' influences, which spares comparing every pair again."""
+    if (found := concordance(risks, take(follow_up, rows), horizon)) is None:
+        return None
+    share, influences = found
+    return resampler.estimate(rows, lambda c: (share + c @ influences).clip(0, 1), weighted=False)
+
+
+def net_benefit(risks: Floats, labels: Bools, weights: Floats | None = None) -> Floats:
     """True positives less false ones at the threshold's odds, per patient (Vickers and Elkin)."""
-    treated = risks >= DECISION_THRESHOLDS[:, None]
-    odds = DECISION_THRESHOLDS / (1 - DECISION_THRESHOLDS)
-    return np.asarray((treated & labels).mean(axis=1) - (treated & ~labels).mean(axis=1) * odds)
+    odds = DECISION_THRESHOLDS[:, None] / (1 - DECISION_THRESHOLDS[:, None])
+    gains = (risks >= DECISION_THRESHOLDS[:, None]) * np.where(labels, 1.0, -odds)
+    return np.asarray(np.average(gains, axis=1, weights=weights))

@@ -50,11 +50,13 @@ def highest_r_squared(prevalence: float) -> float:
     return float(1 - (prevalence**prevalence * (1 - prevalence) ** (1 - prevalence)) ** 2)
 
 
-def check_sample_size(cohort: Cohort, risks: Floats, labels: Bools) -> SampleSize:
+def check_sample_size(
+    cohort: Cohort, risks: Floats, labels: Bools, weights: Floats | None = None
+) -> SampleSize:
     """Take the model's strength from its held-out risks. Every candidate feature counts."""
-    prevalence = float(cohort.labels.mean())
+    prevalence = cohort.prevalence
     highest, odds = highest_r_squared(prevalence), logit(risks)
-    loss = float((np.logaddexp(0.0, odds) - labels * odds).mean())
+    loss = float(np.average(np.logaddexp(0.0, odds) - labels * odds, weights=weights))
     r_squared = min(1 - (1 - highest) * math.exp(2 * loss), _MOST_SHARE * highest)
     assumed = r_squared < _LEAST_SHARE * highest
     encoder = Encoder.fit(cohort.values, cohort.columns)

@@ -56,7 +56,8 @@ def _best(kept: Sequence[Performance], rule: str) -> Performance | None:
 
 
 def _margin(result: Performance) -> float:
-    return min(own.accuracy.low for own in result.classes if own.accuracy) - result.levels.positive
+    lows = (own.accuracy.low for own in result.classes if own.accuracy)
+    return min(lows, default=0.0) - result.levels.positive
 
 
 def recommend(results: Sequence[Performance], own: Performance, cohort: Cohort) -> Verdict:
@@ -144,7 +145,7 @@ def record(answers: Answers) -> str:
 
 
 def _called(result: Performance) -> set[int]:
-    return {label for label, answers in enumerate(result.classes) if answers.count}
+    return {label for label, answers in enumerate(result.classes) if answers.accuracy}
 
 
 def _only_class(result: Performance, cohort: Cohort) -> str | None:
@@ -198,6 +199,7 @@ def _turned_away(result: Performance, cohort: Cohort) -> list[str]:
 def _findings(result: Performance, cohort: Cohort) -> list[str]:
     rows, (negative, positive) = len(cohort.labels), cohort.classes
     unit = "patients" if rows == cohort.patient_count else "visits"
+    shares = 1 - cohort.prevalence, cohort.prevalence
     level = "these thresholds" if result.threshold is None else f"{result.threshold:g}"
     findings = [
         f"At {level}, {result.rule} answered {result.overall.count:,} of {rows:,} "
@@ -206,12 +208,13 @@ def _findings(result: Performance, cohort: Cohort) -> list[str]:
     ]
     findings += [
         f"When it answered {quoted(name)}, it was right {record(answers)}. Of all {unit}, "
-        f"{cohort.class_rows[name] / rows:.0%} were {quoted(name)}."
-        for name, answers in zip(cohort.classes, result.classes, strict=True)
-        if answers.count
+        f"{share:.0%} were {quoted(name)}."
+        for name, answers, share in zip(cohort.classes, result.classes, shares, strict=True)
+        if answers.accuracy
     ]
-    events, found = cohort.class_rows[positive], result.classes[1].correct
-    missed = result.classes[0].count - result.classes[0].correct
+    cleared, called = result.classes
+    found, missed = called.correct, cleared.count - cleared.correct if cleared.accuracy else 0
+    events = max(round(cohort.prevalence * rows), found + missed)
     if events:
         findings.append(
             f"Of the {events:,} {quoted(positive)} {unit}, it found {found:,}, wrongly called "

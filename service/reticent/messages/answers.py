@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from reticent.text import counted
+
 
 class PatientWarning(NamedTuple):
     code: str
@@ -18,7 +20,7 @@ class PatientWarning(NamedTuple):
 
 NOT_LOW_RISK = "This does not mean low risk."
 TESTS_SHOWN = 3
-DOUBTS = frozenset({"threshold_refuted", "class_rarely_called"})
+DOUBTS = frozenset({"threshold_refuted", "class_rarely_called", "competing_likely"})
 
 
 def imputed(feature: str) -> PatientWarning:
@@ -42,6 +44,19 @@ def too_many_missing(names: Sequence[str], most: int) -> PatientWarning:
 def too_little_known(names: Sequence[str]) -> PatientWarning:
     words = f"the known values say too little about the risk without: {', '.join(names)}"
     return PatientWarning("too_little_known", words)
+
+
+def competing_likely(name: str) -> PatientWarning:
+    words = f"this answer does not mean staying well: {name} is likelier than having neither event"
+    return PatientWarning("competing_likely", words)
+
+
+def span_of(years: float) -> str:
+    """Return "4 years", or "6 months" or "30 days" for less than one."""
+    for unit, count in (("month", 12 * years), ("day", 365.25 * years)):
+        if years < 1 and count > 0.9 and abs(count - round(count)) < 0.01 + 0.05 * (unit == "day"):
+            return counted(round(count), unit)
+    return counted(years, "year")
 
 
 def percent(chance: float) -> str:

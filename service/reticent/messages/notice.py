@@ -10,6 +10,7 @@ from typing import ParamSpec
 
 from reticent.errors import listed, quoted
 from reticent.schemas.notices import Notice
+from reticent.text import counted
 
 _P = ParamSpec("_P")
 
@@ -97,7 +98,34 @@ def no_outcome(target: str, lacking: int, rows: int, first: int) -> str:
 def lost_in_window(lost: int, visits: int) -> str:
     return (
         f"Left out because their outcome at the end of the window is unknown: {lost} of {visits} "
-        "visits. Early events are all kept, so risks are too high: the more left out, the more so."
+        "visits. Early events are all kept, so the model overstates risk: the more left out, the "
+        'more so. Train with censoring = "weight" to count every patient.'
+    )
+
+
+@_coded
+def censored(lost: int, rows: int, horizon: float) -> str:
+    return (
+        f"Follow-up ended before {counted(horizon, 'year')}, without an event, in {lost:,} of "
+        f"{rows:,} rows. Like patients who were followed longer are weighted to stand for them, so "
+        "counts of outcomes are estimates. That fails if patients left for reasons that foretell "
+        "the event and that no feature shows."
+    )
+
+
+@_coded
+def several_censoring_values(name: str, values: Iterable[str]) -> str:
+    return (
+        f"In column {quoted(name)}, {listed(values)} are all read as censoring. If one rules the "
+        "event out, as death does, name it with --competing, or risks will be too high."
+    )
+
+
+@_coded
+def undated_events(rows: int) -> str:
+    return (
+        f"Left out because the patient's event or its time is not recorded: "
+        f"{counted(rows, 'row')}. If those patients had the event, risks are too low."
     )
 
 
@@ -151,6 +179,15 @@ def not_certified(label: str, threshold: float, patients: int, outlook: str) -> 
 
 
 @_coded
+def censored_in_proof(lost: int, patients: int) -> str:
+    return (
+        f"Of the {patients:,} patients set aside, {lost:,} were censored before the horizon. The "
+        "proof counts every answer for them as wrong, since weights would make it inexact. A "
+        "shorter horizon loses fewer, and the rule blend needs no proof."
+    )
+
+
+@_coded
 def informative_gaps(name: str, excess: float) -> str:
     return (
         f"Patients with no {quoted(name)} had the event {'more' if excess > 0 else 'less'} often "
@@ -166,11 +203,6 @@ def tied_risks(saved: Sequence[float], validated: Sequence[float]) -> str:
         f"where validation gave {validated[0]:.0%} and {validated[1]:.0%}. Many patients have "
         "nearly the same risk, and all fall on one side of a cut-off."
     )
-
-
-@_coded
-def cox_skipped(why: str) -> str:
-    return why
 
 
 @_coded
@@ -217,6 +249,22 @@ def outcomes_early(count: int) -> str:
     return (
         f"Patients whose outcome is in but not yet due: {count}. They wait, because one class's "
         "outcomes arrive before the other's."
+    )
+
+
+@_coded
+def follow_up_too_short(horizon: float) -> str:
+    return (
+        f"Hardly any patient without an event has a last contact after {counted(horizon, 'year')}, "
+        "so accuracy at that horizon cannot be judged. Report later contacts."
+    )
+
+
+@_coded
+def outcomes_undated(count: int) -> str:
+    return (
+        f"Outcomes without a date: {count}. They cannot stand for patients whose follow-up ended "
+        "early, and say nothing of another horizon. Give every outcome its date."
     )
 
 

@@ -32,7 +32,7 @@ def doubt_about(
             f"In validation, {label} answers at threshold {threshold:g} were right "
             f"{_record(answers)}, which is less often than the threshold says.",
         )
-    if answers.answered < _FEW_ANSWERS and not proved:
+    if (answers.answered < _FEW_ANSWERS or answers.accuracy is None) and not proved:
         return PatientWarning(
             "class_rarely_called",
             f"Validation gave too few {label} answers at threshold {threshold:g} "

@@ -2,46 +2,57 @@
 
 import numpy as np
 
-from reticent.arrays import Bools, Ints
+from reticent.arrays import Bools, Floats, Ints, effective, take
 from reticent.schemas.validation import AnswerCounts, Rate, Zone, Zones
 
 _TAIL = 0.05
+_ALL = slice(None)
 
 
-def zones(answered: Bools, positive: Bools, labels: Bools, patients: Ints) -> Zones:
-    def rate(hits: Bools, rows: Bools) -> Rate:
-        found = count_answers(rows, hits, patients)
+def zones(
+    answered: Bools, positive: Bools, labels: Bools, patients: Ints, weights: Floats | None = None
+) -> Zones:
+    def rate(hits: Bools, rows: Bools, among: Bools | slice = _ALL) -> Rate:
+        found = count_answers(rows[among], hits[among], patients[among], take(weights, among))
         return Rate(found.correct, found.answered, found.accuracy, found.low, found.high)
 
     out, into = answered & ~positive, answered & positive
     rule_out, between, rule_in = (
         Zone(float(rows.mean()), rate(labels, rows)) for rows in (out, ~answered, into)
     )
-    return Zones(rule_out, between, rule_in, rate(~out, labels), rate(~into, ~labels))
+    negatives = ~labels if weights is None else ~labels & (weights > 0)
+    return Zones(
+        rule_out, between, rule_in, rate(~out, labels, labels), rate(~into, negatives, negatives)
+    )
 
 
-def count_answers(answered: Bools, right: Bools, patients: Ints) -> AnswerCounts:
-    count, correct = int(answered.sum()), int(right[answered].sum())
-    if not count:
-        return AnswerCounts(0, 0, 0.0, None, None, None)
-    low, high = _interval(right[answered], patients[answered])
-    return AnswerCounts(count, correct, count / len(answered), correct / count, low, high)
+def count_answers(
+    answered: Bools, right: Bools, patients: Ints, weights: Floats | None = None
+) -> AnswerCounts:
+    """With censoring ``weights``, every answer is counted, and how many are right is estimated."""
+    count, weights = int(answered.sum()), np.ones(len(right)) if weights is None else weights
+    share, known = count / max(len(answered), 1), answered & (weights > 0)
+    if not known.any():
+        return AnswerCounts(count, 0, share, None, None, None)
+    accuracy = float(np.average(right[known], weights=weights[known]))
+    # A few early events can be all that is known of a group, and must not pass for all of it.
+    most = float(effective(weights)[known].sum())
+    low, high = _interval(accuracy, right[known], patients[known], weights[known], most)
+    return AnswerCounts(count, round(accuracy * count), share, accuracy, low, high)
 
 
-def _interval(right: Bools, patients: Ints) -> tuple[float, float]:
+def _interval(
+    accuracy: float, right: Bools, patients: Ints, weights: Floats, most: float
+) -> tuple[float, float]:
     """The exact interval, on an effective sample size (Korn and Graubard 1998).
 
     Visits of one patient tend to be right or wrong together, so they count for less than their
-    number. With one row per patient this is the plain exact interval.
+    number, as do unequal weights. With one row per patient this is the plain exact interval.
     """
-    accuracy = float(right.mean())
-    residuals = np.bincount(patients, weights=right - accuracy)
-    variance = float(residuals @ residuals) / len(right) ** 2
-    if variance > 0:
-        size = min(accuracy * (1 - accuracy) / variance, len(right))
-    else:
-        size = len(np.unique(patients))
-    low, high = exact_interval(accuracy, size, _TAIL)
+    residuals = np.bincount(patients, weights=weights * (right - accuracy))
+    variance = float(residuals @ residuals) / weights.sum() ** 2
+    size = accuracy * (1 - accuracy) / variance if variance > 0 else len(np.unique(patients))
+    low, high = exact_interval(accuracy, min(size, most), _TAIL)
     return round(low, 6), round(high, 6)
 
 

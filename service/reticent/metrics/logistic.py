@@ -15,22 +15,25 @@ def fit_logistic(
     penalties: Floats | None = None,
     offsets: Floats | float = 0.0,
     start: Floats | None = None,
+    counts: Floats | None = None,
 ) -> Floats:
     """Return the weights (d,) that minimise log loss of ``targets`` (n,) on ``design`` (n, d).
 
-    Each weight adds half its square times its penalty to the loss. ``offsets`` add to the log-odds.
+    Each weight adds half its square times its penalty to the loss. ``offsets`` add to the log-odds,
+    and ``counts`` say how many times each row counts.
     """
     ridge = np.zeros(design.shape[1]) if penalties is None else penalties
+    times = np.ones(len(design)) if counts is None else counts
 
     def evaluate(weights: Floats) -> tuple[Floats, float]:
         log_odds = design @ weights + offsets
-        misfit = np.logaddexp(0.0, log_odds).sum() - targets @ log_odds
+        misfit = times @ (np.logaddexp(0.0, log_odds) - targets * log_odds)
         return log_odds, float(misfit + ridge @ np.square(weights) / 2)
 
     weights: Floats = np.zeros(design.shape[1]) if start is None else start
     log_odds, loss = evaluate(weights)
     for _ in range(_MOST_STEPS):
-        gradient, step = _newton_step(design, targets, log_odds, 1.0, ridge, weights)
+        gradient, step = _newton_step(design, targets, log_odds, times, ridge, weights)
         if gradient @ step < 1e-10:
             return np.asarray(weights - step, dtype=np.float64)
         # A full step can overshoot far from the optimum; halving it ends at no step at worst.

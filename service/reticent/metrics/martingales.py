@@ -91,6 +91,15 @@ def miss_bets(missed: Bools, promised: Floats) -> Floats:
     return np.log(np.where(missed & (promised >= 1), _IMPOSSIBLE, payoffs))
 
 
+def thinned(log_payoffs: Floats, shares: Floats) -> Floats:
+    """Stake only a share of each bet.
+
+    If a share is inverse to the chance that its observation is made, every kind of observation
+    counts as often as it happens, and fair bets stay fair.
+    """
+    return np.where(shares < 1, np.log1p(shares * np.expm1(log_payoffs)), log_payoffs)
+
+
 def reserve(seen: Ints) -> Floats:
     """Return the capital that is still unstaked when ``seen`` observations have been made.
 

@@ -5,11 +5,11 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 
 
-def auc(scores: Floats, labels: Bools) -> float | None:
+def auc(scores: Floats, labels: Bools, weights: Floats | None = None) -> float | None:
     """Return the area under the ROC curve, ties counting half, or None without both classes."""
-    if labels.all() or not labels.any():
+    if len(np.unique(labels if weights is None else labels[weights > 0])) < 2:
         return None
-    _, counts, positives = pool_ties(scores, labels)
+    _, counts, positives = pool_ties(scores, labels, weights)
     return float(area_from_counts(positives, counts - positives))
 
 
@@ -20,8 +20,11 @@ def area_from_counts(positives: Floats, negatives: Floats) -> Floats:
     return np.asarray(np.vecdot(positives, beaten) / pairs)
 
 
-def pool_ties(values: Floats, labels: Bools) -> tuple[Floats, Floats, Floats]:
+def pool_ties(
+    values: Floats, labels: Bools, weights: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
     """Return the distinct values in order, with the patients and the positives at each."""
-    distinct, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    positives = np.bincount(position, weights=labels)
+    weights = np.ones(len(values)) if weights is None else weights
+    distinct, position = np.unique(values[weights > 0], return_inverse=True)
+    counts, positives = (np.bincount(position, w[weights > 0]) for w in (weights, weights * labels))
     return distinct.astype(np.float64), counts.astype(np.float64), positives.astype(np.float64)

@@ -1,8 +1,11 @@
 """Predictions as rows of a CSV file that is safe to open in a spreadsheet."""
 
+from collections.abc import Sequence
+
 from reticent.messages.notice import SIMULATED
 from reticent.schemas.predictions import Prediction
-from reticent.text import spreadsheet_text
+from reticent.study.schema import Study
+from reticent.text import as_text, spreadsheet_text
 
 CSV_COLUMNS = (
     "id",
@@ -16,6 +19,20 @@ CSV_COLUMNS = (
     "risk_high",
     "warnings",
 )
+
+
+HORIZON_COLUMNS = ("horizon", "competing_risk")
+"""For a model with a horizon. They stand after every other column, which thus keeps its place."""
+
+
+def horizon_cells(prediction: Prediction) -> list[str | float | None]:
+    if prediction.horizon is None:
+        return []
+    return [as_text(prediction.horizon), prediction.competing_risk]
+
+
+def horizon_header(study: Study) -> Sequence[str]:
+    return HORIZON_COLUMNS if study.horizons else ()
 
 
 def csv_header(*, suggest: bool = False) -> list[str]:

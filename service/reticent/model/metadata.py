@@ -9,7 +9,7 @@ from reticent.model.rules import Rule
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Figures, Zones, figures_at
+from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones, figures_at
 from reticent.schemas.versions import Lineage
 from reticent.study.schema import Study
 
@@ -38,7 +38,7 @@ class Metadata(BaseModel):
     flow: tuple[Step, ...]
     patients: int
     rows: dict[str, int]
-    """By class."""
+    """By class, of those whose class is known."""
     rule: Rule
     classifiers: dict[str, dict[str, Any]]
     """The settings that each was fitted with, tuned ones included."""
@@ -56,6 +56,24 @@ class Metadata(BaseModel):
     fitted_on: str = ""
     """The keys of the cohort's patients, packed."""
     lineage: Lineage | None = None
+    incidence: Incidence | None = None
+    """If it was trained with follow-up in which every patient counts."""
+    others: tuple["Metadata", ...] = ()
+    """The same for each of the study's further horizons."""
+
+    @property
+    def row_count(self) -> int:
+        return sum(self.rows.values()) + (self.incidence.censored if self.incidence else 0)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether censoring makes its counts of outcomes estimates."""
+        return self.row_count > sum(self.rows.values())
+
+    @property
+    def overstates(self) -> Notice | None:
+        """The warning that censored patients were left out, if any were."""
+        return next((notice for notice in self.notices if notice.code == "lost_in_window"), None)
 
     @property
     def headline(self) -> list[Figures]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, settled
 from reticent.model.predictor import RawPredictions
-from reticent.model.rules import Rule
+from reticent.model.rules import Pair, Rule
 from reticent.schemas.thresholds import Thresholds
 from reticent.uncertainty import Votes
 
@@ -58,12 +58,21 @@ def _by_votes(raw: RawPredictions, rule: Rule, thresholds: Thresholds) -> Calls:
     source = estimates.argmax(axis=0)  # the first of equals, and the pairs are in tie order
     patients = np.arange(len(source))
     positive, disputed = classes[source, patients], None
-    risk = _mean_risk([raw.votes[pair] for pair in rule.risk_pairs], len(source))
+    risk = own_risk(raw, rule.risk_pairs)
     if rule.abstains_on_conflict:
         disputed = np.where(positive, risk[:, 0] < 0.5, risk[:, 0] > 0.5)
         if not rule.certificate:  # whose answers must not depend on the threshold in other ways
             disputed |= (reached & (classes != positive)).any(axis=0)
     return Calls(positive, estimates[source, patients], source, risk, disputed)
+
+
+def own_risk(raw: RawPredictions, risk_pairs: Sequence[Pair]) -> Floats:
+    """Return (n, 3): the risk and its range, or NaN if no pair gives one."""
+    if raw.course:
+        return raw.course.own
+    if raw.blended:
+        return raw.blended.risk
+    return _mean_risk([raw.votes[pair] for pair in risk_pairs], len(raw.atypical))
 
 
 def _mean_risk(votes: Sequence[Votes], patients: int) -> Floats:

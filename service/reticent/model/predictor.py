@@ -23,6 +23,16 @@ class Blended:
 
 
 @dataclass(frozen=True)
+class Course:
+    """n patients' risks over time, which never fall."""
+
+    risks: Floats
+    """(n, horizons, 4) By rising horizon: the risk, its low and high, and the competing risk."""
+    own: Floats
+    """(n, 3) The risk and its range at the horizon that is being decided."""
+
+
+@dataclass(frozen=True)
 class RawPredictions:
     """Holds either each pair's ``votes`` or one ``blended`` risk, and what the guards say."""
 
@@ -30,6 +40,7 @@ class RawPredictions:
     lacks_data: Bools
     atypical: Bools
     blended: Blended | None = None
+    course: Course | None = None
 
 
 Scale = Literal["risk", "vote"]

@@ -25,6 +25,10 @@ def observe(model: TrainedModel, patients: Sequence[Fields]) -> tuple[Reference,
 
 def replays(model: TrainedModel) -> bool:
     """Whether this code, on this machine, still gives the reference patients their answers."""
+    return all(map(_replays, model.by_horizon))
+
+
+def _replays(model: TrainedModel) -> bool:
     stored = model.metadata.references
     again = observe(model, [reference.features for reference in stored])
     return bool(stored) and all(

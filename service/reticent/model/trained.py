@@ -10,8 +10,8 @@ import numpy as np
 from reticent.arrays import Floats, sigmoid
 from reticent.cohort.patients import TableReader
 from reticent.cohort.values import PatientReader
+from reticent.errors import HorizonError
 from reticent.messages import notice
-from reticent.model.blend.model import Blend
 from reticent.model.blend.next_tests import rank_tests
 from reticent.model.decision import (
     ANSWERED,
@@ -25,6 +25,7 @@ from reticent.model.explanation import explain
 from reticent.model.guarantee import state_guarantee
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor, RawPredictions
+from reticent.model.prognosis import Prognosis, blend_of
 from reticent.model.warnings import Warner
 from reticent.model.wording import AnswerWriter
 from reticent.schemas.notices import Notice
@@ -32,6 +33,7 @@ from reticent.schemas.predictions import (
     UNPREDICTABLE,
     Explanation,
     Guarantee,
+    HorizonRisk,
     NextTest,
     PairDetail,
     Prediction,
@@ -39,8 +41,11 @@ from reticent.schemas.predictions import (
     Source,
 )
 from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
+from reticent.text import as_text
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
+
+_SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,27 @@ class TrainedModel:
         return TableReader(
             metadata.columns, metadata.other_columns, metadata.unused, metadata.study.id
         )
+
+    def at(self, horizon: float | None) -> "TrainedModel":
+        """The model that answers for one of its horizons, by default its own."""
+        known = self.metadata.study.horizons
+        if horizon is None:
+            return self
+        for years, model in zip(known, self.by_horizon, strict=False):
+            if math.isclose(years, horizon, rel_tol=_SAME_HORIZON):
+                return model
+        has = f"its horizons in years are {', '.join(map(as_text, sorted(known)))}"
+        raise HorizonError(f"The model has no such horizon: {has if known else 'it has none'}.")
+
+    @cached_property
+    def by_horizon(self) -> list["TrainedModel"]:
+        """Itself first."""
+        models, shared = [self], {"lineage": self.metadata.lineage}
+        for position, other in enumerate(self.metadata.others, start=1):
+            assert isinstance(self.predictor, Prognosis)
+            predictor = replace(self.predictor, position=position)
+            models.append(TrainedModel(other.model_copy(update=shared), predictor))
+        return models
 
     def predict_raw(self, values: Floats) -> RawPredictions:
         return self.predictor.predict_raw(values)
@@ -83,7 +109,8 @@ class TrainedModel:
         """Predict for patients (n, d), from ``raw`` if another process made that."""
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values)
         classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
-        warnings = self._warner.warnings(values, decisions, thresholds)
+        warnings = self._warner.warnings(values, decisions, thresholds, self._competing(raw))
+        horizon, courses = self.metadata.study.years_ahead, self._courses(raw, decisions.risk)
         by_pair = self._details(raw, thresholds) if details or words else []
         rows = zip(
             decisions.reason.tolist(),
@@ -106,6 +133,8 @@ class TrainedModel:
                 details=[votes[row] for votes in by_pair] if by_pair else None,
                 explanation=self._explain(values[row], reason) if explain else None,
                 next_tests=self._next_tests(values[row], reason, thresholds) if suggest else None,
+                horizon=horizon,
+                risks=courses[row],
             )
             for row, (reason, positive, estimate, source, risk) in enumerate(rows)
         ]
@@ -121,6 +150,7 @@ class TrainedModel:
         """Return the warnings that hold for every patient of a request."""
         found = [
             notice.SIMULATED if self.metadata.study.simulated else None,
+            self.metadata.overstates,
             thresholds and self._warner.out_of_reach(thresholds),
             notice.NO_NEXT_TESTS if suggest and not self.metadata.rule.blends else None,
         ]
@@ -133,9 +163,7 @@ class TrainedModel:
     def guarantee(self, thresholds: Thresholds) -> Guarantee | None:
         """State what is proved of the answers, if the rule proves anything."""
         certificate = self.metadata.rule.certificate
-        return (
-            state_guarantee(certificate, self.metadata.classes, thresholds) if certificate else None
-        )
+        return state_guarantee(certificate, self.metadata, thresholds) if certificate else None
 
     @cached_property
     def _warner(self) -> Warner:
@@ -145,6 +173,26 @@ class TrainedModel:
     def _sources(self) -> list[Source]:
         return [Source(*pair) for pair in self.metadata.rule.pairs]
 
+    def _courses(self, raw: RawPredictions, risk: Floats) -> list[list[HorizonRisk] | None]:
+        if not (horizons := sorted(self.metadata.study.horizons)):
+            return [None] * len(risk)
+        alone = np.column_stack([risk, np.full(len(risk), np.nan)])[:, None]
+        courses = (raw.course.risks if raw.course else alone).tolist()
+        return [
+            [
+                HorizonRisk(years, chance, low, high, None if math.isnan(other) else other)
+                for years, (chance, low, high, other) in zip(horizons, course, strict=True)
+                if not math.isnan(chance)
+            ]
+            if given
+            else None
+            for course, given in zip(courses, (~np.isnan(risk[:, 0])).tolist(), strict=True)
+        ]
+
+    def _competing(self, raw: RawPredictions) -> Floats | None:
+        horizons = self.metadata.study.horizons
+        return raw.course.risks[:, sorted(horizons).index(horizons[0]), 3] if raw.course else None
+
     def _explain(self, values: Floats, reason: int) -> Explanation | None:
         if reason in (MISSING_DATA, ATYPICAL_PATIENT):
             return None
@@ -153,22 +201,22 @@ class TrainedModel:
     def _next_tests(
         self, values: Floats, reason: int, thresholds: Thresholds
     ) -> list[NextTest] | None:
-        if not isinstance(self.predictor, Blend):
+        if (blend := blend_of(self.predictor)) is None:
             return None
         if reason in (ANSWERED, ATYPICAL_PATIENT) or not np.isnan(values).any():
             return []
         tests = rank_tests(
-            self.predictor, values, lambda b: decide(b, self.metadata.rule, thresholds).answered
+            blend, values, lambda b: decide(b, self.metadata.rule, thresholds).answered
         )
         return [NextTest(self.metadata.columns[feature].name, chance) for feature, chance in tests]
 
     def _details(self, raw: RawPredictions, thresholds: Thresholds) -> list[list[PairDetail]]:
-        rule, found = self.metadata.rule, []
+        rule, blend, found = self.metadata.rule, blend_of(self.predictor), []
         for position, pair in enumerate(rule.pairs):
-            if raw.blended and isinstance(self.predictor, Blend):
+            if raw.blended and blend:
                 chances = sigmoid(raw.blended.pair_log_odds[:, position])
                 votes = vote_by_probability(chances, Scores(chances))
-                weight = float(self.predictor.weighting.weights[position])
+                weight = float(blend.weighting.weights[position])
             else:
                 votes, weight = raw.votes[pair], None
             level = thresholds.for_answers(votes.positive)

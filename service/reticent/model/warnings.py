@@ -12,6 +12,7 @@ from reticent.messages.validation import doubt_about, out_of_reach
 from reticent.model.decision import ATYPICAL_PATIENT, BELOW_THRESHOLD, MISSING_DATA, Decisions
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
+from reticent.model.wording import competing_name
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 
@@ -27,7 +28,7 @@ class Warner:
         return out_of_reach(min(thresholds), highest, certified=self._proved)
 
     def warnings(
-        self, values: Floats, decisions: Decisions, thresholds: Thresholds
+        self, values: Floats, decisions: Decisions, thresholds: Thresholds, competing: Floats | None
     ) -> list[list[PatientWarning]]:
         reasons, guards = decisions.reason, self._predictor.guards
         found: list[list[PatientWarning]] = [[] for _ in range(len(values))]
@@ -45,6 +46,10 @@ class Warner:
             if doubt is not None:
                 for row in np.flatnonzero(decisions.answered & (decisions.positive == label)):
                     found[row].append(doubt)
+        if competing is not None:  # likelier than reaching the horizon with neither event
+            likely = competing > 1 - decisions.risk[:, 0] - competing
+            for row in np.flatnonzero(likely & decisions.answered & ~decisions.positive):
+                found[row].append(answers.competing_likely(competing_name(self._metadata.study)))
         return found
 
     def _doubts_by_class(self, at: Thresholds) -> list[PatientWarning | None]:

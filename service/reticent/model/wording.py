@@ -7,6 +7,7 @@ from reticent.messages.answers import PatientWarning, percent
 from reticent.model.metadata import Metadata
 from reticent.schemas.predictions import Prediction, Sentence, Wording
 from reticent.schemas.thresholds import Thresholds
+from reticent.study.schema import Study
 from reticent.text import counted
 
 _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|true|false|positive|negative", re.I)
@@ -52,7 +53,15 @@ class AnswerWriter:
             percent(prediction.risk.probability) if prediction.risk else None,
             self._risk_note(prediction),
             *self._next_tests(prediction),
+            self._competing(prediction),
         )
+
+    def _competing(self, prediction: Prediction) -> Sentence | None:
+        if (chance := prediction.competing_risk) is None or prediction.risk is None:
+            return None
+        lead = f"Risk of {competing_name(self._metadata.study)} first{self._within}: "
+        neither = percent(1 - chance - prediction.risk.probability)
+        return Sentence(lead, percent(chance), f". Chance of neither: {neither}.")
 
     def _unpredictable(self, reason: str) -> list[Sentence]:
         common, (name, why) = self._thresholds.common, _REASONS[reason]
@@ -75,7 +84,8 @@ class AnswerWriter:
             of = f" of {self._outcome}" if mapping else self._within
             return Sentence("", answers.zone_name(positive=bool(label)) + of, f" ({name})")
         if mapping and mapping.classes:
-            return Sentence("", mapping.wording(self._metadata.classes[label]), f" ({name})")
+            words = mapping.wording(self._metadata.classes[label])
+            return Sentence("", words, f"{self._within} ({name})")
         return Sentence("Predicted: ", name, self._within if label else f", not {self._outcome}")
 
     def _sure(self, prediction: Prediction, label: int) -> str:
@@ -105,9 +115,11 @@ class AnswerWriter:
             of = f" ({left:,} of {counted(cases, 'case')})."
             return Sentence(f"{where}, ", f"{_share(left / cases)} were unpredictable", of), None
         if own.accuracy is None or own.low is None or own.high is None:
-            unchecked = f"{where}, no {name} answer was given, so none could be checked."
+            why = "has a known outcome" if own.answered else "was given"
+            unchecked = f"{where}, no {name} answer {why}, so none could be checked."
             return Sentence(unchecked, ""), None
-        right = f"right {counted(own.correct, 'time')} in {own.answered:,}"
+        about = "an estimated " * metadata.is_weighted
+        right = f"right {about}{counted(own.correct, 'time')} in {own.answered:,}"
         # With a decimal, so that 89.9% does not pass for a threshold of 0.90.
         share = f"{min(own.accuracy, 0.999):.1%}" if own.accuracy % 1 else _share(own.accuracy)
         interval = f"90% interval {_share(own.low)} to {_share(own.high)}"
@@ -175,8 +187,12 @@ def _share(share: float) -> str:
     return percent(share) if share % 1 else f"{share:.0%}"
 
 
+def competing_name(study: Study) -> str:
+    """The competing event, by the table's words for it if it has any."""
+    values = study.visits.competing if study.visits else study.competing
+    words = [value for value in values if not _SAYS_NOTHING_ALONE.fullmatch(value)]
+    return f"a competing event ({' or '.join(words)})" if words else "a competing event"
+
+
 def _within(years: float | None) -> str:
-    if not years:
-        return ""
-    in_months = years < 1 and abs(12 * years - round(12 * years)) < 0.01
-    return f" within {counted(round(12 * years), 'month') if in_months else counted(years, 'year')}"
+    return f" within {answers.span_of(years)}" if years else ""

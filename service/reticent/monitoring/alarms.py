@@ -18,6 +18,7 @@ from reticent.metrics.martingales import (
     log_capital_from_start,
     miss_bets,
     rank_bets,
+    thinned,
 )
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
@@ -55,16 +56,20 @@ def drift_alarm(model: TrainedModel, values: Floats) -> Alarm:
     return _alarm(evidence, leading)
 
 
-def accuracy_alarm(right: Bools, positive: Bools, thresholds: Floats) -> Alarm:
+def accuracy_alarm(
+    right: Bools, positive: Bools, thresholds: Floats, weights: Floats | None = None
+) -> Alarm:
     """Test that each of n answers was ``right`` with at least the chance of its threshold.
 
     ``positive`` is the class that was predicted. Within each group of answers, half the capital
     bets on them all and a quarter on each class. These bets share one past, so their sum is a
-    supermartingale.
+    supermartingale. With censoring, the answers are those of known outcome, with their ``weights``.
     """
     right, positive = np.asarray(right, dtype=bool), np.asarray(positive, dtype=bool)
     thresholds = np.asarray(thresholds, dtype=np.float64)
     payoffs = miss_bets(~right, thresholds)
+    if weights is not None:
+        payoffs = thinned(payoffs, weights / weights.max(initial=1.0))
     evidence = np.full(len(right), -np.inf)
     peaks = {"positive": 0.0, "negative": 0.0}
     for group, share in _threshold_groups(thresholds):
@@ -178,7 +183,7 @@ def _cohort_tests(model: TrainedModel, values: Floats, watched: list[int]) -> It
     the training rows bound all their true chances at once.
     """
     metadata = model.metadata
-    if sum(metadata.rows.values()) > metadata.patients:
+    if metadata.row_count > metadata.patients:
         return  # the bounds need independent rows, and a patient's visits are not
     # Features that selection dropped count too: it chose among them by the same rows.
     events = 2 * sum(max(len(column.categories), 1) for column in metadata.columns)

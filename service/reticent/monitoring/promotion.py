@@ -37,10 +37,12 @@ class CheckResult:
         raw, rule, labels = model.predict_raw(patients.values), model.metadata.rule, patients.labels
         forced = decide(raw, replace(rule, certificate=None), 0.0)
         scores = np.where(forced.positive, 1, -1) * (2 + forced.estimate)
-        ranks = mannwhitneyu(scores[labels], scores[~labels], alternative="greater")
+        ranks = mannwhitneyu(
+            scores[labels], scores[~labels & patients.known], alternative="greater"
+        )
         return cls(
-            float((forced.positive == labels).mean()),
-            auc(scores, labels) or 0.0,
+            float(np.average(forced.positive == labels, weights=patients.weights)),
+            auc(scores, labels, patients.weights) or 0.0,
             float(ranks.pvalue),
             summarise(patients, decide(raw, rule, thresholds), thresholds),
         )

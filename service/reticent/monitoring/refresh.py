@@ -8,9 +8,10 @@ from typing import Literal
 import numpy as np
 
 from reticent.arrays import Ints, take
+from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.keys import unpack_keys
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.errors import TooFewPatientsError
+from reticent.errors import HorizonError, TooFewPatientsError
 from reticent.model.metadata import Metadata
 from reticent.model.rules import VOTING_CERTIFIED
 from reticent.monitoring.promotion import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
@@ -54,12 +55,24 @@ def refresh(
     recent = take(rows, unseen[-checked:])
     rest = take(rows, ~np.isin(rows.keys, recent.keys))
     window = take(rest, in_window(rest.times, study.refresh.window))
+    # A model that left censored patients out still does, and must go on saying so.
+    notices = tuple(filter(None, [metadata.overstates]))
+    training, checking = (
+        replace(window.as_cohort(current), notices=notices),
+        recent.as_cohort(current),
+    )
     for part, name, least in (
-        (window, "window", LEAST_PATIENTS_PER_CLASS),
-        (recent, "check", LEAST_CHECKED_PER_CLASS),
+        *((view, "window", LEAST_PATIENTS_PER_CLASS) for view in training.by_horizon),
+        (checking, "check", LEAST_CHECKED_PER_CLASS),
     ):
-        fewest = min(len(np.unique(part.keys[part.labels == label])) for label in (0, 1))
-        if fewest < least:
+        try:
+            if not part.known.all():
+                require_follow_up(part)
+        except HorizonError as error:
+            return Refreshed(
+                "waiting", f"The {name} needs later contacts. {error}", current.version
+            )
+        if (fewest := min(part.class_patients.values())) < least:
             message = (
                 f"The {name} needs {least} patients of each class, and has {fewest} of one. If "
                 f"that class is rare, raise {name} in the study's [refresh]."
@@ -70,12 +83,12 @@ def refresh(
     proved = metadata.rule.certificate and not metadata.rule.blends
     rule = VOTING_CERTIFIED if proved else None
     try:
-        candidate = train_model(window.as_cohort(current), study, workers, rule)
+        candidate = train_model(training, study, workers, rule)
     except TooFewPatientsError as error:
         message = f"The window is too small. {error} Raise window in the study's [refresh]."
         return Refreshed("waiting", message, current.version)
-    check = check_successor(current.model, candidate, recent.as_cohort(current))
-    summary = f"Fitted on {len(window.labels)} rows. {check.summary}"
+    check = check_successor(current.model, candidate, checking)
+    summary = f"Fitted on {len(window.keys)} rows. {check.summary}"
     if check.failures:
         message = f"{summary} The new version fails the check: {'; '.join(check.failures)}."
         return Refreshed("rejected", message, current.version)
@@ -102,6 +115,9 @@ def _new_patients(keys: Ints, fitted: Ints, metadata: Metadata) -> Ints:
 def _digest(rows: Rows, study: Study) -> str:
     settings = (study.refresh.window, study.refresh.check, study.tune)
     digest = hashlib.sha256(repr(settings).encode())
-    for array in (np.nan_to_num(rows.values, nan=np.inf), rows.labels, rows.keys):
+    follow_up = rows.follow_up
+    times = (follow_up.years, follow_up.endings) if follow_up.dated.any() else ()
+    values, labels = np.nan_to_num(rows.values, nan=np.inf), follow_up.labels(np.inf)
+    for array in (values, labels, rows.keys, *times):
         digest.update(array.tobytes())
     return digest.hexdigest()

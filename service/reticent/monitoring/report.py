@@ -1,39 +1,31 @@
 """How one version of a model is doing in service. See docs/guides/monitoring.md."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import timedelta
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
-from reticent.arrays import Bools, Floats, take
+from reticent.arrays import Floats
 from reticent.cohort.keys import keys_of_ids, unpack_keys
 from reticent.messages import notice
-from reticent.metrics.answers import count_answers, zones
 from reticent.model.decision import REASONS
-from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.alarms import accuracy_alarm, drift_alarm
-from reticent.monitoring.window import unreported
+from reticent.monitoring.accuracy import accuracy, judge, own_zones, promised_rates, shortfall
+from reticent.monitoring.alarms import drift_alarm
+from reticent.monitoring.window import is_due, unreported
 from reticent.persistence.storage import SavedModel
-from reticent.records.entries import stored_thresholds
 from reticent.records.store import Store
 from reticent.records.tables import predictions, subject
-from reticent.schemas.monitoring import Accuracy, Alarm, Alarms, Monitoring, OutcomeCounts
+from reticent.schemas.monitoring import Alarms, Monitoring, OutcomeCounts
 from reticent.schemas.notices import Notice
-from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.times import now
-from reticent.schemas.validation import Zones
 
 _ROWS_AT_ONCE = 1000
 
 
 def monitor(store: Store, saved: SavedModel) -> Monitoring:
     p, model, metadata = predictions.c, saved.model, saved.model.metadata
-    due = p.as_of <= now() - timedelta(seconds=metadata.study.seconds_to_settle)
+    due = is_due(metadata.study)
     with store.reading() as connection:
         own = (p.model == saved.name) & (p.version == saved.version)
         # The figures must agree with each other, though predictions arrive while they are read.
@@ -43,9 +35,10 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
         kinds = select(p.predicted_class, p.reason, func.count()).where(_first_of_each(own))
         counts = connection.execute(kinds.group_by(p.predicted_class, p.reason)).all()
         values = _values(connection, model, select(p.features).where(_first_of_each(own)))
-        results = select(
-            p.threshold, p.negative_threshold, p.predicted_class, p.reason, p.outcome, p.patient
-        )
+        answers = (p.threshold, p.negative_threshold, p.horizon, p.predicted_class, p.reason)
+        # Features serve to weigh for censoring, so they are read only where there is a date.
+        features = case((p.outcome_date.is_not(None), p.features)).label("features")
+        results = select(*answers, p.patient, p.as_of, p.outcome, p.outcome_date, features)
         results = results.where(_first_of_each(own & due & p.outcome.is_not(None)))
         counted = connection.execute(results.order_by(p.id)).all()
         expected = connection.scalar(select(func.count(subject.distinct())).where(own, due)) or 0
@@ -54,12 +47,18 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
     by_kind = {reason or f"class {label}": count for label, reason, count in counts}
     answered = {label: by_kind.get(f"class {label}", 0) for label in metadata.classes}
     patients, missing = sum(by_kind.values()), expected - len(counted)
-    judged = _Judged.of(counted, metadata.classes)
+    dated = [row.features is not None for row in counted]
+    their_values = np.full((len(counted), len(metadata.columns)), np.nan)
+    their_values[dated] = _as_stored(
+        model, [orjson.loads(r.features) for r in counted if r.features]
+    )
+    judged, of_follow_up = judge(model, counted, their_values)
     warnings = (
         _unnamed(total - named),
         unreported(missing, expected),
         _fitted_on(model, [row.patient for row in counted if row.patient]),
         _elsewhere(other),
+        *of_follow_up,
     )
     return Monitoring(
         model=saved.name,
@@ -69,13 +68,16 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
         answered=answered,
         share_answered=sum(answered.values()) / patients if patients else None,
         unanswered={reason: by_kind.get(reason, 0) for reason in REASONS if reason},
-        outcomes=OutcomeCounts(len(counted), patients - expected, missing),
+        outcomes=OutcomeCounts(
+            len(counted), patients - expected, missing, int(judged.censored.sum())
+        ),
         outcomes_in=other,
-        accuracy=_accuracy(metadata, judged),
-        alarms=Alarms(drift_alarm(model, values), _shortfall(metadata, judged)),
+        accuracy=list(accuracy(model, judged)),
+        alarms=Alarms(drift_alarm(model, values), shortfall(model, judged)),
         warnings=[notice for notice in warnings if notice],
-        zones=_zones(metadata, judged),
-        promised=_promised(metadata),
+        zones=own_zones(metadata, judged),
+        promised=promised_rates(metadata),
+        horizon=metadata.study.years_ahead,
     )
 
 
@@ -104,96 +106,6 @@ def _as_stored(model: TrainedModel, patients: list[dict[str, Any]]) -> Floats:
             cells = list(map(positions.get, cells))
         columns.append(np.array(cells, dtype=np.float64))
     return np.column_stack(columns)
-
-
-@dataclass(frozen=True)
-class _Judged:
-    """The n counted patients, in order of arrival."""
-
-    thresholds: Floats
-    """(n, 2)"""
-    answered: Bools
-    positive: Bools
-    labels: Bools
-
-    @classmethod
-    def of(cls, rows: Sequence[Row[*tuple[Any, ...]]], classes: tuple[str, str]) -> Self:
-        return cls(
-            np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(len(rows), 2),
-            np.array([row.reason is None for row in rows], dtype=bool),
-            np.array([row.predicted_class == classes[1] for row in rows], dtype=bool),
-            np.array([row.outcome == classes[1] for row in rows], dtype=bool),
-        )
-
-    @property
-    def right(self) -> Bools:
-        return np.asarray(self.answered & (self.positive == self.labels))
-
-    def at(self, thresholds: Thresholds) -> Bools:
-        return np.asarray((self.thresholds == thresholds).all(axis=1))
-
-    def groups(self, own: Thresholds) -> Iterator[tuple[Thresholds, Bools]]:
-        """By thresholds, of which a caller's count to three decimals."""
-        levels = np.floor(self.thresholds * 1000 + 1e-6) / 1000
-        if own.common is None:
-            levels[self.at(own)] = own
-        for level in np.unique(levels, axis=0).tolist():
-            yield Thresholds(*level), (levels == level).all(axis=1)
-
-
-def _accuracy(metadata: Metadata, judged: _Judged) -> list[Accuracy]:
-    figures = []
-    for level, here in judged.groups(metadata.thresholds):
-        own, each = take(judged, here), np.arange(here.sum())
-        by_class = {
-            name: count_answers(own.answered & (own.positive == label), own.right, each)
-            for label, name in enumerate(metadata.classes)
-        }
-        overall = count_answers(own.answered, own.right, each)
-        figures.append(Accuracy(level.common, overall, by_class, level.by_class(metadata.classes)))
-    return figures
-
-
-def _zones(metadata: Metadata, judged: _Judged) -> Zones | None:
-    own = take(judged, judged.at(metadata.thresholds))
-    count = len(own.labels)
-    return zones(own.answered, own.positive, own.labels, np.arange(count)) if count else None
-
-
-def _promised(metadata: Metadata) -> dict[str, float] | None:
-    """What a model with two cut-offs is held to: its targets, or else what validation assured."""
-    if metadata.zones is None or not (
-        any(metadata.study.targets) or metadata.thresholds.against_the_odds
-    ):
-        return None
-    return {
-        "sensitivity": metadata.study.sensitivity or metadata.zones.sensitivity.low or 0.0,
-        "specificity": metadata.study.specificity or metadata.zones.specificity.low or 0.0,
-    }
-
-
-def _shortfall(metadata: Metadata, judged: _Judged) -> Alarm:
-    """Each patient is one trial of one promise, so all the bets make one supermartingale.
-
-    An answer promises the accuracy of its class's threshold. At a model's own two cut-offs, the
-    promise is about the patient's true class instead, and holds whatever share have the event.
-    """
-    kept, side, counts = judged.right, judged.positive.copy(), judged.answered.copy()
-    promised = np.where(side, judged.thresholds[:, 1], judged.thresholds[:, 0])
-    names = dict(zip(("negative", "positive"), metadata.classes, strict=True))
-    if metadata.rule.measures_margins:  # which promise nothing; validation did
-        for level, here in judged.groups(metadata.thresholds):
-            for label in (0, 1):
-                promised[here & (side == label)] = metadata.answers_at(level, label).low or 0.0
-    if targets := _promised(metadata):
-        own = judged.at(metadata.thresholds)
-        kept[own] |= ~judged.answered[own]
-        promised[own] = np.where(judged.labels[own], targets["sensitivity"], targets["specificity"])
-        # A wrong answer of either class counts on the same side under both kinds of promise.
-        side[own], counts[own] = ~judged.labels[own], True
-        names = {"negative": "sensitivity", "positive": "specificity"}
-    alarm = accuracy_alarm(kept[counts], side[counts], promised[counts])
-    return replace(alarm, leading=tuple(names[name] for name in alarm.leading))
 
 
 def _fitted_on(model: TrainedModel, patients: list[str]) -> Notice | None:

@@ -1,6 +1,8 @@
 """The patients that a refresh can draw on: the cohort's table, then the records."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -8,15 +10,18 @@ from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import Row, func, select
+from sqlalchemy import ColumnElement, Row, func, or_, select, true
 
-from reticent.arrays import Bools, Floats, Ints, join, take
-from reticent.cohort.cohort import Cohort, read_cohort
+from reticent.arrays import Floats, Ints, join, take
+from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_values, unpack_keys
+from reticent.cohort.reading import read_cohort
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, PatientError, StudyError, listed
 from reticent.messages import notice
+from reticent.metrics.survival import EVENT, FollowUp
 from reticent.persistence.storage import SavedModel
+from reticent.records.outcomes import follow_up_of
 from reticent.records.store import Store
 from reticent.records.tables import predictions, subject
 from reticent.schemas.features import Feature
@@ -34,16 +39,36 @@ Tell = Callable[[Notice], None]
 @dataclass(frozen=True)
 class Rows:
     values: Floats
-    labels: Bools
+    follow_up: FollowUp
     keys: Ints
     times: Floats
     """Seconds since 1970, or minus infinity for rows that have no date, which come first."""
 
     def as_cohort(self, saved: SavedModel) -> Cohort:
         metadata = saved.model.metadata
-        patients = np.unique(self.keys, return_inverse=True)[1]
-        cohort = Cohort(metadata.columns, metadata.classes, self.values, self.labels, patients)
-        return replace(cohort, other_columns=metadata.other_columns, keys=self.keys)
+        horizons = metadata.study.horizons
+        return Cohort(
+            metadata.columns,
+            metadata.classes,
+            self.values,
+            self.follow_up.labels(horizons[0] if horizons else math.inf),
+            np.unique(self.keys, return_inverse=True)[1],
+            metadata.other_columns,
+            follow_up=self.follow_up if horizons else None,
+            keys=self.keys,
+            horizons=horizons,
+        )
+
+
+def is_due(study: Study) -> ColumnElement[bool]:
+    """Select the predictions that have had time for any outcome by their horizon to be reported."""
+    p, default = predictions.c, study.years_ahead
+    due = [
+        (p.as_of <= now() - timedelta(seconds=study.at(years).seconds_to_settle))
+        & (true() if years is None else func.coalesce(p.horizon, default) == years)
+        for years in study.horizons or (None,)
+    ]
+    return or_(*due)
 
 
 def unreported(missing: int, due: int) -> Notice | None:
@@ -74,7 +99,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     }
     fixed = {"data": table, "features": features, "drop": (), "subgroups": ()}
     study = study.model_copy(update=fixed | {"positive": metadata.classes[1]})
-    if study.refresh.time or (study.visits and study.visits.unit == "dates"):
+    if study.refresh.time or study.start or (study.visits and study.visits.unit == "dates"):
         timeline = read_timeline(study)
         cohort, dated = timeline.cohort, timeline.dated
     else:
@@ -91,7 +116,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
         )
     times = timeline.times if dated else np.full(len(cohort.labels), -np.inf)
     kept = np.ones(len(times), dtype=bool)
-    if dated and study.years_ahead:
+    if dated and study.years_ahead and (study.drops_censored or not study.timed):
         # After the last patient who had time to prove negative, a table can hold only positives.
         due = zoned(now()).timestamp() - study.years_ahead * YEAR
         kept = times <= min(due, times[~cohort.labels].max())
@@ -100,7 +125,8 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     assert cohort.keys is not None
     if not metadata.lineage and not np.isin(cohort.keys, unpack_keys(metadata.fitted_on)).any():
         tell(notice.all_new(table.name))
-    return Rows(cohort.values[kept], cohort.labels[kept], cohort.keys[kept], times[kept])
+    undated = FollowUp(np.full(len(times), np.nan), EVENT * cohort.labels.astype(np.intp))
+    return take(Rows(cohort.values, cohort.follow_up or undated, cohort.keys, times), kept)
 
 
 def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> Rows:
@@ -113,7 +139,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     due = p.as_of <= now() - timedelta(seconds=study.seconds_to_settle)
     known = p.outcome.is_not(None)
     patients = select(func.count(subject.distinct())).where(*own)
-    query = select(subject, p.as_of, p.features, p.outcome).where(*own, due, known)
+    query = select(subject, p.as_of, p.features, p.outcome, p.outcome_date).where(*own, due, known)
     with store.reading() as connection:
         expected = connection.scalar(patients.where(due)) or 0
         early = connection.scalar(patients.where(~due, known))
@@ -127,18 +153,21 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     if bias := unreported(expected - len(firsts), expected):
         tell(bias)
     classes = [fold_value(label) for label in model.metadata.classes]
-    values, labels, ids, times = [], [], [], []
-    for name, as_of, features, outcome in firsts.values():
-        try:
-            label = classes.index(fold_value(outcome))
-            (row,) = model.reader.read([orjson.loads(features)])
-        except (ValueError, PatientError):
-            continue
-        values.append(row)
-        labels.append(label)
-        ids.append(name)
-        times.append(zoned(as_of).timestamp())
-    if misfits := len(firsts) - len(ids):
+    usable = list(firsts.values())
+    if len(study.horizons) > 1 and (undated := sum(row.outcome_date is None for row in usable)):
+        tell(notice.outcomes_undated(undated))
+        usable = [row for row in usable if row.outcome_date]
+    values, rows = [], []
+    for row in usable:
+        with suppress(PatientError):
+            if row.outcome_date or fold_value(row.outcome) in classes:
+                values.append(model.reader.read([orjson.loads(row.features)])[0])
+                rows.append(row)
+    if misfits := len(usable) - len(rows):
         tell(notice.records_left_out(misfits))
-    matrix = np.reshape(values, (len(ids), len(model.metadata.columns)))
-    return Rows(matrix, np.array(labels, dtype=bool), keys_of_ids(ids), np.array(times))
+    follow_up = follow_up_of(rows, model.metadata.classes[1])
+    if study.drops_censored:
+        follow_up = replace(follow_up, free=np.nan_to_num(follow_up.years, nan=np.inf))
+    matrix = np.reshape(values, (len(rows), len(model.metadata.columns)))
+    times = np.array([zoned(row.as_of).timestamp() for row in rows])
+    return Rows(matrix, follow_up, keys_of_ids(row[0] for row in rows), times)

@@ -14,7 +14,7 @@ from reticent.model.rules import Certificate, Pair, Rule
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Figures, Rate, Zone, Zones
+from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Rate, Zone, Zones
 from reticent.schemas.versions import Lineage
 from reticent.study.schema import Study
 
@@ -146,6 +146,13 @@ class _Lineage(_Stored):
     check: str
 
 
+class _Incidence(_Stored):
+    horizon: float
+    event: float
+    competing: float | None
+    censored: int
+
+
 class Document(_Stored):
     study: dict[str, Any]
     """In the study file's own format, with every default spelt out."""
@@ -169,10 +176,17 @@ class Document(_Stored):
     libraries: dict[str, str]
     fitted_on: str
     lineage: _Lineage | None
+    incidence: _Incidence | None = None
+    others: tuple["Document", ...] = ()
+    """One for each further horizon, in the study's order."""
 
     @classmethod
     def of(cls, metadata: Metadata) -> "Document":
-        renamed = {"study": metadata.study.model_dump(mode="json"), "features": metadata.columns}
+        renamed = {
+            "study": metadata.study.model_dump(mode="json"),
+            "features": metadata.columns,
+            "others": tuple(map(cls.of, metadata.others)),
+        }
         same = {name: getattr(metadata, name) for name in cls.model_fields if name not in renamed}
         return cls.model_validate(same | renamed)
 
@@ -198,4 +212,6 @@ class Document(_Stored):
             libraries=self.libraries,
             fitted_on=self.fitted_on,
             lineage=Lineage(**dict(self.lineage)) if self.lineage else None,
+            incidence=Incidence(**dict(self.incidence)) if self.incidence else None,
+            others=tuple(other.build() for other in self.others),
         )

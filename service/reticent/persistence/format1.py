@@ -1,8 +1,10 @@
 """The reader of format 1, which restates a model in the terms of format 2."""
 
 import json
+import re
 from typing import Any
 
+from reticent.messages import notice
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.persistence import format2
@@ -32,9 +34,19 @@ def read_metadata(content: bytes) -> Metadata:
     for figures in stored["validation"]:
         figures["thresholds"] = dict.fromkeys(classes, figures.pop("threshold"))
     del rule["keeps_best"]
+    if visits := stored["study"].get("visits"):
+        visits["censoring"] = "drop"  # the only way that it knew
+    stored["notices"] = list(map(_corrected, stored["notices"]))
     # Only Venn-ABERS pairs gave a risk, and a risk where there was none could change an answer.
     rule |= {"blends": False, "risk_methods": [["venn_abers"]]}
     return Document.model_validate(stored | {"validation_by_class": [], "zones": None}).build()
+
+
+def _corrected(stored: dict[str, str]) -> dict[str, str]:
+    """It claimed that risks hold for the patients who stay in follow-up, and they do not."""
+    if stored["code"] != "lost_in_window":
+        return stored
+    return vars(notice.lost_in_window(*map(int, re.findall(r"\d+", stored["message"])[:2])))
 
 
 def read_predictor(metadata: Metadata, arrays: Arrays) -> Predictor:

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from reticent.classifiers import CLASSIFIERS, MarginScorer
+import numpy as np
+
+from reticent.classifiers import CLASSIFIERS, MarginScorer, Scorer
+from reticent.classifiers.cox import COX, Hazards
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Imputer
 from reticent.model.blend.model import Blend, Limits, Weighting
@@ -17,8 +20,18 @@ from reticent.model.ensemble.refits import TrainingRows, Transduction
 from reticent.model.guards import Guards, Spread
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
+from reticent.model.prognosis import CompetingRisk, Prognosis
 from reticent.persistence.document import Document
 from reticent.persistence.layouts import CALIBRATORS, Arrays, read_part, write_part
+
+_SCORERS: dict[str, type[Scorer]] = {n: kind.scorer for n, kind in CLASSIFIERS.items()}
+_SCORERS[COX] = Hazards
+_PREPROCESSOR: dict[str, type] = {
+    "encoder": Encoder,
+    "scaler": Scaler,
+    "imputer": Imputer,
+    "spread": Spread,
+}
 
 
 def write_metadata(metadata: Metadata) -> bytes:
@@ -28,11 +41,19 @@ def write_metadata(metadata: Metadata) -> bytes:
 def write_predictor(predictor: Predictor) -> dict[str, Any]:
     arrays: dict[str, Any] = {}
     for name, part in _parts(predictor):
-        arrays |= write_part(name, part)
+        arrays |= {name: part} if isinstance(part, np.ndarray) else write_part(name, part)
     return arrays
 
 
 def _parts(predictor: Predictor) -> Iterator[tuple[str, Any]]:
+    if isinstance(predictor, Prognosis):
+        for position, own in enumerate(predictor.predictors):
+            yield from ((_prefix(position) + name, part) for name, part in _parts(own))
+        if competing := predictor.competing:
+            for name in _PREPROCESSOR:
+                yield f"competing/{name}", getattr(competing.preprocessor, name)
+            yield from ((f"competing/hazards-{n}", own) for n, own in enumerate(competing.hazards))
+        return
     yield "encoder", predictor.encoder
     yield "spread", predictor.spread
     yield "guards", predictor.guards
@@ -47,6 +68,8 @@ def _parts(predictor: Predictor) -> Iterator[tuple[str, Any]]:
     assert isinstance(predictor, Ensemble)
     if predictor.fit.transduction:
         yield "training", predictor.fit.transduction.training
+        if (weights := predictor.fit.transduction.weights) is not None:
+            yield "training/weights", weights
     yield from ((f"classifiers/{name}", part) for name, part in predictor.fit.scorers.items())
     yield from ((_name(key), part) for key, part in predictor.calibration.calibrators.items())
 
@@ -56,11 +79,36 @@ def read_metadata(content: bytes) -> Metadata:
 
 
 def read_predictor(metadata: Metadata, arrays: Arrays) -> Predictor:
+    predictors = tuple(
+        _read_one(own, _under(_prefix(position), arrays))
+        for position, own in enumerate((metadata, *metadata.others))
+    )
+    competing = None
+    if under := _under("competing/", arrays):
+        parts: list[Any] = [read_part(kind, name, under) for name, kind in _PREPROCESSOR.items()]
+        hazards = (read_part(Hazards, f"hazards-{n}", under) for n in range(len(predictors)))
+        competing = CompetingRisk(Preprocessor(*parts), tuple(hazards))
+    if competing is None and len(predictors) == 1:
+        return predictors[0]
+    return Prognosis(metadata.study.horizons, predictors, competing)
+
+
+def _prefix(position: int) -> str:
+    """The default horizon's arrays have none."""
+    return f"horizon-{position}/" if position else ""
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    if not prefix:
+        return arrays
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+
+def _read_one(metadata: Metadata, arrays: Arrays) -> Predictor:
     rule, encoder = metadata.rule, read_part(Encoder, "encoder", arrays)
     spread, guards = read_part(Spread, "spread", arrays), read_part(Guards, "guards", arrays)
     scorers = {
-        name: read_part(CLASSIFIERS[name].scorer, f"classifiers/{name}", arrays)
-        for name in rule.classifiers
+        name: read_part(_SCORERS[name], f"classifiers/{name}", arrays) for name in rule.classifiers
     }
     if rule.blends:
         scaler, imputer = read_part(Scaler, "scaler", arrays), read_part(Imputer, "imputer", arrays)
@@ -88,7 +136,8 @@ def _transduction(metadata: Metadata, arrays: Arrays) -> Transduction | None:
     training = read_part(TrainingRows, "training", arrays)
     # The settings of the day it was trained, whatever the defaults have since become.
     study = metadata.study.model_copy(update={"classifiers": metadata.classifiers})
-    return Transduction.of(training.rows, training.labels, study, metadata.rule)
+    weights = arrays.get("training/weights")
+    return Transduction.of(training.rows, training.labels, study, metadata.rule, weights)
 
 
 def _name(key: CalibratorKey) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from reticent.classifiers.cox import Hazards
 from reticent.classifiers.logistic import Hyperplane
 from reticent.classifiers.naive_bayes import Gaussians
 from reticent.classifiers.network import Layers
@@ -72,6 +73,7 @@ _LAYOUTS: dict[type, dict[str, _Array]] = {
     Gaussians: {"means": _MATRIX, "variances": _MATRIX, "log_odds": _NUMBER},
     Hyperplane: {"weights": _VECTOR, "intercept": _NUMBER},
     Curves: {"lows": _VECTOR, "steps": _VECTOR, "weights": _MATRIX, "intercept": _NUMBER},
+    Hazards: {"weights": _MATRIX, "steps": _MATRIX},
     Trees: _NODES,
     BoostedTrees: _NODES,
     SupportVectors: {

@@ -7,8 +7,9 @@ import json
 import os
 import tempfile
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -52,6 +53,15 @@ class SavedModel:
     version: str
     created: str
     model: TrainedModel
+
+    def at(self, horizon: float | None) -> "SavedModel":
+        """The same version, answering for one of its horizons. It is the same object each time."""
+        return self._by_horizon[self.model.at(horizon).metadata.study.years_ahead]
+
+    @cached_property
+    def _by_horizon(self) -> dict[float | None, "SavedModel"]:
+        others = (replace(self, model=model) for model in self.model.by_horizon[1:])
+        return {saved.model.metadata.study.years_ahead: saved for saved in (self, *others)}
 
 
 def check_destination(folder: Path) -> None:

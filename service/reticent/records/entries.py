@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     features: str
     result: str
     context: str | None
+    horizon: float | None
 
 
 class Subject(NamedTuple):
@@ -76,6 +77,7 @@ def make_entries(
             orjson.dumps(fields).decode(),
             orjson.dumps(prediction).decode(),
             orjson.dumps(subject.context).decode() if subject.context else None,
+            prediction.horizon,
         )
         for prediction_id, subject, fields, prediction in rows
     ]

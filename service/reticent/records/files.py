@@ -10,6 +10,7 @@ import orjson
 from sqlalchemy import func, select
 
 from reticent.errors import DataError, PatientError
+from reticent.model.export import HORIZON_COLUMNS
 from reticent.records.lookup import Selection, pages
 from reticent.records.outcomes import Report, attach
 from reticent.records.store import Store
@@ -18,6 +19,7 @@ from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.records import Record
 from reticent.schemas.requests import Status
 from reticent.tables import read_table
+from reticent.tables.dates import Hints, read_days
 from reticent.text import as_text, fold, spreadsheet_text
 
 _COLUMNS = (
@@ -25,7 +27,14 @@ _COLUMNS = (
     *("predicted_class", "uncertainty_estimate", "classifier", "method", "reason"),
     *("risk", "risk_low", "risk_high", "warnings", "outcome", "outcome_time", "corrections"),
 )
-_LATER_COLUMNS = ("negative_threshold", "positive_threshold")  # last, so that no other column moves
+_DATE_COLUMN = "outcome_date"
+# These stand last, so that no other column moves.
+_LATER_COLUMNS = ("negative_threshold", "positive_threshold", *HORIZON_COLUMNS, _DATE_COLUMN)
+_HINTS = Hints(
+    order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
+    numbers="An outcome's time is the day that it happened.",
+    form="For another form, give --date-format.",
+)
 
 
 def export_csv(store: Store, selection: Selection) -> Iterator[str]:
@@ -39,23 +48,39 @@ def export_csv(store: Store, selection: Selection) -> Iterator[str]:
 def import_outcomes(
     store: Store,
     path: Path,
-    columns: tuple[str, str],
+    columns: tuple[str, str, str | None],
     caller: str,
     *,
     sheet: str | None = None,
     correction: bool = False,
+    date_format: str | None = None,
 ) -> tuple[list[Status], int]:
-    """Return what became of each outcome in a table, and how many rows have none yet."""
-    table = read_table(path, columns, sheet)
-    table.require(columns)
-    ids, outcomes = map(table.texts, columns)
-    rows = [row for row, text in enumerate(outcomes) if fold(text) not in ALWAYS_MISSING]
+    """Return what became of each outcome in a table, and how many rows have none yet.
+
+    ``columns`` name the ids, the outcomes and their dates.
+    """
+    named = [name for name in columns if name]
+    table = read_table(path, named, sheet)
+    table.require(named)
+    places = {
+        "prediction_id": columns[0],
+        "outcome": columns[1],
+        "date": columns[2] or _DATE_COLUMN,
+    }
+    ids, outcomes = map(table.texts, columns[:2])
+    dates = table.texts(places["date"]) if table.find(places["date"]) else [""] * len(table)
+    given = {text for text in dates if fold(text) not in ALWAYS_MISSING}
+    days = read_days(table, {places["date"]: given}, date_format, _HINTS)
+    # A date alone is a slip, and is refused with the rest.
+    rows = [
+        n for n, text in enumerate(outcomes) if fold(text) not in ALWAYS_MISSING or dates[n] in days
+    ]
+    reports = [Report(ids[n], outcomes[n], correction, days.get(dates[n])) for n in rows]
     try:
-        statuses = attach(store, [Report(ids[n], outcomes[n], correction) for n in rows], caller)
+        statuses = attach(store, reports, caller)
     except PatientError as error:
         lines = [
-            f"{table.place(rows[p.patient], columns[p.field == 'outcome'])}: {p.message}."
-            for p in error.problems
+            f"{table.place(rows[p.patient], places[p.field])}: {p.message}." for p in error.problems
         ]
         raise DataError("\n".join([*lines, "Nothing was imported."])) from None
     return statuses, len(table) - len(rows)
@@ -74,6 +99,7 @@ def _feature_names(store: Store, selection: Selection) -> list[str]:
 def _cells(record: Record, features: Sequence[str]) -> list[Any]:
     result, history = record.result, record.outcome_history
     source, risk = result["source"] or {}, result["risk"] or {}
+    courses = result.get("risks") or ()
     return [
         record.prediction_id,
         *(moment.isoformat(timespec="seconds") for moment in (record.time, record.as_of)),
@@ -87,6 +113,9 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
         max(len(history) - 1, 0),
         *map(record.features.get, features),
         *record.thresholds.values(),
+        record.horizon,
+        next((r["competing"] for r in courses if r["horizon"] == record.horizon), None),
+        record.outcome_date and record.outcome_date.isoformat(),
     ]
 
 

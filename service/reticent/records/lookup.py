@@ -71,7 +71,7 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             responses[said.prediction_id].append(response)
         reports = select(outcomes).where(outcomes.c.prediction_id.in_(ids))
         for report in connection.execute(reports.order_by(outcomes.c.revision)):
-            entry = OutcomeReport(report.outcome, zoned(report.time), report.caller)
+            entry = OutcomeReport(report.outcome, zoned(report.time), report.caller, report.date)
             histories[report.prediction_id].append(entry)
     return [
         Record(
@@ -91,6 +91,8 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             outcome_history=histories[row.id],
             context=row.context and orjson.loads(row.context),
             feedback=responses[row.id],
+            horizon=row.horizon,
+            outcome_date=row.outcome_date,
         )
         for row in rows
     ]

@@ -1,22 +1,34 @@
 """Attaching what really happened to predictions. Every report that changes something is kept."""
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import Any
 
-from sqlalchemy import Connection, Text, bindparam, insert, select, update
+import numpy as np
+from sqlalchemy import Connection, Date, Text, bindparam, insert, select, update
 
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, listed
+from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.records.ids import as_id
 from reticent.records.store import Store
 from reticent.records.tables import outcomes, predictions
 from reticent.schemas.requests import Status
 from reticent.schemas.times import now
-from reticent.text import fold_value, spreadsheet_text
+from reticent.tables.dates import as_years
+from reticent.text import fold, fold_value, spreadsheet_text
 
 NO_SUCH_PREDICTION = "no prediction has this id"
 
+ENDINGS = {"event": EVENT, "competing": COMPETING, "last_contact": CENSORED}
+"""What an outcome with a date can be."""
+
 _REPORTS_PER_STEP = 2000
+_SLACK = timedelta(days=1)  # which covers every time zone
+_Said = tuple[str | None, date | None]
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,11 @@ class Report:
     """None withdraws an outcome."""
     correction: bool = False
     """Whether it may bring back an outcome that an earlier correction replaced."""
+    day: date | None = None
+
+    @property
+    def said(self) -> _Said:
+        return self.outcome, self.day
 
 
 def attach(store: Store, reports: Sequence[Report], caller: str) -> list[Status]:
@@ -48,31 +65,63 @@ def _steps(reports: Sequence[Report]) -> Iterator[Sequence[Report]]:
 def _checked(store: Store, reports: Sequence[Report]) -> list[Report]:
     """Return the reports in the stored spelling of their ids and classes."""
     reports = [replace(r, prediction_id=as_id(r.prediction_id) or "") for r in reports]
-    query = select(predictions.c.id, predictions.c.negative_class, predictions.c.positive_class)
+    p = predictions.c
+    query = select(p.id, p.negative_class, p.positive_class, p.as_of)
     with store.reading() as connection:
-        classes = {
-            row.id: (row.negative_class, row.positive_class)
+        known = {
+            row.id: row
             for step in _steps(reports)
-            for row in connection.execute(
-                query.where(predictions.c.id.in_([report.prediction_id for report in step]))
-            )
+            for row in connection.execute(query.where(p.id.in_([r.prediction_id for r in step])))
         }
     problems, checked = [], []
-    first: dict[str, str | None] = {}
-    for position, report in enumerate(reports):
-        if (labels := classes.get(report.prediction_id)) is None:
+    first: dict[str, _Said] = {}
+    for position, given in enumerate(reports):
+        if (row := known.get(given.prediction_id)) is None:
             problems.append(Problem(position, "prediction_id", NO_SUCH_PREDICTION))
             continue
-        label = None if report.outcome is None else _label(report.outcome, labels)
-        if label is None and report.outcome is not None:
-            problems.append(Problem(position, "outcome", f"expected one of {listed(labels)}"))
-        elif first.setdefault(report.prediction_id, label) != label:
+        classes = row.negative_class, row.positive_class
+        report = replace(given, outcome=_stored_outcome(given, classes))
+        if fault := _fault(given, report.outcome, classes, row.as_of.date()):
+            problems.append(Problem(position, *fault))
+        elif first.setdefault(report.prediction_id, report.said) != report.said:
             message = "this prediction is listed earlier with another outcome"
             problems.append(Problem(position, "outcome", message))
-        checked.append(replace(report, outcome=label))
+        checked.append(report)
     if problems:
         raise PatientError(problems[:MOST_PROBLEMS])
     return checked
+
+
+def _stored_outcome(report: Report, classes: tuple[str, str]) -> str | None:
+    """With a date, the positive class is the event, and the other a contact without it."""
+    label = None if report.outcome is None else _label(report.outcome, classes)
+    if report.day is None:
+        return label
+    return ("last_contact", "event")[classes.index(label)] if label else _ending(report.outcome)
+
+
+def _ending(text: str | None) -> str | None:
+    word = re.sub("[ -]", "_", fold(text or "")).replace("competing_event", "competing")
+    return word if word in ENDINGS else None
+
+
+def _fault(
+    report: Report, stored: str | None, classes: Sequence[str], assessed: date
+) -> tuple[str, str] | None:
+    """Return the field that is wrong, and why."""
+    if report.day is None:
+        if stored is not None or report.outcome is None:
+            return None
+        if _ending(report.outcome):
+            return "outcome", "this outcome needs a date"
+        return "outcome", f"expected one of {listed(classes)}"
+    if stored is None:
+        return "outcome", f"with a date, expected one of {listed(ENDINGS)}"
+    if report.day < assessed - _SLACK:
+        return "date", "expected a date on or after the day that the patient was assessed"
+    return (
+        ("date", "expected a date that has passed") if report.day > now().date() + _SLACK else None
+    )
 
 
 def _label(text: str, labels: Sequence[str]) -> str | None:
@@ -86,30 +135,68 @@ def _write(connection: Connection, reports: Sequence[Report], caller: str) -> li
     # Locked in one order, so that two servers neither lose a report nor wait for each other.
     held = select(predictions.c.id).where(predictions.c.id.in_(ids)).order_by(predictions.c.id)
     connection.execute(held.with_for_update()).all()
-    histories: dict[str, list[str | None]] = defaultdict(list)
+    histories: dict[str, list[_Said]] = defaultdict(list)
     earlier = select(outcomes).where(outcomes.c.prediction_id.in_(ids))
     for row in connection.execute(earlier.order_by(outcomes.c.revision)):
-        histories[row.prediction_id].append(row.outcome)
+        histories[row.prediction_id].append((row.outcome, row.date))
     statuses, changes = [], []
     for report in reports:
         history = histories[report.prediction_id]
         statuses.append(status := _status(report, history))
         if status in ("recorded", "corrected"):
-            history.append(report.outcome)
-            changes.append({"key": report.prediction_id, "new": report.outcome, "n": len(history)})
+            history.append(report.said)
+            changes.append(
+                {
+                    "key": report.prediction_id,
+                    "new": report.outcome,
+                    "day": report.day,
+                    "n": len(history),
+                }
+            )
     if changes:
         key, new = bindparam("key", type_=Text), bindparam("new", type_=Text)
-        added = {"prediction_id": key, "revision": bindparam("n"), "outcome": new}
+        day = bindparam("day", type_=Date)
+        added = {"prediction_id": key, "revision": bindparam("n"), "outcome": new, "date": day}
         connection.execute(insert(outcomes).values(**added, time=now(), caller=caller), changes)
-        latest = update(predictions).where(predictions.c.id == key).values(outcome=new)
+        latest = (
+            update(predictions).where(predictions.c.id == key).values(outcome=new, outcome_date=day)
+        )
         connection.execute(latest, changes)
     return statuses
 
 
-def _status(report: Report, history: Sequence[str | None]) -> Status:
-    if report.outcome == (history[-1] if history else None):
+def _status(report: Report, history: Sequence[_Said]) -> Status:
+    outcome, day = history[-1] if history else (None, None)
+    if report.said == (outcome, day):
         return "unchanged"
     # A retried request, or last month's file imported again, must not undo a correction.
-    if report.outcome in history and not report.correction:
+    if not report.correction and (report.said in history or _tells_less(report, outcome, day)):
         return "superseded"
-    return "corrected" if history else "recorded"
+    # To learn more of a patient who was well corrects nothing.
+    follows = outcome == "last_contact" and day and report.day and report.day >= day
+    return "recorded" if follows or not history else "corrected"
+
+
+def _tells_less(report: Report, outcome: str | None, day: date | None) -> bool:
+    """The first event ends a follow-up, so a later contact or a later death must not hide it."""
+    if day is None or report.day is None:
+        return False
+    if report.outcome == "last_contact":
+        return outcome != "last_contact" or report.day < day
+    return outcome not in ("last_contact", report.outcome) and report.day >= day
+
+
+def follow_up_of(rows: Sequence[Any], positive_class: str) -> FollowUp:
+    """Read rows of the predictions table that have outcomes. One without a date has no time."""
+    positive = fold_value(positive_class)
+    years = [
+        max(as_years(row.outcome_date) - as_years(row.as_of.date()), 0.0)
+        if row.outcome_date
+        else math.nan
+        for row in rows
+    ]
+    endings = [
+        ENDINGS[row.outcome] if row.outcome_date else EVENT * (fold_value(row.outcome) == positive)
+        for row in rows
+    ]
+    return FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))

@@ -5,6 +5,7 @@ A change here needs a migration, a new ``REVISION`` and a fixture; see docs/arch
 
 from sqlalchemy import (
     Column,
+    Date,
     DateTime,
     Double,
     ForeignKey,
@@ -16,7 +17,7 @@ from sqlalchemy import (
     func,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -42,6 +43,8 @@ predictions = Table(
     Column("context", Text),
     # Only where the classes' thresholds differ. The other column then has the positive class's.
     Column("negative_threshold", Double),
+    Column("horizon", Double),  # null in older records, which are for their model's only one
+    Column("outcome_date", Date),  # with one, the outcome is a name in outcomes.ENDINGS
     Index("predictions_by_model", "model", "version", "id"),
     Index("predictions_by_patient", "patient"),
 )
@@ -57,6 +60,7 @@ outcomes = Table(
     Column("time", DateTime, nullable=False),
     Column("caller", Text, nullable=False),
     Column("outcome", Text),
+    Column("date", Date),
 )
 
 removals = Table(

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Source
-from reticent.schemas.validation import Figures, Zones
+from reticent.schemas.validation import Figures, Incidence, Zones
 from reticent.schemas.versions import Lineage, Version
 
 
@@ -25,6 +25,7 @@ class ModelSummary(BaseModel):
         description="Used when a request names none. Null where the classes' differ."
     )
     thresholds: dict[str, float] = Field(default={}, description="The same, by class.")
+    horizons: tuple[float, ...] = Field(default=(), description="In years, the default first.")
 
 
 class ModelDetail(ModelSummary):
@@ -33,7 +34,8 @@ class ModelDetail(ModelSummary):
     target: str | None = Field(description="The outcome's column in the cohort.")
     outcome: str | None = Field(description="The positive class in the study's words.")
     wording: dict[str, str] = Field(description="The study's words for each class's answers.")
-    horizon: float | None = Field(description="The years that the outcome is about.")
+    horizon: float | None = Field(description="The years that the figures here are about.")
+    incidence: Incidence | None = Field(default=None, description="In the training cohort.")
     lineage: Lineage | None = Field(description="If a refresh made this version.")
     framework: str
     mondrian: bool
@@ -47,7 +49,9 @@ class ModelDetail(ModelSummary):
     most_missing: int = Field(description="A patient missing more features is `missing_data`.")
     highest_estimate: float = Field(description="No patient can reach a higher threshold.")
     patients: int = Field(description="In the training cohort.")
-    rows: dict[str, int] = Field(description="In the training cohort, by class.")
+    rows: dict[str, int] = Field(
+        description="In the training cohort, by class, where that is known."
+    )
     validation: list[Figures] = Field(description="Cross-validated by patient.")
     zones: Zones | None = Field(default=None, description="At the model's own thresholds.")
     blends: bool = Field(

@@ -27,9 +27,12 @@ class Alarm:
 class OutcomeCounts:
     """Patients, by the state of their outcome."""
 
-    counted: Annotated[int, Field(description="Due and known. Accuracy rests on these alone.")]
+    counted: Annotated[int, Field(description="Due and reported. Accuracy rests on these alone.")]
     waiting: Annotated[int, Field(description="Not yet due, whether or not it has been reported.")]
     missing: Annotated[int, Field(description="Due and not reported.")]
+    censored: Annotated[
+        int, Field(description="Of those counted: last seen before the horizon, with no event.")
+    ] = 0
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Accuracy:
     thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
         default_factory=dict
     )
+    horizon: Annotated[float | None, Field(description="In years, if there is one.")] = None
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,11 @@ class Monitoring:
     alarms: Alarms
     warnings: list[Notice]
     zones: Annotated[
-        Zones | None, Field(description="Of those counted at the model's own thresholds.")
+        Zones | None,
+        Field(description="Of those counted at the model's own thresholds and horizon."),
     ] = None
     promised: Annotated[
         dict[str, float] | None,
         Field(description="The `sensitivity` and `specificity` that the alarm holds those to."),
     ] = None
+    horizon: Annotated[float | None, Field(description="The model's default, in years.")] = None

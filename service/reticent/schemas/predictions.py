@@ -69,6 +69,20 @@ class Risk:
 
 
 @dataclass(frozen=True)
+class HorizonRisk:
+    """The chance of the event by one horizon, with its range as in `risk`."""
+
+    horizon: Annotated[float, Field(description="In years.")]
+    probability: float
+    low: float
+    high: float
+    competing: Annotated[
+        float | None,
+        Field(description="The chance of a competing event first. Null if the model knows none."),
+    ]
+
+
+@dataclass(frozen=True)
 class NextTest:
     """A missing feature that might settle the case."""
 
@@ -124,6 +138,7 @@ class Wording:
     risk_note: str
     next_tests: list[Sentence]
     next_tests_note: str | None
+    competing: Annotated[Sentence | None, Field(description="The competing event's risk.")] = None
 
 
 @dataclass(frozen=True)
@@ -158,6 +173,18 @@ class Prediction:
         list[str], Field(description="A permanent code for each of the `warnings`, in order.")
     ] = field(default_factory=list)
     wording: Annotated[Wording | None, Field(description="With `words`.")] = None
+    horizon: Annotated[
+        float | None, Field(description="The years that the class and `risk` are about, if any.")
+    ] = None
+    risks: Annotated[
+        list[HorizonRisk] | None,
+        Field(description="At each of the model's horizons, rising. Null without `risk` or one."),
+    ] = None
+
+    @property
+    def competing_risk(self) -> float | None:
+        """The chance of a competing event first, by this prediction's horizon."""
+        return next((r.competing for r in self.risks or () if r.horizon == self.horizon), None)
 
 
 @dataclass(frozen=True)

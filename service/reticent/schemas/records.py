@@ -3,6 +3,7 @@ or it would select every patient.
 """
 
 from dataclasses import dataclass, field
+from datetime import date as Day  # noqa: N812 - a field is named date
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -41,6 +42,7 @@ class OutcomeReport:
     outcome: Annotated[str | None, Field(description="Null withdrew the one before.")]
     time: datetime
     caller: str
+    date: Annotated[Day | None, Field(description="When it happened, if that was given.")] = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Record:
     thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
         default_factory=dict
     )
+    horizon: Annotated[float | None, Field(description="In years, if one was recorded.")] = None
+    outcome_date: Day | None = None
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,7 @@ QueryThreshold = Annotated[
     WithJsonSchema({"anyOf": [_LEVEL, _REPEATED, {"type": "null"}]}),
 ]
 IN_A_QUERY = "A number, or repeated as `CLASS=NUMBER` for each class. By default the model's."
+A_HORIZON = "In years: one of the model's `horizons`. By default its first."
 PlainText = Annotated[str, Field(max_length=256, pattern=r"^[^\x00]*$")]
 PatientId = Annotated[
     PlainText,
@@ -107,6 +108,7 @@ class PredictRequest(BaseModel):
         '`{"converter": 0.6, "stable": 0.95}`. Those must sum to at least 1. By default the '
         "model's.",
     )
+    horizon: float | None = Field(default=None, description=A_HORIZON)
     patients: list[Patient] = Field(min_length=1, fail_fast=True)
     details: bool = Field(default=False, description="Add every pair's own vote.")
     explain: bool = Field(default=False, description="Add the features that moved the risk most.")
@@ -132,6 +134,9 @@ class PredictResponse:
     thresholds: Annotated[dict[str, float], Field(description="By class.")] = field(
         default_factory=dict, kw_only=True
     )
+    horizon: Annotated[
+        float | None, Field(description="The years that the answers are about, if any.")
+    ] = field(default=None, kw_only=True)
     positive_class: Annotated[str, Field(description="The class that `risk` is the chance of.")]
     simulated: Annotated[bool, Field(description="Whether the training patients were simulated.")]
     guarantee: Annotated[Guarantee | None, Field(description="From the `certified` rule only.")]
@@ -145,7 +150,11 @@ class Outcome(BaseModel):
     model_config = _STRICT
 
     prediction_id: str
-    outcome: Label | None = Field(description="One of the model's classes. Null withdraws it.")
+    outcome: Label | None = Field(
+        description="With a `date`: `event`, `competing` or `last_contact`. Without one: the "
+        "patient's class at the prediction's horizon. Null withdraws it."
+    )
+    date: Moment | None = Field(default=None, description="When it happened, in ISO 8601.")
     correction: bool = Field(
         default=False, description="Needed to bring back an outcome that was corrected away."
     )
@@ -162,7 +171,7 @@ class OutcomeReceipt:
     prediction_id: str
     status: Annotated[
         Status,
-        Field(description="`superseded`: it was corrected earlier, and the correction stands."),
+        Field(description="`superseded`: a correction or a more telling report stands."),
     ]
 
 

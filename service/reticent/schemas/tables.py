@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee
-from reticent.schemas.requests import IN_A_QUERY, QueryThreshold
+from reticent.schemas.requests import A_HORIZON, IN_A_QUERY, QueryThreshold
 
 
 class TableOptions(BaseModel):
@@ -16,6 +16,7 @@ class TableOptions(BaseModel):
     model: str | None = Field(default=None, description="May be left out when one is loaded.")
     version: str | None = Field(default=None, description="By default the current one.")
     threshold: QueryThreshold = Field(default_factory=list, description=IN_A_QUERY)
+    horizon: float | None = Field(default=None, description=A_HORIZON)
     suggest: bool = Field(default=False, description="Add the column `next_tests`.")
     filename: str = Field(
         default="table.csv",
@@ -40,3 +41,4 @@ class TableResponse:
     warned: Annotated[int, Field(description="How many rows have warnings of their own.")]
     warnings: Annotated[list[Notice], Field(description="About the table or the model.")]
     csv: str
+    horizon: Annotated[float | None, Field(description="In years, if there is one.")] = None

@@ -11,10 +11,11 @@ class AnswerCounts:
 
     answered: int
     correct: int
+    """An estimate, if some patients' follow-up ended before the horizon."""
     share: float
     """Of all the rows validated."""
     accuracy: float | None
-    """None when nobody was answered."""
+    """None when nobody was answered, or no outcome of those is known."""
     low: float | None
     high: float | None
     """A 90% interval for the accuracy, widened where patients have several rows."""
@@ -65,6 +66,18 @@ class Zones:
     """Positive patients who were not ruled out."""
     specificity: Rate
     """Negative patients who were not ruled in."""
+
+
+@dataclass(frozen=True)
+class Incidence:
+    """What happened in a cohort by a horizon, by the Aalen-Johansen estimate."""
+
+    horizon: float
+    event: float
+    competing: float | None
+    """Null if the study names no competing event."""
+    censored: int
+    """Rows whose follow-up ended sooner, with neither. They count through weights."""
 
 
 def figures_at(validation: Sequence[Figures], threshold: float) -> Figures:

@@ -7,17 +7,20 @@ from reticent.schemas.models import ModelDetail, ModelSummary
 from reticent.schemas.predictions import Source
 
 
-def describe(saved: SavedModel) -> ModelDetail:
+def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
+    saved = whole.at(horizon)
     metadata, mapping = saved.model.metadata, saved.model.metadata.study.fhir
     worded = mapping and mapping.classes
     return ModelDetail(
         **_summary(saved),
+        horizons=whole.model.metadata.study.horizons,
         population=metadata.study.population,
         intended_use=metadata.study.intended_use,
         target=metadata.study.target,
         outcome=mapping.outcome if mapping else None,
         wording={label: mapping.wording(label) for label in metadata.classes if mapping and worded},
         horizon=metadata.study.years_ahead,
+        incidence=metadata.incidence,
         lineage=metadata.lineage,
         framework=metadata.study.framework,
         mondrian=metadata.study.mondrian,
@@ -40,7 +43,7 @@ def describe(saved: SavedModel) -> ModelDetail:
 
 
 def summarise(saved: SavedModel) -> ModelSummary:
-    return ModelSummary(**_summary(saved))
+    return ModelSummary(**_summary(saved), horizons=saved.model.metadata.study.horizons)
 
 
 def _summary(saved: SavedModel) -> dict[str, Any]:

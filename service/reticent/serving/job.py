@@ -70,6 +70,7 @@ def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> dict[
         rule=metadata.rule.name,
         threshold=thresholds.common,
         thresholds=thresholds.by_class(metadata.classes),
+        horizon=metadata.study.years_ahead,
         positive_class=metadata.classes[1],
         simulated=metadata.study.simulated,
         guarantee=saved.model.guarantee(thresholds),

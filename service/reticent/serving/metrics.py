@@ -97,6 +97,8 @@ class State(Collector):
                     level = f"{figures.thresholds[label]:g}"
                     if figures.threshold is None:  # with the other's, to keep each series apart
                         level = "/".join(f"{each:g}" for each in figures.thresholds.values())
+                    if figures.horizon != report.horizon:
+                        level += f" at {figures.horizon:g}y"
                     yield "accuracy", [*whose, level, label], answers.accuracy
             if report.zones:
                 yield "sensitivity", whose, report.zones.sensitivity.value

@@ -48,7 +48,7 @@ class Service:
             part.close()
 
     def accept(self, request: PredictRequest) -> PredictionJob:
-        saved = self.registry.find(request.model, request.version)
+        saved = self.registry.find(request.model, request.version).at(request.horizon)
         model, patients = saved.model, request.patients
         self._check_size(request, model)
         try:

@@ -1,9 +1,9 @@
 """Lengths of time, as a study or a flag states them."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
 DAY = 86_400.0
 YEAR = 365.25 * DAY
@@ -35,3 +35,31 @@ def checked_duration(duration: str) -> str:
 
 
 Duration = Annotated[str, AfterValidator(checked_duration)]
+
+TimeUnit = Literal["dates", "years", "months", "weeks", "days", "hours"]
+PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": 365.25 / 7, "days": 365.25, "hours": 8766.0}
+MOST_HORIZONS = 10
+ONE, SEVERAL = "(one)", "(several)"
+
+
+def _plainest(years: Any) -> Any:
+    listed = list(years) if isinstance(years, list | tuple | range) else years
+    return listed[0] if isinstance(listed, list) and len(listed) == 1 else listed
+
+
+def _distinct(horizons: tuple[float, ...]) -> tuple[float, ...]:
+    if len(set(horizons)) < len(horizons):
+        raise ValueError("a horizon is listed twice")
+    return horizons
+
+
+_Years = Annotated[float, Field(gt=0, le=100)]
+_Several = Annotated[
+    tuple[_Years, ...], Field(min_length=1, max_length=MOST_HORIZONS), AfterValidator(_distinct)
+]
+Horizons = Annotated[
+    Annotated[_Years, Tag(ONE)] | Annotated[_Several, Tag(SEVERAL)],
+    Discriminator(lambda value: SEVERAL if isinstance(value, list | tuple) else ONE),
+    BeforeValidator(_plainest),
+]
+"""In years. Of several, the first is the default."""

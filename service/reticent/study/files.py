@@ -10,11 +10,18 @@ from typing import Any
 
 from reticent.errors import StudyError
 from reticent.study.schema import Study, make_study
+from reticent.study.visits import Visits
 from reticent.tables.files import decode, read_bytes
 
 _MAX_STUDY_BYTES = 2**20
 # tomllib takes time and memory as the square of the number of parts in a dotted key.
 _DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
+_IN_VISITS = {
+    "horizon": "window",
+    "competing": "competing",
+    "time_unit": "unit",
+    "date_format": "date_format",
+}
 
 
 def is_study_file(path: Path) -> bool:
@@ -37,4 +44,15 @@ def open_study(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> 
         with suppress(RuntimeError, ValueError):  # a tilde before no user's name stays
             settings["data"] = Path(settings["data"]).expanduser()
         settings["data"] = path.parent / settings["data"]
-    return make_study(settings | dict(overrides), path.name)
+    return make_study(overridden(settings, overrides), path.name)
+
+
+def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Put flags on top of a study. Those about follow-up go to its ``[visits]``, if it has one."""
+    visits = overrides.get("visits", settings.get("visits"))
+    moved = {name: key for name, key in _IN_VISITS.items() if name in overrides}
+    if not (moved and isinstance(visits, Mapping | Visits)) or "follow_up" in overrides:
+        return {**settings, **overrides}
+    visits = dict(visits) | {key: overrides[name] for name, key in moved.items()}
+    rest = {name: value for name, value in {**settings, **overrides}.items() if name not in moved}
+    return rest | {"visits": visits}

@@ -19,17 +19,17 @@ from pydantic import (
 from reticent.classifiers import CLASSIFIERS, Classifier
 from reticent.errors import StudyError, listed, quoted
 from reticent.schemas.features import Feature, Text, Texts
-from reticent.study.durations import YEAR, Duration, seconds_in
+from reticent.study.durations import ONE, SEVERAL, YEAR, Duration, Horizons, TimeUnit, seconds_in
 from reticent.study.fhir import FhirMapping
 from reticent.study.refresh import Refresh
-from reticent.study.visits import Condition, Visits
-from reticent.text import fold
+from reticent.study.visits import Condition, DateFormat, Visits
+from reticent.text import fold, fold_value
 
 _Level = Annotated[float, Field(ge=0, le=1)]
-_BY_CLASS, _ONE = "(by class)", "(one)"
+_BY_CLASS = "(by class)"
 _Threshold = Annotated[
-    Annotated[_Level, Tag(_ONE)] | Annotated[dict[Text, _Level], Tag(_BY_CLASS)],
-    Discriminator(lambda value: _BY_CLASS if isinstance(value, Mapping) else _ONE),
+    Annotated[_Level, Tag(ONE)] | Annotated[dict[Text, _Level], Tag(_BY_CLASS)],
+    Discriminator(lambda value: _BY_CLASS if isinstance(value, Mapping) else ONE),
 ]
 
 
@@ -50,6 +50,11 @@ class Study(BaseModel):
 
     target: Text | None = None
     positive: Text | None = None
+    follow_up: Text | None = None
+    start: Text | None = None
+    time_unit: TimeUnit | None = None
+    date_format: DateFormat | None = None
+    competing: Texts = ()
     id: Text | None = None
     drop: Texts = ()
     categorical: Texts = ()
@@ -57,7 +62,7 @@ class Study(BaseModel):
     include: dict[str, Condition] = {}
     visits: Visits | None = None
     subgroups: Texts = ()
-    horizon: float | None = Field(default=None, gt=0, le=100)
+    horizon: Horizons | None = None
     reporting_lag: Duration | None = None
     refresh: Refresh = Refresh()
     fhir: FhirMapping | None = None
@@ -76,7 +81,7 @@ class Study(BaseModel):
     seed: int = Field(default=0, ge=0, lt=2**32)
     classifiers: dict[str, dict[str, Any]] = {}
 
-    @field_validator("framework", mode="before")
+    @field_validator("framework", "time_unit", mode="before")
     @classmethod
     def _in_any_case(cls, value: Any) -> Any:
         return fold(value) if isinstance(value, str) else value
@@ -96,12 +101,12 @@ class Study(BaseModel):
 
     @model_validator(mode="after")
     def _one_role_per_column(self) -> Self:
-        roles = [self.target, self.id, *dict.fromkeys(self.drop), *self.features]
+        roles = [self.target, self.follow_up, self.id, *dict.fromkeys(self.drop), *self.features]
         for name, uses in Counter(fold(name) for name in roles if name).items():
             if uses > 1:
                 raise ValueError(
-                    f"column {quoted(name)} is named more than once among target, id, drop "
-                    "and features"
+                    f"column {quoted(name)} is named more than once among target, "
+                    f"{'follow_up, ' * bool(self.follow_up)}id, drop and features"
                 )
         return self
 
@@ -113,6 +118,32 @@ class Study(BaseModel):
             raise ValueError("[visits] needs id, the column that names the patient")
         if self.visits and self.horizon not in (None, self.visits.window):
             raise ValueError("the window of [visits] is the horizon, so leave out horizon")
+        return self
+
+    @model_validator(mode="after")
+    def _follow_up_is_whole(self) -> Self:
+        keys = ("start", "time_unit", "date_format", "competing")
+        if not self.follow_up and (stray := [key for key in keys if getattr(self, key)]):
+            where = "belongs in [visits]" if self.visits else "needs follow_up, the column of times"
+            raise ValueError(f"{stray[0]} {where}")
+        if len(self.horizons) > 1 and not self.timed:
+            raise ValueError("several horizons need follow_up, the column of times, or [visits]")
+        if not self.follow_up:
+            return self
+        if self.visits:
+            raise ValueError("[visits] makes the outcome, so leave out follow_up")
+        if not (self.target and self.horizon):
+            raise ValueError(
+                "follow_up needs target, the column of statuses, and horizon, in years"
+            )
+        if (self.time_unit == "dates" or self.date_format) and not self.start:
+            raise ValueError("dates need start, the column that says when follow-up began")
+        if self.date_format and self.time_unit not in (None, "dates"):
+            raise ValueError(f"date_format is for dates, and time_unit is {self.time_unit}")
+        if self.start and fold(self.start) in (fold(self.follow_up), fold(self.target)):
+            raise ValueError("start, follow_up and target must be different columns")
+        if self.positive and fold_value(self.positive) in map(fold_value, self.competing):
+            raise ValueError(f"{quoted(self.positive)} is both the event and a competing event")
         return self
 
     @model_validator(mode="after")
@@ -144,8 +175,32 @@ class Study(BaseModel):
 
     @property
     def years_ahead(self) -> float | None:
-        """The time window that the outcome is about, if it has one."""
-        return self.visits.window if self.visits else self.horizon
+        """The default horizon, if the outcome has one."""
+        return next(iter(self.horizons), None)
+
+    @property
+    def horizons(self) -> tuple[float, ...]:
+        stated = self.visits.window if self.visits else self.horizon
+        return stated if isinstance(stated, tuple) else (stated,) if stated else ()
+
+    def at(self, horizon: float | None) -> Self:
+        """The same study, with another of its horizons as the default."""
+        if horizon == self.years_ahead:
+            return self
+        moved = (horizon, *(years for years in self.horizons if years != horizon))
+        if self.visits:
+            visits = self.visits.model_copy(update={"window": moved})
+            return self.model_copy(update={"visits": visits, "horizon": None})
+        return self.model_copy(update={"horizon": moved})
+
+    @property
+    def timed(self) -> bool:
+        """Whether the outcome is an event with follow-up, where otherwise it is two classes."""
+        return bool(self.follow_up or self.visits)
+
+    @property
+    def drops_censored(self) -> bool:
+        return self.visits is not None and self.visits.censoring == "drop"
 
     @property
     def seconds_to_settle(self) -> float:
@@ -158,7 +213,7 @@ class Study(BaseModel):
         """Every column that the study mentions, once."""
         timing = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
         lists = (self.features, self.drop, self.categorical, self.include, self.subgroups)
-        timing.append(self.refresh.time)
+        timing += [self.follow_up, self.start, self.refresh.time]
         names = [self.target, self.id, *timing, *(name for names in lists for name in names)]
         return list({fold(name): name for name in names if name}.values())
 
@@ -181,6 +236,8 @@ def _explain(error: ValidationError) -> str:
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             message = "no such setting"
-        place = ".".join(str(part) for part in problem["loc"] if part not in (_ONE, _BY_CLASS))
+        place = ".".join(
+            str(part) for part in problem["loc"] if part not in (ONE, SEVERAL, _BY_CLASS)
+        )
         problems.append(f"{place}: {message}" if place else message[0].upper() + message[1:])
     return "; ".join(problems)

@@ -1,14 +1,24 @@
 """The parts of a study that say which rows count, and how visits become outcomes."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from reticent.schemas.features import Text, Texts
+from reticent.study.durations import Horizons, TimeUnit
 from reticent.tables.dates import gives_year_and_month
 from reticent.text import as_text, fold, fold_value
 
 _SETTINGS = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def _usable(date_format: str) -> str:
+    if not gives_year_and_month(date_format):
+        raise ValueError('expected codes for the day, month and year, such as "%d/%m/%Y"')
+    return date_format
+
+
+DateFormat = Annotated[str, AfterValidator(_usable)]
 
 
 class Condition(BaseModel):
@@ -47,10 +57,10 @@ class Visits(BaseModel):
 
     model_config = _SETTINGS
 
-    window: float = Field(gt=0, description="In years.")
-    unit: Literal["dates", "years", "months", "days"]
+    window: Horizons
+    unit: TimeUnit
     time: Text | None = None
-    date_format: str | None = None
+    date_format: DateFormat | None = None
     take: Literal["baseline", "all"] = "baseline"
     labels: tuple[Text, Text] = ("stable", "converter")
 
@@ -60,13 +70,8 @@ class Visits(BaseModel):
     onset: Texts = ()
     eligible: Texts = ()
     other: Texts = ()
-
-    @field_validator("date_format")
-    @classmethod
-    def _usable(cls, date_format: str | None) -> str | None:
-        if date_format is not None and not gives_year_and_month(date_format):
-            raise ValueError('expected codes for the day, month and year, such as "%d/%m/%Y"')
-        return date_format
+    competing: Texts = ()
+    censoring: Literal["weight", "drop"] = "weight"
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
@@ -80,7 +85,7 @@ class Visits(BaseModel):
             raise ValueError("dates need a time column")
         if self.date_format and self.unit != "dates":
             raise ValueError('date_format needs unit = "dates"')
-        for values in (self.labels, (*self.onset, *self.eligible, *self.other)):
+        for values in (self.labels, (*self.onset, *self.eligible, *self.other, *self.competing)):
             if len(set(map(fold_value, values))) < len(values):
                 raise ValueError("a label or a value is listed twice")
         columns = [fold(name) for name in (self.time, *self.outcome_columns) if name]

@@ -5,11 +5,13 @@ from datetime import date, datetime
 from typing import NamedTuple
 
 from reticent.errors import DataError
+from reticent.tables import numbers
 from reticent.tables.grid import Table
 
 TIME_OF_DAY = re.compile(r",?[ T:]\s*\d{1,2}:\d{2}.*")
 _PART = r"(\d+(?!\d)|[a-zA-Z]+(?![a-zA-Z]))"
 _THREE_PARTS = re.compile(rf"{_PART}[-/., ]*{_PART}[-/., ]*{_PART}\.?")
+_COMPACT_DATE = re.compile(r"(?:19|2[0-4])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
 _ORDERS = ("dmy", "mdy", "ymd")
 _LEAP_YEAR = 2000
 # Outside lie the stand-ins for "no date", such as 1900-01-01 and 9999-12-31. The range reaches
@@ -27,7 +29,7 @@ class Hints(NamedTuple):
     form: str
 
 
-_IN_VISITS = Hints(
+IN_VISITS = Hints(
     order='State it in the study\'s [visits], such as date_format = "%d/%m/%Y" or "%m/%d/%Y", with '
     "%y for a year of two digits.",
     numbers='For numbers, set unit to "years", "months" or "days"; a spreadsheet\'s date numbers '
@@ -36,15 +38,23 @@ _IN_VISITS = Hints(
 )
 
 
+def are_numbers(texts: set[str]) -> bool:
+    """By majority, so that one slip is reported as a slip. 20200131 is a date."""
+    found = [text for text in texts if numbers.readings(text)]
+    return 2 * len(found) > len(texts) and not all(map(_COMPACT_DATE.fullmatch, found))
+
+
 def read_dates(
-    table: Table, cells: dict[str, set[str]], date_format: str | None
+    table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints = IN_VISITS
 ) -> dict[str, float]:
     """Read the distinct texts of some columns as years, with one order of day and month for all."""
-    return {text: _as_years(day) for text, day in read_days(table, cells, date_format).items()}
+    return {
+        text: as_years(day) for text, day in read_days(table, cells, date_format, hints).items()
+    }
 
 
 def read_days(
-    table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints = _IN_VISITS
+    table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints = IN_VISITS
 ) -> dict[str, date]:
     """As ``read_dates``, but return the days themselves."""
     texts = set().union(*cells.values())
@@ -121,7 +131,7 @@ def _parse(text: str, pattern: str) -> date | None:
         return None
 
 
-def _as_years(day: date) -> float:
+def as_years(day: date) -> float:
     """Counted on a leap year's calendar, so that anniversaries are whole years apart."""
     return day.year + (day.replace(year=_LEAP_YEAR).timetuple().tm_yday - 1) / 366
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, take
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.errors import DataError, quoted
+from reticent.errors import DataError, StudyError, quoted
 from reticent.messages import notice
 from reticent.model.decision import Decisions, decide
 from reticent.model.predictor import RawPredictions
@@ -38,6 +39,11 @@ def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
 
     The draw is simple, not stratified: the binomial test assumes independent patients.
     """
+    if study.drops_censored and any(map(censoring_notices, cohort.by_horizon)):
+        raise StudyError(
+            'The certified rule proves nothing with censoring = "drop": leaving out patients whose '
+            'follow-up ended early makes answers look more often right. Use "weight".'
+        )
     random = np.random.default_rng(study.seed)
     shuffled = random.permutation(len(cohort.labels))
     one_each = shuffled[np.unique(cohort.patients[shuffled], return_index=True)[1]]
@@ -45,8 +51,9 @@ def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
         random.permutation(one_each)[: round(study.certification_share * len(one_each))]
     )
     training = cohort.take(~np.isin(cohort.patients, cohort.patients[aside]))
-    for label, name in enumerate(cohort.classes):
-        left = len(np.unique(training.patients[training.labels == label]))
+    for name, left in (
+        each for view in training.by_horizon for each in view.class_patients.items()
+    ):
         if left < LEAST_PATIENTS_PER_CLASS:
             raise DataError(
                 f"The certified rule sets {len(aside):,} of {len(one_each):,} patients aside, "
@@ -70,7 +77,7 @@ class Certifier:
         cls,
         rule: Rule,
         fold_results: Sequence[FoldResult],
-        labels: Bools,
+        training: Cohort,
         aside: int,
         stated: Thresholds,
     ) -> Self:
@@ -81,25 +88,27 @@ class Certifier:
         """
         thresholds = tuple(sorted({*_HUNDREDTHS, *(level for level in stated if 0.5 < level < 1)}))
         calls = _calls(
-            decide_all([replace(t, rule=_unproved(rule)) for t in fold_results], 0.0), labels
+            decide_all([replace(t, rule=_unproved(rule)) for t in fold_results], 0.0), training
         )
         starts = tuple(
             [
-                choose_start(*own, len(labels), aside, level, level if rule.blends else 0.0)
+                choose_start(
+                    *own, len(training.labels), aside, level, level if rule.blends else 0.0
+                )
                 for level in thresholds
             ]
             for own in calls
         )
         return cls(rule, thresholds, starts)
 
-    def certify(self, raw: RawPredictions, labels: Bools) -> Rule:
+    def certify(self, raw: RawPredictions, aside: Cohort) -> Rule:
         negative, positive = (
             tuple(certify(*own, self.thresholds, starts))
             for own, starts in zip(
-                _calls(decide(raw, _unproved(self.rule), 0.0), labels), self.starts, strict=True
+                _calls(decide(raw, _unproved(self.rule), 0.0), aside), self.starts, strict=True
             )
         )
-        certificate = Certificate(len(labels), self.thresholds, (negative, positive))
+        certificate = Certificate(len(aside.labels), self.thresholds, (negative, positive))
         return replace(self.rule, certificate=certificate)
 
     def fold_results(self, aside: Cohort, raw: RawPredictions, study: Study) -> list[FoldResult]:
@@ -109,26 +118,28 @@ class Certifier:
             FoldResult(
                 np.flatnonzero(folds == fold),
                 take(raw, folds == fold),
-                self.certify(take(raw, folds != fold), aside.labels[folds != fold]),
+                self.certify(take(raw, folds != fold), aside.take(folds != fold)),
             )
             for fold in range(study.folds)
         ]
 
     def shortfalls(
-        self, certificate: Certificate, classes: Sequence[str], stated: Thresholds, study: Study
+        self, certificate: Certificate, aside: Cohort, stated: Thresholds, study: Study
     ) -> list[Notice]:
         """Say what could not be certified, and what it would take."""
-        return [
+        lost = int((~aside.known).sum())
+        found = [
             notice.not_certified(
                 name,
                 threshold,
                 certificate.patients,
                 self._outlook(label, threshold, certificate.patients, study),
             )
-            for label, name in enumerate(classes)
+            for label, name in enumerate(aside.classes)
             for threshold in sorted({*self.rule.usual_thresholds, stated[label]})
             if not certificate.covers(label, threshold)
         ]
+        return [notice.censored_in_proof(lost, certificate.patients), *found] if lost else found
 
     def _outlook(self, label: int, threshold: float, aside: int, study: Study) -> str:
         position = int(np.searchsorted(self.thresholds, threshold))
@@ -152,7 +163,11 @@ def _unproved(rule: Rule) -> Rule:
     return replace(rule, certificate=Certificate(0, CUTOFFS, (CUTOFFS, CUTOFFS)))
 
 
-def _calls(decisions: Decisions, labels: Bools) -> list[tuple[Floats, Bools]]:
-    """For each class, the scores of the patients called so, and whether each call is right."""
+def _calls(decisions: Decisions, cohort: Cohort) -> list[tuple[Floats, Bools]]:
+    """For each class, the scores of the patients called so, and whether each call is right.
+
+    A censored patient's counts as wrong. The exact test then holds whyever they were censored.
+    """
+    right = cohort.known & (cohort.labels == decisions.positive)
     called = [decisions.answered & (decisions.positive == label) for label in (False, True)]
-    return [(decisions.estimate[rows], labels[rows] == label) for label, rows in enumerate(called)]
+    return [(decisions.estimate[rows], right[rows]) for rows in called]

@@ -1,6 +1,6 @@
 """Fitting an encoder and a rule's classifiers on some rows."""
 
-from reticent.arrays import Floats
+from reticent.arrays import Floats, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
@@ -16,7 +16,9 @@ from reticent.training.tuning import tune, with_settings
 def learn_encoder(cohort: Cohort, study: Study) -> Encoder:
     """Learn which features to use and how to encode them."""
     with fitting():
-        kept = select_features(cohort, study.seed) if study.select_features else None
+        kept = (
+            select_features(cohort.unweighted()[0], study.seed) if study.select_features else None
+        )
     return Encoder.fit(cohort.values, cohort.columns, kept)
 
 
@@ -31,14 +33,21 @@ def fit_classifiers(cohort: Cohort, study: Study, rule: Rule) -> FittedClassifie
         encoder, rows = encode_cohort(cohort, study)
         tuned = tune(cohort, rows, study, rule) if study.tune else {}
         study = with_settings(study, tuned)
+        known, weights = cohort.known, cohort.weights
         scorers = {
-            name: classifier_settings(study, name).fit(rows, cohort.labels, study.seed)
+            name: classifier_settings(study, name).fit(rows, cohort.labels, study.seed, weights)
             for name in rule.classifiers
         }
         return FittedClassifiers(
             encoder,
             Spread.fit(rows),
             scorers,
-            Transduction.of(rows, cohort.labels, study, rule),
+            Transduction.of(
+                rows[known],
+                cohort.labels[known],
+                study,
+                rule,
+                take(cohort.effective_weights, known),
+            ),
             tuned,
         )

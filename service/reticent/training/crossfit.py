@@ -79,7 +79,7 @@ class CrossFit:
         nesting = validated + rule.keeps_best
         needed = splits.needed(nesting)
         for left_out in needed:
-            require_both_classes(cohort.labels[splits.fitting(left_out)])
+            require_both_classes(cohort.labels[splits.fitting(left_out) & cohort.known])
         task = partial(_fit_and_measure, cohort, study, rule)
         results = workers.run(
             [partial(task, splits.fitting(n), keep=not n, tested=len(n) <= nesting) for n in needed]
@@ -92,12 +92,19 @@ class CrossFit:
     def calibration(self, pairs: tuple[Pair, ...], left_out: LeftOut = NOTHING) -> Calibration:
         groups = self.splits.calibrating(left_out)
         held_out = join([replace(self._measures(name, rows), refits=None) for name, rows in groups])
-        labels = join([self.cohort.labels[rows] for _, rows in groups])
+        own = self._in_order(groups)
         guard_inputs, used = held_out.guard_inputs, self.used[left_out]
         if self.study.select_features:
             guard_inputs = join([self._guard_inputs(name, rows, used) for name, rows in groups])
         guards = Guards.fit(guard_inputs, self.cohort.columns, used)
-        return Calibration.fit(held_out.scores, labels, pairs, guards, mondrian=self.study.mondrian)
+        return Calibration.fit(
+            held_out.scores,
+            own.labels,
+            own.effective_weights,
+            pairs,
+            guards,
+            mondrian=self.study.mondrian,
+        )
 
     def settle(self, rule: Rule, left_out: LeftOut = NOTHING) -> Rule:
         """Let a rule that chooses its pairs do so, by validation within the remaining folds."""
@@ -105,8 +112,8 @@ class CrossFit:
             return rule
         tests = self.splits.testing(left_out)
         votes = join([self._predict_raw(rule.pairs, name, rows).votes for name, rows in tests])
-        labels = join([self.cohort.labels[rows] for _, rows in tests])
-        return keep_best(rule, {pair: merit(votes[pair], labels) for pair in rule.pairs})
+        own = self._in_order(tests)
+        return keep_best(rule, {p: merit(votes[p], own.labels, own.weights) for p in rule.pairs})
 
     def fold_results(self, rule: Rule) -> list[FoldResult]:
         """Cross-validate the whole procedure: encoding, fitting, calibration, choice of pairs."""
@@ -116,6 +123,9 @@ class CrossFit:
             raw = self._predict_raw(settled.pairs, left_out, rows)
             fold_results.append(FoldResult(np.flatnonzero(rows), raw, settled))
         return fold_results
+
+    def _in_order(self, groups: Sequence[tuple[LeftOut, Bools]]) -> Cohort:
+        return self.cohort.take(join([np.flatnonzero(rows) for _, rows in groups]))
 
     def _predict_raw(
         self, pairs: tuple[Pair, ...], left_out: LeftOut, rows: Bools

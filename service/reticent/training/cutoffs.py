@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from reticent.arrays import DECIMALS, Bools, Floats, Ints, settled
+from reticent.arrays import DECIMALS, Bools, Floats, Ints, effective, settled, take
 from reticent.cohort.cohort import Cohort
 from reticent.errors import StudyError, ThresholdError, TooFewPatientsError, quoted
 from reticent.model.rules import Rule
@@ -82,11 +82,13 @@ def choose_thresholds(
 
 
 def _threshold(risks: Floats, tested: Cohort, label: int, target: float) -> float:
-    rows: Bools = (tested.labels != label) & ~np.isnan(risks)
+    rows: Bools = (tested.labels != label) & tested.known & ~np.isnan(risks)
     count = len(np.unique(tested.patients[rows]))
     _require(count, tested.classes[1 - label], label, target, " with a risk")
     wrong = risks[rows] if label else settled(1 - risks[rows])
-    return _just_above(_highest_excused(wrong, tested.patients[rows], target))
+    return _just_above(
+        _highest_excused(wrong, tested.patients[rows], target, take(tested.weights, rows))
+    )
 
 
 def _require(patients: int, name: str, label: int, target: float, which: str = "") -> None:
@@ -98,17 +100,24 @@ def _require(patients: int, name: str, label: int, target: float, which: str = "
         )
 
 
-def _highest_excused(estimates: Floats, patients: Ints, target: float) -> float:
+def _highest_excused(
+    estimates: Floats, patients: Ints, target: float, weights: Floats | None = None
+) -> float:
     """Return the k-th highest of these estimates for the wrong class, k = (1 - target)(n + 1).
 
     n counts patients, and each patient's rows share one patient's weight. Where that would let
-    more of the rows through than the target allows, the rows decide.
+    more of the rows through than the target allows, the rows decide. Censoring weights
+    count in both, and make n their effective number.
     """
     order = np.argsort(-estimates, kind="stable")
     _, patient, visits = np.unique(patients[order], return_inverse=True, return_counts=True)
-    allowed = (1 - target) * (len(visits) + 1) - 1
-    by_patient = int((np.cumsum(1 / visits[patient]) <= allowed + _SLACK).sum())
-    by_row = int((1 - target) * len(order) + _SLACK)
+    own = np.ones(len(order)) if weights is None else weights[order]
+    shares = own / visits[patient]
+    totals = np.bincount(patient, shares).astype(np.float64)
+    shares *= effective(totals).sum() / totals.sum()
+    allowed = (1 - target) * (shares.sum() + 1) - 1
+    by_patient = int((shares.cumsum() <= allowed + _SLACK).sum())
+    by_row = int((own.cumsum() <= (1 - target) * own.sum() + _SLACK).sum())
     return float(estimates[order[min(by_patient, by_row, len(order) - 1)]])
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from reticent.cohort.cohort import Cohort, cohort_from_table
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.reading import cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.schemas.features import Feature
 from reticent.study.schema import Study

@@ -19,8 +19,8 @@ def informative_gaps(result: FitResult) -> Iterator[Notice]:
     if not result.rule.blends:
         return
     cohort, risks = result.tested, decide_all(result.fold_results, 0.0).risk[:, 0]
-    known = ~np.isnan(risks)
-    surprises, patients = (cohort.labels - risks)[known], cohort.patients[known]
+    known, weights = ~np.isnan(risks), 1.0 if cohort.weights is None else cohort.weights
+    surprises, patients = (weights * (cohort.labels - risks))[known], cohort.patients[known]
     for column, missing in zip(cohort.columns, np.isnan(cohort.values[known]).T, strict=True):
         if not 0 < missing.sum() < len(missing):
             continue

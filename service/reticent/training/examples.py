@@ -22,7 +22,9 @@ def make_up_patients(model: TrainedModel, cohort: Cohort) -> list[Fields]:
     """
     random, width = np.random.default_rng(model.metadata.study.seed), len(cohort.columns)
     patients = [
-        _patient(cohort.columns, cohort.values[cohort.labels == label], [0.5] * width)
+        _patient(
+            cohort.columns, cohort.values[cohort.known & (cohort.labels == label)], [0.5] * width
+        )
         for label in (True, False)
     ]
     if model.metadata.rule.blends:
@@ -37,7 +39,7 @@ def _telling(model: TrainedModel, cohort: Cohort, typical: list[Fields]) -> list
     """Search from low risk to high for each answer, and for a case that a test might settle."""
     filled = np.where(np.isnan(cohort.values), model.predictor.encoder.fills, cohort.values)
     filled = filled.clip(-1e100, 1e100)
-    gaps = filled[cohort.labels].mean(axis=0) - filled[~cohort.labels].mean(axis=0)
+    gaps = filled[cohort.labels].mean(axis=0) - filled[cohort.known & ~cohort.labels].mean(axis=0)
     path = [
         _patient(cohort.columns, cohort.values, np.where(gaps > 0, quantile, 1 - quantile))
         for quantile in _QUANTILES
@@ -60,7 +62,7 @@ def _awaiting_a_test(model: TrainedModel, patients: list[Fields]) -> Fields | No
     values = model.reader.read(patients)
     reasons = [prediction.reason for prediction in model.predict(values, [""] * len(values))]
     unsure = [row for row, reason in enumerate(reasons) if reason == "below_threshold"]
-    tried = sorted({*unsure[:1], *unsure[-1:]})  # the nearest to either answer
+    tried = sorted({*unsure[:3], *unsure[-3:]})  # the nearest to either answer
     chances = [
         max((test.chance_of_answer for test in prediction.next_tests or ()), default=0.0)
         for prediction in model.predict(values[tried], [""] * len(tried), suggest=True)

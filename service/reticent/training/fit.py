@@ -3,12 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from reticent.arrays import Floats
+import numpy as np
+
+from reticent.arrays import Bools, Floats
+from reticent.classifiers import fitting
+from reticent.classifiers.cox import COX, Hazards
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
+from reticent.metrics.survival import COMPETING
+from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.decision import decide
 from reticent.model.ensemble.model import Ensemble
 from reticent.model.ensemble.refits import Transduction
 from reticent.model.predictor import Predictor
+from reticent.model.prognosis import CompetingRisk, Prognosis, in_step
 from reticent.model.rules import Rule, in_framework
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
@@ -43,14 +51,31 @@ class FitResult:
 def fit_model(
     cohort: Cohort, study: Study, rule: Rule, workers: Workers, *, validated: bool = True
 ) -> FitResult:
-    """Unless ``validated``, no fold is tested where the predictor and thresholds do not need it."""
-    rule = in_framework(rule, study.framework)
-    stated = stated_thresholds(cohort, study, rule)
+    """As ``fit_horizons``, for the default horizon."""
+    return fit_horizons(cohort, study, rule, workers, validated=validated)[0]
+
+
+def fit_horizons(
+    cohort: Cohort, study: Study, rule: Rule, workers: Workers, *, validated: bool = True
+) -> list[FitResult]:
+    """Return a result for each of the cohort's horizons, or just one if it has none.
+
+    Unless ``validated``, no fold is tested where the predictor and thresholds do not need it.
+    """
+    rule, views = in_framework(rule, study.framework), cohort.by_horizon
+    (stated,) = {stated_thresholds(view, study, rule) for view in views}
     if rule.certificate:
-        return _fit_certified(cohort, study, rule, workers, stated)
-    if rule.blends:
-        return _fit_blend(cohort, study, rule, workers, stated, validated or any(study.targets))
-    return _fit_ensemble(cohort, study, rule, workers, stated, validated)
+        training, aside = set_aside(cohort, study)
+        bases = fit_horizons(training, study, replace(rule, certificate=None), workers)
+        proofs = zip(bases, aside.by_horizon, strict=True)
+        return [_certified(base, own, study, rule) for base, own in proofs]
+    fit, validated = _fit_blend if rule.blends else _fit_ensemble, validated or any(study.targets)
+    results = [
+        fit(view, study, rule, workers.for_part(part, len(views)), stated, validated)
+        for part, view in enumerate(views)
+    ]
+    results = _as_one_prognosis(results, study)
+    return [with_cutoffs(r, study.targets, stated) if any(study.targets) else r for r in results]
 
 
 def _fit_blend(
@@ -58,10 +83,43 @@ def _fit_blend(
 ) -> FitResult:
     fits = BlendFits.run(cohort, study, rule, workers, validated=validated)
     blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
-    settings = {name: _settings_of(name, fits.members) for name in blend.scorers}
-    fitted = int(fits.splits.fitting(NOTHING).sum())
-    result = FitResult(blend, rule_of(blend, rule), stated, settings, cohort, folds, fitted)
-    return with_cutoffs(result, study.targets, stated) if any(study.targets) else result
+    settings = {name: _settings_of(name, fits.members) for name in blend.scorers if name != COX}
+    fitted = int((fits.splits.fitting(NOTHING) & cohort.known).sum())
+    return FitResult(blend, rule_of(blend, rule), stated, settings, cohort, folds, fitted)
+
+
+def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]:
+    """Bring the horizons' risks into step, in every fold as in service, and add the competing."""
+    cohort, predictors = results[0].tested, tuple(result.predictor for result in results)
+    competing = _fit_competing(cohort, np.any([p.encoder.used for p in predictors], axis=0), study)
+    if len(results) == 1 and competing is None:
+        return results
+    by_fold = [
+        in_step([f.raw for f in fold], [f.rule.risk_pairs for f in fold], cohort.horizons)
+        for fold in zip(*(result.fold_results for result in results), strict=True)
+    ]
+    return [
+        replace(
+            result,
+            predictor=Prognosis(cohort.horizons, predictors, competing, position),
+            fold_results=[
+                replace(fold, raw=raws[position])
+                for fold, raws in zip(result.fold_results, by_fold, strict=True)
+            ],
+        )
+        for position, result in enumerate(results)
+    ]
+
+
+def _fit_competing(cohort: Cohort, used: Bools, study: Study) -> CompetingRisk | None:
+    follow_up = cohort.follow_up
+    if not (study.timed and follow_up and (follow_up.endings == COMPETING).any()):
+        return None
+    with fitting():
+        encoder = Encoder.fit(cohort.values, cohort.columns, used)
+        preprocessor, rows = Preprocessor.fit(encoder, cohort.values, study.seed)
+        hazards = tuple(Hazards.fit(rows, follow_up, years) for years in cohort.horizons)
+    return CompetingRisk(preprocessor, hazards)
 
 
 def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> FitResult:
@@ -87,10 +145,9 @@ def _fit_ensemble(
     fits = CrossFit.run(cohort, study, rule, workers, validated=validated)
     settled, fit = fits.settle(rule), fits.fit
     if fit.transduction:  # refit only what the chosen pairs need
-        training, tuned = fit.transduction.training, fit.transduction.study
-        fit = replace(
-            fit, transduction=Transduction.of(training.rows, training.labels, tuned, settled)
-        )
+        old, training = fit.transduction, fit.transduction.training
+        refits = Transduction.of(training.rows, training.labels, old.study, settled, old.weights)
+        fit = replace(fit, transduction=refits)
     tuned = with_settings(study, fit.tuned)
     return FitResult(
         Ensemble(fit, fits.calibration(settled.pairs), settled.risk_pairs),
@@ -99,23 +156,17 @@ def _fit_ensemble(
         {name: classifier_settings(tuned, name).model_dump() for name in settled.classifiers},
         cohort,
         fits.fold_results(rule) if validated else [],
-        int(fits.splits.fitting(NOTHING).sum()),
+        int((fits.splits.fitting(NOTHING) & cohort.known).sum()),
     )
 
 
-def _fit_certified(
-    cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds
-) -> FitResult:
-    training, aside = set_aside(cohort, study)
-    base = fit_model(training, study, replace(rule, certificate=None), workers)
-    unproved = replace(base.rule, certificate=rule.certificate)
-    certifier = Certifier.plan(
-        unproved, base.fold_results, training.labels, len(aside.labels), stated
-    )
+def _certified(base: FitResult, aside: Cohort, study: Study, rule: Rule) -> FitResult:
+    unproved, stated = replace(base.rule, certificate=rule.certificate), base.thresholds
+    certifier = Certifier.plan(unproved, base.fold_results, base.tested, len(aside.labels), stated)
     raw = base.predictor.predict_raw(aside.values)
-    proved = certifier.certify(raw, aside.labels)
+    proved = certifier.certify(raw, aside)
     assert proved.certificate is not None
-    shortfalls = certifier.shortfalls(proved.certificate, cohort.classes, stated, study)
+    shortfalls = certifier.shortfalls(proved.certificate, aside, stated, study)
     fold_results = certifier.fold_results(aside, raw, study)
     return replace(
         base, rule=proved, tested=aside, fold_results=fold_results, shortfalls=tuple(shortfalls)

@@ -34,7 +34,7 @@ class Forced:
     def fit(cls, cohort: Cohort, study: Study, rule: Rule) -> Self:
         if rule.measures_margins:  # which needs no calibration, so one fit is all
             fitted = cohort.take(Splits.draw(cohort, study, study.seed).fitting(NOTHING))
-            require_both_classes(fitted.labels)
+            require_both_classes(fitted.labels[fitted.known])
             arctangents = dict.fromkeys(calibrator_keys(rule.pairs), Arctangent())
             calibration = Calibration(rule.pairs, {**arctangents}, _unguarded(len(cohort.columns)))
             return cls(Ensemble(fit_classifiers(fitted, study, rule), calibration, ()), rule)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reticent.arrays import Bools
+from reticent.arrays import Bools, Floats, effective
 from reticent.metrics.ranking import auc
 from reticent.model.rules import THRESHOLDS, Pair, Rule, in_tie_order
 from reticent.uncertainty import Votes
@@ -22,20 +22,20 @@ def keep_best(rule: Rule, merits: Mapping[Pair, float]) -> Rule:
     return replace(rule, pairs=in_tie_order(best), keeps_best=False)
 
 
-def merit(votes: Votes, labels: Bools) -> float:
+def merit(votes: Votes, labels: Bools, weights: Floats | None = None) -> float:
     """Return the mean, over the usual thresholds, of the AUC among the answered.
 
     A cautious method may answer too few of a class to have an AUC. It then counts with its
     accuracy, drawn toward the threshold, which is all that silence claims. A method that answers
     many must beat that.
     """
-    merits = []
+    merits, counts = [], np.ones(len(labels)) if weights is None else effective(weights)
     for threshold in THRESHOLDS:
         answered = votes.reaches(threshold)
-        outcomes = labels[answered]
-        if min(outcomes.sum(), (~outcomes).sum()) >= _FEW_ANSWERS:
-            merits.append(auc(votes.signed_estimate[answered], outcomes) or 0.0)
+        outcomes, own = labels[answered], counts[answered]
+        if min(own @ outcomes, own @ ~outcomes) >= _FEW_ANSWERS:
+            merits.append(auc(votes.signed_estimate[answered], outcomes, own) or 0.0)
         else:
-            right = int((votes.positive[answered] == outcomes).sum())
-            merits.append((right + _FEW_ANSWERS * threshold) / (len(outcomes) + _FEW_ANSWERS))
+            right = own @ (votes.positive[answered] == outcomes)
+            merits.append((right + _FEW_ANSWERS * threshold) / (own.sum() + _FEW_ANSWERS))
     return float(np.mean(merits))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -33,6 +33,12 @@ class Workers:
             results.append(result)
             self._report(len(results), len(tasks))
         return results
+
+    def for_part(self, part: int, parts: int) -> "Workers":
+        """The same workers, whose progress is that of one of several equal parts of a job."""
+        if self.progress is None or parts == 1:
+            return self
+        return replace(self, progress=lambda done, n: self._report(part * n + done, parts * n))
 
     def _report(self, done: int, total: int) -> None:
         if self.progress is not None:

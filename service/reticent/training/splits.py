@@ -62,12 +62,16 @@ def deal(cohort: Cohort, seed: int) -> Ints:
     """Give each row its patient's place in a shuffled queue where like patients stand together.
 
     Patients who are always negative come first, then those with both outcomes, then the rest.
-    Dealing the queue out in turn therefore spreads each class evenly.
+    Dealing the queue out in turn therefore spreads each class evenly. The censored stand together
+    too, and every horizon of a cohort gets the same queue.
     """
     _, patient = np.unique(cohort.patients, return_inverse=True)
-    positives = np.bincount(patient, weights=cohort.labels)
-    kind = (positives > 0).astype(np.intp) + (positives == np.bincount(patient))
-    queue = np.lexsort((np.random.default_rng(seed).permutation(len(kind)), kind))
+    kinds = []
+    for view in sorted(cohort.by_horizon, key=lambda own: own.horizons[:1]):
+        positives = np.bincount(patient, weights=view.labels)
+        kinds.append((positives > 0).astype(np.intp) + (positives == np.bincount(patient)))
+        kinds.insert(0, np.bincount(patient, weights=view.known) > 0)
+    queue = np.lexsort((np.random.default_rng(seed).permutation(len(kinds[0])), *kinds))
     return np.argsort(queue)[patient]
 
 

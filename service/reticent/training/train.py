@@ -2,12 +2,15 @@
 
 import platform
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from importlib.metadata import version
 from itertools import compress
 from pathlib import Path
 
+import numpy as np
+
+from reticent.arrays import Bools
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.horizons import censoring_notices, incidence
 from reticent.cohort.keys import pack_keys
 from reticent.cohort.screening import screen
 from reticent.messages import notice
@@ -23,7 +26,7 @@ from reticent.training.crossfit import decide_all
 from reticent.training.cutoffs import as_flags, usual_targets
 from reticent.training.diagnostics import informative_gaps, tied_risks
 from reticent.training.examples import make_up_patients
-from reticent.training.fit import FitResult, fit_model
+from reticent.training.fit import FitResult, fit_horizons
 from reticent.training.parallel import Workers
 from reticent.training.validation import common_levels, differing_levels, validate
 
@@ -34,18 +37,26 @@ def train_model(
     cohort: Cohort, study: Study, workers: Workers, rule: Rule | None = None
 ) -> TrainedModel:
     """Fit, validate and describe a model of the study's rule, unless another ``rule`` is given."""
-    result = fit_model(cohort, study, rule or parse_rule(study.rule), workers)
-    model = TrainedModel(_metadata(cohort, study, result), result.predictor)
-    notices = (
-        *cohort.notices,
-        *screen(cohort),
-        *_sampling(result),
-        *(result.shortfalls if result.rule.certificate else _review(cohort, model.metadata)),
-        *informative_gaps(result),
-        *tied_risks(result),
-    )
-    findings = {"notices": notices, "references": observe(model, make_up_patients(model, cohort))}
-    return replace(model, metadata=model.metadata.model_copy(update=findings))
+    results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
+    used = np.any([result.predictor.encoder.used for result in results], axis=0)
+    of_table = (*cohort.notices, *screen(cohort))
+    described, patients = [], None
+    for view, result in zip(cohort.by_horizon, results, strict=True):
+        own = study.at(view.horizons[0]) if view.horizons else study
+        model = TrainedModel(_metadata(view, own, result, used), result.predictor)
+        notices = (
+            *of_table,
+            *censoring_notices(view),
+            *_sampling(result),
+            *(result.shortfalls if result.rule.certificate else _review(view, model.metadata)),
+            *informative_gaps(result),
+            *tied_risks(result),
+        )
+        patients = patients or make_up_patients(model, view)
+        findings = {"notices": notices, "references": observe(model, patients)}
+        described.append(model.metadata.model_copy(update=findings))
+    metadata = described[0].model_copy(update={"others": tuple(described[1:])})
+    return TrainedModel(metadata, results[0].predictor)
 
 
 def _review(cohort: Cohort, metadata: Metadata) -> Sequence[Notice]:
@@ -65,13 +76,13 @@ def _sampling(result: FitResult) -> Iterator[Notice]:
             yield notice.rows_sampled(name, settings["max_rows"], result.fitted_rows)
 
 
-def _metadata(cohort: Cohort, study: Study, result: FitResult) -> Metadata:
+def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> Metadata:
     rule, thresholds, tested = result.rule, result.thresholds, result.tested
     if rule.certificate:
         highest = max(rule.certificate.highest(label) or 0.0 for label in (0, 1))
     else:
         highest = result.predictor.highest_estimate()
-    unused = compress(cohort.columns, ~result.predictor.encoder.used)
+    unused = compress(cohort.columns, ~used)
     own = decide_all(result.fold_results, thresholds)
     return Metadata(
         # The folders above a table say who trained the model and where; the name is enough.
@@ -91,7 +102,8 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult) -> Metadata:
         validation_by_class=validate(
             tested, result.fold_results, differing_levels(thresholds, rule)
         ),
-        zones=zones(own.answered, own.positive, tested.labels, tested.patients),
+        zones=zones(own.answered, own.positive, tested.labels, tested.patients, tested.weights),
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys),
+        incidence=incidence(cohort),
     )

@@ -23,6 +23,7 @@ GAMMA_FACTORS = (1.0, 1 / 4, 4.0, 1 / 16)
 
 def tune(cohort: Cohort, rows: Floats, study: Study, rule: Rule) -> Settings:
     """Choose what the study leaves open of the SVMs' settings, on the cohort's encoded rows."""
+    cohort, drawn = cohort.unweighted()
     sample = _sample(cohort, study.seed)
     labels, folds = cohort.labels[sample], assign_folds(cohort.take(sample), FOLDS, study.seed)
     chosen = {}
@@ -31,7 +32,7 @@ def tune(cohort: Cohort, rows: Floats, study: Study, rule: Rule) -> Settings:
             svm = classifier_settings(study, name)
             if isinstance(svm, Svm):
                 grid = _grid(svm, scale_gamma(rows))
-                chosen[name] = _most_accurate(svm, *grid, rows[sample], labels, folds)
+                chosen[name] = _most_accurate(svm, *grid, rows[drawn[sample]], labels, folds)
     return chosen
 
 

@@ -38,10 +38,13 @@ def summarise(cohort: Cohort, decisions: Decisions, threshold: float | Threshold
     reasons = np.bincount(decisions.reason, minlength=len(REASONS))
     return Figures(
         thresholds.common,
-        count_answers(decisions.answered, right, cohort.patients),
+        count_answers(decisions.answered, right, cohort.patients, cohort.weights),
         {
             name: count_answers(
-                decisions.answered & (decisions.positive == label), right, cohort.patients
+                decisions.answered & (decisions.positive == label),
+                right,
+                cohort.patients,
+                cohort.weights,
             )
             for label, name in enumerate(cohort.classes)
         },

@@ -56,8 +56,13 @@ class Calibrator(Protocol):
     """What a method learns from held-out scores: a dataclass of arrays and numbers."""
 
     @classmethod
-    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
-        """Learn from scores of patients that the classifier was not fitted on."""
+    def fit(
+        cls, scores: Scores, labels: Bools, weights: Floats | None = None, *, mondrian: bool = False
+    ) -> Self:
+        """Learn from scores of patients that the classifier was not fitted on.
+
+        ``weights`` are ``effective`` ones, so that a new patient counts as 1 beside them.
+        """
 
     def apply(self, scores: Scores) -> Floats:
         """Turn new scores into the evidence that the method's vote is cast on."""

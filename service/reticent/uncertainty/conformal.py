@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, settled
+from reticent.arrays import Bools, Floats, effective, even_draws, settled, take
 from reticent.uncertainty.base import Scores, Votes
 
 _SIGNS: Floats = np.array([-1.0, 1.0])
@@ -24,6 +24,14 @@ def nonconformity(scores: Scores) -> Floats:
     return -np.log(np.maximum(chances, _LEAST_PROBABILITY))
 
 
+def _ranked(strangeness: Floats, weights: Floats | None) -> Floats:
+    """Sort the scores. Weighted ones become as many even quantiles as they are worth patients."""
+    order = strangeness.argsort()
+    if weights is not None and weights.any():
+        order = order[even_draws(weights[order], round(effective(weights).sum()))]
+    return strangeness[order]
+
+
 @dataclass(frozen=True)
 class Conformal:
     """The sorted nonconformity scores that each class is ranked against."""
@@ -32,14 +40,16 @@ class Conformal:
     positive: Floats
 
     @classmethod
-    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
+    def fit(
+        cls, scores: Scores, labels: Bools, weights: Floats | None = None, *, mondrian: bool = False
+    ) -> Self:
         """With ``mondrian``, rank each class against its own patients only."""
         both = nonconformity(scores)
         own = np.where(labels, both[:, 1], both[:, 0])
         if mondrian:
-            return cls(np.sort(own[~labels]), np.sort(own[labels]))
-        own.sort()
-        return cls(own, own)
+            return cls(*(_ranked(own[rows], take(weights, rows)) for rows in (~labels, labels)))
+        ranked = _ranked(own, weights)
+        return cls(ranked, ranked)
 
     def apply(self, scores: Scores) -> Floats:
         """Return p-values (n, 2) that count ties and the new patient (equation 2)."""

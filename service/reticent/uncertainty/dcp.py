@@ -14,7 +14,9 @@ class Arctangent:
     """Maps an SVM's distance from its boundary onto 0 to 1; the margin lands on 0.5."""
 
     @classmethod
-    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
+    def fit(
+        cls, scores: Scores, labels: Bools, weights: Floats | None = None, *, mondrian: bool = False
+    ) -> Self:
         return cls()
 
     def apply(self, scores: Scores) -> Floats:

@@ -16,7 +16,9 @@ class Direct:
     widest: float
 
     @classmethod
-    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
+    def fit(
+        cls, scores: Scores, labels: Bools, weights: Floats | None = None, *, mondrian: bool = False
+    ) -> Self:
         return cls(float(np.abs(scores.values).max()) or 1.0)
 
     def apply(self, scores: Scores) -> Floats:

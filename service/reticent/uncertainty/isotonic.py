@@ -26,8 +26,10 @@ class Isotonic:
     heights: Floats
 
     @classmethod
-    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
-        distinct, counts, positives = pool_ties(scores.values, labels)
+    def fit(
+        cls, scores: Scores, labels: Bools, weights: Floats | None = None, *, mondrian: bool = False
+    ) -> Self:
+        distinct, counts, positives = pool_ties(scores.values, labels, weights)
         heights, edges = pool_violators(counts, positives)
         ends = np.union1d(edges[:-1], edges[1:] - 1)
         return cls(distinct[ends], heights[ends])

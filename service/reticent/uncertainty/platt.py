@@ -10,9 +10,9 @@ from reticent.metrics.logistic import fit_logistic
 from reticent.uncertainty.base import Scores
 
 
-def softened(labels: Bools) -> Floats:
+def softened(labels: Bools, weights: Floats | None = None) -> Floats:
     """Platt's targets, which keep the slope finite when the scores separate the classes."""
-    positives, negatives = int(labels.sum()), int((~labels).sum())
+    negatives, positives = map(float, np.bincount(labels, weights, minlength=2))
     return np.where(labels, (positives + 1) / (positives + 2), 1 / (negatives + 2))
 
 
@@ -25,14 +25,16 @@ class Platt:
     intercept: float
 
     @classmethod
-    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
+    def fit(
+        cls, scores: Scores, labels: Bools, weights: Floats | None = None, *, mondrian: bool = False
+    ) -> Self:
         # Standard units make the fit the same for scores near 1e5 as for scores near 1.
         values = scores.values.astype(np.float64)
         centre = float(values.mean())
         spread = float(values.std()) if np.ptp(values) > 0 else 0.0
         scale = 1 / spread if spread else 0.0
         design = np.column_stack([(values - centre) * scale, np.ones(len(values))])
-        slope, intercept = fit_logistic(design, softened(labels))
+        slope, intercept = fit_logistic(design, softened(labels, weights), counts=weights)
         return cls(centre, float(slope * scale), float(intercept))
 
     def apply(self, scores: Scores) -> Floats:

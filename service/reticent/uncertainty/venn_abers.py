@@ -41,8 +41,10 @@ class VennAbers:
     p1: Floats
 
     @classmethod
-    def fit(cls, scores: Scores, labels: Bools, *, mondrian: bool = False) -> Self:
-        knots, counts, positives = pool_ties(scores.values, labels)
+    def fit(
+        cls, scores: Scores, labels: Bools, weights: Floats | None = None, *, mondrian: bool = False
+    ) -> Self:
+        knots, counts, positives = pool_ties(scores.values, labels, weights)
         # Adding a negative is adding a positive, with the classes and the order reversed.
         mirrored = _fit_with_one_more_positive(counts[::-1], (counts - positives)[::-1])
         return cls(knots, 1 - mirrored[::-1], _fit_with_one_more_positive(counts, positives))

@@ -2,9 +2,9 @@
 
 from functools import cached_property
 from inspect import signature
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import Headers
@@ -13,8 +13,10 @@ from starlette.types import Receive, Scope, Send
 from reticent.api.dependencies import Admission, get_caller, get_service
 from reticent.records import Permission
 from reticent.schemas.errors import ErrorResponse
+from reticent.schemas.requests import A_HORIZON
 from reticent.serving.capacity import Share
 
+Horizon = Annotated[float | None, Query(description=A_HORIZON)]
 OWN_BODY = "x-own-body"
 RIGHTS = "x-rights"
 

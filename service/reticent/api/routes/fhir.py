@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 
 from reticent.api.body import parse_body, read_body
 from reticent.api.dependencies import Caller, CurrentService
-from reticent.api.routes.common import errors, new_router, own_body
+from reticent.api.routes.common import Horizon, errors, new_router, own_body
 from reticent.ehr.fhir.assessment import Assessment, read_chart, with_prediction
 from reticent.ehr.fhir.bundles import unpack
 from reticent.ehr.fhir.examples import example_bundle
@@ -38,11 +38,17 @@ class FhirResponse(JSONResponse):
     openapi_extra=own_body(Bundle),
 )
 async def assess_bundle(
-    request: Request, service: CurrentService, caller: Caller, name: str, threshold: Threshold
+    request: Request,
+    service: CurrentService,
+    caller: Caller,
+    name: str,
+    threshold: Threshold,
+    horizon: Horizon = None,
 ) -> FhirResponse:
-    """`probabilityDecimal` is the risk **in percent**. An unpredictable or declined patient gets no
-    `prediction`, which never means low risk: `note` and `meta.tag` say why."""
-    model = find_mapped(service.registry, name)
+    """`probabilityDecimal` is the risk **in percent**. There is a `prediction` for each horizon,
+    first the one that was answered. An unpredictable or declined patient gets no `prediction`,
+    which never means low risk: `note` and `meta.tag` say why."""
+    model = find_mapped(service.registry, name, horizon)
     body = await read_body(request, service.settings.max_body_bytes)
     read = await service.capacity.work(lambda: _read(model, body, threshold), small=False)
     assessment = await with_prediction(

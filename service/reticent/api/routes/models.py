@@ -6,7 +6,7 @@ from fastapi import Query
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.dependencies import CurrentService
-from reticent.api.routes.common import errors, new_router
+from reticent.api.routes.common import Horizon, errors, new_router
 from reticent.errors import ModelError
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
@@ -41,8 +41,10 @@ async def list_models(service: CurrentService) -> ModelList:
     summary="A model's features, pairs and validation figures",
     responses=errors(404, 422, 503),
 )
-def describe_model(service: CurrentService, name: str, version: Pinned = None) -> ModelDetail:
-    return describe(service.registry.find(name, version))
+def describe_model(
+    service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
+) -> ModelDetail:
+    return describe(service.registry.find(name, version), horizon)
 
 
 @router.get(
@@ -50,8 +52,10 @@ def describe_model(service: CurrentService, name: str, version: Pinned = None) -
     summary="A model's validation figures at every threshold",
     responses=errors(404, 422, 503),
 )
-def list_validation(service: CurrentService, name: str, version: Pinned = None) -> Validation:
-    metadata = service.registry.find(name, version).model.metadata
+def list_validation(
+    service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
+) -> Validation:
+    metadata = service.registry.find(name, version).at(horizon).model.metadata
     return Validation(list(metadata.validation), list(metadata.validation_by_class))
 
 

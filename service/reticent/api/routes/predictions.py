@@ -70,7 +70,9 @@ async def report_outcomes(
     given = (await run_in_threadpool(parse_body, body, OutcomesRequest)).outcomes
     if len(given) > (most := service.settings.max_patients):
         raise ApiError(413, "too_many_outcomes", f"A request may hold {most:,} outcomes at most.")
-    reports = [Report(item.prediction_id, item.outcome, item.correction) for item in given]
+    reports = [
+        Report(o.prediction_id, o.outcome, o.correction, o.date and o.date.date()) for o in given
+    ]
     try:
         statuses = await run_in_threadpool(attach, service.store, reports, caller)
     except PatientError as error:

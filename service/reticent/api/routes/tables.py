@@ -46,7 +46,7 @@ async def predict_table(
     body = await read_raw_body(request, service.settings.max_body_bytes)
     saved = await run_in_threadpool(service.registry.find, options.model, options.version)
     upload = await service.capacity.work(
-        lambda: read_upload(body, options, saved, service.settings), small=False
+        lambda: read_upload(body, options, saved.at(options.horizon), service.settings), small=False
     )
     answers = await service.answer(upload.job, caller, request.is_disconnected)
     # Not through capacity.work, which may refuse: these rows are already recorded.

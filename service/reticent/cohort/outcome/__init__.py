@@ -1,1 +1,1 @@
-"""What happened to each patient: from a column of two classes, or from visits and a time window."""
+"""What happened to each patient: two classes, a status with a follow-up time, or visits."""

@@ -67,7 +67,7 @@ def read_outcome(
             f"{quoted(name)} has {summary}."
         )
     notices = []
-    chosen = _evident_positive(*counts) if positive is None else fold_value(positive)
+    chosen = evident_positive(*counts) if positive is None else fold_value(positive)
     if chosen is None:
         chosen = min(reversed(counts), key=counts.__getitem__)
         notices.append(notice.positive_guessed(spellings[chosen]))
@@ -80,7 +80,7 @@ def read_outcome(
     return (spellings[other], spellings[chosen]), keys == chosen, notices
 
 
-def _evident_positive(first: str, second: str) -> str | None:
+def evident_positive(first: str, second: str) -> str | None:
     """The larger of two numbers, or the one of two words that commonly names the event."""
     if all("." in readings(key) for key in (first, second)):
         return max(first, second, key=lambda key: readings(key)["."])
@@ -88,3 +88,13 @@ def _evident_positive(first: str, second: str) -> str | None:
         if _POSITIVE_WORDS.fullmatch(one) and _NEGATIVE_WORDS.fullmatch(other):
             return one
     return None
+
+
+def negative_name(event: str, censoring: Sequence[str], *, competes: bool) -> str:
+    """Name the class without the event: by the table's own word, if that is true of them all."""
+    if len(censoring) == 1:
+        word = fold_value(censoring[0])
+        untrue = competes and word in ("alive", "survived")
+        if readings(word) or (_NEGATIVE_WORDS.fullmatch(word) and not untrue):
+            return censoring[0]
+    return f"not {event}"

@@ -3,48 +3,51 @@
 An outcome is a function from a table and a study to ``Labelled``. ``label_rows`` chooses it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Ints, take
+from reticent.cohort.outcome.events import read_durations, read_statuses
 from reticent.cohort.outcome.flow import Flow, Step
-from reticent.cohort.outcome.visits import apply_window, read_futures
+from reticent.cohort.outcome.visits import UNDATED, choose_visits, read_futures
 from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError
 from reticent.messages import notice
+from reticent.metrics.survival import FollowUp
 from reticent.schemas.features import ALWAYS_MISSING, Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
-from reticent.study.visits import Condition
+from reticent.study.visits import Condition, Visits
 from reticent.tables import NO_TARGET, Table
+from reticent.tables.dates import are_numbers
 from reticent.text import fold, fold_value
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """The included rows. With a time window, some may have been lost before its end."""
+    """The included rows. With follow-up, some may have been censored before a horizon."""
 
     table: Table
     patients: Ints
     known: Bools
-    """Whose outcome is known."""
+    """Those that enter the cohort: all, unless the study drops the censored."""
     outcomes: list[str]
-    """Of those."""
+    """Of those. With follow-up, whoever has no event by the default horizon is negative here."""
     outcome_columns: list[str]
     flow: tuple[Step, ...]
     notices: list[Notice]
-    positive: str | None
-    """The positive class, if the study settles it."""
-    advice: str = ""
-    """What to say first if these labels cannot be trained on."""
-    follow_up: tuple[Floats, Bools] | None = None
-    """Years to the event or to the last contact, and whether it was the event."""
+    classes: tuple[str, str] | None = None
+    """The negative and the positive class, if follow-up settles them."""
+    follow_up: FollowUp | None = None
 
 
-def label_rows(table: Table, study: Study) -> Labelled:
+def label_rows(table: Table, study: Study, *, training: bool = True) -> Labelled:
     table.require([*filter(None, [study.id]), *study.include])
-    return _by_window(table, study) if study.visits else _by_column(table, study)
+    if study.visits:
+        return _by_visits(table, study, study.visits)
+    by_column = _by_column(table, study)
+    return _by_status(by_column, study, training) if study.follow_up else by_column
 
 
 def _by_column(table: Table, study: Study) -> Labelled:
@@ -54,10 +57,11 @@ def _by_column(table: Table, study: Study) -> Labelled:
     texts = table.texts(target)
     probe = Column(name=target, type="categorical", missing=study.missing)
     unknown = {text for text in set(texts) if probe.means_missing(text)}
-    if len({fold(text) for text in set(texts) - unknown}) < 2:
+    if len({fold(text) for text in set(texts) - unknown} - set(map(fold, study.competing))) < 2:
         # A code such as 0 or -1 may mean missing in the features and still be one of the classes.
         unknown = {text for text in unknown if fold(text) in ALWAYS_MISSING}
     lacking = np.array([text in unknown for text in texts])
+
     flow = Flow(_patient_numbers(table, study.id, needed=~lacking))
     flow.exclude(lacking, f"No outcome in column {target}")
     notices = []
@@ -74,41 +78,55 @@ def _by_column(table: Table, study: Study) -> Labelled:
         [target],
         tuple(flow.steps),
         notices,
-        study.positive,
     )
 
 
-def _by_window(table: Table, study: Study) -> Labelled:
-    visits = study.visits
-    assert visits is not None
+def _by_status(rows: Labelled, study: Study, training: bool) -> Labelled:
+    """Read the target's values as statuses, each at its row's follow-up time."""
+    timing = list(filter(None, [study.follow_up, study.start]))
+    rows.table.require(timing)
+    (target,) = rows.outcome_columns
+    endings, classes, notices = read_statuses(target, rows.outcomes, study, training=training)
+    follow_up = FollowUp(read_durations(rows.table, study, endings), endings)
+    # Dates of entry tell the future too, and are never features. An age at entry may well be one.
+    dated = study.start and not are_numbers(set(rows.table.texts(study.start)))
+    return replace(
+        rows,
+        outcomes=_by_default_horizon(follow_up, classes, study),
+        outcome_columns=[target, *timing[: 1 + bool(dated)]],
+        notices=rows.notices + notices,
+        classes=classes,
+        follow_up=follow_up,
+    )
+
+
+def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
     table.require([*visits.outcome_columns, *filter(None, [visits.time])])
     if study.id:
         _refuse_missing_ids(table, study.id)
     flow = Flow(_patient_numbers(table, study.id, needed=np.ones(len(table), dtype=bool)))
     futures = read_futures(table, study, visits, flow)
     _include(table, study, flow)
-    converts, started = apply_window(table, futures, visits, flow)
-    labelled = _some_rows(table, flow)
-    happened = np.isfinite(futures.onset)
+    started = choose_visits(table, futures, visits, flow)
+    _some_rows(table, flow)
+    follow_up = futures.follow_up(dropping=study.drops_censored)
     # The calendar tells the future too: those who came late had no time to prove stable.
     calendar = [visits.time] if visits.time and visits.unit == "dates" else []
     return Labelled(
         table.take(np.flatnonzero(started).tolist()),
         flow.patients[started],
         flow.kept[started],
-        [visits.labels[positive] for positive in converts[labelled].tolist()],
+        _by_default_horizon(take(follow_up, flow.kept), visits.labels, study),
         visits.outcome_columns + ([] if study.features else calendar),
         tuple(flow.steps),
-        _window_notices(int(started.sum()), len(labelled)),
-        visits.labels[1],
-        f"The labels made with a window of {visits.window:g} years cannot be trained on; check "
-        "the window, the unit and the filters. ",
-        (np.where(happened, futures.onset, futures.free)[started], happened[started]),
+        [notice.undated_events(step.excluded) for step in flow.steps if step.reason == UNDATED],
+        visits.labels,
+        take(follow_up, started),
     )
 
 
-def _window_notices(started: int, labelled: int) -> list[Notice]:
-    return [] if labelled == started else [notice.lost_in_window(started - labelled, started)]
+def _by_default_horizon(follow_up: FollowUp, classes: tuple[str, str], study: Study) -> list[str]:
+    return [classes[positive] for positive in follow_up.labels(study.horizons[0]).tolist()]
 
 
 def _refuse_missing_ids(table: Table, id_column: str) -> None:

@@ -6,18 +6,18 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.outcome.flow import Flow
-from reticent.cohort.values import training_values
+from reticent.cohort.outcome.times import read_years, refuse_lifetimes
 from reticent.errors import DataError, listed
+from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.schemas.features import ALWAYS_MISSING, Column
 from reticent.study.schema import Study
 from reticent.study.visits import Visits
 from reticent.tables import Table
-from reticent.tables.dates import read_dates
 from reticent.text import as_text, fold, fold_value
 
-_PER_YEAR = {"years": 1.0, "months": 12.0, "days": 365.25}
 _FLAGS = (("1", "true", "yes", "y"), ("0", "false", "no", "n"))
-_ONSET, _ELIGIBLE, _OTHER, _UNKNOWN = range(4)
+_ONSET, _ELIGIBLE, _OTHER, _COMPETING, _UNKNOWN = range(5)
+UNDATED = "The patient's event or its time is not recorded"
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,15 @@ class Futures:
     """From the visit to the event; infinite if none was recorded."""
     free: Floats
     """From the visit to the last time that the patient is known to be without the event."""
+    competing: Floats
+    """From the visit to a competing event; infinite if none was recorded."""
+
+    def follow_up(self, *, dropping: bool) -> FollowUp:
+        """The event is dated by its diagnosis, and whichever comes first ends the follow-up."""
+        first = np.minimum(self.onset, np.inf if dropping else self.competing)
+        endings = np.select([np.isinf(first), self.onset == first], [CENSORED, EVENT], COMPETING)
+        years = np.where(np.isinf(first), self.free, first)
+        return FollowUp(years, endings, self.free if dropping else None)
 
 
 def read_futures(table: Table, study: Study, visits: Visits, flow: Flow) -> Futures:
@@ -39,45 +48,54 @@ def read_futures(table: Table, study: Study, visits: Visits, flow: Flow) -> Futu
     time, end = _times(table, study, visits)
     status = _status(table, study, visits)
     if visits.event and visits.event_time:
-        flag = np.where(status == _UNKNOWN, np.nan, status == _ONSET)
-        happened = _patients_own(table, visits.event, flag, patients)
+        kinds = np.where(status == _UNKNOWN, np.nan, status)
+        own = _patients_own(table, visits.event, kinds, patients)
         free = _patients_own(table, visits.event_time, end, patients)
         if visits.time:
             # Many tables date only the events. The others were well at their last visit.
-            free = np.where((happened == 0) & np.isnan(free), _latest(time, patients), free)
-        onset = np.where(happened == 1, free, np.inf)
-        undated = np.isnan(happened) | np.isnan(free)
+            free = np.where((own == _OTHER) & np.isnan(free), _latest(time, patients), free)
+        onset, competing = (np.where(own == kind, free, np.inf) for kind in (_ONSET, _COMPETING))
+        undated = np.isnan(own) | np.isnan(free)
     else:
-        onset = _least(np.where(status == _ONSET, time, np.nan), patients)
-        seen_free = np.isin(status, (_ELIGIBLE, _OTHER)) & (time < onset)
+        onset, competing = (
+            _least(np.where(status == kind, time, np.nan), patients)
+            for kind in (_ONSET, _COMPETING)
+        )
+        seen_free = np.isin(status, (_ELIGIBLE, _OTHER, _COMPETING)) & (time < onset)
         free = _latest(np.where(seen_free, time, np.nan), patients)
-        undated = np.isin(patients, patients[(status == _ONSET) & np.isnan(time)])
+        ended = np.isin(status, (_ONSET, _COMPETING))
+        undated = np.isin(patients, patients[ended & np.isnan(time)])
     # Rounded, because 74.1 - 70.1 must be a whole window of 4.
-    futures = Futures(time, (onset - time).round(9), np.maximum(free - time, 0).round(9))
+    spans = (onset - time, np.maximum(free - time, 0), competing - time)
+    futures = Futures(time, *(span.round(9) for span in spans))
+    column, remedy = visits.event_time or visits.time or "", "Check unit in the study's [visits]."
+    refuse_lifetimes(table, column, futures.free, visits.unit, remedy)
+
     flow.exclude(np.isnan(time), "The visit has no time")
-    flow.exclude(undated, "The patient's event or its time is not recorded")
+    flow.exclude(undated, UNDATED)
     flow.exclude(futures.onset <= 0, "At or after onset")
+    flow.exclude(futures.competing <= 0, "At or after a competing event")
     if visits.diagnosis:
         flow.exclude(status == _UNKNOWN, "The visit has no diagnosis")
         flow.exclude(status != _ELIGIBLE, f"The diagnosis is not {' or '.join(visits.eligible)}")
     return futures
 
 
-def apply_window(table: Table, futures: Futures, visits: Visits, flow: Flow) -> tuple[Bools, Bools]:
-    """Return who converts within the window, and the rows that started one, labelled or not."""
+def choose_visits(table: Table, futures: Futures, visits: Visits, flow: Flow) -> Bools:
+    """Return the rows that start a window. The paper's labelling then drops some from the flow."""
     if visits.take == "baseline":
         flow.exclude(
             ~_first_visits(table, futures.time, flow), "Not the patient's first included visit"
         )
     started = flow.kept
-    converts = futures.onset <= visits.window
-    unsettled = ~converts & ~(futures.free >= visits.window)
-    flow.exclude(
-        unsettled & np.isfinite(futures.onset),
-        "Diagnosed after the window, but not seen free of the event at its end",
-    )
-    flow.exclude(unsettled, "Follow-up ended within the window, without the event")
-    return converts, started
+    if visits.censoring == "drop":
+        unsettled = ~futures.follow_up(dropping=True).known(float(np.min(visits.window)))
+        flow.exclude(
+            unsettled & np.isfinite(futures.onset),
+            "Diagnosed after the window, but not seen free of the event at its end",
+        )
+        flow.exclude(unsettled, "Follow-up ended within the window, without the event")
+    return started
 
 
 def _first_visits(table: Table, time: Floats, flow: Flow) -> Bools:
@@ -109,15 +127,7 @@ def _refuse_second_rows(table: Table, id_column: str, patients: Ints) -> None:
 def _times(table: Table, study: Study, visits: Visits) -> tuple[Floats, Floats]:
     """Return the visit's time and the event's, in years. A column not named is all zeros."""
     names = [name for name in (visits.time, visits.event_time) if name]
-    columns = [Column(name=name, type="numeric", missing=study.missing) for name in names]
-    if visits.unit == "dates":
-        known = {
-            c.name: {t for t in set(table.texts(c.name)) if not c.means_missing(t)} for c in columns
-        }
-        years = read_dates(table, known, visits.date_format)
-        read = np.array([[years.get(text, np.nan) for text in table.texts(name)] for name in names])
-    else:
-        read = training_values(table, columns, study.decimal)[0].T / _PER_YEAR[visits.unit]
+    read = read_years(table, names, study, visits.unit, visits.date_format)
     by_name = dict(zip(names, read, strict=True))
     zeros = np.zeros(len(table))
     return by_name.get(visits.time or "", zeros), by_name.get(visits.event_time or "", zeros)
@@ -129,7 +139,7 @@ def _status(table: Table, study: Study, visits: Visits) -> Ints:
     onset, other = visits.onset, visits.other
     if visits.event and not other and set(map(fold_value, onset)) <= set(_FLAGS[0]):
         onset, other = _FLAGS
-    groups = (onset, visits.eligible, other)
+    groups = (onset, visits.eligible, other, visits.competing)
     meanings = {fold_value(value): kind for kind, values in enumerate(groups) for value in values}
     probe = Column(name=name, type="categorical", missing=study.missing)
     texts = table.texts(name)
@@ -139,7 +149,7 @@ def _status(table: Table, study: Study, visits: Visits) -> Ints:
             raise DataError(
                 f"{table.place(texts.index(text), name)}: expected one of "
                 f"{listed(value for values in groups for value in values)}. List every value "
-                "in the study's [visits], under onset, eligible or other."
+                "in the study's [visits], under onset, eligible, other or competing."
             )
     return np.array([found[text] for text in texts], dtype=np.intp)
 

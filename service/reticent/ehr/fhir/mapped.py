@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from reticent.messages.answers import span_of
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.features import Column
 from reticent.serving.errors import ApiError
@@ -32,10 +33,8 @@ class Mapped:
 
     @property
     def window(self) -> str:
-        if (years := self.study.years_ahead) is None:
-            return "at present"
-        count, unit = (years, "year") if years >= 1 else (round(years * 365.25, 1), "day")
-        return f"within {count:g} {unit}{'s' * (count != 1)}"
+        years = self.study.years_ahead
+        return f"within {span_of(years)}" if years else "at present"
 
     def max_age(self, origin: Origin) -> str:
         limit = origin.max_age or self.mapping.max_age
@@ -48,8 +47,8 @@ def all_mapped(registry: ModelRegistry) -> list[Mapped]:
     return [Mapped(saved, fhir) for saved in models if (fhir := saved.model.metadata.study.fhir)]
 
 
-def find_mapped(registry: ModelRegistry, name: str) -> Mapped:
-    saved = registry.current(name)
+def find_mapped(registry: ModelRegistry, name: str, horizon: float | None = None) -> Mapped:
+    saved = registry.current(name).at(horizon)
     if (mapping := saved.model.metadata.study.fhir) is None:
         message = "This model's study has no [fhir]. GET /cds-services lists those that do."
         raise ApiError(404, "unmapped_model", message)

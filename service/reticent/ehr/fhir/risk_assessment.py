@@ -6,7 +6,7 @@ from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.findings import label_of
 from reticent.ehr.fhir.headline import headline
 from reticent.ehr.fhir.markup import escaped, one_line, plain, section
-from reticent.ehr.fhir.wording import sections
+from reticent.ehr.fhir.wording import at_horizon, sections
 from reticent.schemas.fhir import Json, pruned
 from reticent.study.durations import YEAR
 
@@ -30,7 +30,7 @@ def risk_assessment(assessment: Assessment) -> Json:
         "subject": {"reference": assessment.identity.patient.reference},
         "occurrenceDateTime": assessment.time.isoformat(timespec="seconds"),
         "basis": _basis(assessment),
-        "prediction": [_prediction(assessment)],
+        "prediction": _predictions(assessment),
         "note": [{"text": note} for note in notes],
     }
     return dict(pruned(resource))
@@ -63,16 +63,30 @@ def _basis(assessment: Assessment) -> list[Json]:
     ]
 
 
-def _prediction(assessment: Assessment) -> Json | None:
-    """Only for an answer with a risk: validators refuse a prediction without a probability."""
-    prediction, model = assessment.prediction, assessment.model
+def _predictions(assessment: Assessment) -> list[Json]:
+    """Only for an answer with a risk: validators refuse a prediction without a probability.
+
+    The horizon that was answered comes first, for the readers who take only one.
+    """
+    prediction = assessment.prediction
     if prediction is None or prediction.reason or prediction.risk is None:
-        return None
-    percentage = round(100 * prediction.risk.probability, 4)
-    end = assessment.time + timedelta(seconds=(model.study.years_ahead or 0) * YEAR)
+        return []
+    own = _prediction(
+        assessment, prediction.horizon, prediction.risk.probability, headline(assessment)
+    )
+    others = [
+        _prediction(assessment, risk.horizon, risk.probability, at_horizon(assessment, risk))
+        for risk in prediction.risks or ()
+        if risk.horizon != prediction.horizon
+    ]
+    return [own, *others]
+
+
+def _prediction(assessment: Assessment, years: float | None, chance: float, words: str) -> Json:
+    end = assessment.time + timedelta(seconds=(years or 0) * YEAR)
     return {
-        "outcome": {"text": plain(model.mapping.outcome)},
-        "probabilityDecimal": percentage,
+        "outcome": {"text": plain(assessment.model.mapping.outcome)},
+        "probabilityDecimal": round(100 * chance, 4),
         "whenPeriod": {"start": str(assessment.time.date()), "end": str(end.date())},
-        "rationale": plain(f"{headline(assessment)} probabilityDecimal is this risk in percent."),
+        "rationale": plain(f"{words} probabilityDecimal is this risk in percent."),
     }

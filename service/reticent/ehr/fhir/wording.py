@@ -11,9 +11,11 @@ from reticent.messages.answers import (
     no_test_settles,
     percent,
     rounded_down,
+    span_of,
 )
 from reticent.messages.notice import SIMULATED
-from reticent.schemas.predictions import Prediction
+from reticent.model.wording import competing_name
+from reticent.schemas.predictions import HorizonRisk, Prediction
 
 _MOST_FACTORS = 4
 _REASONS = {
@@ -33,6 +35,7 @@ def sections(assessment: Assessment) -> dict[str, list[str]]:
     handling = "allowed for in the risk" if blends else "taken as typical"
     found = {
         "Answer": _answer(assessment, prediction) if prediction else _declined(assessment),
+        "Over time": _course(assessment),
         "Next test": _next_tests(assessment),
         "Warnings": _warnings(assessment),
         "Main factors": _factors(assessment),
@@ -41,6 +44,21 @@ def sections(assessment: Assessment) -> dict[str, list[str]]:
         "Model": _model(assessment),
     }
     return {title: lines for title, each in found.items() if (lines := list(each))}
+
+
+def at_horizon(assessment: Assessment, risk: HorizonRisk) -> str:
+    outcome = assessment.model.mapping.outcome
+    return f"Risk of {outcome} within {span_of(risk.horizon)}: {percent(risk.probability)}."
+
+
+def _course(assessment: Assessment) -> Iterator[str]:
+    risks = (assessment.prediction and assessment.prediction.risks) or []
+    for risk in risks:
+        if risk.competing is not None:
+            other = f"{competing_name(assessment.model.study)} first: {percent(risk.competing)}"
+            yield f"{at_horizon(assessment, risk)} Of {other}."
+        elif len(risks) > 1:
+            yield at_horizon(assessment, risk)
 
 
 def _declined(assessment: Assessment) -> Iterator[str]:
@@ -84,8 +102,11 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
         elif not (metadata.rule.abstains_on_conflict or metadata.rule.blends):
             yield "Under this model's rule, the estimate is not the chance of being right."
         yield f"Source pair: classifier {source.classifier}, method {source.method}."
-        if (counts := metadata.answers_at(thresholds, position)).answered:
-            yield f"In validation, {counts.correct} of {counts.answered} such answers were right."
+        if (counts := metadata.answers_at(thresholds, position)).accuracy is not None:
+            record = (
+                f"{'an estimated ' * metadata.is_weighted}{counts.correct} of {counts.answered}"
+            )
+            yield f"In validation, {record} such answers were right."
         if guarantee := trained.guarantee(thresholds):
             yield guarantee.statement
 
@@ -107,6 +128,8 @@ def _warnings(assessment: Assessment) -> Iterator[str]:
     model, prediction = assessment.model, assessment.prediction
     if model.study.simulated:
         yield SIMULATED.message
+    if overstates := model.saved.model.metadata.overstates:
+        yield overstates.message
     if prediction is None:
         return
     for code, warning in zip(prediction.warning_codes, prediction.warnings, strict=True):

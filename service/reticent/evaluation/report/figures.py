@@ -18,6 +18,7 @@ from reticent.arrays import Bools, Floats
 from reticent.errors import shortened
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.risks import DECISION_THRESHOLDS, RiskAssessment
+from reticent.messages.answers import span_of
 from reticent.model.rules import THRESHOLDS, Pair
 from reticent.uncertainty import Votes
 
@@ -124,14 +125,19 @@ def risk_plots(assessment: RiskAssessment, positive: str) -> Figure:
             lows, highs = [share.low for share in shares], [share.high for share in shares]
             plot.vlines(risks, lows, highs, color=line["color"], linewidth=0.8, alpha=0.6)
             spread.hist(quality.risks, (reach * _BINS).tolist(), color=line["color"], alpha=0.6)
-    plot.set(title="Calibration", ylabel=f"Observed share {_label(positive)}", ylim=(0, reach))
+    when = f" within {span_of(assessment.horizon)}" if assessment.horizon else ""
+    how = "" if assessment.observed is None else ", by Aalen-Johansen"
+    plot.set(title=f"Calibration{when}", ylabel=f"Observed share {_label(positive)}{how}")
+    plot.set(ylim=(0, reach))
     plot.set(xlim=(0, reach), xticklabels=[])
     spread.set(xlim=(0, reach), xlabel="Predicted risk", yticks=[])
     spread.spines["left"].set_visible(False)
     benefit.plot(DECISION_THRESHOLDS, assessment.treat_all, color=_GREY, label="act for all")
     benefit.axhline(0, color="black", linewidth=0.6, label="act for none")
     top = max(assessment.prevalence, 0.01)
-    benefit.set(title="Decision curve", xlabel="Risk at which one would act", ylabel="Net benefit")
+    benefit.set(
+        title=f"Decision curve{when}", xlabel="Risk at which one would act", ylabel="Net benefit"
+    )
     benefit.set(xlim=(0, min(reach, 0.95)), ylim=(-0.15 * top, 1.08 * top))
     benefit.legend(loc="upper right")
     return figure

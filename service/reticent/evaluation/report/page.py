@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from itertools import count
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from reticent.arrays import Bools, join
+from reticent.arrays import Bools, join, take
+from reticent.classifiers.cox import COX
 from reticent.evaluation.baseline import Characteristic
-from reticent.evaluation.comparators import COMPARATORS, COX, FORCED
+from reticent.evaluation.comparators import COMPARATORS, FORCED
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, SiteFindings, StudyFindings
 from reticent.evaluation.nested import OUTER_FOLDS
 from reticent.evaluation.pairs import COMPARED_CLASSIFIERS
@@ -20,6 +22,7 @@ from reticent.evaluation.report import figures
 from reticent.evaluation.resampling import RESAMPLES
 from reticent.evaluation.significance import COMPARED_METHODS
 from reticent.evaluation.verdict import LEAST_ANSWERS
+from reticent.messages.answers import span_of
 from reticent.model.decision import REASONS
 from reticent.model.rules import THRESHOLDS, Pair
 from reticent.schemas.validation import figures_at
@@ -59,7 +62,7 @@ def render_page(findings: Findings) -> str:
 
 
 def _shared(findings: Findings) -> dict[str, Any]:
-    cohort, featured, risks = findings.cohort, findings.verdict.featured, findings.risks
+    cohort, featured = findings.cohort, findings.verdict.featured
     repeated = len(cohort.labels) > cohort.patient_count
     return {
         "findings": findings,
@@ -79,7 +82,9 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "forced": FORCED,
         "resamples": RESAMPLES,
         "trade_off": figures.trade_off(findings.held_out),
-        "risk_plots": risks and figures.risk_plots(risks, cohort.classes[1]),
+        "risk_plots": partial(figures.risk_plots, positive=cohort.classes[1]),
+        "span_of": span_of,
+        "within": f" within {span_of(years)}" if (years := findings.study.years_ahead) else "",
         "next_table": count(1).__next__,
         "next_figure": count(1).__next__,
         "today": datetime.now(UTC).date().isoformat(),
@@ -88,16 +93,18 @@ def _shared(findings: Findings) -> dict[str, Any]:
 
 
 def _of_study(findings: StudyFindings) -> dict[str, Any]:
-    fold_results, labels = findings.held_out.fold_results, findings.cohort.labels
+    fold_results = findings.held_out.fold_results
 
     def votes(rule: str) -> tuple[dict[Pair, Votes], Bools]:
-        own = fold_results[rule]
-        return join([t.raw.votes for t in own]), join([labels[t.rows] for t in own])
+        """Drawn in proportion to any censoring weights."""
+        own, (unweighted, rows) = fold_results[rule], findings.cohort.unweighted()
+        places = join([t.rows for t in own]).argsort()[rows]
+        return take(join([t.raw.votes for t in own]), places), unweighted.labels
 
     cox_histogram = None
     if COX in fold_results:
         cast, outcomes = votes(COX)
-        title = "Risk within the window, by Cox regression"
+        title = "Risk by Cox regression"
         cox_histogram = figures.estimate_histogram(cast[COMPARATORS[COX]], outcomes, title)
     return {
         "evaluation": findings.evaluation,
@@ -132,7 +139,7 @@ def _examples(findings: Findings) -> list[dict[str, Any]]:
         for row, label in enumerate(cohort.labels[fold_result.rows].tolist()):
             reason, positive = int(made.reason[row]), bool(made.positive[row])
             kind = (reason, not reason and positive != label, not reason and positive)
-            if kind not in kinds:
+            if kind not in kinds and cohort.known[fold_result.rows[row]]:
                 kinds[kind] = {
                     "answer": None if reason else cohort.classes[positive],
                     "estimate": made.estimate[row],

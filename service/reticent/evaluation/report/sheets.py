@@ -5,10 +5,13 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 
+import numpy as np
+
 from reticent.evaluation.findings import Findings, StudyFindings
 from reticent.evaluation.pairs import MEASURES, PairResults, pair_thresholds
 from reticent.evaluation.performance import Performance
 from reticent.evaluation.resampling import Estimate
+from reticent.evaluation.risks import DECISION_THRESHOLDS, RiskAssessment, RiskQuality
 from reticent.text import spreadsheet_text
 
 SHEETS = (
@@ -17,6 +20,8 @@ SHEETS = (
     "baseline.csv",
     "subgroups.csv",
     "risks.csv",
+    "calibration.csv",
+    "net-benefit.csv",
     "zones.csv",
     "pairs.csv",
     "tests.csv",
@@ -35,12 +40,20 @@ def render_sheets(findings: Findings) -> dict[str, str]:
         _baseline(findings),
         _subgroups(findings),
         _risks(findings),
+        _calibration(findings),
+        _net_benefit(findings),
         _zones(findings),
     ]
     if isinstance(findings, StudyFindings):
         pairs = _pairs(findings.evaluation.pairs)
         tables += [pairs, _tests(findings), _rules(findings.external, findings)]
-    rows = {name: list(table) for name, table in zip(SHEETS, tables, strict=False)}
+    years = findings.study.years_ahead
+    rows = {
+        name: [
+            row if years is None or "horizon" in row else {**row, "horizon": years} for row in table
+        ]
+        for name, table in zip(SHEETS, tables, strict=False)
+    }
     return {name: _as_csv(table) for name, table in rows.items() if table}
 
 
@@ -90,10 +103,46 @@ def _rules(results: Iterable[Performance], findings: Findings) -> Iterator[Row]:
         yield row | result.unanswered | levels
 
 
+def _assessed(findings: Findings) -> Iterator[tuple[RiskAssessment, str, RiskQuality, Row]]:
+    """Each model at each horizon, with the cell that names the horizon."""
+    for found in (findings.risks, *findings.further.values()):
+        if isinstance(found, RiskAssessment):
+            when = {"horizon": found.horizon} if found.horizon else {}
+            yield from ((found, name, own, when) for name, own in found.models.items())
+
+
 def _risks(findings: Findings) -> Iterator[Row]:
-    for name, own in findings.risks.models.items() if findings.risks else ():
-        found = _estimates(auc=own.auc, brier=own.brier, slope=own.slope, intercept=own.intercept)
-        yield {"model": name, **found}
+    for found, name, own, when in _assessed(findings):
+        row = _estimates(auc=own.auc, brier=own.brier, slope=own.slope, intercept=own.intercept)
+        if found.observed is not None:
+            row |= {"mean_risk": float(own.risks.mean()), "aalen_johansen": found.observed}
+            row |= _estimates(observed_over_expected=own.ratio, concordance=own.concordance)
+        yield {"model": name, **row, **when}
+
+
+def _calibration(findings: Findings) -> Iterator[Row]:
+    for _, name, own, when in _assessed(findings):
+        for group, (risk, share) in enumerate(own.groups, start=1):
+            yield {
+                "model": name,
+                "group": group,
+                "risk": risk,
+                **_estimates(observed=share),
+                **when,
+            }
+
+
+def _net_benefit(findings: Findings) -> Iterator[Row]:
+    for found, name, own, when in _assessed(findings):
+        columns = np.column_stack([DECISION_THRESHOLDS, own.net_benefit, found.treat_all])
+        for risk, benefit, of_all in columns.tolist():
+            yield {
+                "model": name,
+                "risk": risk,
+                "net_benefit": benefit,
+                "act_for_all": of_all,
+                **when,
+            }
 
 
 def _zones(findings: Findings) -> Iterator[Row]:

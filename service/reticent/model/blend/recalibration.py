@@ -36,11 +36,11 @@ class Recalibration:
     """(2, 2) Of the slope and the intercept."""
 
     @classmethod
-    def fit(cls, blended: Draws, labels: Bools, patients: Ints) -> Self:
+    def fit(cls, blended: Draws, labels: Bools, patients: Ints, weights: Floats) -> Self:
         """Platt's method, except that a patient's risk is the mean over their draws."""
         from scipy.optimize import minimize
 
-        targets = softened(labels)
+        targets = softened(labels, weights)
         design = np.column_stack([blended.scores, np.ones(len(blended.scores))])
 
         def risks_and_gradients(line: Floats) -> tuple[Floats, Floats]:
@@ -49,14 +49,14 @@ class Recalibration:
 
         def loss(line: Floats) -> tuple[float, Floats]:
             risks, gradients = risks_and_gradients(line)
-            misfit = -(targets @ np.log(risks) + (1 - targets) @ np.log1p(-risks))
-            return float(misfit), ((risks - targets) / (risks * (1 - risks))) @ gradients
+            misfit = -weights @ (targets * np.log(risks) + (1 - targets) * np.log1p(-risks))
+            return float(misfit), (weights * (risks - targets) / (risks * (1 - risks))) @ gradients
 
         # Members that are calibrated already need a slope near 1. Far beyond, it is fitting noise.
         bounds = [(0.0, 3.0), (None, None)]
         line = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, options={"ftol": 1e-12}).x
         risks, gradients = risks_and_gradients(line)
-        scaled = gradients / (risks * (1 - risks))[:, None]
+        scaled = gradients * (weights / (risks * (1 - risks)))[:, None]
         # The sandwich estimate, in which a patient's visits count as one piece of evidence.
         inverse = np.linalg.pinv(scaled.T @ gradients, rcond=1e-9)
         pulls = np.array([np.bincount(patients, own * (risks - targets)) for own in scaled.T])

@@ -33,13 +33,14 @@ class Calibration:
         cls,
         held_out: dict[str, Scores],
         labels: Bools,
+        weights: Floats | None,
         pairs: tuple[Pair, ...],
         guards: Guards,
         *,
         mondrian: bool,
     ) -> Self:
         calibrators = {
-            (classifier, kind): kind.fit(held_out[classifier], labels, mondrian=mondrian)
+            (classifier, kind): kind.fit(held_out[classifier], labels, weights, mondrian=mondrian)
             for classifier, kind in calibrator_keys(pairs)
         }
         return cls(pairs, calibrators, guards)

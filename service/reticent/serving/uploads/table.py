@@ -10,7 +10,7 @@ from pathlib import Path
 from reticent.errors import DataError, Fault, TableError
 from reticent.messages import notice
 from reticent.model.decision import REASONS
-from reticent.model.export import csv_header, csv_row
+from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
 from reticent.persistence.storage import SavedModel
 from reticent.records.entries import Subject
 from reticent.schemas.errors import FieldProblem
@@ -53,17 +53,19 @@ class Upload:
             warned=sum(bool(prediction.warnings) for prediction in predictions),
             warnings=self.notices + saved.model.notices(thresholds, suggest=self.job.suggest),
             csv=self._csv(answers),
+            horizon=metadata.study.years_ahead,
         )
 
     def _csv(self, answers: Answers) -> str:
-        simulated = self.job.saved.model.metadata.study.simulated
-        suggest = self.job.suggest
+        study, suggest = self.job.saved.model.metadata.study, self.job.suggest
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([*csv_header(suggest=suggest), "prediction_id"])
+        writer.writerow([*csv_header(suggest=suggest), "prediction_id", *horizon_header(study)])
         for name, prediction, entry in zip(self.ids, *answers, strict=True):
-            cells = csv_row(replace(prediction, id=name), simulated=simulated, suggest=suggest)
-            writer.writerow([*cells, entry.id])
+            cells = csv_row(
+                replace(prediction, id=name), simulated=study.simulated, suggest=suggest
+            )
+            writer.writerow([*cells, entry.id, *horizon_cells(prediction)])
         return text.getvalue()
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, logit
 from reticent.classifiers import MarginScorer, fitting
+from reticent.classifiers.cox import COX, Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import DRAWS, normal_points
@@ -43,6 +44,11 @@ class _Fit:
     preprocessor: Preprocessor
     members: list[Member]
     scorers: list[MarginScorer]
+    """The members', and then Cox's if there is follow-up."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*(member.classifier for member in self.members), COX][: len(self.scorers)]
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class BlendFits:
             for left_out, rows in splits.calibrating(blend):
                 wanted[left_out][blend] = np.flatnonzero(rows)
         for left_out in needed:
-            require_both_classes(cohort.labels[splits.fitting(left_out)])
+            require_both_classes(cohort.labels[splits.fitting(left_out) & cohort.known])
         task = partial(_fit_and_score, cohort, study, rule, int(splits.fitting(NOTHING).sum()))
         results = workers.run(
             [partial(task, splits.fitting(n), wanted[n], keep=n in blends) for n in needed]
@@ -98,21 +104,21 @@ class BlendFits:
         fit = self.fits[left_out]
         groups = {name: own for (blend, name), own in self.scored.items() if blend == left_out}
         held_out = join(list(groups.values()))
-        draws, labels = held_out.draws, self.cohort.labels[held_out.rows]
-        patients = self.cohort.patients[held_out.rows]
-        names = [member.classifier for member in fit.members]
+        draws, own, names = held_out.draws, self.cohort.take(held_out.rows), fit.names
+        labels, patients, counts = own.labels, own.patients, own.effective_weights
+        counts = np.ones(len(labels)) if counts is None else counts
         with fitting():
             scores = draws.mean(draws.scores)
-            slopes, intercepts = calibrate_members(scores, labels)
-            weights = weigh_members(scores * slopes + intercepts, labels, names)
+            slopes, intercepts = calibrate_members(scores, labels, counts)
+            weights = weigh_members(scores * slopes + intercepts, labels, counts, names)
             blended = replace(draws, scores=(draws.scores * slopes + intercepts) @ weights)
-            last = Recalibration.fit(blended, labels, patients)
+            last = Recalibration.fit(blended, labels, patients, counts)
         log_odds = last.apply(blended.scores)
         between = blended.mean(np.square(log_odds - blended.mean(log_odds).mean())).mean()
         refits = 0.0 if left_out else self._refit_variance(last.slope * weights * slopes)
         limits = Limits(
-            surest=1 / (len(np.unique(patients)) + 2),
-            base_rate=float(logit(labels.mean(keepdims=True))[0]),
+            surest=1 / (own.patient_count * float(counts.mean()) + 2),
+            base_rate=float(logit(np.array([own.prevalence]))[0]),
             per_distance=refits
             / (1 + float(np.square(held_out.guard_inputs.distances[:, 0]).mean())),
             most_unknown=max(_MOST_UNKNOWN * float(between), 1e-9),
@@ -206,7 +212,9 @@ def _fit_and_score(
         if study.tune:
             study = with_settings(study, tune(training, rows, study, rule))
         members = list_members(study, final_rows)
-        scorers = fit_members(members, rows, training.labels, len(rows) / final_rows, study.seed)
+        scorers = fit_members(members, rows, training, len(rows) / final_rows, study.seed)
+        if training.follow_up and study.timed and not study.drops_censored:
+            scorers.append(Hazards.fit(rows, training.follow_up, training.horizons[0]))
         quick = _with_fewer_draws(preprocessor, cohort.values, study.seed)
         scored = {name: _score(quick, scorers, cohort.values, own) for name, own in wanted.items()}
     return _Fit(preprocessor, members, scorers) if keep else None, scored

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats
+from reticent.arrays import Floats
 from reticent.classifiers import CLASSIFIERS, Classifier, MarginScorer
 from reticent.classifiers.logistic import Hyperplane
 from reticent.classifiers.splines import Curves
+from reticent.cohort.cohort import Cohort
 from reticent.study.schema import Study
 
 
@@ -42,7 +43,7 @@ def list_members(study: Study, rows: int) -> list[Member]:
 
 
 def fit_members(
-    members: Sequence[Member], rows: Floats, labels: Bools, share: float, seed: int
+    members: Sequence[Member], rows: Floats, cohort: Cohort, share: float, seed: int
 ) -> list[MarginScorer]:
     """Fit on rows that are this ``share`` of those that the final fit will have.
 
@@ -53,7 +54,7 @@ def fit_members(
     for _, settings in members:
         if settings.scorer in (Hyperplane, Curves):
             settings = settings.model_copy(update={"C": settings.model_dump()["C"] / share})
-        scorers.append(cast(MarginScorer, settings.fit(rows, labels, seed)))
+        scorers.append(cast(MarginScorer, settings.fit(rows, cohort.labels, seed, cohort.weights)))
     return scorers
 
 

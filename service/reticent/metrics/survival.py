@@ -1,0 +1,105 @@
+"""Follow-up that may end early: who is known by a horizon, and estimates that allow for the rest.
+
+Where times tie, events come first: a patient censored on a day was still at risk on that day.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+
+CENSORED, EVENT, COMPETING = range(3)
+_PAIRS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """How and when each of n rows' follow-up ended."""
+
+    years: Floats
+    """NaN for an outcome without a date, which is taken to be that of the horizon."""
+    endings: Ints
+    """``CENSORED``, ``EVENT`` or ``COMPETING``."""
+    free: Floats | None = None
+    """Only if rows are left out rather than weighted: the last time seen without the event."""
+
+    def labels(self, horizon: float) -> Bools:
+        """Who is known to have had the event by the horizon."""
+        return np.asarray((self.endings == EVENT) & ~(self.years > horizon))
+
+    def known(self, horizon: float) -> Bools:
+        """Whose status at the horizon is known."""
+        if self.free is not None:
+            return np.asarray(self.labels(horizon) | (self.free >= horizon))
+        return np.asarray((self.endings != CENSORED) | ~(self.years < horizon))
+
+    @property
+    def dated(self) -> Bools:
+        return np.asarray(~np.isnan(self.years))
+
+
+def staying_uncensored(follow_up: FollowUp, ratios: Floats | None = None) -> tuple[Floats, Floats]:
+    """Return the times of censoring, and the chance of still being uncensored after each.
+
+    That is the reverse Kaplan-Meier estimate. Given each row's hazard ratio for censoring, each of
+    its steps is that of the mean ratio at risk, and the result is for a ratio of 1.
+    """
+    order = np.lexsort((follow_up.endings == CENSORED, follow_up.years))
+    places = np.flatnonzero(follow_up.endings[order] == CENSORED)
+    times, firsts, counts = np.unique(
+        follow_up.years[order][places], return_index=True, return_counts=True
+    )
+    at_risk = len(order) - places[firsts]
+    totals = at_risk if ratios is None else ratios[order][::-1].cumsum()[at_risk - 1]
+    return times, np.cumprod((1 - counts / at_risk) ** (at_risk / totals), dtype=np.float64)
+
+
+def uncensored_until(follow_up: FollowUp, years: Floats, ratios: Floats | None = None) -> Floats:
+    """Return the chance of not having been censored before each of these times."""
+    times, chances = staying_uncensored(follow_up, ratios)
+    return np.append(1.0, chances)[times.searchsorted(years, side="left")]
+
+
+def aalen_johansen(
+    follow_up: FollowUp, horizon: float, counts: Floats | None = None, ending: int = EVENT
+) -> Floats:
+    """Return the cumulative incidence of an ending by the horizon, for each resample.
+
+    ``counts`` (b, n) says how often each resample draws each row. By default there is one, of all.
+    """
+    counts = np.ones((1, len(follow_up.years))) if counts is None else counts
+    order = follow_up.years.argsort()
+    times, firsts = np.unique(follow_up.years[order], return_index=True)
+    endings, counts = follow_up.endings[order], counts[:, order]
+
+    def at_each_time(rows: Bools | bool) -> Floats:
+        return np.add.reduceat(counts * rows, firsts, axis=1)
+
+    at_risk = np.maximum(at_each_time(True)[:, ::-1].cumsum(axis=1)[:, ::-1], 1e-300)
+    free = np.cumprod(1 - at_each_time(endings != CENSORED) / at_risk, axis=1)
+    before = np.column_stack([np.ones(len(counts)), free[:, :-1]])
+    return np.asarray(before * at_each_time(endings == ending) / at_risk @ (times <= horizon))
+
+
+def concordance(risks: Floats, follow_up: FollowUp, horizon: float) -> tuple[float, Floats] | None:
+    """Return Harrell's C for events up to the horizon, and each row's influence on it.
+
+    It is the share of comparable pairs in which the earlier event had the higher risk. A patient
+    with a competing event never has the event, so they compare with all who do (Wolbers 2009).
+    """
+    years = np.where(follow_up.endings == COMPETING, np.inf, follow_up.years)
+    happened = follow_up.endings == EVENT
+    events = np.flatnonzero(follow_up.labels(horizon))
+    pairs, agreeing = np.zeros((2, len(risks)))
+    for block in np.array_split(events, len(events) * len(risks) // _PAIRS_AT_ONCE + 1):
+        own, risk = years[block, None], risks[block, None]
+        comparable = (years > own) | ((years == own) & ~happened)
+        agree = comparable * (np.sign(risk - risks) + 1) / 2
+        for totals, found in ((pairs, comparable), (agreeing, agree)):
+            totals += found.sum(axis=0)
+            totals[block] += found.sum(axis=1)
+    if not pairs.any():
+        return None
+    share = float(agreeing.sum() / pairs.sum())
+    return share, 2 * (agreeing - share * pairs) / pairs.sum()

@@ -1,0 +1,158 @@
+"""How right the answers in service were, among the patients whose outcome is due and reported."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Row
+
+from reticent.arrays import Bools, Floats, Ints, take
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.outcome.censoring import weighable_until
+from reticent.messages import notice
+from reticent.metrics.answers import count_answers, zones
+from reticent.model.metadata import Metadata
+from reticent.model.trained import TrainedModel
+from reticent.monitoring.alarms import accuracy_alarm
+from reticent.records.entries import stored_thresholds
+from reticent.records.outcomes import follow_up_of
+from reticent.schemas.monitoring import Accuracy, Alarm
+from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import Thresholds
+from reticent.schemas.validation import Zones
+
+
+@dataclass(frozen=True)
+class Judged:
+    """The n counted patients, in order of arrival."""
+
+    positions: Ints
+    """Of each one's horizon, among the model's."""
+    thresholds: Floats
+    """(n, 2)"""
+    answered: Bools
+    positive: Bools
+    labels: Bools
+    censored: Bools
+    weights: Floats
+
+    @property
+    def right(self) -> Bools:
+        return np.asarray(self.answered & (self.positive == self.labels))
+
+    def at(self, thresholds: Thresholds) -> Bools:
+        return np.asarray((self.thresholds == thresholds).all(axis=1))
+
+    def groups(self, own: Thresholds) -> Iterator[tuple[Thresholds, Bools]]:
+        """By thresholds, of which a caller's count to three decimals."""
+        levels = np.floor(self.thresholds * 1000 + 1e-6) / 1000
+        if own.common is None:
+            levels[self.at(own)] = own
+        for level in np.unique(levels, axis=0).tolist():
+            yield Thresholds(*level), (levels == level).all(axis=1)
+
+
+def judge(
+    model: TrainedModel, rows: Sequence[Row[*tuple[Any, ...]]], values: Floats
+) -> tuple[Judged, list[Notice]]:
+    """Judge each prediction at its own horizon. ``values`` are the patients' features."""
+    metadata, notices = model.metadata, []
+    horizons = metadata.study.horizons or (0.0,)
+    follow_up = follow_up_of(rows, metadata.classes[1])
+    if not metadata.study.horizons:  # a diagnosis is what it is, whenever it came
+        follow_up = replace(follow_up, years=np.zeros(len(rows)))
+    positions = np.array([horizons.index(row.horizon or horizons[0]) for row in rows], np.intp)
+    labels, censored = np.zeros((2, len(rows)), dtype=bool)
+    weights = np.ones(len(rows))
+    for position, years in enumerate(horizons):
+        here = positions == position
+        own = take(follow_up, here)
+        labels[here], censored[here] = own.labels(years), ~own.known(years)
+        if not censored[here].any():
+            continue
+        if weighable_until(own) < years:
+            weights[here] = 0.0
+            notices.append(notice.follow_up_too_short(years))
+            continue
+        cohort = Cohort(
+            metadata.columns, metadata.classes, values[here], labels[here], np.arange(here.sum())
+        )
+        weights[here] = replace(cohort, follow_up=own, horizons=(years,)).weights
+    if censored.any() and (undated := int((~follow_up.dated).sum())):
+        notices.append(notice.outcomes_undated(undated))
+    judged = Judged(
+        positions,
+        np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(len(rows), 2),
+        np.array([row.reason is None for row in rows], dtype=bool),
+        np.array([row.predicted_class == metadata.classes[1] for row in rows], dtype=bool),
+        labels,
+        censored,
+        weights,
+    )
+    return judged, notices
+
+
+def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
+    for position, metadata in enumerate(own.metadata for own in model.by_horizon):
+        at_horizon, classes = take(judged, judged.positions == position), metadata.classes
+        for level, here in at_horizon.groups(metadata.thresholds):
+            own, each = take(at_horizon, here), np.arange(here.sum())
+            overall, *by_class = (
+                count_answers(own.answered & called, own.right, each, own.weights)
+                for called in (own.answered, ~own.positive, own.positive)
+            )
+            yield Accuracy(
+                level.common,
+                overall,
+                dict(zip(classes, by_class, strict=True)),
+                level.by_class(classes),
+                metadata.study.years_ahead,
+            )
+
+
+def own_zones(metadata: Metadata, judged: Judged) -> Zones | None:
+    own = take(judged, judged.at(metadata.thresholds) & (judged.positions == 0))
+    if not own.weights.any():
+        return None
+    return zones(own.answered, own.positive, own.labels, np.arange(len(own.labels)), own.weights)
+
+
+def promised_rates(metadata: Metadata) -> dict[str, float] | None:
+    """What a model with two cut-offs is held to: its targets, or else what validation assured."""
+    if metadata.zones is None or not (
+        any(metadata.study.targets) or metadata.thresholds.against_the_odds
+    ):
+        return None
+    return {
+        "sensitivity": metadata.study.sensitivity or metadata.zones.sensitivity.low or 0.0,
+        "specificity": metadata.study.specificity or metadata.zones.specificity.low or 0.0,
+    }
+
+
+def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
+    """Each patient is one trial of one promise, so all the bets make one supermartingale.
+
+    An answer promises the accuracy of its class's threshold. At a model's own two cut-offs, the
+    promise is about the patient's true class instead, and holds whatever share have the event.
+    """
+    kept, side, counts = judged.right, judged.positive.copy(), judged.answered.copy()
+    promised = np.where(side, judged.thresholds[:, 1], judged.thresholds[:, 0])
+    names = dict(zip(("negative", "positive"), model.metadata.classes, strict=True))
+    for position, metadata in enumerate(own.metadata for own in model.by_horizon):
+        at_horizon = judged.positions == position
+        if metadata.rule.measures_margins:  # which promise nothing; validation did
+            for level, here in judged.groups(metadata.thresholds):
+                for label in (0, 1):
+                    assured = metadata.answers_at(level, label).low or 0.0
+                    promised[at_horizon & here & (side == label)] = assured
+        if targets := promised_rates(metadata):
+            own, rates = at_horizon & judged.at(metadata.thresholds), targets.values()
+            kept[own] |= ~judged.answered[own]
+            promised[own] = np.where(judged.labels[own], *rates)
+            # A wrong answer of either class counts on the same side under both kinds of promise.
+            side[own], counts[own] = ~judged.labels[own], True
+            names = {"negative": "sensitivity", "positive": "specificity"}
+    counts &= judged.weights > 0
+    alarm = accuracy_alarm(kept[counts], side[counts], promised[counts], judged.weights[counts])
+    return replace(alarm, leading=tuple(names[name] for name in alarm.leading))
