@@ -4,7 +4,6 @@ python -m benchmarks.install [wheel] [git] [lowest]
 """
 
 import argparse
-import csv
 import re
 import shlex
 import shutil
@@ -21,14 +20,6 @@ from pathlib import Path
 from benchmarks.installation import CHECKOUT, STUDY, Installation, clone, passed, require, run
 
 _SHOWN = ("scikit-learn", "numpy", "fastapi", "pydantic")
-_TIMED_STUDY = """
-data = "visits.csv"
-id = "id"
-drop = ["year"]
-folds = 4
-classifiers = { forest.n_estimators = 3, nn.max_iter = 5 }
-visits = { window = 4, unit = "years", time = "year", event = "event", event_time = "until" }
-"""
 
 
 def from_wheel(source: Path, folder: Path) -> None:
@@ -99,19 +90,6 @@ def check_extra(installed: Installation, extra: str, after: str = "") -> None:
     passed(f"the {extra} extra is in use{after.replace(f'{installed.folder}/', '')}")
 
 
-def _cox(installed: Installation) -> str:
-    """Return what the command says, and the names of the rules that have results."""
-    (installed.folder / "timed.toml").write_text(_TIMED_STUDY)
-    with (installed.folder / "visits.csv").open("w") as file:
-        print("id,year,marker,event,until", file=file)
-        for n in range(90):
-            print(f"{n},0,{n % 9 + n / 100},{int(n % 9 < 5)},{1 + n % 9 + n % 4 / 2}", file=file)
-    said = installed.reticent("evaluate", "timed.toml", "--quick", "--out", "timed")
-    with (installed.folder / "timed/rules.csv").open() as file:
-        rules = {f"result:{row['rule']}" for row in csv.DictReader(file)}
-    return "\n".join([*said, *rules])
-
-
 def _dask(installed: Installation) -> str:
     with _closed_port() as port:
         flags = ("--scheduler", f"tcp://127.0.0.1:{port}", "--out", "unwritten")
@@ -124,9 +102,9 @@ def _postgres(installed: Installation) -> str:
         return installed.reticent("records", "list", "--records", url, status=1)[1]
 
 
-_EXTRAS = {"cox": _cox, "dask": _dask, "postgres": _postgres}
+_EXTRAS = {"dask": _dask, "postgres": _postgres}
 # No cluster or database is started. Their clients show that they work by finding none.
-_WORKING = {"cox": "result:cox", "dask": "No Dask scheduler answers", "postgres": "refused"}
+_WORKING = {"dask": "No Dask scheduler answers", "postgres": "refused"}
 
 
 @contextmanager

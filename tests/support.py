@@ -258,3 +258,16 @@ def record(store, saved, patients, *, threshold=0.9, years_ago=0, report=True):
 def newcomers(count, seed, **settings):
     """Like ``make_records``, under ids that no other seed gives."""
     return [p | {"id": f"{seed}-{p['id']}"} for p in make_records(count, seed, **settings)]
+
+
+def assert_holds(now, then, place="expected"):
+    """Everything that was said then is said now. A later release may say more."""
+    if isinstance(then, dict):
+        for name, value in then.items():
+            assert_holds(now[name], value, f"{place}.{name}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for position, value in enumerate(then):
+            assert_holds(now[position], value, f"{place}[{position}]")
+    else:
+        assert now == pytest.approx(then, abs=1e-9), place

@@ -18,8 +18,8 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [
-        "classes", "features", "guarantee", "pairs", "predict", "rule", "save", "simulated",
-        "threshold", "thresholds", "validation", "warnings", "zones",
+        "at", "classes", "features", "guarantee", "horizons", "pairs", "predict", "rule", "save",
+        "simulated", "threshold", "thresholds", "validation", "warnings", "zones",
     ]  # fmt: skip
     calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]
     assert calls == [

@@ -69,6 +69,8 @@ def test_a_prediction_is_whole_in_the_store_when_the_reply_arrives(clients, pati
         "outcome_history": [],
         "context": None,
         "feedback": [],
+        "horizon": None,
+        "outcome_date": None,
     }
 
 

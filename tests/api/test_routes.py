@@ -38,6 +38,7 @@ def test_an_answer_and_an_abstention(server):
         "rule": "blend",
         "threshold": 0.9,
         "thresholds": {"stable": 0.9, "converter": 0.9},
+        "horizon": None,
         "positive_class": "converter",
         "simulated": False,
         "guarantee": None,

@@ -12,6 +12,7 @@ import pytest
 
 import reticent
 from reticent import DataError, StudyError
+from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.outcome.labelling import label_rows
 from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.study.files import open_study
@@ -20,7 +21,7 @@ from reticent.tables import table_from_records
 from tests.simulations.cohorts import DATA
 from tests.support import QUICK_RULE, ROOT, make_cohort, make_records, needs_data, run, write_csv
 
-COMMON = {"window": 2, "unit": "months", "time": "when", "take": "all"}
+COMMON = {"censoring": "drop", "window": 2, "unit": "months", "time": "when", "take": "all"}
 BY_DIAGNOSIS = COMMON | {"diagnosis": "dx", "eligible": "MCI", "onset": "AD", "other": "CN"}
 BY_EVENT = COMMON | {"event": "ill", "event_time": "end"}
 SHAPES = pytest.mark.parametrize("visits", [BY_DIAGNOSIS, BY_EVENT], ids=["diagnosis", "event"])
@@ -257,14 +258,16 @@ def test_lost_visits_keep_their_follow_up_and_are_reported():
         *history((6, None), patient="b", ill="Y", end=12),
     ]
     rows = label(records, BY_EVENT)
-    years, happened = rows.follow_up
-    assert years.tolist() == [2.5, 1, 0, 0.5]
-    assert happened.tolist() == [False, False, False, True]
+    assert rows.follow_up.years.tolist() == [2.5, 1, 0, 0.5]
+    assert rows.follow_up.endings.tolist() == [0, 0, 0, 1]
     assert rows.known.tolist() == [True, False, False, True]
-    assert [notice.message for notice in rows.notices] == [
-        "Left out because their outcome at the end of the window is unknown: 2 of 4 visits. "
-        "Early events are all kept, so risks are too high: the more left out, the more so."
-    ]
+    many = [row | {"id": f"{row['id']}{n}", "x": n} for row in records for n in range(10)]
+    (found,) = censoring_notices(cohort_of(many, BY_EVENT, drop=["key", "dx"]))
+    assert found.message == (
+        "Left out because their outcome at the end of the window is unknown: 20 of 40 visits. "
+        "Early events are all kept, so the model overstates risk: the more left out, the more so. "
+        'Train with censoring = "weight" to count every patient.'
+    )
 
 
 def test_an_event_may_be_written_on_one_of_a_patients_rows():
@@ -348,7 +351,7 @@ DIFFERS = (
     "this differs from the same patient's other rows. With a status for each visit, use "
     "diagnosis in place of event."
 )
-UNLISTED = "List every value in the study's [visits], under onset, eligible or other."
+UNLISTED = "List every value in the study's [visits], under onset, eligible, other or competing."
 NO_ID = "the id is missing, so this visit belongs to no patient's history."
 
 
@@ -478,8 +481,9 @@ def made_up_adni(patients=105):
 def test_the_adni_example_trains_on_made_up_rows(tmp_path):
     data = write_csv(tmp_path / "export.csv", made_up_adni())
     result = run("train", ADNI_STUDY, "--data", data, "--out", tmp_path / "m", "--rule", QUICK_RULE)
-    assert "60 patients, 9 features; rows: 30 'sMCI' and 30 'cMCI' (positive)." in result.stdout
-    assert "unknown: 15 of 75 visits" in " ".join(result.stderr.split())
+    assert "75 patients, 9 features." in result.stdout
+    assert "rows: 30 'sMCI' and 30 'cMCI' (positive), and 15 censored." in result.stdout
+    assert "without an event, in 15 of 75 rows" in " ".join(result.stderr.split())
 
 
 def test_a_workbooks_own_dates_give_the_same_cohort(tmp_path):
@@ -490,7 +494,7 @@ def test_a_workbooks_own_dates_give_the_same_cohort(tmp_path):
     book.save(tmp_path / "export.xlsx")
     files = (tmp_path / "export.xlsx", write_csv(tmp_path / "export.csv", records))
     one, other = (read_cohort(open_study(ADNI_STUDY, {"data": path})) for path in files)
-    assert one.labels.tolist() == [True, True, False, False] * 15
+    assert one.labels.tolist() == [True, True, False, False, False] * 15
     assert one.flow == other.flow
     np.testing.assert_array_equal(one.values, other.values)
 
@@ -514,7 +518,9 @@ def test_the_paquid_example_reads_made_up_rows(tmp_path):
     [("all", {"present": True}, (189, 1161, 646)), ("baseline", {"max": 26}, (48, 132, 123))],
 )
 def test_paquid_window_counts(take, mmse, counts):
-    visits = open_study(PAQUID_STUDY, {}).visits.model_copy(update={"take": take})
+    visits = open_study(PAQUID_STUDY, {}).visits.model_copy(
+        update={"take": take, "censoring": "drop"}
+    )
     changes = {"data": DATA / "paquid_visits.csv", "visits": visits, "include": {"MMSE": mmse}}
     cohort = read_cohort(open_study(PAQUID_STUDY, changes))
     rows = cohort.class_rows
@@ -527,6 +533,8 @@ def test_the_paquid_example_trains_on_the_visits_of_the_prepared_table():
     cohort = read_cohort(open_study(PAQUID_STUDY, {"data": data}))
     with (DATA / "paquid_4y.csv").open(encoding="utf-8") as file:
         prepared = list(csv.DictReader(file))
+    assert len(cohort.labels) == len(prepared) + 646
+    cohort = cohort.take(cohort.known)
     assert cohort.labels.tolist() == [row["outcome"] == "converter" for row in prepared]
     assert cohort.values[:, 3].tolist() == [float(row["MMSE"]) for row in prepared]
     model = reticent.train(PAQUID_STUDY, data=data, rule=QUICK_RULE, jobs=1)
@@ -538,12 +546,13 @@ def test_pbcseq_trains_with_a_study_file_alone(tmp_path):
     (tmp_path / "pbc.toml").write_text(
         f"data = '{DATA.resolve() / 'pbcseq.csv'}'\nid = 'id'\nrule = '{QUICK_RULE}'\n"
         "[visits]\nwindow = 4\ntime = 'day'\nunit = 'days'\nlabels = ['alive', 'dead']\n"
-        "event = 'status'\nonset = [2]\nother = [0, 1]\nevent_time = 'futime'\n",
+        "event = 'status'\nonset = [2]\nother = [0]\ncompeting = [1]\nevent_time = 'futime'\n",
         encoding="utf-8",
     )
     with (DATA / "pbcseq.csv").open(encoding="utf-8") as file:
         ends = {row["id"]: (int(row["futime"]), row["status"]) for row in csv.DictReader(file)}
     dead = sum(days <= 1461 and status == "2" for days, status in ends.values())
-    alive = sum(days > 1461 for days, _ in ends.values())
+    alive = sum(days > 1461 or status == "1" for days, status in ends.values())
     result = run("train", tmp_path / "pbc.toml", "--out", tmp_path / "m")
-    assert f"16 features; rows: {alive} 'alive' and {dead} 'dead' (positive)." in result.stdout
+    assert "312 patients, 16 features." in result.stdout
+    assert f"rows: {alive} 'alive' and {dead} 'dead' (positive), and " in result.stdout

@@ -1,15 +1,10 @@
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
-from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 from reticent.arrays import take
-from reticent.cohort.encoding import Encoder
-from reticent.errors import ReticentError
-from reticent.evaluation.comparators import cox_risks
 from reticent.evaluation.nested import evaluate
 from reticent.evaluation.risks import risks_of
 from reticent.model.decision import decide
@@ -69,13 +64,8 @@ def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypat
     for fold, fold_result in enumerate(before.held_out.fold_results["r1"]):
         folds[fold_result.rows] = fold
     monkeypatch.setattr("reticent.evaluation.nested.assign_folds", lambda *_: folds)
-    past = cohort.follow_up
-    theirs = np.isin(past.patients, cohort.patients[folds == 0])
-    changed = replace(
-        cohort,
-        labels=cohort.labels ^ (folds == 0),
-        follow_up=replace(past, happened=past.happened ^ theirs),
-    )
+    past = replace(cohort.follow_up, endings=cohort.follow_up.endings ^ (folds == 0))
+    changed = replace(cohort, labels=past.labels(4), follow_up=past)
     after = evaluate(changed, study, HERE, repeats=1)
     for rule in before.held_out.fold_results:
         then, now = (run.held_out.decide(rule, 0.6) for run in (before, after))
@@ -87,38 +77,25 @@ def test_a_rules_figures_equal_scikit_learns(timed):
     cohort, _, evaluation = timed
     found = evaluation.held_out.performance("r3", 0.9)
     made = decide_all(evaluation.held_out.fold_results["r3"], 0.9)
+    weighted = {"sample_weight": cohort.weights[made.answered]}
     truth, made = cohort.labels[made.answered], take(made, made.answered)
     assert 0 < found.overall.share.value == len(truth) / len(cohort.labels) < 1
-    assert found.sensitivity.value == pytest.approx(recall_score(truth, made.positive))
-    assert found.specificity.value == pytest.approx(recall_score(~truth, ~made.positive))
+    assert found.sensitivity.value == pytest.approx(recall_score(truth, made.positive, **weighted))
+    assert found.specificity.value == pytest.approx(
+        recall_score(~truth, ~made.positive, **weighted)
+    )
     signed = made.estimate * (2 * made.positive - 1)
-    assert found.auc.value == pytest.approx(roc_auc_score(truth, signed))
-    assert found.classes[1].accuracy.value == pytest.approx(truth[made.positive].mean())
+    assert found.auc.value == pytest.approx(roc_auc_score(truth, signed, **weighted))
+    assert found.classes[1].accuracy.value == pytest.approx(
+        precision_score(truth, made.positive, **weighted)
+    )
 
 
-def test_cox_risks_equal_a_direct_fit_with_breslows_baseline(timed):
+def test_cox_regression_ranks_the_held_out_patients(timed):
     cohort, _, evaluation = timed
-    past = take(cohort.follow_up, np.unique(cohort.follow_up.patients, return_index=True)[1])
-    past = replace(past, years=past.years + np.arange(len(past.years)) * 1e-6)  # no ties
-    rows = Encoder.fit(past.values, cohort.columns).encode(past.values)[0]
-    at_risk = past.years >= past.years[past.happened, None]
-
-    def loss(weights):
-        own = (rows @ weights)[past.happened] - np.log(at_risk @ np.exp(rows @ weights))
-        return -own.sum() / len(rows) + 0.01 * ((weights * rows.std(0, ddof=1)) ** 2).sum() / 2
-
-    ratios = np.exp(rows @ minimize(loss, [0.0, 0.0], tol=1e-9).x)
-    hazard = (1 / (at_risk @ ratios))[past.years[past.happened] <= 4].sum()
-    found = cox_risks(cohort, past, np.ones(2, dtype=bool), 4, past.values)
-    assert found == pytest.approx(1 - np.exp(-hazard * ratios), abs=1e-4)
-    assert roc_auc_score(cohort.labels, risks_of(evaluation.held_out, "cox")) > 0.75
-
-
-def test_without_lifelines_cox_names_its_install_command(timed, monkeypatch):
-    cohort = timed[0]
-    monkeypatch.setitem(sys.modules, "lifelines", None)
-    with pytest.raises(ReticentError, match=r'pip install .*"lifelines>=[\d.]+"$'):
-        cox_risks(cohort, cohort.follow_up, np.ones(2, dtype=bool), 4, cohort.values)
+    risks = risks_of(evaluation.held_out, "cox")
+    assert evaluation.cox[:, 0] == pytest.approx(risks)
+    assert roc_auc_score(cohort.labels, risks, sample_weight=cohort.weights) > 0.75
 
 
 def test_on_noise_no_pair_looks_good_and_repeats_differ():

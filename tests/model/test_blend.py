@@ -161,15 +161,22 @@ def test_the_weights_minimise_the_penalised_log_loss():
 
     total = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
     best = minimize(loss, prior, bounds=[(1e-6, 1)] * 3, constraints=total, tol=1e-12).x
-    found = weigh_members(log_odds, labels, ["ridge", "forest", "boosting"])
+    found = weigh_members(log_odds, labels, np.ones(len(labels)), ["ridge", "forest", "boosting"])
     assert found == pytest.approx(best, abs=1e-4)
     noisy = np.column_stack([log_odds, random.normal(0, 9, 300)])
-    assert weigh_members(noisy, labels, ["ridge", "forest", "boosting", "svm_rbf"])[3] == 0
+    assert (
+        weigh_members(
+            noisy, labels, np.ones(len(labels)), ["ridge", "forest", "boosting", "svm_rbf"]
+        )[3]
+        == 0
+    )
 
 
 def test_a_member_that_ranks_backwards_gets_the_base_rate():
     labels = np.arange(100) >= 75
-    slopes, intercepts = calibrate_members(np.column_stack([-np.arange(100.0)]), labels)
+    slopes, intercepts = calibrate_members(
+        np.column_stack([-np.arange(100.0)]), labels, np.ones(100), ["ridge"]
+    )
     assert (slopes[0], expit(intercepts[0])) == (0, pytest.approx(0.25, abs=0.005))
 
 
@@ -178,7 +185,7 @@ def test_the_last_calibration_recovers_the_slope_behind_averaged_draws():
     known, unknown = random.normal(0, 1.5, 20_000), np.array([-2.0, 0.0, 2.0])
     labels = random.random(20_000) < expit(1.3 * (known + random.choice(unknown, 20_000)) - 0.5)
     draws = Draws((known[:, None] + unknown).ravel(), np.full(20_000, 3), np.full(60_000, 1 / 3))
-    found = Recalibration.fit(draws, labels, np.arange(20_000))
+    found = Recalibration.fit(draws, labels, np.arange(20_000), np.ones(20_000))
     assert (found.slope, found.intercept) == pytest.approx((1.3, -0.5), abs=0.1)
 
 
@@ -187,14 +194,14 @@ def test_without_gaps_the_last_calibration_is_a_logistic_regression_and_counts_p
     scores = random.normal(0, 1.5, 2000)
     labels, design = random.random(2000) < expit(scores), np.column_stack([scores, np.ones(2000)])
     found = Recalibration.fit(
-        Draws(scores, np.ones(2000, int), np.ones(2000)), labels, np.arange(2000)
+        Draws(scores, np.ones(2000, int), np.ones(2000)), labels, np.arange(2000), np.ones(2000)
     )
     risks = expit(found.apply(scores))
     assert design.T @ (risks - softened(labels)) == pytest.approx([0, 0], abs=0.01)
     usual = np.linalg.inv((design.T * risks * (1 - risks)) @ design)
     assert found.covariance.diagonal() == pytest.approx(usual.diagonal(), rel=0.1)
     repeated = Draws(scores.repeat(4), np.ones(8000, int), np.ones(8000))
-    again = Recalibration.fit(repeated, labels.repeat(4), np.arange(2000).repeat(4))
+    again = Recalibration.fit(repeated, labels.repeat(4), np.arange(2000).repeat(4), np.ones(8000))
     assert again.covariance == pytest.approx(found.covariance, rel=0.05)
 
 

@@ -157,8 +157,8 @@ def test_noise_certifies_no_converter_even_at_the_extreme_thresholds(threshold):
 def test_no_number_of_patients_is_forecast_from_a_slight_lead(accuracy, outlook):
     starts = [Start(0, share=0.25, accuracy=accuracy)]
     plan = Certifier(RULES["certified"], (0.9,), (starts, starts))
-    study = make_cohort(RECORDS[:30])[1]
-    notices = plan.shortfalls(Certificate(200, (0.9,)), ("no", "yes"), Thresholds.of(0.9), study)
+    aside, study = make_cohort(RECORDS[:30])
+    notices = plan.shortfalls(Certificate(200, (0.9,)), aside, Thresholds.of(0.9), study)
     notice = next(each for each in notices if "threshold 0.9 " in each.message)
     assert outlook in notice.message
 
@@ -173,13 +173,13 @@ def test_fewer_patients_aside_than_folds_certify_nothing():
     assert (few.guarantee(0.5).patients, few.guarantee(0.5).classes) == (3, [])
 
 
-def test_the_guarantee_names_only_the_classes_that_are_certified():
+def test_the_guarantee_names_only_the_classes_that_are_certified(model):
     certificate = Certificate(300, (0.8, 0.9), ((0.6, 0.9), (0.7,)))
-    guarantee = state_guarantee(certificate, ("stable", "converter"), Thresholds.of(0.85))
+    guarantee = state_guarantee(certificate, model.metadata, Thresholds.of(0.85))
     assert guarantee.classes == ["stable"]
     assert "answers of stable at this threshold are right at least 85%" in guarantee.statement
     assert "No converter answer is certified at 0.85" in guarantee.statement
-    both = state_guarantee(certificate, ("stable", "converter"), Thresholds(0.9, 0.8))
+    both = state_guarantee(certificate, model.metadata, Thresholds(0.9, 0.8))
     assert "at these thresholds are right at least 90% and 80% of the time" in both.statement
 
 

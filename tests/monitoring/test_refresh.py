@@ -211,7 +211,7 @@ def test_a_patient_enters_by_their_first_assessment_as_last_scored_that_day(tmp_
     clinic.see([patient | {"age": age, "outcome": "stable"} for age in (17, 71)], years_ago=5)
     saved = clinic.current
     rows = recorded_rows(saved, saved.model.metadata.study, sqlite, print)
-    assert (rows.values[:, 0].tolist(), rows.labels.tolist()) == ([71], [False])
+    assert (rows.values[:, 0].tolist(), rows.follow_up.labels(4).tolist()) == ([71], [False])
 
 
 def test_the_check_takes_each_patients_first_row(tmp_path, sqlite):

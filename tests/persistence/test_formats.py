@@ -8,22 +8,9 @@ import pytest
 
 import reticent
 from reticent.persistence.storage import load_model
-from tests.support import ROOT
+from tests.support import ROOT, assert_holds
 
 MODELS = ROOT / "tests/fixtures/models"
-
-
-def assert_holds(now, then, place="expected"):
-    """Everything that was said then is said now. A later release may say more."""
-    if isinstance(then, dict):
-        for name, value in then.items():
-            assert_holds(now[name], value, f"{place}.{name}")
-    elif isinstance(then, list):
-        assert len(now) == len(then), place
-        for position, value in enumerate(then):
-            assert_holds(now[position], value, f"{place}[{position}]")
-    else:
-        assert now == pytest.approx(then, abs=1e-9), place
 
 
 @pytest.mark.parametrize("folder", sorted(MODELS.iterdir()), ids=lambda p: p.name)

@@ -17,7 +17,7 @@ from reticent.records import removal
 from reticent.records.lookup import Selection, page_of
 from reticent.records.store import Store
 from reticent.records.tables import REVISION, metadata, outcomes, predictions
-from tests.support import ROOT, newcomers, record
+from tests.support import ROOT, assert_holds, newcomers, record
 
 FIXTURES = ROOT / "tests/fixtures/records"
 
@@ -38,7 +38,7 @@ def test_a_file_of_every_format_opens_whole(tmp_path, number):
     with Store(shutil.copy(FIXTURES / f"{name}.db", tmp_path)) as store:
         records = orjson.loads(orjson.dumps(page_of(store, Selection(), None, 100).predictions))
         then = json.loads((FIXTURES / f"{name}.json").read_text())
-        assert [{field: record[field] for field in then[0]} for record in records] == then
+        assert_holds(records, then)
         assert [entry.cause for entry in removal.list_removals(store)] == ["erasure"]
         test_the_migrations_build_the_declared_tables(store)
 

@@ -12,8 +12,8 @@ from reticent.model.rules import RULES, Rule
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
 from reticent.training.certification import Certifier, set_aside
+from reticent.training.fit import FitResult, fit_model
 from reticent.training.parallel import Workers
-from reticent.training.train import FitResult, fit_model
 
 THRESHOLD = 0.9
 _CERTIFIED = RULES["certified"]
@@ -39,8 +39,8 @@ def prove(cohort: Cohort, study: Study) -> tuple[FitResult, Rule, Scored, Scored
     raw = base.predictor.predict_raw(aside.values)
     unproved = replace(base.rule, certificate=_CERTIFIED.certificate)
     plan = Certifier.plan(
-        unproved, base.fold_results, training.labels, len(aside.labels), Thresholds.of(THRESHOLD)
+        unproved, base.fold_results, training, len(aside.labels), Thresholds.of(THRESHOLD)
     )
     validated = join([Scored(scores_of(t.raw), training.labels[t.rows]) for t in base.fold_results])
-    rule = plan.certify(raw, aside.labels)
+    rule = plan.certify(raw, aside)
     return base, rule, validated, Scored(scores_of(raw), aside.labels)

@@ -146,9 +146,9 @@ def _report(findings: Findings, out: Path | None) -> None:
     if findings.study.simulated:
         print(SIMULATED.message)
     print_flow(findings.cohort.flow)
-    if years := findings.study.years_ahead:
-        print(f"Horizon: {span_of(years)}.")
     lines = [*findings.summary, *findings.cautions, *findings.limits]
+    if years := findings.study.years_ahead:
+        lines.insert(1, f"Horizon: {span_of(years)}.")
     for rule, breaches in findings.breaches.items():
         lines.append(f"Threshold broken by {rule}: {'; '.join(breaches)}.")
     print(*map(visible, lines), sep="\n", flush=True)

@@ -95,17 +95,24 @@ def refresh(
         ].refresh.every
         if not every:
             raise StudyError("The study names no interval in [refresh]. Give one with --every.")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if every else 1))
+    stopped = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopped
+        stopped = True  # since the exit is lost if it is raised inside a finaliser
+        sys.exit(0 if every else 1)
+
+    signal.signal(signal.SIGTERM, stop)
     started = time.monotonic()
     result = _show(once(resume))  # what is wrong the first time is for the operator to mend
-    while every:
+    while every and not stopped:
         time.sleep(max(started + seconds_in(every) - time.monotonic(), 0))
         started, resume = time.monotonic(), resume and result.status != "published"
         try:
             result = _show(once(resume))
         except ReticentError as error:
             say(f"Error: {error} Trying again in {every}.")
-    if result.status == "rejected":
+    if result.status == "rejected" and not stopped:
         raise typer.Exit(_REJECTED_STATUS)
 
 

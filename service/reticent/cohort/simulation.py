@@ -155,6 +155,40 @@ def simulate_mci(patients: int = 402, seed: int = 0) -> Simulation:
     return Simulation(records, risks[rows])
 
 
+FOLLOW_UP_STUDY = MCI_STUDY.model_copy(
+    update={
+        "description": "SIMULATED patients: conversion from mild cognitive impairment to "
+        "Alzheimer's disease within two to five years. For demonstration only.",
+        "follow_up": "years",
+        "competing": ("death",),
+        "horizon": (4.0, 2.0, 3.0, 5.0),
+    }
+)
+
+
+def simulate_follow_up(patients: int = 800, seed: int = 0) -> list[dict[str, Any]]:
+    """Draw the same kind of patients with follow-up, as ``FOLLOW_UP_STUDY`` describes it.
+
+    Without death, each would convert within four years with the risk that ``simulate_mci`` gives.
+    The older die sooner, and those with more depressive symptoms drop out sooner.
+    """
+    cohort, random = simulate_mci(patients, seed), np.random.default_rng([seed, 1])
+    age, mood = np.array([[r["age"], r["cesd"] or 14] for r in cohort.records], dtype=float).T
+    waits = random.exponential(size=(3, patients))
+    times = {
+        "sMCI": np.minimum(
+            waits[0] / (0.04 * np.exp(0.04 * (mood - 14))), random.uniform(4.5, 9, patients)
+        ),
+        "cMCI": 4 * (waits[1] / -np.log1p(-cohort.risks.clip(1e-6, 0.999))) ** (1 / 1.4),
+        "death": waits[2] / (0.012 * np.exp(0.09 * (age - 70))),
+    }
+    ends, statuses = np.array(list(times.values())), list(times)
+    return [
+        record | {"outcome": statuses[int(own.argmin())], "years": round(float(own.min()), 2)}
+        for record, own in zip(cohort.records, ends.T, strict=True)
+    ]
+
+
 def _draw(size: int, random: np.random.Generator) -> tuple[Floats, Bools, Floats]:
     """Draw scores from two Gaussian groups; the risk is Bayes' rule on the scores as recorded."""
     loadings = np.array([measure.loadings for measure in _MEASURES])

@@ -53,8 +53,8 @@ def competing_likely(name: str) -> PatientWarning:
 
 def span_of(years: float) -> str:
     """Return "4 years", or "6 months" or "30 days" for less than one."""
-    for unit, count in (("month", 12 * years), ("day", 365.25 * years)):
-        if years < 1 and count > 0.9 and abs(count - round(count)) < 0.01 + 0.05 * (unit == "day"):
+    for unit, count, slack in (("month", 12 * years, 0.01), ("day", 365.25 * years, 0.06)):
+        if years < 1 and round(count) and abs(count - round(count)) < slack:
             return counted(round(count), unit)
     return counted(years, "year")
 

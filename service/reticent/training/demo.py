@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.reading import cohort_from_table
-from reticent.cohort.simulation import MCI_STUDY, simulate_mci
+from reticent.cohort.simulation import FOLLOW_UP_STUDY, simulate_follow_up
 from reticent.schemas.features import Feature
 from reticent.study.schema import Study
 from reticent.tables import table_from_records
@@ -14,7 +14,8 @@ def demo_cohorts() -> Iterator[tuple[str, Cohort, Study]]:
     """Yield the name, cohort and study of each demonstration model."""
     from sklearn.datasets import load_breast_cancer
 
-    yield "mci", cohort_from_table(table_from_records(simulate_mci().records), MCI_STUDY), MCI_STUDY
+    table = table_from_records(simulate_follow_up())
+    yield "mci", cohort_from_table(table, FOLLOW_UP_STUDY), FOLLOW_UP_STUDY
 
     data = load_breast_cancer()
     names = [name.replace(" ", "_") for name in data.feature_names]

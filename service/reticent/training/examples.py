@@ -12,7 +12,8 @@ from reticent.schemas.features import Column
 
 _MIXED_PATIENTS = 4
 _QUANTILES: Floats = np.linspace(0.1, 0.9, 33)
-_GAPS = 2
+_GAPS = (2, 1, 4, 8)  # where features repeat each other, it takes more before a test matters
+_FAIR_CHANCE = 0.2
 
 
 def make_up_patients(model: TrainedModel, cohort: Cohort) -> list[Fields]:
@@ -52,22 +53,26 @@ def _telling(model: TrainedModel, cohort: Cohort, typical: list[Fields]) -> list
     strengths = np.abs(gaps) / np.maximum(filled.std(axis=0), 1e-300)
     optional = [cohort.columns[n] for n in np.argsort(-strengths, kind="stable")]
     untested = [column.name for column in optional if not column.required]
-    for count in range(_GAPS, 0, -1):
-        if found := _awaiting_a_test(model, [p | dict.fromkeys(untested[:count]) for p in path]):
-            return [*patients, found]
-    return patients
+    best, chance = None, 0.0
+    for count in _GAPS:
+        awaiting, own = _awaiting_a_test(model, [p | dict.fromkeys(untested[:count]) for p in path])
+        best, chance = (awaiting, own) if own > chance else (best, chance)
+        if chance >= _FAIR_CHANCE:
+            break
+    return [*patients, best] if best else patients
 
 
-def _awaiting_a_test(model: TrainedModel, patients: list[Fields]) -> Fields | None:
+def _awaiting_a_test(model: TrainedModel, patients: list[Fields]) -> tuple[Fields | None, float]:
+    """Return the unanswered patient whom one test is likeliest to settle, and that chance."""
     values = model.reader.read(patients)
     reasons = [prediction.reason for prediction in model.predict(values, [""] * len(values))]
     unsure = [row for row, reason in enumerate(reasons) if reason == "below_threshold"]
-    tried = sorted({*unsure[:3], *unsure[-3:]})  # the nearest to either answer
+    tried = sorted({*unsure[:1], *unsure[-1:]})  # the nearest to either answer
     chances = [
         max((test.chance_of_answer for test in prediction.next_tests or ()), default=0.0)
         for prediction in model.predict(values[tried], [""] * len(tried), suggest=True)
     ]
-    return patients[tried[int(np.argmax(chances))]] if any(chances) else None
+    return (patients[tried[int(np.argmax(chances))]], max(chances)) if tried else (None, 0.0)
 
 
 def _patient(columns: Sequence[Column], values: Floats, quantiles: Iterable[float]) -> Fields:

@@ -1,6 +1,7 @@
 // One patient's answer: in words first, then what lies behind it.
 
-import { h, section, terms, warnings } from "./dom.js";
+import { courseCard } from "./course.js";
+import { h, section, stressed, terms, warnings } from "./dom.js";
 import { factorsCard } from "./factors.js";
 import { pairsCard } from "./pairs.js";
 import { riskCard } from "./risk.js";
@@ -9,7 +10,6 @@ import { dateText, pairName, sideOf } from "./words.js";
 // For these the pairs' votes mean nothing, so they are not drawn.
 const GUARDED = ["missing_data", "atypical_patient"];
 
-const stressed = ({ before, text, after }) => [before, text && h("strong", text), after];
 
 const qualifier = (text) => text && h("span.qualifier", text);
 
@@ -56,6 +56,7 @@ export function answerParts(model, reply, patient) {
     nextTestsCard(wording),
     !GUARDED.includes(reason) && [
       riskCard(model, reply, prediction),
+      courseCard(prediction),
       pairsCard(model, reply, prediction),
       factorsCard(model, prediction.explanation),
     ],

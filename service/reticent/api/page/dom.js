@@ -8,9 +8,15 @@ const present = (children) => children.flat(Infinity).filter((child) => child ||
 
 /** Make `h("p.note", {role: "alert"}, "text", child)`. Attributes are optional; `on…` listen. */
 export function h(selector, ...children) {
+  return make("http://www.w3.org/1999/xhtml", selector, children);
+}
+
+export const svg = (selector, ...children) => make("http://www.w3.org/2000/svg", selector, children);
+
+function make(namespace, selector, children) {
   const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
-  if (classes.length) element.className = classes.join(" ");
+  const element = document.createElementNS(namespace, tag);
+  if (classes.length) element.classList.add(...classes);
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (value === false || value == null) continue;
@@ -68,3 +74,6 @@ export function download(name, text) {
   h("a", { href: address, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(address), 60_000);
 }
+
+/** A sentence from the service, with its middle part stressed. */
+export const stressed = ({ before, text, after }) => [before, text && h("strong", text), after];

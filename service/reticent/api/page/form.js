@@ -80,7 +80,7 @@ export function patientForm(model, { changed, submitted }) {
         [...features].map(([name, each]) => [name, each.read().value]),
       );
       const patients = [{ id: id.read().value, features: values }];
-      return { model: model.name, threshold: thresholds.value(), patients };
+      return { model: model.name, threshold: thresholds.value(), horizon: model.horizon, patients };
     },
     /** Put a 422's problems beside their fields. Return whether all of them had one. */
     complain(problems) {

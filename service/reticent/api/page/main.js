@@ -2,9 +2,11 @@
 
 import { Failure, call, failureNote, modelPath } from "./api.js";
 import { fill, h, warnings } from "./dom.js";
+import { field } from "./fields.js";
 import { modelView } from "./model-view.js";
 import { patientView } from "./patient-view.js";
 import { tableView } from "./table-view.js";
+import { spanOf } from "./words.js";
 
 const CHECK_EVERY_MS = 30_000;
 const byId = (id) => document.getElementById(id);
@@ -22,6 +24,21 @@ function showView() {
   if (!shown) return;
   for (const [other, view] of Object.entries(shown.views)) view.element.hidden = other !== name;
   shown.views[name].opened?.();
+}
+
+/** Every view is of one horizon, since thresholds and validation differ with it. */
+function horizonField(model, form) {
+  if (model.horizons.length < 2) return null;
+  const options = model.horizons
+    .toSorted((a, b) => a - b)
+    .map((years) => h("option", { value: years }, spanOf(years)));
+  const { element, control, set } = field("Horizon", h("select.horizon", options));
+  set(model.horizon);
+  control.addEventListener("change", async () => {
+    await open(model.name, form.draft(), Number(control.value), model.version);
+    document.querySelector("select.horizon")?.focus();
+  });
+  return element;
 }
 
 function showModel(model, draft) {
@@ -42,6 +59,7 @@ function showModel(model, draft) {
       model.description && h("p", model.description),
       model.population && h("p", h("strong", "For: "), model.population),
     ),
+    horizonField(model, views.patient.form),
   );
   fill(
     byId("views"),
@@ -74,8 +92,8 @@ function choose({ models, refused }, wanted) {
   );
 }
 
-/** Take everything off the screen, then load a model. `draft` is what was typed for its last version. */
-async function open(wanted, draft) {
+/** Take everything off the screen, then load a model. `draft` was typed for version `last`. */
+async function open(wanted, draft, years, last) {
   const mine = ++turn;
   shown = null;
   byId("simulated").hidden = true;
@@ -84,20 +102,21 @@ async function open(wanted, draft) {
   try {
     const list = await call("models");
     if (mine !== turn) return;
-    const { name, version } = choose(list, wanted);
+    const { name, version, horizons } = choose(list, wanted);
+    const query = { version, horizon: horizons.includes(years) ? years : null };
     const [detail, { validation, by_class: byClass }] = await Promise.all(
-      ["", "/validation"].map((part) => call(modelPath(name, part), { query: { version } })),
+      ["", "/validation"].map((part) => call(modelPath(name, part), { query })),
     );
     if (mine !== turn) return;
     const changed = `The model has changed to version ${version}. Check the values and predict again.`;
     const refusals = list.refused.filter((each) => each.name === name).map(({ reason }) => reason);
-    fill(status, warnings([...(draft ? [changed] : []), ...refusals]));
+    fill(status, warnings([...(draft && last !== version ? [changed] : []), ...refusals]));
     showModel({ ...detail, curve: validation, byClass }, draft);
   } catch (failure) {
     if (mine === turn)
       fill(
         status,
-        failureNote(failure, () => open(wanted, draft)),
+        failureNote(failure, () => open(wanted, draft, years, last)),
       );
   }
 }
@@ -108,9 +127,9 @@ async function renew() {
   if (!before || document.hidden) return;
   const list = await call("models", { quiet: true }).catch(() => null);
   if (!list || shown !== before) return;
-  const { name, version } = before.model;
+  const { name, version, horizon } = before.model;
   if (!list.models.some((model) => model.name === name && model.version === version)) {
-    open(name, before.views.patient.form.draft());
+    open(name, before.views.patient.form.draft(), horizon);
   }
 }
 

@@ -5,17 +5,24 @@ import { call, failureNote, modelPath } from "./api.js";
 import { fill, h, section, table, terms, warnings } from "./dom.js";
 import { field } from "./fields.js";
 import { monitoringParts } from "./monitoring.js";
-import { count, counted, rangeOf } from "./numbers.js";
+import { count, counted, percent, rangeOf } from "./numbers.js";
 import { accuracyTable, zoneParts } from "./validation.js";
 import { className, dateText, isDistance, pairName, thresholdWords, within } from "./words.js";
 
 const PAIRS_NAMED = 6;
+
+function incidence(model) {
+  const { event, competing } = model.incidence;
+  const other = competing === null ? "" : `, and ${percent(competing)} of a competing event first`;
+  return `${percent(event)}${within(model)}${other}`;
+}
 
 function facts(model) {
   const [negative, positive] = model.classes.map((label) => className(model, label));
   const rows = model.classes
     .toReversed()
     .map((label) => `${count(model.rows[label])} ${className(model, label)}`);
+  if (model.incidence?.censored) rows.push(`${count(model.incidence.censored)} censored`);
   const pairs = model.pairs.map((pair) => h("p", pairName(pair)));
   const kind = model.simulated ? "simulated patient" : "patient";
   return section(
@@ -25,6 +32,7 @@ function facts(model) {
       ["Population", model.population ?? "Not stated"],
       ["Intended use", model.intended_use ?? "Not stated"],
       ["Trained on", `${counted(model.patients, kind)} (rows: ${rows.join(", ")})`],
+      ["Risk in that cohort", model.incidence && incidence(model)],
       ["Version", `${model.version}, made ${dateText(model.created)}`],
       ["Refreshed from", model.lineage && `${model.lineage.parent}. ${model.lineage.check}`],
       ["Rule", `${model.rule}, in the ${model.framework} framework`],
@@ -45,7 +53,7 @@ function facts(model) {
 
 function validation(model) {
   return section(
-    "Validation",
+    `Validation${within(model)}`,
     h(
       "p",
       "Cross-validated by patient on the training cohort. Results on your own patients may differ.",

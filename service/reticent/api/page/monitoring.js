@@ -4,7 +4,7 @@ import { h, warnings } from "./dom.js";
 import { count, counted } from "./numbers.js";
 import { tallies } from "./tallies.js";
 import { accuracyTable, zoneParts } from "./validation.js";
-import { className, labelOf } from "./words.js";
+import { className, labelOf, within } from "./words.js";
 
 function alarmBox(raised, title, text) {
   return h(`div.alarm${raised ? ".raised" : ""}`, h("h3", title), h("p", text));
@@ -66,7 +66,7 @@ function targets({ raised, observations, raised_at: at, leading }) {
 }
 
 export function monitoringParts(model, report) {
-  const { counted: known, waiting, missing } = report.outcomes;
+  const { counted: known, waiting, missing, censored } = report.outcomes;
   return [
     h(
       "div.alarms",
@@ -85,11 +85,17 @@ export function monitoringParts(model, report) {
       tallies(model, report),
       h(
         "p",
-        `Outcomes: ${count(known)} counted, ${count(waiting)} not yet due, ${count(missing)} due and not reported.`,
+        `Outcomes: ${count(known)} counted${censored ? ` (${count(censored)} censored)` : ""}, ${count(waiting)} not yet due, ${count(missing)} due and not reported.`,
       ),
     ],
-    report.accuracy.length > 0 && accuracyTable(model, report.accuracy),
-    zoneParts(model, report.zones, report.promised),
+    [...new Set(report.accuracy.map(({ horizon }) => horizon))].map((horizon) => [
+      horizon && h("h3", `Answers${within({ horizon })}`),
+      accuracyTable(
+        model,
+        report.accuracy.filter((row) => row.horizon === horizon),
+      ),
+      horizon === report.horizon && zoneParts(model, report.zones, report.promised),
+    ]),
     warnings(report.warnings.map(({ message }) => message)),
   ];
 }

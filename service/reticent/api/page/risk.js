@@ -1,6 +1,6 @@
 // The risk and its range, and under a blend the zones that the thresholds make of it.
 
-import { h, section } from "./dom.js";
+import { h, section, stressed } from "./dom.js";
 import { along } from "./numbers.js";
 import { levelsOf } from "./words.js";
 
@@ -32,6 +32,7 @@ export function riskCard(model, reply, { risk, wording }) {
         h("div.ends", h("span", "0%"), h("span", "50%"), h("span", "100%")),
       ),
     ),
+    wording.competing && h("p", stressed(wording.competing)),
     note,
   );
 }

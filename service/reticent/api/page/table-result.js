@@ -4,7 +4,7 @@ import { guaranteeNote } from "./answer.js";
 import { download, h, section, table, warnings } from "./dom.js";
 import { count, counted } from "./numbers.js";
 import { tallies } from "./tallies.js";
-import { capitalised, sentence, thresholdWords } from "./words.js";
+import { capitalised, sentence, thresholdWords, within } from "./words.js";
 
 export function summary(model, reply) {
   const messages = reply.warnings.map(({ message }) => message);
@@ -15,7 +15,7 @@ export function summary(model, reply) {
   }
   const save = () => download("predictions.csv", reply.csv);
   return section(
-    `Predictions for ${counted(reply.patients, "row")}`,
+    `Predictions for ${counted(reply.patients, "row")}${within(reply)}`,
     tallies(model, reply, reply),
     h(
       "p",

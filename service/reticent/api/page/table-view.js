@@ -48,6 +48,7 @@ export function tableView(model) {
     const query = {
       model: model.name,
       threshold: thresholds.query(),
+      horizon: model.horizon,
       // Only the ending: a file's name may hold a patient's.
       filename: `table${chosen.name.match(/(\.[a-z0-9]+)?(\.gz)?$/i)[0]}`,
       ...Object.fromEntries(

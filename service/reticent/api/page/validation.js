@@ -24,6 +24,7 @@ const interval = ({ low, high }) => `90% interval ${percent(low)} to ${percent(h
 
 function tallyCell(tally) {
   if (!tally.answered) return h("span.hint", "No answers");
+  if (tally.accuracy === null) return h("span.hint", "No outcome known");
   const right = `${count(tally.correct)} of ${count(tally.answered)}`;
   return [h("strong", accuracyText(tally.accuracy)), ` (${right})`, h("p.hint", interval(tally))];
 }
@@ -45,6 +46,7 @@ export function accuracyTable(model, rows) {
 
 function rateCell(rate) {
   if (!rate.total) return h("span.hint", "Nobody");
+  if (rate.value === null) return h("span.hint", "No outcome known");
   const counts = ` (${count(rate.count)} of ${count(rate.total)})`;
   return [h("strong", accuracyText(rate.value)), counts, h("p.hint", interval(rate))];
 }

@@ -14,6 +14,7 @@ const CLASSIFIERS = {
   lasso: "Lasso (logistic)",
   splines: "Splines (logistic)",
   boosting: "Gradient boosting",
+  cox: "Cox regression",
 };
 
 const METHODS = {
@@ -71,13 +72,20 @@ export function thresholdWords(model, reply) {
 
 export const sideOf = (model, label) => (label === model.positive_class ? "positive" : "negative");
 
-/** Return " within 4 years", or nothing for a model without a time window. */
-export function within({ horizon }) {
-  if (!horizon) return "";
-  const months = horizon * 12;
-  const inMonths = horizon < 1 && Math.abs(months - Math.round(months)) < 0.01;
-  return ` within ${inMonths ? counted(Math.round(months), "month") : counted(horizon, "year")}`;
+/** Return "4 years", or "6 months" or "30 days" for less than one. As `answers.span_of`. */
+export function spanOf(years) {
+  for (const [unit, number, slack] of [
+    ["month", 12 * years, 0.01],
+    ["day", 365.25 * years, 0.06],
+  ]) {
+    const whole = Math.round(number);
+    if (years < 1 && whole && Math.abs(number - whole) < slack) return counted(whole, unit);
+  }
+  return counted(years, "year");
 }
+
+/** Return " within 4 years", or nothing without a horizon. */
+export const within = ({ horizon }) => (horizon ? ` within ${spanOf(horizon)}` : "");
 
 // Never capitalised, which would spoil pH and eGFR.
 export const featureLabel = (feature) => feature.description || feature.name.replaceAll("_", " ");

@@ -49,7 +49,7 @@ def read_futures(table: Table, study: Study, visits: Visits, flow: Flow) -> Futu
     status = _status(table, study, visits)
     if visits.event and visits.event_time:
         kinds = np.where(status == _UNKNOWN, np.nan, status)
-        own = _patients_own(table, visits.event, kinds, patients)
+        own = -_patients_own(table, visits.event, -kinds, patients)  # so that an event is blamed
         free = _patients_own(table, visits.event_time, end, patients)
         if visits.time:
             # Many tables date only the events. The others were well at their last visit.

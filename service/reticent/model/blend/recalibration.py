@@ -36,8 +36,13 @@ class Recalibration:
     """(2, 2) Of the slope and the intercept."""
 
     @classmethod
-    def fit(cls, blended: Draws, labels: Bools, patients: Ints, weights: Floats) -> Self:
-        """Platt's method, except that a patient's risk is the mean over their draws."""
+    def fit(
+        cls, blended: Draws, labels: Bools, patients: Ints, weights: Floats, precision: float = 0.0
+    ) -> Self:
+        """Platt's method, except that a patient's risk is the mean over their draws.
+
+        ``precision`` is that of a prior belief that the slope is 1.
+        """
         from scipy.optimize import minimize
 
         targets = softened(labels, weights)
@@ -50,7 +55,9 @@ class Recalibration:
         def loss(line: Floats) -> tuple[float, Floats]:
             risks, gradients = risks_and_gradients(line)
             misfit = -weights @ (targets * np.log(risks) + (1 - targets) * np.log1p(-risks))
-            return float(misfit), (weights * (risks - targets) / (risks * (1 - risks))) @ gradients
+            slopes = (weights * (risks - targets) / (risks * (1 - risks))) @ gradients
+            pull = precision * (line[0] - 1)
+            return float(misfit + pull * (line[0] - 1) / 2), slopes + np.array([pull, 0.0])
 
         # Members that are calibrated already need a slope near 1. Far beyond, it is fitting noise.
         bounds = [(0.0, 3.0), (None, None)]
@@ -58,9 +65,10 @@ class Recalibration:
         risks, gradients = risks_and_gradients(line)
         scaled = gradients * (weights / (risks * (1 - risks)))[:, None]
         # The sandwich estimate, in which a patient's visits count as one piece of evidence.
-        inverse = np.linalg.pinv(scaled.T @ gradients, rcond=1e-9)
+        prior = np.diag([precision, 0.0])
+        inverse = np.linalg.pinv(scaled.T @ gradients + prior, rcond=1e-9)
         pulls = np.array([np.bincount(patients, own * (risks - targets)) for own in scaled.T])
-        return cls(float(line[0]), float(line[1]), inverse @ pulls @ pulls.T @ inverse)
+        return cls(float(line[0]), float(line[1]), inverse @ (pulls @ pulls.T + prior) @ inverse)
 
     def apply(self, blended: Floats) -> Floats:
         return self.slope * blended + self.intercept

@@ -24,7 +24,7 @@ from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Pair, Rule
 from reticent.study.schema import Study
 from reticent.training.blend.members import Member, fit_members, list_members, merge
-from reticent.training.blend.weights import calibrate_members, weigh_members
+from reticent.training.blend.weights import SLOPE_PRECISION, calibrate_members, weigh_members
 from reticent.training.classifiers import learn_encoder
 from reticent.training.crossfit import FoldResult, require_both_classes
 from reticent.training.parallel import Workers
@@ -109,10 +109,12 @@ class BlendFits:
         counts = np.ones(len(labels)) if counts is None else counts
         with fitting():
             scores = draws.mean(draws.scores)
-            slopes, intercepts = calibrate_members(scores, labels, counts)
+            slopes, intercepts = calibrate_members(scores, labels, counts, names)
             weights = weigh_members(scores * slopes + intercepts, labels, counts, names)
             blended = replace(draws, scores=(draws.scores * slopes + intercepts) @ weights)
-            last = Recalibration.fit(blended, labels, patients, counts)
+            last = Recalibration.fit(
+                blended, labels, patients, counts, SLOPE_PRECISION * (COX in names)
+            )
         log_odds = last.apply(blended.scores)
         between = blended.mean(np.square(log_odds - blended.mean(log_odds).mean())).mean()
         refits = 0.0 if left_out else self._refit_variance(last.slope * weights * slopes)

@@ -9,16 +9,22 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, sigmoid
 from reticent.classifiers.cox import COX
+from reticent.metrics.logistic import fit_logistic
 from reticent.uncertainty import Scores
-from reticent.uncertainty.platt import Platt
+from reticent.uncertainty.platt import Platt, softened
 
 _PULL = 1.5  # toward the prior, in summed log loss; it keeps a small cohort from chasing noise
 # Against 1 for the rest, until the patients say otherwise. Cox alone learns from the events' times.
-_PRIORS = {"ridge": 2.0, "lasso": 2.0, COX: 15.0}
+_PRIORS = {"ridge": 2.0, "lasso": 2.0, COX: 40.0}
+_PULL_WITH_COX = 4.0
+SLOPE_PRECISION = 100.0
+"""With follow-up, slopes stay near 1: weighted labels say far less than Cox's times have said."""
 _NEGLIGIBLE = 0.05  # a classifier with less weight is not worth its time in serving
 
 
-def calibrate_members(scores: Floats, labels: Bools, counts: Floats) -> tuple[Floats, Floats]:
+def calibrate_members(
+    scores: Floats, labels: Bools, counts: Floats, classifiers: Sequence[str]
+) -> tuple[Floats, Floats]:
     """Return each member's slope and intercept by Platt's method, from scores (n, members).
 
     A member that ranks held-out patients backwards has only met noise, so it gets the base rate.
@@ -26,8 +32,22 @@ def calibrate_members(scores: Floats, labels: Bools, counts: Floats) -> tuple[Fl
     fits = [Platt.fit(Scores(own), labels, counts) for own in scores.T]
     level = Platt.fit(Scores(np.zeros(len(labels))), labels, counts)
     fits = [fit if fit.slope > 0 else level for fit in fits]
+    if COX in classifiers:
+        fits[classifiers.index(COX)] = _nearly_as_it_is(
+            scores[:, classifiers.index(COX)], labels, counts
+        )
     slopes = np.array([fit.slope for fit in fits])
     return slopes, np.array([fit.intercept - fit.slope * fit.centre for fit in fits])
+
+
+def _nearly_as_it_is(log_odds: Floats, labels: Bools, counts: Floats) -> Platt:
+    centre = float(log_odds.mean())
+    design = np.column_stack([log_odds - centre, np.ones(len(log_odds))])
+    penalties = np.array([SLOPE_PRECISION, 0.0])
+    steeper, higher = fit_logistic(
+        design, softened(labels, counts), penalties=penalties, offsets=log_odds, counts=counts
+    ).tolist()
+    return Platt(centre, max(1 + steeper, 0.0), centre + higher)
 
 
 def weigh_members(
@@ -35,22 +55,23 @@ def weigh_members(
 ) -> Floats:
     """Return weights (members,) that sum to 1. A classifier's members are dropped together."""
     prior = np.log([_PRIORS.get(name, 1.0) for name in classifiers])
-    weights = _stack(log_odds, labels, counts, prior)
+    pull = _PULL_WITH_COX if COX in classifiers else _PULL
+    weights = _stack(log_odds, labels, counts, prior, pull)
     kept = np.equal.outer(classifiers, classifiers) @ weights >= _NEGLIGIBLE
     if not kept.all():
         weights = np.zeros(len(weights))
-        weights[kept] = _stack(log_odds[:, kept], labels, counts, prior[kept])
+        weights[kept] = _stack(log_odds[:, kept], labels, counts, prior[kept], pull)
     return weights
 
 
-def _stack(log_odds: Floats, labels: Bools, counts: Floats, prior: Floats) -> Floats:
+def _stack(log_odds: Floats, labels: Bools, counts: Floats, prior: Floats, pull: float) -> Floats:
     """Minimise the log loss plus a multiple of the weights' divergence from exp(``prior``)."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
     def loss(free: Floats) -> tuple[float, Floats]:
         logs = log_softmax(free)
-        weights, pulls = np.exp(logs), _PULL * (logs - prior)
+        weights, pulls = np.exp(logs), pull * (logs - prior)
         blended = log_odds @ weights
         misfit = counts @ (np.logaddexp(0.0, blended) - labels * blended)
         slopes = (counts * (sigmoid(blended) - labels)) @ log_odds + pulls

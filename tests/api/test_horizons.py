@@ -1,0 +1,184 @@
+"""A model with several horizons and a competing event, in every place that shows an answer."""
+
+from datetime import date
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import reticent
+from reticent.messages.answers import percent, span_of
+from tests.ehr import charts
+from tests.ehr.conformance import assessment_from, card_from
+from tests.support import (
+    QUICK_FITS,
+    as_csv,
+    make_records,
+    parse_csv,
+    run,
+    serving,
+    train,
+    write_csv,
+)
+
+ILL = {"age": 78, "mmse": 21, "tau": 4.4, "sex": "female"}
+
+
+def followed(count, seed):
+    random, records = np.random.default_rng(seed), make_records(count, seed)
+    for row in records:
+        onset = random.exponential(1.0 if row["outcome"] == "converter" else 200)
+        ends = {
+            "stable": random.uniform(1, 12),
+            "converter": onset,
+            "death": random.exponential(40),
+        }
+        row |= {"outcome": min(ends, key=ends.get), "years": round(min(ends.values()), 2)}
+    return records
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("horizons")
+    settings = charts.STUDY | {"horizon": [4, 0.5, 2], "follow_up": "years", "competing": "death"}
+    train(followed(500, 0), rule="blend", threshold=0.8, **settings, **QUICK_FITS).save(
+        folder / "models/memory"
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def served(folder):
+    with (
+        serving(folder, "serve") as running,
+        reticent.Client(str(running.client.base_url)) as client,
+    ):
+        yield running, client
+
+
+def test_a_reply_names_its_horizon_and_gives_them_all(served):
+    server, client = served
+    usual, short = (client.predict([ILL], horizon=years) for years in (None, 0.5))
+    assert (usual.horizon, short.horizon, short.predictions[0].horizon) == (4, 0.5, 0.5)
+    risks = usual.predictions[0].risks
+    assert [risk.horizon for risk in risks] == [0.5, 2, 4]
+    assert short.predictions[0].risk.probability == risks[0].probability < risks[2].probability
+    assert client.record(short.predictions[0].prediction_id).horizon == 0.5
+    refused = server.client.post("/predict", json={"horizon": 3, "patients": [{"features": ILL}]})
+    (problem,) = refused.json()["error"]["problems"]
+    assert (refused.status_code, problem["field"]) == (422, "horizon")
+    assert problem["message"].endswith("its horizons in years are 0.5, 2, 4")
+
+
+def test_a_models_description_is_of_one_horizon(served):
+    server, client = served
+    usual, short = client.model("memory"), client.model("memory", horizon=0.5)
+    assert usual.horizons == short.horizons == client.models()[0].horizons == (4, 0.5, 2)
+    assert short.horizon == 0.5 < usual.horizon
+    assert short.incidence.event < usual.incidence.event
+    assert server.client.get("/models/memory/validation?horizon=7").status_code == 422
+
+
+def test_an_outcome_with_a_date_is_recorded(served):
+    _, client = served
+    (made,) = client.predict([ILL], as_of=["2020-01-01"]).predictions
+    (receipt,) = client.report_outcomes({made.prediction_id: ("competing", date(2022, 3, 1))})
+    found = client.record(made.prediction_id)
+    assert (receipt.status, found.outcome) == ("recorded", "competing")
+    assert found.outcome_date == found.outcome_history[0].date == date(2022, 3, 1)
+    assert client.monitoring("memory").accuracy[0].classes["converter"].accuracy == 0
+
+
+def test_files_say_which_horizon_they_are_for(served, folder, tmp_path):
+    table = write_csv(tmp_path / "new.csv", [ILL])
+    (row,) = parse_csv(run("predict", folder / "models/memory", table, "--horizon", 2).stdout)
+    (sent,) = parse_csv(
+        served[0].client.post("/predict/table?horizon=2", content=as_csv([ILL])).text
+    )
+    risk = served[1].predict([ILL]).predictions[0].risks[1]
+    assert list(sent)[-3:] == ["prediction_id", "horizon", "competing_risk"]
+    assert row.items() <= sent.items()
+    assert [float(row[name]) for name in ("horizon", "risk", "competing_risk")] == [
+        2, risk.probability, risk.competing,
+    ]  # fmt: skip
+
+
+def test_the_card_and_the_risk_assessment_tell_every_horizon(served):
+    server, client = served
+    risks = client.predict([ILL]).predictions[0].risks
+    card = card_from(server, charts.call(*charts.person()))
+    assert f"dementia within 4 years: {percent(risks[2].probability)}" in card["summary"]
+    for risk in risks:
+        line = f"within {span_of(risk.horizon)}: {percent(risk.probability)}. Of a competing event"
+        assert f"{line} (death) first: {percent(risk.competing)}." in card["detail"].replace(
+            "\\", ""
+        )
+    found = assessment_from(server, charts.bundle(*charts.person()), horizon=2, threshold=0.6)
+    periods = [
+        [date.fromisoformat(d) for d in p["whenPeriod"].values()] for p in found["prediction"]
+    ]
+    assert [round((end - start).days / 365.25, 1) for start, end in periods] == [2, 0.5, 4]
+    assert [p["probabilityDecimal"] for p in found["prediction"]] == pytest.approx(
+        [100 * risks[n].probability for n in (1, 0, 2)], abs=1e-4
+    )
+
+
+def test_the_page_draws_the_curve_and_changes_horizon(served, page):
+    server, client = served
+    risks, faults = client.predict([ILL]).predictions[0].risks, []
+    page.on("pageerror", faults.append)
+    page.goto(str(server.client.base_url))
+    for label, name in (("age", "age"), ("MMSE", "mmse"), ("tau", "tau")):
+        page.get_by_label(label).first.fill(str(ILL[name]))
+    page.get_by_label("sex").select_option("female")
+    page.get_by_role("button", name="Predict", exact=True).click()
+    course = page.get_by_role("region", name="Risk over time")
+    expect(course.locator("circle.event")).to_have_count(3)
+    heights = [float(c.get_attribute("cy")) for c in course.locator("circle.event").all()]
+    assert heights == sorted(heights, reverse=True)
+    for row, risk in zip(course.locator("tbody tr").all(), risks, strict=True):
+        cells = row.locator("th, td").all_inner_texts()
+        assert cells[:2] == [span_of(risk.horizon), percent(risk.probability)]
+        assert cells[3] == percent(risk.competing)
+    page.get_by_label("Horizon").select_option(label="6 months")
+    expect(course).to_have_count(0)
+    expect(page.get_by_label("MMSE")).to_have_value("21")
+    page.get_by_role("button", name="Predict", exact=True).click()
+    expect(page.locator(".figure")).to_have_text(percent(risks[0].probability))
+    expect(page.get_by_role("heading", name="Risk of dementia within 6 months")).to_be_visible()
+    assert faults == []
+
+
+def test_validation_counts_every_patient_beside_cox(folder, tmp_path):
+    records = [
+        {("weeks" if name == "years" else name): value for name, value in row.items()}
+        | {
+            "weeks": 52.18 * min(row["years"], 3),
+            "outcome": row["outcome"] if row["years"] < 3 else "stable",
+        }
+        for row in followed(500, 1)
+    ]
+    flags = [folder / "models/memory", write_csv(tmp_path / "site.csv", records)]
+    flags += ["--follow-up", "weeks", "--time-unit", "weeks", "--out", tmp_path / "report"]
+    assert "The longest that it can is 3 years." in run("validate", *flags, status=1).stderr
+    said = run("validate", *flags, "--horizon", 2).stdout
+    assert "Horizon: 2 years." in said
+    assert "Within 4 years: not assessed." in said
+    sheets = {path.name: parse_csv(path.read_text()) for path in tmp_path.glob("report/*.csv")}
+    assert all(row["horizon"] for rows in sheets.values() for row in rows)
+    assert sheets["flow.csv"][-1]["rows"] == "500"
+    rows = {(row["model"], f"{float(row['horizon']):g}"): row for row in sheets["risks.csv"]}
+    assert list(rows) == [
+        ("blend", "2"),
+        ("ridge", "2"),
+        ("cox", "2"),
+        ("blend", "0.5"),
+        ("cox", "0.5"),
+    ]
+    for row in rows.values():
+        assert float(row["observed_over_expected"]) == pytest.approx(1, abs=0.2)
+        assert float(row["concordance_low"]) < float(row["concordance"]) > 0.75
+    assert (
+        "Risks against the follow-up within 6 months"
+        in (tmp_path / "report/report.html").read_text()
+    )
