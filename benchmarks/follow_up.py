@@ -1,6 +1,6 @@
 """Risks with follow-up: against true ones in simulations, and against Cox on real cohorts.
 
-python -m benchmarks.follow_up [--only heavy|simulated|real] [--cohorts N]
+python -m benchmarks.follow_up [--only heavy|simulated|ranges|real] [--cohorts N]
 """
 
 import argparse
@@ -26,6 +26,11 @@ Finding = tuple[str, bool]
 HORIZONS, MOST_ERROR = (5, 10), (0.03, 0.035)
 THRESHOLDS = (0.8, 0.9)
 FOLDS = 4
+POPULATIONS = {
+    "moderate": Population(),
+    "strong": Population(strength=2),
+    "curved": Population(curved=True),
+}
 
 
 def served(cohort, study, new: np.ndarray):
@@ -66,11 +71,7 @@ def one_simulated(population: Population, seed: int) -> list[list[float]]:
             np.abs(a - b).mean()
             for a, b in ((own[:, 0], truth), (cox[:, position], truth), (own[:, 3], death))
         ]
-        row += [
-            own[:, 0].mean(),
-            truth.mean(),
-            np.mean((own[:, 1] <= truth) & (truth <= own[:, 2])),
-        ]
+        row += [own[:, 0].mean(), truth.mean()]
         for made in (decide(raw, rule, threshold) for threshold in THRESHOLDS):
             for label, right in enumerate((1 - truth, truth)):
                 called = made.answered & (made.positive == label)
@@ -80,16 +81,11 @@ def one_simulated(population: Population, seed: int) -> list[list[float]]:
 
 
 def simulated(cohorts: int) -> Iterator[Finding]:
-    populations = {
-        "moderate": Population(),
-        "strong": Population(strength=2),
-        "curved": Population(curved=True),
-    }
-    for name, population in populations.items():
+    for name, population in POPULATIONS.items():
         runs = Workers().run([partial(one_simulated, population, seed) for seed in range(cohorts)])
         for years, most, row in zip(HORIZONS, MOST_ERROR, np.mean(runs, axis=0), strict=True):
-            error, cox, death, predicted, true, covered = row[:6]
-            shares, right = row[6:].reshape(len(THRESHOLDS), 2, 2).transpose(2, 0, 1)
+            error, cox, death, predicted, true = row[:5]
+            shares, right = row[5:].reshape(len(THRESHOLDS), 2, 2).transpose(2, 0, 1)
             accuracy = right / np.where(shares > 0, shares, np.nan)
             cells = "; ".join(
                 f"at {level}: " + ", ".join(f"{s:.1%} / {a:.3f}" for s, a in zip(*own, strict=True))
@@ -97,11 +93,27 @@ def simulated(cohorts: int) -> Iterator[Finding]:
             )
             line = (
                 f"{name}, {years} years: error {error:.3f} (Cox {cox:.3f}; of death {death:.3f}), "
-                f"predicted over true {predicted / true:.3f}, range covers {covered:.0%}; {cells}"
+                f"predicted over true {predicted / true:.3f}; {cells}"
             )
             kept = not (accuracy < np.array(THRESHOLDS)[:, None]).any()
             near = error <= (cox if population.curved else most)
             yield line, near and kept and abs(predicted / true - 1) <= 0.05
+
+
+def one_range(population: Population, seed: int) -> float:
+    """The range comes from validation's fits, which ``served`` skips."""
+    cohort, study = make_cohort(population.draw(1_500, seed)[0], **STUDY, id=None, horizon=10)
+    (result,) = fit_horizons(cohort, study, RULES["blend"], Workers(jobs=1))
+    new = population.features(2_000, np.random.default_rng([seed, 1]))
+    _, low, high = result.predictor.predict_raw(new).blended.risk.T
+    truth = population.risks(new, 10)[0]
+    return np.mean((low <= truth) & (truth <= high))
+
+
+def ranges(cohorts: int) -> Iterator[Finding]:
+    for name, population in POPULATIONS.items():
+        covered = Workers().run([partial(one_range, population, seed) for seed in range(cohorts)])
+        yield f"{name}: the 90% range at 10 years covers {np.mean(covered):.0%}", True
 
 
 def one_fold(cohort, study, tested: np.ndarray) -> np.ndarray:
@@ -133,7 +145,12 @@ def real(repeats: int) -> Iterator[Finding]:
 
 
 def main() -> int:
-    measures = {"heavy": (heavy, 20), "simulated": (simulated, 20), "real": (real, 2)}
+    measures = {
+        "heavy": (heavy, 20),
+        "simulated": (simulated, 20),
+        "ranges": (ranges, 6),
+        "real": (real, 2),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=measures)
     parser.add_argument("--cohorts", type=int, help="of each population, or repeats of a real one")

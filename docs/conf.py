@@ -16,6 +16,7 @@ NAVIGATION = {
     "Start": ["tutorial", "glossary"],
     "For statisticians": [
         "guides/training",
+        "guides/follow-up",
         "guides/visits",
         "guides/thresholds",
         "guides/evaluation",
@@ -43,6 +44,7 @@ NAVIGATION = {
     ],
     "Explanations": [
         "explanation/methods",
+        "explanation/follow-up",
         "explanation/alarms",
         "explanation/luo",
         "benchmarks",

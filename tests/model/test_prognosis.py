@@ -149,7 +149,7 @@ def test_risks_never_fall_and_leave_room_for_the_competing_one():
     found = in_step(raws, [()] * 4, (4, 2, 5, 3), random.random((500, 4)))
     course = found[0].course.risks
     assert (np.diff(course, axis=1) >= 0).all()
-    assert (course[..., 0] + course[..., 3] <= 1 + 1e-12).all()
+    assert (course[..., 0] + course[..., 3] <= 1).all()
     assert ((course[..., 1] <= course[..., 0]) & (course[..., 0] <= course[..., 2])).all()
     assert [raw.blended.risk.tolist() for raw in found] == [
         course[:, n, :3].tolist() for n in (2, 0, 3, 1)

@@ -3,6 +3,7 @@ from dataclasses import astuple, replace
 import pytest
 
 import reticent
+from reticent.messages.answers import percent_between
 from reticent.model.wording import AnswerWriter
 from reticent.schemas.predictions import Risk
 from reticent.schemas.thresholds import Thresholds
@@ -51,3 +52,11 @@ def test_divided_pairs_are_pointed_out_though_details_were_not_asked_for(models)
     ]
     assert said[0] == said[1]
     assert any("Some pairs reach the threshold for the other class." in own for own in said[0])
+
+
+@pytest.mark.parametrize(
+    ("risk", "words"),
+    [(0.8996, "89.9%"), (0.1004, "10.1%"), (0.9004, "90%"), (0.0996, "10%"), (0.893, "89%")],
+)
+def test_an_unanswered_risk_never_seems_to_reach_a_cut_off(risk, words):
+    assert percent_between(risk, (0.1, 0.9)) == words

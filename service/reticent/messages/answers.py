@@ -64,6 +64,15 @@ def percent(chance: float) -> str:
     return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
+def percent_between(chance: float, cutoffs: tuple[float, float]) -> str:
+    """With a decimal where a risk between the cut-offs would otherwise seem to be on one."""
+    low, high = cutoffs
+    if not low < chance < high or percent(chance) not in map(percent, cutoffs):
+        return percent(chance)
+    inward = math.floor if high - chance < chance - low else math.ceil
+    return f"{inward(1000 * chance) / 10:.1f}%"
+
+
 def rounded_down(estimate: float) -> str:
     """No estimate may read as higher than it is, or as certainty."""
     thousandths = math.floor(round(1000 * estimate, 6))

@@ -16,6 +16,8 @@ from reticent.model.policies import own_risk
 from reticent.model.predictor import Course, Predictor, RawPredictions, Scale
 from reticent.model.rules import Pair
 
+_WHOLE = 1 - 1e-10  # so that the two risks, once rounded, never add up to more than 1
+
 
 @dataclass(frozen=True)
 class CompetingRisk:
@@ -102,8 +104,8 @@ def in_step(
         course[:, place, :3] = own_risk(raws[position], risk_pairs[position])
     course[:, :, :3] = _rising(course[:, :, :3])
     if competing is not None:  # whoever has the event by the last horizon had no other first
-        room = 1 - np.fmax.reduce(course[:, :, 0], axis=1, keepdims=True)
-        course[:, :, 3] = settled(np.minimum(_rising(competing[:, order]), room))
+        room = _WHOLE - np.fmax.reduce(course[:, :, 0], axis=1, keepdims=True)
+        course[:, :, 3] = settled(np.minimum(_rising(competing[:, order]), room.clip(0)))
     found = []
     for raw, place in zip(raws, order.argsort().tolist(), strict=True):
         own = course[:, place, :3]

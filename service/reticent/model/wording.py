@@ -5,6 +5,7 @@ import re
 from reticent.messages import answers
 from reticent.messages.answers import PatientWarning, percent
 from reticent.model.metadata import Metadata
+from reticent.model.rules import Rule
 from reticent.schemas.predictions import Prediction, Sentence, Wording
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
@@ -50,7 +51,7 @@ class AnswerWriter:
             *self._record(label, answered=not prediction.reason),
             [*self._dissent(prediction, label), *map(self._warning, warnings)],
             f"Risk of {self._outcome}",
-            percent(prediction.risk.probability) if prediction.risk else None,
+            risk_words(prediction, self._rule, self._thresholds),
             self._risk_note(prediction),
             *self._next_tests(prediction),
             self._competing(prediction),
@@ -85,7 +86,7 @@ class AnswerWriter:
             return Sentence("", answers.zone_name(positive=bool(label)) + of, f" ({name})")
         if mapping and mapping.classes:
             words = mapping.wording(self._metadata.classes[label])
-            return Sentence("", words, f"{self._within} ({name})")
+            return Sentence("", words, f" ({name}{self._within.replace('within', 'at')})")
         return Sentence("Predicted: ", name, self._within if label else f", not {self._outcome}")
 
     def _sure(self, prediction: Prediction, label: int) -> str:
@@ -185,6 +186,13 @@ def _level(threshold: float) -> str:
 def _share(share: float) -> str:
     """A share of a count is 0% or 100% only if it is exactly that."""
     return percent(share) if share % 1 else f"{share:.0%}"
+
+
+def risk_words(prediction: Prediction, rule: Rule, thresholds: Thresholds) -> str | None:
+    if prediction.risk is None:
+        return None
+    cutoffs = thresholds.cutoffs if rule.blends and not rule.certificate else (0.0, 0.0)
+    return answers.percent_between(prediction.risk.probability, cutoffs)
 
 
 def competing_name(study: Study) -> str:

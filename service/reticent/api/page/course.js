@@ -4,7 +4,7 @@ import { h, section, svg, table } from "./dom.js";
 import { riskPercent } from "./numbers.js";
 import { spanOf } from "./words.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [460, 190, 40, 14, 10, 26];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [460, 190, 48, 18, 12, 26];
 
 function curve(risks, chosen) {
   const highest = Math.max(...risks.flatMap(({ high, competing }) => [high, competing ?? 0]));

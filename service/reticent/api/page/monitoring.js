@@ -80,7 +80,7 @@ export function monitoringParts(model, report) {
     report.patients > 0 && [
       h(
         "h3",
-        `${counted(report.predictions, "prediction")} for ${counted(report.patients, "patient")} with this version`,
+        `${counted(report.predictions, "prediction")} for ${counted(report.patients, "patient")} with this version${model.horizons.length > 1 ? ", at any horizon" : ""}`,
       ),
       tallies(model, report),
       h(

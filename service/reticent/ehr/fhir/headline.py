@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from reticent.ehr.fhir.assessment import Assessment
-from reticent.messages.answers import DOUBTS, NOT_LOW_RISK, percent, zone_name
+from reticent.messages.answers import DOUBTS, NOT_LOW_RISK, zone_name
+from reticent.model.wording import risk_words
 
 _OBSTACLES = {
     "missing_data": "too few current results",
@@ -27,7 +28,7 @@ def headline(assessment: Assessment, fit: Callable[[str], str] = str) -> str:
     question = f"{outcome} {model.window}"
     if obstacle := _OBSTACLES.get(prediction.reason or ""):
         return f"{prefix}Unpredictable: {obstacle} to assess {outcome}. {NOT_LOW_RISK}"
-    risk = prediction.risk and percent(prediction.risk.probability)
+    risk = risk_words(prediction, model.saved.model.metadata.rule, assessment.thresholds)
     if prediction.reason:
         figure = f" Risk: {risk}." if risk else ""
         return f"{prefix}Unpredictable: {question} is neither predicted nor ruled out.{figure}"

@@ -14,7 +14,7 @@ from reticent.messages.answers import (
     span_of,
 )
 from reticent.messages.notice import SIMULATED
-from reticent.model.wording import competing_name
+from reticent.model.wording import competing_name, risk_words
 from reticent.schemas.predictions import HorizonRisk, Prediction
 
 _MOST_FACTORS = 4
@@ -82,7 +82,8 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
         note = f"range across the model's pairs: {span}; not a confidence interval"
         if metadata.rule.blends:
             note = f"90% range {span}, if the model's form is right"
-        yield f"Risk of {model.question}: {percent(risk.probability)} ({note})."
+        figure = risk_words(prediction, metadata.rule, thresholds)
+        yield f"Risk of {model.question}: {figure} ({note})."
         if metadata.rule.blends and not metadata.rule.certificate and thresholds.against_the_odds:
             yield (
                 f"Lower risk is up to {100 * (1 - thresholds.negative):.3g}%, and higher risk is "
