@@ -1,5 +1,6 @@
 import shutil
 
+import joblib
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -100,3 +101,8 @@ def store(request, tmp_path):
         location = request.getfixturevalue("postgres").new_database()
     with Store(location) as opened:
         yield opened
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait on a server, a browser or a time-out."""
+    return min(joblib.cpu_count(), 8) + 1

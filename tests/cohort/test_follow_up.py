@@ -51,6 +51,7 @@ def test_two_dates_give_the_time_between_and_are_no_features(spelling):
     found = cohort_of(dated, start="entry")
     assert found.follow_up.years == pytest.approx(cohort_of().follow_up.years, abs=0.006)
     assert len(found.columns) == 8
+    assert (cohort_of(dated, start="entry", time_unit="days").labels == found.labels).all()
 
 
 def test_an_age_at_entry_starts_the_clock_and_stays_a_feature():
@@ -77,7 +78,7 @@ def test_the_negative_class_has_a_name_that_is_true_of_it(words, competes, negat
 
 def test_a_death_that_is_not_named_as_competing_is_warned_of():
     found = cohort_of(competing=[])
-    assert codes(found.notices) == ["several_censoring_values"]
+    assert codes(found.notices) == ["doubtful_censoring"]
     assert incidence(found).event > incidence(cohort_of()).event
 
 
@@ -109,6 +110,7 @@ def with_cell(row, time):
         (RECORDS, ["--horizon", 5], "horizon: a horizon is listed twice"),
         (RECORDS, ["--horizon", -1], "horizon.1: Input should be greater than 0"),
         (RECORDS, ["--competing", 3], "No row has the status '3': column 'status' has '0', '1'"),
+        (changed(status=lambda r: r["status"] or ""), ["--competing", 2], "If an empty cell means"),
         (RECORDS, ["--competing", 1], "'1' is both the event and a competing event"),
     ],
 )  # fmt: skip
@@ -176,3 +178,13 @@ def test_flags_about_follow_up_override_a_studys_visits(tmp_path):
     )
     study = open_study(tmp_path / "s.toml", {"horizon": (5, 2), "competing": ("2",)})
     assert (study.horizons, study.visits.competing) == ((5, 2), ("2",))
+
+
+@pytest.mark.parametrize(("last_day", "horizon"), [(365, 1), (1825, 5), (1826, 5)])
+def test_a_study_that_ends_on_the_horizons_last_whole_day_has_reached_it(last_day, horizon):
+    records = changed(
+        time=lambda r: min(round(365.25 * r["time"]), last_day),
+        status=lambda r: r["status"] * (365.25 * r["time"] < last_day),
+    )
+    found = cohort_of(records, time_unit="days", horizon=horizon)
+    assert found.prevalence == pytest.approx(cohort_of(horizon=horizon).prevalence, abs=0.005)

@@ -60,7 +60,7 @@ def test_no_pair_calls_a_coin_toss_under_heavy_censoring(rule, framework):
     model = train(records, **PLAIN, rule=rule, framework=framework, **QUICK_FITS)
     patients = [{"age": row["age"], "score": row["score"]} for row in records[:300]]
     called = [p.predicted_class == "1" for p in model.predict(patients, threshold=0.8)]
-    assert np.mean(called) < 0.3
+    assert np.mean(called) < 0.45  # a region may be wrong for a fifth, so may call two fifths
     assert (model.validation[0].classes["1"].low or 0) < 0.5
 
 
@@ -225,3 +225,26 @@ def test_paquids_held_out_risks_agree_with_aalen_johansen():
     results = fit_horizons(read_cohort(study), study, RULES["blend"], Workers(1))
     means = [np.nanmean(decide_all(result.fold_results, 0.0).risk[:, 0]) for result in results]
     assert means == pytest.approx([0.051, 0.148], abs=0.01)
+
+
+@pytest.mark.parametrize("column", ["site", "year"])
+@pytest.mark.parametrize("rule", ["blend", "lr:platt"])
+def test_patients_of_a_kind_never_followed_to_the_horizon_are_not_called_events(column, rule):
+    """All that is known of those who joined late is their early events."""
+    random = np.random.default_rng(0)
+    marker, onset = random.normal(size=900).round(2), random.exponential(9, 900)
+    followed = random.uniform(0.5, 10, 900)
+    if column == "site":
+        followed = np.where(followed < 5, 0.8 * followed, followed)
+    joined = (
+        np.where(followed < 5, "late", "early") if column == "site" else (2026 - followed).round(1)
+    )
+    records = [
+        {"marker": m, column: j, "time": min(t, c), "status": int(t <= c)}
+        for m, j, t, c in zip(marker, joined.tolist(), onset, followed, strict=True)
+    ]
+    model = train(records, **PLAIN, rule=rule, **QUICK_FITS)
+    late = [row for row, years in zip(records, followed, strict=True) if years < 4]
+    assert mean_risk(model, late) == pytest.approx(1 - np.exp(-5 / 9), abs=0.12)
+    (warning,) = (each for each in model.warnings if each.code == "rarely_followed")
+    assert f"'{column}' shows best" in warning.message

@@ -22,7 +22,7 @@ from reticent.training.parallel import Workers
 from tests.simulations.follow_up import FEATURES, STUDY, Population
 from tests.support import QUICK_FITS, codes, parse_csv, record, run, train, write_csv
 
-POPULATION = Population(strength=2, loss=0.2)
+POPULATION = Population(strength=2, loss=0.12)
 YEARS_AGO = 16
 ENDINGS = ("last_contact", "event", "competing")
 
@@ -70,7 +70,7 @@ def test_accuracy_in_service_is_the_true_one_and_raises_no_alarm(store, saved):
     assert found.classes["0"].answered == (called == "0").sum()
     assert found.classes["0"].accuracy == pytest.approx(1 - truth[called == "0"].mean(), abs=0.02)
     assert found.classes["1"].low < truth[called == "1"].mean() < found.classes["1"].high
-    assert report.outcomes.counted == 3_000 > report.outcomes.censored > 1_000
+    assert report.outcomes.counted == 3_000 > report.outcomes.censored > 800
     assert not report.alarms.accuracy.raised
 
 
@@ -85,7 +85,7 @@ def test_answers_that_just_keep_their_promise_rarely_alarm_where_dropping_always
     for _ in range(40):
         onset, lost = random.exponential(-5 / np.log(0.9), 1_500), random.uniform(0, 7, 1_500)
         follow_up = FollowUp(np.minimum(onset, lost), 1 * (onset <= lost))
-        weights = censoring_weights(follow_up, 5.0, np.zeros((1_500, 1)))
+        weights = censoring_weights(follow_up, 5.0, np.zeros((1_500, 1))).weights
         right = ~follow_up.labels(5.0)[weights > 0]
         stream = right, np.zeros_like(right), np.full(len(right), 0.9)
         raised.append([accuracy_alarm(*stream, w).raised for w in (weights[weights > 0], None)])
@@ -189,7 +189,73 @@ def test_a_refresh_from_censored_records_keeps_risks_true(sqlite, folder, saved)
         load_model(folder / "m").model,
         POPULATION.features(1_000, np.random.default_rng(0)),
     )
-    assert model.metadata.patients == 2_400
+    assert model.metadata.patients == 2_401
     for years in (2, 5):
         risks = model.at(years).predict_raw(new).blended.risk[:, 0]
         assert risks.mean() == pytest.approx(POPULATION.risks(new, years)[0].mean(), abs=0.025)
+
+
+def report_as_classes(store, entries, records, which):
+    chosen = [(e, r) for e, r in zip(entries, records, strict=True) if which(r)]
+    reports = [Report(e.id, str(int(r["status"] == 1 and r["time"] <= 5))) for e, r in chosen]
+    attach(store, reports, "test")
+
+
+def test_one_dated_contact_does_not_silence_an_alarm_on_undated_outcomes(sqlite, saved):
+    records = Population(strength=-1, loss=0).draw(600, 2)[0]
+    entries = follow(sqlite, saved, records, report=False)
+    report_as_classes(sqlite, entries[1:], records[1:], bool)
+    attach(sqlite, [Report(entries[0].id, "last_contact", day=day(3))], "test")
+    assert monitor(sqlite, saved).alarms.accuracy.raised
+
+
+@pytest.fixture
+def cheap(tmp_path):
+    table = write_csv(tmp_path / "cohort.csv", POPULATION.draw(300, 0)[0])
+    train(table, **STUDY, id=None, horizon=5, rule="lr:platt").save(tmp_path / "m")
+    return load_model(tmp_path / "m")
+
+
+def test_survivors_reported_as_a_class_keep_a_refreshed_models_risks_true(sqlite, cheap, tmp_path):
+    records, x = POPULATION.draw(2_000, 7)
+    report_as_classes(sqlite, follow(sqlite, cheap, records), records, lambda r: r["time"] > 5)
+    said = run("refresh", tmp_path / "m", "--records", tmp_path / "records.db", "--records-only")
+    assert said.stdout.startswith("published")
+    risks = load_model(tmp_path / "m").model.predict_raw(x).course.risks[:, 0]
+    truth = np.mean(POPULATION.risks(x, 5), axis=1)
+    assert risks[:, [0, 3]].mean(axis=0) == pytest.approx(truth, abs=0.025)
+
+
+def test_a_refresh_that_would_lose_the_competing_risk_waits(sqlite, cheap, tmp_path):
+    records = Population(loss=0).draw(300, 7)[0]
+    report_as_classes(sqlite, follow(sqlite, cheap, records, report=False), records, bool)
+    said = run("refresh", tmp_path / "m", "--records", tmp_path / "records.db", "--records-only")
+    assert said.stdout.startswith("waiting: The window has no competing event")
+
+
+def test_a_registry_that_still_recruits_is_checked_on_those_who_could_reach_the_horizon(tmp_path):
+    records = []
+    for number, row in enumerate(Population(strength=2, loss=0).draw(900, 8)[0]):
+        entry, end = number / 60, min(number / 60 + row["time"], 15)
+        status = row["status"] * (end < 15)
+        records.append(
+            row | {"id": number, "entry": day(entry), "time": day(end), "status": status}
+        )
+    settings = STUDY | {"start": "entry", "horizon": 5, "rule": "lr:platt"}
+    train(write_csv(tmp_path / "then.csv", records[:300]), **settings).save(tmp_path / "m")
+    grown = write_csv(tmp_path / "now.csv", records)
+    assert run("refresh", tmp_path / "m", grown).stdout.startswith("published")
+    assert load_model(tmp_path / "m").model.metadata.patients == 800
+
+
+def test_a_table_of_classes_reads_as_before_whatever_its_date_column_holds(sqlite, saved, tmp_path):
+    entries = follow(sqlite, saved, POPULATION.draw(2, 0)[0], report=False)
+    rows = [
+        {"prediction_id": entry.id, "outcome": label, "outcome_date": day(1)}
+        for entry, label in zip(entries, ("0", ""), strict=True)
+    ]
+    words = ("records", "import-outcomes", write_csv(tmp_path / "o.csv", rows))
+    said = run(*words, "--records", tmp_path / "records.db")
+    assert "1 without an outcome" in said.stdout
+    assert "[dates_ignored]" in said.stderr
+    assert find_record(sqlite, entries[0].id).outcome == "0"

@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from threadpoolctl import ThreadpoolController
 
 from reticent.arrays import Bools, Floats, Ints, effective
+from reticent.errors import HorizonError
 from reticent.uncertainty import Scores
 
 Refitter = Callable[[Floats], list[Scores]]
@@ -64,6 +65,11 @@ class Classifier(BaseModel, ABC):
         estimator = self.estimator(rows, seed)
         if weights is not None:
             known = weights > 0
+            if len(np.unique(labels[known])) < 2:
+                raise HorizonError(
+                    "Too few patients were followed to the horizon to fit on every fold. Use a "
+                    "shorter one."
+                )
             rows, labels, weights = rows[known], labels[known], effective(weights)[known]
         if len(rows) > (most := self.most_rows(rows.shape[1])):
             drawn, shares = stratified_sample(labels, most, seed)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, logit, project, take
+from reticent.arrays import Floats, Ints, logit, project
 from reticent.metrics.cox import baseline_hazard, fit_cox, fit_cox_by_evidence
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.uncertainty import Scores
@@ -31,7 +31,6 @@ class Hazards:
     @classmethod
     def fit(cls, rows: Floats, follow_up: FollowUp, horizon: float, *, plain: bool = False) -> Self:
         """Fit curves where the data support them, or with ``plain`` the usual straight effects."""
-        rows, follow_up = rows[follow_up.dated], take(follow_up, follow_up.dated)
         design = rows if plain or rows.shape[1] > _MOST_BENT else _terms(rows)
         weights = np.array([_weights(rows, design, follow_up, c, plain) for c in _CAUSES])
         ended = follow_up.years[(follow_up.endings != CENSORED) & (follow_up.years <= horizon)]

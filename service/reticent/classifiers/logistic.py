@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from reticent.arrays import Bools, Floats, sigmoid
-from reticent.classifiers.base import Classifier, Refitter
+from reticent.classifiers.base import Classifier, Refitter, Scorer
 from reticent.metrics.logistic import fit_logistic
 from reticent.uncertainty import Scores
 
@@ -49,6 +49,12 @@ class Logistic(Classifier):
 
     def estimator(self, rows: Floats, seed: int) -> Any:
         return logistic_regression(self.C)
+
+    def fit(self, rows: Floats, labels: Bools, seed: int, weights: Floats | None = None) -> Scorer:
+        """A column that is constant among the weighted rows would share the intercept at random."""
+        if weights is not None and weights.any():
+            rows = rows * (np.ptp(rows[weights > 0], axis=0) > 0)
+        return super().fit(rows, labels, seed, weights)
 
     def refitter(self, rows: Floats, labels: Bools, seed: int) -> Refitter:
         """One more patient moves the optimum little, so a few Newton steps from it arrive."""

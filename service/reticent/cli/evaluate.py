@@ -107,8 +107,9 @@ def validate(
     subgroups: options.Subgroups = None,
 ) -> None:
     """Test a saved model on another site's labelled patients."""
-    saved, flags = load_model(model_path).at(horizon), options.study_flags(context)
-    flags.pop("horizon", None)
+    saved, flags = load_model(model_path), options.study_flags(context)
+    if saved.model.metadata.study.horizons or not follow_up:  # else the flag says what it was for
+        saved = saved.at(flags.pop("horizon", None))
     metadata, thresholds = (
         saved.model.metadata,
         saved.model.thresholds(parse_threshold(threshold or ())),

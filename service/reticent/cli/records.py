@@ -11,7 +11,7 @@ import orjson
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import say
+from reticent.cli.console import say, warn
 from reticent.cli.output import replacing
 from reticent.errors import ReticentError
 from reticent.records import DEFAULT_RECORDS
@@ -139,7 +139,7 @@ def import_outcomes(
     target: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")] = "outcome",
     date: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date, if there]"),
+        typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date]"),
     ] = None,
     date_format: options.DateFormat = None,
     correction: Annotated[
@@ -153,7 +153,7 @@ def import_outcomes(
     from reticent.records import files
 
     with open_store(records) as store:
-        statuses, empty = files.import_outcomes(
+        statuses, empty, notices = files.import_outcomes(
             store,
             table,
             (id_column, target, date),
@@ -167,6 +167,7 @@ def import_outcomes(
         f"{counts['recorded']} recorded, {counts['corrected']} corrected, "
         f"{counts['unchanged']} unchanged, {empty} without an outcome."
     )
+    warn(notices)
     if counts["superseded"]:
         say(
             f"Warning [superseded]: {counts['superseded']} were corrected earlier, or tell less "

@@ -8,9 +8,10 @@ from threadpoolctl import threadpool_limits
 
 from reticent.arrays import Bools, Floats, Ints, effective, even_draws, take
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.outcome.censoring import censoring_weights
+from reticent.cohort.outcome.censoring import Weighing, censoring_weights
 from reticent.cohort.outcome.flow import Step
 from reticent.cohort.subgroups import Subgroups
+from reticent.errors import HorizonError
 from reticent.metrics.survival import FollowUp
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
@@ -48,18 +49,25 @@ class Cohort:
         return self.follow_up.known(self.horizons[0])
 
     @cached_property
-    def weights(self) -> Floats | None:
-        """How many rows each stands for, or None if every label is known.
-
-        They are learnt from this cohort's own rows, so those of a fold owe nothing to another.
-        """
-        if self.follow_up is None or self.known.all():
+    def weighing(self) -> Weighing | None:
+        """Learnt from this cohort's own rows, so that a fold's weights owe nothing to another."""
+        if self.follow_up is None or self.follow_up.free is not None or self.known.all():
             return None
-        if self.follow_up.free is not None:
-            return self.known.astype(np.float64)
-        rows = Encoder.fit(self.values, self.columns).encode(self.values)[0]
+        encoder = Encoder.fit(self.values, self.columns)
         with threadpool_limits(1):  # so that no result depends on the number of cores
-            return censoring_weights(self.follow_up, self.horizons[0], rows)
+            found = censoring_weights(
+                self.follow_up, self.horizons[0], encoder.encode(self.values)[0]
+            )
+        if not found.weights.any():
+            raise HorizonError("Too few patients were followed to the horizon. Use a shorter one.")
+        return found._replace(feature=int(encoder.encoded_features[found.feature]))
+
+    @property
+    def weights(self) -> Floats | None:
+        """How many rows each stands for, or None if every label is known."""
+        if self.weighing:
+            return self.weighing.weights
+        return None if self.known.all() else self.known.astype(np.float64)
 
     @property
     def effective_weights(self) -> Floats | None:

@@ -1,9 +1,5 @@
 """What a cohort's follow-up can support, and what happened in it by a horizon."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.censoring import longest_horizon
 from reticent.errors import HorizonError, quoted
@@ -12,6 +8,8 @@ from reticent.metrics.survival import COMPETING, EVENT, aalen_johansen
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted
+
+_MANY_UNFOLLOWED = 0.05
 
 
 def require_follow_up(cohort: Cohort, least_per_class: int = 0) -> None:
@@ -42,8 +40,7 @@ def incidence(cohort: Cohort) -> Incidence | None:
     if follow_up is None or follow_up.free is not None:
         return None
     horizon = cohort.horizons[0]
-    timed = replace(follow_up, years=np.nan_to_num(follow_up.years, nan=horizon))
-    event, other = (aalen_johansen(timed, horizon, ending=e).item() for e in (EVENT, COMPETING))
+    event, other = (aalen_johansen(follow_up, horizon, ending=e).item() for e in (EVENT, COMPETING))
     competes = (follow_up.endings == COMPETING).any()
     return Incidence(horizon, event, other if competes else None, int((~cohort.known).sum()))
 
@@ -55,4 +52,8 @@ def censoring_notices(cohort: Cohort) -> list[Notice]:
         return []
     if cohort.follow_up.free is not None:
         return [notice.lost_in_window(rows - known, rows)]
-    return [notice.censored(rows - known, rows, cohort.horizons[0])]
+    found = [notice.censored(rows - known, rows, cohort.horizons[0])]
+    if cohort.weighing and cohort.weighing.unfollowed > _MANY_UNFOLLOWED:
+        share, feature = cohort.weighing.unfollowed, cohort.columns[cohort.weighing.feature].name
+        found.append(notice.rarely_followed(share, feature, cohort.horizons[0]))
+    return found

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
+from reticent.cohort.outcome.censoring import weighable_until
 from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
 from reticent.messages import notice
@@ -105,6 +106,12 @@ def replay(
         _, rows = encode_cohort(history, study)
         study = with_settings(study, tune(history, rows, study, parse_rule(study.rule)))
     end = count if limit is None else min(start + limit, count)
+    tested = cohort.take(np.arange(start, end))
+    if tested.follow_up and weighable_until(tested.follow_up) < tested.horizons[0]:
+        raise DataError(
+            "Hardly any of the rows to test was followed to the horizon, so only their early "
+            "events are known. Lower --start, or use a shorter horizon."
+        )
     firsts = np.arange(start, end, step)
     task = partial(_predict, timeline, study)
     # The first window's model answers for every row: it is the one that is never refreshed.
@@ -125,7 +132,6 @@ def replay(
         moving[span] = answers if len(answers) == stop - first else task(first, stop)
         met = np.append(met_first, cohort.patients[_window(timeline, study, first)])
         unseen[span] = ~np.isin(cohort.patients[first:stop], met)
-    tested = cohort.take(np.arange(start, end))
     return Replay(
         study=study,
         history=start,

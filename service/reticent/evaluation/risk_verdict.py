@@ -13,7 +13,7 @@ from reticent.messages.answers import span_of
 
 _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
 # However many patients make them significant, smaller faults than these change few decisions.
-_SLOPES, _INTERCEPTS = (0.9, 1.1), (-0.1, 0.1)
+_SLOPES, _INTERCEPTS, _RATIOS = (0.9, 1.1), (-0.1, 0.1), (0.85, 1.15)
 _LEAST_BENEFIT = 0.01  # as a share of the prevalence, which is the most that there can be
 
 
@@ -82,12 +82,13 @@ def _faults(quality: RiskQuality) -> list[str]:
     for found, ideal, (least, most), (under, over) in (
         (quality.slope, 1, _SLOPES, ("too extreme", "too cautious")),
         (quality.intercept, 0, _INTERCEPTS, ("too high", "too low")),
+        (quality.ratio, 1, _RATIOS, ("too high", "too low")),
     ):
         if found and found.high < ideal and found.value < least:
             faults.append(under)
         if found and found.low > ideal and found.value > most:
             faults.append(over)
-    return faults
+    return list(dict.fromkeys(faults))
 
 
 def _near(quality: RiskQuality) -> bool:

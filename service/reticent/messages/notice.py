@@ -114,10 +114,20 @@ def censored(lost: int, rows: int, horizon: float) -> str:
 
 
 @_coded
-def several_censoring_values(name: str, values: Iterable[str]) -> str:
+def rarely_followed(share: float, name: str, horizon: float) -> str:
     return (
-        f"In column {quoted(name)}, {listed(values)} are all read as censoring. If one rules the "
-        "event out, as death does, name it with --competing, or risks will be too high."
+        f"About {share:.0%} of the rows are of a kind that was hardly ever followed for "
+        f"{counted(horizon, 'year')}, as {quoted(name)} shows best. Their risks are extrapolated, "
+        "and validation cannot check them. If that column only says where or when patients "
+        "joined, leave it out with --drop."
+    )
+
+
+@_coded
+def doubtful_censoring(name: str, values: Iterable[str]) -> str:
+    return (
+        f"Read as censoring in column {quoted(name)}: {listed(values)}. If one rules the event "
+        "out, as death does, name it with --competing, or risks will be too high."
     )
 
 
@@ -263,8 +273,16 @@ def follow_up_too_short(horizon: float) -> str:
 @_coded
 def outcomes_undated(count: int) -> str:
     return (
-        f"Outcomes without a date: {count}. They cannot stand for patients whose follow-up ended "
-        "early, and say nothing of another horizon. Give every outcome its date."
+        f"Outcomes without a date: {count}. Their times are guessed, and a competing event among "
+        "them goes unseen. Give every outcome its date."
+    )
+
+
+@_coded
+def dates_ignored(name: str) -> str:
+    return (
+        f"Column {quoted(name)} was ignored, since the outcomes are not all event, competing or "
+        f"last_contact. To date classes, pass --date {name}."
     )
 
 

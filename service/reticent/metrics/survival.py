@@ -3,7 +3,7 @@
 Where times tie, events come first: a patient censored on a day was still at risk on that day.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,6 @@ class FollowUp:
     """How and when each of n rows' follow-up ended."""
 
     years: Floats
-    """NaN for an outcome without a date, which is taken to be that of the horizon."""
     endings: Ints
     """``CENSORED``, ``EVENT`` or ``COMPETING``."""
     free: Floats | None = None
@@ -26,17 +25,28 @@ class FollowUp:
 
     def labels(self, horizon: float) -> Bools:
         """Who is known to have had the event by the horizon."""
-        return np.asarray((self.endings == EVENT) & ~(self.years > horizon))
+        return np.asarray((self.endings == EVENT) & (self.years <= horizon))
 
     def known(self, horizon: float) -> Bools:
         """Whose status at the horizon is known."""
         if self.free is not None:
             return np.asarray(self.labels(horizon) | (self.free >= horizon))
-        return np.asarray((self.endings != CENSORED) | ~(self.years < horizon))
+        return np.asarray((self.endings != CENSORED) | (self.years >= horizon))
 
-    @property
-    def dated(self) -> Bools:
-        return np.asarray(~np.isnan(self.years))
+    def completed(self, horizons: Floats | float) -> "FollowUp":
+        """Give a time to the rows, NaN in ``years``, of which only the class at a horizon is known.
+
+        A negative one was followed to its horizon. The events are spread over theirs as the dated
+        events are, or else evenly. Leaving them out instead would skew everyone else's weight.
+        """
+        undated, happened = np.isnan(self.years), self.endings == EVENT
+        limits = np.broadcast_to(horizons, len(undated))
+        years, spread = np.where(undated, limits, self.years), undated & happened
+        early = happened & (self.years < limits)
+        shares = np.append(self.years[early] / limits[early], [0.0, 1.0])
+        # Steps of the golden ratio cover 0 to 1 evenly, whatever order the rows are in.
+        years[spread] *= np.quantile(shares, (np.arange(1, spread.sum() + 1) * 0.618034) % 1)
+        return replace(self, years=years)
 
 
 def staying_uncensored(follow_up: FollowUp, ratios: Floats | None = None) -> tuple[Floats, Floats]:

@@ -59,9 +59,7 @@ def judge(
     """Judge each prediction at its own horizon. ``values`` are the patients' features."""
     metadata, notices = model.metadata, []
     horizons = metadata.study.horizons or (0.0,)
-    follow_up = follow_up_of(rows, metadata.classes[1])
-    if not metadata.study.horizons:  # a diagnosis is what it is, whenever it came
-        follow_up = replace(follow_up, years=np.zeros(len(rows)))
+    follow_up = follow_up_of(rows, metadata.classes[1], metadata.study.years_ahead)
     positions = np.array([horizons.index(row.horizon or horizons[0]) for row in rows], np.intp)
     labels, censored = np.zeros((2, len(rows)), dtype=bool)
     weights = np.ones(len(rows))
@@ -79,7 +77,7 @@ def judge(
             metadata.columns, metadata.classes, values[here], labels[here], np.arange(here.sum())
         )
         weights[here] = replace(cohort, follow_up=own, horizons=(years,)).weights
-    if censored.any() and (undated := int((~follow_up.dated).sum())):
+    if censored.any() and (undated := sum(row.outcome_date is None for row in rows)):
         notices.append(notice.outcomes_undated(undated))
     judged = Judged(
         positions,

@@ -12,6 +12,7 @@ from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.keys import unpack_keys
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import HorizonError, TooFewPatientsError
+from reticent.metrics.survival import COMPETING
 from reticent.model.metadata import Metadata
 from reticent.model.rules import VOTING_CERTIFIED
 from reticent.monitoring.promotion import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
@@ -19,6 +20,7 @@ from reticent.monitoring.window import Rows, merge
 from reticent.persistence.storage import SavedModel, save_model
 from reticent.persistence.versions import current_version
 from reticent.schemas.versions import Lineage
+from reticent.study.durations import YEAR
 from reticent.study.refresh import in_window
 from reticent.study.schema import Study
 from reticent.training.parallel import Workers
@@ -44,6 +46,9 @@ def refresh(
     if metadata.lineage and metadata.lineage.basis == basis:
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
     unseen = _new_patients(rows.keys, fitted, metadata)
+    if study.timed and not study.drops_censored:  # the very newest cannot have reached the horizon
+        latest = (rows.times + rows.follow_up.years * YEAR).max(initial=-np.inf)
+        unseen = unseen[rows.times[unseen] <= latest - 0.99 * study.horizons[0] * YEAR]
     # At least half of the new patients must enter the window, or there is little to refresh.
     checked = min(study.refresh.check, len(unseen) // 2)
     if checked < LEAST_CHECKED:
@@ -58,8 +63,8 @@ def refresh(
     # A model that left censored patients out still does, and must go on saying so.
     notices = tuple(filter(None, [metadata.overstates]))
     training, checking = (
-        replace(window.as_cohort(current), notices=notices),
-        recent.as_cohort(current),
+        replace(window.as_cohort(current, study), notices=notices),
+        recent.as_cohort(current, study),
     )
     for part, name, least in (
         *((view, "window", LEAST_PATIENTS_PER_CLASS) for view in training.by_horizon),
@@ -79,6 +84,10 @@ def refresh(
             )
             return Refreshed("waiting", message, current.version)
 
+    competes = metadata.incidence and metadata.incidence.competing is not None
+    if competes and COMPETING not in window.follow_up.endings:
+        message = "The window has no competing event, so their risk would be lost. Report them."
+        return Refreshed("waiting", message, current.version)
     # A proof that rests on voting pairs keeps them: an unattended refresh must not change methods.
     proved = metadata.rule.certificate and not metadata.rule.blends
     rule = VOTING_CERTIFIED if proved else None
@@ -116,8 +125,15 @@ def _digest(rows: Rows, study: Study) -> str:
     settings = (study.refresh.window, study.refresh.check, study.tune)
     digest = hashlib.sha256(repr(settings).encode())
     follow_up = rows.follow_up
-    times = (follow_up.years, follow_up.endings) if follow_up.dated.any() else ()
-    values, labels = np.nan_to_num(rows.values, nan=np.inf), follow_up.labels(np.inf)
+    # Plain classes keep the digest that they had in format 1.
+    plain = follow_up.known(study.years_ahead or 0).all() and (
+        study.drops_censored or not study.timed
+    )
+    times = () if plain else (follow_up.years, follow_up.endings)
+    values, labels = (
+        np.nan_to_num(rows.values, nan=np.inf),
+        follow_up.labels(study.years_ahead or 0),
+    )
     for array in (values, labels, rows.keys, *times):
         digest.update(array.tobytes())
     return digest.hexdigest()

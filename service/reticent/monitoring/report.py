@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import ColumnElement, Connection, Select, case, func, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from reticent.arrays import Floats
 from reticent.cohort.keys import keys_of_ids, unpack_keys
@@ -36,22 +36,18 @@ def monitor(store: Store, saved: SavedModel) -> Monitoring:
         counts = connection.execute(kinds.group_by(p.predicted_class, p.reason)).all()
         values = _values(connection, model, select(p.features).where(_first_of_each(own)))
         answers = (p.threshold, p.negative_threshold, p.horizon, p.predicted_class, p.reason)
-        # Features serve to weigh for censoring, so they are read only where there is a date.
-        features = case((p.outcome_date.is_not(None), p.features)).label("features")
-        results = select(*answers, p.patient, p.as_of, p.outcome, p.outcome_date, features)
-        results = results.where(_first_of_each(own & due & p.outcome.is_not(None)))
-        counted = connection.execute(results.order_by(p.id)).all()
+        judged_rows = _first_of_each(own & due & p.outcome.is_not(None))
+        results = select(*answers, p.id, p.patient, p.as_of, p.outcome, p.outcome_date)
+        counted = connection.execute(results.where(judged_rows).order_by(p.id)).all()
+        their_values = values[:0]
+        if any(row.outcome_date for row in counted):  # only then can there be censoring to model
+            their_values = _values_of(connection, model, [row.id for row in counted])
         expected = connection.scalar(select(func.count(subject.distinct())).where(own, due)) or 0
         others = select(p.version).where(p.model == saved.name, due, p.outcome.is_not(None))
         other = None if counted else connection.scalar(others.order_by(p.version.desc()).limit(1))
     by_kind = {reason or f"class {label}": count for label, reason, count in counts}
     answered = {label: by_kind.get(f"class {label}", 0) for label in metadata.classes}
     patients, missing = sum(by_kind.values()), expected - len(counted)
-    dated = [row.features is not None for row in counted]
-    their_values = np.full((len(counted), len(metadata.columns)), np.nan)
-    their_values[dated] = _as_stored(
-        model, [orjson.loads(r.features) for r in counted if r.features]
-    )
     judged, of_follow_up = judge(model, counted, their_values)
     warnings = (
         _unnamed(total - named),
@@ -94,6 +90,18 @@ def _values(connection: Connection, model: TrainedModel, query: Select[Any]) -> 
         for block in connection.scalars(query).partitions()
     ]
     return np.concatenate([model.reader.read([]), *blocks])
+
+
+def _values_of(connection: Connection, model: TrainedModel, ids: list[str]) -> Floats:
+    """A record that was erased a moment ago has none."""
+    p, values = predictions.c, np.full((len(ids), len(model.metadata.columns)), np.nan)
+    places = {name: place for place, name in enumerate(ids)}
+    for start in range(0, len(ids), _ROWS_AT_ONCE):
+        query = select(p.id, p.features).where(p.id.in_(ids[start : start + _ROWS_AT_ONCE]))
+        rows = connection.execute(query).all()
+        found = _as_stored(model, [orjson.loads(row.features) for row in rows])
+        values[[places[row.id] for row in rows]] = found
+    return values
 
 
 def _as_stored(model: TrainedModel, patients: list[dict[str, Any]]) -> Floats:

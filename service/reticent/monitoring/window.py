@@ -1,6 +1,5 @@
 """The patients that a refresh can draw on: the cohort's table, then the records."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -44,14 +43,14 @@ class Rows:
     times: Floats
     """Seconds since 1970, or minus infinity for rows that have no date, which come first."""
 
-    def as_cohort(self, saved: SavedModel) -> Cohort:
+    def as_cohort(self, saved: SavedModel, study: Study) -> Cohort:
         metadata = saved.model.metadata
-        horizons = metadata.study.horizons
+        horizons = study.horizons
         return Cohort(
             metadata.columns,
             metadata.classes,
             self.values,
-            self.follow_up.labels(horizons[0] if horizons else math.inf),
+            self.follow_up.labels(study.years_ahead or 0),
             np.unique(self.keys, return_inverse=True)[1],
             metadata.other_columns,
             follow_up=self.follow_up if horizons else None,
@@ -126,7 +125,8 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     if not metadata.lineage and not np.isin(cohort.keys, unpack_keys(metadata.fitted_on)).any():
         tell(notice.all_new(table.name))
     undated = FollowUp(np.full(len(times), np.nan), EVENT * cohort.labels.astype(np.intp))
-    return take(Rows(cohort.values, cohort.follow_up or undated, cohort.keys, times), kept)
+    follow_up = cohort.follow_up or undated.completed(study.years_ahead or 0.0)
+    return take(Rows(cohort.values, follow_up, cohort.keys, times), kept)
 
 
 def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> Rows:
@@ -139,7 +139,9 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     due = p.as_of <= now() - timedelta(seconds=study.seconds_to_settle)
     known = p.outcome.is_not(None)
     patients = select(func.count(subject.distinct())).where(*own)
-    query = select(subject, p.as_of, p.features, p.outcome, p.outcome_date).where(*own, due, known)
+    query = select(subject, p.as_of, p.features, p.horizon, p.outcome, p.outcome_date).where(
+        *own, due, known
+    )
     with store.reading() as connection:
         expected = connection.scalar(patients.where(due)) or 0
         early = connection.scalar(patients.where(~due, known))
@@ -154,9 +156,6 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
         tell(bias)
     classes = [fold_value(label) for label in model.metadata.classes]
     usable = list(firsts.values())
-    if len(study.horizons) > 1 and (undated := sum(row.outcome_date is None for row in usable)):
-        tell(notice.outcomes_undated(undated))
-        usable = [row for row in usable if row.outcome_date]
     values, rows = [], []
     for row in usable:
         with suppress(PatientError):
@@ -165,9 +164,11 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
                 rows.append(row)
     if misfits := len(usable) - len(rows):
         tell(notice.records_left_out(misfits))
-    follow_up = follow_up_of(rows, model.metadata.classes[1])
+    follow_up = follow_up_of(rows, model.metadata.classes[1], study.years_ahead)
     if study.drops_censored:
-        follow_up = replace(follow_up, free=np.nan_to_num(follow_up.years, nan=np.inf))
+        follow_up = replace(follow_up, free=follow_up.years)
+    elif study.timed and (undated := sum(row.outcome_date is None for row in rows)):
+        tell(notice.outcomes_undated(undated))
     matrix = np.reshape(values, (len(rows), len(model.metadata.columns)))
     times = np.array([zoned(row.as_of).timestamp() for row in rows])
     return Rows(matrix, follow_up, keys_of_ids(row[0] for row in rows), times)

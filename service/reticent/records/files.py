@@ -10,12 +10,14 @@ import orjson
 from sqlalchemy import func, select
 
 from reticent.errors import DataError, PatientError
+from reticent.messages import notice
 from reticent.model.export import HORIZON_COLUMNS
 from reticent.records.lookup import Selection, pages
-from reticent.records.outcomes import Report, attach
+from reticent.records.outcomes import Report, attach, ending_named
 from reticent.records.store import Store
 from reticent.records.tables import predictions
 from reticent.schemas.features import ALWAYS_MISSING
+from reticent.schemas.notices import Notice
 from reticent.schemas.records import Record
 from reticent.schemas.requests import Status
 from reticent.tables import read_table
@@ -54,8 +56,8 @@ def import_outcomes(
     sheet: str | None = None,
     correction: bool = False,
     date_format: str | None = None,
-) -> tuple[list[Status], int]:
-    """Return what became of each outcome in a table, and how many rows have none yet.
+) -> tuple[list[Status], int, list[Notice]]:
+    """Return what became of each outcome in a table, how many rows have none yet, and warnings.
 
     ``columns`` name the ids, the outcomes and their dates.
     """
@@ -69,6 +71,10 @@ def import_outcomes(
     }
     ids, outcomes = map(table.texts, columns[:2])
     dates = table.texts(places["date"]) if table.find(places["date"]) else [""] * len(table)
+    said = [o for o, day in zip(outcomes, dates, strict=True) if fold(day) not in ALWAYS_MISSING]
+    # A table of classes may have a column of that name for reasons of its own.
+    if ignored := not columns[2] and not all(map(ending_named, said)):
+        dates = [""] * len(table)
     given = {text for text in dates if fold(text) not in ALWAYS_MISSING}
     days = read_days(table, {places["date"]: given}, date_format, _HINTS)
     # A date alone is a slip, and is refused with the rest.
@@ -83,7 +89,7 @@ def import_outcomes(
             f"{table.place(rows[p.patient], places[p.field])}: {p.message}." for p in error.problems
         ]
         raise DataError("\n".join([*lines, "Nothing was imported."])) from None
-    return statuses, len(table) - len(rows)
+    return statuses, len(table) - len(rows), [notice.dates_ignored(_DATE_COLUMN)] * ignored
 
 
 def _feature_names(store: Store, selection: Selection) -> list[str]:

@@ -97,10 +97,12 @@ def _stored_outcome(report: Report, classes: tuple[str, str]) -> str | None:
     label = None if report.outcome is None else _label(report.outcome, classes)
     if report.day is None:
         return label
-    return ("last_contact", "event")[classes.index(label)] if label else _ending(report.outcome)
+    return (
+        ("last_contact", "event")[classes.index(label)] if label else ending_named(report.outcome)
+    )
 
 
-def _ending(text: str | None) -> str | None:
+def ending_named(text: str | None) -> str | None:
     word = re.sub("[ -]", "_", fold(text or "")).replace("competing_event", "competing")
     return word if word in ENDINGS else None
 
@@ -112,7 +114,7 @@ def _fault(
     if report.day is None:
         if stored is not None or report.outcome is None:
             return None
-        if _ending(report.outcome):
+        if ending_named(report.outcome):
             return "outcome", "this outcome needs a date"
         return "outcome", f"expected one of {listed(classes)}"
     if stored is None:
@@ -186,8 +188,8 @@ def _tells_less(report: Report, outcome: str | None, day: date | None) -> bool:
     return outcome not in ("last_contact", report.outcome) and report.day >= day
 
 
-def follow_up_of(rows: Sequence[Any], positive_class: str) -> FollowUp:
-    """Read rows of the predictions table that have outcomes. One without a date has no time."""
+def follow_up_of(rows: Sequence[Any], positive_class: str, horizon: float | None) -> FollowUp:
+    """Read rows of the predictions table that have outcomes. ``horizon`` is the model's default."""
     positive = fold_value(positive_class)
     years = [
         max(as_years(row.outcome_date) - as_years(row.as_of.date()), 0.0)
@@ -199,4 +201,7 @@ def follow_up_of(rows: Sequence[Any], positive_class: str) -> FollowUp:
         ENDINGS[row.outcome] if row.outcome_date else EVENT * (fold_value(row.outcome) == positive)
         for row in rows
     ]
-    return FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))
+    found = FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))
+    if horizon is None:  # a diagnosis is what it is, whenever it came
+        return replace(found, years=np.zeros(len(rows)))
+    return found.completed(np.array([row.horizon or horizon for row in rows]))

@@ -21,6 +21,7 @@ from reticent.tables.dates import Hints, are_numbers
 from reticent.text import fold_value
 
 _MOST_STATUSES = 12
+_DAY = 1 / 365
 _LONG_FOR_A_COHORT = 50  # years; few cohorts run so long, and many run as many months
 _UNIT_IN_A_NAME = re.compile(r"(?<![a-z])(hour|day|week|month|year)s?(?![a-z])")
 _HINTS = Hints(
@@ -60,8 +61,18 @@ def read_statuses(name: str, texts: Sequence[str], study: Study, *, training: bo
     return Statuses(
         np.array([endings[text] for text in texts], dtype=np.intp),
         (negative_name(positive, censoring, competes=bool(competing)), positive),
-        [notice.several_censoring_values(name, censoring)] if len(censoring) > 1 else [],
+        doubtful_censoring(name, censoring),
     )
+
+
+def doubtful_censoring(name: str, values: Sequence[str]) -> list[Notice]:
+    """Warn if a status that is read as censoring may well be a competing event."""
+    doubtful = len(values) > 1 or any(map(means_death, values))
+    return [notice.doubtful_censoring(name, values)] * doubtful
+
+
+def means_death(value: str) -> bool:
+    return fold_value(value) in ("dead", "death", "died", "deceased")
 
 
 def read_durations(table: Table, study: Study, endings: Ints) -> Floats:
@@ -83,16 +94,20 @@ def read_durations(table: Table, study: Study, endings: Ints) -> Floats:
             f"Read as years, column {quoted(name)} has follow-up of over {_LONG_FOR_A_COHORT} "
             "years. Give its unit with --time-unit, even if it is years."
         )
+    for horizon in study.horizons:  # a study that ends on day 365 or 1,825 has reached its year
+        slack = max(_DAY if horizon > 10 * _DAY else 0.0, horizon / 1000)
+        years[(endings == CENSORED) & (horizon - slack <= years) & (years < horizon)] = horizon
     return np.asarray(years)
 
 
 def _unit(table: Table, name: str, study: Study) -> TimeUnit:
     probe = Column(name=name, type="numeric", missing=study.missing)
     texts = {text for text in set(table.texts(name)) if not probe.means_missing(text)}
+    dates = study.start and (study.date_format or not are_numbers(texts))
+    if dates:  # whatever the unit says, since 20200201 less 20200131 is not 70 days
+        return "dates"
     if study.time_unit:
         return study.time_unit
-    if study.start and (study.date_format or not are_numbers(texts)):
-        return "dates"
     if texts and not are_numbers(texts):
         raise DataError(
             f"Column {quoted(name)} holds no plain numbers. If it holds dates, name with --start "

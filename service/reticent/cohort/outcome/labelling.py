@@ -8,13 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reticent.arrays import Bools, Ints, take
-from reticent.cohort.outcome.events import read_durations, read_statuses
+from reticent.cohort.outcome.events import (
+    doubtful_censoring,
+    means_death,
+    read_durations,
+    read_statuses,
+)
 from reticent.cohort.outcome.flow import Flow, Step
 from reticent.cohort.outcome.visits import UNDATED, choose_visits, read_futures
 from reticent.cohort.values import training_values
-from reticent.errors import DataError, StudyError
+from reticent.errors import DataError, StudyError, quoted
 from reticent.messages import notice
-from reticent.metrics.survival import FollowUp
+from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.schemas.features import ALWAYS_MISSING, Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
@@ -87,6 +92,12 @@ def _by_status(rows: Labelled, study: Study, training: bool) -> Labelled:
     rows.table.require(timing)
     (target,) = rows.outcome_columns
     endings, classes, notices = read_statuses(target, rows.outcomes, study, training=training)
+    if not (endings == CENSORED).any() and any(n.code == "no_outcome" for n in rows.notices):
+        raise DataError(
+            f"Some rows have no status in column {quoted(target)}, and no value there means "
+            "censoring. If an empty cell means no event, write a value such as 0 in it. Leaving "
+            "those rows out would overstate risk."
+        )
     follow_up = FollowUp(read_durations(rows.table, study, endings), endings)
     # Dates of entry tell the future too, and are never features. An age at entry may well be one.
     dated = study.start and not are_numbers(set(rows.table.texts(study.start)))
@@ -112,6 +123,10 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
     follow_up = futures.follow_up(dropping=study.drops_censored)
     # The calendar tells the future too: those who came late had no time to prove stable.
     calendar = [visits.time] if visits.time and visits.unit == "dates" else []
+    notices = [notice.undated_events(s.excluded) for s in flow.steps if s.reason == UNDATED]
+    if not study.drops_censored:  # other diagnoses are states that a patient is seen alive in
+        censoring = visits.other if visits.event else list(filter(means_death, visits.other))
+        notices += doubtful_censoring(visits.outcome_columns[0], censoring)
     return Labelled(
         table.take(np.flatnonzero(started).tolist()),
         flow.patients[started],
@@ -119,7 +134,7 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
         _by_default_horizon(take(follow_up, flow.kept), visits.labels, study),
         visits.outcome_columns + ([] if study.features else calendar),
         tuple(flow.steps),
-        [notice.undated_events(step.excluded) for step in flow.steps if step.reason == UNDATED],
+        notices,
         visits.labels,
         take(follow_up, started),
     )
