@@ -9,7 +9,9 @@ import pytest
 import reticent
 from reticent import DataError, StudyError
 from reticent.arrays import take
+from reticent.cohort.outcome.censoring import censoring_weights
 from reticent.cohort.reading import read_cohort
+from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.model.decision import decide
 from reticent.model.predictor import Blended, RawPredictions
 from reticent.model.prognosis import in_step
@@ -248,3 +250,16 @@ def test_patients_of_a_kind_never_followed_to_the_horizon_are_not_called_events(
     assert mean_risk(model, late) == pytest.approx(1 - np.exp(-5 / 9), abs=0.12)
     (warning,) = (each for each in model.warnings if each.code == "rarely_followed")
     assert f"'{column}' shows best" in warning.message
+
+
+def test_a_closing_date_that_cuts_off_the_late_years_sharply_leaves_them_no_weight():
+    random = np.random.default_rng(0)
+    year = random.choice(9, 4000, p=[0.16, 0.44, 0.17, 0.09, 0.05, 0.03, 0.02, 0.01, 0.03])
+    onset = random.exponential(35, 4000)
+    followed = np.minimum(14.5 - year - random.uniform(0, 0.4, 4000), random.exponential(60, 4000))
+    follow_up = FollowUp(np.minimum(onset, followed), np.where(onset <= followed, EVENT, CENSORED))
+    rows = np.column_stack([random.normal(size=4000), (year - year.mean()) / year.std()])
+    weights, unfollowed, feature = censoring_weights(follow_up, 10, rows)
+    assert not weights[year >= 5].any()
+    assert (unfollowed, feature) == (pytest.approx((year >= 5).mean(), abs=0.02), 1)
+    assert np.average(onset <= 10, weights=weights) == pytest.approx(1 - np.exp(-10 / 35), abs=0.02)

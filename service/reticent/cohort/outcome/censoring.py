@@ -4,19 +4,30 @@ docs/explanation/follow-up.md has the method.
 """
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, take
 from reticent.metrics.cox import fit_cox_by_evidence
-from reticent.metrics.survival import FollowUp, staying_uncensored, uncensored_until
+from reticent.metrics.survival import (
+    COMPETING,
+    EVENT,
+    FollowUp,
+    aalen_johansen,
+    staying_uncensored,
+    uncensored_until,
+)
 
 _LEAST_FOLLOWED = 10
 _LEAST_UNCENSORED = 0.03
 _MOST_OVER_USUAL = 5.0
 _MOST_ROWS = 20_000  # behind the model of censoring
 _FURTHEST = 3.0  # standard deviations, so that one wild value does not make one wild weight
+
+_STRAYS = (0.0, 0.003, 0.01)  # shares of the followed that may lie past the edge
+_LEAST_EXPECTED = 15  # followed patients, for their absence to be no chance
 
 
 class Weighing(NamedTuple):
@@ -33,6 +44,7 @@ def censoring_weights(follow_up: FollowUp, horizon: float, rows: Floats) -> Weig
     That chance comes from a Cox model of censoring on the encoded ``rows``, which shrinks to
     Kaplan-Meier where they tell nothing.
     """
+    beyond = _beyond_follow_up(follow_up, horizon, rows)
     rows, lost = rows.clip(-_FURTHEST, _FURTHEST), ~follow_up.known(horizon)
     until = np.minimum(follow_up.years, horizon)
     sample, groups = (
@@ -45,9 +57,33 @@ def censoring_weights(follow_up: FollowUp, horizon: float, rows: Floats) -> Weig
     # Of a kind of patient that is seldom followed to the end, little but the early events is known.
     # Capping the survivors' weights alone would overstate their risk, so the whole kind fades out.
     floor = max(uncensored_until(follow_up, end).item() / _MOST_OVER_USUAL, 1e-6)
-    kept = (2 * at_end / floor - 1).clip(0, 1)
+    kept = (2 * at_end / floor - 1).clip(0, 1) * ~beyond.any(axis=1)
     weights = np.divide(kept, chances, out=np.zeros(len(rows)), where=~lost & (kept > 0))
-    return Weighing(weights, float(1 - kept.mean()), int(np.abs(effects).argmax()))
+    telling = beyond.sum(axis=0) if beyond.any() else np.abs(effects)
+    return Weighing(weights, float(1 - kept.mean()), int(telling.argmax()))
+
+
+def _beyond_follow_up(follow_up: FollowUp, horizon: float, rows: Floats) -> Bools:
+    """(n, d) Where a row lies past the values at which patients were followed to the horizon.
+
+    A study's closing date cuts off its late years of entry sharply, which a Cox model smooths over.
+    """
+    beyond, reached = np.zeros(rows.shape, dtype=bool), follow_up.years >= horizon
+    usual = uncensored_until(follow_up, np.array([horizon])).item()
+    if not reached.any():
+        return beyond
+    for strays, sign in product(_STRAYS, (-1, 1)):
+        past = sign * rows > np.quantile(sign * rows[reached], 1 - strays, axis=0, method="higher")
+        least = np.maximum(_LEAST_EXPECTED, 2 * _MOST_OVER_USUAL * past[reached].sum(axis=0))
+        for column in np.flatnonzero(usual * past.sum(axis=0) >= least):
+            # Nobody reaches the horizon where all have the event, too, and that is no gap.
+            own = take(follow_up, past[:, column])
+            free = 1 - sum(
+                aalen_johansen(own, horizon, ending=e).item() for e in (EVENT, COMPETING)
+            )
+            if usual * free * len(own.years) >= least[column]:
+                beyond[:, column] |= past[:, column]
+    return beyond
 
 
 def longest_horizon(follow_up: FollowUp, patients: Ints) -> float:
