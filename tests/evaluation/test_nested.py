@@ -50,9 +50,10 @@ def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
     others = cohort.take(np.setdiff1d(np.arange(len(cohort.labels)), fold_result.rows))
     fit_result = fit_model(others, study, parse_rule(rule), HERE)
     raw = fit_result.predictor.predict_raw(cohort.values[fold_result.rows])
+    level = 0.3 if rule == "certified" else 0.6  # its proof counts the censored as wrong
     served, evaluated = (
-        decide(raw, fit_result.rule, 0.6),
-        decide(fold_result.raw, fold_result.rule, 0.6),
+        decide(raw, fit_result.rule, level),
+        decide(fold_result.raw, fold_result.rule, level),
     )
     assert served.answered.any()
     np.testing.assert_equal(vars(evaluated), vars(served))
