@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -156,8 +157,23 @@ def predicting(beats: pd.DataFrame, most_rows: int, folder: Path) -> bool:
     return met
 
 
+def inspecting(beats: pd.DataFrame, most_rows: int, folder: Path) -> bool:
+    rows = min(most_rows, 100_000)
+    data = write(widened(beats, 49).iloc[:rows], folder / "wide.csv")
+    cost = measure("inspect", data, "--target", "label")
+    began = time.perf_counter()
+    with data.open(newline="") as file:
+        cells = [list(map(float, row)) for row in islice(csv.reader(file), 1, None)]
+    plain = time.perf_counter() - began
+    print(
+        f"\ninspect on {len(cells):,} rows by 50: {cost.seconds:.1f} s and {cost.megabytes:,.0f} "
+        f"MB, which is {cost.seconds / plain:.1f} times a plain read of its numbers"
+    )
+    return len(cells) == rows
+
+
 def main() -> int:
-    parts = {"train": training, "predict": predicting}
+    parts = {"train": training, "predict": predicting, "inspect": inspecting}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--most-rows", type=int, default=sys.maxsize, help="skip larger tables")

@@ -13,8 +13,8 @@ from tests.support import ROOT, make_records, parse_csv, run, train, with_defaul
 
 def test_the_public_surface_is_the_declared_and_documented_one():
     assert reticent.__all__ == [
-        "Client", "DataError", "Model", "ModelError", "PatientError", "Prediction",
-        "ReticentError", "ServiceError", "StudyError", "load", "train",
+        "Client", "DataError", "Inspection", "Model", "ModelError", "PatientError", "Prediction",
+        "ReticentError", "ServiceError", "StudyError", "inspect", "load", "train",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [

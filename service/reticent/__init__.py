@@ -18,11 +18,12 @@ from reticent.errors import (
 
 if TYPE_CHECKING:
     from reticent.client import Client
-    from reticent.library import Model, Prediction, load, train
+    from reticent.library import Inspection, Model, Prediction, inspect, load, train
 
 __all__ = [
     "Client",
     "DataError",
+    "Inspection",
     "Model",
     "ModelError",
     "PatientError",
@@ -30,6 +31,7 @@ __all__ = [
     "ReticentError",
     "ServiceError",
     "StudyError",
+    "inspect",
     "load",
     "train",
 ]

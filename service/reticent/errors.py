@@ -36,6 +36,7 @@ class Fault(NamedTuple):
     column: str | None = None
     public: str | None = None
     """What to say over HTTP instead, if ``message`` names a flag or may quote a patient's cell."""
+    code: str = "bad_cell"
 
     @property
     def place(self) -> str:
@@ -43,23 +44,50 @@ class Fault(NamedTuple):
         return f"row {self.rows[0]}{column}" if self.rows else ""
 
     def words(self, *, public: bool = False) -> str:
-        more = f" ({len(self.rows) - 1} more in this column)" * (len(self.rows) > 1)
-        return f"{(public and self.public) or self.message}{more}"
+        return (public and self.public) or self.message
 
     def line(self, source: str, *, public: bool = False) -> str:
-        lead = f"{source}, {self.place}:" if self.rows else source
+        whole = source if self.column is None else f"{source}: column {quoted(self.column)}"
+        lead = f"{source}, {self.place}:" if self.rows else whole
         return f"{lead} {self.words(public=public)}."
+
+    def with_all_rows(self) -> str:
+        """Its line, and its further rows up to ``MOST_CELLS``."""
+        rows = ", ".join(f"row {row}" for row in self.rows[1:MOST_CELLS])
+        more = f" and {len(self.rows) - MOST_CELLS:,} more" * (len(self.rows) > MOST_CELLS)
+        return self.line(self.source) + f" Likewise in {rows}{more}." * bool(rows)
 
 
 class TableError(DataError):
     """Unlike any other error, its text may quote the table. Its faults have a ``public`` form."""
 
-    def __init__(self, *faults: Fault) -> None:
+    def __init__(self, *faults: Fault, advice: str = "") -> None:
         super().__init__(*faults)
-        self.faults = faults
+        self.faults, self.advice = faults, advice
 
     def __str__(self) -> str:
-        return "\n".join(fault.line(fault.source) for fault in self.faults)
+        causes: dict[Fault, list[int]] = {}
+        for cell in self.cells:
+            causes.setdefault(cell._replace(rows=()), []).extend(cell.rows)
+        lines = [fault._replace(rows=rows).with_all_rows() for fault, rows in causes.items()]
+        lines += [self.remainder, self.advice]
+        return "\n".join(filter(None, lines))
+
+    @property
+    def cells(self) -> list[Fault]:
+        """One fault for each cell, up to ``MOST_CELLS``, shared out so that every kind shows."""
+        ranked = [
+            (rank, fault._replace(rows=fault.rows[rank : rank + 1]))
+            for fault in self.faults
+            for rank in range(min(max(len(fault.rows), 1), MOST_CELLS))
+        ]
+        chosen = [fault for _, fault in sorted(ranked, key=lambda each: each[0])[:MOST_CELLS]]
+        return sorted(chosen, key=lambda fault: (list(fault.rows), fault.place))
+
+    @property
+    def remainder(self) -> str:
+        count = sum(len(fault.rows) for fault in self.faults)
+        return f"These are {MOST_CELLS} of {count:,} bad cells." * (count > MOST_CELLS)
 
 
 def row_error(source: str, row: int, message: str) -> TableError:
@@ -153,3 +181,4 @@ def missing_extra(what: str, extra: str) -> str:
 
 
 MOST_PROBLEMS = 20
+MOST_CELLS = 100

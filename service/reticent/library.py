@@ -1,4 +1,4 @@
-"""The public Python interface: train, save, load and predict."""
+"""The public Python interface: inspect, train, save, load and predict."""
 
 import os
 import warnings
@@ -6,24 +6,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
+from reticent.cohort.inspection import inspect_study
 from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.errors import DataError, StudyError
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import TABLE_FILE, remembered_table
-from reticent.schemas.frames import as_records
+from reticent.schemas.frames import as_records, categorical_columns
+from reticent.schemas.inspection import Inspection
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.thresholds import Threshold
 from reticent.schemas.validation import Figures, Zones
 from reticent.study.files import open_study, overridden
 from reticent.study.schema import make_study
-from reticent.tables import read_table, table_from_records
+from reticent.tables import Table, read_table, table_from_records
 from reticent.text import as_text
 from reticent.training.parallel import Progress, Workers
 from reticent.training.train import train_model
 
-__all__ = ["Model", "Prediction", "load", "train"]
+__all__ = ["Inspection", "Model", "Prediction", "inspect", "load", "train"]
 
 
 class Model:
@@ -111,6 +113,8 @@ class Model:
         suggest: bool = False,
         words: bool = False,
         decimal: Literal[".", ","] | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
     ) -> list[Prediction]:
         """Predict for a table's path, a pandas DataFrame, or mappings of feature name to value.
 
@@ -120,14 +124,16 @@ class Model:
         patient gets the missing features that are likeliest to settle the case. With ``words``,
         each prediction has the sentences that the page shows. ``decimal`` states the decimal mark
         of text such as "1,450", where the model cannot tell. ``horizon`` is one of ``horizons``.
+        ``sheet`` and ``encoding`` say how to read a file, where that is unclear.
         """
         trained = self._trained if horizon is None else self._whole.at(horizon)
         reader = trained.tables
         if isinstance(patients, str | os.PathLike):
-            table = read_table(Path(patients), reader.names)
+            table = read_table(Path(patients), reader.names, sheet, encoding)
             found = reader.read(lambda: [table], decimal=decimal)
             for notice in found.notices:
-                warnings.warn(notice.message, stacklevel=2)
+                if notice.severity != "note":
+                    warnings.warn(notice.message, stacklevel=2)
             ((texts, values),) = found.blocks()
         else:
             texts, values = reader.read_records(as_records(patients), decimal)
@@ -168,8 +174,22 @@ def train(
         cohort = read_cohort(study)
     else:
         study = make_study(overridden({}, settings))
-        cohort = cohort_from_table(table_from_records(as_records(data)), study)
+        cohort = cohort_from_table(_table_of(data), study)
     return Model(train_model(cohort, study, Workers(jobs, progress)), study.data)
+
+
+def inspect(data: Any, /, **settings: Any) -> Inspection:
+    """Say what training would make of a table, and everything that is or may be wrong with it.
+
+    ``data`` and ``settings`` are as for ``train``. A fault in the table is a finding, not an error.
+    """
+    if isinstance(data, str | os.PathLike):
+        return inspect_study(open_study(data, settings))
+    return inspect_study(make_study(overridden({}, settings)), lambda: _table_of(data))
+
+
+def _table_of(data: Any) -> Table:
+    return table_from_records(as_records(data), categorical_columns(data))
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -44,3 +44,8 @@ def spreadsheet_text(text: str) -> str:
 
 def counted(number: float, noun: str) -> str:
     return f"{round(number, 3):,.12g} {noun}{'s' * (number != 1)}"
+
+
+def visible(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

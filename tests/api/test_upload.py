@@ -134,7 +134,7 @@ def test_a_bad_cell_is_placed_and_no_row_is_recorded(strict):
     [
         ("Quux,male,smoker\nAnn,female,never\n", {}, "'sex'. A header row must name them."),
         ("Quux,71,sex,3\nAnn,70,none,2\n", {}, "'tau'. A header row must name them."),
-        ("Quux,Quux,age\n1,2,3\n", {}, "row 1: 2 columns have the same name."),
+        ("age,AGE,mmse,tau,sex\n1,2,3,4,male\n", {}, "row 1: 2 columns have the same name."),
         ("Quux,age\n1,2\n", {"id": "mrn"}, "no column 'mrn'. A header row must name them."),
         (HEADER + "a,Quux,20,3,male\n", {}, "row 2, column 'age': expected a number."),
         (HEADER + "Quux" * 65 + ",70,20,3,male\n", {}, "an id of at most 256 characters."),

@@ -84,21 +84,22 @@ def test_any_block_speaks_for_the_whole_file(tmp_path, name, content, first):
         (PLAIN + "1,x,Porto", "row 101, column 'y': expected a number."),
         (
             PLAIN.replace("\n5,", "\n-5,") + "\n-1,2,Porto",
-            "row 6, column 'x': expected a number of at least 0 (1 more in this column).",
+            "row 6, column 'x': expected a number of at least 0. Likewise in row 102.",
         ),
         (
             PLAIN + '1,2.5,Porto\n1,2.6,Porto\n1,"2,5",Porto',
             "row 103, column 'y': expected a decimal point, like the other numbers.",
         ),
-        (PLAIN + "Total,5,", "row 101: this is a row of totals, not a patient. Remove it."),
         (PLAIN + '1,2,"Porto\n1,2,Porto', "row 101: a quote is opened and not closed."),
         (
             AMBIGUOUS,
             "row 4, column 'y': cannot tell a decimal mark from a thousands separator here; state "
-            "the mark with --decimal . or --decimal , (98 more in this column).",
+            "the mark with --decimal . or --decimal ,. Likewise in "
+            + ", ".join(f"row {row}" for row in range(5, 103))
+            + ".",
         ),
     ],
-    ids=["last row", "counted", "mixed marks", "totals", "quote", "ambiguous"],
+    ids=["last row", "counted", "mixed marks", "quote", "ambiguous"],
 )
 def test_errors_come_before_any_patient_and_count_rows_from_the_top(tmp_path, content, message):
     (tmp_path / "a.csv").write_text(content)

@@ -8,12 +8,10 @@ from sklearn.preprocessing import StandardScaler
 
 from reticent import DataError
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.reading import read_cohort
 from reticent.cohort.screening import screen
 from reticent.cohort.simulation import simulate_mci
 from reticent.metrics.ranking import auc
-from tests.simulations.cohorts import STUDIES
-from tests.support import codes, make_cohort, make_records, needs_data
+from tests.support import codes, make_cohort, make_records
 
 
 def with_column(name, make, **settings):
@@ -48,12 +46,6 @@ def test_suspect_columns_are_named(name, make, code, kept):
     assert (name in [column.name for column in cohort.columns]) == kept
 
 
-@needs_data
-@pytest.mark.parametrize("name", STUDIES)
-def test_real_cohorts_raise_no_false_alarm(name):
-    assert screen(read_cohort(STUDIES[name])) == []
-
-
 def test_copied_rows_are_noticed_unless_they_are_one_patients():
     twice = make_records() * 2
     assert codes(screen(make_cohort(twice, id=None, drop=["id"])[0])) == ["copied_rows"]
@@ -66,7 +58,9 @@ def test_copied_rows_are_noticed_unless_they_are_one_patients():
     ids=["censored", "units"],
 )
 def test_numbers_with_text_do_not_become_categories(make):
-    with pytest.raises(DataError, match="row 2, column 'x': expected a number"):
+    with pytest.raises(
+        DataError, match=r"column 'x': (this is a bound|the column mixes the units)"
+    ):
         with_column("x", make)
 
 

@@ -370,7 +370,7 @@ NO_ID = "the id is missing, so this visit belongs to no patient's history."
         ),
         (BY_EVENT, "ill", 1, DIFFERS),
         (BY_EVENT, "end", 50, DIFFERS),
-        (BY_EVENT, "abeta", ">1700", "expected a number."),
+        (BY_EVENT, "abeta", "17OO", "expected a number."),
         (
             BY_EVENT | {"time": None},
             "id",

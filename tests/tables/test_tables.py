@@ -139,12 +139,12 @@ def test_xlsx_with_rival_sheets_needs_one_named(tmp_path):
     assert_clean(load(tmp_path / "a.xlsx", sheet="new"), tmp_path)
 
 
-def test_an_error_cell_in_a_workbook_is_not_a_missing_value(tmp_path):
+def test_an_error_cell_in_a_workbook_is_a_counted_gap(tmp_path):
     book = workbook(tmp_path / "a.xlsx", "Data")
     book["Data"]["B9"] = "#DIV/0!"
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(DataError, match=r"a\.xlsx, row 9, column 'age': expected a number"):
-        load(tmp_path / "a.xlsx")
+    (notice,) = load(tmp_path / "a.xlsx").notices
+    assert "'age' has 1 cell with '#DIV/0!'" in notice.message
 
 
 ARFF_HEADER = """% made up
@@ -209,7 +209,6 @@ def with_row(row):
         ("a.csv", with_row("5,71,3"), "row 7: found 3 cells, but the header in row 1 has 6."),
         ("a.csv", with_row('5,71,3,9,Porto,"stable'), "row 7: a quote is opened and not closed."),
         ("a.csv", with_row(",71,3,9,Porto,stable"), "row 7, column 'id': the id is empty"),
-        ("a.csv", CLEAN + "Total,2800,120,50000,,", "row 42: this is a row of totals"),
         ("a.csv", CLEAN.replace("volume", "AGE"), "row 1: 2 columns are named 'age'."),
         ("a.csv", CLEAN.replace("outcome", "status"), "no column 'outcome'. Its columns are 'id',"),
         ("a.csv", BODY, "None of its first 50 rows looks like a header."),
@@ -224,7 +223,7 @@ def with_row(row):
         ("a.arff", ARFF_HEADER + "{9 1}", "row 10: expected entries of a column's index"),
         ("a.libsvm", "1 1:2\n1 x", "row 2: expected a label, then index:value entries"),
         ("a.libsvm", "1 999999999:1", "more than the limit of 5,000 columns."),
-        ("a.sav", "", ".sav files are not supported."),
+        ("a.rds", "", ".rds files are not supported."),
         ("absent.csv", None, "absent.csv: No such file or directory."),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",

@@ -1,6 +1,8 @@
 """Reading a request's body, within the size limit."""
 
 import asyncio
+import json
+from collections import Counter
 from typing import TypeVar
 
 from fastapi import Request
@@ -70,13 +72,25 @@ async def read_raw_body(request: Request, limit: int) -> bytes:
 def parse_body(body: bytes, schema: type[Schema]) -> Schema:
     try:
         # Windows tools put a byte-order mark first, which RFC 8259 lets a parser ignore.
-        return schema.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+        parsed = schema.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         if error.error_count() > _MOST_ERRORS_SPELT:
             raise invalid_request([field_problem([], "it has too many faults to list")]) from None
         found = error.errors(include_input=False, include_url=False, include_context=False)
         problems = [field_problem(e["loc"], e["msg"]) for e in found[:MOST_PROBLEMS]]
         raise invalid_request(problems) from None
+    _KEY_CHECKER.decode(body.decode("utf-8-sig"))
+    return parsed
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    """pydantic would keep the last of two values, and which one was meant is anyone's guess."""
+    if len(dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise invalid_request([field_problem([key], "this key is given twice in one object")])
+
+
+_KEY_CHECKER = json.JSONDecoder(object_pairs_hook=_refuse_repeats, parse_float=len, parse_int=len)
 
 
 def _too_large(limit: int) -> ApiError:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from reticent.cli.evaluate import evaluate, validate
+from reticent.cli.inspect import inspect
 from reticent.cli.keys import keys
 from reticent.cli.monitor import monitor
 from reticent.cli.predict import predict
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 for command in (
     demo,
+    inspect,
     train,
     predict,
     serve,

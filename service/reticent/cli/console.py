@@ -14,6 +14,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Rate, Zones
+from reticent.text import visible
 from reticent.training.parallel import Progress
 
 
@@ -23,12 +24,11 @@ def say(message: str) -> None:
 
 def warn(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        say(f"Warning [{notice.code}]: {visible(notice.message)}")
+        say(sentence(notice))
 
 
-def visible(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+def sentence(notice: Notice) -> str:
+    return f"{notice.severity.title()} [{notice.code}]: {visible(notice.message)}"
 
 
 def print_table(rows: Sequence[Sequence[str]], left: int) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import print_flow, progress_bar, say, visible, warn
+from reticent.cli.console import print_flow, progress_bar, say, warn
 from reticent.cli.output import replace_together
 from reticent.cohort.external import read_external, site_study
 from reticent.cohort.reading import read_cohort
@@ -22,6 +22,7 @@ from reticent.model.rules import parse_rule
 from reticent.persistence.storage import load_model
 from reticent.schemas.thresholds import parse_threshold
 from reticent.study.files import open_study
+from reticent.text import visible
 from reticent.training.parallel import Workers
 
 _OUT = typer.Option(metavar="DIR", help="The folder for report.html and the CSV tables.")
@@ -45,6 +46,12 @@ def evaluate(
     missing: options.Missing = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    bounds: options.Bounds = None,
+    dictionary: options.Dictionary = None,
+    baseline_event: options.BaselineEvent = None,
+    outcome_event: options.OutcomeEvent = None,
+    repeats: options.Repeats = None,
     data: options.Data = None,
     rule: options.Rule = None,
     framework: options.Framework = None,
@@ -74,10 +81,10 @@ def evaluate(
     _check_folder(out, [study.data, external])
     cohort = read_cohort(study)
     other = read_external(external, study, cohort.columns, cohort.classes) if external else None
-    repeats = nested.QUICK_REPEATS if quick else nested.REPEATS
+    inner = nested.QUICK_REPEATS if quick else nested.REPEATS
     with progress_bar("Validating") as progress:
         workers = Workers(jobs, progress, scheduler)
-        evaluation = nested.evaluate(cohort, study, workers, repeats, other)
+        evaluation = nested.evaluate(cohort, study, workers, inner, other)
     _report(study_findings(evaluation, study), out)
 
 
@@ -103,6 +110,11 @@ def validate(
     missing: options.Missing = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    bounds: options.Bounds = None,
+    baseline_event: options.BaselineEvent = None,
+    outcome_event: options.OutcomeEvent = None,
+    repeats: options.Repeats = None,
     threshold: options.Threshold = None,
     subgroups: options.Subgroups = None,
 ) -> None:

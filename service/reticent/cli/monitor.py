@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import print_answer_counts, print_table, print_zones, visible, warn
+from reticent.cli.console import print_answer_counts, print_table, print_zones, warn
 from reticent.cli.records import Records, Version, open_store, print_json
 from reticent.errors import listed
 from reticent.messages.answers import span_of
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import find_version
-from reticent.text import counted
+from reticent.text import counted, visible
 
 if TYPE_CHECKING:
     from reticent.schemas.monitoring import Alarm, Monitoring

@@ -7,8 +7,17 @@ import typer
 
 from reticent.errors import ThresholdError
 from reticent.model.rules import RULES
+from reticent.schemas.features import known_encoding
 from reticent.schemas.thresholds import parse_threshold
 from reticent.study.schema import Study
+
+
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        return name and known_encoding(name)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
 
 Source = Annotated[Path, typer.Argument(metavar="DATA|STUDY.toml", help="A table or a study.")]
 SavedModel = Annotated[
@@ -62,6 +71,25 @@ Missing = Annotated[
     typer.Option(metavar="CODE", help="A code for a missing value, such as -9. May be repeated."),
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=_known_encoding, help="Of the text, such as cp1251."),
+]
+Bounds = Annotated[
+    str | None, typer.Option(metavar="limit", help='Read a bound such as "<0.6" as its limit.')
+]
+Dictionary = Annotated[Path | None, typer.Option(metavar="FILE", help="REDCap's data dictionary.")]
+BaselineEvent = Annotated[
+    str | None, typer.Option(metavar="EVENT", help="The REDCap event that holds the features.")
+]
+OutcomeEvent = Annotated[
+    str | None, typer.Option(metavar="EVENT", help="The REDCap event that holds the outcome.")
+]
+Repeats = Annotated[
+    str | None,
+    typer.Option(metavar="first|last", help="The instance of REDCap's repeating forms to use."),
+]
 
 
 def _decimal_mark(mark: str | None) -> str | None:

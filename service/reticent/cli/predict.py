@@ -9,17 +9,20 @@ from typing import Annotated
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import say, visible, warn
+from reticent.cli.collector import rarely_collecting
+from reticent.cli.console import say, warn
 from reticent.cli.output import replacing
 from reticent.errors import ReticentError
 from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
 from reticent.persistence.storage import load_model
 from reticent.schemas.thresholds import parse_threshold
 from reticent.tables import read_blocks
+from reticent.text import visible
 
 _BLOCK_ROWS = 10_000
 
 
+@rarely_collecting()
 def predict(
     model_path: options.SavedModel,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of patients.")],
@@ -31,6 +34,7 @@ def predict(
     id_column: options.Id = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Add next_tests: what might settle an open case.")
     ] = False,
@@ -38,7 +42,7 @@ def predict(
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
     model = load_model(model_path).model.at(horizon)
     thresholds = model.thresholds(parse_threshold(threshold or ()))
-    blocks = read_blocks(data, model.tables.names, sheet)
+    blocks = read_blocks(data, model.tables.names, sheet, encoding)
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
     patients = model.tables.read(blocks, id_column, decimal)

@@ -147,6 +147,7 @@ def import_outcomes(
         typer.Option("--correction", help="Also bring back outcomes that were corrected away."),
     ] = False,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     records: Records = None,
 ) -> None:
     """Attach the outcomes in a table to their predictions. Repeats are harmless."""
@@ -159,6 +160,7 @@ def import_outcomes(
             (id_column, target, date),
             operator(),
             sheet=sheet,
+            encoding=encoding,
             correction=correction,
             date_format=date_format,
         )

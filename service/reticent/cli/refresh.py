@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import say, visible, warn
+from reticent.cli.console import say, warn
 from reticent.cli.records import Records, length_of_time, open_store
 from reticent.cli.versions import ModelFolder
 from reticent.errors import ReticentError, StudyError
@@ -22,12 +22,14 @@ from reticent.schemas.notices import Notice
 from reticent.study.durations import seconds_in
 from reticent.study.files import is_study_file, open_study
 from reticent.study.schema import Study, make_study
+from reticent.text import visible
 from reticent.training.parallel import Workers
 
 if TYPE_CHECKING:
     from reticent.monitoring.refresh import Refreshed
 
 _REJECTED_STATUS = 3
+_OF_THE_FILE = ("sheet", "decimal", "encoding")
 
 
 def refresh(
@@ -60,6 +62,7 @@ def refresh(
     ] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Refresh after a rollback.")] = False,
     tune: options.Tune = None,
+    encoding: options.Encoding = None,
     jobs: options.Jobs = None,
     records: Records = None,
 ) -> None:
@@ -68,6 +71,7 @@ def refresh(
     from reticent.monitoring.window import recorded_rows, table_rows
 
     flags = options.given(window=window, time=time_column, check=check)
+    settings = options.given(tune=tune, encoding=encoding)
 
     def once(resume: bool) -> "Refreshed":
         newest, current = versions_in(folder)[-1], load_model(folder)
@@ -75,7 +79,7 @@ def refresh(
         if current.version != newest and not resume:
             message = "The model was rolled back. To refresh it again, pass --resume."
             return refreshing.Refreshed("held", message, current.version)
-        study, table = _study(current.model.metadata.study, source, flags, tune)
+        study, table = _study(current.model.metadata.study, source, flags, settings)
         parts = []
         if not records_only:
             parts.append(table_rows(current, study, table or _own_table(folder), _tell))
@@ -90,7 +94,7 @@ def refresh(
         return result
 
     if watch and not every:
-        every = _study(load_model(folder).model.metadata.study, source, flags, tune)[
+        every = _study(load_model(folder).model.metadata.study, source, flags, settings)[
             0
         ].refresh.every
         if not every:
@@ -117,16 +121,16 @@ def refresh(
 
 
 def _study(
-    trained: Study, source: Path | None, flags: dict[str, Any], tune: bool | None
+    trained: Study, source: Path | None, flags: dict[str, Any], overrides: dict[str, Any]
 ) -> tuple[Study, Path | None]:
     """The model's own study, but for the window and the timing of outcomes, and the table."""
-    settings, table = dict(trained) | options.given(tune=tune), source
+    settings, table = dict(trained), source
     if source and is_study_file(source):
         edited = open_study(source, {})
-        own = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", "sheet", "decimal"}
+        own = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", *_OF_THE_FILE}
         own -= {"horizon"} if trained.timed else set()  # which is then what was learnt
         settings, table = settings | {key: getattr(edited, key) for key in own}, edited.data
-    settings |= options.given(data=table)
+    settings |= overrides | options.given(data=table)
     return make_study(settings | {"refresh": dict(settings["refresh"]) | flags}), table
 
 

@@ -78,6 +78,12 @@ def replay(
     missing: options.Missing = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    bounds: options.Bounds = None,
+    dictionary: options.Dictionary = None,
+    baseline_event: options.BaselineEvent = None,
+    outcome_event: options.OutcomeEvent = None,
+    repeats: options.Repeats = None,
     data: options.Data = None,
     rule: Annotated[
         str | None, typer.Option(metavar="NAME", help="As in train. [default: the study's, or dcp]")

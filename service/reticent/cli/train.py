@@ -13,9 +13,11 @@ from reticent.cli.console import (
     print_zones,
     progress_bar,
     say,
-    visible,
     warn,
 )
+from reticent.cli.inspect import print_columns
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.inspection import summarise
 from reticent.cohort.reading import read_cohort
 from reticent.errors import listed, quoted
 from reticent.messages.answers import span_of
@@ -27,8 +29,11 @@ from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import check_destination, save_model
 from reticent.schemas.notices import Notice
 from reticent.study.files import open_study
+from reticent.text import visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
+
+_MOST_LISTED = 30
 
 
 def train(
@@ -49,6 +54,12 @@ def train(
     missing: options.Missing = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    bounds: options.Bounds = None,
+    dictionary: options.Dictionary = None,
+    baseline_event: options.BaselineEvent = None,
+    outcome_event: options.OutcomeEvent = None,
+    repeats: options.Repeats = None,
     data: options.Data = None,
     rule: options.Rule = None,
     framework: options.Framework = None,
@@ -70,6 +81,7 @@ def train(
         model = train_model(cohort, study, Workers(jobs, progress))
     saved = save_model(model, out, study.data)
     print_summary(model)
+    _print_features(cohort)
     warned: list[Notice] = []
     for own in model.by_horizon:
         print_validation(own)
@@ -88,6 +100,13 @@ def print_summary(model: TrainedModel) -> None:
     if metadata.study.select_features:
         kept = [column.name for column in metadata.columns if column.name not in metadata.unused]
         print(f"Features kept: {listed(kept, 100)}.")
+
+
+def _print_features(cohort: Cohort) -> None:
+    print()
+    print_columns(list(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T)), roles=False)
+    rest = len(cohort.columns) - _MOST_LISTED
+    print(f"The command inspect lists these and {rest:,} more.\n" * (rest > 0), flush=True)
 
 
 def print_validation(model: TrainedModel) -> None:

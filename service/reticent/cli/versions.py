@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from reticent.cli.console import print_table, visible
+from reticent.cli.console import print_table
 from reticent.persistence.history import list_versions, roll_back, versions_in
 from reticent.persistence.versions import current_version
+from reticent.text import visible
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="models/NAME")]
 

@@ -5,12 +5,13 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import compress
+from typing import cast
 
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.errors import MOST_PROBLEMS, Fault, TableError
-from reticent.schemas.features import Column
+from reticent.errors import Fault, TableError
+from reticent.schemas.features import BoundError, Column
 from reticent.tables import Cell, Table
 from reticent.tables.numbers import (
     AmbiguousNumberError,
@@ -19,8 +20,11 @@ from reticent.tables.numbers import (
     parse_number,
     plain_numbers,
     unsafe_separators,
+    with_attachments,
 )
 from reticent.text import as_text
+
+_FIRST_LOOK = 500  # cells, which mostly settle a column's decimal mark
 
 
 class CellReader:
@@ -32,7 +36,7 @@ class CellReader:
         """Unless ``training``, the columns are a model's, and bring the marks that it learnt."""
         self._columns, self._decimal, self._training = columns, decimal, training
         self._evidence: list[Counter[str]] = [Counter() for _ in columns]
-        self._faults: dict[str, Fault] = {}
+        self._faults: dict[tuple[str, str], Fault] = {}
 
     @property
     def marks(self) -> tuple[str | None, ...]:
@@ -48,10 +52,11 @@ class CellReader:
         table.require(column.name for column in self._columns)
         for column, evidence in zip(self._columns, self._evidence, strict=True):
             if column.type == "numeric" and not self._decimal:
-                cells = table.cells(column.name)
+                cells = _bare_cells(table, column)
                 # The codes that are always missing are no numbers, so only its own can mislead.
                 codes = missing_among(column, cells) if column.missing else None
-                evidence += marks_in(set(cells) - codes if codes else cells)
+                for part in (cells[:_FIRST_LOOK], cells[_FIRST_LOOK:]):
+                    evidence += marks_in(set(part) - codes if codes else part, evidence)
 
     def read(self, table: Table) -> Floats:
         """Return values (n, d). They mean nothing unless ``raise_problems`` then passes."""
@@ -64,7 +69,7 @@ class CellReader:
                 if not (self._training or self._decimal):
                     unsafe = unsafe_separators(assumed, column.decimal, semicolons=table.semicolons)
                 plain = None if assumed in unsafe else assumed
-                own[:] = plain_numbers(table.cells(column.name), plain)
+                own[:] = plain_numbers(_bare_cells(table, column), plain)
             rows = np.flatnonzero(~column.stand_for_themselves(own)).tolist()
             own[rows] = self._read_rows(table, column, mark, unsafe, rows)
         return values
@@ -72,15 +77,19 @@ class CellReader:
     def forget_problems(self) -> None:
         self._faults.clear()
 
+    @property
+    def faults(self) -> list[Fault]:
+        return sorted(self._faults.values(), key=lambda fault: (fault.rows[0], fault.place))
+
     def raise_problems(self) -> None:
-        if faults := sorted(self._faults.values(), key=lambda fault: (fault.rows[0], fault.place)):
-            raise TableError(*faults[:MOST_PROBLEMS])
+        if self._faults:
+            raise TableError(*self.faults)
 
     def _read_rows(
         self, table: Table, column: Column, mark: str | None, unsafe: set[str], rows: list[int]
     ) -> list[float]:
         """Read what is no plain number: each different cell once."""
-        cells = list(map(table.cells(column.name).__getitem__, rows))
+        cells = list(map(_bare_cells(table, column).__getitem__, rows))
         read = dict.fromkeys(cells, math.nan)
         refused = {}
         for cell in read:
@@ -91,17 +100,31 @@ class CellReader:
                 read[cell] = read_cell(column, cell, mark, table.semicolons)
             except ValueError as error:
                 refused[cell] = error
-        if refused:
-            bad = [(row, cell) for row, cell in zip(rows, cells, strict=True) if cell in refused]
-            first = refused[bad[0][1]]
-            public = first.public if isinstance(first, AmbiguousNumberError) else None
-            new = Fault(table.source, str(first), (), column.name, public)
-            known = self._faults.get(column.name, new)
-            numbers = array("q", known.rows) + array(
-                "q", (table.row_numbers[row] for row, _ in bad)
-            )
-            self._faults[column.name] = known._replace(rows=numbers)
+        bad: dict[str, list[int]] = {}
+        for row, cell in zip(rows, cells, strict=True) if refused else ():
+            if cell in refused:
+                bad.setdefault(str(refused[cell]), []).append(table.row_numbers[row])
+        for message, why in {str(why): why for why in refused.values()}.items():
+            public = why.public if isinstance(why, AmbiguousNumberError) else None
+            code = "bound" if isinstance(why, BoundError) else "bad_cell"
+            new = Fault(table.source, message, array("q"), column.name, public, code)
+            known = self._faults.setdefault((column.name, message), new)
+            cast("array[int]", known.rows).extend(bad[message])
         return list(map(read.__getitem__, cells))
+
+
+def _bare_cells(table: Table, column: Column) -> Sequence[Cell]:
+    """A column's cells without its unit, and without their bounds if it reads those as limits."""
+    cells = table.cells(column.name)
+    if column.type != "numeric" or not (column.unit or column.bounds):
+        return cells
+    bare: dict[Cell, Cell] = {}
+    for text in with_attachments(cells):
+        own = column.without_unit(text)
+        own = column.without_bound(own) if column.bounds else own
+        if own != text and not column.means_missing(text):
+            bare[text] = own
+    return list(map(bare.get, cells, cells)) if bare else cells
 
 
 def missing_among(column: Column, cells: Collection[Cell]) -> set[str]:
@@ -117,4 +140,5 @@ def read_cell(column: Column, cell: Cell, mark: str | None, semicolons: bool) ->
         return column.category(as_text(cell))
     if isinstance(cell, str) and column.means_missing(cell):
         return math.nan
+    cell = column.without_bound(cell) if isinstance(cell, str) else cell
     return column.number(parse_number(cell, mark, semicolons=semicolons))

@@ -15,7 +15,7 @@ from reticent.cohort.outcome.labelling import Labelled, label_rows
 from reticent.cohort.patients import TableReader
 from reticent.cohort.reading import labelled_cohort
 from reticent.errors import DataError, StudyError, listed, quoted
-from reticent.messages import notice
+from reticent.messages import reading
 from reticent.schemas.features import Column
 from reticent.study.files import overridden
 from reticent.study.schema import Study, make_study
@@ -29,6 +29,7 @@ def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:
     A table that names its own outcome has no visits to label.
     """
     own: dict[str, Any] = {"data": path, "sheet": None, "decimal": None, "drop": (), "fhir": None}
+    own["encoding"] = None
     if trained.visits and flags.keys() & {"target", "follow_up"}:
         horizons = trained.horizons if "follow_up" in flags else trained.years_ahead
         own |= {"visits": None, "include": {}, "horizon": horizons}
@@ -60,33 +61,37 @@ def read_external(
     The study's id and subgroup columns may be absent, unless they are among those to ``insist`` on.
     ``remedy`` tells the user what to do about classes with other names.
     """
-    table = read_table(path, [*(c.name for c in columns), *study.named_columns], study.sheet)
+    names = [*(column.name for column in columns), *study.named_columns]
+    table = read_table(path, names, study.sheet, study.encoding)
     table.require(insist)
     notices = []
     if study.id and not study.visits and table.find(study.id) is None:
-        notices.append(notice.no_id_column(study.id))
+        notices.append(reading.no_id_column(study.id))
         study = study.model_copy(update={"id": None})
     study = study.model_copy(update={"subgroups": tuple(filter(table.find, study.subgroups))})
     rows = label_rows(table, study, training=False)
     if fold(outcome := rows.outcome_columns[0]) in {fold(column.name) for column in columns}:
         raise StudyError(f"Column {quoted(outcome)} is a feature of the model, not an outcome.")
-    columns = [_with_codes(column, study.missing) for column in columns]
+    columns = [_for_site(column, study) for column in columns]
     values = TableReader(columns, unused=unused).read_whole(rows.table, study.decimal).values
     if rows.classes:
         labels = np.equal(rows.outcomes, rows.classes[1])
     else:
         labels = _labels(rows, classes, positive, remedy)
     if positive and fold_value(positive) == fold_value(classes[0]):
-        notices.append(notice.classes_swapped(positive, classes[1]))
+        notices.append(reading.classes_swapped(positive, classes[1]))
     cohort = labelled_cohort(rows, study, columns, classes, values, labels)
     require_follow_up(cohort)
-    return replace(cohort, notices=(*notices, *rows.notices, *censoring_notices(cohort)))
+    return replace(
+        cohort, notices=(*notices, *rows.table.notices, *rows.notices, *censoring_notices(cohort))
+    )
 
 
-def _with_codes(column: Column, missing: Sequence[str]) -> Column:
+def _for_site(column: Column, study: Study) -> Column:
     # Not model_copy, which would keep the column's cached sets of codes.
-    codes = tuple(dict.fromkeys([*column.missing, *missing]))
-    return Column.model_validate(column.model_dump() | {"missing": codes})
+    codes = tuple(dict.fromkeys([*column.missing, *study.missing]))
+    bounds = column.bounds or (study.bounds if column.type == "numeric" else None)
+    return Column.model_validate(column.model_dump() | {"missing": codes, "bounds": bounds})
 
 
 def _labels(rows: Labelled, classes: tuple[str, str], positive: str | None, remedy: str) -> Bools:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, take
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.features import Features, advice_on_cells, completed, read_features
 from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.inference import infer_column
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
@@ -14,56 +16,57 @@ from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS, read_outco
 from reticent.cohort.outcome.labelling import Labelled, label_rows
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.cohort.values import training_values
-from reticent.errors import DataError, StudyError, quoted
-from reticent.messages import notice
+from reticent.errors import StudyError, TableError
 from reticent.schemas.features import Column, Feature
+from reticent.schemas.notices import Notice
 from reticent.study.fhir_checks import check_mapping
 from reticent.study.schema import Study
 from reticent.tables import Table, read_table
 from reticent.text import fold
 
 
+class Outcome(NamedTuple):
+    classes: tuple[str, str]
+    labels: Bools
+    notices: list[Notice]
+
+
 def read_cohort(study: Study) -> Cohort:
     """Read the table that a study names."""
+    return cohort_from_table(study_table(study), study)
+
+
+def study_table(study: Study) -> Table:
     if study.data is None:
         raise StudyError('The study names no table. Add data = "cohort.csv", or pass --data.')
-    return cohort_from_table(read_table(study.data, study.named_columns, study.sheet), study)
+    return read_table(study.data, study.named_columns, study.sheet, study.encoding)
 
 
 def cohort_from_table(table: Table, study: Study) -> Cohort:
     table.require(study.named_columns)
     rows = label_rows(table, study)
-    table = rows.table
-    if rows.classes is None:
-        classes, labels, notices = read_outcome(
-            rows.outcome_columns[0], rows.outcomes, rows.patients, study.positive
-        )
-    else:
-        classes, notices = rows.classes, []
-        labels = np.equal(rows.outcomes, classes[1])
-    notices = [*rows.notices, *notices, *map(notice.unnamed_column, table.unnamed)]
+    features = read_features(rows.table, study, rows.outcome_columns)
+    outcome = outcome_of(rows, features.table, study)
+    if faults := features.faults:
+        cells = any(fault.code == "bad_cell" for fault in faults)
+        raise TableError(*faults, advice=advice_on_cells(study) * cells)
+    return assemble(rows, outcome, features, study)
 
-    columns = []
-    for name, feature in _features(rows, study).items():
-        column, found = infer_column(table, name, feature, chosen=bool(study.features))
-        notices += found
-        if column is not None:
-            columns.append(column)
-    if not columns:
-        raise DataError(f"{table.source} has no column that can serve as a feature.")
+
+def outcome_of(rows: Labelled, table: Table, study: Study) -> Outcome:
+    if rows.classes is not None:
+        return Outcome(rows.classes, np.equal(rows.outcomes, rows.classes[1]), [])
+    name = rows.outcome_columns[0]
+    meanings = table.declared.get(table.find(name) or name, Feature()).recode
+    return Outcome(*read_outcome(name, rows.outcomes, rows.patients, study.positive, meanings))
+
+
+def assemble(rows: Labelled, outcome: Outcome, features: Features, study: Study) -> Cohort:
+    table, columns, values = rows.table, features.columns, features.values
+    classes, labels = outcome.classes, outcome.labels
+    notices = [*rows.notices, *outcome.notices, *features.notices]
     if study.fhir:
         check_mapping(study.fhir, columns, classes)
-    try:
-        values, columns = training_values(table, columns, study.decimal)
-    except DataError as error:
-        if study.features:
-            raise DataError(
-                f"{error} Correct it, or train with a study that allows it or lists it as missing."
-            ) from None
-        raise DataError(
-            f"{error} Correct it; or declare a code for missing values with --missing, a column "
-            "of categories with --categorical, or one to leave out with --drop."
-        ) from None
     used = {fold(column.name) for column in columns}
     cohort = replace(
         labelled_cohort(rows, study, columns, classes, values, labels),
@@ -116,27 +119,9 @@ def read_subgroups(
         column = features.get(fold(name))
         if column is None:
             column, _ = infer_column(
-                rows.table, name, _completed(Feature(), name, study), chosen=True
+                rows.table, name, completed(Feature(), name, study), chosen=True
             )
             assert column is not None
         cells = training_values(rows.table, [column], study.decimal)[0][rows.known, 0]
         subgroups[name] = split(column, cells)
     return subgroups
-
-
-def _features(rows: Labelled, study: Study) -> dict[str, Feature]:
-    """The features that the study lists, or else every column without another role."""
-    taken = {fold(name) for name in (*rows.outcome_columns, study.id or "", *study.drop)}
-    taken |= set() if study.features else {fold(study.refresh.time or "")}
-    features = study.features or {n: Feature() for n in rows.table.columns if fold(n) not in taken}
-    for name in features:
-        if fold(name) in taken:
-            raise StudyError(f"Column {quoted(name)} holds the outcome, so it cannot be a feature.")
-    return {name: _completed(feature, name, study) for name, feature in features.items()}
-
-
-def _completed(feature: Feature, name: str, study: Study) -> Feature:
-    changes: dict[str, object] = {"missing": (*study.missing, *feature.missing)}
-    if fold(name) in map(fold, study.categorical):
-        changes["type"] = "categorical"
-    return feature.model_copy(update=changes)

@@ -1,20 +1,18 @@
 """Warnings about columns that would flatter a model: ids, leaks of the outcome, copied rows."""
 
-import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.messages import notice
+from reticent.cohort.ids import is_id_name
+from reticent.cohort.measurements import doubtful_numbers
+from reticent.messages import reading
 from reticent.metrics.ranking import auc
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 
-_ID_WORDS = re.compile(
-    r"(?:^|[^a-z])(?:id|rid|pid|ptid|mrn|nr|no|number|code|index|subject|patient|record|unnamed)"
-    r"(?:[^a-z]|$)|(?:patient|subject|subj|record|case|sample)id"
-)
 # The best single measurements in real diagnosis reach an AUC of about 0.97; a yes/no column
 # that good is a copy of the outcome with a few slips.
 _LEAK_AUC = 0.99
@@ -24,27 +22,38 @@ _ENOUGH_ROWS = 30
 
 def screen(cohort: Cohort) -> list[Notice]:
     """Look for trouble in a cohort. Nothing is changed, so nothing here reaches a model."""
-    notices = []
+    notices = screen_values(cohort.columns, cohort.values)
     for column, values in zip(cohort.columns, cohort.values.T, strict=True):
-        known = values[~np.isnan(values)]
-        if len(np.unique(known)) < 2:
-            notices.append(notice.constant_column(column.name))
-        elif column.type == "numeric" and _looks_like_id(column.name, known):
-            notices.append(notice.looks_like_id(column.name))
         if how := _leak(column, values[cohort.known], cohort.labels[cohort.known]):
-            notices.append(notice.looks_like_leak(column.name, how))
+            notices.append(reading.looks_like_leak(column.name, how))
     return notices + _copied_rows(cohort)
+
+
+def screen_values(columns: Sequence[Column], values: Floats) -> list[Notice]:
+    """The part of ``screen`` that needs no outcome."""
+    notices = []
+    for column, own in zip(columns, values.T, strict=True):
+        known = own[~np.isnan(own)]
+        if len(np.unique(known)) < 2:
+            notices.append(reading.constant_column(column.name))
+        elif column.type == "numeric" and _looks_like_id(column.name, known):
+            notices.append(reading.looks_like_id(column.name))
+    ids = {notice.column for notice in notices}
+    return notices + [n for n in doubtful_numbers(columns, values) if n.column not in ids]
 
 
 def _looks_like_id(name: str, values: Floats) -> bool:
     if (values != np.floor(values)).any():
         return False
     distinct = len(np.unique(values))
-    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    if _ID_WORDS.search(words) and distinct >= max(20, len(values) / 20):
+    if is_id_name(name) and distinct >= max(20, len(values) / 20):
         return True
-    in_order = bool((values[1:] >= values[:-1]).all())
-    return distinct >= _ENOUGH_ROWS and distinct >= (0.9 if in_order else 0.98) * len(values)
+    if distinct < _ENOUGH_ROWS or distinct < 0.9 * len(values):
+        return False
+    # Platelets per microlitre all differ too, but are neither in order nor evenly spread.
+    low, lower, upper, high = np.percentile(values, [0, 25, 75, 100])
+    evenly = abs((upper - lower) / (high - low) - 0.5) < 0.08
+    return bool((values[1:] >= values[:-1]).all() or (evenly and distinct >= 0.98 * len(values)))
 
 
 def _leak(column: Column, values: Floats, labels: Bools) -> str | None:
@@ -79,11 +88,13 @@ def _groups_give_away(values: Floats, labels: Bools) -> bool:
 
 def _copied_rows(cohort: Cohort) -> list[Notice]:
     """Identical rows under different patients, where the values are too fine for chance."""
-    values = np.nan_to_num(cohort.values, nan=np.inf)
-    rows = len(np.unique(values, axis=0))
-    copies = len(np.unique(np.column_stack([values, cohort.patients]), axis=0)) - rows
-    possible = sum(np.log(len(np.unique(column))) for column in values.T)
-    finest = max(len(np.unique(column)) for column in values.T)
-    if copies < 0.05 * len(values) or finest < _ENOUGH_ROWS or possible < 2 * np.log(rows):
+    values = np.nan_to_num(cohort.values, nan=np.inf) + 0.0  # or -0.0 would have other bytes
+    contents = [row.tobytes() for row in values]
+    rows = len(set(contents))
+    copies = len(set(zip(contents, cohort.patients.tolist(), strict=True))) - rows
+    if copies < 0.05 * len(values):
         return []
-    return [notice.copied_rows(copies)]
+    levels = [len(np.unique(column)) for column in values.T]
+    if max(levels) < _ENOUGH_ROWS or np.log(levels).sum() < 2 * np.log(rows):
+        return []
+    return [reading.copied_rows(copies)]

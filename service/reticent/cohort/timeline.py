@@ -11,12 +11,12 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.labelling import label_rows
-from reticent.cohort.reading import cohort_from_table
+from reticent.cohort.reading import cohort_from_table, study_table
 from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError, quoted
 from reticent.schemas.features import Column
 from reticent.study.schema import Study
-from reticent.tables import Table, read_table
+from reticent.tables import Table
 from reticent.tables.dates import TIME_OF_DAY, Hints, are_numbers, gives_year_and_month, read_days
 from reticent.text import fold
 
@@ -31,10 +31,7 @@ class Timeline:
 
 
 def read_timeline(study: Study, date_format: str | None = None) -> Timeline:
-    if study.data is None:
-        raise StudyError("The study names no table. Pass one with --data.")
-    table = read_table(study.data, study.named_columns, study.sheet)
-    return timeline_from_table(table, study, date_format)
+    return timeline_from_table(study_table(study), study, date_format)
 
 
 def timeline_from_table(table: Table, study: Study, date_format: str | None = None) -> Timeline:

@@ -9,9 +9,10 @@ import numpy as np
 
 from reticent.arrays import Floats
 from reticent.cohort.cells import CellReader
-from reticent.errors import MOST_PROBLEMS, PatientError, Problem, shortened
+from reticent.errors import MOST_PROBLEMS, Fault, PatientError, Problem, TableError, shortened
 from reticent.schemas.features import Column
 from reticent.tables import Table
+from reticent.tables.numbers import readings
 from reticent.text import as_text, fold
 
 
@@ -19,15 +20,24 @@ def training_values(
     table: Table, columns: Sequence[Column], decimal: str | None
 ) -> tuple[Floats, list[Column]]:
     """Return a cohort's values (n, d), and its columns with the decimal marks that were used."""
+    values, marked, faults = values_and_faults(table, columns, decimal)
+    if faults:
+        raise TableError(*faults)
+    return values, marked
+
+
+def values_and_faults(
+    table: Table, columns: Sequence[Column], decimal: str | None
+) -> tuple[Floats, list[Column], list[Fault]]:
+    """As ``training_values``, with a gap for each bad cell."""
     reader = CellReader(columns, decimal, training=True)
     reader.survey(table)
     values = reader.read(table)
-    reader.raise_problems()
     marked = [
         column.model_copy(update={"decimal": mark}) if column.type == "numeric" else column
         for column, mark in zip(columns, reader.marks, strict=True)
     ]
-    return values, marked
+    return values, marked, reader.faults
 
 
 class PatientReader:
@@ -85,6 +95,8 @@ class PatientReader:
 
 
 def _read_number(column: Column, value: Any) -> float:
+    if isinstance(value, str) and (limit := column.without_bound(value.strip())) != value.strip():
+        value = readings(limit).get(".") if "," not in limit else None
     if type(value) not in (float, int) and (isinstance(value, bool) or not isinstance(value, Real)):
         raise ValueError("expected a number, or null if it is missing")
     try:

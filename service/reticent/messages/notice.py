@@ -1,23 +1,15 @@
-"""Warnings about a cohort, a model or its records. A function's name is its warning's code.
+"""Warnings about an outcome, a model or its records. A function's name is its warning's code.
 
 A code is permanent, so programs test it and never the words.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import wraps
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import ParamSpec
 
 from reticent.errors import listed, quoted
+from reticent.messages.coding import coded
 from reticent.schemas.notices import Notice
 from reticent.text import counted
-
-_P = ParamSpec("_P")
-
-
-def _coded(words: Callable[_P, str]) -> Callable[_P, Notice]:
-    return wraps(words)(lambda *args, **named: Notice(words.__name__, words(*args, **named)))
-
 
 SIMULATED = Notice(
     "simulated", "This model was trained on simulated patients. Do not use it for patient care."
@@ -31,62 +23,10 @@ OUTCOMES_NOT_DELAYED = Notice(
     "once. That flatters both models.",
 )
 
-# Reading a table.
+# Outcomes and follow-up.
 
 
-@_coded
-def unnamed_column(position: int) -> str:
-    return f"Column {position} has no name. It is left out."
-
-
-@_coded
-def unknown_column(names: Iterable[str]) -> str:
-    return f"The model does not know these columns and ignores them: {listed(names, 50)}."
-
-
-def unusable_column(code: str, name: str, why: str) -> Notice:
-    return Notice(code, f"Column {quoted(name)} {why}. It is left out.")
-
-
-def no_id_column(name: str) -> Notice:
-    return Notice("no_id", f"There is no column {quoted(name)}, so each row counts as a patient.")
-
-
-def rows_without_id(count: int) -> Notice:
-    message = f"Rows without a patient's id: {count:,}. They are recorded without one."
-    return Notice("no_id", message)
-
-
-@_coded
-def categories_merged(name: str, spellings: Iterable[str]) -> str:
-    return (
-        f"In column {quoted(name)}, the spellings {listed(spellings)} are read without regard to "
-        "case. If they differ in meaning, list its categories in a study file."
-    )
-
-
-@_coded
-def rare_category(name: str, rare: Iterable[str]) -> str:
-    return f"In column {quoted(name)}, only one row has {listed(rare)}. Check the spelling."
-
-
-@_coded
-def positive_guessed(label: str) -> str:
-    return (
-        f"Risks are the chance of {quoted(label)}, the rarer class. If the event is the other "
-        "class, name it with --positive."
-    )
-
-
-@_coded
-def classes_swapped(theirs: str, ours: str) -> str:
-    return (
-        f"The table's {quoted(theirs)} is read as the model's {quoted(ours)}, although the model "
-        "has a class of that name. Leave out --positive if they mean the same."
-    )
-
-
-@_coded
+@coded
 def no_outcome(target: str, lacking: int, rows: int, first: int) -> str:
     return (
         f"Left out for having no outcome in column {quoted(target)}: {lacking} of {rows} rows, "
@@ -94,7 +34,7 @@ def no_outcome(target: str, lacking: int, rows: int, first: int) -> str:
     )
 
 
-@_coded
+@coded
 def lost_in_window(lost: int, visits: int) -> str:
     return (
         f"Left out because their outcome at the end of the window is unknown: {lost} of {visits} "
@@ -103,7 +43,7 @@ def lost_in_window(lost: int, visits: int) -> str:
     )
 
 
-@_coded
+@coded
 def censored(lost: int, rows: int, horizon: float) -> str:
     return (
         f"Follow-up ended before {counted(horizon, 'year')}, without an event, in {lost:,} of "
@@ -113,7 +53,7 @@ def censored(lost: int, rows: int, horizon: float) -> str:
     )
 
 
-@_coded
+@coded
 def rarely_followed(share: float, name: str, horizon: float) -> str:
     return (
         f"About {share:.0%} of the rows are of a kind that was hardly ever followed for "
@@ -123,7 +63,7 @@ def rarely_followed(share: float, name: str, horizon: float) -> str:
     )
 
 
-@_coded
+@coded
 def doubtful_censoring(name: str, values: Iterable[str]) -> str:
     return (
         f"Read as censoring in column {quoted(name)}: {listed(values)}. If one rules the event "
@@ -131,7 +71,7 @@ def doubtful_censoring(name: str, values: Iterable[str]) -> str:
     )
 
 
-@_coded
+@coded
 def undated_events(rows: int) -> str:
     return (
         f"Left out because the patient's event or its time is not recorded: "
@@ -139,39 +79,10 @@ def undated_events(rows: int) -> str:
     )
 
 
-@_coded
-def constant_column(name: str) -> str:
-    return f"Column {quoted(name)} has the same value throughout, so it teaches nothing."
-
-
-@_coded
-def looks_like_id(name: str) -> str:
-    return (
-        f"Column {quoted(name)} looks like an id, but is used as a feature. Pass it as --id, so "
-        "that a patient's rows stay together, or leave it out with --drop."
-    )
-
-
-@_coded
-def looks_like_leak(name: str, how: str) -> str:
-    return (
-        f"Column {quoted(name)} looks like a leak of the outcome: {how}. If it is not known at "
-        "the time of prediction, leave it out with --drop."
-    )
-
-
-@_coded
-def copied_rows(copies: int) -> str:
-    return (
-        f"{copies} rows are exact copies of another patient's row. If they are the same patient, "
-        "validation will look better than it is: remove them, or name the patient with --id."
-    )
-
-
 # Training and evaluating.
 
 
-@_coded
+@coded
 def rows_sampled(classifier: str, sampled: int, rows: int) -> str:
     return (
         f"{classifier} was fitted on a random sample of {sampled:,} of the {rows:,} rows, in "
@@ -180,7 +91,7 @@ def rows_sampled(classifier: str, sampled: int, rows: int) -> str:
     )
 
 
-@_coded
+@coded
 def not_certified(label: str, threshold: float, patients: int, outlook: str) -> str:
     return (
         f"No {quoted(label)} answer could be certified at threshold {threshold:g} with "
@@ -188,7 +99,7 @@ def not_certified(label: str, threshold: float, patients: int, outlook: str) -> 
     )
 
 
-@_coded
+@coded
 def censored_in_proof(lost: int, patients: int) -> str:
     return (
         f"Of the {patients:,} patients set aside, {lost:,} were censored before the horizon. The "
@@ -197,7 +108,7 @@ def censored_in_proof(lost: int, patients: int) -> str:
     )
 
 
-@_coded
+@coded
 def informative_gaps(name: str, excess: float) -> str:
     return (
         f"Patients with no {quoted(name)} had the event {'more' if excess > 0 else 'less'} often "
@@ -206,7 +117,7 @@ def informative_gaps(name: str, excess: float) -> str:
     )
 
 
-@_coded
+@coded
 def tied_risks(saved: Sequence[float], validated: Sequence[float]) -> str:
     return (
         f"The saved model rules out {saved[0]:.0%} of the cohort and rules in {saved[1]:.0%}, "
@@ -215,12 +126,12 @@ def tied_risks(saved: Sequence[float], validated: Sequence[float]) -> str:
     )
 
 
-@_coded
+@coded
 def stale_files(folder: Path, names: Iterable[str]) -> str:
     return f"These files in {folder} are no part of this report: {', '.join(names)}."
 
 
-@_coded
+@coded
 def refresh_skipped(skipped: int, windows: int) -> str:
     return (
         f"{skipped} of {windows} windows had too few patients of one class to fit on, so the "
@@ -236,17 +147,17 @@ def predictions_without_id(count: int) -> Notice:
     return Notice("no_id", message)
 
 
-@_coded
+@coded
 def fitted_patients(count: int) -> str:
     return f"Counted patients whom this version was fitted on: {count}. They flatter accuracy."
 
 
-@_coded
+@coded
 def outcomes_elsewhere(version: str) -> str:
     return f"No outcome counts for this version yet. The newest that has some is {version}."
 
 
-@_coded
+@coded
 def outcomes_missing(missing: int, due: int) -> str:
     return (
         f"{missing} of the {due} patients whose outcome is due have none. If one class is "
@@ -254,7 +165,7 @@ def outcomes_missing(missing: int, due: int) -> str:
     )
 
 
-@_coded
+@coded
 def outcomes_early(count: int) -> str:
     return (
         f"Patients whose outcome is in but not yet due: {count}. They wait, because one class's "
@@ -262,7 +173,7 @@ def outcomes_early(count: int) -> str:
     )
 
 
-@_coded
+@coded
 def follow_up_too_short(horizon: float) -> str:
     return (
         f"Hardly any patient without an event has a last contact after {counted(horizon, 'year')}, "
@@ -270,7 +181,7 @@ def follow_up_too_short(horizon: float) -> str:
     )
 
 
-@_coded
+@coded
 def outcomes_undated(count: int) -> str:
     return (
         f"Outcomes without a date: {count}. Their times are guessed, and a competing event among "
@@ -278,7 +189,7 @@ def outcomes_undated(count: int) -> str:
     )
 
 
-@_coded
+@coded
 def dates_ignored(name: str) -> str:
     return (
         f"Column {quoted(name)} was ignored, since the outcomes are not all event, competing or "
@@ -286,12 +197,12 @@ def dates_ignored(name: str) -> str:
     )
 
 
-@_coded
+@coded
 def too_recent(table: str, count: int) -> str:
     return f"Rows of {table} too recent for both classes to show: {count}."
 
 
-@_coded
+@coded
 def all_new(table: str) -> str:
     return (
         f"No patient of {table} is one that the model was fitted on. If they are the same people "
@@ -299,11 +210,11 @@ def all_new(table: str) -> str:
     )
 
 
-@_coded
+@coded
 def records_left_out(count: int) -> str:
     return f"Records of other features or classes than the model now has: {count}."
 
 
-@_coded
+@coded
 def no_records(place: str) -> str:
     return f"There are no records at {place}."

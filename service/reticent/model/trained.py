@@ -61,7 +61,7 @@ class TrainedModel:
     def tables(self) -> TableReader:
         metadata = self.metadata
         return TableReader(
-            metadata.columns, metadata.other_columns, metadata.unused, metadata.study.id
+            metadata.columns, metadata.other_columns, metadata.unused, metadata.study
         )
 
     def at(self, horizon: float | None) -> "TrainedModel":

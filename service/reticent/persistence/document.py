@@ -34,6 +34,8 @@ class _Feature(_Stored):
     required: bool
     missing: tuple[str, ...]
     decimal: Literal[".", ","] | None
+    bounds: Literal["limit"] | None = None
+    recode: dict[str, str] = {}
 
 
 class _Step(_Stored):
@@ -131,6 +133,8 @@ class _Zones(_Stored):
 class _Notice(_Stored):
     code: str
     message: str
+    column: str | None = None
+    severity: Literal["error", "warning", "note"] = "warning"
 
 
 class _Reference(_Stored):
@@ -207,7 +211,7 @@ class Document(_Stored):
             validation=tuple(figures.build() for figures in self.validation),
             validation_by_class=tuple(figures.build() for figures in self.validation_by_class),
             zones=self.zones.build() if self.zones else None,
-            notices=tuple(Notice(notice.code, notice.message) for notice in self.notices),
+            notices=tuple(Notice(**dict(notice)) for notice in self.notices),
             references=tuple(Reference(**dict(reference)) for reference in self.references),
             libraries=self.libraries,
             fitted_on=self.fitted_on,

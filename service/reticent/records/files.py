@@ -54,6 +54,7 @@ def import_outcomes(
     caller: str,
     *,
     sheet: str | None = None,
+    encoding: str | None = None,
     correction: bool = False,
     date_format: str | None = None,
 ) -> tuple[list[Status], int, list[Notice]]:
@@ -62,7 +63,7 @@ def import_outcomes(
     ``columns`` name the ids, the outcomes and their dates.
     """
     named = [name for name in columns if name]
-    table = read_table(path, named, sheet)
+    table = read_table(path, named, sheet, encoding)
     table.require(named)
     places = {
         "prediction_id": columns[0],

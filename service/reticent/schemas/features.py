@@ -1,13 +1,15 @@
 """A feature: one input of a model, and the values that it accepts."""
 
 import math
+import re
 import sys
 from collections import Counter
 from functools import cached_property
+from string import ascii_lowercase
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from reticent.arrays import Bools, Floats
 from reticent.errors import listed
@@ -16,7 +18,20 @@ from reticent.text import as_text, fold_value, tidy
 MAX_CATEGORIES = 200
 
 # "None" and "-" are not here: both are real categories in clinical tables.
-ALWAYS_MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+_GAPS = {"", "?", ".", "na", "n/a", "#n/a", "#nv", "<na>", "nan", "null", "#null!", "\\n"}
+SHEET_ERRORS = frozenset(
+    {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#spill!", "#calc!", "#error!", "#error"}
+    | {"#wert!", "#zahl!", "#bezug!", "#valeur!", "#nombre!", "#nom?", "#\u00a1valor!", "#valore!"}
+)
+# Stata and SAS write their further kinds of missing value as a point and a letter.
+ALWAYS_MISSING = SHEET_ERRORS | _GAPS | {f".{letter}" for letter in f"_{ascii_lowercase}"}
+_BOUND = re.compile(r"(?:[<>]=?|[\u2264\u2265]) ?(.+)|(.*\d) ?\+")
+
+
+class BoundError(ValueError):
+    def __init__(self) -> None:
+        start = "this is a bound, not a number. To read a bound as its limit, train with"
+        super().__init__(f'{start} --bounds limit, or bounds = "limit" in the study')
 
 
 def _to_text(value: Any) -> Any:
@@ -32,6 +47,17 @@ Text = Annotated[str, BeforeValidator(_to_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_to_many)]
 
 
+def known_encoding(name: str) -> str:
+    try:
+        " ".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("expected an encoding such as utf-8, cp1251 or shift_jis") from None
+    return name
+
+
+Encoding = Annotated[str, Field(max_length=40), AfterValidator(known_encoding)]
+
+
 class Feature(BaseModel):
     """What a study says of one feature. Whatever it leaves out is read from the cohort."""
 
@@ -45,11 +71,19 @@ class Feature(BaseModel):
     description: str | None = None
     required: bool = Field(default=False, description="Without it, a patient is missing_data.")
     missing: Texts = Field(default=(), description="Codes that stand for a missing value.")
+    bounds: Literal["limit"] | None = Field(
+        default=None, description='With `limit`, a bound such as "<0.6" is read as 0.6.'
+    )
+    recode: dict[Text, Text] = Field(default={}, description="Other spellings of the categories.")
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
+        if self.recode and (self._has_range or self.type == "numeric"):
+            raise ValueError("only a categorical feature has recode")
+        if self.categories and not set(self.recode.values()) <= set(self.categories):
+            raise ValueError("recode leads to a value that is not among the categories")
         if self._has_range and (self.categories or self.type == "categorical"):
             raise ValueError("a categorical feature has no min or max")
         if self.categories and self.type == "numeric":
@@ -65,7 +99,7 @@ class Feature(BaseModel):
 
 def declared_type(feature: Feature) -> Literal["numeric", "categorical"] | None:
     """Return the type that a feature states, or that its range or categories imply."""
-    if feature.categories:
+    if feature.categories or feature.recode:
         return "categorical"
     return "numeric" if feature._has_range else feature.type
 
@@ -99,6 +133,19 @@ class Column(Feature):
             raise ValueError(f"expected a number of at {side} {as_text(limit)}")
         raise ValueError(f"expected a number from {as_text(low)} to {as_text(high)}")
 
+    def without_bound(self, text: str) -> str:
+        """Return the limit of a bound such as "<0.6", or any other text as it is."""
+        if (bound := _BOUND.fullmatch(text)) is None or not any(map(str.isdigit, text)):
+            return text
+        if self.bounds is None:
+            raise BoundError
+        return bound[1] or bound[2]
+
+    def without_unit(self, text: str) -> str:
+        """Return "56" for "56%" if that is the column's unit, or any other text as it is."""
+        found = self._with_unit.fullmatch(text) if self.unit else None
+        return text if found is None else found[1] or found[2]
+
     def stand_for_themselves(self, values: Floats) -> Bools:
         """Which values ``number`` would return as they are."""
         low, high = self._limits
@@ -124,6 +171,11 @@ class Column(Feature):
         )
         has_codes = any(low <= code <= high for code in self._missing_numbers)
         return None if has_codes or self.type != "numeric" else (low, high)
+
+    @cached_property
+    def _with_unit(self) -> re.Pattern[str]:
+        unit = re.escape(self.unit or "")
+        return re.compile(rf"(.*\d)\s?{unit}|{unit}\s?(-?\d.*)", re.IGNORECASE)
 
     @cached_property
     def _limits(self) -> tuple[float, float]:
@@ -154,8 +206,7 @@ class Column(Feature):
     def _folded_positions(self) -> dict[str, float]:
         """Leaves out categories told apart by case alone, such as the genotypes Aa and AA."""
         uses = Counter(map(fold_value, self.categories))
-        return {
-            fold_value(name): position
-            for name, position in self._positions.items()
-            if uses[fold_value(name)] == 1
+        own = {
+            fold_value(n): place for n, place in self._positions.items() if uses[fold_value(n)] == 1
         }
+        return {fold_value(text): self._positions[to] for text, to in self.recode.items()} | own

@@ -14,3 +14,9 @@ def as_records(patients: Any) -> list[Mapping[str, Any]]:
     if not all(isinstance(record, Mapping) for record in records):
         raise DataError("Expected a pandas DataFrame, or one mapping of name to value per patient.")
     return records
+
+
+def categorical_columns(patients: Any) -> list[str]:
+    """The columns that a DataFrame holds as categories, even if they look like numbers."""
+    kinds = getattr(patients, "dtypes", {})
+    return [str(name) for name, kind in kinds.items() if str(kind) == "category"]

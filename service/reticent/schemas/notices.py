@@ -1,6 +1,7 @@
 """A warning about a cohort or a model."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -9,3 +10,6 @@ class Notice:
 
     code: str
     message: str
+    column: str | None = None
+    severity: Literal["error", "warning", "note"] = "warning"
+    """A note only says how something was read. An error stops training."""

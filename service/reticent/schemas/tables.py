@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from reticent.schemas.features import Encoding
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee
 from reticent.schemas.requests import A_HORIZON, IN_A_QUERY, QueryThreshold
@@ -26,6 +27,7 @@ class TableOptions(BaseModel):
     id: str | None = Field(default=None, description="The column that names the patient.")
     decimal: Literal[".", ","] | None = Field(default=None, description="Where it is unclear.")
     sheet: str | None = Field(default=None, description="The sheet of a workbook.")
+    encoding: Encoding | None = Field(default=None, description="Of the text, such as `cp1251`.")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from reticent.study.schema import Study, make_study
 from reticent.study.visits import Visits
 from reticent.tables.files import decode, read_bytes
 
+PATH_KEYS = ("data", "dictionary")
+
 _MAX_STUDY_BYTES = 2**20
 # tomllib takes time and memory as the square of the number of parts in a dotted key.
 _DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
@@ -40,10 +42,11 @@ def open_study(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> 
         settings = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise StudyError(f"{path.name} is not valid TOML: {error}.") from None
-    if isinstance(settings.get("data"), str):
-        with suppress(RuntimeError, ValueError):  # a tilde before no user's name stays
-            settings["data"] = Path(settings["data"]).expanduser()
-        settings["data"] = path.parent / settings["data"]
+    for key in PATH_KEYS:
+        if isinstance(settings.get(key), str):
+            with suppress(RuntimeError, ValueError):  # a tilde before no user's name stays
+                settings[key] = Path(settings[key]).expanduser()
+            settings[key] = path.parent / settings[key]
     return make_study(overridden(settings, overrides), path.name)
 
 

@@ -18,7 +18,7 @@ from pydantic import (
 
 from reticent.classifiers import CLASSIFIERS, Classifier
 from reticent.errors import StudyError, listed, quoted
-from reticent.schemas.features import Feature, Text, Texts
+from reticent.schemas.features import Encoding, Feature, Text, Texts
 from reticent.study.durations import ONE, SEVERAL, YEAR, Duration, Horizons, TimeUnit, seconds_in
 from reticent.study.fhir import FhirMapping
 from reticent.study.refresh import Refresh
@@ -45,8 +45,14 @@ class Study(BaseModel):
 
     data: Path | None = None
     sheet: Text | None = None
+    encoding: Encoding | None = None
     decimal: Literal[".", ","] | None = None
     missing: Texts = ()
+    bounds: Literal["limit"] | None = None
+    dictionary: Path | None = None
+    baseline_event: Text | None = None
+    outcome_event: Text | None = None
+    repeats: Literal["first", "last"] | None = None
 
     target: Text | None = None
     positive: Text | None = None
@@ -81,7 +87,7 @@ class Study(BaseModel):
     seed: int = Field(default=0, ge=0, lt=2**32)
     classifiers: dict[str, dict[str, Any]] = {}
 
-    @field_validator("framework", "time_unit", mode="before")
+    @field_validator("framework", "time_unit", "bounds", "repeats", mode="before")
     @classmethod
     def _in_any_case(cls, value: Any) -> Any:
         return fold(value) if isinstance(value, str) else value
@@ -112,6 +118,10 @@ class Study(BaseModel):
 
     @model_validator(mode="after")
     def _one_outcome(self) -> Self:
+        if self.outcome_event and not self.baseline_event:
+            raise ValueError("outcome_event needs baseline_event, the event of the features")
+        if self.visits and self.baseline_event:
+            raise ValueError("[visits] chooses the baseline, so leave out baseline_event")
         if self.visits and (self.target or self.positive):
             raise ValueError("[visits] makes the outcome, so leave out target and positive")
         if self.visits and self.visits.time and not self.id:
@@ -207,6 +217,12 @@ class Study(BaseModel):
         """How long after a prediction an outcome of either class has had time to be reported."""
         lag = self.reporting_lag or ("6mo" if self.years_ahead else "0s")
         return (self.years_ahead or 0.0) * YEAR + seconds_in(lag)
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The columns that the outcome is made of, as far as the study names them."""
+        visits = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
+        return list(filter(None, [self.target, self.follow_up, *visits]))
 
     @property
     def named_columns(self) -> list[str]:

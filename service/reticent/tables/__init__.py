@@ -5,22 +5,24 @@ people write them.
 """
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from reticent.errors import DataError, StudyError
+from reticent.errors import DataError
 from reticent.tables.arff import read_arff
 from reticent.tables.delimited import read_delimited
 from reticent.tables.grid import Cell, Table
 from reticent.tables.layout import Layout
 from reticent.tables.libsvm import looks_like_libsvm, read_libsvm
 from reticent.tables.limits import IN_BLOCKS, WHOLE
+from reticent.tables.native import SPREADSHEETS, STATISTICAL, read_spreadsheet, read_statistical
 from reticent.tables.parquet import read_parquet
 from reticent.tables.source import Source, Text
 from reticent.tables.typed import table_from_records
 from reticent.tables.workbook import read_workbook
 
 __all__ = [
-    "NO_TARGET",
+    "NATIVE",
     "PARQUET",
     "WORKBOOK",
     "Blocks",
@@ -36,31 +38,39 @@ __all__ = [
 Blocks = Callable[[], Iterable[Table]]
 """Each call reads the same table from its start, some rows at a time."""
 
-NO_TARGET = "Name the outcome's column with --target, or with target in the study."
+NATIVE = frozenset({*SPREADSHEETS, *STATISTICAL})
 
 PARQUET = frozenset({".parquet", ".pq"})
 WORKBOOK = frozenset({".xlsx", ".xlsm"})
-_OTHER_FORMATS = frozenset(
-    {".xls", ".xlsb", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata", ".json", ".zip"}
-)
+_OTHER_FORMATS = frozenset({".rds", ".rdata", ".json", ".zip", ".por"})
 
 
-def read_table(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:
+def read_table(
+    path: Path, expected: Collection[str], sheet: str | None = None, encoding: str | None = None
+) -> Table:
     """Read a file by its extension. The ``expected`` column names identify the header row."""
-    return _whole(Source.at(path, WHOLE), expected, sheet)
+    return _whole(Source.at(path, WHOLE, encoding), expected, sheet)
 
 
-def read_blocks(path: Path, expected: Collection[str], sheet: str | None = None) -> Blocks:
+def read_blocks(
+    path: Path, expected: Collection[str], sheet: str | None = None, encoding: str | None = None
+) -> Blocks:
     """As ``read_table``, without holding the table in memory."""
-    found = _read(Source.at(path, IN_BLOCKS), expected, sheet)
+    found = _read(Source.at(path, IN_BLOCKS, encoding), expected, sheet)
     return found.blocks if isinstance(found, Layout) else lambda: [found]
 
 
 def table_from_bytes(
-    content: bytes, path: Path, expected: Collection[str], sheet: str | None = None
+    content: bytes,
+    path: Path,
+    expected: Collection[str],
+    sheet: str | None = None,
+    encoding: str | None = None,
+    most_cells: int = WHOLE.cells,
 ) -> Table:
     """As ``read_table``, for content that is not gzipped. The path only names it."""
-    return _whole(Source(path, WHOLE, len(content), content=content), expected, sheet)
+    limits = replace(WHOLE, cells=min(most_cells, WHOLE.cells))
+    return _whole(Source(path, limits, len(content), False, content, encoding), expected, sheet)
 
 
 def extension_of(path: Path) -> str:
@@ -76,22 +86,19 @@ def _read(source: Source, expected: Collection[str], sheet: str | None) -> Layou
     extension = extension_of(source.path)
     if extension in _OTHER_FORMATS:
         raise DataError(
-            f"{source.name}: {extension} files are not supported. Save the table as CSV, TSV, "
-            "xlsx, Parquet, ARFF or LIBSVM."
+            f"{source.name}: {extension} files are not supported. Save the table as CSV."
         )
     if extension in PARQUET:
         return read_parquet(source)
     if extension in WORKBOOK:
-        return read_workbook(source, _some(expected), sheet)
+        return read_workbook(source, expected, sheet)
+    if extension in SPREADSHEETS:
+        return read_spreadsheet(source, extension, expected, sheet)
+    if extension in STATISTICAL:
+        return read_statistical(source, extension)
     text = Text.of(source)
     if extension == ".arff":
         return read_arff(text)
     if extension in {".libsvm", ".svm", ".svmlight"} or looks_like_libsvm(text):
         return read_libsvm(text)
-    return read_delimited(text, _some(expected))
-
-
-def _some(expected: Collection[str]) -> Collection[str]:
-    if not expected:
-        raise StudyError(NO_TARGET)
-    return expected
+    return read_delimited(text, expected)

@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 
 from reticent.errors import DataError, row_error
+from reticent.schemas.features import MAX_CATEGORIES, Feature
 from reticent.tables.grid import Cell, Row, check_width
 from reticent.tables.layout import Layout
 from reticent.tables.source import Text
-from reticent.text import tidy
+from reticent.text import fold_value, tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -31,7 +32,12 @@ def read_arff(text: Text) -> Layout:
         (end, names),
         lambda: _rows(source, dropwhile(lambda line: line[0] <= end, _lines(text)), zeros),
         outcome=names[-1],
-        categories=categories,
+        declared={
+            name: Feature(type="categorical", categories=tuple(sorted(own, key=fold_value)))
+            for name, own in categories.items()
+            if len(own) <= MAX_CATEGORIES
+        },
+        notices=text.notices,
     )
 
 

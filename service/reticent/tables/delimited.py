@@ -2,12 +2,13 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from reticent.errors import DataError, row_error
-from reticent.tables.grid import HEADER_SEARCH_ROWS, Row, find_header, no_header
+from reticent.messages import reading
+from reticent.tables.grid import HEADER_SEARCH_ROWS, Row, find_header, is_header, no_header
 from reticent.tables.layout import Layout
 from reticent.tables.limits import LONGEST_ROW
 from reticent.tables.source import SEPARATORS, Text, too_long
@@ -21,18 +22,36 @@ def read_delimited(text: Text, expected: Collection[str]) -> Layout:
     source, limits, opening = text.source.name, text.source.limits, text.head(_HEAD_CHARACTERS)
     heads = {separator: _head(opening, separator) for separator in SEPARATORS}
     found = {separator: find_header(rows, expected) for separator, rows in heads.items()}
-    separator = max(found, key=lambda candidate: found[candidate][0])
-    (matches, _), position = found[separator]
-    if not matches:
+    # Spaces separate only as a last resort, or every title would pass for a header.
+    separator = max(SEPARATORS.strip(" "), key=lambda candidate: found[candidate][0])
+    if found[separator][0] < (1, 0) <= found[" "][0] and found[separator][0][1] < 2:
+        separator = " "
+    likeness, position = found[separator]
+    if not is_header(likeness, expected):
         raise no_header(source, heads[separator], expected)
     limits.check(source, cells=text.separators[separator])
+    named = _has_row_names(heads[separator][position:], opening, separator)
+
+    def body() -> Iterator[Row]:
+        rows = islice(_rows(source, text.lines(), separator), position + 1, None)
+        return ((number, cells[1:]) for number, cells in rows) if named else rows
+
+    notices = (*text.notices, *[reading.row_names()] * named)
+    header, semicolons = heads[separator][position], separator == ";"
     return Layout(
-        source,
-        limits,
-        heads[separator][position],
-        lambda: islice(_rows(source, text.lines(), separator), position + 1, None),
-        semicolons=separator == ";",
+        source, limits, header, body, margins=True, semicolons=semicolons, notices=notices
     )
+
+
+def _has_row_names(rows: Sequence[Row], opening: str, separator: str) -> bool:
+    """R's write.table starts each row, but not the header, with a name of its own."""
+    (_, header), *body = (row for row in rows if any(row[1]))
+    firsts = {cells[0] for _, cells in body}
+    if {len(cells) for _, cells in body} != {len(header) + 1} or len(firsts) < len(body):
+        return False
+    # Between commas, the cell too many could be a decimal comma's, unless the name is in quotes.
+    quoted = f'\n"{body[0][1][0]}"' in opening
+    return any(cells[-1] for _, cells in body) and (separator != "," or quoted)
 
 
 def _head(opening: str, separator: str) -> list[Row]:
@@ -54,7 +73,8 @@ def _rows(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
             size += len(line)
             if size > LONGEST_ROW:
                 raise too_long(source, start)
-            plain = plain and line.isascii() and "\x00" not in line
+            plain = plain and line.isascii() and not (" " in line or "\x00" in line or '"' in line)
+            plain = plain and (separator == "\t" or "\t" not in line)
             yield line
 
     reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
@@ -62,7 +82,7 @@ def _rows(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
         for cells in reader:
             if reader.line_num > start:
                 _refuse_swallowed_rows(source, start, cells, separator)
-            yield start, list(map(str.strip if plain else tidy, cells))
+            yield start, cells if plain else list(map(tidy, cells))
             start, size, plain = reader.line_num + 1, 0, True
     except csv.Error:
         raise _unclosed_quote(source, start) from None

@@ -8,6 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from reticent.errors import DataError, Fault, TableError, listed, quoted
+from reticent.schemas.features import Feature
+from reticent.schemas.notices import Notice
 from reticent.text import as_text, fold, tidy
 
 MAX_COLUMNS = 5_000
@@ -34,10 +36,13 @@ class Table:
     """Separated by semicolons, so 1.234 may well mean a thousand and more."""
     outcome: str | None = None
     """The column that the format itself marks as the outcome."""
-    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """Columns that the format itself declares categorical."""
+    declared: Mapping[str, Feature] = field(default_factory=dict)
+    """What the file itself says of some columns, such as their categories."""
     sparse: bool = False
     """Whether a column that is not there is all zeros."""
+    repeated: Mapping[str, Fault] = field(default_factory=dict)
+    """The names that several columns share, and so that cannot be read."""
+    notices: tuple[Notice, ...] = ()
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -53,7 +58,9 @@ class Table:
 
     def cells(self, name: str) -> Sequence[Cell]:
         self.require([name])
-        return self.columns[self._spellings[fold(name)]]
+        if (own := self._spellings[fold(name)]) in self.repeated:
+            raise TableError(self.repeated[own])
+        return self.columns[own]
 
     def texts(self, name: str) -> list[str]:
         return [cell if type(cell) is str else as_text(cell) for cell in self.cells(name)]
@@ -62,6 +69,9 @@ class Table:
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, row_numbers=[self.row_numbers[row] for row in rows])
 
+    def noting(self, *notices: Notice) -> "Table":
+        return replace(self, notices=(*self.notices, *notices))
+
     def place(self, row: int, name: str) -> str:
         """Say where a cell is, for a message."""
         return f"{self.source}, row {self.row_numbers[row]}, column {quoted(name)}"
@@ -69,6 +79,21 @@ class Table:
     @cached_property
     def _spellings(self) -> dict[str, str]:
         return {fold(name): name for name in self.columns}
+
+
+def joined(blocks: Iterable[Table]) -> Table:
+    """One table from its blocks, of which the last has every notice."""
+    columns: dict[str, list[Cell]] = {}
+    numbers: list[int] = []
+    unnamed: set[int] = set()
+    for block in blocks:
+        for name, cells in block.columns.items():
+            # Equal cells share one object, which saves most of the memory and much time.
+            shared: dict[Cell, Cell] = {}
+            columns.setdefault(name, []).extend(map(shared.setdefault, cells, cells))
+        numbers += block.row_numbers
+        unnamed.update(block.unnamed)
+    return replace(block, columns=columns, row_numbers=numbers, unnamed=tuple(sorted(unnamed)))
 
 
 def to_cell(value: Any) -> Cell:
@@ -83,6 +108,10 @@ def to_cell(value: Any) -> Cell:
 def check_width(source: str, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise DataError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns.")
+
+
+def is_header(likeness: tuple[int, int], expected: Collection[str]) -> bool:
+    return bool(likeness[0] if expected else likeness[1])
 
 
 def find_header(rows: Sequence[Row], expected: Collection[str]) -> tuple[tuple[int, int], int]:
@@ -101,7 +130,11 @@ def find_header(rows: Sequence[Row], expected: Collection[str]) -> tuple[tuple[i
 
 
 def words_in(cells: Sequence[Cell]) -> list[str]:
-    return [c for c in cells if isinstance(c, str) and c and not _NUMBER_LIKE.fullmatch(c)]
+    return [c for c in cells if isinstance(c, str) and c and not is_number_like(c)]
+
+
+def is_number_like(cell: Cell) -> bool:
+    return not isinstance(cell, str) or bool(_NUMBER_LIKE.fullmatch(cell))
 
 
 def no_header(source: str, rows: Sequence[Row], expected: Collection[str]) -> DataError:
@@ -109,11 +142,11 @@ def no_header(source: str, rows: Sequence[Row], expected: Collection[str]) -> Da
     if not any(cell != "" for _, cells in rows for cell in cells):
         return DataError(f"{source} is empty.")
     cells = [cell for cell in rows[find_header(rows, ())[1]][1] if cell != ""]
-    if len(words_in(cells)) == len(cells):
+    if len(words_in(cells)) == len(cells) and expected:
         return _no_column(source, expected, words_in(cells))
     return DataError(
-        f"{source} has no column {listed(expected)}. None of its first {HEADER_SEARCH_ROWS} rows "
-        "looks like a header."
+        f"{source} has no column {listed(expected) or 'names'}. None of its first "
+        f"{HEADER_SEARCH_ROWS} rows looks like a header."
     )
 
 

@@ -2,23 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from operator import length_hint
+from dataclasses import dataclass, field
+from itertools import chain, islice
 
-from reticent.errors import DataError, Fault, TableError, quoted, row_error
-from reticent.tables.grid import Cell, Row, Table, check_width, words_in
+from reticent.errors import DataError, Fault, TableError, quoted
+from reticent.messages import reading
+from reticent.schemas.features import Feature
+from reticent.schemas.notices import Notice
+from reticent.tables.grid import Cell, Row, Table, check_width, joined
 from reticent.tables.limits import Limits
+from reticent.tables.margins import SAMPLE_ROWS, is_footer, is_second_header, unit_in
 from reticent.text import as_text, fold
 
 BLOCK_BYTES = 8 * 2**20
-
-_BYTES_PER_CELL = 60  # besides its text
-_TOTALS = frozenset({"total", "totals", "grand total", "sum"})
+_BYTES_PER_CELL = 70
+_LONGEST_FOOTER = 12
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A header, and a way to read the rows under it. The last four fields are ``Table``'s."""
+    """A header, and a way to read the rows under it. The last five fields are ``Table``'s."""
 
     source: str
     limits: Limits
@@ -26,99 +29,109 @@ class Layout:
     body: Callable[[], Iterable[Row]]
     ragged: bool = False
     """Only a spreadsheet's rows may differ in length."""
+    margins: bool = False
+    """Whether people type in this format, and so may add units, notes and totals."""
     semicolons: bool = False
     outcome: str | None = None
-    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    declared: Mapping[str, Feature] = field(default_factory=dict)
     sparse: bool = False
+    notices: tuple[Notice, ...] = ()
 
     def table(self) -> Table:
-        columns: dict[str, list[Cell]] = {}
-        numbers: list[int] = []
-        unnamed: set[int] = set()
-        for block in self.blocks():
-            for name, cells in block.columns.items():
-                # Equal cells share one object, which saves most of the memory and much time.
-                shared: dict[Cell, Cell] = {}
-                columns.setdefault(name, []).extend(map(shared.setdefault, cells, cells))
-            numbers += block.row_numbers
-            unnamed.update(block.unnamed)
-        return replace(block, columns=columns, row_numbers=numbers, unnamed=tuple(sorted(unnamed)))
+        return joined(self.blocks())
 
     def blocks(self) -> Iterator[Table]:
-        """Give the table a few megabytes at a time. There is at least one block, or an error."""
-        names = self._names()
-        rows: list[Row] = []
-        held = 0
-        for number, cells, size in self._rows(names):
-            if held >= BLOCK_BYTES:
-                yield self._block(names, rows)
-                rows, held = [], 0
-            rows.append((number, cells))
-            held += size + _BYTES_PER_CELL * len(names)
-        if not rows:
+        """Give the table a few megabytes at a time. There is at least one block, or an error.
+
+        The last has every notice.
+        """
+        names, notices, declared = self._names(), list(self.notices), self.declared
+        rows = self._filled_rows(names, notices)
+        sample = list(islice(rows, SAMPLE_ROWS))
+        if self.margins and sample and is_second_header(names, sample[0][1], sample[1:]):
+            number, cells = sample.pop(0)
+            notices.append(reading.second_header(number))
+            units = zip(names, map(unit_in, cells), strict=False)
+            declared = {name: Feature(unit=unit) for name, unit in units if unit and unit != name}
+        rows, size = chain(sample, rows), max(BLOCK_BYTES // (_BYTES_PER_CELL * len(names)), 1)
+        held = list(islice(rows, size + _LONGEST_FOOTER))
+        while more := list(islice(rows, size)):
+            yield self._block(names, held[:size], declared)
+            held = held[size:] + more
+        if not held:
             raise DataError(f"{self.source} has no rows under its header in row {self.header[0]}.")
-        self._refuse_totals(names, rows[-1])
-        yield self._block(names, rows)
+        last = len(held)
+        patients = sample[: max(len(sample) - _LONGEST_FOOTER, 1)]
+        while self.margins and last > 1 and is_footer(held[last - 1][1], len(names), patients):
+            last -= 1
+        notices += [reading.footer(number) for number, _ in held[last : last + 1]]
+        yield self._block(names, held[:last], declared).noting(*notices)
 
     def _names(self) -> list[str]:
-        number, cells = self.header
-        check_width(self.source, len(cells))
-        names = [" ".join(as_text(cell).split()) for cell in cells]
+        check_width(self.source, len(self.header[1]))
+        names = [" ".join(as_text(cell).split()) for cell in self.header[1]]
         if not any(names):
             raise DataError(f"{self.source} is empty.")
-        for name, uses in Counter(fold(name) for name in names if name).items():
-            if uses > 1:
-                message, public = (
-                    f"{uses} columns {w}"
-                    for w in (f"are named {quoted(name)}", "have the same name")
-                )
-                raise TableError(Fault(self.source, message, [number], public=public))
         return names
 
-    def _rows(self, names: Sequence[str]) -> Iterator[tuple[int, Sequence[Cell], int]]:
-        """Give each row that is not blank one cell for each name, and count its characters."""
-        width = len(names)
-        last_named = max(position for position, name in enumerate(names) if name) + 1
-        all_cells = all_text = 0
-        for count, (number, cells) in enumerate(self.body(), start=1):
-            size = sum(map(length_hint, cells))
-            blank = not size and cells.count("") == len(cells)
-            all_text += size
-            all_cells += len(cells) if blank else max(len(cells), width)
-            self.limits.check(self.source, size=all_text, rows=count, cells=all_cells)
-            if blank:
-                continue
-            if len(cells) != width:
-                beyond = any(cell != "" for cell in cells[width:])
-                if not self.ragged and (beyond or len(cells) < last_named):
-                    raise row_error(
-                        self.source,
-                        number,
-                        f"found {len(cells)} cells, but the header in "
-                        f"row {self.header[0]} has {width}. Look for a stray separator or quote, a "
-                        "decimal comma without quotes, or a note under the table",
-                    )
-                cells = [*cells[:width], *[""] * (width - len(cells))]
-            yield number, cells, size
+    def _filled_rows(self, names: Sequence[str], notices: list[Notice]) -> Iterator[Row]:
+        limits, width, header, cell_count = self.limits, len(names), list(self.header[1]), 0
+        for count, row in enumerate(self.body(), start=1):
+            cells = row[1]
+            blank = not (cells and cells[0]) and cells.count("") == len(cells)
+            cell_count += len(cells) if blank else max(len(cells), width)
+            if count > limits.rows or cell_count > limits.cells:
+                limits.check(self.source, rows=count, cells=cell_count)
+            if self.margins and cells == header:
+                notices[:] = [n for n in notices if n.code != "header_repeated"]
+                notices.append(reading.header_repeated(row[0]))
+            elif not blank:
+                yield row
 
-    def _block(self, names: Sequence[str], rows: Sequence[Row]) -> Table:
+    def _block(
+        self, names: Sequence[str], rows: Sequence[Row], declared: Mapping[str, Feature]
+    ) -> Table:
         numbers, body = zip(*rows, strict=True)
-        columns = list(zip(names, zip(*body, strict=True), strict=True))
-        unnamed = tuple(
-            position
-            for position, (name, cells) in enumerate(columns, start=1)
-            if not name and cells.count("") < len(cells)
-        )
-        named = {name: cells for name, cells in columns if name}
-        traits = self.semicolons, self.outcome, self.categories, self.sparse
-        return Table(self.source, named, numbers, unnamed, *traits)
+        columns: dict[str, Sequence[Cell]] = {}
+        uses, unnamed = Counter(map(fold, names)), []
+        firsts = {fold(name): name for name in reversed(names)}
+        for position, cells in enumerate(zip(*self._even(names, numbers, body), strict=True)):
+            if names[position]:
+                columns.setdefault(firsts[fold(names[position])], cells)
+            elif cells.count("") < len(cells):
+                unnamed.append(position + 1)
+        repeated = {
+            name: self._repeat(name, uses[fold(name)]) for name in columns if uses[fold(name)] > 1
+        }
+        traits = self.semicolons, self.outcome, declared, self.sparse, repeated
+        return Table(self.source, columns, numbers, tuple(unnamed), *traits)
 
-    def _refuse_totals(self, names: Sequence[str], last: Row) -> None:
-        """Stop a spreadsheet's last line of sums from being taken for a patient."""
-        words = words_in(last[1])
-        if len(words) != 1 or fold(words[0]).rstrip(":") not in _TOTALS:
-            return
-        if sum(cells.count(words[0]) for _, cells, _ in self._rows(names)) == 1:
-            raise row_error(
-                self.source, last[0], "this is a row of totals, not a patient. Remove it"
+    def _even(
+        self, names: Sequence[str], numbers: Sequence[int], body: Sequence[Sequence[Cell]]
+    ) -> Sequence[Sequence[Cell]]:
+        """Give each row one cell for each name."""
+        width = len(names)
+        if set(map(len, body)) == {width}:
+            return body
+        last_named = max(position for position, name in enumerate(names) if name) + 1
+        faults = [
+            Fault(
+                self.source,
+                f"found {len(cells)} cells, but the header in row {self.header[0]} has {width}. "
+                "Look for a stray separator or quote, or a decimal comma without quotes",
+                [number],
+                code="uneven_row",
             )
+            for number, cells in zip(numbers, body, strict=True)
+            if len(cells) < last_named or any(cell != "" for cell in cells[width:])
+        ]
+        if faults and not self.ragged:
+            raise TableError(*faults)
+        return [[*cells[:width], *[""] * (width - len(cells))] for cells in body]
+
+    def _repeat(self, name: str, uses: int) -> Fault:
+        message = (
+            f"{uses} columns are named {quoted(name)}. Rename one, or leave both out with --drop"
+        )
+        public = f"{uses} columns have the same name"
+        return Fault(self.source, message, [self.header[0]], public=public, code="repeated_name")

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import cast
 
@@ -18,6 +19,7 @@ from reticent.arrays import Floats
 from reticent.tables.grid import Cell
 
 MARK_NAMES = {".": "point", ",": "comma"}
+_DIGITS = b"0123456789.-"
 
 
 class AmbiguousNumberError(ValueError):
@@ -48,6 +50,7 @@ _NOT_PLAIN = {
     ",": _lines_unlike(r"\d++(?:,\d++)?+"),
     None: _lines_unlike(r"\d++"),
 }
+_NOT_DIGITS = _lines_unlike(r"[\d.,]++")
 _NOT_EITHER = _lines_unlike(r"(?:[1-9]\d{0,2}+[.,]\d{3}|\d++)")
 
 
@@ -75,6 +78,13 @@ def plain_numbers(cells: Collection[Cell], mark: str | None) -> Floats:
 
     With no mark, only whole numbers are plain.
     """
+    if (
+        mark == "."
+        and (text := _joined(cells)).isascii()
+        and not text.encode().translate(None, _DIGITS)
+    ):
+        with suppress(ValueError):  # of these characters, Python reads just what is plain
+            return np.fromiter(map(float, cells), np.float64, len(cells))
     others: dict[Cell, Cell] = dict.fromkeys(_unlike(_NOT_PLAIN[mark], cells), "nan")
     plain: Iterable[Cell] = map(others.get, cells, cells) if others else cells
     if mark == ",":
@@ -82,14 +92,33 @@ def plain_numbers(cells: Collection[Cell], mark: str | None) -> Floats:
     return np.fromiter(map(float, plain), np.float64, len(cells))
 
 
-def marks_in(cells: Collection[Cell]) -> Counter[str]:
-    """Count the different cells that can be read with only one decimal mark, by mark."""
+def marks_in(cells: Collection[Cell], known: Collection[str] = ()) -> Counter[str]:
+    """Count the different cells that can be read with only one decimal mark, by mark.
+
+    If one mark is ``known`` and the cells have no other, they can change nothing and are skipped.
+    """
     counts: Counter[str] = Counter()
+    if len(known) == 1 and MARK_NAMES.keys() - known - set(
+        filter(_joined(cells).__contains__, MARK_NAMES)
+    ):
+        return counts
     rest = _unlike(_NOT_EITHER, cells)
     for mark in MARK_NAMES:
         before, rest = rest, _unlike(_NOT_PLAIN[mark], rest)
         counts[mark] = len(before) - len(rest)
     return counts + Counter(m for text in rest if len(found := readings(text)) == 1 for m in found)
+
+
+def _joined(cells: Collection[Cell]) -> str:
+    try:
+        return "".join(cast(Collection[str], cells))
+    except TypeError:  # some are stored as numbers
+        return "".join(cell for cell in cells if isinstance(cell, str))
+
+
+def with_attachments(cells: Collection[Cell]) -> set[str]:
+    """Return the texts that are more than digits and separators, such as "<5" or "56%"."""
+    return _unlike(_NOT_DIGITS, cells)
 
 
 def _unlike(pattern: re.Pattern[str], cells: Collection[Cell]) -> set[str]:

@@ -7,6 +7,7 @@ from operator import length_hint
 from typing import Any
 
 from reticent.errors import DataError, row_error
+from reticent.schemas.features import Feature
 from reticent.tables.grid import Cell, Row, check_width, to_cell
 from reticent.tables.layout import Layout
 from reticent.tables.limits import WHOLE
@@ -21,22 +22,33 @@ _LONGEST_CELL = 2**17  # likewise
 
 def read_parquet(source: Source) -> Layout:
     if source.gzipped:  # the format is read out of order, which gzip cannot do
-        content = b"".join(replace(source, limits=WHOLE).chunks())
-        source = replace(source, content=content, gzipped=False)
+        source = replace(source, content=source.whole(), gzipped=False)
     with _opened(source) as file:
         repeating, step = _plan(source, file.metadata)
         # pandas stores an unnamed index under a name of its own.
         names = ["" if n.startswith("__index_level_") else n for n in file.schema_arrow.names]
+        declared = dict.fromkeys(_categorical(file.schema_arrow), Feature(type="categorical"))
 
     def rows() -> Iterator[Row]:
-        done = 0
+        done = size = 0
         with _opened(source, read_dictionary=repeating) as file:
             for batch in file.iter_batches(step, use_threads=False):
                 columns = [_short_cells(source.name, done, column) for column in batch.columns]
+                size += sum(sum(map(length_hint, cells)) for cells in columns)
+                source.limits.check(source.name, size=size)
                 yield from enumerate(zip(*columns, strict=True), start=done + 1)
                 done += batch.num_rows
 
-    return Layout(source.name, source.limits, (0, names), rows)
+    return Layout(source.name, source.limits, (0, names), rows, declared=declared)
+
+
+def _categorical(schema: Any) -> list[str]:
+    """Arrow restores categories of text as dictionaries. Only pandas's notes tell of the others."""
+    import pyarrow as pa
+
+    noted = (schema.pandas_metadata or {}).get("columns", ())
+    names = [column["field_name"] for column in noted if column["pandas_type"] == "categorical"]
+    return names + [column.name for column in schema if pa.types.is_dictionary(column.type)]
 
 
 @contextmanager
@@ -47,7 +59,7 @@ def _opened(source: Source, **options: Any) -> Iterator[Any]:
     with source.open() as file:
         try:
             yield pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, **options)
-        except (pa.ArrowException, OSError, ValueError, OverflowError, LookupError):
+        except (pa.ArrowException, OSError, ValueError, OverflowError, LookupError, TypeError):
             raise DataError(f"{source.name} is not a readable Parquet file.") from None
 
 

@@ -5,15 +5,17 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Self, cast
 
 from reticent.errors import DataError, row_error
-from reticent.tables.files import check_size, encoding_of, not_text, reading
+from reticent.messages import reading
+from reticent.schemas.notices import Notice
+from reticent.tables.files import WESTERN, check_size, encoding_of, file_errors, not_text
 from reticent.tables.limits import LONGEST_ROW, WHOLE, Limits
 
-SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t| "
 
 _CHUNK_BYTES = 2**16
 _OPENING_BYTES, _EXCERPT_BYTES = 2**20, 4 * 2**20
@@ -28,17 +30,19 @@ class Source:
     gzipped: bool = False
     content: bytes | None = None
     """Where given, the path is only a name."""
+    encoding: str | None = None
+    """As the user stated it."""
 
     @classmethod
-    def at(cls, path: Path, limits: Limits) -> Self:
+    def at(cls, path: Path, limits: Limits, encoding: str | None = None) -> Self:
         gzipped = path.suffix.lower() == ".gz"
-        with reading(path):
+        with file_errors(path):
             if path.is_file():
-                return cls(path, limits, path.stat().st_size, gzipped)
+                return cls(path, limits, path.stat().st_size, gzipped, None, encoding)
             with path.open("rb") as pipe:  # which gives its bytes only once
                 content = pipe.read(WHOLE.size + 1)
         check_size(len(content), path, WHOLE.size)
-        return cls(path, limits, len(content), gzipped, content)
+        return cls(path, limits, len(content), gzipped, content, encoding)
 
     @property
     def name(self) -> str:
@@ -48,10 +52,14 @@ class Source:
     def open(self) -> Iterator[IO[bytes]]:
         self.limits.check(self.name, size=self.size)
         with (
-            reading(self.path),
+            file_errors(self.path),
             self.path.open("rb") if self.content is None else io.BytesIO(self.content) as file,
         ):
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if self.gzipped else file
+
+    def whole(self) -> bytes:
+        """For the formats that are read out of order."""
+        return b"".join(replace(self, limits=WHOLE).chunks())
 
     def chunks(self) -> Iterator[bytes]:
         """Unpack the file for as long as it stays within the limits."""
@@ -86,7 +94,14 @@ class Text:
             unended = 0 if b"\n" in chunk or b"\r" in chunk else unended + len(chunk)
             if unended > LONGEST_ROW:
                 raise too_long(source.name, before + 1)
-        return cls(source, encoding_of(bytes(excerpt), source.path), line_ends, counts)
+        encoding = source.encoding or encoding_of(bytes(excerpt), source.path)
+        return cls(source, encoding, line_ends, counts)
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return (reading.encoding_assumed(),) * (
+            self.encoding == WESTERN and not self.source.encoding
+        )
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
@@ -95,9 +110,11 @@ class Text:
                 self.source.open() as file,
                 io.TextIOWrapper(file, self.encoding, newline="") as text,
             ):
+                if text.read(1) != "\ufeff":
+                    text.seek(0)
                 yield text
-        except UnicodeError:
-            raise not_text(self.source.path) from None
+        except (UnicodeError, LookupError):
+            raise not_text(self.source.path, self.source.encoding) from None
 
     def head(self, characters: int) -> str:
         with self.open() as file:

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Excel's xlsx. Unlike calamine, openpyxl tells a cell's format, and so what the sheet shows."""
 
 import io
 import re
@@ -6,44 +6,41 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import islice
+from functools import partial
 from typing import Any
 
-from reticent.errors import DataError, Fault, TableError, listed, quoted
-from reticent.tables.grid import (
-    HEADER_SEARCH_ROWS,
-    Cell,
-    Row,
-    Table,
-    find_header,
-    no_header,
-    to_cell,
-)
-from reticent.tables.layout import Layout
+from reticent.errors import DataError
+from reticent.messages import reading
+from reticent.tables.grid import Cell, Row, Table, to_cell
 from reticent.tables.limits import WHOLE
+from reticent.tables.sheets import Merge, Sheet, read_sheet
 from reticent.tables.source import Source
-from reticent.text import fold
 
 _ZERO_PADDED = re.compile("00+")
+_LITERALS = re.compile(r'"[^"]*"|\\.')
+_MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})""")
 
 
 def read_workbook(source: Source, expected: Collection[str], sheet: str | None) -> Table:
-    """Read the named sheet, or else the one that has the expected header.
-
-    It is always read whole, because a workbook keeps all its texts in one list.
-    """
+    """It is always read whole, because a workbook keeps all its texts in one list."""
     import openpyxl
 
-    content = b"".join(replace(source, limits=WHOLE).chunks())
+    source = replace(source, limits=min(source.limits, WHOLE, key=lambda limits: limits.cells))
+    content, percentages = source.whole(), list[bool]()
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings():
             size = sum(member.file_size for member in archive.infolist())
-        WHOLE.check_unpacked(source.name, size, source.size)
-        with warnings.catch_warnings():
+            source.limits.check_unpacked(source.name, size, source.size)
             # openpyxl remarks on styles and extensions that it skips; none of them is data.
             warnings.simplefilter("ignore", UserWarning)
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            return _read_sheet(source.name, {s.title: s for s in book.worksheets}, expected, sheet)
+            sheets = {
+                own.title: Sheet(
+                    partial(_rows, source, own, percentages), partial(_merges, archive, own)
+                )
+                for own in book.worksheets
+            }
+            table = read_sheet(source, sheets, expected, sheet)
     except DataError:
         raise
     except Exception:  # a damaged workbook raises whatever its zip or XML parser met first
@@ -51,40 +48,33 @@ def read_workbook(source: Source, expected: Collection[str], sheet: str | None) 
             f"{source.name} is not a readable xlsx workbook. It may be damaged, protected by a "
             "password, or in another format."
         ) from None
+    return table.noting(reading.percent_cells()) if percentages else table
 
 
-def _read_sheet(
-    source: str, sheets: dict[str, Any], expected: Collection[str], wanted: str | None
-) -> Table:
-    titles = [title for title in sheets if wanted is None or fold(title) == fold(wanted)]
-    if not titles:
-        raise DataError(f"{source} has no sheet {quoted(wanted or '')}, only {listed(sheets)}.")
-    heads = {title: list(islice(_rows(sheets[title]), HEADER_SEARCH_ROWS)) for title in titles}
-    found = {title: find_header(rows, expected) for title, rows in heads.items()}
-    title = max(found, key=lambda candidate: found[candidate][0])
-    likeness, position = found[title]
-    if not likeness[0]:
-        raise no_header(source, heads[title], expected)
-    rivals = [other for other in titles if found[other][0] == likeness]
-    if len(rivals) > 1:
-        start = f"has the expected columns on the sheets {listed(rivals)}. Name one with"
-        raise TableError(Fault(source, f"{start} --sheet", public=f"{start} the sheet option"))
-    return Layout(
-        source,
-        WHOLE,
-        heads[title][position],
-        lambda: islice(_rows(sheets[title]), position + 1, None),
-        ragged=True,
-    ).table()
-
-
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(source: Source, sheet: Any, percentages: list[bool]) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs store a wrong size, which would cut the table short
+    size = 0
     for number, cells in enumerate(sheet.iter_rows(), start=1):
-        yield number, [_cell(cell) for cell in cells]
+        row = [_cell(cell, percentages) for cell in cells]
+        size += sum(
+            len(cell) for cell in row if isinstance(cell, str)
+        )  # one text may fill them all
+        source.limits.check(source.name, size=size)
+        yield number, row
 
 
-def _cell(cell: Any) -> Cell:
+def _cell(cell: Any, percentages: list[bool]) -> Cell:
     if type(cell.value) is int and _ZERO_PADDED.fullmatch(cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))  # the sheet shows 7 as 007
+    if type(cell.value) in (int, float) and "%" in _LITERALS.sub("", cell.number_format):
+        percentages[:] = [True]
+        return float(f"{100 * cell.value:.15g}")
     return to_cell(cell.value)
+
+
+def _merges(archive: zipfile.ZipFile, sheet: Any) -> Iterator[Merge]:
+    """openpyxl lists them only for a workbook that it holds whole, at many times the memory."""
+    from openpyxl.utils import column_index_from_string
+
+    for found in _MERGED.finditer(archive.read(sheet._worksheet_path)):
+        yield int(found[2]), int(found[3]), column_index_from_string(found[1].decode()) - 1

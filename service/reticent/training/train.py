@@ -86,7 +86,7 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
     own = decide_all(result.fold_results, thresholds)
     return Metadata(
         # The folders above a table say who trained the model and where; the name is enough.
-        study=study.model_copy(update={"data": study.data and Path(study.data.name)}),
+        study=study.model_copy(update=_without_paths(study)),
         columns=cohort.columns,
         other_columns=cohort.other_columns,
         unused=tuple(column.name for column in unused if not column.required),
@@ -107,3 +107,8 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys),
         incidence=incidence(cohort),
     )
+
+
+def _without_paths(study: Study) -> dict[str, Path | None]:
+    """A model names no folder of the machine that trained it. Its features hold the dictionary."""
+    return {"data": study.data and Path(study.data.name), "dictionary": None}

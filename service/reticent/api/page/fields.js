@@ -52,7 +52,7 @@ export const textInput = (more) =>
   h("input", { type: "text", autocomplete: "off", spellcheck: "false", ...more });
 
 function readMeasurement(feature, text) {
-  const { value, error } = readNumber(text);
+  const { value, error } = readNumber(feature.bounds ? text.replace(/^\s*[<>≤≥]=?(?=.*\d)/, "") : text);
   if (value == null) return { value, error };
   if (feature.missing.some((code) => readNumber(code).value === value)) return { value: null };
   const inRange = value >= (feature.min ?? -Infinity) && value <= (feature.max ?? Infinity);

@@ -19,7 +19,7 @@ function emptyTable(model) {
 export function tableView(model) {
   const pane = resultPane("Predictions", "Choose a table with a row for each patient.");
   const file = field("Table of patients", h("input", { type: "file" }), {
-    hint: "CSV, TSV, Excel (xlsx), Parquet, ARFF or LIBSVM, with or without gzip.",
+    hint: "CSV, Excel, OpenDocument, SPSS, Stata, SAS, Parquet, ARFF or LIBSVM.",
     parse: (name) => (name ? { value: name } : { error: "Choose a file." }),
   });
   const thresholds = thresholdFields(model);
@@ -31,6 +31,7 @@ export function tableView(model) {
   const options = {
     id: field("Id column", textInput(), { hint: "Only if it has an unusual name." }),
     sheet: field("Sheet", textInput(), { hint: "Only if a workbook has several that fit." }),
+    encoding: field("Encoding", textInput(), { hint: "Only if asked for, such as cp1251." }),
     decimal: field(
       "Decimal mark",
       h(

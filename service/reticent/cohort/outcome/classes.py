@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from reticent.arrays import Bools, Ints
 from reticent.errors import DataError, quoted
-from reticent.messages import notice
+from reticent.messages import reading
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.tables.numbers import readings
@@ -36,9 +36,16 @@ def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
 
 
 def read_outcome(
-    name: str, texts: Sequence[str], patients: Ints, positive: str | None
+    name: str,
+    texts: Sequence[str],
+    patients: Ints,
+    positive: str | None,
+    meanings: Mapping[str, str],
 ) -> tuple[tuple[str, str], Bools, list[Notice]]:
-    """Return the negative and the positive class, and who is positive."""
+    """Return the negative and the positive class, and who is positive.
+
+    ``meanings`` are the labels of the outcome's codes, where a file or a dictionary has them.
+    """
     spellings = usual_spellings(texts)
     folded = {text: fold_value(text) for text in set(texts)}
     keys = np.array([folded[text] for text in texts], dtype=object)
@@ -67,10 +74,10 @@ def read_outcome(
             f"{quoted(name)} has {summary}."
         )
     notices = []
-    chosen = evident_positive(*counts) if positive is None else fold_value(positive)
+    chosen = _named_positive(list(counts), positive, meanings)
     if chosen is None:
         chosen = min(reversed(counts), key=counts.__getitem__)
-        notices.append(notice.positive_guessed(spellings[chosen]))
+        notices.append(reading.positive_guessed(spellings[chosen]))
     if chosen not in counts:
         raise DataError(
             f"The positive class {quoted(positive or '')} is not in column {quoted(name)}, "
@@ -80,6 +87,23 @@ def read_outcome(
     return (spellings[other], spellings[chosen]), keys == chosen, notices
 
 
+def _named_positive(
+    keys: list[str], positive: str | None, meanings: Mapping[str, str]
+) -> str | None:
+    """A class may go by its code or its label, whichever the table holds."""
+    labels = {fold_value(code): fold_value(label) for code, label in meanings.items()}
+    by_label = {labels.get(key, key): key for key in keys}
+    if positive is not None:
+        given = fold_value(positive)
+        return given if given in keys else by_label.get(labels.get(given, given), given)
+    if len(by_label) < 2:
+        return evident_positive(*keys)
+    evident = evident_positive(*by_label)
+    # Labels that say nothing leave it to codes of 0 and 1, as they would be read without labels.
+    one = by_label.get(labels.get("1", "")) if labels.keys() == {"0", "1"} else None
+    return one if evident is None else by_label[evident]
+
+
 def evident_positive(first: str, second: str) -> str | None:
     """The larger of two numbers, or the one of two words that commonly names the event."""
     if all("." in readings(key) for key in (first, second)):
@@ -87,6 +111,11 @@ def evident_positive(first: str, second: str) -> str | None:
     for one, other in ((first, second), (second, first)):
         if _POSITIVE_WORDS.fullmatch(one) and _NEGATIVE_WORDS.fullmatch(other):
             return one
+        # "not ckd" beside "ckd". But beside "not healthy", it is no event to be healthy.
+        if re.fullmatch(
+            rf"(?:not?|non|without)[-_ ]?{re.escape(one)}|{re.escape(one)}[-_ ]?free", other
+        ):
+            return other if _NEGATIVE_WORDS.fullmatch(one) else one
     return None
 
 

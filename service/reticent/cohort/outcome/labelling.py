@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reticent.arrays import Bools, Ints, take
+from reticent.cohort.ids import read_ids
 from reticent.cohort.outcome.events import (
     doubtful_censoring,
     means_death,
@@ -16,6 +17,7 @@ from reticent.cohort.outcome.events import (
 )
 from reticent.cohort.outcome.flow import Flow, Step
 from reticent.cohort.outcome.visits import UNDATED, choose_visits, read_futures
+from reticent.cohort.redcap import one_row_each
 from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError, quoted
 from reticent.messages import notice
@@ -24,7 +26,7 @@ from reticent.schemas.features import ALWAYS_MISSING, Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.study.visits import Condition, Visits
-from reticent.tables import NO_TARGET, Table
+from reticent.tables import Table
 from reticent.tables.dates import are_numbers
 from reticent.text import fold, fold_value
 
@@ -49,6 +51,7 @@ class Labelled:
 
 def label_rows(table: Table, study: Study, *, training: bool = True) -> Labelled:
     table.require([*filter(None, [study.id]), *study.include])
+    table = one_row_each(table, study, study.outcome_columns)
     if study.visits:
         return _by_visits(table, study, study.visits)
     by_column = _by_column(table, study)
@@ -58,7 +61,7 @@ def label_rows(table: Table, study: Study, *, training: bool = True) -> Labelled
 def _by_column(table: Table, study: Study) -> Labelled:
     target = study.target or table.outcome
     if target is None:
-        raise StudyError(NO_TARGET)
+        raise StudyError("Name the outcome's column with --target, or with target in the study.")
     texts = table.texts(target)
     probe = Column(name=target, type="categorical", missing=study.missing)
     unknown = {text for text in set(texts) if probe.means_missing(text)}
@@ -192,7 +195,7 @@ def _patient_numbers(table: Table, id_column: str | None, needed: Bools) -> Ints
     """Number the patients in order of appearance. Without ids, each row is a patient."""
     if id_column is None:
         return np.arange(len(table))
-    ids = [fold(text) for text in table.texts(id_column)]
+    ids = [fold(text) for text in read_ids(table, id_column)]
     for row in np.flatnonzero(needed).tolist():
         if not ids[row]:
             raise DataError(

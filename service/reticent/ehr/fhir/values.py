@@ -41,7 +41,9 @@ def read_value(element: Json, column: Column, origin: Origin) -> Value:
 
 
 def _measured(quantity: Json, column: Column, origin: Origin) -> Value:
-    if quantity.get("comparator"):
+    if (comparator := quantity.get("comparator")) and not (
+        column.bounds and comparator in ("<", "<=", ">", ">=")
+    ):
         return Value(flaw="is a bound, not an exact value")
     if quantity.get("value") is None:
         return Value()
@@ -54,13 +56,14 @@ def _measured(quantity: Json, column: Column, origin: Origin) -> Value:
         return Value(flaw=f"{has} (accepted: {listed(origin.units)})")
     if shown and origin.units.get(shown, factor) != factor:
         return Value(flaw="has a unit that contradicts its code")
+    remark = f"the limit of {comparator}{as_text(value)} {unit}".strip() if comparator else None
     if factor == 1:
-        return Value(feature_value(column, value))
+        return Value(feature_value(column, value), remark)
     if column.means_missing(as_text(value)):
         return Value()
     # Rounded, so that 4.1 min is the same as 246 s.
     converted = feature_value(column, float(f"{value * factor:.12g}"))
-    return Value(converted, f"converted from {as_text(value)} {unit}".strip())
+    return Value(converted, remark or f"converted from {as_text(value)} {unit}".strip())
 
 
 def _coded(found: set[Code], column: Column, origin: Origin) -> Value:

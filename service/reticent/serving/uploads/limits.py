@@ -11,7 +11,7 @@ from itertools import islice
 
 from reticent.errors import DataError
 from reticent.serving.errors import ApiError
-from reticent.tables import PARQUET, WORKBOOK
+from reticent.tables import NATIVE, PARQUET, WORKBOOK
 from reticent.tables.grid import HEADER_SEARCH_ROWS, MAX_COLUMNS
 
 _FILLED_LINE = re.compile(rb'[^\s,;|"\x00][^\r\n]*')
@@ -39,7 +39,7 @@ class Limits:
             self._screen_workbook(content)
         elif extension in PARQUET:
             self._screen_parquet(content)
-        else:
+        elif extension not in NATIVE:  # whose reader has limits of its own
             self._screen_text(content)
 
     def check_patients(self, count: int) -> None:

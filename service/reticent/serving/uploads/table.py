@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reticent.errors import DataError, Fault, TableError
-from reticent.messages import notice
+from reticent.messages import reading
 from reticent.model.decision import REASONS
 from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
 from reticent.persistence.storage import SavedModel
@@ -86,7 +86,9 @@ def read_upload(
     try:
         content = limits.gunzip(body) if path.suffix == ".gz" else body
         limits.screen(content, extension_of(path))
-        table = table_from_bytes(content, path, reader.names, options.sheet)
+        how = options.sheet, options.encoding
+        table = table_from_bytes(content, path, reader.names, *how, most_cells=limits.size)
+        table = reader.one_row_each(table)
         limits.check_patients(len(table))
         patients = reader.read(lambda: [table], options.id, options.decimal)
         subjects = _subjects(table, patients.id_column)
@@ -96,7 +98,7 @@ def read_upload(
     unnamed = sum(subject.patient is None for subject in subjects)
     thresholds = saved.model.thresholds(parse_threshold(options.threshold))
     job = PredictionJob(saved, values, subjects, thresholds, suggest=options.suggest)
-    return Upload(job, ids, patients.notices + [notice.rows_without_id(unnamed)] * bool(unnamed))
+    return Upload(job, ids, patients.notices + [reading.rows_without_id(unnamed)] * bool(unnamed))
 
 
 def _refusal(error: DataError, source: str, features: list[str]) -> ApiError:
@@ -110,12 +112,12 @@ def _refusal(error: DataError, source: str, features: list[str]) -> ApiError:
             field=fault.column if fault.column in features else None,
             message=fault.words(public=True),
         )
-        for fault in error.faults
+        for fault in error.cells
         if fault.rows
     ]
-    first = error.faults[0].line("The table", public=True)
-    more = " The list of problems has more." * (len(error.faults) > 1)
-    return ApiError(422, "invalid_table", first + more, problems)
+    first = error.cells[0].line("The table", public=True)
+    more = " The list of problems has more." * (len(problems) > 1)
+    return ApiError(422, "invalid_table", f"{first}{more} {error.remainder}".strip(), problems)
 
 
 def _subjects(table: Table, id_column: str | None) -> list[Subject]:

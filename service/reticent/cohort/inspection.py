@@ -1,0 +1,146 @@
+"""Reading a table as training does, but going on past each fault, so as to report them all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from reticent.arrays import Floats
+from reticent.cohort.features import Features, advice_on_cells, read_features
+from reticent.cohort.horizons import censoring_notices
+from reticent.cohort.inference import count_cells, evident_type
+from reticent.cohort.outcome.classes import usual_spellings
+from reticent.cohort.outcome.labelling import Labelled, label_rows
+from reticent.cohort.reading import assemble, outcome_of, study_table
+from reticent.cohort.redcap import one_row_each
+from reticent.cohort.screening import screen, screen_values
+from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
+from reticent.messages import reading
+from reticent.schemas.features import Column, Feature
+from reticent.schemas.inspection import ColumnSummary, Inspection, Role
+from reticent.schemas.notices import Notice
+from reticent.study.schema import Study
+from reticent.tables import Table
+from reticent.tables.numbers import plain_numbers
+from reticent.text import fold
+
+_SEVERITIES = ("error", "warning", "note")
+_FEW_LEVELS = range(3, 6)
+
+
+def inspect_study(study: Study, read: Callable[[], Table] | None = None) -> Inspection:
+    return examine(study, read)[0]
+
+
+def examine(
+    study: Study, read: Callable[[], Table] | None = None
+) -> tuple[Inspection, Sequence[Column]]:
+    """Return the inspection, and the features that could be read."""
+    found: list[Notice] = []
+    table, rows, features = None, None, None
+    with _reported(found):
+        table = read() if read else study_table(study)
+    if table is None:
+        return Inspection(0, (), tuple(found)), ()
+    with _reported(found):
+        table.require(study.named_columns)
+        if study.target or study.visits or table.outcome:
+            rows = label_rows(table, study)
+        else:
+            found.append(reading.no_target())
+    if rows is None:
+        with suppress(DataError):  # which labelling has reported
+            table = one_row_each(table, study, (), outcome=False)
+    table = rows.table if rows else table
+    with _reported(found):
+        outcome_columns = rows.outcome_columns if rows else study.outcome_columns
+        features = read_features(table, study, outcome_columns)
+    if features:
+        found += [_refusal(fault, advice_on_cells(study)) for fault in features.faults]
+        found += [*features.notices, *_of_cohort(rows, features, study), *_few_levels(features)]
+    findings = sorted(dict.fromkeys(found), key=lambda each: _SEVERITIES.index(each.severity))
+    summaries = _summaries(table, study, rows, features)
+    return Inspection(len(table), summaries, tuple(findings)), features.columns if features else ()
+
+
+def summarise(column: Column, values: Floats) -> ColumnSummary:
+    known = values[~np.isnan(values)]
+    ends = (float(known.min()), float(known.max())) if len(known) else (None, None)
+    low, high = ends if column.type == "numeric" else (None, None)
+    traits = column.categories, column.unit, column.description
+    return ColumnSummary(
+        column.name, "feature", column.type, len(values) - len(known), low, high, *traits
+    )
+
+
+def _of_cohort(rows: Labelled | None, features: Features, study: Study) -> list[Notice]:
+    found = list(rows.notices if rows else ())
+    with _reported(found):
+        outcome = outcome_of(rows, features.table, study) if rows else None
+        found += outcome.notices if outcome else []
+        if rows and outcome and not features.faults:
+            cohort = assemble(rows, outcome, features, study)
+            censoring = (n for view in cohort.by_horizon for n in censoring_notices(view))
+            return [*found, *screen(cohort), *censoring]
+    return found + screen_values(features.columns, features.values)
+
+
+def _few_levels(features: Features) -> list[Notice]:
+    names = []
+    for column, values in zip(features.columns, features.values.T, strict=True):
+        levels = np.unique(values[~np.isnan(values)])
+        if column.type == "numeric" and len(levels) in _FEW_LEVELS and not (levels % 1).any():
+            names.append(column.name)
+    return [reading.may_be_categories(names)] * bool(names)
+
+
+def _summaries(
+    table: Table, study: Study, rows: Labelled | None, features: Features | None
+) -> tuple[ColumnSummary, ...]:
+    roles: dict[str, Role] = {}
+    if features:
+        roles |= {fold(fault.column or ""): "feature" for fault in features.faults}
+    roles |= dict.fromkeys(
+        map(fold, rows.outcome_columns if rows else study.outcome_columns), "outcome"
+    )
+    times = [study.follow_up, study.start, study.refresh.time, study.visits and study.visits.time]
+    roles |= {fold(name): "time" for name in times if name}
+    roles[fold(study.id or "")] = "id"
+    read = zip(features.columns, features.values.T, strict=True) if features else ()
+    own = {fold(column.name): summarise(column, values) for column, values in read}
+    return tuple(
+        own.get(fold(name)) or _other(table, name, roles.get(fold(name), "ignored"), study)
+        for name in table.columns
+    )
+
+
+def _other(table: Table, name: str, role: Role, study: Study) -> ColumnSummary:
+    """A column that is not read as a feature, as far as its cells show."""
+    if name in table.repeated:
+        return ColumnSummary(name, role, "text", table.columns[name].count(""))
+    counts, gaps = count_cells(table, name, Feature(missing=study.missing * (role != "id")))
+    kind = evident_type(counts) if counts else "text"
+    if kind == "categorical" or (role == "outcome" and 0 < len(counts) <= max(_FEW_LEVELS)):
+        categories = tuple(sorted(usual_spellings(counts).values()))
+        return ColumnSummary(name, role, "categorical", gaps.total(), categories=categories)
+    numbers = plain_numbers(counts, ".") if kind == "numeric" and role != "id" else np.empty(0)
+    if len(numbers) and np.isfinite(numbers).all():
+        return ColumnSummary(
+            name, role, kind, gaps.total(), float(numbers.min()), float(numbers.max())
+        )
+    return ColumnSummary(name, role, kind, gaps.total())
+
+
+@contextmanager
+def _reported(findings: list[Notice]) -> Iterator[None]:
+    try:
+        yield
+    except TableError as error:
+        findings += map(_refusal, error.faults[:MOST_PROBLEMS])
+    except (DataError, StudyError) as error:
+        findings.append(Notice("refused", str(error), None, "error"))
+
+
+def _refusal(fault: Fault, advice: str = "") -> Notice:
+    sentences = [fault.with_all_rows(), advice * (fault.code == "bad_cell")]
+    return Notice(fault.code, " ".join(filter(None, sentences)), fault.column, "error")

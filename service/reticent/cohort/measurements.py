@@ -1,0 +1,99 @@
+"""Warnings about numbers that are no measurements: codes, zeros for missing, a second unit."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+from reticent.messages import reading
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
+from reticent.text import as_text
+
+_USUAL_CODE = re.compile(r"-?(?:9*[6-9]|77+|88+)(?:\.9+)?|-\d")
+_MOST_CODES = 4
+_SCALE = 10
+"""With fewer different values, a column is not taken for a measured quantity."""
+
+
+def doubtful_numbers(columns: Sequence[Column], values: Floats) -> list[Notice]:
+    notices, zeros = [], []
+    for column, own in zip(columns, values.T, strict=True):
+        if column.type != "numeric":
+            continue
+        levels, counts = np.unique(own[~np.isnan(own)], return_counts=True)
+        coded = _codes(levels, counts)
+        if coded.any():  # a limit in the study says that the values at that end are real
+            upper = levels > levels[~coded].max()
+            coded &= np.where(upper, column.max is None, column.min is None)
+        if coded.any():
+            found = levels[coded].tolist(), int(counts[coded].sum())
+            notices.append(reading.looks_like_missing_code(column.name, *found))
+        levels, counts = levels[~coded], counts[~coded]
+        if column.min is None and (distance := _distance_of_zero(levels, counts)):
+            zeros.append(
+                (distance, reading.zeros_for_missing(column.name, int(counts[0]), levels[1]))
+            )
+        if (column.min is None or column.max is None) and (apart := _second_unit(levels, counts)):
+            notices.append(reading.second_unit(column.name, *apart))
+    # Whoever wrote 0 for missing in one column will have done so in others, where it shows less.
+    least = 0.05 if any(distance >= 0.25 for distance, _ in zeros) else 0.25
+    return notices + [notice for distance, notice in zeros if distance >= least]
+
+
+def _codes(levels: Floats, counts: Ints) -> Bools:
+    """Which of the sorted values stand at either end, far from the rest, and look like codes."""
+    coded = np.zeros(len(levels), dtype=bool)
+    for _ in range(2):  # a code at one end hides one at the other
+        for order in (slice(None), slice(None, None, -1)):
+            places = np.flatnonzero(~coded)[order]
+            sizes = range(min(_MOST_CODES, len(places) - 2), 0, -1)
+            size = next((n for n in sizes if _are_codes(levels[places], counts[places], n)), 0)
+            coded[places[:size]] = True
+    return coded
+
+
+def _are_codes(levels: Floats, counts: Ints, size: int) -> bool:
+    """Of the first ``size`` values."""
+    outer, rest, uses = levels[:size], levels[size:], int(counts[:size].sum())
+    gap, span = abs(rest[0] - outer[-1]), abs(rest[-1] - rest[0])
+    if not outer.all():
+        return False  # zeros have a check of their own
+    if not all(_USUAL_CODE.fullmatch(as_text(value)) for value in outer.tolist()):
+        whole = size == 1 and outer[0].is_integer()
+        return bool(whole and uses > 1 and len(rest) >= _SCALE and gap > 1.5 * span)
+    if outer.max() < 0 <= rest.min():
+        return bool(uses > 1 and (len(rest) >= _SCALE or (gap > 1 and not (rest % 1).any())))
+    if np.abs(outer).min() < 10:  # 9 beside 0 and 1, but not the tail of a count
+        return bool(outer.max() >= 8 and gap >= max(3, span) and uses > 1 and counts[size] > 2)
+    # Many rows at exactly 99 are odd even near the rest, if the values next to it are rare.
+    crowded = uses >= max(3, 3 * counts[size : size + 3].max()) and gap > span / 8
+    return bool(crowded or gap > span * (0.5 if uses > 1 else 2))
+
+
+def _distance_of_zero(levels: Floats, counts: Ints) -> float:
+    """If there are zeros and then a clear gap, the least other value as a share of the median."""
+    if len(levels) <= _SCALE or levels[0] != 0:
+        return 0.0
+    clear = levels[1] >= 5 * np.median(np.diff(levels[1 : _SCALE + 1]))
+    distance = float(levels[1] / np.median(np.repeat(levels[1:], counts[1:])))
+    return distance if clear and (counts[0] > 1 or distance > 0.5) else 0.0
+
+
+def _second_unit(levels: Floats, counts: Ints) -> tuple[int, float] | None:
+    """Find two groups that are further apart, on a log scale, than either is wide.
+
+    Return the size of the smaller, and the factor between them.
+    """
+    if len(levels) < 2 * _SCALE or levels[0] < 0:
+        return None
+    levels, counts = levels[levels > 0], counts[levels > 0]
+    gaps = np.diff(np.log(levels))[2:-2]  # each group has three values or more
+    split = int(gaps.argmax()) + 3
+    low, high = np.split(np.log(np.repeat(levels, counts)), [counts[:split].sum()])
+    width = max(float(np.subtract(*np.percentile(group, [90, 10]))) for group in (low, high))
+    fewer = min(len(low), len(high))
+    if gaps.max() < max(np.log(1.8), width) or fewer < counts.sum() / 100:  # a tail of outliers
+        return None
+    return fewer, float(np.exp(np.median(high) - np.median(low)))

@@ -1,0 +1,73 @@
+"""Categories that are spelt in several ways, or that may be no categories at all."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from reticent.messages import reading
+from reticent.schemas.notices import Notice
+from reticent.text import fold_value
+
+YES = frozenset({"yes", "y", "true", "t", "1", "ja", "oui", "si", "s\u00ed", "checked"})
+NO = frozenset({"no", "n", "false", "f", "0", "nein", "non", "unchecked"})
+_PAIRS = (
+    (YES, NO),
+    (frozenset({"male", "m", "man"}), frozenset({"female", "f", "woman"})),
+    (frozenset({"positive", "pos", "+"}), frozenset({"negative", "neg", "-"})),
+)
+_NOT_RECORDED = re.compile(
+    r"unknown|unk|missing|n\.? ?[ad]\.?|n/d|k\.? ?a\.?|\?\?+|--+|refused|don.?t know|#+"
+    r"|not (?:known|recorded|done|available|stated|reported|assessed|specified)|-?99+|-9"
+)
+_JOINTS = re.compile(r"(?<=[^\W\d])[-_ ]+(?=[^\W\d])|\.$")
+_TWO_CAPITALS = re.compile("[A-Z]{2}")
+
+
+def synonyms(counts: Counter[str]) -> dict[str, str]:
+    """If a column only says yes and no, or the like, map each rarer word to the commonest."""
+    if len(counts) > 40:
+        return {}
+    keys = {fold_value(text): text for text, _ in reversed(counts.most_common())}
+    for pair in _PAIRS:
+        if keys.keys() <= pair[0] | pair[1]:
+            sides = ([keys[key] for key in reversed(keys) if key in side] for side in pair)
+            ranked = [sorted(side, key=lambda t: (not t.isalpha(), -counts[t])) for side in sides]
+            return {text: side[0] for side in ranked for text in side[1:]}
+    return {}
+
+
+def doubts(name: str, counts: Counter[str], categories: Collection[str], nas: int) -> list[Notice]:
+    """Warnings about categories that were read from cells, of which ``nas`` more said NA."""
+    notices, keys = [], {fold_value(text): text for text in categories}
+    # A slip is rare. Spellings that are each common may be different things, such as genotypes.
+    common = [text for text, n in counts.items() if n >= max(5, counts.total() / 20)]
+    uses = Counter(map(fold_value, common))
+    if merged := sorted(text for text in common if uses[fold_value(text)] > 1):
+        notices.append(reading.categories_merged(name, merged))
+    totals: Counter[str] = Counter()
+    for text, count in counts.items():
+        totals[fold_value(text)] += count
+    if rare := sorted(text for key, text in keys.items() if totals[key] == 1):
+        notices.append(reading.rare_category(name, rare))
+    if alike := _alike(keys.keys()):
+        notices.append(reading.mixed_spellings(name, [keys[key] for key in alike]))
+    if words := [text for key, text in keys.items() if _NOT_RECORDED.fullmatch(key)]:
+        notices.append(reading.missing_as_category(name, words))
+    codes = all(map(_TWO_CAPITALS.fullmatch, categories)) and not keys.keys() <= YES | NO
+    if nas and codes:
+        notices.append(reading.missing_or_category(name, nas))
+    return notices
+
+
+def _alike(keys: Collection[str]) -> list[str]:
+    joined = Counter(_JOINTS.sub("", key) for key in keys)
+    found = {key for key in keys if joined[_JOINTS.sub("", key)] > 1}
+    for pair in _PAIRS:
+        sides = [side.intersection(keys) for side in pair]
+        if all(sides):  # or T and Y would be taken for yes among other letters
+            found.update(key for side in sides if len(side) > 1 for key in side)
+    # Two bare letters or digits, such as the T and Y of amino acids, prove nothing.
+    words = any(len(key) > 1 for key in found)
+    if words and {"1", "2"} & set(keys) and found:
+        found.update({"0", "1", "2"}.intersection(keys))
+    return sorted(found) if words else []

@@ -1,0 +1,29 @@
+"""Decorators that make a function's name the permanent code of the sentence that it returns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from inspect import signature
+from typing import ParamSpec
+
+from reticent.schemas.notices import Notice
+
+_P = ParamSpec("_P")
+
+
+def coded(words: Callable[_P, str]) -> Callable[_P, Notice]:
+    """A warning. If the function has a parameter ``name``, that is the column it is about."""
+
+    @wraps(words)
+    def notice(*args: _P.args, **named: _P.kwargs) -> Notice:
+        column = signature(words).bind(*args, **named).arguments.get("name")
+        return Notice(words.__name__, words(*args, **named), column)
+
+    return notice
+
+
+def noted(words: Callable[_P, str]) -> Callable[_P, Notice]:
+    """As ``coded``, for a note on how something was read."""
+    return wraps(words)(
+        lambda *args, **named: replace(coded(words)(*args, **named), severity="note")
+    )

@@ -1,0 +1,102 @@
+"""The formats that compiled libraries read: SPSS, Stata and SAS, and xls, xlsb and ods.
+
+A damaged or forged file can make such a library abort, or ask for any amount of memory. So it runs
+in a process of its own, ``native_worker``, which has a limit on both its memory and its time.
+"""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from reticent.errors import DataError
+from reticent.schemas.features import MAX_CATEGORIES, Feature
+from reticent.tables.grid import MAX_COLUMNS, Cell, Row, Table, check_width, to_cell
+from reticent.tables.layout import Layout
+from reticent.tables.limits import WHOLE
+from reticent.tables.sheets import Sheet, read_sheet
+from reticent.tables.source import Source
+from reticent.text import as_text, fold_value, tidy
+
+STATISTICAL = {
+    ".sav": "SPSS",
+    ".zsav": "SPSS",
+    ".dta": "Stata",
+    ".sas7bdat": "SAS",
+    ".xpt": "SAS transport",
+}
+SPREADSHEETS = {".xls": "Excel", ".xlsb": "Excel", ".ods": "OpenDocument"}
+
+_LEAST_MEMORY, _MOST_MEMORY, _MEMORY_PER_BYTE = 2**29, 2**32, 200
+_LEAST_SECONDS, _BYTES_PER_SECOND = 20, 200_000
+
+
+def read_statistical(source: Source, extension: str) -> Table:
+    """Value labels take the place of their codes, and declared missing codes are gaps."""
+    values, labels, descriptions = _run(source, extension, STATISTICAL[extension])
+    columns, declared = [], {}
+    for name, own in values.items():
+        cells, feature = _labelled(list(map(to_cell, own)), labels.get(name, {}))
+        columns.append(cells)
+        declared[name] = feature.model_copy(update={"description": descriptions.get(name) or None})
+    rows = lambda: enumerate(zip(*columns, strict=True), start=1)  # noqa: E731
+    return Layout(source.name, source.limits, (0, list(values)), rows, declared=declared).table()
+
+
+def read_spreadsheet(
+    source: Source, extension: str, expected: Collection[str], sheet: str | None
+) -> Table:
+    sheets = {
+        title: Sheet(partial(_numbered, rows), partial(list, merges))
+        for title, (rows, merges) in _run(source, extension, SPREADSHEETS[extension]).items()
+    }
+    return read_sheet(source, sheets, expected, sheet)
+
+
+def _numbered(rows: list[list[Any]]) -> list[Row]:
+    return [(number, list(map(to_cell, row))) for number, row in enumerate(rows, start=1)]
+
+
+def _labelled(cells: list[Cell], labels: dict[Any, str]) -> tuple[list[Cell], Feature]:
+    """A scale that has labels for only some of its values, such as its ends, stays numbers."""
+    words = {as_text(code): tidy(label) for code, label in labels.items() if tidy(label)}
+    codes = {cell: as_text(cell) for cell in set(cells) - {""}}
+    if not codes or not words.keys() >= set(codes.values()) or len(codes) > MAX_CATEGORIES:
+        return cells, Feature()
+    recode = {code: words[code] for code in sorted(codes.values())}
+    categories = tuple(sorted(set(recode.values()), key=fold_value))
+    named: list[Cell] = [recode[codes[cell]] if cell != "" else cell for cell in cells]
+    return named, Feature(categories=categories, recode=recode)
+
+
+def _run(source: Source, extension: str, program: str) -> Any:
+    source = replace(source, limits=min(source.limits, WHOLE, key=lambda limits: limits.cells))
+    content, limits = source.whole(), source.limits
+    memory = min(_LEAST_MEMORY + _MEMORY_PER_BYTE * len(content), _MOST_MEMORY)
+    request = (
+        content,
+        extension,
+        source.encoding,
+        memory,
+        (limits.rows, MAX_COLUMNS, limits.cells),
+    )
+    # As a script and with -P, it imports neither this package nor anything from the current folder.
+    command = [sys.executable, "-P", str(Path(__file__).with_name("native_worker.py"))]
+    seconds = _LEAST_SECONDS + len(content) / _BYTES_PER_SECOND
+    try:
+        done = subprocess.run(
+            command, input=pickle.dumps(request), capture_output=True, timeout=seconds, check=True
+        )
+    except subprocess.SubprocessError:
+        raise DataError(
+            f"{source.name} is not a readable {program} file. It may be damaged, protected by a "
+            "password, in another format or encoding, or far larger inside than it looks."
+        ) from None
+    (rows, columns, size), found = pickle.loads(done.stdout)  # from our own child alone
+    check_width(source.name, columns)
+    limits.check(source.name, rows=rows, cells=rows * columns, size=size)
+    return found

@@ -1,0 +1,88 @@
+"""Run by ``native`` as a script: a request on standard input, and plain values on standard output.
+
+The reply is the table's rows, columns and characters, and its content unless those pass a limit.
+"""
+
+import contextlib
+import io
+import math
+import os
+import pickle
+import sys
+from typing import Any
+
+Size = tuple[int, int, int]
+_READERS = {".dta": "read_dta", ".sas7bdat": "read_sas7bdat", ".xpt": "read_xport"}
+
+
+def _fits(rows: int, columns: int, most: Size) -> bool:
+    return rows <= most[0] and columns <= most[1] and rows * columns <= most[2]
+
+
+def _statistical(
+    content: bytes, extension: str, encoding: str | None, most: Size
+) -> tuple[Size, Any]:
+    import numpy as np
+    import pyreadstat
+
+    def read(**options: Any) -> tuple[dict[str, Any], Any]:
+        reader = getattr(pyreadstat, _READERS.get(extension, "read_sav"))
+        return reader(io.BytesIO(content), output_format="dict", encoding=encoding, **options)  # type: ignore[no-any-return]
+
+    stated = read(metadataonly=True)[1]
+    rows, columns = stated.number_rows or 0, stated.number_columns
+    if not _fits(rows, columns, most):
+        return (rows, columns, 0), None
+    if extension == ".xpt" and len(content) % 80:  # it states no count, but has records of 80 bytes
+        raise ValueError
+    found, meta = read()
+    values = {name: own.tolist() if hasattr(own, "tolist") else own for name, own in found.items()}
+    for name, kind in meta.readstat_variable_types.items():
+        if kind == "float":  # by way of text, a single-precision 23.1 stays 23.1
+            values[name] = [
+                float(str(np.float32(v))) if isinstance(v, float) else v for v in values[name]
+            ]
+    count = len(next(iter(values.values()), ()))
+    if count < rows:
+        raise ValueError
+    size = sum(len(v) for own in values.values() for v in own if isinstance(v, str))
+    return (count, columns, size), (values, meta.variable_value_labels, meta.column_names_to_labels)
+
+
+def _spreadsheet(content: bytes, most: Size) -> tuple[Size, Any]:
+    from python_calamine import CalamineWorkbook
+
+    book, sheets, largest = CalamineWorkbook.from_filelike(io.BytesIO(content)), {}, (0, 0)
+    for title in book.sheet_names:
+        sheet = book.get_sheet_by_name(title)
+        rows, columns = (last + 1 for last in sheet.end or (-1, -1))
+        if not _fits(rows, columns, most):
+            return (rows, columns, 0), None
+        merges = [
+            (top + 1, end + 1, left) for (top, left), (end, _) in sheet.merged_cell_ranges or ()
+        ]
+        sheets[title] = sheet.to_python(skip_empty_area=False), merges
+        largest = max(largest, (rows, columns), key=math.prod)
+    size = sum(
+        len(v) for rows, _ in sheets.values() for row in rows for v in row if isinstance(v, str)
+    )
+    return (*largest, size), sheets
+
+
+def main() -> None:
+    content, extension, encoding, memory, most = pickle.load(sys.stdin.buffer)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each further thread would reserve memory
+    with contextlib.suppress(ImportError, ValueError, OSError):  # Windows, or a lower limit
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold patients' values
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    if extension in (".xls", ".xlsb", ".ods"):
+        reply = _spreadsheet(content, most)
+    else:
+        reply = _statistical(content, extension, encoding, most)
+    pickle.dump(reply, sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    main()
