@@ -22,7 +22,8 @@ from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.model.guards import Spread
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.alarms import FALSE_ALARMS, drift_alarm
+from reticent.monitoring.alarms import FALSE_ALARMS
+from reticent.monitoring.drift import drift_alarm
 from reticent.tables import table_from_records
 from reticent.training.parallel import Workers
 from tests.simulations.cohorts import DATA, STUDIES

@@ -1,5 +1,6 @@
 """Made-up cohorts, and the real command line and server to try them on."""
 
+from reticent.records import Caller
 import csv
 import io
 import multiprocessing
@@ -33,6 +34,7 @@ from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 
 ROOT = Path(__file__).parents[1]
+OPERATOR = Caller("user:test")
 QUICK_RULE = "ridge:venn_abers"
 QUICK_FITS = {
     "folds": 4,

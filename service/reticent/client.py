@@ -19,8 +19,8 @@ from reticent.errors import DataError, Problem, ServiceError
 from reticent.schemas.errors import ErrorResponse
 from reticent.schemas.frames import as_records
 from reticent.schemas.models import ModelDetail, ModelList, ModelSummary
-from reticent.schemas.monitoring import Monitoring
-from reticent.schemas.records import Page, Record
+from reticent.schemas.monitoring import Monitoring, ShadowComparison
+from reticent.schemas.records import Access, AccessPage, Page, Record
 from reticent.schemas.requests import OutcomeReceipt, OutcomesResponse, PredictResponse
 from reticent.text import as_text
 
@@ -126,6 +126,18 @@ class Client:
                 return
             query["after"] = page.next
 
+    def accesses(
+        self, *, patient: str | None = None, caller: str | None = None, action: str | None = None
+    ) -> Iterator[Access]:
+        """The access log, oldest first. With ``patient``, who has looked at that patient."""
+        query = {"patient": patient, "caller": caller, "action": action}
+        while True:
+            page = self._call(AccessPage, "accesses", query=query)
+            yield from page.accesses
+            if page.next is None:
+                return
+            query["after"] = page.next
+
     def models(self) -> list[ModelSummary]:
         """The models that are served."""
         return self._call(ModelList, "models").models
@@ -141,6 +153,10 @@ class Client:
         """How a model is doing in service, with its alarms."""
         path = f"models/{_segment(name)}/monitoring"
         return self._call(Monitoring, path, query={"version": version})
+
+    def shadow(self, name: str) -> ShadowComparison:
+        """How a model's shadow version compares with the served one."""
+        return self._call(ShadowComparison, f"models/{_segment(name)}/shadow")
 
     def _call(
         self,

@@ -10,8 +10,9 @@ from reticent.cohort.inspection import inspect_study
 from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.errors import DataError, StudyError
 from reticent.model.trained import TrainedModel
+from reticent.persistence.shadow import save_shadow
 from reticent.persistence.storage import load_model, save_model
-from reticent.persistence.versions import TABLE_FILE, remembered_table
+from reticent.persistence.versions import SHADOW_FOLDER, TABLE_FILE, remembered_table
 from reticent.schemas.frames import as_records, categorical_columns
 from reticent.schemas.inspection import Inspection
 from reticent.schemas.notices import Notice
@@ -148,15 +149,17 @@ class Model:
         """What the ``certified`` rule proves at a threshold; None under any other rule."""
         return self._trained.guarantee(self._trained.thresholds(threshold))
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
+    def save(self, folder: str | os.PathLike[str], *, shadow: bool = False) -> Path:
         """Publish a new version in ``folder``, such as ``models/mci``, and return its path.
 
-        Every horizon is saved, with the default that training gave.
+        Every horizon is saved, with the default that training gave. A ``shadow`` is not served: it
+        scores live traffic unseen until ``reticent shadow promote`` publishes it.
         """
-        saved = save_model(self._whole, Path(folder), self._table)
+        saved = (save_shadow if shadow else save_model)(self._whole, Path(folder), self._table)
+        place = Path(folder, SHADOW_FOLDER) if shadow else Path(folder)
         if self._metadata.study.data is None:  # or a refresh would read another model's cohort
-            (Path(folder) / TABLE_FILE).unlink(missing_ok=True)
-        return Path(folder) / saved.version
+            (place / TABLE_FILE).unlink(missing_ok=True)
+        return place / saved.version
 
 
 def train(

@@ -20,6 +20,7 @@ from reticent.api.auth.tokens import Clients
 from reticent.api.routes.common import RIGHTS
 from reticent.errors import ReticentError
 from reticent.records import Permission
+from tests.support import OPERATOR
 from reticent.records.credentials import create_key, revoke_key
 from reticent.records.store import Store
 from reticent.serving.settings import Settings
@@ -52,9 +53,9 @@ def locked(tmp_path_factory, models):
     """A server of two workers, with a key for each right and one for all the others."""
     folder = tmp_path_factory.mktemp("locked")
     with Store(folder / "records/records.db") as store:
-        keys = {right: create_key(store, right, [right]) for right in Permission}
-        keys["revoked"] = create_key(store, "revoked", list(Permission))
-        revoke_key(store, "revoked")
+        keys = {right: create_key(store, right, [right], OPERATOR) for right in Permission}
+        keys["revoked"] = create_key(store, "revoked", list(Permission), OPERATOR)
+        revoke_key(store, "revoked", OPERATOR)
     clients = write_clients(
         folder,
         RSAAlgorithm.to_jwk(SIGNERS["rsa"].public_key(), as_dict=True) | {"kid": "rsa"},

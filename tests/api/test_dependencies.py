@@ -7,16 +7,17 @@ import pytest
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from reticent.api.app import create_app
-from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import FastRoute, new_router
 from reticent.records import Permission
+from tests.support import OPERATOR
 from reticent.records.credentials import create_key
 from reticent.records.store import Store
 from reticent.serving.settings import Settings
 
 
-async def endpoint(request: Request, service: CurrentService, caller: Caller) -> Response:
-    return Response(caller)
+async def endpoint(request: Request, service: CurrentService, caller: CurrentCaller) -> Response:
+    return Response(caller.name)
 
 
 def test_a_fast_route_authenticates_and_runs_a_dependency_that_is_added(tmp_path):
@@ -25,7 +26,7 @@ def test_a_fast_route_authenticates_and_runs_a_dependency_that_is_added(tmp_path
 
     settings = Settings(models=tmp_path, records=str(tmp_path / "r.db"))
     with Store(settings.records) as store:
-        key = {"X-API-Key": create_key(store, "ward", [Permission.PREDICT])}
+        key = {"X-API-Key": create_key(store, "ward", [Permission.PREDICT], OPERATOR)}
     app, router = create_app(settings), new_router("", Permission.PREDICT, route_class=FastRoute)
     router.add_api_route("/plain", endpoint)
     router.dependencies.append(Depends(refuse))

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from reticent.messages.answers import percent
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
+from tests.support import OPERATOR
 from reticent.records.credentials import create_key
 from reticent.records.store import Store
 from reticent.schemas.validation import figures_at
@@ -73,8 +74,8 @@ def ward(tmp_path_factory, clinic):
     train(marked, features=features, **about).save(models / "markup")
     store = Store(str(folder / "records.db"))
     keys = {
-        "all": create_key(store, "all", list(Permission)),
-        "predict": create_key(store, "predict", [Permission.PREDICT]),
+        "all": create_key(store, "all", list(Permission), OPERATOR),
+        "predict": create_key(store, "predict", [Permission.PREDICT], OPERATOR),
     }
     strangers = newcomers(150, seed=5, labels=("converter", "stable"))
     record(store, load_model(models / "alarming"), [p | {"age": p["age"] + 9} for p in strangers])

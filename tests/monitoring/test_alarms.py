@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from reticent.metrics import martingales
-from reticent.monitoring.alarms import COMBINATION, accuracy_alarm, drift_alarm
+from reticent.monitoring.alarms import accuracy_alarm
+from reticent.monitoring.drift import COMBINATION, drift_alarm
 from reticent.schemas.monitoring import Alarm
 from tests.simulations.streams import (
     CHANGES,
@@ -47,12 +48,12 @@ def test_ranks_match_counting_one_by_one(random, count, distinct):
         (sum(scores[:n] < score) + tie_breaks[n] * sum(scores[: n + 1] == score)) / (n + 1)
         for n, score in enumerate(scores)
     ]
-    assert martingales.conformal_p_values(scores, tie_breaks).tolist() == expected
+    assert martingales.RunningRanks().p_values(scores, tie_breaks).tolist() == expected
 
 
 def test_p_values_of_tied_scores_are_uniform_and_independent(random):
     orders = np.array(list(permutations([0.0, 0.0, 0.0, 1.0, 1.0, 5.0])) * 10)
-    p_values = np.array([martingales.conformal_p_values(row, random.random(6)) for row in orders])
+    p_values = np.array([martingales.RunningRanks().p_values(row, random.random(6)) for row in orders])
     cells = np.histogram2d(p_values[:, 4], p_values[:, 5], bins=4, range=[(0, 1), (0, 1)])[0]
     assert cells == pytest.approx(len(orders) / 16, rel=0.15)
 
@@ -86,20 +87,20 @@ def test_capital_matches_following_every_stake(random, count):
         )
         for n in range(1, count + 1)
     ]
-    assert np.exp(martingales.log_capital(np.log(payoffs))) == pytest.approx(expected)
-    from_start = np.exp(martingales.log_capital_from_start(np.log(payoffs)))
+    assert np.exp(martingales.RunningCapital().extend(np.log(payoffs))) == pytest.approx(expected)
+    from_start = np.exp(martingales.CapitalFromStart().extend(np.log(payoffs)))
     assert from_start == pytest.approx(payoffs.cumprod(axis=1).mean(axis=0))
 
 
 def test_even_bets_keep_a_capital_of_one():
-    assert np.abs(martingales.log_capital(np.zeros((2, 100_000)))).max() < 1e-9
+    assert np.abs(martingales.RunningCapital().extend(np.zeros((2, 100_000)))).max() < 1e-9
 
 
 def test_capital_does_not_change_when_more_arrive(random):
     payoffs = martingales.rank_bets(random.random(500) ** 1.2)
-    whole = martingales.log_capital(payoffs)
+    whole = martingales.RunningCapital().extend(payoffs)
     for count in (1, 3, 4, 5, 257):
-        assert np.array_equal(martingales.log_capital(payoffs[:, :count]), whole[:count])
+        assert np.array_equal(martingales.RunningCapital().extend(payoffs[:, :count]), whole[:count])
 
 
 def assert_prefix_stable(alarm_after, count):
@@ -282,5 +283,5 @@ def test_a_threshold_of_zero_promises_nothing_and_one_everything():
 
 
 def test_a_server_can_load_the_alarms_without_scipy():
-    code = "import sys, reticent.monitoring.alarms; print({'scipy', 'sklearn'} & set(sys.modules))"
+    code = "import sys, reticent.monitoring.drift; print({'scipy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "set()\n"

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from scipy.stats import binomtest
 
-from reticent.monitoring.alarms import drift_alarm
+from reticent.monitoring.drift import drift_alarm
 from reticent.monitoring.report import monitor
 from reticent.persistence.storage import save_model
 from reticent.records.outcomes import Report, attach

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reticent.cohort.keys import keys_of_ids, unpack_keys
+from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.errors import StudyError
 from reticent.model.rules import VOTING_CERTIFIED
 from reticent.monitoring.promotion import check_successor
@@ -55,8 +55,12 @@ class Clinic:
         return refresh(self.folder, saved, study, parts, Workers(1))
 
     def assert_fitted_on(self, patients):
-        expected = np.sort(keys_of_ids(patient["id"] for patient in patients))
-        assert unpack_keys(self.current.model.metadata.fitted_on).tolist() == expected.tolist()
+        assert self.fitted_on(patients).all()
+        assert self.current.model.metadata.patients == len(patients)
+
+    def fitted_on(self, patients):
+        keys = keys_of_ids(patient["id"] for patient in patients)
+        return are_among(keys, self.current.model.metadata.fitted_on)
 
 
 @pytest.fixture
@@ -126,9 +130,8 @@ def test_a_window_by_age_with_a_dated_table(tmp_path, sqlite):
     clinic.see(recent, years_ago=5)
     years = np.datetime64("today", "Y").astype(int) + 1970 - 5 - 2005
     assert clinic.refresh(window=f"{years + 0.5}y").status == "published"
-    fitted = set(unpack_keys(clinic.current.model.metadata.fitted_on))
-    assert set(keys_of_ids(p["id"] for p in old[120:] + recent[:100])) <= fitted
-    assert not fitted & set(keys_of_ids(p["id"] for p in old[:80] + early))
+    assert clinic.fitted_on(old[120:] + recent[:100]).all()
+    assert not clinic.fitted_on(old[:80] + early).any()
     with pytest.raises(StudyError, match="needs dates"):
         Clinic(tmp_path, sqlite).refresh(window="2y")
 

@@ -11,7 +11,7 @@ from fastapi_offline import FastAPIOffline
 
 from reticent.api.auth.authenticator import Authenticator
 from reticent.api.errors import handle_errors
-from reticent.api.middleware import NoCaching, RequestMetrics
+from reticent.api.middleware import PathPrefix, RequestTracking
 from reticent.api.openapi import document_live, introduction
 from reticent.api.routes import ROUTERS
 from reticent.serving.background import background_tasks
@@ -39,6 +39,7 @@ def create_app(settings: Settings) -> FastAPI:
         description=introduction(settings),
         # ReDoc fetches its logo, and Swagger UI its validator badge, from other hosts.
         redoc_url=None,
+        root_path=settings.root_path,
         # FastAPI would send addresses and errors, which can hold patients' values, to any
         # OpenTelemetry collector that the environment names.
         telemetry=dict.fromkeys(("auto_configure", "tracing", "metrics", "logs"), False),
@@ -47,15 +48,22 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
     handle_errors(app)
-    app.add_middleware(RequestMetrics)
-    app.add_middleware(NoCaching)
+    app.add_middleware(RequestTracking, logged=settings.log_format == "json")
+    if settings.root_path:
+        app.add_middleware(PathPrefix, settings.root_path)
     if origins := settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=origins,
             allow_methods=["GET", "POST", "DELETE"],
-            allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "X-API-Key"],
-            expose_headers=["Retry-After"],
+            allow_headers=[
+                "Authorization",
+                "Content-Type",
+                "Idempotency-Key",
+                "X-API-Key",
+                "X-Request-ID",
+            ],
+            expose_headers=["Retry-After", "X-Request-ID"],
         )
     document_live(app)
     return app

@@ -1,14 +1,16 @@
 """What routes ask FastAPI for: the worker's service, and a caller who has been admitted."""
 
 from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from reticent.api.auth.authenticator import Authenticator
-from reticent.records import Permission
+from reticent.records import Caller, Permission
 from reticent.serving.capacity import Share
+from reticent.serving.errors import require_model
 from reticent.serving.service import Service
 
 
@@ -17,31 +19,37 @@ async def get_service(request: Request) -> Service:
     return service
 
 
-async def get_caller(request: Request) -> str:
-    """The name that the router's ``Admission`` gave. Without one, the request fails."""
-    caller: str = request.state.caller
+async def get_caller(request: Request) -> Caller:
+    """Whom the router's ``Admission`` let in. Without one, the request fails."""
+    caller: Caller = request.scope["caller"]
     return caller
 
 
 CurrentService = Annotated[Service, Depends(get_service)]
-Caller = Annotated[str, Depends(get_caller)]
+CurrentCaller = Annotated[Caller, Depends(get_caller)]
 
 
 @dataclass(frozen=True)
 class Admission:
     """Lets in callers with any of these permissions, and with ``tokens`` CDS Hooks clients too.
 
-    A router's dependencies run first, so nothing is parsed for a stranger.
+    A router's dependencies run first, so nothing is parsed for a stranger. A ``name`` in a
+    route's path is a model's, and must be among the caller's.
     """
 
     permissions: tuple[Permission, ...]
     tokens: bool
+    queues: bool = True
+    """Whether it takes a share of the worker's capacity, and so is refused when that is full."""
 
     async def __call__(self, request: Request, service: CurrentService) -> AsyncIterator[None]:
-        with Share(service.capacity) as request.state.share:
-            request.state.caller = await self.authenticate(request)
+        with Share(service.capacity) if self.queues else nullcontext() as request.state.share:
+            await self.authenticate(request)
             yield
 
-    async def authenticate(self, request: Request) -> str:
+    async def authenticate(self, request: Request) -> Caller:
         authenticator: Authenticator = request.app.state.authenticator
-        return await authenticator.admit(request, self.permissions, self.tokens)
+        caller = await authenticator.admit(request, self.permissions, self.tokens)
+        if caller.models is not None and "name" in request.path_params:
+            require_model(caller, request.path_params["name"])
+        return caller

@@ -11,7 +11,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from reticent.api.auth.authenticator import caller_of
 from reticent.errors import MOST_PROBLEMS, HorizonError, StoreError, ThresholdError
+from reticent.records import ANONYMOUS
 from reticent.serving.errors import ApiError, field_problem, invalid_request
 
 logger = logging.getLogger("reticent")
@@ -20,6 +22,8 @@ logger = logging.getLogger("reticent")
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(ApiError)
     async def expected(request: Request, error: ApiError) -> Response:
+        if error.status in (401, 403):
+            await _note_refusal(request, error)
         return _response(error)
 
     @app.exception_handler(RequestValidationError)
@@ -48,6 +52,14 @@ def handle_errors(app: FastAPI) -> None:
         return _response(ApiError(status, status.name.lower(), message, headers=error.headers))
 
     app.add_middleware(_LastResort)
+
+
+async def _note_refusal(request: Request, error: ApiError) -> None:
+    scope, service = request.scope, request.app.state.service
+    known = scope.get("caller") or caller_of(request, ANONYMOUS)
+    caller, cause = scope.get("refusal", (known, error.body.error.code))
+    service.metrics.refusals.labels(cause).inc()
+    await service.refusals.add(caller, f"{request.method} {scope['route'].path}", cause)
 
 
 @lru_cache(maxsize=16)

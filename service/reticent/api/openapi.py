@@ -19,7 +19,8 @@ _RELEASED_NAMES = {"AnswerCounts": "Tally", f"{_SCHEMAS}AnswerCounts": f"{_SCHEM
 _BEARER = {
     "type": "http",
     "scheme": "bearer",
-    "description": "A key from `reticent keys create`; for CDS Hooks, also a client's signed JWT.",
+    "description": "A key from `reticent keys create`, or an access token of the OpenID Connect "
+    "provider; for CDS Hooks, also a client's signed JWT.",
 }
 
 

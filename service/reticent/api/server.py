@@ -1,26 +1,33 @@
 """Running the application under uvicorn, in one process or several."""
 
 import gc
+import logging
+import multiprocessing
 import os
+import signal
 import socket
 import ssl
 import sys
-from contextlib import ExitStack
-from copy import deepcopy
+import threading
+from contextlib import ExitStack, suppress
+from logging.config import dictConfig
 from tempfile import TemporaryDirectory
 
 import uvicorn
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
-from uvicorn.config import LOGGING_CONFIG
 
+from reticent.api import logs
 from reticent.api.app import create_app
 from reticent.api.auth.authenticator import Authenticator
-from reticent.errors import ReticentError
+from reticent.errors import ReticentError, StoreError
 from reticent.persistence.versions import model_folders
+from reticent.records import LOCATION_FILE, location_from_file
 from reticent.records.store import Store
 from reticent.serving.metrics import SHARED_FOLDER
-from reticent.serving.settings import Settings
+from reticent.serving.settings import ENVIRONMENT_PREFIX, Settings
+
+logger = logging.getLogger("reticent")
 
 _GRACE_SECONDS = 60
 
@@ -28,27 +35,45 @@ _GRACE_SECONDS = 60
 def serve(settings: Settings) -> None:
     """Serve until interrupted."""
     model_folders(settings.models)
-    print(*check(settings), sep="\n", file=sys.stderr)
+    notes = check(settings)
+    start_logs(settings)
+    for note in notes:
+        logger.info("%s", note)
     # Worker processes start afresh and build their application from the environment.
     os.environ.update(settings.as_environment())
+    if os.environ.get(LOCATION_FILE) and settings.records in _locations_on_file():
+        del os.environ[f"{ENVIRONMENT_PREFIX}RECORDS"]  # where other processes could read it
+    else:
+        os.environ.pop(LOCATION_FILE, None)
     with ExitStack() as cleanup:
         if settings.workers > 1:
             os.environ[SHARED_FOLDER] = cleanup.enter_context(TemporaryDirectory("-metrics"))
         _run(settings)
 
 
+def _locations_on_file() -> list[str | None]:
+    """A flag may have overridden a file that cannot be read."""
+    with suppress(StoreError):
+        return [location_from_file()]
+    return []
+
+
+def start_logs(settings: Settings) -> None:
+    dictConfig(logs.configuration(settings.log_format))
+
+
 def _run(settings: Settings) -> None:
-    logs = deepcopy(LOGGING_CONFIG)
-    logs["loggers"]["reticent"] = {"handlers": ["default"], "level": "INFO", "propagate": False}
     uvicorn.run(
         f"{__name__}:{worker_app.__name__}",
         factory=True,
         host=settings.host,
         port=settings.port,
         workers=settings.workers,
-        log_config=logs,
+        log_config=logs.configuration(settings.log_format),
         access_log=False,  # it would record whatever a caller puts in an address
         server_header=False,
+        timeout_keep_alive=settings.keep_alive,
+        forwarded_allow_ips=list(settings.trusted_proxies) or None,
         timeout_graceful_shutdown=_GRACE_SECONDS,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
@@ -61,14 +86,17 @@ def check(settings: Settings) -> list[str]:
     """Refuse what could not or should not be served, and return what the operator should know."""
     _check_certificate(settings)
     with Store(settings.records) as store:
-        notes, locked = [f"Keeping records at {store.name}"], Authenticator(settings, store).locked
-    if not (locked or settings.is_loopback or settings.allow_unauthenticated):
+        notes = [f"Keeping records at {store.name}"]
+        known = Authenticator(settings, store).knows_callers
+    if not (known or settings.may_be_open or settings.demands_credentials):
         raise ReticentError(
             f"On {settings.host}, other machines could read patients' records. Create a key with "
             "`reticent keys create`, or pass --allow-unauthenticated."
         )
     _check_address(settings)
-    if not locked:
+    if not known and settings.demands_credentials:
+        notes.append("Every caller is refused until there is a key: see `reticent keys create`.")
+    elif not known:
         notes.append("There are no keys, so whoever can connect has every right.")
     elif not (settings.is_loopback or settings.tls_cert):
         notes.append("Without TLS here or in a proxy, keys and patients travel in the clear.")
@@ -105,8 +133,19 @@ def _check_address(settings: Settings) -> None:
 def worker_app() -> FastAPI:
     # Numeric libraries size their pools by the host's cores, not by the CPUs granted.
     threadpool_limits(1)
-    app = create_app(Settings())
+    location = location_from_file()
+    settings = Settings(records=location) if location else Settings()
+    if settings.workers > 1:
+        threading.Thread(target=_stop_with_parent, daemon=True).start()
+    app = create_app(settings)
     # A small request needs the GIL many times, and a batch's thread keeps it this long each time.
     sys.setswitchinterval(0.001)
     gc.freeze()  # the collector stops every thread, so spare it what has been imported
     return app
+
+
+def _stop_with_parent() -> None:
+    """If the parent is killed, finish the requests in progress and free the port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from reticent.cli.backup import backup, restore
 from reticent.cli.evaluate import evaluate, validate
 from reticent.cli.inspect import inspect
 from reticent.cli.keys import keys
@@ -17,8 +18,9 @@ from reticent.cli.records import records
 from reticent.cli.refresh import refresh
 from reticent.cli.replay import replay
 from reticent.cli.serve import demo, serve
+from reticent.cli.shadow import shadow
 from reticent.cli.train import train
-from reticent.cli.versions import rollback, versions
+from reticent.cli.versions import retire, rollback, versions
 from reticent.errors import ReticentError
 
 app = typer.Typer(
@@ -41,10 +43,14 @@ for command in (
     refresh,
     versions,
     rollback,
+    retire,
+    backup,
+    restore,
 ):
     app.command()(command)
 app.add_typer(records, name="records")
 app.add_typer(keys, name="keys")
+app.add_typer(shadow, name="shadow")
 
 
 def _show_version(wanted: bool) -> None:

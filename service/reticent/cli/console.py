@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Protocol
 
 from rich.console import Console
@@ -10,6 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as ProgressBar
 
 from reticent.cohort.outcome.flow import Step
+from reticent.messages.answers import span_of
+from reticent.schemas.monitoring import Accuracy
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.schemas.thresholds import Thresholds
@@ -138,3 +141,10 @@ def progress_bar(title: str) -> Iterator[Progress]:
     with ProgressBar(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def print_accuracy(accuracy: Iterable[Accuracy]) -> None:
+    for years, figures in groupby(accuracy, lambda each: each.horizon):
+        if years:
+            print(f"Within {span_of(years)}:\n")
+        print_answer_counts(figures)

@@ -1,15 +1,13 @@
 """``reticent monitor``."""
 
-from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import print_answer_counts, print_table, print_zones, warn
+from reticent.cli.console import print_accuracy, print_table, print_zones, warn
 from reticent.cli.records import Records, Version, open_store, print_json
 from reticent.errors import listed
-from reticent.messages.answers import span_of
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import find_version
 from reticent.text import counted, visible
@@ -70,10 +68,7 @@ def _print_report(report: "Monitoring") -> None:
         f"\nOutcomes: {counts.counted} counted{censored}, {counts.waiting} not yet due, "
         f"{counts.missing} due and missing.\n"
     )
-    for years, figures in groupby(report.accuracy, lambda each: each.horizon):
-        if years:
-            print(f"Within {span_of(years)}:\n")
-        print_answer_counts(figures)
+    print_accuracy(report.accuracy)
     if report.zones:
         print("At the model's own thresholds:\n")
         print_zones(report.zones, list(report.answered), None)

@@ -158,6 +158,9 @@ Subgroups = Annotated[
     list[str] | None,
     typer.Option("--subgroup", metavar="COL", help="A column to report by. May be repeated."),
 ]
+Shadow = Annotated[
+    bool, typer.Option("--shadow", help="Let it score unseen until `reticent shadow promote`.")
+]
 Jobs = Annotated[
     int | None,
     typer.Option(

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import orjson
 import typer
@@ -14,15 +14,18 @@ from reticent.cli import options
 from reticent.cli.console import say, warn
 from reticent.cli.output import replacing
 from reticent.errors import ReticentError
-from reticent.records import DEFAULT_RECORDS
+from reticent.records import DEFAULT_RECORDS, Caller, location_from_file
+from reticent.schemas.records import AccessQuery, Action
 from reticent.schemas.times import read_time
 from reticent.study.durations import seconds_in
 
 if TYPE_CHECKING:
     from reticent.records.store import Store
 
+_INCOMPLETE_STATUS = 3
+
 records = typer.Typer(
-    help="Look up, export and erase records; import outcomes.", no_args_is_help=True
+    help="Look up, export and erase records; import outcomes; see who looked.", no_args_is_help=True
 )
 
 
@@ -42,11 +45,21 @@ def length_of_time(text: str | None) -> str | None:
     return text
 
 
+def _location(context: typer.Context, given: str | None) -> str | None:
+    """A flag overrides the file of secrets, which overrides the variable."""
+    source = context.get_parameter_source("records")
+    return given if source and source.name == "COMMANDLINE" else location_from_file() or given
+
+
+Models = Annotated[
+    Path, typer.Option(metavar="DIR", envvar="RETICENT_MODELS", help="The folder of models.")
+]
 Records = Annotated[
     str | None,
     typer.Option(
         metavar="FILE|URL",
         envvar="RETICENT_RECORDS",
+        callback=_location,
         help=f"A SQLite file, or postgresql://... [default: {DEFAULT_RECORDS}]",
     ),
 ]
@@ -62,12 +75,12 @@ def open_store(location: str | None, *, create: bool = False) -> "Store":
     return Store(location or DEFAULT_RECORDS, create=create)
 
 
-def operator() -> str:
+def operator() -> Caller:
     """The caller that the audit trail names for a command."""
     try:
-        return f"user:{getpass.getuser()}"
+        return Caller(f"user:{getpass.getuser()}")
     except (KeyError, OSError):  # a container's user need not have a name
-        return "user"
+        return Caller("user")
 
 
 def print_json(content: object) -> None:
@@ -77,10 +90,10 @@ def print_json(content: object) -> None:
 @records.command()
 def show(prediction_id: str, records: Records = None) -> None:
     """Print one prediction, as JSON."""
-    from reticent.records.lookup import find_record
+    from reticent.records.lookup import show_record
 
     with open_store(records) as store:
-        if (record := find_record(store, prediction_id)) is None:
+        if (record := show_record(store, prediction_id, operator())) is None:
             raise ReticentError("No prediction has this id.")
     print_json(record)
 
@@ -97,10 +110,11 @@ def list_records(
     records: Records = None,
 ) -> None:
     """Print a page of predictions, oldest first, as JSON."""
-    from reticent.records.lookup import Selection, page_of
+    from reticent.records.lookup import Selection, show_page
 
     with open_store(records) as store:
-        print_json(page_of(store, Selection(patient, model, version, since, before), after, limit))
+        selection = Selection(patient, model, version, since, before)
+        print_json(show_page(store, selection, after, limit, operator()))
 
 
 @records.command()
@@ -122,7 +136,7 @@ def export(
     with open_store(records) as store:
         if out and store.file and out.exists() and out.samefile(store.file):
             raise ReticentError("--out names the records themselves, which would be lost.")
-        pieces = export_csv(store, Selection(patient, model, version, since, before))
+        pieces = export_csv(store, Selection(patient, model, version, since, before), operator())
         if out is None:
             sys.stdout.writelines(pieces)
         else:
@@ -158,7 +172,7 @@ def import_outcomes(
             store,
             table,
             (id_column, target, date),
-            operator(),
+            operator().name,
             sheet=sheet,
             encoding=encoding,
             correction=correction,
@@ -180,13 +194,18 @@ def import_outcomes(
 @records.command()
 def erase(
     patient: Annotated[str, typer.Option(metavar="ID", help="Exactly as it was sent.")],
+    models: Models = Path("models"),
     records: Records = None,
 ) -> None:
-    """Remove one patient's predictions and outcomes for good."""
+    """Remove one patient's predictions and outcomes for good, and name what that leaves."""
     from reticent.records.removal import erase_patient
 
     with open_store(records) as store:
-        print(f"Predictions erased: {erase_patient(store, patient, operator())}.")
+        erased = erase_patient(store, patient, operator(), models)
+    print(f"Predictions erased: {erased.erased}.", flush=True)
+    warn(erased.warnings)
+    if not erased.complete:
+        raise typer.Exit(_INCOMPLETE_STATUS)
 
 
 @records.command()
@@ -219,3 +238,37 @@ def removals(records: Records = None) -> None:
 
     with open_store(records) as store:
         print_json(list_removals(store))
+
+
+@records.command()
+def accesses(
+    patient: Annotated[
+        str | None, typer.Option(metavar="ID", help="Who looked at this patient?")
+    ] = None,
+    caller: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    action: Annotated[
+        str | None, typer.Option(metavar="A", help=", ".join(get_args(Action)))
+    ] = None,
+    since: Moment = None,
+    before: Moment = None,
+    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    records: Records = None,
+) -> None:
+    """Print a page of the access log, oldest first, as JSON."""
+    from reticent.records.access import read_accesses
+
+    if action not in (None, *get_args(Action)):
+        raise typer.BadParameter(
+            f"expected one of {', '.join(get_args(Action))}", param_hint="--action"
+        )
+    asked = {
+        "patient": patient,
+        "caller": caller,
+        "action": action,
+        "since": since,
+        "before": before,
+    }
+    query = AccessQuery().model_copy(update=asked | {"after": after, "limit": limit})
+    with open_store(records) as store:
+        print_json(read_accesses(store, query, operator()))

@@ -10,13 +10,13 @@ import typer
 
 from reticent.cli import options
 from reticent.cli.console import say, warn
-from reticent.cli.records import Records, length_of_time, open_store
+from reticent.cli.records import Records, length_of_time, open_store, operator
 from reticent.cli.versions import ModelFolder
 from reticent.errors import ReticentError, StudyError
 from reticent.messages import notice
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import check_destination, load_model
-from reticent.persistence.versions import remember_table, remembered_table
+from reticent.persistence.versions import SHADOW_FOLDER, remember_table, remembered_table
 from reticent.records import DEFAULT_RECORDS
 from reticent.schemas.notices import Notice
 from reticent.study.durations import seconds_in
@@ -61,6 +61,7 @@ def refresh(
         bool, typer.Option("--records-only", help="Leave the cohort's table out.")
     ] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Refresh after a rollback.")] = False,
+    shadow: options.Shadow = False,
     tune: options.Tune = None,
     encoding: options.Encoding = None,
     jobs: options.Jobs = None,
@@ -69,6 +70,7 @@ def refresh(
     """Refit on the moving window, and publish the new version if it passes the check."""
     from reticent.monitoring import refresh as refreshing
     from reticent.monitoring.window import recorded_rows, table_rows
+    from reticent.records.access import log_access
 
     flags = options.given(window=window, time=time_column, check=check)
     settings = options.given(tune=tune, encoding=encoding)
@@ -85,12 +87,15 @@ def refresh(
             parts.append(table_rows(current, study, table or _own_table(folder), _tell))
         if records_only or records or Path(DEFAULT_RECORDS).exists():
             with open_store(records) as store:
+                log_access(store, operator(), "refresh", model=current.name)
                 parts.append(recorded_rows(current, study, store, _tell))
         else:
             _tell(notice.no_records(DEFAULT_RECORDS))
-        result = refreshing.refresh(folder, current, study, parts, Workers(jobs))
+        result = refreshing.refresh(folder, current, study, parts, Workers(jobs), shadow=shadow)
         if result.status == "published" and not records_only:
             remember_table(folder, table)
+        elif result.status == "shadowed" and not records_only:
+            remember_table(folder / SHADOW_FOLDER, table)
         return result
 
     if watch and not every:

@@ -1,5 +1,6 @@
 """``reticent serve`` and ``reticent demo``."""
 
+import logging
 import multiprocessing
 import signal
 import sys
@@ -10,7 +11,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from reticent.cli.console import progress_bar, say
+from reticent.cli.console import progress_bar
 from reticent.cli.records import Records
 from reticent.errors import ReticentError
 from reticent.persistence.storage import save_model
@@ -19,6 +20,8 @@ from reticent.serving.settings import ENVIRONMENT_PREFIX, Settings
 from reticent.training.demo import demo_cohorts
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
+
+logger = logging.getLogger("reticent")
 
 Host = Annotated[
     str | None, typer.Option(metavar="H", help="The address to listen on. [default: 127.0.0.1]")
@@ -55,10 +58,25 @@ def serve(
     demo_if_empty: Annotated[
         bool, typer.Option("--demo-if-empty", help="Serve the demo if the folder has no models.")
     ] = False,
+    production: Annotated[
+        bool, typer.Option("--production", help="Require credentials, and never serve the demo.")
+    ] = False,
+    require_auth: Annotated[
+        bool, typer.Option("--require-auth", help="Require credentials though there is no key.")
+    ] = False,
+    oidc: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The OpenID Connect provider, in TOML.")
+    ] = None,
     allow_unauthenticated: Unauthenticated = False,
     cors_origins: Origins = None,
     cds_clients: CdsClients = None,
     public_url: PublicUrl = None,
+    root_path: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The prefix under which a proxy serves it.")
+    ] = None,
+    log_format: Annotated[
+        str | None, typer.Option(metavar="text|json", help="[default: text]")
+    ] = None,
     tls_cert: Pem = None,
     tls_key: Pem = None,
     tls_client_ca: Pem = None,
@@ -67,8 +85,9 @@ def serve(
     from reticent.api import server
 
     settings = _settings(context)
-    if demo_if_empty and not model_folders(settings.models):
-        say(f"There are no models in {settings.models}, so the demo is served.")
+    if demo_if_empty and not settings.production and not model_folders(settings.models):
+        server.start_logs(settings)
+        logger.warning("There are no models in %s, so the demo is served.", settings.models)
         _serve_demo(settings)
     else:
         server.serve(settings)
@@ -86,6 +105,8 @@ def demo(
 ) -> None:
     """Train two demonstration models in a temporary folder and serve them."""
     settings = _settings(context)
+    if settings.production:
+        raise ReticentError(f"The demo is never served with {ENVIRONMENT_PREFIX}PRODUCTION.")
     with tempfile.TemporaryDirectory(prefix="reticent-demo-") as folder:
         if "records" not in settings.model_fields_set:
             settings.records = str(Path(folder) / "records.db")
@@ -100,7 +121,8 @@ def _serve_demo(settings: Settings) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="reticent-demo-") as folder:
         _train_apart(Path(folder))
-        say(f"Try it at {settings.own_url}/ and {settings.own_url}/docs")
+        server.start_logs(settings)
+        logger.info("Try it at %s/ and %s/docs", settings.own_url, settings.own_url)
         server.serve(settings.model_copy(update={"models": Path(folder)}))
 
 

@@ -1,4 +1,4 @@
-"""``reticent versions`` and ``reticent rollback``."""
+"""``reticent versions``, ``rollback`` and ``retire``."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,8 @@ import typer
 
 from reticent.cli.console import print_table
 from reticent.persistence.history import list_versions, roll_back, versions_in
-from reticent.persistence.versions import current_version
+from reticent.persistence.shadow import find_shadow
+from reticent.persistence.versions import current_version, set_retired
 from reticent.text import visible
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="models/NAME")]
@@ -22,6 +23,8 @@ def versions(folder: ModelFolder) -> None:
         cells = ["*" * v.current, v.version, v.created, v.rule, origin, v.patients]
         rows.append([visible(str(cell or "")) for cell in cells])
     print_table(rows, left=5)
+    if waiting := find_shadow(folder):
+        print(f"\nThe shadow {waiting.name} waits to be promoted.")
 
 
 def rollback(
@@ -33,3 +36,13 @@ def rollback(
 ) -> None:
     """Serve another version until a new one is published. Nothing is deleted."""
     print(f"Version {roll_back(folder, to)} is now current.")
+
+
+def retire(
+    folder: ModelFolder,
+    undo: Annotated[bool, typer.Option("--undo", help="Serve it again.")] = False,
+) -> None:
+    """Stop serving a model. Nothing is deleted."""
+    versions_in(folder)
+    set_retired(folder, not undo)
+    print(f"Model {visible(folder.absolute().name)} is {'served again' if undo else 'retired'}.")

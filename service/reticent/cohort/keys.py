@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints
+from reticent.arrays import Bools, Floats, Ints
 from reticent.text import fold_value
 
 _KEY = np.dtype("<i8")
@@ -38,12 +38,24 @@ def keys_of_rows(values: Floats) -> Ints:
     return _digests(map(numbered, _rounded(values)))
 
 
-def pack_keys(keys: Ints) -> str:
-    return base64.b64encode(np.unique(keys).astype(_KEY).tobytes()).decode()
+def pack_keys(keys: Ints, values: Floats) -> str:
+    """Salt the keys, so that two models' files cannot be matched, nor one table serve for all.
+
+    The salt comes from the cohort's ``values``, so that training again gives the same model.
+    """
+    salt = hashlib.blake2b(keys_of_values(values).tobytes(), digest_size=16).hexdigest()
+    packed = np.unique(_salted(keys, salt)).astype(_KEY).tobytes()
+    return f"{salt}:{base64.b64encode(packed).decode()}"
 
 
-def unpack_keys(text: str) -> Ints:
-    return np.frombuffer(base64.b64decode(text), _KEY).astype(np.intp)
+def are_among(keys: Ints, packed: str) -> Bools:
+    salt, _, text = packed.rpartition(":")  # format 1 has no salt
+    known = np.frombuffer(base64.b64decode(text), _KEY)
+    return np.isin(_salted(keys, salt) if salt else keys, known)
+
+
+def _salted(keys: Ints, salt: str) -> Ints:
+    return _digests(f"{salt}:{key}".encode() for key in keys.tolist())
 
 
 def _rounded(values: Floats) -> Iterable[bytes]:

@@ -1,4 +1,4 @@
-"""Test martingales, as functions on arrays. docs/explanation/alarms.md has the argument.
+"""Test martingales, on arrays. docs/explanation/alarms.md has the argument.
 
 A gambler starts with a capital of 1 and places bets that are at best fair while nothing is wrong.
 The chance that the capital ever reaches c is then at most 1 / c (Ville's inequality). Capital is
@@ -55,13 +55,39 @@ def earlier_counts(scores: Floats) -> tuple[Ints, Ints]:
     return counts[0], counts[1]
 
 
-def conformal_p_values(scores: Floats, tie_breaks: Floats) -> Floats:
-    """Rank each score among itself and all earlier ones, from 0 (lowest) to 1.
+class RunningRanks:
+    """Conformal p-values for a stream that comes in pieces, at a cost that follows each piece.
 
-    With exchangeable scores and uniform ``tie_breaks``, the results are independent and uniform.
+    Earlier scores are kept in sorted runs, each at least twice as long as the next, so that a
+    score is searched for in, and merged into, a logarithmic number of them.
     """
-    smaller, equal = earlier_counts(scores)
-    return (smaller + tie_breaks * (equal + 1)) / np.arange(1, len(scores) + 1)
+
+    def __init__(self) -> None:
+        self._seen = 0
+        self._runs: list[tuple[Floats, Ints]] = []
+        """Distinct scores (m,), and how many scores (m + 1,) lie below each."""
+
+    def p_values(self, scores: Floats, tie_breaks: Floats) -> Floats:
+        """Rank each score among itself and all earlier ones, from 0 (lowest) to 1.
+
+        With exchangeable scores and uniform ``tie_breaks``, these are independent and uniform.
+        """
+        smaller, equal = earlier_counts(scores)
+        distinct, places, counts = np.unique(scores, return_inverse=True, return_counts=True)
+        for known, below in self._runs:
+            left, right = (below[known.searchsorted(distinct, side)] for side in ("left", "right"))
+            smaller, equal = smaller + left[places], equal + (right - left)[places]
+        ranks = np.arange(self._seen + 1, self._seen + len(scores) + 1)
+        self._seen += len(scores)
+        self._remember(distinct, counts)
+        return (smaller + tie_breaks * (equal + 1)) / ranks
+
+    def _remember(self, distinct: Floats, counts: Ints) -> None:
+        while self._runs and len(self._runs[-1][0]) <= 2 * len(distinct):
+            known, below = self._runs.pop()
+            distinct, places = np.unique(np.append(known, distinct), return_inverse=True)
+            counts = np.bincount(places, np.append(np.diff(below), counts)).astype(np.intp)
+        self._runs.append((distinct, np.append(0, counts.cumsum())))
 
 
 def rank_bets(p_values: Floats) -> Floats:
@@ -111,31 +137,52 @@ def reserve(seen: Ints) -> Floats:
     return np.where(stakes > 0, (1 - _STAKED_AT_ONCE) / (1 + np.log1p(waited / _PATIENCE)), 1.0)
 
 
-def log_capital(log_payoffs: Floats) -> Floats:
-    """Return the log capital (n,) from sharing 1 among k bets (k, n) and all times to start them.
+class RunningCapital:
+    """The capital from sharing 1 among k bets and all times to start them, piece by piece.
 
     A stake placed at time s is worth exp(total[n] - total[s]) at time n, where total is the running
     sum of log payoffs. The sum over s is therefore one more running sum (Shiryaev's statistic).
     """
-    bets, count = log_payoffs.shape
-    totals = np.zeros((bets, count + 1))
-    np.cumsum(log_payoffs, axis=1, out=totals[:, 1:])
-    reserves = reserve(np.arange(0, count + _STRIDE, _STRIDE))
-    stakes = np.log(-np.diff(reserves) / bets)
-    staked = np.logaddexp.accumulate(stakes - totals[:, :count:_STRIDE], axis=1)
-    worth = totals[:, 1:]
-    worth += staked.repeat(_STRIDE, axis=1)[:, :count]
-    return _log_sum([*worth, np.log(reserves[1:]).repeat(_STRIDE)[:count]])
+
+    def __init__(self) -> None:
+        self._seen = 0
+        self._total: Floats | float = 0.0
+        self._staked: Floats | float = -np.inf
+
+    def extend(self, log_payoffs: Floats) -> Floats:
+        """Return the log capital (n,) after each of n more observations' payoffs (k, n)."""
+        (bets, count), seen = log_payoffs.shape, self._seen
+        totals = np.column_stack([np.broadcast_to(self._total, bets), log_payoffs]).cumsum(axis=1)
+        first = -seen % _STRIDE
+        reserves = reserve(np.arange(seen + first, seen + count + _STRIDE, _STRIDE))
+        stakes = np.log(-np.diff(reserves) / bets) - totals[:, first:count:_STRIDE]
+        stakes = np.column_stack([np.broadcast_to(self._staked, bets), stakes])
+        staked = np.logaddexp.accumulate(stakes, axis=1)
+        self._seen, self._total, self._staked = (
+            seen + count,
+            totals[:, -1].copy(),
+            staked[:, -1].copy(),
+        )
+        placed = (np.arange(count) - first) // _STRIDE + 1
+        return _log_sum([*(totals[:, 1:] + staked.take(placed, axis=1)), np.log(reserves)[placed]])
 
 
-def log_capital_from_start(log_payoffs: Floats) -> Floats:
-    """Return the log capital (n,) from sharing 1 among k bets (k, n) that all start at once."""
-    return _log_sum(list(log_payoffs.cumsum(axis=1) - np.log(len(log_payoffs))))
+class CapitalFromStart:
+    """The capital from sharing 1 among k bets that all start at once, piece by piece."""
+
+    def __init__(self) -> None:
+        self._total: Floats | float = 0.0
+
+    def extend(self, log_payoffs: Floats) -> Floats:
+        bets = len(log_payoffs)
+        totals = np.column_stack([np.broadcast_to(self._total, bets), log_payoffs]).cumsum(axis=1)
+        self._total = totals[:, -1].copy()
+        return _log_sum(list(totals[:, 1:] - np.log(bets)))
 
 
-def held(path: Floats, played: Bools) -> Floats:
+def held(path: Floats, played: Bools, before: float = 0.0) -> Floats:
     """Spread a log capital over all n observations: it stands still where it was not ``played``."""
-    return np.append(0.0, path).take(played.cumsum())
+    return np.append(before, path).take(played.cumsum())
 
 
 def _log_sum(logs: list[Floats]) -> Floats:

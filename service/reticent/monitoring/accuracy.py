@@ -1,11 +1,9 @@
 """How right the answers in service were, among the patients whose outcome is due and reported."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from sqlalchemy import Row
 
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
@@ -15,8 +13,8 @@ from reticent.metrics.answers import count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
-from reticent.records.entries import stored_thresholds
-from reticent.records.outcomes import follow_up_of
+from reticent.monitoring.reported import Reported
+from reticent.records.outcomes import timed
 from reticent.schemas.monitoring import Accuracy, Alarm
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
@@ -49,20 +47,25 @@ class Judged:
         levels = np.floor(self.thresholds * 1000 + 1e-6) / 1000
         if own.common is None:
             levels[self.at(own)] = own
-        for level in np.unique(levels, axis=0).tolist():
+        # As complex numbers, pairs are sorted many times faster than as rows.
+        for pair in np.unique(levels[:, 0] + 1j * levels[:, 1]).tolist():
+            level = pair.real, pair.imag
             yield Thresholds(*level), (levels == level).all(axis=1)
 
 
-def judge(
-    model: TrainedModel, rows: Sequence[Row[*tuple[Any, ...]]], values: Floats
-) -> tuple[Judged, list[Notice]]:
-    """Judge each prediction at its own horizon. ``values`` are the patients' features."""
+def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]]:
+    """Judge each prediction at its own horizon."""
     metadata, notices = model.metadata, []
-    horizons = metadata.study.horizons or (0.0,)
-    follow_up = follow_up_of(rows, metadata.classes[1], metadata.study.years_ahead)
-    positions = np.array([horizons.index(row.horizon or horizons[0]) for row in rows], np.intp)
-    labels, censored = np.zeros((2, len(rows)), dtype=bool)
-    weights = np.ones(len(rows))
+    horizons, positions, values = (
+        metadata.study.horizons or (0.0,),
+        reported.positions,
+        reported.values,
+    )
+    follow_up = timed(
+        reported.follow_up, np.take(horizons, positions) if metadata.study.horizons else None
+    )
+    labels, censored = np.zeros((2, len(positions)), dtype=bool)
+    weights = np.ones(len(positions))
     for position, years in enumerate(horizons):
         here = positions == position
         own = take(follow_up, here)
@@ -77,18 +80,10 @@ def judge(
             metadata.columns, metadata.classes, values[here], labels[here], np.arange(here.sum())
         )
         weights[here] = replace(cohort, follow_up=own, horizons=(years,)).weights
-    if censored.any() and (undated := sum(row.outcome_date is None for row in rows)):
+    if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
         notices.append(notice.outcomes_undated(undated))
-    judged = Judged(
-        positions,
-        np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(len(rows), 2),
-        np.array([row.reason is None for row in rows], dtype=bool),
-        np.array([row.predicted_class == metadata.classes[1] for row in rows], dtype=bool),
-        labels,
-        censored,
-        weights,
-    )
-    return judged, notices
+    answers = reported.thresholds, reported.answered, reported.positive
+    return Judged(positions, *answers, labels, censored, weights), notices
 
 
 def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from reticent.arrays import Ints, take
 from reticent.cohort.horizons import require_follow_up
-from reticent.cohort.keys import unpack_keys
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import HorizonError, TooFewPatientsError
 from reticent.metrics.survival import COMPETING
@@ -17,6 +16,7 @@ from reticent.model.metadata import Metadata
 from reticent.model.rules import VOTING_CERTIFIED
 from reticent.monitoring.promotion import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
 from reticent.monitoring.window import Rows, merge
+from reticent.persistence.shadow import load_shadow, save_shadow
 from reticent.persistence.storage import SavedModel, save_model
 from reticent.persistence.versions import current_version
 from reticent.schemas.versions import Lineage
@@ -29,21 +29,29 @@ from reticent.training.train import train_model
 
 @dataclass(frozen=True)
 class Refreshed:
-    status: Literal["published", "rejected", "waiting", "up_to_date", "held"]
+    status: Literal["published", "shadowed", "rejected", "waiting", "up_to_date", "held"]
     message: str
     version: str
     """The one that is served now."""
 
 
 def refresh(
-    folder: Path, current: SavedModel, study: Study, parts: list[Rows], workers: Workers
+    folder: Path,
+    current: SavedModel,
+    study: Study,
+    parts: list[Rows],
+    workers: Workers,
+    *,
+    shadow: bool = False,
 ) -> Refreshed:
     """Fit a successor on the window of these rows, less the newest patients, who then judge it."""
     metadata = current.model.metadata
-    rows, fitted = merge(parts, unpack_keys(metadata.fitted_on))
+    rows, fitted = merge(parts, metadata.fitted_on)
     rows = take(rows, in_window(rows.times, None))
     basis = _digest(rows, study)
-    if metadata.lineage and metadata.lineage.basis == basis:
+    waiting = load_shadow(folder) if shadow else None
+    lineages = [saved.model.metadata.lineage for saved in (current, waiting) if saved]
+    if any(lineage and lineage.basis == basis for lineage in lineages):
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
     unseen = _new_patients(rows.keys, fitted, metadata)
     if study.timed and not study.drops_censored:  # the very newest cannot have reached the horizon
@@ -107,6 +115,9 @@ def refresh(
     candidate = replace(
         candidate, metadata=candidate.metadata.model_copy(update={"lineage": lineage})
     )
+    if shadow:
+        made = save_shadow(candidate, folder).version
+        return Refreshed("shadowed", f"{summary} It is the shadow, {made}.", current.version)
     return Refreshed("published", summary, save_model(candidate, folder).version)
 
 

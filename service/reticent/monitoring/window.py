@@ -13,14 +13,14 @@ from sqlalchemy import ColumnElement, Row, func, or_, select, true
 
 from reticent.arrays import Floats, Ints, join, take
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.keys import keys_of_ids, keys_of_values, unpack_keys
+from reticent.cohort.keys import are_among, keys_of_ids, keys_of_values
 from reticent.cohort.reading import read_cohort
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, PatientError, StudyError, listed
 from reticent.messages import notice
 from reticent.metrics.survival import EVENT, FollowUp
 from reticent.persistence.storage import SavedModel
-from reticent.records.outcomes import follow_up_of
+from reticent.records.outcomes import endings_of, timed
 from reticent.records.store import Store
 from reticent.records.tables import predictions, subject
 from reticent.schemas.features import Feature
@@ -74,8 +74,8 @@ def unreported(missing: int, due: int) -> Notice | None:
     return notice.outcomes_missing(missing, due) if missing > _MOST_UNREPORTED * due else None
 
 
-def merge(parts: list[Rows], fitted: Ints) -> tuple[Rows, Ints]:
-    """Join the parts, less the rows that repeat an earlier part's, and return who is ``fitted``.
+def merge(parts: list[Rows], fitted_on: str) -> tuple[Rows, Ints]:
+    """Join the parts, less the rows that repeat an earlier part's, and return who was fitted on.
 
     An assessment can be in both the table and the records, under one id, two, or none. Equal values
     prove that across ids only if the first part shows that patients hardly ever share theirs.
@@ -84,7 +84,7 @@ def merge(parts: list[Rows], fitted: Ints) -> tuple[Rows, Ints]:
     marks = keys_of_values(rows.values)
     if len(np.unique(marks[:first])) < _LEAST_DISTINCT * first:
         marks = marks ^ rows.keys
-    known = np.isin(marks, marks[np.isin(rows.keys, fitted)])
+    known = np.isin(marks, marks[are_among(rows.keys, fitted_on)])
     kept = np.arange(len(marks)) < first
     kept[np.unique(marks, return_index=True)[1]] = True
     return take(rows, kept), rows.keys[known]
@@ -122,7 +122,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
         if not kept.all():
             tell(notice.too_recent(table.name, int((~kept).sum())))
     assert cohort.keys is not None
-    if not metadata.lineage and not np.isin(cohort.keys, unpack_keys(metadata.fitted_on)).any():
+    if not metadata.lineage and not are_among(cohort.keys, metadata.fitted_on).any():
         tell(notice.all_new(table.name))
     undated = FollowUp(np.full(len(times), np.nan), EVENT * cohort.labels.astype(np.intp))
     follow_up = cohort.follow_up or undated.completed(study.years_ahead or 0.0)
@@ -164,7 +164,9 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
                 rows.append(row)
     if misfits := len(usable) - len(rows):
         tell(notice.records_left_out(misfits))
-    follow_up = follow_up_of(rows, model.metadata.classes[1], study.years_ahead)
+    horizons = np.array([row.horizon or study.years_ahead for row in rows])
+    endings = endings_of(rows, model.metadata.classes[1])
+    follow_up = timed(endings, horizons if study.years_ahead else None)
     if study.drops_censored:
         follow_up = replace(follow_up, free=follow_up.years)
     elif study.timed and (undated := sum(row.outcome_date is None for row in rows)):

@@ -2,15 +2,19 @@
 
 from pathlib import Path
 
+from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.errors import ModelError
+from reticent.messages import operations
 from reticent.persistence.storage import MANIFEST_FILE, load_model, read_metadata
 from reticent.persistence.versions import (
+    all_versions,
     current_version,
     find_version,
     make_current,
     served_before,
     versions,
 )
+from reticent.schemas.notices import Notice
 from reticent.schemas.versions import Version
 
 
@@ -67,3 +71,25 @@ def roll_back(folder: Path, wanted: str | None) -> str:
     load_model(folder / version)
     make_current(folder, version)
     return version
+
+
+def versions_fitted_on(models: Path, patient: str) -> tuple[list[str], list[Notice]]:
+    """Return, as MODEL/VERSION, the versions that were fitted on a patient, and warnings."""
+    key, fitted, unchecked = keys_of_ids([patient]), [], []
+    try:
+        found = all_versions(models)
+    except (ModelError, OSError):
+        return [], [operations.models_unchecked(models)]
+    for version in found:
+        name = version.relative_to(models).as_posix()
+        try:
+            metadata = read_metadata(version)[1]
+        except ModelError:
+            unchecked.append(name)
+            continue
+        if are_among(key, metadata.fitted_on).any():
+            fitted.append(name)
+        elif not ((metadata.fitted_on and metadata.study.id) or metadata.study.simulated):
+            unchecked.append(name)
+    warnings = [operations.fitted_on_patient(fitted)] * bool(fitted)
+    return fitted, warnings + [operations.versions_unchecked(unchecked)] * bool(unchecked)

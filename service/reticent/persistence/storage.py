@@ -97,7 +97,7 @@ def save_model(model: TrainedModel, folder: Path, table: Path | None = None) -> 
             for name, content in files.items():
                 write_private(staged / name, content)
             flush(staged)
-            version = _publish(staged, folder, digest)
+            version = publish(staged, folder, digest)
         flush(folder)
     except OSError as error:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror}.") from None
@@ -204,7 +204,8 @@ def _read_version(folder: Path) -> tuple[str, TrainedModel]:
     return created, model
 
 
-def _publish(staged: Path, folder: Path, digest: str) -> str:
+def publish(staged: Path, folder: Path, digest: str) -> str:
+    """Make a folder the newest version, by one rename."""
     while True:
         number = 1 + max((int(name.partition("-")[0]) for name in versions(folder)), default=0)
         version = f"{number:04d}-{digest}"

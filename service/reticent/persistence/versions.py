@@ -10,6 +10,8 @@ from reticent.errors import ModelError, listed, quoted
 
 ROLLBACK_FILE = "rollback.json"
 TABLE_FILE = "table.json"
+RETIRED_FILE = "retired.json"
+SHADOW_FOLDER = "shadow"
 
 _VERSION = re.compile(r"(\d{4,})-[0-9a-f]{8}")
 
@@ -65,6 +67,14 @@ def served_before(folder: Path, earlier: list[str]) -> str:
     return earlier[-1]
 
 
+def set_retired(folder: Path, retired: bool) -> None:
+    """Servers keep a model whose folder vanishes, so to stop serving one must be said."""
+    if retired:
+        write_note(folder / RETIRED_FILE, {"retired": True})
+    else:
+        (folder / RETIRED_FILE).unlink(missing_ok=True)
+
+
 def remember_table(folder: Path, table: Path | None) -> None:
     """Note where the cohort is, for a refresh. The two may be moved together."""
     if table is not None:
@@ -116,3 +126,9 @@ def model_folders(folder: Path) -> list[Path]:
     except OSError as error:
         raise ModelError(f"Cannot read the models folder {folder}: {error.strerror}.") from None
     return [e for e in entries if not e.name.startswith(".") and e.name != "lost+found"]
+
+
+def all_versions(models: Path) -> list[Path]:
+    """Every version in a folder of models, shadows too."""
+    places = (place for model in model_folders(models) for place in (model, model / SHADOW_FOLDER))
+    return [place / name for place in places if place.is_dir() for name in versions(place)]

@@ -1,12 +1,18 @@
-"""The database: the audit trail, outcomes, API keys, and the migrations between its revisions.
+"""The database: the audit trail, outcomes, the access log, API keys, and their migrations.
 
 Open it with ``store.Store``. The other modules are functions that take a store.
 """
 
+import os
+from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
+
+from reticent.errors import StoreError
 
 ANONYMOUS = "anonymous"
 DEFAULT_RECORDS = "records/records.db"
+LOCATION_FILE = "RETICENT_RECORDS_FILE"
 
 
 class Permission(StrEnum):
@@ -17,3 +23,35 @@ class Permission(StrEnum):
     RECORDS = "records"
     MONITOR = "monitor"
     ERASE = "erase"
+    AUDIT = "audit"
+
+
+WHOLE_SERVICE = frozenset({Permission.ERASE, Permission.AUDIT})
+"""The rights that are about a patient under every model, and so cannot be limited to some."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who asks: a key's holder, a token's, or the user of a command."""
+
+    name: str
+    address: str | None = None
+    request_id: str | None = None
+    models: frozenset[str] | None = None
+    """The only ones that they may use, if they are limited."""
+
+    def may_use(self, model: str) -> bool:
+        return self.models is None or model in self.models
+
+
+def location_from_file() -> str | None:
+    """Where the records are, if a file says so. A password is safer there than in a variable."""
+    if not (name := os.environ.get(LOCATION_FILE)):
+        return None
+    try:
+        location = Path(name).read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise StoreError(f"Cannot read {LOCATION_FILE}, {name}: {error.strerror}.") from None
+    if len(location.splitlines()) != 1 or "\0" in location:
+        raise StoreError(f"{LOCATION_FILE} must name a file of one line: the records' URL.")
+    return location

@@ -1,17 +1,20 @@
 """Committing requests' predictions together, and only once for a request that is retried."""
 
+import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, insert, select
 
 from reticent.records.entries import Entry
+from reticent.records.ids import new_ids
 from reticent.records.store import Store, insert_many, insert_new
 from reticent.records.tables import keyed_requests, predictions
 from reticent.schemas.times import now
 
 _KEY_LIFETIME = timedelta(hours=24)
+_PROBE_BYTES = 6000
 
 
 class Claim(NamedTuple):
@@ -67,3 +70,18 @@ def _earlier(connection: Connection, key: str) -> Earlier:
     results = [(found.id, found.result) for found in connection.execute(query)]
     claim = Claim(key, row.body, row.envelope)
     return Earlier(claim, results if len(results) == row.predictions else None)
+
+
+def try_writing(store: Store) -> None:
+    """Commit a row like a large prediction's, and its removal. Nobody can ever read it.
+
+    A full disk or a read-only database answers reads well enough, so only this shows them.
+    """
+    p = predictions.c
+    blank = {column.name: "" for column in p if not column.nullable}
+    (made,) = new_ids(1)
+    row = {"id": made, "time": now(), "as_of": now(), "threshold": 0}
+    with store.writing() as connection:
+        filler = secrets.token_hex(_PROBE_BYTES // 2)
+        connection.execute(insert(predictions), blank | row | {"features": filler})
+        connection.execute(delete(predictions).where(p.id == made))

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import (
     URL,
@@ -19,10 +20,12 @@ from sqlalchemy.exc import ArgumentError
 from reticent.errors import StoreError, missing_extra
 
 PATIENCE_SECONDS = 5
+_PING_SECONDS = 2  # so that a wait for the pool, a ping and a new connection fit in ten
 _SQLITE_SETTINGS = (
     "synchronous = FULL",  # a commit is on the disk before it is acknowledged
     "foreign_keys = ON",
     "secure_delete = ON",
+    "temp_store = MEMORY",  # or patients could be left in temporary files
     f"journal_size_limit = {64 * 2**20}",
 )
 _POSTGRES_SETTINGS = {
@@ -94,14 +97,33 @@ def _write_ahead(connection: sqlite3.Connection) -> None:
             time.sleep(0.05)
 
 
-def postgres_engine(url: URL) -> Engine:
+def postgres_engine(url: URL, patience: float) -> Engine:
+    """``patience`` is the seconds that a statement may take."""
     try:
-        return create_engine(
-            url,
-            connect_args={k: v for k, v in _POSTGRES_SETTINGS.items() if k not in url.query},
-            hide_parameters=True,
-            pool_pre_ping=True,  # which replaces the connections that a restart has broken
-            pool_timeout=PATIENCE_SECONDS,
-        )
+        from reticent.records.postgres import TimedConnection
     except ImportError:
         raise StoreError(missing_extra("PostgreSQL", "postgres")) from None
+    engine = create_engine(
+        url,
+        connect_args={k: v for k, v in _POSTGRES_SETTINGS.items() if k not in url.query},
+        hide_parameters=True,
+        pool_pre_ping=True,  # which replaces the connections that a restart has broken
+        pool_timeout=_PING_SECONDS,
+    )
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_: object, __: object, arguments: Any, options: Any) -> TimedConnection:
+        connection = TimedConnection.connect(*arguments, **options)
+        connection.patience = _PING_SECONDS
+        return connection
+
+    @event.listens_for(engine, "checkout")
+    def lend(connection: TimedConnection, *_: object) -> None:
+        connection.patience = patience
+
+    @event.listens_for(engine, "checkin")
+    def take_back(connection: TimedConnection | None, *_: object) -> None:
+        if connection is not None:
+            connection.patience = _PING_SECONDS
+
+    return engine

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from sqlalchemy import func, select
 from reticent.errors import DataError, PatientError
 from reticent.messages import notice
 from reticent.model.export import HORIZON_COLUMNS
+from reticent.records import Caller
+from reticent.records.access import extend_access, log_access
 from reticent.records.lookup import Selection, pages
 from reticent.records.outcomes import Report, attach, ending_named
 from reticent.records.store import Store
@@ -39,12 +42,16 @@ _HINTS = Hints(
 )
 
 
-def export_csv(store: Store, selection: Selection) -> Iterator[str]:
+def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[str]:
     """Yield the text in pieces. Each input has a column; no cell can run in a spreadsheet."""
+    selection = replace(selection, models=caller.models)
     features = _feature_names(store, selection)
+    entry = log_access(store, caller, "export", 0, [selection.patient], **selection.described)
     yield _lines([[*_COLUMNS, *(f"input.{name}" for name in features), *_LATER_COLUMNS]])
-    for page in pages(store, selection):
-        yield _lines([_cells(record, features) for record in page.predictions])
+    for part, page in enumerate(pages(store, selection), start=1):
+        records = page.predictions
+        extend_access(store, entry, part, len(records), [record.patient for record in records])
+        yield _lines([_cells(record, features) for record in records])
 
 
 def import_outcomes(

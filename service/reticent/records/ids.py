@@ -1,11 +1,11 @@
-"""Ids that sort by time, and digests that serve as keys."""
+"""Ids that sort by time, digests that serve as keys, and pseudonyms."""
 
 import hashlib
 import json
 import re
 import secrets
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 
 from reticent.schemas.times import zoned
 
@@ -27,6 +27,11 @@ def first_id_at(moment: datetime) -> str:
     return _front(milliseconds) + "-0000-0000-000000000000"
 
 
+def time_of(made: str) -> datetime:
+    """Return when an id was made, to the millisecond."""
+    return datetime.fromtimestamp(int(made[:13].replace("-", ""), 16) / 1000, UTC)
+
+
 def as_id(text: str) -> str | None:
     """Return an id in its stored spelling, or None if the text cannot be one."""
     text = text.strip().lower()
@@ -39,3 +44,9 @@ def _front(milliseconds: int) -> str:
 
 def digest_of(*parts: str) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def pseudonym(patient: str, salt: str) -> str:
+    """What stands for a patient's id wherever a trace of them must outlast their erasure."""
+    text = patient.encode(errors="surrogatepass")
+    return hashlib.blake2b(text, digest_size=10, key=salt.encode()).hexdigest()

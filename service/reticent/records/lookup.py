@@ -1,13 +1,15 @@
 """Reading the audit trail."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import orjson
 from sqlalchemy import ColumnElement, select
 
+from reticent.records import Caller
+from reticent.records.access import log_access
 from reticent.records.entries import stored_thresholds
 from reticent.records.ids import as_id, first_id_at
 from reticent.records.store import Store
@@ -25,6 +27,13 @@ class Selection:
     version: str | None = None
     since: datetime | None = None
     before: datetime | None = None
+    models: Collection[str] | None = None
+    """Those that the caller is limited to."""
+
+    @property
+    def described(self) -> dict[str, object]:
+        """For the access log, so without the patient."""
+        return {name: getattr(self, name) for name in ("model", "version", "since", "before")}
 
     def conditions(self) -> list[ColumnElement[bool]]:
         equal = {name: getattr(self, name) for name in ("patient", "model")}
@@ -34,6 +43,8 @@ class Selection:
             found.append(
                 numbered if self.version.isdecimal() else predictions.c.version == self.version
             )
+        if self.models is not None:
+            found.append(predictions.c.model.in_(self.models))
         if self.since:
             found.append(predictions.c.id >= first_id_at(self.since))
         if self.before:
@@ -41,9 +52,34 @@ class Selection:
         return found
 
 
+def has_more_than(store: Store, selection: Selection, count: int) -> bool:
+    query = select(predictions.c.id).where(*selection.conditions()).offset(count).limit(1)
+    with store.reading() as connection:
+        return connection.scalar(query) is not None
+
+
 def find_record(store: Store, prediction_id: str) -> Record | None:
     wanted = as_id(prediction_id)
     return next(iter(_read(store, [predictions.c.id == wanted], 1)), None) if wanted else None
+
+
+def show_record(store: Store, prediction_id: str, caller: Caller) -> Record | None:
+    """As ``find_record``, for someone to see: within their models, and in the access log."""
+    record = find_record(store, prediction_id)
+    if record is None or not caller.may_use(record.model):
+        return None
+    log_access(store, caller, "read", 1, [record.patient], prediction_id=record.prediction_id)
+    return record
+
+
+def show_page(
+    store: Store, selection: Selection, after: str | None, limit: int, caller: Caller
+) -> Page:
+    """As ``page_of``, for someone to see. A search that finds nothing is logged too."""
+    page = page_of(store, replace(selection, models=caller.models), after, limit)
+    patients = [selection.patient, *(record.patient for record in page.predictions)]
+    log_access(store, caller, "read", len(page.predictions), patients, **selection.described)
+    return page
 
 
 def page_of(store: Store, selection: Selection, after: str | None, limit: int) -> Page:

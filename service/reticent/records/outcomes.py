@@ -3,14 +3,16 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cache
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, Date, Text, bindparam, insert, select, update
 
+from reticent.arrays import Floats
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, listed
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.records.ids import as_id
@@ -45,9 +47,14 @@ class Report:
         return self.outcome, self.day
 
 
-def attach(store: Store, reports: Sequence[Report], caller: str) -> list[Status]:
-    """Check every report, then store them. One bad report raises ``PatientError`` for all."""
-    checked = _checked(store, reports)
+def attach(
+    store: Store, reports: Sequence[Report], caller: str, models: Collection[str] | None = None
+) -> list[Status]:
+    """Check every report, then store them. One bad report raises ``PatientError`` for all.
+
+    To a caller who is limited to some ``models``, the other predictions do not exist.
+    """
+    checked = _checked(store, reports, models)
     statuses: list[Status] = []
     for step in _steps(checked):
         if statuses:
@@ -62,11 +69,15 @@ def _steps(reports: Sequence[Report]) -> Iterator[Sequence[Report]]:
         yield reports[start : start + _REPORTS_PER_STEP]
 
 
-def _checked(store: Store, reports: Sequence[Report]) -> list[Report]:
+def _checked(
+    store: Store, reports: Sequence[Report], models: Collection[str] | None
+) -> list[Report]:
     """Return the reports in the stored spelling of their ids and classes."""
     reports = [replace(r, prediction_id=as_id(r.prediction_id) or "") for r in reports]
     p = predictions.c
     query = select(p.id, p.negative_class, p.positive_class, p.as_of)
+    if models is not None:
+        query = query.where(p.model.in_(models))
     with store.reading() as connection:
         known = {
             row.id: row
@@ -188,9 +199,9 @@ def _tells_less(report: Report, outcome: str | None, day: date | None) -> bool:
     return outcome not in ("last_contact", report.outcome) and report.day >= day
 
 
-def follow_up_of(rows: Sequence[Any], positive_class: str, horizon: float | None) -> FollowUp:
-    """Read rows of the predictions table that have outcomes. ``horizon`` is the model's default."""
-    positive = fold_value(positive_class)
+def endings_of(rows: Sequence[Any], positive_class: str) -> FollowUp:
+    """Read rows of the predictions table that have outcomes. An undated one has NaN for years."""
+    is_event = cache(lambda label: fold_value(label) == fold_value(positive_class))
     years = [
         max(as_years(row.outcome_date) - as_years(row.as_of.date()), 0.0)
         if row.outcome_date
@@ -198,10 +209,13 @@ def follow_up_of(rows: Sequence[Any], positive_class: str, horizon: float | None
         for row in rows
     ]
     endings = [
-        ENDINGS[row.outcome] if row.outcome_date else EVENT * (fold_value(row.outcome) == positive)
-        for row in rows
+        ENDINGS[row.outcome] if row.outcome_date else EVENT * is_event(row.outcome) for row in rows
     ]
-    found = FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))
-    if horizon is None:  # a diagnosis is what it is, whenever it came
-        return replace(found, years=np.zeros(len(rows)))
-    return found.completed(np.array([row.horizon or horizon for row in rows]))
+    return FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))
+
+
+def timed(found: FollowUp, horizons: Floats | None) -> FollowUp:
+    """Give a time to the undated outcomes, from the horizons that their predictions had."""
+    if horizons is None:  # a diagnosis is what it is, whenever it came
+        return replace(found, years=np.zeros(len(found.years)))
+    return found.completed(horizons)

@@ -1,5 +1,6 @@
 """The database behind the records: a SQLite file, or PostgreSQL by its URL."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,31 +16,35 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from reticent.errors import StoreError
 from reticent.records.engines import (
-    PATIENCE_SECONDS,
     postgres_engine,
     prepare_file,
     read_location,
     sqlite_engine,
 )
-from reticent.records.tables import REVISION, predictions
+from reticent.records.tables import REVISION, salts
 
 _ROWS_PER_STATEMENT = 500
 _MANY_ROWS = 2000
+_FEW_PAGES = 500
 _MIGRATION_LOCK = int.from_bytes(b"Reticent")
 
 
 class Store:
     """Opens the records, and brings their tables up to date. Threads may share it."""
 
-    def __init__(self, location: str | Path, *, create: bool = True) -> None:
+    def __init__(self, location: str | Path, *, create: bool = True, patience: float = 600) -> None:
+        """``patience`` is the seconds that PostgreSQL may take over one statement."""
         url = read_location(str(location))
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.name = str(self.file or url.set(query={}))  # which hides a password
         self._inode = self.file and prepare_file(self.file, create)
-        self._engine = sqlite_engine(url) if self.file else postgres_engine(url)
+        self._engine = sqlite_engine(url) if self.file else postgres_engine(url, patience)
         self._checkpoints = ThreadPoolExecutor(1, "checkpoint")
         try:
             self._migrate()
+            with self.reading() as connection:
+                self.salt: str = connection.scalars(select(salts.c.salt).where(salts.c.own)).one()
+                """Of the pseudonyms that are made here. No other store has it as its own."""
         except StoreError:
             self.close()
             raise
@@ -83,7 +88,10 @@ class Store:
         After many ``rows``, SQLite's checkpoint runs apart, so that other writers need not wait.
         """
         bulk = self.file is not None and rows >= _MANY_ROWS
-        with self.reading() as connection, _no_checkpoints(connection) if bulk else nullcontext():
+        with (
+            self.reading() as connection,
+            _setting(connection, "wal_autocheckpoint", 0) if bulk else nullcontext(),
+        ):
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -101,24 +109,27 @@ class Store:
             with self.writing(len(rows)) as connection:
                 insert_many(connection, table, columns, rows)
 
-    def check(self) -> None:
-        with self.reading() as connection:
-            connection.execute(select(predictions.c.id).limit(1)).all()
-
     def give_way(self) -> None:
         """Between the steps of a long job, let SQLite's other writers, who poll, have a turn."""
         if self.file:
             time.sleep(0.11)
 
-    def scrub(self) -> None:
-        """Clear SQLite's write-ahead log, which still holds what was deleted."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self.file and not self._checkpoint("TRUNCATE") and time.monotonic() < deadline:
+    def scrub(self, seconds: float) -> bool:
+        """Clear SQLite's write-ahead log, which still holds what was deleted, if readers allow."""
+        deadline = time.monotonic() + seconds
+        while self.file and not self._checkpoint("TRUNCATE"):
+            if time.monotonic() >= deadline:
+                return False
             time.sleep(0.05)
+        return True
 
     def _checkpoint(self, mode: str) -> bool:
-        """Return False if SQLite was busy. It does not wait for another checkpoint to end."""
-        with self.reading() as connection:
+        """Return False if SQLite was busy. To wait for a reader would hold up every writer."""
+        with self.reading() as connection, _setting(connection, "busy_timeout", 20):
+            if mode != "PASSIVE":  # most of the copying can be done while others write
+                _, logged, copied = connection.exec_driver_sql("PRAGMA wal_checkpoint").one()
+                if logged - copied > _FEW_PAGES:
+                    return False
             return not connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").scalar()
 
     def _failure(self, cause: str) -> StoreError:
@@ -126,12 +137,14 @@ class Store:
 
     def _migrate(self) -> None:
         with self.reading() as connection:
-            if _revision(connection) == REVISION:
+            if revision_of(connection) == REVISION:
                 return
         with self.writing() as connection:
             if not self.file:  # replicas may start together
+                driver: Any = connection.connection.driver_connection
+                driver.patience = math.inf  # an index on years of records takes a while
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            if (found := _revision(connection)) > REVISION:
+            if (found := revision_of(connection)) > REVISION:
                 raise self._failure(
                     f"their format is {found}, and this release reads up to {REVISION}. "
                     "Upgrade Reticent"
@@ -161,23 +174,32 @@ def _insertion(
 
 
 def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> bool:
-    """Insert a row unless its key is taken, even by a transaction that has yet to commit."""
+    return bool(insert_missing(connection, table, [row]))
+
+
+def insert_missing(
+    connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]
+) -> Sequence[Any]:
+    """Insert each row unless its key is taken, even by a transaction that has yet to commit.
+
+    Return the first column of the key of each that was inserted.
+    """
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
     statement = insert(table).on_conflict_do_nothing().returning(*table.primary_key)
-    return connection.execute(statement, row).first() is not None
+    return connection.scalars(statement, rows).all() if rows else []
 
 
 @contextmanager
-def _no_checkpoints(connection: Connection) -> Iterator[None]:
-    usual = connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar()
-    connection.exec_driver_sql("PRAGMA wal_autocheckpoint = 0")
+def _setting(connection: Connection, name: str, value: int) -> Iterator[None]:
+    usual = connection.exec_driver_sql(f"PRAGMA {name}").scalar()
+    connection.exec_driver_sql(f"PRAGMA {name} = {value}")
     try:
         yield
     finally:
-        connection.exec_driver_sql(f"PRAGMA wal_autocheckpoint = {usual}")
+        connection.exec_driver_sql(f"PRAGMA {name} = {usual}")
 
 
-def _revision(connection: Connection) -> str:
+def revision_of(connection: Connection) -> str:
     if not inspect(connection).has_table("alembic_version"):
         return ""
     return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() or ""

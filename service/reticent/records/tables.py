@@ -4,6 +4,7 @@ A change here needs a migration, a new ``REVISION`` and a fixture; see docs/arch
 """
 
 from sqlalchemy import (
+    Boolean,
     Column,
     Date,
     DateTime,
@@ -15,9 +16,10 @@ from sqlalchemy import (
     Table,
     Text,
     func,
+    text,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 
@@ -47,6 +49,12 @@ predictions = Table(
     Column("outcome_date", Date),  # with one, the outcome is a name in outcomes.ENDINGS
     Index("predictions_by_model", "model", "version", "id"),
     Index("predictions_by_patient", "patient"),
+    Index(
+        "predictions_with_outcomes",
+        *("model", "version", "as_of", "horizon"),
+        sqlite_where=text("outcome IS NOT NULL"),
+        postgresql_where=text("outcome IS NOT NULL"),
+    ),
 )
 
 subject = func.coalesce(predictions.c.patient, predictions.c.id)
@@ -61,6 +69,7 @@ outcomes = Table(
     Column("caller", Text, nullable=False),
     Column("outcome", Text),
     Column("date", Date),
+    Index("outcomes_by_time", "time"),
 )
 
 removals = Table(
@@ -91,6 +100,8 @@ api_keys = Table(
     Column("rights", Text, nullable=False),
     Column("created", DateTime, nullable=False),
     Column("revoked", DateTime),
+    Column("expires", DateTime),
+    Column("models", Text),  # a JSON list, or null for all
 )
 
 spent_tokens = Table(
@@ -110,4 +121,52 @@ keyed_requests = Table(
     Column("first_id", Text, nullable=False),
     Column("last_id", Text, nullable=False),
     Column("predictions", Integer, nullable=False),
+)
+
+salts = Table(
+    "salts",
+    metadata,
+    Column("salt", Text, primary_key=True),
+    Column("own", Boolean, nullable=False),  # the others came with a backup of another store
+)
+
+accesses = Table(
+    "accesses",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", DateTime, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("address", Text),
+    Column("request_id", Text),
+    Column("action", Text, nullable=False),
+    Column("count", Integer, nullable=False),
+    Column("detail", Text, nullable=False),
+    Index("accesses_by_action", "action", "id"),
+)
+
+# Not a row for each patient, which would make a full export write as much as it reads.
+accessed_patients = Table(
+    "accessed_patients",
+    metadata,
+    Column("access_id", ForeignKey("accesses.id"), primary_key=True),
+    Column("part", Integer, primary_key=True, autoincrement=False),
+    Column("pseudonyms", Text, nullable=False),  # with spaces between
+)
+
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("id", Text, primary_key=True),  # the patient's predictions before this id are erased
+    Column("pseudonym", Text, nullable=False),
+    Column("versions", Text, nullable=False),  # a JSON list of those fitted on the patient
+    Column("pending", Boolean, nullable=False),  # whether the write-ahead log may hold the bytes
+)
+
+reports = Table(
+    "reports",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("time", DateTime, nullable=False),
+    Column("content", Text, nullable=False),
 )

@@ -1,6 +1,7 @@
 """How a model's version is doing in service."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import Field
@@ -84,3 +85,32 @@ class Monitoring:
         Field(description="The `sensitivity` and `specificity` that the alarm holds those to."),
     ] = None
     horizon: Annotated[float | None, Field(description="The model's default, in years.")] = None
+
+
+@dataclass(frozen=True)
+class ComparedVersion:
+    version: str
+    answers: Annotated[dict[str, int], Field(description="By class, and `unpredictable`.")]
+    accuracy: Annotated[list[Accuracy], Field(description="On the same patients for both.")]
+
+
+@dataclass(frozen=True)
+class ShadowComparison:
+    """A model's shadow beside the served version, on the patients since the shadow was made."""
+
+    model: str
+    since: datetime
+    patients: Annotated[int, Field(description="Those whom both scored, each counted once.")]
+    unscored: Annotated[int, Field(description="Those whom the shadow could not score.")]
+    served: ComparedVersion
+    shadow: ComparedVersion
+    answers: Annotated[
+        dict[str, dict[str, int]], Field(description="By the served answer, then the shadow's.")
+    ]
+    agreement: Annotated[float | None, Field(description="The share with the same answer.")]
+    opposed: Annotated[int, Field(description="The patients who get one class from each.")]
+    risk_difference: Annotated[float | None, Field(description="Its mean absolute size.")]
+    outcomes: Annotated[
+        int, Field(description="Due and reported, of patients whom neither was fitted on.")
+    ]
+    warnings: list[Notice]

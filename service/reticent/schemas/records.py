@@ -5,7 +5,7 @@ or it would select every patient.
 from dataclasses import dataclass, field
 from datetime import date as Day  # noqa: N812 - a field is named date
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -83,4 +83,56 @@ class Page:
     """Records, oldest first."""
 
     predictions: list[Record]
+    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+
+
+Action = Literal[
+    "predict",
+    "read",
+    "export",
+    "erase",
+    "prune",
+    "refresh",
+    "audit",
+    "create_key",
+    "revoke_key",
+    "refuse",
+    "backup",
+    "restore",
+]
+
+
+class AccessQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    patient: PlainText | None = Field(default=None, description="Who looked at this patient?")
+    caller: PlainText | None = None
+    action: Action | None = None
+    since: Moment | None = None
+    before: Moment | None = None
+    after: str | None = Field(
+        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
+    )
+    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+
+
+@dataclass(frozen=True)
+class Access:
+    """One entry of the access log. It names no patient."""
+
+    id: str
+    time: datetime
+    caller: str
+    address: Annotated[str | None, Field(description="The caller's, if they came by HTTP.")]
+    request_id: str | None
+    action: Annotated[str, Field(description="One of those that `action` selects.")]
+    count: Annotated[int, Field(description="Of records, or of refused requests.")]
+    detail: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class AccessPage:
+    """Entries, oldest first."""
+
+    accesses: list[Access]
     next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]

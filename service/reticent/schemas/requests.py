@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from reticent.errors import ThresholdError
+from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.thresholds import parse_threshold
 from reticent.schemas.times import now, read_time
@@ -183,3 +184,12 @@ class OutcomesResponse:
 @dataclass(frozen=True)
 class Erased:
     erased: Annotated[int, Field(description="How many predictions.")]
+    complete: Annotated[
+        bool, Field(description="False while a reader keeps their bytes in SQLite's log.")
+    ] = True
+    fitted_versions: Annotated[
+        list[str], Field(description="As MODEL/VERSION: those that were fitted on the patient.")
+    ] = field(default_factory=list)
+    warnings: Annotated[list[Notice], Field(description="What erasure did not reach.")] = field(
+        default_factory=list
+    )

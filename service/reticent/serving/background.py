@@ -1,50 +1,64 @@
-"""What a worker does between requests: take up new versions, and remove expired records."""
+"""What a worker does between requests: take up new versions, monitor, and tidy the records."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
+
+from anyio.to_thread import run_sync
 
 from reticent.errors import ReticentError
+from reticent.records import Caller
 from reticent.records.credentials import forget_expired
-from reticent.records.removal import prune
+from reticent.records.removal import finish_erasures, prune
 from reticent.serving.service import Service
 from reticent.study.durations import seconds_in
 
 logger = logging.getLogger("reticent")
 
-_RELOAD_SECONDS = 1
-_PRUNE_SECONDS = 3600
+_HOUR = 3600
+_Job = Callable[[], Awaitable[object]]
 
 
-@asynccontextmanager
-async def background_tasks(service: Service) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(_repeat(service.registry.reload, _RELOAD_SECONDS))]
-    tasks.append(
-        asyncio.create_task(_repeat(lambda: forget_expired(service.store), _PRUNE_SECONDS))
-    )
+def _jobs(service: Service) -> list[tuple[_Job, float]]:
+    """Each with the seconds between its rounds."""
+    store = service.store
+    jobs: list[tuple[_Job, float]] = [
+        (partial(run_sync, service.registry.reload), 1),
+        (service.refusals.flush, 5),
+        (partial(asyncio.to_thread, finish_erasures, store), 5),
+        (service.shadows.update, 10),
+        (service.monitoring.update, 60),
+        (partial(asyncio.to_thread, forget_expired, store), _HOUR),
+    ]
     if retention := service.settings.retention:
         seconds = seconds_in(retention)
         for name, saved in service.registry.loaded.models.items():
             if seconds <= saved.model.metadata.study.seconds_to_settle:
                 logger.warning("Records of %r will expire before their outcomes are due.", name)
-        job = _repeat(
-            lambda: prune(service.store, seconds, "server"), min(_PRUNE_SECONDS, max(seconds, 1))
-        )
-        tasks.append(asyncio.create_task(job))
+        pruning = partial(asyncio.to_thread, prune, store, seconds, Caller("server"))
+        jobs.append((pruning, min(_HOUR, max(seconds, 1))))
+    return jobs
+
+
+@asynccontextmanager
+async def background_tasks(service: Service) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(_repeat(*job)) for job in _jobs(service)]
     try:
         yield
     finally:
         for task in tasks:
             task.cancel()
+        await service.refusals.flush(closing=True)
 
 
-async def _repeat(job: Callable[[], object], seconds: float) -> None:
+async def _repeat(job: _Job, seconds: float) -> None:
     last = None
     while True:
         trouble = None
         try:
-            await asyncio.to_thread(job)
+            await job()
         except ReticentError as error:
             trouble = str(error)
         except Exception as error:  # the next round may fare better

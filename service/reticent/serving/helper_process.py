@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -25,10 +26,13 @@ class HelperProcess:
     def __init__(self, error_code: str) -> None:
         self._error_code = error_code
         self._pool: ProcessPoolExecutor | None = None
+        self._lifeline: Connection | None = None
 
     async def run(self, job: Callable[..., Result], *arguments: object) -> Result:
         if self._pool is None:
-            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start)
+            context = multiprocessing.get_context("spawn")
+            watched, self._lifeline = context.Pipe(duplex=False)
+            self._pool = ProcessPoolExecutor(1, context, _start, (watched,))
         pool = self._pool
         try:
             return await asyncio.wrap_future(pool.submit(job, *arguments))
@@ -37,21 +41,23 @@ class HelperProcess:
                 self.close()
             raise ApiError(503, self._error_code, "A helper process ended. Try again.") from None
 
-    def close(self, *, wait: bool = True) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(wait, cancel_futures=True)
+    def close(self) -> None:
+        """End it at once, whatever it is doing."""
+        if self._pool is not None and self._lifeline is not None:
+            self._lifeline.close()
+            self._pool.shutdown(cancel_futures=True)
             self._pool = None
 
 
-def _start() -> None:
+def _start(lifeline: Connection) -> None:
     threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server finishes its requests, then ends us
     if hasattr(os, "nice"):
         os.nice(_LOWER_PRIORITY)
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
 
 
-def _end_with_the_server() -> None:
-    if server := multiprocessing.parent_process():
-        server.join()
-        os._exit(1)
+def _end_with(lifeline: Connection) -> None:
+    """The pipe ends when the server closes it, or is killed."""
+    lifeline.poll(None)
+    os._exit(1)

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from reticent.errors import ModelError
+from reticent.errors import ModelError, quoted
 from reticent.persistence.storage import SavedModel, load_model
-from reticent.persistence.versions import current_version, model_folders
+from reticent.persistence.versions import RETIRED_FILE, current_version, model_folders
+
+_GONE, _RETIRED = "gone", "retired"
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,20 @@ class LoadedModels:
     def reloaded(self, folder: Path) -> Self:
         """Load the current version of each model that has changed; if none has, return self."""
         marks = {entry.name: _mark(entry) for entry in model_folders(folder)}
+        # A slip of the hand or a lost mount must not take a model from the clinic.
+        marks |= dict.fromkeys(self.models.keys() - marks.keys(), _GONE)
+        marks = {name: mark for name, mark in marks.items() if mark != _RETIRED}
         if marks == self.marks:
             return self
         models = {name: self.models[name] for name in marks if name in self.models}
         refused = {name: self.refused[name] for name in marks if name in self.refused}
         for name in marks:
-            if marks[name] != self.marks.get(name):
+            if marks[name] == _GONE:
+                refused[name] = (
+                    f"The folder of model {quoted(name)} is gone. Its loaded version is served "
+                    "until a restart. To stop serving a model, use `reticent retire`."
+                )
+            elif marks[name] != self.marks.get(name):
                 try:
                     models[name] = replace(load_model(folder / name), name=name)
                     refused.pop(name, None)
@@ -37,6 +47,8 @@ class LoadedModels:
 def _mark(folder: Path) -> object:
     """With the files' sizes and times, so that a version caught half copied is tried again."""
     try:
+        if (folder / RETIRED_FILE).exists():
+            return _RETIRED
         version = folder / current_version(folder)
         return {file: (file.stat().st_size, file.stat().st_ctime_ns) for file in version.iterdir()}
     except (OSError, ModelError) as error:

@@ -11,16 +11,27 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from reticent.records.entries import Entry
-from reticent.schemas.monitoring import Monitoring
+from reticent.records.reports import KeptReport
+from reticent.records.status import Status
+from reticent.schemas.monitoring import ShadowComparison
+from reticent.schemas.times import zoned
 from reticent.serving.loaded_models import LoadedModels
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
+_Sample = tuple[str, list[str], float | None]
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _GAUGES = {
-    "records_up": ("Whether the records can be read.", []),
+    "records_up": ("Whether the records can be written.", []),
     "model_info": ("The version that is served.", ["model", "version", "rule"]),
-    "models_refused": ("Models whose current version failed its checks.", []),
+    "models_refused": ("Models whose current version failed its checks or is gone.", []),
+    "backup_timestamp_seconds": ("When the last backup was verified, or 0.", []),
+    "key_expiry_timestamp_seconds": ("When a key in use expires.", ["key"]),
+    "erasures_pending": ("Erasures whose bytes a reader keeps in SQLite's log.", []),
+    "monitoring_timestamp_seconds": ("When the report was made, or 0.", ["model", "version"]),
+    "shadow_patients": ("Patients whom a shadow version has scored.", ["model", "version"]),
+    "shadow_unscored": ("Patients whom it could not score.", ["model", "version"]),
+    "shadow_agreement": ("The share with the served answer.", ["model", "version"]),
     "patients": ("Distinct patients in the records.", ["model", "version"]),
     "share_answered": ("Of those patients.", ["model", "version"]),
     "accuracy": ("Of answers whose outcome counts.", ["model", "version", "threshold", "class"]),
@@ -39,6 +50,9 @@ class Metrics:
             "reticent_request_seconds", "Time to answer.", ["route"], registry=own, buckets=_SECONDS
         )
         self.outcomes = Counter("reticent_outcomes", "Outcome reports.", ["status"], registry=own)
+        self.refusals = Counter(
+            "reticent_refusals", "Refused credentials.", ["cause"], registry=own
+        )
         predictions = Counter(
             "reticent_predictions",
             "Predictions, by `answered` or the reason for abstaining.",
@@ -71,7 +85,9 @@ class State(Collector):
 
     loaded: LoadedModels
     records_up: bool
-    reports: Sequence[Monitoring]
+    status: Status | None
+    reports: Sequence[KeptReport]
+    shadows: Sequence[ShadowComparison]
 
     def collect(self) -> Iterable[Metric]:
         gauges = {
@@ -83,13 +99,30 @@ class State(Collector):
                 gauges[name].add_metric(labels, value)
         return gauges.values()
 
-    def _samples(self) -> Iterator[tuple[str, list[str], float | None]]:
+    def _samples(self) -> Iterator[_Sample]:
         yield "records_up", [], self.records_up
         yield "models_refused", [], len(self.loaded.refused)
         for name, saved in self.loaded.models.items():
             yield "model_info", [name, saved.version, saved.model.metadata.rule.name], 1
-        for report in self.reports:
+            if not any(kept.report.model == name for kept in self.reports):
+                yield "monitoring_timestamp_seconds", [name, saved.version], 0
+        if status := self.status:
+            backup = status.last_backup
+            yield "backup_timestamp_seconds", [], backup.timestamp() if backup else 0
+            yield "erasures_pending", [], status.pending_erasures
+            for name, expires in status.expiries.items():
+                yield "key_expiry_timestamp_seconds", [name], expires.timestamp()
+        for compared in self.shadows:
+            whose = [compared.model, compared.shadow.version]
+            yield "shadow_patients", whose, compared.patients
+            yield "shadow_unscored", whose, compared.unscored
+            yield "shadow_agreement", whose, compared.agreement
+        yield from self._of_reports()
+
+    def _of_reports(self) -> Iterator[_Sample]:
+        for made, report in self.reports:
             whose = [report.model, report.version]
+            yield "monitoring_timestamp_seconds", whose, zoned(made).timestamp()
             yield "patients", whose, report.patients
             yield "share_answered", whose, report.share_answered
             for figures in report.accuracy:

@@ -1,69 +1,93 @@
 """Monitoring inside a server, where it must not crowd out predictions."""
 
 import asyncio
-import time
 from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 
-from reticent.errors import StoreError
+from reticent.errors import ReticentError, StoreError
+from reticent.messages import operations
 from reticent.monitoring.report import monitor
 from reticent.persistence.storage import SavedModel
-from reticent.records.lookup import Selection
-from reticent.records.removal import count_records
+from reticent.records.lookup import Selection, has_more_than
+from reticent.records.reports import KeptReport, keep_report, kept_reports
 from reticent.records.store import Store
 from reticent.schemas.monitoring import Monitoring
-from reticent.serving.errors import ApiError
+from reticent.schemas.times import now
 from reticent.serving.helper_process import HelperProcess
 from reticent.serving.registry import ModelRegistry
+from reticent.serving.single_flight import SingleFlight
+from reticent.serving.trackers import monitor_version
 
-_FEW_RECORDS = 10_000
-_REST_PER_WORK = 10
-_SCRAPE_SECONDS = 3
+_FEW_RECORDS = 5_000
+_WORTH_WAITING_FOR = 50_000
+_PATIENCE_SECONDS = 1.5
+_STORED_FOR = timedelta(minutes=10)
+_Key = tuple[str, str]
 
 
 class MonitoringCache:
+    """Reports on many records are kept up by a helper process, and the last of each is stored.
+
+    So alarms are known from the moment that a server starts, and while the records are down.
+    """
+
     def __init__(self, store: Store, location: str, registry: ModelRegistry) -> None:
         self._store, self._location, self._registry = store, location, registry
-        self._turn = asyncio.Lock()
-        self._kept: dict[tuple[str, str], tuple[float, Monitoring]] = {}
-        self._latest: list[Monitoring] = []
-        self._round: asyncio.Task[None] | None = None
+        self._kept = kept_reports(store)
+        self._stored = dict(self._kept)
+        self._process = HelperProcess("monitoring_failed")
+        self._flights: dict[_Key, SingleFlight[Monitoring]] = {}
+        self.update = SingleFlight(self._report_on_all).next_run
+
+    def close(self) -> None:
+        self._process.close()
 
     async def report(self, saved: SavedModel) -> Monitoring:
-        """One at a time. A report on many records is made in another process, and kept a while."""
-        async with self._turn:
-            started, key = time.monotonic(), (saved.name, saved.version)
-            self._kept = {k: kept for k, kept in self._kept.items() if kept[0] > started}
-            if key in self._kept:
-                return self._kept[key][1]
-            own = Selection(model=saved.name, version=saved.version)
-            if await asyncio.to_thread(count_records, self._store, own) <= _FEW_RECORDS:
-                return await asyncio.to_thread(monitor, self._store, saved)
-            process = HelperProcess("monitoring_failed")
-            try:
-                report = await process.run(_monitor_at, self._location, saved)
-            finally:
-                process.close(wait=False)
-            self._kept[key] = (started + _REST_PER_WORK * (time.monotonic() - started), report)
-            return report
+        """If a current one would take long, return the last, with a warning that says so."""
+        run, kept = self._next_run(saved), self._kept.get((saved.name, saved.version))
+        if kept and kept.report.predictions > _WORTH_WAITING_FOR:
+            await asyncio.wait([run], timeout=_PATIENCE_SECONDS)
+            if not run.done():
+                late = operations.report_not_current(kept.time)
+                return replace(kept.report, warnings=[late, *kept.report.warnings])
+        return await run
 
-    async def latest(self) -> list[Monitoring]:
-        """For a scrape, which cannot wait for many records: it then gets the reports before."""
-        if self._round is None or self._round.done():
-            self._round = asyncio.create_task(self._report_on_all())
-        await asyncio.wait([self._round], timeout=_SCRAPE_SECONDS)
-        return self._latest
+    def latest(self) -> list[KeptReport]:
+        """For each model: its served version's, and that of the version which has its outcomes."""
+        found = []
+        for name, saved in self._registry.loaded.models.items():
+            if kept := self._kept.get((name, saved.version)):
+                found += [kept, self._kept.get((name, kept.report.outcomes_in or ""))]
+        return list(filter(None, found))
+
+    def _next_run(self, saved: SavedModel) -> "asyncio.Future[Monitoring]":
+        if (key := (saved.name, saved.version)) not in self._flights:
+            self._flights[key] = SingleFlight(partial(self._make, *key))
+        return self._flights[key].next_run()
+
+    async def _make(self, name: str, version: str) -> Monitoring:
+        store, began, own = self._store, now(), Selection(model=name, version=version)
+        saved = await asyncio.to_thread(self._registry.find, name, version)
+        if await asyncio.to_thread(has_more_than, store, own, _FEW_RECORDS):
+            report = await self._process.run(monitor_version, self._location, saved)
+        else:
+            report = await asyncio.to_thread(monitor, store, saved)
+        kept = self._kept[name, version] = KeptReport(began, report)
+        stored = self._stored.get((name, version))
+        if not stored or stored.report != report or stored.time < began - _STORED_FOR:
+            with suppress(StoreError):
+                await asyncio.to_thread(keep_report, store, kept)
+                self._stored[name, version] = kept
+        return report
 
     async def _report_on_all(self) -> None:
-        reports = []
-        for name, saved in self._registry.loaded.models.items():
-            with suppress(StoreError, ApiError):  # the gauges then go missing, rather than stale
-                reports.append(report := await self.report(saved))
-                if report.outcomes_in:
-                    earlier = await asyncio.to_thread(self._registry.find, name, report.outcomes_in)
-                    reports.append(await self.report(earlier))
-        self._latest = reports
+        await asyncio.gather(*map(self._report_on, self._registry.loaded.models.values()))
 
-
-def _monitor_at(location: str, saved: SavedModel) -> Monitoring:
-    with Store(location, create=False) as store:
-        return monitor(store, saved)
+    async def _report_on(self, saved: SavedModel) -> None:
+        with suppress(ReticentError):  # the report's time then shows that it is old
+            if earlier := (await self._next_run(saved)).outcomes_in:
+                await self._next_run(
+                    await asyncio.to_thread(self._registry.find, saved.name, earlier)
+                )

@@ -31,6 +31,8 @@ class ModelRegistry:
             if name not in before.models or before.models[name].version != saved.version:
                 origin = " (simulated patients)" if saved.model.metadata.study.simulated else ""
                 logger.info("Serving model %r, version %s%s", name, saved.version, origin)
+        for name in before.models.keys() - after.models.keys():
+            logger.info("Model %r is retired", name)
         for name, reason in after.refused.items():
             if before.refused.get(name) != reason:
                 logger.error("%s", reason)

@@ -7,6 +7,8 @@ from anyio.to_thread import run_sync
 
 from reticent.errors import PatientError
 from reticent.model.trained import TrainedModel
+from reticent.persistence.storage import SavedModel
+from reticent.records import Caller
 from reticent.records.batches import Batch, Claim
 from reticent.records.entries import Subject
 from reticent.records.ids import digest_of
@@ -15,18 +17,22 @@ from reticent.schemas.requests import PredictRequest
 from reticent.serving.audit_writer import AuditWriter
 from reticent.serving.batcher import MicroBatcher
 from reticent.serving.capacity import Capacity
-from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.errors import ApiError, field_problem, invalid_request, require_model
+from reticent.serving.health import RecordsHealth
 from reticent.serving.job import Answers, PredictionJob, reply
 from reticent.serving.metrics import Metrics
 from reticent.serving.monitoring_cache import MonitoringCache
 from reticent.serving.refits import RefitProcess
+from reticent.serving.refusals import RefusalLog
 from reticent.serving.registry import ModelRegistry
 from reticent.serving.settings import Settings
+from reticent.serving.shadows import Shadows
 
 Abandoned = Callable[[], Awaitable[bool]]
 """Says whether the caller has gone."""
 
 _FEW_PATIENTS = 8
+_PATIENCE_SECONDS = 8
 
 
 class Service:
@@ -35,7 +41,9 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.registry = ModelRegistry(settings.models)
-        self.store = Store(settings.records)
+        self.store = Store(settings.records, patience=_PATIENCE_SECONDS)
+        self.health, self.refusals = RecordsHealth(self.store), RefusalLog(self.store)
+        self.shadows = Shadows(settings.records, self.registry)
         self.capacity = Capacity(settings.max_requests, 3 * settings.max_body_bytes)
         self.metrics = Metrics()
         self.monitoring = MonitoringCache(self.store, settings.records, self.registry)
@@ -44,11 +52,19 @@ class Service:
         self._refits = RefitProcess()
 
     def close(self) -> None:
-        for part in (self._refits, self._audit_writer, self.store):
+        helpers = self._refits, self.monitoring, self.shadows
+        for part in (*helpers, self.health, self._audit_writer, self.store):
             part.close()
 
-    def accept(self, request: PredictRequest) -> PredictionJob:
-        saved = self.registry.find(request.model, request.version).at(request.horizon)
+    def find(self, caller: Caller, name: str | None, version: str | None) -> SavedModel:
+        """A caller who is limited to one model need not name it."""
+        if name is None and caller.models and len(caller.models) == 1:
+            (name,) = caller.models
+        require_model(caller, name or self.registry.current(None).name)
+        return self.registry.find(name, version)
+
+    def accept(self, request: PredictRequest, caller: Caller) -> PredictionJob:
+        saved = self.find(caller, request.model, request.version).at(request.horizon)
         model, patients = saved.model, request.patients
         self._check_size(request, model)
         try:

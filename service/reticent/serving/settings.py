@@ -1,9 +1,9 @@
 """The service's settings, from flags or ``RETICENT_*`` variables."""
 
 import re
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -32,6 +32,15 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=0, le=65535)
     workers: PositiveInt = 1
 
+    root_path: str = ""
+    keep_alive: PositiveInt = 75
+    """Seconds. It must outlast a proxy's, or the proxy sends on connections that are closing."""
+    trusted_proxies: Names = ()
+    log_format: Literal["text", "json"] = "text"
+
+    production: bool = False
+    require_auth: bool = False
+    oidc: Path | None = None
     allow_unauthenticated: bool = False
     allowed_hosts: Names = ()
     cors_origins: Names = ()
@@ -66,6 +75,31 @@ class Settings(BaseSettings):
             raise ValueError("expected an address such as https://reticent.example.org")
         return url and url.rstrip("/")
 
+    @field_validator("root_path")
+    @classmethod
+    def _a_prefix(cls, path: str) -> str:
+        if not re.fullmatch(r"(/[\w.~-]+)*", prefix := f"/{path.strip('/')}".rstrip("/"), re.ASCII):
+            raise ValueError("expected a path such as /reticent")
+        return prefix
+
+    @field_validator("trusted_proxies")
+    @classmethod
+    def _networks(cls, proxies: tuple[str, ...]) -> tuple[str, ...]:
+        try:
+            list(map(ip_network, proxies))
+        except ValueError:
+            raise ValueError("list addresses or networks, such as 10.0.0.0/8") from None
+        return proxies
+
+    @property
+    def demands_credentials(self) -> bool:
+        """Whether they are needed even if the records hold no key."""
+        return self.production or self.require_auth
+
+    @property
+    def may_be_open(self) -> bool:
+        return not self.demands_credentials and (self.is_loopback or self.allow_unauthenticated)
+
     @property
     def is_loopback(self) -> bool:
         try:
@@ -76,7 +110,7 @@ class Settings(BaseSettings):
     @property
     def own_url(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'https' if self.tls_cert else 'http'}://{host}:{self.port}"
+        return f"{'https' if self.tls_cert else 'http'}://{host}:{self.port}{self.root_path}"
 
     def as_environment(self) -> dict[str, str]:
         return {

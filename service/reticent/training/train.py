@@ -104,7 +104,7 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
         ),
         zones=zones(own.answered, own.positive, tested.labels, tested.patients, tested.weights),
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
-        fitted_on="" if cohort.keys is None else pack_keys(cohort.keys),
+        fitted_on="" if cohort.keys is None else pack_keys(cohort.keys, cohort.values),
         incidence=incidence(cohort),
     )
 

@@ -1,86 +1,131 @@
 """Naming the caller of each request, or turning it away."""
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Collection
-from contextlib import suppress
 
+from anyio.to_thread import run_sync
 from starlette.requests import Request
 
 from reticent.api.auth.browsers import refuse_foreign_pages
-from reticent.api.auth.tokens import Clients
+from reticent.api.auth.identity import Grant, Identity, RefusedError
+from reticent.api.auth.key_sets import KeysUnavailableError
+from reticent.api.auth.oidc import Provider
+from reticent.api.auth.tokens import Clients, issuer_of
 from reticent.errors import StoreError
-from reticent.records import ANONYMOUS, Permission
+from reticent.records import ANONYMOUS, Caller, Permission
 from reticent.records.credentials import KEY_PREFIX, KEYS_CACHED_SECONDS, read_keys
 from reticent.records.ids import digest_of
 from reticent.records.store import Store
 from reticent.serving.errors import ApiError
 from reticent.serving.settings import Settings
 
+logger = logging.getLogger("reticent")
+
+_ANYONE = Identity(ANONYMOUS, [Grant(frozenset(Permission))])
+_KEYS_PATIENCE_SECONDS = 0.5
+
 
 class Authenticator:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
         self._clients = Clients.read(settings)
+        self._provider = Provider(settings.oidc) if settings.oidc else None
         self._limit = RateLimit(settings.rate_limit)
         self._read_at, self._keys = time.monotonic(), read_keys(store)
-        self._reading = asyncio.Lock()
-        self._locked = False
+        self._reading: asyncio.Task[StoreError | None] | None = None
+        self._locked = not settings.may_be_open
+
+    @property
+    def knows_callers(self) -> bool:
+        return bool(self._keys or self._clients or self._provider)
 
     @property
     def locked(self) -> bool:
         """Whether callers need a credential. Revoking the last key must not open the service."""
-        self._locked = self._locked or bool(self._keys or self._clients)
+        self._locked = self._locked or self.knows_callers
         return self._locked
 
-    async def admit(self, request: Request, rights: Collection[Permission], tokens: bool) -> str:
-        """Return the caller's name, if they have one of these rights and are within their limit."""
-        if self._keys_are_stale():
-            await self._read_keys()
-        scheme, _, credential = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            credential = request.headers.get("x-api-key", "")
-        credential = credential.strip()
-        if not self.locked and not credential.startswith(KEY_PREFIX):
-            refuse_foreign_pages(request, self._settings)
-            caller: str | None = ANONYMOUS
-        elif tokens and credential and not credential.startswith(KEY_PREFIX):
-            paths = (request.scope["raw_path"].decode("latin-1"), request.url.path)
-            caller = await asyncio.to_thread(self._clients.caller, credential, paths, self._store)
-        else:
-            caller = self._key_holder(credential, rights)
-        if caller is None:  # and no hint why
+    async def admit(self, request: Request, rights: Collection[Permission], tokens: bool) -> Caller:
+        """Return the caller, if they have one of these rights and are within their rate limit."""
+        if time.monotonic() - self._read_at >= KEYS_CACHED_SECONDS:
+            await self._read_keys(needed=Permission.MONITOR not in rights)
+        try:
+            name, grants = await self._identify(request, tokens)
+        except RefusedError as error:
+            if str(error):
+                logger.warning("Refused a token: %s.", error)
+            request.scope["refusal"] = caller_of(request, error.name), error.cause
             challenge = {"WWW-Authenticate": "Bearer"}
-            raise ApiError(401, "unauthorized", "A valid credential is needed.", headers=challenge)
-        if wait := self._limit.take(caller):
+            message = "A valid credential is needed."  # and no hint why
+            raise ApiError(401, "unauthorized", message, headers=challenge) from None
+        except KeysUnavailableError as error:
+            raise ApiError(
+                503, "keys_unavailable", str(error), headers={"Retry-After": "5"}
+            ) from None
+        limits = [models for own, models in grants if any(right in own for right in rights)]
+        models = None if None in limits else frozenset().union(*filter(None, limits))
+        caller = request.scope["caller"] = caller_of(request, name, models)
+        if not limits:
+            needed = " or ".join(rights)
+            raise ApiError(403, "forbidden", f"This needs a key with the right {needed}.")
+        if wait := self._limit.take(name):
             later = {"Retry-After": str(math.ceil(wait))}
             raise ApiError(
                 429, "rate_limited", "This caller is over its rate limit.", headers=later
             )
         return caller
 
-    def _key_holder(self, secret: str, rights: Collection[Permission]) -> str | None:
-        key = self._keys.get(digest_of(secret))
-        if key is None or key.revoked:
-            return None
-        if key.rights.isdisjoint(rights):
-            raise ApiError(
-                403, "forbidden", f"This needs a key with the right {' or '.join(rights)}."
-            )
-        return key.name
+    async def _identify(self, request: Request, tokens: bool) -> Identity:
+        scheme, _, credential = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            credential = request.headers.get("x-api-key", "")
+        credential = credential.strip()
+        if credential.startswith(KEY_PREFIX):
+            return self._key_holder(credential)
+        if not self.locked:
+            refuse_foreign_pages(request, self._settings)
+            return _ANYONE
+        if not credential:
+            raise RefusedError("no_credential")
+        if self._provider and issuer_of(credential) == self._provider.issuer:
+            return await run_sync(self._provider.identify, credential)
+        if not tokens:
+            raise RefusedError("bad_token", "its issuer is not listed for this route")
+        paths = (request.scope["raw_path"].decode("latin-1"), request.url.path)
+        return await run_sync(self._clients.identify, credential, paths, self._store)
 
-    def _keys_are_stale(self) -> bool:
-        return time.monotonic() - self._read_at >= KEYS_CACHED_SECONDS
+    def _key_holder(self, secret: str) -> Identity:
+        if (key := self._keys.get(digest_of(secret))) is None:
+            raise RefusedError("unknown_key")
+        if not key.in_use:
+            raise RefusedError("revoked_key" if key.revoked else "expired_key", name=key.name)
+        return Identity(key.name, [Grant(key.rights, key.models)])
 
-    async def _read_keys(self) -> None:
-        async with self._reading:
-            if self._keys_are_stale():
-                started = time.monotonic()
-                # While the records are down the old keys do no harm: no patient can be reached.
-                with suppress(StoreError):
-                    self._keys = await asyncio.to_thread(read_keys, self._store)
-                self._read_at = max(started, time.monotonic() - KEYS_CACHED_SECONDS / 2)
+    async def _read_keys(self, *, needed: bool) -> None:
+        """A route that shows no patient makes do with the old keys, to report on the outage."""
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read())
+        reading = self._reading
+        await asyncio.wait([reading], timeout=None if needed else _KEYS_PATIENCE_SECONDS)
+        if needed and (error := reading.result()):
+            raise StoreError(str(error))
+
+    async def _read(self) -> StoreError | None:
+        started = time.monotonic()
+        try:
+            self._keys = await asyncio.to_thread(read_keys, self._store)
+        except StoreError as error:
+            return error
+        self._read_at = max(started, time.monotonic() - KEYS_CACHED_SECONDS / 2)
+        return None
+
+
+def caller_of(request: Request, name: str, models: frozenset[str] | None = None) -> Caller:
+    client = request.scope.get("client")
+    return Caller(name, client[0][:64] if client else None, request.scope.get("request_id"), models)
 
 
 class RateLimit:

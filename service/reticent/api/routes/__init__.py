@@ -10,6 +10,7 @@ ROUTERS = (
     hooks.router,
     records.router,
     records.erasure_router,
+    records.access_router,
     models.router,
     models.monitoring_router,
     health.router,

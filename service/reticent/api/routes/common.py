@@ -22,7 +22,7 @@ RIGHTS = "x-rights"
 
 _ERRORS = {
     401: "The credential is missing, wrong, expired or revoked.",
-    403: "The key lacks the right, or the request came from a foreign web page.",
+    403: "The credential lacks the right or the model, or the request came from a foreign web page.",
     404: "There is no such model, version or prediction.",
     409: "The Idempotency-Key was used for another request.",
     412: "The prefetch is absent, failed, paged or about another patient.",
@@ -90,10 +90,14 @@ def new_router(
     tag: str,
     *permissions: Permission,
     tokens: bool = False,
+    queues: bool = True,
     route_class: type[ProtectedRoute] = ProtectedRoute,
 ) -> APIRouter:
     """For callers with any of these permissions, and with ``tokens`` for CDS Hooks clients too."""
-    admission, refusals = Depends(Admission(permissions, tokens)), errors(401, 403, 429, 503)
+    admission, refusals = (
+        Depends(Admission(permissions, tokens, queues)),
+        errors(401, 403, 429, 503),
+    )
     return open_router(tag, dependencies=[admission], route_class=route_class, responses=refusals)
 
 

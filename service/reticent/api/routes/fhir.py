@@ -7,7 +7,7 @@ from fastapi import Query, Request
 from fastapi.responses import JSONResponse
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import Horizon, errors, new_router, own_body
 from reticent.ehr.fhir.assessment import Assessment, read_chart, with_prediction
 from reticent.ehr.fhir.bundles import unpack
@@ -40,7 +40,7 @@ class FhirResponse(JSONResponse):
 async def assess_bundle(
     request: Request,
     service: CurrentService,
-    caller: Caller,
+    caller: CurrentCaller,
     name: str,
     threshold: Threshold,
     horizon: Horizon = None,
@@ -52,7 +52,7 @@ async def assess_bundle(
     body = await read_body(request, service.settings.max_body_bytes)
     read = await service.capacity.work(lambda: _read(model, body, threshold), small=False)
     assessment = await with_prediction(
-        read, {"route": "fhir"}, service, caller, request.is_disconnected
+        read, {"route": "fhir"}, service, caller.name, request.is_disconnected
     )
     return FhirResponse(risk_assessment(assessment))
 

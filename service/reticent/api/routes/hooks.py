@@ -6,7 +6,7 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import errors, new_router, own_body
 from reticent.ehr.fhir.assessment import read_chart, with_prediction
 from reticent.ehr.fhir.identity import split_reference
@@ -26,8 +26,11 @@ _LAY_USERS = ("Patient", "RelatedPerson")
 
 
 @router.get("/cds-services", summary="List a service for each mapped model")
-async def discover_services(service: CurrentService) -> dict[str, list[Json]]:
-    return {"services": [describe_service(m) for m in all_mapped(service.registry)]}
+async def discover_services(
+    service: CurrentService, caller: CurrentCaller
+) -> dict[str, list[Json]]:
+    models = [model for model in all_mapped(service.registry) if caller.may_use(model.saved.name)]
+    return {"services": list(map(describe_service, models))}
 
 
 @router.post(
@@ -37,7 +40,7 @@ async def discover_services(service: CurrentService) -> dict[str, list[Json]]:
     openapi_extra=own_body(HookRequest),
 )
 async def call_service(
-    request: Request, service: CurrentService, caller: Caller, name: str
+    request: Request, service: CurrentService, caller: CurrentCaller, name: str
 ) -> dict[str, list[Json]]:
     """Works from `prefetch` alone. The card's `uuid` is the prediction's id in the audit trail.
     A user who is a patient or a relative gets no card."""
@@ -51,7 +54,7 @@ async def call_service(
     )
     context = {"route": "cds-hooks", "hookInstance": call.hook_instance}
     context |= call.context.model_dump(by_alias=True, exclude={"patient_id"})
-    assessment = await with_prediction(read, context, service, caller, request.is_disconnected)
+    assessment = await with_prediction(read, context, service, caller.name, request.is_disconnected)
     return {"cards": cards(assessment)}
 
 
@@ -62,7 +65,7 @@ async def call_service(
     openapi_extra=own_body(FeedbackRequest),
 )
 async def give_feedback(
-    request: Request, service: CurrentService, caller: Caller, name: str
+    request: Request, service: CurrentService, caller: CurrentCaller, name: str
 ) -> FeedbackReceipt:
     """Kept with the prediction, and erased with it. Repeats are harmless."""
     service.registry.current(name)
@@ -71,7 +74,7 @@ async def give_feedback(
         await service.capacity.work(lambda: parse_body(body, FeedbackRequest), small=False)
     ).feedback
     items = [(item.card.removeprefix("urn:uuid:"), item.content) for item in given]
-    known = await run_in_threadpool(add_feedback, service.store, name, items, caller)
+    known = await run_in_threadpool(add_feedback, service.store, name, items, caller.name)
     return FeedbackReceipt(recorded=known.count(True), unknown=known.count(False))
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from fastapi.concurrency import run_in_threadpool
 
-from reticent.api.dependencies import CurrentService
+from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import Horizon, errors, new_router
 from reticent.errors import ModelError
 from reticent.persistence.history import list_versions
@@ -17,7 +17,7 @@ from reticent.schemas.models import (
     Validation,
     VersionList,
 )
-from reticent.schemas.monitoring import Monitoring
+from reticent.schemas.monitoring import Monitoring, ShadowComparison
 from reticent.serving.descriptions import describe, summarise
 from reticent.serving.errors import ApiError
 
@@ -28,11 +28,15 @@ Pinned = Annotated[str | None, Query(description="By default the current one.")]
 
 
 @router.get("/models", summary="List the models")
-async def list_models(service: CurrentService) -> ModelList:
+async def list_models(service: CurrentService, caller: CurrentCaller) -> ModelList:
     loaded = service.registry.loaded
     return ModelList(
-        models=[summarise(saved) for saved in loaded.models.values()],
-        refused=[Refusal(name=name, reason=why) for name, why in loaded.refused.items()],
+        models=[summarise(saved) for saved in loaded.models.values() if caller.may_use(saved.name)],
+        refused=[
+            Refusal(name=name, reason=why)
+            for name, why in loaded.refused.items()
+            if caller.may_use(name)
+        ],
     )
 
 
@@ -81,3 +85,13 @@ async def monitor_model(service: CurrentService, name: str, version: Pinned = No
     return await service.monitoring.report(
         await run_in_threadpool(service.registry.find, name, version)
     )
+
+
+@monitoring_router.get(
+    "/models/{name}/shadow",
+    summary="A shadow version beside the served one",
+    responses=errors(404, 422, 503),
+)
+async def compare_shadow(service: CurrentService, name: str) -> ShadowComparison:
+    """A shadow scores the recorded requests out of callers' sight, until it is promoted."""
+    return await service.shadows.comparison(name)

@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import FastRoute, errors, new_router, own_body
 from reticent.errors import PatientError
 from reticent.records import Permission
@@ -39,7 +39,7 @@ _IDEMPOTENCY_KEY = {
     responses=errors(404, 409, 413, 415, 422, 503),
     openapi_extra=own_body(PredictRequest) | {"parameters": [_IDEMPOTENCY_KEY]},
 )
-async def predict(request: Request, service: CurrentService, caller: Caller) -> Response:
+async def predict(request: Request, service: CurrentService, caller: CurrentCaller) -> Response:
     """Gives each patient a class, an estimate (**higher is surer**) and the pair it came from, or
     `unpredictable` with a reason. `unpredictable` never means low risk. Every prediction is in the
     audit trail before it is returned."""
@@ -47,11 +47,11 @@ async def predict(request: Request, service: CurrentService, caller: Caller) -> 
     small = len(body) <= _SMALL_BYTES
     asked = await service.capacity.work(lambda: parse_body(body, PredictRequest), small=small)
     job = await service.capacity.work(
-        lambda: service.accept(asked), small=small and asked.version is None
+        lambda: service.accept(asked, caller), small=small and asked.version is None
     )
     key = request.headers.get("idempotency-key")
     keyed = (key, hashlib.sha256(body).hexdigest()) if key else None
-    reply = await service.reply(job, caller, request.is_disconnected, keyed)
+    reply = await service.reply(job, caller.name, request.is_disconnected, keyed)
     return Response(reply, media_type="application/json")
 
 
@@ -62,7 +62,7 @@ async def predict(request: Request, service: CurrentService, caller: Caller) -> 
     openapi_extra=own_body(OutcomesRequest),
 )
 async def report_outcomes(
-    request: Request, service: CurrentService, caller: Caller
+    request: Request, service: CurrentService, caller: CurrentCaller
 ) -> OutcomesResponse:
     """Repeats are harmless. Another outcome for the same prediction corrects the first, and both
     are kept. One bad report refuses the whole request."""
@@ -74,7 +74,9 @@ async def report_outcomes(
         Report(o.prediction_id, o.outcome, o.correction, o.date and o.date.date()) for o in given
     ]
     try:
-        statuses = await run_in_threadpool(attach, service.store, reports, caller)
+        statuses = await run_in_threadpool(
+            attach, service.store, reports, caller.name, caller.models
+        )
     except PatientError as error:
         problems = [
             field_problem(["outcomes", p.patient, p.field], p.message) for p in error.problems

@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import read_raw_body
-from reticent.api.dependencies import Caller, CurrentService
+from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import errors, new_router
 from reticent.records import Permission
 from reticent.schemas.tables import TableOptions, TableResponse
@@ -34,7 +34,7 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
 async def predict_table(
     request: Request,
     service: CurrentService,
-    caller: Caller,
+    caller: CurrentCaller,
     options: Annotated[TableOptions, Query()],
 ) -> Response:
     """The body is the file itself, in any format that `reticent predict` reads. The reply is that
@@ -44,11 +44,11 @@ async def predict_table(
         message = "Send the file itself as the body, as curl's --data-binary does, not a form."
         raise ApiError(415, "not_a_table", message)
     body = await read_raw_body(request, service.settings.max_body_bytes)
-    saved = await run_in_threadpool(service.registry.find, options.model, options.version)
+    saved = await run_in_threadpool(service.find, caller, options.model, options.version)
     upload = await service.capacity.work(
         lambda: read_upload(body, options, saved.at(options.horizon), service.settings), small=False
     )
-    answers = await service.answer(upload.job, caller, request.is_disconnected)
+    answers = await service.answer(upload.job, caller.name, request.is_disconnected)
     # Not through capacity.work, which may refuse: these rows are already recorded.
     response = await run_in_threadpool(upload.response, answers)
     if request.headers.get("accept", "").lower().startswith("application/json"):

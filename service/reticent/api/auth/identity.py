@@ -1,0 +1,57 @@
+"""What any kind of credential comes to: a name with grants, or a refusal."""
+
+import tomllib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import jwt
+from pydantic import BaseModel, ValidationError
+
+from reticent.api.auth.key_sets import text_of
+from reticent.errors import ReticentError
+from reticent.records import ANONYMOUS
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+CLOCK_AHEAD_SECONDS = 60
+
+
+class Grant(NamedTuple):
+    rights: Collection[str]
+    models: frozenset[str] | None = None
+    """None for all."""
+
+
+class Identity(NamedTuple):
+    name: str
+    grants: Sequence[Grant]
+
+
+class RefusedError(Exception):
+    """With a message that is safe to log. The caller is not told it."""
+
+    def __init__(self, cause: str, message: str = "", name: str = ANONYMOUS) -> None:
+        super().__init__(message)
+        self.cause, self.name = cause, name
+
+
+@contextmanager
+def reading_token() -> Iterator[None]:
+    try:
+        yield
+    except (jwt.PyJWTError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        cause = "expired_token" if isinstance(error, jwt.ExpiredSignatureError) else "bad_token"
+        raise RefusedError(cause, type(error).__name__) from None  # its text could quote the token
+
+
+def read_toml(path: Path, schema: type[Schema]) -> Schema:
+    try:
+        return schema.model_validate(tomllib.loads(text_of(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise ReticentError(f"{path.name} is not valid TOML: {error}.") from None
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        said = "; ".join(problems).replace("Value error, ", "")
+        raise ReticentError(f"{path.name} is not valid. {said}.") from None

@@ -1,0 +1,147 @@
+"""Public keys that sign tokens: from a file or an address, and read again as they rotate."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from ipaddress import ip_address
+from pathlib import Path
+from ssl import create_default_context
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+import jwt
+import orjson
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+
+from reticent.errors import ReticentError
+from reticent.tables.files import decode, read_bytes
+
+logger = logging.getLogger("reticent")
+
+ALGORITHMS = {
+    "RSA": ["RS384", "RS256", "RS512", "PS256", "PS384", "PS512"],
+    "EC": ["ES384", "ES256", "ES512"],
+}
+Keys = dict[str | None, jwt.PyJWK]
+
+_LEAST_RSA_BITS = 2048
+_MOST_BYTES = 2**20
+_FETCH_SECONDS = 3
+_FRESH_SECONDS, _RETRY_SECONDS, _USABLE_SECONDS = 300, 5, 86_400
+
+
+class KeysUnavailableError(ReticentError):
+    """No token can be judged, so none is at fault."""
+
+
+class KeySet:
+    """Read again every five minutes, and sooner for a key that is unknown. Threads may share it.
+
+    While the source is down the last keys serve for a day, so that its outage is not the clinic's.
+    """
+
+    def __init__(self, read: Callable[[], Keys]) -> None:
+        self._read, self._reading = read, threading.Lock()
+        self._keys: Keys = {}
+        self._read_at = self._tried_at = -math.inf
+
+    def load(self) -> None:
+        self._keys, self._read_at = self._read(), time.monotonic()
+
+    def find(self, kid: str | None) -> jwt.PyJWK | None:
+        known = kid in self._keys
+        # With a key that was good a moment ago, nobody waits for another thread's reading.
+        if (not known or self._age > _FRESH_SECONDS) and self._reading.acquire(not known):
+            try:
+                self._try_again()
+            finally:
+                self._reading.release()
+        if self._age > _USABLE_SECONDS:
+            raise KeysUnavailableError("The issuer's keys cannot be had. The log says why.")
+        return self._keys.get(kid)
+
+    @property
+    def _age(self) -> float:
+        return time.monotonic() - self._read_at
+
+    def _try_again(self) -> None:
+        """Seldom enough that made-up key ids cannot turn the service against the issuer."""
+        if time.monotonic() >= self._tried_at + _RETRY_SECONDS:
+            try:
+                self.load()
+            except ReticentError as error:
+                logger.error("%s", error)
+            self._tried_at = time.monotonic()
+
+
+def text_of(path: Path) -> str:
+    return decode(read_bytes(path, _MOST_BYTES), path)
+
+
+def keys_in_file(path: Path) -> Keys:
+    keys = _parsed(text_of(path), path.name)
+    if not all(map(_is_sound, keys)):
+        raise ReticentError(
+            f"Every key in {path.name} needs a kid, and must be a public key: EC, or RSA of "
+            f"at least {_LEAST_RSA_BITS} bits."
+        )
+    return {key.key_id: key for key in keys}
+
+
+def keys_at(url: str) -> Keys:
+    """An issuer may publish keys of other kinds and for other uses, which are passed over."""
+    keys = _parsed(_fetch(url), url)
+    return {key.key_id: key for key in keys if _is_sound(key) and key.public_key_use != "enc"}
+
+
+def json_at(url: str) -> Any:
+    try:
+        return orjson.loads(_fetch(url))
+    except orjson.JSONDecodeError:
+        raise ReticentError(f"{url} is not JSON.") from None
+
+
+def is_secure(url: str) -> bool:
+    """Whether nobody on the network can change what this address gives."""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        if parts.scheme == "http":
+            return host == "localhost" or ip_address(host).is_loopback
+        return parts.scheme == "https" and bool(host)
+    except ValueError:
+        return False
+
+
+def _fetch(url: str) -> bytes:
+    """It follows no redirect, which could lead to a host that the operator has not listed."""
+    content, deadline = b"", time.monotonic() + _FETCH_SECONDS
+    plain, trusted = {"Accept-Encoding": "identity"}, create_default_context()
+    try:
+        with httpx.stream(
+            "GET", url, headers=plain, timeout=_FETCH_SECONDS, verify=trusted
+        ) as reply:
+            if reply.status_code != 200:
+                raise ReticentError(f"Cannot fetch {url}: its status is {reply.status_code}.")
+            for chunk in reply.iter_raw():
+                if len(content := content + chunk) > _MOST_BYTES or time.monotonic() > deadline:
+                    raise ReticentError(f"Cannot fetch {url}: it is too large or too slow.")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise ReticentError(f"Cannot fetch {url}: {error or type(error).__name__}.") from None
+    return content
+
+
+def _parsed(text: str | bytes, name: str) -> list[jwt.PyJWK]:
+    try:
+        return jwt.PyJWKSet.from_dict(orjson.loads(text)).keys
+    except (jwt.PyJWTError, ValueError, AttributeError, TypeError):
+        raise ReticentError(f'{name} is not a JSON Web Key Set: {{"keys": [...]}}.') from None
+
+
+def _is_sound(key: jwt.PyJWK) -> bool:
+    strong = isinstance(key.key, RSAPublicKey) and key.key.key_size >= _LEAST_RSA_BITS
+    return bool(key.key_id) and (strong or isinstance(key.key, EllipticCurvePublicKey))

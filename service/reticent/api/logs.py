@@ -1,0 +1,47 @@
+"""The server's log, as text for people or as lines of JSON. Neither holds a patient's value."""
+
+import logging
+import sys
+import traceback
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage().strip().encode(errors="replace").decode()
+        fields = {"message": message, "request_id": request_id.get()}
+        if record.exc_info and (error := record.exc_info[1]):  # whose own words may quote a patient
+            fields["error"] = type(error).__name__
+            fields["traceback"] = "".join(traceback.format_tb(error.__traceback__))
+        return _line(record.levelname.lower(), {k: v for k, v in fields.items() if v})[:-1]
+
+
+def configuration(log_format: str) -> dict[str, Any]:
+    """For ``logging.config.dictConfig``, which uvicorn calls in every worker."""
+    text = {"format": "%(asctime)s %(levelname)s: %(message)s", "datefmt": "%Y-%m-%dT%H:%M:%S%z"}
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"own": {"()": JsonFormatter} if log_format == "json" else text},
+        "handlers": {"own": {"class": "logging.StreamHandler", "formatter": "own"}},
+        "root": {"handlers": ["own"], "level": "WARNING"},
+        "loggers": {name: {"level": "INFO"} for name in ("reticent", "uvicorn")},
+    }
+
+
+def log_request(fields: dict[str, Any]) -> None:
+    """Straight to the stream: ``logging`` would take a tenth of a small request's time."""
+    with suppress(OSError):  # the disk that is full may be the log's
+        sys.stderr.write(_line("info", fields))
+
+
+def _line(level: str, fields: dict[str, Any]) -> str:
+    entry = {"time": datetime.now(UTC), "level": level, **fields}
+    return orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z).decode()

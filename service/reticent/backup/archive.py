@@ -1,0 +1,76 @@
+"""A backup on disk: ``manifest.json``, ``records.db`` in SQLite, and ``models/``."""
+
+import hashlib
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from reticent.errors import ModelError, ReticentError, quoted
+from reticent.persistence.storage import load_model
+from reticent.persistence.versions import all_versions
+from reticent.records.snapshot import check_snapshot
+
+FORMAT = 1
+MANIFEST_FILE, RECORDS_FILE, MODELS_FOLDER = "manifest.json", "records.db", "models"
+
+
+class _Format(BaseModel):
+    format: int
+
+
+class Manifest(_Format):
+    id: str
+    """That of the backup's entry in the access log."""
+    created: datetime
+    source: str
+    """A digest that tells the records which were backed up from any others."""
+    predictions: int
+    sha256: dict[str, str]
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    found = {}
+    for path in sorted([folder / RECORDS_FILE, *(folder / MODELS_FOLDER).rglob("*")]):
+        if path.is_file():
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            found[path.relative_to(folder).as_posix()] = digest
+    return found
+
+
+def verify(folder: Path) -> Manifest:
+    """Check that every file is as it was written, the records are sound and every version loads."""
+    manifest, found = _read_manifest(folder), checksums(folder)
+    damaged = f"The backup {folder} is damaged"
+    for name, checksum in manifest.sha256.items():
+        if found.get(name) != checksum:
+            fault = "does not match its checksum" if name in found else "is missing"
+            raise ReticentError(f"{damaged}: {quoted(name)} {fault}.")
+    if check_snapshot(folder / RECORDS_FILE) != manifest.predictions:
+        raise ReticentError(f"{damaged}: it does not hold the records that its manifest counts.")
+    try:
+        for version in all_versions(folder / MODELS_FOLDER):
+            load_model(version)
+    except ModelError as error:
+        raise ReticentError(f"{damaged}. {error}") from None
+    return manifest
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    try:
+        content = (folder / MANIFEST_FILE).read_bytes()
+        if (found := _Format.model_validate_json(content).format) > FORMAT:
+            raise ReticentError(
+                f"The backup has format {found}, and this release reads up to {FORMAT}. "
+                "Upgrade Reticent."
+            )
+        return Manifest.model_validate_json(content)
+    except FileNotFoundError:
+        inside = sorted(path.parent for path in folder.glob(f"[!.]*/{MANIFEST_FILE}"))
+        hint = f" The last one inside it is {inside[-1]}." if inside else ""
+        raise ReticentError(f"{folder} is not a backup: it has no {MANIFEST_FILE}.{hint}") from None
+    except ValidationError:
+        raise ReticentError(
+            f"{folder} is not a backup, or its {MANIFEST_FILE} is damaged."
+        ) from None

@@ -1,0 +1,75 @@
+"""``reticent shadow``."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reticent.cli.console import print_accuracy, print_table, warn
+from reticent.cli.records import Records, open_store, print_json
+from reticent.cli.versions import ModelFolder
+from reticent.persistence.shadow import discard_shadow, promote_shadow, require_shadow
+from reticent.persistence.storage import load_model
+from reticent.text import counted, visible
+
+if TYPE_CHECKING:
+    from reticent.schemas.monitoring import ShadowComparison
+
+shadow = typer.Typer(
+    help="Compare, promote or discard a version that scores unseen.", no_args_is_help=True
+)
+
+
+@shadow.command()
+def compare(
+    folder: ModelFolder,
+    as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
+    records: Records = None,
+) -> None:
+    """Show the shadow beside the served version, on the patients since it was made."""
+    from reticent.monitoring.shadow import ShadowMonitor
+
+    served, waiting = load_model(folder), load_model(require_shadow(folder))
+    with open_store(records) as store:
+        comparison = ShadowMonitor(store, served, waiting).report()
+    if as_json:
+        print_json(comparison)
+    else:
+        _print_comparison(comparison)
+        warn(comparison.warnings)
+
+
+@shadow.command()
+def promote(folder: ModelFolder) -> None:
+    """Publish the shadow. `reticent rollback` undoes this."""
+    print(f"Version {promote_shadow(folder)} is now current.")
+
+
+@shadow.command()
+def discard(folder: ModelFolder) -> None:
+    """Delete the shadow."""
+    discard_shadow(folder)
+    print("The shadow is deleted.")
+
+
+def _print_comparison(found: "ShadowComparison") -> None:
+    print(
+        f"Model {visible(found.model)}: shadow {found.shadow.version} beside version "
+        f"{found.served.version}, on {counted(found.patients, 'patient')} since "
+        f"{found.since:%Y-%m-%d %H:%M} UTC."
+    )
+    if found.agreement is None:
+        return
+    rows = [[visible(label), *map(str, own.values())] for label, own in found.answers.items()]
+    print()
+    print_table([["Served \\ shadow", *map(visible, found.answers)], *rows], left=1)
+    print(
+        f"\nThe same answer: {found.agreement:.0%}. "
+        f"Opposite classes: {counted(found.opposed, 'patient')}."
+    )
+    if found.risk_difference is not None:
+        print(f"Risks differ by {found.risk_difference:.3f} on average.")
+    print(f"Outcomes that are due, of patients whom neither was fitted on: {found.outcomes}.")
+    for title, version in (("Served", found.served), ("Shadow", found.shadow)):
+        if version.accuracy:
+            print(f"\n{title}:\n")
+            print_accuracy(version.accuracy)

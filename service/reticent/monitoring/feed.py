@@ -1,0 +1,123 @@
+"""One version's records as a stream: first all of them, and after that only what has changed."""
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, func, select
+
+from reticent.records.ids import first_id_at
+from reticent.records.store import Store
+from reticent.records.tables import accesses, outcomes, predictions, removals
+from reticent.schemas.times import now
+
+Rows = Sequence[Row[*tuple[Any, ...]]]
+
+# An id is made before its commit, and by another server's clock, so it can appear this late.
+_LATENESS = timedelta(seconds=30)
+_RECOUNT_SECONDS = 600
+_ROWS_PER_PAGE, _IDS_PER_QUERY = 20_000, 1000
+_COLUMNS = (
+    *("id", "time", "as_of", "patient", "features", "threshold", "negative_threshold", "horizon"),
+    *("predicted_class", "reason", "outcome", "outcome_date"),
+)
+_P = predictions.c
+
+
+class RecordFeed:
+    """It reads in short queries, so that it never keeps SQLite from clearing an erasure."""
+
+    def __init__(
+        self, store: Store, model: str, version: str, since: str = "", extra: Sequence[str] = ()
+    ) -> None:
+        self._store, self._columns = store, [_P[name] for name in (*_COLUMNS, *extra)]
+        self._own = (_P.model == model) & (_P.version == version)
+        self._since = self._settled = since
+        """Every record from the first of these ids to the second has been given."""
+        self._settled_count = 0
+        self._recent: set[str] = set()
+        self._reports_from: datetime | None = None
+        self._recent_reports: set[tuple[str, int]] = set()
+        self._counted_at = time.monotonic()
+        with store.reading() as connection:
+            self._changes = _changes(connection)
+
+    def is_intact(self) -> bool:
+        """Whether what has been given is still true. After an erasure or a restore it is not."""
+        with self._store.reading() as connection:
+            before, self._changes = self._changes, _changes(connection)
+            if before[1] != self._changes[1]:
+                return False
+            if before == self._changes and time.monotonic() < self._counted_at + _RECOUNT_SECONDS:
+                return True
+            self._counted_at = time.monotonic()
+            settled = select(func.count()).where(
+                self._own, _P.id >= self._since, _P.id < self._settled
+            )
+            recent = select(_P.id).where(self._own, _P.id >= self._settled)
+            return connection.scalar(settled) == self._settled_count and self._recent.issubset(
+                connection.scalars(recent)
+            )
+
+    def read(self) -> Iterator[tuple[Rows, bool]]:
+        """Yield blocks of rows, and whether they are new. The others have a changed outcome."""
+        horizon = now() - _LATENESS
+        reported = self._reported(horizon)  # first, so that each one's record is given before it
+        for rows in self._new(max(first_id_at(horizon), self._settled)):
+            yield rows, True
+        for start in range(0, len(reported), _IDS_PER_QUERY):
+            # By the primary key alone, or SQLite would search all of the version's records.
+            ids = _P.id.in_(reported[start : start + _IDS_PER_QUERY])
+            with self._store.reading() as connection:
+                own = (self._own & (_P.id >= self._since)).label("own")
+                found = connection.execute(select(*self._columns, own).where(ids)).all()
+            yield [row for row in found if row.own], False
+
+    def _reported(self, horizon: datetime) -> list[str]:
+        since, self._reports_from = self._reports_from, horizon
+        o = outcomes.c
+        query = select(o.prediction_id, o.revision).where(o.time >= (since or horizon))
+        with self._store.reading() as connection:
+            found = set(map(tuple, connection.execute(query)))
+        new, self._recent_reports = found - self._recent_reports, found
+        return sorted({name for name, _ in new}) if since else []
+
+    def _new(self, settled: str) -> Iterator[Rows]:
+        held: list[Row[*tuple[Any, ...]]] = []
+        for ids in self._pages():
+            if wanted := {name for name in ids if name not in self._recent}:
+                found = self._select(_P.id.between(min(wanted), max(wanted)))
+                rows = [row for row in found if row.id in wanted]
+                self._recent.update(row.id for row in rows if row.id >= settled)
+                self._settled_count += sum(row.id < settled for row in rows)
+                # A request's rows stay together, though they straddle two pages.
+                rows = held + rows
+                held = [row for row in rows if row.time == rows[-1].time]
+                yield [row for row in rows if row.time != rows[-1].time]
+        yield held
+        recent = {name for name in self._recent if name >= settled}
+        self._settled_count += len(self._recent) - len(recent)
+        self._settled, self._recent = settled, recent
+
+    def _pages(self) -> Iterator[Sequence[str]]:
+        with self._store.reading() as connection:
+            last = connection.scalar(select(func.max(_P.id)).where(self._own)) or ""
+        query = select(_P.id).where(self._own, _P.id <= last).order_by(_P.id).limit(_ROWS_PER_PAGE)
+        after = self._settled
+        while after < last:
+            with self._store.reading() as connection:
+                ids = connection.scalars(query.where(_P.id > after)).all()
+            yield ids
+            after = ids[-1] if ids else last
+
+    def _select(self, condition: ColumnElement[bool]) -> Rows:
+        with self._store.reading() as connection:
+            query = select(*self._columns).where(self._own, condition).order_by(_P.id)
+            return connection.execute(query).all()
+
+
+def _changes(connection: Connection) -> tuple[int | None, int | None]:
+    """Count the records that were ever removed, and those that were ever restored."""
+    restores = select(func.sum(accesses.c.count)).where(accesses.c.action == "restore")
+    return connection.scalar(select(func.sum(removals.c.predictions))), connection.scalar(restores)

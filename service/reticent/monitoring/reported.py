@@ -1,0 +1,121 @@
+"""The predictions that have an outcome, as arrays that are kept up to date."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from reticent.arrays import Bools, Floats, Ints, join, take
+from reticent.cohort.keys import are_among, keys_of_ids
+from reticent.metrics.survival import FollowUp
+from reticent.model.trained import TrainedModel
+from reticent.records.entries import stored_thresholds
+from reticent.records.outcomes import endings_of
+from reticent.schemas.times import zoned
+
+_ID = "S36"
+UNNAMED = -1
+
+
+@dataclass(frozen=True)
+class Reported:
+    """n predictions, in the order of their ids."""
+
+    ids: NDArray[np.bytes_]
+    patients: Ints
+    """A number for each patient, or ``UNNAMED``."""
+    due: Floats
+    positions: Ints
+    """Of each one's horizon, among the model's."""
+    thresholds: Floats
+    answered: Bools
+    positive: Bools
+    follow_up: FollowUp
+    values: Floats
+    fitted: Bools
+    """Whether the model was fitted on the patient."""
+
+
+class OutcomeTable:
+    def __init__(self, model: TrainedModel) -> None:
+        self._model = model
+        self._all = self._read([], [])
+        self._added: list[Reported] = []
+        self.revision = 0
+        """Grows with every change."""
+
+    def add(self, rows: Sequence[Any], patients: Sequence[int]) -> None:
+        """Take records that are new, with their patients' numbers."""
+        if places := [place for place, row in enumerate(rows) if row.outcome is not None]:
+            self._added.append(self._read([rows[n] for n in places], [patients[n] for n in places]))
+            self.revision += 1
+
+    def change(self, rows: Sequence[Any], patients: Sequence[int]) -> None:
+        """Take records whose outcome was reported, corrected or withdrawn since they were added."""
+        if not rows:
+            return
+        known, ids = self._merged(), np.array([row.id for row in rows], dtype=_ID)
+        left, right = (known.ids.searchsorted(ids, side) for side in ("left", "right"))
+        if (left < right).any():
+            self._all = take(known, np.delete(np.arange(len(known.ids)), left[left < right]))
+        self.revision += 1
+        self.add(rows, patients)
+
+    def count_due(self, moment: float) -> int:
+        return int((self._merged().due <= moment).sum())
+
+    def counted(self, moment: float) -> Reported:
+        """Return each patient's first prediction among those that are due."""
+        known = self._merged()
+        due = np.flatnonzero(known.due <= moment)
+        firsts = known.patients[due] == UNNAMED
+        firsts[np.unique(known.patients[due], return_index=True)[1]] = True
+        return take(known, due[firsts])
+
+    def _merged(self) -> Reported:
+        if self._added:
+            joined, self._added = join([self._all, *self._added]), []
+            self._all = take(joined, joined.ids.argsort(kind="stable"))
+        return self._all
+
+    def _read(self, rows: Sequence[Any], patients: Sequence[int]) -> Reported:
+        model, metadata = self._model, self._model.metadata
+        horizons, count = metadata.study.horizons or (0.0,), len(rows)
+        numbers = np.array(patients, dtype=np.intp)
+        fitted = are_among(keys_of_ids(row.patient or "" for row in rows), metadata.fitted_on)
+        return Reported(
+            np.array([row.id for row in rows], dtype=_ID),
+            numbers,
+            due_times(model, rows),
+            np.array([horizons.index(row.horizon or horizons[0]) for row in rows], np.intp),
+            np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(count, 2),
+            np.array([row.reason is None for row in rows], dtype=bool),
+            np.array([row.predicted_class == metadata.classes[1] for row in rows], dtype=bool),
+            endings_of(rows, metadata.classes[1]),
+            # Only censoring is modelled from them, and only a horizon can censor.
+            stored_values(model, rows) if metadata.study.horizons else np.empty((count, 0)),
+            fitted & (numbers != UNNAMED),
+        )
+
+
+def due_times(model: TrainedModel, rows: Sequence[Any]) -> Floats:
+    """Return when any outcome by each one's horizon will have had time to be reported."""
+    study = model.metadata.study
+    waits = {years: study.at(years).seconds_to_settle for years in study.horizons}
+    usual = study.seconds_to_settle
+    return np.array([zoned(row.as_of).timestamp() + waits.get(row.horizon, usual) for row in rows])
+
+
+def stored_values(model: TrainedModel, rows: Sequence[Any]) -> Floats:
+    """This version has checked these values once, and to do so again is six times slower."""
+    patients, columns = [orjson.loads(row.features) for row in rows], []
+    for column in model.metadata.columns:
+        cells = [patient[column.name] for patient in patients]
+        if column.categories:
+            positions = {name: position for position, name in enumerate(column.categories)}
+            cells = list(map(positions.get, cells))
+        columns.append(np.array(cells, dtype=np.float64))
+    return np.column_stack(columns)
