@@ -98,9 +98,7 @@ def marks_in(cells: Collection[Cell], known: Collection[str] = ()) -> Counter[st
     If one mark is ``known`` and the cells have no other, they can change nothing and are skipped.
     """
     counts: Counter[str] = Counter()
-    if len(known) == 1 and MARK_NAMES.keys() - known - set(
-        filter(_joined(cells).__contains__, MARK_NAMES)
-    ):
+    if len(known) == 1 and ("," if "." in known else ".") not in _joined(cells):
         return counts
     rest = _unlike(_NOT_EITHER, cells)
     for mark in MARK_NAMES:
