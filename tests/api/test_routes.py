@@ -95,6 +95,22 @@ def test_a_model_describes_itself(server, clinic):
     assert model["validation"] == [asdict(figures) for figures in clinic.validation]
 
 
+@pytest.mark.parametrize(
+    ("once", "again", "key"),
+    [
+        ('"age": 80', '"age": 61', "age"),
+        ('"age": 80', '"\\u0061ge": 61', "age"),
+        ('"model": "clinic"', '"model": "paper"', "model"),
+    ],
+)
+def test_a_repeated_key_is_refused(server, once, again, key):
+    body = json.dumps({"model": "clinic", "patients": [{"features": SURE}] * 2})
+    assert server.client.post("/predict", content=body).status_code == 200
+    response = server.client.post("/predict", content=body.replace(once, f"{once}, {again}", 1))
+    (problem,) = error(response, 422).problems
+    assert (problem.location, problem.message) == (key, "this key is given twice in one object")
+
+
 def test_ids_stay_text_and_case_is_forgiven(server):
     shouted = {"AGE": 80, "Mmse": 18, "tau": 4.6, "sex": " FEMALE"}
     patients = [{"id": "007", "features": SURE}, {"id": 7, "features": shouted}]

@@ -121,6 +121,24 @@ def test_evaluate_says_why_it_passes_over_the_rule_and_doubts_a_copied_cohort(tm
     assert "Give them the same names." in run(*command, "--external", other, status=1).stderr
 
 
+def test_another_cohort_is_labelled_by_its_own_follow_up(tmp_path):
+    def followed(records, late):
+        """The first ``late`` converters convert after the horizon."""
+        ill = [record["id"] for record in records if record["outcome"] == LABELS[1]]
+        return [r | {"years": 1 if r["id"] in ill[late:] else 3} for r in records]
+
+    write_csv(tmp_path / "cohort.csv", followed(make_records(40, labels=LABELS), 0))
+    other = write_csv(tmp_path / "other.csv", followed(make_records(100, 9, LABELS), 15))
+    (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
+    flags = ["--follow-up", "years", "--horizon", 2, "--external", other, "--quick"]
+    run("evaluate", tmp_path / "study.toml", *flags, "--out", tmp_path / "out")
+    rules = sheet(tmp_path / "out", "rules-external.csv")
+    forced = next(row for row in rules if float(row["share"]) == 1)
+    found = int(forced["positive_correct"])
+    missed = int(forced["negative_answered"]) - int(forced["negative_correct"])
+    assert found + missed == 40 - 15
+
+
 def test_a_bad_destination_is_refused_before_any_fitting(tmp_path):
     data = write_csv(tmp_path / "rules.csv", ELSEWHERE)
     for out, message in ((tmp_path, "would replace"), (data / "x", "no writable folder")):

@@ -5,6 +5,8 @@ import pytest
 
 import reticent
 from reticent.cohort.reading import read_cohort
+from reticent.persistence.storage import load_model
+from reticent.records.store import Store
 from reticent.study.files import open_study
 from reticent.tables import layout
 from tests.support import codes, make_cohort, make_records, parse_csv, run, train, write_csv
@@ -24,7 +26,7 @@ outcome,end,radio,Converted,"1, Yes | 2, No",,,,
 """
 
 
-def export(names=RAW):
+def export(names=RAW, records=RECORDS):
     """Tau is in a repeating instrument, and a later visit has the outcome and a telltale MMSE."""
     raw = names is RAW
     first, later = ("baseline_arm_1", "year_4_arm_1") if raw else ("Baseline (Arm 1: A)", "Year 4")
@@ -40,7 +42,7 @@ def export(names=RAW):
         )
 
     rows = []
-    for r in RECORDS:
+    for r in records:
         rows += [
             row(r, (first, "", ""), age=r["age"], mmse=r["mmse"], sex=r["sex"]),
             row(r, (first, "labs", 10), tau=50),
@@ -129,3 +131,21 @@ def test_the_dictionary_gives_labels_ranges_and_the_event(tmp_path):
     (tmp_path / "fields.csv").unlink()
     by_code, by_label = reticent.load(saved).predict([records[1], RECORDS[1]])
     assert by_code.risk == by_label.risk
+
+
+def test_a_model_of_an_export_and_its_dictionary_is_refreshed_from_a_later_export(tmp_path):
+    def saved(records):
+        coded = {"female": 1, "male": 2, "converter": 1, "stable": 2}
+        own = [r | {"sex": coded[r["sex"]], "outcome": coded[r["outcome"]]} for r in records]
+        return write_csv(tmp_path / "export.csv", export(records=own))
+
+    (tmp_path / "fields.csv").write_text(DICTIONARY)
+    settings = EVENTS | {"repeats": "first", "dictionary": tmp_path / "fields.csv"}
+    first = reticent.load(train(saved(RECORDS), **settings).save(tmp_path / "model"))
+    saved(make_records(300))
+    flags = "--records", tmp_path / "records.db"
+    Store(flags[1]).close()
+    assert run("refresh", tmp_path / "model", *flags).stdout.startswith("published: Fitted on 200")
+    metadata = load_model(tmp_path / "model").model.metadata
+    assert metadata.columns == first._trained.metadata.columns
+    assert (metadata.classes, metadata.rows) == (("2", "1"), {"2": 120, "1": 80})

@@ -2,10 +2,14 @@ from datetime import UTC, datetime
 
 import pytest
 
+from reticent.ehr.fhir.mapped import Mapped
+from reticent.persistence.storage import load_model
 from tests.ehr.charts import (
+    FEATURES,
     LOCAL,
     LOINC,
     ORIGINS,
+    STUDY,
     ago,
     concept,
     finding,
@@ -15,6 +19,7 @@ from tests.ehr.charts import (
     read,
     tau,
 )
+from tests.support import make_records, train
 
 UNDATED = {"effectiveDateTime": None}
 NO_QUANTITY = {"valueQuantity": None}
@@ -116,6 +121,17 @@ def test_a_flawed_result_is_replaced_by_neither_an_older_nor_a_typical_one(
     declined, lenient = read(model, *chart), read(remapped(unusable="impute"), *chart)
     assert (finding(declined, "mmse").flaw, grounds(declined)) == (flaw, ["unusable_value"])
     assert (lenient.features["mmse"], grounds(lenient)) == (None, [])
+
+
+def test_a_bound_is_its_limit_only_for_a_feature_that_says_so(tmp_path):
+    features = FEATURES | {"mmse": FEATURES["mmse"] | {"bounds": "limit"}}
+    saved = load_model(train(make_records(), **STUDY | {"features": features}).save(tmp_path / "m"))
+    bounded = Mapped(saved, saved.model.metadata.study.fhir)
+    level = tau()
+    level["component"][0]["valueQuantity"]["comparator"] = "<"
+    found = read(bounded, patient(), mmse(**quantity(comparator="<=")), level)
+    assert (finding(found, "mmse").value, finding(found, "mmse").flaw) == (21, None)
+    assert finding(found, "tau").flaw == "is a bound, not an exact value"
 
 
 @pytest.mark.parametrize("step", [1, -1])
