@@ -1,12 +1,18 @@
 import gzip
 import io
+from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from reticent.tables import table_from_bytes
+from reticent.tables.limits import TooManyRowsError
+from tests.cohort.test_redcap import EVENTS, export
 from tests.support import as_csv, newcomers, parse_csv, run, serving, train
+from tests.tables.test_clinic_files import WRITERS
 
 PATIENTS = newcomers(30, seed=71)
 HEADER = "id,age,mmse,tau,sex\n"
@@ -60,6 +66,7 @@ def strict(tmp_path_factory, clinic):
     clinic.save(folder / "models" / "clinic")
     slow = train(newcomers(80, seed=1), rule="nb:cp_fp", framework="transductive")
     slow.save(folder / "models" / "slow")
+    train(export(), **EVENTS, repeats="first").save(folder / "models" / "redcap")
     limits = {"BODY_BYTES": MOST_BYTES, "PATIENTS": MOST_PATIENTS, "TRANSDUCTIVE_PATIENTS": 2}
     environment = {f"RETICENT_MAX_{name}": str(most) for name, most in limits.items()}
     with serving(folder, "serve", "--models", "models", environment=environment) as running:
@@ -190,6 +197,57 @@ def test_the_limits_hold_in_every_format_once_unpacked(strict, name):
 def test_far_too_many_lines_are_refused_unread_but_blank_ones_are_not(strict):
     assert upload(strict, HEADER + "1\n" * 10_000).json()["error"]["code"] == "too_many_patients"
     assert len(answers(upload(strict, HEADER + "a,70,20,3,male\n" + ",,,,\n" * 10_000))) == 2
+
+
+def saved_as(ending, records, folder):
+    WRITERS[ending](pd.DataFrame(records), str(folder / f"a.{ending}"))
+    return (folder / f"a.{ending}").read_bytes()
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_another_programs_file_is_answered_unless_it_is_long_or_damaged(strict, ending, tmp_path):
+    name, body = f"Quux.{ending}", saved_as(ending, PATIENTS, tmp_path)
+    assert answers(upload(strict, body, filename=name)) == answers(upload(strict, as_csv(PATIENTS)))
+    cut = upload(strict, body[: len(body) * 6 // 10 + 1], filename=name)
+    assert cut.status_code == 422
+    assert cut.json()["error"]["message"].startswith("The table is not a readable")
+    long = upload(strict, saved_as(ending, [{"age": 70}] * 200, tmp_path), filename=name)
+    assert long.status_code == 413
+    assert long.json()["error"]["message"].startswith("The table has over 133 rows.")
+
+
+def test_an_ods_file_is_held_to_the_size_limit_once_unpacked(strict, tmp_path):
+    body = saved_as("ods", [r | {"note": "x" * 5000} for r in PATIENTS], tmp_path)
+    assert len(body) < MOST_BYTES
+    assert upload(strict, body, filename="a.ods").json()["error"]["code"] == "body_too_large"
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_reading_stops_soon_after_the_most_patients(strict, name):
+    response = upload(strict, FORMATS[name](PATIENTS * 5), filename=name)
+    assert response.status_code == 413
+    assert response.json()["error"]["message"].startswith("The table has over 133 rows.")
+
+
+def test_a_long_sheet_is_refused_before_the_slow_reader_unless_another_is_chosen(monkeypatch):
+    body = as_xlsx([{"analyte": "tau", "value": 3}] * 200, PATIENTS)
+
+    def read(*expected):
+        return table_from_bytes(body, Path("a.xlsx"), expected, most_rows=100)
+
+    assert len(read("age", "mmse")) == len(PATIENTS)
+    monkeypatch.delattr(openpyxl, "load_workbook")
+    with pytest.raises(TooManyRowsError):
+        read("analyte")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "../../no/such.parquet"])
+def test_a_redcap_export_is_limited_by_its_patients_and_not_its_rows(strict, name):
+    rows = [{key: str(cell or "") for key, cell in row.items()} for row in export()]
+    later = [row | {"redcap_event_name": "year_2_arm_1"} for row in rows[3:120:4]]
+    fitting, more = (FORMATS[name](rows[:count] + later) for count in (120, 124))
+    assert len(answers(upload(strict, fitting, model="redcap", filename=name))) == 31
+    assert upload(strict, more, model="redcap", filename=name).status_code == 413
 
 
 def test_a_transductive_model_has_its_own_limit(strict):

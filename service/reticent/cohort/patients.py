@@ -78,6 +78,11 @@ class TableReader:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @property
+    def joins_rows(self) -> bool:
+        """Whether the training table was an export with several rows for each patient."""
+        return has_several_rows(Table("", dict.fromkeys(self.ignored, ()), ()), self.study)
+
     def one_row_each(self, table: Table) -> Table:
         """Join a REDCap record's rows as training did. Any other table stays as it is."""
         return one_row_each(table, self.study, self.names, outcome=False)

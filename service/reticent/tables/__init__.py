@@ -22,9 +22,8 @@ from reticent.tables.typed import table_from_records
 from reticent.tables.workbook import read_workbook
 
 __all__ = [
-    "NATIVE",
     "PARQUET",
-    "WORKBOOK",
+    "ZIPPED",
     "Blocks",
     "Cell",
     "Table",
@@ -38,10 +37,9 @@ __all__ = [
 Blocks = Callable[[], Iterable[Table]]
 """Each call reads the same table from its start, some rows at a time."""
 
-NATIVE = frozenset({*SPREADSHEETS, *STATISTICAL})
-
 PARQUET = frozenset({".parquet", ".pq"})
-WORKBOOK = frozenset({".xlsx", ".xlsm"})
+_WORKBOOK = frozenset({".xlsx", ".xlsm"})
+ZIPPED = _WORKBOOK | {".xlsb", ".ods"}
 _OTHER_FORMATS = frozenset({".rds", ".rdata", ".json", ".zip", ".por"})
 
 
@@ -67,9 +65,13 @@ def table_from_bytes(
     sheet: str | None = None,
     encoding: str | None = None,
     most_cells: int = WHOLE.cells,
+    most_rows: int = WHOLE.filled_rows,
 ) -> Table:
-    """As ``read_table``, for content that is not gzipped. The path only names it."""
-    limits = replace(WHOLE, cells=min(most_cells, WHOLE.cells))
+    """As ``read_table``, for content that is not gzipped. The path only names it.
+
+    Reading stops with ``TooManyRowsError`` as soon as more than ``most_rows`` are not blank.
+    """
+    limits = replace(WHOLE, cells=min(most_cells, WHOLE.cells), filled_rows=most_rows)
     return _whole(Source(path, limits, len(content), False, content, encoding), expected, sheet)
 
 
@@ -90,7 +92,7 @@ def _read(source: Source, expected: Collection[str], sheet: str | None) -> Layou
         )
     if extension in PARQUET:
         return read_parquet(source)
-    if extension in WORKBOOK:
+    if extension in _WORKBOOK:
         return read_workbook(source, expected, sheet)
     if extension in SPREADSHEETS:
         return read_spreadsheet(source, extension, expected, sheet)

@@ -75,13 +75,15 @@ class Layout:
         return names
 
     def _filled_rows(self, names: Sequence[str], notices: list[Notice]) -> Iterator[Row]:
-        limits, width, header, cell_count = self.limits, len(names), list(self.header[1]), 0
+        limits, width, header = self.limits, len(names), list(self.header[1])
+        filled = cell_count = 0
         for count, row in enumerate(self.body(), start=1):
             cells = row[1]
             blank = not (cells and cells[0]) and cells.count("") == len(cells)
             cell_count += len(cells) if blank else max(len(cells), width)
-            if count > limits.rows or cell_count > limits.cells:
-                limits.check(self.source, rows=count, cells=cell_count)
+            filled += not blank
+            if count > limits.rows or filled > limits.filled_rows or cell_count > limits.cells:
+                limits.check(self.source, rows=count, filled_rows=filled, cells=cell_count)
             if self.margins and cells == header:
                 notices[:] = [n for n in notices if n.code != "header_repeated"]
                 notices.append(reading.header_repeated(row[0]))

@@ -27,7 +27,7 @@ def read_libsvm(text: Text) -> Layout:
     for count, (_, _, entries) in enumerate(_patients(text), start=1):
         first, last = min([first, *entries]), max([last, *entries])
         check_width(source, last - first + 2)
-        limits.check(source, cells=count * (last - first + 2))
+        limits.check(source, filled_rows=count, cells=count * (last - first + 2))
     if not count:
         raise DataError(f"{source} is empty.")
     indices = range(first, last + 1)

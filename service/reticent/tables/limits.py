@@ -1,5 +1,6 @@
 """How large a table may be. docs/reference/tables.md lists these."""
 
+import sys
 from dataclasses import dataclass
 
 from reticent.errors import DataError
@@ -9,6 +10,10 @@ LONGEST_ROW = 4 * 2**20
 # Real tables pack up to about 30 to 1. Deflate can reach 1,000, and Parquet has no bound at all.
 _MOST_PACKING = 100
 _HARMLESS_BYTES = 16 * 2**20
+
+
+class TooManyRowsError(DataError):
+    """A table is longer than its limits allow."""
 
 
 @dataclass(frozen=True)
@@ -21,12 +26,17 @@ class Limits:
     cells: int
     held: bool
     """Whether all of it will be in memory, so that a tiny file must not unpack to a huge one."""
+    filled_rows: int = sys.maxsize
+    """A lower limit for the rows under the header that are not blank."""
 
-    def check(self, source: str, *, size: int = 0, rows: int = 0, cells: int = 0) -> None:
+    def check(
+        self, source: str, *, size: int = 0, rows: int = 0, filled_rows: int = 0, cells: int = 0
+    ) -> None:
         if size > self.size:
             raise DataError(f"{source} holds more than the limit of {self.size // 2**20:,} MiB.")
-        if rows > self.rows:
-            raise DataError(f"{source} has more than the limit of {self.rows:,} rows.")
+        for count, most in ((rows, self.rows), (filled_rows, self.filled_rows)):
+            if count > most:
+                raise TooManyRowsError(f"{source} has more than the limit of {most:,} rows.")
         if cells > self.cells:
             raise DataError(f"{source} has more than the limit of {self.cells:,} cells.")
 

@@ -7,7 +7,7 @@ in a process of its own, ``native_worker``, which has a limit on both its memory
 import pickle
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -50,15 +50,16 @@ def read_statistical(source: Source, extension: str) -> Table:
 def read_spreadsheet(
     source: Source, extension: str, expected: Collection[str], sheet: str | None
 ) -> Table:
+    program = SPREADSHEETS.get(extension, "Excel")
     sheets = {
         title: Sheet(partial(_numbered, rows), partial(list, merges))
-        for title, (rows, merges) in _run(source, extension, SPREADSHEETS[extension]).items()
+        for title, (rows, merges) in _run(source, extension, program).items()
     }
     return read_sheet(source, sheets, expected, sheet)
 
 
-def _numbered(rows: list[list[Any]]) -> list[Row]:
-    return [(number, list(map(to_cell, row))) for number, row in enumerate(rows, start=1)]
+def _numbered(rows: list[list[Any]]) -> Iterator[Row]:
+    return ((number, list(map(to_cell, row))) for number, row in enumerate(rows, start=1))
 
 
 def _labelled(cells: list[Cell], labels: dict[Any, str]) -> tuple[list[Cell], Feature]:
@@ -77,13 +78,9 @@ def _run(source: Source, extension: str, program: str) -> Any:
     source = replace(source, limits=min(source.limits, WHOLE, key=lambda limits: limits.cells))
     content, limits = source.whole(), source.limits
     memory = min(_LEAST_MEMORY + _MEMORY_PER_BYTE * len(content), _MOST_MEMORY)
-    request = (
-        content,
-        extension,
-        source.encoding,
-        memory,
-        (limits.rows, MAX_COLUMNS, limits.cells),
-    )
+    # Only a sheet has blank rows, and only the sheet that is chosen must be short enough.
+    most_rows = min(limits.rows, limits.filled_rows) if extension in STATISTICAL else limits.rows
+    request = content, extension, source.encoding, memory, (most_rows, MAX_COLUMNS, limits.cells)
     # As a script and with -P, it imports neither this package nor anything from the current folder.
     command = [sys.executable, "-P", str(Path(__file__).with_name("native_worker.py"))]
     seconds = _LEAST_SECONDS + len(content) / _BYTES_PER_SECOND
@@ -98,5 +95,6 @@ def _run(source: Source, extension: str, program: str) -> Any:
         ) from None
     (rows, columns, size), found = pickle.loads(done.stdout)  # from our own child alone
     check_width(source.name, columns)
-    limits.check(source.name, rows=rows, cells=rows * columns, size=size)
+    filled = rows if extension in STATISTICAL else 0
+    limits.check(source.name, rows=rows, filled_rows=filled, cells=rows * columns, size=size)
     return found

@@ -35,14 +35,16 @@ def _statistical(
         return (rows, columns, 0), None
     if extension == ".xpt" and len(content) % 80:  # it states no count, but has records of 80 bytes
         raise ValueError
-    found, meta = read()
+    found, meta = read(row_limit=0 if rows else most[0] + 1)
+    count = len(next(iter(found.values()), ()))
+    if not _fits(count, columns, most):
+        return (count, columns, 0), None
     values = {name: own.tolist() if hasattr(own, "tolist") else own for name, own in found.items()}
     for name, kind in meta.readstat_variable_types.items():
         if kind == "float":  # by way of text, a single-precision 23.1 stays 23.1
             values[name] = [
                 float(str(np.float32(v))) if isinstance(v, float) else v for v in values[name]
             ]
-    count = len(next(iter(values.values()), ()))
     if count < rows:
         raise ValueError
     size = sum(len(v) for own in values.values() for v in own if isinstance(v, str))
@@ -77,7 +79,7 @@ def main() -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold patients' values
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-    if extension in (".xls", ".xlsb", ".ods"):
+    if extension in (".xls", ".xlsx", ".xlsb", ".ods"):
         reply = _spreadsheet(content, most)
     else:
         reply = _statistical(content, extension, encoding, most)

@@ -12,7 +12,8 @@ from typing import Any
 from reticent.errors import DataError
 from reticent.messages import reading
 from reticent.tables.grid import Cell, Row, Table, to_cell
-from reticent.tables.limits import WHOLE
+from reticent.tables.limits import WHOLE, TooManyRowsError
+from reticent.tables.native import read_spreadsheet
 from reticent.tables.sheets import Merge, Sheet, read_sheet
 from reticent.tables.source import Source
 
@@ -31,6 +32,7 @@ def read_workbook(source: Source, expected: Collection[str], sheet: str | None) 
         with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings():
             size = sum(member.file_size for member in archive.infolist())
             source.limits.check_unpacked(source.name, size, source.size)
+            _refuse_long_sheet(source, archive, expected, sheet)
             # openpyxl remarks on styles and extensions that it skips; none of them is data.
             warnings.simplefilter("ignore", UserWarning)
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
@@ -49,6 +51,23 @@ def read_workbook(source: Source, expected: Collection[str], sheet: str | None) 
             "password, or in another format."
         ) from None
     return table.noting(reading.percent_cells()) if percentages else table
+
+
+def _refuse_long_sheet(
+    source: Source, archive: zipfile.ZipFile, expected: Collection[str], sheet: str | None
+) -> None:
+    """openpyxl takes seconds to reach a limit on filled rows, so calamine looks first."""
+    most = source.limits.filled_rows
+    if most >= source.limits.rows:
+        return
+    parts = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+    if any(part.count(b"row>") > most for part in parts):
+        try:
+            read_spreadsheet(source, ".xlsx", expected, sheet)
+        except TooManyRowsError:
+            raise
+        except DataError:  # which openpyxl will meet too, if it is real
+            return
 
 
 def _rows(source: Source, sheet: Any, percentages: list[bool]) -> Iterator[Row]:

@@ -2,20 +2,17 @@
 
 import gzip
 import io
-import re
 import zipfile
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
 from reticent.errors import DataError
 from reticent.serving.errors import ApiError
-from reticent.tables import NATIVE, PARQUET, WORKBOOK
-from reticent.tables.grid import HEADER_SEARCH_ROWS, MAX_COLUMNS
+from reticent.tables import PARQUET, ZIPPED
 
-_FILLED_LINE = re.compile(rb'[^\s,;|"\x00][^\r\n]*')
-_LINES_PER_PATIENT = 20  # a quoted cell may hold several
+_ROWS_PER_RECORD = 20  # in a REDCap export, with its events and repeats
+_SPARE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,14 @@ class Limits:
     size: int
     """In bytes."""
     patients: int
+    joined: bool = False
+    """Whether the model was trained on a table with several rows for each patient."""
+
+    @property
+    def rows(self) -> int:
+        """Where reading stops. There is room for units, notes and a header on every page."""
+        most = self.patients * (_ROWS_PER_RECORD if self.joined else 1)
+        return most + most // 10 + _SPARE_ROWS
 
     def gunzip(self, body: bytes) -> bytes:
         try:
@@ -35,22 +40,17 @@ class Limits:
 
     def screen(self, content: bytes, extension: str) -> None:
         """Refuse what is plainly too large. A damaged file is left for its reader to explain."""
-        if extension in WORKBOOK:
+        if extension in ZIPPED:
             self._screen_workbook(content)
         elif extension in PARQUET:
             self._screen_parquet(content)
-        elif extension not in NATIVE:  # whose reader has limits of its own
-            self._screen_text(content)
 
     def check_patients(self, count: int) -> None:
         if count > self.patients:
             raise self._too_many()
 
-    def _screen_text(self, content: bytes) -> None:
-        # ARFF has a line for each column.
-        most = HEADER_SEARCH_ROWS + MAX_COLUMNS + _LINES_PER_PATIENT * self.patients
-        if next(islice(_FILLED_LINE.finditer(content), most, None), None):
-            raise self._too_many()
+    def too_many_rows(self) -> ApiError:
+        return self._too_many(f"The table has over {self.rows:,} rows. ")
 
     def _screen_workbook(self, content: bytes) -> None:
         with (
@@ -65,7 +65,8 @@ class Limits:
 
         with suppress(pa.ArrowException, OSError, ValueError):
             file = pq.ParquetFile(io.BytesIO(content))
-            self.check_patients(file.metadata.num_rows)
+            if file.metadata.num_rows > self.rows:
+                raise self.too_many_rows()
             groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
             chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
             stored = sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks)
@@ -81,6 +82,6 @@ class Limits:
             message = f"Unpacked, the table is over the limit of {self.size:,} bytes."
             raise ApiError(413, "body_too_large", message)
 
-    def _too_many(self) -> ApiError:
-        message = f"A table for this model may hold {self.patients:,} patients at most."
+    def _too_many(self, start: str = "") -> ApiError:
+        message = f"{start}A table for this model may hold {self.patients:,} patients at most."
         return ApiError(413, "too_many_patients", message)

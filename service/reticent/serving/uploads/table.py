@@ -23,6 +23,7 @@ from reticent.serving.job import Answers, PredictionJob
 from reticent.serving.settings import Settings
 from reticent.serving.uploads.limits import Limits
 from reticent.tables import Table, extension_of, table_from_bytes
+from reticent.tables.limits import TooManyRowsError
 from reticent.text import fold
 
 _ENDING = re.compile(r"(\.[a-z0-9]+)?(\.gz)?\Z")
@@ -78,20 +79,22 @@ def read_upload(
         most = min(most, settings.max_transductive_patients)
     if options.suggest:
         most = min(most, settings.max_explained)
-    limits = Limits(settings.max_body_bytes, most)
+    reader = saved.model.tables
+    limits = Limits(settings.max_body_bytes, most, reader.joins_rows)
     # Only the ending is kept, and nothing opens this path.
     ending = _ENDING.search(options.filename.lower())
     path = Path(f"table{ending[0] if ending else ''}")
-    reader = saved.model.tables
     try:
         content = limits.gunzip(body) if path.suffix == ".gz" else body
         limits.screen(content, extension_of(path))
         how = options.sheet, options.encoding
-        table = table_from_bytes(content, path, reader.names, *how, most_cells=limits.size)
+        table = table_from_bytes(content, path, reader.names, *how, limits.size, limits.rows)
         table = reader.one_row_each(table)
         limits.check_patients(len(table))
         patients = reader.read(lambda: [table], options.id, options.decimal)
         subjects = _subjects(table, patients.id_column)
+    except TooManyRowsError:
+        raise limits.too_many_rows() from None
     except DataError as error:
         raise _refusal(error, path.name, reader.names) from None
     ((ids, values),) = patients.blocks()
