@@ -108,6 +108,13 @@ def test_a_small_ods_that_repeats_a_cell_a_billion_times_is_refused(tmp_path):
         (lambda lines: [lines[0], ",years,points,pg/ml,,", *lines[1:]], "second_header"),
         (lambda lines: [*lines[:9], lines[0], *lines[9:]], "header_repeated"),
         (lambda lines: [*lines, "Mean,70.1,24.5,3.4,,"], "footer"),
+        (lambda lines: [*lines, "Mean (SD),70.1,24.5,3.4,,"], "footer"),
+        (lambda lines: [*lines, "Total (n=30),,,,14 male,12 converter"], "footer"),
+        (lambda lines: [*lines, "N=30,,,,,"], "footer"),
+        (lambda lines: [*lines, "Legend,,,,,", "Notes"], "footer"),
+        (lambda lines: [*lines, f",{FRAME.age.sum():.1f},{FRAME.mmse.sum()},,,"], "footer"),
+        (lambda lines: [*lines, f",{FRAME.age.mean():.2f},,{FRAME.tau.mean()},,"], "footer"),
+        (lambda lines: [lines[0], ",-,0-30,10^9/L,1=F 2=M,", *lines[1:]], "second_header"),
         (lambda lines: [*lines, "", "Exported by the clinic,,,,,", "n = 30"], "footer"),
         (lambda lines: [lines[0], *(f'"{n}",{x}' for n, x in enumerate(lines[1:]))], "row_names"),
     ],
@@ -117,6 +124,34 @@ def test_what_stands_around_the_patients_is_no_patient(edit, code, clean, tmp_pa
     path.write_text("\n".join(edit((tmp_path / "clean.csv").read_text().splitlines())))
     assert texts(path) == clean
     assert codes(read_table(path, ["outcome"]).notices) == [code]
+
+
+def test_labels_and_units_may_each_have_a_row(clean, tmp_path):
+    header, *rows = (tmp_path / "clean.csv").read_text().splitlines()
+    labels, units = (
+        "Patient,Age at visit 1,Score,CSF tau,Gender,State at 4 years",
+        ",years,-,ng/l,,",
+    )
+    (tmp_path / "typed.csv").write_text("\n".join([header, labels, units, *rows]))
+    assert texts(tmp_path / "typed.csv") == clean
+    declared = read_table(tmp_path / "typed.csv", ["outcome"]).declared
+    assert {name: own.unit for name, own in declared.items()} == {"age": "years", "tau": "ng/l"}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["Partial,70,1"] * 40 + ["Total,65,0"] * 40,
+        ["Partial,70,1", "Total,65,0"],
+        ["Ann,70,1", "Bob,71,0"] * 9 + ["Max,,0"],
+        [f"p{n},{60 + n},{n % 2}" for n in range(20)] + [",71,1"],
+        [f"p{n},{60 + n},{n % 2}" for n in range(20)] + ["p20,,"],
+        ["0,0,0"] * 20 + ["1,1,1"] * 2,
+    ],
+)
+def test_a_last_patient_is_no_footer(rows, tmp_path):
+    (tmp_path / "cohort.csv").write_text("\n".join(["first,age,outcome", *rows]))
+    assert len(read_table(tmp_path / "cohort.csv", ["outcome"])) == len(rows)
 
 
 def test_a_sheet_is_read_as_it_shows(tmp_path):

@@ -11,12 +11,17 @@ from reticent.schemas.features import Feature
 from reticent.schemas.notices import Notice
 from reticent.tables.grid import Cell, Row, Table, check_width, joined
 from reticent.tables.limits import Limits
-from reticent.tables.margins import SAMPLE_ROWS, is_footer, is_second_header, unit_in
+from reticent.tables.margins import (
+    LONGEST_FOOTER,
+    SAMPLE_ROWS,
+    footer_start,
+    is_second_header,
+    unit_in,
+)
 from reticent.text import as_text, fold
 
 BLOCK_BYTES = 8 * 2**20
 _BYTES_PER_CELL = 70
-_LONGEST_FOOTER = 12
 
 
 @dataclass(frozen=True)
@@ -48,22 +53,19 @@ class Layout:
         names, notices, declared = self._names(), list(self.notices), self.declared
         rows = self._filled_rows(names, notices)
         sample = list(islice(rows, SAMPLE_ROWS))
-        if self.margins and sample and is_second_header(names, sample[0][1], sample[1:]):
+        while self.margins and sample and is_second_header(names, sample[0][1], sample[1:]):
             number, cells = sample.pop(0)
             notices.append(reading.second_header(number))
             units = zip(names, map(unit_in, cells), strict=False)
             declared = {name: Feature(unit=unit) for name, unit in units if unit and unit != name}
         rows, size = chain(sample, rows), max(BLOCK_BYTES // (_BYTES_PER_CELL * len(names)), 1)
-        held = list(islice(rows, size + _LONGEST_FOOTER))
+        held, whole = list(islice(rows, size + LONGEST_FOOTER + SAMPLE_ROWS)), True
         while more := list(islice(rows, size)):
             yield self._block(names, held[:size], declared)
-            held = held[size:] + more
+            held, whole = held[size:] + more, False
         if not held:
             raise DataError(f"{self.source} has no rows under its header in row {self.header[0]}.")
-        last = len(held)
-        patients = sample[: max(len(sample) - _LONGEST_FOOTER, 1)]
-        while self.margins and last > 1 and is_footer(held[last - 1][1], len(names), patients):
-            last -= 1
+        last = footer_start(held, len(names), whole=whole) if self.margins else len(held)
         notices += [reading.footer(number) for number, _ in held[last : last + 1]]
         yield self._block(names, held[:last], declared).noting(*notices)
 
