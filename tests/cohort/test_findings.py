@@ -46,12 +46,27 @@ def summary(records, name="x", **settings):
         (replaced(WEIGHT, 500, 500, 500), "looks_like_missing_code"),
         (replaced(SCORE, *[99] * 20), "looks_like_missing_code"),
         ([0, 1, 0, 1, 1, 0, 0, 9], "looks_like_missing_code"),
+        (replaced(WEIGHT, -999), "looks_like_missing_code"),
+        (replaced(WEIGHT, -1), "looks_like_missing_code"),
+        (replaced(WEIGHT, 555, 555, 666, 666), "looks_like_missing_code"),
+        (replaced([1, 2, 3, 4, 5] * 40, 8, 8, 9, 9), "looks_like_missing_code"),
+        (replaced([1, 2, 3, 4, 5] * 40, 7, 7, 9, 9), "looks_like_missing_code"),
+        (replaced([1, 2, 3, 4, 5] * 40, 100, 100), "looks_like_missing_code"),
+        (replaced([(kg - 78) / 13 for kg in WEIGHT], -9, -9), "looks_like_missing_code"),
+        (replaced([kg / 80 for kg in WEIGHT], 9.99, 9.99), "looks_like_missing_code"),
+        (replaced(HEIGHT, 1.82), "second_unit"),
         (replaced(WEIGHT, 0, 0, 0), "zeros_for_missing"),
         (replaced(HEIGHT, *(cm / 100 for cm in HEIGHT[:15])), "second_unit"),
         (replaced(WEIGHT, *(kg * 18 for kg in WEIGHT[:70])), "second_unit"),
         (replaced(WEIGHT, "#DIV/0!", "#VALUE!"), "error_cells"),
         (["EU", "NA", "SA"], "missing_or_category"),
         (["never", "former", "Not recorded"], "missing_as_category"),
+        (["Yes", "No", "-"], "missing_as_category"),
+        (["Yes", "No", "#N/D"], "missing_as_category"),
+        (["Asia", "EU", "NA", ""], "missing_or_category"),
+        (["<0.01"] * 9 + ["0.02", "0.05", "0.4"], "bound"),
+        ([f"{1000 + n} {'ABCDEFG'[n % 7]}K" for n in range(200)], "looks_like_id"),
+        ([f"{1000 + n}{'AB'[n % 2]}" for n in range(200)], "looks_like_id"),
         (["Yes", "Y", "No", "former"], "mixed_spellings"),
         (["ex-smoker", "ex smoker", "never"], "mixed_spellings"),
         (replaced(WEIGHT, "<40", "\u2265150", "120+"), "bound"),
@@ -89,6 +104,15 @@ def test_of_the_public_cohorts_only_pima_raises_warnings(name):
     assert [each.column for each in found if each.severity != "note"] == zeros
 
 
+def test_the_flag_is_not_advised_for_a_code_that_is_a_real_value_elsewhere():
+    def advice(*codes, **more):
+        found = inspect([r | more for r in with_column([0, 1] * 9 + list(codes))]).findings
+        return next(each.message for each in found if each.column == "x")
+
+    assert "pass --missing 998 --missing 999, or" in advice(998, 999)
+    assert "missing, give the feature missing = [999] in" in advice(999, platelets=999)
+
+
 def test_the_key_that_a_finding_names_settles_it():
     records = with_column(replaced(WEIGHT, 999, 999, 0, 0))
     assert said(records, features={"x": {"missing": [999, 0]}}) == []
@@ -111,10 +135,21 @@ def test_spellings_of_yes_and_no_are_two_categories_for_new_patients_too(cells):
     assert risks == risks[:2] * 3
 
 
-@pytest.mark.parametrize("form", ["{} kg", "{}%", "${}", "{} kg/m2"])
+@pytest.mark.parametrize(
+    "form",
+    ["{} kg", "{}%", "${}", "{} kg/m2", "{} mm Hg", "{} x10^9/L", "{} 10*9/L", "{} mL/min/1.73m2"],
+)
 def test_a_unit_in_every_cell_gives_the_same_numbers(form):
-    marked = with_column([form.format(kg).replace(".", ",") for kg in WEIGHT])
+    marked = with_column([form.format(str(kg).replace(".", ",")) for kg in WEIGHT])
     assert make_cohort(marked)[0].values[:, -1].tolist() == WEIGHT
+
+
+def test_a_few_amounts_in_one_unit_are_numbers_but_bands_and_grades_are_categories():
+    found = summary(with_column([f"{share}%" for share in range(35, 70, 5)]))
+    assert (found.min, found.max, found.unit) == (35, 65, "%")
+    for cells in (["<50", "50-69", "70+"], ["-", "1+", "2+"], ["1a", "2a", "3a", "4a", "5a", "6a"]):
+        assert set(summary(with_column(cells)).categories) == set(cells)
+        assert said(with_column(cells)) == []
 
 
 def test_a_bound_is_its_limit_in_training_and_afterwards():
@@ -167,6 +202,7 @@ def test_an_id_column_under_another_name_is_offered(clinic, tmp_path, name):
         ("stroke", "no stroke"),
         ("relapse", "relapse-free"),
         ("not healthy", "healthy"),
+        ("non-survivor", "survivor"),
     ],
 )
 def test_a_negated_label_is_not_the_event(event, other):

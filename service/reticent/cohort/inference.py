@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from itertools import islice
 from typing import Any, Literal
 
@@ -26,10 +27,11 @@ _DATE = re.compile(
 )
 _AMOUNT = re.compile(
     r"(?:[<>]=?|[\u2264\u2265])? ?(?P<before>[$\u20ac\u00a3])? ?-?\d[\d.,]* ?"
-    r"(?P<after>[^\d\s.,+:/-][^\d\s]{0,11}[23]?)?\+?"
+    r"(?P<after>[cm]m (?:Hg|H2O)|(?:[x\u00d7*] ?|(?<= ))10[*^E]\d\d?/[^\d\s]{1,3}"
+    r"|[^\d\s.,+:/-][^\d\s]{0,11}(?:[23]|(?<=/)1[.,]73 ?m[2\u00b2])?)?\+?"
 )
 _TICKS = YES | {"x", "\u2713"}
-_NEEDED_FOR_A_UNIT = 3
+_NEEDED_FOR_A_UNIT, _MOST_UNITS, _FEWEST_AMOUNTS = 3, 4, 5
 
 
 def infer_column(
@@ -68,7 +70,7 @@ def infer_column(
         return Column.model_validate(settings), notices
     notices += [reading.spellings_merged(name, same)] * bool(same)
     column = _with_categories(table, settings, counts, same or feature.recode)
-    return column, notices + doubts(name, counts, column.categories, gaps["NA"])
+    return column, notices + doubts(name, counts, column.categories, gaps)
 
 
 def count_cells(table: Table, name: str, feature: Feature) -> tuple[Counter[str], Counter[str]]:
@@ -89,13 +91,26 @@ def evident_type(counts: Counter[str]) -> Literal["numeric", "categorical", "dat
     numbers = list(islice(filter(readings, counts), _MANY_NUMBERS + 1))
     if 2 * sum(counts[text] for text in numbers) >= counts.total() or len(numbers) > _MANY_NUMBERS:
         return "numeric"
-    measures = sum(bool(_AMOUNT.fullmatch(text)) for text in counts)
-    if measures > max(_MANY_NUMBERS, 0.9 * len(counts)):
+    if _are_amounts(counts):
         return "numeric"
     if 2 * sum(bool(_DATE.fullmatch(text)) for text in counts) > len(counts):
         return "date"
     most = min(MOST_INFERRED_CATEGORIES, max(_MANY_NUMBERS, counts.total() / 2))
     return "text" if len(set(map(fold_value, counts))) > most else "categorical"
+
+
+def _are_amounts(texts: Collection[str]) -> bool:
+    """Whether these are numbers with units or bounds, and not codes such as 2a or 1012 AB."""
+    amounts = list(filter(None, map(_AMOUNT.fullmatch, texts)))
+    units = {fold(unit) for found in amounts if (unit := found["after"] or found["before"])}
+    letters = all(len(unit) == 1 and unit.isalpha() for unit in units)
+    if len(amounts) > max(_MANY_NUMBERS, 0.9 * len(texts)):
+        return len(units) <= (1 if letters else _MOST_UNITS)
+    if len(amounts) < len(texts):
+        return False
+    if not units:  # such as a troponin, which is mostly under its limit
+        return sum(bool(re.fullmatch(r"\d+[.,]\d+", text)) for text in texts) > 1
+    return len(units) == 1 and not letters and len(amounts) >= _FEWEST_AMOUNTS
 
 
 def _with_declared(feature: Feature, declared: Feature) -> Feature:
@@ -148,7 +163,8 @@ def _unit_of(table: Table, name: str, counts: Counter[str], stated: str | None) 
     rows = [n for n, text in zip(table.row_numbers, table.texts(name), strict=True) if text in odd]
     mixed = listed(dict.fromkeys([commonest, *uses])) + " and none" * bool(bare)
     remedy = "Convert the values to one unit" if others else "If all are in it, state the unit"
-    message = f"the column mixes the units {mixed}. {remedy}{'' if others else ' in a study file'}"
+    remedy += ", or pass --categorical if they are codes" if others else " in a study file"
+    message = f"the column mixes the units {mixed}. {remedy}"
     raise TableError(Fault(table.source, message, rows, name, code="mixed_units"))
 
 

@@ -11,7 +11,7 @@ from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.text import as_text
 
-_USUAL_CODE = re.compile(r"-?(?:9*[6-9]|77+|88+)(?:\.9+)?|-\d")
+_USUAL_CODE = re.compile(r"-?(?:9*[6-9]|77+|88+|111+|222+|333+|444+|555+|666+)(?:\.9+)?|-\d")
 _MOST_CODES = 4
 _SCALE = 10
 """With fewer different values, a column is not taken for a measured quantity."""
@@ -29,7 +29,9 @@ def doubtful_numbers(columns: Sequence[Column], values: Floats) -> list[Notice]:
             coded &= np.where(upper, column.max is None, column.min is None)
         if coded.any():
             found = levels[coded].tolist(), int(counts[coded].sum())
-            notices.append(reading.looks_like_missing_code(column.name, *found))
+            everywhere = int(np.isin(values, found[0]).sum())
+            shared = everywhere > found[1]
+            notices.append(reading.looks_like_missing_code(column.name, *found, shared=shared))
         levels, counts = levels[~coded], counts[~coded]
         if column.min is None and (distance := _distance_of_zero(levels, counts)):
             zeros.append(
@@ -58,15 +60,23 @@ def _are_codes(levels: Floats, counts: Ints, size: int) -> bool:
     """Of the first ``size`` values."""
     outer, rest, uses = levels[:size], levels[size:], int(counts[:size].sum())
     gap, span = abs(rest[0] - outer[-1]), abs(rest[-1] - rest[0])
+    measured = len(rest) >= _SCALE
     if not outer.all():
         return False  # zeros have a check of their own
     if not all(_USUAL_CODE.fullmatch(as_text(value)) for value in outer.tolist()):
         whole = size == 1 and outer[0].is_integer()
-        return bool(whole and uses > 1 and len(rest) >= _SCALE and gap > 1.5 * span)
+        return bool(whole and uses > 1 and gap > span * (1.5 if measured else 10))
     if outer.max() < 0 <= rest.min():
-        return bool(uses > 1 and (len(rest) >= _SCALE or (gap > 1 and not (rest % 1).any())))
+        apart = measured or (gap > 1 and not (rest % 1).any())
+        return bool(apart and (uses > 1 or gap > span / 2))
     if np.abs(outer).min() < 10:  # 9 beside 0 and 1, but not the tail of a count
-        return bool(outer.max() >= 8 and gap >= max(3, span) and uses > 1 and counts[size] > 2)
+        if uses < 2 or np.abs(outer).max() < 8:
+            return False
+        if gap >= max(3, span):
+            return bool(measured or counts[size] > 2)
+        # A rating from 1 to 5 ends abruptly, with many rows at its last level.
+        rating = span == len(rest) - 1 and counts[size] >= max(5, counts.sum() / 20)
+        return bool(rating and outer[0] == 9 and size <= 2 and gap + size >= 4)
     # Many rows at exactly 99 are odd even near the rest, if the values next to it are rare.
     crowded = uses >= max(3, 3 * counts[size : size + 3].max()) and gap > span / 8
     return bool(crowded or gap > span * (0.5 if uses > 1 else 2))
@@ -89,11 +99,13 @@ def _second_unit(levels: Floats, counts: Ints) -> tuple[int, float] | None:
     if len(levels) < 2 * _SCALE or levels[0] < 0:
         return None
     levels, counts = levels[levels > 0], counts[levels > 0]
-    gaps = np.diff(np.log(levels))[2:-2]  # each group has three values or more
-    split = int(gaps.argmax()) + 3
-    low, high = np.split(np.log(np.repeat(levels, counts)), [counts[:split].sum()])
-    width = max(float(np.subtract(*np.percentile(group, [90, 10]))) for group in (low, high))
-    fewer = min(len(low), len(high))
-    if gaps.max() < max(np.log(1.8), width) or fewer < counts.sum() / 100:  # a tail of outliers
-        return None
-    return fewer, float(np.exp(np.median(high) - np.median(low)))
+    gaps, logs = np.diff(np.log(levels)), np.log(np.repeat(levels, counts))
+    for gap, few in ((int(gaps[2:-2].argmax()) + 2, False), (int(gaps.argmax()), True)):
+        low, high = np.split(logs, [counts[: gap + 1].sum()])
+        width = max(float(np.subtract(*np.percentile(group, [90, 10]))) for group in (low, high))
+        fewer = min(len(low), len(high))
+        # Under three values, or 1% of the rows, are a tail of outliers unless they are very far.
+        near = gaps[gap] >= max(np.log(1.8), width) and fewer >= len(logs) / 100 and not few
+        if near or gaps[gap] >= max(np.log(10), 4 * width):
+            return fewer, float(np.exp(np.median(high) - np.median(low)))
+    return None

@@ -12,12 +12,16 @@ YES = frozenset({"yes", "y", "true", "t", "1", "ja", "oui", "si", "s\u00ed", "ch
 NO = frozenset({"no", "n", "false", "f", "0", "nein", "non", "unchecked"})
 _PAIRS = (
     (YES, NO),
-    (frozenset({"male", "m", "man"}), frozenset({"female", "f", "woman"})),
+    (
+        frozenset({"male", "m", "man", "m\u00e4nnlich"}),
+        frozenset({"female", "f", "woman", "w", "weiblich"}),
+    ),
     (frozenset({"positive", "pos", "+"}), frozenset({"negative", "neg", "-"})),
 )
 _NOT_RECORDED = re.compile(
     r"unknown|unk|missing|n\.? ?[ad]\.?|n/d|k\.? ?a\.?|\?\?+|--+|refused|don.?t know|#+"
-    r"|not (?:known|recorded|done|available|stated|reported|assessed|specified)|-?99+|-9"
+    r"|not (?:known|recorded|done|available|stated|reported|assessed|specified|asked|answered)"
+    r"|-?99+|-9|declined|no answer|nat|[(<]null[)>]|#\S+[!?]|#n/\w|err:\d+"
 )
 _JOINTS = re.compile(r"(?<=[^\W\d])[-_ ]+(?=[^\W\d])|\.$")
 _TWO_CAPITALS = re.compile("[A-Z]{2}")
@@ -36,8 +40,16 @@ def synonyms(counts: Counter[str]) -> dict[str, str]:
     return {}
 
 
-def doubts(name: str, counts: Counter[str], categories: Collection[str], nas: int) -> list[Notice]:
-    """Warnings about categories that were read from cells, of which ``nas`` more said NA."""
+def not_recorded(words: Collection[str]) -> list[str]:
+    """Those of a column's words that say there is no value. A dash does, unless beside a plus."""
+    signs = any("+" in word for word in words)
+    return [w for w in words if _NOT_RECORDED.fullmatch(fold_value(w)) or (w == "-" and not signs)]
+
+
+def doubts(
+    name: str, counts: Counter[str], categories: Collection[str], gaps: Counter[str]
+) -> list[Notice]:
+    """Warnings about categories that were read from cells. ``gaps`` are the other cells."""
     notices, keys = [], {fold_value(text): text for text in categories}
     # A slip is rare. Spellings that are each common may be different things, such as genotypes.
     common = [text for text, n in counts.items() if n >= max(5, counts.total() / 20)]
@@ -51,11 +63,11 @@ def doubts(name: str, counts: Counter[str], categories: Collection[str], nas: in
         notices.append(reading.rare_category(name, rare))
     if alike := _alike(keys.keys()):
         notices.append(reading.mixed_spellings(name, [keys[key] for key in alike]))
-    if words := [text for key, text in keys.items() if _NOT_RECORDED.fullmatch(key)]:
+    if words := not_recorded(categories):
         notices.append(reading.missing_as_category(name, words))
     codes = all(map(_TWO_CAPITALS.fullmatch, categories)) and not keys.keys() <= YES | NO
-    if nas and codes:
-        notices.append(reading.missing_or_category(name, nas))
+    if gaps["NA"] and (codes or gaps[""]):  # whoever leaves gaps empty may mean more by NA
+        notices.append(reading.missing_or_category(name, gaps["NA"]))
     return notices
 
 

@@ -160,13 +160,27 @@ def may_be_categories(names: Iterable[str]) -> str:
 
 
 @coded
-def looks_like_missing_code(name: str, codes: Sequence[float], count: int) -> str:
+def looks_like_missing_code(name: str, codes: Sequence[float], count: int, *, shared: bool) -> str:
+    """If the codes are ``shared``, other columns have them too, and the flag would erase those."""
     texts = list(map(as_text, codes))
+    flags = " ".join(f"--missing {text}" for text in texts)
+    own = f"give the feature missing = [{', '.join(texts)}] in a study file"
+    remedy = (
+        f"{own}, since --missing holds for every column" if shared else f"pass {flags}, or {own}"
+    )
     return (
         f"Column {quoted(name)} has {' or '.join(texts)} in {counted(count, 'row')}, apart from "
-        f"its other values. If that is a code for missing, pass --missing {texts[0]}, or list "
-        "it in the feature's own missing in a study file."
+        f"its other values. If that is a code for missing, {remedy}."
     )
+
+
+def labelled_missing(name: str, labels: dict[str, str]) -> Notice:
+    message = (
+        f"Column {quoted(name)} has {' or '.join(labels)} among its numbers, which the file labels "
+        f"{listed(labels.values())}. If that means not recorded, give the feature missing = "
+        f"[{', '.join(labels)}] in a study file."
+    )
+    return Notice("looks_like_missing_code", message, name)
 
 
 @coded
@@ -180,9 +194,9 @@ def zeros_for_missing(name: str, count: int, least: float) -> str:
 @coded
 def second_unit(name: str, count: int, factor: float) -> str:
     return (
-        f"In column {quoted(name)}, {counted(count, 'value')} stand apart from the rest by a "
-        f"factor of about {factor:.3g}. If they are in another unit, convert them. The feature's "
-        "min and max in a study file then refuse any others."
+        f"In column {quoted(name)}, a factor of about {factor:.3g} sets "
+        f"{counted(count, 'value')} apart from the rest. If that is another unit, convert it. The "
+        "feature's min and max in a study file then refuse any others."
     )
 
 

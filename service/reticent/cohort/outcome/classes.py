@@ -25,6 +25,7 @@ _NEGATIVE_WORDS = re.compile(
     "false|f|no|n|-|(?:tested_)?negative|neg|absent|control|none|stable|smci|benign|normal"
     "|healthy|alive|survived"
 )
+_GOOD_STATES = re.compile("well|survivors?|surviving|cured|recovered|(?:in )?remission")
 
 
 def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
@@ -115,7 +116,7 @@ def evident_positive(first: str, second: str) -> str | None:
         if re.fullmatch(
             rf"(?:not?|non|without)[-_ ]?{re.escape(one)}|{re.escape(one)}[-_ ]?free", other
         ):
-            return other if _NEGATIVE_WORDS.fullmatch(one) else one
+            return other if _NEGATIVE_WORDS.fullmatch(one) or _GOOD_STATES.fullmatch(one) else one
     return None
 
 
