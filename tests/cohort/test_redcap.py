@@ -69,6 +69,8 @@ def test_events_are_never_chosen_unasked():
         make_cohort(export())
     with pytest.raises(reticent.DataError, match="no event 'screening', only 'baseline_arm_1'"):
         make_cohort(export(), baseline_event="screening")
+    with pytest.raises(reticent.DataError, match="outcome's event with --outcome-event"):
+        make_cohort(export(), baseline_event="baseline")
 
 
 def test_an_export_is_predicted_as_it_was_trained_on_across_blocks(tmp_path, monkeypatch):
@@ -149,3 +151,12 @@ def test_a_model_of_an_export_and_its_dictionary_is_refreshed_from_a_later_expor
     metadata = load_model(tmp_path / "model").model.metadata
     assert metadata.columns == first._trained.metadata.columns
     assert (metadata.classes, metadata.rows) == (("2", "1"), {"2": 120, "1": 80})
+
+
+@pytest.mark.parametrize(("name", "cells"), [("falls", "1234"), ("Falls this year", "0123")])
+def test_choices_whose_labels_are_other_codes_stay_apart(name, cells, tmp_path):
+    falls = 'falls,visit,radio,Falls this year,"1, 0 | 2, 1 | 3, 2 | 4, 3",,,,\n'
+    (tmp_path / "fields.csv").write_text(DICTIONARY + falls)
+    records = [r | {name: cells[n % 4]} for n, r in enumerate(RECORDS)]
+    cohort, _ = make_cohort(records, dictionary=tmp_path / "fields.csv")
+    assert cohort.values[:4, -1].tolist() == [0, 1, 2, 3]

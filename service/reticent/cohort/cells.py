@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 from typing import cast
 
@@ -19,10 +19,11 @@ from reticent.tables.numbers import (
     marks_in,
     parse_number,
     plain_numbers,
+    readings,
     unsafe_separators,
     with_attachments,
 )
-from reticent.text import as_text
+from reticent.text import as_text, fold_value
 
 _FIRST_LOOK = 500  # cells, which mostly settle a column's decimal mark
 
@@ -116,6 +117,8 @@ class CellReader:
 def _bare_cells(table: Table, column: Column) -> Sequence[Cell]:
     """A column's cells without its unit, and without their bounds if it reads those as limits."""
     cells = table.cells(column.name)
+    if codes := _codes_for(column, table.labels_of(column.name)):
+        cells = list(map(codes.get, cells, cells))
     if column.type != "numeric" or not (column.unit or column.bounds):
         return cells
     bare: dict[Cell, Cell] = {}
@@ -125,6 +128,24 @@ def _bare_cells(table: Table, column: Column) -> Sequence[Cell]:
         if own != text and not column.means_missing(text):
             bare[text] = own
     return list(map(bare.get, cells, cells)) if bare else cells
+
+
+def _codes_for(column: Column, labels: Mapping[str, str]) -> dict[Cell, Cell]:
+    """Map a file's labels back to their codes, for a feature that knows only those."""
+    uses, known = Counter(labels.values()), set(map(fold_value, column.categories))
+    codes = {label: code for code, label in labels.items() if uses[label] == 1}
+    if column.type == "numeric":
+        return {
+            label: readings(code).get(".", code)
+            for label, code in codes.items()
+            if not column.means_missing(label)
+        }
+    by_code = not known <= set(map(fold_value, labels.values()))
+    return {
+        label: code
+        for label, code in codes.items()
+        if column.means_missing(code) or (by_code and fold_value(code) in known)
+    }
 
 
 def missing_among(column: Column, cells: Collection[Cell]) -> set[str]:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from reticent.errors import row_error
 from reticent.schemas.features import Feature
 from reticent.tables import Table, read_table
+from reticent.tables.grid import labels_clash
 from reticent.tables.numbers import readings
 from reticent.text import fold, tidy
 
@@ -58,18 +59,23 @@ def with_dictionary(table: Table, path: Path, encoding: str | None) -> tuple[Tab
                     declared[name] = Feature(description=f"{field.label}: {choice}")
         elif name := table.find(field.name) or by_label:
             try:
-                declared[name] = _feature(field)
+                declared[name] = _feature(field, table, name)
             except ValidationError:
                 raise row_error(source.source, row, "its range or choices cannot be used") from None
             private += [name] * (fold(field.identifier) == "y" or field.kind in ("notes", "file"))
     return replace(table, declared=declared), private
 
 
-def _feature(field: _Field) -> Feature:
+def _feature(field: _Field, table: Table, name: str) -> Feature:
     label = field.label or None
     if field.kind in ("radio", "dropdown", *_FIXED_CHOICES):
         recode = _choices(field)
         categories = tuple(dict.fromkeys(recode.values()))
+        if labels_clash(recode):  # a cell can then be read only as this export writes it
+            by_label = fold(name) == fold(field.label)
+            labelled = set(table.texts(name)) & (set(categories) - set(recode))
+            raw = fold(name) == fold(field.name) and not (by_label and labelled)
+            return Feature(description=label, categories=tuple(recode) if raw else categories)
         return Feature(description=label, categories=categories, recode=recode)
     if field.kind == "slider" or field.validation.startswith(("integer", "number", "int", "float")):
         low, high = (next(iter(readings(end).values()), None) for end in (field.low, field.high))

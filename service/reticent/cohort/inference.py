@@ -9,7 +9,7 @@ from typing import Any, Literal
 from reticent.cohort.cells import missing_among
 from reticent.cohort.outcome.classes import usual_spellings
 from reticent.cohort.redcap import is_checkbox
-from reticent.cohort.spellings import NO, YES, doubts, synonyms
+from reticent.cohort.spellings import NO, YES, doubts, not_recorded, synonyms
 from reticent.errors import Fault, TableError, listed
 from reticent.messages import reading
 from reticent.schemas.features import MAX_CATEGORIES, SHEET_ERRORS, Column, Feature, declared_type
@@ -41,6 +41,7 @@ def infer_column(
 
     A column that the study has ``chosen`` by name is never left out: that is an error instead.
     """
+    listed_in_study = bool(feature.categories)
     feature = _with_declared(feature, table.declared.get(table.find(name) or name, Feature()))
     counts, gaps = count_cells(table, name, feature)
     errors = Counter({text: n for text, n in gaps.items() if fold(text) in SHEET_ERRORS})
@@ -64,9 +65,16 @@ def infer_column(
         if unit := _unit_of(table, name, counts, feature.unit):
             settings["unit"] = unit
             notices.append(reading.unit_read(name, unit))
+        labels = {code: to for code, to in table.labels_of(name).items() if code in counts}
+        if words := not_recorded(labels.values()):
+            unknown = {code: label for code, label in labels.items() if label in words}
+            notices.append(reading.labelled_missing(name, unknown))
         return Column.model_validate(settings | {"type": "numeric"}), notices
     settings |= {"type": "categorical", "bounds": None}
     if feature.categories:
+        used = {feature.recode.get(text, text) for text in counts}
+        if not listed_in_study and (words := not_recorded(sorted(used & set(feature.categories)))):
+            notices.append(reading.missing_as_category(name, words))
         return Column.model_validate(settings), notices
     notices += [reading.spellings_merged(name, same)] * bool(same)
     column = _with_categories(table, settings, counts, same or feature.recode)

@@ -109,6 +109,9 @@ def _at_baseline(table: Table, study: Study, event: str, outcome: bool) -> Table
             cells = table.cells(name)
             columns[name] = [cells[later[key]] if key in later else "" for key in baseline]
         found = replace(found, columns=columns)
+    elif outcome and study.target and not any(found.texts(study.target)):
+        message = "is empty at the baseline event. Name the outcome's event with --outcome-event"
+        raise TableError(Fault(table.source, message, column=study.target, code="several_events"))
     others = len(table) - len(found)
     return found.noting(reading.other_events(others, study.baseline_event)) if others else found
 

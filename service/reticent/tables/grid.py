@@ -10,7 +10,7 @@ from typing import Any
 from reticent.errors import DataError, Fault, TableError, listed, quoted
 from reticent.schemas.features import Feature
 from reticent.schemas.notices import Notice
-from reticent.text import as_text, fold, tidy
+from reticent.text import as_text, fold, fold_value, tidy
 
 MAX_COLUMNS = 5_000
 HEADER_SEARCH_ROWS = 50
@@ -43,6 +43,8 @@ class Table:
     repeated: Mapping[str, Fault] = field(default_factory=dict)
     """The names that several columns share, and so that cannot be read."""
     notices: tuple[Notice, ...] = ()
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """A file's value labels, by column and code. They are in the cells if every value has one."""
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -64,6 +66,16 @@ class Table:
 
     def texts(self, name: str) -> list[str]:
         return [cell if type(cell) is str else as_text(cell) for cell in self.cells(name)]
+
+    def labels_of(self, name: str) -> Mapping[str, str]:
+        return self.labels.get(self.find(name) or name, {})
+
+    def as_labelled(self, name: str, values: Iterable[str]) -> tuple[str, ...]:
+        """Spell values as a column's cells do, where a file's labels took the place of codes."""
+        labels = self.labels_of(name)
+        present = set(map(fold_value, set(self.texts(name)))) if labels else set()
+        shown = {code: label for code, label in labels.items() if fold_value(label) in present}
+        return tuple(v if fold_value(v) in present else shown.get(fold_value(v), v) for v in values)
 
     def take(self, rows: Sequence[int]) -> "Table":
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
@@ -103,6 +115,12 @@ def to_cell(value: Any) -> Cell:
     if isinstance(value, float):
         return "" if math.isnan(value) else float(value)
     return tidy(str(value))
+
+
+def labels_clash(labels: Mapping[str, str]) -> bool:
+    """Whether one code is another's label, as when 1 stands for "0" and 2 for "1"."""
+    meanings = {fold_value(code): fold_value(label) for code, label in labels.items()}
+    return any(meanings.get(label, label) != label for label in meanings.values())
 
 
 def check_width(source: str, columns: int) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from reticent.errors import DataError
 from reticent.schemas.features import MAX_CATEGORIES, Feature
-from reticent.tables.grid import MAX_COLUMNS, Cell, Row, Table, check_width, to_cell
+from reticent.tables.grid import MAX_COLUMNS, Cell, Row, Table, check_width, labels_clash, to_cell
 from reticent.tables.layout import Layout
 from reticent.tables.limits import WHOLE
 from reticent.tables.sheets import Sheet, read_sheet
@@ -39,12 +39,17 @@ def read_statistical(source: Source, extension: str) -> Table:
     """Value labels take the place of their codes, and declared missing codes are gaps."""
     values, labels, descriptions = _run(source, extension, STATISTICAL[extension])
     columns, declared = [], {}
+    words = {
+        name: {as_text(code): tidy(label) for code, label in own.items() if tidy(label)}
+        for name, own in labels.items()
+    }
     for name, own in values.items():
-        cells, feature = _labelled(list(map(to_cell, own)), labels.get(name, {}))
+        cells, feature = _labelled(list(map(to_cell, own)), words.get(name, {}))
         columns.append(cells)
         declared[name] = feature.model_copy(update={"description": descriptions.get(name) or None})
     rows = lambda: enumerate(zip(*columns, strict=True), start=1)  # noqa: E731
-    return Layout(source.name, source.limits, (0, list(values)), rows, declared=declared).table()
+    layout = Layout(source.name, source.limits, (0, list(values)), rows, declared=declared)
+    return replace(layout.table(), labels=words)
 
 
 def read_spreadsheet(
@@ -62,16 +67,15 @@ def _numbered(rows: list[list[Any]]) -> Iterator[Row]:
     return ((number, list(map(to_cell, row))) for number, row in enumerate(rows, start=1))
 
 
-def _labelled(cells: list[Cell], labels: dict[Any, str]) -> tuple[list[Cell], Feature]:
+def _labelled(cells: list[Cell], words: dict[str, str]) -> tuple[list[Cell], Feature]:
     """A scale that has labels for only some of its values, such as its ends, stays numbers."""
-    words = {as_text(code): tidy(label) for code, label in labels.items() if tidy(label)}
     codes = {cell: as_text(cell) for cell in set(cells) - {""}}
     if not codes or not words.keys() >= set(codes.values()) or len(codes) > MAX_CATEGORIES:
         return cells, Feature()
     recode = {code: words[code] for code in sorted(codes.values())}
     categories = tuple(sorted(set(recode.values()), key=fold_value))
     named: list[Cell] = [recode[codes[cell]] if cell != "" else cell for cell in cells]
-    return named, Feature(categories=categories, recode=recode)
+    return named, Feature(categories=categories, recode={} if labels_clash(recode) else recode)
 
 
 def _run(source: Source, extension: str, program: str) -> Any:

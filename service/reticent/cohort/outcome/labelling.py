@@ -9,6 +9,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Ints, take
 from reticent.cohort.ids import read_ids
+from reticent.cohort.outcome.classes import evident_positive
 from reticent.cohort.outcome.events import (
     doubtful_censoring,
     means_death,
@@ -63,7 +64,9 @@ def _by_column(table: Table, study: Study) -> Labelled:
     if target is None:
         raise StudyError("Name the outcome's column with --target, or with target in the study.")
     texts = table.texts(target)
-    probe = Column(name=target, type="categorical", missing=study.missing)
+    probe = Column(
+        name=target, type="categorical", missing=table.as_labelled(target, study.missing)
+    )
     unknown = {text for text in set(texts) if probe.means_missing(text)}
     if len({fold(text) for text in set(texts) - unknown} - set(map(fold, study.competing))) < 2:
         # A code such as 0 or -1 may mean missing in the features and still be one of the classes.
@@ -94,7 +97,8 @@ def _by_status(rows: Labelled, study: Study, training: bool) -> Labelled:
     timing = list(filter(None, [study.follow_up, study.start]))
     rows.table.require(timing)
     (target,) = rows.outcome_columns
-    endings, classes, notices = read_statuses(target, rows.outcomes, study, training=training)
+    named = _with_labels(study, rows.table, target)
+    endings, classes, notices = read_statuses(target, rows.outcomes, named, training=training)
     if not (endings == CENSORED).any() and any(n.code == "no_outcome" for n in rows.notices):
         raise DataError(
             f"Some rows have no status in column {quoted(target)}, and no value there means "
@@ -112,6 +116,17 @@ def _by_status(rows: Labelled, study: Study, training: bool) -> Labelled:
         classes=classes,
         follow_up=follow_up,
     )
+
+
+def _with_labels(study: Study, table: Table, target: str) -> Study:
+    """Statuses may go by their codes. Of 0 and 1, the event is 1 unless the labels say."""
+    labels, positive = table.labels_of(target), study.positive
+    if positive is None and labels.keys() == {"0", "1"}:
+        by_label = {fold_value(label): code for code, label in labels.items()}
+        positive = by_label.get(evident_positive(*map(fold_value, labels.values())) or "", "1")
+    positive = positive and table.as_labelled(target, [positive])[0]
+    competing = table.as_labelled(target, study.competing)
+    return study.model_copy(update={"positive": positive, "competing": competing})
 
 
 def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
@@ -183,7 +198,8 @@ def _meets(
         low = -np.inf if condition.min is None else condition.min
         high = np.inf if condition.max is None else condition.max
         return (low <= values) & (values <= high)
-    wanted = set(map(fold_value, condition.values))
+    wanted = set(map(fold_value, table.as_labelled(name, condition.values)))
+    column = Column(name=name, type="numeric", missing=table.as_labelled(name, missing))
     texts = table.texts(name)
     meets = {
         t: fold_value(t) in wanted if wanted else not column.means_missing(t) for t in set(texts)

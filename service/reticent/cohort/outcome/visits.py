@@ -140,8 +140,12 @@ def _status(table: Table, study: Study, visits: Visits) -> Ints:
     if visits.event and not other and set(map(fold_value, onset)) <= set(_FLAGS[0]):
         onset, other = _FLAGS
     groups = (onset, visits.eligible, other, visits.competing)
-    meanings = {fold_value(value): kind for kind, values in enumerate(groups) for value in values}
-    probe = Column(name=name, type="categorical", missing=study.missing)
+    meanings = {
+        fold_value(value): kind
+        for kind, values in enumerate(groups)
+        for value in table.as_labelled(name, values)
+    }
+    probe = Column(name=name, type="categorical", missing=table.as_labelled(name, study.missing))
     texts = table.texts(name)
     found = {text: meanings.get(fold_value(text), _UNKNOWN) for text in dict.fromkeys(texts)}
     for text, kind in found.items():
