@@ -67,7 +67,9 @@ def _are_codes(levels: Floats, counts: Ints, size: int) -> bool:
         whole = size == 1 and outer[0].is_integer()
         return bool(whole and uses > 1 and gap > span * (1.5 if measured else 10))
     if outer.max() < 0 <= rest.min():
-        apart = measured or (gap > 1 and not (rest % 1).any())
+        # A change in score may thin out through 0 and -1. A count is at its fullest near 0.
+        tail = gap <= 1 and counts[size - 1 : size + 1].max() < counts[size + 1 : size + 4].max()
+        apart = (measured and not tail) or (gap > 1 and not (rest % 1).any())
         return bool(apart and (uses > 1 or gap > span / 2))
     if np.abs(outer).min() < 10:  # 9 beside 0 and 1, but not the tail of a count
         if uses < 2 or np.abs(outer).max() < 8:
