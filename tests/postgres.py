@@ -5,9 +5,10 @@ import shutil
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support import free_port, lacking
@@ -29,6 +30,22 @@ class Postgres:
 
     def stop(self, mode="fast"):
         self._run("pg_ctl", "stop", "-m", mode)
+
+    @contextmanager
+    def frozen(self):
+        """Every process of this server stands still, though its kernel still takes connections."""
+        parent = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        parent.suspend()
+        family = [*parent.children(), parent]
+        try:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def new_database(self):
         name, server = (

@@ -1,6 +1,5 @@
 """Made-up cohorts, and the real command line and server to try them on."""
 
-from reticent.records import Caller
 import csv
 import io
 import multiprocessing
@@ -20,14 +19,18 @@ from unittest import mock
 import httpx
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 
 import reticent
+from reticent.api.app import create_app
 from reticent.cli import app
 from reticent.cohort.reading import cohort_from_table
+from reticent.records import Caller
 from reticent.records.batches import Batch, add_batches
 from reticent.records.entries import Subject, make_entries
 from reticent.records.outcomes import Report, attach
 from reticent.schemas.times import now
+from reticent.serving.settings import Settings
 from reticent.study.schema import make_study
 from reticent.tables import table_from_records
 from reticent.training.parallel import Workers
@@ -273,3 +276,22 @@ def assert_holds(now, then, place="expected"):
             assert_holds(now[position], value, f"{place}[{position}]")
     else:
         assert now == pytest.approx(then, abs=1e-9), place
+
+
+@contextmanager
+def in_process(folder, **settings):
+    """The application without a server, on ``folder``'s models and records unless given others."""
+    places = {"models": folder / "models", "records": str(folder / "records.db")}
+    application = create_app(Settings(**places | settings))
+    with TestClient(application, "http://127.0.0.1") as client:
+        yield client
+
+
+def bearer(credential):
+    return {"Authorization": f"Bearer {credential}"}
+
+
+def ask(client, patient="p", model="clinic", **options):
+    """Ask about one made-up patient."""
+    body = {"model": model, "patients": [{"id": patient, "features": {"age": 80, "mmse": 18}}]}
+    return client.post("/predict", json=body, **options)

@@ -20,11 +20,10 @@ from reticent.api.auth.tokens import Clients
 from reticent.api.routes.common import RIGHTS
 from reticent.errors import ReticentError
 from reticent.records import Permission
-from tests.support import OPERATOR
 from reticent.records.credentials import create_key, revoke_key
 from reticent.records.store import Store
 from reticent.serving.settings import Settings
-from tests.support import run, serving
+from tests.support import OPERATOR, bearer, run, serving
 
 OPEN = re.compile(r"/|/health/.*|/docs.*|/openapi.json|/static-offline-docs|/page(/.*)?")
 REQUEST = {"model": "clinic", "patients": [{"features": {"age": 80, "mmse": 18, "sex": "male"}}]}
@@ -33,10 +32,6 @@ SIGNERS = {
     "rsa": rsa.generate_private_key(65537, 2048),
     "ec": ec.generate_private_key(ec.SECP384R1()),
 }
-
-
-def bearer(credential):
-    return {"Authorization": f"Bearer {credential}"}
 
 
 def write_clients(folder, *keys):

@@ -9,11 +9,11 @@ from playwright.sync_api import expect
 from reticent.messages.answers import percent
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
-from tests.support import OPERATOR
 from reticent.records.credentials import create_key
 from reticent.records.store import Store
 from reticent.schemas.validation import figures_at
 from tests.support import (
+    OPERATOR,
     QUICK_FITS,
     as_csv,
     eventually,

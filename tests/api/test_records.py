@@ -170,9 +170,7 @@ def test_a_full_batch_and_its_outcomes(clients, patient):
     assert [(float(row["input.age"]), row["outcome"]) for row in rows] == [
         (person["age"], person["outcome"]) for person in people
     ]
-    assert clients[1].delete("/predictions", params={"patient": patient}).json() == {
-        "erased": 4_100
-    }
+    assert clients[1].delete("/predictions", params={"patient": patient}).json()["erased"] == 4_100
 
 
 @pytest.mark.parametrize("text", ["=1+1", " @SUM(A1)", "+cmd|' /C calc'!A0", "-2+3", "\t=1"])
@@ -187,9 +185,9 @@ def test_erasure_takes_one_patient_and_an_id_is_only_text(clients, patient):
     odd = f"{patient}' OR '1'='1 %s ? \"µ\n"
     gone, kept = one_prediction(clients[0], odd), one_prediction(clients[0], patient)
     report(clients[0], gone, "stable")
-    assert clients[1].delete("/predictions", params={"patient": "%"}).json() == {"erased": 0}
+    assert clients[1].delete("/predictions", params={"patient": "%"}).json()["erased"] == 0
     assert clients[1].delete("/predictions").status_code == 422
-    assert clients[1].delete("/predictions", params={"patient": odd}).json() == {"erased": 1}
+    assert clients[1].delete("/predictions", params={"patient": odd}).json()["erased"] == 1
     assert clients[0].get(f"/predictions/{gone}").status_code == 404
     assert clients[0].get(f"/predictions/{kept}").status_code == 200
 

@@ -210,7 +210,7 @@ def test_without_models_the_service_is_live_but_not_ready(tmp_path):
 
 
 def test_a_fault_is_a_500_whose_message_is_not_logged(monkeypatch, caplog, tmp_path):
-    def fail(self, request):
+    def fail(self, request, caller):
         raise ValueError(request.patients[0].id)
 
     async def call():

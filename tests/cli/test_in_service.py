@@ -137,7 +137,7 @@ def test_refresh_every_keeps_following(site, tmp_path):
     assert process.returncode == 0
 
 
-@pytest.mark.parametrize("step", ["write_private", "_publish"])
+@pytest.mark.parametrize("step", ["write_private", "publish"])
 @pytest.mark.parametrize(
     "job",
     [

@@ -6,7 +6,7 @@ import pytest
 
 from tests.ehr.charts import LOCAL, ago, bundle, call, condition, mmse, outcome, patient, person
 from tests.ehr.conformance import assert_nothing_empty, card_from
-from tests.support import eventually
+from tests.support import eventually, run
 
 MARKER = "zq-marker-7731"
 PAGED = {"link": [{"relation": "next", "url": f"https://ehr.example.org/{MARKER}"}]}
@@ -43,8 +43,9 @@ def test_a_model_published_while_serving_becomes_a_service(ehr, ehr_models):
         eventually(lambda: "später 2" in services(ehr))
         assert "Likely to convert" in card_from(ehr, call(*person()), "später 2")["summary"]
     finally:
-        shutil.rmtree(ehr_models / "später 2")
+        run("retire", ehr_models / "später 2")
         eventually(lambda: "später 2" not in services(ehr))
+        shutil.rmtree(ehr_models / "später 2")
 
 
 def test_the_card_shows_its_grounds(ehr):
@@ -149,7 +150,7 @@ def test_feedback_is_kept_once_and_erased_with_the_patient(ehr):
     assert send("words") == {"recorded": 0, "unknown": 1}
     (stored,) = ehr.client.get(f"/predictions/{card['uuid']}").json()["feedback"]
     assert stored["content"] == said | {"overrideReasons": [reason]}
-    assert ehr.client.delete("/predictions?patient=erased").json() == {"erased": 1}
+    assert ehr.client.delete("/predictions?patient=erased").json()["erased"] == 1
     assert send() == {"recorded": 0, "unknown": 1}
     with closing(sqlite3.connect(ehr.log.parent / "records/records.db")) as records:
         assert "Delirium" not in "".join(records.iterdump())

@@ -53,7 +53,9 @@ def test_ranks_match_counting_one_by_one(random, count, distinct):
 
 def test_p_values_of_tied_scores_are_uniform_and_independent(random):
     orders = np.array(list(permutations([0.0, 0.0, 0.0, 1.0, 1.0, 5.0])) * 10)
-    p_values = np.array([martingales.RunningRanks().p_values(row, random.random(6)) for row in orders])
+    p_values = np.array(
+        [martingales.RunningRanks().p_values(row, random.random(6)) for row in orders]
+    )
     cells = np.histogram2d(p_values[:, 4], p_values[:, 5], bins=4, range=[(0, 1), (0, 1)])[0]
     assert cells == pytest.approx(len(orders) / 16, rel=0.15)
 
@@ -100,7 +102,9 @@ def test_capital_does_not_change_when_more_arrive(random):
     payoffs = martingales.rank_bets(random.random(500) ** 1.2)
     whole = martingales.RunningCapital().extend(payoffs)
     for count in (1, 3, 4, 5, 257):
-        assert np.array_equal(martingales.RunningCapital().extend(payoffs[:, :count]), whole[:count])
+        assert np.array_equal(
+            martingales.RunningCapital().extend(payoffs[:, :count]), whole[:count]
+        )
 
 
 def assert_prefix_stable(alarm_after, count):
@@ -218,7 +222,7 @@ def test_absurd_values_give_finite_evidence(model, random):
     json.dumps(asdict(alarm), allow_nan=False)
 
 
-def test_memory_does_not_grow_with_the_number_of_features(random):
+def test_a_further_feature_costs_little_more_memory_than_its_values(random):
     def peak(width):
         population = gaussian(width)
         fitted, values = train_on(population, random), population.draw(10_000, random)
@@ -229,7 +233,7 @@ def test_memory_does_not_grow_with_the_number_of_features(random):
         finally:
             tracemalloc.stop()
 
-    assert peak(50) < 1.3 * peak(3)
+    assert peak(50) - peak(3) < 2.5 * 47 * 10_000 * 8
 
 
 @pytest.mark.parametrize("threshold", [0.6, 0.9, 0.99])

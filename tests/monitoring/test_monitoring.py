@@ -97,7 +97,8 @@ def test_each_alarm_names_what_went_wrong(store, saved):
 def test_drift_is_judged_on_the_values_as_the_model_read_them(store, saved):
     patients = newcomers(100, 1) + [p | {"sex": "male"} for p in newcomers(100, 2)]
     patients[5]["sex"] = None
-    record(store, saved, patients, report=False)
+    for patient in patients:
+        record(store, saved, [patient], report=False)
     direct = drift_alarm(saved.model, saved.model.reader.read(list(map(features_of, patients))))
     assert direct.leading == ("sex",)
     assert monitor(store, saved).alarms.drift == direct

@@ -24,6 +24,7 @@ from tests.support import (
     make_records,
     newcomers,
     record,
+    run,
     train,
     train_inside,
     write_csv,
@@ -134,6 +135,17 @@ def test_a_window_by_age_with_a_dated_table(tmp_path, sqlite):
     assert not clinic.fitted_on(old[:80] + early).any()
     with pytest.raises(StudyError, match="needs dates"):
         Clinic(tmp_path, sqlite).refresh(window="2y")
+
+
+def test_a_refresh_can_make_a_shadow_and_does_so_once(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite)
+    clinic.see(newcomers(200, 1))
+    served, flags = clinic.current.version, ("--shadow", "--records", sqlite.file)
+    results = [run("refresh", clinic.folder, clinic.table, *flags).stdout for _ in range(2)]
+    assert [text.partition(":")[0] for text in results] == ["shadowed", "up_to_date"]
+    assert clinic.current.version == served
+    run("shadow", "promote", clinic.folder)
+    assert clinic.current.model.metadata.lineage.parent == served
 
 
 def test_a_version_fitted_on_wrong_outcomes_is_not_published(tmp_path, sqlite):

@@ -17,7 +17,7 @@ from reticent.records import removal
 from reticent.records.lookup import Selection, page_of
 from reticent.records.store import Store
 from reticent.records.tables import REVISION, metadata, outcomes, predictions
-from tests.support import ROOT, assert_holds, newcomers, record
+from tests.support import OPERATOR, ROOT, assert_holds, newcomers, record
 
 FIXTURES = ROOT / "tests/fixtures/records"
 
@@ -96,7 +96,7 @@ def test_the_file_is_private_and_an_erased_patient_leaves_no_bytes(tmp_path, sav
             ]
 
         assert found() == [True, True]
-        assert removal.erase_patient(store, "MARKER-ID", "me") == 1
+        assert removal.erase_patient(store, "MARKER-ID", OPERATOR, tmp_path).erased == 1
         assert found() == [False, False]
 
 
@@ -107,11 +107,11 @@ def test_retention_removes_only_the_old_and_is_logged(store, saved, monkeypatch)
         record(store, saved, newcomers(25, 1))
     recent = record(store, saved, newcomers(5, 2), years_ago=3)
     monkeypatch.setattr(removal, "_ROWS_PER_STEP", 10)
-    assert removal.prune(store, 1000, "me") == 0
-    assert removal.prune(store, 90, "me") == 25
+    assert removal.prune(store, 1000, OPERATOR) == 0
+    assert removal.prune(store, 90, OPERATOR) == 25
     left = page_of(store, Selection(), None, 100).predictions
     assert [r.prediction_id for r in left] == [entry.id for entry in recent]
     with store.reading() as connection:
         assert connection.scalar(select(func.count()).select_from(outcomes)) == 5
     (entry,) = removal.list_removals(store)
-    assert (entry.caller, entry.cause, entry.predictions) == ("me", "retention", 25)
+    assert (entry.caller, entry.cause, entry.predictions) == (OPERATOR.name, "retention", 25)

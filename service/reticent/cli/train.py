@@ -26,7 +26,9 @@ from reticent.model.metadata import Metadata
 from reticent.model.prognosis import blend_of
 from reticent.model.rules import parse_rule
 from reticent.model.trained import TrainedModel
+from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import check_destination, save_model
+from reticent.persistence.versions import SHADOW_FOLDER
 from reticent.schemas.notices import Notice
 from reticent.study.files import open_study
 from reticent.text import visible
@@ -70,16 +72,19 @@ def train(
     sensitivity: options.Sensitivity = None,
     specificity: options.Specificity = None,
     seed: options.Seed = None,
+    shadow: options.Shadow = False,
     jobs: options.Jobs = None,
 ) -> None:
     """Train and validate a model, and save it as a new version. Flags override a study file."""
     study = open_study(source, options.study_flags(context))
     parse_rule(study.rule)  # a misspelt rule should not wait for a large table
     check_destination(out)
+    if shadow:
+        check_served(out)
     cohort = read_cohort(study)
     with progress_bar("Fitting") as progress:
         model = train_model(cohort, study, Workers(jobs, progress))
-    saved = save_model(model, out, study.data)
+    saved = (save_shadow if shadow else save_model)(model, out, study.data)
     print_summary(model)
     _print_features(cohort)
     warned: list[Notice] = []
@@ -87,7 +92,7 @@ def train(
         print_validation(own)
         warn(notice for notice in own.metadata.notices if notice not in warned)
         warned += own.metadata.notices
-    say(f"Saved {out / saved.version}")
+    say(f"Saved {(out / SHADOW_FOLDER if shadow else out) / saved.version}")
 
 
 def print_summary(model: TrainedModel) -> None:

@@ -100,7 +100,14 @@ def _matching(connection: Connection, query: AccessQuery) -> Iterator[Access]:
     entries = select(accesses).where(*conditions).order_by(accesses.c.id).limit(query.limit + 1)
     for row in connection.execute(entries).all():
         who = row.caller, row.address, row.request_id
-        yield Access(row.id, zoned(row.time), *who, row.action, row.count, orjson.loads(row.detail))
+        yield Access(
+            row.id,
+            zoned(row.time),
+            *who,
+            row.action,
+            row._mapping["count"],
+            orjson.loads(row.detail),
+        )
     if query.patient is not None and query.action in (None, "predict"):
         yield from _predictions(connection, query)
 

@@ -39,7 +39,7 @@ class Store:
         self.name = str(self.file or url.set(query={}))  # which hides a password
         self._inode = self.file and prepare_file(self.file, create)
         self._engine = sqlite_engine(url) if self.file else postgres_engine(url, patience)
-        self._checkpoints = ThreadPoolExecutor(1, "checkpoint")
+        self._checkpoints, self._closed = ThreadPoolExecutor(1, "checkpoint"), False
         try:
             self._migrate()
             with self.reading() as connection:
@@ -57,12 +57,17 @@ class Store:
 
     def close(self) -> None:
         self._checkpoints.shutdown()
-        self._engine.dispose()
+        self._closed = True
+        self._engine.pool.dispose()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._watched(), self._engine.connect() as connection:
-            yield connection
+        try:
+            with self._watched(), self._engine.connect() as connection:
+                yield connection
+        finally:
+            if self._closed:  # a thread was still at work when its server stopped
+                self._engine.pool.dispose()
 
     @contextmanager
     def _watched(self) -> Iterator[None]:

@@ -22,6 +22,8 @@ _GAPS = {"", "?", ".", "na", "n/a", "#n/a", "#nv", "<na>", "nan", "null", "#null
 SHEET_ERRORS = frozenset(
     {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#spill!", "#calc!", "#error!", "#error"}
     | {"#wert!", "#zahl!", "#bezug!", "#valeur!", "#nombre!", "#nom?", "#\u00a1valor!", "#valore!"}
+    | {"#n/d", "#n/b", "#nombre?", "#\u00a1div/0!", "#\u00bfnombre?", "#\u00a1num!", "#\u00a1ref!"}
+    | {f"err:{code}" for code in range(501, 540)}  # LibreOffice's
 )
 # Stata and SAS write their further kinds of missing value as a point and a letter.
 ALWAYS_MISSING = SHEET_ERRORS | _GAPS | {f".{letter}" for letter in f"_{ascii_lowercase}"}

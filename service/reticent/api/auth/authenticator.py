@@ -56,7 +56,7 @@ class Authenticator:
             name, grants = await self._identify(request, tokens)
         except RefusedError as error:
             if str(error):
-                logger.warning("Refused a token: %s.", error)
+                logger.warning("Refused a %s: %s.", "CDS Hooks token" if tokens else "token", error)
             request.scope["refusal"] = caller_of(request, error.name), error.cause
             challenge = {"WWW-Authenticate": "Bearer"}
             message = "A valid credential is needed."  # and no hint why

@@ -46,6 +46,6 @@ export function refusal({ message, problems }) {
     { role: "alert" },
     h("p", h("strong", "The table was not accepted, and nothing was recorded.")),
     rows.length ? table(["Where", "Problem"], rows) : h("p", message),
-    h("p", "Correct the file and choose it again."),
+    h("p", "Correct the file, or the options for reading it, and choose it again."),
   );
 }

@@ -22,7 +22,7 @@ RIGHTS = "x-rights"
 
 _ERRORS = {
     401: "The credential is missing, wrong, expired or revoked.",
-    403: "The credential lacks the right or the model, or the request came from a foreign web page.",
+    403: "The credential lacks the right or the model, or a foreign web page sent the request.",
     404: "There is no such model, version or prediction.",
     409: "The Idempotency-Key was used for another request.",
     412: "The prefetch is absent, failed, paged or about another patient.",
