@@ -11,17 +11,19 @@ RUN /opt/reticent/bin/pip install --no-cache-dir --no-deps /source
 FROM ${BASE_IMAGE}
 # A new volume takes the mode of /records, and must suit whichever user owns the models.
 RUN useradd --uid 1000 --user-group --no-create-home reticent \
-    && mkdir /models && mkdir --mode 1777 /records
+    && mkdir /models /config /backups && mkdir --mode 1777 /records
 COPY --from=build /opt/reticent /opt/reticent
 # Inside a container, loopback is out of reach; docker-compose.yml publishes on the host's.
 ENV PATH=/opt/reticent/bin:$PATH \
     HOME=/tmp \
     RETICENT_MODELS=/models \
     RETICENT_RECORDS=/records/records.db \
+    RETICENT_LOG_FORMAT=json \
     RETICENT_HOST=0.0.0.0 \
     RETICENT_PORT=8000
 USER 1000:1000
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=5s --start-period=60s \
     CMD ["python", "-m", "reticent.cli.probe"]
+# With RETICENT_PRODUCTION=true, the demo is never served.
 CMD ["reticent", "serve", "--demo-if-empty"]

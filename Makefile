@@ -40,7 +40,10 @@ docs: install $(DOCS)/.docs  ## Build the manual into site/; a broken link or an
 		--doctree-dir $(DOCS)/doctrees docs site
 
 up:  ## docker compose up, as the user who owns the models
-	RETICENT_UID=$$(id -u) RETICENT_GID=$$(id -g) docker compose up --build
+	@# In .env, so that `docker compose run tools` is the same user later.
+	@umask 077; grep -Eqs '^(export +)?RETICENT_UID *=' .env || printf '\nRETICENT_UID=%s\n' $$(id -u) >>.env
+	@grep -Eqs '^(export +)?RETICENT_GID *=' .env || printf '\nRETICENT_GID=%s\n' $$(id -g) >>.env
+	docker compose up --build
 
 lock:  ## Pin the dependencies again; needs uv
 	$(COMPILE) --all-extras --group dev -o requirements/dev.txt

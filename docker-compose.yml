@@ -1,14 +1,29 @@
+# docs/guides/deploying.md explains this file. Put your settings in a file .env beside it.
 x-reticent: &reticent
   build: .
-  # Saved models are readable by their owner alone. `make up` passes yours.
+  # One name, so that building the server's image also builds that of the tools.
+  image: ${COMPOSE_PROJECT_NAME}-reticent
+  pull_policy: never
+  # Saved models are readable by their owner alone. `make up` writes your ids into .env.
   user: "${RETICENT_UID:-1000}:${RETICENT_GID:-1000}"
+  env_file:
+    - path: .env
+      required: false
   environment:
-    RETICENT_WORKERS: "${RETICENT_WORKERS:-1}"
+    # These describe the inside of the container, whatever .env says of the host.
+    RETICENT_HOST: 0.0.0.0
+    RETICENT_PORT: "8000"
+    RETICENT_MODELS: /models
     RETICENT_RECORDS: "${RETICENT_RECORDS:-/records/records.db}"
-    # The port is published on the host's loopback alone. Once a key exists, it is required.
-    RETICENT_ALLOW_UNAUTHENTICATED: "true"
-    RETICENT_ALLOWED_HOSTS: reticent
-    RETICENT_RETENTION: "${RETICENT_RETENTION:-}"
+    RETICENT_ALLOWED_HOSTS: "reticent,${RETICENT_ALLOWED_HOSTS:-}"
+    # No key is needed on the host's loopback, until one exists. Naming another address ends that.
+    RETICENT_ALLOW_UNAUTHENTICATED: "${RETICENT_ALLOW_UNAUTHENTICATED:-true}"
+    RETICENT_REQUIRE_AUTH: "${RETICENT_REQUIRE_AUTH:-${RETICENT_PUBLISH_HOST:+true}}"
+    # These may come from the shell too.
+    RETICENT_PRODUCTION:
+    RETICENT_RETENTION:
+    RETICENT_WORKERS:
+    POSTGRES_PASSWORD: ""  # it is for the database's container alone
   depends_on:
     postgres:
       condition: service_healthy
@@ -25,14 +40,15 @@ services:
   reticent:
     <<: *reticent
     ports:
-      - "127.0.0.1:${RETICENT_PORT:-8000}:8000"
+      - "${RETICENT_PUBLISH_HOST:-127.0.0.1}:${RETICENT_PORT:-8000}:8000"
     volumes:
       - ./models:/models:ro
+      - ./config:/config:ro
       - records:/records
     stop_grace_period: 65s
     restart: unless-stopped
 
-  # For commands that write models: docker compose run --rm tools rollback /models/mci
+  # For commands that write models or backups: docker compose run --rm tools rollback /models/mci
   tools:
     <<: *reticent
     profiles: [tools]
@@ -41,6 +57,8 @@ services:
       disable: true
     volumes:
       - ./models:/models
+      - ./config:/config:ro
+      - ${RETICENT_BACKUP_FOLDER:-./backups}:/backups
       - records:/records
 
   postgres:
