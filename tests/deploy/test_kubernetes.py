@@ -1,0 +1,113 @@
+"""The manifests, as Kustomize builds them. No cluster is involved."""
+
+import os
+from pathlib import Path
+from unittest import mock
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from reticent.serving.settings import Settings
+from tests.deploy.programs import DEPLOY, output_of
+
+
+@pytest.fixture(scope="module")
+def resources():
+    return list(yaml.safe_load_all(output_of("kustomize", "build", DEPLOY / "kubernetes")))
+
+
+@pytest.fixture(scope="module")
+def pods(resources):
+    workloads = [each for each in resources if each["kind"] in ("Deployment", "CronJob")]
+    return {
+        each["metadata"]["name"]: each["spec"].get("jobTemplate", each)["spec"]["template"]
+        for each in workloads
+    }
+
+
+def only(resources, kind):
+    (found,) = (each for each in resources if each["kind"] == kind)
+    return found
+
+
+def container(pod):
+    (found,) = pod["spec"]["containers"]
+    return found
+
+
+@pytest.mark.parametrize("version", ["1.30", "1.37"])
+def test_they_fit_the_schemas_of_kubernetes(resources, version):
+    assert {kubernetes_validate.validate(each, version, strict=True) for each in resources} == {
+        version
+    }
+
+
+def test_every_pod_has_one_image_one_user_and_no_privileges(pods):
+    server = pods["reticent"]
+    assert server["spec"]["securityContext"]["runAsNonRoot"]
+    assert container(server)["securityContext"] == {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+    for pod in pods.values():
+        assert pod["spec"]["securityContext"] == server["spec"]["securityContext"]
+        for part in ("image", "securityContext", "envFrom"):
+            assert container(pod)[part] == container(server)[part]
+        assert pod["spec"]["enableServiceLinks"] is False  # or RETICENT_PORT would be tcp://...
+
+
+def test_the_tools_alone_write_models_and_the_server_cannot_see_backups(resources, pods):
+    claims = {r["metadata"]["name"] for r in resources if r["kind"] == "PersistentVolumeClaim"}
+    found = {}
+    for name, pod in pods.items():
+        volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+        for mount in container(pod)["volumeMounts"]:
+            if claim := volumes[mount["name"]].get("persistentVolumeClaim"):
+                assert claim["claimName"] in claims
+                found[name, mount["mountPath"]] = "read" if mount.get("readOnly") else "write"
+    assert found == {
+        ("reticent", "/models"): "read",
+        ("reticent-backup", "/models"): "read",
+        ("reticent-backup", "/backups"): "write",
+        ("reticent-tools", "/models"): "write",
+        ("reticent-tools", "/backups"): "write",
+    }
+
+
+def test_the_settings_are_for_production_and_find_the_records_in_the_secret(
+    resources, pods, tmp_path
+):
+    given = only(resources, "ConfigMap")["data"]
+    assert given.keys() <= {f"RETICENT_{name.upper()}" for name in Settings.model_fields}
+    for pod in pods.values():
+        (secret,) = (volume["name"] for volume in pod["spec"]["volumes"] if "secret" in volume)
+        mounts = {mount["name"]: mount["mountPath"] for mount in container(pod)["volumeMounts"]}
+        assert Path(given["RETICENT_RECORDS_FILE"]).parent == Path(mounts[secret])
+    (tmp_path / "url").write_text("postgresql://reticent@database/reticent\n")
+    here = given | {"RETICENT_RECORDS_FILE": str(tmp_path / "url")}
+    with mock.patch.dict(os.environ, here, clear=True):
+        assert Settings().production
+
+
+def test_prometheus_finds_the_replicas_that_are_not_ready(resources):
+    scraping = yaml.safe_load((DEPLOY / "prometheus/prometheus-kubernetes.yml").read_text())
+    (service,) = (r for r in resources if r.get("spec", {}).get("publishNotReadyAddresses"))
+    name = "{name}.{namespace}.svc.cluster.local".format(**service["metadata"])
+    assert scraping["scrape_configs"][0]["dns_sd_configs"][0]["names"] == [name]
+    assert service["spec"]["clusterIP"] == "None"
+
+
+def test_the_services_and_the_budget_select_the_replicas_alone(resources, pods):
+    selectors = [each["spec"]["selector"] for each in resources if each["kind"] == "Service"]
+    selectors.append(only(resources, "PodDisruptionBudget")["spec"]["selector"]["matchLabels"])
+    for selector in selectors:
+        chosen = [n for n, p in pods.items() if selector.items() <= p["metadata"]["labels"].items()]
+        assert chosen == ["reticent"]
+
+
+def test_a_real_server_answers_the_probes(pods, server):
+    for kind in ("startupProbe", "livenessProbe", "readinessProbe"):
+        path = container(pods["reticent"])[kind]["httpGet"]["path"]
+        assert server.client.get(path).status_code == 200
