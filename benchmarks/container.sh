@@ -41,20 +41,21 @@ check_compose() {
 }
 
 # Sets `launch` to a command that runs a program with a service's user, variables and mounts.
-as_service() {  # SERVICE [MORE OPTIONS...]
+as_service() {  # SERVICE
   local options
   options=$(compose --profile tools config --format json |
     jq -r --arg name "$1" --arg volumes "$work/volumes" --arg tmp "$work/tmp" '.services[$name] |
       "--user=\(.user)", "--cap-drop=\(.cap_drop[])", "--volume=\($tmp):\(.tmpfs[])",
-      (.environment | to_entries[] | "--env=\(.key)=\(.value)"),
+      (.environment | del(.RETICENT_HOST, .RETICENT_PORT) | to_entries[] | select(.value)
+        | "--env=\(.key)=\(.value)"),
       (.volumes[] | "--volume=\(if .type == "volume" then $volumes + "/" else "" end)"
         + "\(.source):\(.target):\(if .read_only then "ro" else "rw" end)")')
   mapfile -t options <<<"$options"
   launch=("${buildah[@]}" run "${options[@]}" --env=RETICENT_HOST=127.0.0.1
-    "--env=RETICENT_PORT=$port" "${@:2}" "$container" --)
+    "--env=RETICENT_PORT=$port" "$container" --)
 }
 
-compose_exec() { as_service reticent "${settings[@]}" && "${launch[@]}" "$@"; }
+compose_exec() { as_service reticent && "${launch[@]}" "$@"; }
 compose_tools() { as_service tools && "${launch[@]}" reticent "$@"; }
 
 # The image
@@ -90,13 +91,17 @@ fresh_volumes() {
 
 # The server
 
-start() {  # with `launch` set
+start() {  # [PROBE...], with `launch` set
   # The shell only notes its process id, and then becomes the image's command.
   "${launch[@]}" sh -c 'echo $$ >/tmp/pid && exec "$@"' sh "${command[@]}" >"$work/log" 2>&1 &
   launcher=$!
+  if (($#)); then await "$@"; else await "${launch[@]}" "${health[@]}"; fi
+}
+
+await() {  # PROBE...
   for _ in {1..120}; do
     kill -0 $launcher 2>/dev/null || break
-    ! "${launch[@]}" "${health[@]}" 2>/dev/null || return 0
+    ! "$@" 2>/dev/null || return 0
     sleep 1
   done
   failed 'the health check never passed'
@@ -111,11 +116,10 @@ stop() {
   launcher=''
 }
 
-up() {  # [MORE OPTIONS...]
-  settings=("$@")
-  as_service reticent "$@"
-  start
-}
+up() { as_service reticent && start "$@"; }
+
+status() { curl --silent --noproxy '*' -o /dev/null -w '%{http_code}' "http://127.0.0.1:$port$1"; }
+live() { [[ $(status /health/live) == 200 ]]; }
 
 predict() {  # [CURL OPTIONS...]
   curl --silent --fail --noproxy '*' "$@" "${scheme:-http}://127.0.0.1:$port/predict" --json \
@@ -144,19 +148,19 @@ check_image_alone() {
 }
 
 check_compose_as() {  # UID, or nothing for the compose file's default
-  local uid=$1 owner=${1:-1000} first answer
+  local uid=$1 owner=${1:-1000} first backup
   fresh_volumes
-  rm -rf models && mkdir models
+  rm -rf models config backups .env && mkdir models config backups
   cp examples/simulated-study.toml models
   head -121 examples/simulated-cohort.csv >models/simulated-cohort.csv  # the rest is for the refresh
-  chown -R "$owner:$owner" models
+  chown -R "$owner:$owner" models config backups
   compose_tools train /models/simulated-study.toml --out /models/mci >"$work/log" 2>&1 ||
     failed 'tools train'
   [[ -z $(find models/mci -perm /077) ]] || failed 'the model is not for its owner alone'
   up
   first=$(predict) || failed 'no prediction from ./models'
   compose_exec reticent records list | grep -w a1 >/dev/null || failed 'records list'
-  for folder in /models /var/tmp; do
+  for folder in /models /config /var/tmp; do
     compose_exec sh -c "touch $folder/x 2>&1 | grep -q Read-only" || failed "$folder is writable"
   done
   passed "user $owner: $first, on read-only models and root, and listed in a fresh volume"
@@ -170,25 +174,57 @@ check_compose_as() {  # UID, or nothing for the compose file's default
   predict --header "X-API-Key: $key" >/dev/null || failed 'no answer with the key'
   compose_exec "${health[@]}" || failed 'unhealthy with a key'
   passed "user $owner: refresh, rollback, a key, and the health check with keys on"
+
+  compose_tools backup /backups >"$work/log" 2>&1 || failed 'tools backup'
+  backup=$(echo backups/*)
+  [[ -z $(find "$backup" -perm /077) ]] || failed 'the backup is not for its owner alone'
+  compose_tools restore "/$backup" --check >"$work/log" 2>&1 || failed 'tools restore --check'
+  stop
+  fresh_volumes
+  rm -rf models/mci
+  compose_tools restore "/$backup" >"$work/log" 2>&1 || failed 'tools restore'
+  up
+  compose_exec reticent records list | grep -w a1 >/dev/null || failed 'the records are not back'
+  [[ $(predict --header "X-API-Key: $key") == "$first" ]] || failed 'the model is not back'
+  passed "user $owner: a backup while serving, restored after losing the models and the volume"
   stop
 }
 
 check_tls() {  # after check_compose_as, for its user
-  local uid=$1 scheme=https tls=$work/tls
-  mkdir "$tls"
+  local uid=$1 scheme=https tls=$PWD/config
   openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=reticent -addext subjectAltName=IP:127.0.0.1 \
     -keyout "$tls/key.pem" -out "$tls/cert.pem" 2>/dev/null
   chown -R "$uid" "$tls"
-  local served=("--volume=$tls:/mnt:ro" --env=RETICENT_TLS_{CERT=/mnt/cert.pem,KEY=/mnt/key.pem})
+  printf '%s\n' RETICENT_TLS_{CERT=/config/cert.pem,KEY=/config/key.pem} >.env
   local caller=(--cacert "$tls/cert.pem" --header "X-API-Key: $key")
-  up "${served[@]}"
+  up
   predict "${caller[@]}" >/dev/null || failed 'no answer over TLS'
   stop
-  up "${served[@]}" --env=RETICENT_TLS_CLIENT_CA=/mnt/cert.pem
+  echo RETICENT_TLS_CLIENT_CA=/config/cert.pem >>.env
+  up
   predict "${caller[@]}" --cert "$tls/cert.pem" --key "$tls/key.pem" >/dev/null ||
     failed 'no answer to a client certificate'
   stop
-  passed 'healthy and answering over TLS, with and without client certificates'
+  passed 'healthy and answering over TLS, with and without client certificates, as .env says'
+}
+
+check_production() {  # after check_compose_as, for its user
+  local uid=$1
+  fresh_volumes
+  mv models/mci models/.mci
+  echo /records/named.db >config/records-url
+  printf '%s\n' RETICENT_{PRODUCTION=true,RECORDS_FILE=/config/records-url} >.env
+  up live
+  [[ $(status /health/ready) == 503 ]] || failed 'ready without a model'
+  [[ $(status /models) == 401 ]] || failed 'open without a key'
+  key=$(compose_tools keys create ward 2>"$work/keys-log") || failed 'tools keys create'
+  [[ $(cd "$work/volumes/records" && echo *.db) == named.db ]] || failed 'the wrong records'
+  mv models/.mci models/mci
+  await compose_exec "${health[@]}"
+  predict --header "X-API-Key: $key" >/dev/null || failed 'no answer in production'
+  stop
+  jq -e . "$work/log" >/dev/null || failed 'the log is not JSON'
+  passed 'in production: no demo, nothing without a key, records named by a file, and a JSON log'
 }
 
 chmod 755 "$work"
@@ -218,3 +254,4 @@ patient=$(jq '{age, sex, mmse, story_delayed, word_learning, semantic_fluency, t
 check_compose_as ''
 check_compose_as 4321
 check_tls 4321
+check_production 4321
