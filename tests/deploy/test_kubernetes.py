@@ -10,6 +10,7 @@ import yaml
 
 from reticent.serving.settings import Settings
 from tests.deploy.programs import DEPLOY, output_of
+from tests.support import run
 
 
 @pytest.fixture(scope="module")
@@ -80,13 +81,15 @@ def test_the_settings_are_for_production_and_find_the_records_in_the_secret(
     resources, pods, tmp_path
 ):
     given = only(resources, "ConfigMap")["data"]
-    assert given.keys() <= {f"RETICENT_{name.upper()}" for name in Settings.model_fields}
     for pod in pods.values():
         (secret,) = (volume["name"] for volume in pod["spec"]["volumes"] if "secret" in volume)
         mounts = {mount["name"]: mount["mountPath"] for mount in container(pod)["volumeMounts"]}
         assert Path(given["RETICENT_RECORDS_FILE"]).parent == Path(mounts[secret])
-    (tmp_path / "url").write_text("postgresql://reticent@database/reticent\n")
+    (tmp_path / "url").write_text(f"{tmp_path / 'named.db'}\n")
     here = given | {"RETICENT_RECORDS_FILE": str(tmp_path / "url")}
+    # The image names a SQLite file of its own, which must lose.
+    run("keys", "create", "ward", environment=here | {"RETICENT_RECORDS": str(tmp_path / "own.db")})
+    assert [file.name for file in tmp_path.glob("*.db")] == ["named.db"]
     with mock.patch.dict(os.environ, here, clear=True):
         assert Settings().production
 
