@@ -222,8 +222,8 @@ check_production() {  # after check_compose_as, for its user
   mv models/.mci models/mci
   await compose_exec "${health[@]}"
   predict --header "X-API-Key: $key" >/dev/null || failed 'no answer in production'
-  stop
   jq -e . "$work/log" >/dev/null || failed 'the log is not JSON'
+  stop
   passed 'in production: no demo, nothing without a key, records named by a file, and a JSON log'
 }
 
