@@ -75,8 +75,8 @@ class Running:
 
 
 @contextmanager
-def running(folder: Path, *arguments: str) -> Iterator[Running]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+def running(folder: Path, *arguments: str, port: int = 0) -> Iterator[Running]:
+    with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
     one_thread = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
     command = [sys.executable, "-W", "ignore", "-m", *arguments, "--port", str(port)]

@@ -1,4 +1,4 @@
-"""Reticent, with its audit trail on, beside a stock stack and an empty route. Needs wrk and Linux.
+"""Reticent, with its records and request log on, beside a stock stack and an empty route. Needs wrk and Linux.
 
 python -m benchmarks.speed [--seconds N] [--only throughput|latency|memory]
 """
@@ -21,7 +21,7 @@ Finding = tuple[str, bool]
 """A figure in words, and whether it meets its target."""
 
 _ROUNDS = 7
-_MOST_P99_MS = 250  # half of what CDS Hooks allows
+_MOST_P99_MS = 150
 
 
 def serving(folder: Path) -> AbstractContextManager[Running]:
@@ -36,7 +36,7 @@ def serving(folder: Path) -> AbstractContextManager[Running]:
             model.save(folder / "models" / name)
     records = Path(tempfile.mkdtemp(dir=folder)) / "records.db"
     places = ("--models", str(folder / "models"), "--records", str(records))
-    return running(folder, "reticent", "serve", *places)
+    return running(folder, "reticent", "serve", *places, "--log-format", "json")
 
 
 def rival(folder: Path, name: str) -> AbstractContextManager[Running]:
@@ -47,27 +47,31 @@ def rival(folder: Path, name: str) -> AbstractContextManager[Running]:
 
 def throughput(folder: Path, seconds: int) -> Iterator[Finding]:
     with serving(folder) as ours, rival(folder, "stock") as stock, rival(folder, "empty") as empty:
-        for model, patients, name, theirs, target in (
-            ("r1", 1, "stock", stock, 25),
-            ("default", 1, "empty", empty, 0.3),
-            ("r1", 1000, "stock", stock, 3),
+        for model, patients, callers, name, theirs, target in (
+            ("r1", 1, 8, "stock", stock, 25),
+            ("default", 1, 8, "empty", empty, 0.4),
+            ("default", 1, 64, "empty", empty, 0.4),
+            ("r1", 1000, 8, "stock", stock, 3),
         ):
             requests = bodies(model, patients, 400 if patients == 1 else 4)
             # In turns, so that both meet the same state of the machine.
             length = seconds if patients == 1 else 3 * seconds
-            rounds = [[_rate(s, requests, length) for s in (ours, theirs)] for _ in range(_ROUNDS)]
+            rounds = [
+                [_rate(s, requests, length, callers) for s in (ours, theirs)]
+                for _ in range(_ROUNDS)
+            ]
             own, other = (patients * median(rates) for rates in zip(*rounds, strict=True))
             figure = (
                 f"{own:,.0f} patients/s against {other:,.0f} for {name}: {own / other:.2f} times"
             )
             yield (
-                f"{model}, {patients} to a request: {figure} (target {target})",
+                f"{model}, {patients} to a request, {callers} callers: {figure} (target {target})",
                 own / other >= target,
             )
 
 
-def _rate(server: Running, requests: list[str], seconds: int) -> float:
-    rate = server.load(requests, seconds).per_second
+def _rate(server: Running, requests: list[str], seconds: int, callers: int = 8) -> float:
+    rate = server.load(requests, seconds, callers).per_second
     server.drain()
     return rate
 

@@ -1,5 +1,6 @@
 """The server's log, as text for people or as lines of JSON. Neither holds a patient's value."""
 
+import asyncio
 import logging
 import sys
 import traceback
@@ -9,6 +10,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 import orjson
+
+_LINES_PER_WRITE = 8  # which a pipe takes whole, so that two workers' lines never mix
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -36,10 +39,22 @@ def configuration(log_format: str) -> dict[str, Any]:
     }
 
 
-def log_request(fields: dict[str, Any]) -> None:
-    """Straight to the stream: ``logging`` would take a tenth of a small request's time."""
-    with suppress(OSError):  # the disk that is full may be the log's
-        sys.stderr.write(_line("info", fields))
+class RequestLog:
+    """Writes each turn's lines at once. ``logging`` would take a tenth of a request's time."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def add(self, fields: dict[str, Any]) -> None:
+        if not self._lines:
+            asyncio.get_running_loop().call_soon(self._write)
+        self._lines.append(_line("info", fields))
+
+    def _write(self) -> None:
+        lines, self._lines = self._lines, []
+        with suppress(OSError):  # the disk that is full may be the log's
+            for start in range(0, len(lines), _LINES_PER_WRITE):
+                sys.stderr.write("".join(lines[start : start + _LINES_PER_WRITE]))
 
 
 def _line(level: str, fields: dict[str, Any]) -> str:

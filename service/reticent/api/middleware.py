@@ -22,7 +22,7 @@ class RequestTracking:
     """Gives each request an id, and counts and logs it by its route's pattern, not its address."""
 
     def __init__(self, app: ASGIApp, *, logged: bool) -> None:
-        self.app, self._logged = app, logged
+        self.app, self._log = app, logs.RequestLog() if logged else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -46,7 +46,7 @@ class RequestTracking:
         metrics: Metrics = scope["app"].state.service.metrics
         metrics.requests(route, status).inc()
         metrics.seconds(route).observe(seconds)
-        if self._logged and not (status == 200 and route.startswith("/health/")):
+        if self._log and not (status == 200 and route.startswith("/health/")):
             caller = scope.get("caller")
             line = {
                 "message": "request",
@@ -57,7 +57,7 @@ class RequestTracking:
                 "ms": round(1000 * seconds, 1),
                 "caller": caller and caller.name,
             }
-            logs.log_request(line)
+            self._log.add(line)
 
 
 class PathPrefix:

@@ -140,7 +140,10 @@ def worker_app() -> FastAPI:
     app = create_app(settings)
     # A small request needs the GIL many times, and a batch's thread keeps it this long each time.
     sys.setswitchinterval(0.001)
-    gc.freeze()  # the collector stops every thread, so spare it what has been imported
+    # The collector stops every thread. Spare it what has been imported, and let it search a large
+    # batch's objects, which hold no cycles, a few at a time and seldom all together.
+    gc.freeze()
+    gc.set_threshold(10_000, 4, 200)
     return app
 
 

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, delete, insert, select
 
 from reticent.records.entries import Entry
 from reticent.records.ids import new_ids
-from reticent.records.store import Store, insert_many, insert_new
+from reticent.records.inserts import insert_many, insert_new, staged
+from reticent.records.store import Store
 from reticent.records.tables import keyed_requests, predictions
 from reticent.schemas.times import now
 
@@ -53,6 +54,19 @@ def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
         ]
         insert_many(connection, "predictions", Entry._fields, new)
         return [_earlier(connection, taken[n]) if n in taken else None for n in range(len(batches))]
+
+
+def add_large_batch(store: Store, batch: Batch) -> Earlier | None:
+    """As ``add_batches``, keeping other writers waiting for as short a time as can be."""
+    with (
+        store.reading() as connection,
+        staged(connection, "predictions", Entry._fields, batch.entries) as insert_rows,
+        store.transaction(connection, len(batch.entries)),
+    ):
+        if batch.claim and not _stake(connection, batch):
+            return _earlier(connection, batch.claim.key)
+        insert_rows()
+    return None
 
 
 def _stake(connection: Connection, batch: Batch) -> bool:

@@ -13,7 +13,8 @@ from reticent.errors import ReticentError, listed, quoted
 from reticent.records import ANONYMOUS, WHOLE_SERVICE, Caller, Permission
 from reticent.records.access import write_access
 from reticent.records.ids import digest_of
-from reticent.records.store import Store, insert_new
+from reticent.records.inserts import insert_new
+from reticent.records.store import Store
 from reticent.records.tables import api_keys, keyed_requests, spent_tokens
 from reticent.schemas.times import now, zoned
 

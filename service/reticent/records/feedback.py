@@ -7,7 +7,8 @@ import orjson
 from sqlalchemy import select
 
 from reticent.records.ids import as_id, digest_of
-from reticent.records.store import Store, insert_new
+from reticent.records.inserts import insert_new
+from reticent.records.store import Store
 from reticent.records.tables import feedback, predictions
 from reticent.schemas.times import now
 

@@ -14,8 +14,9 @@ from sqlalchemy import Connection, Table, func, select, update
 from reticent.records import Caller
 from reticent.records.access import extend_access, log_access
 from reticent.records.ids import pseudonym
+from reticent.records.inserts import insert_missing
 from reticent.records.removal import remove, scrub_erasure
-from reticent.records.store import Store, insert_missing
+from reticent.records.store import Store
 from reticent.records.tables import (
     accessed_patients,
     accesses,

@@ -7,7 +7,8 @@ import orjson
 from pydantic import TypeAdapter
 from sqlalchemy import select, update
 
-from reticent.records.store import Store, insert_new
+from reticent.records.inserts import insert_new
+from reticent.records.store import Store
 from reticent.records.tables import reports
 from reticent.schemas.monitoring import Monitoring
 

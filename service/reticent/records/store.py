@@ -2,16 +2,15 @@
 
 import math
 import sqlite3
+import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, nullcontext
-from itertools import chain
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Connection, Table, inspect, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, PoolProxiedConnection, inspect, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from reticent.errors import StoreError
@@ -21,9 +20,9 @@ from reticent.records.engines import (
     read_location,
     sqlite_engine,
 )
+from reticent.records.inserts import ROWS_PER_STATEMENT, Rows, insert_many, insertion
 from reticent.records.tables import REVISION, salts
 
-_ROWS_PER_STATEMENT = 500
 _MANY_ROWS = 2000
 _FEW_PAGES = 500
 _MIGRATION_LOCK = int.from_bytes(b"Reticent")
@@ -40,6 +39,9 @@ class Store:
         self._inode = self.file and prepare_file(self.file, create)
         self._engine = sqlite_engine(url) if self.file else postgres_engine(url, patience)
         self._checkpoints, self._closed = ThreadPoolExecutor(1, "checkpoint"), False
+        self._inserting = threading.Lock()
+        self._inserter: PoolProxiedConnection | None = None
+        """Kept for itself, since another connection would find its cache of pages out of date."""
         try:
             self._migrate()
             with self.reading() as connection:
@@ -58,6 +60,10 @@ class Store:
     def close(self) -> None:
         self._checkpoints.shutdown()
         self._closed = True
+        with self._inserting:
+            if self._inserter is not None:
+                self._inserter.close()
+                self._inserter = None
         self._engine.pool.dispose()
 
     @contextmanager
@@ -88,28 +94,29 @@ class Store:
 
     @contextmanager
     def writing(self, rows: int = 0) -> Iterator[Connection]:
-        """One transaction, which is durable when the block ends.
+        """One transaction, which is durable when the block ends."""
+        with self.reading() as connection, self.transaction(connection, rows):
+            yield connection
 
-        After many ``rows``, SQLite's checkpoint runs apart, so that other writers need not wait.
-        """
+    @contextmanager
+    def transaction(self, connection: Connection, rows: int) -> Iterator[None]:
+        """After many ``rows``, SQLite's checkpoint runs apart, so that writers need not wait."""
         bulk = self.file is not None and rows >= _MANY_ROWS
-        with (
-            self.reading() as connection,
-            _setting(connection, "wal_autocheckpoint", 0) if bulk else nullcontext(),
-        ):
+        with _setting(connection, "wal_autocheckpoint", 0) if bulk else nullcontext():
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+            yield
             connection.commit()
         if bulk:
             self._checkpoints.submit(self._checkpoint, "PASSIVE")
 
-    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    def insert(self, table: str, columns: Sequence[str], rows: Rows) -> None:
         """Add these rows durably, all or none."""
-        if self.file and len(rows) <= _ROWS_PER_STATEMENT:
+        if self.file and len(rows) <= ROWS_PER_STATEMENT:
             # One statement, which commits by itself, straight to the driver: half the time.
-            with self._watched(), closing(self._engine.raw_connection()) as raw:
-                raw.cursor().execute(*_insertion(table, columns, rows, "?"))
+            with self._watched(), self._inserting:
+                self._inserter = self._inserter or self._engine.raw_connection()
+                self._inserter.cursor().execute(*insertion(table, columns, rows, "?"))
         else:
             with self.writing(len(rows)) as connection:
                 insert_many(connection, table, columns, rows)
@@ -159,39 +166,6 @@ class Store:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", "reticent.records:migrations")
             command.upgrade(settings, REVISION)
-
-
-def insert_many(
-    connection: Connection, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]
-) -> None:
-    """Insert with few statements. Row by row, the thread would queue for the GIL after each."""
-    mark = "?" if connection.dialect.name == "sqlite" else "%s"
-    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-        part = rows[start : start + _ROWS_PER_STATEMENT]
-        connection.exec_driver_sql(*_insertion(table, columns, part, mark))
-
-
-def _insertion(
-    table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], mark: str
-) -> tuple[str, tuple[Any, ...]]:
-    places = ",".join([f"({','.join([mark] * len(columns))})"] * len(rows))
-    return f"INSERT INTO {table} ({','.join(columns)}) VALUES {places}", tuple(chain(*rows))
-
-
-def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> bool:
-    return bool(insert_missing(connection, table, [row]))
-
-
-def insert_missing(
-    connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]
-) -> Sequence[Any]:
-    """Insert each row unless its key is taken, even by a transaction that has yet to commit.
-
-    Return the first column of the key of each that was inserted.
-    """
-    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
-    statement = insert(table).on_conflict_do_nothing().returning(*table.primary_key)
-    return connection.scalars(statement, rows).all() if rows else []
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from reticent.errors import StoreError
-from reticent.records.batches import Batch, Earlier, add_batches
+from reticent.records.batches import Batch, Earlier, add_batches, add_large_batch
 from reticent.records.store import Store
 
 _Group = list[tuple[Batch, asyncio.Future[Earlier | None]]]
@@ -18,6 +18,7 @@ class AuditWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "audit-writer")
+        self._large = ThreadPoolExecutor(1, "audit-writer-large")
         self._waiting: _Group = []
         self._writer: asyncio.Task[None] | None = None
         self.under_way: asyncio.Future[list[Earlier | None]] | None = None
@@ -31,8 +32,21 @@ class AuditWriter:
             self._writer = asyncio.create_task(self._commit_all())
         return await committed
 
+    async def write_large(self, batch: Batch) -> Earlier | None:
+        """As ``write``, in a commit of its own, so that no small request waits in its group."""
+        loop = asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await loop.run_in_executor(self._large, add_large_batch, self._store, batch)
+        except TimeoutError:
+            raise self._silent() from None
+
     def close(self) -> None:
-        self._thread.shutdown(wait=False)
+        for thread in (self._thread, self._large):
+            thread.shutdown(wait=False)
+
+    def _silent(self) -> StoreError:
+        return StoreError(f"The records at {self._store.name} do not answer.")
 
     async def _commit_all(self) -> None:
         while self._waiting:
@@ -41,7 +55,7 @@ class AuditWriter:
                 results = await self._commit([batch for batch, _ in group])
             except TimeoutError:  # those in the queue would only wait as long again
                 group, self._waiting = group + self._waiting, []
-                _fail(group, StoreError(f"The records at {self._store.name} do not answer."))
+                _fail(group, self._silent())
             except Exception as error:  # whatever it is, every waiting request must hear of it
                 _fail(group, error)
             else:

@@ -20,6 +20,10 @@ from reticent.serving.loaded_models import LoadedModels
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 _Sample = tuple[str, list[str], float | None]
+_CAUSES = (
+    *("no_credential", "unknown_key", "revoked_key", "expired_key", "bad_token", "expired_token"),
+    *("replayed_token", "forbidden", "foreign_host", "foreign_origin"),
+)
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _GAUGES = {
     "records_up": ("Whether the records can be written.", []),
@@ -53,6 +57,8 @@ class Metrics:
         self.refusals = Counter(
             "reticent_refusals", "Refused credentials.", ["cause"], registry=own
         )
+        for cause in _CAUSES:  # or a rate would miss the first burst
+            self.refusals.labels(cause)
         predictions = Counter(
             "reticent_predictions",
             "Predictions, by `answered` or the reason for abstaining.",

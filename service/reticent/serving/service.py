@@ -9,7 +9,7 @@ from reticent.errors import PatientError
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller
-from reticent.records.batches import Batch, Claim
+from reticent.records.batches import Batch, Claim, Earlier
 from reticent.records.entries import Subject
 from reticent.records.ids import digest_of
 from reticent.records.store import Store
@@ -31,7 +31,7 @@ from reticent.serving.shadows import Shadows
 Abandoned = Callable[[], Awaitable[bool]]
 """Says whether the caller has gone."""
 
-_FEW_PATIENTS = 8
+_FEW_PATIENTS, _LARGE_BATCH = 8, 1000
 _PATIENCE_SECONDS = 8
 
 
@@ -84,7 +84,7 @@ class Service:
     async def answer(self, job: PredictionJob, caller: str, abandoned: Abandoned) -> Answers:
         """Return the predictions once they are in the audit trail, and never before."""
         answers = await self._unrecorded(job, caller, abandoned)
-        await self._audit_writer.write(Batch(answers.entries))
+        await self._record(Batch(answers.entries))
         self.metrics.count_predictions(answers.entries)
         return answers
 
@@ -96,17 +96,24 @@ class Service:
         if key:
             claim = Claim(digest_of(caller, key[0]), key[1], orjson.dumps(envelope).decode())
         predictions, entries = await self._unrecorded(job, caller, abandoned)
-        earlier = await self._audit_writer.write(Batch(entries, claim))
+        earlier = await self._record(Batch(entries, claim))
         if claim is None or earlier is None:
             self.metrics.count_predictions(entries)
             fields = zip((entry.id for entry in entries), map(vars, predictions), strict=True)
-            return reply(envelope, fields)
+            large = len(entries) > _LARGE_BATCH
+            return await run_sync(reply, envelope, fields) if large else reply(envelope, fields)
         if earlier.claim.body != claim.body:
             raise ApiError(409, "key_reused", "This Idempotency-Key came with another body before.")
         if earlier.results is None:
             raise ApiError(409, "key_reused", "This Idempotency-Key's records have been removed.")
         recorded = ((name, orjson.loads(text)) for name, text in earlier.results)
         return await run_sync(reply, orjson.loads(earlier.claim.envelope), recorded)
+
+    def _record(self, batch: Batch) -> Awaitable[Earlier | None]:
+        writer = self._audit_writer
+        return (
+            writer.write_large(batch) if len(batch.entries) > _LARGE_BATCH else writer.write(batch)
+        )
 
     async def _unrecorded(self, job: PredictionJob, caller: str, abandoned: Abandoned) -> Answers:
         model, raw = job.saved.model, None
