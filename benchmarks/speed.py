@@ -1,4 +1,4 @@
-"""Reticent, with its records and request log on, beside a stock stack and an empty route. Needs wrk and Linux.
+"""Reticent, with its logs on, beside a stock stack and an empty route. Needs wrk and Linux.
 
 python -m benchmarks.speed [--seconds N] [--only throughput|latency|memory]
 """

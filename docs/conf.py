@@ -15,6 +15,7 @@ html_copy_source = html_show_copyright = html_show_sphinx = html_use_index = Fal
 NAVIGATION = {
     "Start": ["tutorial", "glossary"],
     "For statisticians": [
+        "guides/inspecting",
         "guides/training",
         "guides/follow-up",
         "guides/visits",
@@ -26,10 +27,13 @@ NAVIGATION = {
     "For operators": [
         "guides/installing",
         "guides/operating",
+        "guides/deploying",
         "guides/access",
         "guides/records",
+        "guides/backups",
         "guides/monitoring",
         "guides/refreshing",
+        "guides/runbook",
     ],
     "For clinicians": ["guides/page"],
     "Reference": [
