@@ -19,7 +19,7 @@ from reticent.errors import DataError, Problem, ServiceError
 from reticent.schemas.errors import ErrorResponse
 from reticent.schemas.frames import as_records
 from reticent.schemas.models import ModelDetail, ModelList, ModelSummary
-from reticent.schemas.monitoring import Monitoring, ShadowComparison
+from reticent.schemas.monitoring import AlarmList, Monitoring, RaisedAlarm, ShadowComparison
 from reticent.schemas.records import Access, AccessPage, Page, Record
 from reticent.schemas.requests import OutcomeReceipt, OutcomesResponse, PredictResponse
 from reticent.text import as_text
@@ -116,9 +116,14 @@ class Client:
         """One prediction as the audit trail has it, with its outcome."""
         return self._call(Record, f"predictions/{_segment(prediction_id)}")
 
-    def records(self, *, patient: str | None = None, model: str | None = None) -> Iterator[Record]:
-        """Every record of a patient or a model, oldest first."""
-        query = {"patient": patient, "model": model}
+    def records(
+        self, *, patient: str | None = None, model: str | None = None, due: bool = False
+    ) -> Iterator[Record]:
+        """Every record of a patient or a model, oldest first.
+
+        With ``due``, only a model's records whose outcome is due and has not been reported.
+        """
+        query = {"patient": patient, "model": model, "due": "true" if due else None}
         while True:
             page = self._call(Page, "predictions", query=query)
             yield from page.predictions
@@ -153,6 +158,15 @@ class Client:
         """How a model is doing in service, with its alarms."""
         path = f"models/{_segment(name)}/monitoring"
         return self._call(Monitoring, path, query={"version": version})
+
+    def alarms(self, name: str) -> list[RaisedAlarm]:
+        """The alarms that any version of a model has raised, newest first."""
+        return self._call(AlarmList, f"models/{_segment(name)}/alarms").alarms
+
+    def acknowledge(self, name: str, version: str, alarm: str, note: str | None = None) -> None:
+        """Say that someone has dealt with a version's ``drift`` or ``accuracy`` alarm."""
+        said = {"version": version, "alarm": alarm, "note": note}
+        self._call(AlarmList, f"models/{_segment(name)}/alarms/acknowledge", body=said)
 
     def shadow(self, name: str) -> ShadowComparison:
         """How a model's shadow version compares with the served one."""

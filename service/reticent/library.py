@@ -22,7 +22,7 @@ from reticent.schemas.validation import Figures, Zones
 from reticent.study.files import open_study, overridden
 from reticent.study.schema import make_study
 from reticent.tables import Table, read_table, table_from_records
-from reticent.text import as_text
+from reticent.text import as_text, counted
 from reticent.training.parallel import Progress, Workers
 from reticent.training.train import train_model
 
@@ -37,9 +37,8 @@ class Model:
         self._whole, self._metadata = trained, trained.metadata
 
     def __repr__(self) -> str:
-        return (
-            f"<Model {self.rule}: {' or '.join(self.classes)} from {len(self.features)} features>"
-        )
+        features = counted(len(self.features), "feature")
+        return f"<Model {self.rule}: {' or '.join(self.classes)} from {features}>"
 
     @property
     def classes(self) -> tuple[str, str]:

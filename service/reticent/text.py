@@ -46,6 +46,13 @@ def counted(number: float, noun: str) -> str:
     return f"{round(number, 3):,.12g} {noun}{'s' * (number != 1)}"
 
 
+def with_unit(spelt: str, unit: str | None) -> str:
+    """Return "1 point" for the unit "points". A symbol such as ms is left as it is."""
+    if spelt == "1" and re.fullmatch(r"[a-z]{2,}[a-hj-rtv-z]s", unit or ""):
+        return f"1 {unit}"[:-1]
+    return f"{spelt} {unit}" if unit else spelt
+
+
 def visible(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

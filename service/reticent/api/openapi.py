@@ -4,13 +4,18 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from starlette.routing import Route
 
+from reticent.api.auth.authenticator import Authenticator
 from reticent.api.routes.common import OWN_BODY, RIGHTS
 from reticent.ehr.fhir.examples import example_bundle
 from reticent.ehr.fhir.mapped import Mapped, all_mapped
 from reticent.ehr.hooks.examples import example_call, example_feedback
 from reticent.persistence.storage import SavedModel
+from reticent.records import Caller, Permission
+from reticent.serving.errors import ApiError
 from reticent.serving.service import Service
 from reticent.serving.settings import Settings
 
@@ -35,20 +40,39 @@ def introduction(settings: Settings) -> str:
         "model's horizons, and that of a competing event such as death.\n"
         f"- Limits: {settings.max_patients:,} patients and {settings.max_body_bytes:,} bytes in "
         "a request.\n\n"
+        "Once the service has keys, this page names no model. To get the document with examples "
+        "for yours, fetch `openapi.json` with a key.\n\n"
         "This software has no clinical validation or regulatory approval."
     )
 
 
 def document_live(app: FastAPI) -> None:
-    """Make /openapi.json show the models that are loaded when it is asked for."""
+    """Make /openapi.json show the loaded models, as far as its caller may see them."""
     generate = app.openapi
 
-    def current() -> dict[str, Any]:
-        document: dict[str, Any] = _with_released_names(generate())
-        _complete(document, app.state.service)
-        return document
+    async def document(request: Request) -> JSONResponse:
+        service: Service = app.state.service
+        caller = await _reader(request)
+        loaded = service.registry.loaded.models
+        shown: dict[str, Any] = _with_released_names(generate())
+        _complete(shown, service, [name for name in loaded if caller and caller.may_use(name)])
+        if app.root_path:
+            shown["servers"] = [{"url": app.root_path}]
+        return JSONResponse(shown)
 
-    app.openapi = current  # type: ignore[method-assign]
+    routes = app.router.routes
+    place = [getattr(route, "path", None) for route in routes].index(app.openapi_url)
+    routes[place] = Route("/openapi.json", document, include_in_schema=False)
+
+
+async def _reader(request: Request) -> Caller | None:
+    """A stranger gets the routes and schemas, and nothing of any model."""
+    authenticator: Authenticator = request.app.state.authenticator
+    rights = Permission.PREDICT, Permission.MONITOR, Permission.RECORDS
+    try:
+        return await authenticator.admit(request, rights, tokens=False)
+    except ApiError:
+        return None
 
 
 def _with_released_names(part: Any) -> Any:
@@ -60,9 +84,10 @@ def _with_released_names(part: Any) -> Any:
     return _RELEASED_NAMES.get(part, part) if isinstance(part, str) else part
 
 
-def _complete(document: dict[str, Any], service: Service) -> None:
+def _complete(document: dict[str, Any], service: Service, names: list[str]) -> None:
     """Add the bodies that routes read themselves, and examples that work for the loaded models."""
-    schemas, models = document["components"]["schemas"], service.registry.loaded.models
+    schemas, loaded = document["components"]["schemas"], service.registry.loaded.models
+    models = {name: loaded[name] for name in names if name in loaded}
     document["components"]["securitySchemes"] = {"key": _BEARER}
     for operation in (op for path in document["paths"].values() for op in path.values()):
         if body := operation.pop(OWN_BODY, None):
@@ -80,7 +105,9 @@ def _complete(document: dict[str, Any], service: Service) -> None:
     if models:
         predict = document["paths"]["/predict"]["post"]["requestBody"]["content"]
         predict["application/json"]["examples"] = {n: _example(s) for n, s in models.items()}
-    _complete_ehr(document["paths"], all_mapped(service.registry))
+    _complete_ehr(
+        document["paths"], [m for m in all_mapped(service.registry) if m.saved.name in names]
+    )
 
 
 def _complete_ehr(paths: dict[str, Any], models: list[Mapped]) -> None:
@@ -108,7 +135,7 @@ def _complete_ehr(paths: dict[str, Any], models: list[Mapped]) -> None:
 def _example(saved: SavedModel) -> dict[str, Any]:
     metadata = saved.model.metadata
     patients = [
-        {"id": f"example-{number}", "features": reference.features}
+        {"id": f"example-{number}", "example": True, "features": reference.features}
         for number, reference in enumerate(
             metadata.references[: 3 if metadata.rule.blends else 2], start=1
         )

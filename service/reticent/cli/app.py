@@ -12,7 +12,7 @@ from reticent.cli.backup import backup, restore
 from reticent.cli.evaluate import evaluate, validate
 from reticent.cli.inspect import inspect
 from reticent.cli.keys import keys
-from reticent.cli.monitor import monitor
+from reticent.cli.monitor import acknowledge, monitor
 from reticent.cli.predict import predict
 from reticent.cli.records import records
 from reticent.cli.refresh import refresh
@@ -40,6 +40,7 @@ for command in (
     validate,
     replay,
     monitor,
+    acknowledge,
     refresh,
     versions,
     rollback,

@@ -1,19 +1,25 @@
-"""``reticent monitor``."""
+"""``reticent monitor`` and ``reticent acknowledge``."""
 
-from typing import TYPE_CHECKING, Annotated
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from reticent.cli import options
 from reticent.cli.console import print_accuracy, print_table, print_zones, warn
-from reticent.cli.records import Records, Version, open_store, print_json
-from reticent.errors import listed
-from reticent.persistence.storage import load_model
-from reticent.persistence.versions import find_version
+from reticent.cli.records import Records, Version, open_store, operator, print_json
+from reticent.cli.versions import ModelFolder
+from reticent.errors import ModelError, StoreError, listed
+from reticent.persistence.history import versions_in
+from reticent.persistence.storage import SavedModel, load_model
+from reticent.persistence.versions import current_version, find_version
+from reticent.schemas.times import now
 from reticent.text import counted, visible
 
 if TYPE_CHECKING:
-    from reticent.schemas.monitoring import Alarm, Monitoring
+    from reticent.records.store import Store
+    from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm
 
 _ALARM_STATUS = 3
 
@@ -38,6 +44,7 @@ def monitor(
         if report.outcomes_in and not version and (model_path / report.outcomes_in).is_dir():
             earlier = monitoring.monitor(store, load_model(model_path / report.outcomes_in))
             alarms.append(earlier.alarms.accuracy)
+        raised = _raised_alarms(store, model_path, saved, [report, *filter(None, [earlier])])
     if as_json:
         print_json(report)
     else:
@@ -45,9 +52,54 @@ def monitor(
         if earlier:
             state = _state(earlier.alarms.accuracy, "answer")
             print(f"The same for version {earlier.version}: {state}", flush=True)
-        warn(report.warnings)
+        for alarm in (each for each in raised if not each.acknowledged):
+            print(
+                f"Not acknowledged: the {alarm.alarm} alarm of version {alarm.version}, "
+                f"raised on {alarm.raised:%Y-%m-%d}.",
+                flush=True,
+            )
+        warn([*report.alarms.shortfalls, *report.warnings])
     if fail_on_alarm and any(alarm.raised for alarm in alarms):
         raise typer.Exit(_ALARM_STATUS)
+
+
+def _raised_alarms(
+    store: "Store", folder: Path, saved: SavedModel, reports: list["Monitoring"]
+) -> list["RaisedAlarm"]:
+    from reticent.monitoring import report as monitoring
+    from reticent.monitoring.replaced import unreported_versions
+    from reticent.records.alarms import list_alarms, note_alarms
+    from reticent.records.reports import KeptReport, keep_report, kept_reports
+
+    with suppress(StoreError):  # records that cannot be written can still be monitored
+        for report in reports:
+            note_alarms(store, report)
+        for version in unreported_versions(store, folder, saved, kept_reports(store)):
+            with suppress(ModelError):
+                keep_report(
+                    store,
+                    KeptReport(now(), monitoring.monitor(store, load_model(folder / version))),
+                )
+    return list_alarms(store, saved.name)
+
+
+def acknowledge(
+    folder: ModelFolder,
+    alarm: Annotated[Literal["drift", "accuracy"], typer.Option()],
+    version: Version = None,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What was found or done.")
+    ] = None,
+    records: Records = None,
+) -> None:
+    """Say that someone has dealt with an alarm. Until then, it outlasts any retraining."""
+    from reticent.records.alarms import acknowledge_alarm
+
+    versions_in(folder)
+    named = find_version(folder, version) if version else current_version(folder)
+    with open_store(records) as store:
+        acknowledge_alarm(store, folder.absolute().name, named, alarm, note, operator())
+    print(f"The {alarm} alarm of version {named} is acknowledged.")
 
 
 def _print_report(report: "Monitoring") -> None:
@@ -64,8 +116,9 @@ def _print_report(report: "Monitoring") -> None:
         print_table([["Result", "Patients", "Share"], *rows], left=1)
     counts = report.outcomes
     censored = f" ({counts.censored} censored)" * bool(counts.censored)
+    early = f" ({counts.early} reported already)" * bool(counts.early)
     print(
-        f"\nOutcomes: {counts.counted} counted{censored}, {counts.waiting} not yet due, "
+        f"\nOutcomes: {counts.counted} counted{censored}, {counts.waiting} not yet due{early}, "
         f"{counts.missing} due and missing.\n"
     )
     print_accuracy(report.accuracy)

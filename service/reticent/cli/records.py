@@ -2,7 +2,6 @@
 
 import getpass
 import sys
-from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -14,10 +13,13 @@ from reticent.cli import options
 from reticent.cli.console import say, warn
 from reticent.cli.output import replacing
 from reticent.errors import ReticentError
+from reticent.persistence.storage import load_model
 from reticent.records import DEFAULT_RECORDS, Caller, location_from_file
-from reticent.schemas.records import AccessQuery, Action
+from reticent.schemas.records import AccessQuery, Action, OutcomeTableOptions
 from reticent.schemas.times import read_time
 from reticent.study.durations import seconds_in
+from reticent.study.schema import Study
+from reticent.tables import read_table
 
 if TYPE_CHECKING:
     from reticent.records.store import Store
@@ -66,6 +68,7 @@ Records = Annotated[
 Patient = Annotated[str | None, typer.Option(metavar="ID")]
 Model = Annotated[str | None, typer.Option(metavar="NAME")]
 Version = Annotated[str | None, typer.Option(metavar="V", help="A version of the model.")]
+Due = Annotated[bool, typer.Option("--due", help="Only those whose outcome is due and missing.")]
 Moment = Annotated[datetime | None, typer.Option(metavar="TIME", parser=_time, help="In ISO 8601.")]
 
 
@@ -81,6 +84,12 @@ def operator() -> Caller:
         return Caller(f"user:{getpass.getuser()}")
     except (KeyError, OSError):  # a container's user need not have a name
         return Caller("user")
+
+
+def _due(wanted: bool, models: Path, model: str | None) -> Study | None:
+    if wanted and model is None:
+        raise ReticentError("When an outcome is due depends on the model. Name it with --model.")
+    return load_model(models / model).model.metadata.study if wanted and model else None
 
 
 def print_json(content: object) -> None:
@@ -107,13 +116,15 @@ def list_records(
     before: Moment = None,
     after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    due: Due = False,
+    models: Models = Path("models"),
     records: Records = None,
 ) -> None:
     """Print a page of predictions, oldest first, as JSON."""
     from reticent.records.lookup import Selection, show_page
 
     with open_store(records) as store:
-        selection = Selection(patient, model, version, since, before)
+        selection = Selection(patient, model, version, since, before, due=_due(due, models, model))
         print_json(show_page(store, selection, after, limit, operator()))
 
 
@@ -127,6 +138,8 @@ def export(
     version: Version = None,
     since: Moment = None,
     before: Moment = None,
+    due: Due = False,
+    models: Models = Path("models"),
     records: Records = None,
 ) -> None:
     """Write predictions as CSV that is safe to open in a spreadsheet."""
@@ -136,7 +149,8 @@ def export(
     with open_store(records) as store:
         if out and store.file and out.exists() and out.samefile(store.file):
             raise ReticentError("--out names the records themselves, which would be lost.")
-        pieces = export_csv(store, Selection(patient, model, version, since, before), operator())
+        selection = Selection(patient, model, version, since, before, due=_due(due, models, model))
+        pieces = export_csv(store, selection, operator())
         if out is None:
             sys.stdout.writelines(pieces)
         else:
@@ -167,23 +181,17 @@ def import_outcomes(
     """Attach the outcomes in a table to their predictions. Repeats are harmless."""
     from reticent.records import files
 
+    named = {"id": id_column, "target": target, "date": date, "date_format": date_format}
+    wanted = OutcomeTableOptions().model_copy(update=named | {"correction": correction})
     with open_store(records) as store:
-        statuses, empty, notices = files.import_outcomes(
-            store,
-            table,
-            (id_column, target, date),
-            operator().name,
-            sheet=sheet,
-            encoding=encoding,
-            correction=correction,
-            date_format=date_format,
-        )
-    counts = Counter(statuses)
+        read = read_table(table, files.outcome_columns(wanted), sheet, encoding)
+        imported = files.import_outcomes(store, read, wanted, operator())
+    counts, empty = imported.statuses, imported.empty
     print(
         f"{counts['recorded']} recorded, {counts['corrected']} corrected, "
         f"{counts['unchanged']} unchanged, {empty} without an outcome."
     )
-    warn(notices)
+    warn(imported.warnings)
     if counts["superseded"]:
         say(
             f"Warning [superseded]: {counts['superseded']} were corrected earlier, or tell less "

@@ -31,7 +31,7 @@ from reticent.persistence.storage import check_destination, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
 from reticent.schemas.notices import Notice
 from reticent.study.files import open_study
-from reticent.text import visible
+from reticent.text import counted, visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 
@@ -100,7 +100,7 @@ def print_summary(model: TrainedModel) -> None:
     if metadata.study.simulated:
         print(SIMULATED.message)
     print_flow(metadata.flow)
-    size = f"{metadata.patients} patients, {len(metadata.columns)} features"
+    size = f"{metadata.patients} patients, {counted(len(metadata.columns), 'feature')}"
     print(f"{size}." if metadata.study.timed else f"{size}; rows: {_rows(metadata)}.")
     if metadata.study.select_features:
         kept = [column.name for column in metadata.columns if column.name not in metadata.unused]

@@ -12,10 +12,13 @@ class PatientWarning(NamedTuple):
     words: str
     feature: str | None = None
     """The subject of ``words``. The page puts the feature's label in its place."""
+    features: Sequence[str] = ()
+    """Listed after ``words``, and likewise by their labels on the page."""
 
     @property
     def message(self) -> str:
-        return self.words if self.feature is None else f"{self.feature} {self.words}"
+        said = self.words if self.feature is None else f"{self.feature} {self.words}"
+        return f"{said}: {', '.join(self.features)}" if self.features else said
 
 
 NOT_LOW_RISK = "This does not mean low risk."
@@ -37,13 +40,13 @@ def most_unusual(feature: str) -> PatientWarning:
 
 
 def too_many_missing(names: Sequence[str], most: int) -> PatientWarning:
-    words = f"too many features are missing ({len(names)}; at most {most}): {', '.join(names)}"
-    return PatientWarning("too_many_missing", words)
+    words = f"too many features are missing ({len(names)}; at most {most})"
+    return PatientWarning("too_many_missing", words, None, names)
 
 
 def too_little_known(names: Sequence[str]) -> PatientWarning:
-    words = f"the known values say too little about the risk without: {', '.join(names)}"
-    return PatientWarning("too_little_known", words)
+    words = "the known values say too little about the risk without"
+    return PatientWarning("too_little_known", words, None, names)
 
 
 def competing_likely(name: str) -> PatientWarning:

@@ -9,6 +9,7 @@ from pathlib import Path
 from reticent.errors import listed, quoted
 from reticent.messages.coding import coded
 from reticent.schemas.notices import Notice
+from reticent.schemas.validation import Rate
 from reticent.text import counted
 
 SIMULATED = Notice(
@@ -218,3 +219,13 @@ def records_left_out(count: int) -> str:
 @coded
 def no_records(place: str) -> str:
     return f"There are no records at {place}."
+
+
+def below_promise(subject: str, rate: Rate, promised: float) -> Notice:
+    said = (
+        f"{subject} is {rate.value:.1%} ({rate.count:,} of {rate.total:,}), below the "
+        f"{100 * promised:.3g}% that was promised."
+    )
+    if (rate.high or 1) < promised:
+        return Notice("clearly_below_promise", f"{said} So is all of its 90% interval.")
+    return Notice("below_promise", f"{said} With so few outcomes, that could be chance.")

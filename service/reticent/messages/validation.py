@@ -41,6 +41,14 @@ def doubt_about(
     return None
 
 
+def never_called(label: str, threshold: float) -> Notice:
+    return Notice(
+        "class_never_called",
+        f"In validation the model never answered {label} at threshold {threshold:g}. That no "
+        f"patient gets this answer does not mean that none is {label}: look at the risks.",
+    )
+
+
 def review(validation: Sequence[Figures], highest: float, flags: str | None) -> list[Notice]:
     """Warn wherever the figures are not what a user would assume, and name ``flags`` to try."""
     notices = []

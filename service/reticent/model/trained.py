@@ -147,11 +147,11 @@ class TrainedModel:
         ]
 
     def notices(self, thresholds: Thresholds | None = None, *, suggest: bool) -> list[Notice]:
-        """Return the warnings that hold for every patient of a request."""
+        """Return the warnings that hold for a request, and with ``thresholds`` for a table."""
         found = [
             notice.SIMULATED if self.metadata.study.simulated else None,
             self.metadata.overstates,
-            thresholds and self._warner.out_of_reach(thresholds),
+            *(self._warner.of_a_table(thresholds) if thresholds else ()),
             notice.NO_NEXT_TESTS if suggest and not self.metadata.rule.blends else None,
         ]
         return list(filter(None, found))

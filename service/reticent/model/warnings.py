@@ -8,7 +8,7 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.messages import answers
 from reticent.messages.answers import PatientWarning
-from reticent.messages.validation import doubt_about, out_of_reach
+from reticent.messages.validation import doubt_about, never_called, out_of_reach
 from reticent.model.decision import ATYPICAL_PATIENT, BELOW_THRESHOLD, MISSING_DATA, Decisions
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
@@ -26,6 +26,20 @@ class Warner:
     def out_of_reach(self, thresholds: Thresholds) -> Notice | None:
         highest = self._metadata.highest_estimate
         return out_of_reach(min(thresholds), highest, certified=self._proved)
+
+    def of_a_table(self, thresholds: Thresholds) -> list[Notice]:
+        """A class that is never called has no row to carry its warning, and just counts 0."""
+        if beyond := self.out_of_reach(thresholds):
+            return [beyond]
+        found = []
+        for label, (name, doubt) in enumerate(
+            zip(self._metadata.classes, self._doubts(thresholds), strict=True)
+        ):
+            if not self._metadata.answers_at(thresholds, label).answered:
+                found.append(never_called(name, thresholds[label]))
+            elif doubt:
+                found.append(Notice(doubt.code, doubt.message))
+        return found
 
     def warnings(
         self, values: Floats, decisions: Decisions, thresholds: Thresholds, competing: Floats | None

@@ -18,13 +18,19 @@ _REASONS = {
         "conflicting evidence",
         "An estimate reaches {level}, but other evidence points the opposite way.",
     ),
-    "missing_data": ("too little data", "Too much is missing. Add values if you have them."),
+    "missing_data": ("too little data", "Too much is missing."),
     "atypical_patient": (
         "unlike the training patients",
-        "The model has not seen patients like this. Check the values and their units.",
+        "The model has not seen patients like this.",
     ),
 }
-_BY_DESIGN = " The model is built to say so and not to guess: rely on your own assessment."
+_USUAL_CARE = (
+    "rely on your own assessment, and follow the patient up as you would without the model."
+)
+_ADVICE = {
+    "missing_data": f"Add the missing values and predict again. If you cannot, {_USUAL_CARE}",
+    "atypical_patient": f"Check the values and their units. If they are right, {_USUAL_CARE}",
+}
 
 
 class AnswerWriter:
@@ -45,17 +51,37 @@ class AnswerWriter:
             headline, *reasons = self._unpredictable(prediction.reason)
         else:
             headline, reasons = self._headline(label), [Sentence(self._sure(prediction, label), "")]
+        said = [*self._dissent(prediction, label), *map(self._warning, warnings)]
+        risk, tests = (
+            risk_words(prediction, self._rule, self._thresholds),
+            self._next_tests(prediction),
+        )
+        advice = _advice(prediction.reason, has_tests=bool(tests[0]))
+        finding = Sentence("", risk, f" risk of {self._outcome}") if risk and not advice else None
+        competing = self._competing(prediction)
+        parts = (finding, competing) if finding else (reasons[0] if advice else None,)
         return Wording(
             headline,
             reasons,
             *self._record(label, answered=not prediction.reason),
-            [*self._dissent(prediction, label), *map(self._warning, warnings)],
+            said,
             f"Risk of {self._outcome}",
-            risk_words(prediction, self._rule, self._thresholds),
+            risk,
             self._risk_note(prediction),
-            *self._next_tests(prediction),
-            self._competing(prediction),
+            *tests,
+            competing,
+            finding,
+            self._frequency(prediction) if finding else None,
+            advice,
+            " ".join([*(_plain(part) for part in (headline, *parts) if part), *said]),
         )
+
+    def _frequency(self, prediction: Prediction) -> str:
+        assert prediction.risk is not None
+        chance = prediction.risk.probability
+        many = f"about {round(100 * chance)}"
+        many = "fewer than 1" if chance < 0.01 else "more than 99" if chance > 0.99 else many
+        return f"Of 100 patients like this one, {many} would have this outcome{self._within}."
 
     def _competing(self, prediction: Prediction) -> Sentence | None:
         if (chance := prediction.competing_risk) is None or prediction.risk is None:
@@ -76,7 +102,7 @@ class AnswerWriter:
         return [
             Sentence("", "Unpredictable", f": {name}"),
             Sentence(lead, answers.NOT_LOW_RISK),
-            Sentence(why + _BY_DESIGN, ""),
+            Sentence(why, ""),
         ]
 
     def _headline(self, label: int) -> Sentence:
@@ -136,7 +162,7 @@ class AnswerWriter:
         ):
             found.append("Some pairs reach the threshold for the other class.")
         if prediction.risk and prediction.risk.opposes(positive=bool(label)):
-            found.append("The risk below favours the other class.")
+            found.append("The risk favours the other class.")
         return found
 
     def _warning(self, warning: PatientWarning) -> str:
@@ -144,6 +170,8 @@ class AnswerWriter:
         if warning.code == "imputed":
             handling = "the risk allows for that" if self._rule.blends else "was taken as typical"
             words = f"is missing and {handling}"
+        if warning.features:
+            words += ": " + "; ".join(self._labels[name] for name in warning.features)
         if warning.feature is None:
             return f"{words[0].upper()}{words[1:]}."
         return f"{self._labels[warning.feature]} {words}."  # a capital would spoil pH and eGFR
@@ -177,6 +205,18 @@ class AnswerWriter:
             useful,
             "Each chance is for that test alone, and takes no account of its cost or harm.",
         )
+
+
+def _advice(reason: str | None, *, has_tests: bool) -> str | None:
+    if reason is None or reason in _ADVICE:
+        return reason and _ADVICE[reason]
+    first = "One of the tests below may settle it. Otherwise " * has_tests
+    return first + _USUAL_CARE if first else _USUAL_CARE.capitalize()
+
+
+def _plain(sentence: Sentence) -> str:
+    text = f"{sentence.before}{sentence.text}{sentence.after}".rstrip(". ")
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _level(threshold: float) -> str:

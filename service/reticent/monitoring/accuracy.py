@@ -9,16 +9,19 @@ from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.censoring import weighable_until
 from reticent.messages import notice
+from reticent.messages.answers import span_of
 from reticent.metrics.answers import count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.reported import Reported
 from reticent.records.outcomes import timed
-from reticent.schemas.monitoring import Accuracy, Alarm
+from reticent.schemas.monitoring import Accuracy, Alarm, RiskGroup
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import Zones
+from reticent.schemas.validation import Rate, Zones
+
+_LEAST_IN_A_GROUP = 15
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,47 @@ def own_zones(metadata: Metadata, judged: Judged) -> Zones | None:
     if not own.weights.any():
         return None
     return zones(own.answered, own.positive, own.labels, np.arange(len(own.labels)), own.weights)
+
+
+def calibration(judged: Judged, risks: Floats) -> list[RiskGroup]:
+    """Group the patients by tenths of risk, or by fewer while there are few of them."""
+    rows = np.flatnonzero((judged.positions == 0) & ~np.isnan(risks))
+    if not (count := min(len(rows) // _LEAST_IN_A_GROUP, 10)):
+        return []
+    groups = []
+    for part in np.array_split(rows[risks[rows].argsort(kind="stable")], count):
+        everyone, each = np.ones(len(part), dtype=bool), np.arange(len(part))
+        found = count_answers(everyone, judged.labels[part], each, judged.weights[part])
+        observed = Rate(found.correct, found.answered, found.accuracy, found.low, found.high)
+        groups.append(RiskGroup(len(part), float(risks[part].mean()), observed))
+    return groups
+
+
+def shortfalls(model: TrainedModel, figures: list[Accuracy], found: Zones | None) -> list[Notice]:
+    """Name each figure that is below its promise. An alarm needs far more evidence than that."""
+    notices, metadata = [], model.metadata
+    targets = promised_rates(metadata)
+    for name, target in (targets or {}).items():
+        rate: Rate | None = getattr(found, name, None)
+        if rate and rate.value is not None and rate.value < target:
+            notices.append(notice.below_promise(name.capitalize(), rate, target))
+    for row in figures:
+        own = model.at(row.horizon).metadata
+        if own.rule.measures_margins or (
+            targets and row.thresholds == own.thresholds.by_class(own.classes)
+        ):
+            continue
+        within = f" within {span_of(row.horizon)}" if row.horizon else ""
+        cells = [(f"{label} answers", c, row.thresholds[label]) for label, c in row.classes.items()]
+        if row.threshold is not None and all(counts.answered for counts in row.classes.values()):
+            cells.insert(0, ("all answers", row.overall, row.threshold))
+        for title, c, level in cells:
+            if c.accuracy is not None and c.accuracy < level:
+                rate = Rate(c.correct, c.answered, c.accuracy, c.low, c.high)
+                notices.append(
+                    notice.below_promise(f"The accuracy of {title}{within}", rate, level)
+                )
+    return notices
 
 
 def promised_rates(metadata: Metadata) -> dict[str, float] | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, case, func, select
 
 from reticent.records.ids import first_id_at
 from reticent.records.store import Store
@@ -20,7 +20,7 @@ _RECOUNT_SECONDS = 600
 _ROWS_PER_PAGE, _IDS_PER_QUERY = 20_000, 1000
 _COLUMNS = (
     *("id", "time", "as_of", "patient", "features", "threshold", "negative_threshold", "horizon"),
-    *("predicted_class", "reason", "outcome", "outcome_date"),
+    *("predicted_class", "reason", "outcome", "outcome_date", "example"),
 )
 _P = predictions.c
 
@@ -29,9 +29,11 @@ class RecordFeed:
     """It reads in short queries, so that it never keeps SQLite from clearing an erasure."""
 
     def __init__(
-        self, store: Store, model: str, version: str, since: str = "", extra: Sequence[str] = ()
+        self, store: Store, model: str, version: str, since: str = "", *, results: bool = False
     ) -> None:
-        self._store, self._columns = store, [_P[name] for name in (*_COLUMNS, *extra)]
+        """Unless ``results`` is set, only a row with an outcome has its long ``result``."""
+        result = _P.result if results else case((_P.outcome.is_not(None), _P.result))
+        self._store, self._columns = store, [*(_P[n] for n in _COLUMNS), result.label("result")]
         self._own = (_P.model == model) & (_P.version == version)
         self._since = self._settled = since
         """Every record from the first of these ids to the second has been given."""
@@ -65,14 +67,14 @@ class RecordFeed:
         horizon = now() - _LATENESS
         reported = self._reported(horizon)  # first, so that each one's record is given before it
         for rows in self._new(max(first_id_at(horizon), self._settled)):
-            yield rows, True
+            yield [row for row in rows if not row.example], True
         for start in range(0, len(reported), _IDS_PER_QUERY):
             # By the primary key alone, or SQLite would search all of the version's records.
             ids = _P.id.in_(reported[start : start + _IDS_PER_QUERY])
             with self._store.reading() as connection:
                 own = (self._own & (_P.id >= self._since)).label("own")
                 found = connection.execute(select(*self._columns, own).where(ids)).all()
-            yield [row for row in found if row.own], False
+            yield [row for row in found if row.own and not row.example], False
 
     def _reported(self, horizon: datetime) -> list[str]:
         since, self._reports_from = self._reports_from, horizon

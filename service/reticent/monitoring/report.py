@@ -4,23 +4,42 @@ import time
 import zlib
 from array import array
 from collections import Counter
+from datetime import date
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import select
 
+from reticent.arrays import Bools
 from reticent.messages import notice
 from reticent.model.decision import REASONS
-from reticent.monitoring.accuracy import accuracy, judge, own_zones, promised_rates, shortfall
+from reticent.monitoring.accuracy import (
+    accuracy,
+    calibration,
+    judge,
+    own_zones,
+    promised_rates,
+    shortfall,
+    shortfalls,
+)
 from reticent.monitoring.drift import DriftMonitor
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
-from reticent.monitoring.window import is_due, unreported
+from reticent.monitoring.window import unreported
 from reticent.persistence.storage import SavedModel
+from reticent.records.lookup import is_due
 from reticent.records.store import Store
-from reticent.records.tables import predictions
-from reticent.schemas.monitoring import Accuracy, Alarm, Alarms, Monitoring, OutcomeCounts
+from reticent.records.tables import is_real, predictions
+from reticent.schemas.monitoring import (
+    Accuracy,
+    Alarm,
+    Alarms,
+    DayVolume,
+    Monitoring,
+    OutcomeCounts,
+    RiskGroup,
+)
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Zones
 
@@ -34,6 +53,7 @@ class _Verdict(NamedTuple):
     accuracy: list[Accuracy]
     alarm: Alarm
     zones: Zones | None
+    calibration: list[RiskGroup]
     warnings: list[Notice]
 
 
@@ -52,6 +72,7 @@ class VersionMonitor:
         self._due = array("d")
         """By patient's number: when the first of their predictions falls due."""
         self._kinds: Counter[str] = Counter()
+        self._days: Counter[tuple[date, bool]] = Counter()
         self._total = self._unnamed = 0
         self._verdicts: dict[tuple[int, int], _Verdict] = {}
 
@@ -65,7 +86,9 @@ class VersionMonitor:
         self._outcomes.change(changed, self._numbered(changed))
         saved, metadata, moment = self._saved, self._saved.model.metadata, time.time()
         verdict, patients = self._verdict(moment), len(self._due)
-        expected = int((np.array(self._due) <= moment).sum())
+        due = np.array(self._due) <= moment
+        expected, days = int(due.sum()), self._days
+        early = self._early(due, moment)
         missing = expected - verdict.counted
         other = None if verdict.counted else self._version_with_outcomes()
         answered = {label: self._kinds[f"class {label}"] for label in metadata.classes}
@@ -84,15 +107,33 @@ class VersionMonitor:
             answered=answered,
             share_answered=sum(answered.values()) / patients if patients else None,
             unanswered={reason: self._kinds[reason] for reason in REASONS if reason},
-            outcomes=OutcomeCounts(verdict.counted, patients - expected, missing, verdict.censored),
+            outcomes=OutcomeCounts(
+                verdict.counted, patients - expected, missing, verdict.censored, early
+            ),
             outcomes_in=other,
             accuracy=verdict.accuracy,
-            alarms=Alarms(self._drift.alarm, verdict.alarm),
+            alarms=Alarms(
+                self._drift.alarm,
+                verdict.alarm,
+                shortfalls(saved.model, verdict.accuracy, verdict.zones),
+            ),
             warnings=[warning for warning in warnings if warning],
             zones=verdict.zones,
             promised=promised_rates(metadata),
             horizon=metadata.study.years_ahead,
+            calibration=verdict.calibration,
+            volume=[
+                DayVolume(day, days[day, True] + days[day, False], days[day, True])
+                for day in sorted({day for day, _ in days})
+            ],
         )
+
+    def _early(self, due: Bools, moment: float) -> int:
+        """Count the patients who are not yet ``due``, and have an outcome all the same."""
+        patients, times = self._outcomes.reported()
+        named = np.zeros(len(due), dtype=bool)
+        named[patients[patients != UNNAMED]] = True
+        return int((named & ~due).sum() + ((patients == UNNAMED) & (times > moment)).sum())
 
     def _take(self, rows: Rows) -> None:
         model, firsts = self._saved.model, []
@@ -107,6 +148,7 @@ class VersionMonitor:
             self._due.append(due)
             firsts.append(row)
         self._total += len(rows)
+        self._days.update((row.time.date(), row.reason is None) for row in rows)
         self._kinds.update(row.reason or f"class {row.predicted_class}" for row in firsts)
         self._drift.observe(stored_values(model, _unsorted(firsts)))
         self._outcomes.add(rows, self._numbered(rows))
@@ -122,15 +164,17 @@ class VersionMonitor:
             judged, warnings = judge(model, counted)
             counts = len(counted.ids), int(judged.censored.sum()), int(counted.fitted.sum())
             figures = list(accuracy(model, judged)), shortfall(model, judged)
-            zones = own_zones(model.metadata, judged)
-            self._verdicts = {state: _Verdict(*counts, *figures, zones, warnings)}
+            zones, groups = own_zones(model.metadata, judged), calibration(judged, counted.risks)
+            self._verdicts = {state: _Verdict(*counts, *figures, zones, groups, warnings)}
         return self._verdicts[state]
 
     def _version_with_outcomes(self) -> str | None:
         """A version may be replaced years before its outcomes fall due, and then nobody looks."""
         p, saved = predictions.c, self._saved
         others = select(p.version).where(p.model == saved.name, p.outcome.is_not(None))
-        others = others.where(p.version != saved.version, is_due(saved.model.metadata.study))
+        others = others.where(
+            p.version != saved.version, is_due(saved.model.metadata.study), is_real
+        )
         with self._store.reading() as connection:
             found: str | None = connection.scalar(others.order_by(p.version.desc()).limit(1))
         return found

@@ -33,6 +33,8 @@ class Reported:
     thresholds: Floats
     answered: Bools
     positive: Bools
+    risks: Floats
+    """NaN where there is none."""
     follow_up: FollowUp
     values: Floats
     fitted: Bools
@@ -67,6 +69,10 @@ class OutcomeTable:
     def count_due(self, moment: float) -> int:
         return int((self._merged().due <= moment).sum())
 
+    def reported(self) -> tuple[Ints, Floats]:
+        """Return the patient and the due time of every outcome."""
+        return self._merged().patients, self._merged().due
+
     def counted(self, moment: float) -> Reported:
         """Return each patient's first prediction among those that are due."""
         known = self._merged()
@@ -84,6 +90,7 @@ class OutcomeTable:
     def _read(self, rows: Sequence[Any], patients: Sequence[int]) -> Reported:
         model, metadata = self._model, self._model.metadata
         horizons, count = metadata.study.horizons or (0.0,), len(rows)
+        risks = (orjson.loads(row.result)["risk"] for row in rows)
         numbers = np.array(patients, dtype=np.intp)
         fitted = are_among(keys_of_ids(row.patient or "" for row in rows), metadata.fitted_on)
         return Reported(
@@ -94,6 +101,7 @@ class OutcomeTable:
             np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(count, 2),
             np.array([row.reason is None for row in rows], dtype=bool),
             np.array([row.predicted_class == metadata.classes[1] for row in rows], dtype=bool),
+            np.array([risk["probability"] if risk else np.nan for risk in risks]),
             endings_of(rows, metadata.classes[1]),
             # Only censoring is modelled from them, and only a horizon can censor.
             stored_values(model, rows) if metadata.study.horizons else np.empty((count, 0)),

@@ -40,7 +40,7 @@ class ShadowMonitor:
         self._served, self._shadow = served, shadow
         self._since = datetime.fromisoformat(shadow.created)
         start = first_id_at(self._since)
-        self.feed = RecordFeed(store, served.name, served.version, start, ["result"])
+        self.feed = RecordFeed(store, served.name, served.version, start, results=True)
         self._outcomes = OutcomeTable(served.model), OutcomeTable(shadow.model)
         self._numbers: dict[str, int] = {}
         self._answers: Counter[tuple[str, str]] = Counter()
@@ -96,6 +96,7 @@ class ShadowMonitor:
                 "predicted_class": answer.predicted_class,
                 "reason": answer.reason,
                 "risk": answer.risk,
+                "result": orjson.dumps({"risk": answer.risk}),
                 "horizon": answer.horizon,
                 "negative_threshold": thresholds.negative,
                 "threshold": thresholds.positive,

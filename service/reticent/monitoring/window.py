@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import ColumnElement, Row, func, or_, select, true
+from sqlalchemy import Row, func, select
 
 from reticent.arrays import Floats, Ints, join, take
 from reticent.cohort.cohort import Cohort
@@ -22,7 +22,7 @@ from reticent.metrics.survival import EVENT, FollowUp
 from reticent.persistence.storage import SavedModel
 from reticent.records.outcomes import endings_of, timed
 from reticent.records.store import Store
-from reticent.records.tables import predictions, subject
+from reticent.records.tables import is_real, predictions, subject
 from reticent.schemas.features import Feature
 from reticent.schemas.notices import Notice
 from reticent.schemas.times import now, zoned
@@ -57,17 +57,6 @@ class Rows:
             keys=self.keys,
             horizons=horizons,
         )
-
-
-def is_due(study: Study) -> ColumnElement[bool]:
-    """Select the predictions that have had time for any outcome by their horizon to be reported."""
-    p, default = predictions.c, study.years_ahead
-    due = [
-        (p.as_of <= now() - timedelta(seconds=study.at(years).seconds_to_settle))
-        & (true() if years is None else func.coalesce(p.horizon, default) == years)
-        for years in study.horizons or (None,)
-    ]
-    return or_(*due)
 
 
 def unreported(missing: int, due: int) -> Notice | None:
@@ -135,7 +124,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     Their last would be chosen by the outcome, since those who convert are not scored again.
     """
     p, model = predictions.c, saved.model
-    own = (p.model == saved.name, p.reason.is_distinct_from("missing_data"))
+    own = (p.model == saved.name, p.reason.is_distinct_from("missing_data"), is_real)
     due = p.as_of <= now() - timedelta(seconds=study.seconds_to_settle)
     known = p.outcome.is_not(None)
     patients = select(func.count(subject.distinct())).where(*own)

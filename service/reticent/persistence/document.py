@@ -36,6 +36,7 @@ class _Feature(_Stored):
     decimal: Literal[".", ","] | None
     bounds: Literal["limit"] | None = None
     recode: dict[str, str] = {}
+    whole: bool | None = None
 
 
 class _Step(_Stored):

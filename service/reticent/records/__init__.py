@@ -7,6 +7,7 @@ import os
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from reticent.errors import StoreError
 
@@ -30,6 +31,12 @@ WHOLE_SERVICE = frozenset({Permission.ERASE, Permission.AUDIT})
 """The rights that are about a patient under every model, and so cannot be limited to some."""
 
 
+class Grant(NamedTuple):
+    rights: frozenset[str]
+    models: frozenset[str] | None = None
+    """None for all."""
+
+
 @dataclass(frozen=True)
 class Caller:
     """Who asks: a key's holder, a token's, or the user of a command."""
@@ -39,6 +46,19 @@ class Caller:
     request_id: str | None = None
     models: frozenset[str] | None = None
     """The only ones that they may use, if they are limited."""
+
+    grants: tuple[Grant, ...] = (Grant(frozenset(Permission)),)
+    """All that they may do. ``models`` is what these allow for the right that they are using."""
+
+    def having(self, *rights: Permission) -> "Caller | None":
+        """The same caller, with the models for which they have any of these rights, if any."""
+        limits = [models for own, models in self.grants if not own.isdisjoint(rights)]
+        models = None if None in limits else frozenset().union(*filter(None, limits))
+        return (
+            Caller(self.name, self.address, self.request_id, models, self.grants)
+            if limits
+            else None
+        )
 
     def may_use(self, model: str) -> bool:
         return self.models is None or model in self.models

@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     result: str
     context: str | None
     horizon: float | None
+    example: bool | None
 
 
 class Subject(NamedTuple):
@@ -45,6 +46,7 @@ class Subject(NamedTuple):
     as_of: datetime | None = None
     context: dict[str, Any] | None = None
     """From an EHR: by which route, for which user, and from which resources."""
+    example: bool = False
 
 
 def make_entries(
@@ -71,13 +73,14 @@ def make_entries(
             time,
             _stored(subject.as_of) if subject.as_of else time,
             *common,
-            subject.patient or None,
+            None if subject.example else subject.patient or None,
             prediction.predicted_class,
             prediction.reason,
             orjson.dumps(fields).decode(),
             orjson.dumps(prediction).decode(),
             orjson.dumps(subject.context).decode() if subject.context else None,
             prediction.horizon,
+            subject.example or None,
         )
         for prediction_id, subject, fields, prediction in rows
     ]

@@ -4,8 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 from sqlalchemy import func, select
@@ -20,10 +19,9 @@ from reticent.records.outcomes import Report, attach, ending_named
 from reticent.records.store import Store
 from reticent.records.tables import predictions
 from reticent.schemas.features import ALWAYS_MISSING
-from reticent.schemas.notices import Notice
-from reticent.schemas.records import Record
+from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions, Record
 from reticent.schemas.requests import Status
-from reticent.tables import read_table
+from reticent.tables import Table
 from reticent.tables.dates import Hints, read_days
 from reticent.text import as_text, fold, spreadsheet_text
 
@@ -34,7 +32,13 @@ _COLUMNS = (
 )
 _DATE_COLUMN = "outcome_date"
 # These stand last, so that no other column moves.
-_LATER_COLUMNS = ("negative_threshold", "positive_threshold", *HORIZON_COLUMNS, _DATE_COLUMN)
+_LATER_COLUMNS = (
+    "negative_threshold",
+    "positive_threshold",
+    *HORIZON_COLUMNS,
+    _DATE_COLUMN,
+    "example",
+)
 _HINTS = Hints(
     order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
     numbers="An outcome's time is the day that it happened.",
@@ -54,23 +58,15 @@ def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[s
         yield _lines([_cells(record, features) for record in records])
 
 
-def import_outcomes(
-    store: Store,
-    path: Path,
-    columns: tuple[str, str, str | None],
-    caller: str,
-    *,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    correction: bool = False,
-    date_format: str | None = None,
-) -> tuple[list[Status], int, list[Notice]]:
-    """Return what became of each outcome in a table, how many rows have none yet, and warnings.
+def outcome_columns(options: OutcomeTableOptions) -> list[str]:
+    return [name for name in (options.id, options.target, options.date) if name]
 
-    ``columns`` name the ids, the outcomes and their dates.
-    """
-    named = [name for name in columns if name]
-    table = read_table(path, named, sheet, encoding)
+
+def import_outcomes(
+    store: Store, table: Table, options: OutcomeTableOptions, caller: Caller
+) -> ImportedOutcomes:
+    """Attach all the outcomes in a table, or raise ``DataError`` and attach none."""
+    named, columns = outcome_columns(options), (options.id, options.target, options.date)
     table.require(named)
     places = {
         "prediction_id": columns[0],
@@ -84,20 +80,22 @@ def import_outcomes(
     if ignored := not columns[2] and not all(map(ending_named, said)):
         dates = [""] * len(table)
     given = {text for text in dates if fold(text) not in ALWAYS_MISSING}
-    days = read_days(table, {places["date"]: given}, date_format, _HINTS)
+    days = read_days(table, {places["date"]: given}, options.date_format, _HINTS)
     # A date alone is a slip, and is refused with the rest.
     rows = [
         n for n, text in enumerate(outcomes) if fold(text) not in ALWAYS_MISSING or dates[n] in days
     ]
-    reports = [Report(ids[n], outcomes[n], correction, days.get(dates[n])) for n in rows]
+    reports = [Report(ids[n], outcomes[n], options.correction, days.get(dates[n])) for n in rows]
     try:
-        statuses = attach(store, reports, caller)
+        statuses = attach(store, reports, caller.name, caller.models)
     except PatientError as error:
         lines = [
             f"{table.place(rows[p.patient], places[p.field])}: {p.message}." for p in error.problems
         ]
         raise DataError("\n".join([*lines, "Nothing was imported."])) from None
-    return statuses, len(table) - len(rows), [notice.dates_ignored(_DATE_COLUMN)] * ignored
+    counts = {status: statuses.count(status) for status in get_args(Status)}
+    warnings = [notice.dates_ignored(_DATE_COLUMN)] * ignored
+    return ImportedOutcomes(counts, len(table) - len(rows), warnings)
 
 
 def _feature_names(store: Store, selection: Selection) -> list[str]:
@@ -130,6 +128,7 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
         record.horizon,
         next((r["competing"] for r in courses if r["horizon"] == record.horizon), None),
         record.outcome_date and record.outcome_date.isoformat(),
+        "yes" if record.example else None,
     ]
 
 

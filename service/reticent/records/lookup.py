@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import orjson
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, or_, select, true
 
 from reticent.records import Caller
 from reticent.records.access import log_access
 from reticent.records.entries import stored_thresholds
 from reticent.records.ids import as_id, first_id_at
 from reticent.records.store import Store
-from reticent.records.tables import feedback, outcomes, predictions
+from reticent.records.tables import feedback, is_real, outcomes, predictions
 from reticent.schemas.records import LONGEST_PAGE, Feedback, OutcomeReport, Page, Record
-from reticent.schemas.times import zoned
+from reticent.schemas.times import now, zoned
+from reticent.study.schema import Study
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Selection:
     before: datetime | None = None
     models: Collection[str] | None = None
     """Those that the caller is limited to."""
+    due: Study | None = None
+    """Only those whose outcome is due by this study, and missing."""
 
     @property
     def described(self) -> dict[str, object]:
@@ -45,11 +48,24 @@ class Selection:
             )
         if self.models is not None:
             found.append(predictions.c.model.in_(self.models))
+        if self.due:
+            found += [is_due(self.due), predictions.c.outcome.is_(None), is_real]
         if self.since:
             found.append(predictions.c.id >= first_id_at(self.since))
         if self.before:
             found.append(predictions.c.id < first_id_at(self.before))
         return found
+
+
+def is_due(study: Study) -> ColumnElement[bool]:
+    """Select the predictions that have had time for any outcome by their horizon to be reported."""
+    p, default = predictions.c, study.years_ahead
+    due = [
+        (p.as_of <= now() - timedelta(seconds=study.at(years).seconds_to_settle))
+        & (true() if years is None else func.coalesce(p.horizon, default) == years)
+        for years in study.horizons or (None,)
+    ]
+    return or_(*due)
 
 
 def has_more_than(store: Store, selection: Selection, count: int) -> bool:
@@ -129,6 +145,7 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             feedback=responses[row.id],
             horizon=row.horizon,
             outcome_date=row.outcome_date,
+            example=bool(row.example),
         )
         for row in rows
     ]

@@ -7,6 +7,7 @@ import orjson
 from pydantic import TypeAdapter
 from sqlalchemy import select, update
 
+from reticent.records.alarms import note_alarms
 from reticent.records.inserts import insert_new
 from reticent.records.store import Store
 from reticent.records.tables import reports
@@ -22,6 +23,7 @@ def keep_report(store: Store, kept: KeptReport) -> None:
     model, version = kept.report.model, kept.report.version
     row = {"time": kept.time, "content": orjson.dumps(kept.report).decode()}
     own = (reports.c.model == model) & (reports.c.version == version)
+    note_alarms(store, kept.report)
     with store.writing() as connection:
         if not insert_new(connection, reports, row | {"model": model, "version": version}):
             connection.execute(update(reports).where(own, reports.c.time < kept.time).values(row))

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from reticent.records.access import last_time
 from reticent.records.credentials import keys_in
 from reticent.records.store import Store
-from reticent.records.tables import erasures
+from reticent.records.tables import alarms, erasures
 
 
 @dataclass(frozen=True)
@@ -17,13 +17,17 @@ class Status:
     expiries: dict[str, datetime]
     """Of the keys in use, by name."""
     pending_erasures: int
+    open_alarms: dict[str, int]
+    """By model: those that nobody has acknowledged."""
 
 
 def read_status(store: Store) -> Status:
+    unacknowledged = select(alarms.c.model, func.count()).where(alarms.c.acknowledged.is_(None))
     with store.reading() as connection:
         keys = keys_in(connection).values()
         return Status(
             last_time(connection, "backup", stage="verified"),
             {key.name: key.expires for key in keys if key.expires and key.in_use},
             connection.scalar(select(func.count()).where(erasures.c.pending)) or 0,
+            {row[0]: row[1] for row in connection.execute(unacknowledged.group_by(alarms.c.model))},
         )

@@ -47,6 +47,7 @@ predictions = Table(
     Column("negative_threshold", Double),
     Column("horizon", Double),  # null in older records, which are for their model's only one
     Column("outcome_date", Date),  # with one, the outcome is a name in outcomes.ENDINGS
+    Column("example", Boolean),  # true for a made-up patient, whom no figure counts
     Index("predictions_by_model", "model", "version", "id"),
     Index("predictions_by_patient", "patient"),
     Index(
@@ -59,6 +60,8 @@ predictions = Table(
 
 subject = func.coalesce(predictions.c.patient, predictions.c.id)
 """Whom a prediction is about. Without an id, nobody can tell, so each is a patient apart."""
+
+is_real = predictions.c.example.is_(None)
 
 outcomes = Table(
     "outcomes",
@@ -169,4 +172,17 @@ reports = Table(
     Column("version", Text, primary_key=True),
     Column("time", DateTime, nullable=False),
     Column("content", Text, nullable=False),
+)
+
+alarms = Table(
+    "alarms",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("time", DateTime, nullable=False),  # when it was first seen to be raised
+    Column("leading", Text, nullable=False),  # a JSON list
+    Column("acknowledged", DateTime),
+    Column("caller", Text),
+    Column("note", Text),
 )

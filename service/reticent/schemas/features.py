@@ -71,6 +71,7 @@ class Feature(BaseModel):
     categories: Texts = Field(default=(), max_length=MAX_CATEGORIES)
     unit: str | None = None
     description: str | None = None
+    whole: bool | None = Field(default=None, description="The page takes whole numbers alone.")
     required: bool = Field(default=False, description="Without it, a patient is missing_data.")
     missing: Texts = Field(default=(), description="Codes that stand for a missing value.")
     bounds: Literal["limit"] | None = Field(

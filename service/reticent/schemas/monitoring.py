@@ -1,13 +1,14 @@
 """How a model's version is doing in service."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Annotated
+from datetime import date, datetime
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from reticent.schemas.notices import Notice
-from reticent.schemas.validation import AnswerCounts, Zones
+from reticent.schemas.requests import PlainText
+from reticent.schemas.validation import AnswerCounts, Rate, Zones
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class OutcomeCounts:
     censored: Annotated[
         int, Field(description="Of those counted: last seen before the horizon, with no event.")
     ] = 0
+    early: Annotated[int, Field(description="Of those waiting: reported already.")] = 0
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,58 @@ class Alarms:
         Alarm,
         Field(description="Whether answers fall short of their threshold, or of `promised`."),
     ]
+    shortfalls: Annotated[
+        list[Notice],
+        Field(description="The figures that are below their promise, with or without an alarm."),
+    ] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RiskGroup:
+    """Counted patients of similar risk, at the model's own horizon."""
+
+    patients: int
+    risk: Annotated[float, Field(description="Their mean.")]
+    observed: Annotated[Rate, Field(description="The share who had the event.")]
+
+
+@dataclass(frozen=True)
+class DayVolume:
+    day: Annotated[date, Field(description="In UTC.")]
+    predictions: int
+    answered: int
+
+
+AlarmKind = Literal["drift", "accuracy"]
+
+
+@dataclass(frozen=True)
+class RaisedAlarm:
+    version: str
+    alarm: AlarmKind
+    raised: Annotated[datetime, Field(description="When it was first seen.")]
+    leading: tuple[str, ...]
+    acknowledged: datetime | None
+    acknowledged_by: str | None
+    note: str | None
+
+
+@dataclass(frozen=True)
+class AlarmList:
+    alarms: Annotated[list[RaisedAlarm], Field(description="Of every version, newest first.")]
+
+
+class Acknowledgement(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: PlainText
+    alarm: AlarmKind
+    note: str | None = Field(
+        default=None,
+        max_length=1000,
+        pattern=r"^[^\x00]*$",
+        description="What was found or done. It is kept for good, so name no patient.",
+    )
 
 
 @dataclass(frozen=True)
@@ -85,6 +139,12 @@ class Monitoring:
         Field(description="The `sensitivity` and `specificity` that the alarm holds those to."),
     ] = None
     horizon: Annotated[float | None, Field(description="The model's default, in years.")] = None
+    calibration: Annotated[list[RiskGroup], Field(description="Lowest risk first.")] = field(
+        default_factory=list
+    )
+    volume: Annotated[list[DayVolume], Field(description="The days with any.")] = field(
+        default_factory=list
+    )
 
 
 @dataclass(frozen=True)

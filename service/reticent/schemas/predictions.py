@@ -139,6 +139,12 @@ class Wording:
     next_tests: list[Sentence]
     next_tests_note: str | None
     competing: Annotated[Sentence | None, Field(description="The competing event's risk.")] = None
+    finding: Annotated[
+        Sentence | None, Field(description="For an answer with a risk: risk, outcome and horizon.")
+    ] = None
+    frequency: Annotated[str | None, Field(description="The same, among 100 people.")] = None
+    advice: Annotated[str | None, Field(description="What to do without an answer.")] = None
+    note: Annotated[str, Field(description="A paragraph for the patient's notes.")] = ""
 
 
 @dataclass(frozen=True)

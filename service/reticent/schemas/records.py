@@ -9,7 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from reticent.schemas.requests import Moment, PlainText
+from reticent.schemas.features import Encoding
+from reticent.schemas.notices import Notice
+from reticent.schemas.requests import Moment, PlainText, PredictResponse
 
 LONGEST_PAGE = 1000
 
@@ -28,6 +30,9 @@ class RecordQuery(BaseModel):
     version: PlainText | None = None
     since: Moment | None = Field(default=None, description="Made at this time or later.")
     before: Moment | None = Field(default=None, description="Made before this time.")
+    due: bool = Field(
+        default=False, description="Only those whose outcome is due and missing. Needs `model`."
+    )
 
 
 class PageQuery(RecordQuery):
@@ -76,6 +81,17 @@ class Record:
     )
     horizon: Annotated[float | None, Field(description="In years, if one was recorded.")] = None
     outcome_date: Day | None = None
+    example: Annotated[bool, Field(description="Whether the patient was made up.")] = False
+
+
+@dataclass(frozen=True)
+class Review:
+    """A recorded prediction, with the reasons and words that its own version gives for it."""
+
+    record: Record
+    reply: Annotated[
+        PredictResponse | None, Field(description="Null if that version can no longer be loaded.")
+    ]
 
 
 @dataclass(frozen=True)
@@ -94,6 +110,7 @@ Action = Literal[
     "prune",
     "refresh",
     "audit",
+    "acknowledge",
     "create_key",
     "revoke_key",
     "refuse",
@@ -136,3 +153,29 @@ class AccessPage:
 
     accesses: list[Access]
     next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+
+
+class OutcomeTableOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    filename: str = Field(default="table.csv", max_length=256, description="Its ending counts.")
+    id: str = Field(default="prediction_id", description="The column of prediction ids.")
+    target: str = Field(default="outcome", description="The column of outcomes.")
+    date: str | None = Field(default=None, description="Of their dates. By default `outcome_date`.")
+    date_format: str | None = Field(default=None, max_length=64, description="Such as `%d/%m/%Y`.")
+    correction: bool = Field(default=False, description="As in `POST /outcomes`, for every row.")
+    sheet: str | None = Field(default=None, description="The sheet of a workbook.")
+    encoding: Encoding | None = Field(default=None, description="Of the text, such as `cp1251`.")
+
+
+@dataclass(frozen=True)
+class ImportedOutcomes:
+    statuses: Annotated[dict[str, int], Field(description="How many outcomes got each status.")]
+    empty: Annotated[int, Field(description="The rows without an outcome, which were skipped.")]
+    warnings: list[Notice]
+
+
+@dataclass(frozen=True)
+class Me:
+    name: Annotated[str, Field(description="As the records name this caller.")]
+    rights: list[str]

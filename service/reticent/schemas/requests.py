@@ -94,6 +94,10 @@ class Patient(BaseModel):
     features: dict[str, FeatureValue] = Field(
         description="By name, as `GET /models/{name}` lists them. Null or absent means missing."
     )
+    example: bool = Field(
+        default=False,
+        description="Marks made-up values. They are recorded under no id, and never monitored.",
+    )
 
 
 class PredictRequest(BaseModel):

@@ -1,6 +1,6 @@
 """The options of an uploaded table, and the reply for callers who ask for JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -31,6 +31,16 @@ class TableOptions(BaseModel):
 
 
 @dataclass(frozen=True)
+class TableRow:
+    id: str
+    prediction_id: str
+    predicted_class: str
+    reason: str | None
+    risk: float | None
+    warnings: Annotated[int, Field(description="How many it has.")]
+
+
+@dataclass(frozen=True)
 class TableResponse:
     model: str
     version: str
@@ -44,3 +54,4 @@ class TableResponse:
     warnings: Annotated[list[Notice], Field(description="About the table or the model.")]
     csv: str
     horizon: Annotated[float | None, Field(description="In years, if there is one.")] = None
+    rows: list[TableRow] = field(default_factory=list)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
+from pydantic import TypeAdapter
 
 from reticent.arrays import Floats
 from reticent.model.predictor import RawPredictions
@@ -18,8 +19,26 @@ from reticent.schemas.thresholds import Thresholds
 
 class Answers(NamedTuple):
     predictions: list[Prediction]
-    entries: list[Entry]
-    """The same as the audit trail has them, with their ids."""
+    ids: list[str]
+    """Theirs in the audit trail."""
+
+
+class Keyed(NamedTuple):
+    """An idempotency key, and a digest of the request that it came on."""
+
+    key: str
+    body: str
+
+
+class Retry(NamedTuple):
+    """What a request with the same idempotency key got the first time."""
+
+    envelope: dict[str, Any]
+    results: list[tuple[str, dict[str, Any]]]
+
+    def answers(self) -> Answers:
+        read = TypeAdapter(list[Prediction]).validate_python
+        return Answers(read([fields for _, fields in self.results]), [i for i, _ in self.results])
 
 
 @dataclass(frozen=True)
@@ -50,11 +69,10 @@ class PredictionJob:
             raw=raw,
         )
 
-    def answers(self, predictions: list[Prediction], caller: str) -> Answers:
-        entries = make_entries(
+    def entries(self, predictions: list[Prediction], caller: str) -> list[Entry]:
+        return make_entries(
             self.saved, self.thresholds, caller, self.subjects, self.values, predictions
         )
-        return Answers(predictions, entries)
 
     def envelope(self) -> dict[str, Any]:
         """Return /predict's reply without its predictions."""

@@ -41,6 +41,7 @@ _GAUGES = {
     "accuracy": ("Of answers whose outcome counts.", ["model", "version", "threshold", "class"]),
     "sensitivity": ("At the model's own thresholds.", ["model", "version"]),
     "specificity": ("At the model's own thresholds.", ["model", "version"]),
+    "alarms_unacknowledged": ("Of any version of the model.", ["model"]),
     "alarm": ("Whether an alarm is raised.", ["model", "version", "alarm"]),
     "alarm_evidence_log10": ("An alarm is raised at 1.3.", ["model", "version", "alarm"]),
 }
@@ -116,6 +117,8 @@ class State(Collector):
             backup = status.last_backup
             yield "backup_timestamp_seconds", [], backup.timestamp() if backup else 0
             yield "erasures_pending", [], status.pending_erasures
+            for name in self.loaded.models:
+                yield "alarms_unacknowledged", [name], status.open_alarms.get(name, 0)
             for name, expires in status.expiries.items():
                 yield "key_expiry_timestamp_seconds", [name], expires.timestamp()
         for compared in self.shadows:

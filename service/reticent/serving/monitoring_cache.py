@@ -8,6 +8,7 @@ from functools import partial
 
 from reticent.errors import ReticentError, StoreError
 from reticent.messages import operations
+from reticent.monitoring.replaced import unreported_versions
 from reticent.monitoring.report import monitor
 from reticent.persistence.storage import SavedModel
 from reticent.records.lookup import Selection, has_more_than
@@ -15,6 +16,7 @@ from reticent.records.reports import KeptReport, keep_report, kept_reports
 from reticent.records.store import Store
 from reticent.schemas.monitoring import Monitoring
 from reticent.schemas.times import now
+from reticent.serving.errors import ApiError
 from reticent.serving.helper_process import HelperProcess
 from reticent.serving.registry import ModelRegistry
 from reticent.serving.single_flight import SingleFlight
@@ -39,6 +41,7 @@ class MonitoringCache:
         self._stored = dict(self._kept)
         self._process = HelperProcess("monitoring_failed")
         self._flights: dict[_Key, SingleFlight[Monitoring]] = {}
+        self._catching_up: set[asyncio.Task[None]] = set()
         self.update = SingleFlight(self._report_on_all).next_run
 
     def close(self) -> None:
@@ -46,7 +49,8 @@ class MonitoringCache:
 
     async def report(self, saved: SavedModel) -> Monitoring:
         """If a current one would take long, return the last, with a warning that says so."""
-        run, kept = self._next_run(saved), self._kept.get((saved.name, saved.version))
+        key = saved.name, saved.version
+        run, kept = self._next_run(*key), self._kept.get(key)
         if kept and kept.report.predictions > _WORTH_WAITING_FOR:
             await asyncio.wait([run], timeout=_PATIENCE_SECONDS)
             if not run.done():
@@ -62,10 +66,10 @@ class MonitoringCache:
                 found += [kept, self._kept.get((name, kept.report.outcomes_in or ""))]
         return list(filter(None, found))
 
-    def _next_run(self, saved: SavedModel) -> "asyncio.Future[Monitoring]":
-        if (key := (saved.name, saved.version)) not in self._flights:
-            self._flights[key] = SingleFlight(partial(self._make, *key))
-        return self._flights[key].next_run()
+    def _next_run(self, name: str, version: str) -> "asyncio.Future[Monitoring]":
+        if (name, version) not in self._flights:
+            self._flights[name, version] = SingleFlight(partial(self._make, name, version))
+        return self._flights[name, version].next_run()
 
     async def _make(self, name: str, version: str) -> Monitoring:
         store, began, own = self._store, now(), Selection(model=name, version=version)
@@ -85,9 +89,20 @@ class MonitoringCache:
     async def _report_on_all(self) -> None:
         await asyncio.gather(*map(self._report_on, self._registry.loaded.models.values()))
 
+    async def catch_up(self, saved: SavedModel) -> None:
+        """Give the reports on a model's versions a moment to become current."""
+        run = asyncio.create_task(self._report_on(saved))
+        self._catching_up.add(run)
+        run.add_done_callback(self._catching_up.discard)
+        await asyncio.wait([run], timeout=2 * _PATIENCE_SECONDS)
+
     async def _report_on(self, saved: SavedModel) -> None:
-        with suppress(ReticentError):  # the report's time then shows that it is old
-            if earlier := (await self._next_run(saved)).outcomes_in:
-                await self._next_run(
-                    await asyncio.to_thread(self._registry.find, saved.name, earlier)
-                )
+        name, folder = saved.name, self._registry.folder / saved.name
+        with suppress(ReticentError, OSError):  # the report's time then shows that it is old
+            with_outcomes = (await self._next_run(name, saved.version)).outcomes_in
+            others = await asyncio.to_thread(
+                unreported_versions, self._store, folder, saved, self._kept
+            )
+            for version in dict.fromkeys(filter(None, [with_outcomes, *others])):
+                with suppress(ApiError):  # one that no longer loads
+                    await self._next_run(name, version)

@@ -13,13 +13,14 @@ from reticent.records.batches import Batch, Claim, Earlier
 from reticent.records.entries import Subject
 from reticent.records.ids import digest_of
 from reticent.records.store import Store
+from reticent.schemas.predictions import Prediction
 from reticent.schemas.requests import PredictRequest
 from reticent.serving.audit_writer import AuditWriter
 from reticent.serving.batcher import MicroBatcher
 from reticent.serving.capacity import Capacity
 from reticent.serving.errors import ApiError, field_problem, invalid_request, require_model
 from reticent.serving.health import RecordsHealth
-from reticent.serving.job import Answers, PredictionJob, reply
+from reticent.serving.job import Answers, Keyed, PredictionJob, Retry, reply
 from reticent.serving.metrics import Metrics
 from reticent.serving.monitoring_cache import MonitoringCache
 from reticent.serving.refits import RefitProcess
@@ -77,37 +78,44 @@ class Service:
                 for problem in error.problems
             ]
             raise invalid_request(problems) from None
-        subjects = [Subject(patient.id, patient.as_of) for patient in patients]
+        subjects = [
+            Subject(patient.id, patient.as_of, None, patient.example) for patient in patients
+        ]
         extras = request.details, request.explain, request.suggest, request.words
         return PredictionJob(saved, values, subjects, model.thresholds(request.threshold), *extras)
 
-    async def answer(self, job: PredictionJob, caller: str, abandoned: Abandoned) -> Answers:
+    async def answer(
+        self, job: PredictionJob, caller: str, abandoned: Abandoned, key: Keyed | None = None
+    ) -> Answers | Retry:
         """Return the predictions once they are in the audit trail, and never before."""
-        answers = await self._unrecorded(job, caller, abandoned)
-        await self._record(Batch(answers.entries))
-        self.metrics.count_predictions(answers.entries)
-        return answers
-
-    async def reply(
-        self, job: PredictionJob, caller: str, abandoned: Abandoned, key: tuple[str, str] | None
-    ) -> bytes:
-        """As ``answer``, in JSON. A ``key`` seen before, with its body's digest, is a retry."""
-        envelope, claim = job.envelope(), None
-        if key:
-            claim = Claim(digest_of(caller, key[0]), key[1], orjson.dumps(envelope).decode())
-        predictions, entries = await self._unrecorded(job, caller, abandoned)
+        claim = key and Claim(
+            digest_of(caller, key.key), key.body, orjson.dumps(job.envelope()).decode()
+        )
+        predictions = await self.predict(job, abandoned)
+        if len(predictions) > _FEW_PATIENTS:
+            entries = await run_sync(job.entries, predictions, caller)
+        else:
+            entries = job.entries(predictions, caller)
         earlier = await self._record(Batch(entries, claim))
         if claim is None or earlier is None:
             self.metrics.count_predictions(entries)
-            fields = zip((entry.id for entry in entries), map(vars, predictions), strict=True)
-            large = len(entries) > _LARGE_BATCH
-            return await run_sync(reply, envelope, fields) if large else reply(envelope, fields)
+            return Answers(predictions, [entry.id for entry in entries])
         if earlier.claim.body != claim.body:
             raise ApiError(409, "key_reused", "This Idempotency-Key came with another body before.")
         if earlier.results is None:
             raise ApiError(409, "key_reused", "This Idempotency-Key's records have been removed.")
-        recorded = ((name, orjson.loads(text)) for name, text in earlier.results)
-        return await run_sync(reply, orjson.loads(earlier.claim.envelope), recorded)
+        results = [(name, orjson.loads(text)) for name, text in earlier.results]
+        return Retry(orjson.loads(earlier.claim.envelope), results)
+
+    async def reply(
+        self, job: PredictionJob, caller: str, abandoned: Abandoned, key: Keyed | None
+    ) -> bytes:
+        """As ``answer``, in the JSON of /predict."""
+        given = await self.answer(job, caller, abandoned, key)
+        if isinstance(given, Retry):
+            return await run_sync(reply, *given)
+        parts = job.envelope(), zip(given.ids, map(vars, given.predictions), strict=True)
+        return await run_sync(reply, *parts) if len(given.ids) > _LARGE_BATCH else reply(*parts)
 
     def _record(self, batch: Batch) -> Awaitable[Earlier | None]:
         writer = self._audit_writer
@@ -115,14 +123,15 @@ class Service:
             writer.write_large(batch) if len(batch.entries) > _LARGE_BATCH else writer.write(batch)
         )
 
-    async def _unrecorded(self, job: PredictionJob, caller: str, abandoned: Abandoned) -> Answers:
+    async def predict(self, job: PredictionJob, abandoned: Abandoned) -> list[Prediction]:
+        """Unrecorded, so not to be shown unless the same prediction is in the records."""
         model, raw = job.saved.model, None
         if model.predictor.refits:
             raw = await self._refits.predict_raw(model, job.values, abandoned)
         small = len(job.values) <= _FEW_PATIENTS and not (job.explain or job.suggest)
         if small and not (raw or job.details or job.words):
-            return job.answers(await self._batcher.predict(job), caller)
-        return await self.capacity.work(lambda: job.answers(job.predict(raw), caller), small=small)
+            return await self._batcher.predict(job)
+        return await self.capacity.work(lambda: job.predict(raw), small=small)
 
     def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
         limits = {"A request": self.settings.max_patients}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reticent.arrays import Bools
+from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices, incidence
 from reticent.cohort.keys import pack_keys
@@ -20,6 +20,7 @@ from reticent.model.metadata import Metadata
 from reticent.model.references import observe
 from reticent.model.rules import Rule, parse_rule
 from reticent.model.trained import TrainedModel
+from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.training.crossfit import decide_all
@@ -76,6 +77,13 @@ def _sampling(result: FitResult) -> Iterator[Notice]:
             yield notice.rows_sampled(name, settings["max_rows"], result.fitted_rows)
 
 
+def _knowing_whole(column: Column, values: Floats) -> Column:
+    """So that the page can refuse 1,1 where 11 was meant."""
+    if column.type != "numeric" or column.whole is not None or (values % 1 > 0).any():
+        return column
+    return column.model_copy(update={"whole": True})
+
+
 def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> Metadata:
     rule, thresholds, tested = result.rule, result.thresholds, result.tested
     if rule.certificate:
@@ -87,7 +95,7 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
     return Metadata(
         # The folders above a table say who trained the model and where; the name is enough.
         study=study.model_copy(update=_without_paths(study)),
-        columns=cohort.columns,
+        columns=tuple(map(_knowing_whole, cohort.columns, cohort.values.T)),
         other_columns=cohort.other_columns,
         unused=tuple(column.name for column in unused if not column.required),
         classes=cohort.classes,

@@ -10,12 +10,12 @@ from anyio.to_thread import run_sync
 from starlette.requests import Request
 
 from reticent.api.auth.browsers import refuse_foreign_pages
-from reticent.api.auth.identity import Grant, Identity, RefusedError
+from reticent.api.auth.identity import Identity, RefusedError
 from reticent.api.auth.key_sets import KeysUnavailableError
 from reticent.api.auth.oidc import Provider
 from reticent.api.auth.tokens import Clients, issuer_of
 from reticent.errors import StoreError
-from reticent.records import ANONYMOUS, Caller, Permission
+from reticent.records import ANONYMOUS, Caller, Grant, Permission
 from reticent.records.credentials import KEY_PREFIX, KEYS_CACHED_SECONDS, read_keys
 from reticent.records.ids import digest_of
 from reticent.records.store import Store
@@ -24,7 +24,7 @@ from reticent.serving.settings import Settings
 
 logger = logging.getLogger("reticent")
 
-_ANYONE = Identity(ANONYMOUS, [Grant(frozenset(Permission))])
+_ANYONE = Identity(ANONYMOUS, (Grant(frozenset(Permission)),))
 _KEYS_PATIENCE_SECONDS = 0.5
 
 
@@ -65,10 +65,8 @@ class Authenticator:
             raise ApiError(
                 503, "keys_unavailable", str(error), headers={"Retry-After": "5"}
             ) from None
-        limits = [models for own, models in grants if any(right in own for right in rights)]
-        models = None if None in limits else frozenset().union(*filter(None, limits))
-        caller = request.scope["caller"] = caller_of(request, name, models)
-        if not limits:
+        known = request.scope["caller"] = caller_of(request, name, grants)
+        if (caller := known.having(*rights)) is None:
             needed = " or ".join(rights)
             raise ApiError(403, "forbidden", f"This needs a key with the right {needed}.")
         if wait := self._limit.take(name):
@@ -76,6 +74,7 @@ class Authenticator:
             raise ApiError(
                 429, "rate_limited", "This caller is over its rate limit.", headers=later
             )
+        request.scope["caller"] = caller
         return caller
 
     async def _identify(self, request: Request, tokens: bool) -> Identity:
@@ -102,7 +101,7 @@ class Authenticator:
             raise RefusedError("unknown_key")
         if not key.in_use:
             raise RefusedError("revoked_key" if key.revoked else "expired_key", name=key.name)
-        return Identity(key.name, [Grant(key.rights, key.models)])
+        return Identity(key.name, (Grant(key.rights, key.models),))
 
     async def _read_keys(self, *, needed: bool) -> None:
         """A route that shows no patient makes do with the old keys, to report on the outage."""
@@ -123,9 +122,11 @@ class Authenticator:
         return None
 
 
-def caller_of(request: Request, name: str, models: frozenset[str] | None = None) -> Caller:
+def caller_of(request: Request, name: str, grants: tuple[Grant, ...] = ()) -> Caller:
     client = request.scope.get("client")
-    return Caller(name, client[0][:64] if client else None, request.scope.get("request_id"), models)
+    return Caller(
+        name, client[0][:64] if client else None, request.scope.get("request_id"), None, grants
+    )
 
 
 class RateLimit:

@@ -1,7 +1,7 @@
 """What any kind of credential comes to: a name with grants, or a refusal."""
 
 import tomllib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -11,22 +11,16 @@ from pydantic import BaseModel, ValidationError
 
 from reticent.api.auth.key_sets import text_of
 from reticent.errors import ReticentError
-from reticent.records import ANONYMOUS
+from reticent.records import ANONYMOUS, Grant
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
 CLOCK_AHEAD_SECONDS = 60
 
 
-class Grant(NamedTuple):
-    rights: Collection[str]
-    models: frozenset[str] | None = None
-    """None for all."""
-
-
 class Identity(NamedTuple):
     name: str
-    grants: Sequence[Grant]
+    grants: tuple[Grant, ...]
 
 
 class RefusedError(Exception):

@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from reticent.api.auth.identity import (
     CLOCK_AHEAD_SECONDS,
-    Grant,
     Identity,
     RefusedError,
     read_toml,
@@ -26,7 +25,7 @@ from reticent.api.auth.key_sets import (
     keys_in_file,
 )
 from reticent.errors import ReticentError, quoted
-from reticent.records import Permission
+from reticent.records import Grant, Permission
 from reticent.records.credentials import check_limit
 
 _LONGEST_NAME = 256
@@ -93,7 +92,9 @@ class Provider:
         if isinstance(given, str):  # scopes have spaces between them, and a role may have some
             given = given.split() if file.roles_claim in ("scope", "scp") else [given]
         held = given if isinstance(given, list | dict) else ()
-        grants = [Grant(role.rights, role.models) for k, role in file.roles.items() if k in held]
+        grants = tuple(
+            Grant(frozenset(r.rights), r.models) for k, r in file.roles.items() if k in held
+        )
         return Identity(f"oidc:{name}", grants)
 
     def _published_keys(self) -> Keys:

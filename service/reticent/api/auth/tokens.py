@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from reticent.api.auth.identity import (
     CLOCK_AHEAD_SECONDS,
-    Grant,
     Identity,
     RefusedError,
     read_toml,
@@ -21,7 +20,7 @@ from reticent.api.auth.identity import (
 )
 from reticent.api.auth.key_sets import ALGORITHMS, KeySet, keys_in_file
 from reticent.errors import ReticentError, quoted
-from reticent.records import Permission
+from reticent.records import Grant, Permission
 from reticent.records.credentials import spend_token
 from reticent.records.store import Store
 from reticent.schemas.features import Texts
@@ -87,7 +86,7 @@ class Clients:
         )
         if not spend_token(store, claims["iss"], claims["jti"], forgotten):
             raise RefusedError("replayed_token", "it was used before", name)
-        return Identity(name, [Grant([Permission.PREDICT])])
+        return Identity(name, (Grant(frozenset([Permission.PREDICT])),))
 
     def _verified(self, token: str, paths: Collection[str]) -> dict[str, Any]:
         header = jwt.get_unverified_header(token)

@@ -1,69 +1,165 @@
-// One patient's answer: in words first, then what lies behind it.
+// One patient's answer, to read, print or copy: the finding first, then what lies behind it.
 
 import { courseCard } from "./course.js";
-import { h, section, stressed, terms, warnings } from "./dom.js";
+import { button, disclosure, fill, h, section, stressed, terms, warnings } from "./dom.js";
 import { factorsCard } from "./factors.js";
+import { brief } from "./numbers.js";
 import { pairsCard } from "./pairs.js";
-import { riskCard } from "./risk.js";
-import { dateText, pairName, sideOf } from "./words.js";
-
-// For these the pairs' votes mean nothing, so they are not drawn.
-const GUARDED = ["missing_data", "atypical_patient"];
-
+import { people, riskScale } from "./risk.js";
+import {
+  dateText,
+  dayText,
+  featureLabel,
+  isGuarded,
+  pairName,
+  sideOf,
+  thresholdWords,
+  withUnit,
+} from "./words.js";
 
 const qualifier = (text) => text && h("span.qualifier", text);
-
-function nextTestsCard({ next_tests: tests, next_tests_note: note }) {
-  if (!tests.length) return note && section("Next test", h("p", note));
-  const items = tests.map((test) => h("li", stressed(test)));
-  return section("Next test", h("ol.tests", items), h("p.hint", note));
-}
+const headline = ({ before, text, after }) => [qualifier(before), text, qualifier(after)];
 
 export function guaranteeNote(guarantee) {
   return guarantee && h("p.note", h("strong", "Guarantee. "), guarantee.statement);
 }
 
-/** `patient` says whom the answer is about, if that is known. */
-export function answerParts(model, reply, patient) {
+function answered(model, reply, prediction) {
+  const { wording, risk } = prediction;
+  if (!wording.finding) return [h("h2", headline(wording.headline)), h("p", wording.risk_note)];
+  return [
+    h("h2", h("span.figure", wording.finding.text), qualifier(wording.finding.after)),
+    h("p.lead.call", headline(wording.headline)),
+    people(prediction),
+    riskScale(model, reply, risk),
+    h("p.hint", wording.risk_note),
+    wording.competing && h("p", stressed(wording.competing)),
+  ];
+}
+
+/** No figure stands out here, since a small one would read as an answer of low risk. */
+function unanswered(model, reply, { wording, risk, reason }) {
+  const [lead, why] = wording.reasons;
+  const shown = risk && !isGuarded(reason);
+  return [
+    h("h2", headline(wording.headline)),
+    h("p.lead", stressed(lead)),
+    h(
+      "div.next",
+      h("h3", "What to do next"),
+      h("p", wording.advice),
+      wording.next_tests.length > 0 &&
+        h(
+          "ol.tests",
+          wording.next_tests.map((test) => h("li", stressed(test))),
+        ),
+      wording.next_tests_note && h("p.hint", wording.next_tests_note),
+    ),
+    shown && riskScale(model, reply, risk),
+    h(
+      "p.hint",
+      why.before,
+      shown && ` ${wording.risk_title}: ${wording.risk}. ${wording.risk_note}`,
+    ),
+  ];
+}
+
+function valuesCard(model, features) {
+  const given = new Map(Object.entries(features));
+  const used = model.features.filter(({ name }) => given.has(name) && !model.unused.includes(name));
+  const item = (feature) => {
+    const value = given.get(feature.name);
+    const text = value === null ? "Not known" : withUnit(brief(value), feature.unit);
+    return h("li", h("span", featureLabel(feature)), h("strong", text));
+  };
+  const card = section("Values used", h("ul.values", used.map(item)));
+  card.classList.add("used");
+  return card;
+}
+
+function noteText(reply, record) {
+  const [{ wording, prediction_id: id }] = reply.predictions;
+  const who = record.example ? "a made-up example" : record.patient && `patient ${record.patient}`;
+  return [
+    `Decision support${who ? ` for ${who}` : ""}, ${dayText(record.time)}.`,
+    wording.note,
+    ...reply.warnings,
+    `This supports clinical judgement and does not replace it.`,
+    `(Reticent, model ${reply.model}, version ${reply.version}, prediction ${id}.)`,
+  ].join(" ");
+}
+
+function actions(reply, record) {
+  const said = h("div.hint", { "aria-live": "polite" });
+  async function copy() {
+    const text = noteText(reply, record);
+    try {
+      await navigator.clipboard.writeText(text);
+      fill(said, "Copied.");
+    } catch {
+      // A browser lends its clipboard only to a page that is served over TLS or from loopback.
+      const box = h("textarea", { readonly: true, rows: 6, "aria-label": "For the notes" }, text);
+      fill(said, "Copy this text:", box);
+      box.select();
+    }
+  }
+  return h(
+    "div.tools",
+    h(
+      "div.buttons",
+      button("Print", () => print()),
+      button("Copy for the notes", copy),
+    ),
+    said,
+  );
+}
+
+/** `record` says whom the answer is about, from which values, and when it was made. */
+export function answerSheet(model, reply, record) {
   const [prediction] = reply.predictions;
   const { reason, source, wording } = prediction;
-  const { before, text, after } = wording.headline;
+  const guarded = isGuarded(reason);
   const verdict = h(
-    `div.card.verdict.${reason ? "undecided" : sideOf(model, prediction.predicted_class)}`,
+    `div.card.verdict.${sideOf(model, prediction.predicted_class)}`,
     h(
       "p.about",
-      patient && h("span", patient),
+      record.example
+        ? h("span.tag", "Made-up example")
+        : record.patient && h("strong", `Patient ${record.patient}`),
+      h("span", dateText(record.time)),
       reply.simulated && h("span.tag", "Simulated model"),
     ),
-    h("h2", qualifier(before), text, qualifier(after)),
-    wording.reasons.map((each) => h(each.text ? "p.lead" : "p", stressed(each))),
+    (reason ? unanswered : answered)(model, reply, prediction),
+    warnings(wording.warnings),
     h(
       "p.record",
       stressed(wording.record),
-      wording.record_interval && h("span.hint.aside", wording.record_interval),
+      wording.record_interval && h("span.hint", wording.record_interval),
     ),
     guaranteeNote(reply.guarantee),
-    warnings(wording.warnings),
+    actions(reply, record),
   );
   const provenance = terms([
     ["Model", `${reply.model}, version ${reply.version}`],
-    ["Source pair", source && pairName(source)],
+    ["Threshold", thresholdWords(model, reply)],
     ["Prediction id", h("code", prediction.prediction_id)],
-    ["Answered", dateText(Date.now())],
   ]);
-  return [
+  const behind = [
+    !reason && wording.reasons.map((each) => h("p", stressed(each))),
+    source && h("p", `Source pair: ${pairName(source)}.`),
+    pairsCard(model, reply, prediction),
+  ];
+  const figures = !guarded && [courseCard(prediction), factorsCard(model, prediction.explanation)];
+  return h(
+    "article.answer",
     verdict,
-    nextTestsCard(wording),
-    !GUARDED.includes(reason) && [
-      riskCard(model, reply, prediction),
-      courseCard(prediction),
-      pairsCard(model, reply, prediction),
-      factorsCard(model, prediction.explanation),
-    ],
+    reason && figures ? disclosure("The figures behind this", figures, behind) : figures,
+    valuesCard(model, record.features),
+    !reason && disclosure("How this was worked out", behind),
     h(
       "div.provenance",
       provenance,
       reply.warnings.map((warning) => h("p", warning)),
     ),
-  ];
+  );
 }

@@ -1,7 +1,7 @@
 // Calling the service, and saying in words why a call failed. Addresses are relative.
 
-import { button, h } from "./dom.js";
-import { askForKey, currentKey } from "./key.js";
+import { button, fill, h } from "./dom.js";
+import { askForKey, currentKey, loseKey } from "./key.js";
 
 const PATIENCE_MS = 120_000;
 
@@ -37,7 +37,7 @@ async function send(address, { headers, ...request }, key) {
         ...headers,
       },
     });
-    return [response, await response.text()];
+    return [response, await response.blob()];
   } catch {
     throw new Failure("The service could not be reached. Check the connection and try again.");
   }
@@ -51,34 +51,73 @@ function parsed(text) {
   }
 }
 
-/** Return a route's JSON, or throw a Failure. Unless `quiet`, a 401 asks for a key and retries. */
-export async function call(path, { query = {}, quiet = false, ...request } = {}) {
+/** Return a route's JSON, or with `file` its bytes, or throw a Failure. `json` is posted. */
+export async function call(path, { query = {}, json, file = false, ...request } = {}) {
   const given = Object.entries(query)
     .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
     .filter(([, value]) => value != null && value !== "");
   const address = given.length ? `${path}?${new URLSearchParams(given)}` : path;
-  for (;;) {
-    const key = currentKey();
-    const [response, text] = await send(address, request, key);
-    const body = parsed(text);
-    if (response.ok && body) return body;
-    if (response.status === 401 && !quiet) {
-      if (key !== currentKey() || (await askForKey({ refused: Boolean(key) }))) continue;
-    }
-    throw new Failure(inWords(response, body?.error), { ...body?.error, status: response.status });
+  if (json) {
+    const headers = { "Content-Type": "application/json", ...request.headers };
+    Object.assign(request, { method: "POST", body: JSON.stringify(json), headers });
   }
+  const key = currentKey();
+  const [response, content] = await send(address, request, key);
+  if (response.ok && file) return content;
+  const body = parsed(await content.text());
+  if (response.ok && body) return body;
+  if (response.status === 401 && key === currentKey()) loseKey();
+  throw new Failure(inWords(response, body?.error), { ...body?.error, status: response.status });
+}
+
+const tokens = new Map();
+addEventListener("keylost", () => tokens.clear());
+
+/** Send a request so that the same `content`, sent again from this tab, is recorded only once. */
+export async function callOnce(content, path, request) {
+  const name = JSON.stringify(content);
+  const attempt = () => {
+    if (!tokens.has(name)) tokens.set(name, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+    return call(path, {
+      ...request,
+      headers: { ...request.headers, "Idempotency-Key": tokens.get(name) },
+    });
+  };
+  return attempt().catch((failure) => {
+    // Its first record has been erased since. A download must not make another.
+    if (failure.status !== 409 || request.file) throw failure;
+    tokens.delete(name);
+    return attempt();
+  });
 }
 
 export const modelPath = (name, part = "") => `models/${encodeURIComponent(name)}${part}`;
+
+export const anotherKey = (label = "Use another key") => button(label, () => askForKey());
+
+/** A part that is fetched on its own, so that its failure leaves the rest of its view. */
+export function fetched(parts) {
+  const element = h("div.stack");
+  let [turn, last] = [0, null];
+  /** `parts` gets a function that says whether some data differs from what is on the screen. */
+  async function load() {
+    const mine = ++turn;
+    if (!element.childElementCount) fill(element, h("p.hint", "Loading…"));
+    const isNew = (data) => mine === turn && last !== (last = JSON.stringify(data));
+    const loaded = await parts(isNew).catch((failure) => {
+      last = null;
+      return failureNote(failure, load);
+    });
+    if (mine === turn && loaded) fill(element, loaded);
+  }
+  return { element, load };
+}
 
 /** Show a failure, with the way on from it. */
 export function failureNote(failure, retry) {
   if (!(failure instanceof Failure)) reportError(failure);
   const message = failure instanceof Failure ? failure.message : "The page failed. Reload it.";
-  let next = button(failure.status === 401 ? "Enter a key" : "Try again", () => retry());
-  if (failure.code === "forbidden") {
-    next = button("Use another key", async () => (await askForKey()) && retry());
-  }
-  const futile = [413, 415, 422].includes(failure.status);
+  const next = failure.code === "forbidden" ? anotherKey() : button("Try again", () => retry());
+  const futile = [404, 409, 413, 415, 422].includes(failure.status);
   return h("div.note.failure", { role: "alert" }, h("p", message), !futile && next);
 }

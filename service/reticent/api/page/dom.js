@@ -11,7 +11,8 @@ export function h(selector, ...children) {
   return make("http://www.w3.org/1999/xhtml", selector, children);
 }
 
-export const svg = (selector, ...children) => make("http://www.w3.org/2000/svg", selector, children);
+export const svg = (selector, ...children) =>
+  make("http://www.w3.org/2000/svg", selector, children);
 
 function make(namespace, selector, children) {
   const [tag, ...classes] = selector.split(".");
@@ -39,17 +40,22 @@ export function section(title, ...children) {
   return h("section.card", { "aria-labelledby": id }, h("h2", { id }, title), children);
 }
 
-export function table(headings, rows) {
+/** Unless it is `narrow`, a phone shows each row as a block, with a heading for every cell. */
+export function table(headings, rows, { narrow = headings.length <= 3 } = {}) {
   const head = headings.map((heading) => h("th", { scope: "col" }, heading));
   const body = rows.map(([first, ...rest]) =>
     h(
       "tr",
       h("th", { scope: "row" }, first),
-      rest.map((cell) => h("td", cell)),
+      rest.map((cell, n) => h("td", { "data-heading": head[n + 1].textContent }, h("div", cell))),
     ),
   );
-  return h("table.plain", h("thead", h("tr", head)), h("tbody", body));
+  const kind = narrow ? "table.plain" : "table.plain.wide";
+  return h(kind, h("thead", h("tr", head)), h("tbody", body));
 }
+
+export const disclosure = (title, ...children) =>
+  h("details.card", h("summary", title), h("div.stack", children));
 
 /** A list of terms. Those without a value are left out. */
 export function terms(entries) {
@@ -69,8 +75,11 @@ export function warnings(messages) {
   );
 }
 
-export function download(name, text) {
-  const address = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+/** Excel takes a CSV file for UTF-8 only if it starts with this mark. */
+export const csvFile = (text) => new Blob(["\ufeff", text], { type: "text/csv" });
+
+export function download(name, blob) {
+  const address = URL.createObjectURL(blob);
   h("a", { href: address, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(address), 60_000);
 }

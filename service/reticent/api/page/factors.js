@@ -2,7 +2,7 @@
 
 import { h, section } from "./dom.js";
 import { along, brief, riskPercent } from "./numbers.js";
-import { className, featureLabel, sentence } from "./words.js";
+import { className, featureLabel, sentence, withUnit } from "./words.js";
 
 function effectText(effect, scale) {
   const [size, least, digits] =
@@ -22,7 +22,7 @@ function row(name, detail, effect, { scale, largest }) {
 export function factorsCard(model, explanation) {
   if (!explanation) return null;
   const { scale, factors, others, typical, method, limits } = explanation;
-  const small = h("p.hint", `Method: ${sentence(method)} ${limits}`);
+  const small = h("p.hint.method", `Method: ${sentence(method)} ${limits}`);
   if (!factors.length) {
     return section(
       "Main factors",
@@ -33,7 +33,7 @@ export function factorsCard(model, explanation) {
   const sizes = { scale, largest: Math.max(Math.abs(others), Math.abs(factors[0].effect)) };
   const rows = factors.map((factor) => {
     const feature = model.features.find(({ name }) => name === factor.feature);
-    const value = [brief(factor.value), feature.unit].filter((part) => part != null).join(" ");
+    const value = withUnit(brief(factor.value), feature.unit);
     return row(
       featureLabel(feature),
       `${value}; typical ${brief(factor.typical)}`,

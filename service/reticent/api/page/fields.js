@@ -52,20 +52,46 @@ export const textInput = (more) =>
   h("input", { type: "text", autocomplete: "off", spellcheck: "false", ...more });
 
 function readMeasurement(feature, text) {
-  const { value, error } = readNumber(feature.bounds ? text.replace(/^\s*[<>≤≥]=?(?=.*\d)/, "") : text);
+  const { value, error } = readNumber(
+    feature.bounds ? text.replace(/^\s*[<>≤≥]=?(?=.*\d)/, "") : text,
+  );
   if (value == null) return { value, error };
   if (feature.missing.some((code) => readNumber(code).value === value)) return { value: null };
+  if (feature.whole && !Number.isInteger(value)) return { error: "Enter a whole number." };
   const inRange = value >= (feature.min ?? -Infinity) && value <= (feature.max ?? Infinity);
   return inRange ? { value } : { error: `Enter ${rangeOf(feature)}.` };
 }
 
+export const choices = (entries) =>
+  h(
+    "select",
+    entries.map(([value, text]) => h("option", { value }, text)),
+  );
+
+export const fileField = (label, hint) =>
+  field(label, h("input", { type: "file" }), {
+    hint,
+    parse: (name) => (name ? { value: name } : { error: "Choose a file." }),
+  });
+
+/** Return the chosen file's bytes, and a name with only its ending: its own may hold a patient's. */
+export async function readFile(file) {
+  const [chosen] = file.control.files;
+  const body = await chosen.arrayBuffer().catch(() => null);
+  const filename = `table${chosen.name.match(/(\.[a-z0-9]+)?(\.gz)?$/i)[0]}`;
+  if (body) return { body, filename };
+  file.set(null);
+  file.complain("The file has changed or moved. Choose it again.");
+  return null;
+}
+
 export function featureField(feature) {
   const numeric = feature.type === "numeric";
-  const choices = feature.categories.map((category) => h("option", { value: category }, category));
+  const options = feature.categories.map((category) => h("option", { value: category }, category));
   // A tablet's decimal keypad has no minus sign.
   const control = numeric
     ? textInput({ inputmode: feature.min != null && feature.min >= 0 && "decimal" })
-    : h("select", h("option", { value: "" }, "Not known"), choices);
+    : h("select", h("option", { value: "" }, "Not known"), options);
   const parse = (text) => {
     const read = numeric ? readMeasurement(feature, text) : { value: text || null };
     return feature.required && read.value === null ? { error: "The model needs this." } : read;
@@ -83,9 +109,12 @@ function levelField(label, usual, hint) {
   };
   const self = field(label, textInput({ inputmode: "decimal" }), { parse });
   const describe = () => (self.help.textContent = hint(self.read().value));
-  self.set(thresholdText(usual));
+  self.reset = () => {
+    self.set(thresholdText(usual));
+    describe();
+  };
   self.control.addEventListener("input", describe);
-  describe();
+  self.reset();
   return self;
 }
 
@@ -97,7 +126,8 @@ export function thresholdFields(model) {
       const effect = share == null ? "" : ` In validation, ${percent(share)} got an answer.`;
       return `How sure the model must be to answer, 0 to 1.${effect}`;
     });
-    return { fields: [only], value: () => only.read().value, query: () => only.read().value };
+    const value = () => only.read().value;
+    return { fields: [only], value, query: value, reset: only.reset };
   }
   const fields = levelsOf(model, model).map((usual, n) =>
     levelField(`Threshold for ${className(model, model.classes[n])}`, usual, (value) => {
@@ -110,6 +140,7 @@ export function thresholdFields(model) {
   return {
     fields,
     value: () => Object.fromEntries(entries()),
+    reset: () => fields.forEach((each) => each.reset()),
     query: () => entries().map((entry) => entry.join("=")),
   };
 }

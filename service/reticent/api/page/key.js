@@ -7,7 +7,6 @@ const error = document.getElementById("key-error");
 const forget = document.getElementById("forget");
 
 let key = null;
-let asking = null;
 
 function inStorage(action) {
   try {
@@ -23,31 +22,35 @@ function keep(value) {
   inStorage((storage) => (value ? storage.setItem(NAME, value) : storage.removeItem(NAME)));
 }
 
+const announce = (what) => dispatchEvent(new Event(what));
+
+/** The key is revoked or has expired. Whatever it showed must leave the screen. */
+export function loseKey() {
+  const refused = "That key was not accepted. It may be mistyped, expired or revoked.";
+  const complaint = key ? refused : "";
+  keep(null);
+  announce("keylost");
+  askForKey(complaint);
+}
+
 export const currentKey = () => key;
 
-/** Resolve to whether a key was given. Calls that are refused together share one prompt. */
-export function askForKey({ refused = false } = {}) {
-  if (refused) keep(null);
-  asking ??= new Promise((resolve) => {
-    error.textContent = refused ? "That key was not accepted. It may be mistyped or revoked." : "";
-    dialog.returnValue = "";
-    dialog.showModal();
-    const closed = () => {
-      asking = null;
-      input.value = "";
-      resolve(dialog.returnValue === "given");
-    };
-    dialog.addEventListener("close", closed, { once: true });
-  });
-  return asking;
+/** Once a key is given, the window hears "keygiven". */
+export function askForKey(complaint = "") {
+  if (dialog.open) return;
+  error.textContent = complaint;
+  dialog.showModal();
 }
+
+dialog.addEventListener("close", () => (input.value = ""));
 
 dialog.addEventListener("submit", (event) => {
   event.preventDefault();
   const given = input.value.trim();
   if (/^[!-~]+$/.test(given)) {
     keep(given);
-    dialog.close("given");
+    dialog.close();
+    announce("keygiven");
   } else {
     error.textContent = "Paste the whole key. It has no spaces or accents.";
   }
@@ -55,6 +58,7 @@ dialog.addEventListener("submit", (event) => {
 document.getElementById("key-cancel").addEventListener("click", () => dialog.close());
 forget.addEventListener("click", () => {
   keep(null);
-  location.reload(); // which also takes the patient off the screen
+  announce("keylost");
+  location.reload();
 });
 keep(inStorage((storage) => storage.getItem(NAME)));

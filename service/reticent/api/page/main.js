@@ -1,33 +1,42 @@
-// Choosing a model and a view, and keeping up with the version that is served.
+// Choosing a model and a view, and keeping up with the key and the version that is served.
 
-import { Failure, call, failureNote, modelPath } from "./api.js";
+import { Failure, anotherKey, call, failureNote, modelPath } from "./api.js";
 import { fill, h, warnings } from "./dom.js";
 import { field } from "./fields.js";
+import { historyView } from "./history-view.js";
 import { modelView } from "./model-view.js";
+import { outcomesView } from "./outcomes-view.js";
 import { patientView } from "./patient-view.js";
+import { mayDiscard } from "./question.js";
+import { loadModel } from "./review.js";
+import { learnRights } from "./rights.js";
+import { safetyView, showOpenAlarms } from "./safety-view.js";
 import { tableView } from "./table-view.js";
 import { spanOf } from "./words.js";
 
-const CHECK_EVERY_MS = 30_000;
+const CHECK_EVERY_MS = 10_000;
+const FIRST_MODEL = "mci";
 const byId = (id) => document.getElementById(id);
 const [chooser, status] = [byId("models"), byId("status")];
+const wantedModel = () => new URLSearchParams(location.search).get("model");
 
 let shown = null; // the model on screen, and its views
 let turn = 0;
 
+/** The address may name a view, and after a slash a prediction: #history/ID. */
 function showView() {
-  const wanted = location.hash.slice(1);
-  const name = ["table", "model"].includes(wanted) ? wanted : "patient";
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-  }
+  const [wanted, detail] = location.hash.slice(1).split("/");
+  const links = [...document.querySelectorAll("nav a")];
+  const name = links.some((link) => link.hash === `#${wanted}`) ? wanted : "patient";
+  for (const link of links) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   if (!shown) return;
   for (const [other, view] of Object.entries(shown.views)) view.element.hidden = other !== name;
-  shown.views[name].opened?.();
+  shown.current = shown.views[name];
+  shown.current.opened?.(detail);
 }
 
 /** Every view is of one horizon, since thresholds and validation differ with it. */
-function horizonField(model, form) {
+function horizonField(model) {
   if (model.horizons.length < 2) return null;
   const options = model.horizons
     .toSorted((a, b) => a - b)
@@ -35,31 +44,35 @@ function horizonField(model, form) {
   const { element, control, set } = field("Horizon", h("select.horizon", options));
   set(model.horizon);
   control.addEventListener("change", async () => {
-    await open(model.name, form.draft(), Number(control.value), model.version);
+    await open(model.name, Number(control.value), shown);
     document.querySelector("select.horizon")?.focus();
   });
   return element;
 }
 
-function showModel(model, draft) {
+/** `before` was on the screen for another version or horizon of the same model. */
+function showModel(model, before) {
   const views = {
     patient: patientView(model, renew),
-    table: tableView(model),
+    table: tableView(model, before?.views.table.worklist()),
+    history: before?.views.history ?? historyView(),
+    outcomes: outcomesView(model),
+    safety: safetyView(model),
     model: modelView(model),
   };
-  if (draft) views.patient.form.restore(draft);
+  if (before) views.patient.form.restore(before.views.patient.form.draft());
   shown = { model, views };
   document.title = `${model.name}${model.simulated ? " (simulated)" : ""} · Reticent`;
   byId("simulated").hidden = !model.simulated;
   const title = h(
     "div.title",
-    h("h1", model.name),
     h(
       "div",
+      h("h1", model.name),
       model.description && h("p", model.description),
       model.population && h("p", h("strong", "For: "), model.population),
     ),
-    horizonField(model, views.patient.form),
+    horizonField(model),
   );
   fill(
     byId("views"),
@@ -67,11 +80,13 @@ function showModel(model, draft) {
     Object.values(views).map((view) => view.element),
   );
   showView();
+  showOpenAlarms(model);
 }
 
 function choose({ models, refused }, wanted) {
   // A link to one model must not quietly open another.
-  const found = wanted ? models.find(({ name }) => name === wanted) : models[0];
+  const named = (name) => models.find((model) => model.name === name);
+  const found = wanted ? named(wanted) : (named(FIRST_MODEL) ?? models[0]);
   fill(
     chooser,
     models.map(({ name, simulated }) =>
@@ -84,68 +99,90 @@ function choose({ models, refused }, wanted) {
   const reasons = refused
     .filter(({ name }) => !wanted || name === wanted)
     .map(({ reason }) => reason);
-  throw new Failure(
-    [
-      models.length ? "That model is not served. Choose another." : "No model is loaded.",
-      ...reasons,
-    ].join(" "),
-  );
+  const lead = models.length ? "That model is not served. Choose another." : "No model is loaded.";
+  throw new Failure([lead, ...reasons].join(" "));
 }
 
-/** Take everything off the screen, then load a model. `draft` was typed for version `last`. */
-async function open(wanted, draft, years, last) {
-  const mine = ++turn;
+function clearScreen(...message) {
   shown = null;
-  byId("simulated").hidden = true;
+  document.title = "Reticent";
+  for (const id of ["simulated", "open-alarms"]) byId(id).hidden = true;
   fill(byId("views"));
-  fill(status, h("p.placeholder", "Loading…"));
+  fill(status, message);
+  return ++turn;
+}
+
+async function open(wanted, years, before) {
+  const mine = clearScreen(h("p.placeholder", "Loading…"));
   try {
+    await learnRights();
     const list = await call("models");
     if (mine !== turn) return;
     const { name, version, horizons } = choose(list, wanted);
     const query = { version, horizon: horizons.includes(years) ? years : null };
-    const [detail, { validation, by_class: byClass }] = await Promise.all(
-      ["", "/validation"].map((part) => call(modelPath(name, part), { query })),
-    );
+    const [detail, { validation, by_class: byClass }] = await Promise.all([
+      loadModel(name, query),
+      call(modelPath(name, "/validation"), { query }),
+    ]);
     if (mine !== turn) return;
     const changed = `The model has changed to version ${version}. Check the values and predict again.`;
     const refusals = list.refused.filter((each) => each.name === name).map(({ reason }) => reason);
-    fill(status, warnings([...(draft && last !== version ? [changed] : []), ...refusals]));
-    showModel({ ...detail, curve: validation, byClass }, draft);
+    fill(
+      status,
+      warnings([...(before && before.model.version !== version ? [changed] : []), ...refusals]),
+    );
+    showModel({ ...detail, curve: validation, byClass }, before);
   } catch (failure) {
     if (mine === turn)
       fill(
         status,
-        failureNote(failure, () => open(wanted, draft, years, last)),
+        failureNote(failure, () => open(wanted, years, before)),
       );
   }
 }
 
-/** Reload the model on screen if the service no longer serves that version. */
+/** Reload a version that is no longer served. This is also how a revoked key is noticed. */
 async function renew() {
   const before = shown;
-  if (!before || document.hidden) return;
-  const list = await call("models", { quiet: true }).catch(() => null);
-  if (!list || shown !== before) return;
+  if (!before) return;
+  const list = await call("models").catch(() => null);
+  if (!list || shown !== before || document.hidden) return;
   const { name, version, horizon } = before.model;
-  if (!list.models.some((model) => model.name === name && model.version === version)) {
-    open(name, before.views.patient.form.draft(), horizon);
+  if (list.models.some((model) => model.name === name && model.version === version)) {
+    before.current.refresh?.();
+  } else {
+    open(name, horizon, before);
   }
 }
 
-chooser.addEventListener("change", () => {
-  history.replaceState(
-    null,
-    "",
-    `?${new URLSearchParams({ model: chooser.value })}${location.hash}`,
-  );
+const hasWork = () =>
+  Boolean(shown?.views.patient.form.hasTyped() || shown?.views.table.worklist());
+
+chooser.addEventListener("change", async () => {
+  const lost = "The values that you typed, and any worklist, will be discarded.";
+  if (hasWork() && !(await mayDiscard("Change the model?", lost))) {
+    if (shown) chooser.value = shown.model.name;
+    return;
+  }
+  const [view] = location.hash.split("/");
+  history.replaceState(null, "", `?${new URLSearchParams({ model: chooser.value })}${view}`);
   open(chooser.value);
 });
+addEventListener("beforeunload", (event) => hasWork() && event.preventDefault());
 addEventListener("hashchange", () => {
   showView();
   renew();
 });
+addEventListener("keylost", () => {
+  byId("question").close();
+  byId("chooser").hidden = true;
+  fill(chooser);
+  clearScreen(
+    h("div.note.failure", h("p", "This service needs an API key."), anotherKey("Enter a key")),
+  );
+});
+addEventListener("keygiven", () => open(wantedModel()));
 document.addEventListener("visibilitychange", renew);
 setInterval(renew, CHECK_EVERY_MS);
 showView();
-open(new URLSearchParams(location.search).get("model"));
+open(wantedModel());

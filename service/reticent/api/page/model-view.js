@@ -1,10 +1,8 @@
-// The model: its facts, validation, monitoring, versions and features.
+// The model: its facts, validation, versions and features.
 
 import { guaranteeNote } from "./answer.js";
-import { call, failureNote, modelPath } from "./api.js";
-import { fill, h, section, table, terms, warnings } from "./dom.js";
-import { field } from "./fields.js";
-import { monitoringParts } from "./monitoring.js";
+import { call, fetched, modelPath } from "./api.js";
+import { h, section, table, terms, warnings } from "./dom.js";
 import { count, counted, percent, rangeOf } from "./numbers.js";
 import { accuracyTable, zoneParts } from "./validation.js";
 import { className, dateText, isDistance, pairName, thresholdWords, within } from "./words.js";
@@ -99,51 +97,18 @@ function versionTable({ versions }) {
   );
 }
 
-/** A part that is fetched on its own, so that a key which may not see it still sees the rest. */
-function fetched(parts) {
-  const element = h("div.stack");
-  let turn = 0;
-  async function load() {
-    const mine = ++turn;
-    fill(element, h("p.hint", "Loading…"));
-    const loaded = await parts().catch((failure) => failureNote(failure, load));
-    if (mine === turn) fill(element, loaded);
-  }
-  return { element, load };
-}
-
 export function modelView(model) {
-  // Outcomes may fall due long after a version was replaced, so each can be looked at.
-  const watched = field("Version", h("select", h("option", model.version)));
-  watched.element.hidden = true;
-  const monitoring = fetched(async () => {
-    const query = { version: watched.read().value };
-    return monitoringParts(model, await call(modelPath(model.name, "/monitoring"), { query }));
-  });
-  const versions = fetched(async () => {
-    const list = await call(modelPath(model.name, "/versions"));
-    const { value } = watched.read();
-    fill(
-      watched.control,
-      list.versions.toReversed().map(({ version }) => h("option", version)),
-    );
-    watched.set(value);
-    watched.element.hidden = list.versions.length < 2;
-    return versionTable(list);
-  });
-  watched.control.addEventListener("change", monitoring.load);
+  const versions = fetched(async () =>
+    versionTable(await call(modelPath(model.name, "/versions"))),
+  );
   return {
     element: h(
       "div.stack",
-      h(
-        "div.columns.even",
-        facts(model),
-        section("Monitoring", watched.element, monitoring.element),
-      ),
+      facts(model),
       validation(model),
       section("Versions", versions.element),
       features(model),
     ),
-    opened: () => [monitoring, versions].forEach((part) => part.load()),
+    opened: versions.load,
   };
 }

@@ -4,16 +4,20 @@ import { h, warnings } from "./dom.js";
 import { count, counted } from "./numbers.js";
 import { tallies } from "./tallies.js";
 import { accuracyTable, zoneParts } from "./validation.js";
-import { className, labelOf, within } from "./words.js";
+import { className, isDistance, labelOf, within } from "./words.js";
 
-function alarmBox(raised, title, text) {
-  return h(`div.alarm${raised ? ".raised" : ""}`, h("h3", title), h("p", text));
+function alarmBox(state, title, ...texts) {
+  return h(
+    `div.alarm.${state}`,
+    h("h3", title),
+    texts.map((text) => h("p", text)),
+  );
 }
 
 function drift(model, { raised, observations, raised_at: at, leading }) {
   if (!raised) {
     return alarmBox(
-      false,
+      "quiet",
       "No drift alarm",
       observations
         ? `After ${counted(observations, "patient")}, there is no clear sign that the patients have changed.`
@@ -22,57 +26,59 @@ function drift(model, { raised, observations, raised_at: at, leading }) {
   }
   const features = leading.map((name) => labelOf(model, name)).join("; ");
   return alarmBox(
-    true,
+    "raised",
     "Alarm: the patients have changed",
     `Raised after ${counted(at, "patient")}. They differ from earlier ones or from the training cohort, ` +
       `so the validation figures may no longer hold. Look first at: ${features}.`,
   );
 }
 
-function accuracy(model, { raised, observations, raised_at: at, leading }) {
-  if (!raised) {
+/** An alarm needs strong evidence, so its silence must not be worded as if the figures were good. */
+function accuracy(model, { alarms: { accuracy: alarm, shortfalls }, promised }) {
+  const judged = counted(alarm.observations, promised ? "patient" : "answer");
+  const figures = shortfalls.map(({ message }) => message);
+  if (alarm.raised) {
+    const classes = alarm.leading.map((label) => className(model, label)).join(" and ");
+    const [title, meaning] = promised
+      ? [
+          `${alarm.leading.join(" and ")} too low`,
+          "More were wrongly ruled out or in than the cut-offs allow.",
+        ]
+      : [
+          "answers are wrong too often",
+          `They were right less often than they should be.${classes && ` Look first at ${classes} answers.`}`,
+        ];
+    const when = `Raised after ${counted(alarm.raised_at, promised ? "patient" : "answer")} with an outcome.`;
+    return alarmBox("raised", `Alarm: ${title}`, `${when} ${meaning}`, ...figures);
+  }
+  if (figures.length) {
+    const clear = shortfalls.some(({ code }) => code === "clearly_below_promise");
+    const why =
+      "No alarm is raised yet. An alarm needs more evidence than this, because it allows for looking again and again.";
     return alarmBox(
-      false,
+      "short",
+      clear ? "Results fall short of the promise" : "Results may fall short of the promise",
+      ...figures,
+      why,
+    );
+  }
+  if (!alarm.observations) {
+    return alarmBox(
+      "quiet",
       "No accuracy alarm",
-      observations
-        ? `After ${counted(observations, "answer")} with an outcome, there is no clear sign that accuracy falls short.`
-        : "No answer has an outcome that counts yet, so accuracy in service is unknown.",
+      "No answer has an outcome that counts yet, so accuracy in service is unknown.",
     );
   }
-  const classes = leading.map((label) => className(model, label)).join(" and ");
-  return alarmBox(
-    true,
-    "Alarm: answers are wrong too often",
-    `Raised after ${counted(at, "answer")} with an outcome. They were right less often than they should be.` +
-      (classes && ` Look first at ${classes} answers.`),
-  );
-}
-
-function targets({ raised, observations, raised_at: at, leading }) {
-  if (raised) {
-    return alarmBox(
-      true,
-      `Alarm: ${leading.join(" and ")} too low`,
-      `Raised after ${counted(at, "patient")} with an outcome. More were wrongly ruled out or in than the cut-offs allow.`,
-    );
-  }
-  return alarmBox(
-    false,
-    "No alarm for sensitivity or specificity",
-    observations
-      ? `After ${counted(observations, "patient")} with an outcome, there is no clear sign that either falls short.`
-      : "No patient has an outcome that counts yet, so both are unknown in service.",
-  );
+  const said = model.pairs.every(isDistance)
+    ? "there is no clear sign that accuracy is below that in validation"
+    : "no figure below is under its promise";
+  return alarmBox("quiet", "No accuracy alarm", `After ${judged} with an outcome, ${said}.`);
 }
 
 export function monitoringParts(model, report) {
-  const { counted: known, waiting, missing, censored } = report.outcomes;
+  const { counted: known, waiting, missing, censored, early } = report.outcomes;
   return [
-    h(
-      "div.alarms",
-      drift(model, report.alarms.drift),
-      report.promised ? targets(report.alarms.accuracy) : accuracy(model, report.alarms.accuracy),
-    ),
+    h("div.alarms", drift(model, report.alarms.drift), accuracy(model, report)),
     h(
       "p.hint",
       "An alarm is a reason to investigate, and changes no prediction. Silence does not prove that answers are right.",
@@ -86,6 +92,8 @@ export function monitoringParts(model, report) {
       h(
         "p",
         `Outcomes: ${count(known)} counted${censored ? ` (${count(censored)} censored)` : ""}, ${count(waiting)} not yet due, ${count(missing)} due and not reported.`,
+        early > 0 &&
+          ` Of those not yet due, ${count(early)} ${early === 1 ? "has" : "have"} been reported already. Such outcomes wait until they are due, since events arrive sooner than news of staying well.`,
       ),
     ],
     [...new Set(report.accuracy.map(({ horizon }) => horizon))].map((horizon) => [

@@ -103,7 +103,13 @@ export function pairsCard(model, reply, { details, source }) {
         "tr",
         heading("", "Pair"),
         heading("", "Says"),
-        heading(".axis", h("span.flag", `Threshold ${reply.threshold === null ? "by class" : thresholdText(reply.threshold)}`)),
+        heading(
+          ".axis",
+          h(
+            "span.flag",
+            `Threshold ${reply.threshold === null ? "by class" : thresholdText(reply.threshold)}`,
+          ),
+        ),
         heading(".number", "Estimate"),
       ),
     ),

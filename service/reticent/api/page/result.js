@@ -30,6 +30,7 @@ export function resultPane(label, invitation) {
     show(...children) {
       state = "shown";
       fill(element, children).focus({ preventScroll: true });
+      element.scrollTop = 0;
       const { top } = element.getBoundingClientRect();
       const header = document.querySelector("header").getBoundingClientRect().bottom;
       if (top < header || top > innerHeight / 2) element.scrollIntoView();

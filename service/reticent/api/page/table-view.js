@@ -1,84 +1,115 @@
 // A table of patients: choosing the file and its options, and sending it.
 
-import { call, failureNote } from "./api.js";
-import { button, download, h } from "./dom.js";
-import { allValid, field, submitButton, textInput, thresholdFields } from "./fields.js";
-import { resultPane } from "./result.js";
-import { refusal, summary } from "./table-result.js";
+import { callOnce, failureNote } from "./api.js";
+import { button, csvFile, download, fill, h } from "./dom.js";
+import {
+  allValid,
+  choices,
+  field,
+  fileField,
+  readFile,
+  submitButton,
+  textInput,
+  thresholdFields,
+} from "./fields.js";
+import { refusal, worklist } from "./worklist.js";
 
 const PATIENCE_MS = 30 * 60_000; // a transductive model refits for every row
+const WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 
 function emptyTable(model) {
   const names = model.features
     .map(({ name }) => name)
     .filter((name) => !model.unused.includes(name));
   const cells = [...new Set(["id", ...names])].map((name) => `"${name.replaceAll('"', '""')}"`);
-  download("patients.csv", `\ufeff${cells.join(",")}\n`);
+  download("patients.csv", csvFile(`${cells.join(",")}\r\n`));
 }
 
-export function tableView(model) {
-  const pane = resultPane("Predictions", "Choose a table with a row for each patient.");
-  const file = field("Table of patients", h("input", { type: "file" }), {
-    hint: "CSV, Excel, OpenDocument, SPSS, Stata, SAS, Parquet, ARFF or LIBSVM.",
-    parse: (name) => (name ? { value: name } : { error: "Choose a file." }),
-  });
+/** Only to tell one file from another. The service compares them in full. */
+const checksum = (body) =>
+  new Uint8Array(body).reduce((sum, byte) => Math.imul(sum ^ byte, 16777619), 1);
+
+/** `kept` is a worklist from before the version or the horizon changed. */
+export function tableView(model, kept) {
+  const [list, said] = [h("div", { tabindex: -1 }, kept), h("div", { "aria-live": "polite" })];
+  const file = fileField(
+    "Table of patients",
+    "CSV, Excel, OpenDocument, SPSS, Stata, SAS, Parquet, ARFF or LIBSVM.",
+  );
   const thresholds = thresholdFields(model);
-  const marks = [
-    ["", "Work it out"],
-    [".", "Point (1.5)"],
-    [",", "Comma (1,5)"],
-  ];
   const options = {
     id: field("Id column", textInput(), { hint: "Only if it has an unusual name." }),
     sheet: field("Sheet", textInput(), { hint: "Only if a workbook has several that fit." }),
     encoding: field("Encoding", textInput(), { hint: "Only if asked for, such as cp1251." }),
     decimal: field(
       "Decimal mark",
-      h(
-        "select",
-        marks.map(([value, text]) => h("option", { value }, text)),
-      ),
+      choices([
+        ["", "Work it out"],
+        [".", "Point (1.5)"],
+        [",", "Comma (1,5)"],
+      ]),
     ),
   };
+  const more = h(
+    "details",
+    h("summary", "Options for reading the file"),
+    h(
+      "div.fields",
+      Object.values(options).map((each) => each.element),
+    ),
+  );
+  let busy = false;
 
-  async function submit(event) {
-    event?.preventDefault();
-    if (pane.isBusy() || !allValid([file, ...thresholds.fields])) return;
-    const wanted = pane.begin("Reading the table…");
-    const [chosen] = file.control.files;
+  async function upload() {
+    const { body, filename } = (await readFile(file)) ?? {};
+    if (!body) return;
+    const reading = Object.entries(options).map(([name, each]) => [name, each.read().value.trim()]);
     const query = {
       model: model.name,
       threshold: thresholds.query(),
       horizon: model.horizon,
-      // Only the ending: a file's name may hold a patient's.
-      filename: `table${chosen.name.match(/(\.[a-z0-9]+)?(\.gz)?$/i)[0]}`,
-      ...Object.fromEntries(
-        Object.entries(options).map(([name, each]) => [name, each.read().value.trim()]),
-      ),
+      filename,
+      ...Object.fromEntries(reading),
     };
-    const body = await chosen.arrayBuffer().catch(() => null);
-    if (!body) {
-      file.set(null);
-      file.complain("The file has changed or moved. Choose it again.");
-      return pane.outdate("Choose the file again.");
-    }
+    const content = [model.version, query, body.byteLength, checksum(body)];
+    const send = (more) =>
+      callOnce(content, "predict/table", {
+        method: "POST",
+        query,
+        body,
+        signal: AbortSignal.timeout(PATIENCE_MS),
+        ...more,
+      });
+    const reply = await send();
+    fill(
+      list,
+      worklist(model, reply, () => send({ file: true, headers: { Accept: WORKBOOK } })),
+    ).focus();
+  }
+
+  async function submit(event) {
+    event?.preventDefault();
+    if (busy || !allValid([file, ...thresholds.fields])) return;
+    busy = true;
+    fill(list);
+    fill(said, h("p.note", "Reading the table…"));
     try {
-      const signal = AbortSignal.timeout(PATIENCE_MS);
-      const reply = await call("predict/table", { method: "POST", query, body, signal });
-      if (wanted()) pane.show(summary(model, reply));
+      await upload();
+      fill(said);
     } catch (failure) {
-      if (wanted())
-        pane.show(
-          failure.code === "invalid_table" ? refusal(failure) : failureNote(failure, submit),
-        );
+      more.open ||= failure.code === "invalid_table";
+      fill(
+        said,
+        failure.code === "invalid_table" ? refusal(failure) : failureNote(failure, submit),
+      );
+    } finally {
+      busy = false;
     }
   }
 
-  const oninput = () =>
-    pane.outdate("The file or the options have changed. Choose Predict for all rows.");
   const form = h(
     "form.card",
-    { novalidate: true, "aria-label": "Table", oninput, onsubmit: submit },
+    { novalidate: true, "aria-label": "Table", onsubmit: submit },
     h(
       "div.heading",
       h("h2", "Table"),
@@ -88,13 +119,14 @@ export function tableView(model) {
       "p",
       "The header names the model's features. An empty cell is a missing value. Every row's prediction is recorded.",
     ),
-    file.element,
     h(
-      "div.fields",
+      "div.fields.upload",
+      file.element,
       thresholds.fields.map((each) => each.element),
-      Object.values(options).map((each) => each.element),
     ),
-    h("div.actions", submitButton("Predict for all rows")),
+    more,
+    h("div.buttons", submitButton("Predict for all rows")),
+    said,
   );
-  return { element: h("div.columns", form, pane.element) };
+  return { element: h("div.stack", form, list), worklist: () => list.firstElementChild };
 }

@@ -2,17 +2,17 @@
 
 import { h } from "./dom.js";
 import { along, count, percent } from "./numbers.js";
-import { againstTheOdds, className, reasonName, sideOf, zoneName } from "./words.js";
+import { answerName, reasonName, sideOf } from "./words.js";
 
 export function tallies(model, { patients, answered, unanswered }, levels = model) {
-  const zone = (label) =>
-    againstTheOdds(model, levels)
-      ? `${zoneName(model, label)} (${className(model, label)})`
-      : className(model, label);
   const rows = [
     ...model.classes
       .toReversed()
-      .map((label) => [sideOf(model, label), zone(label), answered[label] ?? 0]),
+      .map((label) => [
+        sideOf(model, label),
+        answerName(model, levels, label),
+        answered[label] ?? 0,
+      ]),
     ...Object.entries(unanswered)
       .filter(([, number]) => number)
       .map(([reason, number]) => ["undecided", `Unpredictable: ${reasonName(reason)}`, number]),

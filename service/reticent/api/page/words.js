@@ -70,7 +70,10 @@ export function thresholdWords(model, reply) {
     .join(" and ");
 }
 
-export const sideOf = (model, label) => (label === model.positive_class ? "positive" : "negative");
+export function sideOf(model, label) {
+  if (label === "unpredictable") return "undecided";
+  return label === model.positive_class ? "positive" : "negative";
+}
 
 /** Return "4 years", or "6 months" or "30 days" for less than one. As `answers.span_of`. */
 export function spanOf(years) {
@@ -102,3 +105,36 @@ export const sentence = (text) => capitalised(text) + (text.endsWith(".") ? "" :
 export function dateText(moment) {
   return new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 }
+
+/** A day such as "2026-03-01" is the same day in every time zone. */
+export function dayText(day) {
+  const zone = /^\d{4}-\d\d-\d\d$/.test(day) ? { timeZone: "UTC" } : {};
+  return new Date(day).toLocaleDateString(undefined, { dateStyle: "medium", ...zone });
+}
+
+/** Return "1 point" for the unit "points". As `text.with_unit`. */
+export function withUnit(value, unit) {
+  if (value === 1 && /^[a-z]{2,}[a-hj-rtv-z]s$/.test(unit ?? "")) return `1 ${unit.slice(0, -1)}`;
+  return unit ? `${value} ${unit}` : String(value);
+}
+
+export const outcomeName = (model) => model.outcome ?? className(model, model.positive_class);
+
+/** What a class is called as an answer, where there is room for only a few words. */
+export function answerName(model, levels, label) {
+  if (!model.classes.includes(label)) return "Unpredictable";
+  const name = className(model, label);
+  return againstTheOdds(model, levels) ? `${zoneName(model, label)} (${name})` : name;
+}
+
+const ENDINGS = {
+  event: "Event",
+  competing: "Competing event",
+  last_contact: "No event at last contact",
+};
+
+export const outcomeText = (outcome, day) =>
+  day ? `${ENDINGS[outcome]}, ${dayText(day)}` : outcome;
+
+/** For these reasons the risk and the pairs' votes mean nothing, so they are never shown. */
+export const isGuarded = (reason) => ["missing_data", "atypical_patient"].includes(reason);

@@ -1,5 +1,6 @@
 """What the routes share."""
 
+import hashlib
 from functools import cached_property
 from inspect import signature
 from typing import Annotated, Any
@@ -15,10 +16,20 @@ from reticent.records import Permission
 from reticent.schemas.errors import ErrorResponse
 from reticent.schemas.requests import A_HORIZON
 from reticent.serving.capacity import Share
+from reticent.serving.job import Keyed
 
 Horizon = Annotated[float | None, Query(description=A_HORIZON)]
 OWN_BODY = "x-own-body"
 RIGHTS = "x-rights"
+
+IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "For a day, the same key and body get the first reply, and no second record.",
+    "schema": {"type": "string"},
+}
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}}
 
 _ERRORS = {
     401: "The credential is missing, wrong, expired or revoked.",
@@ -108,6 +119,12 @@ def open_router(tag: str, **settings: Any) -> APIRouter:
 
 def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": ErrorResponse, "description": _ERRORS[status]} for status in statuses}
+
+
+def keyed(request: Request, body: bytes) -> Keyed | None:
+    if key := request.headers.get("idempotency-key"):
+        return Keyed(key, hashlib.sha256(request.scope["query_string"] + body).hexdigest())
+    return None
 
 
 def own_body(schema: type[BaseModel]) -> dict[str, Any]:

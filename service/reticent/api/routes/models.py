@@ -2,14 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
 
+from reticent.api.body import parse_body, read_body
 from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import Horizon, errors, new_router
+from reticent.api.routes.common import Horizon, errors, new_router, own_body
 from reticent.errors import ModelError
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
+from reticent.records.alarms import NoSuchAlarmError, acknowledge_alarm, list_alarms
 from reticent.schemas.models import (
     ModelDetail,
     ModelList,
@@ -17,12 +19,14 @@ from reticent.schemas.models import (
     Validation,
     VersionList,
 )
-from reticent.schemas.monitoring import Monitoring, ShadowComparison
+from reticent.schemas.monitoring import Acknowledgement, AlarmList, Monitoring, ShadowComparison
 from reticent.serving.descriptions import describe, summarise
 from reticent.serving.errors import ApiError
 
 router = new_router("Models", Permission.PREDICT, Permission.MONITOR, Permission.RECORDS)
 monitoring_router = new_router("Models", Permission.MONITOR, Permission.RECORDS)
+
+_SHORT_BODY = 16_384
 
 Pinned = Annotated[str | None, Query(description="By default the current one.")]
 
@@ -95,3 +99,33 @@ async def monitor_model(service: CurrentService, name: str, version: Pinned = No
 async def compare_shadow(service: CurrentService, name: str) -> ShadowComparison:
     """A shadow scores the recorded requests out of callers' sight, until it is promoted."""
     return await service.shadows.comparison(name)
+
+
+@monitoring_router.get(
+    "/models/{name}/alarms",
+    summary="The alarms that any version has raised",
+    responses=errors(404, 422, 503),
+)
+async def list_model_alarms(service: CurrentService, name: str) -> AlarmList:
+    """An alarm stays here after its version is replaced, and is open until it is acknowledged."""
+    await service.monitoring.catch_up(service.registry.current(name))
+    return AlarmList(await run_in_threadpool(list_alarms, service.store, name))
+
+
+@monitoring_router.post(
+    "/models/{name}/alarms/acknowledge",
+    summary="Say that an alarm has been dealt with",
+    responses=errors(404, 413, 415, 422, 503),
+    openapi_extra=own_body(Acknowledgement),
+)
+async def acknowledge_model_alarm(
+    request: Request, service: CurrentService, caller: CurrentCaller, name: str
+) -> AlarmList:
+    service.registry.current(name)
+    said = parse_body(await read_body(request, _SHORT_BODY), Acknowledgement)
+    alarm = name, said.version, said.alarm
+    try:
+        await run_in_threadpool(acknowledge_alarm, service.store, *alarm, said.note, caller)
+    except NoSuchAlarmError as error:
+        raise ApiError(404, "unknown_alarm", str(error)) from None
+    return AlarmList(await run_in_threadpool(list_alarms, service.store, name))

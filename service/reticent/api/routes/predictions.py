@@ -1,13 +1,18 @@
 """Predictions, and their outcomes."""
 
-import hashlib
-
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
 from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import FastRoute, errors, new_router, own_body
+from reticent.api.routes.common import (
+    IDEMPOTENCY_KEY,
+    FastRoute,
+    errors,
+    keyed,
+    new_router,
+    own_body,
+)
 from reticent.errors import PatientError
 from reticent.records import Permission
 from reticent.records.outcomes import NO_SUCH_PREDICTION, Report, attach
@@ -24,12 +29,6 @@ router = new_router("Predictions", Permission.PREDICT, route_class=FastRoute)
 outcomes_router = new_router("Predictions", Permission.OUTCOMES)
 
 _SMALL_BYTES = 2048
-_IDEMPOTENCY_KEY = {
-    "name": "Idempotency-Key",
-    "in": "header",
-    "description": "For a day, the same key and body get the first reply, and no second record.",
-    "schema": {"type": "string"},
-}
 
 
 @router.post(
@@ -37,7 +36,7 @@ _IDEMPOTENCY_KEY = {
     summary="Predict for one or more patients",
     response_model=PredictResponse,
     responses=errors(404, 409, 413, 415, 422, 503),
-    openapi_extra=own_body(PredictRequest) | {"parameters": [_IDEMPOTENCY_KEY]},
+    openapi_extra=own_body(PredictRequest) | {"parameters": [IDEMPOTENCY_KEY]},
 )
 async def predict(request: Request, service: CurrentService, caller: CurrentCaller) -> Response:
     """Gives each patient a class, an estimate (**higher is surer**) and the pair it came from, or
@@ -49,9 +48,7 @@ async def predict(request: Request, service: CurrentService, caller: CurrentCall
     job = await service.capacity.work(
         lambda: service.accept(asked, caller), small=small and asked.version is None
     )
-    key = request.headers.get("idempotency-key")
-    keyed = (key, hashlib.sha256(body).hexdigest()) if key else None
-    reply = await service.reply(job, caller.name, request.is_disconnected, keyed)
+    reply = await service.reply(job, caller.name, request.is_disconnected, keyed(request, body))
     return Response(reply, media_type="application/json")
 
 

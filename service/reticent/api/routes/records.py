@@ -1,55 +1,107 @@
 """The audit trail, and the log of who has looked at it."""
 
+from dataclasses import replace
 from itertools import chain
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from reticent.api.dependencies import CurrentCaller, CurrentService
+from reticent.api.negotiation import workbook_response
 from reticent.api.routes.common import errors, new_router
 from reticent.records import Permission
 from reticent.records.access import read_accesses
 from reticent.records.files import export_csv
-from reticent.records.lookup import Selection, show_page, show_record
+from reticent.records.lookup import Selection, has_more_than, show_page, show_record
 from reticent.records.removal import erase_patient
 from reticent.schemas.records import (
     AccessPage,
     AccessQuery,
+    Me,
     OnePatient,
     Page,
     PageQuery,
     Record,
     RecordQuery,
+    Review,
 )
 from reticent.schemas.requests import Erased
-from reticent.serving.errors import ApiError
+from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.review import recent_own, review
+from reticent.serving.service import Service
+from reticent.serving.uploads import workbook
 
 router = new_router("Records", Permission.RECORDS)
 erasure_router = new_router("Records", Permission.ERASE)
 access_router = new_router("Records", Permission.AUDIT)
+review_router = new_router("Records", Permission.RECORDS, Permission.PREDICT)
+caller_router = new_router("Records", *Permission)
 
 
-@router.get("/predictions", summary="Look up predictions", responses=errors(422, 503))
+@router.get("/predictions", summary="Look up predictions", responses=errors(404, 422, 503))
 def list_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[PageQuery, Query()]
 ) -> Page:
-    return show_page(service.store, _selection(query), query.after, query.limit, caller)
+    return show_page(service.store, _selection(query, service), query.after, query.limit, caller)
 
 
 @router.get(
     "/predictions.csv",
     summary="Export predictions, safe to open in a spreadsheet",
     response_class=StreamingResponse,
-    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}, **errors(422, 503)},
+    responses={
+        200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
+        **errors(404, 422, 503),
+    },
 )
 def export_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
 ) -> StreamingResponse:
-    pieces = export_csv(service.store, _selection(query), caller)
+    pieces = export_csv(service.store, _selection(query, service), caller)
     header = next(pieces)  # while a failure can still be a 503
     download = {"Content-Disposition": 'attachment; filename="predictions.csv"'}
     return StreamingResponse(chain([header], pieces), headers=download, media_type="text/csv")
+
+
+@router.get(
+    "/predictions.xlsx",
+    summary="Export predictions as an Excel workbook",
+    response_class=Response,
+    responses={200: {"content": {workbook.MEDIA_TYPE: {}}}, **errors(404, 413, 422, 503)},
+)
+def export_workbook(
+    service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
+) -> Response:
+    selection, most = _selection(query, service), service.settings.max_patients
+    if has_more_than(service.store, replace(selection, models=caller.models), most):
+        message = f"A workbook holds {most:,} predictions at most. Select fewer, or export CSV."
+        raise ApiError(413, "too_many_patients", message)
+    return workbook_response(export_csv(service.store, selection, caller), {})
+
+
+@review_router.get(
+    "/predictions/{prediction_id}/review",
+    summary="One prediction, with its explanation and words",
+    responses=errors(404, 422, 503),
+)
+async def review_prediction(
+    request: Request, service: CurrentService, caller: CurrentCaller, prediction_id: str
+) -> Review:
+    """Nothing is predicted anew. Without the right `records`, a caller can review only the
+    predictions that they made themselves, for a day."""
+    reader, record = caller.having(Permission.RECORDS), None
+    if reader:
+        record = await run_in_threadpool(show_record, service.store, prediction_id, reader)
+    if record := record or await run_in_threadpool(recent_own, service, prediction_id, caller):
+        return await review(service, record, request.is_disconnected)
+    raise ApiError(404, "unknown_prediction", "No prediction that you may see has this id.")
+
+
+@caller_router.get("/me", summary="The caller's own name and rights")
+async def show_caller(caller: CurrentCaller) -> Me:
+    return Me(caller.name, [right for right in Permission if caller.having(right)])
 
 
 @router.get(
@@ -88,5 +140,8 @@ def list_accesses(
     return read_accesses(service.store, query, caller)
 
 
-def _selection(query: RecordQuery) -> Selection:
-    return Selection(query.patient, query.model, query.version, query.since, query.before)
+def _selection(query: RecordQuery, service: Service) -> Selection:
+    if query.due and query.model is None:
+        raise invalid_request([field_problem(["model"], "name the model whose outcomes are due")])
+    due = service.registry.current(query.model).model.metadata.study if query.due else None
+    return Selection(query.patient, query.model, query.version, query.since, query.before, due=due)

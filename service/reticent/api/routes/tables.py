@@ -1,6 +1,6 @@
-"""Predictions for a whole table."""
+"""Tables that are uploaded: patients to predict for, and outcomes."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import orjson
 from fastapi import Query, Request, Response
@@ -8,15 +8,27 @@ from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import read_raw_body
 from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import errors, new_router
+from reticent.api.negotiation import CSV, JSON, preferred, workbook_response
+from reticent.api.routes.common import FILE_BODY, IDEMPOTENCY_KEY, errors, keyed, new_router
 from reticent.records import Permission
+from reticent.records.files import import_outcomes, outcome_columns
+from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
 from reticent.schemas.tables import TableOptions, TableResponse
 from reticent.serving.errors import ApiError
-from reticent.serving.uploads.table import read_upload
+from reticent.serving.job import Retry
+from reticent.serving.service import Service
+from reticent.serving.uploads import workbook
+from reticent.serving.uploads.limits import Limits
+from reticent.serving.uploads.reading import uploaded_table
+from reticent.serving.uploads.table import Upload, read_upload
 
 router = new_router("Predictions", Permission.PREDICT)
+outcomes_router = new_router("Predictions", Permission.OUTCOMES)
 
-_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_NOT_A_FILE: dict[int | str, dict[str, Any]] = {
+    415: errors(415)[415]
+    | {"description": "The body is a multipart form, or has a Content-Encoding."}
+}
 
 
 @router.post(
@@ -24,12 +36,11 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
     summary="Predict for a table of patients",
     response_model=TableResponse,
     responses={
-        200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
-        **errors(404, 413, 422, 503),
-        415: errors(415)[415]
-        | {"description": "The body is a multipart form, or has a Content-Encoding."},
+        200: {"content": {CSV: {"schema": {"type": "string"}}, workbook.MEDIA_TYPE: {}}},
+        **errors(404, 409, 413, 422, 503),
+        **_NOT_A_FILE,
     },
-    openapi_extra={"requestBody": {"required": True, "content": _FILE}},
+    openapi_extra=FILE_BODY | {"parameters": [IDEMPOTENCY_KEY]},
 )
 async def predict_table(
     request: Request,
@@ -38,25 +49,68 @@ async def predict_table(
     options: Annotated[TableOptions, Query()],
 ) -> Response:
     """The body is the file itself, in any format that `reticent predict` reads. The reply is that
-    command's CSV with `prediction_id` added, or with `Accept: application/json` a summary around
+    command's CSV with `prediction_id` added, or by `Accept` a workbook or a JSON summary around
     it. Every row is in the audit trail before it is returned; one bad cell refuses them all."""
+    body = await _file(request, service)
+
+    async def read(model: str | None, version: str | None) -> Upload:
+        saved = (await run_in_threadpool(service.find, caller, model, version)).at(options.horizon)
+        return await service.capacity.work(
+            lambda: read_upload(body, options, saved, service.settings), small=False
+        )
+
+    upload = await read(options.model, options.version)
+    given = await service.answer(
+        upload.job, caller.name, request.is_disconnected, keyed(request, body)
+    )
+    if isinstance(given, Retry):
+        if given.envelope["version"] != upload.job.saved.version:
+            upload = await read(given.envelope["model"], given.envelope["version"])
+        given = await run_in_threadpool(given.answers)
+    # Not through capacity.work, which may refuse: these rows are already recorded.
+    response = await run_in_threadpool(upload.response, given)
+    kind = preferred(request, CSV, JSON, workbook.MEDIA_TYPE)
+    if kind == JSON:
+        return Response(orjson.dumps(response), media_type=JSON)
+    headers = {"Reticent-Version": response.version}
+    if codes := dict.fromkeys(notice.code for notice in response.warnings):
+        headers["Reticent-Warnings"] = ", ".join(codes)
+    if kind == workbook.MEDIA_TYPE:
+        return await run_in_threadpool(workbook_response, [response.csv], headers)
+    headers["Content-Disposition"] = 'attachment; filename="predictions.csv"'
+    return Response(response.csv, headers=headers, media_type=CSV)
+
+
+@outcomes_router.post(
+    "/outcomes/table",
+    summary="Report a table of outcomes",
+    responses=errors(413, 422, 503) | _NOT_A_FILE,
+    openapi_extra=FILE_BODY,
+)
+async def report_outcome_table(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    options: Annotated[OutcomeTableOptions, Query()],
+) -> ImportedOutcomes:
+    """The body is the file itself, such as an export with its `outcome` column filled in. Repeats
+    are harmless, and one bad row refuses them all."""
+    body, settings = await _file(request, service), service.settings
+    limits = Limits(settings.max_body_bytes, settings.max_patients)
+
+    def attach() -> ImportedOutcomes:
+        with uploaded_table(body, options, outcome_columns(options), limits) as table:
+            limits.check_patients(len(table))
+            return import_outcomes(service.store, table, options, caller)
+
+    imported = await service.capacity.work(attach, small=False)
+    for status, count in imported.statuses.items():
+        service.metrics.outcomes.labels(status).inc(count)
+    return imported
+
+
+async def _file(request: Request, service: Service) -> bytes:
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         message = "Send the file itself as the body, as curl's --data-binary does, not a form."
         raise ApiError(415, "not_a_table", message)
-    body = await read_raw_body(request, service.settings.max_body_bytes)
-    saved = await run_in_threadpool(service.find, caller, options.model, options.version)
-    upload = await service.capacity.work(
-        lambda: read_upload(body, options, saved.at(options.horizon), service.settings), small=False
-    )
-    answers = await service.answer(upload.job, caller.name, request.is_disconnected)
-    # Not through capacity.work, which may refuse: these rows are already recorded.
-    response = await run_in_threadpool(upload.response, answers)
-    if request.headers.get("accept", "").lower().startswith("application/json"):
-        return Response(orjson.dumps(response), media_type="application/json")
-    headers = {
-        "Content-Disposition": 'attachment; filename="predictions.csv"',
-        "Reticent-Version": response.version,
-    }
-    if codes := dict.fromkeys(notice.code for notice in response.warnings):
-        headers["Reticent-Warnings"] = ", ".join(codes)
-    return Response(response.csv, headers=headers, media_type="text/csv")
+    return await read_raw_body(request, service.settings.max_body_bytes)

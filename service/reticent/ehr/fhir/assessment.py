@@ -6,6 +6,7 @@ from datetime import datetime
 from reticent.ehr.fhir.bundles import Chart
 from reticent.ehr.fhir.demographics import from_patient
 from reticent.ehr.fhir.eligibility import Conditions, of_patient
+from reticent.ehr.fhir.examples import PATIENT as EXAMPLE_PATIENT
 from reticent.ehr.fhir.findings import Finding, Objection, label_of
 from reticent.ehr.fhir.identity import Identity
 from reticent.ehr.fhir.mapped import Mapped
@@ -14,7 +15,7 @@ from reticent.records.entries import Subject
 from reticent.schemas.fhir import Json, pruned
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Threshold, Thresholds
-from reticent.serving.job import PredictionJob
+from reticent.serving.job import Answers, PredictionJob
 from reticent.serving.service import Abandoned, Service
 
 
@@ -93,7 +94,10 @@ async def with_prediction(
     unused = {f.column.name: [f.flaw, *f.passed_over] for f in assessment.findings}
     context = pruned(context | {"resources": sources, "not_used": unused})
     values = saved.model.reader.read([assessment.features])
-    subjects = [Subject(assessment.identity.id, None, context)]
+    subjects = [
+        Subject(assessment.identity.id, None, context, assessment.identity.id == EXAMPLE_PATIENT)
+    ]
     job = PredictionJob(saved, values, subjects, assessment.thresholds, explain=True, suggest=True)
-    (prediction,), (entry,) = await service.answer(job, caller, abandoned)
-    return replace(assessment, prediction=prediction, id=entry.id)
+    given = await service.answer(job, caller, abandoned)
+    assert isinstance(given, Answers)
+    return replace(assessment, prediction=given.predictions[0], id=given.ids[0])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from reticent.schemas.features import Column
-from reticent.text import as_text
+from reticent.text import as_text, with_unit
 
 Ground = Literal[
     "deceased",
@@ -49,4 +49,4 @@ def label_of(column: Column) -> str:
 
 def amount(column: Column, value: float | str) -> str:
     spelt = value if isinstance(value, str) else as_text(float(f"{value:.6g}"))
-    return f"{spelt} {column.unit}" if column.unit else spelt
+    return with_unit(spelt, column.unit)

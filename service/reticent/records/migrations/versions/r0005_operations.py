@@ -1,4 +1,4 @@
-"""The access log, erasures that outlast a restore, limits on keys, and kept monitoring reports."""
+"""The access log, erasures that outlast a restore, limits on keys, reports, alarms, examples."""
 
 import secrets
 
@@ -52,4 +52,13 @@ def upgrade() -> None:
         *(Column(name, Text, primary_key=True) for name in ("model", "version")),
         Column("time", DateTime, nullable=False),
         Column("content", Text, nullable=False),
+    )
+    op.add_column("predictions", Column("example", Boolean))
+    op.create_table(
+        "alarms",
+        *(Column(name, Text, primary_key=True) for name in ("model", "version", "kind")),
+        Column("time", DateTime, nullable=False),
+        Column("leading", Text, nullable=False),
+        Column("acknowledged", DateTime),
+        *(Column(name, Text) for name in ("caller", "note")),
     )

@@ -1,0 +1,123 @@
+"""Pictures of every screen of the page, for a look after a change, with simulated patients.
+
+python -m benchmarks.screens FOLDER [--models DIR]
+
+The manual's pictures are desktop-answer.png and desktop-worklist.png.
+"""
+
+import argparse
+import shutil
+import tempfile
+from collections.abc import Iterator
+from datetime import date, timedelta
+from pathlib import Path
+
+import httpx
+from playwright.sync_api import Page, sync_playwright
+
+from benchmarks.load import running
+from reticent.cohort.simulation import FOLLOW_UP_STUDY, simulate_follow_up
+from reticent.persistence.storage import save_model
+from reticent.training.demo import demo_cohorts
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
+from tests.support import as_csv
+
+SIZES = {"desktop": (1366, 900), "tablet": (820, 1100), "phone": (375, 740), "dark": (1366, 900)}
+ENDINGS = {"cMCI": "event", "death": "competing", "sMCI": "last_contact"}
+
+
+def features(patient: dict) -> dict:
+    return {name: patient[name] for name in FOLLOW_UP_STUDY.features}
+
+
+def add_history(client: httpx.Client) -> None:
+    """Patients of long ago, some with outcomes, and one who has been seen three times."""
+    past, then = simulate_follow_up(330, seed=3), date.today() - timedelta(days=3400)
+    sent = [{"id": f"S-{n}", "as_of": str(then), "features": features(p)} for n, p in enumerate(past)]
+    given = client.post("/predict", json={"model": "mci", "patients": sent}).json()["predictions"]
+    outcomes = [
+        {"prediction_id": answer["prediction_id"], "outcome": ENDINGS[p["outcome"]]}
+        | {"date": str(then + timedelta(days=365.25 * p["years"]))}
+        for answer, p in list(zip(given, past, strict=True))[8:]
+    ]
+    client.post("/outcomes", json={"outcomes": outcomes}).raise_for_status()
+    by_risk = sorted(zip(given, sent, strict=True), key=lambda pair: (pair[0]["risk"] or {}).get("probability", 0))
+    visits = [
+        by_risk[place][1] | {"id": "S-2041", "as_of": str(date.today() - timedelta(days=days))}
+        for place, days in ((60, 760), (170, 400), (305, 20))
+    ]
+    client.post("/predict", json={"model": "mci", "patients": visits}).raise_for_status()
+
+
+def screens(page: Page) -> Iterator[str]:
+    def press(name: str, role: str = "button") -> None:
+        page.get_by_role(role, name=name).first.click()
+
+    def predict() -> str:
+        page.get_by_role("button", name="Predict", exact=True).click()
+        return page.locator(".verdict").get_attribute("class") or ""
+
+    wanted = {"positive": "answer", "undecided": "unpredictable"}
+    while wanted:
+        press("Fill in an example")
+        if name := wanted.pop(predict().split()[-1], None):
+            yield name
+    press("A table", "link")
+    table = as_csv([{"id": f"W-{n}"} | features(p) for n, p in enumerate(simulate_follow_up(14, 5))])
+    file = {"name": "ward.csv", "mimeType": "text/csv", "buffer": table.encode()}
+    page.get_by_label("Table of patients").set_input_files(file)
+    press("Predict for all rows")
+    press("W-")
+    page.locator(".browse .verdict").wait_for()
+    yield "worklist"
+    press("Look up", "link")
+    page.get_by_label("Id to look up").fill("S-2041")
+    press("Find")
+    page.locator("button.link:visible").first.click()
+    yield "history"
+    press("Outcomes", "link")
+    press("S-3")
+    yield "outcomes"
+    press("Safety", "link")
+    page.get_by_role("region", name="Volume").wait_for()
+    yield "safety"
+    press("The model", "link")
+    yield "model"
+
+
+def photograph(url: str, folder: Path) -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for size, (width, height) in SIZES.items():
+            scheme = "dark" if size == "dark" else "light"
+            page = browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
+            page.on("pageerror", lambda error: print("Error:", error))
+            page.goto(url)
+            for name in screens(page):
+                page.wait_for_timeout(500)
+                page.evaluate("scrollTo(0, 0)")
+                page.screenshot(path=folder / f"{size}-{name}.png", full_page=True)
+                if size == "desktop":
+                    page.pdf(path=folder / f"print-{name}.pdf", format="A4")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--models", type=Path, help="the demo's, if they are trained already")
+    flags = parser.parse_args()
+    flags.folder.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        models = flags.models or Path(scratch, "models")
+        for name, cohort, study in () if flags.models else demo_cohorts():
+            save_model(train_model(cohort, study, Workers()), models / name)
+        places = "--models", str(models), "--records", f"{scratch}/records.db"
+        with running(Path(scratch), "reticent", "serve", *places) as server:
+            with httpx.Client(base_url=server.url, trust_env=False) as client:
+                add_history(client)
+            photograph(server.url, flags.folder)
+
+
+if __name__ == "__main__":
+    main()

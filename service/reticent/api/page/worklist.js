@@ -1,0 +1,133 @@
+// An uploaded table's patients, to sort, filter and open.
+
+import { guaranteeNote } from "./answer.js";
+import { failureNote } from "./api.js";
+import { button, csvFile, download, fill, h, section, table, warnings } from "./dom.js";
+import { choices, field } from "./fields.js";
+import { count, counted, riskPercent } from "./numbers.js";
+import { opener, reviewPane } from "./review.js";
+import { tallies } from "./tallies.js";
+import {
+  answerName,
+  capitalised,
+  isGuarded,
+  reasonName,
+  sentence,
+  sideOf,
+  thresholdWords,
+  within,
+} from "./words.js";
+
+const ROWS_AT_ONCE = 50;
+const riskOf = (row) => (isGuarded(row.reason) ? null : row.risk);
+
+// Whoever has no risk comes last either way, and never among the lowest.
+const ORDERS = {
+  "Highest risk first": (a, b) => (riskOf(b) ?? -1) - (riskOf(a) ?? -1),
+  "Lowest risk first": (a, b) => (riskOf(a) ?? 2) - (riskOf(b) ?? 2),
+  "As in the file": () => 0,
+};
+
+function patients(model, reply, open) {
+  const labels = [...model.classes.toReversed(), "unpredictable"];
+  const answers = labels.map((label) => [label, answerName(model, reply, label)]);
+  const filter = field("Show", choices([["", "All answers"], ...answers]));
+  const order = field("Order", choices(Object.keys(ORDERS).map((name) => [name, name])));
+  const list = h("div.stack");
+
+  const cells = (row) => [
+    opener(row.id, () => open(row.prediction_id)),
+    [
+      h(
+        `span.pill.${sideOf(model, row.predicted_class)}`,
+        answerName(model, reply, row.predicted_class),
+      ),
+      row.reason && h("span.hint", ` ${reasonName(row.reason)}`),
+      row.warnings > 0 && h("span.tag", counted(row.warnings, "warning")),
+    ],
+    riskOf(row) === null
+      ? h("span.hint", "None")
+      : h(row.reason ? "span.hint" : "strong", riskPercent(row.risk)),
+  ];
+
+  function show(most = ROWS_AT_ONCE) {
+    const wanted = filter.read().value;
+    const rows = reply.rows
+      .filter((row) => !wanted || row.predicted_class === wanted)
+      .sort(ORDERS[order.read().value]);
+    fill(
+      list,
+      rows.length
+        ? table(["Patient", "Answer", "Risk"], rows.slice(0, most).map(cells))
+        : h("p", "No patient has this answer."),
+      rows.length > most &&
+        h(
+          "div",
+          button(`Show more (${count(rows.length - most)} left)`, () => show(4 * most)),
+        ),
+    );
+  }
+
+  show();
+  return section(
+    "Patients",
+    h("div.fields.pair", { onchange: () => show() }, filter.element, order.element),
+    list,
+  );
+}
+
+/** It names its own version, so it stays true when the model changes. */
+export function worklist(model, reply, fetchWorkbook) {
+  const review = reviewPane("Choose a patient to see their full result.");
+  const trouble = h("div");
+  async function saveWorkbook() {
+    fill(trouble);
+    await fetchWorkbook().then(
+      (file) => download("predictions.xlsx", file),
+      (failure) => fill(trouble, failureNote(failure, saveWorkbook)),
+    );
+  }
+  const summary = section(
+    `Predictions for ${counted(reply.patients, "row")}${within(reply)}`,
+    tallies(model, reply, reply),
+    h(
+      "p",
+      "Unpredictable means that the model cannot tell. ",
+      h("strong", "It does not mean low risk."),
+    ),
+    guaranteeNote(reply.guarantee),
+    warnings(reply.warnings.map(({ message }) => message)),
+    h(
+      "div.buttons",
+      button("Download for Excel", saveWorkbook),
+      button("Download as CSV", () => download("predictions.csv", csvFile(reply.csv))),
+    ),
+    trouble,
+    h(
+      "p.hint",
+      `Model ${reply.model}, version ${reply.version}, at threshold ${thresholdWords(model, reply)}. `,
+      "In the files, risk is a chance from 0 to 1.",
+    ),
+  );
+  return h(
+    "div.columns.browse",
+    h("div.stack", summary, patients(model, reply, review.open)),
+    review.element,
+  );
+}
+
+export function refusal({ message, problems }) {
+  const rows = problems.map((problem) => [
+    capitalised(problem.location),
+    sentence(problem.message),
+  ]);
+  return h(
+    "div.note.failure",
+    { role: "alert" },
+    h("p", h("strong", "The table was not accepted, and nothing was recorded.")),
+    rows.length
+      ? table(["Where", "Problem"], rows)
+      : message.split("\n").map((line) => h("p", line)),
+    h("p", "Correct the file, or the options for reading it, and choose it again."),
+  );
+}

@@ -1,0 +1,53 @@
+"""A recorded prediction, explained again by the version that made it."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from anyio.to_thread import run_sync
+
+from reticent.records import Caller
+from reticent.records.entries import Subject
+from reticent.records.lookup import find_record, show_record
+from reticent.schemas.records import Record, Review
+from reticent.schemas.requests import PredictResponse, RecordedPrediction
+from reticent.schemas.thresholds import Thresholds
+from reticent.serving.errors import ApiError
+from reticent.serving.job import PredictionJob
+from reticent.serving.service import Abandoned, Service
+
+_OWN_FOR = timedelta(hours=24)  # as long as an idempotency key would fetch the answer again
+
+
+def recent_own(service: Service, prediction_id: str, caller: Caller) -> Record | None:
+    """What a caller may see without the right to read records: their request, and its answer."""
+    found = find_record(service.store, prediction_id)
+    if not found or found.caller != caller.name or found.time < datetime.now(UTC) - _OWN_FOR:
+        return None
+    shown = show_record(service.store, prediction_id, caller)
+    return shown and replace(
+        shown, outcome=None, outcome_date=None, outcome_history=[], feedback=[]
+    )
+
+
+async def review(service: Service, record: Record, abandoned: Abandoned) -> Review:
+    try:
+        saved = await run_sync(service.registry.find, record.model, record.version)
+    except ApiError:
+        return Review(record, None)
+    saved = saved.at(record.horizon)
+    model = saved.model
+    job = PredictionJob(
+        saved,
+        model.reader.read([record.features]),
+        [Subject(record.patient)],
+        Thresholds(*record.thresholds.values()),
+        details=True,
+        explain=True,
+        suggest=model.metadata.rule.blends,
+        words=True,
+    )
+    (prediction,) = await service.predict(job, abandoned)
+    if prediction.predicted_class != record.result["predicted_class"]:
+        return Review(record, None)  # what was said then is what stands
+    recorded = RecordedPrediction(**vars(prediction), prediction_id=record.prediction_id)
+    return Review(record, replace(PredictResponse(**job.envelope()), predictions=[recorded]))
