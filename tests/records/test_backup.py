@@ -140,6 +140,12 @@ def test_a_backup_of_format_1_restores(elsewhere):
     assert load_model(elsewhere.models / "m").version.startswith("0001-")
 
 
+def test_the_wrong_database_is_not_backed_up_or_erased_from(postgres, tmp_path):
+    places = "--records", postgres.new_database(), "--models", tmp_path
+    for words in (("backup", tmp_path.with_name("b")), ("records", "erase", "--patient", "p")):
+        assert "There are no records at" in run(*words, *places, status=1).stderr
+
+
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 class TestFiles:
     def test_models_are_mended_and_one_that_held_an_erased_patient_stays_away(self, site, tmp_path):

@@ -43,7 +43,7 @@ class Store:
         self._inserter: PoolProxiedConnection | None = None
         """Kept for itself, since another connection would find its cache of pages out of date."""
         try:
-            self._migrate()
+            self._migrate(create)
             with self.reading() as connection:
                 self.salt: str = connection.scalars(select(salts.c.salt).where(salts.c.own)).one()
                 """Of the pseudonyms that are made here. No other store has it as its own."""
@@ -147,10 +147,12 @@ class Store:
     def _failure(self, cause: str) -> StoreError:
         return StoreError(f"Cannot use the records at {self.name}: {cause.rstrip('.')}.")
 
-    def _migrate(self) -> None:
+    def _migrate(self, create: bool) -> None:
         with self.reading() as connection:
-            if revision_of(connection) == REVISION:
+            if (found := revision_of(connection)) == REVISION:
                 return
+        if not (found or create):
+            raise StoreError(f"There are no records at {self.name}. Name them with --records.")
         with self.writing() as connection:
             if not self.file:  # replicas may start together
                 driver: Any = connection.connection.driver_connection
