@@ -17,6 +17,7 @@ import pytest
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
 from reticent.records.batches import try_writing
+from reticent.records.engines import read_location
 from reticent.records.store import Store
 from reticent.serving import monitoring_cache
 from tests.postgres import PASSWORD
@@ -207,3 +208,17 @@ def test_behind_a_proxy_the_prefix_is_known_and_the_callers_address_is_logged(tm
         client.get("/cds/predictions", headers={"X-Forwarded-For": "192.0.2.7"})
     with closing(sqlite3.connect(tmp_path / "records/records.db")) as records:
         assert records.execute("SELECT address FROM accesses").fetchall() == [("192.0.2.7",)]
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "postgresql://clinic:p@SECRET@127.0.0.1/records",
+        "postgresql:/clinic:SECRET@127.0.0.1/records",
+        "host=127.0.0.1 password=SECRET",
+    ],
+)
+def test_a_mistyped_url_is_refused_without_its_password(location):
+    with pytest.raises(StoreError, match="URL") as refusal:
+        read_location(location)
+    assert "SECRET" not in str(refusal.value)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sqlite3
 import time
 from contextlib import suppress
@@ -35,14 +36,18 @@ _POSTGRES_SETTINGS = {
     "client_encoding": "utf8",
     "application_name": "reticent",
 }
+# As a file's name, such text would keep the records on this machine and put a password in the log.
+_MEANT_FOR_POSTGRES = re.compile(r"postgres(ql)?(\+\w+)?:|(host|port|dbname|user|password) *=")
 
 
 def read_location(location: str) -> URL:
-    if "://" not in location:
+    if "://" not in location and not _MEANT_FOR_POSTGRES.match(location):
         return URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
     with suppress(ArgumentError, ValueError):
         url = make_url(location)
         if url.get_backend_name() in ("postgres", "postgresql"):
+            if "@" in f"{url.host}{url.database}":  # the password's end, which errors would show
+                raise StoreError("In the records' URL, write a password's @ as %40.")
             return url.set(drivername="postgresql+psycopg")
         if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
             return read_location(str(url.database))
