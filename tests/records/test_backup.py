@@ -198,3 +198,9 @@ class TestFiles:
         with closing(sqlite3.connect(site.store.file)) as writer:
             writer.execute("DELETE FROM predictions")
             assert write_snapshot(site.store, tmp_path / "copy.db") == 6
+
+    def test_looking_into_a_backup_does_not_spoil_it(self, site, tmp_path):
+        site.run("backup", tmp_path / "b")
+        looked = run("records", "list", "--records", tmp_path / "b/records.db", status=1)
+        assert "part of a backup" in looked.stderr
+        assert "is sound" in run("restore", tmp_path / "b", "--check").stdout

@@ -67,6 +67,10 @@ def prepare_file(file: Path, create: bool) -> int:
                 file.touch(mode=0o600, exist_ok=False)
         if file.is_dir():
             raise StoreError(f"{file} is a folder. Name a file in it, such as records.db.")
+        if _is_in_a_backup(file):
+            raise StoreError(
+                f"{file} is part of a backup, which opening it would spoil. Use `reticent restore`."
+            )
         # SQLite would open it to read, and the server would start and then refuse every patient.
         if create and not all(os.access(path, os.W_OK) for path in (file, file.parent)):
             raise OSError(errno.EACCES, "this user cannot write both the file and its folder")
@@ -75,6 +79,11 @@ def prepare_file(file: Path, create: bool) -> int:
         raise StoreError(
             f"Cannot keep the records at {file}: {error.strerror}. Name a place with --records."
         ) from None
+
+
+def _is_in_a_backup(file: Path) -> bool:
+    manifest = file.with_name("manifest.json")
+    return manifest.is_file() and b'"%b"' % os.fsencode(file.name) in manifest.read_bytes()
 
 
 def sqlite_engine(url: URL) -> Engine:
