@@ -204,3 +204,9 @@ class TestFiles:
         looked = run("records", "list", "--records", tmp_path / "b/records.db", status=1)
         assert "part of a backup" in looked.stderr
         assert "is sound" in run("restore", tmp_path / "b", "--check").stdout
+
+    def test_one_model_is_not_taken_for_the_folder_of_models(self, site, tmp_path):
+        site.run("backup", tmp_path / "b")
+        site.models /= "m"
+        for words in (("backup", tmp_path / "c"), ("restore", tmp_path / "b")):
+            assert "is one model" in site.run(*words, status=1).stderr

@@ -12,7 +12,7 @@ from reticent.backup.archive import (
     checksums,
     verify,
 )
-from reticent.backup.models import Copied, back_up_models
+from reticent.backup.models import Copied, back_up_models, check_models_folder
 from reticent.errors import ReticentError
 from reticent.persistence.versions import flush, model_folders, write_private
 from reticent.records import Caller
@@ -30,6 +30,7 @@ def create_backup(
     If ``destination`` is a folder already, the backup is a new folder inside it.
     """
     model_folders(models)
+    check_models_folder(models)
     if destination.resolve().is_relative_to(models.resolve()):
         raise ReticentError("A backup cannot be kept inside the folder of models.")
     if destination.is_file() or (destination / MANIFEST_FILE).exists():

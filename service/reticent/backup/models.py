@@ -30,6 +30,11 @@ class Copied:
     warnings: list[Notice] = field(default_factory=list)
 
 
+def check_models_folder(models: Path) -> None:
+    if models.is_dir() and versions(models):
+        raise ModelError(f"{models} is one model. Give --models the folder above it.")
+
+
 def back_up_models(models: Path, into: Path) -> Copied:
     copied = Copied()
     into.mkdir(mode=0o700)

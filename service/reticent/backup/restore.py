@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from reticent.backup.archive import MODELS_FOLDER, RECORDS_FILE, Manifest, verify
-from reticent.backup.models import Copied, restore_models
+from reticent.backup.models import Copied, check_models_folder, restore_models
 from reticent.errors import ReticentError
 from reticent.messages import operations
 from reticent.records import Caller
@@ -37,6 +37,7 @@ def restore_backup(
     backup: Path, manifest: Manifest | None, store: Store, models: Path, caller: Caller
 ) -> Restored:
     """``manifest`` is what ``check_backup`` returned. If it is cut short, it can be run again."""
+    check_models_folder(models)
     file = backup / RECORDS_FILE if manifest else backup
     # Only the very records that were backed up, as they went on, saw everything that came after.
     knows = manifest and manifest.source == digest_of(store.salt) and has_entry(store, manifest.id)
