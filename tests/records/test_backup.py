@@ -210,3 +210,12 @@ class TestFiles:
         site.models /= "m"
         for words in (("backup", tmp_path / "c"), ("restore", tmp_path / "b")):
             assert "is one model" in site.run(*words, status=1).stderr
+
+    def test_a_shadow_that_held_an_erased_patient_stays_away_once_promoted(self, site, tmp_path):
+        train(newcomers(60, 7)).save(site.models / "m", shadow=True)
+        assert "m/shadow/0001-" in site.run("records", "erase", "--patient", "7-007").stderr
+        run("shadow", "promote", site.models / "m")
+        site.run("backup", tmp_path / "b")
+        shutil.rmtree(site.models / "m" / load_model(site.models / "m").version)
+        assert "version_withheld" in site.run("restore", tmp_path / "b").stderr
+        assert load_model(site.models / "m").version == site.saved.version

@@ -56,7 +56,7 @@ def restore_models(saved: Path, models: Path, tainted: Collection[str]) -> Copie
             with tempfile.TemporaryDirectory(prefix=".unpublished-", dir=models) as scratch:
                 _copy_model(model, Path(scratch, "model"), model.name, copied)
                 _replace(Path(scratch, "model"), live)
-        held = [name for name in copied.versions[before:] if name in tainted]
+        held = [name for name in copied.versions[before:] if _among(name, tainted)]
         copied.warnings += map(operations.version_holds_erased, held)
     return copied
 
@@ -80,11 +80,16 @@ def _mend_model(source: Path, live: Path, tainted: Collection[str], copied: Copi
     _copy_files(source, live, [name for name in (ROLLBACK_FILE,) if not (live / name).exists()])
     for version in versions(source):
         name, there = f"{live.name}/{version}", (live / version).exists()
-        if name in tainted and not there:
+        if _among(name, tainted) and not there:
             copied.warnings.append(operations.version_withheld(name))
         elif not (there and _loads(live / version)):
             _copy_version(source / version, live / version)
             copied.versions.append(name)
+
+
+def _among(version: str, others: Collection[str]) -> bool:
+    """By its digest, which it keeps when it is promoted or its model is renamed."""
+    return version.rpartition("-")[2] in {other.rpartition("-")[2] for other in others}
 
 
 def _copy_files(source: Path, into: Path, names: Collection[str]) -> None:
