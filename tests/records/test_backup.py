@@ -8,11 +8,13 @@ from contextlib import closing
 
 import pytest
 
+from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
-from reticent.records import Permission
+from reticent.records import Permission, merge
 from reticent.records.credentials import create_key, read_keys, revoke_key
 from reticent.records.lookup import Selection, page_of
 from reticent.records.outcomes import Report, attach
+from reticent.records.removal import erase_patient
 from reticent.records.snapshot import write_snapshot
 from reticent.records.store import Store
 from tests.support import OPERATOR, ROOT, make_records, newcomers, record, run, train
@@ -144,6 +146,24 @@ def test_the_wrong_database_is_not_backed_up_or_erased_from(postgres, tmp_path):
     places = "--records", postgres.new_database(), "--models", tmp_path
     for words in (("backup", tmp_path.with_name("b")), ("records", "erase", "--patient", "p")):
         assert "There are no records at" in run(*words, *places, status=1).stderr
+
+
+def test_a_patient_erased_during_a_restore_stays_so_if_it_is_cut_short(site, tmp_path, monkeypatch):
+    site.run("backup", tmp_path / "b")
+    steps = merge._steps
+
+    def interrupted(snapshot, table):
+        for rows in steps(snapshot, table):
+            if table.name == "predictions":
+                erase_patient(site.store, "1-002", OPERATOR, site.models)
+            if table.name == "outcomes":
+                raise StoreError("The database is down.")
+            yield rows
+
+    monkeypatch.setattr(merge, "_steps", interrupted)
+    expected = site.patients() - {"1-002"}
+    site.run("restore", tmp_path / "b", status=1)
+    assert site.patients() == expected
 
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)

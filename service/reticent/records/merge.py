@@ -47,12 +47,11 @@ class Merged:
 
 
 class _Erasures:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, connection: Connection) -> None:
         e = erasures.c
-        with store.reading() as connection:
-            self._salts = connection.scalars(select(salts.c.salt)).all()
-            latest = select(e.pseudonym, func.max(e.id)).group_by(e.pseudonym)
-            self._latest: dict[str, str] = dict(map(tuple, connection.execute(latest)))
+        self._salts = connection.scalars(select(salts.c.salt)).all()
+        latest = select(e.pseudonym, func.max(e.id)).group_by(e.pseudonym)
+        self._latest: dict[str, str] = dict(map(tuple, connection.execute(latest)))
 
     def __bool__(self) -> bool:
         return bool(self._latest)
@@ -70,10 +69,12 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
     _copy(snapshot, store, salts, own=False)
     _copy(snapshot, store, erasures, pending=False)
     merged.revoked = _merge_keys(snapshot, store)
-    erased = _Erasures(store)
     for rows in _steps(snapshot, predictions):
-        kept = [row for row in rows if row["id"] > erased.until(row["patient"])]
-        added = _add(store, predictions, kept)
+        with store.writing(len(rows)) as connection:
+            erased = _Erasures(connection)  # at each step, since servers go on erasing
+            kept = [row for row in rows if row["id"] > erased.until(row["patient"])]
+            added = len(insert_missing(connection, predictions, kept))
+        _give_way(store, rows)
         merged.added += added
         merged.present += len(kept) - added
         merged.erased += len(rows) - len(kept)
@@ -100,15 +101,14 @@ def _steps(snapshot: Connection, table: Table) -> Iterator[_Rows]:
 
 def _copy(snapshot: Connection, store: Store, table: Table, **changes: object) -> None:
     for rows in _steps(snapshot, table):
-        _add(store, table, [{**row, **changes} for row in rows])
+        with store.writing(len(rows)) as connection:
+            insert_missing(connection, table, [{**row, **changes} for row in rows])
+        _give_way(store, rows)
 
 
-def _add(store: Store, table: Table, rows: _Rows) -> int:
-    with store.writing(len(rows)) as connection:
-        added = len(insert_missing(connection, table, rows))
+def _give_way(store: Store, rows: _Rows) -> None:
     if len(rows) > _ROWS_PER_STEP / 2:
         store.give_way()
-    return added
 
 
 def _merge_keys(snapshot: Connection, store: Store) -> int:
@@ -146,7 +146,8 @@ def _merge_children(snapshot: Connection, store: Store, table: Table) -> int:
 
 def _erase_again(store: Store, caller: Caller) -> bool:
     """Carry out the snapshot's erasures here, and any that came during the merge."""
-    erased, p, done = _Erasures(store), predictions.c, ""
+    with store.reading() as connection:
+        erased, p, done = _Erasures(connection), predictions.c, ""
     for patient in _patients(store) if erased else ():
         if (until := erased.until(patient)) and remove(
             store, [p.patient == patient, p.id < until], caller, "erasure"
