@@ -66,6 +66,19 @@ def test_who_looked_at_a_patient_is_known_even_after_their_erasure(hospital):
     ]
 
 
+def test_the_backups_that_hold_a_patient_are_known_after_their_erasure(hospital, tmp_path):
+    for name in ("MRN-1", "MRN-2"):
+        ask(hospital, name, headers=hospital.keys["ehr"])
+    (tmp_path / "none").mkdir()
+    places = "--records", hospital.location, "--models", tmp_path / "none"
+    run("backup", tmp_path / "holds", *places)
+    for name in ("MRN-1", "MRN-2"):
+        run("records", "erase", "--patient", name, *places)
+    run("backup", tmp_path / "lacks", *places)
+    found = hospital.log(patient="MRN-1", action="backup")
+    assert [entry["detail"].get("backup") for entry in found] == [None, "holds"]
+
+
 def test_key_changes_and_refusals_are_logged_and_a_flood_is_one_count(hospital, store, monkeypatch):
     revoke_key(store, "bob", OPERATOR)
     eventually(lambda: hospital.get("/models", headers=hospital.keys["bob"]).status_code == 401)

@@ -4,12 +4,13 @@ An entry is committed before what it tells of is shown, so nothing is seen witho
 Patients stand in it as pseudonyms, which is why it can outlast their erasure.
 """
 
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Table, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Table, func, insert, literal, or_, select, update
 
 from reticent.records import Caller
 from reticent.records.ids import first_id_at, new_ids, pseudonym
@@ -66,6 +67,16 @@ def name_patients(
     if names := " ".join(sorted(pseudonym(patient, salt) for patient in set(patients) if patient)):
         row = {"access_id": entry, "part": part, "pseudonyms": names}
         connection.execute(insert(accessed_patients), row)
+
+
+def name_in_backups(connection: Connection, patient: str, salt: str) -> None:
+    """Before an erasure, since only the patient's records show which backups hold them."""
+    part = secrets.randbits(31)  # which other erasures, here or in restored records, must not share
+    rows = select(accesses.c.id, literal(part), literal(pseudonym(patient, salt)))
+    columns = accessed_patients.c.keys()
+    connection.execute(
+        insert(accessed_patients).from_select(columns, rows.where(_backups_of(patient)))
+    )
 
 
 def has_entry(store: Store, entry: str) -> bool:
@@ -127,9 +138,13 @@ def _shows(connection: Connection, patient: str) -> ColumnElement[bool]:
     """Select the entries that name a patient, and the backups that hold their records."""
     names = [pseudonym(patient, salt) for salt in connection.scalars(select(salts.c.salt))]
     naming = or_(*map(accessed_patients.c.pseudonyms.contains, names))
+    named = select(accessed_patients.c.access_id).where(naming)
+    return accesses.c.id.in_(named) | _backups_of(patient)
+
+
+def _backups_of(patient: str) -> ColumnElement[bool]:
     first = select(func.min(predictions.c.id)).where(predictions.c.patient == patient)
-    backups = (accesses.c.action == "backup") & (accesses.c.id > first.scalar_subquery())
-    return accesses.c.id.in_(select(accessed_patients.c.access_id).where(naming)) | backups
+    return (accesses.c.action == "backup") & (accesses.c.id > first.scalar_subquery())
 
 
 def _predictions(connection: Connection, query: AccessQuery) -> Iterator[Access]:

@@ -10,7 +10,13 @@ from sqlalchemy import ColumnElement, delete, func, insert, select, update
 from reticent.messages import operations
 from reticent.persistence.history import versions_fitted_on
 from reticent.records import Caller
-from reticent.records.access import extend_access, log_access, name_patients, write_access
+from reticent.records.access import (
+    extend_access,
+    log_access,
+    name_in_backups,
+    name_patients,
+    write_access,
+)
 from reticent.records.ids import new_ids, pseudonym
 from reticent.records.lookup import Selection
 from reticent.records.store import Store
@@ -39,6 +45,7 @@ def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> E
     with store.writing() as connection:
         entry = write_access(connection, caller, "erase")
         name_patients(connection, entry, 0, [patient], store.salt)
+        name_in_backups(connection, patient, store.salt)
         row = {"pseudonym": pseudonym(patient, store.salt), "versions": json.dumps(fitted)}
         connection.execute(insert(erasures).values(id=entry, pending=False, **row))
     count = remove(store, Selection(patient=patient).conditions(), caller, "erasure")
