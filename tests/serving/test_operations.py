@@ -116,16 +116,17 @@ def test_workers_end_with_their_parent_and_never_hold_its_secret(tmp_path, model
                     worker.kill()
 
 
-def test_a_model_outlasts_its_folder_until_it_is_retired(tmp_path, clinic):
+@pytest.mark.parametrize("lost", ["models/clinic", "models"])
+def test_a_model_outlasts_its_folder_until_it_is_retired(tmp_path, clinic, lost):
     clinic.save(tmp_path / "models/clinic")
     with in_process(tmp_path) as client:
         reload = client.app.state.service.registry.reload
-        (tmp_path / "models/clinic").rename(tmp_path / "away")
+        (tmp_path / lost).rename(tmp_path / "away")
         reload()
         assert ask(client).status_code == 200
         assert "is gone" in client.get("/models").json()["refused"][0]["reason"]
         assert "reticent_models_refused 1.0" in client.get("/metrics").text
-        (tmp_path / "away").rename(tmp_path / "models/clinic")
+        (tmp_path / "away").rename(tmp_path / lost)
         for flags, status in (((), 503), (("--undo",), 200)):
             run("retire", tmp_path / "models/clinic", *flags)
             reload()

@@ -21,7 +21,12 @@ class LoadedModels:
 
     def reloaded(self, folder: Path) -> Self:
         """Load the current version of each model that has changed; if none has, return self."""
-        marks = {entry.name: _mark(entry) for entry in model_folders(folder)}
+        try:
+            marks = {entry.name: _mark(entry) for entry in model_folders(folder)}
+        except ModelError:
+            if not self.models:
+                raise
+            marks = {}
         # A slip of the hand or a lost mount must not take a model from the clinic.
         marks |= dict.fromkeys(self.models.keys() - marks.keys(), _GONE)
         marks = {name: mark for name, mark in marks.items() if mark != _RETIRED}
