@@ -179,6 +179,11 @@ def test_a_key_expires(tmp_path, models):
     assert "such as 90d" in run(*flags, "soon", status=2).stderr
 
 
+def test_a_key_is_not_limited_to_a_path_that_no_model_could_match(tmp_path):
+    flags = "--model", "models/mci", "--records", tmp_path / "records.db"
+    assert "a model's name" in run("keys", "create", "study", *flags, status=1).stderr
+
+
 def test_a_key_limited_to_a_model_reaches_no_other(tmp_path, models):
     flags = "--records", tmp_path / "records.db", "--model", "clinic", "--expires", "90d"
     rights = [word for r in ("predict", "outcomes", "records") for word in ("--right", r)]

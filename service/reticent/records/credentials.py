@@ -81,6 +81,8 @@ def create_key(
 
 
 def check_limit(rights: Collection[Permission], models: Collection[str] | None) -> None:
+    if wrong := [name for name in models or () if "/" in name or not name]:
+        raise ReticentError(f"Give a model's name, such as mci, and not {quoted(wrong[0])}.")
     if models and (whole := sorted(WHOLE_SERVICE.intersection(rights))):
         raise ReticentError(
             f"The right {whole[0]} is about a patient under every model, so it cannot be limited "
