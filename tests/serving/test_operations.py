@@ -1,6 +1,7 @@
 """What an operator relies on: truthful health, a clean end, logs, and a place behind a proxy."""
 
 import json
+import logging
 import os
 import re
 import resource
@@ -9,11 +10,13 @@ import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from logging.config import DictConfigurator
 
 import psutil
 import psycopg
 import pytest
 
+from reticent.api import logs
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
 from reticent.records.batches import try_writing
@@ -223,3 +226,13 @@ def test_a_mistyped_url_is_refused_without_its_password(location):
     with pytest.raises(StoreError, match="URL") as refusal:
         read_location(location)
     assert "SECRET" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_a_logged_error_shows_its_kind_and_not_its_words(log_format):
+    settings = logs.configuration(log_format)
+    formatter = DictConfigurator(settings).configure_formatter(settings["formatters"]["own"])
+    error = KeyError, KeyError("SECRET"), None
+    line = formatter.format(logging.makeLogRecord({"levelname": "ERROR", "exc_info": error}))
+    assert "KeyError" in line
+    assert "SECRET" not in line

@@ -16,6 +16,12 @@ _LINES_PER_WRITE = 8  # which a pipe takes whole, so that two workers' lines nev
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
+class TextFormatter(logging.Formatter):
+    def formatException(self, ei: Any) -> str:  # noqa: N802
+        """Without the error's own words, which may quote a patient."""
+        return "".join(traceback.format_tb(ei[2])) + type(ei[1]).__name__
+
+
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         message = record.getMessage().strip().encode(errors="replace").decode()
@@ -28,7 +34,11 @@ class JsonFormatter(logging.Formatter):
 
 def configuration(log_format: str) -> dict[str, Any]:
     """For ``logging.config.dictConfig``, which uvicorn calls in every worker."""
-    text = {"format": "%(asctime)s %(levelname)s: %(message)s", "datefmt": "%Y-%m-%dT%H:%M:%S%z"}
+    text = {
+        "()": TextFormatter,
+        "fmt": "%(asctime)s %(levelname)s: %(message)s",
+        "datefmt": "%Y-%m-%dT%H:%M:%S%z",
+    }
     return {
         "version": 1,
         "disable_existing_loggers": False,
