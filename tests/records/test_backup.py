@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import stat
 from contextlib import closing
+from threading import Thread
 
 import pytest
 
@@ -148,21 +149,34 @@ def test_the_wrong_database_is_not_backed_up_or_erased_from(postgres, tmp_path):
         assert "There are no records at" in run(*words, *places, status=1).stderr
 
 
+def test_an_erasure_between_the_steps_of_a_restore_holds(site, tmp_path, monkeypatch):
+    site.run("backup", tmp_path / "b")
+    monkeypatch.setattr(merge, "_ROWS_PER_STEP", 3)
+
+    def erase(store, rows):
+        if "patient" in rows[0]:
+            erase_patient(store, "1-005", OPERATOR, site.models)
+
+    monkeypatch.setattr(merge, "_give_way", erase)
+    assert "0 restored, 5 there already" in site.run("restore", tmp_path / "b").stdout
+
+
 def test_a_patient_erased_during_a_restore_stays_so_if_it_is_cut_short(site, tmp_path, monkeypatch):
     site.run("backup", tmp_path / "b")
-    steps = merge._steps
+    expected, insert = site.patients() - {"1-002"}, merge.insert_missing
+    eraser = Thread(target=erase_patient, args=(site.store, "1-002", OPERATOR, site.models))
 
-    def interrupted(snapshot, table):
-        for rows in steps(snapshot, table):
-            if table.name == "predictions":
-                erase_patient(site.store, "1-002", OPERATOR, site.models)
-            if table.name == "outcomes":
-                raise StoreError("The database is down.")
-            yield rows
+    def interrupted(connection, table, rows):
+        if table.name == "predictions":
+            eraser.start()
+            eraser.join(0.3)  # it goes first, unless the restore makes it wait
+        if table.name == "outcomes":
+            raise StoreError("The database is down.")
+        return insert(connection, table, rows)
 
-    monkeypatch.setattr(merge, "_steps", interrupted)
-    expected = site.patients() - {"1-002"}
+    monkeypatch.setattr(merge, "insert_missing", interrupted)
     site.run("restore", tmp_path / "b", status=1)
+    eraser.join()
     assert site.patients() == expected
 
 

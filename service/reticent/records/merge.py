@@ -71,6 +71,8 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
     merged.revoked = _merge_keys(snapshot, store)
     for rows in _steps(snapshot, predictions):
         with store.writing(len(rows)) as connection:
+            if not store.file:  # so that a new erasure waits for these rows, as it does in SQLite
+                connection.exec_driver_sql("LOCK TABLE erasures IN SHARE MODE")
             erased = _Erasures(connection)  # at each step, since servers go on erasing
             kept = [row for row in rows if row["id"] > erased.until(row["patient"])]
             added = len(insert_missing(connection, predictions, kept))
@@ -145,7 +147,7 @@ def _merge_children(snapshot: Connection, store: Store, table: Table) -> int:
 
 
 def _erase_again(store: Store, caller: Caller) -> bool:
-    """Carry out the snapshot's erasures here, and any that came during the merge."""
+    """Carry out the snapshot's erasures here, and finish any that was cut short."""
     with store.reading() as connection:
         erased, p, done = _Erasures(connection), predictions.c, ""
     for patient in _patients(store) if erased else ():
