@@ -2,14 +2,14 @@
 
 python -m benchmarks.screens FOLDER [--models DIR]
 
-The manual's pictures are desktop-answer.png and desktop-worklist.png.
+The manual's pictures are cut from desktop-answer.png and desktop-worklist.png.
 """
 
 import argparse
 import shutil
 import tempfile
 from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 import httpx
@@ -18,6 +18,7 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks.load import running
 from reticent.cohort.simulation import FOLLOW_UP_STUDY, simulate_follow_up
 from reticent.persistence.storage import save_model
+from reticent.schemas.times import now
 from reticent.training.demo import demo_cohorts
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
@@ -33,19 +34,25 @@ def features(patient: dict) -> dict:
 
 def add_history(client: httpx.Client) -> None:
     """Patients of long ago, some with outcomes, and one who has been seen three times."""
-    past, then = simulate_follow_up(330, seed=3), date.today() - timedelta(days=3400)
-    sent = [{"id": f"S-{n}", "as_of": str(then), "features": features(p)} for n, p in enumerate(past)]
+    past, then = simulate_follow_up(330, seed=3), now().date() - timedelta(days=4400)
+    days = [then + timedelta(days=2 * n) for n in range(len(past))]
+    sent = [
+        {"id": f"S-{n}", "as_of": str(days[n]), "features": features(p)} for n, p in enumerate(past)
+    ]
     given = client.post("/predict", json={"model": "mci", "patients": sent}).json()["predictions"]
     outcomes = [
         {"prediction_id": answer["prediction_id"], "outcome": ENDINGS[p["outcome"]]}
-        | {"date": str(then + timedelta(days=365.25 * p["years"]))}
-        for answer, p in list(zip(given, past, strict=True))[8:]
+        | {"date": str(day + timedelta(days=365.25 * p["years"]))}
+        for answer, p, day in list(zip(given, past, days, strict=True))[8:]
     ]
     client.post("/outcomes", json={"outcomes": outcomes}).raise_for_status()
-    by_risk = sorted(zip(given, sent, strict=True), key=lambda pair: (pair[0]["risk"] or {}).get("probability", 0))
+    by_risk = sorted(
+        zip(given, sent, strict=True),
+        key=lambda pair: (pair[0]["risk"] or {}).get("probability", 0),
+    )
     visits = [
-        by_risk[place][1] | {"id": "S-2041", "as_of": str(date.today() - timedelta(days=days))}
-        for place, days in ((60, 760), (170, 400), (305, 20))
+        by_risk[place][1] | {"id": "S-2041", "as_of": str(now().date() - timedelta(days=ago))}
+        for place, ago in ((60, 760), (170, 400), (305, 20))
     ]
     client.post("/predict", json={"model": "mci", "patients": visits}).raise_for_status()
 
@@ -64,7 +71,9 @@ def screens(page: Page) -> Iterator[str]:
         if name := wanted.pop(predict().split()[-1], None):
             yield name
     press("A table", "link")
-    table = as_csv([{"id": f"W-{n}"} | features(p) for n, p in enumerate(simulate_follow_up(14, 5))])
+    table = as_csv(
+        [{"id": f"W-{n}"} | features(p) for n, p in enumerate(simulate_follow_up(14, 5))]
+    )
     file = {"name": "ward.csv", "mimeType": "text/csv", "buffer": table.encode()}
     page.get_by_label("Table of patients").set_input_files(file)
     press("Predict for all rows")
@@ -91,7 +100,9 @@ def photograph(url: str, folder: Path) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for size, (width, height) in SIZES.items():
             scheme = "dark" if size == "dark" else "light"
-            page = browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
+            page = browser.new_page(
+                viewport={"width": width, "height": height}, color_scheme=scheme
+            )
             page.on("pageerror", lambda error: print("Error:", error))
             page.goto(url)
             for name in screens(page):

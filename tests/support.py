@@ -19,7 +19,6 @@ from unittest import mock
 import httpx
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
 
 import reticent
 from reticent.api.app import create_app
@@ -281,6 +280,8 @@ def assert_holds(now, then, place="expected"):
 @contextmanager
 def in_process(folder, **settings):
     """The application without a server, on ``folder``'s models and records unless given others."""
+    from fastapi.testclient import TestClient  # here, since the benchmarks have no use for it
+
     places = {"models": folder / "models", "records": str(folder / "records.db")}
     application = create_app(Settings(**places | settings))
     with TestClient(application, "http://127.0.0.1") as client:

@@ -12,6 +12,20 @@ from reticent.records import Permission
 from reticent.records.credentials import create_key
 from reticent.records.store import Store
 from reticent.schemas.validation import figures_at
+from tests.api.browsing import (
+    ILL,
+    UNCLEAR,
+    answer,
+    box,
+    check_now,
+    give_key,
+    go,
+    predict,
+    press,
+    send_table,
+    visit,
+    visit_ward,
+)
 from tests.support import (
     OPERATOR,
     QUICK_FITS,
@@ -25,30 +39,10 @@ from tests.support import (
     train,
 )
 
-expect.set_options(timeout=30_000)
-
-ILL = {"age": "80", "mmse": "18", "tau": "4,5"}
-UNCLEAR = {"age": "71", "mmse": "24", "tau": "3.5"}
 MARKUP = {
     part: f"<img src=x onerror=alert(1)><b>{part}</b>"
     for part in ("id", "label", "name", "description", "unit", "category", "about")
 }
-
-
-@pytest.fixture
-def page(page):
-    complaints = []
-
-    def note(message):
-        # Chromium itself logs each refusal by the API, which some tests ask for.
-        refusal = message.text.startswith("Failed to load") and "404" not in message.text
-        if message.type == "error" and not refusal:
-            complaints.append(message.text)
-
-    page.on("console", note)
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    yield page
-    assert complaints == []
 
 
 @pytest.fixture(scope="module")
@@ -82,45 +76,6 @@ def ward(tmp_path_factory, clinic):
     store.close()
     with serving(folder, "serve", "--models", models, "--records", "records.db") as running:
         yield running, keys, models
-
-
-def visit(page, server, model="clinic"):
-    page.goto(f"http://127.0.0.1:{server.port}/?model={model}")
-
-
-def give_key(page, key):
-    page.get_by_role("textbox", name="API key").fill(key)
-    page.keyboard.press("Enter")
-
-
-def visit_ward(page, ward, model, key="all"):
-    visit(page, ward[0], model)
-    give_key(page, ward[1][key])
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def box(page, name):
-    return page.get_by_role("textbox", name=name)
-
-
-def predict(page, values):
-    for name, text in values.items():
-        box(page, name).fill(text)
-    press(page, "Predict")
-
-
-def answer(page):
-    return page.get_by_role("region", name="Answer")
-
-
-def send_table(page, text, name="Ann Smith.csv"):
-    page.get_by_role("link", name="A table").click()
-    file = {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
-    page.get_by_label("Table of patients").set_input_files(file)
-    press(page, "Predict for all rows")
 
 
 def tamper(page, **fields):
@@ -158,7 +113,11 @@ def test_a_filled_form_gets_the_answer_that_was_recorded(page, server, models):
     visit(page, server)
     page.get_by_label("sex").select_option("male")
     predict(page, ILL | {"Patient id": "page-1", "Threshold": "0,835"})
-    expect(answer(page).get_by_role("heading").first).to_have_text("Predicted: converter")
+    expect(answer(page).get_by_role("heading").first).to_have_text(
+        re.compile(r"% risk of converter$")
+    )
+    expect(page.locator(".call")).to_have_text("Predicted: converter")
+    expect(page.get_by_text("Where the risk comes from")).to_be_hidden()
     stored = server.client.get(f"/predictions/{answer(page).locator('code').inner_text()}").json()
     assert (stored["patient"], stored["threshold"]) == ("page-1", 0.835)
     assert stored["features"] == {"age": 80, "mmse": 18, "tau": 4.5, "sex": "male"}
@@ -201,6 +160,7 @@ def test_each_pair_is_drawn_on_its_side_of_the_threshold(page, server):
         predict(page, ILL | {"Threshold": "0.8"})
     votes = reply.value.json()["predictions"][0]["details"]
     estimates = sorted((vote["uncertainty_estimate"] for vote in votes), reverse=True)
+    page.get_by_text("How this was worked out").click()
     expect(page.locator(".mark")).to_have_count(36)
     offsets = page.locator(".track").evaluate_all("""tracks => tracks.map(track =>
         track.firstChild.offsetLeft - parseFloat(getComputedStyle(track, "::before").left))""")
@@ -265,9 +225,12 @@ def test_an_answer_goes_when_the_inputs_or_the_model_change(page, server):
         lambda: box(page, "mmse").press("1"),
         lambda: page.get_by_label("sex").select_option("male"),
         lambda: box(page, "Threshold").fill("0.8"),
-        lambda: press(page, "Fill in an example"),
+        lambda: (press(page, "Fill in an example"), press(page, "Discard")),
         lambda: press(page, "Clear"),
-        lambda: page.get_by_label("Model", exact=True).select_option("paper"),
+        lambda: (
+            page.get_by_label("Model", exact=True).select_option("paper"),
+            press(page, "Discard"),
+        ),
     ):
         predict(page, ILL)
         expect(page.locator(".verdict")).to_be_visible()
@@ -287,7 +250,7 @@ def test_a_late_reply_to_old_inputs_is_dropped(page, server):
     with page.expect_request_finished():
         held[0].continue_()
     with page.expect_response("**/models"):  # by when the page has dealt with that reply
-        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        check_now(page)
     assert "Unpredictable" in answer(page).inner_text()
 
 
@@ -299,11 +262,11 @@ def test_a_new_version_takes_the_answer_away_and_keeps_the_values(page, ward, cl
     clinic.save(models / "changing")
     headers = {"X-API-Key": keys["all"]}
     eventually(lambda: '"0002-' in server.client.get("/models/changing", headers=headers).text)
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    check_now(page)
     expect(page.get_by_role("status")).to_contain_text("The model has changed to version 0002")
     expect(page.locator(".verdict")).to_have_count(0)
     expect(box(page, "tau")).to_have_value("4,5")
-    page.get_by_role("link", name="The model").click()
+    go(page, "Safety")
     with page.expect_request(re.compile(r"monitoring\?version=0001")):
         page.get_by_role("combobox", name="Version").select_option(index=1)
 
@@ -312,6 +275,7 @@ def test_an_example_is_never_recorded_under_a_patients_id(page, server):
     visit(page, server)
     box(page, "Patient id").fill("real-patient")
     press(page, "Fill in an example")
+    press(page, "Discard")
     with page.expect_request("**/predict") as sent:
         press(page, "Predict")
     assert sent.value.post_data_json["patients"][0]["id"] is None
@@ -322,7 +286,7 @@ def test_an_example_is_never_recorded_under_a_patients_id(page, server):
     ("model", "texts"),
     [
         ("dcp", ["a distance, not a chance", "gives no risk", "These are not risks"]),
-        ("certified", ["Guarantee. With 90% confidence", "Risk of converter within 4 years"]),
+        ("certified", ["Guarantee. With 90% confidence", "risk of converter within 4 years"]),
     ],
 )
 def test_each_rule_says_what_its_numbers_mean(page, ward, model, texts):
@@ -362,12 +326,10 @@ def test_a_table_is_uploaded_and_its_predictions_downloaded(page, server):
     result = page.get_by_role("region", name="Predictions for 12 rows")
     expect(result).to_contain_text("ignores them: 'ward'")
     with page.expect_download() as download:
-        press(page, "Download predictions")
-    rows = parse_csv(Path(download.value.path()).read_text())
+        press(page, "Download as CSV")
+    rows = parse_csv(Path(download.value.path()).read_text("utf-8-sig"))
     assert [row["id"] for row in rows] == [patient["id"] for patient in patients]
     assert server.client.get(f"/predictions/{rows[-1]['prediction_id']}").status_code == 200
-    box(page, "Threshold").fill("0.8")
-    expect(result).to_have_count(0)
 
 
 def test_a_key_is_asked_for_kept_for_the_tab_and_forgotten(page, ward):
@@ -390,10 +352,11 @@ def test_a_key_that_only_predicts_is_told_what_it_lacks(page, ward):
     visit_ward(page, ward, "alarming", key="predict")
     predict(page, ILL)
     expect(answer(page)).to_contain_text("Predicted: converter")
-    page.get_by_role("link", name="The model").click()
+    go(page, "The model")
+    expect(page.get_by_role("region", name="Versions")).to_contain_text("in use")
+    go(page, "Safety")
     monitoring = page.get_by_role("region", name="Monitoring")
     expect(monitoring).to_contain_text("needs a key with the right monitor or records")
-    expect(page.get_by_role("region", name="Versions")).to_contain_text("in use")
     press(page, "Use another key")
     give_key(page, ward[1]["all"])
     expect(monitoring).to_contain_text(re.compile("the patients have changed.*Look first at: age"))
@@ -413,6 +376,7 @@ def test_the_keyboard_alone_will_do(page, server):
     for name, text in ILL.items():
         tab_to(box(page, name))
         page.keyboard.type(text)
+    tab_to(page.get_by_role("button", name="Predict", exact=True))
     page.keyboard.press("Enter")
     expect(answer(page)).to_contain_text("Predicted: converter")
     expect(answer(page)).to_be_focused()
@@ -427,8 +391,13 @@ def test_markup_shows_as_text(page, ward):
     predict(page, {"Patient id": MARKUP["id"], MARKUP["name"]: "21", MARKUP["description"]: "77"})
     for part in ("id", "label", "name", "description", "unit", "category"):
         expect(answer(page)).to_contain_text(MARKUP[part])
-    page.get_by_role("link", name="The model").click()
+    go(page, "Look up")
+    box(page, "Id to look up").fill(MARKUP["id"])
+    press(page, "Find")
+    expect(page.get_by_text(f"1 prediction for {MARKUP['id']}")).to_be_visible()
+    go(page, "Safety")
     expect(page.get_by_role("region", name="Monitoring")).to_contain_text(MARKUP["label"])
+    go(page, "The model")
     expect(page.get_by_role("region", name="Features")).to_contain_text(MARKUP["category"])
     expect(page.locator(".title")).to_contain_text(MARKUP["about"])
     expect(page.locator("main img, main b")).to_have_count(0)
@@ -443,7 +412,7 @@ def test_it_works_behind_a_path_prefix_and_fits_a_tablet(page, server):
     page.set_viewport_size({"width": 768, "height": 1024})
     page.goto(f"http://127.0.0.1:{server.port}/cds/reticent/?model=paper")
     predict(page, ILL)
-    expect(page.locator(".verdict")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".verdict h2")).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
 
 

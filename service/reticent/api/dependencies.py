@@ -10,7 +10,6 @@ from fastapi import Depends, Request
 from reticent.api.auth.authenticator import Authenticator
 from reticent.records import Caller, Permission
 from reticent.serving.capacity import Share
-from reticent.serving.errors import require_model
 from reticent.serving.service import Service
 
 
@@ -51,5 +50,5 @@ class Admission:
         authenticator: Authenticator = request.app.state.authenticator
         caller = await authenticator.admit(request, self.permissions, self.tokens)
         if caller.models is not None and "name" in request.path_params:
-            require_model(caller, request.path_params["name"])
+            request.app.state.service.find(caller, request.path_params["name"], None)
         return caller

@@ -82,6 +82,9 @@ class _LastResort:
         except Exception as error:
             if scope["type"] != "http":
                 raise
+            if isinstance(error.__cause__, StoreError):  # in the middle of a reply
+                logger.error("%s", error.__cause__)
+                return
             frames = "".join(traceback.format_tb(error.__traceback__))
             logger.error("Unexpected %s\n%s", type(error).__name__, frames)
             failure = ApiError(500, "internal_error", "The service failed. Its log says where.")

@@ -79,6 +79,8 @@ def run() -> None:
             _flush()
     except ReticentError as error:
         sys.exit(f"Error: {error}")
+    except UnicodeEncodeError:
+        sys.exit("Error: an argument or a name is not valid UTF-8. Check the terminal's encoding.")
     except BrokenPipeError:  # the reader, such as head, has had enough
         sys.exit(1)
     except OSError as error:  # where no command expects one: standard output, temporary files

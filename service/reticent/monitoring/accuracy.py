@@ -16,12 +16,10 @@ from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.reported import Reported
 from reticent.records.outcomes import timed
-from reticent.schemas.monitoring import Accuracy, Alarm, RiskGroup
+from reticent.schemas.monitoring import Accuracy, Alarm
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Rate, Zones
-
-_LEAST_IN_A_GROUP = 15
 
 
 @dataclass(frozen=True)
@@ -112,20 +110,6 @@ def own_zones(metadata: Metadata, judged: Judged) -> Zones | None:
     if not own.weights.any():
         return None
     return zones(own.answered, own.positive, own.labels, np.arange(len(own.labels)), own.weights)
-
-
-def calibration(judged: Judged, risks: Floats) -> list[RiskGroup]:
-    """Group the patients by tenths of risk, or by fewer while there are few of them."""
-    rows = np.flatnonzero((judged.positions == 0) & ~np.isnan(risks))
-    if not (count := min(len(rows) // _LEAST_IN_A_GROUP, 10)):
-        return []
-    groups = []
-    for part in np.array_split(rows[risks[rows].argsort(kind="stable")], count):
-        everyone, each = np.ones(len(part), dtype=bool), np.arange(len(part))
-        found = count_answers(everyone, judged.labels[part], each, judged.weights[part])
-        observed = Rate(found.correct, found.answered, found.accuracy, found.low, found.high)
-        groups.append(RiskGroup(len(part), float(risks[part].mean()), observed))
-    return groups
 
 
 def shortfalls(model: TrainedModel, figures: list[Accuracy], found: Zones | None) -> list[Notice]:

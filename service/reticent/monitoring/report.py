@@ -16,13 +16,13 @@ from reticent.messages import notice
 from reticent.model.decision import REASONS
 from reticent.monitoring.accuracy import (
     accuracy,
-    calibration,
     judge,
     own_zones,
     promised_rates,
     shortfall,
     shortfalls,
 )
+from reticent.monitoring.calibration import by_period, by_risk
 from reticent.monitoring.drift import DriftMonitor
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
@@ -38,6 +38,7 @@ from reticent.schemas.monitoring import (
     DayVolume,
     Monitoring,
     OutcomeCounts,
+    PeriodGroup,
     RiskGroup,
 )
 from reticent.schemas.notices import Notice
@@ -54,6 +55,7 @@ class _Verdict(NamedTuple):
     alarm: Alarm
     zones: Zones | None
     calibration: list[RiskGroup]
+    periods: list[PeriodGroup]
     warnings: list[Notice]
 
 
@@ -122,6 +124,7 @@ class VersionMonitor:
             promised=promised_rates(metadata),
             horizon=metadata.study.years_ahead,
             calibration=verdict.calibration,
+            periods=verdict.periods,
             volume=[
                 DayVolume(day, days[day, True] + days[day, False], days[day, True])
                 for day in sorted({day for day, _ in days})
@@ -164,8 +167,10 @@ class VersionMonitor:
             judged, warnings = judge(model, counted)
             counts = len(counted.ids), int(judged.censored.sum()), int(counted.fitted.sum())
             figures = list(accuracy(model, judged)), shortfall(model, judged)
-            zones, groups = own_zones(model.metadata, judged), calibration(judged, counted.risks)
-            self._verdicts = {state: _Verdict(*counts, *figures, zones, groups, warnings)}
+            zones = own_zones(model.metadata, judged)
+            assessed = counted.due - model.metadata.study.seconds_to_settle
+            groups = by_risk(judged, counted.risks), by_period(judged, counted.risks, assessed)
+            self._verdicts = {state: _Verdict(*counts, *figures, zones, *groups, warnings)}
         return self._verdicts[state]
 
     def _version_with_outcomes(self) -> str | None:

@@ -20,6 +20,7 @@ from reticent.records.store import Store
 from reticent.records.tables import (
     accessed_patients,
     accesses,
+    alarms,
     api_keys,
     erasures,
     feedback,
@@ -81,7 +82,7 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
         merged.present += len(kept) - added
         merged.erased += len(rows) - len(kept)
     changed = sum(_merge_children(snapshot, store, table) for table in (outcomes, feedback))
-    for table in (accesses, accessed_patients, removals, spent_tokens, keyed_requests):
+    for table in (accesses, accessed_patients, alarms, removals, spent_tokens, keyed_requests):
         _copy(snapshot, store, table)
     merged.scrubbed = _erase_again(store, caller)
     extend_access(store, entry, 1, merged.added + changed)

@@ -74,6 +74,13 @@ class RiskGroup:
 
 
 @dataclass(frozen=True)
+class PeriodGroup(RiskGroup):
+    """The same, of those who were assessed in one month, quarter or year."""
+
+    start: date
+
+
+@dataclass(frozen=True)
 class DayVolume:
     day: Annotated[date, Field(description="In UTC.")]
     predictions: int
@@ -140,6 +147,9 @@ class Monitoring:
     ] = None
     horizon: Annotated[float | None, Field(description="The model's default, in years.")] = None
     calibration: Annotated[list[RiskGroup], Field(description="Lowest risk first.")] = field(
+        default_factory=list
+    )
+    periods: Annotated[list[PeriodGroup], Field(description="Calibration over time.")] = field(
         default_factory=list
     )
     volume: Annotated[list[DayVolume], Field(description="The days with any.")] = field(

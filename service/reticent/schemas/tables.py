@@ -37,6 +37,7 @@ class TableRow:
     predicted_class: str
     reason: str | None
     risk: float | None
+    risk_words: Annotated[str | None, Field(description="As the page shows it.")]
     warnings: Annotated[int, Field(description="How many it has.")]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 import orjson
 from anyio.to_thread import run_sync
 
-from reticent.errors import PatientError
+from reticent.errors import PatientError, listed
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller
@@ -59,9 +59,15 @@ class Service:
 
     def find(self, caller: Caller, name: str | None, version: str | None) -> SavedModel:
         """A caller who is limited to one model need not name it."""
-        if name is None and caller.models and len(caller.models) == 1:
+        if name is None and caller.models:
+            if len(caller.models) > 1:
+                raise invalid_request(
+                    [field_problem(["model"], f"name one of {listed(sorted(caller.models))}")]
+                )
             (name,) = caller.models
-        require_model(caller, name or self.registry.current(None).name)
+        require_model(caller, name or "")
+        if caller.models and name not in self.registry.loaded.marks:  # and no word of the others
+            raise ApiError(404, "unknown_model", "No such model.")
         return self.registry.find(name, version)
 
     def accept(self, request: PredictRequest, caller: Caller) -> PredictionJob:

@@ -77,12 +77,18 @@ function valuesCard(model, features) {
   return card;
 }
 
+/** A horizon counts from the assessment, which may be long before the prediction. */
+const assessedEarlier = ({ as_of: assessed, time }) =>
+  assessed && dayText(assessed) !== dayText(time);
+
 function noteText(reply, record) {
   const [{ wording, prediction_id: id }] = reply.predictions;
   const who = record.example ? "a made-up example" : record.patient && `patient ${record.patient}`;
   return [
     `Decision support${who ? ` for ${who}` : ""}, ${dayText(record.time)}.`,
-    wording.note,
+    assessedEarlier(record)
+      ? `It rests on the assessment of ${dayText(record.as_of)}. ${wording.note}`
+      : wording.note,
     ...reply.warnings,
     `This supports clinical judgement and does not replace it.`,
     `(Reticent, model ${reply.model}, version ${reply.version}, prediction ${id}.)`,
@@ -127,6 +133,7 @@ export function answerSheet(model, reply, record) {
         ? h("span.tag", "Made-up example")
         : record.patient && h("strong", `Patient ${record.patient}`),
       h("span", dateText(record.time)),
+      assessedEarlier(record) && h("strong", `Assessed ${dayText(record.as_of)}`),
       reply.simulated && h("span.tag", "Simulated model"),
     ),
     (reason ? unanswered : answered)(model, reply, prediction),

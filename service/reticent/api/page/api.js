@@ -26,7 +26,7 @@ function inWords(response, error) {
   return detail || `The reply was not understood (status ${response.status}).`;
 }
 
-async function send(address, { headers, ...request }, key) {
+async function send(address, { headers, ...request }, key, file) {
   try {
     const response = await fetch(address, {
       signal: AbortSignal.timeout(PATIENCE_MS),
@@ -37,7 +37,7 @@ async function send(address, { headers, ...request }, key) {
         ...headers,
       },
     });
-    return [response, await response.blob()];
+    return [response, await (file && response.ok ? response.blob() : response.text())];
   } catch {
     throw new Failure("The service could not be reached. Check the connection and try again.");
   }
@@ -62,9 +62,9 @@ export async function call(path, { query = {}, json, file = false, ...request } 
     Object.assign(request, { method: "POST", body: JSON.stringify(json), headers });
   }
   const key = currentKey();
-  const [response, content] = await send(address, request, key);
+  const [response, content] = await send(address, request, key, file);
   if (response.ok && file) return content;
-  const body = parsed(await content.text());
+  const body = parsed(content);
   if (response.ok && body) return body;
   if (response.status === 401 && key === currentKey()) loseKey();
   throw new Failure(inWords(response, body?.error), { ...body?.error, status: response.status });

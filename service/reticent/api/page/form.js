@@ -38,11 +38,7 @@ export function patientForm(model, { changed, submitted }) {
     const many = madeUp.size === 1 ? "The marked value is" : "The marked values are";
     const said = madeUp.size ? `${many} made up, so the answer will be an example.` : otherwise;
     exampleNote.hidden = !said;
-    fill(
-      exampleNote,
-      h("p", said),
-      madeUp.size > 0 && button("Clear them", () => clearMadeUp()),
-    );
+    fill(exampleNote, h("p", said), madeUp.size > 0 && button("Clear them", () => clearMadeUp()));
   }
 
   function clearMadeUp(said) {

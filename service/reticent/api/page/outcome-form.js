@@ -95,7 +95,7 @@ export function outcomeCard(model, record, saved = () => {}) {
   return disclosure(
     record.outcome
       ? `Outcome: ${outcomeText(record.outcome, record.outcome_date)}`
-      : "Record the outcome",
+      : `Record the outcome${record.patient ? ` for patient ${record.patient}` : ""}`,
     form,
   );
 }

@@ -6,7 +6,7 @@ import { choices, field, submitButton, textInput } from "./fields.js";
 import { monitoringParts } from "./monitoring.js";
 import { counted } from "./numbers.js";
 import { lacking, may } from "./rights.js";
-import { calibrationCard, volumeCard } from "./service-plots.js";
+import { calibrationCard, periodsCard, volumeCard } from "./service-plots.js";
 import { dateText, labelOf } from "./words.js";
 
 const NAMES = { drift: "The patients have changed", accuracy: "Answers were wrong too often" };
@@ -88,7 +88,7 @@ export function safetyView(model) {
       query: { version: watched.read().value },
     });
     checked.textContent = `Checked at ${new Date().toLocaleTimeString()}. This view refreshes by itself.`;
-    const plots = h("div.columns.even", calibrationCard(report), volumeCard(report));
+    const plots = h("div.plots", calibrationCard(report), periodsCard(report), volumeCard(report));
     return isNew(report) && [section("Monitoring", monitoringParts(model, report)), plots];
   });
   const refresh = () => [alarms, monitoring].forEach((part) => part.load());

@@ -11,6 +11,8 @@ const MOST_BARS = 60;
 const figures = (headings, rows) =>
   h("details", h("summary", "The figures"), table(headings, rows));
 
+const rate = ({ value, low, high }) => `${percent(value)} (${percent(low)} to ${percent(high)})`;
+
 export function calibrationCard({ calibration, horizon }) {
   const title = `Calibration${within({ horizon })}`;
   const groups = calibration.filter(({ observed }) => observed.value !== null);
@@ -32,11 +34,57 @@ export function calibrationCard({ calibration, horizon }) {
     plot({ to, ticks: [0, to / 2, to], label: asPercent }, { to, label: asPercent }, marks, 240),
     figures(
       ["Mean risk", "Patients", "Had the outcome"],
-      groups.map(({ risk, patients, observed: { value, low, high } }) => [
+      groups.map(({ risk, patients, observed }) => [
         riskPercent(risk),
         count(patients),
-        `${percent(value)} (${percent(low)} to ${percent(high)})`,
+        rate(observed),
       ]),
+    ),
+  );
+}
+
+export function periodsCard({ periods }) {
+  const title = "Calibration over time";
+  const known = periods.filter(({ observed }) => observed.value !== null);
+  if (!known.length)
+    return section(title, h("p", "No period has enough patients with an outcome that counts."));
+  const at = ({ start }) => Date.parse(start);
+  const month = (time) =>
+    new Date(time).toLocaleDateString(undefined, {
+      year: "numeric",
+      month: "short",
+      timeZone: "UTC",
+    });
+  const [from, to] = [at(known[0]), at(known.at(-1))];
+  const top = chanceAbove(
+    Math.max(...known.flatMap(({ risk, observed }) => [risk, observed.high])),
+  );
+  const marks = (x, y) => [
+    svg("polyline.competing", {
+      points: known.map((each) => `${x(at(each))},${y(each.risk)}`).join(" "),
+    }),
+    known.map((each) => [
+      pointRange(x, y, at(each), each.observed),
+      svg("circle.competing", { cx: x(at(each)), cy: y(each.risk), r: 3 }),
+    ]),
+  ];
+  return section(
+    title,
+    h(
+      "p.hint.keys",
+      "By when they were assessed:",
+      h("span.swatch.competing", "Mean risk"),
+      h("span.swatch.event", "Had the outcome"),
+    ),
+    plot(
+      { from, to, ticks: [...new Set([from, to])], label: month },
+      { to: top, label: asPercent },
+      marks,
+      240,
+    ),
+    figures(
+      ["From", "Mean risk", "Had the outcome"],
+      known.map((each) => [month(at(each)), riskPercent(each.risk), rate(each.observed)]),
     ),
   );
 }

@@ -36,7 +36,7 @@ export function accuracyTable(model, rows) {
   return table(
     ["Threshold", "Answered", "All answers right", ...headings],
     rows.map((row) => [
-      thresholdWords(model, row),
+      `At ${thresholdWords(model, row)}`,
       percent(row.overall.share),
       tallyCell(row.overall),
       ...labels.map((label) => tallyCell(row.classes[label])),

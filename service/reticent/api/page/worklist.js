@@ -4,7 +4,7 @@ import { guaranteeNote } from "./answer.js";
 import { failureNote } from "./api.js";
 import { button, csvFile, download, fill, h, section, table, warnings } from "./dom.js";
 import { choices, field } from "./fields.js";
-import { count, counted, riskPercent } from "./numbers.js";
+import { count, counted } from "./numbers.js";
 import { opener, reviewPane } from "./review.js";
 import { tallies } from "./tallies.js";
 import {
@@ -47,7 +47,7 @@ function patients(model, reply, open) {
     ],
     riskOf(row) === null
       ? h("span.hint", "None")
-      : h(row.reason ? "span.hint" : "strong", riskPercent(row.risk)),
+      : h(row.reason ? "span.hint" : "strong", row.risk_words),
   ];
 
   function show(most = ROWS_AT_ONCE) {

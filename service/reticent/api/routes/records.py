@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import workbook_response
 from reticent.api.routes.common import errors, new_router
-from reticent.records import Permission
+from reticent.records import Caller, Permission
 from reticent.records.access import read_accesses
 from reticent.records.files import export_csv
 from reticent.records.lookup import Selection, has_more_than, show_page, show_record
@@ -44,7 +44,9 @@ caller_router = new_router("Records", *Permission)
 def list_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[PageQuery, Query()]
 ) -> Page:
-    return show_page(service.store, _selection(query, service), query.after, query.limit, caller)
+    return show_page(
+        service.store, _selection(query, service, caller), query.after, query.limit, caller
+    )
 
 
 @router.get(
@@ -59,7 +61,7 @@ def list_predictions(
 def export_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
 ) -> StreamingResponse:
-    pieces = export_csv(service.store, _selection(query, service), caller)
+    pieces = export_csv(service.store, _selection(query, service, caller), caller)
     header = next(pieces)  # while a failure can still be a 503
     download = {"Content-Disposition": 'attachment; filename="predictions.csv"'}
     return StreamingResponse(chain([header], pieces), headers=download, media_type="text/csv")
@@ -74,7 +76,7 @@ def export_predictions(
 def export_workbook(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
 ) -> Response:
-    selection, most = _selection(query, service), service.settings.max_patients
+    selection, most = _selection(query, service, caller), service.settings.max_patients
     if has_more_than(service.store, replace(selection, models=caller.models), most):
         message = f"A workbook holds {most:,} predictions at most. Select fewer, or export CSV."
         raise ApiError(413, "too_many_patients", message)
@@ -140,8 +142,8 @@ def list_accesses(
     return read_accesses(service.store, query, caller)
 
 
-def _selection(query: RecordQuery, service: Service) -> Selection:
+def _selection(query: RecordQuery, service: Service, caller: Caller) -> Selection:
     if query.due and query.model is None:
         raise invalid_request([field_problem(["model"], "name the model whose outcomes are due")])
-    due = service.registry.current(query.model).model.metadata.study if query.due else None
+    due = service.find(caller, query.model, None).model.metadata.study if query.due else None
     return Selection(query.patient, query.model, query.version, query.since, query.before, due=due)

@@ -9,6 +9,7 @@ from reticent.errors import Fault, TableError
 from reticent.messages import reading
 from reticent.model.decision import REASONS
 from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
+from reticent.model.wording import risk_words
 from reticent.persistence.storage import SavedModel
 from reticent.records.entries import Subject
 from reticent.schemas.features import ALWAYS_MISSING
@@ -57,6 +58,7 @@ class Upload:
                     p.predicted_class,
                     p.reason,
                     p.risk.probability if p.risk else None,
+                    risk_words(p, metadata.rule, thresholds),
                     len(p.warnings),
                 )
                 for name, p, made in zip(self.ids, *answers, strict=True)
