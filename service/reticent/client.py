@@ -19,7 +19,13 @@ from reticent.errors import DataError, Problem, ServiceError
 from reticent.schemas.errors import ErrorResponse
 from reticent.schemas.frames import as_records
 from reticent.schemas.models import ModelDetail, ModelList, ModelSummary
-from reticent.schemas.monitoring import AlarmList, Monitoring, RaisedAlarm, ShadowComparison
+from reticent.schemas.monitoring import (
+    AlarmList,
+    Declined,
+    Monitoring,
+    RaisedAlarm,
+    ShadowComparison,
+)
 from reticent.schemas.records import Access, AccessPage, Page, Record
 from reticent.schemas.requests import OutcomeReceipt, OutcomesResponse, PredictResponse
 from reticent.text import as_text
@@ -158,6 +164,10 @@ class Client:
         """How a model is doing in service, with its alarms."""
         path = f"models/{_segment(name)}/monitoring"
         return self._call(Monitoring, path, query={"version": version})
+
+    def declined(self, name: str) -> Declined:
+        """How many patients' charts a model has declined, by reason."""
+        return self._call(Declined, f"models/{_segment(name)}/declined")
 
     def alarms(self, name: str) -> list[RaisedAlarm]:
         """The alarms that any version of a model has raised, newest first."""

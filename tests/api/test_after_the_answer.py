@@ -72,7 +72,7 @@ def test_a_table_is_told_of_a_class_that_the_model_never_calls(tmp_path):
         ).json()
     assert reply["answered"]["converter"] == 0
     (told,) = (w for w in reply["warnings"] if w["code"] == "class_never_called")
-    assert "never answered converter" in told["message"]
+    assert "never answers converter" in told["message"]
 
 
 def test_a_review_is_the_first_answer_and_is_for_its_caller_or_a_reader(

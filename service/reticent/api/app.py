@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager, closing
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -14,6 +14,7 @@ from reticent.api.errors import handle_errors
 from reticent.api.middleware import PathPrefix, RequestTracking
 from reticent.api.openapi import document_live, introduction
 from reticent.api.routes import ROUTERS
+from reticent.ehr.hooks.fhir_server import FhirServers
 from reticent.serving.background import background_tasks
 from reticent.serving.service import Service
 from reticent.serving.settings import Settings
@@ -29,7 +30,8 @@ def create_app(settings: Settings) -> FastAPI:
                 logger.error("No model could be loaded from %s. Train one.", settings.models)
             app.state.service = service
             app.state.authenticator = Authenticator(settings, service.store)
-            async with background_tasks(service):
+            app.state.fhir_servers = FhirServers(settings.fhir_servers, settings.max_body_bytes)
+            async with background_tasks(service), aclosing(app.state.fhir_servers):
                 yield
 
     app = FastAPIOffline(
@@ -55,6 +57,7 @@ def create_app(settings: Settings) -> FastAPI:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=origins,
+            allow_private_network=True,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=[
                 "Authorization",

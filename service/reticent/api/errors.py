@@ -6,12 +6,15 @@ import traceback
 from functools import lru_cache
 from http import HTTPStatus
 
+import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reticent.api.auth.authenticator import caller_of
+from reticent.api.negotiation import FHIR, asks_for_fhir
+from reticent.ehr.fhir.conformance import operation_outcome
 from reticent.errors import MOST_PROBLEMS, HorizonError, StoreError, ThresholdError
 from reticent.records import ANONYMOUS
 from reticent.serving.errors import ApiError, field_problem, invalid_request
@@ -24,32 +27,36 @@ def handle_errors(app: FastAPI) -> None:
     async def expected(request: Request, error: ApiError) -> Response:
         if error.status in (401, 403):
             await _note_refusal(request, error)
-        return _response(error)
+        return _response(request, error)
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
         found = error.errors()[:MOST_PROBLEMS]
-        return _response(invalid_request([field_problem(e["loc"], e["msg"]) for e in found]))
+        return _response(
+            request, invalid_request([field_problem(e["loc"], e["msg"]) for e in found])
+        )
 
     @app.exception_handler(ThresholdError)
     @app.exception_handler(HorizonError)
     async def not_for_this_model(request: Request, error: Exception) -> Response:
         field = "horizon" if isinstance(error, HorizonError) else "threshold"
-        return _response(invalid_request([field_problem([field], str(error).rstrip("."))]))
+        return _response(request, invalid_request([field_problem([field], str(error).rstrip("."))]))
 
     @app.exception_handler(StoreError)
     async def store_down(request: Request, error: StoreError) -> Response:
         _log_once(str(error), int(time.monotonic() / 60))
         message = "The records are out of reach, so nothing can be answered. The log says why."
         return _response(
-            ApiError(503, "records_unavailable", message, headers={"Retry-After": "5"})
+            request, ApiError(503, "records_unavailable", message, headers={"Retry-After": "5"})
         )
 
     @app.exception_handler(HTTPException)
     async def from_routing(request: Request, error: HTTPException) -> Response:
         status = HTTPStatus(error.status_code)
         message = f"{status.phrase}. The routes are listed at /docs."
-        return _response(ApiError(status, status.name.lower(), message, headers=error.headers))
+        return _response(
+            request, ApiError(status, status.name.lower(), message, headers=error.headers)
+        )
 
     app.add_middleware(_LastResort)
 
@@ -88,8 +95,10 @@ class _LastResort:
             frames = "".join(traceback.format_tb(error.__traceback__))
             logger.error("Unexpected %s\n%s", type(error).__name__, frames)
             failure = ApiError(500, "internal_error", "The service failed. Its log says where.")
-            await _response(failure)(scope, receive, send)
+            await _response(Request(scope), failure)(scope, receive, send)
 
 
-def _response(error: ApiError) -> Response:
+def _response(request: Request, error: ApiError) -> Response:
+    if asks_for_fhir(request):
+        return Response(orjson.dumps(operation_outcome(error)), error.status, error.headers, FHIR)
     return Response(error.body.model_dump_json(), error.status, error.headers, "application/json")

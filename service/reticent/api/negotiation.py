@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from reticent.serving.uploads import workbook
 
-CSV, JSON = "text/csv", "application/json"
+CSV, JSON, FHIR = "text/csv", "application/json", "application/fhir+json"
 
 _WEIGHT = re.compile(r";\s*q\s*=\s*([01](?:\.\d{0,3})?)")
 
@@ -27,6 +27,16 @@ def preferred(request: Request, *offered: str) -> str:
         return 0, 0, 0
 
     return max(offered, key=merit)
+
+
+def asks_for_fhir(request: Request) -> bool:
+    if (
+        not request.scope["path"]
+        .removeprefix(request.scope.get("root_path", ""))
+        .startswith("/fhir/")
+    ):
+        return False
+    return "_format" in request.query_params or preferred(request, JSON, FHIR) == FHIR
 
 
 def workbook_response(pieces: Iterable[str], headers: Mapping[str, str]) -> Response:

@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from starlette.routing import Route
 
 from reticent.api.auth.authenticator import Authenticator
+from reticent.api.negotiation import CSV, FHIR, JSON
 from reticent.api.routes.common import OWN_BODY, RIGHTS
 from reticent.ehr.fhir.examples import example_bundle
 from reticent.ehr.fhir.mapped import Mapped, all_mapped
@@ -91,7 +92,8 @@ def _complete(document: dict[str, Any], service: Service, names: list[str]) -> N
     document["components"]["securitySchemes"] = {"key": _BEARER}
     for operation in (op for path in document["paths"].values() for op in path.values()):
         if body := operation.pop(OWN_BODY, None):
-            schemas |= body.pop("$defs", {}) | {body["title"]: body}
+            own = body.pop("$defs", {}) | {body["title"]: body}
+            schemas |= {name: _without_defaults(schema) for name, schema in own.items()}
             content = {"application/json": {"schema": {"$ref": _SCHEMAS + body["title"]}}}
             operation["requestBody"] = {"required": True, "content": content}
         if rights := operation.get(RIGHTS):
@@ -101,6 +103,13 @@ def _complete(document: dict[str, Any], service: Service, names: list[str]) -> N
         for parameter in operation.get("parameters", ()):
             if parameter["name"] == "name" and models:
                 parameter["example"] = next(iter(models))
+        for status, response in operation["responses"].items():
+            if (content := response.get("content")) and int(status) >= 400 and FHIR in content:
+                # FastAPI gives errors the type of a route's answers. They have it only if asked.
+                response["content"] = {JSON: content[FHIR], FHIR: {"schema": {"type": "object"}}}
+    # A generated client sends no Accept, and reads the first type that is listed.
+    kinds = document["paths"]["/predict/table"]["post"]["responses"]["200"]
+    kinds["content"] = {CSV: kinds["content"][CSV]} | kinds["content"]
     schemas["PredictRequest"]["properties"]["patients"]["maxItems"] = service.settings.max_patients
     if models:
         predict = document["paths"]["/predict"]["post"]["requestBody"]["content"]
@@ -110,11 +119,19 @@ def _complete(document: dict[str, Any], service: Service, names: list[str]) -> N
     )
 
 
+def _without_defaults(schema: dict[str, Any]) -> dict[str, Any]:
+    """openapi-typescript makes a field with a default required, even in a request."""
+    for field in schema.get("properties", {}).values():
+        field.pop("default", None)
+    return schema
+
+
 def _complete_ehr(paths: dict[str, Any], models: list[Mapped]) -> None:
     """Only a mapped model works in these routes, and only with values that are not stale."""
     now = datetime.now(UTC)
     bodies: dict[str, Callable[[Mapped], dict[str, Any]]] = {
         "/fhir/{name}": lambda model: example_bundle(model, now),
+        "/fhir/{name}/reading": lambda model: example_bundle(model, now),
         "/cds-services/{name}": lambda model: example_call(model, now),
         "/cds-services/{name}/feedback": lambda model: example_feedback(now),
     }

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from reticent.errors import ModelError
 from reticent.messages import operations
+from reticent.persistence.mappings import mapping_names
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import (
+    MAPPINGS_FOLDER,
     RETIRED_FILE,
     ROLLBACK_FILE,
     SHADOW_FOLDER,
@@ -64,6 +66,7 @@ def restore_models(saved: Path, models: Path, tainted: Collection[str]) -> Copie
 def _copy_model(source: Path, into: Path, name: str, copied: Copied) -> None:
     into.mkdir(mode=0o700)
     _copy_files(source, into, _NOTES)  # first, so that they name no version that is not copied
+    _copy_mappings(source, into)
     for version in versions(source):
         if _loads(source / version):
             _copy_version(source / version, into / version)
@@ -78,6 +81,7 @@ def _copy_model(source: Path, into: Path, name: str, copied: Copied) -> None:
 def _mend_model(source: Path, live: Path, tainted: Collection[str], copied: Copied) -> None:
     """Its own notes and shadow stand: they are later decisions than the backup's."""
     _copy_files(source, live, [name for name in (ROLLBACK_FILE,) if not (live / name).exists()])
+    _copy_mappings(source, live)
     for version in versions(source):
         name, there = f"{live.name}/{version}", (live / version).exists()
         if _among(name, tainted) and not there:
@@ -90,6 +94,13 @@ def _mend_model(source: Path, live: Path, tainted: Collection[str], copied: Copi
 def _among(version: str, others: Collection[str]) -> bool:
     """By its digest, which it keeps when it is promoted or its model is renamed."""
     return version.rpartition("-")[2] in {other.rpartition("-")[2] for other in others}
+
+
+def _copy_mappings(source: Path, into: Path) -> None:
+    if lacking := set(mapping_names(source)) - set(mapping_names(into)):
+        (into / MAPPINGS_FOLDER).mkdir(mode=0o700, exist_ok=True)
+        names = [f"{name}.json" for name in sorted(lacking)]
+        _copy_files(source / MAPPINGS_FOLDER, into / MAPPINGS_FOLDER, names)
 
 
 def _copy_files(source: Path, into: Path, names: Collection[str]) -> None:

@@ -12,6 +12,7 @@ from reticent.cli.backup import backup, restore
 from reticent.cli.evaluate import evaluate, validate
 from reticent.cli.inspect import inspect
 from reticent.cli.keys import keys
+from reticent.cli.mapping import mapping
 from reticent.cli.monitor import acknowledge, monitor
 from reticent.cli.predict import predict
 from reticent.cli.records import records
@@ -52,6 +53,7 @@ for command in (
 app.add_typer(records, name="records")
 app.add_typer(keys, name="keys")
 app.add_typer(shadow, name="shadow")
+app.add_typer(mapping, name="mapping")
 
 
 def _show_version(wanted: bool) -> None:

@@ -35,6 +35,7 @@ def monitor(
 ) -> None:
     """Show how a version is doing in service: share answered, accuracy and alarms."""
     from reticent.monitoring import report as monitoring
+    from reticent.records.declines import count_declines
 
     saved = load_model(model_path / find_version(model_path, version) if version else model_path)
     with open_store(records) as store:
@@ -45,6 +46,7 @@ def monitor(
             earlier = monitoring.monitor(store, load_model(model_path / report.outcomes_in))
             alarms.append(earlier.alarms.accuracy)
         raised = _raised_alarms(store, model_path, saved, [report, *filter(None, [earlier])])
+        declined = count_declines(store, saved.name)
     if as_json:
         print_json(report)
     else:
@@ -52,6 +54,13 @@ def monitor(
         if earlier:
             state = _state(earlier.alarms.accuracy, "answer")
             print(f"The same for version {earlier.version}: {state}", flush=True)
+        if declined.patients:
+            rows = [
+                [name, str(c.patients), str(c.never_predicted)]
+                for name, c in (*declined.reasons.items(), ("(any)", declined))
+            ]
+            print()
+            print_table([["Charts declined", "Patients", "Never predicted"], *rows], left=1)
         for alarm in (each for each in raised if not each.acknowledged):
             print(
                 f"Not acknowledged: the {alarm.alarm} alarm of version {alarm.version}, "

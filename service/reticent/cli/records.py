@@ -15,7 +15,7 @@ from reticent.cli.output import replacing
 from reticent.errors import ReticentError
 from reticent.persistence.storage import load_model
 from reticent.records import DEFAULT_RECORDS, Caller, location_from_file
-from reticent.schemas.records import AccessQuery, Action, OutcomeTableOptions
+from reticent.schemas.records import AccessQuery, Action, DeclineQuery, OutcomeTableOptions
 from reticent.schemas.times import read_time
 from reticent.study.durations import seconds_in
 from reticent.study.schema import Study
@@ -280,3 +280,22 @@ def accesses(
     query = AccessQuery().model_copy(update=asked | {"after": after, "limit": limit})
     with open_store(records) as store:
         print_json(read_accesses(store, query, operator()))
+
+
+@records.command()
+def declined(
+    patient: Patient = None,
+    model: Model = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="R", help="Such as excluded_condition.")
+    ] = None,
+    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    records: Records = None,
+) -> None:
+    """Print a page of the patients whose charts were declined, as JSON."""
+    from reticent.records.declines import show_declines
+
+    asked = {"patient": patient, "model": model, "reason": reason, "after": after, "limit": limit}
+    with open_store(records) as store:
+        print_json(show_declines(store, DeclineQuery().model_copy(update=asked), operator()))

@@ -71,6 +71,10 @@ def serve(
     cors_origins: Origins = None,
     cds_clients: CdsClients = None,
     public_url: PublicUrl = None,
+    fhir_servers: Annotated[
+        list[str] | None,
+        typer.Option("--fhir-server", metavar="URL", help="One to fetch from. May be repeated."),
+    ] = None,
     root_path: Annotated[
         str | None, typer.Option(metavar="PATH", help="The prefix under which a proxy serves it.")
     ] = None,

@@ -7,6 +7,7 @@ from reticent.errors import quoted
 from reticent.messages.answers import PatientWarning
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import AnswerCounts, Figures
+from reticent.text import counted
 
 _FEW_ANSWERS = 10
 
@@ -41,11 +42,13 @@ def doubt_about(
     return None
 
 
-def never_called(label: str, threshold: float) -> Notice:
+def hardly_called(label: str, threshold: float, answers: int) -> Notice:
+    how = f"only {counted(answers, 'time')}" if answers else "for nobody"
     return Notice(
-        "class_never_called",
-        f"In validation the model never answered {label} at threshold {threshold:g}. That no "
-        f"patient gets this answer does not mean that none is {label}: look at the risks.",
+        "class_rarely_called" if answers else "class_never_called",
+        f"The model {'almost ' * bool(answers)}never answers {label} at threshold {threshold:g}: in "
+        f"validation it did so {how}. A low count of {label} here does not mean that few patients "
+        "will be, so look at the risks.",
     )
 
 

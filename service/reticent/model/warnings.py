@@ -8,7 +8,7 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.messages import answers
 from reticent.messages.answers import PatientWarning
-from reticent.messages.validation import doubt_about, never_called, out_of_reach
+from reticent.messages.validation import doubt_about, hardly_called, out_of_reach
 from reticent.model.decision import ATYPICAL_PATIENT, BELOW_THRESHOLD, MISSING_DATA, Decisions
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
@@ -35,8 +35,9 @@ class Warner:
         for label, (name, doubt) in enumerate(
             zip(self._metadata.classes, self._doubts(thresholds), strict=True)
         ):
-            if not self._metadata.answers_at(thresholds, label).answered:
-                found.append(never_called(name, thresholds[label]))
+            given = self._metadata.answers_at(thresholds, label).answered
+            if not given or (doubt and doubt.code == "class_rarely_called"):
+                found.append(hardly_called(name, thresholds[label], given))
             elif doubt:
                 found.append(Notice(doubt.code, doubt.message))
         return found

@@ -11,6 +11,7 @@ from reticent.errors import ModelError, listed, quoted
 ROLLBACK_FILE = "rollback.json"
 TABLE_FILE = "table.json"
 RETIRED_FILE = "retired.json"
+MAPPINGS_FOLDER = "mappings"
 SHADOW_FOLDER = "shadow"
 
 _VERSION = re.compile(r"(\d{4,})-[0-9a-f]{8}")

@@ -79,6 +79,15 @@ def find_record(store: Store, prediction_id: str) -> Record | None:
     return next(iter(_read(store, [predictions.c.id == wanted], 1)), None) if wanted else None
 
 
+def last_record(store: Store, patient: str, model: str) -> Record | None:
+    """Searched by the patient alone, or SQLite would go through all of the model's records."""
+    p = predictions.c
+    with store.reading() as connection:
+        rows = connection.execute(select(p.id, p.model).where(p.patient == patient))
+        newest = max((row.id for row in rows if row.model == model), default=None)
+    return find_record(store, newest) if newest else None
+
+
 def show_record(store: Store, prediction_id: str, caller: Caller) -> Record | None:
     """As ``find_record``, for someone to see: within their models, and in the access log."""
     record = find_record(store, prediction_id)

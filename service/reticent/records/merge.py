@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, select, update
+from sqlalchemy import Connection, Table, delete, func, select, update
 
 from reticent.records import Caller
 from reticent.records.access import extend_access, log_access
@@ -22,6 +22,7 @@ from reticent.records.tables import (
     accesses,
     alarms,
     api_keys,
+    declines,
     erasures,
     feedback,
     keyed_requests,
@@ -70,23 +71,31 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
     _copy(snapshot, store, salts, own=False)
     _copy(snapshot, store, erasures, pending=False)
     merged.revoked = _merge_keys(snapshot, store)
-    for rows in _steps(snapshot, predictions):
-        with store.writing(len(rows)) as connection:
-            if not store.file:  # so that a new erasure waits for these rows, as it does in SQLite
-                connection.exec_driver_sql("LOCK TABLE erasures IN SHARE MODE")
-            erased = _Erasures(connection)  # at each step, since servers go on erasing
-            kept = [row for row in rows if row["id"] > erased.until(row["patient"])]
-            added = len(insert_missing(connection, predictions, kept))
-        _give_way(store, rows)
-        merged.added += added
-        merged.present += len(kept) - added
-        merged.erased += len(rows) - len(kept)
+    for table in (predictions, declines):
+        for rows in _steps(snapshot, table):
+            kept, added = _add_unless_erased(store, table, rows)
+            if table is predictions:
+                merged.added += added
+                merged.present += kept - added
+                merged.erased += len(rows) - kept
     changed = sum(_merge_children(snapshot, store, table) for table in (outcomes, feedback))
     for table in (accesses, accessed_patients, alarms, removals, spent_tokens, keyed_requests):
         _copy(snapshot, store, table)
     merged.scrubbed = _erase_again(store, caller)
     extend_access(store, entry, 1, merged.added + changed)
     return merged
+
+
+def _add_unless_erased(store: Store, table: Table, rows: _Rows) -> tuple[int, int]:
+    """Return how many are not erased, and how many of those were missing."""
+    with store.writing(len(rows)) as connection:
+        if not store.file:  # so that a new erasure waits for these rows, as it does in SQLite
+            connection.exec_driver_sql("LOCK TABLE erasures IN SHARE MODE")
+        erased = _Erasures(connection)  # at each step, since servers go on erasing
+        kept = [row for row in rows if row["id"] > erased.until(row["patient"])]
+        added = len(insert_missing(connection, table, kept))
+    _give_way(store, rows)
+    return len(kept), added
 
 
 def tainted_versions(store: Store) -> set[str]:
@@ -151,16 +160,21 @@ def _erase_again(store: Store, caller: Caller) -> bool:
     """Carry out the snapshot's erasures here, and finish any that was cut short."""
     with store.reading() as connection:
         erased, p, done = _Erasures(connection), predictions.c, ""
-    for patient in _patients(store) if erased else ():
+    for patient in _patients(store, predictions) if erased else ():
         if (until := erased.until(patient)) and remove(
             store, [p.patient == patient, p.id < until], caller, "erasure"
         ):
             done = until
+    for patient in _patients(store, declines) if erased else ():
+        if until := erased.until(patient):
+            with store.writing() as connection:
+                own = (declines.c.patient == patient) & (declines.c.id < until)
+                done = until if connection.execute(delete(declines).where(own)).rowcount else done
     return not done or scrub_erasure(store, done)
 
 
-def _patients(store: Store) -> Iterator[str]:
-    patient, last = predictions.c.patient, ""
+def _patients(store: Store, table: Table) -> Iterator[str]:
+    patient, last = table.c.patient, ""
     query = select(patient).distinct().order_by(patient).limit(10 * _ROWS_PER_STEP)
     while True:
         with store.reading() as connection:

@@ -17,10 +17,10 @@ from reticent.records.access import (
     name_patients,
     write_access,
 )
-from reticent.records.ids import new_ids, pseudonym
+from reticent.records.ids import first_id_at, new_ids, pseudonym
 from reticent.records.lookup import Selection
 from reticent.records.store import Store
-from reticent.records.tables import erasures, predictions, removals
+from reticent.records.tables import declines, erasures, predictions, removals
 from reticent.schemas.requests import Erased
 from reticent.schemas.times import now, zoned
 
@@ -48,6 +48,7 @@ def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> E
         name_in_backups(connection, patient, store.salt)
         row = {"pseudonym": pseudonym(patient, store.salt), "versions": json.dumps(fitted)}
         connection.execute(insert(erasures).values(id=entry, pending=False, **row))
+        connection.execute(delete(declines).where(declines.c.patient == patient))
     count = remove(store, Selection(patient=patient).conditions(), caller, "erasure")
     extend_access(store, entry, 1, count)
     if not (complete := scrub_erasure(store, entry)):
@@ -83,6 +84,9 @@ def older_than(seconds: float) -> Selection:
 
 def prune(store: Store, seconds: float, caller: Caller) -> int:
     old = older_than(seconds)
+    assert old.before is not None
+    with store.writing() as connection:
+        connection.execute(delete(declines).where(declines.c.id < first_id_at(old.before)))
     if count := remove(store, old.conditions(), caller, "retention"):
         log_access(store, caller, "prune", count, **old.described)
         store.scrub(_SCRUB_SECONDS)

@@ -186,3 +186,18 @@ alarms = Table(
     Column("caller", Text),
     Column("note", Text),
 )
+
+# One row for each reason, however often the chart is opened.
+declines = Table(
+    "declines",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("reason", Text, primary_key=True),
+    Column("patient", Text, primary_key=True),
+    Column("id", Text, nullable=False),  # this and the rest are of the last time
+    Column("version", Text, nullable=False),
+    Column("mapping", Text, nullable=False),
+    Column("caller", Text, nullable=False),
+    Index("declines_by_patient", "patient"),
+    Index("declines_by_id", "id"),
+)

@@ -1,9 +1,18 @@
-"""The requests of CDS Hooks 2.0. Fields that are not listed, such as access tokens, are dropped."""
+"""The requests of CDS Hooks 2.0. Fields that are not listed, such as extensions, are dropped."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 from pydantic.alias_generators import to_camel
 
 from reticent.schemas.fhir import Json, items, pruned
@@ -12,6 +21,14 @@ from reticent.schemas.requests import Moment
 _MOST_FEEDBACK = 1000
 
 Short = Annotated[str, Field(max_length=1024)]
+
+
+def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """A request that needs no token must not fail for a malformed one."""
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
 
 
 class _Message(BaseModel):
@@ -24,11 +41,21 @@ class HookContext(_Message):
     encounter_id: Short | None = None
 
 
+class FhirAuthorization(BaseModel):
+    access_token: SecretStr | None = Field(default=None, description="Never stored or logged.")
+
+
 class HookRequest(_Message):
     hook: Literal["patient-view"]
     hook_instance: Annotated[Short, Field(min_length=1)]
     context: HookContext
-    fhir_server: Short | None = Field(default=None, description="Never called.")
+    fhir_server: Short | None = Field(
+        default=None, description="Called only if the operator lists it."
+    )
+    fhir_authorization: Annotated[
+        FhirAuthorization | None,
+        WrapValidator(_or_none),
+    ] = None
     prefetch: dict[str, Any] | None = Field(default=None, description="As discovery asks.")
 
 

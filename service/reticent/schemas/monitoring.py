@@ -184,3 +184,16 @@ class ShadowComparison:
         int, Field(description="Due and reported, of patients whom neither was fitted on.")
     ]
     warnings: list[Notice]
+
+
+@dataclass(frozen=True)
+class DeclineCounts:
+    patients: int
+    never_predicted: Annotated[int, Field(description="Of those, with no prediction at any time.")]
+
+
+@dataclass(frozen=True)
+class Declined(DeclineCounts):
+    """The patients whose charts a model declined. One patient can have several reasons."""
+
+    reasons: dict[str, DeclineCounts]

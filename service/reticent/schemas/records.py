@@ -179,3 +179,34 @@ class ImportedOutcomes:
 class Me:
     name: Annotated[str, Field(description="As the records name this caller.")]
     rights: list[str]
+
+
+class DeclineQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    patient: PlainText | None = None
+    model: PlainText | None = None
+    reason: PlainText | None = None
+    after: str | None = Field(
+        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
+    )
+    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+
+
+@dataclass(frozen=True)
+class DeclinedPatient:
+    """The last time that a model declined a patient's chart for one reason."""
+
+    patient: str
+    model: str
+    reason: str
+    time: datetime
+    version: str
+    mapping: str
+    caller: str
+
+
+@dataclass(frozen=True)
+class DeclinePage:
+    declined: list[DeclinedPatient]
+    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]

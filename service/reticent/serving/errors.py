@@ -45,3 +45,8 @@ def require_model(caller: Caller, model: str) -> None:
     if not caller.may_use(model):
         message = f"This credential is limited to the models {listed(sorted(caller.models or ()))}."
         raise ApiError(403, "forbidden", message)
+
+
+class KeyReusedError(ApiError):
+    def __init__(self, message: str) -> None:
+        super().__init__(409, "key_reused", message)

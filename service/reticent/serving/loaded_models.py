@@ -5,8 +5,14 @@ from pathlib import Path
 from typing import Self
 
 from reticent.errors import ModelError, quoted
+from reticent.persistence.mappings import NamedMapping, current_mapping
 from reticent.persistence.storage import SavedModel, load_model
-from reticent.persistence.versions import RETIRED_FILE, current_version, model_folders
+from reticent.persistence.versions import (
+    MAPPINGS_FOLDER,
+    RETIRED_FILE,
+    current_version,
+    model_folders,
+)
 
 _GONE, _RETIRED = "gone", "retired"
 
@@ -18,6 +24,8 @@ class LoadedModels:
     """A model is in both if it was being served when a version came that was refused."""
     marks: dict[str, object] = field(default_factory=dict)
     """What each folder looked like when it was read."""
+    mappings: dict[str, NamedMapping] = field(default_factory=dict)
+    """Of the models that an EHR can use."""
 
     def reloaded(self, folder: Path) -> Self:
         """Load the current version of each model that has changed; if none has, return self."""
@@ -34,6 +42,7 @@ class LoadedModels:
             return self
         models = {name: self.models[name] for name in marks if name in self.models}
         refused = {name: self.refused[name] for name in marks if name in self.refused}
+        mappings = {name: self.mappings[name] for name in marks if name in self.mappings}
         for name in marks:
             if marks[name] == _GONE:
                 refused[name] = (
@@ -44,9 +53,12 @@ class LoadedModels:
                 try:
                     models[name] = replace(load_model(folder / name), name=name)
                     refused.pop(name, None)
+                    mappings.pop(name, None)
+                    if mapping := current_mapping(folder / name, models[name].model.metadata):
+                        mappings[name] = mapping
                 except ModelError as error:
                     refused[name] = str(error)
-        return type(self)(dict(sorted(models.items())), refused, marks)
+        return type(self)(dict(sorted(models.items())), refused, marks, mappings)
 
 
 def _mark(folder: Path) -> object:
@@ -55,6 +67,7 @@ def _mark(folder: Path) -> object:
         if (folder / RETIRED_FILE).exists():
             return _RETIRED
         version = folder / current_version(folder)
-        return {file: (file.stat().st_size, file.stat().st_ctime_ns) for file in version.iterdir()}
+        files = [*version.iterdir(), *(folder / MAPPINGS_FOLDER).glob("*.json")]
+        return {file: (file.stat().st_size, file.stat().st_ctime_ns) for file in files}
     except (OSError, ModelError) as error:
         return str(error)

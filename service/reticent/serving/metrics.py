@@ -58,6 +58,9 @@ class Metrics:
         self.refusals = Counter(
             "reticent_refusals", "Refused credentials.", ["cause"], registry=own
         )
+        self.declines = Counter(
+            "reticent_declines", "Charts that were declined.", ["model", "reason"], registry=own
+        )
         for cause in _CAUSES:  # or a rate would miss the first burst
             self.refusals.labels(cause)
         predictions = Counter(

@@ -18,7 +18,13 @@ from reticent.schemas.requests import PredictRequest
 from reticent.serving.audit_writer import AuditWriter
 from reticent.serving.batcher import MicroBatcher
 from reticent.serving.capacity import Capacity
-from reticent.serving.errors import ApiError, field_problem, invalid_request, require_model
+from reticent.serving.errors import (
+    ApiError,
+    KeyReusedError,
+    field_problem,
+    invalid_request,
+    require_model,
+)
 from reticent.serving.health import RecordsHealth
 from reticent.serving.job import Answers, Keyed, PredictionJob, Retry, reply
 from reticent.serving.metrics import Metrics
@@ -107,9 +113,9 @@ class Service:
             self.metrics.count_predictions(entries)
             return Answers(predictions, [entry.id for entry in entries])
         if earlier.claim.body != claim.body:
-            raise ApiError(409, "key_reused", "This Idempotency-Key came with another body before.")
+            raise KeyReusedError("This Idempotency-Key came with another body before.")
         if earlier.results is None:
-            raise ApiError(409, "key_reused", "This Idempotency-Key's records have been removed.")
+            raise KeyReusedError("This Idempotency-Key's records have been removed.")
         results = [(name, orjson.loads(text)) for name, text in earlier.results]
         return Retry(orjson.loads(earlier.claim.envelope), results)
 

@@ -4,6 +4,7 @@ import re
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -13,13 +14,31 @@ from reticent.study.durations import Duration
 
 ENVIRONMENT_PREFIX = "RETICENT_"
 
+_ADDRESS = r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?"
+
+
+def _split_urls(value: Any) -> tuple[str, ...]:
+    text = value if isinstance(value, str) else ",".join(value)
+    return tuple(url.rstrip("/") for url in text.replace(",", " ").split())
+
 
 def _split(value: Any) -> tuple[str, ...]:
-    text = value if isinstance(value, str) else ",".join(value)
-    return tuple(name.rstrip("/").lower() for name in text.replace(",", " ").split())
+    return tuple(name.lower() for name in _split_urls(value))
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+
+
+def is_secure(url: str) -> bool:
+    """Whether nobody on the network can change what this address gives."""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        if parts.scheme == "http":
+            return host == "localhost" or ip_address(host).is_loopback
+        return parts.scheme == "https" and bool(host)
+    except ValueError:
+        return False
 
 
 class Settings(BaseSettings):
@@ -45,6 +64,9 @@ class Settings(BaseSettings):
     allowed_hosts: Names = ()
     cors_origins: Names = ()
     cds_clients: Path | None = None
+    fhir_servers: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_urls)] = ()
+    fhir_seconds: float = Field(default=5, gt=0, le=60)
+    """For all that one hook fetches."""
     public_url: str | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -68,10 +90,17 @@ class Settings(BaseSettings):
             raise ValueError("list each origin in full, such as https://ehr.example.org")
         return origins
 
+    @field_validator("fhir_servers")
+    @classmethod
+    def _secure(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(_ADDRESS, url, re.ASCII) and is_secure(url) for url in urls):
+            raise ValueError("list each base in full, such as https://ehr.example.org/api/FHIR/R4")
+        return urls
+
     @field_validator("public_url")
     @classmethod
     def _absolute(cls, url: str | None) -> str | None:
-        if url and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", url):
+        if url and not re.fullmatch(_ADDRESS, url):
             raise ValueError("expected an address such as https://reticent.example.org")
         return url and url.rstrip("/")
 
@@ -111,6 +140,11 @@ class Settings(BaseSettings):
     def own_url(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'https' if self.tls_cert else 'http'}://{host}:{self.port}{self.root_path}"
+
+    @property
+    def page_url(self) -> str | None:
+        """Never taken from a request's Host, which its caller chooses."""
+        return self.public_url or (self.own_url if self.is_loopback else None)
 
     def as_environment(self) -> dict[str, str]:
         return {

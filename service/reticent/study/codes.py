@@ -17,6 +17,9 @@ _SYSTEMS = {
     "snomed": (_SNOMED, "2.16.840.1.113883.6.96"),
     "icd10": (_ICD + "10", "2.16.840.1.113883.6.3"),
     "icd10cm": (_ICD + "10-cm", "2.16.840.1.113883.6.90"),
+    "rxnorm": ("http://www.nlm.nih.gov/research/umls/rxnorm", "2.16.840.1.113883.6.88"),
+    "atc": ("http://www.whocc.no/atc", "2.16.840.1.113883.6.73"),
+    "cpt": ("http://www.ama-assn.org/go/cpt", "2.16.840.1.113883.6.12"),
     "icd9cm": (_ICD + "9-cm", "2.16.840.1.113883.6.103"),
 }
 _URLS = {alias: url for name, (url, oid) in _SYSTEMS.items() for alias in (name, f"urn:oid:{oid}")}

@@ -12,6 +12,9 @@ from reticent.study.durations import Duration
 from reticent.text import as_text, fold, fold_value
 
 GENDERS = ("female", "male", "other", "unknown")
+LISTS = ("conditions", "medications", "procedures")
+
+_PRESENCE = {"present": "1", "absent": "0"}
 
 Words = Annotated[Text, Field(min_length=1, max_length=200)]
 
@@ -28,7 +31,7 @@ class _Section(BaseModel):
 
 
 class Origin(_Section):
-    """Where one feature comes from: a field of the Patient, or Observations."""
+    """Where one feature comes from: a field of the Patient, Observations, or a list's entries."""
 
     patient: Literal["age", "exact_age", "gender"] | None = None
     codes: Codes = ()
@@ -39,11 +42,24 @@ class Origin(_Section):
     values: dict[str, Text] = {}
     """The feature's value for each coded one."""
     max_age: Duration | None = None
+    conditions: Patterns | None = None
+    medications: Patterns | None = None
+    procedures: Patterns | None = None
+    ever: bool = False
+    """Whether a Condition or a medication that has ended counts too."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        if bool(self.patient) == bool(self.codes):
-            raise ValueError("give either patient or codes")
+        if sum(map(bool, (self.patient, self.codes, *(getattr(self, n) for n in LISTS)))) != 1:
+            raise ValueError(f"give one of patient, codes, {', '.join(LISTS)}")
+        if self.listing and (self.panels or self.units):
+            raise ValueError(f"{self.listing} have no panels or units")
+        if self.listing and self.values and set(self.values) != set(_PRESENCE):
+            raise ValueError("the keys of values must be present and absent")
+        if self.ever and not (self.conditions or self.medications):
+            raise ValueError("ever is for conditions and medications")
+        if self.max_age and (self.conditions or self.medications):
+            raise ValueError("max_age is for codes and procedures")
         if self.patient and (self.panels or self.units or self.max_age):
             raise ValueError("a field of the Patient has no panels, units or max_age")
         if self.is_age and self.values:
@@ -59,9 +75,15 @@ class Origin(_Section):
     def is_age(self) -> bool:
         return self.patient in ("age", "exact_age")
 
+    @property
+    def listing(self) -> str | None:
+        """Which of the chart's lists says whether the patient has this, if any."""
+        return next((name for name in LISTS if getattr(self, name)), None)
+
     def coded_values(self) -> dict[Code, str]:
         """A key without a system, such as a gender, a string or ``true``, gets the system ""."""
         values = self.values or {g: g for g in GENDERS[:2] if self.patient == "gender"}
+        values = values or (_PRESENCE if self.listing else {})
         return {Code.parse(key) if "|" in key else Code("", key): to for key, to in values.items()}
 
 

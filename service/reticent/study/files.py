@@ -8,8 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from reticent.errors import StudyError
-from reticent.study.schema import Study, make_study
+from reticent.study.fhir import FhirMapping
+from reticent.study.schema import Study, explain, make_study
 from reticent.study.visits import Visits
 from reticent.tables.files import decode, read_bytes
 
@@ -35,19 +38,33 @@ def open_study(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> 
     path = Path(source)
     if not is_study_file(path):
         return make_study({"data": path, **overrides})
-    text = decode(read_bytes(path, _MAX_STUDY_BYTES), path)
-    if _DEEP_KEY.search(text):
-        raise StudyError(f"{path.name} has a key that is nested too deeply.")
-    try:
-        settings = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise StudyError(f"{path.name} is not valid TOML: {error}.") from None
+    settings = _read_toml(path)
     for key in PATH_KEYS:
         if isinstance(settings.get(key), str):
             with suppress(RuntimeError, ValueError):  # a tilde before no user's name stays
                 settings[key] = Path(settings[key]).expanduser()
             settings[key] = path.parent / settings[key]
     return make_study(overridden(settings, overrides), path.name)
+
+
+def open_mapping(path: Path) -> FhirMapping:
+    """Return the ``[fhir]`` of a TOML file, which may be a whole study."""
+    if "fhir" not in (settings := _read_toml(path)):
+        raise StudyError(f"{path.name} has no [fhir] table.")
+    try:
+        return FhirMapping.model_validate(settings["fhir"])
+    except ValidationError as error:
+        raise StudyError(f"[fhir] in {path.name} is not valid. {explain(error)}.") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = decode(read_bytes(path, _MAX_STUDY_BYTES), path)
+    if _DEEP_KEY.search(text):
+        raise StudyError(f"{path.name} has a key that is nested too deeply.")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise StudyError(f"{path.name} is not valid TOML: {error}.") from None
 
 
 def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -102,7 +102,7 @@ class Study(BaseModel):
                 CLASSIFIERS[name].model_validate(settings)
             except ValidationError as error:
                 known = listed(CLASSIFIERS[name].model_fields)
-                raise ValueError(f"{name}.{_explain(error)} (its settings: {known})") from None
+                raise ValueError(f"{name}.{explain(error)} (its settings: {known})") from None
         return overrides
 
     @model_validator(mode="after")
@@ -243,10 +243,10 @@ def make_study(settings: Mapping[str, Any], source: str = "The study") -> Study:
     try:
         return Study.model_validate(settings)
     except ValidationError as error:
-        raise StudyError(f"{source} is not valid. {_explain(error)}.") from None
+        raise StudyError(f"{source} is not valid. {explain(error)}.") from None
 
 
-def _explain(error: ValidationError) -> str:
+def explain(error: ValidationError) -> str:
     problems = []
     for problem in error.errors():
         message = problem["msg"].removeprefix("Value error, ")

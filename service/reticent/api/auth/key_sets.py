@@ -5,11 +5,10 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from ipaddress import ip_address
+from functools import partial
 from pathlib import Path
 from ssl import create_default_context
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 import jwt
@@ -31,6 +30,7 @@ Keys = dict[str | None, jwt.PyJWK]
 _LEAST_RSA_BITS = 2048
 _MOST_BYTES = 2**20
 _FETCH_SECONDS = 3
+_FILE_SECONDS = 1
 _FRESH_SECONDS, _RETRY_SECONDS, _USABLE_SECONDS = 300, 5, 86_400
 
 
@@ -44,8 +44,9 @@ class KeySet:
     While the source is down the last keys serve for a day, so that its outage is not the clinic's.
     """
 
-    def __init__(self, read: Callable[[], Keys]) -> None:
-        self._read, self._reading = read, threading.Lock()
+    def __init__(self, read: Callable[[], Keys], *, local: bool = False) -> None:
+        """A ``local`` file is cheap to read, so a change to it counts within a second."""
+        self._read, self._reading, self._local = read, threading.Lock(), local
         self._keys: Keys = {}
         self._read_at = self._tried_at = -math.inf
 
@@ -55,7 +56,9 @@ class KeySet:
     def find(self, kid: str | None) -> jwt.PyJWK | None:
         known = kid in self._keys
         # With a key that was good a moment ago, nobody waits for another thread's reading.
-        if (not known or self._age > _FRESH_SECONDS) and self._reading.acquire(not known):
+        if (not known or self._local or self._age > _FRESH_SECONDS) and self._reading.acquire(
+            not known
+        ):
             try:
                 self._try_again()
             finally:
@@ -70,7 +73,7 @@ class KeySet:
 
     def _try_again(self) -> None:
         """Seldom enough that made-up key ids cannot turn the service against the issuer."""
-        if time.monotonic() >= self._tried_at + _RETRY_SECONDS:
+        if time.monotonic() >= self._tried_at + (_FILE_SECONDS if self._local else _RETRY_SECONDS):
             try:
                 self.load()
             except ReticentError as error:
@@ -82,7 +85,13 @@ def text_of(path: Path) -> str:
     return decode(read_bytes(path, _MOST_BYTES), path)
 
 
-def keys_in_file(path: Path) -> Keys:
+def key_file(path: Path) -> KeySet:
+    keys = KeySet(partial(_keys_in_file, path), local=True)
+    keys.load()
+    return keys
+
+
+def _keys_in_file(path: Path) -> Keys:
     keys = _parsed(text_of(path), path.name)
     if not all(map(_is_sound, keys)):
         raise ReticentError(
@@ -103,18 +112,6 @@ def json_at(url: str) -> Any:
         return orjson.loads(_fetch(url))
     except orjson.JSONDecodeError:
         raise ReticentError(f"{url} is not JSON.") from None
-
-
-def is_secure(url: str) -> bool:
-    """Whether nobody on the network can change what this address gives."""
-    try:
-        parts = urlsplit(url)
-        host = parts.hostname or ""
-        if parts.scheme == "http":
-            return host == "localhost" or ip_address(host).is_loopback
-        return parts.scheme == "https" and bool(host)
-    except ValueError:
-        return False
 
 
 def _fetch(url: str) -> bytes:

@@ -1,6 +1,5 @@
 """Access tokens from the hospital's OpenID Connect provider, whose claims give rights."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,14 +18,14 @@ from reticent.api.auth.key_sets import (
     ALGORITHMS,
     Keys,
     KeySet,
-    is_secure,
     json_at,
+    key_file,
     keys_at,
-    keys_in_file,
 )
 from reticent.errors import ReticentError, quoted
 from reticent.records import Grant, Permission
 from reticent.records.credentials import check_limit
+from reticent.serving.settings import is_secure
 
 _LONGEST_NAME = 256
 
@@ -67,8 +66,7 @@ class Provider:
         if file.keys is None or "://" in file.keys:  # fetched when needed: it may be down just now
             self._keys = KeySet(self._published_keys)
         else:
-            self._keys = KeySet(partial(keys_in_file, path.parent / file.keys))
-            self._keys.load()
+            self._keys = key_file(path.parent / file.keys)
 
     def identify(self, token: str) -> Identity:
         file = self._file

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import jwt
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from reticent.api.auth.identity import (
     CLOCK_AHEAD_SECONDS,
@@ -18,14 +18,14 @@ from reticent.api.auth.identity import (
     read_toml,
     reading_token,
 )
-from reticent.api.auth.key_sets import ALGORITHMS, KeySet, keys_in_file
+from reticent.api.auth.key_sets import ALGORITHMS, KeySet, key_file, keys_at
 from reticent.errors import ReticentError, quoted
 from reticent.records import Grant, Permission
 from reticent.records.credentials import spend_token
 from reticent.records.store import Store
 from reticent.schemas.features import Texts
 from reticent.schemas.times import now
-from reticent.serving.settings import Settings
+from reticent.serving.settings import Settings, is_secure
 
 _LONGEST_LIFE_SECONDS = 3600
 
@@ -34,9 +34,32 @@ class _Client(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     issuer: str
-    keys: Path
+    keys: Path | None = None
     jku: Texts = ()
     audiences: Texts = ()
+    subjects: Texts = ()
+    tenants: Texts = ()
+
+    @model_validator(mode="after")
+    def _has_keys(self) -> Self:
+        if self.keys is None and not (self.jku and all(map(is_secure, self.jku))):
+            raise ValueError("give keys, or a jku that starts with https://")
+        return self
+
+
+class _Keys:
+    """A client's keys: those on file, and those at the addresses that are listed for it."""
+
+    def __init__(self, client: _Client, folder: Path) -> None:
+        self._on_file = key_file(folder / client.keys) if client.keys else None
+        self._at = {url: KeySet(partial(keys_at, url)) for url in client.jku if is_secure(url)}
+
+    def find(self, kid: str | None, jku: str | None) -> jwt.PyJWK | None:
+        if self._on_file and (key := self._on_file.find(kid)):
+            return key
+        urls = [jku] if jku or self._on_file else list(self._at)
+        found = (self._at[url].find(kid) for url in urls if url in self._at)
+        return next(filter(None, found), None)
 
 
 class _File(BaseModel):
@@ -49,7 +72,7 @@ class _File(BaseModel):
 class Clients:
     """The trusted issuers, each with its public keys."""
 
-    issuers: dict[str, tuple[_Client, KeySet]]
+    issuers: dict[str, tuple[_Client, _Keys]]
     base_url: str
 
     def __bool__(self) -> bool:
@@ -65,13 +88,9 @@ class Clients:
                 "Tokens name the address that they are for. Give it with --public-url."
             )
         clients = read_toml(path, _File).client
-        issuers = {
-            c.issuer: (c, KeySet(partial(keys_in_file, path.parent / c.keys))) for c in clients
-        }
+        issuers = {client.issuer: (client, _Keys(client, path.parent)) for client in clients}
         if len(issuers) < len(clients):
             raise ReticentError(f"{path.name} lists an issuer twice. Put its keys in one set.")
-        for _, keys in issuers.values():
-            keys.load()
         base = settings.public_url or settings.own_url
         return cls(issuers, base.removesuffix(settings.root_path))
 
@@ -93,10 +112,13 @@ class Clients:
         if (issuer := issuer_of(token)) not in self.issuers:
             raise RefusedError("bad_token", "its issuer is not listed")
         client, keys = self.issuers[issuer]
-        if (key := keys.find(header.get("kid"))) is None:
-            raise RefusedError("bad_token", f"its kid is not among the keys of {quoted(issuer)}")
+        # An access token of the same issuer may be signed with the same key, for another purpose.
+        if str(header.get("typ", "JWT")).lower().removeprefix("application/") != "jwt":
+            raise RefusedError("bad_token", "its typ is not JWT")
         if "jku" in header and header["jku"] not in client.jku:
             raise RefusedError("bad_token", f"its jku is not listed for {quoted(issuer)}")
+        if (key := keys.find(header.get("kid"), header.get("jku"))) is None:
+            raise RefusedError("bad_token", f"its kid is not among the keys of {quoted(issuer)}")
         claims = jwt.decode(
             token,
             key.key,
@@ -105,6 +127,9 @@ class Clients:
             audience=[*(self.base_url + path for path in paths), *client.audiences],
             leeway=CLOCK_AHEAD_SECONDS,
         )
+        for claim, listed in (("sub", client.subjects), ("tenant", client.tenants)):
+            if listed and claims.get(claim) not in listed:
+                raise RefusedError("bad_token", f"its {claim} is not listed for {quoted(issuer)}")
         life = claims["exp"] - time.time()
         if not 0 < life <= _LONGEST_LIFE_SECONDS + CLOCK_AHEAD_SECONDS:
             raise RefusedError("expired_token", "it has expired, or would live for over an hour")

@@ -72,7 +72,7 @@ function accuracy(model, { alarms: { accuracy: alarm, shortfalls }, promised }) 
   const said = model.pairs.every(isDistance)
     ? "there is no clear sign that accuracy is below that in validation"
     : "no figure below is under its promise";
-  return alarmBox("quiet", "No accuracy alarm", `After ${judged} with an outcome, ${said}.`);
+  return alarmBox("quiet", "No accuracy alarm", `After ${judged} whose outcome at the horizon is known, ${said}.`);
 }
 
 export function monitoringParts(model, report) {
@@ -96,6 +96,8 @@ export function monitoringParts(model, report) {
           ` Of those not yet due, ${count(early)} ${early === 1 ? "has" : "have"} been reported already. Such outcomes wait until they are due, since events arrive sooner than news of staying well.`,
       ),
     ],
+    censored > 0 &&
+      h("p.hint", "The tables count censored patients too, so how many were right is an estimate."),
     [...new Set(report.accuracy.map(({ horizon }) => horizon))].map((horizon) => [
       horizon && h("h3", `Answers${within({ horizon })}`),
       accuracyTable(

@@ -8,6 +8,7 @@ ROUTERS = (
     predictions.outcomes_router,
     tables.outcomes_router,
     fhir.router,
+    fhir.open_routes,
     hooks.router,
     records.router,
     records.erasure_router,

@@ -28,8 +28,8 @@ IDEMPOTENCY_KEY = {
     "description": "For a day, the same key and body get the first reply, and no second record.",
     "schema": {"type": "string"},
 }
-_BINARY = {"schema": {"type": "string", "format": "binary"}}
-FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}}
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": BINARY}}}
 
 _ERRORS = {
     401: "The credential is missing, wrong, expired or revoked.",

@@ -8,13 +8,10 @@ from fastapi.concurrency import run_in_threadpool
 from reticent.api.body import parse_body, read_body
 from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import errors, new_router, own_body
-from reticent.ehr.fhir.assessment import read_chart, with_prediction
-from reticent.ehr.fhir.identity import split_reference
 from reticent.ehr.fhir.mapped import all_mapped, find_mapped
-from reticent.ehr.hooks.cards import cards
+from reticent.ehr.hooks.calls import answer_call
 from reticent.ehr.hooks.discovery import describe_service
 from reticent.ehr.hooks.examples import example_call
-from reticent.ehr.hooks.prefetch import read_prefetch
 from reticent.records import Permission
 from reticent.records.feedback import add_feedback
 from reticent.schemas.fhir import Json
@@ -22,15 +19,14 @@ from reticent.schemas.hooks import FeedbackReceipt, FeedbackRequest, HookRequest
 
 router = new_router("CDS Hooks", Permission.PREDICT, tokens=True)
 
-_LAY_USERS = ("Patient", "RelatedPerson")
-
 
 @router.get("/cds-services", summary="List a service for each mapped model")
 async def discover_services(
     service: CurrentService, caller: CurrentCaller
 ) -> dict[str, list[Json]]:
     models = [model for model in all_mapped(service.registry) if caller.may_use(model.saved.name)]
-    return {"services": list(map(describe_service, models))}
+    now, fetches = datetime.now(UTC), bool(service.settings.fhir_servers)
+    return {"services": [describe_service(model, now, fetches=fetches) for model in models]}
 
 
 @router.post(
@@ -42,20 +38,14 @@ async def discover_services(
 async def call_service(
     request: Request, service: CurrentService, caller: CurrentCaller, name: str
 ) -> dict[str, list[Json]]:
-    """Works from `prefetch` alone. The card's `uuid` is the prediction's id in the audit trail.
-    A user who is a patient or a relative gets no card."""
+    """What `prefetch` lacks is fetched, if the operator lists the `fhirServer`. The card's `uuid`
+    is the prediction's id in the audit trail, and stays the same while the chart does. A user who
+    is a patient or a relative gets no card."""
     model = find_mapped(service.registry, name)
     body = await read_body(request, service.settings.max_body_bytes)
     call = await service.capacity.work(lambda: parse_body(body, HookRequest), small=False)
-    if split_reference(call.context.user_id or "")[1] in _LAY_USERS:
-        return {"cards": []}
-    read = await service.capacity.work(
-        lambda: read_chart(model, *read_prefetch(model, call), datetime.now(UTC)), small=False
-    )
-    context = {"route": "cds-hooks", "hookInstance": call.hook_instance}
-    context |= call.context.model_dump(by_alias=True, exclude={"patient_id"})
-    assessment = await with_prediction(read, context, service, caller.name, request.is_disconnected)
-    return {"cards": cards(assessment)}
+    servers, gone = request.app.state.fhir_servers, request.is_disconnected
+    return {"cards": await answer_call(model, call, service, servers, caller, gone)}
 
 
 @router.post(

@@ -12,6 +12,7 @@ from reticent.errors import ModelError
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
 from reticent.records.alarms import NoSuchAlarmError, acknowledge_alarm, list_alarms
+from reticent.records.declines import count_declines
 from reticent.schemas.models import (
     ModelDetail,
     ModelList,
@@ -19,7 +20,13 @@ from reticent.schemas.models import (
     Validation,
     VersionList,
 )
-from reticent.schemas.monitoring import Acknowledgement, AlarmList, Monitoring, ShadowComparison
+from reticent.schemas.monitoring import (
+    Acknowledgement,
+    AlarmList,
+    Declined,
+    Monitoring,
+    ShadowComparison,
+)
 from reticent.serving.descriptions import describe, summarise
 from reticent.serving.errors import ApiError
 
@@ -129,3 +136,12 @@ async def acknowledge_model_alarm(
     except NoSuchAlarmError as error:
         raise ApiError(404, "unknown_alarm", str(error)) from None
     return AlarmList(await run_in_threadpool(list_alarms, service.store, name))
+
+
+@monitoring_router.get(
+    "/models/{name}/declined",
+    summary="How many patients' charts were declined, by reason",
+    responses=errors(404, 422, 503),
+)
+def count_declined(service: CurrentService, name: str) -> Declined:
+    return count_declines(service.store, service.registry.current(name).name)

@@ -10,15 +10,18 @@ from fastapi.responses import StreamingResponse
 
 from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import workbook_response
-from reticent.api.routes.common import errors, new_router
+from reticent.api.routes.common import BINARY, errors, new_router
 from reticent.records import Caller, Permission
 from reticent.records.access import read_accesses
+from reticent.records.declines import show_declines
 from reticent.records.files import export_csv
 from reticent.records.lookup import Selection, has_more_than, show_page, show_record
 from reticent.records.removal import erase_patient
 from reticent.schemas.records import (
     AccessPage,
     AccessQuery,
+    DeclinePage,
+    DeclineQuery,
     Me,
     OnePatient,
     Page,
@@ -71,7 +74,7 @@ def export_predictions(
     "/predictions.xlsx",
     summary="Export predictions as an Excel workbook",
     response_class=Response,
-    responses={200: {"content": {workbook.MEDIA_TYPE: {}}}, **errors(404, 413, 422, 503)},
+    responses={200: {"content": {workbook.MEDIA_TYPE: BINARY}}, **errors(404, 413, 422, 503)},
 )
 def export_workbook(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
@@ -99,6 +102,15 @@ async def review_prediction(
     if record := record or await run_in_threadpool(recent_own, service, prediction_id, caller):
         return await review(service, record, request.is_disconnected)
     raise ApiError(404, "unknown_prediction", "No prediction that you may see has this id.")
+
+
+@router.get(
+    "/declined", summary="The patients whose charts were declined", responses=errors(422, 503)
+)
+def list_declined(
+    service: CurrentService, caller: CurrentCaller, query: Annotated[DeclineQuery, Query()]
+) -> DeclinePage:
+    return show_declines(service.store, query, caller)
 
 
 @caller_router.get("/me", summary="The caller's own name and rights")

@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from reticent.api.body import read_raw_body
 from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import CSV, JSON, preferred, workbook_response
-from reticent.api.routes.common import FILE_BODY, IDEMPOTENCY_KEY, errors, keyed, new_router
+from reticent.api.routes.common import BINARY, FILE_BODY, IDEMPOTENCY_KEY, errors, keyed, new_router
 from reticent.records import Permission
 from reticent.records.files import import_outcomes, outcome_columns
 from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
@@ -36,7 +36,7 @@ _NOT_A_FILE: dict[int | str, dict[str, Any]] = {
     summary="Predict for a table of patients",
     response_model=TableResponse,
     responses={
-        200: {"content": {CSV: {"schema": {"type": "string"}}, workbook.MEDIA_TYPE: {}}},
+        200: {"content": {CSV: {"schema": {"type": "string"}}, workbook.MEDIA_TYPE: BINARY}},
         **errors(404, 409, 413, 422, 503),
         **_NOT_A_FILE,
     },

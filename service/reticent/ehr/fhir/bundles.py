@@ -4,15 +4,18 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from reticent.ehr.fhir.elements import codings, number, part, parts, text
+from reticent.ehr.fhir.elements import codings, is_modified, number, part, parts, text
 from reticent.schemas.fhir import Json, items
 
 LONGEST_ID = 256
 
+WITHHELD = "the EHR withheld part of the record"
+PAGED = "the search has further results that were not sent"
 _FAILED = "the EHR reported that the search failed"
-_PAGED = "the search has further results that were not sent"
 _MALFORMED = "part of it is not a FHIR resource"
 _CUT_SHORT = {"incomplete", "too-costly", "timeout", "throttled"}
+_DENIED = {"suppressed", "forbidden", "security", "login", "unknown", "expired"}
+_NOT_AUTHORIZED = "59204"  # Epic's, whatever code it comes with
 _NO_RESULTS = "4101"  # Epic's warning in every empty search
 
 
@@ -38,15 +41,19 @@ class Resource(NamedTuple):
 
 @dataclass
 class Chart:
-    """What was sent. Nothing else is ever fetched."""
-
     resources: list[Resource] = field(default_factory=list)
     gaps: set[str] = field(default_factory=set)
     """Why a newer value or an exclusion may be missing."""
     warned: bool = False
+    searched: set[str] = field(default_factory=set)
+    """The kinds of resource that are known to have been looked for, though none may be here."""
+    partial: set[str] = field(default_factory=set)
+    """The kinds of which only some are here."""
+    also_searched: set[str] = field(default_factory=set)
+    """The ids of the patient's replaced records that were looked in."""
 
-    def of_kind(self, kind: str) -> list[Resource]:
-        return [resource for resource in self.resources if resource.kind == kind]
+    def of_kind(self, *kinds: str) -> list[Resource]:
+        return [resource for resource in self.resources if resource.kind in kinds]
 
 
 def unpack(content: Any) -> Chart:
@@ -81,17 +88,32 @@ def _entries(bundle: Json, chart: Chart) -> list[Resource]:
     relations = {text(link.get("relation")) for link in parts(bundle.get("link"))}
     total = number(bundle.get("total")) or 0
     if relations & {"next", "previous", "prev"} or total > matches:
-        chart.gaps.add(_PAGED)
+        chart.gaps.add(PAGED)
+    if "REDACTED" in {
+        text(label.get("code")) for label in parts(part(bundle.get("meta")).get("security"))
+    }:
+        chart.gaps.add(WITHHELD)
+    if is_modified(bundle):
+        chart.gaps.add("the Bundle has rules of its own")
+    own = link_of(bundle, "self").partition("?")[0].rstrip("/")
+    chart.searched.add(own.rpartition("/")[2])
     return resources
+
+
+def link_of(bundle: Json, relation: str) -> str:
+    links = (link for link in parts(bundle.get("link")) if text(link.get("relation")) == relation)
+    return text(next(links, {}).get("url"))
 
 
 def _heed(outcome: Json, chart: Chart) -> None:
     for issue in parts(outcome.get("issue")):
         severity = text(issue.get("severity"))
         details = {text(coding.get("code")) for coding in codings(issue.get("details"))}
-        if severity not in ("warning", "information"):
+        if text(issue.get("code")) in _DENIED or _NOT_AUTHORIZED in details:
+            chart.gaps.add(WITHHELD)
+        elif severity not in ("warning", "information"):
             chart.gaps.add(_FAILED)
         elif text(issue.get("code")) in _CUT_SHORT:
-            chart.gaps.add(_PAGED)
+            chart.gaps.add(PAGED)
         elif severity == "warning" and _NO_RESULTS not in details:
             chart.warned = True

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reticent.ehr.fhir.bundles import Resource
 from reticent.ehr.fhir.dates import read_date
 from reticent.ehr.fhir.elements import text
-from reticent.ehr.fhir.findings import Finding
+from reticent.ehr.fhir.findings import Finding, Passed
 from reticent.schemas.features import Column
 from reticent.study.codes import Code
 from reticent.study.durations import YEAR
@@ -34,12 +34,12 @@ def from_patient(patient: Resource, column: Column, origin: Origin, now: datetim
     if not origin.is_age:
         gender = text(patient.content.get("gender"))
         if (value := origin.coded_values().get(Code("", gender))) is None:
-            unmapped = ("a gender that is not mapped",) if gender else ()
-            return Finding(column, passed_over=unmapped)
+            unmapped = (Passed("a gender that is not mapped"),) if gender else ()
+            return Finding(column, passed=unmapped)
         return Finding(column, feature_value(column, value), remark="administrative gender")
     if (age := age_of(patient, now)) is None:
-        unread = ("an invalid birth date",) if patient.content.get("birthDate") else ()
-        return Finding(column, passed_over=unread)
+        unread = (Passed("an invalid birth date"),) if patient.content.get("birthDate") else ()
+        return Finding(column, passed=unread)
     try:
         years = feature_value(column, age.completed if origin.patient == "age" else age.exact)
     except ValueError as error:

@@ -44,3 +44,8 @@ def wordings(concept: Any) -> list[str]:
 def statuses(concept: Any) -> set[str]:
     """Of a Condition: a CodeableConcept in R4, and a bare code before."""
     return {text(concept), *(text(coding.get("code")) for coding in codings(concept))} - {""}
+
+
+def is_modified(element: Json) -> bool:
+    """Whether it says that it means something else than FHIR defines, in a way unknown here."""
+    return bool(element.get("modifierExtension") or element.get("implicitRules"))

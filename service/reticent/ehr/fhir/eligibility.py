@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Any
 
 from reticent.ehr.fhir.bundles import Chart, Resource
+from reticent.ehr.fhir.concepts import Concepts
 from reticent.ehr.fhir.demographics import age_of
-from reticent.ehr.fhir.elements import codes, parts, statuses, wordings
+from reticent.ehr.fhir.elements import codes, is_modified, parts, statuses, wordings
 from reticent.ehr.fhir.findings import Objection
 from reticent.ehr.fhir.identity import Identity
 from reticent.errors import shortened
-from reticent.study.codes import TEXT, Pattern
+from reticent.study.codes import Pattern
 from reticent.study.fhir import Eligibility
 
 _VOID = {"refuted", "entered-in-error"}
@@ -27,8 +28,9 @@ def of_patient(patient: Resource, rules: Eligibility, now: datetime) -> Iterator
     replaced = any(link.get("type") == "replaced-by" for link in parts(content.get("link")))
     if replaced or content.get("active") is False:
         yield Objection("inactive_record", "this patient record is inactive or was replaced")
-    if content.get("modifierExtension"):
-        yield Objection("inactive_record", "this patient record has a modifier extension")
+    if is_modified(content):
+        reason = "this patient record has a modifier extension, or rules of its own"
+        yield Objection("inactive_record", reason)
     if rules.min_age is None and rules.max_age is None:
         return
     if (age := age_of(patient, now)) is None:
@@ -46,7 +48,7 @@ class Conditions:
         self._standing = [
             condition
             for condition in self._sent
-            if identity.owns(condition) != "other" and not _is_void(condition)
+            if identity.owns(condition) != "other" and not is_void(condition)
         ]
 
     def objections(self) -> Iterator[Objection]:
@@ -78,34 +80,31 @@ class Conditions:
             yield f"Conditions of another patient, which were ignored: {others}."
 
     def _matching(self, texts: Sequence[str]) -> list[Resource]:
-        patterns = [Pattern.parse(text) for text in texts]
-        sought = [pattern.first.casefold() for pattern in patterns if pattern.system == TEXT]
-        ignored = [words.casefold() for words in self._rules.ignore_text]
-
-        def matches(condition: Resource) -> bool:
-            concept = condition.content.get("code")
-            if any(pattern.covers(code) for code in codes(concept) for pattern in patterns):
-                return True
-            said = " ".join(wordings(concept)).casefold()
-            return any(w in said for w in sought) and not any(w in said for w in ignored)
-
-        return list(filter(matches, self._standing))
+        concepts = Concepts(texts, self._rules.ignore_text)
+        return [each for each in self._standing if concepts.cover(each.content.get("code"))]
 
     def _is_current(self, condition: Resource) -> bool:
-        content = condition.content
-        return (
-            self._identity.owns(condition) == "own"
-            and _absent_or_among(content.get("verificationStatus"), _ESTABLISHED)
-            and _absent_or_among(content.get("clinicalStatus"), _ONGOING)
-            and not any(key.startswith(("abatement", "modifierExtension")) for key in content)
-        )
+        own = self._identity.owns(condition) == "own"
+        return own and is_established(condition) and is_ongoing(condition)
+
+
+def is_established(condition: Resource) -> bool:
+    content = condition.content
+    return _absent_or_among(content.get("verificationStatus"), _ESTABLISHED) and not is_modified(
+        content
+    )
+
+
+def is_ongoing(condition: Resource) -> bool:
+    ended = any(key.startswith("abatement") for key in condition.content)
+    return _absent_or_among(condition.content.get("clinicalStatus"), _ONGOING) and not ended
 
 
 def _absent_or_among(status: Any, wanted: set[str]) -> bool:
     return not status or bool(statuses(status) & wanted)
 
 
-def _is_void(condition: Resource) -> bool:
+def is_void(condition: Resource) -> bool:
     found = statuses(condition.content.get("verificationStatus"))
     return bool(found & _VOID) and not found & _ESTABLISHED
 

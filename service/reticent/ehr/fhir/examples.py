@@ -8,7 +8,7 @@ from reticent.model.metadata import Fields
 from reticent.model.trained import TrainedModel
 from reticent.schemas.features import Column
 from reticent.schemas.fhir import Json, pruned
-from reticent.study.codes import Code, Pattern
+from reticent.study.codes import TEXT, Code, Pattern
 from reticent.study.durations import DAY, YEAR, seconds_in
 from reticent.study.fhir import Origin, feature_value
 
@@ -31,6 +31,9 @@ def example_resources(model: Mapped, now: datetime) -> list[Json]:
             age = float(value) if origin.patient == "exact_age" else int(float(value)) + 0.5
         elif origin.patient:
             gender = (code := _code_for(value, column, origin)) and code.code
+        elif origin.listing:
+            if _code_for(value, column, origin) == Code("", "present"):
+                resources.append(_entry(origin, number, now))
         elif result := _result(value, column, origin):
             earlier = min(7 * DAY, seconds_in(model.max_age(origin)) / 10)
             when = (now - timedelta(seconds=earlier)).isoformat(timespec="seconds")
@@ -72,6 +75,19 @@ def _clear_case(model: TrainedModel) -> Fields:
             with suppress(ValueError):  # out of range
                 marked[column.name] = feature_value(column, round(2 * ours - theirs, 6))
     return marked
+
+
+def _entry(origin: Origin, number: int, now: datetime) -> Json:
+    system, code, _ = Pattern.parse(getattr(origin, origin.listing or "")[0])
+    concept = {"text": code} if system == TEXT else _concept(Code(system, code))
+    kind, fields = "Condition", dict[str, object](code=concept)
+    if origin.medications:
+        fields = {"status": "active", "intent": "order", "medicationCodeableConcept": concept}
+        kind = "MedicationRequest"
+    elif origin.procedures:
+        kind = "Procedure"
+        fields |= {"status": "completed", "performedDateTime": now.isoformat(timespec="seconds")}
+    return _resource(kind, f"simulated-entry-{number}", fields | _SUBJECT)
 
 
 def _resource(kind: str, name: str, fields: Json) -> Json:

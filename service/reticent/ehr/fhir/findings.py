@@ -1,5 +1,6 @@
 """What a chart says of one feature, and why a patient may be declined."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -29,6 +30,11 @@ class Objection(NamedTuple):
         return self.ground not in ("incomplete_data", "unusable_value")
 
 
+class Passed(NamedTuple):
+    why: str
+    reference: str | None = None
+
+
 @dataclass(frozen=True)
 class Finding:
     column: Column
@@ -39,8 +45,15 @@ class Finding:
     """How the value was arrived at, where that is not plain."""
     flaw: str | None = None
     """Why the current result, which does exist, cannot be used."""
-    passed_over: tuple[str, ...] = ()
-    """Why other results did not count."""
+    passed: tuple[Passed, ...] = ()
+
+    @property
+    def passed_over(self) -> tuple[str, ...]:
+        """Why other results did not count, as in "2 not final"."""
+        counts = Counter(each.why for each in self.passed)
+        return tuple(
+            why if why.startswith(("a ", "an ")) else f"{n} {why}" for why, n in counts.items()
+        )
 
 
 def label_of(column: Column) -> str:

@@ -6,8 +6,10 @@ from typing import Any, Literal
 from reticent.ehr.fhir.bundles import LONGEST_ID, Chart, Resource
 from reticent.ehr.fhir.elements import part, parts, text
 
-Whose = Literal["own", "other", "unclear"]
+Whose = Literal["own", "other", "linked", "unclear"]
+"""``linked`` is a record that may be the same person's, and was not merged into this one."""
 
+_MOST_MERGES = 5
 _UUID = "urn:uuid:"
 _DEMOGRAPHICS = ("birthDate", "gender", "deceasedBoolean", "deceasedDateTime", "active", "link")
 
@@ -23,12 +25,25 @@ def split_reference(reference: str) -> tuple[str, str, str]:
     return _server(server), kind, name
 
 
+def subject_of(resource: Resource) -> str:
+    return split_reference(text(part(resource.content.get("subject")).get("reference")))[2]
+
+
 def _server(url: str) -> str:
     return re.sub(r"^https?://", "", url.lower()).rstrip("/")
 
 
 def _name(patient: Resource) -> str:
     return patient.id or split_reference(patient.url)[2].removeprefix(_UUID)
+
+
+def _links(patient: Resource, names: dict[str, str], kind: str | None = None) -> set[str]:
+    """Return the ids of the records that it links to, by any type of link or by one."""
+    links = (
+        link for link in parts(patient.content.get("link")) if kind in (None, link.get("type"))
+    )
+    references = (text(part(link.get("other")).get("reference")) for link in links)
+    return {names.get(reference) or split_reference(reference)[2] for reference in references}
 
 
 def _identifier(value: Any) -> tuple[str, str]:
@@ -38,7 +53,12 @@ def _identifier(value: Any) -> tuple[str, str]:
 class Identity:
     def __init__(self, chart: Chart, wanted: str | None = None, server: str = "") -> None:
         """Find the Patient with the id that is ``wanted``, or else the only one."""
-        found = [p for p in chart.of_kind("Patient") if wanted in (None, _name(p))]
+        patients = chart.of_kind("Patient")
+        names = {patient.url: _name(patient) for patient in patients if patient.url}
+        superseded = {name for patient in patients for name in _links(patient, names, "replaces")}
+        found = [
+            p for p in patients if _name(p) == wanted or not (wanted or _name(p) in superseded)
+        ]
         if not found:
             raise NoPatientError("expected a Patient" + (" with the context's id" * bool(wanted)))
         self.patient, self.id = found[0], _name(found[0])
@@ -55,8 +75,13 @@ class Identity:
         self._identifiers = {
             i for i in map(_identifier, parts(content.get("identifier"))) if all(i)
         }
-        links = (part(link.get("other")).get("reference") for link in parts(content.get("link")))
-        self._linked = {split_reference(text(link))[2] for link in links}
+        self._linked = _links(self.patient, names)
+        self.replaced = _links(self.patient, names, "replaces") - {self.id, ""}
+        """The ids of the records that were merged into this one, whose data is the patient's."""
+        for _ in range(_MOST_MERGES):  # which may have replaced others in their turn
+            for earlier in [patient for patient in patients if _name(patient) in self.replaced]:
+                self.replaced |= _links(earlier, names, "replaces") - {self.id, ""}
+        self._urls |= {p.url for p in patients if p.url and _name(p) in self.replaced}
 
     def owns(self, resource: Resource) -> Whose:
         subject = part(resource.content.get("subject"))
@@ -67,11 +92,13 @@ class Identity:
         if reference in self._urls:
             return "own"
         server, kind, name = split_reference(reference)
-        if (kind, name) == ("Patient", self.id):
+        if kind == "Patient" and (name == self.id or name in self.replaced):
             return "own" if self._is_home(server, split_reference(resource.url)[0]) else "unclear"
         by_uuid = reference.startswith(_UUID) and self.patient.url.startswith(_UUID)
         is_named = kind == "Patient" or by_uuid
-        return "other" if is_named and name not in self._linked else "unclear"
+        if not is_named:
+            return "unclear"
+        return "linked" if name in self._linked else "other"
 
     def _is_home(self, server: str, own: str) -> bool:
         """Another server may give the same id to someone else. ``own`` is the resource's."""

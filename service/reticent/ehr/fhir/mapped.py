@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from reticent.messages.answers import span_of
+from reticent.persistence.mappings import FROM_THE_STUDY
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.features import Column
 from reticent.serving.errors import ApiError
@@ -15,6 +16,8 @@ from reticent.study.schema import Study
 class Mapped:
     saved: SavedModel
     mapping: FhirMapping
+    name: str = FROM_THE_STUDY
+    """The mapping's."""
 
     @property
     def study(self) -> Study:
@@ -43,13 +46,17 @@ class Mapped:
 
 
 def all_mapped(registry: ModelRegistry) -> list[Mapped]:
-    models = registry.loaded.models.values()
-    return [Mapped(saved, fhir) for saved in models if (fhir := saved.model.metadata.study.fhir)]
+    loaded = registry.loaded
+    named = sorted(loaded.mappings.items())
+    return [Mapped(loaded.models[model], own.mapping, own.name) for model, own in named]
 
 
 def find_mapped(registry: ModelRegistry, name: str, horizon: float | None = None) -> Mapped:
-    saved = registry.current(name).at(horizon)
-    if (mapping := saved.model.metadata.study.fhir) is None:
-        message = "This model's study has no [fhir]. GET /cds-services lists those that do."
-        raise ApiError(404, "unmapped_model", message)
-    return Mapped(saved, mapping)
+    registry.current(name)
+    loaded = registry.loaded  # once, so that the version and its mapping belong together
+    if own := loaded.mappings.get(name):
+        return Mapped(loaded.models[name].at(horizon), own.mapping, own.name)
+    if name in loaded.refused:
+        raise ApiError(503, "model_refused", loaded.refused[name])
+    message = "This model has no FHIR mapping. GET /cds-services lists those that do."
+    raise ApiError(404, "unmapped_model", message)

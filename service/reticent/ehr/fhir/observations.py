@@ -1,6 +1,6 @@
 """Choosing, for each feature, the one current result among a chart's Observations."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -9,8 +9,8 @@ from typing import NamedTuple
 from reticent.ehr.fhir.bundles import Chart, Resource
 from reticent.ehr.fhir.dates import Span, effective
 from reticent.ehr.fhir.elements import codes, parts, text
-from reticent.ehr.fhir.findings import Finding
-from reticent.ehr.fhir.identity import Identity
+from reticent.ehr.fhir.findings import Finding, Passed
+from reticent.ehr.fhir.identity import Identity, Whose
 from reticent.ehr.fhir.values import Value, read_value
 from reticent.schemas.features import Column
 from reticent.schemas.fhir import Json
@@ -30,6 +30,7 @@ class _Result(NamedTuple):
     reference: str | None
     when: Span | None
     objection: str | None
+    linked: bool
 
 
 class Results:
@@ -45,21 +46,23 @@ class Results:
     def find(self, column: Column, origin: Origin, max_age: str) -> Finding:
         oldest = self._now - timedelta(seconds=seconds_in(max_age))
         current: list[tuple[Span, Value, str | None]] = []
-        passed: Counter[str] = Counter()
+        passed: list[Passed] = []
         for result in self._matching(origin):
             if result.objection or result.when is None:
-                passed[result.objection or "without a readable date"] += 1
+                why = result.objection or "without a readable date"
             elif result.when.due > self._now:
-                passed["dated in the future"] += 1
+                why = "dated in the future"
             elif result.when.first < oldest:
-                passed[f"older than {max_age}"] += 1
+                why = f"older than {max_age}"
             elif (value := read_value(result.element, column, origin)) == Value():
-                passed["without a value"] += 1
+                why = "without a value"
             else:
+                value = Value(flaw="is in a linked record") if result.linked else value
                 current.append((result.when, value, result.reference))
+                continue
+            passed.append(Passed(why, result.reference))
         finding, earlier = _newest(column, current)
-        passed["superseded"] += earlier
-        return replace(finding, passed_over=tuple(f"{n} {why}" for why, n in passed.items() if n))
+        return replace(finding, passed=(*passed, *(Passed("superseded", each) for each in earlier)))
 
     def _matching(self, origin: Origin) -> list[_Result]:
         panels = set(map(Code.parse, origin.panels))
@@ -69,18 +72,21 @@ class Results:
     def _add(self, observation: Resource) -> None:
         content = observation.content
         own, when = codes(content.get("code")), effective(content)
-        reference, objection = observation.reference, self._objection(observation)
+        whose = self._identity.owns(observation)
+        reference, objection = observation.reference, self._objection(observation, whose)
         for element in (content, *parts(content.get("component"))):
             modified = "with a modifier extension" if element.get("modifierExtension") else None
             panel = None if element is content else own
-            result = _Result(element, panel, reference, when, objection or modified)
+            result = _Result(
+                element, panel, reference, when, objection or modified, whose == "linked"
+            )
             for code in codes(element.get("code")):
                 self._by_code[code].append(result)
 
-    def _objection(self, observation: Resource) -> str | None:
-        content, whose = observation.content, self._identity.owns(observation)
+    def _objection(self, observation: Resource, whose: Whose) -> str | None:
+        content = observation.content
         status = text(content.get("status"))
-        if whose != "own":
+        if whose in ("other", "unclear"):
             return "of another patient" if whose == "other" else "not tied to this patient"
         if content.get("focus"):
             return "about someone or something else (focus)"
@@ -88,18 +94,20 @@ class Results:
             return "entered in error"
         if status not in _ACCEPTED:
             return "not final"
+        if content.get("implicitRules"):
+            return "under rules of its own (implicitRules)"
         return "with a modifier extension" if content.get("modifierExtension") else None
 
 
 def _newest(
     column: Column, current: Sequence[tuple[Span, Value, str | None]]
-) -> tuple[Finding, int]:
-    """Return the newest result, and how many are surely earlier.
+) -> tuple[Finding, list[str | None]]:
+    """Return the newest result, and the references of those that are surely earlier.
 
     An earlier one never stands in for a flawed one: the patient may have changed since.
     """
     if not current:
-        return Finding(column), 0
+        return Finding(column), []
     when, value, reference = max(current, key=lambda result: result[0].first)
     rivals = [other for span, other, _ in current if span.last >= when.first]
     flaw = next((rival.flaw for rival in rivals if rival.flaw), None)
@@ -109,4 +117,4 @@ def _newest(
         finding = Finding(column, None, when.day, reference, flaw=flaw)
     else:
         finding = Finding(column, value.value, when.day, reference, value.remark)
-    return finding, len(current) - len(rivals)
+    return finding, [name for span, _, name in current if span.last < when.first]

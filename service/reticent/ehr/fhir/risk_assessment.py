@@ -59,7 +59,7 @@ def _basis(assessment: Assessment) -> list[Json]:
     return [
         {"reference": finding.reference, "display": plain(label_of(finding.column))}
         for finding in assessment.used
-        if finding.day
+        if finding.reference
     ]
 
 

@@ -1,14 +1,27 @@
 """The value of one Observation or component, in the feature's own unit or categories."""
 
+import math
 from typing import NamedTuple
 
-from reticent.ehr.fhir.elements import codes, number, part, text
+from reticent.ehr.fhir.elements import codes, codings, number, part, statuses, text
+from reticent.ehr.fhir.units import conversion
 from reticent.errors import listed, quoted
 from reticent.schemas.features import Column
 from reticent.schemas.fhir import Json
 from reticent.study.codes import Code
 from reticent.study.fhir import Origin, feature_value
 from reticent.text import as_text
+
+_UCUM = "http://unitsofmeasure.org"
+_OFF_SCALE = "is off the scale"
+_EXISTS = {
+    "positive-infinity": _OFF_SCALE,
+    "negative-infinity": _OFF_SCALE,
+    "masked": "was withheld",
+    "not-permitted": "was withheld",
+    "as-text": "is given only as text",
+    "unsupported": "could not be sent",
+}
 
 
 class Value(NamedTuple):
@@ -20,6 +33,8 @@ class Value(NamedTuple):
 
 def read_value(element: Json, column: Column, origin: Origin) -> Value:
     given = [key for key, value in element.items() if key.startswith("value") and value is not None]
+    if flaw := _hidden(element, column):
+        return Value(flaw=flaw)
     if element.get("dataAbsentReason") or not given:
         return Value()
     if len(given) > 1:
@@ -40,6 +55,15 @@ def read_value(element: Json, column: Column, origin: Origin) -> Value:
     return Value(flaw="is not of a type that the mapping reads")
 
 
+def _hidden(element: Json, column: Column) -> str | None:
+    """Say why a result that does exist has no exact value."""
+    reasons = statuses(element.get("dataAbsentReason"))
+    if flaw := next((flaw for reason, flaw in _EXISTS.items() if reason in reasons), None):
+        return flaw
+    beyond = {text(c.get("code")) for c in codings(element.get("interpretation"))} & {"<", ">"}
+    return _OFF_SCALE if beyond and not (column.bounds and "valueQuantity" in element) else None
+
+
 def _measured(quantity: Json, column: Column, origin: Origin) -> Value:
     if (comparator := quantity.get("comparator")) and not (
         column.bounds and comparator in ("<", "<=", ">", ">=")
@@ -51,18 +75,18 @@ def _measured(quantity: Json, column: Column, origin: Origin) -> Value:
         return Value(flaw="is not a number")
     shown = text(quantity.get("unit"))
     unit = text(quantity.get("code")) or shown
-    if (factor := origin.units.get(unit)) is None:
+    is_ucum = bool(quantity.get("code")) and text(quantity.get("system")) in ("", _UCUM)
+    if (way := conversion(unit, origin.units, is_ucum=is_ucum)) is None:
         has = f"has the unit {quoted(unit)}" if unit else "has no unit"
         return Value(flaw=f"{has} (accepted: {listed(origin.units)})")
-    if shown and origin.units.get(shown, factor) != factor:
+    if shown in origin.units and shown and not math.isclose(origin.units[shown], way.factor):
         return Value(flaw="has a unit that contradicts its code")
     remark = f"the limit of {comparator}{as_text(value)} {unit}".strip() if comparator else None
-    if factor == 1:
+    if way.of(1) == 1 and not way.offset:
         return Value(feature_value(column, value), remark)
     if column.means_missing(as_text(value)):
         return Value()
-    # Rounded, so that 4.1 min is the same as 246 s.
-    converted = feature_value(column, float(f"{value * factor:.12g}"))
+    converted = feature_value(column, way.of(value))
     return Value(converted, remark or f"converted from {as_text(value)} {unit}".strip())
 
 

@@ -15,6 +15,7 @@ from reticent.messages.answers import (
 )
 from reticent.messages.notice import SIMULATED
 from reticent.model.wording import competing_name, risk_words
+from reticent.persistence.mappings import FROM_THE_STUDY
 from reticent.schemas.predictions import HorizonRisk, Prediction
 
 _MOST_FACTORS = 4
@@ -104,9 +105,8 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
             yield "Under this model's rule, the estimate is not the chance of being right."
         yield f"Source pair: classifier {source.classifier}, method {source.method}."
         if (counts := metadata.answers_at(thresholds, position)).accuracy is not None:
-            record = (
-                f"{'an estimated ' * metadata.is_weighted}{counts.correct} of {counts.answered}"
-            )
+            share = f"an estimated {percent(counts.accuracy)}"
+            record = f"{share if metadata.is_weighted else counts.correct} of {counts.answered}"
             yield f"In validation, {record} such answers were right."
         if guarantee := trained.guarantee(thresholds):
             yield guarantee.statement
@@ -198,6 +198,8 @@ def _model(assessment: Assessment) -> Iterator[str]:
         f"{assessment.thresholds.words(metadata.classes)}, "
         f"trained on {metadata.patients:,} patients."
     )
+    if assessment.model.name != FROM_THE_STUDY:
+        yield f"The chart was read by this site's mapping {assessment.model.name}."
     for title, words in (("Population", study.population), ("Intended use", study.intended_use)):
         if words:
             yield f"{title}: {words}"

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from urllib.parse import urlencode
 
 from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.headline import headline
@@ -22,13 +23,14 @@ _OVERRIDE_REASONS = [
 ]
 
 
-def cards(assessment: Assessment) -> list[Json]:
+def cards(assessment: Assessment, page: str | None = None) -> list[Json]:
+    """``page`` is the address at which clinicians reach the service, if that is known."""
     model, saved, prediction = assessment.model, assessment.model.saved, assessment.prediction
     ineligible = any(objection.is_ineligibility for objection in assessment.objections)
     if ineligible and not model.mapping.show_ineligible:
         return []
     positive = prediction and prediction.predicted_class == saved.model.metadata.classes[1]
-    card = {
+    card: Json = {
         "summary": _summary(assessment),
         "indicator": "warning" if positive else "info",  # "critical" would interrupt
         "detail": "\n\n".join(section(*each) for each in sections(assessment).items()),
@@ -39,6 +41,9 @@ def cards(assessment: Assessment) -> list[Json]:
     }
     if assessment.id is None:  # there is no record that feedback could be kept with
         return [card]
+    if page:
+        url = f"{page}/?{urlencode({'model': saved.name})}#history/{assessment.id}"
+        card["links"] = [{"label": "Open in Reticent", "url": url, "type": "absolute"}]
     return [{"uuid": assessment.id, **card, "overrideReasons": _OVERRIDE_REASONS}]
 
 

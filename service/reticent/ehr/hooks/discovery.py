@@ -1,34 +1,64 @@
 """What a service says of itself, and what it asks the EHR to send."""
 
 import re
+from datetime import datetime, timedelta
 from urllib.parse import quote
 
+from reticent.ehr.fhir import presence
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.markup import plain
 from reticent.messages.notice import SIMULATED
 from reticent.schemas.fhir import Json
 from reticent.study.codes import Code
+from reticent.study.durations import DAY, YEAR, seconds_in
 
 HOOK = "patient-view"
-KINDS = {"patient": "Patient", "observations": "Observation", "conditions": "Condition"}
+KINDS = {"patient": ("Patient",), "observations": ("Observation",), **presence.KINDS}
+PATIENT_TOKEN = "{{context.patientId}}"
 
-_PATIENT = "{{context.patientId}}"
 _ONE_PAGE = "_count=200"
+_WORTH_A_DATE = 20 * YEAR
 
 
-def templates(model: Mapped) -> dict[str, str]:
+def templates(model: Mapped, now: datetime) -> dict[str, str]:
     """As few as can be, since some EHRs have them typed in. Not every server can sort."""
-    wanted = {"patient": f"Patient/{_PATIENT}"}
-    codes = (code for _, origin in model.origins for code in (*origin.codes, *origin.panels))
-    if tokens := ",".join(dict.fromkeys(map(_token, codes))):
-        wanted["observations"] = f"Observation?patient={_PATIENT}&code={tokens}&{_ONE_PAGE}"
-    rules = model.mapping.eligibility
-    if rules.exclude or rules.require:
-        wanted["conditions"] = f"Condition?patient={_PATIENT}&{_ONE_PAGE}"
+    origins, own = [origin for _, origin in model.origins], f"?patient={PATIENT_TOKEN}"
+    wanted = {"patient": f"Patient/{PATIENT_TOKEN}"}
+    if measured := [origin for origin in origins if origin.codes]:
+        codes = (code for origin in measured for code in (*origin.codes, *origin.panels))
+        since = _since(max(seconds_in(model.max_age(origin)) for origin in measured), now)
+        tokens = ",".join(dict.fromkeys(map(_token, codes)))
+        wanted["observations"] = f"Observation{own}&code={tokens}{since}&{_ONE_PAGE}"
+    # Not by code: a Condition with a local code or none must be seen, to be warned of.
+    if "conditions" in needed_keys(model) or any(origin.conditions for origin in origins):
+        wanted["conditions"] = f"Condition{own}&{_ONE_PAGE}"
+    if medicines := [origin for origin in origins if origin.medications]:
+        status = "" if any(origin.ever for origin in medicines) else "&status=active,on-hold"
+        included = "_include=MedicationRequest:medication"
+        wanted["medications"] = f"MedicationRequest{own}{status}&{included}&{_ONE_PAGE}"
+    if any(origin.procedures for origin in origins):
+        wanted["procedures"] = f"Procedure{own}&{_ONE_PAGE}"
     return wanted
 
 
-def describe_service(model: Mapped) -> Json:
+def needed_keys(model: Mapped) -> set[str]:
+    """Without one of these there is no card. Without any other, its features are just missing."""
+    rules, measured = model.mapping.eligibility, any(origin.codes for _, origin in model.origins)
+    needs = {
+        "patient": True,
+        "observations": measured,
+        "conditions": rules.exclude or rules.require,
+    }
+    return {key for key, needed in needs.items() if needed}
+
+
+def _since(seconds: float, now: datetime) -> str:
+    """A template cannot say "a year ago". One that keeps a fixed date only grows wider with time."""
+    oldest = now - timedelta(seconds=seconds + DAY)
+    return f"&date=ge{oldest:%Y-%m}-01" if seconds < _WORTH_A_DATE else ""
+
+
+def describe_service(model: Mapped, now: datetime, *, fetches: bool) -> Json:
     study = model.study
     about = [
         SIMULATED.message if study.simulated else None,
@@ -40,9 +70,9 @@ def describe_service(model: Mapped) -> Json:
         "hook": HOOK,
         "title": plain(f"{'SIMULATED. ' * study.simulated}Risk of {model.question}"),
         "description": plain(" ".join(filter(None, about))),
-        "prefetch": templates(model),
-        "usageRequirements": "Send every prefetch key, with all of its results in one page. This "
-        "service never calls the FHIR server.",
+        "prefetch": templates(model, now),
+        "usageRequirements": "Send every prefetch key, with all of its results in one page"
+        + (", or else fhirServer and fhirAuthorization." if fetches else "."),
     }
 
 

@@ -12,8 +12,8 @@ from reticent.schemas.fhir import Json
 def example_call(model: Mapped, now: datetime) -> Json:
     patient, *others = example_resources(model, now)
     searches = {
-        key: bundle_of([r for r in others if r["resourceType"] == KINDS[key]], "searchset")
-        for key in templates(model)
+        key: bundle_of([r for r in others if r["resourceType"] in KINDS[key]], "searchset")
+        for key in templates(model, now)
     }
     return {
         "hook": HOOK,

@@ -1,4 +1,4 @@
-"""The access log, erasures that outlast a restore, limits on keys, reports, alarms, examples."""
+"""The access log, erasures, limits on keys, reports, alarms, examples and declined patients."""
 
 import secrets
 
@@ -62,3 +62,10 @@ def upgrade() -> None:
         Column("acknowledged", DateTime),
         *(Column(name, Text) for name in ("caller", "note")),
     )
+    op.create_table(
+        "declines",
+        *(Column(name, Text, primary_key=True) for name in ("model", "reason", "patient")),
+        *(Column(name, Text, nullable=False) for name in ("id", "version", "mapping", "caller")),
+    )
+    for name in ("patient", "id"):
+        op.create_index(f"declines_by_{name}", "declines", [name])

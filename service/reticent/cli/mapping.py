@@ -1,0 +1,146 @@
+"""``reticent mapping``."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import orjson
+import tomli_w
+import typer
+
+from reticent.cli.console import print_table
+from reticent.cli.records import Moment, print_json
+from reticent.cli.versions import ModelFolder
+from reticent.errors import DataError, ModelError
+from reticent.persistence import mappings
+from reticent.persistence.history import versions_in
+from reticent.persistence.storage import SavedModel, load_model
+from reticent.schemas.times import zoned
+from reticent.study.files import open_mapping
+from reticent.tables.files import read_bytes
+from reticent.text import as_text, visible
+
+if TYPE_CHECKING:
+    from reticent.schemas.reading import ChartReading, FeatureReading
+
+mapping = typer.Typer(help="Try and change where a chart holds each feature.", no_args_is_help=True)
+
+_MOST_BYTES = 2**28
+_MOST_LISTED = 10
+
+
+@mapping.command()
+def show(folder: ModelFolder) -> None:
+    """Print the mapping in use, as TOML to edit."""
+    name, found = _in_use(folder, load_model(folder))
+    settings = found.model_dump(mode="json", exclude_defaults=True)
+    print(f"# Mapping {name}.\n{tomli_w.dumps({'fhir': settings})}", end="")
+
+
+@mapping.command("set")
+def set_mapping(
+    folder: ModelFolder,
+    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="With a [fhir] table.")],
+) -> None:
+    """Use this mapping in place of the study's. Running servers take it up by themselves."""
+    versions_in(folder)
+    mappings.check_fit(new := open_mapping(file), load_model(folder).model.metadata)
+    print(f"Mapping {mappings.publish_mapping(folder, new)} is now in use.")
+
+
+@mapping.command()
+def reset(folder: ModelFolder) -> None:
+    """Go back to the study's mapping. The others are kept."""
+    versions_in(folder)
+    mappings.publish_mapping(folder, None)
+    print("The study's mapping, if it has one, is now in use.")
+
+
+@mapping.command("list")
+def list_mappings(folder: ModelFolder) -> None:
+    """List the site's mappings, oldest first. The last is in use."""
+    versions_in(folder)
+    rows = [["Mapping", "Created", ""]]
+    for name in mappings.mapping_names(folder):
+        stored = mappings.read_mapping(folder, name)
+        rows.append(
+            [name, f"{stored.created:%Y-%m-%d %H:%M}Z", "" if stored.mapping else "the study's"]
+        )
+    print_table(rows, left=3)
+
+
+@mapping.command()
+def read(
+    folder: ModelFolder,
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE.json", help="Or a hook's request.")],
+    trial: Annotated[
+        Path | None,
+        typer.Option("--mapping", metavar="FILE.toml", help="[default: the one in use]"),
+    ] = None,
+    at: Moment = None,
+    as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
+) -> None:
+    """Show what is read from a chart, and what is passed over. Nothing is recorded."""
+    from reticent.ehr.fhir.bundles import unpack
+    from reticent.ehr.fhir.identity import Identity, NoPatientError
+    from reticent.ehr.fhir.mapped import Mapped
+    from reticent.ehr.fhir.reading import chart_reading
+    from reticent.ehr.hooks.prefetch import read_prefetch
+    from reticent.schemas.hooks import HookRequest
+
+    saved = load_model(folder)
+    name, used = (trial.name, open_mapping(trial)) if trial else _in_use(folder, saved)
+    mappings.check_fit(used, saved.model.metadata)
+    model = Mapped(saved, used, name)
+    try:
+        content = orjson.loads(read_bytes(bundle, _MOST_BYTES).removeprefix(b"\xef\xbb\xbf"))
+        if isinstance(content, dict) and "hook" in content:
+            chart, identity = read_prefetch(model, HookRequest.model_validate(content))
+        else:
+            identity = Identity(chart := unpack(content))
+    except ValueError:
+        raise DataError(f"{bundle.name} is not a Bundle or a hook's request, in JSON.") from None
+    except NoPatientError as error:
+        raise DataError(f"{bundle.name}: {error}.") from None
+    reading = chart_reading(model, chart, identity, zoned(at) if at else datetime.now(UTC))
+    if as_json:
+        print_json(reading)
+    else:
+        _print_reading(reading)
+
+
+def _in_use(folder: Path, saved: SavedModel) -> mappings.NamedMapping:
+    if (found := mappings.current_mapping(folder, saved.model.metadata)) is None:
+        raise ModelError("This model has no mapping. Give it one with `reticent mapping set`.")
+    return found
+
+
+def _print_reading(reading: "ChartReading") -> None:
+    lines = [f"Patient {reading.patient}, by mapping {reading.mapping} of {reading.model}.", ""]
+    for feature in reading.features:
+        lines.append(f"{feature.feature}: {_found(feature)}")
+        passed = [
+            f"    passed over, {p.why}: {p.reference or ''}".rstrip(": ")
+            for p in feature.passed_over
+        ]
+        lines += _shortened(passed)
+    if reading.unmapped:
+        lines += ["", "Observations that no feature reads:"]
+        lines += _shortened([f"    {count} of {code}" for code, count in reading.unmapped.items()])
+    lines += ["", *(f"Caution: {caution}" for caution in reading.cautions)]
+    lines += [f"Declined: {reason}." for reason in reading.declined] or [
+        "The model would be asked."
+    ]
+    print(*map(visible, lines), sep="\n")
+
+
+def _found(feature: "FeatureReading") -> str:
+    value = "missing" if feature.value is None else as_text(feature.value)
+    said = f"unusable, since it {feature.unusable}" if feature.unusable else value
+    about = "; ".join(filter(None, (feature.date, feature.reference, feature.remark)))
+    return f"{said} ({about})" if about else said
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LISTED
+    return lines[:_MOST_LISTED] + [f"    and {more} more, which --json lists"] * (more > 0)

@@ -1,0 +1,104 @@
+"""Fetching the parts of a chart that a hook's prefetch leaves out, cuts short or failed to get."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from anyio.to_thread import run_sync
+
+from reticent.ehr.fhir.bundles import PAGED, WITHHELD, link_of, unpack
+from reticent.ehr.fhir.elements import part
+from reticent.ehr.fhir.identity import Identity, NoPatientError, split_reference
+from reticent.ehr.fhir.mapped import Mapped
+from reticent.ehr.hooks.discovery import PATIENT_TOKEN, templates
+from reticent.ehr.hooks.fhir_server import FetchError, FhirServers, Session
+from reticent.ehr.hooks.prefetch import template_of
+from reticent.schemas.fhir import Json
+from reticent.schemas.hooks import HookRequest
+
+_FAILED = {"resourceType": "OperationOutcome"}
+
+
+@dataclass
+class Fetched:
+    prefetch: dict[str, Any]
+    failures: dict[str, str] = field(default_factory=dict)
+    """By template: why it could not be fetched."""
+    also_searched: set[str] = field(default_factory=set)
+    """The replaced records that were looked in."""
+
+
+async def fetch_lacking(
+    model: Mapped, call: HookRequest, servers: FhirServers, seconds: float
+) -> Fetched:
+    fetched, wanted = Fetched(dict(call.prefetch or {})), templates(model, datetime.now(UTC))
+    if not servers:
+        return fetched
+    try:
+        session = servers.session(call)
+    except FetchError as error:
+        return Fetched(fetched.prefetch, dict.fromkeys(wanted, str(error)))
+    patient = split_reference(call.context.patient_id)[2]
+    deadline = asyncio.get_running_loop().time() + seconds
+
+    async def fill(key: str, coming: Awaitable[Json]) -> None:
+        try:
+            async with asyncio.timeout_at(deadline):
+                fetched.prefetch[key] = await coming
+        except (FetchError, TimeoutError) as error:
+            why = str(error) or f"the FHIR server took over {seconds:g} s"
+            fetched.failures[template_of(key, wanted) or key] = why
+
+    gaps = await run_sync(_gaps, fetched.prefetch, wanted)
+    plans = (
+        (key, _plan(key, fetched.prefetch.get(key), found, session, wanted, patient))
+        for key, found in gaps.items()
+    )
+    await asyncio.gather(*(fill(key, coming) for key, coming in plans if coming))
+    searches = {name: query for name, query in wanted.items() if name != "patient"}
+    for number, earlier in enumerate(_replaced(fetched.prefetch, patient)):
+        queries = {f"{name}-replaced-{number}": query for name, query in searches.items()}
+        fetched.prefetch |= dict.fromkeys(queries, _FAILED)  # until each is fetched
+        await asyncio.gather(
+            *(fill(key, session.read(_filled(q, earlier))) for key, q in queries.items())
+        )
+        fetched.also_searched.add(earlier)
+    return fetched
+
+
+def _gaps(prefetch: Mapping[str, Any], wanted: Mapping[str, str]) -> dict[str, set[str]]:
+    """Return what is wrong with each key that needs fetching. An absent one has no gap to name."""
+    sent = {key: name for key in prefetch if (name := template_of(key, wanted))}
+    found = {key: unpack(prefetch[key]).gaps for key in sent if prefetch[key] is not None}
+    absent: dict[str, set[str]] = {name: set() for name in wanted if name not in sent.values()}
+    return {key: gaps for key, gaps in found.items() if gaps} | absent
+
+
+def _plan(
+    key: str, sent: Any, gaps: set[str], session: Session, wanted: Mapping[str, str], patient: str
+) -> Awaitable[Json] | None:
+    if WITHHELD in gaps:  # to ask again might get the same part, without the notice
+        return None
+    following = link_of(part(sent), "next")
+    is_first = not (link_of(part(sent), "previous") or link_of(part(sent), "prev"))
+    if gaps == {PAGED} and is_first and following and session.may_call(following):
+        return session.completed(sent)
+    return session.read(_filled(wanted[template_of(key, wanted) or key], patient))
+
+
+def _replaced(prefetch: Mapping[str, Any], patient: str) -> list[str]:
+    own = next((content for key, content in prefetch.items() if key.lower() == "patient"), None)
+    with suppress(NoPatientError):
+        return sorted(Identity(unpack(own), patient).replaced)
+    return []
+
+
+def _filled(template: str, patient: str) -> str:
+    """Escaped for a search, so that a comma cannot name a second patient, and then for a URL."""
+    escaped = "".join(f"\\{c}" if c in "\\,|$" else c for c in patient)
+    spelt = quote(escaped, safe="")
+    return template.replace(PATIENT_TOKEN, spelt if spelt.strip(".") else spelt.replace(".", "%2E"))

@@ -1,0 +1,167 @@
+"""Reading from an EHR's FHIR server, with the token of one hook, and from nowhere else."""
+
+import re
+import ssl
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import httpx
+import orjson
+from anyio.to_thread import run_sync
+
+from reticent.ehr.fhir.bundles import link_of
+from reticent.ehr.fhir.elements import number, part
+from reticent.schemas.fhir import Json, items
+from reticent.schemas.hooks import HookRequest
+
+_MOST_REQUESTS = 60
+_BYTES_PER_CONTAINER = 64
+_TOKEN = re.compile(r"[!-~]{1,16384}")
+_CLIMBING = re.compile(r"(^|/)\.\.(;[^/]*)?(/|$)|\\")
+
+
+class FetchError(Exception):
+    """With words of our own, which name no address, patient or token."""
+
+
+class FhirServers:
+    """The servers that the operator lists, and one worker's connections to them."""
+
+    def __init__(self, urls: Collection[str], most_bytes: int) -> None:
+        self._bases = [httpx.URL(url) for url in urls]
+        self._most_bytes = most_bytes
+
+    def __bool__(self) -> bool:
+        return bool(self._bases)
+
+    @cached_property
+    def _transport(self) -> httpx.AsyncHTTPTransport:
+        """Not a client, which would log addresses and carry one call's cookies to the next."""
+        return httpx.AsyncHTTPTransport(verify=ssl.create_default_context())
+
+    async def aclose(self) -> None:
+        if self:
+            await self._transport.aclose()
+
+    def session(self, call: HookRequest) -> "Session":
+        named = _parsed((call.fhir_server or "").rstrip("/"))
+        if (base := next((base for base in self._bases if base == named), None)) is None:
+            raise FetchError("its fhirServer is not listed in RETICENT_FHIR_SERVERS")
+        secret = call.fhir_authorization and call.fhir_authorization.access_token
+        if not (secret and _TOKEN.fullmatch(token := secret.get_secret_value())):
+            raise FetchError("the call has no fhirAuthorization with an access_token")
+        return Session(self._transport, base, token, self._most_bytes)
+
+
+class Session:
+    """All that is fetched for one hook shares one allowance of requests and bytes."""
+
+    def __init__(
+        self, transport: httpx.AsyncBaseTransport, base: httpx.URL, token: str, most_bytes: int
+    ) -> None:
+        self._transport, self._base = transport, base
+        self._requests, self._bytes = _MOST_REQUESTS, most_bytes
+        self._most_containers = most_bytes // _BYTES_PER_CONTAINER
+        self._headers = {
+            "Accept": "application/fhir+json",
+            "Accept-Encoding": "identity",  # so that the bytes counted are the bytes held
+            "Authorization": f"Bearer {token}",
+        }
+
+    def may_call(self, address: str) -> bool:
+        return self._resolved(address) is not None
+
+    async def read(self, address: str) -> Json:
+        """Return a resource, or a search with all of its pages."""
+        return await self.completed(await self._get(address))
+
+    async def completed(self, first: Json) -> Json:
+        """Return a Bundle with the entries of its following pages."""
+        if not (address := link_of(first, "next")):
+            return first
+        entries, pages = list(items(first.get("entry"))), [first]
+        while address:
+            page = await self._get(address)
+            if page.get("resourceType") != "Bundle":
+                raise FetchError("a further page was not a Bundle")
+            entries += items(page.get("entry"))
+            pages.append(page)
+            address = link_of(page, "next")
+        # What a page says of itself, such as that it is redacted, must not be lost with it.
+        labels = [
+            label for page in pages for label in items(part(page.get("meta")).get("security"))
+        ]
+        total = max(number(page.get("total")) or 0 for page in pages)
+        return first | {
+            "entry": entries,
+            "link": None,
+            "total": total,
+            "meta": {"security": labels},
+        }
+
+    def _resolved(self, address: str) -> httpx.URL | None:
+        """The token was given for one server, so not even another listed one gets it."""
+        base, root = self._base, self._base.path.rstrip("/")
+        if (given := _parsed(address)) is None:
+            return None
+        url = base.copy_with(path=f"{root}/").join(given)
+        same = (url.scheme, url.host, url.port, url.userinfo) == (
+            base.scheme,
+            base.host,
+            base.port,
+            b"",
+        )
+        inside = f"{url.path}/".startswith(f"{root}/") and not _CLIMBING.search(url.path)
+        return url if same and inside else None
+
+    async def _get(self, address: str) -> Json:
+        while True:
+            if (url := self._resolved(address)) is None:
+                raise FetchError("a next link or a redirect leads away from the fhirServer")
+            if (left := self._requests) <= 0:
+                raise FetchError(f"it takes over {_MOST_REQUESTS} requests to fetch")
+            self._requests = left - 1
+            response, content = await self._send(url)
+            if not response.has_redirect_location:
+                break
+            target = _parsed(response.headers["location"])
+            address = str(url.join(target)) if target is not None else "http://"
+        if response.status_code in (401, 403):
+            raise FetchError("the FHIR server refused the token")
+        if response.status_code != 200:
+            raise FetchError(f"the FHIR server answered {response.status_code}")
+        if content.count(b"{") + content.count(b"[") > self._most_containers:
+            raise FetchError("it is too large to fetch")
+        try:
+            found: Any = await run_sync(orjson.loads, content.removeprefix(b"\xef\xbb\xbf"))
+        except orjson.JSONDecodeError:
+            raise FetchError("the FHIR server did not answer in JSON") from None
+        return part(found)
+
+    async def _send(self, url: httpx.URL) -> tuple[httpx.Response, bytes]:
+        chunks = []
+        try:
+            response = await self._transport.handle_async_request(
+                httpx.Request("GET", url, headers=self._headers)
+            )
+            try:
+                async for chunk in response.aiter_raw():
+                    self._bytes -= len(chunk)
+                    if self._bytes < 0:
+                        raise FetchError("it is too large to fetch")
+                    chunks.append(chunk)
+            finally:
+                await response.aclose()
+        except httpx.HTTPError as error:
+            raise FetchError(
+                f"the FHIR server cannot be reached ({type(error).__name__})"
+            ) from None
+        return response, b"".join(chunks)
+
+
+def _parsed(address: str) -> httpx.URL | None:
+    try:
+        return httpx.URL(address)
+    except (httpx.InvalidURL, ValueError):
+        return None
