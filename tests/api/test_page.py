@@ -143,7 +143,7 @@ def test_unpredictable_is_no_failure_and_a_blank_is_missing(page, server):
         predict(page, UNCLEAR | {"tau": " "})
     features = sent.value.post_data_json["patients"][0]["features"]
     assert features == {"age": 71, "mmse": 24, "tau": None, "sex": None}
-    for text in ("Unpredictable: not sure enough", "does not mean low risk", "tau is missing"):
+    for text in ("Unpredictable: not sure enough", "does not mean low risk", "that: sex; tau"):
         expect(answer(page)).to_contain_text(text)
     expect(page.get_by_role("alert")).to_have_count(0)
 

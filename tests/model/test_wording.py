@@ -3,7 +3,7 @@ from dataclasses import astuple, replace
 import pytest
 
 import reticent
-from reticent.messages.answers import percent_between
+from reticent.messages.answers import imputed, percent_between
 from reticent.model.wording import AnswerWriter
 from reticent.schemas.predictions import Risk
 from reticent.schemas.thresholds import Thresholds
@@ -41,7 +41,10 @@ def test_no_risk_is_written_as_certain_and_one_against_the_answer_is_pointed_out
     wording = writer.write(replace(prediction, risk=Risk(0.007, 0, 0.9999)), [])
     assert wording.risk == "under 1%"
     assert wording.risk_note == "Range across pairs: under 1% to over 99%."
-    assert wording.warnings == ["The risk below favours the other class."]
+    assert wording.warnings == ["The risk favours the other class."]
+    assert writer.write(prediction, [imputed("tau"), imputed("sex")]).warnings == [
+        "2 values are missing and were taken as typical: tau; sex."
+    ]
 
 
 def test_divided_pairs_are_pointed_out_though_details_were_not_asked_for(models):

@@ -51,7 +51,7 @@ class AnswerWriter:
             headline, *reasons = self._unpredictable(prediction.reason)
         else:
             headline, reasons = self._headline(label), [Sentence(self._sure(prediction, label), "")]
-        said = [*self._dissent(prediction, label), *map(self._warning, warnings)]
+        said = [*self._dissent(prediction, label), *self._warnings(warnings)]
         risk, tests = (
             risk_words(prediction, self._rule, self._thresholds),
             self._next_tests(prediction),
@@ -165,11 +165,20 @@ class AnswerWriter:
             found.append("The risk favours the other class.")
         return found
 
+    def _warnings(self, warnings: list[PatientWarning]) -> list[str]:
+        """Missing values share a sentence, which comes last so that it buries no other."""
+        said = [self._warning(each) for each in warnings if each.code != "imputed"]
+        gaps = [self._labels[w.feature] for w in warnings if w.feature and w.code == "imputed"]
+        verb = "was" if len(gaps) == 1 else "were"
+        handling = "the risk allows for that" if self._rule.blends else f"{verb} taken as typical"
+        if len(gaps) == 1:
+            said.append(f"{gaps[0]} is missing and {handling}.")
+        elif gaps:
+            said.append(f"{len(gaps)} values are missing and {handling}: {'; '.join(gaps)}.")
+        return said
+
     def _warning(self, warning: PatientWarning) -> str:
         words = warning.words.removesuffix(".")
-        if warning.code == "imputed":
-            handling = "the risk allows for that" if self._rule.blends else "was taken as typical"
-            words = f"is missing and {handling}"
         if warning.features:
             words += ": " + "; ".join(self._labels[name] for name in warning.features)
         if warning.feature is None:
