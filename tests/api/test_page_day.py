@@ -294,6 +294,23 @@ def test_outcomes_that_are_due_are_listed_downloaded_filled_in_and_uploaded(page
     expect(due.locator("tbody th")).to_have_text(["1-001", "1-002"])
 
 
+def test_another_day_makes_another_record_but_a_late_download_makes_none(page, day):
+    day.enter(page)
+    send_table(page, as_csv([newcomers(1, 1)[0] | {"id": "overnight"}]))
+    expect(page.get_by_role("region", name="Predictions for 1 row")).to_be_visible()
+    go(page, "One patient")
+    for days in (0, 1):
+        page.clock.set_fixed_time(now() + timedelta(days=days))
+        with page.expect_response("**/predict"):
+            predict(page, ILL | {"Patient id": "daily"})
+    assert len(day.stored(patient="daily")) == 2
+    sent = posts(page)
+    go(page, "A table")
+    press(page, "Download for Excel")
+    expect(page.get_by_role("alert")).to_contain_text("Download it as CSV")
+    assert sent == []
+
+
 def test_a_key_that_only_predicts_is_offered_no_more(page, day):
     day.enter(page, key="predict")
     predict(page, ILL)

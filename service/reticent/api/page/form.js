@@ -160,6 +160,7 @@ export function patientForm(model, { changed, submitted }) {
     /** What was typed, for the form of the model's next version. */
     draft: () => ({
       id: id.control.value,
+      occasion,
       // Cut-offs by class belong to one version's risks, so only a shared threshold is kept.
       threshold: model.threshold !== null && thresholds.fields[0].control.value,
       values: asked.map(({ name, unit }) => {
@@ -169,6 +170,7 @@ export function patientForm(model, { changed, submitted }) {
     }),
     restore(draft) {
       id.set(draft.id);
+      occasion = draft.occasion;
       if (model.threshold !== null && draft.threshold !== false) {
         thresholds.fields[0].set(draft.threshold);
         thresholds.fields[0].control.dispatchEvent(new Event("input"));

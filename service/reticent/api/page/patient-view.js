@@ -1,7 +1,7 @@
 // One patient: the form, and its answer beside it.
 
 import { answerSheet } from "./answer.js";
-import { callOnce, failureNote } from "./api.js";
+import { failureNote, sender } from "./api.js";
 import { h } from "./dom.js";
 import { patientForm } from "./form.js";
 import { outcomeCard } from "./outcome-form.js";
@@ -19,7 +19,7 @@ export function patientView(model, renew) {
     const extras = { details: true, explain: true, words: true, suggest: model.blends };
     const json = { ...form.request(), ...extras };
     try {
-      const reply = await callOnce([model.version, form.occasion(), json], "predict", { json });
+      const reply = await sender([model.version, form.occasion(), json])("predict", { json });
       if (!wanted()) return;
       // This form's units and figures are those of its own version.
       if (reply.version !== model.version) {

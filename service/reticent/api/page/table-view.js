@@ -1,6 +1,6 @@
 // A table of patients: choosing the file and its options, and sending it.
 
-import { callOnce, failureNote } from "./api.js";
+import { failureNote, sender } from "./api.js";
 import { button, csvFile, download, fill, h } from "./dom.js";
 import {
   allValid,
@@ -71,9 +71,9 @@ export function tableView(model, kept) {
       filename,
       ...Object.fromEntries(reading),
     };
-    const content = [model.version, query, body.byteLength, checksum(body)];
+    const once = sender([model.version, query, body.byteLength, checksum(body)]);
     const send = (more) =>
-      callOnce(content, "predict/table", {
+      once("predict/table", {
         method: "POST",
         query,
         body,
