@@ -311,6 +311,20 @@ def test_another_day_makes_another_record_but_a_late_download_makes_none(page, d
     assert sent == []
 
 
+def test_a_long_worklist_is_searched_and_printed_with_its_ids(page, day):
+    day.enter(page)
+    send_table(page, as_csv(newcomers(60, 7)))
+    listed = page.get_by_role("region", name="Patients", exact=True)
+    page.emulate_media(media="print")
+    expect(listed.get_by_role("button")).to_have_count(50)
+    expect(listed.get_by_text("the first 50 of 60")).to_be_visible()
+    page.emulate_media(media="screen")
+    press(page, "Show more")
+    expect(listed.get_by_role("button").nth(50)).to_be_focused()
+    box(page, "Id contains").fill("-059")
+    expect(listed.get_by_role("button")).to_have_text(["7-059"])
+
+
 def test_a_key_that_only_predicts_is_offered_no_more(page, day):
     day.enter(page, key="predict")
     predict(page, ILL)

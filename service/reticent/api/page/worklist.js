@@ -3,7 +3,7 @@
 import { guaranteeNote } from "./answer.js";
 import { failureNote } from "./api.js";
 import { button, csvFile, download, fill, h, section, table, warnings } from "./dom.js";
-import { choices, field } from "./fields.js";
+import { choices, field, textInput } from "./fields.js";
 import { count, counted } from "./numbers.js";
 import { opener, reviewPane } from "./review.js";
 import { tallies } from "./tallies.js";
@@ -33,6 +33,8 @@ function patients(model, reply, open) {
   const answers = labels.map((label) => [label, answerName(model, reply, label)]);
   const filter = field("Show", choices([["", "All answers"], ...answers]));
   const order = field("Order", choices(Object.keys(ORDERS).map((name) => [name, name])));
+  const search = field("Id contains", textInput({ oninput: () => show() }));
+  for (const { control } of [filter, order]) control.addEventListener("change", () => show());
   const list = h("div.stack");
 
   const cells = (row) => [
@@ -51,19 +53,25 @@ function patients(model, reply, open) {
   ];
 
   function show(most = ROWS_AT_ONCE) {
-    const wanted = filter.read().value;
+    const [wanted, part] = [filter.read().value, search.read().value.trim().toLowerCase()];
     const rows = reply.rows
       .filter((row) => !wanted || row.predicted_class === wanted)
+      .filter((row) => row.id.toLowerCase().includes(part))
       .sort(ORDERS[order.read().value]);
+    function more() {
+      show(4 * most);
+      list.querySelectorAll("button")[most].focus();
+    }
     fill(
       list,
       rows.length
         ? table(["Patient", "Answer", "Risk"], rows.slice(0, most).map(cells))
-        : h("p", "No patient has this answer."),
+        : h("p", "No patient matches."),
       rows.length > most &&
         h(
-          "div",
-          button(`Show more (${count(rows.length - most)} left)`, () => show(4 * most)),
+          "div.heading",
+          h("p", `These are the first ${count(most)} of ${count(rows.length)}.`),
+          button("Show more", more),
         ),
     );
   }
@@ -71,7 +79,7 @@ function patients(model, reply, open) {
   show();
   return section(
     "Patients",
-    h("div.fields.pair", { onchange: () => show() }, filter.element, order.element),
+    h("div.fields.filters", filter.element, order.element, search.element),
     list,
   );
 }
