@@ -325,6 +325,25 @@ def test_a_long_worklist_is_searched_and_printed_with_its_ids(page, day):
     expect(listed.get_by_role("button")).to_have_text(["7-059"])
 
 
+def test_a_link_says_whose_model_it_is_and_leaves_no_other_patient_beside_it(page, day):
+    visits = [{"id": "linked", "age": 72, "mmse": mmse, "tau": 3.4} for mmse in (29, 17)]
+    day.add("mci", visits, report=False)
+    day.enter(page, f"due#history/{day.stored(patient='linked')[0]['prediction_id']}")
+    opened = page.get_by_role("region", name="Prediction", exact=True)
+    expect(opened).to_contain_text("by the model mci, not due")
+    expect(box(page, "Id to look up")).to_have_value("linked")
+    found = page.get_by_text("2 predictions for linked")
+    expect(found).to_be_visible()
+    expect(page.get_by_text("The risk was")).to_have_count(0)  # both are of one day
+    page.route("**/gone/review", lambda route: route.abort())
+    page.evaluate("location.hash = 'history/gone'")
+    expect(opened.get_by_role("alert")).to_be_visible()
+    expect(found).to_have_count(0)
+    box(page, "Id to look up").fill("another")
+    press(page, "Find")
+    expect(page).to_have_url(re.compile("#history$"))
+
+
 def test_a_key_that_only_predicts_is_offered_no_more(page, day):
     day.enter(page, key="predict")
     predict(page, ILL)

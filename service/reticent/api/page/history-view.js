@@ -7,7 +7,7 @@ import { counted, riskPercent } from "./numbers.js";
 import { asPercent, chanceAbove, plot, pointRange } from "./plot.js";
 import { opener, reviewPane } from "./review.js";
 import { lacking, may } from "./rights.js";
-import { capitalised, dayText, isGuarded, outcomeText, sideOf, within } from "./words.js";
+import { capitalised, dateText, dayText, isGuarded, outcomeText, sideOf, within } from "./words.js";
 
 async function recordsOf(patient) {
   const records = [];
@@ -27,9 +27,11 @@ function riskAt({ result, horizon }, shown) {
 }
 
 function movement(records, horizon) {
-  const points = records
+  const all = records
     .map((record) => ({ at: Date.parse(record.as_of), risk: riskAt(record, horizon), record }))
     .filter(({ risk }) => risk);
+  // Only a day's last counts, so that a corrected typing error does not look like a change.
+  const points = [...new Map(all.map((point) => [dayText(point.at), point])).values()];
   if (points.length < 2) return null;
   const [first, last] = [points[0], points.at(-1)];
   const across = {
@@ -60,10 +62,13 @@ function movement(records, horizon) {
 
 function modelCard(records, open) {
   const { model, horizon, positive_class: positive } = records.at(-1);
+  const days = records.map((record) => dayText(record.as_of));
+  const when = ({ as_of: at }) =>
+    days.indexOf(dayText(at)) === days.lastIndexOf(dayText(at)) ? dayText(at) : dateText(at);
   const row = (record) => {
     const [risk, { predicted_class: answer, reason }] = [riskAt(record, horizon), record.result];
     return [
-      opener(dayText(record.as_of), () => open(record.prediction_id)),
+      opener(when(record), () => open(record.prediction_id)),
       [
         h(`span.pill.${sideOf(record, answer)}`, reason ? capitalised(answer) : answer),
         record.horizon !== horizon && h("span.hint", within(record)),
@@ -122,6 +127,7 @@ export function historyView() {
     event.preventDefault();
     if (!allValid([id])) return;
     review.close();
+    history.replaceState(null, "", "#history"); // a link that led here was to another patient
     fill(found, h("p.hint", "Searching…"));
     list(id.read().value);
   }
@@ -137,8 +143,14 @@ export function historyView() {
   return {
     element: h("div.columns.browse", h("div.stack", form, found), review.element),
     async opened(prediction) {
-      const record = prediction && (await review.open(prediction));
-      if (record?.patient && may("records")) list(record.patient);
+      if (!prediction) return;
+      [turn, listed] = [turn + 1, null];
+      fill(found);
+      id.set(null);
+      const record = await review.open(prediction);
+      if (!record?.patient || !may("records")) return;
+      id.set(record.patient);
+      list(record.patient);
     },
   };
 }

@@ -24,7 +24,7 @@ let shown = null; // the model on screen, and its views
 let turn = 0;
 
 /** The address may name a view, and after a slash a prediction: #history/ID. */
-function showView() {
+function showView({ followLink = true } = {}) {
   const [wanted, detail] = location.hash.slice(1).split("/");
   const links = [...document.querySelectorAll("nav a")];
   const name = links.some((link) => link.hash === `#${wanted}`) ? wanted : "patient";
@@ -32,7 +32,7 @@ function showView() {
   if (!shown) return;
   for (const [other, view] of Object.entries(shown.views)) view.element.hidden = other !== name;
   shown.current = shown.views[name];
-  shown.current.opened?.(detail);
+  shown.current.opened?.(followLink && detail);
 }
 
 /** Every view is of one horizon, since thresholds and validation differ with it. */
@@ -79,7 +79,7 @@ function showModel(model, before) {
     title,
     Object.values(views).map((view) => view.element),
   );
-  showView();
+  showView({ followLink: views.history !== before?.views.history });
   showOpenAlarms(model);
 }
 

@@ -51,7 +51,11 @@ export function reviewPane(invitation, saved) {
       const sheet = reply ? answerSheet(model, reply, record) : bareRecord(record);
       const outcome = model && !record.example && outcomeCard(model, record, saved);
       if (outcome && toRecord) outcome.open = true;
-      pane.show(toRecord ? [outcome, sheet] : [sheet, outcome]);
+      const chosen = document.getElementById("models").value;
+      const other =
+        record.model !== chosen &&
+        h("p.note", `This prediction is by the model ${record.model}, not ${chosen}.`);
+      pane.show(other, toRecord ? [outcome, sheet] : [sheet, outcome]);
       return record;
     } catch (failure) {
       if (wanted()) pane.show(failureNote(failure, () => open(id, { toRecord })));
