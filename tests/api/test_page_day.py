@@ -263,6 +263,7 @@ def test_a_patient_is_found_again_and_an_outcome_recorded_and_corrected(page, da
         press(page, "Save the outcome")
         expect(page.get_by_role("form", name="Outcome")).to_contain_text(said)
     expect(history).to_contain_text("Competing event")
+    expect(page.get_by_text("Outcome for patient again: Competing event")).to_be_visible()
     latest = day.stored(patient="again")[-1]
     assert [report["outcome"] for report in latest["outcome_history"]] == ["event", "competing"]
     page.goto(

@@ -48,10 +48,15 @@ export function outcomeCard(model, record, saved = () => {}) {
   });
   const day = field("Date", h("input", { type: "date" }), { parse: needed("Enter the day.") });
   const fields = model.horizons.length ? [kind, day] : [kind];
-  const [past, said] = [h("div"), h("div", { "aria-live": "polite" })];
+  const [title, past, said] = [h("span"), h("div"), h("div", { "aria-live": "polite" })];
   const withdraw = button("Withdraw the outcome", () => send({ outcome: null }));
 
-  function showHistory({ outcome, outcome_history: all = [] }) {
+  function showHistory({ outcome, outcome_date: date, outcome_history: all = [] }) {
+    const whose = record.patient ? ` for patient ${record.patient}` : "";
+    fill(
+      title,
+      outcome ? `Outcome${whose}: ${outcomeText(outcome, date)}` : `Record the outcome${whose}`,
+    );
     fill(past, history(all));
     withdraw.hidden = !outcome;
   }
@@ -92,10 +97,5 @@ export function outcomeCard(model, record, saved = () => {}) {
     h("div.buttons", submitButton("Save the outcome"), withdraw),
     said,
   );
-  return disclosure(
-    record.outcome
-      ? `Outcome: ${outcomeText(record.outcome, record.outcome_date)}`
-      : `Record the outcome${record.patient ? ` for patient ${record.patient}` : ""}`,
-    form,
-  );
+  return disclosure(title, form);
 }
