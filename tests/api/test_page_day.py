@@ -353,6 +353,11 @@ def test_a_key_that_only_predicts_is_offered_no_more(page, day):
     for view, task in (("Look up", "Looking up patients"), ("Outcomes", "Reporting outcomes")):
         go(page, view)
         expect(page.get_by_text(f"{task} needs a key with the right")).to_be_visible()
+    page.get_by_role("button", name="Use another key").first.click()
+    give_key(page, day.keys["all"])
+    expect(page.get_by_label("Table of outcomes")).to_be_visible()
+    go(page, "One patient")
+    expect(box(page, "mmse")).to_have_value(ILL["mmse"])
 
 
 def test_the_safety_sentence_agrees_with_its_figures_and_the_view_refreshes(page, day):

@@ -50,11 +50,11 @@ function horizonField(model) {
   return element;
 }
 
-/** `before` was on the screen for another version or horizon of the same model. */
+/** `before` was on the screen for another version, horizon or key, with the same model. */
 function showModel(model, before) {
   const views = {
     patient: patientView(model, renew),
-    table: tableView(model, before?.views.table.worklist()),
+    table: tableView(model, before?.views.table?.list),
     history: before?.views.history ?? historyView(),
     outcomes: outcomesView(model),
     safety: safetyView(model),
@@ -156,7 +156,7 @@ async function renew() {
 }
 
 const hasWork = () =>
-  Boolean(shown?.views.patient.form.hasTyped() || shown?.views.table.worklist());
+  Boolean(shown?.views.patient.form.hasTyped() || shown?.views.table.list.firstElementChild);
 
 chooser.addEventListener("change", async () => {
   const lost = "The values that you typed, and any worklist, will be discarded.";
@@ -181,7 +181,11 @@ addEventListener("keylost", () => {
     h("div.note.failure", h("p", "This service needs an API key."), anotherKey("Enter a key")),
   );
 });
-addEventListener("keygiven", () => open(wantedModel()));
+addEventListener("keygiven", () => {
+  // What was typed stays. What the last key fetched does not.
+  const before = shown && { model: shown.model, views: { patient: shown.views.patient } };
+  open(before?.model.name ?? wantedModel(), before?.model.horizon, before);
+});
 document.addEventListener("visibilitychange", renew);
 setInterval(renew, CHECK_EVERY_MS);
 showView();

@@ -29,9 +29,9 @@ function emptyTable(model) {
 const checksum = (body) =>
   new Uint8Array(body).reduce((sum, byte) => Math.imul(sum ^ byte, 16777619), 1);
 
-/** `kept` is a worklist from before the version or the horizon changed. */
-export function tableView(model, kept) {
-  const [list, said] = [h("div", { tabindex: -1 }, kept), h("div", { "aria-live": "polite" })];
+/** `list` outlasts a version or a horizon, so that an upload that is under way still arrives. */
+export function tableView(model, list = h("div", { tabindex: -1 })) {
+  const said = h("div", { "aria-live": "polite" });
   const file = fileField(
     "Table of patients",
     "CSV, Excel, OpenDocument, SPSS, Stata, SAS, Parquet, ARFF or LIBSVM.",
@@ -128,5 +128,5 @@ export function tableView(model, kept) {
     h("div.buttons", submitButton("Predict for all rows")),
     said,
   );
-  return { element: h("div.stack", form, list), worklist: () => list.firstElementChild };
+  return { element: h("div.stack", form, list), list };
 }
