@@ -63,7 +63,7 @@ export function riskScale(model, reply, risk) {
       ? h(
           "div.ends",
           h("span.negative", `${low}: up to ${cut(out)}`),
-          out < into && h("span", "Unpredictable"),
+          out < into && h("span", "Between: unpredictable"),
           h("span.positive", `${high}: from ${cut(into)}`),
         )
       : h(
