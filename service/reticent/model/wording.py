@@ -145,12 +145,13 @@ class AnswerWriter:
             why = "has a known outcome" if own.answered else "was given"
             unchecked = f"{where}, no {name} answer {why}, so none could be checked."
             return Sentence(unchecked, ""), None
-        about = "an estimated " * metadata.is_weighted
-        right = f"right {about}{counted(own.correct, 'time')} in {own.answered:,}"
         # With a decimal, so that 89.9% does not pass for a threshold of 0.90.
         share = f"{min(own.accuracy, 0.999):.1%}" if own.accuracy % 1 else _share(own.accuracy)
         interval = f"90% interval {_share(own.low)} to {_share(own.high)}"
-        return Sentence(f"{where}, {name} answers were ", right, f" ({share}). "), interval
+        right, after = f"right {counted(own.correct, 'time')} in {own.answered:,}", share
+        if metadata.is_weighted:  # its counts are rounded, and need not give its share
+            right, after = f"right an estimated {share} of the time", counted(own.answered, "case")
+        return Sentence(f"{where}, {name} answers were ", right, f" ({after}). "), interval
 
     def _dissent(self, prediction: Prediction, label: int) -> list[str]:
         """The papers' rules answer though the evidence is divided, which the reader should know."""
@@ -191,7 +192,7 @@ class AnswerWriter:
         span = " to ".join(dict.fromkeys(map(percent, (risk.low, risk.high))))
         note = f"Range across pairs: {span}."
         if self._rule.blends:
-            note = "With another cohort, or with missing values known, it could be "
+            note = "With another cohort, or with missing values known, the risk could be "
             note += f"{span} (90% range)."
         if self._rule.blends and not self._rule.certificate:
             at = self._thresholds
