@@ -25,7 +25,9 @@ from reticent.records.store import Store
 from reticent.serving.settings import Settings
 from tests.support import OPERATOR, bearer, run, serving
 
-OPEN = re.compile(r"/|/health/.*|/docs.*|/openapi.json|/static-offline-docs|/page(/.*)?")
+OPEN = re.compile(
+    r"/fhir/metadata|/|/health/.*|/docs.*|/openapi.json|/static-offline-docs|/page(/.*)?"
+)
 REQUEST = {"model": "clinic", "patients": [{"features": {"age": 80, "mmse": 18, "sex": "male"}}]}
 ISSUER, PUBLIC = "https://ehr.example.org", "https://cds.example.org/reticent"
 SIGNERS = {

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+import uuid
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -225,3 +226,50 @@ def test_a_file_of_secrets_overrides_the_variable_and_not_the_flag(tmp_path):
     )
     (tmp_path / "secret").unlink()
     assert "RETICENT_RECORDS_FILE" in run("keys", "list", environment=both, status=1).stderr
+
+
+def hook_status(client, kid="one", headers=None, **changes):
+    claims = {"iss": "ehr", "aud": "r", "iat": int(time.time()), "exp": time.time() + 60}
+    claims |= {"jti": uuid.uuid4().hex, "sub": "app", "tenant": "north"} | changes
+    signed = jwt.encode(claims, SIGNERS[kid], "ES256", {"kid": kid} | (headers or {}))
+    return client.get("/cds-services", headers=bearer(signed)).status_code
+
+
+def test_a_hook_clients_keys_rotate_by_file_and_by_a_listed_jku(
+    tmp_path, models, issuer, monkeypatch
+):
+    monkeypatch.setattr(key_sets, "_FILE_SECONDS", 0)
+    (file := tmp_path / "keys.json").write_text(json.dumps(key_set("one")))
+    (clients := tmp_path / "clients.toml").write_text(
+        f'[[client]]\nissuer = "ehr"\nkeys = "keys.json"\njku = "{issuer.url}/keys"\n'
+        'audiences = "r"\nsubjects = "app"\ntenants = ["north"]'
+    )
+    with in_process(tmp_path, models=models, cds_clients=clients) as client:
+        assert [hook_status(client, kid) for kid in SIGNERS] == [200, 401]
+        for wrong in ({"headers": {"typ": "at+jwt"}}, {"sub": "other"}, {"tenant": None}):
+            assert hook_status(client, **wrong) == 401
+        file.write_text(json.dumps(key_set("two")))
+        assert [hook_status(client, kid) for kid in SIGNERS] == [401, 200]
+        assert hook_status(client, headers={"jku": f"{issuer.url}/other"}) == 401
+        assert issuer.calls == []
+        assert [hook_status(client, headers={"jku": f"{issuer.url}/keys"}) for _ in "12"] == [
+            200,
+            200,
+        ]
+        assert issuer.calls == ["/keys"]
+
+
+def test_only_a_listed_origin_passes_a_private_network_preflight(tmp_path, models):
+    asking = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Private-Network": "true",
+    }
+    with in_process(tmp_path, models=models, cors_origins="https://ehr.example.org") as client:
+        own, other = (
+            client.options(
+                "/cds-services", headers=asking | {"Origin": f"https://{name}.example.org"}
+            )
+            for name in ("ehr", "other")
+        )
+    assert (own.status_code, own.headers["access-control-allow-private-network"]) == (200, "true")
+    assert other.status_code == 400

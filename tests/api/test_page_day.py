@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
 from reticent.records.credentials import create_key, revoke_key
+from reticent.records.declines import Decline, add_decline
 from reticent.records.store import Store
 from reticent.schemas.times import now
 from tests.api.browsing import (
@@ -377,7 +378,9 @@ def test_the_safety_sentence_agrees_with_its_figures_and_the_view_refreshes(page
     for title in ("Calibration within 4 years", "Calibration over time", "Volume"):
         expect(page.get_by_role("region", name=title).locator("svg")).to_be_visible()
     day.add("short", newcomers(2, 1))
+    add_decline(day.store, Decline("short", "0001", "study", "young", "ehr"), ["age"])
     check_now(page)
+    expect(page.get_by_role("row", name="Outside the model's ages 1 1")).to_be_visible()
     expect(monitoring).to_contain_text("Of those not yet due, 2 have been reported already")
 
 

@@ -32,7 +32,8 @@ def test_discovery_asks_for_what_the_study_maps(ehr):
     codes = f"http://loinc.org|72106-8,{LOCAL}|mmse,{LOCAL}|tau,{LOCAL}|csf"
     assert found["memory"]["prefetch"] == {
         "patient": "Patient/{{context.patientId}}",
-        "observations": "Observation?patient={{context.patientId}}&code=" + codes + "&_count=200",
+        "observations": "Observation?patient={{context.patientId}}&code="
+        + f"{codes}&date=ge{ago(731.5)[:7]}-01&_count=200",
         "conditions": "Condition?patient={{context.patientId}}&_count=200",
     }
 

@@ -25,7 +25,10 @@ def excluding(pattern):
         (origins(tau=None), "features: map 'tau' too, or train without."),
         (origins(MMSE=ORIGINS["mmse"]), "features: one is mapped twice."),
         (origins(tau=ORIGINS["mmse"]), "'mmse', 'tau' both have the code 'loinc|72106-8'"),
-        (origins(tau={}), "fhir.features.tau: give either patient or codes."),
+        (
+            origins(tau={}),
+            "fhir.features.tau: give one of patient, codes, conditions, medications, procedures.",
+        ),
         (origins(tau={"codes": "loinc|1"}), "fhir.features.tau: list the units to accept"),
         (origins(tau={"codes": "1-8", "units": ""}), "'1-8' is not system|code"),
         (origins(tau={"codes": "lonic|1", "units": ""}), "'lonic|1' is not system|code"),

@@ -46,9 +46,9 @@ def hardly_called(label: str, threshold: float, answers: int) -> Notice:
     how = f"only {counted(answers, 'time')}" if answers else "for nobody"
     return Notice(
         "class_rarely_called" if answers else "class_never_called",
-        f"The model {'almost ' * bool(answers)}never answers {label} at threshold {threshold:g}: in "
-        f"validation it did so {how}. A low count of {label} here does not mean that few patients "
-        "will be, so look at the risks.",
+        f"The model {'almost ' * bool(answers)}never answers {label} at threshold {threshold:g}: "
+        f"in validation it did so {how}. A low count of {label} here does not mean that few "
+        "patients will be, so look at the risks.",
     )
 
 

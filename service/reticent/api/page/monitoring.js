@@ -72,7 +72,11 @@ function accuracy(model, { alarms: { accuracy: alarm, shortfalls }, promised }) 
   const said = model.pairs.every(isDistance)
     ? "there is no clear sign that accuracy is below that in validation"
     : "no figure below is under its promise";
-  return alarmBox("quiet", "No accuracy alarm", `After ${judged} whose outcome at the horizon is known, ${said}.`);
+  return alarmBox(
+    "quiet",
+    "No accuracy alarm",
+    `After ${judged} whose outcome at the horizon is known, ${said}.`,
+  );
 }
 
 export function monitoringParts(model, report) {

@@ -4,12 +4,22 @@ import { call, failureNote, fetched, modelPath } from "./api.js";
 import { fill, h, section, table } from "./dom.js";
 import { choices, field, submitButton, textInput } from "./fields.js";
 import { monitoringParts } from "./monitoring.js";
-import { counted } from "./numbers.js";
+import { count, counted } from "./numbers.js";
 import { lacking, may } from "./rights.js";
 import { calibrationCard, periodsCard, volumeCard } from "./service-plots.js";
 import { dateText, labelOf } from "./words.js";
 
 const NAMES = { drift: "The patients have changed", accuracy: "Answers were wrong too often" };
+
+const DECLINED = {
+  deceased: "Deceased",
+  inactive_record: "An inactive or replaced record",
+  age: "Outside the model's ages",
+  excluded_condition: "A diagnosis that excludes them",
+  required_condition: "No diagnosis that the model requires",
+  incomplete_data: "Only part of the chart was sent",
+  unusable_value: "A result that cannot be used",
+};
 
 async function loadAlarms(model) {
   const { alarms } = await call(modelPath(model.name, "/alarms"));
@@ -73,6 +83,23 @@ function alarmsCard(model, alarms, done) {
   );
 }
 
+function declinedCard({ patients, never_predicted: never, reasons }) {
+  if (!patients) return h("div");
+  const rows = Object.entries(reasons).map(([reason, own]) => [
+    DECLINED[reason] ?? reason,
+    count(own.patients),
+    count(own.never_predicted),
+  ]);
+  return section(
+    "Charts that were declined",
+    h(
+      "p",
+      `The EHR sent ${counted(patients, "patient")} whom the model declined, in any version. Of those, ${count(never)} never got a prediction.`,
+    ),
+    table(["Reason", "Patients", "Never predicted"], rows),
+  );
+}
+
 export function safetyView(model) {
   if (!may("monitor", "records"))
     return { element: section("Monitoring", lacking("Monitoring", "monitor", "records")) };
@@ -91,7 +118,11 @@ export function safetyView(model) {
     const plots = h("div.plots", calibrationCard(report), periodsCard(report), volumeCard(report));
     return isNew(report) && [section("Monitoring", monitoringParts(model, report)), plots];
   });
-  const refresh = () => [alarms, monitoring].forEach((part) => part.load());
+  const declined = fetched(async (isNew) => {
+    const counts = await call(modelPath(model.name, "/declined"));
+    return isNew(counts) && declinedCard(counts);
+  });
+  const refresh = () => [alarms, monitoring, declined].forEach((part) => part.load());
 
   async function opened() {
     refresh();
@@ -118,6 +149,7 @@ export function safetyView(model) {
       alarms.element,
       h("div.heading", watched.element, checked),
       monitoring.element,
+      declined.element,
     ),
     opened,
     refresh,

@@ -74,7 +74,11 @@ def export_predictions(
     "/predictions.xlsx",
     summary="Export predictions as an Excel workbook",
     response_class=Response,
-    responses={200: {"content": {workbook.MEDIA_TYPE: BINARY}}, **errors(404, 413, 422, 503)},
+    responses={
+        # Generators of clients drop a response unless they know one of its types.
+        200: {"content": {"application/octet-stream": BINARY, workbook.MEDIA_TYPE: BINARY}},
+        **errors(404, 413, 422, 503),
+    },
 )
 def export_workbook(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]

@@ -51,7 +51,9 @@ class Lists:
         assert name is not None
         kinds, concepts = KINDS[name], Concepts(getattr(origin, name), self._ignored)
         entries = [e for e in self._chart.of_kind(*kinds) if self._identity.owns(e) != "other"]
-        found, passed, doubts = [], [], []
+        found: list[Resource] = []
+        passed: list[Passed] = []
+        doubts: list[Passed] = []
         for entry in entries:
             concept, standing = self._concept(entry), self._standing(entry, origin)
             if not concepts.cover(concept):

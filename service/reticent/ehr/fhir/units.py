@@ -56,7 +56,7 @@ def _between(source: str, target: str) -> Conversion | None:
     with _PARSING:
         registry = _registry()
         try:
-            given, wanted = (registry.Quantity(registry.from_ucum(u)) for u in (source, target))
+            given, wanted = registry.from_ucum(source), registry.from_ucum(target)
             # Two ratios may be of different things: HbA1c in mmol/mol is no tenth of that in %.
             if given.dimensionless:
                 return None

@@ -53,7 +53,7 @@ def needed_keys(model: Mapped) -> set[str]:
 
 
 def _since(seconds: float, now: datetime) -> str:
-    """A template cannot say "a year ago". One that keeps a fixed date only grows wider with time."""
+    """A template cannot say "a year ago". With a fixed date, it only grows wider over time."""
     oldest = now - timedelta(seconds=seconds + DAY)
     return f"&date=ge{oldest:%Y-%m}-01" if seconds < _WORTH_A_DATE else ""
 
