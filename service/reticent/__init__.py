@@ -18,6 +18,7 @@ from reticent.errors import (
 
 if TYPE_CHECKING:
     from reticent.client import Client
+    from reticent.estimator import ReticentClassifier
     from reticent.library import Inspection, Model, Prediction, inspect, load, train
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "ModelError",
     "PatientError",
     "Prediction",
+    "ReticentClassifier",
     "ReticentError",
     "ServiceError",
     "StudyError",
@@ -35,14 +37,13 @@ __all__ = [
     "load",
     "train",
 ]
+_MODULES = {"Client": "client", "ReticentClassifier": "estimator"}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line can limit numeric threads before numpy starts them.
     if name in __all__:
-        return getattr(
-            import_module("reticent.client" if name == "Client" else "reticent.library"), name
-        )
+        return getattr(import_module(f"reticent.{_MODULES.get(name, 'library')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

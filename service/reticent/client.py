@@ -26,6 +26,7 @@ from reticent.schemas.monitoring import (
     RaisedAlarm,
     ShadowComparison,
 )
+from reticent.schemas.publication import Effect, EffectList, Equation
 from reticent.schemas.records import Access, AccessPage, Page, Record
 from reticent.schemas.requests import OutcomeReceipt, OutcomesResponse, PredictResponse
 from reticent.text import as_text
@@ -159,6 +160,18 @@ class Client:
         """A model's features, validation and warnings."""
         query = {"version": version, "horizon": None if horizon is None else str(horizon)}
         return self._call(ModelDetail, f"models/{_segment(name)}", query=query)
+
+    def equation(
+        self, name: str, classifier: str | None = None, *, horizon: float | None = None
+    ) -> Equation:
+        """A model's regression equation, as ``Model.equation`` gives it."""
+        query = {"classifier": classifier, "horizon": None if horizon is None else str(horizon)}
+        return self._call(Equation, f"models/{_segment(name)}/equation", query=query)
+
+    def effects(self, name: str, *, horizon: float | None = None) -> list[Effect]:
+        """How a typical patient's risk changes with each feature, the largest effect first."""
+        query = {"horizon": None if horizon is None else str(horizon)}
+        return self._call(EffectList, f"models/{_segment(name)}/effects", query=query).effects
 
     def monitoring(self, name: str, version: str | None = None) -> Monitoring:
         """How a model is doing in service, with its alarms."""

@@ -3,20 +3,25 @@
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from reticent.cohort.inspection import inspect_study
 from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.errors import DataError, StudyError
+from reticent.model.equations import equation_of
+from reticent.model.export import as_frame
+from reticent.model.summary import as_html, as_plain_text
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import save_shadow
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER, TABLE_FILE, remembered_table
-from reticent.schemas.frames import as_records, categorical_columns
+from reticent.schemas.frames import as_records, categorical_columns, index_of
 from reticent.schemas.inspection import Inspection
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
+from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Threshold
 from reticent.schemas.validation import Figures, Zones
 from reticent.study.files import open_study, overridden
@@ -25,6 +30,10 @@ from reticent.tables import Table, read_table, table_from_records
 from reticent.text import as_text, counted
 from reticent.training.parallel import Progress, Workers
 from reticent.training.train import train_model
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 __all__ = ["Inspection", "Model", "Prediction", "inspect", "load", "train"]
 
@@ -39,6 +48,12 @@ class Model:
     def __repr__(self) -> str:
         features = counted(len(self.features), "feature")
         return f"<Model {self.rule}: {' or '.join(self.classes)} from {features}>"
+
+    def __str__(self) -> str:
+        return as_plain_text(self._trained)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._trained)
 
     @property
     def classes(self) -> tuple[str, str]:
@@ -143,6 +158,43 @@ class Model:
         return trained.predict(
             values, texts, threshold, details=details, explain=explain, suggest=suggest, words=words
         )
+
+    def decide(
+        self,
+        patients: Any,
+        *,
+        threshold: Threshold | None = None,
+        horizon: float | None = None,
+        suggest: bool = False,
+    ) -> "DataFrame":
+        """As ``predict``, but return a DataFrame with the columns of ``reticent predict``.
+
+        It keeps the index of a DataFrame. A Series is one patient, whose index is its name.
+        """
+        made = self.predict(patients, threshold=threshold, horizon=horizon, suggest=suggest)
+        return as_frame(made, self._metadata.study, index_of(patients), suggest=suggest)
+
+    def equation(self, classifier: str | None = None) -> Equation:
+        """A logistic regression of the cohort, to publish: ``ridge``, ``lasso`` or ``lr``.
+
+        It prints as a formula. Its ``terms`` hold the odds ratios, and its ``comparisons`` what it
+        loses against this model. Either can be given to ``pandas.DataFrame``.
+        """
+        return equation_of(self._metadata, classifier)
+
+    def effects(self) -> "DataFrame":
+        """The risk of a typical patient as each feature changes, the largest effect first."""
+        import pandas as pd
+
+        found = self._trained.effects
+        rows = [{"feature": each.feature, **asdict(p)} for each in found for p in each.points]
+        return pd.DataFrame(rows).rename(columns={"risk": found[0].scale})
+
+    def plot_effects(self) -> "Figure":
+        """Draw the largest 24 of the ``effects`` in a Matplotlib figure."""
+        from reticent.evaluation.effects_plot import draw_effects
+
+        return draw_effects(self._trained)
 
     def guarantee(self, threshold: Threshold | None = None) -> Guarantee | None:
         """What the ``certified`` rule proves at a threshold; None under any other rule."""

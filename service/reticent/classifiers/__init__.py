@@ -8,7 +8,7 @@ from reticent.classifiers.splines import Splines
 from reticent.classifiers.svm import GaussianSvm, PolynomialSvm
 from reticent.classifiers.trees import Boosting, DecisionTree, Forest
 
-__all__ = ["CLASSIFIERS", "Classifier", "MarginScorer", "Refitter", "Scorer", "fitting"]
+__all__ = ["CLASSIFIERS", "SVMS", "Classifier", "MarginScorer", "Refitter", "Scorer", "fitting"]
 
 # When pairs tie on estimate and method, the classifier listed first is named as the source.
 CLASSIFIERS: dict[str, type[Classifier]] = {
@@ -24,3 +24,4 @@ CLASSIFIERS: dict[str, type[Classifier]] = {
     "splines": Splines,
     "boosting": Boosting,
 }
+SVMS = frozenset(name for name, kind in CLASSIFIERS.items() if kind.is_svm)

@@ -15,6 +15,7 @@ from reticent.cli.keys import keys
 from reticent.cli.mapping import mapping
 from reticent.cli.monitor import acknowledge, monitor
 from reticent.cli.predict import predict
+from reticent.cli.publish import effects, equation
 from reticent.cli.records import records
 from reticent.cli.refresh import refresh
 from reticent.cli.replay import replay
@@ -39,6 +40,8 @@ for command in (
     serve,
     evaluate,
     validate,
+    equation,
+    effects,
     replay,
     monitor,
     acknowledge,

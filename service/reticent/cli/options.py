@@ -114,6 +114,10 @@ Rule = Annotated[
         help=f"{', '.join(RULES)}, or pairs such as ridge:venn_abers,nb:cp_pr. [default: blend]",
     ),
 ]
+Score = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="A column that holds an existing score, as a classifier."),
+]
 Framework = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="cross, inductive or transductive. [default: cross]"),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from reticent.classifiers import CLASSIFIERS
+from reticent.classifiers import SVMS
 from reticent.cli import options
 from reticent.cli.console import (
     print_answer_counts,
@@ -23,8 +23,8 @@ from reticent.errors import listed, quoted
 from reticent.messages.answers import span_of
 from reticent.messages.notice import SIMULATED
 from reticent.model.metadata import Metadata
-from reticent.model.prognosis import blend_of
 from reticent.model.rules import parse_rule
+from reticent.model.summary import named_pairs
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import check_destination, save_model
@@ -63,6 +63,7 @@ def train(
     outcome_event: options.OutcomeEvent = None,
     repeats: options.Repeats = None,
     data: options.Data = None,
+    score: options.Score = None,
     rule: options.Rule = None,
     framework: options.Framework = None,
     mondrian: options.Mondrian = None,
@@ -123,11 +124,7 @@ def print_validation(model: TrainedModel) -> None:
     if found := metadata.incidence:
         other = "" if found.competing is None else f", and of a competing one {found.competing:.1%}"
         print(f"By Aalen-Johansen, the cohort's risk of the event is {found.event:.1%}{other}.")
-    pairs = ", ".join(map(str, rule.pairs)) if len(rule.pairs) <= 8 else f"{len(rule.pairs)} pairs"
-    if blend := blend_of(model.predictor):
-        weighted = zip(rule.pairs, blend.weighting.weights, strict=True)
-        pairs = ", ".join(f"{pair} {weight:.0%}" for pair, weight in weighted)
-    print(f"Rule {rule.name}, framework {metadata.study.framework}: {pairs}.")
+    print(f"Rule {rule.name}, framework {metadata.study.framework}: {named_pairs(model)}.")
     if metadata.study.tune:
         print(_tuning(metadata))
     if rule.measures_margins:
@@ -153,6 +150,6 @@ def _tuning(metadata: Metadata) -> str:
     chosen = [
         f"{name} C={settings['C']:g}, gamma={settings['gamma']:.3g}"
         for name, settings in metadata.classifiers.items()
-        if CLASSIFIERS[name].is_svm
+        if name in SVMS
     ]
     return f"Tuned: {'; '.join(chosen)}." if chosen else "The rule has no SVM to tune."

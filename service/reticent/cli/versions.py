@@ -19,7 +19,8 @@ def versions(folder: ModelFolder) -> None:
     versions_in(folder)
     rows = [["", "Version", "Created", "Rule", "Origin", "Patients"]]
     for v in list_versions(folder, current_version(folder)):
-        origin = v.problem or (f"refresh of {v.parent}" if v.parent else "trained")
+        made = "recalibration" if v.recalibrated else "refresh"
+        origin = v.problem or (f"{made} of {v.parent}" if v.parent else "trained")
         cells = ["*" * v.current, v.version, v.created, v.rule, origin, v.patients]
         rows.append([visible(str(cell or "")) for cell in cells])
     print_table(rows, left=5)

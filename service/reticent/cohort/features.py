@@ -41,13 +41,22 @@ def read_features(table: Table, study: Study, outcome_columns: Collection[str]) 
         own = [n for n in (*bookkeeping_columns(table), *private) if fold(n) not in asked]
         notices += [reading.bookkeeping(own)] * bool(own)
         features = {n: Feature() for n in table.columns if fold(n) not in taken and n not in own}
+    needed = {fold(name): table.find(name) or name for name in study.own_features}
+    if clash := [name for key, name in needed.items() if key in taken]:
+        raise StudyError(
+            f"Column {quoted(clash[0])} is the outcome or the id, or is dropped, so it can be "
+            "neither the score nor a term of the equation."
+        )
+    listed = set(map(fold, features))
+    features = features | {name: Feature() for key, name in needed.items() if key not in listed}
     columns, faults = [], list[Fault]()
     for name, feature in features.items():
         if fold(name) in taken:
             raise StudyError(f"Column {quoted(name)} holds the outcome, so it cannot be a feature.")
         try:
+            chosen = bool(study.features) or fold(name) in needed
             column, found = infer_column(
-                table, name, completed(feature, name, study), chosen=bool(study.features)
+                table, name, completed(feature, name, study), chosen=chosen
             )
         except TableError as error:
             faults += error.faults

@@ -42,23 +42,27 @@ def study_table(study: Study) -> Table:
     return read_table(study.data, study.named_columns, study.sheet, study.encoding)
 
 
-def cohort_from_table(table: Table, study: Study) -> Cohort:
+def cohort_from_table(table: Table, study: Study, least: int = LEAST_PATIENTS_PER_CLASS) -> Cohort:
+    """Each class must have ``least`` patients."""
     table.require(study.named_columns)
     rows = label_rows(table, study)
     features = read_features(rows.table, study, rows.outcome_columns)
-    outcome = outcome_of(rows, features.table, study)
+    outcome = outcome_of(rows, features.table, study, least)
     if faults := features.faults:
         cells = any(fault.code == "bad_cell" for fault in faults)
         raise TableError(*faults, advice=advice_on_cells(study) * cells)
     return assemble(rows, outcome, features, study)
 
 
-def outcome_of(rows: Labelled, table: Table, study: Study) -> Outcome:
+def outcome_of(
+    rows: Labelled, table: Table, study: Study, least: int = LEAST_PATIENTS_PER_CLASS
+) -> Outcome:
     if rows.classes is not None:
         return Outcome(rows.classes, np.equal(rows.outcomes, rows.classes[1]), [])
     name = rows.outcome_columns[0]
     meanings = table.declared.get(table.find(name) or name, Feature()).recode
-    return Outcome(*read_outcome(name, rows.outcomes, rows.patients, study.positive, meanings))
+    found = read_outcome(name, rows.outcomes, rows.patients, study.positive, meanings, least)
+    return Outcome(*found)
 
 
 def assemble(rows: Labelled, outcome: Outcome, features: Features, study: Study) -> Cohort:

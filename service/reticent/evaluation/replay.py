@@ -15,8 +15,9 @@ from reticent.messages import notice
 from reticent.model.rules import parse_rule
 from reticent.schemas.notices import Notice
 from reticent.study.refresh import in_window
-from reticent.study.schema import Study, classifier_settings
+from reticent.study.schema import Study
 from reticent.training.classifiers import encode_cohort
+from reticent.training.fit import settings_of
 from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.tuning import tune, with_settings
@@ -78,10 +79,7 @@ class Replay:
             "blocks": len(self.fitted),
             "skipped_refreshes": int((~self.fitted).sum()),
             "rule": rule.name,
-            "classifiers": {
-                name: classifier_settings(self.study, name).model_dump()
-                for name in rule.classifiers
-            },
+            "classifiers": {name: settings_of(name, self.study) for name in rule.classifiers},
         }
 
 

@@ -1,6 +1,7 @@
 """Predictions as rows of a CSV file that is safe to open in a spreadsheet."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from reticent.messages.notice import SIMULATED
 from reticent.schemas.predictions import Prediction
@@ -40,18 +41,36 @@ def csv_header(*, suggest: bool = False) -> list[str]:
 
 
 def csv_row(
-    prediction: Prediction, *, simulated: bool, suggest: bool = False
+    prediction: Prediction,
+    *,
+    simulated: bool,
+    suggest: bool = False,
+    text: Callable[[str], str] = spreadsheet_text,
 ) -> list[str | float | None]:
     source, risk = prediction.source, prediction.risk
     warnings = [*prediction.warnings, SIMULATED.message] if simulated else prediction.warnings
     tests = (f"{test.feature}={test.chance_of_answer:g}" for test in prediction.next_tests or ())
     return [
-        spreadsheet_text(prediction.id),
-        spreadsheet_text(prediction.predicted_class),
+        text(prediction.id),
+        text(prediction.predicted_class),
         prediction.uncertainty_estimate,
         *((source.classifier, source.method) if source else (None, None)),
         prediction.reason,
         *((risk.probability, risk.low, risk.high) if risk else (None, None, None)),
-        spreadsheet_text(" | ".join(warnings)),
-        *[spreadsheet_text(" | ".join(tests))] * suggest,
+        text(" | ".join(warnings)),
+        *[text(" | ".join(tests))] * suggest,
     ]
+
+
+def as_frame(predictions: Sequence[Prediction], study: Study, index: Any, *, suggest: bool) -> Any:
+    """Return a pandas DataFrame with the CSV file's columns."""
+    import pandas as pd
+
+    rows = [
+        csv_row(each, simulated=study.simulated, suggest=suggest, text=str) + horizon_cells(each)
+        for each in predictions
+    ]
+    header = [*csv_header(suggest=suggest), *horizon_header(study)]
+    numbers = {"uncertainty_estimate", "risk", "risk_low", "risk_high", *HORIZON_COLUMNS}
+    frame = pd.DataFrame(rows, index=index, columns=header)
+    return frame.astype({name: float for name in header if name in numbers})

@@ -8,9 +8,10 @@ from reticent.cohort.outcome.flow import Step
 from reticent.model.rules import Rule
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
+from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones, figures_at
-from reticent.schemas.versions import Lineage
+from reticent.schemas.versions import Lineage, Recalibrated
 from reticent.study.schema import Study
 
 Fields = dict[str, float | int | str | None]
@@ -58,6 +59,11 @@ class Metadata(BaseModel):
     lineage: Lineage | None = None
     incidence: Incidence | None = None
     """If it was trained with follow-up in which every patient counts."""
+    equations: tuple[Equation, ...] = ()
+    ranges: dict[str, tuple[float, float]] | None = None
+    """Where 95% of each numeric feature's values lay. Format 1 has none."""
+    recalibration: Recalibrated | None = None
+    """If there was one, the validation, the zones and the incidence are of its patients."""
     others: tuple["Metadata", ...] = ()
     """The same for each of the study's further horizons."""
 

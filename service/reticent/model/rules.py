@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats
-from reticent.classifiers import CLASSIFIERS
+from reticent.classifiers import CLASSIFIERS, SVMS
+from reticent.classifiers.own import OWN_CLASSIFIERS
 from reticent.errors import StudyError, listed, quoted
 from reticent.uncertainty import METHODS
 
@@ -19,6 +20,7 @@ PAPER_CLASSIFIERS = ("nb", "dt", "lr", "svm_poly", "svm_rbf", "nn")
 PAPER_METHODS = ("dpe", "platt", "isotonic", "cp_fp", "cp_pr", "venn_abers")
 
 _MARGIN = 0.5
+_NAMES = (*OWN_CLASSIFIERS, *CLASSIFIERS)
 
 
 class Pair(NamedTuple):
@@ -92,7 +94,7 @@ class Rule:
 
 def in_tie_order(pairs: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
     wanted = set(pairs)
-    return tuple(Pair(c, m) for m in METHODS for c in CLASSIFIERS if (c, m) in wanted)
+    return tuple(Pair(c, m) for m in METHODS for c in _NAMES if (c, m) in wanted)
 
 
 _PAPER_PAIRS = in_tie_order(product(PAPER_CLASSIFIERS, PAPER_METHODS))
@@ -143,11 +145,11 @@ def _parse_pair(text: str) -> Pair:
         )
     pair = Pair(*parts)
     for kind, name, known in (
-        ("classifier", pair.classifier, CLASSIFIERS),
+        ("classifier", pair.classifier, (*CLASSIFIERS, *OWN_CLASSIFIERS)),
         ("method", pair.method, METHODS),
     ):
         if name not in known:
             raise StudyError(f"There is no {kind} {quoted(name)}. Use one of {listed(known)}.")
-    if METHODS[pair.method].svm_only and not CLASSIFIERS[pair.classifier].is_svm:
+    if METHODS[pair.method].svm_only and pair.classifier not in SVMS:
         raise StudyError(f"The method {pair.method} needs an SVM, which {pair.classifier} is not.")
     return pair

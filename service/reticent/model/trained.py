@@ -21,6 +21,7 @@ from reticent.model.decision import (
     decide,
 )
 from reticent.model.details import pair_details
+from reticent.model.effects import feature_effects
 from reticent.model.explanation import explain
 from reticent.model.guarantee import state_guarantee
 from reticent.model.metadata import Metadata
@@ -40,6 +41,7 @@ from reticent.schemas.predictions import (
     Risk,
     Source,
 )
+from reticent.schemas.publication import Effect
 from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
 from reticent.text import as_text
 from reticent.uncertainty import Scores
@@ -84,6 +86,10 @@ class TrainedModel:
             predictor = replace(self.predictor, position=position)
             models.append(TrainedModel(other.model_copy(update=shared), predictor))
         return models
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return feature_effects(self.metadata, self.predictor)
 
     def predict_raw(self, values: Floats) -> RawPredictions:
         return self.predictor.predict_raw(values)

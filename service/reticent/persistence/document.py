@@ -13,9 +13,10 @@ from reticent.model.metadata import Metadata, Reference
 from reticent.model.rules import Certificate, Pair, Rule
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
+from reticent.schemas.publication import Comparison, Equation, Term
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Rate, Zone, Zones
-from reticent.schemas.versions import Lineage
+from reticent.schemas.versions import Lineage, LocalFigures, Recalibrated
 from reticent.study.schema import Study
 
 
@@ -158,6 +159,64 @@ class _Incidence(_Stored):
     censored: int
 
 
+class _Term(_Stored):
+    feature: str
+    category: str | None
+    coefficient: float
+    step: float
+    odds_ratio: float
+    low: float
+    high: float
+    typical: float | str
+    unit: str | None
+
+
+class _Comparison(_Stored):
+    measure: Literal["auc", "brier"]
+    equation: float
+    model: float
+    loss: float
+    low: float
+    high: float
+
+
+class _Equation(_Stored):
+    classifier: str
+    positive_class: str
+    horizon: float | None
+    intercept: float
+    terms: tuple[_Term, ...]
+    comparisons: tuple[_Comparison, ...]
+
+    def build(self) -> Equation:
+        terms = tuple(Term(**dict(term)) for term in self.terms)
+        comparisons = tuple(Comparison(**dict(each)) for each in self.comparisons)
+        about = self.classifier, self.positive_class, self.horizon
+        return Equation(*about, self.intercept, terms, comparisons)
+
+
+class _LocalFigures(_Stored):
+    predicted: float | None
+    observed: float | None
+    slope: float | None
+    brier: float | None
+    auc: float | None
+    answers: _Figures
+
+    def build(self) -> LocalFigures:
+        risks = self.predicted, self.observed, self.slope, self.brier, self.auc
+        return LocalFigures(*risks, self.answers.build())
+
+
+class _Recalibration(_Stored):
+    patients: int
+    before: _LocalFigures
+    after: _LocalFigures
+
+    def build(self) -> Recalibrated:
+        return Recalibrated(self.patients, self.before.build(), self.after.build())
+
+
 class Document(_Stored):
     study: dict[str, Any]
     """In the study file's own format, with every default spelt out."""
@@ -182,6 +241,9 @@ class Document(_Stored):
     fitted_on: str
     lineage: _Lineage | None
     incidence: _Incidence | None = None
+    equations: tuple[_Equation, ...] = ()
+    ranges: dict[str, tuple[float, float]] | None = None
+    recalibration: _Recalibration | None = None
     others: tuple["Document", ...] = ()
     """One for each further horizon, in the study's order."""
 
@@ -218,5 +280,8 @@ class Document(_Stored):
             fitted_on=self.fitted_on,
             lineage=Lineage(**dict(self.lineage)) if self.lineage else None,
             incidence=Incidence(**dict(self.incidence)) if self.incidence else None,
+            equations=tuple(equation.build() for equation in self.equations),
+            ranges=self.ranges,
+            recalibration=self.recalibration.build() if self.recalibration else None,
             others=tuple(other.build() for other in self.others),
         )

@@ -7,12 +7,15 @@ import numpy as np
 
 from reticent.classifiers import CLASSIFIERS, MarginScorer, Scorer
 from reticent.classifiers.cox import COX, Hazards
+from reticent.classifiers.logistic import Hyperplane
+from reticent.classifiers.onnx import OnnxGraph
+from reticent.classifiers.own import EQUATION, ESTIMATOR, OWN_CLASSIFIERS, SCORE, ScoreCurve
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Imputer
 from reticent.model.blend.model import Blend, Limits, Weighting
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.blend.recalibration import Recalibration
-from reticent.model.blend.scaling import Scaler
+from reticent.model.blend.scaling import Scaler, Unscaled
 from reticent.model.ensemble.calibration import Calibration, CalibratorKey, calibrator_keys
 from reticent.model.ensemble.classifiers import FittedClassifiers
 from reticent.model.ensemble.model import Ensemble
@@ -25,7 +28,7 @@ from reticent.persistence.document import Document
 from reticent.persistence.layouts import CALIBRATORS, Arrays, read_part, write_part
 
 _SCORERS: dict[str, type[Scorer]] = {n: kind.scorer for n, kind in CLASSIFIERS.items()}
-_SCORERS[COX] = Hazards
+_SCORERS |= {COX: Hazards, SCORE: ScoreCurve, EQUATION: Hyperplane, ESTIMATOR: OnnxGraph}
 _PREPROCESSOR: dict[str, type] = {
     "encoder": Encoder,
     "scaler": Scaler,
@@ -63,7 +66,8 @@ def _parts(predictor: Predictor) -> Iterator[tuple[str, Any]]:
         yield "weighting", predictor.weighting
         yield "recalibration", predictor.recalibration
         yield "limits", predictor.limits
-        yield from ((f"classifiers/{name}", part) for name, part in predictor.scorers.items())
+        for name, part in predictor.scorers.items():
+            yield f"classifiers/{name}", part.scorer if isinstance(part, Unscaled) else part
         return
     assert isinstance(predictor, Ensemble)
     if predictor.fit.transduction:
@@ -112,9 +116,10 @@ def _read_one(metadata: Metadata, arrays: Arrays) -> Predictor:
     }
     if rule.blends:
         scaler, imputer = read_part(Scaler, "scaler", arrays), read_part(Imputer, "imputer", arrays)
+        members = cast(dict[str, MarginScorer], scorers)
         return Blend(
             Preprocessor(encoder, scaler, imputer, spread),
-            cast(dict[str, MarginScorer], scorers),
+            {n: Unscaled(scaler, m) if n in OWN_CLASSIFIERS else m for n, m in members.items()},
             read_part(Weighting, "weighting", arrays),
             read_part(Recalibration, "recalibration", arrays),
             read_part(Limits, "limits", arrays),

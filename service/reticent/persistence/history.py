@@ -1,5 +1,6 @@
 """A model's versions as a list to choose from, and going back to one."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from reticent.cohort.keys import are_among, keys_of_ids
@@ -39,12 +40,13 @@ def list_versions(folder: Path, current: str | None) -> list[Version]:
         except ModelError as error:
             listing.append(Version(name, name == current, problem=str(error)))
             continue
-        origin = (
-            (metadata.lineage.parent, metadata.lineage.check) if metadata.lineage else (None, None)
-        )
-        listing.append(
-            Version(name, name == current, created, metadata.rule.name, metadata.patients, *origin)
-        )
+        version = Version(name, name == current, created, metadata.rule.name, metadata.patients)
+        if lineage := metadata.lineage:
+            local = metadata.recalibration is not None
+            version = replace(
+                version, parent=lineage.parent, check=lineage.check, recalibrated=local
+            )
+        listing.append(version)
     return listing
 
 

@@ -14,6 +14,8 @@ from reticent.classifiers.cox import Hazards
 from reticent.classifiers.logistic import Hyperplane
 from reticent.classifiers.naive_bayes import Gaussians
 from reticent.classifiers.network import Layers
+from reticent.classifiers.onnx import OnnxGraph
+from reticent.classifiers.own import ScoreCurve
 from reticent.classifiers.splines import Curves
 from reticent.classifiers.svm import SupportVectors
 from reticent.classifiers.trees import BoostedTrees, Trees
@@ -42,6 +44,7 @@ class _Array(NamedTuple):
 
 _NUMBER, _VECTOR, _MATRIX = (_Array(np.float64, dimensions) for dimensions in range(3))
 _COUNT, _POSITIONS, _FLAGS = _Array(np.int64, 0), _Array(np.int64, 1), _Array(np.bool_, 1)
+_BYTES = _Array(np.uint8, 1)
 
 _NODES = {
     "roots": _POSITIONS,
@@ -91,6 +94,21 @@ _LAYOUTS: dict[type, dict[str, _Array]] = {
         "hidden_biases": _VECTOR,
         "output_weights": _VECTOR,
         "output_bias": _NUMBER,
+    },
+    ScoreCurve: {
+        "column": _COUNT,
+        "centre": _NUMBER,
+        "scale": _NUMBER,
+        "top": _NUMBER,
+        "weights": _VECTOR,
+        "intercept": _NUMBER,
+    },
+    OnnxGraph: {
+        "graph": _BYTES,
+        "fields": _BYTES,
+        "centres": _VECTOR,
+        "scales": _VECTOR,
+        "gives_chances": _Array(np.bool_, 0),
     },
     # Calibrators
     Conformal: {"negative": _VECTOR, "positive": _VECTOR},

@@ -21,6 +21,7 @@ from reticent.model.predictor import Predictor
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
 from reticent.persistence import format1, format2
+from reticent.persistence.conversion import converted
 from reticent.persistence.layouts import Arrays
 from reticent.persistence.versions import (
     current_version,
@@ -80,6 +81,7 @@ def check_destination(folder: Path) -> None:
 def save_model(model: TrainedModel, folder: Path, table: Path | None = None) -> SavedModel:
     """Publish a new version, whole or not at all, and note the ``table`` for a refresh."""
     check_destination(folder)
+    model = converted(model)
     files = {
         METADATA_FILE: format2.write_metadata(model.metadata),
         ARRAYS_FILE: _pack(model.predictor),
@@ -193,6 +195,8 @@ def _read_version(folder: Path) -> tuple[str, TrainedModel]:
             model = TrainedModel(metadata, reader.read_predictor(metadata, arrays))
         trusted = replays(model)
         model.predict_raw(model.reader.read([{}]))  # reaches the arrays that only gaps use
+    except ModelError:  # an extra is not installed
+        raise
     except Exception:  # files that match their checksums and still hold no model fail anywhere
         raise ModelError(
             f"version {folder.name} is damaged (its files do not form a model)"

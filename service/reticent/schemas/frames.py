@@ -3,14 +3,20 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from reticent.errors import DataError
+from reticent.errors import DataError, quoted
 
 
 def as_records(patients: Any) -> list[Mapping[str, Any]]:
     """Return mappings as they are, and a pandas DataFrame's rows with None for its gaps."""
+    if hasattr(patients, "to_frame"):  # a Series, which is one row
+        patients = patients.to_frame().T
     if hasattr(patients, "notna"):
+        if not patients.columns.is_unique:
+            twice = patients.columns[patients.columns.duplicated()][0]
+            raise DataError(f"The DataFrame has more than one column named {quoted(str(twice))}.")
         patients = patients.astype(object).where(patients.notna(), None).to_dict("records")
-    records = list(patients) if isinstance(patients, Iterable) else [patients]
+    several = isinstance(patients, Iterable) and not isinstance(patients, Mapping)
+    records = list(patients) if several else [patients]
     if not all(isinstance(record, Mapping) for record in records):
         raise DataError("Expected a pandas DataFrame, or one mapping of name to value per patient.")
     return records
@@ -18,5 +24,11 @@ def as_records(patients: Any) -> list[Mapping[str, Any]]:
 
 def categorical_columns(patients: Any) -> list[str]:
     """The columns that a DataFrame holds as categories, even if they look like numbers."""
-    kinds = getattr(patients, "dtypes", {})
+    kinds = patients.dtypes if hasattr(patients, "columns") else {}
     return [str(name) for name, kind in kinds.items() if str(kind) == "category"]
+
+
+def index_of(patients: Any) -> Any:
+    """The labels of a DataFrame's rows, or of the one row that a Series is. Otherwise None."""
+    frame = patients.to_frame().T if hasattr(patients, "to_frame") else patients
+    return frame.index if hasattr(frame, "notna") else None

@@ -9,7 +9,7 @@ from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Source
 from reticent.schemas.validation import Figures, Incidence, Zones
-from reticent.schemas.versions import Lineage, Version
+from reticent.schemas.versions import Lineage, Recalibrated, Version
 
 
 class ModelSummary(BaseModel):
@@ -36,7 +36,10 @@ class ModelDetail(ModelSummary):
     wording: dict[str, str] = Field(description="The study's words for each class's answers.")
     horizon: float | None = Field(description="The years that the figures here are about.")
     incidence: Incidence | None = Field(default=None, description="In the training cohort.")
-    lineage: Lineage | None = Field(description="If a refresh made this version.")
+    lineage: Lineage | None = Field(description="If this version was made from another.")
+    recalibration: Recalibrated | None = Field(
+        default=None, description="If there was one, `validation` and `zones` are of its patients."
+    )
     framework: str
     mondrian: bool
     pairs: list[Source]

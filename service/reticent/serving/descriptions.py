@@ -22,6 +22,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         horizon=metadata.study.years_ahead,
         incidence=metadata.incidence,
         lineage=metadata.lineage,
+        recalibration=metadata.recalibration,
         framework=metadata.study.framework,
         mondrian=metadata.study.mondrian,
         pairs=[Source(*pair) for pair in metadata.rule.pairs],

@@ -17,9 +17,11 @@ from pydantic import (
 )
 
 from reticent.classifiers import CLASSIFIERS, Classifier
+from reticent.classifiers.own import OWN_CLASSIFIERS
 from reticent.errors import StudyError, listed, quoted
 from reticent.schemas.features import Encoding, Feature, Text, Texts
 from reticent.study.durations import ONE, SEVERAL, YEAR, Duration, Horizons, TimeUnit, seconds_in
+from reticent.study.equation import PublishedEquation
 from reticent.study.fhir import FhirMapping
 from reticent.study.refresh import Refresh
 from reticent.study.visits import Condition, DateFormat, Visits
@@ -86,6 +88,9 @@ class Study(BaseModel):
     certification_share: float = Field(default=0.5, ge=0.1, le=0.95)
     seed: int = Field(default=0, ge=0, lt=2**32)
     classifiers: dict[str, dict[str, Any]] = {}
+    score: Text | None = None
+    equation: PublishedEquation | None = None
+    estimator: Any = Field(default=None, exclude=True)
 
     @field_validator("framework", "time_unit", "bounds", "repeats", mode="before")
     @classmethod
@@ -104,6 +109,28 @@ class Study(BaseModel):
                 known = listed(CLASSIFIERS[name].model_fields)
                 raise ValueError(f"{name}.{explain(error)} (its settings: {known})") from None
         return overrides
+
+    @field_validator("score", mode="before")
+    @classmethod
+    def _one_score(cls, score: Any) -> Any:
+        if not isinstance(score, list | tuple):
+            return score
+        if len(score) != 1:
+            raise ValueError("a model takes one score. Any other can be an ordinary feature")
+        return score[0]
+
+    @field_validator("estimator")
+    @classmethod
+    def _is_a_classifier(cls, estimator: Any) -> Any:
+        scores = any(hasattr(estimator, name) for name in ("predict_proba", "decision_function"))
+        if estimator is None or (
+            scores and hasattr(estimator, "get_params") and not isinstance(estimator, type)
+        ):
+            return estimator
+        raise ValueError(
+            "expected a scikit-learn classifier with predict_proba or decision_function, such as "
+            "RandomForestClassifier(), given from Python"
+        )
 
     @model_validator(mode="after")
     def _one_role_per_column(self) -> Self:
@@ -173,6 +200,17 @@ class Study(BaseModel):
         return self
 
     @property
+    def own_classifiers(self) -> list[str]:
+        """The user's own models that it gives."""
+        return [name for name in OWN_CLASSIFIERS if getattr(self, name) is not None]
+
+    @property
+    def own_features(self) -> list[str]:
+        """The features that its score and its equation read."""
+        terms = self.equation.coefficients if self.equation else ()
+        return [*filter(None, [self.score]), *terms]
+
+    @property
     def targets(self) -> tuple[float | None, float | None]:
         """What sets the threshold of the negative and of the positive class, if anything."""
         return self.sensitivity, self.specificity
@@ -229,7 +267,7 @@ class Study(BaseModel):
         """Every column that the study mentions, once."""
         timing = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
         lists = (self.features, self.drop, self.categorical, self.include, self.subgroups)
-        timing += [self.follow_up, self.start, self.refresh.time]
+        timing += [self.follow_up, self.start, self.refresh.time, *self.own_features]
         names = [self.target, self.id, *timing, *(name for names in lists for name in names)]
         return list({fold(name): name for name in names if name}.values())
 

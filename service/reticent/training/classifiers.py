@@ -1,5 +1,7 @@
 """Fitting an encoder and a rule's classifiers on some rows."""
 
+import numpy as np
+
 from reticent.arrays import Floats, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
@@ -9,7 +11,9 @@ from reticent.model.ensemble.refits import Transduction
 from reticent.model.guards import Spread
 from reticent.model.rules import Rule
 from reticent.study.schema import Study, classifier_settings
+from reticent.text import fold
 from reticent.training.feature_selection import select_features
+from reticent.training.own import fit_own
 from reticent.training.tuning import tune, with_settings
 
 
@@ -19,6 +23,9 @@ def learn_encoder(cohort: Cohort, study: Study) -> Encoder:
         kept = (
             select_features(cohort.unweighted()[0], study.seed) if study.select_features else None
         )
+    if kept is not None:
+        needed = set(map(fold, study.own_features))
+        kept = kept | np.array([fold(column.name) in needed for column in cohort.columns])
     return Encoder.fit(cohort.values, cohort.columns, kept)
 
 
@@ -35,7 +42,9 @@ def fit_classifiers(cohort: Cohort, study: Study, rule: Rule) -> FittedClassifie
         study = with_settings(study, tuned)
         known, weights = cohort.known, cohort.weights
         scorers = {
-            name: classifier_settings(study, name).fit(rows, cohort.labels, study.seed, weights)
+            name: fit_own(name, study, cohort, encoder, rows)
+            if name in study.own_classifiers
+            else classifier_settings(study, name).fit(rows, cohort.labels, study.seed, weights)
             for name in rule.classifiers
         }
         return FittedClassifiers(

@@ -1,5 +1,6 @@
 """Fitting a predictor of any rule, with the held-out results that say how well it predicts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,7 @@ from reticent.training.blend.members import Member
 from reticent.training.certification import Certifier, set_aside
 from reticent.training.crossfit import CrossFit, FoldResult, decide_all
 from reticent.training.cutoffs import Targets, choose_thresholds, stated_thresholds
+from reticent.training.own import check_own, own_settings
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING
 from reticent.training.tuning import with_settings
@@ -62,6 +64,7 @@ def fit_horizons(
 
     Unless ``validated``, no fold is tested where the predictor and thresholds do not need it.
     """
+    check_own(study, cohort.columns)
     rule, views = in_framework(rule, study.framework), cohort.by_horizon
     (stated,) = {stated_thresholds(view, study, rule) for view in views}
     if rule.certificate:
@@ -83,7 +86,7 @@ def _fit_blend(
 ) -> FitResult:
     fits = BlendFits.run(cohort, study, rule, workers, validated=validated)
     blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
-    settings = {name: _settings_of(name, fits.members) for name in blend.scorers if name != COX}
+    settings = {n: settings_of(n, study, fits.members) for n in blend.scorers if n != COX}
     fitted = int((fits.splits.fitting(NOTHING) & cohort.known).sum())
     return FitResult(blend, rule_of(blend, rule), stated, settings, cohort, folds, fitted)
 
@@ -134,7 +137,12 @@ def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> Fit
     return replace(result, thresholds=thresholds, final_risks=risks[1])
 
 
-def _settings_of(name: str, members: list[Member]) -> dict[str, Any]:
+def settings_of(name: str, study: Study, members: Sequence[Member] = ()) -> dict[str, Any]:
+    """What a classifier was fitted with, as one of a blend's ``members`` or else by itself."""
+    if name in study.own_classifiers:
+        return own_settings(name, study)
+    if not members:
+        return classifier_settings(study, name).model_dump()
     own = [member.settings.model_dump() for member in members if member.classifier == name]
     return own[0] | ({"C": [settings["C"] for settings in own]} if len(own) > 1 else {})
 
@@ -153,7 +161,7 @@ def _fit_ensemble(
         Ensemble(fit, fits.calibration(settled.pairs), settled.risk_pairs),
         settled,
         stated,
-        {name: classifier_settings(tuned, name).model_dump() for name in settled.classifiers},
+        {name: settings_of(name, tuned) for name in settled.classifiers},
         cohort,
         fits.fold_results(rule) if validated else [],
         int((fits.splits.fitting(NOTHING) & cohort.known).sum()),

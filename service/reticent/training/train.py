@@ -26,6 +26,7 @@ from reticent.study.schema import Study
 from reticent.training.crossfit import decide_all
 from reticent.training.cutoffs import as_flags, usual_targets
 from reticent.training.diagnostics import informative_gaps, tied_risks
+from reticent.training.equations import fit_equations
 from reticent.training.examples import make_up_patients
 from reticent.training.fit import FitResult, fit_horizons
 from reticent.training.parallel import Workers
@@ -54,7 +55,11 @@ def train_model(
             *tied_risks(result),
         )
         patients = patients or make_up_patients(model, view)
-        findings = {"notices": notices, "references": observe(model, patients)}
+        findings = {
+            "notices": notices,
+            "references": observe(model, patients),
+            "equations": fit_equations(view, own, result, workers),
+        }
         described.append(model.metadata.model_copy(update=findings))
     metadata = described[0].model_copy(update={"others": tuple(described[1:])})
     return TrainedModel(metadata, results[0].predictor)
@@ -114,7 +119,20 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys, cohort.values),
         incidence=incidence(cohort),
+        ranges={
+            column.name: _usual_range(values[~np.isnan(values)])
+            for column, values in zip(cohort.columns, cohort.values.T, strict=True)
+            if column.type == "numeric"
+        },
     )
+
+
+def _usual_range(values: Floats) -> tuple[float, float]:
+    """Of a number that is nearly always the same, such as a rare 1 among zeros, the whole range."""
+    low, high = np.quantile(values.clip(-1e100, 1e100), [0.025, 0.975]) if len(values) else (0, 0)
+    if low == high and len(values):
+        low, high = values.min(), values.max()
+    return float(f"{low:.4g}"), float(f"{high:.4g}")
 
 
 def _without_paths(study: Study) -> dict[str, Path | None]:

@@ -15,6 +15,9 @@ const CLASSIFIERS = {
   splines: "Splines (logistic)",
   boosting: "Gradient boosting",
   cox: "Cox regression",
+  score: "Existing score",
+  equation: "Published equation",
+  estimator: "The site's own model",
 };
 
 const METHODS = {

@@ -1,6 +1,6 @@
 """The models, their versions and how they are doing."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
@@ -9,6 +9,7 @@ from reticent.api.body import parse_body, read_body
 from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import Horizon, errors, new_router, own_body
 from reticent.errors import ModelError
+from reticent.model.equations import equation_of
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
 from reticent.records.alarms import NoSuchAlarmError, acknowledge_alarm, list_alarms
@@ -27,6 +28,7 @@ from reticent.schemas.monitoring import (
     Monitoring,
     ShadowComparison,
 )
+from reticent.schemas.publication import EffectList, Equation
 from reticent.serving.descriptions import describe, summarise
 from reticent.serving.errors import ApiError
 
@@ -72,6 +74,37 @@ def list_validation(
 ) -> Validation:
     metadata = service.registry.find(name, version).at(horizon).model.metadata
     return Validation(list(metadata.validation), list(metadata.validation_by_class))
+
+
+@router.get(
+    "/models/{name}/equation",
+    summary="A regression's equation and odds ratios",
+    responses=errors(404, 422, 503),
+)
+def show_equation(
+    service: CurrentService,
+    name: str,
+    classifier: Literal["ridge", "lasso", "lr"] | None = None,
+    version: Pinned = None,
+    horizon: Horizon = None,
+) -> Equation:
+    """It was fitted on the model's cohort. Its risks are not the ones that are served."""
+    metadata = service.registry.find(name, version).at(horizon).model.metadata
+    try:
+        return equation_of(metadata, classifier)
+    except ModelError as error:
+        raise ApiError(404, "no_equation", str(error)) from None
+
+
+@router.get(
+    "/models/{name}/effects",
+    summary="How a typical patient's risk changes with each feature",
+    responses=errors(404, 422, 503),
+)
+def list_effects(
+    service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
+) -> EffectList:
+    return EffectList(service.registry.find(name, version).at(horizon).model.effects)
 
 
 @router.get(

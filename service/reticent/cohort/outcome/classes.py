@@ -42,6 +42,7 @@ def read_outcome(
     patients: Ints,
     positive: str | None,
     meanings: Mapping[str, str],
+    least: int = LEAST_PATIENTS_PER_CLASS,
 ) -> tuple[tuple[str, str], Bools, list[Notice]]:
     """Return the negative and the positive class, and who is positive.
 
@@ -69,10 +70,9 @@ def read_outcome(
         raise DataError(
             f"Column {quoted(name)} must have two classes, but has {len(counts)}: {summary}."
         )
-    if min(counts.values()) < LEAST_PATIENTS_PER_CLASS:
+    if min(counts.values()) < least:
         raise DataError(
-            f"Each class needs at least {LEAST_PATIENTS_PER_CLASS} patients, but column "
-            f"{quoted(name)} has {summary}."
+            f"Each class needs at least {least} patients, but column {quoted(name)} has {summary}."
         )
     notices = []
     chosen = _named_positive(list(counts), positive, meanings)

@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 
 from reticent.arrays import Floats, Ints
+from reticent.classifiers import MarginScorer
+from reticent.uncertainty import Scores
 
 LIMIT = 4.0
 """Scaled values are clipped here, so that one extreme result cannot make a classifier certain."""
@@ -47,9 +49,32 @@ class Scaler:
             rows[:, bent] = _yeo_johnson(rows[:, bent], self.powers[bent])
         return np.minimum(np.maximum((rows - self.centres) / self.scales, -LIMIT), LIMIT)
 
+    def invert(self, rows: Floats) -> Floats:
+        """Undo ``apply``, but for its clipping."""
+        rows = rows * self.scales + self.centres
+        bent = rows[:, self._bent]
+        exponents = np.where(bent < 0, 2 - self.powers[self._bent], self.powers[self._bent])
+        sizes = np.expm1(np.log1p(np.maximum(exponents * np.abs(bent), -1 + 1e-12)) / exponents)
+        rows[:, self._bent] = np.copysign(sizes, bent)
+        return rows
+
     @cached_property
     def _bent(self) -> Ints:
         return np.flatnonzero(self.powers != 1)
+
+
+@dataclass(frozen=True)
+class Unscaled:
+    """A member that is given the columns as they were before the scaler: a user's own model."""
+
+    scaler: Scaler
+    scorer: MarginScorer
+
+    def margins(self, rows: Floats) -> Floats:
+        return self.scorer.margins(self.scaler.invert(rows))
+
+    def score(self, rows: Floats) -> Scores:
+        return self.scorer.score(self.scaler.invert(rows))
 
 
 def _yeo_johnson(values: Floats, powers: Floats) -> Floats:

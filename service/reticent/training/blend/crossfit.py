@@ -20,6 +20,7 @@ from reticent.model.blend.imputation import DRAWS, normal_points
 from reticent.model.blend.model import Blend, Limits, Weighting, margins
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.blend.recalibration import Draws, Recalibration
+from reticent.model.blend.scaling import Unscaled
 from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Pair, Rule
 from reticent.study.schema import Study
@@ -27,6 +28,7 @@ from reticent.training.blend.members import Member, fit_members, list_members, m
 from reticent.training.blend.weights import SLOPE_PRECISION, calibrate_members, weigh_members
 from reticent.training.classifiers import learn_encoder
 from reticent.training.crossfit import FoldResult, require_both_classes
+from reticent.training.own import fit_own
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING, LeftOut, Splits
 from reticent.training.tuning import tune, with_settings
@@ -44,11 +46,8 @@ class _Fit:
     preprocessor: Preprocessor
     members: list[Member]
     scorers: list[MarginScorer]
-    """The members', and then Cox's if there is follow-up."""
-
-    @property
-    def names(self) -> list[str]:
-        return [*(member.classifier for member in self.members), COX][: len(self.scorers)]
+    """The members', then the study's own models', and Cox's if there is follow-up."""
+    names: list[str]
 
 
 @dataclass(frozen=True)
@@ -215,11 +214,19 @@ def _fit_and_score(
             study = with_settings(study, tune(training, rows, study, rule))
         members = list_members(study, final_rows)
         scorers = fit_members(members, rows, training, len(rows) / final_rows, study.seed)
+        names, scaler = [member.classifier for member in members], preprocessor.scaler
+        for name in study.own_classifiers:
+            own = fit_own(name, study, training, encoder, scaler.invert(rows))
+            scorers.append(Unscaled(scaler, own))
+            names.append(name)
         if training.follow_up and study.timed and not study.drops_censored:
+            names.append(COX)
             scorers.append(Hazards.fit(rows, training.follow_up, training.horizons[0]))
         quick = _with_fewer_draws(preprocessor, cohort.values, study.seed)
-        scored = {name: _score(quick, scorers, cohort.values, own) for name, own in wanted.items()}
-    return _Fit(preprocessor, members, scorers) if keep else None, scored
+        scored = {
+            name: _score(quick, scorers, cohort.values, part) for name, part in wanted.items()
+        }
+    return _Fit(preprocessor, members, scorers, names) if keep else None, scored
 
 
 def _with_fewer_draws(preprocessor: Preprocessor, values: Floats, seed: int) -> Preprocessor:

@@ -9,17 +9,20 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, sigmoid
 from reticent.classifiers.cox import COX
+from reticent.classifiers.own import EQUATION, ESTIMATOR, SCORE
 from reticent.metrics.logistic import fit_logistic
+from reticent.metrics.ranking import auc
 from reticent.uncertainty import Scores
 from reticent.uncertainty.platt import Platt, softened
 
 _PULL = 1.5  # toward the prior, in summed log loss; it keeps a small cohort from chasing noise
 # Against 1 for the rest, until the patients say otherwise. Cox alone learns from the events' times.
-_PRIORS = {"ridge": 2.0, "lasso": 2.0, COX: 40.0}
+_PRIORS = {"ridge": 2.0, "lasso": 2.0, COX: 40.0, ESTIMATOR: 4.0, SCORE: 10.0, EQUATION: 10.0}
 _PULL_WITH_COX = 4.0
 SLOPE_PRECISION = 100.0
 """With follow-up, slopes stay near 1: weighted labels say far less than Cox's times have said."""
 _NEGLIGIBLE = 0.05  # a classifier with less weight is not worth its time in serving
+_LEAST_GAIN = 3.0  # in summed log loss, over an existing score; less is often chance
 
 
 def calibrate_members(
@@ -61,7 +64,23 @@ def weigh_members(
     if not kept.all():
         weights = np.zeros(len(weights))
         weights[kept] = _stack(log_odds[:, kept], labels, counts, prior[kept], pull)
-    return weights
+    existing = np.eye(len(weights))[np.isin(classifiers, (SCORE, EQUATION))]
+    return _unless_no_better(weights, existing, log_odds, labels, counts)
+
+
+def _unless_no_better(
+    weights: Floats, existing: Floats, log_odds: Floats, labels: Bools, counts: Floats
+) -> Floats:
+    """An existing score or equation stands alone, unless the blend is clearly better than it."""
+
+    def loss(own: Floats) -> float:
+        return float(counts @ (np.logaddexp(0.0, log_odds @ own) - labels * (log_odds @ own)))
+
+    if not len(existing):
+        return weights
+    alone = min(existing, key=loss)
+    areas = [auc(log_odds @ own, labels, counts) or 0.0 for own in (weights, alone)]
+    return weights if loss(alone) - loss(weights) > _LEAST_GAIN and areas[0] > areas[1] else alone
 
 
 def _stack(log_odds: Floats, labels: Bools, counts: Floats, prior: Floats, pull: float) -> Floats:

@@ -1,0 +1,214 @@
+"""Reticent as a scikit-learn classifier."""
+
+import os
+from inspect import Parameter, Signature
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from reticent.arrays import Floats
+from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.reading import cohort_from_table
+from reticent.errors import DataError, StudyError, listed
+from reticent.library import Model
+from reticent.model.policies import own_risk
+from reticent.model.rules import parse_rule
+from reticent.schemas.frames import as_records, categorical_columns
+from reticent.schemas.thresholds import Threshold
+from reticent.study.schema import Study, make_study
+from reticent.tables import table_from_records
+from reticent.text import as_text, fold, fold_value
+from reticent.training.parallel import Workers
+from reticent.training.train import train_model
+
+_OF_A_FILE = ("data", "sheet", "encoding", "baseline_event", "outcome_event", "repeats", "visits")
+_SETTINGS = (*(name for name in Study.model_fields if name not in _OF_A_FILE), "jobs")
+_LEAST_TO_FIT = 3  # of each class, so that a fit without two folds has both
+
+
+def _gives_risks(classifier: "ReticentClassifier") -> bool:
+    try:
+        rule = parse_rule(classifier.get_params(deep=False)["rule"] or "blend")
+    except (StudyError, TypeError):  # for fit to report
+        return True
+    return bool(rule.risk_pairs)
+
+
+class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A scikit-learn classifier of two classes, which can also decline to answer.
+
+    Its parameters are the keys of a study, and ``jobs``. None stands for a key's default, and
+    ``jobs`` is 1 by default. Once it is fitted, ``model_`` is its ``Model``.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        if unknown := settings.keys() - set(_SETTINGS):
+            raise TypeError(f"ReticentClassifier has no parameter {min(unknown)!r}.")
+        for name in _SETTINGS:  # the key score would hide scikit-learn's method of that name
+            setattr(self, "_score" if name == "score" else name, settings.get(name))
+
+    __init__.__signature__ = Signature(  # type: ignore[attr-defined]
+        [
+            Parameter("self", Parameter.POSITIONAL_OR_KEYWORD),
+            *(Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in _SETTINGS),
+        ]
+    )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """As for any scikit-learn estimator."""
+        return {**super().get_params(deep), "score": self._score}
+
+    def set_params(self, **params: Any) -> Self:
+        """As for any scikit-learn estimator."""
+        self._score: Any = params.pop("score", self._score)
+        super().set_params(**params)
+        return self
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Train on a DataFrame or an array of numbers. ``groups`` names each row's patient.
+
+        With ``follow_up``, that column of ``X`` holds the times and ``y`` the statuses.
+        """
+        frame = self._frame(X, reset=True)
+        if y is None:
+            raise ValueError(
+                "ReticentClassifier requires y to be passed, but the target y is None."
+            )
+        given = {k: v for k, v in self.get_params(deep=False).items() if v is not None}
+        labels, jobs = column_or_1d(y, warn=True), given.pop("jobs", 1)
+        check_consistent_length(frame, labels, groups)
+        _check_labels(labels, timed="follow_up" in given)
+        named = getattr(y, "name", None)
+        target = given.get("target") or (named if isinstance(named, str) else None)
+        if target and fold(target) in map(fold, frame.columns):
+            raise ValueError(f"X holds the outcome, in column {target!r}. Drop that column.")
+        target = target or _free_name("outcome", frame)
+        added = {target: labels}
+        if groups is not None:
+            if "id" in given:
+                raise ValueError("Name the patients either by groups or by id, not by both.")
+            given["id"] = _free_name("patient", frame)
+            added[given["id"]] = column_or_1d(groups)
+        study = make_study(given | {"target": target})
+        table = table_from_records(as_records(frame.assign(**added)), categorical_columns(frame))
+        cohort = cohort_from_table(table, study, _LEAST_TO_FIT)
+        self._trained = train_model(cohort, study, Workers(jobs))
+        self._rarest = min(cohort.class_patients.values())
+        spelt = {fold_value(as_text(label)): label for label in np.unique(labels).tolist()}
+        own = [spelt.get(fold_value(name), name) for name in cohort.classes]
+        typed = all(fold_value(name) in spelt for name in cohort.classes)
+        self._labels = np.array(own, dtype=labels.dtype if typed else object)
+        self.classes_ = np.sort(self._labels) if typed else self._labels
+        return self
+
+    @property
+    def model_(self) -> Model:
+        """The fitted model. As for ``train``, each class must have had 10 patients."""
+        check_is_fitted(self)
+        if self._rarest < LEAST_PATIENTS_PER_CLASS:
+            raise _TooSmallError(
+                f"One class had {self._rarest} patients. That is enough for predict, but a model "
+                f"that decides or is saved needs {LEAST_PATIENTS_PER_CLASS} of each."
+            )
+        return Model(self._trained)
+
+    def predict(self, X: Any) -> Any:
+        """The likelier class of every row, however unsure. ``decide`` is the one that declines."""
+        if _gives_risks(self):
+            likelier = self.predict_proba(X).argmax(axis=1)
+            return self.classes_[likelier]
+        values = self._values(X)
+        return self._labels[(self._trained.predictor.leanings(values)[1] > 0).astype(np.intp)]
+
+    @available_if(_gives_risks)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's chance, in the order of ``classes_``, even where ``decide`` gives none."""
+        values = self._values(X)
+        risk = own_risk(self._trained.predict_raw(values), self._trained.metadata.rule.risk_pairs)
+        chances = np.column_stack([1 - risk[:, 0], risk[:, 0]])
+        return chances if self.classes_[1] == self._labels[1] else chances[:, ::-1]
+
+    def decide(
+        self,
+        X: Any,
+        *,
+        threshold: Threshold | None = None,
+        horizon: float | None = None,
+        suggest: bool = False,
+    ) -> pd.DataFrame:
+        """Return the columns of ``reticent predict``, under the index of ``X``.
+
+        ``predicted_class`` holds a label of ``y``, or "unpredictable".
+        """
+        model, frame = self.model_, self._frame(X, reset=False)
+        if isinstance(threshold, dict):
+            threshold = {as_text(label): level for label, level in threshold.items()}
+        decided = model.decide(frame, threshold=threshold, horizon=horizon, suggest=suggest)
+        own = dict(zip(model.classes, self._labels.tolist(), strict=True))
+        classes = [own.get(name, name) for name in decided["predicted_class"]]
+        return decided.assign(predicted_class=pd.Series(classes, decided.index, object))
+
+    def save(self, folder: str | os.PathLike[str], *, shadow: bool = False) -> Path:
+        """Publish it as ``Model.save`` does. An array's features are named x0, x1 and so on."""
+        return self.model_.save(folder, shadow=shadow)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class, tags.input_tags.allow_nan = False, True
+        return tags
+
+    def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        """A table is read by its columns' names, and anything else by position."""
+        if isinstance(X, pd.Series) and not reset:
+            X = X.to_frame().T
+        named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+        if named and reset:
+            return validate_data(self, X, skip_check_array=True)
+        if named and hasattr(self, "feature_names_in_"):
+            given = set(map(fold, X.columns))
+            if absent := [name for name in self._trained.tables.names if fold(name) not in given]:
+                raise DataError(
+                    f"X lacks the features {listed(absent)}. Give unknown values as NaN."
+                )
+            return X
+        values = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
+        names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(values.shape[1])])
+        return pd.DataFrame(values, X.index if isinstance(X, pd.DataFrame) else None, names)
+
+    def _values(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        records = as_records(self._frame(X, reset=False))
+        return self._trained.tables.read_records(records).values
+
+
+class _TooSmallError(DataError, AttributeError):
+    """An AttributeError too, so that ``hasattr`` and a notebook's display can pass over it."""
+
+
+def _check_labels(labels: Any, *, timed: bool) -> None:
+    """In the words that scikit-learn's own classifiers use."""
+    if pd.isna(labels).any():
+        raise ValueError("Input y contains NaN. Leave out the rows without an outcome.")
+    check_classification_targets(labels)
+    count = len(np.unique(labels))
+    if count > 2 and not timed:
+        raise ValueError(f"Only binary classification is supported, and y has {count} classes.")
+    if count < 2:
+        raise ValueError("y has only one class, and it takes two.")
+
+
+def _free_name(name: str, frame: pd.DataFrame) -> str:
+    while fold(name) in map(fold, frame.columns):
+        name += "_"
+    return name

@@ -1,0 +1,50 @@
+"""Each feature's effect on the risk of a typical patient."""
+
+import numpy as np
+
+from reticent.arrays import Floats
+from reticent.model.metadata import Metadata
+from reticent.model.predictor import Predictor
+from reticent.model.prognosis import blend_of
+from reticent.schemas.publication import Effect, Point
+
+_POINTS = 25
+
+
+def feature_effects(metadata: Metadata, predictor: Predictor) -> list[Effect]:
+    """The largest first. The typical patient has each median and each commonest category."""
+    encoder, effects = predictor.encoder, []
+    for position in np.unique(encoder.encoded_features).tolist():
+        column, grid = metadata.columns[position], _grid(metadata, predictor, position)
+        patients = np.tile(encoder.fills, (len(grid), 1))
+        patients[:, position] = grid
+        if blend_of(predictor) and (blended := predictor.predict_raw(patients).blended):
+            scale, found = "risk", blended.risk.tolist()
+        else:
+            scale, leanings = predictor.leanings(patients)
+            found = [(leaning, None, None) for leaning in leanings.tolist()]
+        typical, *values = (
+            column.categories[int(value)] if column.categories else float(value)
+            for value in (encoder.fills[position], *grid)
+        )
+        points = tuple(Point(value, *own) for value, own in zip(values, found, strict=True))
+        effects.append(Effect(column.name, column.unit, typical, scale, points))  # type: ignore[arg-type]
+    return sorted(effects, key=lambda effect: -np.ptp([point.risk for point in effect.points]))
+
+
+def _grid(metadata: Metadata, predictor: Predictor, position: int) -> Floats:
+    column, encoder = metadata.columns[position], predictor.encoder
+    own = encoder.sources == position
+    if column.categories:  # those that training saw
+        levels = encoder.levels[own & encoder.varies] if own.sum() > 1 else np.arange(2)
+        return np.sort(levels[levels < len(column.categories)]).astype(np.float64)
+    if metadata.ranges is not None:
+        low, high = metadata.ranges[column.name]
+    else:  # format 1 knows only the mean and the spread
+        low, high = encoder.centres[own][0] + np.array([-2.0, 2.0]) * encoder.scales[own][0]
+        seen = [reference.features[column.name] or 0 for reference in metadata.references]
+        least = 0.0 if min(map(float, seen)) >= 0 else -np.inf
+        low = max(low, least if column.min is None else column.min)
+        high = min(high, np.inf if column.max is None else column.max)
+    grid = np.linspace(low, high, _POINTS)
+    return np.unique(grid.round() if column.whole else [float(f"{value:.6g}") for value in grid])

@@ -1,0 +1,81 @@
+"""A model at a glance, as text for a terminal and as HTML for a notebook."""
+
+from html import escape
+
+from reticent.messages.answers import span_of
+from reticent.messages.notice import SIMULATED
+from reticent.model.prognosis import blend_of
+from reticent.model.trained import TrainedModel
+from reticent.text import counted, visible
+
+_MOST_NAMED = 12
+_HEADER = ("Threshold", "Answered", "Accuracy", "90% interval")
+
+
+def as_plain_text(model: TrainedModel) -> str:
+    facts = [f"{name + ':':<14}{visible(text)}" for name, text in _facts(model)]
+    table = ["".join(f"{cell:>14}" for cell in row) for row in (_HEADER, *_figures(model))]
+    warnings = [f"Warning: {visible(message)}" for message in _warnings(model)]
+    parts = (facts, [_caption(model), *table], warnings)
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def as_html(model: TrainedModel) -> str:
+    left = ' style="text-align: left"'
+    facts = "".join(
+        f"<tr><th{left}>{name}</th><td{left}>{escape(text)}</td></tr>"
+        for name, text in _facts(model)
+    )
+    table = "".join(
+        "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in row) + "</tr>"
+        for tag, row in [("th", _HEADER), *(("td", row) for row in _figures(model))]
+    )
+    warnings = "".join(f"<li>{escape(message)}</li>" for message in _warnings(model))
+    return (
+        f"<table>{facts}</table><p>{_caption(model)}</p><table>{table}</table><ul>{warnings}</ul>"
+    )
+
+
+def named_pairs(model: TrainedModel) -> str:
+    """With their weights in a blend."""
+    pairs = model.metadata.rule.pairs
+    if blend := blend_of(model.predictor):
+        weighted = zip(pairs, blend.weighting.weights, strict=True)
+        return ", ".join(f"{pair} {weight:.0%}" for pair, weight in weighted)
+    return ", ".join(map(str, pairs)) if len(pairs) <= 8 else f"{len(pairs)} pairs"
+
+
+def _facts(model: TrainedModel) -> list[tuple[str, str]]:
+    metadata, years = model.metadata, model.metadata.study.years_ahead
+    names = [column.name for column in metadata.columns if column.name not in metadata.unused]
+    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    within = f" within {span_of(years)}" if years else ""
+    local = metadata.recalibration
+    moved = f", and recalibrated on {local.patients:,} others" if local else ""
+    return [
+        ("Predicts", f"{metadata.classes[1]}{within}, or else {metadata.classes[0]}"),
+        ("Trained on", counted(metadata.patients, "patient") + moved),
+        ("Features", ", ".join(names[:_MOST_NAMED]) + more),
+        ("Rule", f"{metadata.rule.name} ({named_pairs(model)})"),
+        ("Answers at", metadata.thresholds.words(metadata.classes)),
+    ]
+
+
+def _caption(model: TrainedModel) -> str:
+    return f"Cross-validated in {model.metadata.study.folds} folds, by patient:"
+
+
+def _figures(model: TrainedModel) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = []
+    for figures in model.metadata.headline:
+        level, own = figures.threshold, figures.overall
+        right = ("-", "-")
+        if own.accuracy is not None:
+            right = f"{own.accuracy:.3f}", f"{own.low:.2f} to {own.high:.2f}"
+        rows.append(("by class" if level is None else f"{level:g}", f"{own.share:.0%}", *right))
+    return rows
+
+
+def _warnings(model: TrainedModel) -> list[str]:
+    notices = [*[SIMULATED] * model.metadata.study.simulated, *model.metadata.notices]
+    return [notice.message for notice in notices if notice.severity != "note"]

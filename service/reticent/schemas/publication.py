@@ -1,0 +1,88 @@
+"""What a paper prints of a model: a regression's equation, and each feature's effect."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from reticent.text import as_text, visible
+
+EQUATION_LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Term:
+    feature: str
+    category: Annotated[str | None, Field(description="Null for a number.")]
+    coefficient: Annotated[float, Field(description="For one unit, or for the category.")]
+    step: Annotated[float, Field(description="How many units the odds ratio is for.")]
+    odds_ratio: float
+    low: Annotated[float, Field(description="With `high`, the odds ratio's 95% interval.")]
+    high: float
+    typical: Annotated[
+        float | str,
+        Field(description="Stands in for a missing value. Of categories, it is the reference."),
+    ]
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The equation and the model, on the same held-out patients."""
+
+    measure: Literal["auc", "brier"]
+    equation: float
+    model: float
+    loss: Annotated[float, Field(description="How much worse the equation is. It may be negative.")]
+    low: Annotated[float, Field(description="With `high`, the loss's 95% interval.")]
+    high: float
+
+
+@dataclass(frozen=True)
+class Equation:
+    """A logistic regression in the features' original units. Printing it gives the formula."""
+
+    classifier: str
+    positive_class: str
+    horizon: float | None
+    intercept: float
+    terms: tuple[Term, ...]
+    comparisons: Annotated[
+        tuple[Comparison, ...], Field(description="Empty if the model gives no risk.")
+    ]
+
+    def __str__(self) -> str:
+        lines = [f"log-odds = {self.intercept!r}"]
+        for term in self.terms:
+            factor = (
+                term.feature if term.category is None else f"[{term.feature} = {term.category}]"
+            )
+            sign, size = "-" if term.coefficient < 0 else "+", as_text(abs(term.coefficient))
+            lines.append(f"         {sign} {size} * {visible(factor)}")
+        return "\n".join([*lines, "risk = 1 / (1 + exp(-log-odds))"])
+
+
+@dataclass(frozen=True)
+class Point:
+    value: float | str
+    risk: Annotated[float, Field(description="Or the vote, from -1 to 1, if that is the scale.")]
+    low: Annotated[float | None, Field(description="With `high`, a blend's 90% range.")]
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The risk of a typical patient, as one feature changes and the others stay."""
+
+    feature: str
+    unit: str | None
+    typical: float | str
+    scale: Annotated[
+        Literal["risk", "vote"], Field(description="`vote` if the model's pairs give no risk.")
+    ]
+    points: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class EffectList:
+    effects: Annotated[list[Effect], Field(description="The largest first.")]

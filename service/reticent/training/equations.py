@@ -1,0 +1,169 @@
+"""The regression classifiers as equations that can be published, and what those lose."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import NormalDist
+from typing import cast
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints, join, sigmoid
+from reticent.classifiers import fitting
+from reticent.classifiers.logistic import Hyperplane
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
+from reticent.model.equations import MOST_TERMS, regressions_of
+from reticent.schemas.publication import EQUATION_LEVEL, Comparison, Equation, Term
+from reticent.study.schema import Study, classifier_settings
+from reticent.training.classifiers import encode_cohort
+from reticent.training.crossfit import decide_all
+from reticent.training.fit import FitResult
+from reticent.training.parallel import Workers
+
+_Z = NormalDist().inv_cdf((1 + EQUATION_LEVEL) / 2)
+_DIGITS = 6
+_WIDEST = 50.0  # in log-odds; a category that separates the classes has no finite bound
+
+_Fits = tuple[Encoder, dict[str, Hyperplane]]
+
+
+def fit_equations(
+    cohort: Cohort, study: Study, result: FitResult, workers: Workers
+) -> tuple[Equation, ...]:
+    """Fit each on the whole cohort, and once without each fold that tested the model."""
+    names, tested = regressions_of(result.rule), result.tested
+    if not names or len(result.predictor.encoder.encoded_features) > MOST_TERMS:
+        return ()
+    folds = [fold.rows for fold in result.fold_results]
+    parts = [cohort, *(cohort.take(~np.isin(cohort.patients, tested.patients[n])) for n in folds)]
+    (encoder, planes), *others = replace(workers, progress=None).run(
+        [partial(_fit, part, study, names) for part in parts]
+    )
+    theirs, order = decide_all(result.fold_results, 0.0).risk[:, 0], join(folds).argsort()
+    equations = []
+    for name, plane in planes.items():
+        held_out = [
+            fits[name].score(own.encode(tested.values[rows])[0]).values
+            for (own, fits), rows in zip(others, folds, strict=True)
+        ]
+        with fitting():
+            covariance = _covariance(cohort, encoder, plane, _precision(study, name))
+        terms = tuple(_terms(cohort, encoder, plane, covariance))
+        # From the typical patient, so that rounding a coefficient of a large number loses nothing.
+        typical = float(plane.margins(encoder.encode(encoder.fills[None])[0])[0])
+        intercept = typical - sum(t.coefficient * float(t.typical) for t in terms if not t.category)
+        comparisons = _compare(join(held_out)[order], theirs, tested)
+        equations.append(
+            Equation(
+                name, cohort.classes[1], study.years_ahead, round(intercept, 5), terms, comparisons
+            )
+        )
+    return tuple(equations)
+
+
+def _fit(cohort: Cohort, study: Study, names: Sequence[str]) -> _Fits:
+    with fitting():
+        encoder, rows = encode_cohort(cohort, study)
+        fits = {
+            name: classifier_settings(study, name).fit(
+                rows, cohort.labels, study.seed, cohort.weights
+            )
+            for name in names
+        }
+    return encoder, cast(dict[str, Hyperplane], fits)
+
+
+def _precision(study: Study, name: str) -> float:
+    """Of the penalty, read as a prior. The lasso's is that of a normal one with its variance."""
+    cost = float(classifier_settings(study, name).model_dump()["C"])
+    return 1 / (2 * cost**2) if name == "lasso" else 1 / cost
+
+
+def _covariance(cohort: Cohort, encoder: Encoder, plane: Hyperplane, precision: float) -> Floats:
+    """Of the encoded weights. With visits or censoring, it is the sandwich estimate by patient."""
+    rows, weights = encoder.encode(cohort.values)[0], cohort.effective_weights
+    design, risks = np.column_stack([rows, np.ones(len(rows))]), sigmoid(plane.margins(rows))
+    counts = np.ones(len(rows)) if weights is None else weights
+    prior = np.diag([*[precision] * rows.shape[1], 1e-9])
+    inverse = np.linalg.inv((design.T * (counts * risks * (1 - risks))) @ design + prior)
+    if weights is not None or cohort.patient_count < len(rows):
+        misses = counts * (risks - cohort.labels)
+        pulls = np.array([np.bincount(cohort.patients, own * misses) for own in design.T])
+        inverse = inverse @ (pulls @ pulls.T + prior) @ inverse
+    return np.asarray(inverse[:-1, :-1])
+
+
+def _terms(
+    cohort: Cohort, encoder: Encoder, plane: Hyperplane, covariance: Floats
+) -> Iterator[Term]:
+    """Each is the change from the typical patient by one step, or to another category."""
+    typical = encoder.encode(encoder.fills[None])[0][0]
+    for position, column in enumerate(cohort.columns):
+        fill, changes = float(encoder.fills[position]), list[tuple[str | None, float, float]]()
+        if column.categories:
+            changes += [(name, level, 1.0) for level, name in enumerate(column.categories)]
+        elif (own := (encoder.sources == position) & encoder.varies).any():
+            step = _step(float(encoder.scales[own][0]), cohort.values[:, position])
+            changes.append((None, fill + step, step))
+        for category, value, step in changes:
+            changed = encoder.fills.copy()
+            changed[position] = value
+            direction = encoder.encode(changed[None])[0][0] - typical
+            seen = category is None or (cohort.values[:, position] == value).any()
+            if seen and (shift := float(direction @ plane.weights)):
+                reach = _Z * math.sqrt(max(direction @ covariance @ direction, 0.0))
+                ratios = np.exp(np.clip([shift, shift - reach, shift + reach], -_WIDEST, _WIDEST))
+                ratio, low, high = map(_rounded, ratios)
+                usual = column.categories[int(fill)] if column.categories else fill
+                coefficient = _rounded(shift / step)
+                yield Term(
+                    column.name, category, coefficient, step, ratio, low, high, usual, column.unit
+                )
+
+
+def _step(deviation: float, values: Floats) -> float:
+    """A power of ten near the feature's spread, so that the odds ratio is not 1.000."""
+    whole = not (values % 1 > 0).any()
+    return float(max(10.0 ** math.floor(math.log10(deviation) + 0.3), whole))
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.{_DIGITS}g}")
+
+
+def _compare(equation: Floats, model: Floats, tested: Cohort) -> tuple[Comparison, ...]:
+    """On the rows that the model gave a risk. Intervals are from each patient's influence."""
+    weights = np.ones(len(model)) if tested.weights is None else tested.weights
+    rows = ~np.isnan(model) & (weights > 0)
+    labels, weights, patients = tested.labels[rows], weights[rows], tested.patients[rows]
+    if len(np.unique(labels)) < 2:
+        return ()
+    (area, ranks), (other_area, other_ranks) = (
+        _area(risks[rows], labels, weights) for risks in (equation, model)
+    )
+    errors = [np.square(risks[rows] - labels) for risks in (equation, model)]
+    brier, other_brier = (float(np.average(own, weights=weights)) for own in errors)
+    misses = (errors[0] - errors[1] - brier + other_brier) * weights / weights.sum()
+    return (
+        Comparison(
+            "auc", area, other_area, *_range(other_area - area, other_ranks - ranks, patients)
+        ),
+        Comparison("brier", brier, other_brier, *_range(brier - other_brier, misses, patients)),
+    )
+
+
+def _area(risks: Floats, labels: Bools, weights: Floats) -> tuple[float, Floats]:
+    """Return the AUC, and each row's influence on it (DeLong 1988)."""
+    _, rank = np.unique(risks, return_inverse=True)
+    shares = weights / np.where(labels, weights[labels].sum(), weights[~labels].sum())
+    negatives, positives = (np.bincount(rank, shares * own) for own in (~labels, labels))
+    beaten, beating = negatives.cumsum() - negatives / 2, 1 - positives.cumsum() + positives / 2
+    area = float(positives @ beaten)
+    return area, (np.where(labels, beaten[rank], beating[rank]) - area) * shares
+
+
+def _range(loss: float, influences: Floats, patients: Ints) -> tuple[float, float, float]:
+    reach = _Z * float(np.linalg.norm(np.bincount(patients, influences)))
+    return loss, loss - reach, loss + reach

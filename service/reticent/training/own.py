@@ -1,0 +1,141 @@
+"""Fitting a study's own score, equation and estimator, like any other classifier."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from reticent.arrays import Floats
+from reticent.classifiers import MarginScorer
+from reticent.classifiers.estimator import Field, FittedEstimator, Inputs, describe, picks_columns
+from reticent.classifiers.logistic import Hyperplane
+from reticent.classifiers.own import EQUATION, OWN_CLASSIFIERS, SCORE, ScoreCurve
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
+from reticent.errors import DataError, StudyError, listed, quoted
+from reticent.model.rules import parse_rule
+from reticent.schemas.features import Column
+from reticent.study.equation import PublishedEquation
+from reticent.study.schema import Study
+from reticent.text import fold, fold_value
+
+
+def check_own(study: Study, columns: Sequence[Column]) -> None:
+    """Refuse before any fit an own model that the rule would not use, or that cannot be read."""
+    rule, given = parse_rule(study.rule), study.own_classifiers
+    for name in OWN_CLASSIFIERS:
+        if name in rule.classifiers and name not in given:
+            raise StudyError(f"The rule pairs {name} with a method, but the study gives no {name}.")
+        if name in given and not rule.blends and name not in rule.classifiers:
+            raise StudyError(
+                f"The rule {rule.name} would not use the study's {name}. Use the rule blend, or "
+                f"pair it with a method, as in {name}:venn_abers."
+            )
+    if given and study.framework == "transductive":
+        raise StudyError(f"The transductive framework cannot refit your {given[0]}. Use cross.")
+    if study.score and columns[_position(study.score, columns)].type != "numeric":
+        raise StudyError(
+            f"The score {quoted(study.score)} must hold numbers, and holds categories."
+        )
+    if study.equation:
+        _terms(study.equation, columns)
+
+
+def fit_own(
+    name: str, study: Study, cohort: Cohort, encoder: Encoder, rows: Floats
+) -> MarginScorer:
+    """``rows`` are the cohort's, encoded and without gaps."""
+    weights = cohort.effective_weights
+    if name == EQUATION:
+        assert study.equation
+        return _as_published(study.equation, encoder, cohort.columns)
+    if not encoder.varies.any():
+        raise DataError(f"No feature varies, so the study's {name} has nothing to work with.")
+    centres, scales = encoder.centres[encoder.varies], encoder.scales[encoder.varies]
+    if name == SCORE:
+        assert study.score
+        # A score that never varies has no column, and so gets the base rate from a column of zeros.
+        own = encoder.encoded_features == _position(study.score, cohort.columns)
+        counts, at = np.ones(len(rows)) if weights is None else weights, int(own.argmax())
+        return ScoreCurve.fit(rows * own, cohort.labels, counts, at, centres[at], scales[at])
+    fields = _fields(encoder, cohort.columns) if picks_columns(study.estimator) else ()
+    inputs = Inputs(centres, scales, fields)
+    return FittedEstimator.fit(study.estimator, inputs, rows, cohort.labels, weights, study.seed)
+
+
+def own_settings(name: str, study: Study) -> dict[str, Any]:
+    """What a model records of it, beside the study."""
+    if name == EQUATION:
+        return {}
+    return {"column": study.score} if name == SCORE else {"estimator": describe(study.estimator)}
+
+
+def _position(name: str, columns: Sequence[Column]) -> int:
+    return [fold(column.name) for column in columns].index(fold(name))
+
+
+def _fields(encoder: Encoder, columns: Sequence[Column]) -> tuple[Field, ...]:
+    """In the table's order. A feature that never varies is left out."""
+    fields, levels = [], encoder.levels[encoder.varies]
+    for position, column in enumerate(columns):
+        if len(own := np.flatnonzero(encoder.encoded_features == position)):
+            names = [column.categories[level] for level in levels[own] if level >= 0]
+            if len(column.categories) == 2:
+                names += [name for name in column.categories if name not in names]
+            fields.append(Field(column.name, own, tuple(names)))
+    return tuple(fields)
+
+
+def _as_published(
+    equation: PublishedEquation, encoder: Encoder, columns: Sequence[Column]
+) -> Hyperplane:
+    """Restate the equation for encoded rows."""
+    slopes, intercept = np.zeros(len(encoder.sources)), equation.intercept
+    for position, term in _terms(equation, columns).items():
+        own = encoder.sources == position
+        if columns[position].type == "numeric":
+            slopes[own] = term
+        else:  # of two categories, only one has a column
+            base = float(np.delete(term, encoder.levels[own]).sum())
+            slopes[own], intercept = term[encoder.levels[own]] - base, intercept + base
+    weights = (slopes * encoder.scales)[encoder.varies]
+    return Hyperplane(
+        weights if len(weights) else np.zeros(1), float(intercept + slopes @ encoder.centres)
+    )
+
+
+def _terms(equation: PublishedEquation, columns: Sequence[Column]) -> dict[int, Floats]:
+    """By feature, a number's coefficient or each category's."""
+    terms = {}
+    for name, given in equation.coefficients.items():
+        column = columns[position := _position(name, columns)]
+        if position in terms:
+            raise StudyError(f"The equation names {quoted(name)} twice.")
+        if column.type == "numeric" and isinstance(given, Mapping):
+            raise StudyError(
+                f"The equation gives categories of {quoted(name)}, which holds numbers. Give it "
+                "one coefficient, or list it under categorical."
+            )
+        if column.type != "numeric" and not isinstance(given, Mapping):
+            raise StudyError(
+                f"{quoted(name)} has the categories {listed(column.categories)}, so the equation "
+                "must say which each coefficient is for, as in { male = 0.3 }."
+            )
+        terms[position] = (
+            _by_category(column, given) if isinstance(given, Mapping) else np.array([given])
+        )
+    return terms
+
+
+def _by_category(column: Column, given: Mapping[str, float]) -> Floats:
+    levels = {fold_value(category): n for n, category in enumerate(column.categories)}
+    levels |= {fold_value(other): levels[fold_value(to)] for other, to in column.recode.items()}
+    term = np.zeros(len(column.categories))
+    for category, coefficient in given.items():
+        if fold_value(category) not in levels:
+            raise StudyError(
+                f"The equation names the category {quoted(category)} of {quoted(column.name)}, "
+                f"which has {listed(column.categories)}."
+            )
+        term[levels[fold_value(category)]] = coefficient
+    return term
