@@ -59,7 +59,7 @@ def test_errors_name_the_patient_and_field_and_cross_processes(clinic):
 @pytest.mark.parametrize(
     ("patients", "options", "message"),
     [
-        ({"age": 70}, {}, "one mapping of name to value per patient"),
+        ([70], {}, "one mapping of name to value per patient"),
         ([{}], {"ids": "ab"}, "There are 2 ids for 1 patients"),
         ([{}], {"threshold": 90}, "The threshold must be from 0 to 1, not 90"),
         ([{}], {"threshold": float("nan")}, "The threshold must be from 0 to 1"),

@@ -144,8 +144,8 @@ def test_the_page_draws_the_curve_and_changes_horizon(served, page):
     expect(course).to_have_count(0)
     expect(page.get_by_label("MMSE")).to_have_value("21")
     page.get_by_role("button", name="Predict", exact=True).click()
-    expect(page.locator(".figure")).to_have_text(percent(risks[0].probability))
-    expect(page.get_by_role("heading", name="Risk of dementia within 6 months")).to_be_visible()
+    said = f"Risk of dementia within 6 months: {percent(risks[0].probability)}."
+    expect(page.get_by_role("region", name="Answer")).to_contain_text(said)
     assert faults == []
 
 

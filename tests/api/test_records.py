@@ -71,6 +71,7 @@ def test_a_prediction_is_whole_in_the_store_when_the_reply_arrives(clients, pati
         "feedback": [],
         "horizon": None,
         "outcome_date": None,
+        "example": False,
     }
 
 

@@ -122,19 +122,17 @@ def test_the_page_says_higher_risk_and_names_the_next_test(page, zoned_server, z
 
     page.get_by_label("sex").select_option("female")
     predict(age=75, MMSE=23, tau=3.8)
-    expect(answer.get_by_role("heading").first).to_have_text(
-        "Higher risk of dementia within 4 years (converter)"
-    )
+    expect(answer.get_by_role("heading").first).to_contain_text("% risk of dementia within 4 years")
+    expect(answer).to_contain_text("Higher risk of dementia")
     events = zoned.zones.rule_in.events
     expect(answer).to_contain_text(f"right {events.count} times in {events.total}")
     expect(answer).not_to_contain_text("Likely")
     predict(age=72, MMSE=25, tau="")
-    expect(page.get_by_role("region", name="Next test")).to_contain_text("% chance of an answer")
+    expect(answer).to_contain_text("% chance of an answer")
     predict(**{"Threshold for stable": 0.5})
     expect(page.locator(".error", has_text="must sum to at least 1")).to_be_visible()
     page.get_by_role("link", name="The model").click()
     expect(page.get_by_role("region", name="Validation")).to_contain_text("Rule-in (converter)")
-    expect(
-        page.get_by_role("heading", name="No alarm for sensitivity or specificity")
-    ).to_be_visible()
+    page.get_by_role("link", name="Safety").click()
+    expect(page.get_by_role("heading", name="No accuracy alarm")).to_be_visible()
     assert errors == []

@@ -63,7 +63,7 @@ def summary(records, name="x", **settings):
         (["EU", "NA", "SA"], "missing_or_category"),
         (["never", "former", "Not recorded"], "missing_as_category"),
         (["Yes", "No", "-"], "missing_as_category"),
-        (["Yes", "No", "#N/D"], "missing_as_category"),
+        (["Yes", "No", "#N/D"], "error_cells"),
         (["Asia", "EU", "NA", ""], "missing_or_category"),
         (["<0.01"] * 9 + ["0.02", "0.05", "0.4"], "bound"),
         ([f"{1000 + n} {'ABCDEFG'[n % 7]}K" for n in range(200)], "looks_like_id"),

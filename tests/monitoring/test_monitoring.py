@@ -70,7 +70,7 @@ def test_early_converters_do_not_count_until_the_stable_could_have_been_reported
     ]
     attach(store, early, "test")
     report = monitor(store, saved)
-    assert report.outcomes == OutcomeCounts(counted=0, waiting=600, missing=0)
+    assert report.outcomes == OutcomeCounts(counted=0, waiting=600, missing=0, early=240)
     assert report.accuracy == []
     assert not report.alarms.accuracy.raised
 
@@ -80,7 +80,7 @@ def test_outcomes_that_stay_missing_are_warned_of(store, saved):
     record(store, saved, newcomers(20, 4), years_ago=5, report=False)
     record(store, saved, [p | {"id": None} for p in newcomers(5, 5)])
     report = monitor(store, saved)
-    assert report.outcomes == OutcomeCounts(counted=30, waiting=5, missing=20)
+    assert report.outcomes == OutcomeCounts(counted=30, waiting=5, missing=20, early=5)
     assert codes(report.warnings) == ["no_id", "outcomes_missing"]
 
 

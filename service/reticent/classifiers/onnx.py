@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -32,6 +32,8 @@ class OnnxGraph:
     centres: Floats
     scales: Floats
     gives_chances: bool
+    output: int
+    """Which of its outputs for a patient is the positive class's."""
 
     @classmethod
     def of(cls, fitted: FittedEstimator) -> Self:
@@ -42,22 +44,24 @@ class OnnxGraph:
         known = fitted.examples
         rows = np.vstack([known, np.random.default_rng(0).permuted(known, axis=0)])
         try:
-            parts = (
+            converted, named = (
                 np.frombuffer(content, np.uint8)
                 for content in (_convert(fitted), json.dumps(fields).encode())
             )
-            graph = cls(
-                next(parts), next(parts), inputs.centres, inputs.scales, fitted.gives_chances
-            )
-            gap = np.abs(graph.score(rows).values - fitted.score(rows).values).max()
+            both = [  # an SVM's decision value comes first, and a chance last
+                cls(converted, named, inputs.centres, inputs.scales, fitted.gives_chances, output)
+                for output in (-1, 0)
+            ]
+            expected = fitted.score(rows).values
+            gaps = [np.abs(graph.score(rows).values - expected).max() for graph in both]
         except ModelError:
             raise
         except Exception as error:  # the converters' errors share no base
             cause = " ".join(str(error).split()).partition(". ")[0].rstrip(".")[:300]
             raise _refusal(fitted, f"it cannot be converted to ONNX ({cause})") from error
-        if gap > _TOLERANCE:
+        if (gap := min(gaps)) > _TOLERANCE:
             raise _refusal(fitted, f"in ONNX its chances differ by up to {gap:.2g}")
-        return graph
+        return both[gaps.index(gap)]
 
     def margins(self, rows: Floats) -> Floats:
         return logit(self.score(rows).values, 10.0 ** (2 - DIGITS))
@@ -72,11 +76,13 @@ class OnnxGraph:
             session.run(None, {name: cells[row : row + 1] for name, cells in named.items()})
             for row in range(len(rows))
         )
-        return as_scores([run[-1].flat[-1] for run in runs], chances=self.gives_chances)
+        outputs = (run[-1][0] for run in runs)  # an array, or a mapping by class
+        listed = (list(own.values()) if isinstance(own, dict) else np.ravel(own) for own in outputs)
+        return as_scores([own[self.output] for own in listed], chances=self.gives_chances)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
         """Go to another process without the session."""
-        return type(self), (self.graph, self.fields, self.centres, self.scales, self.gives_chances)
+        return type(self), astuple(self)
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -108,7 +114,7 @@ def _convert(fitted: FittedEstimator) -> bytes:
     ] or [("x0", FloatTensorType([None, len(fitted.inputs.centres)]))]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the result is checked instead
-        model = convert_sklearn(fitted.estimator, "estimator", types, options={"zipmap": False})
+        model = convert_sklearn(fitted.estimator, "estimator", types)
     # The converter respells names that are no identifiers, so inputs go by their position.
     names = {each.name: f"x{n}" for n, each in enumerate(model.graph.input)}
     for each in model.graph.input:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, sigmoid
+from reticent.arrays import Bools, Floats, logit, sigmoid
 from reticent.metrics.logistic import fit_logistic
 from reticent.uncertainty import Scores
 from reticent.uncertainty.platt import softened
@@ -15,6 +15,8 @@ OWN_CLASSIFIERS = (SCORE, EQUATION, ESTIMATOR)
 """Each is also the study's key that gives it."""
 
 _NEAR = 1e-4  # how near to an end of its scale a score is taken to be, where it is on it
+_MARGIN = 0.01  # of its range, for the values beyond those seen
+_FOR_THE_SAME_SLOPE = 3.0  # in log-likelihood: about what fitting a slope five ways gains by chance
 _NOISE = 1e-9  # in standard deviations: what encoding and decoding leave of a zero
 
 
@@ -35,49 +37,54 @@ class ScoreCurve:
     column: int
     centre: float
     scale: float
-    top: float
-    """The upper end of its scale: 1, 100 or else its highest value."""
+    ends: Floats
+    """(3,) Just under its lowest value, just over its highest, and what a certainty would be."""
     weights: Floats
-    """(4,) Of each of ``_readings``. They share a sign."""
+    """(5,) Of each of ``_readings``. They share a sign."""
     intercept: float
 
     @classmethod
     def fit(
-        cls,
-        rows: Floats,
-        labels: Bools,
-        counts: Floats,
-        column: int,
-        centre: float,
-        scale: float,
+        cls, rows: Floats, labels: Bools, counts: Floats, column: int, centre: float, scale: float
     ) -> Self:
         scores = rows[:, column] * scale + centre
         low, high = scores.min() + _NOISE * scale, scores.max() - _NOISE * scale
-        top = next((end for end in (1.0, 100.0) if high <= end), float(high))
-        tried = 1 if low < 0 else 4 if high <= 100 else 2
-        lines, fits, targets = np.zeros((tried, 5)), np.zeros(tried), softened(labels, counts)
-        for n, reading in enumerate(_readings(scores, top).T[:tried]):
+        margin, is_chance = _MARGIN * max(high - low, scale), low >= 0 and high <= 100
+        top = (1.0 if high <= 1 else 100.0) if is_chance else scale
+        ends = np.array([low - margin, high + margin, top])
+        readings, targets = _readings(scores, ends), softened(labels, counts)
+        tried = 5 if is_chance else 3 if low >= 0 else 2
+        lines, priors = np.zeros((tried + is_chance, 6)), np.zeros(tried + is_chance)
+        for n, reading in enumerate(readings.T[:tried]):
             mean, spread = reading.mean(), reading.std() or 1.0
             design = np.column_stack([(reading - mean) / spread, np.ones(len(reading))])
-            slope, level = line = fit_logistic(design, targets, counts=counts)
+            slope, level = fit_logistic(design, targets, counts=counts)
             lines[n, [n, -1]] = slope / spread, level - slope * mean / spread
-            log_odds = design @ line
-            fits[n] = counts @ (targets * log_odds - np.logaddexp(0.0, log_odds))
-        signs = np.sign(lines.diagonal())
+        if is_chance:  # most often only its level is wrong, and then a fitted slope is just noise
+            ones, log_odds = np.ones((len(scores), 1)), readings[:, -1]
+            lines[-1, -2:] = 1.0, fit_logistic(ones, targets, offsets=log_odds, counts=counts)[0]
+            priors[-1] = _FOR_THE_SAME_SLOPE
+        fitted = readings @ lines[:, :-1].T + lines[:, -1]
+        fits = priors + counts @ (targets[:, None] * fitted - np.logaddexp(0.0, fitted))
+        signs = np.sign(lines[:, :-1].sum(axis=1))
         shares = np.exp(fits - fits.max()) * (signs == signs[fits.argmax()])
         line = shares @ lines / shares.sum()
-        return cls(column, centre, scale, top, line[:-1], float(line[-1]))
+        return cls(column, centre, scale, ends, line[:-1], float(line[-1]))
 
     def margins(self, rows: Floats) -> Floats:
         scores = rows[:, self.column] * self.scale + self.centre
-        return np.asarray(np.vecdot(_readings(scores, self.top), self.weights) + self.intercept)
+        return np.asarray(np.vecdot(_readings(scores, self.ends), self.weights) + self.intercept)
 
     def score(self, rows: Floats) -> Scores:
         return Scores(sigmoid(self.margins(rows)))
 
 
-def _readings(scores: Floats, top: float) -> Floats:
-    """Return (n, 4): the score, its logarithm, and as a chance its log-odds and hazard."""
-    shares = scores / top
+def _readings(scores: Floats, ends: Floats) -> Floats:
+    """Return (n, 5): the score, its log-odds within its range, and its logarithm.
+
+    Then, taking it for a chance, its cumulative hazard and its log-odds.
+    """
+    low, high, top = ends.tolist()
+    shares, within = scores / top, logit((scores - low) / (high - low), _MARGIN / 2)
     rising, falling = np.log(shares.clip(0) + _NEAR), np.log((1 - shares).clip(0) + _NEAR)
-    return np.column_stack([shares, rising, rising - falling, -falling])
+    return np.column_stack([shares, within, rising, -falling, rising - falling])

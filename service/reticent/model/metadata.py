@@ -63,7 +63,7 @@ class Metadata(BaseModel):
     ranges: dict[str, tuple[float, float]] | None = None
     """Where 95% of each numeric feature's values lay. Format 1 has none."""
     recalibration: Recalibrated | None = None
-    """If there was one, the validation, the zones and the incidence are of its patients."""
+    """If there was one, the validation and the zones are of its patients."""
     others: tuple["Metadata", ...] = ()
     """The same for each of the study's further horizons."""
 

@@ -99,6 +99,8 @@ class DriftMonitor:
         metadata = self._model.metadata
         if metadata.row_count > metadata.patients:
             return  # the bounds need independent rows, and a patient's visits are not
+        if metadata.recalibration:
+            return  # it serves a site that is known to differ from the training cohort
         # Features that selection dropped count too: it chose among them by the same rows.
         events = 2 * sum(max(len(column.categories), 1) for column in metadata.columns)
         unlucky = FALSE_ALARMS * _ON_COHORT_MARGIN / events

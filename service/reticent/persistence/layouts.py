@@ -99,7 +99,7 @@ _LAYOUTS: dict[type, dict[str, _Array]] = {
         "column": _COUNT,
         "centre": _NUMBER,
         "scale": _NUMBER,
-        "top": _NUMBER,
+        "ends": _VECTOR,
         "weights": _VECTOR,
         "intercept": _NUMBER,
     },
@@ -109,6 +109,7 @@ _LAYOUTS: dict[type, dict[str, _Array]] = {
         "centres": _VECTOR,
         "scales": _VECTOR,
         "gives_chances": _Array(np.bool_, 0),
+        "output": _COUNT,
     },
     # Calibrators
     Conformal: {"negative": _VECTOR, "positive": _VECTOR},

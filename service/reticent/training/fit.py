@@ -71,7 +71,7 @@ def fit_horizons(
         training, aside = set_aside(cohort, study)
         bases = fit_horizons(training, study, replace(rule, certificate=None), workers)
         proofs = zip(bases, aside.by_horizon, strict=True)
-        return [_certified(base, own, study, rule) for base, own in proofs]
+        return [certified(base, own, study, rule) for base, own in proofs]
     fit, validated = _fit_blend if rule.blends else _fit_ensemble, validated or any(study.targets)
     results = [
         fit(view, study, rule, workers.for_part(part, len(views)), stated, validated)
@@ -168,7 +168,8 @@ def _fit_ensemble(
     )
 
 
-def _certified(base: FitResult, aside: Cohort, study: Study, rule: Rule) -> FitResult:
+def certified(base: FitResult, aside: Cohort, study: Study, rule: Rule) -> FitResult:
+    """Prove what can be proved of a fitted model, on patients who had no part in it."""
     unproved, stated = replace(base.rule, certificate=rule.certificate), base.thresholds
     certifier = Certifier.plan(unproved, base.fold_results, base.tested, len(aside.labels), stated)
     raw = base.predictor.predict_raw(aside.values)

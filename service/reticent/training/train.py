@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,9 +51,7 @@ def train_model(
             *of_table,
             *censoring_notices(view),
             *_sampling(result),
-            *(result.shortfalls if result.rule.certificate else _review(view, model.metadata)),
-            *informative_gaps(result),
-            *tied_risks(result),
+            *validation_notices(view, model.metadata, result),
         )
         patients = patients or make_up_patients(model, view)
         findings = {
@@ -63,6 +62,12 @@ def train_model(
         described.append(model.metadata.model_copy(update=findings))
     metadata = described[0].model_copy(update={"others": tuple(described[1:])})
     return TrainedModel(metadata, results[0].predictor)
+
+
+def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) -> Iterator[Notice]:
+    yield from result.shortfalls if result.rule.certificate else _review(cohort, metadata)
+    yield from informative_gaps(result)
+    yield from tied_risks(result)
 
 
 def _review(cohort: Cohort, metadata: Metadata) -> Sequence[Notice]:
@@ -89,14 +94,26 @@ def _knowing_whole(column: Column, values: Floats) -> Column:
     return column.model_copy(update={"whole": True})
 
 
-def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> Metadata:
+def validated(result: FitResult) -> dict[str, Any]:
+    """The fields of a model's metadata that follow from its held-out results."""
     rule, thresholds, tested = result.rule, result.thresholds, result.tested
     if rule.certificate:
         highest = max(rule.certificate.highest(label) or 0.0 for label in (0, 1))
     else:
         highest = result.predictor.highest_estimate()
+    folds, own = result.fold_results, decide_all(result.fold_results, thresholds)
+    return {
+        "rule": rule,
+        "thresholds": thresholds,
+        "highest_estimate": highest,
+        "validation": validate(tested, folds, common_levels(thresholds)),
+        "validation_by_class": validate(tested, folds, differing_levels(thresholds, rule)),
+        "zones": zones(own.answered, own.positive, tested.labels, tested.patients, tested.weights),
+    }
+
+
+def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> Metadata:
     unused = compress(cohort.columns, ~used)
-    own = decide_all(result.fold_results, thresholds)
     return Metadata(
         # The folders above a table say who trained the model and where; the name is enough.
         study=study.model_copy(update=_without_paths(study)),
@@ -107,15 +124,8 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
         flow=cohort.flow,
         patients=cohort.patient_count,
         rows=cohort.class_rows,
-        rule=rule,
         classifiers=result.settings,
-        thresholds=thresholds,
-        highest_estimate=highest,
-        validation=validate(tested, result.fold_results, common_levels(thresholds)),
-        validation_by_class=validate(
-            tested, result.fold_results, differing_levels(thresholds, rule)
-        ),
-        zones=zones(own.answered, own.positive, tested.labels, tested.patients, tested.weights),
+        **validated(result),
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys, cohort.values),
         incidence=incidence(cohort),

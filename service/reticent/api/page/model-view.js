@@ -4,6 +4,7 @@ import { guaranteeNote } from "./answer.js";
 import { call, fetched, modelPath } from "./api.js";
 import { h, section, table, terms, warnings } from "./dom.js";
 import { count, counted, percent, rangeOf } from "./numbers.js";
+import { publication } from "./publication.js";
 import { accuracyTable, zoneParts } from "./validation.js";
 import { className, dateText, isDistance, pairName, thresholdWords, within } from "./words.js";
 
@@ -30,9 +31,15 @@ function facts(model) {
       ["Population", model.population ?? "Not stated"],
       ["Intended use", model.intended_use ?? "Not stated"],
       ["Trained on", `${counted(model.patients, kind)} (rows: ${rows.join(", ")})`],
-      ["Risk in that cohort", model.incidence && incidence(model)],
+      [
+        "Risk in that cohort",
+        model.incidence && incidence(model),
+      ],
       ["Version", `${model.version}, made ${dateText(model.created)}`],
-      ["Refreshed from", model.lineage && `${model.lineage.parent}. ${model.lineage.check}`],
+      [
+        model.recalibration ? "Recalibrated from" : "Refreshed from",
+        model.lineage && `${model.lineage.parent}. ${model.lineage.check}`,
+      ],
       ["Rule", `${model.rule}, in the ${model.framework} framework`],
       [
         "Usual threshold",
@@ -54,7 +61,9 @@ function validation(model) {
     `Validation${within(model)}`,
     h(
       "p",
-      "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
+      model.recalibration
+        ? `Cross-validated on the ${count(model.recalibration.patients)} patients whom it was recalibrated on.`
+        : "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
     ),
     accuracyTable(model, model.validation),
     zoneParts(model, model.zones),
@@ -92,7 +101,9 @@ function versionTable({ versions }) {
         each.rule,
         each.patients && count(each.patients),
         each.problem ??
-          (each.parent ? `Refreshed from ${each.parent}. ${each.check}` : "Trained afresh"),
+          (each.parent
+            ? `${each.recalibrated ? "Recalibrated" : "Refreshed"} from ${each.parent}. ${each.check}`
+            : "Trained afresh"),
       ]),
   );
 }
@@ -108,6 +119,7 @@ export function modelView(model) {
       validation(model),
       section("Versions", versions.element),
       features(model),
+      publication(model),
     ),
     opened: versions.load,
   };

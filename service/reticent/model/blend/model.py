@@ -92,10 +92,13 @@ class Blend:
         lacks_data = self.guards.lacks_data(guard_inputs.missing) | self.too_little_known(assessed)
         return RawPredictions({}, lacks_data, self.guards.is_atypical(guard_inputs), blended)
 
+    def log_odds(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Return the blend's (r,) and each pair's (r, pairs), of rows without gaps."""
+        pairs = margins(self._scorers, rows) * self.weighting.slopes + self.weighting.intercepts
+        return self.recalibration.apply(np.vecdot(pairs, self.weighting.weights)), pairs
+
     def assess(self, completed: Completed) -> Assessed:
-        pairs = margins(self._scorers, completed.draws)
-        pairs = pairs * self.weighting.slopes + self.weighting.intercepts
-        log_odds = self.recalibration.apply(np.vecdot(pairs, self.weighting.weights))
+        log_odds, pairs = self.log_odds(completed.draws)
         own = np.column_stack([sigmoid(log_odds), log_odds, np.square(log_odds), pairs])
         means = Draws(log_odds, completed.counts, completed.weights).mean(own)
         unknown = np.maximum(means[:, 2] - np.square(means[:, 1]), 0.0)

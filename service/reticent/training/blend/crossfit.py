@@ -25,7 +25,7 @@ from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Pair, Rule
 from reticent.study.schema import Study
 from reticent.training.blend.members import Member, fit_members, list_members, merge
-from reticent.training.blend.weights import SLOPE_PRECISION, calibrate_members, weigh_members
+from reticent.training.blend.weights import calibrate_members, slope_precision, weigh_members
 from reticent.training.classifiers import learn_encoder
 from reticent.training.crossfit import FoldResult, require_both_classes
 from reticent.training.own import fit_own
@@ -112,7 +112,7 @@ class BlendFits:
             weights = weigh_members(scores * slopes + intercepts, labels, counts, names)
             blended = replace(draws, scores=(draws.scores * slopes + intercepts) @ weights)
             last = Recalibration.fit(
-                blended, labels, patients, counts, SLOPE_PRECISION * (COX in names)
+                blended, labels, patients, counts, slope_precision(names, weights)
             )
         log_odds = last.apply(blended.scores)
         between = blended.mean(np.square(log_odds - blended.mean(log_odds).mean())).mean()

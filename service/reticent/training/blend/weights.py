@@ -19,10 +19,11 @@ _PULL = 1.5  # toward the prior, in summed log loss; it keeps a small cohort fro
 # Against 1 for the rest, until the patients say otherwise. Cox alone learns from the events' times.
 _PRIORS = {"ridge": 2.0, "lasso": 2.0, COX: 40.0, ESTIMATOR: 4.0, SCORE: 10.0, EQUATION: 10.0}
 _PULL_WITH_COX = 4.0
-SLOPE_PRECISION = 100.0
+_SLOPE_PRECISION = 100.0
 """With follow-up, slopes stay near 1: weighted labels say far less than Cox's times have said."""
 _NEGLIGIBLE = 0.05  # a classifier with less weight is not worth its time in serving
-_LEAST_GAIN = 3.0  # in summed log loss, over an existing score; less is often chance
+_CALIBRATED = (COX, SCORE)  # by their own fits
+_LEAST_GAIN = 4.5  # in summed log loss, over an existing score; less is often chance
 
 
 def calibrate_members(
@@ -35,18 +36,22 @@ def calibrate_members(
     fits = [Platt.fit(Scores(own), labels, counts) for own in scores.T]
     level = Platt.fit(Scores(np.zeros(len(labels))), labels, counts)
     fits = [fit if fit.slope > 0 else level for fit in fits]
-    if COX in classifiers:
-        fits[classifiers.index(COX)] = _nearly_as_it_is(
-            scores[:, classifiers.index(COX)], labels, counts
-        )
+    for position in np.flatnonzero(np.isin(classifiers, _CALIBRATED)):
+        fits[position] = _nearly_as_it_is(scores[:, position], labels, counts)
     slopes = np.array([fit.slope for fit in fits])
     return slopes, np.array([fit.intercept - fit.slope * fit.centre for fit in fits])
+
+
+def slope_precision(classifiers: Sequence[str], weights: Floats) -> float:
+    """How firmly the last calibration believes in a slope of 1."""
+    score_alone = classifiers[int(weights.argmax())] == SCORE and weights.max() == 1
+    return _SLOPE_PRECISION * (COX in classifiers or score_alone)
 
 
 def _nearly_as_it_is(log_odds: Floats, labels: Bools, counts: Floats) -> Platt:
     centre = float(log_odds.mean())
     design = np.column_stack([log_odds - centre, np.ones(len(log_odds))])
-    penalties = np.array([SLOPE_PRECISION, 0.0])
+    penalties = np.array([_SLOPE_PRECISION, 0.0])
     steeper, higher = fit_logistic(
         design, softened(labels, counts), penalties=penalties, offsets=log_odds, counts=counts
     ).tolist()

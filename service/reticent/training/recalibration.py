@@ -1,0 +1,133 @@
+"""Fitting a model's risks and thresholds to another site's patients. No classifier is refitted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from reticent.arrays import Floats, join
+from reticent.classifiers import fitting
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.errors import ModelError, TooFewPatientsError, quoted
+from reticent.model.blend.model import Blend
+from reticent.model.blend.recalibration import Draws, Recalibration
+from reticent.model.ensemble.calibration import Calibration
+from reticent.model.ensemble.model import Ensemble
+from reticent.model.predictor import Predictor
+from reticent.model.prognosis import Prognosis
+from reticent.model.rules import Certificate
+from reticent.model.trained import TrainedModel
+from reticent.study.schema import Study
+from reticent.training.certification import set_aside
+from reticent.training.crossfit import FoldResult
+from reticent.training.fit import FitResult, certified, with_cutoffs
+from reticent.training.splits import assign_folds
+
+_SLOPE_PRECISION = 6.0  # a prior that the slope stays, give or take 0.4; it steadies small sites
+_UNCALIBRATED = ("dpe", "dcp")
+_BLOCK_ROWS = 2_048
+
+
+def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> list[FitResult]:
+    """Return a result for each horizon. Its folds were calibrated without their own patients."""
+    study, views = model.metadata.study, model.by_horizon
+    _check_calibrates(model)
+    training, aside = (
+        set_aside(cohort, study) if model.metadata.rule.certificate else (cohort, None)
+    )
+    folds = assign_folds(training, study.folds, study.seed)
+    tests = [np.flatnonzero(folds == fold) for fold in range(study.folds)]
+    final = _recalibrated(model.predictor, training, study, LEAST_PATIENTS_PER_CLASS)
+    others = [
+        _recalibrated(model.predictor, training.take(folds != n), study) for n in range(len(tests))
+    ]
+    results = []
+    for position, (own, view) in enumerate(zip(views, training.by_horizon, strict=False)):
+        rule, stated = replace(own.metadata.rule, certificate=None), own.metadata.thresholds
+        held_out = [
+            FoldResult(rows, _at(other, position).predict_raw(view.values[rows]), rule)
+            for other, rows in zip(others, tests, strict=True)
+        ]
+        result = FitResult(_at(final, position), rule, stated, {}, view, held_out, 0)
+        if aside:
+            unproved = replace(rule, certificate=Certificate())
+            result = certified(result, aside.by_horizon[position], study, unproved)
+        elif any(study.targets):
+            result = with_cutoffs(result, study.targets, stated)
+        results.append(result)
+    return results
+
+
+def _check_calibrates(model: TrainedModel) -> None:
+    if model.predictor.refits:
+        raise ModelError(
+            "A transductive model refits on its training patients for every answer, so it cannot "
+            "be recalibrated. Train with the cross framework."
+        )
+    if all(pair.method in _UNCALIBRATED for pair in model.metadata.rule.pairs):
+        raise ModelError(
+            "This model's methods use the classifiers' own word, so there is nothing to "
+            "recalibrate. Train with the rule blend, or with a method such as venn_abers."
+        )
+
+
+def _at(predictor: Predictor, position: int) -> Predictor:
+    return replace(predictor, position=position) if isinstance(predictor, Prognosis) else predictor
+
+
+def _recalibrated(predictor: Predictor, cohort: Cohort, study: Study, least: int = 1) -> Predictor:
+    if isinstance(predictor, Prognosis):
+        parts = zip(predictor.predictors, cohort.by_horizon, strict=True)
+        return replace(predictor, predictors=tuple(_recalibrated(*p, study, least) for p in parts))
+    # Only those whom it would give a risk: the others' scores say nothing of anyone's answer.
+    raw = predictor.predict_raw(cohort.values)
+    usual = cohort.take(~(raw.lacks_data | raw.atypical))
+    _require(usual, cohort, least)
+    with fitting():
+        if isinstance(predictor, Blend):
+            return _blend(predictor, usual)
+        assert isinstance(predictor, Ensemble)
+        old, scores = predictor.calibration, predictor.fit.measure(usual.values).scores
+        weights = usual.effective_weights
+        new = Calibration.fit(
+            scores, usual.labels, weights, old.pairs, old.guards, mondrian=study.mondrian
+        )
+        return replace(predictor, calibration=new)
+
+
+def _require(usual: Cohort, cohort: Cohort, least: int) -> None:
+    name, fewest = min(usual.class_patients.items(), key=lambda each: each[1])
+    if fewest < least:
+        declined = len(cohort.labels) - len(usual.labels)
+        why = f" The model declines {declined:,} rows as atypical or too little known."
+        raise TooFewPatientsError(
+            f"There are too few patients to recalibrate on: {fewest} of class {quoted(name)}. It "
+            f"takes {LEAST_PATIENTS_PER_CLASS} of each class, and 100 to do it well."
+            + why
+            * bool(declined)
+        )
+
+
+def _blend(blend: Blend, cohort: Cohort) -> Blend:
+    """Fit a line to the blend's own log-odds, and fold it into its last calibration."""
+    blocks: Sequence[Floats] = np.array_split(cohort.values, len(cohort.values) // _BLOCK_ROWS + 1)
+    draws, old = join([_log_odds(blend, block) for block in blocks]), blend.recalibration
+    counts = np.ones(len(cohort.labels)) if cohort.weights is None else cohort.effective_weights
+    assert counts is not None
+    new = Recalibration.fit(draws, cohort.labels, cohort.patients, counts, _SLOPE_PRECISION)
+    change = np.array([[old.slope, 0.0], [old.intercept, 1.0]])
+    slope, intercept = (change @ [new.slope, new.intercept]).tolist()
+    limits = replace(
+        blend.limits,
+        surest=1 / (cohort.patient_count * float(counts.mean()) + 2),
+        per_distance=blend.limits.per_distance * new.slope**2,
+        most_unknown=max(blend.limits.most_unknown * new.slope**2, 1e-9),
+    )
+    line = Recalibration(slope, intercept, change @ new.covariance @ change.T)
+    return replace(blend, recalibration=line, limits=limits)
+
+
+def _log_odds(blend: Blend, values: Floats) -> Draws:
+    completed = blend.preprocessor.imputer.complete(blend.preprocessor.scale(values).rows)
+    return Draws(blend.log_odds(completed.draws)[0], completed.counts, completed.weights)
