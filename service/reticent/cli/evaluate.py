@@ -9,7 +9,6 @@ import typer
 
 from reticent.cli import options
 from reticent.cli.console import print_flow, progress_bar, say, warn
-from reticent.cli.output import replace_together
 from reticent.cohort.external import read_external, site_study
 from reticent.cohort.reading import read_cohort
 from reticent.errors import ReticentError, quoted
@@ -19,6 +18,7 @@ from reticent.messages import notice
 from reticent.messages.answers import span_of
 from reticent.messages.notice import SIMULATED
 from reticent.model.rules import parse_rule
+from reticent.output import replace_together
 from reticent.persistence.storage import load_model
 from reticent.schemas.thresholds import parse_threshold
 from reticent.study.files import open_study

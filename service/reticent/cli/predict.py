@@ -11,9 +11,9 @@ import typer
 from reticent.cli import options
 from reticent.cli.collector import rarely_collecting
 from reticent.cli.console import say, warn
-from reticent.cli.output import replacing
 from reticent.errors import ReticentError
 from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
+from reticent.output import replacing
 from reticent.persistence.storage import load_model
 from reticent.schemas.thresholds import parse_threshold
 from reticent.tables import read_blocks

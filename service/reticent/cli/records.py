@@ -11,8 +11,8 @@ import typer
 
 from reticent.cli import options
 from reticent.cli.console import say, warn
-from reticent.cli.output import replacing
 from reticent.errors import ReticentError
+from reticent.output import replacing
 from reticent.persistence.storage import load_model
 from reticent.records import DEFAULT_RECORDS, Caller, location_from_file
 from reticent.schemas.records import AccessQuery, Action, DeclineQuery, OutcomeTableOptions

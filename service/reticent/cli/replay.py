@@ -11,13 +11,13 @@ from pydantic import ValidationError
 from reticent.classifiers import SVMS
 from reticent.cli import options
 from reticent.cli.console import progress_bar, say, warn
-from reticent.cli.output import replacing
 from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import StudyError
 from reticent.evaluation import replay as replaying
 from reticent.messages.notice import SIMULATED
 from reticent.model.rules import parse_rule
+from reticent.output import replacing
 from reticent.study.files import open_study
 from reticent.study.refresh import Refresh
 from reticent.study.schema import Study
