@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from reticent.client import Client
     from reticent.estimator import ReticentClassifier
     from reticent.library import Inspection, Model, Prediction, inspect, load, train
+    from reticent.reporting import Report, evaluate, validate
 
 __all__ = [
     "Client",
@@ -29,15 +30,19 @@ __all__ = [
     "ModelError",
     "PatientError",
     "Prediction",
+    "Report",
     "ReticentClassifier",
     "ReticentError",
     "ServiceError",
     "StudyError",
+    "evaluate",
     "inspect",
     "load",
     "train",
+    "validate",
 ]
 _MODULES = {"Client": "client", "ReticentClassifier": "estimator"}
+_MODULES |= dict.fromkeys(("Report", "evaluate", "validate"), "reporting")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,5 @@
 """``reticent evaluate`` and ``reticent validate``."""
 
-import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -9,19 +7,11 @@ import typer
 
 from reticent.cli import options
 from reticent.cli.console import print_flow, progress_bar, say, warn
-from reticent.cohort.external import read_external, site_study
-from reticent.cohort.reading import read_cohort
-from reticent.errors import ReticentError, quoted
-from reticent.evaluation import nested
-from reticent.evaluation.findings import Findings, site_findings, study_findings
-from reticent.messages import notice
-from reticent.messages.answers import span_of
+from reticent.evaluation import report
+from reticent.evaluation.findings import Findings
+from reticent.evaluation.runs import Design, plan_evaluation, validate_model
 from reticent.messages.notice import SIMULATED
-from reticent.model.rules import parse_rule
-from reticent.output import replace_together
 from reticent.persistence.storage import load_model
-from reticent.schemas.thresholds import parse_threshold
-from reticent.study.files import open_study
 from reticent.text import visible
 from reticent.training.parallel import Workers
 
@@ -66,6 +56,22 @@ def evaluate(
     external: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A second cohort to test every rule on.")
     ] = None,
+    by_site: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Also leave out each site of this column in turn."),
+    ] = None,
+    by_time: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL", help="Also train on the past and test on the later, by dates or years."
+        ),
+    ] = None,
+    test_from: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATE|YEAR", help="Where --by-time splits. [default: before the last third]"
+        ),
+    ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="One inner repeat, not ten.")] = False,
     jobs: options.Jobs = None,
     scheduler: Annotated[
@@ -76,16 +82,12 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compare every rule in nested validation, and report which to use."""
-    study = open_study(source, options.study_flags(context))
-    parse_rule(study.rule)
-    _check_folder(out, [study.data, external])
-    cohort = read_cohort(study)
-    other = read_external(external, study, cohort.columns, cohort.classes) if external else None
-    inner = nested.QUICK_REPEATS if quick else nested.REPEATS
+    design = Design(external, by_site, by_time, test_from, quick)
+    plan = plan_evaluation(source, options.study_flags(context), design)
+    report.check_folder(out, [plan.study.data, external])
     with progress_bar("Validating") as progress:
-        workers = Workers(jobs, progress, scheduler)
-        evaluation = nested.evaluate(cohort, study, workers, inner, other)
-    _report(study_findings(evaluation, study), out)
+        findings = plan.run(Workers(jobs, progress, scheduler))
+    _report(findings, out)
 
 
 def validate(
@@ -117,60 +119,34 @@ def validate(
     repeats: options.Repeats = None,
     threshold: options.Threshold = None,
     subgroups: options.Subgroups = None,
+    ignore_include: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COL", help="A column whose [include] does not apply here. May be repeated."
+        ),
+    ] = None,
 ) -> None:
     """Test a saved model on another site's labelled patients."""
     saved, flags = load_model(model_path), options.study_flags(context)
-    if saved.model.metadata.study.horizons or not follow_up:  # else the flag says what it was for
-        saved = saved.at(flags.pop("horizon", None))
-    metadata, thresholds = (
-        saved.model.metadata,
-        saved.model.thresholds(parse_threshold(threshold or ())),
-    )
-    study = site_study(metadata.study, table, flags)
     if out is not None:
-        _check_folder(out, [table])
-    event = quoted(metadata.classes[1])
-    cohort = read_external(
+        report.check_folder(out, [table])
+    findings = validate_model(
+        saved.model,
         table,
-        study,
-        metadata.columns,
-        metadata.classes,
-        unused=metadata.unused,
-        positive=positive,
-        remedy=f"Say with --positive which of the table's stands for {event}.",
-        insist=[*filter(None, [id_column]), *(subgroups or ())],
+        flags,
+        ignore_include=ignore_include or (),
+        name=saved.name,
+        version=saved.version,
     )
-    _report(site_findings(saved, cohort, study, thresholds), out)
-
-
-def _check_folder(out: Path, inputs: Iterable[Path | None]) -> None:
-    """Refuse now, not after minutes of fitting."""
-    from reticent.evaluation.report import FILES
-
-    existing = next(p for p in (out, *out.absolute().parents) if os.path.lexists(p))
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        raise ReticentError(f"Cannot write a report in {out}: {existing} is no writable folder.")
-    for path in filter(None, inputs):
-        if path.resolve() in {(out / name).resolve() for name in FILES}:
-            raise ReticentError(f"The report would replace {path}. Choose another --out.")
+    _report(findings, out)
 
 
 def _report(findings: Findings, out: Path | None) -> None:
     if findings.study.simulated:
         print(SIMULATED.message)
     print_flow(findings.cohort.flow)
-    lines = [*findings.summary, *findings.cautions, *findings.limits]
-    if years := findings.study.years_ahead:
-        lines.insert(1, f"Horizon: {span_of(years)}.")
-    for rule, breaches in findings.breaches.items():
-        lines.append(f"Threshold broken by {rule}: {'; '.join(breaches)}.")
-    print(*map(visible, lines), sep="\n", flush=True)
+    print(*map(visible, findings.lines), sep="\n", flush=True)
     warn(findings.notices)
     if out is not None:
-        from reticent.evaluation.report import FILES, PAGE, render
-
-        files = render(findings)
-        replace_together({out / name: text for name, text in files.items()})
-        if stale := [name for name in FILES if name not in files and (out / name).exists()]:
-            warn([notice.stale_files(out, stale)])
-        say(f"Wrote {out / PAGE}")
+        warn(report.write(report.render(findings), out))
+        say(f"Wrote {out / report.PAGE}")

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reticent.arrays import Bools
+from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices, require_follow_up
 from reticent.cohort.outcome.labelling import Labelled, label_rows
@@ -19,11 +21,19 @@ from reticent.messages import reading
 from reticent.schemas.features import Column
 from reticent.study.files import overridden
 from reticent.study.schema import Study, make_study
-from reticent.tables import read_table
+from reticent.tables import Table, read_table
 from reticent.text import fold, fold_value
 
 
-def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:
+class External(NamedTuple):
+    cohort: Cohort
+    ids: list[str] | None
+    """Of the cohort's rows, if the table has them."""
+    study: Study
+    """With the criteria that were applied."""
+
+
+def site_study(trained: Study, path: Path | None, flags: Mapping[str, Any]) -> Study:
     """A model's study, for another table, in which every patient counts whatever training did.
 
     A table that names its own outcome has no visits to label.
@@ -46,7 +56,18 @@ def site_study(trained: Study, path: Path, flags: Mapping[str, Any]) -> Study:
 
 
 def read_external(
-    path: Path,
+    source: Path | Table,
+    study: Study,
+    columns: Sequence[Column],
+    classes: tuple[str, str],
+    **options: Any,
+) -> Cohort:
+    """As ``label_external``, for the cohort alone."""
+    return label_external(source, study, columns, classes, **options).cohort
+
+
+def label_external(
+    source: Path | Table,
     study: Study,
     columns: Sequence[Column],
     classes: tuple[str, str],
@@ -55,16 +76,19 @@ def read_external(
     positive: str | None = None,
     remedy: str = "Give them the same names.",
     insist: Collection[str] = (),
-) -> Cohort:
+) -> External:
     """Label the rows as ``study`` does. ``positive`` is this table's own name for that class.
 
     The study's id and subgroup columns may be absent, unless they are among those to ``insist`` on.
     ``remedy`` tells the user what to do about classes with other names.
     """
     names = [*(column.name for column in columns), *study.named_columns]
-    table = read_table(path, names, study.sheet, study.encoding)
+    if isinstance(source, Table):
+        table = source
+    else:
+        table = read_table(source, names, study.sheet, study.encoding)
     table.require(insist)
-    notices = []
+    study, notices = for_later_years(study, table)
     if study.id and not study.visits and table.find(study.id) is None:
         notices.append(reading.no_id_column(study.id))
         study = study.model_copy(update={"id": None})
@@ -82,9 +106,9 @@ def read_external(
         notices.append(reading.classes_swapped(positive, classes[1]))
     cohort = labelled_cohort(rows, study, columns, classes, values, labels)
     require_follow_up(cohort)
-    return replace(
-        cohort, notices=(*notices, *rows.table.notices, *rows.notices, *censoring_notices(cohort))
-    )
+    notices += [*rows.table.notices, *rows.notices, *censoring_notices(cohort)]
+    ids = list(compress(rows.table.texts(study.id), rows.known)) if study.id else None
+    return External(replace(cohort, notices=tuple(notices)), ids, study)
 
 
 def _for_site(column: Column, study: Study) -> Column:

@@ -15,6 +15,7 @@ _KEY = np.dtype("<i8")
 # A spreadsheet that saves a table again drops an id's leading zeros and a number's last digits.
 _LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
 _STEPS_OF_MANTISSA = 2**22
+_HAS_VALUES: Ints = np.zeros(1, dtype=np.intp)  # a key that stands for no patient
 
 
 def keys_of_ids(ids: Iterable[str]) -> Ints:
@@ -38,14 +39,27 @@ def keys_of_rows(values: Floats) -> Ints:
     return _digests(map(numbered, _rounded(values)))
 
 
+def keys_with_values(keys: Ints, values: Floats) -> Ints:
+    """Rows share a key if they are the same patient's and are equal."""
+    return keys ^ keys_of_values(values)
+
+
 def pack_keys(keys: Ints, values: Floats) -> str:
     """Salt the keys, so that two models' files cannot be matched, nor one table serve for all.
 
     The salt comes from the cohort's ``values``, so that training again gives the same model.
+    Each row's values are packed too, alone and with its key, since an id such as 1 proves nothing.
     """
-    salt = hashlib.blake2b(keys_of_values(values).tobytes(), digest_size=16).hexdigest()
-    packed = np.unique(_salted(keys, salt)).astype(_KEY).tobytes()
+    marks = keys_of_values(values)
+    salt = hashlib.blake2b(marks.tobytes(), digest_size=16).hexdigest()
+    everything = np.concatenate([keys, marks, keys_with_values(keys, values), _HAS_VALUES])
+    packed = np.unique(_salted(everything, salt)).astype(_KEY).tobytes()
     return f"{salt}:{base64.b64encode(packed).decode()}"
+
+
+def has_values(packed: str) -> bool:
+    """Whether the rows' values were packed. Format 1 packed the patients' keys alone."""
+    return bool(are_among(_HAS_VALUES, packed)[0])
 
 
 def are_among(keys: Ints, packed: str) -> Bools:

@@ -1,17 +1,13 @@
 """How another site's patients differ from those whom a model learnt from, in plain words."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import listed, quoted
 
 _FAR = 1.0  # in the training patients' standard deviations; case mix alone seldom moves a mean so
 _MOST_NAMED = 5
-_CHANCE_MATCHES = 0.01
 
 
 def feature_shifts(encoder: Encoder, site: Cohort) -> list[str]:
@@ -43,18 +39,9 @@ def feature_shifts(encoder: Encoder, site: Cohort) -> list[str]:
     return found
 
 
-def shared_rows(home: Cohort, site: Cohort) -> list[str]:
-    """Say if the site repeats training rows, where those are too varied to match by chance."""
-    known = set(_keys(home.values))
-    repeats = sum(key in known for key in _keys(site.values)) / len(site.labels)
-    by_chance = 1 - len(known) / len(home.labels)
-    if repeats <= 5 * max(by_chance, _CHANCE_MATCHES):
-        return []
+def absent_classes(cohort: Cohort) -> list[str]:
     return [
-        f"{repeats:.0%} of its rows are exact copies of training rows. If they are the same "
-        "patients, this is no external validation."
+        f"No patient is {quoted(name)}, so that answer can only be wrong and the other only right."
+        for name, rows in cohort.class_rows.items()
+        if not rows
     ]
-
-
-def _keys(values: Floats) -> Iterable[tuple[float, ...]]:
-    return map(tuple, np.nan_to_num(values, nan=np.inf).tolist())

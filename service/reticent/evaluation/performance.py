@@ -1,6 +1,5 @@
 """How a rule did on patients whom its model never saw."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -19,7 +18,7 @@ Standing = Literal["shown", "met", "short", "broken", "silent"]
 """Against the threshold: the whole interval reaches it, the accuracy does, the accuracy does not,
 none of the interval does; or there were no answers."""
 
-_CURVE_THRESHOLDS = tuple(hundredths / 100 for hundredths in range(100))
+CURVE_THRESHOLDS = tuple(hundredths / 100 for hundredths in range(100))
 _LEAST_ON_A_CURVE = 10
 
 
@@ -86,17 +85,6 @@ class ZoneResults:
 
 
 @dataclass(frozen=True)
-class Subgroup:
-    column: str
-    name: str
-    rows: int
-    positives: int
-    answered: int
-    share: Estimate
-    error: Estimate | None
-
-
-@dataclass(frozen=True)
 class HeldOut:
     """A cohort, and for each rule the folds that between them test each of its rows once."""
 
@@ -153,10 +141,14 @@ class HeldOut:
         ]
         return ZoneResults(result, zones, share(~out, labels), share(~into, ~labels))
 
-    def curve(self, rule: str, thresholds: Iterable[float] = _CURVE_THRESHOLDS) -> Floats:
-        """Return share and accuracy (3, thresholds, 2) for all, negative and positive answers."""
+    @cached_property
+    def curves(self) -> dict[str, Floats]:
+        """By rule, share and accuracy (3, thresholds, 2) of all, negative and positive answers."""
+        return {rule: self._curve(rule) for rule in self.fold_results}
+
+    def _curve(self, rule: str) -> Floats:
         points = []
-        for threshold in thresholds:
+        for threshold in CURVE_THRESHOLDS:
             decisions = self.decide(rule, threshold)
             kinds = [np.ones_like(decisions.positive), ~decisions.positive, decisions.positive]
             answered = decisions.answered & np.array(kinds)
@@ -167,25 +159,13 @@ class HeldOut:
             points.append([counts / answered.shape[1], accuracy])
         return np.array(points).transpose(2, 0, 1)
 
-    def subgroups(self, rule: str, threshold: float | None) -> list[Subgroup]:
-        decisions, labels = self.decide(rule, threshold), self.cohort.labels
-        answered, found = decisions.answered, []
-        for column, groups in self.cohort.subgroups.items():
-            for name, rows in groups.items():
-                if share := self.resampler.share(answered, rows, weighted=False):
-                    size, count = int(rows.sum()), int((rows & answered).sum())
-                    positives = self._count(labels, rows)
-                    error = self.resampler.share(decisions.positive != labels, rows & answered)
-                    found.append(Subgroup(column, name, size, positives, count, share, error))
-        return found
-
     def _answers(self, answered: Bools, right: Bools) -> Answers:
         share = self.resampler.share(answered, np.ones_like(answered), weighted=False)
         assert share is not None
         accuracy = self.resampler.share(right, answered)
-        return Answers(int(answered.sum()), self._count(right, answered), share, accuracy)
+        return Answers(int(answered.sum()), self.count(right, answered), share, accuracy)
 
-    def _count(self, hits: Bools, rows: Bools) -> int:
+    def count(self, hits: Bools, rows: Bools) -> int:
         """How many of these rows are hits. With censoring, that is an estimate."""
         weights = self.resampler.weights[rows]
         return round(float(weights @ hits[rows] / (weights.sum() or 1.0) * len(weights)))

@@ -10,8 +10,9 @@ from reticent.metrics.answers import exact_interval
 from reticent.metrics.ranking import area_from_counts
 
 RESAMPLES = 1000
+TAIL = 0.025
+"""Outside each end of every interval in a report."""
 
-_TAIL = 0.025
 _CELLS_AT_ONCE = 2_000_000
 
 Statistic = Callable[[Floats], Floats]
@@ -55,7 +56,7 @@ class Resampler:
                 return None
             blocks = (self._draws[n : n + step, patients] for n in range(0, RESAMPLES, step))
             values = np.concatenate([statistic(block * weights) for block in blocks])
-        low, high = np.nanquantile(np.append(values, value), [_TAIL, 1 - _TAIL])
+        low, high = np.nanquantile(np.append(values, value), [TAIL, 1 - TAIL])
         return Estimate(value, float(low), float(high))
 
     def mean(self, values: Floats, rows: Bools, *, weighted: bool = True) -> Estimate | None:
@@ -78,7 +79,7 @@ class Resampler:
 
     @staticmethod
     def at_least_exact(drawn: Estimate, size: float) -> Estimate:
-        low, high = exact_interval(drawn.value, size, _TAIL)
+        low, high = exact_interval(drawn.value, size, TAIL)
         return Estimate(drawn.value, min(low, drawn.low), max(high, drawn.high))
 
     def auc(self, scores: Floats, labels: Bools, rows: Bools) -> Estimate | None:

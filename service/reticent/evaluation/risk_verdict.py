@@ -65,11 +65,11 @@ def _over_time(assessment: RiskAssessment) -> str | None:
     words = (
         f"Within {span_of(assessment.horizon)}: the mean risk is {own.risks.mean():.1%} and "
         f"Aalen-Johansen gives {assessment.observed:.1%}, so observed over expected is "
-        f"{_figure(own.ratio)}. Concordance is {_figure(own.concordance)}, with "
+        f"{in_words(own.ratio)}. Concordance is {in_words(own.concordance)}, with "
         f"{_discrimination(own)}."
     )
     if cox:
-        words += f" Cox regression has {_figure(cox.concordance)}, with {_discrimination(cox)}."
+        words += f" Cox regression has {in_words(cox.concordance)}, with {_discrimination(cox)}."
     if assessment.competing:
         predicted, observed = assessment.competing
         words += f" A competing event's mean risk is {predicted:.1%}, against {observed:.1%}."
@@ -77,12 +77,18 @@ def _over_time(assessment: RiskAssessment) -> str | None:
 
 
 def _faults(quality: RiskQuality) -> list[str]:
+    return calibration_faults(quality.slope, quality.ratio, quality.intercept)
+
+
+def calibration_faults(
+    slope: Estimate | None, ratio: Estimate | None, intercept: Estimate | None = None
+) -> list[str]:
     """What is off by more than chance explains, and by enough to matter."""
     faults = []
     for found, ideal, (least, most), (under, over) in (
-        (quality.slope, 1, _SLOPES, ("too extreme", "too cautious")),
-        (quality.intercept, 0, _INTERCEPTS, ("too high", "too low")),
-        (quality.ratio, 1, _RATIOS, ("too high", "too low")),
+        (slope, 1, _SLOPES, ("too extreme", "too cautious")),
+        (intercept, 0, _INTERCEPTS, ("too high", "too low")),
+        (ratio, 1, _RATIOS, ("too high", "too low")),
     ):
         if found and found.high < ideal and found.value < least:
             faults.append(under)
@@ -97,17 +103,17 @@ def _near(quality: RiskQuality) -> bool:
     return bool(slope and intercept and 0.8 <= slope.value <= 1.25 and abs(intercept.value) <= 0.25)
 
 
-def _figure(found: Estimate | None) -> str:
+def in_words(found: Estimate | None) -> str:
     return f"{found.value:z.2f} ({found.low:z.2f} to {found.high:z.2f})" if found else "undefined"
 
 
 def _discrimination(quality: RiskQuality) -> str:
     assert quality.brier is not None
-    return f"AUC {_figure(quality.auc)} and Brier score {quality.brier.value:.3f}"
+    return f"AUC {in_words(quality.auc)} and Brier score {quality.brier.value:.3f}"
 
 
 def _calibration(quality: RiskQuality) -> str:
-    return f"slope {_figure(quality.slope)} and intercept {_figure(quality.intercept)}"
+    return f"slope {in_words(quality.slope)} and intercept {in_words(quality.intercept)}"
 
 
 def _benefit(assessment: RiskAssessment, own: RiskQuality, ridge: RiskQuality | None) -> str:

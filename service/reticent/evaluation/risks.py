@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from reticent.arrays import Bools, Floats, join, logit, take
+from reticent.cohort.cohort import Cohort
 from reticent.evaluation.comparators import COMPARATORS
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.resampling import Estimate, Resampler
@@ -16,6 +17,7 @@ DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
 
 _Timed = tuple[FollowUp, float]
 _GROUPS, _LEAST_IN_A_GROUP = 10, 30
+_FEW_EVENTS = 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class RiskQuality:
     net_benefit: Floats
     """At each of ``DECISION_THRESHOLDS``."""
     ratio: Estimate | None = None
-    """With follow-up: the Aalen-Johansen estimate over the mean risk."""
+    """The observed share over the mean risk. With follow-up, that share is Aalen-Johansen's."""
     concordance: Estimate | None = None
 
 
@@ -86,11 +88,10 @@ def assess_risks(
 ) -> RiskAssessment | None:
     """The first model is the one that is judged, and the others are for comparison."""
     cohort, resampler = held_out.cohort, held_out.resampler
-    rows, follow_up = ~np.isnan(np.sum(list(given.values()), axis=0)), cohort.follow_up
+    rows = ~np.isnan(np.sum(list(given.values()), axis=0))
     if not (rows & cohort.known).any():
         return None
-    # Without the dropped patients' follow-up, Aalen-Johansen would be as biased as their share is.
-    timed = (follow_up, cohort.horizons[0]) if follow_up and follow_up.free is None else None
+    timed = timing(cohort)
     models = {n: judge(risks, cohort.labels, rows, resampler, timed) for n, risks in given.items()}
     horizon = next(iter(cohort.horizons), None)
     found = RiskAssessment(cohort.labels[rows], models, resampler.weights[rows], horizon)
@@ -103,12 +104,18 @@ def assess_risks(
     return replace(found, observed=event, competing=None if np.isnan(mean) else (mean, other))
 
 
+def timing(cohort: Cohort) -> _Timed | None:
+    """Without the dropped patients' follow-up, Aalen-Johansen would be as biased as their share."""
+    follow_up = cohort.follow_up
+    return (follow_up, cohort.horizons[0]) if follow_up and follow_up.free is None else None
+
+
 def judge(
     risks: Floats, labels: Bools, rows: Bools, resampler: Resampler, timed: _Timed | None = None
 ) -> RiskQuality:
     own, outcomes = risks[rows], labels[rows]
     odds = logit(own)
-    design = np.column_stack([odds, np.ones_like(odds)])
+    constant = np.ones((len(own), 1))
     groups = []
     count = int(np.clip(len(own) // _LEAST_IN_A_GROUP, 2, _GROUPS))
     # By value, not by position, so that tied risks share a group.
@@ -120,14 +127,12 @@ def judge(
     return RiskQuality(
         auc=resampler.auc(risks, labels, rows),
         brier=resampler.mean(np.square(risks - labels), rows),
-        slope=resampler.estimate(rows, lambda w: fit_resamples(w, design, outcomes, 0.0)),
-        intercept=resampler.estimate(
-            rows, lambda w: fit_resamples(w, design[:, 1:], outcomes, odds)
-        ),
+        slope=calibration_slope(risks, labels, rows, resampler),
+        intercept=resampler.estimate(rows, lambda w: fit_resamples(w, constant, outcomes, odds)),
         groups=groups,
         risks=own,
         net_benefit=net_benefit(own, outcomes, resampler.weights[rows]),
-        ratio=timed and _observed_over_expected(own, rows, resampler, *timed),
+        ratio=observed_over_expected(risks, labels, rows, resampler, timed),
         concordance=timed and _concordance(own, rows, resampler, *timed),
     )
 
@@ -142,17 +147,39 @@ def _observed(
     return drawn and resampler.at_least_exact(drawn, int(rows.sum()))
 
 
-def _observed_over_expected(
-    risks: Floats, rows: Bools, resampler: Resampler, follow_up: FollowUp, horizon: float
+def calibration_slope(
+    risks: Floats, labels: Bools, rows: Bools, resampler: Resampler
 ) -> Estimate | None:
-    own = take(follow_up, rows)
+    odds, outcomes = logit(risks[rows]), labels[rows]
+    design = np.column_stack([odds, np.ones_like(odds)])
+    return resampler.estimate(rows, lambda counts: fit_resamples(counts, design, outcomes, 0.0))
+
+
+def observed_over_expected(
+    risks: Floats, labels: Bools, rows: Bools, resampler: Resampler, timed: _Timed | None
+) -> Estimate | None:
+    own, outcomes = risks[rows], labels[rows]
+    if not own.any():
+        return None
+    follow_up = timed and take(timed[0], rows)
 
     def ratio(counts: Floats) -> Floats:
-        return np.asarray(
-            aalen_johansen(own, horizon, counts) * counts.sum(axis=1) / (counts @ risks)
-        )
+        if timed and follow_up:
+            events = aalen_johansen(follow_up, timed[1], counts) * counts.sum(axis=1)
+        else:
+            events = counts @ outcomes
+        return np.asarray(events / (counts @ own))
 
-    return resampler.estimate(rows, ratio, weighted=False)
+    drawn = resampler.estimate(rows, ratio, weighted=False)
+    if drawn is None or min(outcomes.sum(), (~outcomes).sum()) >= _FEW_EVENTS:
+        return drawn
+    # Resampling cannot invent an event that it never saw, so none at all would give 0 to 0.
+    observed, expected = _observed(labels, rows, resampler, timed), float(own.mean())
+    return observed and Estimate(
+        drawn.value,
+        min(drawn.low, observed.low / expected),
+        max(drawn.high, observed.high / expected),
+    )
 
 
 def _concordance(

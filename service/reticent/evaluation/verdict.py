@@ -192,7 +192,7 @@ def _turned_away(result: Performance, cohort: Cohort) -> list[str]:
     share = sum(counts.values()) / len(cohort.labels)
     if share <= _USUALLY_GUARDED:
         return []
-    parts = [f"{n:,} {_GUARDS[reason]} ({reason})" for reason, n in counts.items() if n]
+    parts = [f"{n:,} {_GUARDS[reason]}" for reason, n in counts.items() if n]
     return [f"Guards turned away {share:.0%}, whatever the threshold: {' and '.join(parts)}."]
 
 

@@ -1,15 +1,42 @@
 """Findings as files: CSV tables, and one page that needs nothing else to be read or printed."""
 
-from reticent.evaluation.findings import Findings
-from reticent.evaluation.report.page import render_page
-from reticent.evaluation.report.sheets import SHEETS, render_sheets
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-__all__ = ["FILES", "PAGE", "render"]
+from reticent.errors import ReticentError
+from reticent.evaluation.findings import Findings
+from reticent.evaluation.report.sheets import SHEETS, as_csv, make_sheets
+from reticent.messages import notice
+from reticent.output import replace_together
+from reticent.schemas.notices import Notice
+
+__all__ = ["PAGE", "check_folder", "render", "write"]
 
 PAGE = "report.html"
-FILES = (PAGE, *SHEETS)
+_FILES = (PAGE, *SHEETS)
 
 
 def render(findings: Findings) -> dict[str, str]:
     """Return each file's text, by name."""
-    return {**render_sheets(findings), PAGE: render_page(findings)}
+    from reticent.evaluation.report.page import render_page  # matplotlib is slow to import
+
+    sheets = {name: as_csv(rows) for name, rows in make_sheets(findings).items()}
+    return {**sheets, PAGE: render_page(findings)}
+
+
+def check_folder(out: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse a folder that cannot take a report, or in which it would replace an input."""
+    existing = next(p for p in (out, *out.absolute().parents) if os.path.lexists(p))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise ReticentError(f"Cannot write a report in {out}: {existing} is no writable folder.")
+    for path in filter(None, inputs):
+        if path.resolve() in {(out / name).resolve() for name in _FILES}:
+            raise ReticentError(f"The report would replace {path}. Choose another --out.")
+
+
+def write(files: Mapping[str, str], out: Path) -> list[Notice]:
+    """Write all or none, and name the files that an earlier report left."""
+    replace_together({out / name: text for name, text in files.items()})
+    stale = [name for name in _FILES if name not in files and (out / name).exists()]
+    return [notice.stale_files(out, stale)] if stale else []

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import partial
 from importlib.metadata import version
 from itertools import count
 from typing import Any
@@ -11,22 +10,31 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from reticent.arrays import Bools, join, take
 from reticent.classifiers.cox import COX
-from reticent.evaluation.baseline import Characteristic
+from reticent.evaluation.baseline import Characteristic, describe_follow_up
+from reticent.evaluation.by_site import LEAST_AT_A_SITE
 from reticent.evaluation.comparators import COMPARATORS, FORCED
-from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, SiteFindings, StudyFindings
+from reticent.evaluation.findings import Findings
+from reticent.evaluation.groups import LEAST_OF_A_CLASS
+from reticent.evaluation.model_findings import ENOUGH_OF_A_CLASS, ModelFindings
 from reticent.evaluation.nested import OUTER_FOLDS
+from reticent.evaluation.overlap import flattery
 from reticent.evaluation.pairs import COMPARED_CLASSIFIERS
-from reticent.evaluation.report import figures
-from reticent.evaluation.resampling import RESAMPLES
+from reticent.evaluation.report import figures, words
+from reticent.evaluation.report.checklist import checklist
+from reticent.evaluation.report.forest import forest_plots
+from reticent.evaluation.report.histograms import estimate_bars
+from reticent.evaluation.report.sections import sections_of
+from reticent.evaluation.report.words import class_names
+from reticent.evaluation.resampling import RESAMPLES, TAIL
 from reticent.evaluation.significance import COMPARED_METHODS
+from reticent.evaluation.study_findings import StudyFindings
+from reticent.evaluation.summaries import standardised_difference
 from reticent.evaluation.verdict import LEAST_ANSWERS
 from reticent.messages.answers import span_of
 from reticent.model.decision import REASONS
 from reticent.model.rules import THRESHOLDS, Pair
 from reticent.schemas.validation import figures_at
-from reticent.uncertainty import Votes
 
 _MOST_FEATURES = 30
 _EXAMPLES = 6
@@ -40,12 +48,71 @@ def render_page(findings: Findings) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"f": format, "figures": _three_figures, "p_value": _p_value}
+    environment.filters |= {
+        "f": format,
+        "figures": _three_figures,
+        "p_value": _p_value,
+        "words": words.spelt_out,
+    }
     environment.globals |= _shared(findings)
     if isinstance(findings, StudyFindings):
         return environment.get_template("study.html").render(_of_study(findings))
-    assert isinstance(findings, SiteFindings)
-    metadata = findings.saved.model.metadata
+    assert isinstance(findings, ModelFindings)
+    return environment.get_template("model.html").render(_of_model(findings))
+
+
+def _shared(findings: Findings) -> dict[str, Any]:
+    cohort, featured, names = findings.cohort, findings.verdict.featured, class_names(findings)
+    repeated, rule = (
+        len(cohort.labels) > cohort.patient_count,
+        findings.held_out.rule(featured.rule),
+    )
+    design = (
+        findings.model.metadata.study if isinstance(findings, ModelFindings) else findings.study
+    )
+    return {
+        "findings": findings,
+        "study": findings.study,
+        "design": design,
+        "cohort": cohort,
+        "names": names,
+        "outcome": words.outcome_words(findings, design),
+        "meanings": words.class_meanings(findings, design),
+        "mechanism": words.rule_words(rule),
+        "criteria": [words.criterion_words(*own) for own in findings.study.include.items()],
+        "flattery": flattery(cohort),
+        "sections": sections_of(findings),
+        "checklist": checklist(findings),
+        "verdict": findings.verdict,
+        "featured": featured,
+        "featured_rule": rule,
+        "featured_level": featured.levels.words(names),
+        "rows": len(cohort.labels),
+        "repeated": repeated,
+        "unit": "visits" if repeated else "patients",
+        "gaps": np.isnan(cohort.values),
+        "follow_up": describe_follow_up(cohort),
+        "shown_features": _shown_features(findings.baseline),
+        "difference": standardised_difference,
+        "examples": _examples(findings),
+        "comparators": COMPARATORS,
+        "forced": FORCED,
+        "resamples": RESAMPLES,
+        "confidence": f"{1 - 2 * TAIL:.0%}",
+        "least_of_a_class": LEAST_OF_A_CLASS,
+        "trade_off": figures.trade_off(findings.held_out, names),
+        "risk_plots": figures.risk_plots,
+        "span_of": span_of,
+        "within": f" within {span_of(years)}" if (years := findings.study.years_ahead) else "",
+        "next_table": count(1).__next__,
+        "next_figure": count(1).__next__,
+        "today": datetime.now(UTC).date().isoformat(),
+        "versions": {name: version(name) for name in ("reticent", "scikit-learn")},
+    }
+
+
+def _of_model(findings: ModelFindings) -> dict[str, Any]:
+    metadata = findings.model.metadata
     at_home = [
         (
             result,
@@ -56,56 +123,13 @@ def render_page(findings: Findings) -> str:
         for result in findings.results
         if result.threshold is not None or result.levels == metadata.thresholds
     ]
-    return environment.get_template("site.html").render(
-        facts=metadata, at_home=at_home, enough=ENOUGH_OF_A_CLASS
-    )
-
-
-def _shared(findings: Findings) -> dict[str, Any]:
-    cohort, featured = findings.cohort, findings.verdict.featured
-    repeated = len(cohort.labels) > cohort.patient_count
-    return {
-        "findings": findings,
-        "study": findings.study,
-        "cohort": cohort,
-        "verdict": findings.verdict,
-        "featured": featured,
-        "featured_rule": findings.held_out.rule(featured.rule),
-        "featured_level": featured.levels.words(cohort.classes),
-        "rows": len(cohort.labels),
-        "repeated": repeated,
-        "unit": "visits" if repeated else "patients",
-        "gaps": np.isnan(cohort.values),
-        "shown_features": _shown_features(findings.baseline),
-        "examples": _examples(findings),
-        "comparators": COMPARATORS,
-        "forced": FORCED,
-        "resamples": RESAMPLES,
-        "trade_off": figures.trade_off(findings.held_out),
-        "risk_plots": partial(figures.risk_plots, positive=cohort.classes[1]),
-        "span_of": span_of,
-        "within": f" within {span_of(years)}" if (years := findings.study.years_ahead) else "",
-        "next_table": count(1).__next__,
-        "next_figure": count(1).__next__,
-        "today": datetime.now(UTC).date().isoformat(),
-        "versions": {name: version(name) for name in ("reticent", "scikit-learn")},
-    }
+    return {"facts": metadata, "at_home": at_home, "enough": ENOUGH_OF_A_CLASS}
 
 
 def _of_study(findings: StudyFindings) -> dict[str, Any]:
-    fold_results = findings.held_out.fold_results
-
-    def votes(rule: str) -> tuple[dict[Pair, Votes], Bools]:
-        """Drawn in proportion to any censoring weights."""
-        own, (unweighted, rows) = fold_results[rule], findings.cohort.unweighted()
-        places = join([t.rows for t in own]).argsort()[rows]
-        return take(join([t.raw.votes for t in own]), places), unweighted.labels
-
-    cox_histogram = None
-    if COX in fold_results:
-        cast, outcomes = votes(COX)
-        title = "Risk by Cox regression"
-        cox_histogram = figures.estimate_histogram(cast[COMPARATORS[COX]], outcomes, title)
+    bars, cox_histogram = estimate_bars(findings.held_out), None
+    if COMPARATORS[COX] in bars:
+        cox_histogram = figures.estimate_histogram(bars[COMPARATORS[COX]], "Risk by Cox regression")
     return {
         "evaluation": findings.evaluation,
         "outer_folds": OUTER_FOLDS,
@@ -113,14 +137,14 @@ def _of_study(findings: StudyFindings) -> dict[str, Any]:
         "methods": COMPARED_METHODS,
         "thresholds": THRESHOLDS,
         "least_answers": LEAST_ANSWERS,
+        "least_at_a_site": LEAST_AT_A_SITE,
         "Pair": Pair,
         "r2_choices": Counter(
-            pair for fold_result in fold_results["r2"] for pair in fold_result.rule.pairs
+            pair for fold in findings.held_out.fold_results["r2"] for pair in fold.rule.pairs
         ),
-        "estimate_grid": figures.estimate_grid(
-            *votes("r1"), COMPARED_CLASSIFIERS, COMPARED_METHODS
-        ),
+        "estimate_grid": figures.estimate_grid(bars, COMPARED_CLASSIFIERS, COMPARED_METHODS),
         "cox_histogram": cox_histogram,
+        "forest_plots": forest_plots(findings.by_site) if findings.by_site else [],
     }
 
 
@@ -133,6 +157,7 @@ def _shown_features(baseline: Sequence[Characteristic]) -> list[tuple[int, Chara
 def _examples(findings: Findings) -> list[dict[str, Any]]:
     """One held-out prediction of each kind: by answer or reason, and by whether it was right."""
     featured, cohort = findings.verdict.featured, findings.cohort
+    names = class_names(findings)
     kinds: dict[tuple[int, bool, bool], dict[str, Any]] = {}
     for fold_result in findings.held_out.fold_results[featured.rule]:
         made = fold_result.decide(featured.threshold)
@@ -141,18 +166,20 @@ def _examples(findings: Findings) -> list[dict[str, Any]]:
             kind = (reason, not reason and positive != label, not reason and positive)
             if kind not in kinds and cohort.known[fold_result.rows[row]]:
                 kinds[kind] = {
-                    "answer": None if reason else cohort.classes[positive],
+                    "answer": None if reason else names[positive],
                     "estimate": made.estimate[row],
                     "source": fold_result.rule.pairs[made.source[row]],
                     "reason": REASONS[reason],
                     "risk": None if np.isnan(made.risk[row, 0]) else made.risk[row, 0],
-                    "outcome": cohort.classes[label],
+                    "outcome": names[label],
                 }
     return [kinds[kind] for kind in sorted(kinds)[:_EXAMPLES]]
 
 
 def _three_figures(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}".rstrip(".")
+    if 100 <= abs(value) < 1e9 or value == 0:
+        return f"{value:z,.0f}"
+    return f"{value:#.3g}".rstrip(".")
 
 
 def _p_value(value: float | None) -> str:

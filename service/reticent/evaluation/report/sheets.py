@@ -2,63 +2,90 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-import numpy as np
-
-from reticent.evaluation.findings import Findings, StudyFindings
-from reticent.evaluation.pairs import MEASURES, PairResults, pair_thresholds
-from reticent.evaluation.performance import Performance
-from reticent.evaluation.resampling import Estimate
-from reticent.evaluation.risks import DECISION_THRESHOLDS, RiskAssessment, RiskQuality
+from reticent.evaluation.findings import Findings
+from reticent.evaluation.model_findings import ModelFindings
+from reticent.evaluation.other_cohort import OtherCohort
+from reticent.evaluation.report import cohort_sheets, rule_sheets
+from reticent.evaluation.report.checklist import checklist
+from reticent.evaluation.report.risk_sheets import STEMS, risk_sheets
+from reticent.evaluation.report.rows import Cell, Row
+from reticent.evaluation.study_findings import StudyFindings
 from reticent.text import spreadsheet_text
 
-SHEETS = (
-    "rules.csv",
-    "flow.csv",
-    "baseline.csv",
-    "subgroups.csv",
-    "risks.csv",
-    "calibration.csv",
-    "net-benefit.csv",
-    "zones.csv",
-    "pairs.csv",
-    "tests.csv",
-    "rules-external.csv",
+_OF_EACH_COHORT = ("rules", "baseline", "subgroups", "flow", *STEMS)
+_OF_THE_REPORT = ("zones", "trade-off", "pairs", "tests", "estimate-histograms", "tripod-checklist")
+SHEETS = tuple(
+    f"{stem}.csv"
+    for stem in (
+        *(stem + which for which in ("", "-external", "-later") for stem in _OF_EACH_COHORT),
+        *_OF_THE_REPORT,
+        *("baseline-compared", "by-site", "by-time"),
+    )
 )
+"""Every name that a report may write."""
 
-Row = Mapping[str, str | float | None]
-
-_SIDES = ("negative", "positive")
+_Tables = dict[str, Iterable[Row]]
 
 
-def render_sheets(findings: Findings) -> dict[str, str]:
-    tables: list[Iterable[Row]] = [
-        _rules(findings.results, findings),
-        map(asdict, findings.cohort.flow),
-        _baseline(findings),
-        _subgroups(findings),
-        _risks(findings),
-        _calibration(findings),
-        _net_benefit(findings),
-        _zones(findings),
-    ]
+def make_sheets(findings: Findings) -> dict[str, list[Row]]:
+    """Return the tables that have rows, by the names of their files."""
+    tables: _Tables = {
+        "rules": rule_sheets.rules(findings.results, findings),
+        "flow": map(asdict, findings.cohort.flow),
+        "baseline": cohort_sheets.baseline(findings),
+        "subgroups": cohort_sheets.subgroups(findings.subgroups, findings.verdict.featured),
+        **risk_sheets(findings.risks, findings.further),
+        "zones": rule_sheets.zones(findings),
+        "trade-off": rule_sheets.trade_off(findings.held_out),
+        "tripod-checklist": (item.row for item in checklist(findings)),
+    }
+    if isinstance(findings, ModelFindings):
+        tables["baseline-compared"] = cohort_sheets.contrast(findings.contrast)
     if isinstance(findings, StudyFindings):
-        pairs = _pairs(findings.evaluation.pairs)
-        tables += [pairs, _tests(findings), _rules(findings.external, findings)]
+        tables |= _of_study(findings)
     years = findings.study.years_ahead
     rows = {
-        name: [
+        f"{stem}.csv": [
             row if years is None or "horizon" in row else {**row, "horizon": years} for row in table
         ]
-        for name, table in zip(SHEETS, tables, strict=False)
+        for stem, table in tables.items()
     }
-    return {name: _as_csv(table) for name, table in rows.items() if table}
+    return {name: table for name, table in rows.items() if table}
 
 
-def _as_csv(rows: Sequence[Row]) -> str:
-    def cell(value: str | float | None) -> str | float | None:
+def _of_study(findings: StudyFindings) -> _Tables:
+    tables: _Tables = {
+        "pairs": rule_sheets.pairs(findings.evaluation.pairs),
+        "tests": rule_sheets.tests(findings),
+        "estimate-histograms": rule_sheets.estimate_histograms(findings.held_out),
+    }
+    if external := findings.external:
+        tables |= _of_other(external, "external", findings)
+        tables["flow-external"] = map(asdict, external.cohort.flow)
+    if findings.by_site:
+        tables["by-site"] = cohort_sheets.by_site(findings.by_site)
+    if by_time := findings.by_time:
+        tables |= _of_other(by_time.later, "later", findings)
+        tables["by-time"] = cohort_sheets.parts(by_time.years, by_time.pooled)
+    return tables
+
+
+def _of_other(other: OtherCohort, which: str, findings: Findings) -> _Tables:
+    tables: _Tables = {
+        "rules": rule_sheets.rules(other.results, findings),
+        "baseline": cohort_sheets.contrast(other.contrast),
+        **risk_sheets(other.risks, other.further),
+    }
+    if other.verdict:
+        tables["subgroups"] = cohort_sheets.subgroups(other.subgroups, other.verdict.featured)
+    return {f"{stem}-{which}": table for stem, table in tables.items()}
+
+
+def as_csv(rows: Sequence[Row]) -> str:
+    def cell(value: Cell) -> Cell:
         if isinstance(value, float):
             return float(f"{value:.6g}")
         return spreadsheet_text(value) if isinstance(value, str) else value
@@ -69,138 +96,3 @@ def _as_csv(rows: Sequence[Row]) -> str:
     writer.writeheader()
     writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
-
-
-def _estimates(**estimates: Estimate | None) -> dict[str, float | None]:
-    """The values first, and then their intervals."""
-    cells = {name: found.value if found else None for name, found in estimates.items()}
-    for name, found in estimates.items():
-        cells[f"{name}_low"], cells[f"{name}_high"] = (
-            (found.low, found.high) if found else (None, None)
-        )
-    return cells
-
-
-def _rules(results: Iterable[Performance], findings: Findings) -> Iterator[Row]:
-    for result in results:
-        row: dict[str, str | float | None] = {"rule": result.rule, "threshold": result.threshold}
-        row |= _estimates(
-            share=result.overall.share,
-            accuracy=result.overall.accuracy,
-            auc=result.auc,
-            sensitivity=result.sensitivity,
-            specificity=result.specificity,
-        )
-        judged = findings.promises(result.rule)
-        for side, name, answers, stands in zip(
-            _SIDES, findings.cohort.classes, result.classes, result.standings, strict=True
-        ):
-            own = {"class": name, "answered": answers.count, "correct": answers.correct}
-            standing = {"standing": stands if judged else None}
-            for part in (own, _estimates(accuracy=answers.accuracy), standing):
-                row |= {f"{side}_{key}": value for key, value in part.items()}  # type: ignore[misc]
-        levels = {f"{side}_threshold": at for side, at in zip(_SIDES, result.levels, strict=True)}
-        yield row | result.unanswered | levels
-
-
-def _assessed(findings: Findings) -> Iterator[tuple[RiskAssessment, str, RiskQuality, Row]]:
-    """Each model at each horizon, with the cell that names the horizon."""
-    for found in (findings.risks, *findings.further.values()):
-        if isinstance(found, RiskAssessment):
-            when = {"horizon": found.horizon} if found.horizon else {}
-            yield from ((found, name, own, when) for name, own in found.models.items())
-
-
-def _risks(findings: Findings) -> Iterator[Row]:
-    for found, name, own, when in _assessed(findings):
-        row = _estimates(auc=own.auc, brier=own.brier, slope=own.slope, intercept=own.intercept)
-        if found.observed is not None:
-            row |= {"mean_risk": float(own.risks.mean()), "aalen_johansen": found.observed}
-            row |= _estimates(observed_over_expected=own.ratio, concordance=own.concordance)
-        yield {"model": name, **row, **when}
-
-
-def _calibration(findings: Findings) -> Iterator[Row]:
-    for _, name, own, when in _assessed(findings):
-        for group, (risk, share) in enumerate(own.groups, start=1):
-            yield {
-                "model": name,
-                "group": group,
-                "risk": risk,
-                **_estimates(observed=share),
-                **when,
-            }
-
-
-def _net_benefit(findings: Findings) -> Iterator[Row]:
-    for found, name, own, when in _assessed(findings):
-        columns = np.column_stack([DECISION_THRESHOLDS, own.net_benefit, found.treat_all])
-        for risk, benefit, of_all in columns.tolist():
-            yield {
-                "model": name,
-                "risk": risk,
-                "net_benefit": benefit,
-                "act_for_all": of_all,
-                **when,
-            }
-
-
-def _zones(findings: Findings) -> Iterator[Row]:
-    for zone in findings.zones.zones if findings.zones else ():
-        found = _estimates(share=zone.share, event_rate=zone.event_rate)
-        yield {"zone": zone.name.lower(), "rows": zone.rows, **found}
-
-
-def _baseline(findings: Findings) -> Iterator[Row]:
-    for position, feature in enumerate(findings.baseline):
-        for line in feature.lines:
-            row: dict[str, str | float | None] = {
-                "feature": feature.column.name,
-                "level": line.level,
-                "missing": feature.missing,
-                "p_value": feature.p_value,
-            }
-            if isinstance(findings, StudyFindings):
-                row["selected"] = float(findings.evaluation.selected[position])
-            kinds = ("mean", "sd") if line.level is None else ("count", "share")
-            for side, figures in zip(_SIDES, line.figures, strict=True):
-                row |= {f"{side}_{k}": v for k, v in zip(kinds, figures or (), strict=False)}
-            yield row
-
-
-def _subgroups(findings: Findings) -> Iterator[Row]:
-    featured = findings.verdict.featured
-    for group in findings.subgroups:
-        yield {
-            "rule": featured.rule,
-            "threshold": featured.threshold,
-            "column": group.column,
-            "group": group.name,
-            "rows": group.rows,
-            "positives": group.positives,
-            "answered": group.answered,
-            **_estimates(share=group.share, error=group.error),
-        }
-
-
-def _pairs(results: PairResults) -> Iterator[Row]:
-    for pair in sorted(results.values):
-        for threshold in pair_thresholds(pair):
-            averages = {name: results.average(pair, threshold, name) for name in MEASURES}
-            yield {
-                **pair._asdict(),
-                "threshold": threshold,
-                **{name: found.mean if found else None for name, found in averages.items()},
-                **{f"{name}_sd": found.sd if found else None for name, found in averages.items()},
-                "runs": results.runs,
-                "auc_runs": averages["auc"].runs if averages["auc"] else 0,
-            }
-
-
-def _tests(findings: StudyFindings) -> Iterator[Row]:
-    for (classifier, threshold), found in findings.comparisons.items():
-        if found is not None:
-            place: Row = {"classifier": classifier, "threshold": threshold, "runs": found.runs}
-            friedman: Row = {"statistic": found.statistic, "p_value": found.p_value}
-            yield {**place, "test": "friedman", "methods": " ".join(found.methods), **friedman}
-            yield from ({**place, "test": "wilcoxon", **asdict(c)} for c in found.contrasts)

@@ -1,0 +1,173 @@
+"""From tables and settings to findings: the one path of the commands and the Python interface."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.external import label_external, site_study
+from reticent.cohort.outcome.labelling import label_rows
+from reticent.cohort.reading import cohort_from_table, study_table
+from reticent.errors import StudyError, listed, quoted
+from reticent.evaluation import nested
+from reticent.evaluation.by_site import Sites, read_sites, validate_by_site
+from reticent.evaluation.by_time import Periods, read_periods, validate_by_time
+from reticent.evaluation.model_findings import ModelFindings, model_findings
+from reticent.evaluation.overlap import TrainingRecord, without_trained
+from reticent.evaluation.study_findings import StudyFindings, study_findings
+from reticent.messages import evaluation
+from reticent.model.rules import parse_rule
+from reticent.model.trained import TrainedModel
+from reticent.study.files import open_study, overridden
+from reticent.study.schema import Study, make_study
+from reticent.tables import Table
+from reticent.text import as_text, fold
+from reticent.training.parallel import Workers
+
+Source = Path | Table
+
+
+@dataclass(frozen=True)
+class Design:
+    """What is asked for besides the nested validation."""
+
+    external: Source | None = None
+    by_site: str | None = None
+    by_time: str | None = None
+    test_from: str | None = None
+    quick: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An evaluation whose inputs were all read and checked, before anything is fitted."""
+
+    study: Study
+    cohort: Cohort
+    external: Cohort | None
+    sites: Sites | None
+    periods: Periods | None
+    repeats: int
+
+    def run(self, workers: Workers) -> StudyFindings:
+        cohort, study, sites, periods = self.cohort, self.study, self.sites, self.periods
+        counts = [
+            nested.OUTER_FOLDS * self.repeats + bool(self.external),
+            len(sites.rows) if sites else 0,
+            bool(periods),
+        ]
+        first, second, third = (_part(workers, sum(counts[:n]), sum(counts)) for n in range(3))
+        found = nested.evaluate(cohort, study, first, self.repeats, self.external)
+        by_site = validate_by_site(cohort, study, sites, second) if sites else None
+        by_time = validate_by_time(cohort, study, periods, third) if periods else None
+        return study_findings(found, study, by_site, by_time)
+
+
+def _part(workers: Workers, before: int, total: int) -> Workers:
+    progress = workers.progress
+    return replace(workers, progress=progress and (lambda done, _: progress(before + done, total)))
+
+
+def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design) -> Plan:
+    """``source`` is a table or a study file, and ``settings`` override the study's keys."""
+    if design.test_from is not None and not design.by_time:
+        raise StudyError("--test-from needs --by-time, the column of dates or years.")
+
+    def opened(own: Mapping[str, Any]) -> Study:
+        if isinstance(source, Table):
+            return make_study(overridden({}, own))
+        return open_study(source, own)
+
+    stated = _with_date_format(opened, settings) if design.by_time else opened(settings)
+    parse_rule(stated.rule)
+    splitting = [name for name in (design.by_site, design.by_time) if name]
+    study = _without_features(stated, splitting)
+    table = source if isinstance(source, Table) else study_table(study)
+    cohort = cohort_from_table(table, study)
+    listed_features = set(map(fold, stated.features))
+    notes = [evaluation.not_a_feature(n) for n in splitting if fold(n) in listed_features]
+    cohort = replace(cohort, notices=(*cohort.notices, *notes))
+    sites = periods = external = None
+    if splitting:
+        rows, date_format = label_rows(table, study), settings.get("date_format")
+        if design.by_site:
+            sites = read_sites(rows, study, design.by_site)
+        if design.by_time:
+            periods = read_periods(
+                rows, cohort, study, design.by_time, design.test_from, date_format
+            )
+    if design.external is not None:
+        other = label_external(design.external, study, cohort.columns, cohort.classes)
+        external = without_trained(TrainingRecord.of_cohort(cohort, has_ids=bool(study.id)), other)
+    repeats = nested.QUICK_REPEATS if design.quick else nested.REPEATS
+    return Plan(study, cohort, external, sites, periods, repeats)
+
+
+def _with_date_format(
+    opened: Callable[[Mapping[str, Any]], Study], settings: Mapping[str, Any]
+) -> Study:
+    """Where the outcome has no dates, a stated format is for the column of times alone."""
+    study = opened({name: value for name, value in settings.items() if name != "date_format"})
+    unit = study.visits.unit if study.visits else study.start and (study.time_unit or "dates")
+    return opened(settings) if unit == "dates" else study
+
+
+def _without_features(study: Study, names: Collection[str]) -> Study:
+    """A model cannot have learnt what a new site or a later year means."""
+    outcomes = study.visits.outcome_columns if study.visits else [study.target, study.follow_up]
+    for name in names:
+        if fold(name) in {fold(own) for own in (*outcomes, study.id) if own}:
+            raise StudyError(
+                f"Column {quoted(name)} holds the id or the outcome, so it cannot be the site or "
+                "the time."
+            )
+    gone = set(map(fold, names))
+    features = {name: own for name, own in study.features.items() if fold(name) not in gone}
+    if study.features and not features:
+        raise StudyError(f"The study has no feature besides {listed(names)}.")
+    drop = tuple({fold(name): name for name in (*study.drop, *names)}.values())
+    fhir = study.fhir if len(features) == len(study.features) else None  # it maps every feature
+    return study.model_copy(update={"features": features, "drop": drop, "fhir": fhir})
+
+
+def validate_model(
+    model: TrainedModel,
+    source: Source,
+    settings: Mapping[str, Any],
+    *,
+    ignore_include: Collection[str] = (),
+    name: str | None = None,
+    version: str | None = None,
+) -> ModelFindings:
+    """``settings`` are the study's keys in which the table differs from the training table."""
+    flags = dict(settings)
+    if model.metadata.study.horizons or "follow_up" not in flags:  # else it says what it was for
+        model = model.at(flags.pop("horizon", None))
+    metadata, thresholds = model.metadata, model.thresholds(flags.get("threshold"))
+    study = site_study(metadata.study, source if isinstance(source, Path) else None, flags)
+    ignored, criteria = set(map(fold, ignore_include)), metadata.study.include
+    if unknown := [own for own in ignore_include if fold(own) not in map(fold, criteria)]:
+        has = f"It has one on {listed(criteria)}." if criteria else "It has none."
+        raise StudyError(f"The model's study has no [include] on {listed(unknown)}. {has}")
+    why = "as was asked" if study.include else "since the table has an outcome of its own"
+    include = {own: kept for own, kept in study.include.items() if fold(own) not in ignored}
+    lifted = [own for own in criteria if own not in include]
+    positive, event = flags.get("positive"), quoted(metadata.classes[1])
+    other = label_external(
+        source,
+        study.model_copy(update={"include": include}),
+        metadata.columns,
+        metadata.classes,
+        unused=metadata.unused,
+        positive=None if positive is None else as_text(positive),
+        remedy=f"Say with --positive which of the table's stands for {event}.",
+        insist=[
+            *([study.id] if study.id and "id" in flags else []),
+            *(study.subgroups if "subgroups" in flags else ()),
+        ],
+    )
+    cohort = without_trained(TrainingRecord.of_model(model), other)
+    notes = [evaluation.criteria_not_applied(lifted, why)] * bool(lifted)
+    cohort = replace(cohort, notices=(*cohort.notices, *notes))
+    return model_findings(model, cohort, other.study, thresholds, name, version)

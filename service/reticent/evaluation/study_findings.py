@@ -1,0 +1,193 @@
+"""The findings of a nested validation: which rule and threshold to use, and how they travel."""
+
+from dataclasses import dataclass, replace
+
+from reticent.classifiers.cox import COX
+from reticent.cohort.horizons import censoring_notices
+from reticent.cohort.screening import screen
+from reticent.errors import quoted
+from reticent.evaluation.baseline import describe_cohort
+from reticent.evaluation.by_site import BySite
+from reticent.evaluation.by_time import ByTime
+from reticent.evaluation.comparators import COMPARATORS, LOGISTIC, RIDGE
+from reticent.evaluation.findings import Findings
+from reticent.evaluation.groups import measure_subgroups
+from reticent.evaluation.horizons import competing_risks, further_horizons
+from reticent.evaluation.levels import usual_results
+from reticent.evaluation.nested import Evaluation
+from reticent.evaluation.other_cohort import OtherCohort, assess_other
+from reticent.evaluation.performance import Performance, ZoneResults
+from reticent.evaluation.risk_verdict import judge_risks
+from reticent.evaluation.risks import assess_risks, risks_of
+from reticent.evaluation.sample_size import SampleSize, check_sample_size
+from reticent.evaluation.significance import Comparison, compare_methods
+from reticent.evaluation.verdict import Verdict, calls_both, judge_cutoffs, judge_model, recommend
+from reticent.model.rules import RULES, parse_rule
+from reticent.study.schema import Study
+from reticent.training.cutoffs import stated_thresholds
+
+
+@dataclass(frozen=True)
+class StudyFindings(Findings):
+    evaluation: Evaluation
+    comparisons: dict[tuple[str, float], Comparison | None]
+    sample_size: SampleSize | None
+    external: OtherCohort | None
+    by_site: BySite | None
+    by_time: ByTime | None
+
+    @property
+    def elsewhere(self) -> list[str]:
+        found = [*self.by_site.summary, *self.by_site.cautions] if self.by_site else []
+        if self.by_time:
+            remarks = self.by_time.later.remarks
+            found += [*self.by_time.summary, *(f"In the later patients: {own}" for own in remarks)]
+        if self.external:
+            remarks = [*self.external.headlines, *self.external.remarks]
+            found += [f"On the other cohort: {remark}" for remark in remarks]
+        return found
+
+    @property
+    def holds(self) -> bool:
+        others = [self.external, self.by_time and self.by_time.later]
+        at_sites = not (self.by_site and self.by_site.cautions)
+        return super().holds and at_sites and all(other.holds for other in others if other)
+
+    @property
+    def limits(self) -> list[str]:
+        found, size = [], self.sample_size
+        if size and size.needed > self.cohort.patient_count:
+            found.append(
+                f"The cohort is smaller than the {size.needed:,} patients that a model of this "
+                "size calls for."
+            )
+        if not (self.external or self.by_site):
+            found.append(
+                "All patients come from one cohort. Performance at another site was not assessed."
+            )
+        return found
+
+
+def study_findings(
+    evaluation: Evaluation,
+    study: Study,
+    by_site: BySite | None = None,
+    by_time: ByTime | None = None,
+) -> StudyFindings:
+    held_out, cohort = evaluation.held_out, evaluation.held_out.cohort
+    asked = parse_rule(study.rule)
+    stated = stated_thresholds(cohort, study, asked).common
+    threshold = asked.default_threshold if stated is None else stated
+    results = usual_results(held_out, threshold, margins=asked.measures_margins)
+    name = asked.name
+    if asked.measures_margins:  # which promises no accuracy, so the default rule is judged instead
+        threshold = RULES["blend"].default_threshold
+    if asked.measures_margins or name not in held_out.fold_results:
+        name = next(rule for rule in ("blend", "calibrated") if rule in held_out.fold_results)
+    with_risks = [name, "blend", "calibrated"]
+    with_risks = [
+        n for n in with_risks if n in held_out.fold_results and held_out.rule(n).risk_pairs
+    ]
+    compared = [with_risks[0], *(n for n in (RIDGE, LOGISTIC, COX) if n in held_out.fold_results)]
+    given = {rule: risks_of(held_out, rule) for rule in compared}
+    risks = assess_risks(held_out, given, competing_risks(held_out, compared[0]))
+    further = further_horizons(held_out, "blend", evaluation.cox)
+    risk_verdict = judge_risks(risks, "A tuned ridge regression", further) if risks else None
+    by_class = next((rule for rule in (name, "blend") if held_out.cutoffs(rule)), None)
+    zones = held_out.zones(held_out.performance(by_class, None)) if by_class else None
+    if zones and zones.result.rule == name and (stated is None or any(study.targets)):
+        verdict = judge_model(zones.result, cohort, margins=False)
+        if any(study.targets):
+            verdict = judge_cutoffs(zones, cohort, study.targets, saved=False)
+    else:
+        verdict = _recommend(evaluation, results, held_out.performance(name, threshold), zones)
+    if risk_verdict and not risk_verdict.discriminates:
+        headline = "No rule can be recommended: the features do not tell the classes apart."
+        verdict = replace(verdict, supported=False, headline=headline)
+    if name != asked.name:
+        why = evaluation.skipped.get(asked.name, "Its threshold promises no accuracy.")
+        verdict.findings.append(f"The rule {asked.name} was not judged. {why}")
+    featured = verdict.featured
+    results += [zones.result] if zones else []
+    external = evaluation.external
+    return StudyFindings(
+        study=study,
+        held_out=held_out,
+        results=results,
+        verdict=verdict,
+        notices=(
+            *cohort.notices,
+            *censoring_notices(cohort),
+            *screen(cohort),
+            *(external.cohort.notices if external else ()),
+            *(by_site.notices if by_site else ()),
+            *(by_time.notices if by_time else ()),
+        ),
+        baseline=describe_cohort(cohort, study.seed),
+        risks=risks,
+        risk_verdict=risk_verdict,
+        zones=zones,
+        subgroups=measure_subgroups(held_out, featured, given[compared[0]]),
+        further=further,
+        evaluation=evaluation,
+        comparisons=compare_methods(evaluation.pairs),
+        sample_size=check_sample_size(
+            cohort, next(iter(risks.models.values())).risks, risks.labels, risks.weights
+        )
+        if risks
+        else None,
+        external=_external(evaluation, featured, threshold, compared[0]),
+        by_site=by_site,
+        by_time=by_time,
+    )
+
+
+def _external(
+    evaluation: Evaluation, featured: Performance, threshold: float, with_risks: str
+) -> OtherCohort | None:
+    """How the featured rule and threshold did in the other cohort, and every other rule."""
+    if (other := evaluation.external) is None:
+        return None
+    verdict, by_class = None, featured.threshold is None
+    if featured.rule in other.fold_results and (not by_class or other.cutoffs(featured.rule)):
+        result = other.performance(featured.rule, featured.threshold)
+        verdict = judge_model(result, other.cohort, margins=False)
+        if by_class and featured.rule == "blend" and any(evaluation.targets):
+            zones = other.zones(result)
+            verdict = judge_cutoffs(zones, other.cohort, evaluation.targets, saved=True)
+    results = usual_results(other, threshold, margins=False)
+    rule = with_risks if with_risks in other.fold_results else "calibrated"
+    return assess_other(evaluation.held_out.cohort, other, results, verdict, rule)
+
+
+def _recommend(
+    evaluation: Evaluation, results: list[Performance], own: Performance, zones: ZoneResults | None
+) -> Verdict:
+    """One threshold if that serves both classes, and otherwise the blend's two cut-offs."""
+    held_out, cohort = evaluation.held_out, evaluation.held_out.cohort
+    # Another rule may answer more than a blend, but only by answering against its own risk.
+    candidates = [
+        result
+        for result in results
+        if result.rule not in COMPARATORS
+        and not held_out.rule(result.rule).measures_margins
+        and (held_out.rule(result.rule).blends or not held_out.rule(own.rule).blends)
+    ]
+    verdict = recommend(candidates, own, cohort)
+    if zones and not (verdict.supported and calls_both(verdict.featured)):
+        cutoffs = judge_cutoffs(zones, cohort, evaluation.targets, saved=False)
+        if cutoffs.supported:
+            found, events = own.classes[1].correct, round(cohort.prevalence * len(cohort.labels))
+            cutoffs.findings.append(
+                f"One threshold would not serve both classes: at {own.threshold:g}, {own.rule} "
+                f"found {found:,} of the {events:,} {quoted(cohort.classes[1])} rows and answered "
+                f"{own.overall.share.value:.0%} of all."
+            )
+            return cutoffs
+    plain = held_out.performance(LOGISTIC, verdict.featured.threshold).overall
+    if plain.accuracy:
+        verdict.findings.append(
+            f"For comparison, plain logistic regression answered {plain.share.value:.0%} at "
+            f"{verdict.featured.threshold:g}, and was right in {plain.accuracy.value:.1%} of those."
+        )
+    return verdict

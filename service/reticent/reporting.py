@@ -1,0 +1,209 @@
+"""The public Python interface to reports: evaluate a study, or validate a model."""
+
+import html
+import os
+import warnings
+from collections.abc import Iterable
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from reticent.errors import ModelError, StudyError, listed
+from reticent.evaluation import report
+from reticent.evaluation.findings import Findings
+from reticent.evaluation.report.sheets import make_sheets
+from reticent.evaluation.runs import Design, Source, plan_evaluation, validate_model
+from reticent.library import Model
+from reticent.messages.notice import SIMULATED
+from reticent.persistence.storage import load_model
+from reticent.schemas.frames import as_records, categorical_columns
+from reticent.schemas.notices import Notice
+from reticent.tables import table_from_records
+from reticent.text import as_text, visible
+from reticent.training.parallel import Progress, Workers
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+__all__ = ["Report", "evaluate", "validate"]
+
+_OF_A_TABLE = (
+    *("target", "positive", "follow_up", "start", "time_unit", "date_format", "competing"),
+    *("horizon", "id", "missing", "decimal", "sheet", "encoding", "bounds", "baseline_event"),
+    *("outcome_event", "repeats", "threshold", "subgroups"),
+)
+
+
+class Report:
+    """The result of ``evaluate`` or ``validate``. Get one from them; do not construct it.
+
+    Printing it gives the verdict, and a notebook shows the whole page.
+    """
+
+    def __init__(self, findings: Findings, inputs: Iterable[Source | None]) -> None:
+        self._findings = findings
+        self._inputs = [path.absolute() for path in inputs if isinstance(path, Path)]
+
+    def __repr__(self) -> str:
+        notices = (f"{n.severity.title()} [{n.code}]: {n.message}" for n in self.warnings)
+        return "\n".join(map(visible, [*self.verdict, *notices]))
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's style and the notebook's leave each other alone."""
+        style = "width: 100%; height: 42rem; border: 1px solid #c9ced4; background: white"
+        page = html.escape(self.html.replace('<a href="#', '<a href="about:srcdoc#'))
+        return f'<iframe title="Report" sandbox style="{style}" srcdoc="{page}"></iframe>'
+
+    @property
+    def verdict(self) -> tuple[str, ...]:
+        """The sentences that the command prints."""
+        simulated = [SIMULATED.message] * self._findings.study.simulated
+        return (*simulated, *self._findings.lines)
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """What users should know of the data, each with a ``code`` and a ``message``."""
+        return self._findings.notices
+
+    @property
+    def tables(self) -> dict[str, "DataFrame"]:
+        """Every table, by the name of its CSV file without the extension, such as ``by-site``."""
+        return self._tables
+
+    @property
+    def risks(self) -> "DataFrame":
+        """The AUC, Brier score and calibration of the risks, beside those of the regressions."""
+        return self._table("risks")
+
+    @property
+    def rules(self) -> "DataFrame":
+        """The share answered and the accuracy, for each rule and threshold."""
+        return self._table("rules")
+
+    @property
+    def baseline(self) -> "DataFrame":
+        """The patients' characteristics, overall and by outcome."""
+        return self._table("baseline")
+
+    @property
+    def subgroups(self) -> "DataFrame":
+        """Discrimination, calibration and answers in each subgroup."""
+        return self._table("subgroups")
+
+    @property
+    def by_site(self) -> "DataFrame":
+        """The figures of each site and the pooled ones. It is empty without ``by_site``."""
+        return self._table("by-site")
+
+    @property
+    def by_time(self) -> "DataFrame":
+        """The later patients' figures, by year and pooled. It is empty without ``by_time``."""
+        return self._table("by-time")
+
+    @property
+    def html(self) -> str:
+        """The page, which needs no other file."""
+        return self._files[report.PAGE]
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the page and the CSV tables as the commands do, and return the page's path."""
+        out = Path(folder)
+        report.check_folder(out, self._inputs)
+        for notice in report.write(self._files, out):
+            warnings.warn(notice.message, stacklevel=2)
+        return out / report.PAGE
+
+    @cached_property
+    def _files(self) -> dict[str, str]:
+        return report.render(self._findings)
+
+    @cached_property
+    def _tables(self) -> dict[str, "DataFrame"]:
+        from pandas import DataFrame
+
+        def frame(rows: Iterable[Any]) -> "DataFrame":
+            gap = float("nan")  # so that a column of figures is numeric even if it has none
+            return DataFrame([{k: gap if v is None else v for k, v in r.items()} for r in rows])
+
+        sheets = make_sheets(self._findings)
+        return {name.removesuffix(".csv"): frame(rows) for name, rows in sheets.items()}
+
+    def _table(self, name: str) -> "DataFrame":
+        from pandas import DataFrame
+
+        return self._tables.get(name, DataFrame())
+
+
+def evaluate(
+    data: Any,
+    /,
+    *,
+    external: Any = None,
+    by_site: str | None = None,
+    by_time: str | None = None,
+    test_from: str | float | date | None = None,
+    quick: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Report:
+    """Compare every rule in nested validation, as ``reticent evaluate`` does.
+
+    ``data`` and ``settings`` are as for ``train``. ``external`` is a second cohort, as a path or a
+    DataFrame. ``by_site`` names a column of sites to leave out in turn. ``by_time`` names a column
+    of dates or years, to train on the past and test on the patients from ``test_from`` on, by
+    default the last third. ``quick`` runs one inner repeat, not ten.
+    """
+    if jobs is not None and jobs < 1:
+        raise StudyError("jobs must be at least 1.")
+    other = None if external is None else _source(external)
+    site, time, start = (
+        None if own is None else as_text(own)  # type: ignore[arg-type]
+        for own in (by_site, by_time, test_from)
+    )
+    plan = plan_evaluation(_source(data), settings, Design(other, site, time, start, quick))
+    return Report(plan.run(Workers(jobs, progress, scheduler)), [plan.study.data, other])
+
+
+def validate(
+    model: Any, data: Any, /, *, ignore_include: str | Iterable[str] = (), **settings: Any
+) -> Report:
+    """Test a model on other labelled patients, as ``reticent validate`` does. Nothing is refitted.
+
+    ``model`` is a ``Model``, a fitted ``ReticentClassifier`` or a saved model's path, and ``data``
+    is a table's path, a DataFrame or a list of mappings. ``settings`` are the command's flags, such
+    as ``target``, ``positive``, ``threshold``, ``horizon`` and ``subgroups``. ``ignore_include``
+    names columns whose ``[include]`` in the model's study does not apply to these patients.
+    """
+    if unknown := [name for name in settings if name not in _OF_A_TABLE]:
+        raise StudyError(
+            f"validate has no setting {listed(unknown)}. It has {listed(_OF_A_TABLE, 30)}."
+        )
+    flags = {name: value for name, value in settings.items() if value is not None}
+    if isinstance(flags.get("missing"), str | int | float):
+        flags["missing"] = [flags["missing"]]
+    model, name, version = getattr(model, "model_", model), None, None
+    if isinstance(model, str | os.PathLike):
+        saved = load_model(Path(model))
+        trained, name, version = saved.model, saved.name, saved.version
+    elif isinstance(model, Model):
+        trained = model._whole if "horizon" in flags else model._trained
+    else:
+        raise ModelError(
+            "Expected a Model, a fitted ReticentClassifier or the path of a saved model, and got "
+            f"{type(model).__name__}."
+        )
+    source = _source(data)
+    ignored = [ignore_include] if isinstance(ignore_include, str) else list(ignore_include)
+    findings = validate_model(
+        trained, source, flags, ignore_include=ignored, name=name, version=version
+    )
+    return Report(findings, [source])
+
+
+def _source(data: Any) -> Source:
+    if isinstance(data, str | os.PathLike):
+        return Path(data)
+    return table_from_records(as_records(data), categorical_columns(data))
