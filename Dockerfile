@@ -3,7 +3,9 @@ ARG BASE_IMAGE=python:3.12-slim
 FROM ${BASE_IMAGE} AS build
 RUN python3 -m venv /opt/reticent
 COPY requirements/runtime.txt /source/
-RUN /opt/reticent/bin/pip install --no-cache-dir --requirement /source/runtime.txt
+# Such as onnxruntime, for a model that holds a scikit-learn estimator.
+ARG EXTRA_PACKAGES=""
+RUN /opt/reticent/bin/pip install --no-cache-dir --requirement /source/runtime.txt $EXTRA_PACKAGES
 COPY pyproject.toml README.md /source/
 COPY service /source/service
 RUN /opt/reticent/bin/pip install --no-cache-dir --no-deps /source

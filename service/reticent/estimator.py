@@ -21,13 +21,13 @@ from reticent.arrays import Floats
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.reading import cohort_from_table
 from reticent.errors import DataError, StudyError, listed
+from reticent.evaluation.arguments import as_table
 from reticent.library import Model
 from reticent.model.policies import own_risk
 from reticent.model.rules import parse_rule
-from reticent.schemas.frames import as_records, categorical_columns
+from reticent.schemas.frames import as_records
 from reticent.schemas.thresholds import Threshold
 from reticent.study.schema import Study, make_study
-from reticent.tables import table_from_records
 from reticent.text import as_text, fold, fold_value
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
@@ -101,7 +101,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             given["id"] = _free_name("patient", frame)
             added[given["id"]] = column_or_1d(groups)
         study = make_study(given | {"target": target})
-        table = table_from_records(as_records(frame.assign(**added)), categorical_columns(frame))
+        table = as_table(frame.assign(**added))
         cohort = cohort_from_table(table, study, _LEAST_TO_FIT)
         self._trained = train_model(cohort, study, Workers(jobs))
         self._rarest = min(cohort.class_patients.values())

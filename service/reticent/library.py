@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from reticent.cohort.inspection import inspect_study
 from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.errors import DataError, StudyError
+from reticent.evaluation.arguments import as_names, as_source, as_table, table_settings
 from reticent.model.equations import equation_of
 from reticent.model.export import as_frame
 from reticent.model.summary import as_html, as_plain_text
@@ -17,16 +18,17 @@ from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import save_shadow
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER, TABLE_FILE, remembered_table
-from reticent.schemas.frames import as_records, categorical_columns, index_of
+from reticent.schemas.frames import as_records, index_of
 from reticent.schemas.inspection import Inspection
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Threshold
 from reticent.schemas.validation import Figures, Zones
+from reticent.schemas.versions import Recalibrated
 from reticent.study.files import open_study, overridden
 from reticent.study.schema import make_study
-from reticent.tables import Table, read_table, table_from_records
+from reticent.tables import read_table
 from reticent.text import as_text, counted
 from reticent.training.parallel import Progress, Workers
 from reticent.training.train import train_model
@@ -41,8 +43,10 @@ __all__ = ["Inspection", "Model", "Prediction", "inspect", "load", "train"]
 class Model:
     """A trained model. Get one from ``train`` or ``load``; do not construct it."""
 
-    def __init__(self, trained: TrainedModel, table: Path | None = None) -> None:
-        self._trained, self._table = trained, table and table.absolute()
+    def __init__(
+        self, trained: TrainedModel, table: Path | None = None, version: str | None = None
+    ) -> None:
+        self._trained, self._table, self._version = trained, table and table.absolute(), version
         self._whole, self._metadata = trained, trained.metadata
 
     def __repr__(self) -> str:
@@ -92,7 +96,7 @@ class Model:
 
     def at(self, horizon: float) -> "Model":
         """The same model with another of its horizons as the default, for its figures too."""
-        model = Model(self._whole.at(horizon), self._table)
+        model = Model(self._whole.at(horizon), self._table, self._version)
         model._whole = self._whole
         return model
 
@@ -110,6 +114,11 @@ class Model:
     def validation(self) -> tuple[Figures, ...]:
         """Cross-validated share answered and accuracy, per threshold and predicted class."""
         return tuple(self._metadata.headline)
+
+    @property
+    def recalibration(self) -> Recalibrated | None:
+        """If it was recalibrated: the ``patients``, and the figures ``before`` and ``after``."""
+        return self._metadata.recalibration
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
@@ -174,6 +183,21 @@ class Model:
         made = self.predict(patients, threshold=threshold, horizon=horizon, suggest=suggest)
         return as_frame(made, self._metadata.study, index_of(patients), suggest=suggest)
 
+    def recalibrate(
+        self, data: Any, /, *, ignore_include: str | Iterable[str] = (), **settings: Any
+    ) -> "Model":
+        """Return a model with the same classifiers, whose risks and thresholds fit a site.
+
+        The arguments say how to read that site's patients, as for ``validate``.
+        """
+        from reticent.evaluation.recalibration import recalibrate
+
+        flags, ignored = table_settings("recalibrate", settings), as_names(ignore_include)
+        trained = recalibrate(
+            self._whole, as_source(data), flags, ignore_include=ignored, version=self._version
+        )
+        return Model(trained, self._table)
+
     def equation(self, classifier: str | None = None) -> Equation:
         """A logistic regression of the cohort, to publish: ``ridge``, ``lasso`` or ``lr``.
 
@@ -228,7 +252,7 @@ def train(
         cohort = read_cohort(study)
     else:
         study = make_study(overridden({}, settings))
-        cohort = cohort_from_table(_table_of(data), study)
+        cohort = cohort_from_table(as_table(data), study)
     return Model(train_model(cohort, study, Workers(jobs, progress)), study.data)
 
 
@@ -239,19 +263,16 @@ def inspect(data: Any, /, **settings: Any) -> Inspection:
     """
     if isinstance(data, str | os.PathLike):
         return inspect_study(open_study(data, settings))
-    return inspect_study(make_study(overridden({}, settings)), lambda: _table_of(data))
-
-
-def _table_of(data: Any) -> Table:
-    return table_from_records(as_records(data), categorical_columns(data))
+    return inspect_study(make_study(overridden({}, settings)), lambda: as_table(data))
 
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Load and check a model's current version, or the one version that ``path`` names."""
     folder = Path(path)
-    trained = load_model(folder).model
+    saved = load_model(folder)
     table, own = (
         remembered_table(folder) or remembered_table(folder.parent),
-        trained.metadata.study.data,
+        saved.model.metadata.study.data,
     )
-    return Model(trained, table if table and own and table.name == own.name else None)
+    same = table and own and table.name == own.name
+    return Model(saved.model, table if same else None, saved.version)

@@ -9,17 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reticent.errors import ModelError, StudyError, listed
+from reticent.errors import ModelError, StudyError
 from reticent.evaluation import report
+from reticent.evaluation.arguments import as_names, as_source, table_settings
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.report.sheets import make_sheets
 from reticent.evaluation.runs import Design, Source, plan_evaluation, validate_model
 from reticent.library import Model
 from reticent.messages.notice import SIMULATED
 from reticent.persistence.storage import load_model
-from reticent.schemas.frames import as_records, categorical_columns
 from reticent.schemas.notices import Notice
-from reticent.tables import table_from_records
 from reticent.text import as_text, visible
 from reticent.training.parallel import Progress, Workers
 
@@ -27,12 +26,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 __all__ = ["Report", "evaluate", "validate"]
-
-_OF_A_TABLE = (
-    *("target", "positive", "follow_up", "start", "time_unit", "date_format", "competing"),
-    *("horizon", "id", "missing", "decimal", "sheet", "encoding", "bounds", "baseline_event"),
-    *("outcome_event", "repeats", "threshold", "subgroups"),
-)
 
 
 class Report:
@@ -158,12 +151,12 @@ def evaluate(
     """
     if jobs is not None and jobs < 1:
         raise StudyError("jobs must be at least 1.")
-    other = None if external is None else _source(external)
+    other = None if external is None else as_source(external)
     site, time, start = (
         None if own is None else as_text(own)  # type: ignore[arg-type]
         for own in (by_site, by_time, test_from)
     )
-    plan = plan_evaluation(_source(data), settings, Design(other, site, time, start, quick))
+    plan = plan_evaluation(as_source(data), settings, Design(other, site, time, start, quick))
     return Report(plan.run(Workers(jobs, progress, scheduler)), [plan.study.data, other])
 
 
@@ -177,13 +170,7 @@ def validate(
     as ``target``, ``positive``, ``threshold``, ``horizon`` and ``subgroups``. ``ignore_include``
     names columns whose ``[include]`` in the model's study does not apply to these patients.
     """
-    if unknown := [name for name in settings if name not in _OF_A_TABLE]:
-        raise StudyError(
-            f"validate has no setting {listed(unknown)}. It has {listed(_OF_A_TABLE, 30)}."
-        )
-    flags = {name: value for name, value in settings.items() if value is not None}
-    if isinstance(flags.get("missing"), str | int | float):
-        flags["missing"] = [flags["missing"]]
+    flags = table_settings("validate", settings, "horizon", "threshold", "subgroups")
     model, name, version = getattr(model, "model_", model), None, None
     if isinstance(model, str | os.PathLike):
         saved = load_model(Path(model))
@@ -195,15 +182,8 @@ def validate(
             "Expected a Model, a fitted ReticentClassifier or the path of a saved model, and got "
             f"{type(model).__name__}."
         )
-    source = _source(data)
-    ignored = [ignore_include] if isinstance(ignore_include, str) else list(ignore_include)
+    source = as_source(data)
     findings = validate_model(
-        trained, source, flags, ignore_include=ignored, name=name, version=version
+        trained, source, flags, ignore_include=as_names(ignore_include), name=name, version=version
     )
     return Report(findings, [source])
-
-
-def _source(data: Any) -> Source:
-    if isinstance(data, str | os.PathLike):
-        return Path(data)
-    return table_from_records(as_records(data), categorical_columns(data))

@@ -16,6 +16,7 @@ from reticent.cli.mapping import mapping
 from reticent.cli.monitor import acknowledge, monitor
 from reticent.cli.predict import predict
 from reticent.cli.publish import effects, equation
+from reticent.cli.recalibrate import recalibrate
 from reticent.cli.records import records
 from reticent.cli.refresh import refresh
 from reticent.cli.replay import replay
@@ -40,6 +41,7 @@ for command in (
     serve,
     evaluate,
     validate,
+    recalibrate,
     equation,
     effects,
     replay,

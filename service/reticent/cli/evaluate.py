@@ -43,6 +43,7 @@ def evaluate(
     outcome_event: options.OutcomeEvent = None,
     repeats: options.Repeats = None,
     data: options.Data = None,
+    score: options.Score = None,
     rule: options.Rule = None,
     framework: options.Framework = None,
     mondrian: options.Mondrian = None,
@@ -98,10 +99,7 @@ def validate(
     ],
     out: Annotated[Path | None, _OUT] = None,
     target: options.Target = None,
-    positive: Annotated[
-        str | None,
-        typer.Option(metavar="VALUE", help="This table's name for the model's positive class."),
-    ] = None,
+    positive: options.OwnPositive = None,
     follow_up: options.FollowUp = None,
     start: options.Start = None,
     time_unit: options.TimeUnit = None,
@@ -119,12 +117,7 @@ def validate(
     repeats: options.Repeats = None,
     threshold: options.Threshold = None,
     subgroups: options.Subgroups = None,
-    ignore_include: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="COL", help="A column whose [include] does not apply here. May be repeated."
-        ),
-    ] = None,
+    ignore_include: options.IgnoreInclude = None,
 ) -> None:
     """Test a saved model on another site's labelled patients."""
     saved, flags = load_model(model_path), options.study_flags(context)

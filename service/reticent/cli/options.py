@@ -27,6 +27,14 @@ Target = Annotated[str | None, typer.Option(metavar="COL", help="The outcome's c
 Positive = Annotated[
     str | None, typer.Option(metavar="VALUE", help="The class that risks are the chance of.")
 ]
+OwnPositive = Annotated[
+    str | None,
+    typer.Option(metavar="VALUE", help="This table's name for the model's positive class."),
+]
+IgnoreInclude = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="A column whose [include] does not apply. May be repeated."),
+]
 FollowUp = Annotated[
     str | None,
     typer.Option(metavar="COL", help="The time to each row's status, which --target then holds."),

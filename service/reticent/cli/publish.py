@@ -14,10 +14,10 @@ import typer
 from reticent.cli import options
 from reticent.cli.console import print_table, say
 from reticent.errors import ReticentError
-from reticent.messages.answers import span_of
 from reticent.messages.notice import SIMULATED
 from reticent.model.equations import equation_of
 from reticent.model.metadata import Metadata
+from reticent.model.summary import outcome_words
 from reticent.persistence.storage import load_model
 from reticent.schemas.publication import Equation, Term
 from reticent.text import as_text, spreadsheet_text, visible
@@ -46,9 +46,8 @@ def equation(
     if json:
         print(dumps(asdict(found), indent=1, ensure_ascii=False))
         return
-    within = f" within {span_of(found.horizon)}" if found.horizon else ""
     print(
-        f"{_NAMES[found.classifier]}, for the risk of {visible(found.positive_class)}{within}, "
+        f"{_NAMES[found.classifier]}, for the risk of {visible(outcome_words(metadata))}, "
         f"from {metadata.patients:,} patients.\n\n{found}\n"
     )
     if any(term.category for term in found.terms):
@@ -61,7 +60,7 @@ def equation(
 
 
 def _row(term: Term) -> list[str]:
-    typical = as_text(term.typical)
+    typical = term.typical if isinstance(term.typical, str) else f"{term.typical:.7g}"
     step = f"+{as_text(term.step)} {term.unit or ''}".strip()
     change = step if term.category is None else f"{term.category} against {typical}"
     texts = map(visible, (term.feature, change, typical))

@@ -57,6 +57,15 @@ def pack_keys(keys: Ints, values: Floats) -> str:
     return f"{salt}:{base64.b64encode(packed).decode()}"
 
 
+def with_keys(packed: str, keys: Ints, values: Floats) -> str:
+    """Add more patients to what ``pack_keys`` gave."""
+    salt, _, text = packed.rpartition(":")
+    more = np.concatenate([keys, keys_of_values(values), keys_with_values(keys, values)])
+    known = np.frombuffer(base64.b64decode(text), _KEY)
+    joined = np.union1d(known, _salted(more, salt) if salt else more).astype(_KEY).tobytes()
+    return f"{salt}:{base64.b64encode(joined).decode()}"
+
+
 def has_values(packed: str) -> bool:
     """Whether the rows' values were packed. Format 1 packed the patients' keys alone."""
     return bool(are_among(_HAS_VALUES, packed)[0])

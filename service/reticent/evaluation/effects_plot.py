@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from reticent.messages.answers import span_of
+from reticent.model.summary import outcome_words
 from reticent.model.trained import TrainedModel
 from reticent.schemas.publication import Effect
 
@@ -31,9 +31,9 @@ def draw_effects(model: TrainedModel) -> Figure:
     panels[0].set_ylim(*((0, min(panels[0].get_ylim()[1], 1)) if on_risk else (-1, 1)))
     if on_risk:
         panels[0].yaxis.set_major_formatter(PercentFormatter(1))
-    years = metadata.study.years_ahead
-    outcome = metadata.classes[1] + (f" within {span_of(years)}" if years else "")
-    title = f"{'Risk of' if on_risk else 'Vote for'} {outcome}, for a typical patient"
+    title = (
+        f"{'Risk of' if on_risk else 'Vote for'} {outcome_words(metadata)}, for a typical patient"
+    )
     figure.suptitle(title + " (simulated cohort)" * metadata.study.simulated, parse_math=False)
     note = "One feature changes, and the others stay typical (dotted). Associations, not causes."
     note += " Bands and bars are 90% ranges." * (effects[0].points[0].low is not None)
@@ -68,3 +68,4 @@ def _draw(axes: Axes, effect: Effect) -> None:
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="#e5e5e5")
+    axes.set_axisbelow(True)

@@ -198,7 +198,9 @@ def _chance_of_values(record: TrainingRecord, values: Floats) -> float:
 
 def _chance_of_ids(record: TrainingRecord, ids: list[str]) -> float:
     distinct = sorted(set(ids))
-    differing = (n for n, (a, b) in enumerate(zip(distinct[0], distinct[-1], strict=False)) if a != b)
+    differing = (
+        n for n, (a, b) in enumerate(zip(distinct[0], distinct[-1], strict=False)) if a != b
+    )
     common = next(differing, 0)  # a start that all share tells nobody apart
     places = float(np.median([len(text[common:].lstrip("0")) for text in distinct]))
     rates = [record.rows / 10 ** min(places, 18.0)]

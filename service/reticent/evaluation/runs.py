@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.external import label_external, site_study
+from reticent.cohort.external import External, label_external, site_study
 from reticent.cohort.outcome.labelling import label_rows
 from reticent.cohort.reading import cohort_from_table, study_table
 from reticent.errors import StudyError, listed, quoted
@@ -144,7 +144,16 @@ def validate_model(
     flags = dict(settings)
     if model.metadata.study.horizons or "follow_up" not in flags:  # else it says what it was for
         model = model.at(flags.pop("horizon", None))
-    metadata, thresholds = model.metadata, model.thresholds(flags.get("threshold"))
+    thresholds = model.thresholds(flags.get("threshold"))
+    other = read_other(model, source, flags, ignore_include)
+    return model_findings(model, other.cohort, other.study, thresholds, name, version)
+
+
+def read_other(
+    model: TrainedModel, source: Source, flags: Mapping[str, Any], ignore_include: Collection[str]
+) -> External:
+    """Read labelled patients for a model, without those whom it was trained on."""
+    metadata = model.metadata
     study = site_study(metadata.study, source if isinstance(source, Path) else None, flags)
     ignored, criteria = set(map(fold, ignore_include)), metadata.study.include
     if unknown := [own for own in ignore_include if fold(own) not in map(fold, criteria)]:
@@ -167,7 +176,8 @@ def validate_model(
             *(study.subgroups if "subgroups" in flags else ()),
         ],
     )
+    names = dict(zip(other.cohort.patients.tolist(), other.ids or (), strict=False))
     cohort = without_trained(TrainingRecord.of_model(model), other)
     notes = [evaluation.criteria_not_applied(lifted, why)] * bool(lifted)
-    cohort = replace(cohort, notices=(*cohort.notices, *notes))
-    return model_findings(model, cohort, other.study, thresholds, name, version)
+    ids = [names[patient] for patient in cohort.patients.tolist()] if names else None
+    return External(replace(cohort, notices=(*cohort.notices, *notes)), ids, other.study)

@@ -229,3 +229,36 @@ def below_promise(subject: str, rate: Rate, promised: float) -> Notice:
     if (rate.high or 1) < promised:
         return Notice("clearly_below_promise", f"{said} So is all of its 90% interval.")
     return Notice("below_promise", f"{said} With so few outcomes, that could be chance.")
+
+
+# Recalibration.
+
+COMPETING_NOT_RECALIBRATED = Notice(
+    "competing_not_recalibrated",
+    "The risk of a competing event is still that of the training cohort.",
+)
+
+
+@coded
+def few_to_recalibrate(label: str, patients: int, enough: int, reach: float) -> str:
+    return (
+        f"There are too few local patients to recalibrate precisely: {patients} of class "
+        f"{quoted(label)}, where {enough} are advised. The mean risk is known to within about "
+        f"{100 * reach:.0f} percentage points. Recalibrate again when there are more."
+    )
+
+
+@coded
+def site_unlike_cohort(share: float) -> str:
+    return (
+        f"The model declines {share:.0%} of the local patients as atypical or too little known, "
+        "and recalibrating cannot mend that. Check their units, or train on this site's patients."
+    )
+
+
+@coded
+def recalibration_no_better(before: float, after: float) -> str:
+    return (
+        f"On held-out local patients, the Brier score rose from {before:.3f} to {after:.3f}. The "
+        "earlier version may suit this site as well, or better."
+    )

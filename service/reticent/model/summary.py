@@ -1,14 +1,17 @@
 """A model at a glance, as text for a terminal and as HTML for a notebook."""
 
+import re
 from html import escape
 
 from reticent.messages.answers import span_of
 from reticent.messages.notice import SIMULATED
+from reticent.model.metadata import Metadata
 from reticent.model.prognosis import blend_of
 from reticent.model.trained import TrainedModel
 from reticent.text import counted, visible
 
 _MOST_NAMED = 12
+_SAYS_LITTLE = re.compile(r"[-+\d.]+|y|yes|true|positive", re.IGNORECASE)
 _HEADER = ("Threshold", "Answered", "Accuracy", "90% interval")
 
 
@@ -45,15 +48,22 @@ def named_pairs(model: TrainedModel) -> str:
     return ", ".join(map(str, pairs)) if len(pairs) <= 8 else f"{len(pairs)} pairs"
 
 
+def outcome_words(metadata: Metadata) -> str:
+    """Such as "dementia within 4 years". A label such as 1 or yes gets its column's name."""
+    label, study = metadata.classes[1], metadata.study
+    if study.target and _SAYS_LITTLE.fullmatch(label):
+        label = f"{study.target} = {label}"
+    return label + (f" within {span_of(study.years_ahead)}" if study.years_ahead else "")
+
+
 def _facts(model: TrainedModel) -> list[tuple[str, str]]:
-    metadata, years = model.metadata, model.metadata.study.years_ahead
+    metadata = model.metadata
     names = [column.name for column in metadata.columns if column.name not in metadata.unused]
     more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
-    within = f" within {span_of(years)}" if years else ""
     local = metadata.recalibration
     moved = f", and recalibrated on {local.patients:,} others" if local else ""
     return [
-        ("Predicts", f"{metadata.classes[1]}{within}, or else {metadata.classes[0]}"),
+        ("Predicts", f"{outcome_words(metadata)}, or else {metadata.classes[0]}"),
         ("Trained on", counted(metadata.patients, "patient") + moved),
         ("Features", ", ".join(names[:_MOST_NAMED]) + more),
         ("Rule", f"{metadata.rule.name} ({named_pairs(model)})"),

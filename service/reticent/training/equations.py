@@ -124,9 +124,10 @@ def _terms(
 
 
 def _step(deviation: float, values: Floats) -> float:
-    """A power of ten near the feature's spread, so that the odds ratio is not 1.000."""
-    whole = not (values % 1 > 0).any()
-    return float(max(10.0 ** math.floor(math.log10(deviation) + 0.3), whole))
+    """One unit, or a power of ten near the feature's spread where a unit is far from it."""
+    if deviation < 8 and (deviation > 0.2 or not (values % 1 > 0).any()):
+        return 1.0
+    return 10.0 ** math.floor(math.log10(deviation) + 0.3)
 
 
 def _rounded(number: float) -> float:

@@ -8,7 +8,6 @@ import numpy as np
 from reticent.arrays import Floats, join
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import ModelError, TooFewPatientsError, quoted
 from reticent.model.blend.model import Blend
 from reticent.model.blend.recalibration import Draws, Recalibration
@@ -25,6 +24,7 @@ from reticent.training.fit import FitResult, certified, with_cutoffs
 from reticent.training.splits import assign_folds
 
 _SLOPE_PRECISION = 6.0  # a prior that the slope stays, give or take 0.4; it steadies small sites
+_LEAST_OF_A_CLASS = 20  # with fewer, the error of the new level rivals what it would mend
 _UNCALIBRATED = ("dpe", "dcp")
 _BLOCK_ROWS = 2_048
 
@@ -38,7 +38,7 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> list[FitResult]
     )
     folds = assign_folds(training, study.folds, study.seed)
     tests = [np.flatnonzero(folds == fold) for fold in range(study.folds)]
-    final = _recalibrated(model.predictor, training, study, LEAST_PATIENTS_PER_CLASS)
+    final = _recalibrated(model.predictor, training, study, _LEAST_OF_A_CLASS)
     others = [
         _recalibrated(model.predictor, training.take(folds != n), study) for n in range(len(tests))
     ]
@@ -103,7 +103,7 @@ def _require(usual: Cohort, cohort: Cohort, least: int) -> None:
         why = f" The model declines {declined:,} rows as atypical or too little known."
         raise TooFewPatientsError(
             f"There are too few patients to recalibrate on: {fewest} of class {quoted(name)}. It "
-            f"takes {LEAST_PATIENTS_PER_CLASS} of each class, and 100 to do it well."
+            f"takes {_LEAST_OF_A_CLASS} of each class, and 100 to do it well."
             + why
             * bool(declined)
         )

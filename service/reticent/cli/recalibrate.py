@@ -1,0 +1,99 @@
+"""``reticent recalibrate``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reticent.cli import options
+from reticent.cli.console import print_answer_counts, print_table, print_zones, say, warn
+from reticent.evaluation import recalibration
+from reticent.messages.answers import span_of
+from reticent.messages.notice import SIMULATED
+from reticent.model.trained import TrainedModel
+from reticent.persistence.shadow import check_served, save_shadow
+from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
+from reticent.persistence.versions import SHADOW_FOLDER
+from reticent.schemas.versions import LocalFigures
+from reticent.text import visible
+
+_ROWS = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score", "AUC")
+
+
+def recalibrate(
+    context: typer.Context,
+    model_path: options.SavedModel,
+    table: Annotated[
+        Path, typer.Argument(metavar="LOCAL-DATA", help="The site's patients, with outcomes.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder to save in. [default: MODEL's]")
+    ] = None,
+    target: options.Target = None,
+    positive: options.OwnPositive = None,
+    follow_up: options.FollowUp = None,
+    start: options.Start = None,
+    time_unit: options.TimeUnit = None,
+    date_format: options.DateFormat = None,
+    competing: options.Competing = None,
+    id_column: options.Id = None,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    bounds: options.Bounds = None,
+    baseline_event: options.BaselineEvent = None,
+    outcome_event: options.OutcomeEvent = None,
+    repeats: options.Repeats = None,
+    ignore_include: options.IgnoreInclude = None,
+    shadow: options.Shadow = False,
+) -> None:
+    """Save a new version whose risks and thresholds fit another site. No classifier is refitted."""
+    saved = load_model(model_path)
+    folder = out or (
+        model_path.absolute().parent if (model_path / MANIFEST_FILE).exists() else model_path
+    )
+    check_destination(folder)
+    if shadow:
+        check_served(folder)
+    model = recalibration.recalibrate(
+        saved.model,
+        table,
+        options.study_flags(context),
+        ignore_include=ignore_include or (),
+        version=saved.version,
+    )
+    made = (save_shadow if shadow else save_model)(model, folder)
+    if model.metadata.study.simulated:
+        print(SIMULATED.message)
+    for own in model.by_horizon:
+        _print_change(own)
+    warn(dict.fromkeys(notice for own in model.by_horizon for notice in own.metadata.notices))
+    say(f"Saved {(folder / SHADOW_FOLDER if shadow else folder) / made.version}")
+
+
+def _print_change(model: TrainedModel) -> None:
+    metadata, change = model.metadata, model.metadata.recalibration
+    assert change is not None
+    if years := metadata.study.years_ahead:
+        print(f"Horizon of {span_of(years)}.")
+    print(
+        f"Recalibrated on {change.patients:,} patients. Each was held out for their own figures.\n"
+    )
+    if change.after.predicted is not None:
+        rows = zip(_ROWS, _cells(change.before), _cells(change.after), strict=True)
+        print_table([("", "Before", "After"), *rows], left=1)
+        print()
+    for title, figures in (("Before", change.before), ("After", change.after)):
+        print(f"{title}:\n")
+        print_answer_counts([figures.answers])
+    if metadata.zones and any(metadata.study.targets):
+        print_zones(metadata.zones, metadata.classes, metadata.thresholds)
+    if guarantee := model.guarantee(metadata.thresholds):
+        print(visible(guarantee.statement), flush=True)
+
+
+def _cells(own: LocalFigures) -> list[str]:
+    values = (own.predicted, own.observed, own.slope, own.brier, own.auc)
+    styles = (".1%", ".1%", ".2f", ".3f", ".3f")
+    return ["-" if v is None else format(v, style) for v, style in zip(values, styles, strict=True)]

@@ -1,0 +1,144 @@
+"""A new version of a model for another site, with its figures there before and after."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from reticent.arrays import logit
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.horizons import censoring_notices
+from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
+from reticent.errors import DataError, StudyError
+from reticent.evaluation.overlap import flattery
+from reticent.evaluation.runs import Source, read_other
+from reticent.messages import notice
+from reticent.metrics.logistic import fit_logistic
+from reticent.metrics.ranking import auc
+from reticent.model.decision import Decisions, decide
+from reticent.model.metadata import Metadata
+from reticent.model.prognosis import Prognosis
+from reticent.model.references import observe
+from reticent.model.trained import TrainedModel
+from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import Thresholds
+from reticent.schemas.versions import Lineage, LocalFigures, Recalibrated
+from reticent.training.crossfit import decide_all
+from reticent.training.fit import FitResult
+from reticent.training.recalibration import recalibrate_horizons
+from reticent.training.train import validated, validation_notices
+from reticent.training.validation import summarise
+
+_ENOUGH_OF_A_CLASS = 100  # the usual least for judging calibration (Vergouwe 2005)
+_MOST_DECLINED = 0.1
+_LEAST_HARM = 0.005  # in Brier score; less is the noise of cross-validation
+
+
+def recalibrate(
+    model: TrainedModel,
+    source: Source,
+    settings: Mapping[str, Any],
+    *,
+    ignore_include: Collection[str] = (),
+    version: str | None = None,
+) -> TrainedModel:
+    """``settings`` are the study's keys in which the table differs from the training table."""
+    other = read_other(model, source, settings, ignore_include)
+    cohort = other.cohort
+    if flattery(cohort):
+        raise DataError(
+            "The model was trained on these patients, so its risks for them look better than they "
+            "are. Recalibrate on patients whom it has not seen."
+        )
+    if len(cohort.by_horizon) != len(model.by_horizon):
+        raise StudyError("The model has several horizons, so the table needs --follow-up.")
+    results = recalibrate_horizons(model, cohort)
+    described = [
+        _describe(before, result, view, version)
+        for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
+    ]
+    keys = keys_of_rows(cohort.values) if other.ids is None else keys_of_ids(other.ids)
+    known = {"fitted_on": with_keys(model.metadata.fitted_on, keys, cohort.values)}
+    first, *others = (metadata.model_copy(update=known) for metadata in described)
+    return TrainedModel(first.model_copy(update={"others": tuple(others)}), results[0].predictor)
+
+
+def _describe(
+    before: TrainedModel, result: FitResult, cohort: Cohort, version: str | None
+) -> Metadata:
+    old, tested = before.metadata, result.tested
+    then = decide(before.predict_raw(tested.values), old.rule, old.thresholds)
+    now = decide_all(result.fold_results, result.thresholds)
+    figures = Recalibrated(
+        cohort.patient_count,
+        _figures(tested, then, old.thresholds),
+        _figures(tested, now, result.thresholds),
+    )
+    study = old.study
+    if (
+        study.visits and cohort.follow_up
+    ):  # its risks now count every patient, whatever training did
+        weighted = study.visits.model_copy(update={"censoring": "weight"})
+        study = study.model_copy(update={"visits": weighted})
+    lineage = Lineage(parent=version, basis="", check=_in_words(figures)) if version else None
+    changes = {"study": study, "recalibration": figures, "lineage": lineage, "equations": ()}
+    model = TrainedModel(
+        old.model_copy(update=changes | validated(result) | {"others": ()}), result.predictor
+    )
+    notices = (
+        *(each for each in old.notices if each.column),  # the doubts about its features stand
+        *(each for each in cohort.notices if each.code not in ("censored", "rarely_followed")),
+        *censoring_notices(cohort),
+        *_cautions(cohort, figures, now, result),
+        *validation_notices(cohort, model.metadata, result),
+    )
+    references = observe(model, [each.features for each in old.references])
+    return model.metadata.model_copy(
+        update={"notices": tuple(dict.fromkeys(notices)), "references": references}
+    )
+
+
+def _figures(cohort: Cohort, decisions: Decisions, thresholds: Thresholds) -> LocalFigures:
+    answers = summarise(cohort, decisions, thresholds)
+    weights = np.ones(len(cohort.labels)) if cohort.weights is None else cohort.weights
+    rows = ~np.isnan(decisions.risk[:, 0]) & (weights > 0)
+    risks, labels, weights = decisions.risk[rows, 0], cohort.labels[rows], weights[rows]
+    if (area := auc(risks, labels, weights)) is None:
+        return LocalFigures(None, None, None, None, None, answers)
+    design = np.column_stack([logit(risks), np.ones(len(risks))])
+    slope = float(fit_logistic(design, labels.astype(np.float64), counts=weights)[0])
+    predicted, observed, brier = (
+        float(np.average(own, weights=weights))
+        for own in (risks, labels, np.square(risks - labels))
+    )
+    return LocalFigures(predicted, observed, slope, brier, area, answers)
+
+
+def _in_words(figures: Recalibrated) -> str:
+    before, after = figures.before, figures.after
+    on = f"Recalibrated on {figures.patients:,} patients."
+    if before.predicted is None or after.predicted is None:
+        return on
+    return (
+        f"{on} Their mean risk went from {before.predicted:.1%} to {after.predicted:.1%}, and "
+        f"{after.observed:.1%} had the outcome."
+    )
+
+
+def _cautions(
+    cohort: Cohort, figures: Recalibrated, decisions: Decisions, result: FitResult
+) -> Iterator[Notice]:
+    name, fewest = min(cohort.class_patients.items(), key=lambda each: each[1])
+    if fewest < _ENOUGH_OF_A_CLASS:
+        share = cohort.prevalence
+        reach = 1.645 * float(np.sqrt(share * (1 - share) / sum(cohort.class_patients.values())))
+        yield notice.few_to_recalibrate(name, fewest, _ENOUGH_OF_A_CLASS, reach)
+    unanswered = figures.after.answers.unanswered
+    declined = (unanswered["missing_data"] + unanswered["atypical_patient"]) / len(decisions.reason)
+    if declined > _MOST_DECLINED:
+        yield notice.site_unlike_cohort(declined)
+    before, after = figures.before.brier, figures.after.brier
+    if before is not None and after is not None and after > before + _LEAST_HARM:
+        yield notice.recalibration_no_better(before, after)
+    if isinstance(result.predictor, Prognosis) and result.predictor.competing:
+        yield notice.COMPETING_NOT_RECALIBRATED
