@@ -40,6 +40,11 @@ class Cohort:
     """With follow-up. The labels and weights are those of the first."""
     unabridged: "Cohort | None" = None
     """If censored rows were dropped, the cohort with them."""
+    shares_fits: bool = False
+    """Whether a model of it is validated with 6 fits and not 16. The model itself is the same.
+
+    A tested fold's classifiers never saw it, but those that score its calibration rows did.
+    """
 
     @cached_property
     def known(self) -> Bools:

@@ -21,12 +21,14 @@ class Splits:
     folds: Ints
     reserved: Bools | None
     """In the inductive framework, the rows that calibrate and never fit."""
+    shared: bool = False
+    """Whether each fold's model is calibrated on the scores that calibrate the final one."""
 
     @classmethod
     def draw(cls, cohort: Cohort, study: Study, seed: int) -> Self:
         places = deal(cohort, seed)
         if study.framework != "inductive":
-            return cls(study.folds, places % study.folds, None)
+            return cls(study.folds, places % study.folds, None, cohort.shares_fits)
         # Each part is dealt out by itself, so that every fold holds some of both.
         reserved = evenly(places, study.calibration_share)
         folds = np.empty_like(places)
@@ -42,6 +44,8 @@ class Splits:
         """Return each group of calibration rows, after the fit that must score it."""
         if self.reserved is not None:
             return [(left_out, self._inside(left_out) & self.reserved)]
+        if self.shared:
+            return [(name, rows) for name, rows in self.testing(NOTHING) if not name <= left_out]
         return self.testing(left_out)
 
     def testing(self, left_out: LeftOut) -> list[tuple[LeftOut, Bools]]:
@@ -52,6 +56,7 @@ class Splits:
     def needed(self, nesting: int) -> list[LeftOut]:
         """List the fits behind a model and ``nesting`` levels of cross-validation of it."""
         sizes = range(nesting + (self.reserved is None) + 1)
+        sizes = range(max(nesting, 1) + 1) if self.shared else sizes
         return [frozenset(folds) for n in sizes for folds in combinations(range(self.count), n)]
 
     def _inside(self, left_out: LeftOut) -> Bools:
