@@ -39,6 +39,8 @@ from reticent.training.splits import assign_folds
 
 OUTER_FOLDS = 5
 REPEATS, QUICK_REPEATS = 10, 1
+MANY_PATIENTS = 1_000
+"""From here on, a quick evaluation's inner validation shares fits. The outer folds never do."""
 
 _NO_TIMES = "The study has no times to the event; --follow-up or a [visits] section gives them."
 
@@ -58,6 +60,7 @@ class Evaluation:
     """What the blend's cut-offs were chosen for: the study's wishes, or else the usual ones."""
     cox: Floats | None
     """(n, horizons) Cox regression's held-out risks."""
+    shares_fits: bool
 
 
 @dataclass(frozen=True)
@@ -97,14 +100,14 @@ def evaluate(
     targets = study.targets if any(study.targets) or (by_class and own.name == "blend") else usual
     rules = [rule for rule in {**RULES, own.name: own}.values() if not rule.blends]
     folds = assign_folds(cohort, OUTER_FOLDS, study.seed)
-    splits = [_outer_split(cohort, folds == fold) for fold in range(OUTER_FOLDS)]
+    shared = repeats == QUICK_REPEATS and cohort.patient_count >= MANY_PATIENTS
+    whole = replace(cohort, shares_fits=shared)
+    splits = [_outer_split(whole, folds == fold) for fold in range(OUTER_FOLDS)]
     plan = [(split, repeat) for split in splits for repeat in range(repeats)]
     if external is not None:
         rows = np.arange(len(external.labels))
-        plan.append((_Split(cohort, cohort.unabridged or cohort, rows, external.values), 0))
-    runs = workers.run(
-        [partial(_run, split, study, repeat, targets, stated) for split, repeat in plan]
-    )
+        plan.append((_Split(whole, cohort.unabridged or cohort, rows, external.values), 0))
+    runs = _run_all(plan, study, targets, stated, workers)
     inner = runs[: OUTER_FOLDS * repeats]
     by_fold = [
         _fold_results(split, inner[fold * repeats :][:repeats], rules)
@@ -122,7 +125,7 @@ def evaluate(
     selected = np.mean([used for run in inner for used in run.used], axis=0)
     cox = join([run.cox for run in inner[::repeats]])
     cox = take(cox, join([split.rows for split in splits]).argsort())
-    return Evaluation(held_out, elsewhere, pairs, repeats, selected, skipped, targets, cox)
+    return Evaluation(held_out, elsewhere, pairs, repeats, selected, skipped, targets, cox, shared)
 
 
 def _outer_split(cohort: Cohort, tested: Bools) -> _Split:
@@ -131,7 +134,31 @@ def _outer_split(cohort: Cohort, tested: Bools) -> _Split:
     return _Split(cohort.take(~tested), past, np.flatnonzero(tested), cohort.values[tested])
 
 
-def _run(split: _Split, study: Study, repeat: int, targets: Targets, stated: Thresholds) -> _Run:
+def _run_all(
+    plan: Sequence[tuple[_Split, int]],
+    study: Study,
+    targets: Targets,
+    stated: Thresholds,
+    workers: Workers,
+) -> list[_Run]:
+    """The blends are tasks of their own, the shortest last, so that no core waits for long."""
+    firsts = [position for position, (_, repeat) in enumerate(plan) if repeat == 0]
+    blends: dict[tuple[int, str], Callable[[], FoldResult]] = {
+        **{(n, "blend"): partial(_blend, plan[n][0], study, targets, stated) for n in firsts},
+        **{(n, "certified"): partial(_certified, plan[n][0], study) for n in firsts},
+    }
+    tasks: list[Callable[[], Any]] = [partial(_run, split, study, n) for split, n in plan]
+    tasks += [partial(_attempt, work) for work in blends.values()]
+    progress, count = workers.progress, len(plan)
+    in_runs = progress and (lambda done, total: progress(done * count // total, count))
+    results = replace(workers, progress=in_runs).run(tasks)
+    runs: list[_Run] = results[:count]
+    for (position, name), result in zip(blends, results[count:], strict=True):
+        runs[position].others[name] = result
+    return runs
+
+
+def _run(split: _Split, study: Study, repeat: int) -> _Run:
     training, here = split.training, Workers(jobs=1)
     reseeded = study.model_copy(update={"seed": (study.seed + repeat) % 2**32})
     own = parse_rule(study.rule)
@@ -147,8 +174,6 @@ def _run(split: _Split, study: Study, repeat: int, targets: Targets, stated: Thr
             cox = cox_risks(split.everyone, split.values, fits.fit.encoder.used)
         raw = fits.calibration(everything.pairs).predict_raw(fits.fit.measure(split.values))
         others = {
-            "blend": _attempt(_blend, split, study, targets, stated),
-            "certified": _attempt(_certified, split, study),
             RIDGE: comparator_result(
                 RIDGE, split.rows, ridge_risks(training, split.values, study.seed)
             ),
@@ -164,9 +189,9 @@ def _run(split: _Split, study: Study, repeat: int, targets: Targets, stated: Thr
     )
 
 
-def _attempt(work: Callable[..., FoldResult], *arguments: Any) -> FoldResult | str:
+def _attempt(work: Callable[[], FoldResult]) -> FoldResult | str:
     try:
-        return work(*arguments)
+        return work()
     except ReticentError as error:
         return str(error)
 

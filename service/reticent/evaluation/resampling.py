@@ -13,7 +13,7 @@ RESAMPLES = 1000
 TAIL = 0.025
 """Outside each end of every interval in a report."""
 
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 100_000  # which stay in the processor's cache
 
 Statistic = Callable[[Floats], Floats]
 """Turns how often each of m rows is drawn, shape (b, m), into b values; NaN where undefined."""
@@ -54,7 +54,9 @@ class Resampler:
             value = float(statistic(weights[None])[0])
             if np.isnan(value):
                 return None
-            blocks = (self._draws[n : n + step, patients] for n in range(0, RESAMPLES, step))
+            blocks = (
+                self._draws[n : n + step].take(patients, axis=1) for n in range(0, RESAMPLES, step)
+            )
             values = np.concatenate([statistic(block * weights) for block in blocks])
         low, high = np.nanquantile(np.append(values, value), [TAIL, 1 - TAIL])
         return Estimate(value, float(low), float(high))

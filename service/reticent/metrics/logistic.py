@@ -48,29 +48,45 @@ def fit_resamples(counts: Floats, design: Floats, labels: Bools, offsets: Floats
 
     It is NaN where there is no optimum, as when the design separates the classes.
     """
-    fits, moving = np.zeros((len(counts), design.shape[1])), np.arange(len(counts))
+    start = np.zeros((1, design.shape[1]))
+    if len(counts) > 1:  # each resample's optimum is a few steps from that of their mean
+        mean = _fit_all(counts.mean(axis=0)[None], design, labels, offsets, start)
+        start = np.nan_to_num(mean)
+    return _fit_all(counts, design, labels, offsets, start)[:, 0]
+
+
+def _fit_all(
+    counts: Floats, design: Floats, labels: Bools, offsets: Floats | float, start: Floats
+) -> Floats:
+    fits, moving, width = start.repeat(len(counts), axis=0), np.arange(len(counts)), len(start[0])
+    products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
+    targets = (counts * labels) @ design
     for _ in range(_MOST_STEPS_OF_RESAMPLES):
-        own, ridge = fits[moving], np.zeros(design.shape[1])
-        _, step = _newton_step(design, labels, own @ design.T + offsets, counts[moving], ridge, own)
+        halves = np.tanh((fits[moving] @ design.T + offsets) / 2) / 2  # the chances less a half
+        expected = counts[moving] * (0.5 + halves)
+        hessians = (expected * (0.5 - halves) @ products).reshape(-1, width, width)
+        gradients = expected @ design - targets[moving]
+        step = np.linalg.solve(hessians + _DAMPING * np.eye(width), gradients[..., None])[..., 0]
+        step[np.linalg.det(hessians) < _DAMPING] = np.nan  # every chance has gone to 0 or 1
         length = np.abs(step).max(axis=1)
         fits[moving] -= step / np.maximum(length, 1.0)[:, None]
         if not len(moving := moving[length > 1e-5]):
             break
     fits[moving] = np.nan
-    return fits[:, 0]
+    return fits
 
 
 def _newton_step(
     design: Floats,
-    targets: Floats | Bools,
+    targets: Floats,
     log_odds: Floats,
-    counts: Floats | float,
+    counts: Floats,
     ridge: Floats,
     weights: Floats,
 ) -> tuple[Floats, Floats]:
-    """Return the gradient and the step, of one fit or of several along the first axis."""
+    """Return the gradient and the step."""
     chance = sigmoid(log_odds)
     gradient = (counts * (chance - targets)) @ design + ridge * weights
-    curvature = (counts * chance * (1 - chance))[..., None, :]
+    curvature = counts * chance * (1 - chance)
     hessian = (design.T * curvature) @ design + np.diag(ridge + _DAMPING)
-    return gradient, np.asarray(np.linalg.solve(hessian, gradient[..., None])[..., 0], np.float64)
+    return gradient, np.asarray(np.linalg.solve(hessian, gradient), np.float64)
