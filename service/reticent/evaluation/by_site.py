@@ -72,10 +72,13 @@ class BySite:
     @property
     def summary(self) -> list[str]:
         ranked, pooled = [site for site in self.sites if site.auc], self.pooled
-        found = (
-            f"AUC {in_words(pooled.auc)}, calibration slope {in_words(pooled.slope)}, observed "
-            f"over expected {in_words(pooled.ratio)}, and " * bool(pooled.ratio)
-        ) + f"accuracy of the answers {in_words(pooled.accuracy)}"
+        level = f"{self.threshold:g}" if self.threshold else "the study's thresholds"
+        found = f"accuracy at {level} {in_words(pooled.accuracy)}"
+        if pooled.ratio:
+            found = (
+                f"AUC {in_words(pooled.auc)}, calibration slope {in_words(pooled.slope)}, "
+                f"observed over expected {in_words(pooled.ratio)} and {found}"
+            )
         lines = [f"By site, leaving out each of {len(self.sites)} in turn: {found}."]
         if len(ranked) > 1:
             low, *_, high = sorted((site.auc.value, site.name) for site in ranked if site.auc)

@@ -176,10 +176,10 @@ def validate_by_time(cohort: Cohort, study: Study, periods: Periods, workers: Wo
     found = assess_fitted(earlier, later, result, study)
     held_out, rule = found.held_out, result.rule.name
     decisions, risks = held_out.decide(rule, None), risks_of(held_out, rule)
-    parts = {"Pooled": np.ones(len(later.labels), dtype=bool)}
+    parts = periods.years | {"Pooled": np.ones(len(later.labels), dtype=bool)}
     *years, pooled = (
         measure_group(periods.column, name, held_out, decisions, risks, rows)
-        for name, rows in (*periods.years.items(), *parts.items())
+        for name, rows in parts.items()
     )
     unused = int((~periods.earlier & ~periods.later).sum())
     notices = [evaluation.later_rows_left_out(unused, start)] * bool(unused)

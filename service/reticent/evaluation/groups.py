@@ -6,6 +6,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, take
 from reticent.cohort.outcome.censoring import weighable_until
+from reticent.errors import quoted
 from reticent.evaluation.performance import HeldOut, Performance
 from reticent.evaluation.resampling import Estimate
 from reticent.evaluation.risk_verdict import calibration_faults
@@ -60,7 +61,7 @@ def measure_group(
     )
     ranked = fewest >= LEAST_OF_A_CLASS
     if not (ranked or note or np.isnan(risks).all()):
-        note = f"Too few are {rarer} for an AUC or a slope." if fewest else f"None is {rarer}."
+        note = f"{'Too few patients are' if fewest else 'No patient is'} {quoted(rarer)}."
         note = note if given.any() else "No patient was given a risk."
     return Group(
         column,
