@@ -92,15 +92,42 @@ def test_a_replaced_record_is_searched_too_or_there_is_no_card(listed, server):
     assert "answered 500" in refusal(listed, body)
 
 
+def replacing(earlier, **changes):
+    return patient(link=[{"type": "replaces", "other": {"reference": earlier}}], **changes)
+
+
+def test_a_replaced_records_list_never_stands_in_for_the_patients_own(listed, server):
+    server.resources[0] = replacing("Patient/old")
+    server.interfere = lambda path, query: (
+        path.endswith("Condition") and query["patient"] == "p1" and (500, {}, {})
+    )
+    assert "answered 500" in refusal(listed, authorised(server, BARE))
+
+
+def test_a_record_that_was_merged_twice_is_searched(listed, server):
+    oldest = mmse(9, 1, subject={"reference": "Patient/older"})
+    server.resources += [replacing("Patient/older", id="old"), oldest]
+    assert "MMSE: 9" in detail(listed, authorised(server, call(replacing("Patient/old"))))
+
+
+def test_an_id_on_another_server_is_not_searched_for_on_this_one(listed, server):
+    server.resources.append(mmse(9, 1, subject={"reference": "Patient/7"}))
+    body = call(replacing(f"{listed.servers[2].url}/Patient/7"), mmse(29))
+    assert "MMSE: 29" in detail(listed, authorised(server, body))
+    assert server.calls == []
+
+
 def test_what_was_withheld_is_not_asked_for_again(listed, server):
     hidden = call(*person(), conditions=bundle(outcome("information", "suppressed")))
     assert "withheld" in refusal(listed, authorised(server, hidden))
+    assert "fhirServer" not in refusal(listed, hidden)
     assert server.calls == []
 
 
 def test_a_refused_or_missing_token_and_an_unlisted_server_are_named(listed, server):
     assert "refused the token" in refusal(listed, authorised(server, BARE, "stale"))
     server.calls.clear()
+    assert "names no fhirServer" in refusal(listed, BARE)
     for token in (None, "a\r\nb", 7):
         assert "no fhirAuthorization" in refusal(listed, authorised(server, BARE, token))
     for url in (listed.servers[2].url, f"{server.url}2", f"{server.url}/x", "http://["):

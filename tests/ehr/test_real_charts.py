@@ -101,6 +101,15 @@ def test_a_result_off_the_scale_is_unusable(model, reason, declined):
         (5, "meq/L", {"mmol/L": 1}, None),
         (5, "[IU]/L", {"/L": 1}, None),
         (50, "{percentile}", {"{score}": 1}, None),
+        (21, "{test_score}", {"{score}": 1}, 21),
+        (8, "{scaled_score}", {"{score}": 1}, None),
+        (3, "{Log_copies}/mL", {"{copies}/mL": 1}, None),
+        (500, "ng{DDU}/mL", {"ng{FEU}/mL": 1}, None),
+        (0.5, "ug{FEU}/mL", {"ng{FEU}/mL": 1}, 500),
+        (20, "dB[SPL]", {"Pa": 1}, None),
+        (2000, "[Cal]", {"kcal": 1}, None),
+        (5, "[CFU]/mL", {"[PFU]/mL": 1}, None),
+        (5, "[CFU]/mL", {"[CFU]/L": 1}, 5000),
         (5, "1", {"{a}": 1, "{b}": 2}, None),
         (5, "10*99999999/L", {"/L": 1}, None),
         (5, "furlongs", {"m": 1}, None),
@@ -133,6 +142,11 @@ def test_a_code_is_converted_and_free_text_is_not(model):
         ("Cognitive impairment, no dementia", False),
         ("No evidence of  Dementia", False),
         ("Dementia screening", False),
+        ("Dementia screening (procedure)", False),
+        ("Dementia risk assessment", False),
+        ("No known history of dementia", False),
+        ("Memory loss with a family history of dementia", False),
+        ("Dementia with a family history of stroke", True),
         ("Dementia ruled out", False),
         ("Dementia without behavioral disturbance", True),
         ("Suspected dementia", True),
@@ -158,6 +172,10 @@ def diabetes(**changes):
     return condition(ICD10CM, "E11.9", **changes)
 
 
+def in_words(words):
+    return condition() | {"code": {"text": words}}
+
+
 def order(code="6809", status="active", **changes):
     fields = {"status": status, "subject": {"reference": "Patient/p1"}, "id": "m"}
     fields["medicationCodeableConcept"] = code and concept(RXNORM, code)
@@ -176,6 +194,8 @@ BY_REFERENCE = order(None, medicationReference={"reference": "Medication/x"})
 SEARCHED = bundle(
     link=[{"relation": "self", "url": "https://ehr.example.org/Condition?patient=p1"}]
 )
+NARROWED = bundle(link=[{"relation": "self", "url": "Condition?patient=p1&code=G30"}])
+SAID = {"conditions": "text|diabetes"}
 
 
 @pytest.mark.parametrize(
@@ -191,7 +211,23 @@ SEARCHED = bundle(
         (HAS, [diabetes(verificationStatus=concept("urn:x", "refuted"))], 0),
         (HAS, [diabetes(clinicalStatus=concept("urn:x", "resolved"))], 0),
         (HAS | {"ever": True}, [diabetes(clinicalStatus=concept("urn:x", "resolved"))], 1),
+        (HAS, [diabetes(clinicalStatus=concept("urn:x", "unknown"))], None),
+        (HAS, [diabetes(clinicalStatus={"text": "Active"})], None),
+        (HAS, [diabetes(abatementDateTime=ago(9))], 0),
+        (HAS, [diabetes(abatementDateTime=ago(-9))], None),
+        (HAS, [NARROWED], None),
+        (SAID, [in_words("Type 2 diabetes")], 1),
+        (SAID, [in_words("Non-insulin-dependent diabetes")], 1),
+        (SAID, [in_words("Screening for diabetes")], 0),
+        (SAID, [in_words("Screening for type 2 diabetes")], None),
+        (SAID, [in_words("Obesity without type 2 diabetes")], None),
+        (SAID, [in_words("Prediabetes")], None),
+        (SAID, [in_words("Pre-diabetes")], None),
+        (SAID, [in_words("Suspected type 2 diabetes")], None),
+        (SAID, [in_words("Diabetes in mother")], None),
         (TAKES, [order()], 1),
+        (TAKES, [order(effectivePeriod={"end": ago(9)})], None),
+        (TAKES | {"ever": True}, [order(effectivePeriod={"end": ago(9)})], 1),
         (TAKES, [order("1191"), order(status="stopped"), order(doNotPerform=True)], 0),
         (TAKES, [order(status="on-hold")], None),
         (TAKES, [BY_REFERENCE, MEDICINE], 1),
@@ -249,3 +285,85 @@ def test_the_document_suits_generated_clients(ehr):
         assert not any(
             "default" in p for p in document["components"]["schemas"][name]["properties"].values()
         )
+
+
+def absent(reason):
+    url = "http://hl7.org/fhir/StructureDefinition/data-absent-reason"
+    return {"extension": [{"url": url, "valueCode": reason}]}
+
+
+REDACTED = {"security": [{"code": "REDACTED"}]}
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        condition() | {"code": absent("masked")},
+        condition("http://terminology.hl7.org/CodeSystem/v3-NullFlavor", "MSK"),
+        {"resourceType": "Observation", "meta": REDACTED},
+        {
+            "resource": bundle(),
+            "response": {"status": "200", "outcome": outcome("warning", "suppressed")},
+        },
+    ],
+)
+def test_an_entry_that_hides_what_it_is_about_is_withheld_data(model, entry):
+    assert grounds(read(model, *person(), entry)) == ["incomplete_data"]
+
+
+def test_nothing_is_withheld_by_masking_what_was_entered_in_error(model):
+    void = condition(verificationStatus=concept("urn:x", "entered-in-error"))
+    masked = [each | {"code": absent("masked")} for each in (void, mmse(status="entered-in-error"))]
+    assert grounds(read(model, *person(), *masked)) == []
+
+
+def test_a_withheld_search_counts_under_any_key(ehr):
+    hidden = bundle(outcome("warning", "suppressed"), link=SEARCHED["link"])
+    reply = ehr.client.post("/cds-services/memory", json=call(*person(), diagnoses=hidden))
+    assert (reply.status_code, "prefetch.conditions" in reply.text) == (412, True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "flaw"),
+    [
+        ({"valueQuantity": absent("masked")}, "was withheld"),
+        ({"valueQuantity": {"_value": absent("positive-infinity")}}, "is off the scale"),
+        ({"_valueInteger": absent("masked")}, "was withheld"),
+        ({"dataAbsentReason": concept("urn:x", "PINF")}, "is off the scale"),
+        ({"meta": REDACTED}, "was withheld"),
+        ({"valueQuantity": absent("not-performed")}, None),
+    ],
+)
+def test_a_hidden_value_is_unusable_however_it_is_spelt(model, fields, flaw):
+    newest = mmse(days=2, **{"valueQuantity": None} | fields)
+    assert finding(read(model, patient(), mmse(29), newest), "mmse").flaw == flaw
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"reference": "https://elsewhere.example.org/Patient/old"},
+        {"reference": "RelatedPerson/old"},
+        {"identifier": {"system": "urn:mrn", "value": "7"}},
+    ],
+)
+def test_a_link_to_a_record_elsewhere_claims_nobody_here(model, other):
+    who = patient(link=[{"type": "replaces", "other": other}])
+    entry = {"fullUrl": "https://ehr.example.org/Patient/p1", "resource": who}
+    namesake = read(model, entry, mmse(29), mmse(14, 5, subject=OLD))
+    assert finding(namesake, "mmse").value != 14
+    assert "of which nothing was sent" in str(namesake.cautions)
+    own = read(model, entry, mmse(29), mmse(14, 5, subject=other))
+    assert (finding(own, "mmse").value, "replaces" in str(own.cautions)) == (14, False)
+
+
+def test_a_merge_that_only_the_old_record_tells_of_counts_too(model):
+    old = patient(id="old", link=[{"type": "replaced-by", "other": {"reference": "Patient/p1"}}])
+    assessed = read(model, old, patient(), mmse(29), mmse(14, 5, subject=OLD))
+    assert (assessed.identity.id, finding(assessed, "mmse").value) == ("p1", 14)
+
+
+def test_an_unseen_record_puts_a_warning_in_the_summary(ehr):
+    for who, warned in ((patient(), False), (linked(), True)):
+        summary = card_from(ehr, call(who, mmse(), tau()))["summary"]
+        assert summary.endswith("See warnings.") == warned

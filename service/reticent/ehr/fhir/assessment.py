@@ -7,7 +7,7 @@ from reticent.ehr.fhir.bundles import Chart
 from reticent.ehr.fhir.demographics import from_patient
 from reticent.ehr.fhir.eligibility import Conditions, of_patient
 from reticent.ehr.fhir.findings import Finding, Objection, label_of
-from reticent.ehr.fhir.identity import Identity, subject_of
+from reticent.ehr.fhir.identity import Identity
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.observations import Results
 from reticent.ehr.fhir.presence import Lists
@@ -15,6 +15,8 @@ from reticent.schemas.features import Column
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Threshold, Thresholds
 from reticent.study.fhir import Origin
+
+UNSEEN_RECORD = "This record replaces another, of which nothing was sent."
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,6 @@ def read_chart(
     cautions = list(conditions.cautions())
     if chart.warned:
         cautions.append("The EHR sent a warning with its data, which may not be the whole record.")
-    if identity.replaced - chart.also_searched - set(map(subject_of, chart.resources)):
-        cautions.append("This record replaces another, of which nothing was sent.")
+    if identity.lacks_a_record(chart):
+        cautions.append(UNSEEN_RECORD)
     return Assessment(model, identity, now, thresholds, findings, objections, cautions)

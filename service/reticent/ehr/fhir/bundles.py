@@ -2,9 +2,20 @@
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote
 
-from reticent.ehr.fhir.elements import codings, is_modified, number, part, parts, text
+from reticent.ehr.fhir.elements import (
+    codings,
+    is_masked,
+    is_modified,
+    is_redacted,
+    number,
+    part,
+    parts,
+    statuses,
+    text,
+    why_absent,
+)
 from reticent.schemas.fhir import Json, items
 
 LONGEST_ID = 256
@@ -70,15 +81,28 @@ def unpack(content: Any) -> Chart:
             _heed(resource.content, chart)
         elif resource.kind:
             chart.resources.append(resource)
+            if resource.kind in ("Condition", "Observation") and _is_hidden(resource.content):
+                chart.gaps.add(WITHHELD)
         else:
             chart.gaps.add(_MALFORMED)
     return chart
+
+
+def _is_hidden(content: Json) -> bool:
+    """Whether what it is about was withheld, so that it could be any diagnosis or result."""
+    concept = content.get("code")
+    named = statuses(concept)
+    if not (is_masked(named | why_absent(concept)) or (not named and is_redacted(content))):
+        return False
+    status = content.get("status") or content.get("verificationStatus")
+    return "entered-in-error" not in statuses(status)
 
 
 def _entries(bundle: Json, chart: Chart) -> list[Resource]:
     resources, matches = [], 0
     for entry in map(part, items(bundle.get("entry"))):
         response = part(entry.get("response"))
+        _heed(part(response.get("outcome")), chart)
         if not (text(response.get("status")) or "200").startswith("2"):
             chart.gaps.add(_FAILED)
         elif part(entry.get("request")).get("method") != "DELETE":
@@ -89,14 +113,13 @@ def _entries(bundle: Json, chart: Chart) -> list[Resource]:
     total = number(bundle.get("total")) or 0
     if relations & {"next", "previous", "prev"} or total > matches:
         chart.gaps.add(PAGED)
-    if "REDACTED" in {
-        text(label.get("code")) for label in parts(part(bundle.get("meta")).get("security"))
-    }:
+    if is_redacted(bundle):
         chart.gaps.add(WITHHELD)
     if is_modified(bundle):
         chart.gaps.add("the Bundle has rules of its own")
-    own = link_of(bundle, "self").partition("?")[0].rstrip("/")
-    chart.searched.add(own.rpartition("/")[2])
+    path, _, query = link_of(bundle, "self").partition("?")
+    if "code" not in parse_qs(query):  # a search for some codes says nothing of the others
+        chart.searched.add(path.rstrip("/").rpartition("/")[2])
     return resources
 
 

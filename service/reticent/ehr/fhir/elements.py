@@ -6,6 +6,9 @@ from typing import Any
 from reticent.schemas.fhir import Json, items
 from reticent.study.codes import Code
 
+_MASKED = {"masked", "not-permitted", "MSK"}
+_SAYS_WHY = ("/data-absent-reason", "/iso21090-nullFlavor")
+
 
 def part(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
@@ -49,3 +52,18 @@ def statuses(concept: Any) -> set[str]:
 def is_modified(element: Json) -> bool:
     """Whether it says that it means something else than FHIR defines, in a way unknown here."""
     return bool(element.get("modifierExtension") or element.get("implicitRules"))
+
+
+def why_absent(element: Any) -> set[str]:
+    """Return the reasons that its extensions give for its having no content."""
+    extensions = parts(part(element).get("extension"))
+    return {text(e.get("valueCode")) for e in extensions if text(e.get("url")).endswith(_SAYS_WHY)}
+
+
+def is_masked(reasons: set[str]) -> bool:
+    return not _MASKED.isdisjoint(reasons)
+
+
+def is_redacted(resource: Json) -> bool:
+    labels = parts(part(resource.get("meta")).get("security"))
+    return any(text(label.get("code")) in ("REDACTED", "MASKED") for label in labels)

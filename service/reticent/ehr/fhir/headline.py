@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from reticent.ehr.fhir.assessment import Assessment
+from reticent.ehr.fhir.assessment import UNSEEN_RECORD, Assessment
 from reticent.messages.answers import DOUBTS, NOT_LOW_RISK, zone_name
 from reticent.model.wording import risk_words
 
@@ -35,5 +35,6 @@ def headline(assessment: Assessment, fit: Callable[[str], str] = str) -> str:
     answer = fit(answer_words(assessment, prediction.predicted_class))
     figure = f"Risk of {question}: {risk}." if risk else f"Assessed for {question}."
     doubted = bool(DOUBTS.intersection(prediction.warning_codes))
+    doubted |= UNSEEN_RECORD in assessment.cautions
     flawed = any(finding.flaw for finding in assessment.findings)
     return f"{prefix}{answer}. {figure}{' See warnings.' * (doubted or flawed)}"

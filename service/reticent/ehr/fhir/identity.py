@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from reticent.ehr.fhir.bundles import LONGEST_ID, Chart, Resource
 from reticent.ehr.fhir.elements import part, parts, text
+from reticent.schemas.fhir import Json
 
 Whose = Literal["own", "other", "linked", "unclear"]
 """``linked`` is a record that may be the same person's, and was not merged into this one."""
@@ -25,10 +26,6 @@ def split_reference(reference: str) -> tuple[str, str, str]:
     return _server(server), kind, name
 
 
-def subject_of(resource: Resource) -> str:
-    return split_reference(text(part(resource.content.get("subject")).get("reference")))[2]
-
-
 def _server(url: str) -> str:
     return re.sub(r"^https?://", "", url.lower()).rstrip("/")
 
@@ -37,12 +34,15 @@ def _name(patient: Resource) -> str:
     return patient.id or split_reference(patient.url)[2].removeprefix(_UUID)
 
 
+def _targets(patient: Resource, kind: str | None) -> list[Json]:
+    """Return the References in its links of one type, or of any."""
+    links = parts(patient.content.get("link"))
+    return [part(link.get("other")) for link in links if kind in (None, link.get("type"))]
+
+
 def _links(patient: Resource, names: dict[str, str], kind: str | None = None) -> set[str]:
-    """Return the ids of the records that it links to, by any type of link or by one."""
-    links = (
-        link for link in parts(patient.content.get("link")) if kind in (None, link.get("type"))
-    )
-    references = (text(part(link.get("other")).get("reference")) for link in links)
+    """Return the ids of the records that it links to, on whatever server."""
+    references = (text(target.get("reference")) for target in _targets(patient, kind))
     return {names.get(reference) or split_reference(reference)[2] for reference in references}
 
 
@@ -50,12 +50,18 @@ def _identifier(value: Any) -> tuple[str, str]:
     return text(part(value).get("system")), text(part(value).get("value"))
 
 
+def _key(target: Json) -> str | tuple[str, str]:
+    return text(target.get("reference")) or _identifier(target.get("identifier"))
+
+
 class Identity:
     def __init__(self, chart: Chart, wanted: str | None = None, server: str = "") -> None:
         """Find the Patient with the id that is ``wanted``, or else the only one."""
         patients = chart.of_kind("Patient")
-        names = {patient.url: _name(patient) for patient in patients if patient.url}
+        self._names = names = {patient.url: _name(patient) for patient in patients if patient.url}
+        present = set(map(_name, patients))
         superseded = {name for patient in patients for name in _links(patient, names, "replaces")}
+        superseded |= {_name(p) for p in patients if _links(p, names, "replaced-by") & present}
         found = [
             p for p in patients if _name(p) == wanted or not (wanted or _name(p) in superseded)
         ]
@@ -76,16 +82,28 @@ class Identity:
             i for i in map(_identifier, parts(content.get("identifier"))) if all(i)
         }
         self._linked = _links(self.patient, names)
-        self.replaced = _links(self.patient, names, "replaces") - {self.id, ""}
+        self.replaced: set[str] = set()
         """The ids of the records that were merged into this one, whose data is the patient's."""
+        self._replaced_elsewhere: set[str | tuple[str, str]] = set()
+        """The references or identifiers of those that have no id on this server."""
         for _ in range(_MOST_MERGES):  # which may have replaced others in their turn
-            for earlier in [patient for patient in patients if _name(patient) in self.replaced]:
-                self.replaced |= _links(earlier, names, "replaces") - {self.id, ""}
+            for patient in patients:
+                self._follow_merges(patient)
         self._urls |= {p.url for p in patients if p.url and _name(p) in self.replaced}
+
+    def lacks_a_record(self, chart: Chart) -> bool:
+        """Whether a record was merged into this one that was neither sent nor looked in."""
+        if not (self.replaced or self._replaced_elsewhere):
+            return False
+        subjects = [part(resource.content.get("subject")) for resource in chart.resources]
+        seen = chart.also_searched | {self._id_here(subject, self.patient) for subject in subjects}
+        return bool(self.replaced - seen or self._replaced_elsewhere - set(map(_key, subjects)))
 
     def owns(self, resource: Resource) -> Whose:
         subject = part(resource.content.get("subject"))
         reference = text(subject.get("reference"))
+        if (key := _key(subject)) in self._replaced_elsewhere and all(key):
+            return "own"
         if not reference:
             known = _identifier(subject.get("identifier")) in self._identifiers
             return "own" if known else "unclear"
@@ -99,6 +117,30 @@ class Identity:
         if not is_named:
             return "unclear"
         return "linked" if name in self._linked else "other"
+
+    def _follow_merges(self, patient: Resource) -> None:
+        """Either of two records may hold the link."""
+        if self._is_merged(_name(patient)):
+            for target in _targets(patient, "replaces"):
+                if not (name := self._id_here(target, patient)):
+                    self._replaced_elsewhere.add(_key(target))
+                elif name != self.id:
+                    self.replaced.add(name)
+        elif _name(patient) and any(
+            self._is_merged(self._id_here(target, patient))
+            for target in _targets(patient, "replaced-by")
+        ):
+            self.replaced.add(_name(patient))
+
+    def _is_merged(self, name: str) -> bool:
+        return name == self.id or name in self.replaced
+
+    def _id_here(self, target: Json, source: Resource) -> str:
+        """Return the id of the Patient on this server that a Reference in ``source`` names."""
+        server, kind, name = split_reference(reference := text(target.get("reference")))
+        if not self._is_home(server, split_reference(source.url)[0]):
+            return ""
+        return self._names.get(reference) or (name if kind == "Patient" else "")
 
     def _is_home(self, server: str, own: str) -> bool:
         """Another server may give the same id to someone else. ``own`` is the resource's."""

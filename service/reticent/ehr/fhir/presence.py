@@ -9,11 +9,12 @@ from typing import Any, Literal
 from reticent.ehr.fhir.bundles import Chart, Resource
 from reticent.ehr.fhir.concepts import Concepts
 from reticent.ehr.fhir.dates import Span, read_date
-from reticent.ehr.fhir.elements import is_modified, part, parts, text
+from reticent.ehr.fhir.elements import is_modified, part, parts, statuses, text
 from reticent.ehr.fhir.eligibility import is_established, is_ongoing, is_void
 from reticent.ehr.fhir.findings import Finding, Passed
 from reticent.ehr.fhir.identity import Identity, split_reference
 from reticent.schemas.features import Column
+from reticent.schemas.fhir import Json
 from reticent.study.durations import seconds_in
 from reticent.study.fhir import FhirMapping, Origin, feature_value
 
@@ -33,6 +34,7 @@ _NEVER = {
     "not-done",
     "preparation",
 }
+_ENDED = {"inactive", "remission", "resolved"}
 _DATES = ("performedDateTime", "onsetDateTime", "effectiveDateTime", "authoredOn", "recordedDate")
 
 
@@ -59,12 +61,12 @@ class Lists:
             if not concepts.cover(concept):
                 if standing in ("counts", "in doubt") and not concepts.can_judge(concept):
                     doubts.append(Passed("with no code that could be checked", entry.reference))
-            elif standing == "counts":
+            elif standing == "counts" and concepts.establish(concept):
                 found.append(entry)
+            elif standing in ("counts", "in doubt"):
+                doubts.append(Passed("in doubt", entry.reference))
             else:
-                (doubts if standing == "in doubt" else passed).append(
-                    Passed(standing, entry.reference)
-                )
+                passed.append(Passed(standing, entry.reference))
         values = {key.code: to for key, to in origin.coded_values().items()}
         if found:
             first = min(found, key=lambda entry: entry.reference or "")
@@ -92,21 +94,33 @@ class Lists:
         return content.get("code") or content.get("medicationCodeableConcept")
 
     def _standing(self, entry: Resource, origin: Origin) -> _Standing:
-        standing = (
-            _of_condition(entry) if entry.kind == "Condition" else self._of_act(entry, origin)
-        )
-        if standing == "no longer current" and origin.ever:
-            standing = "counts"
+        judge = self._of_condition if entry.kind == "Condition" else self._of_act
+        standing = judge(entry, origin)
         is_sure = self._identity.owns(entry) == "own" and not is_modified(entry.content)
         return "in doubt" if standing == "counts" and not is_sure else standing
+
+    def _of_condition(self, condition: Resource, origin: Origin) -> _Standing:
+        if is_void(condition):
+            return "void or not carried out"
+        if not is_established(condition):
+            return "in doubt"
+        if origin.ever or is_ongoing(condition):
+            return "counts"
+        content = condition.content
+        if content.get("clinicalStatus"):
+            ended = bool(statuses(content["clinicalStatus"]) & _ENDED)
+        else:
+            ended = (
+                end := read_date(content.get("abatementDateTime"))
+            ) is None or end.due <= self._now
+        return "no longer current" if ended else "in doubt"
 
     def _of_act(self, entry: Resource, origin: Origin) -> _Standing:
         content, status = entry.content, text(entry.content.get("status"))
         if status in _NEVER or content.get("doNotPerform") or content.get("intent") == "proposal":
             return "void or not carried out"
         if entry.kind != "Procedure":
-            ended = status in ("completed", "stopped")
-            return "counts" if status == "active" else "no longer current" if ended else "in doubt"
+            return self._of_medication(content, origin)
         if status != "completed":
             return "in doubt"
         if origin.max_age is None:
@@ -116,13 +130,13 @@ class Lists:
             return "in doubt"
         return "counts" if span.first >= oldest else "too old"
 
-
-def _of_condition(condition: Resource) -> _Standing:
-    if is_void(condition):
-        return "void or not carried out"
-    if not is_established(condition):
-        return "in doubt"
-    return "counts" if is_ongoing(condition) else "no longer current"
+    def _of_medication(self, content: Json, origin: Origin) -> _Standing:
+        status = text(content.get("status"))
+        if status in ("completed", "stopped"):
+            return "counts" if origin.ever else "no longer current"
+        end = read_date(part(content.get("effectivePeriod")).get("end"))
+        has_lapsed = end is not None and end.last < self._now and not origin.ever
+        return "counts" if status == "active" and not has_lapsed else "in doubt"
 
 
 def _when(entry: Resource) -> Span | None:

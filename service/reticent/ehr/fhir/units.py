@@ -7,10 +7,17 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 _ANNOTATION = re.compile(r"\{[^{}]*\}")
-# UCUM ignores annotations, but these say that the number is no longer the measurement itself.
-_DERIVED = re.compile(r"percentile|%ile|[zt].?score", re.IGNORECASE)
-# These depend on the substance, which UCUM does not know. Both sides must have the same.
-_OF_A_SUBSTANCE = re.compile(r"\[i[uU]\]|\[IU\]|\[[^\]]*'U\]|eq|osm|%")
+# UCUM ignores annotations, but these put the number on another scale.
+_DERIVED = re.compile(
+    r"percentile|%ile|(?<![a-z])(?:[zt].?score|log|ln\b|scaled|standard|feu|ddu)", re.IGNORECASE
+)
+_PROPORTIONAL = {"feu", "ddu"}  # D-dimer's two scales, on either of which 1 ug is 1,000 ng
+# Both sides must have the same of these. Most depend on the substance, as [IU] and [CFU] do. Some
+# are logarithms, and ucumvert has the wrong factor for a few, such as [Cal].
+_NOT_CONVERTED = re.compile(r"\[[^\]]*\]|eq|osm|%")
+_CUSTOMARY = re.compile(
+    r"\[(?:(?:in|ft|yd|mi)_i|(?:oz|lb|stone)_av|(?:foz|pt|qt|gal)_(?:us|br)|degF|Hg|H2O)\]"
+)
 _PLAUSIBLE = re.compile(r"(?!.*[A-Za-z*^\]][-+]?\d{3})[!-~]{1,40}")
 _PARSING = threading.Lock()
 
@@ -28,16 +35,20 @@ def conversion(unit: str, accepted: Mapping[str, float], *, is_ucum: bool) -> Co
     """Return the one way from ``unit`` to the feature's, through those that the mapping lists."""
     if unit in accepted:
         return Conversion(accepted[unit])
-    if not unit or _DERIVED.search(unit):
+    if not unit:
         return None
-    listed = {
-        name: factor for name, factor in accepted.items() if name and not _DERIVED.search(name)
-    }
+    scale = _scale(unit)
+    listed = {name: factor for name, factor in accepted.items() if name and _scale(name) == scale}
     found = [Conversion(factor) for name, factor in listed.items() if _bare(name) == _bare(unit)]
-    if not found and is_ucum:  # free text is not: in UCUM, ft is a femtotonne
+    # Free text is not converted: in UCUM, ft is a femtotonne.
+    if not found and is_ucum and scale <= _PROPORTIONAL:
         steps = ((_between(_bare(unit), _bare(name)), factor) for name, factor in listed.items())
         found = [Conversion(s.factor * factor, s.offset * factor) for s, factor in steps if s]
     return found[0] if len({f"{each.of(1):.4g}" for each in found}) == 1 else None
+
+
+def _scale(unit: str) -> set[str]:
+    return set(_DERIVED.findall(unit.lower()))
 
 
 def _bare(unit: str) -> str:
@@ -46,12 +57,13 @@ def _bare(unit: str) -> str:
     return re.sub("^1/", "/", _ANNOTATION.sub("", alone)) or "1"
 
 
+def _fixed(unit: str) -> list[str]:
+    return sorted(_NOT_CONVERTED.findall(_CUSTOMARY.sub("", unit.replace("[iU]", "[IU]"))))
+
+
 @lru_cache(maxsize=1024)
 def _between(source: str, target: str) -> Conversion | None:
-    kinds = [
-        sorted(_OF_A_SUBSTANCE.findall(unit.replace("[iU]", "[IU]"))) for unit in (source, target)
-    ]
-    if kinds[0] != kinds[1] or not all(map(_PLAUSIBLE.fullmatch, (source, target))):
+    if not all(map(_PLAUSIBLE.fullmatch, (source, target))) or _fixed(source) != _fixed(target):
         return None
     with _PARSING:
         registry = _registry()

@@ -3,7 +3,17 @@
 import math
 from typing import NamedTuple
 
-from reticent.ehr.fhir.elements import codes, codings, number, part, statuses, text
+from reticent.ehr.fhir.elements import (
+    codes,
+    codings,
+    is_masked,
+    is_redacted,
+    number,
+    part,
+    statuses,
+    text,
+    why_absent,
+)
 from reticent.ehr.fhir.units import conversion
 from reticent.errors import listed, quoted
 from reticent.schemas.features import Column
@@ -14,11 +24,9 @@ from reticent.text import as_text
 
 _UCUM = "http://unitsofmeasure.org"
 _OFF_SCALE = "is off the scale"
+_WITHHELD = "was withheld"
 _EXISTS = {
-    "positive-infinity": _OFF_SCALE,
-    "negative-infinity": _OFF_SCALE,
-    "masked": "was withheld",
-    "not-permitted": "was withheld",
+    **dict.fromkeys(("positive-infinity", "negative-infinity", "PINF", "NINF"), _OFF_SCALE),
     "as-text": "is given only as text",
     "unsupported": "could not be sent",
 }
@@ -36,7 +44,7 @@ def read_value(element: Json, column: Column, origin: Origin) -> Value:
     if flaw := _hidden(element, column):
         return Value(flaw=flaw)
     if element.get("dataAbsentReason") or not given:
-        return Value()
+        return Value(flaw=_WITHHELD if is_redacted(element) else None)
     if len(given) > 1:
         return Value(flaw="has several values")
     kind, content = given[0], element[given[0]]
@@ -58,6 +66,11 @@ def read_value(element: Json, column: Column, origin: Origin) -> Value:
 def _hidden(element: Json, column: Column) -> str | None:
     """Say why a result that does exist has no exact value."""
     reasons = statuses(element.get("dataAbsentReason"))
+    for key, content in element.items():
+        if key.startswith(("value", "_value")):
+            reasons |= why_absent(content) | why_absent(part(content).get("_value"))
+    if is_masked(reasons):
+        return _WITHHELD
     if flaw := next((flaw for reason, flaw in _EXISTS.items() if reason in reasons), None):
         return flaw
     beyond = {text(c.get("code")) for c in codings(element.get("interpretation"))} & {"<", ">"}

@@ -1,5 +1,6 @@
 """Answering one call of a hook."""
 
+import logging
 from datetime import UTC, datetime
 
 from reticent.ehr.fhir.assessment import Assessment, read_chart
@@ -11,10 +12,13 @@ from reticent.ehr.hooks.cards import cards
 from reticent.ehr.hooks.fetching import Fetched, fetch_lacking
 from reticent.ehr.hooks.fhir_server import FhirServers
 from reticent.ehr.hooks.prefetch import IncompleteError, read_prefetch
+from reticent.errors import quoted
 from reticent.records import Caller
 from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import HookRequest
 from reticent.serving.service import Abandoned, Service
+
+logger = logging.getLogger("reticent")
 
 _LAY_USERS = ("Patient", "RelatedPerson")
 
@@ -32,7 +36,10 @@ async def answer_call(
     fetched = await fetch_lacking(model, call, servers, service.settings.fhir_seconds)
     try:
         read = await service.capacity.work(lambda: _read(model, call, fetched), small=False)
-    except IncompleteError:
+    except IncompleteError as error:
+        # Some clients hide the body of a 412, so the log has it too. It holds only our own words.
+        name = quoted(model.saved.name)
+        logger.warning("The prefetch for %s is not complete. %s.", name, error.summary)
         patient = split_reference(call.context.patient_id)[2]
         if patient.isprintable() and 0 < len(patient) <= LONGEST_ID:
             await record_decline(model, patient, ["incomplete_data"], service, caller)

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from anyio.to_thread import run_sync
 
-from reticent.ehr.fhir.bundles import PAGED, WITHHELD, link_of, unpack
+from reticent.ehr.fhir.bundles import PAGED, WITHHELD, Chart, link_of, unpack
 from reticent.ehr.fhir.elements import part
 from reticent.ehr.fhir.identity import Identity, NoPatientError, split_reference
 from reticent.ehr.fhir.mapped import Mapped
@@ -21,6 +21,7 @@ from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import HookRequest
 
 _FAILED = {"resourceType": "OperationOutcome"}
+_MOST_REPLACED = 10
 
 
 @dataclass
@@ -59,14 +60,25 @@ async def fetch_lacking(
         for key, found in gaps.items()
     )
     await asyncio.gather(*(fill(key, coming) for key, coming in plans if coming))
-    searches = {name: query for name, query in wanted.items() if name != "patient"}
-    for number, earlier in enumerate(_replaced(fetched.prefetch, patient)):
+    # What a replaced record holds must not pass for the patient's own list, if that is lacking.
+    searches = {n: query for n, query in wanted.items() if n not in ("patient", *fetched.failures)}
+    records = [content for key, content in fetched.prefetch.items() if key.lower() == "patient"]
+    for number in range(_MOST_REPLACED):
+        replaced = await run_sync(_replaced, records, patient, call.fhir_server or "")
+        if (earlier := min(replaced - fetched.also_searched, default=None)) is None:
+            break
         queries = {f"{name}-replaced-{number}": query for name, query in searches.items()}
         fetched.prefetch |= dict.fromkeys(queries, _FAILED)  # until each is fetched
         await asyncio.gather(
             *(fill(key, session.read(_filled(q, earlier))) for key, q in queries.items())
         )
         fetched.also_searched.add(earlier)
+        with suppress(FetchError, TimeoutError):  # many servers no longer have its Patient
+            async with asyncio.timeout_at(deadline):
+                record = await session.read(_filled(wanted["patient"], earlier))
+            if (record.get("resourceType"), record.get("id")) == ("Patient", earlier):
+                records.append(record)  # it may have replaced another in its turn
+                fetched.prefetch[f"replaced-{number}"] = record
     return fetched
 
 
@@ -90,11 +102,11 @@ def _plan(
     return session.read(_filled(wanted[template_of(key, wanted) or key], patient))
 
 
-def _replaced(prefetch: Mapping[str, Any], patient: str) -> list[str]:
-    own = next((content for key, content in prefetch.items() if key.lower() == "patient"), None)
+def _replaced(records: list[Any], patient: str, server: str) -> set[str]:
+    chart = Chart([resource for record in records for resource in unpack(record).resources])
     with suppress(NoPatientError):
-        return sorted(Identity(unpack(own), patient).replaced)
-    return []
+        return Identity(chart, patient, server).replaced
+    return set()
 
 
 def _filled(template: str, patient: str) -> str:

@@ -45,7 +45,9 @@ class FhirServers:
             await self._transport.aclose()
 
     def session(self, call: HookRequest) -> "Session":
-        named = _parsed((call.fhir_server or "").rstrip("/"))
+        if not call.fhir_server:
+            raise FetchError("the call names no fhirServer")
+        named = _parsed(call.fhir_server.rstrip("/"))
         if (base := next((base for base in self._bases if base == named), None)) is None:
             raise FetchError("its fhirServer is not listed in RETICENT_FHIR_SERVERS")
         secret = call.fhir_authorization and call.fhir_authorization.access_token

@@ -1,18 +1,14 @@
 """The chart in a hook's prefetch, or 412 if it is not all there."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from reticent.ehr.fhir.bundles import Chart, unpack
+from reticent.ehr.fhir.bundles import WITHHELD, Chart, unpack
 from reticent.ehr.fhir.identity import Identity, NoPatientError, split_reference
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.hooks.discovery import KINDS, needed_keys, templates
-from reticent.errors import quoted
 from reticent.schemas.hooks import HookRequest
 from reticent.serving.errors import ApiError, field_problem, invalid_request
-
-logger = logging.getLogger("reticent")
 
 _ABSENT = "was not sent (GET /cds-services has its template)"
 
@@ -23,6 +19,7 @@ class IncompleteError(ApiError):
     def __init__(self, problems: Mapping[str, str]) -> None:
         located = [field_problem(["prefetch", key], problem) for key, problem in problems.items()]
         super().__init__(412, "prefetch_incomplete", str(invalid_request(located)), located)
+        self.summary = "; ".join(f"{key}: {problem}" for key, problem in problems.items())
 
 
 def template_of(key: str, wanted: Iterable[str]) -> str | None:
@@ -50,25 +47,20 @@ def read_prefetch(
             if kinds and kinds.isdisjoint(KINDS[own]):
                 failures[own] = f"holds no {KINDS[own][0]}, but other resources"
         for name in wanted if found.gaps else ():
-            if name == own or kinds.intersection(KINDS[name]):
+            if name == own or (kinds | found.searched).intersection(KINDS[name]):
                 failures[name] = " and ".join(sorted(found.gaps))
         chart.resources += found.resources
     lacking = {
-        name: f"{problem}, and {unfetched[name]}" if unfetched and name in unfetched else problem
+        name: f"{problem}, and {unfetched[name]}"
+        if unfetched and name in unfetched and WITHHELD not in problem
+        else problem
         for name, problem in (problems | failures).items()
     }
     if needed := {name: why for name, why in lacking.items() if name in needed_keys(model)}:
-        raise _unmet(model, needed)
+        raise IncompleteError(needed)
     chart.partial.update(kind for name in failures for kind in KINDS[name])
     patient = split_reference(call.context.patient_id)[2]
     try:
         return chart, Identity(chart, patient, call.fhir_server or "")
     except NoPatientError as error:
-        raise _unmet(model, {"patient": str(error)}) from None
-
-
-def _unmet(model: Mapped, problems: Mapping[str, str]) -> ApiError:
-    # Some clients hide the body of a 412, so the log has it too. It holds only our own words.
-    said = "; ".join(f"{key}: {problem}" for key, problem in problems.items())
-    logger.warning("The prefetch for %s is not complete. %s.", quoted(model.saved.name), said)
-    return IncompleteError(problems)
+        raise IncompleteError({"patient": str(error)}) from None
