@@ -257,6 +257,21 @@ def test_a_hook_clients_keys_rotate_by_file_and_by_a_listed_jku(
             200,
         ]
         assert issuer.calls == ["/keys"]
+        file.write_text(json.dumps(key_set()))
+        assert hook_status(client, "two") == 401
+
+
+def test_after_idle_days_a_second_caller_waits_for_the_keys():
+    reading, read, key = threading.Event(), threading.Event(), object()
+    keys = key_sets.KeySet(lambda: {"one": key})
+    keys.load()
+    keys._read_at -= 2 * key_sets._USABLE_SECONDS
+    keys._read = lambda: (reading.set(), read.wait(60), {"one": key})[-1]
+    (first := threading.Thread(target=keys.find, args=["one"])).start()
+    reading.wait(60)
+    threading.Timer(0.05, read.set).start()
+    assert keys.find("one") is key
+    first.join()
 
 
 def test_only_a_listed_origin_passes_a_private_network_preflight(tmp_path, models):

@@ -50,11 +50,12 @@ class KeySet:
         self._keys: Keys = {}
         self._read_at = self._tried_at = -math.inf
 
-    def load(self) -> None:
+    def load(self) -> Keys:
         self._keys, self._read_at = self._read(), time.monotonic()
+        return self._keys
 
     def find(self, kid: str | None) -> jwt.PyJWK | None:
-        known = kid in self._keys
+        known = kid in self._keys and self._age <= _USABLE_SECONDS
         # With a key that was good a moment ago, nobody waits for another thread's reading.
         if (not known or self._local or self._age > _FRESH_SECONDS) and self._reading.acquire(
             not known
@@ -87,7 +88,8 @@ def text_of(path: Path) -> str:
 
 def key_file(path: Path) -> KeySet:
     keys = KeySet(partial(_keys_in_file, path), local=True)
-    keys.load()
+    if not keys.load():
+        raise ReticentError(f"{path.name} holds no key.")
     return keys
 
 
@@ -134,7 +136,9 @@ def _fetch(url: str) -> bytes:
 
 def _parsed(text: str | bytes, name: str) -> list[jwt.PyJWK]:
     try:
-        return jwt.PyJWKSet.from_dict(orjson.loads(text)).keys
+        found = orjson.loads(text)
+        # PyJWT refuses an empty set, but that is how an issuer withdraws its last key.
+        return [] if found.get("keys") == [] else jwt.PyJWKSet.from_dict(found).keys
     except (jwt.PyJWTError, ValueError, AttributeError, TypeError):
         raise ReticentError(f'{name} is not a JSON Web Key Set: {{"keys": [...]}}.') from None
 
