@@ -61,6 +61,11 @@ def test_a_mapping_is_changed_without_retraining_and_named_in_the_record(tmp_pat
         run("mapping", "reset", folder)
         assert record() == before
     assert name in run("mapping", "list", folder).stdout
+    assert "4711" not in run("mapping", "show", folder).stdout
+    assert "4711" in run("mapping", "show", folder, "--name", name).stdout
+    stored = folder / f"mappings/{name}.json"
+    stored.write_text(stored.read_text().replace("4711", "4712"))
+    assert "was changed" in run("mapping", "show", folder, "--name", name, status=1).stderr
 
 
 def test_a_mapping_that_does_not_fit_is_never_used(tmp_path, folder):
@@ -72,6 +77,9 @@ def test_a_mapping_that_does_not_fit_is_never_used(tmp_path, folder):
         reply = client.post("/cds-services/memory", json=call(*person()))
         assert (reply.status_code, "Mapping 0001" in reply.text) == (503, True)
         assert client.post("/predict", json={"patients": [{"features": {"age": 70}}]}).is_success
+    assert "# Mapping 0001" in run("mapping", "show", folder).stdout
+    version = next(folder.glob("0001-*"))
+    assert "folder above" in run("mapping", "read", version, wrong, status=1).stderr
 
 
 def test_a_command_shows_what_is_read_and_passed_over(tmp_path, folder):
@@ -96,8 +104,9 @@ def test_a_command_shows_what_is_read_and_passed_over(tmp_path, folder):
         assert client.get("/declined").json()["declined"] == []
     file.write_text(json.dumps(call(*person())))
     assert "The model would be asked." in run("mapping", "read", folder, file).stdout
-    file.write_text("<Bundle/>")
-    assert "in JSON" in run("mapping", "read", folder, file, status=1).stderr
+    for content, fault in (("{\n]", "line 2"), ('{"hook": "patient-view"}', "hookInstance")):
+        file.write_text(content)
+        assert fault in run("mapping", "read", folder, file, status=1).stderr
 
 
 def test_a_list_that_a_hook_leaves_out_is_unknown_and_an_empty_one_is_absence(tmp_path, folder):

@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import orjson
 import tomli_w
 import typer
+from pydantic import ValidationError
 
 from reticent.cli.console import print_table
 from reticent.cli.records import Moment, print_json
 from reticent.cli.versions import ModelFolder
-from reticent.errors import DataError, ModelError
+from reticent.errors import DataError, ModelError, listed, quoted
 from reticent.persistence import mappings
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.schemas.times import zoned
 from reticent.study.files import open_mapping
+from reticent.study.schema import explain
 from reticent.tables.files import read_bytes
 from reticent.text import as_text, visible
 
@@ -27,12 +29,27 @@ mapping = typer.Typer(help="Try and change where a chart holds each feature.", n
 
 _MOST_BYTES = 2**28
 _MOST_LISTED = 10
+_UNMAPPED = "This model has no mapping. Give it one with `reticent mapping set`."
 
 
 @mapping.command()
-def show(folder: ModelFolder) -> None:
-    """Print the mapping in use, as TOML to edit."""
-    name, found = _in_use(folder, load_model(folder))
+def show(
+    folder: ModelFolder,
+    name: Annotated[
+        str | None, typer.Option(metavar="MAPPING", help="As listed, or study. [default: the last]")
+    ] = None,
+) -> None:
+    """Print the mapping in use, or an earlier one, as TOML to edit."""
+    versions_in(folder)
+    names = [mappings.FROM_THE_STUDY, *mappings.mapping_names(folder)]
+    if (name := name or names[-1]) not in names:
+        raise ModelError(f"This model has no mapping {quoted(name)}. It has {listed(names)}.")
+    # Even one that no longer fits the model, since that is the one to mend.
+    found = None if name == names[0] else mappings.read_mapping(folder, name).mapping
+    if found is None:
+        name, found = names[0], load_model(folder).model.metadata.study.fhir
+    if found is None:
+        raise ModelError(_UNMAPPED)
     settings = found.model_dump(mode="json", exclude_defaults=True)
     print(f"# Mapping {name}.\n{tomli_w.dumps({'fhir': settings})}", end="")
 
@@ -46,6 +63,7 @@ def set_mapping(
     versions_in(folder)
     mappings.check_fit(new := open_mapping(file), load_model(folder).model.metadata)
     print(f"Mapping {mappings.publish_mapping(folder, new)} is now in use.")
+    print("An EHR in which the prefetch templates were typed needs those of /cds-services again.")
 
 
 @mapping.command()
@@ -88,6 +106,7 @@ def read(
     from reticent.ehr.hooks.prefetch import read_prefetch
     from reticent.schemas.hooks import HookRequest
 
+    versions_in(folder)
     saved = load_model(folder)
     name, used = (trial.name, open_mapping(trial)) if trial else _in_use(folder, saved)
     mappings.check_fit(used, saved.model.metadata)
@@ -98,8 +117,10 @@ def read(
             chart, identity = read_prefetch(model, HookRequest.model_validate(content))
         else:
             identity = Identity(chart := unpack(content))
-    except ValueError:
-        raise DataError(f"{bundle.name} is not a Bundle or a hook's request, in JSON.") from None
+    except orjson.JSONDecodeError as error:
+        raise DataError(f"{bundle.name} is not a chart in JSON: {error}.") from None
+    except ValidationError as error:
+        raise DataError(f"{bundle.name} is not a hook's request. {explain(error)}.") from None
     except NoPatientError as error:
         raise DataError(f"{bundle.name}: {error}.") from None
     reading = chart_reading(model, chart, identity, zoned(at) if at else datetime.now(UTC))
@@ -111,7 +132,7 @@ def read(
 
 def _in_use(folder: Path, saved: SavedModel) -> mappings.NamedMapping:
     if (found := mappings.current_mapping(folder, saved.model.metadata)) is None:
-        raise ModelError("This model has no mapping. Give it one with `reticent mapping set`.")
+        raise ModelError(_UNMAPPED)
     return found
 
 

@@ -4,12 +4,13 @@ The newest one takes the place of the study's, for every version of the model. N
 """
 
 import hashlib
+import json
 import re
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from reticent.errors import ModelError, StudyError, quoted
 from reticent.model.metadata import Metadata
@@ -45,11 +46,13 @@ def read_mapping(folder: Path, name: str) -> StoredMapping:
     try:
         content = (folder / MAPPINGS_FOLDER / f"{name}.json").read_bytes()
         stored = StoredMapping.model_validate_json(content)
-        if stored.format == _FORMAT:
+        if stored.format == _FORMAT and name.endswith(_digest(json.loads(content))):
             return stored
-    except (OSError, ValidationError):
+    except (OSError, ValueError):
         pass
-    raise ModelError(f"Mapping {name} of {quoted(folder.name)} is damaged, or of a newer release.")
+    raise ModelError(
+        f"Mapping {name} of {quoted(folder.name)} was changed, or is of a newer release."
+    )
 
 
 def current_mapping(folder: Path, metadata: Metadata) -> NamedMapping | None:
@@ -75,8 +78,16 @@ def check_fit(mapping: FhirMapping, metadata: Metadata) -> None:
 def publish_mapping(folder: Path, mapping: FhirMapping | None) -> str:
     stored = StoredMapping(format=_FORMAT, created=datetime.now(UTC), mapping=mapping)
     content = stored.model_dump(mode="json", exclude_defaults=True)
-    digest = hashlib.sha256(repr(content["mapping"]).encode()).hexdigest()[:8]
     number = 1 + max((int(name.partition("-")[0]) for name in mapping_names(folder)), default=0)
-    (folder / MAPPINGS_FOLDER).mkdir(mode=0o700, exist_ok=True)
-    write_note(folder / MAPPINGS_FOLDER / f"{number:04d}-{digest}.json", content)
-    return f"{number:04d}-{digest}"
+    try:
+        (folder / MAPPINGS_FOLDER).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise ModelError(f"Cannot write in {folder}: {error.strerror}.") from None
+    name = f"{number:04d}-{_digest(content)}"
+    write_note(folder / MAPPINGS_FOLDER / f"{name}.json", content)
+    return name
+
+
+def _digest(content: dict[str, Any]) -> str:
+    """Records name a mapping, so one that was edited in place must not pass under that name."""
+    return hashlib.sha256(repr(content["mapping"]).encode()).hexdigest()[:8]
