@@ -15,6 +15,10 @@ def part(value: Any) -> Json:
 
 
 def parts(value: Any) -> list[Json]:
+    if value is None:  # as most elements are, in each of a long chart's resources
+        return []
+    if isinstance(value, dict):
+        return [value]
     return [item for item in items(value) if isinstance(item, dict)]
 
 
@@ -56,7 +60,8 @@ def is_modified(element: Json) -> bool:
 
 def why_absent(element: Any) -> set[str]:
     """Return the reasons that its extensions give for its having no content."""
-    extensions = parts(part(element).get("extension"))
+    if not (extensions := parts(part(element).get("extension"))):
+        return set()
     return {text(e.get("valueCode")) for e in extensions if text(e.get("url")).endswith(_SAYS_WHY)}
 
 
