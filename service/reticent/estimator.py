@@ -25,6 +25,7 @@ from reticent.evaluation.arguments import as_table
 from reticent.library import Model
 from reticent.model.policies import own_risk
 from reticent.model.rules import parse_rule
+from reticent.schemas.features import Column
 from reticent.schemas.frames import as_records
 from reticent.schemas.thresholds import Threshold
 from reticent.study.schema import Study, make_study
@@ -86,7 +87,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "ReticentClassifier requires y to be passed, but the target y is None."
             )
         given = {k: v for k, v in self.get_params(deep=False).items() if v is not None}
-        labels, jobs = column_or_1d(y, warn=True), given.pop("jobs", 1)
+        labels, jobs = column_or_1d(_in_own_type(y), warn=True), given.pop("jobs", 1)
         check_consistent_length(frame, labels, groups)
         _check_labels(labels, timed="follow_up" in given)
         named = getattr(y, "name", None)
@@ -189,11 +190,32 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _values(self, X: Any) -> Floats:
         check_is_fitted(self)
         records = as_records(self._frame(X, reset=False))
+        columns = {fold(own.name): own for own in self._trained.metadata.columns if own.categories}
+        records = [
+            {name: _if_known(columns.get(fold(name)), value) for name, value in record.items()}
+            for record in records
+        ]
         return self._trained.tables.read_records(records).values
 
 
 class _TooSmallError(DataError, AttributeError):
     """An AttributeError too, so that ``hasattr`` and a notebook's display can pass over it."""
+
+
+def _if_known(column: Column | None, value: Any) -> Any:
+    """A search must survive a rare category that one fold never saw, so that becomes a gap."""
+    if column and value is not None:
+        try:
+            column.category(as_text(value))
+        except ValueError:
+            return None
+    return value
+
+
+def _in_own_type(y: Any) -> Any:
+    """scikit-learn would turn pandas' nullable booleans and integers into floats."""
+    plain = getattr(getattr(y, "dtype", None), "numpy_dtype", None)
+    return y if plain is None or y.isna().any() else y.to_numpy(plain)
 
 
 def _check_labels(labels: Any, *, timed: bool) -> None:

@@ -29,14 +29,21 @@ class Field(NamedTuple):
 class Inputs:
     """Turns encoded rows into what an estimator is given."""
 
+    sources: Ints
+    """The encoded column behind each of the estimator's."""
     centres: Floats
     scales: Floats
+    """Zero where a column is constant, and so has no source."""
     fields: tuple[Field, ...]
     """Empty for a plain matrix, in which a category is a column of ones and zeros."""
 
     def matrix(self, rows: Floats) -> Any:
         """In single precision, which is all that ONNX has for most estimators."""
-        return decode(rows, self.centres, self.scales).clip(-1e30, 1e30).astype(np.float32)
+        return (
+            decode(rows[:, self.sources], self.centres, self.scales)
+            .clip(-1e30, 1e30)
+            .astype(np.float32)
+        )
 
     def columns(self, rows: Floats) -> list[Any]:
         matrix = self.matrix(rows)

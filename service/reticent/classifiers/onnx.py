@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from reticent.arrays import Floats, logit
+from reticent.arrays import Floats, Ints, logit
 from reticent.classifiers.estimator import (
     DIGITS,
     Field,
@@ -29,6 +29,7 @@ class OnnxGraph:
     """The bytes of the graph, as an array."""
     fields: Any
     """The bytes of ``Inputs.fields`` as JSON."""
+    sources: Ints
     centres: Floats
     scales: Floats
     gives_chances: bool
@@ -40,6 +41,7 @@ class OnnxGraph:
         """Convert an estimator and check that it scores the same, or say why it cannot be saved."""
         inputs = fitted.inputs
         fields = [[f.name, f.columns.tolist(), f.categories] for f in inputs.fields]
+        layout = inputs.sources, inputs.centres, inputs.scales
         # Shuffled columns make patients whom it has not seen, and so cannot know by heart.
         known = fitted.examples
         rows = np.vstack([known, np.random.default_rng(0).permuted(known, axis=0)])
@@ -49,8 +51,7 @@ class OnnxGraph:
                 for content in (_convert(fitted), json.dumps(fields).encode())
             )
             both = [  # an SVM's decision value comes first, and a chance last
-                cls(converted, named, inputs.centres, inputs.scales, fitted.gives_chances, output)
-                for output in (-1, 0)
+                cls(converted, named, *layout, fitted.gives_chances, output) for output in (-1, 0)
             ]
             expected = fitted.score(rows).values
             gaps = [np.abs(graph.score(rows).values - expected).max() for graph in both]
@@ -88,7 +89,7 @@ class OnnxGraph:
     def _inputs(self) -> Inputs:
         listed = json.loads(self.fields.tobytes())
         fields = (Field(name, np.array(own), tuple(levels)) for name, own, levels in listed)
-        return Inputs(self.centres, self.scales, tuple(fields))
+        return Inputs(self.sources, self.centres, self.scales, tuple(fields))
 
     @cached_property
     def _session(self) -> Any:

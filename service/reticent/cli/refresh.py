@@ -81,6 +81,12 @@ def refresh(
         if current.version != newest and not resume:
             message = "The model was rolled back. To refresh it again, pass --resume."
             return refreshing.Refreshed("held", message, current.version)
+        if current.model.metadata.recalibration and not (source or records_only):
+            message = (
+                "The model was recalibrated for a site, and refitting it on its first table would "
+                "undo that. Name the site's own table, or pass --records-only."
+            )
+            return refreshing.Refreshed("held", message, current.version)
         study, table = _study(current.model.metadata.study, source, flags, settings)
         parts = []
         if not records_only:

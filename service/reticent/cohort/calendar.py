@@ -15,7 +15,7 @@ _CALENDAR = re.compile(r"year|yr|date|jahr|datum|ann[ée]e|anno|a[nñ]o\b|jaar|p
 _BIRTH = re.compile(r"birth|born|dob\b|yob\b|geb|naiss|nac|nasc")
 
 
-def for_later_years(study: Study, table: Table) -> tuple[Study, list[Notice]]:
+def for_later_years(study: Study, table: Table, where: str = "here") -> tuple[Study, list[Notice]]:
     """Lift the last year of ``[include]``. The first stays, as does every other criterion."""
     include, notices = dict(study.include), []
     for name, condition in study.include.items():
@@ -29,7 +29,9 @@ def for_later_years(study: Study, table: Table) -> tuple[Study, list[Notice]]:
             continue
         del include[name]
         include |= {} if first is None else {name: Condition(min=first)}
-        notices.append(evaluation.later_years_included(name, as_text(first) if first else None))
+        notices.append(
+            evaluation.later_years_included(name, as_text(first) if first else None, where)
+        )
     return study.model_copy(update={"include": include}), notices
 
 

@@ -38,6 +38,7 @@ _SCALES: dict[str, tuple[_Scale, _Scale]] = {
     "ratio": (lambda ratios: np.log(np.maximum(ratios, 0.01)), np.exp),
 }
 """To and from the scale on which sites' values are nearest to normal (Snell 2018)."""
+_NAMES = {"auc": "AUC", "slope": "calibration slope", "ratio": "observed over expected"}
 
 
 @dataclass(frozen=True)
@@ -71,22 +72,24 @@ class BySite:
 
     @property
     def summary(self) -> list[str]:
-        ranked, pooled = [site for site in self.sites if site.auc], self.pooled
+        """Sites' errors cancel when their patients are pooled, so the average site comes first."""
         level = f"{self.threshold:g}" if self.threshold else "the study's thresholds"
-        found = f"accuracy at {level} {in_words(pooled.accuracy)}"
-        if pooled.ratio:
-            found = (
-                f"AUC {in_words(pooled.auc)}, calibration slope {in_words(pooled.slope)}, "
-                f"observed over expected {in_words(pooled.ratio)} and {found}"
-            )
-        lines = [f"By site, leaving out each of {len(self.sites)} in turn: {found}."]
-        if len(ranked) > 1:
-            low, *_, high = sorted((site.auc.value, site.name) for site in ranked if site.auc)
-            lines[0] += (
-                f" The AUC runs from {low[0]:.2f} at {quoted(low[1])} to {high[0]:.2f} at "
-                f"{quoted(high[1])}."
-            )
-        return lines
+        found = [f"By site, leaving out each of {len(self.sites)} in turn."]
+        if self.averages:
+            figures = (f"{_NAMES[n]} {in_words(own.estimate)}" for n, own in self.averages.items())
+            found.append(f"The average site has {', '.join(figures)}.")
+        for measure in ("auc", "ratio"):
+            own = [(e.value, site.name) for site in self.sites if (e := getattr(site, measure))]
+            if len(own) > 1:
+                (low, worst), (high, best) = min(own), max(own)
+                found.append(
+                    f"The {_NAMES[measure]} runs from {low:.2f} at {quoted(worst)} to {high:.2f} "
+                    f"at {quoted(best)}."
+                )
+        found.append(
+            f"Over all sites, the accuracy at {level} is {in_words(self.pooled.accuracy)}."
+        )
+        return [" ".join(found)]
 
     @property
     def cautions(self) -> list[str]:
@@ -165,7 +168,8 @@ def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Worker
         except (DataError, HorizonError) as error:
             groups.append(Group(sites.column, name, len(places), note=str(error)))
     if not tested:
-        raise DataError(f"No site of {quoted(sites.column)} can be assessed. {groups[0].note}")
+        why = " ".join([str(groups[0].note), *(notice.message for notice in sites.notices)])
+        raise DataError(f"No site of {quoted(sites.column)} can be assessed. {why}")
     everyone = np.sort(join([places for places, _ in tested]))
     folds = [replace(result, rows=everyone.searchsorted(places)) for places, result in tested]
     rule, levels = folds[0].rule, {fold.thresholds and fold.thresholds.common for fold in folds}

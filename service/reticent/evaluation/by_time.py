@@ -32,6 +32,7 @@ _MOST_PERIODS = 10
 
 @dataclass(frozen=True)
 class Periods:
+    cohort: Cohort
     column: str
     times: Floats
     """(n,) Midnights in seconds since 1970 if ``dated``, and otherwise the column's numbers."""
@@ -97,9 +98,9 @@ def read_periods(
     np.minimum.at(first, cohort.patients, times)
 
     def split(at: float) -> Periods:
-        found = Periods(column, times, dated, at, times < at, first[cohort.patients] >= at)
+        found = Periods(cohort, column, times, dated, at, times < at, first[cohort.patients] >= at)
         try:
-            _require_both(cohort, found)
+            _require_both(found)
         except ReticentError as error:
             raise DataError(
                 f"Cannot test on the patients from {found.spelt(at)} on, in a column "
@@ -151,7 +152,8 @@ def _read_start(text: str, column: str, dated: bool, date_format: str | None) ->
     return float(start // _DAY * _DAY if dated else start)
 
 
-def _require_both(cohort: Cohort, periods: Periods) -> None:
+def _require_both(periods: Periods) -> None:
+    cohort = periods.cohort
     if not (periods.earlier.any() and periods.later.any()):
         raise DataError(
             f"No patient was first seen {'later' if periods.earlier.any() else 'earlier'}."
@@ -167,7 +169,8 @@ def _require_both(cohort: Cohort, periods: Periods) -> None:
             )
 
 
-def validate_by_time(cohort: Cohort, study: Study, periods: Periods, workers: Workers) -> ByTime:
+def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime:
+    cohort = periods.cohort
     earlier, later = cohort.take(periods.earlier), cohort.take(periods.later)
     (result,) = workers.run([partial(fit_and_predict, earlier, study, later.values)])
     start = periods.spelt(periods.start)
@@ -182,5 +185,5 @@ def validate_by_time(cohort: Cohort, study: Study, periods: Periods, workers: Wo
         for name, rows in parts.items()
     )
     unused = int((~periods.earlier & ~periods.later).sum())
-    notices = [evaluation.later_rows_left_out(unused, start)] * bool(unused)
+    notices = [*cohort.notices, *[evaluation.later_rows_left_out(unused, start)] * bool(unused)]
     return ByTime(periods, earlier, found, years, pooled, notices)

@@ -1,4 +1,4 @@
-"""What a statistician would otherwise use: logistic regression, plain or tuned, and Cox.
+"""What a statistician would otherwise use: logistic regression, Cox, or their own model.
 
 Each answers when its probability of either class reaches the threshold, and has no guards.
 """
@@ -11,17 +11,24 @@ from reticent.arrays import Bools, Floats, Ints, take
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import COX, Hazards
 from reticent.classifiers.logistic import Ridge
+from reticent.classifiers.own import EQUATION, SCORE
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import Pair, Rule
+from reticent.study.schema import Study
 from reticent.training.crossfit import FoldResult
+from reticent.training.own import fit_own
 from reticent.training.splits import assign_folds
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
 
 LOGISTIC, RIDGE = "logistic", "ridge"
-COMPARATORS = {LOGISTIC: Pair("lr", "dpe"), RIDGE: Pair("ridge", "dpe"), COX: Pair("cox", "dpe")}
+EXISTING = (SCORE, EQUATION)
+COMPARATORS = {
+    name: Pair("lr" if name == LOGISTIC else name, "dpe")
+    for name in (*EXISTING, RIDGE, LOGISTIC, COX)
+}
 FORCED = 0.5
 """The threshold at which a comparator answers everyone."""
 
@@ -56,6 +63,14 @@ def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
 
     best = min((Ridge(C=cost) for cost in _COSTS), key=loss)
     return best.fit(rows, labels, seed, cohort.weights).score(encoder.encode(new)[0]).values
+
+
+def existing_risks(name: str, cohort: Cohort, study: Study, new: Floats) -> Floats:
+    """The study's equation as it was published, or its score with only a curve to the risk."""
+    with fitting():
+        encoder = Encoder.fit(cohort.values, cohort.columns)
+        scorer = fit_own(name, study, cohort, encoder, encoder.encode(cohort.values)[0])
+    return scorer.score(encoder.encode(new)[0]).values
 
 
 def cox_risks(cohort: Cohort, new: Floats, used: Bools | None = None) -> Floats:

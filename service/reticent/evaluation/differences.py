@@ -5,6 +5,7 @@ import numpy as np
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import listed, quoted
+from reticent.evaluation.risks import RiskAssessment
 
 _FAR = 1.0  # in the training patients' standard deviations; case mix alone seldom moves a mean so
 _MOST_NAMED = 5
@@ -37,6 +38,19 @@ def feature_shifts(encoder: Encoder, site: Cohort) -> list[str]:
             "values."
         )
     return found
+
+
+def reversed_ranking(risks: RiskAssessment | None, site: Cohort) -> list[str]:
+    area = risks and next(iter(risks.models.values())).auc
+    backwards = bool(area and area.high < 0.5)
+    return [f"The risks rank these patients backwards. {reversed_classes(site)}"] * backwards
+
+
+def reversed_classes(site: Cohort) -> str:
+    return (
+        f"Check that the table codes {quoted(site.classes[1])} as the training table did, and "
+        "that its scores run the same way."
+    )
 
 
 def absent_classes(cohort: Cohort) -> list[str]:

@@ -10,7 +10,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.evaluation.baseline import Contrast, contrast_with_model, describe_cohort
 from reticent.evaluation.comparators import RIDGE, cox_risks, cross_validated, ridge_risks
-from reticent.evaluation.differences import absent_classes, feature_shifts
+from reticent.evaluation.differences import absent_classes, feature_shifts, reversed_ranking
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.groups import measure_subgroups
 from reticent.evaluation.horizons import competing_risks, further_horizons
@@ -42,6 +42,7 @@ class ModelFindings(Findings):
         few = [f"A class has fewer than {ENOUGH_OF_A_CLASS} patients, so the intervals are wide."]
         enough = min(cohort.class_patients.values()) >= ENOUGH_OF_A_CLASS
         return [
+            *reversed_ranking(self.risks, cohort),
             *feature_shifts(self.model.predictor.encoder, cohort),
             *(absent_classes(cohort) or ([] if enough else few)),
         ]

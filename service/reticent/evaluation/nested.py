@@ -17,10 +17,12 @@ from reticent.cohort.cohort import Cohort
 from reticent.errors import DataError, ReticentError
 from reticent.evaluation.comparators import (
     COMPARATORS,
+    EXISTING,
     LOGISTIC,
     RIDGE,
     comparator_result,
     cox_risks,
+    existing_risks,
     ridge_risks,
 )
 from reticent.evaluation.pairs import EVERY_PAIR, PairResults, measure_pair
@@ -179,6 +181,9 @@ def _run(split: _Split, study: Study, repeat: int) -> _Run:
             ),
             COX: _NO_TIMES if cox is None else comparator_result(COX, split.rows, cox[:, 0]),
         }
+        for name in filter(EXISTING.__contains__, study.own_classifiers):
+            risks = existing_risks(name, training, study, split.values)
+            others[name] = comparator_result(name, split.rows, risks)
     return _Run(
         {pair: measure_pair(pair, votes[pair], labels, weights) for pair in EVERY_PAIR},
         {pair: merit(votes[pair], labels, weights) for pair in EVERY_PAIR},
@@ -244,7 +249,9 @@ def _gather(
 
     A rule in ``fixed`` has those thresholds in every fold.
     """
-    names = [name for name in (*RULES, "custom", *COMPARATORS) if name in by_fold[0]]
+    names = [
+        name for name in (*RULES, "custom", *EXISTING, LOGISTIC, RIDGE, COX) if name in by_fold[0]
+    ]
     found = {name: [fold[name] for fold in by_fold] for name in names}
     skipped = {name: t for name, own in found.items() for t in own if isinstance(t, str)}
     fold_results = {

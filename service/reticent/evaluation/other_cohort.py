@@ -6,12 +6,12 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.evaluation.baseline import Contrast, contrast_cohorts
 from reticent.evaluation.comparators import COMPARATORS
-from reticent.evaluation.differences import absent_classes, feature_shifts
+from reticent.evaluation.differences import absent_classes, feature_shifts, reversed_ranking
 from reticent.evaluation.groups import Group, measure_subgroups
 from reticent.evaluation.horizons import Further, competing_risks, further_horizons
 from reticent.evaluation.levels import judge_fitted, results_at
 from reticent.evaluation.overlap import flattery
-from reticent.evaluation.performance import HeldOut, Performance
+from reticent.evaluation.performance import HeldOut, Performance, ZoneResults
 from reticent.evaluation.risk_verdict import RiskVerdict, judge_risks
 from reticent.evaluation.risks import RiskAssessment, assess_risks, risks_of
 from reticent.evaluation.verdict import Verdict
@@ -27,6 +27,7 @@ class OtherCohort:
     risks: RiskAssessment | None
     risk_verdict: RiskVerdict | None
     further: Further
+    zones: ZoneResults | None
     subgroups: list[Group]
     contrast: Contrast
     remarks: list[str]
@@ -65,9 +66,12 @@ def assess_other(
         risks,
         judge_risks(risks, "A tuned ridge regression", further) if risks else None,
         further,
+        held_out.zones(verdict.featured)
+        if verdict and verdict.featured.threshold is None
+        else None,
         measure_subgroups(held_out, verdict.featured, given[rule]) if verdict else [],
         contrast_cohorts(home, cohort),
-        [*shifts, *absent_classes(cohort)],
+        [*reversed_ranking(risks, cohort), *shifts, *absent_classes(cohort)],
     )
 
 

@@ -8,6 +8,7 @@ decoys, which are the same rows with a neighbouring id or with one value changed
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -133,19 +134,23 @@ def find_overlap(record: TrainingRecord, cohort: Cohort, ids: list[str] | None) 
             return nobody
         return matches if bdtrc(found - 1, len(matches), _MARGIN * rate) < _SIGNIFICANCE else nobody
 
-    equal = record.holds(values)
-    by_values = beyond_chance(equal, lambda: _chance_of_values(record, values))
+    equal, chance = record.holds(values), cache(lambda: _chance_of_values(record, values))
     by_id, shared = nobody, nobody
     if ids is not None and record.has_ids:
         keys = keys_of_ids(ids)
         shared = are_among(keys, record.packed)
         both = are_among(keys_with_values(keys, values), record.packed)
-        by_id = beyond_chance(shared, lambda: _chance_of_ids(record, ids))
-        by_id = by_id | beyond_chance(both, lambda: _chance_of_both(record, keys, values))
-        if not record.knows_values and (by_values & shared).any():
-            by_id = shared  # the rows that can be checked show that the numbering is the same
+        # Rows that match in id and values show that the two tables number their patients alike.
+        if record.knows_values:
+            alike = beyond_chance(both, lambda: _chance_of_both(record, keys, values))
+        else:
+            alike = beyond_chance(equal, chance) & shared
+        by_id = (
+            shared if alike.any() else beyond_chance(shared, lambda: _chance_of_ids(record, ids))
+        )
+    by_values = beyond_chance(equal & ~by_id, chance)
     if (found := by_id | by_values).any():
-        complete = record.knows_values or not (by_values & ~by_id).any()
+        complete = record.knows_values or not by_values.any()
         return Overlap(np.isin(cohort.patients, cohort.patients[found]), complete)
     return Overlap(nobody, doubts=_doubts(record, cohort, equal, shared, ids is not None))
 
@@ -165,13 +170,21 @@ def _doubts(
 
 
 def _is_training_table(record: TrainingRecord, cohort: Cohort) -> bool:
-    """Whatever the order and the ids, the same rows have the same means and spreads."""
-    if len(cohort.labels) != record.rows or _chance_of_equals(cohort.values) > _MOST_CHANCE:
+    """Whatever the order and the ids, the same rows have the same means and spreads.
+
+    Most features suffice, since a column may have been corrected or completed.
+    """
+    if len(cohort.labels) != record.rows:
         return False
     then = record.encoder
     now = Encoder.fit(cohort.values, cohort.columns, then.used)
+    if not np.array_equal(then.sources, now.sources):
+        return False
     pairs = ((then.centres, now.centres), (then.scales, now.scales))
-    return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-7, atol=1e-12) for a, b in pairs)
+    same = np.all([np.isclose(a, b, rtol=1e-7, atol=1e-12) for a, b in pairs], axis=0)
+    kept = np.setdiff1d(then.sources, then.sources[~same])
+    most = 2 * len(kept) > then.used.sum()
+    return bool(most and _chance_of_equals(cohort.values[:, kept]) <= _MOST_CHANCE)
 
 
 def _chance_of_equals(values: Floats) -> float:

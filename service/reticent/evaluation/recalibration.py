@@ -10,6 +10,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, StudyError
+from reticent.evaluation.differences import reversed_classes
 from reticent.evaluation.overlap import flattery
 from reticent.evaluation.runs import Source, read_other
 from reticent.messages import notice
@@ -53,6 +54,7 @@ def recalibrate(
     if len(cohort.by_horizon) != len(model.by_horizon):
         raise StudyError("The model has several horizons, so the table needs --follow-up.")
     results = recalibrate_horizons(model, cohort)
+    _require_ranking(model, cohort)
     described = [
         _describe(before, result, view, version)
         for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
@@ -61,6 +63,19 @@ def recalibrate(
     known = {"fitted_on": with_keys(model.metadata.fitted_on, keys, cohort.values)}
     first, *others = (metadata.model_copy(update=known) for metadata in described)
     return TrainedModel(first.model_copy(update={"others": tuple(others)}), results[0].predictor)
+
+
+def _require_ranking(model: TrainedModel, cohort: Cohort) -> None:
+    """A model that ranks backwards would come out with one risk for everyone."""
+    area = auc(
+        model.predictor.leanings(cohort.values, quickly=True)[1], cohort.labels, cohort.weights
+    )
+    by_chance = np.sqrt(sum(1 / (12 * max(n, 1)) for n in cohort.class_patients.values()))
+    if area is not None and area < 0.5 - 2 * by_chance:
+        raise DataError(
+            f"The model ranks these patients backwards (AUC {area:.2f}), which recalibrating "
+            f"cannot mend. {reversed_classes(cohort)}"
+        )
 
 
 def _describe(

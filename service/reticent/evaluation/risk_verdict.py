@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.classifiers.cox import COX
+from reticent.classifiers.own import EQUATION, SCORE
 from reticent.evaluation.comparators import RIDGE
 from reticent.evaluation.horizons import Further
 from reticent.evaluation.resampling import Estimate
@@ -14,6 +15,10 @@ from reticent.messages.answers import span_of
 _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
 # However many patients make them significant, smaller faults than these change few decisions.
 _SLOPES, _INTERCEPTS, _RATIOS = (0.9, 1.1), (-0.1, 0.1), (0.85, 1.15)
+_EXISTING = {
+    SCORE: "The existing score alone, calibrated in the same folds,",
+    EQUATION: "The equation as it was published",
+}
 _LEAST_BENEFIT = 0.01  # as a share of the prevalence, which is the most that there can be
 
 
@@ -50,6 +55,11 @@ def judge_risks(
         f"Calibration: {_calibration(own)}; 1 and 0 are ideal."
         + (f" The regression has {_calibration(ridge)}." if ridge else ""),
         f"Net benefit: {_benefit(assessment, own, ridge)}",
+    ]
+    findings += [
+        f"{words} has {_discrimination(theirs)}, with {_calibration(theirs)}."
+        for existing, words in _EXISTING.items()
+        if (theirs := assessment.models.get(existing))
     ]
     findings += filter(None, [_over_time(assessment)])
     for years, other in (further or {}).items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.external import External, label_external, site_study
 from reticent.cohort.outcome.labelling import label_rows
@@ -23,6 +24,7 @@ from reticent.study.files import open_study, overridden
 from reticent.study.schema import Study, make_study
 from reticent.tables import Table
 from reticent.text import as_text, fold
+from reticent.training.own import check_own
 from reticent.training.parallel import Workers
 
 Source = Path | Table
@@ -60,7 +62,7 @@ class Plan:
         first, second, third = (_part(workers, sum(counts[:n]), sum(counts)) for n in range(3))
         found = nested.evaluate(cohort, study, first, self.repeats, self.external)
         by_site = validate_by_site(cohort, study, sites, second) if sites else None
-        by_time = validate_by_time(cohort, study, periods, third) if periods else None
+        by_time = validate_by_time(study, periods, third) if periods else None
         return study_findings(found, study, by_site, by_time)
 
 
@@ -88,15 +90,23 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
     listed_features = set(map(fold, stated.features))
     notes = [evaluation.not_a_feature(n) for n in splitting if fold(n) in listed_features]
     cohort = replace(cohort, notices=(*cohort.notices, *notes))
+    check_own(study, cohort.columns)
     sites = periods = external = None
-    if splitting:
-        rows, date_format = label_rows(table, study), settings.get("date_format")
-        if design.by_site:
-            sites = read_sites(rows, study, design.by_site)
-        if design.by_time:
-            periods = read_periods(
-                rows, cohort, study, design.by_time, design.test_from, date_format
-            )
+    if design.by_site:
+        sites = read_sites(label_rows(table, study), study, design.by_site)
+    if design.by_time:
+        lifted, notices = for_later_years(study, table, "in the validation by time")
+        dated = replace(
+            cohort_from_table(table, lifted) if notices else cohort, notices=(*notices,)
+        )
+        periods = read_periods(
+            label_rows(table, lifted),
+            dated,
+            lifted,
+            design.by_time,
+            design.test_from,
+            settings.get("date_format"),
+        )
     if design.external is not None:
         other = label_external(design.external, study, cohort.columns, cohort.classes)
         external = without_trained(TrainingRecord.of_cohort(cohort, has_ids=bool(study.id)), other)

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from reticent.classifiers.cox import COX
 from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.screening import screen
 from reticent.errors import quoted
 from reticent.evaluation.baseline import describe_cohort
 from reticent.evaluation.by_site import BySite
 from reticent.evaluation.by_time import ByTime
-from reticent.evaluation.comparators import COMPARATORS, LOGISTIC, RIDGE
+from reticent.evaluation.comparators import COMPARATORS, LOGISTIC
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.groups import measure_subgroups
 from reticent.evaluation.horizons import competing_risks, further_horizons
@@ -25,6 +24,7 @@ from reticent.evaluation.verdict import Verdict, calls_both, judge_cutoffs, judg
 from reticent.model.rules import RULES, parse_rule
 from reticent.study.schema import Study
 from reticent.training.cutoffs import stated_thresholds
+from reticent.training.own import own_notices
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def study_findings(
     with_risks = [
         n for n in with_risks if n in held_out.fold_results and held_out.rule(n).risk_pairs
     ]
-    compared = [with_risks[0], *(n for n in (RIDGE, LOGISTIC, COX) if n in held_out.fold_results)]
+    compared = [with_risks[0], *(n for n in COMPARATORS if n in held_out.fold_results)]
     given = {rule: risks_of(held_out, rule) for rule in compared}
     risks = assess_risks(held_out, given, competing_risks(held_out, compared[0]))
     further = further_horizons(held_out, "blend", evaluation.cox)
@@ -119,6 +119,7 @@ def study_findings(
             *cohort.notices,
             *censoring_notices(cohort),
             *screen(cohort),
+            *own_notices(study, cohort),
             *(external.cohort.notices if external else ()),
             *(by_site.notices if by_site else ()),
             *(by_time.notices if by_time else ()),
@@ -156,6 +157,7 @@ def _external(
             zones = other.zones(result)
             verdict = judge_cutoffs(zones, other.cohort, evaluation.targets, saved=True)
     results = usual_results(other, threshold, margins=False)
+    results += [verdict.featured] if verdict and by_class else []
     rule = with_risks if with_risks in other.fold_results else "calibrated"
     return assess_other(evaluation.held_out.cohort, other, results, verdict, rule)
 

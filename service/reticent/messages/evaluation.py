@@ -42,11 +42,11 @@ def shared_ids(count: int) -> str:
 
 
 @noted
-def later_years_included(name: str, first: str | None) -> str:
+def later_years_included(name: str, first: str | None, where: str) -> str:
     kept = f"Rows from {first} on" if first else "Rows of any year"
     return (
         f"The study's [include] limits {quoted(name)} to the years of training. {kept} count "
-        "here, and its other criteria still apply."
+        f"{where}, and its other criteria still apply."
     )
 
 
@@ -72,7 +72,8 @@ def no_site(name: str, rows: int) -> str:
 def several_sites(patients: int) -> str:
     return (
         f"Patients with rows at more than one site: {patients:,}. A site's model was trained on "
-        "no row of any patient who was seen there."
+        "no row of any patient who was seen there. If each site numbers its own patients, put the "
+        "site in their ids."
     )
 
 

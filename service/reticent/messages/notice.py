@@ -110,6 +110,14 @@ def censored_in_proof(lost: int, patients: int) -> str:
 
 
 @coded
+def equation_reversed(positive: str, area: float) -> str:
+    return (
+        f"The study's equation ranks these patients backwards (AUC {area:.2f}). Check its signs, "
+        f"and that it gives the log-odds of {quoted(positive)}."
+    )
+
+
+@coded
 def informative_gaps(name: str, excess: float) -> str:
     return (
         f"Patients with no {quoted(name)} had the event {'more' if excess > 0 else 'less'} often "

@@ -11,7 +11,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.classifiers import CLASSIFIERS, SVMS
-from reticent.classifiers.own import OWN_CLASSIFIERS
+from reticent.classifiers.own import EQUATION, OWN_CLASSIFIERS
 from reticent.errors import StudyError, listed, quoted
 from reticent.uncertainty import METHODS
 
@@ -20,6 +20,7 @@ PAPER_CLASSIFIERS = ("nb", "dt", "lr", "svm_poly", "svm_rbf", "nn")
 PAPER_METHODS = ("dpe", "platt", "isotonic", "cp_fp", "cp_pr", "venn_abers")
 
 _MARGIN = 0.5
+_REGRESSIONS = (EQUATION, "lr", "ridge", "lasso")  # whose own word is meant as a risk
 _NAMES = (*OWN_CLASSIFIERS, *CLASSIFIERS)
 
 
@@ -128,7 +129,9 @@ def parse_rule(rule: str | Sequence[str]) -> Rule:
     if text in RULES:
         return RULES[text]
     pairs = [_parse_pair(item) for item in text.strip(", ").split(",")]
-    return Rule("custom", in_tie_order(pairs), abstains_on_conflict=True)
+    custom = Rule("custom", in_tie_order(pairs), abstains_on_conflict=True)
+    as_fitted = all(pair.method == "dpe" and pair.classifier in _REGRESSIONS for pair in pairs)
+    return replace(custom, risk_methods=(("dpe",),)) if as_fitted else custom
 
 
 def in_framework(rule: Rule, framework: str) -> Rule:

@@ -115,6 +115,7 @@ def refresh(
     if check.failures:
         message = f"{summary} The new version fails the check: {'; '.join(check.failures)}."
         return Refreshed("rejected", message, current.version)
+    summary += " It replaces the recalibration." * bool(metadata.recalibration)
     if (served := current_version(folder)) != current.version:
         return Refreshed("held", "The current version changed during the refresh.", served)
     lineage = Lineage(parent=current.version, basis=basis, check=check.summary)

@@ -106,6 +106,7 @@ _LAYOUTS: dict[type, dict[str, _Array]] = {
     OnnxGraph: {
         "graph": _BYTES,
         "fields": _BYTES,
+        "sources": _POSITIONS,
         "centres": _VECTOR,
         "scales": _VECTOR,
         "gives_chances": _Array(np.bool_, 0),

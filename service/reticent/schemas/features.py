@@ -37,11 +37,12 @@ class BoundError(ValueError):
 
 
 def _to_text(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
     return tidy(as_text(value)) if isinstance(value, str | int | float) else value
 
 
 def _to_many(value: Any) -> Any:
-    return (value,) if isinstance(value, str | int | float) else value
+    return (value,) if isinstance(value, str | int | float | np.generic) else value
 
 
 Text = Annotated[str, BeforeValidator(_to_text)]

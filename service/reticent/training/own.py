@@ -13,8 +13,11 @@ from reticent.classifiers.own import EQUATION, OWN_CLASSIFIERS, SCORE, ScoreCurv
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import DataError, StudyError, listed, quoted
+from reticent.messages import notice
+from reticent.metrics.ranking import auc
 from reticent.model.rules import parse_rule
 from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
 from reticent.study.equation import PublishedEquation
 from reticent.study.schema import Study
 from reticent.text import fold, fold_value
@@ -51,16 +54,29 @@ def fit_own(
         return _as_published(study.equation, encoder, cohort.columns)
     if not encoder.varies.any():
         raise DataError(f"No feature varies, so the study's {name} has nothing to work with.")
-    centres, scales = encoder.centres[encoder.varies], encoder.scales[encoder.varies]
     if name == SCORE:
         assert study.score
+        centres, scales = encoder.centres[encoder.varies], encoder.scales[encoder.varies]
         # A score that never varies has no column, and so gets the base rate from a column of zeros.
         own = encoder.encoded_features == _position(study.score, cohort.columns)
         counts, at = np.ones(len(rows)) if weights is None else weights, int(own.argmax())
         return ScoreCurve.fit(rows * own, cohort.labels, counts, at, centres[at], scales[at])
-    fields = _fields(encoder, cohort.columns) if picks_columns(study.estimator) else ()
-    inputs = Inputs(centres, scales, fields)
+    inputs = _inputs(encoder, cohort, named=picks_columns(study.estimator))
     return FittedEstimator.fit(study.estimator, inputs, rows, cohort.labels, weights, study.seed)
+
+
+def own_notices(study: Study, cohort: Cohort) -> list[Notice]:
+    """A slip in copying an equation would otherwise only show as a weight of zero."""
+    if not study.equation:
+        return []
+    encoder = Encoder.fit(cohort.values, cohort.columns)
+    published = _as_published(study.equation, encoder, cohort.columns)
+    area = auc(published.margins(encoder.encode(cohort.values)[0]), cohort.labels, cohort.weights)
+    return (
+        [notice.equation_reversed(cohort.classes[1], area)]
+        if area is not None and area < 0.5
+        else []
+    )
 
 
 def own_settings(name: str, study: Study) -> dict[str, Any]:
@@ -74,16 +90,23 @@ def _position(name: str, columns: Sequence[Column]) -> int:
     return [fold(column.name) for column in columns].index(fold(name))
 
 
-def _fields(encoder: Encoder, columns: Sequence[Column]) -> tuple[Field, ...]:
-    """In the table's order. A feature that never varies is left out."""
-    fields, levels = [], encoder.levels[encoder.varies]
-    for position, column in enumerate(columns):
-        if len(own := np.flatnonzero(encoder.encoded_features == position)):
-            names = [column.categories[level] for level in levels[own] if level >= 0]
-            if len(column.categories) == 2:
-                names += [name for name in column.categories if name not in names]
-            fields.append(Field(column.name, own, tuple(names)))
-    return tuple(fields)
+def _inputs(encoder: Encoder, cohort: Cohort, *, named: bool) -> Inputs:
+    """Every feature, in the table's order, since an estimator may pick its columns by position.
+
+    One that this fit's encoder leaves out, as constant or not selected, is held at its mean.
+    """
+    whole = Encoder.fit(cohort.values, cohort.columns)
+    order = whole.sources.argsort(kind="stable")
+    encoded = (whole.varies & encoder.used[whole.sources])[order]
+    sources = (encoded[order.argsort()].cumsum() - 1)[order].clip(0)
+    fields = []
+    for position, column in enumerate(cohort.columns if named else ()):
+        own = np.flatnonzero(whole.sources[order] == position)
+        names = [column.categories[level] for level in whole.levels[order][own] if level >= 0]
+        if len(column.categories) == 2:
+            names += [name for name in column.categories if name not in names]
+        fields.append(Field(column.name, own, tuple(names)))
+    return Inputs(sources, whole.centres[order], whole.scales[order] * encoded, tuple(fields))
 
 
 def _as_published(

@@ -30,6 +30,7 @@ from reticent.training.diagnostics import informative_gaps, tied_risks
 from reticent.training.equations import fit_equations
 from reticent.training.examples import make_up_patients
 from reticent.training.fit import FitResult, fit_horizons
+from reticent.training.own import own_notices
 from reticent.training.parallel import Workers
 from reticent.training.validation import common_levels, differing_levels, validate
 
@@ -42,7 +43,7 @@ def train_model(
     """Fit, validate and describe a model of the study's rule, unless another ``rule`` is given."""
     results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
     used = np.any([result.predictor.encoder.used for result in results], axis=0)
-    of_table = (*cohort.notices, *screen(cohort))
+    of_table = (*cohort.notices, *screen(cohort), *own_notices(study, cohort))
     described, patients = [], None
     for view, result in zip(cohort.by_horizon, results, strict=True):
         own = study.at(view.horizons[0]) if view.horizons else study

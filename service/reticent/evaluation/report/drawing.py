@@ -25,6 +25,8 @@ LINES: dict[str, dict[str, Any]] = {
     "dcp": {"color": "#999999"},
     "custom": {"color": "#332288", "linewidth": 2.0},
     "logistic": {"color": "#222222", "linestyle": (0, (1, 1))},
+    "score": {"color": "#999933", "linestyle": (0, (6, 1, 1, 1))},
+    "equation": {"color": "#aa4499", "linestyle": (0, (2, 1))},
     "cox": {"color": "#8c510a", "linestyle": (0, (2, 2))},
 }
 RIGHT, WRONG, GREY = "#1f4e79", "#f0a030", "#8a8f96"

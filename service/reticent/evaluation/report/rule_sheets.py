@@ -8,7 +8,7 @@ import numpy as np
 
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.pairs import MEASURES, PairResults, pair_thresholds
-from reticent.evaluation.performance import CURVE_THRESHOLDS, HeldOut, Performance
+from reticent.evaluation.performance import CURVE_THRESHOLDS, HeldOut, Performance, ZoneResults
 from reticent.evaluation.report.histograms import EDGES, estimate_bars
 from reticent.evaluation.report.rows import SIDES, Cell, Row, estimates, prefixed
 from reticent.evaluation.study_findings import StudyFindings
@@ -51,8 +51,8 @@ def estimate_histograms(held_out: HeldOut) -> Iterator[Row]:
             yield {**pair._asdict(), "from": low, "to": high, "right": right, "wrong": wrong}
 
 
-def zones(findings: Findings) -> Iterator[Row]:
-    for zone in findings.zones.zones if findings.zones else ():
+def zones(results: ZoneResults | None) -> Iterator[Row]:
+    for zone in results.zones if results else ():
         found = estimates(share=zone.share, event_rate=zone.event_rate)
         yield {"zone": zone.name.lower(), "rows": zone.rows, **found}
 

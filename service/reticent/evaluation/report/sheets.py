@@ -15,8 +15,8 @@ from reticent.evaluation.report.rows import Cell, Row
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.text import spreadsheet_text
 
-_OF_EACH_COHORT = ("rules", "baseline", "subgroups", "flow", *STEMS)
-_OF_THE_REPORT = ("zones", "trade-off", "pairs", "tests", "estimate-histograms", "tripod-checklist")
+_OF_EACH_COHORT = ("rules", "zones", "baseline", "subgroups", "flow", *STEMS)
+_OF_THE_REPORT = ("trade-off", "pairs", "tests", "estimate-histograms", "tripod-checklist")
 SHEETS = tuple(
     f"{stem}.csv"
     for stem in (
@@ -38,7 +38,7 @@ def make_sheets(findings: Findings) -> dict[str, list[Row]]:
         "baseline": cohort_sheets.baseline(findings),
         "subgroups": cohort_sheets.subgroups(findings.subgroups, findings.verdict.featured),
         **risk_sheets(findings.risks, findings.further),
-        "zones": rule_sheets.zones(findings),
+        "zones": rule_sheets.zones(findings.zones),
         "trade-off": rule_sheets.trade_off(findings.held_out),
         "tripod-checklist": (item.row for item in checklist(findings)),
     }
@@ -76,6 +76,7 @@ def _of_study(findings: StudyFindings) -> _Tables:
 def _of_other(other: OtherCohort, which: str, findings: Findings) -> _Tables:
     tables: _Tables = {
         "rules": rule_sheets.rules(other.results, findings),
+        "zones": rule_sheets.zones(other.zones),
         "baseline": cohort_sheets.contrast(other.contrast),
         **risk_sheets(other.risks, other.further),
     }
