@@ -154,3 +154,19 @@ def test_a_model_prints_its_facts_and_keeps_names_as_text():
     assert "simulated patients" in str(model)
     assert "&lt;b&gt;ill, or else stable" in model._repr_html_()
     assert "<b>" not in model._repr_html_()
+
+
+def test_a_category_that_one_fold_never_saw_does_not_stop_a_search(table):
+    features = table[0].assign(sex=["other", *table[0]["sex"][1:]])
+    scores = cross_val_score(
+        ReticentClassifier(**QUICK), features, table[1], cv=2, error_score="raise"
+    )
+    assert scores.min() > 0.8
+
+
+@pytest.mark.parametrize(("kind", "plain"), [("boolean", np.bool_), ("Int64", np.int64)])
+def test_nullable_labels_keep_their_type_and_numpy_may_name_the_positive(table, kind, plain):
+    labels = (table[1] == "stable").astype(kind)
+    classifier = ReticentClassifier(**QUICK, positive=plain(0)).fit(table[0], labels)
+    assert classifier.predict(table[0]).dtype == plain
+    assert classifier.model_.classes[1] == str(plain(0))

@@ -14,18 +14,26 @@ from tests.support import ROOT, make_records, parse_csv, run, train, with_defaul
 def test_the_public_surface_is_the_declared_and_documented_one():
     assert reticent.__all__ == [
         "Client", "DataError", "Inspection", "Model", "ModelError", "PatientError", "Prediction",
-        "ReticentError", "ServiceError", "StudyError", "inspect", "load", "train",
+        "Report", "ReticentClassifier", "ReticentError", "ServiceError", "StudyError", "evaluate",
+        "inspect", "load", "train", "validate",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [
-        "at", "classes", "features", "guarantee", "horizons", "pairs", "predict", "rule", "save",
+        "at", "classes", "decide", "effects", "equation", "features", "guarantee", "horizons",
+        "pairs", "plot_effects", "predict", "recalibrate", "recalibration", "rule", "save",
         "simulated", "threshold", "thresholds", "validation", "warnings", "zones",
     ]  # fmt: skip
     calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]
     assert calls == [
-        "close", "model", "models", "monitoring", "predict", "record", "records", "report_outcomes",
+        "close", "effects", "equation", "model", "models", "monitoring", "predict", "record",
+        "records", "report_outcomes",
     ]  # fmt: skip
-    members += calls
+    parts = [name for name in vars(reticent.Report) if name[0] != "_"]
+    assert parts == [
+        "verdict", "warnings", "tables", "risks", "rules", "baseline", "subgroups", "by_site",
+        "by_time", "html", "save",
+    ]  # fmt: skip
+    members += calls + parts
     page = (ROOT / "docs/reference/python.md").read_text()
     assert [name for name in [*reticent.__all__, *members] if f"`{name}" not in page] == []
     assert all(inspect.getdoc(getattr(reticent, name)) for name in reticent.__all__)

@@ -57,4 +57,4 @@ def test_the_equation_of_the_guide_to_own_models():
     _, (_, study), _ = blocks("own-models.md")
     model = train(make_records(100), **tomllib.loads(study), rule="equation:dpe")
     patient = {"age": 74, "mmse": 22, "tau": 3, "sex": "male"}  # whose log-odds are 0
-    assert model.predict(patient, details=True)[0].details[0].probability == pytest.approx(0.5)
+    assert model.predict(patient)[0].risk.probability == pytest.approx(0.5)

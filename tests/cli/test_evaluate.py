@@ -67,7 +67,7 @@ def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, p
     assert "<script>document.title = 'run'</script>" in text
     assert f"{LABELS[1]} answers" in text
     assert page.locator("script, link[href^=http]").count() == 0
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
     assert [n for n in (2, 3, 4, 5, 7, 8, 9) if f"After Table {n} of" not in text] == []
     assert "Not assessed. The study has no times" in page.inner_text("#cox")
     assert "On the other cohort: At threshold 0.9, the model broke" in page.inner_text("#verdict")
@@ -116,7 +116,7 @@ def test_evaluate_says_why_it_passes_over_the_rule_and_doubts_a_copied_cohort(tm
     command = ["evaluate", tmp_path / "study.toml", "--quick", "--out", tmp_path / "out"]
     printed = run(*command, "--rule", "dcp", "--external", data).stdout
     assert "The rule dcp was not judged. Its threshold promises no accuracy." in printed
-    assert "On the other cohort: 100% of its rows are exact copies" in printed
+    assert "On the other cohort: The model was trained on all 25 patients" in printed
     other = write_csv(tmp_path / "other.csv", ELSEWHERE)
     assert "Give them the same names." in run(*command, "--external", other, status=1).stderr
 

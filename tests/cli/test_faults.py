@@ -68,16 +68,11 @@ def test_a_full_disk_changes_nothing(site, arguments, message):
 
 
 def test_a_full_disk_leaves_the_last_report_whole(site):
-    (site / "study.toml").write_text(
-        "folds = 4\n[classifiers]\nforest.n_estimators = 3\nnn.max_iter = 5\n"
-        "boosting.n_estimators = 3\nridge.C = 0.3\nsplines.C = 1.0\n"
-    )
     (site / "report").mkdir()
     (site / "report/report.html").write_text("yesterday's")
     before = contents(site)
-    evaluate = ("evaluate", "study.toml", "--data", "cohort.csv", *FLAGS, "--quick")
     # There is room for the small tables, but not for the page with its figures.
-    said = refusal(site, *evaluate, "--out", "report", room=60_000)
+    said = refusal(site, "validate", "models/clinic", "cohort.csv", "--out", "report", room=40_000)
     assert "Cannot write report/report.html: File too large" in said
     assert contents(site) == before
 

@@ -1,11 +1,9 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.evaluation.differences import feature_shifts, shared_rows
+from reticent.evaluation.differences import feature_shifts
 from reticent.schemas.features import Column
 
 COLUMNS = (
@@ -42,12 +40,3 @@ def test_an_ordinary_difference_is_not_remarked_on(count, years):
 def test_an_empty_feature_is_named():
     site = cohort(50, 1, (0, np.nan, 0))
     assert feature_shifts(ENCODER, site) == ["No patient has a value for 'site'."]
-
-
-def test_copies_of_training_rows_count_only_where_chance_cannot_make_them():
-    site = cohort(100, 1)
-    assert shared_rows(HOME, site) == []
-    site.values[:30] = HOME.values[:30]
-    assert shared_rows(HOME, site)[0].startswith("30% of its rows")
-    coarse = (replace(own, values=own.values.round(-1)) for own in (HOME, site))
-    assert shared_rows(*coarse) == []

@@ -166,3 +166,15 @@ def test_what_cannot_be_recalibrated_is_refused_and_nothing_is_saved(home, tmp_p
     ):
         with pytest.raises(reticent.ModelError, match=message):
             train(make_records(60), id=None, drop="id", **settings).recalibrate(make_records(60, 1))
+
+
+def test_classes_that_are_coded_backwards_are_refused_and_named(home):
+    local = patients(SITE, 300, 1).replace({"outcome": {"yes": "no", "no": "yes"}})
+    with pytest.raises(reticent.DataError, match=r"backwards .* codes 'yes' as the"):
+        home.recalibrate(local)
+    assert "The risks rank these patients backwards." in repr(reticent.validate(home, local))
+
+
+def test_a_refresh_does_not_undo_a_recalibration_unasked(home, tmp_path):
+    home.recalibrate(patients(SITE, 300, 1)).save(tmp_path / "m")
+    assert run("refresh", tmp_path / "m").stdout.startswith("held: The model was recalibrated")

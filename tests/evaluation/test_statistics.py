@@ -115,7 +115,8 @@ def test_the_baseline_table_describes_rows_but_tests_patients():
     records = make_records(60, signal=0.2)
     once, often = (describe_cohort(make_cohort(records * n)[0], 0) for n in (1, 5))
     ages = [[r["age"] for r in records if r["outcome"] == c] for c in ("stable", "converter")]
-    assert once[0].lines[0].figures[1] == pytest.approx((np.mean(ages[1]), np.std(ages[1], ddof=1)))
+    ill = once[0].lines[0].figures[2]
+    assert (ill.mean, ill.sd) == pytest.approx((np.mean(ages[1]), np.std(ages[1], ddof=1)))
     assert once[0].p_value == pytest.approx(stats.mannwhitneyu(*ages).pvalue)
     assert [f.p_value for f in often] == pytest.approx([f.p_value for f in once])
-    assert [f.missing for f in often] == [0, 0, 20, 0]
+    assert [f.missing[0] for f in often] == [0, 0, 20, 0]

@@ -20,7 +20,16 @@ from reticent.model.blend.scaling import Scaler
 from reticent.uncertainty import METHODS
 from tests.simulations.scores import DISTORTIONS, with_score
 from tests.simulations.worlds import LINEAR
-from tests.support import QUICK_FITS, make_records, make_visits, parse_csv, run, train, write_csv
+from tests.support import (
+    QUICK_FITS,
+    codes,
+    make_records,
+    make_visits,
+    parse_csv,
+    run,
+    train,
+    write_csv,
+)
 
 NEW = pd.DataFrame(make_records(60, seed=5)).dropna()
 EQUATION = {
@@ -207,3 +216,35 @@ def test_without_the_extra_saving_and_loading_say_what_to_install(tmp_path, monk
 def test_mistakes_are_named(settings, message):
     with pytest.raises(reticent.ReticentError, match=message):
         train(make_records(60), **settings)
+
+
+@pytest.mark.parametrize("selecting", [False, True])
+def test_an_estimator_finds_each_column_where_the_table_has_it(selecting, tmp_path):
+    def laid_out(frame):
+        return frame.assign(ward=1.0, rare=frame.index == 0)[
+            ["ward", "tau", "mmse", "rare", "age", "outcome"]
+        ]
+
+    cohort, new = laid_out(pd.DataFrame(make_records()).dropna()), laid_out(NEW[1:])
+    picked = make_column_transformer(("passthrough", [2]), ("passthrough", ["rare", "ward"]))
+    estimator = make_pipeline(picked, LogisticRegression(tol=1e-8, max_iter=1000))
+    if selecting:
+        estimator[0].transformers.pop()
+    model = train(
+        cohort.astype({"rare": int}),
+        id=None,
+        rule="estimator:dpe",
+        estimator=estimator,
+        select_features=selecting,
+    )
+    expected = estimator.fit(cohort, cohort.outcome == "converter").predict_proba(new)[:, 1]
+    for own in (model, reticent.load(model.save(tmp_path / "m"))):
+        made = own.predict(new.astype({"rare": int}), details=True)
+        assert [p.details[0].probability for p in made] == pytest.approx(list(expected), abs=1e-3)
+
+
+def test_an_equation_with_its_signs_reversed_is_warned_of():
+    reversed_signs = {"intercept": -8.0, "coefficients": {"age": -0.15, "mmse": 0.8}}
+    for equation, warned in ((EQUATION, False), (reversed_signs, True)):
+        model = train(make_records(60), equation=equation, rule="equation:platt")
+        assert ("equation_reversed" in codes(model.warnings)) == warned
