@@ -21,6 +21,7 @@ NAVIGATION = {
         "guides/visits",
         "guides/thresholds",
         "guides/evaluation",
+        "guides/validating",
         "guides/replay",
     ],
     "For integrators": ["guides/calling", "guides/ehr", "guides/library"],

@@ -78,7 +78,7 @@ def _class(kind: type) -> Iterator[str]:
         fields = [node for node in _parse(kind).body if isinstance(node, ast.AnnAssign)]
         yield _code("\n".join(f"{ast.unparse(f.target)}: {_type(f.annotation)}" for f in fields))
         return
-    if kind is not reticent.Model:  # which users get from train or load, and never construct
+    if kind not in (reticent.Model, reticent.Report):  # which users get, and never construct
         yield _code(_signature(kind.__init__, kind.__name__))
     for name, member in vars(kind).items():
         if name.startswith("_"):
