@@ -17,7 +17,8 @@ test: $(VENV)/.dev
 # The newest scikit-learn needs a newer Python than the oldest that Reticent allows.
 NEWEST := .venv-newest
 FITTING_TESTS := tests/classifiers/test_classifiers.py tests/training/test_selection.py tests/model/test_blend.py \
-	tests/model/test_transductive.py tests/training/test_tuning.py tests/evaluation/test_statistics.py
+	tests/model/test_transductive.py tests/training/test_tuning.py tests/evaluation/test_statistics.py \
+	tests/test_estimator.py
 
 newest-install:
 	$(MAKE) VENV=$(NEWEST) PYTHON="$$(.ci/newer-python)" $(NEWEST)/.dev

@@ -6,7 +6,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.training_time import COHORT, seconds
+from reticent.cohort.simulation import simulate_mci
 from reticent.model.rules import PAPER_CLASSIFIERS, PAPER_METHODS
+from tests.support import write_csv
 
 STUDY = """
 description = "Conversion from mild cognitive impairment to Alzheimer's disease within four years."
@@ -38,6 +40,10 @@ def main() -> None:
         for options in (["--quick"], []):
             taken = seconds("-m", "reticent", "evaluate", *options, *flags, out)
             print(f"evaluate {' '.join(options)}: {taken:.0f} s, {taken / training:.0f} times that")
+        larger = write_csv(Path(scratch) / "larger.csv", simulate_mci(3_000).records)
+        flags = [study, "--data", larger, "--quick", "--out", Path(scratch) / "larger"]
+        taken = seconds("-m", "reticent", "evaluate", *flags)
+        print(f"evaluate --quick, 3,000 patients: {taken:.0f} s, {taken / training:.0f} times that")
         pairs = read(out / "pairs.csv", "classifier", "method", "threshold")
         rules = read(out / "rules.csv", "rule", "threshold")
     print("\nAUC (share answered) at 0.9", *PAPER_METHODS, sep=" | ")

@@ -120,3 +120,12 @@ def test_the_baseline_table_describes_rows_but_tests_patients():
     assert once[0].p_value == pytest.approx(stats.mannwhitneyu(*ages).pvalue)
     assert [f.p_value for f in often] == pytest.approx([f.p_value for f in once])
     assert [f.missing[0] for f in often] == [0, 0, 20, 0]
+
+
+def test_weighted_answers_that_are_all_right_have_a_share_of_exactly_one():
+    everyone = np.ones(40, dtype=bool)
+    for seed in range(20):
+        weights = np.random.default_rng(seed).uniform(1, 2, 40)
+        found = Resampler(np.arange(40), 0, weights).share(everyone, everyone)
+        assert (found.value, found.high) == (1, 1)
+        assert 0.88 < found.low < 0.92

@@ -37,7 +37,7 @@ def test_a_stored_refresh_keeps_its_lineage_mapping_and_rollback():
 def test_the_writer_uses_the_names_of_the_stored_format(tmp_path):
     """Loading a fixture and saving it again must give the same files, name for name."""
     for folder in MODELS.glob("format-2*"):
-        (then,) = folder.glob("0001-*")
+        then = max(folder.glob("000*"))
         now = reticent.load(folder).save(tmp_path / folder.name)
         assert json.loads((now / "manifest.json").read_text())["format"] == 2
         assert_holds(*(json.loads((path / "model.json").read_text()) for path in (now, then)))

@@ -61,9 +61,9 @@ class Resampler:
         low, high = np.nanquantile(np.append(values, value), [TAIL, 1 - TAIL])
         return Estimate(value, float(low), float(high))
 
-    def mean(self, values: Floats, rows: Bools, *, weighted: bool = True) -> Estimate | None:
+    def mean(self, values: Floats, rows: Bools) -> Estimate | None:
         chosen = values[rows]
-        return self.estimate(rows, lambda own: own @ chosen / own.sum(axis=1), weighted=weighted)
+        return self.estimate(rows, lambda own: own @ chosen / own.sum(axis=1))
 
     def share(self, hits: Bools, rows: Bools, *, weighted: bool = True) -> Estimate | None:
         """Return the share of ``rows`` that are ``hits``.
@@ -71,7 +71,13 @@ class Resampler:
         Resampling cannot invent an error that it never saw, so five right answers would get the
         interval 1 to 1. The interval is therefore never narrower than the exact binomial one.
         """
-        drawn = self.mean(hits.astype(np.float64), rows, weighted=weighted)
+        sides = np.column_stack([hits[rows], ~hits[rows]]).astype(np.float64)
+
+        def of_hits(counts: Floats) -> Floats:
+            found, missed = (counts @ sides).T  # summed alike, so that no miss gives exactly 1
+            return np.asarray(found / (found + missed))
+
+        drawn = self.estimate(rows, of_hits, weighted=weighted)
         if drawn is None:
             return None
         size = float(self._worth[rows].sum() if weighted else rows.sum())

@@ -120,7 +120,10 @@ def study_findings(
             *censoring_notices(cohort),
             *screen(cohort),
             *own_notices(study, cohort),
-            *(external.cohort.notices if external else ()),
+            *(
+                replace(own, message=f"On the other cohort: {own.message}")
+                for own in (external.cohort.notices if external else ())
+            ),
             *(by_site.notices if by_site else ()),
             *(by_time.notices if by_time else ()),
         ),

@@ -60,6 +60,6 @@ def exact_interval(share: float, size: float, tail: float) -> tuple[float, float
     """Clopper and Pearson's interval, with ``tail`` outside each end."""
     from scipy.special import betaincinv
 
-    hits, misses = size * share, size * (1 - share)
+    hits, misses = size * share, size * max(1 - share, 0.0)  # weights can sum to just over 1
     low = float(betaincinv(hits, misses + 1, tail)) if hits else 0.0
     return low, float(betaincinv(hits + 1, misses, 1 - tail)) if misses else 1.0

@@ -100,7 +100,7 @@ def estimate_grid(
 ) -> Figure:
     """The paper's Figure 3."""
     figure = Figure((WIDTH, 0.7 * len(classifiers) + 0.7))
-    spacing = {"left": 0.12, "right": 0.99, "top": 0.91, "bottom": 0.08, "wspace": 0.22}
+    spacing = {"left": 0.12, "right": 0.99, "top": 0.89, "bottom": 0.08, "wspace": 0.22}
     grid = figure.subplots(len(classifiers), len(methods), gridspec_kw=spacing)
     for row, classifier in zip(grid, classifiers, strict=True):
         for axes, method in zip(row, methods, strict=True):
@@ -110,7 +110,7 @@ def estimate_grid(
         name = spelt_out(classifier).replace(" ", "\n", 1)
         row[0].set_ylabel(name, rotation=0, ha="right", va="center")
     for top, bottom, method in zip(grid[0], grid[-1], methods, strict=True):
-        top.set_title(spelt_out(method))
+        top.set_title(spelt_out(method).replace(" ", "\n"))
         bottom.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="upper center", ncols=2)
     figure.supxlabel("Estimate, on the scale of the positive class", fontsize="medium")
