@@ -22,6 +22,7 @@ from tests.simulations.scores import DISTORTIONS, with_score
 from tests.simulations.worlds import LINEAR
 from tests.support import (
     QUICK_FITS,
+    ROOT,
     codes,
     make_records,
     make_visits,
@@ -248,3 +249,15 @@ def test_an_equation_with_its_signs_reversed_is_warned_of():
     for equation, warned in ((EQUATION, False), (reversed_signs, True)):
         model = train(make_records(60), equation=equation, rule="equation:platt")
         assert ("equation_reversed" in codes(model.warnings)) == warned
+
+
+def test_another_processors_last_digit_does_not_refuse_a_saved_estimator(monkeypatch):
+    folder, exact = ROOT / "tests/fixtures/models/format-2-own", onnx.as_scores
+
+    def load(shift):
+        monkeypatch.setattr(onnx, "as_scores", lambda s, **how: exact(np.add(s, shift), **how))
+        return reticent.load(folder)
+
+    assert load(1e-5).classes == ("stable", "converter")
+    with pytest.raises(reticent.ModelError, match="reference"):
+        load(0.05)

@@ -3,10 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from reticent.classifiers.own import ESTIMATOR
 from reticent.model.metadata import Fields, Reference
 from reticent.model.trained import TrainedModel
 
 _TOLERANCE = 1e-7
+# ONNX works in single precision, whose last bits differ between processors. One step in a chance's
+# fifth digit can move its log-odds by 0.01.
+_TOLERANCE_WITH_ESTIMATOR = 0.02
 
 
 def observe(model: TrainedModel, patients: Sequence[Fields]) -> tuple[Reference, ...]:
@@ -31,10 +35,12 @@ def replays(model: TrainedModel) -> bool:
 def _replays(model: TrainedModel) -> bool:
     stored = model.metadata.references
     again = observe(model, [reference.features for reference in stored])
+    exact = all(ESTIMATOR not in own.metadata.rule.classifiers for own in model.by_horizon)
+    tolerance = _TOLERANCE if exact else _TOLERANCE_WITH_ESTIMATOR
     return bool(stored) and all(
         (then.predicted_class, then.reason) == (now.predicted_class, now.reason)
         and all(
-            math.isclose(number, now.numbers[name], rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+            math.isclose(number, now.numbers[name], rel_tol=_TOLERANCE, abs_tol=tolerance)
             for name, number in then.numbers.items()
         )
         for then, now in zip(stored, again, strict=True)
