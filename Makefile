@@ -10,6 +10,9 @@ demo: install  ## Train the two demonstration models and serve them
 
 install: $(VENV)/.runtime
 
+# The tests fill every core, so numeric libraries' own threads would only wait on each other.
+test test-newest: export OMP_NUM_THREADS := 1
+
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q service  # once, for the hundreds of commands that tests start
 	$(BIN)/pytest -n auto --dist loadfile

@@ -24,6 +24,13 @@ NAVIGATION = {
         "guides/validating",
         "guides/replay",
     ],
+    "For researchers": [
+        "guides/worked-example",
+        "guides/scikit-learn",
+        "guides/own-models",
+        "guides/publishing",
+        "guides/recalibrating",
+    ],
     "For integrators": ["guides/calling", "guides/ehr", "guides/library"],
     "For operators": [
         "guides/installing",

@@ -81,14 +81,14 @@ def _class(kind: type) -> Iterator[str]:
     if kind not in (reticent.Model, reticent.Report):  # which users get, and never construct
         yield _code(_signature(kind.__init__, kind.__name__))
     for name, member in vars(kind).items():
-        if name.startswith("_"):
+        if name.startswith("_") or name.endswith("_request"):  # scikit-learn adds the latter
             continue
         yield f"### `{name}`"
         if isinstance(member, property):
             yield _code(f"{name}: {_type(_parse(member.fget).returns)}")
             yield _doc(member)
         else:
-            yield from _function(member)
+            yield from _function(inspect.unwrap(member))
 
 
 def _function(function: Any) -> Iterator[str]:

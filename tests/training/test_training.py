@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from threadpoolctl import threadpool_limits
 
 import reticent
 from reticent.arrays import take
@@ -123,7 +124,8 @@ def test_the_model_is_the_same_on_one_core_or_two_and_differs_by_seed():
     records, steps = make_records(100), []
     settings = with_defaults({"rule": "forest:venn_abers,nn:dpe"})
     two = reticent.train(records, jobs=2, progress=lambda *step: steps.append(step), **settings)
-    assert two.predict(records) == train(records, **settings).predict(records)
+    with threadpool_limits(2):
+        assert two.predict(records) == train(records, **settings).predict(records)
     assert two.predict(records) != train(records, **settings, seed=1).predict(records)
     assert steps == [(done, 16) for done in range(17)]
 
