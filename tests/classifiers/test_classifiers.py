@@ -4,6 +4,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
+from reticent.arrays import effective
 from reticent.classifiers import CLASSIFIERS, fitting
 from reticent.classifiers.base import stratified_sample
 
@@ -104,3 +105,13 @@ def test_a_forests_limit_on_leaves_changes_nothing_until_it_is_within_reach():
     unbounded = CLASSIFIERS["forest"](max_leaf_nodes=300).fit(rows, labels, 0)
     np.testing.assert_allclose(unbounded.score(rows).values, plain.predict_proba(rows)[:, 1])
     assert len(CLASSIFIERS["forest"](max_leaf_nodes=20).fit(rows, labels, 0).cuts) <= 60 * 39
+
+
+def test_weighted_boosting_on_binned_columns_learns_what_scikit_learn_does():
+    random = np.random.default_rng(0)
+    rows, weights = random.normal(size=(2_000, 2)), random.choice([1.0, 3.0], 2_000)
+    labels = rows[:, 0] + np.sign(rows[:, 1]) + weights + random.logistic(size=2_000) > 2
+    boosting = CLASSIFIERS["boosting"](n_estimators=30)
+    theirs = boosting.estimator(rows, 0).fit(rows, labels, effective(weights)).predict_proba(rows)
+    ours = boosting.fit(rows, labels, 0, weights).score(rows).values
+    assert np.abs(ours - theirs[:, 1]).mean() < 0.01

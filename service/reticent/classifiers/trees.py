@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from reticent.arrays import Floats, Ints, logit, sigmoid
-from reticent.classifiers.base import Classifier
+from reticent.arrays import Bools, Floats, Ints, logit, sigmoid
+from reticent.classifiers.base import Classifier, Scorer
 from reticent.uncertainty import Scores
+
+_BINS = 255  # the most that scikit-learn's boosting has
 
 _SUREST_SHARE = 0.005  # a unanimous forest has no log-odds, and is not that sure
 
@@ -188,3 +190,17 @@ class Boosting(Classifier):
             early_stopping=False,
             random_state=seed,
         )
+
+    def fit(self, rows: Floats, labels: Bools, seed: int, weights: Floats | None = None) -> Scorer:
+        """With weights, scikit-learn takes ten times as long to bin a column as to fit."""
+        if weights is not None:
+            rows = np.column_stack([_binned(column) for column in rows.T])
+        return super().fit(rows, labels, seed, weights)
+
+
+def _binned(column: Floats) -> Floats:
+    """Move each value to the nearest of its quantiles, so that the trees cut midway between two."""
+    if len(np.unique(column)) <= _BINS:
+        return column
+    levels = np.quantile(column, np.linspace(0, 1, _BINS), method="nearest")
+    return np.asarray(levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, column)])
