@@ -25,8 +25,8 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     ]  # fmt: skip
     calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]
     assert calls == [
-        "close", "effects", "equation", "model", "models", "monitoring", "predict", "record",
-        "records", "report_outcomes",
+        "accesses", "acknowledge", "alarms", "close", "declined", "effects", "equation", "model",
+        "models", "monitoring", "predict", "record", "records", "report_outcomes", "shadow",
     ]  # fmt: skip
     parts = [name for name in vars(reticent.Report) if name[0] != "_"]
     assert parts == [

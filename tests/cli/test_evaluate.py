@@ -71,7 +71,7 @@ def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, p
     assert [n for n in (2, 3, 4, 5, 7, 8, 9) if f"After Table {n} of" not in text] == []
     assert "Not assessed. The study has no times" in page.inner_text("#cox")
     assert "On the other cohort: At threshold 0.9, the model broke" in page.inner_text("#verdict")
-    assert not re.search(r"\b(nan|None)\b(?! was)", text)
+    assert not re.search(r"\b(nan|None)\b(?! was| is stated)", text)
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 673, "height": 900})  # A4 within its margins
     assert page.evaluate("document.documentElement.scrollWidth") == 673

@@ -20,7 +20,6 @@ PAPER_CLASSIFIERS = ("nb", "dt", "lr", "svm_poly", "svm_rbf", "nn")
 PAPER_METHODS = ("dpe", "platt", "isotonic", "cp_fp", "cp_pr", "venn_abers")
 
 _MARGIN = 0.5
-_REGRESSIONS = (EQUATION, "lr", "ridge", "lasso")  # whose own word is meant as a risk
 _NAMES = (*OWN_CLASSIFIERS, *CLASSIFIERS)
 
 
@@ -130,8 +129,8 @@ def parse_rule(rule: str | Sequence[str]) -> Rule:
         return RULES[text]
     pairs = [_parse_pair(item) for item in text.strip(", ").split(",")]
     custom = Rule("custom", in_tie_order(pairs), abstains_on_conflict=True)
-    as_fitted = all(pair.method == "dpe" and pair.classifier in _REGRESSIONS for pair in pairs)
-    return replace(custom, risk_methods=(("dpe",),)) if as_fitted else custom
+    as_published = custom.pairs == (Pair(EQUATION, "dpe"),)  # whose own word is meant as a risk
+    return replace(custom, risk_methods=(("dpe",),)) if as_published else custom
 
 
 def in_framework(rule: Rule, framework: str) -> Rule:
