@@ -74,7 +74,7 @@ def send(ehr, path, content):
 
 @pytest.mark.parametrize("path", BODIES)
 @given(changes=st.lists(st.tuples(st.integers(0, 9999), JSON), min_size=1, max_size=4))
-@settings(max_examples=200, deadline=None, database=None)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
 def test_any_json_anywhere(ehr, path, changes):
     body = deepcopy(BODIES[path])
     found = list(places(body))

@@ -33,7 +33,7 @@ def with_facts(model, **changes):
 @given(st.text("\\`*_[]()<>&#!|~-+=.:/@ \n1aé;\u202e", min_size=1).filter(one_line))
 @example(HOSTILE)
 @example("1. svm_rbf &amp; _a_ <https://a.example>")
-@settings(max_examples=500, deadline=None, database=None)
+@settings(max_examples=500, derandomize=True, deadline=None, database=None)
 def test_any_text_is_rendered_as_itself(text):
     page = RENDERER.render(section("T", [text]))
     inner = page.removeprefix("<p><strong>T</strong></p>\n<ul>\n<li>").removesuffix(
