@@ -81,10 +81,10 @@ class BySite:
         for measure in ("auc", "ratio"):
             own = [(e.value, site.name) for site in self.sites if (e := getattr(site, measure))]
             if len(own) > 1:
-                (low, worst), (high, best) = min(own), max(own)
+                (low, lowest), (high, highest) = min(own), max(own)
                 found.append(
-                    f"The {_NAMES[measure]} runs from {low:.2f} at {quoted(worst)} to {high:.2f} "
-                    f"at {quoted(best)}."
+                    f"The {_NAMES[measure]} runs from {low:.2f} at {quoted(lowest)} to {high:.2f} "
+                    f"at {quoted(highest)}."
                 )
         found.append(
             f"Over all sites, the accuracy at {level} is {in_words(self.pooled.accuracy)}."

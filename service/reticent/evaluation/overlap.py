@@ -139,9 +139,9 @@ def find_overlap(record: TrainingRecord, cohort: Cohort, ids: list[str] | None) 
     if ids is not None and record.has_ids:
         keys = keys_of_ids(ids)
         shared = are_among(keys, record.packed)
-        both = are_among(keys_with_values(keys, values), record.packed)
         # Rows that match in id and values show that the two tables number their patients alike.
         if record.knows_values:
+            both = are_among(keys_with_values(keys, values), record.packed)
             alike = beyond_chance(both, lambda: _chance_of_both(record, keys, values))
         else:
             alike = beyond_chance(equal, chance) & shared

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from reticent.classifiers.own import ESTIMATOR
 from reticent.model.metadata import Fields, Reference
 from reticent.model.trained import TrainedModel
 
@@ -35,8 +34,7 @@ def replays(model: TrainedModel) -> bool:
 def _replays(model: TrainedModel) -> bool:
     stored = model.metadata.references
     again = observe(model, [reference.features for reference in stored])
-    exact = all(ESTIMATOR not in own.metadata.rule.classifiers for own in model.by_horizon)
-    tolerance = _TOLERANCE if exact else _TOLERANCE_WITH_ESTIMATOR
+    tolerance = _TOLERANCE_WITH_ESTIMATOR if model.has_estimator else _TOLERANCE
     return bool(stored) and all(
         (then.predicted_class, then.reason) == (now.predicted_class, now.reason)
         and all(

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from reticent.arrays import Floats, sigmoid
+from reticent.classifiers.own import ESTIMATOR
 from reticent.cohort.patients import TableReader
 from reticent.cohort.values import PatientReader
 from reticent.errors import HorizonError
@@ -76,6 +77,11 @@ class TrainedModel:
                 return model
         has = f"its horizons in years are {', '.join(map(as_text, sorted(known)))}"
         raise HorizonError(f"The model has no such horizon: {has if known else 'it has none'}.")
+
+    @property
+    def has_estimator(self) -> bool:
+        """Whether any horizon kept the user's own scikit-learn estimator."""
+        return any(ESTIMATOR in own.metadata.rule.classifiers for own in self.by_horizon)
 
     @cached_property
     def by_horizon(self) -> list["TrainedModel"]:

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from reticent.arrays import Ints, take
-from reticent.classifiers.own import ESTIMATOR
 from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import HorizonError, StudyError, TooFewPatientsError
@@ -47,7 +46,7 @@ def refresh(
 ) -> Refreshed:
     """Fit a successor on the window of these rows, less the newest patients, who then judge it."""
     metadata = current.model.metadata
-    if any(ESTIMATOR in own.metadata.rule.classifiers for own in current.model.by_horizon):
+    if current.model.has_estimator:
         raise StudyError(
             "A saved estimator cannot be fitted again, so this model cannot be refreshed. Train it "
             "anew in Python, or use reticent recalibrate."

@@ -5,7 +5,6 @@ from typing import Any
 
 from reticent.classifiers.estimator import FittedEstimator
 from reticent.classifiers.onnx import OnnxGraph
-from reticent.classifiers.own import ESTIMATOR
 from reticent.model.blend.model import Blend
 from reticent.model.blend.scaling import Unscaled
 from reticent.model.ensemble.model import Ensemble
@@ -17,7 +16,7 @@ from reticent.model.trained import TrainedModel
 
 def converted(model: TrainedModel) -> TrainedModel:
     """Its reference patients are scored anew, since the last digits change."""
-    if not any(ESTIMATOR in own.metadata.rule.classifiers for own in model.by_horizon):
+    if not model.has_estimator:
         return model
     predictor, described = _predictor(model.predictor), []
     for own in TrainedModel(model.metadata, predictor).by_horizon:

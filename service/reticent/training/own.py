@@ -97,8 +97,8 @@ def _inputs(encoder: Encoder, cohort: Cohort, *, named: bool) -> Inputs:
     """
     whole = Encoder.fit(cohort.values, cohort.columns)
     order = whole.sources.argsort(kind="stable")
-    encoded = (whole.varies & encoder.used[whole.sources])[order]
-    sources = (encoded[order.argsort()].cumsum() - 1)[order].clip(0)
+    encoded = whole.varies & encoder.used[whole.sources]
+    sources, scales = (encoded.cumsum() - 1).clip(0), whole.scales * encoded
     fields = []
     for position, column in enumerate(cohort.columns if named else ()):
         own = np.flatnonzero(whole.sources[order] == position)
@@ -106,7 +106,7 @@ def _inputs(encoder: Encoder, cohort: Cohort, *, named: bool) -> Inputs:
         if len(column.categories) == 2:
             names += [name for name in column.categories if name not in names]
         fields.append(Field(column.name, own, tuple(names)))
-    return Inputs(sources, whole.centres[order], whole.scales[order] * encoded, tuple(fields))
+    return Inputs(sources[order], whole.centres[order], scales[order], tuple(fields))
 
 
 def _as_published(
