@@ -22,10 +22,10 @@ FRAMEWORKS = ["cross", "inductive"]
 
 def test_calibrated_keeps_its_thresholds_on_simulated_cohorts():
     """A small version of benchmarks/simulated_cohorts.py."""
-    counts = new_patients.measure(6, "calibrated", Workers(jobs=1))
+    counts = new_patients.measure(10, "calibrated", Workers(jobs=1))
     answered, right = counts.sum(axis=0).transpose(2, 0, 1)
     assert (right / answered >= np.array(THRESHOLDS)[:, None] - 0.01).all()
-    assert (answered / (6 * new_patients.NEW_PATIENTS) >= 0.02).all()
+    assert (answered / (10 * new_patients.NEW_PATIENTS) >= 0.02).all()
 
 
 def test_inductive_regions_keep_their_coverage_through_the_whole_pipeline():
