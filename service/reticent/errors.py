@@ -94,6 +94,10 @@ def row_error(source: str, row: int, message: str) -> TableError:
     return TableError(Fault(source, message, [row]))
 
 
+class DoubtError(DataError):
+    """A table may give a wrong model. Each line names a doubt, and the flag that settles it."""
+
+
 class TooFewPatientsError(DataError):
     """A cohort has too few patients of a class for the sensitivity or specificity asked of it."""
 

@@ -19,13 +19,13 @@ from sklearn.utils.validation import (
 
 from reticent.arrays import Floats
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.cohort.reading import cohort_from_table
+from reticent.cohort.reading import cohort_despite_doubts
 from reticent.errors import DataError, StudyError, listed
 from reticent.evaluation.arguments import as_table
 from reticent.library import Model
 from reticent.model.policies import own_risk
 from reticent.model.rules import parse_rule
-from reticent.schemas.features import Column
+from reticent.schemas.features import UNSEEN, Column
 from reticent.schemas.frames import as_records
 from reticent.schemas.thresholds import Threshold
 from reticent.study.schema import Study, make_study
@@ -103,7 +103,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             added[given["id"]] = column_or_1d(groups)
         study = make_study(given | {"target": target})
         table = as_table(frame.assign(**added))
-        cohort = cohort_from_table(table, study, _LEAST_TO_FIT)
+        cohort = cohort_despite_doubts(table, study, _LEAST_TO_FIT)
         self._trained = train_model(cohort, study, Workers(jobs))
         self._rarest = min(cohort.class_patients.values())
         spelt = {fold_value(as_text(label)): label for label in np.unique(labels).tolist()}
@@ -206,7 +206,7 @@ def _if_known(column: Column | None, value: Any) -> Any:
     """A search must survive a rare category that one fold never saw, so that becomes a gap."""
     if column and value is not None:
         try:
-            column.category(as_text(value))
+            return None if column.category(as_text(value)) == UNSEEN else value
         except ValueError:
             return None
     return value

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from reticent.cohort.screening import screen
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
 from reticent import DataError
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.screening import screen
 from reticent.cohort.simulation import simulate_mci
 from reticent.metrics.ranking import auc
 from tests.support import codes, make_cohort, make_records

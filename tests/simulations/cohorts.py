@@ -8,8 +8,11 @@ from reticent.study.schema import Study
 DATA = Path(os.environ.get("RETICENT_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
 
 
-def _study(file: str, target: str, positive: str, id_column: str | None = None) -> Study:
-    return Study(data=DATA / file, target=target, positive=positive, id=id_column)
+PIMA_GAPS = tuple(f"{name}=0" for name in ("plas", "pres", "skin", "insu", "mass"))
+
+
+def _study(file, target, positive, id_column=None, **settings) -> Study:
+    return Study(data=DATA / file, target=target, positive=positive, id=id_column, **settings)
 
 
 STUDIES = {
@@ -17,7 +20,7 @@ STUDIES = {
     "ad_data": _study("ad_data.csv", "Class", "Impaired"),
     "australian": _study("australian.csv", "label", "1"),
     "breast_cancer": _study("breast_cancer_wisconsin.csv", "Class", "4", "Sample_code_number"),
-    "diabetes": _study("diabetes_pima.csv", "class", "tested_positive"),
+    "diabetes": _study("diabetes_pima.csv", "class", "tested_positive", missing=PIMA_GAPS),
     "heart": _study("heart_statlog.csv", "class", "present"),
     "liver": _study("liver_disorders.csv", "selector", "2"),
     "splice": _study("splice.csv", "label", "1"),

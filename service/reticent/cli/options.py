@@ -70,13 +70,20 @@ Id = Annotated[
 Drop = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
 ]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="A doubted column to use as it is. May be repeated."),
+]
 Categorical = Annotated[
     list[str] | None,
     typer.Option(metavar="COL", help="A column whose numbers are categories. May be repeated."),
 ]
 Missing = Annotated[
     list[str] | None,
-    typer.Option(metavar="CODE", help="A code for a missing value, such as -9. May be repeated."),
+    typer.Option(
+        metavar="[COL=]CODE",
+        help="A code for a missing value, such as -9, or bmi=0 in one column. May be repeated.",
+    ),
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
 

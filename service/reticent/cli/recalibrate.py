@@ -37,6 +37,7 @@ def recalibrate(
     date_format: options.DateFormat = None,
     competing: options.Competing = None,
     id_column: options.Id = None,
+    keep: options.Keep = None,
     missing: options.Missing = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,

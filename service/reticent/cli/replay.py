@@ -75,6 +75,7 @@ def replay(
     id_column: options.Id = None,
     drop: options.Drop = None,
     categorical: options.Categorical = None,
+    keep: options.Keep = None,
     missing: options.Missing = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,

@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.schemas.features import Column
+from reticent.schemas.features import UNSEEN, Column
 from reticent.text import fold, fold_value
 
 # Absurd values must end as atypical patients, not as overflow in a square or a kernel.
 _LARGEST_VALUE = 1e100
 _LARGEST_DEVIATION = 1e6
 _NUMERIC = -1
+_BEYOND_ANY_LIMIT = 10**6
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Encoder:
         """
         deviations = self._deviations(values)
         novel = ((deviations != 0) & ~self.varies).sum(axis=1)
+        novel[self._unseen(values).any(axis=1)] = _BEYOND_ANY_LIMIT
         rows = (deviations / self.scales).compress(self.varies, axis=1)
         if not rows.shape[1]:
             rows = np.zeros((len(values), 1))
@@ -77,9 +79,13 @@ class Encoder:
     def most_unusual(self, values: Floats) -> Ints:
         """Return, for each patient, the feature that is novel or else furthest from its mean."""
         distances = np.abs(self._deviations(values)) / self.scales
-        distances[(distances > 0) & ~self.varies] = np.inf
+        distances[(distances > 0) & ~self.varies] = np.finfo(float).max
+        distances[self._unseen(values)] = np.inf
         features: Ints = self.sources[distances.argmax(axis=1)]
         return features
+
+    def _unseen(self, values: Floats) -> Bools:
+        return np.asarray((values.take(self.sources, axis=1) == UNSEEN) & (self.levels != _NUMERIC))
 
     def _deviations(self, values: Floats) -> Floats:
         return _expand(values, self.fills, self.sources, self.levels) - self.centres
@@ -99,7 +105,7 @@ def _fill(values: Floats, column: Column) -> float:
         return 0.0
     if column.type == "numeric":
         return float(np.median(known))
-    return float(np.bincount(known.astype(np.intp)).argmax())
+    return float(np.bincount(known[known != UNSEEN].astype(np.intp), minlength=1).argmax())
 
 
 def _expand(values: Floats, fills: Floats, sources: Ints, levels: Ints) -> Floats:

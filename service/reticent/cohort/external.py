@@ -13,9 +13,10 @@ from reticent.arrays import Bools
 from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices, require_follow_up
+from reticent.cohort.names import may_flag_no_event
 from reticent.cohort.outcome.labelling import Labelled, label_rows
 from reticent.cohort.patients import TableReader
-from reticent.cohort.reading import labelled_cohort
+from reticent.cohort.reading import labelled_cohort, stop_on_doubts
 from reticent.errors import DataError, StudyError, listed, quoted
 from reticent.messages import reading
 from reticent.schemas.features import Column
@@ -47,10 +48,14 @@ def site_study(trained: Study, path: Path | None, flags: Mapping[str, Any]) -> S
         own["visits"] = trained.visits.model_copy(update={"censoring": "weight"})
     elif "target" in flags:
         own["include"] = {}
+    targets = {fold(name): name for name in (trained.target, flags.get("target")) if name}
+    if trained.follow_up and len(targets) > 1 and any(map(may_flag_no_event, targets.values())):
+        own["positive"] = None  # the value that is the event in one is not in the other
     if "follow_up" in flags:  # the unit and the start belong to the training table's column
         own |= {"start": None, "time_unit": None, "date_format": None}
     timed = "follow_up" in flags or trained.follow_up
     kept = {name: value for name, value in flags.items() if timed or name != "positive"}
+    kept["keep"] = (*trained.keep, *flags.get("keep", ()))
     kept["missing"] = (*trained.missing, *flags.get("missing", ()))
     return make_study(overridden(dict(trained) | own, kept))
 
@@ -94,6 +99,7 @@ def label_external(
         study = study.model_copy(update={"id": None})
     study = study.model_copy(update={"subgroups": tuple(filter(table.find, study.subgroups))})
     rows = label_rows(table, study, training=False)
+    stop_on_doubts(rows.notices)
     if fold(outcome := rows.outcome_columns[0]) in {fold(column.name) for column in columns}:
         raise StudyError(f"Column {quoted(outcome)} is a feature of the model, not an outcome.")
     columns = [_for_site(column, study) for column in columns]
@@ -112,10 +118,9 @@ def label_external(
 
 
 def _for_site(column: Column, study: Study) -> Column:
-    # Not model_copy, which would keep the column's cached sets of codes.
-    codes = tuple(dict.fromkeys([*column.missing, *study.missing]))
+    codes = tuple(dict.fromkeys([*column.missing, *study.missing_in(column.name)]))
     bounds = column.bounds or (study.bounds if column.type == "numeric" else None)
-    return Column.model_validate(column.model_dump() | {"missing": codes, "bounds": bounds})
+    return column.changed(missing=codes, bounds=bounds)
 
 
 def _labels(rows: Labelled, classes: tuple[str, str], positive: str | None, remedy: str) -> Bools:

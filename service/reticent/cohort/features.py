@@ -36,8 +36,9 @@ def read_features(table: Table, study: Study, outcome_columns: Collection[str]) 
     taken = {fold(name) for name in (*outcome_columns, study.id or "", *study.drop)}
     notices = [*table.notices, *map(reading.unnamed_column, table.unnamed)]
     if not (features := study.features):
-        taken.add(fold(study.refresh.time or ""))
-        asked = taken | set(map(fold, study.categorical))
+        if study.refresh.time and not study.keeps(study.refresh.time):
+            taken.add(fold(study.refresh.time))
+        asked = taken | set(map(fold, (*study.categorical, *study.keep)))
         own = [n for n in (*bookkeeping_columns(table), *private) if fold(n) not in asked]
         notices += [reading.bookkeeping(own)] * bool(own)
         features = {n: Feature() for n in table.columns if fold(n) not in taken and n not in own}
@@ -54,7 +55,7 @@ def read_features(table: Table, study: Study, outcome_columns: Collection[str]) 
         if fold(name) in taken:
             raise StudyError(f"Column {quoted(name)} holds the outcome, so it cannot be a feature.")
         try:
-            chosen = bool(study.features) or fold(name) in needed
+            chosen = study.names_as_feature(name)
             column, found = infer_column(
                 table, name, completed(feature, name, study), chosen=chosen
             )
@@ -64,16 +65,13 @@ def read_features(table: Table, study: Study, outcome_columns: Collection[str]) 
         notices += found
         columns += [column] if column else []
     values, columns, bad_cells = values_and_faults(table, columns, study.decimal)
-    if not (columns or faults):
-        message = "has no column that can serve as a feature"
-        faults.append(Fault(table.source, message, code="no_features"))
     return Features(table, columns, values, notices, faults + bad_cells)
 
 
 def completed(feature: Feature, name: str, study: Study) -> Feature:
     """Add what the study says of all its features."""
     changes: dict[str, object] = {
-        "missing": (*study.missing, *feature.missing),
+        "missing": tuple(dict.fromkeys([*study.missing_in(name), *feature.missing])),
         "bounds": feature.bounds or study.bounds,
     }
     if fold(name) in map(fold, study.categorical):

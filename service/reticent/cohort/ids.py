@@ -4,25 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from reticent.cohort.names import is_id
 from reticent.errors import Fault, TableError
 from reticent.tables import Table
 
-_ID_NAME = re.compile(
-    r"(?:^|[^a-z])(?:id|rid|pid|ptid|mrn|identifier|unnamed)(?:[^a-z]|$)"
-    r"|^(?:patient|pat|pt|subject|subj|record|case|sample|participant|study|hospital|nhs|row)"
-    r"[^a-z]*(?:id|nr|no|num|number|code|code number)?[^a-z]*$"
-    r"|^(?:nr|no|number|code|index|medical record number)[^a-z]*$"
-)
 _ROUNDED = re.compile(r"^(?:\d(?:[.,]\d+)?[eE]\+(?:1[1-9]|[2-9]\d)|\d{15}0+)$", re.MULTILINE)
 
 
-def is_id_name(name: str) -> bool:
-    """Whether the whole name says so: "Patient ID" does, and "Age of patient" does not."""
-    return bool(_ID_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-
-
 def likely_id(names: Iterable[str]) -> str | None:
-    return next(filter(is_id_name, names), None)
+    return next(filter(is_id, names), None)
 
 
 def read_ids(table: Table, name: str) -> list[str]:

@@ -53,7 +53,11 @@ def infer_column(
             blank = "0" if fold_value(tick) == "1" else "Unchecked"
             boxes = {"type": "categorical", "categories": (blank, tick), "recode": {"": blank}}
             return Column.model_validate(settings | boxes), [*notices, reading.checkbox(name)]
-        notices += [reading.ticks_and_gaps(name, tick)] * (fold_value(tick) in _TICKS)
+        if fold_value(tick) in _TICKS:
+            blank = "0" if fold_value(tick) == "1" else "no"
+            boxes = {"type": "categorical", "categories": (blank, tick), "recode": {"": blank}}
+            notices.append(reading.ticks_and_gaps(name, tick))
+            return Column.model_validate(settings | boxes), notices
     same = {} if feature.categories or feature.recode or kind == "numeric" else synonyms(counts)
     evident = kind or ("categorical" if same else evident_type(counts))
     if not counts or evident in ("date", "text"):
@@ -65,10 +69,6 @@ def infer_column(
         if unit := _unit_of(table, name, counts, feature.unit):
             settings["unit"] = unit
             notices.append(reading.unit_read(name, unit))
-        labels = {code: to for code, to in table.labels_of(name).items() if code in counts}
-        if words := not_recorded(labels.values()):
-            unknown = {code: label for code, label in labels.items() if label in words}
-            notices.append(reading.labelled_missing(name, unknown))
         return Column.model_validate(settings | {"type": "numeric"}), notices
     settings |= {"type": "categorical", "bounds": None}
     if feature.categories:

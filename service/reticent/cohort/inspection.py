@@ -6,14 +6,14 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from reticent.arrays import Floats
+from reticent.cohort.checks.screening import screen
 from reticent.cohort.features import Features, advice_on_cells, read_features
 from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.inference import count_cells, evident_type
 from reticent.cohort.outcome.classes import usual_spellings
 from reticent.cohort.outcome.labelling import Labelled, label_rows
-from reticent.cohort.reading import assemble, outcome_of, study_table
+from reticent.cohort.reading import assemble, outcome_of, screened, study_table
 from reticent.cohort.redcap import one_row_each
-from reticent.cohort.screening import screen, screen_values
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
 from reticent.messages import reading
 from reticent.schemas.features import Column, Feature
@@ -56,8 +56,9 @@ def examine(
         outcome_columns = rows.outcome_columns if rows else study.outcome_columns
         features = read_features(table, study, outcome_columns)
     if features:
+        features, of_cohort = _checked(rows, features, study)
         found += [_refusal(fault, advice_on_cells(study)) for fault in features.faults]
-        found += [*features.notices, *_of_cohort(rows, features, study), *_few_levels(features)]
+        found += [*features.notices, *of_cohort, *_few_levels(features)]
     findings = sorted(dict.fromkeys(found), key=lambda each: _SEVERITIES.index(each.severity))
     summaries = _summaries(table, study, rows, features)
     return Inspection(len(table), summaries, tuple(findings)), features.columns if features else ()
@@ -73,16 +74,24 @@ def summarise(column: Column, values: Floats) -> ColumnSummary:
     )
 
 
-def _of_cohort(rows: Labelled | None, features: Features, study: Study) -> list[Notice]:
-    found = list(rows.notices if rows else ())
+def _checked(
+    rows: Labelled | None, features: Features, study: Study
+) -> tuple[Features, list[Notice]]:
+    """Return the features as training would correct them, and the findings about the outcome."""
+    found, outcome = list(rows.notices if rows else ()), None
     with _reported(found):
         outcome = outcome_of(rows, features.table, study) if rows else None
-        found += outcome.notices if outcome else []
-        if rows and outcome and not features.faults:
+    if rows is None or outcome is None:
+        patients = rows.patients if rows else np.arange(len(features.table))
+        return screen(features, study, patients, None), found
+    features = screened(rows, outcome, features, study)
+    found += outcome.notices
+    if not features.faults:
+        with _reported(found):
             cohort = assemble(rows, outcome, features, study)
-            censoring = (n for view in cohort.by_horizon for n in censoring_notices(view))
-            return [*found, *screen(cohort), *censoring]
-    return found + screen_values(features.columns, features.values)
+            found += cohort.notices
+            found += [notice for view in cohort.by_horizon for notice in censoring_notices(view)]
+    return features, found
 
 
 def _few_levels(features: Features) -> list[Notice]:
@@ -118,7 +127,8 @@ def _other(table: Table, name: str, role: Role, study: Study) -> ColumnSummary:
     """A column that is not read as a feature, as far as its cells show."""
     if name in table.repeated:
         return ColumnSummary(name, role, "text", table.columns[name].count(""))
-    counts, gaps = count_cells(table, name, Feature(missing=study.missing * (role != "id")))
+    codes = () if role == "id" else study.missing_in(name)
+    counts, gaps = count_cells(table, name, Feature(missing=codes))
     kind = evident_type(counts) if counts else "text"
     if kind == "categorical" or (role == "outcome" and 0 < len(counts) <= max(_FEW_LEVELS)):
         categories = tuple(sorted(usual_spellings(counts).values()))

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats, take
+from reticent.cohort.checks.copies import with_copies_joined
+from reticent.cohort.checks.leaks import Known
+from reticent.cohort.checks.screening import screen
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.features import Features, advice_on_cells, completed, read_features
 from reticent.cohort.horizons import require_follow_up
@@ -16,7 +19,8 @@ from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS, read_outco
 from reticent.cohort.outcome.labelling import Labelled, label_rows
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.cohort.values import training_values
-from reticent.errors import StudyError, TableError
+from reticent.errors import DoubtError, StudyError, TableError
+from reticent.messages import reading
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.notices import Notice
 from reticent.study.fhir_checks import check_mapping
@@ -42,16 +46,52 @@ def study_table(study: Study) -> Table:
     return read_table(study.data, study.named_columns, study.sheet, study.encoding)
 
 
-def cohort_from_table(table: Table, study: Study, least: int = LEAST_PATIENTS_PER_CLASS) -> Cohort:
-    """Each class must have ``least`` patients."""
+def cohort_from_table(table: Table, study: Study) -> Cohort:
+    """Read a cohort, or stop with every fault and doubt."""
+    rows, outcome, features = _read(table, study, LEAST_PATIENTS_PER_CLASS)
+    stop_on_doubts([*rows.notices, *features.notices])
+    return assemble(rows, outcome, features, study)
+
+
+def cohort_despite_doubts(table: Table, study: Study, least: int) -> Cohort:
+    """Its doubts become warnings. Each class must have ``least`` patients."""
+    cohort = assemble(*_read(table, study, least), study)
+    warned = (
+        replace(n, severity="warning") if n.severity == "error" else n for n in cohort.notices
+    )
+    return replace(cohort, notices=tuple(warned))
+
+
+def stop_on_doubts(notices: Sequence[Notice]) -> None:
+    if doubts := _doubts(notices):
+        raise DoubtError("\n".join(doubts))
+
+
+def _doubts(notices: Sequence[Notice]) -> list[str]:
+    return [notice.message for notice in notices if notice.severity == "error"]
+
+
+def _read(table: Table, study: Study, least: int) -> tuple[Labelled, Outcome, Features]:
     table.require(study.named_columns)
     rows = label_rows(table, study)
     features = read_features(rows.table, study, rows.outcome_columns)
     outcome = outcome_of(rows, features.table, study, least)
+    features = screened(rows, outcome, features, study)
     if faults := features.faults:
-        cells = any(fault.code == "bad_cell" for fault in faults)
-        raise TableError(*faults, advice=advice_on_cells(study) * cells)
-    return assemble(rows, outcome, features, study)
+        advice = [advice_on_cells(study)] if any(f.code == "bad_cell" for f in faults) else []
+        advice += _doubts([*rows.notices, *features.notices])
+        raise TableError(*faults, advice="\n".join(advice))
+    return rows, outcome, features
+
+
+def screened(rows: Labelled, outcome: Outcome, features: Features, study: Study) -> Features:
+    labels = np.zeros(len(rows.known), dtype=bool)
+    labels[rows.known] = outcome.labels
+    settled = rows.known
+    if rows.follow_up:
+        settled = settled & rows.follow_up.known(study.horizons[0])
+    known = Known(rows.outcome_columns[0], labels, settled, rows.patients, rows.follow_up)
+    return screen(features, study, rows.patients, known)
 
 
 def outcome_of(
@@ -72,6 +112,10 @@ def assemble(rows: Labelled, outcome: Outcome, features: Features, study: Study)
     if study.fhir:
         check_mapping(study.fhir, columns, classes)
     used = {fold(column.name) for column in columns}
+    patients = with_copies_joined(values, rows.patients)
+    if copies := len(np.unique(rows.patients)) - len(np.unique(patients)):
+        rows = replace(rows, patients=patients)
+        notices.append(reading.copied_rows(copies))
     cohort = replace(
         labelled_cohort(rows, study, columns, classes, values, labels),
         other_columns=tuple(name for name in table.columns if fold(name) not in used),

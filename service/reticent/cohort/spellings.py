@@ -40,6 +40,11 @@ def synonyms(counts: Counter[str]) -> dict[str, str]:
     return {}
 
 
+def is_stock_word(text: str) -> bool:
+    """Such as yes, male or negative."""
+    return any(fold_value(text) in side for pair in _PAIRS for side in pair)
+
+
 def not_recorded(words: Collection[str]) -> list[str]:
     """Those of a column's words that say there is no value. A dash does, unless beside a plus."""
     signs = any("+" in word for word in words)
@@ -56,11 +61,6 @@ def doubts(
     uses = Counter(map(fold_value, common))
     if merged := sorted(text for text in common if uses[fold_value(text)] > 1):
         notices.append(reading.categories_merged(name, merged))
-    totals: Counter[str] = Counter()
-    for text, count in counts.items():
-        totals[fold_value(text)] += count
-    if rare := sorted(text for key, text in keys.items() if totals[key] == 1):
-        notices.append(reading.rare_category(name, rare))
     if alike := _alike(keys.keys()):
         notices.append(reading.mixed_spellings(name, [keys[key] for key in alike]))
     if words := not_recorded(categories):

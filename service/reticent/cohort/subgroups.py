@@ -21,7 +21,7 @@ def split(column: Column, values: Floats) -> dict[str, Bools]:
     missing = np.isnan(values)
     distinct = np.unique(values[~missing]).tolist()
     if column.type == "categorical":
-        groups = {column.categories[int(value)]: values == value for value in distinct}
+        groups = {as_text(column.spelt(value)): values == value for value in distinct}
     elif len(distinct) <= _FEW_VALUES:
         groups = {as_text(value): values == value for value in distinct}
     else:

@@ -51,7 +51,11 @@ def timeline_from_table(table: Table, study: Study, date_format: str | None = No
     if fold(name) == fold(study.start or ""):
         date_format = date_format or study.date_format
     times, dated = read_times(
-        rows.table, name, date_format=date_format, decimal=study.decimal, missing=study.missing
+        rows.table,
+        name,
+        date_format=date_format,
+        decimal=study.decimal,
+        missing=study.missing_in(name),
     )
     times = times[rows.known]
     order = np.argsort(times, kind="stable")

@@ -12,7 +12,7 @@ from reticent.tables import Table, table_from_records
 _OF_A_TABLE = (
     *("target", "positive", "follow_up", "start", "time_unit", "date_format", "competing", "id"),
     *("missing", "decimal", "sheet", "encoding", "bounds", "baseline_event", "outcome_event"),
-    "repeats",
+    *("repeats", "keep"),
 )
 
 
@@ -36,6 +36,7 @@ def table_settings(function: str, settings: Mapping[str, Any], *more: str) -> di
             f"{function} has no setting {listed(unknown)}. It has {listed(known, 30)}."
         )
     flags = {name: value for name, value in settings.items() if value is not None}
-    if isinstance(flags.get("missing"), str | int | float):
-        flags["missing"] = [flags["missing"]]
+    for name in ("missing", "keep"):
+        if isinstance(flags.get(name), str | int | float):
+            flags[name] = [flags[name]]
     return flags

@@ -110,7 +110,7 @@ class BySite:
 
 def read_sites(rows: Labelled, study: Study, column: str) -> Sites:
     """Spellings that differ by case or spacing are one site. Small sites are tested together."""
-    probe = Column(name=column, type="categorical", missing=study.missing)
+    probe = Column(name=column, type="categorical", missing=study.missing_in(column))
     texts, patients = (
         list(compress(rows.table.texts(column), rows.known)),
         rows.patients[rows.known],

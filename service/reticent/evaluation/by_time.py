@@ -91,7 +91,11 @@ def read_periods(
     date_format = date_format or _format_of(column, study)
     table = rows.table.take(np.flatnonzero(rows.known).tolist())
     times, dated = read_times(
-        table, column, date_format=date_format, decimal=study.decimal, missing=study.missing
+        table,
+        column,
+        date_format=date_format,
+        decimal=study.decimal,
+        missing=study.missing_in(column),
     )
     times = times // _DAY * _DAY if dated else times
     first = np.full(cohort.patients.max() + 1, np.inf)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from reticent.cohort.horizons import censoring_notices
-from reticent.cohort.screening import screen
 from reticent.errors import quoted
 from reticent.evaluation.baseline import describe_cohort
 from reticent.evaluation.by_site import BySite
@@ -118,7 +117,6 @@ def study_findings(
         notices=(
             *cohort.notices,
             *censoring_notices(cohort),
-            *screen(cohort),
             *own_notices(study, cohort),
             *(
                 replace(own, message=f"On the other cohort: {own.message}")

@@ -37,7 +37,7 @@ def levels_of(column: Column, values: Floats) -> dict[float, str]:
     """The levels to list: none for a measurement, and only the second of two."""
     distinct = np.unique(values[~np.isnan(values)]).tolist()
     if column.type == "categorical":
-        levels = {value: column.categories[int(value)] for value in distinct}
+        levels = {value: as_text(column.spelt(value)) for value in distinct}
     else:
         levels = {value: as_text(value) for value in distinct} if len(distinct) == 2 else {}
     return dict(list(levels.items())[len(levels) == 2 :])

@@ -34,8 +34,10 @@ def required_missing(feature: str) -> PatientWarning:
     return PatientWarning("required_missing", "is required and missing", feature)
 
 
-def most_unusual(feature: str) -> PatientWarning:
+def most_unusual(feature: str, *, unseen: bool = False) -> PatientWarning:
     words = "is the feature least like the training patients"
+    if unseen:
+        words = "has a category that the model does not know"
     return PatientWarning("most_unusual", words, feature)
 
 

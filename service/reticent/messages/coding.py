@@ -27,3 +27,10 @@ def noted(words: Callable[_P, str]) -> Callable[_P, Notice]:
     return wraps(words)(
         lambda *args, **named: replace(coded(words)(*args, **named), severity="note")
     )
+
+
+def stopping(words: Callable[_P, str]) -> Callable[_P, Notice]:
+    """As ``coded``, for a doubt that stops training."""
+    return wraps(words)(
+        lambda *args, **named: replace(coded(words)(*args, **named), severity="error")
+    )

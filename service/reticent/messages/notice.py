@@ -6,7 +6,7 @@ A code is permanent, so programs test it and never the words.
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from reticent.errors import listed, quoted
+from reticent.errors import quoted
 from reticent.messages.coding import coded
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Rate
@@ -61,22 +61,6 @@ def rarely_followed(share: float, name: str, horizon: float) -> str:
         f"{counted(horizon, 'year')}, as {quoted(name)} shows best. Their risks are extrapolated, "
         "and validation cannot check them. If that column only says where or when patients "
         "joined, leave it out with --drop."
-    )
-
-
-@coded
-def doubtful_censoring(name: str, values: Iterable[str]) -> str:
-    return (
-        f"Read as censoring in column {quoted(name)}: {listed(values)}. If one rules the event "
-        "out, as death does, name it with --competing, or risks will be too high."
-    )
-
-
-@coded
-def undated_events(rows: int) -> str:
-    return (
-        f"Left out because the patient's event or its time is not recorded: "
-        f"{counted(rows, 'row')}. If those patients had the event, risks are too low."
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from reticent.errors import listed, quoted
 from reticent.messages.coding import coded, noted
+from reticent.messages.doubts import flag
 from reticent.schemas.notices import Notice
 from reticent.text import as_text, counted
 
@@ -138,11 +139,11 @@ def missing_as_category(name: str, words: Iterable[str]) -> str:
     )
 
 
-@coded
+@noted
 def ticks_and_gaps(name: str, value: str) -> str:
     return (
-        f"Column {quoted(name)} holds {quoted(value)} or nothing, and an empty cell is read as "
-        'unknown. If it means no, give the feature recode = { "" = "no" } in a study file.'
+        f"Column {quoted(name)} holds {quoted(value)} or nothing, so an empty cell is read as "
+        "'no'. If it means unknown, list the feature's categories in a study file."
     )
 
 
@@ -159,45 +160,13 @@ def may_be_categories(names: Iterable[str]) -> str:
     )
 
 
-@coded
-def looks_like_missing_code(name: str, codes: Sequence[float], count: int, *, shared: bool) -> str:
-    """If the codes are ``shared``, other columns have them too, and the flag would erase those."""
-    texts = list(map(as_text, codes))
-    flags = " ".join(f"--missing {text}" for text in texts)
-    own = f"give the feature missing = [{', '.join(texts)}] in a study file"
-    remedy = (
-        f"{own}, since --missing holds for every column" if shared else f"pass {flags}, or {own}"
-    )
-    return (
-        f"Column {quoted(name)} has {' or '.join(texts)} in {counted(count, 'row')}, apart from "
-        f"its other values. If that is a code for missing, {remedy}."
-    )
-
-
-def labelled_missing(name: str, labels: dict[str, str]) -> Notice:
+def read_as_missing(name: str, codes: Sequence[float], count: int) -> Notice:
     message = (
-        f"Column {quoted(name)} has {' or '.join(labels)} among its numbers, which the file labels "
-        f"{listed(labels.values())}. If that means not recorded, give the feature missing = "
-        f"[{', '.join(labels)}] in a study file."
+        f"Column {quoted(name)} has {' or '.join(map(as_text, codes))} in "
+        f"{counted(count, 'row')}, which is read as a code for missing. If it is real, pass "
+        f"{flag('keep', name)}."
     )
     return Notice("looks_like_missing_code", message, name)
-
-
-@coded
-def zeros_for_missing(name: str, count: int, least: float) -> str:
-    return (
-        f"Column {quoted(name)} has 0 in {counted(count, 'row')}, and otherwise nothing under "
-        f"{least:g}. If 0 means missing, give the feature missing = [0] in a study file."
-    )
-
-
-@coded
-def second_unit(name: str, count: int, factor: float) -> str:
-    return (
-        f"In column {quoted(name)}, a factor of about {factor:.3g} sets "
-        f"{counted(count, 'value')} apart from the rest. If that is another unit, convert it. The "
-        "feature's min and max in a study file then refuse any others."
-    )
 
 
 # Columns.
@@ -235,8 +204,12 @@ def categories_merged(name: str, spellings: Iterable[str]) -> str:
 
 
 @coded
-def rare_category(name: str, rare: Iterable[str]) -> str:
-    return f"In column {quoted(name)}, only one row has {listed(rare)}. Check the spelling."
+def rare_category(name: str, rows: int, first: int) -> str:
+    return (
+        f"In column {quoted(name)}, a category that only one or two patients have is read as "
+        f"missing, since it could identify them: {counted(rows, 'row')}, the first being row "
+        f"{first}. Check the spelling, or list the feature's categories in a study file."
+    )
 
 
 @coded
@@ -257,28 +230,31 @@ def classes_swapped(theirs: str, ours: str) -> str:
 
 @coded
 def constant_column(name: str) -> str:
-    return f"Column {quoted(name)} has the same value throughout, so it teaches nothing."
-
-
-@coded
-def looks_like_id(name: str) -> str:
     return (
-        f"Column {quoted(name)} looks like an id, but is used as a feature. Pass it as --id, so "
-        "that a patient's rows stay together, or leave it out with --drop."
-    )
-
-
-@coded
-def looks_like_leak(name: str, how: str) -> str:
-    return (
-        f"Column {quoted(name)} looks like a leak of the outcome: {how}. If it is not known at "
-        "the time of prediction, leave it out with --drop."
+        f"Column {quoted(name)} has the same value throughout, so a patient with another value "
+        f"gets no answer. If it does not matter, leave it out with {flag('drop', name)}."
     )
 
 
 @coded
 def copied_rows(copies: int) -> str:
     return (
-        f"{copies} rows are exact copies of another patient's row. If they are the same patient, "
-        "validation will look better than it is: remove them, or name the patient with --id."
+        f"Rows that are exact copies of another patient's row: {copies:,}. Each counts as that "
+        "patient, so that no copy is tested on its original."
+    )
+
+
+@noted
+def intervals_joined(name: str, rows: int) -> str:
+    return (
+        f"A patient's rows are intervals of one follow-up, which begin at {quoted(name)}. "
+        f"{counted(rows, 'later row')} were joined to the first, whose features are used."
+    )
+
+
+@coded
+def no_time(name: str, rows: int, first: int) -> str:
+    return (
+        f"Left out for having no follow-up time in column {quoted(name)}: "
+        f"{counted(rows, 'row')}, the first being row {first}."
     )

@@ -23,10 +23,7 @@ def feature_effects(metadata: Metadata, predictor: Predictor) -> list[Effect]:
         else:
             scale, leanings = predictor.leanings(patients)
             found = [(leaning, None, None) for leaning in leanings.tolist()]
-        typical, *values = (
-            column.categories[int(value)] if column.categories else float(value)
-            for value in (encoder.fills[position], *grid)
-        )
+        typical, *values = map(column.spelt, (encoder.fills[position], *grid))
         points = tuple(Point(value, *own) for value, own in zip(values, found, strict=True))
         effects.append(Effect(column.name, column.unit, typical, scale, points))  # type: ignore[arg-type]
     return sorted(effects, key=lambda effect: -np.ptp([point.risk for point in effect.points]))

@@ -5,7 +5,6 @@ import numpy as np
 from reticent.arrays import Floats, Ints, settled
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
-from reticent.schemas.features import Column
 from reticent.schemas.predictions import Explanation, Factor
 
 _MOST_FACTORS = 8
@@ -34,8 +33,8 @@ def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explana
     factors = [
         Factor(
             metadata.columns[changed[n]].name,
-            _spelt(metadata.columns[changed[n]], values[changed[n]]),
-            _spelt(metadata.columns[changed[n]], typical[changed[n]]),
+            metadata.columns[changed[n]].spelt(values[changed[n]]),
+            metadata.columns[changed[n]].spelt(typical[changed[n]]),
             float(effects[n]),
             "raises" if effects[n] > 0 else "lowers",
         )
@@ -53,7 +52,3 @@ def _turns(count: int, most: int, seed: int) -> Ints:
     pairs = min(max(_MIXTURES // (count + 1), 2), most) // 2
     forward = np.random.default_rng(seed).random((pairs, count)).argsort(axis=1)
     return np.concatenate([forward, count - 1 - forward])
-
-
-def _spelt(column: Column, value: float) -> float | str:
-    return column.categories[int(value)] if column.categories else float(value)

@@ -13,6 +13,7 @@ from reticent.model.decision import ATYPICAL_PATIENT, BELOW_THRESHOLD, MISSING_D
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.model.wording import competing_name
+from reticent.schemas.features import UNSEEN
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 
@@ -53,7 +54,9 @@ class Warner:
         if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
             features = self._predictor.encoder.most_unusual(values[atypical])
             for row, feature in zip(atypical, features, strict=True):
-                found[row].append(answers.most_unusual(self._metadata.columns[feature].name))
+                column = self._metadata.columns[feature]
+                unseen = column.type == "categorical" and values[row, feature] == UNSEEN
+                found[row].append(answers.most_unusual(column.name, unseen=unseen))
         if beyond := self.out_of_reach(thresholds):
             for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
                 found[row].append(PatientWarning(beyond.code, beyond.message))

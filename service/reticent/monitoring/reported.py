@@ -123,7 +123,7 @@ def stored_values(model: TrainedModel, rows: Sequence[Any]) -> Floats:
     for column in model.metadata.columns:
         cells = [patient[column.name] for patient in patients]
         if column.categories:
-            positions = {name: position for position, name in enumerate(column.categories)}
+            positions = {text: column.category(text) for text in set(cells) - {None}}
             cells = list(map(positions.get, cells))
         columns.append(np.array(cells, dtype=np.float64))
     return np.column_stack(columns)

@@ -16,14 +16,13 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import are_among, keys_of_ids, keys_of_values
 from reticent.cohort.reading import read_cohort
 from reticent.cohort.timeline import read_timeline
-from reticent.errors import DataError, PatientError, StudyError, listed
+from reticent.errors import DataError, DoubtError, PatientError, StudyError, listed
 from reticent.messages import notice
 from reticent.metrics.survival import EVENT, FollowUp
 from reticent.persistence.storage import SavedModel
 from reticent.records.outcomes import endings_of, timed
 from reticent.records.store import Store
 from reticent.records.tables import is_real, predictions, subject
-from reticent.schemas.features import Feature
 from reticent.schemas.notices import Notice
 from reticent.schemas.times import now, zoned
 from reticent.study.durations import YEAR
@@ -82,16 +81,18 @@ def merge(parts: list[Rows], fitted_on: str) -> tuple[Rows, Ints]:
 def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows:
     """Read the cohort as the model's own features, in order of time where it has one."""
     metadata = saved.model.metadata
-    features = {
-        c.name: Feature(**c.model_dump(exclude={"name", "decimal"})) for c in metadata.columns
-    }
+    features = {column.name: column.changed(decimal=None) for column in metadata.columns}
     fixed = {"data": table, "features": features, "drop": (), "subgroups": ()}
+    fixed["keep"] = (*study.keep, *features)
     study = study.model_copy(update=fixed | {"positive": metadata.classes[1]})
-    if study.refresh.time or study.start or (study.visits and study.visits.unit == "dates"):
-        timeline = read_timeline(study)
-        cohort, dated = timeline.cohort, timeline.dated
-    else:
-        cohort, dated = read_cohort(study), False
+    try:
+        if study.refresh.time or study.start or (study.visits and study.visits.unit == "dates"):
+            timeline = read_timeline(study)
+            cohort, dated = timeline.cohort, timeline.dated
+        else:
+            cohort, dated = read_cohort(study), False
+    except DoubtError as error:
+        raise DoubtError(f"{error}\nA refresh cannot take that flag, so train again.") from None
     if list(map(fold_value, cohort.classes)) != list(map(fold_value, metadata.classes)):
         raise DataError(
             f"{table.name} has the classes {listed(cohort.classes)}, and the model has "

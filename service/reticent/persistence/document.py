@@ -38,6 +38,13 @@ class _Feature(_Stored):
     bounds: Literal["limit"] | None = None
     recode: dict[str, str] = {}
     whole: bool | None = None
+    declared: bool | None = None
+    """Before format 3, only the study tells."""
+
+    def build(self, study: Study) -> Column:
+        listed = self.type == "numeric" or study.lists_categories(self.name)
+        declared = listed or bool(study.dictionary) if self.declared is None else self.declared
+        return Column.model_validate(dict(self) | {"declared": declared})
 
 
 class _Step(_Stored):
@@ -258,9 +265,10 @@ class Document(_Stored):
         return cls.model_validate(same | renamed)
 
     def build(self) -> Metadata:
+        study = Study.model_validate(self.study)
         return Metadata(
-            study=Study.model_validate(self.study),
-            columns=tuple(Column(**dict(feature)) for feature in self.features),
+            study=study,
+            columns=tuple(feature.build(study) for feature in self.features),
             other_columns=self.other_columns,
             unused=self.unused,
             classes=self.classes,

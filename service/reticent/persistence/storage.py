@@ -23,6 +23,7 @@ from reticent.model.trained import TrainedModel
 from reticent.persistence import format1, format2
 from reticent.persistence.conversion import converted
 from reticent.persistence.layouts import Arrays
+from reticent.persistence.redaction import redacted
 from reticent.persistence.versions import (
     current_version,
     flush,
@@ -193,6 +194,8 @@ def _read_version(folder: Path) -> tuple[str, TrainedModel]:
         metadata = reader.read_metadata(files[METADATA_FILE])
         with np.load(io.BytesIO(files[ARRAYS_FILE]), allow_pickle=False) as arrays:
             model = TrainedModel(metadata, reader.read_predictor(metadata, arrays))
+        if reader in (format1, format2):
+            model = redacted(model)
         trusted = replays(model)
         model.predict_raw(model.reader.read([{}]))  # reaches the arrays that only gaps use
     except ModelError:  # an extra is not installed

@@ -100,7 +100,7 @@ def as_fields(columns: Sequence[Column], values: Floats) -> list[dict[str, Any]]
         if column.categories:
             for fields in patients:
                 if not math.isnan(position := fields[column.name]):
-                    fields[column.name] = column.categories[int(position)]
+                    fields[column.name] = column.spelt(position)
     return patients
 
 

@@ -10,15 +10,24 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from reticent.arrays import Bools, Floats
 from reticent.errors import listed
 from reticent.text import as_text, fold_value, tidy
 
 MAX_CATEGORIES = 200
+UNSEEN, UNSEEN_NAME = -1.0, "(unseen category)"
+"""The value of a category that is none of a column's, and how the records spell it."""
 
 # "None" and "-" are not here: both are real categories in clinical tables.
 _GAPS = {"", "?", ".", "na", "n/a", "#n/a", "#nv", "<na>", "nan", "null", "#null!", "\\n"}
+_GAPS |= {f"[{words}]" for words in ("not available", "not evaluated", "unknown", "discrepancy")}
+# Among categories these may be answers. ND and a dash may also mean "not detected".
+_GAPS_AMONG_NUMBERS = frozenset(
+    {"missing", "unknown", "unk", "refused", "declined", "[not applicable]"}
+    | {f"not {done}" for done in ("available", "done", "recorded", "measured", "known", "reported")}
+)
 SHEET_ERRORS = frozenset(
     {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#spill!", "#calc!", "#error!", "#error"}
     | {"#wert!", "#zahl!", "#bezug!", "#valeur!", "#nombre!", "#nom?", "#\u00a1valor!", "#valore!"}
@@ -111,8 +120,8 @@ def declared_type(feature: Feature) -> Literal["numeric", "categorical"] | None:
 class Column(Feature):
     """A feature as a model has it: named and typed. Tables and requests both read through it.
 
-    A value becomes a float: the number, the category's position, or NaN when it is missing. An
-    unacceptable value raises ``ValueError`` with a message that does not repeat it.
+    A value becomes a float: the number, the category's position, ``UNSEEN``, or NaN when it is
+    missing. An unacceptable value raises ``ValueError`` with a message that does not repeat it.
     """
 
     name: str
@@ -120,6 +129,25 @@ class Column(Feature):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark in the training table, if it showed one."
     )
+
+    declared: bool = Field(
+        default=True,
+        description="Whether the study lists the categories, so that any other is refused. "
+        "Otherwise a patient with another is atypical_patient.",
+    )
+    withheld: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True, repr=False)
+    """The texts that an older model's placeholders stand for. They are read, and never shown."""
+
+    def changed(self, **changes: Any) -> Self:
+        """``model_copy`` would keep the cached sets of codes and positions."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return self.model_validate(fields | changes)
+
+    def spelt(self, value: float) -> float | str:
+        """Turn a value that is no gap back into its number or category."""
+        if self.type == "numeric":
+            return float(value)
+        return UNSEEN_NAME if value == UNSEEN else self.categories[int(value)]
 
     def means_missing(self, text: str) -> bool:
         return fold_value(text) in self._missing_texts
@@ -164,6 +192,8 @@ class Column(Feature):
             return position
         if self.means_missing(text):
             return math.nan
+        if not self.declared:
+            return UNSEEN
         raise ValueError(f"expected one of {listed(self.categories)}")
 
     @property
@@ -190,7 +220,8 @@ class Column(Feature):
 
     @cached_property
     def _missing_texts(self) -> frozenset[str]:
-        return ALWAYS_MISSING | {fold_value(code) for code in self.missing}
+        codes = ALWAYS_MISSING | {fold_value(code) for code in self.missing}
+        return codes | _GAPS_AMONG_NUMBERS if self.type == "numeric" else codes
 
     @cached_property
     def _missing_numbers(self) -> frozenset[float]:
@@ -213,4 +244,5 @@ class Column(Feature):
         own = {
             fold_value(n): place for n, place in self._positions.items() if uses[fold_value(n)] == 1
         }
-        return {fold_value(text): self._positions[to] for text, to in self.recode.items()} | own
+        others = self.recode | self.withheld
+        return {fold_value(text): self._positions[to] for text, to in others.items()} | own

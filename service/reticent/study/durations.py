@@ -39,6 +39,7 @@ Duration = Annotated[str, AfterValidator(checked_duration)]
 TimeUnit = Literal["dates", "years", "months", "weeks", "days", "hours"]
 PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": 365.25 / 7, "days": 365.25, "hours": 8766.0}
 MOST_HORIZONS = 10
+_LONGEST_HORIZON = 100
 ONE, SEVERAL = "(one)", "(several)"
 
 
@@ -53,7 +54,16 @@ def _distinct(horizons: tuple[float, ...]) -> tuple[float, ...]:
     return horizons
 
 
-_Years = Annotated[float, Field(gt=0, le=100)]
+def _in_years(horizon: float) -> float:
+    if horizon > _LONGEST_HORIZON:
+        raise ValueError(
+            f"a horizon is in years, whatever the unit of the times, and is at most "
+            f"{_LONGEST_HORIZON}. For {horizon:g} days, give {horizon / 365:.3g}"
+        )
+    return horizon
+
+
+_Years = Annotated[float, Field(gt=0), AfterValidator(_in_years)]
 _Several = Annotated[
     tuple[_Years, ...], Field(min_length=1, max_length=MOST_HORIZONS), AfterValidator(_distinct)
 ]

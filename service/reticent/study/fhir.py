@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
-from reticent.schemas.features import Column, Text, Texts
+from reticent.errors import listed
+from reticent.schemas.features import UNSEEN, Column, Text, Texts
 from reticent.study.codes import TEXT, Code, Codes, Pattern, Patterns
 from reticent.study.durations import Duration
 from reticent.text import as_text, fold, fold_value
@@ -136,7 +137,9 @@ def feature_value(column: Column, value: str | float) -> str | float | None:
     """Return a value as the model takes it, None for a missing code, or raise ``ValueError``."""
     if column.type == "categorical":
         position = column.category(as_text(value))
-        return None if math.isnan(position) else column.categories[int(position)]
+        if position == UNSEEN:  # in a chart it is a value that the mapping cannot place
+            raise ValueError(f"expected one of {listed(column.categories)}")
+        return None if math.isnan(position) else column.spelt(position)
     if isinstance(value, str) and column.means_missing(value):
         return None
     try:

@@ -65,6 +65,7 @@ class Study(BaseModel):
     competing: Texts = ()
     id: Text | None = None
     drop: Texts = ()
+    keep: Texts = ()
     categorical: Texts = ()
     features: dict[str, Feature] = {}
     include: dict[str, Condition] = {}
@@ -141,6 +142,8 @@ class Study(BaseModel):
                     f"column {quoted(name)} is named more than once among target, "
                     f"{'follow_up, ' * bool(self.follow_up)}id, drop and features"
                 )
+        if both := [name for name in self.drop if self.keeps(name)]:
+            raise ValueError(f"column {quoted(both[0])} is both dropped and kept")
         return self
 
     @model_validator(mode="after")
@@ -198,6 +201,21 @@ class Study(BaseModel):
         if self.framework == "transductive" and "rule" not in self.model_fields_set:
             self.__dict__["rule"] = "calibrated"
         return self
+
+    def keeps(self, column: str) -> bool:
+        """Whether the user has checked the column, and wants it used as it is."""
+        return fold(column) in map(fold, self.keep)
+
+    def names_as_feature(self, column: str) -> bool:
+        return fold(column) in map(fold, (*self.features, *self.keep, *self.own_features))
+
+    def lists_categories(self, column: str) -> bool:
+        return any(own.categories and fold(n) == fold(column) for n, own in self.features.items())
+
+    def missing_in(self, column: str) -> tuple[str, ...]:
+        """The codes for every column, and those that are given as ``COLUMN=CODE`` for this one."""
+        codes = map(_column_and_code, self.missing)
+        return tuple(code for name, code in codes if not name or fold(name) == fold(column))
 
     @property
     def own_classifiers(self) -> list[str]:
@@ -266,10 +284,18 @@ class Study(BaseModel):
     def named_columns(self) -> list[str]:
         """Every column that the study mentions, once."""
         timing = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
-        lists = (self.features, self.drop, self.categorical, self.include, self.subgroups)
+        coded = [name for name, _ in map(_column_and_code, self.missing)]
+        chosen = (self.features, self.drop, self.keep, self.categorical)
+        lists = (*chosen, self.include, self.subgroups, coded)
         timing += [self.follow_up, self.start, self.refresh.time, *self.own_features]
         names = [self.target, self.id, *timing, *(name for names in lists for name in names)]
         return list({fold(name): name for name in names if name}.values())
+
+
+def _column_and_code(entry: str) -> tuple[str, str]:
+    """Split "glucose=0". A code such as "<=0" is for every column, and has no name."""
+    name, _, code = entry.rpartition("=")
+    return (name.strip(), code.strip()) if any(map(str.isalnum, name)) else ("", entry)
 
 
 def classifier_settings(study: Study, name: str) -> Classifier:

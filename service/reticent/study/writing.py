@@ -14,6 +14,8 @@ from reticent.study.files import PATH_KEYS
 from reticent.study.schema import Study
 from reticent.text import as_text, fold, visible
 
+_SETTLED_BY_LISTING = ("looks_like_leak", "looks_like_follow_up", "looks_like_id")
+_NOT_WRITTEN = {"name", "decimal", "missing", "declared"}
 _INTRODUCTION = (
     "Train with: reticent train THIS-FILE --out models/NAME. Only the columns under [features] are "
     "used, so delete one to leave it out. A feature may also have min, max, unit, description, "
@@ -38,10 +40,17 @@ def study_text(study: Study, found: Inspection, columns: Sequence[Column], folde
         lines.append('# target = "the column of the outcome"')
     lines.append(tomli_w.dumps(settings))
     read = {fold(column.name): column for column in columns}
+    doubted = {fold(f.column or "") for f in found.findings if f.code in _SETTLED_BY_LISTING}
+    with_rare = {fold(f.column or "") for f in found.findings if f.code == "rare_category"}
     for summary in features:
         own = _settings(study, summary.name, read.get(fold(summary.name)))
+        if fold(summary.name) in with_rare:  # or the patients who have those would be refused
+            own.pop("categories", None)
         lines += _remarks(summary, found)
-        lines.append(tomli_w.dumps({"features": {summary.name: own}}))
+        table = tomli_w.dumps({"features": {summary.name: own}})
+        if fold(summary.name) in doubted:  # listing it would settle the doubt unread
+            table = "".join(f"# {line}\n" for line in table.split("\n") if line)
+        lines.append(table)
     return "\n".join(lines)
 
 
@@ -49,8 +58,8 @@ def _settings(study: Study, name: str, column: Column | None) -> dict[str, Any]:
     stated = next((f for own, f in study.features.items() if fold(own) == fold(name)), None)
     if column is None:
         return stated.model_dump(exclude_defaults=True) if stated else {}
-    settings = column.model_dump(exclude_defaults=True, exclude={"name", "decimal", "missing"})
-    missing = [code for code in column.missing if code not in study.missing]
+    settings = column.model_dump(exclude_defaults=True, exclude=_NOT_WRITTEN)
+    missing = [code for code in column.missing if code not in study.missing_in(name)]
     return settings | ({"missing": missing} if missing else {})
 
 

@@ -1,10 +1,10 @@
 """Dates as people write them, as years on a line."""
 
 import re
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
-from reticent.errors import DataError
+from reticent.errors import DataError, quoted
 from reticent.tables import numbers
 from reticent.tables.grid import Table
 
@@ -12,6 +12,9 @@ TIME_OF_DAY = re.compile(r",?[ T:]\s*\d{1,2}:\d{2}.*")
 _PART = r"(\d+(?!\d)|[a-zA-Z]+(?![a-zA-Z]))"
 _THREE_PARTS = re.compile(rf"{_PART}[-/., ]*{_PART}[-/., ]*{_PART}\.?")
 _COMPACT_DATE = re.compile(r"(?:19|2[0-4])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
+_DATE_CELL = re.compile(r"\d{4}-(?P<month>\d\d)-(?P<day>\d\d)")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d")
+_NO_CHANCE = 8  # dates that all fall in the first twelve days of their months
 _ORDERS = ("dmy", "mdy", "ymd")
 _LEAP_YEAR = 2000
 # Outside lie the stand-ins for "no date", such as 1900-01-01 and 9999-12-31. The range reaches
@@ -57,6 +60,14 @@ def read_days(
     table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints = IN_VISITS
 ) -> dict[str, date]:
     """As ``read_dates``, but return the days themselves."""
+    for name, own in cells.items():
+        if _half_converted(own):
+            raise DataError(
+                f"{table.source}: column {quoted(name)} mixes date cells with dates in text, and "
+                "no date cell has a day over 12. A spreadsheet does that when it expects day and "
+                "month the other way round, and it swaps them. Import the original file again, "
+                "with this column as text or in its own order of day and month."
+            )
     texts = set().union(*cells.values())
     readings: list[_Reading] = (
         [{text: _as_stated(text, date_format) for text in texts}]
@@ -82,6 +93,17 @@ def read_days(
         "date, list it under missing in the study.",
     )
     return days
+
+
+def _half_converted(texts: set[str]) -> bool:
+    """A date cell reads as 2020-01-31. Those that a spreadsheet could not convert stay text."""
+    cells = [found for text in texts if (found := _DATE_CELL.match(text))]
+    typed = [found for text in texts if (found := _DAY_AND_MONTH.match(text))]
+    if not typed or any(int(found["day"]) > 12 for found in cells):
+        return False
+    swappable = sum(found["day"] != found["month"] for found in cells)
+    unconvertible = all(max(int(found[1]), int(found[2])) > 12 for found in typed)
+    return swappable >= (1 if unconvertible else _NO_CHANCE)
 
 
 def gives_year_and_month(date_format: str) -> bool:
@@ -126,9 +148,12 @@ def _in_order(text: str, order: str) -> date | None:
 
 def _parse(text: str, pattern: str) -> date | None:
     try:
-        return datetime.strptime(text, pattern).date()  # noqa: DTZ007 - only the day
+        day = datetime.strptime(text, pattern).date()  # noqa: DTZ007 - only the day
     except (ValueError, re.error):
         return None
+    if "%y" in pattern and day > datetime.now(UTC).date() + timedelta(days=1):
+        return day.replace(year=day.year - 100)  # Python reads 66 as 2066
+    return day
 
 
 def as_years(day: date) -> float:

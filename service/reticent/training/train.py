@@ -13,7 +13,6 @@ from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices, incidence
 from reticent.cohort.keys import pack_keys
-from reticent.cohort.screening import screen
 from reticent.messages import notice
 from reticent.messages.validation import review
 from reticent.metrics.answers import zones
@@ -43,7 +42,7 @@ def train_model(
     """Fit, validate and describe a model of the study's rule, unless another ``rule`` is given."""
     results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
     used = np.any([result.predictor.encoder.used for result in results], axis=0)
-    of_table = (*cohort.notices, *screen(cohort), *own_notices(study, cohort))
+    of_table = (*cohort.notices, *own_notices(study, cohort))
     described, patients = [], None
     for view, result in zip(cohort.by_horizon, results, strict=True):
         own = study.at(view.horizons[0]) if view.horizons else study

@@ -1,108 +1,122 @@
-"""A status and a follow-up time on each row: how the row's follow-up ended, and when."""
+"""A follow-up time on each row: how long its patient was followed."""
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.outcome.classes import evident_positive, negative_name, usual_spellings
-from reticent.cohort.outcome.times import read_years, refuse_lifetimes
-from reticent.errors import DataError, listed, quoted
-from reticent.messages import notice
-from reticent.metrics.survival import CENSORED, COMPETING, EVENT
-from reticent.schemas.features import Column
+from reticent.cohort import names
+from reticent.cohort.outcome import intervals
+from reticent.cohort.outcome.flow import Flow
+from reticent.cohort.outcome.times import (
+    as_duration,
+    coded_times,
+    filled_texts,
+    read_years,
+    refuse_lifetimes,
+    unevenly_undated,
+)
+from reticent.errors import DataError, quoted
+from reticent.messages import reading
+from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.schemas.notices import Notice
 from reticent.study.durations import TimeUnit
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import Hints, are_numbers
-from reticent.text import fold_value
 
-_MOST_STATUSES = 12
 _DAY = 1 / 365
 _LONG_FOR_A_COHORT = 50  # years; few cohorts run so long, and many run as many months
-_UNIT_IN_A_NAME = re.compile(r"(?<![a-z])(hour|day|week|month|year)s?(?![a-z])")
+_UNIT_IN_A_NAME = re.compile(r"\b(hour|day|week|month|year)s?\b")
 _HINTS = Hints(
     order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
     numbers="For numbers, give --time-unit; a spreadsheet's date numbers are days.",
     form="For another form, give --date-format.",
 )
 _GIVE_THE_UNIT = "Give the unit with --time-unit, or a code for missing values with --missing."
+_TWO_DIGIT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d\d")
 
 
-class Statuses(NamedTuple):
-    endings: Ints
-    classes: tuple[str, str]
+class Timed(NamedTuple):
+    follow_up: FollowUp
+    """Of all the rows. It means nothing for those that the flow has lost."""
+    start: str | None
+    """The column of starts, whether the study names it or not."""
+    dated: bool
     notices: list[Notice]
 
 
-def read_statuses(name: str, texts: Sequence[str], study: Study, *, training: bool) -> Statuses:
-    """Whatever is neither the event nor a competing one is censoring."""
-    spellings, competing = usual_spellings(texts), set(map(fold_value, study.competing))
-    has = f"column {quoted(name)} has {listed(sorted(spellings.values()))}"
-    if len(spellings) > _MOST_STATUSES:
-        raise DataError(
-            f"Column {quoted(name)} has {len(spellings)} different values. Is it the status?"
-        )
-    others = sorted(spellings.keys() - competing)
-    event = study.positive or (evident_positive(*others) if len(others) == 2 else None)
-    if event is None:
-        raise DataError(f"Say with --positive which value is the event: {has}.")
-    # Another site may have had no competing event, but in training that is a slip.
-    for value in (event, *(study.competing if training else ())):
-        if fold_value(value) not in spellings:
-            raise DataError(f"No row has the status {quoted(value)}: {has}.")
-    meanings = dict.fromkeys(competing, COMPETING) | {fold_value(event): EVENT}
-    endings = {text: meanings.get(fold_value(text), CENSORED) for text in set(texts)}
-    censoring = [spellings[key] for key in others if key not in meanings]
-    positive = spellings[fold_value(event)]
-    return Statuses(
-        np.array([endings[text] for text in texts], dtype=np.intp),
-        (negative_name(positive, censoring, competes=bool(competing)), positive),
-        doubtful_censoring(name, censoring),
-    )
-
-
-def doubtful_censoring(name: str, values: Sequence[str]) -> list[Notice]:
-    """Warn if a status that is read as censoring may well be a competing event."""
-    doubtful = len(values) > 1 or any(map(means_death, values))
-    return [notice.doubtful_censoring(name, values)] * doubtful
-
-
-def means_death(value: str) -> bool:
-    return fold_value(value) in ("dead", "death", "died", "deceased")
-
-
-def read_durations(table: Table, study: Study, endings: Ints) -> Floats:
-    """Return each row's years of follow-up, or refuse the first that is impossible."""
+def read_follow_up(table: Table, study: Study, endings: Ints, flow: Flow) -> Timed:
+    """Rows without a time leave the flow, and so do those that continue an earlier row."""
     assert study.follow_up is not None
     name, unit = study.follow_up, _unit(table, study.follow_up, study)
-    names = [name, *filter(None, [study.start])]
-    end, *start = read_years(table, names, study, unit, study.date_format, _HINTS)
-    untimed, years = np.isnan(end), (end - sum(start)).round(9)
-    _refuse(table, name, untimed & (endings != CENSORED), "this event has no time")
-    _refuse(table, name, untimed, "the time is missing; without an event, give the last contact")
-    if study.start:
-        _refuse(table, study.start, np.isnan(years), "the start of follow-up is missing")
-        _refuse(table, name, years < 0, f"this is before {quoted(study.start)}")
+    start, patients = study.start, flow.patients
+    read = _clock(table, study, unit, name, start)
+    notices = [] if study.keeps(name) else coded_times(name, read[0], unit, patients)
+    if notices:  # which stop training, so these times need only let the other checks run
+        read[0] = read[0].clip(0.0, _LONG_FOR_A_COHORT)
+    pairs = intervals.Succession.of(patients, read[0])
+    if start is None and (start := intervals.column_of_starts(table, name, pairs)):
+        read = _clock(table, study, unit, name, start)
+    ends, starts = read[0], read[1] if start else np.zeros(len(table))
+    if study.id is None and start is None:
+        notices += intervals.without_id(table, name, study)
+    _refuse_impossible(table, study, unit, ends - starts, start)
+
+    if (undated := np.isnan(ends - starts)).any():
+        column = name if np.isnan(ends).any() else start or name
+        first = table.row_numbers[int(undated.argmax())]
+        notices.append(reading.no_time(column, int(undated.sum()), first))
+        if not study.keeps(column):
+            notices += unevenly_undated(column, undated, endings != CENSORED)
+        flow.exclude(undated, f"No time in column {column}")
+    pairs = intervals.Succession.of(np.where(undated, -1 - np.arange(len(table)), patients), ends)
+    follow_up, absorbed = intervals.joined(starts, ends, endings, pairs)
+    if start and absorbed.any():
+        notices.append(reading.intervals_joined(start, int(absorbed.sum())))
+        flow.exclude(absorbed, "Joined to the patient's first interval")
+    elif not study.keeps(name):
+        count = len(np.unique(patients))
+        notices += intervals.one_follow_up_repeated(name, follow_up, starts, pairs, count)
+
+    years, censored = follow_up.years, follow_up.endings == CENSORED
+    for horizon in study.horizons:  # a study that ends on day 365 or 1,825 has reached its year
+        slack = max(_DAY if horizon > 10 * _DAY else 0.0, horizon / 1000)
+        years[censored & (horizon - slack <= years) & (years < horizon)] = horizon
+    return Timed(follow_up, start, unit == "dates", notices)
+
+
+def _clock(table: Table, study: Study, unit: TimeUnit, end: str, start: str | None) -> Floats:
+    columns = [end, start] if start else [end]
+    return read_years(table, columns, study, unit, study.date_format, _HINTS)
+
+
+def _refuse_impossible(
+    table: Table, study: Study, unit: TimeUnit, years: Floats, start: str | None
+) -> None:
+    name, years = study.follow_up or "", years.round(9)
+    if start:
+        before = f"this is before {quoted(start)}"
+        if any(map(_TWO_DIGIT_YEAR.fullmatch, table.texts(name))):
+            before += ", if a year of two digits is in the last hundred years. Write the century"
+        _refuse(table, name, years < 0, before)
     _refuse(table, name, years < 0, "a follow-up time cannot be negative")
     refuse_lifetimes(table, name, years, unit, _GIVE_THE_UNIT)
-    if unit == "years" and not study.time_unit and years.max() > _LONG_FOR_A_COHORT:
+    assumed = unit == "years" and not study.time_unit and are_numbers(set(table.texts(name)))
+    if assumed and (years > _LONG_FOR_A_COHORT).any():
         raise DataError(
             f"Read as years, column {quoted(name)} has follow-up of over {_LONG_FOR_A_COHORT} "
             "years. Give its unit with --time-unit, even if it is years."
         )
-    for horizon in study.horizons:  # a study that ends on day 365 or 1,825 has reached its year
-        slack = max(_DAY if horizon > 10 * _DAY else 0.0, horizon / 1000)
-        years[(endings == CENSORED) & (horizon - slack <= years) & (years < horizon)] = horizon
-    return np.asarray(years)
 
 
 def _unit(table: Table, name: str, study: Study) -> TimeUnit:
-    probe = Column(name=name, type="numeric", missing=study.missing)
-    texts = {text for text in set(table.texts(name)) if not probe.means_missing(text)}
+    """That of the plain numbers. A cell such as "14 months" has its own."""
+    filled = filled_texts(table, name, study)
+    texts = {text for text in filled if not as_duration(text)}
+    if filled and not texts - {"0"}:
+        return study.time_unit if study.time_unit and study.time_unit != "dates" else "years"
     dates = study.start and (study.date_format or not are_numbers(texts))
     if dates:  # whatever the unit says, since 20200201 less 20200131 is not 70 days
         return "dates"
@@ -113,8 +127,12 @@ def _unit(table: Table, name: str, study: Study) -> TimeUnit:
             f"Column {quoted(name)} holds no plain numbers. If it holds dates, name with --start "
             "the column of the dates on which follow-up began."
         )
-    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    if (named := _UNIT_IN_A_NAME.search(words)) and named[1] != "year":
+    if texts != filled:
+        raise DataError(
+            f"Column {quoted(name)} has times with a unit and times without. Give the unit of the "
+            "plain numbers with --time-unit."
+        )
+    if (named := _UNIT_IN_A_NAME.search(names.words(name))) and named[1] != "year":
         raise DataError(
             f"Times are read as years, but column {quoted(name)} is named for {named[1]}s. Give "
             "its unit with --time-unit."
@@ -124,5 +142,5 @@ def _unit(table: Table, name: str, study: Study) -> TimeUnit:
 
 def _refuse(table: Table, name: str, faulty: Bools, problem: str) -> None:
     if len(rows := np.flatnonzero(faulty)):
-        more = f" ({len(rows) - 1} more in this column)" * (len(rows) > 1)
+        more = f" ({len(rows) - 1} more in this column)" if len(rows) > 1 else ""
         raise DataError(f"{table.place(rows[0], name)}: {problem}{more}.")

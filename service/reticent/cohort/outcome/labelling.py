@@ -3,21 +3,17 @@
 An outcome is a function from a table and a study to ``Labelled``. ``label_rows`` chooses it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from reticent.arrays import Bools, Ints, take
+from reticent.cohort import names
 from reticent.cohort.ids import read_ids
-from reticent.cohort.outcome.classes import evident_positive
-from reticent.cohort.outcome.events import (
-    doubtful_censoring,
-    means_death,
-    read_durations,
-    read_statuses,
-)
+from reticent.cohort.outcome.events import read_follow_up
 from reticent.cohort.outcome.flow import Flow, Step
-from reticent.cohort.outcome.visits import UNDATED, choose_visits, read_futures
+from reticent.cohort.outcome.statuses import doubtful_censoring, doubtful_event, read_statuses
+from reticent.cohort.outcome.visits import choose_visits, read_futures
 from reticent.cohort.redcap import one_row_each
 from reticent.cohort.values import training_values
 from reticent.errors import DataError, StudyError, quoted
@@ -28,7 +24,6 @@ from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.study.visits import Condition, Visits
 from reticent.tables import Table
-from reticent.tables.dates import are_numbers
 from reticent.text import fold, fold_value
 
 
@@ -65,7 +60,7 @@ def _by_column(table: Table, study: Study) -> Labelled:
         raise StudyError("Name the outcome's column with --target, or with target in the study.")
     texts = table.texts(target)
     probe = Column(
-        name=target, type="categorical", missing=table.as_labelled(target, study.missing)
+        name=target, type="categorical", missing=table.as_labelled(target, study.missing_in(target))
     )
     unknown = {text for text in set(texts) if probe.means_missing(text)}
     if len({fold(text) for text in set(texts) - unknown} - set(map(fold, study.competing))) < 2:
@@ -94,39 +89,45 @@ def _by_column(table: Table, study: Study) -> Labelled:
 
 def _by_status(rows: Labelled, study: Study, training: bool) -> Labelled:
     """Read the target's values as statuses, each at its row's follow-up time."""
+    table, (target,) = rows.table, rows.outcome_columns
     timing = list(filter(None, [study.follow_up, study.start]))
-    rows.table.require(timing)
-    (target,) = rows.outcome_columns
-    named = _with_labels(study, rows.table, target)
-    endings, classes, notices = read_statuses(target, rows.outcomes, named, training=training)
+    table.require(timing)
+    endings, classes, notices = read_statuses(
+        table, target, rows.outcomes, study, training=training
+    )
     if not (endings == CENSORED).any() and any(n.code == "no_outcome" for n in rows.notices):
         raise DataError(
             f"Some rows have no status in column {quoted(target)}, and no value there means "
             "censoring. If an empty cell means no event, write a value such as 0 in it. Leaving "
             "those rows out would overstate risk."
         )
-    follow_up = FollowUp(read_durations(rows.table, study, endings), endings)
-    # Dates of entry tell the future too, and are never features. An age at entry may well be one.
-    dated = study.start and not are_numbers(set(rows.table.texts(study.start)))
-    return replace(
-        rows,
-        outcomes=_by_default_horizon(follow_up, classes, study),
-        outcome_columns=[target, *timing[: 1 + bool(dated)]],
-        notices=rows.notices + notices,
-        classes=classes,
-        follow_up=follow_up,
+    flow = Flow(rows.patients)
+    timed = read_follow_up(table, study, endings, flow)
+    kept = _some_rows(table, flow)
+    follow_up = take(timed.follow_up, flow.kept)
+    notices += [*doubtful_event(target, classes, follow_up, study), *timed.notices]
+    starts = _no_feature(timed.start, study, dated=timed.dated)
+    return Labelled(
+        table if flow.kept.all() else table.take(kept),
+        rows.patients[kept],
+        flow.kept[kept],
+        _by_default_horizon(follow_up, classes, study),
+        [target, timing[0], *starts],
+        (*rows.flow, *flow.steps[1:]),
+        rows.notices + notices,
+        classes,
+        follow_up,
     )
 
 
-def _with_labels(study: Study, table: Table, target: str) -> Study:
-    """Statuses may go by their codes. Of 0 and 1, the event is 1 unless the labels say."""
-    labels, positive = table.labels_of(target), study.positive
-    if positive is None and labels.keys() == {"0", "1"}:
-        by_label = {fold_value(label): code for code, label in labels.items()}
-        positive = by_label.get(evident_positive(*map(fold_value, labels.values())) or "", "1")
-    positive = positive and table.as_labelled(target, [positive])[0]
-    competing = table.as_labelled(target, study.competing)
-    return study.model_copy(update={"positive": positive, "competing": competing})
+def _no_feature(time: str | None, study: Study, *, dated: bool) -> list[str]:
+    """The calendar tells the future too: those who came late had no time to prove stable.
+
+    A clock that is the patient's age is a feature all the same, as is one that the study names.
+    """
+    if time is None or study.names_as_feature(time) or (names.is_age(time) and not dated):
+        return []
+    return [time]
 
 
 def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
@@ -134,23 +135,20 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
     if study.id:
         _refuse_missing_ids(table, study.id)
     flow = Flow(_patient_numbers(table, study.id, needed=np.ones(len(table), dtype=bool)))
-    futures = read_futures(table, study, visits, flow)
+    futures, notices = read_futures(table, study, visits, flow)
     _include(table, study, flow)
     started = choose_visits(table, futures, visits, flow)
     _some_rows(table, flow)
     follow_up = futures.follow_up(dropping=study.drops_censored)
-    # The calendar tells the future too: those who came late had no time to prove stable.
-    calendar = [visits.time] if visits.time and visits.unit == "dates" else []
-    notices = [notice.undated_events(s.excluded) for s in flow.steps if s.reason == UNDATED]
-    if not study.drops_censored:  # other diagnoses are states that a patient is seen alive in
-        censoring = visits.other if visits.event else list(filter(means_death, visits.other))
-        notices += doubtful_censoring(visits.outcome_columns[0], censoring)
+    status = visits.outcome_columns[0]
+    if not (study.drops_censored or study.keeps(status)):
+        notices += doubtful_censoring(status, visits.other, sorted_out=True)
     return Labelled(
         table.take(np.flatnonzero(started).tolist()),
         flow.patients[started],
         flow.kept[started],
         _by_default_horizon(take(follow_up, flow.kept), visits.labels, study),
-        visits.outcome_columns + ([] if study.features else calendar),
+        visits.outcome_columns + _no_feature(visits.time, study, dated=visits.unit == "dates"),
         tuple(flow.steps),
         notices,
         visits.labels,
@@ -183,7 +181,7 @@ def _include(table: Table, study: Study, flow: Flow) -> None:
     own_codes = {fold(name): feature.missing for name, feature in study.features.items()}
     for name, condition in study.include.items():
         rows = np.flatnonzero(flow.kept).tolist()
-        missing = (*study.missing, *own_codes.get(fold(name), ()))
+        missing = (*study.missing_in(name), *own_codes.get(fold(name), ()))
         fails = np.zeros(len(table), dtype=bool)
         fails[rows] = ~_meets(table.take(rows), name, condition, missing, study.decimal)
         flow.exclude(fails, condition.failure(name))

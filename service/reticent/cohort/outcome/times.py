@@ -1,19 +1,66 @@
 """Columns of dates or durations, as years."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Floats
+from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.values import training_values
 from reticent.errors import DataError
+from reticent.messages import doubts
 from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
 from reticent.study.durations import PER_YEAR, TimeUnit
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import IN_VISITS, Hints, read_dates
+from reticent.text import fold
 
 _LIFETIME = 120
+_MOST_UNEVEN = 0.1  # between the shares of events and of others that have no time
+_UNITS = {
+    "years": "y yr yrs year years",
+    "months": "m mo mos mon mons mth mths month months",
+    "weeks": "w wk wks week weeks",
+    "days": "d day days",
+    "hours": "h hr hrs hour hours",
+}
+_PER_YEAR = {word: PER_YEAR[unit] for unit, words in _UNITS.items() for word in words.split()}
+_NUMBER = r"(?P<number>-?\d[\d.,]*)"
+_CLOCK = r"(?:(?P<hours>\d+):(?P<minutes>\d\d):[\d.]+)"
+_DURATIONS = (
+    re.compile(rf"p?{_NUMBER} ?(?P<unit>[a-z]+)(?:,? \+?{_CLOCK}|\.)?"),
+    re.compile(rf"(?P<unit>[a-z]+)[ _]?{_NUMBER}"),
+)
+_BASELINE = re.compile(r"bl|base(?:line)?|sc(?:mri|reen(?:ing)?)?|0:00:00")
+_CODE = re.compile(r"-[1-9]|-?99+")
+
+
+class Duration(NamedTuple):
+    number: str
+    per_year: float
+    extra_years: float = 0.0
+
+
+def as_duration(text: str) -> Duration | None:
+    """Read "1464 days", pandas' "3 days 12:00:00", or a visit's code such as m06 or bl."""
+    text = fold(text)
+    if _BASELINE.fullmatch(text):
+        return Duration("0", 1.0)
+    for pattern in _DURATIONS:
+        if (found := pattern.fullmatch(text)) and found["unit"] in _PER_YEAR:
+            parts = found.groupdict()
+            hours = int(parts.get("hours") or 0) + int(parts.get("minutes") or 0) / 60
+            return Duration(found["number"], _PER_YEAR[found["unit"]], hours / PER_YEAR["hours"])
+    return None
+
+
+def filled_texts(table: Table, name: str, study: Study) -> set[str]:
+    probe = Column(name=name, type="numeric", missing=study.missing_in(name))
+    return {text for text in set(table.texts(name)) if not probe.means_missing(text)}
 
 
 def read_years(
@@ -25,14 +72,52 @@ def read_years(
     hints: Hints = IN_VISITS,
 ) -> Floats:
     """Return (columns, n) on one clock, with NaN for a missing time."""
-    columns = [Column(name=name, type="numeric", missing=study.missing) for name in names]
-    if unit != "dates":
-        return training_values(table, columns, study.decimal)[0].T / PER_YEAR[unit]
-    known = {
-        c.name: {t for t in set(table.texts(c.name)) if not c.means_missing(t)} for c in columns
-    }
-    years = read_dates(table, known, date_format, hints)
-    return np.array([[years.get(text, np.nan) for text in table.texts(name)] for name in names])
+    known = {name: filled_texts(table, name, study) for name in names}
+    if unit == "dates":
+        years = read_dates(table, known, date_format, hints)
+        return np.array([[years.get(text, np.nan) for text in table.texts(n)] for n in names])
+    cells, per_year, extra = {}, np.full((len(names), len(table)), PER_YEAR[unit]), []
+    for name, own in zip(names, per_year, strict=True):
+        written = {text: found for text in known[name] if (found := as_duration(text))}
+        durations = list(map(written.get, table.texts(name)))
+        cells[name] = [
+            found.number if found else cell
+            for found, cell in zip(durations, table.cells(name), strict=True)
+        ]
+        own[:] = [found.per_year if found else PER_YEAR[unit] for found in durations]
+        extra.append([found.extra_years if found else 0.0 for found in durations])
+    columns = [Column(name=name, type="numeric", missing=study.missing_in(name)) for name in names]
+    numbers = training_values(replace(table, columns=cells), columns, study.decimal)[0]
+    return np.asarray(numbers.T / per_year + extra)
+
+
+def coded_times(name: str, years: Floats, unit: TimeUnit, patients: Ints) -> list[Notice]:
+    """Doubt a time such as -4 or 999. A screening visit is before time 0 too, but all have one."""
+    if unit == "dates":
+        return []
+    times = (years * PER_YEAR[unit]).round(6)
+    levels = np.unique(times[~np.isnan(times)])
+    coded = np.array([bool(_CODE.fullmatch(f"{level:g}")) for level in levels.tolist()], dtype=bool)
+    real = levels[~coded]
+    if not len(real):
+        return []
+    codes = levels[coded & (levels > 2 * real.max())].tolist()
+    early = patients[times < 0]
+    screening = len(early) == len(np.unique(early)) > 0.8 * len(np.unique(patients))
+    if real.min() >= 0 and (levels < 0).sum() <= 2 and not screening:
+        codes = levels[levels < 0].tolist() + codes
+    if not codes:
+        return []
+    count = int(np.isin(times, codes).sum())
+    return [doubts.looks_like_missing_code(name, codes, count, shared=False)]
+
+
+def unevenly_undated(name: str, undated: Bools, events: Bools) -> list[Notice]:
+    """Rows without a time can be left out, unless that would change the share of events."""
+    shares = [float(undated[own].sum() / max(own.sum(), 1)) for own in (events, ~events)]
+    if abs(shares[0] - shares[1]) > _MOST_UNEVEN:
+        return [doubts.undated_events(name, *shares)]
+    return []
 
 
 def refuse_lifetimes(table: Table, name: str, years: Floats, unit: str, remedy: str) -> None:

@@ -5,11 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
+from reticent.cohort.names import may_flag_no_event
 from reticent.cohort.outcome.flow import Flow
-from reticent.cohort.outcome.times import read_years, refuse_lifetimes
-from reticent.errors import DataError, listed
+from reticent.cohort.outcome.times import (
+    coded_times,
+    read_years,
+    refuse_lifetimes,
+    unevenly_undated,
+)
+from reticent.errors import DataError, listed, quoted
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.schemas.features import ALWAYS_MISSING, Column
+from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.study.visits import Visits
 from reticent.tables import Table
@@ -17,7 +24,6 @@ from reticent.text import as_text, fold, fold_value
 
 _FLAGS = (("1", "true", "yes", "y"), ("0", "false", "no", "n"))
 _ONSET, _ELIGIBLE, _OTHER, _COMPETING, _UNKNOWN = range(5)
-UNDATED = "The patient's event or its time is not recorded"
 
 
 @dataclass(frozen=True)
@@ -40,12 +46,20 @@ class Futures:
         return FollowUp(years, endings, self.free if dropping else None)
 
 
-def read_futures(table: Table, study: Study, visits: Visits, flow: Flow) -> Futures:
-    """Work out each row's future, and exclude the rows that cannot start a window."""
+def read_futures(
+    table: Table, study: Study, visits: Visits, flow: Flow
+) -> tuple[Futures, list[Notice]]:
+    """Work out each row's future and any doubts, and exclude rows that cannot start a window."""
     patients = flow.patients
     if study.id and not visits.time:
         _refuse_second_rows(table, study.id, patients)
     time, end = _times(table, study, visits)
+    notices = [
+        doubt
+        for name, years in ((visits.time, time), (visits.event_time, end))
+        if name and not study.keeps(name)
+        for doubt in coded_times(name, years, visits.unit, patients)
+    ]
     status = _status(table, study, visits)
     if visits.event and visits.event_time:
         kinds = np.where(status == _UNKNOWN, np.nan, status)
@@ -55,7 +69,7 @@ def read_futures(table: Table, study: Study, visits: Visits, flow: Flow) -> Futu
             # Many tables date only the events. The others were well at their last visit.
             free = np.where((own == _OTHER) & np.isnan(free), _latest(time, patients), free)
         onset, competing = (np.where(own == kind, free, np.inf) for kind in (_ONSET, _COMPETING))
-        undated = np.isnan(own) | np.isnan(free)
+        undated, ended = np.isnan(own) | np.isnan(free), np.isin(own, (_ONSET, _COMPETING))
     else:
         onset, competing = (
             _least(np.where(status == kind, time, np.nan), patients)
@@ -63,22 +77,28 @@ def read_futures(table: Table, study: Study, visits: Visits, flow: Flow) -> Futu
         )
         seen_free = np.isin(status, (_ELIGIBLE, _OTHER, _COMPETING)) & (time < onset)
         free = _latest(np.where(seen_free, time, np.nan), patients)
-        ended = np.isin(status, (_ONSET, _COMPETING))
-        undated = np.isin(patients, patients[ended & np.isnan(time)])
+        ended = np.isin(patients, patients[np.isin(status, (_ONSET, _COMPETING))])
+        undated = np.isinf(competing) & np.isin(patients, patients[status == _COMPETING])
+        undated |= np.isin(patients, patients[status == _ONSET])
+        undated &= np.isinf(onset)
     # Rounded, because 74.1 - 70.1 must be a whole window of 4.
     spans = (onset - time, np.maximum(free - time, 0), competing - time)
     futures = Futures(time, *(span.round(9) for span in spans))
     column, remedy = visits.event_time or visits.time or "", "Check unit in the study's [visits]."
-    refuse_lifetimes(table, column, futures.free, visits.unit, remedy)
+    if not notices:
+        refuse_lifetimes(table, column, futures.free, visits.unit, remedy)
 
+    if not study.keeps(column):
+        firsts = np.unique(patients, return_index=True)[1]
+        notices += unevenly_undated(column, undated[firsts], ended[firsts])
     flow.exclude(np.isnan(time), "The visit has no time")
-    flow.exclude(undated, UNDATED)
+    flow.exclude(undated, "The patient's event or its time is not recorded")
     flow.exclude(futures.onset <= 0, "At or after onset")
     flow.exclude(futures.competing <= 0, "At or after a competing event")
     if visits.diagnosis:
         flow.exclude(status == _UNKNOWN, "The visit has no diagnosis")
         flow.exclude(status != _ELIGIBLE, f"The diagnosis is not {' or '.join(visits.eligible)}")
-    return futures
+    return futures, notices
 
 
 def choose_visits(table: Table, futures: Futures, visits: Visits, flow: Flow) -> Bools:
@@ -138,6 +158,11 @@ def _status(table: Table, study: Study, visits: Visits) -> Ints:
     name = visits.diagnosis or visits.event or ""
     onset, other = visits.onset, visits.other
     if visits.event and not other and set(map(fold_value, onset)) <= set(_FLAGS[0]):
+        if not onset and may_flag_no_event(name):
+            raise DataError(
+                f"In column {quoted(name)}, 1 may mean censored and not the event. Say which it is "
+                "in the study's [visits], with onset = 1, or with onset = 0 and other = 1."
+            )
         onset, other = _FLAGS
     groups = (onset, visits.eligible, other, visits.competing)
     meanings = {
@@ -145,7 +170,8 @@ def _status(table: Table, study: Study, visits: Visits) -> Ints:
         for kind, values in enumerate(groups)
         for value in table.as_labelled(name, values)
     }
-    probe = Column(name=name, type="categorical", missing=table.as_labelled(name, study.missing))
+    codes = table.as_labelled(name, study.missing_in(name))
+    probe = Column(name=name, type="categorical", missing=codes)
     texts = table.texts(name)
     found = {text: meanings.get(fold_value(text), _UNKNOWN) for text in dict.fromkeys(texts)}
     for text, kind in found.items():

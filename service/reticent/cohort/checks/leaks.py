@@ -1,0 +1,165 @@
+"""Features that were recorded after the outcome, and would flatter a model."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+from reticent.cohort import names
+from reticent.messages import doubts
+from reticent.metrics.ranking import auc
+from reticent.metrics.survival import CENSORED, EVENT, FollowUp
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
+
+# The best single measurements in real diagnosis reach an AUC of about 0.99, and the best yes-or-no
+# tests about 0.96. A name such as final_dx is evidence too, and then less is enough.
+_LEAK_AUC, _LEAK_AUC_OF_GROUPS, _LEAK_AUC_BY_NAME = 0.997, 0.975, 0.95
+_ENOUGH = 20  # patients of each class; among fewer, a good test is often perfect by chance
+_NO_TEST_FINDS_ALL = 100  # patients with the event
+_NO_CHANCE = 1e-6
+_SLIPS = 0.02
+_MOST_ROWS = 5_000
+
+
+class Known(NamedTuple):
+    """What became of the rows."""
+
+    name: str
+    """The outcome's column."""
+    labels: Bools
+    settled: Bools
+    """Whose label is known."""
+    patients: Ints
+    follow_up: FollowUp | None
+
+
+def leaks(columns: Sequence[Column], values: Floats, known: Known) -> Iterator[Notice]:
+    timing = _gives_the_time(columns, values, known.follow_up)
+    for position, (column, own) in enumerate(zip(columns, values.T, strict=True)):
+        if position == timing or _rises_with_follow_up(column, own, known.follow_up):
+            yield doubts.looks_like_leak(column.name, "it gives away the follow-up time")
+        elif known.follow_up is None and _is_follow_up(column, own, known):
+            yield doubts.looks_like_follow_up(column.name)
+        elif how := next(filter(None, _ways_to_tell(column, own, known)), None):
+            yield doubts.looks_like_leak(column.name, how)
+
+
+def _ways_to_tell(column: Column, values: Floats, known: Known) -> Iterator[str | None]:
+    """With follow-up, a leak tells how it ended, whether or not that was before the horizon."""
+    outcomes = [(known.labels, known.settled)]
+    if known.follow_up:
+        endings, everyone = known.follow_up.endings, np.ones(len(values), dtype=bool)
+        outcomes += [(endings == EVENT, everyone), (endings != CENSORED, everyone)]
+    named = names.is_hindsight(column.name, known.name)
+    for labels, rows in outcomes:
+        filled, patients = ~np.isnan(values), known.patients
+        yield _by_being_filled(filled[rows], labels[rows], patients[rows])
+        own = rows & filled
+        yield _by_value(column, values[own], labels[own], patients[own], named=named)
+
+
+def _by_being_filled(filled: Bools, labels: Bools, patients: Ints) -> str | None:
+    """A test that is ordered on suspicion is also done in patients who prove well."""
+    from scipy.special import bdtr
+
+    if filled.all() or labels.all() or not labels.any():
+        return None
+    for own, who, least in ((labels, "with", 0.0), (~labels, "without", 0.5)):
+        share = filled[own].mean()
+        if share > least and filled[~own].mean() <= _SLIPS * share:
+            others = _count(patients[filled & ~own])
+            if bdtr(others, _count(patients[filled]), 1 - own.mean()) < _NO_CHANCE:
+                return f"it is filled in only for patients {who} the event"
+    if _area_of_groups(filled.astype(np.float64), labels) >= _LEAK_AUC_BY_NAME:
+        return "whether it is filled in all but settles the class"
+    return None
+
+
+def _by_value(
+    column: Column, values: Floats, labels: Bools, patients: Ints, *, named: bool
+) -> str | None:
+    fewer = min(_count(patients[labels]), _count(patients[~labels]))
+    if fewer < 5:
+        return None
+    if column.type == "categorical" or len(np.unique(values)) == 2:
+        least = _LEAK_AUC_BY_NAME if named else _LEAK_AUC_OF_GROUPS if fewer >= _ENOUGH else 1.0
+        if _area_of_groups(values, labels) >= least:
+            return "its value all but settles the class"
+        cleared = _share_in_pure_groups(values, ~labels)
+        if named and fewer >= _ENOUGH and max(cleared, _share_in_pure_groups(values, labels)) > 0.5:
+            return "most patients of one class have values that nobody of the other has"
+        if cleared > 0.5 and _count(patients[labels]) >= _NO_TEST_FINDS_ALL:
+            return "most patients without the event have values that nobody with it has"
+        return None
+    area = auc(values, labels) or 0.5
+    area = max(area, 1 - area)
+    if area >= _LEAK_AUC_BY_NAME if named else area >= _LEAK_AUC and fewer >= _ENOUGH:
+        return f"it separates the classes by itself, with an AUC of {area:.3f}"
+    return None
+
+
+def _area_of_groups(values: Floats, labels: Bools) -> float:
+    """The AUC of each group's share of events, if the groups are too few to fit noise."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    if not 1 < len(sizes) <= min(labels.sum(), (~labels).sum()) / 2:
+        return 0.5
+    return auc((np.bincount(group, weights=labels) / sizes)[group], labels) or 0.5
+
+
+def _share_in_pure_groups(values: Floats, members: Bools) -> float:
+    """Of the members, the share in the largest group that holds nobody else."""
+    _, sizes = np.unique(values[~np.isin(values, values[~members])], return_counts=True)
+    return float(sizes.max(initial=0) / members.sum())
+
+
+def _is_follow_up(column: Column, values: Floats, known: Known) -> bool:
+    """Whether this is the time that goes with an outcome which was given as two classes."""
+    filled = ~np.isnan(values)
+    times, labels = values[filled], known.labels[filled]
+    if column.type != "numeric" or len(np.unique(times)) < 5 or times.min() < 0:
+        return False
+    if names.is_follow_up(column.name):
+        return True
+    calendar = times.min() > 1900 and times.max() < 2100
+    if calendar or not names.is_time(column.name, known.name):
+        return False
+    events_sooner = 0.5 - (auc(times, labels) or 0.5)
+    chance = 3 * np.sqrt((1 / max(labels.sum(), 1) + 1 / max((~labels).sum(), 1)) / 12)
+    return names.is_status(known.name) or events_sooner > max(chance, 0.1)
+
+
+def _rises_with_follow_up(column: Column, values: Floats, follow_up: FollowUp | None) -> bool:
+    """The same time in another unit, or the time to a related event."""
+    filled = np.flatnonzero(~np.isnan(values))[:_MOST_ROWS]
+    if follow_up is None or column.type != "numeric" or len(filled) < _ENOUGH:
+        return False
+    from scipy.stats import rankdata
+
+    ranks = rankdata([values[filled], follow_up.years[filled]], axis=1)
+    if not np.ptp(ranks, axis=1).all():
+        return False
+    return bool(np.corrcoef(ranks)[0, 1] > (0.3 if names.is_follow_up(column.name) else 0.95))
+
+
+def _gives_the_time(
+    columns: Sequence[Column], values: Floats, follow_up: FollowUp | None
+) -> int | None:
+    """Find the later of two columns whose difference is the follow-up, such as the age at exit."""
+    if follow_up is None:
+        return None
+    values, years = values[:_MOST_ROWS].clip(-1e100, 1e100), follow_up.years[:_MOST_ROWS]
+    numeric = np.array([column.type == "numeric" for column in columns], dtype=bool)
+    usable = np.flatnonzero(numeric & (values.std(axis=0) > 0))  # so without gaps
+    if not 1 < len(usable) < len(years) / 10:
+        return None
+    own = values[:, usable]
+    design, target = (own - own.mean(axis=0)) / own.std(axis=0), years - years.mean()
+    effects = np.linalg.lstsq(design, target)[0]
+    exact = (target - design @ effects).var() < 0.02 * target.var()
+    return int(usable[effects.argmax()]) if exact and effects.max() > target.std() / 2 else None
+
+
+def _count(patients: Ints) -> int:
+    return len(np.unique(patients))

@@ -1,0 +1,179 @@
+"""Running every check on a table's features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from reticent.arrays import Floats, Ints
+from reticent.cohort import names
+from reticent.cohort.checks.leaks import Known, leaks
+from reticent.cohort.checks.measurements import clear_codes, doubtful_numbers
+from reticent.cohort.checks.rare import (
+    FEW_PATIENTS,
+    not_quoting,
+    rare_categories,
+    without_categories,
+)
+from reticent.cohort.features import Features
+from reticent.cohort.spellings import is_stock_word
+from reticent.errors import Fault
+from reticent.messages import doubts, reading
+from reticent.schemas.features import UNSEEN, Column
+from reticent.schemas.notices import Notice
+from reticent.study.schema import Study
+from reticent.tables import Table
+from reticent.text import as_text, fold
+
+_ENOUGH_ROWS = 30
+
+
+@dataclass
+class _Candidate:
+    """A column on its way to being a feature."""
+
+    column: Column
+    values: Floats
+    notices: list[Notice]
+    left_out: bool = False
+
+    def leave_out(self, code: str, why: str) -> None:
+        self.notices.append(reading.unusable_column(code, self.column.name, why))
+        self.left_out = True
+
+
+@dataclass(frozen=True)
+class _Screen:
+    table: Table
+    study: Study
+    patients: Ints
+    faults: list[Fault] = field(default_factory=list)
+
+    def run(self, candidate: _Candidate) -> _Candidate:
+        steps: list[Callable[[_Candidate], None]] = [self.rare, self.codes]
+        if not self.study.names_as_feature(candidate.column.name):
+            steps = [self.identifier, *steps, self.sparse]
+        for step in (*steps, self.constant):
+            if not candidate.left_out:
+                step(candidate)
+        return candidate
+
+    def identifier(self, candidate: _Candidate) -> None:
+        """An id that is each patient's own is plainly no feature. Any other may join patients."""
+        column, filled = candidate.column, ~np.isnan(candidate.values)
+        values, patients = candidate.values[filled], self.patients[filled]
+        if column.type != "numeric" or not _looks_like_id(column.name, values):
+            return
+        distinct = len(np.unique(values))
+        own = len(np.unique([values, patients], axis=1)[0]) == distinct
+        if own and (names.is_id(column.name) or np.ptp(values) < 1.1 * distinct):
+            candidate.leave_out("looks_like_id", "numbers the patients or the rows")
+        else:
+            candidate.notices.append(doubts.looks_like_id(column.name))
+
+    def rare(self, candidate: _Candidate) -> None:
+        column = candidate.column
+        if column.type != "categorical":
+            return
+        candidate.values = np.where(candidate.values == UNSEEN, np.nan, candidate.values)
+        in_file = self.table.declared.get(self.table.find(column.name) or "")
+        in_dictionary = self.study.dictionary and in_file and in_file.categories
+        if in_dictionary or self.study.lists_categories(column.name):
+            return
+        candidate.column = column = column.changed(declared=False)
+        rare = rare_categories(column, candidate.values, self.patients)
+        if not rare or fold(column.name) in map(fold, self.study.own_features):
+            return
+        filled = ~np.isnan(candidate.values)
+        candidate.column, candidate.values = without_categories(column, candidate.values, rare)
+        candidate.notices = not_quoting(candidate.notices, column.name, rare)
+        why = "has no category that more than two patients share"
+        if candidate.column.categories:
+            rows = np.flatnonzero(filled & np.isnan(candidate.values)).tolist()
+            first = self.table.row_numbers[rows[0]]
+            candidate.notices.append(reading.rare_category(column.name, len(rows), first))
+        elif self.study.names_as_feature(column.name):
+            why += ". List its categories, or leave it out"
+            self.faults.append(Fault(self.table.source, why, (), column.name, code="rare_category"))
+            candidate.left_out = True
+        else:
+            candidate.leave_out("rare_category", why)
+
+    def codes(self, candidate: _Candidate) -> None:
+        column = candidate.column
+        if column.type != "numeric" or self.study.keeps(column.name):
+            return
+        labels = self.table.labels_of(column.name)
+        if codes := clear_codes(column, candidate.values, labels):
+            coded = np.isin(candidate.values, codes)
+            candidate.values = np.where(coded, np.nan, candidate.values)
+            candidate.column = column.changed(missing=(*column.missing, *map(as_text, codes)))
+            candidate.notices.append(reading.read_as_missing(column.name, codes, int(coded.sum())))
+
+    def sparse(self, candidate: _Candidate) -> None:
+        """Its range and its typical value would be one patient's."""
+        if len(np.unique(self.patients[~np.isnan(candidate.values)])) <= FEW_PATIENTS:
+            candidate.leave_out("empty_column", "has values for no more than two patients")
+
+    def constant(self, candidate: _Candidate) -> None:
+        """In a cohort of men, sex turns women away. A visit's day would turn everyone away."""
+        column = candidate.column
+        levels = np.unique(candidate.values[~np.isnan(candidate.values)])
+        if len(levels) > 1:
+            return
+        stock = len(levels) == 1 and is_stock_word(as_text(column.spelt(levels[0])))
+        who = names.describes_person(column.name) or (
+            stock and not names.describes_occasion(column.name)
+        )
+        if who or self.study.names_as_feature(column.name):
+            candidate.notices.append(reading.constant_column(column.name))
+        else:
+            candidate.leave_out("constant_column", "has the same value throughout")
+
+
+def screen(features: Features, study: Study, patients: Ints, known: Known | None) -> Features:
+    """Return the features as corrected, with the doubts among their notices."""
+    run = _Screen(features.table, study, patients)
+    read = {column.name for column in features.columns}
+    notices = [notice for notice in features.notices if notice.column not in read]
+    notices = [_if_shared(notice, features.table, study) for notice in notices]
+    candidates = [
+        run.run(_Candidate(column, own, [n for n in features.notices if n.column == column.name]))
+        for column, own in zip(features.columns, features.values.T, strict=True)
+    ]
+    notices += [notice for candidate in candidates for notice in candidate.notices]
+    kept = [candidate for candidate in candidates if not candidate.left_out]
+    columns = [candidate.column for candidate in kept]
+    values = np.column_stack([c.values for c in kept]) if kept else features.values[:, :0]
+    found = list(leaks(columns, values, known)) if known else []
+    notices += [doubt for doubt in found if not study.names_as_feature(doubt.column or "")]
+    doubted = {notice.column for notice in notices if notice.severity == "error"}
+    numbers = doubtful_numbers(columns, values, known.labels if known else None)
+    notices += [n for n in numbers if n.column not in doubted and not study.keeps(n.column or "")]
+    faults = features.faults + run.faults
+    if not (columns or faults):
+        message = "has no column that can serve as a feature"
+        faults.append(Fault(features.table.source, message, code="no_features"))
+    return replace(features, columns=columns, values=values, notices=notices, faults=faults)
+
+
+def _if_shared(notice: Notice, table: Table, study: Study) -> Notice:
+    """Ids in text are left out. But if rows share them, those rows may be one patient's."""
+    name = notice.column or ""
+    if notice.code != "looks_like_id" or study.id or not names.is_id(name):
+        return notice
+    ids = [fold(text) for text in table.texts(name) if text]
+    return doubts.looks_like_id(name) if len(set(ids)) < len(ids) else notice
+
+
+def _looks_like_id(name: str, values: Floats) -> bool:
+    if (values != np.floor(values)).any():
+        return False
+    distinct = len(np.unique(values))
+    if names.is_id(name) and distinct >= max(20, len(values) / 20):
+        return True
+    if distinct < _ENOUGH_ROWS or distinct < 0.98 * len(values):
+        return False
+    # Platelets per microlitre all differ too, but are not evenly spread.
+    evenly = np.abs(np.sort(values) - np.linspace(values.min(), values.max(), len(values))).max()
+    return bool((values[1:] >= values[:-1]).all() or evenly < 0.03 * np.ptp(values))

@@ -1,0 +1,102 @@
+"""Hiding the categories that identify patients, in models of formats 1 and 2.
+
+Those kept every category of their table, even a note that one patient had. Each such text gives
+way to a placeholder. It is still read as before, so that the model gives the same answers.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from reticent.cohort.checks.rare import FEW_PATIENTS, not_quoting
+from reticent.cohort.spellings import is_stock_word
+from reticent.model.metadata import Metadata
+from reticent.model.trained import TrainedModel
+from reticent.schemas.features import Column
+from reticent.schemas.publication import Equation
+
+_Value = TypeVar("_Value")
+
+Placeholders = Mapping[str, Mapping[str, str]]
+"""By feature, then by the text that must not be shown."""
+
+
+def redacted(model: TrainedModel) -> TrainedModel:
+    placeholders = {}
+    for position, column in enumerate(model.metadata.columns):
+        if not column.declared and (rare := _rare(model, position)):
+            placeholders[column.name] = {t: f"(withheld {n})" for n, t in enumerate(rare, start=1)}
+    if not placeholders:
+        return model
+    return TrainedModel(_metadata(model.metadata, placeholders), model.predictor)
+
+
+def _rare(model: TrainedModel, position: int) -> list[str]:
+    """No counts were stored, but the encoder's centres are each category's share of the rows."""
+    metadata, encoder = model.metadata, model.predictor.encoder
+    categories, own = metadata.columns[position].categories, encoder.sources == position
+    shares = np.zeros(len(categories))  # which stay, for a feature that selection left out
+    shares[encoder.levels[own]] = encoder.centres[own]
+    if len(categories) == 2 and own.any():
+        shares[1 - encoder.levels[own][0]] = 1 - shares.sum()
+    rare = shares * _fitted_patients(metadata) < FEW_PATIENTS + 0.5
+    # Gaps were counted with the commonest category, so in an empty column it only looks common.
+    # The guard allows a tenth of the features more than the gaps that patients usually had.
+    usual_gaps = model.predictor.guards.most_missing - max(1, encoder.used.sum() // 10)
+    if rare.sum() == len(rare) - 1 and (usual_gaps > 0 or encoder.used.sum() < 3):
+        rare[:] = True
+    return [
+        text for text, few in zip(categories, rare, strict=True) if few and not is_stock_word(text)
+    ]
+
+
+def _fitted_patients(metadata: Metadata) -> float:
+    study, share = metadata.study, 1.0
+    if metadata.rule.certificate:
+        share -= study.certification_share
+    if study.framework == "inductive":
+        share *= 1 - study.calibration_share
+    return metadata.patients * share
+
+
+def _metadata(metadata: Metadata, placeholders: Placeholders) -> Metadata:
+    notices = list(metadata.notices)
+    for name, own in placeholders.items():
+        notices = not_quoting(notices, name, own)
+    references = []
+    for reference in metadata.references:
+        fields = {n: _shown(v, placeholders.get(n, {})) for n, v in reference.features.items()}
+        references.append(reference.model_copy(update={"features": fields}))
+    return metadata.model_copy(
+        update={
+            "columns": tuple(_column(c, placeholders.get(c.name, {})) for c in metadata.columns),
+            "notices": tuple(notices),
+            "references": tuple(references),
+            "equations": tuple(_equation(each, placeholders) for each in metadata.equations),
+            "others": tuple(_metadata(other, placeholders) for other in metadata.others),
+        }
+    )
+
+
+def _column(column: Column, own: Mapping[str, str]) -> Column:
+    return column.changed(
+        categories=[own.get(text, text) for text in column.categories],
+        recode={text: to for text, to in column.recode.items() if to not in own},
+        withheld={text: own[to] for text, to in column.recode.items() if to in own} | dict(own),
+    )
+
+
+def _equation(equation: Equation, placeholders: Placeholders) -> Equation:
+    terms = []
+    for term in equation.terms:
+        own = placeholders.get(term.feature, {})
+        terms.append(
+            replace(term, category=_shown(term.category, own), typical=_shown(term.typical, own))
+        )
+    return replace(equation, terms=tuple(terms))
+
+
+def _shown(value: _Value, own: Mapping[str, str]) -> _Value | str:
+    return own.get(value, value) if isinstance(value, str) else value
