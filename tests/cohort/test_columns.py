@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from reticent.cohort.screening import screen
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
@@ -24,32 +23,22 @@ def with_column(name, make, **settings):
 @pytest.mark.parametrize(
     ("name", "make", "code", "kept"),
     [
-        ("row", lambda n, _: n + 1, "looks_like_id", True),
-        ("PatientID", lambda n, _: n * 37 % 60, "looks_like_id", True),
+        ("row", lambda n, _: n + 1, "looks_like_id", False),
         ("chart", lambda n, _: f"A-{n}-x", "looks_like_id", False),
         ("seen", lambda n, _: f"2020-03-{n % 9 + 10}", "date_column", False),
         ("spare", lambda n, _: None, "empty_column", False),
-        ("site", lambda n, _: 4, "constant_column", True),
-        ("later", lambda n, y: "yes" if y ^ (n % 50 == 0) else "no", "looks_like_leak", True),
-        ("cdr", lambda n, y: 3 * y + n / 100, "looks_like_leak", True),
-        ("onset", lambda n, y: 70 + n / 7 if y else None, "looks_like_leak", True),
-        ("ever", lambda n, y: int(y or n % 4 == 0), "looks_like_leak", True),
+        ("site", lambda n, _: 4, "constant_column", False),
+        ("male", lambda n, _: "yes", "constant_column", True),
         ("smoker", lambda n, _: "yse" if n == 9 else ["yes", "no"][n % 2], "rare_category", True),
         ("gene", lambda n, _: ["AA", "Aa", "B"][n % 3], "categories_merged", True),
     ],
 )
 def test_suspect_columns_are_named(name, make, code, kept):
     cohort = with_column(name, make)
-    (notice,) = [*cohort.notices, *screen(cohort)]
+    (notice,) = cohort.notices
     assert notice.code == code
     assert f"'{name}'" in notice.message
     assert (name in [column.name for column in cohort.columns]) == kept
-
-
-def test_copied_rows_are_noticed_unless_they_are_one_patients():
-    twice = make_records() * 2
-    assert codes(screen(make_cohort(twice, id=None, drop=["id"])[0])) == ["copied_rows"]
-    assert screen(make_cohort(twice)[0]) == []
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,8 @@ def is_follow_up(name: str) -> bool:
 
 def is_time(name: str, outcome: str) -> bool:
     """A time and no more, or the time of the outcome: "days", or "stroke_time" beside "stroke"."""
+    if re.fullmatch(r"t\W?\d+", name.lower()):  # such as the thyroid's T4
+        return False
     own = (word for word in words(name).split() if word not in ("to", *words(outcome).split()))
     return bool(_TIME.fullmatch(" ".join(own)))
 

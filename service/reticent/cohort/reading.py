@@ -112,7 +112,8 @@ def assemble(rows: Labelled, outcome: Outcome, features: Features, study: Study)
     if study.fhir:
         check_mapping(study.fhir, columns, classes)
     used = {fold(column.name) for column in columns}
-    patients = with_copies_joined(values, rows.patients)
+    ended = rows.follow_up.years if rows.follow_up else labels
+    patients = with_copies_joined(np.column_stack([values, ended]), rows.patients)
     if copies := len(np.unique(rows.patients)) - len(np.unique(patients)):
         rows = replace(rows, patients=patients)
         notices.append(reading.copied_rows(copies))

@@ -127,7 +127,9 @@ def _is_follow_up(column: Column, values: Floats, known: Known) -> bool:
         return False
     events_sooner = 0.5 - (auc(times, labels) or 0.5)
     chance = 3 * np.sqrt((1 / max(labels.sum(), 1) + 1 / max((~labels).sum(), 1)) / 12)
-    return names.is_status(known.name) or events_sooner > max(chance, 0.1)
+    # A duration may be that of the symptoms, and a time with few values that of a visit.
+    plainly = "time" in names.words(column.name) and len(np.unique(times)) >= _ENOUGH
+    return (plainly and names.is_status(known.name)) or events_sooner > max(chance, 0.1)
 
 
 def _rises_with_follow_up(column: Column, values: Floats, follow_up: FollowUp | None) -> bool:

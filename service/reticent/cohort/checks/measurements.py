@@ -51,13 +51,25 @@ def doubtful_numbers(
             shared = int(np.isin(values, codes).sum()) > count
             found.append(doubts.looks_like_missing_code(column.name, codes, count, shared=shared))
         levels, counts = levels[~coded], counts[~coded]
-        if column.min is None and _zeros_are_gaps(column.name, levels, counts):
+        if share_of_false_zeros(column, own):
             found.append(doubts.zeros_for_missing(column.name, int(counts[0]), levels[1]))
         if (column.min is None or column.max is None) and (apart := _two_groups(levels, counts)):
             top_of_lower, fewer, factor = apart
-            if not _tells_of_disease(own, top_of_lower, labels):
+            generations = names.is_age(column.name) and factor < 8  # and not months, which is 12
+            if not (generations or _tells_of_disease(own, top_of_lower, labels)):
                 found.append(doubts.second_unit(column.name, fewer, factor))
     return found
+
+
+def share_of_false_zeros(column: Column, values: Floats) -> float:
+    """The share of the values that are zeros which seem to stand for gaps."""
+    if column.type != "numeric" or column.min is not None or not (values == 0).any():
+        return 0.0
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    real = ~_undeclared_codes(column, levels, counts)
+    if not _zeros_are_gaps(column.name, levels[real], counts[real]):
+        return 0.0
+    return float(counts[real][0] / counts.sum())
 
 
 def _undeclared_codes(column: Column, levels: Floats, counts: Ints) -> Bools:
@@ -97,7 +109,7 @@ def _are_codes(levels: Floats, counts: Ints, size: int) -> bool:
         apart = (measured and not tail) or (gap > 1 and not (rest % 1).any())
         return bool(apart and (uses > 1 or gap > span / 2))
     if np.abs(outer).min() < 10:  # 9 beside 0 and 1, but not the tail of a count
-        if uses < 2 or np.abs(outer).max() < 8:
+        if uses < 2 or np.abs(outer).max() < 8 or 0 < outer.max() < rest.min():
             return False
         if gap >= max(3, span):
             return bool(measured or counts[size] > 2)

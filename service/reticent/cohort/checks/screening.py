@@ -8,7 +8,7 @@ import numpy as np
 from reticent.arrays import Floats, Ints
 from reticent.cohort import names
 from reticent.cohort.checks.leaks import Known, leaks
-from reticent.cohort.checks.measurements import clear_codes, doubtful_numbers
+from reticent.cohort.checks.measurements import clear_codes, doubtful_numbers, share_of_false_zeros
 from reticent.cohort.checks.rare import (
     FEW_PATIENTS,
     not_quoting,
@@ -26,6 +26,7 @@ from reticent.tables import Table
 from reticent.text import as_text, fold
 
 _ENOUGH_ROWS = 30
+_STRAY = 0.01
 
 
 @dataclass
@@ -47,6 +48,8 @@ class _Screen:
     table: Table
     study: Study
     patients: Ints
+    stray_zeros: bool
+    """Whether zeros for missing are so few, in every column, that reading them as gaps is safe."""
     faults: list[Fault] = field(default_factory=list)
 
     def run(self, candidate: _Candidate) -> _Candidate:
@@ -104,7 +107,10 @@ class _Screen:
         if column.type != "numeric" or self.study.keeps(column.name):
             return
         labels = self.table.labels_of(column.name)
-        if codes := clear_codes(column, candidate.values, labels):
+        codes = clear_codes(column, candidate.values, labels)
+        if self.stray_zeros and share_of_false_zeros(column, candidate.values):
+            codes.append(0.0)
+        if codes:
             coded = np.isin(candidate.values, codes)
             candidate.values = np.where(coded, np.nan, candidate.values)
             candidate.column = column.changed(missing=(*column.missing, *map(as_text, codes)))
@@ -133,7 +139,12 @@ class _Screen:
 
 def screen(features: Features, study: Study, patients: Ints, known: Known | None) -> Features:
     """Return the features as corrected, with the doubts among their notices."""
-    run = _Screen(features.table, study, patients)
+    zeros = [
+        share_of_false_zeros(column, own)
+        for column, own in zip(features.columns, features.values.T, strict=True)
+        if not study.keeps(column.name)
+    ]
+    run = _Screen(features.table, study, patients, max(zeros, default=0.0) <= _STRAY)
     read = {column.name for column in features.columns}
     notices = [notice for notice in features.notices if notice.column not in read]
     notices = [_if_shared(notice, features.table, study) for notice in notices]
@@ -176,4 +187,5 @@ def _looks_like_id(name: str, values: Floats) -> bool:
         return False
     # Platelets per microlitre all differ too, but are not evenly spread.
     evenly = np.abs(np.sort(values) - np.linspace(values.min(), values.max(), len(values))).max()
-    return bool((values[1:] >= values[:-1]).all() or evenly < 0.03 * np.ptp(values))
+    in_order = (values[1:] >= values[:-1]).all()
+    return bool(evenly < (0.1 if in_order else 0.03) * np.ptp(values))
