@@ -42,8 +42,14 @@ Results = dict[str, tuple[Calls, Bools]]
 """By method: its calls, and which were right."""
 
 
+def as_published(study: Study) -> Study:
+    """The paper read Pima's zeros as numbers."""
+    zeros = tuple(entry.partition("=")[0] for entry in study.missing)
+    return study.model_copy(update={"missing": (), "keep": zeros})
+
+
 def compare(name: str) -> Results:
-    study, rule = STUDIES[name], RULES["dcp"]
+    study, rule = as_published(STUDIES[name]), RULES["dcp"]
     cohort = read_cohort(study)
     folds = assign_folds(cohort, FOLDS, study.seed)
     parts: list[tuple[Calls, Calls]] = []

@@ -99,20 +99,22 @@ def test_skewed_counted_and_centred_measurements_raise_nothing(seed):
 
 @needs_data
 @pytest.mark.parametrize("name", STUDIES)
-def test_of_the_public_cohorts_only_pima_raises_warnings(name):
-    settings = STUDIES[name].model_dump(exclude_unset=True)
-    zeros = ["plas", "pres", "skin", "insu", "mass"] * (name == "diabetes")
-    found = reticent.inspect(settings.pop("data"), **settings).findings
-    assert [each.column for each in found if each.severity != "note"] == zeros
+def test_of_the_public_cohorts_only_pima_stops(name):
+    settings = STUDIES[name].model_dump(exclude_unset=True, exclude={"missing"})
+    zeros = ["plas", "pres", "skin", "insu", "mass"] if name == "diabetes" else []
+    assert [
+        each.column for each in reticent.inspect(settings.pop("data"), **settings).errors
+    ] == zeros
 
 
-def test_the_flag_is_not_advised_for_a_code_that_is_a_real_value_elsewhere():
-    def advice(*codes, **more):
-        found = inspect([r | more for r in with_column([0, 1] * 9 + list(codes))]).findings
-        return next(each.message for each in found if each.column == "x")
-
-    assert "pass --missing 998 --missing 999, or" in advice(998, 999)
-    assert "missing, give the feature missing = [999] in" in advice(999, platelets=999)
+def test_a_code_that_is_a_real_value_elsewhere_is_declared_for_its_column_alone():
+    records = with_column([0, 1] * 9 + [88, 99])
+    assert "pass --missing 88 --missing 99." in inspect(records).errors[0].message
+    records[0]["age"] = 88
+    assert "pass --missing x=88 --missing x=99." in inspect(records).errors[0].message
+    settled = {"missing": ["x=88", "X = 99"]}
+    assert (summary(records, **settled).missing, summary(records, "age", **settled).max) == (20, 88)
+    assert "has no column 'y'" in inspect(records, missing="y=99").errors[0].message
 
 
 def test_the_key_that_a_finding_names_settles_it():
@@ -122,8 +124,8 @@ def test_the_key_that_a_finding_names_settles_it():
     regions = {"x": {"categories": ["EU", "NA", "SA"]}}
     assert summary(with_column(["EU", "NA", "SA"]), features=regions).missing == 0
     ticks = with_column(["x", "", ""])
-    assert ("ticks_and_gaps", "x") in said(ticks)
-    assert summary(ticks, features={"x": {"recode": {"": "no"}}}).categories == ("no", "x")
+    assert (summary(ticks).categories, summary(ticks).missing) == (("no", "x"), 0)
+    assert summary(ticks, features={"x": {"categories": ["x"]}}).missing == 133
 
 
 @pytest.mark.parametrize(

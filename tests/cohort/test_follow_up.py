@@ -76,14 +76,10 @@ def test_the_negative_class_has_a_name_that_is_true_of_it(words, competes, negat
     assert found.classes == (negative, words[1])
 
 
-def test_a_death_that_is_not_named_as_competing_is_warned_of():
-    found = cohort_of(competing=[])
-    assert codes(found.notices) == ["doubtful_censoring"]
-    assert incidence(found).event > incidence(cohort_of()).event
-
-
-EVENT = next(n for n, row in enumerate(RECORDS) if row["status"] == 1)
-LOST = next(n for n, row in enumerate(RECORDS) if row["status"] == 0)
+def test_a_death_that_is_not_named_as_competing_stops_training():
+    with pytest.raises(DataError, match=r"as in --competing 2\. .* pass --keep status\.$"):
+        cohort_of(competing=[])
+    assert incidence(cohort_of(competing=[], keep="status")).event > incidence(cohort_of()).event
 
 
 def with_cell(row, time):
@@ -94,10 +90,10 @@ def with_cell(row, time):
     ("records", "flags", "words"),
     [
         (with_cell(3, -0.5), [], "row 5, column 'time': a follow-up time cannot be negative."),
-        (with_cell(EVENT, ""), [], f"row {EVENT + 2}, column 'time': this event has no time."),
-        (with_cell(LOST, "NA"), [], "without an event, give the last contact."),
-        (with_cell(3, 999), [], "lasts over 120 years, as in 1 of 300 rows. Give the unit"),
-        (with_cell(3, "3 years"), [], "row 5, column 'time': expected a number"),
+        (with_cell(3, 999), [], "has 999 in 1 row, apart from its other values. If that is a code"),
+        (with_cell(3, 500), [], "lasts over 120 years, as in 1 of 300 rows. Give the unit"),
+        (with_cell(3, "3 years"), [], "has times with a unit and times without. Give the unit"),
+        (with_cell(3, "3 eons"), [], "row 5, column 'time': expected a number"),
         (changed(time=lambda r: 365 * r["time"]), [], "Give the unit with --time-unit"),
         (changed(time=lambda r: 6 * r["time"]), [], "over 50 years. Give its unit with"),
         (RECORDS, ["--time-unit", "days"], "that is surprising, check the unit of the times."),
@@ -119,6 +115,7 @@ def test_bad_follow_up_is_refused_by_its_cause_and_nothing_is_saved(
 ):
     table = write_csv(tmp_path / "cohort.csv", records)
     usual = ["--target", "status", "--positive", 1, "--follow-up", "time", "--horizon", 5]
+    usual += ["--keep", "status"]
     assert words in run("train", table, *usual, *flags, "--out", tmp_path / "m", status=1).stderr
     assert not (tmp_path / "m").exists()
 

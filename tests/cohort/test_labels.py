@@ -48,14 +48,14 @@ def test_a_scale_stays_numbers_for_a_patient_at_its_labelled_end(saved):
 
 @pytest.mark.parametrize("settings", [{}, {"categorical": ["school"], "missing": [9]}])
 def test_a_model_of_plain_codes_reads_the_labelled_file(saved, settings):
-    model = train(FRAME, **settings)
+    model = train(FRAME, keep="school", **settings)
     assert risks(model, saved()) == risks(model, FRAME)
 
 
 def test_a_new_label_is_not_read_as_the_one_that_had_its_code(saved):
     model = train(saved())
-    with pytest.raises(reticent.DataError, match="column 'school': expected one of"):
-        model.predict(saved(FRAME[:1], school={1: "doctorate"}))
+    (found,) = model.predict(saved(FRAME[:1], school={1: "doctorate"}))
+    assert found.warnings == ["school has a category that the model does not know"]
 
 
 def test_a_study_may_take_the_codes_as_amounts_and_include_by_them(saved):

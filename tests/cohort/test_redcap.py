@@ -60,7 +60,8 @@ def test_events_and_repeats_join_into_one_row_for_each_patient(names):
     )
     np.testing.assert_array_equal(joined.values, plain.values)
     np.testing.assert_array_equal(joined.labels, plain.labels)
-    assert set(make_cohort(export(names), **EVENTS, repeats="last")[0].values[:, 2]) == {50}
+    last = make_cohort(export(names), **EVENTS, repeats="last", keep="tau")[0]
+    assert set(last.values[:, 2]) == {50}
     assert "repeats_left_out" in codes(make_cohort(export(names), **EVENTS)[0].notices)
 
 

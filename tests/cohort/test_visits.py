@@ -87,7 +87,8 @@ def random_histories(seed, patients=150):
 def walk_by_diagnosis(visit, own):
     """Follow a patient month by month: None if no window starts here, else how it ends."""
     diagnosed = [row["when"] for row in own if row["dx"] == "AD"]
-    if visit["dx"] != "MCI" or any(when is None or when <= visit["when"] for when in diagnosed):
+    dated = [when for when in diagnosed if when is not None]
+    if visit["dx"] != "MCI" or (diagnosed and (not dated or min(dated) <= visit["when"])):
         return None
     for months in range(1, 100):
         found = {row["dx"] for row in own if row["when"] == visit["when"] + months}
@@ -321,7 +322,9 @@ def test_a_filter_also_applies_to_a_table_with_its_own_outcome():
 def test_outcome_columns_never_become_features(visits, drop, outcome_columns):
     records = random_histories(6)
     cohort = cohort_of(records, visits, drop=["key", *drop])
-    assert [column.name for column in cohort.columns] == ["when", "mmse"]
+    assert [column.name for column in cohort.columns] == ["mmse"]
+    kept = cohort_of(records, visits, drop=["key", *drop], keep="when")
+    assert [column.name for column in kept.columns] == ["when", "mmse"]
     for name in outcome_columns:
         with pytest.raises(StudyError) as error:
             cohort_of(records, visits, features={name: {}})

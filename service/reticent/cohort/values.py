@@ -1,7 +1,7 @@
 """From a table's cells, or a request's fields, to one float per patient and feature."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -43,8 +43,9 @@ def values_and_faults(
 class PatientReader:
     """Reads patients given as mappings of feature name to value, as JSON and Python have them."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
+    def __init__(self, columns: Sequence[Column], ignored: Iterable[str] = ()) -> None:
+        """Fields that are ``ignored`` are accepted, and not read."""
+        self._columns, self._ignored = columns, set(map(fold, ignored))
         self._positions = {column.name: position for position, column in enumerate(columns)}
         self._folded = {fold(name): position for name, position in self._positions.items()}
         self._readers: list[Callable[[Column, Any], float]] = [
@@ -69,6 +70,8 @@ class PatientReader:
                     continue
                 try:
                     position = self._positions.get(name)
+                    if position is None and self._ignored and fold(str(name)) in self._ignored:
+                        continue
                     if position is None:
                         position = self._respelt(str(name), fields)
                     if value is not None:

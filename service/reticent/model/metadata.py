@@ -13,6 +13,7 @@ from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones, figures_at
 from reticent.schemas.versions import Lineage, Recalibrated
 from reticent.study.schema import Study
+from reticent.text import fold
 
 Fields = dict[str, float | int | str | None]
 
@@ -66,6 +67,14 @@ class Metadata(BaseModel):
     """If there was one, the validation and the zones are of its patients."""
     others: tuple["Metadata", ...] = ()
     """The same for each of the study's further horizons."""
+
+    @property
+    def left_out(self) -> list[str]:
+        """The columns that training left out unasked, which a caller may still take for features."""
+        study = self.study
+        outcome = study.visits.outcome_columns if study.visits else study.outcome_columns
+        asked = {fold(name) for name in (study.id or "", *outcome, *study.drop)}
+        return [] if study.features else [n for n in self.other_columns if fold(n) not in asked]
 
     @property
     def row_count(self) -> int:

@@ -58,7 +58,7 @@ class TrainedModel:
 
     @cached_property
     def reader(self) -> PatientReader:
-        return PatientReader(self.metadata.columns)
+        return PatientReader(self.metadata.columns, self.metadata.left_out)
 
     @cached_property
     def tables(self) -> TableReader:

@@ -37,16 +37,29 @@ class Known(NamedTuple):
 
 def leaks(columns: Sequence[Column], values: Floats, known: Known) -> Iterator[Notice]:
     timing = _gives_the_time(columns, values, known.follow_up)
+    easy = _most_features_separate(values, known)
     for position, (column, own) in enumerate(zip(columns, values.T, strict=True)):
         if position == timing or _rises_with_follow_up(column, own, known.follow_up):
             yield doubts.looks_like_leak(column.name, "it gives away the follow-up time")
         elif known.follow_up is None and _is_follow_up(column, own, known):
             yield doubts.looks_like_follow_up(column.name)
-        elif how := next(filter(None, _ways_to_tell(column, own, known)), None):
+        elif how := next(filter(None, _ways_to_tell(column, own, known, easy=easy)), None):
             yield doubts.looks_like_leak(column.name, how)
 
 
-def _ways_to_tell(column: Column, values: Floats, known: Known) -> Iterator[str | None]:
+def _most_features_separate(values: Floats, known: Known) -> bool:
+    """Then the classes are far apart, and no one measurement stands out as a leak."""
+    strong = 0
+    for own in values[known.settled].T:
+        filled = ~np.isnan(own)
+        area = auc(own[filled], known.labels[known.settled][filled]) or 0.5
+        strong += max(area, 1 - area) >= _LEAK_AUC_BY_NAME
+    return 2 * strong > values.shape[1]
+
+
+def _ways_to_tell(
+    column: Column, values: Floats, known: Known, *, easy: bool
+) -> Iterator[str | None]:
     """With follow-up, a leak tells how it ended, whether or not that was before the horizon."""
     outcomes = [(known.labels, known.settled)]
     if known.follow_up:
@@ -57,7 +70,8 @@ def _ways_to_tell(column: Column, values: Floats, known: Known) -> Iterator[str 
         filled, patients = ~np.isnan(values), known.patients
         yield _by_being_filled(filled[rows], labels[rows], patients[rows])
         own = rows & filled
-        yield _by_value(column, values[own], labels[own], patients[own], named=named)
+        if named or not easy or _has_groups(column, values[own]):
+            yield _by_value(column, values[own], labels[own], patients[own], named=named)
 
 
 def _by_being_filled(filled: Bools, labels: Bools, patients: Ints) -> str | None:
@@ -83,7 +97,7 @@ def _by_value(
     fewer = min(_count(patients[labels]), _count(patients[~labels]))
     if fewer < 5:
         return None
-    if column.type == "categorical" or len(np.unique(values)) == 2:
+    if _has_groups(column, values):
         least = _LEAK_AUC_BY_NAME if named else _LEAK_AUC_OF_GROUPS if fewer >= _ENOUGH else 1.0
         if _area_of_groups(values, labels) >= least:
             return "its value all but settles the class"
@@ -98,6 +112,10 @@ def _by_value(
     if area >= _LEAK_AUC_BY_NAME if named else area >= _LEAK_AUC and fewer >= _ENOUGH:
         return f"it separates the classes by itself, with an AUC of {area:.3f}"
     return None
+
+
+def _has_groups(column: Column, values: Floats) -> bool:
+    return column.type == "categorical" or len(np.unique(values)) == 2
 
 
 def _area_of_groups(values: Floats, labels: Bools) -> float:
