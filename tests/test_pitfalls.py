@@ -160,7 +160,7 @@ def test_constant_features_give_no_nan_and_no_false_certainty():
         r | {"site": 1, "rare": int(n in (0, 5, 10))}  # never 1 among the stable
         for n, r in enumerate(make_records(150, signal=0))
     ]
-    model = train(records, rule="nb:dpe,nb:venn_abers,ridge:venn_abers,svm_rbf:platt")
+    model = train(records, rule="nb:dpe,nb:venn_abers,ridge:venn_abers,svm_rbf:platt", keep="site")
     predictions = model.predict([r | {"site": 1, "rare": 0} for r in NEW[2::5]], details=True)
     assert all(0.5 <= vote.uncertainty_estimate < 0.9 for p in predictions for vote in p.details)
     assert "constant_column" in codes(model.warnings)

@@ -23,7 +23,7 @@ def test_json_has_every_column_and_finding(tmp_path):
     assert [(c["name"], c["role"], c["type"], c["missing"]) for c in found["columns"]] == [
         ("id", "id", "numeric", 0),
         ("age", "feature", "numeric", 0),
-        ("mmse", "feature", "numeric", 0),
+        ("mmse", "feature", "numeric", 4),
         ("tau", "feature", "numeric", 6),
         ("sex", "ignored", "categorical", 0),
         ("outcome", "outcome", "categorical", 0),
@@ -49,7 +49,7 @@ def test_the_written_study_gives_the_same_cohort_and_replaces_no_file(tmp_path):
     assert "\x1b" not in run("inspect", table, *FLAGS, "--write-study", study).stdout
     written = read_cohort(open_study(study, {}))
     direct = read_cohort(open_study(table, {"target": "outcome", "id": "id"}))
-    assert written.columns == direct.columns
+    assert written.columns == tuple(own.changed(declared=True) for own in direct.columns)
     np.testing.assert_array_equal(written.values, direct.values)
     assert "# Warning: Column 'mmse' has 999" in (text := study.read_text())
     assert "exists" in run("inspect", table, "--write-study", study, status=1).stderr

@@ -30,7 +30,7 @@ def with_column(name, make, **settings):
         ("site", lambda n, _: 4, "constant_column", False),
         ("male", lambda n, _: "yes", "constant_column", True),
         ("smoker", lambda n, _: "yse" if n == 9 else ["yes", "no"][n % 2], "rare_category", True),
-        ("gene", lambda n, _: ["AA", "Aa", "B"][n % 3], "categories_merged", True),
+        ("arm", lambda n, _: ["LEFT", "Left", "right"][n % 3], "categories_merged", True),
     ],
 )
 def test_suspect_columns_are_named(name, make, code, kept):

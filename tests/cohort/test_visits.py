@@ -362,7 +362,7 @@ NO_ID = "the id is missing, so this visit belongs to no patient's history."
     ("visits", "column", "cell", "problem"),
     [
         (BY_DIAGNOSIS, "dx", "Demnetia", f"expected one of 'AD', 'MCI', 'CN'. {UNLISTED}"),
-        (BY_DIAGNOSIS, "when", "m06", "expected a number."),
+        (BY_DIAGNOSIS, "when", "V06", "expected a number."),
         (BY_DIAGNOSIS, "id", "", NO_ID),
         (BY_DIAGNOSIS, "id", "NA", NO_ID),
         (
@@ -557,5 +557,5 @@ def test_pbcseq_trains_with_a_study_file_alone(tmp_path):
     dead = sum(days <= 1461 and status == "2" for days, status in ends.values())
     alive = sum(days > 1461 or status == "1" for days, status in ends.values())
     result = run("train", tmp_path / "pbc.toml", "--out", tmp_path / "m")
-    assert "312 patients, 16 features." in result.stdout
+    assert "312 patients, 15 features." in result.stdout
     assert f"rows: {alive} 'alive' and {dead} 'dead' (positive), and " in result.stdout

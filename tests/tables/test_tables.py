@@ -16,7 +16,7 @@ from reticent.cohort.reading import read_cohort
 from reticent.study.schema import make_study
 from reticent.tables import read_table
 from reticent.text import fold
-from tests.simulations.cohorts import DATA
+from tests.simulations.cohorts import DATA, PIMA_GAPS
 from tests.support import as_csv, codes, make_records, needs_data
 
 RECORDS = [
@@ -175,8 +175,8 @@ def test_arff(tmp_path, sparse):
 
 @needs_data
 def test_the_papers_own_formats_equal_their_twins():
-    arff = load(DATA / "diabetes.arff", target=None, id=None)
-    twin = load(DATA / "diabetes_pima.csv", target="class", id=None)
+    arff = load(DATA / "diabetes.arff", target=None, id=None, missing=PIMA_GAPS)
+    twin = load(DATA / "diabetes_pima.csv", target="class", id=None, missing=PIMA_GAPS)
     np.testing.assert_array_equal(arff.values, twin.values)
     np.testing.assert_array_equal(arff.labels, twin.labels)
     libsvm = load(DATA / "heart_scale.libsvm", target=None, id=None)
@@ -187,7 +187,8 @@ def test_the_papers_own_formats_equal_their_twins():
 
 
 def test_libsvm_is_recognised_without_an_extension(tmp_path):
-    cohort = load(tmp_path / "heart", "+1 1:0.5 3:2 # note\n-1 2:1\n" * 10, target=None, id=None)
+    text = "+1 1:0.5 3:2 # note\n-1 2:1\n" * 10
+    cohort = load(tmp_path / "heart", text, target=None, id=None, keep=["f1", "f2", "f3"])
     assert (cohort.classes, cohort.values[:2].tolist()) == (("-1", "+1"), [[0.5, 0, 2], [0, 1, 0]])
 
 
@@ -238,7 +239,7 @@ def test_a_mark_that_could_be_either_is_refused_until_stated(tmp_path, separator
     records = [{"id": n, "x": cell.format(n), "outcome": n % 2} for n in range(30)]
     with pytest.raises(DataError, match="row 2, column 'x': cannot tell a decimal mark from"):
         load(tmp_path / "a.csv", as_csv(records, separator))
-    readings = {load(tmp_path / "a.csv", decimal=mark).values[5, 0] for mark in ".,"}
+    readings = {load(tmp_path / "a.csv", decimal=mark, keep="x").values[5, 0] for mark in ".,"}
     assert readings == {1.005, 1005}
 
 

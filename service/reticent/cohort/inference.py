@@ -9,7 +9,7 @@ from typing import Any, Literal
 from reticent.cohort.cells import missing_among
 from reticent.cohort.outcome.classes import usual_spellings
 from reticent.cohort.redcap import is_checkbox
-from reticent.cohort.spellings import NO, YES, doubts, not_recorded, synonyms
+from reticent.cohort.spellings import NO, YES, are_genotypes, doubts, not_recorded, synonyms
 from reticent.errors import Fault, TableError, listed
 from reticent.messages import reading
 from reticent.schemas.features import MAX_CATEGORIES, SHEET_ERRORS, Column, Feature, declared_type
@@ -76,6 +76,8 @@ def infer_column(
         if not listed_in_study and (words := not_recorded(sorted(used & set(feature.categories)))):
             notices.append(reading.missing_as_category(name, words))
         return Column.model_validate(settings), notices
+    if are_genotypes(counts) and not feature.recode:
+        return Column.model_validate(settings | {"categories": sorted(counts)}), notices
     notices += [reading.spellings_merged(name, same)] * bool(same)
     column = _with_categories(table, settings, counts, same or feature.recode)
     return column, notices + doubts(name, counts, column.categories, gaps)

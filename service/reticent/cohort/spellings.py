@@ -24,6 +24,7 @@ _NOT_RECORDED = re.compile(
     r"|-?99+|-9|declined|no answer|nat|[(<]null[)>]|#\S+[!?]|#n/\w|err:\d+"
 )
 _JOINTS = re.compile(r"(?<=[^\W\d])[-_ ]+(?=[^\W\d])|\.$")
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1){1,3}")
 _TWO_CAPITALS = re.compile("[A-Z]{2}")
 
 
@@ -43,6 +44,12 @@ def synonyms(counts: Counter[str]) -> dict[str, str]:
 def is_stock_word(text: str) -> bool:
     """Such as yes, male or negative."""
     return any(fold_value(text) in side for pair in _PAIRS for side in pair)
+
+
+def are_genotypes(texts: Collection[str]) -> bool:
+    """Such as AA, Aa and aa, where the case is the meaning."""
+    mixed = any(not (text.isupper() or text.islower()) for text in texts)
+    return mixed and all(_GENOTYPE.fullmatch(text.lower()) for text in texts)
 
 
 def not_recorded(words: Collection[str]) -> list[str]:

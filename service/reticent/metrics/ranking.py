@@ -13,6 +13,12 @@ def auc(scores: Floats, labels: Bools, weights: Floats | None = None) -> float |
     return float(area_from_counts(positives, counts - positives))
 
 
+def separation(scores: Floats, labels: Bools) -> float:
+    """The AUC in whichever direction is higher, or a half without both classes."""
+    area = auc(scores, labels)
+    return 0.5 if area is None else max(area, 1 - area)
+
+
 def area_from_counts(positives: Floats, negatives: Floats) -> Floats:
     """The AUC from how many of each class have each score, rising along the last axis."""
     beaten = negatives.cumsum(axis=-1) - negatives / 2

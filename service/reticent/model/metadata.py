@@ -70,7 +70,7 @@ class Metadata(BaseModel):
 
     @property
     def left_out(self) -> list[str]:
-        """The columns that training left out unasked, which a caller may still take for features."""
+        """The columns that training left out unasked, which callers may take for features."""
         study = self.study
         outcome = study.visits.outcome_columns if study.visits else study.outcome_columns
         asked = {fold(name) for name in (study.id or "", *outcome, *study.drop)}

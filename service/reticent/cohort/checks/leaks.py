@@ -8,7 +8,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort import names
 from reticent.messages import doubts
-from reticent.metrics.ranking import auc
+from reticent.metrics.ranking import auc, separation
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
@@ -52,9 +52,8 @@ def _most_features_separate(values: Floats, known: Known) -> bool:
     strong = 0
     for own in values[known.settled].T:
         filled = ~np.isnan(own)
-        area = auc(own[filled], known.labels[known.settled][filled]) or 0.5
-        strong += max(area, 1 - area) >= _LEAK_AUC_BY_NAME
-    return 2 * strong > values.shape[1]
+        strong += separation(own[filled], known.labels[known.settled][filled]) >= _LEAK_AUC_BY_NAME
+    return bool(2 * strong > values.shape[1])
 
 
 def _ways_to_tell(
@@ -107,8 +106,7 @@ def _by_value(
         if cleared > 0.5 and _count(patients[labels]) >= _NO_TEST_FINDS_ALL:
             return "most patients without the event have values that nobody with it has"
         return None
-    area = auc(values, labels) or 0.5
-    area = max(area, 1 - area)
+    area = separation(values, labels)
     if area >= _LEAK_AUC_BY_NAME if named else area >= _LEAK_AUC and fewer >= _ENOUGH:
         return f"it separates the classes by itself, with an AUC of {area:.3f}"
     return None
@@ -123,7 +121,7 @@ def _area_of_groups(values: Floats, labels: Bools) -> float:
     _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
     if not 1 < len(sizes) <= min(labels.sum(), (~labels).sum()) / 2:
         return 0.5
-    return auc((np.bincount(group, weights=labels) / sizes)[group], labels) or 0.5
+    return separation((np.bincount(group, weights=labels) / sizes)[group], labels)
 
 
 def _share_in_pure_groups(values: Floats, members: Bools) -> float:
@@ -143,7 +141,7 @@ def _is_follow_up(column: Column, values: Floats, known: Known) -> bool:
     calendar = times.min() > 1900 and times.max() < 2100
     if calendar or not names.is_time(column.name, known.name):
         return False
-    events_sooner = 0.5 - (auc(times, labels) or 0.5)
+    events_sooner = (auc(-times, labels) or 0.0) - 0.5
     chance = 3 * np.sqrt((1 / max(labels.sum(), 1) + 1 / max((~labels).sum(), 1)) / 12)
     # A duration may be that of the symptoms, and a time with few values that of a visit.
     plainly = "time" in names.words(column.name) and len(np.unique(times)) >= _ENOUGH

@@ -9,7 +9,7 @@ from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort import names
 from reticent.cohort.spellings import not_recorded
 from reticent.messages import doubts
-from reticent.metrics.ranking import auc
+from reticent.metrics.ranking import separation
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.text import as_text
@@ -141,8 +141,8 @@ def _tells_of_disease(values: Floats, top_of_lower: float, labels: Bools | None)
     if labels is None:
         return False
     filled = ~np.isnan(values)
-    area = auc((values[filled] > top_of_lower).astype(np.float64), labels[filled]) or 0.5
-    return max(area, 1 - area) >= _TELLS_OF_DISEASE
+    upper = (values[filled] > top_of_lower).astype(np.float64)
+    return separation(upper, labels[filled]) >= _TELLS_OF_DISEASE
 
 
 def _two_groups(levels: Floats, counts: Ints) -> tuple[float, int, float] | None:
