@@ -65,9 +65,10 @@ def _ways_to_tell(
         endings, everyone = known.follow_up.endings, np.ones(len(values), dtype=bool)
         outcomes += [(endings == EVENT, everyone), (endings != CENSORED, everyone)]
     named = names.is_hindsight(column.name, known.name)
+    filled, patients = ~np.isnan(values), known.patients
+    written = filled & (values != column.category("")) if column.categories else filled
     for labels, rows in outcomes:
-        filled, patients = ~np.isnan(values), known.patients
-        yield _by_being_filled(filled[rows], labels[rows], patients[rows])
+        yield _by_being_filled(written[rows], labels[rows], patients[rows])
         own = rows & filled
         if named or not easy or _has_groups(column, values[own]):
             yield _by_value(column, values[own], labels[own], patients[own], named=named)
