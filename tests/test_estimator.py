@@ -98,7 +98,10 @@ def test_the_key_score_and_the_method_score_both_work(table):
 
 def test_groups_keep_a_patients_rows_together(table):
     X, y = (pd.concat([part] * 3) for part in table)
-    X, noise = X.assign(age=X["age"].astype(float)), np.random.default_rng(0).permutation(table[1])
+    X, noise = (
+        X.assign(age=X["age"] + np.arange(len(X)) / 1e6),
+        np.random.default_rng(0).permutation(table[1]),
+    )
     y, settings = np.tile(noise, 3), {"rule": "dt:isotonic", "folds": 4}
     apart, together = (
         ReticentClassifier(**settings).fit(X, y, groups).model_.validation[0].overall.share

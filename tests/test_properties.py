@@ -105,7 +105,8 @@ def damaged(draw, content):
 def load_table(path, content):
     path.write_bytes(content)
     target = None if path.suffix == ".libsvm" else "outcome"
-    return read_cohort(make_study({"data": path, "target": target}))
+    dropped = ["id"] if path.suffix == ".arff" else []  # which its sparse row repeats
+    return read_cohort(make_study({"data": path, "target": target, "drop": dropped}))
 
 
 def try_table(path, content):

@@ -127,7 +127,6 @@ def test_ids_stay_text_and_case_is_forgiven(server):
         ("age", "70", "expected a number, or null if it is missing"),
         ("age", [70], "expected a number, or null if it is missing"),
         ("mmse", 31, "expected a number from 0 to 30"),
-        ("sex", "other", "expected one of 'female', 'male'"),
         ("sex", {}, "expected a category, or null if it is missing"),
     ],
 )

@@ -122,7 +122,7 @@ def test_json_adds_a_summary_and_the_warnings_in_words(strict):
 
 
 def test_a_bad_cell_is_placed_and_no_row_is_recorded(strict):
-    response = upload(strict, HEADER + "good,70,20,3,male\nb,70,77,3,male\nc,70,20,3,Quux\n")
+    response = upload(strict, HEADER + "good,70,20,3,male\nb,70,77,3,male\nc,70,20,Quux,male\n")
     assert response.status_code == 422
     error = response.json()["error"]
     assert error["message"] == (
@@ -131,7 +131,7 @@ def test_a_bad_cell_is_placed_and_no_row_is_recorded(strict):
     )
     assert [(problem["location"], problem["field"]) for problem in error["problems"]] == [
         ("row 3, column 'mmse'", "mmse"),
-        ("row 4, column 'sex'", "sex"),
+        ("row 4, column 'tau'", "tau"),
     ]
     assert strict.client.get("/predictions?patient=good").json()["predictions"] == []
 

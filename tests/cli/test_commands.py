@@ -9,7 +9,7 @@ NEW = make_records(12, seed=4)
 
 
 def test_train_prints_its_table_and_warnings_apart(tmp_path):
-    records = [r | {"note": "x", "later": r["outcome"]} for r in make_records()]
+    records = [r | {"note": "x", "later": ""} for r in make_records()]
     data = write_csv(tmp_path / "a.csv", records)
     flags = ["--target", "OUTCOME", "--id", "id", "--drop", "note", "--rule", QUICK_RULE]
     result = run("train", data, *flags, "--framework", "inductive", "--out", tmp_path / "m")
@@ -19,7 +19,7 @@ def test_train_prints_its_table_and_warnings_apart(tmp_path):
         printed = [(line[0], int(line[1])) for line in lines[row + 1 : row + 3]]
         assert printed == [(name, counts.answered) for name, counts in figures.classes.items()]
     assert "Warning" not in result.stdout
-    assert "Warning [looks_like_leak]: Column 'later'" in result.stderr
+    assert "Warning [empty_column]: Column 'later'" in result.stderr
     assert "6/6" in result.stderr
 
 

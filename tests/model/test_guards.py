@@ -48,7 +48,7 @@ def test_a_far_patient_gets_no_answer_and_no_risk(clinic, tau):
 def test_one_wild_value_is_caught_among_many_features():
     random = np.random.default_rng(1)
     values = random.normal(size=(300, 150))
-    model = train(table(values, values[:, 0] > 0), id=None)
+    model = train(table(values, values[:, 0] > 0), id=None, keep="x0")
     patient = {f"x{i}": 0.0 for i in range(150)}
     reasons = [p.reason for p in model.predict([patient | {"x0": x} for x in (2.5, 7.0)])]
     assert reasons == [None, "atypical_patient"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from reticent.arrays import Floats
 from reticent.errors import Fault, TableError
-from reticent.schemas.features import BoundError, Column
+from reticent.schemas.features import ALWAYS_MISSING, BoundError, Column
 from reticent.tables import Cell, Table
 from reticent.tables.numbers import (
     AmbiguousNumberError,
@@ -135,10 +135,11 @@ def _codes_for(column: Column, labels: Mapping[str, str]) -> dict[Cell, Cell]:
     uses, known = Counter(labels.values()), set(map(fold_value, column.categories))
     codes = {label: code for code, label in labels.items() if uses[label] == 1}
     if column.type == "numeric":
+        gaps = ALWAYS_MISSING | set(map(fold_value, column.missing))
         return {
             label: readings(code).get(".", code)
             for label, code in codes.items()
-            if not column.means_missing(label)
+            if fold_value(label) not in gaps
         }
     by_code = not known <= set(map(fold_value, labels.values()))
     return {
