@@ -13,8 +13,19 @@ Bools = NDArray[np.bool_]
 
 DECIMALS = 12
 
+_UNAVAILABLE_BITS = np.uint64(0x7FF8_0000_0000_0A1A)
+UNAVAILABLE = _UNAVAILABLE_BITS.view(np.float64)
+"""A value that may have been measured, though no usable result is at hand, as in a stale chart.
+
+Like R's NA it is a NaN with bits of its own, so it is missing to code that does not ask further.
+"""
+
 PerPatient = TypeVar("PerPatient")
 """Arrays with one row per patient, in any nesting of dataclasses and dicts."""
+
+
+def is_unavailable(values: Floats) -> Bools:
+    return np.asarray(np.asarray(values, np.float64).view(np.uint64) == _UNAVAILABLE_BITS)
 
 
 def settled(values: Floats) -> Floats:

@@ -19,7 +19,7 @@ from reticent.model.equations import equation_of
 from reticent.model.metadata import Metadata
 from reticent.model.summary import outcome_words
 from reticent.persistence.storage import load_model
-from reticent.schemas.publication import Equation, Term
+from reticent.schemas.publication import BLANK, Equation, Term
 from reticent.text import as_text, spreadsheet_text, visible
 
 _NAMES = {
@@ -52,6 +52,8 @@ def equation(
     )
     if any(term.category for term in found.terms):
         print("A bracket is 1 where it is true, and otherwise 0.\n")
+    if any(term.category == BLANK for term in found.terms):
+        print(f"A missing value takes its stand-in below, and also its {BLANK} term.\n")
     header = ["Feature", "Change", "If missing, use", "Odds ratio", "95% interval"]
     print_table([header, *map(_row, found.terms)], left=3)
     if found.classifier != "lr":

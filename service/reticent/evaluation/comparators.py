@@ -18,6 +18,7 @@ from reticent.model.predictor import RawPredictions
 from reticent.model.rules import Pair, Rule
 from reticent.study.schema import Study
 from reticent.training.crossfit import FoldResult
+from reticent.training.indicators import PlainEncoding
 from reticent.training.own import fit_own
 from reticent.training.splits import assign_folds
 from reticent.uncertainty import Scores
@@ -43,9 +44,14 @@ def comparator_result(name: str, rows: Ints, risks: Floats) -> FoldResult:
 
 
 def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
-    """Choose the penalty by cross-validated log loss; return the ``new`` rows' risks."""
+    """Choose the penalty by cross-validated log loss; return the ``new`` rows' risks.
+
+    It gets indicators of missingness as the blend does.
+    """
     encoder = Encoder.fit(cohort.values, cohort.columns)
-    rows, labels = encoder.encode(cohort.values)[0], cohort.labels
+    with fitting():
+        encoding = PlainEncoding.fit(encoder, cohort, seed)
+    rows, labels = encoding.encode(cohort.values), cohort.labels
     folds = assign_folds(cohort, _FOLDS, seed)
     tests = [folds == fold for fold in range(_FOLDS)]
     tests = [tested for tested in tests if len(np.unique(labels[~tested & cohort.known])) == 2]
@@ -62,7 +68,7 @@ def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
         return total
 
     best = min((Ridge(C=cost) for cost in _COSTS), key=loss)
-    return best.fit(rows, labels, seed, cohort.weights).score(encoder.encode(new)[0]).values
+    return best.fit(rows, labels, seed, cohort.weights).score(encoding.encode(new)).values
 
 
 def existing_risks(name: str, cohort: Cohort, study: Study, new: Floats) -> Floats:

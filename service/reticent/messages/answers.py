@@ -22,12 +22,22 @@ class PatientWarning(NamedTuple):
 
 
 NOT_LOW_RISK = "This does not mean low risk."
+NOT_DONE = "not done"
 TESTS_SHOWN = 3
 DOUBTS = frozenset({"threshold_refuted", "class_rarely_called", "competing_likely"})
 
 
 def imputed(feature: str) -> PatientWarning:
     return PatientWarning("imputed", "is missing and was imputed", feature)
+
+
+def not_done(feature: str) -> PatientWarning:
+    return PatientWarning("not_done", f'is blank, which counted as "{NOT_DONE}"', feature)
+
+
+def maybe_done(feature: str) -> PatientWarning:
+    words = f'has no usable result, so the risk is an average over "done" and "{NOT_DONE}"'
+    return PatientWarning("maybe_done", words, feature)
 
 
 def required_missing(feature: str) -> PatientWarning:

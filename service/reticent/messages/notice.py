@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from reticent.errors import listed, quoted
-from reticent.messages.coding import coded
+from reticent.messages.coding import coded, noted
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Rate
 from reticent.text import counted
@@ -118,11 +118,19 @@ def equation_reversed(positive: str, area: float) -> str:
 
 
 @coded
-def informative_gaps(name: str, excess: float) -> str:
+def informative_gaps(name: str, excess: float, remedy: str) -> str:
     return (
         f"Patients with no {quoted(name)} had the event {'more' if excess > 0 else 'less'} often "
         f"than their risks say, by {100 * abs(excess):.0f} percentage points against those who "
-        "have one. Add a column that says whether it was measured."
+        f"have one. {remedy}"
+    )
+
+
+@noted
+def blank_means_not_done(names: Iterable[str]) -> str:
+    return (
+        f"Whether these were measured says something about the outcome: {listed(names)}. A blank "
+        'there counts as "not done", so send every result that a patient has.'
     )
 
 

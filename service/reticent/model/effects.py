@@ -12,11 +12,11 @@ _POINTS = 25
 
 
 def feature_effects(metadata: Metadata, predictor: Predictor) -> list[Effect]:
-    """The largest first. The typical patient has each median and each commonest category."""
+    """The largest first. Every other feature is as in the typical patient."""
     encoder, effects = predictor.encoder, []
     for position in np.unique(encoder.encoded_features).tolist():
         column, grid = metadata.columns[position], _grid(metadata, predictor, position)
-        patients = np.tile(encoder.fills, (len(grid), 1))
+        patients = np.tile(predictor.typical, (len(grid), 1))
         patients[:, position] = grid
         if blend_of(predictor) and (blended := predictor.predict_raw(patients).blended):
             scale, found = "risk", blended.risk.tolist()

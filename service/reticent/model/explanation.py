@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, settled
+from reticent.arrays import Floats, Ints, is_unavailable, settled
+from reticent.messages.answers import NOT_DONE
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.schemas.features import Column
@@ -15,16 +16,16 @@ _MOST_ORDERS = (32, 256)  # for pairs that vote, as their saved models expect, a
 
 def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explanation:
     """Explain one patient (d,), by changing the typical patient into them a feature at a time."""
-    typical = predictor.encoder.fills
-    differs = predictor.encoder.used & ~np.isnan(values) & (values != typical)
+    typical, gaps = predictor.typical, np.isnan(values)
+    gaps[predictor.indicated] = is_unavailable(values)[predictor.indicated]  # "not done" is known
+    same = (values == typical) | (np.isnan(values) & np.isnan(typical))
+    differs = predictor.encoder.used & ~gaps & ~same
     # By name, so that the order of a table's columns changes no sample.
     changed = np.array(
         sorted(np.flatnonzero(differs), key=lambda n: metadata.columns[n].name), np.intp
     )
     turns = _turns(len(changed), _MOST_ORDERS[metadata.rule.blends], metadata.study.seed)
-    mixtures = np.tile(
-        np.where(np.isnan(values), np.nan, typical), (len(turns), len(changed) + 1, 1)
-    )
+    mixtures = np.tile(np.where(gaps, values, typical), (len(turns), len(changed) + 1, 1))
     taken = turns[:, None, :] < np.arange(len(changed) + 1)[:, None]
     mixtures[:, :, changed] = np.where(taken, values[changed], typical[changed])
     scale, scores = predictor.leanings(mixtures.reshape(-1, len(typical)), quickly=True)
@@ -56,4 +57,6 @@ def _turns(count: int, most: int, seed: int) -> Ints:
 
 
 def _spelt(column: Column, value: float) -> float | str:
+    if np.isnan(value):
+        return NOT_DONE
     return column.categories[int(value)] if column.categories else float(value)

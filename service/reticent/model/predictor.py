@@ -60,6 +60,14 @@ class Predictor(Protocol):
     def refits(self) -> bool:
         """Whether predicting means refitting, as in the transductive framework, which is slow."""
 
+    @property
+    def indicated(self) -> Ints:
+        """The features for which a blank counts as a test that was not done."""
+
+    @property
+    def typical(self) -> Floats:
+        """(d,) Each median and commonest category, but blank for a test that most did not have."""
+
     def predict_raw(self, values: Floats) -> RawPredictions:
         """Assess patients (n, d). No patient's result depends on the others."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reticent.arrays import Floats, settled
+from reticent.arrays import Floats, Ints, settled
 from reticent.classifiers.cox import Hazards
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.model import Blend
@@ -27,7 +27,8 @@ class CompetingRisk:
 
     def risks(self, values: Floats) -> Floats:
         """Return (n, horizons), with each gap at its conditional mean."""
-        rows = self.preprocessor.imputer.fill(self.preprocessor.scale(values).rows)
+        scaled = self.preprocessor.scale(values)
+        rows = self.preprocessor.fill(scaled.rows, scaled.not_done)
         return np.column_stack([own.incidences(rows)[:, 1] for own in self.hazards])
 
 
@@ -59,6 +60,15 @@ class Prognosis:
     @property
     def refits(self) -> bool:
         return any(predictor.refits for predictor in self.predictors)
+
+    @property
+    def indicated(self) -> Ints:
+        """At any horizon, since every answer gives the risks at them all."""
+        return np.unique(np.concatenate([predictor.indicated for predictor in self.predictors]))
+
+    @property
+    def typical(self) -> Floats:
+        return self.own.typical
 
     def predict_raw(self, values: Floats) -> RawPredictions:
         raws = [predictor.predict_raw(values) for predictor in self.predictors]

@@ -1,11 +1,10 @@
 """What each patient's answer must be read with."""
 
 from functools import lru_cache
-from itertools import compress
 
 import numpy as np
 
-from reticent.arrays import Floats
+from reticent.arrays import Bools, Floats, is_unavailable
 from reticent.messages import answers
 from reticent.messages.answers import PatientWarning
 from reticent.messages.validation import doubt_about, hardly_called, out_of_reach
@@ -21,6 +20,9 @@ class Warner:
     def __init__(self, metadata: Metadata, predictor: Predictor) -> None:
         self._metadata, self._predictor = metadata, predictor
         self._proved = metadata.rule.certificate is not None
+        self._indicated = set(predictor.indicated.tolist())
+        self._matter = predictor.guards.counted | predictor.guards.required
+        self._matter[predictor.indicated] = True
         self._doubts = lru_cache(maxsize=64)(self._doubts_by_class)
 
     def out_of_reach(self, thresholds: Thresholds) -> Notice | None:
@@ -45,11 +47,11 @@ class Warner:
     def warnings(
         self, values: Floats, decisions: Decisions, thresholds: Thresholds, competing: Floats | None
     ) -> list[list[PatientWarning]]:
-        reasons, guards = decisions.reason, self._predictor.guards
+        reasons = decisions.reason
         found: list[list[PatientWarning]] = [[] for _ in range(len(values))]
-        missing = np.isnan(values) & (guards.counted | guards.required)
+        missing = np.isnan(values) & self._matter
         for row in np.flatnonzero(missing.any(axis=1)):
-            found[row] += self._gaps(missing[row].tolist(), reasons[row] == MISSING_DATA)
+            found[row] += self._gaps(values[row], missing[row], reasons[row] == MISSING_DATA)
         if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
             features = self._predictor.encoder.most_unusual(values[atypical])
             for row, feature in zip(atypical, features, strict=True):
@@ -73,12 +75,21 @@ class Warner:
             for n, name in enumerate(self._metadata.classes)
         ]
 
-    def _gaps(self, missing: list[bool], refused: bool) -> list[PatientWarning]:
-        columns = sorted(compress(self._metadata.columns, missing), key=lambda c: c.name.casefold())
-        names, most = [column.name for column in columns], self._predictor.guards.most_missing
+    def _gap(self, values: Floats, feature: int) -> PatientWarning:
+        name = self._metadata.columns[feature].name
+        if feature not in self._indicated:
+            return answers.imputed(name)
+        return (
+            answers.maybe_done(name) if is_unavailable(values)[feature] else answers.not_done(name)
+        )
+
+    def _gaps(self, values: Floats, missing: Bools, refused: bool) -> list[PatientWarning]:
+        columns, most = self._metadata.columns, self._predictor.guards.most_missing
+        features = sorted(missing.nonzero()[0].tolist(), key=lambda n: columns[n].name.casefold())
         if not refused:
-            return list(map(answers.imputed, names))
-        gaps = [answers.required_missing(column.name) for column in columns if column.required]
+            return [self._gap(values, feature) for feature in features]
+        names = [columns[n].name for n in features]
+        gaps = [answers.required_missing(columns[n].name) for n in features if columns[n].required]
         if len(names) > most:
             gaps.append(answers.too_many_missing(names, most))
         return gaps or [answers.too_little_known(names)]

@@ -168,8 +168,16 @@ class AnswerWriter:
 
     def _warnings(self, warnings: list[PatientWarning]) -> list[str]:
         """Missing values share a sentence, which comes last so that it buries no other."""
-        said = [self._warning(each) for each in warnings if each.code != "imputed"]
-        gaps = [self._labels[w.feature] for w in warnings if w.feature and w.code == "imputed"]
+        said = [self._warning(w) for w in warnings if w.code not in ("imputed", "not_done")]
+        gaps, blanks = (
+            [self._labels[w.feature] for w in warnings if w.feature and w.code == code]
+            for code in ("imputed", "not_done")
+        )
+        if len(blanks) == 1:
+            said.append(f'{blanks[0]} is blank, which counted as "{answers.NOT_DONE}".')
+        elif blanks:
+            names = "; ".join(blanks)
+            said.append(f'{len(blanks)} blank values counted as "{answers.NOT_DONE}": {names}.')
         verb = "was" if len(gaps) == 1 else "were"
         handling = "the risk allows for that" if self._rule.blends else f"{verb} taken as typical"
         if len(gaps) == 1:
@@ -194,6 +202,8 @@ class AnswerWriter:
         if self._rule.blends:
             note = "With another cohort, or with missing values known, the risk could be "
             note += f"{span} (90% range)."
+            if "not_done" in prediction.warning_codes:
+                note += " The result of a test that was not done could move it further."
         if self._rule.blends and not self._rule.certificate:
             at = self._thresholds
             out, into = (100 * risk for risk in at.cutoffs)

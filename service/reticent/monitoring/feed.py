@@ -34,6 +34,8 @@ class RecordFeed:
         """Unless ``results`` is set, only a row with an outcome has its long ``result``."""
         result = _P.result if results else case((_P.outcome.is_not(None), _P.result))
         self._store, self._columns = store, [*(_P[n] for n in _COLUMNS), result.label("result")]
+        if results:
+            self._columns.append(_P.context)
         self._own = (_P.model == model) & (_P.version == version)
         self._since = self._settled = since
         """Every record from the first of these ids to the second has been given."""

@@ -22,7 +22,7 @@ from reticent.monitoring.accuracy import accuracy, judge
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable
 from reticent.persistence.storage import SavedModel
-from reticent.records.entries import as_fields, stored_thresholds
+from reticent.records.entries import as_fields, mark_unavailable, stored_thresholds
 from reticent.records.ids import first_id_at
 from reticent.records.store import Store
 from reticent.schemas.monitoring import ComparedVersion, ShadowComparison
@@ -87,6 +87,8 @@ class ShadowMonitor:
             with suppress(PatientError):
                 given = orjson.loads(row.features)
                 values.append(model.reader.read([{name: given.get(name) for name in names}]))
+                context = orjson.loads(row.context or "{}")
+                mark_unavailable(model.metadata.columns, values[-1][0], context)
                 readable.append(row)
         matrix, pairs = np.concatenate(values), []
         answers = model.predict(matrix, [""] * len(matrix), thresholds) if readable else []

@@ -1,4 +1,4 @@
-"""The schema of model.json in format 2.
+"""The schema of model.json in formats 2 and 3.
 
 These names are stored in users' files. They are apart from the classes that use them, so that
 those can be renamed; changing one here takes a new format number.

@@ -1,4 +1,7 @@
-"""Format 2: the one writer, and its reader."""
+"""The one writer, and the reader of formats 2 and 3.
+
+Format 3 only adds to format 2: a blend's indicators of missingness, and the classes it withholds.
+"""
 
 from collections.abc import Iterator
 from typing import Any, cast
@@ -12,6 +15,7 @@ from reticent.classifiers.onnx import OnnxGraph
 from reticent.classifiers.own import EQUATION, ESTIMATOR, OWN_CLASSIFIERS, SCORE, ScoreCurve
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Imputer
+from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Blend, Limits, Weighting
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.blend.recalibration import Recalibration
@@ -53,7 +57,7 @@ def _parts(predictor: Predictor) -> Iterator[tuple[str, Any]]:
         for position, own in enumerate(predictor.predictors):
             yield from ((_prefix(position) + name, part) for name, part in _parts(own))
         if competing := predictor.competing:
-            for name in _PREPROCESSOR:
+            for name in (*_PREPROCESSOR, "indicators"):
                 yield f"competing/{name}", getattr(competing.preprocessor, name)
             yield from ((f"competing/hazards-{n}", own) for n, own in enumerate(competing.hazards))
         return
@@ -63,6 +67,7 @@ def _parts(predictor: Predictor) -> Iterator[tuple[str, Any]]:
     if isinstance(predictor, Blend):
         yield "scaler", predictor.preprocessor.scaler
         yield "imputer", predictor.preprocessor.imputer
+        yield "indicators", predictor.preprocessor.indicators
         yield "weighting", predictor.weighting
         yield "recalibration", predictor.recalibration
         yield "limits", predictor.limits
@@ -89,12 +94,18 @@ def read_predictor(metadata: Metadata, arrays: Arrays) -> Predictor:
     )
     competing = None
     if under := _under("competing/", arrays):
-        parts: list[Any] = [read_part(kind, name, under) for name, kind in _PREPROCESSOR.items()]
         hazards = (read_part(Hazards, f"hazards-{n}", under) for n in range(len(predictors)))
-        competing = CompetingRisk(Preprocessor(*parts), tuple(hazards))
+        competing = CompetingRisk(_read_preprocessor(under), tuple(hazards))
     if competing is None and len(predictors) == 1:
         return predictors[0]
     return Prognosis(metadata.study.horizons, predictors, competing)
+
+
+def _read_preprocessor(arrays: Arrays) -> Preprocessor:
+    parts: list[Any] = [read_part(kind, name, arrays) for name, kind in _PREPROCESSOR.items()]
+    if "indicators/features" in arrays:
+        parts.append(read_part(Indicators, "indicators", arrays))
+    return Preprocessor(*parts)
 
 
 def _prefix(position: int) -> str:
@@ -109,22 +120,22 @@ def _under(prefix: str, arrays: Arrays) -> Arrays:
 
 
 def _read_one(metadata: Metadata, arrays: Arrays) -> Predictor:
-    rule, encoder = metadata.rule, read_part(Encoder, "encoder", arrays)
-    spread, guards = read_part(Spread, "spread", arrays), read_part(Guards, "guards", arrays)
+    rule, guards = metadata.rule, read_part(Guards, "guards", arrays)
     scorers = {
         name: read_part(_SCORERS[name], f"classifiers/{name}", arrays) for name in rule.classifiers
     }
     if rule.blends:
-        scaler, imputer = read_part(Scaler, "scaler", arrays), read_part(Imputer, "imputer", arrays)
-        members = cast(dict[str, MarginScorer], scorers)
+        preprocessor = _read_preprocessor(arrays)
+        scaler, members = preprocessor.scaler, cast(dict[str, MarginScorer], scorers)
         return Blend(
-            Preprocessor(encoder, scaler, imputer, spread),
+            preprocessor,
             {n: Unscaled(scaler, m) if n in OWN_CLASSIFIERS else m for n, m in members.items()},
             read_part(Weighting, "weighting", arrays),
             read_part(Recalibration, "recalibration", arrays),
             read_part(Limits, "limits", arrays),
             guards,
         )
+    encoder, spread = read_part(Encoder, "encoder", arrays), read_part(Spread, "spread", arrays)
     calibrators = {
         key: read_part(key[1], _name(key), arrays) for key in calibrator_keys(rule.pairs)
     }

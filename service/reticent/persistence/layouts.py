@@ -1,4 +1,4 @@
-"""The schema of arrays.npz in format 2: each fitted part's arrays, with their types and shapes.
+"""The schema of arrays.npz in formats 2 and 3: each fitted part's arrays, types and shapes.
 
 An array is stored as ``PART/NAME``. The names are listed in the order that the part's class takes
 them, so a field can be renamed in the code without a change to users' files.
@@ -21,6 +21,7 @@ from reticent.classifiers.svm import SupportVectors
 from reticent.classifiers.trees import BoostedTrees, Trees
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Imputer
+from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Limits, Weighting
 from reticent.model.blend.recalibration import Recalibration
 from reticent.model.blend.scaling import Scaler
@@ -131,6 +132,7 @@ _LAYOUTS: dict[type, dict[str, _Array]] = {
         "points": _MATRIX,
         "few_points": _MATRIX,
     },
+    Indicators: {"features": _POSITIONS, "shares": _VECTOR, "weights": _MATRIX},
     Weighting: {"slopes": _VECTOR, "intercepts": _VECTOR, "weights": _VECTOR},
     Recalibration: {"slope": _NUMBER, "intercept": _NUMBER, "covariance": _MATRIX},
     Limits: {

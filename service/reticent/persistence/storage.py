@@ -31,7 +31,7 @@ from reticent.persistence.versions import (
     write_private,
 )
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST_FILE, METADATA_FILE, ARRAYS_FILE = "manifest.json", "model.json", "arrays.npz"
 MAX_FILE_BYTES = 2**30
 
@@ -45,7 +45,7 @@ class _Reader(Protocol):
     def read_predictor(self, metadata: Metadata, arrays: Arrays) -> Predictor: ...
 
 
-_READERS: dict[int, _Reader] = {1: format1, 2: format2}
+_READERS: dict[int, _Reader] = {1: format1, 2: format2, 3: format2}
 
 
 @dataclass(frozen=True, eq=False)

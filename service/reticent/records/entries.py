@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from reticent.arrays import Floats
+from reticent.arrays import UNAVAILABLE, Floats
 from reticent.persistence.storage import SavedModel
 from reticent.records.ids import new_ids
 from reticent.schemas.features import Column
@@ -90,6 +90,14 @@ def stored_thresholds(row: Any) -> Thresholds:
     """Read back the thresholds of a row of the predictions table."""
     negative = row.threshold if row.negative_threshold is None else row.negative_threshold
     return Thresholds(negative, row.threshold)
+
+
+def mark_unavailable(
+    columns: Sequence[Column], values: Floats, context: dict[str, Any] | None
+) -> None:
+    """Among one patient's values, mark the gaps that their chart could not call "not done"."""
+    if names := (context or {}).get("unavailable"):
+        values[[column.name in names for column in columns]] = UNAVAILABLE
 
 
 def as_fields(columns: Sequence[Column], values: Floats) -> list[dict[str, Any]]:

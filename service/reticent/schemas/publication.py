@@ -8,12 +8,19 @@ from pydantic import Field
 from reticent.text import as_text, visible
 
 EQUATION_LEVEL = 0.95
+BLANK = "(blank)"
+"""The category of a term that counts when its feature is missing."""
 
 
 @dataclass(frozen=True)
 class Term:
     feature: str
-    category: Annotated[str | None, Field(description="Null for a number.")]
+    category: Annotated[
+        str | None,
+        Field(
+            description="Null for a number. A term for `(blank)` counts when the value is missing."
+        ),
+    ]
     coefficient: Annotated[float, Field(description="For one unit, or for the category.")]
     step: Annotated[float, Field(description="How many units the odds ratio is for.")]
     odds_ratio: float

@@ -1,10 +1,11 @@
-"""Warnings where a blend's held-out risks show that one of its assumptions fails."""
+"""What a model's held-out risks show about its assumptions."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from reticent.messages import notice
+from reticent.model.metadata import Metadata
 from reticent.schemas.notices import Notice
 from reticent.training.crossfit import decide_all
 from reticent.training.fit import FitResult
@@ -14,10 +15,18 @@ _LEAST_GAP_IN_RATES = 0.03
 _LEAST_GAP_IN_SHARES = 0.1
 
 
-def informative_gaps(result: FitResult) -> Iterator[Notice]:
-    """Find features whose being missing tells of the outcome beyond what the risk allows for."""
+def gap_notices(metadata: Metadata, result: FitResult) -> Iterator[Notice]:
+    """A blend has learnt what a blank says in its own cohort, but not at another site."""
+    if len(indicated := result.predictor.indicated):
+        yield notice.blank_means_not_done(metadata.columns[n].name for n in indicated)
     if not result.rule.blends:
-        return
+        yield from _informative_gaps(result, "The default, --rule blend, allows for that.")
+    elif metadata.recalibration:
+        yield from _informative_gaps(result, "To allow for that, train on this site's patients.")
+
+
+def _informative_gaps(result: FitResult, remedy: str) -> Iterator[Notice]:
+    """Find features whose being missing tells of the outcome beyond what the risk allows for."""
     cohort, risks = result.tested, decide_all(result.fold_results, 0.0).risk[:, 0]
     known, weights = ~np.isnan(risks), 1.0 if cohort.weights is None else cohort.weights
     surprises, patients = (weights * (cohort.labels - risks))[known], cohort.patients[known]
@@ -28,7 +37,7 @@ def informative_gaps(result: FitResult) -> Iterator[Notice]:
         scores = np.bincount(patients, (missing - missing.mean()) * surprises)
         gap = surprises[missing].mean() - surprises[~missing].mean()
         if abs(scores.sum()) > _LEAST_Z * np.linalg.norm(scores) and abs(gap) > _LEAST_GAP_IN_RATES:
-            yield notice.informative_gaps(column.name, gap)
+            yield notice.informative_gaps(column.name, gap, remedy)
 
 
 def tied_risks(result: FitResult) -> Iterator[Notice]:

@@ -13,20 +13,21 @@ from reticent.arrays import Bools, Floats, Ints, join, sigmoid
 from reticent.classifiers import fitting
 from reticent.classifiers.logistic import Hyperplane
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.encoding import Encoder
 from reticent.model.equations import MOST_TERMS, regressions_of
-from reticent.schemas.publication import EQUATION_LEVEL, Comparison, Equation, Term
+from reticent.model.rules import Rule
+from reticent.schemas.publication import BLANK, EQUATION_LEVEL, Comparison, Equation, Term
 from reticent.study.schema import Study, classifier_settings
-from reticent.training.classifiers import encode_cohort
+from reticent.training.classifiers import learn_encoder
 from reticent.training.crossfit import decide_all
 from reticent.training.fit import FitResult
+from reticent.training.indicators import PlainEncoding
 from reticent.training.parallel import Workers
 
 _Z = NormalDist().inv_cdf((1 + EQUATION_LEVEL) / 2)
 _DIGITS = 6
 _WIDEST = 50.0  # in log-odds; a category that separates the classes has no finite bound
 
-_Fits = tuple[Encoder, dict[str, Hyperplane]]
+_Fits = tuple[PlainEncoding, dict[str, Hyperplane]]
 
 
 def fit_equations(
@@ -38,21 +39,21 @@ def fit_equations(
         return ()
     folds = [fold.rows for fold in result.fold_results]
     parts = [cohort, *(cohort.take(~np.isin(cohort.patients, tested.patients[n])) for n in folds)]
-    (encoder, planes), *others = replace(workers, progress=None).run(
-        [partial(_fit, part, study, names) for part in parts]
+    (encoding, planes), *others = replace(workers, progress=None).run(
+        [partial(_fit, part, study, names, result.rule) for part in parts]
     )
     theirs, order = decide_all(result.fold_results, 0.0).risk[:, 0], join(folds).argsort()
     equations = []
     for name, plane in planes.items():
         held_out = [
-            fits[name].score(own.encode(tested.values[rows])[0]).values
+            fits[name].score(own.encode(tested.values[rows])).values
             for (own, fits), rows in zip(others, folds, strict=True)
         ]
         with fitting():
-            covariance = _covariance(cohort, encoder, plane, _precision(study, name))
-        terms = tuple(_terms(cohort, encoder, plane, covariance))
+            covariance = _covariance(cohort, encoding, plane, _precision(study, name))
+        terms = tuple(_terms(cohort, encoding, plane, covariance))
         # From the typical patient, so that rounding a coefficient of a large number loses nothing.
-        typical = float(plane.margins(encoder.encode(encoder.fills[None])[0])[0])
+        typical = float(plane.margins(encoding.encode(encoding.encoder.fills[None]))[0])
         intercept = typical - sum(t.coefficient * float(t.typical) for t in terms if not t.category)
         comparisons = _compare(join(held_out)[order], theirs, tested)
         equations.append(
@@ -63,16 +64,21 @@ def fit_equations(
     return tuple(equations)
 
 
-def _fit(cohort: Cohort, study: Study, names: Sequence[str]) -> _Fits:
+def _fit(cohort: Cohort, study: Study, names: Sequence[str], rule: Rule) -> _Fits:
+    """Only beside a blend does it get indicators of missingness."""
     with fitting():
-        encoder, rows = encode_cohort(cohort, study)
+        encoder = learn_encoder(cohort, study)
+        encoding = PlainEncoding(encoder, np.empty(0, dtype=np.intp))
+        if rule.blends:
+            encoding = PlainEncoding.fit(encoder, cohort, study.seed)
+        rows = encoding.encode(cohort.values)
         fits = {
             name: classifier_settings(study, name).fit(
                 rows, cohort.labels, study.seed, cohort.weights
             )
             for name in names
         }
-    return encoder, cast(dict[str, Hyperplane], fits)
+    return encoding, cast(dict[str, Hyperplane], fits)
 
 
 def _precision(study: Study, name: str) -> float:
@@ -81,9 +87,11 @@ def _precision(study: Study, name: str) -> float:
     return 1 / (2 * cost**2) if name == "lasso" else 1 / cost
 
 
-def _covariance(cohort: Cohort, encoder: Encoder, plane: Hyperplane, precision: float) -> Floats:
+def _covariance(
+    cohort: Cohort, encoding: PlainEncoding, plane: Hyperplane, precision: float
+) -> Floats:
     """Of the encoded weights. With visits or censoring, it is the sandwich estimate by patient."""
-    rows, weights = encoder.encode(cohort.values)[0], cohort.effective_weights
+    rows, weights = encoding.encode(cohort.values), cohort.effective_weights
     design, risks = np.column_stack([rows, np.ones(len(rows))]), sigmoid(plane.margins(rows))
     counts = np.ones(len(rows)) if weights is None else weights
     prior = np.diag([*[precision] * rows.shape[1], 1e-9])
@@ -96,10 +104,11 @@ def _covariance(cohort: Cohort, encoder: Encoder, plane: Hyperplane, precision: 
 
 
 def _terms(
-    cohort: Cohort, encoder: Encoder, plane: Hyperplane, covariance: Floats
+    cohort: Cohort, encoding: PlainEncoding, plane: Hyperplane, covariance: Floats
 ) -> Iterator[Term]:
-    """Each is the change from the typical patient by one step, or to another category."""
-    typical = encoder.encode(encoder.fills[None])[0][0]
+    """Each is the change from the typical patient by a step, to another category or to a blank."""
+    encoder = encoding.encoder
+    typical = encoding.encode(encoder.fills[None])[0]
     for position, column in enumerate(cohort.columns):
         fill, changes = float(encoder.fills[position]), list[tuple[str | None, float, float]]()
         if column.categories:
@@ -107,11 +116,13 @@ def _terms(
         elif (own := (encoder.sources == position) & encoder.varies).any():
             step = _step(float(encoder.scales[own][0]), cohort.values[:, position])
             changes.append((None, fill + step, step))
+        if position in encoding.indicated:
+            changes.append((BLANK, math.nan, 1.0))
         for category, value, step in changes:
             changed = encoder.fills.copy()
             changed[position] = value
-            direction = encoder.encode(changed[None])[0][0] - typical
-            seen = category is None or (cohort.values[:, position] == value).any()
+            direction = encoding.encode(changed[None])[0] - typical
+            seen = category in (None, BLANK) or (cohort.values[:, position] == value).any()
             if seen and (shift := float(direction @ plane.weights)):
                 reach = _Z * math.sqrt(max(direction @ covariance @ direction, 0.0))
                 ratios = np.exp(np.clip([shift, shift - reach, shift + reach], -_WIDEST, _WIDEST))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats
+from reticent.arrays import Floats
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import COX, Hazards
 from reticent.cohort.cohort import Cohort
@@ -94,7 +94,7 @@ def _fit_blend(
 def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]:
     """Bring the horizons' risks into step, in every fold as in service, and add the competing."""
     cohort, predictors = results[0].tested, tuple(result.predictor for result in results)
-    competing = _fit_competing(cohort, np.any([p.encoder.used for p in predictors], axis=0), study)
+    competing = _fit_competing(cohort, predictors, study)
     if len(results) == 1 and competing is None:
         return results
     by_fold = [
@@ -114,13 +114,18 @@ def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]
     ]
 
 
-def _fit_competing(cohort: Cohort, used: Bools, study: Study) -> CompetingRisk | None:
+def _fit_competing(
+    cohort: Cohort, predictors: Sequence[Predictor], study: Study
+) -> CompetingRisk | None:
     follow_up = cohort.follow_up
     if not (study.timed and follow_up and (follow_up.endings == COMPETING).any()):
         return None
+    used = np.any([predictor.encoder.used for predictor in predictors], axis=0)
+    indicated = np.unique(np.concatenate([predictor.indicated for predictor in predictors]))
     with fitting():
         encoder = Encoder.fit(cohort.values, cohort.columns, used)
         preprocessor, rows = Preprocessor.fit(encoder, cohort.values, study.seed)
+        preprocessor, rows = preprocessor.indicating(indicated, cohort.values, rows)
         hazards = tuple(Hazards.fit(rows, follow_up, years) for years in cohort.horizons)
     return CompetingRisk(preprocessor, hazards)
 

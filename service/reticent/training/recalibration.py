@@ -129,5 +129,6 @@ def _blend(blend: Blend, cohort: Cohort) -> Blend:
 
 
 def _log_odds(blend: Blend, values: Floats) -> Draws:
-    completed = blend.preprocessor.imputer.complete(blend.preprocessor.scale(values).rows)
+    scaled = blend.preprocessor.scale(values)
+    completed = blend.preprocessor.complete(scaled.rows, scaled.not_done)
     return Draws(blend.log_odds(completed.draws)[0], completed.counts, completed.weights)

@@ -26,7 +26,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.training.crossfit import decide_all
 from reticent.training.cutoffs import as_flags, usual_targets
-from reticent.training.diagnostics import informative_gaps, tied_risks
+from reticent.training.diagnostics import gap_notices, tied_risks
 from reticent.training.equations import fit_equations
 from reticent.training.examples import make_up_patients
 from reticent.training.fit import FitResult, fit_horizons
@@ -67,7 +67,7 @@ def train_model(
 
 def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) -> Iterator[Notice]:
     yield from result.shortfalls if result.rule.certificate else _review(cohort, metadata)
-    yield from informative_gaps(result)
+    yield from gap_notices(metadata, result)
     yield from tied_risks(result)
 
 

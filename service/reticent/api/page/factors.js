@@ -4,6 +4,8 @@ import { h, section } from "./dom.js";
 import { along, brief, riskPercent } from "./numbers.js";
 import { className, featureLabel, sentence, withUnit } from "./words.js";
 
+const NOT_DONE = "not done";
+
 function effectText(effect, scale) {
   const [size, least, digits] =
     scale === "risk" ? [100 * Math.abs(effect), 0.1, 1] : [Math.abs(effect), 0.01, 2];
@@ -33,7 +35,7 @@ export function factorsCard(model, explanation) {
   const sizes = { scale, largest: Math.max(Math.abs(others), Math.abs(factors[0].effect)) };
   const rows = factors.map((factor) => {
     const feature = model.features.find(({ name }) => name === factor.feature);
-    const value = withUnit(brief(factor.value), feature.unit);
+    const value = withUnit(brief(factor.value), factor.value === NOT_DONE ? null : feature.unit);
     return row(
       featureLabel(feature),
       `${value}; typical ${brief(factor.typical)}`,

@@ -41,6 +41,11 @@ class Assessment:
     def features(self) -> dict[str, float | str | None]:
         return {finding.column.name: finding.value for finding in self.findings}
 
+    @property
+    def unavailable(self) -> list[str]:
+        """The features that have no value, though they may well have been measured."""
+        return [f.column.name for f in self.findings if f.value is None and not f.not_done]
+
 
 def read_features(model: Mapped, chart: Chart, identity: Identity, now: datetime) -> list[Finding]:
     results, lists = Results(chart, identity, now), Lists(chart, identity, model.mapping, now)

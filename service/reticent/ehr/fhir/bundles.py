@@ -58,6 +58,8 @@ class Chart:
     warned: bool = False
     searched: set[str] = field(default_factory=set)
     """The kinds of resource that are known to have been looked for, though none may be here."""
+    searched_codes: set[str] = field(default_factory=set)
+    """The codes, without their systems, that any searches for Observations were limited to."""
     partial: set[str] = field(default_factory=set)
     """The kinds of which only some are here."""
     also_searched: set[str] = field(default_factory=set)
@@ -118,8 +120,11 @@ def _entries(bundle: Json, chart: Chart) -> list[Resource]:
     if is_modified(bundle):
         chart.gaps.add("the Bundle has rules of its own")
     path, _, query = link_of(bundle, "self").partition("?")
-    if "code" not in parse_qs(query):  # a search for some codes says nothing of the others
-        chart.searched.add(path.rstrip("/").rpartition("/")[2])
+    kind, tokens = path.rstrip("/").rpartition("/")[2], ",".join(parse_qs(query).get("code", ()))
+    if not tokens:  # a search for some codes says nothing of the others
+        chart.searched.add(kind)
+    elif kind == "Observation":
+        chart.searched_codes.update(token.rpartition("|")[2] for token in tokens.split(","))
     return resources
 
 

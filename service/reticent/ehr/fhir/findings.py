@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from reticent.messages.answers import NOT_DONE
 from reticent.schemas.features import Column
 from reticent.text import as_text, with_unit
 
@@ -46,6 +47,8 @@ class Finding:
     flaw: str | None = None
     """Why the current result, which does exist, cannot be used."""
     passed: tuple[Passed, ...] = ()
+    not_done: bool = False
+    """Whether a result was looked for, and the record has no sign of one, usable or not."""
 
     @property
     def passed_over(self) -> tuple[str, ...]:
@@ -61,5 +64,7 @@ def label_of(column: Column) -> str:
 
 
 def amount(column: Column, value: float | str) -> str:
+    if value == NOT_DONE:
+        return NOT_DONE
     spelt = value if isinstance(value, str) else as_text(float(f"{value:.6g}"))
     return with_unit(spelt, column.unit)

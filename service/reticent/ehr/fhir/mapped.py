@@ -30,6 +30,13 @@ class Mapped:
         return self.mapping.origins([c for c in metadata.columns if c.name not in metadata.unused])
 
     @property
+    def reads_not_done(self) -> bool:
+        """Whether the lack of some Observation counts as a test that was not done."""
+        model = self.saved.model
+        names = {model.metadata.columns[feature].name for feature in model.predictor.indicated}
+        return any(origin.codes and column.name in names for column, origin in self.origins)
+
+    @property
     def question(self) -> str:
         """The outcome with its time window."""
         return f"{self.mapping.outcome} {self.window}"

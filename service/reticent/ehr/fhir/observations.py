@@ -20,6 +20,7 @@ from reticent.study.fhir import Origin
 
 _ACCEPTED = ("final", "amended", "corrected")
 _IN_ERROR = "entered-in-error"
+_WITHDRAWN, _ANOTHERS = "entered in error", "of another patient"
 
 
 class _Result(NamedTuple):
@@ -35,7 +36,7 @@ class _Result(NamedTuple):
 
 class Results:
     def __init__(self, chart: Chart, identity: Identity, now: datetime) -> None:
-        self._identity, self._now = identity, now
+        self._chart, self._identity, self._now = chart, identity, now
         observations = chart.of_kind("Observation")
         # A withdrawal also covers an earlier copy that was sent along with it.
         self._withdrawn = {o.id for o in observations if o.content.get("status") == _IN_ERROR}
@@ -62,7 +63,21 @@ class Results:
                 continue
             passed.append(Passed(why, result.reference))
         finding, earlier = _newest(column, current)
-        return replace(finding, passed=(*passed, *(Passed("superseded", each) for each in earlier)))
+        has_sign = bool(current) or any(each.why not in (_WITHDRAWN, _ANOTHERS) for each in passed)
+        passed += [Passed("superseded", each) for each in earlier]
+        return replace(
+            finding, passed=tuple(passed), not_done=not has_sign and self._sought(origin)
+        )
+
+    def _sought(self, origin: Origin) -> bool:
+        """Whether the chart would hold a result if the patient had one."""
+        chart = self._chart
+        if chart.warned or "Observation" in chart.partial or self._identity.lacks_a_record(chart):
+            return False
+        if chart.searched_codes:
+            own = (Code.parse(code).code for code in (*origin.codes, *origin.panels))
+            return not chart.searched_codes.isdisjoint(own)
+        return bool(self._by_code) or "Observation" in chart.searched
 
     def _matching(self, origin: Origin) -> list[_Result]:
         panels = set(map(Code.parse, origin.panels))
@@ -87,11 +102,11 @@ class Results:
         content = observation.content
         status = text(content.get("status"))
         if whose in ("other", "unclear"):
-            return "of another patient" if whose == "other" else "not tied to this patient"
+            return _ANOTHERS if whose == "other" else "not tied to this patient"
         if content.get("focus"):
             return "about someone or something else (focus)"
         if status == _IN_ERROR or (observation.id and observation.id in self._withdrawn):
-            return "entered in error"
+            return _WITHDRAWN
         if status not in _ACCEPTED:
             return "not final"
         if content.get("implicitRules"):

@@ -14,7 +14,7 @@ from reticent.ehr.fhir.mapped import Mapped
 from reticent.records import Caller
 from reticent.records.access import log_access
 from reticent.records.declines import Decline, add_decline
-from reticent.records.entries import Subject
+from reticent.records.entries import Subject, mark_unavailable
 from reticent.records.ids import digest_of
 from reticent.records.lookup import last_record
 from reticent.schemas.fhir import Json, pruned
@@ -37,6 +37,7 @@ async def recorded(
     saved, basis = model.saved, _basis(assessment)
     unused = {f.column.name: [f.flaw, *f.passed_over] for f in assessment.findings}
     values = saved.model.reader.read([assessment.features])
+    mark_unavailable(saved.model.metadata.columns, values[0], basis)
     state = [saved.name, saved.version, patient, values.tolist(), basis]
     chart = digest_of(service.store.salt, orjson.dumps(state).decode())
     context = pruned(context | basis | {"not_used": unused, "chart": chart})
@@ -71,7 +72,11 @@ def _basis(assessment: Assessment) -> Json:
         finding.column.name: {"reference": finding.reference or own, "date": finding.day}
         for finding in assessment.used
     }
-    return {"mapping": assessment.model.name, "resources": sources}
+    return {
+        "mapping": assessment.model.name,
+        "resources": sources,
+        "unavailable": assessment.unavailable,
+    }
 
 
 def _unchanged(

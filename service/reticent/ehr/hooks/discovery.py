@@ -27,6 +27,8 @@ def templates(model: Mapped, now: datetime) -> dict[str, str]:
     if measured := [origin for origin in origins if origin.codes]:
         codes = (code for origin in measured for code in (*origin.codes, *origin.panels))
         since = _since(max(seconds_in(model.max_age(origin)) for origin in measured), now)
+        if model.reads_not_done:  # a stale result must be seen, or it would pass for none
+            since = ""
         tokens = ",".join(dict.fromkeys(map(_token, codes)))
         wanted["observations"] = f"Observation{own}&code={tokens}{since}&{_ONE_PAGE}"
     # Not by code: a Condition with a local code or none must be seen, to be warned of.

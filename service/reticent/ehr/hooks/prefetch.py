@@ -50,6 +50,7 @@ def read_prefetch(
             if name == own or (kinds | found.searched).intersection(KINDS[name]):
                 failures[name] = " and ".join(sorted(found.gaps))
         chart.resources += found.resources
+        chart.searched_codes |= found.searched_codes
     lacking = {
         name: f"{problem}, and {unfetched[name]}"
         if unfetched and name in unfetched and WITHHELD not in problem

@@ -76,12 +76,22 @@ class Blend:
     def spread(self) -> Spread:
         return self.preprocessor.spread
 
+    @property
+    def indicated(self) -> Ints:
+        return self.preprocessor.indicators.features
+
+    @cached_property
+    def typical(self) -> Floats:
+        typical, indicators = self.encoder.fills.copy(), self.preprocessor.indicators
+        typical[indicators.features[indicators.shares > 0.5]] = np.nan
+        return typical
+
     def predict_raw(self, values: Floats) -> RawPredictions:
         if len(values) > _BLOCK_ROWS:
             starts = range(0, len(values), _BLOCK_ROWS)
             return join([self.predict_raw(values[start : start + _BLOCK_ROWS]) for start in starts])
         scaled = self.preprocessor.scale(values)
-        completed = self.preprocessor.imputer.complete(scaled.rows)
+        completed = self.preprocessor.complete(scaled.rows, scaled.not_done)
         guard_inputs = self.preprocessor.guard_inputs(values, scaled, completed.means)
         assessed = self.assess(completed)
         # A gap at its mean adds nothing to the squared distance, where a value adds 1 on average.
@@ -111,8 +121,12 @@ class Blend:
 
     def leanings(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
         """The risks alone. ``quickly`` puts each gap at its conditional mean."""
-        imputer, rows = self.preprocessor.imputer, self.preprocessor.scale(values).rows
-        return "risk", self.assess(imputer.complete(imputer.fill(rows) if quickly else rows)).risk
+        scaled = self.preprocessor.scale(values)
+        if quickly:
+            completed = Completed.without_gaps(self.preprocessor.fill(scaled.rows, scaled.not_done))
+        else:
+            completed = self.preprocessor.complete(scaled.rows, scaled.not_done)
+        return "risk", self.assess(completed).risk
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
         blended = self.predict_raw(values).blended

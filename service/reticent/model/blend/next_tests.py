@@ -25,15 +25,20 @@ def rank_tests(
     Each feature is given the results that it might have, in view of the known values, and the
     patient is decided again. Among equal chances a required feature comes first, and then the one
     that would move the risk most.
+
+    The indicators of missingness stay as they are. A test that is ordered on this advice shows no
+    clinician's suspicion, so only its result is evidence.
     """
     guards, imputer = blend.guards, blend.preprocessor.imputer
-    missing, row = np.isnan(values), blend.preprocessor.scale(values[None]).rows[0]
+    missing, scaled = np.isnan(values), blend.preprocessor.scale(values[None])
+    row, not_done = scaled.rows[0], scaled.not_done
     means, covariance = np.nan_to_num(row), np.zeros((len(row), len(row)))
     for gaps in conditionals(row[None], imputer.mean, imputer.precision):
         means[gaps.columns[0]] = gaps.means[0]
         covariance[np.ix_(gaps.columns[0], gaps.columns[0])] = gaps.covariances[0]
     swings = np.zeros(len(values))
-    np.maximum.at(swings, imputer.features, _swings(blend, means, covariance))
+    indicators = blend.preprocessor.fill(scaled.rows, not_done)[:, len(row) :]
+    np.maximum.at(swings, imputer.features, _swings(blend, means, covariance, indicators))
     candidates = np.flatnonzero(missing & (guards.counted | guards.required)).tolist()
     candidates.sort(key=lambda feature: (not guards.required[feature], -swings[feature]))
     ranked = []
@@ -43,16 +48,17 @@ def rank_tests(
         rows = np.tile(row, (len(results), 1))
         rows[:, columns] = results
         still_missing = missing & (np.arange(len(values)) != feature)
-        reached = answered(_predict_raw(blend, rows, still_missing))
+        reached = answered(_predict_raw(blend, rows, not_done, still_missing))
         ranked.append((feature, round(float(chances @ reached), 3)))
     return sorted(ranked, key=lambda test: -test[1])[:_MOST_LISTED]
 
 
-def _swings(blend: Blend, means: Floats, covariance: Floats) -> Floats:
+def _swings(blend: Blend, means: Floats, covariance: Floats, indicators: Floats) -> Floats:
     """Roughly how far each missing column would move the risk, along with those related to it."""
     gaps, swings = np.flatnonzero(covariance.diagonal() > 0), np.zeros(len(means))
     steps = covariance[gaps] / np.sqrt(covariance.diagonal()[gaps, None])
     rows = np.concatenate([means + size * steps for size in (-1.5, 0.0, 1.5)])
+    rows = np.hstack([rows, indicators.repeat(len(rows), axis=0)])
     risks = blend.assess(Completed.without_gaps(rows)).risk
     swings[gaps] = np.ptp(risks.reshape(3, len(gaps)), axis=0)
     return swings
@@ -75,9 +81,9 @@ def _results(
     return np.where(chosen[likeliest], highs, lows), chances[likeliest] / chances[likeliest].sum()
 
 
-def _predict_raw(blend: Blend, rows: Floats, missing: Bools) -> RawPredictions:
+def _predict_raw(blend: Blend, rows: Floats, not_done: Floats, missing: Bools) -> RawPredictions:
     """Only who is answered matters here, so the risks have no range and no source."""
-    assessed = blend.assess(blend.preprocessor.imputer.complete(rows))
+    assessed = blend.assess(blend.preprocessor.complete(rows, not_done.repeat(len(rows), axis=0)))
     lacks_data = blend.guards.lacks_data(missing[None]) | blend.too_little_known(assessed)
     risk, sources = assessed.risk[:, None].repeat(3, axis=1), np.zeros((len(rows), 2), np.intp)
     blended = Blended(risk, assessed.pair_log_odds, sources)

@@ -1,13 +1,14 @@
 """From a patient's values to the rows that a blend's classifiers see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from reticent.arrays import Floats, Ints
 from reticent.cohort.encoding import Encoder
-from reticent.model.blend.imputation import Imputer
+from reticent.model.blend.imputation import Completed, Imputer
+from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.scaling import Scaler
 from reticent.model.guards import GuardInputs, Spread
 
@@ -18,6 +19,8 @@ class Scaled(NamedTuple):
     deviations: Floats
     """(n,) The largest in any one column, before the transform and the clipping hid it."""
     novel: Ints
+    not_done: Floats
+    """(n, m) As ``Indicators.read`` gives it."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Preprocessor:
     scaler: Scaler
     imputer: Imputer
     spread: Spread
+    indicators: Indicators = field(default_factory=Indicators.none)
 
     @classmethod
     def fit(cls, encoder: Encoder, values: Floats, seed: int) -> tuple[Self, Floats]:
@@ -37,10 +41,44 @@ class Preprocessor:
         rows = imputer.fill(rows)
         return cls(encoder, scaler, imputer, Spread.fit(rows)), rows
 
+    def indicating(self, features: Ints, values: Floats, rows: Floats) -> tuple[Self, Floats]:
+        """Add indicators of these features to a new fit, and to its training rows."""
+        indicators = Indicators.fit(features, values, rows, self.spread.axes)
+        rows = indicators.append(rows, indicators.read(values))
+        return replace(self, indicators=indicators), rows
+
     def scale(self, values: Floats) -> Scaled:
         encoded, novel = self.encoder.encode(values)
         rows = self.scaler.apply(_with_gaps(self.encoder, values, encoded))
-        return Scaled(rows, np.abs(encoded).max(axis=1), novel)
+        return Scaled(rows, np.abs(encoded).max(axis=1), novel, self.indicators.read(values))
+
+    def fill(self, rows: Floats, not_done: Floats) -> Floats:
+        """Return one row for each patient, with each gap and indicator at its conditional mean."""
+        means, expected = self.imputer.fill(rows), not_done.copy()
+        for patient in np.flatnonzero(np.isnan(not_done).any(axis=1)):
+            patterns, chances = self.indicators.patterns(means[patient], not_done[patient])
+            expected[patient] = chances @ patterns
+        return self.indicators.append(means, expected)
+
+    def complete(self, rows: Floats, not_done: Floats) -> Completed:
+        """Return each patient's draws, with their indicators.
+
+        A test that was not done has no result to draw. It stays at its conditional mean, where the
+        classifiers learnt what such patients' risk is.
+        """
+        if not len(self.indicators.features):
+            return self.imputer.complete(rows)
+        means = self.imputer.fill(rows)
+        owners, patterns, chances = self.indicators.every_pattern(means, not_done)
+        columns = self.indicators.features[:, None] == self.imputer.features
+        fixed = (patterns == 1) @ columns
+        drawn = self.imputer.complete(np.where(fixed, means[owners], rows[owners]))
+        return Completed(
+            means,
+            self.indicators.append(drawn.draws, patterns.repeat(drawn.counts, axis=0)),
+            np.bincount(owners, drawn.counts, len(rows)).astype(np.intp),
+            drawn.weights * chances.repeat(drawn.counts),
+        )
 
     def guard_inputs(self, values: Floats, scaled: Scaled, means: Floats) -> GuardInputs:
         """With gaps at their conditional ``means``, only the known values can look odd."""

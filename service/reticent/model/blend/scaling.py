@@ -71,10 +71,14 @@ class Unscaled:
     scorer: MarginScorer
 
     def margins(self, rows: Floats) -> Floats:
-        return self.scorer.margins(self.scaler.invert(rows))
+        return self.scorer.margins(self._columns(rows))
 
     def score(self, rows: Floats) -> Scores:
-        return self.scorer.score(self.scaler.invert(rows))
+        return self.scorer.score(self._columns(rows))
+
+    def _columns(self, rows: Floats) -> Floats:
+        """Without the indicators of missingness, which follow them."""
+        return self.scaler.invert(rows[:, : len(self.scaler.powers)])
 
 
 def _yeo_johnson(values: Floats, powers: Floats) -> Floats:

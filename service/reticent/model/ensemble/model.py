@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Floats, settled
+from reticent.arrays import Floats, Ints, settled
 from reticent.classifiers import SVMS
 from reticent.cohort.encoding import Encoder
 from reticent.model.ensemble.calibration import Calibration
@@ -38,6 +38,14 @@ class Ensemble:
     @property
     def refits(self) -> bool:
         return self.fit.transduction is not None
+
+    @property
+    def indicated(self) -> Ints:
+        return np.empty(0, dtype=np.intp)
+
+    @property
+    def typical(self) -> Floats:
+        return self.encoder.fills
 
     def predict_raw(self, values: Floats) -> RawPredictions:
         return self.calibration.predict_raw(self.fit.measure(values))

@@ -17,6 +17,7 @@ from reticent.classifiers.cox import COX, Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import DRAWS, normal_points
+from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Blend, Limits, Weighting, margins
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.blend.recalibration import Draws, Recalibration
@@ -28,6 +29,7 @@ from reticent.training.blend.members import Member, fit_members, list_members, m
 from reticent.training.blend.weights import calibrate_members, slope_precision, weigh_members
 from reticent.training.classifiers import learn_encoder
 from reticent.training.crossfit import FoldResult, require_both_classes
+from reticent.training.indicators import choose_indicators
 from reticent.training.own import fit_own
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING, LeftOut, Splits
@@ -126,7 +128,10 @@ class BlendFits:
         )
         scorers, weighting = _pairs(names, fit.scorers, Weighting(slopes, intercepts, weights))
         guards = self._guards(fit.preprocessor.encoder.used, groups)
-        return Blend(fit.preprocessor, scorers, weighting, last, limits, guards)
+        preprocessor = fit.preprocessor
+        if set(scorers) <= set(self.study.own_classifiers):  # which are given no indicators
+            preprocessor = replace(preprocessor, indicators=Indicators.none())
+        return Blend(preprocessor, scorers, weighting, last, limits, guards)
 
     def fold_results(self, rule: Rule, workers: Workers) -> list[FoldResult]:
         """Cross-validate the whole procedure, the weights and the last calibration included."""
@@ -210,13 +215,16 @@ def _fit_and_score(
     with fitting():
         encoder = learn_encoder(training, study)
         preprocessor, rows = Preprocessor.fit(encoder, training.values, study.seed)
+        unscaled = preprocessor.scaler.invert(rows)
+        indicated = choose_indicators(training, rows, encoder.used, study.seed)
+        preprocessor, rows = preprocessor.indicating(indicated, training.values, rows)
         if study.tune:
             study = with_settings(study, tune(training, rows, study, rule))
         members = list_members(study, final_rows)
         scorers = fit_members(members, rows, training, len(rows) / final_rows, study.seed)
         names, scaler = [member.classifier for member in members], preprocessor.scaler
         for name in study.own_classifiers:
-            own = fit_own(name, study, training, encoder, scaler.invert(rows))
+            own = fit_own(name, study, training, encoder, unscaled)
             scorers.append(Unscaled(scaler, own))
             names.append(name)
         if training.follow_up and study.timed and not study.drops_censored:
@@ -246,7 +254,7 @@ def _score(
     parts = []
     for block in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
         scaled = preprocessor.scale(values[block])
-        completed = preprocessor.imputer.complete(scaled.rows)
+        completed = preprocessor.complete(scaled.rows, scaled.not_done)
         draws = Draws(margins(scorers, completed.draws), completed.counts, completed.weights)
         guard_inputs = preprocessor.guard_inputs(values[block], scaled, completed.means)
         parts.append(_Scored(block, draws, guard_inputs))
