@@ -41,6 +41,10 @@ class Preprocessor:
         rows = imputer.fill(rows)
         return cls(encoder, scaler, imputer, Spread.fit(rows)), rows
 
+    def gap_variances(self, values: Floats) -> Floats:
+        """Return (n, k): each gap's variance if the other columns were known, and 0 elsewhere."""
+        return np.asarray(np.isnan(self.scale(values).rows) / self.imputer.precision.diagonal())
+
     def indicating(self, features: Ints, values: Floats, rows: Floats) -> tuple[Self, Floats]:
         """Add indicators of these features to a new fit, and to its training rows."""
         indicators = Indicators.fit(features, values, rows, self.spread.axes)

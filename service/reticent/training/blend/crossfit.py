@@ -216,7 +216,8 @@ def _fit_and_score(
         encoder = learn_encoder(training, study)
         preprocessor, rows = Preprocessor.fit(encoder, training.values, study.seed)
         unscaled = preprocessor.scaler.invert(rows)
-        indicated = choose_indicators(training, rows, encoder.used, study.seed)
+        variances = preprocessor.gap_variances(training.values)
+        indicated = choose_indicators(training, rows, encoder.used, study.seed, variances)
         preprocessor, rows = preprocessor.indicating(indicated, training.values, rows)
         if study.tune:
             study = with_settings(study, tune(training, rows, study, rule))
