@@ -71,8 +71,13 @@ def print_answer_counts(figures: Iterable[_Counted]) -> None:
     print(flush=True)
 
 
-def print_zones(zones: Zones, classes: Sequence[str], cutoffs: Thresholds | None) -> None:
-    """With ``cutoffs``, which are thresholds on a blend's risk, show each zone's risks too."""
+def print_zones(
+    zones: Zones, classes: Sequence[str], cutoffs: Thresholds | None, *, weighted: bool = False
+) -> None:
+    """With ``cutoffs``, which are thresholds on a blend's risk, show each zone's risks too.
+
+    If the rates are ``weighted`` for censoring, there are no counts of events behind them.
+    """
     named = {"Rule-out": zones.rule_out, "Between": zones.between, "Rule-in": zones.rule_in}
     answers = [visible(classes[0]), UNPREDICTABLE, visible(classes[1])]
     rows = [["Zone", "Answer", "Rows", "Share", "Events", "Event rate", "90% interval"]]
@@ -80,27 +85,30 @@ def print_zones(zones: Zones, classes: Sequence[str], cutoffs: Thresholds | None
         events = zone.events
         counts = [str(events.total), f"{zone.share:.0%}", str(events.count)]
         rows.append([name, answer, *counts, *_rate(events)])
+    if weighted:
+        rows = [[*row[:4], *row[5:]] for row in rows]
+        rows[0][4] = "Estimated event rate"
     if cutoffs:
         low, high = cutoffs.cutoffs
         risks = ["Risk", f"up to {100 * low:.4g}%", "", f"{100 * high:.4g}% or more"]
         rows = [[*row[:2], risk, *row[2:]] for row, risk in zip(rows, risks, strict=True)]
     print_table(rows, left=3 if cutoffs else 2)
     print()
-    print_rates(zones, classes)
+    print_rates(zones, classes, weighted=weighted)
     print(flush=True)
 
 
-def print_rates(zones: Zones, classes: Sequence[str]) -> None:
+def print_rates(zones: Zones, classes: Sequence[str], *, weighted: bool) -> None:
     for name, rate, label, side in (
         ("Sensitivity", zones.sensitivity, classes[1], "out"),
         ("Specificity", zones.specificity, classes[0], "in"),
     ):
         if rate.total:
             value, interval = _rate(rate)
-            print(
-                f"{name} {value} ({interval}): {rate.count} of {rate.total} {visible(label)} "
-                f"were not ruled {side}."
-            )
+            basis = f"{rate.count} of {rate.total} {visible(label)} were not ruled {side}"
+            if weighted:
+                basis = f"the estimated share of {visible(label)} who were not ruled {side}"
+            print(f"{name} {value} ({interval}): {basis}.")
 
 
 def _rate(rate: Rate) -> list[str]:

@@ -132,10 +132,14 @@ def print_validation(model: TrainedModel) -> None:
     who = f"on the {rule.certificate.patients} set aside" if rule.certificate else "by patient"
     print(f"\nCross-validated in {metadata.study.folds} folds, {who}:\n", flush=True)
     print_answer_counts(metadata.headline)
+    for name, level in metadata.withheld_from.items():
+        if level <= max(figures.thresholds[name] for figures in metadata.headline):
+            print(f"{quoted(name)} is withheld from {level:g} up. These figures still count it.\n")
     if metadata.zones:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
         on_the_risk = rule.blends and not rule.certificate
-        print_zones(metadata.zones, metadata.classes, metadata.thresholds if on_the_risk else None)
+        cutoffs = metadata.thresholds if on_the_risk else None
+        print_zones(metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted)
     if guarantee := model.guarantee(metadata.thresholds):
         print(visible(guarantee.statement), flush=True)
 

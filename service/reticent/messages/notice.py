@@ -44,7 +44,7 @@ def lost_in_window(lost: int, visits: int) -> str:
     )
 
 
-@coded
+@noted
 def censored(lost: int, rows: int, horizon: float) -> str:
     return (
         f"Follow-up ended before {counted(horizon, 'year')}, without an event, in {lost:,} of "
@@ -83,7 +83,7 @@ def undated_events(rows: int) -> str:
 # Training and evaluating.
 
 
-@coded
+@noted
 def rows_sampled(classifier: str, sampled: int, rows: int) -> str:
     return (
         f"{classifier} was fitted on a random sample of {sampled:,} of the {rows:,} rows, in "
@@ -100,7 +100,7 @@ def not_certified(label: str, threshold: float, patients: int, outlook: str) -> 
     )
 
 
-@coded
+@noted
 def censored_in_proof(lost: int, patients: int) -> str:
     return (
         f"Of the {patients:,} patients set aside, {lost:,} were censored before the horizon. The "
@@ -112,8 +112,8 @@ def censored_in_proof(lost: int, patients: int) -> str:
 @coded
 def equation_reversed(positive: str, area: float) -> str:
     return (
-        f"The study's equation ranks these patients backwards (AUC {area:.2f}). Check its signs, "
-        f"and that it gives the log-odds of {quoted(positive)}."
+        f"The study's equation ranks these patients no better than chance (AUC {area:.2f}). Check "
+        f"its signs, and that it gives the log-odds of {quoted(positive)}."
     )
 
 
@@ -134,7 +134,7 @@ def blank_means_not_done(names: Iterable[str]) -> str:
     )
 
 
-@coded
+@noted
 def tied_risks(saved: Sequence[float], validated: Sequence[float]) -> str:
     return (
         f"The saved model rules out {saved[0]:.0%} of the cohort and rules in {saved[1]:.0%}, "

@@ -6,10 +6,17 @@ from collections.abc import Sequence
 from reticent.errors import quoted
 from reticent.messages.answers import PatientWarning
 from reticent.schemas.notices import Notice
-from reticent.schemas.validation import AnswerCounts, Figures
+from reticent.schemas.validation import AnswerCounts
 from reticent.text import counted
 
 _FEW_ANSWERS = 10
+_GRAVEST_FIRST = (
+    "threshold_refuted",
+    "threshold_out_of_reach",
+    "class_never_called",
+    "class_rarely_called",
+    "threshold_missed",
+)
 
 
 def out_of_reach(threshold: float, highest: float, *, certified: bool = False) -> Notice | None:
@@ -24,15 +31,11 @@ def out_of_reach(threshold: float, highest: float, *, certified: bool = False) -
 
 
 def doubt_about(
-    label: str, answers: AnswerCounts, threshold: float, *, proved: bool
+    label: str, answers: AnswerCounts, threshold: float, *, proved: bool, weighted: bool
 ) -> PatientWarning | None:
     """Return the warning that an answer of this class must carry, if any."""
-    if _refuted(answers, threshold):
-        return PatientWarning(
-            "threshold_refuted",
-            f"In validation, {label} answers at threshold {threshold:g} were right "
-            f"{_record(answers)}, which is less often than the threshold says.",
-        )
+    if answers.refutes(threshold):
+        return PatientWarning("threshold_refuted", _refutation(label, answers, threshold, weighted))
     if (answers.answered < _FEW_ANSWERS or answers.accuracy is None) and not proved:
         return PatientWarning(
             "class_rarely_called",
@@ -40,6 +43,15 @@ def doubt_about(
             f"({answers.answered}) to check how often they are right.",
         )
     return None
+
+
+def withheld(label: str, answers: AnswerCounts, lowest: float, *, weighted: bool) -> PatientWarning:
+    """``answers`` are validation's at the ``lowest`` threshold that it refuted."""
+    return PatientWarning(
+        "threshold_refuted",
+        f"{_refutation(label, answers, lowest, weighted)} The model gives no {label} answer at "
+        "that threshold or above, and its risks overstate the chance of that class.",
+    )
 
 
 def hardly_called(label: str, threshold: float, answers: int) -> Notice:
@@ -52,62 +64,53 @@ def hardly_called(label: str, threshold: float, answers: int) -> Notice:
     )
 
 
-def review(validation: Sequence[Figures], highest: float, flags: str | None) -> list[Notice]:
-    """Warn wherever the figures are not what a user would assume, and name ``flags`` to try."""
-    notices = []
-    for label in validation[0].classes:
-        counts = {figures.thresholds[label]: figures.classes[label] for figures in validation}
-        notices += _shortfalls(label, counts) + _silences(label, counts, flags)
-    beyond = [out_of_reach(min(figures.thresholds.values()), highest) for figures in validation]
-    return notices + list(filter(None, beyond))[:1]
-
-
-def _shortfalls(label: str, counts: dict[float, AnswerCounts]) -> list[Notice]:
-    notices = []
-    for threshold, answers in counts.items():
-        if answers.accuracy is None or answers.accuracy >= threshold:
-            continue
-        code, verdict = (
-            ("threshold_refuted", "Chance does not explain that, so these answers carry a warning.")
-            if _refuted(answers, threshold)
-            else ("threshold_missed", "With this many answers, that could be chance.")
+def shortfall(
+    label: str, answers: AnswerCounts, threshold: float, *, weighted: bool
+) -> Notice | None:
+    """Say how a class's answers in validation were not what the threshold suggests."""
+    if answers.refutes(threshold):
+        said = _refutation(quoted(label), answers, threshold, weighted)
+        return Notice("threshold_refuted", f"{said} These answers carry a warning.")
+    if not answers.answered:
+        return Notice(
+            "class_never_called",
+            f"The model never confidently called {quoted(label)} at threshold {threshold:g}, so "
+            "an 'unpredictable' patient may well be of that class.",
         )
-        message = (
-            f"The rule falls short of the threshold {threshold:g}: its {quoted(label)} answers "
-            f"were right {_record(answers)}. {verdict}"
-        )
-        notices.append(Notice(code, message))
-    return notices
-
-
-def _silences(label: str, counts: dict[float, AnswerCounts], flags: str | None) -> list[Notice]:
-    remedy = f" For a rule-out and a rule-in zone, train with {flags}." if flags else ""
-    never = [threshold for threshold, answers in counts.items() if not answers.answered]
-    rarely = [t for t, answers in counts.items() if 0 < answers.answered < _FEW_ANSWERS]
-    notices = []
-    if never:
-        message = (
-            f"The model never confidently called {quoted(label)} at threshold {_either(never)}. "
-            f"There, an 'unpredictable' patient may well be of that class.{remedy}"
-        )
-        notices.append(Notice("class_never_called", message))
-    if rarely:
-        message = (
+    if answers.answered < _FEW_ANSWERS:
+        return Notice(
+            "class_rarely_called",
             f"The model called {quoted(label)} fewer than {_FEW_ANSWERS} times at threshold "
-            f"{_either(rarely)}, too few to check how often it is right.{'' if never else remedy}"
+            f"{threshold:g}, too few to check how often it is right.",
         )
-        notices.append(Notice("class_rarely_called", message))
-    return notices
+    if answers.accuracy is not None and answers.accuracy < threshold:
+        return Notice(
+            "threshold_missed",
+            f"Its {quoted(label)} answers were right {_record(answers, weighted)}. That is under "
+            f"the threshold {threshold:g}, but could be chance.",
+        )
+    return None
 
 
-def _refuted(answers: AnswerCounts, threshold: float) -> bool:
-    return answers.high is not None and answers.high < threshold
+def as_one_warning(shortfalls: Sequence[Notice], flags: str | None) -> Notice:
+    """Join the classes' shortfalls under the gravest one's code, and name ``flags`` to try."""
+    ordered = sorted(shortfalls, key=lambda notice: _GRAVEST_FIRST.index(notice.code))
+    sentences = [notice.message for notice in ordered]
+    if flags and any(notice.code != "threshold_missed" for notice in ordered):
+        sentences.append(f"For a rule-out and a rule-in zone, train with {flags}.")
+    return Notice(ordered[0].code, " ".join(sentences))
 
 
-def _record(answers: AnswerCounts) -> str:
+def _refutation(label: str, answers: AnswerCounts, threshold: float, weighted: bool) -> str:
+    return (
+        f"In validation, {label} answers at threshold {threshold:g} were right "
+        f"{_record(answers, weighted)}, which is less often than the threshold says."
+    )
+
+
+def _record(answers: AnswerCounts, weighted: bool) -> str:
+    if weighted:  # the answers are counted, but how many were right is not
+        given = counted(answers.answered, "answer")
+        return f"an estimated {answers.accuracy:.1%} of the time ({given})"
     times = "time" if answers.correct == 1 else "times"
     return f"{answers.correct} {times} in {answers.answered} ({answers.accuracy:.1%})"
-
-
-def _either(thresholds: Sequence[float]) -> str:
-    return " or ".join(f"{threshold:g}" for threshold in thresholds)

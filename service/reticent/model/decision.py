@@ -20,8 +20,9 @@ REASONS: tuple[Reason | None, ...] = (
     "conflict",
     "missing_data",
     "atypical_patient",
+    "class_withheld",
 )
-ANSWERED, BELOW_THRESHOLD, CONFLICT, MISSING_DATA, ATYPICAL_PATIENT = range(len(REASONS))
+ANSWERED, BELOW_THRESHOLD, CONFLICT, MISSING_DATA, ATYPICAL_PATIENT, CLASS_WITHHELD = range(6)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ def decide(raw: RawPredictions, rule: Rule, threshold: float | Thresholds) -> De
     reason = np.where(reached, ANSWERED, BELOW_THRESHOLD)
     if calls.disputed is not None:
         reason[reached & calls.disputed] = CONFLICT
+    for label, level in enumerate(thresholds):
+        if rule.withholds(label, level):
+            reason[reached & (calls.positive == label)] = CLASS_WITHHELD
     reason[raw.atypical] = ATYPICAL_PATIENT
     reason[raw.lacks_data] = MISSING_DATA
     risk = np.where((raw.atypical | raw.lacks_data)[:, None], np.nan, calls.risk)

@@ -5,6 +5,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from reticent.cohort.outcome.flow import Step
+from reticent.messages.answers import PatientWarning
+from reticent.messages.validation import withheld
 from reticent.model.rules import Rule
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
@@ -46,7 +48,7 @@ class Metadata(BaseModel):
     thresholds: Thresholds
     highest_estimate: float
     validation: tuple[Figures, ...]
-    """At thresholds that both classes share, rising."""
+    """At thresholds that both classes share, rising. No class is withheld in these."""
     validation_by_class: tuple[Figures, ...] = ()
     """At thresholds that differ. If the model's own do, they come first."""
     zones: Zones | None = None
@@ -88,6 +90,23 @@ class Metadata(BaseModel):
         levels = sorted({*self.rule.usual_thresholds, *([] if own is None else [own])})
         figures = [figures_at(self.validation, level) for level in levels]
         return [*figures, self.validation_by_class[0]] if own is None else figures
+
+    @property
+    def withheld_from(self) -> dict[str, float]:
+        """By class, the threshold from which it is never answered."""
+        levels = zip(self.classes, self.rule.withheld_from, strict=True)
+        return {name: level for name, level in levels if level is not None}
+
+    def withholding(self, thresholds: Thresholds, label: int) -> PatientWarning | None:
+        """Say why a class is not answered at these thresholds, if it is withheld."""
+        if not self.rule.withholds(label, thresholds[label]):
+            return None
+        name = self.classes[label]
+        lowest = self.withheld_from[name]
+        known = (*self.validation_by_class, *self.validation)
+        counts = (each.classes[name] for each in known if each.thresholds[name] == lowest)
+        refuting = next(answers for answers in counts if answers.refutes(lowest))
+        return withheld(name, refuting, lowest, weighted=self.is_weighted)
 
     def answers_at(self, thresholds: Thresholds, label: int) -> AnswerCounts:
         return self.figures_for(thresholds, label).classes[self.classes[label]]

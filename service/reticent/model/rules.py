@@ -68,6 +68,12 @@ class Rule:
     """Whether the pairs are weighted into one risk, where otherwise the surest answers."""
     risk_methods: tuple[tuple[str, ...], ...] = (("venn_abers",), ("platt", "isotonic"))
     """Unless it blends, the first of these groups that has pairs gives the risk."""
+    withheld_from: tuple[float | None, float | None] = (None, None)
+    """For each class, the lowest threshold that validation refuted. None is answered from there."""
+
+    def withholds(self, label: int, threshold: float) -> bool:
+        lowest = self.withheld_from[label]
+        return lowest is not None and threshold >= lowest
 
     @cached_property
     def risk_pairs(self) -> tuple[Pair, ...]:

@@ -8,7 +8,13 @@ from reticent.arrays import Bools, Floats, is_unavailable
 from reticent.messages import answers
 from reticent.messages.answers import PatientWarning
 from reticent.messages.validation import doubt_about, hardly_called, out_of_reach
-from reticent.model.decision import ATYPICAL_PATIENT, BELOW_THRESHOLD, MISSING_DATA, Decisions
+from reticent.model.decision import (
+    ATYPICAL_PATIENT,
+    BELOW_THRESHOLD,
+    CLASS_WITHHELD,
+    MISSING_DATA,
+    Decisions,
+)
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.model.wording import competing_name
@@ -38,10 +44,10 @@ class Warner:
             zip(self._metadata.classes, self._doubts(thresholds), strict=True)
         ):
             given = self._metadata.answers_at(thresholds, label).answered
-            if not given or (doubt and doubt.code == "class_rarely_called"):
-                found.append(hardly_called(name, thresholds[label], given))
-            elif doubt:
+            if doubt and doubt.code == "threshold_refuted":
                 found.append(Notice(doubt.code, doubt.message))
+            elif doubt or not given:
+                found.append(hardly_called(name, thresholds[label], given))
         return found
 
     def warnings(
@@ -59,9 +65,10 @@ class Warner:
         if beyond := self.out_of_reach(thresholds):
             for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
                 found[row].append(PatientWarning(beyond.code, beyond.message))
+        called = decisions.answered | (reasons == CLASS_WITHHELD)
         for label, doubt in enumerate(self._doubts(thresholds)):
             if doubt is not None:
-                for row in np.flatnonzero(decisions.answered & (decisions.positive == label)):
+                for row in np.flatnonzero(called & (decisions.positive == label)):
                     found[row].append(doubt)
         if competing is not None:  # likelier than reaching the horizon with neither event
             likely = competing > 1 - decisions.risk[:, 0] - competing
@@ -70,9 +77,13 @@ class Warner:
         return found
 
     def _doubts_by_class(self, at: Thresholds) -> list[PatientWarning | None]:
+        metadata, proved, weighted = self._metadata, self._proved, self._metadata.is_weighted
         return [
-            doubt_about(name, self._metadata.answers_at(at, n), at[n], proved=self._proved)
-            for n, name in enumerate(self._metadata.classes)
+            metadata.withholding(at, n)
+            or doubt_about(
+                name, metadata.answers_at(at, n), at[n], proved=proved, weighted=weighted
+            )
+            for n, name in enumerate(metadata.classes)
         ]
 
     def _gap(self, values: Floats, feature: int) -> PatientWarning:

@@ -18,6 +18,10 @@ _REASONS = {
         "conflicting evidence",
         "An estimate reaches {level}, but other evidence points the opposite way.",
     ),
+    "class_withheld": (
+        "such answers failed validation",
+        "The risk reaches {level}, but such answers were wrong too often, so none is given.",
+    ),
     "missing_data": ("too little data", "Too much is missing."),
     "atypical_patient": (
         "unlike the training patients",
@@ -138,7 +142,8 @@ class AnswerWriter:
         if not answered:
             first = metadata.validation[0]
             cases = sum(first.unanswered.values()) + first.overall.answered
-            left = max(cases - sum(counts.answered for counts in by_class), 0)
+            given = (n for n in (0, 1) if not self._rule.withholds(n, self._thresholds[n]))
+            left = max(cases - sum(by_class[n].answered for n in given), 0)
             of = f" ({left:,} of {counted(cases, 'case')})."
             return Sentence(f"{where}, ", f"{_share(left / cases)} were unpredictable", of), None
         if own.accuracy is None or own.low is None or own.high is None:

@@ -60,6 +60,7 @@ class _Rule(_Stored):
     blends: bool
     risk_methods: tuple[tuple[str, ...], ...]
     certificate: _Certificate | None
+    withheld_from: tuple[float | None, float | None] = (None, None)
 
     def build(self) -> Rule:
         proof = self.certificate
@@ -72,6 +73,7 @@ class _Rule(_Stored):
             else None,
             blends=self.blends,
             risk_methods=self.risk_methods,
+            withheld_from=self.withheld_from,
         )
 
 

@@ -56,6 +56,11 @@ class ModelDetail(ModelSummary):
         description="In the training cohort, by class, where that is known."
     )
     validation: list[Figures] = Field(description="Cross-validated by patient.")
+    withheld_from: dict[str, float] = Field(
+        default={},
+        description="By class, the threshold from which it is never answered, since validation "
+        "refuted it. `validation` and `zones` are from before that.",
+    )
     zones: Zones | None = Field(default=None, description="At the model's own thresholds.")
     blends: bool = Field(
         default=False,

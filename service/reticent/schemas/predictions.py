@@ -7,7 +7,9 @@ from pydantic import Field
 
 UNPREDICTABLE = "unpredictable"
 
-Reason = Literal["below_threshold", "conflict", "missing_data", "atypical_patient"]
+Reason = Literal[
+    "below_threshold", "conflict", "missing_data", "atypical_patient", "class_withheld"
+]
 
 METHOD = "Shapley values, sampled, against one typical patient (the cohort's medians)"
 LIMITS = (

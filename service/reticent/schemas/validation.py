@@ -20,6 +20,10 @@ class AnswerCounts:
     high: float | None
     """A 90% interval for the accuracy, widened where patients have several rows."""
 
+    def refutes(self, threshold: float) -> bool:
+        """Whether the answers were right less often than this, by more than chance explains."""
+        return self.high is not None and self.high < threshold
+
 
 @dataclass(frozen=True)
 class Figures:

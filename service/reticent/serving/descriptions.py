@@ -35,6 +35,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         patients=metadata.patients,
         rows=metadata.rows,
         validation=metadata.headline,
+        withheld_from=metadata.withheld_from,
         zones=metadata.zones,
         blends=metadata.rule.blends,
         warnings=metadata.notices,

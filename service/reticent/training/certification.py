@@ -126,19 +126,20 @@ class Certifier:
     def shortfalls(
         self, certificate: Certificate, aside: Cohort, stated: Thresholds, study: Study
     ) -> list[Notice]:
-        """Say what could not be certified, and what it would take."""
+        """Say what could not be certified at the model's own thresholds, and what it would take."""
         lost = int((~aside.known).sum())
         found = [
             notice.not_certified(
                 name,
-                threshold,
+                stated[label],
                 certificate.patients,
-                self._outlook(label, threshold, certificate.patients, study),
+                self._outlook(label, stated[label], certificate.patients, study),
             )
             for label, name in enumerate(aside.classes)
-            for threshold in sorted({*self.rule.usual_thresholds, stated[label]})
-            if not certificate.covers(label, threshold)
+            if not certificate.covers(label, stated[label])
         ]
+        if len(found) > 1:
+            found = [replace(found[0], message=" ".join(each.message for each in found))]
         return [notice.censored_in_proof(lost, certificate.patients), *found] if lost else found
 
     def _outlook(self, label: int, threshold: float, aside: int, study: Study) -> str:

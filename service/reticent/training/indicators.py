@@ -95,7 +95,7 @@ def choose_indicators(
     losses[0] -= _LEAST_GAIN * len(rows) / cohort.patient_count
     width = known.shape[1]
     best = _column_sets(sample.averaged(_slopes(sample, axes)), width)[int(losses.argmin())]
-    return candidates.take(best[width:] - width)
+    return np.asarray(candidates[best[width:] - width])
 
 
 def _candidates(cohort: Cohort, used: Bools) -> Ints:

@@ -22,6 +22,8 @@ from reticent.study.equation import PublishedEquation
 from reticent.study.schema import Study
 from reticent.text import fold, fold_value
 
+_CLEARLY = 2.5  # standard errors, which a useless equation passes in under 1% of cohorts
+
 
 def check_own(study: Study, columns: Sequence[Column]) -> None:
     """Refuse before any fit an own model that the rule would not use, or that cannot be read."""
@@ -66,17 +68,23 @@ def fit_own(
 
 
 def own_notices(study: Study, cohort: Cohort) -> list[Notice]:
-    """A slip in copying an equation would otherwise only show as a weight of zero."""
+    """Stop if the equation clearly ranks backwards: it or the outcome is the wrong way up."""
     if not study.equation:
         return []
+    check_own(study, cohort.columns)
     encoder = Encoder.fit(cohort.values, cohort.columns)
     published = _as_published(study.equation, encoder, cohort.columns)
     area = auc(published.margins(encoder.encode(cohort.values)[0]), cohort.labels, cohort.weights)
-    return (
-        [notice.equation_reversed(cohort.classes[1], area)]
-        if area is not None and area < 0.5
-        else []
-    )
+    if area is None or area >= 0.5:
+        return []
+    by_chance = np.sqrt(sum(1 / (12 * max(n, 1)) for n in cohort.class_patients.values()))
+    if area < 0.5 - _CLEARLY * by_chance:
+        raise StudyError(
+            f"The study's equation ranks these patients backwards (AUC {area:.2f}). It must give "
+            f"the log-odds of {quoted(cohort.classes[1])}. Correct its signs, or name the other "
+            "class with --positive, or take [equation] out of the study."
+        )
+    return [notice.equation_reversed(cohort.classes[1], area)]
 
 
 def own_settings(name: str, study: Study) -> dict[str, Any]:

@@ -44,7 +44,8 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> list[FitResult]
     ]
     results = []
     for position, (own, view) in enumerate(zip(views, training.by_horizon, strict=False)):
-        rule, stated = replace(own.metadata.rule, certificate=None), own.metadata.thresholds
+        rule = replace(own.metadata.rule, certificate=None, withheld_from=(None, None))
+        stated = own.metadata.thresholds
         held_out = [
             FoldResult(rows, _at(other, position).predict_raw(view.values[rows]), rule)
             for other, rows in zip(others, tests, strict=True)

@@ -1,7 +1,8 @@
 """From a cohort and a study to a validated model."""
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import compress
 from pathlib import Path
@@ -15,7 +16,7 @@ from reticent.cohort.horizons import censoring_notices, incidence
 from reticent.cohort.keys import pack_keys
 from reticent.cohort.screening import screen
 from reticent.messages import notice
-from reticent.messages.validation import review
+from reticent.messages.validation import as_one_warning, out_of_reach, shortfall
 from reticent.metrics.answers import zones
 from reticent.model.metadata import Metadata
 from reticent.model.references import observe
@@ -32,7 +33,7 @@ from reticent.training.examples import make_up_patients
 from reticent.training.fit import FitResult, fit_horizons
 from reticent.training.own import own_notices
 from reticent.training.parallel import Workers
-from reticent.training.validation import common_levels, differing_levels, validate
+from reticent.training.validation import common_levels, differing_levels, lowest_refuted, validate
 
 _LIBRARIES = ("reticent", "numpy", "scipy", "scikit-learn")
 
@@ -41,9 +42,10 @@ def train_model(
     cohort: Cohort, study: Study, workers: Workers, rule: Rule | None = None
 ) -> TrainedModel:
     """Fit, validate and describe a model of the study's rule, unless another ``rule`` is given."""
+    about_own = own_notices(study, cohort)
     results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
     used = np.any([result.predictor.encoder.used for result in results], axis=0)
-    of_table = (*cohort.notices, *screen(cohort), *own_notices(study, cohort))
+    of_table = (*cohort.notices, *screen(cohort), *about_own)
     described, patients = [], None
     for view, result in zip(cohort.by_horizon, results, strict=True):
         own = study.at(view.horizons[0]) if view.horizons else study
@@ -71,15 +73,22 @@ def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) ->
     yield from tied_risks(result)
 
 
-def _review(cohort: Cohort, metadata: Metadata) -> Sequence[Notice]:
-    """A model with a threshold for each class is judged by those alone."""
+def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
+    """One warning at most, about the model's own thresholds. Answers speak for any others."""
+    thresholds, found = metadata.thresholds, []
+    for label, name in enumerate(metadata.classes):
+        answers, level = metadata.answers_at(thresholds, label), thresholds[label]
+        if why := metadata.withholding(thresholds, label):
+            found.append(Notice(why.code, why.message))
+        elif own := shortfall(name, answers, level, weighted=metadata.is_weighted):
+            found.append(own)
+    if beyond := out_of_reach(min(thresholds), metadata.highest_estimate):
+        found = [beyond]
     # Guards leave a few patients without a held-out risk.
     flags = as_flags(usual_targets(*(0.95 * count for count in cohort.class_patients.values())))
     flags = flags if metadata.rule.blends else f"--rule blend {flags}"
-    figures = metadata.headline[-1:] if metadata.thresholds.common is None else metadata.headline
-    return review(
-        figures, metadata.highest_estimate, None if all(metadata.study.targets) else flags
-    )
+    if found:
+        yield as_one_warning(found, None if all(metadata.study.targets) else flags)
 
 
 def _sampling(result: FitResult) -> Iterator[Notice]:
@@ -103,12 +112,17 @@ def validated(result: FitResult) -> dict[str, Any]:
     else:
         highest = result.predictor.highest_estimate()
     folds, own = result.fold_results, decide_all(result.fold_results, thresholds)
+    common = validate(tested, folds, common_levels(thresholds))
+    by_class = validate(tested, folds, differing_levels(thresholds, rule))
+    if rule.blends and not rule.certificate:
+        negative, positive = (lowest_refuted(common + by_class, name) for name in tested.classes)
+        rule = replace(rule, withheld_from=(negative, positive))
     return {
         "rule": rule,
         "thresholds": thresholds,
         "highest_estimate": highest,
-        "validation": validate(tested, folds, common_levels(thresholds)),
-        "validation_by_class": validate(tested, folds, differing_levels(thresholds, rule)),
+        "validation": common,
+        "validation_by_class": by_class,
         "zones": zones(own.answered, own.positive, tested.labels, tested.patients, tested.weights),
     }
 

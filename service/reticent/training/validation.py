@@ -33,6 +33,18 @@ def differing_levels(own: Thresholds, rule: Rule) -> list[Thresholds]:
     return [level for level in dict.fromkeys(levels) if level.common is None]
 
 
+def lowest_refuted(validation: Iterable[Figures], name: str) -> float | None:
+    """Return the lowest threshold that a blend's answers of this class clearly fell short of."""
+    refuted = [
+        figures.thresholds[name]
+        for figures in validation
+        # One threshold under a half gives the answers of a half, which is judged by itself.
+        if figures.threshold is None or figures.threshold >= 0.5
+        if figures.classes[name].refutes(figures.thresholds[name])
+    ]
+    return min(refuted, default=None)
+
+
 def summarise(cohort: Cohort, decisions: Decisions, threshold: float | Thresholds) -> Figures:
     right, thresholds = decisions.positive == cohort.labels, Thresholds.of(threshold)
     reasons = np.bincount(decisions.reason, minlength=len(REASONS))

@@ -2,7 +2,7 @@
 
 import { h, newId } from "./dom.js";
 import { percent, rangeOf, readNumber, thresholdText } from "./numbers.js";
-import { answersAt, figuresAt } from "./validation.js";
+import { answersAt, figuresAt, isWithheld } from "./validation.js";
 import { className, featureLabel, levelsOf } from "./words.js";
 
 /** `parse` turns the control's text into `{value}` or `{error}`. */
@@ -118,11 +118,17 @@ function levelField(label, usual, hint) {
   return self;
 }
 
+function shareAnswered(model, threshold) {
+  const { overall, classes } = figuresAt(model, threshold);
+  const withheld = Object.entries(classes).filter(([label]) => isWithheld(model, label, threshold));
+  return Math.max(overall.share - withheld.reduce((sum, [, { share }]) => sum + share, 0), 0);
+}
+
 /** One field, or one for each class if the model's differ. Hints say what each did in validation. */
 export function thresholdFields(model) {
   if (model.threshold !== null) {
     const only = levelField("Threshold", model.threshold, (value) => {
-      const share = value == null ? null : figuresAt(model, value).overall.share;
+      const share = value == null ? null : shareAnswered(model, value);
       const effect = share == null ? "" : ` In validation, ${percent(share)} got an answer.`;
       return `How sure the model must be to answer, 0 to 1.${effect}`;
     });
@@ -131,6 +137,9 @@ export function thresholdFields(model) {
   }
   const fields = levelsOf(model, model).map((usual, n) =>
     levelField(`Threshold for ${className(model, model.classes[n])}`, usual, (value) => {
+      if (value != null && isWithheld(model, model.classes[n], value)) {
+        return "This answer is never given at this threshold, since it failed validation.";
+      }
       const share = value == null ? null : answersAt(model, model.classes[n], value).share;
       const effect = share == null ? "" : ` In validation, ${percent(share)} got it.`;
       return `The least chance at which this is the answer.${effect}`;

@@ -57,6 +57,7 @@ function facts(model) {
 }
 
 function validation(model) {
+  const weighted = model.incidence?.censored > 0;
   return section(
     `Validation${within(model)}`,
     h(
@@ -65,8 +66,15 @@ function validation(model) {
         ? `Cross-validated on the ${count(model.recalibration.patients)} patients whom it was recalibrated on.`
         : "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
     ),
-    accuracyTable(model, model.validation),
-    zoneParts(model, model.zones),
+    accuracyTable(model, model.validation, weighted),
+    Object.entries(model.withheld_from).map(([label, level]) =>
+      h(
+        "p.hint",
+        `${className(model, label)} is never answered at a threshold of ${level} or above, where ` +
+          "it fell short. These figures still count such answers.",
+      ),
+    ),
+    zoneParts(model, model.zones, null, weighted),
     guaranteeNote(model.guarantee),
     warnings(model.warnings.map(({ message }) => message)),
   );

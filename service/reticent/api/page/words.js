@@ -34,6 +34,7 @@ const METHODS = {
 const REASONS = {
   below_threshold: "not sure enough",
   conflict: "conflicting evidence",
+  class_withheld: "such answers failed validation",
   missing_data: "too little data",
   atypical_patient: "unlike the training patients",
 };

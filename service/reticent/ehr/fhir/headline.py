@@ -31,6 +31,8 @@ def headline(assessment: Assessment, fit: Callable[[str], str] = str) -> str:
     risk = risk_words(prediction, model.saved.model.metadata.rule, assessment.thresholds)
     if prediction.reason:
         figure = f" Risk: {risk}." if risk else ""
+        if prediction.reason == "class_withheld":  # its risk is the one that validation refuted
+            figure = " See warnings."
         return f"{prefix}Unpredictable: {question} is neither predicted nor ruled out.{figure}"
     answer = fit(answer_words(assessment, prediction.predicted_class))
     figure = f"Risk of {question}: {risk}." if risk else f"Assessed for {question}."

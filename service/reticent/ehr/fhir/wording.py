@@ -22,6 +22,7 @@ _MOST_FACTORS = 4
 _REASONS = {
     "below_threshold": "the model is not sure enough either way",
     "conflict": "the model's classifiers disagree",
+    "class_withheld": "such answers were wrong too often in validation, so none is given",
     "missing_data": "values that the model needs are missing",
     "atypical_patient": "these values are unlike those the model learnt from; check them",
 }

@@ -34,6 +34,7 @@ _NAMES = {
     "dcp": "distance",
     "below_threshold": "not sure enough",
     "conflict": "conflicting evidence",
+    "class_withheld": "such answers failed validation",
     "missing_data": "too little data",
     "atypical_patient": "unlike the training patients",
 }
