@@ -148,7 +148,7 @@ def test_noise_certifies_no_converter_even_at_the_extreme_thresholds(threshold):
     noise = train(make_records(100, signal=0), threshold=threshold, **SETTINGS)
     assert "converter" not in noise.guarantee().classes
     said = f"No 'converter' answer could be certified at threshold {threshold} "
-    assert any(notice.message.startswith(said) for notice in noise.warnings)
+    assert any(notice.message.count(said) for notice in noise.warnings)
 
 
 @pytest.mark.parametrize(

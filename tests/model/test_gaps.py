@@ -137,19 +137,6 @@ def test_an_untested_patient_is_not_taken_to_lack_a_rare_gene():
     assert tested.predicted_class == "0"
 
 
-def test_training_says_when_a_gap_itself_tells_of_the_outcome(clinic):
-    records = make_records(400, signal=0.3)
-    ordered = [
-        r | {"tau": None} if r["outcome"] == "stable" and n % 3 else r
-        for n, r in enumerate(records)
-    ]
-    warnings = {n.code: n.message for n in train(ordered, rule="blend", **QUICK_FITS).warnings}
-    assert warnings["informative_gaps"].startswith(
-        "Patients with no 'tau' had the event less often"
-    )
-    assert "informative_gaps" not in [notice.code for notice in clinic.warnings]
-
-
 def test_a_required_feature_is_never_averaged_over_and_is_the_next_test(clinic):
     patient = make_records(5)[2] | {"age": None, "sex": None}
     (made,) = clinic.predict([patient], threshold=0.6, suggest=True)

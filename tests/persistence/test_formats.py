@@ -35,14 +35,16 @@ def test_a_stored_refresh_keeps_its_lineage_mapping_and_rollback():
 
 
 def test_the_writer_uses_the_names_of_the_stored_format(tmp_path):
-    """Loading a fixture and saving it again must give the same files, name for name."""
-    for folder in MODELS.glob("format-2*"):
+    """Saving a fixture again must give the same files, name for name. Format 3 only adds names."""
+    for folder in MODELS.glob("format-[23]*"):
         then = max(folder.glob("000*"))
         now = reticent.load(folder).save(tmp_path / folder.name)
-        assert json.loads((now / "manifest.json").read_text())["format"] == 2
+        assert json.loads((now / "manifest.json").read_text())["format"] == 3
         assert_holds(*(json.loads((path / "model.json").read_text()) for path in (now, then)))
         with np.load(now / "arrays.npz") as written, np.load(then / "arrays.npz") as stored:
-            np.testing.assert_equal(dict(written), dict(stored))
+            np.testing.assert_equal({name: written[name] for name in stored}, dict(stored))
+            added = set(written) - set(stored)
+            assert all("indicators/" in name and not written[name].size for name in added)
     assert list(tmp_path.iterdir())
 
 

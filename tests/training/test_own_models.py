@@ -244,11 +244,16 @@ def test_an_estimator_finds_each_column_where_the_table_has_it(selecting, tmp_pa
         assert [p.details[0].probability for p in made] == pytest.approx(list(expected), abs=1e-3)
 
 
-def test_an_equation_with_its_signs_reversed_is_warned_of():
+def test_an_equation_with_its_signs_reversed_stops_training_and_a_useless_one_does_not():
     reversed_signs = {"intercept": -8.0, "coefficients": {"age": -0.15, "mmse": 0.8}}
-    for equation, warned in ((EQUATION, False), (reversed_signs, True)):
-        model = train(make_records(60), equation=equation, rule="equation:platt")
-        assert ("equation_reversed" in codes(model.warnings)) == warned
+    with pytest.raises(reticent.ReticentError, match=r"backwards \(AUC 0.03\).*--positive"):
+        train(make_records(60), equation=reversed_signs, rule="blend")
+    noise = make_records(60, signal=0)
+    both = (
+        train(noise, equation={"coefficients": {"age": sign}}, rule="equation:platt")
+        for sign in (1, -1)
+    )
+    assert sorted("equation_reversed" in codes(model.warnings) for model in both) == [False, True]
 
 
 def test_another_processors_last_digit_does_not_refuse_a_saved_estimator(monkeypatch):

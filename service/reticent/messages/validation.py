@@ -49,8 +49,8 @@ def withheld(label: str, answers: AnswerCounts, lowest: float, *, weighted: bool
     """``answers`` are validation's at the ``lowest`` threshold that it refuted."""
     return PatientWarning(
         "threshold_refuted",
-        f"{_refutation(label, answers, lowest, weighted)} The model gives no {label} answer at "
-        "that threshold or above, and its risks overstate the chance of that class.",
+        f"{_refutation(quoted(label), answers, lowest, weighted)} So that class is withheld there "
+        "and above, where the risk overstates its chance.",
     )
 
 
@@ -86,8 +86,8 @@ def shortfall(
     if answers.accuracy is not None and answers.accuracy < threshold:
         return Notice(
             "threshold_missed",
-            f"Its {quoted(label)} answers were right {_record(answers, weighted)}. That is under "
-            f"the threshold {threshold:g}, but could be chance.",
+            f"In validation, {quoted(label)} answers were right {_record(answers, weighted)}. "
+            f"That is under the threshold {threshold:g}, but could be chance.",
         )
     return None
 

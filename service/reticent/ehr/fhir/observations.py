@@ -77,7 +77,7 @@ class Results:
         if chart.searched_codes:
             own = (Code.parse(code).code for code in (*origin.codes, *origin.panels))
             return not chart.searched_codes.isdisjoint(own)
-        return bool(self._by_code) or "Observation" in chart.searched
+        return bool(chart.of_kind("Observation")) or "Observation" in chart.searched
 
     def _matching(self, origin: Origin) -> list[_Result]:
         panels = set(map(Code.parse, origin.panels))

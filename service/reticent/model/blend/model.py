@@ -52,6 +52,8 @@ class Assessed:
     """(n, pairs)"""
     unknown: Floats
     """The variance of the log-odds over the draws."""
+    of_values: Floats
+    """The part of that which is not about whether a test was done."""
 
 
 @dataclass(frozen=True)
@@ -113,11 +115,12 @@ class Blend:
         means = Draws(log_odds, completed.counts, completed.weights).mean(own)
         unknown = np.maximum(means[:, 2] - np.square(means[:, 1]), 0.0)
         risk = np.minimum(np.maximum(means[:, 0], self.limits.surest), 1 - self.limits.surest)
-        return Assessed(settled(risk), means[:, 3:], unknown)
+        of_values = self._of_values(completed, log_odds) if len(self.indicated) else unknown
+        return Assessed(settled(risk), means[:, 3:], unknown, of_values)
 
     def too_little_known(self, assessed: Assessed) -> Bools:
         """Whose risk would be little more than the base rate, for lack of what matters."""
-        return assessed.unknown > self.limits.most_unknown
+        return assessed.of_values > self.limits.most_unknown
 
     def leanings(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
         """The risks alone. ``quickly`` puts each gap at its conditional mean."""
@@ -136,6 +139,16 @@ class Blend:
 
     def highest_estimate(self) -> float:
         return round(1 - self.limits.surest, DECIMALS)
+
+    def _of_values(self, completed: Completed, log_odds: Floats) -> Floats:
+        """The variance within each run of a patient's draws that have the same indicators."""
+        _, draws, counts, weights = completed
+        indicators = draws[:, -len(self.indicated) :]
+        starts = (indicators != np.roll(indicators, 1, axis=0)).any(axis=1)
+        starts[counts.cumsum() - counts] = True
+        runs = starts.cumsum() - 1
+        means = np.bincount(runs, weights * log_odds) / np.bincount(runs, weights).clip(1e-300)
+        return Draws(log_odds, counts, weights).mean(np.square(log_odds - means[runs]))
 
     def _risk_and_range(self, assessed: Assessed, squared_distances: Floats) -> Floats:
         variance = self.recalibration.variance(
