@@ -16,6 +16,8 @@ from reticent.metrics.survival import FollowUp
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 
+_LEAST_BLANKS = 20  # and as many values, for a feature's gaps to say who is censored
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -59,13 +61,18 @@ class Cohort:
         if self.follow_up is None or self.follow_up.free is not None or self.known.all():
             return None
         encoder = Encoder.fit(self.values, self.columns)
+        blank = np.isnan(self.values)
+        gapped = np.flatnonzero(
+            np.minimum(blank.sum(axis=0), (~blank).sum(axis=0)) >= _LEAST_BLANKS
+        )
         with threadpool_limits(1):  # so that no result depends on the number of cores
             found = censoring_weights(
-                self.follow_up, self.horizons[0], encoder.encode(self.values)[0]
+                self.follow_up, self.horizons[0], encoder.encode(self.values)[0], blank[:, gapped]
             )
         if not found.weights.any():
             raise HorizonError("Too few patients were followed to the horizon. Use a shorter one.")
-        return found._replace(feature=int(encoder.encoded_features[found.feature]))
+        features = np.append(encoder.encoded_features, gapped)
+        return found._replace(feature=int(features[found.feature]))
 
     @property
     def weights(self) -> Floats | None:

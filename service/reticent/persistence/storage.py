@@ -20,7 +20,7 @@ from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
-from reticent.persistence import format1, format2
+from reticent.persistence import format1, format2, format3
 from reticent.persistence.conversion import converted
 from reticent.persistence.layouts import Arrays
 from reticent.persistence.versions import (
@@ -45,7 +45,7 @@ class _Reader(Protocol):
     def read_predictor(self, metadata: Metadata, arrays: Arrays) -> Predictor: ...
 
 
-_READERS: dict[int, _Reader] = {1: format1, 2: format2, 3: format2}
+_READERS: dict[int, _Reader] = {1: format1, 2: format2, 3: format3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def save_model(model: TrainedModel, folder: Path, table: Path | None = None) -> 
     check_destination(folder)
     model = converted(model)
     files = {
-        METADATA_FILE: format2.write_metadata(model.metadata),
+        METADATA_FILE: format3.write_metadata(model.metadata),
         ARRAYS_FILE: _pack(model.predictor),
     }
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -143,7 +143,7 @@ def read_metadata(version: Path) -> tuple[str, Metadata]:
 
 def _pack(predictor: Predictor) -> bytes:
     buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, **format2.write_predictor(predictor))
+    np.savez_compressed(buffer, allow_pickle=False, **format3.write_predictor(predictor))
     if _oversized(buffer.getvalue()):
         raise ModelError(
             "The model is too large to be loaded again. Use fewer features, or lower max_rows, "

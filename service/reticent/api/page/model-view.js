@@ -57,7 +57,9 @@ function facts(model) {
 }
 
 function validation(model) {
-  const weighted = model.incidence?.censored > 0;
+  const weighted = model.recalibration
+    ? model.warnings.some(({ code }) => code === "censored")
+    : model.incidence?.censored > 0;
   return section(
     `Validation${within(model)}`,
     h(
@@ -67,15 +69,15 @@ function validation(model) {
         : "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
     ),
     accuracyTable(model, model.validation, weighted),
+    zoneParts(model, model.zones, weighted),
+    guaranteeNote(model.guarantee),
     Object.entries(model.withheld_from).map(([label, level]) =>
       h(
         "p.hint",
-        `${className(model, label)} is never answered at a threshold of ${level} or above, where ` +
-          "it fell short. These figures still count such answers.",
+        `The answer ${className(model, label)} is withheld at a threshold of ${level} or above, ` +
+          "since it fell short there. These figures still count such answers.",
       ),
     ),
-    zoneParts(model, model.zones, null, weighted),
-    guaranteeNote(model.guarantee),
     warnings(model.warnings.map(({ message }) => message)),
   );
 }

@@ -26,16 +26,21 @@ export function answersAt(model, label, threshold) {
 
 const interval = ({ low, high }) => `90% interval ${percent(low)} to ${percent(high)}`;
 
-/** Weights for censoring give a share, but no count of those who were right. */
+/** Under censoring a share is weighted, so only its whole is a count. */
+const shareOf = (share, hits, whole, weighted) => [
+  h("strong", accuracyText(share)),
+  weighted ? ` (estimated, of ${count(whole)})` : ` (${count(hits)} of ${count(whole)})`,
+];
+
 function tallyCell(tally, weighted) {
   if (!tally.answered) return h("span.hint", "No answers");
   if (tally.accuracy === null) return h("span.hint", "No outcome known");
-  const right = `${weighted ? "estimated," : count(tally.correct)} of ${count(tally.answered)}`;
-  return [h("strong", accuracyText(tally.accuracy)), ` (${right})`, h("p.hint", interval(tally))];
+  const right = shareOf(tally.accuracy, tally.correct, tally.answered, weighted);
+  return [...right, h("p.hint", interval(tally))];
 }
 
 /** A row for each threshold, from validation or from monitoring. */
-export function accuracyTable(model, rows, weighted = false) {
+export function accuracyTable(model, rows, weighted) {
   const labels = model.classes.toReversed();
   const headings = labels.map((label) => `${className(model, label)} answers right`);
   return table(
@@ -52,12 +57,11 @@ export function accuracyTable(model, rows, weighted = false) {
 function rateCell(rate, weighted) {
   if (!rate.total) return h("span.hint", "Nobody");
   if (rate.value === null) return h("span.hint", "No outcome known");
-  const counts = weighted ? " (estimated)" : ` (${count(rate.count)} of ${count(rate.total)})`;
-  return [h("strong", accuracyText(rate.value)), counts, h("p.hint", interval(rate))];
+  return [...shareOf(rate.value, rate.count, rate.total, weighted), h("p.hint", interval(rate))];
 }
 
 /** The three zones at the model's own thresholds, from validation or from monitoring. */
-export function zoneParts(model, zones, promised, weighted = false) {
+export function zoneParts(model, zones, weighted, promised) {
   if (!zones) return null;
   const [negative, positive] = model.classes.map((label) => className(model, label));
   const named = [

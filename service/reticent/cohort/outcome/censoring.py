@@ -38,19 +38,22 @@ class Weighing(NamedTuple):
     """The column that says most about who is censored."""
 
 
-def censoring_weights(follow_up: FollowUp, horizon: float, rows: Floats) -> Weighing:
+def censoring_weights(
+    follow_up: FollowUp, horizon: float, rows: Floats, blank: Bools | None = None
+) -> Weighing:
     """Weigh each row by 1 over its chance of being known at the horizon, or by 0 if it is not.
 
     That chance comes from a Cox model of censoring on the encoded ``rows``, which shrinks to
-    Kaplan-Meier where they tell nothing.
+    Kaplan-Meier where they tell nothing. ``blank`` (n, m) says which tests were not done, since
+    those who are tested are often followed more closely.
     """
     beyond = _beyond_follow_up(follow_up, horizon, rows)
     rows, lost = rows.clip(-_FURTHEST, _FURTHEST), ~follow_up.known(horizon)
     until = np.minimum(follow_up.years, horizon)
-    sample, groups = (
-        slice(None, None, -(-len(rows) // _MOST_ROWS)),
-        np.zeros(rows.shape[1], np.intp),
-    )
+    sample, width = slice(None, None, -(-len(rows) // _MOST_ROWS)), rows.shape[1]
+    if blank is not None:
+        rows = np.hstack([rows, 2 * (blank - blank.mean(axis=0))])
+    groups = (np.arange(rows.shape[1]) >= width).astype(np.intp)  # each shrinks by itself
     effects = fit_cox_by_evidence(rows[sample], until[sample], lost[sample], groups)
     ratios, end = np.exp(rows @ effects), np.array([horizon])
     chances, at_end = (uncensored_until(follow_up, t, ratios) ** ratios for t in (until, end))
