@@ -65,7 +65,15 @@ def test_the_tested_and_the_untested_each_get_their_true_risk(tests, timed):
         assert abs(np.nanmean(errors[~blank])) < 0.03
 
 
-def test_so_they_do_from_the_ridge_comparator():
+def test_weights_for_censoring_allow_for_the_tested_being_followed_otherwise():
+    cohort = world.cohort(20_000, 0, timed=True, followed=0.3)
+    truth, blank = world.patients(20_000, 0).risks, np.isnan(cohort.values[:, TEST])
+    for group in (blank, ~blank):
+        weighted = np.average(cohort.labels[group], weights=cohort.weights[group])
+        assert weighted == pytest.approx(truth[group].mean(), abs=0.02)
+
+
+def test_the_ridge_comparator_gets_indicators_too():
     new = world.patients(3000, 99)
     errors, blank = (
         ridge_risks(world.cohort(3000, 1), new.values, 0) - new.risks,

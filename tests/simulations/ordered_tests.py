@@ -35,7 +35,8 @@ def names(tests=1):
     return [*(f"x{n}" for n in range(KNOWN)), *(f"test{n}" for n in range(tests))]
 
 
-def cohort(count, seed, *, timed=False, **world):
+def cohort(count, seed, *, timed=False, followed=1.0, **world):
+    """With follow-up, those who had the first test are ``followed`` this many times as long."""
     values, risks = patients(count, seed, **world)
     random = np.random.default_rng(seed + 1_000)
     columns = tuple(Column(name=name, type="numeric") for name in names(values.shape[1] - KNOWN))
@@ -43,7 +44,9 @@ def cohort(count, seed, *, timed=False, **world):
     if not timed:
         return Cohort(*common, random.random(count) < risks, np.arange(count))
     onset = random.exponential(HORIZON / -np.log1p(-risks))
-    lost = random.uniform(0, 4 * HORIZON, count)
+    lost = random.exponential(4 * HORIZON, count) * np.where(
+        np.isnan(values[:, KNOWN]), 1, followed
+    )
     follow_up = FollowUp(np.minimum(onset, lost), np.where(onset < lost, EVENT, CENSORED))
     labels = follow_up.labels(HORIZON)
     return Cohort(*common, labels, np.arange(count), follow_up=follow_up, horizons=(HORIZON,))
