@@ -20,7 +20,7 @@ _REASONS = {
     ),
     "class_withheld": (
         "such answers failed validation",
-        "The risk reaches {level}, but such answers were wrong too often, so none is given.",
+        "One outcome's chance reaches {level}, but such answers were wrong too often.",
     ),
     "missing_data": ("too little data", "Too much is missing."),
     "atypical_patient": (
@@ -213,7 +213,14 @@ class AnswerWriter:
             at = self._thresholds
             out, into = (100 * risk for risk in at.cutoffs)
             low, high = ("lower risk", "higher risk") if at.against_the_odds else self._names
-            note = f"The answer is {low} up to {out:.3g}%, and {high} from {into:.3g}%. {note}"
+            zones = f"The answer is {low} up to {out:.3g}%, and {high} from {into:.3g}%"
+            if withheld := [
+                name for n, name in enumerate((low, high)) if self._rule.withholds(n, at[n])
+            ]:
+                zones += (
+                    f", but validation failed for {' and '.join(withheld)}, so that is withheld"
+                )
+            note = f"{zones}. {note}"
         return note + " The model makes no prediction from this risk." * bool(prediction.reason)
 
     def _next_tests(self, prediction: Prediction) -> tuple[list[Sentence], str | None]:

@@ -40,7 +40,7 @@ function answered(model, reply, prediction) {
 /** No figure stands out here, since a small one would read as an answer of low risk. */
 function unanswered(model, reply, { wording, risk, reason }) {
   const [lead, why] = wording.reasons;
-  const shown = risk && !isGuarded(reason);
+  const shown = risk && !isGuarded(reason) && reason !== "class_withheld";
   return [
     h("h2", headline(wording.headline)),
     h("p.lead", stressed(lead)),
