@@ -12,7 +12,6 @@ from reticent.text import counted
 _FEW_ANSWERS = 10
 _GRAVEST_FIRST = (
     "threshold_refuted",
-    "threshold_out_of_reach",
     "class_never_called",
     "class_rarely_called",
     "threshold_missed",

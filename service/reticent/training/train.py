@@ -76,14 +76,15 @@ def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) ->
 def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
     """One warning at most, about the model's own thresholds. Answers speak for any others."""
     thresholds, found = metadata.thresholds, []
+    if beyond := out_of_reach(min(thresholds), metadata.highest_estimate):
+        yield beyond
+        return
     for label, name in enumerate(metadata.classes):
         answers, level = metadata.answers_at(thresholds, label), thresholds[label]
         if why := metadata.withholding(thresholds, label):
             found.append(Notice(why.code, why.message))
         elif own := shortfall(name, answers, level, weighted=metadata.is_weighted):
             found.append(own)
-    if beyond := out_of_reach(min(thresholds), metadata.highest_estimate):
-        found = [beyond]
     # Guards leave a few patients without a held-out risk.
     flags = as_flags(usual_targets(*(0.95 * count for count in cohort.class_patients.values())))
     flags = flags if metadata.rule.blends else f"--rule blend {flags}"

@@ -129,6 +129,8 @@ export function patientForm(model, { changed, submitted }) {
       h(
         "p.hint",
         `Leave a value blank if it is not known; blank is never zero. Up to ${model.most_missing} may be missing${model.blends ? ", if the rest say enough" : ""}.`,
+        model.warnings.some(({ code }) => code === "blank_means_not_done") &&
+          ' For some tests a blank counts as "not done", so enter every result that there is.',
       ),
     ),
   );
