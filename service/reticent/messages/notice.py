@@ -6,8 +6,8 @@ A code is permanent, so programs test it and never the words.
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from reticent.errors import quoted
-from reticent.messages.coding import coded
+from reticent.errors import listed, quoted
+from reticent.messages.coding import coded, noted
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Rate
 from reticent.text import counted
@@ -44,7 +44,7 @@ def lost_in_window(lost: int, visits: int) -> str:
     )
 
 
-@coded
+@noted
 def censored(lost: int, rows: int, horizon: float) -> str:
     return (
         f"Follow-up ended before {counted(horizon, 'year')}, without an event, in {lost:,} of "
@@ -67,7 +67,7 @@ def rarely_followed(share: float, name: str, horizon: float) -> str:
 # Training and evaluating.
 
 
-@coded
+@noted
 def rows_sampled(classifier: str, sampled: int, rows: int) -> str:
     return (
         f"{classifier} was fitted on a random sample of {sampled:,} of the {rows:,} rows, in "
@@ -84,7 +84,7 @@ def not_certified(label: str, threshold: float, patients: int, outlook: str) -> 
     )
 
 
-@coded
+@noted
 def censored_in_proof(lost: int, patients: int) -> str:
     return (
         f"Of the {patients:,} patients set aside, {lost:,} were censored before the horizon. The "
@@ -96,21 +96,29 @@ def censored_in_proof(lost: int, patients: int) -> str:
 @coded
 def equation_reversed(positive: str, area: float) -> str:
     return (
-        f"The study's equation ranks these patients backwards (AUC {area:.2f}). Check its signs, "
-        f"and that it gives the log-odds of {quoted(positive)}."
+        f"The study's equation ranks these patients no better than chance (AUC {area:.2f}). Check "
+        f"its signs, and that it gives the log-odds of {quoted(positive)}."
     )
 
 
 @coded
-def informative_gaps(name: str, excess: float) -> str:
+def informative_gaps(name: str, excess: float, remedy: str) -> str:
     return (
         f"Patients with no {quoted(name)} had the event {'more' if excess > 0 else 'less'} often "
         f"than their risks say, by {100 * abs(excess):.0f} percentage points against those who "
-        "have one. Add a column that says whether it was measured."
+        f"have one. {remedy}"
     )
 
 
-@coded
+@noted
+def blank_means_not_done(names: Iterable[str]) -> str:
+    return (
+        f"Whether these were measured says something about the outcome: {listed(names)}. A blank "
+        'there counts as "not done", so send every result that a patient has.'
+    )
+
+
+@noted
 def tied_risks(saved: Sequence[float], validated: Sequence[float]) -> str:
     return (
         f"The saved model rules out {saved[0]:.0%} of the cohort and rules in {saved[1]:.0%}, "

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, settled
+from reticent.arrays import Floats, Ints, is_unavailable, settled
+from reticent.messages.answers import NOT_DONE
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
+from reticent.schemas.features import Column
 from reticent.schemas.predictions import Explanation, Factor
 
 _MOST_FACTORS = 8
@@ -14,16 +16,16 @@ _MOST_ORDERS = (32, 256)  # for pairs that vote, as their saved models expect, a
 
 def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explanation:
     """Explain one patient (d,), by changing the typical patient into them a feature at a time."""
-    typical = predictor.encoder.fills
-    differs = predictor.encoder.used & ~np.isnan(values) & (values != typical)
+    typical, gaps = predictor.typical, np.isnan(values)
+    gaps[predictor.indicated] = is_unavailable(values)[predictor.indicated]  # "not done" is known
+    same = (values == typical) | (np.isnan(values) & np.isnan(typical))
+    differs = predictor.encoder.used & ~gaps & ~same
     # By name, so that the order of a table's columns changes no sample.
     changed = np.array(
         sorted(np.flatnonzero(differs), key=lambda n: metadata.columns[n].name), np.intp
     )
     turns = _turns(len(changed), _MOST_ORDERS[metadata.rule.blends], metadata.study.seed)
-    mixtures = np.tile(
-        np.where(np.isnan(values), np.nan, typical), (len(turns), len(changed) + 1, 1)
-    )
+    mixtures = np.tile(np.where(gaps, values, typical), (len(turns), len(changed) + 1, 1))
     taken = turns[:, None, :] < np.arange(len(changed) + 1)[:, None]
     mixtures[:, :, changed] = np.where(taken, values[changed], typical[changed])
     scale, scores = predictor.leanings(mixtures.reshape(-1, len(typical)), quickly=True)
@@ -33,8 +35,8 @@ def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explana
     factors = [
         Factor(
             metadata.columns[changed[n]].name,
-            metadata.columns[changed[n]].spelt(values[changed[n]]),
-            metadata.columns[changed[n]].spelt(typical[changed[n]]),
+            _spelt(metadata.columns[changed[n]], values[changed[n]]),
+            _spelt(metadata.columns[changed[n]], typical[changed[n]]),
             float(effects[n]),
             "raises" if effects[n] > 0 else "lowers",
         )
@@ -52,3 +54,7 @@ def _turns(count: int, most: int, seed: int) -> Ints:
     pairs = min(max(_MIXTURES // (count + 1), 2), most) // 2
     forward = np.random.default_rng(seed).random((pairs, count)).argsort(axis=1)
     return np.concatenate([forward, count - 1 - forward])
+
+
+def _spelt(column: Column, value: float) -> float | str:
+    return NOT_DONE if np.isnan(value) else column.spelt(value)

@@ -18,6 +18,10 @@ _REASONS = {
         "conflicting evidence",
         "An estimate reaches {level}, but other evidence points the opposite way.",
     ),
+    "class_withheld": (
+        "such answers failed validation",
+        "One outcome's chance reaches {level}, but such answers were wrong too often.",
+    ),
     "missing_data": ("too little data", "Too much is missing."),
     "atypical_patient": (
         "unlike the training patients",
@@ -138,7 +142,8 @@ class AnswerWriter:
         if not answered:
             first = metadata.validation[0]
             cases = sum(first.unanswered.values()) + first.overall.answered
-            left = max(cases - sum(counts.answered for counts in by_class), 0)
+            given = (n for n in (0, 1) if not self._rule.withholds(n, self._thresholds[n]))
+            left = max(cases - sum(by_class[n].answered for n in given), 0)
             of = f" ({left:,} of {counted(cases, 'case')})."
             return Sentence(f"{where}, ", f"{_share(left / cases)} were unpredictable", of), None
         if own.accuracy is None or own.low is None or own.high is None:
@@ -168,8 +173,16 @@ class AnswerWriter:
 
     def _warnings(self, warnings: list[PatientWarning]) -> list[str]:
         """Missing values share a sentence, which comes last so that it buries no other."""
-        said = [self._warning(each) for each in warnings if each.code != "imputed"]
-        gaps = [self._labels[w.feature] for w in warnings if w.feature and w.code == "imputed"]
+        said = [self._warning(w) for w in warnings if w.code not in ("imputed", "not_done")]
+        gaps, blanks = (
+            [self._labels[w.feature] for w in warnings if w.feature and w.code == code]
+            for code in ("imputed", "not_done")
+        )
+        if len(blanks) == 1:
+            said.append(f'{blanks[0]} is blank, which counted as "{answers.NOT_DONE}".')
+        elif blanks:
+            names = "; ".join(blanks)
+            said.append(f'{len(blanks)} blank values counted as "{answers.NOT_DONE}": {names}.')
         verb = "was" if len(gaps) == 1 else "were"
         handling = "the risk allows for that" if self._rule.blends else f"{verb} taken as typical"
         if len(gaps) == 1:
@@ -194,11 +207,20 @@ class AnswerWriter:
         if self._rule.blends:
             note = "With another cohort, or with missing values known, the risk could be "
             note += f"{span} (90% range)."
+            if "not_done" in prediction.warning_codes:
+                note += " The result of a test that was not done could move it further."
         if self._rule.blends and not self._rule.certificate:
             at = self._thresholds
             out, into = (100 * risk for risk in at.cutoffs)
             low, high = ("lower risk", "higher risk") if at.against_the_odds else self._names
-            note = f"The answer is {low} up to {out:.3g}%, and {high} from {into:.3g}%. {note}"
+            zones = f"The answer is {low} up to {out:.3g}%, and {high} from {into:.3g}%"
+            if withheld := [
+                name for n, name in enumerate((low, high)) if self._rule.withholds(n, at[n])
+            ]:
+                zones += (
+                    f", but validation failed for {' and '.join(withheld)}, so that is withheld"
+                )
+            note = f"{zones}. {note}"
         return note + " The model makes no prediction from this risk." * bool(prediction.reason)
 
     def _next_tests(self, prediction: Prediction) -> tuple[list[Sentence], str | None]:

@@ -1,4 +1,4 @@
-"""The schema of model.json in format 2.
+"""The schema of model.json in formats 2 and 3.
 
 These names are stored in users' files. They are apart from the classes that use them, so that
 those can be renamed; changing one here takes a new format number.
@@ -67,6 +67,7 @@ class _Rule(_Stored):
     blends: bool
     risk_methods: tuple[tuple[str, ...], ...]
     certificate: _Certificate | None
+    withheld_from: tuple[float | None, float | None] = (None, None)
 
     def build(self) -> Rule:
         proof = self.certificate
@@ -79,6 +80,7 @@ class _Rule(_Stored):
             else None,
             blends=self.blends,
             risk_methods=self.risk_methods,
+            withheld_from=self.withheld_from,
         )
 
 

@@ -57,6 +57,9 @@ function facts(model) {
 }
 
 function validation(model) {
+  const weighted = model.recalibration
+    ? model.warnings.some(({ code }) => code === "censored")
+    : model.incidence?.censored > 0;
   return section(
     `Validation${within(model)}`,
     h(
@@ -65,9 +68,16 @@ function validation(model) {
         ? `Cross-validated on the ${count(model.recalibration.patients)} patients whom it was recalibrated on.`
         : "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
     ),
-    accuracyTable(model, model.validation),
-    zoneParts(model, model.zones),
+    accuracyTable(model, model.validation, weighted),
+    zoneParts(model, model.zones, weighted),
     guaranteeNote(model.guarantee),
+    Object.entries(model.withheld_from).map(([label, level]) =>
+      h(
+        "p.hint",
+        `The answer ${className(model, label)} is withheld at a threshold of ${level} or above, ` +
+          "since it fell short there. These figures still count such answers.",
+      ),
+    ),
     warnings(model.warnings.map(({ message }) => message)),
   );
 }
