@@ -11,7 +11,7 @@ from reticent.classifiers.logistic import logistic_regression
 from reticent.evaluation.baseline import describe_cohort
 from reticent.evaluation.resampling import Resampler
 from reticent.evaluation.risks import DECISION_THRESHOLDS, judge
-from reticent.evaluation.sample_size import SampleSize, check_sample_size
+from reticent.evaluation.sample_size import Classes, SampleSize, check_sample_size
 from reticent.evaluation.significance import compare
 from tests.support import make_cohort, make_records
 
@@ -81,12 +81,12 @@ def test_risks_that_separate_the_classes_have_no_slope():
 
 
 def test_sample_size_gives_rileys_published_example():
-    assert SampleSize(24, 0.174, 0.288, assumed=False).needed == 662
+    assert SampleSize(24, Classes(0.174), 0.288, assumed=False).needed == 662
 
 
 def test_useless_risks_do_not_make_the_sample_size_infinite():
     cohort, _ = make_cohort(make_records())
-    size = check_sample_size(cohort, np.full(200, 0.4), cohort.labels)
+    size = check_sample_size(cohort, np.full(200, 0.4))
     assert (size.assumed, size.parameters) == (True, 4)
     assert 200 < size.needed < 2000
 

@@ -202,16 +202,14 @@ def test_the_weighted_brier_score_and_auc_equal_scikit_survivals(tied):
     )
 
 
-def test_groups_and_net_benefit_follow_aalen_johansen(tied):
+def test_plain_weights_give_aalen_johansens_share_and_net_benefit(tied):
     follow_up, risks = tied[1], Population().risks(tied[0], HORIZON)[0]
     resampler = Resampler(np.arange(500), 0, plain_weights(follow_up))
     labels, everyone = follow_up.labels(HORIZON), np.ones(500, bool)
     found = judge(risks, labels, everyone, resampler, (follow_up, HORIZON))
-    tenths = [take(follow_up, rows) for rows in risks.argsort().reshape(10, 50)]
-    expected = [aalen_johansen(tenth, HORIZON).item() for tenth in tenths]
-    assert [share.value for _, share in found.groups] == pytest.approx(expected)
     observed = aalen_johansen(follow_up, HORIZON).item()
-    assert found.ratio.low < found.ratio.value == pytest.approx(observed / risks.mean())
+    assert found.ratio.low < found.ratio.value == pytest.approx(observed / found.expected)
+    assert found.expected == pytest.approx(risks.mean(), abs=0.02)
     odds = DECISION_THRESHOLDS[0] / (1 - DECISION_THRESHOLDS[0])
     acting = judge(risks + 0.01, labels, everyone, resampler).net_benefit[0]
     assert acting == pytest.approx(observed - (1 - observed) * odds)

@@ -4,7 +4,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.censoring import longest_horizon
 from reticent.errors import HorizonError, quoted
 from reticent.messages import notice
-from reticent.metrics.survival import COMPETING, EVENT, aalen_johansen
+from reticent.metrics.survival import COMPETING, cumulative_incidences
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted
@@ -39,8 +39,8 @@ def incidence(cohort: Cohort) -> Incidence | None:
     follow_up = cohort.follow_up
     if follow_up is None or follow_up.free is not None:
         return None
-    horizon = cohort.horizons[0]
-    event, other = (aalen_johansen(follow_up, horizon, ending=e).item() for e in (EVENT, COMPETING))
+    horizon, ratios = cohort.horizons[0], cohort.weighing.ratios if cohort.weighing else None
+    event, other = cumulative_incidences(follow_up, horizon, ratios, len(cohort.columns))
     competes = (follow_up.endings == COMPETING).any()
     return Incidence(horizon, event, other if competes else None, int((~cohort.known).sum()))
 

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, take
+from reticent.arrays import Bools, Floats
+from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.censoring import weighable_until
-from reticent.errors import quoted
+from reticent.errors import HorizonError, quoted
 from reticent.evaluation.performance import HeldOut, Performance
 from reticent.evaluation.resampling import Estimate
 from reticent.evaluation.risk_verdict import calibration_faults
-from reticent.evaluation.risks import calibration_slope, observed_over_expected, timing
+from reticent.evaluation.risks import calibration_slope, left_out, observed_over_expected, timing
 from reticent.model.decision import Decisions
 
 LEAST_OF_A_CLASS = 5
@@ -23,7 +24,7 @@ class Group:
     name: str
     rows: int
     positives: int | None = None
-    """An estimate, if any were censored."""
+    """Those who are known to be."""
     answered: int | None = None
     with_risk: int | None = None
     share: Estimate | None = None
@@ -32,6 +33,10 @@ class Group:
     slope: Estimate | None = None
     ratio: Estimate | None = None
     """Observed over expected."""
+    prevalence: float | None = None
+    """The share of positives, which allows for censoring."""
+    left_out: float = 0.0
+    """The share that the weights leave out, for hardly ever being followed."""
     note: str | None = None
     """Why some figures are absent."""
 
@@ -50,11 +55,14 @@ def measure_group(
     column: str, name: str, held_out: HeldOut, decisions: Decisions, risks: Floats, rows: Bools
 ) -> Group:
     """``risks`` are NaN where there is none."""
-    cohort, resampler = held_out.cohort, held_out.resampler
+    cohort, part, note = held_out.cohort, held_out.cohort.take(rows), None
     labels, answered, given = cohort.labels, rows & decisions.answered, rows & ~np.isnan(risks)
-    timed, note = timing(cohort), None
-    if timed and given.any() and weighable_until(take(timed[0], given)) < timed[1]:
+    weights = np.zeros(len(rows))
+    if (found := _own_weights(part)) is None:
         note, given = "Too few were followed to the horizon.", np.zeros_like(given)
+    else:
+        weights[rows] = found
+    resampler = held_out.resampler.reweighted(weights)
     fewest, rarer = min(
         (len(np.unique(cohort.patients[given & cohort.known & (labels == label)])), own)
         for label, own in enumerate(cohort.classes)
@@ -67,16 +75,29 @@ def measure_group(
         column,
         name,
         rows=int(rows.sum()),
-        positives=held_out.count(labels, rows),
+        positives=int(part.labels.sum()),
         answered=int(answered.sum()),
         with_risk=int((rows & ~np.isnan(risks)).sum()),
         share=resampler.share(answered, rows, weighted=False),
         accuracy=resampler.share(decisions.positive == labels, answered),
         auc=resampler.auc(risks, labels, given) if ranked else None,
         slope=calibration_slope(risks, labels, given, resampler) if ranked else None,
-        ratio=observed_over_expected(risks, labels, given, resampler, timed),
+        ratio=observed_over_expected(risks, labels, given, resampler),
+        prevalence=None if found is None else part.prevalence,
+        left_out=1.0 if found is None else left_out(part),
         note=note,
     )
+
+
+def _own_weights(group: Cohort) -> Floats | None:
+    """A site or a year is no feature, so the cohort's weights know nothing of its follow-up."""
+    timed = timing(group)
+    if timed and weighable_until(timed[0]) < timed[1]:
+        return None
+    try:
+        return np.ones(len(group.labels)) if group.weights is None else group.weights
+    except HorizonError:
+        return None
 
 
 def measure_subgroups(held_out: HeldOut, result: Performance, risks: Floats) -> list[Group]:

@@ -1,6 +1,7 @@
 """Intervals from resampling patients, so that one patient's rows count as one piece of evidence."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,13 +34,21 @@ class Resampler:
 
     def __init__(self, patients: Ints, seed: int, weights: Floats | None = None) -> None:
         self.weights = np.ones(len(patients)) if weights is None else weights
-        self._worth = effective(self.weights)
         self._patients = np.unique(patients, return_inverse=True)[1]
         count = int(self._patients.max()) + 1
         random = np.random.default_rng(seed)
         self._draws = np.empty((RESAMPLES, count), dtype=np.uint8)
         for draw in self._draws:
             draw[:] = np.bincount(random.integers(count, size=count), minlength=count)
+
+    def reweighted(self, weights: Floats) -> "Resampler":
+        """The same resamples, in which the rows count by other weights."""
+        other = copy(self)
+        other.weights = weights
+        return other
+
+    def average(self, values: Floats, rows: Bools) -> float:
+        return float(np.average(values[rows], weights=self.weights[rows]))
 
     def estimate(
         self, rows: Bools, statistic: Statistic, *, weighted: bool = True
@@ -80,13 +89,9 @@ class Resampler:
         drawn = self.estimate(rows, of_hits, weighted=weighted)
         if drawn is None:
             return None
-        size = float(self._worth[rows].sum() if weighted else rows.sum())
+        size = float(effective(self.weights)[rows].sum() if weighted else rows.sum())
         if not 0 < drawn.value < 1:
             size = min(size, len(np.unique(self._patients[rows])))
-        return self.at_least_exact(drawn, size)
-
-    @staticmethod
-    def at_least_exact(drawn: Estimate, size: float) -> Estimate:
         low, high = exact_interval(drawn.value, size, TAIL)
         return Estimate(drawn.value, min(low, drawn.low), max(high, drawn.high))
 

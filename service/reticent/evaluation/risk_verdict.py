@@ -15,10 +15,13 @@ from reticent.messages.answers import span_of
 _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
 # However many patients make them significant, smaller faults than these change few decisions.
 _SLOPES, _INTERCEPTS, _RATIOS = (0.9, 1.1), (-0.1, 0.1), (0.85, 1.15)
+# Agreement is shown only if the intervals rule out grosser faults: odds that are off by half.
+_AGREEING_SLOPES, _AGREEING_INTERCEPTS = (2 / 3, 1.5), (-0.4, 0.4)
 _EXISTING = {
     SCORE: "The existing score alone, calibrated in the same folds,",
     EQUATION: "The equation as it was published",
 }
+_LEAST_LEFT_OUT = 0.005  # less would be printed as 0%
 _LEAST_BENEFIT = 0.01  # as a share of the prevalence, which is the most that there can be
 
 
@@ -42,12 +45,13 @@ def judge_risks(
     slope = f" (slope {own.slope.value:.2f})" if own.slope else ""
     headline = f"The risks of {name} rank patients no better than chance (AUC {own.auc.value:.2f})."
     if discriminates:
-        calibration = "and agree with the outcomes" if _near(own) else "with unsure calibration"
-        calibration = f"but are {' and '.join(faults)}" if faults else calibration
-        headline = (
-            f"The risks of {name} rank patients {grade} (AUC {own.auc.value:.2f}) "
-            f"{calibration}{slope}."
-        )
+        ranking = f"The risks of {name} rank patients {grade} (AUC {own.auc.value:.2f})"
+        if faults:
+            headline = f"{ranking} but are {' and '.join(faults)}{slope}."
+        elif _agrees(own):
+            headline = f"{ranking} and agree with the outcomes{slope}."
+        else:
+            headline = f"{ranking}, but there are too few outcomes to tell whether they are right."
     ridge = assessment.models.get(RIDGE)
     findings = [
         f"Discrimination: {_discrimination(own)}."
@@ -70,11 +74,12 @@ def judge_risks(
 
 def _over_time(assessment: RiskAssessment) -> str | None:
     own, cox = next(iter(assessment.models.values())), assessment.models.get(COX)
-    if assessment.horizon is None or assessment.observed is None or own.brier is None:
+    if assessment.horizon is None or not assessment.timed or own.brier is None:
         return None
     words = (
-        f"Within {span_of(assessment.horizon)}: the mean risk is {own.risks.mean():.1%} and "
-        f"Aalen-Johansen gives {assessment.observed:.1%}, so observed over expected is "
+        f"Within {span_of(assessment.horizon)}: weighted for censoring, the mean risk is "
+        f"{own.expected:.1%} and {assessment.prevalence:.1%} had the event, so observed over "
+        "expected is "
         f"{in_words(own.ratio)}. Concordance is {in_words(own.concordance)}, with "
         f"{_discrimination(own)}."
     )
@@ -83,6 +88,11 @@ def _over_time(assessment: RiskAssessment) -> str | None:
     if assessment.competing:
         predicted, observed = assessment.competing
         words += f" A competing event's mean risk is {predicted:.1%}, against {observed:.1%}."
+    if assessment.left_out >= _LEAST_LEFT_OUT:
+        words += (
+            f" The weights leave out {assessment.left_out:.0%} of the patients, whose kind was "
+            "hardly ever followed so long."
+        )
     return words
 
 
@@ -107,10 +117,10 @@ def calibration_faults(
     return list(dict.fromkeys(faults))
 
 
-def _near(quality: RiskQuality) -> bool:
+def _agrees(quality: RiskQuality) -> bool:
     """With few patients, finding no fault is not yet agreement."""
-    slope, intercept = quality.slope, quality.intercept
-    return bool(slope and intercept and 0.8 <= slope.value <= 1.25 and abs(intercept.value) <= 0.25)
+    bounded = ((quality.slope, _AGREEING_SLOPES), (quality.intercept, _AGREEING_INTERCEPTS))
+    return all(found and low <= found.low and found.high <= high for found, (low, high) in bounded)
 
 
 def in_words(found: Estimate | None) -> str:

@@ -1,7 +1,6 @@
 """Whether risks can be taken at their word: calibration, accuracy and net benefit."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from reticent.evaluation.comparators import COMPARATORS
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.resampling import Estimate, Resampler
 from reticent.metrics.logistic import fit_resamples
-from reticent.metrics.survival import COMPETING, EVENT, FollowUp, aalen_johansen, concordance
+from reticent.metrics.survival import COMPETING, FollowUp, aalen_johansen, concordance
 
 DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
 
@@ -28,12 +27,14 @@ class RiskQuality:
     intercept: Estimate | None
     """Calibration in the large: with the slope held at 1."""
     groups: list[tuple[float, Estimate]]
-    """Mean risk and observed share, in equal groups by risk. With follow-up, by Aalen-Johansen."""
+    """Mean risk and observed share, in equal groups by risk."""
     risks: Floats
+    expected: float
+    """The mean risk, under the same weights as the observed share."""
     net_benefit: Floats
     """At each of ``DECISION_THRESHOLDS``."""
     ratio: Estimate | None = None
-    """The observed share over the mean risk. With follow-up, that share is Aalen-Johansen's."""
+    """The observed share over the ``expected`` one."""
     concordance: Estimate | None = None
 
 
@@ -45,10 +46,16 @@ class RiskAssessment:
     models: dict[str, RiskQuality]
     weights: Floats
     horizon: float | None = None
-    observed: float | None = None
-    """The Aalen-Johansen estimate."""
+    aalen_johansen: float | None = None
+    """With follow-up. It is biased where censoring depends on features, so it judges nothing."""
     competing: tuple[float, float] | None = None
-    """The first model's mean risk of a competing event, and the Aalen-Johansen estimate of it."""
+    """The first model's mean risk of a competing event, and the observed share, both weighted."""
+    left_out: float = 0.0
+    """The share of the cohort that the weights leave out, for hardly ever being followed."""
+
+    @property
+    def timed(self) -> bool:
+        return self.aalen_johansen is not None
 
     @property
     def prevalence(self) -> float:
@@ -89,7 +96,7 @@ def assess_risks(
     """The first model is the one that is judged, and the others are for comparison."""
     cohort, resampler = held_out.cohort, held_out.resampler
     rows = ~np.isnan(np.sum(list(given.values()), axis=0))
-    if not (rows & cohort.known).any():
+    if not resampler.weights[rows].any():
         return None
     timed = timing(cohort)
     models = {n: judge(risks, cohort.labels, rows, resampler, timed) for n, risks in given.items()}
@@ -97,15 +104,23 @@ def assess_risks(
     found = RiskAssessment(cohort.labels[rows], models, resampler.weights[rows], horizon)
     if timed is None:
         return found
-    event, other = (
-        aalen_johansen(take(timed[0], rows), timed[1], ending=e).item() for e in (EVENT, COMPETING)
+    follow_up, years = take(timed[0], rows), timed[1]
+    found = replace(
+        found, aalen_johansen=aalen_johansen(follow_up, years).item(), left_out=left_out(cohort)
     )
-    mean = np.nan if competing is None else float(competing[rows].mean())
-    return replace(found, observed=event, competing=None if np.isnan(mean) else (mean, other))
+    if competing is None or np.isnan(competing[rows]).any():
+        return found
+    competed = (follow_up.endings == COMPETING) & (follow_up.years <= years)
+    expected, observed = np.average([competing[rows], competed], axis=1, weights=found.weights)
+    return replace(found, competing=(float(expected), float(observed)))
+
+
+def left_out(cohort: Cohort) -> float:
+    return cohort.weighing.unfollowed if cohort.weighing else 0.0
 
 
 def timing(cohort: Cohort) -> _Timed | None:
-    """Without the dropped patients' follow-up, Aalen-Johansen would be as biased as their share."""
+    """The follow-up and the horizon, unless the censored were dropped, which biases the rest."""
     follow_up = cohort.follow_up
     return (follow_up, cohort.horizons[0]) if follow_up and follow_up.free is None else None
 
@@ -122,8 +137,8 @@ def judge(
     group = np.quantile(own, np.arange(1, count) / count).searchsorted(risks)
     for number in np.unique(group[rows]):
         members = rows & (group == number)
-        if observed := _observed(labels, members, resampler, timed):
-            groups.append((float(risks[members].mean()), observed))
+        if observed := resampler.share(labels, members):
+            groups.append((resampler.average(risks, members), observed))
     return RiskQuality(
         auc=resampler.auc(risks, labels, rows),
         brier=resampler.mean(np.square(risks - labels), rows),
@@ -131,20 +146,11 @@ def judge(
         intercept=resampler.estimate(rows, lambda w: fit_resamples(w, constant, outcomes, odds)),
         groups=groups,
         risks=own,
+        expected=resampler.average(risks, rows),
         net_benefit=net_benefit(own, outcomes, resampler.weights[rows]),
-        ratio=observed_over_expected(risks, labels, rows, resampler, timed),
+        ratio=observed_over_expected(risks, labels, rows, resampler),
         concordance=timed and _concordance(own, rows, resampler, *timed),
     )
-
-
-def _observed(
-    labels: Bools, rows: Bools, resampler: Resampler, timed: _Timed | None
-) -> Estimate | None:
-    if timed is None:
-        return resampler.share(labels, rows)
-    statistic = partial(aalen_johansen, take(timed[0], rows), timed[1])
-    drawn = resampler.estimate(rows, statistic, weighted=False)
-    return drawn and resampler.at_least_exact(drawn, int(rows.sum()))
 
 
 def calibration_slope(
@@ -156,25 +162,17 @@ def calibration_slope(
 
 
 def observed_over_expected(
-    risks: Floats, labels: Bools, rows: Bools, resampler: Resampler, timed: _Timed | None
+    risks: Floats, labels: Bools, rows: Bools, resampler: Resampler
 ) -> Estimate | None:
-    own, outcomes = risks[rows], labels[rows]
-    if not own.any():
+    """Both sides take the same weights, so they speak of the same patients under censoring."""
+    own, outcomes, counted = risks[rows], labels[rows], resampler.weights[rows] > 0
+    if not own[counted].any():
         return None
-    follow_up = timed and take(timed[0], rows)
-
-    def ratio(counts: Floats) -> Floats:
-        if timed and follow_up:
-            events = aalen_johansen(follow_up, timed[1], counts) * counts.sum(axis=1)
-        else:
-            events = counts @ outcomes
-        return np.asarray(events / (counts @ own))
-
-    drawn = resampler.estimate(rows, ratio, weighted=False)
-    if drawn is None or min(outcomes.sum(), (~outcomes).sum()) >= _FEW_EVENTS:
+    drawn = resampler.estimate(rows, lambda counts: (counts @ outcomes) / (counts @ own))
+    if drawn is None or np.bincount(outcomes[counted], minlength=2).min() >= _FEW_EVENTS:
         return drawn
     # Resampling cannot invent an event that it never saw, so none at all would give 0 to 0.
-    observed, expected = _observed(labels, rows, resampler, timed), float(own.mean())
+    observed, expected = resampler.share(labels, rows), resampler.average(risks, rows)
     return observed and Estimate(
         drawn.value,
         min(drawn.low, observed.low / expected),

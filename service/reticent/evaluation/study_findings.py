@@ -135,11 +135,7 @@ def study_findings(
         further=further,
         evaluation=evaluation,
         comparisons=compare_methods(evaluation.pairs),
-        sample_size=check_sample_size(
-            cohort, next(iter(risks.models.values())).risks, risks.labels, risks.weights
-        )
-        if risks
-        else None,
+        sample_size=check_sample_size(cohort, given[compared[0]]) if risks else None,
         external=_external(evaluation, featured, threshold, compared[0]),
         by_site=by_site,
         by_time=by_time,

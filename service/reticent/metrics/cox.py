@@ -117,6 +117,15 @@ def _newton(
     return weights, found
 
 
+def likelihood_ratio(scores: Floats, years: Floats, happened: Bools) -> float:
+    """Return twice the log partial likelihood that these log hazard ratios gain over none."""
+    if not happened.any():
+        return 0.0
+    sets = _RiskSets(years, happened)
+    without, given = (sets.likelihood(scores[sets.order, None], np.array([w])) for w in (0.0, 1.0))
+    return 2 * (without.loss - given.loss)
+
+
 def baseline_hazard(scores: Floats, years: Floats, happened: Bools, times: Floats) -> Floats:
     """Return the cumulative hazard up to each of these times, of a patient whose score is 0."""
     if not happened.any():

@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, take
+from reticent.metrics.cox import likelihood_ratio
 
 CENSORED, EVENT, COMPETING = range(3)
 _PAIRS_AT_ONCE = 4_000_000
+_BY_CHANCE = 0.01
+_PERIODS = 25
+_MOST_WEIGHT = 100.0  # so that one patient never stands for a whole cohort
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,39 @@ def aalen_johansen(
     free = np.cumprod(1 - at_each_time(endings != CENSORED) / at_risk, axis=1)
     before = np.column_stack([np.ones(len(counts)), free[:, :-1]])
     return np.asarray(before * at_each_time(endings == ending) / at_risk @ (times <= horizon))
+
+
+def cumulative_incidences(
+    follow_up: FollowUp, horizon: float, ratios: Floats | None = None, features: int = 1
+) -> tuple[float, float]:
+    """Return the risks of the event and of a competing one by the horizon, by Aalen-Johansen.
+
+    ``ratios`` are the rows' hazard ratios for censoring, fitted on so many ``features``. If they
+    are more than chance, those still at risk are weighted to stand for the like patients who have
+    left (Robins and Finkelstein 2000), with new weights for each of a number of periods.
+    """
+    if ratios is None or not _foretell_censoring(follow_up, horizon, ratios, features):
+        event, other = (aalen_johansen(follow_up, horizon, ending=e) for e in (EVENT, COMPETING))
+        return event.item(), other.item()
+    ends = np.linspace(0, horizon, _PERIODS + 1)[1:]
+    chances = uncensored_until(follow_up, ends - ends[0] / 2, ratios)
+    risks, at_risk = np.zeros(2), np.ones(len(ratios), dtype=bool)
+    for end, chance in zip(ends, chances, strict=True):
+        if not at_risk.any():
+            break
+        weights = 1 / np.maximum(chance ** ratios[at_risk], 1 / _MOST_WEIGHT)
+        rest = take(follow_up, at_risk)
+        steps = [aalen_johansen(rest, end, weights[None], e) for e in (EVENT, COMPETING)]
+        risks += (1 - risks.sum()) * np.concatenate(steps)
+        at_risk = follow_up.years > end
+    return float(risks[0]), float(risks[1])
+
+
+def _foretell_censoring(follow_up: FollowUp, horizon: float, ratios: Floats, features: int) -> bool:
+    from scipy.special import chdtri
+
+    until, lost = np.minimum(follow_up.years, horizon), ~follow_up.known(horizon)
+    return bool(likelihood_ratio(np.log(ratios), until, lost) > chdtri(features, _BY_CHANCE))
 
 
 def concordance(risks: Floats, follow_up: FollowUp, horizon: float) -> tuple[float, Floats] | None:

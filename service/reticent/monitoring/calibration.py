@@ -43,4 +43,6 @@ def _figures(judged: Judged, risks: Floats, rows: Ints) -> tuple[int, float, Rat
     everyone, each = np.ones(len(rows), dtype=bool), np.arange(len(rows))
     found = count_answers(everyone, judged.labels[rows], each, judged.weights[rows])
     observed = Rate(found.correct, found.answered, found.accuracy, found.low, found.high)
-    return len(rows), float(risks[rows].mean()), observed
+    # The same weights on both sides, or censoring that depends on features would part them.
+    weights = judged.weights[rows] if judged.weights[rows].any() else None
+    return len(rows), float(np.average(risks[rows], weights=weights)), observed

@@ -69,7 +69,9 @@ class RiskGroup:
     """Counted patients of similar risk, at the model's own horizon."""
 
     patients: int
-    risk: Annotated[float, Field(description="Their mean.")]
+    risk: Annotated[
+        float, Field(description="Their mean, weighted for censoring as `observed` is.")
+    ]
     observed: Annotated[Rate, Field(description="The share who had the event.")]
 
 

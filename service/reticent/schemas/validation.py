@@ -38,7 +38,10 @@ class Figures:
 
 @dataclass(frozen=True)
 class Rate:
-    """`count` out of `total`, with a 90% interval. The rest is null when `total` is 0."""
+    """`count` out of `total`, with a 90% interval. The rest is null when `total` is 0.
+
+    If any patient was censored, `value` is weighted, and `count` is only `value` times `total`.
+    """
 
     count: int
     total: int
@@ -70,7 +73,10 @@ class Zones:
 
 @dataclass(frozen=True)
 class Incidence:
-    """What happened in a cohort by a horizon, by the Aalen-Johansen estimate."""
+    """What happened in a cohort by a horizon, by the Aalen-Johansen estimate.
+
+    Where the features foretell who is censored, the estimate is weighted to allow for that.
+    """
 
     horizon: float
     event: float

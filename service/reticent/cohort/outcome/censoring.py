@@ -36,6 +36,8 @@ class Weighing(NamedTuple):
     """The share of rows whose kind is hardly ever followed to the horizon."""
     feature: int
     """The column that says most about who is censored."""
+    ratios: Floats
+    """Each row's hazard ratio for censoring."""
 
 
 def censoring_weights(follow_up: FollowUp, horizon: float, rows: Floats) -> Weighing:
@@ -60,7 +62,7 @@ def censoring_weights(follow_up: FollowUp, horizon: float, rows: Floats) -> Weig
     kept = (2 * at_end / floor - 1).clip(0, 1) * ~beyond.any(axis=1)
     weights = np.divide(kept, chances, out=np.zeros(len(rows)), where=~lost & (kept > 0))
     telling = beyond.sum(axis=0) if beyond.any() else np.abs(effects)
-    return Weighing(weights, float(1 - kept.mean()), int(telling.argmax()))
+    return Weighing(weights, float(1 - kept.mean()), int(telling.argmax()), ratios)
 
 
 def _beyond_follow_up(follow_up: FollowUp, horizon: float, rows: Floats) -> Bools:

@@ -104,4 +104,5 @@ def _counts(group: Group) -> Row:
 
 def _risks(group: Group) -> Row:
     measures = estimates(**{name: getattr(group, own) for own, name in _MEASURES.items()})
-    return {"with_risk": group.with_risk, **measures, "note": group.note}
+    shares = {"positive_share": group.prevalence, "left_out": group.left_out}
+    return {"with_risk": group.with_risk, **measures, "note": group.note, **shares}

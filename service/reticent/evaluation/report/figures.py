@@ -70,7 +70,7 @@ def risk_plots(assessment: RiskAssessment) -> Figure:
             plot.vlines(risks, lows, highs, color=line["color"], linewidth=0.8, alpha=0.6)
             spread.stairs(counts, edges, fill=True, color=line["color"], alpha=0.6)
     when = f" within {span_of(assessment.horizon)}" if assessment.horizon else ""
-    how = "" if assessment.observed is None else ", by Aalen-Johansen"
+    how = ", weighted for censoring" if assessment.timed else ""
     plot.set(title=f"Calibration{when}", ylabel=f"Observed share{how}")
     plot.set(ylim=(0, reach))
     plot.set(xlim=(0, reach), xticklabels=[])

@@ -89,6 +89,7 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "featured_level": featured.levels.words(names),
         "rows": len(cohort.labels),
         "repeated": repeated,
+        "weighted": cohort.weights is not None,
         "unit": "visits" if repeated else "patients",
         "gaps": np.isnan(cohort.values),
         "follow_up": describe_follow_up(cohort),

@@ -28,11 +28,13 @@ def _risks(found: RiskAssessment) -> Iterator[Row]:
     for name, own in found.models.items():
         row = estimates(auc=own.auc, brier=own.brier, slope=own.slope, intercept=own.intercept)
         row["mean_risk"] = float(own.risks.mean())
-        if found.observed is None:
+        if not found.timed:
             row |= estimates(observed_over_expected=own.ratio)
         else:
-            row["aalen_johansen"] = found.observed
+            row["aalen_johansen"] = found.aalen_johansen
             row |= estimates(observed_over_expected=own.ratio, concordance=own.concordance)
+            row |= {"observed": found.prevalence, "expected": own.expected}
+            row["left_out"] = found.left_out
         yield {"model": name, **row}
 
 
