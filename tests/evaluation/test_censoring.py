@@ -1,5 +1,7 @@
 """Judging risks under censoring, in simulations whose true risks have a formula."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,9 +69,9 @@ def test_the_verdict_says_whom_the_weights_leave_out():
 
 
 def test_a_group_that_is_lost_sooner_is_judged_by_its_own_weights(model):
-    patients = pd.concat([followed(3_000, 1, 0.01, 0), followed(3_000, 2, 0.3, 0)])
+    patients = pd.concat([followed(1_500, 1, 0.01, 0), followed(1_500, 2, 0.3, 0)])
     report = reticent.validate(
-        model, patients.assign(ward=np.repeat(["a", "b"], 3_000)), subgroups="ward"
+        model, patients.assign(ward=np.repeat(["a", "b"], 1_500)), subgroups="ward"
     )
     assert report.subgroups["observed_over_expected"].tolist() == pytest.approx([1, 1], abs=0.12)
 
@@ -101,3 +103,27 @@ def test_patients_who_are_lost_early_are_not_enough():
     statistic = CoxPHFitter().fit(until, "years", "status").log_likelihood_ratio_test()
     assert size.r_squared == pytest.approx(1 - np.exp(-statistic.test_statistic / 600), rel=0.01)
     assert size.needed > 600
+
+
+def test_no_estimate_is_given_as_a_count(model):
+    patients = followed(600, 4)
+    report = reticent.validate(model, patients)
+    said = " ".join(report.verdict)
+    assert re.search(r"right an estimated [\d.]+% of the time \([\d,]+ answers;", said)
+    assert not re.search(r"\d times in \d|Of the \d", said)
+    assert report.rules[["negative_correct", "positive_correct"]].isna().all(axis=None)
+    assert not re.search(r"<small>\d+/\d+</small>", report.html)
+    cleared = model.decide(patients[["x"]])["predicted_class"] == "0"
+    shares = re.search(r"found an estimated (\d+)%, wrongly called (\d+)%", said)
+    missed = np.average(cleared, weights=true_risks(patients))
+    assert int(shares[2]) / 100 == pytest.approx(missed, abs=0.12)
+
+
+def test_counts_stay_counts_where_nobody_was_censored(model):
+    patients = followed(600, 4, loss=1e-9)
+    events = ((patients["status"] == 1) & (patients["years"] <= 5)).to_numpy()
+    answers = model.decide(patients[["x"]])["predicted_class"][events]
+    assert (
+        f"Of the {events.sum()} '1' patients, it found {(answers == '1').sum()}, wrongly called "
+        f"{(answers == '0').sum()} '0', and left {(answers == 'unpredictable').sum()} unanswered."
+    ) in reticent.validate(model, patients).verdict

@@ -11,6 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as ProgressBar
 
 from reticent.cohort.outcome.flow import Step
+from reticent.errors import quoted
 from reticent.messages.answers import span_of
 from reticent.schemas.monitoring import Accuracy
 from reticent.schemas.notices import Notice
@@ -71,14 +72,22 @@ def print_answer_counts(figures: Iterable[_Counted]) -> None:
     print(flush=True)
 
 
-def print_zones(zones: Zones, classes: Sequence[str], cutoffs: Thresholds | None) -> None:
-    """With ``cutoffs``, which are thresholds on a blend's risk, show each zone's risks too."""
+def print_zones(
+    zones: Zones, classes: Sequence[str], cutoffs: Thresholds | None, *, weighted: bool
+) -> None:
+    """With ``cutoffs``, which are thresholds on a blend's risk, show each zone's risks too.
+
+    Rates that are ``weighted`` for censoring are estimates, and have no counts to show.
+    """
     named = {"Rule-out": zones.rule_out, "Between": zones.between, "Rule-in": zones.rule_in}
     answers = [visible(classes[0]), UNPREDICTABLE, visible(classes[1])]
-    rows = [["Zone", "Answer", "Rows", "Share", "Events", "Event rate", "90% interval"]]
+    outcomes = ["Estimated event rate"] if weighted else ["Events", "Event rate"]
+    rows = [["Zone", "Answer", "Rows", "Share", *outcomes, "90% interval"]]
     for (name, zone), answer in zip(named.items(), answers, strict=True):
         events = zone.events
-        counts = [str(events.total), f"{zone.share:.0%}", str(events.count)]
+        counts = [str(events.total), f"{zone.share:.0%}"]
+        if not weighted:
+            counts.append(str(events.count))
         rows.append([name, answer, *counts, *_rate(events)])
     if cutoffs:
         low, high = cutoffs.cutoffs
@@ -86,21 +95,22 @@ def print_zones(zones: Zones, classes: Sequence[str], cutoffs: Thresholds | None
         rows = [[*row[:2], risk, *row[2:]] for row, risk in zip(rows, risks, strict=True)]
     print_table(rows, left=3 if cutoffs else 2)
     print()
-    print_rates(zones, classes)
+    _print_rates(zones, classes, weighted)
     print(flush=True)
 
 
-def print_rates(zones: Zones, classes: Sequence[str]) -> None:
+def _print_rates(zones: Zones, classes: Sequence[str], weighted: bool) -> None:
     for name, rate, label, side in (
         ("Sensitivity", zones.sensitivity, classes[1], "out"),
         ("Specificity", zones.specificity, classes[0], "in"),
     ):
         if rate.total:
             value, interval = _rate(rate)
-            print(
-                f"{name} {value} ({interval}): {rate.count} of {rate.total} {visible(label)} "
-                f"were not ruled {side}."
-            )
+            if weighted:
+                who = f"the estimated share of {quoted(label)} who"
+            else:
+                who = f"{rate.count} of {rate.total} {visible(label)}"
+            print(f"{name} {value} ({interval}): {who} were not ruled {side}.")
 
 
 def _rate(rate: Rate) -> list[str]:

@@ -133,7 +133,7 @@ def _print_report(report: "Monitoring") -> None:
     print_accuracy(report.accuracy)
     if report.zones:
         print("At the model's own thresholds:\n")
-        print_zones(report.zones, list(report.answered), None)
+        print_zones(report.zones, list(report.answered), None, weighted=bool(counts.censored))
     print(f"Drift in inputs: {_state(report.alarms.drift, 'patient')}")
     title, unit = "Accuracy below the threshold", "answer"
     if report.promised:

@@ -83,12 +83,18 @@ def _print_change(model: TrainedModel) -> None:
     if change.after.predicted is not None:
         rows = zip(_ROWS, _cells(change.before), _cells(change.after), strict=True)
         print_table([("", "Before", "After"), *rows], left=1)
+        if metadata.is_weighted:
+            print(
+                "These and the accuracies are estimates, all with the same weights for censoring."
+            )
         print()
     for title, figures in (("Before", change.before), ("After", change.after)):
         print(f"{title}:\n")
         print_answer_counts([figures.answers])
     if metadata.zones and any(metadata.study.targets):
-        print_zones(metadata.zones, metadata.classes, metadata.thresholds)
+        print_zones(
+            metadata.zones, metadata.classes, metadata.thresholds, weighted=metadata.is_weighted
+        )
     if guarantee := model.guarantee(metadata.thresholds):
         print(visible(guarantee.statement), flush=True)
 

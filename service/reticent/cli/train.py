@@ -135,7 +135,8 @@ def print_validation(model: TrainedModel) -> None:
     if metadata.zones:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
         on_the_risk = rule.blends and not rule.certificate
-        print_zones(metadata.zones, metadata.classes, metadata.thresholds if on_the_risk else None)
+        cutoffs = metadata.thresholds if on_the_risk else None
+        print_zones(metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted)
     if guarantee := model.guarantee(metadata.thresholds):
         print(visible(guarantee.statement), flush=True)
 

@@ -103,7 +103,7 @@ def contrast_with_model(model: TrainedModel, other: Cohort) -> Contrast:
     share = metadata.incidence.event if metadata.incidence else events / rows
     return Contrast(
         (rows, len(other.labels)),
-        (Share(share, events), _outcome(other)),
+        (Share(share, events if rows == sum(metadata.rows.values()) else None), _outcome(other)),
         (None, describe_follow_up(other)),
         features,
     )
@@ -124,7 +124,9 @@ def _learnt(encoder: Encoder, feature: int, column: Column, level: float | None)
 
 
 def _outcome(cohort: Cohort) -> Share:
-    return Share(cohort.prevalence, cohort.class_rows[cohort.classes[1]])
+    """Under censoring the share is an estimate, and the events that were seen do not give it."""
+    events = cohort.class_rows[cohort.classes[1]]
+    return Share(cohort.prevalence, events if cohort.weights is None else None)
 
 
 def _describe(

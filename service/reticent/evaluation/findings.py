@@ -109,8 +109,7 @@ class Findings:
             for label, name in enumerate(self.cohort.classes):
                 if broken := [result for result in own if result.standings[label] == "broken"]:
                     levels = ", ".join(f"{result.levels[label]:g}" for result in broken)
-                    rates = ", ".join(
-                        f"{r.classes[label].correct / r.classes[label].count:.0%}" for r in broken
-                    )
+                    accuracies = (result.classes[label].accuracy for result in broken)
+                    rates = ", ".join(f"{each.value:.0%}" for each in accuracies if each)
                     found.setdefault(rule, []).append(f"{quoted(name)} at {levels} (right {rates})")
         return found

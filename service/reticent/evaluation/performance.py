@@ -27,8 +27,8 @@ class Answers:
     """Of one predicted class, or of both."""
 
     count: int
-    correct: int
-    """An estimate, if any were censored."""
+    correct: int | None
+    """None under censoring, where the accuracy is an estimate and no count."""
     share: Estimate
     accuracy: Estimate | None
 
@@ -55,6 +55,9 @@ class Performance:
     unanswered: dict[str, int]
     cutoffs: Thresholds | None = None
     """Where each fold chose its own, their mean."""
+    found: float = 0.0
+    missed: float = 0.0
+    """The shares of all positive rows that got the positive answer, and the negative one."""
 
     @property
     def levels(self) -> Thresholds:
@@ -108,6 +111,8 @@ class HeldOut:
         right = positive == labels
         signed = np.where(positive, decisions.estimate, -decisions.estimate)
         reasons = np.bincount(decisions.reason, minlength=len(REASONS)).tolist()
+        events = self.resampler.weights * labels
+        events /= events.sum() or 1.0
         return Performance(
             rule,
             threshold,
@@ -118,6 +123,8 @@ class HeldOut:
             self.resampler.share(right, answered & ~labels),
             {reason: count for reason, count in zip(REASONS, reasons, strict=True) if reason},
             self.cutoffs(rule) if threshold is None else None,
+            float(events[answered & positive].sum()),
+            float(events[answered & ~positive].sum()),
         )
 
     def cutoffs(self, rule: str) -> Thresholds | None:
@@ -153,7 +160,8 @@ class HeldOut:
             kinds = [np.ones_like(decisions.positive), ~decisions.positive, decisions.positive]
             answered = decisions.answered & np.array(kinds)
             counts = answered.sum(axis=1)
-            weights, enough = self.resampler.weights, answered @ (1 * self.cohort.known)
+            weights = self.resampler.weights
+            enough = (answered & (weights > 0)).sum(axis=1)
             correct = (answered & (decisions.positive == self.cohort.labels)) @ weights
             accuracy = correct / np.where(enough >= _LEAST_ON_A_CURVE, answered @ weights, np.nan)
             points.append([counts / answered.shape[1], accuracy])
@@ -163,9 +171,5 @@ class HeldOut:
         share = self.resampler.share(answered, np.ones_like(answered), weighted=False)
         assert share is not None
         accuracy = self.resampler.share(right, answered)
-        return Answers(int(answered.sum()), self.count(right, answered), share, accuracy)
-
-    def count(self, hits: Bools, rows: Bools) -> int:
-        """How many of these rows are hits. With censoring, that is an estimate."""
-        weights = self.resampler.weights[rows]
-        return round(float(weights @ hits[rows] / (weights.sum() or 1.0) * len(weights)))
+        correct = int(right[answered].sum()) if self.cohort.weights is None else None
+        return Answers(int(answered.sum()), correct, share, accuracy)

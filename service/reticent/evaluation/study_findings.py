@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.screening import screen
-from reticent.errors import quoted
 from reticent.evaluation.baseline import describe_cohort
 from reticent.evaluation.by_site import BySite
 from reticent.evaluation.by_time import ByTime
@@ -20,7 +19,14 @@ from reticent.evaluation.risk_verdict import judge_risks
 from reticent.evaluation.risks import assess_risks, risks_of
 from reticent.evaluation.sample_size import SampleSize, check_sample_size
 from reticent.evaluation.significance import Comparison, compare_methods
-from reticent.evaluation.verdict import Verdict, calls_both, judge_cutoffs, judge_model, recommend
+from reticent.evaluation.verdict import (
+    Verdict,
+    calls_both,
+    found_words,
+    judge_cutoffs,
+    judge_model,
+    recommend,
+)
 from reticent.model.rules import RULES, parse_rule
 from reticent.study.schema import Study
 from reticent.training.cutoffs import stated_thresholds
@@ -178,10 +184,9 @@ def _recommend(
     if zones and not (verdict.supported and calls_both(verdict.featured)):
         cutoffs = judge_cutoffs(zones, cohort, evaluation.targets, saved=False)
         if cutoffs.supported:
-            found, events = own.classes[1].correct, round(cohort.prevalence * len(cohort.labels))
             cutoffs.findings.append(
                 f"One threshold would not serve both classes: at {own.threshold:g}, {own.rule} "
-                f"found {found:,} of the {events:,} {quoted(cohort.classes[1])} rows and answered "
+                f"found {found_words(own, cohort)} and answered "
                 f"{own.overall.share.value:.0%} of all."
             )
             return cutoffs

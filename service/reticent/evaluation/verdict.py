@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reticent.cohort.cohort import Cohort
 from reticent.errors import quoted
 from reticent.evaluation.performance import Answers, Performance, ZoneResults
+from reticent.text import counted
 from reticent.training.cutoffs import MEASURES, Targets, as_flags
 
 LEAST_ANSWERS = 20
@@ -138,10 +139,27 @@ def calls_both(result: Performance) -> bool:
 def record(answers: Answers) -> str:
     accuracy = answers.accuracy
     assert accuracy is not None
-    return (
-        f"{answers.correct:,} times in {answers.count:,} ({accuracy.value:.1%}; "
-        f"95% interval {accuracy.low:.1%} to {accuracy.high:.1%})"
-    )
+    share = f"{accuracy.value:.1%}"
+    interval = f"95% interval {accuracy.low:.1%} to {accuracy.high:.1%}"
+    if answers.correct is None:
+        return f"an estimated {share} of the time ({counted(answers.count, 'answer')}; {interval})"
+    return f"{counted(answers.correct, 'time')} in {answers.count:,} ({share}; {interval})"
+
+
+def found_words(result: Performance, cohort: Cohort) -> str:
+    """How many of the positive rows got that answer."""
+    positive = cohort.classes[1]
+    if cohort.weights is not None:
+        return f"an estimated {result.found:.0%} of the {quoted(positive)} rows"
+    events = cohort.class_rows[positive]
+    return f"{result.classes[1].correct:,} of the {events:,} {quoted(positive)} rows"
+
+
+def _tally(answers: Answers) -> str:
+    assert answers.accuracy is not None
+    if answers.correct is None:
+        return f"an estimated {answers.accuracy.value:.1%} of {answers.count:,}"
+    return f"{answers.correct:,} of {answers.count:,}"
 
 
 def _called(result: Performance) -> set[int]:
@@ -156,7 +174,7 @@ def _only_class(result: Performance, cohort: Cohort) -> str | None:
 def _outcome(result: Performance, cohort: Cohort) -> str:
     for standing, words in (("broken", "broke"), ("short", "fell short of")):
         failures = [
-            f"{quoted(name)} answers ({answers.correct:,} of {answers.count:,} right)"
+            f"{quoted(name)} answers ({_tally(answers)} right)"
             for name, answers, own in zip(
                 cohort.classes, result.classes, result.standings, strict=True
             )
@@ -212,12 +230,16 @@ def _findings(result: Performance, cohort: Cohort) -> list[str]:
         for name, answers, share in zip(cohort.classes, result.classes, shares, strict=True)
         if answers.accuracy
     ]
-    cleared, called = result.classes
-    found, missed = called.correct, cleared.count - cleared.correct if cleared.accuracy else 0
-    events = max(round(cohort.prevalence * rows), found + missed)
-    if events:
-        findings.append(
-            f"Of the {events:,} {quoted(positive)} {unit}, it found {found:,}, wrongly called "
-            f"{missed:,} {quoted(negative)}, and left {events - found - missed:,} unanswered."
-        )
+    if not (events := cohort.class_rows[positive]):
+        return findings
+    parts = result.found, result.missed, 1 - result.found - result.missed
+    if cohort.weights is None:
+        whole = f"Of the {events:,} {quoted(positive)} {unit}, it found"
+        found, missed, left = (f"{round(part * events):,}" for part in parts)
+    else:
+        whole = f"Of the {quoted(positive)} {unit}, it found an estimated"
+        found, missed, left = (f"{part:z.0%}" for part in parts)
+    findings.append(
+        f"{whole} {found}, wrongly called {missed} {quoted(negative)}, and left {left} unanswered."
+    )
     return findings

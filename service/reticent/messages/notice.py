@@ -229,11 +229,11 @@ def no_records(place: str) -> str:
     return f"There are no records at {place}."
 
 
-def below_promise(subject: str, rate: Rate, promised: float) -> Notice:
-    said = (
-        f"{subject} is {rate.value:.1%} ({rate.count:,} of {rate.total:,}), below the "
-        f"{100 * promised:.3g}% that was promised."
-    )
+def below_promise(subject: str, rate: Rate, promised: float, *, weighted: bool) -> Notice:
+    found = f"{rate.value:.1%} ({rate.count:,} of {rate.total:,})"
+    if weighted:
+        found = f"an estimated {rate.value:.1%} ({counted(rate.total, 'patient')})"
+    said = f"{subject} is {found}, below the {100 * promised:.3g}% that was promised."
     if (rate.high or 1) < promised:
         return Notice("clearly_below_promise", f"{said} So is all of its 90% interval.")
     return Notice("below_promise", f"{said} With so few outcomes, that could be chance.")

@@ -74,6 +74,8 @@ class Metadata(BaseModel):
     @property
     def is_weighted(self) -> bool:
         """Whether censoring makes its counts of outcomes estimates."""
+        if self.recalibration:  # whose figures are of the site's patients
+            return any(notice.code == "censored" for notice in self.notices)
         return self.row_count > sum(self.rows.values())
 
     @property

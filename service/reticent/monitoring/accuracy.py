@@ -112,14 +112,16 @@ def own_zones(metadata: Metadata, judged: Judged) -> Zones | None:
     return zones(own.answered, own.positive, own.labels, np.arange(len(own.labels)), own.weights)
 
 
-def shortfalls(model: TrainedModel, figures: list[Accuracy], found: Zones | None) -> list[Notice]:
+def shortfalls(
+    model: TrainedModel, figures: list[Accuracy], found: Zones | None, *, weighted: bool
+) -> list[Notice]:
     """Name each figure that is below its promise. An alarm needs far more evidence than that."""
     notices, metadata = [], model.metadata
     targets = promised_rates(metadata)
     for name, target in (targets or {}).items():
         rate: Rate | None = getattr(found, name, None)
         if rate and rate.value is not None and rate.value < target:
-            notices.append(notice.below_promise(name.capitalize(), rate, target))
+            notices.append(notice.below_promise(name.capitalize(), rate, target, weighted=weighted))
     for row in figures:
         own = model.at(row.horizon).metadata
         if own.rule.measures_margins or (
@@ -133,9 +135,8 @@ def shortfalls(model: TrainedModel, figures: list[Accuracy], found: Zones | None
         for title, c, level in cells:
             if c.accuracy is not None and c.accuracy < level:
                 rate = Rate(c.correct, c.answered, c.accuracy, c.low, c.high)
-                notices.append(
-                    notice.below_promise(f"The accuracy of {title}{within}", rate, level)
-                )
+                subject = f"The accuracy of {title}{within}"
+                notices.append(notice.below_promise(subject, rate, level, weighted=weighted))
     return notices
 
 

@@ -10,7 +10,7 @@ from reticent.metrics.ranking import auc
 from reticent.model.decision import decide
 from reticent.model.trained import TrainedModel
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import Figures
+from reticent.schemas.validation import AnswerCounts, Figures
 from reticent.training.validation import summarise
 
 LEAST_CHECKED = 30
@@ -58,6 +58,8 @@ class Check:
     current: CheckResult
     candidate: CheckResult
     failures: list[str]
+    weighted: bool
+    """Whether any were censored."""
 
     @property
     def summary(self) -> str:
@@ -67,10 +69,21 @@ class Check:
         return (
             f"On {self.patients} recent patients, new against old: forced answers right "
             f"{new.forced_accuracy:.1%} against {old.forced_accuracy:.1%}; AUC {new.auc:.3f} "
-            f"against {old.auc:.3f}; answers at {level} right "
-            f"{new.figures.overall.correct} times in {new.figures.overall.answered} against "
-            f"{old.figures.overall.correct} in {old.figures.overall.answered}."
+            f"against {old.auc:.3f}; answers at {level} right {self._records}."
         )
+
+    @property
+    def _records(self) -> str:
+        new, old = self.candidate.figures.overall, self.current.figures.overall
+        if self.weighted:
+            return f"in {_estimated(new)} against {_estimated(old)}"
+        return f"{new.correct} times in {new.answered} against {old.correct} in {old.answered}"
+
+
+def _estimated(answers: AnswerCounts) -> str:
+    if answers.accuracy is None:
+        return f"an unknown share of {answers.answered}"
+    return f"an estimated {answers.accuracy:.1%} of {answers.answered}"
 
 
 def check_successor(current: TrainedModel, candidate: TrainedModel, patients: Cohort) -> Check:
@@ -96,4 +109,4 @@ def check_successor(current: TrainedModel, candidate: TrainedModel, patients: Co
     lost = old.figures.overall.correct - new.figures.overall.correct
     if sound and lost > max(old.figures.overall.correct / 2, len(patients.labels) / 10):
         failures.append("it gives fewer than half as many right answers")
-    return Check(len(patients.labels), old, new, failures)
+    return Check(len(patients.labels), old, new, failures, patients.weights is not None)

@@ -117,7 +117,9 @@ class VersionMonitor:
             alarms=Alarms(
                 self._drift.alarm,
                 verdict.alarm,
-                shortfalls(saved.model, verdict.accuracy, verdict.zones),
+                shortfalls(
+                    saved.model, verdict.accuracy, verdict.zones, weighted=bool(verdict.censored)
+                ),
             ),
             warnings=[warning for warning in warnings if warning],
             zones=verdict.zones,

@@ -57,6 +57,9 @@ function facts(model) {
 }
 
 function validation(model) {
+  const weighted = model.recalibration
+    ? model.warnings.some(({ code }) => code === "censored")
+    : model.incidence?.censored > 0;
   return section(
     `Validation${within(model)}`,
     h(
@@ -65,8 +68,8 @@ function validation(model) {
         ? `Cross-validated on the ${count(model.recalibration.patients)} patients whom it was recalibrated on.`
         : "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
     ),
-    accuracyTable(model, model.validation),
-    zoneParts(model, model.zones),
+    accuracyTable(model, model.validation, weighted),
+    zoneParts(model, model.zones, weighted),
     guaranteeNote(model.guarantee),
     warnings(model.warnings.map(({ message }) => message)),
   );

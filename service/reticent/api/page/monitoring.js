@@ -101,14 +101,15 @@ export function monitoringParts(model, report) {
       ),
     ],
     censored > 0 &&
-      h("p.hint", "The tables count censored patients too, so how many were right is an estimate."),
+      h("p.hint", "The tables count censored patients too, so their rates are estimates."),
     [...new Set(report.accuracy.map(({ horizon }) => horizon))].map((horizon) => [
       horizon && h("h3", `Answers${within({ horizon })}`),
       accuracyTable(
         model,
         report.accuracy.filter((row) => row.horizon === horizon),
+        censored > 0,
       ),
-      horizon === report.horizon && zoneParts(model, report.zones, report.promised),
+      horizon === report.horizon && zoneParts(model, report.zones, censored > 0, report.promised),
     ]),
     warnings(report.warnings.map(({ message }) => message)),
   ];

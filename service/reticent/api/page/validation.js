@@ -22,15 +22,21 @@ export function answersAt(model, label, threshold) {
 
 const interval = ({ low, high }) => `90% interval ${percent(low)} to ${percent(high)}`;
 
-function tallyCell(tally) {
+/** Under censoring a share is weighted, so only its whole is a count. */
+const shareOf = (share, hits, whole, weighted) => [
+  h("strong", accuracyText(share)),
+  weighted ? ` (estimated, of ${count(whole)})` : ` (${count(hits)} of ${count(whole)})`,
+];
+
+function tallyCell(tally, weighted) {
   if (!tally.answered) return h("span.hint", "No answers");
   if (tally.accuracy === null) return h("span.hint", "No outcome known");
-  const right = `${count(tally.correct)} of ${count(tally.answered)}`;
-  return [h("strong", accuracyText(tally.accuracy)), ` (${right})`, h("p.hint", interval(tally))];
+  const right = shareOf(tally.accuracy, tally.correct, tally.answered, weighted);
+  return [...right, h("p.hint", interval(tally))];
 }
 
 /** A row for each threshold, from validation or from monitoring. */
-export function accuracyTable(model, rows) {
+export function accuracyTable(model, rows, weighted) {
   const labels = model.classes.toReversed();
   const headings = labels.map((label) => `${className(model, label)} answers right`);
   return table(
@@ -38,21 +44,20 @@ export function accuracyTable(model, rows) {
     rows.map((row) => [
       `At ${thresholdWords(model, row)}`,
       percent(row.overall.share),
-      tallyCell(row.overall),
-      ...labels.map((label) => tallyCell(row.classes[label])),
+      tallyCell(row.overall, weighted),
+      ...labels.map((label) => tallyCell(row.classes[label], weighted)),
     ]),
   );
 }
 
-function rateCell(rate) {
+function rateCell(rate, weighted) {
   if (!rate.total) return h("span.hint", "Nobody");
   if (rate.value === null) return h("span.hint", "No outcome known");
-  const counts = ` (${count(rate.count)} of ${count(rate.total)})`;
-  return [h("strong", accuracyText(rate.value)), counts, h("p.hint", interval(rate))];
+  return [...shareOf(rate.value, rate.count, rate.total, weighted), h("p.hint", interval(rate))];
 }
 
 /** The three zones at the model's own thresholds, from validation or from monitoring. */
-export function zoneParts(model, zones, promised) {
+export function zoneParts(model, zones, weighted, promised) {
   if (!zones) return null;
   const [negative, positive] = model.classes.map((label) => className(model, label));
   const named = [
@@ -65,11 +70,11 @@ export function zoneParts(model, zones, promised) {
     h("h3", "At the model's own thresholds"),
     table(
       ["Zone", "Share", `Were ${positive}`],
-      named.map(([name, zone]) => [name, percent(zone.share), rateCell(zone.events)]),
+      named.map(([name, zone]) => [name, percent(zone.share), rateCell(zone.events, weighted)]),
     ),
     terms([
-      [["Sensitivity", target("sensitivity")], rateCell(zones.sensitivity)],
-      [["Specificity", target("specificity")], rateCell(zones.specificity)],
+      [["Sensitivity", target("sensitivity")], rateCell(zones.sensitivity, weighted)],
+      [["Specificity", target("specificity")], rateCell(zones.specificity, weighted)],
     ]),
     h(
       "p.hint",
