@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from lifelines.utils import concordance_index
 from sklearn import clone, config_context
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
@@ -13,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import reticent
 from reticent import ReticentClassifier
+from tests.simulations.follow_up import FEATURES, Population
 from tests.support import QUICK_FITS, make_records, make_visits, parse_csv, run, train, write_csv
 
 QUICK = {"rule": "ridge:platt", "folds": 4}
@@ -170,3 +172,61 @@ def test_nullable_labels_keep_their_type_and_numpy_may_name_the_positive(table, 
     classifier = ReticentClassifier(**QUICK, positive=plain(0)).fit(table[0], labels)
     assert classifier.predict(table[0]).dtype == plain
     assert classifier.model_.classes[1] == str(plain(0))
+
+
+def survival_data(fields=(("cens", bool), ("futime", float)), *, competing=False):
+    records, x = Population(death=0.05 if competing else 1e-9, strength=1.5).draw(300, 0)
+
+    return x, np.array([(r["status"], r["time"]) for r in records], list(fields))
+
+
+def test_scikit_survivals_y_gives_the_model_of_a_follow_up_column():
+    x, y = survival_data()
+    fitted = ReticentClassifier(horizon=5, **QUICK).fit(x, y)
+    frame = pd.DataFrame(x, columns=FEATURES)
+    plain = ReticentClassifier(horizon=5, follow_up="t", **QUICK)
+    plain.fit(frame.assign(t=y["futime"]), 1 * y["cens"])
+    assert fitted.predict_proba(x) == pytest.approx(plain.predict_proba(frame))
+    assert fitted.classes_.tolist() == [False, True]
+    in_days = np.array([(365.25 * t, e) for e, t in y], [("t", float), ("dead", bool)])
+    turned = ReticentClassifier(horizon=5, time_unit="days", **QUICK).fit(x, in_days)
+    assert turned.predict_proba(x) == pytest.approx(fitted.predict_proba(x))
+    assert turned.score(x, in_days) == pytest.approx(fitted.score(x, y))
+
+
+def test_a_structured_y_is_scored_by_concordance():
+    x, y = survival_data()
+    fitted = ReticentClassifier(horizon=5, **QUICK).fit(x, y)
+    risks, early = fitted.predict_proba(x)[:, 1], y["cens"] & (y["futime"] <= 5)
+    assert fitted.score(x, y) == pytest.approx(concordance_index(y["futime"], -risks, early))
+    steps = make_pipeline(StandardScaler(), ReticentClassifier(horizon=5, **QUICK))
+    assert cross_val_score(steps, x, y, cv=3, error_score="raise").min() > 0.7
+    search = GridSearchCV(ReticentClassifier(horizon=5, **QUICK), {"seed": [0]}, cv=2).fit(x, y)
+    assert search.best_score_ > 0.7
+
+
+def test_a_horizon_for_plain_classes_is_still_scored_as_a_classifier(table):
+    classifier = ReticentClassifier(horizon=4, **QUICK)
+    assert cross_val_score(classifier, *table, cv=3, scoring="roc_auc").min() > 0.8
+
+
+def test_further_causes_in_a_structured_y_compete():
+    x, y = survival_data((("status", int), ("time", float)), competing=True)
+    fitted = ReticentClassifier(horizon=5, **QUICK).fit(x, y)
+    assert fitted.model_._metadata.incidence.competing > 0.1
+    assert fitted.score(x, y) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("settings", "columns", "message"),
+    [
+        ({}, FEATURES, "give a horizon in years"),
+        ({"horizon": 5, "follow_up": "x0"}, FEATURES, "leave out follow_up"),
+        ({"horizon": 5}, ["futime", *FEATURES[1:]], "X holds the follow-up time"),
+        ({"horizon": 5}, ["cens", *FEATURES[1:]], "X holds the outcome"),
+    ],
+)
+def test_what_a_structured_y_cannot_go_with(settings, columns, message):
+    x, y = survival_data()
+    with pytest.raises(ValueError, match=message):
+        ReticentClassifier(**settings).fit(pd.DataFrame(x, columns=columns), y)

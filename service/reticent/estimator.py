@@ -23,11 +23,13 @@ from reticent.cohort.reading import cohort_from_table
 from reticent.errors import DataError, StudyError, listed
 from reticent.evaluation.arguments import as_table
 from reticent.library import Model
+from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp, concordance
 from reticent.model.policies import own_risk
 from reticent.model.rules import parse_rule
 from reticent.schemas.features import Column
 from reticent.schemas.frames import as_records
 from reticent.schemas.thresholds import Threshold
+from reticent.study.durations import PER_YEAR
 from reticent.study.schema import Study, make_study
 from reticent.text import as_text, fold, fold_value
 from reticent.training.parallel import Workers
@@ -79,7 +81,8 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Train on a DataFrame or an array of numbers. ``groups`` names each row's patient.
 
-        With ``follow_up``, that column of ``X`` holds the times and ``y`` the statuses.
+        With ``follow_up``, that column of ``X`` holds the times and ``y`` the statuses. Or ``y`` is
+        scikit-survival's array of both. Either takes a ``horizon``.
         """
         frame = self._frame(X, reset=True)
         if y is None:
@@ -87,6 +90,11 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "ReticentClassifier requires y to be passed, but the target y is None."
             )
         given = {k: v for k, v in self.get_params(deep=False).items() if v is not None}
+        if _is_survival(y):
+            check_consistent_length(frame, y)
+            y, times = _statuses_and_times(y)
+            given |= _survival_settings(given, y, times, frame)
+            frame = frame.assign(**{given["follow_up"]: times.to_numpy()})
         labels, jobs = column_or_1d(_in_own_type(y), warn=True), given.pop("jobs", 1)
         check_consistent_length(frame, labels, groups)
         _check_labels(labels, timed="follow_up" in given)
@@ -140,6 +148,26 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         chances = np.column_stack([1 - risk[:, 0], risk[:, 0]])
         return chances if self.classes_[1] == self._labels[1] else chances[:, ::-1]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of ``predict`` or, for scikit-survival's ``y``, Harrell's concordance.
+
+        The concordance is of the events up to the model's default horizon.
+        """
+        if not _is_survival(y):
+            return float(super().score(X, y, sample_weight))
+        values, study = self._values(X), self._trained.metadata.study
+        if not study.follow_up or study.start or sample_weight is not None:
+            raise ValueError(
+                "Scoring by a structured y takes a model that was fitted on times to an event, "
+                "and no sample_weight."
+            )
+        check_consistent_length(values, y)
+        risks = self._trained.predictor.leanings(values)[1]
+        found = concordance(risks, _follow_up(*_statuses_and_times(y), study), study.horizons[0])
+        if found is None:
+            raise ValueError("y has no event within the horizon to compare with a later patient.")
+        return found[0]
+
     def decide(
         self,
         X: Any,
@@ -167,6 +195,10 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class, tags.input_tags.allow_nan = False, True
+        # Told of a classifier, a search would stratify a structured y by every distinct time.
+        own = self.get_params(deep=False)
+        if own["horizon"] is not None and not (own["follow_up"] or hasattr(self, "classes_")):
+            tags.estimator_type = None
         return tags
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
@@ -210,6 +242,52 @@ def _if_known(column: Column | None, value: Any) -> Any:
         except ValueError:
             return None
     return value
+
+
+def _is_survival(y: Any) -> bool:
+    return isinstance(y, np.ndarray) and y.dtype.names is not None
+
+
+def _statuses_and_times(y: Any) -> tuple[pd.Series, pd.Series]:
+    """The status comes first, as in scikit-survival, unless the fields' types say otherwise."""
+    names = sorted(y.dtype.names, key=lambda name: {"b": 0, "f": 2}.get(y.dtype[name].kind, 1))
+    if y.ndim != 1 or len(names) != 2 or any(y.dtype[n].kind not in "biuf" for n in names):
+        raise ValueError(
+            "A structured y needs two fields for each row: whether the event happened, and the "
+            f"time as a number. It has {listed(y.dtype.names)}."
+        )
+    status, time = (pd.Series(y[name], name=name) for name in names)
+    return status, time
+
+
+def _survival_settings(
+    given: dict[str, Any], statuses: pd.Series, times: pd.Series, frame: pd.DataFrame
+) -> dict[str, Any]:
+    """As in scikit-survival, 0 is censoring, and any other number is a cause of its own."""
+    if "horizon" not in given:
+        raise ValueError(
+            "y holds times to an event, so give a horizon in years, as in "
+            "ReticentClassifier(horizon=5). If the times are not in years, give time_unit too."
+        )
+    if stated := sorted(given.keys() & {"follow_up", "start"}):
+        raise ValueError(f"y holds the follow-up times, so leave out {stated[0]}.")
+    if fold(str(times.name)) in map(fold, frame.columns):
+        raise ValueError(f"X holds the follow-up time, in column {times.name!r}. Drop that column.")
+    settings = {"follow_up": times.name, "positive": given.get("positive", 1)}
+    if statuses.dtype == bool:
+        return settings | {"positive": bool(settings["positive"])}
+    causes = set(statuses.dropna().tolist()) - {0, settings["positive"]}
+    if causes and settings["positive"] != 0 and "competing" not in given:
+        settings["competing"] = sorted(causes)
+    return settings
+
+
+def _follow_up(statuses: pd.Series, times: pd.Series, study: Study) -> FollowUp:
+    texts = [fold_value(as_text(status)) for status in statuses.tolist()]
+    happened = np.isin(texts, [fold_value(study.positive or "")])
+    competed = np.isin(texts, [fold_value(status) for status in study.competing])
+    years = times.to_numpy(np.float64) / PER_YEAR[study.time_unit or "years"]
+    return FollowUp(years, np.select([happened, competed], [EVENT, COMPETING], CENSORED))
 
 
 def _in_own_type(y: Any) -> Any:
