@@ -119,6 +119,16 @@ def test_effects_are_predictions_for_the_typical_patient(clinic, models, tmp_pat
     assert [axes.get_title() for axes in clinic.plot_effects().axes][:2] == ["mmse", "tau (µg/L)"]
 
 
+def test_a_notebook_shows_the_plot_and_the_equation_and_names_stay_text():
+    name = "<img src=x> $\\bad$"
+    model = train([{name: r.pop("age"), **r} for r in make_records(80)])
+    assert model.plot_effects()._repr_png_().startswith(b"\x89PNG")
+    shown = model.equation()._repr_html_()
+    assert "<img" not in shown
+    assert shown.count("&lt;img src=x&gt;") == 2
+    assert f"<td>{model.equation().terms[0].odds_ratio:#.3g}</td>" in shown
+
+
 def test_every_released_model_has_effects_and_says_why_it_has_no_equation():
     folders = sorted((ROOT / "tests/fixtures/models").glob("format-1*/*/manifest.json"))
     assert folders

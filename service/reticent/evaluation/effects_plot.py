@@ -1,7 +1,9 @@
 """A plot of each feature's effect on the risk."""
 
+import io
 import math
 import textwrap
+import warnings
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,12 +19,22 @@ _COLUMNS = 4
 _MOST_CATEGORIES = 12
 
 
+class NotebookFigure(Figure):
+    """A notebook shows a plain figure only once pyplot is in use. This one shows itself."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        with warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
+            self.savefig(image, format="png")
+        return image.getvalue()
+
+
 def draw_effects(model: TrainedModel) -> Figure:
     """The panels share one axis, so that a small effect looks small."""
     effects, metadata = model.effects[:MOST_DRAWN], model.metadata
     across, on_risk = min(len(effects), _COLUMNS), effects[0].scale == "risk"
     down = math.ceil(len(effects) / across)
-    figure = Figure((max(2.5 * across, 6.5), 2.1 * down + 1), layout="constrained")
+    figure = NotebookFigure((max(2.5 * across, 6.5), 2.1 * down + 1), layout="constrained")
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
     for axes, effect in zip(panels, effects, strict=False):
         _draw(axes, effect)

@@ -1,6 +1,7 @@
 """What a paper prints of a model: a regression's equation, and each feature's effect."""
 
 from dataclasses import dataclass
+from html import escape
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -60,6 +61,25 @@ class Equation:
             sign, size = "-" if term.coefficient < 0 else "+", as_text(abs(term.coefficient))
             lines.append(f"         {sign} {size} * {visible(factor)}")
         return "\n".join([*lines, "risk = 1 / (1 + exp(-log-odds))"])
+
+    def _repr_html_(self) -> str:
+        """The formula and the odds ratios. The classes keep MathJax off a name's dollar signs."""
+        header = ("Feature", "Change", "Odds ratio", "95% interval")
+        table = "".join(
+            "<tr>" + "".join(f"<{tag}>{escape(visible(cell))}</{tag}>" for cell in row) + "</tr>"
+            for tag, row in [("th", header), *(("td", _cells(term)) for term in self.terms)]
+        )
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><pre>{escape(str(self))}</pre>'
+            f"<table>{table}</table></div>"
+        )
+
+
+def _cells(term: Term) -> tuple[str, ...]:
+    change = f"{term.category} against {term.typical}"
+    if term.category is None:
+        change = f"+{as_text(term.step)} {term.unit or ''}".strip()
+    return term.feature, change, f"{term.odds_ratio:#.3g}", f"{term.low:#.3g} to {term.high:#.3g}"
 
 
 @dataclass(frozen=True)
