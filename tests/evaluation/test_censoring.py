@@ -113,10 +113,16 @@ def test_no_estimate_is_given_as_a_count(model):
     assert not re.search(r"\d times in \d|Of the \d", said)
     assert report.rules[["negative_correct", "positive_correct"]].isna().all(axis=None)
     assert not re.search(r"<small>\d+/\d+</small>", report.html)
+
+
+def test_the_share_of_events_that_were_missed_is_the_true_one(model):
+    patients = followed(1_500, 4, link=0)
     cleared = model.decide(patients[["x"]])["predicted_class"] == "0"
-    shares = re.search(r"found an estimated (\d+)%, wrongly called (\d+)%", said)
+    said = re.search(
+        r"estimated \d+%, wrongly called (\d+)%", repr(reticent.validate(model, patients))
+    )
     missed = np.average(cleared, weights=true_risks(patients))
-    assert int(shares[2]) / 100 == pytest.approx(missed, abs=0.12)
+    assert int(said[1]) / 100 == pytest.approx(missed, abs=0.06)
 
 
 def test_counts_stay_counts_where_nobody_was_censored(model):

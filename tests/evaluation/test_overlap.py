@@ -15,7 +15,7 @@ from tests.support import (
 )
 
 OWN = make_records(120)
-OVERLAP = {"trained_on", "trained_on_left_out", "overlap_unknown", "shared_ids"}
+OVERLAP = {"trained_on_left_out", "overlap_unknown", "shared_ids"}
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +30,19 @@ def noticed(report):
 def test_the_training_file_is_no_validation(model, tmp_path):
     model.save(tmp_path / "m")
     data = write_csv(tmp_path / "own.csv", OWN)
-    first = run("validate", tmp_path / "m", data, "--out", tmp_path / "v").stdout.splitlines()[0]
-    warning = (
-        "The model was trained on all 120 patients, so this is no validation, and its figures "
-        "flatter the model."
+    done = run("validate", tmp_path / "m", data, "--out", tmp_path / "v", status=1)
+    assert done.stderr == (
+        "Error: The model was trained on all 120 patients, so its figures for them would flatter "
+        "it. Give a table of other patients. To judge a model by its own cohort, use reticent "
+        "evaluate, which holds each out.\n"
     )
-    assert first == warning
-    assert f'<p class="banner alarm">{warning}' in (tmp_path / "v/report.html").read_text("utf-8")
+    assert not done.stdout
+    assert not (tmp_path / "v/report.html").exists()
+
+
+def test_a_small_site_is_not_stopped_for_a_few_known_patients(model):
+    report = reticent.validate(model, [*newcomers(20, 7), *OWN[:8]])
+    assert noticed(report) == ["trained_on_left_out"]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +64,8 @@ def test_corrected_values_hide_no_patient(model):
         reticent.validate(model, newcomers(80, 7) + corrected[:90])
     )
     emptied = [r | {"tau": None} for r in OWN]
-    assert noticed(reticent.validate(model, emptied)) == ["trained_on"]
+    with pytest.raises(reticent.DataError, match="trained on all 120 patients"):
+        reticent.validate(model, emptied)
 
 
 def test_a_later_visit_is_recognised_by_an_id_that_chance_cannot_explain():

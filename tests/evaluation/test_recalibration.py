@@ -1,3 +1,4 @@
+import re
 import shutil
 from dataclasses import replace
 
@@ -6,6 +7,8 @@ import pandas as pd
 import pytest
 
 import reticent
+from reticent.evaluation.ranking import ranking_of
+from tests.simulations.follow_up import STUDY, Population
 from tests.simulations.worlds import LINEAR, WIDTH
 from tests.support import (
     QUICK_FITS,
@@ -16,11 +19,14 @@ from tests.support import (
     make_visits,
     run,
     train,
+    train_inside,
     write_csv,
 )
 
 HOME = replace(LINEAR["common"], prevalence=0.15)
 SITE = replace(HOME, prevalence=0.3)
+TIMED = {**STUDY, "horizon": 5, **QUICK_FITS}
+FRAIL = Population(death=0.1)
 NAMES = [f"x{n:02d}" for n in range(WIDTH)]
 NEW = SITE.cohort(2_000, 99)
 TRUTH = SITE.risks(NEW.values)
@@ -82,20 +88,17 @@ def test_the_command_publishes_a_version_with_the_same_classifiers(home, tmp_pat
         described = client.get("/models/m").json()
     assert described["recalibration"]["patients"] == 300
     assert described["validation"][0]["overall"]["answered"] <= 300
-    assert "trained_on" in codes(reticent.validate(model, local).warnings)
+    with pytest.raises(reticent.DataError, match="trained on all 300 patients"):
+        reticent.validate(model, local)
     run("rollback", tmp_path / "models/m")
     assert reticent.load(tmp_path / "models/m").recalibration is None
 
 
 def test_the_figures_after_are_of_held_out_patients():
-    """Isotonic regression on its own patients would find order in noise."""
-    model = train(make_records(100), rule="ridge:isotonic")
-    areas = []
-    for seed in range(1, 9):
-        local = pd.DataFrame(make_records(60, seed)).drop(columns="id")
-        local["outcome"] = np.random.default_rng(seed).permutation(local["outcome"])
-        areas.append(model.recalibrate(local).recalibration.after.auc)
-    assert np.mean(areas) < 0.51
+    """Isotonic regression on its own patients could only raise the AUC."""
+    model = at_home(rule="ridge:isotonic")
+    changes = [model.recalibrate(patients(SITE, 150, seed)).recalibration for seed in range(1, 6)]
+    assert np.mean([change.after.auc - change.before.auc for change in changes]) < -0.005
 
 
 def test_cut_offs_are_chosen_anew_for_the_targets():
@@ -141,9 +144,10 @@ def test_a_released_model_can_be_recalibrated(tmp_path):
             c.name: c.categories[0] if c.categories else round(fill * random.uniform(0.9, 1.05), 2)
             for c, fill in zip(columns, fills, strict=True)
         }
-        | {"then": model.classes[number % 10 > 1]}
-        for number in range(150)
+        for _ in range(150)
     ]
+    ranks = (model.decide(pd.DataFrame(local))["risk"] + random.normal(0, 0.2, 150)).rank()
+    local = [r | {"then": model.classes[rank > 30]} for r, rank in zip(local, ranks, strict=True)]
     run("recalibrate", tmp_path / "m", write_csv(tmp_path / "a.csv", local), "--target", "then")
     assert reticent.load(tmp_path / "m").decide(pd.DataFrame(local).drop(columns="then"))[
         "risk"
@@ -154,7 +158,7 @@ def test_what_cannot_be_recalibrated_is_refused_and_nothing_is_saved(home, tmp_p
     home.save(tmp_path / "m")
     for local, message in (
         (patients(SITE, 25, 1), "too few patients to recalibrate on: "),
-        (patients(HOME, 1_200, 0), "The model was trained on these patients"),
+        (patients(HOME, 1_200, 0), "The model was trained on all 1,200 patients"),
         (patients(SITE, 200, 1).assign(x00=1e4), "The model declines 200 rows"),
     ):
         local.to_csv(tmp_path / "site.csv", index=False)
@@ -170,9 +174,69 @@ def test_what_cannot_be_recalibrated_is_refused_and_nothing_is_saved(home, tmp_p
 
 def test_classes_that_are_coded_backwards_are_refused_and_named(home):
     local = patients(SITE, 300, 1).replace({"outcome": {"yes": "no", "no": "yes"}})
-    with pytest.raises(reticent.DataError, match=r"backwards .* codes 'yes' as the"):
+    with pytest.raises(reticent.DataError, match=r"does not rank .* exchanged .* --positive"):
         home.recalibrate(local)
+    assert home.recalibrate(local, positive="no").recalibration.after.auc > 0.7
     assert "The risks rank these patients backwards." in repr(reticent.validate(home, local))
+
+
+@pytest.mark.parametrize("rule", ["blend", "ridge:platt", "ridge:venn_abers", "ridge:cp_fp"])
+def test_a_status_in_which_1_means_censored_is_refused(rule, tmp_path):
+    """The sickest are lost first, so its AUC is even above a half."""
+    model = train(Population().draw(500, 0)[0], id=None, rule=rule, **TIMED)
+    model.save(tmp_path / "m")
+    local = [r | {"status": [1, 0, 2][r["status"]]} for r in Population().draw(500, 1)[0]]
+    table = write_csv(tmp_path / "site.csv", local)
+    for command in ("recalibrate", "refresh"):
+        said = run(command, tmp_path / "m", table, status=1).stderr
+        assert re.search(r"does not rank .* With the outcome's two codes exchanged it does", said)
+    assert len(list(tmp_path.glob("m/0*"))) == 1
+    assert model.recalibrate(table, positive="0").recalibration.after.answers.overall.answered
+
+
+def test_outcomes_that_have_nothing_to_do_with_the_features_are_refused(home):
+    local = patients(SITE, 300, 1)
+    local["outcome"] = np.random.default_rng(0).permutation(local["outcome"])
+    with pytest.raises(reticent.DataError, match=r"does not rank .* run the same way"):
+        home.recalibrate(local)
+
+
+def test_small_honest_sites_are_hardly_ever_stopped():
+    weak = replace(SITE, prevalence=0.4)
+    model = train_inside(
+        patients(weak, 600, 0)[[*NAMES[:2], "outcome"]].to_dict("records"), id=None
+    )
+    stops = []
+    for seed in range(1, 201):
+        cohort = weak.cohort(55, seed)
+        site = replace(cohort, columns=model.metadata.columns, values=cohort.values[:, :2])
+        stops.append(ranking_of(model, site).fails)
+    assert sum(stops) <= 3
+
+
+def test_risks_that_recalibrating_would_worsen_are_kept():
+    model = at_home(rule="ridge:isotonic")
+    moved = [model.recalibrate(patients(HOME, 220, seed)) for seed in range(1, 7)]
+    assert all(m.recalibration.after.brier < m.recalibration.before.brier + 0.005 for m in moved)
+    same = next(m for m in moved if "recalibration_no_better" in codes(m.warnings))
+    assert same.recalibration.after.brier == same.recalibration.before.brier
+    assert decided(same)["risk"].equals(decided(model)["risk"])
+    assert "recalibration_no_better" not in codes(
+        model.recalibrate(patients(SITE, 600, 3)).warnings
+    )
+
+
+def test_the_risk_of_a_competing_event_is_recalibrated_too(tmp_path):
+    model = train(Population().draw(800, 0)[0], id=None, rule="blend", **TIMED)
+    records, x = FRAIL.draw(1_500, 1)
+    local, truth = pd.DataFrame(records), FRAIL.risks(x, 5)[1].mean()
+    moved = reticent.load(model.recalibrate(local).save(tmp_path / "m"))
+    then, now = (own.decide(local)["competing_risk"].mean() for own in (model, moved))
+    assert then < truth - 0.08
+    assert now == pytest.approx(truth, abs=0.03)
+    assert "competing_not_recalibrated" not in codes(moved.warnings)
+    unrecorded = model.recalibrate(local.replace({"status": {2: 0}}))
+    assert "competing_not_recalibrated" in codes(unrecorded.warnings)
 
 
 def test_a_refresh_does_not_undo_a_recalibration_unasked(home, tmp_path):

@@ -113,10 +113,14 @@ def test_margins_are_held_against_validation_and_versions_are_apart(store, saved
     assert monitor(store, saved).predictions == 0
 
 
-def test_accuracy_on_the_training_cohort_is_warned_of(store, saved):
+def test_accuracy_on_the_training_cohort_is_not_counted(store, saved):
     record(store, saved, make_records(7) + newcomers(20, 1), years_ago=5)
-    (warning,) = monitor(store, saved).warnings
+    report = monitor(store, saved)
+    (warning,) = report.warnings
     assert "was fitted on: 7." in warning.message
+    others = saved.model.reader.read([features_of(patient) for patient in newcomers(20, 1)])
+    answered = [p for p in saved.model.predict(others, [None] * 20, 0.9) if not p.reason]
+    assert report.accuracy[0].overall.answered == len(answered) < sum(report.answered.values())
 
 
 def test_a_version_without_outcomes_names_the_one_that_has_them(store, saved, tmp_path):

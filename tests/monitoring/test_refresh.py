@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from reticent.cohort.keys import are_among, keys_of_ids
-from reticent.errors import StudyError
+from reticent.errors import DataError, StudyError
 from reticent.model.rules import VOTING_CERTIFIED
 from reticent.monitoring.promotion import check_successor
 from reticent.monitoring.refresh import refresh
@@ -258,6 +258,20 @@ def test_a_table_of_strangers_is_warned_of(tmp_path, sqlite):
     write_csv(clinic.table, newcomers(50, 0))
     clinic.refresh()
     assert codes(clinic.notices) == ["all_new"]
+
+
+def test_a_renumbered_cohort_does_not_pass_for_new_patients(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite)
+    write_csv(clinic.table, [p | {"id": f"new-{p['id']}"} for p in clinic.cohort])
+    clinic.see(newcomers(20, 1))
+    assert clinic.refresh().message.endswith("There are 20.")
+
+
+def test_codes_that_are_reported_the_wrong_way_round_are_not_learnt(tmp_path, sqlite):
+    clinic = Clinic(tmp_path, sqlite, make_records(200, labels=("0", "1")))
+    clinic.see(newcomers(300, 1, labels=("1", "0")))
+    with pytest.raises(DataError, match=r"does not rank the patients of the records .* as '1'"):
+        clinic.refresh(window=200)
 
 
 def test_the_cohort_scored_without_ids_is_not_new(tmp_path, sqlite):

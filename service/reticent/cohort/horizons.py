@@ -9,7 +9,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted
 
-_MANY_UNFOLLOWED = 0.05
+MANY_UNFOLLOWED = 0.05
 
 
 def require_follow_up(cohort: Cohort, least_per_class: int = 0) -> None:
@@ -53,7 +53,7 @@ def censoring_notices(cohort: Cohort) -> list[Notice]:
     if cohort.follow_up.free is not None:
         return [notice.lost_in_window(rows - known, rows)]
     found = [notice.censored(rows - known, rows, cohort.horizons[0])]
-    if cohort.weighing and cohort.weighing.unfollowed > _MANY_UNFOLLOWED:
+    if cohort.weighing and cohort.weighing.unfollowed > MANY_UNFOLLOWED:
         share, feature = cohort.weighing.unfollowed, cohort.columns[cohort.weighing.feature].name
         found.append(notice.rarely_followed(share, feature, cohort.horizons[0]))
     return found

@@ -7,7 +7,6 @@ from reticent.errors import quoted
 from reticent.evaluation.baseline import Characteristic
 from reticent.evaluation.groups import Group
 from reticent.evaluation.horizons import Further
-from reticent.evaluation.overlap import flattery
 from reticent.evaluation.performance import HeldOut, Performance, ZoneResults
 from reticent.evaluation.risk_verdict import RiskVerdict
 from reticent.evaluation.risks import RiskAssessment
@@ -40,8 +39,7 @@ class Findings:
         risk = (
             [self.risk_verdict.headline, *self.risk_verdict.findings] if self.risk_verdict else []
         )
-        flattered = filter(None, [flattery(self.cohort)])
-        return [*flattered, *risk, self.verdict.headline, *self.verdict.findings]
+        return [*risk, self.verdict.headline, *self.verdict.findings]
 
     @property
     def cohort(self) -> Cohort:

@@ -1,6 +1,6 @@
 """The findings of a test of one trained model on other patients."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,6 @@ from reticent.evaluation.findings import Findings
 from reticent.evaluation.groups import measure_subgroups
 from reticent.evaluation.horizons import competing_risks, further_horizons
 from reticent.evaluation.levels import judge_fitted, results_at
-from reticent.evaluation.overlap import flattery
 from reticent.evaluation.performance import HeldOut
 from reticent.evaluation.risk_verdict import judge_risks
 from reticent.evaluation.risks import assess_risks, risks_of
@@ -63,9 +62,6 @@ def model_findings(
     held_out = HeldOut(cohort, {rule.name: [fold_result]}, study.seed)
     targets = metadata.study.targets if thresholds == metadata.thresholds else (None, None)
     verdict, zones = judge_fitted(held_out, rule, thresholds, targets)
-    if flattery(cohort):
-        headline = "The model cannot be judged on patients that it was trained on."
-        verdict = replace(verdict, supported=False, headline=headline)
     given, cox = {rule.name: risks_of(held_out, rule.name)}, None
     if rule.risk_pairs and min(cohort.class_patients.values()) >= LEAST_PATIENTS_PER_CLASS:
         given[RIDGE] = cross_validated(partial(ridge_risks, seed=study.seed), cohort, study.seed)

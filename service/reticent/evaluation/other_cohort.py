@@ -10,7 +10,6 @@ from reticent.evaluation.differences import absent_classes, feature_shifts, reve
 from reticent.evaluation.groups import Group, measure_subgroups
 from reticent.evaluation.horizons import Further, competing_risks, further_horizons
 from reticent.evaluation.levels import judge_fitted, results_at
-from reticent.evaluation.overlap import flattery
 from reticent.evaluation.performance import HeldOut, Performance, ZoneResults
 from reticent.evaluation.risk_verdict import RiskVerdict, judge_risks
 from reticent.evaluation.risks import RiskAssessment, assess_risks, risks_of
@@ -40,14 +39,13 @@ class OtherCohort:
     @property
     def headlines(self) -> list[str]:
         verdicts = (self.risk_verdict, self.verdict)
-        found = [verdict.headline for verdict in verdicts if verdict]
-        return [*filter(None, [flattery(self.cohort)]), *found]
+        return [verdict.headline for verdict in verdicts if verdict]
 
     @property
     def holds(self) -> bool:
         risks = self.risk_verdict
         sound = risks is None or (risks.calibrated and risks.discriminates)
-        return sound and bool(self.verdict and self.verdict.supported) and not flattery(self.cohort)
+        return sound and bool(self.verdict and self.verdict.supported)
 
 
 def assess_other(

@@ -29,6 +29,7 @@ from reticent.cohort.keys import (
 )
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.outcome.flow import Step
+from reticent.errors import DataError
 from reticent.messages import evaluation
 from reticent.model.ensemble.model import Ensemble
 from reticent.model.trained import TrainedModel
@@ -95,15 +96,20 @@ class Overlap:
 
 
 def without_trained(record: TrainingRecord, other: External) -> Cohort:
-    """Leave out the patients who were trained on or, if too few would remain, warn of them."""
+    """Leave out the patients who were trained on. Stop if they are the bulk, or not all known."""
     cohort, found = other.cohort, find_overlap(record, other.cohort, other.ids)
     if not found.rows.any():
         return replace(cohort, notices=(*cohort.notices, *found.doubts))
     count, everyone = len(np.unique(cohort.patients[found.rows])), cohort.patient_count
     rest = cohort.take(~found.rows)
-    if not found.complete or min(rest.class_patients.values()) < LEAST_PATIENTS_PER_CLASS:
-        warning = evaluation.trained_on(count, everyone, at_least=not found.complete)
-        return replace(cohort, notices=(warning, *cohort.notices))
+    too_few = min(rest.class_patients.values()) < LEAST_PATIENTS_PER_CLASS
+    if not found.complete or (too_few and 2 * count > everyone):
+        some = f"{count:,} of these" if found.complete else f"at least {count:,} of these"
+        raise DataError(
+            f"The model was trained on {some if count < everyone else 'all'} {everyone:,} "
+            "patients, so its figures for them would flatter it. Give a table of other patients. "
+            "To judge a model by its own cohort, use reticent evaluate, which holds each out."
+        )
     require_follow_up(rest)
     reason = "The model was trained on this patient"
     step = Step(reason, int(found.rows.sum()), len(rest.labels), rest.patient_count)
@@ -114,11 +120,6 @@ def without_trained(record: TrainingRecord, other: External) -> Cohort:
         *censoring_notices(rest),
     )
     return replace(rest, flow=(*cohort.flow, step), notices=notices)
-
-
-def flattery(cohort: Cohort) -> str | None:
-    """The warning that patients who were trained on are still in this cohort, if any are."""
-    return next((n.message for n in cohort.notices if n.code == "trained_on"), None)
 
 
 def find_overlap(record: TrainingRecord, cohort: Cohort, ids: list[str] | None) -> Overlap:

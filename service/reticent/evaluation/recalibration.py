@@ -1,6 +1,7 @@
 """A new version of a model for another site, with its figures there before and after."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,17 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, StudyError
+from reticent.evaluation.competing import recalibrate_competing
 from reticent.evaluation.differences import reversed_classes
-from reticent.evaluation.overlap import flattery
+from reticent.evaluation.ranking import ranking_of
 from reticent.evaluation.runs import Source, read_other
 from reticent.messages import notice
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc
 from reticent.model.decision import Decisions, decide
 from reticent.model.metadata import Metadata
-from reticent.model.prognosis import Prognosis
+from reticent.model.predictor import Predictor
+from reticent.model.prognosis import CompetingRisk, Prognosis
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
 from reticent.schemas.notices import Notice
@@ -32,7 +35,6 @@ from reticent.training.validation import summarise
 
 _ENOUGH_OF_A_CLASS = 100  # the usual least for judging calibration (Vergouwe 2005)
 _MOST_DECLINED = 0.1
-_LEAST_HARM = 0.005  # in Brier score; less is the noise of cross-validation
 
 
 def recalibrate(
@@ -46,17 +48,18 @@ def recalibrate(
     """``settings`` are the study's keys in which the table differs from the training table."""
     other = read_other(model, source, settings, ignore_include)
     cohort = other.cohort
-    if flattery(cohort):
-        raise DataError(
-            "The model was trained on these patients, so its risks for them look better than they "
-            "are. Recalibrate on patients whom it has not seen."
-        )
     if len(cohort.by_horizon) != len(model.by_horizon):
         raise StudyError("The model has several horizons, so the table needs --follow-up.")
-    results = recalibrate_horizons(model, cohort)
-    _require_ranking(model, cohort)
+    results, kept = recalibrate_horizons(model, cohort)
+    _require_ranking(model, results[0].predictor, cohort, stated="positive" in settings)
+    notices = [notice.RECALIBRATION_NO_BETTER] if kept else []
+    if isinstance(model.predictor, Prognosis) and model.predictor.competing:
+        if competing := recalibrate_competing(model.predictor.competing, cohort):
+            results = [_with_competing(result, competing) for result in results]
+        else:
+            notices.append(notice.COMPETING_NOT_RECALIBRATED)
     described = [
-        _describe(before, result, view, version)
+        _describe(before, result, view, version, notices)
         for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
     ]
     keys = keys_of_rows(cohort.values) if other.ids is None else keys_of_ids(other.ids)
@@ -65,21 +68,47 @@ def recalibrate(
     return TrainedModel(first.model_copy(update={"others": tuple(others)}), results[0].predictor)
 
 
-def _require_ranking(model: TrainedModel, cohort: Cohort) -> None:
-    """A model that ranks backwards would come out with one risk for everyone."""
-    area = auc(
-        model.predictor.leanings(cohort.values, quickly=True)[1], cohort.labels, cohort.weights
-    )
-    by_chance = np.sqrt(sum(1 / (12 * max(n, 1)) for n in cohort.class_patients.values()))
-    if area is not None and area < 0.5 - 2 * by_chance:
-        raise DataError(
-            f"The model ranks these patients backwards (AUC {area:.2f}), which recalibrating "
-            f"cannot mend. {reversed_classes(cohort)}"
+def _with_competing(result: FitResult, competing: CompetingRisk) -> FitResult:
+    assert isinstance(result.predictor, Prognosis)
+    return replace(result, predictor=replace(result.predictor, competing=competing))
+
+
+def _require_ranking(
+    before: TrainedModel, after: Predictor, cohort: Cohort, *, stated: bool
+) -> None:
+    """Where the model does not rank, the new risks would be all alike, or in reverse order.
+
+    If the event's code was ``stated``, a mere doubt about the codes is settled.
+    """
+    if (ranking := ranking_of(before, cohort)) is None:
+        return
+    old, new = (each.leanings(cohort.values, quickly=True)[1] for each in (before.predictor, after))
+    reverses = ranking.found.value < 0.5 and (old - old.mean()) @ (new - new.mean()) < 0
+    if not (ranking.fails or reverses or (ranking.looks_swapped and not stated)):
+        return
+    if ranking.swapped and ranking.looks_swapped:
+        cause = (
+            f"With the outcome's two codes exchanged it does (AUC {ranking.swapped.value:.2f}), so "
+            "the table probably codes them the other way. If so, name the table's own code for "
+            "the event with --positive."
         )
+    else:
+        cause = (
+            f"{reversed_classes(cohort)} If the table is right, collect more patients, or train "
+            "a model on this site's."
+        )
+    raise DataError(
+        f"The model does not rank these patients (AUC {ranking.found.value:.2f}), which "
+        f"recalibrating cannot mend. {cause}"
+    )
 
 
 def _describe(
-    before: TrainedModel, result: FitResult, cohort: Cohort, version: str | None
+    before: TrainedModel,
+    result: FitResult,
+    cohort: Cohort,
+    version: str | None,
+    shared: list[Notice],
 ) -> Metadata:
     old, tested = before.metadata, result.tested
     then = decide(before.predict_raw(tested.values), old.rule, old.thresholds)
@@ -104,7 +133,8 @@ def _describe(
         *(each for each in old.notices if each.column),  # the doubts about its features stand
         *(each for each in cohort.notices if each.code not in ("censored", "rarely_followed")),
         *censoring_notices(cohort),
-        *_cautions(cohort, figures, now, result),
+        *_cautions(cohort, figures, now),
+        *shared,
         *validation_notices(cohort, model.metadata, result),
     )
     references = observe(model, [each.features for each in old.references])
@@ -140,9 +170,7 @@ def _in_words(figures: Recalibrated) -> str:
     )
 
 
-def _cautions(
-    cohort: Cohort, figures: Recalibrated, decisions: Decisions, result: FitResult
-) -> Iterator[Notice]:
+def _cautions(cohort: Cohort, figures: Recalibrated, decisions: Decisions) -> Iterator[Notice]:
     name, fewest = min(cohort.class_patients.items(), key=lambda each: each[1])
     if fewest < _ENOUGH_OF_A_CLASS:
         share = cohort.prevalence
@@ -152,8 +180,3 @@ def _cautions(
     declined = (unanswered["missing_data"] + unanswered["atypical_patient"]) / len(decisions.reason)
     if declined > _MOST_DECLINED:
         yield notice.site_unlike_cohort(declined)
-    before, after = figures.before.brier, figures.after.brier
-    if before is not None and after is not None and after > before + _LEAST_HARM:
-        yield notice.recalibration_no_better(before, after)
-    if isinstance(result.predictor, Prognosis) and result.predictor.competing:
-        yield notice.COMPETING_NOT_RECALIBRATED

@@ -191,9 +191,13 @@ def _outcome(result: Performance, cohort: Cohort) -> str:
 
 def _explain(result: Performance, cohort: Cohort, headline: str, *, supported: bool) -> Verdict:
     cautions = []
-    for name, standing in zip(map(quoted, cohort.classes), result.standings, strict=True):
+    names = map(quoted, cohort.classes)
+    for name, answers, standing in zip(names, result.classes, result.standings, strict=True):
+        silent = f"It never answered {name}, so it cannot be used to find such patients."
+        if answers.count:
+            silent = f"None of its {name} answers has an outcome that counts, to check them by."
         words = {
-            "silent": f"It never answered {name}, so it cannot be used to find such patients.",
+            "silent": silent,
             "met": f"The interval for {name} answers reaches below the threshold: the results "
             "agree with the threshold, but do not prove it.",
             "short": f"Its {name} answers fell short of the threshold, though chance could "

@@ -8,15 +8,6 @@ from reticent.text import counted
 
 
 @coded
-def trained_on(found: int, patients: int, *, at_least: bool) -> str:
-    some = f"{'at least ' * at_least}{found:,} of these"
-    return (
-        f"The model was trained on {some if found < patients else 'all'} {patients:,} patients, "
-        "so this is no validation, and its figures flatter the model."
-    )
-
-
-@coded
 def trained_on_left_out(found: int, patients: int) -> str:
     return (
         f"The model was trained on {found:,} of the table's {patients:,} patients. They were left "
@@ -92,4 +83,12 @@ def later_rows_left_out(rows: int, start: str) -> str:
     return (
         f"Rows from {start} on of patients who were first seen earlier: {rows:,}. The validation "
         "by time neither trains nor tests on them."
+    )
+
+
+@coded
+def left_out_by_weights(share: float, horizon: float) -> str:
+    return (
+        f"The figures at {counted(horizon, 'year')} leave out about {share:.0%} of the patients, "
+        "whose kind was hardly ever followed so long."
     )

@@ -158,7 +158,10 @@ def predictions_without_id(count: int) -> Notice:
 
 @coded
 def fitted_patients(count: int) -> str:
-    return f"Counted patients whom this version was fitted on: {count}. They flatter accuracy."
+    return (
+        f"Counted patients whom this version was fitted on: {count}. They would flatter it, so "
+        "its accuracy and calibration are those of the rest."
+    )
 
 
 @coded
@@ -214,8 +217,8 @@ def too_recent(table: str, count: int) -> str:
 @coded
 def all_new(table: str) -> str:
     return (
-        f"No patient of {table} is one that the model was fitted on. If they are the same people "
-        "under other ids or values, the check is unsound: train instead."
+        f"No patient of {table} is named as one that the model was fitted on. Those who have the "
+        "same values do not count as new. If ids and values have both changed, train instead."
     )
 
 
@@ -243,7 +246,7 @@ def below_promise(subject: str, rate: Rate, promised: float, *, weighted: bool) 
 
 COMPETING_NOT_RECALIBRATED = Notice(
     "competing_not_recalibrated",
-    "The risk of a competing event is still that of the training cohort.",
+    "The site has too few competing events to go by, so their risk is the training cohort's.",
 )
 
 
@@ -264,9 +267,8 @@ def site_unlike_cohort(share: float) -> str:
     )
 
 
-@coded
-def recalibration_no_better(before: float, after: float) -> str:
-    return (
-        f"On held-out local patients, the Brier score rose from {before:.3f} to {after:.3f}. The "
-        "earlier version may suit this site as well, or better."
-    )
+RECALIBRATION_NO_BETTER = Notice(
+    "recalibration_no_better",
+    "The model's own risks fitted held-out local patients better than recalibrated ones did, so "
+    "this version keeps them. Its figures, and any cut-offs or proof, are the site's.",
+)

@@ -7,8 +7,9 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.horizons import MANY_UNFOLLOWED
 from reticent.cohort.outcome.censoring import weighable_until
-from reticent.messages import notice
+from reticent.messages import evaluation, notice
 from reticent.messages.answers import span_of
 from reticent.metrics.answers import count_answers, zones
 from reticent.model.metadata import Metadata
@@ -80,7 +81,10 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
         cohort = Cohort(
             metadata.columns, metadata.classes, values[here], labels[here], np.arange(here.sum())
         )
-        weights[here] = replace(cohort, follow_up=own, horizons=(years,)).weights
+        cohort = replace(cohort, follow_up=own, horizons=(years,))
+        weights[here] = cohort.weights
+        if cohort.weighing and cohort.weighing.unfollowed > MANY_UNFOLLOWED:
+            notices.append(evaluation.left_out_by_weights(cohort.weighing.unfollowed, years))
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
         notices.append(notice.outcomes_undated(undated))
     answers = reported.thresholds, reported.answered, reported.positive

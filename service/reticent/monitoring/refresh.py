@@ -11,6 +11,7 @@ from reticent.arrays import Ints, take
 from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import HorizonError, StudyError, TooFewPatientsError
+from reticent.evaluation.overlap import TrainingRecord, find_overlap
 from reticent.metrics.survival import COMPETING
 from reticent.model.metadata import Metadata
 from reticent.model.rules import VOTING_CERTIFIED
@@ -58,6 +59,7 @@ def refresh(
     lineages = [saved.model.metadata.lineage for saved in (current, waiting) if saved]
     if any(lineage and lineage.basis == basis for lineage in lineages):
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
+    fitted = np.union1d(fitted, _known_by_values(rows, current, study))
     unseen = _new_patients(rows.keys, fitted, metadata)
     if study.timed and not study.drops_censored:  # the very newest cannot have reached the horizon
         latest = (rows.times + rows.follow_up.years * YEAR).max(initial=-np.inf)
@@ -125,6 +127,14 @@ def refresh(
         made = save_shadow(candidate, folder).version
         return Refreshed("shadowed", f"{summary} It is the shadow, {made}.", current.version)
     return Refreshed("published", summary, save_model(candidate, folder).version)
+
+
+def _known_by_values(rows: Rows, current: SavedModel, study: Study) -> Ints:
+    """The keys of patients who were fitted on, and may have been given other ids since."""
+    if not len(rows.keys):
+        return rows.keys
+    record = TrainingRecord.of_model(current.model)
+    return rows.keys[find_overlap(record, rows.as_cohort(current, study), None).rows]
 
 
 def _new_patients(keys: Ints, fitted: Ints, metadata: Metadata) -> Ints:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import select
 
-from reticent.arrays import Bools
+from reticent.arrays import Bools, take
 from reticent.messages import notice
 from reticent.model.decision import REASONS
 from reticent.monitoring.accuracy import (
@@ -168,7 +168,10 @@ class VersionMonitor:
             model, counted = self._saved.model, self._outcomes.counted(moment)
             judged, warnings = judge(model, counted)
             counts = len(counted.ids), int(judged.censored.sum()), int(counted.fitted.sum())
-            figures = list(accuracy(model, judged)), shortfall(model, judged)
+            # The fitted patients would flatter the figures. If they fail, that is still an alarm.
+            alarm = shortfall(model, judged)
+            judged, counted = take(judged, ~counted.fitted), take(counted, ~counted.fitted)
+            figures = list(accuracy(model, judged)), alarm
             zones = own_zones(model.metadata, judged)
             assessed = counted.due - model.metadata.study.seconds_to_settle
             groups = by_risk(judged, counted.risks), by_period(judged, counted.risks, assessed)

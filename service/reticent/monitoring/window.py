@@ -16,9 +16,11 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import are_among, keys_of_ids, keys_of_values
 from reticent.cohort.reading import read_cohort
 from reticent.cohort.timeline import read_timeline
-from reticent.errors import DataError, PatientError, StudyError, listed
+from reticent.errors import DataError, PatientError, StudyError, listed, quoted
+from reticent.evaluation.ranking import ranking_of
 from reticent.messages import notice
 from reticent.metrics.survival import EVENT, FollowUp
+from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
 from reticent.records.outcomes import endings_of, timed
 from reticent.records.store import Store
@@ -111,11 +113,26 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
         if not kept.all():
             tell(notice.too_recent(table.name, int((~kept).sum())))
     assert cohort.keys is not None
-    if not metadata.lineage and not are_among(cohort.keys, metadata.fitted_on).any():
+    fitted = are_among(cohort.keys, metadata.fitted_on)
+    for rows in (fitted, ~fitted):  # one export may be coded as before, and the next not
+        _refuse_swapped(saved.model, cohort.take(rows & kept), table.name)
+    if not metadata.lineage and not fitted.any():
         tell(notice.all_new(table.name))
     undated = FollowUp(np.full(len(times), np.nan), EVENT * cohort.labels.astype(np.intp))
     follow_up = cohort.follow_up or undated.completed(study.years_ahead or 0.0)
     return take(Rows(cohort.values, follow_up, cohort.keys, times), kept)
+
+
+def _refuse_swapped(model: TrainedModel, cohort: Cohort, source: str) -> None:
+    """A successor would learn the reversed outcomes, and pass a check that is reversed too."""
+    ranking = ranking_of(model, cohort) if len(cohort.labels) else None
+    if ranking and ranking.swapped and ranking.looks_swapped:
+        raise DataError(
+            f"The model does not rank the patients of {source} (AUC {ranking.found.value:.2f}). "
+            f"With the outcome's two codes exchanged it does (AUC {ranking.swapped.value:.2f}), "
+            f"so they are probably coded the other way. Code the event as "
+            f"{quoted(cohort.classes[1])}. If the outcomes are right, train a new model."
+        )
 
 
 def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> Rows:
@@ -162,4 +179,8 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
         tell(notice.outcomes_undated(undated))
     matrix = np.reshape(values, (len(rows), len(model.metadata.columns)))
     times = np.array([zoned(row.as_of).timestamp() for row in rows])
-    return Rows(matrix, follow_up, keys_of_ids(row[0] for row in rows), times)
+    recorded = Rows(matrix, follow_up, keys_of_ids(row[0] for row in rows), times)
+    if all(map(str.isdigit, classes)):  # a code can be sent the wrong way round, and a word hardly
+        new = take(recorded, ~are_among(recorded.keys, model.metadata.fitted_on))
+        _refuse_swapped(model, new.as_cohort(saved, study), "the records")
+    return recorded

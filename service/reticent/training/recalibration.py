@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reticent.arrays import Floats, join
+from reticent.arrays import Floats, Ints, join
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
 from reticent.errors import ModelError, TooFewPatientsError, quoted
@@ -13,6 +13,7 @@ from reticent.model.blend.model import Blend
 from reticent.model.blend.recalibration import Draws, Recalibration
 from reticent.model.ensemble.calibration import Calibration
 from reticent.model.ensemble.model import Ensemble
+from reticent.model.policies import own_risk
 from reticent.model.predictor import Predictor
 from reticent.model.prognosis import Prognosis
 from reticent.model.rules import Certificate
@@ -25,12 +26,16 @@ from reticent.training.splits import assign_folds
 
 _SLOPE_PRECISION = 6.0  # a prior that the slope stays, give or take 0.4; it steadies small sites
 _LEAST_OF_A_CLASS = 20  # with fewer, the error of the new level rivals what it would mend
+_LEAST_HARM = 0.005  # in Brier score; less is the noise of cross-validation
 _UNCALIBRATED = ("dpe", "dcp")
 _BLOCK_ROWS = 2_048
 
 
-def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> list[FitResult]:
-    """Return a result for each horizon. Its folds were calibrated without their own patients."""
+def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitResult], bool]:
+    """Return a result for each horizon, and whether the model's risks were kept for being better.
+
+    A result's folds were calibrated without their own patients.
+    """
     study, views = model.metadata.study, model.by_horizon
     _check_calibrates(model)
     training, aside = (
@@ -42,6 +47,10 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> list[FitResult]
     others = [
         _recalibrated(model.predictor, training.take(folds != n), study) for n in range(len(tests))
     ]
+    unchanged = [model.predictor] * len(tests)
+    before, after = (_brier_score(each, tests, training) for each in (unchanged, others))
+    if kept := after > before + _LEAST_HARM:
+        final, others = model.predictor, unchanged
     results = []
     for position, (own, view) in enumerate(zip(views, training.by_horizon, strict=False)):
         rule, stated = replace(own.metadata.rule, certificate=None), own.metadata.thresholds
@@ -56,7 +65,23 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> list[FitResult]
         elif any(study.targets):
             result = with_cutoffs(result, study.targets, stated)
         results.append(result)
-    return results
+    return results, kept
+
+
+def _brier_score(predictors: Sequence[Predictor], tests: Sequence[Ints], cohort: Cohort) -> float:
+    """Of each fold's predictor on that fold, as the mean over the horizons that have risks."""
+    scores = []
+    for position, view in enumerate(cohort.by_horizon):
+        risks = np.full(len(view.labels), np.nan)
+        for predictor, rows in zip(predictors, tests, strict=True):
+            raw = _at(predictor, position).predict_raw(view.values[rows])
+            own = own_risk(raw, predictor.risk_pairs if isinstance(predictor, Ensemble) else ())
+            risks[rows] = np.where(raw.lacks_data | raw.atypical, np.nan, own[:, 0])
+        weights = ~np.isnan(risks) * (1.0 if view.weights is None else view.weights)
+        if weights.any():
+            errors = np.square(np.nan_to_num(risks) - view.labels)
+            scores.append(np.average(errors, weights=weights))
+    return float(np.mean(scores)) if scores else 0.0
 
 
 def _check_calibrates(model: TrainedModel) -> None:

@@ -18,7 +18,6 @@ from reticent.evaluation.findings import Findings
 from reticent.evaluation.groups import LEAST_OF_A_CLASS
 from reticent.evaluation.model_findings import ENOUGH_OF_A_CLASS, ModelFindings
 from reticent.evaluation.nested import OUTER_FOLDS
-from reticent.evaluation.overlap import flattery
 from reticent.evaluation.pairs import COMPARED_CLASSIFIERS
 from reticent.evaluation.report import figures, words
 from reticent.evaluation.report.checklist import checklist
@@ -80,7 +79,6 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "meanings": words.class_meanings(findings, design),
         "mechanism": words.rule_words(rule),
         "criteria": [words.criterion_words(*own) for own in findings.study.include.items()],
-        "flattery": flattery(cohort),
         "sections": sections_of(findings),
         "checklist": checklist(findings),
         "verdict": findings.verdict,
