@@ -4,12 +4,12 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.censoring import longest_horizon
 from reticent.errors import HorizonError, quoted
 from reticent.messages import notice
-from reticent.metrics.survival import COMPETING, EVENT, aalen_johansen
+from reticent.metrics.survival import COMPETING, cumulative_incidences
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted
 
-_MANY_UNFOLLOWED = 0.05
+MANY_UNFOLLOWED = 0.05
 
 
 def require_follow_up(cohort: Cohort, least_per_class: int = 0) -> None:
@@ -39,8 +39,8 @@ def incidence(cohort: Cohort) -> Incidence | None:
     follow_up = cohort.follow_up
     if follow_up is None or follow_up.free is not None:
         return None
-    horizon = cohort.horizons[0]
-    event, other = (aalen_johansen(follow_up, horizon, ending=e).item() for e in (EVENT, COMPETING))
+    horizon, ratios = cohort.horizons[0], cohort.weighing.ratios if cohort.weighing else None
+    event, other = cumulative_incidences(follow_up, horizon, ratios, len(cohort.columns))
     competes = (follow_up.endings == COMPETING).any()
     return Incidence(horizon, event, other if competes else None, int((~cohort.known).sum()))
 
@@ -53,7 +53,7 @@ def censoring_notices(cohort: Cohort) -> list[Notice]:
     if cohort.follow_up.free is not None:
         return [notice.lost_in_window(rows - known, rows)]
     found = [notice.censored(rows - known, rows, cohort.horizons[0])]
-    if cohort.weighing and cohort.weighing.unfollowed > _MANY_UNFOLLOWED:
+    if cohort.weighing and cohort.weighing.unfollowed > MANY_UNFOLLOWED:
         share, feature = cohort.weighing.unfollowed, cohort.columns[cohort.weighing.feature].name
         found.append(notice.rarely_followed(share, feature, cohort.horizons[0]))
     return found

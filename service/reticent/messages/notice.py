@@ -150,7 +150,10 @@ def predictions_without_id(count: int) -> Notice:
 
 @coded
 def fitted_patients(count: int) -> str:
-    return f"Counted patients whom this version was fitted on: {count}. They flatter accuracy."
+    return (
+        f"Counted patients whom this version was fitted on: {count}. They would flatter it, so "
+        "its accuracy and calibration are those of the rest."
+    )
 
 
 @coded
@@ -206,8 +209,8 @@ def too_recent(table: str, count: int) -> str:
 @coded
 def all_new(table: str) -> str:
     return (
-        f"No patient of {table} is one that the model was fitted on. If they are the same people "
-        "under other ids or values, the check is unsound: train instead."
+        f"No patient of {table} is named as one that the model was fitted on. Those who have the "
+        "same values do not count as new. If ids and values have both changed, train instead."
     )
 
 
@@ -221,11 +224,11 @@ def no_records(place: str) -> str:
     return f"There are no records at {place}."
 
 
-def below_promise(subject: str, rate: Rate, promised: float) -> Notice:
-    said = (
-        f"{subject} is {rate.value:.1%} ({rate.count:,} of {rate.total:,}), below the "
-        f"{100 * promised:.3g}% that was promised."
-    )
+def below_promise(subject: str, rate: Rate, promised: float, *, weighted: bool) -> Notice:
+    found = f"{rate.value:.1%} ({rate.count:,} of {rate.total:,})"
+    if weighted:
+        found = f"an estimated {rate.value:.1%} ({counted(rate.total, 'patient')})"
+    said = f"{subject} is {found}, below the {100 * promised:.3g}% that was promised."
     if (rate.high or 1) < promised:
         return Notice("clearly_below_promise", f"{said} So is all of its 90% interval.")
     return Notice("below_promise", f"{said} With so few outcomes, that could be chance.")
@@ -235,7 +238,7 @@ def below_promise(subject: str, rate: Rate, promised: float) -> Notice:
 
 COMPETING_NOT_RECALIBRATED = Notice(
     "competing_not_recalibrated",
-    "The risk of a competing event is still that of the training cohort.",
+    "The site has too few competing events to go by, so their risk is the training cohort's.",
 )
 
 
@@ -256,9 +259,8 @@ def site_unlike_cohort(share: float) -> str:
     )
 
 
-@coded
-def recalibration_no_better(before: float, after: float) -> str:
-    return (
-        f"On held-out local patients, the Brier score rose from {before:.3f} to {after:.3f}. The "
-        "earlier version may suit this site as well, or better."
-    )
+RECALIBRATION_NO_BETTER = Notice(
+    "recalibration_no_better",
+    "The model's own risks fitted held-out local patients better than recalibrated ones did, so "
+    "this version keeps them. Its figures, and any cut-offs or proof, are the site's.",
+)

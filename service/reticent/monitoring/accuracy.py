@@ -7,8 +7,9 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.horizons import MANY_UNFOLLOWED
 from reticent.cohort.outcome.censoring import weighable_until
-from reticent.messages import notice
+from reticent.messages import evaluation, notice
 from reticent.messages.answers import span_of
 from reticent.metrics.answers import count_answers, zones
 from reticent.model.metadata import Metadata
@@ -80,7 +81,10 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
         cohort = Cohort(
             metadata.columns, metadata.classes, values[here], labels[here], np.arange(here.sum())
         )
-        weights[here] = replace(cohort, follow_up=own, horizons=(years,)).weights
+        cohort = replace(cohort, follow_up=own, horizons=(years,))
+        weights[here] = cohort.weights
+        if cohort.weighing and cohort.weighing.unfollowed > MANY_UNFOLLOWED:
+            notices.append(evaluation.left_out_by_weights(cohort.weighing.unfollowed, years))
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
         notices.append(notice.outcomes_undated(undated))
     answers = reported.thresholds, reported.answered, reported.positive
@@ -112,14 +116,16 @@ def own_zones(metadata: Metadata, judged: Judged) -> Zones | None:
     return zones(own.answered, own.positive, own.labels, np.arange(len(own.labels)), own.weights)
 
 
-def shortfalls(model: TrainedModel, figures: list[Accuracy], found: Zones | None) -> list[Notice]:
+def shortfalls(
+    model: TrainedModel, figures: list[Accuracy], found: Zones | None, *, weighted: bool
+) -> list[Notice]:
     """Name each figure that is below its promise. An alarm needs far more evidence than that."""
     notices, metadata = [], model.metadata
     targets = promised_rates(metadata)
     for name, target in (targets or {}).items():
         rate: Rate | None = getattr(found, name, None)
         if rate and rate.value is not None and rate.value < target:
-            notices.append(notice.below_promise(name.capitalize(), rate, target))
+            notices.append(notice.below_promise(name.capitalize(), rate, target, weighted=weighted))
     for row in figures:
         own = model.at(row.horizon).metadata
         if own.rule.measures_margins or (
@@ -133,9 +139,8 @@ def shortfalls(model: TrainedModel, figures: list[Accuracy], found: Zones | None
         for title, c, level in cells:
             if c.accuracy is not None and c.accuracy < level:
                 rate = Rate(c.correct, c.answered, c.accuracy, c.low, c.high)
-                notices.append(
-                    notice.below_promise(f"The accuracy of {title}{within}", rate, level)
-                )
+                subject = f"The accuracy of {title}{within}"
+                notices.append(notice.below_promise(subject, rate, level, weighted=weighted))
     return notices
 
 
