@@ -47,10 +47,8 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
     others = [
         _recalibrated(model.predictor, training.take(folds != n), study) for n in range(len(tests))
     ]
-    unchanged = [model.predictor] * len(tests)
-    before, after = (_brier_score(each, tests, training) for each in (unchanged, others))
-    if kept := after > before + _LEAST_HARM:
-        final, others = model.predictor, unchanged
+    if kept := _fits_better(model.predictor, others, tests, training):
+        final, others = model.predictor, [model.predictor] * len(tests)
     results = []
     for position, (own, view) in enumerate(zip(views, training.by_horizon, strict=False)):
         rule, stated = replace(own.metadata.rule, certificate=None), own.metadata.thresholds
@@ -68,20 +66,30 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
     return results, kept
 
 
-def _brier_score(predictors: Sequence[Predictor], tests: Sequence[Ints], cohort: Cohort) -> float:
-    """Of each fold's predictor on that fold, as the mean over the horizons that have risks."""
-    scores = []
+def _fits_better(
+    own: Predictor, others: Sequence[Predictor], tests: Sequence[Ints], cohort: Cohort
+) -> bool:
+    """Whether the model's own risks beat the folds' new ones, and are right on average too."""
+    harms = []
     for position, view in enumerate(cohort.by_horizon):
-        risks = np.full(len(view.labels), np.nan)
-        for predictor, rows in zip(predictors, tests, strict=True):
-            raw = _at(predictor, position).predict_raw(view.values[rows])
-            own = own_risk(raw, predictor.risk_pairs if isinstance(predictor, Ensemble) else ())
-            risks[rows] = np.where(raw.lacks_data | raw.atypical, np.nan, own[:, 0])
-        weights = ~np.isnan(risks) * (1.0 if view.weights is None else view.weights)
-        if weights.any():
-            errors = np.square(np.nan_to_num(risks) - view.labels)
-            scores.append(np.average(errors, weights=weights))
-    return float(np.mean(scores)) if scores else 0.0
+        old, new = _risks(_at(own, position), view.values), np.empty(len(view.labels))
+        for other, rows in zip(others, tests, strict=True):
+            new[rows] = _risks(_at(other, position), view.values[rows])
+        given = ~np.isnan(old + new)
+        old, new, labels = old[given], new[given], view.labels[given]
+        weights = np.ones(len(old)) if view.weights is None else view.weights[given]
+        by_chance = np.sqrt(np.square(weights) @ (old * (1 - old)))
+        if not weights.any() or abs(weights @ (labels - old)) > 2 * by_chance:
+            return False
+        harms.append(np.average(np.square(new - labels) - np.square(old - labels), weights=weights))
+    return bool(np.mean(harms) > _LEAST_HARM)
+
+
+def _risks(predictor: Predictor, values: Floats) -> Floats:
+    """NaN where a guard objects, or no pair gives one."""
+    raw = predictor.predict_raw(values)
+    risks = own_risk(raw, predictor.risk_pairs if isinstance(predictor, Ensemble) else ())
+    return np.where(raw.lacks_data | raw.atypical, np.nan, risks[:, 0])
 
 
 def _check_calibrates(model: TrainedModel) -> None:
