@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Floats
+from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.model.guards import Spread
 from reticent.model.trained import TrainedModel

@@ -16,9 +16,9 @@ from mapie.risk_control import BinaryClassificationController
 from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
 
 from reticent.arrays import Floats
-from reticent.cohort.reading import cohort_from_table
+from reticent.cohort.assembly import cohort_from_table
+from reticent.cohort.columns.values import PatientReader
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
-from reticent.cohort.values import PatientReader
 from reticent.model.decision import decide
 from reticent.tables import table_from_records
 from reticent.training.parallel import Workers

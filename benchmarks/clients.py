@@ -16,7 +16,7 @@ import httpx
 
 from benchmarks.load import running
 from reticent.persistence.storage import load_model
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from tests.ehr.charts import STUDY, bundle, call, person
 from tests.support import as_csv, make_records, newcomers, record, train
 

@@ -19,8 +19,8 @@ import httpx
 import psycopg
 
 from benchmarks.load import running
-from reticent.records.lookup import Selection, pages
-from reticent.records.store import Store
+from reticent.records.audit.lookup import Selection, pages
+from reticent.records.db.store import Store
 from tests.postgres import running_postgres
 from tests.support import ask, bearer, command, eventually, free_port, make_records, train
 

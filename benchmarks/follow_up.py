@@ -11,7 +11,7 @@ import numpy as np
 
 from reticent.arrays import join
 from reticent.cohort.horizons import incidence
-from reticent.evaluation.comparators import cox_risks
+from reticent.evaluation.measures.comparators import cox_risks
 from reticent.model.decision import decide
 from reticent.model.rules import RULES
 from reticent.schemas.frames import as_records

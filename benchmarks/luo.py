@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from reticent.arrays import Bools
 from reticent.classifiers.svm import scale_gamma
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.cohort.timeline import Timeline, read_timeline
-from reticent.evaluation.replay import replay
+from reticent.evaluation.replay.windows import replay
 from reticent.model.rules import RULES
 from reticent.study.refresh import Refresh
 from reticent.study.schema import Study

@@ -19,10 +19,10 @@ import reticent
 from benchmarks.load import bodies, running
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.persistence.storage import SavedModel, load_model
-from reticent.records.batches import Batch, add_batches
-from reticent.records.entries import Subject, make_entries
-from reticent.records.outcomes import Report, attach
-from reticent.records.store import Store
+from reticent.records.audit.batches import Batch, add_batches
+from reticent.records.audit.entries import Subject, make_entries
+from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from tests.postgres import running_postgres
 from tests.support import command

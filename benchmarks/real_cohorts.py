@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
+from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.reading import read_cohort
-from reticent.evaluation.comparators import RIDGE, comparator_result, ridge_risks
-from reticent.evaluation.performance import HeldOut
-from reticent.evaluation.risks import risks_of
+from reticent.evaluation.measures.comparators import RIDGE, comparator_result, ridge_risks
+from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.risks import risks_of
 from reticent.model.rules import RULES, THRESHOLDS
 from reticent.study.schema import Study
 from reticent.training.crossfit import FoldResult

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.training.fit import train_model
 from reticent.training.parallel import Workers
 from tests.simulations.cohorts import STUDIES

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from reticent.evaluation.comparators import ridge_risks
+from reticent.evaluation.measures.comparators import ridge_risks
 from reticent.model.decision import Decisions, decide
 from reticent.model.rules import RULES
 from reticent.study.schema import Study

@@ -4,7 +4,7 @@ import joblib
 import pytest
 from playwright.sync_api import sync_playwright
 
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from tests.ehr.charts import STUDY
 from tests.postgres import running_postgres
 from tests.simulations.cohorts import DATA

@@ -23,11 +23,11 @@ import pytest
 import reticent
 from reticent.api.app import create_app
 from reticent.cli import app
-from reticent.cohort.reading import cohort_from_table
+from reticent.cohort.assembly import cohort_from_table
 from reticent.records import Caller
-from reticent.records.batches import Batch, add_batches
-from reticent.records.entries import Subject, make_entries
-from reticent.records.outcomes import Report, attach
+from reticent.records.audit.batches import Batch, add_batches
+from reticent.records.audit.entries import Subject, make_entries
+from reticent.records.audit.outcomes import Report, attach
 from reticent.schemas.times import now
 from reticent.serving.settings import Settings
 from reticent.study.schema import make_study

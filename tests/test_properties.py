@@ -21,9 +21,9 @@ from hypothesis import strategies as st
 
 import reticent
 from reticent import ReticentError
-from reticent.cohort.cells import read_cell
-from reticent.cohort.patients import TableReader
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
+from reticent.cohort.columns.cells import read_cell
+from reticent.cohort.inputs.tables import TableReader
 from reticent.schemas.features import Column
 from reticent.study.files import open_study
 from reticent.study.schema import Study, make_study

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.inspection import inspect_study
-from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.errors import DataError, StudyError
 from reticent.evaluation.arguments import as_names, as_source, as_table, table_settings
-from reticent.model.equations import equation_of
+from reticent.model.explain.equations import equation_of
 from reticent.model.export import as_frame
 from reticent.model.summary import as_html, as_plain_text
 from reticent.model.trained import TrainedModel

@@ -16,11 +16,11 @@ from reticent.evaluation.findings import Findings
 from reticent.evaluation.report.sheets import make_sheets
 from reticent.evaluation.runs import Design, Source, plan_evaluation, validate_model
 from reticent.library import Model
-from reticent.messages.notice import SIMULATED
 from reticent.persistence.storage import load_model
 from reticent.schemas.notices import Notice
 from reticent.text import as_text, visible
 from reticent.training.parallel import Progress, Workers
+from reticent.wording.notice import SIMULATED
 
 if TYPE_CHECKING:
     from pandas import DataFrame

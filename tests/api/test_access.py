@@ -20,8 +20,8 @@ from reticent.api.auth.tokens import Clients
 from reticent.api.routes.common import RIGHTS
 from reticent.errors import ReticentError
 from reticent.records import Permission
-from reticent.records.credentials import create_key, revoke_key
-from reticent.records.store import Store
+from reticent.records.access.credentials import create_key, revoke_key
+from reticent.records.db.store import Store
 from reticent.serving.settings import Settings
 from tests.support import OPERATOR, bearer, run, serving
 

@@ -8,10 +8,11 @@ import pytest
 
 from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.persistence.storage import load_model
-from reticent.records import Permission, removal
-from reticent.records.credentials import create_key, revoke_key
-from reticent.records.store import Store
-from reticent.serving import refusals
+from reticent.records import Permission
+from reticent.records.access.credentials import create_key, revoke_key
+from reticent.records.db.store import Store
+from reticent.records.maintenance import removal
+from reticent.serving.background import refusals
 from tests.support import OPERATOR, ask, bearer, eventually, in_process, make_records, run, train
 
 RIGHTS = {"ehr": "predict", "ann": "records", "bob": "records", "dpo": "erase", "auditor": "audit"}

@@ -9,8 +9,8 @@ import pytest
 from reticent.api.negotiation import preferred
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
-from reticent.records.credentials import create_key
-from reticent.records.store import Store
+from reticent.records.access.credentials import create_key
+from reticent.records.db.store import Store
 from reticent.serving import review
 from reticent.text import with_unit
 from tests.support import (

@@ -16,8 +16,8 @@ from reticent.api.auth import key_sets
 from reticent.api.auth.oidc import Provider
 from reticent.errors import ReticentError
 from reticent.records import Permission
-from reticent.records.credentials import create_key
-from reticent.records.store import Store
+from reticent.records.access.credentials import create_key
+from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from tests.support import OPERATOR, as_csv, ask, bearer, eventually, in_process, newcomers, run
 

@@ -10,8 +10,8 @@ from reticent.api.app import create_app
 from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import FastRoute, new_router
 from reticent.records import Permission
-from reticent.records.credentials import create_key
-from reticent.records.store import Store
+from reticent.records.access.credentials import create_key
+from reticent.records.db.store import Store
 from reticent.serving.settings import Settings
 from tests.support import OPERATOR
 

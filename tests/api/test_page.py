@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from reticent.messages.answers import percent
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
-from reticent.records.credentials import create_key
-from reticent.records.store import Store
+from reticent.records.access.credentials import create_key
+from reticent.records.db.store import Store
 from reticent.schemas.validation import figures_at
+from reticent.wording.answers import percent
 from tests.api.browsing import (
     ILL,
     UNCLEAR,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from tests.support import QUICK_RULE, command, free_port, make_records, write_csv
 
 FLAGS = ("--target", "outcome", "--id", "id", "--rule", QUICK_RULE)

@@ -8,7 +8,7 @@ import pytest
 
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import versions
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from tests.support import (
     QUICK_RULE,
     command,

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import reticent
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.study.files import open_study
 from tests.support import QUICK_RULE, make_records, run, write_csv
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from reticent import DataError
-from reticent.cohort.patients import TableReader
+from reticent.cohort.inputs.tables import TableReader
 from reticent.schemas.features import Column
 from reticent.tables import layout, read_blocks, read_table
 from tests.support import as_csv, command, make_records, parse_csv, run, write_csv

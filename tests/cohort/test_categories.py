@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import reticent
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.study.files import open_study
 from tests.support import (
     QUICK_RULE,

@@ -8,9 +8,9 @@ import pytest
 
 import reticent
 from reticent import DataError, StudyError
+from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.external import read_external, site_study
 from reticent.cohort.horizons import incidence
-from reticent.cohort.reading import cohort_from_table, read_cohort
 from reticent.evaluation.arguments import as_table
 from reticent.study.files import open_study
 from reticent.study.schema import make_study

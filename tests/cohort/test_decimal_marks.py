@@ -7,7 +7,7 @@ import pytest
 
 import reticent
 from reticent import DataError
-from reticent.cohort.patients import TableReader
+from reticent.cohort.inputs.tables import TableReader
 from reticent.schemas.features import Column
 from reticent.tables import table_from_bytes
 from tests.support import parse_csv, run

@@ -6,7 +6,7 @@ import pytest
 
 import reticent
 from reticent import DataError
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.estimator import ReticentClassifier
 from reticent.study.files import open_study
 from reticent.training.splits import assign_folds

@@ -1,7 +1,7 @@
 import pytest
 
+from reticent.cohort.assembly import read_cohort
 from reticent.cohort.external import read_external, site_study
-from reticent.cohort.reading import read_cohort
 from reticent.errors import ReticentError
 from reticent.study.schema import make_study
 from tests.support import make_records, write_csv

@@ -6,7 +6,7 @@ import pyreadstat
 import pytest
 
 import reticent
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.study.schema import make_study
 from tests.support import make_records, train
 

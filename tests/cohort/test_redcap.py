@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import reticent
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.persistence.storage import load_model
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from reticent.study.files import open_study
 from reticent.tables import layout
 from tests.support import codes, make_cohort, make_records, parse_csv, run, train, write_csv

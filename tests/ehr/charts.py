@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from reticent.ehr.fhir.assessment import read_chart
-from reticent.ehr.fhir.bundles import unpack
-from reticent.ehr.fhir.identity import Identity
+from reticent.ehr.fhir.resources.bundles import unpack
+from reticent.ehr.fhir.resources.identity import Identity
 
 LOINC, SNOMED, LOCAL = "http://loinc.org", "http://snomed.info/sct", "http://example.org/local"
 ICD10CM = "http://hl7.org/fhir/sid/icd-10-cm"

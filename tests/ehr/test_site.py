@@ -6,7 +6,7 @@ import shutil
 import pytest
 import tomli_w
 
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from tests.ehr.charts import (
     LOCAL,
     MAPPING,

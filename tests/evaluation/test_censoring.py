@@ -9,10 +9,10 @@ from lifelines import CoxPHFitter
 
 import reticent
 from reticent.cohort.horizons import incidence
-from reticent.evaluation.performance import HeldOut
-from reticent.evaluation.risk_verdict import judge_risks
-from reticent.evaluation.risks import assess_risks
-from reticent.evaluation.sample_size import SampleSize, TimeToEvent, check_sample_size
+from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.risks import assess_risks
+from reticent.evaluation.measures.sample_size import SampleSize, TimeToEvent, check_sample_size
+from reticent.evaluation.verdicts.risk_verdict import judge_risks
 from tests.support import make_cohort, train
 
 STUDY = {"id": None, "target": "status", "follow_up": "years", "horizon": 5}

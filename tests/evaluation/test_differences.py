@@ -3,7 +3,7 @@ import pytest
 
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.evaluation.differences import feature_shifts
+from reticent.evaluation.measures.differences import feature_shifts
 from reticent.schemas.features import Column
 
 COLUMNS = (

@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from reticent import DataError, StudyError
-from reticent.evaluation.by_site import SMALL_SITES, training_rows, validate_by_site
-from reticent.evaluation.by_time import validate_by_time
+from reticent.evaluation.designs.by_site import SMALL_SITES, training_rows, validate_by_site
+from reticent.evaluation.designs.by_time import validate_by_time
 from reticent.evaluation.runs import Design, plan_evaluation
 from reticent.metrics.pooling import pool
 from reticent.tables import table_from_records

@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 from reticent.arrays import take
-from reticent.evaluation.nested import evaluate
-from reticent.evaluation.risks import risks_of
+from reticent.evaluation.designs.nested import evaluate
+from reticent.evaluation.measures.risks import risks_of
 from reticent.model.decision import decide
 from reticent.model.rules import Pair, parse_rule
 from reticent.training.crossfit import decide_all
@@ -64,7 +64,7 @@ def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypat
     folds = np.empty(len(cohort.labels), dtype=int)
     for fold, fold_result in enumerate(before.held_out.fold_results["r1"]):
         folds[fold_result.rows] = fold
-    monkeypatch.setattr("reticent.evaluation.nested.assign_folds", lambda *_: folds)
+    monkeypatch.setattr("reticent.evaluation.designs.nested.assign_folds", lambda *_: folds)
     past = replace(cohort.follow_up, endings=cohort.follow_up.endings ^ (folds == 0))
     changed = replace(cohort, labels=past.labels(4), follow_up=past)
     after = evaluate(changed, study, HERE, repeats=1)

@@ -9,8 +9,8 @@ from sklearn.svm import SVC
 
 from reticent.cohort.timeline import timeline_from_table
 from reticent.errors import DataError
-from reticent.evaluation.replay import replay
-from reticent.evaluation.replay_plot import draw
+from reticent.evaluation.replay.plot import draw
+from reticent.evaluation.replay.windows import replay
 from reticent.model.decision import decide
 from reticent.model.rules import parse_rule
 from reticent.study.schema import make_study
@@ -135,7 +135,7 @@ def test_tuning_sees_only_the_history_whose_outcomes_are_known(monkeypatch):
         seen.append(cohort.values[:, 0].tolist())
         return {"svm_rbf": {"C": 3.0}}
 
-    monkeypatch.setattr("reticent.evaluation.replay.tune", tune)
+    monkeypatch.setattr("reticent.evaluation.replay.windows.tune", tune)
     monkeypatch.setattr("reticent.training.classifiers.tune", tune)
     records = make_stream()
     result = run_replay(records, tune=True, reporting_lag="30d")

@@ -8,11 +8,11 @@ from scipy.special import expit, logit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from reticent.classifiers.logistic import logistic_regression
-from reticent.evaluation.baseline import describe_cohort
-from reticent.evaluation.resampling import Resampler
-from reticent.evaluation.risks import DECISION_THRESHOLDS, judge
-from reticent.evaluation.sample_size import Classes, SampleSize, check_sample_size
-from reticent.evaluation.significance import compare
+from reticent.evaluation.measures.baseline import describe_cohort
+from reticent.evaluation.measures.resampling import Resampler
+from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, judge
+from reticent.evaluation.measures.sample_size import Classes, SampleSize, check_sample_size
+from reticent.evaluation.measures.significance import compare
 from tests.support import make_cohort, make_records
 
 

@@ -1,9 +1,9 @@
 import pytest
 from scipy.stats import binomtest
 
-from reticent.evaluation.performance import Answers, Performance
-from reticent.evaluation.resampling import Estimate
-from reticent.evaluation.verdict import choose
+from reticent.evaluation.measures.performance import Answers, Performance
+from reticent.evaluation.measures.resampling import Estimate
+from reticent.evaluation.verdicts.verdict import choose
 
 
 def answers(correct, count):

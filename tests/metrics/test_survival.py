@@ -12,8 +12,8 @@ from lifelines.utils import concordance_index
 from reticent.arrays import take
 from reticent.classifiers.cox import Hazards
 from reticent.cohort.outcome.censoring import censoring_weights, longest_horizon
-from reticent.evaluation.resampling import Resampler
-from reticent.evaluation.risks import DECISION_THRESHOLDS, judge
+from reticent.evaluation.measures.resampling import Resampler
+from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, judge
 from reticent.metrics.answers import count_answers
 from reticent.metrics.cox import baseline_hazard, fit_cox, fit_cox_by_evidence
 from reticent.metrics.survival import (

@@ -12,10 +12,10 @@ from reticent.model.guarantee import state_guarantee
 from reticent.model.rules import RULES, Certificate
 from reticent.persistence.storage import load_model, save_model
 from reticent.schemas.thresholds import Thresholds
-from reticent.training.certification import Certifier, set_aside
 from reticent.training.classifiers import learn_encoder
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from reticent.training.thresholds.certification import Certifier, set_aside
 from reticent.uncertainty.certification import Start
 from tests.simulations.proofs import prove
 from tests.support import (

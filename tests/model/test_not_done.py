@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import reticent
 from reticent.arrays import UNAVAILABLE, is_unavailable
-from reticent.evaluation.comparators import ridge_risks
+from reticent.evaluation.measures.comparators import ridge_risks
 from reticent.model.blend.indicators import Indicators
 from reticent.model.decision import decide
 from reticent.model.rules import RULES

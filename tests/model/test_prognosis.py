@@ -9,8 +9,8 @@ import pytest
 import reticent
 from reticent import DataError, StudyError
 from reticent.arrays import take
+from reticent.cohort.assembly import read_cohort
 from reticent.cohort.outcome.censoring import censoring_weights
-from reticent.cohort.reading import read_cohort
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.model.decision import decide
 from reticent.model.predictor import Blended, RawPredictions

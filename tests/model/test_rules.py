@@ -6,7 +6,7 @@ from reticent.classifiers.logistic import Hyperplane
 from reticent.model.decision import REASONS, decide
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import RULES, Pair, Rule, parse_rule
-from reticent.training.pair_selection import keep_best, merit
+from reticent.training.voting.pair_selection import keep_best, merit
 from reticent.uncertainty import Votes
 from tests.support import make_records, train
 

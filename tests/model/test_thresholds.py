@@ -9,7 +9,7 @@ import reticent
 from reticent import DataError, ReticentError, StudyError
 from reticent.cohort.cohort import Cohort
 from reticent.schemas.thresholds import Thresholds, parse_threshold, read_thresholds
-from reticent.training.cutoffs import choose_thresholds, patients_needed
+from reticent.training.thresholds.cutoffs import choose_thresholds, patients_needed
 from tests.simulations.cohorts import DATA
 from tests.support import QUICK_FITS, make_records, needs_data, rare_records, train
 

@@ -6,7 +6,7 @@ import pytest
 import reticent
 from reticent.classifiers import CLASSIFIERS, svm_refit
 from reticent.errors import StudyError
-from reticent.model.ensemble.refits import MAX_TRANSDUCTIVE_ROWS, check_rows
+from reticent.model.voting.refits import MAX_TRANSDUCTIVE_ROWS, check_rows
 from tests.simulations import plain_refits
 from tests.support import features_of, make_cohort, make_records, train_inside, with_defaults
 

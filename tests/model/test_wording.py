@@ -3,10 +3,10 @@ from dataclasses import astuple, replace
 import pytest
 
 import reticent
-from reticent.messages.answers import imputed, percent_between
 from reticent.model.wording import AnswerWriter
 from reticent.schemas.predictions import Risk
 from reticent.schemas.thresholds import Thresholds
+from reticent.wording.answers import imputed, percent_between
 from tests.support import make_records, train_inside
 
 ILL = {"age": 78, "mmse": 19, "tau": 4.4, "sex": "male"}

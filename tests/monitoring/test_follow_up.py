@@ -14,9 +14,9 @@ from reticent.monitoring.refresh import refresh
 from reticent.monitoring.report import monitor
 from reticent.monitoring.window import recorded_rows, table_rows
 from reticent.persistence.storage import load_model
-from reticent.records.lookup import find_record
-from reticent.records.outcomes import Report, attach
-from reticent.records.store import Store
+from reticent.records.audit.lookup import find_record
+from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from reticent.training.parallel import Workers
 from tests.simulations.follow_up import FEATURES, STUDY, Population

@@ -10,10 +10,10 @@ from reticent.monitoring import feed
 from reticent.monitoring.drift import DriftMonitor, drift_alarm
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.persistence.storage import load_model
-from reticent.records import ids
-from reticent.records.entries import Entry
-from reticent.records.outcomes import Report, attach
-from reticent.records.removal import erase_patient
+from reticent.records.audit.entries import Entry
+from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db import ids
+from reticent.records.maintenance.removal import erase_patient
 from tests.support import OPERATOR, features_of, newcomers, record
 
 

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from reticent.monitoring.drift import drift_alarm
 from reticent.monitoring.report import monitor
 from reticent.persistence.storage import save_model
-from reticent.records.outcomes import Report, attach
+from reticent.records.audit.outcomes import Report, attach
 from reticent.schemas.monitoring import OutcomeCounts
 from tests.support import (
     codes,

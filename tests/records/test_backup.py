@@ -11,13 +11,14 @@ import pytest
 
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
-from reticent.records import Permission, merge
-from reticent.records.credentials import create_key, read_keys, revoke_key
-from reticent.records.lookup import Selection, page_of
-from reticent.records.outcomes import Report, attach
-from reticent.records.removal import erase_patient
-from reticent.records.snapshot import write_snapshot
-from reticent.records.store import Store
+from reticent.records import Permission
+from reticent.records.access.credentials import create_key, read_keys, revoke_key
+from reticent.records.audit.lookup import Selection, page_of
+from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db.store import Store
+from reticent.records.maintenance import merge
+from reticent.records.maintenance.removal import erase_patient
+from reticent.records.maintenance.snapshot import write_snapshot
 from tests.support import OPERATOR, ROOT, make_records, newcomers, record, run, train
 
 

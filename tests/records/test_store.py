@@ -12,11 +12,11 @@ from sqlalchemy import func, select
 
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
-from reticent.records import ids as record_ids
-from reticent.records import removal
-from reticent.records.lookup import Selection, page_of
-from reticent.records.store import Store
-from reticent.records.tables import REVISION, metadata, outcomes, predictions
+from reticent.records.audit.lookup import Selection, page_of
+from reticent.records.db import ids as record_ids
+from reticent.records.db.store import Store
+from reticent.records.db.tables import REVISION, metadata, outcomes, predictions
+from reticent.records.maintenance import removal
 from tests.support import OPERATOR, ROOT, assert_holds, newcomers, record
 
 FIXTURES = ROOT / "tests/fixtures/records"

@@ -10,9 +10,9 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
-from reticent.records.lookup import Selection, pages
-from reticent.records.store import Store
-from reticent.serving import audit_writer as audit_writer
+from reticent.records.audit.lookup import Selection, pages
+from reticent.records.db.store import Store
+from reticent.serving.predict import audit_writer
 from tests.postgres import PASSWORD
 from tests.support import eventually, serving
 

@@ -19,10 +19,10 @@ import pytest
 from reticent.api import logs
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
-from reticent.records.batches import try_writing
-from reticent.records.engines import read_location
-from reticent.records.store import Store
-from reticent.serving import monitoring_cache
+from reticent.records.audit.batches import try_writing
+from reticent.records.db.engines import read_location
+from reticent.records.db.store import Store
+from reticent.serving.background import monitoring_cache
 from tests.postgres import PASSWORD
 from tests.support import ask, eventually, in_process, newcomers, record, run, serving
 

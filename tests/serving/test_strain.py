@@ -16,10 +16,10 @@ import pytest
 from fastapi import Request
 
 from reticent.api import body
-from reticent.records.lookup import find_record
-from reticent.records.store import Store
-from reticent.serving.capacity import Capacity, Share
+from reticent.records.audit.lookup import find_record
+from reticent.records.db.store import Store
 from reticent.serving.errors import ApiError
+from reticent.serving.predict.capacity import Capacity, Share
 from tests.support import eventually, features_of, make_records, serving, without_id
 
 JSON = {"Content-Type": "application/json"}

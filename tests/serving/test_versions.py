@@ -7,7 +7,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from reticent.persistence.storage import load_model
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from tests.support import (
     eventually,
     features_of,

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from reticent.cohort.reading import cohort_from_table
+from reticent.cohort.assembly import cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.model.decision import decide
 from reticent.model.rules import THRESHOLDS

@@ -5,8 +5,8 @@ from itertools import compress
 
 import numpy as np
 
+from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.reading import read_cohort
 from reticent.metrics.ranking import auc
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import parse_rule

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.reading import cohort_from_table
+from reticent.cohort.assembly import cohort_from_table
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.drift import drift_alarm

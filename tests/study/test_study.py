@@ -3,7 +3,7 @@ import re
 import pytest
 
 from reticent import StudyError
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.study.files import open_study
 from tests.support import ROOT
 

@@ -12,7 +12,7 @@ import pytest
 from sklearn.datasets import load_svmlight_file
 
 from reticent import DataError, StudyError, tables
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
 from reticent.study.schema import make_study
 from reticent.tables import read_table
 from reticent.text import fold

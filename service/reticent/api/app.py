@@ -15,7 +15,7 @@ from reticent.api.middleware import PathPrefix, RequestTracking
 from reticent.api.openapi import document_live, introduction
 from reticent.api.routes import ROUTERS
 from reticent.ehr.hooks.fhir_server import FhirServers
-from reticent.serving.background import background_tasks
+from reticent.serving.chores import background_tasks
 from reticent.serving.service import Service
 from reticent.serving.settings import Settings
 

@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 
 from reticent.api.auth.authenticator import Authenticator
 from reticent.records import Caller, Permission
-from reticent.serving.capacity import Share
+from reticent.serving.predict.capacity import Share
 from reticent.serving.service import Service
 
 

@@ -23,7 +23,7 @@ from reticent.api.auth.authenticator import Authenticator
 from reticent.errors import ReticentError, StoreError
 from reticent.persistence.versions import model_folders
 from reticent.records import LOCATION_FILE, location_from_file
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from reticent.serving.metrics import SHARED_FOLDER
 from reticent.serving.settings import ENVIRONMENT_PREFIX, Settings
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from reticent.errors import ModelError, ReticentError, quoted
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import all_versions
-from reticent.records.snapshot import check_snapshot
+from reticent.records.maintenance.snapshot import check_snapshot
 
 FORMAT = 1
 MANIFEST_FILE, RECORDS_FILE, MODELS_FOLDER = "manifest.json", "records.db", "models"

@@ -16,10 +16,10 @@ from reticent.backup.models import Copied, back_up_models, check_models_folder
 from reticent.errors import ReticentError
 from reticent.persistence.versions import flush, model_folders, write_private
 from reticent.records import Caller
-from reticent.records.access import log_access
-from reticent.records.ids import digest_of, time_of
-from reticent.records.snapshot import write_snapshot
-from reticent.records.store import Store
+from reticent.records.access.log import log_access
+from reticent.records.db.ids import digest_of, time_of
+from reticent.records.db.store import Store
+from reticent.records.maintenance.snapshot import write_snapshot
 
 
 def create_backup(

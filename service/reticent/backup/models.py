@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reticent.errors import ModelError
-from reticent.messages import operations
 from reticent.persistence.mappings import mapping_names
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import (
@@ -21,6 +20,7 @@ from reticent.persistence.versions import (
     write_private,
 )
 from reticent.schemas.notices import Notice
+from reticent.wording import operations
 
 _NOTES = (ROLLBACK_FILE, TABLE_FILE, RETIRED_FILE)
 

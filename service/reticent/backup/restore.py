@@ -7,15 +7,15 @@ from pathlib import Path
 from reticent.backup.archive import MODELS_FOLDER, RECORDS_FILE, Manifest, verify
 from reticent.backup.models import Copied, check_models_folder, restore_models
 from reticent.errors import ReticentError
-from reticent.messages import operations
 from reticent.records import Caller
-from reticent.records.access import has_entry
-from reticent.records.credentials import read_keys
-from reticent.records.ids import digest_of
-from reticent.records.merge import Merged, merge_records, tainted_versions
-from reticent.records.snapshot import check_snapshot, open_snapshot
-from reticent.records.store import Store
+from reticent.records.access.credentials import read_keys
+from reticent.records.access.log import has_entry
+from reticent.records.db.ids import digest_of
+from reticent.records.db.store import Store
+from reticent.records.maintenance.merge import Merged, merge_records, tainted_versions
+from reticent.records.maintenance.snapshot import check_snapshot, open_snapshot
 from reticent.schemas.notices import Notice
+from reticent.wording import operations
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from rich.progress import Progress as ProgressBar
 
 from reticent.cohort.outcome.flow import Step
 from reticent.errors import quoted
-from reticent.messages.answers import span_of
 from reticent.schemas.monitoring import Accuracy
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
@@ -20,6 +19,7 @@ from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Rate, Zones
 from reticent.text import visible
 from reticent.training.parallel import Progress
+from reticent.wording.answers import span_of
 
 
 def say(message: str) -> None:

@@ -10,10 +10,10 @@ from reticent.cli.console import print_flow, progress_bar, say, warn
 from reticent.evaluation import report
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.runs import Design, plan_evaluation, validate_model
-from reticent.messages.notice import SIMULATED
 from reticent.persistence.storage import load_model
 from reticent.text import visible
 from reticent.training.parallel import Workers
+from reticent.wording.notice import SIMULATED
 
 _OUT = typer.Option(metavar="DIR", help="The folder for report.html and the CSV tables.")
 

@@ -45,7 +45,7 @@ def create(
     records: Records = None,
 ) -> None:
     """Print a new key, this once. From the first key on, every caller needs one."""
-    from reticent.records.credentials import create_key
+    from reticent.records.access.credentials import create_key
 
     with open_store(records, create=True) as store:
         granted = rights or [Permission.PREDICT]
@@ -57,7 +57,7 @@ def create(
 @keys.command()
 def revoke(name: Name, records: Records = None) -> None:
     """Refuse a key from now on."""
-    from reticent.records.credentials import revoke_key
+    from reticent.records.access.credentials import revoke_key
 
     with open_store(records) as store:
         revoke_key(store, name, operator())
@@ -68,7 +68,7 @@ def revoke(name: Name, records: Records = None) -> None:
 @keys.command("list")
 def list_keys(records: Records = None) -> None:
     """List the keys' names, rights and limits. The keys themselves are not kept."""
-    from reticent.records.credentials import read_keys
+    from reticent.records.access.credentials import read_keys
 
     rows = [["Name", "Rights", "Created", "Revoked", "Expires", "Models"]]
     with open_store(records) as store:
@@ -81,6 +81,6 @@ def list_keys(records: Records = None) -> None:
 
 
 def _wait_for_servers() -> None:
-    from reticent.records.credentials import KEYS_CACHED_SECONDS
+    from reticent.records.access.credentials import KEYS_CACHED_SECONDS
 
     time.sleep(KEYS_CACHED_SECONDS)

@@ -23,7 +23,7 @@ from reticent.tables.files import read_bytes
 from reticent.text import as_text, visible
 
 if TYPE_CHECKING:
-    from reticent.schemas.reading import ChartReading, FeatureReading
+    from reticent.schemas.preview import ChartReading, FeatureReading
 
 mapping = typer.Typer(help="Try and change where a chart holds each feature.", no_args_is_help=True)
 
@@ -99,10 +99,10 @@ def read(
     as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
 ) -> None:
     """Show what is read from a chart, and what is passed over. Nothing is recorded."""
-    from reticent.ehr.fhir.bundles import unpack
-    from reticent.ehr.fhir.identity import Identity, NoPatientError
     from reticent.ehr.fhir.mapped import Mapped
-    from reticent.ehr.fhir.reading import chart_reading
+    from reticent.ehr.fhir.preview import chart_reading
+    from reticent.ehr.fhir.resources.bundles import unpack
+    from reticent.ehr.fhir.resources.identity import Identity, NoPatientError
     from reticent.ehr.hooks.prefetch import read_prefetch
     from reticent.schemas.hooks import HookRequest
 

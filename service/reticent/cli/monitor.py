@@ -18,7 +18,7 @@ from reticent.schemas.times import now
 from reticent.text import counted, visible
 
 if TYPE_CHECKING:
-    from reticent.records.store import Store
+    from reticent.records.db.store import Store
     from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm
 
 _ALARM_STATUS = 3
@@ -35,7 +35,7 @@ def monitor(
 ) -> None:
     """Show how a version is doing in service: share answered, accuracy and alarms."""
     from reticent.monitoring import report as monitoring
-    from reticent.records.declines import count_declines
+    from reticent.records.audit.declines import count_declines
 
     saved = load_model(model_path / find_version(model_path, version) if version else model_path)
     with open_store(records) as store:

@@ -14,13 +14,13 @@ import typer
 from reticent.cli import options
 from reticent.cli.console import print_table, say
 from reticent.errors import ReticentError
-from reticent.messages.notice import SIMULATED
-from reticent.model.equations import equation_of
+from reticent.model.explain.equations import equation_of
 from reticent.model.metadata import Metadata
 from reticent.model.summary import outcome_words
 from reticent.persistence.storage import load_model
 from reticent.schemas.publication import BLANK, Equation, Term
 from reticent.text import as_text, spreadsheet_text, visible
+from reticent.wording.notice import SIMULATED
 
 _NAMES = {
     "ridge": "Logistic regression with a ridge penalty",

@@ -8,14 +8,14 @@ import typer
 from reticent.cli import options
 from reticent.cli.console import print_answer_counts, print_table, print_zones, say, warn
 from reticent.evaluation import recalibration
-from reticent.messages.answers import span_of
-from reticent.messages.notice import SIMULATED
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
 from reticent.schemas.versions import LocalFigures
 from reticent.text import visible
+from reticent.wording.answers import span_of
+from reticent.wording.notice import SIMULATED
 
 _ROWS = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score", "AUC")
 

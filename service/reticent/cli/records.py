@@ -22,7 +22,7 @@ from reticent.study.schema import Study
 from reticent.tables import read_table
 
 if TYPE_CHECKING:
-    from reticent.records.store import Store
+    from reticent.records.db.store import Store
 
 _INCOMPLETE_STATUS = 3
 
@@ -73,7 +73,7 @@ Moment = Annotated[datetime | None, typer.Option(metavar="TIME", parser=_time, h
 
 
 def open_store(location: str | None, *, create: bool = False) -> "Store":
-    from reticent.records.store import Store
+    from reticent.records.db.store import Store
 
     return Store(location or DEFAULT_RECORDS, create=create)
 
@@ -99,7 +99,7 @@ def print_json(content: object) -> None:
 @records.command()
 def show(prediction_id: str, records: Records = None) -> None:
     """Print one prediction, as JSON."""
-    from reticent.records.lookup import show_record
+    from reticent.records.audit.lookup import show_record
 
     with open_store(records) as store:
         if (record := show_record(store, prediction_id, operator())) is None:
@@ -121,7 +121,7 @@ def list_records(
     records: Records = None,
 ) -> None:
     """Print a page of predictions, oldest first, as JSON."""
-    from reticent.records.lookup import Selection, show_page
+    from reticent.records.audit.lookup import Selection, show_page
 
     with open_store(records) as store:
         selection = Selection(patient, model, version, since, before, due=_due(due, models, model))
@@ -143,8 +143,8 @@ def export(
     records: Records = None,
 ) -> None:
     """Write predictions as CSV that is safe to open in a spreadsheet."""
-    from reticent.records.files import export_csv
-    from reticent.records.lookup import Selection
+    from reticent.records.audit.files import export_csv
+    from reticent.records.audit.lookup import Selection
 
     with open_store(records) as store:
         if out and store.file and out.exists() and out.samefile(store.file):
@@ -179,7 +179,7 @@ def import_outcomes(
     records: Records = None,
 ) -> None:
     """Attach the outcomes in a table to their predictions. Repeats are harmless."""
-    from reticent.records import files
+    from reticent.records.audit import files
 
     named = {"id": id_column, "target": target, "date": date, "date_format": date_format}
     wanted = OutcomeTableOptions().model_copy(update=named | {"correction": correction})
@@ -206,7 +206,7 @@ def erase(
     records: Records = None,
 ) -> None:
     """Remove one patient's predictions and outcomes for good, and name what that leaves."""
-    from reticent.records.removal import erase_patient
+    from reticent.records.maintenance.removal import erase_patient
 
     with open_store(records) as store:
         erased = erase_patient(store, patient, operator(), models)
@@ -228,7 +228,7 @@ def prune(
     records: Records = None,
 ) -> None:
     """Remove the predictions made longer ago than this, with their outcomes, for good."""
-    from reticent.records import removal
+    from reticent.records.maintenance import removal
 
     seconds = seconds_in(older_than)
     with open_store(records) as store:
@@ -242,7 +242,7 @@ def prune(
 @records.command()
 def removals(records: Records = None) -> None:
     """Print who removed how many predictions, and when, as JSON."""
-    from reticent.records.removal import list_removals
+    from reticent.records.maintenance.removal import list_removals
 
     with open_store(records) as store:
         print_json(list_removals(store))
@@ -264,7 +264,7 @@ def accesses(
     records: Records = None,
 ) -> None:
     """Print a page of the access log, oldest first, as JSON."""
-    from reticent.records.access import read_accesses
+    from reticent.records.access.log import read_accesses
 
     if action not in (None, *get_args(Action)):
         raise typer.BadParameter(
@@ -294,7 +294,7 @@ def declined(
     records: Records = None,
 ) -> None:
     """Print a page of the patients whose charts were declined, as JSON."""
-    from reticent.records.declines import show_declines
+    from reticent.records.audit.declines import show_declines
 
     asked = {"patient": patient, "model": model, "reason": reason, "after": after, "limit": limit}
     with open_store(records) as store:

@@ -13,7 +13,6 @@ from reticent.cli.console import say, warn
 from reticent.cli.records import Records, length_of_time, open_store, operator
 from reticent.cli.versions import ModelFolder
 from reticent.errors import ReticentError, StudyError
-from reticent.messages import notice
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import check_destination, load_model
 from reticent.persistence.versions import SHADOW_FOLDER, remember_table, remembered_table
@@ -24,6 +23,7 @@ from reticent.study.files import is_study_file, open_study
 from reticent.study.schema import Study, make_study
 from reticent.text import visible
 from reticent.training.parallel import Workers
+from reticent.wording import notice
 
 if TYPE_CHECKING:
     from reticent.monitoring.refresh import Refreshed
@@ -70,7 +70,7 @@ def refresh(
     """Refit on the moving window, and publish the new version if it passes the check."""
     from reticent.monitoring import refresh as refreshing
     from reticent.monitoring.window import recorded_rows, table_rows
-    from reticent.records.access import log_access
+    from reticent.records.access.log import log_access
 
     flags = options.given(window=window, time=time_column, check=check)
     settings = options.given(tune=tune, encoding=encoding)

@@ -14,8 +14,7 @@ from reticent.cli.console import progress_bar, say, warn
 from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import StudyError
-from reticent.evaluation import replay as replaying
-from reticent.messages.notice import SIMULATED
+from reticent.evaluation.replay import windows as replaying
 from reticent.model.rules import parse_rule
 from reticent.output import replacing
 from reticent.study.files import open_study
@@ -23,6 +22,7 @@ from reticent.study.refresh import Refresh
 from reticent.study.schema import Study
 from reticent.training.parallel import Workers
 from reticent.training.tuning import with_settings
+from reticent.wording.notice import SIMULATED
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -113,7 +113,7 @@ def replay(
     print(json.dumps(result.summary()), flush=True)
     warn(result.notices)
     if plot is not None:
-        from reticent.evaluation.replay_plot import render
+        from reticent.evaluation.replay.plot import render
 
         with replacing(plot) as file:
             file.buffer.write(render(result, plot.suffix.lower().removeprefix(".")))

@@ -16,12 +16,10 @@ from reticent.cli.console import (
     warn,
 )
 from reticent.cli.inspect import print_columns
+from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.inspection import summarise
-from reticent.cohort.reading import read_cohort
 from reticent.errors import listed, quoted
-from reticent.messages.answers import span_of
-from reticent.messages.notice import SIMULATED
 from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.summary import named_pairs
@@ -34,6 +32,8 @@ from reticent.study.files import open_study
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
+from reticent.wording.answers import span_of
+from reticent.wording.notice import SIMULATED
 
 _MOST_LISTED = 30
 

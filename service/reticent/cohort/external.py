@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools
+from reticent.cohort.assembly import labelled_cohort, stop_on_doubts
 from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.columns.names import may_flag_no_event
 from reticent.cohort.horizons import censoring_notices, require_follow_up
-from reticent.cohort.names import may_flag_no_event
+from reticent.cohort.inputs.tables import TableReader
 from reticent.cohort.outcome.labelling import Labelled, label_rows
-from reticent.cohort.patients import TableReader
-from reticent.cohort.reading import labelled_cohort, stop_on_doubts
 from reticent.errors import DataError, StudyError, listed, quoted
-from reticent.messages import reading
 from reticent.schemas.features import Column
 from reticent.study.files import overridden
 from reticent.study.schema import Study, make_study
 from reticent.tables import Table, read_table
 from reticent.text import fold, fold_value
+from reticent.wording import tables as reading
 
 
 class External(NamedTuple):

@@ -3,11 +3,11 @@
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.censoring import longest_horizon
 from reticent.errors import HorizonError, quoted
-from reticent.messages import notice
 from reticent.metrics.survival import COMPETING, cumulative_incidences
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted
+from reticent.wording import notice
 
 MANY_UNFOLLOWED = 0.05
 

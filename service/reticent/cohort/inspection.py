@@ -6,16 +6,15 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from reticent.arrays import Floats
+from reticent.cohort.assembly import assemble, outcome_of, screened, study_table
 from reticent.cohort.checks.screening import screen
-from reticent.cohort.features import Features, advice_on_cells, read_features
+from reticent.cohort.columns.features import Features, advice_on_cells, read_features
+from reticent.cohort.columns.inference import count_cells, evident_type
+from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.horizons import censoring_notices
-from reticent.cohort.inference import count_cells, evident_type
-from reticent.cohort.outcome.classes import usual_spellings
 from reticent.cohort.outcome.labelling import Labelled, label_rows
-from reticent.cohort.reading import assemble, outcome_of, screened, study_table
-from reticent.cohort.redcap import one_row_each
+from reticent.cohort.redcap.exports import one_row_each
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
-from reticent.messages import reading
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.inspection import ColumnSummary, Inspection, Role
 from reticent.schemas.notices import Notice
@@ -23,6 +22,7 @@ from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.numbers import plain_numbers
 from reticent.text import fold
+from reticent.wording import tables as reading
 
 _SEVERITIES = ("error", "warning", "note")
 _FEW_LEVELS = range(3, 6)

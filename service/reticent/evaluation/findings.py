@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 from reticent.cohort.cohort import Cohort
 from reticent.errors import quoted
-from reticent.evaluation.baseline import Characteristic
-from reticent.evaluation.groups import Group
-from reticent.evaluation.horizons import Further
-from reticent.evaluation.performance import HeldOut, Performance, ZoneResults
-from reticent.evaluation.risk_verdict import RiskVerdict
-from reticent.evaluation.risks import RiskAssessment
-from reticent.evaluation.verdict import Verdict
-from reticent.messages.answers import span_of
+from reticent.evaluation.measures.baseline import Characteristic
+from reticent.evaluation.measures.horizons import Further
+from reticent.evaluation.measures.performance import HeldOut, Performance, ZoneResults
+from reticent.evaluation.measures.risks import RiskAssessment
+from reticent.evaluation.verdicts.groups import Group
+from reticent.evaluation.verdicts.risk_verdict import RiskVerdict
+from reticent.evaluation.verdicts.verdict import Verdict
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
+from reticent.wording.answers import span_of
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,20 @@ import numpy as np
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.evaluation.baseline import Contrast, contrast_with_model, describe_cohort
-from reticent.evaluation.comparators import RIDGE, cox_risks, cross_validated, ridge_risks
-from reticent.evaluation.differences import absent_classes, feature_shifts, reversed_ranking
 from reticent.evaluation.findings import Findings
-from reticent.evaluation.groups import measure_subgroups
-from reticent.evaluation.horizons import competing_risks, further_horizons
-from reticent.evaluation.levels import judge_fitted, results_at
-from reticent.evaluation.performance import HeldOut
-from reticent.evaluation.risk_verdict import judge_risks
-from reticent.evaluation.risks import assess_risks, risks_of
+from reticent.evaluation.measures.baseline import Contrast, contrast_with_model, describe_cohort
+from reticent.evaluation.measures.comparators import RIDGE, cox_risks, cross_validated, ridge_risks
+from reticent.evaluation.measures.differences import (
+    absent_classes,
+    feature_shifts,
+    reversed_ranking,
+)
+from reticent.evaluation.measures.horizons import competing_risks, further_horizons
+from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.risks import assess_risks, risks_of
+from reticent.evaluation.verdicts.groups import measure_subgroups
+from reticent.evaluation.verdicts.levels import judge_fitted, results_at
+from reticent.evaluation.verdicts.risk_verdict import judge_risks
 from reticent.model.trained import TrainedModel
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study

@@ -11,11 +11,10 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, StudyError
-from reticent.evaluation.competing import recalibrate_competing
-from reticent.evaluation.differences import reversed_classes
-from reticent.evaluation.ranking import ranking_of
+from reticent.evaluation.measures.competing import recalibrate_competing
+from reticent.evaluation.measures.differences import reversed_classes
+from reticent.evaluation.measures.ranking import ranking_of
 from reticent.evaluation.runs import Source, read_other
-from reticent.messages import notice
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc
 from reticent.model.decision import Decisions, decide
@@ -30,8 +29,9 @@ from reticent.schemas.versions import Lineage, LocalFigures, Recalibrated
 from reticent.training.crossfit import decide_all
 from reticent.training.fit import FitResult
 from reticent.training.recalibration import recalibrate_horizons
+from reticent.training.thresholds.validation import summarise
 from reticent.training.train import validated, validation_notices
-from reticent.training.validation import summarise
+from reticent.wording import notice
 
 _ENOUGH_OF_A_CLASS = 100  # the usual least for judging calibration (Vergouwe 2005)
 _MOST_DECLINED = 0.1

@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from reticent.cohort.assembly import cohort_from_table, study_table
 from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.external import External, label_external, site_study
 from reticent.cohort.outcome.labelling import label_rows
-from reticent.cohort.reading import cohort_from_table, study_table
 from reticent.errors import StudyError, listed, quoted
-from reticent.evaluation import nested
-from reticent.evaluation.by_site import Sites, read_sites, validate_by_site
-from reticent.evaluation.by_time import Periods, read_periods, validate_by_time
+from reticent.evaluation.designs import nested
+from reticent.evaluation.designs.by_site import Sites, read_sites, validate_by_site
+from reticent.evaluation.designs.by_time import Periods, read_periods, validate_by_time
+from reticent.evaluation.designs.overlap import TrainingRecord, without_trained
 from reticent.evaluation.model_findings import ModelFindings, model_findings
-from reticent.evaluation.overlap import TrainingRecord, without_trained
 from reticent.evaluation.study_findings import StudyFindings, study_findings
-from reticent.messages import evaluation
 from reticent.model.rules import parse_rule
 from reticent.model.trained import TrainedModel
 from reticent.study.files import open_study, overridden
@@ -26,6 +25,7 @@ from reticent.tables import Table
 from reticent.text import as_text, fold
 from reticent.training.own import check_own
 from reticent.training.parallel import Workers
+from reticent.wording import evaluation
 
 Source = Path | Table
 

@@ -3,22 +3,22 @@
 from dataclasses import dataclass, replace
 
 from reticent.cohort.horizons import censoring_notices
-from reticent.evaluation.baseline import describe_cohort
-from reticent.evaluation.by_site import BySite
-from reticent.evaluation.by_time import ByTime
-from reticent.evaluation.comparators import COMPARATORS, LOGISTIC
+from reticent.evaluation.designs.by_site import BySite
+from reticent.evaluation.designs.by_time import ByTime
+from reticent.evaluation.designs.nested import Evaluation
+from reticent.evaluation.designs.other_cohort import OtherCohort, assess_other
 from reticent.evaluation.findings import Findings
-from reticent.evaluation.groups import measure_subgroups
-from reticent.evaluation.horizons import competing_risks, further_horizons
-from reticent.evaluation.levels import usual_results
-from reticent.evaluation.nested import Evaluation
-from reticent.evaluation.other_cohort import OtherCohort, assess_other
-from reticent.evaluation.performance import Performance, ZoneResults
-from reticent.evaluation.risk_verdict import judge_risks
-from reticent.evaluation.risks import assess_risks, risks_of
-from reticent.evaluation.sample_size import SampleSize, check_sample_size
-from reticent.evaluation.significance import Comparison, compare_methods
-from reticent.evaluation.verdict import (
+from reticent.evaluation.measures.baseline import describe_cohort
+from reticent.evaluation.measures.comparators import COMPARATORS, LOGISTIC
+from reticent.evaluation.measures.horizons import competing_risks, further_horizons
+from reticent.evaluation.measures.performance import Performance, ZoneResults
+from reticent.evaluation.measures.risks import assess_risks, risks_of
+from reticent.evaluation.measures.sample_size import SampleSize, check_sample_size
+from reticent.evaluation.measures.significance import Comparison, compare_methods
+from reticent.evaluation.verdicts.groups import measure_subgroups
+from reticent.evaluation.verdicts.levels import usual_results
+from reticent.evaluation.verdicts.risk_verdict import judge_risks
+from reticent.evaluation.verdicts.verdict import (
     Verdict,
     calls_both,
     found_words,
@@ -28,8 +28,8 @@ from reticent.evaluation.verdict import (
 )
 from reticent.model.rules import RULES, parse_rule
 from reticent.study.schema import Study
-from reticent.training.cutoffs import stated_thresholds
 from reticent.training.own import own_notices
+from reticent.training.thresholds.cutoffs import stated_thresholds
 
 
 @dataclass(frozen=True)

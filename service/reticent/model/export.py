@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from reticent.messages.notice import SIMULATED
 from reticent.schemas.predictions import Prediction
 from reticent.study.schema import Study
 from reticent.text import as_text, spreadsheet_text
+from reticent.wording.notice import SIMULATED
 
 CSV_COLUMNS = (
     "id",

@@ -1,11 +1,11 @@
 """What the certified rule proves, in words."""
 
-from reticent.messages.answers import span_of
 from reticent.model.metadata import Metadata
 from reticent.model.rules import Certificate
 from reticent.schemas.predictions import Guarantee
 from reticent.schemas.thresholds import Thresholds
 from reticent.uncertainty.certification import LEVEL
+from reticent.wording.answers import span_of
 
 CONFIDENCE = 1 - 2 * LEVEL
 _VOID = (

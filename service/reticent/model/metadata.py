@@ -5,8 +5,6 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from reticent.cohort.outcome.flow import Step
-from reticent.messages.answers import PatientWarning
-from reticent.messages.validation import withheld
 from reticent.model.rules import Rule
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
@@ -16,6 +14,8 @@ from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones,
 from reticent.schemas.versions import Lineage, Recalibrated
 from reticent.study.schema import Study
 from reticent.text import fold
+from reticent.wording.answers import PatientWarning
+from reticent.wording.validation import withheld
 
 Fields = dict[str, float | int | str | None]
 

@@ -10,11 +10,11 @@ from reticent.classifiers.cox import Hazards
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.model import Blend
 from reticent.model.blend.preprocessing import Preprocessor
-from reticent.model.ensemble.model import Ensemble
 from reticent.model.guards import Guards, Spread
 from reticent.model.policies import own_risk
 from reticent.model.predictor import Course, Predictor, RawPredictions, Scale
 from reticent.model.rules import Pair
+from reticent.model.voting.model import Ensemble
 
 _WHOLE = 1 - 1e-10  # so that the two risks, once rounded, never add up to more than 1
 

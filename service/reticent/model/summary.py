@@ -3,12 +3,12 @@
 import re
 from html import escape
 
-from reticent.messages.answers import span_of
-from reticent.messages.notice import SIMULATED
 from reticent.model.metadata import Metadata
 from reticent.model.prognosis import blend_of
 from reticent.model.trained import TrainedModel
 from reticent.text import counted, visible
+from reticent.wording.answers import span_of
+from reticent.wording.notice import SIMULATED
 
 _MOST_NAMED = 12
 _SAYS_LITTLE = re.compile(r"[-+\d.]+|y|yes|true|positive", re.IGNORECASE)

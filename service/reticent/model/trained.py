@@ -9,10 +9,9 @@ import numpy as np
 
 from reticent.arrays import Floats, sigmoid
 from reticent.classifiers.own import ESTIMATOR
-from reticent.cohort.patients import TableReader
-from reticent.cohort.values import PatientReader
+from reticent.cohort.columns.values import PatientReader
+from reticent.cohort.inputs.tables import TableReader
 from reticent.errors import HorizonError
-from reticent.messages import notice
 from reticent.model.blend.next_tests import rank_tests
 from reticent.model.decision import (
     ANSWERED,
@@ -21,9 +20,9 @@ from reticent.model.decision import (
     REASONS,
     decide,
 )
-from reticent.model.details import pair_details
-from reticent.model.effects import feature_effects
-from reticent.model.explanation import explain
+from reticent.model.explain.details import pair_details
+from reticent.model.explain.effects import feature_effects
+from reticent.model.explain.explanation import explain
 from reticent.model.guarantee import state_guarantee
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor, RawPredictions
@@ -47,6 +46,7 @@ from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
 from reticent.text import as_text
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
+from reticent.wording import notice
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
 

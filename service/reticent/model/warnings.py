@@ -5,9 +5,6 @@ from functools import lru_cache
 import numpy as np
 
 from reticent.arrays import Bools, Floats, is_unavailable
-from reticent.messages import answers
-from reticent.messages.answers import PatientWarning
-from reticent.messages.validation import doubt_about, hardly_called, out_of_reach
 from reticent.model.decision import (
     ATYPICAL_PATIENT,
     BELOW_THRESHOLD,
@@ -21,6 +18,9 @@ from reticent.model.wording import competing_name
 from reticent.schemas.features import UNSEEN
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
+from reticent.wording import answers
+from reticent.wording.answers import PatientWarning
+from reticent.wording.validation import doubt_about, hardly_called, out_of_reach
 
 
 class Warner:

@@ -2,14 +2,14 @@
 
 import re
 
-from reticent.messages import answers
-from reticent.messages.answers import PatientWarning, percent
 from reticent.model.metadata import Metadata
 from reticent.model.rules import Rule
 from reticent.schemas.predictions import Prediction, Sentence, Wording
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
 from reticent.text import counted
+from reticent.wording import answers
+from reticent.wording.answers import PatientWarning, percent
 
 _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|true|false|positive|negative", re.I)
 _REASONS = {

@@ -9,18 +9,18 @@ from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import MANY_UNFOLLOWED
 from reticent.cohort.outcome.censoring import weighable_until
-from reticent.messages import evaluation, notice
-from reticent.messages.answers import span_of
 from reticent.metrics.answers import count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.reported import Reported
-from reticent.records.outcomes import timed
+from reticent.records.audit.outcomes import timed
 from reticent.schemas.monitoring import Accuracy, Alarm
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Rate, Zones
+from reticent.wording import evaluation, notice
+from reticent.wording.answers import span_of
 
 
 @dataclass(frozen=True)

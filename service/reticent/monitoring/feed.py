@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, case, func, select
 
-from reticent.records.ids import first_id_at
-from reticent.records.store import Store
-from reticent.records.tables import accesses, outcomes, predictions, removals
+from reticent.records.db.ids import first_id_at
+from reticent.records.db.store import Store
+from reticent.records.db.tables import accesses, outcomes, predictions, removals
 from reticent.schemas.times import now
 
 Rows = Sequence[Row[*tuple[Any, ...]]]

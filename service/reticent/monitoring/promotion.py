@@ -11,7 +11,7 @@ from reticent.model.decision import decide
 from reticent.model.trained import TrainedModel
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures
-from reticent.training.validation import summarise
+from reticent.training.thresholds.validation import summarise
 
 LEAST_CHECKED = 30
 LEAST_CHECKED_PER_CLASS = 3

@@ -11,7 +11,7 @@ from reticent.arrays import Ints, take
 from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import HorizonError, StudyError, TooFewPatientsError
-from reticent.evaluation.overlap import TrainingRecord, find_overlap
+from reticent.evaluation.designs.overlap import TrainingRecord, find_overlap
 from reticent.metrics.survival import COMPETING
 from reticent.model.metadata import Metadata
 from reticent.model.rules import VOTING_CERTIFIED

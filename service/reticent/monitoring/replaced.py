@@ -7,10 +7,10 @@ from sqlalchemy import func, select
 
 from reticent.persistence.storage import SavedModel
 from reticent.persistence.versions import versions
-from reticent.records.ids import first_id_at
+from reticent.records.db.ids import first_id_at
+from reticent.records.db.store import Store
+from reticent.records.db.tables import predictions
 from reticent.records.reports import KeptReport
-from reticent.records.store import Store
-from reticent.records.tables import predictions
 
 
 def unreported_versions(

@@ -12,7 +12,6 @@ import numpy as np
 from sqlalchemy import select
 
 from reticent.arrays import Bools, take
-from reticent.messages import notice
 from reticent.model.decision import REASONS
 from reticent.monitoring.accuracy import (
     accuracy,
@@ -28,9 +27,9 @@ from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported
 from reticent.persistence.storage import SavedModel
-from reticent.records.lookup import is_due
-from reticent.records.store import Store
-from reticent.records.tables import is_real, predictions
+from reticent.records.audit.lookup import is_due
+from reticent.records.db.store import Store
+from reticent.records.db.tables import is_real, predictions
 from reticent.schemas.monitoring import (
     Accuracy,
     Alarm,
@@ -43,6 +42,7 @@ from reticent.schemas.monitoring import (
 )
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Zones
+from reticent.wording import notice
 
 
 class _Verdict(NamedTuple):

@@ -12,8 +12,8 @@ from reticent.arrays import Bools, Floats, Ints, join, take
 from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
-from reticent.records.entries import stored_thresholds
-from reticent.records.outcomes import endings_of
+from reticent.records.audit.entries import stored_thresholds
+from reticent.records.audit.outcomes import endings_of
 from reticent.schemas.times import zoned
 
 _ID = "S36"

@@ -17,17 +17,17 @@ import orjson
 
 from reticent.arrays import take
 from reticent.errors import HorizonError, PatientError
-from reticent.messages import operations
 from reticent.monitoring.accuracy import accuracy, judge
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable
 from reticent.persistence.storage import SavedModel
-from reticent.records.entries import as_fields, mark_unavailable, stored_thresholds
-from reticent.records.ids import first_id_at
-from reticent.records.store import Store
+from reticent.records.audit.entries import as_fields, mark_unavailable, stored_thresholds
+from reticent.records.db.ids import first_id_at
+from reticent.records.db.store import Store
 from reticent.schemas.monitoring import ComparedVersion, ShadowComparison
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.schemas.thresholds import Thresholds
+from reticent.wording import operations
 
 _Pair = tuple[Any, Any]
 """A record, and the same as it would be had the shadow answered."""

@@ -12,24 +12,24 @@ import orjson
 from sqlalchemy import Row, func, select
 
 from reticent.arrays import Floats, Ints, join, take
+from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import are_among, keys_of_ids, keys_of_values
-from reticent.cohort.reading import read_cohort
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, DoubtError, PatientError, StudyError, listed, quoted
-from reticent.evaluation.ranking import ranking_of
-from reticent.messages import notice
+from reticent.evaluation.measures.ranking import ranking_of
 from reticent.metrics.survival import EVENT, FollowUp
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
-from reticent.records.outcomes import endings_of, timed
-from reticent.records.store import Store
-from reticent.records.tables import is_real, predictions, subject
+from reticent.records.audit.outcomes import endings_of, timed
+from reticent.records.db.store import Store
+from reticent.records.db.tables import is_real, predictions, subject
 from reticent.schemas.notices import Notice
 from reticent.schemas.times import now, zoned
 from reticent.study.durations import YEAR
 from reticent.study.schema import Study
 from reticent.text import fold_value
+from reticent.wording import notice
 
 _MOST_UNREPORTED = 0.2
 _LEAST_DISTINCT = 0.99

@@ -7,11 +7,11 @@ from reticent.classifiers.estimator import FittedEstimator
 from reticent.classifiers.onnx import OnnxGraph
 from reticent.model.blend.model import Blend
 from reticent.model.blend.scaling import Unscaled
-from reticent.model.ensemble.model import Ensemble
 from reticent.model.predictor import Predictor
 from reticent.model.prognosis import Prognosis
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
+from reticent.model.voting.model import Ensemble
 
 
 def converted(model: TrainedModel) -> TrainedModel:

@@ -4,12 +4,12 @@ import json
 import re
 from typing import Any
 
-from reticent.messages import notice
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.persistence import format2
 from reticent.persistence.document import Document
 from reticent.persistence.layouts import Arrays
+from reticent.wording import notice
 
 _SHARED_PARTS = ("encoder", "spread", "guards", "training")
 _CALIBRATORS = {

@@ -17,14 +17,14 @@ from reticent.model.blend.model import Blend, Limits, Weighting
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.blend.recalibration import Recalibration
 from reticent.model.blend.scaling import Scaler, Unscaled
-from reticent.model.ensemble.calibration import Calibration, CalibratorKey, calibrator_keys
-from reticent.model.ensemble.classifiers import FittedClassifiers
-from reticent.model.ensemble.model import Ensemble
-from reticent.model.ensemble.refits import TrainingRows, Transduction
 from reticent.model.guards import Guards, Spread
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.model.prognosis import CompetingRisk, Prognosis
+from reticent.model.voting.calibration import Calibration, CalibratorKey, calibrator_keys
+from reticent.model.voting.classifiers import FittedClassifiers
+from reticent.model.voting.model import Ensemble
+from reticent.model.voting.refits import TrainingRows, Transduction
 from reticent.persistence.document import Document
 from reticent.persistence.layouts import CALIBRATORS, Arrays, read_part, write_part
 

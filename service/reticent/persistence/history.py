@@ -5,7 +5,6 @@ from pathlib import Path
 
 from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.errors import ModelError
-from reticent.messages import operations
 from reticent.persistence.storage import MANIFEST_FILE, load_model, read_metadata
 from reticent.persistence.versions import (
     all_versions,
@@ -17,6 +16,7 @@ from reticent.persistence.versions import (
 )
 from reticent.schemas.notices import Notice
 from reticent.schemas.versions import Version
+from reticent.wording import operations
 
 
 def versions_in(folder: Path) -> list[str]:

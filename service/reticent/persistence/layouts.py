@@ -25,8 +25,8 @@ from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Limits, Weighting
 from reticent.model.blend.recalibration import Recalibration
 from reticent.model.blend.scaling import Scaler
-from reticent.model.ensemble.refits import TrainingRows
 from reticent.model.guards import Guards, Spread
+from reticent.model.voting.refits import TrainingRows
 from reticent.uncertainty.conformal import Conformal
 from reticent.uncertainty.dcp import Arctangent
 from reticent.uncertainty.direct import Direct

@@ -6,10 +6,10 @@ from sqlalchemy import select, update
 
 from reticent.errors import ReticentError
 from reticent.records import Caller
-from reticent.records.access import write_access
-from reticent.records.inserts import insert_missing
-from reticent.records.store import Store
-from reticent.records.tables import alarms
+from reticent.records.access.log import write_access
+from reticent.records.db.inserts import insert_missing
+from reticent.records.db.store import Store
+from reticent.records.db.tables import alarms
 from reticent.schemas.monitoring import AlarmKind, Monitoring, RaisedAlarm
 from reticent.schemas.times import now, zoned
 

@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 from sqlalchemy import select, update
 
 from reticent.records.alarms import note_alarms
-from reticent.records.inserts import insert_new
-from reticent.records.store import Store
-from reticent.records.tables import reports
+from reticent.records.db.inserts import insert_new
+from reticent.records.db.store import Store
+from reticent.records.db.tables import reports
 from reticent.schemas.monitoring import Monitoring
 
 

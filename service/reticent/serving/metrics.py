@@ -10,12 +10,12 @@ from prometheus_client.metrics_core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from reticent.records.entries import Entry
+from reticent.records.audit.entries import Entry
+from reticent.records.maintenance.status import Status
 from reticent.records.reports import KeptReport
-from reticent.records.status import Status
 from reticent.schemas.monitoring import ShadowComparison
 from reticent.schemas.times import zoned
-from reticent.serving.loaded_models import LoadedModels
+from reticent.serving.registry.loaded_models import LoadedModels
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 

@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 from anyio.to_thread import run_sync
 
 from reticent.records import Caller
-from reticent.records.entries import Subject, mark_unavailable
-from reticent.records.lookup import find_record, show_record
+from reticent.records.audit.entries import Subject, mark_unavailable
+from reticent.records.audit.lookup import find_record, show_record
 from reticent.schemas.records import Record, Review
 from reticent.schemas.requests import PredictResponse, RecordedPrediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.serving.errors import ApiError
-from reticent.serving.job import PredictionJob
+from reticent.serving.predict.job import PredictionJob
 from reticent.serving.service import Abandoned, Service
 
 _OWN_FOR = timedelta(hours=24)  # as long as an idempotency key would fetch the answer again

@@ -9,15 +9,16 @@ from reticent.errors import PatientError, listed
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller
-from reticent.records.batches import Batch, Claim, Earlier
-from reticent.records.entries import Subject
-from reticent.records.ids import digest_of
-from reticent.records.store import Store
+from reticent.records.audit.batches import Batch, Claim, Earlier
+from reticent.records.audit.entries import Subject
+from reticent.records.db.ids import digest_of
+from reticent.records.db.store import Store
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.requests import PredictRequest
-from reticent.serving.audit_writer import AuditWriter
-from reticent.serving.batcher import MicroBatcher
-from reticent.serving.capacity import Capacity
+from reticent.serving.background.health import RecordsHealth
+from reticent.serving.background.monitoring_cache import MonitoringCache
+from reticent.serving.background.refusals import RefusalLog
+from reticent.serving.background.shadows import Shadows
 from reticent.serving.errors import (
     ApiError,
     KeyReusedError,
@@ -25,15 +26,14 @@ from reticent.serving.errors import (
     invalid_request,
     require_model,
 )
-from reticent.serving.health import RecordsHealth
-from reticent.serving.job import Answers, Keyed, PredictionJob, Retry, reply
 from reticent.serving.metrics import Metrics
-from reticent.serving.monitoring_cache import MonitoringCache
-from reticent.serving.refits import RefitProcess
-from reticent.serving.refusals import RefusalLog
-from reticent.serving.registry import ModelRegistry
+from reticent.serving.predict.audit_writer import AuditWriter
+from reticent.serving.predict.batcher import MicroBatcher
+from reticent.serving.predict.capacity import Capacity
+from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry, reply
+from reticent.serving.predict.refits import RefitProcess
+from reticent.serving.registry.registry import ModelRegistry
 from reticent.serving.settings import Settings
-from reticent.serving.shadows import Shadows
 
 Abandoned = Callable[[], Awaitable[bool]]
 """Says whether the caller has gone."""

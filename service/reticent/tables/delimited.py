@@ -7,12 +7,12 @@ from contextlib import suppress
 from itertools import islice
 
 from reticent.errors import DataError, row_error
-from reticent.messages import reading
 from reticent.tables.grid import HEADER_SEARCH_ROWS, Row, find_header, is_header, no_header
 from reticent.tables.layout import Layout
 from reticent.tables.limits import LONGEST_ROW
 from reticent.tables.source import SEPARATORS, Text, too_long
 from reticent.text import tidy
+from reticent.wording import tables as reading
 
 _HEAD_CHARACTERS = 2**21
 

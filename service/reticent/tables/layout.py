@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from reticent.errors import DataError, Fault, TableError, quoted
-from reticent.messages import reading
 from reticent.schemas.features import Feature
 from reticent.schemas.notices import Notice
 from reticent.tables.grid import Cell, Row, Table, check_width, joined
@@ -19,6 +18,7 @@ from reticent.tables.margins import (
     unit_in,
 )
 from reticent.text import as_text, fold
+from reticent.wording import tables as reading
 
 BLOCK_BYTES = 8 * 2**20
 _BYTES_PER_CELL = 70

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from reticent.errors import DataError, Fault, TableError, listed, quoted
-from reticent.messages import reading
 from reticent.tables.grid import (
     HEADER_SEARCH_ROWS,
     Cell,
@@ -19,6 +18,7 @@ from reticent.tables.grid import (
 from reticent.tables.layout import Layout
 from reticent.tables.source import Source
 from reticent.text import fold
+from reticent.wording import tables as reading
 
 Merge = tuple[int, int, int]
 """A merged cell's first and last row, from 1, and its column, from 0."""

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import IO, Self, cast
 
 from reticent.errors import DataError, row_error
-from reticent.messages import reading
 from reticent.schemas.notices import Notice
 from reticent.tables.files import WESTERN, check_size, encoding_of, file_errors, not_text
 from reticent.tables.limits import LONGEST_ROW, WHOLE, Limits
+from reticent.wording import tables as reading
 
 SEPARATORS = ",;\t| "
 

@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any
 
 from reticent.errors import DataError
-from reticent.messages import reading
 from reticent.tables.grid import Cell, Row, Table, to_cell
 from reticent.tables.limits import WHOLE, TooManyRowsError
 from reticent.tables.native import read_spreadsheet
 from reticent.tables.sheets import Merge, Sheet, read_sheet
 from reticent.tables.source import Source
+from reticent.wording import tables as reading
 
 _ZERO_PADDED = re.compile("00+")
 _LITERALS = re.compile(r'"[^"]*"|\\.')

@@ -6,10 +6,10 @@ from reticent.arrays import Floats, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.model.ensemble.classifiers import FittedClassifiers
-from reticent.model.ensemble.refits import Transduction
 from reticent.model.guards import Spread
 from reticent.model.rules import Rule
+from reticent.model.voting.classifiers import FittedClassifiers
+from reticent.model.voting.refits import Transduction
 from reticent.study.schema import Study, classifier_settings
 from reticent.text import fold
 from reticent.training.feature_selection import select_features

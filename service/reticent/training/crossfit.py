@@ -18,18 +18,18 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import DataError
 from reticent.model.decision import Decisions, decide
-from reticent.model.ensemble.calibration import Calibration
-from reticent.model.ensemble.classifiers import ClassifierOutputs, FittedClassifiers
-from reticent.model.ensemble.refits import check_rows
 from reticent.model.guards import GuardInputs, Guards, Spread
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import Pair, Rule
+from reticent.model.voting.calibration import Calibration
+from reticent.model.voting.classifiers import ClassifierOutputs, FittedClassifiers
+from reticent.model.voting.refits import check_rows
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
 from reticent.training.classifiers import fit_classifiers
-from reticent.training.pair_selection import keep_best, merit
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING, LeftOut, Splits
+from reticent.training.voting.pair_selection import keep_best, merit
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from reticent.cohort.assembly import cohort_from_table
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.reading import cohort_from_table
 from reticent.cohort.simulation import FOLLOW_UP_STUDY, simulate_follow_up
 from reticent.schemas.features import Feature
 from reticent.study.schema import Study

@@ -13,7 +13,7 @@ from reticent.arrays import Bools, Floats, Ints, join, sigmoid
 from reticent.classifiers import fitting
 from reticent.classifiers.logistic import Hyperplane
 from reticent.cohort.cohort import Cohort
-from reticent.model.equations import MOST_TERMS, regressions_of
+from reticent.model.explain.equations import MOST_TERMS, regressions_of
 from reticent.model.rules import Rule
 from reticent.schemas.publication import BLANK, EQUATION_LEVEL, Comparison, Equation, Term
 from reticent.study.schema import Study, classifier_settings

@@ -14,22 +14,22 @@ from reticent.cohort.encoding import Encoder
 from reticent.metrics.survival import COMPETING
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.decision import decide
-from reticent.model.ensemble.model import Ensemble
-from reticent.model.ensemble.refits import Transduction
 from reticent.model.predictor import Predictor
 from reticent.model.prognosis import CompetingRisk, Prognosis, in_step
 from reticent.model.rules import Rule, in_framework
+from reticent.model.voting.model import Ensemble
+from reticent.model.voting.refits import Transduction
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study, classifier_settings
 from reticent.training.blend.crossfit import BlendFits, rule_of
 from reticent.training.blend.members import Member
-from reticent.training.certification import Certifier, set_aside
 from reticent.training.crossfit import CrossFit, FoldResult, decide_all
-from reticent.training.cutoffs import Targets, choose_thresholds, stated_thresholds
 from reticent.training.own import check_own, own_settings
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING
+from reticent.training.thresholds.certification import Certifier, set_aside
+from reticent.training.thresholds.cutoffs import Targets, choose_thresholds, stated_thresholds
 from reticent.training.tuning import with_settings
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort
 from reticent.model.decision import Decisions, decide
-from reticent.model.ensemble.calibration import Calibration, calibrator_keys
-from reticent.model.ensemble.model import Ensemble
 from reticent.model.guards import Guards
 from reticent.model.predictor import Predictor
 from reticent.model.rules import Rule
+from reticent.model.voting.calibration import Calibration, calibrator_keys
+from reticent.model.voting.model import Ensemble
 from reticent.study.schema import Study
 from reticent.training.classifiers import fit_classifiers
 from reticent.training.crossfit import require_both_classes

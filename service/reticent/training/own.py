@@ -13,7 +13,6 @@ from reticent.classifiers.own import EQUATION, OWN_CLASSIFIERS, SCORE, ScoreCurv
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import DataError, StudyError, listed, quoted
-from reticent.messages import notice
 from reticent.metrics.ranking import auc
 from reticent.model.rules import parse_rule
 from reticent.schemas.features import Column
@@ -21,6 +20,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.equation import PublishedEquation
 from reticent.study.schema import Study
 from reticent.text import fold, fold_value
+from reticent.wording import notice
 
 _CLEARLY = 2.5  # standard errors, which a useless equation passes in under 1% of cohorts
 

@@ -11,18 +11,18 @@ from reticent.cohort.cohort import Cohort
 from reticent.errors import ModelError, TooFewPatientsError, quoted
 from reticent.model.blend.model import Blend
 from reticent.model.blend.recalibration import Draws, Recalibration
-from reticent.model.ensemble.calibration import Calibration
-from reticent.model.ensemble.model import Ensemble
 from reticent.model.policies import own_risk
 from reticent.model.predictor import Predictor
 from reticent.model.prognosis import Prognosis
 from reticent.model.rules import Certificate
 from reticent.model.trained import TrainedModel
+from reticent.model.voting.calibration import Calibration
+from reticent.model.voting.model import Ensemble
 from reticent.study.schema import Study
-from reticent.training.certification import set_aside
 from reticent.training.crossfit import FoldResult
 from reticent.training.fit import FitResult, certified, with_cutoffs
 from reticent.training.splits import assign_folds
+from reticent.training.thresholds.certification import set_aside
 
 _SLOPE_PRECISION = 6.0  # a prior that the slope stays, give or take 0.4; it steadies small sites
 _LEAST_OF_A_CLASS = 20  # with fewer, the error of the new level rivals what it would mend

@@ -14,8 +14,6 @@ from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices, incidence
 from reticent.cohort.keys import pack_keys
-from reticent.messages import notice
-from reticent.messages.validation import as_one_warning, out_of_reach, shortfall
 from reticent.metrics.answers import zones
 from reticent.model.metadata import Metadata
 from reticent.model.references import observe
@@ -25,14 +23,21 @@ from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.training.crossfit import decide_all
-from reticent.training.cutoffs import as_flags, usual_targets
 from reticent.training.diagnostics import gap_notices, tied_risks
 from reticent.training.equations import fit_equations
 from reticent.training.examples import make_up_patients
 from reticent.training.fit import FitResult, fit_horizons
 from reticent.training.own import own_notices
 from reticent.training.parallel import Workers
-from reticent.training.validation import common_levels, differing_levels, lowest_refuted, validate
+from reticent.training.thresholds.cutoffs import as_flags, usual_targets
+from reticent.training.thresholds.validation import (
+    common_levels,
+    differing_levels,
+    lowest_refuted,
+    validate,
+)
+from reticent.wording import notice
+from reticent.wording.validation import as_one_warning, out_of_reach, shortfall
 
 _LIBRARIES = ("reticent", "numpy", "scipy", "scikit-learn")
 

@@ -16,9 +16,9 @@ from reticent.api.auth.oidc import Provider
 from reticent.api.auth.tokens import Clients, issuer_of
 from reticent.errors import StoreError
 from reticent.records import ANONYMOUS, Caller, Grant, Permission
-from reticent.records.credentials import KEY_PREFIX, KEYS_CACHED_SECONDS, read_keys
-from reticent.records.ids import digest_of
-from reticent.records.store import Store
+from reticent.records.access.credentials import KEY_PREFIX, KEYS_CACHED_SECONDS, read_keys
+from reticent.records.db.ids import digest_of
+from reticent.records.db.store import Store
 from reticent.serving.errors import ApiError
 from reticent.serving.settings import Settings
 

@@ -24,7 +24,7 @@ from reticent.api.auth.key_sets import (
 )
 from reticent.errors import ReticentError, quoted
 from reticent.records import Grant, Permission
-from reticent.records.credentials import check_limit
+from reticent.records.access.credentials import check_limit
 from reticent.serving.settings import is_secure
 
 _LONGEST_NAME = 256

@@ -21,8 +21,8 @@ from reticent.api.auth.identity import (
 from reticent.api.auth.key_sets import ALGORITHMS, KeySet, key_file, keys_at
 from reticent.errors import ReticentError, quoted
 from reticent.records import Grant, Permission
-from reticent.records.credentials import spend_token
-from reticent.records.store import Store
+from reticent.records.access.credentials import spend_token
+from reticent.records.db.store import Store
 from reticent.schemas.features import Texts
 from reticent.schemas.times import now
 from reticent.serving.settings import Settings, is_secure

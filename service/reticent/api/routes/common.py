@@ -15,8 +15,8 @@ from reticent.api.dependencies import Admission, get_caller, get_service
 from reticent.records import Permission
 from reticent.schemas.errors import ErrorResponse
 from reticent.schemas.requests import A_HORIZON
-from reticent.serving.capacity import Share
-from reticent.serving.job import Keyed
+from reticent.serving.predict.capacity import Share
+from reticent.serving.predict.job import Keyed
 
 Horizon = Annotated[float | None, Query(description=A_HORIZON)]
 OWN_BODY = "x-own-body"

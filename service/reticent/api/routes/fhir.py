@@ -11,17 +11,17 @@ from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import FHIR
 from reticent.api.routes.common import Horizon, errors, new_router, open_router, own_body
 from reticent.ehr.fhir.assessment import read_chart
-from reticent.ehr.fhir.bundles import Chart, unpack
 from reticent.ehr.fhir.conformance import capability_statement
 from reticent.ehr.fhir.examples import example_bundle
-from reticent.ehr.fhir.identity import Identity, NoPatientError
 from reticent.ehr.fhir.mapped import find_mapped
-from reticent.ehr.fhir.reading import chart_reading
+from reticent.ehr.fhir.preview import chart_reading
 from reticent.ehr.fhir.recording import recorded
+from reticent.ehr.fhir.resources.bundles import Chart, unpack
+from reticent.ehr.fhir.resources.identity import Identity, NoPatientError
 from reticent.ehr.fhir.risk_assessment import risk_assessment
 from reticent.records import Permission
 from reticent.schemas.fhir import Bundle
-from reticent.schemas.reading import ChartReading
+from reticent.schemas.preview import ChartReading
 from reticent.schemas.requests import IN_A_QUERY, QueryThreshold
 from reticent.schemas.thresholds import parse_threshold
 from reticent.serving.errors import field_problem, invalid_request

@@ -13,7 +13,7 @@ from reticent.ehr.hooks.calls import answer_call
 from reticent.ehr.hooks.discovery import describe_service
 from reticent.ehr.hooks.examples import example_call
 from reticent.records import Permission
-from reticent.records.feedback import add_feedback
+from reticent.records.audit.feedback import add_feedback
 from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import FeedbackReceipt, FeedbackRequest, HookRequest
 

@@ -9,11 +9,11 @@ from reticent.api.body import parse_body, read_body
 from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.routes.common import Horizon, errors, new_router, own_body
 from reticent.errors import ModelError
-from reticent.model.equations import equation_of
+from reticent.model.explain.equations import equation_of
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
 from reticent.records.alarms import NoSuchAlarmError, acknowledge_alarm, list_alarms
-from reticent.records.declines import count_declines
+from reticent.records.audit.declines import count_declines
 from reticent.schemas.models import (
     ModelDetail,
     ModelList,
@@ -29,8 +29,8 @@ from reticent.schemas.monitoring import (
     ShadowComparison,
 )
 from reticent.schemas.publication import EffectList, Equation
-from reticent.serving.descriptions import describe, summarise
 from reticent.serving.errors import ApiError
+from reticent.serving.registry.descriptions import describe, summarise
 
 router = new_router("Models", Permission.PREDICT, Permission.MONITOR, Permission.RECORDS)
 monitoring_router = new_router("Models", Permission.MONITOR, Permission.RECORDS)

@@ -15,7 +15,7 @@ from reticent.api.routes.common import (
 )
 from reticent.errors import PatientError
 from reticent.records import Permission
-from reticent.records.outcomes import NO_SUCH_PREDICTION, Report, attach
+from reticent.records.audit.outcomes import NO_SUCH_PREDICTION, Report, attach
 from reticent.schemas.requests import (
     OutcomeReceipt,
     OutcomesRequest,

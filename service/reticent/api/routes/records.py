@@ -12,11 +12,11 @@ from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import workbook_response
 from reticent.api.routes.common import BINARY, errors, new_router
 from reticent.records import Caller, Permission
-from reticent.records.access import read_accesses
-from reticent.records.declines import show_declines
-from reticent.records.files import export_csv
-from reticent.records.lookup import Selection, has_more_than, show_page, show_record
-from reticent.records.removal import erase_patient
+from reticent.records.access.log import read_accesses
+from reticent.records.audit.declines import show_declines
+from reticent.records.audit.files import export_csv
+from reticent.records.audit.lookup import Selection, has_more_than, show_page, show_record
+from reticent.records.maintenance.removal import erase_patient
 from reticent.schemas.records import (
     AccessPage,
     AccessQuery,

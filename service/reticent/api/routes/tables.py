@@ -11,15 +11,15 @@ from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import CSV, JSON, preferred, workbook_response
 from reticent.api.routes.common import BINARY, FILE_BODY, IDEMPOTENCY_KEY, errors, keyed, new_router
 from reticent.records import Permission
-from reticent.records.files import import_outcomes, outcome_columns
+from reticent.records.audit.files import import_outcomes, outcome_columns
 from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
 from reticent.schemas.tables import TableOptions, TableResponse
 from reticent.serving.errors import ApiError
-from reticent.serving.job import Retry
+from reticent.serving.predict.job import Retry
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
+from reticent.serving.uploads.files import uploaded_table
 from reticent.serving.uploads.limits import Limits
-from reticent.serving.uploads.reading import uploaded_table
 from reticent.serving.uploads.table import Upload, read_upload
 
 router = new_router("Predictions", Permission.PREDICT)

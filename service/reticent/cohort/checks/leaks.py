@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort import names
-from reticent.messages import doubts
+from reticent.cohort.columns import names
 from reticent.metrics.ranking import auc, separation
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
+from reticent.wording import doubts
 
 # The best single measurements in real diagnosis reach an AUC of about 0.99, and the best yes-or-no
 # tests about 0.96. A name such as final_dx is evidence too, and then less is enough.

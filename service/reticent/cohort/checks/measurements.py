@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort import names
-from reticent.cohort.spellings import not_recorded
-from reticent.messages import doubts
+from reticent.cohort.columns import names
+from reticent.cohort.columns.spellings import not_recorded
 from reticent.metrics.ranking import separation
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.text import as_text
+from reticent.wording import doubts
 
 _USUAL_CODE = re.compile(r"-?(?:9*[6-9]|77+|88+|111+|222+|333+|444+|555+|666+)(?:\.9+)?|-\d")
 _PLAIN_CODE = re.compile(r"(?:-9+|999+)(?:\.9+)?")

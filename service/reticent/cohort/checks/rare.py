@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from reticent.arrays import Floats, Ints
-from reticent.cohort.spellings import is_stock_word
+from reticent.cohort.columns.spellings import is_stock_word
 from reticent.errors import quoted
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from reticent.arrays import Floats, Ints
-from reticent.cohort import names
 from reticent.cohort.checks.leaks import Known, leaks
 from reticent.cohort.checks.measurements import clear_codes, doubtful_numbers, share_of_false_zeros
 from reticent.cohort.checks.rare import (
@@ -15,15 +14,17 @@ from reticent.cohort.checks.rare import (
     rare_categories,
     without_categories,
 )
-from reticent.cohort.features import Features
-from reticent.cohort.spellings import is_stock_word
+from reticent.cohort.columns import names
+from reticent.cohort.columns.features import Features
+from reticent.cohort.columns.spellings import is_stock_word
 from reticent.errors import Fault
-from reticent.messages import doubts, reading
 from reticent.schemas.features import UNSEEN, Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import as_text, fold
+from reticent.wording import doubts
+from reticent.wording import tables as reading
 
 _ENOUGH_ROWS = 30
 _STRAY = 0.01

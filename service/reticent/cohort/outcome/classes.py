@@ -1,18 +1,18 @@
 """The two classes of a cohort, and which of them is the positive one."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from reticent.arrays import Bools, Ints
+from reticent.cohort.columns.spellings import usual_spellings
 from reticent.errors import DataError, quoted
-from reticent.messages import reading
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.tables.numbers import readings
 from reticent.text import fold_value
+from reticent.wording import tables as reading
 
 LEAST_PATIENTS_PER_CLASS = 10
 
@@ -26,14 +26,6 @@ _NEGATIVE_WORDS = re.compile(
     "|healthy|alive|survived"
 )
 _GOOD_STATES = re.compile("well|survivors?|surviving|cured|recovered|(?:in )?remission")
-
-
-def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
-    """Map each folded value to the way it is most often written."""
-    spellings: dict[str, str] = {}
-    for text, _ in Counter(texts).most_common():
-        spellings.setdefault(fold_value(text), text)
-    return spellings
 
 
 def read_outcome(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort import names
+from reticent.cohort.columns import names
 from reticent.cohort.outcome import intervals
 from reticent.cohort.outcome.flow import Flow
 from reticent.cohort.outcome.times import (
@@ -18,13 +18,13 @@ from reticent.cohort.outcome.times import (
     unevenly_undated,
 )
 from reticent.errors import DataError, quoted
-from reticent.messages import reading
 from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.schemas.notices import Notice
 from reticent.study.durations import TimeUnit
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import Hints, are_numbers
+from reticent.wording import tables as reading
 
 _DAY = 1 / 365
 _LONG_FOR_A_COHORT = 50  # years; few cohorts run so long, and many run as many months

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort import names
-from reticent.messages import doubts
+from reticent.cohort.columns import names
 from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import fold_value
+from reticent.wording import doubts
 
 _MOST = 0.9
 _ADJOINING = 1.01 / 365  # years; the next interval may begin on the next day

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Bools, Ints, take
-from reticent.cohort import names
-from reticent.cohort.ids import read_ids
+from reticent.cohort.columns import names
+from reticent.cohort.columns.ids import read_ids
+from reticent.cohort.columns.values import training_values
 from reticent.cohort.outcome.events import read_follow_up
 from reticent.cohort.outcome.flow import Flow, Step
 from reticent.cohort.outcome.statuses import doubtful_censoring, doubtful_event, read_statuses
 from reticent.cohort.outcome.visits import choose_visits, read_futures
-from reticent.cohort.redcap import one_row_each
-from reticent.cohort.values import training_values
+from reticent.cohort.redcap.exports import one_row_each
 from reticent.errors import DataError, StudyError, quoted
-from reticent.messages import notice
 from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.schemas.features import ALWAYS_MISSING, Column
 from reticent.schemas.notices import Notice
@@ -25,6 +24,7 @@ from reticent.study.schema import Study
 from reticent.study.visits import Condition, Visits
 from reticent.tables import Table
 from reticent.text import fold, fold_value
+from reticent.wording import notice
 
 
 @dataclass(frozen=True)

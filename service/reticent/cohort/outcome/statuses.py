@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Ints
-from reticent.cohort import names
-from reticent.cohort.outcome.classes import evident_positive, negative_name, usual_spellings
-from reticent.cohort.spellings import is_stock_word
+from reticent.cohort.columns import names
+from reticent.cohort.columns.spellings import is_stock_word, usual_spellings
+from reticent.cohort.outcome.classes import evident_positive, negative_name
 from reticent.errors import DataError, listed, quoted
-from reticent.messages import doubts
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import fold_value
+from reticent.wording import doubts
 
 _MOST_STATUSES = 12
 _DEATH = re.compile(r"(?<!not )(?<!no )\b(?:dead|deaths?|died|deceased)\b")

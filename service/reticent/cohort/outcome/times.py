@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.values import training_values
+from reticent.cohort.columns.values import training_values
 from reticent.errors import DataError
-from reticent.messages import doubts
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.durations import PER_YEAR, TimeUnit
@@ -18,6 +17,7 @@ from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import IN_VISITS, Hints, read_dates
 from reticent.text import fold
+from reticent.wording import doubts
 
 _LIFETIME = 120
 _MOST_UNEVEN = 0.1  # between the shares of events and of others that have no time

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.names import may_flag_no_event
+from reticent.cohort.columns.names import may_flag_no_event
 from reticent.cohort.outcome.flow import Flow
 from reticent.cohort.outcome.times import (
     coded_times,

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from reticent.ehr.fhir.bundles import Chart
-from reticent.ehr.fhir.demographics import from_patient
-from reticent.ehr.fhir.eligibility import Conditions, of_patient
-from reticent.ehr.fhir.findings import Finding, Objection, label_of
-from reticent.ehr.fhir.identity import Identity
+from reticent.ehr.fhir.features.demographics import from_patient
+from reticent.ehr.fhir.features.eligibility import Conditions, of_patient
+from reticent.ehr.fhir.features.findings import Finding, Objection, label_of
+from reticent.ehr.fhir.features.observations import Results
+from reticent.ehr.fhir.features.presence import Lists
 from reticent.ehr.fhir.mapped import Mapped
-from reticent.ehr.fhir.observations import Results
-from reticent.ehr.fhir.presence import Lists
+from reticent.ehr.fhir.resources.bundles import Chart
+from reticent.ehr.fhir.resources.identity import Identity
 from reticent.schemas.features import Column
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Threshold, Thresholds

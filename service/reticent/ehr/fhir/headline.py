@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from reticent.ehr.fhir.assessment import UNSEEN_RECORD, Assessment
-from reticent.messages.answers import DOUBTS, NOT_LOW_RISK, zone_name
 from reticent.model.wording import risk_words
+from reticent.wording.answers import DOUBTS, NOT_LOW_RISK, zone_name
 
 _OBSTACLES = {
     "missing_data": "too few current results",

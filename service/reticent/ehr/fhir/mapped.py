@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from reticent.messages.answers import span_of
 from reticent.persistence.mappings import FROM_THE_STUDY
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.features import Column
 from reticent.serving.errors import ApiError
-from reticent.serving.registry import ModelRegistry
+from reticent.serving.registry.registry import ModelRegistry
 from reticent.study.fhir import FhirMapping, Origin
 from reticent.study.schema import Study
+from reticent.wording.answers import span_of
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.examples import PATIENT as EXAMPLE_PATIENT
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.records import Caller
-from reticent.records.access import log_access
-from reticent.records.declines import Decline, add_decline
-from reticent.records.entries import Subject, mark_unavailable
-from reticent.records.ids import digest_of
-from reticent.records.lookup import last_record
+from reticent.records.access.log import log_access
+from reticent.records.audit.declines import Decline, add_decline
+from reticent.records.audit.entries import Subject, mark_unavailable
+from reticent.records.audit.lookup import last_record
+from reticent.records.db.ids import digest_of
 from reticent.schemas.fhir import Json, pruned
 from reticent.serving.errors import KeyReusedError
-from reticent.serving.job import Answers, Keyed, PredictionJob, Retry
+from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry
 from reticent.serving.service import Abandoned, Service
 
 _REUSED_FOR = timedelta(days=30)  # short beside a horizon, which counts from the prediction

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from reticent.ehr.fhir.assessment import Assessment
-from reticent.ehr.fhir.findings import label_of
+from reticent.ehr.fhir.features.findings import label_of
 from reticent.ehr.fhir.headline import headline
 from reticent.ehr.fhir.markup import escaped, one_line, plain, section
 from reticent.ehr.fhir.wording import at_horizon, sections

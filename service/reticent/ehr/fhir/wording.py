@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 from reticent.ehr.fhir.assessment import Assessment
-from reticent.ehr.fhir.findings import Finding, amount, label_of
+from reticent.ehr.fhir.features.findings import Finding, amount, label_of
 from reticent.ehr.fhir.headline import answer_words
-from reticent.messages.answers import (
+from reticent.model.wording import competing_name, risk_words
+from reticent.persistence.mappings import FROM_THE_STUDY
+from reticent.schemas.predictions import HorizonRisk, Prediction
+from reticent.wording.answers import (
     NOT_LOW_RISK,
     TESTS_SHOWN,
     no_test_settles,
@@ -13,10 +16,7 @@ from reticent.messages.answers import (
     rounded_down,
     span_of,
 )
-from reticent.messages.notice import SIMULATED
-from reticent.model.wording import competing_name, risk_words
-from reticent.persistence.mappings import FROM_THE_STUDY
-from reticent.schemas.predictions import HorizonRisk, Prediction
+from reticent.wording.notice import SIMULATED
 
 _MOST_FACTORS = 4
 _REASONS = {

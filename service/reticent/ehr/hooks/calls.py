@@ -4,10 +4,10 @@ import logging
 from datetime import UTC, datetime
 
 from reticent.ehr.fhir.assessment import Assessment, read_chart
-from reticent.ehr.fhir.bundles import LONGEST_ID
-from reticent.ehr.fhir.identity import split_reference
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.recording import record_decline, recorded
+from reticent.ehr.fhir.resources.bundles import LONGEST_ID
+from reticent.ehr.fhir.resources.identity import split_reference
 from reticent.ehr.hooks.cards import cards
 from reticent.ehr.hooks.fetching import Fetched, fetch_lacking
 from reticent.ehr.hooks.fhir_server import FhirServers

@@ -8,7 +8,7 @@ from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.headline import headline
 from reticent.ehr.fhir.markup import plain, section
 from reticent.ehr.fhir.wording import sections
-from reticent.records.ids import digest_of
+from reticent.records.db.ids import digest_of
 from reticent.schemas.fhir import Json
 
 _LONGEST_SUMMARY = 139

@@ -4,13 +4,13 @@ import re
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
-from reticent.ehr.fhir import presence
+from reticent.ehr.fhir.features import presence
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.markup import plain
-from reticent.messages.notice import SIMULATED
 from reticent.schemas.fhir import Json
 from reticent.study.codes import Code
 from reticent.study.durations import DAY, YEAR, seconds_in
+from reticent.wording.notice import SIMULATED
 
 HOOK = "patient-view"
 KINDS = {"patient": ("Patient",), "observations": ("Observation",), **presence.KINDS}

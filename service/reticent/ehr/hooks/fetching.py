@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 from anyio.to_thread import run_sync
 
-from reticent.ehr.fhir.bundles import PAGED, WITHHELD, Chart, link_of, unpack
-from reticent.ehr.fhir.elements import part
-from reticent.ehr.fhir.identity import Identity, NoPatientError, split_reference
 from reticent.ehr.fhir.mapped import Mapped
+from reticent.ehr.fhir.resources.bundles import PAGED, WITHHELD, Chart, link_of, unpack
+from reticent.ehr.fhir.resources.elements import part
+from reticent.ehr.fhir.resources.identity import Identity, NoPatientError, split_reference
 from reticent.ehr.hooks.discovery import PATIENT_TOKEN, templates
 from reticent.ehr.hooks.fhir_server import FetchError, FhirServers, Session
 from reticent.ehr.hooks.prefetch import template_of

@@ -10,8 +10,8 @@ import httpx
 import orjson
 from anyio.to_thread import run_sync
 
-from reticent.ehr.fhir.bundles import link_of
-from reticent.ehr.fhir.elements import number, part
+from reticent.ehr.fhir.resources.bundles import link_of
+from reticent.ehr.fhir.resources.elements import number, part
 from reticent.schemas.fhir import Json, items
 from reticent.schemas.hooks import HookRequest
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from reticent.ehr.fhir.bundles import WITHHELD, Chart, unpack
-from reticent.ehr.fhir.identity import Identity, NoPatientError, split_reference
 from reticent.ehr.fhir.mapped import Mapped
+from reticent.ehr.fhir.resources.bundles import WITHHELD, Chart, unpack
+from reticent.ehr.fhir.resources.identity import Identity, NoPatientError, split_reference
 from reticent.ehr.hooks.discovery import KINDS, needed_keys, templates
 from reticent.schemas.hooks import HookRequest
 from reticent.serving.errors import ApiError, field_problem, invalid_request

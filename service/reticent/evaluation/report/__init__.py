@@ -7,9 +7,9 @@ from pathlib import Path
 from reticent.errors import ReticentError
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.report.sheets import SHEETS, as_csv, make_sheets
-from reticent.messages import notice
 from reticent.output import replace_together
 from reticent.schemas.notices import Notice
+from reticent.wording import notice
 
 __all__ = ["PAGE", "check_folder", "render", "write"]
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from reticent.evaluation.baseline import Contrast
-from reticent.evaluation.by_site import BySite
+from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.findings import Findings
-from reticent.evaluation.groups import Group
-from reticent.evaluation.performance import Performance
+from reticent.evaluation.measures.baseline import Contrast
+from reticent.evaluation.measures.performance import Performance
+from reticent.evaluation.measures.summaries import Share, Summary, standardised_difference
 from reticent.evaluation.report.rows import SIDES, Cell, Row, estimates, prefixed
 from reticent.evaluation.study_findings import StudyFindings
-from reticent.evaluation.summaries import Share, Summary, standardised_difference
+from reticent.evaluation.verdicts.groups import Group
 
 _MEASURES = {"auc": "auc", "slope": "slope", "ratio": "observed_over_expected"}
 

@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from reticent.arrays import Ints
-from reticent.evaluation.performance import CURVE_THRESHOLDS, HeldOut
+from reticent.evaluation.measures.performance import CURVE_THRESHOLDS, HeldOut
+from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment
 from reticent.evaluation.report.drawing import GREY, LINES, RIGHT, WIDTH, WRONG, image, label
 from reticent.evaluation.report.histograms import EDGES, reach_of, risk_bars
 from reticent.evaluation.report.words import spelt_out
-from reticent.evaluation.risks import DECISION_THRESHOLDS, RiskAssessment
-from reticent.messages.answers import span_of
 from reticent.model.rules import THRESHOLDS, Pair
+from reticent.wording.answers import span_of
 
 _MARKERS = "os^"
 _DOTS: dict[str, Any] = {"marker": "o", "markersize": 3, "clip_on": False}

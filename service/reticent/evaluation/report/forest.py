@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from reticent.evaluation.by_site import BySite
-from reticent.evaluation.groups import Group
+from reticent.evaluation.designs.by_site import BySite
+from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.report.drawing import GREY, RIGHT, WIDTH, image, label
-from reticent.evaluation.resampling import Estimate
+from reticent.evaluation.verdicts.groups import Group
 
 _ROWS_ON_A_PAGE = 32
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, take
 from reticent.classifiers.cox import COX
-from reticent.evaluation.comparators import COMPARATORS
-from reticent.evaluation.pairs import COMPARED_CLASSIFIERS
-from reticent.evaluation.performance import HeldOut
-from reticent.evaluation.risks import RiskAssessment
-from reticent.evaluation.significance import COMPARED_METHODS
+from reticent.evaluation.measures.comparators import COMPARATORS
+from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS
+from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.risks import RiskAssessment
+from reticent.evaluation.measures.significance import COMPARED_METHODS
 from reticent.model.rules import Pair
 from reticent.uncertainty import Votes
 

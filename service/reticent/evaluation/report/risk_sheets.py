@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from reticent.evaluation.horizons import Further
+from reticent.evaluation.measures.horizons import Further
+from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment
 from reticent.evaluation.report.histograms import risk_bars
 from reticent.evaluation.report.rows import Row, estimates
-from reticent.evaluation.risks import DECISION_THRESHOLDS, RiskAssessment
 
 
 def risk_sheets(risks: RiskAssessment | None, further: Further) -> dict[str, list[Row]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from reticent.evaluation.resampling import Estimate
+from reticent.evaluation.measures.resampling import Estimate
 
 Cell = str | float | None
 Row = Mapping[str, Cell]

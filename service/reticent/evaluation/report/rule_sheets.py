@@ -7,8 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from reticent.evaluation.findings import Findings
-from reticent.evaluation.pairs import MEASURES, PairResults, pair_thresholds
-from reticent.evaluation.performance import CURVE_THRESHOLDS, HeldOut, Performance, ZoneResults
+from reticent.evaluation.measures.pairs import MEASURES, PairResults, pair_thresholds
+from reticent.evaluation.measures.performance import (
+    CURVE_THRESHOLDS,
+    HeldOut,
+    Performance,
+    ZoneResults,
+)
 from reticent.evaluation.report.histograms import EDGES, estimate_bars
 from reticent.evaluation.report.rows import SIDES, Cell, Row, estimates, prefixed
 from reticent.evaluation.study_findings import StudyFindings

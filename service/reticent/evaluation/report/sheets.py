@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
+from reticent.evaluation.designs.other_cohort import OtherCohort
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.model_findings import ModelFindings
-from reticent.evaluation.other_cohort import OtherCohort
 from reticent.evaluation.report import cohort_sheets, rule_sheets
 from reticent.evaluation.report.checklist import checklist
 from reticent.evaluation.report.risk_sheets import STEMS, risk_sheets

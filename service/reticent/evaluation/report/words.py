@@ -3,11 +3,11 @@
 import re
 
 from reticent.evaluation.findings import Findings
-from reticent.messages.answers import span_of
 from reticent.model.rules import Rule
 from reticent.study.schema import Study
 from reticent.study.visits import Condition
 from reticent.text import as_text, counted, fold_value
+from reticent.wording.answers import span_of
 
 _NAMES = {
     "nb": "naive Bayes",

@@ -6,22 +6,22 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from reticent.errors import Fault, TableError
-from reticent.messages import reading
 from reticent.model.decision import REASONS
 from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
 from reticent.model.wording import risk_words
 from reticent.persistence.storage import SavedModel
-from reticent.records.entries import Subject
+from reticent.records.audit.entries import Subject
 from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.notices import Notice
 from reticent.schemas.tables import TableOptions, TableResponse, TableRow
 from reticent.schemas.thresholds import parse_threshold
-from reticent.serving.job import Answers, PredictionJob
+from reticent.serving.predict.job import Answers, PredictionJob
 from reticent.serving.settings import Settings
+from reticent.serving.uploads.files import uploaded_table
 from reticent.serving.uploads.limits import Limits
-from reticent.serving.uploads.reading import uploaded_table
 from reticent.tables import Table
 from reticent.text import fold
+from reticent.wording import tables as reading
 
 _LONGEST_ID = 256
 

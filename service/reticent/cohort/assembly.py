@@ -1,0 +1,176 @@
+"""From a table and a study to a cohort."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, take
+from reticent.cohort.checks.copies import with_copies_joined
+from reticent.cohort.checks.leaks import Known
+from reticent.cohort.checks.screening import screen
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.columns.features import Features, advice_on_cells, completed, read_features
+from reticent.cohort.columns.inference import infer_column
+from reticent.cohort.columns.values import training_values
+from reticent.cohort.horizons import require_follow_up
+from reticent.cohort.keys import keys_of_ids, keys_of_rows
+from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS, read_outcome
+from reticent.cohort.outcome.labelling import Labelled, label_rows
+from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
+from reticent.errors import DoubtError, StudyError, TableError
+from reticent.schemas.features import Column, Feature
+from reticent.schemas.notices import Notice
+from reticent.study.fhir_checks import check_mapping
+from reticent.study.schema import Study
+from reticent.tables import Table, read_table
+from reticent.text import fold
+from reticent.wording import tables as reading
+
+
+class Outcome(NamedTuple):
+    classes: tuple[str, str]
+    labels: Bools
+    notices: list[Notice]
+
+
+def read_cohort(study: Study) -> Cohort:
+    """Read the table that a study names."""
+    return cohort_from_table(study_table(study), study)
+
+
+def study_table(study: Study) -> Table:
+    if study.data is None:
+        raise StudyError('The study names no table. Add data = "cohort.csv", or pass --data.')
+    return read_table(study.data, study.named_columns, study.sheet, study.encoding)
+
+
+def cohort_from_table(table: Table, study: Study) -> Cohort:
+    """Read a cohort, or stop with every fault and doubt."""
+    rows, outcome, features = _read(table, study, LEAST_PATIENTS_PER_CLASS)
+    stop_on_doubts([*rows.notices, *features.notices])
+    return assemble(rows, outcome, features, study)
+
+
+def cohort_despite_doubts(table: Table, study: Study, least: int) -> Cohort:
+    """Its doubts become warnings. Each class must have ``least`` patients."""
+    cohort = assemble(*_read(table, study, least), study)
+    warned = (
+        replace(n, severity="warning") if n.severity == "error" else n for n in cohort.notices
+    )
+    return replace(cohort, notices=tuple(warned))
+
+
+def stop_on_doubts(notices: Sequence[Notice]) -> None:
+    if doubts := _doubts(notices):
+        raise DoubtError("\n".join(doubts))
+
+
+def _doubts(notices: Sequence[Notice]) -> list[str]:
+    return [notice.message for notice in notices if notice.severity == "error"]
+
+
+def _read(table: Table, study: Study, least: int) -> tuple[Labelled, Outcome, Features]:
+    table.require(study.named_columns)
+    rows = label_rows(table, study)
+    features = read_features(rows.table, study, rows.outcome_columns)
+    outcome = outcome_of(rows, features.table, study, least)
+    features = screened(rows, outcome, features, study)
+    if faults := features.faults:
+        advice = [advice_on_cells(study)] if any(f.code == "bad_cell" for f in faults) else []
+        advice += _doubts([*rows.notices, *features.notices])
+        raise TableError(*faults, advice="\n".join(advice))
+    return rows, outcome, features
+
+
+def screened(rows: Labelled, outcome: Outcome, features: Features, study: Study) -> Features:
+    labels = np.zeros(len(rows.known), dtype=bool)
+    labels[rows.known] = outcome.labels
+    settled = rows.known
+    if rows.follow_up:
+        settled = settled & rows.follow_up.known(study.horizons[0])
+    known = Known(rows.outcome_columns[0], labels, settled, rows.patients, rows.follow_up)
+    return screen(features, study, rows.patients, known)
+
+
+def outcome_of(
+    rows: Labelled, table: Table, study: Study, least: int = LEAST_PATIENTS_PER_CLASS
+) -> Outcome:
+    if rows.classes is not None:
+        return Outcome(rows.classes, np.equal(rows.outcomes, rows.classes[1]), [])
+    name = rows.outcome_columns[0]
+    meanings = table.declared.get(table.find(name) or name, Feature()).recode
+    found = read_outcome(name, rows.outcomes, rows.patients, study.positive, meanings, least)
+    return Outcome(*found)
+
+
+def assemble(rows: Labelled, outcome: Outcome, features: Features, study: Study) -> Cohort:
+    table, columns, values = rows.table, features.columns, features.values
+    classes, labels = outcome.classes, outcome.labels
+    notices = [*rows.notices, *outcome.notices, *features.notices]
+    if study.fhir:
+        check_mapping(study.fhir, columns, classes)
+    used = {fold(column.name) for column in columns}
+    ended = rows.follow_up.years if rows.follow_up else labels
+    patients = with_copies_joined(np.column_stack([values, ended]), rows.patients)
+    if copies := len(np.unique(rows.patients)) - len(np.unique(patients)):
+        rows = replace(rows, patients=patients)
+        notices.append(reading.copied_rows(copies))
+    cohort = replace(
+        labelled_cohort(rows, study, columns, classes, values, labels),
+        other_columns=tuple(name for name in table.columns if fold(name) not in used),
+        notices=tuple(notices),
+        keys=(keys_of_ids(table.texts(study.id)) if study.id else keys_of_rows(values))[rows.known],
+    )
+    for view in cohort.by_horizon:
+        require_follow_up(view, LEAST_PATIENTS_PER_CLASS)
+    return cohort
+
+
+def labelled_cohort(
+    rows: Labelled,
+    study: Study,
+    columns: Sequence[Column],
+    classes: tuple[str, str],
+    values: Floats,
+    labels: Bools,
+) -> Cohort:
+    """``values`` are those of all the rows, and ``labels`` of those that enter the cohort."""
+    cohort = Cohort(
+        tuple(columns),
+        classes,
+        values[rows.known],
+        labels,
+        rows.patients[rows.known],
+        flow=rows.flow,
+        subgroups=read_subgroups(rows, study, columns, values),
+        follow_up=take(rows.follow_up, rows.known),
+        horizons=study.horizons if rows.follow_up else (),
+    )
+    if rows.follow_up is None or not study.drops_censored:
+        return cohort
+    whole = replace(rows.follow_up, free=None)
+    labels = whole.labels(cohort.horizons[0])
+    everyone = {"values": values, "labels": labels, "patients": rows.patients, "subgroups": {}}
+    return replace(cohort, unabridged=replace(cohort, follow_up=whole, **everyone))  # type: ignore[arg-type]
+
+
+def read_subgroups(
+    rows: Labelled, study: Study, columns: Sequence[Column], values: Floats
+) -> Subgroups:
+    """Group the labelled rows by the study's columns, which need not be features."""
+    if not study.subgroups:
+        return usual_subgroups(columns, values[rows.known])
+    features = {fold(column.name): column for column in columns}
+    subgroups = {}
+    for name in study.subgroups:
+        column = features.get(fold(name))
+        if column is None:
+            column, _ = infer_column(
+                rows.table, name, completed(Feature(), name, study), chosen=True
+            )
+            assert column is not None
+        cells = training_values(rows.table, [column], study.decimal)[0][rows.known, 0]
+        subgroups[name] = split(column, cells)
+    return subgroups

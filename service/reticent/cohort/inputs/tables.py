@@ -1,0 +1,201 @@
+"""New patients, read against the features of a model: from a file, an upload or Python."""
+
+import pickle
+import weakref
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from numbers import Integral, Real
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
+
+from reticent.arrays import Floats
+from reticent.cohort.columns.cells import CellReader
+from reticent.cohort.columns.ids import likely_id, read_ids
+from reticent.cohort.redcap.exports import has_several_rows, one_row_each
+from reticent.errors import MOST_PROBLEMS, PatientError, Problem, TableError, shortened
+from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
+from reticent.study.schema import Study
+from reticent.tables import Blocks, Table
+from reticent.tables.grid import Cell, joined, to_cell
+from reticent.text import as_text, fold
+from reticent.wording import tables as reading
+
+
+class Block(NamedTuple):
+    ids: list[str]
+    """The id column's cells, or else the rows' numbers."""
+    values: Floats
+
+
+class _Spool:
+    """Blocks that wait until the whole table is checked: the first in memory, the rest on disk."""
+
+    def __init__(self) -> None:
+        self.rows, self._waiting = 0, 0
+        self._first: list[Block] = []
+        self._file: IO[bytes] | None = None
+
+    def add(self, block: Block) -> None:
+        self.rows += len(block.ids)
+        if not self._first:
+            self._first.append(block)
+            return
+        if self._file is None:
+            self._file = TemporaryFile()  # noqa: SIM115  # it has no name, so no other program opens it
+            weakref.finalize(self, self._file.close)
+        pickle.dump(block, self._file)
+        self._waiting += 1
+
+    def blocks(self) -> Iterator[Block]:
+        yield from self._first
+        if self._file:
+            self._file.seek(0)
+            for _ in range(self._waiting):
+                yield pickle.load(self._file)
+
+
+@dataclass(frozen=True)
+class NewPatients:
+    id_column: str | None
+    notices: list[Notice]
+    blocks: Callable[[], Iterator[Block]]
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """Reads tables of new patients as a model's training table was read."""
+
+    columns: Sequence[Column]
+    ignored: Sequence[str] = ()
+    """The training table's columns that are no features."""
+    unused: Collection[str] = ()
+    """The features that selection left out. Only these may be absent."""
+    study: Study = field(default_factory=Study)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def joins_rows(self) -> bool:
+        """Whether the training table was an export with several rows for each patient."""
+        return has_several_rows(Table("", dict.fromkeys(self.ignored, ()), ()), self.study)
+
+    def one_row_each(self, table: Table) -> Table:
+        """Join a REDCap record's rows as training did. Any other table stays as it is."""
+        return one_row_each(table, self.study, self.names, outcome=False)
+
+    def read(
+        self, blocks: Blocks, id_column: str | None = None, decimal: str | None = None
+    ) -> NewPatients:
+        """Check the whole table before giving any of it. Memory is bounded by a block's size."""
+        reader, held = CellReader(self.columns, decimal), _Spool()
+        marks_used: set[tuple[str | None, ...]] = set()
+        unnamed: set[int] = set()
+        for table in self._whole_records(blocks):
+            table.require(filter(None, [id_column]))
+            ids, unknown = self._other_columns(table, id_column)
+            reader.survey(complete := self._completed(table))
+            held.add(Block(_ids(table, ids, held.rows), reader.read(complete)))
+            marks_used.add(reader.marks)
+            unnamed.update(table.unnamed)
+        if len(marks_used) > 1:  # a later block settled a mark, so earlier ones were misjudged
+            reader.forget_problems()
+            held = _Spool()
+            for own in self._whole_records(blocks):
+                held.add(Block(_ids(own, ids, held.rows), reader.read(self._completed(own))))
+        reader.raise_problems()
+        found = [*table.notices, *map(reading.unnamed_column, sorted(unnamed))]
+        others = (name for name in table.columns if fold(name) not in map(fold, self.names))
+        offered = None if ids else likely_id(others)
+        found += [reading.id_offered(offered)] if offered else []
+        found += [reading.unknown_column(unknown)] if unknown else []
+        return NewPatients(ids, found, held.blocks)
+
+    def read_whole(self, table: Table, decimal: str | None = None) -> Block:
+        return next(self.read(lambda: [table], decimal=decimal).blocks())
+
+    def read_records(
+        self, records: Sequence[Mapping[Any, Any]], decimal: str | None = None
+    ) -> Block:
+        """Read mappings as the rows of a table, in which an absent field is an empty cell.
+
+        A program gets ``PatientError``, and gets it for an unknown field too: it sees no warnings.
+        """
+        names = {fold(name): name for name in (*self.ignored, *self.names)}
+        names.setdefault("id", "id")
+        cells: dict[
+            str, list[Cell]
+        ] = {  # an empty checkbox is unticked, but an absent one is unknown
+            column.name: ["?" if "" in column.recode else ""] * len(records)
+            for column in self.columns
+        }
+        spellings = {key: names.get(fold(str(key))) for key in set().union(*records)}
+        problems, ids = [], _row_numbers(len(records), 0)
+        id_name = names.get(fold(self.study.id)) if self.study.id else None
+        if id_name is None and names["id"] not in (*self.names, *self.ignored):
+            id_name = "id"
+        for row, record in enumerate(records):
+            seen = set()
+            for key, value in record.items():
+                if (name := spellings[key]) is None or name in seen:
+                    why = "this feature is given twice" if name else "the model has no such feature"
+                    problems.append(Problem(row, shortened(str(key)), why))
+                    continue
+                if name == id_name:
+                    ids[row] = as_text(value)  # untouched, so that the caller can join on it
+                elif name in cells:
+                    cells[name][row] = _cell(value)
+                seen.add(name)
+        try:
+            block = self.read_whole(Table("The patients", cells, range(len(records))), decimal)
+        except TableError as error:
+            problems += [
+                Problem(row, fault.column or "", fault.public or fault.message)
+                for fault in error.faults
+                for row in fault.rows[:MOST_PROBLEMS]
+            ]
+        if problems:
+            raise PatientError(sorted(problems, key=lambda p: (p.patient, p.field))[:MOST_PROBLEMS])
+        return Block(ids, block.values)
+
+    def _whole_records(self, blocks: Blocks) -> Iterator[Table]:
+        """A REDCap record's rows may stand in different blocks, so such a table is read whole."""
+        rest = iter(blocks())
+        first = next(rest)
+        if has_several_rows(first, self.study):
+            yield self.one_row_each(joined(chain([first], rest)))
+        else:
+            yield from chain([first], rest)
+
+    def _completed(self, table: Table) -> Table:
+        absent = [name for name in self.names if table.find(name) is None]
+        filler = ["0" if table.sparse else ""] * len(table)
+        filled = {name: filler for name in absent if table.sparse or name in self.unused}
+        return replace(table, columns={**table.columns, **filled})
+
+    def _other_columns(self, table: Table, id_column: str | None) -> tuple[str | None, list[str]]:
+        """Return the column of ids, if there is one, and those that have no role."""
+        known = {fold(name) for name in (*self.names, *self.ignored)}
+        candidates = [id_column or self.study.id, None if "id" in known else "id"]
+        id_column = next((name for name in candidates if name and table.find(name)), None)
+        known.add(fold(id_column or ""))
+        return id_column, [name for name in table.columns if fold(name) not in known]
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return to_cell(value)
+    if not isinstance(value, Integral):
+        return to_cell(float(value))
+    return str(int(value)) if int(value).bit_length() < 1024 else "too large"
+
+
+def _row_numbers(count: int, after: int) -> list[str]:
+    return [str(number) for number in range(after + 1, after + count + 1)]
+
+
+def _ids(table: Table, id_column: str | None, after: int) -> list[str]:
+    return read_ids(table, id_column) if id_column else _row_numbers(len(table), after)

@@ -1,0 +1,1 @@
+"""REDCap's exports and its data dictionary."""

@@ -1,0 +1,1 @@
+"""What a chart says of each feature, and of who is eligible."""

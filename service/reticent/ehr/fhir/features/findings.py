@@ -1,0 +1,70 @@
+"""What a chart says of one feature, and why a patient may be declined."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from reticent.schemas.features import Column
+from reticent.text import as_text, with_unit
+from reticent.wording.answers import NOT_DONE
+
+Ground = Literal[
+    "deceased",
+    "inactive_record",
+    "excluded_condition",
+    "age",
+    "required_condition",
+    "incomplete_data",
+    "unusable_value",
+]
+
+
+class Objection(NamedTuple):
+    ground: Ground
+    reason: str
+    """A clause with no text from the chart."""
+    evidence: str = ""
+    reference: str | None = None
+
+    @property
+    def is_ineligibility(self) -> bool:
+        return self.ground not in ("incomplete_data", "unusable_value")
+
+
+class Passed(NamedTuple):
+    why: str
+    reference: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    column: Column
+    value: float | str | None = None
+    day: str | None = None
+    reference: str | None = None
+    remark: str | None = None
+    """How the value was arrived at, where that is not plain."""
+    flaw: str | None = None
+    """Why the current result, which does exist, cannot be used."""
+    passed: tuple[Passed, ...] = ()
+    not_done: bool = False
+    """Whether a result was looked for, and the record has no sign of one, usable or not."""
+
+    @property
+    def passed_over(self) -> tuple[str, ...]:
+        """Why other results did not count, as in "2 not final"."""
+        counts = Counter(each.why for each in self.passed)
+        return tuple(
+            why if why.startswith(("a ", "an ")) else f"{n} {why}" for why, n in counts.items()
+        )
+
+
+def label_of(column: Column) -> str:
+    return column.description or column.name
+
+
+def amount(column: Column, value: float | str) -> str:
+    if value == NOT_DONE:
+        return NOT_DONE
+    spelt = value if isinstance(value, str) else as_text(float(f"{value:.6g}"))
+    return with_unit(spelt, column.unit)

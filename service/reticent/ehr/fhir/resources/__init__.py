@@ -1,0 +1,1 @@
+"""Reading FHIR's resources and data types."""

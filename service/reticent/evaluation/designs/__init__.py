@@ -1,0 +1,1 @@
+"""Ways to test a model on patients whom it never saw."""

@@ -1,0 +1,193 @@
+"""Train on the patients who came before a date, and test on those who came after it."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.horizons import require_follow_up
+from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.outcome.labelling import Labelled
+from reticent.cohort.timeline import read_times
+from reticent.errors import DataError, ReticentError, StudyError, quoted
+from reticent.evaluation.designs.holdout import fit_and_predict, require_trainable
+from reticent.evaluation.designs.other_cohort import OtherCohort, assess_fitted
+from reticent.evaluation.measures.risks import risks_of
+from reticent.evaluation.verdicts.groups import Group, measure_group
+from reticent.schemas.notices import Notice
+from reticent.study.schema import Study
+from reticent.tables import Table
+from reticent.text import as_text, fold
+from reticent.training.parallel import Workers
+from reticent.wording import evaluation
+
+_DAY = 86_400
+_USUAL_SHARE, _MOST_TRIED = 1 / 3, 40
+_MOST_PERIODS = 10
+
+
+@dataclass(frozen=True)
+class Periods:
+    cohort: Cohort
+    column: str
+    times: Floats
+    """(n,) Midnights in seconds since 1970 if ``dated``, and otherwise the column's numbers."""
+    dated: bool
+    start: float
+    """Of the test period."""
+    earlier: Bools
+    later: Bools
+
+    def spelt(self, time: float) -> str:
+        return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}" if self.dated else as_text(time)
+
+    def span(self, rows: Bools) -> str:
+        ends = float(self.times[rows].min()), float(self.times[rows].max())
+        return " to ".join(dict.fromkeys(map(self.spelt, ends)))
+
+    @property
+    def years(self) -> dict[str, Bools]:
+        """The later rows by calendar year, or by the column's values, if those are few."""
+        times = self.times[self.later]
+        if self.dated:
+            times = times.astype("datetime64[s]").astype("datetime64[Y]").astype(np.float64) + 1970
+        distinct = np.unique(times).tolist()
+        few = 1 < len(distinct) <= _MOST_PERIODS
+        return {as_text(value): times == value for value in distinct if few}
+
+
+@dataclass(frozen=True)
+class ByTime:
+    periods: Periods
+    earlier: Cohort
+    later: OtherCohort
+    years: list[Group]
+    pooled: Group
+    notices: list[Notice]
+
+    @property
+    def summary(self) -> list[str]:
+        periods, later = self.periods, self.later
+        return [
+            f"By time, trained on {self.earlier.patient_count:,} patients of "
+            f"{periods.span(periods.earlier)} and tested on {later.cohort.patient_count:,} of "
+            f"{periods.span(periods.later)}: {' '.join(later.headlines)}"
+        ]
+
+
+def read_periods(
+    rows: Labelled,
+    cohort: Cohort,
+    study: Study,
+    column: str,
+    start: str | None = None,
+    date_format: str | None = None,
+) -> Periods:
+    """Without a ``start``, about the latest third is tested, or more if follow-up needs it."""
+    date_format = date_format or _format_of(column, study)
+    table = rows.table.take(np.flatnonzero(rows.known).tolist())
+    times, dated = read_times(
+        table,
+        column,
+        date_format=date_format,
+        decimal=study.decimal,
+        missing=study.missing_in(column),
+    )
+    times = times // _DAY * _DAY if dated else times
+    first = np.full(cohort.patients.max() + 1, np.inf)
+    np.minimum.at(first, cohort.patients, times)
+
+    def split(at: float) -> Periods:
+        found = Periods(cohort, column, times, dated, at, times < at, first[cohort.patients] >= at)
+        try:
+            _require_both(found)
+        except ReticentError as error:
+            raise DataError(
+                f"Cannot test on the patients from {found.spelt(at)} on, in a column "
+                f"{quoted(column)} that runs from {found.span(np.isfinite(times))}. {error}"
+            ) from None
+        return found
+
+    if start is not None:
+        return split(_read_start(start, column, dated, date_format))
+    errors = []
+    for at in _likely_starts(first[np.isfinite(first)], column):
+        try:
+            return split(at)
+        except DataError as error:
+            errors.append(error)
+    raise DataError(f"{errors[0]} No other date serves either.")
+
+
+def _format_of(column: str, study: Study) -> str | None:
+    stated = [(study.refresh.time, study.refresh.date_format), (study.start, study.date_format)]
+    stated += [(study.visits.time, study.visits.date_format)] if study.visits else []
+    return next((own for name, own in stated if own and fold(name or "") == fold(column)), None)
+
+
+def _likely_starts(entries: Floats, column: str) -> list[float]:
+    """The times at which patients enter, nearest first to leaving a third for the test."""
+    shares = np.linspace(0, 1, _MOST_TRIED)
+    starts = np.unique(np.quantile(entries, [1 - _USUAL_SHARE, *shares], method="higher"))[1:]
+    if not len(starts):
+        raise DataError(f"Every patient enters at the same time in column {quoted(column)}.")
+    return sorted(starts.tolist(), key=lambda at: abs((entries >= at).mean() - _USUAL_SHARE))
+
+
+def _read_start(text: str, column: str, dated: bool, date_format: str | None) -> float:
+    """A year, or a date in ISO's form or the column's own."""
+    text = text.strip()
+    if dated and re.fullmatch(r"\d{4}(-\d\d)?", text):
+        text = f"{text}-01-01"[:10]
+    own = None if re.match(r"\d{4}-\d\d-\d\d", text) else date_format
+    try:
+        (start,), is_date = read_times(Table("", {"": [text]}, [1]), "", date_format=own)
+    except ReticentError:
+        is_date = None
+    if is_date != dated:
+        wanted = "a year or a date such as 2020-01-31" if dated else "a number such as 2020"
+        raise StudyError(
+            f"Cannot start the test at {quoted(text)}. For column {quoted(column)}, give {wanted}."
+        )
+    return float(start // _DAY * _DAY if dated else start)
+
+
+def _require_both(periods: Periods) -> None:
+    cohort = periods.cohort
+    if not (periods.earlier.any() and periods.later.any()):
+        raise DataError(
+            f"No patient was first seen {'later' if periods.earlier.any() else 'earlier'}."
+        )
+    require_trainable(cohort.take(periods.earlier))
+    later = cohort.take(periods.later)
+    require_follow_up(later)
+    for name, count in later.class_patients.items():
+        if count < LEAST_PATIENTS_PER_CLASS:
+            raise DataError(
+                f"A test takes {LEAST_PATIENTS_PER_CLASS} patients of each class, and only "
+                f"{count} {quoted(name)} came later."
+            )
+
+
+def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime:
+    cohort = periods.cohort
+    earlier, later = cohort.take(periods.earlier), cohort.take(periods.later)
+    (result,) = workers.run([partial(fit_and_predict, earlier, study, later.values)])
+    start = periods.spelt(periods.start)
+    if isinstance(result, str):
+        raise DataError(f"Cannot train on the patients before {start}. {result}")
+    found = assess_fitted(earlier, later, result, study)
+    held_out, rule = found.held_out, result.rule.name
+    decisions, risks = held_out.decide(rule, None), risks_of(held_out, rule)
+    parts = periods.years | {"Pooled": np.ones(len(later.labels), dtype=bool)}
+    *years, pooled = (
+        measure_group(periods.column, name, held_out, decisions, risks, rows)
+        for name, rows in parts.items()
+    )
+    unused = int((~periods.earlier & ~periods.later).sum())
+    notices = [*cohort.notices, *[evaluation.later_rows_left_out(unused, start)] * bool(unused)]
+    return ByTime(periods, earlier, found, years, pooled, notices)

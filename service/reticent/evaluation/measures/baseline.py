@@ -1,0 +1,152 @@
+"""The features by class (Pereira 2020, Table 2), and in development beside validation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
+from reticent.evaluation.measures.summaries import (
+    Share,
+    Spread,
+    Summary,
+    is_skewed,
+    levels_of,
+    summarise,
+)
+from reticent.model.trained import TrainedModel
+from reticent.schemas.features import Column
+
+
+@dataclass(frozen=True)
+class Line:
+    """A number, or one level of a category, in each group of patients."""
+
+    level: str | None
+    figures: tuple[Summary | None, ...]
+
+
+@dataclass(frozen=True)
+class Characteristic:
+    column: Column
+    lines: list[Line]
+    skewed: bool
+    missing: tuple[int | None, ...]
+    """In each group."""
+    p_value: float | None = None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Each pair is of the development patients, and then of the validation patients."""
+
+    rows: tuple[int, int]
+    outcome: tuple[Share, Share]
+    """With follow-up, the share is an estimate that allows for censoring."""
+    follow_up: tuple[Summary | None, Summary | None]
+    features: list[Characteristic]
+
+
+def describe_cohort(cohort: Cohort, seed: int) -> list[Characteristic]:
+    """Describe all rows, then the negative and the positive ones.
+
+    Tests take one row of known class from each patient, to be independent.
+    """
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(cohort.known))
+    sample = shuffled[np.unique(cohort.patients[shuffled], return_index=True)[1]]
+    classes = [cohort.known & (cohort.labels == label) for label in (0, 1)]
+    found = []
+    for column, values in zip(cohort.columns, cohort.values.T, strict=True):
+        tested, levels = sample[~np.isnan(values[sample])], levels_of(column, values)
+        p_value = _p_value(values[tested], cohort.labels[tested], categories=bool(levels))
+        groups = [values, *(values[rows] for rows in classes)]
+        found.append(_describe(column, levels, groups, p_value))
+    return found
+
+
+def describe_follow_up(cohort: Cohort) -> Summary | None:
+    """The years to the event, to a competing event or to the last contact."""
+    return summarise(cohort.follow_up.years) if cohort.follow_up else None
+
+
+def contrast_cohorts(home: Cohort, other: Cohort) -> Contrast:
+    features = [
+        _describe(column, levels_of(column, np.concatenate(groups)), groups)
+        for column, *groups in zip(home.columns, home.values.T, other.values.T, strict=True)
+    ]
+    return Contrast(
+        (len(home.labels), len(other.labels)),
+        (_outcome(home), _outcome(other)),
+        (describe_follow_up(home), describe_follow_up(other)),
+        features,
+    )
+
+
+def contrast_with_model(model: TrainedModel, other: Cohort) -> Contrast:
+    """A saved model keeps no table, but its encoder has the means and medians that it learnt."""
+    metadata, encoder, features = model.metadata, model.predictor.encoder, []
+    for position, (column, values) in enumerate(zip(other.columns, other.values.T, strict=True)):
+        levels = levels_of(column, values)
+        if column.type == "categorical":
+            levels = levels_of(column, np.arange(len(column.categories), dtype=np.float64))
+        elif levels and not np.isin(values[~np.isnan(values)], (0, 1)).all():
+            levels = {}
+        named: dict[float | None, str | None] = {**levels} or {None: None}  # type: ignore[dict-item]
+        lines = [
+            Line(name, (_learnt(encoder, position, column, level), summarise(values, level)))
+            for level, name in named.items()
+        ]
+        missing = None, int(np.isnan(values).sum())
+        features.append(Characteristic(column, lines, not levels and is_skewed(values), missing))
+    events, rows = metadata.rows[metadata.classes[1]], metadata.row_count
+    share = metadata.incidence.event if metadata.incidence else events / rows
+    return Contrast(
+        (rows, len(other.labels)),
+        (Share(share, events if rows == sum(metadata.rows.values()) else None), _outcome(other)),
+        (None, describe_follow_up(other)),
+        features,
+    )
+
+
+def _learnt(encoder: Encoder, feature: int, column: Column, level: float | None) -> Summary | None:
+    own = np.flatnonzero(encoder.sources == feature)
+    if not len(own):
+        return None
+    centres = encoder.centres[own]
+    if level is None:
+        sd = float(encoder.scales[own[0]] * encoder.varies[own[0]])
+        return Spread(float(centres[0]), sd, float(encoder.fills[feature]))
+    if column.type == "numeric":
+        return Share(float(centres[0])) if 0 <= centres[0] <= 1 else None
+    indicated = centres[encoder.levels[own] == level]  # of two levels, only one has an indicator
+    return Share(float(indicated[0] if len(indicated) else 1 - centres.sum()))
+
+
+def _outcome(cohort: Cohort) -> Share:
+    """Under censoring the share is an estimate, and the events that were seen do not give it."""
+    events = cohort.class_rows[cohort.classes[1]]
+    return Share(cohort.prevalence, events if cohort.weights is None else None)
+
+
+def _describe(
+    column: Column, levels: dict[float, str], groups: list[Floats], p_value: float | None = None
+) -> Characteristic:
+    """Whether a feature is skewed is judged in the first group."""
+    lines = [
+        Line(name, tuple(summarise(values, level) for values in groups))
+        for level, name in levels.items()
+    ] or [Line(None, tuple(map(summarise, groups)))]
+    missing = tuple(int(np.isnan(values).sum()) for values in groups)
+    return Characteristic(column, lines, not levels and is_skewed(groups[0]), missing, p_value)
+
+
+def _p_value(values: Floats, labels: Bools, *, categories: bool) -> float | None:
+    from scipy.stats import chi2_contingency, mannwhitneyu
+    from scipy.stats.contingency import crosstab
+
+    if len(np.unique(values)) < 2 or len(np.unique(labels)) < 2:
+        return None
+    if categories:
+        return float(chi2_contingency(crosstab(values, labels).count).pvalue)
+    return float(mannwhitneyu(values[labels], values[~labels]).pvalue)

@@ -1,0 +1,175 @@
+"""How a rule did on patients whom its model never saw."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from reticent.arrays import DECIMALS, Bools, Floats
+from reticent.cohort.cohort import Cohort
+from reticent.evaluation.measures.resampling import Estimate, Resampler
+from reticent.model.decision import REASONS, Decisions
+from reticent.model.rules import Rule
+from reticent.schemas.thresholds import Thresholds
+from reticent.training.crossfit import FoldResult, decide_all
+
+Standing = Literal["shown", "met", "short", "broken", "silent"]
+"""Against the threshold: the whole interval reaches it, the accuracy does, the accuracy does not,
+none of the interval does; or there were no answers."""
+
+CURVE_THRESHOLDS = tuple(hundredths / 100 for hundredths in range(100))
+_LEAST_ON_A_CURVE = 10
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Of one predicted class, or of both."""
+
+    count: int
+    correct: int | None
+    """None under censoring, where the accuracy is an estimate and no count."""
+    share: Estimate
+    accuracy: Estimate | None
+
+    def standing(self, threshold: float) -> Standing:
+        if self.accuracy is None:
+            return "silent"
+        if round(self.accuracy.value, DECIMALS) >= threshold:
+            return "shown" if self.accuracy.low >= threshold else "met"
+        return "broken" if self.accuracy.high < threshold else "short"
+
+
+@dataclass(frozen=True)
+class Performance:
+    """One rule at one threshold. AUC, sensitivity and specificity are among the answered."""
+
+    rule: str
+    threshold: float | None
+    """None stands for the model's own ``cutoffs``."""
+    overall: Answers
+    classes: tuple[Answers, Answers]
+    auc: Estimate | None
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    unanswered: dict[str, int]
+    cutoffs: Thresholds | None = None
+    """Where each fold chose its own, their mean."""
+    found: float = 0.0
+    missed: float = 0.0
+    """The shares of all positive rows that got the positive answer, and the negative one."""
+
+    @property
+    def levels(self) -> Thresholds:
+        return self.cutoffs or Thresholds.of(self.threshold or 0.0)
+
+    @property
+    def standings(self) -> list[Standing]:
+        return [own.standing(level) for own, level in zip(self.classes, self.levels, strict=True)]
+
+
+@dataclass(frozen=True)
+class ZoneFigures:
+    name: str
+    rows: int
+    share: Estimate
+    event_rate: Estimate | None
+
+
+@dataclass(frozen=True)
+class ZoneResults:
+    """One rule's rule-out zone, the patients between, and its rule-in zone."""
+
+    result: Performance
+    zones: list[ZoneFigures]
+    sensitivity: Estimate | None
+    """Of all the positive patients, those not ruled out."""
+    specificity: Estimate | None
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A cohort, and for each rule the folds that between them test each of its rows once."""
+
+    cohort: Cohort
+    fold_results: dict[str, list[FoldResult]]
+    seed: int
+
+    @cached_property
+    def resampler(self) -> Resampler:
+        return Resampler(self.cohort.patients, self.seed, self.cohort.weights)
+
+    def rule(self, name: str) -> Rule:
+        return self.fold_results[name][0].rule
+
+    def decide(self, rule: str, threshold: float | None) -> Decisions:
+        return decide_all(self.fold_results[rule], threshold)
+
+    def performance(self, rule: str, threshold: float | None) -> Performance:
+        decisions, labels = self.decide(rule, threshold), self.cohort.labels
+        answered, positive = decisions.answered, decisions.positive
+        right = positive == labels
+        signed = np.where(positive, decisions.estimate, -decisions.estimate)
+        reasons = np.bincount(decisions.reason, minlength=len(REASONS)).tolist()
+        events = self.resampler.weights * labels
+        events /= events.sum() or 1.0
+        return Performance(
+            rule,
+            threshold,
+            self._answers(answered, right),
+            (self._answers(answered & ~positive, right), self._answers(answered & positive, right)),
+            self.resampler.auc(signed, labels, answered),
+            self.resampler.share(right, answered & labels),
+            self.resampler.share(right, answered & ~labels),
+            {reason: count for reason, count in zip(REASONS, reasons, strict=True) if reason},
+            self.cutoffs(rule) if threshold is None else None,
+            float(events[answered & positive].sum()),
+            float(events[answered & ~positive].sum()),
+        )
+
+    def cutoffs(self, rule: str) -> Thresholds | None:
+        """The mean of the folds' own thresholds, if each has them."""
+        own = [
+            fold_result.thresholds
+            for fold_result in self.fold_results.get(rule, ())
+            if fold_result.thresholds
+        ]
+        if not own or len(own) < len(self.fold_results[rule]):
+            return None
+        return own[0] if len(set(own)) == 1 else Thresholds(*np.mean(own, axis=0).round(3).tolist())
+
+    def zones(self, result: Performance) -> ZoneResults:
+        decisions, labels = self.decide(result.rule, result.threshold), self.cohort.labels
+        answered, share = decisions.answered, self.resampler.share
+        out, into = answered & ~decisions.positive, answered & decisions.positive
+        zones = [
+            ZoneFigures(name, int(rows.sum()), self._answers(rows, rows).share, share(labels, rows))
+            for name, rows in (("Rule-out", out), ("Between", ~answered), ("Rule-in", into))
+        ]
+        return ZoneResults(result, zones, share(~out, labels), share(~into, ~labels))
+
+    @cached_property
+    def curves(self) -> dict[str, Floats]:
+        """By rule, share and accuracy (3, thresholds, 2) of all, negative and positive answers."""
+        return {rule: self._curve(rule) for rule in self.fold_results}
+
+    def _curve(self, rule: str) -> Floats:
+        points = []
+        for threshold in CURVE_THRESHOLDS:
+            decisions = self.decide(rule, threshold)
+            kinds = [np.ones_like(decisions.positive), ~decisions.positive, decisions.positive]
+            answered = decisions.answered & np.array(kinds)
+            counts = answered.sum(axis=1)
+            weights = self.resampler.weights
+            enough = (answered & (weights > 0)).sum(axis=1)
+            correct = (answered & (decisions.positive == self.cohort.labels)) @ weights
+            accuracy = correct / np.where(enough >= _LEAST_ON_A_CURVE, answered @ weights, np.nan)
+            points.append([counts / answered.shape[1], accuracy])
+        return np.array(points).transpose(2, 0, 1)
+
+    def _answers(self, answered: Bools, right: Bools) -> Answers:
+        share = self.resampler.share(answered, np.ones_like(answered), weighted=False)
+        assert share is not None
+        accuracy = self.resampler.share(right, answered)
+        correct = int(right[answered].sum()) if self.cohort.weights is None else None
+        return Answers(int(answered.sum()), correct, share, accuracy)

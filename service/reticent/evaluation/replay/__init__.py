@@ -1,0 +1,1 @@
+"""Replaying a past table through a moving window (Luo 2011)."""

@@ -1,0 +1,199 @@
+"""Dynamic conformal prediction (Luo 2011) over a past table, as if its rows were arriving now."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+from reticent.cohort.outcome.censoring import weighable_until
+from reticent.cohort.timeline import Timeline
+from reticent.errors import DataError, StudyError, quoted
+from reticent.model.rules import parse_rule
+from reticent.schemas.notices import Notice
+from reticent.study.refresh import in_window
+from reticent.study.schema import Study
+from reticent.training.classifiers import encode_cohort
+from reticent.training.fit import settings_of
+from reticent.training.forced import Forced
+from reticent.training.parallel import Workers
+from reticent.training.tuning import tune, with_settings
+from reticent.wording import notice
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What two models said of the n tested rows, in order of time."""
+
+    study: Study
+    """With the settings that tuning chose."""
+    history: int
+    step: int
+    times: Floats
+    dated: bool
+    labels: Bools
+    weights: Floats
+    """Each row's censoring weight."""
+    moving: Bools
+    static: Bools
+    """From the first window's model, never refreshed."""
+    unseen: Bools
+    """Whose patient had no row in the window of either model."""
+    fitted: Bools
+    """For each block, whether its own window gave a model."""
+    seconds: float
+    notices: tuple[Notice, ...]
+
+    def accuracy(self, calls: Bools, rows: Bools) -> float | None:
+        weights = self.weights[rows]
+        return (
+            float(weights @ (calls == self.labels)[rows] / weights.sum()) if weights.any() else None
+        )
+
+    def summary(self) -> dict[str, Any]:
+        rule = parse_rule(self.study.rule)
+        groups = {
+            "accuracy": np.ones_like(self.labels),
+            "sensitivity": self.labels,
+            "specificity": ~self.labels,
+        }
+        if self.study.id:
+            groups["new_patient_accuracy"] = self.unseen
+        shares = {
+            prefix + name: self.accuracy(calls, rows)
+            for name, rows in groups.items()
+            for prefix, calls in (("", self.moving), ("static_", self.static))
+        }
+        return {
+            **shares,
+            **({"new_patient_rows": int(self.unseen.sum())} if self.study.id else {}),
+            "seconds": round(self.seconds, 3),
+            **({"horizon": self.study.years_ahead} if self.study.horizons else {}),
+            "history": self.history,
+            "tested": len(self.labels),
+            "positives": int(self.labels.sum()),
+            "window": self.study.refresh.window,
+            "step": self.step,
+            "blocks": len(self.fitted),
+            "skipped_refreshes": int((~self.fitted).sum()),
+            "rule": rule.name,
+            "classifiers": {name: settings_of(name, self.study) for name in rule.classifiers},
+        }
+
+
+def replay(
+    timeline: Timeline,
+    study: Study,
+    workers: Workers,
+    *,
+    start: int,
+    step: int,
+    limit: int | None = None,
+) -> Replay:
+    """Predict each block of ``step`` rows after the first ``start``, from the window before it."""
+    began = perf_counter()
+    timeline = replace(
+        timeline, cohort=replace(timeline.cohort, horizons=timeline.cohort.horizons[:1])
+    )
+    cohort, count = timeline.cohort, len(timeline.times)
+    _check(timeline, study, start)
+    if study.tune:
+        history = cohort.take(np.arange(_known(timeline, study, start)))
+        _, rows = encode_cohort(history, study)
+        study = with_settings(study, tune(history, rows, study, parse_rule(study.rule)))
+    end = count if limit is None else min(start + limit, count)
+    tested = cohort.take(np.arange(start, end))
+    if tested.follow_up and weighable_until(tested.follow_up) < tested.horizons[0]:
+        raise DataError(
+            "Hardly any of the rows to test was followed to the horizon, so only their early "
+            "events are known. Lower --start, or use a shorter horizon."
+        )
+    firsts = np.arange(start, end, step)
+    task = partial(_predict, timeline, study)
+    # The first window's model answers for every row: it is the one that is never refreshed.
+    (static, *later) = workers.run(
+        [partial(task, start, end)]
+        + [partial(task, first, min(first + step, end)) for first in firsts[1:]]
+    )
+    if isinstance(static, DataError):
+        raise DataError(f"The first window gives no model; raise --start or --window. {static}")
+    # Where a window gave none, the last model stays in use, as it would on a server.
+    fitted = np.array([True, *(not isinstance(answers, DataError) for answers in later)])
+    moving, unseen = np.empty((2, end - start), dtype=bool)
+    met_first = cohort.patients[_window(timeline, study, start)]
+    starts = firsts[fitted].tolist()
+    own = [static[:step], *(answers for answers in later if not isinstance(answers, DataError))]
+    for first, stop, answers in zip(starts, [*starts[1:], end], own, strict=True):
+        span = slice(first - start, stop - start)
+        moving[span] = answers if len(answers) == stop - first else task(first, stop)
+        met = np.append(met_first, cohort.patients[_window(timeline, study, first)])
+        unseen[span] = ~np.isin(cohort.patients[first:stop], met)
+    return Replay(
+        study=study,
+        history=start,
+        step=step,
+        times=timeline.times[start:end],
+        dated=timeline.dated,
+        labels=tested.labels,
+        weights=np.ones(end - start) if tested.weights is None else tested.weights,
+        moving=moving,
+        static=static,
+        unseen=unseen,
+        fitted=fitted,
+        seconds=perf_counter() - began,
+        notices=tuple(_notices(timeline, study, fitted)),
+    )
+
+
+def _check(timeline: Timeline, study: Study, start: int) -> None:
+    if start >= len(timeline.times):
+        raise StudyError(
+            f"--start {start} leaves nothing to test: {len(timeline.times):,} rows have an outcome."
+        )
+    if isinstance(study.refresh.window, str) and not timeline.dated:
+        raise StudyError(
+            f"A window of {study.refresh.window} needs dates, and the times are numbers of no "
+            "known unit. Give the window as a number of rows."
+        )
+    if not _known(timeline, study, start):
+        raise DataError(
+            "When the first block begins, no earlier row is old enough for its outcome to be "
+            "known. Raise --start."
+        )
+
+
+def _known(timeline: Timeline, study: Study, first: int) -> int:
+    """Count the rows whose outcome is known when row ``first`` arrives. They are the oldest.
+
+    Both classes wait equally long, since early news is mostly of converters.
+    """
+    wait = study.seconds_to_settle if timeline.dated else 0.0
+    return int(timeline.times[:first].searchsorted(timeline.times[first] - wait, side="right"))
+
+
+def _window(timeline: Timeline, study: Study, first: int) -> Ints:
+    return in_window(timeline.times[: _known(timeline, study, first)], study.refresh.window)
+
+
+def _predict(timeline: Timeline, study: Study, first: int, stop: int) -> Bools | DataError:
+    """Return the classes of some rows, from the window before the first, or why there are none."""
+    window = timeline.cohort.take(_window(timeline, study, first))
+    for name, rows in window.class_rows.items():
+        if not rows:
+            return DataError(f"It has no row of class {quoted(name)}.")
+    try:
+        model = Forced.fit(window, study, parse_rule(study.rule))
+    except DataError as error:
+        return error
+    return model.decide(timeline.cohort.values[first:stop]).positive
+
+
+def _notices(timeline: Timeline, study: Study, fitted: Bools) -> list[Notice]:
+    notices = []
+    if skipped := int((~fitted).sum()):
+        notices.append(notice.refresh_skipped(skipped, len(fitted)))
+    if study.seconds_to_settle and not timeline.dated:
+        notices.append(notice.OUTCOMES_NOT_DELAYED)
+    return notices

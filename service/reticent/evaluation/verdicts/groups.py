@@ -1,0 +1,116 @@
+"""Discrimination, calibration and answers within a subgroup, a site or a period."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.outcome.censoring import weighable_until
+from reticent.errors import HorizonError, quoted
+from reticent.evaluation.measures.performance import HeldOut, Performance
+from reticent.evaluation.measures.resampling import Estimate
+from reticent.evaluation.measures.risks import (
+    calibration_slope,
+    left_out,
+    observed_over_expected,
+    timing,
+)
+from reticent.evaluation.verdicts.risk_verdict import calibration_faults
+from reticent.model.decision import Decisions
+
+LEAST_OF_A_CLASS = 5
+"""Patients with a risk. Resampling fewer gives an AUC or a slope no honest interval."""
+
+
+@dataclass(frozen=True)
+class Group:
+    column: str
+    name: str
+    rows: int
+    positives: int | None = None
+    """Those who are known to be."""
+    answered: int | None = None
+    with_risk: int | None = None
+    share: Estimate | None = None
+    accuracy: Estimate | None = None
+    auc: Estimate | None = None
+    slope: Estimate | None = None
+    ratio: Estimate | None = None
+    """Observed over expected."""
+    prevalence: float | None = None
+    """The share of positives, which allows for censoring."""
+    left_out: float = 0.0
+    """The share that the weights leave out, for hardly ever being followed."""
+    note: str | None = None
+    """Why some figures are absent."""
+
+    @property
+    def error(self) -> Estimate | None:
+        right = self.accuracy
+        return right and Estimate(1 - right.value, 1 - right.high, 1 - right.low)
+
+    @property
+    def faults(self) -> list[str]:
+        """What is wrong with the risks, by more than chance explains."""
+        return calibration_faults(self.slope, self.ratio)
+
+
+def measure_group(
+    column: str, name: str, held_out: HeldOut, decisions: Decisions, risks: Floats, rows: Bools
+) -> Group:
+    """``risks`` are NaN where there is none."""
+    cohort, part, note = held_out.cohort, held_out.cohort.take(rows), None
+    labels, answered, given = cohort.labels, rows & decisions.answered, rows & ~np.isnan(risks)
+    weights = np.zeros(len(rows))
+    if (found := _own_weights(part)) is None:
+        note, given = "Too few were followed to the horizon.", np.zeros_like(given)
+    else:
+        weights[rows] = found
+    resampler = held_out.resampler.reweighted(weights)
+    fewest, rarer = min(
+        (len(np.unique(cohort.patients[given & cohort.known & (labels == label)])), own)
+        for label, own in enumerate(cohort.classes)
+    )
+    ranked = fewest >= LEAST_OF_A_CLASS
+    if not (ranked or note or np.isnan(risks).all()):
+        note = f"{'Too few patients are' if fewest else 'No patient is'} {quoted(rarer)}."
+        note = note if given.any() else "No patient was given a risk."
+    return Group(
+        column,
+        name,
+        rows=int(rows.sum()),
+        positives=int(part.labels.sum()),
+        answered=int(answered.sum()),
+        with_risk=int((rows & ~np.isnan(risks)).sum()),
+        share=resampler.share(answered, rows, weighted=False),
+        accuracy=resampler.share(decisions.positive == labels, answered),
+        auc=resampler.auc(risks, labels, given) if ranked else None,
+        slope=calibration_slope(risks, labels, given, resampler) if ranked else None,
+        ratio=observed_over_expected(risks, labels, given, resampler),
+        prevalence=None if found is None else part.prevalence,
+        left_out=1.0 if found is None else left_out(part),
+        note=note,
+    )
+
+
+def _own_weights(group: Cohort) -> Floats | None:
+    """A site or a year is no feature, so the cohort's weights know nothing of its follow-up."""
+    timed = timing(group)
+    if timed and weighable_until(timed[0]) < timed[1]:
+        return None
+    try:
+        return np.ones(len(group.labels)) if group.weights is None else group.weights
+    except HorizonError:
+        return None
+
+
+def measure_subgroups(held_out: HeldOut, result: Performance, risks: Floats) -> list[Group]:
+    """The answers are those of the ``result``'s rule and threshold."""
+    decisions = held_out.decide(result.rule, result.threshold)
+    return [
+        measure_group(column, name, held_out, decisions, risks, rows)
+        for column, groups in held_out.cohort.subgroups.items()
+        for name, rows in groups.items()
+        if rows.any()
+    ]

@@ -1,0 +1,152 @@
+"""What the risks are worth, in plain words: discrimination, calibration and net benefit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reticent.classifiers.cox import COX
+from reticent.classifiers.own import EQUATION, SCORE
+from reticent.evaluation.measures.comparators import RIDGE
+from reticent.evaluation.measures.horizons import Further
+from reticent.evaluation.measures.resampling import Estimate
+from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment, RiskQuality
+from reticent.wording.answers import span_of
+
+_GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
+# However many patients make them significant, smaller faults than these change few decisions.
+_SLOPES, _INTERCEPTS, _RATIOS = (0.9, 1.1), (-0.1, 0.1), (0.85, 1.15)
+# Agreement is shown only if the intervals rule out grosser faults: odds that are off by half.
+_AGREEING_SLOPES, _AGREEING_INTERCEPTS = (2 / 3, 1.5), (-0.4, 0.4)
+_EXISTING = {
+    SCORE: "The existing score alone, calibrated in the same folds,",
+    EQUATION: "The equation as it was published",
+}
+_LEAST_LEFT_OUT = 0.005  # less would be printed as 0%
+_LEAST_BENEFIT = 0.01  # as a share of the prevalence, which is the most that there can be
+
+
+@dataclass(frozen=True)
+class RiskVerdict:
+    discriminates: bool
+    calibrated: bool
+    headline: str
+    findings: list[str]
+
+
+def judge_risks(
+    assessment: RiskAssessment, rival: str, further: Further | None = None
+) -> RiskVerdict | None:
+    """``rival`` says what the ridge regression is. Without both classes there is no verdict."""
+    name, own = next(iter(assessment.models.items()))
+    if own.auc is None or own.brier is None:
+        return None
+    discriminates, faults = own.auc.low > 0.5, _faults(own)
+    grade = next(words for least, words in _GRADES if own.auc.value >= least)
+    slope = f" (slope {own.slope.value:.2f})" if own.slope else ""
+    headline = f"The risks of {name} rank patients no better than chance (AUC {own.auc.value:.2f})."
+    if discriminates:
+        ranking = f"The risks of {name} rank patients {grade} (AUC {own.auc.value:.2f})"
+        if faults:
+            headline = f"{ranking} but are {' and '.join(faults)}{slope}."
+        elif _agrees(own):
+            headline = f"{ranking} and agree with the outcomes{slope}."
+        else:
+            headline = f"{ranking}, but there are too few outcomes to tell whether they are right."
+    ridge = assessment.models.get(RIDGE)
+    findings = [
+        f"Discrimination: {_discrimination(own)}."
+        + (f" {rival} has {_discrimination(ridge)}." if ridge else ""),
+        f"Calibration: {_calibration(own)}; 1 and 0 are ideal."
+        + (f" The regression has {_calibration(ridge)}." if ridge else ""),
+        f"Net benefit: {_benefit(assessment, own, ridge)}",
+    ]
+    findings += [
+        f"{words} has {_discrimination(theirs)}, with {_calibration(theirs)}."
+        for existing, words in _EXISTING.items()
+        if (theirs := assessment.models.get(existing))
+    ]
+    findings += filter(None, [_over_time(assessment)])
+    for years, other in (further or {}).items():
+        unassessed = f"Within {span_of(years)}: not assessed. {other}"
+        findings += filter(None, [unassessed if isinstance(other, str) else _over_time(other)])
+    return RiskVerdict(discriminates, not faults, headline, findings)
+
+
+def _over_time(assessment: RiskAssessment) -> str | None:
+    own, cox = next(iter(assessment.models.values())), assessment.models.get(COX)
+    if assessment.horizon is None or not assessment.timed or own.brier is None:
+        return None
+    words = (
+        f"Within {span_of(assessment.horizon)}: weighted for censoring, the mean risk is "
+        f"{own.expected:.1%} and {assessment.prevalence:.1%} had the event, so observed over "
+        "expected is "
+        f"{in_words(own.ratio)}. Concordance is {in_words(own.concordance)}, with "
+        f"{_discrimination(own)}."
+    )
+    if cox:
+        words += f" Cox regression has {in_words(cox.concordance)}, with {_discrimination(cox)}."
+    if assessment.competing:
+        predicted, observed = assessment.competing
+        words += f" A competing event's mean risk is {predicted:.1%}, against {observed:.1%}."
+    if assessment.left_out >= _LEAST_LEFT_OUT:
+        words += (
+            f" The weights leave out {assessment.left_out:.0%} of the patients, whose kind was "
+            "hardly ever followed so long."
+        )
+    return words
+
+
+def _faults(quality: RiskQuality) -> list[str]:
+    return calibration_faults(quality.slope, quality.ratio, quality.intercept)
+
+
+def calibration_faults(
+    slope: Estimate | None, ratio: Estimate | None, intercept: Estimate | None = None
+) -> list[str]:
+    """What is off by more than chance explains, and by enough to matter."""
+    faults = []
+    for found, ideal, (least, most), (under, over) in (
+        (slope, 1, _SLOPES, ("too extreme", "too cautious")),
+        (intercept, 0, _INTERCEPTS, ("too high", "too low")),
+        (ratio, 1, _RATIOS, ("too high", "too low")),
+    ):
+        if found and found.high < ideal and found.value < least:
+            faults.append(under)
+        if found and found.low > ideal and found.value > most:
+            faults.append(over)
+    return list(dict.fromkeys(faults))
+
+
+def _agrees(quality: RiskQuality) -> bool:
+    """With few patients, finding no fault is not yet agreement."""
+    bounded = ((quality.slope, _AGREEING_SLOPES), (quality.intercept, _AGREEING_INTERCEPTS))
+    return all(found and low <= found.low and found.high <= high for found, (low, high) in bounded)
+
+
+def in_words(found: Estimate | None) -> str:
+    return f"{found.value:z.2f} ({found.low:z.2f} to {found.high:z.2f})" if found else "undefined"
+
+
+def _discrimination(quality: RiskQuality) -> str:
+    assert quality.brier is not None
+    return f"AUC {in_words(quality.auc)} and Brier score {quality.brier.value:.3f}"
+
+
+def _calibration(quality: RiskQuality) -> str:
+    return f"slope {in_words(quality.slope)} and intercept {in_words(quality.intercept)}"
+
+
+def _benefit(assessment: RiskAssessment, own: RiskQuality, ridge: RiskQuality | None) -> str:
+    simplest = np.maximum(assessment.treat_all, 0.0)
+    better = np.flatnonzero(own.net_benefit - simplest > _LEAST_BENEFIT * assessment.prevalence)
+    if not len(better):
+        return "acting on these risks never beats acting for everyone or for nobody."
+    span = max(np.split(better, np.flatnonzero(np.diff(better) > 1) + 1), key=len)
+    at = int(np.abs(DECISION_THRESHOLDS - assessment.prevalence).argmin())
+    beside = f", and the regression {100 * ridge.net_benefit[at]:z.1f}" if ridge else ""
+    return (
+        "acting on these risks beats acting for everyone or for nobody when one would act at a "
+        f"risk of {DECISION_THRESHOLDS[span[0]]:.0%} to {DECISION_THRESHOLDS[span[-1]]:.0%}. At "
+        f"{DECISION_THRESHOLDS[at]:.0%}, it gains {100 * own.net_benefit[at]:z.1f} true positives "
+        f"in 100 patients net of the false ones{beside}."
+    )

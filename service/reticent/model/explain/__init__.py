@@ -1,0 +1,1 @@
+"""What a model shows of its reasons: factors, effects, equations and each pair's vote."""

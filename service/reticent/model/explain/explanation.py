@@ -1,0 +1,60 @@
+"""Which features moved a patient's risk from a typical one. See docs/explanation/methods.md."""
+
+import numpy as np
+
+from reticent.arrays import Floats, Ints, is_unavailable, settled
+from reticent.model.metadata import Metadata
+from reticent.model.predictor import Predictor
+from reticent.schemas.features import Column
+from reticent.schemas.predictions import Explanation, Factor
+from reticent.wording.answers import NOT_DONE
+
+_MOST_FACTORS = 8
+_MIXTURES = 1024  # of the patient and the typical one: what an explanation may cost
+_MOST_ORDERS = (32, 256)  # for pairs that vote, as their saved models expect, and for a blend
+
+
+def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explanation:
+    """Explain one patient (d,), by changing the typical patient into them a feature at a time."""
+    typical, gaps = predictor.typical, np.isnan(values)
+    gaps[predictor.indicated] = is_unavailable(values)[predictor.indicated]  # "not done" is known
+    same = (values == typical) | (np.isnan(values) & np.isnan(typical))
+    differs = predictor.encoder.used & ~gaps & ~same
+    # By name, so that the order of a table's columns changes no sample.
+    changed = np.array(
+        sorted(np.flatnonzero(differs), key=lambda n: metadata.columns[n].name), np.intp
+    )
+    turns = _turns(len(changed), _MOST_ORDERS[metadata.rule.blends], metadata.study.seed)
+    mixtures = np.tile(np.where(gaps, values, typical), (len(turns), len(changed) + 1, 1))
+    taken = turns[:, None, :] < np.arange(len(changed) + 1)[:, None]
+    mixtures[:, :, changed] = np.where(taken, values[changed], typical[changed])
+    scale, scores = predictor.leanings(mixtures.reshape(-1, len(typical)), quickly=True)
+    paths = scores.reshape(len(turns), -1)
+    effects = settled(np.take_along_axis(np.diff(paths, axis=1), turns, axis=1).mean(axis=0))
+    largest = [n for n in np.argsort(-np.abs(effects), kind="stable") if effects[n]]
+    factors = [
+        Factor(
+            metadata.columns[changed[n]].name,
+            _spelt(metadata.columns[changed[n]], values[changed[n]]),
+            _spelt(metadata.columns[changed[n]], typical[changed[n]]),
+            float(effects[n]),
+            "raises" if effects[n] > 0 else "lowers",
+        )
+        for n in largest[:_MOST_FACTORS]
+    ]
+    start, end = predictor.leanings(np.array([typical, values]))[1].tolist()
+    # A blend averages over a patient's gaps. What that adds belongs to no known feature.
+    of_gaps = (end - paths[0, -1]) - (start - paths[0, 0])
+    others = float(settled(effects[largest[_MOST_FACTORS:]].sum(keepdims=True) + of_gaps)[0])
+    return Explanation(scale, start, end, factors, others)
+
+
+def _turns(count: int, most: int, seed: int) -> Ints:
+    """Return (orders, count): when each feature changes. Every order comes with its reverse."""
+    pairs = min(max(_MIXTURES // (count + 1), 2), most) // 2
+    forward = np.random.default_rng(seed).random((pairs, count)).argsort(axis=1)
+    return np.concatenate([forward, count - 1 - forward])
+
+
+def _spelt(column: Column, value: float) -> float | str:
+    return NOT_DONE if np.isnan(value) else column.spelt(value)

@@ -1,0 +1,1 @@
+"""Who may see the records, and who has."""

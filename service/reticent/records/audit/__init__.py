@@ -1,0 +1,1 @@
+"""The audit trail: predictions, their outcomes, and looking them up."""

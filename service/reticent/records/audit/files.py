@@ -1,0 +1,144 @@
+"""Records out to a CSV file, and outcomes in from a table."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+import orjson
+from sqlalchemy import func, select
+
+from reticent.errors import DataError, PatientError
+from reticent.model.export import HORIZON_COLUMNS
+from reticent.records import Caller
+from reticent.records.access.log import extend_access, log_access
+from reticent.records.audit.lookup import Selection, pages
+from reticent.records.audit.outcomes import Report, attach, ending_named
+from reticent.records.db.store import Store
+from reticent.records.db.tables import predictions
+from reticent.schemas.features import ALWAYS_MISSING
+from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions, Record
+from reticent.schemas.requests import Status
+from reticent.tables import Table
+from reticent.tables.dates import Hints, read_days
+from reticent.text import as_text, fold, spreadsheet_text
+from reticent.wording import notice
+
+_COLUMNS = (
+    *("prediction_id", "time", "as_of", "caller", "model", "version", "threshold", "patient"),
+    *("predicted_class", "uncertainty_estimate", "classifier", "method", "reason"),
+    *("risk", "risk_low", "risk_high", "warnings", "outcome", "outcome_time", "corrections"),
+)
+_DATE_COLUMN = "outcome_date"
+# These stand last, so that no other column moves.
+_LATER_COLUMNS = (
+    "negative_threshold",
+    "positive_threshold",
+    *HORIZON_COLUMNS,
+    _DATE_COLUMN,
+    "example",
+)
+_HINTS = Hints(
+    order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
+    numbers="An outcome's time is the day that it happened.",
+    form="For another form, give --date-format.",
+)
+
+
+def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[str]:
+    """Yield the text in pieces. Each input has a column; no cell can run in a spreadsheet."""
+    selection = replace(selection, models=caller.models)
+    features = _feature_names(store, selection)
+    entry = log_access(store, caller, "export", 0, [selection.patient], **selection.described)
+    yield _lines([[*_COLUMNS, *(f"input.{name}" for name in features), *_LATER_COLUMNS]])
+    for part, page in enumerate(pages(store, selection), start=1):
+        records = page.predictions
+        extend_access(store, entry, part, len(records), [record.patient for record in records])
+        yield _lines([_cells(record, features) for record in records])
+
+
+def outcome_columns(options: OutcomeTableOptions) -> list[str]:
+    return [name for name in (options.id, options.target, options.date) if name]
+
+
+def import_outcomes(
+    store: Store, table: Table, options: OutcomeTableOptions, caller: Caller
+) -> ImportedOutcomes:
+    """Attach all the outcomes in a table, or raise ``DataError`` and attach none."""
+    named, columns = outcome_columns(options), (options.id, options.target, options.date)
+    table.require(named)
+    places = {
+        "prediction_id": columns[0],
+        "outcome": columns[1],
+        "date": columns[2] or _DATE_COLUMN,
+    }
+    ids, outcomes = map(table.texts, columns[:2])
+    dates = table.texts(places["date"]) if table.find(places["date"]) else [""] * len(table)
+    said = [o for o, day in zip(outcomes, dates, strict=True) if fold(day) not in ALWAYS_MISSING]
+    # A table of classes may have a column of that name for reasons of its own.
+    if ignored := not columns[2] and not all(map(ending_named, said)):
+        dates = [""] * len(table)
+    given = {text for text in dates if fold(text) not in ALWAYS_MISSING}
+    days = read_days(table, {places["date"]: given}, options.date_format, _HINTS)
+    # A date alone is a slip, and is refused with the rest.
+    rows = [
+        n for n, text in enumerate(outcomes) if fold(text) not in ALWAYS_MISSING or dates[n] in days
+    ]
+    reports = [Report(ids[n], outcomes[n], options.correction, days.get(dates[n])) for n in rows]
+    try:
+        statuses = attach(store, reports, caller.name, caller.models)
+    except PatientError as error:
+        lines = [
+            f"{table.place(rows[p.patient], places[p.field])}: {p.message}." for p in error.problems
+        ]
+        raise DataError("\n".join([*lines, "Nothing was imported."])) from None
+    counts = {status: statuses.count(status) for status in get_args(Status)}
+    warnings = [notice.dates_ignored(_DATE_COLUMN)] * ignored
+    return ImportedOutcomes(counts, len(table) - len(rows), warnings)
+
+
+def _feature_names(store: Store, selection: Selection) -> list[str]:
+    """All records of one version have the same features, so one of each shows them all."""
+    firsts = select(func.min(predictions.c.id)).where(*selection.conditions())
+    firsts = firsts.group_by(predictions.c.model, predictions.c.version)
+    query = select(predictions.c.features).where(predictions.c.id.in_(firsts))
+    with store.reading() as connection:
+        samples = connection.scalars(query.order_by(predictions.c.id))
+        return list({name: None for sample in samples for name in orjson.loads(sample)})
+
+
+def _cells(record: Record, features: Sequence[str]) -> list[Any]:
+    result, history = record.result, record.outcome_history
+    source, risk = result["source"] or {}, result["risk"] or {}
+    courses = result.get("risks") or ()
+    return [
+        record.prediction_id,
+        *(moment.isoformat(timespec="seconds") for moment in (record.time, record.as_of)),
+        *(record.caller, record.model, record.version, record.threshold, record.patient),
+        *(result["predicted_class"], result["uncertainty_estimate"]),
+        *(source.get("classifier"), source.get("method"), result["reason"]),
+        *(risk.get("probability"), risk.get("low"), risk.get("high")),
+        " | ".join(result["warnings"]),
+        record.outcome,
+        history[-1].time.isoformat(timespec="seconds") if history else None,
+        max(len(history) - 1, 0),
+        *map(record.features.get, features),
+        *record.thresholds.values(),
+        record.horizon,
+        next((r["competing"] for r in courses if r["horizon"] == record.horizon), None),
+        record.outcome_date and record.outcome_date.isoformat(),
+        "yes" if record.example else None,
+    ]
+
+
+def _lines(rows: Sequence[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: str | float | None) -> str:
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return "" if value is None else as_text(value)

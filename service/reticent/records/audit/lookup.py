@@ -1,0 +1,160 @@
+"""Reading the audit trail."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+import orjson
+from sqlalchemy import ColumnElement, func, or_, select, true
+
+from reticent.records import Caller
+from reticent.records.access.log import log_access
+from reticent.records.audit.entries import stored_thresholds
+from reticent.records.db.ids import as_id, first_id_at
+from reticent.records.db.store import Store
+from reticent.records.db.tables import feedback, is_real, outcomes, predictions
+from reticent.schemas.records import LONGEST_PAGE, Feedback, OutcomeReport, Page, Record
+from reticent.schemas.times import now, zoned
+from reticent.study.schema import Study
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which records. Whatever is None does not narrow them."""
+
+    patient: str | None = None
+    model: str | None = None
+    version: str | None = None
+    since: datetime | None = None
+    before: datetime | None = None
+    models: Collection[str] | None = None
+    """Those that the caller is limited to."""
+    due: Study | None = None
+    """Only those whose outcome is due by this study, and missing."""
+
+    @property
+    def described(self) -> dict[str, object]:
+        """For the access log, so without the patient."""
+        return {name: getattr(self, name) for name in ("model", "version", "since", "before")}
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        equal = {name: getattr(self, name) for name in ("patient", "model")}
+        found = [predictions.c[name] == value for name, value in equal.items() if value is not None]
+        if self.version is not None:  # a name, or its running number
+            numbered = predictions.c.version.like(f"{self.version.zfill(4)}-%")
+            found.append(
+                numbered if self.version.isdecimal() else predictions.c.version == self.version
+            )
+        if self.models is not None:
+            found.append(predictions.c.model.in_(self.models))
+        if self.due:
+            found += [is_due(self.due), predictions.c.outcome.is_(None), is_real]
+        if self.since:
+            found.append(predictions.c.id >= first_id_at(self.since))
+        if self.before:
+            found.append(predictions.c.id < first_id_at(self.before))
+        return found
+
+
+def is_due(study: Study) -> ColumnElement[bool]:
+    """Select the predictions that have had time for any outcome by their horizon to be reported."""
+    p, default = predictions.c, study.years_ahead
+    due = [
+        (p.as_of <= now() - timedelta(seconds=study.at(years).seconds_to_settle))
+        & (true() if years is None else func.coalesce(p.horizon, default) == years)
+        for years in study.horizons or (None,)
+    ]
+    return or_(*due)
+
+
+def has_more_than(store: Store, selection: Selection, count: int) -> bool:
+    query = select(predictions.c.id).where(*selection.conditions()).offset(count).limit(1)
+    with store.reading() as connection:
+        return connection.scalar(query) is not None
+
+
+def find_record(store: Store, prediction_id: str) -> Record | None:
+    wanted = as_id(prediction_id)
+    return next(iter(_read(store, [predictions.c.id == wanted], 1)), None) if wanted else None
+
+
+def last_record(store: Store, patient: str, model: str) -> Record | None:
+    """Searched by the patient alone, or SQLite would go through all of the model's records."""
+    p = predictions.c
+    with store.reading() as connection:
+        rows = connection.execute(select(p.id, p.model).where(p.patient == patient))
+        newest = max((row.id for row in rows if row.model == model), default=None)
+    return find_record(store, newest) if newest else None
+
+
+def show_record(store: Store, prediction_id: str, caller: Caller) -> Record | None:
+    """As ``find_record``, for someone to see: within their models, and in the access log."""
+    record = find_record(store, prediction_id)
+    if record is None or not caller.may_use(record.model):
+        return None
+    log_access(store, caller, "read", 1, [record.patient], prediction_id=record.prediction_id)
+    return record
+
+
+def show_page(
+    store: Store, selection: Selection, after: str | None, limit: int, caller: Caller
+) -> Page:
+    """As ``page_of``, for someone to see. A search that finds nothing is logged too."""
+    page = page_of(store, replace(selection, models=caller.models), after, limit)
+    patients = [selection.patient, *(record.patient for record in page.predictions)]
+    log_access(store, caller, "read", len(page.predictions), patients, **selection.described)
+    return page
+
+
+def page_of(store: Store, selection: Selection, after: str | None, limit: int) -> Page:
+    later = [predictions.c.id > after] if after else []
+    found = _read(store, [*selection.conditions(), *later], limit + 1)
+    return Page(found[:limit], found[limit - 1].prediction_id if len(found) > limit else None)
+
+
+def pages(store: Store, selection: Selection) -> Iterator[Page]:
+    """Every record, without holding a transaction open for as long as the reader takes."""
+    yield (page := page_of(store, selection, None, LONGEST_PAGE))
+    while page.next:
+        yield (page := page_of(store, selection, page.next, LONGEST_PAGE))
+
+
+def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> list[Record]:
+    histories, responses = defaultdict(list), defaultdict(list)
+    with store.reading() as connection:
+        query = select(predictions).where(*conditions).order_by(predictions.c.id).limit(limit)
+        rows = connection.execute(query).all()
+        ids = [row.id for row in rows]
+        given = select(feedback).where(feedback.c.prediction_id.in_(ids))
+        for said in connection.execute(given.order_by(feedback.c.time)):
+            response = Feedback(zoned(said.time), said.caller, orjson.loads(said.content))
+            responses[said.prediction_id].append(response)
+        reports = select(outcomes).where(outcomes.c.prediction_id.in_(ids))
+        for report in connection.execute(reports.order_by(outcomes.c.revision)):
+            entry = OutcomeReport(report.outcome, zoned(report.time), report.caller, report.date)
+            histories[report.prediction_id].append(entry)
+    return [
+        Record(
+            prediction_id=row.id,
+            time=zoned(row.time),
+            as_of=zoned(row.as_of),
+            caller=row.caller,
+            model=row.model,
+            version=row.version,
+            threshold=stored_thresholds(row).common,
+            thresholds=stored_thresholds(row).by_class((row.negative_class, row.positive_class)),
+            positive_class=row.positive_class,
+            patient=row.patient,
+            features=orjson.loads(row.features),
+            result=orjson.loads(row.result),
+            outcome=row.outcome,
+            outcome_history=histories[row.id],
+            context=row.context and orjson.loads(row.context),
+            feedback=responses[row.id],
+            horizon=row.horizon,
+            outcome_date=row.outcome_date,
+            example=bool(row.example),
+        )
+        for row in rows
+    ]

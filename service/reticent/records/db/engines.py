@@ -1,0 +1,143 @@
+"""From where the records are said to be, to an engine with the settings that they need."""
+
+import errno
+import os
+import re
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    Engine,
+    create_engine,
+    event,
+    make_url,
+)
+from sqlalchemy.exc import ArgumentError
+
+from reticent.errors import StoreError, missing_extra
+
+PATIENCE_SECONDS = 5
+_PING_SECONDS = 2  # so that a wait for the pool, a ping and a new connection fit in ten
+_SQLITE_SETTINGS = (
+    "synchronous = FULL",  # a commit is on the disk before it is acknowledged
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "temp_store = MEMORY",  # or patients could be left in temporary files
+    f"journal_size_limit = {64 * 2**20}",
+)
+_POSTGRES_SETTINGS = {
+    "connect_timeout": PATIENCE_SECONDS,
+    "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
+    "keepalives_idle": PATIENCE_SECONDS,
+    "client_encoding": "utf8",
+    "application_name": "reticent",
+}
+# As a file's name, such text would keep the records on this machine and put a password in the log.
+_MEANT_FOR_POSTGRES = re.compile(r"postgres(ql)?(\+\w+)?:|(host|port|dbname|user|password) *=")
+
+
+def read_location(location: str) -> URL:
+    if "://" not in location and not _MEANT_FOR_POSTGRES.match(location):
+        return URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
+    with suppress(ArgumentError, ValueError):
+        url = make_url(location)
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            if "@" in f"{url.host}{url.database}":  # the password's end, which errors would show
+                raise StoreError("In the records' URL, write a password's @ as %40.")
+            return url.set(drivername="postgresql+psycopg")
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+            return read_location(str(url.database))
+    raise StoreError(
+        "The records must be a file's path, or a URL such as postgresql://USER:PASSWORD@HOST/NAME."
+    )
+
+
+def prepare_file(file: Path, create: bool) -> int:
+    """Return the file's inode, having made it, for its owner alone, if it is new."""
+    try:
+        if not file.exists():
+            if not create:
+                raise StoreError(f"There are no records at {file}. Name them with --records.")
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                file.touch(mode=0o600, exist_ok=False)
+        if file.is_dir():
+            raise StoreError(f"{file} is a folder. Name a file in it, such as records.db.")
+        if _is_in_a_backup(file):
+            raise StoreError(
+                f"{file} is part of a backup, which opening it would spoil. Use `reticent restore`."
+            )
+        # SQLite would open it to read, and the server would start and then refuse every patient.
+        if create and not all(os.access(path, os.W_OK) for path in (file, file.parent)):
+            raise OSError(errno.EACCES, "this user cannot write both the file and its folder")
+        return file.stat().st_ino
+    except OSError as error:
+        raise StoreError(
+            f"Cannot keep the records at {file}: {error.strerror}. Name a place with --records."
+        ) from None
+
+
+def _is_in_a_backup(file: Path) -> bool:
+    manifest = file.with_name("manifest.json")
+    return manifest.is_file() and b'"%b"' % os.fsencode(file.name) in manifest.read_bytes()
+
+
+def sqlite_engine(url: URL) -> Engine:
+    arguments = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
+    engine = create_engine(url, connect_args=arguments, hide_parameters=True, max_overflow=-1)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        _write_ahead(connection)
+        for setting in _SQLITE_SETTINGS:
+            connection.execute(f"PRAGMA {setting}")
+
+    return engine
+
+
+def _write_ahead(connection: sqlite3.Connection) -> None:
+    """Let readers and a writer work at once. SQLite does not wait for this lock by itself."""
+    for tries_left in reversed(range(20)):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not tries_left or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            time.sleep(0.05)
+
+
+def postgres_engine(url: URL, patience: float) -> Engine:
+    """``patience`` is the seconds that a statement may take."""
+    try:
+        from reticent.records.db.postgres import TimedConnection
+    except ImportError:
+        raise StoreError(missing_extra("PostgreSQL", "postgres")) from None
+    engine = create_engine(
+        url,
+        connect_args={k: v for k, v in _POSTGRES_SETTINGS.items() if k not in url.query},
+        hide_parameters=True,
+        pool_pre_ping=True,  # which replaces the connections that a restart has broken
+        pool_timeout=_PING_SECONDS,
+    )
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_: object, __: object, arguments: Any, options: Any) -> TimedConnection:
+        connection = TimedConnection.connect(*arguments, **options)
+        connection.patience = _PING_SECONDS
+        return connection
+
+    @event.listens_for(engine, "checkout")
+    def lend(connection: TimedConnection, *_: object) -> None:
+        connection.patience = patience
+
+    @event.listens_for(engine, "checkin")
+    def take_back(connection: TimedConnection | None, *_: object) -> None:
+        if connection is not None:
+            connection.patience = _PING_SECONDS
+
+    return engine

@@ -1,0 +1,127 @@
+"""Erasure and retention. What goes is gone; a log keeps who removed how much, and when."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, delete, func, insert, select, update
+
+from reticent.persistence.history import versions_fitted_on
+from reticent.records import Caller
+from reticent.records.access.log import (
+    extend_access,
+    log_access,
+    name_in_backups,
+    name_patients,
+    write_access,
+)
+from reticent.records.audit.lookup import Selection
+from reticent.records.db.ids import first_id_at, new_ids, pseudonym
+from reticent.records.db.store import Store
+from reticent.records.db.tables import declines, erasures, predictions, removals
+from reticent.schemas.requests import Erased
+from reticent.schemas.times import now, zoned
+from reticent.wording import operations
+
+_ROWS_PER_STEP = 2000
+_SCRUB_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Removal:
+    time: datetime
+    caller: str
+    cause: str
+    predictions: int
+
+
+def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> Erased:
+    """Remove a patient's predictions with their outcomes, and say what that leaves.
+
+    The erasure is noted first, under a pseudonym, so that no restore can undo it.
+    """
+    fitted, warnings = versions_fitted_on(models, patient)
+    with store.writing() as connection:
+        entry = write_access(connection, caller, "erase")
+        name_patients(connection, entry, 0, [patient], store.salt)
+        name_in_backups(connection, patient, store.salt)
+        row = {"pseudonym": pseudonym(patient, store.salt), "versions": json.dumps(fitted)}
+        connection.execute(insert(erasures).values(id=entry, pending=False, **row))
+        connection.execute(delete(declines).where(declines.c.patient == patient))
+    count = remove(store, Selection(patient=patient).conditions(), caller, "erasure")
+    extend_access(store, entry, 1, count)
+    if not (complete := scrub_erasure(store, entry)):
+        warnings.append(operations.erasure_pending())
+    elif count and not store.file:
+        warnings.append(operations.kept_by_postgres())
+    return Erased(count, complete, fitted, warnings)
+
+
+def scrub_erasure(store: Store, entry: str) -> bool:
+    """Return whether the bytes are gone. If not, servers go on trying."""
+    if store.scrub(_SCRUB_SECONDS):
+        finish_erasures(store)
+        return True
+    with store.writing() as connection:
+        connection.execute(update(erasures).where(erasures.c.id == entry).values(pending=True))
+    return False
+
+
+def finish_erasures(store: Store) -> None:
+    """Clear what erasures left in the write-ahead log, unless a reader is still in the way."""
+    with store.reading() as connection:
+        pending = connection.scalars(select(erasures.c.id).where(erasures.c.pending)).all()
+    if pending and store.scrub(0):
+        with store.writing() as connection:
+            done = update(erasures).where(erasures.c.id.in_(pending))
+            connection.execute(done.values(pending=False))
+
+
+def older_than(seconds: float) -> Selection:
+    return Selection(before=now() - timedelta(seconds=seconds))
+
+
+def prune(store: Store, seconds: float, caller: Caller) -> int:
+    old = older_than(seconds)
+    assert old.before is not None
+    with store.writing() as connection:
+        connection.execute(delete(declines).where(declines.c.id < first_id_at(old.before)))
+    if count := remove(store, old.conditions(), caller, "retention"):
+        log_access(store, caller, "prune", count, **old.described)
+        store.scrub(_SCRUB_SECONDS)
+    return count
+
+
+def count_records(store: Store, selection: Selection) -> int:
+    query = select(func.count()).select_from(predictions).where(*selection.conditions())
+    with store.reading() as connection:
+        return connection.execute(query).scalar_one()
+
+
+def list_removals(store: Store) -> list[Removal]:
+    with store.reading() as connection:
+        rows = connection.execute(select(removals).order_by(removals.c.id))
+        return [Removal(zoned(row.time), row.caller, row.cause, row.predictions) for row in rows]
+
+
+def remove(store: Store, conditions: list[ColumnElement[bool]], caller: Caller, cause: str) -> int:
+    """In short steps, so that predictions are recorded meanwhile. Each step is logged with it."""
+    some = select(predictions.c.id).where(*conditions).limit(_ROWS_PER_STEP)
+    (entry,), total = new_ids(1), 0
+    while True:
+        with store.writing() as connection:
+            gone = connection.execute(
+                delete(predictions).where(predictions.c.id.in_(some))
+            ).rowcount
+            if gone and not total:
+                first = {"id": entry, "time": now(), "caller": caller.name, "cause": cause}
+                connection.execute(insert(removals).values(**first, predictions=gone))
+            elif gone:
+                own = update(removals).where(removals.c.id == entry)
+                connection.execute(own.values(predictions=total + gone))
+        total += gone
+        if gone < _ROWS_PER_STEP:
+            break
+        store.give_way()
+    return total

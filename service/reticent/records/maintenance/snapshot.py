@@ -1,0 +1,95 @@
+"""The records at one moment, as a SQLite file, whichever database they are kept in."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection, NullPool, create_engine, delete, insert, select
+from sqlalchemy.exc import DBAPIError
+
+from reticent.errors import StoreError
+from reticent.records.db.store import Store, revision_of
+from reticent.records.db.tables import REVISION, metadata, salts
+
+_ROWS_AT_ONCE = 2000
+
+
+def write_snapshot(store: Store, file: Path) -> int:
+    """Copy the records to a new file, holding up no writer, and return how many predictions."""
+    file.touch(mode=0o600, exist_ok=False)
+    if store.file:
+        with store.reading() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(file),))
+    else:
+        _copy_postgres(store, file)
+    with _sqlite_errors(file), closing(sqlite3.connect(file, isolation_level=None)) as copy:
+        copy.execute("PRAGMA journal_mode = DELETE")  # so that it is one file
+        # Put in the place of the records, the copy must not pass for them: it misses what followed.
+        copy.execute("UPDATE salts SET own = false")
+        copy.execute("INSERT INTO salts VALUES (?, true)", (os.urandom(16).hex(),))
+        count: int = copy.execute("SELECT count(*) FROM predictions").fetchone()[0]
+    with file.open("rb+") as written:
+        os.fsync(written.fileno())
+    return count
+
+
+def _copy_postgres(store: Store, file: Path) -> None:
+    with Store(file) as copy, store.reading() as source, copy.writing() as target:
+        source.execution_options(isolation_level="REPEATABLE READ", yield_per=_ROWS_AT_ONCE)
+        target.execute(delete(salts))
+        for table in metadata.sorted_tables:
+            for rows in source.execute(select(table)).mappings().partitions():
+                target.execute(insert(table), [dict(row) for row in rows])
+
+
+def check_snapshot(file: Path) -> int:
+    """Return how many predictions a file holds, if it is sound."""
+    if file.with_name(f"{file.name}-wal").exists():
+        raise StoreError(f"{file} is in use, or was not closed, so part of it is in its -wal file.")
+    with _sqlite_errors(file), _read_only(file) as connection:
+        if not (revision := revision_of(connection)):
+            raise StoreError(f"{file} is not a copy of Reticent's records.")
+        if revision > REVISION:
+            raise StoreError(f"{file} has the newer format {revision}. Upgrade Reticent.")
+        sound = connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok"
+        if not sound or connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+            raise StoreError(f"{file} is damaged: it fails SQLite's check of its integrity.")
+        return connection.exec_driver_sql("SELECT count(*) FROM predictions").scalar() or 0
+
+
+@contextmanager
+def open_snapshot(file: Path) -> Iterator[Connection]:
+    """Read it without changing it. One of an earlier format is migrated in a temporary copy."""
+    with _read_only(file) as connection:
+        if revision_of(connection) == REVISION:
+            yield connection
+            return
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Store(shutil.copyfile(file, Path(scratch, "records.db"))) as migrated,
+        migrated.reading() as connection,
+    ):
+        yield connection
+
+
+def _read_only(file: Path) -> Connection:
+    address = f"{file.resolve().as_uri()}?immutable=1"
+    engine = create_engine(
+        "sqlite://",
+        creator=lambda: sqlite3.connect(address, uri=True),
+        poolclass=NullPool,
+        hide_parameters=True,
+    )
+    return engine.connect()
+
+
+@contextmanager
+def _sqlite_errors(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, DBAPIError) as error:
+        raise StoreError(f"Cannot use {file}: {getattr(error, 'orig', error)}.") from None

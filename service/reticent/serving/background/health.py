@@ -1,0 +1,37 @@
+"""Whether the records can be written, answered in time even if they do not answer at all."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from reticent.errors import StoreError
+from reticent.records.audit.batches import try_writing
+from reticent.records.db.store import Store
+from reticent.records.maintenance.status import Status, read_status
+from reticent.serving.single_flight import SingleFlight
+
+_PATIENCE_SECONDS = 2.5
+_PAUSE_SECONDS = 0.2  # anyone may ask for readiness, and must not be able to keep the disk busy
+
+
+class RecordsHealth:
+    def __init__(self, store: Store) -> None:
+        self._store, self._thread = store, ThreadPoolExecutor(1, "health")
+        self._flight = SingleFlight(self._probe, _PAUSE_SECONDS)
+        self.status: Status | None = None
+        """As it was last read."""
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+
+    async def check(self) -> None:
+        """Raise ``StoreError`` unless a prediction could be recorded now."""
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await self._flight.next_run()
+        except TimeoutError:
+            raise StoreError(f"The records at {self._store.name} do not answer.") from None
+
+    async def _probe(self) -> None:
+        loop = asyncio.get_running_loop()
+        self.status = await loop.run_in_executor(self._thread, read_status, self._store)
+        await loop.run_in_executor(self._thread, try_writing, self._store)

@@ -1,0 +1,104 @@
+"""A request for predictions that has passed every check, and its answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import orjson
+from pydantic import TypeAdapter
+
+from reticent.arrays import Floats
+from reticent.model.predictor import RawPredictions
+from reticent.persistence.storage import SavedModel
+from reticent.records.audit.entries import Entry, Subject, make_entries
+from reticent.schemas.predictions import Prediction
+from reticent.schemas.requests import PredictResponse
+from reticent.schemas.thresholds import Thresholds
+
+
+class Answers(NamedTuple):
+    predictions: list[Prediction]
+    ids: list[str]
+    """Theirs in the audit trail."""
+
+
+class Keyed(NamedTuple):
+    """An idempotency key, and a digest of the request that it came on."""
+
+    key: str
+    body: str
+
+
+class Retry(NamedTuple):
+    """What a request with the same idempotency key got the first time."""
+
+    envelope: dict[str, Any]
+    results: list[tuple[str, dict[str, Any]]]
+
+    def answers(self) -> Answers:
+        read = TypeAdapter(list[Prediction]).validate_python
+        return Answers(read([fields for _, fields in self.results]), [i for i, _ in self.results])
+
+
+@dataclass(frozen=True)
+class PredictionJob:
+    saved: SavedModel
+    values: Floats
+    subjects: list[Subject]
+    thresholds: Thresholds
+    details: bool = False
+    explain: bool = False
+    suggest: bool = False
+    words: bool = False
+
+    @property
+    def ids(self) -> list[str]:
+        return [str(n) if s.patient is None else s.patient for n, s in enumerate(self.subjects, 1)]
+
+    def predict(self, raw: RawPredictions | None = None) -> list[Prediction]:
+        """Answer from ``raw`` predictions that another process made, or else make them here."""
+        return self.saved.model.predict(
+            self.values,
+            self.ids,
+            self.thresholds,
+            details=self.details,
+            explain=self.explain,
+            suggest=self.suggest,
+            words=self.words,
+            raw=raw,
+        )
+
+    def entries(self, predictions: list[Prediction], caller: str) -> list[Entry]:
+        return make_entries(
+            self.saved, self.thresholds, caller, self.subjects, self.values, predictions
+        )
+
+    def envelope(self) -> dict[str, Any]:
+        """Return /predict's reply without its predictions."""
+        return _envelope(self.saved, self.thresholds, self.suggest)
+
+
+@lru_cache(maxsize=8)  # few, since each keeps its model in memory
+def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> dict[str, Any]:
+    metadata = saved.model.metadata
+    response = PredictResponse(
+        model=saved.name,
+        version=saved.version,
+        rule=metadata.rule.name,
+        threshold=thresholds.common,
+        thresholds=thresholds.by_class(metadata.classes),
+        horizon=metadata.study.years_ahead,
+        positive_class=metadata.classes[1],
+        simulated=metadata.study.simulated,
+        guarantee=saved.model.guarantee(thresholds),
+        warnings=[notice.message for notice in saved.model.notices(suggest=suggest)],
+        predictions=[],
+    )
+    return vars(response)
+
+
+def reply(envelope: dict[str, Any], results: Iterable[tuple[str, dict[str, Any]]]) -> bytes:
+    """Return the JSON of a reply, from each prediction's id and its fields as they are recorded."""
+    predictions = [{"prediction_id": name, **fields} for name, fields in results]
+    return orjson.dumps(envelope | {"predictions": predictions})

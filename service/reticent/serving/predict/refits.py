@@ -1,0 +1,61 @@
+"""Transductive refits, in a process of their own so that they hold up no other request."""
+
+import pickle
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+
+from reticent.arrays import Floats, join
+from reticent.model.predictor import Predictor, RawPredictions
+from reticent.model.trained import TrainedModel
+from reticent.serving.errors import ApiError
+from reticent.serving.helper_process import HelperProcess
+from reticent.serving.predict.capacity import overloaded
+
+_PATIENTS_PER_TURN = 4
+_MOST_REQUESTS = 32
+
+
+class RefitProcess:
+    """Requests take turns, so a long one does not hold up a short one."""
+
+    def __init__(self) -> None:
+        self._process = HelperProcess("refit_failed")
+        self._requests = 0
+
+    async def predict_raw(
+        self, model: TrainedModel, values: Floats, abandoned: Callable[[], Awaitable[bool]]
+    ) -> RawPredictions:
+        if self._requests >= _MOST_REQUESTS:
+            raise overloaded()
+        self._requests += 1
+        try:
+            return await self._in_turns(model, values, abandoned)
+        finally:
+            self._requests -= 1
+
+    async def _in_turns(
+        self, model: TrainedModel, values: Floats, abandoned: Callable[[], Awaitable[bool]]
+    ) -> RawPredictions:
+        # Pickled only for the pipe to our own child, which keeps what it builds from these bytes.
+        frozen = pickle.dumps(model.predictor)
+        raws = []
+        for start in range(0, len(values), _PATIENTS_PER_TURN):
+            if await abandoned():
+                raise ApiError(400, "abandoned", "The caller has gone.")
+            raws.append(
+                await self._process.run(_cast, frozen, values[start : start + _PATIENTS_PER_TURN])
+            )
+        return join(raws)
+
+    def close(self) -> None:
+        self._process.close()
+
+
+@lru_cache(maxsize=8)
+def _thaw(frozen: bytes) -> Predictor:
+    predictor: Predictor = pickle.loads(frozen)
+    return predictor
+
+
+def _cast(frozen: bytes, values: Floats) -> RawPredictions:
+    return _thaw(frozen).predict_raw(values)

@@ -1,0 +1,1 @@
+"""Choosing, proving and validating thresholds."""

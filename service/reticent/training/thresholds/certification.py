@@ -1,0 +1,174 @@
+"""The certified rule: thresholds proved on patients who took no part in any fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, take
+from reticent.cohort.cohort import Cohort
+from reticent.cohort.horizons import censoring_notices
+from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.errors import DataError, StudyError, quoted
+from reticent.model.decision import Decisions, decide
+from reticent.model.predictor import RawPredictions
+from reticent.model.rules import Certificate, Rule
+from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import Thresholds
+from reticent.study.schema import Study
+from reticent.training.crossfit import FoldResult, decide_all
+from reticent.training.splits import assign_folds
+from reticent.uncertainty.certification import (
+    CUTOFFS,
+    Start,
+    certify,
+    choose_start,
+    least_answers,
+    patients_needed,
+)
+from reticent.wording import notice
+
+_HUNDREDTHS = [hundredths / 100 for hundredths in range(50, 100)]
+# Needing more than this many times the patients rests on a lead in accuracy that is mostly noise.
+_FURTHEST_FORECAST = 30
+
+
+def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
+    """Return the rows to train on, and one row of each patient who is kept for the proof.
+
+    The draw is simple, not stratified: the binomial test assumes independent patients.
+    """
+    if study.drops_censored and any(map(censoring_notices, cohort.by_horizon)):
+        raise StudyError(
+            'The certified rule proves nothing with censoring = "drop": leaving out patients whose '
+            'follow-up ended early makes answers look more often right. Use "weight".'
+        )
+    random = np.random.default_rng(study.seed)
+    shuffled = random.permutation(len(cohort.labels))
+    one_each = shuffled[np.unique(cohort.patients[shuffled], return_index=True)[1]]
+    aside = np.sort(
+        random.permutation(one_each)[: round(study.certification_share * len(one_each))]
+    )
+    training = cohort.take(~np.isin(cohort.patients, cohort.patients[aside]))
+    for name, left in (
+        each for view in training.by_horizon for each in view.class_patients.items()
+    ):
+        if left < LEAST_PATIENTS_PER_CLASS:
+            raise DataError(
+                f"The certified rule sets {len(aside):,} of {len(one_each):,} patients aside, "
+                f"which leaves {left} of class {quoted(name)} to train on, and it takes "
+                f"{LEAST_PATIENTS_PER_CLASS}. Lower certification_share, or use another rule."
+            )
+    return training, cohort.take(aside)
+
+
+@dataclass(frozen=True)
+class Certifier:
+    """The plan for the proof, fixed before any patient set aside is looked at."""
+
+    rule: Rule
+    thresholds: tuple[float, ...]
+    starts: tuple[list[Start], ...]
+    """For the negative and the positive class, at each threshold."""
+
+    @classmethod
+    def plan(
+        cls,
+        rule: Rule,
+        fold_results: Sequence[FoldResult],
+        training: Cohort,
+        aside: int,
+        stated: Thresholds,
+    ) -> Self:
+        """Choose where each sequence of tests starts, from the training rows' cross-validation.
+
+        On a blend, no cut-off is looser than its threshold. Otherwise many safe patients would
+        carry a risky one: nine in ten answers can be right though that one's own risk is 27%.
+        """
+        thresholds = tuple(sorted({*_HUNDREDTHS, *(level for level in stated if 0.5 < level < 1)}))
+        calls = _calls(
+            decide_all([replace(t, rule=_unproved(rule)) for t in fold_results], 0.0), training
+        )
+        starts = tuple(
+            [
+                choose_start(
+                    *own, len(training.labels), aside, level, level if rule.blends else 0.0
+                )
+                for level in thresholds
+            ]
+            for own in calls
+        )
+        return cls(rule, thresholds, starts)
+
+    def certify(self, raw: RawPredictions, aside: Cohort) -> Rule:
+        negative, positive = (
+            tuple(certify(*own, self.thresholds, starts))
+            for own, starts in zip(
+                _calls(decide(raw, _unproved(self.rule), 0.0), aside), self.starts, strict=True
+            )
+        )
+        certificate = Certificate(len(aside.labels), self.thresholds, (negative, positive))
+        return replace(self.rule, certificate=certificate)
+
+    def fold_results(self, aside: Cohort, raw: RawPredictions, study: Study) -> list[FoldResult]:
+        """Test each fold of the patients set aside under a certificate made from the others."""
+        folds = assign_folds(aside, study.folds, study.seed)
+        return [
+            FoldResult(
+                np.flatnonzero(folds == fold),
+                take(raw, folds == fold),
+                self.certify(take(raw, folds != fold), aside.take(folds != fold)),
+            )
+            for fold in range(study.folds)
+        ]
+
+    def shortfalls(
+        self, certificate: Certificate, aside: Cohort, stated: Thresholds, study: Study
+    ) -> list[Notice]:
+        """Say what could not be certified at the model's own thresholds, and what it would take."""
+        lost = int((~aside.known).sum())
+        found = [
+            notice.not_certified(
+                name,
+                stated[label],
+                certificate.patients,
+                self._outlook(label, stated[label], certificate.patients, study),
+            )
+            for label, name in enumerate(aside.classes)
+            if not certificate.covers(label, stated[label])
+        ]
+        if len(found) > 1:
+            found = [replace(found[0], message=" ".join(each.message for each in found))]
+        return [notice.censored_in_proof(lost, certificate.patients), *found] if lost else found
+
+    def _outlook(self, label: int, threshold: float, aside: int, study: Study) -> str:
+        position = int(np.searchsorted(self.thresholds, threshold))
+        if position == len(self.thresholds):
+            return "No number of patients can certify that."
+        tested = self.thresholds[position]
+        needed = patients_needed(self.starts[label][position], tested)
+        if needed is None or needed > _FURTHEST_FORECAST * max(aside, least_answers(tested)):
+            return (
+                "In training no cut-off looked clearly that accurate: it would take better "
+                f"features, or many times the patients (at least {least_answers(tested)} such "
+                "answers, all right)."
+            )
+        # The training rows can promise more than the test found, yet more patients are needed.
+        cohort = max(needed, 1.5 * aside) / study.certification_share
+        return f"It would take a cohort of roughly {int(float(f'{cohort:.2g}')):,} patients."
+
+
+def _unproved(rule: Rule) -> Rule:
+    """Answers all whom a certificate could, with the strictest cut-off met as their estimate."""
+    return replace(rule, certificate=Certificate(0, CUTOFFS, (CUTOFFS, CUTOFFS)))
+
+
+def _calls(decisions: Decisions, cohort: Cohort) -> list[tuple[Floats, Bools]]:
+    """For each class, the scores of the patients called so, and whether each call is right.
+
+    A censored patient's counts as wrong. The exact test then holds whyever they were censored.
+    """
+    right = cohort.known & (cohort.labels == decisions.positive)
+    called = [decisions.answered & (decisions.positive == label) for label in (False, True)]
+    return [(decisions.estimate[rows], right[rows]) for rows in called]

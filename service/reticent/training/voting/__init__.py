@@ -1,0 +1,1 @@
+"""Training the papers' rules, whose pairs each vote."""

@@ -1,0 +1,105 @@
+"""Warnings about erasing, backing up and restoring. A function's name is its warning's code."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from reticent.errors import listed
+from reticent.text import counted
+from reticent.wording.coding import coded
+
+
+def _moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
+
+
+@coded
+def erasure_pending() -> str:
+    return (
+        "The erasure is not complete. No query finds the patient, but another program is reading "
+        "the records, so their bytes are still in the database's files. A running server clears "
+        "them once that reader has finished; without one, erase again."
+    )
+
+
+@coded
+def kept_by_postgres() -> str:
+    return (
+        "No query finds the patient, but PostgreSQL keeps deleted rows in its files until VACUUM "
+        "FULL rewrites the tables, and in its write-ahead log, archives and replicas after that."
+    )
+
+
+@coded
+def fitted_on_patient(versions: Sequence[str]) -> str:
+    return (
+        f"These versions were fitted on the patient, and may hold their values: "
+        f"{', '.join(versions)}. Take the patient out of the table, train again, and delete them."
+    )
+
+
+@coded
+def versions_unchecked(versions: Sequence[str]) -> str:
+    return (
+        "These versions may have been fitted on the patient, but were trained without ids or "
+        f"cannot be read: {', '.join(versions)}."
+    )
+
+
+@coded
+def models_unchecked(folder: Path) -> str:
+    return f"No model was checked for the patient, since {folder} cannot be read."
+
+
+@coded
+def damaged_version(version: str) -> str:
+    return f"{version} cannot be loaded, so the backup leaves it out."
+
+
+@coded
+def later_changes_unknown(made: datetime, keys: Sequence[str]) -> str:
+    return (
+        f"These records are not the ones that were backed up at {_moment(made)}, or are an older "
+        "copy of them, so they cannot know every erasure and revocation since. Erase those "
+        "patients again before anyone reads the records."
+    ) + f" Check that these keys should still be in use: {', '.join(keys)}." * bool(keys)
+
+
+@coded
+def no_keys() -> str:
+    return (
+        "The records hold no key, so a server may answer anyone. Create a key, or start it with "
+        "--require-auth."
+    )
+
+
+@coded
+def version_withheld(version: str) -> str:
+    return f"{version} was not brought back, since it was fitted on a patient who has been erased."
+
+
+@coded
+def version_holds_erased(version: str) -> str:
+    return f"{version} was fitted on a patient who has been erased. Train again, and delete it."
+
+
+@coded
+def report_not_current(made: datetime) -> str:
+    return f"This report was made at {_moment(made)}. The records since then are being read."
+
+
+@coded
+def shadow_unscored(count: int) -> str:
+    return (
+        f"The shadow could not score {counted(count, 'patient')}. It failed, or has other "
+        "classes, horizons or limits on values, so such requests may fail once it is promoted."
+    )
+
+
+@coded
+def shadow_features_differ(dropped: Sequence[str], added: Sequence[str]) -> str:
+    parts = [f"Once it is promoted, it will refuse requests with {listed(dropped)}."] * bool(
+        dropped
+    )
+    parts += [f"No request has {listed(added)} yet, so it scores without."] * bool(added)
+    return " ".join(["The shadow has other features.", *parts])
