@@ -11,7 +11,6 @@ from lifelines.utils import concordance_index
 
 from reticent.arrays import take
 from reticent.classifiers.cox import Hazards
-from reticent.cohort.outcome.censoring import censoring_weights, longest_horizon
 from reticent.evaluation.measures.resampling import Resampler
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, judge
 from reticent.metrics.answers import count_answers
@@ -25,6 +24,7 @@ from reticent.metrics.survival import (
     concordance,
     uncensored_until,
 )
+from reticent.outcomes.censoring import censoring_weights, longest_horizon
 from tests.simulations.follow_up import Population
 
 HORIZON = 5.0

@@ -10,12 +10,12 @@ import reticent
 from reticent import DataError, StudyError
 from reticent.arrays import take
 from reticent.cohort.assembly import read_cohort
-from reticent.cohort.outcome.censoring import censoring_weights
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.model.decision import decide
 from reticent.model.predictor import Blended, RawPredictions
 from reticent.model.prognosis import in_step
 from reticent.model.rules import RULES
+from reticent.outcomes.censoring import censoring_weights
 from reticent.study.files import open_study
 from reticent.training.crossfit import decide_all
 from reticent.training.fit import fit_horizons, fit_model

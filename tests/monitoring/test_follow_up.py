@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from reticent import PatientError
-from reticent.cohort.outcome.censoring import censoring_weights
 from reticent.metrics.survival import FollowUp
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.refresh import refresh
 from reticent.monitoring.report import monitor
 from reticent.monitoring.window import recorded_rows, table_rows
+from reticent.outcomes.censoring import censoring_weights
 from reticent.persistence.storage import load_model
 from reticent.records.audit.lookup import find_record
 from reticent.records.audit.outcomes import Report, attach

@@ -8,11 +8,11 @@ from threadpoolctl import threadpool_limits
 
 from reticent.arrays import Bools, Floats, Ints, effective, even_draws, take
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.outcome.censoring import Weighing, censoring_weights
 from reticent.cohort.outcome.flow import Step
 from reticent.cohort.subgroups import Subgroups
 from reticent.errors import HorizonError
 from reticent.metrics.survival import FollowUp
+from reticent.outcomes.censoring import Weighing, censoring_weights
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 

@@ -1,9 +1,9 @@
 """What a cohort's follow-up can support, and what happened in it by a horizon."""
 
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.outcome.censoring import longest_horizon
 from reticent.errors import HorizonError, quoted
 from reticent.metrics.survival import COMPETING, cumulative_incidences
+from reticent.outcomes.censoring import longest_horizon
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from reticent.cohort.outcome.flow import Step
 from reticent.model.rules import Rule
+from reticent.outcomes import Outcome, outcome_of
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.publication import Equation
@@ -69,6 +70,10 @@ class Metadata(BaseModel):
     """If there was one, the validation and the zones are of its patients."""
     others: tuple["Metadata", ...] = ()
     """The same for each of the study's further horizons."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.study, self.classes)
 
     @property
     def left_out(self) -> list[str]:

@@ -8,12 +8,12 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import MANY_UNFOLLOWED
-from reticent.cohort.outcome.censoring import weighable_until
 from reticent.metrics.answers import count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.reported import Reported
+from reticent.outcomes.censoring import weighable_until
 from reticent.records.audit.outcomes import timed
 from reticent.schemas.monitoring import Accuracy, Alarm
 from reticent.schemas.notices import Notice

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.outcome.censoring import weighable_until
 from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
 from reticent.model.rules import parse_rule
+from reticent.outcomes.censoring import weighable_until
 from reticent.schemas.notices import Notice
 from reticent.study.refresh import in_window
 from reticent.study.schema import Study

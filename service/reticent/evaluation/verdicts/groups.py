@@ -6,7 +6,6 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.outcome.censoring import weighable_until
 from reticent.errors import HorizonError, quoted
 from reticent.evaluation.measures.performance import HeldOut, Performance
 from reticent.evaluation.measures.resampling import Estimate
@@ -18,6 +17,7 @@ from reticent.evaluation.measures.risks import (
 )
 from reticent.evaluation.verdicts.risk_verdict import calibration_faults
 from reticent.model.decision import Decisions
+from reticent.outcomes.censoring import weighable_until
 
 LEAST_OF_A_CLASS = 5
 """Patients with a risk. Resampling fewer gives an AUC or a slope no honest interval."""
