@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
 
 from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_despite_doubts
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, StudyError, listed
 from reticent.evaluation.arguments import as_table
 from reticent.library import Model

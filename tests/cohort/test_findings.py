@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import reticent
-from reticent.cohort.outcome.classes import evident_positive
+from reticent.cohort.labelling.classes import evident_positive
 from tests.simulations.cohorts import DATA, STUDIES
 from tests.support import codes, features_of, make_cohort, make_records, needs_data, train
 

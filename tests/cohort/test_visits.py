@@ -14,7 +14,7 @@ import reticent
 from reticent import DataError, StudyError
 from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.horizons import censoring_notices
-from reticent.cohort.outcome.labelling import label_rows
+from reticent.cohort.labelling.labelling import label_rows
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
 from reticent.tables import table_from_records

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
 
-from reticent.cohort.outcome.flow import Step
+from reticent.cohort.labelling.flow import Step
 from reticent.errors import quoted
 from reticent.schemas.monitoring import Accuracy
 from reticent.schemas.notices import Notice

@@ -16,8 +16,8 @@ from reticent.cohort.columns.inference import infer_column
 from reticent.cohort.columns.values import training_values
 from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS, read_outcome
-from reticent.cohort.outcome.labelling import Labelled, label_rows
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS, read_outcome
+from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.errors import DoubtError, StudyError, TableError
 from reticent.schemas.features import Column, Feature

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from reticent.arrays import Bools, Floats, Ints, effective, even_draws, take
 from reticent.cohort.encoding import Encoder
-from reticent.cohort.outcome.flow import Step
+from reticent.cohort.labelling.flow import Step
 from reticent.cohort.subgroups import Subgroups
 from reticent.errors import HorizonError
 from reticent.metrics.survival import FollowUp

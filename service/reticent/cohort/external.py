@@ -16,7 +16,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.names import may_flag_no_event
 from reticent.cohort.horizons import censoring_notices, require_follow_up
 from reticent.cohort.inputs.tables import TableReader
-from reticent.cohort.outcome.labelling import Labelled, label_rows
+from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.errors import DataError, StudyError, listed, quoted
 from reticent.schemas.features import Column
 from reticent.study.files import overridden

@@ -12,7 +12,7 @@ from reticent.cohort.columns.features import Features, advice_on_cells, read_fea
 from reticent.cohort.columns.inference import count_cells, evident_type
 from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.horizons import censoring_notices
-from reticent.cohort.outcome.labelling import Labelled, label_rows
+from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.redcap.exports import one_row_each
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
 from reticent.schemas.features import Column, Feature

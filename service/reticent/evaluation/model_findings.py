@@ -7,7 +7,7 @@ import numpy as np
 
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.measures.baseline import Contrast, contrast_with_model, describe_cohort
 from reticent.evaluation.measures.comparators import RIDGE, cox_risks, cross_validated, ridge_risks

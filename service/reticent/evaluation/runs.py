@@ -9,7 +9,7 @@ from reticent.cohort.assembly import cohort_from_table, study_table
 from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.external import External, label_external, site_study
-from reticent.cohort.outcome.labelling import label_rows
+from reticent.cohort.labelling.labelling import label_rows
 from reticent.errors import StudyError, listed, quoted
 from reticent.evaluation.designs import nested
 from reticent.evaluation.designs.by_site import Sites, read_sites, validate_by_site

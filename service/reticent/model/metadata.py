@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from reticent.cohort.outcome.flow import Step
+from reticent.cohort.labelling.flow import Step
 from reticent.model.rules import Rule
 from reticent.outcomes import Outcome, outcome_of
 from reticent.schemas.features import Column

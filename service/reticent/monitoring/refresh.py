@@ -9,7 +9,7 @@ import numpy as np
 
 from reticent.arrays import Ints, take
 from reticent.cohort.horizons import require_follow_up
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import HorizonError, StudyError, TooFewPatientsError
 from reticent.evaluation.designs.overlap import TrainingRecord, find_overlap
 from reticent.metrics.survival import COMPETING

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from reticent.cohort.outcome.flow import Step
+from reticent.cohort.labelling.flow import Step
 from reticent.model.metadata import Metadata, Reference
 from reticent.model.rules import Certificate, Pair, Rule
 from reticent.schemas.features import Column

@@ -10,9 +10,9 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, join, logit, sigmoid
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.columns.spellings import usual_spellings
-from reticent.cohort.outcome.labelling import Labelled
+from reticent.cohort.horizons import require_follow_up
+from reticent.cohort.labelling.labelling import Labelled
 from reticent.errors import DataError, HorizonError, listed, quoted
 from reticent.evaluation.designs.holdout import fit_and_predict
 from reticent.evaluation.measures.performance import HeldOut

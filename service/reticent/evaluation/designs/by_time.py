@@ -10,8 +10,8 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import require_follow_up
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.cohort.outcome.labelling import Labelled
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.labelling.labelling import Labelled
 from reticent.cohort.timeline import read_times
 from reticent.errors import DataError, ReticentError, StudyError, quoted
 from reticent.evaluation.designs.holdout import fit_and_predict, require_trainable

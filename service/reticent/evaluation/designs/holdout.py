@@ -5,7 +5,7 @@ import numpy as np
 from reticent.arrays import Floats, Ints
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import require_follow_up
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, ReticentError, quoted
 from reticent.model.rules import parse_rule
 from reticent.study.schema import Study

@@ -27,8 +27,8 @@ from reticent.cohort.keys import (
     keys_with_values,
     pack_keys,
 )
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.cohort.outcome.flow import Step
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.labelling.flow import Step
 from reticent.errors import DataError
 from reticent.model.trained import TrainedModel
 from reticent.model.voting.model import Ensemble

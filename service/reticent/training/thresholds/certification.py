@@ -9,7 +9,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.horizons import censoring_notices
-from reticent.cohort.outcome.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, StudyError, quoted
 from reticent.model.decision import Decisions, decide
 from reticent.model.predictor import RawPredictions

@@ -6,8 +6,8 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.columns.names import may_flag_no_event
-from reticent.cohort.outcome.flow import Flow
-from reticent.cohort.outcome.times import (
+from reticent.cohort.labelling.flow import Flow
+from reticent.cohort.labelling.times import (
     coded_times,
     read_years,
     refuse_lifetimes,

@@ -7,9 +7,9 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.columns import names
-from reticent.cohort.outcome import intervals
-from reticent.cohort.outcome.flow import Flow
-from reticent.cohort.outcome.times import (
+from reticent.cohort.labelling import intervals
+from reticent.cohort.labelling.flow import Flow
+from reticent.cohort.labelling.times import (
     as_duration,
     coded_times,
     filled_texts,

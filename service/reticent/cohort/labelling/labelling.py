@@ -11,10 +11,10 @@ from reticent.arrays import Bools, Ints, take
 from reticent.cohort.columns import names
 from reticent.cohort.columns.ids import read_ids
 from reticent.cohort.columns.values import training_values
-from reticent.cohort.outcome.events import read_follow_up
-from reticent.cohort.outcome.flow import Flow, Step
-from reticent.cohort.outcome.statuses import doubtful_censoring, doubtful_event, read_statuses
-from reticent.cohort.outcome.visits import choose_visits, read_futures
+from reticent.cohort.labelling.events import read_follow_up
+from reticent.cohort.labelling.flow import Flow, Step
+from reticent.cohort.labelling.statuses import doubtful_censoring, doubtful_event, read_statuses
+from reticent.cohort.labelling.visits import choose_visits, read_futures
 from reticent.cohort.redcap.exports import one_row_each
 from reticent.errors import DataError, StudyError, quoted
 from reticent.metrics.survival import CENSORED, FollowUp

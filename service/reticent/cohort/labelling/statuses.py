@@ -9,7 +9,7 @@ import numpy as np
 from reticent.arrays import Ints
 from reticent.cohort.columns import names
 from reticent.cohort.columns.spellings import is_stock_word, usual_spellings
-from reticent.cohort.outcome.classes import evident_positive, negative_name
+from reticent.cohort.labelling.classes import evident_positive, negative_name
 from reticent.errors import DataError, listed, quoted
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.schemas.notices import Notice
