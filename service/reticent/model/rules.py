@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,24 @@ class Certificate:
 
 
 @dataclass(frozen=True)
+class Policy:
+    """What a way of deciding offers. Callers ask this, and never which kind of model they have."""
+
+    estimate: Literal["chance", "vote", "distance", "certified"]
+    """An answer's chance of being right, the surest vote, Luo's distance, or a proved level."""
+    decides_by: Literal["risk", "votes"]
+    """One risk with a 90% range, or pairs that may disagree, whose risks span the range."""
+    gaps: Literal["averaged", "typical"]
+    """Whether the risk allows for a missing value, or takes it as typical."""
+    cutoffs: bool = False
+    """Whether thresholds are cut-offs on the risk."""
+    next_tests: bool = False
+    proof: bool = False
+    withholds: bool = False
+    """Whether a class is withheld at the thresholds that validation refuted."""
+
+
+@dataclass(frozen=True)
 class Rule:
     name: str
     pairs: tuple[Pair, ...]
@@ -70,6 +88,16 @@ class Rule:
     """Unless it blends, the first of these groups that has pairs gives the risk."""
     withheld_from: tuple[float | None, float | None] = (None, None)
     """For each class, the lowest threshold that validation refuted. None is answered from there."""
+
+    @cached_property
+    def policy(self) -> Policy:
+        if self.blends:
+            policy = Policy("chance", "risk", "averaged", True, True, withholds=True)
+        else:
+            policy = Policy("distance" if self.measures_margins else "vote", "votes", "typical")
+        if self.certificate:
+            return replace(policy, estimate="certified", proof=True, cutoffs=False, withholds=False)
+        return policy
 
     def withholds(self, label: int, threshold: float) -> bool:
         lowest = self.withheld_from[label]
