@@ -65,7 +65,7 @@ def one_simulated(population: Population, seed: int) -> list[list[float]]:
     for position, (raw, rule) in enumerate(served(cohort, study, new)):
         (truth, death), own = (
             population.risks(new, HORIZONS[position]),
-            raw.course.risks[:, position],
+            raw.curves.risks[:, position],
         )
         row = [
             np.abs(a - b).mean()

@@ -28,7 +28,7 @@ def is_unavailable(values: Floats) -> Bools:
     return np.asarray(np.asarray(values, np.float64).view(np.uint64) == _UNAVAILABLE_BITS)
 
 
-def settled(values: Floats) -> Floats:
+def rounded(values: Floats) -> Floats:
     """Round to 12 decimals, so that numbers equal on paper compare as equal.
 
     Scores and estimates pass through here before they are ranked or held against a threshold:

@@ -138,7 +138,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             likelier = self.predict_proba(X).argmax(axis=1)
             return self.classes_[likelier]
         values = self._values(X)
-        return self._labels[(self._trained.predictor.leanings(values)[1] > 0).astype(np.intp)]
+        return self._labels[(self._trained.predictor.scores(values)[1] > 0).astype(np.intp)]
 
     @available_if(_gives_risks)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
@@ -162,7 +162,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "and no sample_weight."
             )
         check_consistent_length(values, y)
-        risks = self._trained.predictor.leanings(values)[1]
+        risks = self._trained.predictor.scores(values)[1]
         found = concordance(risks, _follow_up(*_statuses_and_times(y), study), study.horizons[0])
         if found is None:
             raise ValueError("y has no event within the horizon to compare with a later patient.")

@@ -107,7 +107,7 @@ def test_a_missing_feature_with_a_curved_effect_is_averaged_over_and_not_taken_a
     cohort = world.cohort(3000, 0)
     model = fit_model(cohort, QUICK, RULES["blend"], HERE, validated=False).predictor
     new = np.where(np.arange(12) == 0, np.nan, world.features(200, random))
-    truth, risks = world.risks_given(new, random), model.leanings(new)[1]
+    truth, risks = world.risks_given(new, random), model.scores(new)[1]
     assert abs(np.mean(risks - truth)) < 0.025
     assert np.mean(truth - world.risks(np.nan_to_num(new))) > 0.08
 

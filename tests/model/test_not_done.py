@@ -134,7 +134,7 @@ def test_the_chances_of_unknown_orders_follow_from_the_known_ones():
 def test_many_unavailable_results_are_averaged_over_too():
     new, predictor = world.patients(400, 99, tests=6), fit(world.cohort(2000, 1, tests=6))
     values = np.where(np.arange(TEST + 6) < TEST, new.values, UNAVAILABLE)
-    assert predictor.leanings(values)[1].mean() == pytest.approx(new.risks.mean(), abs=0.03)
+    assert predictor.scores(values)[1].mean() == pytest.approx(new.risks.mean(), abs=0.03)
 
 
 def test_an_answer_is_the_same_alone_in_company_and_once_saved(model, tmp_path):

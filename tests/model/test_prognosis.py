@@ -13,7 +13,7 @@ from reticent.cohort.assembly import read_cohort
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.model.decision import decide
 from reticent.model.predictor import Blended, RawPredictions
-from reticent.model.prognosis import in_step
+from reticent.model.prognosis import make_monotone
 from reticent.model.rules import RULES
 from reticent.outcomes.censoring import censoring_weights
 from reticent.study.files import open_study
@@ -148,8 +148,8 @@ def test_risks_never_fall_and_leave_room_for_the_competing_one():
     random = np.random.default_rng(0)
     risks, nobody = np.sort(random.random((4, 500, 3)))[:, :, [1, 0, 2]], np.zeros(500, bool)
     raws = [RawPredictions({}, nobody, nobody, Blended(own, own, own)) for own in risks]
-    found = in_step(raws, [()] * 4, (4, 2, 5, 3), random.random((500, 4)))
-    course = found[0].course.risks
+    found = make_monotone(raws, [()] * 4, (4, 2, 5, 3), random.random((500, 4)))
+    course = found[0].curves.risks
     assert (np.diff(course, axis=1) >= 0).all()
     assert (course[..., 0] + course[..., 3] <= 1).all()
     assert ((course[..., 1] <= course[..., 0]) & (course[..., 0] <= course[..., 2])).all()

@@ -221,7 +221,7 @@ def test_survivors_reported_as_a_class_keep_a_refreshed_models_risks_true(sqlite
     report_as_classes(sqlite, follow(sqlite, cheap, records), records, lambda r: r["time"] > 5)
     said = run("refresh", tmp_path / "m", "--records", tmp_path / "records.db", "--records-only")
     assert said.stdout.startswith("published")
-    risks = load_model(tmp_path / "m").model.predict_raw(x).course.risks[:, 0]
+    risks = load_model(tmp_path / "m").model.predict_raw(x).curves.risks[:, 0]
     truth = np.mean(POPULATION.risks(x, 5), axis=1)
     assert risks[:, [0, 3]].mean(axis=0) == pytest.approx(truth, abs=0.025)
 

@@ -35,6 +35,6 @@ def with_score(world, distort, count, seed, **settings):
     study = make_study({"score": "score", "seed": seed, **settings})
     scored = replace(cohort, values=values, columns=columns)
     fit = fit_model(scored, study, RULES["blend"], Workers(1), validated=False)
-    risks, area = fit.predictor.leanings(theirs)[1], auc(theirs[:, -1], new.labels)
+    risks, area = fit.predictor.scores(theirs)[1], auc(theirs[:, -1], new.labels)
     error = np.abs(risks - world.risks(new.values)).mean()
     return error, auc(risks, new.labels) - max(area, 1 - area)

@@ -82,7 +82,7 @@ def _require_ranking(
     """
     if (ranking := ranking_of(before, cohort)) is None:
         return
-    old, new = (each.leanings(cohort.values, quickly=True)[1] for each in (before.predictor, after))
+    old, new = (each.scores(cohort.values, quickly=True)[1] for each in (before.predictor, after))
     reverses = ranking.found.value < 0.5 and (old - old.mean()) @ (new - new.mean()) < 0
     if not (ranking.fails or reverses or (ranking.looks_swapped and not stated)):
         return

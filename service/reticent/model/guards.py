@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, project, settled
+from reticent.arrays import Bools, Floats, Ints, project, rounded
 from reticent.schemas.features import Column
 
 _MOST_AXES = 50
@@ -50,7 +50,7 @@ class Spread:
         distances = np.empty((len(rows), 2))
         distances[:, 0] = np.sqrt(np.maximum(self.precision * np.vecdot(rows, rows) + along, 0.0))
         distances[:, 1] = np.abs(rows).max(axis=1)
-        return settled(distances)
+        return rounded(distances)
 
 
 @dataclass(frozen=True)

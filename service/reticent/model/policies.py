@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, settled
+from reticent.arrays import Bools, Floats, Ints, rounded
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import Pair, Rule
 from reticent.schemas.thresholds import Thresholds
@@ -42,7 +42,7 @@ def _by_risk(raw: RawPredictions, rule: Rule, thresholds: Thresholds) -> Calls:
     """The estimate is the chance that the answer is right, so the two cannot disagree."""
     assert raw.blended is not None
     blended, risk = raw.blended, raw.blended.risk[:, 0]
-    other, positive = settled(1 - risk), risk >= 0.5
+    other, positive = rounded(1 - risk), risk >= 0.5
     if thresholds.common is None:  # a risk exactly on a shared cut-off is ruled in, not out
         positive = (risk >= thresholds.positive) | (positive & (other < thresholds.negative))
     source = np.where(positive, blended.sources[:, 1], blended.sources[:, 0])
@@ -68,8 +68,8 @@ def _by_votes(raw: RawPredictions, rule: Rule, thresholds: Thresholds) -> Calls:
 
 def own_risk(raw: RawPredictions, risk_pairs: Sequence[Pair]) -> Floats:
     """Return (n, 3): the risk and its range, or NaN if no pair gives one."""
-    if raw.course:
-        return raw.course.own
+    if raw.curves:
+        return raw.curves.own
     if raw.blended:
         return raw.blended.risk
     return _mean_risk([raw.votes[pair] for pair in risk_pairs], len(raw.atypical))
@@ -83,7 +83,7 @@ def _mean_risk(votes: Sequence[Votes], patients: int) -> Floats:
         bounded = votes[0].bounds is not None
         bounds = np.array([vote.bounds for vote in votes]) if bounded else chances[:, :, None]
         # Summed pair by pair: numpy's mean would add in another order for a batch of one.
-        risk[:, 0] = settled(sum(chances[1:], chances[0]) / len(votes))
+        risk[:, 0] = rounded(sum(chances[1:], chances[0]) / len(votes))
         risk[:, 1] = bounds[:, :, 0].min(axis=0)
         risk[:, 2] = bounds[:, :, -1].max(axis=0)
     return risk

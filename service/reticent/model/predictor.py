@@ -23,7 +23,7 @@ class Blended:
 
 
 @dataclass(frozen=True)
-class Course:
+class RiskCurves:
     """n patients' risks over time, which never fall."""
 
     risks: Floats
@@ -40,7 +40,7 @@ class RawPredictions:
     lacks_data: Bools
     atypical: Bools
     blended: Blended | None = None
-    course: Course | None = None
+    curves: RiskCurves | None = None
 
 
 Scale = Literal["risk", "vote"]
@@ -71,7 +71,7 @@ class Predictor(Protocol):
     def predict_raw(self, values: Floats) -> RawPredictions:
         """Assess patients (n, d). No patient's result depends on the others."""
 
-    def leanings(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
+    def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
         """Return the one number for each patient that an explanation shares out."""
 
     def numbers(self, values: Floats) -> dict[str, Floats]:

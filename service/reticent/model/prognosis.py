@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, settled
+from reticent.arrays import Floats, Ints, rounded
 from reticent.classifiers.cox import Hazards
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.model import Blend
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.guards import Guards, Spread
 from reticent.model.policies import own_risk
-from reticent.model.predictor import Course, Predictor, RawPredictions, Scale
+from reticent.model.predictor import Predictor, RawPredictions, RiskCurves, Scale
 from reticent.model.rules import Pair
 from reticent.model.voting.model import Ensemble
 
@@ -74,16 +74,16 @@ class Prognosis:
         raws = [predictor.predict_raw(values) for predictor in self.predictors]
         pairs = [p.risk_pairs if isinstance(p, Ensemble) else () for p in self.predictors]
         competing = self.competing.risks(values) if self.competing else None
-        return in_step(raws, pairs, self.horizons, competing)[self.position]
+        return make_monotone(raws, pairs, self.horizons, competing)[self.position]
 
-    def leanings(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
-        scale, own = self.own.leanings(values, quickly=quickly)
+    def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
+        scale, own = self.own.scores(values, quickly=quickly)
         if quickly or scale != "risk":
             return scale, own
-        found = [predictor.leanings(values) for predictor in self.predictors]
+        found = [predictor.scores(values) for predictor in self.predictors]
         risks = np.column_stack([r if kind == "risk" else own * np.nan for kind, r in found])
         order = np.argsort(self.horizons)
-        return scale, _rising(risks[:, order])[:, order.argsort()[self.position]]
+        return scale, _non_decreasing(risks[:, order])[:, order.argsort()[self.position]]
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
         numbers = self.own.numbers(values)
@@ -92,7 +92,7 @@ class Prognosis:
         return numbers
 
     def highest_estimate(self) -> float:
-        """A risk that is brought into step lies between its own and another horizon's."""
+        """A risk that is made monotone lies between its own and another horizon's."""
         return max(predictor.highest_estimate() for predictor in self.predictors)
 
 
@@ -101,31 +101,31 @@ def blend_of(predictor: Predictor) -> Blend | None:
     return own if isinstance(own, Blend) else None
 
 
-def in_step(
+def make_monotone(
     raws: Sequence[RawPredictions],
     risk_pairs: Sequence[Sequence[Pair]],
     horizons: Sequence[float],
     competing: Floats | None = None,
 ) -> list[RawPredictions]:
-    """Give each horizon's predictions the same course, in which no risk falls over time."""
+    """Give each horizon's predictions the same curves, in which no risk falls over time."""
     order = np.argsort(horizons)
-    course = np.full((len(raws[0].atypical), len(raws), 4), np.nan)
+    curves = np.full((len(raws[0].atypical), len(raws), 4), np.nan)
     for place, position in enumerate(order.tolist()):
-        course[:, place, :3] = own_risk(raws[position], risk_pairs[position])
-    course[:, :, :3] = _rising(course[:, :, :3])
+        curves[:, place, :3] = own_risk(raws[position], risk_pairs[position])
+    curves[:, :, :3] = _non_decreasing(curves[:, :, :3])
     if competing is not None:  # whoever has the event by the last horizon had no other first
-        room = _WHOLE - np.fmax.reduce(course[:, :, 0], axis=1, keepdims=True)
-        course[:, :, 3] = settled(np.minimum(_rising(competing[:, order]), room.clip(0)))
+        room = _WHOLE - np.fmax.reduce(curves[:, :, 0], axis=1, keepdims=True)
+        curves[:, :, 3] = rounded(np.minimum(_non_decreasing(competing[:, order]), room.clip(0)))
     found = []
     for raw, place in zip(raws, order.argsort().tolist(), strict=True):
-        own = course[:, place, :3]
+        own = curves[:, place, :3]
         blended = raw.blended and replace(raw.blended, risk=own)
-        found.append(replace(raw, blended=blended, course=Course(course, own)))
+        found.append(replace(raw, blended=blended, curves=RiskCurves(curves, own)))
     return found
 
 
-def _rising(risks: Floats) -> Floats:
+def _non_decreasing(risks: Floats) -> Floats:
     """Along the second axis, meet halfway wherever a later risk is below an earlier one."""
     highest_yet = np.fmax.accumulate(risks, axis=1)
     lowest_to_come = np.fmin.accumulate(risks[:, ::-1], axis=1)[:, ::-1]
-    return np.where(np.isnan(risks), np.nan, settled((highest_yet + lowest_to_come) / 2))
+    return np.where(np.isnan(risks), np.nan, rounded((highest_yet + lowest_to_come) / 2))

@@ -122,7 +122,7 @@ class TrainedModel:
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values)
         classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
         warnings = self._warner.warnings(values, decisions, thresholds, self._competing(raw))
-        horizon, courses = self.metadata.study.years_ahead, self._courses(raw, decisions.risk)
+        horizon, curves = self.metadata.study.years_ahead, self._curves(raw, decisions.risk)
         by_pair = self._details(raw, thresholds) if details or words else []
         rows = zip(
             decisions.reason.tolist(),
@@ -146,7 +146,7 @@ class TrainedModel:
                 explanation=self._explain(values[row], reason) if explain else None,
                 next_tests=self._next_tests(values[row], reason, thresholds) if suggest else None,
                 horizon=horizon,
-                risks=courses[row],
+                risks=curves[row],
             )
             for row, (reason, positive, estimate, source, risk) in enumerate(rows)
         ]
@@ -185,25 +185,25 @@ class TrainedModel:
     def _sources(self) -> list[Source]:
         return [Source(*pair) for pair in self.metadata.rule.pairs]
 
-    def _courses(self, raw: RawPredictions, risk: Floats) -> list[list[HorizonRisk] | None]:
+    def _curves(self, raw: RawPredictions, risk: Floats) -> list[list[HorizonRisk] | None]:
         if not (horizons := sorted(self.metadata.study.horizons)):
             return [None] * len(risk)
         alone = np.column_stack([risk, np.full(len(risk), np.nan)])[:, None]
-        courses = (raw.course.risks if raw.course else alone).tolist()
+        curves = (raw.curves.risks if raw.curves else alone).tolist()
         return [
             [
                 HorizonRisk(years, chance, low, high, None if math.isnan(other) else other)
-                for years, (chance, low, high, other) in zip(horizons, course, strict=True)
+                for years, (chance, low, high, other) in zip(horizons, curve, strict=True)
                 if not math.isnan(chance)
             ]
             if given
             else None
-            for course, given in zip(courses, (~np.isnan(risk[:, 0])).tolist(), strict=True)
+            for curve, given in zip(curves, (~np.isnan(risk[:, 0])).tolist(), strict=True)
         ]
 
     def _competing(self, raw: RawPredictions) -> Floats | None:
         horizons = self.metadata.study.horizons
-        return raw.course.risks[:, sorted(horizons).index(horizons[0]), 3] if raw.course else None
+        return raw.curves.risks[:, sorted(horizons).index(horizons[0]), 3] if raw.curves else None
 
     def _explain(self, values: Floats, reason: int) -> Explanation | None:
         if reason in (MISSING_DATA, ATYPICAL_PATIENT):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, settled
+from reticent.arrays import Bools, Floats, rounded
 from reticent.metrics.martingales import RunningCapital, held, miss_bets, thinned
 from reticent.schemas.monitoring import Alarm
 
@@ -33,7 +33,7 @@ class Evidence:
         if self._raised_at is None and len(crossings):
             self._raised_at = self._seen + int(crossings[0]) + 1
         self._seen += len(path)
-        self._peak = float(settled(path / math.log(10)).max(initial=self._peak))
+        self._peak = float(rounded(path / math.log(10)).max(initial=self._peak))
 
     def alarm(self, leading: tuple[str, ...]) -> Alarm:
         raised = self._raised_at is not None

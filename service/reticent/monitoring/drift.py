@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, project, settled
+from reticent.arrays import Bools, Floats, project, rounded
 from reticent.metrics.martingales import (
     CapitalFromStart,
     RunningCapital,
@@ -177,7 +177,7 @@ def _combinations(model: TrainedModel, values: Floats) -> Floats:
         block = values[start : start + _BLOCK_ROWS]
         rows, _ = encoder.encode(block)
         gaps = (np.isnan(block) & used).sum(axis=1)
-        along = settled(project(rows, spread.axes[:_AXES]))
+        along = rounded(project(rows, spread.axes[:_AXES]))
         blocks.append(np.column_stack([spread.distances(rows)[:, 0], gaps, along]))
     return np.concatenate(blocks).T
 

@@ -106,7 +106,7 @@ class CrossFit:
             mondrian=self.study.mondrian,
         )
 
-    def settle(self, rule: Rule, left_out: LeftOut = NOTHING) -> Rule:
+    def choose_pairs(self, rule: Rule, left_out: LeftOut = NOTHING) -> Rule:
         """Let a rule that chooses its pairs do so, by validation within the remaining folds."""
         if not rule.keeps_best:
             return rule
@@ -119,9 +119,9 @@ class CrossFit:
         """Cross-validate the whole procedure: encoding, fitting, calibration, choice of pairs."""
         fold_results = []
         for left_out, rows in self.splits.testing(NOTHING):
-            settled = self.settle(rule, left_out)
-            raw = self._predict_raw(settled.pairs, left_out, rows)
-            fold_results.append(FoldResult(np.flatnonzero(rows), raw, settled))
+            chosen = self.choose_pairs(rule, left_out)
+            raw = self._predict_raw(chosen.pairs, left_out, rows)
+            fold_results.append(FoldResult(np.flatnonzero(rows), raw, chosen))
         return fold_results
 
     def _in_order(self, groups: Sequence[tuple[LeftOut, Bools]]) -> Cohort:

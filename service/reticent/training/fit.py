@@ -15,7 +15,7 @@ from reticent.metrics.survival import COMPETING
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.decision import decide
 from reticent.model.predictor import Predictor
-from reticent.model.prognosis import CompetingRisk, Prognosis, in_step
+from reticent.model.prognosis import CompetingRisk, Prognosis, make_monotone
 from reticent.model.rules import Rule, in_framework
 from reticent.model.voting.model import Ensemble
 from reticent.model.voting.refits import Transduction
@@ -92,13 +92,13 @@ def _fit_blend(
 
 
 def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]:
-    """Bring the horizons' risks into step, in every fold as in service, and add the competing."""
+    """Make the risks rise with the horizon, in every fold as in service, and add the competing."""
     cohort, predictors = results[0].tested, tuple(result.predictor for result in results)
     competing = _fit_competing(cohort, predictors, study)
     if len(results) == 1 and competing is None:
         return results
     by_fold = [
-        in_step([f.raw for f in fold], [f.rule.risk_pairs for f in fold], cohort.horizons)
+        make_monotone([f.raw for f in fold], [f.rule.risk_pairs for f in fold], cohort.horizons)
         for fold in zip(*(result.fold_results for result in results), strict=True)
     ]
     return [
@@ -156,17 +156,17 @@ def _fit_ensemble(
     cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
 ) -> FitResult:
     fits = CrossFit.run(cohort, study, rule, workers, validated=validated)
-    settled, fit = fits.settle(rule), fits.fit
+    chosen, fit = fits.choose_pairs(rule), fits.fit
     if fit.transduction:  # refit only what the chosen pairs need
         old, training = fit.transduction, fit.transduction.training
-        refits = Transduction.of(training.rows, training.labels, old.study, settled, old.weights)
+        refits = Transduction.of(training.rows, training.labels, old.study, chosen, old.weights)
         fit = replace(fit, transduction=refits)
     tuned = with_settings(study, fit.tuned)
     return FitResult(
-        Ensemble(fit, fits.calibration(settled.pairs), settled.risk_pairs),
-        settled,
+        Ensemble(fit, fits.calibration(chosen.pairs), chosen.risk_pairs),
+        chosen,
         stated,
-        {name: settings_of(name, tuned) for name in settled.classifiers},
+        {name: settings_of(name, tuned) for name in chosen.classifiers},
         cohort,
         fits.fold_results(rule) if validated else [],
         int((fits.splits.fitting(NOTHING) & cohort.known).sum()),

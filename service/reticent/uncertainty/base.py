@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, settled
+from reticent.arrays import Bools, Floats, rounded
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,6 @@ class Method:
 
 def vote_by_probability(probability: Floats, scores: Scores) -> Votes:
     """Vote for the likelier class, with its probability as the estimate."""
-    probability = settled(probability)
+    probability = rounded(probability)
     positive = np.where(probability == 0.5, scores.positive, probability > 0.5)
-    return Votes(positive, settled(np.maximum(probability, 1 - probability)), probability)
+    return Votes(positive, rounded(np.maximum(probability, 1 - probability)), probability)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, effective, even_draws, settled, take
+from reticent.arrays import Bools, Floats, effective, even_draws, rounded, take
 from reticent.uncertainty.base import Scores, Votes
 
 _SIGNS: Floats = np.array([-1.0, 1.0])
@@ -20,7 +20,7 @@ def nonconformity(scores: Scores) -> Floats:
     """
     if scores.norms is not None:
         return (1 - _SIGNS * scores.values[:, None]) / scores.norms[:, None]
-    chances = settled(np.column_stack([1 - scores.values, scores.values]))
+    chances = rounded(np.column_stack([1 - scores.values, scores.values]))
     return -np.log(np.maximum(chances, _LEAST_PROBABILITY))
 
 
@@ -73,13 +73,13 @@ def confidence(p_values: Floats) -> Floats:
 
 def region(p_values: Floats, threshold: Floats | float) -> Bools:
     """Which classes (n, 2) have p > 1 - threshold. A p-value on the boundary is outside."""
-    return settled(1 - p_values) < threshold
+    return rounded(1 - p_values) < threshold
 
 
 def _vote(p_values: Floats, scores: Scores, estimate: Floats, floor: Floats | None = None) -> Votes:
     lead = p_values[:, 1] - p_values[:, 0]
     positive = np.where(lead == 0, scores.positive, lead > 0)
-    return Votes(positive, settled(estimate), p_values=p_values, floor=floor)
+    return Votes(positive, rounded(estimate), p_values=p_values, floor=floor)
 
 
 def vote_forced(p_values: Floats, scores: Scores) -> Votes:
@@ -95,4 +95,4 @@ def vote_confident(p_values: Floats, scores: Scores) -> Votes:
 
 def vote_by_region(p_values: Floats, scores: Scores) -> Votes:
     """``cp_region``: the confidence, at thresholds where the region holds exactly one class."""
-    return _vote(p_values, scores, confidence(p_values), settled(1 - credibility(p_values)))
+    return _vote(p_values, scores, confidence(p_values), rounded(1 - credibility(p_values)))

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, settled
+from reticent.arrays import Bools, Floats, rounded
 from reticent.uncertainty.base import Scores, Votes
 
 
@@ -25,4 +25,4 @@ class Arctangent:
 
 def vote_by_side(confidence: Floats, scores: Scores) -> Votes:
     """Vote for the side of the boundary that the patient is on."""
-    return Votes(scores.positive, settled(confidence))
+    return Votes(scores.positive, rounded(confidence))

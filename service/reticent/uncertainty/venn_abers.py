@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, settled
+from reticent.arrays import Bools, Floats, rounded
 from reticent.metrics.ranking import pool_ties
 from reticent.uncertainty.base import Scores, Votes, vote_by_probability
 from reticent.uncertainty.isotonic import pool_violators
@@ -61,4 +61,4 @@ class VennAbers:
 def vote_by_bounds(bounds: Floats, scores: Scores) -> Votes:
     """Merge p0 and p1 into the probability with the least log-loss regret (equation 6)."""
     p0, p1 = bounds[:, 0], bounds[:, 1]
-    return replace(vote_by_probability(p1 / (1 - p0 + p1), scores), bounds=settled(bounds))
+    return replace(vote_by_probability(p1 / (1 - p0 + p1), scores), bounds=rounded(bounds))

@@ -63,7 +63,7 @@ def ranking_of(model: TrainedModel, cohort: Cohort) -> Ranking | None:
     usual = cohort.take(~(raw.lacks_data | raw.atypical))
     if not all(usual.class_rows.values()):
         return None
-    scale, scores = model.predictor.leanings(usual.values, quickly=True)
+    scale, scores = model.predictor.scores(usual.values, quickly=True)
     if (found := _area(scores, usual)) is None:
         return None
     expected = None

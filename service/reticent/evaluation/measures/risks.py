@@ -81,7 +81,7 @@ def risks_of(held_out: HeldOut, rule: str) -> Floats:
 def course_of(held_out: HeldOut, rule: str) -> Floats | None:
     """Return (n, horizons, 2): each row's risk and competing risk, the default horizon first."""
     folds = held_out.fold_results[rule]
-    course = join([fold.raw.course for fold in folds])
+    course = join([fold.raw.curves for fold in folds])
     if course is None or course.risks.shape[1] != len(held_out.cohort.horizons):
         return None
     places = np.argsort(held_out.cohort.horizons).argsort()

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from reticent.arrays import Floats, settled
+from reticent.arrays import Floats, rounded
 from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, PairResults
 from reticent.model.rules import PAPER_METHODS, THRESHOLDS, Pair
 
@@ -61,12 +61,12 @@ def compare(areas: Mapping[str, Floats]) -> Comparison | None:
     complete = ~np.isnan(list(usable.values())).any(axis=0)
     if len(usable) < _LEAST_METHODS or complete.sum() < _LEAST_RUNS:
         return None
-    table = {name: settled(own[complete]) for name, own in usable.items()}
+    table = {name: rounded(own[complete]) for name, own in usable.items()}
     methods = tuple(sorted(table, key=lambda name: -table[name].mean()))
     matches = list(combinations(methods, 2))
     contrasts = []
     for better, worse in matches:
-        gaps = settled(table[better] - table[worse])
+        gaps = rounded(table[better] - table[worse])
         p_value = float(wilcoxon(gaps).pvalue) if gaps.any() else 1.0
         corrected = min(1.0, p_value * len(matches))
         contrasts.append(Contrast(better, worse, float(gaps.mean()), p_value, corrected))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from reticent.arrays import DECIMALS, Bools, Floats, Ints, join, logit, settled, sigmoid
+from reticent.arrays import DECIMALS, Bools, Floats, Ints, join, logit, rounded, sigmoid
 from reticent.classifiers import MarginScorer
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Completed
@@ -116,13 +116,13 @@ class Blend:
         unknown = np.maximum(means[:, 2] - np.square(means[:, 1]), 0.0)
         risk = np.minimum(np.maximum(means[:, 0], self.limits.surest), 1 - self.limits.surest)
         of_values = self._of_values(completed, log_odds) if len(self.indicated) else unknown
-        return Assessed(settled(risk), means[:, 3:], unknown, of_values)
+        return Assessed(rounded(risk), means[:, 3:], unknown, of_values)
 
     def too_little_known(self, assessed: Assessed) -> Bools:
         """Whose risk would be little more than the base rate, for lack of what matters."""
         return assessed.of_values > self.limits.most_unknown
 
-    def leanings(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
+    def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
         """The risks alone. ``quickly`` puts each gap at its conditional mean."""
         scaled = self.preprocessor.scale(values)
         if quickly:
@@ -157,7 +157,7 @@ class Blend:
         variance += self.limits.per_distance * (1 + squared_distances) + assessed.unknown
         centre = logit(assessed.risk, self.limits.surest)
         reach = np.sqrt(np.maximum(variance, 1e-6))
-        risk = settled(sigmoid(centre[:, None] + reach[:, None] * _SIDES))
+        risk = rounded(sigmoid(centre[:, None] + reach[:, None] * _SIDES))
         risk[:, 0] = assessed.risk
         return risk
 

@@ -21,8 +21,8 @@ def feature_effects(metadata: Metadata, predictor: Predictor) -> list[Effect]:
         if blend_of(predictor) and (blended := predictor.predict_raw(patients).blended):
             scale, found = "risk", blended.risk.tolist()
         else:
-            scale, leanings = predictor.leanings(patients)
-            found = [(leaning, None, None) for leaning in leanings.tolist()]
+            scale, scores = predictor.scores(patients)
+            found = [(score, None, None) for score in scores.tolist()]
         typical, *values = map(column.spelt, (encoder.fills[position], *grid))
         points = tuple(Point(value, *own) for value, own in zip(values, found, strict=True))
         effects.append(Effect(column.name, column.unit, typical, scale, points))  # type: ignore[arg-type]

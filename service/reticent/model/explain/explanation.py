@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, is_unavailable, settled
+from reticent.arrays import Floats, Ints, is_unavailable, rounded
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.schemas.features import Column
@@ -28,9 +28,9 @@ def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explana
     mixtures = np.tile(np.where(gaps, values, typical), (len(turns), len(changed) + 1, 1))
     taken = turns[:, None, :] < np.arange(len(changed) + 1)[:, None]
     mixtures[:, :, changed] = np.where(taken, values[changed], typical[changed])
-    scale, scores = predictor.leanings(mixtures.reshape(-1, len(typical)), quickly=True)
+    scale, scores = predictor.scores(mixtures.reshape(-1, len(typical)), quickly=True)
     paths = scores.reshape(len(turns), -1)
-    effects = settled(np.take_along_axis(np.diff(paths, axis=1), turns, axis=1).mean(axis=0))
+    effects = rounded(np.take_along_axis(np.diff(paths, axis=1), turns, axis=1).mean(axis=0))
     largest = [n for n in np.argsort(-np.abs(effects), kind="stable") if effects[n]]
     factors = [
         Factor(
@@ -42,10 +42,10 @@ def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explana
         )
         for n in largest[:_MOST_FACTORS]
     ]
-    start, end = predictor.leanings(np.array([typical, values]))[1].tolist()
+    start, end = predictor.scores(np.array([typical, values]))[1].tolist()
     # A blend averages over a patient's gaps. What that adds belongs to no known feature.
     of_gaps = (end - paths[0, -1]) - (start - paths[0, 0])
-    others = float(settled(effects[largest[_MOST_FACTORS:]].sum(keepdims=True) + of_gaps)[0])
+    others = float(rounded(effects[largest[_MOST_FACTORS:]].sum(keepdims=True) + of_gaps)[0])
     return Explanation(scale, start, end, factors, others)
 
 

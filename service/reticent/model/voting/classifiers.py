@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reticent.arrays import Floats, join, settled
+from reticent.arrays import Floats, join, rounded
 from reticent.classifiers import Scorer
 from reticent.cohort.encoding import Encoder
 from reticent.model.guards import GuardInputs, Spread
@@ -51,7 +51,7 @@ class FittedClassifiers:
             )
         rows, novel = self.encoder.encode(values)
         raw = {name: scorer.score(rows) for name, scorer in self.scorers.items()}
-        scores = {name: Scores(settled(s.values), s.norms) for name, s in raw.items()}
+        scores = {name: Scores(rounded(s.values), s.norms) for name, s in raw.items()}
         guard_inputs = GuardInputs(self.spread.distances(rows), novel, np.isnan(values))
         refits = self.transduction.refit(rows) if refit and self.transduction else None
         return ClassifierOutputs(scores, guard_inputs, refits)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, settled
+from reticent.arrays import Floats, Ints, rounded
 from reticent.classifiers import SVMS
 from reticent.cohort.encoding import Encoder
 from reticent.model.guards import Guards, Spread
@@ -50,13 +50,13 @@ class Ensemble:
     def predict_raw(self, values: Floats) -> RawPredictions:
         return self.calibration.predict_raw(self.fit.measure(values))
 
-    def leanings(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
+    def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
         """Without transductive refits, which would take minutes: the calibration stands in."""
         votes = self.calibration.votes(self.fit.measure(values, refit=False).scores, None)
         if self.risk_pairs:
             risks = np.array([votes[pair].probability for pair in self.risk_pairs])
-            return "risk", settled(risks.mean(axis=0))
-        return "vote", settled(np.mean([own.signed_estimate for own in votes.values()], axis=0))
+            return "risk", rounded(risks.mean(axis=0))
+        return "vote", rounded(np.mean([own.signed_estimate for own in votes.values()], axis=0))
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
         measures = self.fit.measure(values)

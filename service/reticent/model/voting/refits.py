@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, settled
+from reticent.arrays import Bools, Floats, rounded
 from reticent.classifiers import Refitter
 from reticent.errors import StudyError
 from reticent.model.rules import Rule
@@ -79,7 +79,7 @@ class Transduction:
         for name, evidence in found.items():
             for patient, row in enumerate(rows):
                 for label, raw in enumerate(self._refitters[name](row)):
-                    scores = replace(raw, values=settled(raw.values))
+                    scores = replace(raw, values=rounded(raw.values))
                     for kind, values in evidence.items():
                         values[patient, label] = REFITTED[kind](
                             scores, tried[label], weights, self.study.mondrian

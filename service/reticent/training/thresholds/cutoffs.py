@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from reticent.arrays import DECIMALS, Bools, Floats, Ints, effective, settled, take
+from reticent.arrays import DECIMALS, Bools, Floats, Ints, effective, rounded, take
 from reticent.cohort.cohort import Cohort
 from reticent.errors import StudyError, ThresholdError, TooFewPatientsError, quoted
 from reticent.model.rules import Rule
@@ -85,7 +85,7 @@ def _threshold(risks: Floats, tested: Cohort, label: int, target: float) -> floa
     rows: Bools = (tested.labels != label) & tested.known & ~np.isnan(risks)
     count = len(np.unique(tested.patients[rows]))
     _require(count, tested.classes[1 - label], label, target, " with a risk")
-    wrong = risks[rows] if label else settled(1 - risks[rows])
+    wrong = risks[rows] if label else rounded(1 - risks[rows])
     return _just_above(
         _highest_excused(wrong, tested.patients[rows], target, take(tested.weights, rows))
     )
