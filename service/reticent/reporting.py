@@ -20,7 +20,7 @@ from reticent.persistence.storage import load_model
 from reticent.schemas.notices import Notice
 from reticent.text import as_text, visible
 from reticent.training.parallel import Progress, Workers
-from reticent.wording.notice import SIMULATED
+from reticent.wording.notices.models import SIMULATED
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import reticent
-from reticent.wording.answers import percent, span_of
+from reticent.wording.numbers import percent, span_of
 from tests.ehr import charts
 from tests.ehr.conformance import assessment_from, card_from
 from tests.support import (

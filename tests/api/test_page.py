@@ -11,7 +11,7 @@ from reticent.records import Permission
 from reticent.records.access.credentials import create_key
 from reticent.records.db.store import Store
 from reticent.schemas.validation import figures_at
-from reticent.wording.answers import percent
+from reticent.wording.numbers import percent
 from tests.api.browsing import (
     ILL,
     UNCLEAR,

@@ -5,7 +5,7 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 from playwright.sync_api import expect
 
-from reticent.wording.answers import percent
+from reticent.wording.numbers import percent
 from tests.ehr.charts import ago, bundle, call, condition, mmse, patient, person, tau
 from tests.ehr.conformance import assert_nothing_empty, assessment_from, card_from, notes, tags
 from tests.simulations.cohorts import DATA

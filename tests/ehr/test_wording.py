@@ -1,6 +1,6 @@
 import pytest
 
-from reticent.wording.answers import rounded_down
+from reticent.wording.numbers import rounded_down
 from tests.ehr.charts import STUDY, bundle, person
 from tests.ehr.conformance import notes
 from tests.support import make_records, serving, train

@@ -6,7 +6,8 @@ import reticent
 from reticent.model.wording import AnswerWriter
 from reticent.schemas.predictions import Risk
 from reticent.schemas.thresholds import Thresholds
-from reticent.wording.answers import imputed, percent_between
+from reticent.wording.answers import imputed
+from reticent.wording.numbers import percent_between
 from tests.support import make_records, train_inside
 
 ILL = {"age": 78, "mmse": 19, "tau": 4.4, "sex": "male"}

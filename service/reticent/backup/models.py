@@ -20,7 +20,7 @@ from reticent.persistence.versions import (
     write_private,
 )
 from reticent.schemas.notices import Notice
-from reticent.wording import operations
+from reticent.wording.notices import operations
 
 _NOTES = (ROLLBACK_FILE, TABLE_FILE, RETIRED_FILE)
 

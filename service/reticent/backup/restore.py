@@ -15,7 +15,7 @@ from reticent.records.db.store import Store
 from reticent.records.maintenance.merge import Merged, merge_records, tainted_versions
 from reticent.records.maintenance.snapshot import check_snapshot, open_snapshot
 from reticent.schemas.notices import Notice
-from reticent.wording import operations
+from reticent.wording.notices import operations
 
 
 @dataclass(frozen=True)

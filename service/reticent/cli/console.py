@@ -19,7 +19,7 @@ from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Rate, Zones
 from reticent.text import visible
 from reticent.training.parallel import Progress
-from reticent.wording.answers import span_of
+from reticent.wording.numbers import span_of
 
 
 def say(message: str) -> None:

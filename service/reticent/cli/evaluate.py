@@ -13,7 +13,7 @@ from reticent.evaluation.runs import Design, plan_evaluation, validate_model
 from reticent.persistence.storage import load_model
 from reticent.text import visible
 from reticent.training.parallel import Workers
-from reticent.wording.notice import SIMULATED
+from reticent.wording.notices.models import SIMULATED
 
 _OUT = typer.Option(metavar="DIR", help="The folder for report.html and the CSV tables.")
 

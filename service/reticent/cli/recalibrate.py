@@ -14,8 +14,8 @@ from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_
 from reticent.persistence.versions import SHADOW_FOLDER
 from reticent.schemas.versions import LocalFigures
 from reticent.text import visible
-from reticent.wording.answers import span_of
-from reticent.wording.notice import SIMULATED
+from reticent.wording.notices.models import SIMULATED
+from reticent.wording.numbers import span_of
 
 _ROWS = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score", "AUC")
 

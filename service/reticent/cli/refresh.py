@@ -23,7 +23,7 @@ from reticent.study.files import is_study_file, open_study
 from reticent.study.schema import Study, make_study
 from reticent.text import visible
 from reticent.training.parallel import Workers
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 if TYPE_CHECKING:
     from reticent.monitoring.refresh import Refreshed

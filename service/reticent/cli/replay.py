@@ -22,7 +22,7 @@ from reticent.study.refresh import Refresh
 from reticent.study.schema import Study
 from reticent.training.parallel import Workers
 from reticent.training.tuning import with_settings
-from reticent.wording.notice import SIMULATED
+from reticent.wording.notices.models import SIMULATED
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 

@@ -32,8 +32,8 @@ from reticent.study.files import open_study
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
-from reticent.wording.answers import span_of
-from reticent.wording.notice import SIMULATED
+from reticent.wording.notices.models import SIMULATED
+from reticent.wording.numbers import span_of
 
 _MOST_LISTED = 30
 

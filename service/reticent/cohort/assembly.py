@@ -26,7 +26,7 @@ from reticent.study.fhir_checks import check_mapping
 from reticent.study.schema import Study
 from reticent.tables import Table, read_table
 from reticent.text import fold
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 
 class Outcome(NamedTuple):

@@ -8,7 +8,7 @@ from reticent.study.schema import Study
 from reticent.study.visits import Condition
 from reticent.tables import Table
 from reticent.text import as_text, fold, fold_value
-from reticent.wording import evaluation
+from reticent.wording.notices import evaluation
 
 _YEAR_OR_DAY = re.compile(r"(?:19|20)\d\d(?:\.\d+|[01]\d[0-3]\d)?")
 _CALENDAR = re.compile(r"year|yr|date|jahr|datum|ann[ée]e|anno|a[nñ]o\b|jaar|period|cohort|wave")

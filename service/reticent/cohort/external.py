@@ -23,7 +23,7 @@ from reticent.study.files import overridden
 from reticent.study.schema import Study, make_study
 from reticent.tables import Table, read_table
 from reticent.text import fold, fold_value
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 
 class External(NamedTuple):

@@ -7,7 +7,7 @@ from reticent.outcomes.censoring import longest_horizon
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 MANY_UNFOLLOWED = 0.05
 

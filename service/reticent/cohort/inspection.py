@@ -22,7 +22,7 @@ from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.numbers import plain_numbers
 from reticent.text import fold
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 _SEVERITIES = ("error", "warning", "note")
 _FEW_LEVELS = range(3, 6)

@@ -13,7 +13,7 @@ from reticent.evaluation.verdicts.risk_verdict import RiskVerdict
 from reticent.evaluation.verdicts.verdict import Verdict
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
-from reticent.wording.answers import span_of
+from reticent.wording.numbers import span_of
 
 
 @dataclass(frozen=True)

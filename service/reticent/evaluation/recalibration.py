@@ -31,7 +31,7 @@ from reticent.training.fit import FitResult
 from reticent.training.recalibration import recalibrate_horizons
 from reticent.training.thresholds.validation import summarise
 from reticent.training.train import validated, validation_notices
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 _ENOUGH_OF_A_CLASS = 100  # the usual least for judging calibration (Vergouwe 2005)
 _MOST_DECLINED = 0.1

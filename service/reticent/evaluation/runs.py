@@ -25,7 +25,7 @@ from reticent.tables import Table
 from reticent.text import as_text, fold
 from reticent.training.own import check_own
 from reticent.training.parallel import Workers
-from reticent.wording import evaluation
+from reticent.wording.notices import evaluation
 
 Source = Path | Table
 

@@ -5,7 +5,7 @@ from reticent.model.rules import Certificate
 from reticent.schemas.predictions import Guarantee
 from reticent.schemas.thresholds import Thresholds
 from reticent.uncertainty.certification import LEVEL
-from reticent.wording.answers import span_of
+from reticent.wording.numbers import span_of
 
 CONFIDENCE = 1 - 2 * LEVEL
 _VOID = (

@@ -16,7 +16,7 @@ from reticent.schemas.versions import Lineage, Recalibrated
 from reticent.study.schema import Study
 from reticent.text import fold
 from reticent.wording.answers import PatientWarning
-from reticent.wording.validation import withheld
+from reticent.wording.notices.validation import withheld
 
 Fields = dict[str, float | int | str | None]
 

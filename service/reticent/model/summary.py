@@ -7,8 +7,8 @@ from reticent.model.metadata import Metadata
 from reticent.model.prognosis import blend_of
 from reticent.model.trained import TrainedModel
 from reticent.text import counted, visible
-from reticent.wording.answers import span_of
-from reticent.wording.notice import SIMULATED
+from reticent.wording.notices.models import SIMULATED
+from reticent.wording.numbers import span_of
 
 _MOST_NAMED = 12
 _SAYS_LITTLE = re.compile(r"[-+\d.]+|y|yes|true|positive", re.IGNORECASE)

@@ -46,7 +46,7 @@ from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
 from reticent.text import as_text
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
 

@@ -20,7 +20,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.wording import answers
 from reticent.wording.answers import PatientWarning
-from reticent.wording.validation import doubt_about, hardly_called, out_of_reach
+from reticent.wording.notices.validation import doubt_about, hardly_called, out_of_reach
 
 
 class Warner:

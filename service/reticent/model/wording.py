@@ -9,7 +9,8 @@ from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
 from reticent.text import counted
 from reticent.wording import answers
-from reticent.wording.answers import PatientWarning, percent
+from reticent.wording.answers import PatientWarning
+from reticent.wording.numbers import percent, percent_between, rounded_down, span_of
 
 _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|true|false|positive|negative", re.I)
 _REASONS = {
@@ -124,7 +125,7 @@ class AnswerWriter:
         if self._rule.certificate:
             met = _level(estimate)
             return f"This patient meets the certified threshold of {met}; higher is surer."
-        shown = answers.rounded_down(estimate)
+        shown = rounded_down(estimate)
         if self._rule.blends:
             name = self._names[label]
             return f"The chance of {name} is {shown}, which reaches its threshold of {level}."
@@ -264,7 +265,7 @@ def risk_words(prediction: Prediction, rule: Rule, thresholds: Thresholds) -> st
     if prediction.risk is None:
         return None
     cutoffs = thresholds.cutoffs if rule.blends and not rule.certificate else (0.0, 0.0)
-    return answers.percent_between(prediction.risk.probability, cutoffs)
+    return percent_between(prediction.risk.probability, cutoffs)
 
 
 def competing_name(study: Study) -> str:
@@ -275,4 +276,4 @@ def competing_name(study: Study) -> str:
 
 
 def _within(years: float | None) -> str:
-    return f" within {answers.span_of(years)}" if years else ""
+    return f" within {span_of(years)}" if years else ""

@@ -19,8 +19,9 @@ from reticent.schemas.monitoring import Accuracy, Alarm
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Rate, Zones
-from reticent.wording import evaluation, notice
-from reticent.wording.answers import span_of
+from reticent.wording.notices import evaluation
+from reticent.wording.notices import models as notice
+from reticent.wording.numbers import span_of
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ from reticent.schemas.monitoring import (
 )
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Zones
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 
 class _Verdict(NamedTuple):

@@ -27,7 +27,7 @@ from reticent.records.db.store import Store
 from reticent.schemas.monitoring import ComparedVersion, ShadowComparison
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.schemas.thresholds import Thresholds
-from reticent.wording import operations
+from reticent.wording.notices import operations
 
 _Pair = tuple[Any, Any]
 """A record, and the same as it would be had the shadow answered."""

@@ -29,7 +29,7 @@ from reticent.schemas.times import now, zoned
 from reticent.study.durations import YEAR
 from reticent.study.schema import Study
 from reticent.text import fold_value
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 _MOST_UNREPORTED = 0.2
 _LEAST_DISTINCT = 0.99

@@ -9,7 +9,7 @@ from reticent.model.predictor import Predictor
 from reticent.persistence import format2
 from reticent.persistence.document import Document
 from reticent.persistence.layouts import Arrays
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 _SHARED_PARTS = ("encoder", "spread", "guards", "training")
 _CALIBRATORS = {

@@ -16,7 +16,7 @@ from reticent.persistence.versions import (
 )
 from reticent.schemas.notices import Notice
 from reticent.schemas.versions import Version
-from reticent.wording import operations
+from reticent.wording.notices import operations
 
 
 def versions_in(folder: Path) -> list[str]:

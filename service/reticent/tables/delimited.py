@@ -12,7 +12,7 @@ from reticent.tables.layout import Layout
 from reticent.tables.limits import LONGEST_ROW
 from reticent.tables.source import SEPARATORS, Text, too_long
 from reticent.text import tidy
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 _HEAD_CHARACTERS = 2**21
 

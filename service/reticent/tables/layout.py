@@ -18,7 +18,7 @@ from reticent.tables.margins import (
     unit_in,
 )
 from reticent.text import as_text, fold
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 BLOCK_BYTES = 8 * 2**20
 _BYTES_PER_CELL = 70

@@ -18,7 +18,7 @@ from reticent.tables.grid import (
 from reticent.tables.layout import Layout
 from reticent.tables.source import Source
 from reticent.text import fold
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 Merge = tuple[int, int, int]
 """A merged cell's first and last row, from 1, and its column, from 0."""

@@ -13,7 +13,7 @@ from reticent.errors import DataError, row_error
 from reticent.schemas.notices import Notice
 from reticent.tables.files import WESTERN, check_size, encoding_of, file_errors, not_text
 from reticent.tables.limits import LONGEST_ROW, WHOLE, Limits
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 SEPARATORS = ",;\t| "
 

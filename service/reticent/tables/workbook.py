@@ -15,7 +15,7 @@ from reticent.tables.limits import WHOLE, TooManyRowsError
 from reticent.tables.native import read_spreadsheet
 from reticent.tables.sheets import Merge, Sheet, read_sheet
 from reticent.tables.source import Source
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 _ZERO_PADDED = re.compile("00+")
 _LITERALS = re.compile(r'"[^"]*"|\\.')

@@ -8,7 +8,7 @@ from reticent.model.metadata import Metadata
 from reticent.schemas.notices import Notice
 from reticent.training.crossfit import decide_all
 from reticent.training.fit import FitResult
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 _LEAST_Z = 3.5  # so that among fifty features with gaps, chance alone rarely raises one
 _LEAST_GAP_IN_RATES = 0.03

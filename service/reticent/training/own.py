@@ -20,7 +20,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.equation import PublishedEquation
 from reticent.study.schema import Study
 from reticent.text import fold, fold_value
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 _CLEARLY = 2.5  # standard errors, which a useless equation passes in under 1% of cohorts
 

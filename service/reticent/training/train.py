@@ -36,8 +36,8 @@ from reticent.training.thresholds.validation import (
     lowest_refuted,
     validate,
 )
-from reticent.wording import notice
-from reticent.wording.validation import as_one_warning, out_of_reach, shortfall
+from reticent.wording.notices import models as notice
+from reticent.wording.notices.validation import as_one_warning, out_of_reach, shortfall
 
 _LIBRARIES = ("reticent", "numpy", "scipy", "scikit-learn")
 

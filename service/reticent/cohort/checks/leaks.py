@@ -11,7 +11,7 @@ from reticent.metrics.ranking import auc, separation
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
-from reticent.wording import doubts
+from reticent.wording.notices import doubts
 
 # The best single measurements in real diagnosis reach an AUC of about 0.99, and the best yes-or-no
 # tests about 0.96. A name such as final_dx is evidence too, and then less is enough.

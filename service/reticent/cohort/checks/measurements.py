@@ -12,7 +12,7 @@ from reticent.metrics.ranking import separation
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.text import as_text
-from reticent.wording import doubts
+from reticent.wording.notices import doubts
 
 _USUAL_CODE = re.compile(r"-?(?:9*[6-9]|77+|88+|111+|222+|333+|444+|555+|666+)(?:\.9+)?|-\d")
 _PLAIN_CODE = re.compile(r"(?:-9+|999+)(?:\.9+)?")

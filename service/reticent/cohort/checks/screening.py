@@ -23,8 +23,8 @@ from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import as_text, fold
-from reticent.wording import doubts
-from reticent.wording import tables as reading
+from reticent.wording.notices import doubts
+from reticent.wording.notices import tables as reading
 
 _ENOUGH_ROWS = 30
 _STRAY = 0.01

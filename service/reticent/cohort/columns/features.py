@@ -14,7 +14,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import fold
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from reticent.schemas.notices import Notice
 from reticent.tables import Cell, Table
 from reticent.tables.numbers import readings, with_attachments
 from reticent.text import as_text, fold, fold_value
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 MOST_INFERRED_CATEGORIES = 50
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from reticent.schemas.notices import Notice
 from reticent.text import fold_value
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 YES = frozenset({"yes", "y", "true", "t", "1", "ja", "oui", "si", "s\u00ed", "checked"})
 NO = frozenset({"no", "n", "false", "f", "0", "nein", "non", "unchecked"})

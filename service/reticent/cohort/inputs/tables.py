@@ -20,7 +20,7 @@ from reticent.study.schema import Study
 from reticent.tables import Blocks, Table
 from reticent.tables.grid import Cell, joined, to_cell
 from reticent.text import as_text, fold
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 
 class Block(NamedTuple):

@@ -12,7 +12,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.tables.numbers import readings
 from reticent.text import fold_value
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 LEAST_PATIENTS_PER_CLASS = 10
 

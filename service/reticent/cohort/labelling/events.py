@@ -24,7 +24,7 @@ from reticent.study.durations import TimeUnit
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import Hints, are_numbers
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 _DAY = 1 / 365
 _LONG_FOR_A_COHORT = 50  # years; few cohorts run so long, and many run as many months

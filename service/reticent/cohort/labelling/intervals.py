@@ -11,7 +11,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import fold_value
-from reticent.wording import doubts
+from reticent.wording.notices import doubts
 
 _MOST = 0.9
 _ADJOINING = 1.01 / 365  # years; the next interval may begin on the next day

@@ -24,7 +24,7 @@ from reticent.study.schema import Study
 from reticent.study.visits import Condition, Visits
 from reticent.tables import Table
 from reticent.text import fold, fold_value
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import fold_value
-from reticent.wording import doubts
+from reticent.wording.notices import doubts
 
 _MOST_STATUSES = 12
 _DEATH = re.compile(r"(?<!not )(?<!no )\b(?:dead|deaths?|died|deceased)\b")

@@ -17,7 +17,7 @@ from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import IN_VISITS, Hints, read_dates
 from reticent.text import fold
-from reticent.wording import doubts
+from reticent.wording.notices import doubts
 
 _LIFETIME = 120
 _MOST_UNEVEN = 0.1  # between the shares of events and of others that have no time

@@ -13,7 +13,7 @@ from reticent.errors import Fault, TableError, listed, quoted
 from reticent.study.schema import Study
 from reticent.tables import Cell, Table
 from reticent.text import fold
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 _EVENT = ("redcap_event_name", "Event Name")
 _INSTRUMENT = ("redcap_repeat_instrument", "Repeat Instrument")

@@ -9,7 +9,7 @@ from reticent.serving.errors import ApiError
 from reticent.serving.registry.registry import ModelRegistry
 from reticent.study.fhir import FhirMapping, Origin
 from reticent.study.schema import Study
-from reticent.wording.answers import span_of
+from reticent.wording.numbers import span_of
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,9 @@ from reticent.wording.answers import (
     NOT_LOW_RISK,
     TESTS_SHOWN,
     no_test_settles,
-    percent,
-    rounded_down,
-    span_of,
 )
-from reticent.wording.notice import SIMULATED
+from reticent.wording.notices.models import SIMULATED
+from reticent.wording.numbers import percent, rounded_down, span_of
 
 _MOST_FACTORS = 4
 _REASONS = {

@@ -26,7 +26,7 @@ from reticent.study.schema import Study
 from reticent.text import fold_value
 from reticent.training.crossfit import FoldResult
 from reticent.training.parallel import Workers
-from reticent.wording import evaluation
+from reticent.wording.notices import evaluation
 
 LEAST_AT_A_SITE = 20
 SMALL_SITES = "(small sites)"

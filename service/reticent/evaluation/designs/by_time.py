@@ -23,7 +23,7 @@ from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import as_text, fold
 from reticent.training.parallel import Workers
-from reticent.wording import evaluation
+from reticent.wording.notices import evaluation
 
 _DAY = 86_400
 _USUAL_SHARE, _MOST_TRIED = 1 / 3, 40

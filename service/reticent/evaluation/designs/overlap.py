@@ -33,7 +33,7 @@ from reticent.errors import DataError
 from reticent.model.trained import TrainedModel
 from reticent.model.voting.model import Ensemble
 from reticent.schemas.notices import Notice
-from reticent.wording import evaluation
+from reticent.wording.notices import evaluation
 
 _MOST_CHANCE = 0.1  # where more decoys than this match, a match says nothing
 _MARGIN, _SIGNIFICANCE = 3, 0.001  # decoys only approximate the chance, hence the margin

@@ -20,7 +20,7 @@ from reticent.training.fit import settings_of
 from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.tuning import tune, with_settings
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from reticent.evaluation.findings import Findings
 from reticent.evaluation.report.sheets import SHEETS, as_csv, make_sheets
 from reticent.output import replace_together
 from reticent.schemas.notices import Notice
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 __all__ = ["PAGE", "check_folder", "render", "write"]
 

@@ -15,7 +15,7 @@ from reticent.evaluation.report.drawing import GREY, LINES, RIGHT, WIDTH, WRONG,
 from reticent.evaluation.report.histograms import EDGES, reach_of, risk_bars
 from reticent.evaluation.report.words import spelt_out
 from reticent.model.rules import THRESHOLDS, Pair
-from reticent.wording.answers import span_of
+from reticent.wording.numbers import span_of
 
 _MARKERS = "os^"
 _DOTS: dict[str, Any] = {"marker": "o", "markersize": 3, "clip_on": False}

@@ -33,7 +33,7 @@ from reticent.evaluation.verdicts.verdict import LEAST_ANSWERS
 from reticent.model.decision import REASONS
 from reticent.model.rules import THRESHOLDS, Pair
 from reticent.schemas.validation import figures_at
-from reticent.wording.answers import span_of
+from reticent.wording.numbers import span_of
 
 _MOST_FEATURES = 30
 _EXAMPLES = 6

@@ -7,7 +7,7 @@ from reticent.model.rules import Rule
 from reticent.study.schema import Study
 from reticent.study.visits import Condition
 from reticent.text import as_text, counted, fold_value
-from reticent.wording.answers import span_of
+from reticent.wording.numbers import span_of
 
 _NAMES = {
     "nb": "naive Bayes",

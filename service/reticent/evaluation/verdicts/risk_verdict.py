@@ -10,7 +10,7 @@ from reticent.evaluation.measures.comparators import RIDGE
 from reticent.evaluation.measures.horizons import Further
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment, RiskQuality
-from reticent.wording.answers import span_of
+from reticent.wording.numbers import span_of
 
 _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
 # However many patients make them significant, smaller faults than these change few decisions.

@@ -23,7 +23,7 @@ from reticent.schemas.requests import Status
 from reticent.tables import Table
 from reticent.tables.dates import Hints, read_days
 from reticent.text import as_text, fold, spreadsheet_text
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 _COLUMNS = (
     *("prediction_id", "time", "as_of", "caller", "model", "version", "threshold", "patient"),

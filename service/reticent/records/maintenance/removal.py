@@ -22,7 +22,7 @@ from reticent.records.db.store import Store
 from reticent.records.db.tables import declines, erasures, predictions, removals
 from reticent.schemas.requests import Erased
 from reticent.schemas.times import now, zoned
-from reticent.wording import operations
+from reticent.wording.notices import operations
 
 _ROWS_PER_STEP = 2000
 _SCRUB_SECONDS = 3

@@ -20,7 +20,7 @@ from reticent.serving.errors import ApiError
 from reticent.serving.helper_process import HelperProcess
 from reticent.serving.registry.registry import ModelRegistry
 from reticent.serving.single_flight import SingleFlight
-from reticent.wording import operations
+from reticent.wording.notices import operations
 
 _FEW_RECORDS = 5_000
 _WORTH_WAITING_FOR = 50_000

@@ -21,7 +21,7 @@ from reticent.serving.uploads.files import uploaded_table
 from reticent.serving.uploads.limits import Limits
 from reticent.tables import Table
 from reticent.text import fold
-from reticent.wording import tables as reading
+from reticent.wording.notices import tables as reading
 
 _LONGEST_ID = 256
 

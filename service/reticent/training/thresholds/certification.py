@@ -27,7 +27,7 @@ from reticent.uncertainty.certification import (
     least_answers,
     patients_needed,
 )
-from reticent.wording import notice
+from reticent.wording.notices import models as notice
 
 _HUNDREDTHS = [hundredths / 100 for hundredths in range(50, 100)]
 # Needing more than this many times the patients rests on a lead in accuracy that is mostly noise.

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from reticent.errors import listed, quoted
 from reticent.schemas.notices import Notice
 from reticent.text import as_text, counted
-from reticent.wording.coding import coded, noted
-from reticent.wording.doubts import flag
+from reticent.wording.notices import coded, noted
+from reticent.wording.notices.doubts import flag
 
 # The file and its layout.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reticent.errors import listed
 from reticent.text import counted
-from reticent.wording.coding import coded
+from reticent.wording.notices import coded
 
 
 def _moment(time: datetime) -> str:

@@ -5,7 +5,7 @@ from shlex import quote
 
 from reticent.errors import listed, quoted
 from reticent.text import as_text, counted
-from reticent.wording.coding import stopping
+from reticent.wording.notices import stopping
 
 
 def flag(name: str, value: str) -> str:

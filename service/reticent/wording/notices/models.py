@@ -10,7 +10,7 @@ from reticent.errors import listed, quoted
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Rate
 from reticent.text import counted
-from reticent.wording.coding import coded, noted
+from reticent.wording.notices import coded, noted
 
 SIMULATED = Notice(
     "simulated", "This model was trained on simulated patients. Do not use it for patient care."

@@ -1,4 +1,8 @@
-"""Decorators that make a function's name the permanent code of the sentence that it returns."""
+"""The words of every warning, in a module for each thing that one can be about.
+
+The decorators here make a function's name the code of the sentence that it returns. A code is
+permanent, so programs test it and never the words.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from reticent.errors import listed, quoted
 from reticent.text import counted
-from reticent.wording.coding import coded, noted
+from reticent.wording.notices import coded, noted
 
 
 @coded
