@@ -34,7 +34,7 @@ REPORT = "/models/default/monitoring"
 def fill(store: Store, saved: SavedModel, start: int, count: int) -> list[str]:
     """Record distinct patients who were assessed long ago. One in ten has an outcome."""
     people = simulate_mci(BATCH, seed=2).records
-    values = saved.model.reader.read([{n: p[n] for n in MCI_STUDY.features} for p in people])
+    values = saved.model.inputs.read([{n: p[n] for n in MCI_STUDY.features} for p in people])
     thresholds, then = saved.model.thresholds(None), now().replace(year=2001, day=1)
     answers = saved.model.predict(values, [""] * BATCH, thresholds)
     for first in range(start, start + count, BATCH):

@@ -31,7 +31,7 @@ def main() -> int:
     model = train_model(cohort, study, Workers(jobs=1))
     rows, _ = model.predictor.encoder.encode(cohort.values)
     new = simulate_mci(options.patients, seed=1).records
-    values = model.reader.read([{name: record[name] for name in study.features} for record in new])
+    values = model.inputs.read([{name: record[name] for name in study.features} for record in new])
 
     seconds, difference = np.empty((len(values), 2)), 0.0
     with threadpool_limits(1):

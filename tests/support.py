@@ -246,7 +246,7 @@ def without_id(prediction):
 
 def record(store, saved, patients, *, threshold=0.9, years_ago=0, report=True):
     """Put predictions for made-up patients in the records, with their outcomes."""
-    values = saved.model.reader.read([features_of(patient) for patient in patients])
+    values = saved.model.inputs.read([features_of(patient) for patient in patients])
     as_of = now() - timedelta(days=365.25 * years_ago)
     subjects = [Subject(patient["id"], as_of) for patient in patients]
     thresholds = saved.model.thresholds(threshold)

@@ -210,7 +210,9 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return validate_data(self, X, skip_check_array=True)
         if named and hasattr(self, "feature_names_in_"):
             given = set(map(fold, X.columns))
-            if absent := [name for name in self._trained.tables.names if fold(name) not in given]:
+            if absent := [
+                name for name in self._trained.inputs.tables.names if fold(name) not in given
+            ]:
                 raise DataError(
                     f"X lacks the features {listed(absent)}. Give unknown values as NaN."
                 )
@@ -227,7 +229,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             {name: _if_known(columns.get(fold(name)), value) for name, value in record.items()}
             for record in records
         ]
-        return self._trained.tables.read_records(records).values
+        return self._trained.inputs.tables.read_records(records).values
 
 
 class _TooSmallError(DataError, AttributeError):

@@ -151,7 +151,7 @@ class Model:
         ``sheet`` and ``encoding`` say how to read a file, where that is unclear.
         """
         trained = self._trained if horizon is None else self._whole.at(horizon)
-        reader = trained.tables
+        reader = trained.inputs.tables
         if isinstance(patients, str | os.PathLike):
             table = read_table(Path(patients), reader.names, sheet, encoding)
             found = reader.read(lambda: [table], decimal=decimal)

@@ -161,5 +161,5 @@ def test_a_constant_that_describes_the_visit_turns_nobody_away():
     assert (
         model.predict(later)[0].risk == model.predict(records(sex="male")[:1])[0].risk is not None
     )
-    assert model._trained.reader.read([{"day": 365, "age": 70}])[0, 0] == 70  # as a request is
+    assert model._trained.inputs.read([{"day": 365, "age": 70}])[0, 0] == 70  # as a request is
     assert model.predict(records(sex="female")[:1])[0].reason == "atypical_patient"

@@ -161,10 +161,10 @@ def test_a_bound_is_its_limit_in_training_and_afterwards():
     patient = features_of(make_records()[0])
     bound, limit = model.predict([patient | {"x": "<=55"}, patient | {"x": 55}])
     assert bound.risk == limit.risk
-    reader = model._trained.reader  # as a request is read
+    reader = model._trained.inputs  # as a request is read
     assert reader.read([{"x": "<55"}])[0, -1] == 55
     with pytest.raises(reticent.PatientError, match="bound"):
-        train(with_column(WEIGHT))._trained.reader.read([{"x": "<55"}])
+        train(with_column(WEIGHT))._trained.inputs.read([{"x": "<55"}])
 
 
 def test_every_fault_is_reported_at_once_with_the_warnings():

@@ -19,7 +19,7 @@ RENDERER = MarkdownIt("commonmark", {"html": True}).enable(["table", "strikethro
 
 def predicted(assessment):
     trained = assessment.model.saved.model
-    values = trained.reader.read([assessment.features])
+    values = trained.inputs.read([assessment.features])
     (prediction,) = trained.predict(values, ["p1"], explain=True)
     return replace(assessment, prediction=prediction)
 

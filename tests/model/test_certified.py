@@ -50,7 +50,7 @@ def folder(model, tmp_path_factory):
 
 
 def predict(model, threshold, records=NEW):
-    values = model.reader.read([features_of(record) for record in records])
+    values = model.inputs.read([features_of(record) for record in records])
     return model.predict(values, [record["id"] for record in records], threshold, details=True)
 
 

@@ -56,7 +56,7 @@ def predict(model, pair, records, threshold=0.0):
     alone = replace(
         model, metadata=model.metadata.model_copy(update={"rule": Rule("one", (pair,))})
     )
-    values = alone.reader.read([features_of(record) for record in records])
+    values = alone.inputs.read([features_of(record) for record in records])
     ids = [record["id"] for record in records]
     if (key := (id(model), *ids)) not in RAW:
         RAW[key] = model.predict_raw(values)

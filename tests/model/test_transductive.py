@@ -42,7 +42,7 @@ def test_p_values_and_bounds_equal_those_of_plain_refits(case):
     cohort, _ = make_cohort(records, **settings)
     rows, _ = model.predictor.encoder.encode(cohort.values)
     new = make_records(10, seed=1, signal=0.6) + records[:5]  # the last five tie with a row
-    values = model.reader.read([features_of(record) for record in new])
+    values = model.inputs.read([features_of(record) for record in new])
     predictions = model.predict(values, [""] * len(new), details=True)
     for patient, prediction in zip(
         model.predictor.encoder.encode(values)[0], predictions, strict=True
@@ -92,7 +92,7 @@ def test_other_methods_answer_as_in_the_cross_framework():
 
     def estimates(framework):
         model = train_inside(PLAIN, rule=rule, framework=framework)
-        votes = model.predict_raw(model.reader.read(new)).votes
+        votes = model.predict_raw(model.inputs.read(new)).votes
         return {pair.method: vote.estimate.tolist() for pair, vote in votes.items()}
 
     cross, transductive = estimates("cross"), estimates("transductive")

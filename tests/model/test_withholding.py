@@ -55,7 +55,7 @@ def test_the_figures_are_from_before_withholding_and_training_warns_once(model):
 
 def test_a_saved_model_still_withholds_and_words_it(model, tmp_path):
     loaded = reticent.load(model.save(tmp_path / "m"))._trained
-    (made,) = loaded.predict(loaded.reader.read([WELL]), [""], words=True)
+    (made,) = loaded.predict(loaded.inputs.read([WELL]), [""], words=True)
     assert made.wording.headline.after == ": such answers failed validation"
 
 

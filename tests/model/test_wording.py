@@ -36,7 +36,7 @@ def test_words_come_only_when_asked_for_and_change_nothing_else(clinic):
 
 def test_no_risk_is_written_as_certain_and_one_against_the_answer_is_pointed_out():
     model = train_inside(make_records())
-    (prediction,) = model.predict(model.reader.read([ILL]), ["1"], 0.7)
+    (prediction,) = model.predict(model.inputs.read([ILL]), ["1"], 0.7)
     assert prediction.predicted_class == "converter"
     writer = AnswerWriter(model.metadata, Thresholds.of(0.7))
     wording = writer.write(replace(prediction, risk=Risk(0.007, 0, 0.9999)), [])

@@ -210,7 +210,7 @@ def test_a_cohort_of_repeated_visits_is_not_compared_with():
     patients = [features_of(r) | {"age": r["age"] + 20} for r in make_records(300, seed=1)]
     for rows, raised in ((records, True), (records + records, False)):
         fitted = train_inside(rows)
-        assert drift_alarm(fitted, fitted.reader.read(patients)).raised == raised
+        assert drift_alarm(fitted, fitted.inputs.read(patients)).raised == raised
 
 
 def test_absurd_values_give_finite_evidence(model, random):

@@ -49,7 +49,7 @@ def test_capital_does_not_depend_on_the_pieces(kind):
 def test_the_drift_alarm_does_not_depend_on_the_pieces(saved):
     patients = newcomers(300, 1) + [p | {"mmse": None} for p in newcomers(60, 2)]
     values, drift = (
-        saved.model.reader.read(list(map(features_of, patients))),
+        saved.model.inputs.read(list(map(features_of, patients))),
         DriftMonitor(saved.model),
     )
     for part in pieces(values, np.random.default_rng(2)):
@@ -115,7 +115,7 @@ def test_only_an_erasure_of_its_own_records_starts_a_report_afresh(
 
 def test_a_list_sorted_by_age_raises_no_alarm_by_its_order(store, saved):
     patients = sorted(newcomers(600, 3), key=lambda patient: patient["age"])
-    in_order = saved.model.reader.read(list(map(features_of, patients)))
+    in_order = saved.model.inputs.read(list(map(features_of, patients)))
     assert drift_alarm(saved.model, in_order).raised
     record(store, saved, patients, report=False)
     assert not monitor(store, saved).alarms.drift.raised

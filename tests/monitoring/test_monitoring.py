@@ -99,7 +99,7 @@ def test_drift_is_judged_on_the_values_as_the_model_read_them(store, saved):
     patients[5]["sex"] = None
     for patient in patients:
         record(store, saved, [patient], report=False)
-    direct = drift_alarm(saved.model, saved.model.reader.read(list(map(features_of, patients))))
+    direct = drift_alarm(saved.model, saved.model.inputs.read(list(map(features_of, patients))))
     assert direct.leading == ("sex",)
     assert monitor(store, saved).alarms.drift == direct
 
@@ -118,7 +118,7 @@ def test_accuracy_on_the_training_cohort_is_not_counted(store, saved):
     report = monitor(store, saved)
     (warning,) = report.warnings
     assert "was fitted on: 7." in warning.message
-    others = saved.model.reader.read([features_of(patient) for patient in newcomers(20, 1)])
+    others = saved.model.inputs.read([features_of(patient) for patient in newcomers(20, 1)])
     answered = [p for p in saved.model.predict(others, [None] * 20, 0.9) if not p.reason]
     assert report.accuracy[0].overall.answered == len(answered) < sum(report.answered.values())
 

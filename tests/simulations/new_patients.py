@@ -22,7 +22,7 @@ def one_cohort(seed: int, rule: str) -> np.ndarray:
     model = train_model(cohort, study, Workers(jobs=1))
     new = simulate_mci(NEW_PATIENTS, seed=1_000_000 + seed)
     patients = [{name: record[name] for name in study.features} for record in new.records]
-    raw = model.predict_raw(model.reader.read(patients))
+    raw = model.predict_raw(model.inputs.read(patients))
     counts = np.zeros((len(THRESHOLDS), 2, 2))
     for row, threshold in enumerate(THRESHOLDS):
         decisions = decide(raw, model.metadata.rule, threshold)

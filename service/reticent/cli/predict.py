@@ -42,10 +42,10 @@ def predict(
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
     model = load_model(model_path).model.at(horizon)
     thresholds = model.thresholds(parse_threshold(threshold or ()))
-    blocks = read_blocks(data, model.tables.names, sheet, encoding)
+    blocks = read_blocks(data, model.inputs.tables.names, sheet, encoding)
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
-    patients = model.tables.read(blocks, id_column, decimal)
+    patients = model.inputs.tables.read(blocks, id_column, decimal)
     warn([*patients.notices, *model.notices(thresholds, suggest=suggest)])
     if guarantee := model.guarantee(thresholds):
         say(visible(guarantee.statement))

@@ -11,9 +11,9 @@ from reticent.cohort.checks.copies import with_copies_joined
 from reticent.cohort.checks.leaks import Known
 from reticent.cohort.checks.screening import screen
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.columns.cells import training_values
 from reticent.cohort.columns.features import Features, advice_on_cells, completed, read_features
 from reticent.cohort.columns.inference import infer_column
-from reticent.cohort.columns.values import training_values
 from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS, read_outcome

@@ -11,7 +11,7 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_from_table, study_table
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.columns.values import training_values
+from reticent.cohort.columns.cells import training_values
 from reticent.cohort.labelling.labelling import label_rows
 from reticent.errors import DataError, StudyError, quoted
 from reticent.schemas.features import Column

@@ -14,7 +14,6 @@ from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones, figures_at
 from reticent.schemas.versions import Lineage, Recalibrated
 from reticent.study.schema import Study
-from reticent.text import fold
 from reticent.wording.answers import PatientWarning
 from reticent.wording.notices.validation import withheld
 
@@ -74,14 +73,6 @@ class Metadata(BaseModel):
     @property
     def outcome(self) -> Outcome:
         return outcome_of(self.study, self.classes)
-
-    @property
-    def left_out(self) -> list[str]:
-        """The columns that training left out unasked, which callers may take for features."""
-        study = self.study
-        outcome = study.visits.outcome_columns if study.visits else study.outcome_columns
-        asked = {fold(name) for name in (study.id or "", *outcome, *study.drop)}
-        return [] if study.features else [n for n in self.other_columns if fold(n) not in asked]
 
     @property
     def row_count(self) -> int:

@@ -13,7 +13,7 @@ _TOLERANCE_WITH_ESTIMATOR = 0.02
 
 
 def observe(model: TrainedModel, patients: Sequence[Fields]) -> tuple[Reference, ...]:
-    values = model.reader.read(patients)
+    values = model.inputs.read(patients)
     numbers = model.predictor.numbers(values)
     return tuple(
         Reference(

@@ -9,8 +9,7 @@ import numpy as np
 
 from reticent.arrays import Floats, sigmoid
 from reticent.classifiers.own import ESTIMATOR
-from reticent.cohort.columns.values import PatientReader
-from reticent.cohort.inputs.tables import TableReader
+from reticent.cohort.inputs.inputs import Inputs
 from reticent.errors import HorizonError
 from reticent.model.blend.next_tests import rank_tests
 from reticent.model.decision import (
@@ -57,15 +56,9 @@ class TrainedModel:
     predictor: Predictor
 
     @cached_property
-    def reader(self) -> PatientReader:
-        return PatientReader(self.metadata.columns, self.metadata.left_out)
-
-    @cached_property
-    def tables(self) -> TableReader:
+    def inputs(self) -> Inputs:
         metadata = self.metadata
-        return TableReader(
-            metadata.columns, metadata.other_columns, metadata.unused, metadata.study
-        )
+        return Inputs(metadata.columns, metadata.other_columns, metadata.unused, metadata.study)
 
     def at(self, horizon: float | None) -> "TrainedModel":
         """The model that answers for one of its horizons, by default its own."""

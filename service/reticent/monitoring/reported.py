@@ -118,12 +118,4 @@ def due_times(model: TrainedModel, rows: Sequence[Any]) -> Floats:
 
 
 def stored_values(model: TrainedModel, rows: Sequence[Any]) -> Floats:
-    """This version has checked these values once, and to do so again is six times slower."""
-    patients, columns = [orjson.loads(row.features) for row in rows], []
-    for column in model.metadata.columns:
-        cells = [patient[column.name] for patient in patients]
-        if column.categories:
-            positions = {text: column.category(text) for text in set(cells) - {None}}
-            cells = list(map(positions.get, cells))
-        columns.append(np.array(cells, dtype=np.float64))
-    return np.column_stack(columns)
+    return model.inputs.from_records([orjson.loads(row.features) for row in rows])

@@ -21,7 +21,7 @@ from reticent.monitoring.accuracy import accuracy, judge
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable
 from reticent.persistence.storage import SavedModel
-from reticent.records.audit.entries import as_fields, mark_unavailable, stored_thresholds
+from reticent.records.audit.entries import stored_thresholds
 from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
 from reticent.schemas.monitoring import ComparedVersion, ShadowComparison
@@ -82,18 +82,17 @@ class ShadowMonitor:
         if thresholds == self._served.model.at(horizon).metadata.thresholds:
             thresholds = model.metadata.thresholds  # the caller left it to the model
         names = [column.name for column in model.metadata.columns]
-        readable, values = [], [model.reader.read([])]
+        readable, values = [], [model.inputs.read([])]
         for row in rows:
             with suppress(PatientError):
                 given = orjson.loads(row.features)
-                values.append(model.reader.read([{name: given.get(name) for name in names}]))
-                context = orjson.loads(row.context or "{}")
-                mark_unavailable(model.metadata.columns, values[-1][0], context)
+                fields = {name: given.get(name) for name in names}
+                values.append(model.inputs.read_one(fields, orjson.loads(row.context or "{}")))
                 readable.append(row)
         matrix, pairs = np.concatenate(values), []
         answers = model.predict(matrix, [""] * len(matrix), thresholds) if readable else []
-        fields = as_fields(model.metadata.columns, matrix)
-        for row, answer, features in zip(readable, answers, fields, strict=True):
+        recorded = model.inputs.to_records(matrix)
+        for row, answer, features in zip(readable, answers, recorded, strict=True):
             own = {
                 "predicted_class": answer.predicted_class,
                 "reason": answer.reason,

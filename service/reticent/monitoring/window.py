@@ -167,7 +167,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     for row in usable:
         with suppress(PatientError):
             if row.outcome_date or fold_value(row.outcome) in classes:
-                values.append(model.reader.read([orjson.loads(row.features)])[0])
+                values.append(model.inputs.read([orjson.loads(row.features)])[0])
                 rows.append(row)
     if misfits := len(usable) - len(rows):
         tell(notice.records_left_out(misfits))

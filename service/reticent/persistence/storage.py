@@ -197,7 +197,7 @@ def _read_version(folder: Path) -> tuple[str, TrainedModel]:
         if reader in (format1, format2):
             model = redacted(model)
         trusted = replays(model)
-        model.predict_raw(model.reader.read([{}]))  # reaches the arrays that only gaps use
+        model.predict_raw(model.inputs.read([{}]))  # reaches the arrays that only gaps use
     except ModelError:  # an extra is not installed
         raise
     except Exception:  # files that match their checksums and still hold no model fail anywhere

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from anyio.to_thread import run_sync
 
 from reticent.records import Caller
-from reticent.records.audit.entries import Subject, mark_unavailable
+from reticent.records.audit.entries import Subject
 from reticent.records.audit.lookup import find_record, show_record
 from reticent.schemas.records import Record, Review
 from reticent.schemas.requests import PredictResponse, RecordedPrediction
@@ -36,8 +36,7 @@ async def review(service: Service, record: Record, abandoned: Abandoned) -> Revi
         return Review(record, None)
     saved = saved.at(record.horizon)
     model = saved.model
-    values = model.reader.read([record.features])
-    mark_unavailable(model.metadata.columns, values[0], record.context)
+    values = model.inputs.read_one(record.features, record.context)
     job = PredictionJob(
         saved,
         values,

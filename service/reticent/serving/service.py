@@ -81,7 +81,7 @@ class Service:
         model, patients = saved.model, request.patients
         self._check_size(request, model)
         try:
-            values = model.reader.read([patient.features for patient in patients])
+            values = model.inputs.read([patient.features for patient in patients])
         except PatientError as error:
             problems = [
                 field_problem(

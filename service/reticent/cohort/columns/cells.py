@@ -114,6 +114,30 @@ class CellReader:
         return list(map(read.__getitem__, cells))
 
 
+def training_values(
+    table: Table, columns: Sequence[Column], decimal: str | None
+) -> tuple[Floats, list[Column]]:
+    """Return a cohort's values (n, d), and its columns with the decimal marks that were used."""
+    values, marked, faults = values_and_faults(table, columns, decimal)
+    if faults:
+        raise TableError(*faults)
+    return values, marked
+
+
+def values_and_faults(
+    table: Table, columns: Sequence[Column], decimal: str | None
+) -> tuple[Floats, list[Column], list[Fault]]:
+    """As ``training_values``, with a gap for each bad cell."""
+    reader = CellReader(columns, decimal, training=True)
+    reader.survey(table)
+    values = reader.read(table)
+    marked = [
+        column.model_copy(update={"decimal": mark}) if column.type == "numeric" else column
+        for column, mark in zip(columns, reader.marks, strict=True)
+    ]
+    return values, marked, reader.faults
+
+
 def _bare_cells(table: Table, column: Column) -> Sequence[Cell]:
     """A column's cells without its unit, and without their bounds if it reads those as limits."""
     cells = table.cells(column.name)

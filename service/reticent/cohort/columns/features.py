@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from reticent.arrays import Floats
+from reticent.cohort.columns.cells import values_and_faults
 from reticent.cohort.columns.inference import infer_column
-from reticent.cohort.columns.values import values_and_faults
 from reticent.cohort.redcap.dictionary import with_dictionary
 from reticent.cohort.redcap.exports import bookkeeping_columns
 from reticent.errors import Fault, StudyError, TableError, quoted

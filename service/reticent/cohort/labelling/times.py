@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.columns.values import training_values
+from reticent.cohort.columns.cells import training_values
 from reticent.errors import DataError
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice

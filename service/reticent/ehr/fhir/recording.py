@@ -14,7 +14,7 @@ from reticent.ehr.fhir.mapped import Mapped
 from reticent.records import Caller
 from reticent.records.access.log import log_access
 from reticent.records.audit.declines import Decline, add_decline
-from reticent.records.audit.entries import Subject, mark_unavailable
+from reticent.records.audit.entries import Subject
 from reticent.records.audit.lookup import last_record
 from reticent.records.db.ids import digest_of
 from reticent.schemas.fhir import Json, pruned
@@ -36,8 +36,7 @@ async def recorded(
         return assessment
     saved, basis = model.saved, _basis(assessment)
     unused = {f.column.name: [f.flaw, *f.passed_over] for f in assessment.findings}
-    values = saved.model.reader.read([assessment.features])
-    mark_unavailable(saved.model.metadata.columns, values[0], basis)
+    values = saved.model.inputs.read_one(assessment.features, basis)
     state = [saved.name, saved.version, patient, values.tolist(), basis]
     chart = digest_of(service.store.salt, orjson.dumps(state).decode())
     context = pruned(context | basis | {"not_used": unused, "chart": chart})

@@ -1,16 +1,14 @@
 """Predictions as rows of the audit trail."""
 
-import math
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import orjson
 
-from reticent.arrays import UNAVAILABLE, Floats
+from reticent.arrays import Floats
 from reticent.persistence.storage import SavedModel
 from reticent.records.db.ids import new_ids
-from reticent.schemas.features import Column
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.times import now
@@ -63,7 +61,7 @@ def make_entries(
     rows = zip(
         new_ids(len(values)),
         subjects,
-        as_fields(metadata.columns, values),
+        saved.model.inputs.to_records(values),
         predictions,
         strict=True,
     )
@@ -90,26 +88,6 @@ def stored_thresholds(row: Any) -> Thresholds:
     """Read back the thresholds of a row of the predictions table."""
     negative = row.threshold if row.negative_threshold is None else row.negative_threshold
     return Thresholds(negative, row.threshold)
-
-
-def mark_unavailable(
-    columns: Sequence[Column], values: Floats, context: dict[str, Any] | None
-) -> None:
-    """Among one patient's values, mark the gaps that their chart could not call "not done"."""
-    if names := (context or {}).get("unavailable"):
-        values[[column.name in names for column in columns]] = UNAVAILABLE
-
-
-def as_fields(columns: Sequence[Column], values: Floats) -> list[dict[str, Any]]:
-    """Spell out the values as the model read them. NaN becomes null in JSON."""
-    names = [column.name for column in columns]
-    patients: list[dict[str, Any]] = [dict(zip(names, row, strict=True)) for row in values.tolist()]
-    for column in columns:
-        if column.categories:
-            for fields in patients:
-                if not math.isnan(position := fields[column.name]):
-                    fields[column.name] = column.spelt(position)
-    return patients
 
 
 def _stored(moment: datetime) -> str:

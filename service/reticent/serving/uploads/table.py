@@ -87,7 +87,7 @@ def read_upload(
         most = min(most, settings.max_transductive_patients)
     if options.suggest:
         most = min(most, settings.max_explained)
-    reader = saved.model.tables
+    reader = saved.model.inputs.tables
     limits = Limits(settings.max_body_bytes, most, reader.joins_rows)
     with uploaded_table(body, options, reader.names, limits) as table:
         table = reader.one_row_each(table)

@@ -1,4 +1,4 @@
-"""From a table's cells, or a request's fields, to one float per patient and feature."""
+"""Reading patients who are given as fields, as JSON and the records have them."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,36 +8,10 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.columns.cells import CellReader
-from reticent.errors import MOST_PROBLEMS, Fault, PatientError, Problem, TableError, shortened
+from reticent.errors import MOST_PROBLEMS, PatientError, Problem, shortened
 from reticent.schemas.features import Column
-from reticent.tables import Table
 from reticent.tables.numbers import readings
 from reticent.text import as_text, fold
-
-
-def training_values(
-    table: Table, columns: Sequence[Column], decimal: str | None
-) -> tuple[Floats, list[Column]]:
-    """Return a cohort's values (n, d), and its columns with the decimal marks that were used."""
-    values, marked, faults = values_and_faults(table, columns, decimal)
-    if faults:
-        raise TableError(*faults)
-    return values, marked
-
-
-def values_and_faults(
-    table: Table, columns: Sequence[Column], decimal: str | None
-) -> tuple[Floats, list[Column], list[Fault]]:
-    """As ``training_values``, with a gap for each bad cell."""
-    reader = CellReader(columns, decimal, training=True)
-    reader.survey(table)
-    values = reader.read(table)
-    marked = [
-        column.model_copy(update={"decimal": mark}) if column.type == "numeric" else column
-        for column, mark in zip(columns, reader.marks, strict=True)
-    ]
-    return values, marked, reader.faults
 
 
 class PatientReader:
