@@ -16,7 +16,6 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from reticent.errors import DataError, Problem, ServiceError
-from reticent.schemas.errors import ErrorResponse
 from reticent.schemas.frames import as_records
 from reticent.schemas.models import ModelDetail, ModelList, ModelSummary
 from reticent.schemas.monitoring import (
@@ -28,7 +27,12 @@ from reticent.schemas.monitoring import (
 )
 from reticent.schemas.publication import Effect, EffectList, Equation
 from reticent.schemas.records import Access, AccessPage, Page, Record
-from reticent.schemas.requests import OutcomeReceipt, OutcomesResponse, PredictResponse
+from reticent.schemas.requests import (
+    ErrorResponse,
+    OutcomeReceipt,
+    OutcomesResponse,
+    PredictResponse,
+)
 from reticent.text import as_text
 
 Body = TypeVar("Body")

@@ -19,13 +19,13 @@ from reticent.persistence.shadow import save_shadow
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER, TABLE_FILE, remembered_table
 from reticent.schemas.frames import as_records, index_of
-from reticent.schemas.inspection import Inspection
+from reticent.schemas.models import Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.publication import Equation
+from reticent.schemas.tables import Inspection
 from reticent.schemas.thresholds import Threshold
 from reticent.schemas.validation import Figures, Zones
-from reticent.schemas.versions import Recalibrated
 from reticent.study.files import open_study, overridden
 from reticent.study.schema import make_study
 from reticent.tables import read_table

@@ -8,8 +8,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from reticent.api.app import create_app
-from reticent.schemas.errors import ErrorResponse
-from reticent.schemas.requests import PredictResponse
+from reticent.schemas.requests import ErrorResponse, PredictResponse
 from reticent.serving.service import Service
 from reticent.serving.settings import Settings
 from tests.support import features_of, make_records, serving, without_id

@@ -13,7 +13,7 @@ from reticent.cli.collector import rarely_collecting
 from reticent.cli.console import print_table, say, sentence
 from reticent.cohort.inspection import examine
 from reticent.errors import ReticentError
-from reticent.schemas.inspection import ColumnSummary, Inspection
+from reticent.schemas.tables import ColumnSummary, Inspection
 from reticent.study.files import open_study
 from reticent.study.writing import study_text
 from reticent.text import counted, visible

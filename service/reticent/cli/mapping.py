@@ -23,7 +23,7 @@ from reticent.tables.files import read_bytes
 from reticent.text import as_text, visible
 
 if TYPE_CHECKING:
-    from reticent.schemas.preview import ChartReading, FeatureReading
+    from reticent.schemas.fhir import ChartReading, FeatureReading
 
 mapping = typer.Typer(help="Try and change where a chart holds each feature.", no_args_is_help=True)
 

@@ -12,7 +12,7 @@ from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
-from reticent.schemas.versions import LocalFigures
+from reticent.schemas.models import LocalFigures
 from reticent.text import visible
 from reticent.wording.notices.models import SIMULATED
 from reticent.wording.numbers import span_of

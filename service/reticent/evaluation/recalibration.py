@@ -23,9 +23,9 @@ from reticent.model.predictor import Predictor
 from reticent.model.prognosis import CompetingRisk, Prognosis
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
+from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.versions import Lineage, LocalFigures, Recalibrated
 from reticent.training.crossfit import decide_all
 from reticent.training.fit import FitResult
 from reticent.training.recalibration import recalibrate_horizons

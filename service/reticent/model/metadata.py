@@ -8,11 +8,11 @@ from reticent.cohort.labelling.flow import Step
 from reticent.model.rules import Rule
 from reticent.outcomes import Outcome, outcome_of
 from reticent.schemas.features import Column
+from reticent.schemas.models import Lineage, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones, figures_at
-from reticent.schemas.versions import Lineage, Recalibrated
 from reticent.study.schema import Study
 from reticent.wording.answers import PatientWarning
 from reticent.wording.notices.validation import withheld

@@ -20,7 +20,7 @@ from reticent.monitoring.window import Rows, merge
 from reticent.persistence.shadow import load_shadow, save_shadow
 from reticent.persistence.storage import SavedModel, save_model
 from reticent.persistence.versions import current_version
-from reticent.schemas.versions import Lineage
+from reticent.schemas.models import Lineage
 from reticent.study.durations import YEAR
 from reticent.study.refresh import in_window
 from reticent.study.schema import Study

@@ -12,11 +12,11 @@ from reticent.cohort.labelling.flow import Step
 from reticent.model.metadata import Metadata, Reference
 from reticent.model.rules import Certificate, Pair, Rule
 from reticent.schemas.features import Column
+from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.publication import Comparison, Equation, Term
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Rate, Zone, Zones
-from reticent.schemas.versions import Lineage, LocalFigures, Recalibrated
 from reticent.study.schema import Study
 
 

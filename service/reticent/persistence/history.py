@@ -14,8 +14,8 @@ from reticent.persistence.versions import (
     served_before,
     versions,
 )
+from reticent.schemas.models import Version
 from reticent.schemas.notices import Notice
-from reticent.schemas.versions import Version
 from reticent.wording.notices import operations
 
 

@@ -1,6 +1,7 @@
-"""The outside of a FHIR Bundle. Its inside is read leniently, in ``api/fhir``."""
+"""The outside of a FHIR Bundle, and what a mapping reads from it. ``ehr/fhir`` reads the inside."""
 
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -34,3 +35,34 @@ def pruned(value: Any) -> Any:
     if isinstance(value, list):
         return [kept for item in value if (kept := pruned(item)) not in empty]
     return value
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    why: str
+    reference: str | None
+
+
+@dataclass(frozen=True)
+class FeatureReading:
+    feature: str
+    value: Annotated[float | str | None, Field(description="Null if it is missing or unusable.")]
+    date: str | None
+    reference: str | None
+    remark: str | None
+    unusable: Annotated[str | None, Field(description="Why the current result cannot be used.")]
+    passed_over: list[PassedOver]
+
+
+@dataclass(frozen=True)
+class ChartReading:
+    model: str
+    version: str
+    mapping: str
+    patient: str
+    declined: Annotated[list[str], Field(description="Why the model would not be asked.")]
+    cautions: list[str]
+    features: list[FeatureReading]
+    unmapped: Annotated[
+        dict[str, int], Field(description="The Observations that no feature reads, by their codes.")
+    ]

@@ -1,4 +1,4 @@
-"""Requests for predictions and reports of outcomes, with their replies."""
+"""Requests for predictions and reports of outcomes, with their replies and errors."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -197,3 +197,22 @@ class Erased:
     warnings: Annotated[list[Notice], Field(description="What erasure did not reach.")] = field(
         default_factory=list
     )
+
+
+class FieldProblem(BaseModel):
+    location: str = Field(examples=["patients[0].features.age"])
+    patient: int | None = Field(description="The patient's position, counted from 0.")
+    field: str | None
+    message: str
+
+
+class Error(BaseModel):
+    code: str = Field(description="Permanent; the message is not.", examples=["invalid_request"])
+    message: str
+    problems: list[FieldProblem]
+
+
+class ErrorResponse(BaseModel):
+    """The body of every error. It names fields and never repeats their values."""
+
+    error: Error

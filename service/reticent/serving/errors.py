@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from reticent.errors import ReticentError, listed, shortened
 from reticent.records import Caller
-from reticent.schemas.errors import Error, ErrorResponse, FieldProblem
+from reticent.schemas.requests import Error, ErrorResponse, FieldProblem
 
 
 class ApiError(ReticentError):

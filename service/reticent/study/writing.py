@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 
 from reticent.schemas.features import Column
-from reticent.schemas.inspection import ColumnSummary, Inspection
+from reticent.schemas.tables import ColumnSummary, Inspection
 from reticent.study.files import PATH_KEYS
 from reticent.study.schema import Study
 from reticent.text import as_text, fold, visible

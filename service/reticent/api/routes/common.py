@@ -13,8 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from reticent.api.dependencies import Admission, get_caller, get_service
 from reticent.records import Permission
-from reticent.schemas.errors import ErrorResponse
-from reticent.schemas.requests import A_HORIZON
+from reticent.schemas.requests import A_HORIZON, ErrorResponse
 from reticent.serving.predict.capacity import Share
 from reticent.serving.predict.job import Keyed
 

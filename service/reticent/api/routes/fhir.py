@@ -20,8 +20,7 @@ from reticent.ehr.fhir.resources.bundles import Chart, unpack
 from reticent.ehr.fhir.resources.identity import Identity, NoPatientError
 from reticent.ehr.fhir.risk_assessment import risk_assessment
 from reticent.records import Permission
-from reticent.schemas.fhir import Bundle
-from reticent.schemas.preview import ChartReading
+from reticent.schemas.fhir import Bundle, ChartReading
 from reticent.schemas.requests import IN_A_QUERY, QueryThreshold
 from reticent.schemas.thresholds import parse_threshold
 from reticent.serving.errors import field_problem, invalid_request

@@ -8,7 +8,7 @@ from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.resources.bundles import Chart
 from reticent.ehr.fhir.resources.elements import codes, parts, wordings
 from reticent.ehr.fhir.resources.identity import Identity
-from reticent.schemas.preview import ChartReading, FeatureReading, PassedOver
+from reticent.schemas.fhir import ChartReading, FeatureReading, PassedOver
 from reticent.study.codes import Code
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reticent.errors import DataError, TableError
-from reticent.schemas.errors import FieldProblem
 from reticent.schemas.records import OutcomeTableOptions
+from reticent.schemas.requests import FieldProblem
 from reticent.schemas.tables import TableOptions
 from reticent.serving.errors import ApiError
 from reticent.serving.uploads.limits import Limits
