@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import NamedTuple
 
+MOST_PROBLEMS = 20
+MOST_CELLS = 100
 _LONGEST_NAME = 80
 
 
@@ -54,8 +56,10 @@ class Fault(NamedTuple):
     def with_all_rows(self) -> str:
         """Its line, and its further rows up to ``MOST_CELLS``."""
         rows = ", ".join(f"row {row}" for row in self.rows[1:MOST_CELLS])
-        more = f" and {len(self.rows) - MOST_CELLS:,} more" * (len(self.rows) > MOST_CELLS)
-        return self.line(self.source) + f" Likewise in {rows}{more}." * bool(rows)
+        if len(self.rows) > MOST_CELLS:
+            rows += f" and {len(self.rows) - MOST_CELLS:,} more"
+        line = self.line(self.source)
+        return f"{line} Likewise in {rows}." if rows else line
 
 
 class TableError(DataError):
@@ -87,7 +91,7 @@ class TableError(DataError):
     @property
     def remainder(self) -> str:
         count = sum(len(fault.rows) for fault in self.faults)
-        return f"These are {MOST_CELLS} of {count:,} bad cells." * (count > MOST_CELLS)
+        return f"These are {MOST_CELLS} of {count:,} bad cells." if count > MOST_CELLS else ""
 
 
 def row_error(source: str, row: int, message: str) -> TableError:
@@ -182,7 +186,3 @@ def missing_extra(what: str, extra: str) -> str:
     # An environment that uv made has no pip.
     install = f"{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
     return f"{what} needs the {extra} extra. Run: {install} {packages}"
-
-
-MOST_PROBLEMS = 20
-MOST_CELLS = 100

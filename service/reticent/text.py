@@ -43,7 +43,7 @@ def spreadsheet_text(text: str) -> str:
 
 
 def counted(number: float, noun: str) -> str:
-    return f"{round(number, 3):,.12g} {noun}{'s' * (number != 1)}"
+    return f"{round(number, 3):,.12g} {noun}{'' if number == 1 else 's'}"
 
 
 def with_unit(spelt: str, unit: str | None) -> str:

@@ -50,7 +50,9 @@ def test_a_fast_route_cannot_be_made_without_an_admission():
         APIRouter(route_class=FastRoute).add_api_route("/open", endpoint)
 
 
-def test_the_openapi_document_keeps_its_released_schema_names(server):
+def test_the_openapi_document_names_its_schemas_as_python_does(server):
     schemas = server.client.get("/openapi.json").json()["components"]["schemas"]
-    assert schemas["Figures"]["properties"]["overall"] == {"$ref": "#/components/schemas/Tally"}
-    assert schemas["Tally"]["title"] == "Tally"
+    assert schemas["Figures"]["properties"]["overall"] == {
+        "$ref": "#/components/schemas/AnswerCounts"
+    }
+    assert schemas["AnswerCounts"]["title"] == "AnswerCounts"

@@ -229,16 +229,18 @@ def test_reading_stops_soon_after_the_most_patients(strict, name):
     assert response.json()["error"]["message"].startswith("The table has over 133 rows.")
 
 
-def test_a_long_sheet_is_refused_before_the_slow_reader_unless_another_is_chosen(monkeypatch):
+def test_a_long_sheet_is_refused_at_the_limit_unless_another_is_chosen(monkeypatch):
     body = as_xlsx([{"analyte": "tau", "value": 3}] * 200, PATIENTS)
 
     def read(*expected):
         return table_from_bytes(body, Path("a.xlsx"), expected, most_rows=100)
 
     assert len(read("age", "mmse")) == len(PATIENTS)
-    monkeypatch.delattr(openpyxl, "load_workbook")
+    cells = []
+    monkeypatch.setattr("reticent.tables.workbook.to_cell", lambda v: cells.append(v) or str(v))
     with pytest.raises(TooManyRowsError):
         read("analyte")
+    assert 100 < cells.count("tau") < 200
 
 
 @pytest.mark.parametrize("name", ["a.csv", "../../no/such.parquet"])

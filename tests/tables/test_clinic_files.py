@@ -172,6 +172,10 @@ def test_a_sheet_is_read_as_it_shows(tmp_path):
         ("\u55ab\u7159\u8005", "shift_jis"),
         ("\u03bd\u03b1\u03b9", "cp1253"),
         ("pal\u0105cy", "cp1250"),
+        ("ni\u00f1o", "cp850"),
+        ("\u5973", "gbk"),
+        ("caf\u00e9", "utf-16-le"),
+        ("caf\u00e9", "utf-32"),
     ],
 )
 def test_text_in_another_encoding_is_never_garbled(word, encoding, tmp_path):
@@ -180,3 +184,15 @@ def test_text_in_another_encoding_is_never_garbled(word, encoding, tmp_path):
     with pytest.raises(DataError, match="--encoding"):
         texts(path)
     assert set(texts(path, encoding=encoding)["sex"]) == {word}
+
+
+@pytest.mark.parametrize(
+    "word", ["informa\u00e7\u00e3o", "N\u00c3O", "l\u2019h\u00f4pital", "mean\u00b1sd", "n\u00b01"]
+)
+def test_western_text_needs_no_flag_unless_it_mixes_encodings(word, tmp_path):
+    path, text = tmp_path / "cohort.csv", as_csv([record | {"sex": word} for record in RECORDS])
+    path.write_bytes(text.encode("cp1252"))
+    assert set(texts(path)["sex"]) == {word}
+    path.write_bytes(text.encode().replace(word.encode(), word.encode("cp1252"), 1))
+    with pytest.raises(DataError, match="--encoding"):
+        texts(path)

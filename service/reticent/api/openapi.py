@@ -1,6 +1,7 @@
 """The parts of the OpenAPI document that depend on the loaded models and the limits."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,7 +22,6 @@ from reticent.serving.service import Service
 from reticent.serving.settings import Settings
 
 _SCHEMAS = "#/components/schemas/"
-_RELEASED_NAMES = {"AnswerCounts": "Tally", f"{_SCHEMAS}AnswerCounts": f"{_SCHEMAS}Tally"}
 _BEARER = {
     "type": "http",
     "scheme": "bearer",
@@ -55,7 +55,7 @@ def document_live(app: FastAPI) -> None:
         service: Service = app.state.service
         caller = await _reader(request)
         loaded = service.registry.loaded.models
-        shown: dict[str, Any] = _with_released_names(generate())
+        shown = deepcopy(generate())
         _complete(shown, service, [name for name in loaded if caller and caller.may_use(name)])
         if app.root_path:
             shown["servers"] = [{"url": app.root_path}]
@@ -74,15 +74,6 @@ async def _reader(request: Request) -> Caller | None:
         return await authenticator.admit(request, rights, tokens=False)
     except ApiError:
         return None
-
-
-def _with_released_names(part: Any) -> Any:
-    """Copy the document. Generated clients name their types after its schemas, so those stay."""
-    if isinstance(part, dict):
-        return {_with_released_names(key): _with_released_names(v) for key, v in part.items()}
-    if isinstance(part, list):
-        return [_with_released_names(item) for item in part]
-    return _RELEASED_NAMES.get(part, part) if isinstance(part, str) else part
 
 
 def _complete(document: dict[str, Any], service: Service, names: list[str]) -> None:

@@ -12,13 +12,12 @@ from reticent.errors import DataError
 from reticent.tables.arff import read_arff
 from reticent.tables.delimited import read_delimited
 from reticent.tables.grid import Cell, Table
-from reticent.tables.layout import Layout
+from reticent.tables.layout import Layout, table_from_records
 from reticent.tables.libsvm import looks_like_libsvm, read_libsvm
 from reticent.tables.limits import IN_BLOCKS, WHOLE
 from reticent.tables.native import SPREADSHEETS, STATISTICAL, read_spreadsheet, read_statistical
 from reticent.tables.parquet import read_parquet
 from reticent.tables.source import Source, Text
-from reticent.tables.typed import table_from_records
 from reticent.tables.workbook import read_workbook
 
 __all__ = [
@@ -93,11 +92,11 @@ def _read(source: Source, expected: Collection[str], sheet: str | None) -> Layou
     if extension in PARQUET:
         return read_parquet(source)
     if extension in _WORKBOOK:
-        return read_workbook(source, expected, sheet)
+        return read_workbook(source.held(), expected, sheet)
     if extension in SPREADSHEETS:
-        return read_spreadsheet(source, extension, expected, sheet)
+        return read_spreadsheet(source.held(), extension, expected, sheet)
     if extension in STATISTICAL:
-        return read_statistical(source, extension)
+        return read_statistical(source.held(), extension)
     text = Text.of(source)
     if extension == ".arff":
         return read_arff(text)

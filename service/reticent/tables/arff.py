@@ -33,9 +33,9 @@ def read_arff(text: Text) -> Layout:
         lambda: _rows(source, dropwhile(lambda line: line[0] <= end, _lines(text)), zeros),
         outcome=names[-1],
         declared={
-            name: Feature(type="categorical", categories=tuple(sorted(own, key=fold_value)))
-            for name, own in categories.items()
-            if len(own) <= MAX_CATEGORIES
+            name: Feature(type="categorical", categories=tuple(sorted(values, key=fold_value)))
+            for name, values in categories.items()
+            if len(values) <= MAX_CATEGORIES
         },
         notices=text.notices,
     )

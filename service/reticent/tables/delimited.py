@@ -36,7 +36,7 @@ def read_delimited(text: Text, expected: Collection[str]) -> Layout:
         rows = islice(_rows(source, text.lines(), separator), position + 1, None)
         return ((number, cells[1:]) for number, cells in rows) if named else rows
 
-    notices = (*text.notices, *[reading.row_names()] * named)
+    notices = (*text.notices, reading.row_names()) if named else text.notices
     header, semicolons = heads[separator][position], separator == ";"
     return Layout(
         source, limits, header, body, margins=True, semicolons=semicolons, notices=notices

@@ -4,17 +4,23 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from reticent.errors import DataError, Fault, TableError
 
 WESTERN = "cp1252"
-# Another script, read as Western letters, has whole words of accents, or symbols inside its words.
-_OTHER_SCRIPT = re.compile(
-    r"(?<![a-zA-Z])[\xc0-\xff]{2,}(?![a-zA-Z])|[^\x00-\x7f]{4}|[a-z][\xb3\xb9\xbc\xbe\xbf][a-z]"
+_UTF_16_MARK = re.compile(rb"\xfe\xff|\xff\xfe(?!\x00\x00)")  # with the zeros, it is UTF-32's
+_NOT_WESTERN = re.compile(
+    rb"""
+    [\x81\x8d\x8f\x90\x9d]                        # bytes that Windows-1252 does not use
+    | (?<![a-zA-Z]) [\xc0-\xff]{2,} (?![a-zA-Z])  # a whole word of accents, as Cyrillic gives
+    | [\x80-\xff]{4} | [\xa1\xa8] [\xa1-\xbf]     # runs of accents or symbols, as Chinese gives
+    | [a-z] [\x82\x84\x86-\x89\x98\x99\xa1-\xa6\xb3\xb9\xbc\xbe\xbf] [a-z]  # a symbol in a word
+    | [\xc2-\xc5] [\x80-\xbf] | \xe2\x80          # UTF-8, in a file that mixes encodings
+    | (?: [^\x00] \x00 ){4}                       # UTF-16 without its byte-order mark
+    """,
+    re.VERBOSE,
 )
 
 
@@ -45,17 +51,22 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def encoding_of(content: bytes, path: Path) -> str:
-    """Name the codec for a UTF-8, UTF-16 or Windows-1252 file."""
-    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", WESTERN])
-    # Bytes are never valid UTF-8 by accident, however much like prose another reading looks.
-    best = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
-    if best is None or (best.encoding == WESTERN and _OTHER_SCRIPT.search(str(best))):
+    """UTF-16 if it has the byte-order mark, UTF-8 if it is valid, and otherwise Windows-1252."""
+    if _UTF_16_MARK.match(content):
+        return "utf_16"
+    with suppress(UnicodeDecodeError):  # other text is hardly ever valid UTF-8 by accident
+        content.decode("utf_8")
+        return "utf_8"
+    if _NOT_WESTERN.search(content):
         raise not_text(path)
-    return best.encoding
+    return WESTERN
 
 
 def decode(content: bytes, path: Path) -> str:
-    return content.decode(encoding_of(content, path)).removeprefix("\ufeff")
+    try:
+        return content.decode(encoding_of(content, path)).removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        raise not_text(path) from None
 
 
 def not_text(path: Path, encoding: str | None = None) -> TableError:

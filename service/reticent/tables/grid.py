@@ -60,9 +60,9 @@ class Table:
 
     def cells(self, name: str) -> Sequence[Cell]:
         self.require([name])
-        if (own := self._spellings[fold(name)]) in self.repeated:
-            raise TableError(self.repeated[own])
-        return self.columns[own]
+        if (spelling := self._spellings[fold(name)]) in self.repeated:
+            raise TableError(self.repeated[spelling])
+        return self.columns[spelling]
 
     def texts(self, name: str) -> list[str]:
         return [cell if type(cell) is str else as_text(cell) for cell in self.cells(name)]

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from typing import Any
 
 from reticent.errors import DataError, Fault, TableError, quoted
 from reticent.schemas.features import Feature
 from reticent.schemas.notices import Notice
-from reticent.tables.grid import Cell, Row, Table, check_width, joined
-from reticent.tables.limits import Limits
+from reticent.tables.grid import Cell, Row, Table, check_width, joined, to_cell
+from reticent.tables.limits import WHOLE, Limits
 from reticent.tables.margins import (
     LONGEST_FOOTER,
     SAMPLE_ROWS,
@@ -139,3 +140,16 @@ class Layout:
         )
         public = f"{uses} columns have the same name"
         return Fault(self.source, message, [self.header[0]], public=public, code="repeated_name")
+
+
+def table_from_records(
+    records: Sequence[Mapping[str, Any]], categorical: Iterable[str] = ()
+) -> Table:
+    names = list(dict.fromkeys(name for record in records for name in record))
+
+    def rows() -> Iterator[Row]:
+        for number, record in enumerate(records, start=1):
+            yield number, [to_cell(record.get(name)) for name in names]
+
+    declared = dict.fromkeys(categorical, Feature(type="categorical"))
+    return Layout("The cohort", WHOLE, (0, list(map(str, names))), rows, declared=declared).table()

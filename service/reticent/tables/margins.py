@@ -36,7 +36,7 @@ def is_second_header(names: Sequence[str], cells: Sequence[Cell], sample: Sequen
             return False
         if 2 * sum(map(is_number_like, below)) > len(below):
             over_numbers = True
-        elif _DIGIT.search(cell) and (" " not in cell or any(" " in str(own) for own in below)):
+        elif _DIGIT.search(cell) and (" " not in cell or any(" " in str(other) for other in below)):
             return False  # an id or a date, and no label such as "0=No 1=Yes"
     return over_numbers
 
@@ -52,7 +52,7 @@ def footer_start(rows: Sequence[Row], width: int, *, whole: bool) -> int:
     least = max(last - LONGEST_FOOTER, 1)
     patients = [cells for _, cells in rows[:least][-_ENOUGH_PATIENTS:]]
     while last > least:
-        cells, before = rows[last - 1][1], [own for _, own in rows[: last - 1]]
+        cells, before = rows[last - 1][1], [row for _, row in rows[: last - 1]]
         if not (
             _is_note(cells, width, patients)
             or _is_summary(cells, before, patients)
@@ -107,7 +107,7 @@ def _adds_up(cells: Sequence[Cell], before: _Cells) -> bool:
     mark, telling = "," if any("," in str(cell) for cell in cells) else ".", 0
     for position, cell in filled:
         found = (readings(row[position]) for row in named if position < len(row))
-        column = [own.get(mark, next(iter(own.values()))) for own in found if own]
+        column = [read.get(mark, next(iter(read.values()))) for read in found if read]
         if not column:
             return False
         total, decimals = sum(column), len(re.sub(r"^[^.,]*[.,]?", "", as_text(cell)))

@@ -17,7 +17,6 @@ from reticent.errors import DataError
 from reticent.schemas.features import MAX_CATEGORIES, Feature
 from reticent.tables.grid import MAX_COLUMNS, Cell, Row, Table, check_width, labels_clash, to_cell
 from reticent.tables.layout import Layout
-from reticent.tables.limits import WHOLE
 from reticent.tables.sheets import Sheet, read_sheet
 from reticent.tables.source import Source
 from reticent.text import as_text, fold_value, tidy
@@ -40,14 +39,17 @@ def read_statistical(source: Source, extension: str) -> Table:
     values, labels, descriptions = _run(source, extension, STATISTICAL[extension])
     columns, declared = [], {}
     words = {
-        name: {as_text(code): tidy(label) for code, label in own.items() if tidy(label)}
-        for name, own in labels.items()
+        name: {as_text(code): tidy(label) for code, label in codes.items() if tidy(label)}
+        for name, codes in labels.items()
     }
-    for name, own in values.items():
-        cells, feature = _labelled(list(map(to_cell, own)), words.get(name, {}))
+    for name, column in values.items():
+        cells, feature = _labelled(list(map(to_cell, column)), words.get(name, {}))
         columns.append(cells)
         declared[name] = feature.model_copy(update={"description": descriptions.get(name) or None})
-    rows = lambda: enumerate(zip(*columns, strict=True), start=1)  # noqa: E731
+
+    def rows() -> Iterator[Row]:
+        return enumerate(zip(*columns, strict=True), start=1)
+
     layout = Layout(source.name, source.limits, (0, list(values)), rows, declared=declared)
     return replace(layout.table(), labels=words)
 
@@ -55,10 +57,9 @@ def read_statistical(source: Source, extension: str) -> Table:
 def read_spreadsheet(
     source: Source, extension: str, expected: Collection[str], sheet: str | None
 ) -> Table:
-    program = SPREADSHEETS.get(extension, "Excel")
     sheets = {
         title: Sheet(partial(_numbered, rows), partial(list, merges))
-        for title, (rows, merges) in _run(source, extension, program).items()
+        for title, (rows, merges) in _run(source, extension, SPREADSHEETS[extension]).items()
     }
     return read_sheet(source, sheets, expected, sheet)
 
@@ -79,7 +80,6 @@ def _labelled(cells: list[Cell], words: dict[str, str]) -> tuple[list[Cell], Fea
 
 
 def _run(source: Source, extension: str, program: str) -> Any:
-    source = replace(source, limits=min(source.limits, WHOLE, key=lambda limits: limits.cells))
     content, limits = source.whole(), source.limits
     memory = min(_LEAST_MEMORY + _MEMORY_PER_BYTE * len(content), _MOST_MEMORY)
     # Only a sheet has blank rows, and only the sheet that is chosen must be short enough.

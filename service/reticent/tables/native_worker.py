@@ -39,7 +39,7 @@ def _statistical(
     count = len(next(iter(found.values()), ()))
     if not _fits(count, columns, most):
         return (count, columns, 0), None
-    values = {name: own.tolist() if hasattr(own, "tolist") else own for name, own in found.items()}
+    values = {name: v.tolist() if hasattr(v, "tolist") else v for name, v in found.items()}
     for name, kind in meta.readstat_variable_types.items():
         if kind == "float":  # by way of text, a single-precision 23.1 stays 23.1
             values[name] = [
@@ -47,7 +47,7 @@ def _statistical(
             ]
     if count < rows:
         raise ValueError
-    size = sum(len(v) for own in values.values() for v in own if isinstance(v, str))
+    size = sum(len(v) for column in values.values() for v in column if isinstance(v, str))
     return (count, columns, size), (values, meta.variable_value_labels, meta.column_names_to_labels)
 
 
@@ -79,7 +79,7 @@ def main() -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold patients' values
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-    if extension in (".xls", ".xlsx", ".xlsb", ".ods"):
+    if extension in (".xls", ".xlsb", ".ods"):
         reply = _spreadsheet(content, most)
     else:
         reply = _statistical(content, extension, encoding, most)

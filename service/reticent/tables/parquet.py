@@ -81,7 +81,8 @@ def _plan(source: Source, metadata: Any) -> tuple[list[str], int]:
         least = values * max(column.length, _LEAST_BYTES_PER_CELL)
         cells += values
         size += max(least, sum(chunk.total_uncompressed_size for chunk in chunks))
-        in_lists += least * bool(column.max_repetition_level)
+        if column.max_repetition_level:
+            in_lists += least
         if any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks):
             step = min(step, _BATCH_ROWS_OF_PREFIXES)
         elif column.physical_type == "BYTE_ARRAY" and all(map(_is_dictionary, chunks)):

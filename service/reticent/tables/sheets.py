@@ -54,8 +54,9 @@ def read_sheet(
     header = heads[title][position]
     merges = [merge for merge in sheets[title].merges() if header[0] < merge[0] < merge[1]]
     others = [name for name in titles if name != title and len(tables[name]) > 1]
-    notices = [reading.sheet_chosen(title, others)] * bool(others)
-    notices += [reading.merged_cells(len(merges))] * bool(merges)
+    notices = [reading.sheet_chosen(title, others)] if others else []
+    if merges:
+        notices.append(reading.merged_cells(len(merges)))
     return Layout(
         source.name,
         source.limits,

@@ -57,6 +57,10 @@ class Source:
         ):
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if self.gzipped else file
 
+    def held(self) -> Self:
+        """With the limits of a table that is held in memory."""
+        return self if self.limits.held else replace(self, limits=WHOLE)
+
     def whole(self) -> bytes:
         """For the formats that are read out of order."""
         return b"".join(replace(self, limits=WHOLE).chunks())
@@ -99,9 +103,8 @@ class Text:
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        return (reading.encoding_assumed(),) * (
-            self.encoding == WESTERN and not self.source.encoding
-        )
+        assumed = self.encoding == WESTERN and not self.source.encoding
+        return (reading.encoding_assumed(),) if assumed else ()
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:

@@ -1,18 +1,19 @@
-"""Excel's xlsx. Unlike calamine, openpyxl tells a cell's format, and so what the sheet shows."""
+"""Excel's xlsx. Unlike calamine, openpyxl tells a cell's format, and so what the sheet shows.
+
+Its read-only mode streams the rows, so reading stops at a limit. The other mode makes an object
+for every cell up to the last that is formatted, which may be in a sheet's millionth row.
+"""
 
 import io
 import re
 import warnings
-import zipfile
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
+from zipfile import ZipFile
 
 from reticent.errors import DataError
 from reticent.tables.grid import Cell, Row, Table, to_cell
-from reticent.tables.limits import WHOLE, TooManyRowsError
-from reticent.tables.native import read_spreadsheet
 from reticent.tables.sheets import Merge, Sheet, read_sheet
 from reticent.tables.source import Source
 from reticent.wording.notices import tables as reading
@@ -24,23 +25,24 @@ _MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{
 
 def read_workbook(source: Source, expected: Collection[str], sheet: str | None) -> Table:
     """It is always read whole, because a workbook keeps all its texts in one list."""
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
-    source = replace(source, limits=min(source.limits, WHOLE, key=lambda limits: limits.cells))
     content, percentages = source.whole(), list[bool]()
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings():
+        reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True)
+        with reader.archive as archive, warnings.catch_warnings():
             size = sum(member.file_size for member in archive.infolist())
             source.limits.check_unpacked(source.name, size, source.size)
-            _refuse_long_sheet(source, archive, expected, sheet)
             # openpyxl remarks on styles and extensions that it skips; none of them is data.
             warnings.simplefilter("ignore", UserWarning)
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            reader.read()
+            parts = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
             sheets = {
-                own.title: Sheet(
-                    partial(_rows, source, own, percentages), partial(_merges, archive, own)
+                found.title: Sheet(
+                    partial(_rows, source, found, percentages),
+                    partial(_merges, archive, parts[found.title]),
                 )
-                for own in book.worksheets
+                for found in reader.wb.worksheets
             }
             table = read_sheet(source, sheets, expected, sheet)
     except DataError:
@@ -53,31 +55,13 @@ def read_workbook(source: Source, expected: Collection[str], sheet: str | None) 
     return table.noting(reading.percent_cells()) if percentages else table
 
 
-def _refuse_long_sheet(
-    source: Source, archive: zipfile.ZipFile, expected: Collection[str], sheet: str | None
-) -> None:
-    """openpyxl takes seconds to reach a limit on filled rows, so calamine looks first."""
-    most = source.limits.filled_rows
-    if most >= source.limits.rows:
-        return
-    parts = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
-    if any(part.count(b"row>") > most for part in parts):
-        try:
-            read_spreadsheet(source, ".xlsx", expected, sheet)
-        except TooManyRowsError:
-            raise
-        except DataError:  # which openpyxl will meet too, if it is real
-            return
-
-
 def _rows(source: Source, sheet: Any, percentages: list[bool]) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs store a wrong size, which would cut the table short
     size = 0
     for number, cells in enumerate(sheet.iter_rows(), start=1):
         row = [_cell(cell, percentages) for cell in cells]
-        size += sum(
-            len(cell) for cell in row if isinstance(cell, str)
-        )  # one text may fill them all
+        # A text that is stored once may fill every row.
+        size += sum(len(cell) for cell in row if isinstance(cell, str))
         source.limits.check(source.name, size=size)
         yield number, row
 
@@ -91,9 +75,9 @@ def _cell(cell: Any, percentages: list[bool]) -> Cell:
     return to_cell(cell.value)
 
 
-def _merges(archive: zipfile.ZipFile, sheet: Any) -> Iterator[Merge]:
-    """openpyxl lists them only for a workbook that it holds whole, at many times the memory."""
+def _merges(archive: ZipFile, part: str) -> Iterator[Merge]:
+    """The read-only mode does not list them, so they are taken from the sheet's XML."""
     from openpyxl.utils import column_index_from_string
 
-    for found in _MERGED.finditer(archive.read(sheet._worksheet_path)):
+    for found in _MERGED.finditer(archive.read(part)):
         yield int(found[2]), int(found[3]), column_index_from_string(found[1].decode()) - 1
