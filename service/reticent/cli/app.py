@@ -4,12 +4,13 @@ import io
 import os
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from reticent.cli.backup import backup, restore
 from reticent.cli.evaluate import evaluate, validate
+from reticent.cli.help import PanelledCommand, PanelledGroup
 from reticent.cli.inspect import inspect
 from reticent.cli.keys import keys
 from reticent.cli.mapping import mapping
@@ -26,39 +27,37 @@ from reticent.cli.train import train
 from reticent.cli.versions import retire, rollback, versions
 from reticent.errors import ReticentError
 
+_PANELS: dict[str, list[Any]] = {
+    "Try it": [demo],
+    "Make a model": [inspect, train, recalibrate],
+    "Judge and publish a model": [evaluate, validate, replay, equation, effects],
+    "Predict": [predict, serve, mapping],
+    "Watch and update a served model": [
+        monitor,
+        acknowledge,
+        refresh,
+        versions,
+        rollback,
+        retire,
+        shadow,
+    ],
+    "Keep records and control access": [backup, restore, records, keys],
+}
+
 app = typer.Typer(
+    cls=PanelledGroup,
     help="Clinical decision support that says how sure it is, or that it cannot tell.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # its tracebacks can show variables, which hold patients
 )
-for command in (
-    demo,
-    inspect,
-    train,
-    predict,
-    serve,
-    evaluate,
-    validate,
-    recalibrate,
-    equation,
-    effects,
-    replay,
-    monitor,
-    acknowledge,
-    refresh,
-    versions,
-    rollback,
-    retire,
-    backup,
-    restore,
-):
-    app.command()(command)
-app.add_typer(records, name="records")
-app.add_typer(keys, name="keys")
-app.add_typer(shadow, name="shadow")
-app.add_typer(mapping, name="mapping")
+for panel, commands in _PANELS.items():
+    for command in commands:
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, rich_help_panel=panel)
+        else:
+            app.command(cls=PanelledCommand, rich_help_panel=panel)(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from reticent.cli.console import warn
-from reticent.cli.records import Models, Records, open_store, operator
+from reticent.cli.options import Models, Records
+from reticent.cli.records import open_store, operator
 from reticent.text import counted
 
 

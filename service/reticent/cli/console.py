@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import Protocol
 
+import orjson
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
@@ -33,6 +34,10 @@ def warn(notices: Iterable[Notice]) -> None:
 
 def sentence(notice: Notice) -> str:
     return f"{notice.severity.title()} [{notice.code}]: {visible(notice.message)}"
+
+
+def print_json(content: object) -> None:
+    print(orjson.dumps(content, option=orjson.OPT_INDENT_2).decode())
 
 
 def print_table(rows: Sequence[Sequence[str]], left: int) -> None:

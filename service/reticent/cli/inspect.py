@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from reticent.cli import options
 from reticent.cli.collector import rarely_collecting
 from reticent.cli.console import print_table, say, sentence
+from reticent.cli.options import Json
 from reticent.cohort.inspection import examine
 from reticent.errors import ReticentError
 from reticent.schemas.tables import ColumnSummary, Inspection
@@ -21,39 +22,18 @@ from reticent.text import counted, visible
 _MOST_CATEGORIES, _WIDEST = 8, 60
 
 
+@options.study_flags(options.keys_of(*options.COHORT, without=["subgroups"]))
 @rarely_collecting()
 def inspect(
-    context: typer.Context,
     source: options.Source,
-    target: options.Target = None,
-    positive: options.Positive = None,
-    follow_up: options.FollowUp = None,
-    start: options.Start = None,
-    time_unit: options.TimeUnit = None,
-    date_format: options.DateFormat = None,
-    competing: options.Competing = None,
-    horizon: options.Horizons = None,
-    id_column: options.Id = None,
-    drop: options.Drop = None,
-    categorical: options.Categorical = None,
-    keep: options.Keep = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    bounds: options.Bounds = None,
-    dictionary: options.Dictionary = None,
-    baseline_event: options.BaselineEvent = None,
-    outcome_event: options.OutcomeEvent = None,
-    repeats: options.Repeats = None,
-    data: options.Data = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
+    as_json: Json = False,
     write_study: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a new study file to edit.")
     ] = None,
+    **settings: Any,
 ) -> None:
     """Show what training would make of a table. The status is 1 if training would refuse it."""
-    study = open_study(source, options.study_flags(context))
+    study = open_study(source, settings)
     if write_study and write_study.suffix.lower() != ".toml":
         raise ReticentError("A study file's name must end in .toml.")
     if write_study and write_study.exists():

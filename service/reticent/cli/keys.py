@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 from reticent.cli.console import print_table, say
-from reticent.cli.records import Records, open_store, operator
+from reticent.cli.options import Records
+from reticent.cli.records import open_store, operator
 from reticent.records import Permission
 from reticent.schemas.times import now, read_time
 from reticent.study.durations import seconds_in
 from reticent.text import visible
 
-keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+keys = typer.Typer(name="keys", help="Create, list and revoke API keys.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The caller, as the audit trail will name it.")]
 

@@ -9,23 +9,24 @@ import tomli_w
 import typer
 from pydantic import ValidationError
 
-from reticent.cli.console import print_table
-from reticent.cli.records import Moment, print_json
-from reticent.cli.versions import ModelFolder
+from reticent.cli.console import print_json, print_table
+from reticent.cli.options import Json, ModelFolder, Moment
 from reticent.errors import DataError, ModelError, listed, quoted
 from reticent.persistence import mappings
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.schemas.times import zoned
 from reticent.study.files import open_mapping
-from reticent.study.schema import explain
+from reticent.study.keys import explain
 from reticent.tables.files import read_bytes
 from reticent.text import as_text, visible
 
 if TYPE_CHECKING:
     from reticent.schemas.fhir import ChartReading, FeatureReading
 
-mapping = typer.Typer(help="Try and change where a chart holds each feature.", no_args_is_help=True)
+mapping = typer.Typer(
+    name="mapping", help="Try and change where a chart holds each feature.", no_args_is_help=True
+)
 
 _MOST_BYTES = 2**28
 _MOST_LISTED = 10
@@ -96,7 +97,7 @@ def read(
         typer.Option("--mapping", metavar="FILE.toml", help="[default: the one in use]"),
     ] = None,
     at: Moment = None,
-    as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Show what is read from a chart, and what is passed over. Nothing is recorded."""
     from reticent.ehr.fhir.mapped import Mapped

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import print_accuracy, print_table, print_zones, warn
-from reticent.cli.records import Records, Version, open_store, operator, print_json
-from reticent.cli.versions import ModelFolder
+from reticent.cli.console import print_accuracy, print_json, print_table, print_zones, warn
+from reticent.cli.options import Json, ModelFolder, Records, Version
+from reticent.cli.records import open_store, operator
 from reticent.errors import ModelError, StoreError, listed
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
@@ -27,7 +27,7 @@ _ALARM_STATUS = 3
 def monitor(
     model_path: options.SavedModel,
     version: Version = None,
-    as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
+    as_json: Json = False,
     fail_on_alarm: Annotated[
         bool, typer.Option("--fail-on-alarm", help=f"Exit with {_ALARM_STATUS} if one is raised.")
     ] = False,

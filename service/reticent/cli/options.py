@@ -1,5 +1,9 @@
-"""Flags that several commands share."""
+"""Flags that several commands share. Those of a study's keys are made from ``study.keys``."""
 
+from collections.abc import Callable, Collection
+from datetime import datetime
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,175 +11,167 @@ import typer
 
 from reticent.errors import ThresholdError
 from reticent.model.rules import RULES
+from reticent.records import DEFAULT_RECORDS, location_from_file
 from reticent.schemas.features import known_encoding
 from reticent.schemas.thresholds import parse_threshold
-from reticent.study.schema import Study
+from reticent.schemas.times import read_time
+from reticent.study import keys
+from reticent.study.durations import seconds_in
+from reticent.study.keys import Flag
+
+Command = Callable[..., None]
+
+COHORT = (keys.OutcomeKeys, keys.ColumnKeys, keys.TableKeys, keys.RedcapKeys)
+TRAINING = (*COHORT, keys.ModelKeys, keys.ThresholdKeys)
+_PANELS = {
+    keys.OutcomeKeys: "The outcome",
+    keys.ColumnKeys: "The other columns",
+    keys.TableKeys: "Reading the table",
+    keys.RedcapKeys: "Reading a REDCap export",
+    keys.ModelKeys: "The model",
+    keys.ThresholdKeys: "When to answer",
+}
+_FLAGS = {
+    key: (flag, panel)
+    for group, panel in _PANELS.items()
+    for key, field in group.model_fields.items()
+    for flag in field.metadata
+    if isinstance(flag, Flag)
+}
+
+# What these keys mean to a model that is trained already.
+SITE_POSITIVE = Flag("VALUE", "This table's name for the model's positive class.")
+MODEL_HORIZON = Flag("YEARS", "One of the model's horizons. [default: its first]", float)
+MODEL_THRESHOLD = Flag(
+    "T|CLASS=T",
+    "The least estimate to accept. Repeat for each class. [default: the model's]",
+    list[str],
+)
 
 
-def _known_encoding(name: str | None) -> str | None:
-    try:
-        return name and known_encoding(name)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
+def checked_by(check: Callable[[Any], object]) -> Callable[[Any], Any]:
+    """Make a callback that reports what ``check`` raises as a misuse of the flag."""
 
+    def callback(value: Any) -> Any:
+        try:
+            if value is not None:
+                check(value)
+        except (ValueError, ThresholdError) as error:
+            raise typer.BadParameter(str(error)) from None
+        return value
+
+    return callback
+
+
+def _decimal_mark(mark: str) -> None:
+    if mark not in (".", ","):
+        raise ValueError("use . or ,")
+
+
+def _some_time(text: str) -> None:
+    if not seconds_in(text):
+        raise ValueError("expected more than no time")
+
+
+def _time(text: str) -> datetime:
+    return read_time(checked_by(read_time)(text))
+
+
+def _location(context: typer.Context, given: str | None) -> str | None:
+    """A flag overrides the file of secrets, which overrides the variable."""
+    source = context.get_parameter_source("records")
+    return given if source and source.name == "COMMANDLINE" else location_from_file() or given
+
+
+length_of_time = checked_by(_some_time)
+_CHECKS = {
+    "encoding": checked_by(lambda name: name and known_encoding(name)),
+    "decimal": checked_by(_decimal_mark),
+    "threshold": checked_by(parse_threshold),
+}
+
+
+def _option(key: str, flag: Flag | None = None, panel: str | None = None) -> Any:
+    flag = flag or _FLAGS[key][0]
+    name = (flag.name or key).replace("_", "-")
+    return typer.Option(
+        f"--{name}/--no-{name}" if flag.kind is bool else f"--{name}",
+        metavar=flag.metavar,
+        help=flag.help.format(rules=", ".join(RULES)),
+        callback=_CHECKS.get(key),
+        rich_help_panel=panel,
+    )
+
+
+def keys_of(*groups: type[keys.Keys], without: Collection[str] = ()) -> list[str]:
+    return [key for group in groups for key in group.model_fields if key not in without]
+
+
+def study_flags(wanted: Collection[str], **reworded: Flag) -> Callable[[Command], Command]:
+    """Give a command the flags of these keys. Its ``**settings`` get those that the user gave."""
+    added = [
+        Parameter(
+            key,
+            Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[flag.kind | None, _option(key, flag, panel)],
+        )
+        for key, (usual, panel) in _FLAGS.items()
+        if key in wanted and (flag := reworded.get(key, usual))
+    ]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_flags(**values: Any) -> None:
+            flags = {flag.name: values.pop(flag.name) for flag in added}
+            flags["threshold"] = parse_threshold(flags.get("threshold") or ())
+            command(**values, **given(**flags))
+
+        *declared, _settings = (whole := signature(command)).parameters.values()
+        with_flags.__signature__ = whole.replace(parameters=[*declared, *added])  # type: ignore[attr-defined]
+        return with_flags
+
+    return decorate
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """Keep the flags that the user gave."""
+    return {name: value for name, value in flags.items() if value not in (None, [])}
+
+
+Id = Annotated[str | None, _option("id")]
+Sheet = Annotated[str | None, _option("sheet")]
+Encoding = Annotated[str | None, _option("encoding")]
+Decimal = Annotated[str | None, _option("decimal")]
+DateFormat = Annotated[str | None, _option("date_format")]
+Tune = Annotated[bool | None, _option("tune")]
+Horizon = Annotated[float | None, _option("horizon", MODEL_HORIZON)]
+Threshold = Annotated[list[str] | None, _option("threshold", MODEL_THRESHOLD)]
 
 Source = Annotated[Path, typer.Argument(metavar="DATA|STUDY.toml", help="A table or a study.")]
 SavedModel = Annotated[
     Path, typer.Argument(metavar="MODEL", help="models/NAME, or one version inside it.")
 ]
-Target = Annotated[str | None, typer.Option(metavar="COL", help="The outcome's column.")]
-Positive = Annotated[
-    str | None, typer.Option(metavar="VALUE", help="The class that risks are the chance of.")
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="models/NAME")]
+Version = Annotated[str | None, typer.Option(metavar="V", help="A version of the model.")]
+Models = Annotated[
+    Path, typer.Option(metavar="DIR", envvar="RETICENT_MODELS", help="The folder of models.")
 ]
-OwnPositive = Annotated[
+Records = Annotated[
     str | None,
-    typer.Option(metavar="VALUE", help="This table's name for the model's positive class."),
+    typer.Option(
+        metavar="FILE|URL",
+        envvar="RETICENT_RECORDS",
+        callback=_location,
+        help=f"A SQLite file, or postgresql://... [default: {DEFAULT_RECORDS}]",
+    ),
 ]
+Moment = Annotated[datetime | None, typer.Option(metavar="TIME", parser=_time, help="In ISO 8601.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="[default: standard output]")]
 IgnoreInclude = Annotated[
     list[str] | None,
     typer.Option(metavar="COL", help="A column whose [include] does not apply. May be repeated."),
-]
-FollowUp = Annotated[
-    str | None,
-    typer.Option(metavar="COL", help="The time to each row's status, which --target then holds."),
-]
-Start = Annotated[
-    str | None,
-    typer.Option("--start", metavar="COL", help="When follow-up began, if --follow-up is its end."),
-]
-TimeUnit = Annotated[
-    str | None,
-    typer.Option(
-        metavar="UNIT", help="years, months, weeks, days, hours or dates. [default: years]"
-    ),
-]
-DateFormat = Annotated[
-    str | None, typer.Option(metavar="FORMAT", help="Where it is unclear, such as %d/%m/%Y.")
-]
-Competing = Annotated[
-    list[str] | None,
-    typer.Option(metavar="VALUE", help="A status that rules the event out. May be repeated."),
-]
-Horizons = Annotated[
-    list[float] | None,
-    typer.Option(metavar="YEARS", help="Predict the event within this time. May be repeated."),
-]
-Horizon = Annotated[
-    float | None,
-    typer.Option(metavar="YEARS", help="One of the model's horizons. [default: its first]"),
-]
-Id = Annotated[
-    str | None, typer.Option("--id", metavar="COL", help="The column that names the patient.")
-]
-Drop = Annotated[
-    list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
-]
-Keep = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COL", help="A doubted column to use as it is. May be repeated."),
-]
-Categorical = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COL", help="A column whose numbers are categories. May be repeated."),
-]
-Missing = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="[COL=]CODE",
-        help="A code for a missing value, such as -9, or bmi=0 in one column. May be repeated.",
-    ),
-]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
-
-Encoding = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", callback=_known_encoding, help="Of the text, such as cp1251."),
-]
-Bounds = Annotated[
-    str | None, typer.Option(metavar="limit", help='Read a bound such as "<0.6" as its limit.')
-]
-Dictionary = Annotated[Path | None, typer.Option(metavar="FILE", help="REDCap's data dictionary.")]
-BaselineEvent = Annotated[
-    str | None, typer.Option(metavar="EVENT", help="The REDCap event that holds the features.")
-]
-OutcomeEvent = Annotated[
-    str | None, typer.Option(metavar="EVENT", help="The REDCap event that holds the outcome.")
-]
-Repeats = Annotated[
-    str | None,
-    typer.Option(metavar="first|last", help="The instance of REDCap's repeating forms to use."),
-]
-
-
-def _decimal_mark(mark: str | None) -> str | None:
-    if mark not in (None, ".", ","):
-        raise typer.BadParameter("use . or ,")
-    return mark
-
-
-Decimal = Annotated[
-    str | None,
-    typer.Option(
-        metavar="MARK", callback=_decimal_mark, help="The decimal mark, where it is unclear: . or ,"
-    ),
-]
-Data = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A table to use in place of the study's.")
-]
-Rule = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help=f"{', '.join(RULES)}, or pairs such as ridge:venn_abers,nb:cp_pr. [default: blend]",
-    ),
-]
-Score = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COL", help="A column that holds an existing score, as a classifier."),
-]
-Framework = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="cross, inductive or transductive. [default: cross]"),
-]
-Mondrian = Annotated[
-    bool | None, typer.Option(help="Compute conformal p-values within each class.")
-]
-SelectFeatures = Annotated[bool | None, typer.Option(help="Select features inside every fit.")]
-Tune = Annotated[
-    bool | None, typer.Option(help="Choose the SVMs' settings by ten-fold validation.")
-]
-
-
-def _threshold_syntax(texts: list[str] | None) -> list[str] | None:
-    try:
-        parse_threshold(texts or ())
-    except ThresholdError as error:
-        raise typer.BadParameter(str(error)) from None
-    return texts
-
-
-def _threshold_option(default: str) -> Any:
-    return typer.Option(
-        metavar="T|CLASS=T",
-        callback=_threshold_syntax,
-        help=f"The least estimate to accept. Repeat CLASS=T for each class. [default: {default}]",
-    )
-
-
-DefaultThreshold = Annotated[list[str] | None, _threshold_option("0.9")]
-Threshold = Annotated[list[str] | None, _threshold_option("the model's")]
-Sensitivity = Annotated[
-    float | None,
-    typer.Option(metavar="S", help="Rule out so few that this share of positives is kept."),
-]
-Specificity = Annotated[
-    float | None,
-    typer.Option(metavar="S", help="Rule in so few that this share of negatives is spared."),
-]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="[default: 0]")]
-Subgroups = Annotated[
-    list[str] | None,
-    typer.Option("--subgroup", metavar="COL", help="A column to report by. May be repeated."),
 ]
 Shadow = Annotated[
     bool, typer.Option("--shadow", help="Let it score unseen until `reticent shadow promote`.")
@@ -189,15 +185,3 @@ Jobs = Annotated[
         help="Processes to fit in. [default: one per CPU]",
     ),
 ]
-
-
-def given(**flags: Any) -> dict[str, Any]:
-    """Keep the flags that the user gave."""
-    return {name: value for name, value in flags.items() if value is not None}
-
-
-def study_flags(context: typer.Context) -> dict[str, Any]:
-    """Return the given flags that stand for a study's keys."""
-    flags = {name.removesuffix("_column"): value for name, value in context.params.items()}
-    flags["threshold"] = parse_threshold(flags.get("threshold") or ())
-    return given(**{k: v for k, v in flags.items() if k in Study.model_fields and v != ()})

@@ -28,9 +28,7 @@ def predict(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of patients.")],
     threshold: options.Threshold = None,
     horizon: options.Horizon = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
-    ] = None,
+    out: options.Out = None,
     id_column: options.Id = None,
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,

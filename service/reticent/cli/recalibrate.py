@@ -1,7 +1,7 @@
 """``reticent recalibrate``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
 from reticent.schemas.models import LocalFigures
+from reticent.study.keywords import SiteSettings
 from reticent.text import visible
 from reticent.wording.notices.models import SIMULATED
 from reticent.wording.numbers import span_of
@@ -20,8 +21,8 @@ from reticent.wording.numbers import span_of
 _ROWS = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score", "AUC")
 
 
+@options.study_flags(SiteSettings.__annotations__, positive=options.SITE_POSITIVE)
 def recalibrate(
-    context: typer.Context,
     model_path: options.SavedModel,
     table: Annotated[
         Path, typer.Argument(metavar="LOCAL-DATA", help="The site's patients, with outcomes.")
@@ -29,25 +30,9 @@ def recalibrate(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder to save in. [default: MODEL's]")
     ] = None,
-    target: options.Target = None,
-    positive: options.OwnPositive = None,
-    follow_up: options.FollowUp = None,
-    start: options.Start = None,
-    time_unit: options.TimeUnit = None,
-    date_format: options.DateFormat = None,
-    competing: options.Competing = None,
-    id_column: options.Id = None,
-    keep: options.Keep = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    bounds: options.Bounds = None,
-    baseline_event: options.BaselineEvent = None,
-    outcome_event: options.OutcomeEvent = None,
-    repeats: options.Repeats = None,
     ignore_include: options.IgnoreInclude = None,
     shadow: options.Shadow = False,
+    **settings: Any,
 ) -> None:
     """Save a new version whose risks and thresholds fit another site. No classifier is refitted."""
     saved = load_model(model_path)
@@ -58,11 +43,7 @@ def recalibrate(
     if shadow:
         check_served(folder)
     model = recalibration.recalibrate(
-        saved.model,
-        table,
-        options.study_flags(context),
-        ignore_include=ignore_include or (),
-        version=saved.version,
+        saved.model, table, settings, ignore_include=ignore_include or (), version=saved.version
     )
     made = (save_shadow if shadow else save_model)(model, folder)
     if model.metadata.study.simulated:

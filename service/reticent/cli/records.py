@@ -2,21 +2,19 @@
 
 import getpass
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
-import orjson
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import say, warn
+from reticent.cli.console import print_json, say, warn
+from reticent.cli.options import Models, Moment, Records, Version, length_of_time
 from reticent.errors import ReticentError
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
-from reticent.records import DEFAULT_RECORDS, Caller, location_from_file
+from reticent.records import DEFAULT_RECORDS, Caller
 from reticent.schemas.records import AccessQuery, Action, DeclineQuery, OutcomeTableOptions
-from reticent.schemas.times import read_time
 from reticent.study.durations import seconds_in
 from reticent.study.schema import Study
 from reticent.tables import read_table
@@ -27,49 +25,17 @@ if TYPE_CHECKING:
 _INCOMPLETE_STATUS = 3
 
 records = typer.Typer(
-    help="Look up, export and erase records; import outcomes; see who looked.", no_args_is_help=True
+    name="records",
+    help="Look up, export and erase records; import outcomes; see who looked.",
+    no_args_is_help=True,
 )
 
 
-def _time(text: str) -> datetime:
-    try:
-        return read_time(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-def length_of_time(text: str | None) -> str | None:
-    try:
-        if text is not None and not seconds_in(text):
-            raise ValueError("expected more than no time")
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-    return text
-
-
-def _location(context: typer.Context, given: str | None) -> str | None:
-    """A flag overrides the file of secrets, which overrides the variable."""
-    source = context.get_parameter_source("records")
-    return given if source and source.name == "COMMANDLINE" else location_from_file() or given
-
-
-Models = Annotated[
-    Path, typer.Option(metavar="DIR", envvar="RETICENT_MODELS", help="The folder of models.")
-]
-Records = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE|URL",
-        envvar="RETICENT_RECORDS",
-        callback=_location,
-        help=f"A SQLite file, or postgresql://... [default: {DEFAULT_RECORDS}]",
-    ),
-]
 Patient = Annotated[str | None, typer.Option(metavar="ID")]
 Model = Annotated[str | None, typer.Option(metavar="NAME")]
-Version = Annotated[str | None, typer.Option(metavar="V", help="A version of the model.")]
 Due = Annotated[bool, typer.Option("--due", help="Only those whose outcome is due and missing.")]
-Moment = Annotated[datetime | None, typer.Option(metavar="TIME", parser=_time, help="In ISO 8601.")]
+After = Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")]
+Limit = Annotated[int, typer.Option(metavar="N", min=1, max=1000)]
 
 
 def open_store(location: str | None, *, create: bool = False) -> "Store":
@@ -92,10 +58,6 @@ def _due(wanted: bool, models: Path, model: str | None) -> Study | None:
     return load_model(models / model).model.metadata.study if wanted and model else None
 
 
-def print_json(content: object) -> None:
-    print(orjson.dumps(content, option=orjson.OPT_INDENT_2).decode())
-
-
 @records.command()
 def show(prediction_id: str, records: Records = None) -> None:
     """Print one prediction, as JSON."""
@@ -114,8 +76,8 @@ def list_records(
     version: Version = None,
     since: Moment = None,
     before: Moment = None,
-    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    after: After = None,
+    limit: Limit = 100,
     due: Due = False,
     models: Models = Path("models"),
     records: Records = None,
@@ -130,9 +92,7 @@ def list_records(
 
 @records.command()
 def export(
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
-    ] = None,
+    out: options.Out = None,
     patient: Patient = None,
     model: Model = None,
     version: Version = None,
@@ -259,8 +219,8 @@ def accesses(
     ] = None,
     since: Moment = None,
     before: Moment = None,
-    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    after: After = None,
+    limit: Limit = 100,
     records: Records = None,
 ) -> None:
     """Print a page of the access log, oldest first, as JSON."""
@@ -289,8 +249,8 @@ def declined(
     reason: Annotated[
         str | None, typer.Option(metavar="R", help="Such as excluded_condition.")
     ] = None,
-    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    after: After = None,
+    limit: Limit = 100,
     records: Records = None,
 ) -> None:
     """Print a page of the patients whose charts were declined, as JSON."""

@@ -10,8 +10,8 @@ import typer
 
 from reticent.cli import options
 from reticent.cli.console import say, warn
-from reticent.cli.records import Records, length_of_time, open_store, operator
-from reticent.cli.versions import ModelFolder
+from reticent.cli.options import ModelFolder, Records, length_of_time
+from reticent.cli.records import open_store, operator
 from reticent.errors import ReticentError, StudyError
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import check_destination, load_model

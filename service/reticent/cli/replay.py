@@ -18,6 +18,7 @@ from reticent.evaluation.replay import windows as replaying
 from reticent.model.rules import parse_rule
 from reticent.output import replacing
 from reticent.study.files import open_study
+from reticent.study.keys import Flag, ModelKeys
 from reticent.study.refresh import Refresh
 from reticent.study.schema import Study
 from reticent.training.parallel import Workers
@@ -39,8 +40,15 @@ def _image(path: Path | None) -> Path | None:
     return path
 
 
+# Its own --start and --date-format are about the replay, not the follow-up.
+@options.study_flags(
+    options.keys_of(
+        *options.COHORT, ModelKeys, without=["start", "date_format", "subgroups", "score"]
+    ),
+    horizon=Flag("YEARS", "Predict the event within this time.", float),
+    rule=Flag("NAME", "As in train. [default: the study's, or dcp]"),
+)
 def replay(
-    context: typer.Context,
     source: options.Source,
     start: Annotated[int, typer.Option(min=1, metavar="N", help="Rows of history.")],
     step: Annotated[int, typer.Option(min=1, metavar="N", help="Rows between refreshes.")],
@@ -60,48 +68,18 @@ def replay(
     svm_c: Annotated[
         float | None, typer.Option(metavar="C", callback=_positive, help="The SVMs' C.")
     ] = None,
-    tune: options.Tune = None,
     plot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", callback=_image, help="Plot accuracy over time."),
     ] = None,
     date_format: options.DateFormat = None,
-    target: options.Target = None,
-    positive: options.Positive = None,
-    follow_up: options.FollowUp = None,
-    time_unit: options.TimeUnit = None,
-    competing: options.Competing = None,
-    horizon: options.Horizon = None,
-    id_column: options.Id = None,
-    drop: options.Drop = None,
-    categorical: options.Categorical = None,
-    keep: options.Keep = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    bounds: options.Bounds = None,
-    dictionary: options.Dictionary = None,
-    baseline_event: options.BaselineEvent = None,
-    outcome_event: options.OutcomeEvent = None,
-    repeats: options.Repeats = None,
-    data: options.Data = None,
-    rule: Annotated[
-        str | None, typer.Option(metavar="NAME", help="As in train. [default: the study's, or dcp]")
-    ] = None,
-    framework: options.Framework = None,
-    mondrian: options.Mondrian = None,
-    select_features: options.SelectFeatures = None,
-    seed: options.Seed = None,
     jobs: options.Jobs = None,
+    **settings: Any,
 ) -> None:
     """Run a moving training window over a past table, beside a model that is never refreshed."""
-    if tune and svm_c is not None:
+    if settings.get("tune") and svm_c is not None:
         raise StudyError("Give either --svm-c or --tune, not both.")
-    flags = options.study_flags(context)
-    for own in ("start", "date_format"):  # here they are about the replay, not the follow-up
-        flags.pop(own, None)
-    study = open_study(source, flags)
+    study = open_study(source, settings)
     study = _with_cost(_for_replay(study, options.given(time=time, window=window)), svm_c)
     timeline = read_timeline(study, date_format)
     if study.simulated:

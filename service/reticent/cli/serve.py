@@ -5,6 +5,7 @@ import multiprocessing
 import signal
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ import typer
 from pydantic import ValidationError
 
 from reticent.cli.console import progress_bar
-from reticent.cli.records import Records
+from reticent.cli.options import Records
 from reticent.errors import ReticentError
 from reticent.persistence.storage import save_model
 from reticent.persistence.versions import model_folders
@@ -23,25 +24,24 @@ from reticent.training.train import train_model
 
 logger = logging.getLogger("reticent")
 
-Host = Annotated[
-    str | None, typer.Option(metavar="H", help="The address to listen on. [default: 127.0.0.1]")
-]
-Port = Annotated[int | None, typer.Option(metavar="N", min=0, max=65535, help="[default: 8000]")]
+_access = partial(typer.Option, rich_help_panel="Who may call")
+_ehr = partial(typer.Option, rich_help_panel="EHRs")
+_network = partial(typer.Option, rich_help_panel="The network")
+
+Host = Annotated[str | None, _network(metavar="H", help="Where to listen. [default: 127.0.0.1]")]
+Port = Annotated[int | None, _network(metavar="N", min=0, max=65535, help="[default: 8000]")]
+PublicUrl = Annotated[str | None, _network(metavar="URL", help="The address that callers use.")]
+Pem = Annotated[Path | None, _network(metavar="FILE", help="In PEM.")]
 Unauthenticated = Annotated[
-    bool,
-    typer.Option("--allow-unauthenticated", help="Listen beyond loopback though there is no key."),
+    bool, _access("--allow-unauthenticated", help="Listen beyond loopback though there is no key.")
 ]
 Origins = Annotated[
     list[str] | None,
-    typer.Option(
-        "--cors-origin", metavar="URL", help="A site whose pages may call. May be repeated."
-    ),
+    _access("--cors-origin", metavar="URL", help="A site whose pages may call. May be repeated."),
 ]
 CdsClients = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The CDS Hooks clients to trust, in TOML.")
+    Path | None, _ehr(metavar="FILE", help="The CDS Hooks clients to trust, in TOML.")
 ]
-PublicUrl = Annotated[str | None, typer.Option(metavar="URL", help="The address that callers use.")]
-Pem = Annotated[Path | None, typer.Option(metavar="FILE", help="In PEM.")]
 
 
 def serve(
@@ -59,13 +59,13 @@ def serve(
         bool, typer.Option("--demo-if-empty", help="Serve the demo if the folder has no models.")
     ] = False,
     production: Annotated[
-        bool, typer.Option("--production", help="Require credentials, and never serve the demo.")
+        bool, _access("--production", help="Require credentials, and never serve the demo.")
     ] = False,
     require_auth: Annotated[
-        bool, typer.Option("--require-auth", help="Require credentials though there is no key.")
+        bool, _access("--require-auth", help="Require credentials though there is no key.")
     ] = False,
     oidc: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The OpenID Connect provider, in TOML.")
+        Path | None, _access(metavar="FILE", help="The OpenID Connect provider, in TOML.")
     ] = None,
     allow_unauthenticated: Unauthenticated = False,
     cors_origins: Origins = None,
@@ -73,10 +73,10 @@ def serve(
     public_url: PublicUrl = None,
     fhir_servers: Annotated[
         list[str] | None,
-        typer.Option("--fhir-server", metavar="URL", help="One to fetch from. May be repeated."),
+        _ehr("--fhir-server", metavar="URL", help="One to fetch from. May be repeated."),
     ] = None,
     root_path: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The prefix under which a proxy serves it.")
+        str | None, _network(metavar="PATH", help="The prefix under which a proxy serves it.")
     ] = None,
     log_format: Annotated[
         str | None, typer.Option(metavar="text|json", help="[default: text]")

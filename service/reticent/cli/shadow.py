@@ -1,12 +1,12 @@
 """``reticent shadow``."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from reticent.cli.console import print_accuracy, print_table, warn
-from reticent.cli.records import Records, open_store, print_json
-from reticent.cli.versions import ModelFolder
+from reticent.cli.console import print_accuracy, print_json, print_table, warn
+from reticent.cli.options import Json, ModelFolder, Records
+from reticent.cli.records import open_store
 from reticent.persistence.shadow import discard_shadow, promote_shadow, require_shadow
 from reticent.persistence.storage import load_model
 from reticent.text import counted, visible
@@ -15,14 +15,16 @@ if TYPE_CHECKING:
     from reticent.schemas.monitoring import ShadowComparison
 
 shadow = typer.Typer(
-    help="Compare, promote or discard a version that scores unseen.", no_args_is_help=True
+    name="shadow",
+    help="Compare, promote or discard a version that scores unseen.",
+    no_args_is_help=True,
 )
 
 
 @shadow.command()
 def compare(
     folder: ModelFolder,
-    as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
+    as_json: Json = False,
     records: Records = None,
 ) -> None:
     """Show the shadow beside the served version, on the patients since it was made."""

@@ -1,7 +1,7 @@
 """``reticent train``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -38,47 +38,16 @@ from reticent.wording.numbers import span_of
 _MOST_LISTED = 30
 
 
+@options.study_flags(options.keys_of(*options.TRAINING, without=["subgroups"]))
 def train(
-    context: typer.Context,
     source: options.Source,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model's folder: models/NAME.")],
-    target: options.Target = None,
-    positive: options.Positive = None,
-    follow_up: options.FollowUp = None,
-    start: options.Start = None,
-    time_unit: options.TimeUnit = None,
-    date_format: options.DateFormat = None,
-    competing: options.Competing = None,
-    horizon: options.Horizons = None,
-    id_column: options.Id = None,
-    drop: options.Drop = None,
-    categorical: options.Categorical = None,
-    keep: options.Keep = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    bounds: options.Bounds = None,
-    dictionary: options.Dictionary = None,
-    baseline_event: options.BaselineEvent = None,
-    outcome_event: options.OutcomeEvent = None,
-    repeats: options.Repeats = None,
-    data: options.Data = None,
-    score: options.Score = None,
-    rule: options.Rule = None,
-    framework: options.Framework = None,
-    mondrian: options.Mondrian = None,
-    select_features: options.SelectFeatures = None,
-    tune: options.Tune = None,
-    threshold: options.DefaultThreshold = None,
-    sensitivity: options.Sensitivity = None,
-    specificity: options.Specificity = None,
-    seed: options.Seed = None,
     shadow: options.Shadow = False,
     jobs: options.Jobs = None,
+    **settings: Any,
 ) -> None:
     """Train and validate a model, and save it as a new version. Flags override a study file."""
-    study = open_study(source, options.study_flags(context))
+    study = open_study(source, settings)
     parse_rule(study.rule)  # a misspelt rule should not wait for a large table
     check_destination(out)
     if shadow:

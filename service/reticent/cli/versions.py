@@ -1,17 +1,15 @@
 """``reticent versions``, ``rollback`` and ``retire``."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from reticent.cli.console import print_table
+from reticent.cli.options import ModelFolder
 from reticent.persistence.history import list_versions, roll_back, versions_in
 from reticent.persistence.shadow import find_shadow
 from reticent.persistence.versions import current_version, set_retired
 from reticent.text import visible
-
-ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="models/NAME")]
 
 
 def versions(folder: ModelFolder) -> None:

@@ -22,7 +22,7 @@ from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.errors import DoubtError, StudyError, TableError
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.notices import Notice
-from reticent.study.fhir_checks import check_mapping
+from reticent.study.fhir import check_mapping
 from reticent.study.schema import Study
 from reticent.tables import Table, read_table
 from reticent.text import fold

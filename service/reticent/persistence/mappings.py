@@ -15,8 +15,7 @@ from pydantic import BaseModel
 from reticent.errors import ModelError, StudyError, quoted
 from reticent.model.metadata import Metadata
 from reticent.persistence.versions import MAPPINGS_FOLDER, write_note
-from reticent.study.fhir import FhirMapping
-from reticent.study.fhir_checks import check_mapping
+from reticent.study.fhir import FhirMapping, check_mapping
 
 FROM_THE_STUDY = "study"
 

@@ -1,4 +1,4 @@
 """The study: a cohort's outcome, its features, and the settings to train with.
 
-``schema.Study`` has every key, with a module for each section. ``files`` reads one from TOML.
+``keys`` has its keys in groups, which ``schema.Study`` joins. ``files`` reads one from TOML.
 """

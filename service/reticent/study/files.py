@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from reticent.errors import StudyError
 from reticent.study.fhir import FhirMapping
-from reticent.study.schema import Study, explain, make_study
+from reticent.study.keys import explain
+from reticent.study.schema import Study, make_study
 from reticent.study.visits import Visits
 from reticent.tables.files import decode, read_bytes
 

@@ -17,7 +17,7 @@ from reticent.metrics.ranking import auc
 from reticent.model.rules import parse_rule
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
-from reticent.study.equation import PublishedEquation
+from reticent.study.keys import PublishedEquation
 from reticent.study.schema import Study
 from reticent.text import fold, fold_value
 from reticent.wording.notices import models as notice

@@ -1,0 +1,391 @@
+"""A study's keys, in groups by task. Each group checks its own keys.
+
+A key with a ``Flag`` is a flag of every command that takes its group. A new key goes here, and
+its type in ``keywords`` for editors.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from reticent.classifiers import CLASSIFIERS
+from reticent.classifiers.own import OWN_CLASSIFIERS
+from reticent.errors import listed, quoted
+from reticent.schemas.features import Encoding, Feature, Text, Texts
+from reticent.study.durations import ONE, SEVERAL, YEAR, Duration, Horizons, TimeUnit, seconds_in
+from reticent.study.visits import Condition, DateFormat, Visits
+from reticent.text import fold, fold_value
+
+_Level = Annotated[float, Field(ge=0, le=1)]
+_Share = Annotated[float, Field(gt=0, lt=1)]
+_BY_CLASS = "(by class)"
+_Threshold = Annotated[
+    Annotated[_Level, Tag(ONE)] | Annotated[dict[Text, _Level], Tag(_BY_CLASS)],
+    Discriminator(lambda value: _BY_CLASS if isinstance(value, Mapping) else ONE),
+]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How the command line takes a key. A ``list`` is a flag that may be repeated."""
+
+    metavar: str | None
+    help: str
+    kind: Any = str
+    name: str | None = None
+    """If it is not the key's."""
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator(
+        "framework", "time_unit", "bounds", "repeats", mode="before", check_fields=False
+    )
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return fold(value) if isinstance(value, str) else value
+
+
+class PublishedEquation(BaseModel):
+    """The log-odds of the positive class."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    intercept: float = 0.0
+    coefficients: dict[Text, float | dict[Text, float]] = Field(min_length=1)
+    """By feature: one for each unit of a number, or one for each category but the reference."""
+
+
+class AboutKeys(Keys):
+    """What is shown with the model."""
+
+    description: str | None = None
+    population: str | None = None
+    intended_use: str | None = None
+    simulated: bool = False
+
+
+class TableKeys(Keys):
+    """Where the table is, and how to read its cells."""
+
+    data: Annotated[Path | None, Flag("FILE", "A table to use in place of the study's.", Path)] = (
+        None
+    )
+    sheet: Annotated[Text | None, Flag("NAME", "The sheet of a workbook.")] = None
+    encoding: Annotated[Encoding | None, Flag("NAME", "Of the text, such as cp1251.")] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, Flag("MARK", "The decimal mark, where it is unclear: . or ,")
+    ] = None
+    missing: Annotated[
+        Texts,
+        Flag("[COL=]CODE", "A missing value's code: -9, or bmi=0. May be repeated.", list[str]),
+    ] = ()
+    bounds: Annotated[
+        Literal["limit"] | None, Flag("limit", 'Read a bound such as "<0.6" as its limit.')
+    ] = None
+
+    def missing_in(self, column: str) -> tuple[str, ...]:
+        """The codes for every column, and those that are given as ``COLUMN=CODE`` for this one."""
+        codes = map(column_and_code, self.missing)
+        return tuple(code for name, code in codes if not name or fold(name) == fold(column))
+
+
+class RedcapKeys(Keys):
+    """How to read a REDCap export."""
+
+    dictionary: Annotated[Path | None, Flag("FILE", "The data dictionary.", Path)] = None
+    baseline_event: Annotated[Text | None, Flag("EVENT", "The event with the features.")] = None
+    outcome_event: Annotated[Text | None, Flag("EVENT", "The event with the outcome.")] = None
+    repeats: Annotated[
+        Literal["first", "last"] | None,
+        Flag("first|last", "The instance of repeating forms to use."),
+    ] = None
+
+    @model_validator(mode="after")
+    def _has_a_baseline(self) -> Self:
+        if self.outcome_event and not self.baseline_event:
+            raise ValueError("outcome_event needs baseline_event, the event of the features")
+        return self
+
+
+class OutcomeKeys(Keys):
+    """What is predicted, and how far ahead."""
+
+    target: Annotated[Text | None, Flag("COL", "The outcome's column.")] = None
+    positive: Annotated[Text | None, Flag("VALUE", "The class that risks are the chance of.")] = (
+        None
+    )
+    follow_up: Annotated[
+        Text | None, Flag("COL", "The time to each row's status, which --target then holds.")
+    ] = None
+    start: Annotated[
+        Text | None, Flag("COL", "When follow-up began, if --follow-up is its end.")
+    ] = None
+    time_unit: Annotated[
+        TimeUnit | None,
+        Flag("UNIT", "years, months, weeks, days, hours or dates. [default: years]"),
+    ] = None
+    date_format: Annotated[
+        DateFormat | None, Flag("FORMAT", "Where it is unclear, such as %d/%m/%Y.")
+    ] = None
+    competing: Annotated[
+        Texts, Flag("VALUE", "A status that rules the event out. May be repeated.", list[str])
+    ] = ()
+    visits: Visits | None = None
+    horizon: Annotated[
+        Horizons | None,
+        Flag("YEARS", "Predict the event within this time. May be repeated.", list[float]),
+    ] = None
+    reporting_lag: Duration | None = None
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> Self:
+        if self.visits and (self.target or self.positive):
+            raise ValueError("[visits] makes the outcome, so leave out target and positive")
+        if self.visits and self.horizon not in (None, self.visits.window):
+            raise ValueError("the window of [visits] is the horizon, so leave out horizon")
+        return self
+
+    @model_validator(mode="after")
+    def _follow_up_is_whole(self) -> Self:
+        keys = ("start", "time_unit", "date_format", "competing")
+        if not self.follow_up and (stray := [key for key in keys if getattr(self, key)]):
+            where = "belongs in [visits]" if self.visits else "needs follow_up, the column of times"
+            raise ValueError(f"{stray[0]} {where}")
+        if len(self.horizons) > 1 and not self.timed:
+            raise ValueError("several horizons need follow_up, the column of times, or [visits]")
+        if not self.follow_up:
+            return self
+        if self.visits:
+            raise ValueError("[visits] makes the outcome, so leave out follow_up")
+        if not (self.target and self.horizon):
+            raise ValueError(
+                "follow_up needs target, the column of statuses, and horizon, in years"
+            )
+        if (self.time_unit == "dates" or self.date_format) and not self.start:
+            raise ValueError("dates need start, the column that says when follow-up began")
+        if self.date_format and self.time_unit not in (None, "dates"):
+            raise ValueError(f"date_format is for dates, and time_unit is {self.time_unit}")
+        if self.start and fold(self.start) in (fold(self.follow_up), fold(self.target)):
+            raise ValueError("start, follow_up and target must be different columns")
+        if self.positive and fold_value(self.positive) in map(fold_value, self.competing):
+            raise ValueError(f"{quoted(self.positive)} is both the event and a competing event")
+        return self
+
+    @property
+    def years_ahead(self) -> float | None:
+        """The default horizon, if the outcome has one."""
+        return next(iter(self.horizons), None)
+
+    @property
+    def horizons(self) -> tuple[float, ...]:
+        stated = self.visits.window if self.visits else self.horizon
+        return stated if isinstance(stated, tuple) else (stated,) if stated else ()
+
+    def at(self, horizon: float | None) -> Self:
+        """The same study, with another of its horizons as the default."""
+        if horizon == self.years_ahead:
+            return self
+        moved = (horizon, *(years for years in self.horizons if years != horizon))
+        if self.visits:
+            visits = self.visits.model_copy(update={"window": moved})
+            return self.model_copy(update={"visits": visits, "horizon": None})
+        return self.model_copy(update={"horizon": moved})
+
+    @property
+    def timed(self) -> bool:
+        """Whether the outcome is an event with follow-up, where otherwise it is two classes."""
+        return bool(self.follow_up or self.visits)
+
+    @property
+    def drops_censored(self) -> bool:
+        return self.visits is not None and self.visits.censoring == "drop"
+
+    @property
+    def seconds_to_settle(self) -> float:
+        """How long after a prediction an outcome of either class has had time to be reported."""
+        lag = self.reporting_lag or ("6mo" if self.years_ahead else "0s")
+        return (self.years_ahead or 0.0) * YEAR + seconds_in(lag)
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The columns that the outcome is made of, as far as the study names them."""
+        visits = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
+        return list(filter(None, [self.target, self.follow_up, *visits]))
+
+
+class ColumnKeys(Keys):
+    """What the other columns are for, and which rows count."""
+
+    id: Annotated[Text | None, Flag("COL", "The column that names the patient.")] = None
+    drop: Annotated[Texts, Flag("COL", "A column to leave out. May be repeated.", list[str])] = ()
+    keep: Annotated[
+        Texts, Flag("COL", "A doubted column to use as it is. May be repeated.", list[str])
+    ] = ()
+    categorical: Annotated[
+        Texts, Flag("COL", "A column whose numbers are categories. May be repeated.", list[str])
+    ] = ()
+    features: dict[str, Feature] = {}
+    include: dict[str, Condition] = {}
+    subgroups: Annotated[
+        Texts, Flag("COL", "A column to report by. May be repeated.", list[str], "subgroup")
+    ] = ()
+
+    @model_validator(mode="after")
+    def _dropped_or_kept(self) -> Self:
+        if both := [name for name in self.drop if self.keeps(name)]:
+            raise ValueError(f"column {quoted(both[0])} is both dropped and kept")
+        return self
+
+    def keeps(self, column: str) -> bool:
+        """Whether the user has checked the column, and wants it used as it is."""
+        return fold(column) in map(fold, self.keep)
+
+    def lists_categories(self, column: str) -> bool:
+        return any(f.categories and fold(n) == fold(column) for n, f in self.features.items())
+
+
+class ModelKeys(Keys):
+    """What is fitted, and how."""
+
+    rule: Annotated[
+        str | tuple[str, ...],
+        Flag("NAME", "{rules}, or pairs such as ridge:venn_abers,nb:cp_pr. [default: blend]"),
+    ] = "blend"
+    framework: Annotated[
+        Literal["cross", "inductive", "transductive"],
+        Flag("NAME", "cross, inductive or transductive. [default: cross]"),
+    ] = "cross"
+    mondrian: Annotated[bool, Flag(None, "Compute conformal p-values within each class.", bool)] = (
+        False
+    )
+    select_features: Annotated[bool, Flag(None, "Select features inside every fit.", bool)] = False
+    tune: Annotated[bool, Flag(None, "Choose the SVMs' settings by ten-fold validation.", bool)] = (
+        False
+    )
+    folds: int = Field(default=5, ge=4, le=10)
+    calibration_share: float = Field(default=1 / 3, ge=0.2, le=0.5)
+    certification_share: float = Field(default=0.5, ge=0.1, le=0.95)
+    seed: Annotated[int, Flag("N", "[default: 0]", int)] = Field(default=0, ge=0, lt=2**32)
+    classifiers: dict[str, dict[str, Any]] = {}
+    score: Annotated[
+        Text | None,
+        Flag("COL", "A column that holds an existing score, as a classifier.", list[str]),
+    ] = None
+    equation: PublishedEquation | None = None
+    estimator: Any = Field(default=None, exclude=True)
+
+    @field_validator("classifiers")
+    @classmethod
+    def _known_settings(cls, overrides: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for name, settings in overrides.items():
+            if name not in CLASSIFIERS:
+                raise ValueError(f"{quoted(name)} is not one of {listed(CLASSIFIERS)}")
+            try:
+                CLASSIFIERS[name].model_validate(settings)
+            except ValidationError as error:
+                known = listed(CLASSIFIERS[name].model_fields)
+                raise ValueError(f"{name}.{explain(error)} (its settings: {known})") from None
+        return overrides
+
+    @field_validator("score", mode="before")
+    @classmethod
+    def _one_score(cls, score: Any) -> Any:
+        if not isinstance(score, list | tuple):
+            return score
+        if len(score) != 1:
+            raise ValueError("a model takes one score. Any other can be an ordinary feature")
+        return score[0]
+
+    @field_validator("estimator")
+    @classmethod
+    def _is_a_classifier(cls, estimator: Any) -> Any:
+        scores = any(hasattr(estimator, name) for name in ("predict_proba", "decision_function"))
+        if estimator is None or (
+            scores and hasattr(estimator, "get_params") and not isinstance(estimator, type)
+        ):
+            return estimator
+        raise ValueError(
+            "expected a scikit-learn classifier with predict_proba or decision_function, such as "
+            "RandomForestClassifier(), given from Python"
+        )
+
+    @model_validator(mode="after")
+    def _transductive_rule(self) -> Self:
+        """The blend has no pair that refits, so asking for refits asks for a rule that has."""
+        if self.framework == "transductive" and "rule" not in self.model_fields_set:
+            self.__dict__["rule"] = "calibrated"
+        return self
+
+    @property
+    def own_classifiers(self) -> list[str]:
+        """The user's own models that it gives."""
+        return [name for name in OWN_CLASSIFIERS if getattr(self, name) is not None]
+
+    @property
+    def own_features(self) -> list[str]:
+        """The features that its score and its equation read."""
+        terms = self.equation.coefficients if self.equation else ()
+        return [*filter(None, [self.score]), *terms]
+
+
+class ThresholdKeys(Keys):
+    """When the model answers."""
+
+    threshold: Annotated[
+        _Threshold | None,
+        Flag(
+            "T|CLASS=T",
+            "The least estimate to accept. Repeat for each class. [default: 0.9]",
+            list[str],
+        ),
+    ] = None
+    sensitivity: Annotated[
+        _Share | None, Flag("S", "Rule out so few that this share of positives is kept.", float)
+    ] = None
+    specificity: Annotated[
+        _Share | None, Flag("S", "Rule in so few that this share of negatives is spared.", float)
+    ] = None
+
+    @property
+    def targets(self) -> tuple[float | None, float | None]:
+        """What sets the threshold of the negative and of the positive class, if anything."""
+        return self.sensitivity, self.specificity
+
+    def without_targets(self) -> Self:
+        """The same study, with no sensitivity or specificity to meet."""
+        if not any(self.targets):
+            return self
+        return self.model_copy(update=dict.fromkeys(("sensitivity", "specificity", "threshold")))
+
+
+def column_and_code(entry: str) -> tuple[str, str]:
+    """Split "glucose=0". A code such as "<=0" is for every column, and has no name."""
+    name, _, code = entry.rpartition("=")
+    return (name.strip(), code.strip()) if any(map(str.isalnum, name)) else ("", entry)
+
+
+def explain(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "no such setting"
+        place = ".".join(
+            str(part) for part in problem["loc"] if part not in (ONE, SEVERAL, _BY_CLASS)
+        )
+        problems.append(f"{place}: {message}" if place else message[0].upper() + message[1:])
+    return "; ".join(problems)
