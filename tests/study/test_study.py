@@ -5,6 +5,8 @@ import pytest
 from reticent import StudyError
 from reticent.cohort.assembly import read_cohort
 from reticent.study.files import open_study
+from reticent.study.keywords import EstimatorSettings, StudySettings, ValidationSettings
+from reticent.study.schema import Study
 from tests.support import ROOT
 
 
@@ -48,3 +50,10 @@ def test_studies_of_every_release_still_open(path):
     cohort = read_cohort(study)
     assert [column.name for column in cohort.columns] == list(study.features)
     assert cohort.classes == ("sMCI", "cMCI")
+
+
+def test_the_typed_keywords_are_the_studys_keys():
+    keys = set(Study.model_fields)
+    assert set(StudySettings.__annotations__) == keys
+    assert set(ValidationSettings.__annotations__) < keys
+    assert set(EstimatorSettings.__annotations__) - keys == {"jobs"}
