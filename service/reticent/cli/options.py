@@ -23,7 +23,7 @@ Command = Callable[..., None]
 
 COHORT = (keys.OutcomeKeys, keys.ColumnKeys, keys.TableKeys, keys.RedcapKeys)
 TRAINING = (*COHORT, keys.ModelKeys, keys.ThresholdKeys)
-_PANELS = {
+_PANELS: dict[type[keys.Keys], str] = {
     keys.OutcomeKeys: "The outcome",
     keys.ColumnKeys: "The other columns",
     keys.TableKeys: "Reading the table",
