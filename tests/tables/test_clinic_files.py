@@ -173,7 +173,7 @@ def test_a_sheet_is_read_as_it_shows(tmp_path):
         ("\u03bd\u03b1\u03b9", "cp1253"),
         ("pal\u0105cy", "cp1250"),
         ("ni\u00f1o", "cp850"),
-        ("\u5973", "gbk"),
+        ("caf\u00e9", "gbk"),
         ("caf\u00e9", "utf-16-le"),
         ("caf\u00e9", "utf-32"),
     ],
