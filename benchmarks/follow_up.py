@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 
 from reticent.arrays import join
-from reticent.cohort.horizons import incidence
 from reticent.evaluation.measures.comparators import cox_risks
 from reticent.model.decision import decide
 from reticent.model.rules import RULES
@@ -134,7 +133,7 @@ def real(repeats: int) -> Iterator[Finding]:
             squares = np.square(risks - view.labels[:, None]).mean(axis=0)
             ours, cox = np.average(squares, axis=0, weights=view.weights)
             ratios.append(ours / cox)
-            mean, observed = risks[..., 0].mean(), incidence(view).event
+            mean, observed = risks[..., 0].mean(), view.incidence.event
             line = (
                 f"{name} ({len(view.labels):,}), {view.horizons[0]:g} years: Brier {ours:.4f}, Cox "
                 f"{cox:.4f}; mean risk {mean:.3f}, Aalen-Johansen {observed:.3f}"

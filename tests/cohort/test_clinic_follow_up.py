@@ -10,7 +10,6 @@ import reticent
 from reticent import DataError, StudyError
 from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.external import read_external, site_study
-from reticent.cohort.horizons import incidence
 from reticent.evaluation.arguments import as_table
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
@@ -68,7 +67,7 @@ def test_words_for_the_status_need_nothing_named():
 
 def test_events_that_pile_up_at_the_end_of_the_study_are_doubted_under_any_name():
     closed = CLEAN.assign(days=DAYS.clip(upper=1600), ill=ILL * (DAYS < 1600))
-    assert incidence(cohort_of(closed)).event == pytest.approx(incidence(cohort_of(CLEAN)).event)
+    assert cohort_of(closed).incidence.event == pytest.approx(cohort_of(CLEAN).incidence.event)
     with pytest.raises(DataError, match="the longest follow-up all have it"):
         cohort_of(closed.assign(ill=1 - closed["ill"]))
 
@@ -116,7 +115,7 @@ def test_start_and_stop_rows_are_one_follow_up_with_its_first_values(settings, b
 
 def test_start_and_stop_rows_may_stand_in_any_order():
     shuffled = cohort_of(intervals().sample(frac=1, random_state=0))
-    assert incidence(shuffled) == incidence(cohort_of(CLEAN))
+    assert shuffled.incidence == cohort_of(CLEAN).incidence
 
 
 def test_rows_of_one_follow_up_that_cannot_be_joined_stop_training():
@@ -233,7 +232,7 @@ def visits_of(write=lambda month, _: month, **settings):
 
 def test_codes_for_visits_are_their_months():
     coded = visits_of(lambda month, _: f"M{month:02d}" if month else "BL")
-    assert incidence(coded) == incidence(visits_of())
+    assert coded.incidence == visits_of().incidence
 
 
 def test_a_code_for_an_unknown_month_is_no_baseline_but_a_screening_visit_is():
@@ -242,8 +241,8 @@ def test_a_code_for_an_unknown_month_is_no_baseline_but_a_screening_visit_is():
 
     with pytest.raises(DataError, match="pass --missing -4"):
         visits_of(coded)
-    assert incidence(visits_of(coded, missing=-4)).event == pytest.approx(
-        incidence(visits_of()).event, abs=0.02
+    assert visits_of(coded, missing=-4).incidence.event == pytest.approx(
+        visits_of().incidence.event, abs=0.02
     )
     assert visits_of(lambda month, _: month or -1).patient_count == 300
 
@@ -271,7 +270,7 @@ def saved_by_a_clinic(name, settings):
 def test_a_clinics_file_gives_the_clean_ones_risk(name, settings):
     found, clean = saved_by_a_clinic(name, settings), saved_by_a_clinic("clean.csv", {})
     assert found.columns == clean.columns
-    assert incidence(found).event == pytest.approx(incidence(clean).event, abs=0.0005)
+    assert found.incidence.event == pytest.approx(clean.incidence.event, abs=0.0005)
 
 
 @needs_data

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from reticent import DataError, StudyError
-from reticent.cohort.horizons import censoring_notices, incidence
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
 from tests.simulations.follow_up import STUDY, Population
@@ -30,7 +29,7 @@ def test_every_row_enters_and_neither_status_nor_time_is_a_feature():
     for view, years in zip(cohort.by_horizon, (5, 2), strict=True):
         assert view.labels.tolist() == [r["status"] == 1 and r["time"] <= years for r in RECORDS]
         assert view.known.tolist() == [r["status"] > 0 or r["time"] >= years for r in RECORDS]
-        assert codes(censoring_notices(view)) == ["censored"]
+        assert codes(view.censoring_notices) == ["censored"]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +78,7 @@ def test_the_negative_class_has_a_name_that_is_true_of_it(words, competes, negat
 def test_a_death_that_is_not_named_as_competing_stops_training():
     with pytest.raises(DataError, match=r"as in --competing 2\. .* pass --keep status\.$"):
         cohort_of(competing=[])
-    assert incidence(cohort_of(competing=[], keep="status")).event > incidence(cohort_of()).event
+    assert cohort_of(competing=[], keep="status").incidence.event > cohort_of().incidence.event
 
 
 def with_cell(row, time):
@@ -147,10 +146,10 @@ def test_visits_are_weighted_unless_the_study_drops_them():
         make_cohort(make_visits(400), target=None, visits=VISITS | how)[0]
         for how in ({}, {"censoring": "drop"})
     )
-    assert len(weighted.labels) == len(dropped.unabridged.labels) == 400 > len(dropped.labels)
-    assert weighted.prevalence == pytest.approx(incidence(weighted).event, abs=0.005)
+    assert len(weighted.labels) == len(dropped.with_censored.labels) == 400 > len(dropped.labels)
+    assert weighted.prevalence == pytest.approx(weighted.incidence.event, abs=0.005)
     assert dropped.prevalence > weighted.prevalence + 0.01
-    assert "overstates risk" in censoring_notices(dropped)[0].message
+    assert "overstates risk" in dropped.censoring_notices[0].message
 
 
 def test_a_competing_diagnosis_ends_a_patients_follow_up():

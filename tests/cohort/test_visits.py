@@ -13,7 +13,6 @@ import pytest
 import reticent
 from reticent import DataError, StudyError
 from reticent.cohort.assembly import cohort_from_table, read_cohort
-from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.labelling.labelling import label_rows
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
@@ -263,7 +262,7 @@ def test_lost_visits_keep_their_follow_up_and_are_reported():
     assert rows.follow_up.endings.tolist() == [0, 0, 0, 1]
     assert rows.known.tolist() == [True, False, False, True]
     many = [row | {"id": f"{row['id']}{n}", "x": n} for row in records for n in range(10)]
-    (found,) = censoring_notices(cohort_of(many, BY_EVENT, drop=["key", "dx"]))
+    (found,) = cohort_of(many, BY_EVENT, drop=["key", "dx"]).censoring_notices
     assert found.message == (
         "Left out because their outcome at the end of the window is unknown: 20 of 40 visits. "
         "Early events are all kept, so the model overstates risk: the more left out, the more so. "

@@ -8,11 +8,10 @@ import pytest
 from lifelines import CoxPHFitter
 
 import reticent
-from reticent.cohort.horizons import incidence
 from reticent.evaluation.measures.performance import HeldOut
-from reticent.evaluation.measures.risks import assess_risks
-from reticent.evaluation.measures.sample_size import SampleSize, TimeToEvent, check_sample_size
+from reticent.evaluation.measures.risks import assess_risks, check_sample_size
 from reticent.evaluation.verdicts.risk_verdict import judge_risks
+from reticent.outcomes.sample_size import EventRate, SampleSize
 from tests.support import make_cohort, train
 
 STUDY = {"id": None, "target": "status", "follow_up": "years", "horizon": 5}
@@ -78,7 +77,7 @@ def test_a_group_that_is_lost_sooner_is_judged_by_its_own_weights(model):
 
 def test_the_cohorts_risk_allows_for_who_is_lost():
     patients = followed(20_000, 0, link=0.7)
-    found = incidence(held_out(patients).cohort)
+    found = held_out(patients).cohort.incidence
     assert found.event == pytest.approx(true_risks(patients).mean(), abs=0.012)
 
 
@@ -90,7 +89,7 @@ def test_agreement_takes_narrow_intervals():
 
 def test_sample_size_for_a_time_to_event_equals_pmsampsize():
     """Its manual's example: 30 parameters, R2 0.051, rate 0.065, 2.07 years, horizon 2."""
-    criteria = SampleSize(30, TimeToEvent(0.065, 2.07, 2), 0.051, assumed=False).criteria
+    criteria = SampleSize(30, EventRate(0.065, 2.07, 2), 0.051, assumed=False).criteria
     assert criteria["Effects overfitted by 10% at most"] == 5_143
     assert criteria["Explained variation overstated by 0.05 at most"] == 1_039
 

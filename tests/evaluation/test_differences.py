@@ -4,6 +4,7 @@ import pytest
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.evaluation.measures.differences import feature_shifts
+from reticent.outcomes import Outcome
 from reticent.schemas.features import Column
 
 COLUMNS = (
@@ -19,7 +20,7 @@ def cohort(count, seed, shift=(0, 0, 0)):
         [random.normal(3, 1, count), random.integers(3, size=count), random.normal(70, 10, count)]
     )
     return Cohort(
-        COLUMNS, ("no", "yes"), values + shift, np.arange(count) % 2 > 0, np.arange(count)
+        COLUMNS, Outcome(("no", "yes")), values + shift, np.arange(count) % 2 > 0, np.arange(count)
     )
 
 

@@ -10,9 +10,9 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from reticent.classifiers.logistic import logistic_regression
 from reticent.evaluation.measures.baseline import describe_cohort
 from reticent.evaluation.measures.resampling import Resampler
-from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, judge
-from reticent.evaluation.measures.sample_size import Classes, SampleSize, check_sample_size
+from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, check_sample_size, judge
 from reticent.evaluation.measures.significance import compare
+from reticent.outcomes.sample_size import Prevalence, SampleSize
 from tests.support import make_cohort, make_records
 
 
@@ -81,7 +81,7 @@ def test_risks_that_separate_the_classes_have_no_slope():
 
 
 def test_sample_size_gives_rileys_published_example():
-    assert SampleSize(24, Classes(0.174), 0.288, assumed=False).needed == 662
+    assert SampleSize(24, Prevalence(0.174), 0.288, assumed=False).needed == 662
 
 
 def test_useless_risks_do_not_make_the_sample_size_infinite():

@@ -206,7 +206,7 @@ def test_plain_weights_give_aalen_johansens_share_and_net_benefit(tied):
     follow_up, risks = tied[1], Population().risks(tied[0], HORIZON)[0]
     resampler = Resampler(np.arange(500), 0, plain_weights(follow_up))
     labels, everyone = follow_up.labels(HORIZON), np.ones(500, bool)
-    found = judge(risks, labels, everyone, resampler, (follow_up, HORIZON))
+    found = judge(risks, labels, everyone, resampler, concordance(risks, follow_up, HORIZON))
     observed = aalen_johansen(follow_up, HORIZON).item()
     assert found.ratio.low < found.ratio.value == pytest.approx(observed / found.expected)
     assert found.expected == pytest.approx(risks.mean(), abs=0.02)

@@ -8,6 +8,7 @@ import pytest
 import reticent
 from reticent import DataError, ReticentError, StudyError
 from reticent.cohort.cohort import Cohort
+from reticent.outcomes import Outcome
 from reticent.schemas.thresholds import Thresholds, parse_threshold, read_thresholds
 from reticent.training.thresholds.cutoffs import choose_thresholds, patients_needed
 from tests.simulations.cohorts import DATA
@@ -19,7 +20,9 @@ NEW = make_records(200, seed=3)
 
 def choose(risks, labels, targets, patients=None):
     patients = np.arange(len(risks)) if patients is None else patients
-    return choose_thresholds([risks], Cohort((), CLASSES, risks, labels, patients), targets, USUAL)
+    return choose_thresholds(
+        [risks], Cohort((), Outcome(CLASSES), risks, labels, patients), targets, USUAL
+    )
 
 
 def held_out(random, negatives, positives, shift=1.5):

@@ -8,6 +8,8 @@ from scipy.special import expit
 from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
+from reticent.outcomes import Outcome
+from reticent.outcomes.follow_up import TimeToEvent
 from reticent.schemas.features import Column
 
 KNOWN = 3  # features that everyone has; the tests follow them
@@ -40,13 +42,12 @@ def cohort(count, seed, *, timed=False, followed=1.0, **world):
     values, risks = patients(count, seed, **world)
     random = np.random.default_rng(seed + 1_000)
     columns = tuple(Column(name=name, type="numeric") for name in names(values.shape[1] - KNOWN))
-    common = columns, ("well", "ill"), values
+    classes, each = ("well", "ill"), np.arange(count)
     if not timed:
-        return Cohort(*common, random.random(count) < risks, np.arange(count))
+        return Cohort(columns, Outcome(classes), values, random.random(count) < risks, each)
     onset = random.exponential(HORIZON / -np.log1p(-risks))
     lost = random.exponential(4 * HORIZON, count) * np.where(
         np.isnan(values[:, KNOWN]), 1, followed
     )
     follow_up = FollowUp(np.minimum(onset, lost), np.where(onset < lost, EVENT, CENSORED))
-    labels = follow_up.labels(HORIZON)
-    return Cohort(*common, labels, np.arange(count), follow_up=follow_up, horizons=(HORIZON,))
+    return Cohort.of(columns, TimeToEvent(classes, (HORIZON,)), values, follow_up, each)

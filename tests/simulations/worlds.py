@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from reticent.cohort.cohort import Cohort
+from reticent.outcomes import Outcome
 from reticent.schemas.features import Column
 
 WIDTH = 12
@@ -41,7 +42,7 @@ class World:
         values = self.features(count, random)
         labels = random.random(count) < self.risks(values)
         columns = tuple(Column(name=f"x{n:02d}", type="numeric") for n in range(WIDTH))
-        return Cohort(columns, ("no", "yes"), values, labels, np.arange(count))
+        return Cohort(columns, Outcome(("no", "yes")), values, labels, np.arange(count))
 
     def risks_given(self, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The true risk given the values that are not NaN, from 1,000 draws of the others."""

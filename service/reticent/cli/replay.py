@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from reticent.classifiers import SVMS
 from reticent.cli import options
 from reticent.cli.console import progress_bar, say, warn
-from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import StudyError
 from reticent.evaluation.replay import windows as replaying
@@ -84,7 +83,7 @@ def replay(
     timeline = read_timeline(study, date_format)
     if study.simulated:
         say(SIMULATED.message)
-    warn([*timeline.cohort.notices, *censoring_notices(timeline.cohort)])
+    warn([*timeline.cohort.notices, *timeline.cohort.censoring_notices])
     with progress_bar("Replaying") as progress:
         workers = Workers(jobs, progress)
         result = replaying.replay(timeline, study, workers, start=start, step=step, limit=limit)

@@ -72,7 +72,7 @@ def print_summary(model: TrainedModel) -> None:
         print(SIMULATED.message)
     print_flow(metadata.flow)
     size = f"{metadata.patients} patients, {counted(len(metadata.columns), 'feature')}"
-    print(f"{size}." if metadata.study.timed else f"{size}; rows: {_rows(metadata)}.")
+    print(f"{size}." if metadata.outcome.dates_events else f"{size}; rows: {_rows(metadata)}.")
     if metadata.study.select_features:
         kept = [column.name for column in metadata.columns if column.name not in metadata.unused]
         print(f"Features kept: {listed(kept, 100)}.")
@@ -89,7 +89,7 @@ def print_validation(model: TrainedModel) -> None:
     """At one horizon, if the model has any."""
     metadata, rule = model.metadata, model.metadata.rule
     if years := metadata.study.years_ahead:
-        rows = f"; rows: {_rows(metadata)}" * metadata.study.timed
+        rows = f"; rows: {_rows(metadata)}" * metadata.outcome.dates_events
         print(f"\nHorizon of {span_of(years)}{rows}.")
     if found := metadata.incidence:
         other = "" if found.competing is None else f", and of a competing one {found.competing:.1%}"

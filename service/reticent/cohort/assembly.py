@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reticent import outcomes
 from reticent.arrays import Bools, Floats, take
 from reticent.cohort.checks.copies import with_copies_joined
 from reticent.cohort.checks.leaks import Known
@@ -14,7 +15,6 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.cells import training_values
 from reticent.cohort.columns.features import Features, advice_on_cells, completed, read_features
 from reticent.cohort.columns.inference import infer_column
-from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS, read_outcome
 from reticent.cohort.labelling.labelling import Labelled, label_rows
@@ -124,7 +124,7 @@ def assemble(rows: Labelled, outcome: Outcome, features: Features, study: Study)
         keys=(keys_of_ids(table.texts(study.id)) if study.id else keys_of_rows(values))[rows.known],
     )
     for view in cohort.by_horizon:
-        require_follow_up(view, LEAST_PATIENTS_PER_CLASS)
+        view.require_follow_up(LEAST_PATIENTS_PER_CLASS)
     return cohort
 
 
@@ -139,21 +139,20 @@ def labelled_cohort(
     """``values`` are those of all the rows, and ``labels`` of those that enter the cohort."""
     cohort = Cohort(
         tuple(columns),
-        classes,
+        outcomes.outcome_of(study, classes),
         values[rows.known],
         labels,
         rows.patients[rows.known],
         flow=rows.flow,
         subgroups=read_subgroups(rows, study, columns, values),
         follow_up=take(rows.follow_up, rows.known),
-        horizons=study.horizons if rows.follow_up else (),
     )
-    if rows.follow_up is None or not study.drops_censored:
+    if rows.follow_up is None or rows.follow_up.free is None:
         return cohort
+    outcome = outcomes.outcome_of(outcomes.keeping_censored(study), classes)
     whole = replace(rows.follow_up, free=None)
-    labels = whole.labels(cohort.horizons[0])
-    everyone = {"values": values, "labels": labels, "patients": rows.patients, "subgroups": {}}
-    return replace(cohort, unabridged=replace(cohort, follow_up=whole, **everyone))  # type: ignore[arg-type]
+    everyone = Cohort.of(cohort.columns, outcome, values, whole, rows.patients)
+    return replace(cohort, with_censored=everyone)
 
 
 def read_subgroups(

@@ -4,17 +4,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from reticent.arrays import Bools, Floats, Ints, effective, even_draws, take
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.labelling.flow import Step
 from reticent.cohort.subgroups import Subgroups
-from reticent.errors import HorizonError
-from reticent.metrics.survival import FollowUp
-from reticent.outcomes.censoring import Weighing, censoring_weights
+from reticent.errors import HorizonError, quoted
+from reticent.metrics.survival import CENSORED, EVENT, FollowUp
+from reticent.outcomes import Outcome
+from reticent.outcomes.censoring import MANY_UNFOLLOWED, Design, Weighing
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
+from reticent.schemas.validation import Incidence
+from reticent.text import counted
+from reticent.wording.notices import models as notice
 
 _LEAST_BLANKS = 20  # and as many values, for a feature's gaps to say who is censored
 
@@ -22,12 +25,11 @@ _LEAST_BLANKS = 20  # and as many values, for a feature's gaps to say who is cen
 @dataclass(frozen=True)
 class Cohort:
     columns: tuple[Column, ...]
-    classes: tuple[str, str]
-    """The cohort's own labels: the negative, then the positive."""
+    outcome: Outcome
     values: Floats
     """(n, d) Numbers and category positions; NaN is missing."""
     labels: Bools
-    """(n,) A row whose ``weights`` is 0 is False here, and that means nothing."""
+    """(n,) At the default horizon. A row whose ``weights`` is 0 is False, which means nothing."""
     patients: Ints
     """(n,) Rows of one patient share a number."""
     other_columns: tuple[str, ...] = ()
@@ -36,11 +38,10 @@ class Cohort:
     flow: tuple[Step, ...] = ()
     subgroups: Subgroups = field(default_factory=dict)
     follow_up: FollowUp | None = None
+    """If the rows have times. Read it through ``observed``."""
     keys: Ints | None = None
     """(n,) Like ``patients``, but the same in every table that has the patient."""
-    horizons: tuple[float, ...] = ()
-    """With follow-up. The labels and weights are those of the first."""
-    unabridged: "Cohort | None" = None
+    with_censored: "Cohort | None" = None
     """If censored rows were dropped, the cohort with them."""
     shares_fits: bool = False
     """Whether a model of it is validated with 6 fits and not 16. The model itself is the same.
@@ -48,31 +49,52 @@ class Cohort:
     A tested fold's classifiers never saw it, but those that score its calibration rows did.
     """
 
+    @classmethod
+    def of(
+        cls,
+        columns: tuple[Column, ...],
+        outcome: Outcome,
+        values: Floats,
+        follow_up: FollowUp,
+        patients: Ints,
+    ) -> "Cohort":
+        """Label rows by their follow-up."""
+        return cls(
+            columns, outcome, values, outcome.labels(follow_up), patients, follow_up=follow_up
+        )
+
+    @property
+    def classes(self) -> tuple[str, str]:
+        return self.outcome.classes
+
+    @property
+    def horizons(self) -> tuple[float, ...]:
+        return self.outcome.horizons
+
+    @cached_property
+    def observed(self) -> FollowUp:
+        """How and when each row's follow-up ended. A plain class is an outcome without a date."""
+        if self.follow_up:
+            return self.follow_up
+        endings = np.where(self.labels, EVENT, CENSORED)
+        return self.outcome.complete(FollowUp(np.full(len(endings), np.nan), endings))
+
     @cached_property
     def known(self) -> Bools:
         """Whose label is known."""
-        if self.follow_up is None:
-            return np.ones(len(self.labels), dtype=bool)
-        return self.follow_up.known(self.horizons[0])
+        return self.outcome.known(self.observed)
 
     @cached_property
     def weighing(self) -> Weighing | None:
         """Learnt from this cohort's own rows, so that a fold's weights owe nothing to another."""
-        if self.follow_up is None or self.follow_up.free is not None or self.known.all():
-            return None
-        encoder = Encoder.fit(self.values, self.columns)
-        blank = np.isnan(self.values)
-        gapped = np.flatnonzero(
-            np.minimum(blank.sum(axis=0), (~blank).sum(axis=0)) >= _LEAST_BLANKS
-        )
-        with threadpool_limits(1):  # so that no result depends on the number of cores
-            found = censoring_weights(
-                self.follow_up, self.horizons[0], encoder.encode(self.values)[0], blank[:, gapped]
-            )
-        if not found.weights.any():
-            raise HorizonError("Too few patients were followed to the horizon. Use a shorter one.")
+        return self.outcome.weigh(self.observed, self._design)
+
+    def _design(self) -> Design:
+        encoder, blank = Encoder.fit(self.values, self.columns), np.isnan(self.values)
+        fewer = np.minimum(blank.sum(axis=0), (~blank).sum(axis=0))
+        gapped = np.flatnonzero(fewer >= _LEAST_BLANKS)
         features = np.append(encoder.encoded_features, gapped)
-        return found._replace(feature=int(features[found.feature]))
+        return Design(encoder.encode(self.values)[0], blank[:, gapped], features)
 
     @property
     def weights(self) -> Floats | None:
@@ -106,6 +128,42 @@ class Cohort:
     def prevalence(self) -> float:
         return float(np.average(self.labels, weights=self.weights))
 
+    @property
+    def is_followed(self) -> bool:
+        return self.outcome.is_followed(self.observed)
+
+    @property
+    def unfollowed(self) -> float:
+        """The share that the weights leave out, for hardly ever being followed to the horizon."""
+        return self.weighing.unfollowed if self.weighing else 0.0
+
+    @property
+    def incidence(self) -> Incidence | None:
+        return self.outcome.incidence(self.observed, self.weighing, len(self.columns))
+
+    @property
+    def censoring_notices(self) -> list[Notice]:
+        """Say what became of the rows whose outcome at the horizon is unknown."""
+        rows = len((self.with_censored or self).labels)
+        lost = rows - int(self.known.sum())
+        found = self.outcome.censoring_notices(lost, rows) if lost else []
+        if self.weighing and self.unfollowed > MANY_UNFOLLOWED:
+            feature = self.columns[self.weighing.feature].name
+            found.append(notice.rarely_followed(self.unfollowed, feature, self.horizons[0]))
+        return found
+
+    def require_follow_up(self, least_per_class: int = 0) -> None:
+        """Refuse a horizon that the follow-up cannot support, or that leaves a class too small."""
+        self.outcome.require_followed(self.observed, self.patients)
+        counts = self.class_patients
+        if self.outcome.dates_events and min(counts.values()) < least_per_class:
+            found = " and ".join(f"{count} {quoted(name)}" for name, count in counts.items())
+            raise HorizonError(
+                f"Each class needs at least {least_per_class} patients, but at "
+                f"{counted(self.horizons[0], 'year')} there are {found}. Check the horizon, the "
+                "unit of the times and any filters."
+            )
+
     def take(self, rows: Ints | Bools) -> "Cohort":
         return replace(
             self,
@@ -115,15 +173,15 @@ class Cohort:
             subgroups=take(self.subgroups, rows),
             follow_up=take(self.follow_up, rows),
             keys=take(self.keys, rows),
-            unabridged=None,
+            with_censored=None,
         )
 
     def at(self, horizon: float) -> "Cohort":
         """The same rows, labelled at another of the horizons."""
-        if self.follow_up is None or horizon == self.horizons[0]:
+        if horizon == self.outcome.horizon:
             return self
-        horizons = (horizon, *(years for years in self.horizons if years != horizon))
-        return replace(self, labels=self.follow_up.labels(horizon), horizons=horizons)
+        outcome = self.outcome.at(horizon)
+        return replace(self, outcome=outcome, labels=outcome.labels(self.observed))
 
     @cached_property
     def by_horizon(self) -> list["Cohort"]:
@@ -135,4 +193,9 @@ class Cohort:
         rows = np.arange(len(self.labels))
         if self.weights is not None:
             rows = even_draws(self.weights, int(self.known.sum()))
-        return replace(self.take(rows), follow_up=None, horizons=()), rows
+        return replace(self.take(rows), outcome=Outcome(self.classes), follow_up=None), rows
+
+    def swapped(self) -> "Cohort":
+        """The same rows, with the event's code and the other exchanged."""
+        follow_up = self.outcome.swapped(self.observed)
+        return replace(self, labels=self.outcome.labels(follow_up), follow_up=follow_up)

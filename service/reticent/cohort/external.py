@@ -14,7 +14,6 @@ from reticent.cohort.assembly import labelled_cohort, stop_on_doubts
 from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.names import may_flag_no_event
-from reticent.cohort.horizons import censoring_notices, require_follow_up
 from reticent.cohort.inputs.tables import TableReader
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.errors import DataError, StudyError, listed, quoted
@@ -111,8 +110,8 @@ def label_external(
     if positive and fold_value(positive) == fold_value(classes[0]):
         notices.append(reading.classes_swapped(positive, classes[1]))
     cohort = labelled_cohort(rows, study, columns, classes, values, labels)
-    require_follow_up(cohort)
-    notices += [*rows.table.notices, *rows.notices, *censoring_notices(cohort)]
+    cohort.require_follow_up()
+    notices += [*rows.table.notices, *rows.notices, *cohort.censoring_notices]
     ids = list(compress(rows.table.texts(study.id), rows.known)) if study.id else None
     return External(replace(cohort, notices=tuple(notices)), ids, study)
 

@@ -11,7 +11,6 @@ from reticent.cohort.checks.screening import screen
 from reticent.cohort.columns.features import Features, advice_on_cells, read_features
 from reticent.cohort.columns.inference import count_cells, evident_type
 from reticent.cohort.columns.spellings import usual_spellings
-from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.redcap.exports import one_row_each
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
@@ -90,7 +89,7 @@ def _checked(
         with _reported(found):
             cohort = assemble(rows, outcome, features, study)
             found += cohort.notices
-            found += [notice for view in cohort.by_horizon for notice in censoring_notices(view)]
+            found += [notice for view in cohort.by_horizon for notice in view.censoring_notices]
     return features, found
 
 

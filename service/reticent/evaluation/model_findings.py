@@ -69,7 +69,7 @@ def model_findings(
     given, cox = {rule.name: risks_of(held_out, rule.name)}, None
     if rule.risk_pairs and min(cohort.class_patients.values()) >= LEAST_PATIENTS_PER_CLASS:
         given[RIDGE] = cross_validated(partial(ridge_risks, seed=study.seed), cohort, study.seed)
-        if cohort.follow_up:
+        if cohort.outcome.dates_events:
             cox = cross_validated(cox_risks, cohort, study.seed)
             given[COX] = cox[:, 0]
     risks = assess_risks(held_out, given, competing_risks(held_out, rule.name))

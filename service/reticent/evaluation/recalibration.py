@@ -8,7 +8,6 @@ import numpy as np
 
 from reticent.arrays import logit
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, StudyError
 from reticent.evaluation.measures.competing import recalibrate_competing
@@ -23,6 +22,7 @@ from reticent.model.predictor import Predictor
 from reticent.model.prognosis import CompetingRisk, Prognosis
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
+from reticent.outcomes import keeping_censored
 from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
@@ -118,12 +118,8 @@ def _describe(
         _figures(tested, then, old.thresholds),
         _figures(tested, now, result.thresholds),
     )
-    study = old.study
-    if (
-        study.visits and cohort.follow_up
-    ):  # its risks now count every patient, whatever training did
-        weighted = study.visits.model_copy(update={"censoring": "weight"})
-        study = study.model_copy(update={"visits": weighted})
+    # With times, its risks now count every patient, whatever training did.
+    study = keeping_censored(old.study) if cohort.outcome.dates_events else old.study
     lineage = Lineage(parent=version, basis="", check=_in_words(figures)) if version else None
     changes = {"study": study, "recalibration": figures, "lineage": lineage, "equations": ()}
     model = TrainedModel(
@@ -132,7 +128,7 @@ def _describe(
     notices = (
         *(each for each in old.notices if each.column),  # the doubts about its features stand
         *(each for each in cohort.notices if each.code not in ("censored", "rarely_followed")),
-        *censoring_notices(cohort),
+        *cohort.censoring_notices,
         *_cautions(cohort, figures, now),
         *shared,
         *validation_notices(cohort, model.metadata, result),

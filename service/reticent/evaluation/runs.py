@@ -172,7 +172,7 @@ def read_other(
     why = "as was asked" if study.include else "since the table has an outcome of its own"
     include = {own: kept for own, kept in study.include.items() if fold(own) not in ignored}
     lifted = [own for own in criteria if own not in include]
-    positive, event = flags.get("positive"), quoted(metadata.classes[1])
+    positive, event = flags.get("positive"), quoted(metadata.outcome.positive)
     other = label_external(
         source,
         study.model_copy(update={"include": include}),

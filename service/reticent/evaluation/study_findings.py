@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from reticent.cohort.horizons import censoring_notices
 from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.designs.by_time import ByTime
 from reticent.evaluation.designs.nested import Evaluation
@@ -12,8 +11,7 @@ from reticent.evaluation.measures.baseline import describe_cohort
 from reticent.evaluation.measures.comparators import COMPARATORS, LOGISTIC
 from reticent.evaluation.measures.horizons import competing_risks, further_horizons
 from reticent.evaluation.measures.performance import Performance, ZoneResults
-from reticent.evaluation.measures.risks import assess_risks, risks_of
-from reticent.evaluation.measures.sample_size import SampleSize, check_sample_size
+from reticent.evaluation.measures.risks import assess_risks, check_sample_size, risks_of
 from reticent.evaluation.measures.significance import Comparison, compare_methods
 from reticent.evaluation.verdicts.groups import measure_subgroups
 from reticent.evaluation.verdicts.levels import usual_results
@@ -27,6 +25,7 @@ from reticent.evaluation.verdicts.verdict import (
     recommend,
 )
 from reticent.model.rules import RULES, parse_rule
+from reticent.outcomes.sample_size import SampleSize
 from reticent.study.schema import Study
 from reticent.training.own import own_notices
 from reticent.training.thresholds.cutoffs import stated_thresholds
@@ -122,7 +121,7 @@ def study_findings(
         verdict=verdict,
         notices=(
             *cohort.notices,
-            *censoring_notices(cohort),
+            *cohort.censoring_notices,
             *own_notices(study, cohort),
             *(
                 replace(own, message=f"On the other cohort: {own.message}")

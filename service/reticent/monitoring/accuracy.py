@@ -7,14 +7,13 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import MANY_UNFOLLOWED
 from reticent.metrics.answers import count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.reported import Reported
-from reticent.outcomes.censoring import weighable_until
-from reticent.records.audit.outcomes import timed
+from reticent.outcomes import keeping_censored, reported_outcome
+from reticent.outcomes.censoring import MANY_UNFOLLOWED
 from reticent.schemas.monitoring import Accuracy, Alarm
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
@@ -59,33 +58,28 @@ class Judged:
 def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]]:
     """Judge each prediction at its own horizon."""
     metadata, notices = model.metadata, []
-    horizons, positions, values = (
-        metadata.study.horizons or (0.0,),
-        reported.positions,
-        reported.values,
-    )
-    follow_up = timed(
-        reported.follow_up, np.take(horizons, positions) if metadata.study.horizons else None
-    )
+    outcome = reported_outcome(keeping_censored(metadata.study), metadata.classes)
+    horizons, positions = outcome.horizons or (0.0,), reported.positions
+    follow_up = outcome.complete(reported.follow_up, np.take(horizons, positions))
     labels, censored = np.zeros((2, len(positions)), dtype=bool)
     weights = np.ones(len(positions))
     for position, years in enumerate(horizons):
         here = positions == position
-        own = take(follow_up, here)
-        labels[here], censored[here] = own.labels(years), ~own.known(years)
-        if not censored[here].any():
+        patients = np.arange(here.sum())
+        cohort = Cohort.of(
+            metadata.columns, outcome, reported.values[here], take(follow_up, here), patients
+        )
+        cohort = cohort.at(years)
+        labels[here], censored[here] = cohort.labels, ~cohort.known
+        if cohort.known.all():
             continue
-        if weighable_until(own) < years:
+        if not cohort.is_followed:
             weights[here] = 0.0
             notices.append(notice.follow_up_too_short(years))
             continue
-        cohort = Cohort(
-            metadata.columns, metadata.classes, values[here], labels[here], np.arange(here.sum())
-        )
-        cohort = replace(cohort, follow_up=own, horizons=(years,))
         weights[here] = cohort.weights
-        if cohort.weighing and cohort.weighing.unfollowed > MANY_UNFOLLOWED:
-            notices.append(evaluation.left_out_by_weights(cohort.weighing.unfollowed, years))
+        if cohort.unfollowed > MANY_UNFOLLOWED:
+            notices.append(evaluation.left_out_by_weights(cohort.unfollowed, years))
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
         notices.append(notice.outcomes_undated(undated))
     answers = reported.thresholds, reported.answered, reported.positive

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from reticent.arrays import Ints, take
-from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import HorizonError, StudyError, TooFewPatientsError
 from reticent.evaluation.designs.overlap import TrainingRecord, find_overlap
@@ -17,11 +16,11 @@ from reticent.model.metadata import Metadata
 from reticent.model.rules import VOTING_CERTIFIED
 from reticent.monitoring.promotion import LEAST_CHECKED, LEAST_CHECKED_PER_CLASS, check_successor
 from reticent.monitoring.window import Rows, merge
+from reticent.outcomes import Outcome, reported_outcome
 from reticent.persistence.shadow import load_shadow, save_shadow
 from reticent.persistence.storage import SavedModel, save_model
 from reticent.persistence.versions import current_version
 from reticent.schemas.models import Lineage
-from reticent.study.durations import YEAR
 from reticent.study.refresh import in_window
 from reticent.study.schema import Study
 from reticent.training.parallel import Workers
@@ -54,16 +53,15 @@ def refresh(
         )
     rows, fitted = merge(parts, metadata.fitted_on)
     rows = take(rows, in_window(rows.times, None))
-    basis = _digest(rows, study)
+    outcome = reported_outcome(study, metadata.classes)
+    basis = _digest(rows, study, outcome)
     waiting = load_shadow(folder) if shadow else None
     lineages = [saved.model.metadata.lineage for saved in (current, waiting) if saved]
     if any(lineage and lineage.basis == basis for lineage in lineages):
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
     fitted = np.union1d(fitted, _known_by_values(rows, current, study))
     unseen = _new_patients(rows.keys, fitted, metadata)
-    if study.timed and not study.drops_censored:  # the very newest cannot have reached the horizon
-        latest = (rows.times + rows.follow_up.years * YEAR).max(initial=-np.inf)
-        unseen = unseen[rows.times[unseen] <= latest - 0.99 * study.horizons[0] * YEAR]
+    unseen = unseen[outcome.checkable_rows(rows.times, rows.follow_up)[unseen]]
     # At least half of the new patients must enter the window, or there is little to refresh.
     checked = min(study.refresh.check, len(unseen) // 2)
     if checked < LEAST_CHECKED:
@@ -87,7 +85,7 @@ def refresh(
     ):
         try:
             if not part.known.all():
-                require_follow_up(part)
+                part.require_follow_up()
         except HorizonError as error:
             return Refreshed(
                 "waiting", f"The {name} needs later contacts. {error}", current.version
@@ -100,7 +98,7 @@ def refresh(
             return Refreshed("waiting", message, current.version)
 
     competes = metadata.incidence and metadata.incidence.competing is not None
-    if competes and COMPETING not in window.follow_up.endings:
+    if competes and COMPETING not in training.observed.endings:
         message = "The window has no competing event, so their risk would be lost. Report them."
         return Refreshed("waiting", message, current.version)
     # A proof that rests on voting pairs keeps them: an unattended refresh must not change methods.
@@ -116,7 +114,8 @@ def refresh(
     if check.failures:
         message = f"{summary} The new version fails the check: {'; '.join(check.failures)}."
         return Refreshed("rejected", message, current.version)
-    summary += " It replaces the recalibration." * bool(metadata.recalibration)
+    if metadata.recalibration:
+        summary += " It replaces the recalibration."
     if (served := current_version(folder)) != current.version:
         return Refreshed("held", "The current version changed during the refresh.", served)
     lineage = Lineage(parent=current.version, basis=basis, check=check.summary)
@@ -148,19 +147,13 @@ def _new_patients(keys: Ints, fitted: Ints, metadata: Metadata) -> Ints:
     return np.sort(firsts[new])
 
 
-def _digest(rows: Rows, study: Study) -> str:
+def _digest(rows: Rows, study: Study, outcome: Outcome) -> str:
     settings = (study.refresh.window, study.refresh.check, study.tune)
     digest = hashlib.sha256(repr(settings).encode())
     follow_up = rows.follow_up
     # Plain classes keep the digest that they had in format 1.
-    plain = follow_up.known(study.years_ahead or 0).all() and (
-        study.drops_censored or not study.timed
-    )
-    times = () if plain else (follow_up.years, follow_up.endings)
-    values, labels = (
-        np.nan_to_num(rows.values, nan=np.inf),
-        follow_up.labels(study.years_ahead or 0),
-    )
+    times = (follow_up.years, follow_up.endings) if outcome.times_matter(follow_up) else ()
+    values, labels = np.nan_to_num(rows.values, nan=np.inf), outcome.labels(follow_up)
     for array in (values, labels, rows.keys, *times):
         digest.update(array.tobytes())
     return digest.hexdigest()

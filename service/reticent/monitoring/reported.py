@@ -89,7 +89,8 @@ class OutcomeTable:
 
     def _read(self, rows: Sequence[Any], patients: Sequence[int]) -> Reported:
         model, metadata = self._model, self._model.metadata
-        horizons, count = metadata.study.horizons or (0.0,), len(rows)
+        horizons, count = metadata.outcome.horizons or (0.0,), len(rows)
+        positive = metadata.outcome.positive
         risks = (orjson.loads(row.result)["risk"] for row in rows)
         numbers = np.array(patients, dtype=np.intp)
         fitted = are_among(keys_of_ids(row.patient or "" for row in rows), metadata.fitted_on)
@@ -100,11 +101,11 @@ class OutcomeTable:
             np.array([horizons.index(row.horizon or horizons[0]) for row in rows], np.intp),
             np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(count, 2),
             np.array([row.reason is None for row in rows], dtype=bool),
-            np.array([row.predicted_class == metadata.classes[1] for row in rows], dtype=bool),
+            np.array([row.predicted_class == positive for row in rows], dtype=bool),
             np.array([risk["probability"] if risk else np.nan for risk in risks]),
-            endings_of(rows, metadata.classes[1]),
+            endings_of(rows, positive),
             # Only censoring is modelled from them, and only a horizon can censor.
-            stored_values(model, rows) if metadata.study.horizons else np.empty((count, 0)),
+            stored_values(model, rows) if metadata.outcome.horizons else np.empty((count, 0)),
             fitted & (numbers != UNNAMED),
         )
 

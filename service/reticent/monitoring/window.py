@@ -18,15 +18,15 @@ from reticent.cohort.keys import are_among, keys_of_ids, keys_of_values
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, DoubtError, PatientError, StudyError, listed, quoted
 from reticent.evaluation.measures.ranking import ranking_of
-from reticent.metrics.survival import EVENT, FollowUp
+from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
+from reticent.outcomes import reported_outcome
 from reticent.persistence.storage import SavedModel
-from reticent.records.audit.outcomes import endings_of, timed
+from reticent.records.audit.outcomes import endings_of
 from reticent.records.db.store import Store
 from reticent.records.db.tables import is_real, predictions, subject
 from reticent.schemas.notices import Notice
 from reticent.schemas.times import now, zoned
-from reticent.study.durations import YEAR
 from reticent.study.schema import Study
 from reticent.text import fold_value
 from reticent.wording.notices import models as notice
@@ -46,18 +46,10 @@ class Rows:
 
     def as_cohort(self, saved: SavedModel, study: Study) -> Cohort:
         metadata = saved.model.metadata
-        horizons = study.horizons
-        return Cohort(
-            metadata.columns,
-            metadata.classes,
-            self.values,
-            self.follow_up.labels(study.years_ahead or 0),
-            np.unique(self.keys, return_inverse=True)[1],
-            metadata.other_columns,
-            follow_up=self.follow_up if horizons else None,
-            keys=self.keys,
-            horizons=horizons,
-        )
+        outcome = reported_outcome(study, metadata.classes)
+        patients = np.unique(self.keys, return_inverse=True)[1]
+        cohort = Cohort.of(metadata.columns, outcome, self.values, self.follow_up, patients)
+        return replace(cohort, other_columns=metadata.other_columns, keys=self.keys)
 
 
 def unreported(missing: int, due: int) -> Notice | None:
@@ -86,7 +78,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     features = {column.name: column.changed(decimal=None) for column in metadata.columns}
     fixed = {"data": table, "features": features, "drop": (), "subgroups": ()}
     fixed["keep"] = (*study.keep, *features)
-    study = study.model_copy(update=fixed | {"positive": metadata.classes[1]})
+    study = study.model_copy(update=fixed | {"positive": metadata.outcome.positive})
     try:
         if study.refresh.time or study.start or (study.visits and study.visits.unit == "dates"):
             timeline = read_timeline(study)
@@ -107,10 +99,8 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
         )
     times = timeline.times if dated else np.full(len(cohort.labels), -np.inf)
     kept = np.ones(len(times), dtype=bool)
-    if dated and study.years_ahead and (study.drops_censored or not study.timed):
-        # After the last patient who had time to prove negative, a table can hold only positives.
-        due = zoned(now()).timestamp() - study.years_ahead * YEAR
-        kept = times <= min(due, times[~cohort.labels].max())
+    if dated:
+        kept = cohort.outcome.mature_rows(times, cohort.labels, zoned(now()).timestamp())
         if not kept.all():
             tell(notice.too_recent(table.name, int((~kept).sum())))
     assert cohort.keys is not None
@@ -119,9 +109,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
         _refuse_swapped(saved.model, cohort.take(rows & kept), table.name)
     if not metadata.lineage and not fitted.any():
         tell(notice.all_new(table.name))
-    undated = FollowUp(np.full(len(times), np.nan), EVENT * cohort.labels.astype(np.intp))
-    follow_up = cohort.follow_up or undated.completed(study.years_ahead or 0.0)
-    return take(Rows(cohort.values, follow_up, cohort.keys, times), kept)
+    return take(Rows(cohort.values, cohort.observed, cohort.keys, times), kept)
 
 
 def _refuse_swapped(model: TrainedModel, cohort: Cohort, source: str) -> None:
@@ -132,7 +120,7 @@ def _refuse_swapped(model: TrainedModel, cohort: Cohort, source: str) -> None:
             f"The model does not rank the patients of {source} (AUC {ranking.found.value:.2f}). "
             f"With the outcome's two codes exchanged it does (AUC {ranking.swapped.value:.2f}), "
             f"so they are probably coded the other way. Code the event as "
-            f"{quoted(cohort.classes[1])}. If the outcomes are right, train a new model."
+            f"{quoted(cohort.outcome.positive)}. If the outcomes are right, train a new model."
         )
 
 
@@ -171,13 +159,12 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
                 rows.append(row)
     if misfits := len(usable) - len(rows):
         tell(notice.records_left_out(misfits))
-    horizons = np.array([row.horizon or study.years_ahead for row in rows])
-    endings = endings_of(rows, model.metadata.classes[1])
-    follow_up = timed(endings, horizons if study.years_ahead else None)
-    if study.drops_censored:
-        follow_up = replace(follow_up, free=follow_up.years)
-    elif study.timed and (undated := sum(row.outcome_date is None for row in rows)):
-        tell(notice.outcomes_undated(undated))
+    outcome = reported_outcome(study, model.metadata.classes)
+    reported = endings_of(rows, outcome.positive)
+    horizons = np.array([row.horizon or outcome.horizon for row in rows])
+    follow_up = outcome.complete(reported, horizons)
+    for warning in outcome.undated_notices(reported):
+        tell(warning)
     matrix = np.reshape(values, (len(rows), len(model.metadata.columns)))
     times = np.array([zoned(row.as_of).timestamp() for row in rows])
     recorded = Rows(matrix, follow_up, keys_of_ids(row[0] for row in rows), times)

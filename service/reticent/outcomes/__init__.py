@@ -1,12 +1,37 @@
-"""What a model predicts: the states that a patient can be in at a horizon."""
+"""What a model predicts: the states that a patient can be in at a horizon.
+
+``base`` has the interface, and the plain case of classes that are known for everyone. ``follow_up``
+has the kinds in which a patient may be lost before the horizon, and ``censoring`` their weights.
+"""
 
 from reticent.outcomes.base import Outcome
+from reticent.outcomes.follow_up import DropCensored, ReportedClasses, TimeToEvent
 from reticent.study.schema import Study
 
-__all__ = ["Outcome", "outcome_of"]
+__all__ = ["Outcome", "keeping_censored", "outcome_of", "reported_outcome"]
 
 
 def outcome_of(study: Study, classes: tuple[str, str]) -> Outcome:
     """Return the outcome that a study describes, with the classes that its table has."""
-    competing = study.visits.competing if study.visits else study.competing
-    return Outcome(classes, study.horizons, study.target, competing)
+    if visits := study.visits:
+        kind = DropCensored if visits.censoring == "drop" else TimeToEvent
+        return kind(classes, study.horizons, competing=visits.competing)
+    if study.follow_up:
+        return TimeToEvent(classes, study.horizons, study.target, study.competing)
+    return Outcome(classes, study.horizons, study.target)
+
+
+def reported_outcome(study: Study, classes: tuple[str, str]) -> Outcome:
+    """The same for patients in the records, of whom any may be lost before a horizon."""
+    outcome = outcome_of(study, classes)
+    if outcome.horizons and not outcome.dates_events:
+        return ReportedClasses(classes, outcome.horizons, outcome.column)
+    return outcome
+
+
+def keeping_censored(study: Study) -> Study:
+    """The same study, in which every patient counts whatever training did."""
+    if study.visits is None:
+        return study
+    visits = study.visits.model_copy(update={"censoring": "weight"})
+    return study.model_copy(update={"visits": visits})

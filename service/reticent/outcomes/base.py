@@ -1,7 +1,23 @@
-"""The interface that every kind of outcome implements."""
+"""The interface of every outcome, which as it stands is that of classes known for everyone.
+
+Its methods take the rows' ``FollowUp``. A class without a date counts as seen by the horizon.
+"""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+from reticent.classifiers.cox import Hazards
+from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
+from reticent.outcomes.censoring import Design, Weighing, weighable_until
+from reticent.outcomes.sample_size import Basis, Prevalence
+from reticent.schemas.notices import Notice
+from reticent.schemas.validation import Incidence
+from reticent.study.durations import YEAR
 
 _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|t|f|true|false|positive|negative", re.I)
 
@@ -16,6 +32,9 @@ class Outcome:
     """The column whose values the classes are, if they are a column's."""
     competing: tuple[str, ...] = ()
     """The table's labels for the events that rule the event out."""
+
+    dates_events: ClassVar[bool] = False
+    """Whether the table says when events came, so that hazards can be fitted and compared."""
 
     @property
     def horizon(self) -> float | None:
@@ -53,3 +72,100 @@ class Outcome:
         """The competing event, by the table's words for it if it has any."""
         words = [label for label in self.competing if not _SAYS_NOTHING_ALONE.fullmatch(label)]
         return f"a competing event ({' or '.join(words)})" if words else "a competing event"
+
+    @property
+    def labelling(self) -> str | None:
+        """How a report says that rows got their class, if the table did not state it."""
+        return None
+
+    @property
+    def bias(self) -> str | None:
+        """What that labelling does to every figure, if anything."""
+        return None
+
+    def at(self, horizon: float) -> Self:
+        """The same outcome, with another of its horizons as the default."""
+        return replace(self, horizons=(horizon, *(h for h in self.horizons if h != horizon)))
+
+    # Labels and weights
+
+    def labels(self, follow_up: FollowUp) -> Bools:
+        return follow_up.labels(self.horizon or 0.0)
+
+    def known(self, follow_up: FollowUp) -> Bools:
+        return follow_up.known(self.horizon or 0.0)
+
+    def competed(self, follow_up: FollowUp) -> Bools:
+        """Who had a competing event first, by the horizon."""
+        return np.equal(follow_up.endings, COMPETING) & (follow_up.years <= (self.horizon or 0.0))
+
+    def weigh(self, follow_up: FollowUp, design: Callable[[], Design]) -> Weighing | None:
+        """Let the known rows stand for the others. None leaves each to stand for itself."""
+        return None
+
+    def is_followed(self, follow_up: FollowUp) -> bool:
+        """Whether a fair share of the rows reached the horizon."""
+        return weighable_until(follow_up) >= (self.horizon or 0.0)
+
+    def require_followed(self, follow_up: FollowUp, patients: Ints) -> None:
+        """Raise ``HorizonError`` if the rows cannot support the horizon."""
+
+    def censoring_notices(self, lost: int, rows: int) -> list[Notice]:
+        """Say what became of the rows whose state at the horizon is unknown."""
+        return []
+
+    def swapped(self, follow_up: FollowUp) -> FollowUp:
+        """What the rows would say if the event's code and the other were exchanged."""
+        endings = np.where(self.labels(follow_up), CENSORED, EVENT)
+        return FollowUp(np.full(len(endings), self.horizon or 0.0), endings)
+
+    # Fitting and measures
+
+    def hazards(self, rows: Floats, follow_up: FollowUp) -> Hazards | None:
+        """A model of the times, which joins the blend."""
+        return None
+
+    def has_competing_risk(self, follow_up: FollowUp) -> bool:
+        return self.dates_events and COMPETING in follow_up.endings
+
+    def incidence(
+        self, follow_up: FollowUp, weighing: Weighing | None = None, features: int = 1
+    ) -> Incidence | None:
+        """What happened by the horizon, if it takes an estimate to say."""
+        return None
+
+    def concordance(self, risks: Floats, follow_up: FollowUp) -> tuple[float, Floats] | None:
+        """Harrell's C, and each row's influence on it."""
+        return None
+
+    def sample_size_basis(self, follow_up: FollowUp, prevalence: float) -> Basis:
+        return Prevalence(prevalence)
+
+    # Outcomes that are reported in service
+
+    def complete(self, reported: FollowUp, horizons: Floats | None = None) -> FollowUp:
+        """Give a time to the outcomes that came without a date, by their rows' ``horizons``."""
+        if self.horizon is None:  # a diagnosis is what it is, whenever it came
+            return replace(reported, years=np.zeros(len(reported.years)))
+        return reported.completed(self.horizon if horizons is None else horizons)
+
+    def undated_notices(self, reported: FollowUp) -> list[Notice]:
+        """Warn if training would rest on the times that ``complete`` guesses."""
+        return []
+
+    def times_matter(self, follow_up: FollowUp) -> bool:
+        """Whether other times could give another model, though the labels were the same."""
+        return not self.known(follow_up).all()
+
+    def mature_rows(self, starts: Floats, labels: Bools, now: float) -> Bools:
+        """Which rows of a table, dated in seconds, are old enough to be of either class.
+
+        After the last patient who had time to prove negative, a table can hold only positives.
+        """
+        if self.horizon is None:
+            return np.ones(len(starts), dtype=bool)
+        return np.asarray(starts <= min(now - self.horizon * YEAR, starts[~labels].max()))
+
+    def checkable_rows(self, starts: Floats, follow_up: FollowUp) -> Bools:
+        """Which rows, dated in seconds, can judge a refreshed model."""
+        return np.ones(len(starts), dtype=bool)

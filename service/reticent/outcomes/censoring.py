@@ -20,6 +20,8 @@ from reticent.metrics.survival import (
     uncensored_until,
 )
 
+MANY_UNFOLLOWED = 0.05
+
 _LEAST_FOLLOWED = 10
 _LEAST_UNCENSORED = 0.03
 _MOST_OVER_USUAL = 5.0
@@ -28,6 +30,17 @@ _FURTHEST = 3.0  # standard deviations, so that one wild value does not make one
 
 _STRAYS = (0.0, 0.003, 0.01)  # shares of the followed that may lie past the edge
 _LEAST_EXPECTED = 15  # followed patients, for their absence to be no chance
+
+
+class Design(NamedTuple):
+    """What may foretell who is censored."""
+
+    rows: Floats
+    """(n, e) The encoded features."""
+    blank: Bools
+    """(n, m) Which tests were not done."""
+    features: Ints
+    """(e + m,) The feature that each of those columns is of."""
 
 
 class Weighing(NamedTuple):
@@ -82,11 +95,11 @@ def _beyond_follow_up(follow_up: FollowUp, horizon: float, rows: Floats) -> Bool
         least = np.maximum(_LEAST_EXPECTED, 2 * _MOST_OVER_USUAL * past[reached].sum(axis=0))
         for column in np.flatnonzero(usual * past.sum(axis=0) >= least):
             # Nobody reaches the horizon where all have the event, too, and that is no gap.
-            own = take(follow_up, past[:, column])
+            beyond_edge = take(follow_up, past[:, column])
             free = 1 - sum(
-                aalen_johansen(own, horizon, ending=e).item() for e in (EVENT, COMPETING)
+                aalen_johansen(beyond_edge, horizon, ending=e).item() for e in (EVENT, COMPETING)
             )
-            if usual * free * len(own.years) >= least[column]:
+            if usual * free * len(beyond_edge.years) >= least[column]:
                 beyond[:, column] |= past[:, column]
     return beyond
 

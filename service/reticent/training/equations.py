@@ -58,7 +58,12 @@ def fit_equations(
         comparisons = _compare(join(held_out)[order], theirs, tested)
         equations.append(
             Equation(
-                name, cohort.classes[1], study.years_ahead, round(intercept, 5), terms, comparisons
+                name,
+                cohort.outcome.positive,
+                study.years_ahead,
+                round(intercept, 5),
+                terms,
+                comparisons,
             )
         )
     return tuple(equations)

@@ -11,7 +11,6 @@ from reticent.classifiers import fitting
 from reticent.classifiers.cox import COX, Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.metrics.survival import COMPETING
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.decision import decide
 from reticent.model.predictor import Predictor
@@ -117,8 +116,7 @@ def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]
 def _fit_competing(
     cohort: Cohort, predictors: Sequence[Predictor], study: Study
 ) -> CompetingRisk | None:
-    follow_up = cohort.follow_up
-    if not (study.timed and follow_up and (follow_up.endings == COMPETING).any()):
+    if not cohort.outcome.has_competing_risk(cohort.observed):
         return None
     used = np.any([predictor.encoder.used for predictor in predictors], axis=0)
     indicated = np.unique(np.concatenate([predictor.indicated for predictor in predictors]))
@@ -126,7 +124,7 @@ def _fit_competing(
         encoder = Encoder.fit(cohort.values, cohort.columns, used)
         preprocessor, rows = Preprocessor.fit(encoder, cohort.values, study.seed)
         preprocessor, rows = preprocessor.indicating(indicated, cohort.values, rows)
-        hazards = tuple(Hazards.fit(rows, follow_up, years) for years in cohort.horizons)
+        hazards = tuple(Hazards.fit(rows, cohort.observed, years) for years in cohort.horizons)
     return CompetingRisk(preprocessor, hazards)
 
 

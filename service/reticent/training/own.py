@@ -81,10 +81,10 @@ def own_notices(study: Study, cohort: Cohort) -> list[Notice]:
     if area < 0.5 - _CLEARLY * by_chance:
         raise StudyError(
             f"The study's equation ranks these patients backwards (AUC {area:.2f}). It must give "
-            f"the log-odds of {quoted(cohort.classes[1])}. Correct its signs, or name the other "
-            "class with --positive, or take [equation] out of the study."
+            f"the log-odds of {quoted(cohort.outcome.positive)}. Correct its signs, or name the "
+            "other class with --positive, or take [equation] out of the study."
         )
-    return [notice.equation_reversed(cohort.classes[1], area)]
+    return [notice.equation_reversed(cohort.outcome.positive, area)]
 
 
 def own_settings(name: str, study: Study) -> dict[str, Any]:

@@ -12,7 +12,6 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import censoring_notices, incidence
 from reticent.cohort.keys import pack_keys
 from reticent.metrics.answers import zones
 from reticent.model.metadata import Metadata
@@ -56,7 +55,7 @@ def train_model(
         model = TrainedModel(_metadata(view, own, result, used), result.predictor)
         notices = (
             *of_table,
-            *censoring_notices(view),
+            *view.censoring_notices,
             *_sampling(result),
             *validation_notices(view, model.metadata, result),
         )
@@ -148,7 +147,7 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
         **validated(result),
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys, cohort.values),
-        incidence=incidence(cohort),
+        incidence=cohort.incidence,
         ranges={
             column.name: _usual_range(values[~np.isnan(values)])
             for column, values in zip(cohort.columns, cohort.values.T, strict=True)

@@ -11,7 +11,6 @@ import numpy as np
 from reticent.arrays import Bools, Floats, join, logit, sigmoid
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.spellings import usual_spellings
-from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.labelling.labelling import Labelled
 from reticent.errors import DataError, HorizonError, listed, quoted
 from reticent.evaluation.designs.holdout import fit_and_predict
@@ -187,7 +186,7 @@ def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Worker
 
 def _measure(column: str, name: str, cohort: Cohort, folds: list[FoldResult], seed: int) -> Group:
     """A site's censoring weights are its own, since sites differ in how long they follow."""
-    require_follow_up(cohort)
+    cohort.require_follow_up()
     held_out = HeldOut(cohort, {name: folds}, seed)
     decisions, everyone = held_out.decide(name, None), np.ones(len(cohort.labels), dtype=bool)
     found = measure_group(column, name, held_out, decisions, decisions.risk[:, 0], everyone)

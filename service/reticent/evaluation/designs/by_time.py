@@ -9,7 +9,6 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.labelling.labelling import Labelled
 from reticent.cohort.timeline import read_times
@@ -164,7 +163,7 @@ def _require_both(periods: Periods) -> None:
         )
     require_trainable(cohort.take(periods.earlier))
     later = cohort.take(periods.later)
-    require_follow_up(later)
+    later.require_follow_up()
     for name, count in later.class_patients.items():
         if count < LEAST_PATIENTS_PER_CLASS:
             raise DataError(

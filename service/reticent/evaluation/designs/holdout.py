@@ -4,7 +4,6 @@ import numpy as np
 
 from reticent.arrays import Floats, Ints
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import require_follow_up
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, ReticentError, quoted
 from reticent.model.rules import parse_rule
@@ -22,7 +21,7 @@ def require_trainable(training: Cohort) -> None:
                 f"{count} {quoted(name)} are left for it."
             )
     for view in training.by_horizon:
-        require_follow_up(view, LEAST_PATIENTS_PER_CLASS)
+        view.require_follow_up(LEAST_PATIENTS_PER_CLASS)
 
 
 def fit_and_predict(training: Cohort, study: Study, values: Floats) -> FoldResult | str:

@@ -108,7 +108,7 @@ def evaluate(
     plan = [(split, repeat) for split in splits for repeat in range(repeats)]
     if external is not None:
         rows = np.arange(len(external.labels))
-        plan.append((_Split(whole, cohort.unabridged or cohort, rows, external.values), 0))
+        plan.append((_Split(whole, cohort.with_censored or cohort, rows, external.values), 0))
     runs = _run_all(plan, study, targets, stated, workers)
     inner = runs[: OUTER_FOLDS * repeats]
     by_fold = [
@@ -131,7 +131,7 @@ def evaluate(
 
 
 def _outer_split(cohort: Cohort, tested: Bools) -> _Split:
-    past = cohort.unabridged or cohort
+    past = cohort.with_censored or cohort
     past = past.take(~np.isin(past.patients, cohort.patients[tested]))
     return _Split(cohort.take(~tested), past, np.flatnonzero(tested), cohort.values[tested])
 
@@ -172,7 +172,7 @@ def _run(split: _Split, study: Study, repeat: int) -> _Run:
     labels, weights = training.labels[rows], take(training.weights, rows)
     raw, others, cox = None, {}, None
     if repeat == 0:
-        if training.follow_up:
+        if training.outcome.dates_events:
             cox = cox_risks(split.everyone, split.values, fits.fit.encoder.used)
         raw = fits.calibration(everything.pairs).predict_raw(fits.fit.measure(split.values))
         others = {

@@ -17,7 +17,6 @@ from reticent.classifiers.svm import SupportVectors
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.external import External
-from reticent.cohort.horizons import censoring_notices, require_follow_up
 from reticent.cohort.keys import (
     are_among,
     has_values,
@@ -110,14 +109,14 @@ def without_trained(record: TrainingRecord, other: External) -> Cohort:
             "patients, so its figures for them would flatter it. Give a table of other patients. "
             "To judge a model by its own cohort, use reticent evaluate, which holds each out."
         )
-    require_follow_up(rest)
+    rest.require_follow_up()
     reason = "The model was trained on this patient"
     step = Step(reason, int(found.rows.sum()), len(rest.labels), rest.patient_count)
-    outdated = censoring_notices(cohort)
+    outdated = cohort.censoring_notices
     notices = (
         evaluation.trained_on_left_out(count, everyone),
         *(notice for notice in cohort.notices if notice not in outdated),
-        *censoring_notices(rest),
+        *rest.censoring_notices,
     )
     return replace(rest, flow=(*cohort.flow, step), notices=notices)
 

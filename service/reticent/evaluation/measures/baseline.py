@@ -67,7 +67,7 @@ def describe_cohort(cohort: Cohort, seed: int) -> list[Characteristic]:
 
 def describe_follow_up(cohort: Cohort) -> Summary | None:
     """The years to the event, to a competing event or to the last contact."""
-    return summarise(cohort.follow_up.years) if cohort.follow_up else None
+    return summarise(cohort.observed.years) if cohort.outcome.dates_events else None
 
 
 def contrast_cohorts(home: Cohort, other: Cohort) -> Contrast:
@@ -99,7 +99,7 @@ def contrast_with_model(model: TrainedModel, other: Cohort) -> Contrast:
         ]
         missing = None, int(np.isnan(values).sum())
         features.append(Characteristic(column, lines, not levels and is_skewed(values), missing))
-    events, rows = metadata.rows[metadata.classes[1]], metadata.row_count
+    events, rows = metadata.rows[metadata.outcome.positive], metadata.row_count
     share = metadata.incidence.event if metadata.incidence else events / rows
     return Contrast(
         (rows, len(other.labels)),
@@ -125,7 +125,7 @@ def _learnt(encoder: Encoder, feature: int, column: Column, level: float | None)
 
 def _outcome(cohort: Cohort) -> Share:
     """Under censoring the share is an estimate, and the events that were seen do not give it."""
-    events = cohort.class_rows[cohort.classes[1]]
+    events = cohort.class_rows[cohort.outcome.positive]
     return Share(cohort.prevalence, events if cohort.weights is None else None)
 
 

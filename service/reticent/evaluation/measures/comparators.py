@@ -81,11 +81,10 @@ def existing_risks(name: str, cohort: Cohort, study: Study, new: Floats) -> Floa
 
 def cox_risks(cohort: Cohort, new: Floats, used: Bools | None = None) -> Floats:
     """Return (n, horizons): the ``new`` rows' risks by cause-specific Cox regression."""
-    assert cohort.follow_up is not None
     with fitting():
         encoder = Encoder.fit(cohort.values, cohort.columns, used)
         rows, theirs = encoder.encode(cohort.values)[0], encoder.encode(new)[0]
-        fits = (Hazards.fit(rows, cohort.follow_up, years, plain=True) for years in cohort.horizons)
+        fits = (Hazards.fit(rows, cohort.observed, years, plain=True) for years in cohort.horizons)
         return np.column_stack([fit.score(theirs).values for fit in fits])
 
 

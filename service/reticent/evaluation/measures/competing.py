@@ -6,7 +6,6 @@ import numpy as np
 
 from reticent.classifiers.cox import Hazards
 from reticent.cohort.cohort import Cohort
-from reticent.metrics.survival import COMPETING
 from reticent.model.prognosis import CompetingRisk
 
 LEAST_COMPETING = 10
@@ -18,11 +17,7 @@ def recalibrate_competing(competing: CompetingRisk, cohort: Cohort) -> Competing
 
     Return None if the site has too few competing events to go by, or does not record them.
     """
-    follow_up = cohort.follow_up
-    if follow_up is None:
-        return None
-    competed = follow_up.endings == COMPETING
-    seen = competed & (follow_up.years <= max(cohort.horizons))
+    seen = cohort.outcome.at(max(cohort.horizons)).competed(cohort.observed)
     if len(np.unique(cohort.patients[seen])) < LEAST_COMPETING:
         return None
     parts = zip(competing.hazards, cohort.by_horizon, strict=True)
@@ -32,9 +27,7 @@ def recalibrate_competing(competing: CompetingRisk, cohort: Cohort) -> Competing
 def _fitted(competing: CompetingRisk, hazards: Hazards, cohort: Cohort) -> Hazards:
     from scipy.optimize import minimize_scalar
 
-    assert cohort.follow_up is not None
-    endings, years = cohort.follow_up.endings, cohort.follow_up.years
-    competed = (endings == COMPETING) & (years <= cohort.horizons[0])
+    competed = cohort.outcome.competed(cohort.observed)
     # Half an event more, so that an early horizon without any does not get a risk of 0.
     observed = np.average(competed, weights=cohort.weights) + 0.5 / len(competed)
 

@@ -48,8 +48,9 @@ def reversed_ranking(risks: RiskAssessment | None, site: Cohort) -> list[str]:
 
 def reversed_classes(site: Cohort) -> str:
     return (
-        f"Check that the table codes {quoted(site.classes[1])} as the training table did, and "
-        "that its scores run the same way. Another code for that class is named with --positive."
+        f"Check that the table codes {quoted(site.outcome.positive)} as the training table did, "
+        "and that its scores run the same way. Another code for that class is named with "
+        "--positive."
     )
 
 

@@ -2,7 +2,6 @@
 
 from reticent.arrays import Floats
 from reticent.classifiers.cox import COX
-from reticent.cohort.horizons import require_follow_up
 from reticent.errors import HorizonError
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.risks import RiskAssessment, assess_risks, course_of
@@ -26,7 +25,7 @@ def further_horizons(held_out: HeldOut, rule: str, cox: Floats | None) -> Furthe
             continue
         given = {rule: course[:, position, 0]} | ({} if cox is None else {COX: cox[:, position]})
         try:
-            require_follow_up(cohort)
+            cohort.require_follow_up()
             own = assess_risks(HeldOut(cohort, {}, held_out.seed), given, course[:, position, 1])
             found[cohort.horizons[0]] = own or "No patient was given a risk."
         except HorizonError as error:

@@ -1,7 +1,6 @@
 """Whether a model ranks another table's patients, and whether its outcomes are coded backwards."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from reticent.arrays import Floats, effective
 from reticent.cohort.cohort import Cohort
 from reticent.errors import HorizonError
 from reticent.metrics.ranking import auc
-from reticent.metrics.survival import CENSORED, EVENT
 from reticent.model.trained import TrainedModel
 
 _BEYOND_CHANCE, _BELOW_EXPECTED = 2.0, 2.5  # standard errors
@@ -71,7 +69,7 @@ def ranking_of(model: TrainedModel, cohort: Cohort) -> Ranking | None:
         weights = np.ones(len(scores)) if usual.weights is None else usual.weights
         shares = np.concatenate([weights * scores, weights * (1 - scores)])
         expected = auc(np.tile(scores, 2), np.repeat([True, False], len(scores)), shares)
-    return Ranking(found, expected or _WITHOUT_RISKS, _area(scores, _swapped(usual)))
+    return Ranking(found, expected or _WITHOUT_RISKS, _area(scores, usual.swapped()))
 
 
 def _area(scores: Floats, cohort: Cohort) -> Area | None:
@@ -86,13 +84,3 @@ def _area(scores: Floats, cohort: Cohort) -> Area | None:
         for label, patients in enumerate(cohort.class_patients.values())
     )
     return Area(value, math.sqrt(sum(1 / (12 * size) for size in sizes)))
-
-
-def _swapped(cohort: Cohort) -> Cohort:
-    """With follow-up, the event changes places with censoring, and a competing one stays."""
-    if cohort.follow_up is None or cohort.follow_up.free is not None:
-        return replace(cohort, labels=~cohort.labels, follow_up=None, horizons=())
-    endings = cohort.follow_up.endings
-    exchanged = np.select([endings == EVENT, endings == CENSORED], [CENSORED, EVENT], endings)
-    follow_up = replace(cohort.follow_up, endings=exchanged)
-    return replace(cohort, labels=follow_up.labels(cohort.horizons[0]), follow_up=follow_up)

@@ -6,15 +6,15 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, join, logit, take
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.encoding import Encoder
 from reticent.evaluation.measures.comparators import COMPARATORS
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate, Resampler
 from reticent.metrics.logistic import fit_resamples
-from reticent.metrics.survival import COMPETING, FollowUp, aalen_johansen, concordance
+from reticent.outcomes.sample_size import SampleSize
 
 DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
 
-_Timed = tuple[FollowUp, float]
 _GROUPS, _LEAST_IN_A_GROUP = 10, 30
 _FEW_EVENTS = 10
 
@@ -98,36 +98,32 @@ def assess_risks(
     rows = ~np.isnan(np.sum(list(given.values()), axis=0))
     if not resampler.weights[rows].any():
         return None
-    timed = timing(cohort)
-    models = {n: judge(risks, cohort.labels, rows, resampler, timed) for n, risks in given.items()}
-    horizon = next(iter(cohort.horizons), None)
-    found = RiskAssessment(cohort.labels[rows], models, resampler.weights[rows], horizon)
-    if timed is None:
+    outcome, observed = cohort.outcome, take(cohort.observed, rows)
+    models = {
+        name: judge(
+            risks, cohort.labels, rows, resampler, outcome.concordance(risks[rows], observed)
+        )
+        for name, risks in given.items()
+    }
+    found = RiskAssessment(cohort.labels[rows], models, resampler.weights[rows], outcome.horizon)
+    if (incidence := outcome.incidence(observed)) is None:
         return found
-    follow_up, years = take(timed[0], rows), timed[1]
-    found = replace(
-        found, aalen_johansen=aalen_johansen(follow_up, years).item(), left_out=left_out(cohort)
-    )
+    found = replace(found, aalen_johansen=incidence.event, left_out=cohort.unfollowed)
     if competing is None or np.isnan(competing[rows]).any():
         return found
-    competed = (follow_up.endings == COMPETING) & (follow_up.years <= years)
-    expected, observed = np.average([competing[rows], competed], axis=1, weights=found.weights)
-    return replace(found, competing=(float(expected), float(observed)))
-
-
-def left_out(cohort: Cohort) -> float:
-    return cohort.weighing.unfollowed if cohort.weighing else 0.0
-
-
-def timing(cohort: Cohort) -> _Timed | None:
-    """The follow-up and the horizon, unless the censored were dropped, which biases the rest."""
-    follow_up = cohort.follow_up
-    return (follow_up, cohort.horizons[0]) if follow_up and follow_up.free is None else None
+    both = [competing[rows], outcome.competed(observed)]
+    expected, share = np.average(both, axis=1, weights=found.weights)
+    return replace(found, competing=(float(expected), float(share)))
 
 
 def judge(
-    risks: Floats, labels: Bools, rows: Bools, resampler: Resampler, timed: _Timed | None = None
+    risks: Floats,
+    labels: Bools,
+    rows: Bools,
+    resampler: Resampler,
+    concordance: tuple[float, Floats] | None = None,
 ) -> RiskQuality:
+    """``concordance`` is that of the ``rows``, with each one's influence on it."""
     own, outcomes = risks[rows], labels[rows]
     odds = logit(own)
     constant = np.ones((len(own), 1))
@@ -149,7 +145,7 @@ def judge(
         expected=resampler.average(risks, rows),
         net_benefit=net_benefit(own, outcomes, resampler.weights[rows]),
         ratio=observed_over_expected(risks, labels, rows, resampler),
-        concordance=timed and _concordance(own, rows, resampler, *timed),
+        concordance=concordance and _with_interval(*concordance, rows, resampler),
     )
 
 
@@ -180,13 +176,10 @@ def observed_over_expected(
     )
 
 
-def _concordance(
-    risks: Floats, rows: Bools, resampler: Resampler, follow_up: FollowUp, horizon: float
+def _with_interval(
+    share: float, influences: Floats, rows: Bools, resampler: Resampler
 ) -> Estimate | None:
     """Each resample moves it by its rows' influences, which spares comparing every pair again."""
-    if (found := concordance(risks, take(follow_up, rows), horizon)) is None:
-        return None
-    share, influences = found
     return resampler.estimate(rows, lambda c: (share + c @ influences).clip(0, 1), weighted=False)
 
 
@@ -195,3 +188,17 @@ def net_benefit(risks: Floats, labels: Bools, weights: Floats | None = None) -> 
     odds = DECISION_THRESHOLDS[:, None] / (1 - DECISION_THRESHOLDS[:, None])
     gains = (risks >= DECISION_THRESHOLDS[:, None]) * np.where(labels, 1.0, -odds)
     return np.asarray(np.average(gains, axis=1, weights=weights))
+
+
+def check_sample_size(cohort: Cohort, risks: Floats) -> SampleSize:
+    """Take the model's strength from its held-out risks, of which some may be NaN.
+
+    Every candidate feature counts.
+    """
+    rows, observed = ~np.isnan(risks), cohort.observed
+    basis = cohort.outcome.sample_size_basis(observed, cohort.prevalence)
+    r_squared = basis.r_squared(risks[rows], cohort.labels[rows], observed.years[rows])
+    encoder = Encoder.fit(cohort.values, cohort.columns)
+    # A feature with k > 2 categories has k indicators, but only k - 1 free parameters.
+    indicators = np.bincount(encoder.sources[encoder.varies])
+    return SampleSize.of(max(1, int((indicators - (indicators > 1)).sum())), basis, r_squared)

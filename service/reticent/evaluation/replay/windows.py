@@ -11,7 +11,6 @@ from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
 from reticent.model.rules import parse_rule
-from reticent.outcomes.censoring import weighable_until
 from reticent.schemas.notices import Notice
 from reticent.study.refresh import in_window
 from reticent.study.schema import Study
@@ -94,9 +93,8 @@ def replay(
 ) -> Replay:
     """Predict each block of ``step`` rows after the first ``start``, from the window before it."""
     began = perf_counter()
-    timeline = replace(
-        timeline, cohort=replace(timeline.cohort, horizons=timeline.cohort.horizons[:1])
-    )
+    outcome = replace(timeline.cohort.outcome, horizons=timeline.cohort.horizons[:1])
+    timeline = replace(timeline, cohort=replace(timeline.cohort, outcome=outcome))
     cohort, count = timeline.cohort, len(timeline.times)
     _check(timeline, study, start)
     if study.tune:
@@ -105,7 +103,7 @@ def replay(
         study = with_settings(study, tune(history, rows, study, parse_rule(study.rule)))
     end = count if limit is None else min(start + limit, count)
     tested = cohort.take(np.arange(start, end))
-    if tested.follow_up and weighable_until(tested.follow_up) < tested.horizons[0]:
+    if not tested.is_followed:
         raise DataError(
             "Hardly any of the rows to test was followed to the horizon, so only their early "
             "events are known. Lower --start, or use a shorter horizon."

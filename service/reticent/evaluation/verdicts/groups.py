@@ -11,13 +11,10 @@ from reticent.evaluation.measures.performance import HeldOut, Performance
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import (
     calibration_slope,
-    left_out,
     observed_over_expected,
-    timing,
 )
 from reticent.evaluation.verdicts.risk_verdict import calibration_faults
 from reticent.model.decision import Decisions
-from reticent.outcomes.censoring import weighable_until
 
 LEAST_OF_A_CLASS = 5
 """Patients with a risk. Resampling fewer gives an AUC or a slope no honest interval."""
@@ -89,15 +86,14 @@ def measure_group(
         slope=calibration_slope(risks, labels, given, resampler) if ranked else None,
         ratio=observed_over_expected(risks, labels, given, resampler),
         prevalence=None if found is None else part.prevalence,
-        left_out=1.0 if found is None else left_out(part),
+        left_out=1.0 if found is None else part.unfollowed,
         note=note,
     )
 
 
 def _own_weights(group: Cohort) -> Floats | None:
     """A site or a year is no feature, so the cohort's weights know nothing of its follow-up."""
-    timed = timing(group)
-    if timed and weighable_until(timed[0]) < timed[1]:
+    if not group.is_followed:
         return None
     try:
         return np.ones(len(group.labels)) if group.weights is None else group.weights

@@ -122,7 +122,7 @@ def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved
         ),
         *(
             f"{zone.name}: {zone.share.value:.0%} of the rows, of which "
-            f"{zone.event_rate.value:.1%} were {quoted(cohort.classes[1])}."
+            f"{zone.event_rate.value:.1%} were {quoted(cohort.outcome.positive)}."
             for zone in found.zones
             if zone.event_rate
         ),
@@ -148,7 +148,7 @@ def record(answers: Answers) -> str:
 
 def found_words(result: Performance, cohort: Cohort) -> str:
     """How many of the positive rows got that answer."""
-    positive = cohort.classes[1]
+    positive = cohort.outcome.positive
     if cohort.weights is not None:
         return f"an estimated {result.found:.0%} of the {quoted(positive)} rows"
     events = cohort.class_rows[positive]

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Date, Text, bindparam, insert, select, update
 
-from reticent.arrays import Floats
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, listed
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.records.db.ids import as_id
@@ -212,10 +211,3 @@ def endings_of(rows: Sequence[Any], positive_class: str) -> FollowUp:
         ENDINGS[row.outcome] if row.outcome_date else EVENT * is_event(row.outcome) for row in rows
     ]
     return FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))
-
-
-def timed(found: FollowUp, horizons: Floats | None) -> FollowUp:
-    """Give a time to the undated outcomes, from the horizons that their predictions had."""
-    if horizons is None:  # a diagnosis is what it is, whenever it came
-        return replace(found, years=np.zeros(len(found.years)))
-    return found.completed(horizons)

@@ -57,7 +57,7 @@ def _summary(saved: SavedModel) -> dict[str, Any]:
         "description": metadata.study.description,
         "simulated": metadata.study.simulated,
         "classes": metadata.classes,
-        "positive_class": metadata.classes[1],
+        "positive_class": metadata.outcome.positive,
         "rule": metadata.rule.name,
         "threshold": metadata.thresholds.common,
         "thresholds": metadata.thresholds.by_class(metadata.classes),

@@ -13,7 +13,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, logit
 from reticent.classifiers import MarginScorer, fitting
-from reticent.classifiers.cox import COX, Hazards
+from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import DRAWS, normal_points
@@ -228,9 +228,9 @@ def _fit_and_score(
             own = fit_own(name, study, training, encoder, unscaled)
             scorers.append(Unscaled(scaler, own))
             names.append(name)
-        if training.follow_up and study.timed and not study.drops_censored:
+        if hazards := training.outcome.hazards(rows, training.observed):
             names.append(COX)
-            scorers.append(Hazards.fit(rows, training.follow_up, training.horizons[0]))
+            scorers.append(hazards)
         quick = _with_fewer_draws(preprocessor, cohort.values, study.seed)
         scored = {
             name: _score(quick, scorers, cohort.values, part) for name, part in wanted.items()

@@ -8,7 +8,6 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, take
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, StudyError, quoted
 from reticent.model.decision import Decisions, decide
@@ -39,7 +38,7 @@ def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
 
     The draw is simple, not stratified: the binomial test assumes independent patients.
     """
-    if study.drops_censored and any(map(censoring_notices, cohort.by_horizon)):
+    if cohort.outcome.bias and any(view.censoring_notices for view in cohort.by_horizon):
         raise StudyError(
             'The certified rule proves nothing with censoring = "drop": leaving out patients whose '
             'follow-up ended early makes answers look more often right. Use "weight".'

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Bools, Floats, logit
-from reticent.cohort.cohort import Cohort
-from reticent.cohort.encoding import Encoder
-from reticent.evaluation.measures.risks import timing
 from reticent.metrics.cox import fit_cox, likelihood_ratio
 
 _SHRINKAGE, _OPTIMISM, _MARGIN = 0.9, 0.05, 0.05
@@ -17,10 +14,11 @@ _ASSUMED_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.15, 0.01, 0.95
 
 
 @dataclass(frozen=True)
-class Classes:
+class Prevalence:
     """An outcome that is known for everyone."""
 
     prevalence: float
+    regression = "logistic"
 
     @property
     def highest_r_squared(self) -> float:
@@ -31,18 +29,24 @@ class Classes:
     def for_overall_risk(self) -> float:
         return (_Z / _MARGIN) ** 2 * self.prevalence * (1 - self.prevalence)
 
+    def r_squared(self, risks: Floats, labels: Bools, years: Floats) -> float:
+        odds = logit(risks)
+        loss = float(np.mean(np.logaddexp(0.0, odds) - labels * odds))
+        return 1 - (1 - self.highest_r_squared) * math.exp(2 * loss)
+
     def __str__(self) -> str:
         return f"an overall risk of {self.prevalence:.3f}"
 
 
 @dataclass(frozen=True)
-class TimeToEvent:
+class EventRate:
     """An outcome of which a patient tells only as much as they were followed."""
 
     rate: float
     """Events for each year of follow-up."""
     mean_years: float
     horizon: float
+    regression = "Cox"
 
     @property
     def highest_r_squared(self) -> float:
@@ -56,6 +60,12 @@ class TimeToEvent:
         error = float(np.logaddexp(0.0, math.log(_MARGIN) + hazard)) / (_Z * self.horizon)
         return self.rate / (error**2 * self.mean_years)
 
+    def r_squared(self, risks: Floats, labels: Bools, years: Floats) -> float:
+        """Of a Cox model on the risks' log cumulative hazard. A backward ranking explains none."""
+        scores, years = np.log(np.logaddexp(0.0, logit(risks))), np.minimum(years, self.horizon)
+        (slope,) = fit_cox(scores[:, None], years, labels, np.array([1e-3]))
+        return 1 - math.exp(-likelihood_ratio(max(slope, 0.0) * scores, years, labels) / len(risks))
+
     def __str__(self) -> str:
         return (
             f"{100 * self.rate:.3g} events in 100 person-years, a mean follow-up of "
@@ -63,14 +73,24 @@ class TimeToEvent:
         )
 
 
+Basis = Prevalence | EventRate
+
+
 @dataclass(frozen=True)
 class SampleSize:
     parameters: int
-    outcome: Classes | TimeToEvent
+    basis: Basis
     r_squared: float
     """Cox and Snell's."""
     assumed: bool
     """Whether the risks explained too little, so that a customary value stands in."""
+
+    @classmethod
+    def of(cls, parameters: int, basis: Basis, r_squared: float) -> "SampleSize":
+        highest = basis.highest_r_squared
+        r_squared = min(r_squared, _MOST_SHARE * min(highest, _SHRINKAGE))
+        assumed = r_squared < _LEAST_SHARE * highest
+        return cls(parameters, basis, _ASSUMED_SHARE * highest if assumed else r_squared, assumed)
 
     @property
     def criteria(self) -> dict[str, int]:
@@ -81,10 +101,10 @@ class SampleSize:
             return self.parameters / ((factor - 1) * math.log(1 - r_squared / factor))
 
         needed = {
-            "Overall risk known to within 0.05": self.outcome.for_overall_risk,
+            "Overall risk known to within 0.05": self.basis.for_overall_risk,
             "Effects overfitted by 10% at most": for_shrinkage(_SHRINKAGE),
             "Explained variation overstated by 0.05 at most": for_shrinkage(
-                r_squared / (r_squared + _OPTIMISM * self.outcome.highest_r_squared)
+                r_squared / (r_squared + _OPTIMISM * self.basis.highest_r_squared)
             ),
         }
         return {aim: math.ceil(count) for aim, count in needed.items()}
@@ -92,38 +112,3 @@ class SampleSize:
     @property
     def needed(self) -> int:
         return max(self.criteria.values())
-
-
-def check_sample_size(cohort: Cohort, risks: Floats) -> SampleSize:
-    """Take the model's strength from its held-out risks, of which some may be NaN.
-
-    Every candidate feature counts.
-    """
-    rows = ~np.isnan(risks)
-    outcome: Classes | TimeToEvent
-    if timed := timing(cohort):
-        follow_up, horizon = timed
-        years = np.minimum(follow_up.years, horizon)
-        rate = float(cohort.labels.sum() / years.sum())
-        outcome = TimeToEvent(rate, float(years.mean()), horizon)
-        r_squared = _cox_r_squared(risks[rows], years[rows], cohort.labels[rows])
-    else:
-        outcome, odds = Classes(cohort.prevalence), logit(risks[rows])
-        loss = float(np.mean(np.logaddexp(0.0, odds) - cohort.labels[rows] * odds))
-        r_squared = 1 - (1 - outcome.highest_r_squared) * math.exp(2 * loss)
-    highest = outcome.highest_r_squared
-    r_squared = min(r_squared, _MOST_SHARE * min(highest, _SHRINKAGE))
-    assumed = r_squared < _LEAST_SHARE * highest
-    encoder = Encoder.fit(cohort.values, cohort.columns)
-    # A feature with k > 2 categories has k indicators, but only k - 1 free parameters.
-    indicators = np.bincount(encoder.sources[encoder.varies])
-    parameters = max(1, int((indicators - (indicators > 1)).sum()))
-    r_squared = _ASSUMED_SHARE * highest if assumed else r_squared
-    return SampleSize(parameters, outcome, r_squared, assumed)
-
-
-def _cox_r_squared(risks: Floats, years: Floats, happened: Bools) -> float:
-    """Of a Cox model on the risks' log cumulative hazard. A backward ranking explains nothing."""
-    scores = np.log(np.logaddexp(0.0, logit(risks)))
-    (slope,) = fit_cox(scores[:, None], years, happened, np.array([1e-3]))
-    return 1 - math.exp(-likelihood_ratio(max(slope, 0.0) * scores, years, happened) / len(risks))
