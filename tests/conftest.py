@@ -1,3 +1,5 @@
+import fcntl
+import pickle
 import shutil
 
 import joblib
@@ -6,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from reticent.records.db.store import Store
 from tests.ehr.charts import STUDY
-from tests.postgres import running_postgres
+from tests.postgres import DATABASES, running_postgres
 from tests.simulations.cohorts import DATA
 from tests.support import QUICK_FITS, lacking, make_records, rare_records, serving, train
 
@@ -25,24 +27,45 @@ def public_cohorts():
 
 
 @pytest.fixture(scope="session")
-def clinic():
-    """A model with the default rule."""
-    return train(make_records(300), rule="blend", features=CLINIC_FEATURES)
+def train_once(tmp_path_factory, worker_id):
+    """Like ``train``, with a name. In each run one worker trains, and the others wait and load.
+
+    The model is pickled, since some tests compare one that was never saved with a saved one.
+    """
+    base = tmp_path_factory.getbasetemp()
+    folder = base if worker_id == "master" else base.parent
+
+    def model_named(name, data, /, **settings):
+        path = folder / f"{name}.pickle"
+        with path.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                path.write_bytes(pickle.dumps(train(data, **settings)))
+        return pickle.loads(path.read_bytes())
+
+    return model_named
 
 
 @pytest.fixture(scope="session")
-def zoned():
+def clinic(train_once):
+    """A model with the default rule."""
+    return train_once("clinic", make_records(300), rule="blend", features=CLINIC_FEATURES)
+
+
+@pytest.fixture(scope="session")
+def zoned(train_once):
     """A blend for a rare outcome, with a rule-out and a rule-in zone."""
     targets = {"sensitivity": 0.95, "specificity": 0.9}
-    return train(rare_records(600), rule="blend", **targets, **QUICK_FITS, **STUDY)
+    return train_once("zoned", rare_records(600), rule="blend", **targets, **QUICK_FITS, **STUDY)
 
 
 @pytest.fixture(scope="session")
-def models(tmp_path_factory, clinic):
-    """A folder with that model, and a simulated one with the paper's 36 pairs."""
+def models(tmp_path_factory, train_once, clinic):
+    """A folder with ``clinic``, and a simulated model with the paper's 36 pairs."""
     folder = tmp_path_factory.mktemp("served") / "models"
     clinic.save(folder / "clinic")
-    train(make_records(120, signal=0.4), rule="r1", simulated=True).save(folder / "paper")
+    paper = train_once("paper", make_records(120, signal=0.4), rule="r1", simulated=True)
+    paper.save(folder / "paper")
     return folder
 
 
@@ -94,13 +117,19 @@ def page(browser):
     assert foreign == []
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=DATABASES)
 def store(request, tmp_path):
     location = tmp_path / "records.db"
     if request.param == "postgres":
         location = request.getfixturevalue("postgres").new_database()
     with Store(location) as opened:
         yield opened
+
+
+def pytest_itemcollected(item):
+    for fixture, marker in {"browser": "browser", "postgres": "database"}.items():
+        if fixture in item.fixturenames:
+            item.add_marker(marker)
 
 
 def pytest_xdist_auto_num_workers():

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import psutil
 import psycopg
+import pytest
 
 from tests.support import free_port, lacking
 
 PASSWORD = "not-for-logs"
+DATABASES = ["sqlite", pytest.param("postgres", marks=pytest.mark.database)]
 
 
 class Postgres:

@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.postgres import DATABASES
 from tests.support import features_of, make_records, parse_csv, serving, without_id
 
 SURE = {"age": 80, "mmse": 18, "tau": None, "sex": "FEMALE"}
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+@pytest.fixture(scope="module", params=DATABASES)
 def clients(request, models, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     records = folder / "shared.db"

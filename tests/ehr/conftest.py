@@ -1,25 +1,26 @@
 import pytest
 
-import reticent
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.persistence.storage import load_model
 from reticent.study.fhir import FhirMapping
 from tests.ehr.charts import MAPPING, STUDY
-from tests.support import QUICK_RULE, ROOT, make_records, serving, train
+from tests.support import QUICK_RULE, ROOT, make_records, serving
 
 
 @pytest.fixture(scope="session")
-def ehr_models(tmp_path_factory):
+def ehr_models(tmp_path_factory, train_once):
     """The first by name is not mapped, and ``words`` has no risk."""
     folder = tmp_path_factory.mktemp("ehr") / "models"
     records = make_records(300)
-    train(records).save(folder / "bare")
-    train(records, **STUDY).save(folder / "memory")
-    train(records, **STUDY, rule="ridge:dpe").save(folder / "words")
-    train(simulate_mci().records, **dict(MCI_STUDY) | {"rule": QUICK_RULE}).save(folder / "mci")
-    example = reticent.train(ROOT / "examples/simulated-study.toml", rule=QUICK_RULE, jobs=1)
-    example.save(folder / "example")
+    for name, (data, settings) in {
+        "bare": (records, {}),
+        "memory": (records, STUDY),
+        "words": (records, STUDY | {"rule": "ridge:dpe"}),
+        "mci": (simulate_mci().records, dict(MCI_STUDY) | {"rule": QUICK_RULE}),
+        "example": (ROOT / "examples/simulated-study.toml", {}),
+    }.items():
+        train_once(f"ehr-{name}", data, **settings).save(folder / name)
     return folder
 
 
