@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Tests start hundreds of commands, and each would otherwise compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test test-newest newest-install check docs up lock
+.PHONY: demo install test test-slow coverage test-newest newest-install check docs up lock
 
 demo: install  ## Train the two demonstration models and serve them
 	$(BIN)/reticent demo $(if $(PORT),--port $(PORT))
@@ -14,10 +14,19 @@ demo: install  ## Train the two demonstration models and serve them
 install: $(VENV)/.runtime
 
 # The tests fill every core, so numeric libraries' own threads would only wait on each other.
-test test-newest: export OMP_NUM_THREADS := 1
+test test-slow coverage test-newest: export OMP_NUM_THREADS := 1
 
-test: $(VENV)/.dev
-	$(BIN)/pytest -n auto --dist loadfile
+PYTEST := pytest -n auto --dist loadfile
+SLOW := slow or browser or database
+
+test: $(VENV)/.dev  ## The everyday tests
+	$(BIN)/$(PYTEST) -m "not ($(SLOW))"
+
+test-slow: $(VENV)/.dev  ## The other tests: simulations, heavy fits, Chromium and PostgreSQL
+	$(BIN)/$(PYTEST) -m "$(SLOW)"
+
+coverage: $(VENV)/.dev  ## All the tests, and the lines of the source that none of them runs
+	$(BIN)/$(PYTEST) --cov --cov-report=term-missing:skip-covered
 
 # The newest scikit-learn needs a newer Python than the oldest that Reticent allows.
 NEWEST := .venv-newest
@@ -29,7 +38,7 @@ newest-install:
 	$(MAKE) VENV=$(NEWEST) PYTHON="$$(.ci/newer-python)" $(NEWEST)/.dev
 
 test-newest: newest-install  ## The tests that fit, on the newest pinned scikit-learn
-	$(NEWEST)/bin/pytest -q -n auto --dist loadfile $(FITTING_TESTS) -k "not shuffled_labels"
+	$(NEWEST)/bin/$(PYTEST) -q $(FITTING_TESTS) -k "not shuffled_labels"
 
 check: $(VENV)/.dev  ## Formatting, lint, types and the direction of imports
 	$(BIN)/ruff format --check
