@@ -28,7 +28,7 @@ _ONE_FIT_AT_A_TIME = threading.RLock()
 
 
 class Scorer(Protocol):
-    """A fitted classifier: a dataclass of arrays and numbers."""
+    """A fitted classifier: a dataclass of arrays and numbers, saved under its fields' names."""
 
     def score(self, rows: Floats) -> Scores:
         """Score encoded patients (n, d). No row's score depends on another row."""
@@ -47,14 +47,42 @@ class MarginScorer(Scorer, Protocol):
         """Return unbounded scores (n,): the log-odds, or an SVM's decision values."""
 
 
-class Classifier(BaseModel, ABC):
-    """A classifier's settings, which a study may override."""
+class Entry:
+    """All that the rest of the code knows of one classifier."""
+
+    name: ClassVar[str]
+    label: ClassVar[str]
+    """As a table's cell or the page names it."""
+    phrase: ClassVar[str]
+    """As a sentence names it."""
+    scorer: ClassVar[type[Scorer]]
+    """Its fields are the saved layout."""
+    is_svm: ClassVar[bool] = False
+    prior: ClassVar[float] = 1.0
+    """Each variant's weight in a blend, against the others', until the patients say otherwise."""
+    calibrated: ClassVar[bool] = False
+    """Whether its own fit calibrates it, so that a blend keeps its slope near 1."""
+
+
+class Classifier(Entry, BaseModel, ABC):
+    """An entry whose fields are its settings, which a study may override."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     scorer: ClassVar[type[EstimatorScorer]]
-    is_svm: ClassVar[bool] = False
     weights_argument: ClassVar[str] = "sample_weight"
+
+    @classmethod
+    def variants(cls, rows: int) -> list[dict[str, Any]]:
+        """The settings at which it joins a blend of so many rows. That takes a ``MarginScorer``.
+
+        Several are merged by averaging, so they take a scorer with ``weights`` and ``intercept``.
+        """
+        return []
+
+    def for_share(self, share: float) -> Self:
+        """The settings for a fit on this share of the rows that the final fit will have."""
+        return self
 
     @abstractmethod
     def estimator(self, rows: Floats, seed: int) -> Any:

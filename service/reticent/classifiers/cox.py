@@ -1,11 +1,12 @@
 """Cause-specific Cox regression: one hazard for the event, and one for what competes with it."""
 
+from reticent.classifiers.base import Entry
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, logit, project
+from reticent.arrays import Floats, Ints, Matrix, logit, project
 from reticent.metrics.cox import baseline_hazard, fit_cox, fit_cox_by_evidence
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.uncertainty import Scores
@@ -23,9 +24,9 @@ _PLAIN_PENALTY = 1.0  # just enough to survive indicators that sum to one
 class Hazards:
     """Gives the cumulative incidence of each cause from arrays."""
 
-    weights: Floats
+    weights: Matrix
     """(2, k) For each cause, of the columns or of their ``_terms``."""
-    steps: Floats
+    steps: Matrix
     """(2, s) Each cause's baseline hazard within each step of time."""
 
     @classmethod
@@ -55,6 +56,13 @@ class Hazards:
 
     def score(self, rows: Floats) -> Scores:
         return Scores(self.incidences(rows)[:, 0])
+
+
+class Cox(Entry):
+    name, label, phrase = COX, "Cox regression", "Cox regression"
+    scorer = Hazards
+    prior = 40.0  # it alone learns from the events' times
+    calibrated = True
 
 
 def _terms(rows: Floats) -> Floats:

@@ -42,8 +42,31 @@ def logistic_regression(cost: float, *, lasso: bool = False, seed: int = 0) -> A
     return estimator.set_params(C=cost, solver="liblinear" if lasso else "lbfgs")
 
 
-class Logistic(Classifier):
+class Penalised(Classifier):
+    C: PositiveFloat
+
+    def for_share(self, share: float) -> Self:
+        """The penalty shrinks in proportion.
+
+        Otherwise the final fit, with more rows against the same penalty, would give wider scores
+        than those that calibrated it, and be too sure.
+        """
+        return self.model_copy(update={"C": self.C / share})
+
+
+class Regression(Penalised):
+    """One coefficient for each column, so it can be published as an equation."""
+
     scorer = Hyperplane
+
+    @property
+    def precision(self) -> float:
+        """Of the penalty, read as a normal prior."""
+        return 1 / self.C
+
+
+class Logistic(Regression):
+    name, label, phrase = "lr", "Logistic regression", "logistic regression"
 
     C: PositiveFloat = 1e4
 
@@ -75,13 +98,30 @@ class Logistic(Classifier):
 
 
 class Ridge(Logistic):
+    name, label, phrase = "ridge", "Ridge (logistic)", "ridge regression"
+    prior = 2.0
+
     C: PositiveFloat = 0.3
 
+    @classmethod
+    def variants(cls, rows: int) -> list[dict[str, Any]]:
+        return [{"C": cost} for cost in (0.01, 0.05, 0.3, 2.0)]
 
-class Lasso(Classifier):
-    scorer = Hyperplane
+
+class Lasso(Regression):
+    name, label, phrase = "lasso", "Lasso (logistic)", "lasso regression"
+    prior = 2.0
 
     C: PositiveFloat = 0.2
+
+    @classmethod
+    def variants(cls, rows: int) -> list[dict[str, Any]]:
+        return [{}]
+
+    @property
+    def precision(self) -> float:
+        """That of a normal prior with the variance of the lasso's."""
+        return 1 / (2 * self.C**2)
 
     def estimator(self, rows: Floats, seed: int) -> Any:
         estimator = logistic_regression(self.C, lasso=True, seed=seed)

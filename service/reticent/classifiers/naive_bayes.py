@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from reticent.arrays import Bools, Floats, sigmoid
+from reticent.arrays import Bools, Floats, Matrix, sigmoid
 from reticent.classifiers.base import Classifier, Refitter
 from reticent.uncertainty import Scores
 
@@ -15,8 +15,8 @@ from reticent.uncertainty import Scores
 class Gaussians:
     """Means and variances (2, d) of the negative and the positive class."""
 
-    means: Floats
-    variances: Floats
+    means: Matrix
+    variances: Matrix
     log_odds: float
     """The prior log-odds, with the normalising terms of both classes folded in."""
 
@@ -37,6 +37,7 @@ class Gaussians:
 
 
 class NaiveBayes(Classifier):
+    name, label, phrase = "nb", "Naive Bayes", "naive Bayes"
     scorer = Gaussians
 
     # With scikit-learn's 1e-9, one feature that happens to be constant within a class outweighs

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from reticent.arrays import Floats, project, sigmoid
+from reticent.arrays import Floats, Matrix, project, sigmoid
 from reticent.classifiers.base import Classifier
 from reticent.uncertainty import Scores
 
 
 @dataclass(frozen=True)
 class Layers:
-    hidden_weights: Floats
+    hidden_weights: Matrix
     hidden_biases: Floats
     output_weights: Floats
     output_bias: float
@@ -29,6 +29,7 @@ class Layers:
 
 
 class Network(Classifier):
+    name, label, phrase = "nn", "Neural network", "neural network"
     scorer = Layers
 
     hidden_units: int | None = Field(default=None, ge=1, le=2000)

@@ -1,5 +1,7 @@
 """A user's estimator as an ONNX graph, which can be saved and served without a pickle."""
 
+from reticent.classifiers.base import Entry
+from reticent.classifiers.own import ESTIMATOR
 import json
 import warnings
 from dataclasses import astuple, dataclass
@@ -8,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, logit
+from reticent.arrays import Bytes, Floats, Ints, logit
 from reticent.classifiers.estimator import (
     DIGITS,
     Field,
@@ -25,10 +27,9 @@ _TOLERANCE = 1e-3  # in chance; single precision explains less
 
 @dataclass(frozen=True)
 class OnnxGraph:
-    graph: Any
-    """The bytes of the graph, as an array."""
-    fields: Any
-    """The bytes of ``Inputs.fields`` as JSON."""
+    graph: Bytes
+    fields: Bytes
+    """``Inputs.fields`` as JSON."""
     sources: Ints
     centres: Floats
     scales: Floats
@@ -101,6 +102,12 @@ class OnnxGraph:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # its messages may quote a patient's values
         return onnxruntime.InferenceSession(self.graph.tobytes(), options, ["CPUExecutionProvider"])
+
+
+class CustomEstimator(Entry):
+    name, label, phrase = ESTIMATOR, "The site's own model", "the study's own estimator"
+    scorer = OnnxGraph
+    prior = 4.0
 
 
 def _convert(fitted: FittedEstimator) -> bytes:

@@ -1,5 +1,7 @@
 """A user's own models. Unlike the other classifiers, they read features in their original units."""
 
+from reticent.classifiers.base import Entry
+from reticent.classifiers.logistic import Hyperplane
 from dataclasses import dataclass
 from typing import Self
 
@@ -77,6 +79,19 @@ class ScoreCurve:
 
     def score(self, rows: Floats) -> Scores:
         return Scores(sigmoid(self.margins(rows)))
+
+
+class CustomScore(Entry):
+    name, label, phrase = SCORE, "Existing score", "the existing score"
+    scorer = ScoreCurve
+    prior = 10.0
+    calibrated = True
+
+
+class CustomEquation(Entry):
+    name, label, phrase = EQUATION, "Published equation", "the published equation"
+    scorer = Hyperplane
+    prior = 10.0
 
 
 def _readings(scores: Floats, ends: Floats) -> Floats:

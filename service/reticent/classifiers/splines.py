@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from reticent.arrays import Floats, sigmoid
+from reticent.arrays import Floats, Matrix, sigmoid
 from reticent.classifiers.base import Classifier
-from reticent.classifiers.logistic import logistic_regression
+from reticent.classifiers.logistic import Penalised, logistic_regression
 from reticent.uncertainty import Scores
 
 _DEGREE = 3
@@ -22,7 +22,7 @@ class Curves:
     lows: Floats
     steps: Floats
     """(d,) The distance between a column's knots, which start at ``lows``."""
-    weights: Floats
+    weights: Matrix
     """(d, knots + 1) Of the terms that ``_terms`` makes."""
     intercept: float
 
@@ -64,12 +64,17 @@ def _terms(places: Floats, knots: int) -> Floats:
     return np.ascontiguousarray(np.moveaxis(terms, 0, -1))
 
 
-class Splines(Classifier):
+class Splines(Penalised):
+    name, label, phrase = "splines", "Splines (logistic)", "spline regression"
     scorer = Curves
     weights_argument = "regression__sample_weight"
 
     C: PositiveFloat = 1.0
     n_knots: int = Field(default=4, ge=2, le=10)
+
+    @classmethod
+    def variants(cls, rows: int) -> list[dict[str, Any]]:
+        return [{"C": cost} for cost in (0.3, 3.0)]
 
     def most_rows(self, width: int) -> int:
         return _MOST_CELLS // (width * (self.n_knots + 2))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from reticent.arrays import Bools, Floats, project
+from reticent.arrays import Bools, Floats, Matrix, project
 from reticent.classifiers.base import Classifier, Refitter
 from reticent.classifiers.svm_refit import SvmRefitter
 from reticent.uncertainty import Scores
@@ -35,7 +35,7 @@ def _shape(estimator: Any) -> tuple[float, int, float]:
 class SupportVectors:
     """``f(x) = coefficients . K(vectors, x) + intercept``. The vectors are patients' rows."""
 
-    vectors: Floats
+    vectors: Matrix
     squared_lengths: Floats
     coefficients: Floats
     intercept: float
@@ -119,6 +119,7 @@ class Svm(Classifier):
 
 
 class PolynomialSvm(Svm):
+    name, label, phrase = "svm_poly", "Polynomial SVM", "polynomial SVM"
     kernel = "poly"
 
     degree: int = Field(default=2, ge=1, le=5)
@@ -126,4 +127,9 @@ class PolynomialSvm(Svm):
 
 
 class GaussianSvm(Svm):
+    name, label, phrase = "svm_rbf", "Gaussian SVM", "Gaussian SVM"
     kernel = "rbf"
+
+    @classmethod
+    def variants(cls, rows: int) -> list[dict[str, Any]]:
+        return [{"max_rows": 4_000}]

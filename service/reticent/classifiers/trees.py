@@ -12,18 +12,9 @@ from reticent.arrays import Bools, Floats, Ints, logit, sigmoid
 from reticent.classifiers.base import Classifier, Scorer
 from reticent.uncertainty import Scores
 
-_BINS = 255  # the most that scikit-learn's boosting has
-
+_BOOSTED_ROWS = 1_500  # that each boosted tree draws
+_BOOSTED_COLUMNS = 0.4  # the share that each of its splits tries
 _SUREST_SHARE = 0.005  # a unanimous forest has no log-odds, and is not that sure
-
-
-class _Tree(NamedTuple):
-    branches: Ints
-    """(nodes, 2) The left and right child, or -1 for a leaf."""
-    columns: Ints
-    cuts: Floats
-    values: Floats
-    depth: int
 
 
 @dataclass(frozen=True)
@@ -43,19 +34,21 @@ class _Nodes:
             raise ValueError("a tree is deeper than it has nodes")
 
     @classmethod
-    def of(cls, trees: Sequence[_Tree]) -> Self:
-        roots = np.cumsum([0, *(len(tree.cuts) for tree in trees[:-1])])
+    def of(cls, trees: Sequence[Any], values: Sequence[Floats]) -> Self:
+        """Join scikit-learn's ``tree_`` structures, given the values of each one's nodes."""
+        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+        branches = (np.column_stack([tree.children_left, tree.children_right]) for tree in trees)
         children = [
-            root + np.where(tree.branches < 0, np.arange(len(tree.cuts))[:, None], tree.branches)
-            for root, tree in zip(roots, trees, strict=True)
+            root + np.where(pairs < 0, np.arange(len(pairs))[:, None], pairs)
+            for root, pairs in zip(roots, branches, strict=True)
         ]
         return cls(
             roots=roots,
-            columns=np.concatenate([tree.columns for tree in trees]).clip(0),
-            cuts=np.concatenate([tree.cuts for tree in trees]),
+            columns=np.concatenate([tree.feature for tree in trees]).clip(0),
+            cuts=np.concatenate([tree.threshold for tree in trees]),
             children=np.concatenate(children).ravel(),
-            values=np.concatenate([tree.values for tree in trees]),
-            depth=max(tree.depth for tree in trees),
+            values=np.concatenate(values),
+            depth=max(int(tree.max_depth) for tree in trees),
         )
 
     def total(self, rows: Floats) -> Floats:
@@ -84,18 +77,7 @@ class Trees(_Nodes):
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
         trees = [member.tree_ for member in getattr(estimator, "estimators_", [estimator])]
-        return cls.of(
-            [
-                _Tree(
-                    np.column_stack([tree.children_left, tree.children_right]),
-                    tree.feature,
-                    tree.threshold,
-                    tree.value[:, 0, 1],
-                    int(tree.max_depth),
-                )
-                for tree in trees
-            ]
-        )
+        return cls.of(trees, [tree.value[:, 0, 1] for tree in trees])
 
     def score(self, rows: Floats) -> Scores:
         # scikit-learn compares single-precision values with double-precision cuts.
@@ -111,20 +93,10 @@ class BoostedTrees(_Nodes):
 
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
-        """scikit-learn has no public view of these trees; a test holds the scores to its own."""
-        trees = [
-            _Tree(
-                np.where(
-                    nodes["is_leaf"], -1, np.array([nodes["left"], nodes["right"]], np.intp)
-                ).T,
-                nodes["feature_idx"].astype(np.intp),
-                nodes["num_threshold"],
-                nodes["value"] + (0.0 if number else estimator._baseline_prediction.item()),
-                int(nodes["depth"].max()),
-            )
-            for number, nodes in enumerate(stage[0].nodes for stage in estimator._predictors)
-        ]
-        return cls.of(trees)
+        trees = [member.tree_ for member in estimator.estimators_[:, 0]]
+        values = [estimator.learning_rate * tree.value[:, 0, 0] for tree in trees]
+        values[0] += logit(estimator.init_.class_prior_[1:], 1e-15)
+        return cls.of(trees, values)
 
     def margins(self, rows: Floats) -> Floats:
         return self.total(rows)
@@ -134,6 +106,7 @@ class BoostedTrees(_Nodes):
 
 
 class DecisionTree(Classifier):
+    name, label, phrase = "dt", "Decision tree", "decision tree"
     scorer = Trees
 
     criterion: Literal["entropy", "gini"] = "entropy"
@@ -148,6 +121,7 @@ class DecisionTree(Classifier):
 
 
 class Forest(Classifier):
+    name, label, phrase = "forest", "Extra trees", "extra trees"
     scorer = Trees
 
     n_estimators: int = Field(default=60, ge=1, le=5000)
@@ -159,6 +133,11 @@ class Forest(Classifier):
     """The share of the columns that each split tries."""
     max_samples: int | None = Field(default=None, ge=100)
     """In a larger cohort, each tree draws this many rows of its own."""
+
+    @classmethod
+    def variants(cls, rows: int) -> list[dict[str, Any]]:
+        """Scoring takes a step for each level of the deepest tree, and few go far past balance."""
+        return [{"max_features": 0.4, "max_samples": 10_000, "max_depth": rows.bit_length() + 3}]
 
     def estimator(self, rows: Floats, seed: int) -> Any:
         from sklearn.ensemble import ExtraTreesClassifier
@@ -173,6 +152,7 @@ class Forest(Classifier):
 
 
 class Boosting(Classifier):
+    name, label, phrase = "boosting", "Gradient boosting", "gradient boosting"
     scorer = BoostedTrees
 
     n_estimators: int = Field(default=100, ge=1, le=5000)
@@ -180,27 +160,17 @@ class Boosting(Classifier):
     learning_rate: float = Field(default=0.06, gt=0, le=1)
     min_samples_leaf: PositiveInt = 10
 
-    def estimator(self, rows: Floats, seed: int) -> Any:
-        from sklearn.ensemble import HistGradientBoostingClassifier
+    @classmethod
+    def variants(cls, rows: int) -> list[dict[str, Any]]:
+        return [{}]
 
-        return HistGradientBoostingClassifier(
-            **self.model_dump(exclude={"n_estimators"}),
-            max_iter=self.n_estimators,
-            l2_regularization=1.0,  # without it, a leaf with no events takes a huge step
-            early_stopping=False,
+    def estimator(self, rows: Floats, seed: int) -> Any:
+        """The histogram variant keeps its trees private. Sampling makes this one nearly as fast."""
+        from sklearn.ensemble import GradientBoostingClassifier
+
+        return GradientBoostingClassifier(
+            **self.model_dump(),
+            subsample=min(1.0, _BOOSTED_ROWS / len(rows)),
+            max_features=_BOOSTED_COLUMNS,
             random_state=seed,
         )
-
-    def fit(self, rows: Floats, labels: Bools, seed: int, weights: Floats | None = None) -> Scorer:
-        """With weights, scikit-learn takes ten times as long to bin a column as to fit."""
-        if weights is not None:
-            rows = np.column_stack([_binned(column) for column in rows.T])
-        return super().fit(rows, labels, seed, weights)
-
-
-def _binned(column: Floats) -> Floats:
-    """Move each value to the nearest of its quantiles, so that the trees cut midway between two."""
-    if len(np.unique(column)) <= _BINS:
-        return column
-    levels = np.quantile(column, np.linspace(0, 1, _BINS), method="nearest")
-    return np.asarray(levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, column)])

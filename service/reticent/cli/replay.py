@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
-from reticent.classifiers import SVMS
+from reticent.classifiers import REGISTRY
 from reticent.cli import options
 from reticent.cli.console import progress_bar, say, warn
 from reticent.cohort.timeline import read_timeline
@@ -109,7 +109,7 @@ def _for_replay(study: Study, flags: dict[str, Any]) -> Study:
 
 
 def _with_cost(study: Study, cost: float | None) -> Study:
-    svms = [name for name in parse_rule(study.rule).classifiers if name in SVMS]
+    svms = [name for name in parse_rule(study.rule).classifiers if REGISTRY[name].is_svm]
     if cost is None:
         return study
     if not svms:

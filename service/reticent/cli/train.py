@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reticent.classifiers import SVMS
+from reticent.classifiers import REGISTRY
 from reticent.cli import options
 from reticent.cli.console import (
     print_answer_counts,
@@ -124,6 +124,6 @@ def _tuning(metadata: Metadata) -> str:
     chosen = [
         f"{name} C={settings['C']:g}, gamma={settings['gamma']:.3g}"
         for name, settings in metadata.classifiers.items()
-        if name in SVMS
+        if REGISTRY[name].is_svm
     ]
     return f"Tuned: {'; '.join(chosen)}." if chosen else "The rule has no SVM to tune."

@@ -4,6 +4,7 @@ A linear model or an SVM grows surer the further a patient lies from its data, s
 tested apart from the pairs.
 """
 
+from reticent.arrays import Matrix
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ _SMALL_SAMPLE_MARGIN = 1.25
 class Spread:
     """The shape of the encoded training rows: their main axes, and one variance for the rest."""
 
-    axes: Floats
+    axes: Matrix
     """(k, d) Unit vectors."""
     extra_precisions: Floats
     """(k,) The inverse variance along each axis, less ``precision``."""

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats
-from reticent.classifiers import CLASSIFIERS, SVMS
+from reticent.classifiers import CLASSIFIERS, REGISTRY
 from reticent.classifiers.own import EQUATION, OWN_CLASSIFIERS
 from reticent.errors import StudyError, listed, quoted
 from reticent.uncertainty import METHODS
@@ -20,7 +20,6 @@ PAPER_CLASSIFIERS = ("nb", "dt", "lr", "svm_poly", "svm_rbf", "nn")
 PAPER_METHODS = ("dpe", "platt", "isotonic", "cp_fp", "cp_pr", "venn_abers")
 
 _MARGIN = 0.5
-_NAMES = (*OWN_CLASSIFIERS, *CLASSIFIERS)
 
 
 class Pair(NamedTuple):
@@ -128,22 +127,20 @@ class Rule:
 
 def in_tie_order(pairs: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
     wanted = set(pairs)
-    return tuple(Pair(c, m) for m in METHODS for c in _NAMES if (c, m) in wanted)
+    return tuple(Pair(c, m) for m in METHODS for c in REGISTRY if (c, m) in wanted)
 
 
 _PAPER_PAIRS = in_tie_order(product(PAPER_CLASSIFIERS, PAPER_METHODS))
 _STEADY_PAIRS = in_tie_order(product(["ridge", "svm_rbf", "forest"], ["venn_abers"]))
-_BLEND_PAIRS = in_tie_order(
-    product(["ridge", "lasso", "splines", "svm_rbf", "forest", "boosting"], ["platt"])
-)
+_MEMBERS = in_tie_order((name, "platt") for name, kind in CLASSIFIERS.items() if kind.variants(1))
 _HARMFUL = {*product(["dt"], PAPER_METHODS), *product(["nb", "nn"], ["dpe", "platt"])}
 
 RULES = {
     rule.name: rule
     for rule in (
-        Rule("blend", _BLEND_PAIRS, blends=True),
+        Rule("blend", _MEMBERS, blends=True),
         Rule("calibrated", _STEADY_PAIRS, abstains_on_conflict=True),
-        Rule("certified", _BLEND_PAIRS, certificate=Certificate(), blends=True),
+        Rule("certified", _MEMBERS, certificate=Certificate(), blends=True),
         Rule("r1", _PAPER_PAIRS),
         Rule("r2", _PAPER_PAIRS, keeps_best=True),
         Rule("r3", in_tie_order(set(_PAPER_PAIRS) - _HARMFUL)),
@@ -186,6 +183,6 @@ def _parse_pair(text: str) -> Pair:
     ):
         if name not in known:
             raise StudyError(f"There is no {kind} {quoted(name)}. Use one of {listed(known)}.")
-    if METHODS[pair.method].svm_only and pair.classifier not in SVMS:
+    if METHODS[pair.method].svm_only and not REGISTRY[pair.classifier].is_svm:
         raise StudyError(f"The method {pair.method} needs an SVM, which {pair.classifier} is not.")
     return pair

@@ -11,7 +11,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, sigmoid
 from reticent.classifiers import fitting
-from reticent.classifiers.logistic import Hyperplane
+from reticent.classifiers.logistic import Hyperplane, Regression
 from reticent.cohort.cohort import Cohort
 from reticent.model.explain.equations import MOST_TERMS, regressions_of
 from reticent.model.rules import Rule
@@ -49,8 +49,9 @@ def fit_equations(
             fits[name].score(own.encode(tested.values[rows])).values
             for (own, fits), rows in zip(others, folds, strict=True)
         ]
+        regression = cast(Regression, classifier_settings(study, name))
         with fitting():
-            covariance = _covariance(cohort, encoding, plane, _precision(study, name))
+            covariance = _covariance(cohort, encoding, plane, regression.precision)
         terms = tuple(_terms(cohort, encoding, plane, covariance))
         # From the typical patient, so that rounding a coefficient of a large number loses nothing.
         typical = float(plane.margins(encoding.encode(encoding.encoder.fills[None]))[0])
@@ -84,12 +85,6 @@ def _fit(cohort: Cohort, study: Study, names: Sequence[str], rule: Rule) -> _Fit
             for name in names
         }
     return encoding, cast(dict[str, Hyperplane], fits)
-
-
-def _precision(study: Study, name: str) -> float:
-    """Of the penalty, read as a prior. The lasso's is that of a normal one with its variance."""
-    cost = float(classifier_settings(study, name).model_dump()["C"])
-    return 1 / (2 * cost**2) if name == "lasso" else 1 / cost
 
 
 def _covariance(

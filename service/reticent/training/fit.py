@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.classifiers import fitting
+from reticent.classifiers import Classifier, fitting
 from reticent.classifiers.cox import COX, Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
@@ -22,7 +22,6 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study, classifier_settings
 from reticent.training.blend.crossfit import BlendFits, rule_of
-from reticent.training.blend.members import Member
 from reticent.training.crossfit import CrossFit, FoldResult, decide_all
 from reticent.training.own import check_own, own_settings
 from reticent.training.parallel import Workers
@@ -140,13 +139,13 @@ def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> Fit
     return replace(result, thresholds=thresholds, final_risks=risks[1])
 
 
-def settings_of(name: str, study: Study, members: Sequence[Member] = ()) -> dict[str, Any]:
+def settings_of(name: str, study: Study, members: Sequence[Classifier] = ()) -> dict[str, Any]:
     """What a classifier was fitted with, as one of a blend's ``members`` or else by itself."""
     if name in study.own_classifiers:
         return own_settings(name, study)
     if not members:
         return classifier_settings(study, name).model_dump()
-    own = [member.settings.model_dump() for member in members if member.classifier == name]
+    own = [member.model_dump() for member in members if member.name == name]
     return own[0] | ({"C": [settings["C"] for settings in own]} if len(own) > 1 else {})
 
 

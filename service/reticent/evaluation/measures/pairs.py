@@ -8,10 +8,14 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.classifiers import CLASSIFIERS
 from reticent.metrics.ranking import auc
-from reticent.model.rules import PAPER_CLASSIFIERS, Pair, Rule, in_tie_order
+from reticent.model.rules import RULES, Pair, Rule, in_tie_order
 from reticent.uncertainty import METHODS, Votes
 
-COMPARED_CLASSIFIERS = (*PAPER_CLASSIFIERS[:3], "ridge", *PAPER_CLASSIFIERS[3:], "forest")
+COMPARED_CLASSIFIERS = tuple(
+    name
+    for name in CLASSIFIERS
+    if any(rule.policy.decides_by == "votes" and name in rule.classifiers for rule in RULES.values())
+)
 """Those of the rules that vote. The others are tested in the blend."""
 EVERY_PAIR = in_tie_order(
     (classifier, name)

@@ -1,5 +1,6 @@
 """The outcome, the classes and the model, in words that a reader of a paper would use."""
 
+from reticent.classifiers import REGISTRY
 import re
 
 from reticent.evaluation.findings import Findings
@@ -10,21 +11,6 @@ from reticent.text import as_text, counted, fold_value
 from reticent.wording.numbers import span_of
 
 _NAMES = {
-    "nb": "naive Bayes",
-    "dt": "decision tree",
-    "lr": "logistic regression",
-    "ridge": "ridge regression",
-    "lasso": "lasso regression",
-    "splines": "spline regression",
-    "svm_poly": "polynomial SVM",
-    "svm_rbf": "Gaussian SVM",
-    "nn": "neural network",
-    "forest": "extra trees",
-    "boosting": "gradient boosting",
-    "cox": "Cox regression",
-    "score": "the existing score",
-    "equation": "the published equation",
-    "estimator": "the study's own estimator",
     "dpe": "direct",
     "platt": "Platt",
     "venn_abers": "Venn-ABERS",
@@ -43,7 +29,7 @@ _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|t|f|true|false|positiv
 
 def spelt_out(name: str) -> str:
     """A classifier, a method or a reason for no answer."""
-    return _NAMES.get(name, name)
+    return REGISTRY[name].phrase if name in REGISTRY else _NAMES.get(name, name)
 
 
 def class_names(findings: Findings) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ The scaled columns are taken to be jointly normal. A patient with gaps becomes a
 weighted complete patients, their *draws*. No random number is used after training.
 """
 
+from reticent.arrays import Matrix
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -52,7 +53,7 @@ class _Gaps(NamedTuple):
 @dataclass(frozen=True)
 class Imputer:
     mean: Floats
-    precision: Floats
+    precision: Matrix
     """(k, k) The inverse of the covariance."""
     lows: Floats
     highs: Floats
@@ -61,9 +62,9 @@ class Imputer:
     """(k,) The feature behind each column. A category's indicators stand side by side."""
     discrete: Bools
     """(k,) Whether a column is only ever at its low or its high."""
-    points: Floats
+    points: Matrix
     """(draws, k) Standard normal values. Column j serves a patient's j-th gap."""
-    few_points: Floats
+    few_points: Matrix
 
     @classmethod
     def fit(cls, rows: Floats, features: Ints, seed: int) -> Self:

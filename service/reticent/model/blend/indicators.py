@@ -3,6 +3,7 @@
 Such a test is done, not done, or unavailable: it may have been done, but there is no usable result.
 """
 
+from reticent.arrays import Matrix
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,7 +24,7 @@ class Indicators:
     features: Ints
     shares: Floats
     """(m,) Of the training rows, those in which it was blank."""
-    weights: Floats
+    weights: Matrix
     """(m, 1 + k + m) The log-odds of a blank, from 1, the k columns and the earlier indicators."""
 
     @classmethod

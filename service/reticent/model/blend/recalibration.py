@@ -1,5 +1,6 @@
 """The blend's last calibration, which is fitted to the mean over each patient's draws."""
 
+from reticent.arrays import Matrix
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,7 +33,7 @@ class Recalibration:
 
     slope: float
     intercept: float
-    covariance: Floats
+    covariance: Matrix
     """(2, 2) Of the slope and the intercept."""
 
     @classmethod

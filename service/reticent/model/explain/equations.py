@@ -1,21 +1,25 @@
 """Which equations a model has, and why it may have none."""
 
+from reticent.classifiers import CLASSIFIERS
+from reticent.classifiers.logistic import Regression
 from reticent.errors import ModelError, listed, quoted
 from reticent.model.metadata import Metadata
 from reticent.model.rules import Rule
 from reticent.schemas.publication import Equation
 from reticent.text import fold
 
-REGRESSIONS = ("ridge", "lasso", "lr")
 MOST_TERMS = 100
 
 
 def regressions_of(rule: Rule) -> list[str]:
-    return [name for name in REGRESSIONS if rule.blends or name in rule.classifiers]
+    """Those that a blend favours come first."""
+    kinds = sorted(CLASSIFIERS.values(), key=lambda kind: -kind.prior)
+    names = [kind.name for kind in kinds if issubclass(kind, Regression)]
+    return [name for name in names if rule.blends or name in rule.classifiers]
 
 
 def equation_of(metadata: Metadata, classifier: str | None) -> Equation:
-    """By default the first of ``REGRESSIONS`` that the model has."""
+    """By default the first that the model has."""
     found = {equation.classifier: equation for equation in metadata.equations}
     if not found:
         raise ModelError(f"This model has no equation: {_why_none(metadata)}.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Floats, Ints, rounded
-from reticent.classifiers import SVMS
+from reticent.classifiers import REGISTRY
 from reticent.cohort.encoding import Encoder
 from reticent.model.guards import Guards, Spread
 from reticent.model.predictor import RawPredictions, Scale
@@ -68,7 +68,7 @@ class Ensemble:
         """Score at both extremes."""
         certain = Scores(np.array([0.0, 1.0]))
         distant = Scores(np.array([-_FAR_FROM_BOUNDARY, _FAR_FROM_BOUNDARY]), np.ones(2))
-        extremes = {name: distant if name in SVMS else certain for name in self.fit.scorers}
+        extremes = {n: distant if REGISTRY[n].is_svm else certain for n in self.fit.scorers}
         refits = self.fit.transduction.extremes() if self.fit.transduction else None
         votes = self.calibration.votes(extremes, refits)
         return max(float(own.estimate.max()) for own in votes.values())

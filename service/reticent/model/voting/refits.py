@@ -1,5 +1,6 @@
 """The transductive framework: refitting with each new patient under each label."""
 
+from reticent.arrays import Matrix
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,7 +41,7 @@ def check_rows(rows: int, study: Study) -> None:
 
 @dataclass(frozen=True)
 class TrainingRows:
-    rows: Floats
+    rows: Matrix
     """Encoded. These are patients' data."""
     labels: Bools
 

@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, logit
-from reticent.classifiers import MarginScorer, fitting
-from reticent.classifiers.cox import COX
+from reticent.classifiers import Classifier, MarginScorer, fitting
+from reticent.classifiers.cox import COX, Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import DRAWS, normal_points
@@ -25,7 +25,7 @@ from reticent.model.blend.scaling import Unscaled
 from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Pair, Rule
 from reticent.study.schema import Study
-from reticent.training.blend.members import Member, fit_members, list_members, merge
+from reticent.training.blend.members import fit_members, list_members, merge
 from reticent.training.blend.weights import calibrate_members, slope_precision, weigh_members
 from reticent.training.classifiers import learn_encoder
 from reticent.training.crossfit import FoldResult, require_both_classes
@@ -46,7 +46,7 @@ _MOST_MISSING = 2 / 3
 @dataclass(frozen=True)
 class _Fit:
     preprocessor: Preprocessor
-    members: list[Member]
+    members: list[Classifier]
     scorers: list[MarginScorer]
     """The members', then the study's own models', and Cox's if there is follow-up."""
     names: list[str]
@@ -98,7 +98,7 @@ class BlendFits:
         return cls(cohort, study, splits, fits, scored)
 
     @property
-    def members(self) -> list[Member]:
+    def members(self) -> list[Classifier]:
         return self.fits[NOTHING].members
 
     def blend(self, left_out: LeftOut = NOTHING) -> Blend:
@@ -223,7 +223,7 @@ def _fit_and_score(
             study = with_settings(study, tune(training, rows, study, rule))
         members = list_members(study, final_rows)
         scorers = fit_members(members, rows, training, len(rows) / final_rows, study.seed)
-        names, scaler = [member.classifier for member in members], preprocessor.scaler
+        names, scaler = [member.name for member in members], preprocessor.scaler
         for name in study.own_classifiers:
             own = fit_own(name, study, training, encoder, unscaled)
             scorers.append(Unscaled(scaler, own))

@@ -3,6 +3,7 @@
 ``counts`` say how many patients each row counts for: 1, or its effective censoring weight.
 """
 
+from reticent.classifiers import REGISTRY
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,13 +17,10 @@ from reticent.uncertainty import Scores
 from reticent.uncertainty.platt import Platt, softened
 
 _PULL = 1.5  # toward the prior, in summed log loss; it keeps a small cohort from chasing noise
-# Against 1 for the rest, until the patients say otherwise. Cox alone learns from the events' times.
-_PRIORS = {"ridge": 2.0, "lasso": 2.0, COX: 40.0, ESTIMATOR: 4.0, SCORE: 10.0, EQUATION: 10.0}
 _PULL_WITH_COX = 4.0
 _SLOPE_PRECISION = 100.0
 """With follow-up, slopes stay near 1: weighted labels say far less than Cox's times have said."""
 _NEGLIGIBLE = 0.05  # a classifier with less weight is not worth its time in serving
-_CALIBRATED = (COX, SCORE)  # by their own fits
 _LEAST_GAIN = 4.5  # in summed log loss, over an existing score; less is often chance
 
 
@@ -36,7 +34,7 @@ def calibrate_members(
     fits = [Platt.fit(Scores(own), labels, counts) for own in scores.T]
     level = Platt.fit(Scores(np.zeros(len(labels))), labels, counts)
     fits = [fit if fit.slope > 0 else level for fit in fits]
-    for position in np.flatnonzero(np.isin(classifiers, _CALIBRATED)):
+    for position in np.flatnonzero([REGISTRY[name].calibrated for name in classifiers]):
         fits[position] = _nearly_as_it_is(scores[:, position], labels, counts)
     slopes = np.array([fit.slope for fit in fits])
     return slopes, np.array([fit.intercept - fit.slope * fit.centre for fit in fits])
@@ -62,7 +60,7 @@ def weigh_members(
     log_odds: Floats, labels: Bools, counts: Floats, classifiers: Sequence[str]
 ) -> Floats:
     """Return weights (members,) that sum to 1. A classifier's members are dropped together."""
-    prior = np.log([_PRIORS.get(name, 1.0) for name in classifiers])
+    prior = np.log([REGISTRY[name].prior for name in classifiers])
     pull = _PULL_WITH_COX if COX in classifiers else _PULL
     weights = _stack(log_odds, labels, counts, prior, pull)
     kept = np.equal.outer(classifiers, classifiers) @ weights >= _NEGLIGIBLE

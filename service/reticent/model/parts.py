@@ -1,0 +1,64 @@
+"""A fitted part as plain arrays, each named ``PART/FIELD``.
+
+A part is a dataclass, and its fields' names and types are its saved layout. They are in users'
+files, so changing one takes a new format number.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+import numpy as np
+
+from reticent.arrays import Bools, Bytes, Floats, Ints, Matrix
+
+Part = TypeVar("Part")
+
+_ARRAYS: dict[Any, tuple[type, int]] = {
+    float: (np.float64, 0),
+    int: (np.int64, 0),
+    bool: (np.bool_, 0),
+    Floats: (np.float64, 1),
+    Ints: (np.int64, 1),
+    Bools: (np.bool_, 1),
+    Bytes: (np.uint8, 1),
+    Matrix: (np.float64, 2),
+}
+
+
+def layout(kind: type) -> dict[str, tuple[type, int]]:
+    """Return each field's type of element and number of dimensions."""
+    return {name: _ARRAYS[hint] for name, hint in get_type_hints(kind, include_extras=True).items()}
+
+
+def as_arrays(name: str, part: Any) -> dict[str, Any]:
+    if isinstance(part, np.ndarray):
+        return {name: part}
+    return {
+        f"{name}/{field}": np.asarray(getattr(part, field), dtype=dtype)
+        for field, (dtype, _) in layout(type(part)).items()
+    }
+
+
+@dataclass(frozen=True)
+class SavedParts:
+    arrays: Mapping[str, Any]
+    prefix: str = ""
+
+    def __contains__(self, name: str) -> bool:
+        return any(key.startswith(f"{self.prefix}{name}/") for key in self.arrays)
+
+    def array(self, name: str) -> Any:
+        """Return None if there is no such array."""
+        return self.arrays.get(self.prefix + name)
+
+    def read(self, kind: type[Part], name: str) -> Part:
+        """Build a part, or raise ``KeyError`` or ``ValueError``. A file never chooses the class."""
+        values = []
+        for field, (dtype, dimensions) in layout(kind).items():
+            array = self.arrays[f"{self.prefix}{name}/{field}"]
+            if array.ndim != dimensions or not np.can_cast(array.dtype, dtype):
+                raise ValueError(f"{name}/{field} has the wrong type or shape")
+            array = array.astype(dtype, copy=False)
+            values.append(array if array.ndim else array.item())
+        return kind(*values)
