@@ -24,7 +24,6 @@ from reticent.errors import DataError, StudyError, listed
 from reticent.evaluation.arguments import as_table
 from reticent.library import Model
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp, concordance
-from reticent.model.policies import own_risk
 from reticent.model.rules import parse_rule
 from reticent.schemas.features import UNSEEN, Column
 from reticent.schemas.frames import as_records
@@ -144,7 +143,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's chance, in the order of ``classes_``, even where ``decide`` gives none."""
         values = self._values(X)
-        risk = own_risk(self._trained.predict_raw(values), self._trained.metadata.rule.risk_pairs)
+        risk = self._trained.predict_raw(values).risk(self._trained.metadata.rule.risk_pairs)
         chances = np.column_stack([1 - risk[:, 0], risk[:, 0]])
         return chances if self.classes_[1] == self._labels[1] else chances[:, ::-1]
 

@@ -8,7 +8,8 @@ from reticent.arrays import take
 from reticent.evaluation.designs.nested import evaluate
 from reticent.evaluation.measures.risks import risks_of
 from reticent.model.decision import decide
-from reticent.model.rules import Pair, parse_rule
+from reticent.model.predictor import Pair
+from reticent.model.rules import parse_rule
 from reticent.training.crossfit import decide_all
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers

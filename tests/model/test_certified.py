@@ -8,8 +8,8 @@ import pytest
 
 import reticent
 from reticent.errors import DataError
-from reticent.model.guarantee import state_guarantee
-from reticent.model.rules import RULES, Certificate
+from reticent.model.policies import Certificate
+from reticent.model.rules import RULES
 from reticent.persistence.storage import load_model, save_model
 from reticent.schemas.thresholds import Thresholds
 from reticent.training.classifiers import learn_encoder
@@ -55,7 +55,7 @@ def predict(model, threshold, records=NEW):
 
 
 def cutoffs_of(model, name):
-    certificate = model.metadata.rule.certificate
+    certificate = model.metadata.rule.policy.certificate
     cutoffs = certificate.cutoffs[model.metadata.classes.index(name)]
     return dict(zip(certificate.thresholds, cutoffs, strict=False))
 
@@ -71,7 +71,7 @@ def test_patients_set_aside_give_one_row_each_and_join_no_fit(monkeypatch):
     monkeypatch.setattr("reticent.training.blend.crossfit.learn_encoder", watched)
     fit_result = fit_model(cohort, study, RULES["certified"], Workers(jobs=1))
     aside = fit_result.tested.patients.tolist()
-    assert len(aside) == len(set(aside)) == fit_result.rule.certificate.patients == 40
+    assert len(aside) == len(set(aside)) == fit_result.rule.policy.certificate.patients == 40
     assert fitted == set(cohort.patients.tolist()) - set(aside)
 
 
@@ -84,8 +84,8 @@ def test_outcomes_set_aside_change_the_certificate_and_nothing_else():
     )
     raws = [m.predictor.predict_raw(cohort.values) for m in (honest, flipped)]
     np.testing.assert_equal(*map(asdict, raws))
-    assert all(honest.rule.certificate.cutoffs)
-    assert flipped.rule.certificate.cutoffs == ((), ())
+    assert all(honest.rule.policy.certificate.cutoffs)
+    assert flipped.rule.policy.certificate.cutoffs == ((), ())
 
 
 def test_the_estimate_is_the_highest_certified_threshold_met(model):
@@ -175,11 +175,13 @@ def test_fewer_patients_aside_than_folds_certify_nothing():
 
 def test_the_guarantee_names_only_the_classes_that_are_certified(model):
     certificate = Certificate(300, (0.8, 0.9), ((0.6, 0.9), (0.7,)))
-    guarantee = state_guarantee(certificate, model.metadata, Thresholds.of(0.85))
+    proved = {"rule": model.metadata.rule.certified(certificate)}
+    model = replace(model, metadata=model.metadata.model_copy(update=proved))
+    guarantee = model.guarantee(Thresholds.of(0.85))
     assert guarantee.classes == ["stable"]
     assert "answers of stable at this threshold are right at least 85%" in guarantee.statement
     assert "No converter answer is certified at 0.85" in guarantee.statement
-    both = state_guarantee(certificate, model.metadata, Thresholds(0.9, 0.8))
+    both = model.guarantee(Thresholds(0.9, 0.8))
     assert "at these thresholds are right at least 90% and 80% of the time" in both.statement
 
 

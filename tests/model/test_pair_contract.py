@@ -54,7 +54,7 @@ def pair(request):
 def predict(model, pair, records, threshold=0.0):
     """Predict with one pair of the model. Every pair's votes are computed once."""
     alone = replace(
-        model, metadata=model.metadata.model_copy(update={"rule": Rule("one", (pair,))})
+        model, metadata=model.metadata.model_copy(update={"rule": Rule.voting("one", [pair])})
     )
     values = alone.inputs.read([features_of(record) for record in records])
     ids = [record["id"] for record in records]

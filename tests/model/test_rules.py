@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from reticent import StudyError
 from reticent.classifiers.logistic import Hyperplane
 from reticent.model.decision import REASONS, decide
-from reticent.model.predictor import RawPredictions
-from reticent.model.rules import RULES, Pair, Rule, parse_rule
+from reticent.model.predictor import Pair, RawPredictions
+from reticent.model.rules import RULES, Rule, parse_rule
 from reticent.training.voting.pair_selection import keep_best, merit
 from reticent.uncertainty import Votes
 from tests.support import make_records, train
@@ -59,7 +61,7 @@ def outcome(rule, chances, threshold=0.9):
         )
     pairs = parse_rule(list(chances)).pairs
     raw = RawPredictions(votes, np.array([False]), np.array([False]))
-    made = decide(raw, Rule(rule, pairs, RULES[rule].abstains_on_conflict), threshold)
+    made = decide(raw, Rule(rule, pairs, RULES[rule].policy), threshold)
     return REASONS[made.reason[0]] or (bool(made.positive[0]), str(pairs[made.source[0]])), made
 
 
@@ -109,8 +111,8 @@ def test_r2_keeps_the_best_method_though_it_answers_few():
         Pair("nb", "platt"): votes(wrong=range(10), silent=range(8)),
     }
     merits = {pair: merit(votes, labels) for pair, votes in raw.items()}
-    chosen = keep_best(Rule("r2", tuple(raw), keeps_best=True), merits)
-    assert chosen == Rule("r2", (Pair("nb", "cp_pr"),))
+    chosen = keep_best(replace(RULES["r2"], pairs=tuple(raw)), merits)
+    assert chosen == Rule.voting("r2", [Pair("nb", "cp_pr")])
     assert merits[Pair("nb", "platt")] > merits[Pair("nb", "dpe")]
 
 

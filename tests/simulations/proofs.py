@@ -1,6 +1,6 @@
 """A certified rule with the scores that it was proved on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,12 +35,11 @@ def scores_of(raw: RawPredictions) -> Floats:
 def prove(cohort: Cohort, study: Study) -> tuple[FitResult, Rule, Scored, Scored]:
     """Certify as training does, keeping the training rows' scores and those set aside for MAPIE."""
     training, aside = set_aside(cohort, study)
-    base = fit_model(training, study, replace(_CERTIFIED, certificate=None), Workers(jobs=1))
+    base = fit_model(training, study, _CERTIFIED.unproved(), Workers(jobs=1))
     raw = base.predictor.predict_raw(aside.values)
-    unproved = replace(base.rule, certificate=_CERTIFIED.certificate)
     plan = Certifier.plan(
-        unproved, base.fold_results, training, len(aside.labels), Thresholds.of(THRESHOLD)
+        base.rule, base.fold_results, training, len(aside.labels), Thresholds.of(THRESHOLD)
     )
     validated = join([Scored(scores_of(t.raw), training.labels[t.rows]) for t in base.fold_results])
-    rule = plan.certify(raw, aside)
+    rule = base.rule.certified(plan.certify(raw, aside))
     return base, rule, validated, Scored(scores_of(raw), aside.labels)

@@ -145,13 +145,13 @@ def _example(saved: SavedModel) -> dict[str, Any]:
     patients = [
         {"id": f"example-{number}", "example": True, "features": reference.features}
         for number, reference in enumerate(
-            metadata.references[: 3 if metadata.rule.blends else 2], start=1
+            metadata.references[: 3 if metadata.rule.policy.next_tests else 2], start=1
         )
     ]
     origin = ", a model of simulated patients" if metadata.study.simulated else ""
     common = metadata.thresholds.common
     threshold = metadata.thresholds.by_class(metadata.classes) if common is None else common
-    extras = {"suggest": True} if metadata.rule.blends else {}
+    extras = {"suggest": True} if metadata.rule.policy.next_tests else {}
     return {
         "summary": f"Made-up patients for {saved.name}{origin}",
         "value": {"model": saved.name, "threshold": threshold, **extras, "patients": patients},

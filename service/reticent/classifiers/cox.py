@@ -1,12 +1,12 @@
 """Cause-specific Cox regression: one hazard for the event, and one for what competes with it."""
 
-from reticent.classifiers.base import Entry
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from reticent.arrays import Floats, Ints, Matrix, logit, project
+from reticent.classifiers.base import Entry
 from reticent.metrics.cox import baseline_hazard, fit_cox, fit_cox_by_evidence
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.uncertainty import Scores

@@ -1,7 +1,5 @@
 """A user's estimator as an ONNX graph, which can be saved and served without a pickle."""
 
-from reticent.classifiers.base import Entry
-from reticent.classifiers.own import ESTIMATOR
 import json
 import warnings
 from dataclasses import astuple, dataclass
@@ -11,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from reticent.arrays import Bytes, Floats, Ints, logit
+from reticent.classifiers.base import Entry
 from reticent.classifiers.estimator import (
     DIGITS,
     Field,
@@ -19,6 +18,7 @@ from reticent.classifiers.estimator import (
     as_scores,
     describe,
 )
+from reticent.classifiers.own import ESTIMATOR
 from reticent.errors import ModelError, missing_extra
 from reticent.uncertainty import Scores
 

@@ -1,13 +1,13 @@
 """A user's own models. Unlike the other classifiers, they read features in their original units."""
 
-from reticent.classifiers.base import Entry
-from reticent.classifiers.logistic import Hyperplane
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, logit, sigmoid
+from reticent.classifiers.base import Entry
+from reticent.classifiers.logistic import Hyperplane
 from reticent.metrics.logistic import fit_logistic
 from reticent.uncertainty import Scores
 from reticent.uncertainty.platt import softened

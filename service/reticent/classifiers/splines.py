@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from reticent.arrays import Floats, Matrix, sigmoid
-from reticent.classifiers.base import Classifier
 from reticent.classifiers.logistic import Penalised, logistic_regression
 from reticent.uncertainty import Scores
 

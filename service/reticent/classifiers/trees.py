@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from reticent.arrays import Bools, Floats, Ints, logit, sigmoid
-from reticent.classifiers.base import Classifier, Scorer
+from reticent.arrays import Floats, Ints, logit, sigmoid
+from reticent.classifiers.base import Classifier
 from reticent.uncertainty import Scores
 
 _BOOSTED_ROWS = 1_500  # that each boosted tree draws

@@ -73,7 +73,7 @@ def _print_losses(found: Equation, metadata: Metadata) -> None:
     if not found.comparisons:
         print("\nThe model gives no risk to compare it with. One with the rule blend does.")
         return
-    name = "Blend" if metadata.rule.blends else "Model"
+    name = "Blend" if metadata.rule.policy.decides_by == "risk" else "Model"
     print(f"\nCross-validated, on the patients to whom the {name.lower()} gave a risk:\n")
     rows = [
         [

@@ -99,7 +99,7 @@ def print_validation(model: TrainedModel) -> None:
         print(_tuning(metadata))
     if rule.measures_margins:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
-    who = f"on the {rule.certificate.patients} set aside" if rule.certificate else "by patient"
+    who = f"on the {rule.policy.set_aside} set aside" if rule.policy.proof else "by patient"
     print(f"\nCross-validated in {metadata.study.folds} folds, {who}:\n", flush=True)
     print_answer_counts(metadata.headline)
     for name, level in metadata.withheld_from.items():
@@ -107,7 +107,7 @@ def print_validation(model: TrainedModel) -> None:
             print(f"{quoted(name)} is withheld from {level:g} up. These figures still count it.\n")
     if metadata.zones:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
-        on_the_risk = rule.blends and not rule.certificate
+        on_the_risk = rule.policy.cutoffs
         cutoffs = metadata.thresholds if on_the_risk else None
         print_zones(metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted)
     if guarantee := model.guarantee(metadata.thresholds):

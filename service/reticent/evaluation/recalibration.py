@@ -10,7 +10,6 @@ from reticent.arrays import logit
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, StudyError
-from reticent.evaluation.measures.competing import recalibrate_competing
 from reticent.evaluation.measures.differences import reversed_classes
 from reticent.evaluation.measures.ranking import ranking_of
 from reticent.evaluation.runs import Source, read_other
@@ -19,7 +18,6 @@ from reticent.metrics.ranking import auc
 from reticent.model.decision import Decisions, decide
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
-from reticent.model.prognosis import CompetingRisk, Prognosis
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
 from reticent.outcomes import keeping_censored
@@ -53,11 +51,10 @@ def recalibrate(
     results, kept = recalibrate_horizons(model, cohort)
     _require_ranking(model, results[0].predictor, cohort, stated="positive" in settings)
     notices = [notice.RECALIBRATION_NO_BETTER] if kept else []
-    if isinstance(model.predictor, Prognosis) and model.predictor.competing:
-        if competing := recalibrate_competing(model.predictor.competing, cohort):
-            results = [_with_competing(result, competing) for result in results]
-        else:
-            notices.append(notice.COMPETING_NOT_RECALIBRATED)
+    if predictor := results[0].predictor.recalibrate_competing(cohort):
+        results = [replace(each, predictor=predictor.at(n)) for n, each in enumerate(results)]
+    else:
+        notices.append(notice.COMPETING_NOT_RECALIBRATED)
     described = [
         _describe(before, result, view, version, notices)
         for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
@@ -66,11 +63,6 @@ def recalibrate(
     known = {"fitted_on": with_keys(model.metadata.fitted_on, keys, cohort.values)}
     first, *others = (metadata.model_copy(update=known) for metadata in described)
     return TrainedModel(first.model_copy(update={"others": tuple(others)}), results[0].predictor)
-
-
-def _with_competing(result: FitResult, competing: CompetingRisk) -> FitResult:
-    assert isinstance(result.predictor, Prognosis)
-    return replace(result, predictor=replace(result.predictor, competing=competing))
 
 
 def _require_ranking(

@@ -175,7 +175,8 @@ def _recommend(
         for result in results
         if result.rule not in COMPARATORS
         and not held_out.rule(result.rule).measures_margins
-        and (held_out.rule(result.rule).blends or not held_out.rule(own.rule).blends)
+        and held_out.rule(result.rule).policy.decides_by
+        in ("risk", held_out.rule(own.rule).policy.decides_by)
     ]
     verdict = recommend(candidates, own, cohort)
     if zones and not (verdict.supported and calls_both(verdict.featured)):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.model.policies import policy_for
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import Rule
 from reticent.schemas.predictions import Reason
@@ -46,7 +45,7 @@ class Decisions:
 def decide(raw: RawPredictions, rule: Rule, threshold: float | Thresholds) -> Decisions:
     """Answer whoever reaches the threshold of their class, unless a guard objects."""
     thresholds = Thresholds.of(threshold)
-    calls = policy_for(raw, rule)(raw, rule, thresholds)
+    calls = rule.policy.call(raw, rule.pairs, thresholds)
     reached = calls.estimate >= thresholds.for_answers(calls.positive)
     reason = np.where(reached, ANSWERED, BELOW_THRESHOLD)
     if calls.disputed is not None:

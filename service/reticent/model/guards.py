@@ -4,7 +4,6 @@ A linear model or an SVM grows surer the further a patient lies from its data, s
 tested apart from the pairs.
 """
 
-from reticent.arrays import Matrix
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, project, rounded
+from reticent.arrays import Bools, Floats, Ints, Matrix, project, rounded
 from reticent.schemas.features import Column
 
 _MOST_AXES = 50

@@ -79,6 +79,12 @@ class Metadata(BaseModel):
         return sum(self.rows.values()) + (self.incidence.censored if self.incidence else 0)
 
     @property
+    def fitted_patients(self) -> int:
+        """How many the encoder learnt from, rounded down."""
+        reserved = self.study.calibration_share if self.study.framework == "inductive" else 0.0
+        return int((self.patients - self.rule.policy.set_aside) * (1 - reserved))
+
+    @property
     def is_weighted(self) -> bool:
         """Whether censoring makes its counts of outcomes estimates."""
         if self.recalibration:  # whose figures are of the site's patients
@@ -124,7 +130,7 @@ class Metadata(BaseModel):
         if thresholds.common is not None:
             return figures_at(self.validation, level)
         # One threshold under a half answers the likelier class only; one of two need not.
-        on_the_risk = self.rule.blends and not self.rule.certificate and level < 0.5
+        on_the_risk = self.rule.policy.cutoffs and level < 0.5
         known = [*self.validation_by_class, *([] if on_the_risk else self.validation)]
         lower = (figures for figures in known if figures.thresholds[name] <= level)
         return max(lower, key=lambda figures: figures.thresholds[name])

@@ -1,15 +1,21 @@
-"""Decision policies: how pairs' votes or a blend's risk become a class and an estimate."""
+"""Decision policies: how a risk or pairs' votes become a class and an estimate."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, rounded
-from reticent.model.predictor import RawPredictions
-from reticent.model.rules import Pair, Rule
+from reticent.model.predictor import Pair, Predictor, RawPredictions
+from reticent.schemas.predictions import Guarantee
 from reticent.schemas.thresholds import Thresholds
 from reticent.uncertainty import Votes
+
+Estimate = Literal["chance", "vote", "distance", "certified"]
+Evidence = Literal["risk", "votes"]
+Gaps = Literal["averaged", "typical"]
 
 
 class Calls(NamedTuple):
@@ -22,68 +28,136 @@ class Calls(NamedTuple):
     disputed: Bools | None = None
 
 
-DecisionPolicy = Callable[[RawPredictions, Rule, Thresholds], Calls]
+@dataclass(frozen=True)
+class Certificate:
+    """The least estimate at which answers are proved to keep each threshold."""
+
+    patients: int = 0
+    """How many were set aside for the proof."""
+    thresholds: tuple[float, ...] = ()
+    cutoffs: tuple[tuple[float, ...], tuple[float, ...]] = ((), ())
+    """For the negative and the positive class. Each rises, and ends where the proof does."""
+
+    def highest(self, label: int) -> float | None:
+        """Return the highest threshold certified for a class."""
+        return self.thresholds[len(self.cutoffs[label]) - 1] if self.cutoffs[label] else None
+
+    def covers(self, label: int, threshold: float) -> bool:
+        highest = self.highest(label)
+        return highest is not None and threshold <= highest
+
+    def met(self, positive: Bools, estimates: Floats) -> Floats:
+        """Return the highest certified threshold that each patient meets, or -1."""
+        negatives, positives = (np.searchsorted(c, estimates, side="right") for c in self.cutoffs)
+        return np.array([-1.0, *self.thresholds])[np.where(positive, positives, negatives)]
 
 
-def policy_for(raw: RawPredictions, rule: Rule) -> DecisionPolicy:
-    if rule.certificate:
-        return _by_certificate
-    return _by_risk if raw.blended else _by_votes
+@dataclass(frozen=True, kw_only=True)
+class Policy(ABC):
+    """A way to decide. Its fields declare what it offers, so that nobody asks which one it is."""
+
+    estimate: Estimate
+    """An answer's chance of being right, the surest vote, Luo's distance, or a proved level."""
+    decides_by: Evidence
+    """A blend's one risk with its 90% range, or pairs that may disagree. It names the predictor."""
+    gaps: Gaps
+    """Whether the risk allows for a missing value, or takes it as typical."""
+    cutoffs: bool = False
+    """Whether thresholds are cut-offs on the risk."""
+    next_tests: bool = False
+    proof: bool = False
+    withholds: bool = False
+    """Whether a class is withheld at the thresholds that validation refuted."""
+    abstains_on_conflict: bool = False
+    risk_methods: tuple[tuple[str, ...], ...] = (("venn_abers",), ("platt", "isotonic"))
+    """Among votes, the first of these groups that has pairs gives the risk."""
+    certificate: Certificate | None = None
+    """The ``proof`` itself, which is saved with the rule."""
+
+    @abstractmethod
+    def call(self, raw: RawPredictions, pairs: Sequence[Pair], thresholds: Thresholds) -> Calls:
+        """A patient's call must not depend on the other patients."""
+
+    def surest(self, raw: RawPredictions, pairs: Sequence[Pair]) -> Calls:
+        """Return the calls that a proof ranks, which no threshold has shaped."""
+        return self.call(raw, pairs, Thresholds.of(0.0))
+
+    def reaches(self, votes: Votes, levels: Floats | float) -> Bools:
+        """Whether one pair's votes would be sure enough by themselves."""
+        return votes.reaches(levels)
+
+    def highest_estimate(self, predictor: Predictor) -> float:
+        return predictor.highest_estimate()
+
+    def guarantee(
+        self, levels: dict[str, float], years: float | None, *, void: bool
+    ) -> Guarantee | None:
+        """State what is proved of answers at these thresholds, by class, if anything is."""
+        return None
+
+    def risk_pairs(self, pairs: Sequence[Pair]) -> tuple[Pair, ...]:
+        groups = (tuple(p for p in pairs if p.method in group) for group in self.risk_methods)
+        return next(filter(None, groups), ())
+
+    @property
+    def unproved(self) -> "Policy":
+        """The same way to decide, without a proof."""
+        return self
+
+    @property
+    def set_aside(self) -> int:
+        """How many patients were kept out of every fit, for the proof."""
+        return self.certificate.patients if self.certificate else 0
 
 
-def _by_certificate(raw: RawPredictions, rule: Rule, thresholds: Thresholds) -> Calls:
-    """A certificate's cut-offs apply to the highest estimate, whatever the thresholds are."""
-    assert rule.certificate is not None
-    calls = (_by_risk if raw.blended else _by_votes)(raw, rule, Thresholds.of(0.0))
-    return calls._replace(estimate=rule.certificate.met(calls.positive, calls.estimate))
-
-
-def _by_risk(raw: RawPredictions, rule: Rule, thresholds: Thresholds) -> Calls:
+@dataclass(frozen=True, kw_only=True)
+class ByRisk(Policy):
     """The estimate is the chance that the answer is right, so the two cannot disagree."""
-    assert raw.blended is not None
-    blended, risk = raw.blended, raw.blended.risk[:, 0]
-    other, positive = rounded(1 - risk), risk >= 0.5
-    if thresholds.common is None:  # a risk exactly on a shared cut-off is ruled in, not out
-        positive = (risk >= thresholds.positive) | (positive & (other < thresholds.negative))
-    source = np.where(positive, blended.sources[:, 1], blended.sources[:, 0])
-    return Calls(positive, np.where(positive, risk, other), source, blended.risk)
+
+    estimate: Estimate = "chance"
+    decides_by: Evidence = "risk"
+    gaps: Gaps = "averaged"
+    cutoffs: bool = True
+    next_tests: bool = True
+    withholds: bool = True
+
+    def call(self, raw: RawPredictions, pairs: Sequence[Pair], thresholds: Thresholds) -> Calls:
+        assert raw.blended is not None
+        blended, risk = raw.blended, raw.blended.risk[:, 0]
+        other, positive = rounded(1 - risk), risk >= 0.5
+        if thresholds.common is None:  # a risk exactly on a shared cut-off is ruled in, not out
+            positive = (risk >= thresholds.positive) | (positive & (other < thresholds.negative))
+        source = np.where(positive, blended.sources[:, 1], blended.sources[:, 0])
+        return Calls(positive, np.where(positive, risk, other), source, blended.risk)
 
 
-def _by_votes(raw: RawPredictions, rule: Rule, thresholds: Thresholds) -> Calls:
+@dataclass(frozen=True, kw_only=True)
+class ByVotes(Policy):
     """The aggregator of Pereira 2020 (section 2.2): the highest estimate that counts, or -1."""
-    votes = [raw.votes[pair] for pair in rule.pairs]
-    reached = np.array([vote.reaches(thresholds.for_answers(vote.positive)) for vote in votes])
-    classes = np.array([vote.positive for vote in votes])
-    estimates = np.where(reached, [vote.estimate for vote in votes], -1.0)
-    source = estimates.argmax(axis=0)  # the first of equals, and the pairs are in tie order
-    patients = np.arange(len(source))
-    positive, disputed = classes[source, patients], None
-    risk = own_risk(raw, rule.risk_pairs)
-    if rule.abstains_on_conflict:
-        disputed = np.where(positive, risk[:, 0] < 0.5, risk[:, 0] > 0.5)
-        if not rule.certificate:  # whose answers must not depend on the threshold in other ways
-            disputed |= (reached & (classes != positive)).any(axis=0)
-    return Calls(positive, estimates[source, patients], source, risk, disputed)
+
+    estimate: Estimate = "vote"
+    decides_by: Evidence = "votes"
+    gaps: Gaps = "typical"
+
+    def call(self, raw: RawPredictions, pairs: Sequence[Pair], thresholds: Thresholds) -> Calls:
+        votes = [raw.votes[pair] for pair in pairs]
+        reached = np.array([vote.reaches(thresholds.for_answers(vote.positive)) for vote in votes])
+        classes = np.array([vote.positive for vote in votes])
+        estimates = np.where(reached, [vote.estimate for vote in votes], -1.0)
+        source = estimates.argmax(axis=0)  # the first of equals, and the pairs are in tie order
+        patients = np.arange(len(source))
+        positive, risk, disputed = classes[source, patients], raw.risk(self.risk_pairs(pairs)), None
+        if self.abstains_on_conflict:
+            disputed = _opposes(risk, positive) | (reached & (classes != positive)).any(axis=0)
+        return Calls(positive, estimates[source, patients], source, risk, disputed)
+
+    def surest(self, raw: RawPredictions, pairs: Sequence[Pair]) -> Calls:
+        """Only the risk can dispute these: which other votes count depends on a threshold."""
+        calls = super().surest(raw, pairs)
+        if self.abstains_on_conflict:
+            return calls._replace(disputed=_opposes(calls.risk, calls.positive))
+        return calls
 
 
-def own_risk(raw: RawPredictions, risk_pairs: Sequence[Pair]) -> Floats:
-    """Return (n, 3): the risk and its range, or NaN if no pair gives one."""
-    if raw.curves:
-        return raw.curves.own
-    if raw.blended:
-        return raw.blended.risk
-    return _mean_risk([raw.votes[pair] for pair in risk_pairs], len(raw.atypical))
-
-
-def _mean_risk(votes: Sequence[Votes], patients: int) -> Floats:
-    """The mean probability, between the lowest p0 and the highest p1, or else probability."""
-    risk = np.full((patients, 3), np.nan)
-    if votes:
-        chances = np.array([vote.probability for vote in votes])
-        bounded = votes[0].bounds is not None
-        bounds = np.array([vote.bounds for vote in votes]) if bounded else chances[:, :, None]
-        # Summed pair by pair: numpy's mean would add in another order for a batch of one.
-        risk[:, 0] = rounded(sum(chances[1:], chances[0]) / len(votes))
-        risk[:, 1] = bounds[:, :, 0].min(axis=0)
-        risk[:, 2] = bounds[:, :, -1].max(axis=0)
-    return risk
+def _opposes(risk: Floats, positive: Bools) -> Bools:
+    return np.where(positive, risk[:, 0] < 0.5, risk[:, 0] > 0.5)

@@ -1,13 +1,28 @@
 """What a model's fitted part must offer, and what it says of patients before any threshold."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
-from reticent.arrays import Bools, Floats, Ints
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints, rounded
+from reticent.classifiers import Scorer
+from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.guards import Guards, Spread
-from reticent.model.rules import Pair
+from reticent.study.schema import Study
 from reticent.uncertainty import Votes
+
+Scale = Literal["risk", "vote"]
+
+
+class Pair(NamedTuple):
+    classifier: str
+    method: str
+
+    def __str__(self) -> str:
+        return f"{self.classifier}:{self.method}"
 
 
 @dataclass(frozen=True)
@@ -28,7 +43,7 @@ class RiskCurves:
 
     risks: Floats
     """(n, horizons, 4) By rising horizon: the risk, its low and high, and the competing risk."""
-    own: Floats
+    current: Floats
     """(n, 3) The risk and its range at the horizon that is being decided."""
 
 
@@ -42,11 +57,36 @@ class RawPredictions:
     blended: Blended | None = None
     curves: RiskCurves | None = None
 
+    def risk(self, pairs: Sequence[Pair] = ()) -> Floats:
+        """Return (n, 3): the risk and its range. Votes give one through ``pairs``, or else NaN."""
+        if self.curves:
+            return self.curves.current
+        if self.blended:
+            return self.blended.risk
+        return _mean_risk([self.votes[pair] for pair in pairs], len(self.atypical))
 
-Scale = Literal["risk", "vote"]
+
+def _mean_risk(votes: Sequence[Votes], patients: int) -> Floats:
+    """The mean probability, between the lowest p0 and the highest p1, or else probability."""
+    risk = np.full((patients, 3), np.nan)
+    if votes:
+        chances = np.array([vote.probability for vote in votes])
+        bounded = votes[0].bounds is not None
+        bounds = np.array([vote.bounds for vote in votes]) if bounded else chances[:, :, None]
+        # Summed pair by pair: numpy's mean would add in another order for a batch of one.
+        risk[:, 0] = rounded(sum(chances[1:], chances[0]) / len(votes))
+        risk[:, 1] = bounds[:, :, 0].min(axis=0)
+        risk[:, 2] = bounds[:, :, -1].max(axis=0)
+    return risk
 
 
 class Predictor(Protocol):
+    """For one horizon or several."""
+
+    @property
+    def current(self) -> "HorizonPredictor":
+        """The one that decides."""
+
     @property
     def encoder(self) -> Encoder: ...
 
@@ -79,3 +119,63 @@ class Predictor(Protocol):
 
     def highest_estimate(self) -> float:
         """Return the highest estimate that any patient could get."""
+
+    def parts(self) -> dict[str, Any]:
+        """Return what is saved, by the names that it has in users' files."""
+
+    def at(self, position: int) -> "Predictor":
+        """Return the one that decides for another of the study's horizons."""
+
+    def map(self, change: Callable[["HorizonPredictor", int], "HorizonPredictor"]) -> "Predictor":
+        """Replace each horizon's predictor, given its position."""
+
+    def recalibrate_competing(self, cohort: Cohort) -> "Predictor | None":
+        """Fit any competing event's risk to a site. Return None if that has too few such events."""
+
+
+class HorizonPredictor(Predictor, Protocol):
+    """For one horizon, or for an outcome that has none."""
+
+    @property
+    def scorers(self) -> Mapping[str, Scorer]:
+        """By classifier."""
+
+    @property
+    def weights(self) -> Mapping[Pair, float]:
+        """Empty unless the pairs are weighted into one risk."""
+
+    @property
+    def risk_pairs(self) -> tuple[Pair, ...]:
+        """Those whose votes give its risk."""
+
+    def votes(self, raw: RawPredictions) -> Mapping[Pair, Votes]:
+        """Return what each pair would say by itself."""
+
+    def rank_tests(
+        self, values: Floats, answered: Callable[[RawPredictions], Bools]
+    ) -> list[tuple[int, float]]:
+        """Return one patient's missing features, each with its chance of an answer, best first."""
+
+    def recalibrated(self, cohort: Cohort, study: Study) -> Self:
+        """Fit the risks to another site's patients. No classifier is refitted."""
+
+    def with_scorers(self, change: Callable[[Any], Any]) -> Self: ...
+
+
+class SingleHorizon:
+    """What every ``HorizonPredictor`` says when it is asked about horizons."""
+
+    @property
+    def current(self) -> Self:
+        return self
+
+    def at(self, position: int) -> Self:
+        return self
+
+    def map(
+        self: Any, change: Callable[[HorizonPredictor, int], HorizonPredictor]
+    ) -> HorizonPredictor:
+        return change(self, 0)
+
+    def recalibrate_competing(self, cohort: Cohort) -> Self:
+        return self

@@ -1,21 +1,21 @@
 """One model for several horizons, and for the risk of an event that competes with the outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from reticent.arrays import Floats, Ints, rounded
 from reticent.classifiers.cox import Hazards
+from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.model.blend.model import Blend
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.guards import Guards, Spread
-from reticent.model.policies import own_risk
-from reticent.model.predictor import Predictor, RawPredictions, RiskCurves, Scale
-from reticent.model.rules import Pair
-from reticent.model.voting.model import Ensemble
+from reticent.model.predictor import HorizonPredictor, Pair, RawPredictions, RiskCurves, Scale
 
+_LEAST_COMPETING = 10
+_MOST_FACTOR = 1e3
 _WHOLE = 1 - 1e-10  # so that the two risks, once rounded, never add up to more than 1
 
 
@@ -29,7 +29,35 @@ class CompetingRisk:
         """Return (n, horizons), with each gap at its conditional mean."""
         scaled = self.preprocessor.scale(values)
         rows = self.preprocessor.fill(scaled.rows, scaled.not_done)
-        return np.column_stack([own.incidences(rows)[:, 1] for own in self.hazards])
+        return np.column_stack([each.incidences(rows)[:, 1] for each in self.hazards])
+
+    def recalibrated(self, cohort: Cohort) -> Self | None:
+        """Scale each horizon's baseline hazard until the mean risk is the observed share.
+
+        Return None if the site has too few competing events to go by, or does not record them.
+        """
+        seen = cohort.outcome.at(max(cohort.horizons)).competed(cohort.observed)
+        if len(np.unique(cohort.patients[seen])) < _LEAST_COMPETING:
+            return None
+        parts = zip(self.hazards, cohort.by_horizon, strict=True)
+        return replace(self, hazards=tuple(self._scaled(*part) for part in parts))
+
+    def _scaled(self, hazards: Hazards, cohort: Cohort) -> Hazards:
+        from scipy.optimize import minimize_scalar
+
+        competed = cohort.outcome.competed(cohort.observed)
+        # Half an event more, so that an early horizon without any does not get a risk of 0.
+        observed = np.average(competed, weights=cohort.weights) + 0.5 / len(competed)
+
+        def scaled(log_factor: float) -> Hazards:
+            return replace(hazards, steps=hazards.steps * [[1.0], [np.exp(log_factor)]])
+
+        def misfit(log_factor: float) -> float:
+            risks = replace(self, hazards=(scaled(log_factor),)).risks(cohort.values)[:, 0]
+            return float(np.average(risks, weights=cohort.weights) - observed) ** 2
+
+        reach = np.log(_MOST_FACTOR)
+        return scaled(minimize_scalar(misfit, bounds=(-reach, reach), method="bounded").x)
 
 
 @dataclass(frozen=True)
@@ -37,25 +65,25 @@ class Prognosis:
     """A predictor for each horizon, of which the one at ``position`` decides."""
 
     horizons: tuple[float, ...]
-    predictors: tuple[Predictor, ...]
+    predictors: tuple[HorizonPredictor, ...]
     competing: CompetingRisk | None
     position: int = 0
 
     @property
-    def own(self) -> Predictor:
+    def current(self) -> HorizonPredictor:
         return self.predictors[self.position]
 
     @property
     def encoder(self) -> Encoder:
-        return self.own.encoder
+        return self.current.encoder
 
     @property
     def spread(self) -> Spread:
-        return self.own.spread
+        return self.current.spread
 
     @property
     def guards(self) -> Guards:
-        return self.own.guards
+        return self.current.guards
 
     @property
     def refits(self) -> bool:
@@ -68,25 +96,25 @@ class Prognosis:
 
     @property
     def typical(self) -> Floats:
-        return self.own.typical
+        return self.current.typical
 
     def predict_raw(self, values: Floats) -> RawPredictions:
         raws = [predictor.predict_raw(values) for predictor in self.predictors]
-        pairs = [p.risk_pairs if isinstance(p, Ensemble) else () for p in self.predictors]
+        pairs = [predictor.risk_pairs for predictor in self.predictors]
         competing = self.competing.risks(values) if self.competing else None
         return make_monotone(raws, pairs, self.horizons, competing)[self.position]
 
     def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
-        scale, own = self.own.scores(values, quickly=quickly)
+        scale, scores = self.current.scores(values, quickly=quickly)
         if quickly or scale != "risk":
-            return scale, own
+            return scale, scores
         found = [predictor.scores(values) for predictor in self.predictors]
-        risks = np.column_stack([r if kind == "risk" else own * np.nan for kind, r in found])
+        risks = np.column_stack([r if kind == "risk" else scores * np.nan for kind, r in found])
         order = np.argsort(self.horizons)
         return scale, _non_decreasing(risks[:, order])[:, order.argsort()[self.position]]
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
-        numbers = self.own.numbers(values)
+        numbers = self.current.numbers(values)
         if self.competing:
             numbers["competing"] = self.competing.risks(values)[:, self.position]
         return numbers
@@ -95,10 +123,29 @@ class Prognosis:
         """A risk that is made monotone lies between its own and another horizon's."""
         return max(predictor.highest_estimate() for predictor in self.predictors)
 
+    def parts(self) -> dict[str, Any]:
+        groups = {horizon_prefix(n): each.parts() for n, each in enumerate(self.predictors)}
+        if self.competing:
+            hazards = {f"hazards-{n}": each for n, each in enumerate(self.competing.hazards)}
+            groups["competing/"] = self.competing.preprocessor.parts() | hazards
+        return {prefix + n: part for prefix, parts in groups.items() for n, part in parts.items()}
 
-def blend_of(predictor: Predictor) -> Blend | None:
-    own = predictor.own if isinstance(predictor, Prognosis) else predictor
-    return own if isinstance(own, Blend) else None
+    def at(self, position: int) -> Self:
+        return replace(self, position=position)
+
+    def map(self, change: Callable[[HorizonPredictor, int], HorizonPredictor]) -> Self:
+        return replace(self, predictors=tuple(change(p, n) for n, p in enumerate(self.predictors)))
+
+    def recalibrate_competing(self, cohort: Cohort) -> Self | None:
+        if self.competing is None:
+            return self
+        competing = self.competing.recalibrated(cohort)
+        return replace(self, competing=competing) if competing else None
+
+
+def horizon_prefix(position: int) -> str:
+    """Of a horizon's saved parts. The default horizon's have none."""
+    return f"horizon-{position}/" if position else ""
 
 
 def make_monotone(
@@ -111,16 +158,16 @@ def make_monotone(
     order = np.argsort(horizons)
     curves = np.full((len(raws[0].atypical), len(raws), 4), np.nan)
     for place, position in enumerate(order.tolist()):
-        curves[:, place, :3] = own_risk(raws[position], risk_pairs[position])
+        curves[:, place, :3] = raws[position].risk(risk_pairs[position])
     curves[:, :, :3] = _non_decreasing(curves[:, :, :3])
     if competing is not None:  # whoever has the event by the last horizon had no other first
         room = _WHOLE - np.fmax.reduce(curves[:, :, 0], axis=1, keepdims=True)
         curves[:, :, 3] = rounded(np.minimum(_non_decreasing(competing[:, order]), room.clip(0)))
     found = []
     for raw, place in zip(raws, order.argsort().tolist(), strict=True):
-        own = curves[:, place, :3]
-        blended = raw.blended and replace(raw.blended, risk=own)
-        found.append(replace(raw, blended=blended, curves=RiskCurves(curves, own)))
+        current = curves[:, place, :3]
+        blended = raw.blended and replace(raw.blended, risk=current)
+        found.append(replace(raw, blended=blended, curves=RiskCurves(curves, current)))
     return found
 
 

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Self
 
-import numpy as np
-
-from reticent.arrays import Bools, Floats
 from reticent.classifiers import CLASSIFIERS, REGISTRY
 from reticent.classifiers.own import EQUATION, OWN_CLASSIFIERS
 from reticent.errors import StudyError, listed, quoted
+from reticent.model.certified import Certified
+from reticent.model.policies import ByRisk, ByVotes, Certificate, Estimate, Policy
+from reticent.model.predictor import Pair
 from reticent.uncertainty import METHODS
 
 THRESHOLDS = (0.80, 0.90, 0.95)
@@ -22,90 +21,39 @@ PAPER_METHODS = ("dpe", "platt", "isotonic", "cp_fp", "cp_pr", "venn_abers")
 _MARGIN = 0.5
 
 
-class Pair(NamedTuple):
-    classifier: str
-    method: str
-
-    def __str__(self) -> str:
-        return f"{self.classifier}:{self.method}"
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """The least estimate at which answers are proved to keep each threshold."""
-
-    patients: int = 0
-    """How many were set aside for the proof."""
-    thresholds: tuple[float, ...] = ()
-    cutoffs: tuple[tuple[float, ...], tuple[float, ...]] = ((), ())
-    """For the negative and the positive class. Each rises, and ends where the proof does."""
-
-    def highest(self, label: int) -> float | None:
-        """Return the highest threshold certified for a class."""
-        return self.thresholds[len(self.cutoffs[label]) - 1] if self.cutoffs[label] else None
-
-    def covers(self, label: int, threshold: float) -> bool:
-        highest = self.highest(label)
-        return highest is not None and threshold <= highest
-
-    def met(self, positive: Bools, estimates: Floats) -> Floats:
-        """Return the highest certified threshold that each patient meets, or -1."""
-        negatives, positives = (np.searchsorted(c, estimates, side="right") for c in self.cutoffs)
-        return np.array([-1.0, *self.thresholds])[np.where(positive, positives, negatives)]
-
-
-@dataclass(frozen=True)
-class Policy:
-    """What a way of deciding offers. Callers ask this, and never which kind of model they have."""
-
-    estimate: Literal["chance", "vote", "distance", "certified"]
-    """An answer's chance of being right, the surest vote, Luo's distance, or a proved level."""
-    decides_by: Literal["risk", "votes"]
-    """One risk with a 90% range, or pairs that may disagree, whose risks span the range."""
-    gaps: Literal["averaged", "typical"]
-    """Whether the risk allows for a missing value, or takes it as typical."""
-    cutoffs: bool = False
-    """Whether thresholds are cut-offs on the risk."""
-    next_tests: bool = False
-    proof: bool = False
-    withholds: bool = False
-    """Whether a class is withheld at the thresholds that validation refuted."""
-
-
 @dataclass(frozen=True)
 class Rule:
+    """Some pairs, and the policy that decides on what they say."""
+
     name: str
     pairs: tuple[Pair, ...]
     """In the order that breaks ties."""
-    abstains_on_conflict: bool = False
+    policy: Policy
     keeps_best: bool = False
     """Whether validation is still to choose one of these pairs for each classifier."""
-    certificate: Certificate | None = None
-    blends: bool = False
-    """Whether the pairs are weighted into one risk, where otherwise the surest answers."""
-    risk_methods: tuple[tuple[str, ...], ...] = (("venn_abers",), ("platt", "isotonic"))
-    """Unless it blends, the first of these groups that has pairs gives the risk."""
     withheld_from: tuple[float | None, float | None] = (None, None)
     """For each class, the lowest threshold that validation refuted. None is answered from there."""
 
-    @cached_property
-    def policy(self) -> Policy:
-        if self.blends:
-            policy = Policy("chance", "risk", "averaged", True, True, withholds=True)
-        else:
-            policy = Policy("distance" if self.measures_margins else "vote", "votes", "typical")
-        if self.certificate:
-            return replace(policy, estimate="certified", proof=True, cutoffs=False, withholds=False)
-        return policy
+    @classmethod
+    def voting(cls, name: str, pairs: Iterable[tuple[str, str]], *, abstains: bool = False) -> Self:
+        """A rule whose surest pair answers, unless it ``abstains`` where they conflict."""
+        ordered = in_tie_order(pairs)
+        estimate: Estimate = "distance" if all(p.method == "dcp" for p in ordered) else "vote"
+        return cls(name, ordered, ByVotes(estimate=estimate, abstains_on_conflict=abstains))
+
+    def certified(self, certificate: Certificate) -> Self:
+        return replace(self, policy=Certified.of(self.policy.unproved, certificate))
+
+    def unproved(self) -> Self:
+        return replace(self, policy=self.policy.unproved)
 
     def withholds(self, label: int, threshold: float) -> bool:
         lowest = self.withheld_from[label]
         return lowest is not None and threshold >= lowest
 
-    @cached_property
+    @property
     def risk_pairs(self) -> tuple[Pair, ...]:
-        groups = (tuple(p for p in self.pairs if p.method in own) for own in self.risk_methods)
-        return next(filter(None, groups), ())
+        return self.policy.risk_pairs(self.pairs)
 
     @property
     def classifiers(self) -> tuple[str, ...]:
@@ -114,7 +62,7 @@ class Rule:
     @property
     def measures_margins(self) -> bool:
         """Whether every estimate is Luo's, which is a distance and no chance of being right."""
-        return all(pair.method == "dcp" for pair in self.pairs)
+        return self.policy.estimate == "distance"
 
     @property
     def default_threshold(self) -> float:
@@ -130,27 +78,27 @@ def in_tie_order(pairs: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
     return tuple(Pair(c, m) for m in METHODS for c in REGISTRY if (c, m) in wanted)
 
 
-_PAPER_PAIRS = in_tie_order(product(PAPER_CLASSIFIERS, PAPER_METHODS))
-_STEADY_PAIRS = in_tie_order(product(["ridge", "svm_rbf", "forest"], ["venn_abers"]))
-_MEMBERS = in_tie_order((name, "platt") for name, kind in CLASSIFIERS.items() if kind.variants(1))
+_PAPER_PAIRS = set(product(PAPER_CLASSIFIERS, PAPER_METHODS))
 _HARMFUL = {*product(["dt"], PAPER_METHODS), *product(["nb", "nn"], ["dpe", "platt"])}
+_STEADY_PAIRS = set(product(["ridge", "svm_rbf", "forest"], ["venn_abers"]))
+_MEMBERS = in_tie_order((name, "platt") for name, kind in CLASSIFIERS.items() if kind.variants(1))
 
 RULES = {
     rule.name: rule
     for rule in (
-        Rule("blend", _MEMBERS, blends=True),
-        Rule("calibrated", _STEADY_PAIRS, abstains_on_conflict=True),
-        Rule("certified", _MEMBERS, certificate=Certificate(), blends=True),
-        Rule("r1", _PAPER_PAIRS),
-        Rule("r2", _PAPER_PAIRS, keeps_best=True),
-        Rule("r3", in_tie_order(set(_PAPER_PAIRS) - _HARMFUL)),
-        Rule("r4", in_tie_order(product(["nb", "lr", "svm_poly", "svm_rbf"], ["cp_fp", "cp_pr"]))),
-        Rule("dcp", (Pair("svm_rbf", "dcp"),)),
+        Rule("blend", _MEMBERS, ByRisk()),
+        Rule.voting("calibrated", _STEADY_PAIRS, abstains=True),
+        Rule("certified", _MEMBERS, ByRisk()).certified(Certificate()),
+        Rule.voting("r1", _PAPER_PAIRS),
+        replace(Rule.voting("r2", _PAPER_PAIRS), keeps_best=True),
+        Rule.voting("r3", _PAPER_PAIRS - _HARMFUL),
+        Rule.voting("r4", product(["nb", "lr", "svm_poly", "svm_rbf"], ["cp_fp", "cp_pr"])),
+        Rule.voting("dcp", [("svm_rbf", "dcp")]),
     )
 }
+"""A saved model names its rule, and finds its policy here."""
 
-
-VOTING_CERTIFIED = replace(RULES["calibrated"], name="certified", certificate=Certificate())
+VOTING_CERTIFIED = replace(RULES["calibrated"], name="certified").certified(Certificate())
 
 
 def parse_rule(rule: str | Sequence[str]) -> Rule:
@@ -158,15 +106,15 @@ def parse_rule(rule: str | Sequence[str]) -> Rule:
     text = (rule if isinstance(rule, str) else ",".join(rule)).strip().lower()
     if text in RULES:
         return RULES[text]
-    pairs = [_parse_pair(item) for item in text.strip(", ").split(",")]
-    custom = Rule("custom", in_tie_order(pairs), abstains_on_conflict=True)
-    as_published = custom.pairs == (Pair(EQUATION, "dpe"),)  # whose own word is meant as a risk
-    return replace(custom, risk_methods=(("dpe",),)) if as_published else custom
+    custom = Rule.voting("custom", map(_parse_pair, text.strip(", ").split(",")), abstains=True)
+    if custom.pairs == (Pair(EQUATION, "dpe"),):  # whose own word is meant as a risk
+        return replace(custom, policy=replace(custom.policy, risk_methods=(("dpe",),)))
+    return custom
 
 
 def in_framework(rule: Rule, framework: str) -> Rule:
     """The blend has no pair that refits, so a transductive proof rests on those of calibrated."""
-    return VOTING_CERTIFIED if rule.certificate and framework == "transductive" else rule
+    return VOTING_CERTIFIED if rule.policy.proof and framework == "transductive" else rule
 
 
 def _parse_pair(text: str) -> Pair:

@@ -4,7 +4,6 @@ import re
 from html import escape
 
 from reticent.model.metadata import Metadata
-from reticent.model.prognosis import blend_of
 from reticent.model.trained import TrainedModel
 from reticent.text import counted, visible
 from reticent.wording.notices.models import SIMULATED
@@ -42,9 +41,8 @@ def as_html(model: TrainedModel) -> str:
 def named_pairs(model: TrainedModel) -> str:
     """With their weights in a blend."""
     pairs = model.metadata.rule.pairs
-    if blend := blend_of(model.predictor):
-        weighted = zip(pairs, blend.weighting.weights, strict=True)
-        return ", ".join(f"{pair} {weight:.0%}" for pair, weight in weighted)
+    if weights := model.predictor.current.weights:
+        return ", ".join(f"{pair} {weight:.0%}" for pair, weight in weights.items())
     return ", ".join(map(str, pairs)) if len(pairs) <= 8 else f"{len(pairs)} pairs"
 
 

@@ -7,11 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from reticent.arrays import Floats, sigmoid
+from reticent.arrays import Floats
 from reticent.classifiers.own import ESTIMATOR
 from reticent.cohort.inputs.inputs import Inputs
 from reticent.errors import HorizonError
-from reticent.model.blend.next_tests import rank_tests
 from reticent.model.decision import (
     ANSWERED,
     ATYPICAL_PATIENT,
@@ -22,10 +21,8 @@ from reticent.model.decision import (
 from reticent.model.explain.details import pair_details
 from reticent.model.explain.effects import feature_effects
 from reticent.model.explain.explanation import explain
-from reticent.model.guarantee import state_guarantee
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor, RawPredictions
-from reticent.model.prognosis import Prognosis, blend_of
 from reticent.model.warnings import Warner
 from reticent.model.wording import AnswerWriter
 from reticent.schemas.notices import Notice
@@ -43,8 +40,6 @@ from reticent.schemas.predictions import (
 from reticent.schemas.publication import Effect
 from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
 from reticent.text import as_text
-from reticent.uncertainty import Scores
-from reticent.uncertainty.base import vote_by_probability
 from reticent.wording.notices import models as notice
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
@@ -81,9 +76,9 @@ class TrainedModel:
         """Itself first."""
         models, shared = [self], {"lineage": self.metadata.lineage}
         for position, other in enumerate(self.metadata.others, start=1):
-            assert isinstance(self.predictor, Prognosis)
-            predictor = replace(self.predictor, position=position)
-            models.append(TrainedModel(other.model_copy(update=shared), predictor))
+            models.append(
+                TrainedModel(other.model_copy(update=shared), self.predictor.at(position))
+            )
         return models
 
     @cached_property
@@ -157,7 +152,7 @@ class TrainedModel:
             notice.SIMULATED if self.metadata.study.simulated else None,
             self.metadata.overstates,
             *(self._warner.of_a_table(thresholds) if thresholds else ()),
-            notice.NO_NEXT_TESTS if suggest and not self.metadata.rule.blends else None,
+            notice.NO_NEXT_TESTS if suggest and not self.metadata.rule.policy.next_tests else None,
         ]
         return list(filter(None, found))
 
@@ -167,8 +162,9 @@ class TrainedModel:
 
     def guarantee(self, thresholds: Thresholds) -> Guarantee | None:
         """State what is proved of the answers, if the rule proves anything."""
-        certificate = self.metadata.rule.certificate
-        return state_guarantee(certificate, self.metadata, thresholds) if certificate else None
+        metadata, levels = self.metadata, thresholds.by_class(self.metadata.classes)
+        void = metadata.overstates is not None
+        return metadata.rule.policy.guarantee(levels, metadata.study.years_ahead, void=void)
 
     @cached_property
     def _warner(self) -> Warner:
@@ -206,27 +202,21 @@ class TrainedModel:
     def _next_tests(
         self, values: Floats, reason: int, thresholds: Thresholds
     ) -> list[NextTest] | None:
-        if (blend := blend_of(self.predictor)) is None:
+        if not self.metadata.rule.policy.next_tests:
             return None
         if reason in (ANSWERED, ATYPICAL_PATIENT) or not np.isnan(values).any():
             return []
-        tests = rank_tests(
-            blend, values, lambda b: decide(b, self.metadata.rule, thresholds).answered
+        tests = self.predictor.current.rank_tests(
+            values, lambda raw: decide(raw, self.metadata.rule, thresholds).answered
         )
         return [NextTest(self.metadata.columns[feature].name, chance) for feature, chance in tests]
 
     def _details(self, raw: RawPredictions, thresholds: Thresholds) -> list[list[PairDetail]]:
-        rule, blend, found = self.metadata.rule, blend_of(self.predictor), []
-        for position, pair in enumerate(rule.pairs):
-            if raw.blended and blend:
-                chances = sigmoid(raw.blended.pair_log_odds[:, position])
-                votes = vote_by_probability(chances, Scores(chances))
-                weight = float(blend.weighting.weights[position])
-            else:
-                votes, weight = raw.votes[pair], None
+        rule, predictor, found = self.metadata.rule, self.predictor.current, []
+        by_pair = predictor.votes(raw)
+        for pair in rule.pairs:
+            votes, weight = by_pair[pair], predictor.weights.get(pair)
             level = thresholds.for_answers(votes.positive)
-            reached = votes.reaches(level)
-            if rule.certificate:
-                reached = rule.certificate.met(votes.positive, votes.estimate) >= level
+            reached = rule.policy.reaches(votes, level)
             found.append(pair_details(pair, votes, reached, self.metadata.classes, level, weight))
         return found

@@ -26,7 +26,7 @@ from reticent.wording.notices.validation import doubt_about, hardly_called, out_
 class Warner:
     def __init__(self, metadata: Metadata, predictor: Predictor) -> None:
         self._metadata, self._predictor = metadata, predictor
-        self._proved = metadata.rule.certificate is not None
+        self._proved = metadata.rule.policy.proof
         self._indicated = set(predictor.indicated.tolist())
         self._matter = predictor.guards.counted | predictor.guards.required
         self._matter[predictor.indicated] = True

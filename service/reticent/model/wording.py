@@ -100,8 +100,10 @@ class AnswerWriter:
         levels = map("{} for {}".format, map(_level, self._thresholds), self._names)
         level = f"the threshold of {' and '.join(levels) if common is None else _level(common)}"
         why = why.format(
-            estimate="Neither outcome's chance" if self._rule.blends else "No estimate",
-            level=f"the cut-off proved for {level}" if self._rule.certificate else level,
+            estimate="Neither outcome's chance"
+            if self._rule.policy.decides_by == "risk"
+            else "No estimate",
+            level=f"the cut-off proved for {level}" if self._rule.policy.proof else level,
         )
         lead = f"The model cannot tell whether this patient's outcome is {self._outcome}. "
         return [
@@ -122,11 +124,11 @@ class AnswerWriter:
 
     def _sure(self, prediction: Prediction, label: int) -> str:
         estimate, level = prediction.uncertainty_estimate or 0, _level(self._thresholds[label])
-        if self._rule.certificate:
+        if self._rule.policy.proof:
             met = _level(estimate)
             return f"This patient meets the certified threshold of {met}; higher is surer."
         shown = rounded_down(estimate)
-        if self._rule.blends:
+        if self._rule.policy.decides_by == "risk":
             name = self._names[label]
             return f"The chance of {name} is {shown}, which reaches its threshold of {level}."
         distance = prediction.source and prediction.source.method == "dcp"
@@ -161,7 +163,7 @@ class AnswerWriter:
 
     def _dissent(self, prediction: Prediction, label: int) -> list[str]:
         """The papers' rules answer though the evidence is divided, which the reader should know."""
-        if prediction.reason or self._rule.blends:
+        if prediction.reason or self._rule.policy.decides_by == "risk":
             return []
         found, answer = [], prediction.predicted_class
         if any(
@@ -185,7 +187,11 @@ class AnswerWriter:
             names = "; ".join(blanks)
             said.append(f'{len(blanks)} blank values counted as "{answers.NOT_DONE}": {names}.')
         verb = "was" if len(gaps) == 1 else "were"
-        handling = "the risk allows for that" if self._rule.blends else f"{verb} taken as typical"
+        handling = (
+            "the risk allows for that"
+            if self._rule.policy.decides_by == "risk"
+            else f"{verb} taken as typical"
+        )
         if len(gaps) == 1:
             said.append(f"{gaps[0]} is missing and {handling}.")
         elif gaps:
@@ -205,12 +211,12 @@ class AnswerWriter:
             return "This model gives no risk as a percentage."
         span = " to ".join(dict.fromkeys(map(percent, (risk.low, risk.high))))
         note = f"Range across pairs: {span}."
-        if self._rule.blends:
+        if self._rule.policy.decides_by == "risk":
             note = "With another cohort, or with missing values known, the risk could be "
             note += f"{span} (90% range)."
             if "not_done" in prediction.warning_codes:
                 note += " The result of a test that was not done could move it further."
-        if self._rule.blends and not self._rule.certificate:
+        if self._rule.policy.cutoffs:
             at = self._thresholds
             out, into = (100 * risk for risk in at.cutoffs)
             low, high = ("lower risk", "higher risk") if at.against_the_odds else self._names
@@ -264,7 +270,7 @@ def _share(share: float) -> str:
 def risk_words(prediction: Prediction, rule: Rule, thresholds: Thresholds) -> str | None:
     if prediction.risk is None:
         return None
-    cutoffs = thresholds.cutoffs if rule.blends and not rule.certificate else (0.0, 0.0)
+    cutoffs = thresholds.cutoffs if rule.policy.cutoffs else (0.0, 0.0)
     return percent_between(prediction.risk.probability, cutoffs)
 
 

@@ -16,7 +16,6 @@ from reticent.metrics.martingales import (
     miss_bets,
     rank_bets,
 )
-from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import FALSE_ALARMS, LOG_LIMIT, Evidence, strongest
 from reticent.schemas.monitoring import Alarm
@@ -104,7 +103,7 @@ class DriftMonitor:
         # Features that selection dropped count too: it chose among them by the same rows.
         events = 2 * sum(max(len(column.categories), 1) for column in metadata.columns)
         unlucky = FALSE_ALARMS * _ON_COHORT_MARGIN / events
-        margin = math.sqrt(-math.log(unlucky) / (2 * _fitted_patients(metadata)))
+        margin = math.sqrt(-math.log(unlucky) / (2 * metadata.fitted_patients))
         for position in self._watched:
             own = _events(self._model, position, values[:, position].copy())
             for number, (happened, share) in enumerate(own):
@@ -195,11 +194,3 @@ def _events(model: TrainedModel, position: int, cells: Floats) -> Iterator[tuple
     for level, share in _levels(model, position).items():
         yield cells == level, share
         yield (cells != level) & ~np.isnan(cells), 1 - share
-
-
-def _fitted_patients(metadata: Metadata) -> int:
-    """Return how many patients the encoder learnt from, rounded down."""
-    certificate, study = metadata.rule.certificate, metadata.study
-    patients = metadata.patients - (certificate.patients if certificate else 0)
-    reserved = study.calibration_share if study.framework == "inductive" else 0.0
-    return math.floor(patients * (1 - reserved))

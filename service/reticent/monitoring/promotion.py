@@ -1,6 +1,6 @@
 """The check that a new version must pass to be served. See docs/guides/refreshing.md."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -35,7 +35,7 @@ class CheckResult:
         from scipy.stats import mannwhitneyu
 
         raw, rule, labels = model.predict_raw(patients.values), model.metadata.rule, patients.labels
-        forced = decide(raw, replace(rule, certificate=None), 0.0)
+        forced = decide(raw, rule.unproved(), 0.0)
         scores = np.where(forced.positive, 1, -1) * (2 + forced.estimate)
         ranks = mannwhitneyu(
             scores[labels], scores[~labels & patients.known], alternative="greater"

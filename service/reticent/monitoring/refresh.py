@@ -102,8 +102,8 @@ def refresh(
         message = "The window has no competing event, so their risk would be lost. Report them."
         return Refreshed("waiting", message, current.version)
     # A proof that rests on voting pairs keeps them: an unattended refresh must not change methods.
-    proved = metadata.rule.certificate and not metadata.rule.blends
-    rule = VOTING_CERTIFIED if proved else None
+    policy = metadata.rule.policy
+    rule = VOTING_CERTIFIED if policy.proof and policy.decides_by == "votes" else None
     try:
         candidate = train_model(training, study, workers, rule)
     except TooFewPatientsError as error:

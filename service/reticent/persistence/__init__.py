@@ -1,5 +1,5 @@
 """Saved models: immutable versions on disk, as JSON and plain arrays.
 
-``storage`` saves and loads a version. ``format3`` is the one writer, with its schema in
-``document`` and ``layouts``. Each format number has a reader, listed in ``storage``.
+``storage`` saves and loads a version. ``formats`` writes the newest format and reads them all.
+``document`` is the schema of the JSON, and each predictor's ``parts`` are the arrays.
 """

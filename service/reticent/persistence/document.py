@@ -4,13 +4,17 @@ These names are stored in users' files. They are apart from the classes that use
 those can be renamed; changing one here takes a new format number.
 """
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from reticent.cohort.labelling.flow import Step
+from reticent.errors import ModelError, quoted
 from reticent.model.metadata import Metadata, Reference
-from reticent.model.rules import Certificate, Pair, Rule
+from reticent.model.policies import Certificate
+from reticent.model.predictor import Pair
+from reticent.model.rules import RULES, Rule
 from reticent.schemas.features import Column
 from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
@@ -69,19 +73,26 @@ class _Rule(_Stored):
     certificate: _Certificate | None
     withheld_from: tuple[float | None, float | None] = (None, None)
 
+    @classmethod
+    def of(cls, rule: Rule) -> "_Rule":
+        known = vars(rule) | vars(rule.policy) | {"blends": rule.policy.decides_by == "risk"}
+        return cls.model_validate({name: known[name] for name in cls.model_fields})
+
     def build(self) -> Rule:
-        proof = self.certificate
-        return Rule(
-            self.name,
-            tuple(Pair(*pair) for pair in self.pairs),
+        if self.name in ("custom", "certified") and not self.blends:
+            named = Rule.voting(self.name, self.pairs)
+        elif self.name in RULES:
+            named = RULES[self.name]
+        else:
+            raise ModelError(f"it needs the rule {quoted(self.name)}, which is not installed")
+        policy = replace(
+            named.policy.unproved,
             abstains_on_conflict=self.abstains_on_conflict,
-            certificate=Certificate(proof.patients, proof.thresholds, proof.cutoffs)
-            if proof
-            else None,
-            blends=self.blends,
             risk_methods=self.risk_methods,
-            withheld_from=self.withheld_from,
         )
+        pairs = tuple(Pair(*pair) for pair in self.pairs)
+        rule = Rule(self.name, pairs, policy, withheld_from=self.withheld_from)
+        return rule.certified(Certificate(**dict(self.certificate))) if self.certificate else rule
 
 
 class _Tally(_Stored):
@@ -261,6 +272,7 @@ class Document(_Stored):
         renamed = {
             "study": metadata.study.model_dump(mode="json"),
             "features": metadata.columns,
+            "rule": _Rule.of(metadata.rule),
             "others": tuple(map(cls.of, metadata.others)),
         }
         same = {name: getattr(metadata, name) for name in cls.model_fields if name not in renamed}

@@ -41,7 +41,7 @@ def _rare(model: TrainedModel, position: int) -> list[str]:
     shares[encoder.levels[own]] = encoder.centres[own]
     if len(categories) == 2 and own.any():
         shares[1 - encoder.levels[own][0]] = 1 - shares.sum()
-    rare = shares * _fitted_patients(metadata) < FEW_PATIENTS + 0.5
+    rare = shares * metadata.fitted_patients < FEW_PATIENTS + 0.5
     # Gaps were counted with the commonest category, so in an empty column it only looks common.
     # The guard allows a tenth of the features more than the gaps that patients usually had.
     usual_gaps = model.predictor.guards.most_missing - max(1, encoder.used.sum() // 10)
@@ -50,15 +50,6 @@ def _rare(model: TrainedModel, position: int) -> list[str]:
     return [
         text for text, few in zip(categories, rare, strict=True) if few and not is_stock_word(text)
     ]
-
-
-def _fitted_patients(metadata: Metadata) -> float:
-    study, share = metadata.study, 1.0
-    if metadata.rule.certificate:
-        share -= study.certification_share
-    if study.framework == "inductive":
-        share *= 1 - study.calibration_share
-    return metadata.patients * share
 
 
 def _metadata(metadata: Metadata, placeholders: Placeholders) -> Metadata:

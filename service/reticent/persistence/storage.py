@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -20,10 +19,8 @@ from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
-from reticent.persistence import format1, format2, format3
-from reticent.persistence.conversion import converted
-from reticent.persistence.layouts import Arrays
-from reticent.persistence.redaction import redacted
+from reticent.persistence import formats
+from reticent.persistence.formats import FORMAT
 from reticent.persistence.versions import (
     current_version,
     flush,
@@ -32,21 +29,11 @@ from reticent.persistence.versions import (
     write_private,
 )
 
-FORMAT = 3
 MANIFEST_FILE, METADATA_FILE, ARRAYS_FILE = "manifest.json", "model.json", "arrays.npz"
 MAX_FILE_BYTES = 2**30
 
 # Only arrays that are one value throughout pack this well.
 _MOST_PACKING, _HARMLESS_BYTES = 500, 16 * 2**20
-
-
-class _Reader(Protocol):
-    def read_metadata(self, content: bytes) -> Metadata: ...
-
-    def read_predictor(self, metadata: Metadata, arrays: Arrays) -> Predictor: ...
-
-
-_READERS: dict[int, _Reader] = {1: format1, 2: format2, 3: format3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +69,9 @@ def check_destination(folder: Path) -> None:
 def save_model(model: TrainedModel, folder: Path, table: Path | None = None) -> SavedModel:
     """Publish a new version, whole or not at all, and note the ``table`` for a refresh."""
     check_destination(folder)
-    model = converted(model)
+    model = formats.converted(model)
     files = {
-        METADATA_FILE: format3.write_metadata(model.metadata),
+        METADATA_FILE: formats.write_metadata(model.metadata),
         ARRAYS_FILE: _pack(model.predictor),
     }
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -136,15 +123,15 @@ def load_model(path: Path) -> SavedModel:
 def read_metadata(version: Path) -> tuple[str, Metadata]:
     """Return when a version was made and what it knows, without building or replaying it."""
     try:
-        created, reader, files = _read_files(version)
-        return created, reader.read_metadata(files[METADATA_FILE])
+        created, number, files = _read_files(version)
+        return created, formats.read_metadata(number, files[METADATA_FILE])
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ModelError(f"version {version.name} cannot be read") from None
 
 
 def _pack(predictor: Predictor) -> bytes:
     buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, **format3.write_predictor(predictor))
+    np.savez_compressed(buffer, allow_pickle=False, **formats.write_predictor(predictor))
     if _oversized(buffer.getvalue()):
         raise ModelError(
             "The model is too large to be loaded again. Use fewer features, or lower max_rows, "
@@ -159,7 +146,7 @@ def _oversized(arrays: bytes) -> bool:
     return size > min(MAX_FILE_BYTES, max(_HARMLESS_BYTES, _MOST_PACKING * len(arrays)))
 
 
-def _read_files(folder: Path) -> tuple[str, _Reader, dict[str, bytes]]:
+def _read_files(folder: Path) -> tuple[str, int, dict[str, bytes]]:
     damaged = f"version {folder.name} is damaged"
 
     def read(name: str) -> bytes:
@@ -174,7 +161,8 @@ def _read_files(folder: Path) -> tuple[str, _Reader, dict[str, bytes]]:
                 f"version {folder.name} has format {manifest['format']}, and this release reads "
                 f"up to format {FORMAT}. Upgrade Reticent"
             )
-        reader = _READERS[manifest["format"]]
+        if (number := manifest["format"]) not in range(1, FORMAT + 1):
+            raise ValueError("there is no such format")
         created = datetime.fromisoformat(manifest["created"]).isoformat()
         checksums = {name: manifest["sha256"][name] for name in (METADATA_FILE, ARRAYS_FILE)}
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -183,22 +171,19 @@ def _read_files(folder: Path) -> tuple[str, _Reader, dict[str, bytes]]:
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != checksums[name]:
             raise ModelError(f"{damaged} ({name} does not match its checksum)")
-    return created, reader, files
+    return created, number, files
 
 
 def _read_version(folder: Path) -> tuple[str, TrainedModel]:
-    created, reader, files = _read_files(folder)
+    created, number, files = _read_files(folder)
     try:
         if _oversized(files[ARRAYS_FILE]):
             raise ValueError("the arrays unpack to more than any model does")
-        metadata = reader.read_metadata(files[METADATA_FILE])
         with np.load(io.BytesIO(files[ARRAYS_FILE]), allow_pickle=False) as arrays:
-            model = TrainedModel(metadata, reader.read_predictor(metadata, arrays))
-        if reader in (format1, format2):
-            model = redacted(model)
+            model = formats.read_model(number, files[METADATA_FILE], arrays)
         trusted = replays(model)
         model.predict_raw(model.inputs.read([{}]))  # reaches the arrays that only gaps use
-    except ModelError:  # an extra is not installed
+    except ModelError:  # an extra, a classifier or a rule is not installed
         raise
     except Exception:  # files that match their checksums and still hold no model fail anywhere
         raise ModelError(

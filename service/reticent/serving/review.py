@@ -44,7 +44,7 @@ async def review(service: Service, record: Record, abandoned: Abandoned) -> Revi
         Thresholds(*record.thresholds.values()),
         details=True,
         explain=True,
-        suggest=model.metadata.rule.blends,
+        suggest=model.metadata.rule.policy.next_tests,
         words=True,
     )
     (prediction,) = await service.predict(job, abandoned)

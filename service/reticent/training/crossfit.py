@@ -19,8 +19,8 @@ from reticent.cohort.encoding import Encoder
 from reticent.errors import DataError
 from reticent.model.decision import Decisions, decide
 from reticent.model.guards import GuardInputs, Guards, Spread
-from reticent.model.predictor import RawPredictions
-from reticent.model.rules import Pair, Rule
+from reticent.model.predictor import Pair, RawPredictions
+from reticent.model.rules import Rule
 from reticent.model.voting.calibration import Calibration
 from reticent.model.voting.classifiers import ClassifierOutputs, FittedClassifiers
 from reticent.model.voting.refits import check_rows

@@ -19,7 +19,7 @@ def gap_notices(metadata: Metadata, result: FitResult) -> Iterator[Notice]:
     """A blend has learnt what a blank says in its own cohort, but not at another site."""
     if len(indicated := result.predictor.indicated):
         yield notice.blank_means_not_done(metadata.columns[n].name for n in indicated)
-    if not result.rule.blends:
+    if result.rule.policy.gaps == "typical":
         yield from _informative_gaps(result, "The default, --rule blend, allows for that.")
     elif metadata.recalibration:
         yield from _informative_gaps(result, "To allow for that, train on this site's patients.")

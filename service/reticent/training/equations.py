@@ -75,7 +75,7 @@ def _fit(cohort: Cohort, study: Study, names: Sequence[str], rule: Rule) -> _Fit
     with fitting():
         encoder = learn_encoder(cohort, study)
         encoding = PlainEncoding(encoder, np.empty(0, dtype=np.intp))
-        if rule.blends:
+        if rule.policy.gaps == "averaged":
             encoding = PlainEncoding.fit(encoder, cohort, study.seed)
         rows = encoding.encode(cohort.values)
         fits = {

@@ -28,7 +28,7 @@ def make_up_patients(model: TrainedModel, cohort: Cohort) -> list[Fields]:
         )
         for label in (True, False)
     ]
-    if model.metadata.rule.blends:
+    if model.metadata.rule.policy.next_tests:
         patients = _telling(model, cohort, patients)
     for _ in range(_MIXED_PATIENTS):
         patients.append(_patient(cohort.columns, cohort.values, random.uniform(0.1, 0.9, width)))

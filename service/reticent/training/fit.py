@@ -21,7 +21,7 @@ from reticent.model.voting.refits import Transduction
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study, classifier_settings
-from reticent.training.blend.crossfit import BlendFits, rule_of
+from reticent.training.blend.crossfit import BlendFits
 from reticent.training.crossfit import CrossFit, FoldResult, decide_all
 from reticent.training.own import check_own, own_settings
 from reticent.training.parallel import Workers
@@ -65,12 +65,12 @@ def fit_horizons(
     check_own(study, cohort.columns)
     rule, views = in_framework(rule, study.framework), cohort.by_horizon
     (stated,) = {stated_thresholds(view, study, rule) for view in views}
-    if rule.certificate:
+    if rule.policy.proof:
         training, aside = set_aside(cohort, study)
-        bases = fit_horizons(training, study, replace(rule, certificate=None), workers)
+        bases = fit_horizons(training, study, rule.unproved(), workers)
         proofs = zip(bases, aside.by_horizon, strict=True)
-        return [certified(base, own, study, rule) for base, own in proofs]
-    fit, validated = _fit_blend if rule.blends else _fit_ensemble, validated or any(study.targets)
+        return [certified(base, view, study) for base, view in proofs]
+    fit, validated = _FITTERS[rule.policy.decides_by], validated or any(study.targets)
     results = [
         fit(view, study, rule, workers.for_part(part, len(views)), stated, validated)
         for part, view in enumerate(views)
@@ -86,12 +86,14 @@ def _fit_blend(
     blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
     settings = {n: settings_of(n, study, fits.members) for n in blend.scorers if n != COX}
     fitted = int((fits.splits.fitting(NOTHING) & cohort.known).sum())
-    return FitResult(blend, rule_of(blend, rule), stated, settings, cohort, folds, fitted)
+    return FitResult(
+        blend, replace(rule, pairs=tuple(blend.weights)), stated, settings, cohort, folds, fitted
+    )
 
 
 def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]:
     """Make the risks rise with the horizon, in every fold as in service, and add the competing."""
-    cohort, predictors = results[0].tested, tuple(result.predictor for result in results)
+    cohort, predictors = results[0].tested, tuple(result.predictor.current for result in results)
     competing = _fit_competing(cohort, predictors, study)
     if len(results) == 1 and competing is None:
         return results
@@ -170,15 +172,19 @@ def _fit_ensemble(
     )
 
 
-def certified(base: FitResult, aside: Cohort, study: Study, rule: Rule) -> FitResult:
+_FITTERS = {"risk": _fit_blend, "votes": _fit_ensemble}
+
+
+def certified(base: FitResult, aside: Cohort, study: Study) -> FitResult:
     """Prove what can be proved of a fitted model, on patients who had no part in it."""
-    unproved, stated = replace(base.rule, certificate=rule.certificate), base.thresholds
-    certifier = Certifier.plan(unproved, base.fold_results, base.tested, len(aside.labels), stated)
+    rule, stated = base.rule, base.thresholds
+    certifier = Certifier.plan(rule, base.fold_results, base.tested, len(aside.labels), stated)
     raw = base.predictor.predict_raw(aside.values)
-    proved = certifier.certify(raw, aside)
-    assert proved.certificate is not None
-    shortfalls = certifier.shortfalls(proved.certificate, aside, stated, study)
-    fold_results = certifier.fold_results(aside, raw, study)
+    certificate = certifier.certify(raw, aside)
     return replace(
-        base, rule=proved, tested=aside, fold_results=fold_results, shortfalls=tuple(shortfalls)
+        base,
+        rule=rule.certified(certificate),
+        tested=aside,
+        fold_results=certifier.fold_results(aside, raw, study),
+        shortfalls=tuple(certifier.shortfalls(certificate, aside, stated, study)),
     )

@@ -31,7 +31,7 @@ def check_own(study: Study, columns: Sequence[Column]) -> None:
     for name in OWN_CLASSIFIERS:
         if name in rule.classifiers and name not in given:
             raise StudyError(f"The rule pairs {name} with a method, but the study gives no {name}.")
-        if name in given and not rule.blends and name not in rule.classifiers:
+        if name in given and rule.policy.decides_by == "votes" and name not in rule.classifiers:
             raise StudyError(
                 f"The rule {rule.name} would not use the study's {name}. Use the rule blend, or "
                 f"pair it with a method, as in {name}:venn_abers."

@@ -71,7 +71,7 @@ def train_model(
 
 
 def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) -> Iterator[Notice]:
-    yield from result.shortfalls if result.rule.certificate else _review(cohort, metadata)
+    yield from result.shortfalls if result.rule.policy.proof else _review(cohort, metadata)
     yield from gap_notices(metadata, result)
     yield from tied_risks(result)
 
@@ -90,7 +90,7 @@ def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
             found.append(own)
     # Guards leave a few patients without a held-out risk.
     flags = as_flags(usual_targets(*(0.95 * count for count in cohort.class_patients.values())))
-    flags = flags if metadata.rule.blends else f"--rule blend {flags}"
+    flags = flags if metadata.rule.policy.cutoffs else f"--rule blend {flags}"
     if found:
         yield as_one_warning(found, None if all(metadata.study.targets) else flags)
 
@@ -111,20 +111,16 @@ def _knowing_whole(column: Column, values: Floats) -> Column:
 def validated(result: FitResult) -> dict[str, Any]:
     """The fields of a model's metadata that follow from its held-out results."""
     rule, thresholds, tested = result.rule, result.thresholds, result.tested
-    if rule.certificate:
-        highest = max(rule.certificate.highest(label) or 0.0 for label in (0, 1))
-    else:
-        highest = result.predictor.highest_estimate()
     folds, own = result.fold_results, decide_all(result.fold_results, thresholds)
     common = validate(tested, folds, common_levels(thresholds))
     by_class = validate(tested, folds, differing_levels(thresholds, rule))
-    if rule.blends and not rule.certificate:
+    if rule.policy.withholds:
         negative, positive = (lowest_refuted(common + by_class, name) for name in tested.classes)
         rule = replace(rule, withheld_from=(negative, positive))
     return {
         "rule": rule,
         "thresholds": thresholds,
-        "highest_estimate": highest,
+        "highest_estimate": rule.policy.highest_estimate(result.predictor),
         "validation": common,
         "validation_by_class": by_class,
         "zones": zones(own.answered, own.positive, tested.labels, tested.patients, tested.weights),

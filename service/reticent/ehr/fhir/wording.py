@@ -31,7 +31,7 @@ def sections(assessment: Assessment) -> dict[str, list[str]]:
     prediction, findings = assessment.prediction, assessment.findings
     absent = [f for f in findings if f.value is None]
     imputed = prediction is not None and prediction.reason != "missing_data"
-    blends = assessment.model.saved.model.metadata.rule.blends
+    blends = assessment.model.saved.model.metadata.rule.policy.decides_by == "risk"
     handling = "allowed for in the risk" if blends else "taken as typical"
     found = {
         "Answer": _answer(assessment, prediction) if prediction else _declined(assessment),
@@ -80,11 +80,11 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
     if risk := prediction.risk:
         span = f"{percent(risk.low)} to {percent(risk.high)}"
         note = f"range across the model's pairs: {span}; not a confidence interval"
-        if metadata.rule.blends:
+        if metadata.rule.policy.decides_by == "risk":
             note = f"90% range {span}, if the model's form is right"
         figure = risk_words(prediction, metadata.rule, thresholds)
         yield f"Risk of {model.question}: {figure} ({note})."
-        if metadata.rule.blends and not metadata.rule.certificate and thresholds.against_the_odds:
+        if metadata.rule.policy.cutoffs and thresholds.against_the_odds:
             yield (
                 f"Lower risk is up to {100 * (1 - thresholds.negative):.3g}%, and higher risk is "
                 f"{100 * thresholds.positive:.3g}% or more."
@@ -92,7 +92,7 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
     if source := prediction.source:
         position = metadata.classes.index(label)
         meaning = "Higher is surer; it is not the risk."
-        if metadata.rule.blends and not metadata.rule.certificate:
+        if metadata.rule.policy.cutoffs:
             meaning = "It is the chance that this answer is right."
         yield (
             f"How sure: estimate {rounded_down(prediction.uncertainty_estimate or 0)}, against "
@@ -100,7 +100,9 @@ def _answer(assessment: Assessment, prediction: Prediction) -> Iterator[str]:
         )
         if source.method == "dcp":
             yield "This estimate is a distance, not a chance."
-        elif not (metadata.rule.abstains_on_conflict or metadata.rule.blends):
+        elif not (
+            metadata.rule.policy.abstains_on_conflict or metadata.rule.policy.decides_by == "risk"
+        ):
             yield "Under this model's rule, the estimate is not the chance of being right."
         yield f"Source pair: classifier {source.classifier}, method {source.method}."
         if (counts := metadata.answers_at(thresholds, position)).accuracy is not None:
@@ -136,7 +138,7 @@ def _warnings(assessment: Assessment) -> Iterator[str]:
         if code != "imputed":  # which have a section of their own
             yield warning
     metadata = model.saved.model.metadata
-    if prediction.source and prediction.risk and not metadata.rule.blends:
+    if prediction.source and prediction.risk and metadata.rule.policy.decides_by == "votes":
         positive = prediction.predicted_class == metadata.classes[1]
         if prediction.risk.opposes(positive=positive):
             yield "The risk favours the other class than the answer does."

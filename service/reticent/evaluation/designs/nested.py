@@ -27,8 +27,8 @@ from reticent.evaluation.measures.comparators import (
 )
 from reticent.evaluation.measures.pairs import EVERY_PAIR, PairResults, measure_pair
 from reticent.evaluation.measures.performance import HeldOut
-from reticent.model.predictor import RawPredictions
-from reticent.model.rules import RULES, Pair, Rule, in_tie_order, parse_rule
+from reticent.model.predictor import Pair, RawPredictions
+from reticent.model.rules import RULES, Rule, parse_rule
 from reticent.model.voting.refits import check_rows
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
@@ -100,7 +100,9 @@ def evaluate(
     # An outer fold trains on four fifths of the patients, and guards turn a few of those away.
     usual = usual_targets(*(0.75 * count for count in cohort.class_patients.values()))
     targets = study.targets if any(study.targets) or (by_class and own.name == "blend") else usual
-    rules = [rule for rule in {**RULES, own.name: own}.values() if not rule.blends]
+    rules = [
+        rule for rule in {**RULES, own.name: own}.values() if rule.policy.decides_by == "votes"
+    ]
     folds = assign_folds(cohort, OUTER_FOLDS, study.seed)
     shared = repeats == QUICK_REPEATS and cohort.patient_count >= MANY_PATIENTS
     whole = replace(cohort, shares_fits=shared)
@@ -164,7 +166,8 @@ def _run(split: _Split, study: Study, repeat: int) -> _Run:
     training, here = split.training, Workers(jobs=1)
     reseeded = study.model_copy(update={"seed": (study.seed + repeat) % 2**32})
     own = parse_rule(study.rule)
-    everything = Rule("everything", in_tie_order([*EVERY_PAIR, *(() if own.blends else own.pairs)]))
+    asked = own.pairs if own.policy.decides_by == "votes" else ()
+    everything = Rule.voting("everything", [*EVERY_PAIR, *asked])
     fits = CrossFit.run(training, reseeded, everything, here)
     fold_results = fits.fold_results(everything)
     votes = join([fold_result.raw.votes for fold_result in fold_results])

@@ -30,7 +30,6 @@ from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.labelling.flow import Step
 from reticent.errors import DataError
 from reticent.model.trained import TrainedModel
-from reticent.model.voting.model import Ensemble
 from reticent.schemas.notices import Notice
 from reticent.wording.notices import evaluation
 
@@ -55,7 +54,9 @@ class TrainingRecord:
     @classmethod
     def of_model(cls, model: TrainedModel) -> "TrainingRecord":
         metadata, predictor = model.metadata, model.predictor
-        scorers = predictor.fit.scorers.values() if isinstance(predictor, Ensemble) else ()
+        scorers = (
+            predictor.current.scorers.values() if metadata.rule.policy.decides_by == "votes" else ()
+        )
         kept = [scorer.vectors for scorer in scorers if isinstance(scorer, SupportVectors)]
         vectors = np.concatenate(kept) if kept else None
         has_ids = bool(metadata.study.id)

@@ -14,8 +14,8 @@ from reticent.classifiers.logistic import Ridge
 from reticent.classifiers.own import EQUATION, SCORE
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.model.predictor import RawPredictions
-from reticent.model.rules import Pair, Rule
+from reticent.model.predictor import Pair, RawPredictions
+from reticent.model.rules import Rule
 from reticent.study.schema import Study
 from reticent.training.crossfit import FoldResult
 from reticent.training.indicators import PlainEncoding
@@ -40,7 +40,7 @@ _FOLDS = 5
 def comparator_result(name: str, rows: Ints, risks: Floats) -> FoldResult:
     pair, nobody = COMPARATORS[name], np.zeros(len(rows), dtype=bool)
     raw = RawPredictions({pair: vote_by_probability(risks, Scores(risks))}, nobody, nobody)
-    return FoldResult(rows, raw, Rule(name, (pair,)))
+    return FoldResult(rows, raw, Rule.voting(name, [pair]))
 
 
 def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:

@@ -8,13 +8,16 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.classifiers import CLASSIFIERS
 from reticent.metrics.ranking import auc
-from reticent.model.rules import RULES, Pair, Rule, in_tie_order
+from reticent.model.predictor import Pair
+from reticent.model.rules import RULES, Rule, in_tie_order
 from reticent.uncertainty import METHODS, Votes
 
 COMPARED_CLASSIFIERS = tuple(
     name
     for name in CLASSIFIERS
-    if any(rule.policy.decides_by == "votes" and name in rule.classifiers for rule in RULES.values())
+    if any(
+        rule.policy.decides_by == "votes" and name in rule.classifiers for rule in RULES.values()
+    )
 )
 """Those of the rules that vote. The others are tested in the blend."""
 EVERY_PAIR = in_tie_order(
@@ -29,7 +32,7 @@ EVERYONE = 0.0
 
 
 def pair_thresholds(pair: Pair) -> tuple[float, ...]:
-    return (EVERYONE, *Rule("", (pair,)).usual_thresholds)
+    return (EVERYONE, *Rule.voting("", [pair]).usual_thresholds)
 
 
 def measure_pair(pair: Pair, votes: Votes, labels: Bools, weights: Floats | None = None) -> Floats:

@@ -8,7 +8,8 @@ import numpy as np
 
 from reticent.arrays import Floats, rounded
 from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, PairResults
-from reticent.model.rules import PAPER_METHODS, THRESHOLDS, Pair
+from reticent.model.predictor import Pair
+from reticent.model.rules import PAPER_METHODS, THRESHOLDS
 
 COMPARED_METHODS = (*PAPER_METHODS, "cp_region")
 LEVEL = 0.05

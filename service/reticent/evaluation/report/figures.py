@@ -14,7 +14,8 @@ from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessme
 from reticent.evaluation.report.drawing import GREY, LINES, RIGHT, WIDTH, WRONG, image, label
 from reticent.evaluation.report.histograms import EDGES, reach_of, risk_bars
 from reticent.evaluation.report.words import spelt_out
-from reticent.model.rules import THRESHOLDS, Pair
+from reticent.model.predictor import Pair
+from reticent.model.rules import THRESHOLDS
 from reticent.wording.numbers import span_of
 
 _MARKERS = "os^"

@@ -11,7 +11,7 @@ from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.risks import RiskAssessment
 from reticent.evaluation.measures.significance import COMPARED_METHODS
-from reticent.model.rules import Pair
+from reticent.model.predictor import Pair
 from reticent.uncertainty import Votes
 
 EDGES: Floats = np.linspace(0, 1, 26)

@@ -31,7 +31,8 @@ from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.groups import LEAST_OF_A_CLASS
 from reticent.evaluation.verdicts.verdict import LEAST_ANSWERS
 from reticent.model.decision import REASONS
-from reticent.model.rules import THRESHOLDS, Pair
+from reticent.model.predictor import Pair
+from reticent.model.rules import THRESHOLDS
 from reticent.schemas.validation import figures_at
 from reticent.wording.numbers import span_of
 

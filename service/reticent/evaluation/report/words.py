@@ -1,8 +1,8 @@
 """The outcome, the classes and the model, in words that a reader of a paper would use."""
 
-from reticent.classifiers import REGISTRY
 import re
 
+from reticent.classifiers import REGISTRY
 from reticent.evaluation.findings import Findings
 from reticent.model.rules import Rule
 from reticent.study.schema import Study
@@ -76,14 +76,14 @@ def class_meanings(findings: Findings, design: Study) -> list[str]:
 def rule_words(rule: Rule) -> str:
     classifiers = [spelt_out(name) for name in rule.classifiers]
     named = " and ".join(filter(None, [", ".join(classifiers[:-1]), *classifiers[-1:]]))
-    if rule.blends:
+    if rule.policy.decides_by == "risk":
         words = f"One risk, weighted together from calibrated classifiers such as {named}"
     elif len(rule.pairs) == 1:
         words = f"One classifier, {named}, with the {spelt_out(rule.pairs[0].method)} method"
     else:
         words = f"The surest of {counted(len(rule.pairs), 'estimate')} from {named}"
     proved = ", which answers only where that was proved on patients set aside"
-    return f"{words}{proved * bool(rule.certificate)}. The tables call it “{rule.name}”."
+    return f"{words}{proved * rule.policy.proof}. The tables call it “{rule.name}”."
 
 
 def criterion_words(name: str, condition: Condition) -> str:

@@ -4,14 +4,13 @@ The scaled columns are taken to be jointly normal. A patient with gaps becomes a
 weighted complete patients, their *draws*. No random number is used after training.
 """
 
-from reticent.arrays import Matrix
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, project
+from reticent.arrays import Bools, Floats, Ints, Matrix, project
 
 DRAWS = 32
 _FEW_DRAWS, _FEW_GAPS = 8, 2  # one or two missing numbers need no more

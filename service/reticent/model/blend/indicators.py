@@ -3,13 +3,12 @@
 Such a test is done, not done, or unavailable: it may have been done, but there is no usable result.
 """
 
-from reticent.arrays import Matrix
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, even_draws, is_unavailable, sigmoid
+from reticent.arrays import Floats, Ints, Matrix, even_draws, is_unavailable, sigmoid
 from reticent.metrics.logistic import fit_logistic
 
 _MOST_ROWS = 2_000  # behind the chances that each test is done

@@ -1,22 +1,33 @@
 """A trained blend, and how it gives a patient one risk."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from reticent.arrays import DECIMALS, Bools, Floats, Ints, join, logit, rounded, sigmoid
 from reticent.classifiers import MarginScorer
+from reticent.classifiers.own import OWN_CLASSIFIERS
+from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Completed
+from reticent.model.blend.next_tests import rank_tests
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.blend.recalibration import Draws, Recalibration
+from reticent.model.blend.scaling import Unscaled
 from reticent.model.guards import Guards, Spread
-from reticent.model.predictor import Blended, RawPredictions, Scale
+from reticent.model.metadata import Metadata
+from reticent.model.parts import SavedParts
+from reticent.model.predictor import Blended, Pair, RawPredictions, Scale, SingleHorizon
+from reticent.study.schema import Study
+from reticent.uncertainty import Scores, Votes
+from reticent.uncertainty.base import vote_by_probability
 
 _BLOCK_ROWS = 512  # patients scored at once, which bounds the memory that their draws take
 _ROWS_AT_ONCE = 512  # which keeps the trees' working arrays in the processor's cache
+_SLOPE_PRECISION = 6.0  # a prior that the slope stays, give or take 0.4; it steadies small sites
 _SIDES: Floats = np.array([0.0, -1.645, 1.645])  # the risk, and the ends of its 90% range
 
 
@@ -57,7 +68,7 @@ class Assessed:
 
 
 @dataclass(frozen=True)
-class Blend:
+class Blend(SingleHorizon):
     preprocessor: Preprocessor
     scorers: dict[str, MarginScorer]
     """By classifier, in the order of the rule's pairs."""
@@ -66,9 +77,39 @@ class Blend:
     limits: Limits
     guards: Guards
 
-    @property
-    def refits(self) -> bool:
-        return False
+    refits = False
+    risk_pairs = ()
+
+    @classmethod
+    def from_parts(cls, saved: SavedParts, scorers: dict[str, Any], metadata: Metadata) -> Self:
+        preprocessor = Preprocessor.from_parts(saved)
+        scaler = preprocessor.scaler
+        return cls(
+            preprocessor,
+            {n: Unscaled(scaler, s) if n in OWN_CLASSIFIERS else s for n, s in scorers.items()},
+            saved.read(Weighting, "weighting"),
+            saved.read(Recalibration, "recalibration"),
+            saved.read(Limits, "limits"),
+            saved.read(Guards, "guards"),
+        )
+
+    def parts(self) -> dict[str, Any]:
+        parts = {n: getattr(self, n) for n in ("guards", "weighting", "recalibration", "limits")}
+        for name, scorer in self.scorers.items():
+            parts[f"classifiers/{name}"] = scorer.scorer if isinstance(scorer, Unscaled) else scorer
+        return self.preprocessor.parts() | parts
+
+    def with_scorers(self, change: Callable[[Any], Any]) -> Self:
+        scorers = {
+            name: replace(s, scorer=change(s.scorer)) if isinstance(s, Unscaled) else change(s)
+            for name, s in self.scorers.items()
+        }
+        return replace(self, scorers=scorers)
+
+    @cached_property
+    def weights(self) -> dict[Pair, float]:
+        pairs = (Pair(name, "platt") for name in self.scorers)
+        return dict(zip(pairs, self.weighting.weights.tolist(), strict=True))
 
     @property
     def encoder(self) -> Encoder:
@@ -126,10 +167,8 @@ class Blend:
         """The risks alone. ``quickly`` puts each gap at its conditional mean."""
         scaled = self.preprocessor.scale(values)
         if quickly:
-            completed = Completed.without_gaps(self.preprocessor.fill(scaled.rows, scaled.not_done))
-        else:
-            completed = self.preprocessor.complete(scaled.rows, scaled.not_done)
-        return "risk", self.assess(completed).risk
+            return "risk", self._risks(self.preprocessor.fill(scaled.rows, scaled.not_done))
+        return "risk", self.assess(self.preprocessor.complete(scaled.rows, scaled.not_done)).risk
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
         blended = self.predict_raw(values).blended
@@ -139,6 +178,50 @@ class Blend:
 
     def highest_estimate(self) -> float:
         return round(1 - self.limits.surest, DECIMALS)
+
+    def votes(self, raw: RawPredictions) -> dict[Pair, Votes]:
+        assert raw.blended is not None
+        chances = zip(self.weights, sigmoid(raw.blended.pair_log_odds).T, strict=True)
+        return {pair: vote_by_probability(each, Scores(each)) for pair, each in chances}
+
+    def rank_tests(
+        self, values: Floats, answered: Callable[[RawPredictions], Bools]
+    ) -> list[tuple[int, float]]:
+        def is_answered(completed: Completed, missing: Bools) -> Bools:
+            """Only who is answered matters here, so the risks have no range and no source."""
+            assessed = self.assess(completed)
+            lacks_data = self.guards.lacks_data(missing[None]) | self.too_little_known(assessed)
+            risk = assessed.risk[:, None].repeat(3, axis=1)
+            blended = Blended(risk, assessed.pair_log_odds, np.zeros((len(risk), 2), np.intp))
+            return answered(RawPredictions({}, lacks_data, np.zeros_like(lacks_data), blended))
+
+        return rank_tests(self.preprocessor, self.guards, values, self._risks, is_answered)
+
+    def recalibrated(self, cohort: Cohort, study: Study) -> Self:
+        """Fit a line to the blend's log-odds, and fold it into its last calibration."""
+        blocks = np.array_split(cohort.values, len(cohort.values) // _BLOCK_ROWS + 1)
+        draws, old = join([self._draws(block) for block in blocks]), self.recalibration
+        counts = cohort.effective_weights
+        counts = np.ones(len(cohort.labels)) if counts is None else counts
+        new = Recalibration.fit(draws, cohort.labels, cohort.patients, counts, _SLOPE_PRECISION)
+        change = np.array([[old.slope, 0.0], [old.intercept, 1.0]])
+        slope, intercept = (change @ [new.slope, new.intercept]).tolist()
+        limits = replace(
+            self.limits,
+            surest=1 / (cohort.patient_count * float(counts.mean()) + 2),
+            per_distance=self.limits.per_distance * new.slope**2,
+            most_unknown=max(self.limits.most_unknown * new.slope**2, 1e-9),
+        )
+        line = Recalibration(slope, intercept, change @ new.covariance @ change.T)
+        return replace(self, recalibration=line, limits=limits)
+
+    def _draws(self, values: Floats) -> Draws:
+        scaled = self.preprocessor.scale(values)
+        completed = self.preprocessor.complete(scaled.rows, scaled.not_done)
+        return Draws(self.log_odds(completed.draws)[0], completed.counts, completed.weights)
+
+    def _risks(self, rows: Floats) -> Floats:
+        return self.assess(Completed.without_gaps(rows)).risk
 
     def _of_values(self, completed: Completed, log_odds: Floats) -> Floats:
         """The variance within each run of a patient's draws that have the same indicators."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.model.blend.imputation import Completed, Imputer, conditionals
-from reticent.model.blend.model import Blend
-from reticent.model.predictor import Blended, RawPredictions
+from reticent.model.blend.preprocessing import Preprocessor
+from reticent.model.guards import Guards
 
 _RESULTS = 20  # equally likely results that are tried for a measurement
 _QUANTILES: Floats = np.array([NormalDist().inv_cdf((n + 0.5) / _RESULTS) for n in range(_RESULTS)])
@@ -18,7 +18,11 @@ _MOST_LISTED = 5
 
 
 def rank_tests(
-    blend: Blend, values: Floats, answered: Callable[[RawPredictions], Bools]
+    preprocessor: Preprocessor,
+    guards: Guards,
+    values: Floats,
+    risks_of: Callable[[Floats], Floats],
+    answered: Callable[[Completed, Bools], Bools],
 ) -> list[tuple[int, float]]:
     """Return one patient's missing features, each with its chance of an answer, best first.
 
@@ -29,16 +33,16 @@ def rank_tests(
     The indicators of missingness stay as they are. A test that is ordered on this advice shows no
     clinician's suspicion, so only its result is evidence.
     """
-    guards, imputer = blend.guards, blend.preprocessor.imputer
-    missing, scaled = np.isnan(values), blend.preprocessor.scale(values[None])
+    imputer = preprocessor.imputer
+    missing, scaled = np.isnan(values), preprocessor.scale(values[None])
     row, not_done = scaled.rows[0], scaled.not_done
     means, covariance = np.nan_to_num(row), np.zeros((len(row), len(row)))
     for gaps in conditionals(row[None], imputer.mean, imputer.precision):
         means[gaps.columns[0]] = gaps.means[0]
         covariance[np.ix_(gaps.columns[0], gaps.columns[0])] = gaps.covariances[0]
     swings = np.zeros(len(values))
-    indicators = blend.preprocessor.fill(scaled.rows, not_done)[:, len(row) :]
-    np.maximum.at(swings, imputer.features, _swings(blend, means, covariance, indicators))
+    indicators = preprocessor.fill(scaled.rows, not_done)[:, len(row) :]
+    np.maximum.at(swings, imputer.features, _swings(risks_of, means, covariance, indicators))
     candidates = np.flatnonzero(missing & (guards.counted | guards.required)).tolist()
     candidates.sort(key=lambda feature: (not guards.required[feature], -swings[feature]))
     ranked = []
@@ -48,19 +52,21 @@ def rank_tests(
         rows = np.tile(row, (len(results), 1))
         rows[:, columns] = results
         still_missing = missing & (np.arange(len(values)) != feature)
-        reached = answered(_predict_raw(blend, rows, not_done, still_missing))
+        completed = preprocessor.complete(rows, not_done.repeat(len(rows), axis=0))
+        reached = answered(completed, still_missing)
         ranked.append((feature, round(float(chances @ reached), 3)))
     return sorted(ranked, key=lambda test: -test[1])[:_MOST_LISTED]
 
 
-def _swings(blend: Blend, means: Floats, covariance: Floats, indicators: Floats) -> Floats:
+def _swings(
+    risks_of: Callable[[Floats], Floats], means: Floats, covariance: Floats, indicators: Floats
+) -> Floats:
     """Roughly how far each missing column would move the risk, along with those related to it."""
     gaps, swings = np.flatnonzero(covariance.diagonal() > 0), np.zeros(len(means))
     steps = covariance[gaps] / np.sqrt(covariance.diagonal()[gaps, None])
     rows = np.concatenate([means + size * steps for size in (-1.5, 0.0, 1.5)])
     rows = np.hstack([rows, indicators.repeat(len(rows), axis=0)])
-    risks = blend.assess(Completed.without_gaps(rows)).risk
-    swings[gaps] = np.ptp(risks.reshape(3, len(gaps)), axis=0)
+    swings[gaps] = np.ptp(risks_of(rows).reshape(3, len(gaps)), axis=0)
     return swings
 
 
@@ -79,12 +85,3 @@ def _results(
         chances, chosen = np.append(chances, 1 - chances), np.array([[True], [False]])
     likeliest = np.argsort(-chances, kind="stable")[:_MOST_CATEGORIES]
     return np.where(chosen[likeliest], highs, lows), chances[likeliest] / chances[likeliest].sum()
-
-
-def _predict_raw(blend: Blend, rows: Floats, not_done: Floats, missing: Bools) -> RawPredictions:
-    """Only who is answered matters here, so the risks have no range and no source."""
-    assessed = blend.assess(blend.preprocessor.complete(rows, not_done.repeat(len(rows), axis=0)))
-    lacks_data = blend.guards.lacks_data(missing[None]) | blend.too_little_known(assessed)
-    risk, sources = assessed.risk[:, None].repeat(3, axis=1), np.zeros((len(rows), 2), np.intp)
-    blended = Blended(risk, assessed.pair_log_odds, sources)
-    return RawPredictions({}, lacks_data, np.zeros_like(lacks_data), blended)

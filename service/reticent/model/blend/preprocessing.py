@@ -1,7 +1,7 @@
 """From a patient's values to the rows that a blend's classifiers see."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_type_hints
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from reticent.model.blend.imputation import Completed, Imputer
 from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.scaling import Scaler
 from reticent.model.guards import GuardInputs, Spread
+from reticent.model.parts import SavedParts
 
 
 class Scaled(NamedTuple):
@@ -40,6 +41,16 @@ class Preprocessor:
         imputer = Imputer.fit(rows, encoder.encoded_features, seed)
         rows = imputer.fill(rows)
         return cls(encoder, scaler, imputer, Spread.fit(rows)), rows
+
+    @classmethod
+    def from_parts(cls, saved: SavedParts) -> Self:
+        """Format 2 has no indicators."""
+        return cls(
+            **{n: saved.read(kind, n) for n, kind in get_type_hints(cls).items() if n in saved}
+        )
+
+    def parts(self) -> dict[str, Any]:
+        return dict(vars(self))
 
     def gap_variances(self, values: Floats) -> Floats:
         """Return (n, k): each gap's variance if the other columns were known, and 0 elsewhere."""

@@ -1,12 +1,11 @@
 """The blend's last calibration, which is fitted to the mean over each patient's draws."""
 
-from reticent.arrays import Matrix
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, sigmoid
+from reticent.arrays import Bools, Floats, Ints, Matrix, sigmoid
 from reticent.uncertainty.platt import softened
 
 

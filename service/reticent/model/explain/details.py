@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import Bools, Floats
-from reticent.model.rules import Pair
+from reticent.model.predictor import Pair
 from reticent.schemas.predictions import PairDetail
 from reticent.uncertainty import Votes
 from reticent.uncertainty.conformal import confidence, credibility, region

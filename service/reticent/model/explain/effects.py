@@ -5,7 +5,6 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
-from reticent.model.prognosis import blend_of
 from reticent.schemas.publication import Effect, Point
 
 _POINTS = 25
@@ -18,8 +17,8 @@ def feature_effects(metadata: Metadata, predictor: Predictor) -> list[Effect]:
         column, grid = metadata.columns[position], _grid(metadata, predictor, position)
         patients = np.tile(predictor.typical, (len(grid), 1))
         patients[:, position] = grid
-        if blend_of(predictor) and (blended := predictor.predict_raw(patients).blended):
-            scale, found = "risk", blended.risk.tolist()
+        if metadata.rule.policy.decides_by == "risk":
+            scale, found = "risk", predictor.predict_raw(patients).risk().tolist()
         else:
             scale, scores = predictor.scores(patients)
             found = [(score, None, None) for score in scores.tolist()]

@@ -15,7 +15,7 @@ def regressions_of(rule: Rule) -> list[str]:
     """Those that a blend favours come first."""
     kinds = sorted(CLASSIFIERS.values(), key=lambda kind: -kind.prior)
     names = [kind.name for kind in kinds if issubclass(kind, Regression)]
-    return [name for name in names if rule.blends or name in rule.classifiers]
+    return [name for name in names if rule.policy.decides_by == "risk" or name in rule.classifiers]
 
 
 def equation_of(metadata: Metadata, classifier: str | None) -> Equation:

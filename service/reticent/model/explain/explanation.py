@@ -11,7 +11,7 @@ from reticent.wording.answers import NOT_DONE
 
 _MOST_FACTORS = 8
 _MIXTURES = 1024  # of the patient and the typical one: what an explanation may cost
-_MOST_ORDERS = (32, 256)  # for pairs that vote, as their saved models expect, and for a blend
+_MOST_ORDERS = {"risk": 256, "votes": 32}  # saved models that vote expect the fewer
 
 
 def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explanation:
@@ -24,7 +24,7 @@ def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explana
     changed = np.array(
         sorted(np.flatnonzero(differs), key=lambda n: metadata.columns[n].name), np.intp
     )
-    turns = _turns(len(changed), _MOST_ORDERS[metadata.rule.blends], metadata.study.seed)
+    turns = _turns(len(changed), _MOST_ORDERS[metadata.rule.policy.decides_by], metadata.study.seed)
     mixtures = np.tile(np.where(gaps, values, typical), (len(turns), len(changed) + 1, 1))
     taken = turns[:, None, :] < np.arange(len(changed) + 1)[:, None]
     mixtures[:, :, changed] = np.where(taken, values[changed], typical[changed])

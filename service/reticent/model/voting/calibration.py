@@ -6,8 +6,7 @@ from typing import Self
 
 from reticent.arrays import Bools, Floats
 from reticent.model.guards import Guards
-from reticent.model.predictor import RawPredictions
-from reticent.model.rules import Pair
+from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.voting.classifiers import ClassifierOutputs
 from reticent.model.voting.refits import REFITTED, Refits
 from reticent.uncertainty import METHODS, Calibrator, Scores, Votes

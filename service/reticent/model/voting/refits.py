@@ -1,6 +1,5 @@
 """The transductive framework: refitting with each new patient under each label."""
 
-from reticent.arrays import Matrix
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, rounded
+from reticent.arrays import Bools, Floats, Matrix, rounded
 from reticent.classifiers import Refitter
 from reticent.errors import StudyError
 from reticent.model.rules import Rule

@@ -37,7 +37,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         validation=metadata.headline,
         withheld_from=metadata.withheld_from,
         zones=metadata.zones,
-        blends=metadata.rule.blends,
+        blends=metadata.rule.policy.decides_by == "risk",
         warnings=metadata.notices,
         seed=metadata.study.seed,
         libraries=metadata.libraries,

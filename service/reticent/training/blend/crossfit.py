@@ -13,7 +13,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, logit
 from reticent.classifiers import Classifier, MarginScorer, fitting
-from reticent.classifiers.cox import COX, Hazards
+from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import DRAWS, normal_points
@@ -23,7 +23,7 @@ from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.blend.recalibration import Draws, Recalibration
 from reticent.model.blend.scaling import Unscaled
 from reticent.model.guards import GuardInputs, Guards
-from reticent.model.rules import Pair, Rule
+from reticent.model.rules import Rule
 from reticent.study.schema import Study
 from reticent.training.blend.members import fit_members, list_members, merge
 from reticent.training.blend.weights import calibrate_members, slope_precision, weigh_members
@@ -140,7 +140,7 @@ class BlendFits:
             [partial(blend.predict_raw, self.cohort.values[rows]) for blend, rows in tests]
         )
         return [
-            FoldResult(rows, raw, rule_of(blend, rule))
+            FoldResult(rows, raw, replace(rule, pairs=tuple(blend.weights)))
             for (blend, rows), raw in zip(tests, raws, strict=True)
         ]
 
@@ -177,11 +177,6 @@ class BlendFits:
                 sums[:, own.rows] += [np.ones(len(log_odds)), log_odds, np.square(log_odds)]
         fits, totals, squares = sums[:, sums[0] > 1]
         return float(((fits - 1) * (squares - totals**2 / fits) / fits).sum() / max(len(fits), 1))
-
-
-def rule_of(blend: Blend, rule: Rule) -> Rule:
-    """Return the rule with just the pairs that a blend has kept."""
-    return replace(rule, pairs=tuple(Pair(name, "platt") for name in blend.scorers))
 
 
 def _pairs(

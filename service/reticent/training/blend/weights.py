@@ -3,14 +3,14 @@
 ``counts`` say how many patients each row counts for: 1, or its effective censoring weight.
 """
 
-from reticent.classifiers import REGISTRY
 from collections.abc import Sequence
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, sigmoid
+from reticent.classifiers import REGISTRY
 from reticent.classifiers.cox import COX
-from reticent.classifiers.own import EQUATION, ESTIMATOR, SCORE
+from reticent.classifiers.own import EQUATION, SCORE
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc
 from reticent.uncertainty import Scores

@@ -11,8 +11,9 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, StudyError, quoted
 from reticent.model.decision import Decisions, decide
+from reticent.model.policies import Certificate
 from reticent.model.predictor import RawPredictions
-from reticent.model.rules import Certificate, Rule
+from reticent.model.rules import Rule
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
@@ -86,29 +87,27 @@ class Certifier:
         carry a risky one: nine in ten answers can be right though that one's own risk is 27%.
         """
         thresholds = tuple(sorted({*_HUNDREDTHS, *(level for level in stated if 0.5 < level < 1)}))
+        is_chance = rule.policy.unproved.estimate == "chance"
         calls = _calls(
-            decide_all([replace(t, rule=_unproved(rule)) for t in fold_results], 0.0), training
+            decide_all([replace(t, rule=_permissive(rule)) for t in fold_results], 0.0), training
         )
         starts = tuple(
             [
-                choose_start(
-                    *own, len(training.labels), aside, level, level if rule.blends else 0.0
-                )
+                choose_start(*own, len(training.labels), aside, level, level if is_chance else 0.0)
                 for level in thresholds
             ]
             for own in calls
         )
         return cls(rule, thresholds, starts)
 
-    def certify(self, raw: RawPredictions, aside: Cohort) -> Rule:
+    def certify(self, raw: RawPredictions, aside: Cohort) -> Certificate:
         negative, positive = (
             tuple(certify(*own, self.thresholds, starts))
             for own, starts in zip(
-                _calls(decide(raw, _unproved(self.rule), 0.0), aside), self.starts, strict=True
+                _calls(decide(raw, _permissive(self.rule), 0.0), aside), self.starts, strict=True
             )
         )
-        certificate = Certificate(len(aside.labels), self.thresholds, (negative, positive))
-        return replace(self.rule, certificate=certificate)
+        return Certificate(len(aside.labels), self.thresholds, (negative, positive))
 
     def fold_results(self, aside: Cohort, raw: RawPredictions, study: Study) -> list[FoldResult]:
         """Test each fold of the patients set aside under a certificate made from the others."""
@@ -117,7 +116,9 @@ class Certifier:
             FoldResult(
                 np.flatnonzero(folds == fold),
                 take(raw, folds == fold),
-                self.certify(take(raw, folds != fold), aside.take(folds != fold)),
+                self.rule.certified(
+                    self.certify(take(raw, folds != fold), aside.take(folds != fold))
+                ),
             )
             for fold in range(study.folds)
         ]
@@ -158,9 +159,9 @@ class Certifier:
         return f"It would take a cohort of roughly {int(float(f'{cohort:.2g}')):,} patients."
 
 
-def _unproved(rule: Rule) -> Rule:
+def _permissive(rule: Rule) -> Rule:
     """Answers all whom a certificate could, with the strictest cut-off met as their estimate."""
-    return replace(rule, certificate=Certificate(0, CUTOFFS, (CUTOFFS, CUTOFFS)))
+    return rule.certified(Certificate(0, CUTOFFS, (CUTOFFS, CUTOFFS)))
 
 
 def _calls(decisions: Decisions, cohort: Cohort) -> list[tuple[Floats, Bools]]:

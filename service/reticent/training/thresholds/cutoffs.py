@@ -46,7 +46,7 @@ def as_flags(targets: Targets) -> str:
 def stated_thresholds(cohort: Cohort, study: Study, rule: Rule) -> Thresholds:
     """Return the study's thresholds, and refuse before any fit what could not be met."""
     default = Thresholds.of(rule.default_threshold)
-    if any(study.targets) and (not rule.blends or rule.certificate):
+    if any(study.targets) and not rule.policy.cutoffs:
         raise StudyError(
             "Sensitivity and specificity are met by cut-offs on the blend's risk, and the rule "
             f"{rule.name} has none. Use --rule blend."

@@ -28,7 +28,7 @@ def common_levels(own: Thresholds) -> list[Thresholds]:
 
 def differing_levels(own: Thresholds, rule: Rule) -> list[Thresholds]:
     """The model's own thresholds if they differ, then a blend's cut-offs at every hundredth."""
-    cutoffs = range(101) if rule.blends and not rule.certificate else ()
+    cutoffs = range(101) if rule.policy.cutoffs else ()
     levels = [own, *(Thresholds((100 - cutoff) / 100, cutoff / 100) for cutoff in cutoffs)]
     return [level for level in dict.fromkeys(levels) if level.common is None]
 

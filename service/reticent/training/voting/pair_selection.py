@@ -7,7 +7,8 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, effective
 from reticent.metrics.ranking import auc
-from reticent.model.rules import THRESHOLDS, Pair, Rule, in_tie_order
+from reticent.model.predictor import Pair
+from reticent.model.rules import THRESHOLDS, Rule, in_tie_order
 from reticent.uncertainty import Votes
 
 _FEW_ANSWERS = 10
