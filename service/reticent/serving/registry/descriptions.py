@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from reticent.classifiers import REGISTRY
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.models import ModelDetail, ModelSummary
 from reticent.schemas.predictions import Source
@@ -26,6 +27,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         framework=metadata.study.framework,
         mondrian=metadata.study.mondrian,
         pairs=[Source(*pair) for pair in metadata.rule.pairs],
+        classifier_labels={name: REGISTRY[name].label for name in metadata.rule.classifiers},
         features=metadata.columns,
         examples=[each.features for each in metadata.references if each.reason != "missing_data"],
         unused=metadata.unused,
