@@ -49,6 +49,8 @@ def __getattr__(name: str) -> Any:
     # On first use, so that the command line can limit numeric threads before numpy starts them.
     if name in __all__:
         return getattr(import_module(f"reticent.{_MODULES.get(name, 'library')}"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -1,6 +1,11 @@
-"""The ``reticent`` command."""
+"""The ``reticent`` command, and how it sets up its process."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_OBJECTS_BETWEEN_ROUNDS = 500_000
 
 
 def main() -> None:
@@ -11,3 +16,14 @@ def main() -> None:
     from reticent.cli.app import run
 
     run()
+
+
+@contextmanager
+def rarely_collecting() -> Iterator[None]:
+    """A large table's rows hold no cycles, and searching them takes a third of a command's time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_ROUNDS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

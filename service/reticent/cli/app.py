@@ -1,4 +1,4 @@
-"""The table of commands, and how their errors end."""
+"""The commands, their help in panels by task, and how their errors end."""
 
 import io
 import os
@@ -7,26 +7,25 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from reticent.cli.backup import backup, restore
 from reticent.cli.evaluate import evaluate, validate
-from reticent.cli.help import PanelledCommand, PanelledGroup
 from reticent.cli.inspect import inspect
 from reticent.cli.keys import keys
 from reticent.cli.mapping import mapping
 from reticent.cli.monitor import acknowledge, monitor
 from reticent.cli.predict import predict
 from reticent.cli.publish import effects, equation
-from reticent.cli.recalibrate import recalibrate
 from reticent.cli.records import records
 from reticent.cli.refresh import refresh
 from reticent.cli.replay import replay
 from reticent.cli.serve import demo, serve
-from reticent.cli.shadow import shadow
-from reticent.cli.train import train
-from reticent.cli.versions import retire, rollback, versions
+from reticent.cli.train import recalibrate, train
+from reticent.cli.versions import retire, rollback, shadow, versions
 from reticent.errors import ReticentError
 
+_WHOLE_SENTENCE = 200
 _PANELS: dict[str, list[Any]] = {
     "Try it": [demo],
     "Make a model": [inspect, train, recalibrate],
@@ -44,8 +43,40 @@ _PANELS: dict[str, list[Any]] = {
     "Keep records and control access": [backup, restore, records, keys],
 }
 
+
+class _PanelledCommand(TyperCommand):
+    """Typer's own panels need Rich, which would also box and wrap every usage error."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        panels: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            if row := parameter.get_help_record(ctx):
+                panels.setdefault(panel_of(parameter), []).append(row)
+        _write_panels(panels, formatter)
+
+
+class _PanelledGroup(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        panels: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            row = name, command.get_short_help_str(_WHOLE_SENTENCE)
+            panels.setdefault(command.rich_help_panel, []).append(row)  # type: ignore[attr-defined]
+        _write_panels(panels, formatter)
+
+
+def panel_of(parameter: Any) -> str:
+    return getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
+
+
+def _write_panels(panels: dict[str, list[tuple[str, str]]], formatter: Any) -> None:
+    for title, rows in panels.items():
+        if rows:
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
-    cls=PanelledGroup,
+    cls=_PanelledGroup,
     help="Clinical decision support that says how sure it is, or that it cannot tell.",
     no_args_is_help=True,
     add_completion=False,
@@ -57,7 +88,7 @@ for panel, commands in _PANELS.items():
         if isinstance(command, typer.Typer):
             app.add_typer(command, rich_help_panel=panel)
         else:
-            app.command(cls=PanelledCommand, rich_help_panel=panel)(command)
+            app.command(cls=_PanelledCommand, rich_help_panel=panel)(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reticent.cli import options
-from reticent.cli.collector import rarely_collecting
+from reticent.cli import options, rarely_collecting
 from reticent.cli.console import print_table, say, sentence
 from reticent.cli.options import Json
 from reticent.cohort.inspection import examine
@@ -68,8 +67,9 @@ def _print(found: Inspection) -> None:
 def _values(column: ColumnSummary) -> str:
     if column.min is not None:
         return f"{column.min:.7g} to {column.max:.7g} {column.unit or ''}".strip()
-    count = f"{len(column.categories)} categories: " * (len(column.categories) > _MOST_CATEGORIES)
-    return count + ", ".join(column.categories)
+    names = ", ".join(column.categories)
+    count = len(column.categories)
+    return f"{count} categories: {names}" if count > _MOST_CATEGORIES else names
 
 
 def _cut(text: str) -> str:

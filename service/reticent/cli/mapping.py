@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import orjson
 import tomli_w
@@ -15,14 +15,12 @@ from reticent.errors import DataError, ModelError, listed, quoted
 from reticent.persistence import mappings
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
+from reticent.schemas.fhir import ChartReading, FeatureReading
 from reticent.schemas.times import zoned
 from reticent.study.files import open_mapping
 from reticent.study.keys import explain
 from reticent.tables.files import read_bytes
 from reticent.text import as_text, visible
-
-if TYPE_CHECKING:
-    from reticent.schemas.fhir import ChartReading, FeatureReading
 
 mapping = typer.Typer(
     name="mapping", help="Try and change where a chart holds each feature.", no_args_is_help=True
@@ -82,9 +80,8 @@ def list_mappings(folder: ModelFolder) -> None:
     rows = [["Mapping", "Created", ""]]
     for name in mappings.mapping_names(folder):
         stored = mappings.read_mapping(folder, name)
-        rows.append(
-            [name, f"{stored.created:%Y-%m-%d %H:%M}Z", "" if stored.mapping else "the study's"]
-        )
+        remark = "" if stored.mapping else "the study's"
+        rows.append([name, f"{stored.created:%Y-%m-%d %H:%M}Z", remark])
     print_table(rows, left=3)
 
 
@@ -137,7 +134,7 @@ def _in_use(folder: Path, saved: SavedModel) -> mappings.NamedMapping:
     return found
 
 
-def _print_reading(reading: "ChartReading") -> None:
+def _print_reading(reading: ChartReading) -> None:
     lines = [f"Patient {reading.patient}, by mapping {reading.mapping} of {reading.model}.", ""]
     for feature in reading.features:
         lines.append(f"{feature.feature}: {_found(feature)}")
@@ -150,13 +147,12 @@ def _print_reading(reading: "ChartReading") -> None:
         lines += ["", "Observations that no feature reads:"]
         lines += _shortened([f"    {count} of {code}" for code, count in reading.unmapped.items()])
     lines += ["", *(f"Caution: {caution}" for caution in reading.cautions)]
-    lines += [f"Declined: {reason}." for reason in reading.declined] or [
-        "The model would be asked."
-    ]
+    declined = [f"Declined: {reason}." for reason in reading.declined]
+    lines += declined or ["The model would be asked."]
     print(*map(visible, lines), sep="\n")
 
 
-def _found(feature: "FeatureReading") -> str:
+def _found(feature: FeatureReading) -> str:
     value = "missing" if feature.value is None else as_text(feature.value)
     said = f"unusable, since it {feature.unusable}" if feature.unusable else value
     about = "; ".join(filter(None, (feature.date, feature.reference, feature.remark)))
@@ -165,4 +161,6 @@ def _found(feature: "FeatureReading") -> str:
 
 def _shortened(lines: list[str]) -> list[str]:
     more = len(lines) - _MOST_LISTED
-    return lines[:_MOST_LISTED] + [f"    and {more} more, which --json lists"] * (more > 0)
+    return (
+        [*lines[:_MOST_LISTED], f"    and {more} more, which --json lists"] if more > 0 else lines
+    )

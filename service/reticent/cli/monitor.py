@@ -14,12 +14,12 @@ from reticent.errors import ModelError, StoreError, listed
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.persistence.versions import current_version, find_version
+from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm
 from reticent.schemas.times import now
 from reticent.text import counted, visible
 
 if TYPE_CHECKING:
     from reticent.records.db.store import Store
-    from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm
 
 _ALARM_STATUS = 3
 
@@ -73,8 +73,8 @@ def monitor(
 
 
 def _raised_alarms(
-    store: "Store", folder: Path, saved: SavedModel, reports: list["Monitoring"]
-) -> list["RaisedAlarm"]:
+    store: "Store", folder: Path, saved: SavedModel, reports: list[Monitoring]
+) -> list[RaisedAlarm]:
     from reticent.monitoring import report as monitoring
     from reticent.monitoring.replaced import unreported_versions
     from reticent.records.alarms import list_alarms, note_alarms
@@ -111,7 +111,7 @@ def acknowledge(
     print(f"The {alarm} alarm of version {named} is acknowledged.")
 
 
-def _print_report(report: "Monitoring") -> None:
+def _print_report(report: Monitoring) -> None:
     print(
         f"Model {visible(report.model)}, version {report.version}: "
         f"{counted(report.predictions, 'prediction')} for {counted(report.patients, 'patient')}.\n"
@@ -124,8 +124,8 @@ def _print_report(report: "Monitoring") -> None:
         )
         print_table([["Result", "Patients", "Share"], *rows], left=1)
     counts = report.outcomes
-    censored = f" ({counts.censored} censored)" * bool(counts.censored)
-    early = f" ({counts.early} reported already)" * bool(counts.early)
+    censored = f" ({counts.censored} censored)" if counts.censored else ""
+    early = f" ({counts.early} reported already)" if counts.early else ""
     print(
         f"\nOutcomes: {counts.counted} counted{censored}, {counts.waiting} not yet due{early}, "
         f"{counts.missing} due and missing.\n"
@@ -141,7 +141,7 @@ def _print_report(report: "Monitoring") -> None:
     print(f"{title}: {_state(report.alarms.accuracy, unit)}", flush=True)
 
 
-def _state(alarm: "Alarm", unit: str) -> str:
+def _state(alarm: Alarm, unit: str) -> str:
     evidence = f"log10 evidence {alarm.log10_evidence:.2f}, limit {alarm.log10_limit:.2f}"
     seen = counted(alarm.observations, unit)
     if not alarm.raised:

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from reticent.cli import options
-from reticent.cli.collector import rarely_collecting
+from reticent.cli import options, rarely_collecting
 from reticent.cli.console import say, warn
 from reticent.errors import ReticentError
 from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header

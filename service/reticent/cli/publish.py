@@ -36,14 +36,14 @@ def equation(
         str | None, typer.Option(metavar="NAME", help="ridge, lasso or lr. [default: ridge]")
     ] = None,
     horizon: options.Horizon = None,
-    json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """Print a regression's equation and odds ratios, and what it loses against the model."""
     metadata = load_model(model_path).model.at(horizon).metadata
     found = equation_of(metadata, classifier)
     if metadata.study.simulated:
         say(SIMULATED.message)
-    if json:
+    if as_json:
         print(dumps(asdict(found), indent=1, ensure_ascii=False))
         return
     print(
@@ -107,9 +107,8 @@ def effects(
         with warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
             draw_effects(model).savefig(image, format=plot.suffix[1:].lower(), dpi=150)
         plot.write_bytes(image.getvalue())
-        say(
-            f"Wrote {plot}" + f", with the {MOST_DRAWN} largest" * (len(model.effects) > MOST_DRAWN)
-        )
+        cut = f", with the {MOST_DRAWN} largest" if len(model.effects) > MOST_DRAWN else ""
+        say(f"Wrote {plot}{cut}")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["feature", "value", model.effects[0].scale, "low", "high"])
     for effect in model.effects:

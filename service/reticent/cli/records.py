@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from reticent.records.db.store import Store
 
 _INCOMPLETE_STATUS = 3
+_ACTIONS = ", ".join(get_args(Action))
 
 records = typer.Typer(
     name="records",
@@ -50,6 +51,11 @@ def operator() -> Caller:
         return Caller(f"user:{getpass.getuser()}")
     except (KeyError, OSError):  # a container's user need not have a name
         return Caller("user")
+
+
+def _known_action(action: str) -> None:
+    if action not in get_args(Action):
+        raise ValueError(f"expected one of {_ACTIONS}")
 
 
 def _due(wanted: bool, models: Path, model: str | None) -> Study | None:
@@ -215,7 +221,8 @@ def accesses(
     ] = None,
     caller: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     action: Annotated[
-        str | None, typer.Option(metavar="A", help=", ".join(get_args(Action)))
+        str | None,
+        typer.Option(metavar="A", callback=options.checked_by(_known_action), help=_ACTIONS),
     ] = None,
     since: Moment = None,
     before: Moment = None,
@@ -226,17 +233,7 @@ def accesses(
     """Print a page of the access log, oldest first, as JSON."""
     from reticent.records.access.log import read_accesses
 
-    if action not in (None, *get_args(Action)):
-        raise typer.BadParameter(
-            f"expected one of {', '.join(get_args(Action))}", param_hint="--action"
-        )
-    asked = {
-        "patient": patient,
-        "caller": caller,
-        "action": action,
-        "since": since,
-        "before": before,
-    }
+    asked = options.given(patient=patient, caller=caller, action=action, since=since, before=before)
     query = AccessQuery().model_copy(update=asked | {"after": after, "limit": limit})
     with open_store(records) as store:
         print_json(read_accesses(store, query, operator()))

@@ -90,7 +90,7 @@ def refresh(
         study, table = _study(current.model.metadata.study, source, flags, settings)
         parts = []
         if not records_only:
-            parts.append(table_rows(current, study, table or _own_table(folder), _tell))
+            parts.append(table_rows(current, study, table or _training_table(folder), _tell))
         if records_only or records or Path(DEFAULT_RECORDS).exists():
             with open_store(records) as store:
                 log_access(store, operator(), "refresh", model=current.name)
@@ -105,9 +105,8 @@ def refresh(
         return result
 
     if watch and not every:
-        every = _study(load_model(folder).model.metadata.study, source, flags, settings)[
-            0
-        ].refresh.every
+        study, _ = _study(load_model(folder).model.metadata.study, source, flags, settings)
+        every = study.refresh.every
         if not every:
             raise StudyError("The study names no interval in [refresh]. Give one with --every.")
     stopped = False
@@ -138,14 +137,14 @@ def _study(
     settings, table = dict(trained), source
     if source and is_study_file(source):
         edited = open_study(source, {})
-        own = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", *_OF_THE_FILE}
-        own -= {"horizon"} if trained.timed else set()  # which is then what was learnt
-        settings, table = settings | {key: getattr(edited, key) for key in own}, edited.data
+        keys = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", *_OF_THE_FILE}
+        keys -= {"horizon"} if trained.timed else set()  # which is then what was learnt
+        settings, table = settings | {key: getattr(edited, key) for key in keys}, edited.data
     settings |= overrides | options.given(data=table)
     return make_study(settings | {"refresh": dict(settings["refresh"]) | flags}), table
 
 
-def _own_table(folder: Path) -> Path:
+def _training_table(folder: Path) -> Path:
     table = remembered_table(folder)
     if table is None or not table.exists():
         raise StudyError(

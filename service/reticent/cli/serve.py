@@ -155,11 +155,9 @@ def _train_demo(folder: Path) -> None:
 
 
 def _settings(context: typer.Context) -> Settings:
-    flags = {k: v for k, v in context.params.items() if k in Settings.model_fields}
+    given = {k: v for k, v in context.params.items() if v is not False and v not in (None, ())}
     try:
-        return Settings(
-            **{k: v for k, v in flags.items() if v is not False and v not in (None, ())}
-        )
+        return Settings(**{k: v for k, v in given.items() if k in Settings.model_fields})
     except ValidationError as error:
         problems = (
             f"{ENVIRONMENT_PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()

@@ -1,4 +1,4 @@
-"""``reticent train``."""
+"""``reticent train`` and ``reticent recalibrate``, which each save a new version."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +10,7 @@ from reticent.cli import options
 from reticent.cli.console import (
     print_answer_counts,
     print_flow,
+    print_table,
     print_zones,
     progress_bar,
     say,
@@ -20,15 +21,18 @@ from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.inspection import summarise
 from reticent.errors import listed, quoted
+from reticent.evaluation import recalibration
 from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.summary import named_pairs
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import check_served, save_shadow
-from reticent.persistence.storage import check_destination, save_model
+from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
+from reticent.schemas.models import LocalFigures
 from reticent.schemas.notices import Notice
 from reticent.study.files import open_study
+from reticent.study.keywords import SiteSettings
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
@@ -36,6 +40,7 @@ from reticent.wording.notices.models import SIMULATED
 from reticent.wording.numbers import span_of
 
 _MOST_LISTED = 30
+_MEASURES = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score", "AUC")
 
 
 @options.study_flags(options.keys_of(*options.TRAINING, without=["subgroups"]))
@@ -56,17 +61,17 @@ def train(
     with progress_bar("Fitting") as progress:
         model = train_model(cohort, study, Workers(jobs, progress))
     saved = (save_shadow if shadow else save_model)(model, out, study.data)
-    print_summary(model)
+    _print_summary(model)
     _print_features(cohort)
     warned: list[Notice] = []
-    for own in model.by_horizon:
-        print_validation(own)
-        warn(notice for notice in own.metadata.notices if notice not in warned)
-        warned += own.metadata.notices
+    for view in model.by_horizon:
+        _print_validation(view)
+        warn(notice for notice in view.metadata.notices if notice not in warned)
+        warned += view.metadata.notices
     say(f"Saved {(out / SHADOW_FOLDER if shadow else out) / saved.version}")
 
 
-def print_summary(model: TrainedModel) -> None:
+def _print_summary(model: TrainedModel) -> None:
     metadata = model.metadata
     if metadata.study.simulated:
         print(SIMULATED.message)
@@ -82,14 +87,14 @@ def _print_features(cohort: Cohort) -> None:
     print()
     print_columns(list(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T)), roles=False)
     rest = len(cohort.columns) - _MOST_LISTED
-    print(f"The command inspect lists these and {rest:,} more.\n" * (rest > 0), flush=True)
+    print(f"The command inspect lists these and {rest:,} more.\n" if rest > 0 else "", flush=True)
 
 
-def print_validation(model: TrainedModel) -> None:
+def _print_validation(model: TrainedModel) -> None:
     """At one horizon, if the model has any."""
     metadata, rule = model.metadata, model.metadata.rule
     if years := metadata.study.years_ahead:
-        rows = f"; rows: {_rows(metadata)}" * metadata.outcome.dates_events
+        rows = f"; rows: {_rows(metadata)}" if metadata.outcome.dates_events else ""
         print(f"\nHorizon of {span_of(years)}{rows}.")
     if found := metadata.incidence:
         other = "" if found.competing is None else f", and of a competing one {found.competing:.1%}"
@@ -117,7 +122,7 @@ def print_validation(model: TrainedModel) -> None:
 def _rows(metadata: Metadata) -> str:
     known = " and ".join(f"{count} {quoted(name)}" for name, count in metadata.rows.items())
     censored = metadata.row_count - sum(metadata.rows.values())
-    return f"{known} (positive)" + f", and {censored} censored" * bool(censored)
+    return f"{known} (positive), and {censored} censored" if censored else f"{known} (positive)"
 
 
 def _tuning(metadata: Metadata) -> str:
@@ -127,3 +132,69 @@ def _tuning(metadata: Metadata) -> str:
         if REGISTRY[name].is_svm
     ]
     return f"Tuned: {'; '.join(chosen)}." if chosen else "The rule has no SVM to tune."
+
+
+@options.study_flags(SiteSettings.__annotations__, positive=options.SITE_POSITIVE)
+def recalibrate(
+    model_path: options.SavedModel,
+    table: Annotated[
+        Path, typer.Argument(metavar="LOCAL-DATA", help="The site's patients, with outcomes.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder to save in. [default: MODEL's]")
+    ] = None,
+    ignore_include: options.IgnoreInclude = None,
+    shadow: options.Shadow = False,
+    **settings: Any,
+) -> None:
+    """Save a new version whose risks and thresholds fit another site. No classifier is refitted."""
+    saved = load_model(model_path)
+    folder = out or (
+        model_path.absolute().parent if (model_path / MANIFEST_FILE).exists() else model_path
+    )
+    check_destination(folder)
+    if shadow:
+        check_served(folder)
+    model = recalibration.recalibrate(
+        saved.model, table, settings, ignore_include=ignore_include or (), version=saved.version
+    )
+    made = (save_shadow if shadow else save_model)(model, folder)
+    if model.metadata.study.simulated:
+        print(SIMULATED.message)
+    for view in model.by_horizon:
+        _print_change(view)
+    warn(dict.fromkeys(notice for view in model.by_horizon for notice in view.metadata.notices))
+    say(f"Saved {(folder / SHADOW_FOLDER if shadow else folder) / made.version}")
+
+
+def _print_change(model: TrainedModel) -> None:
+    metadata, change = model.metadata, model.metadata.recalibration
+    assert change is not None
+    if years := metadata.study.years_ahead:
+        print(f"Horizon of {span_of(years)}.")
+    print(
+        f"Recalibrated on {change.patients:,} patients. Each was held out for their own figures.\n"
+    )
+    if change.after.predicted is not None:
+        rows = zip(_MEASURES, _cells(change.before), _cells(change.after), strict=True)
+        print_table([("", "Before", "After"), *rows], left=1)
+        if metadata.is_weighted:
+            print(
+                "These and the accuracies are estimates, all with the same weights for censoring."
+            )
+        print()
+    for title, figures in (("Before", change.before), ("After", change.after)):
+        print(f"{title}:\n")
+        print_answer_counts([figures.answers])
+    if metadata.zones and any(metadata.study.targets):
+        print_zones(
+            metadata.zones, metadata.classes, metadata.thresholds, weighted=metadata.is_weighted
+        )
+    if guarantee := model.guarantee(metadata.thresholds):
+        print(visible(guarantee.statement), flush=True)
+
+
+def _cells(local: LocalFigures) -> list[str]:
+    values = (local.predicted, local.observed, local.slope, local.brier, local.auc)
+    styles = (".1%", ".1%", ".2f", ".3f", ".3f")
+    return ["-" if v is None else format(v, style) for v, style in zip(values, styles, strict=True)]

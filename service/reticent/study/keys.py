@@ -1,7 +1,7 @@
 """A study's keys, in groups by task. Each group checks its own keys.
 
-A key with a ``Flag`` is a flag of every command that takes its group. A new key goes here, and
-its type in ``keywords`` for editors.
+A key that has a ``Flag`` is a flag of every command that takes its group. A new key goes here,
+and its type in ``keywords`` for editors.
 """
 
 from collections.abc import Mapping
@@ -30,6 +30,7 @@ from reticent.text import fold, fold_value
 
 _Level = Annotated[float, Field(ge=0, le=1)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
+_Seed = Annotated[int, Field(ge=0, lt=2**32)]
 _BY_CLASS = "(by class)"
 _Threshold = Annotated[
     Annotated[_Level, Tag(ONE)] | Annotated[dict[Text, _Level], Tag(_BY_CLASS)],
@@ -48,6 +49,20 @@ class Flag:
     """If it is not the key's."""
 
 
+def _flag(*settings: Any, default: Any = None) -> Any:
+    field = Field(default=default)
+    field.metadata.append(Flag(*settings))
+    return field
+
+
+def _repeated(metavar: str, meaning: str, name: str | None = None) -> Any:
+    return _flag(metavar, f"{meaning} May be repeated.", list[str], name, default=())
+
+
+def _switch(meaning: str) -> Any:
+    return _flag(None, meaning, bool, default=False)
+
+
 class Keys(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -59,10 +74,8 @@ class Keys(BaseModel):
         return fold(value) if isinstance(value, str) else value
 
 
-class PublishedEquation(BaseModel):
+class PublishedEquation(Keys):
     """The log-odds of the positive class."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     intercept: float = 0.0
     coefficients: dict[Text, float | dict[Text, float]] = Field(min_length=1)
@@ -81,21 +94,16 @@ class AboutKeys(Keys):
 class TableKeys(Keys):
     """Where the table is, and how to read its cells."""
 
-    data: Annotated[Path | None, Flag("FILE", "A table to use in place of the study's.", Path)] = (
-        None
+    data: Path | None = _flag("FILE", "A table to use in place of the study's.", Path)
+    sheet: Text | None = _flag("NAME", "The sheet of a workbook.")
+    encoding: Encoding | None = _flag("NAME", "Of the text, such as cp1251.")
+    decimal: Literal[".", ","] | None = _flag(
+        "MARK", "The decimal mark, where it is unclear: . or ,"
     )
-    sheet: Annotated[Text | None, Flag("NAME", "The sheet of a workbook.")] = None
-    encoding: Annotated[Encoding | None, Flag("NAME", "Of the text, such as cp1251.")] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, Flag("MARK", "The decimal mark, where it is unclear: . or ,")
-    ] = None
-    missing: Annotated[
-        Texts,
-        Flag("[COL=]CODE", "A missing value's code: -9, or bmi=0. May be repeated.", list[str]),
-    ] = ()
-    bounds: Annotated[
-        Literal["limit"] | None, Flag("limit", 'Read a bound such as "<0.6" as its limit.')
-    ] = None
+    missing: Texts = _repeated(
+        "[COL=]CODE", "A code for a gap, such as -9, or bmi=0 in one column."
+    )
+    bounds: Literal["limit"] | None = _flag("limit", 'Read a bound such as "<0.6" as its limit.')
 
     def missing_in(self, column: str) -> tuple[str, ...]:
         """The codes for every column, and those that are given as ``COLUMN=CODE`` for this one."""
@@ -106,13 +114,12 @@ class TableKeys(Keys):
 class RedcapKeys(Keys):
     """How to read a REDCap export."""
 
-    dictionary: Annotated[Path | None, Flag("FILE", "The data dictionary.", Path)] = None
-    baseline_event: Annotated[Text | None, Flag("EVENT", "The event with the features.")] = None
-    outcome_event: Annotated[Text | None, Flag("EVENT", "The event with the outcome.")] = None
-    repeats: Annotated[
-        Literal["first", "last"] | None,
-        Flag("first|last", "The instance of repeating forms to use."),
-    ] = None
+    dictionary: Path | None = _flag("FILE", "The data dictionary.", Path)
+    baseline_event: Text | None = _flag("EVENT", "The event with the features.")
+    outcome_event: Text | None = _flag("EVENT", "The event with the outcome.")
+    repeats: Literal["first", "last"] | None = _flag(
+        "first|last", "The instance of repeating forms to use."
+    )
 
     @model_validator(mode="after")
     def _has_a_baseline(self) -> Self:
@@ -124,31 +131,21 @@ class RedcapKeys(Keys):
 class OutcomeKeys(Keys):
     """What is predicted, and how far ahead."""
 
-    target: Annotated[Text | None, Flag("COL", "The outcome's column.")] = None
-    positive: Annotated[Text | None, Flag("VALUE", "The class that risks are the chance of.")] = (
-        None
+    target: Text | None = _flag("COL", "The outcome's column.")
+    positive: Text | None = _flag("VALUE", "The class that risks are the chance of.")
+    follow_up: Text | None = _flag(
+        "COL", "The time to each row's status, which --target then holds."
     )
-    follow_up: Annotated[
-        Text | None, Flag("COL", "The time to each row's status, which --target then holds.")
-    ] = None
-    start: Annotated[
-        Text | None, Flag("COL", "When follow-up began, if --follow-up is its end.")
-    ] = None
-    time_unit: Annotated[
-        TimeUnit | None,
-        Flag("UNIT", "years, months, weeks, days, hours or dates. [default: years]"),
-    ] = None
-    date_format: Annotated[
-        DateFormat | None, Flag("FORMAT", "Where it is unclear, such as %d/%m/%Y.")
-    ] = None
-    competing: Annotated[
-        Texts, Flag("VALUE", "A status that rules the event out. May be repeated.", list[str])
-    ] = ()
+    start: Text | None = _flag("COL", "When follow-up began, if --follow-up is its end.")
+    time_unit: TimeUnit | None = _flag(
+        "UNIT", "years, months, weeks, days, hours or dates. [default: years]"
+    )
+    date_format: DateFormat | None = _flag("FORMAT", "Where it is unclear, such as %d/%m/%Y.")
+    competing: Texts = _repeated("VALUE", "A status that rules the event out.")
     visits: Visits | None = None
-    horizon: Annotated[
-        Horizons | None,
-        Flag("YEARS", "Predict the event within this time. May be repeated.", list[float]),
-    ] = None
+    horizon: Horizons | None = _flag(
+        "YEARS", "Predict the event within this time. May be repeated.", list[float]
+    )
     reporting_lag: Duration | None = None
 
     @model_validator(mode="after")
@@ -230,19 +227,13 @@ class OutcomeKeys(Keys):
 class ColumnKeys(Keys):
     """What the other columns are for, and which rows count."""
 
-    id: Annotated[Text | None, Flag("COL", "The column that names the patient.")] = None
-    drop: Annotated[Texts, Flag("COL", "A column to leave out. May be repeated.", list[str])] = ()
-    keep: Annotated[
-        Texts, Flag("COL", "A doubted column to use as it is. May be repeated.", list[str])
-    ] = ()
-    categorical: Annotated[
-        Texts, Flag("COL", "A column whose numbers are categories. May be repeated.", list[str])
-    ] = ()
+    id: Text | None = _flag("COL", "The column that names the patient.")
+    drop: Texts = _repeated("COL", "A column to leave out.")
+    keep: Texts = _repeated("COL", "A doubted column to use as it is.")
+    categorical: Texts = _repeated("COL", "A column whose numbers are categories.")
     features: dict[str, Feature] = {}
     include: dict[str, Condition] = {}
-    subgroups: Annotated[
-        Texts, Flag("COL", "A column to report by. May be repeated.", list[str], "subgroup")
-    ] = ()
+    subgroups: Texts = _repeated("COL", "A column to report by.", name="subgroup")
 
     @model_validator(mode="after")
     def _dropped_or_kept(self) -> Self:
@@ -261,30 +252,25 @@ class ColumnKeys(Keys):
 class ModelKeys(Keys):
     """What is fitted, and how."""
 
-    rule: Annotated[
-        str | tuple[str, ...],
-        Flag("NAME", "{rules}, or pairs such as ridge:venn_abers,nb:cp_pr. [default: blend]"),
-    ] = "blend"
-    framework: Annotated[
-        Literal["cross", "inductive", "transductive"],
-        Flag("NAME", "cross, inductive or transductive. [default: cross]"),
-    ] = "cross"
-    mondrian: Annotated[bool, Flag(None, "Compute conformal p-values within each class.", bool)] = (
-        False
+    rule: str | tuple[str, ...] = _flag(
+        "NAME",
+        "{rules}, or pairs such as ridge:venn_abers,nb:cp_pr. [default: blend]",
+        default="blend",
     )
-    select_features: Annotated[bool, Flag(None, "Select features inside every fit.", bool)] = False
-    tune: Annotated[bool, Flag(None, "Choose the SVMs' settings by ten-fold validation.", bool)] = (
-        False
+    framework: Literal["cross", "inductive", "transductive"] = _flag(
+        "NAME", "cross, inductive or transductive. [default: cross]", default="cross"
     )
+    mondrian: bool = _switch("Compute conformal p-values within each class.")
+    select_features: bool = _switch("Select features inside every fit.")
+    tune: bool = _switch("Choose the SVMs' settings by ten-fold validation.")
     folds: int = Field(default=5, ge=4, le=10)
     calibration_share: float = Field(default=1 / 3, ge=0.2, le=0.5)
     certification_share: float = Field(default=0.5, ge=0.1, le=0.95)
-    seed: Annotated[int, Flag("N", "[default: 0]", int)] = Field(default=0, ge=0, lt=2**32)
+    seed: _Seed = _flag("N", "[default: 0]", int, default=0)
     classifiers: dict[str, dict[str, Any]] = {}
-    score: Annotated[
-        Text | None,
-        Flag("COL", "A column that holds an existing score, as a classifier.", list[str]),
-    ] = None
+    score: Text | None = _flag(
+        "COL", "A column that holds an existing score, as a classifier.", list[str]
+    )
     equation: PublishedEquation | None = None
     estimator: Any = Field(default=None, exclude=True)
 
@@ -345,20 +331,17 @@ class ModelKeys(Keys):
 class ThresholdKeys(Keys):
     """When the model answers."""
 
-    threshold: Annotated[
-        _Threshold | None,
-        Flag(
-            "T|CLASS=T",
-            "The least estimate to accept. Repeat for each class. [default: 0.9]",
-            list[str],
-        ),
-    ] = None
-    sensitivity: Annotated[
-        _Share | None, Flag("S", "Rule out so few that this share of positives is kept.", float)
-    ] = None
-    specificity: Annotated[
-        _Share | None, Flag("S", "Rule in so few that this share of negatives is spared.", float)
-    ] = None
+    threshold: _Threshold | None = _flag(
+        "T|CLASS=T",
+        "The least estimate to accept. Repeat for each class. [default: 0.9]",
+        list[str],
+    )
+    sensitivity: _Share | None = _flag(
+        "S", "Rule out so few that this share of positives is kept.", float
+    )
+    specificity: _Share | None = _flag(
+        "S", "Rule in so few that this share of negatives is spared.", float
+    )
 
     @property
     def targets(self) -> tuple[float | None, float | None]:

@@ -27,9 +27,8 @@ def study_text(study: Study, found: Inspection, columns: Sequence[Column], folde
     """Return the TOML of a study, with each finding as a comment, for a file in ``folder``."""
     settings = study.model_dump(mode="json", exclude_defaults=True, exclude={"features"})
     for key in filter(settings.__contains__, PATH_KEYS):
-        settings[key] = Path(
-            os.path.relpath(Path(settings[key]).resolve(), folder.resolve())
-        ).as_posix()
+        relative = os.path.relpath(Path(settings[key]).resolve(), folder.resolve())
+        settings[key] = Path(relative).as_posix()
     features = [column for column in found.columns if column.role == "feature"]
     names = {fold(column.name) for column in features}
     lines = [*_comment(_INTRODUCTION), ""]
@@ -43,11 +42,11 @@ def study_text(study: Study, found: Inspection, columns: Sequence[Column], folde
     doubted = {fold(f.column or "") for f in found.findings if f.code in _SETTLED_BY_LISTING}
     with_rare = {fold(f.column or "") for f in found.findings if f.code == "rare_category"}
     for summary in features:
-        own = _settings(study, summary.name, read.get(fold(summary.name)))
+        stated = _settings(study, summary.name, read.get(fold(summary.name)))
         if fold(summary.name) in with_rare:  # or the patients who have those would be refused
-            own.pop("categories", None)
+            stated.pop("categories", None)
         lines += _remarks(summary, found)
-        table = tomli_w.dumps({"features": {summary.name: own}})
+        table = tomli_w.dumps({"features": {summary.name: stated}})
         if fold(summary.name) in doubted:  # listing it would settle the doubt unread
             table = "".join(f"# {line}\n" for line in table.split("\n") if line)
         lines.append(table)
@@ -55,7 +54,7 @@ def study_text(study: Study, found: Inspection, columns: Sequence[Column], folde
 
 
 def _settings(study: Study, name: str, column: Column | None) -> dict[str, Any]:
-    stated = next((f for own, f in study.features.items() if fold(own) == fold(name)), None)
+    stated = next((f for key, f in study.features.items() if fold(key) == fold(name)), None)
     if column is None:
         return stated.model_dump(exclude_defaults=True) if stated else {}
     settings = column.model_dump(exclude_defaults=True, exclude=_NOT_WRITTEN)
