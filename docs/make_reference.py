@@ -4,7 +4,6 @@ The pages are committed, so that they can be read on a git host.
 """
 
 import ast
-import dataclasses
 import inspect
 import re
 import textwrap
@@ -15,7 +14,7 @@ from typing import Any
 import typer
 
 import reticent
-from reticent.cli.app import app
+from reticent.cli.app import app, panel_of
 
 REFERENCE = Path(__file__).parent / "reference"
 NOTICE = "<!-- Written by docs/make_reference.py. Edit the code, then run `make docs`. -->"
@@ -41,9 +40,12 @@ def _commands(group: Any, prefix: str) -> Iterator[str]:
             yield from _commands(command, path)
             continue
         yield _code(" ".join([path, *command.collect_usage_pieces(context)]))
-        records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
-        if rows := [f"| `{flag}` | {text} |" for flag, text in map(_cells, records)]:
-            yield "\n".join(["| Argument or flag | Meaning |", "|---|---|", *rows])
+        panels: dict[str, list[str]] = {}
+        for parameter in command.params:
+            flag, text = _cells(parameter.get_help_record(context))
+            panels.setdefault(panel_of(parameter), []).append(f"| `{flag}` | {text} |")
+        for panel, rows in panels.items():
+            yield "\n".join([f"| {panel} | Meaning |", "|---|---|", *rows])
 
 
 def _cells(record: tuple[str, str]) -> tuple[str, str]:
@@ -55,14 +57,23 @@ def python_page() -> Iterator[str]:
     yield "# Python interface"
     yield (
         "The names on this page are the whole public interface, and later releases keep them "
-        "working. Modules under `reticent.` are internal. "
+        "working. Modules under `reticent.` are internal. `reticent.__version__` is the release. "
+        "`Data` is a path or `Patients`, which are a DataFrame, a Series or mappings. The "
+        "`settings` are [study keys](study.md). In the examples, `cohort.csv` and `site.csv` each "
+        "hold 200 simulated patients, `cohort` is the first as a DataFrame, and `model` was "
+        "trained on it by `study.toml`, saved in `models/example` and served at `url`. "
         "[Using Python](../guides/library.md) has examples."
     )
     members = [getattr(reticent, name) for name in reticent.__all__]
     errors = [m for m in members if inspect.isclass(m) and issubclass(m, Exception)]
-    for member in sorted((m for m in members if m not in errors), key=inspect.isclass):
+    results = [m for m in members if m.__module__.startswith("reticent.schemas.")]
+    for member in sorted((m for m in members if m not in errors + results), key=inspect.isclass):
         yield f"## `{member.__name__}`"
         yield from _class(member) if inspect.isclass(member) else _function(member)
+    yield "## Results"
+    yield "Their fields mean what they do [over HTTP](http.md#the-answer)."
+    for result in results:
+        yield from (f"### `{result.__name__}`", *_fields(result))
     yield "## Errors"
     rows = [
         f"| `{error.__name__}` | `{error.__base__.__name__}` | {' '.join(_doc(error).split())} |"
@@ -71,13 +82,17 @@ def python_page() -> Iterator[str]:
     yield "\n".join(["| Class | Derives from | Meaning |", "|---|---|---|", *rows])
 
 
+def _fields(kind: type) -> Iterator[str]:
+    node = _parse(kind)
+    yield (ast.get_docstring(node) or "").replace("``", "`")
+    if kind.__base__.__name__ in reticent.__all__:
+        yield f"It has the fields of `{kind.__base__.__name__}`, and these."
+    fields = [field for field in node.body if isinstance(field, ast.AnnAssign)]
+    yield _code("\n".join(f"{ast.unparse(f.target)}: {_type(f.annotation)}" for f in fields))
+
+
 def _class(kind: type) -> Iterator[str]:
     yield _doc(kind)
-    if dataclasses.is_dataclass(kind):
-        yield "Its fields mean what they do [over HTTP](http.md#the-answer)."
-        fields = [node for node in _parse(kind).body if isinstance(node, ast.AnnAssign)]
-        yield _code("\n".join(f"{ast.unparse(f.target)}: {_type(f.annotation)}" for f in fields))
-        return
     if kind not in (reticent.Model, reticent.Report):  # which users get, and never construct
         yield _code(_signature(kind.__init__, kind.__name__))
     for name, member in vars(kind).items():
@@ -117,7 +132,8 @@ def _type(annotation: Any) -> str:
 
 
 def _doc(member: Any) -> str:
-    return (inspect.getdoc(member) or "").replace("``", "`")
+    text, prompt, example = (inspect.getdoc(member) or "").replace("``", "`").partition(">>>")
+    return text + _code(prompt + example) if example else text
 
 
 def _code(text: str) -> str:

@@ -13,8 +13,12 @@ from tests.support import ROOT, make_records, parse_csv, run, train, with_defaul
 
 def test_the_public_surface_is_the_declared_and_documented_one():
     assert reticent.__all__ == [
-        "Client", "DataError", "Inspection", "Model", "ModelError", "PatientError", "Prediction",
-        "Report", "ReticentClassifier", "ReticentError", "ServiceError", "StudyError", "evaluate",
+        "Access", "Client", "DataError", "Declined", "Effect", "Equation", "Explanation", "Figures",
+        "Guarantee", "HorizonRisk", "Inspection", "Model", "ModelDetail", "ModelError",
+        "ModelSummary", "Monitoring", "NextTest", "Notice", "OutcomeReceipt", "PairDetail",
+        "PatientError", "PredictResponse", "Prediction", "RaisedAlarm", "Recalibrated", "Record",
+        "RecordedPrediction", "Report", "ReticentClassifier", "ReticentError", "Risk",
+        "ServiceError", "ShadowComparison", "Source", "StudyError", "Wording", "Zones", "evaluate",
         "inspect", "load", "train", "validate",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]

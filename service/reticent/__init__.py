@@ -19,40 +19,54 @@ from reticent.errors import (
 if TYPE_CHECKING:
     from reticent.client import Client
     from reticent.estimator import ReticentClassifier
-    from reticent.library import Inspection, Model, Prediction, inspect, load, train
+    from reticent.library import Model, inspect, load, train
     from reticent.reporting import Report, evaluate, validate
+    from reticent.schemas.models import ModelDetail, ModelSummary, Recalibrated
+    from reticent.schemas.monitoring import Declined, Monitoring, RaisedAlarm, ShadowComparison
+    from reticent.schemas.notices import Notice
+    from reticent.schemas.predictions import (
+        Explanation,
+        Guarantee,
+        HorizonRisk,
+        NextTest,
+        PairDetail,
+        Prediction,
+        Risk,
+        Source,
+        Wording,
+    )
+    from reticent.schemas.publication import Effect, Equation
+    from reticent.schemas.records import Access, Record
+    from reticent.schemas.requests import OutcomeReceipt, PredictResponse, RecordedPrediction
+    from reticent.schemas.tables import Inspection
+    from reticent.schemas.validation import Figures, Zones
 
+__version__: str
 __all__ = [
-    "Client",
-    "DataError",
-    "Inspection",
-    "Model",
-    "ModelError",
-    "PatientError",
-    "Prediction",
-    "Report",
-    "ReticentClassifier",
-    "ReticentError",
-    "ServiceError",
-    "StudyError",
-    "evaluate",
-    "inspect",
-    "load",
-    "train",
-    "validate",
-]
+    "Access", "Client", "DataError", "Declined", "Effect", "Equation", "Explanation", "Figures",
+    "Guarantee", "HorizonRisk", "Inspection", "Model", "ModelDetail", "ModelError", "ModelSummary",
+    "Monitoring", "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError",
+    "PredictResponse", "Prediction", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
+    "Report", "ReticentClassifier", "ReticentError", "Risk", "ServiceError", "ShadowComparison",
+    "Source", "StudyError", "Wording", "Zones", "evaluate", "inspect", "load", "train", "validate",
+]  # fmt: skip
 _MODULES = {"Client": "client", "ReticentClassifier": "estimator"}
+_MODULES |= dict.fromkeys(("Model", "inspect", "load", "train"), "library")
 _MODULES |= dict.fromkeys(("Report", "evaluate", "validate"), "reporting")
+_SCHEMAS = "predictions notices validation publication tables models monitoring records requests"
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line can limit numeric threads before numpy starts them.
-    if name in __all__:
-        return getattr(import_module(f"reticent.{_MODULES.get(name, 'library')}"), name)
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
+    if name in _MODULES:
+        return getattr(import_module(f"reticent.{_MODULES[name]}"), name)
+    if name in __all__:
+        schemas = (import_module(f"reticent.schemas.{module}") for module in _SCHEMAS.split())
+        return next(getattr(module, name) for module in schemas if hasattr(module, name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return [*__all__, "__version__"]

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from reticent.errors import DataError, Problem, ServiceError
-from reticent.schemas.frames import as_records
+from reticent.schemas.frames import Patients, as_records
 from reticent.schemas.models import ModelDetail, ModelList, ModelSummary
 from reticent.schemas.monitoring import (
     AlarmList,
@@ -36,13 +36,26 @@ from reticent.schemas.requests import (
 from reticent.text import as_text
 
 Body = TypeVar("Body")
+Paged = TypeVar("Paged", Page, AccessPage)
+Query = Mapping[str, str | float | None]
 
 _PASSING = frozenset({429, 502, 503, 504})
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 30
 
 
 class Client:
-    """Calls a running service. Threads may share one; close it, or use it in ``with``."""
+    """Calls a running service. Threads may share one; close it, or use it in ``with``.
+
+    - ``url``, ``key``: the service's address, and an API key or an access token.
+    - ``timeout``, ``retries``: the seconds to wait for each try, and the tries after the first.
+    - ``verify``: an ``ssl.SSLContext``, if the server's certificate is private.
+
+    >>> with reticent.Client(url) as client:
+    ...     (answer,) = client.predict([{"age": 80, "mmse": 19}], threshold=0.8).predictions
+    ...     (receipt,) = client.report_outcomes({answer.prediction_id: "cMCI"})
+    >>> answer.predicted_class, receipt.status
+    ('cMCI', 'recorded')
+    """
 
     def __init__(
         self,
@@ -71,7 +84,7 @@ class Client:
 
     def predict(
         self,
-        patients: Any,
+        patients: Patients,
         *,
         ids: Iterable[str | int] | None = None,
         as_of: Iterable[date | str | None] | None = None,
@@ -85,10 +98,15 @@ class Client:
         words: bool = False,
         idempotency_key: str | None = None,
     ) -> PredictResponse:
-        """Predict for a pandas DataFrame, or for mappings of feature name to value."""
-        sent: list[dict[str, Any]] = [
-            {"features": dict(features)} for features in as_records(patients)
-        ]
+        """Predict for ``patients``: a pandas DataFrame, or mappings of feature name to value.
+
+        - ``ids``, ``as_of``: each patient's name in the records, and the date of the values.
+        - ``model``, ``version``: by default the only model that is served, in its current version.
+        - ``threshold``, ``horizon``, ``details``, ``explain``, ``suggest``, ``words``: as for
+          ``Model.predict``.
+        - ``idempotency_key``: your own, if you may repeat the call after a restart.
+        """
+        sent: list[dict[str, Any]] = [{"features": dict(row)} for row in as_records(patients)]
         for name, given in (("id", ids), ("as_of", as_of)):
             values = [None] * len(sent) if given is None else list(given)
             if len(values) != len(sent):
@@ -96,14 +114,12 @@ class Client:
             sent = [patient | {name: value} for patient, value in zip(sent, values, strict=True)]
         if isinstance(threshold, Mapping):
             threshold = {as_text(name): level for name, level in threshold.items()}
-        body = {"model": model, "version": version, "threshold": threshold, "patients": sent}
+        asked = {"model": model, "version": version, "threshold": threshold, "horizon": horizon}
+        extras = {"details": details, "explain": explain, "suggest": suggest, "words": words}
+        body = {**asked, **extras, "patients": sent}
         # One key for all tries: a reply that was lost on its way is then fetched, not made again.
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
-        asked = body | {"details": details, "explain": explain}
-        # Only if wanted, since an older service would refuse them.
-        asked |= {name: True for name, on in (("suggest", suggest), ("words", words)) if on}
-        asked |= {} if horizon is None else {"horizon": horizon}
-        return self._call(PredictResponse, "predict", body=asked, headers=headers)
+        return self._call(PredictResponse, "predict", body=body, headers=headers)
 
     def report_outcomes(
         self,
@@ -111,10 +127,10 @@ class Client:
         *,
         correction: bool = False,
     ) -> list[OutcomeReceipt]:
-        """Attach outcomes to predictions, by their ids.
+        """Attach ``outcomes`` to predictions, by their ids.
 
         An outcome is a class, or a pair such as ``("event", "2027-03-01")``, whose first part is
-        ``event``, ``competing`` or ``last_contact``.
+        ``event``, ``competing`` or ``last_contact``. A ``correction`` may restore an old one.
         """
         reports = [
             {"prediction_id": prediction_id, "correction": correction}
@@ -124,35 +140,27 @@ class Client:
         return self._call(OutcomesResponse, "outcomes", body={"outcomes": reports}).outcomes
 
     def record(self, prediction_id: str) -> Record:
-        """One prediction as the audit trail has it, with its outcome."""
+        """The prediction with this ``prediction_id`` as the records have it, with its outcome."""
         return self._call(Record, f"predictions/{_segment(prediction_id)}")
 
     def records(
         self, *, patient: str | None = None, model: str | None = None, due: bool = False
     ) -> Iterator[Record]:
-        """Every record of a patient or a model, oldest first.
+        """Every record of a ``patient`` or a ``model``, oldest first.
 
         With ``due``, only a model's records whose outcome is due and has not been reported.
         """
         query = {"patient": patient, "model": model, "due": "true" if due else None}
-        while True:
-            page = self._call(Page, "predictions", query=query)
+        for page in self._pages(Page, "predictions", query):
             yield from page.predictions
-            if page.next is None:
-                return
-            query["after"] = page.next
 
     def accesses(
         self, *, patient: str | None = None, caller: str | None = None, action: str | None = None
     ) -> Iterator[Access]:
-        """The access log, oldest first. With ``patient``, who has looked at that patient."""
+        """The access log, oldest first: all, or that of a ``patient``, ``caller`` or ``action``."""
         query = {"patient": patient, "caller": caller, "action": action}
-        while True:
-            page = self._call(AccessPage, "accesses", query=query)
+        for page in self._pages(AccessPage, "accesses", query):
             yield from page.accesses
-            if page.next is None:
-                return
-            query["after"] = page.next
 
     def models(self) -> list[ModelSummary]:
         """The models that are served."""
@@ -161,43 +169,50 @@ class Client:
     def model(
         self, name: str, version: str | None = None, *, horizon: float | None = None
     ) -> ModelDetail:
-        """A model's features, validation and warnings."""
-        query = {"version": version, "horizon": None if horizon is None else str(horizon)}
+        """Model ``name``'s features, validation and warnings, for a ``version`` and ``horizon``."""
+        query = {"version": version, "horizon": horizon}
         return self._call(ModelDetail, f"models/{_segment(name)}", query=query)
 
     def equation(
         self, name: str, classifier: str | None = None, *, horizon: float | None = None
     ) -> Equation:
-        """A model's regression equation, as ``Model.equation`` gives it."""
-        query = {"classifier": classifier, "horizon": None if horizon is None else str(horizon)}
+        """Model ``name``'s equation for a ``classifier`` and ``horizon``, as ``Model.equation``."""
+        query = {"classifier": classifier, "horizon": horizon}
         return self._call(Equation, f"models/{_segment(name)}/equation", query=query)
 
     def effects(self, name: str, *, horizon: float | None = None) -> list[Effect]:
-        """How a typical patient's risk changes with each feature, the largest effect first."""
-        query = {"horizon": None if horizon is None else str(horizon)}
-        return self._call(EffectList, f"models/{_segment(name)}/effects", query=query).effects
+        """Each feature's effect on model ``name``'s risk at a ``horizon``, the largest first."""
+        path = f"models/{_segment(name)}/effects"
+        return self._call(EffectList, path, query={"horizon": horizon}).effects
 
     def monitoring(self, name: str, version: str | None = None) -> Monitoring:
-        """How a model is doing in service, with its alarms."""
+        """How a ``version`` of model ``name`` is doing in service, by default the current one."""
         path = f"models/{_segment(name)}/monitoring"
         return self._call(Monitoring, path, query={"version": version})
 
     def declined(self, name: str) -> Declined:
-        """How many patients' charts a model has declined, by reason."""
+        """How many patients' charts model ``name`` has declined, by reason."""
         return self._call(Declined, f"models/{_segment(name)}/declined")
 
     def alarms(self, name: str) -> list[RaisedAlarm]:
-        """The alarms that any version of a model has raised, newest first."""
+        """The alarms that any version of model ``name`` has raised, newest first."""
         return self._call(AlarmList, f"models/{_segment(name)}/alarms").alarms
 
-    def acknowledge(self, name: str, version: str, alarm: str, note: str | None = None) -> None:
-        """Say that someone has dealt with a version's ``drift`` or ``accuracy`` alarm."""
+    def acknowledge(
+        self, name: str, version: str, alarm: Literal["drift", "accuracy"], note: str | None = None
+    ) -> None:
+        """Say that an ``alarm`` of model ``name``'s ``version`` is dealt with, in a ``note``."""
         said = {"version": version, "alarm": alarm, "note": note}
         self._call(AlarmList, f"models/{_segment(name)}/alarms/acknowledge", body=said)
 
     def shadow(self, name: str) -> ShadowComparison:
-        """How a model's shadow version compares with the served one."""
+        """How model ``name``'s shadow version compares with the served one."""
         return self._call(ShadowComparison, f"models/{_segment(name)}/shadow")
+
+    def _pages(self, kind: type[Paged], path: str, query: Query) -> Iterator[Paged]:
+        yield (page := self._call(kind, path, query=query))
+        while page.next is not None:
+            yield (page := self._call(kind, path, query={**query, "after": page.next}))
 
     def _call(
         self,
@@ -205,7 +220,7 @@ class Client:
         path: str,
         *,
         body: object = None,
-        query: Mapping[str, str | None] | None = None,
+        query: Query | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Body:
         request = self._http.build_request(
@@ -236,9 +251,8 @@ class Client:
         tries = 0
         while True:
             tries += 1
-            pause = min(_FIRST_PAUSE_SECONDS * 2**tries, _LONGEST_PAUSE_SECONDS) * random.uniform(
-                0.5, 1
-            )
+            longest = min(_FIRST_PAUSE_SECONDS * 2**tries, _LONGEST_PAUSE_SECONDS)
+            pause = longest * random.uniform(0.5, 1)
             try:
                 response = self._http.send(request)
             except httpx.RequestError as error:

@@ -3,7 +3,7 @@
 import os
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -21,21 +21,20 @@ from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_despite_doubts
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, StudyError, listed
-from reticent.evaluation.arguments import as_table
-from reticent.library import Model
+from reticent.library import Model, as_table
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp, concordance
 from reticent.model.rules import parse_rule
 from reticent.schemas.features import UNSEEN, Column
 from reticent.schemas.frames import as_records
 from reticent.schemas.thresholds import Threshold
 from reticent.study.durations import PER_YEAR
+from reticent.study.keywords import EstimatorSettings
 from reticent.study.schema import Study, make_study
 from reticent.text import as_text, fold, fold_value
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 
-_OF_A_FILE = ("data", "sheet", "encoding", "baseline_event", "outcome_event", "repeats", "visits")
-_SETTINGS = (*(name for name in Study.model_fields if name not in _OF_A_FILE), "jobs")
+_SETTINGS = tuple(EstimatorSettings.__annotations__)
 _LEAST_TO_FIT = 3  # of each class, so that a fit without two folds has both
 
 
@@ -50,11 +49,15 @@ def _gives_risks(classifier: "ReticentClassifier") -> bool:
 class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier of two classes, which can also decline to answer.
 
-    Its parameters are the keys of a study, and ``jobs``. None stands for a key's default, and
+    Its ``settings`` are the keys of a study, and ``jobs``. None stands for a key's default, and
     ``jobs`` is 1 by default. Once it is fitted, ``model_`` is its ``Model``.
+
+    >>> X, y = cohort[["age", "mmse"]], cohort["outcome"]
+    >>> reticent.ReticentClassifier(rule="ridge:platt").fit(X, y).predict_proba(X).shape
+    (200, 2)
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, **settings: Unpack[EstimatorSettings]) -> None:
         if unknown := settings.keys() - set(_SETTINGS):
             raise TypeError(f"ReticentClassifier has no parameter {min(unknown)!r}.")
         for name in _SETTINGS:  # the key score would hide scikit-learn's method of that name
@@ -78,7 +81,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Train on a DataFrame or an array of numbers. ``groups`` names each row's patient.
+        """Train on ``X``, a DataFrame or an array, and ``y``. ``groups`` names each row's patient.
 
         With ``follow_up``, that column of ``X`` holds the times and ``y`` the statuses. Or ``y`` is
         scikit-survival's array of both. Either takes a ``horizon``.
@@ -114,9 +117,9 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._trained = train_model(cohort, study, Workers(jobs))
         self._rarest = min(cohort.class_patients.values())
         spelt = {fold_value(as_text(label)): label for label in np.unique(labels).tolist()}
-        own = [spelt.get(fold_value(name), name) for name in cohort.classes]
+        classes = [spelt.get(fold_value(name), name) for name in cohort.classes]
         typed = all(fold_value(name) in spelt for name in cohort.classes)
-        self._labels = np.array(own, dtype=labels.dtype if typed else object)
+        self._labels = np.array(classes, dtype=labels.dtype if typed else object)
         self.classes_ = np.sort(self._labels) if typed else self._labels
         return self
 
@@ -132,7 +135,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Model(self._trained)
 
     def predict(self, X: Any) -> Any:
-        """The likelier class of every row, however unsure. ``decide`` is the one that declines."""
+        """The likelier class of every row of ``X``, however unsure. Only ``decide`` declines."""
         if _gives_risks(self):
             likelier = self.predict_proba(X).argmax(axis=1)
             return self.classes_[likelier]
@@ -177,14 +180,15 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> pd.DataFrame:
         """Return the columns of ``reticent predict``, under the index of ``X``.
 
-        ``predicted_class`` holds a label of ``y``, or "unpredictable".
+        ``predicted_class`` holds a label of ``y``, or "unpredictable". The options are as for
+        ``Model.decide``.
         """
         model, frame = self.model_, self._frame(X, reset=False)
         if isinstance(threshold, dict):
             threshold = {as_text(label): level for label, level in threshold.items()}
         decided = model.decide(frame, threshold=threshold, horizon=horizon, suggest=suggest)
-        own = dict(zip(model.classes, self._labels.tolist(), strict=True))
-        classes = [own.get(name, name) for name in decided["predicted_class"]]
+        labels = dict(zip(model.classes, self._labels.tolist(), strict=True))
+        classes = [labels.get(name, name) for name in decided["predicted_class"]]
         return decided.assign(predicted_class=pd.Series(classes, decided.index, object))
 
     def save(self, folder: str | os.PathLike[str], *, shadow: bool = False) -> Path:
@@ -195,8 +199,8 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class, tags.input_tags.allow_nan = False, True
         # Told of a classifier, a search would stratify a structured y by every distinct time.
-        own = self.get_params(deep=False)
-        if own["horizon"] is not None and not (own["follow_up"] or hasattr(self, "classes_")):
+        params = self.get_params(deep=False)
+        if params["horizon"] is not None and not (params["follow_up"] or hasattr(self, "classes_")):
             tags.estimator_type = None
         return tags
 
@@ -223,7 +227,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _values(self, X: Any) -> Floats:
         check_is_fitted(self)
         records = as_records(self._frame(X, reset=False))
-        columns = {fold(own.name): own for own in self._trained.metadata.columns if own.categories}
+        columns = {fold(c.name): c for c in self._trained.metadata.columns if c.categories}
         records = [
             {name: _if_known(columns.get(fold(name)), value) for name, value in record.items()}
             for record in records

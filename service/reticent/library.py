@@ -2,15 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.inspection import inspect_study
-from reticent.errors import DataError, StudyError
-from reticent.evaluation.arguments import as_names, as_source, as_table, table_settings
+from reticent.errors import DataError, StudyError, listed
 from reticent.model.explain.equations import equation_of
 from reticent.model.export import as_frame
 from reticent.model.summary import as_html, as_plain_text
@@ -18,7 +17,7 @@ from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import save_shadow
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER, TABLE_FILE, remembered_table
-from reticent.schemas.frames import as_records, index_of
+from reticent.schemas.frames import Patients, as_records, categorical_columns, index_of
 from reticent.schemas.models import Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
@@ -27,8 +26,9 @@ from reticent.schemas.tables import Inspection
 from reticent.schemas.thresholds import Threshold
 from reticent.schemas.validation import Figures, Zones
 from reticent.study.files import open_study, overridden
+from reticent.study.keywords import SiteSettings, StudySettings
 from reticent.study.schema import make_study
-from reticent.tables import read_table
+from reticent.tables import Table, read_table, table_from_records
 from reticent.text import as_text, counted
 from reticent.training.parallel import Progress, Workers
 from reticent.training.train import train_model
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-__all__ = ["Inspection", "Model", "Prediction", "inspect", "load", "train"]
+Data: TypeAlias = "str | os.PathLike[str] | Patients"
 
 
 class Model:
@@ -95,7 +95,7 @@ class Model:
         return self._metadata.study.horizons
 
     def at(self, horizon: float) -> "Model":
-        """The same model with another of its horizons as the default, for its figures too."""
+        """The same model with another ``horizon`` as the default, for its figures too."""
         model = Model(self._whole.at(horizon), self._table, self._version)
         model._whole = self._whole
         return model
@@ -127,7 +127,7 @@ class Model:
 
     def predict(
         self,
-        patients: Any,
+        patients: Data,
         *,
         threshold: Threshold | None = None,
         horizon: float | None = None,
@@ -140,15 +140,19 @@ class Model:
         sheet: str | None = None,
         encoding: str | None = None,
     ) -> list[Prediction]:
-        """Predict for a table's path, a pandas DataFrame, or mappings of feature name to value.
+        """Predict for each patient. An unknown field or a bad value raises ``PatientError``.
 
-        Cells are read as ``reticent predict`` reads them. In a DataFrame or a mapping, an absent
-        feature is missing, and an unknown field or an unacceptable value raises ``PatientError``.
-        ``threshold`` is a number, or a mapping of class to number. With ``suggest``, an unanswered
-        patient gets the missing features that are likeliest to settle the case. With ``words``,
-        each prediction has the sentences that the page shows. ``decimal`` states the decimal mark
-        of text such as "1,450", where the model cannot tell. ``horizon`` is one of ``horizons``.
-        ``sheet`` and ``encoding`` say how to read a file, where that is unclear.
+        - ``patients``: a table's path, a DataFrame, or mappings. An absent feature is missing.
+        - ``threshold``: a number, or one by class in a mapping. ``horizon``: one of ``horizons``.
+        - ``ids``: the patients' names, in place of the id column or their positions.
+        - ``details``, ``explain``: add each pair's vote, and each feature's effect.
+        - ``suggest``: add the missing features that are likeliest to settle an open case.
+        - ``words``: add the sentences that the page shows.
+        - ``decimal``, ``sheet``, ``encoding``: how to read text or a file, where that is unclear.
+
+        >>> (answer,) = model.predict([{"age": 80, "mmse": 19}], threshold=0.8)
+        >>> answer.predicted_class, answer.risk.probability > 0.8
+        ('cMCI', True)
         """
         trained = self._trained if horizon is None else self._whole.at(horizon)
         reader = trained.inputs.tables
@@ -170,7 +174,7 @@ class Model:
 
     def decide(
         self,
-        patients: Any,
+        patients: Data,
         *,
         threshold: Threshold | None = None,
         horizon: float | None = None,
@@ -178,31 +182,49 @@ class Model:
     ) -> "DataFrame":
         """As ``predict``, but return a DataFrame with the columns of ``reticent predict``.
 
-        It keeps the index of a DataFrame. A Series is one patient, whose index is its name.
+        ``patients``, ``threshold``, ``horizon`` and ``suggest`` are as there. It keeps the index
+        of a DataFrame. A Series is one patient, whose index is its name.
+
+        >>> model.decide([{"age": 80, "mmse": 19}], threshold=0.8)["predicted_class"].tolist()
+        ['cMCI']
         """
         made = self.predict(patients, threshold=threshold, horizon=horizon, suggest=suggest)
         return as_frame(made, self._metadata.study, index_of(patients), suggest=suggest)
 
     def recalibrate(
-        self, data: Any, /, *, ignore_include: str | Iterable[str] = (), **settings: Any
+        self,
+        data: Data,
+        /,
+        *,
+        ignore_include: str | Iterable[str] = (),
+        **settings: Unpack[SiteSettings],
     ) -> "Model":
         """Return a model with the same classifiers, whose risks and thresholds fit a site.
 
-        The arguments say how to read that site's patients, as for ``validate``.
+        ``data``, ``ignore_include`` and ``settings`` give its patients, as for ``validate``.
+
+        >>> model.recalibrate("site.csv").recalibration.patients
+        200
         """
         from reticent.evaluation.recalibration import recalibrate
 
-        flags, ignored = table_settings("recalibrate", settings), as_names(ignore_include)
+        flags, ignored = (
+            site_settings("recalibrate", settings, SiteSettings),
+            as_names(ignore_include),
+        )
         trained = recalibrate(
             self._whole, as_source(data), flags, ignore_include=ignored, version=self._version
         )
         return Model(trained, self._table)
 
     def equation(self, classifier: str | None = None) -> Equation:
-        """A logistic regression of the cohort, to publish: ``ridge``, ``lasso`` or ``lr``.
+        """A logistic regression to publish, whose ``classifier`` is ridge, lasso or lr.
 
         It prints as a formula. Its ``terms`` hold the odds ratios, and its ``comparisons`` what it
         loses against this model. Either can be given to ``pandas.DataFrame``.
+
+        >>> [(term.feature, term.odds_ratio > 1) for term in model.equation().terms]
+        [('age', True), ('mmse', False)]
         """
         return equation_of(self._metadata, classifier)
 
@@ -221,7 +243,7 @@ class Model:
         return draw_effects(self._trained)
 
     def guarantee(self, threshold: Threshold | None = None) -> Guarantee | None:
-        """What the ``certified`` rule proves at a threshold; None under any other rule."""
+        """What the ``certified`` rule proves at a ``threshold``; None under any other rule."""
         return self._trained.guarantee(self._trained.thresholds(threshold))
 
     def save(self, folder: str | os.PathLike[str], *, shadow: bool = False) -> Path:
@@ -238,28 +260,40 @@ class Model:
 
 
 def train(
-    data: Any, /, *, jobs: int | None = None, progress: Progress | None = None, **settings: Any
+    data: Data,
+    /,
+    *,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+    **settings: Unpack[StudySettings],
 ) -> Model:
-    """Train on a table's path, a study file's path, a pandas DataFrame or a list of mappings.
+    """Train and validate a model.
 
-    ``settings`` are the keys of a study file, such as ``target``, ``id`` and ``rule``, and override
-    the file's. ``progress`` is called with the number of fits done and the number in all.
+    - ``data``: a table's path, a study file's path, a pandas DataFrame or a list of mappings.
+    - ``jobs``: the processes to fit in, by default one for each CPU.
+    - ``progress``: called with the number of fits done and the number in all.
+    - ``settings``: the keys of a study file, which override the file's.
+
+    >>> reticent.train("cohort.csv", target="outcome", id="id", rule="ridge:platt", jobs=1)
+    <Model custom: sMCI or cMCI from 2 features>
     """
-    if jobs is not None and jobs < 1:
-        raise StudyError("jobs must be at least 1.")
+    workers = as_workers(jobs, progress)
     if isinstance(data, str | os.PathLike):
         study = open_study(data, settings)
         cohort = read_cohort(study)
     else:
         study = make_study(overridden({}, settings))
         cohort = cohort_from_table(as_table(data), study)
-    return Model(train_model(cohort, study, Workers(jobs, progress)), study.data)
+    return Model(train_model(cohort, study, workers), study.data)
 
 
-def inspect(data: Any, /, **settings: Any) -> Inspection:
+def inspect(data: Data, /, **settings: Unpack[StudySettings]) -> Inspection:
     """Say what training would make of a table, and everything that is or may be wrong with it.
 
     ``data`` and ``settings`` are as for ``train``. A fault in the table is a finding, not an error.
+
+    >>> [c.role for c in reticent.inspect("cohort.csv", target="outcome", id="id").columns]
+    ['id', 'feature', 'feature', 'outcome']
     """
     if isinstance(data, str | os.PathLike):
         return inspect_study(open_study(data, settings))
@@ -267,12 +301,48 @@ def inspect(data: Any, /, **settings: Any) -> Inspection:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Load and check a model's current version, or the one version that ``path`` names."""
+    """Load and check a model's current version, or the one version that ``path`` names.
+
+    >>> reticent.load("models/example").features
+    ('age', 'mmse')
+    """
     folder = Path(path)
     saved = load_model(folder)
-    table, own = (
-        remembered_table(folder) or remembered_table(folder.parent),
-        saved.model.metadata.study.data,
-    )
-    same = table and own and table.name == own.name
+    table = remembered_table(folder) or remembered_table(folder.parent)
+    trained_on = saved.model.metadata.study.data
+    same = table and trained_on and table.name == trained_on.name
     return Model(saved.model, table if same else None, saved.version)
+
+
+def as_workers(
+    jobs: int | None, progress: Progress | None, scheduler: str | None = None
+) -> Workers:
+    if jobs is not None and jobs < 1:
+        raise StudyError("jobs must be at least 1.")
+    return Workers(jobs, progress, scheduler)
+
+
+def as_table(data: Patients) -> Table:
+    return table_from_records(as_records(data), categorical_columns(data))
+
+
+def as_source(data: Data) -> Path | Table:
+    return Path(data) if isinstance(data, str | os.PathLike) else as_table(data)
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def site_settings(function: str, settings: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    """Return the settings that were given, and refuse any that ``kind`` does not declare."""
+    known = kind.__annotations__
+    if unknown := [name for name in settings if name not in known]:
+        raise StudyError(
+            f"{function} has no setting {listed(unknown)}. It has {listed(known, 30)}."
+        )
+    flags = {name: value for name, value in settings.items() if value is not None}
+    for name in ("missing", "keep"):
+        if isinstance(flags.get(name), str | int | float):
+            flags[name] = [flags[name]]
+    return flags

@@ -7,25 +7,25 @@ from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from reticent.errors import ModelError, StudyError
+from reticent.errors import ModelError
 from reticent.evaluation import report
-from reticent.evaluation.arguments import as_names, as_source, table_settings
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.report.sheets import make_sheets
 from reticent.evaluation.runs import Design, Source, plan_evaluation, validate_model
-from reticent.library import Model
+from reticent.library import Data, Model, as_names, as_source, as_workers, site_settings
 from reticent.persistence.storage import load_model
 from reticent.schemas.notices import Notice
+from reticent.study.keywords import StudySettings, ValidationSettings
 from reticent.text import as_text, visible
-from reticent.training.parallel import Progress, Workers
+from reticent.training.parallel import Progress
 from reticent.wording.notices.models import SIMULATED
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["Report", "evaluate", "validate"]
+    from reticent.estimator import ReticentClassifier
 
 
 class Report:
@@ -51,8 +51,8 @@ class Report:
     @property
     def verdict(self) -> tuple[str, ...]:
         """The sentences that the command prints."""
-        simulated = [SIMULATED.message] * self._findings.study.simulated
-        return (*simulated, *self._findings.lines)
+        lines = tuple(self._findings.lines)
+        return (SIMULATED.message, *lines) if self._findings.study.simulated else lines
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
@@ -100,7 +100,7 @@ class Report:
         return self._files[report.PAGE]
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the page and the CSV tables as the commands do, and return the page's path."""
+        """Write the page and the CSV tables in ``folder``, and return the page's path."""
         out = Path(folder)
         report.check_folder(out, self._inputs)
         for notice in report.write(self._files, out):
@@ -129,10 +129,10 @@ class Report:
 
 
 def evaluate(
-    data: Any,
+    data: Data,
     /,
     *,
-    external: Any = None,
+    external: "Data | None" = None,
     by_site: str | None = None,
     by_time: str | None = None,
     test_from: str | float | date | None = None,
@@ -140,37 +140,50 @@ def evaluate(
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
-    **settings: Any,
+    **settings: Unpack[StudySettings],
 ) -> Report:
     """Compare every rule in nested validation, as ``reticent evaluate`` does.
 
-    ``data`` and ``settings`` are as for ``train``. ``external`` is a second cohort, as a path or a
-    DataFrame. ``by_site`` names a column of sites to leave out in turn. ``by_time`` names a column
-    of dates or years, to train on the past and test on the patients from ``test_from`` on, by
-    default the last third. ``quick`` runs one inner repeat, not ten.
+    - ``data``, ``jobs``, ``progress``, ``settings``: as for ``train``.
+    - ``external``: a second cohort to test every rule on.
+    - ``by_site``: a column of sites to leave out in turn.
+    - ``by_time``: a column of dates or years, to train on the past and test on the patients from
+      ``test_from`` on, by default the last third.
+    - ``quick``: one inner repeat, not ten. ``scheduler``: the address of a Dask cluster to fit on.
+
+    >>> report = reticent.evaluate("study.toml", quick=True, jobs=1)
+    >>> report.save("report").name
+    'report.html'
     """
-    if jobs is not None and jobs < 1:
-        raise StudyError("jobs must be at least 1.")
+    workers = as_workers(jobs, progress, scheduler)
     other = None if external is None else as_source(external)
     site, time, start = (
-        None if own is None else as_text(own)  # type: ignore[arg-type]
-        for own in (by_site, by_time, test_from)
+        None if value is None else as_text(value)  # type: ignore[arg-type]
+        for value in (by_site, by_time, test_from)
     )
     plan = plan_evaluation(as_source(data), settings, Design(other, site, time, start, quick))
-    return Report(plan.run(Workers(jobs, progress, scheduler)), [plan.study.data, other])
+    return Report(plan.run(workers), [plan.study.data, other])
 
 
 def validate(
-    model: Any, data: Any, /, *, ignore_include: str | Iterable[str] = (), **settings: Any
+    model: "Model | ReticentClassifier | str | os.PathLike[str]",
+    data: Data,
+    /,
+    *,
+    ignore_include: str | Iterable[str] = (),
+    **settings: Unpack[ValidationSettings],
 ) -> Report:
     """Test a model on other labelled patients, as ``reticent validate`` does. Nothing is refitted.
 
-    ``model`` is a ``Model``, a fitted ``ReticentClassifier`` or a saved model's path, and ``data``
-    is a table's path, a DataFrame or a list of mappings. ``settings`` are the command's flags, such
-    as ``target``, ``positive``, ``threshold``, ``horizon`` and ``subgroups``. ``ignore_include``
-    names columns whose ``[include]`` in the model's study does not apply to these patients.
+    - ``model``: a ``Model``, a fitted ``ReticentClassifier`` or a saved model's path.
+    - ``data``: a table's path, a DataFrame or a list of mappings.
+    - ``ignore_include``: columns whose ``[include]`` in the model's study does not apply here.
+    - ``settings``: the command's flags, such as ``target``, ``threshold`` and ``subgroups``.
+
+    >>> "risks" in reticent.validate(model, "site.csv", threshold=0.8).tables
+    True
     """
-    flags = table_settings("validate", settings, "horizon", "threshold", "subgroups")
+    flags = site_settings("validate", settings, ValidationSettings)
     model, name, version = getattr(model, "model_", model), None, None
     if isinstance(model, str | os.PathLike):
         saved = load_model(Path(model))

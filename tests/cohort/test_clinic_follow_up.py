@@ -10,7 +10,7 @@ import reticent
 from reticent import DataError, StudyError
 from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.external import read_external, site_study
-from reticent.evaluation.arguments import as_table
+from reticent.library import as_table
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
 from tests.simulations.cohorts import DATA

@@ -1,9 +1,14 @@
 """Patients as Python callers give them: a pandas DataFrame, or mappings."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from reticent.errors import DataError, quoted
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
+
+Patients: TypeAlias = "DataFrame | Series | Mapping[str, Any] | Iterable[Mapping[str, Any]]"
 
 
 def as_records(patients: Any) -> list[Mapping[str, Any]]:
