@@ -19,8 +19,7 @@ import reticent
 from benchmarks.load import bodies, running
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.persistence.storage import SavedModel, load_model
-from reticent.records.audit.batches import Batch, add_batches
-from reticent.records.audit.entries import Subject, make_entries
+from reticent.records.audit.entries import Batch, Subject, add_batches, make_entries
 from reticent.records.audit.outcomes import Report, attach
 from reticent.records.db.store import Store
 from reticent.schemas.times import now

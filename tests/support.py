@@ -25,8 +25,7 @@ from reticent.api.app import create_app
 from reticent.cli import app
 from reticent.cohort.assembly import cohort_from_table
 from reticent.records import Caller
-from reticent.records.audit.batches import Batch, add_batches
-from reticent.records.audit.entries import Subject, make_entries
+from reticent.records.audit.entries import Batch, Subject, add_batches, make_entries
 from reticent.records.audit.outcomes import Report, attach
 from reticent.schemas.times import now
 from reticent.serving.settings import Settings

@@ -17,7 +17,7 @@ from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
 from reticent.api.app import create_app
 from reticent.api.auth.tokens import Clients
-from reticent.api.routes.common import RIGHTS
+from reticent.api.routing import RIGHTS
 from reticent.errors import ReticentError
 from reticent.records import Permission
 from reticent.records.access.credentials import create_key, revoke_key

@@ -7,8 +7,7 @@ import pytest
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from reticent.api.app import create_app
-from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import FastRoute, new_router
+from reticent.api.routing import CurrentCaller, CurrentService, FastRoute, new_router
 from reticent.records import Permission
 from reticent.records.access.credentials import create_key
 from reticent.records.db.store import Store

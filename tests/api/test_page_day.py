@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
 from reticent.records.access.credentials import create_key, revoke_key
-from reticent.records.audit.declines import Decline, add_decline
+from reticent.records.audit.charts import Decline, add_decline
 from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from tests.api.browsing import (

@@ -13,7 +13,7 @@ import pytest
 import reticent
 from reticent import ModelError
 from reticent.persistence import storage
-from reticent.serving.registry.loaded_models import LoadedModels
+from reticent.serving.registry.models import LoadedModels
 from tests.support import make_records
 
 PATIENTS = make_records(20, seed=9)

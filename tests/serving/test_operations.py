@@ -19,10 +19,10 @@ import pytest
 from reticent.api import logs
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
-from reticent.records.audit.batches import try_writing
 from reticent.records.db.engines import read_location
 from reticent.records.db.store import Store
-from reticent.serving.background import monitoring_cache
+from reticent.records.maintenance.health import try_writing
+from reticent.serving.background import monitoring
 from tests.postgres import PASSWORD
 from tests.support import ask, eventually, in_process, newcomers, record, run, serving
 
@@ -153,7 +153,7 @@ def test_metrics_are_answered_while_the_worker_is_full(tmp_path, models):
 
 def test_alarms_are_there_from_the_first_scrape_after_a_restart(tmp_path, models, monkeypatch):
     raised = re.compile(r'reticent_alarm\{alarm="drift",model="clinic".* 1\.0')
-    monkeypatch.setattr(monitoring_cache, "_FEW_RECORDS", 10)  # so that the helper process is used
+    monkeypatch.setattr(monitoring, "_FEW_RECORDS", 10)  # so that the helper process is used
     with Store(tmp_path / "records.db") as store:
         old = [patient | {"age": 95} for patient in newcomers(200, 1)]
         record(store, load_model(models / "clinic"), old, report=False)
@@ -163,10 +163,10 @@ def test_alarms_are_there_from_the_first_scrape_after_a_restart(tmp_path, models
         assert client.get("/models/clinic/monitoring").json()["patients"] == first["patients"] + 1
 
     async def for_ever(*_):
-        await monitoring_cache.asyncio.Event().wait()
+        await monitoring.asyncio.Event().wait()
 
-    monkeypatch.setattr(monitoring_cache.HelperProcess, "run", for_ever)
-    monkeypatch.setattr(monitoring_cache, "_WORTH_WAITING_FOR", 10)
+    monkeypatch.setattr(monitoring.HelperProcess, "run", for_ever)
+    monkeypatch.setattr(monitoring, "_WORTH_WAITING_FOR", 10)
     with in_process(tmp_path, models=models) as client:
         assert raised.search(client.get("/metrics").text)
         report = client.get("/models/clinic/monitoring").json()

@@ -21,6 +21,8 @@ from reticent.serving.settings import Settings
 
 logger = logging.getLogger("reticent")
 
+_CORS_HEADERS = ("Authorization", "Content-Type", "Idempotency-Key", "X-API-Key", "X-Request-ID")
+
 
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
@@ -59,13 +61,7 @@ def create_app(settings: Settings) -> FastAPI:
             allow_origins=origins,
             allow_private_network=True,
             allow_methods=["GET", "POST", "DELETE"],
-            allow_headers=[
-                "Authorization",
-                "Content-Type",
-                "Idempotency-Key",
-                "X-API-Key",
-                "X-Request-ID",
-            ],
+            allow_headers=_CORS_HEADERS,
             expose_headers=["Retry-After", "X-Request-ID"],
         )
     document_live(app)

@@ -42,9 +42,9 @@ def configuration(log_format: str) -> dict[str, Any]:
     return {
         "version": 1,
         "disable_existing_loggers": False,
-        "formatters": {"own": {"()": JsonFormatter} if log_format == "json" else text},
-        "handlers": {"own": {"class": "logging.StreamHandler", "formatter": "own"}},
-        "root": {"handlers": ["own"], "level": "WARNING"},
+        "formatters": {"default": {"()": JsonFormatter} if log_format == "json" else text},
+        "handlers": {"default": {"class": "logging.StreamHandler", "formatter": "default"}},
+        "root": {"handlers": ["default"], "level": "WARNING"},
         "loggers": {name: {"level": "INFO"} for name in ("reticent", "uvicorn")},
     }
 

@@ -34,8 +34,8 @@ class RequestTracking:
 
         async def watch(message: Message) -> None:
             if message["type"] == "http.response.start":
-                own = (b"x-request-id", name.encode())
-                message["headers"] = [*message.get("headers", ()), *_HEADERS, own]
+                id_header = (b"x-request-id", name.encode())
+                message["headers"] = [*message.get("headers", ()), *_HEADERS, id_header]
                 self._note(scope, message["status"], time.perf_counter() - started)
             await send(message)
 

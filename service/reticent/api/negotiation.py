@@ -30,11 +30,8 @@ def preferred(request: Request, *offered: str) -> str:
 
 
 def asks_for_fhir(request: Request) -> bool:
-    if (
-        not request.scope["path"]
-        .removeprefix(request.scope.get("root_path", ""))
-        .startswith("/fhir/")
-    ):
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    if not path.startswith("/fhir/"):
         return False
     return "_format" in request.query_params or preferred(request, JSON, FHIR) == FHIR
 

@@ -1,15 +1,21 @@
-"""A backup on disk: ``manifest.json``, ``records.db`` in SQLite, and ``models/``."""
+"""Making and verifying a backup: ``manifest.json``, ``records.db`` and ``models/``."""
 
 import hashlib
+import tempfile
 from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from reticent.backup.models import Copied, back_up_models, check_models_folder
 from reticent.errors import ModelError, ReticentError, quoted
 from reticent.persistence.storage import load_model
-from reticent.persistence.versions import all_versions
-from reticent.records.maintenance.snapshot import check_snapshot
+from reticent.persistence.versions import all_versions, flush, model_folders, write_private
+from reticent.records import Caller
+from reticent.records.access.log import log_access
+from reticent.records.db.ids import digest_of, time_of
+from reticent.records.db.store import Store
+from reticent.records.maintenance.snapshot import check_snapshot, write_snapshot
 
 FORMAT = 1
 MANIFEST_FILE, RECORDS_FILE, MODELS_FOLDER = "manifest.json", "records.db", "models"
@@ -74,3 +80,46 @@ def _read_manifest(folder: Path) -> Manifest:
         raise ReticentError(
             f"{folder} is not a backup, or its {MANIFEST_FILE} is damaged."
         ) from None
+
+
+def create_backup(
+    store: Store, models: Path, destination: Path, caller: Caller
+) -> tuple[Path, Manifest, Copied]:
+    """Return a verified backup, which appears whole or not at all, for its owner alone.
+
+    If ``destination`` is a folder already, the backup is a new folder inside it.
+    """
+    model_folders(models)
+    check_models_folder(models)
+    if destination.resolve().is_relative_to(models.resolve()):
+        raise ReticentError("A backup cannot be kept inside the folder of models.")
+    if destination.is_file() or (destination / MANIFEST_FILE).exists():
+        raise ReticentError(f"{destination} exists already. A backup never replaces anything.")
+    entry = log_access(store, caller, "backup", stage="begun")
+    if destination.is_dir():
+        destination /= f"{time_of(entry):%Y%m%dT%H%M%S.%f}"[:-3] + "Z"
+    try:
+        destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=destination.parent) as scratch:
+            staged = Path(scratch, "backup")
+            staged.mkdir(mode=0o700)
+            # The records first, so that the backup has every version that one of them names.
+            count = write_snapshot(store, staged / RECORDS_FILE)
+            copied = back_up_models(models, staged / MODELS_FOLDER)
+            manifest = Manifest(
+                format=FORMAT,
+                id=entry,
+                created=time_of(entry),
+                source=digest_of(store.salt),
+                predictions=count,
+                sha256=checksums(staged),
+            )
+            write_private(staged / MANIFEST_FILE, manifest.model_dump_json(indent=1).encode())
+            flush(staged)
+            verify(staged)
+            staged.rename(destination)
+        flush(destination.parent)
+    except OSError as error:
+        raise ReticentError(f"Cannot make the backup {destination}: {error.strerror}.") from None
+    log_access(store, caller, "backup", count, stage="verified", backup=destination.name)
+    return destination, manifest, copied

@@ -40,7 +40,9 @@ def restore_backup(
     check_models_folder(models)
     file = backup / RECORDS_FILE if manifest else backup
     # Only the very records that were backed up, as they went on, saw everything that came after.
-    knows = manifest and manifest.source == digest_of(store.salt) and has_entry(store, manifest.id)
+    saw_later_changes = (
+        manifest and manifest.source == digest_of(store.salt) and has_entry(store, manifest.id)
+    )
     had_keys = read_keys(store).keys()
     with open_snapshot(file) as snapshot:
         merged = merge_records(snapshot, store, caller, backup.name)
@@ -54,7 +56,7 @@ def restore_backup(
                 f"{error.strerror}."
             ) from None
     keys, warnings = read_keys(store), copied.warnings
-    if not knows:
+    if not saw_later_changes:
         made = manifest.created if manifest else datetime.fromtimestamp(file.stat().st_mtime, UTC)
         returned = [
             key.name for digest, key in keys.items() if key.in_use and digest not in had_keys

@@ -20,7 +20,7 @@ def backup(
     records: Records = None,
 ) -> None:
     """Copy the records and the models while servers run, and verify the copy."""
-    from reticent.backup.create import create_backup
+    from reticent.backup.archive import create_backup
 
     with open_store(records) as store:
         place, manifest, copied = create_backup(store, models, destination, operator())

@@ -35,7 +35,7 @@ def monitor(
 ) -> None:
     """Show how a version is doing in service: share answered, accuracy and alarms."""
     from reticent.monitoring import report as monitoring
-    from reticent.records.audit.declines import count_declines
+    from reticent.records.audit.charts import count_declines
 
     saved = load_model(model_path / find_version(model_path, version) if version else model_path)
     with open_store(records) as store:
@@ -77,8 +77,13 @@ def _raised_alarms(
 ) -> list[RaisedAlarm]:
     from reticent.monitoring import report as monitoring
     from reticent.monitoring.replaced import unreported_versions
-    from reticent.records.alarms import list_alarms, note_alarms
-    from reticent.records.reports import KeptReport, keep_report, kept_reports
+    from reticent.records.monitoring import (
+        KeptReport,
+        keep_report,
+        kept_reports,
+        list_alarms,
+        note_alarms,
+    )
 
     with suppress(StoreError):  # records that cannot be written can still be monitored
         for report in reports:
@@ -102,7 +107,7 @@ def acknowledge(
     records: Records = None,
 ) -> None:
     """Say that someone has dealt with an alarm. Until then, it outlasts any retraining."""
-    from reticent.records.alarms import acknowledge_alarm
+    from reticent.records.monitoring import acknowledge_alarm
 
     versions_in(folder)
     named = find_version(folder, version) if version else current_version(folder)

@@ -109,7 +109,7 @@ def export(
     records: Records = None,
 ) -> None:
     """Write predictions as CSV that is safe to open in a spreadsheet."""
-    from reticent.records.audit.files import export_csv
+    from reticent.records.audit.import_export import export_csv
     from reticent.records.audit.lookup import Selection
 
     with open_store(records) as store:
@@ -145,13 +145,13 @@ def import_outcomes(
     records: Records = None,
 ) -> None:
     """Attach the outcomes in a table to their predictions. Repeats are harmless."""
-    from reticent.records.audit import files
+    from reticent.records.audit import import_export
 
     named = {"id": id_column, "target": target, "date": date, "date_format": date_format}
     wanted = OutcomeTableOptions().model_copy(update=named | {"correction": correction})
     with open_store(records) as store:
-        read = read_table(table, files.outcome_columns(wanted), sheet, encoding)
-        imported = files.import_outcomes(store, read, wanted, operator())
+        read = read_table(table, import_export.outcome_columns(wanted), sheet, encoding)
+        imported = import_export.import_outcomes(store, read, wanted, operator())
     counts, empty = imported.statuses, imported.empty
     print(
         f"{counts['recorded']} recorded, {counts['corrected']} corrected, "
@@ -251,7 +251,7 @@ def declined(
     records: Records = None,
 ) -> None:
     """Print a page of the patients whose charts were declined, as JSON."""
-    from reticent.records.audit.declines import show_declines
+    from reticent.records.audit.charts import show_declines
 
     asked = {"patient": patient, "model": model, "reason": reason, "after": after, "limit": limit}
     with open_store(records) as store:

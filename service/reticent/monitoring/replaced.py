@@ -10,7 +10,7 @@ from reticent.persistence.versions import versions
 from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
 from reticent.records.db.tables import predictions
-from reticent.records.reports import KeptReport
+from reticent.records.monitoring import KeptReport
 
 
 def unreported_versions(

@@ -1,6 +1,6 @@
 """The database: the audit trail, outcomes, the access log, API keys, and their migrations.
 
-Open it with ``store.Store``. The other modules are functions that take a store.
+Open it with ``db.store.Store``. The other modules are functions that take a store.
 """
 
 import os
@@ -52,13 +52,11 @@ class Caller:
 
     def having(self, *rights: Permission) -> "Caller | None":
         """The same caller, with the models for which they have any of these rights, if any."""
-        limits = [models for own, models in self.grants if not own.isdisjoint(rights)]
+        limits = [grant.models for grant in self.grants if not grant.rights.isdisjoint(rights)]
+        if not limits:
+            return None
         models = None if None in limits else frozenset().union(*filter(None, limits))
-        return (
-            Caller(self.name, self.address, self.request_id, models, self.grants)
-            if limits
-            else None
-        )
+        return Caller(self.name, self.address, self.request_id, models, self.grants)
 
     def may_use(self, model: str) -> bool:
         return self.models is None or model in self.models

@@ -52,10 +52,7 @@ class HookRequest(_Message):
     fhir_server: Short | None = Field(
         default=None, description="Called only if the operator lists it."
     )
-    fhir_authorization: Annotated[
-        FhirAuthorization | None,
-        WrapValidator(_or_none),
-    ] = None
+    fhir_authorization: Annotated[FhirAuthorization | None, WrapValidator(_or_none)] = None
     prefetch: dict[str, Any] | None = Field(default=None, description="As discovery asks.")
 
 

@@ -1,6 +1,4 @@
-"""The audit trail, and queries on it. A misspelt query is refused,
-or it would select every patient.
-"""
+"""The audit trail, and queries on it."""
 
 from dataclasses import dataclass, field
 from datetime import date as Day  # noqa: N812 - a field is named date
@@ -15,16 +13,22 @@ from reticent.schemas.requests import Moment, PlainText, PredictResponse
 
 LONGEST_PAGE = 1000
 
+PageStart = Annotated[
+    str | None, Field(pattern="^[0-9a-f-]{36}$", description="The last page's `next`.")
+]
+PageSize = Annotated[int, Field(ge=1, le=LONGEST_PAGE)]
 
-class OnePatient(BaseModel):
+
+class _Query(BaseModel):
+    # A misspelt query is refused, or it would select every patient.
     model_config = ConfigDict(extra="forbid")
 
+
+class OnePatient(_Query):
     patient: PlainText
 
 
-class RecordQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RecordQuery(_Query):
     patient: PlainText | None = None
     model: PlainText | None = None
     version: PlainText | None = None
@@ -36,10 +40,8 @@ class RecordQuery(BaseModel):
 
 
 class PageQuery(RecordQuery):
-    after: str | None = Field(
-        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
-    )
-    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+    after: PageStart = None
+    limit: PageSize = 100
 
 
 @dataclass(frozen=True)
@@ -119,18 +121,14 @@ Action = Literal[
 ]
 
 
-class AccessQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AccessQuery(_Query):
     patient: PlainText | None = Field(default=None, description="Who looked at this patient?")
     caller: PlainText | None = None
     action: Action | None = None
     since: Moment | None = None
     before: Moment | None = None
-    after: str | None = Field(
-        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
-    )
-    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+    after: PageStart = None
+    limit: PageSize = 100
 
 
 @dataclass(frozen=True)
@@ -155,9 +153,7 @@ class AccessPage:
     next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
 
 
-class OutcomeTableOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class OutcomeTableOptions(_Query):
     filename: str = Field(default="table.csv", max_length=256, description="Its ending counts.")
     id: str = Field(default="prediction_id", description="The column of prediction ids.")
     target: str = Field(default="outcome", description="The column of outcomes.")
@@ -181,16 +177,12 @@ class Me:
     rights: list[str]
 
 
-class DeclineQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class DeclineQuery(_Query):
     patient: PlainText | None = None
     model: PlainText | None = None
     reason: PlainText | None = None
-    after: str | None = Field(
-        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
-    )
-    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+    after: PageStart = None
+    limit: PageSize = 100
 
 
 @dataclass(frozen=True)

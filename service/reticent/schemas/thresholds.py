@@ -65,7 +65,7 @@ def read_thresholds(
         return Thresholds.of(_level(given))
     thresholds = Thresholds(*(dict(enumerate(default)) | named_levels(given, classes)).values())
     if round(sum(thresholds), DECIMALS) < 1:
-        kept = " (the class that is not named keeps its default)" * (len(given) == 1)
+        kept = " (the class that is not named keeps its default)" if len(given) == 1 else ""
         raise ThresholdError(
             f"The two classes' thresholds must sum to at least 1{kept}, or a patient could reach "
             "both."

@@ -1,5 +1,5 @@
 """One worker's state and work, apart from HTTP.
 
-``service`` turns a checked request (a ``job``) into recorded predictions. It draws on the model
-``registry``, the micro-``batcher``, the ``audit_writer``, and a helper process for slow work.
+``service`` turns a checked request into recorded predictions, with the models of ``registry`` and
+the steps in ``predict``. ``chores`` runs what is in ``background`` between requests.
 """

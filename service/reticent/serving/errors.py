@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from reticent.errors import ReticentError, listed, shortened
-from reticent.records import Caller
+from reticent.errors import ReticentError, shortened
 from reticent.schemas.requests import Error, ErrorResponse, FieldProblem
 
 
@@ -39,12 +38,6 @@ def invalid_request(
     more = " The list of problems has more." if len(problems) > 1 else ""
     message = f"{problems[0].location}: {problems[0].message}.{more}"
     return ApiError(status, code, message, problems)
-
-
-def require_model(caller: Caller, model: str) -> None:
-    if not caller.may_use(model):
-        message = f"This credential is limited to the models {listed(sorted(caller.models or ()))}."
-        raise ApiError(403, "forbidden", message)
 
 
 class KeyReusedError(ApiError):

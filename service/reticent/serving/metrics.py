@@ -11,11 +11,11 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from reticent.records.audit.entries import Entry
-from reticent.records.maintenance.status import Status
-from reticent.records.reports import KeptReport
+from reticent.records.maintenance.health import Status
+from reticent.records.monitoring import KeptReport
 from reticent.schemas.monitoring import ShadowComparison
 from reticent.schemas.times import zoned
-from reticent.serving.registry.loaded_models import LoadedModels
+from reticent.serving.registry.models import LoadedModels
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -49,17 +49,26 @@ _GAUGES = {
 
 class Metrics:
     def __init__(self) -> None:
-        self._own = own = CollectorRegistry()
-        requests = Counter("reticent_requests", "Requests.", ["route", "status"], registry=own)
+        self._registry = registry = CollectorRegistry()
+        requests = Counter("reticent_requests", "Requests.", ["route", "status"], registry=registry)
         seconds = Histogram(
-            "reticent_request_seconds", "Time to answer.", ["route"], registry=own, buckets=_SECONDS
+            "reticent_request_seconds",
+            "Time to answer.",
+            ["route"],
+            registry=registry,
+            buckets=_SECONDS,
         )
-        self.outcomes = Counter("reticent_outcomes", "Outcome reports.", ["status"], registry=own)
+        self.outcomes = Counter(
+            "reticent_outcomes", "Outcome reports.", ["status"], registry=registry
+        )
         self.refusals = Counter(
-            "reticent_refusals", "Refused credentials.", ["cause"], registry=own
+            "reticent_refusals", "Refused credentials.", ["cause"], registry=registry
         )
         self.declines = Counter(
-            "reticent_declines", "Charts that were declined.", ["model", "reason"], registry=own
+            "reticent_declines",
+            "Charts that were declined.",
+            ["model", "reason"],
+            registry=registry,
         )
         for cause in _CAUSES:  # or a rate would miss the first burst
             self.refusals.labels(cause)
@@ -67,7 +76,7 @@ class Metrics:
             "reticent_predictions",
             "Predictions, by `answered` or the reason for abstaining.",
             ["model", "version", "result"],
-            registry=own,
+            registry=registry,
         )
         # Finding a series by its labels takes longer than counting in it.
         self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)
@@ -85,7 +94,7 @@ class Metrics:
         if SHARED_FOLDER in os.environ:
             MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         else:
-            registry.register(self._own)
+            registry.register(self._registry)
         return generate_latest(registry)
 
 

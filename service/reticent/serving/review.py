@@ -15,13 +15,13 @@ from reticent.serving.errors import ApiError
 from reticent.serving.predict.job import PredictionJob
 from reticent.serving.service import Abandoned, Service
 
-_OWN_FOR = timedelta(hours=24)  # as long as an idempotency key would fetch the answer again
+_REVIEWABLE_FOR = timedelta(hours=24)  # as long as an idempotency key fetches the answer
 
 
-def recent_own(service: Service, prediction_id: str, caller: Caller) -> Record | None:
+def recent_request(service: Service, prediction_id: str, caller: Caller) -> Record | None:
     """What a caller may see without the right to read records: their request, and its answer."""
     found = find_record(service.store, prediction_id)
-    if not found or found.caller != caller.name or found.time < datetime.now(UTC) - _OWN_FOR:
+    if not found or found.caller != caller.name or found.time < datetime.now(UTC) - _REVIEWABLE_FOR:
         return None
     shown = show_record(service.store, prediction_id, caller)
     return shown and replace(

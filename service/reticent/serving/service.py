@@ -9,30 +9,22 @@ from reticent.errors import PatientError, listed
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller
-from reticent.records.audit.batches import Batch, Claim, Earlier
-from reticent.records.audit.entries import Subject
+from reticent.records.audit.entries import Batch, Claim, Subject
 from reticent.records.db.ids import digest_of
 from reticent.records.db.store import Store
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.requests import PredictRequest
 from reticent.serving.background.health import RecordsHealth
-from reticent.serving.background.monitoring_cache import MonitoringCache
+from reticent.serving.background.monitoring import MonitoringCache, Shadows
 from reticent.serving.background.refusals import RefusalLog
-from reticent.serving.background.shadows import Shadows
-from reticent.serving.errors import (
-    ApiError,
-    KeyReusedError,
-    field_problem,
-    invalid_request,
-    require_model,
-)
+from reticent.serving.errors import ApiError, KeyReusedError, field_problem, invalid_request
 from reticent.serving.metrics import Metrics
 from reticent.serving.predict.audit_writer import AuditWriter
 from reticent.serving.predict.batcher import MicroBatcher
 from reticent.serving.predict.capacity import Capacity
 from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry, reply
 from reticent.serving.predict.refits import RefitProcess
-from reticent.serving.registry.registry import ModelRegistry
+from reticent.serving.registry.models import ModelRegistry
 from reticent.serving.settings import Settings
 
 Abandoned = Callable[[], Awaitable[bool]]
@@ -67,11 +59,12 @@ class Service:
         """A caller who is limited to one model need not name it."""
         if name is None and caller.models:
             if len(caller.models) > 1:
-                raise invalid_request(
-                    [field_problem(["model"], f"name one of {listed(sorted(caller.models))}")]
-                )
+                message = f"name one of {listed(sorted(caller.models))}"
+                raise invalid_request([field_problem(["model"], message)])
             (name,) = caller.models
-        require_model(caller, name or "")
+        if not caller.may_use(name or ""):
+            allowed = listed(sorted(caller.models or ()))
+            raise ApiError(403, "forbidden", f"This credential is limited to the models {allowed}.")
         if caller.models and name not in self.registry.loaded.marks:  # and no word of the others
             raise ApiError(404, "unknown_model", "No such model.")
         return self.registry.find(name, version)
@@ -84,10 +77,8 @@ class Service:
             values = model.inputs.read([patient.features for patient in patients])
         except PatientError as error:
             problems = [
-                field_problem(
-                    ["patients", problem.patient, "features", problem.field], problem.message
-                )
-                for problem in error.problems
+                field_problem(["patients", p.patient, "features", p.field], p.message)
+                for p in error.problems
             ]
             raise invalid_request(problems) from None
         subjects = [
@@ -108,7 +99,9 @@ class Service:
             entries = await run_sync(job.entries, predictions, caller)
         else:
             entries = job.entries(predictions, caller)
-        earlier = await self._record(Batch(entries, claim))
+        writer = self._audit_writer
+        write = writer.write_large if len(entries) > _LARGE_BATCH else writer.write
+        earlier = await write(Batch(entries, claim))
         if claim is None or earlier is None:
             self.metrics.count_predictions(entries)
             return Answers(predictions, [entry.id for entry in entries])
@@ -128,12 +121,6 @@ class Service:
             return await run_sync(reply, *given)
         parts = job.envelope(), zip(given.ids, map(vars, given.predictions), strict=True)
         return await run_sync(reply, *parts) if len(given.ids) > _LARGE_BATCH else reply(*parts)
-
-    def _record(self, batch: Batch) -> Awaitable[Earlier | None]:
-        writer = self._audit_writer
-        return (
-            writer.write_large(batch) if len(batch.entries) > _LARGE_BATCH else writer.write(batch)
-        )
 
     async def predict(self, job: PredictionJob, abandoned: Abandoned) -> list[Prediction]:
         """Unrecorded, so not to be shown unless the same prediction is in the records."""

@@ -33,10 +33,15 @@ def is_secure(url: str) -> bool:
     """Whether nobody on the network can change what this address gives."""
     try:
         parts = urlsplit(url)
-        host = parts.hostname or ""
-        if parts.scheme == "http":
-            return host == "localhost" or ip_address(host).is_loopback
-        return parts.scheme == "https" and bool(host)
+    except ValueError:
+        return False
+    host = parts.hostname or ""
+    return _is_loopback(host) if parts.scheme == "http" else parts.scheme == "https" and bool(host)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
     except ValueError:
         return False
 
@@ -131,10 +136,7 @@ class Settings(BaseSettings):
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return self.host == "localhost" or ip_address(self.host).is_loopback
-        except ValueError:
-            return False
+        return _is_loopback(self.host)
 
     @property
     def own_url(self) -> str:

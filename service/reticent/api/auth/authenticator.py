@@ -5,11 +5,13 @@ import logging
 import math
 import time
 from collections.abc import Collection
+from functools import lru_cache
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 from anyio.to_thread import run_sync
 from starlette.requests import Request
 
-from reticent.api.auth.browsers import refuse_foreign_pages
 from reticent.api.auth.identity import Identity, RefusedError
 from reticent.api.auth.key_sets import KeysUnavailableError
 from reticent.api.auth.oidc import Provider
@@ -62,18 +64,16 @@ class Authenticator:
             message = "A valid credential is needed."  # and no hint why
             raise ApiError(401, "unauthorized", message, headers=challenge) from None
         except KeysUnavailableError as error:
-            raise ApiError(
-                503, "keys_unavailable", str(error), headers={"Retry-After": "5"}
-            ) from None
+            later = {"Retry-After": "5"}
+            raise ApiError(503, "keys_unavailable", str(error), headers=later) from None
         known = request.scope["caller"] = caller_of(request, name, grants)
         if (caller := known.having(*rights)) is None:
             needed = " or ".join(rights)
             raise ApiError(403, "forbidden", f"This needs a key with the right {needed}.")
         if wait := self._limit.take(name):
             later = {"Retry-After": str(math.ceil(wait))}
-            raise ApiError(
-                429, "rate_limited", "This caller is over its rate limit.", headers=later
-            )
+            message = "This caller is over its rate limit."
+            raise ApiError(429, "rate_limited", message, headers=later)
         request.scope["caller"] = caller
         return caller
 
@@ -145,3 +145,39 @@ class RateLimit:
             return (1 - left) / self._per_second
         self._buckets[caller] = (left - 1, now)
         return 0
+
+
+def refuse_foreign_pages(request: Request, settings: Settings) -> None:
+    """Keep other sites' pages from using a service without keys, through a user's browser."""
+    host, origin = request.headers.get("host", ""), request.headers.get("origin")
+    # A site can point its own name at this address, and then counts as the same origin.
+    if not _is_ours(host, settings.allowed_hosts, settings.public_url):
+        raise ApiError(
+            403,
+            "foreign_host",
+            "A service without keys answers only at localhost or an IP address. Create a key, "
+            "or list this name in RETICENT_ALLOWED_HOSTS.",
+        )
+    if origin is None:  # as for an image or a link
+        foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    else:
+        ours = (f"http://{host}", f"https://{host}", _origin_of(settings.public_url))
+        foreign = origin not in (*ours, *settings.cors_origins)
+    if foreign:
+        message = "Pages of other sites may not call this service. See RETICENT_CORS_ORIGINS."
+        raise ApiError(403, "foreign_origin", message)
+
+
+@lru_cache(maxsize=32)
+def _is_ours(host: str, allowed: tuple[str, ...], public_url: str | None) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        if name not in ("localhost", urlsplit(public_url or "").hostname, *allowed):
+            ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _origin_of(url: str | None) -> str | None:
+    return url and "/".join(url.split("/")[:3])

@@ -56,10 +56,9 @@ class KeySet:
 
     def find(self, kid: str | None) -> jwt.PyJWK | None:
         known = kid in self._keys and self._age <= _USABLE_SECONDS
+        due = not known or self._local or self._age > _FRESH_SECONDS
         # With a key that was good a moment ago, nobody waits for another thread's reading.
-        if (not known or self._local or self._age > _FRESH_SECONDS) and self._reading.acquire(
-            not known
-        ):
+        if due and self._reading.acquire(blocking=not known):
             try:
                 self._try_again()
             finally:

@@ -14,14 +14,7 @@ from reticent.api.auth.identity import (
     read_toml,
     reading_token,
 )
-from reticent.api.auth.key_sets import (
-    ALGORITHMS,
-    Keys,
-    KeySet,
-    json_at,
-    key_file,
-    keys_at,
-)
+from reticent.api.auth.key_sets import ALGORITHMS, Keys, KeySet, json_at, key_file, keys_at
 from reticent.errors import ReticentError, quoted
 from reticent.records import Grant, Permission
 from reticent.records.access.credentials import check_limit

@@ -99,10 +99,8 @@ class Clients:
         with reading_token():
             claims = self._verified(token, paths)
         # Kept for longer than it lives, in case the servers' clocks differ.
-        forgotten, name = (
-            now() + timedelta(seconds=2 * _LONGEST_LIFE_SECONDS),
-            f"cds:{claims['iss']}",
-        )
+        forgotten = now() + timedelta(seconds=2 * _LONGEST_LIFE_SECONDS)
+        name = f"cds:{claims['iss']}"
         if not spend_token(store, claims["iss"], claims["jti"], forgotten):
             raise RefusedError("replayed_token", "it was used before", name)
         return Identity(name, (Grant(frozenset([Permission.PREDICT])),))

@@ -7,9 +7,16 @@ from fastapi import Query, Request
 from fastapi.responses import JSONResponse
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import FHIR
-from reticent.api.routes.common import Horizon, errors, new_router, open_router, own_body
+from reticent.api.routing import (
+    CurrentCaller,
+    CurrentService,
+    Horizon,
+    errors,
+    new_router,
+    open_router,
+    own_body,
+)
 from reticent.ehr.fhir.assessment import read_chart
 from reticent.ehr.fhir.conformance import capability_statement
 from reticent.ehr.fhir.examples import example_bundle
@@ -43,7 +50,7 @@ class FhirResponse(JSONResponse):
     summary="Assess the patient in a Bundle",
     response_description="A RiskAssessment.",
     response_class=FhirResponse,
-    responses=errors(404, 413, 415, 422, 503) | _RESOURCE,
+    responses=errors(404, 413, 415, 422) | _RESOURCE,
     openapi_extra=own_body(Bundle),
 )
 async def assess_bundle(
@@ -71,7 +78,7 @@ async def assess_bundle(
     "/fhir/{name}/example",
     summary="A Bundle for a made-up patient, with current dates",
     response_class=FhirResponse,
-    responses=errors(404, 422, 503) | _RESOURCE,
+    responses=errors(404, 422) | _RESOURCE,
 )
 async def show_example_bundle(service: CurrentService, name: str) -> FhirResponse:
     model = find_mapped(service.registry, name)
@@ -81,7 +88,7 @@ async def show_example_bundle(service: CurrentService, name: str) -> FhirRespons
 @router.post(
     "/fhir/{name}/reading",
     summary="What the mapping reads from a Bundle",
-    responses=errors(404, 413, 415, 422, 503),
+    responses=errors(404, 413, 415, 422),
     openapi_extra=own_body(Bundle),
 )
 async def read_bundle(request: Request, service: CurrentService, name: str) -> ChartReading:

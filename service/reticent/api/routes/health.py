@@ -6,8 +6,7 @@ from fastapi import Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import errors, new_router, open_router
+from reticent.api.routing import CurrentCaller, CurrentService, errors, new_router, open_router
 from reticent.errors import StoreError
 from reticent.records import Permission
 from reticent.schemas.models import Live, Ready

@@ -6,14 +6,13 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import errors, new_router, own_body
+from reticent.api.routing import CurrentCaller, CurrentService, errors, new_router, own_body
 from reticent.ehr.fhir.mapped import all_mapped, find_mapped
 from reticent.ehr.hooks.calls import answer_call
 from reticent.ehr.hooks.discovery import describe_service
 from reticent.ehr.hooks.examples import example_call
 from reticent.records import Permission
-from reticent.records.audit.feedback import add_feedback
+from reticent.records.audit.charts import add_feedback
 from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import FeedbackReceipt, FeedbackRequest, HookRequest
 
@@ -32,7 +31,7 @@ async def discover_services(
 @router.post(
     "/cds-services/{name}",
     summary="A card for the patient in view",
-    responses=errors(404, 412, 413, 415, 422, 503),
+    responses=errors(404, 412, 413, 415, 422),
     openapi_extra=own_body(HookRequest),
 )
 async def call_service(
@@ -51,7 +50,7 @@ async def call_service(
 @router.post(
     "/cds-services/{name}/feedback",
     summary="Say what the clinician did with a card",
-    responses=errors(404, 413, 415, 422, 503),
+    responses=errors(404, 413, 415, 422),
     openapi_extra=own_body(FeedbackRequest),
 )
 async def give_feedback(
@@ -60,10 +59,8 @@ async def give_feedback(
     """Kept with the prediction, and erased with it. Repeats are harmless."""
     service.registry.current(name)
     body = await read_body(request, service.settings.max_body_bytes)
-    given = (
-        await service.capacity.work(lambda: parse_body(body, FeedbackRequest), small=False)
-    ).feedback
-    items = [(item.card.removeprefix("urn:uuid:"), item.content) for item in given]
+    given = await service.capacity.work(lambda: parse_body(body, FeedbackRequest), small=False)
+    items = [(item.card.removeprefix("urn:uuid:"), item.content) for item in given.feedback]
     known = await run_in_threadpool(add_feedback, service.store, name, items, caller.name)
     return FeedbackReceipt(recorded=known.count(True), unknown=known.count(False))
 
@@ -71,7 +68,7 @@ async def give_feedback(
 @router.get(
     "/cds-services/{name}/example",
     summary="A request for a made-up patient, with current dates",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 async def show_example_call(service: CurrentService, name: str) -> Json:
     return example_call(find_mapped(service.registry, name), datetime.now(UTC))

@@ -6,21 +6,21 @@ from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import Horizon, errors, new_router, own_body
+from reticent.api.routing import (
+    CurrentCaller,
+    CurrentService,
+    Horizon,
+    errors,
+    new_router,
+    own_body,
+)
 from reticent.errors import ModelError
 from reticent.model.explain.equations import equation_of
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
-from reticent.records.alarms import NoSuchAlarmError, acknowledge_alarm, list_alarms
-from reticent.records.audit.declines import count_declines
-from reticent.schemas.models import (
-    ModelDetail,
-    ModelList,
-    Refusal,
-    Validation,
-    VersionList,
-)
+from reticent.records.audit.charts import count_declines
+from reticent.records.monitoring import NoSuchAlarmError, acknowledge_alarm, list_alarms
+from reticent.schemas.models import ModelDetail, ModelList, Refusal, Validation, VersionList
 from reticent.schemas.monitoring import (
     Acknowledgement,
     AlarmList,
@@ -56,7 +56,7 @@ async def list_models(service: CurrentService, caller: CurrentCaller) -> ModelLi
 @router.get(
     "/models/{name}",
     summary="A model's features, pairs and validation figures",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 def describe_model(
     service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
@@ -67,7 +67,7 @@ def describe_model(
 @router.get(
     "/models/{name}/validation",
     summary="A model's validation figures at every threshold",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 def list_validation(
     service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
@@ -79,7 +79,7 @@ def list_validation(
 @router.get(
     "/models/{name}/equation",
     summary="A regression's equation and odds ratios",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 def show_equation(
     service: CurrentService,
@@ -99,7 +99,7 @@ def show_equation(
 @router.get(
     "/models/{name}/effects",
     summary="How a typical patient's risk changes with each feature",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 def list_effects(
     service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
@@ -107,9 +107,7 @@ def list_effects(
     return EffectList(service.registry.find(name, version).at(horizon).model.effects)
 
 
-@router.get(
-    "/models/{name}/versions", summary="A model's versions", responses=errors(404, 422, 503)
-)
+@router.get("/models/{name}/versions", summary="A model's versions", responses=errors(404, 422))
 def list_model_versions(service: CurrentService, name: str) -> VersionList:
     registry = service.registry
     current = registry.current(name).version
@@ -122,7 +120,7 @@ def list_model_versions(service: CurrentService, name: str) -> VersionList:
 @monitoring_router.get(
     "/models/{name}/monitoring",
     summary="Share answered, accuracy and alarms in service",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 async def monitor_model(service: CurrentService, name: str, version: Pinned = None) -> Monitoring:
     """Both alarms stay valid however often this is called."""
@@ -134,7 +132,7 @@ async def monitor_model(service: CurrentService, name: str, version: Pinned = No
 @monitoring_router.get(
     "/models/{name}/shadow",
     summary="A shadow version beside the served one",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 async def compare_shadow(service: CurrentService, name: str) -> ShadowComparison:
     """A shadow scores the recorded requests out of callers' sight, until it is promoted."""
@@ -144,7 +142,7 @@ async def compare_shadow(service: CurrentService, name: str) -> ShadowComparison
 @monitoring_router.get(
     "/models/{name}/alarms",
     summary="The alarms that any version has raised",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 async def list_model_alarms(service: CurrentService, name: str) -> AlarmList:
     """An alarm stays here after its version is replaced, and is open until it is acknowledged."""
@@ -155,7 +153,7 @@ async def list_model_alarms(service: CurrentService, name: str) -> AlarmList:
 @monitoring_router.post(
     "/models/{name}/alarms/acknowledge",
     summary="Say that an alarm has been dealt with",
-    responses=errors(404, 413, 415, 422, 503),
+    responses=errors(404, 413, 415, 422),
     openapi_extra=own_body(Acknowledgement),
 )
 async def acknowledge_model_alarm(
@@ -174,7 +172,7 @@ async def acknowledge_model_alarm(
 @monitoring_router.get(
     "/models/{name}/declined",
     summary="How many patients' charts were declined, by reason",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 def count_declined(service: CurrentService, name: str) -> Declined:
     return count_declines(service.store, service.registry.current(name).name)

@@ -5,7 +5,7 @@ from pathlib import Path
 from fastapi import HTTPException
 from fastapi.responses import FileResponse
 
-from reticent.api.routes.common import open_router
+from reticent.api.routing import open_router
 
 router = open_router("Page", include_in_schema=False)
 

@@ -4,9 +4,10 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import (
+from reticent.api.routing import (
     IDEMPOTENCY_KEY,
+    CurrentCaller,
+    CurrentService,
     FastRoute,
     errors,
     keyed,
@@ -35,7 +36,7 @@ _SMALL_BYTES = 2048
     "/predict",
     summary="Predict for one or more patients",
     response_model=PredictResponse,
-    responses=errors(404, 409, 413, 415, 422, 503),
+    responses=errors(404, 409, 413, 415, 422),
     openapi_extra=own_body(PredictRequest) | {"parameters": [IDEMPOTENCY_KEY]},
 )
 async def predict(request: Request, service: CurrentService, caller: CurrentCaller) -> Response:
@@ -55,7 +56,7 @@ async def predict(request: Request, service: CurrentService, caller: CurrentCall
 @outcomes_router.post(
     "/outcomes",
     summary="Report what really happened",
-    responses=errors(404, 413, 415, 422, 503),
+    responses=errors(404, 413, 415, 422),
     openapi_extra=own_body(OutcomesRequest),
 )
 async def report_outcomes(

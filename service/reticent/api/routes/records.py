@@ -8,13 +8,12 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import workbook_response
-from reticent.api.routes.common import BINARY, errors, new_router
+from reticent.api.routing import BINARY, CurrentCaller, CurrentService, errors, new_router
 from reticent.records import Caller, Permission
 from reticent.records.access.log import read_accesses
-from reticent.records.audit.declines import show_declines
-from reticent.records.audit.files import export_csv
+from reticent.records.audit.charts import show_declines
+from reticent.records.audit.import_export import export_csv
 from reticent.records.audit.lookup import Selection, has_more_than, show_page, show_record
 from reticent.records.maintenance.removal import erase_patient
 from reticent.schemas.records import (
@@ -32,7 +31,7 @@ from reticent.schemas.records import (
 )
 from reticent.schemas.requests import Erased
 from reticent.serving.errors import ApiError, field_problem, invalid_request
-from reticent.serving.review import recent_own, review
+from reticent.serving.review import recent_request, review
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
 
@@ -43,7 +42,7 @@ review_router = new_router("Records", Permission.RECORDS, Permission.PREDICT)
 caller_router = new_router("Records", *Permission)
 
 
-@router.get("/predictions", summary="Look up predictions", responses=errors(404, 422, 503))
+@router.get("/predictions", summary="Look up predictions", responses=errors(404, 422))
 def list_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[PageQuery, Query()]
 ) -> Page:
@@ -58,7 +57,7 @@ def list_predictions(
     response_class=StreamingResponse,
     responses={
         200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
-        **errors(404, 422, 503),
+        **errors(404, 422),
     },
 )
 def export_predictions(
@@ -77,7 +76,7 @@ def export_predictions(
     responses={
         # Generators of clients drop a response unless they know one of its types.
         200: {"content": {"application/octet-stream": BINARY, workbook.MEDIA_TYPE: BINARY}},
-        **errors(404, 413, 422, 503),
+        **errors(404, 413, 422),
     },
 )
 def export_workbook(
@@ -93,7 +92,7 @@ def export_workbook(
 @review_router.get(
     "/predictions/{prediction_id}/review",
     summary="One prediction, with its explanation and words",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 async def review_prediction(
     request: Request, service: CurrentService, caller: CurrentCaller, prediction_id: str
@@ -103,14 +102,12 @@ async def review_prediction(
     reader, record = caller.having(Permission.RECORDS), None
     if reader:
         record = await run_in_threadpool(show_record, service.store, prediction_id, reader)
-    if record := record or await run_in_threadpool(recent_own, service, prediction_id, caller):
+    if record := record or await run_in_threadpool(recent_request, service, prediction_id, caller):
         return await review(service, record, request.is_disconnected)
     raise ApiError(404, "unknown_prediction", "No prediction that you may see has this id.")
 
 
-@router.get(
-    "/declined", summary="The patients whose charts were declined", responses=errors(422, 503)
-)
+@router.get("/declined", summary="The patients whose charts were declined", responses=errors(422))
 def list_declined(
     service: CurrentService, caller: CurrentCaller, query: Annotated[DeclineQuery, Query()]
 ) -> DeclinePage:
@@ -122,9 +119,7 @@ async def show_caller(caller: CurrentCaller) -> Me:
     return Me(caller.name, [right for right in Permission if caller.having(right)])
 
 
-@router.get(
-    "/predictions/{prediction_id}", summary="One prediction", responses=errors(404, 422, 503)
-)
+@router.get("/predictions/{prediction_id}", summary="One prediction", responses=errors(404, 422))
 def get_prediction(service: CurrentService, caller: CurrentCaller, prediction_id: str) -> Record:
     if record := show_record(service.store, prediction_id, caller):
         return record
@@ -134,7 +129,7 @@ def get_prediction(service: CurrentService, caller: CurrentCaller, prediction_id
 @erasure_router.delete(
     "/predictions",
     summary="Erase one patient",
-    responses=errors(422, 503)
+    responses=errors(422)
     | {202: {"model": Erased, "description": "Erased, but the bytes are not yet cleared."}},
 )
 def erase_predictions(
@@ -149,7 +144,7 @@ def erase_predictions(
     return erased
 
 
-@access_router.get("/accesses", summary="Who saw what", responses=errors(422, 503))
+@access_router.get("/accesses", summary="Who saw what", responses=errors(422))
 def list_accesses(
     service: CurrentService, caller: CurrentCaller, query: Annotated[AccessQuery, Query()]
 ) -> AccessPage:

@@ -7,20 +7,27 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import read_raw_body
-from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import CSV, JSON, preferred, workbook_response
-from reticent.api.routes.common import BINARY, FILE_BODY, IDEMPOTENCY_KEY, errors, keyed, new_router
+from reticent.api.routing import (
+    BINARY,
+    FILE_BODY,
+    IDEMPOTENCY_KEY,
+    CurrentCaller,
+    CurrentService,
+    errors,
+    keyed,
+    new_router,
+)
 from reticent.records import Permission
-from reticent.records.audit.files import import_outcomes, outcome_columns
+from reticent.records.audit.import_export import import_outcomes, outcome_columns
 from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
 from reticent.schemas.tables import TableOptions, TableResponse
 from reticent.serving.errors import ApiError
 from reticent.serving.predict.job import Retry
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
-from reticent.serving.uploads.files import uploaded_table
-from reticent.serving.uploads.limits import Limits
-from reticent.serving.uploads.table import Upload, read_upload
+from reticent.serving.uploads.predictions import Upload, read_upload
+from reticent.serving.uploads.tables import Limits, uploaded_table
 
 router = new_router("Predictions", Permission.PREDICT)
 outcomes_router = new_router("Predictions", Permission.OUTCOMES)
@@ -37,7 +44,7 @@ _NOT_A_FILE: dict[int | str, dict[str, Any]] = {
     response_model=TableResponse,
     responses={
         200: {"content": {CSV: {"schema": {"type": "string"}}, workbook.MEDIA_TYPE: BINARY}},
-        **errors(404, 409, 413, 422, 503),
+        **errors(404, 409, 413, 422),
         **_NOT_A_FILE,
     },
     openapi_extra=FILE_BODY | {"parameters": [IDEMPOTENCY_KEY]},
@@ -84,7 +91,7 @@ async def predict_table(
 @outcomes_router.post(
     "/outcomes/table",
     summary="Report a table of outcomes",
-    responses=errors(413, 422, 503) | _NOT_A_FILE,
+    responses=errors(413, 422) | _NOT_A_FILE,
     openapi_extra=FILE_BODY,
 )
 async def report_outcome_table(

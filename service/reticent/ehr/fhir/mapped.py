@@ -6,7 +6,7 @@ from reticent.persistence.mappings import FROM_THE_STUDY
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.features import Column
 from reticent.serving.errors import ApiError
-from reticent.serving.registry.registry import ModelRegistry
+from reticent.serving.registry.models import ModelRegistry
 from reticent.study.fhir import FhirMapping, Origin
 from reticent.study.schema import Study
 from reticent.wording.numbers import span_of

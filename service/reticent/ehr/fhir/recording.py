@@ -13,7 +13,7 @@ from reticent.ehr.fhir.examples import PATIENT as EXAMPLE_PATIENT
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.records import Caller
 from reticent.records.access.log import log_access
-from reticent.records.audit.declines import Decline, add_decline
+from reticent.records.audit.charts import Decline, add_decline
 from reticent.records.audit.entries import Subject
 from reticent.records.audit.lookup import last_record
 from reticent.records.db.ids import digest_of

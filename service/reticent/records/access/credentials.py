@@ -13,7 +13,7 @@ from reticent.errors import ReticentError, listed, quoted
 from reticent.records import ANONYMOUS, WHOLE_SERVICE, Caller, Permission
 from reticent.records.access.log import write_access
 from reticent.records.db.ids import digest_of
-from reticent.records.db.inserts import insert_new
+from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
 from reticent.records.db.tables import api_keys, keyed_requests, spent_tokens
 from reticent.schemas.times import now, zoned
@@ -68,15 +68,8 @@ def create_key(
             )
         limits = {"expires": expires, "models": limit and json.dumps(limit)}
         connection.execute(insert(api_keys).values(**row, **limits, created=now()))
-        write_access(
-            connection,
-            caller,
-            "create_key",
-            key=name,
-            rights=granted,
-            expires=expires,
-            models=limit,
-        )
+        detail = {"key": name, "rights": granted, "expires": expires, "models": limit}
+        write_access(connection, caller, "create_key", **detail)
     return secret
 
 
@@ -97,8 +90,8 @@ def revoke_key(store: Store, name: str, caller: Caller) -> None:
             f"No key in use is named {quoted(name)}. In use: {listed(active) or 'none'}."
         )
     with store.writing() as connection:
-        own = update(api_keys).where(api_keys.c.name == name, api_keys.c.revoked.is_(None))
-        connection.execute(own.values(revoked=now()))
+        named = update(api_keys).where(api_keys.c.name == name, api_keys.c.revoked.is_(None))
+        connection.execute(named.values(revoked=now()))
         write_access(connection, caller, "revoke_key", key=name)
 
 
@@ -126,7 +119,7 @@ def spend_token(store: Store, issuer: str, token_id: str, expires: datetime) -> 
     """Return whether this is the token's first use, on any server."""
     row = {"digest": digest_of(issuer, token_id), "expires": expires}
     with store.writing() as connection:
-        return insert_new(connection, spent_tokens, row)
+        return bool(insert_missing(connection, spent_tokens, [row]))
 
 
 def forget_expired(store: Store) -> None:

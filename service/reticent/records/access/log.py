@@ -26,13 +26,10 @@ def write_access(
     """Add an entry within a transaction, and return its id. ``detail`` must name no patient."""
     (entry,) = new_ids(1)
     given = {name: value for name, value in detail.items() if value is not None}
-    row = {"caller": caller.name, "address": caller.address, "request_id": caller.request_id}
-    told = orjson.dumps(given, option=orjson.OPT_NAIVE_UTC).decode()
-    connection.execute(
-        insert(accesses).values(
-            id=entry, time=now(), action=action, count=count, detail=told, **row
-        )
-    )
+    who = {"caller": caller.name, "address": caller.address, "request_id": caller.request_id}
+    text = orjson.dumps(given, option=orjson.OPT_NAIVE_UTC).decode()
+    row = {"id": entry, "time": now(), "action": action, "count": count, "detail": text}
+    connection.execute(insert(accesses), row | who)
     return entry
 
 
@@ -56,8 +53,8 @@ def extend_access(
 ) -> None:
     """Add a further part, counted from 1, to an access that comes in pieces."""
     with store.writing() as connection:
-        own = update(accesses).where(accesses.c.id == entry)
-        connection.execute(own.values(count=accesses.c.count + count))
+        this = update(accesses).where(accesses.c.id == entry)
+        connection.execute(this.values(count=accesses.c.count + count))
         name_patients(connection, entry, part, patients, store.salt)
 
 
@@ -111,14 +108,8 @@ def _matching(connection: Connection, query: AccessQuery) -> Iterator[Access]:
     entries = select(accesses).where(*conditions).order_by(accesses.c.id).limit(query.limit + 1)
     for row in connection.execute(entries).all():
         who = row.caller, row.address, row.request_id
-        yield Access(
-            row.id,
-            zoned(row.time),
-            *who,
-            row.action,
-            row._mapping["count"],
-            orjson.loads(row.detail),
-        )
+        count, detail = row._mapping["count"], orjson.loads(row.detail)  # row.count is a method
+        yield Access(row.id, zoned(row.time), *who, row.action, count, detail)
     if query.patient is not None and query.action in (None, "predict"):
         yield from _predictions(connection, query)
 
@@ -150,10 +141,10 @@ def _backups_of(patient: str) -> ColumnElement[bool]:
 def _predictions(connection: Connection, query: AccessQuery) -> Iterator[Access]:
     """Whoever got an answer has looked at the patient too, and the audit trail has them already."""
     p = predictions.c
-    own = select(p.id, p.time, p.caller, p.model, p.version, p.context).where(
+    made = select(p.id, p.time, p.caller, p.model, p.version, p.context).where(
         p.patient == query.patient, *_conditions(predictions, query)
     )
-    for row in connection.execute(own.order_by(p.id).limit(query.limit + 1)):
+    for row in connection.execute(made.order_by(p.id).limit(query.limit + 1)):
         context: Mapping[str, Any] = orjson.loads(row.context or "{}")
         detail = {"model": row.model, "version": row.version}
         detail |= {name: context[name] for name in ("route", "userId") if context.get(name)}

@@ -1,17 +1,23 @@
-"""Predictions as rows of the audit trail."""
+"""Predictions as rows of the audit trail, committed together and only once if retried."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import orjson
+from sqlalchemy import Connection, select
 
 from reticent.arrays import Floats
 from reticent.persistence.storage import SavedModel
 from reticent.records.db.ids import new_ids
+from reticent.records.db.inserts import insert_many, insert_missing, staged
+from reticent.records.db.store import Store
+from reticent.records.db.tables import keyed_requests, predictions
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.times import now
+
+_KEY_LIFETIME = timedelta(hours=24)
 
 
 class Entry(NamedTuple):
@@ -53,18 +59,13 @@ def make_entries(
     caller: str,
     subjects: Sequence[Subject],
     values: Floats,
-    predictions: Sequence[Prediction],
+    answers: Sequence[Prediction],
 ) -> list[Entry]:
     metadata, time = saved.model.metadata, _stored(now())
     negative = thresholds.negative if thresholds.common is None else None
     common = (caller, saved.name, saved.version, thresholds.positive, negative, *metadata.classes)
-    rows = zip(
-        new_ids(len(values)),
-        subjects,
-        saved.model.inputs.to_records(values),
-        predictions,
-        strict=True,
-    )
+    inputs = saved.model.inputs.to_records(values)
+    rows = zip(new_ids(len(values)), subjects, inputs, answers, strict=True)
     return [
         Entry(
             prediction_id,
@@ -92,3 +93,73 @@ def stored_thresholds(row: Any) -> Thresholds:
 
 def _stored(moment: datetime) -> str:
     return moment.isoformat(" ", "microseconds")
+
+
+class Claim(NamedTuple):
+    """An idempotency key with the request that it came on, as digests."""
+
+    key: str
+    body: str
+    envelope: str
+    """The reply without its predictions."""
+
+
+class Batch(NamedTuple):
+    entries: Sequence[Entry]
+    claim: Claim | None = None
+
+
+class Earlier(NamedTuple):
+    """What was answered the first time that a key was used."""
+
+    claim: Claim
+    results: list[tuple[str, str]] | None
+    """Each prediction's id and text, or None if any has been removed since."""
+
+
+def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
+    """Store each batch, or else return what was stored under its key before."""
+    # In one order, so that two servers never wait for each other's keys.
+    claims = sorted((batch.claim.key, n) for n, batch in enumerate(batches) if batch.claim)
+    if not claims:
+        store.insert("predictions", Entry._fields, [e for batch in batches for e in batch.entries])
+        return [None] * len(batches)
+    with store.writing(sum(len(batch.entries) for batch in batches)) as connection:
+        taken = {n: key for key, n in claims if not _claim_key(connection, batches[n])}
+        new = [
+            entry for n, batch in enumerate(batches) if n not in taken for entry in batch.entries
+        ]
+        insert_many(connection, "predictions", Entry._fields, new)
+        return [_earlier(connection, taken[n]) if n in taken else None for n in range(len(batches))]
+
+
+def add_large_batch(store: Store, batch: Batch) -> Earlier | None:
+    """As ``add_batches``, keeping other writers waiting for as short a time as can be."""
+    with (
+        store.reading() as connection,
+        staged(connection, "predictions", Entry._fields, batch.entries) as insert_rows,
+        store.transaction(connection, len(batch.entries)),
+    ):
+        if batch.claim and not _claim_key(connection, batch):
+            return _earlier(connection, batch.claim.key)
+        insert_rows()
+    return None
+
+
+def _claim_key(connection: Connection, batch: Batch) -> bool:
+    """Return whether the batch is the first with its idempotency key."""
+    entries, claim = batch
+    assert claim is not None
+    row = {"digest": claim.key, "body": claim.body, "envelope": claim.envelope}
+    span = {"first_id": entries[0].id, "last_id": entries[-1].id, "predictions": len(entries)}
+    expiry = {"expires": now() + _KEY_LIFETIME}
+    return bool(insert_missing(connection, keyed_requests, [row | span | expiry]))
+
+
+def _earlier(connection: Connection, key: str) -> Earlier:
+    row = connection.execute(select(keyed_requests).where(keyed_requests.c.digest == key)).one()
+    p = predictions.c
+    query = select(p.id, p.result).where(p.id.between(row.first_id, row.last_id)).order_by(p.id)
+    results = [(found.id, found.result) for found in connection.execute(query)]
+    claim = Claim(key, row.body, row.envelope)
+    return Earlier(claim, results if len(results) == row.predictions else None)

@@ -131,9 +131,9 @@ def _fault(
         return "outcome", f"with a date, expected one of {listed(ENDINGS)}"
     if report.day < assessed - _SLACK:
         return "date", "expected a date on or after the day that the patient was assessed"
-    return (
-        ("date", "expected a date that has passed") if report.day > now().date() + _SLACK else None
-    )
+    if report.day > now().date() + _SLACK:
+        return "date", "expected a date that has passed"
+    return None
 
 
 def _label(text: str, labels: Sequence[str]) -> str | None:
@@ -157,23 +157,15 @@ def _write(connection: Connection, reports: Sequence[Report], caller: str) -> li
         statuses.append(status := _status(report, history))
         if status in ("recorded", "corrected"):
             history.append(report.said)
-            changes.append(
-                {
-                    "key": report.prediction_id,
-                    "new": report.outcome,
-                    "day": report.day,
-                    "n": len(history),
-                }
-            )
+            said = {"new": report.outcome, "day": report.day, "n": len(history)}
+            changes.append({"key": report.prediction_id, **said})
     if changes:
         key, new = bindparam("key", type_=Text), bindparam("new", type_=Text)
         day = bindparam("day", type_=Date)
         added = {"prediction_id": key, "revision": bindparam("n"), "outcome": new, "date": day}
         connection.execute(insert(outcomes).values(**added, time=now(), caller=caller), changes)
-        latest = (
-            update(predictions).where(predictions.c.id == key).values(outcome=new, outcome_date=day)
-        )
-        connection.execute(latest, changes)
+        latest = update(predictions).where(predictions.c.id == key)
+        connection.execute(latest.values(outcome=new, outcome_date=day), changes)
     return statuses
 
 
@@ -200,14 +192,13 @@ def _tells_less(report: Report, outcome: str | None, day: date | None) -> bool:
 
 def endings_of(rows: Sequence[Any], positive_class: str) -> FollowUp:
     """Read rows of the predictions table that have outcomes. An undated one has NaN for years."""
-    is_event = cache(lambda label: fold_value(label) == fold_value(positive_class))
+    positive = fold_value(positive_class)
+    ending_of = cache(lambda label: EVENT if fold_value(label) == positive else CENSORED)
     years = [
         max(as_years(row.outcome_date) - as_years(row.as_of.date()), 0.0)
         if row.outcome_date
         else math.nan
         for row in rows
     ]
-    endings = [
-        ENDINGS[row.outcome] if row.outcome_date else EVENT * is_event(row.outcome) for row in rows
-    ]
+    endings = [ENDINGS[row.outcome] if row.outcome_date else ending_of(row.outcome) for row in rows]
     return FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))

@@ -52,10 +52,6 @@ def staged(
         connection.exec_driver_sql("DROP TABLE temp.staged")
 
 
-def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> bool:
-    return bool(insert_missing(connection, table, [row]))
-
-
 def insert_missing(
     connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]
 ) -> Sequence[Any]:

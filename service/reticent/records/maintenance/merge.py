@@ -128,8 +128,8 @@ def _merge_keys(snapshot: Connection, store: Store) -> int:
     with store.writing() as connection:
         insert_missing(connection, api_keys, [key._asdict() for key in theirs])
         for key in (key for key in theirs if key.revoked):
-            own = update(api_keys).where(k.digest == key.digest, k.revoked.is_(None))
-            connection.execute(own.values(revoked=key.revoked))
+            this = update(api_keys).where(k.digest == key.digest, k.revoked.is_(None))
+            connection.execute(this.values(revoked=key.revoked))
         revoked = set(connection.scalars(select(k.digest).where(k.revoked.is_not(None))))
     return sum(key.digest in revoked for key in theirs if not key.revoked)
 
@@ -146,9 +146,8 @@ def _merge_children(snapshot: Connection, store: Store, table: Table) -> int:
         parents = select(p.id).where(p.id.in_({row["prediction_id"] for row in rows}))
         with store.writing(len(rows)) as connection:
             here = set(connection.scalars(parents.order_by(p.id).with_for_update()))
-            added = insert_missing(
-                connection, table, [r for r in rows if r["prediction_id"] in here]
-            )
+            rows = [row for row in rows if row["prediction_id"] in here]
+            added = insert_missing(connection, table, rows)
             if added and table is outcomes:
                 connection.execute(update(predictions).where(p.id.in_(added)).values(latest))
         count += len(added)
@@ -168,8 +167,9 @@ def _erase_again(store: Store, caller: Caller) -> bool:
     for patient in _patients(store, declines) if erased else ():
         if until := erased.until(patient):
             with store.writing() as connection:
-                own = (declines.c.patient == patient) & (declines.c.id < until)
-                done = until if connection.execute(delete(declines).where(own)).rowcount else done
+                old = (declines.c.patient == patient) & (declines.c.id < until)
+                if connection.execute(delete(declines).where(old)).rowcount:
+                    done = until
     return not done or scrub_erasure(store, done)
 
 

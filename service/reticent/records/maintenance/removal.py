@@ -108,20 +108,18 @@ def list_removals(store: Store) -> list[Removal]:
 def remove(store: Store, conditions: list[ColumnElement[bool]], caller: Caller, cause: str) -> int:
     """In short steps, so that predictions are recorded meanwhile. Each step is logged with it."""
     some = select(predictions.c.id).where(*conditions).limit(_ROWS_PER_STEP)
+    removing = delete(predictions).where(predictions.c.id.in_(some))
     (entry,), total = new_ids(1), 0
     while True:
         with store.writing() as connection:
-            gone = connection.execute(
-                delete(predictions).where(predictions.c.id.in_(some))
-            ).rowcount
+            gone = connection.execute(removing).rowcount
             if gone and not total:
                 first = {"id": entry, "time": now(), "caller": caller.name, "cause": cause}
                 connection.execute(insert(removals).values(**first, predictions=gone))
             elif gone:
-                own = update(removals).where(removals.c.id == entry)
-                connection.execute(own.values(predictions=total + gone))
+                this = update(removals).where(removals.c.id == entry)
+                connection.execute(this.values(predictions=total + gone))
         total += gone
         if gone < _ROWS_PER_STEP:
-            break
+            return total
         store.give_way()
-    return total

@@ -4,10 +4,9 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from reticent.errors import StoreError
-from reticent.records.audit.batches import try_writing
 from reticent.records.db.store import Store
-from reticent.records.maintenance.status import Status, read_status
-from reticent.serving.single_flight import SingleFlight
+from reticent.records.maintenance.health import Status, read_status, try_writing
+from reticent.serving.concurrency import SingleFlight
 
 _PATIENCE_SECONDS = 2.5
 _PAUSE_SECONDS = 0.2  # anyone may ask for readiness, and must not be able to keep the disk busy

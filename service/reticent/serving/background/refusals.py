@@ -11,7 +11,7 @@ from reticent.errors import StoreError
 from reticent.records import ANONYMOUS, Caller
 from reticent.records.access.log import write_access
 from reticent.records.db.store import Store
-from reticent.serving.single_flight import SingleFlight
+from reticent.serving.concurrency import SingleFlight
 
 _WINDOW_SECONDS = 60
 _MOST_KINDS = 200

@@ -1,65 +1,51 @@
 """What a helper process keeps between calls, so that each reads only the records since the last."""
 
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import TypeVar
 
-from reticent.monitoring.feed import RecordFeed
 from reticent.monitoring.report import VersionMonitor
 from reticent.monitoring.shadow import ShadowMonitor
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.records.db.store import Store
 from reticent.schemas.monitoring import Monitoring, ShadowComparison
 
-Report = TypeVar("Report", covariant=True)
+Tracker = TypeVar("Tracker", VersionMonitor, ShadowMonitor)
 
 _PATIENCE_SECONDS = 60
 _VERSIONS_PER_MODEL = 3  # the served one, the one with outcomes, and one that somebody asks for
 
 
-class _Tracker(Protocol[Report]):
-    feed: RecordFeed
-
-    def report(self) -> Report: ...
-
-
-class _Trackers(Generic[Report]):
-    def __init__(self, most_per_model: int) -> None:
-        self._most = most_per_model
-        self._by_model: dict[str, dict[object, _Tracker[Report]]] = {}
-
-    def report(self, model: str, key: object, start: Callable[[], _Tracker[Report]]) -> Report:
-        """A tracker is put back only after it succeeds, since a failure leaves it half updated."""
-        own = self._by_model.setdefault(model, {})
-        tracker = own.pop(key, None)
-        if tracker is None or not tracker.feed.is_intact():
-            tracker = start()
-        report = tracker.report()
-        own[key] = tracker
-        if len(own) > self._most:
-            del own[next(iter(own))]
-        return report
-
-
-_versions: _Trackers[Monitoring] = _Trackers(_VERSIONS_PER_MODEL)
-_shadows: _Trackers[ShadowComparison] = _Trackers(1)
+_versions: defaultdict[str, dict[object, VersionMonitor]] = defaultdict(dict)
+_shadows: defaultdict[str, dict[object, ShadowMonitor]] = defaultdict(dict)
 
 
 def monitor_version(location: str, saved: SavedModel) -> Monitoring:
-    return _versions.report(
-        saved.name, saved.version, lambda: VersionMonitor(_store(location), saved)
-    )
+    trackers = _versions[saved.name]
+    tracker = _take(trackers, saved.version) or VersionMonitor(_store(location), saved)
+    report = tracker.report()
+    trackers[saved.version] = tracker
+    if len(trackers) > _VERSIONS_PER_MODEL:
+        del trackers[next(iter(trackers))]
+    return report
 
 
 def compare_shadow(location: str, served: SavedModel, shadow: Path) -> ShadowComparison:
-    def start() -> ShadowMonitor:
-        return ShadowMonitor(
-            _store(location), served, replace(load_model(shadow), name=served.name)
-        )
+    key = served.version, shadow
+    tracker = _take(_shadows[served.name], key) or ShadowMonitor(
+        _store(location), served, replace(load_model(shadow), name=served.name)
+    )
+    report = tracker.report()
+    _shadows[served.name] = {key: tracker}
+    return report
 
-    return _shadows.report(served.name, (served.version, shadow), start)
+
+def _take(trackers: dict[object, Tracker], key: object) -> Tracker | None:
+    """Put it back only after it succeeds, since a failure leaves it half updated."""
+    tracker = trackers.pop(key, None)
+    return tracker if tracker and tracker.feed.is_intact() else None
 
 
 @cache

@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from reticent.errors import StoreError
-from reticent.records.audit.batches import Batch, Earlier, add_batches, add_large_batch
+from reticent.records.audit.entries import Batch, Earlier, add_batches, add_large_batch
 from reticent.records.db.store import Store
 
 _Group = list[tuple[Batch, asyncio.Future[Earlier | None]]]

@@ -60,6 +60,6 @@ def _answer(group: _Group) -> None:
                 answered.set_exception(error)
         return
     for job, answered in group:
-        own = [next(predictions) for _ in job.subjects]
+        share = [next(predictions) for _ in job.subjects]
         if not answered.done():
-            answered.set_result(own)
+            answered.set_result(share)

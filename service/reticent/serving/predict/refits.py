@@ -7,8 +7,8 @@ from functools import lru_cache
 from reticent.arrays import Floats, join
 from reticent.model.predictor import Predictor, RawPredictions
 from reticent.model.trained import TrainedModel
+from reticent.serving.concurrency import HelperProcess
 from reticent.serving.errors import ApiError
-from reticent.serving.helper_process import HelperProcess
 from reticent.serving.predict.capacity import overloaded
 
 _PATIENTS_PER_TURN = 4
@@ -27,24 +27,17 @@ class RefitProcess:
     ) -> RawPredictions:
         if self._requests >= _MOST_REQUESTS:
             raise overloaded()
+        # Pickled only for the pipe to our own child, which keeps what it builds from these bytes.
+        pickled, raws = pickle.dumps(model.predictor), []
         self._requests += 1
         try:
-            return await self._in_turns(model, values, abandoned)
+            for start in range(0, len(values), _PATIENTS_PER_TURN):
+                if await abandoned():
+                    raise ApiError(400, "abandoned", "The caller has gone.")
+                part = values[start : start + _PATIENTS_PER_TURN]
+                raws.append(await self._process.run(_predict_raw, pickled, part))
         finally:
             self._requests -= 1
-
-    async def _in_turns(
-        self, model: TrainedModel, values: Floats, abandoned: Callable[[], Awaitable[bool]]
-    ) -> RawPredictions:
-        # Pickled only for the pipe to our own child, which keeps what it builds from these bytes.
-        frozen = pickle.dumps(model.predictor)
-        raws = []
-        for start in range(0, len(values), _PATIENTS_PER_TURN):
-            if await abandoned():
-                raise ApiError(400, "abandoned", "The caller has gone.")
-            raws.append(
-                await self._process.run(_cast, frozen, values[start : start + _PATIENTS_PER_TURN])
-            )
         return join(raws)
 
     def close(self) -> None:
@@ -52,10 +45,10 @@ class RefitProcess:
 
 
 @lru_cache(maxsize=8)
-def _thaw(frozen: bytes) -> Predictor:
-    predictor: Predictor = pickle.loads(frozen)
+def _unpickle(pickled: bytes) -> Predictor:
+    predictor: Predictor = pickle.loads(pickled)
     return predictor
 
 
-def _cast(frozen: bytes, values: Floats) -> RawPredictions:
-    return _thaw(frozen).predict_raw(values)
+def _predict_raw(pickled: bytes, values: Floats) -> RawPredictions:
+    return _unpickle(pickled).predict_raw(values)

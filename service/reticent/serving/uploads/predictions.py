@@ -17,8 +17,7 @@ from reticent.schemas.tables import TableOptions, TableResponse, TableRow
 from reticent.schemas.thresholds import parse_threshold
 from reticent.serving.predict.job import Answers, PredictionJob
 from reticent.serving.settings import Settings
-from reticent.serving.uploads.files import uploaded_table
-from reticent.serving.uploads.limits import Limits
+from reticent.serving.uploads.tables import Limits, uploaded_table
 from reticent.tables import Table
 from reticent.text import fold
 from reticent.wording.notices import tables as reading
@@ -98,7 +97,8 @@ def read_upload(
     unnamed = sum(subject.patient is None for subject in subjects)
     thresholds = saved.model.thresholds(parse_threshold(options.threshold))
     job = PredictionJob(saved, values, subjects, thresholds, suggest=options.suggest)
-    return Upload(job, ids, patients.notices + [reading.rows_without_id(unnamed)] * bool(unnamed))
+    notices = [reading.rows_without_id(unnamed)] if unnamed else []
+    return Upload(job, ids, patients.notices + notices)
 
 
 def _subjects(table: Table, id_column: str | None) -> list[Subject]:

@@ -1,32 +1,31 @@
-"""Monitoring inside a server, where it must not crowd out predictions."""
+"""Monitoring and shadow versions inside a server, where they must not crowd out predictions."""
 
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 
-from reticent.errors import ReticentError, StoreError
+from reticent.errors import ModelError, ReticentError, StoreError
 from reticent.monitoring.replaced import unreported_versions
 from reticent.monitoring.report import monitor
+from reticent.persistence.shadow import find_shadow
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.lookup import Selection, has_more_than
 from reticent.records.db.store import Store
-from reticent.records.reports import KeptReport, keep_report, kept_reports
-from reticent.schemas.monitoring import Monitoring
+from reticent.records.monitoring import KeptReport, keep_report, kept_reports
+from reticent.schemas.monitoring import Monitoring, ShadowComparison
 from reticent.schemas.times import now
-from reticent.serving.background.trackers import monitor_version
+from reticent.serving.background.trackers import compare_shadow, monitor_version
+from reticent.serving.concurrency import HelperProcess, SingleFlight
 from reticent.serving.errors import ApiError
-from reticent.serving.helper_process import HelperProcess
-from reticent.serving.registry.registry import ModelRegistry
-from reticent.serving.single_flight import SingleFlight
+from reticent.serving.registry.models import ModelRegistry
 from reticent.wording.notices import operations
 
 _FEW_RECORDS = 5_000
 _WORTH_WAITING_FOR = 50_000
-_PATIENCE_SECONDS = 1.5
+_PATIENCE_SECONDS, _SHADOW_PATIENCE_SECONDS = 1.5, 20
 _STORED_FOR = timedelta(minutes=10)
-_Key = tuple[str, str]
 
 
 class MonitoringCache:
@@ -40,7 +39,7 @@ class MonitoringCache:
         self._kept = kept_reports(store)
         self._stored = dict(self._kept)
         self._process = HelperProcess("monitoring_failed")
-        self._flights: dict[_Key, SingleFlight[Monitoring]] = {}
+        self._flight = cache(lambda *key: SingleFlight(partial(self._make, *key)))
         self._catching_up: set[asyncio.Task[None]] = set()
         self.update = SingleFlight(self._report_on_all).next_run
 
@@ -50,7 +49,8 @@ class MonitoringCache:
     async def report(self, saved: SavedModel) -> Monitoring:
         """If a current one would take long, return the last, with a warning that says so."""
         key = saved.name, saved.version
-        run, kept = self._next_run(*key), self._kept.get(key)
+        run: asyncio.Future[Monitoring] = self._flight(*key).next_run()
+        kept = self._kept.get(key)
         if kept and kept.report.predictions > _WORTH_WAITING_FOR:
             await asyncio.wait([run], timeout=_PATIENCE_SECONDS)
             if not run.done():
@@ -66,15 +66,10 @@ class MonitoringCache:
                 found += [kept, self._kept.get((name, kept.report.outcomes_in or ""))]
         return list(filter(None, found))
 
-    def _next_run(self, name: str, version: str) -> "asyncio.Future[Monitoring]":
-        if (name, version) not in self._flights:
-            self._flights[name, version] = SingleFlight(partial(self._make, name, version))
-        return self._flights[name, version].next_run()
-
     async def _make(self, name: str, version: str) -> Monitoring:
-        store, began, own = self._store, now(), Selection(model=name, version=version)
+        store, began, selection = self._store, now(), Selection(model=name, version=version)
         saved = await asyncio.to_thread(self._registry.find, name, version)
-        if await asyncio.to_thread(has_more_than, store, own, _FEW_RECORDS):
+        if await asyncio.to_thread(has_more_than, store, selection, _FEW_RECORDS):
             report = await self._process.run(monitor_version, self._location, saved)
         else:
             report = await asyncio.to_thread(monitor, store, saved)
@@ -99,10 +94,55 @@ class MonitoringCache:
     async def _report_on(self, saved: SavedModel) -> None:
         name, folder = saved.name, self._registry.folder / saved.name
         with suppress(ReticentError, OSError):  # the report's time then shows that it is old
-            with_outcomes = (await self._next_run(name, saved.version)).outcomes_in
+            with_outcomes = (await self._flight(name, saved.version).next_run()).outcomes_in
             others = await asyncio.to_thread(
                 unreported_versions, self._store, folder, saved, self._kept
             )
             for version in dict.fromkeys(filter(None, [with_outcomes, *others])):
                 with suppress(ApiError):  # one that no longer loads
-                    await self._next_run(name, version)
+                    await self._flight(name, version).next_run()
+
+
+class Shadows:
+    """Only a helper process of their own ever loads a shadow version."""
+
+    def __init__(self, location: str, registry: ModelRegistry) -> None:
+        self._location, self._registry = location, registry
+        self._process = HelperProcess("shadow_failed")
+        self._flight = cache(lambda name: SingleFlight(partial(self._compare, name)))
+        self.latest: dict[str, ShadowComparison] = {}
+
+    def close(self) -> None:
+        self._process.close()
+
+    async def comparison(self, name: str) -> ShadowComparison:
+        try:
+            async with asyncio.timeout(_SHADOW_PATIENCE_SECONDS):
+                return await self._flight(self._registry.current(name).name).next_run()
+        except TimeoutError:
+            message = "The shadow is still scoring the records. Try again."
+            raise ApiError(503, "shadow_busy", message, headers={"Retry-After": "10"}) from None
+
+    async def update(self) -> None:
+        """Score what has come in. Raise the first fault, once every model has had its turn."""
+        names = list(self._registry.loaded.models)
+        runs = [self._flight(name).next_run() for name in names]
+        results = await asyncio.gather(*runs, return_exceptions=True)
+        paired = list(zip(names, results, strict=True))
+        self.latest = {name: found for name, found in paired if isinstance(found, ShadowComparison)}
+        for result in results:
+            if isinstance(result, ReticentError) and getattr(result, "status", None) != 404:
+                raise result
+
+    async def _compare(self, name: str) -> ShadowComparison:
+        served = self._registry.current(name)
+        if (shadow := await asyncio.to_thread(find_shadow, self._registry.folder / name)) is None:
+            raise ApiError(404, "no_shadow", "This model has no shadow version.")
+        try:
+            return await self._process.run(compare_shadow, self._location, served, shadow)
+        except (ApiError, StoreError):
+            raise
+        except Exception as error:  # of which only a refusal's words are safe to repeat
+            cause = error if isinstance(error, ModelError) else f"{type(error).__name__}."
+            message = f"The shadow of {name!r} failed: {cause}"
+            raise ApiError(503, "shadow_failed", message) from None

@@ -1,6 +1,9 @@
-"""What the routes share."""
+"""What the routes share: admitting callers, the worker's service, and OpenAPI descriptions."""
 
 import hashlib
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cached_property
 from inspect import signature
 from typing import Annotated, Any
@@ -11,11 +14,12 @@ from pydantic import BaseModel
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
-from reticent.api.dependencies import Admission, get_caller, get_service
-from reticent.records import Permission
+from reticent.api.auth.authenticator import Authenticator
+from reticent.records import Caller, Permission
 from reticent.schemas.requests import A_HORIZON, ErrorResponse
 from reticent.serving.predict.capacity import Share
 from reticent.serving.predict.job import Keyed
+from reticent.serving.service import Service
 
 Horizon = Annotated[float | None, Query(description=A_HORIZON)]
 OWN_BODY = "x-own-body"
@@ -42,6 +46,47 @@ _ERRORS = {
     429: "The caller is over its rate limit. See Retry-After.",
     503: "No such model is ready, the records are out of reach, or the service is full.",
 }
+
+
+async def get_service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def get_caller(request: Request) -> Caller:
+    """Whom the router's ``Admission`` let in. Without one, the request fails."""
+    caller: Caller = request.scope["caller"]
+    return caller
+
+
+CurrentService = Annotated[Service, Depends(get_service)]
+CurrentCaller = Annotated[Caller, Depends(get_caller)]
+
+
+@dataclass(frozen=True)
+class Admission:
+    """Lets in callers with any of these permissions, and with ``tokens`` CDS Hooks clients too.
+
+    A router's dependencies run first, so nothing is parsed for a stranger. A ``name`` in a
+    route's path is a model's, and must be among the caller's.
+    """
+
+    permissions: tuple[Permission, ...]
+    tokens: bool
+    queues: bool = True
+    """Whether it takes a share of the worker's capacity, and so is refused when that is full."""
+
+    async def __call__(self, request: Request, service: CurrentService) -> AsyncIterator[None]:
+        with Share(service.capacity) if self.queues else nullcontext() as request.state.share:
+            await self.authenticate(request)
+            yield
+
+    async def authenticate(self, request: Request) -> Caller:
+        authenticator: Authenticator = request.app.state.authenticator
+        caller = await authenticator.admit(request, self.permissions, self.tokens)
+        if caller.models is not None and "name" in request.path_params:
+            request.app.state.service.find(caller, request.path_params["name"], None)
+        return caller
 
 
 class ProtectedRoute(APIRoute):
@@ -104,10 +149,8 @@ def new_router(
     route_class: type[ProtectedRoute] = ProtectedRoute,
 ) -> APIRouter:
     """For callers with any of these permissions, and with ``tokens`` for CDS Hooks clients too."""
-    admission, refusals = (
-        Depends(Admission(permissions, tokens, queues)),
-        errors(401, 403, 429, 503),
-    )
+    admission = Depends(Admission(permissions, tokens, queues))
+    refusals = errors(401, 403, 429, 503)
     return open_router(tag, dependencies=[admission], route_class=route_class, responses=refusals)
 
 

@@ -32,13 +32,8 @@ _COLUMNS = (
 )
 _DATE_COLUMN = "outcome_date"
 # These stand last, so that no other column moves.
-_LATER_COLUMNS = (
-    "negative_threshold",
-    "positive_threshold",
-    *HORIZON_COLUMNS,
-    _DATE_COLUMN,
-    "example",
-)
+_THRESHOLD_COLUMNS = ("negative_threshold", "positive_threshold")
+_LATER_COLUMNS = (*_THRESHOLD_COLUMNS, *HORIZON_COLUMNS, _DATE_COLUMN, "example")
 _HINTS = Hints(
     order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
     numbers="An outcome's time is the day that it happened.",
@@ -66,21 +61,17 @@ def import_outcomes(
     store: Store, table: Table, options: OutcomeTableOptions, caller: Caller
 ) -> ImportedOutcomes:
     """Attach all the outcomes in a table, or raise ``DataError`` and attach none."""
-    named, columns = outcome_columns(options), (options.id, options.target, options.date)
-    table.require(named)
-    places = {
-        "prediction_id": columns[0],
-        "outcome": columns[1],
-        "date": columns[2] or _DATE_COLUMN,
-    }
-    ids, outcomes = map(table.texts, columns[:2])
-    dates = table.texts(places["date"]) if table.find(places["date"]) else [""] * len(table)
+    table.require(outcome_columns(options))
+    date_column = options.date or _DATE_COLUMN
+    places = {"prediction_id": options.id, "outcome": options.target, "date": date_column}
+    ids, outcomes = table.texts(options.id), table.texts(options.target)
+    dates = table.texts(date_column) if table.find(date_column) else [""] * len(table)
     said = [o for o, day in zip(outcomes, dates, strict=True) if fold(day) not in ALWAYS_MISSING]
     # A table of classes may have a column of that name for reasons of its own.
-    if ignored := not columns[2] and not all(map(ending_named, said)):
+    if ignored := not options.date and not all(map(ending_named, said)):
         dates = [""] * len(table)
     given = {text for text in dates if fold(text) not in ALWAYS_MISSING}
-    days = read_days(table, {places["date"]: given}, options.date_format, _HINTS)
+    days = read_days(table, {date_column: given}, options.date_format, _HINTS)
     # A date alone is a slip, and is refused with the rest.
     rows = [
         n for n, text in enumerate(outcomes) if fold(text) not in ALWAYS_MISSING or dates[n] in days
@@ -94,7 +85,7 @@ def import_outcomes(
         ]
         raise DataError("\n".join([*lines, "Nothing was imported."])) from None
     counts = {status: statuses.count(status) for status in get_args(Status)}
-    warnings = [notice.dates_ignored(_DATE_COLUMN)] * ignored
+    warnings = [notice.dates_ignored(_DATE_COLUMN)] if ignored else []
     return ImportedOutcomes(counts, len(table) - len(rows), warnings)
 
 
@@ -111,7 +102,7 @@ def _feature_names(store: Store, selection: Selection) -> list[str]:
 def _cells(record: Record, features: Sequence[str]) -> list[Any]:
     result, history = record.result, record.outcome_history
     source, risk = result["source"] or {}, result["risk"] or {}
-    courses = result.get("risks") or ()
+    risks = result.get("risks") or ()
     return [
         record.prediction_id,
         *(moment.isoformat(timespec="seconds") for moment in (record.time, record.as_of)),
@@ -126,7 +117,7 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
         *map(record.features.get, features),
         *record.thresholds.values(),
         record.horizon,
-        next((r["competing"] for r in courses if r["horizon"] == record.horizon), None),
+        next((r["competing"] for r in risks if r["horizon"] == record.horizon), None),
         record.outcome_date and record.outcome_date.isoformat(),
         "yes" if record.example else None,
     ]

@@ -1,18 +1,21 @@
-"""The patients whose charts were declined, so that a site can see whom a model never reaches."""
+"""What EHR calls leave beside predictions: declined patients, and feedback on cards."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import orjson
 from sqlalchemy import exists, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from reticent.records import Caller
 from reticent.records.access.log import log_access
-from reticent.records.db.ids import new_ids, time_of
+from reticent.records.db.ids import as_id, digest_of, new_ids, time_of
+from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
-from reticent.records.db.tables import declines, predictions
+from reticent.records.db.tables import declines, feedback, predictions
 from reticent.schemas.monitoring import DeclineCounts, Declined
 from reticent.schemas.records import DeclinedPatient, DeclinePage, DeclineQuery
+from reticent.schemas.times import now
 
 _D = declines.c
 
@@ -70,3 +73,19 @@ def show_declines(store: Store, query: DeclineQuery, caller: Caller) -> DeclineP
         for r in page
     ]
     return DeclinePage(shown, page[-1].id if len(rows) > len(page) else None)
+
+
+def add_feedback(
+    store: Store, model: str, items: Sequence[tuple[str, Mapping[str, Any]]], caller: str
+) -> list[bool]:
+    """Store what was said of each prediction, once. Return whether the model made each."""
+    ids = [as_id(prediction_id) or "" for prediction_id, _ in items]
+    made = select(predictions.c.id).where(predictions.c.id.in_(ids), predictions.c.model == model)
+    with store.writing() as connection:
+        known = set(connection.scalars(made.order_by(predictions.c.id).with_for_update()))
+        for prediction_id, (_, said) in zip(ids, items, strict=True):
+            if prediction_id in known:
+                content = orjson.dumps(said, option=orjson.OPT_SORT_KEYS).decode()
+                row = {"prediction_id": prediction_id, "digest": digest_of(content), "time": now()}
+                insert_missing(connection, feedback, [row | {"caller": caller, "content": content}])
+    return [prediction_id in known for prediction_id in ids]

@@ -1,15 +1,15 @@
-"""A process beside a worker, for long work that would otherwise hold up its requests."""
+"""Slow work that must not hold up requests: shared among callers, or in another process."""
 
 import asyncio
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -18,6 +18,38 @@ from reticent.serving.errors import ApiError
 Result = TypeVar("Result")
 
 _LOWER_PRIORITY = 10
+
+
+class SingleFlight(Generic[Result]):
+    """One run at a time. Each caller gets a run that began after they asked, and so is current."""
+
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, Result]], pause: float = 0) -> None:
+        self._work, self._pause = work, pause
+        self._turn = asyncio.Lock()
+        self._waiting: asyncio.Task[Result] | None = None
+        self._began = -pause
+
+    def next_run(self) -> "asyncio.Future[Result]":
+        """To cancel what this returns, or to ignore its error, does the others no harm."""
+        if self._waiting is None:
+            self._waiting = asyncio.create_task(self._run())
+            self._waiting.add_done_callback(_noticed)
+        run = asyncio.shield(self._waiting)
+        run.add_done_callback(_noticed)
+        return run
+
+    async def _run(self) -> Result:
+        async with self._turn:
+            clock = asyncio.get_running_loop().time
+            await asyncio.sleep(self._began + self._pause - clock())
+            self._waiting, self._began = None, clock()
+            return await self._work()
+
+
+def _noticed(future: "asyncio.Future[Any]") -> None:
+    """Or asyncio would log the error, whose text may quote a patient."""
+    if not future.cancelled():
+        future.exception()
 
 
 class HelperProcess:

@@ -1,14 +1,19 @@
-"""What an operator's alerts need to know of the records."""
+"""Whether the records can be written, and what an operator's alerts need to know of them."""
 
+import secrets
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, insert, select
 
 from reticent.records.access.credentials import keys_in
 from reticent.records.access.log import last_time
+from reticent.records.db.ids import new_ids
 from reticent.records.db.store import Store
-from reticent.records.db.tables import alarms, erasures
+from reticent.records.db.tables import alarms, erasures, predictions
+from reticent.schemas.times import now
+
+_PROBE_BYTES = 6000
 
 
 @dataclass(frozen=True)
@@ -31,3 +36,18 @@ def read_status(store: Store) -> Status:
             connection.scalar(select(func.count()).where(erasures.c.pending)) or 0,
             {row[0]: row[1] for row in connection.execute(unacknowledged.group_by(alarms.c.model))},
         )
+
+
+def try_writing(store: Store) -> None:
+    """Commit a row like a large prediction's, and its removal. Nobody can ever read it.
+
+    A full disk or a read-only database answers reads well enough, so only this shows them.
+    """
+    p = predictions.c
+    blank = {column.name: "" for column in p if not column.nullable}
+    (made,) = new_ids(1)
+    row = {"id": made, "time": now(), "as_of": now(), "threshold": 0}
+    with store.writing() as connection:
+        filler = secrets.token_hex(_PROBE_BYTES // 2)
+        connection.execute(insert(predictions), blank | row | {"features": filler})
+        connection.execute(delete(predictions).where(p.id == made))
