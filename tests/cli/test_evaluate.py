@@ -57,7 +57,7 @@ def test_the_tables_have_the_contracts_columns_and_agree_with_the_verdict(evalua
     assert not any(re.search(r"\bnan\b", f.read_text("utf-8"), re.I) for f in out.glob("*.csv"))
     assert "6/6" in result.stderr
     assert re.search(rf"logistic regression answered \d+% at {threshold},", result.stdout)
-    assert "On the other cohort: At threshold 0.9, the model broke" in result.stdout
+    assert "On the other cohort: At threshold 0.9, the model was refuted" in result.stdout
 
 
 def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, page):
@@ -70,7 +70,9 @@ def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, p
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
     assert [n for n in (2, 3, 4, 5, 7, 8, 9) if f"After Table {n} of" not in text] == []
     assert "Not assessed. The study has no times" in page.inner_text("#cox")
-    assert "On the other cohort: At threshold 0.9, the model broke" in page.inner_text("#verdict")
+    assert "On the other cohort: At threshold 0.9, the model was refuted" in page.inner_text(
+        "#verdict"
+    )
     assert not re.search(r"\b(nan|None)\b(?! was| is stated)", text)
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 673, "height": 900})  # A4 within its margins
@@ -159,7 +161,7 @@ def test_validate_counts_what_the_model_predicts(models, clinic, tmp_path, page)
         str(len(truths)),
         str(truths.count("stable")),
     )
-    assert "\nAt threshold 0.85, the model kept the threshold" in result.stdout
+    assert "\nAt threshold 0.85, the model reached the threshold" in result.stdout
     page.goto((tmp_path / "v/report.html").as_uri())
     assert page.inner_text("h1") == "Model clinic on site.csv"
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
@@ -167,7 +169,7 @@ def test_validate_counts_what_the_model_predicts(models, clinic, tmp_path, page)
 
 def test_validate_says_when_a_model_fails_elsewhere(models, tmp_path):
     data = write_csv(tmp_path / "site.csv", make_records(200, seed=9, signal=0))
-    assert "the model broke the threshold" in run("validate", models / "clinic", data).stdout
+    assert "the model was refuted" in run("validate", models / "clinic", data).stdout
 
 
 def test_validate_takes_a_sites_own_names_but_never_guesses_them(models, tmp_path):
@@ -221,4 +223,4 @@ def test_the_headline_says_when_only_one_class_was_ever_answered(models, clinic,
     made = zip(clinic.predict(ELSEWHERE), ELSEWHERE, strict=True)
     records = [record for found, record in made if found.predicted_class != "converter"]
     result = run("validate", models / "clinic", write_csv(tmp_path / "a.csv", records))
-    assert re.search(".* kept the threshold .*, but only ever answered 'stable'", result.stdout)
+    assert re.search(".* reached the threshold .*, but only ever answered 'stable'", result.stdout)

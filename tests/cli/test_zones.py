@@ -73,9 +73,9 @@ def test_useful_risks_that_no_one_threshold_serves_get_two_cut_offs(study, tmp_p
 def test_validate_judges_cut_offs_by_their_targets(zoned, tmp_path):
     model, site = zoned.save(tmp_path / "m"), rare_records(300, seed=5)
     alike = run("validate", model, write_csv(tmp_path / "a.csv", site), "--out", tmp_path / "r")
-    assert "The model's cut-offs hold" in alike.stdout
+    assert "These patients do not refute the model's cut-offs" in alike.stdout
     assert "Who is ruled out" in (tmp_path / "r/report.html").read_text("utf-8")
     younger = [r | {"age": r["age"] - 9, "mmse": min(r["mmse"] + 3, 30)} for r in site]
     printed = run("validate", model, write_csv(tmp_path / "b.csv", younger)).stdout
     assert "but are too low" in printed.splitlines()[0]
-    assert "The cut-offs miss sensitivity 0.95 by more than chance explains." in printed
+    assert "These patients refute the cut-offs' sensitivity 0.95." in printed

@@ -68,7 +68,7 @@ def test_a_site_where_the_model_fails_is_named():
     records = [r | noise[n] if r["site"] == "Porto" else r for n, r in enumerate(records)]
     cautions = " ".join(by_site(records).cautions)
     assert "At site 'Porto', the risks were not shown to rank patients" in cautions
-    assert "'Porto', the answers broke the threshold" in cautions
+    assert "'Porto', the threshold was refuted" in cautions
 
 
 def test_a_patient_seen_at_two_sites_trains_the_model_of_neither():

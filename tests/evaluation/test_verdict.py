@@ -3,6 +3,7 @@ from scipy.stats import binomtest
 
 from reticent.evaluation.measures.performance import Answers, Performance
 from reticent.evaluation.measures.resampling import Estimate
+from reticent.evaluation.report.rule_sheets import standing_cell
 from reticent.evaluation.verdicts.verdict import choose
 
 
@@ -22,11 +23,18 @@ ONE_CLASS_SHORT = result("calibrated", 0.9, (495, 500), (8, 10))
 
 
 @pytest.mark.parametrize(
-    ("correct", "count", "standing"),
-    [(0, 0, "silent"), (99, 100, "shown"), (9, 10, "met"), (8, 10, "short"), (60, 100, "broken")],
+    ("correct", "count", "standing", "cell"),
+    [
+        (0, 0, None, "silent"),
+        (99, 100, "confirmed", "shown"),
+        (9, 10, "inconclusive", "met"),
+        (8, 10, "inconclusive", "short"),
+        (60, 100, "refuted", "broken"),
+    ],
 )
-def test_standing_against_a_threshold(correct, count, standing):
+def test_standing_against_a_threshold(correct, count, standing, cell):
     assert answers(correct, count).standing(0.9) == standing
+    assert standing_cell(answers(correct, count), 0.9) == cell
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,7 @@ def test_a_version_fitted_on_wrong_outcomes_is_not_published(tmp_path, sqlite):
     result = clinic.refresh(window=200)
     assert result.status == "rejected"
     assert "no better than chance" in result.message
-    assert "answers break the threshold" in result.message
+    assert "answers are refuted" in result.message
     assert len(versions(clinic.folder)) == 1
 
 

@@ -104,6 +104,11 @@ class Cohort:
         return None if self.known.all() else self.known.astype(np.float64)
 
     @property
+    def row_weights(self) -> Floats:
+        """The same, with ones for None."""
+        return np.ones(len(self.labels)) if self.weights is None else self.weights
+
+    @property
     def effective_weights(self) -> Floats | None:
         return None if self.weights is None else effective(self.weights)
 

@@ -46,9 +46,12 @@ def draw_effects(model: TrainedModel) -> Figure:
     title = (
         f"{'Risk of' if on_risk else 'Vote for'} {outcome_words(metadata)}, for a typical patient"
     )
-    figure.suptitle(title + " (simulated cohort)" * metadata.study.simulated, parse_math=False)
+    if metadata.study.simulated:
+        title += " (simulated cohort)"
+    figure.suptitle(title, parse_math=False)
     note = "One feature changes, and the others stay typical (dotted). Associations, not causes."
-    note += " Bands and bars are 90% ranges." * (effects[0].points[0].low is not None)
+    if effects[0].points[0].low is not None:
+        note += " Bands and bars are 90% ranges."
     figure.supxlabel(textwrap.fill(note, 30 * max(across, 3)), fontsize=8)
     return figure
 

@@ -1,15 +1,11 @@
 """What every report says, whether of a nested validation or of a saved model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from reticent.cohort.cohort import Cohort
 from reticent.errors import quoted
-from reticent.evaluation.measures.baseline import Characteristic
-from reticent.evaluation.measures.horizons import Further
-from reticent.evaluation.measures.performance import HeldOut, Performance, ZoneResults
-from reticent.evaluation.measures.risks import RiskAssessment
-from reticent.evaluation.verdicts.groups import Group
-from reticent.evaluation.verdicts.risk_verdict import RiskVerdict
+from reticent.evaluation.measures.baseline import Characteristic, describe_cohort
+from reticent.evaluation.verdicts.assessment import Assessment
 from reticent.evaluation.verdicts.verdict import Verdict
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
@@ -17,33 +13,16 @@ from reticent.wording.numbers import span_of
 
 
 @dataclass(frozen=True)
-class Findings:
+class Findings(Assessment):
     """What both kinds of report hold."""
 
-    study: Study
-    held_out: HeldOut
-    results: list[Performance]
     verdict: Verdict
+    study: Study
     notices: tuple[Notice, ...]
-    baseline: list[Characteristic]
-    risks: RiskAssessment | None
-    risk_verdict: RiskVerdict | None
-    zones: ZoneResults | None
-    """Of a threshold for each class."""
-    subgroups: list[Group]
-    further: Further
 
-    @property
-    def summary(self) -> list[str]:
-        """What the risks are worth comes first, and then which thresholds to use."""
-        risk = (
-            [self.risk_verdict.headline, *self.risk_verdict.findings] if self.risk_verdict else []
-        )
-        return [*risk, self.verdict.headline, *self.verdict.findings]
-
-    @property
-    def cohort(self) -> Cohort:
-        return self.held_out.cohort
+    @cached_property
+    def baseline(self) -> list[Characteristic]:
+        return describe_cohort(self.cohort, self.study.seed)
 
     def promises(self, rule: str) -> bool:
         """Whether a rule's threshold claims to be an accuracy."""
@@ -64,7 +43,7 @@ class Findings:
             and group.error
             and group.error.low > 1 - featured.threshold
         ]
-        overall = self.risk_verdict is None or self.risk_verdict.calibrated
+        overall = self.risks.verdict is None or self.risks.verdict.calibrated
         off = [
             f"Where {group.column} is {group.name}, the risks were {' and '.join(group.faults)}."
             for group in self.subgroups
@@ -78,19 +57,16 @@ class Findings:
         return []
 
     @property
-    def holds(self) -> bool:
-        """Whether nothing in the verdict speaks against the model."""
-        return self.verdict.supported and (not self.risk_verdict or self.risk_verdict.calibrated)
-
-    @property
     def lines(self) -> list[str]:
-        """The whole verdict, as the commands print it."""
-        lines = [*self.summary, *self.elsewhere, *self.cautions, *self.limits]
+        """The whole verdict, as the commands print it: first the risks, then the thresholds."""
+        verdicts = (self.risks.verdict, self.verdict)
+        lines = [line for each in verdicts if each for line in (each.headline, *each.findings)]
+        lines += [*self.elsewhere, *self.cautions, *self.limits]
         if years := self.study.years_ahead:
             lines.insert(1, f"Horizon: {span_of(years)}.")
         return lines + [
-            f"Threshold broken by {rule}: {'; '.join(breaches)}."
-            for rule, breaches in self.breaches.items()
+            f"Threshold refuted for {rule}: {'; '.join(answers)}."
+            for rule, answers in self.refuted.items()
         ]
 
     @property
@@ -99,15 +75,18 @@ class Findings:
         return []
 
     @property
-    def breaches(self) -> dict[str, list[str]]:
+    def refuted(self) -> dict[str, list[str]]:
         """For each rule, the answers that were less often right than chance can explain."""
         found: dict[str, list[str]] = {}
         for rule in filter(self.promises, self.held_out.fold_results):
-            own = [result for result in self.results if result.rule == rule]
+            results = [result for result in self.results if result.rule == rule]
             for label, name in enumerate(self.cohort.classes):
-                if broken := [result for result in own if result.standings[label] == "broken"]:
-                    levels = ", ".join(f"{result.levels[label]:g}" for result in broken)
-                    accuracies = (result.classes[label].accuracy for result in broken)
-                    rates = ", ".join(f"{each.value:.0%}" for each in accuracies if each)
+                refuted = [
+                    (f"{level:g}", f"{answers.accuracy.value:.0%}")
+                    for answers, level in (result.by_class[label] for result in results)
+                    if answers.accuracy and answers.standing(level) == "refuted"
+                ]
+                if refuted:
+                    levels, rates = map(", ".join, zip(*refuted, strict=True))
                     found.setdefault(rule, []).append(f"{quoted(name)} at {levels} (right {rates})")
         return found

@@ -133,7 +133,7 @@ def _describe(
 
 def _figures(cohort: Cohort, decisions: Decisions, thresholds: Thresholds) -> LocalFigures:
     answers = summarise(cohort, decisions, thresholds)
-    weights = np.ones(len(cohort.labels)) if cohort.weights is None else cohort.weights
+    weights = cohort.row_weights
     rows = ~np.isnan(decisions.risk[:, 0]) & (weights > 0)
     risks, labels, weights = decisions.risk[rows, 0], cohort.labels[rows], weights[rows]
     if (area := auc(risks, labels, weights)) is None:
@@ -141,8 +141,8 @@ def _figures(cohort: Cohort, decisions: Decisions, thresholds: Thresholds) -> Lo
     design = np.column_stack([logit(risks), np.ones(len(risks))])
     slope = float(fit_logistic(design, labels.astype(np.float64), counts=weights)[0])
     predicted, observed, brier = (
-        float(np.average(own, weights=weights))
-        for own in (risks, labels, np.square(risks - labels))
+        float(np.average(each, weights=weights))
+        for each in (risks, labels, np.square(risks - labels))
     )
     return LocalFigures(predicted, observed, slope, brier, area, answers)
 

@@ -76,10 +76,10 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
     if design.test_from is not None and not design.by_time:
         raise StudyError("--test-from needs --by-time, the column of dates or years.")
 
-    def opened(own: Mapping[str, Any]) -> Study:
+    def opened(keys: Mapping[str, Any]) -> Study:
         if isinstance(source, Table):
-            return make_study(overridden({}, own))
-        return open_study(source, own)
+            return make_study(overridden({}, keys))
+        return open_study(source, keys)
 
     stated = _with_date_format(opened, settings) if design.by_time else opened(settings)
     parse_rule(stated.rule)
@@ -127,13 +127,13 @@ def _without_features(study: Study, names: Collection[str]) -> Study:
     """A model cannot have learnt what a new site or a later year means."""
     outcomes = study.visits.outcome_columns if study.visits else [study.target, study.follow_up]
     for name in names:
-        if fold(name) in {fold(own) for own in (*outcomes, study.id) if own}:
+        if fold(name) in {fold(each) for each in (*outcomes, study.id) if each}:
             raise StudyError(
                 f"Column {quoted(name)} holds the id or the outcome, so it cannot be the site or "
                 "the time."
             )
     gone = set(map(fold, names))
-    features = {name: own for name, own in study.features.items() if fold(name) not in gone}
+    features = {name: each for name, each in study.features.items() if fold(name) not in gone}
     if study.features and not features:
         raise StudyError(f"The study has no feature besides {listed(names)}.")
     drop = tuple({fold(name): name for name in (*study.drop, *names)}.values())
@@ -166,12 +166,14 @@ def read_other(
     metadata = model.metadata
     study = site_study(metadata.study, source if isinstance(source, Path) else None, flags)
     ignored, criteria = set(map(fold, ignore_include)), metadata.study.include
-    if unknown := [own for own in ignore_include if fold(own) not in map(fold, criteria)]:
+    if unknown := [column for column in ignore_include if fold(column) not in map(fold, criteria)]:
         has = f"It has one on {listed(criteria)}." if criteria else "It has none."
         raise StudyError(f"The model's study has no [include] on {listed(unknown)}. {has}")
     why = "as was asked" if study.include else "since the table has an outcome of its own"
-    include = {own: kept for own, kept in study.include.items() if fold(own) not in ignored}
-    lifted = [own for own in criteria if own not in include]
+    include = {
+        column: kept for column, kept in study.include.items() if fold(column) not in ignored
+    }
+    lifted = [column for column in criteria if column not in include]
     positive, event = flags.get("positive"), quoted(metadata.outcome.positive)
     other = label_external(
         source,
@@ -188,6 +190,6 @@ def read_other(
     )
     names = dict(zip(other.cohort.patients.tolist(), other.ids or (), strict=False))
     cohort = without_trained(TrainingRecord.of_model(model), other)
-    notes = [evaluation.criteria_not_applied(lifted, why)] * bool(lifted)
+    notes = [evaluation.criteria_not_applied(lifted, why)] if lifted else []
     ids = [names[patient] for patient in cohort.patients.tolist()] if names else None
     return External(replace(cohort, notices=(*cohort.notices, *notes)), ids, other.study)

@@ -7,15 +7,12 @@ from reticent.evaluation.designs.by_time import ByTime
 from reticent.evaluation.designs.nested import Evaluation
 from reticent.evaluation.designs.other_cohort import OtherCohort, assess_other
 from reticent.evaluation.findings import Findings
-from reticent.evaluation.measures.baseline import describe_cohort
 from reticent.evaluation.measures.comparators import COMPARATORS, LOGISTIC
-from reticent.evaluation.measures.horizons import competing_risks, further_horizons
 from reticent.evaluation.measures.performance import Performance, ZoneResults
-from reticent.evaluation.measures.risks import assess_risks, check_sample_size, risks_of
+from reticent.evaluation.measures.risks import check_sample_size, risks_of
 from reticent.evaluation.measures.significance import Comparison, compare_methods
-from reticent.evaluation.verdicts.groups import measure_subgroups
 from reticent.evaluation.verdicts.levels import usual_results
-from reticent.evaluation.verdicts.risk_verdict import judge_risks
+from reticent.evaluation.verdicts.risk_verdict import risk_findings
 from reticent.evaluation.verdicts.verdict import (
     Verdict,
     calls_both,
@@ -45,17 +42,20 @@ class StudyFindings(Findings):
         found = [*self.by_site.summary, *self.by_site.cautions] if self.by_site else []
         if self.by_time:
             remarks = self.by_time.later.remarks
-            found += [*self.by_time.summary, *(f"In the later patients: {own}" for own in remarks)]
+            found += [
+                *self.by_time.summary,
+                *(f"In the later patients: {remark}" for remark in remarks),
+            ]
         if self.external:
             remarks = [*self.external.headlines, *self.external.remarks]
             found += [f"On the other cohort: {remark}" for remark in remarks]
         return found
 
     @property
-    def holds(self) -> bool:
+    def supported(self) -> bool:
         others = [self.external, self.by_time and self.by_time.later]
         at_sites = not (self.by_site and self.by_site.cautions)
-        return super().holds and at_sites and all(other.holds for other in others if other)
+        return super().supported and at_sites and all(other.supported for other in others if other)
 
     @property
     def limits(self) -> list[str]:
@@ -94,9 +94,7 @@ def study_findings(
     ]
     compared = [with_risks[0], *(n for n in COMPARATORS if n in held_out.fold_results)]
     given = {rule: risks_of(held_out, rule) for rule in compared}
-    risks = assess_risks(held_out, given, competing_risks(held_out, compared[0]))
-    further = further_horizons(held_out, "blend", evaluation.cox)
-    risk_verdict = judge_risks(risks, "A tuned ridge regression", further) if risks else None
+    risks = risk_findings(held_out, given, over_time="blend", cox=evaluation.cox)
     by_class = next((rule for rule in (name, "blend") if held_out.cutoffs(rule)), None)
     zones = held_out.zones(held_out.performance(by_class, None)) if by_class else None
     if zones and zones.result.rule == name and (stated is None or any(study.targets)):
@@ -105,7 +103,7 @@ def study_findings(
             verdict = judge_cutoffs(zones, cohort, study.targets, saved=False)
     else:
         verdict = _recommend(evaluation, results, held_out.performance(name, threshold), zones)
-    if risk_verdict and not risk_verdict.discriminates:
+    if risks.verdict and not risks.verdict.discriminates:
         headline = "No rule can be recommended: the features do not tell the classes apart."
         verdict = replace(verdict, supported=False, headline=headline)
     if name != asked.name:
@@ -124,21 +122,17 @@ def study_findings(
             *cohort.censoring_notices,
             *own_notices(study, cohort),
             *(
-                replace(own, message=f"On the other cohort: {own.message}")
-                for own in (external.cohort.notices if external else ())
+                replace(notice, message=f"On the other cohort: {notice.message}")
+                for notice in (external.cohort.notices if external else ())
             ),
             *(by_site.notices if by_site else ()),
             *(by_time.notices if by_time else ()),
         ),
-        baseline=describe_cohort(cohort, study.seed),
         risks=risks,
-        risk_verdict=risk_verdict,
         zones=zones,
-        subgroups=measure_subgroups(held_out, featured, given[compared[0]]),
-        further=further,
         evaluation=evaluation,
         comparisons=compare_methods(evaluation.pairs),
-        sample_size=check_sample_size(cohort, given[compared[0]]) if risks else None,
+        sample_size=check_sample_size(cohort, risks.values) if risks.assessment else None,
         external=_external(evaluation, featured, threshold, compared[0]),
         by_site=by_site,
         by_time=by_time,
@@ -165,7 +159,10 @@ def _external(
 
 
 def _recommend(
-    evaluation: Evaluation, results: list[Performance], own: Performance, zones: ZoneResults | None
+    evaluation: Evaluation,
+    results: list[Performance],
+    asked: Performance,
+    zones: ZoneResults | None,
 ) -> Verdict:
     """One threshold if that serves both classes, and otherwise the blend's two cut-offs."""
     held_out, cohort = evaluation.held_out, evaluation.held_out.cohort
@@ -176,16 +173,16 @@ def _recommend(
         if result.rule not in COMPARATORS
         and not held_out.rule(result.rule).measures_margins
         and held_out.rule(result.rule).policy.decides_by
-        in ("risk", held_out.rule(own.rule).policy.decides_by)
+        in ("risk", held_out.rule(asked.rule).policy.decides_by)
     ]
-    verdict = recommend(candidates, own, cohort)
+    verdict = recommend(candidates, asked, cohort)
     if zones and not (verdict.supported and calls_both(verdict.featured)):
         cutoffs = judge_cutoffs(zones, cohort, evaluation.targets, saved=False)
         if cutoffs.supported:
             cutoffs.findings.append(
-                f"One threshold would not serve both classes: at {own.threshold:g}, {own.rule} "
-                f"found {found_words(own, cohort)} and answered "
-                f"{own.overall.share.value:.0%} of all."
+                f"One threshold would not serve both classes: at {asked.threshold:g}, {asked.rule} "
+                f"found {found_words(asked, cohort)} and answered "
+                f"{asked.overall.share.value:.0%} of all."
             )
             return cutoffs
     plain = held_out.performance(LOGISTIC, verdict.featured.threshold).overall

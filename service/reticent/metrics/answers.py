@@ -14,7 +14,7 @@ def zones(
 ) -> Zones:
     def rate(hits: Bools, rows: Bools, among: Bools | slice = _ALL) -> Rate:
         found = count_answers(rows[among], hits[among], patients[among], take(weights, among))
-        return Rate(found.correct, found.answered, found.accuracy, found.low, found.high)
+        return as_rate(found)
 
     out, into = answered & ~positive, answered & positive
     rule_out, between, rule_in = (
@@ -24,6 +24,10 @@ def zones(
     return Zones(
         rule_out, between, rule_in, rate(~out, labels, labels), rate(~into, negatives, negatives)
     )
+
+
+def as_rate(counts: AnswerCounts) -> Rate:
+    return Rate(counts.correct, counts.answered, counts.accuracy, counts.low, counts.high)
 
 
 def count_answers(

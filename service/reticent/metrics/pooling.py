@@ -32,8 +32,8 @@ def pool(values: Floats, variances: Floats, tail: float) -> Pooled:
     mean = float(np.average(values, weights=weights))
     variance = max(1.0, weights @ np.square(values - mean) / (count - 1)) / weights.sum()
 
-    def around(own: float, freedom: int) -> tuple[float, float]:
-        reach = float(stdtrit(freedom, 1 - tail) * np.sqrt(own))
+    def around(squared_error: float, freedom: int) -> tuple[float, float]:
+        reach = float(stdtrit(freedom, 1 - tail) * np.sqrt(squared_error))
         return mean - reach, mean + reach
 
     prediction = around(variance + between, count - 2) if count > 2 else None

@@ -140,8 +140,8 @@ def concordance(risks: Floats, follow_up: FollowUp, horizon: float) -> tuple[flo
     events = np.flatnonzero(follow_up.labels(horizon))
     pairs, agreeing = np.zeros((2, len(risks)))
     for block in np.array_split(events, len(events) * len(risks) // _PAIRS_AT_ONCE + 1):
-        own, risk = years[block, None], risks[block, None]
-        comparable = (years > own) | ((years == own) & ~happened)
+        onset, risk = years[block, None], risks[block, None]
+        comparable = (years > onset) | ((years == onset) & ~happened)
         agree = comparable * (np.sign(risk - risks) + 1) / 2
         for totals, found in ((pairs, comparable), (agreeing, agree)):
             totals += found.sum(axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
-from reticent.metrics.answers import count_answers, zones
+from reticent.metrics.answers import as_rate, count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
@@ -44,11 +44,11 @@ class Judged:
     def at(self, thresholds: Thresholds) -> Bools:
         return np.asarray((self.thresholds == thresholds).all(axis=1))
 
-    def groups(self, own: Thresholds) -> Iterator[tuple[Thresholds, Bools]]:
+    def groups(self, usual: Thresholds) -> Iterator[tuple[Thresholds, Bools]]:
         """By thresholds, of which a caller's count to three decimals."""
         levels = np.floor(self.thresholds * 1000 + 1e-6) / 1000
-        if own.common is None:
-            levels[self.at(own)] = own
+        if usual.common is None:
+            levels[self.at(usual)] = usual
         # As complex numbers, pairs are sorted many times faster than as rows.
         for pair in np.unique(levels[:, 0] + 1j * levels[:, 1]).tolist():
             level = pair.real, pair.imag
@@ -87,13 +87,13 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
 
 
 def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
-    for position, metadata in enumerate(own.metadata for own in model.by_horizon):
+    for position, metadata in enumerate(each.metadata for each in model.by_horizon):
         at_horizon, classes = take(judged, judged.positions == position), metadata.classes
         for level, here in at_horizon.groups(metadata.thresholds):
-            own, each = take(at_horizon, here), np.arange(here.sum())
+            group, each = take(at_horizon, here), np.arange(here.sum())
             overall, *by_class = (
-                count_answers(own.answered & called, own.right, each, own.weights)
-                for called in (own.answered, ~own.positive, own.positive)
+                count_answers(group.answered & called, group.right, each, group.weights)
+                for called in (group.answered, ~group.positive, group.positive)
             )
             yield Accuracy(
                 level.common,
@@ -104,11 +104,13 @@ def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
             )
 
 
-def own_zones(metadata: Metadata, judged: Judged) -> Zones | None:
-    own = take(judged, judged.at(metadata.thresholds) & (judged.positions == 0))
-    if not own.weights.any():
+def usual_zones(metadata: Metadata, judged: Judged) -> Zones | None:
+    usual = take(judged, judged.at(metadata.thresholds) & (judged.positions == 0))
+    if not usual.weights.any():
         return None
-    return zones(own.answered, own.positive, own.labels, np.arange(len(own.labels)), own.weights)
+    return zones(
+        usual.answered, usual.positive, usual.labels, np.arange(len(usual.labels)), usual.weights
+    )
 
 
 def shortfalls(
@@ -122,9 +124,9 @@ def shortfalls(
         if rate and rate.value is not None and rate.value < target:
             notices.append(notice.below_promise(name.capitalize(), rate, target, weighted=weighted))
     for row in figures:
-        own = model.at(row.horizon).metadata
-        if own.rule.measures_margins or (
-            targets and row.thresholds == own.thresholds.by_class(own.classes)
+        stated = model.at(row.horizon).metadata
+        if stated.rule.measures_margins or (
+            targets and row.thresholds == stated.thresholds.by_class(stated.classes)
         ):
             continue
         within = f" within {span_of(row.horizon)}" if row.horizon else ""
@@ -133,9 +135,8 @@ def shortfalls(
             cells.insert(0, ("all answers", row.overall, row.threshold))
         for title, c, level in cells:
             if c.accuracy is not None and c.accuracy < level:
-                rate = Rate(c.correct, c.answered, c.accuracy, c.low, c.high)
                 subject = f"The accuracy of {title}{within}"
-                notices.append(notice.below_promise(subject, rate, level, weighted=weighted))
+                notices.append(notice.below_promise(subject, as_rate(c), level, weighted=weighted))
     return notices
 
 
@@ -160,7 +161,7 @@ def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
     kept, side, counts = judged.right, judged.positive.copy(), judged.answered.copy()
     promised = np.where(side, judged.thresholds[:, 1], judged.thresholds[:, 0])
     names = dict(zip(("negative", "positive"), model.metadata.classes, strict=True))
-    for position, metadata in enumerate(own.metadata for own in model.by_horizon):
+    for position, metadata in enumerate(each.metadata for each in model.by_horizon):
         at_horizon = judged.positions == position
         if metadata.rule.measures_margins:  # which promise nothing; validation did
             for level, here in judged.groups(metadata.thresholds):
@@ -168,11 +169,11 @@ def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
                     assured = metadata.answers_at(level, label).low or 0.0
                     promised[at_horizon & here & (side == label)] = assured
         if targets := promised_rates(metadata):
-            own, rates = at_horizon & judged.at(metadata.thresholds), targets.values()
-            kept[own] |= ~judged.answered[own]
-            promised[own] = np.where(judged.labels[own], *rates)
+            usual, rates = at_horizon & judged.at(metadata.thresholds), targets.values()
+            kept[usual] |= ~judged.answered[usual]
+            promised[usual] = np.where(judged.labels[usual], *rates)
             # A wrong answer of either class counts on the same side under both kinds of promise.
-            side[own], counts[own] = ~judged.labels[own], True
+            side[usual], counts[usual] = ~judged.labels[usual], True
             names = {"negative": "sensitivity", "positive": "specificity"}
     counts &= judged.weights > 0
     alarm = accuracy_alarm(kept[counts], side[counts], promised[counts], judged.weights[counts])

@@ -38,7 +38,9 @@ class Evidence:
     def alarm(self, leading: tuple[str, ...]) -> Alarm:
         raised = self._raised_at is not None
         limit = LOG_LIMIT / math.log(10)
-        return Alarm(raised, self._seen, self._raised_at, self._peak, limit, leading * raised)
+        return Alarm(
+            raised, self._seen, self._raised_at, self._peak, limit, leading if raised else ()
+        )
 
 
 def accuracy_alarm(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reticent.arrays import Floats, Ints
-from reticent.metrics.answers import count_answers
+from reticent.metrics.answers import as_rate, count_answers
 from reticent.monitoring.accuracy import Judged
 from reticent.schemas.monitoring import PeriodGroup, RiskGroup
 from reticent.schemas.validation import Rate
@@ -42,7 +42,6 @@ def _comparable(judged: Judged, risks: Floats) -> Ints:
 def _figures(judged: Judged, risks: Floats, rows: Ints) -> tuple[int, float, Rate]:
     everyone, each = np.ones(len(rows), dtype=bool), np.arange(len(rows))
     found = count_answers(everyone, judged.labels[rows], each, judged.weights[rows])
-    observed = Rate(found.correct, found.answered, found.accuracy, found.low, found.high)
     # The same weights on both sides, or censoring that depends on features would part them.
     weights = judged.weights[rows] if judged.weights[rows].any() else None
-    return len(rows), float(np.average(risks[rows], weights=weights)), observed
+    return len(rows), float(np.average(risks[rows], weights=weights)), as_rate(found)

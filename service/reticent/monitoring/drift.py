@@ -105,8 +105,8 @@ class DriftMonitor:
         unlucky = FALSE_ALARMS * _ON_COHORT_MARGIN / events
         margin = math.sqrt(-math.log(unlucky) / (2 * metadata.fitted_patients))
         for position in self._watched:
-            own = _events(self._model, position, values[:, position].copy())
-            for number, (happened, share) in enumerate(own):
+            tested = _events(self._model, position, values[:, position].copy())
+            for number, (happened, share) in enumerate(tested):
                 promised = np.array([1 - share - margin])
                 if promised[0] > 0:
                     path = self._cohort_bets[position, number].extend(miss_bets(happened, promised))
@@ -161,8 +161,10 @@ class _RankTest:
 def _levels(model: TrainedModel, position: int) -> dict[int, float]:
     """Return a feature's encoded categories, and each one's share of the training rows."""
     encoder = model.predictor.encoder
-    own = encoder.sources == position
-    return dict(zip(encoder.levels[own].tolist(), encoder.centres[own].tolist(), strict=True))
+    encoded = encoder.sources == position
+    return dict(
+        zip(encoder.levels[encoded].tolist(), encoder.centres[encoded].tolist(), strict=True)
+    )
 
 
 def _combinations(model: TrainedModel, values: Floats) -> Floats:

@@ -36,7 +36,7 @@ class RecordFeed:
         self._store, self._columns = store, [*(_P[n] for n in _COLUMNS), result.label("result")]
         if results:
             self._columns.append(_P.context)
-        self._own = (_P.model == model) & (_P.version == version)
+        self._of_version = (_P.model == model) & (_P.version == version)
         self._since = self._settled = since
         """Every record from the first of these ids to the second has been given."""
         self._settled_count = 0
@@ -57,9 +57,9 @@ class RecordFeed:
                 return True
             self._counted_at = time.monotonic()
             settled = select(func.count()).where(
-                self._own, _P.id >= self._since, _P.id < self._settled
+                self._of_version, _P.id >= self._since, _P.id < self._settled
             )
-            recent = select(_P.id).where(self._own, _P.id >= self._settled)
+            recent = select(_P.id).where(self._of_version, _P.id >= self._settled)
             return connection.scalar(settled) == self._settled_count and self._recent.issubset(
                 connection.scalars(recent)
             )
@@ -74,9 +74,9 @@ class RecordFeed:
             # By the primary key alone, or SQLite would search all of the version's records.
             ids = _P.id.in_(reported[start : start + _IDS_PER_QUERY])
             with self._store.reading() as connection:
-                own = (self._own & (_P.id >= self._since)).label("own")
-                found = connection.execute(select(*self._columns, own).where(ids)).all()
-            yield [row for row in found if row.own and not row.example], False
+                ours = (self._of_version & (_P.id >= self._since)).label("ours")
+                found = connection.execute(select(*self._columns, ours).where(ids)).all()
+            yield [row for row in found if row.ours and not row.example], False
 
     def _reported(self, horizon: datetime) -> list[str]:
         since, self._reports_from = self._reports_from, horizon
@@ -106,8 +106,13 @@ class RecordFeed:
 
     def _pages(self) -> Iterator[Sequence[str]]:
         with self._store.reading() as connection:
-            last = connection.scalar(select(func.max(_P.id)).where(self._own)) or ""
-        query = select(_P.id).where(self._own, _P.id <= last).order_by(_P.id).limit(_ROWS_PER_PAGE)
+            last = connection.scalar(select(func.max(_P.id)).where(self._of_version)) or ""
+        query = (
+            select(_P.id)
+            .where(self._of_version, _P.id <= last)
+            .order_by(_P.id)
+            .limit(_ROWS_PER_PAGE)
+        )
         after = self._settled
         while after < last:
             with self._store.reading() as connection:
@@ -117,7 +122,7 @@ class RecordFeed:
 
     def _select(self, condition: ColumnElement[bool]) -> Rows:
         with self._store.reading() as connection:
-            query = select(*self._columns).where(self._own, condition).order_by(_P.id)
+            query = select(*self._columns).where(self._of_version, condition).order_by(_P.id)
             return connection.execute(query).all()
 
 

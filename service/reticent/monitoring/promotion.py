@@ -48,8 +48,7 @@ class CheckResult:
         )
 
     def refuted(self, label: str) -> bool:
-        high = self.figures.classes[label].high
-        return high is not None and high < self.figures.thresholds[label]
+        return self.figures.classes[label].refutes(self.figures.thresholds[label])
 
 
 @dataclass(frozen=True)
@@ -101,9 +100,9 @@ def check_successor(current: TrainedModel, candidate: TrainedModel, patients: Co
         failures.append(f"its forced answers are over {_ACCURACY_MARGIN:.0%} less often right")
     for label in patients.classes:
         ours, theirs = new.figures.classes[label], old.figures.classes[label]
-        # The paper's rules never keep a threshold, so falling short alone cannot fail a version.
+        # The paper's rules never reach a threshold, so falling short alone cannot fail a version.
         if new.refuted(label) and (ours.accuracy or 0) < (theirs.accuracy or 1) - _ACCURACY_MARGIN:
-            failures.append(f"its {label} answers break the threshold, and more than before")
+            failures.append(f"its {label} answers are refuted, and worse than before")
     # Going quiet is the right response to a change that has made the old answers wrong.
     sound = not any(map(old.refuted, patients.classes))
     lost = old.figures.overall.correct - new.figures.overall.correct

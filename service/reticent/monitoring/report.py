@@ -16,10 +16,10 @@ from reticent.model.decision import REASONS
 from reticent.monitoring.accuracy import (
     accuracy,
     judge,
-    own_zones,
     promised_rates,
     shortfall,
     shortfalls,
+    usual_zones,
 )
 from reticent.monitoring.calibration import by_period, by_risk
 from reticent.monitoring.drift import DriftMonitor
@@ -172,7 +172,7 @@ class VersionMonitor:
             alarm = shortfall(model, judged)
             judged, counted = take(judged, ~counted.fitted), take(counted, ~counted.fitted)
             figures = list(accuracy(model, judged)), alarm
-            zones = own_zones(model.metadata, judged)
+            zones = usual_zones(model.metadata, judged)
             assessed = counted.due - model.metadata.study.seconds_to_settle
             groups = by_risk(judged, counted.risks), by_period(judged, counted.risks, assessed)
             self._verdicts = {state: _Verdict(*counts, *figures, zones, *groups, warnings)}

@@ -93,7 +93,7 @@ class ShadowMonitor:
         answers = model.predict(matrix, [""] * len(matrix), thresholds) if readable else []
         recorded = model.inputs.to_records(matrix)
         for row, answer, features in zip(readable, answers, recorded, strict=True):
-            own = {
+            changed = {
                 "predicted_class": answer.predicted_class,
                 "reason": answer.reason,
                 "risk": answer.risk,
@@ -103,7 +103,7 @@ class ShadowMonitor:
                 "threshold": thresholds.positive,
                 "features": orjson.dumps(features),
             }
-            pairs.append((row, SimpleNamespace(**row._asdict() | own)))
+            pairs.append((row, SimpleNamespace(**row._asdict() | changed)))
         return pairs
 
     def _count(self, pairs: list[_Pair], patients: int) -> None:
@@ -122,7 +122,8 @@ class ShadowMonitor:
         # The same patients for both, and none whose outcome either has been shown.
         unseen = [each.ids[~each.fitted] for each in counted]
         fair = np.intersect1d(unseen[0], unseen[1])
-        versions, warnings = [], [operations.shadow_unscored(self._unscored)] * bool(self._unscored)
+        versions = []
+        warnings = [operations.shadow_unscored(self._unscored)] if self._unscored else []
         old, new = (
             {c.name for c in s.model.metadata.columns} for s in (self._served, self._shadow)
         )
@@ -132,12 +133,12 @@ class ShadowMonitor:
             judged, notices = judge(
                 saved.model, take(counted[side], np.isin(counted[side].ids, fair))
             )
-            own = {
+            totals = {
                 label: sum(n for pair, n in self._answers.items() if pair[side] == label)
                 for label in labels
             }
             versions.append(
-                ComparedVersion(saved.version, own, list(accuracy(saved.model, judged)))
+                ComparedVersion(saved.version, totals, list(accuracy(saved.model, judged)))
             )
             warnings += notices
         return ShadowComparison(

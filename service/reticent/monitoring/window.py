@@ -130,12 +130,12 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     Their last would be chosen by the outcome, since those who convert are not scored again.
     """
     p, model = predictions.c, saved.model
-    own = (p.model == saved.name, p.reason.is_distinct_from("missing_data"), is_real)
+    of_model = (p.model == saved.name, p.reason.is_distinct_from("missing_data"), is_real)
     due = p.as_of <= now() - timedelta(seconds=study.seconds_to_settle)
     known = p.outcome.is_not(None)
-    patients = select(func.count(subject.distinct())).where(*own)
+    patients = select(func.count(subject.distinct())).where(*of_model)
     query = select(subject, p.as_of, p.features, p.horizon, p.outcome, p.outcome_date).where(
-        *own, due, known
+        *of_model, due, known
     )
     with store.reading() as connection:
         expected = connection.scalar(patients.where(due)) or 0

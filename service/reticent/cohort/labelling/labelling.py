@@ -14,7 +14,7 @@ from reticent.cohort.columns.ids import read_ids
 from reticent.cohort.labelling.events import read_follow_up
 from reticent.cohort.labelling.flow import Flow, Step
 from reticent.cohort.labelling.statuses import doubtful_censoring, doubtful_event, read_statuses
-from reticent.cohort.labelling.visits import choose_visits, read_futures
+from reticent.cohort.labelling.visits import choose_visits, read_visit_times
 from reticent.cohort.redcap.exports import one_row_each
 from reticent.errors import DataError, StudyError, quoted
 from reticent.metrics.survival import CENSORED, FollowUp
@@ -135,11 +135,11 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
     if study.id:
         _refuse_missing_ids(table, study.id)
     flow = Flow(_patient_numbers(table, study.id, needed=np.ones(len(table), dtype=bool)))
-    futures, notices = read_futures(table, study, visits, flow)
+    times, notices = read_visit_times(table, study, visits, flow)
     _include(table, study, flow)
-    started = choose_visits(table, futures, visits, flow)
+    started = choose_visits(table, times, visits, flow)
     _some_rows(table, flow)
-    follow_up = futures.follow_up(dropping=study.drops_censored)
+    follow_up = times.follow_up(dropping=study.drops_censored)
     status = visits.outcome_columns[0]
     if not (study.drops_censored or study.keeps(status)):
         notices += doubtful_censoring(status, visits.other, sorted_out=True)

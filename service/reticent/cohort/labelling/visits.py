@@ -27,7 +27,7 @@ _ONSET, _ELIGIBLE, _OTHER, _COMPETING, _UNKNOWN = range(5)
 
 
 @dataclass(frozen=True)
-class Futures:
+class VisitTimes:
     """For each row, in years."""
 
     time: Floats
@@ -46,9 +46,9 @@ class Futures:
         return FollowUp(years, endings, self.free if dropping else None)
 
 
-def read_futures(
+def read_visit_times(
     table: Table, study: Study, visits: Visits, flow: Flow
-) -> tuple[Futures, list[Notice]]:
+) -> tuple[VisitTimes, list[Notice]]:
     """Work out each row's future and any doubts, and exclude rows that cannot start a window."""
     patients = flow.patients
     if study.id and not visits.time:
@@ -83,35 +83,35 @@ def read_futures(
         undated &= np.isinf(onset)
     # Rounded, because 74.1 - 70.1 must be a whole window of 4.
     spans = (onset - time, np.maximum(free - time, 0), competing - time)
-    futures = Futures(time, *(span.round(9) for span in spans))
+    times = VisitTimes(time, *(span.round(9) for span in spans))
     column, remedy = visits.event_time or visits.time or "", "Check unit in the study's [visits]."
     if not notices:
-        refuse_lifetimes(table, column, futures.free, visits.unit, remedy)
+        refuse_lifetimes(table, column, times.free, visits.unit, remedy)
 
     if not study.keeps(column):
         firsts = np.unique(patients, return_index=True)[1]
         notices += unevenly_undated(column, undated[firsts], ended[firsts])
     flow.exclude(np.isnan(time), "The visit has no time")
     flow.exclude(undated, "The patient's event or its time is not recorded")
-    flow.exclude(futures.onset <= 0, "At or after onset")
-    flow.exclude(futures.competing <= 0, "At or after a competing event")
+    flow.exclude(times.onset <= 0, "At or after onset")
+    flow.exclude(times.competing <= 0, "At or after a competing event")
     if visits.diagnosis:
         flow.exclude(status == _UNKNOWN, "The visit has no diagnosis")
         flow.exclude(status != _ELIGIBLE, f"The diagnosis is not {' or '.join(visits.eligible)}")
-    return futures, notices
+    return times, notices
 
 
-def choose_visits(table: Table, futures: Futures, visits: Visits, flow: Flow) -> Bools:
+def choose_visits(table: Table, times: VisitTimes, visits: Visits, flow: Flow) -> Bools:
     """Return the rows that start a window. The paper's labelling then drops some from the flow."""
     if visits.take == "baseline":
         flow.exclude(
-            ~_first_visits(table, futures.time, flow), "Not the patient's first included visit"
+            ~_first_visits(table, times.time, flow), "Not the patient's first included visit"
         )
     started = flow.kept
     if visits.censoring == "drop":
-        unsettled = ~futures.follow_up(dropping=True).known(float(np.min(visits.window)))
+        unsettled = ~times.follow_up(dropping=True).known(float(np.min(visits.window)))
         flow.exclude(
-            unsettled & np.isfinite(futures.onset),
+            unsettled & np.isfinite(times.onset),
             "Diagnosed after the window, but not seen free of the event at its end",
         )
         flow.exclude(unsettled, "Follow-up ended within the window, without the event")

@@ -75,12 +75,14 @@ class BySite:
         level = f"{self.threshold:g}" if self.threshold else "the study's thresholds"
         found = [f"By site, leaving out each of {len(self.sites)} in turn."]
         if self.averages:
-            figures = (f"{_NAMES[n]} {in_words(own.estimate)}" for n, own in self.averages.items())
+            figures = (
+                f"{_NAMES[n]} {in_words(mean.estimate)}" for n, mean in self.averages.items()
+            )
             found.append(f"The average site has {', '.join(figures)}.")
         for measure in ("auc", "ratio"):
-            own = [(e.value, site.name) for site in self.sites if (e := getattr(site, measure))]
-            if len(own) > 1:
-                (low, lowest), (high, highest) = min(own), max(own)
+            values = [(e.value, site.name) for site in self.sites if (e := getattr(site, measure))]
+            if len(values) > 1:
+                (low, lowest), (high, highest) = min(values), max(values)
                 found.append(
                     f"The {_NAMES[measure]} runs from {low:.2f} at {quoted(lowest)} to {high:.2f} "
                     f"at {quoted(highest)}."
@@ -94,12 +96,16 @@ class BySite:
     def cautions(self) -> list[str]:
         faults: dict[str, list[str]] = {}
         for site in self.sites:
-            own = [f"the risks were {fault}" for fault in site.faults]
+            found = [f"the risks were {fault}" for fault in site.faults]
             if site.auc and site.auc.low <= 0.5:
-                own.append("the risks were not shown to rank patients better than chance")
-            if self.threshold and site.accuracy and site.accuracy.high < self.threshold:
-                own.append("the answers broke the threshold")
-            for fault in own:
+                found.append("the risks were not shown to rank patients better than chance")
+            if (
+                self.threshold
+                and site.accuracy
+                and site.accuracy.against(self.threshold) == "refuted"
+            ):
+                found.append("the threshold was refuted")
+            for fault in found:
                 faults.setdefault(fault, []).append(site.name)
         return [
             f"At {'sites' if len(names) > 1 else 'site'} {listed(names)}, {fault}."
@@ -118,7 +124,7 @@ def read_sites(rows: Labelled, study: Study, column: str) -> Sites:
     keys = np.array([fold_value(text) for text in texts])
     ordered = sorted(spellings, key=lambda key: (key.zfill(20) if key.isdigit() else key, key))
     found = {spellings[key]: keys == key for key in ordered}
-    sizes = {name: len(np.unique(patients[own])) for name, own in found.items()}
+    sizes = {name: len(np.unique(patients[members])) for name, members in found.items()}
     small = [name for name, size in sizes.items() if size < LEAST_AT_A_SITE]
     named, notices = np.isin(keys, ordered), []
     if len(small) > 1:
@@ -132,7 +138,7 @@ def read_sites(rows: Labelled, study: Study, column: str) -> Sites:
         )
     if not named.all():
         notices.append(evaluation.no_site(column, int((~named).sum())))
-    seen = np.concatenate([np.unique(patients[own]) for own in found.values()])
+    seen = np.concatenate([np.unique(patients[members]) for members in found.values()])
     if several := int((np.bincount(seen) > 1).sum()):
         notices.append(evaluation.several_sites(several))
     return Sites(column, found, notices)
@@ -198,10 +204,10 @@ def _measure(column: str, name: str, cohort: Cohort, folds: list[FoldResult], se
 def average(sites: Sequence[Group], measure: str) -> Average | None:
     """Of the sites that have an AUC. A site's standard error is read from its interval."""
     forth, back = _SCALES[measure]
-    found = [own for site in sites if site.auc and (own := getattr(site, measure))]
+    found = [each for site in sites if site.auc and (each := getattr(site, measure))]
     if len(found) < 2:
         return None
-    values, lows, highs = forth(np.array([[own.value, own.low, own.high] for own in found])).T
+    values, lows, highs = forth(np.array([[each.value, each.low, each.high] for each in found])).T
     errors = (highs - lows) / (2 * NormalDist().inv_cdf(1 - TAIL))
     if not errors.any():
         return None

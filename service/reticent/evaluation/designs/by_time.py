@@ -125,7 +125,7 @@ def read_periods(
 def _format_of(column: str, study: Study) -> str | None:
     stated = [(study.refresh.time, study.refresh.date_format), (study.start, study.date_format)]
     stated += [(study.visits.time, study.visits.date_format)] if study.visits else []
-    return next((own for name, own in stated if own and fold(name or "") == fold(column)), None)
+    return next((form for name, form in stated if form and fold(name or "") == fold(column)), None)
 
 
 def _likely_starts(entries: Floats, column: str) -> list[float]:
@@ -142,9 +142,9 @@ def _read_start(text: str, column: str, dated: bool, date_format: str | None) ->
     text = text.strip()
     if dated and re.fullmatch(r"\d{4}(-\d\d)?", text):
         text = f"{text}-01-01"[:10]
-    own = None if re.match(r"\d{4}-\d\d-\d\d", text) else date_format
+    form = None if re.match(r"\d{4}-\d\d-\d\d", text) else date_format
     try:
-        (start,), is_date = read_times(Table("", {"": [text]}, [1]), "", date_format=own)
+        (start,), is_date = read_times(Table("", {"": [text]}, [1]), "", date_format=form)
     except ReticentError:
         is_date = None
     if is_date != dated:
@@ -187,6 +187,7 @@ def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime
         measure_group(periods.column, name, held_out, decisions, risks, rows)
         for name, rows in parts.items()
     )
-    unused = int((~periods.earlier & ~periods.later).sum())
-    notices = [*cohort.notices, *[evaluation.later_rows_left_out(unused, start)] * bool(unused)]
+    notices = list(cohort.notices)
+    if unused := int((~periods.earlier & ~periods.later).sum()):
+        notices.append(evaluation.later_rows_left_out(unused, start))
     return ByTime(periods, earlier, found, years, pooled, notices)

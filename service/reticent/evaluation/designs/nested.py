@@ -94,14 +94,14 @@ def evaluate(
     cohort: Cohort, study: Study, workers: Workers, repeats: int, external: Cohort | None = None
 ) -> Evaluation:
     check_rows(len(cohort.labels), study)
-    own = parse_rule(study.rule)
-    stated = stated_thresholds(cohort, study, own)
+    asked = parse_rule(study.rule)
+    stated = stated_thresholds(cohort, study, asked)
     by_class = stated.common is None and not any(study.targets)
     # An outer fold trains on four fifths of the patients, and guards turn a few of those away.
     usual = usual_targets(*(0.75 * count for count in cohort.class_patients.values()))
-    targets = study.targets if any(study.targets) or (by_class and own.name == "blend") else usual
+    targets = study.targets if any(study.targets) or (by_class and asked.name == "blend") else usual
     rules = [
-        rule for rule in {**RULES, own.name: own}.values() if rule.policy.decides_by == "votes"
+        rule for rule in {**RULES, asked.name: asked}.values() if rule.policy.decides_by == "votes"
     ]
     folds = assign_folds(cohort, OUTER_FOLDS, study.seed)
     shared = repeats == QUICK_REPEATS and cohort.patient_count >= MANY_PATIENTS
@@ -117,7 +117,7 @@ def evaluate(
         _fold_results(split, inner[fold * repeats :][:repeats], rules)
         for fold, split in enumerate(splits)
     ]
-    fixed = {own.name: stated} if by_class else {}
+    fixed = {asked.name: stated} if by_class else {}
     held_out, skipped = _gather(cohort, by_fold, fixed, study.seed)
     if any(study.targets) and "blend" in skipped:
         raise DataError(f"An outer fold has four fifths of the patients. {skipped['blend']}")
@@ -165,8 +165,8 @@ def _run_all(
 def _run(split: _Split, study: Study, repeat: int) -> _Run:
     training, here = split.training, Workers(jobs=1)
     reseeded = study.model_copy(update={"seed": (study.seed + repeat) % 2**32})
-    own = parse_rule(study.rule)
-    asked = own.pairs if own.policy.decides_by == "votes" else ()
+    rule = parse_rule(study.rule)
+    asked = rule.pairs if rule.policy.decides_by == "votes" else ()
     everything = Rule.voting("everything", [*EVERY_PAIR, *asked])
     fits = CrossFit.run(training, reseeded, everything, here)
     fold_results = fits.fold_results(everything)
@@ -256,14 +256,14 @@ def _gather(
         name for name in (*RULES, "custom", *EXISTING, LOGISTIC, RIDGE, COX) if name in by_fold[0]
     ]
     found = {name: [fold[name] for fold in by_fold] for name in names}
-    skipped = {name: t for name, own in found.items() for t in own if isinstance(t, str)}
+    skipped = {name: t for name, folds in found.items() for t in folds if isinstance(t, str)}
     fold_results = {
         name: [
             replace(t, thresholds=fixed.get(name, t.thresholds))
-            for t in own
+            for t in folds
             if isinstance(t, FoldResult)
         ]
-        for name, own in found.items()
+        for name, folds in found.items()
         if name not in skipped
     }
     return HeldOut(cohort, fold_results, seed), skipped

@@ -191,7 +191,7 @@ def _is_training_table(record: TrainingRecord, cohort: Cohort) -> bool:
 def _chance_of_equals(values: Floats) -> float:
     """That two patients' rows are equal, were the features independent. It is seldom less."""
     shares = (np.unique(column, return_counts=True)[1] / len(column) for column in values.T)
-    return float(np.prod([own @ own for own in shares]))
+    return float(np.prod([each @ each for each in shares]))
 
 
 def _chance_of_values(record: TrainingRecord, values: Floats) -> float:
@@ -201,8 +201,10 @@ def _chance_of_values(record: TrainingRecord, values: Floats) -> float:
     used = np.flatnonzero(record.encoder.used).tolist()
     for feature in sorted(used, key=lambda f: -len(np.unique(known[:, f])))[:_DECOY_FEATURES]:
         rows, donors = random.integers(len(values), size=(2, _DECOYS))
-        own, other = values[rows, feature], values[donors, feature]
-        changed = (own != other) & ~np.isnan(own + other)  # a gap is filled in an SVM's rows
+        original, other = values[rows, feature], values[donors, feature]
+        changed = (original != other) & ~np.isnan(
+            original + other
+        )  # a gap is filled in an SVM's rows
         if changed.any():
             decoys = values[rows[changed]]
             decoys[:, feature] = other[changed]

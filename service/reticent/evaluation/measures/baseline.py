@@ -110,16 +110,18 @@ def contrast_with_model(model: TrainedModel, other: Cohort) -> Contrast:
 
 
 def _learnt(encoder: Encoder, feature: int, column: Column, level: float | None) -> Summary | None:
-    own = np.flatnonzero(encoder.sources == feature)
-    if not len(own):
+    encoded = np.flatnonzero(encoder.sources == feature)
+    if not len(encoded):
         return None
-    centres = encoder.centres[own]
+    centres = encoder.centres[encoded]
     if level is None:
-        sd = float(encoder.scales[own[0]] * encoder.varies[own[0]])
+        sd = float(encoder.scales[encoded[0]] * encoder.varies[encoded[0]])
         return Spread(float(centres[0]), sd, float(encoder.fills[feature]))
     if column.type == "numeric":
         return Share(float(centres[0])) if 0 <= centres[0] <= 1 else None
-    indicated = centres[encoder.levels[own] == level]  # of two levels, only one has an indicator
+    indicated = centres[
+        encoder.levels[encoded] == level
+    ]  # of two levels, only one has an indicator
     return Share(float(indicated[0] if len(indicated) else 1 - centres.sum()))
 
 

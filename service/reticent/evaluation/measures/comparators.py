@@ -55,7 +55,7 @@ def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
     folds = assign_folds(cohort, _FOLDS, seed)
     tests = [folds == fold for fold in range(_FOLDS)]
     tests = [tested for tested in tests if len(np.unique(labels[~tested & cohort.known])) == 2]
-    weights = np.ones(len(labels)) if cohort.weights is None else cohort.weights
+    weights = cohort.row_weights
 
     def loss(ridge: Ridge) -> float:
         total = 0.0

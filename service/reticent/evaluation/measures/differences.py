@@ -15,7 +15,9 @@ def feature_shifts(encoder: Encoder, site: Cohort) -> list[str]:
     """Name the features that are empty there, or whose mean has moved far beyond chance."""
     names = [column.name for column in site.columns]
     empty = np.flatnonzero(np.isnan(site.values).all(axis=0) & encoder.used)
-    found = [f"No patient has a value for {listed([names[i] for i in empty])}."] * bool(len(empty))
+    found = (
+        [f"No patient has a value for {listed([names[i] for i in empty])}."] if len(empty) else []
+    )
     means = encoder.encode(site.values)[0].mean(axis=0).tolist()
     far = _FAR + 3 / np.sqrt(site.patient_count)
     moved = {
@@ -40,10 +42,17 @@ def feature_shifts(encoder: Encoder, site: Cohort) -> list[str]:
     return found
 
 
-def reversed_ranking(risks: RiskAssessment | None, site: Cohort) -> list[str]:
-    area = risks and next(iter(risks.models.values())).auc
-    backwards = bool(area and area.high < 0.5)
-    return [f"The risks rank these patients backwards. {reversed_classes(site)}"] * backwards
+def site_remarks(risks: RiskAssessment | None, encoder: Encoder, site: Cohort) -> list[str]:
+    """Say how these patients differ, where that may be a fault in the data."""
+    found = []
+    if risks and risks.judged.auc and risks.judged.auc.against(0.5) == "refuted":
+        found.append(f"The risks rank these patients backwards. {reversed_classes(site)}")
+    found += feature_shifts(encoder, site)
+    return found + [
+        f"No patient is {quoted(name)}, so that answer can only be wrong and the other only right."
+        for name, rows in site.class_rows.items()
+        if not rows
+    ]
 
 
 def reversed_classes(site: Cohort) -> str:
@@ -52,11 +61,3 @@ def reversed_classes(site: Cohort) -> str:
         "and that its scores run the same way. Another code for that class is named with "
         "--positive."
     )
-
-
-def absent_classes(cohort: Cohort) -> list[str]:
-    return [
-        f"No patient is {quoted(name)}, so that answer can only be wrong and the other only right."
-        for name, rows in cohort.class_rows.items()
-        if not rows
-    ]

@@ -2,21 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from reticent.arrays import DECIMALS, Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.evaluation.measures.resampling import Estimate, Resampler
+from reticent.evaluation.measures.resampling import Estimate, Resampler, Standing
 from reticent.model.decision import REASONS, Decisions
 from reticent.model.rules import Rule
 from reticent.schemas.thresholds import Thresholds
 from reticent.training.crossfit import FoldResult, decide_all
-
-Standing = Literal["shown", "met", "short", "broken", "silent"]
-"""Against the threshold: the whole interval reaches it, the accuracy does, the accuracy does not,
-none of the interval does; or there were no answers."""
 
 CURVE_THRESHOLDS = tuple(hundredths / 100 for hundredths in range(100))
 _LEAST_ON_A_CURVE = 10
@@ -32,12 +27,13 @@ class Answers:
     share: Estimate
     accuracy: Estimate | None
 
-    def standing(self, threshold: float) -> Standing:
-        if self.accuracy is None:
-            return "silent"
-        if round(self.accuracy.value, DECIMALS) >= threshold:
-            return "shown" if self.accuracy.low >= threshold else "met"
-        return "broken" if self.accuracy.high < threshold else "short"
+    def standing(self, threshold: float) -> Standing | None:
+        """None if there is no answer to judge."""
+        return self.accuracy.against(threshold) if self.accuracy else None
+
+    def falls_short(self, threshold: float) -> bool:
+        """Whether the accuracy is below the threshold, by chance or not."""
+        return self.accuracy is not None and round(self.accuracy.value, DECIMALS) < threshold
 
 
 @dataclass(frozen=True)
@@ -64,8 +60,9 @@ class Performance:
         return self.cutoffs or Thresholds.of(self.threshold or 0.0)
 
     @property
-    def standings(self) -> list[Standing]:
-        return [own.standing(level) for own, level in zip(self.classes, self.levels, strict=True)]
+    def by_class(self) -> list[tuple[Answers, float]]:
+        """Each class's answers, with its threshold."""
+        return list(zip(self.classes, self.levels, strict=True))
 
 
 @dataclass(frozen=True)
@@ -129,14 +126,13 @@ class HeldOut:
 
     def cutoffs(self, rule: str) -> Thresholds | None:
         """The mean of the folds' own thresholds, if each has them."""
-        own = [
-            fold_result.thresholds
-            for fold_result in self.fold_results.get(rule, ())
-            if fold_result.thresholds
-        ]
-        if not own or len(own) < len(self.fold_results[rule]):
+        folds = self.fold_results.get(rule, [])
+        chosen = [fold.thresholds for fold in folds if fold.thresholds]
+        if not chosen or len(chosen) < len(folds):
             return None
-        return own[0] if len(set(own)) == 1 else Thresholds(*np.mean(own, axis=0).round(3).tolist())
+        if len(set(chosen)) == 1:
+            return chosen[0]
+        return Thresholds(*np.mean(chosen, axis=0).round(3).tolist())
 
     def zones(self, result: Performance) -> ZoneResults:
         decisions, labels = self.decide(result.rule, result.threshold), self.cohort.labels

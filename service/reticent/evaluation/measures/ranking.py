@@ -66,7 +66,7 @@ def ranking_of(model: TrainedModel, cohort: Cohort) -> Ranking | None:
         return None
     expected = None
     if scale == "risk":  # each patient as an event by their risk, and as none by the rest
-        weights = np.ones(len(scores)) if usual.weights is None else usual.weights
+        weights = usual.row_weights
         shares = np.concatenate([weights * scores, weights * (1 - scores)])
         expected = auc(np.tile(scores, 2), np.repeat([True, False], len(scores)), shares)
     return Ranking(found, expected or _WITHOUT_RISKS, _area(scores, usual.swapped()))
@@ -74,7 +74,7 @@ def ranking_of(model: TrainedModel, cohort: Cohort) -> Ranking | None:
 
 def _area(scores: Floats, cohort: Cohort) -> Area | None:
     try:
-        weights = np.ones(len(scores)) if cohort.weights is None else cohort.weights
+        weights = cohort.row_weights
     except HorizonError:
         return None
     if (value := auc(scores, cohort.labels, weights)) is None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,8 @@ TAIL = 0.025
 
 _CELLS_AT_ONCE = 100_000  # which stay in the processor's cache
 
+Standing = Literal["confirmed", "inconclusive", "refuted"]
+
 Statistic = Callable[[Floats], Floats]
 """Turns how often each of m rows is drawn, shape (b, m), into b values; NaN where undefined."""
 
@@ -27,6 +30,12 @@ class Estimate:
     value: float
     low: float
     high: float
+
+    def against(self, level: float) -> Standing:
+        """Test the claim that the true figure is at least ``level``."""
+        if self.low >= level:
+            return "confirmed"
+        return "refuted" if self.high < level else "inconclusive"
 
 
 class Resampler:
@@ -72,7 +81,7 @@ class Resampler:
 
     def mean(self, values: Floats, rows: Bools) -> Estimate | None:
         chosen = values[rows]
-        return self.estimate(rows, lambda own: own @ chosen / own.sum(axis=1))
+        return self.estimate(rows, lambda counts: counts @ chosen / counts.sum(axis=1))
 
     def share(self, hits: Bools, rows: Bools, *, weighted: bool = True) -> Estimate | None:
         """Return the share of ``rows`` that are ``hits``.

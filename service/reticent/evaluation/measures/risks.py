@@ -54,7 +54,12 @@ class RiskAssessment:
     """The share of the cohort that the weights leave out, for hardly ever being followed."""
 
     @property
-    def timed(self) -> bool:
+    def judged(self) -> RiskQuality:
+        """The first model's. The others are for comparison."""
+        return next(iter(self.models.values()))
+
+    @property
+    def allows_for_censoring(self) -> bool:
         return self.aalen_johansen is not None
 
     @property
@@ -78,14 +83,14 @@ def risks_of(held_out: HeldOut, rule: str) -> Floats:
     return risks
 
 
-def course_of(held_out: HeldOut, rule: str) -> Floats | None:
+def curves_of(held_out: HeldOut, rule: str) -> Floats | None:
     """Return (n, horizons, 2): each row's risk and competing risk, the default horizon first."""
     folds = held_out.fold_results[rule]
-    course = join([fold.raw.curves for fold in folds])
-    if course is None or course.risks.shape[1] != len(held_out.cohort.horizons):
+    curves = join([fold.raw.curves for fold in folds])
+    if curves is None or curves.risks.shape[1] != len(held_out.cohort.horizons):
         return None
     places = np.argsort(held_out.cohort.horizons).argsort()
-    risks = course.risks[join([fold.rows for fold in folds]).argsort()][:, places][:, :, [0, 3]]
+    risks = curves.risks[join([fold.rows for fold in folds]).argsort()][:, places][:, :, [0, 3]]
     risks[np.isnan(risks_of(held_out, rule))] = np.nan
     return np.asarray(risks)
 
@@ -124,13 +129,13 @@ def judge(
     concordance: tuple[float, Floats] | None = None,
 ) -> RiskQuality:
     """``concordance`` is that of the ``rows``, with each one's influence on it."""
-    own, outcomes = risks[rows], labels[rows]
-    odds = logit(own)
-    constant = np.ones((len(own), 1))
+    given, outcomes = risks[rows], labels[rows]
+    odds = logit(given)
+    constant = np.ones((len(given), 1))
     groups = []
-    count = int(np.clip(len(own) // _LEAST_IN_A_GROUP, 2, _GROUPS))
+    count = int(np.clip(len(given) // _LEAST_IN_A_GROUP, 2, _GROUPS))
     # By value, not by position, so that tied risks share a group.
-    group = np.quantile(own, np.arange(1, count) / count).searchsorted(risks)
+    group = np.quantile(given, np.arange(1, count) / count).searchsorted(risks)
     for number in np.unique(group[rows]):
         members = rows & (group == number)
         if observed := resampler.share(labels, members):
@@ -141,9 +146,9 @@ def judge(
         slope=calibration_slope(risks, labels, rows, resampler),
         intercept=resampler.estimate(rows, lambda w: fit_resamples(w, constant, outcomes, odds)),
         groups=groups,
-        risks=own,
+        risks=given,
         expected=resampler.average(risks, rows),
-        net_benefit=net_benefit(own, outcomes, resampler.weights[rows]),
+        net_benefit=net_benefit(given, outcomes, resampler.weights[rows]),
         ratio=observed_over_expected(risks, labels, rows, resampler),
         concordance=concordance and _with_interval(*concordance, rows, resampler),
     )
@@ -161,10 +166,10 @@ def observed_over_expected(
     risks: Floats, labels: Bools, rows: Bools, resampler: Resampler
 ) -> Estimate | None:
     """Both sides take the same weights, so they speak of the same patients under censoring."""
-    own, outcomes, counted = risks[rows], labels[rows], resampler.weights[rows] > 0
-    if not own[counted].any():
+    given, outcomes, counted = risks[rows], labels[rows], resampler.weights[rows] > 0
+    if not given[counted].any():
         return None
-    drawn = resampler.estimate(rows, lambda counts: (counts @ outcomes) / (counts @ own))
+    drawn = resampler.estimate(rows, lambda counts: (counts @ outcomes) / (counts @ given))
     if drawn is None or np.bincount(outcomes[counted], minlength=2).min() >= _FEW_EVENTS:
         return drawn
     # Resampling cannot invent an event that it never saw, so none at all would give 0 to 0.

@@ -40,8 +40,8 @@ class Comparison:
     @property
     def beaten(self) -> list[str]:
         """The methods that the first is significantly better than."""
-        own = (c for c in self.contrasts if c.better == self.methods[0] and self.p_value < LEVEL)
-        return [contrast.worse for contrast in own if contrast.corrected < LEVEL]
+        won = (c for c in self.contrasts if c.better == self.methods[0] and self.p_value < LEVEL)
+        return [contrast.worse for contrast in won if contrast.corrected < LEVEL]
 
 
 def compare_methods(results: PairResults) -> dict[tuple[str, float], Comparison | None]:
@@ -58,11 +58,11 @@ def compare(areas: Mapping[str, Floats]) -> Comparison | None:
     """Leave out methods that have an AUC in under half the runs, then the incomplete runs."""
     from scipy.stats import friedmanchisquare, wilcoxon
 
-    usable = {name: own for name, own in areas.items() if np.isnan(own).mean() <= 0.5}
+    usable = {name: aucs for name, aucs in areas.items() if np.isnan(aucs).mean() <= 0.5}
     complete = ~np.isnan(list(usable.values())).any(axis=0)
     if len(usable) < _LEAST_METHODS or complete.sum() < _LEAST_RUNS:
         return None
-    table = {name: rounded(own[complete]) for name, own in usable.items()}
+    table = {name: rounded(aucs[complete]) for name, aucs in usable.items()}
     methods = tuple(sorted(table, key=lambda name: -table[name].mean()))
     matches = list(combinations(methods, 2))
     contrasts = []

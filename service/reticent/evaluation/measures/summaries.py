@@ -67,8 +67,10 @@ def standardised_difference(first: Summary | None, second: Summary | None) -> fl
     if first is None or second is None:
         return None
     (mean, variance), (other, its_variance) = (
-        (own.mean, own.sd**2) if isinstance(own, Spread) else (own.share, own.share - own.share**2)
-        for own in (first, second)
+        (each.mean, each.sd**2)
+        if isinstance(each, Spread)
+        else (each.share, each.share - each.share**2)
+        for each in (first, second)
     )
     spread = float(np.sqrt((variance + its_variance) / 2))
     return (other - mean) / spread if spread else None

@@ -122,8 +122,8 @@ def replay(
     moving, unseen = np.empty((2, end - start), dtype=bool)
     met_first = cohort.patients[_window(timeline, study, start)]
     starts = firsts[fitted].tolist()
-    own = [static[:step], *(answers for answers in later if not isinstance(answers, DataError))]
-    for first, stop, answers in zip(starts, [*starts[1:], end], own, strict=True):
+    blocks = [static[:step], *(answers for answers in later if not isinstance(answers, DataError))]
+    for first, stop, answers in zip(starts, [*starts[1:], end], blocks, strict=True):
         span = slice(first - start, stop - start)
         moving[span] = answers if len(answers) == stop - first else task(first, stop)
         met = np.append(met_first, cohort.patients[_window(timeline, study, first)])
@@ -135,7 +135,7 @@ def replay(
         times=timeline.times[start:end],
         dated=timeline.dated,
         labels=tested.labels,
-        weights=np.ones(end - start) if tested.weights is None else tested.weights,
+        weights=tested.row_weights,
         moving=moving,
         static=static,
         unseen=unseen,

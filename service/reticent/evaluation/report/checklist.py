@@ -31,7 +31,7 @@ class Item:
             "item": self.number,
             "asks": self.asks,
             "status": self.status,
-            "sections": "; ".join(f"{own.number} {own.name}" for own in self.sections.values())
+            "sections": "; ".join(f"{each.number} {each.name}" for each in self.sections.values())
             or None,
             "author": self.author,
         }

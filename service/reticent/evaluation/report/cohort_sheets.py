@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.measures.baseline import Contrast
-from reticent.evaluation.measures.performance import Performance
 from reticent.evaluation.measures.summaries import Share, Summary, standardised_difference
 from reticent.evaluation.report.rows import SIDES, Cell, Row, estimates, prefixed
 from reticent.evaluation.study_findings import StudyFindings
+from reticent.evaluation.verdicts.assessment import Assessment
 from reticent.evaluation.verdicts.groups import Group
 
 _MEASURES = {"auc": "auc", "slope": "slope", "ratio": "observed_over_expected"}
@@ -26,8 +26,8 @@ def baseline(findings: Findings) -> Iterator[Row]:
             if isinstance(findings, StudyFindings):
                 row["selected"] = float(findings.evaluation.selected[position])
             overall, *classes = line.figures
-            for side, own in (*zip(SIDES, classes, strict=True), ("overall", overall)):
-                row |= prefixed(side, _summary(own))
+            for side, summary in (*zip(SIDES, classes, strict=True), ("overall", overall)):
+                row |= prefixed(side, _summary(summary))
             yield row
 
 
@@ -38,8 +38,8 @@ def contrast(found: Contrast) -> Iterator[Row]:
         name: str, level: str | None, figures: Iterable[Summary | None], missing: Iterable[Cell]
     ) -> Row:
         cells: dict[str, Cell] = {"feature": name, "level": level}
-        for side, own, rows, gaps in zip(sides, figures, found.rows, missing, strict=True):
-            cells |= prefixed(side, {"rows": rows, "missing": gaps, **_summary(own)})
+        for side, summary, rows, gaps in zip(sides, figures, found.rows, missing, strict=True):
+            cells |= prefixed(side, {"rows": rows, "missing": gaps, **_summary(summary)})
         return cells | {"standardised_difference": standardised_difference(*figures)}
 
     yield row("(outcome)", None, found.outcome, (None, None))
@@ -59,8 +59,11 @@ def _summary(found: Summary | None) -> Row:
     return {"mean": found.mean, "sd": found.sd, "median": found.median, "q1": lower, "q3": upper}
 
 
-def subgroups(groups: Iterable[Group], featured: Performance) -> Iterator[Row]:
-    for group in groups:
+def subgroups(assessed: Assessment) -> Iterator[Row]:
+    if assessed.verdict is None:
+        return
+    featured = assessed.verdict.featured
+    for group in assessed.subgroups:
         yield {
             "rule": featured.rule,
             "threshold": featured.threshold,
@@ -72,21 +75,21 @@ def subgroups(groups: Iterable[Group], featured: Performance) -> Iterator[Row]:
 
 def parts(groups: Iterable[Group], pooled: Group) -> Iterator[Row]:
     """Sites or years, and then all of them together."""
-    for kind, group in (*(("group", own) for own in groups), ("pooled", pooled)):
+    for kind, group in (*(("group", each) for each in groups), ("pooled", pooled)):
         answers = estimates(share=group.share, accuracy=group.accuracy)
         yield {"kind": kind, **_counts(group), **answers, **_risks(group)}
 
 
 def by_site(found: BySite) -> Iterator[Row]:
     yield from parts(found.sites, found.pooled)
-    averages = {_MEASURES[name]: own for name, own in found.averages.items()}
+    averages = {_MEASURES[name]: average for name, average in found.averages.items()}
     if averages:
-        cells = estimates(**{name: own.estimate for name, own in averages.items()})
+        cells = estimates(**{name: average.estimate for name, average in averages.items()})
         yield {"kind": "average", "column": found.column, "group": "Average site", **cells}
     ranges = {
         f"{name}_{end}": value
-        for name, own in averages.items()
-        for end, value in zip(("low", "high"), own.new_site or (), strict=False)
+        for name, average in averages.items()
+        for end, value in zip(("low", "high"), average.new_site or (), strict=False)
     }
     if ranges:
         yield {"kind": "prediction", "column": found.column, "group": "A new site", **ranges}
@@ -103,6 +106,6 @@ def _counts(group: Group) -> Row:
 
 
 def _risks(group: Group) -> Row:
-    measures = estimates(**{name: getattr(group, own) for own, name in _MEASURES.items()})
+    measures = estimates(**{name: getattr(group, field) for field, name in _MEASURES.items()})
     shares = {"positive_share": group.prevalence, "left_out": group.left_out}
     return {"with_risk": group.with_risk, **measures, "note": group.note, **shares}

@@ -71,7 +71,7 @@ def risk_plots(assessment: RiskAssessment) -> Figure:
             plot.vlines(risks, lows, highs, color=line["color"], linewidth=0.8, alpha=0.6)
             spread.stairs(counts, edges, fill=True, color=line["color"], alpha=0.6)
     when = f" within {span_of(assessment.horizon)}" if assessment.horizon else ""
-    how = ", weighted for censoring" if assessment.timed else ""
+    how = ", weighted for censoring" if assessment.allows_for_censoring else ""
     plot.set(title=f"Calibration{when}", ylabel=f"Observed share{how}")
     plot.set(ylim=(0, reach))
     plot.set(xlim=(0, reach), xticklabels=[])
@@ -84,7 +84,7 @@ def risk_plots(assessment: RiskAssessment) -> Figure:
         title=f"Decision curve{when}", xlabel="Risk at which one would act", ylabel="Net benefit"
     )
     shown = reach >= DECISION_THRESHOLDS
-    worst = min(float(own.net_benefit[shown].min()) for own in assessment.models.values())
+    worst = min(float(each.net_benefit[shown].min()) for each in assessment.models.values())
     if worst < -top:  # harm has no floor, so what lies far below zero is drawn closer together
         benefit.set_yscale("symlog", linthresh=top, linscale=3)
         ticks = np.array([worst, -top, -top / 2, 0, top / 2, top][worst > -2 * top :])

@@ -34,7 +34,7 @@ _PANELS = (
 
 def forest_plots(found: BySite) -> list[str]:
     """One figure for each page of sites, all on the same axes."""
-    means = {name: own.estimate for name, own in found.averages.items()}
+    means = {name: mean.estimate for name, mean in found.averages.items()}
     average = Group(found.column, "Average site", 0, **means)  # type: ignore[arg-type]
     summaries = [found.pooled, *([average] if means else [])]
     limits = [_limits(panel, [*found.sites, *summaries]) for panel in _PANELS]
@@ -46,13 +46,13 @@ def forest_plots(found: BySite) -> list[str]:
 
 
 def _limits(panel: _Panel, groups: Sequence[Group]) -> tuple[float, float]:
-    found: list[Estimate] = [own for group in groups if (own := getattr(group, panel.measure))]
+    found: list[Estimate] = [each for group in groups if (each := getattr(group, panel.measure))]
     least, most = panel.furthest
     ends = [
         *panel.always,
-        *(own.value for own in found),
-        *(max(own.low, least) for own in found),
-        *(min(own.high, most) for own in found),
+        *(each.value for each in found),
+        *(max(each.low, least) for each in found),
+        *(min(each.high, most) for each in found),
     ]
     margin = 0.05 * (max(ends) - min(ends))
     return min(ends) - margin, max(ends) + margin
@@ -80,7 +80,7 @@ def _forest(
         axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
-    names = [label(own.name) + f" ({own.rows:,})" * bool(own.rows) for own in groups]
+    names = [f"{label(g.name)} ({g.rows:,})" if g.rows else label(g.name) for g in groups]
     panels[0].set_yticks(places, names)
     return figure
 

@@ -20,14 +20,14 @@ EDGES: Floats = np.linspace(0, 1, 26)
 def reach_of(assessment: RiskAssessment) -> float:
     """How far the axes of risk run. With a rare outcome, all that matters lies in the corner."""
     models = assessment.models.values()
-    highest = max(max(risk, share.high) for own in models for risk, share in own.groups)
+    highest = max(max(risk, share.high) for quality in models for risk, share in quality.groups)
     return min(math.ceil(12 * highest) / 10, 1.0)
 
 
 def risk_bars(assessment: RiskAssessment) -> tuple[Floats, Ints]:
     """Return the edges and the counts of the first model's risks. The last bar runs to 1."""
     edges = np.append(reach_of(assessment) * EDGES[:-1], 1.0)
-    return edges, np.histogram(next(iter(assessment.models.values())).risks, edges)[0]
+    return edges, np.histogram(assessment.judged.risks, edges)[0]
 
 
 def estimate_bars(held_out: HeldOut) -> dict[Pair, Ints]:
@@ -43,10 +43,10 @@ def estimate_bars(held_out: HeldOut) -> dict[Pair, Ints]:
     shown = {Pair(c, m): cast[Pair(c, m)] for c in COMPARED_CLASSIFIERS for m in COMPARED_METHODS}
     if COX in held_out.fold_results:
         shown[COMPARATORS[COX]] = votes(COX)[COMPARATORS[COX]]
-    return {pair: _bars(own, unweighted.labels) for pair, own in shown.items()}
+    return {pair: _bars(given, unweighted.labels) for pair, given in shown.items()}
 
 
 def _bars(votes: Votes, labels: Bools) -> Ints:
     sureness = votes.estimate.clip(0.5)
     places, right = np.where(votes.positive, sureness, 1 - sureness), votes.positive == labels
-    return np.array([np.histogram(places[own], EDGES)[0] for own in (right, ~right)])
+    return np.array([np.histogram(places[rows], EDGES)[0] for rows in (right, ~right)])

@@ -5,15 +5,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from reticent.evaluation.measures.horizons import Further
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment
 from reticent.evaluation.report.histograms import risk_bars
 from reticent.evaluation.report.rows import Row, estimates
+from reticent.evaluation.verdicts.risk_verdict import RiskFindings
 
 
-def risk_sheets(risks: RiskAssessment | None, further: Further) -> dict[str, list[Row]]:
+def risk_sheets(risks: RiskFindings) -> dict[str, list[Row]]:
     """By the stem of each file's name."""
-    assessed = [own for own in (risks, *further.values()) if isinstance(own, RiskAssessment)]
+    assessed = [
+        each
+        for each in (risks.assessment, *risks.other_horizons.values())
+        if isinstance(each, RiskAssessment)
+    ]
     return {
         stem: [
             {**row, "horizon": found.horizon} if found.horizon else row
@@ -25,28 +29,30 @@ def risk_sheets(risks: RiskAssessment | None, further: Further) -> dict[str, lis
 
 
 def _risks(found: RiskAssessment) -> Iterator[Row]:
-    for name, own in found.models.items():
-        row = estimates(auc=own.auc, brier=own.brier, slope=own.slope, intercept=own.intercept)
-        row["mean_risk"] = float(own.risks.mean())
-        if not found.timed:
-            row |= estimates(observed_over_expected=own.ratio)
+    for name, quality in found.models.items():
+        row = estimates(
+            auc=quality.auc, brier=quality.brier, slope=quality.slope, intercept=quality.intercept
+        )
+        row["mean_risk"] = float(quality.risks.mean())
+        if not found.allows_for_censoring:
+            row |= estimates(observed_over_expected=quality.ratio)
         else:
             row["aalen_johansen"] = found.aalen_johansen
-            row |= estimates(observed_over_expected=own.ratio, concordance=own.concordance)
-            row |= {"observed": found.prevalence, "expected": own.expected}
+            row |= estimates(observed_over_expected=quality.ratio, concordance=quality.concordance)
+            row |= {"observed": found.prevalence, "expected": quality.expected}
             row["left_out"] = found.left_out
         yield {"model": name, **row}
 
 
 def _calibration(found: RiskAssessment) -> Iterator[Row]:
-    for name, own in found.models.items():
-        for group, (risk, share) in enumerate(own.groups, start=1):
+    for name, quality in found.models.items():
+        for group, (risk, share) in enumerate(quality.groups, start=1):
             yield {"model": name, "group": group, "risk": risk, **estimates(observed=share)}
 
 
 def _net_benefit(found: RiskAssessment) -> Iterator[Row]:
-    for name, own in found.models.items():
-        columns = np.column_stack([DECISION_THRESHOLDS, own.net_benefit, found.treat_all])
+    for name, quality in found.models.items():
+        columns = np.column_stack([DECISION_THRESHOLDS, quality.net_benefit, found.treat_all])
         for risk, benefit, of_all in columns.tolist():
             yield {"model": name, "risk": risk, "net_benefit": benefit, "act_for_all": of_all}
 

@@ -10,6 +10,7 @@ from reticent.evaluation.findings import Findings
 from reticent.evaluation.measures.pairs import MEASURES, PairResults, pair_thresholds
 from reticent.evaluation.measures.performance import (
     CURVE_THRESHOLDS,
+    Answers,
     HeldOut,
     Performance,
     ZoneResults,
@@ -30,14 +31,21 @@ def rules(results: Iterable[Performance], findings: Findings) -> Iterator[Row]:
             specificity=result.specificity,
         )
         judged = findings.promises(result.rule)
-        for side, name, answers, stands in zip(
-            SIDES, findings.cohort.classes, result.classes, result.standings, strict=True
+        for side, name, (answers, level) in zip(
+            SIDES, findings.cohort.classes, result.by_class, strict=True
         ):
-            own: Row = {"class": name, "answered": answers.count, "correct": answers.correct}
-            standing = {"standing": stands if judged else None}
-            row |= prefixed(side, {**own, **estimates(accuracy=answers.accuracy), **standing})
+            counts: Row = {"class": name, "answered": answers.count, "correct": answers.correct}
+            standing = {"standing": standing_cell(answers, level) if judged else None}
+            row |= prefixed(side, {**counts, **estimates(accuracy=answers.accuracy), **standing})
         levels = {f"{side}_threshold": at for side, at in zip(SIDES, result.levels, strict=True)}
         yield row | result.unanswered | levels
+
+
+def standing_cell(answers: Answers, threshold: float) -> str:
+    """The table has its own documented words, and two of them for an inconclusive result."""
+    inconclusive = "short" if answers.falls_short(threshold) else "met"
+    words = {"confirmed": "shown", "inconclusive": inconclusive, "refuted": "broken"}
+    return words.get(answers.standing(threshold) or "", "silent")
 
 
 def trade_off(held_out: HeldOut) -> Iterator[Row]:

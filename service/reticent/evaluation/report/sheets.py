@@ -13,6 +13,7 @@ from reticent.evaluation.report.checklist import checklist
 from reticent.evaluation.report.risk_sheets import STEMS, risk_sheets
 from reticent.evaluation.report.rows import Cell, Row
 from reticent.evaluation.study_findings import StudyFindings
+from reticent.evaluation.verdicts.assessment import Assessment
 from reticent.text import spreadsheet_text
 
 _OF_EACH_COHORT = ("rules", "zones", "baseline", "subgroups", "flow", *STEMS)
@@ -33,12 +34,9 @@ _Tables = dict[str, Iterable[Row]]
 def make_sheets(findings: Findings) -> dict[str, list[Row]]:
     """Return the tables that have rows, by the names of their files."""
     tables: _Tables = {
-        "rules": rule_sheets.rules(findings.results, findings),
+        **_of_cohort(findings, findings),
         "flow": map(asdict, findings.cohort.flow),
         "baseline": cohort_sheets.baseline(findings),
-        "subgroups": cohort_sheets.subgroups(findings.subgroups, findings.verdict.featured),
-        **risk_sheets(findings.risks, findings.further),
-        "zones": rule_sheets.zones(findings.zones),
         "trade-off": rule_sheets.trade_off(findings.held_out),
         "tripod-checklist": (item.row for item in checklist(findings)),
     }
@@ -74,15 +72,17 @@ def _of_study(findings: StudyFindings) -> _Tables:
 
 
 def _of_other(other: OtherCohort, which: str, findings: Findings) -> _Tables:
-    tables: _Tables = {
-        "rules": rule_sheets.rules(other.results, findings),
-        "zones": rule_sheets.zones(other.zones),
-        "baseline": cohort_sheets.contrast(other.contrast),
-        **risk_sheets(other.risks, other.further),
-    }
-    if other.verdict:
-        tables["subgroups"] = cohort_sheets.subgroups(other.subgroups, other.verdict.featured)
+    tables = _of_cohort(other, findings) | {"baseline": cohort_sheets.contrast(other.contrast)}
     return {f"{stem}-{which}": table for stem, table in tables.items()}
+
+
+def _of_cohort(assessed: Assessment, findings: Findings) -> _Tables:
+    return {
+        "rules": rule_sheets.rules(assessed.results, findings),
+        "subgroups": cohort_sheets.subgroups(assessed),
+        **risk_sheets(assessed.risks),
+        "zones": rule_sheets.zones(assessed.zones),
+    }
 
 
 def as_csv(rows: Sequence[Row]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.errors import HorizonError, quoted
-from reticent.evaluation.measures.performance import HeldOut, Performance
+from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import (
     calibration_slope,
@@ -60,14 +60,14 @@ def measure_group(
     cohort, part, note = held_out.cohort, held_out.cohort.take(rows), None
     labels, answered, given = cohort.labels, rows & decisions.answered, rows & ~np.isnan(risks)
     weights = np.zeros(len(rows))
-    if (found := _own_weights(part)) is None:
+    if (found := _weights_within(part)) is None:
         note, given = "Too few were followed to the horizon.", np.zeros_like(given)
     else:
         weights[rows] = found
     resampler = held_out.resampler.reweighted(weights)
     fewest, rarer = min(
-        (len(np.unique(cohort.patients[given & cohort.known & (labels == label)])), own)
-        for label, own in enumerate(cohort.classes)
+        (len(np.unique(cohort.patients[given & cohort.known & (labels == label)])), class_name)
+        for label, class_name in enumerate(cohort.classes)
     )
     ranked = fewest >= LEAST_OF_A_CLASS
     if not (ranked or note or np.isnan(risks).all()):
@@ -91,22 +91,11 @@ def measure_group(
     )
 
 
-def _own_weights(group: Cohort) -> Floats | None:
+def _weights_within(group: Cohort) -> Floats | None:
     """A site or a year is no feature, so the cohort's weights know nothing of its follow-up."""
     if not group.is_followed:
         return None
     try:
-        return np.ones(len(group.labels)) if group.weights is None else group.weights
+        return group.row_weights
     except HorizonError:
         return None
-
-
-def measure_subgroups(held_out: HeldOut, result: Performance, risks: Floats) -> list[Group]:
-    """The answers are those of the ``result``'s rule and threshold."""
-    decisions = held_out.decide(result.rule, result.threshold)
-    return [
-        measure_group(column, name, held_out, decisions, risks, rows)
-        for column, groups in held_out.cohort.subgroups.items()
-        for name, rows in groups.items()
-        if rows.any()
-    ]

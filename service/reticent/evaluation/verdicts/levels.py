@@ -15,8 +15,8 @@ def usual_results(held_out: HeldOut, threshold: float, *, margins: bool) -> list
 
     def levels(name: str) -> Sequence[float]:
         rule = held_out.rule(name)
-        own = [threshold] if rule.measures_margins == margins else []
-        return sorted({*rule.usual_thresholds, *own, *([FORCED] if name in COMPARATORS else [])})
+        asked = [threshold] if rule.measures_margins == margins else []
+        return sorted({*rule.usual_thresholds, *asked, *([FORCED] if name in COMPARATORS else [])})
 
     return [
         held_out.performance(name, level)
@@ -25,20 +25,20 @@ def usual_results(held_out: HeldOut, threshold: float, *, margins: bool) -> list
     ]
 
 
-def results_at(held_out: HeldOut, rule: Rule, thresholds: Thresholds) -> list[Performance]:
-    """One model at its usual thresholds and at its own."""
-    common = thresholds.common
-    level = rule.default_threshold if common is None else common
-    results = usual_results(held_out, level, margins=rule.measures_margins)
-    return [*results, held_out.performance(rule.name, None)] if common is None else results
-
-
 def judge_fitted(
     held_out: HeldOut, rule: Rule, thresholds: Thresholds, targets: Targets
-) -> tuple[Verdict, ZoneResults | None]:
-    """``targets`` are what the thresholds were chosen for, if anything."""
-    featured, cohort = held_out.performance(rule.name, thresholds.common), held_out.cohort
-    zones = held_out.zones(featured) if thresholds.common is None or any(targets) else None
+) -> tuple[list[Performance], Verdict, ZoneResults | None]:
+    """Measure one model at its usual thresholds, and judge it at its own.
+
+    ``targets`` are what those were chosen for, if anything.
+    """
+    common, cohort, margins = thresholds.common, held_out.cohort, rule.measures_margins
+    level = rule.default_threshold if common is None else common
+    results = usual_results(held_out, level, margins=margins)
+    featured = held_out.performance(rule.name, common)
+    if common is None:
+        results.append(featured)
+    zones = held_out.zones(featured) if common is None or any(targets) else None
     if zones and any(targets):
-        return judge_cutoffs(zones, cohort, targets, saved=True), zones
-    return judge_model(featured, cohort, margins=rule.measures_margins), zones
+        return results, judge_cutoffs(zones, cohort, targets, saved=True), zones
+    return results, judge_model(featured, cohort, margins=margins), zones

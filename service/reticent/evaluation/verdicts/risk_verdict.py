@@ -4,12 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reticent.arrays import Floats
 from reticent.classifiers.cox import COX
 from reticent.classifiers.own import EQUATION, SCORE
 from reticent.evaluation.measures.comparators import RIDGE
-from reticent.evaluation.measures.horizons import Further
+from reticent.evaluation.measures.horizons import ByHorizon, assess_other_horizons
+from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate
-from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment, RiskQuality
+from reticent.evaluation.measures.risks import (
+    DECISION_THRESHOLDS,
+    RiskAssessment,
+    RiskQuality,
+    assess_risks,
+    curves_of,
+)
 from reticent.wording.numbers import span_of
 
 _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
@@ -33,32 +41,64 @@ class RiskVerdict:
     findings: list[str]
 
 
+@dataclass(frozen=True)
+class RiskFindings:
+    values: Floats
+    """(n,) The judged rule's risks, NaN where it gives none."""
+    assessment: RiskAssessment | None
+    """At the default horizon."""
+    other_horizons: ByHorizon
+    verdict: RiskVerdict | None
+
+
+def risk_findings(
+    held_out: HeldOut,
+    given: dict[str, Floats],
+    *,
+    rival: str = "A tuned ridge regression",
+    over_time: str | None = None,
+    cox: Floats | None = None,
+) -> RiskFindings:
+    """Judge the first of the ``given`` risks, and at other horizons those of ``over_time``."""
+    rule = next(iter(given))
+    curves = curves_of(held_out, rule)
+    found = assess_risks(held_out, given, None if curves is None else curves[:, 0, 1])
+    others = assess_other_horizons(held_out, over_time or rule, cox)
+    verdict = judge_risks(found, rival, others) if found else None
+    return RiskFindings(given[rule], found, others, verdict)
+
+
 def judge_risks(
-    assessment: RiskAssessment, rival: str, further: Further | None = None
+    assessment: RiskAssessment, rival: str, other_horizons: ByHorizon | None = None
 ) -> RiskVerdict | None:
     """``rival`` says what the ridge regression is. Without both classes there is no verdict."""
-    name, own = next(iter(assessment.models.items()))
-    if own.auc is None or own.brier is None:
+    name, quality = next(iter(assessment.models.items()))
+    if quality.auc is None or quality.brier is None:
         return None
-    discriminates, faults = own.auc.low > 0.5, _faults(own)
-    grade = next(words for least, words in _GRADES if own.auc.value >= least)
-    slope = f" (slope {own.slope.value:.2f})" if own.slope else ""
-    headline = f"The risks of {name} rank patients no better than chance (AUC {own.auc.value:.2f})."
+    discriminates, faults = (
+        quality.auc.low > 0.5,
+        calibration_faults(quality.slope, quality.ratio, quality.intercept),
+    )
+    grade = next(words for least, words in _GRADES if quality.auc.value >= least)
+    slope = f" (slope {quality.slope.value:.2f})" if quality.slope else ""
+    headline = (
+        f"The risks of {name} rank patients no better than chance (AUC {quality.auc.value:.2f})."
+    )
     if discriminates:
-        ranking = f"The risks of {name} rank patients {grade} (AUC {own.auc.value:.2f})"
+        ranking = f"The risks of {name} rank patients {grade} (AUC {quality.auc.value:.2f})"
         if faults:
             headline = f"{ranking} but are {' and '.join(faults)}{slope}."
-        elif _agrees(own):
+        elif _agrees(quality):
             headline = f"{ranking} and agree with the outcomes{slope}."
         else:
             headline = f"{ranking}, but there are too few outcomes to tell whether they are right."
     ridge = assessment.models.get(RIDGE)
     findings = [
-        f"Discrimination: {_discrimination(own)}."
+        f"Discrimination: {_discrimination(quality)}."
         + (f" {rival} has {_discrimination(ridge)}." if ridge else ""),
-        f"Calibration: {_calibration(own)}; 1 and 0 are ideal."
+        f"Calibration: {_calibration(quality)}; 1 and 0 are ideal."
         + (f" The regression has {_calibration(ridge)}." if ridge else ""),
-        f"Net benefit: {_benefit(assessment, own, ridge)}",
+        f"Net benefit: {_benefit(assessment, quality, ridge)}",
     ]
     findings += [
         f"{words} has {_discrimination(theirs)}, with {_calibration(theirs)}."
@@ -66,22 +106,22 @@ def judge_risks(
         if (theirs := assessment.models.get(existing))
     ]
     findings += filter(None, [_over_time(assessment)])
-    for years, other in (further or {}).items():
+    for years, other in (other_horizons or {}).items():
         unassessed = f"Within {span_of(years)}: not assessed. {other}"
         findings += filter(None, [unassessed if isinstance(other, str) else _over_time(other)])
     return RiskVerdict(discriminates, not faults, headline, findings)
 
 
 def _over_time(assessment: RiskAssessment) -> str | None:
-    own, cox = next(iter(assessment.models.values())), assessment.models.get(COX)
-    if assessment.horizon is None or not assessment.timed or own.brier is None:
+    quality, cox = assessment.judged, assessment.models.get(COX)
+    if assessment.horizon is None or not assessment.allows_for_censoring or quality.brier is None:
         return None
     words = (
         f"Within {span_of(assessment.horizon)}: weighted for censoring, the mean risk is "
-        f"{own.expected:.1%} and {assessment.prevalence:.1%} had the event, so observed over "
+        f"{quality.expected:.1%} and {assessment.prevalence:.1%} had the event, so observed over "
         "expected is "
-        f"{in_words(own.ratio)}. Concordance is {in_words(own.concordance)}, with "
-        f"{_discrimination(own)}."
+        f"{in_words(quality.ratio)}. Concordance is {in_words(quality.concordance)}, with "
+        f"{_discrimination(quality)}."
     )
     if cox:
         words += f" Cox regression has {in_words(cox.concordance)}, with {_discrimination(cox)}."
@@ -94,10 +134,6 @@ def _over_time(assessment: RiskAssessment) -> str | None:
             "hardly ever followed so long."
         )
     return words
-
-
-def _faults(quality: RiskQuality) -> list[str]:
-    return calibration_faults(quality.slope, quality.ratio, quality.intercept)
 
 
 def calibration_faults(
@@ -136,9 +172,9 @@ def _calibration(quality: RiskQuality) -> str:
     return f"slope {in_words(quality.slope)} and intercept {in_words(quality.intercept)}"
 
 
-def _benefit(assessment: RiskAssessment, own: RiskQuality, ridge: RiskQuality | None) -> str:
+def _benefit(assessment: RiskAssessment, quality: RiskQuality, ridge: RiskQuality | None) -> str:
     simplest = np.maximum(assessment.treat_all, 0.0)
-    better = np.flatnonzero(own.net_benefit - simplest > _LEAST_BENEFIT * assessment.prevalence)
+    better = np.flatnonzero(quality.net_benefit - simplest > _LEAST_BENEFIT * assessment.prevalence)
     if not len(better):
         return "acting on these risks never beats acting for everyone or for nobody."
     span = max(np.split(better, np.flatnonzero(np.diff(better) > 1) + 1), key=len)
@@ -147,6 +183,6 @@ def _benefit(assessment: RiskAssessment, own: RiskQuality, ridge: RiskQuality | 
     return (
         "acting on these risks beats acting for everyone or for nobody when one would act at a "
         f"risk of {DECISION_THRESHOLDS[span[0]]:.0%} to {DECISION_THRESHOLDS[span[-1]]:.0%}. At "
-        f"{DECISION_THRESHOLDS[at]:.0%}, it gains {100 * own.net_benefit[at]:z.1f} true positives "
-        f"in 100 patients net of the false ones{beside}."
+        f"{DECISION_THRESHOLDS[at]:.0%}, it gains {100 * quality.net_benefit[at]:z.1f} true "
+        f"positives in 100 patients net of the false ones{beside}."
     )

@@ -30,68 +30,64 @@ class Verdict:
     cautions: list[str]
 
 
-def keeps(result: Performance) -> bool:
+def reaches(result: Performance) -> bool:
     """Whether it answered enough to judge, and each class as accurately as the threshold says."""
-    fails = {"short", "broken"}.intersection(result.standings)
-    return result.overall.count >= LEAST_ANSWERS and not fails
+    short = any(answers.falls_short(level) for answers, level in result.by_class)
+    return result.overall.count >= LEAST_ANSWERS and not short
 
 
 def choose(results: Sequence[Performance], rule: str, threshold: float) -> Performance | None:
-    """Take the study's threshold if a rule keeps it, or else the one with the firmest evidence."""
-    kept = [result for result in results if keeps(result)]
+    """Take the study's threshold if a rule reaches it, or else the one with the best evidence."""
+    reaching = [result for result in results if reaches(result)]
     best = {
         level: found
-        for level in sorted({result.levels.positive for result in kept})
-        if (found := _best([result for result in kept if result.threshold == level], rule))
+        for level in sorted({result.levels.positive for result in reaching})
+        if (found := _best([result for result in reaching if result.threshold == level], rule))
     }
     firmest = max(best.values(), key=lambda r: (min(_margin(r), 0), r.levels), default=None)
     return best.get(threshold, firmest)
 
 
-def _best(kept: Sequence[Performance], rule: str) -> Performance | None:
-    """The best of many looks better than it is, so an outsider's intervals must clear the bar."""
-    usual = [result for name in (rule, *_TRUSTED) for result in kept if result.rule == name][:1]
+def _best(reaching: Sequence[Performance], rule: str) -> Performance | None:
+    """The best of many looks better than it is, so an outsider's threshold must be confirmed."""
+    usual = [result for name in (rule, *_TRUSTED) for result in reaching if result.rule == name][:1]
     called = _called(usual[0]) if usual else set()
-    rivals = [result for result in kept if _margin(result) >= 0 and _called(result) >= called]
+    rivals = [result for result in reaching if _margin(result) >= 0 and _called(result) >= called]
     return max([*usual, *rivals], key=lambda result: result.overall.count, default=None)
 
 
 def _margin(result: Performance) -> float:
-    lows = (own.accuracy.low for own in result.classes if own.accuracy)
+    lows = (answers.accuracy.low for answers in result.classes if answers.accuracy)
     return min(lows, default=0.0) - result.levels.positive
 
 
-def recommend(results: Sequence[Performance], own: Performance, cohort: Cohort) -> Verdict:
+def recommend(results: Sequence[Performance], asked: Performance, cohort: Cohort) -> Verdict:
     """Judge the rules whose estimate claims to be a chance of being right."""
-    chosen = choose(results, own.rule, own.levels.positive)
+    chosen = choose(results, asked.rule, asked.levels.positive)
     if chosen is None:
-        headline = "No threshold can be recommended: none was kept on enough patients."
-        return _explain(own, cohort, headline, supported=False)
+        headline = "No threshold can be recommended: none was reached on enough patients."
+        return _explain(asked, cohort, headline, supported=False)
     only = _only_class(chosen, cohort)
     scope = f", but only to answer {only}" if only else ""
     headline = f"Use the rule {chosen.rule} at threshold {chosen.threshold:g}{scope}."
     verdict = _explain(chosen, cohort, headline, supported=True)
-    if (chosen.rule, chosen.threshold) != (own.rule, own.threshold):
+    if (chosen.rule, chosen.threshold) != (asked.rule, asked.threshold):
         verdict.findings.append(
-            f"The first choice, {own.rule} at {own.threshold:g}, {_outcome(own, cohort)}."
+            f"The first choice, {asked.rule} at {asked.threshold:g}, {_fared(asked, cohort)}."
         )
     return verdict
 
 
 def judge_model(result: Performance, cohort: Cohort, *, margins: bool) -> Verdict:
-    """Say whether a saved model kept its threshold on other patients."""
+    """Say whether a saved model reached its threshold on other patients."""
     if margins:
         headline = "This model's threshold is a distance, and promises no accuracy."
-        return Verdict(
-            result, False, headline, _findings(result, cohort), _turned_away(result, cohort)
-        )
-    if not all(cohort.class_rows.values()):
+    elif not all(cohort.class_rows.values()):
         headline = "The model cannot be judged on patients who are all of one class."
-        return Verdict(
-            result, False, headline, _findings(result, cohort), _turned_away(result, cohort)
-        )
-    headline = f"At {result.levels.words(cohort.classes)}, the model {_outcome(result, cohort)}."
-    return _explain(result, cohort, headline, supported=keeps(result))
+    else:
+        headline = f"At {result.levels.words(cohort.classes)}, the model {_fared(result, cohort)}."
+        return _explain(result, cohort, headline, supported=reaches(result))
+    return Verdict(result, False, headline, _findings(result, cohort), _turned_away(result, cohort))
 
 
 def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved: bool) -> Verdict:
@@ -102,12 +98,12 @@ def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved
     missed = [
         f"{name} {target:g}"
         for name, rate, target in zip(MEASURES, rates, targets, strict=True)
-        if rate and target and rate.high < target
+        if rate and target and rate.against(target) == "refuted"
     ]
     if missed:
-        headline = f"The cut-offs miss {' and '.join(missed)} by more than chance explains."
+        headline = f"These patients refute the cut-offs' {' and '.join(missed)}."
     elif saved:
-        headline = "The model's cut-offs hold, as far as these patients can show."
+        headline = "These patients do not refute the model's cut-offs."
     else:
         headline = f"Use the rule {result.rule} with two cut-offs: train with {as_flags(targets)}."
     findings = [
@@ -171,41 +167,46 @@ def _only_class(result: Performance, cohort: Cohort) -> str | None:
     return quoted(cohort.classes[called.pop()]) if len(called) == 1 else None
 
 
-def _outcome(result: Performance, cohort: Cohort) -> str:
-    for standing, words in (("broken", "broke"), ("short", "fell short of")):
-        failures = [
-            f"{quoted(name)} answers ({_tally(answers)} right)"
-            for name, answers, own in zip(
-                cohort.classes, result.classes, result.standings, strict=True
-            )
-            if own == standing
-        ]
-        if failures:
-            return f"{words} the threshold for {' and '.join(failures)}"
-    if not keeps(result):
+def _fared(result: Performance, cohort: Cohort) -> str:
+    short = {
+        f"{quoted(name)} answers ({_tally(answers)} right)": answers.standing(level)
+        for name, (answers, level) in zip(cohort.classes, result.by_class, strict=True)
+        if answers.falls_short(level)
+    }
+    if refuted := [words for words, standing in short.items() if standing == "refuted"]:
+        return f"was refuted for {' and '.join(refuted)}"
+    if short:
+        return f"fell short of the threshold for {' and '.join(short)}"
+    if not reaches(result):
         return f"gave too few answers to judge ({result.overall.count})"
     only = _only_class(result, cohort)
     scope = f", but only ever answered {only}" if only else ""
-    return f"kept the threshold while answering {result.overall.share.value:.0%}{scope}"
+    return f"reached the threshold while answering {result.overall.share.value:.0%}{scope}"
 
 
 def _explain(result: Performance, cohort: Cohort, headline: str, *, supported: bool) -> Verdict:
-    cautions = []
-    names = map(quoted, cohort.classes)
-    for name, answers, standing in zip(names, result.classes, result.standings, strict=True):
-        silent = f"It never answered {name}, so it cannot be used to find such patients."
-        if answers.count:
-            silent = f"None of its {name} answers has an outcome that counts, to check them by."
-        words = {
-            "silent": silent,
-            "met": f"The interval for {name} answers reaches below the threshold: the results "
-            "agree with the threshold, but do not prove it.",
-            "short": f"Its {name} answers fell short of the threshold, though chance could "
-            "explain that.",
-            "broken": f"Its {name} answers broke the threshold by more than chance explains.",
-        }
-        cautions += [words[standing]] if standing in words else []
-    cautions = _turned_away(result, cohort) + cautions
+    cautions = _turned_away(result, cohort)
+    for name, (answers, level) in zip(map(quoted, cohort.classes), result.by_class, strict=True):
+        standing = answers.standing(level)
+        if not answers.count:
+            cautions.append(
+                f"It never answered {name}, so it cannot be used to find such patients."
+            )
+        elif standing is None:
+            cautions.append(
+                f"None of its {name} answers has an outcome that counts, to check them by."
+            )
+        elif standing == "refuted":
+            cautions.append(
+                f"For {name} answers the threshold is refuted: they fell short of it by more than "
+                "chance explains."
+            )
+        elif standing == "inconclusive":
+            how = "fell short of" if answers.falls_short(level) else "reached"
+            cautions.append(
+                f"For {name} answers the result is inconclusive: they {how} the threshold, but "
+                "chance could explain that."
+            )
     return Verdict(result, supported, headline, _findings(result, cohort), cautions)
 
 
