@@ -10,7 +10,7 @@ from lifelines import CoxPHFitter
 import reticent
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.risks import assess_risks, check_sample_size
-from reticent.evaluation.verdicts.risk_verdict import judge_risks
+from reticent.evaluation.verdicts.risks import judge_risks
 from reticent.outcomes.sample_size import EventRate, SampleSize
 from tests.support import make_cohort, train
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import reticent
-from reticent.evaluation.measures.ranking import ranking_of
+from reticent.evaluation.measures.differences import ranking_of
 from tests.simulations.follow_up import STUDY, Population
 from tests.simulations.worlds import LINEAR, WIDTH
 from tests.support import (

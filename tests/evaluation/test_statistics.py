@@ -9,9 +9,9 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from reticent.classifiers.logistic import logistic_regression
 from reticent.evaluation.measures.baseline import describe_cohort
+from reticent.evaluation.measures.pairs import compare
 from reticent.evaluation.measures.resampling import Resampler
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, check_sample_size, judge
-from reticent.evaluation.measures.significance import compare
 from reticent.outcomes.sample_size import Prevalence, SampleSize
 from tests.support import make_cohort, make_records
 

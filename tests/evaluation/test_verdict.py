@@ -3,8 +3,8 @@ from scipy.stats import binomtest
 
 from reticent.evaluation.measures.performance import Answers, Performance
 from reticent.evaluation.measures.resampling import Estimate
-from reticent.evaluation.report.rule_sheets import standing_cell
-from reticent.evaluation.verdicts.verdict import choose
+from reticent.evaluation.report.rows import standing_cell
+from reticent.evaluation.verdicts.answers import choose
 
 
 def answers(correct, count):

@@ -10,8 +10,7 @@ from reticent.arrays import logit
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, StudyError
-from reticent.evaluation.measures.differences import reversed_classes
-from reticent.evaluation.measures.ranking import ranking_of
+from reticent.evaluation.measures.differences import ranking_of, reversed_classes
 from reticent.evaluation.runs import Source, read_other
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc

@@ -15,7 +15,7 @@ from reticent.evaluation.designs import nested
 from reticent.evaluation.designs.by_site import Sites, read_sites, validate_by_site
 from reticent.evaluation.designs.by_time import Periods, read_periods, validate_by_time
 from reticent.evaluation.designs.overlap import TrainingRecord, without_trained
-from reticent.evaluation.model_findings import ModelFindings, model_findings
+from reticent.evaluation.findings import ModelFindings, model_findings
 from reticent.evaluation.study_findings import StudyFindings, study_findings
 from reticent.model.rules import parse_rule
 from reticent.model.trained import TrainedModel

@@ -4,23 +4,23 @@ from dataclasses import dataclass, replace
 
 from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.designs.by_time import ByTime
+from reticent.evaluation.designs.holdout import OtherCohort, assess_other
 from reticent.evaluation.designs.nested import Evaluation
-from reticent.evaluation.designs.other_cohort import OtherCohort, assess_other
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.measures.comparators import COMPARATORS, LOGISTIC
+from reticent.evaluation.measures.pairs import Comparison, compare_methods
 from reticent.evaluation.measures.performance import Performance, ZoneResults
 from reticent.evaluation.measures.risks import check_sample_size, risks_of
-from reticent.evaluation.measures.significance import Comparison, compare_methods
-from reticent.evaluation.verdicts.levels import usual_results
-from reticent.evaluation.verdicts.risk_verdict import risk_findings
-from reticent.evaluation.verdicts.verdict import (
+from reticent.evaluation.verdicts.answers import (
     Verdict,
     calls_both,
     found_words,
     judge_cutoffs,
     judge_model,
     recommend,
+    usual_results,
 )
+from reticent.evaluation.verdicts.risks import risk_findings
 from reticent.model.rules import RULES, parse_rule
 from reticent.outcomes.sample_size import SampleSize
 from reticent.study.schema import Study

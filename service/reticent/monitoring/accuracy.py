@@ -1,4 +1,4 @@
-"""How right the answers in service were, among the patients whose outcome is due and reported."""
+"""How right the answers and the risks in service were, where an outcome is due and reported."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,13 +14,15 @@ from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.reported import Reported
 from reticent.outcomes import keeping_censored, reported_outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED
-from reticent.schemas.monitoring import Accuracy, Alarm
+from reticent.schemas.monitoring import Accuracy, Alarm, PeriodGroup, RiskGroup
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Rate, Zones
 from reticent.wording.notices import evaluation
 from reticent.wording.notices import models as notice
 from reticent.wording.numbers import span_of
+
+_LEAST_IN_A_GROUP, _MOST_GROUPS = 15, 10
 
 
 @dataclass(frozen=True)
@@ -178,3 +180,39 @@ def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
     counts &= judged.weights > 0
     alarm = accuracy_alarm(kept[counts], side[counts], promised[counts], judged.weights[counts])
     return replace(alarm, leading=tuple(names[name] for name in alarm.leading))
+
+
+def by_risk(judged: Judged, risks: Floats) -> list[RiskGroup]:
+    """Group the patients by tenths of risk, or by fewer while there are few of them."""
+    rows = _comparable(judged, risks)
+    count = min(len(rows) // _LEAST_IN_A_GROUP, _MOST_GROUPS)
+    parts = np.array_split(rows[risks[rows].argsort(kind="stable")], count) if count else []
+    return [RiskGroup(*_figures(judged, risks, part)) for part in parts]
+
+
+def by_period(judged: Judged, risks: Floats, assessed: Floats) -> list[PeriodGroup]:
+    """``assessed`` is in seconds since 1970. A period with too few patients is left out."""
+    if not len(rows := _comparable(judged, risks)):
+        return []
+    months = assessed[rows].astype("datetime64[s]").astype("datetime64[M]").astype(np.intp)
+    most = min(len(rows) // _LEAST_IN_A_GROUP, _MOST_GROUPS)
+    step = next((step for step in (1, 3) if np.ptp(months) // step < most), 12)
+    starts = months // step * step
+    parts = ((start, rows[starts == start]) for start in np.unique(starts).tolist())
+    return [
+        PeriodGroup(*_figures(judged, risks, part), np.datetime64(start, "M").item())
+        for start, part in parts
+        if len(part) >= _LEAST_IN_A_GROUP
+    ]
+
+
+def _comparable(judged: Judged, risks: Floats) -> Ints:
+    return np.flatnonzero((judged.positions == 0) & ~np.isnan(risks))
+
+
+def _figures(judged: Judged, risks: Floats, rows: Ints) -> tuple[int, float, Rate]:
+    everyone, each = np.ones(len(rows), dtype=bool), np.arange(len(rows))
+    found = count_answers(everyone, judged.labels[rows], each, judged.weights[rows])
+    # The same weights on both sides, or censoring that depends on features would part them.
+    weights = judged.weights[rows] if judged.weights[rows].any() else None
+    return len(rows), float(np.average(risks[rows], weights=weights)), as_rate(found)

@@ -15,13 +15,14 @@ from reticent.arrays import Bools, take
 from reticent.model.decision import REASONS
 from reticent.monitoring.accuracy import (
     accuracy,
+    by_period,
+    by_risk,
     judge,
     promised_rates,
     shortfall,
     shortfalls,
     usual_zones,
 )
-from reticent.monitoring.calibration import by_period, by_risk
 from reticent.monitoring.drift import DriftMonitor
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values

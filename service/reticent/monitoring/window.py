@@ -17,7 +17,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import are_among, keys_of_ids, keys_of_values
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, DoubtError, PatientError, StudyError, listed, quoted
-from reticent.evaluation.measures.ranking import ranking_of
+from reticent.evaluation.measures.differences import ranking_of
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
 from reticent.outcomes import reported_outcome

@@ -17,7 +17,7 @@ from reticent.evaluation.designs.holdout import fit_and_predict
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import TAIL, Estimate
 from reticent.evaluation.verdicts.groups import Group, measure_group
-from reticent.evaluation.verdicts.risk_verdict import in_words
+from reticent.evaluation.verdicts.risks import in_words
 from reticent.metrics.pooling import pool
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice

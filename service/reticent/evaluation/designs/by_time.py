@@ -13,8 +13,12 @@ from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.labelling.labelling import Labelled
 from reticent.cohort.timeline import read_times
 from reticent.errors import DataError, ReticentError, StudyError, quoted
-from reticent.evaluation.designs.holdout import fit_and_predict, require_trainable
-from reticent.evaluation.designs.other_cohort import OtherCohort, assess_fitted
+from reticent.evaluation.designs.holdout import (
+    OtherCohort,
+    assess_fitted,
+    fit_and_predict,
+    require_trainable,
+)
 from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.verdicts.groups import Group, measure_group
 from reticent.schemas.notices import Notice

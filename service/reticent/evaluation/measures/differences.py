@@ -1,14 +1,27 @@
-"""How another site's patients differ from those whom a model learnt from, in plain words."""
+"""How another site's patients differ from those whom a model learnt from.
+
+Their features may have moved, and their outcomes may be coded backwards.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
+from reticent.arrays import Floats, effective
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.errors import listed, quoted
+from reticent.errors import HorizonError, listed, quoted
 from reticent.evaluation.measures.risks import RiskAssessment
+from reticent.metrics.ranking import auc
+from reticent.model.trained import TrainedModel
 
 _FAR = 1.0  # in the training patients' standard deviations; case mix alone seldom moves a mean so
 _MOST_NAMED = 5
+
+_BEYOND_CHANCE, _BELOW_EXPECTED = 2.0, 2.5  # standard errors
+_LEAST_GAIN = 0.05  # in AUC, however many patients make less significant
+_WITHOUT_RISKS = 0.7  # what is expected of a model that has no risks to go by
 
 
 def feature_shifts(encoder: Encoder, site: Cohort) -> list[str]:
@@ -61,3 +74,73 @@ def reversed_classes(site: Cohort) -> str:
         "and that its scores run the same way. Another code for that class is named with "
         "--positive."
     )
+
+
+class Area(NamedTuple):
+    """An AUC, with the standard error that it would have by chance."""
+
+    value: float
+    error: float
+
+
+class Ranking(NamedTuple):
+    found: Area
+    expected: float
+    """The AUC that these patients would show if the model's risks were right."""
+    swapped: Area | None
+    """With the event's code and the other exchanged."""
+
+    @property
+    def looks_swapped(self) -> bool:
+        """The model ranks worse than it should, and far better with the codes exchanged.
+
+        Where the sickest are lost first, a swapped status still gives an AUC above a half.
+        """
+        found, swapped = self.found, self.swapped
+        if swapped is None or found.value > self.expected - found.error:
+            return False
+        gain = max(_BEYOND_CHANCE * math.hypot(found.error, swapped.error), _LEAST_GAIN)
+        useful = max(0.5 + _BEYOND_CHANCE * swapped.error, self._halfway)
+        return swapped.value > max(found.value + gain, useful)
+
+    @property
+    def fails(self) -> bool:
+        """Few patients show nothing, so it takes evidence against the model, not a lack of any."""
+        shown = self.found.value >= 0.5 + max(_BEYOND_CHANCE * self.found.error, _LEAST_GAIN)
+        least = min(self.expected - _BELOW_EXPECTED * self.found.error, self._halfway)
+        return self.found.value < least and not shown
+
+    @property
+    def _halfway(self) -> float:
+        return (0.5 + self.expected) / 2
+
+
+def ranking_of(model: TrainedModel, cohort: Cohort) -> Ranking | None:
+    """Of the patients whom no guard declines. None unless they are of both classes."""
+    raw = model.predict_raw(cohort.values)
+    usual = cohort.take(~(raw.lacks_data | raw.atypical))
+    if not all(usual.class_rows.values()):
+        return None
+    scale, scores = model.predictor.scores(usual.values, quickly=True)
+    if (found := _area(scores, usual)) is None:
+        return None
+    expected = None
+    if scale == "risk":  # each patient as an event by their risk, and as none by the rest
+        weights = usual.row_weights
+        shares = np.concatenate([weights * scores, weights * (1 - scores)])
+        expected = auc(np.tile(scores, 2), np.repeat([True, False], len(scores)), shares)
+    return Ranking(found, expected or _WITHOUT_RISKS, _area(scores, usual.swapped()))
+
+
+def _area(scores: Floats, cohort: Cohort) -> Area | None:
+    try:
+        weights = cohort.row_weights
+    except HorizonError:
+        return None
+    if (value := auc(scores, cohort.labels, weights)) is None:
+        return None
+    sizes = (
+        min(patients, effective(weights[cohort.labels == label]).sum())
+        for label, patients in enumerate(cohort.class_patients.values())
+    )
+    return Area(value, math.sqrt(sum(1 / (12 * size) for size in sizes)))

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reticent.arrays import Bools, Floats, join, logit, take
+from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.errors import HorizonError
 from reticent.evaluation.measures.comparators import COMPARATORS
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate, Resampler
@@ -69,6 +71,10 @@ class RiskAssessment:
     @property
     def treat_all(self) -> Floats:
         return net_benefit(np.ones(len(self.labels)), self.labels, self.weights)
+
+
+ByHorizon = dict[float, RiskAssessment | str]
+"""By horizon, rising: how the risks did, or why that cannot be said."""
 
 
 def risks_of(held_out: HeldOut, rule: str) -> Floats:
@@ -207,3 +213,22 @@ def check_sample_size(cohort: Cohort, risks: Floats) -> SampleSize:
     # A feature with k > 2 categories has k indicators, but only k - 1 free parameters.
     indicators = np.bincount(encoder.sources[encoder.varies])
     return SampleSize.of(max(1, int((indicators - (indicators > 1)).sum())), basis, r_squared)
+
+
+def assess_other_horizons(held_out: HeldOut, rule: str, cox: Floats | None) -> ByHorizon:
+    """``cox`` is (n, horizons). Thresholds and rules are judged at the default horizon alone."""
+    found: ByHorizon = {}
+    curves = curves_of(held_out, rule) if rule in held_out.fold_results else None
+    for position, cohort in enumerate(held_out.cohort.by_horizon):
+        if not position or curves is None:
+            continue
+        given = {rule: curves[:, position, 0]} | ({} if cox is None else {COX: cox[:, position]})
+        try:
+            cohort.require_follow_up()
+            assessed = assess_risks(
+                HeldOut(cohort, {}, held_out.seed), given, curves[:, position, 1]
+            )
+            found[cohort.horizons[0]] = assessed or "No patient was given a risk."
+        except HorizonError as error:
+            found[cohort.horizons[0]] = str(error)
+    return dict(sorted(found.items()))

@@ -7,10 +7,9 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints, join, take
 from reticent.classifiers.cox import COX
 from reticent.evaluation.measures.comparators import COMPARATORS
-from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS
+from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, COMPARED_METHODS
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.risks import RiskAssessment
-from reticent.evaluation.measures.significance import COMPARED_METHODS
 from reticent.model.predictor import Pair
 from reticent.uncertainty import Votes
 

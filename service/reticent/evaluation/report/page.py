@@ -13,23 +13,23 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from reticent.classifiers.cox import COX
 from reticent.evaluation.designs.by_site import LEAST_AT_A_SITE
 from reticent.evaluation.designs.nested import OUTER_FOLDS
-from reticent.evaluation.findings import Findings
-from reticent.evaluation.measures.baseline import Characteristic, describe_follow_up
+from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, ModelFindings
+from reticent.evaluation.measures.baseline import (
+    Characteristic,
+    describe_follow_up,
+    standardised_difference,
+)
 from reticent.evaluation.measures.comparators import COMPARATORS, FORCED
-from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS
+from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, COMPARED_METHODS
 from reticent.evaluation.measures.resampling import RESAMPLES, TAIL
-from reticent.evaluation.measures.significance import COMPARED_METHODS
-from reticent.evaluation.measures.summaries import standardised_difference
-from reticent.evaluation.model_findings import ENOUGH_OF_A_CLASS, ModelFindings
 from reticent.evaluation.report import figures, words
-from reticent.evaluation.report.checklist import checklist
+from reticent.evaluation.report.checklist import checklist, sections_of
 from reticent.evaluation.report.forest import forest_plots
 from reticent.evaluation.report.histograms import estimate_bars
-from reticent.evaluation.report.sections import sections_of
 from reticent.evaluation.report.words import class_names
 from reticent.evaluation.study_findings import StudyFindings
+from reticent.evaluation.verdicts.answers import LEAST_ANSWERS
 from reticent.evaluation.verdicts.groups import LEAST_OF_A_CLASS
-from reticent.evaluation.verdicts.verdict import LEAST_ANSWERS
 from reticent.model.decision import REASONS
 from reticent.model.predictor import Pair
 from reticent.model.rules import THRESHOLDS

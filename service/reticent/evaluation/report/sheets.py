@@ -5,13 +5,11 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-from reticent.evaluation.designs.other_cohort import OtherCohort
-from reticent.evaluation.findings import Findings
-from reticent.evaluation.model_findings import ModelFindings
-from reticent.evaluation.report import cohort_sheets, rule_sheets
+from reticent.evaluation.designs.holdout import OtherCohort
+from reticent.evaluation.findings import Findings, ModelFindings
+from reticent.evaluation.report import rows
 from reticent.evaluation.report.checklist import checklist
-from reticent.evaluation.report.risk_sheets import STEMS, risk_sheets
-from reticent.evaluation.report.rows import Cell, Row
+from reticent.evaluation.report.rows import STEMS, Cell, Row
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.assessment import Assessment
 from reticent.text import spreadsheet_text
@@ -36,64 +34,64 @@ def make_sheets(findings: Findings) -> dict[str, list[Row]]:
     tables: _Tables = {
         **_of_cohort(findings, findings),
         "flow": map(asdict, findings.cohort.flow),
-        "baseline": cohort_sheets.baseline(findings),
-        "trade-off": rule_sheets.trade_off(findings.held_out),
+        "baseline": rows.baseline(findings),
+        "trade-off": rows.trade_off(findings.held_out),
         "tripod-checklist": (item.row for item in checklist(findings)),
     }
     if isinstance(findings, ModelFindings):
-        tables["baseline-compared"] = cohort_sheets.contrast(findings.contrast)
+        tables["baseline-compared"] = rows.contrast(findings.contrast)
     if isinstance(findings, StudyFindings):
         tables |= _of_study(findings)
     years = findings.study.years_ahead
-    rows = {
+    sheets = {
         f"{stem}.csv": [
             row if years is None or "horizon" in row else {**row, "horizon": years} for row in table
         ]
         for stem, table in tables.items()
     }
-    return {name: table for name, table in rows.items() if table}
+    return {name: table for name, table in sheets.items() if table}
 
 
 def _of_study(findings: StudyFindings) -> _Tables:
     tables: _Tables = {
-        "pairs": rule_sheets.pairs(findings.evaluation.pairs),
-        "tests": rule_sheets.tests(findings),
-        "estimate-histograms": rule_sheets.estimate_histograms(findings.held_out),
+        "pairs": rows.pairs(findings.evaluation.pairs),
+        "tests": rows.tests(findings),
+        "estimate-histograms": rows.estimate_histograms(findings.held_out),
     }
     if external := findings.external:
         tables |= _of_other(external, "external", findings)
         tables["flow-external"] = map(asdict, external.cohort.flow)
     if findings.by_site:
-        tables["by-site"] = cohort_sheets.by_site(findings.by_site)
+        tables["by-site"] = rows.by_site(findings.by_site)
     if by_time := findings.by_time:
         tables |= _of_other(by_time.later, "later", findings)
-        tables["by-time"] = cohort_sheets.parts(by_time.years, by_time.pooled)
+        tables["by-time"] = rows.parts(by_time.years, by_time.pooled)
     return tables
 
 
 def _of_other(other: OtherCohort, which: str, findings: Findings) -> _Tables:
-    tables = _of_cohort(other, findings) | {"baseline": cohort_sheets.contrast(other.contrast)}
+    tables = _of_cohort(other, findings) | {"baseline": rows.contrast(other.contrast)}
     return {f"{stem}-{which}": table for stem, table in tables.items()}
 
 
 def _of_cohort(assessed: Assessment, findings: Findings) -> _Tables:
     return {
-        "rules": rule_sheets.rules(assessed.results, findings),
-        "subgroups": cohort_sheets.subgroups(assessed),
-        **risk_sheets(assessed.risks),
-        "zones": rule_sheets.zones(assessed.zones),
+        "rules": rows.rules(assessed.results, findings),
+        "subgroups": rows.subgroups(assessed),
+        **rows.risk_sheets(assessed.risks),
+        "zones": rows.zones(assessed.zones),
     }
 
 
-def as_csv(rows: Sequence[Row]) -> str:
+def as_csv(table: Sequence[Row]) -> str:
     def cell(value: Cell) -> Cell:
         if isinstance(value, float):
             return float(f"{value:.6g}")
         return spreadsheet_text(value) if isinstance(value, str) else value
 
     text = io.StringIO()
-    names = list(dict.fromkeys(name for row in rows for name in row))
+    names = list(dict.fromkeys(name for row in table for name in row))
     writer = csv.DictWriter(text, names, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
+    writer.writerows({name: cell(value) for name, value in row.items()} for row in table)
     return text.getvalue()

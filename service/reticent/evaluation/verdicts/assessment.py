@@ -5,9 +5,9 @@ from functools import cached_property
 
 from reticent.cohort.cohort import Cohort
 from reticent.evaluation.measures.performance import HeldOut, Performance, ZoneResults
+from reticent.evaluation.verdicts.answers import Verdict
 from reticent.evaluation.verdicts.groups import Group, measure_group
-from reticent.evaluation.verdicts.risk_verdict import RiskFindings
-from reticent.evaluation.verdicts.verdict import Verdict
+from reticent.evaluation.verdicts.risks import RiskFindings
 
 
 @dataclass(frozen=True)

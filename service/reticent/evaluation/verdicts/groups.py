@@ -13,7 +13,7 @@ from reticent.evaluation.measures.risks import (
     calibration_slope,
     observed_over_expected,
 )
-from reticent.evaluation.verdicts.risk_verdict import calibration_faults
+from reticent.evaluation.verdicts.risks import calibration_faults
 from reticent.model.decision import Decisions
 
 LEAST_OF_A_CLASS = 5

@@ -8,13 +8,14 @@ from reticent.arrays import Floats
 from reticent.classifiers.cox import COX
 from reticent.classifiers.own import EQUATION, SCORE
 from reticent.evaluation.measures.comparators import RIDGE
-from reticent.evaluation.measures.horizons import ByHorizon, assess_other_horizons
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import (
     DECISION_THRESHOLDS,
+    ByHorizon,
     RiskAssessment,
     RiskQuality,
+    assess_other_horizons,
     assess_risks,
     curves_of,
 )
