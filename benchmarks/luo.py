@@ -20,7 +20,7 @@ from reticent.cohort.assembly import read_cohort
 from reticent.cohort.timeline import Timeline, read_timeline
 from reticent.evaluation.replay.windows import replay
 from reticent.model.rules import RULES
-from reticent.study.refresh import Refresh
+from reticent.study.durations import Refresh
 from reticent.study.schema import Study
 from reticent.training.classifiers import encode_cohort
 from reticent.training.forced import Forced

@@ -99,8 +99,8 @@ def _class(kind: type) -> Iterator[str]:
         if name.startswith("_") or name.endswith("_request"):  # scikit-learn adds the latter
             continue
         yield f"### `{name}`"
-        if isinstance(member, property):
-            yield _code(f"{name}: {_type(_parse(member.fget).returns)}")
+        if getter := getattr(member, "fget", None) or getattr(member, "func", None):
+            yield _code(f"{name}: {_type(_parse(getter).returns)}")
             yield _doc(member)
         else:
             yield from _function(inspect.unwrap(member))

@@ -15,7 +15,7 @@ import reticent
 from tests.support import QUICK_FITS, ROOT, make_records, serving, write_csv
 
 FUNCTIONS = {name: getattr(reticent, name) for name in reticent.__all__ if name.islower()} | {
-    f"{kind.__name__}.{name}": getattr(member, "fget", member)
+    f"{kind.__name__}.{name}": getattr(member, "fget", getattr(member, "func", member))
     for kind in (reticent.Model, reticent.Report, reticent.Client)
     for name, member in vars(kind).items()
     if not name.startswith("_")

@@ -59,10 +59,17 @@ class Report:
         """What users should know of the data, each with a ``code`` and a ``message``."""
         return self._findings.notices
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, "DataFrame"]:
         """Every table, by the name of its CSV file without the extension, such as ``by-site``."""
-        return self._tables
+        from pandas import DataFrame
+
+        def frame(rows: Iterable[Any]) -> "DataFrame":
+            gap = float("nan")  # so that a column of figures is numeric even if it has none
+            return DataFrame([{k: gap if v is None else v for k, v in r.items()} for r in rows])
+
+        sheets = make_sheets(self._findings)
+        return {name.removesuffix(".csv"): frame(rows) for name, rows in sheets.items()}
 
     @property
     def risks(self) -> "DataFrame":
@@ -111,21 +118,10 @@ class Report:
     def _files(self) -> dict[str, str]:
         return report.render(self._findings)
 
-    @cached_property
-    def _tables(self) -> dict[str, "DataFrame"]:
-        from pandas import DataFrame
-
-        def frame(rows: Iterable[Any]) -> "DataFrame":
-            gap = float("nan")  # so that a column of figures is numeric even if it has none
-            return DataFrame([{k: gap if v is None else v for k, v in r.items()} for r in rows])
-
-        sheets = make_sheets(self._findings)
-        return {name.removesuffix(".csv"): frame(rows) for name, rows in sheets.items()}
-
     def _table(self, name: str) -> "DataFrame":
         from pandas import DataFrame
 
-        return self._tables.get(name, DataFrame())
+        return self.tables.get(name, DataFrame())
 
 
 def evaluate(

@@ -14,7 +14,7 @@ from reticent.persistence.history import roll_back
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import versions
 from reticent.records.db.store import Store
-from reticent.study.refresh import Refresh
+from reticent.study.durations import Refresh
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 from tests.support import (

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
-from typing import Protocol
 
 import orjson
 from rich.console import Console
@@ -17,7 +16,7 @@ from reticent.schemas.monitoring import Accuracy
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Rate, Zones
+from reticent.schemas.validation import AnswerCounts, Figures, Rate, Zones
 from reticent.text import visible
 from reticent.training.parallel import Progress
 from reticent.wording.numbers import span_of
@@ -51,18 +50,7 @@ def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
         print("  ".join(cells).rstrip())
 
 
-class _Counted(Protocol):
-    @property
-    def threshold(self) -> float | None: ...
-    @property
-    def thresholds(self) -> dict[str, float]: ...
-    @property
-    def overall(self) -> AnswerCounts: ...
-    @property
-    def classes(self) -> dict[str, AnswerCounts]: ...
-
-
-def print_answer_counts(figures: Iterable[_Counted]) -> None:
+def print_answer_counts(figures: Iterable[Figures | Accuracy]) -> None:
     """Print, for each threshold, all answers and then those of each class."""
     rows = [["Threshold", "Answer", "Answered", "Share", "Accuracy", "90% interval"]]
     for each in figures:
@@ -132,11 +120,7 @@ def _cells(answers: AnswerCounts) -> list[str]:
     counts = [str(answers.answered), f"{answers.share:.0%}"]
     if answers.accuracy is None:
         return [*counts, "-", "-"]
-    return [
-        *counts,
-        f"{answers.accuracy:.3f}",
-        f"{answers.low:.2f} to {answers.high:.2f}",
-    ]
+    return [*counts, f"{answers.accuracy:.3f}", f"{answers.low:.2f} to {answers.high:.2f}"]
 
 
 def print_flow(flow: Sequence[Step]) -> None:

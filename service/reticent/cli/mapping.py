@@ -13,7 +13,6 @@ from reticent.cli.console import print_json, print_table
 from reticent.cli.options import Json, ModelFolder, Moment
 from reticent.errors import DataError, ModelError, listed, quoted
 from reticent.persistence import mappings
-from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.schemas.fhir import ChartReading, FeatureReading
 from reticent.schemas.times import zoned
@@ -39,7 +38,6 @@ def show(
     ] = None,
 ) -> None:
     """Print the mapping in use, or an earlier one, as TOML to edit."""
-    versions_in(folder)
     names = [mappings.FROM_THE_STUDY, *mappings.mapping_names(folder)]
     if (name := name or names[-1]) not in names:
         raise ModelError(f"This model has no mapping {quoted(name)}. It has {listed(names)}.")
@@ -59,7 +57,6 @@ def set_mapping(
     file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="With a [fhir] table.")],
 ) -> None:
     """Use this mapping in place of the study's. Running servers take it up by themselves."""
-    versions_in(folder)
     mappings.check_fit(new := open_mapping(file), load_model(folder).model.metadata)
     print(f"Mapping {mappings.publish_mapping(folder, new)} is now in use.")
     print("An EHR in which the prefetch templates were typed needs those of /cds-services again.")
@@ -68,7 +65,6 @@ def set_mapping(
 @mapping.command()
 def reset(folder: ModelFolder) -> None:
     """Go back to the study's mapping. The others are kept."""
-    versions_in(folder)
     mappings.publish_mapping(folder, None)
     print("The study's mapping, if it has one, is now in use.")
 
@@ -76,7 +72,6 @@ def reset(folder: ModelFolder) -> None:
 @mapping.command("list")
 def list_mappings(folder: ModelFolder) -> None:
     """List the site's mappings, oldest first. The last is in use."""
-    versions_in(folder)
     rows = [["Mapping", "Created", ""]]
     for name in mappings.mapping_names(folder):
         stored = mappings.read_mapping(folder, name)
@@ -104,7 +99,6 @@ def read(
     from reticent.ehr.hooks.prefetch import read_prefetch
     from reticent.schemas.hooks import HookRequest
 
-    versions_in(folder)
     saved = load_model(folder)
     name, used = (trial.name, open_mapping(trial)) if trial else _in_use(folder, saved)
     mappings.check_fit(used, saved.model.metadata)

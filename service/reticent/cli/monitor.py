@@ -11,7 +11,6 @@ from reticent.cli.console import print_accuracy, print_json, print_table, print_
 from reticent.cli.options import Json, ModelFolder, Records, Version
 from reticent.cli.records import open_store, operator
 from reticent.errors import ModelError, StoreError, listed
-from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.persistence.versions import current_version, find_version
 from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm
@@ -109,7 +108,6 @@ def acknowledge(
     """Say that someone has dealt with an alarm. Until then, it outlasts any retraining."""
     from reticent.records.monitoring import acknowledge_alarm
 
-    versions_in(folder)
     named = find_version(folder, version) if version else current_version(folder)
     with open_store(records) as store:
         acknowledge_alarm(store, folder.absolute().name, named, alarm, note, operator())

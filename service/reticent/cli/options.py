@@ -11,6 +11,7 @@ import typer
 
 from reticent.errors import ThresholdError
 from reticent.model.rules import RULES
+from reticent.persistence.history import versions_in
 from reticent.records import DEFAULT_RECORDS, location_from_file
 from reticent.schemas.features import known_encoding
 from reticent.schemas.thresholds import parse_threshold
@@ -63,12 +64,8 @@ def checked_by(check: Callable[[Any], object]) -> Callable[[Any], Any]:
     return callback
 
 
-def _decimal_mark(mark: str) -> None:
-    if mark not in (".", ","):
-        raise ValueError("use . or ,")
-
-
-def _some_time(text: str) -> None:
+@checked_by
+def length_of_time(text: str) -> None:
     if not seconds_in(text):
         raise ValueError("expected more than no time")
 
@@ -83,10 +80,8 @@ def _location(context: typer.Context, given: str | None) -> str | None:
     return given if source and source.name == "COMMANDLINE" else location_from_file() or given
 
 
-length_of_time = checked_by(_some_time)
 _CHECKS = {
     "encoding": checked_by(lambda name: name and known_encoding(name)),
-    "decimal": checked_by(_decimal_mark),
     "threshold": checked_by(parse_threshold),
 }
 
@@ -142,7 +137,7 @@ def given(**flags: Any) -> dict[str, Any]:
 Id = Annotated[str | None, _option("id")]
 Sheet = Annotated[str | None, _option("sheet")]
 Encoding = Annotated[str | None, _option("encoding")]
-Decimal = Annotated[str | None, _option("decimal")]
+Decimal = Annotated[keys.DecimalMark | None, _option("decimal")]
 DateFormat = Annotated[str | None, _option("date_format")]
 Tune = Annotated[bool | None, _option("tune")]
 Horizon = Annotated[float | None, _option("horizon", MODEL_HORIZON)]
@@ -152,7 +147,9 @@ Source = Annotated[Path, typer.Argument(metavar="DATA|STUDY.toml", help="A table
 SavedModel = Annotated[
     Path, typer.Argument(metavar="MODEL", help="models/NAME, or one version inside it.")
 ]
-ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="models/NAME")]
+ModelFolder = Annotated[
+    Path, typer.Argument(metavar="MODEL", callback=checked_by(versions_in), help="models/NAME")
+]
 Version = Annotated[str | None, typer.Option(metavar="V", help="A version of the model.")]
 Models = Annotated[
     Path, typer.Option(metavar="DIR", envvar="RETICENT_MODELS", help="The folder of models.")

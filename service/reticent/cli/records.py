@@ -1,9 +1,9 @@
-"""``reticent records``: the audit trail from the command line."""
+"""The commands that keep the audit trail: ``reticent records``, ``backup`` and ``restore``."""
 
 import getpass
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,12 +18,12 @@ from reticent.schemas.records import AccessQuery, Action, DeclineQuery, OutcomeT
 from reticent.study.durations import seconds_in
 from reticent.study.schema import Study
 from reticent.tables import read_table
+from reticent.text import counted
 
 if TYPE_CHECKING:
     from reticent.records.db.store import Store
 
 _INCOMPLETE_STATUS = 3
-_ACTIONS = ", ".join(get_args(Action))
 
 records = typer.Typer(
     name="records",
@@ -51,11 +51,6 @@ def operator() -> Caller:
         return Caller(f"user:{getpass.getuser()}")
     except (KeyError, OSError):  # a container's user need not have a name
         return Caller("user")
-
-
-def _known_action(action: str) -> None:
-    if action not in get_args(Action):
-        raise ValueError(f"expected one of {_ACTIONS}")
 
 
 def _due(wanted: bool, models: Path, model: str | None) -> Study | None:
@@ -132,8 +127,7 @@ def import_outcomes(
     ] = "prediction_id",
     target: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")] = "outcome",
     date: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date]"),
+        str | None, typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date]")
     ] = None,
     date_format: options.DateFormat = None,
     correction: Annotated[
@@ -220,10 +214,7 @@ def accesses(
         str | None, typer.Option(metavar="ID", help="Who looked at this patient?")
     ] = None,
     caller: Annotated[str | None, typer.Option(metavar="NAME")] = None,
-    action: Annotated[
-        str | None,
-        typer.Option(metavar="A", callback=options.checked_by(_known_action), help=_ACTIONS),
-    ] = None,
+    action: Annotated[Action | None, typer.Option(help="What was done.")] = None,
     since: Moment = None,
     before: Moment = None,
     after: After = None,
@@ -256,3 +247,48 @@ def declined(
     asked = {"patient": patient, "model": model, "reason": reason, "after": after, "limit": limit}
     with open_store(records) as store:
         print_json(show_declines(store, DeclineQuery().model_copy(update=asked), operator()))
+
+
+def backup(
+    destination: Annotated[
+        Path, typer.Argument(metavar="DEST", help="A new folder, or one to make a dated folder in.")
+    ],
+    models: Models = Path("models"),
+    records: Records = None,
+) -> None:
+    """Copy the records and the models while servers run, and verify the copy."""
+    from reticent.backup.archive import create_backup
+
+    with open_store(records) as store:
+        place, manifest, copied = create_backup(store, models, destination, operator())
+    held = counted(manifest.predictions, "prediction"), counted(len(copied.versions), "version")
+    print(f"Backed up and verified {held[0]} and {held[1]} of models in {place}", flush=True)
+    warn(copied.warnings)
+
+
+def restore(
+    source: Annotated[
+        Path, typer.Argument(metavar="BACKUP", help="A backup, or a copy of SQLite records.")
+    ],
+    check: Annotated[bool, typer.Option("--check", help="Only verify the backup.")] = False,
+    models: Models = Path("models"),
+    records: Records = None,
+) -> None:
+    """Add what a backup has and the records and models lack. Erasures and revocations stand."""
+    from reticent.backup.restore import check_backup, restore_backup
+
+    manifest = check_backup(source)
+    if check:
+        print(f"{source} is sound.")
+        return
+    with open_store(records, create=True) as store:
+        restored = restore_backup(source, manifest, store, models, operator())
+    merged = restored.records
+    print(
+        f"Predictions: {merged.added:,} restored, {merged.present:,} there already, "
+        f"{merged.erased:,} left out as erased.\n"
+        f"Keys that stay revoked: {merged.revoked}.\n"
+        f"Versions restored: {', '.join(restored.versions) or 'none'}.",
+        flush=True,
+    )
+    warn(restored.warnings)

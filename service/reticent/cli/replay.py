@@ -16,9 +16,9 @@ from reticent.errors import StudyError
 from reticent.evaluation.replay import windows as replaying
 from reticent.model.rules import parse_rule
 from reticent.output import replacing
+from reticent.study.durations import Refresh
 from reticent.study.files import open_study
 from reticent.study.keys import Flag, ModelKeys
-from reticent.study.refresh import Refresh
 from reticent.study.schema import Study
 from reticent.training.parallel import Workers
 from reticent.training.tuning import with_settings
@@ -27,16 +27,16 @@ from reticent.wording.notices.models import SIMULATED
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
-def _positive(cost: float | None) -> float | None:
-    if cost is not None and not 0 < cost < math.inf:
-        raise typer.BadParameter("use a number above 0")
-    return cost
+@options.checked_by
+def _positive(cost: float) -> None:
+    if not 0 < cost < math.inf:
+        raise ValueError("use a number above 0")
 
 
-def _image(path: Path | None) -> Path | None:
-    if path is not None and path.suffix.lower() not in _PLOT_SUFFIXES:
-        raise typer.BadParameter(f"use a name that ends in {' or '.join(_PLOT_SUFFIXES)}")
-    return path
+@options.checked_by
+def _image(path: Path) -> None:
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise ValueError(f"use a name that ends in {' or '.join(_PLOT_SUFFIXES)}")
 
 
 # Its own --start and --date-format are about the replay, not the follow-up.
@@ -68,8 +68,7 @@ def replay(
         float | None, typer.Option(metavar="C", callback=_positive, help="The SVMs' C.")
     ] = None,
     plot: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", callback=_image, help="Plot accuracy over time."),
+        Path | None, typer.Option(metavar="FILE", callback=_image, help="Plot accuracy over time.")
     ] = None,
     date_format: options.DateFormat = None,
     jobs: options.Jobs = None,

@@ -1,26 +1,20 @@
-"""``reticent train`` and ``reticent recalibrate``, which each save a new version."""
+"""The commands that make a model: ``reticent inspect``, ``train`` and ``recalibrate``."""
 
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from reticent.classifiers import REGISTRY
-from reticent.cli import options
-from reticent.cli.console import (
-    print_answer_counts,
-    print_flow,
-    print_table,
-    print_zones,
-    progress_bar,
-    say,
-    warn,
-)
-from reticent.cli.inspect import print_columns
+from reticent.cli import console, options, rarely_collecting
+from reticent.cli.console import say, warn
 from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.inspection import summarise
-from reticent.errors import listed, quoted
+from reticent.cohort.inspection import examine, summarise
+from reticent.errors import ReticentError, listed, quoted
 from reticent.evaluation import recalibration
 from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
@@ -31,7 +25,8 @@ from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_
 from reticent.persistence.versions import SHADOW_FOLDER
 from reticent.schemas.models import LocalFigures
 from reticent.schemas.notices import Notice
-from reticent.study.files import open_study
+from reticent.schemas.tables import ColumnSummary, Inspection
+from reticent.study.files import open_study, study_text
 from reticent.study.keywords import SiteSettings
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
@@ -39,8 +34,64 @@ from reticent.training.train import train_model
 from reticent.wording.notices.models import SIMULATED
 from reticent.wording.numbers import span_of
 
+_MOST_CATEGORIES, _WIDEST = 8, 60
 _MOST_LISTED = 30
 _MEASURES = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score", "AUC")
+
+
+@options.study_flags(options.keys_of(*options.COHORT, without=["subgroups"]))
+@rarely_collecting()
+def inspect(
+    source: options.Source,
+    as_json: options.Json = False,
+    write_study: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a new study file to edit.")
+    ] = None,
+    **settings: Any,
+) -> None:
+    """Show what training would make of a table. The status is 1 if training would refuse it."""
+    study = open_study(source, settings)
+    if write_study and write_study.suffix.lower() != ".toml":
+        raise ReticentError("A study file's name must end in .toml.")
+    if write_study and write_study.exists():
+        raise ReticentError(f"{write_study} exists, and would be lost. Choose another name.")
+    found, columns = examine(study)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        _print_inspection(found)
+    if write_study and found.columns:
+        write_study.parent.mkdir(parents=True, exist_ok=True)
+        write_study.write_text(study_text(study, found, columns, write_study.parent), "utf-8")
+        say(f"Wrote {write_study}")
+    if found.errors:
+        raise typer.Exit(1)
+
+
+def _print_columns(columns: Sequence[ColumnSummary], *, roles: bool) -> None:
+    rows = [["Column", "Role", "Type", "Gaps", "Values"]]
+    rows += [[_cut(c.name), c.role, c.type, f"{c.missing:,}", _cut(_values(c))] for c in columns]
+    console.print_table([row if roles else [row[0], *row[2:]] for row in rows], left=5)
+
+
+def _print_inspection(found: Inspection) -> None:
+    if found.columns:
+        print(f"{counted(found.rows, 'row')} and {counted(len(found.columns), 'column')}.\n")
+        _print_columns(found.columns, roles=True)
+        print()
+    print("\n".join(map(console.sentence, found.findings)) or "No findings.")
+
+
+def _values(column: ColumnSummary) -> str:
+    if column.min is not None:
+        return f"{column.min:.7g} to {column.max:.7g} {column.unit or ''}".strip()
+    names = ", ".join(column.categories)
+    count = len(column.categories)
+    return f"{count} categories: {names}" if count > _MOST_CATEGORIES else names
+
+
+def _cut(text: str) -> str:
+    return visible(text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "...")
 
 
 @options.study_flags(options.keys_of(*options.TRAINING, without=["subgroups"]))
@@ -58,7 +109,7 @@ def train(
     if shadow:
         check_served(out)
     cohort = read_cohort(study)
-    with progress_bar("Fitting") as progress:
+    with console.progress_bar("Fitting") as progress:
         model = train_model(cohort, study, Workers(jobs, progress))
     saved = (save_shadow if shadow else save_model)(model, out, study.data)
     _print_summary(model)
@@ -75,7 +126,7 @@ def _print_summary(model: TrainedModel) -> None:
     metadata = model.metadata
     if metadata.study.simulated:
         print(SIMULATED.message)
-    print_flow(metadata.flow)
+    console.print_flow(metadata.flow)
     size = f"{metadata.patients} patients, {counted(len(metadata.columns), 'feature')}"
     print(f"{size}." if metadata.outcome.dates_events else f"{size}; rows: {_rows(metadata)}.")
     if metadata.study.select_features:
@@ -85,7 +136,9 @@ def _print_summary(model: TrainedModel) -> None:
 
 def _print_features(cohort: Cohort) -> None:
     print()
-    print_columns(list(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T)), roles=False)
+    _print_columns(
+        list(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T)), roles=False
+    )
     rest = len(cohort.columns) - _MOST_LISTED
     print(f"The command inspect lists these and {rest:,} more.\n" if rest > 0 else "", flush=True)
 
@@ -106,7 +159,7 @@ def _print_validation(model: TrainedModel) -> None:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
     who = f"on the {rule.policy.set_aside} set aside" if rule.policy.proof else "by patient"
     print(f"\nCross-validated in {metadata.study.folds} folds, {who}:\n", flush=True)
-    print_answer_counts(metadata.headline)
+    console.print_answer_counts(metadata.headline)
     for name, level in metadata.withheld_from.items():
         if level <= max(figures.thresholds[name] for figures in metadata.headline):
             print(f"{quoted(name)} is withheld from {level:g} up. These figures still count it.\n")
@@ -114,7 +167,9 @@ def _print_validation(model: TrainedModel) -> None:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
         on_the_risk = rule.policy.cutoffs
         cutoffs = metadata.thresholds if on_the_risk else None
-        print_zones(metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted)
+        console.print_zones(
+            metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted
+        )
     if guarantee := model.guarantee(metadata.thresholds):
         print(visible(guarantee.statement), flush=True)
 
@@ -177,7 +232,7 @@ def _print_change(model: TrainedModel) -> None:
     )
     if change.after.predicted is not None:
         rows = zip(_MEASURES, _cells(change.before), _cells(change.after), strict=True)
-        print_table([("", "Before", "After"), *rows], left=1)
+        console.print_table([("", "Before", "After"), *rows], left=1)
         if metadata.is_weighted:
             print(
                 "These and the accuracies are estimates, all with the same weights for censoring."
@@ -185,9 +240,9 @@ def _print_change(model: TrainedModel) -> None:
         print()
     for title, figures in (("Before", change.before), ("After", change.after)):
         print(f"{title}:\n")
-        print_answer_counts([figures.answers])
+        console.print_answer_counts([figures.answers])
     if metadata.zones and any(metadata.study.targets):
-        print_zones(
+        console.print_zones(
             metadata.zones, metadata.classes, metadata.thresholds, weighted=metadata.is_weighted
         )
     if guarantee := model.guarantee(metadata.thresholds):

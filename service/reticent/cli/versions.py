@@ -7,7 +7,7 @@ import typer
 from reticent.cli.console import print_accuracy, print_json, print_table, warn
 from reticent.cli.options import Json, ModelFolder, Records
 from reticent.cli.records import open_store
-from reticent.persistence.history import list_versions, roll_back, versions_in
+from reticent.persistence.history import list_versions, roll_back
 from reticent.persistence.shadow import discard_shadow, find_shadow, promote_shadow, require_shadow
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import current_version, set_retired
@@ -17,7 +17,6 @@ from reticent.text import counted, visible
 
 def versions(folder: ModelFolder) -> None:
     """List a model's versions, oldest first. A star marks the one that is served."""
-    versions_in(folder)
     rows = [["", "Version", "Created", "Rule", "Origin", "Patients"]]
     for v in list_versions(folder, current_version(folder)):
         made = "recalibration" if v.recalibrated else "refresh"
@@ -45,7 +44,6 @@ def retire(
     undo: Annotated[bool, typer.Option("--undo", help="Serve it again.")] = False,
 ) -> None:
     """Stop serving a model. Nothing is deleted."""
-    versions_in(folder)
     set_retired(folder, not undo)
     print(f"Model {visible(folder.absolute().name)} is {'served again' if undo else 'retired'}.")
 
@@ -58,11 +56,7 @@ shadow = typer.Typer(
 
 
 @shadow.command()
-def compare(
-    folder: ModelFolder,
-    as_json: Json = False,
-    records: Records = None,
-) -> None:
+def compare(folder: ModelFolder, as_json: Json = False, records: Records = None) -> None:
     """Show the shadow beside the served version, on the patients since it was made."""
     from reticent.monitoring.shadow import ShadowMonitor
 

@@ -21,7 +21,7 @@ from reticent.persistence.shadow import load_shadow, save_shadow
 from reticent.persistence.storage import SavedModel, save_model
 from reticent.persistence.versions import current_version
 from reticent.schemas.models import Lineage
-from reticent.study.refresh import in_window
+from reticent.study.durations import in_window
 from reticent.study.schema import Study
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model

@@ -28,6 +28,7 @@ from reticent.study.durations import ONE, SEVERAL, YEAR, Duration, Horizons, Tim
 from reticent.study.visits import Condition, DateFormat, Visits
 from reticent.text import fold, fold_value
 
+DecimalMark = Literal[".", ","]
 _Level = Annotated[float, Field(ge=0, le=1)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
 _Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -97,12 +98,8 @@ class TableKeys(Keys):
     data: Path | None = _flag("FILE", "A table to use in place of the study's.", Path)
     sheet: Text | None = _flag("NAME", "The sheet of a workbook.")
     encoding: Encoding | None = _flag("NAME", "Of the text, such as cp1251.")
-    decimal: Literal[".", ","] | None = _flag(
-        "MARK", "The decimal mark, where it is unclear: . or ,"
-    )
-    missing: Texts = _repeated(
-        "[COL=]CODE", "A code for a gap, such as -9, or bmi=0 in one column."
-    )
+    decimal: DecimalMark | None = _flag(".|,", "The decimal mark, if it is unclear.", DecimalMark)
+    missing: Texts = _repeated("[COL=]CODE", "A code for a gap: -9, or bmi=0 in one column.")
     bounds: Literal["limit"] | None = _flag("limit", 'Read a bound such as "<0.6" as its limit.')
 
     def missing_in(self, column: str) -> tuple[str, ...]:

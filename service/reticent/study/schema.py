@@ -11,6 +11,7 @@ from pydantic import ValidationError, model_validator
 
 from reticent.classifiers import CLASSIFIERS, Classifier
 from reticent.errors import StudyError, quoted
+from reticent.study.durations import Refresh
 from reticent.study.fhir import FhirMapping
 from reticent.study.keys import (
     AboutKeys,
@@ -23,7 +24,6 @@ from reticent.study.keys import (
     column_and_code,
     explain,
 )
-from reticent.study.refresh import Refresh
 from reticent.text import fold
 
 

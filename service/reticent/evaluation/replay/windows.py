@@ -12,7 +12,7 @@ from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
 from reticent.model.rules import parse_rule
 from reticent.schemas.notices import Notice
-from reticent.study.refresh import in_window
+from reticent.study.durations import in_window
 from reticent.study.schema import Study
 from reticent.training.classifiers import encode_cohort
 from reticent.training.fit import settings_of
