@@ -143,7 +143,7 @@ class Installation:
             refused = http.post("/predict", json={"patients": 1})
             require(refused.status_code == 422, refused.text)
             page, docs = _fetch_all(http, "/"), _fetch_all(http, "/docs")
-        shipped = {path.name for path in self.folder.glob("venv/**/reticent/api/page/*.*")}
+        shipped = {path.name for path in self.folder.glob("venv/**/reticent/api/page/**/*.*")}
         unused = shipped - {Path(path).name for path in page} - {"index.html"}
         require(shipped and not unused, f"the page never loads {unused}")
         require("/openapi.json" in docs, "/docs names no schema")

@@ -11,7 +11,7 @@ from reticent.records import Permission
 from reticent.records.access.credentials import create_key
 from reticent.records.db.store import Store
 from reticent.schemas.validation import figures_at
-from reticent.wording.numbers import percent
+from reticent.wording.numbers import rounded_down, share
 from tests.api.browsing import (
     ILL,
     UNCLEAR,
@@ -78,17 +78,6 @@ def ward(tmp_path_factory, clinic):
         yield running, keys, models
 
 
-def tamper(page, **fields):
-    """Pass on the service's real reply, with some of its prediction's fields replaced."""
-
-    def replace(route):
-        reply = route.fetch().json()
-        reply["predictions"][0] |= fields
-        route.fulfill(json=reply)
-
-    page.route("**/predict", replace)
-
-
 def test_the_shell_is_open_and_strict_and_holds_no_model(ward):
     client = ward[0].client
     shell = client.get("/")
@@ -98,6 +87,7 @@ def test_the_shell_is_open_and_strict_and_holds_no_model(ward):
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
     assert client.get("/page/..%2Fapp.py").status_code == 404
+    assert client.get("/page/lib/..%2F..%2Fapp.py").status_code == 404
     assert client.get("/page/missing.js").status_code == 404
     assert client.get("/models/clinic/validation").status_code == 401
     assert client.post("/predict/table?model=clinic", content="age").status_code == 401
@@ -170,19 +160,17 @@ def test_each_pair_is_drawn_on_its_side_of_the_threshold(page, server):
 
 
 def test_no_number_is_rounded_to_more_than_it_is(page, server):
-    vote = {"classifier": "nb", "method": "dpe", "predicted_class": "stable"}
-    tamper(
-        page,
-        details=[vote | {"uncertainty_estimate": 0.89996, "reaches_threshold": False}],
-    )
     visit(page, server, "paper")
-    predict(page, ILL)
-    expect(answer(page)).to_contain_text("0.899")
-    chances = [0, 0.007, 0.0149, 0.29, 0.993, 1]
+    with page.expect_response("**/predict") as reply:
+        predict(page, ILL)
+    votes = reply.value.json()["predictions"][0]["details"]
+    estimates = sorted((vote["uncertainty_estimate"] for vote in votes), reverse=True)
+    expect(page.locator(".pairs td.number")).to_have_text(list(map(rounded_down, estimates)))
+    shares = [0, 0.007, 0.0149, 0.29, 0.993, 1]
     drawn = page.evaluate(
-        "async (all) => all.map((await import('./page/numbers.js')).riskPercent)", chances
+        "async (all) => all.map((await import('./page/lib/format.js')).percent)", shares
     )
-    assert drawn == list(map(percent, chances))
+    assert drawn == list(map(share, shares))
 
 
 def test_errors_stand_beside_their_fields_and_nothing_is_sent(page, server):

@@ -167,9 +167,9 @@ def test_enter_records_nothing_half_filled_and_twice_is_once(page, day):
             press(page, "Predict")
         expect(page.locator(".verdict")).to_be_visible()
     assert len(day.stored(patient="twice")) == 1
-    module = page.evaluate_handle("import('./page/words.js')")
-    words = module.evaluate("({withUnit}) => [1, 2].map((n) => withUnit(n, 'points'))")
-    assert words == ["1 point", "2 points"]
+    for mmse, text in (("1", "1 point"), ("2", "2 points")):
+        predict(page, {"Patient id": "units", "mmse": mmse})
+        expect(page.locator(".values li", has_text="mmse").locator("strong")).to_have_text(text)
 
 
 def test_typed_values_go_only_after_a_question_and_clear_resets_the_threshold(page, day):

@@ -123,3 +123,10 @@ def finding(assessment, name):
 
 def grounds(assessment):
     return [objection.ground for objection in assessment.objections]
+
+
+def predicted(assessment):
+    trained = assessment.model.saved.model
+    values = trained.inputs.read([assessment.features])
+    (prediction,) = trained.predict(values, ["p1"], assessment.thresholds, explain=True)
+    return assessment.answered(prediction, values[0])

@@ -10,18 +10,11 @@ from reticent.ehr.fhir.markup import one_line, section
 from reticent.ehr.fhir.risk_assessment import risk_assessment
 from reticent.ehr.hooks.cards import cards
 from reticent.wording.numbers import percent
-from tests.ehr.charts import MAPPING, condition, mmse, patient, person, read
+from tests.ehr.charts import MAPPING, condition, mmse, patient, person, predicted, read
 from tests.ehr.conformance import checked_assessment, checked_card, notes
 
 HOSTILE = "<img src=x onerror=alert(1)> [a](javascript:x) **b**\n# dementia"
 RENDERER = MarkdownIt("commonmark", {"html": True}).enable(["table", "strikethrough"])
-
-
-def predicted(assessment):
-    trained = assessment.model.saved.model
-    values = trained.inputs.read([assessment.features])
-    (prediction,) = trained.predict(values, ["p1"], explain=True)
-    return replace(assessment, prediction=prediction)
 
 
 def with_facts(model, **changes):

@@ -46,7 +46,8 @@ def test_one_patient_gets_one_answer_by_every_route(ehr, values, label, result):
     for said in (notes(resource), card["summary"] + card["detail"]):
         assert ("Unpredictable" in said) == ("does not mean low risk" in said) == ("un" in label)
         if risk := plain["result"]["risk"]:
-            assert f"within 4 years: {percent(risk['probability'])} (range" in said
+            assert f"within 4 years: {percent(risk['probability'])}." in said
+            assert "Range across pairs" in said
 
 
 def test_the_probability_is_the_risk_in_percent_with_its_window(ehr):
@@ -69,13 +70,16 @@ def test_a_model_without_a_risk_answers_in_words(ehr):
     resource = assessment_from(ehr, bundle(*person()), "words")
     assert "prediction" not in resource
     assert notes(resource).startswith("Likely to convert. Assessed for dementia within 4 years.")
-    assert "%" not in notes(resource) + card_from(ehr, call(*person()), "words")["detail"]
+    said = notes(resource) + card_from(ehr, call(*person()), "words")["detail"]
+    assert "gives no risk as a percentage" in said
+    assert all("In validation" in line for line in said.splitlines() if "%" in line)
 
 
 def test_a_missing_value_is_imputed_and_named(ehr):
     resource = assessment_from(ehr, bundle(patient(), mmse(), tau(days=900)))
     assert recorded(ehr, resource["id"])["features"]["tau"] is None
-    assert "typical**\n\n- tau: no usable result. Not used: 1 older than 2y." in notes(resource)
+    assert "tau is missing and was taken as typical." in notes(resource)
+    assert "Missing**\n\n- tau: no usable result. Not used: 1 older than 2y." in notes(resource)
 
 
 def test_a_declined_patient_gets_the_reason_and_no_record(ehr):

@@ -54,10 +54,10 @@ def test_the_card_shows_its_grounds(ehr):
     record = ehr.client.get(f"/predictions/{card['uuid']}").json()
     result = record["result"]
     for expected in (
-        "Likely to convert (class converter).",
-        f"estimate {int(1000 * result['uncertainty_estimate']) / 1000}, against the threshold 0.9.",
+        "Likely to convert (converter at 4 years).",
+        f"{int(1000 * result['uncertainty_estimate']) / 1000}, reaches the threshold of 0.90.",
         "Higher is surer",
-        "classifier ridge, method venn_abers",
+        "Source pair: Ridge (logistic), Venn-ABERS.",
         f"- MMSE: 19 ({ago(30)[:10]}). Not used: 1 entered in error.",
         "- tau: not in the record.",
         f"raises the risk by {100 * result['explanation']['factors'][0]['effect']:.1f} percentage",

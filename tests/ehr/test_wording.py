@@ -21,7 +21,7 @@ def told(tmp_path_factory):
 @pytest.mark.parametrize("rule", ["dcp", "r4", "calibrated"])
 def test_an_estimate_that_is_no_chance_says_so(told, rule):
     said = told(rule, 0.3)
-    assert "How sure" in said
+    assert "The surest estimate" in said
     assert ("a distance, not a chance" in said) == (rule == "dcp")
     assert ("not the chance of being right" in said) == (rule == "r4")
 

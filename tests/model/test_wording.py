@@ -3,10 +3,12 @@ from dataclasses import astuple, replace
 import pytest
 
 import reticent
-from reticent.model.wording import AnswerWriter
+from reticent.model.wording import facts_of
 from reticent.schemas.predictions import Risk
 from reticent.schemas.thresholds import Thresholds
-from reticent.wording.answers import imputed
+from reticent.wording.answers import AnswerWriter
+from reticent.wording.listings import estimates
+from reticent.wording.notices.patients import imputed
 from reticent.wording.numbers import percent_between
 from tests.support import make_records, train_inside
 
@@ -38,14 +40,23 @@ def test_no_risk_is_written_as_certain_and_one_against_the_answer_is_pointed_out
     model = train_inside(make_records())
     (prediction,) = model.predict(model.inputs.read([ILL]), ["1"], 0.7)
     assert prediction.predicted_class == "converter"
-    writer = AnswerWriter(model.metadata, Thresholds.of(0.7))
-    wording = writer.write(replace(prediction, risk=Risk(0.007, 0, 0.9999)), [])
+    writer = AnswerWriter(facts_of(model.metadata, Thresholds.of(0.7)))
+    wording = writer.write(replace(prediction, risk=Risk(0.007, 0, 0.9999)), [], [], {})
     assert wording.risk == "under 1%"
-    assert wording.risk_note == "Range across pairs: under 1% to over 99%."
+    assert wording.risk_note == (
+        "Range across pairs: under 1% to over 99%; not a confidence interval."
+    )
     assert wording.warnings == ["The risk favours the other class."]
-    assert writer.write(prediction, [imputed("tau"), imputed("sex")]).warnings == [
+    assert writer.write(prediction, [imputed("tau"), imputed("sex")], [], {}).warnings == [
         "2 values are missing and were taken as typical: tau; sex."
     ]
+
+
+def test_no_pairs_estimate_is_rounded_up_to_the_threshold(models):
+    model = reticent.load(models / "paper")
+    vote = replace(model.predict([ILL], details=True)[0].details[0], uncertainty_estimate=0.89996)
+    (row,) = estimates(facts_of(model._trained.metadata, Thresholds.of(0.9)), [vote]).rows
+    assert row.cells[-1] == "0.899"
 
 
 def test_divided_pairs_are_pointed_out_though_details_were_not_asked_for(models):

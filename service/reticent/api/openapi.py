@@ -14,7 +14,7 @@ from reticent.api.negotiation import CSV, FHIR, JSON
 from reticent.api.routing import OWN_BODY, RIGHTS
 from reticent.ehr.fhir.examples import example_bundle
 from reticent.ehr.fhir.mapped import Mapped, all_mapped
-from reticent.ehr.hooks.examples import example_call, example_feedback
+from reticent.ehr.hooks.discovery import example_call, example_feedback
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller, Permission
 from reticent.serving.errors import ApiError

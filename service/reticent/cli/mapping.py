@@ -92,8 +92,8 @@ def read(
     as_json: Json = False,
 ) -> None:
     """Show what is read from a chart, and what is passed over. Nothing is recorded."""
+    from reticent.ehr.fhir.assessment import chart_reading
     from reticent.ehr.fhir.mapped import Mapped
-    from reticent.ehr.fhir.preview import chart_reading
     from reticent.ehr.fhir.resources.bundles import unpack
     from reticent.ehr.fhir.resources.identity import Identity, NoPatientError
     from reticent.ehr.hooks.prefetch import read_prefetch

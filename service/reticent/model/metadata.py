@@ -14,7 +14,7 @@ from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones, figures_at
 from reticent.study.schema import Study
-from reticent.wording.answers import PatientWarning
+from reticent.wording.notices.patients import PatientWarning
 from reticent.wording.notices.validation import withheld
 
 Fields = dict[str, float | int | str | None]

@@ -24,7 +24,7 @@ from reticent.model.explain.explanation import explain
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor, RawPredictions
 from reticent.model.warnings import Warner
-from reticent.model.wording import AnswerWriter
+from reticent.model.wording import facts_of
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import (
     UNPREDICTABLE,
@@ -36,10 +36,13 @@ from reticent.schemas.predictions import (
     Prediction,
     Risk,
     Source,
+    Wording,
 )
 from reticent.schemas.publication import Effect
 from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
 from reticent.text import as_text
+from reticent.wording.answers import AnswerWriter
+from reticent.wording.facts import Facts
 from reticent.wording.notices import models as notice
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
@@ -140,11 +143,24 @@ class TrainedModel:
         ]
         if not words:
             return predictions
-        writer = AnswerWriter(self.metadata, thresholds)
-        return [
-            replace(p, wording=writer.write(p, own), details=p.details if details else None)
-            for p, own in zip(predictions, warnings, strict=True)
-        ]
+        facts, worded = facts_of(self.metadata, thresholds), []
+        for made, patient in zip(predictions, values, strict=True):
+            shown = made if details else replace(made, details=None)
+            worded.append(replace(shown, wording=self.word(shown, patient, facts, made.details)))
+        return worded
+
+    def word(
+        self,
+        prediction: Prediction,
+        values: Floats,
+        facts: Facts,
+        votes: Sequence[PairDetail] | None,
+    ) -> Wording:
+        """Put into words a prediction, fresh or recorded, of the patient with these values (d,)."""
+        warnings = self._warner.of_a_prediction(prediction, values)
+        (fields,) = self.inputs.to_records(values[None])
+        used = {name: value for name, value in fields.items() if name not in self.metadata.unused}
+        return AnswerWriter(facts).write(prediction, warnings, votes or (), used)
 
     def notices(self, thresholds: Thresholds | None = None, *, suggest: bool) -> list[Notice]:
         """Return the warnings that hold for a request, and with ``thresholds`` for a table."""

@@ -4,22 +4,23 @@ from functools import lru_cache
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, is_unavailable
+from reticent.arrays import Bools, Floats, Ints, is_unavailable
 from reticent.model.decision import (
     ATYPICAL_PATIENT,
     BELOW_THRESHOLD,
     CLASS_WITHHELD,
     MISSING_DATA,
+    REASONS,
     Decisions,
 )
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
-from reticent.model.wording import competing_name
 from reticent.schemas.features import UNSEEN
 from reticent.schemas.notices import Notice
+from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Thresholds
-from reticent.wording import answers
-from reticent.wording.answers import PatientWarning
+from reticent.wording.notices import patients
+from reticent.wording.notices.patients import PatientWarning
 from reticent.wording.notices.validation import doubt_about, hardly_called, out_of_reach
 
 
@@ -55,16 +56,7 @@ class Warner:
         self, values: Floats, decisions: Decisions, thresholds: Thresholds, competing: Floats | None
     ) -> list[list[PatientWarning]]:
         reasons = decisions.reason
-        found: list[list[PatientWarning]] = [[] for _ in range(len(values))]
-        missing = np.isnan(values) & self._matter
-        for row in np.flatnonzero(missing.any(axis=1)):
-            found[row] += self._gaps(values[row], missing[row], reasons[row] == MISSING_DATA)
-        if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
-            features = self._predictor.encoder.most_unusual(values[atypical])
-            for row, feature in zip(atypical, features, strict=True):
-                column = self._metadata.columns[feature]
-                unseen = column.type == "categorical" and values[row, feature] == UNSEEN
-                found[row].append(answers.most_unusual(column.name, unseen=unseen))
+        found = self._of_features(values, reasons)
         if beyond := self.out_of_reach(thresholds):
             for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
                 found[row].append(PatientWarning(beyond.code, beyond.message))
@@ -76,7 +68,27 @@ class Warner:
         if competing is not None:  # likelier than reaching the horizon with neither event
             likely = competing > 1 - decisions.risk[:, 0] - competing
             for row in np.flatnonzero(likely & decisions.answered & ~decisions.positive):
-                found[row].append(answers.competing_likely(competing_name(self._metadata.study)))
+                found[row].append(patients.competing_likely(self._metadata.outcome.competing_name))
+        return found
+
+    def of_a_prediction(self, prediction: Prediction, values: Floats) -> list[PatientWarning]:
+        """Its warnings again, with the features that they are about. ``values`` (d,) are its."""
+        (found,) = self._of_features(values[None], np.array([REASONS.index(prediction.reason)]))
+        by_message = {warning.message: warning for warning in found}
+        given = zip(prediction.warning_codes, prediction.warnings, strict=True)
+        return [by_message.get(message, PatientWarning(code, message)) for code, message in given]
+
+    def _of_features(self, values: Floats, reasons: Ints) -> list[list[PatientWarning]]:
+        found: list[list[PatientWarning]] = [[] for _ in range(len(values))]
+        missing = np.isnan(values) & self._matter
+        for row in np.flatnonzero(missing.any(axis=1)):
+            found[row] += self._gaps(values[row], missing[row], reasons[row] == MISSING_DATA)
+        if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
+            features = self._predictor.encoder.most_unusual(values[atypical])
+            for row, feature in zip(atypical, features, strict=True):
+                column = self._metadata.columns[feature]
+                unseen = column.type == "categorical" and values[row, feature] == UNSEEN
+                found[row].append(patients.most_unusual(column.name, unseen=unseen))
         return found
 
     def _doubts_by_class(self, at: Thresholds) -> list[PatientWarning | None]:
@@ -92,9 +104,11 @@ class Warner:
     def _gap(self, values: Floats, feature: int) -> PatientWarning:
         name = self._metadata.columns[feature].name
         if feature not in self._indicated:
-            return answers.imputed(name)
+            return patients.imputed(name)
         return (
-            answers.maybe_done(name) if is_unavailable(values)[feature] else answers.not_done(name)
+            patients.maybe_done(name)
+            if is_unavailable(values)[feature]
+            else patients.not_done(name)
         )
 
     def _gaps(self, values: Floats, missing: Bools, refused: bool) -> list[PatientWarning]:
@@ -103,7 +117,7 @@ class Warner:
         if not refused:
             return [self._gap(values, feature) for feature in features]
         names = [columns[n].name for n in features]
-        gaps = [answers.required_missing(columns[n].name) for n in features if columns[n].required]
+        gaps = [patients.required_missing(columns[n].name) for n in features if columns[n].required]
         if len(names) > most:
-            gaps.append(answers.too_many_missing(names, most))
-        return gaps or [answers.too_little_known(names)]
+            gaps.append(patients.too_many_missing(names, most))
+        return gaps or [patients.too_little_known(names)]

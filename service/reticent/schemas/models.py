@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
-from reticent.schemas.predictions import Guarantee, Source
+from reticent.schemas.predictions import Guarantee, Names, Source
 from reticent.schemas.validation import Figures, Incidence, Zones
 
 
@@ -77,6 +77,14 @@ class ModelDetail(ModelSummary):
     target: str | None = Field(description="The outcome's column in the cohort.")
     outcome: str | None = Field(description="The positive class in the study's words.")
     wording: dict[str, str] = Field(description="The study's words for each class's answers.")
+    names: Names | None = None
+    estimate: str | None = Field(
+        default=None, description="What an estimate is: chance, vote, distance or certified."
+    )
+    cutoffs: bool = Field(default=False, description="Whether thresholds are cut-offs on the risk.")
+    weighted: bool = Field(
+        default=False, description="Whether censoring makes validation's counts estimates."
+    )
     horizon: float | None = Field(description="The years that the figures here are about.")
     incidence: Incidence | None = Field(default=None, description="In the training cohort.")
     lineage: Lineage | None = Field(description="If this version was made from another.")

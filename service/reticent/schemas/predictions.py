@@ -125,6 +125,40 @@ class Sentence:
     text: str
     after: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.before}{self.text}{self.after}"
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: list[str]
+    sentence: Annotated[str | None, Field(description="The same, where no table is drawn.")] = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table behind an answer. Its rows are in the order of the field that it words."""
+
+    title: str
+    lead: str | None
+    headings: list[str]
+    rows: list[Row]
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Names:
+    """What a reader calls a model's parts, at some thresholds. They may change in any release."""
+
+    event: Annotated[str, Field(description="As it reads after `risk of`.")]
+    within: Annotated[str, Field(description="What follows it, such as ` within 4 years`.")]
+    classes: dict[str, str]
+    answers: Annotated[dict[str, str], Field(description="By `predicted_class`.")]
+    reasons: dict[str, str]
+    thresholds: str
+    features: dict[str, str]
+    pairs: Annotated[dict[str, str], Field(description="By `classifier:method`.")]
+
 
 @dataclass(frozen=True)
 class Wording:
@@ -147,6 +181,22 @@ class Wording:
     frequency: Annotated[str | None, Field(description="The same, among 100 people.")] = None
     advice: Annotated[str | None, Field(description="What to do without an answer.")] = None
     note: Annotated[str, Field(description="A paragraph for the patient's notes.")] = ""
+    unanswered_risk: Annotated[
+        str | None, Field(description="The risk without an answer, unless validation refuted it.")
+    ] = None
+    people: Annotated[
+        list[int] | None, Field(description="Of 100: with the event, then with a competing one.")
+    ] = None
+    cutoffs: Annotated[
+        list[float] | None, Field(description="The risks between which there is no answer.")
+    ] = None
+    zones: Annotated[list[str] | None, Field(description="Below and above the `cutoffs`.")] = None
+    thresholds: str = ""
+    source: str | None = None
+    over_time: Annotated[Listing | None, Field(description="Of `risks`.")] = None
+    factors: Annotated[Listing | None, Field(description="With `explain`.")] = None
+    pairs: Annotated[Listing | None, Field(description="With `details`.")] = None
+    values: Annotated[Listing | None, Field(description="With `details`.")] = None
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class RecordQuery(_Query):
 class PageQuery(RecordQuery):
     after: PageStart = None
     limit: PageSize = 100
+    words: bool = Field(default=False, description="Add `wording` to each record.")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,16 @@ class Feedback:
     time: datetime
     caller: str
     content: Annotated[dict[str, Any], Field(description="What the clinician did with the card.")]
+
+
+@dataclass(frozen=True)
+class RecordWording:
+    """A record in a few words, for a list. The words may change in any release."""
+
+    event: Annotated[str, Field(description="As it reads after `risk of`.")]
+    answer: str
+    risk: str | None
+    risks: Annotated[list[str], Field(description="For each of the result's `risks`.")]
 
 
 @dataclass(frozen=True)
@@ -84,6 +95,7 @@ class Record:
     horizon: Annotated[float | None, Field(description="In years, if one was recorded.")] = None
     outcome_date: Day | None = None
     example: Annotated[bool, Field(description="Whether the patient was made up.")] = False
+    wording: Annotated[RecordWording | None, Field(description="With `words`.")] = None
 
 
 @dataclass(frozen=True)

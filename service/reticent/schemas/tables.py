@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from reticent.schemas.features import Encoding
 from reticent.schemas.notices import Notice
-from reticent.schemas.predictions import Guarantee
+from reticent.schemas.predictions import Guarantee, Names
 from reticent.schemas.requests import A_HORIZON, IN_A_QUERY, QueryThreshold
 
 
@@ -56,6 +56,7 @@ class TableResponse:
     csv: str
     horizon: Annotated[float | None, Field(description="In years, if there is one.")] = None
     rows: list[TableRow] = field(default_factory=list)
+    names: Names | None = None
 
 
 Role = Literal["feature", "outcome", "time", "id", "ignored"]

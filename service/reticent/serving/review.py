@@ -5,15 +5,18 @@ from datetime import UTC, datetime, timedelta
 
 from anyio.to_thread import run_sync
 
+from reticent.model.wording import facts_of
 from reticent.records import Caller
 from reticent.records.audit.entries import Subject
 from reticent.records.audit.lookup import find_record, show_record
-from reticent.schemas.records import Record, Review
+from reticent.schemas.records import Record, RecordWording, Review
 from reticent.schemas.requests import PredictResponse, RecordedPrediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.serving.errors import ApiError
 from reticent.serving.predict.job import PredictionJob
 from reticent.serving.service import Abandoned, Service
+from reticent.wording.names import answer_names
+from reticent.wording.numbers import percent_between
 
 _REVIEWABLE_FOR = timedelta(hours=24)  # as long as an idempotency key fetches the answer
 
@@ -29,11 +32,27 @@ def recent_request(service: Service, prediction_id: str, caller: Caller) -> Reco
     )
 
 
+def with_words(service: Service, record: Record) -> Record:
+    """By the names of the version in use, or by the record's own labels if that has others."""
+    thresholds, labels = Thresholds(*record.thresholds.values()), tuple(record.thresholds)
+    event, cutoffs = record.positive_class, None
+    answers = answer_names({label: label for label in labels}, thresholds)
+    saved = service.registry.loaded.models.get(record.model)
+    if saved and saved.model.metadata.classes == labels:
+        facts = facts_of(saved.model.metadata, thresholds)
+        event, answers, cutoffs = facts.names.event, facts.names.answers, facts.cutoffs
+    result = record.result
+    risk = percent_between(result["risk"]["probability"], cutoffs) if result["risk"] else None
+    risks = [percent_between(each["probability"], cutoffs) for each in result.get("risks") or ()]
+    wording = RecordWording(event, answers[result["predicted_class"]], risk, risks)
+    return replace(record, wording=wording)
+
+
 async def review(service: Service, record: Record, abandoned: Abandoned) -> Review:
     try:
         saved = await run_sync(service.registry.find, record.model, record.version)
     except ApiError:
-        return Review(record, None)
+        return Review(with_words(service, record), None)
     saved = saved.at(record.horizon)
     model = saved.model
     values = model.inputs.read_one(record.features, record.context)
@@ -49,6 +68,6 @@ async def review(service: Service, record: Record, abandoned: Abandoned) -> Revi
     )
     (prediction,) = await service.predict(job, abandoned)
     if prediction.predicted_class != record.result["predicted_class"]:
-        return Review(record, None)  # what was said then is what stands
+        return Review(with_words(service, record), None)  # what was said then is what stands
     recorded = RecordedPrediction(**vars(prediction), prediction_id=record.prediction_id)
     return Review(record, replace(PredictResponse(**job.envelope()), predictions=[recorded]))

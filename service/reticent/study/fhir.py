@@ -127,10 +127,10 @@ class FhirMapping(_Section):
         origins = {fold(name): origin for name, origin in self.features.items()}
         return [(column, origins[fold(column.name)]) for column in columns]
 
-    def wording(self, label: str) -> str:
-        """Return what a clinician reads for an answer of this class."""
+    def statements(self, labels: Sequence[str]) -> dict[str, str]:
+        """By class, what a clinician reads for that answer. Empty if the mapping does not say."""
         words = {fold_value(name): text for name, text in self.classes.items()}
-        return words.get(fold_value(label), f"Predicted class: {label}")
+        return {label: words[key] for label in labels if (key := fold_value(label)) in words}
 
 
 def feature_value(column: Column, value: str | float) -> str | float | None:

@@ -1,5 +1,6 @@
-"""The words of every warning, by code, and of answers. Nothing here reads a model or a table.
+"""What a reader is told. Nothing here reads a model or a table: each is given plain facts.
 
-``reading`` is about a table, ``notice`` about a model, ``validation`` about what its validation
-found, and ``answers`` about one patient. An error is worded where it is raised.
+``answers`` words a prediction once, as parts that the page, the card, the RiskAssessment and the
+note lay out, and ``listings`` the tables behind it. ``names`` and ``numbers`` say how everything is
+called and rounded. ``notices`` has the warnings. An error is worded where it is raised.
 """

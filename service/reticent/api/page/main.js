@@ -1,18 +1,16 @@
 // Choosing a model and a view, and keeping up with the key and the version that is served.
 
-import { Failure, anotherKey, call, failureNote, modelPath } from "./api.js";
-import { fill, h, warnings } from "./dom.js";
-import { field } from "./fields.js";
-import { historyView } from "./history-view.js";
-import { modelView } from "./model-view.js";
-import { outcomesView } from "./outcomes-view.js";
-import { patientView } from "./patient-view.js";
-import { mayDiscard } from "./question.js";
-import { loadModel } from "./review.js";
-import { learnRights } from "./rights.js";
-import { safetyView, showOpenAlarms } from "./safety-view.js";
-import { tableView } from "./table-view.js";
-import { spanOf } from "./words.js";
+import { field } from "./components/fields.js";
+import { loadModel } from "./components/result.js";
+import { Failure, anotherKey, call, failureNote, learnRights, modelPath } from "./lib/api.js";
+import { fill, h, mayDiscard, warnings } from "./lib/dom.js";
+import { spanOf } from "./lib/format.js";
+import { historyView } from "./views/history.js";
+import { modelView } from "./views/model.js";
+import { outcomesView } from "./views/outcomes.js";
+import { patientView } from "./views/patient.js";
+import { safetyView, showOpenAlarms } from "./views/safety.js";
+import { tableView } from "./views/table.js";
 
 const CHECK_EVERY_MS = 10_000;
 const FIRST_MODEL = "mci";

@@ -17,11 +17,10 @@ from reticent.api.routing import (
     open_router,
     own_body,
 )
-from reticent.ehr.fhir.assessment import read_chart
+from reticent.ehr.fhir.assessment import chart_reading, read_chart
 from reticent.ehr.fhir.conformance import capability_statement
 from reticent.ehr.fhir.examples import example_bundle
 from reticent.ehr.fhir.mapped import find_mapped
-from reticent.ehr.fhir.preview import chart_reading
 from reticent.ehr.fhir.recording import recorded
 from reticent.ehr.fhir.resources.bundles import Chart, unpack
 from reticent.ehr.fhir.resources.identity import Identity, NoPatientError

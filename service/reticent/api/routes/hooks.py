@@ -9,8 +9,7 @@ from reticent.api.body import parse_body, read_body
 from reticent.api.routing import CurrentCaller, CurrentService, errors, new_router, own_body
 from reticent.ehr.fhir.mapped import all_mapped, find_mapped
 from reticent.ehr.hooks.calls import answer_call
-from reticent.ehr.hooks.discovery import describe_service
-from reticent.ehr.hooks.examples import example_call
+from reticent.ehr.hooks.discovery import describe_service, example_call
 from reticent.records import Permission
 from reticent.records.audit.charts import add_feedback
 from reticent.schemas.fhir import Json

@@ -12,7 +12,7 @@ router = open_router("Page", include_in_schema=False)
 _FOLDER = Path(__file__).parents[1] / "page"
 # Not from mimetypes, which on Windows can call a script plain text.
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_ASSETS = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _TYPES}
+_ASSETS = {p.relative_to(_FOLDER).as_posix(): p for p in _FOLDER.rglob("*") if p.suffix in _TYPES}
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -33,7 +33,7 @@ async def shell() -> FileResponse:
     return FileResponse(_FOLDER / "index.html", headers=_HEADERS, media_type="text/html")
 
 
-@router.get("/page/{name}")
+@router.get("/page/{name:path}")
 async def asset(name: str) -> FileResponse:
     if (path := _ASSETS.get(name)) is None:
         raise HTTPException(404)

@@ -31,7 +31,7 @@ from reticent.schemas.records import (
 )
 from reticent.schemas.requests import Erased
 from reticent.serving.errors import ApiError, field_problem, invalid_request
-from reticent.serving.review import recent_request, review
+from reticent.serving.review import recent_request, review, with_words
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
 
@@ -46,9 +46,11 @@ caller_router = new_router("Records", *Permission)
 def list_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[PageQuery, Query()]
 ) -> Page:
-    return show_page(
-        service.store, _selection(query, service, caller), query.after, query.limit, caller
-    )
+    selection = _selection(query, service, caller)
+    page = show_page(service.store, selection, query.after, query.limit, caller)
+    if not query.words:
+        return page
+    return replace(page, predictions=[with_words(service, each) for each in page.predictions])
 
 
 @router.get(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from reticent.model.wording import facts_of
 from reticent.persistence.mappings import FROM_THE_STUDY
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.features import Column
@@ -9,7 +10,6 @@ from reticent.serving.errors import ApiError
 from reticent.serving.registry.models import ModelRegistry
 from reticent.study.fhir import FhirMapping, Origin
 from reticent.study.schema import Study
-from reticent.wording.numbers import span_of
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,9 @@ class Mapped:
     @property
     def question(self) -> str:
         """The outcome with its time window."""
-        return f"{self.mapping.outcome} {self.window}"
-
-    @property
-    def window(self) -> str:
-        years = self.study.years_ahead
-        return f"within {span_of(years)}" if years else "at present"
+        metadata = self.saved.model.metadata
+        names = facts_of(metadata, metadata.thresholds, self.mapping).names
+        return names.event + names.within
 
     def max_age(self, origin: Origin) -> str:
         limit = origin.max_age or self.mapping.max_age
@@ -55,14 +52,14 @@ class Mapped:
 def all_mapped(registry: ModelRegistry) -> list[Mapped]:
     loaded = registry.loaded
     named = sorted(loaded.mappings.items())
-    return [Mapped(loaded.models[model], own.mapping, own.name) for model, own in named]
+    return [Mapped(loaded.models[model], found.mapping, found.name) for model, found in named]
 
 
 def find_mapped(registry: ModelRegistry, name: str, horizon: float | None = None) -> Mapped:
     registry.current(name)
     loaded = registry.loaded  # once, so that the version and its mapping belong together
-    if own := loaded.mappings.get(name):
-        return Mapped(loaded.models[name].at(horizon), own.mapping, own.name)
+    if found := loaded.mappings.get(name):
+        return Mapped(loaded.models[name].at(horizon), found.mapping, found.name)
     if name in loaded.refused:
         raise ApiError(503, "model_refused", loaded.refused[name])
     message = "This model has no FHIR mapping. GET /cds-services lists those that do."

@@ -41,7 +41,10 @@ async def recorded(
     chart = digest_of(service.store.salt, orjson.dumps(state).decode())
     context = pruned(context | basis | {"not_used": unused, "chart": chart})
     subjects = [Subject(patient, None, context, patient == EXAMPLE_PATIENT)]
-    job = PredictionJob(saved, values, subjects, assessment.thresholds, explain=True, suggest=True)
+    details = assessment.facts.ignores_dissent  # of which only the pairs' votes can tell
+    job = PredictionJob(
+        saved, values, subjects, assessment.thresholds, details, explain=True, suggest=True
+    )
     given: Answers | Retry | None = None
     if instance := context.get("hookInstance"):
         given = await run_sync(_unchanged, assessment, context, service, caller)
@@ -51,7 +54,7 @@ async def recorded(
                 given = await service.answer(job, caller.name, abandoned, key)
     given = given or await service.answer(job, caller.name, abandoned)
     answers = given.answers() if isinstance(given, Retry) else given
-    return replace(assessment, prediction=answers.predictions[0], id=answers.ids[0])
+    return replace(assessment.answered(answers.predictions[0], values[0]), id=answers.ids[0])
 
 
 async def record_decline(
@@ -66,9 +69,9 @@ async def record_decline(
 
 
 def _basis(assessment: Assessment) -> Json:
-    own = assessment.identity.patient.reference
+    patient = assessment.identity.patient.reference
     sources = {
-        finding.column.name: {"reference": finding.reference or own, "date": finding.day}
+        finding.column.name: {"reference": finding.reference or patient, "date": finding.day}
         for finding in assessment.used
     }
     return {

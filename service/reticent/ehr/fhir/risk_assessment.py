@@ -3,12 +3,11 @@
 from datetime import timedelta
 
 from reticent.ehr.fhir.assessment import Assessment
-from reticent.ehr.fhir.features.findings import label_of
-from reticent.ehr.fhir.headline import headline
 from reticent.ehr.fhir.markup import escaped, one_line, plain, section
-from reticent.ehr.fhir.wording import at_horizon, sections
+from reticent.ehr.fhir.sections import headline, sections
 from reticent.schemas.fhir import Json, pruned
 from reticent.study.durations import YEAR
+from reticent.wording.names import feature_label
 
 _SYSTEM = "urn:reticent:"
 
@@ -50,14 +49,16 @@ def _tags(assessment: Assessment) -> list[Json]:
     else:
         grounds = dict.fromkeys(objection.ground for objection in assessment.objections)
         tags = [_coding("result", "declined"), *(_coding("declined", g) for g in grounds)]
-    return [*tags, *[_coding("cohort", "simulated")] * assessment.model.study.simulated]
+    if assessment.model.study.simulated:
+        tags.append(_coding("cohort", "simulated"))
+    return tags
 
 
 def _basis(assessment: Assessment) -> list[Json]:
     if assessment.objections:
         return [{"reference": objection.reference} for objection in assessment.objections]
     return [
-        {"reference": finding.reference, "display": plain(label_of(finding.column))}
+        {"reference": finding.reference, "display": plain(feature_label(finding.column))}
         for finding in assessment.used
         if finding.reference
     ]
@@ -68,18 +69,16 @@ def _predictions(assessment: Assessment) -> list[Json]:
 
     The horizon that was answered comes first, for the readers who take only one.
     """
-    prediction = assessment.prediction
-    if prediction is None or prediction.reason or prediction.risk is None:
+    prediction, wording = assessment.prediction, assessment.wording
+    if not (prediction and wording and prediction.risk) or prediction.reason:
         return []
-    own = _prediction(
-        assessment, prediction.horizon, prediction.risk.probability, headline(assessment)
-    )
+    chance, rows = prediction.risk.probability, wording.over_time.rows if wording.over_time else []
     others = [
-        _prediction(assessment, risk.horizon, risk.probability, at_horizon(assessment, risk))
-        for risk in prediction.risks or ()
+        _prediction(assessment, risk.horizon, risk.probability, f"{row.sentence}")
+        for risk, row in zip(prediction.risks or (), rows, strict=True)
         if risk.horizon != prediction.horizon
     ]
-    return [own, *others]
+    return [_prediction(assessment, prediction.horizon, chance, headline(assessment)), *others]
 
 
 def _prediction(assessment: Assessment, years: float | None, chance: float, words: str) -> Json:

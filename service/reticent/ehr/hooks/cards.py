@@ -5,9 +5,8 @@ from functools import partial
 from urllib.parse import urlencode
 
 from reticent.ehr.fhir.assessment import Assessment
-from reticent.ehr.fhir.headline import headline
 from reticent.ehr.fhir.markup import plain, section
-from reticent.ehr.fhir.wording import sections
+from reticent.ehr.fhir.sections import headline, sections
 from reticent.records.db.ids import digest_of
 from reticent.schemas.fhir import Json
 
@@ -29,7 +28,7 @@ def cards(assessment: Assessment, page: str | None = None) -> list[Json]:
     ineligible = any(objection.is_ineligibility for objection in assessment.objections)
     if ineligible and not model.mapping.show_ineligible:
         return []
-    positive = prediction and prediction.predicted_class == saved.model.metadata.classes[1]
+    positive = prediction and prediction.predicted_class == saved.model.metadata.outcome.positive
     card: Json = {
         "summary": _summary(assessment),
         "indicator": "warning" if positive else "info",  # "critical" would interrupt

@@ -1,9 +1,11 @@
-"""What a service says of itself, and what it asks the EHR to send."""
+"""What a service says of itself, what it asks the EHR to send, and examples of that."""
 
 import re
 from datetime import datetime, timedelta
 from urllib.parse import quote
+from uuid import uuid4
 
+from reticent.ehr.fhir.examples import PATIENT, bundle_of, example_resources
 from reticent.ehr.fhir.features import presence
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.markup import plain
@@ -22,7 +24,7 @@ _WORTH_A_DATE = 20 * YEAR
 
 def templates(model: Mapped, now: datetime) -> dict[str, str]:
     """As few as can be, since some EHRs have them typed in. Not every server can sort."""
-    origins, own = [origin for _, origin in model.origins], f"?patient={PATIENT_TOKEN}"
+    origins, whose = [origin for _, origin in model.origins], f"?patient={PATIENT_TOKEN}"
     wanted = {"patient": f"Patient/{PATIENT_TOKEN}"}
     if measured := [origin for origin in origins if origin.codes]:
         codes = (code for origin in measured for code in (*origin.codes, *origin.panels))
@@ -30,16 +32,16 @@ def templates(model: Mapped, now: datetime) -> dict[str, str]:
         if model.reads_not_done:  # a stale result must be seen, or it would pass for none
             since = ""
         tokens = ",".join(dict.fromkeys(map(_token, codes)))
-        wanted["observations"] = f"Observation{own}&code={tokens}{since}&{_ONE_PAGE}"
+        wanted["observations"] = f"Observation{whose}&code={tokens}{since}&{_ONE_PAGE}"
     # Not by code: a Condition with a local code or none must be seen, to be warned of.
     if "conditions" in needed_keys(model) or any(origin.conditions for origin in origins):
-        wanted["conditions"] = f"Condition{own}&{_ONE_PAGE}"
+        wanted["conditions"] = f"Condition{whose}&{_ONE_PAGE}"
     if medicines := [origin for origin in origins if origin.medications]:
         status = "" if any(origin.ever for origin in medicines) else "&status=active,on-hold"
         included = "_include=MedicationRequest:medication"
-        wanted["medications"] = f"MedicationRequest{own}{status}&{included}&{_ONE_PAGE}"
+        wanted["medications"] = f"MedicationRequest{whose}{status}&{included}&{_ONE_PAGE}"
     if any(origin.procedures for origin in origins):
-        wanted["procedures"] = f"Procedure{own}&{_ONE_PAGE}"
+        wanted["procedures"] = f"Procedure{whose}&{_ONE_PAGE}"
     return wanted
 
 
@@ -62,6 +64,7 @@ def _since(seconds: float, now: datetime) -> str:
 
 def describe_service(model: Mapped, now: datetime, *, fetches: bool) -> Json:
     study = model.study
+    prefix = "SIMULATED. " if study.simulated else ""
     about = [
         SIMULATED.message if study.simulated else None,
         f"Predicts {model.question} and says how sure that is, or that it cannot tell.",
@@ -70,7 +73,7 @@ def describe_service(model: Mapped, now: datetime, *, fetches: bool) -> Json:
     return {
         "id": model.saved.name,
         "hook": HOOK,
-        "title": plain(f"{'SIMULATED. ' * study.simulated}Risk of {model.question}"),
+        "title": plain(f"{prefix}Risk of {model.question}"),
         "description": plain(" ".join(filter(None, about))),
         "prefetch": templates(model, now),
         "usageRequirements": "Send every prefetch key, with all of its results in one page"
@@ -82,3 +85,24 @@ def _token(text: str) -> str:
     """Escape for a FHIR search, and then for a URL."""
     halves = (re.sub(r"[\\,|$]", r"\\\g<0>", half) for half in Code.parse(text))
     return "|".join(quote(half, safe=":/") for half in halves)
+
+
+def example_call(model: Mapped, now: datetime) -> Json:
+    patient, *others = example_resources(model, now)
+    searches = {
+        key: bundle_of([r for r in others if r["resourceType"] in KINDS[key]], "searchset")
+        for key in templates(model, now)
+    }
+    return {
+        "hook": HOOK,
+        "hookInstance": str(uuid4()),
+        "context": {"patientId": PATIENT, "userId": "Practitioner/simulated-example"},
+        "prefetch": searches | {"patient": patient},
+    }
+
+
+def example_feedback(now: datetime) -> Json:
+    when = now.isoformat(timespec="seconds")
+    reason = {"userComment": "Put the uuid of a card that you were given in `card`."}
+    said = {"outcome": "overridden", "outcomeTimestamp": when, "overrideReason": reason}
+    return {"feedback": [{"card": str(uuid4()), **said}]}

@@ -39,15 +39,15 @@ def read_prefetch(
     failures: dict[str, str] = {}
     for key, content in (call.prefetch or {}).items():
         found = Chart() if content is None else unpack(content)
-        kinds, own = {resource.kind for resource in found.resources}, template_of(key, wanted)
-        if own:
-            problems.pop(own, None)
-            chart.searched.update(KINDS[own])
+        kinds, template = {resource.kind for resource in found.resources}, template_of(key, wanted)
+        if template:
+            problems.pop(template, None)
+            chart.searched.update(KINDS[template])
             chart.warned |= found.warned
-            if kinds and kinds.isdisjoint(KINDS[own]):
-                failures[own] = f"holds no {KINDS[own][0]}, but other resources"
+            if kinds and kinds.isdisjoint(KINDS[template]):
+                failures[template] = f"holds no {KINDS[template][0]}, but other resources"
         for name in wanted if found.gaps else ():
-            if name == own or (kinds | found.searched).intersection(KINDS[name]):
+            if name == template or (kinds | found.searched).intersection(KINDS[name]):
                 failures[name] = " and ".join(sorted(found.gaps))
         chart.resources += found.resources
         chart.searched_codes |= found.searched_codes

@@ -34,7 +34,7 @@ from reticent.model.decision import REASONS
 from reticent.model.predictor import Pair
 from reticent.model.rules import THRESHOLDS
 from reticent.schemas.validation import figures_at
-from reticent.wording.numbers import span_of
+from reticent.wording.numbers import percent_between, rounded_down, span_of, within
 
 _MOST_FEATURES = 30
 _EXAMPLES = 6
@@ -103,7 +103,7 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "trade_off": figures.trade_off(findings.held_out, names),
         "risk_plots": figures.risk_plots,
         "span_of": span_of,
-        "within": f" within {span_of(years)}" if (years := findings.study.years_ahead) else "",
+        "within": within(findings.study.years_ahead),
         "next_table": count(1).__next__,
         "next_figure": count(1).__next__,
         "today": datetime.now(UTC).date().isoformat(),
@@ -161,16 +161,18 @@ def _examples(findings: Findings) -> list[dict[str, Any]]:
     kinds: dict[tuple[int, bool, bool], dict[str, Any]] = {}
     for fold_result in findings.held_out.fold_results[featured.rule]:
         made = fold_result.decide(featured.threshold)
+        cutoffs = featured.levels.cutoffs if fold_result.rule.policy.cutoffs else None
         for row, label in enumerate(cohort.labels[fold_result.rows].tolist()):
             reason, positive = int(made.reason[row]), bool(made.positive[row])
             kind = (reason, not reason and positive != label, not reason and positive)
             if kind not in kinds and cohort.known[fold_result.rows[row]]:
+                risk = made.risk[row, 0]
                 kinds[kind] = {
                     "answer": None if reason else names[positive],
-                    "estimate": made.estimate[row],
+                    "estimate": rounded_down(made.estimate[row]),
                     "source": fold_result.rule.pairs[made.source[row]],
                     "reason": REASONS[reason],
-                    "risk": None if np.isnan(made.risk[row, 0]) else made.risk[row, 0],
+                    "risk": None if np.isnan(risk) else percent_between(risk, cutoffs),
                     "outcome": names[label],
                 }
     return [kinds[kind] for kind in sorted(kinds)[:_EXAMPLES]]

@@ -7,7 +7,7 @@ from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
 from reticent.schemas.features import Column
 from reticent.schemas.predictions import Explanation, Factor
-from reticent.wording.answers import NOT_DONE
+from reticent.wording.names import NOT_DONE
 
 _MOST_FACTORS = 8
 _MIXTURES = 1024  # of the patient and the typical one: what an explanation may cost

@@ -3,6 +3,7 @@
 from typing import Any
 
 from reticent.classifiers import REGISTRY
+from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.models import ModelDetail, ModelSummary
 from reticent.schemas.predictions import Source
@@ -11,7 +12,7 @@ from reticent.schemas.predictions import Source
 def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
     saved = whole.at(horizon)
     metadata, mapping = saved.model.metadata, saved.model.metadata.study.fhir
-    worded = mapping and mapping.classes
+    facts = facts_of(metadata, metadata.thresholds)
     return ModelDetail(
         **_summary(saved),
         horizons=whole.model.metadata.study.horizons,
@@ -19,7 +20,11 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         intended_use=metadata.study.intended_use,
         target=metadata.study.target,
         outcome=mapping.outcome if mapping else None,
-        wording={label: mapping.wording(label) for label in metadata.classes if mapping and worded},
+        wording=dict(facts.statements or {}),
+        names=facts.names,
+        estimate=facts.estimate,
+        cutoffs=facts.cutoffs is not None,
+        weighted=facts.weighted,
         horizon=metadata.study.years_ahead,
         incidence=metadata.incidence,
         lineage=metadata.lineage,

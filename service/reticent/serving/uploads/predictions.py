@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from reticent.errors import Fault, TableError
 from reticent.model.decision import REASONS
 from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
-from reticent.model.wording import risk_words
+from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.entries import Subject
 from reticent.schemas.features import ALWAYS_MISSING
@@ -37,6 +37,7 @@ class Upload:
         metadata, predictions = saved.model.metadata, answers.predictions
         classes = Counter(prediction.predicted_class for prediction in predictions)
         reasons = Counter(prediction.reason for prediction in predictions)
+        facts = facts_of(metadata, thresholds)
         return TableResponse(
             model=saved.name,
             version=saved.version,
@@ -50,6 +51,7 @@ class Upload:
             warnings=self.notices + saved.model.notices(thresholds, suggest=self.job.suggest),
             csv=self._csv(answers),
             horizon=metadata.study.years_ahead,
+            names=facts.names,
             rows=[
                 TableRow(
                     name,
@@ -57,7 +59,7 @@ class Upload:
                     p.predicted_class,
                     p.reason,
                     p.risk.probability if p.risk else None,
-                    risk_words(p, metadata.rule, thresholds),
+                    facts.risk(p.risk.probability) if p.risk else None,
                     len(p.warnings),
                 )
                 for name, p, made in zip(self.ids, *answers, strict=True)

@@ -1,7 +1,4 @@
-"""Warnings about an outcome, a model or its records. A function's name is its warning's code.
-
-A code is permanent, so programs test it and never the words.
-"""
+"""Warnings about an outcome, a model or its records."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path

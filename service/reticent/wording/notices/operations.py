@@ -1,4 +1,4 @@
-"""Warnings about erasing, backing up and restoring. A function's name is its warning's code."""
+"""Warnings about erasing, backing up and restoring."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -58,11 +58,12 @@ def damaged_version(version: str) -> str:
 
 @coded
 def later_changes_unknown(made: datetime, keys: Sequence[str]) -> str:
+    check = f" Check that these keys should still be in use: {', '.join(keys)}." if keys else ""
     return (
         f"These records are not the ones that were backed up at {_moment(made)}, or are an older "
         "copy of them, so they cannot know every erasure and revocation since. Erase those "
-        "patients again before anyone reads the records."
-    ) + f" Check that these keys should still be in use: {', '.join(keys)}." * bool(keys)
+        f"patients again before anyone reads the records.{check}"
+    )
 
 
 @coded
@@ -98,8 +99,9 @@ def shadow_unscored(count: int) -> str:
 
 @coded
 def shadow_features_differ(dropped: Sequence[str], added: Sequence[str]) -> str:
-    parts = [f"Once it is promoted, it will refuse requests with {listed(dropped)}."] * bool(
-        dropped
-    )
-    parts += [f"No request has {listed(added)} yet, so it scores without."] * bool(added)
-    return " ".join(["The shadow has other features.", *parts])
+    words = "The shadow has other features."
+    if dropped:
+        words += f" Once it is promoted, it will refuse requests with {listed(dropped)}."
+    if added:
+        words += f" No request has {listed(added)} yet, so it scores without."
+    return words

@@ -7,7 +7,7 @@ from reticent.errors import quoted
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import AnswerCounts
 from reticent.text import counted
-from reticent.wording.answers import PatientWarning
+from reticent.wording.notices.patients import PatientWarning
 
 _FEW_ANSWERS = 10
 _GRAVEST_FIRST = (
@@ -55,9 +55,10 @@ def withheld(label: str, answers: AnswerCounts, lowest: float, *, weighted: bool
 
 def hardly_called(label: str, threshold: float, answers: int) -> Notice:
     how = f"only {counted(answers, 'time')}" if answers else "for nobody"
+    never = "almost never" if answers else "never"
     return Notice(
         "class_rarely_called" if answers else "class_never_called",
-        f"The model {'almost ' * bool(answers)}never answers {label} at threshold {threshold:g}: "
+        f"The model {never} answers {label} at threshold {threshold:g}: "
         f"in validation it did so {how}. A low count of {label} here does not mean that few "
         "patients will be, so look at the risks.",
     )

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from reticent.ehr.fhir.features.findings import Finding, Passed
 from reticent.ehr.fhir.resources.bundles import Resource
-from reticent.ehr.fhir.resources.dates import read_date
-from reticent.ehr.fhir.resources.elements import text
+from reticent.ehr.fhir.resources.elements import read_date, text
 from reticent.schemas.features import Column
 from reticent.study.codes import Code
 from reticent.study.durations import YEAR

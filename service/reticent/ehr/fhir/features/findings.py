@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from reticent.schemas.features import Column
-from reticent.text import as_text, with_unit
-from reticent.wording.answers import NOT_DONE
 
 Ground = Literal[
     "deceased",
@@ -25,6 +23,10 @@ class Objection(NamedTuple):
     """A clause with no text from the chart."""
     evidence: str = ""
     reference: str | None = None
+
+    @property
+    def with_evidence(self) -> str:
+        return f"{self.reason} ({self.evidence})" if self.evidence else self.reason
 
     @property
     def is_ineligibility(self) -> bool:
@@ -57,14 +59,3 @@ class Finding:
         return tuple(
             why if why.startswith(("a ", "an ")) else f"{n} {why}" for why, n in counts.items()
         )
-
-
-def label_of(column: Column) -> str:
-    return column.description or column.name
-
-
-def amount(column: Column, value: float | str) -> str:
-    if value == NOT_DONE:
-        return NOT_DONE
-    spelt = value if isinstance(value, str) else as_text(float(f"{value:.6g}"))
-    return with_unit(spelt, column.unit)

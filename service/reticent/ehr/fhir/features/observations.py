@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from reticent.ehr.fhir.features.findings import Finding, Passed
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
-from reticent.ehr.fhir.resources.dates import Span, effective
-from reticent.ehr.fhir.resources.elements import codes, parts, text
+from reticent.ehr.fhir.resources.elements import Span, codes, effective, parts, text
 from reticent.ehr.fhir.resources.identity import Identity, Whose
 from reticent.ehr.fhir.resources.values import Value, read_value
 from reticent.schemas.features import Column
@@ -75,8 +74,8 @@ class Results:
         if chart.warned or "Observation" in chart.partial or self._identity.lacks_a_record(chart):
             return False
         if chart.searched_codes:
-            own = (Code.parse(code).code for code in (*origin.codes, *origin.panels))
-            return not chart.searched_codes.isdisjoint(own)
+            mapped = (Code.parse(code).code for code in (*origin.codes, *origin.panels))
+            return not chart.searched_codes.isdisjoint(mapped)
         return bool(chart.of_kind("Observation")) or "Observation" in chart.searched
 
     def _matching(self, origin: Origin) -> list[_Result]:
@@ -86,12 +85,12 @@ class Results:
 
     def _add(self, observation: Resource) -> None:
         content = observation.content
-        own, when = codes(content.get("code")), effective(content)
+        outer, when = codes(content.get("code")), effective(content)
         whose = self._identity.owns(observation)
         reference, objection = observation.reference, self._objection(observation, whose)
         for element in (content, *parts(content.get("component"))):
             modified = "with a modifier extension" if element.get("modifierExtension") else None
-            panel = None if element is content else own
+            panel = None if element is content else outer
             result = _Result(
                 element, panel, reference, when, objection or modified, whose == "linked"
             )

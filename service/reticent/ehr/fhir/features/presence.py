@@ -10,8 +10,15 @@ from reticent.ehr.fhir.features.eligibility import is_established, is_ongoing, i
 from reticent.ehr.fhir.features.findings import Finding, Passed
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
 from reticent.ehr.fhir.resources.concepts import Concepts
-from reticent.ehr.fhir.resources.dates import Span, read_date
-from reticent.ehr.fhir.resources.elements import is_modified, part, parts, statuses, text
+from reticent.ehr.fhir.resources.elements import (
+    Span,
+    is_modified,
+    part,
+    parts,
+    read_date,
+    statuses,
+    text,
+)
 from reticent.ehr.fhir.resources.identity import Identity, split_reference
 from reticent.schemas.features import Column
 from reticent.schemas.fhir import Json

@@ -66,7 +66,9 @@ class Identity:
             p for p in patients if _name(p) == wanted or not (wanted or _name(p) in superseded)
         ]
         if not found:
-            raise NoPatientError("expected a Patient" + (" with the context's id" * bool(wanted)))
+            raise NoPatientError(
+                "expected a Patient with the context's id" if wanted else "expected a Patient"
+            )
         self.patient, self.id = found[0], _name(found[0])
         content = self.patient.content
         for other in found[1:]:
@@ -142,9 +144,9 @@ class Identity:
             return ""
         return self._names.get(reference) or (name if kind == "Patient" else "")
 
-    def _is_home(self, server: str, own: str) -> bool:
+    def _is_home(self, server: str, base: str) -> bool:
         """Another server may give the same id to someone else. ``own`` is the resource's."""
         if self._homes:
-            return (server or own) in ("", self._sender, *self._homes)
+            return (server or base) in ("", self._sender, *self._homes)
         # Behind a proxy, an EHR has one name in fhirServer and another in its search results.
-        return not self._sender or server in ("", self._sender, own)
+        return not self._sender or server in ("", self._sender, base)

@@ -1,0 +1,101 @@
+// The pane that shows a result, and a recorded prediction opened again in it.
+
+import { call, failureNote, modelPath } from "../lib/api.js";
+import { fill, h, section, terms } from "../lib/dom.js";
+import { dateText, within } from "../lib/format.js";
+import { answerSheet } from "./answer.js";
+import { outcomeCard } from "./outcome-form.js";
+
+export const loadModel = (name, query) => call(modelPath(name), { query });
+
+function bareRecord({ patient, time, model, version, result, wording, ...record }) {
+  return section(
+    "As it was recorded",
+    h("p", "The version that made this prediction cannot be loaded, so it cannot be explained."),
+    terms([
+      ["Patient", patient],
+      ["Made", dateText(time)],
+      ["Answer", wording.answer + (result.reason ? ", which does not mean low risk" : "")],
+      [`Risk of ${wording.event}${within(record)}`, !result.reason && wording.risk],
+      ["Model", `${model}, version ${version}`],
+    ]),
+  );
+}
+
+/** Return a pane, and what opens a prediction in it. `saved` hears of a change to an outcome. */
+export function reviewPane(invitation, saved) {
+  const pane = resultPane("Prediction", invitation);
+
+  async function open(id, { toRecord = false } = {}) {
+    const wanted = pane.begin("Opening the prediction…");
+    try {
+      const { record, reply } = await call(`predictions/${encodeURIComponent(id)}/review`);
+      const query = reply ? { version: record.version, horizon: record.horizon } : {};
+      const model = await loadModel(record.model, query).catch((failure) => {
+        if (reply) throw failure;
+      });
+      if (!wanted()) return;
+      const sheet = reply ? answerSheet(model, reply, record) : bareRecord(record);
+      const outcome = model && !record.example && outcomeCard(model, record, saved);
+      if (outcome && toRecord) outcome.open = true;
+      const chosen = document.getElementById("models").value;
+      const other =
+        record.model !== chosen &&
+        h("p.note", `This prediction is by the model ${record.model}, not ${chosen}.`);
+      pane.show(other, toRecord ? [outcome, sheet] : [sheet, outcome]);
+      return record;
+    } catch (failure) {
+      if (wanted()) pane.show(failureNote(failure, () => open(id, { toRecord })));
+    }
+  }
+
+  return { element: pane.element, open, close: () => pane.outdate(invitation) };
+}
+
+/** The button in a list that opens one row's prediction, and marks that row. */
+export function opener(label, open) {
+  function onclick({ currentTarget: own }) {
+    for (const other of own.closest("table").querySelectorAll("[aria-current]"))
+      other.ariaCurrent = null;
+    own.ariaCurrent = "true";
+    open();
+  }
+  return h("button.link", { type: "button", onclick }, label);
+}
+
+/** The place for a result, which is emptied as soon as what it answers has changed. */
+export function resultPane(label, invitation) {
+  const element = h("section.result", { "aria-label": label, tabindex: -1 });
+  let turn = 0;
+  let state = "empty";
+
+  function say(next, text) {
+    state = next;
+    fill(element, h("p.placeholder", text));
+  }
+
+  say("empty", invitation);
+  return {
+    element,
+    isBusy: () => state === "busy",
+    /** Take the result away, and disown a reply that is still on its way. */
+    outdate(text) {
+      turn += 1;
+      if (state !== "empty") say("empty", text);
+    },
+    /** Start waiting. The function returned says whether the reply is still wanted. */
+    begin(text) {
+      const mine = ++turn;
+      say("busy", text);
+      return () => mine === turn;
+    },
+    show(...children) {
+      state = "shown";
+      fill(element, children).focus({ preventScroll: true });
+      element.scrollTop = 0;
+      const { top } = element.getBoundingClientRect();
+      const header = document.querySelector("header").getBoundingClientRect().bottom;
+      if (top < header || top > innerHeight / 2) element.scrollIntoView();
+    },
+  };
+}

@@ -1,0 +1,134 @@
+// An uploaded table's patients, to sort, filter and open.
+
+import { failureNote } from "../lib/api.js";
+import { button, csvFile, download, fill, h, section, table, warnings } from "../lib/dom.js";
+import {
+  answerName,
+  capitalised,
+  count,
+  counted,
+  reasonName,
+  sentence,
+  sideOf,
+  within,
+} from "../lib/format.js";
+import { guaranteeNote } from "./answer.js";
+import { choices, field, textInput } from "./fields.js";
+import { opener, reviewPane } from "./result.js";
+import { tallies } from "./validation.js";
+
+const ROWS_AT_ONCE = 50;
+
+// Whoever has no risk comes last either way, and never among the lowest.
+const ORDERS = {
+  "Highest risk first": (a, b) => (b.risk ?? -1) - (a.risk ?? -1),
+  "Lowest risk first": (a, b) => (a.risk ?? 2) - (b.risk ?? 2),
+  "As in the file": () => 0,
+};
+
+function patients(model, reply, open) {
+  const labels = [...model.classes.toReversed(), "unpredictable"];
+  const answers = labels.map((label) => [label, answerName(reply, label)]);
+  const filter = field("Show", choices([["", "All answers"], ...answers]));
+  const order = field("Order", choices(Object.keys(ORDERS).map((name) => [name, name])));
+  const search = field("Id contains", textInput({ oninput: () => show() }));
+  for (const { control } of [filter, order]) control.addEventListener("change", () => show());
+  const list = h("div.stack");
+
+  const cells = (row) => [
+    opener(row.id, () => open(row.prediction_id)),
+    [
+      h(`span.pill.${sideOf(model, row.predicted_class)}`, answerName(reply, row.predicted_class)),
+      row.reason && h("span.hint", ` ${reasonName(reply, row.reason)}`),
+      row.warnings > 0 && h("span.tag", counted(row.warnings, "warning")),
+    ],
+    h(row.reason || !row.risk_words ? "span.hint" : "strong", row.risk_words ?? "None"),
+  ];
+
+  function show(most = ROWS_AT_ONCE) {
+    const [wanted, part] = [filter.read().value, search.read().value.trim().toLowerCase()];
+    const rows = reply.rows
+      .filter((row) => !wanted || row.predicted_class === wanted)
+      .filter((row) => row.id.toLowerCase().includes(part))
+      .sort(ORDERS[order.read().value]);
+    function more() {
+      show(4 * most);
+      list.querySelectorAll("button")[most].focus();
+    }
+    fill(
+      list,
+      rows.length
+        ? table(["Patient", "Answer", "Risk"], rows.slice(0, most).map(cells))
+        : h("p", "No patient matches."),
+      rows.length > most &&
+        h(
+          "div.heading",
+          h("p", `These are the first ${count(most)} of ${count(rows.length)}.`),
+          button("Show more", more),
+        ),
+    );
+  }
+
+  show();
+  return section(
+    "Patients",
+    h("div.fields.filters", filter.element, order.element, search.element),
+    list,
+  );
+}
+
+/** It names its own version, so it stays true when the model changes. */
+export function worklist(model, reply, fetchWorkbook) {
+  const review = reviewPane("Choose a patient to see their full result.");
+  const trouble = h("div");
+  async function saveWorkbook() {
+    fill(trouble);
+    await fetchWorkbook().then(
+      (file) => download("predictions.xlsx", file),
+      (failure) => fill(trouble, failureNote(failure, saveWorkbook)),
+    );
+  }
+  const summary = section(
+    `Predictions for ${counted(reply.patients, "row")}${within(reply)}`,
+    tallies(model, reply, reply),
+    h(
+      "p",
+      "Unpredictable means that the model cannot tell. ",
+      h("strong", "It does not mean low risk."),
+    ),
+    guaranteeNote(reply.guarantee),
+    warnings(reply.warnings.map(({ message }) => message)),
+    h(
+      "div.buttons",
+      button("Download for Excel", saveWorkbook),
+      button("Download as CSV", () => download("predictions.csv", csvFile(reply.csv))),
+    ),
+    trouble,
+    h(
+      "p.hint",
+      `Model ${reply.model}, version ${reply.version}, at threshold ${reply.names.thresholds}. `,
+      "In the files, risk is a chance from 0 to 1.",
+    ),
+  );
+  return h(
+    "div.columns.browse",
+    h("div.stack", summary, patients(model, reply, review.open)),
+    review.element,
+  );
+}
+
+export function refusal({ message, problems }) {
+  const rows = problems.map((problem) => [
+    capitalised(problem.location),
+    sentence(problem.message),
+  ]);
+  return h(
+    "div.note.failure",
+    { role: "alert" },
+    h("p", h("strong", "The table was not accepted, and nothing was recorded.")),
+    rows.length
+      ? table(["Where", "Problem"], rows)
+      : message.split("\n").map((line) => h("p", line)),
+    h("p", "Correct the file, or the options for reading it, and choose it again."),
+  );
+}

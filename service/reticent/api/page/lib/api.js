@@ -1,0 +1,146 @@
+// Calling the service, and saying in words why a call failed. Addresses are relative.
+
+import { button, fill, h } from "./dom.js";
+import { askForKey, currentKey, loseKey } from "./key.js";
+
+const PATIENCE_MS = 120_000;
+const REMEMBERED_MS = 23 * 3600_000; // the service forgets an idempotency key after 24 hours
+
+export class Failure extends Error {
+  constructor(message, { status = 0, code = null, problems = [] } = {}) {
+    super(message);
+    Object.assign(this, { status, code, problems });
+  }
+}
+
+function inWords(response, error) {
+  const seconds = Number(response.headers.get("Retry-After"));
+  const later = seconds ? `in ${seconds} second${seconds === 1 ? "" : "s"}` : "in a moment";
+  const detail = error?.message ?? "";
+  if (response.status === 401) return "This service needs an API key.";
+  if (error?.code === "forbidden") return `Your key does not allow this. ${detail}`;
+  if (response.status === 429) return `There have been too many requests. Try again ${later}.`;
+  if (response.status >= 500) {
+    return `The service cannot answer just now. ${detail} Try again ${later}.`;
+  }
+  if (response.status === 413 && !detail) return "This is too large for the service.";
+  return detail || `The reply was not understood (status ${response.status}).`;
+}
+
+async function send(address, { headers, ...request }, key, file) {
+  try {
+    const response = await fetch(address, {
+      signal: AbortSignal.timeout(PATIENCE_MS),
+      ...request,
+      headers: {
+        Accept: "application/json",
+        ...(key && { Authorization: `Bearer ${key}` }),
+        ...headers,
+      },
+    });
+    return [response, await (file && response.ok ? response.blob() : response.text())];
+  } catch {
+    throw new Failure("The service could not be reached. Check the connection and try again.");
+  }
+}
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null; // a proxy's own error page
+  }
+}
+
+/** Return a route's JSON, or with `file` its bytes, or throw a Failure. `json` is posted. */
+export async function call(path, { query = {}, json, file = false, ...request } = {}) {
+  const given = Object.entries(query)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => value != null && value !== "");
+  const address = given.length ? `${path}?${new URLSearchParams(given)}` : path;
+  if (json) {
+    const headers = { "Content-Type": "application/json", ...request.headers };
+    Object.assign(request, { method: "POST", body: JSON.stringify(json), headers });
+  }
+  const key = currentKey();
+  const [response, content] = await send(address, request, key, file);
+  if (response.ok && file) return content;
+  const body = parsed(content);
+  if (response.ok && body) return body;
+  if (response.status === 401 && key === currentKey()) loseKey();
+  throw new Failure(inWords(response, body?.error), { ...body?.error, status: response.status });
+}
+
+const tokens = new Map();
+addEventListener("keylost", () => tokens.clear());
+
+/** Return what sends a request so that the same `content`, on the same day, is recorded once. */
+export function sender(content) {
+  const name = JSON.stringify([new Date().toDateString(), content]);
+  const newToken = () => [crypto.getRandomValues(new Uint32Array(4)).join("-"), Date.now()];
+  async function attempt(path, request) {
+    if (!tokens.has(name)) tokens.set(name, newToken());
+    const [token, made] = tokens.get(name);
+    // A download repeats its upload, and must never make records of its own.
+    if (request.file && Date.now() - made > REMEMBERED_MS) {
+      throw new Failure("This list is too old to download for Excel. Download it as CSV.", {
+        status: 409,
+      });
+    }
+    const headers = { ...request.headers, "Idempotency-Key": token };
+    return call(path, { ...request, headers });
+  }
+  return (path, request) =>
+    attempt(path, request).catch((failure) => {
+      if (failure.status !== 409 || request.file) throw failure;
+      tokens.delete(name); // its first record has been erased since
+      return attempt(path, request);
+    });
+}
+
+export const modelPath = (name, part = "") => `models/${encodeURIComponent(name)}${part}`;
+
+export const anotherKey = (label = "Use another key") => button(label, () => askForKey());
+
+/** A part that is fetched on its own, so that its failure leaves the rest of its view. */
+export function fetched(parts) {
+  const element = h("div.stack");
+  let [turn, last] = [0, null];
+  /** `parts` gets a function that says whether some data differs from what is on the screen. */
+  async function load() {
+    const mine = ++turn;
+    if (!element.childElementCount) fill(element, h("p.hint", "Loading…"));
+    const isNew = (data) => mine === turn && last !== (last = JSON.stringify(data));
+    const loaded = await parts(isNew).catch((failure) => {
+      last = null;
+      return failureNote(failure, load);
+    });
+    if (mine === turn && loaded) fill(element, loaded);
+  }
+  return { element, load };
+}
+
+/** Show a failure, with the way on from it. */
+export function failureNote(failure, retry) {
+  if (!(failure instanceof Failure)) reportError(failure);
+  const message = failure instanceof Failure ? failure.message : "The page failed. Reload it.";
+  const next = failure.code === "forbidden" ? anotherKey() : button("Try again", () => retry());
+  const futile = [404, 409, 413, 415, 422].includes(failure.status);
+  return h("div.note.failure", { role: "alert" }, h("p", message), !futile && next);
+}
+
+// What the caller may do. The service enforces it; the page only avoids offering the rest.
+let rights = [];
+
+export async function learnRights() {
+  ({ rights } = await call("me"));
+}
+
+export const may = (...wanted) => wanted.some((right) => rights.includes(right));
+
+export const lacking = (task, ...wanted) =>
+  h(
+    "div.note.stack",
+    h("p", `${task} needs a key with the right ${wanted.join(" or ")}.`),
+    h("div", anotherKey()),
+  );

@@ -1,0 +1,112 @@
+// Reading numbers as people type them, and writing counts, shares, dates and names for tables.
+// A patient's own figures are never written here: the service sends them in words.
+
+const NUMBER = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
+const THOUSANDS_OR_DECIMAL = /^[-+]?[1-9]\d{0,2},\d{3}$/;
+
+/** Return `{value}`, which is null for a blank, or `{error}`. */
+export function readNumber(typed) {
+  const text = typed.trim().replace("\u2212", "-");
+  if (!text) return { value: null };
+  if (THOUSANDS_OR_DECIMAL.test(text)) {
+    const [whole, decimal] = [text.replace(",", ""), text.replace(",", ".")];
+    return { error: `This can be read two ways. Write ${whole} or ${decimal}.` };
+  }
+  const value = NUMBER.test(text) ? Number(text.replace(",", ".")) : NaN;
+  return Number.isFinite(value) ? { value } : { error: "Enter a number, without a unit." };
+}
+
+export function rangeOf({ min, max }) {
+  if (min != null && max != null) return `${min} to ${max}`;
+  if (min != null) return `${min} or more`;
+  return max == null ? "" : `${max} or less`;
+}
+
+/** A share is 0% or 100% only if it is exactly that. */
+export function percent(share) {
+  if (share % 1 === 0) return `${100 * share}%`;
+  return share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : `${Math.round(100 * share)}%`;
+}
+
+/** With a decimal, so that 89.9% does not pass for a threshold of 0.90. */
+export function accuracyText(share) {
+  if (share % 1 === 0) return percent(share);
+  return `${Math.min(100 * share, 99.9).toFixed(1)}%`;
+}
+
+export function thresholdText(value) {
+  return Number(value.toFixed(2)) === value ? value.toFixed(2) : String(value);
+}
+
+export const count = (number) => number.toLocaleString("en");
+
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** A position along a chart, for CSS. */
+export const along = (fraction) => `${(100 * fraction).toFixed(2)}%`;
+
+/** What the service calls a class, an answer, a feature and so on. */
+const nameOf = (kind) => (owner, key) =>
+  new Map(Object.entries(owner.names[kind])).get(key) ?? key;
+
+export const className = nameOf("classes");
+export const answerName = nameOf("answers");
+export const reasonName = nameOf("reasons");
+export const labelOf = nameOf("features");
+
+/** The classes' thresholds in a reply or a model: the negative's, then the positive's. */
+export function levelsOf(model, { thresholds }) {
+  const levels = new Map(Object.entries(thresholds));
+  return model.classes.map((label) => levels.get(label));
+}
+
+/** Return "0.90", or "0.95 for stable and 0.60 for converter". */
+export function thresholdWords(model, reply) {
+  if (reply.threshold !== null) return thresholdText(reply.threshold);
+  return levelsOf(model, reply)
+    .map((level, n) => `${thresholdText(level)} for ${className(model, model.classes[n])}`)
+    .join(" and ");
+}
+
+export function sideOf(model, label) {
+  if (label === "unpredictable") return "undecided";
+  return label === model.positive_class ? "positive" : "negative";
+}
+
+/** Return "4 years", or "6 months" or "30 days" for less than one. */
+export function spanOf(years) {
+  for (const [unit, number, slack] of [
+    ["month", 12 * years, 0.01],
+    ["day", 365.25 * years, 0.06],
+  ]) {
+    const whole = Math.round(number);
+    if (years < 1 && whole && Math.abs(number - whole) < slack) return counted(whole, unit);
+  }
+  return counted(years, "year");
+}
+
+/** Return " within 4 years", or nothing without a horizon. */
+export const within = ({ horizon }) => (horizon ? ` within ${spanOf(horizon)}` : "");
+
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const sentence = (text) => capitalised(text) + (text.endsWith(".") ? "" : ".");
+
+export function dateText(moment) {
+  return new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+}
+
+/** A day such as "2026-03-01" is the same day in every time zone. */
+export function dayText(day) {
+  const zone = /^\d{4}-\d\d-\d\d$/.test(day) ? { timeZone: "UTC" } : {};
+  return new Date(day).toLocaleDateString(undefined, { dateStyle: "medium", ...zone });
+}
+
+const ENDINGS = {
+  event: "Event",
+  competing: "Competing event",
+  last_contact: "No event at last contact",
+};
+
+export const outcomeText = (outcome, day) =>
+  day ? `${ENDINGS[outcome]}, ${dayText(day)}` : outcome;

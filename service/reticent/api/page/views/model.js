@@ -1,0 +1,126 @@
+// The model: its facts, validation, versions and features.
+
+import { guaranteeNote } from "../components/answer.js";
+import { publication } from "../components/publication.js";
+import { accuracyTable, zoneParts } from "../components/validation.js";
+import { call, fetched, modelPath } from "../lib/api.js";
+import { h, section, table, terms, warnings } from "../lib/dom.js";
+import { className, count, counted, dateText, percent, rangeOf, within } from "../lib/format.js";
+
+const PAIRS_NAMED = 6;
+
+function incidence(model) {
+  const { event, competing } = model.incidence;
+  const other = competing === null ? "" : `, and ${percent(competing)} of a competing event first`;
+  return `${percent(event)}${within(model)}${other}`;
+}
+
+function facts(model) {
+  const [negative, positive] = model.classes.map((label) => className(model, label));
+  const rows = model.classes
+    .toReversed()
+    .map((label) => `${count(model.rows[label])} ${className(model, label)}`);
+  if (model.incidence?.censored) rows.push(`${count(model.incidence.censored)} censored`);
+  const pairs = Object.values(model.names.pairs).map((name) => h("p", name));
+  const distance = model.estimate === "distance" ? " (a distance, not a chance)" : "";
+  const kind = model.simulated ? "simulated patient" : "patient";
+  return section(
+    "Facts",
+    terms([
+      ["Predicts", `${positive}${within(model)}, or else ${negative}`],
+      ["Population", model.population ?? "Not stated"],
+      ["Intended use", model.intended_use ?? "Not stated"],
+      ["Trained on", `${counted(model.patients, kind)} (rows: ${rows.join(", ")})`],
+      ["Risk in that cohort", model.incidence && incidence(model)],
+      ["Version", `${model.version}, made ${dateText(model.created)}`],
+      [
+        model.recalibration ? "Recalibrated from" : "Refreshed from",
+        model.lineage && `${model.lineage.parent}. ${model.lineage.check}`,
+      ],
+      ["Rule", `${model.rule}, in the ${model.framework} framework`],
+      ["Usual threshold", model.names.thresholds + distance],
+      [
+        "Pairs",
+        model.pairs.length > PAIRS_NAMED
+          ? h("details", h("summary", `${model.pairs.length} pairs`), pairs)
+          : pairs,
+      ],
+    ]),
+  );
+}
+
+function validation(model) {
+  return section(
+    `Validation${within(model)}`,
+    h(
+      "p",
+      model.recalibration
+        ? `Cross-validated on the ${count(model.recalibration.patients)} patients whom it was recalibrated on.`
+        : "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
+    ),
+    accuracyTable(model, model.validation, model.weighted),
+    zoneParts(model, model.zones, model.weighted),
+    guaranteeNote(model.guarantee),
+    Object.entries(model.withheld_from).map(([label, level]) =>
+      h(
+        "p.hint",
+        `The answer ${className(model, label)} is withheld at a threshold of ${level} or above, ` +
+          "since it fell short there. These figures still count such answers.",
+      ),
+    ),
+    warnings(model.warnings.map(({ message }) => message)),
+  );
+}
+
+function features(model) {
+  const need = ({ name, required }) =>
+    required ? "Required" : model.unused.includes(name) ? "Not used" : "Optional";
+  return section(
+    "Features",
+    table(
+      ["Column", "Meaning", "Unit", "Accepts", "Need"],
+      model.features.map((feature) => [
+        h("code", feature.name),
+        feature.description,
+        feature.unit,
+        feature.categories.join(", ") || rangeOf(feature) || "Any number",
+        need(feature),
+      ]),
+    ),
+  );
+}
+
+function versionTable({ versions }) {
+  return table(
+    ["Version", "Made", "Rule", "Patients", "Origin"],
+    versions
+      .toReversed()
+      .map((each) => [
+        [h("code", each.version), each.current && h("span.current", " in use")],
+        each.created && dateText(each.created),
+        each.rule,
+        each.patients && count(each.patients),
+        each.problem ??
+          (each.parent
+            ? `${each.recalibrated ? "Recalibrated" : "Refreshed"} from ${each.parent}. ${each.check}`
+            : "Trained afresh"),
+      ]),
+  );
+}
+
+export function modelView(model) {
+  const versions = fetched(async () =>
+    versionTable(await call(modelPath(model.name, "/versions"))),
+  );
+  return {
+    element: h(
+      "div.stack",
+      facts(model),
+      validation(model),
+      section("Versions", versions.element),
+      features(model),
+      publication(model),
+    ),
+    opened: versions.load,
+  };
+}
