@@ -13,8 +13,9 @@ from tests.simulations.cohorts import DATA
 from tests.support import QUICK_FITS, ROOT, make_records, needs_data, run, serving, train
 
 
-def blocks(guide):
-    text = (ROOT / "docs/guides" / guide).read_text()
+def blocks(guide, heading="# "):
+    """The guide's fenced blocks from that heading on, each with its language."""
+    text = (ROOT / "docs/guides" / guide).read_text().partition(heading)[2]
     return re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
@@ -47,7 +48,7 @@ def test_from_a_public_cohort_to_a_served_model(tmp_path, capsys):
 
 
 def test_the_scikit_learn_guide(capsys):
-    (_, program), (_, printed) = blocks("scikit-learn.md")
+    (_, program), (_, printed), *_ = blocks("library.md", "## Using scikit-learn")
     exec(program, {})
     assert capsys.readouterr().out == printed
     assert reticent.load("models/breast").classes == ("1", "0")
