@@ -22,7 +22,7 @@ from reticent.evaluation.replay.windows import replay
 from reticent.model.rules import RULES
 from reticent.study.durations import Refresh
 from reticent.study.schema import Study
-from reticent.training.classifiers import encode_cohort
+from reticent.training.feature_selection import encode_cohort
 from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.splits import assign_folds

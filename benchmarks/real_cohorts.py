@@ -16,9 +16,9 @@ from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.risks import risks_of
 from reticent.model.rules import RULES, THRESHOLDS
 from reticent.study.schema import Study
-from reticent.training.crossfit import FoldResult
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from reticent.training.results import FoldResult
 from reticent.training.splits import assign_folds
 from tests.simulations.cohorts import STUDIES
 

@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 
 from reticent.cohort.assembly import read_cohort
-from reticent.training.fit import train_model
 from reticent.training.parallel import Workers
+from reticent.training.train import train_model
 from tests.simulations.cohorts import STUDIES
 from tests.simulations.shuffles import shuffled_aucs
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.inspection import inspect_study
 from reticent.errors import DataError, StudyError, listed
-from reticent.model.explain.equations import equation_of
+from reticent.model.explain.publication import equation_of
 from reticent.model.export import as_frame
 from reticent.model.summary import as_html, as_plain_text
 from reticent.model.trained import TrainedModel

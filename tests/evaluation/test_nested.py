@@ -10,9 +10,9 @@ from reticent.evaluation.measures.risks import risks_of
 from reticent.model.decision import decide
 from reticent.model.predictor import Pair
 from reticent.model.rules import parse_rule
-from reticent.training.crossfit import decide_all
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from reticent.training.results import decide_all
 from tests.support import QUICK_FITS, make_cohort, make_records, make_visits
 
 HERE = Workers(jobs=1)

@@ -136,7 +136,7 @@ def test_tuning_sees_only_the_history_whose_outcomes_are_known(monkeypatch):
         return {"svm_rbf": {"C": 3.0}}
 
     monkeypatch.setattr("reticent.evaluation.replay.windows.tune", tune)
-    monkeypatch.setattr("reticent.training.classifiers.tune", tune)
+    monkeypatch.setattr("reticent.training.voting.crossfit.tune", tune)
     records = make_stream()
     result = run_replay(records, tune=True, reporting_lag="30d")
     assert seen == [[record["x"] for record in records[:91]]]

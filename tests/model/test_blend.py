@@ -17,8 +17,7 @@ from reticent.model.decision import decide
 from reticent.model.rules import RULES
 from reticent.study.schema import Study
 from reticent.training.blend.crossfit import BlendFits
-from reticent.training.blend.members import merge
-from reticent.training.blend.weights import calibrate_members, weigh_members
+from reticent.training.blend.members import calibrate_members, merge, weigh_members
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING

@@ -12,7 +12,7 @@ from reticent.model.policies import Certificate
 from reticent.model.rules import RULES
 from reticent.persistence.storage import load_model, save_model
 from reticent.schemas.thresholds import Thresholds
-from reticent.training.classifiers import learn_encoder
+from reticent.training.feature_selection import learn_encoder
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.training.thresholds.certification import Certifier, set_aside

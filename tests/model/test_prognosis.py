@@ -17,9 +17,9 @@ from reticent.model.prognosis import make_monotone
 from reticent.model.rules import RULES
 from reticent.outcomes.censoring import censoring_weights
 from reticent.study.files import open_study
-from reticent.training.crossfit import decide_all
 from reticent.training.fit import fit_horizons, fit_model
 from reticent.training.parallel import Workers
+from reticent.training.results import decide_all
 from tests.simulations.cohorts import DATA
 from tests.simulations.follow_up import FEATURES, STUDY, Population, heavily_censored
 from tests.support import QUICK_FITS, ROOT, codes, make_cohort, make_visits, needs_data, train

@@ -180,7 +180,9 @@ def test_no_feature_is_blamed_for_a_change_in_correlation(random):
 
 def test_a_feature_that_selection_dropped_is_not_watched(monkeypatch, random):
     kept = np.array([True, True, False])
-    monkeypatch.setattr("reticent.training.classifiers.select_features", lambda cohort, seed: kept)
+    monkeypatch.setattr(
+        "reticent.training.feature_selection.select_features", lambda cohort, seed: kept
+    )
     population = gaussian(3)
     values = population.draw(400, random)
     values[200:, 2] = np.nan

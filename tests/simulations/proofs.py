@@ -11,8 +11,9 @@ from reticent.model.predictor import RawPredictions
 from reticent.model.rules import RULES, Rule
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.training.fit import FitResult, fit_model
+from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from reticent.training.results import FitResult
 from reticent.training.thresholds.certification import Certifier, set_aside
 
 THRESHOLD = 0.9

@@ -11,10 +11,10 @@ from reticent.metrics.ranking import auc
 from reticent.model.predictor import RawPredictions
 from reticent.model.rules import parse_rule
 from reticent.study.schema import Study
-from reticent.training.crossfit import decide_all
 from reticent.training.feature_selection import select_features
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from reticent.training.results import decide_all
 
 
 def validated_auc(cohort: Cohort, study: Study) -> float:

@@ -96,7 +96,7 @@ def test_the_distance_guard_suits_the_features_that_the_model_kept(monkeypatch):
         names = np.array([column.name for column in cohort.columns])
         return np.isin(names, ["up", "down"]) | (len(cohort.labels) == 200)
 
-    monkeypatch.setattr("reticent.training.classifiers.select_features", select)
+    monkeypatch.setattr("reticent.training.feature_selection.select_features", select)
     model = train(make_wide(), select_features=True)
     new = make_wide(200, seed=9)
     assert sum(p.reason == "atypical_patient" for p in model.predict(new)) <= 6

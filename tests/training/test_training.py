@@ -10,10 +10,9 @@ from reticent.arrays import take
 from reticent.metrics.answers import count_answers
 from reticent.model.decision import decide
 from reticent.model.rules import THRESHOLDS, parse_rule
-from reticent.training.classifiers import fit_classifiers
-from reticent.training.crossfit import CrossFit
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING, Splits, assign_folds
+from reticent.training.voting.crossfit import CrossFit, fit_classifiers
 from tests.simulations import new_patients
 from tests.support import codes, make_cohort, make_records, train, train_inside, with_defaults
 

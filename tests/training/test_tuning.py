@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from reticent.model.rules import parse_rule
 from reticent.persistence.storage import load_model, save_model
 from reticent.training import tuning
-from reticent.training.classifiers import encode_cohort
+from reticent.training.feature_selection import encode_cohort
 from reticent.training.splits import assign_folds
 from tests.simulations import plain_refits
 from tests.support import make_cohort, make_records, run, train_inside, write_csv

@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 
 from reticent.metrics.ranking import auc
 from reticent.uncertainty import METHODS, Scores
-from reticent.uncertainty.direct import Direct
 from reticent.uncertainty.isotonic import Isotonic
 from reticent.uncertainty.platt import Platt
+from reticent.uncertainty.uncalibrated import Direct
 
 
 @pytest.fixture(params=[1, 8], ids=["tied", "distinct"])

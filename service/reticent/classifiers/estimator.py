@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, even_draws, logit, sigmoid
-from reticent.classifiers.own import decode
+from reticent.classifiers.custom import decode
 from reticent.errors import StudyError
 from reticent.uncertainty import Scores
 
@@ -86,23 +86,23 @@ class FittedEstimator:
         from sklearn import clone, config_context
         from sklearn.utils.validation import has_fit_parameter
 
-        own, named = clone(estimator), {}
+        copy, named = clone(estimator), {}
         unseeded = (
-            n for n, v in own.get_params().items() if n.endswith("random_state") and v is None
+            n for n, v in copy.get_params().items() if n.endswith("random_state") and v is None
         )
-        own.set_params(**dict.fromkeys(unseeded, seed))
+        copy.set_params(**dict.fromkeys(unseeded, seed))
         if weights is not None:
-            if has_fit_parameter(own, "sample_weight"):
+            if has_fit_parameter(copy, "sample_weight"):
                 drawn, named = np.flatnonzero(weights), {"sample_weight": weights[weights > 0]}
             else:
                 drawn = even_draws(weights, int(np.count_nonzero(weights)))
             rows, labels = rows[drawn], labels[drawn]
         try:
             with config_context(assume_finite=False, skip_parameter_validation=False):
-                own.fit(inputs.of(rows), labels.astype(np.int64), **named)
+                copy.fit(inputs.of(rows), labels.astype(np.int64), **named)
         except Exception as error:  # whatever the user's code raises
-            raise StudyError(f"{describe(own)} could not be fitted: {error}") from error
-        return cls(own, inputs, rows[:: len(rows) // _ROWS_KEPT + 1])
+            raise StudyError(f"{describe(copy)} could not be fitted: {error}") from error
+        return cls(copy, inputs, rows[:: len(rows) // _ROWS_KEPT + 1])
 
     @property
     def gives_chances(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from reticent.arrays import Bytes, Floats, Ints, logit
 from reticent.classifiers.base import Entry
+from reticent.classifiers.custom import ESTIMATOR
 from reticent.classifiers.estimator import (
     DIGITS,
     Field,
@@ -18,7 +19,6 @@ from reticent.classifiers.estimator import (
     as_scores,
     describe,
 )
-from reticent.classifiers.own import ESTIMATOR
 from reticent.errors import ModelError, missing_extra
 from reticent.uncertainty import Scores
 
@@ -79,8 +79,8 @@ class OnnxGraph:
             for row in range(len(rows))
         )
         outputs = (run[-1][0] for run in runs)  # an array, or a mapping by class
-        listed = (list(own.values()) if isinstance(own, dict) else np.ravel(own) for own in outputs)
-        return as_scores([own[self.output] for own in listed], chances=self.gives_chances)
+        listed = (list(out.values()) if isinstance(out, dict) else np.ravel(out) for out in outputs)
+        return as_scores([out[self.output] for out in listed], chances=self.gives_chances)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
         """Go to another process without the session."""
@@ -89,7 +89,7 @@ class OnnxGraph:
     @cached_property
     def _inputs(self) -> Inputs:
         listed = json.loads(self.fields.tobytes())
-        fields = (Field(name, np.array(own), tuple(levels)) for name, own, levels in listed)
+        fields = (Field(name, np.array(columns), tuple(levels)) for name, columns, levels in listed)
         return Inputs(self.sources, self.centres, self.scales, tuple(fields))
 
     @cached_property

@@ -14,7 +14,7 @@ import typer
 from reticent.cli import options
 from reticent.cli.console import print_table, say
 from reticent.errors import ReticentError
-from reticent.model.explain.equations import equation_of
+from reticent.model.explain.publication import equation_of
 from reticent.model.metadata import Metadata
 from reticent.model.summary import outcome_words
 from reticent.persistence.storage import load_model

@@ -28,7 +28,7 @@ from reticent.model.trained import TrainedModel
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.training.crossfit import FoldResult
+from reticent.training.results import FoldResult
 from reticent.wording.numbers import span_of
 
 ENOUGH_OF_A_CLASS = 100

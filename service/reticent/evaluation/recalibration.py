@@ -23,11 +23,11 @@ from reticent.outcomes import keeping_censored
 from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.training.crossfit import decide_all
-from reticent.training.fit import FitResult
+from reticent.training.notices import validation_notices
 from reticent.training.recalibration import recalibrate_horizons
+from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.validation import summarise
-from reticent.training.train import validated, validation_notices
+from reticent.training.train import validated
 from reticent.wording.notices import models as notice
 
 _ENOUGH_OF_A_CLASS = 100  # the usual least for judging calibration (Vergouwe 2005)

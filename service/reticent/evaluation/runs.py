@@ -23,7 +23,7 @@ from reticent.study.files import open_study, overridden
 from reticent.study.schema import Study, make_study
 from reticent.tables import Table
 from reticent.text import as_text, fold
-from reticent.training.own import check_own
+from reticent.training.custom import check_custom
 from reticent.training.parallel import Workers
 from reticent.wording.notices import evaluation
 
@@ -90,7 +90,7 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
     listed_features = set(map(fold, stated.features))
     notes = [evaluation.not_a_feature(n) for n in splitting if fold(n) in listed_features]
     cohort = replace(cohort, notices=(*cohort.notices, *notes))
-    check_own(study, cohort.columns)
+    check_custom(study, cohort.columns)
     sites = periods = external = None
     if design.by_site:
         sites = read_sites(label_rows(table, study), study, design.by_site)

@@ -24,7 +24,7 @@ from reticent.evaluation.verdicts.risks import risk_findings
 from reticent.model.rules import RULES, parse_rule
 from reticent.outcomes.sample_size import SampleSize
 from reticent.study.schema import Study
-from reticent.training.own import own_notices
+from reticent.training.custom import custom_notices
 from reticent.training.thresholds.cutoffs import stated_thresholds
 
 
@@ -120,7 +120,7 @@ def study_findings(
         notices=(
             *cohort.notices,
             *cohort.censoring_notices,
-            *own_notices(study, cohort),
+            *custom_notices(study, cohort),
             *(
                 replace(notice, message=f"On the other cohort: {notice.message}")
                 for notice in (external.cohort.notices if external else ())

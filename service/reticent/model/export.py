@@ -37,7 +37,7 @@ def horizon_header(study: Study) -> Sequence[str]:
 
 
 def csv_header(*, suggest: bool = False) -> list[str]:
-    return [*CSV_COLUMNS, *["next_tests"] * suggest]
+    return [*CSV_COLUMNS, "next_tests"] if suggest else list(CSV_COLUMNS)
 
 
 def csv_row(
@@ -50,7 +50,7 @@ def csv_row(
     source, risk = prediction.source, prediction.risk
     warnings = [*prediction.warnings, SIMULATED.message] if simulated else prediction.warnings
     tests = (f"{test.feature}={test.chance_of_answer:g}" for test in prediction.next_tests or ())
-    return [
+    cells = [
         text(prediction.id),
         text(prediction.predicted_class),
         prediction.uncertainty_estimate,
@@ -58,8 +58,8 @@ def csv_row(
         prediction.reason,
         *((risk.probability, risk.low, risk.high) if risk else (None, None, None)),
         text(" | ".join(warnings)),
-        *[text(" | ".join(tests))] * suggest,
     ]
+    return [*cells, text(" | ".join(tests))] if suggest else cells
 
 
 def as_frame(predictions: Sequence[Prediction], study: Study, index: Any, *, suggest: bool) -> Any:

@@ -99,10 +99,10 @@ class Metadata(BaseModel):
     @property
     def headline(self) -> list[Figures]:
         """The validation figures at the rule's usual thresholds and the model's own."""
-        own = self.thresholds.common
-        levels = sorted({*self.rule.usual_thresholds, *([] if own is None else [own])})
+        common = self.thresholds.common
+        levels = sorted({*self.rule.usual_thresholds, *([] if common is None else [common])})
         figures = [figures_at(self.validation, level) for level in levels]
-        return [*figures, self.validation_by_class[0]] if own is None else figures
+        return [*figures, self.validation_by_class[0]] if common is None else figures
 
     @property
     def withheld_from(self) -> dict[str, float]:

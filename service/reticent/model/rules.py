@@ -7,7 +7,7 @@ from itertools import product
 from typing import Self
 
 from reticent.classifiers import CLASSIFIERS, REGISTRY
-from reticent.classifiers.own import EQUATION, OWN_CLASSIFIERS
+from reticent.classifiers.custom import CUSTOM_CLASSIFIERS, EQUATION
 from reticent.errors import StudyError, listed, quoted
 from reticent.model.certified import Certified
 from reticent.model.policies import ByRisk, ByVotes, Certificate, Estimate, Policy
@@ -126,7 +126,7 @@ def _parse_pair(text: str) -> Pair:
         )
     pair = Pair(*parts)
     for kind, name, known in (
-        ("classifier", pair.classifier, (*CLASSIFIERS, *OWN_CLASSIFIERS)),
+        ("classifier", pair.classifier, (*CLASSIFIERS, *CUSTOM_CLASSIFIERS)),
         ("method", pair.method, METHODS),
     ):
         if name not in known:

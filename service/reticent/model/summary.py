@@ -57,7 +57,7 @@ def outcome_words(metadata: Metadata) -> str:
 def _facts(model: TrainedModel) -> list[tuple[str, str]]:
     metadata = model.metadata
     names = [column.name for column in metadata.columns if column.name not in metadata.unused]
-    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     local = metadata.recalibration
     moved = f", and recalibrated on {local.patients:,} others" if local else ""
     return [
@@ -76,14 +76,16 @@ def _caption(model: TrainedModel) -> str:
 def _figures(model: TrainedModel) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = []
     for figures in model.metadata.headline:
-        level, own = figures.threshold, figures.overall
+        level, counts = figures.threshold, figures.overall
         right = ("-", "-")
-        if own.accuracy is not None:
-            right = f"{own.accuracy:.3f}", f"{own.low:.2f} to {own.high:.2f}"
-        rows.append(("by class" if level is None else f"{level:g}", f"{own.share:.0%}", *right))
+        if counts.accuracy is not None:
+            right = f"{counts.accuracy:.3f}", f"{counts.low:.2f} to {counts.high:.2f}"
+        rows.append(("by class" if level is None else f"{level:g}", f"{counts.share:.0%}", *right))
     return rows
 
 
 def _warnings(model: TrainedModel) -> list[str]:
-    notices = [*[SIMULATED] * model.metadata.study.simulated, *model.metadata.notices]
+    notices = model.metadata.notices
+    if model.metadata.study.simulated:
+        notices = (SIMULATED, *notices)
     return [notice.message for notice in notices if notice.severity != "note"]

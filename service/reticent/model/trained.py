@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.classifiers.own import ESTIMATOR
+from reticent.classifiers.custom import ESTIMATOR
 from reticent.cohort.inputs.inputs import Inputs
 from reticent.errors import HorizonError
 from reticent.model.decision import (
@@ -19,8 +19,8 @@ from reticent.model.decision import (
     decide,
 )
 from reticent.model.explain.details import pair_details
-from reticent.model.explain.effects import feature_effects
 from reticent.model.explain.explanation import explain
+from reticent.model.explain.publication import feature_effects
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor, RawPredictions
 from reticent.model.warnings import Warner
@@ -72,7 +72,7 @@ class TrainedModel:
     @property
     def has_estimator(self) -> bool:
         """Whether any horizon kept the user's own scikit-learn estimator."""
-        return any(ESTIMATOR in own.metadata.rule.classifiers for own in self.by_horizon)
+        return any(ESTIMATOR in each.metadata.rule.classifiers for each in self.by_horizon)
 
     @cached_property
     def by_horizon(self) -> list["TrainedModel"]:

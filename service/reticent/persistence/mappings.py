@@ -58,7 +58,7 @@ def current_mapping(folder: Path, metadata: Metadata) -> NamedMapping | None:
     """A site's mapping that does not fit is refused: the study's would read other codes."""
     names = mapping_names(folder)
     if not names or (mapping := read_mapping(folder, names[-1]).mapping) is None:
-        return NamedMapping(FROM_THE_STUDY, own) if (own := metadata.study.fhir) else None
+        return NamedMapping(FROM_THE_STUDY, fhir) if (fhir := metadata.study.fhir) else None
     try:
         check_fit(mapping, metadata)
     except StudyError as error:

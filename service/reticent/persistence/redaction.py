@@ -36,11 +36,11 @@ def redacted(model: TrainedModel) -> TrainedModel:
 def _rare(model: TrainedModel, position: int) -> list[str]:
     """No counts were stored, but the encoder's centres are each category's share of the rows."""
     metadata, encoder = model.metadata, model.predictor.encoder
-    categories, own = metadata.columns[position].categories, encoder.sources == position
+    categories, encoded = metadata.columns[position].categories, encoder.sources == position
     shares = np.zeros(len(categories))  # which stay, for a feature that selection left out
-    shares[encoder.levels[own]] = encoder.centres[own]
-    if len(categories) == 2 and own.any():
-        shares[1 - encoder.levels[own][0]] = 1 - shares.sum()
+    shares[encoder.levels[encoded]] = encoder.centres[encoded]
+    if len(categories) == 2 and encoded.any():
+        shares[1 - encoder.levels[encoded][0]] = 1 - shares.sum()
     rare = shares * metadata.fitted_patients < FEW_PATIENTS + 0.5
     # Gaps were counted with the commonest category, so in an empty column it only looks common.
     # The guard allows a tenth of the features more than the gaps that patients usually had.
@@ -54,8 +54,8 @@ def _rare(model: TrainedModel, position: int) -> list[str]:
 
 def _metadata(metadata: Metadata, placeholders: Placeholders) -> Metadata:
     notices = list(metadata.notices)
-    for name, own in placeholders.items():
-        notices = not_quoting(notices, name, own)
+    for name, hidden in placeholders.items():
+        notices = not_quoting(notices, name, hidden)
     references = []
     for reference in metadata.references:
         fields = {n: _shown(v, placeholders.get(n, {})) for n, v in reference.features.items()}
@@ -71,23 +71,26 @@ def _metadata(metadata: Metadata, placeholders: Placeholders) -> Metadata:
     )
 
 
-def _column(column: Column, own: Mapping[str, str]) -> Column:
+def _column(column: Column, hidden: Mapping[str, str]) -> Column:
     return column.changed(
-        categories=[own.get(text, text) for text in column.categories],
-        recode={text: to for text, to in column.recode.items() if to not in own},
-        withheld={text: own[to] for text, to in column.recode.items() if to in own} | dict(own),
+        categories=[hidden.get(text, text) for text in column.categories],
+        recode={text: to for text, to in column.recode.items() if to not in hidden},
+        withheld={text: hidden[to] for text, to in column.recode.items() if to in hidden}
+        | dict(hidden),
     )
 
 
 def _equation(equation: Equation, placeholders: Placeholders) -> Equation:
     terms = []
     for term in equation.terms:
-        own = placeholders.get(term.feature, {})
+        hidden = placeholders.get(term.feature, {})
         terms.append(
-            replace(term, category=_shown(term.category, own), typical=_shown(term.typical, own))
+            replace(
+                term, category=_shown(term.category, hidden), typical=_shown(term.typical, hidden)
+            )
         )
     return replace(equation, terms=tuple(terms))
 
 
-def _shown(value: _Value, own: Mapping[str, str]) -> _Value | str:
-    return own.get(value, value) if isinstance(value, str) else value
+def _shown(value: _Value, hidden: Mapping[str, str]) -> _Value | str:
+    return hidden.get(value, value) if isinstance(value, str) else value

@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from reticent.classifiers import CLASSIFIERS
-from reticent.classifiers.own import OWN_CLASSIFIERS
+from reticent.classifiers.custom import CUSTOM_CLASSIFIERS
 from reticent.errors import listed, quoted
 from reticent.schemas.features import Encoding, Feature, Text, Texts
 from reticent.study.durations import ONE, SEVERAL, YEAR, Duration, Horizons, TimeUnit, seconds_in
@@ -316,7 +316,7 @@ class ModelKeys(Keys):
     @property
     def own_classifiers(self) -> list[str]:
         """The user's own models that it gives."""
-        return [name for name in OWN_CLASSIFIERS if getattr(self, name) is not None]
+        return [name for name in CUSTOM_CLASSIFIERS if getattr(self, name) is not None]
 
     @property
     def own_features(self) -> list[str]:

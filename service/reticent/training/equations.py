@@ -13,15 +13,14 @@ from reticent.arrays import Bools, Floats, Ints, join, sigmoid
 from reticent.classifiers import fitting
 from reticent.classifiers.logistic import Hyperplane, Regression
 from reticent.cohort.cohort import Cohort
-from reticent.model.explain.equations import MOST_TERMS, regressions_of
+from reticent.model.explain.publication import MOST_TERMS, regressions_of
 from reticent.model.rules import Rule
 from reticent.schemas.publication import BLANK, EQUATION_LEVEL, Comparison, Equation, Term
 from reticent.study.schema import Study, classifier_settings
-from reticent.training.classifiers import learn_encoder
-from reticent.training.crossfit import decide_all
-from reticent.training.fit import FitResult
-from reticent.training.indicators import PlainEncoding
+from reticent.training.blend.indicators import PlainEncoding
+from reticent.training.feature_selection import learn_encoder
 from reticent.training.parallel import Workers
+from reticent.training.results import FitResult, decide_all
 
 _Z = NormalDist().inv_cdf((1 + EQUATION_LEVEL) / 2)
 _DIGITS = 6
@@ -46,8 +45,8 @@ def fit_equations(
     equations = []
     for name, plane in planes.items():
         held_out = [
-            fits[name].score(own.encode(tested.values[rows])).values
-            for (own, fits), rows in zip(others, folds, strict=True)
+            fits[name].score(refit.encode(tested.values[rows])).values
+            for (refit, fits), rows in zip(others, folds, strict=True)
         ]
         regression = cast(Regression, classifier_settings(study, name))
         with fitting():
@@ -98,7 +97,7 @@ def _covariance(
     inverse = np.linalg.inv((design.T * (counts * risks * (1 - risks))) @ design + prior)
     if weights is not None or cohort.patient_count < len(rows):
         misses = counts * (risks - cohort.labels)
-        pulls = np.array([np.bincount(cohort.patients, own * misses) for own in design.T])
+        pulls = np.array([np.bincount(cohort.patients, column * misses) for column in design.T])
         inverse = inverse @ (pulls @ pulls.T + prior) @ inverse
     return np.asarray(inverse[:-1, :-1])
 
@@ -113,8 +112,8 @@ def _terms(
         fill, changes = float(encoder.fills[position]), list[tuple[str | None, float, float]]()
         if column.categories:
             changes += [(name, level, 1.0) for level, name in enumerate(column.categories)]
-        elif (own := (encoder.sources == position) & encoder.varies).any():
-            step = _step(float(encoder.scales[own][0]), cohort.values[:, position])
+        elif (encoded := (encoder.sources == position) & encoder.varies).any():
+            step = _step(float(encoder.scales[encoded][0]), cohort.values[:, position])
             changes.append((None, fill + step, step))
         if position in encoding.indicated:
             changes.append((BLANK, math.nan, 1.0))
@@ -156,7 +155,7 @@ def _compare(equation: Floats, model: Floats, tested: Cohort) -> tuple[Compariso
         _area(risks[rows], labels, weights) for risks in (equation, model)
     )
     errors = [np.square(risks[rows] - labels) for risks in (equation, model)]
-    brier, other_brier = (float(np.average(own, weights=weights)) for own in errors)
+    brier, other_brier = (float(np.average(each, weights=weights)) for each in errors)
     misses = (errors[0] - errors[1] - brier + other_brier) * weights / weights.sum()
     return (
         Comparison(
@@ -170,7 +169,7 @@ def _area(risks: Floats, labels: Bools, weights: Floats) -> tuple[float, Floats]
     """Return the AUC, and each row's influence on it (DeLong 1988)."""
     _, rank = np.unique(risks, return_inverse=True)
     shares = weights / np.where(labels, weights[labels].sum(), weights[~labels].sum())
-    negatives, positives = (np.bincount(rank, shares * own) for own in (~labels, labels))
+    negatives, positives = (np.bincount(rank, shares * rows) for rows in (~labels, labels))
     beaten, beating = negatives.cumsum() - negatives / 2, 1 - positives.cumsum() + positives / 2
     area = float(positives @ beaten)
     return area, (np.where(labels, beaten[rank], beating[rank]) - area) * shares

@@ -55,8 +55,10 @@ def _telling(model: TrainedModel, cohort: Cohort, typical: list[Fields]) -> list
     untested = [column.name for column in optional if not column.required]
     best, chance = None, 0.0
     for count in _GAPS:
-        awaiting, own = _awaiting_a_test(model, [p | dict.fromkeys(untested[:count]) for p in path])
-        best, chance = (awaiting, own) if own > chance else (best, chance)
+        awaiting, its_chance = _awaiting_a_test(
+            model, [p | dict.fromkeys(untested[:count]) for p in path]
+        )
+        best, chance = (awaiting, its_chance) if its_chance > chance else (best, chance)
         if chance >= _FAIR_CHANCE:
             break
     return [*patients, best] if best else patients

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from reticent import text
 from reticent.arrays import Bools, Floats, Ints
+from reticent.classifiers import fitting
 from reticent.classifiers.logistic import logistic_regression
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc
+from reticent.study.schema import Study
 from reticent.training.splits import assign_folds
 
 _ROUNDS, _FOLDS = 2, 5
@@ -119,3 +122,21 @@ def _ridge(rows: Floats, labels: Bools) -> Floats:
 def _held_out_auc(rows: Floats, labels: Bools, fitting: Bools) -> float:
     area = auc(rows[~fitting] @ _ridge(rows[fitting], labels[fitting])[:-1], labels[~fitting])
     return 0.5 if area is None else area
+
+
+def learn_encoder(cohort: Cohort, study: Study) -> Encoder:
+    """Learn which features to use and how to encode them."""
+    with fitting():
+        kept = (
+            select_features(cohort.unweighted()[0], study.seed) if study.select_features else None
+        )
+    if kept is not None:
+        needed = set(map(text.fold, study.own_features))
+        kept = kept | np.array([text.fold(column.name) in needed for column in cohort.columns])
+    return Encoder.fit(cohort.values, cohort.columns, kept)
+
+
+def encode_cohort(cohort: Cohort, study: Study) -> tuple[Encoder, Floats]:
+    """Learn an encoder, and encode the cohort's own rows."""
+    encoder = learn_encoder(cohort, study)
+    return encoder, encoder.encode(cohort.values)[0]

@@ -1,14 +1,12 @@
 """Fitting a predictor of any rule, with the held-out results that say how well it predicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from reticent.arrays import Floats
-from reticent.classifiers import Classifier, fitting
-from reticent.classifiers.cox import COX, Hazards
+from reticent.classifiers import fitting
+from reticent.classifiers.cox import Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.preprocessing import Preprocessor
@@ -16,36 +14,17 @@ from reticent.model.decision import decide
 from reticent.model.predictor import Predictor
 from reticent.model.prognosis import CompetingRisk, Prognosis, make_monotone
 from reticent.model.rules import Rule, in_framework
-from reticent.model.voting.model import Ensemble
-from reticent.model.voting.refits import Transduction
-from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.study.schema import Study, classifier_settings
-from reticent.training.blend.crossfit import BlendFits
-from reticent.training.crossfit import CrossFit, FoldResult, decide_all
-from reticent.training.own import check_own, own_settings
+from reticent.study.schema import Study
+from reticent.training.blend.crossfit import fit_blend
+from reticent.training.custom import check_custom
 from reticent.training.parallel import Workers
-from reticent.training.splits import NOTHING
+from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.certification import Certifier, set_aside
 from reticent.training.thresholds.cutoffs import Targets, choose_thresholds, stated_thresholds
-from reticent.training.tuning import with_settings
+from reticent.training.voting.crossfit import fit_ensemble
 
-
-@dataclass(frozen=True)
-class FitResult:
-    predictor: Predictor
-    rule: Rule
-    """With the pairs that were chosen or kept, and the certificate."""
-    thresholds: Thresholds
-    settings: dict[str, dict[str, Any]]
-    """What each classifier was fitted with, tuned settings included."""
-    tested: Cohort
-    fold_results: list[FoldResult]
-    fitted_rows: int
-    """How many rows the classifiers were offered."""
-    shortfalls: tuple[Notice, ...] = ()
-    final_risks: Floats | None = None
-    """The predictor's own risks for the tested rows, if cut-offs were chosen."""
+_FITTERS = {"risk": fit_blend, "votes": fit_ensemble}
 
 
 def fit_model(
@@ -62,7 +41,7 @@ def fit_horizons(
 
     Unless ``validated``, no fold is tested where the predictor and thresholds do not need it.
     """
-    check_own(study, cohort.columns)
+    check_custom(study, cohort.columns)
     rule, views = in_framework(rule, study.framework), cohort.by_horizon
     (stated,) = {stated_thresholds(view, study, rule) for view in views}
     if rule.policy.proof:
@@ -77,18 +56,6 @@ def fit_horizons(
     ]
     results = _as_one_prognosis(results, study)
     return [with_cutoffs(r, study.targets, stated) if any(study.targets) else r for r in results]
-
-
-def _fit_blend(
-    cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
-) -> FitResult:
-    fits = BlendFits.run(cohort, study, rule, workers, validated=validated)
-    blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
-    settings = {n: settings_of(n, study, fits.members) for n in blend.scorers if n != COX}
-    fitted = int((fits.splits.fitting(NOTHING) & cohort.known).sum())
-    return FitResult(
-        blend, replace(rule, pairs=tuple(blend.weights)), stated, settings, cohort, folds, fitted
-    )
 
 
 def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]:
@@ -139,40 +106,6 @@ def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> Fit
     risks = [decide_all(result.fold_results, 0.0).risk[:, 0], final.risk[:, 0]]
     thresholds = choose_thresholds(risks, result.tested, targets, stated)
     return replace(result, thresholds=thresholds, final_risks=risks[1])
-
-
-def settings_of(name: str, study: Study, members: Sequence[Classifier] = ()) -> dict[str, Any]:
-    """What a classifier was fitted with, as one of a blend's ``members`` or else by itself."""
-    if name in study.own_classifiers:
-        return own_settings(name, study)
-    if not members:
-        return classifier_settings(study, name).model_dump()
-    own = [member.model_dump() for member in members if member.name == name]
-    return own[0] | ({"C": [settings["C"] for settings in own]} if len(own) > 1 else {})
-
-
-def _fit_ensemble(
-    cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
-) -> FitResult:
-    fits = CrossFit.run(cohort, study, rule, workers, validated=validated)
-    chosen, fit = fits.choose_pairs(rule), fits.fit
-    if fit.transduction:  # refit only what the chosen pairs need
-        old, training = fit.transduction, fit.transduction.training
-        refits = Transduction.of(training.rows, training.labels, old.study, chosen, old.weights)
-        fit = replace(fit, transduction=refits)
-    tuned = with_settings(study, fit.tuned)
-    return FitResult(
-        Ensemble(fit, fits.calibration(chosen.pairs), chosen.risk_pairs),
-        chosen,
-        stated,
-        {name: settings_of(name, tuned) for name in chosen.classifiers},
-        cohort,
-        fits.fold_results(rule) if validated else [],
-        int((fits.splits.fitting(NOTHING) & cohort.known).sum()),
-    )
-
-
-_FITTERS = {"risk": _fit_blend, "votes": _fit_ensemble}
 
 
 def certified(base: FitResult, aside: Cohort, study: Study) -> FitResult:

@@ -15,12 +15,11 @@ from reticent.model.rules import Rule
 from reticent.model.voting.calibration import Calibration, calibrator_keys
 from reticent.model.voting.model import Ensemble
 from reticent.study.schema import Study
-from reticent.training.classifiers import fit_classifiers
-from reticent.training.crossfit import require_both_classes
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
-from reticent.training.splits import NOTHING, Splits
-from reticent.uncertainty.dcp import Arctangent
+from reticent.training.splits import NOTHING, Splits, require_both_classes
+from reticent.training.voting.crossfit import fit_classifiers
+from reticent.uncertainty.uncalibrated import Arctangent
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from reticent.errors import ModelError, TooFewPatientsError, quoted
 from reticent.model.predictor import HorizonPredictor, Predictor
 from reticent.model.trained import TrainedModel
 from reticent.study.schema import Study
-from reticent.training.crossfit import FoldResult
-from reticent.training.fit import FitResult, certified, with_cutoffs
+from reticent.training.fit import certified, with_cutoffs
+from reticent.training.results import FitResult, FoldResult
 from reticent.training.splits import assign_folds
 from reticent.training.thresholds.certification import set_aside
 
@@ -41,9 +41,9 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
     if kept := _fits_better(model.predictor, others, tests, training):
         final, others = model.predictor, [model.predictor] * len(tests)
     results = []
-    for position, (own, view) in enumerate(zip(views, training.by_horizon, strict=False)):
-        rule = replace(own.metadata.rule.unproved(), withheld_from=(None, None))
-        stated = own.metadata.thresholds
+    for position, (before, view) in enumerate(zip(views, training.by_horizon, strict=False)):
+        rule = replace(before.metadata.rule.unproved(), withheld_from=(None, None))
+        stated = before.metadata.thresholds
         held_out = [
             FoldResult(rows, other.at(position).predict_raw(view.values[rows]), rule)
             for other, rows in zip(others, tests, strict=True)
@@ -58,12 +58,12 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
 
 
 def _fits_better(
-    own: Predictor, others: Sequence[Predictor], tests: Sequence[Ints], cohort: Cohort
+    original: Predictor, others: Sequence[Predictor], tests: Sequence[Ints], cohort: Cohort
 ) -> bool:
     """Whether the model's own risks beat the folds' new ones, and are right on average too."""
     harms = []
     for position, view in enumerate(cohort.by_horizon):
-        old, new = _risks(own.at(position), view.values), np.empty(len(view.labels))
+        old, new = _risks(original.at(position), view.values), np.empty(len(view.labels))
         for other, rows in zip(others, tests, strict=True):
             new[rows] = _risks(other.at(position), view.values[rows])
         given = ~np.isnan(old + new)

@@ -8,6 +8,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Ints
 from reticent.cohort.cohort import Cohort
+from reticent.errors import DataError
 from reticent.study.schema import Study
 
 LeftOut = frozenset[int]
@@ -72,7 +73,7 @@ def deal(cohort: Cohort, seed: int) -> Ints:
     """
     _, patient = np.unique(cohort.patients, return_inverse=True)
     kinds = []
-    for view in sorted(cohort.by_horizon, key=lambda own: own.horizons[:1]):
+    for view in sorted(cohort.by_horizon, key=lambda each: each.horizons[:1]):
         positives = np.bincount(patient, weights=view.labels)
         kinds.append((positives > 0).astype(np.intp) + (positives == np.bincount(patient)))
         kinds.insert(0, np.bincount(patient, weights=view.known) > 0)
@@ -88,3 +89,11 @@ def assign_folds(cohort: Cohort, count: int, seed: int) -> Ints:
 def evenly(places: Ints, share: float) -> Bools:
     """Pick a share of the places in a queue, at even intervals."""
     return np.floor((places + 1) * share + 1e-9) > np.floor(places * share + 1e-9)
+
+
+def require_both_classes(labels: Bools) -> None:
+    if labels.all() or not labels.any():
+        raise DataError(
+            "The rarer class has too few patients to be split this many ways. Use the cross "
+            "framework, more folds, or a rule other than r2."
+        )

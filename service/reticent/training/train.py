@@ -1,7 +1,6 @@
 """From a cohort and a study to a validated model."""
 
 import platform
-from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import compress
@@ -19,24 +18,20 @@ from reticent.model.references import observe
 from reticent.model.rules import Rule, parse_rule
 from reticent.model.trained import TrainedModel
 from reticent.schemas.features import Column
-from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
-from reticent.training.crossfit import decide_all
-from reticent.training.diagnostics import gap_notices, tied_risks
+from reticent.training.custom import custom_notices
 from reticent.training.equations import fit_equations
 from reticent.training.examples import make_up_patients
-from reticent.training.fit import FitResult, fit_horizons
-from reticent.training.own import own_notices
+from reticent.training.fit import fit_horizons
+from reticent.training.notices import sampling_notices, validation_notices
 from reticent.training.parallel import Workers
-from reticent.training.thresholds.cutoffs import as_flags, usual_targets
+from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.validation import (
     common_levels,
     differing_levels,
     lowest_refuted,
     validate,
 )
-from reticent.wording.notices import models as notice
-from reticent.wording.notices.validation import as_one_warning, out_of_reach, shortfall
 
 _LIBRARIES = ("reticent", "numpy", "scipy", "scikit-learn")
 
@@ -45,60 +40,29 @@ def train_model(
     cohort: Cohort, study: Study, workers: Workers, rule: Rule | None = None
 ) -> TrainedModel:
     """Fit, validate and describe a model of the study's rule, unless another ``rule`` is given."""
-    about_own = own_notices(study, cohort)
+    about_own = custom_notices(study, cohort)
     results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
     used = np.any([result.predictor.encoder.used for result in results], axis=0)
     of_table = (*cohort.notices, *about_own)
     described, patients = [], None
     for view, result in zip(cohort.by_horizon, results, strict=True):
-        own = study.at(view.horizons[0]) if view.horizons else study
-        model = TrainedModel(_metadata(view, own, result, used), result.predictor)
+        at_horizon = study.at(view.horizons[0]) if view.horizons else study
+        model = TrainedModel(_metadata(view, at_horizon, result, used), result.predictor)
         notices = (
             *of_table,
             *view.censoring_notices,
-            *_sampling(result),
+            *sampling_notices(result),
             *validation_notices(view, model.metadata, result),
         )
         patients = patients or make_up_patients(model, view)
         findings = {
             "notices": notices,
             "references": observe(model, patients),
-            "equations": fit_equations(view, own, result, workers),
+            "equations": fit_equations(view, at_horizon, result, workers),
         }
         described.append(model.metadata.model_copy(update=findings))
     metadata = described[0].model_copy(update={"others": tuple(described[1:])})
     return TrainedModel(metadata, results[0].predictor)
-
-
-def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) -> Iterator[Notice]:
-    yield from result.shortfalls if result.rule.policy.proof else _review(cohort, metadata)
-    yield from gap_notices(metadata, result)
-    yield from tied_risks(result)
-
-
-def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
-    """One warning at most, about the model's own thresholds. Answers speak for any others."""
-    thresholds, found = metadata.thresholds, []
-    if beyond := out_of_reach(min(thresholds), metadata.highest_estimate):
-        yield beyond
-        return
-    for label, name in enumerate(metadata.classes):
-        answers, level = metadata.answers_at(thresholds, label), thresholds[label]
-        if why := metadata.withholding(thresholds, label):
-            found.append(Notice(why.code, why.message))
-        elif own := shortfall(name, answers, level, weighted=metadata.is_weighted):
-            found.append(own)
-    # Guards leave a few patients without a held-out risk.
-    flags = as_flags(usual_targets(*(0.95 * count for count in cohort.class_patients.values())))
-    flags = flags if metadata.rule.policy.cutoffs else f"--rule blend {flags}"
-    if found:
-        yield as_one_warning(found, None if all(metadata.study.targets) else flags)
-
-
-def _sampling(result: FitResult) -> Iterator[Notice]:
-    for name, settings in result.settings.items():
-        if result.fitted_rows > settings.get("max_rows", result.fitted_rows):
-            yield notice.rows_sampled(name, settings["max_rows"], result.fitted_rows)
 
 
 def _knowing_whole(column: Column, values: Floats) -> Column:
@@ -111,7 +75,7 @@ def _knowing_whole(column: Column, values: Floats) -> Column:
 def validated(result: FitResult) -> dict[str, Any]:
     """The fields of a model's metadata that follow from its held-out results."""
     rule, thresholds, tested = result.rule, result.thresholds, result.tested
-    folds, own = result.fold_results, decide_all(result.fold_results, thresholds)
+    folds, decided = result.fold_results, decide_all(result.fold_results, thresholds)
     common = validate(tested, folds, common_levels(thresholds))
     by_class = validate(tested, folds, differing_levels(thresholds, rule))
     if rule.policy.withholds:
@@ -123,7 +87,9 @@ def validated(result: FitResult) -> dict[str, Any]:
         "highest_estimate": rule.policy.highest_estimate(result.predictor),
         "validation": common,
         "validation_by_class": by_class,
-        "zones": zones(own.answered, own.positive, tested.labels, tested.patients, tested.weights),
+        "zones": zones(
+            decided.answered, decided.positive, tested.labels, tested.patients, tested.weights
+        ),
     }
 
 

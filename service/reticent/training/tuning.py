@@ -38,7 +38,9 @@ def tune(cohort: Cohort, rows: Floats, study: Study, rule: Rule) -> Settings:
 
 def with_settings(study: Study, settings: Settings) -> Study:
     """Return a study that states these settings, and so has nothing left to tune."""
-    merged = {name: {**study.classifiers.get(name, {}), **own} for name, own in settings.items()}
+    merged = {
+        name: {**study.classifiers.get(name, {}), **chosen} for name, chosen in settings.items()
+    }
     return study.model_copy(update={"classifiers": study.classifiers | merged, "tune": False})
 
 

@@ -2,10 +2,9 @@
 
 from reticent.uncertainty.base import Calibrator, Method, Scores, Votes, vote_by_probability
 from reticent.uncertainty.conformal import Conformal, vote_by_region, vote_confident, vote_forced
-from reticent.uncertainty.dcp import Arctangent, vote_by_side
-from reticent.uncertainty.direct import Direct
 from reticent.uncertainty.isotonic import Isotonic
 from reticent.uncertainty.platt import Platt
+from reticent.uncertainty.uncalibrated import Arctangent, Direct, vote_by_side
 from reticent.uncertainty.venn_abers import VennAbers, vote_by_bounds
 
 __all__ = ["METHODS", "Calibrator", "Method", "Scores", "Votes"]

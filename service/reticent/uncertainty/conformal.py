@@ -45,10 +45,12 @@ class Conformal:
     ) -> Self:
         """With ``mondrian``, rank each class against its own patients only."""
         both = nonconformity(scores)
-        own = np.where(labels, both[:, 1], both[:, 0])
+        strangeness = np.where(labels, both[:, 1], both[:, 0])
         if mondrian:
-            return cls(*(_ranked(own[rows], take(weights, rows)) for rows in (~labels, labels)))
-        ranked = _ranked(own, weights)
+            return cls(
+                *(_ranked(strangeness[rows], take(weights, rows)) for rows in (~labels, labels))
+            )
+        ranked = _ranked(strangeness, weights)
         return cls(ranked, ranked)
 
     def apply(self, scores: Scores) -> Floats:
@@ -96,3 +98,17 @@ def vote_confident(p_values: Floats, scores: Scores) -> Votes:
 def vote_by_region(p_values: Floats, scores: Scores) -> Votes:
     """``cp_region``: the confidence, at thresholds where the region holds exactly one class."""
     return _vote(p_values, scores, confidence(p_values), rounded(1 - credibility(p_values)))
+
+
+def p_value(
+    scores: Scores, labels: Bools, weights: Floats | None = None, *, mondrian: bool
+) -> float:
+    """The share of patients, the new one included, who are at least as strange as the new one.
+
+    The scores are a transductive refit's, whose last row is the new patient with the label that is
+    being tried. Any censoring weights apply to the ranks, not to the refit.
+    """
+    both = nonconformity(scores)
+    strangeness = np.where(labels, both[:, 1], both[:, 0])
+    peers = labels == labels[-1] if mondrian else slice(None)
+    return float(np.average(strangeness[peers] >= strangeness[-1], weights=take(weights, peers)))

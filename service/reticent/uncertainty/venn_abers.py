@@ -62,3 +62,9 @@ def vote_by_bounds(bounds: Floats, scores: Scores) -> Votes:
     """Merge p0 and p1 into the probability with the least log-loss regret (equation 6)."""
     p0, p1 = bounds[:, 0], bounds[:, 1]
     return replace(vote_by_probability(p1 / (1 - p0 + p1), scores), bounds=rounded(bounds))
+
+
+def venn_abers_bound(scores: Scores, labels: Bools, weights: Floats | None = None) -> float:
+    """The isotonic fit at a refit's last row: p0 if tried as a negative, p1 as a positive."""
+    knots, counts, positives = pool_ties(scores.values, labels, weights)
+    return float(pool_violators(counts, positives)[0][knots.searchsorted(scores.values[-1])])

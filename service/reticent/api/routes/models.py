@@ -15,7 +15,7 @@ from reticent.api.routing import (
     own_body,
 )
 from reticent.errors import ModelError
-from reticent.model.explain.equations import equation_of
+from reticent.model.explain.publication import equation_of
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
 from reticent.records.audit.charts import count_declines

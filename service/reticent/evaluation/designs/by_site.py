@@ -23,8 +23,8 @@ from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.text import fold_value
-from reticent.training.crossfit import FoldResult
 from reticent.training.parallel import Workers
+from reticent.training.results import FoldResult
 from reticent.wording.notices import evaluation
 
 LEAST_AT_A_SITE = 20

@@ -21,9 +21,9 @@ from reticent.evaluation.verdicts.assessment import Assessment
 from reticent.evaluation.verdicts.risks import risk_findings
 from reticent.model.rules import parse_rule
 from reticent.study.schema import Study
-from reticent.training.crossfit import FoldResult
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from reticent.training.results import FoldResult
 
 
 def require_trainable(training: Cohort) -> None:

@@ -32,11 +32,12 @@ from reticent.model.rules import RULES, Rule, parse_rule
 from reticent.model.voting.refits import check_rows
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.training.crossfit import CrossFit, FoldResult
 from reticent.training.fit import fit_model, with_cutoffs
 from reticent.training.parallel import Workers
+from reticent.training.results import FoldResult
 from reticent.training.splits import assign_folds
 from reticent.training.thresholds.cutoffs import Targets, stated_thresholds, usual_targets
+from reticent.training.voting.crossfit import CrossFit
 from reticent.training.voting.pair_selection import keep_best, merit
 
 OUTER_FOLDS = 5

@@ -10,16 +10,16 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import COX, Hazards
+from reticent.classifiers.custom import EQUATION, SCORE
 from reticent.classifiers.logistic import Ridge
-from reticent.classifiers.own import EQUATION, SCORE
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.rules import Rule
 from reticent.study.schema import Study
-from reticent.training.crossfit import FoldResult
-from reticent.training.indicators import PlainEncoding
-from reticent.training.own import fit_own
+from reticent.training.blend.indicators import PlainEncoding
+from reticent.training.custom import fit_custom
+from reticent.training.results import FoldResult
 from reticent.training.splits import assign_folds
 from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
@@ -75,7 +75,7 @@ def existing_risks(name: str, cohort: Cohort, study: Study, new: Floats) -> Floa
     """The study's equation as it was published, or its score with only a curve to the risk."""
     with fitting():
         encoder = Encoder.fit(cohort.values, cohort.columns)
-        scorer = fit_own(name, study, cohort, encoder, encoder.encode(cohort.values)[0])
+        scorer = fit_custom(name, study, cohort, encoder, encoder.encode(cohort.values)[0])
     return scorer.score(encoder.encode(new)[0]).values
 
 

@@ -11,7 +11,7 @@ from reticent.evaluation.measures.resampling import Estimate, Resampler, Standin
 from reticent.model.decision import REASONS, Decisions
 from reticent.model.rules import Rule
 from reticent.schemas.thresholds import Thresholds
-from reticent.training.crossfit import FoldResult, decide_all
+from reticent.training.results import FoldResult, decide_all
 
 CURVE_THRESHOLDS = tuple(hundredths / 100 for hundredths in range(100))
 _LEAST_ON_A_CURVE = 10

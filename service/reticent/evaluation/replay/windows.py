@@ -14,10 +14,10 @@ from reticent.model.rules import parse_rule
 from reticent.schemas.notices import Notice
 from reticent.study.durations import in_window
 from reticent.study.schema import Study
-from reticent.training.classifiers import encode_cohort
-from reticent.training.fit import settings_of
+from reticent.training.feature_selection import encode_cohort
 from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
+from reticent.training.results import settings_of
 from reticent.training.tuning import tune, with_settings
 from reticent.wording.notices import models as notice
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from reticent.arrays import Floats
 from reticent.classifiers.cox import COX
-from reticent.classifiers.own import EQUATION, SCORE
+from reticent.classifiers.custom import EQUATION, SCORE
 from reticent.evaluation.measures.comparators import RIDGE
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate

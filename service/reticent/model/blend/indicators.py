@@ -42,8 +42,8 @@ class Indicators:
             penalties = np.append(1e-2, np.full(design.shape[1] - 1, _PENALTY))
             fit = fit_logistic(design, blank[sample, position], penalties=penalties)
             level, along, earlier = np.split(fit, [1, known.shape[1]])
-            own = np.concatenate([level, along @ axes, earlier])
-            weights[position, : len(own)] = own
+            line = np.concatenate([level, along @ axes, earlier])
+            weights[position, : len(line)] = line
         return cls(features, blank.mean(axis=0), weights)
 
     def read(self, values: Floats) -> Floats:
@@ -74,11 +74,11 @@ class Indicators:
         if not np.isnan(not_done).any():
             return patients, not_done, np.ones(len(rows))
         found = [
-            self.patterns(row, own) if np.isnan(own).any() else (own[None], np.ones(1))
-            for row, own in zip(rows, not_done, strict=True)
+            self.patterns(row, each) if np.isnan(each).any() else (each[None], np.ones(1))
+            for row, each in zip(rows, not_done, strict=True)
         ]
         patterns, chances = zip(*found, strict=True)
-        owners = patients.repeat([len(own) for own in chances])
+        owners = patients.repeat([len(each) for each in chances])
         return owners, np.concatenate(patterns), np.concatenate(chances)
 
     def append(self, rows: Floats, not_done: Floats) -> Floats:

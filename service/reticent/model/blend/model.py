@@ -9,7 +9,7 @@ import numpy as np
 
 from reticent.arrays import DECIMALS, Bools, Floats, Ints, join, logit, rounded, sigmoid
 from reticent.classifiers import MarginScorer
-from reticent.classifiers.own import OWN_CLASSIFIERS
+from reticent.classifiers.custom import CUSTOM_CLASSIFIERS
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Completed
@@ -86,7 +86,7 @@ class Blend(SingleHorizon):
         scaler = preprocessor.scaler
         return cls(
             preprocessor,
-            {n: Unscaled(scaler, s) if n in OWN_CLASSIFIERS else s for n, s in scorers.items()},
+            {n: Unscaled(scaler, s) if n in CUSTOM_CLASSIFIERS else s for n, s in scorers.items()},
             saved.read(Weighting, "weighting"),
             saved.read(Recalibration, "recalibration"),
             saved.read(Limits, "limits"),
@@ -152,8 +152,8 @@ class Blend(SingleHorizon):
 
     def assess(self, completed: Completed) -> Assessed:
         log_odds, pairs = self.log_odds(completed.draws)
-        own = np.column_stack([sigmoid(log_odds), log_odds, np.square(log_odds), pairs])
-        means = Draws(log_odds, completed.counts, completed.weights).mean(own)
+        measures = np.column_stack([sigmoid(log_odds), log_odds, np.square(log_odds), pairs])
+        means = Draws(log_odds, completed.counts, completed.weights).mean(measures)
         unknown = np.maximum(means[:, 2] - np.square(means[:, 1]), 0.0)
         risk = np.minimum(np.maximum(means[:, 0], self.limits.surest), 1 - self.limits.surest)
         of_values = self._of_values(completed, log_odds) if len(self.indicated) else unknown

@@ -67,7 +67,7 @@ class Recalibration:
         # The sandwich estimate, in which a patient's visits count as one piece of evidence.
         prior = np.diag([precision, 0.0])
         inverse = np.linalg.pinv(scaled.T @ gradients + prior, rcond=1e-9)
-        pulls = np.array([np.bincount(patients, own * (risks - targets)) for own in scaled.T])
+        pulls = np.array([np.bincount(patients, column * (risks - targets)) for column in scaled.T])
         return cls(float(line[0]), float(line[1]), inverse @ (pulls @ pulls.T + prior) @ inverse)
 
     def apply(self, blended: Floats) -> Floats:

@@ -101,13 +101,13 @@ class Ensemble(SingleHorizon):
         if self.risk_pairs:
             risks = np.array([votes[pair].probability for pair in self.risk_pairs])
             return "risk", rounded(risks.mean(axis=0))
-        return "vote", rounded(np.mean([own.signed_estimate for own in votes.values()], axis=0))
+        return "vote", rounded(np.mean([vote.signed_estimate for vote in votes.values()], axis=0))
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
         measures = self.fit.measure(values)
         votes = self.calibration.predict_raw(measures).votes
         numbers = {name: scores.values for name, scores in measures.scores.items()}
-        return numbers | {str(pair): own.signed_estimate for pair, own in votes.items()}
+        return numbers | {str(pair): vote.signed_estimate for pair, vote in votes.items()}
 
     def highest_estimate(self) -> float:
         """Score at both extremes."""
@@ -116,7 +116,7 @@ class Ensemble(SingleHorizon):
         extremes = {n: distant if REGISTRY[n].is_svm else certain for n in self.fit.scorers}
         refits = self.fit.transduction.extremes() if self.fit.transduction else None
         votes = self.calibration.votes(extremes, refits)
-        return max(float(own.estimate.max()) for own in votes.values())
+        return max(float(vote.estimate.max()) for vote in votes.values())
 
     def votes(self, raw: RawPredictions) -> dict[Pair, Votes]:
         return raw.votes

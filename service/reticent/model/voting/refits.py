@@ -13,9 +13,8 @@ from reticent.errors import StudyError
 from reticent.model.rules import Rule
 from reticent.study.schema import Study, classifier_settings
 from reticent.uncertainty import METHODS, Calibrator, Scores
-from reticent.uncertainty.conformal import Conformal
-from reticent.uncertainty.transductive import p_value, venn_abers_bound
-from reticent.uncertainty.venn_abers import VennAbers
+from reticent.uncertainty.conformal import Conformal, p_value
+from reticent.uncertainty.venn_abers import VennAbers, venn_abers_bound
 
 MAX_TRANSDUCTIVE_ROWS = 2_000
 
@@ -61,7 +60,7 @@ class Transduction:
         """Return None unless the framework is transductive and some pair can be."""
         uses = {(pair.classifier, METHODS[pair.method].calibrator) for pair in rule.pairs}
         kinds = {n: tuple(k for k in REFITTED if (n, k) in uses) for n in rule.classifiers}
-        wanted = {name: own for name, own in kinds.items() if own}
+        wanted = {name: needed for name, needed in kinds.items() if needed}
         if study.framework != "transductive" or not wanted:
             return None
         return cls(TrainingRows(rows, labels), study, wanted, weights)

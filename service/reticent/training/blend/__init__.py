@@ -1,1 +1,1 @@
-"""Training a blend: its ``members``, their ``weights``, and the fits that validate both."""
+"""Training a blend: its ``members``, its ``indicators``, and the fits that validate both."""

@@ -24,15 +24,22 @@ from reticent.model.blend.recalibration import Draws, Recalibration
 from reticent.model.blend.scaling import Unscaled
 from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Rule
+from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.training.blend.members import fit_members, list_members, merge
-from reticent.training.blend.weights import calibrate_members, slope_precision, weigh_members
-from reticent.training.classifiers import learn_encoder
-from reticent.training.crossfit import FoldResult, require_both_classes
-from reticent.training.indicators import choose_indicators
-from reticent.training.own import fit_own
+from reticent.training.blend.indicators import choose_indicators
+from reticent.training.blend.members import (
+    calibrate_members,
+    fit_members,
+    list_members,
+    merge,
+    slope_precision,
+    weigh_members,
+)
+from reticent.training.custom import fit_custom
+from reticent.training.feature_selection import learn_encoder
 from reticent.training.parallel import Workers
-from reticent.training.splits import NOTHING, LeftOut, Splits
+from reticent.training.results import FitResult, FoldResult, settings_of
+from reticent.training.splits import NOTHING, LeftOut, Splits, require_both_classes
 from reticent.training.tuning import tune, with_settings
 
 _MOST_DRAWS = 100_000  # in a whole cohort's calibration; a larger one gets fewer for each patient
@@ -92,8 +99,8 @@ class BlendFits:
         fits = {n: fit for n, (fit, _) in zip(needed, results, strict=True) if fit}
         scored = {
             (blend, left_out): scores
-            for left_out, (_, own) in zip(needed, results, strict=True)
-            for blend, scores in own.items()
+            for left_out, (_, by_blend) in zip(needed, results, strict=True)
+            for blend, scores in by_blend.items()
         }
         return cls(cohort, study, splits, fits, scored)
 
@@ -103,10 +110,12 @@ class BlendFits:
 
     def blend(self, left_out: LeftOut = NOTHING) -> Blend:
         fit = self.fits[left_out]
-        groups = {name: own for (blend, name), own in self.scored.items() if blend == left_out}
+        groups = {
+            name: scored for (blend, name), scored in self.scored.items() if blend == left_out
+        }
         held_out = join(list(groups.values()))
-        draws, own, names = held_out.draws, self.cohort.take(held_out.rows), fit.names
-        labels, patients, counts = own.labels, own.patients, own.effective_weights
+        draws, cohort, names = held_out.draws, self.cohort.take(held_out.rows), fit.names
+        labels, patients, counts = cohort.labels, cohort.patients, cohort.effective_weights
         counts = np.ones(len(labels)) if counts is None else counts
         with fitting():
             scores = draws.mean(draws.scores)
@@ -120,8 +129,8 @@ class BlendFits:
         between = blended.mean(np.square(log_odds - blended.mean(log_odds).mean())).mean()
         refits = 0.0 if left_out else self._refit_variance(last.slope * weights * slopes)
         limits = Limits(
-            surest=1 / (own.patient_count * float(counts.mean()) + 2),
-            base_rate=float(logit(np.array([own.prevalence]))[0]),
+            surest=1 / (cohort.patient_count * float(counts.mean()) + 2),
+            base_rate=float(logit(np.array([cohort.prevalence]))[0]),
             per_distance=refits
             / (1 + float(np.square(held_out.guard_inputs.distances[:, 0]).mean())),
             most_unknown=max(_MOST_UNKNOWN * float(between), 1e-9),
@@ -146,10 +155,10 @@ class BlendFits:
 
     def _guards(self, used: Bools, groups: dict[LeftOut, _Scored]) -> Guards:
         guard_inputs = [
-            self._guard_inputs(name, own.rows, used)
+            self._guard_inputs(name, scored.rows, used)
             if self.study.select_features
-            else own.guard_inputs
-            for name, own in groups.items()
+            else scored.guard_inputs
+            for name, scored in groups.items()
         ]
         guards = Guards.fit(join(guard_inputs), self.cohort.columns, used)
         tolerated = int(_MOST_MISSING * used.sum())
@@ -171,10 +180,10 @@ class BlendFits:
         that never saw them. So each patient has one score for each fold that was deleted.
         """
         sums = np.zeros((3, len(self.cohort.labels)))
-        for (blend, _), own in self.scored.items():
+        for (blend, _), scored in self.scored.items():
             if blend:
-                log_odds = own.draws.mean(own.draws.scores @ coefficients)
-                sums[:, own.rows] += [np.ones(len(log_odds)), log_odds, np.square(log_odds)]
+                log_odds = scored.draws.mean(scored.draws.scores @ coefficients)
+                sums[:, scored.rows] += [np.ones(len(log_odds)), log_odds, np.square(log_odds)]
         fits, totals, squares = sums[:, sums[0] > 1]
         return float(((fits - 1) * (squares - totals**2 / fits) / fits).sum() / max(len(fits), 1))
 
@@ -185,14 +194,14 @@ def _pairs(
     """Merge each classifier's members into one pair. The blended log-odds stay the same."""
     merged, lines = {}, []
     for name in dict.fromkeys(names):
-        own = np.flatnonzero(np.equal(names, name))
-        if weight := members.weights[own].sum():
-            shares = members.weights[own] / weight
-            pulls = shares * members.slopes[own]
+        variants = np.flatnonzero(np.equal(names, name))
+        if weight := members.weights[variants].sum():
+            shares = members.weights[variants] / weight
+            pulls = shares * members.slopes[variants]
             merged[name] = merge(
-                [scorers[n] for n in own.tolist()], pulls if pulls.any() else shares
+                [scorers[n] for n in variants.tolist()], pulls if pulls.any() else shares
             )
-            lines.append([pulls.sum(), shares @ members.intercepts[own], weight])
+            lines.append([pulls.sum(), shares @ members.intercepts[variants], weight])
     return merged, Weighting(*np.array(lines).T.copy())
 
 
@@ -220,8 +229,8 @@ def _fit_and_score(
         scorers = fit_members(members, rows, training, len(rows) / final_rows, study.seed)
         names, scaler = [member.name for member in members], preprocessor.scaler
         for name in study.own_classifiers:
-            own = fit_own(name, study, training, encoder, unscaled)
-            scorers.append(Unscaled(scaler, own))
+            custom = fit_custom(name, study, training, encoder, unscaled)
+            scorers.append(Unscaled(scaler, custom))
             names.append(name)
         if hazards := training.outcome.hazards(rows, training.observed):
             names.append(COX)
@@ -255,3 +264,15 @@ def _score(
         guard_inputs = preprocessor.guard_inputs(values[block], scaled, completed.means)
         parts.append(_Scored(block, draws, guard_inputs))
     return join(parts)
+
+
+def fit_blend(
+    cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
+) -> FitResult:
+    fits = BlendFits.run(cohort, study, rule, workers, validated=validated)
+    blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
+    settings = {n: settings_of(n, study, fits.members) for n in blend.scorers if n != COX}
+    fitted = int((fits.splits.fitting(NOTHING) & cohort.known).sum())
+    return FitResult(
+        blend, replace(rule, pairs=tuple(blend.weights)), stated, settings, cohort, folds, fitted
+    )

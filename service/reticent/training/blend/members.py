@@ -1,4 +1,7 @@
-"""The classifiers that a blend weighs, some of them at several strengths."""
+"""A blend's members: listing, fitting, calibrating, weighing and merging them.
+
+``counts`` say how many patients each row counts for: 1, or its effective censoring weight.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,12 +9,25 @@ from typing import cast
 
 import numpy as np
 
-from reticent.arrays import Floats
-from reticent.classifiers import CLASSIFIERS, Classifier, MarginScorer
+from reticent.arrays import Bools, Floats, sigmoid
+from reticent.classifiers import CLASSIFIERS, REGISTRY, Classifier, MarginScorer
+from reticent.classifiers.cox import COX
+from reticent.classifiers.custom import EQUATION, SCORE
 from reticent.classifiers.logistic import Hyperplane
 from reticent.classifiers.splines import Curves
 from reticent.cohort.cohort import Cohort
+from reticent.metrics.logistic import fit_logistic
+from reticent.metrics.ranking import auc
 from reticent.study.schema import Study
+from reticent.uncertainty import Scores
+from reticent.uncertainty.platt import Platt, softened
+
+_PULL = 1.5  # toward the prior, in summed log loss; it keeps a small cohort from chasing noise
+_PULL_WITH_COX = 4.0
+_SLOPE_PRECISION = 100.0
+"""With follow-up, slopes stay near 1: weighted labels say far less than Cox's times have said."""
+_NEGLIGIBLE = 0.05  # a classifier with less weight is not worth its time in serving
+_LEAST_GAIN = 4.5  # in summed log loss, over an existing score; less is often chance
 
 
 def list_members(study: Study, rows: int) -> list[Classifier]:
@@ -42,3 +58,82 @@ def merge(scorers: Sequence[MarginScorer], shares: Floats) -> MarginScorer:
         weights=np.average([scorer.weights for scorer in linear], axis=0, weights=shares),
         intercept=float(np.average([scorer.intercept for scorer in linear], weights=shares)),
     )
+
+
+def calibrate_members(
+    scores: Floats, labels: Bools, counts: Floats, classifiers: Sequence[str]
+) -> tuple[Floats, Floats]:
+    """Return each member's slope and intercept by Platt's method, from scores (n, members).
+
+    A member that ranks held-out patients backwards has only met noise, so it gets the base rate.
+    """
+    fits = [Platt.fit(Scores(column), labels, counts) for column in scores.T]
+    level = Platt.fit(Scores(np.zeros(len(labels))), labels, counts)
+    fits = [fit if fit.slope > 0 else level for fit in fits]
+    for position in np.flatnonzero([REGISTRY[name].calibrated for name in classifiers]):
+        fits[position] = _nearly_as_it_is(scores[:, position], labels, counts)
+    slopes = np.array([fit.slope for fit in fits])
+    return slopes, np.array([fit.intercept - fit.slope * fit.centre for fit in fits])
+
+
+def slope_precision(classifiers: Sequence[str], weights: Floats) -> float:
+    """How firmly the last calibration believes in a slope of 1."""
+    score_alone = classifiers[int(weights.argmax())] == SCORE and weights.max() == 1
+    return _SLOPE_PRECISION if COX in classifiers or score_alone else 0.0
+
+
+def _nearly_as_it_is(log_odds: Floats, labels: Bools, counts: Floats) -> Platt:
+    centre = float(log_odds.mean())
+    design = np.column_stack([log_odds - centre, np.ones(len(log_odds))])
+    penalties = np.array([_SLOPE_PRECISION, 0.0])
+    steeper, higher = fit_logistic(
+        design, softened(labels, counts), penalties=penalties, offsets=log_odds, counts=counts
+    ).tolist()
+    return Platt(centre, max(1 + steeper, 0.0), centre + higher)
+
+
+def weigh_members(
+    log_odds: Floats, labels: Bools, counts: Floats, classifiers: Sequence[str]
+) -> Floats:
+    """Return weights (members,) that sum to 1. A classifier's members are dropped together."""
+    prior = np.log([REGISTRY[name].prior for name in classifiers])
+    pull = _PULL_WITH_COX if COX in classifiers else _PULL
+    weights = _stack(log_odds, labels, counts, prior, pull)
+    kept = np.equal.outer(classifiers, classifiers) @ weights >= _NEGLIGIBLE
+    if not kept.all():
+        weights = np.zeros(len(weights))
+        weights[kept] = _stack(log_odds[:, kept], labels, counts, prior[kept], pull)
+    existing = np.eye(len(weights))[np.isin(classifiers, (SCORE, EQUATION))]
+    return _unless_no_better(weights, existing, log_odds, labels, counts)
+
+
+def _unless_no_better(
+    weights: Floats, existing: Floats, log_odds: Floats, labels: Bools, counts: Floats
+) -> Floats:
+    """An existing score or equation stands alone, unless the blend is clearly better than it."""
+
+    def loss(shares: Floats) -> float:
+        return float(counts @ (np.logaddexp(0.0, log_odds @ shares) - labels * (log_odds @ shares)))
+
+    if not len(existing):
+        return weights
+    alone = min(existing, key=loss)
+    areas = [auc(log_odds @ shares, labels, counts) or 0.0 for shares in (weights, alone)]
+    return weights if loss(alone) - loss(weights) > _LEAST_GAIN and areas[0] > areas[1] else alone
+
+
+def _stack(log_odds: Floats, labels: Bools, counts: Floats, prior: Floats, pull: float) -> Floats:
+    """Minimise the log loss plus a multiple of the weights' divergence from exp(``prior``)."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    def loss(free: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(free)
+        weights, pulls = np.exp(logs), pull * (logs - prior)
+        blended = log_odds @ weights
+        misfit = counts @ (np.logaddexp(0.0, blended) - labels * blended)
+        slopes = (counts * (sigmoid(blended) - labels)) @ log_odds + pulls
+        return misfit + weights @ pulls, weights * (slopes - weights @ slopes)
+
+    best = minimize(loss, prior, jac=True, method="L-BFGS-B", options={"ftol": 1e-12})
+    return np.asarray(np.exp(log_softmax(best.x)))

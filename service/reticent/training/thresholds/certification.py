@@ -17,7 +17,7 @@ from reticent.model.rules import Rule
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.training.crossfit import FoldResult, decide_all
+from reticent.training.results import FoldResult, decide_all
 from reticent.training.splits import assign_folds
 from reticent.uncertainty.certification import (
     CUTOFFS,
@@ -93,17 +93,19 @@ class Certifier:
         )
         starts = tuple(
             [
-                choose_start(*own, len(training.labels), aside, level, level if is_chance else 0.0)
+                choose_start(
+                    *of_class, len(training.labels), aside, level, level if is_chance else 0.0
+                )
                 for level in thresholds
             ]
-            for own in calls
+            for of_class in calls
         )
         return cls(rule, thresholds, starts)
 
     def certify(self, raw: RawPredictions, aside: Cohort) -> Certificate:
         negative, positive = (
-            tuple(certify(*own, self.thresholds, starts))
-            for own, starts in zip(
+            tuple(certify(*of_class, self.thresholds, starts))
+            for of_class, starts in zip(
                 _calls(decide(raw, _permissive(self.rule), 0.0), aside), self.starts, strict=True
             )
         )

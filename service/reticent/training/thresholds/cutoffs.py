@@ -74,7 +74,7 @@ def choose_thresholds(
     levels = list(stated)
     for label, target in enumerate(targets):
         if target:
-            levels[label] = max(_threshold(own, tested, label, target) for own in risks)
+            levels[label] = max(_threshold(each, tested, label, target) for each in risks)
     if any(targets) and (overlap := 1 - sum(levels)) > 0:  # the cut-offs cross: meet between them
         positive = _shortened(levels[1] + overlap / 2, overlap / 4)
         levels = [round(1 - positive, DECIMALS), positive]
@@ -111,13 +111,13 @@ def _highest_excused(
     """
     order = np.argsort(-estimates, kind="stable")
     _, patient, visits = np.unique(patients[order], return_inverse=True, return_counts=True)
-    own = np.ones(len(order)) if weights is None else weights[order]
-    shares = own / visits[patient]
+    counts = np.ones(len(order)) if weights is None else weights[order]
+    shares = counts / visits[patient]
     totals = np.bincount(patient, shares).astype(np.float64)
     shares *= effective(totals).sum() / totals.sum()
     allowed = (1 - target) * (shares.sum() + 1) - 1
     by_patient = int((shares.cumsum() <= allowed + _SLACK).sum())
-    by_row = int((own.cumsum() <= (1 - target) * own.sum() + _SLACK).sum())
+    by_row = int((counts.cumsum() <= (1 - target) * counts.sum() + _SLACK).sum())
     return float(estimates[order[min(by_patient, by_row, len(order) - 1)]])
 
 

@@ -10,7 +10,7 @@ from reticent.model.decision import REASONS, Decisions
 from reticent.model.rules import Rule
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Figures
-from reticent.training.crossfit import FoldResult, decide_all
+from reticent.training.results import FoldResult, decide_all
 
 
 def validate(
@@ -20,16 +20,16 @@ def validate(
     return tuple(summarise(cohort, decide_all(fold_results, level), level) for level in levels)
 
 
-def common_levels(own: Thresholds) -> list[Thresholds]:
+def common_levels(stated: Thresholds) -> list[Thresholds]:
     """Every hundredth from 0 to 1, and the model's own threshold if it has just one."""
-    levels = {*(hundredths / 100 for hundredths in range(101)), own.common or 0.0}
+    levels = {*(hundredths / 100 for hundredths in range(101)), stated.common or 0.0}
     return [Thresholds.of(level) for level in sorted(levels)]
 
 
-def differing_levels(own: Thresholds, rule: Rule) -> list[Thresholds]:
+def differing_levels(stated: Thresholds, rule: Rule) -> list[Thresholds]:
     """The model's own thresholds if they differ, then a blend's cut-offs at every hundredth."""
     cutoffs = range(101) if rule.policy.cutoffs else ()
-    levels = [own, *(Thresholds((100 - cutoff) / 100, cutoff / 100) for cutoff in cutoffs)]
+    levels = [stated, *(Thresholds((100 - cutoff) / 100, cutoff / 100) for cutoff in cutoffs)]
     return [level for level in dict.fromkeys(levels) if level.common is None]
 
 

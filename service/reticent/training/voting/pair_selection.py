@@ -33,10 +33,10 @@ def merit(votes: Votes, labels: Bools, weights: Floats | None = None) -> float:
     merits, counts = [], np.ones(len(labels)) if weights is None else effective(weights)
     for threshold in THRESHOLDS:
         answered = votes.reaches(threshold)
-        outcomes, own = labels[answered], counts[answered]
-        if min(own @ outcomes, own @ ~outcomes) >= _FEW_ANSWERS:
-            merits.append(auc(votes.signed_estimate[answered], outcomes, own) or 0.0)
+        outcomes, sizes = labels[answered], counts[answered]
+        if min(sizes @ outcomes, sizes @ ~outcomes) >= _FEW_ANSWERS:
+            merits.append(auc(votes.signed_estimate[answered], outcomes, sizes) or 0.0)
         else:
-            right = own @ (votes.positive[answered] == outcomes)
-            merits.append((right + _FEW_ANSWERS * threshold) / (own.sum() + _FEW_ANSWERS))
+            right = sizes @ (votes.positive[answered] == outcomes)
+            merits.append((right + _FEW_ANSWERS * threshold) / (sizes.sum() + _FEW_ANSWERS))
     return float(np.mean(merits))

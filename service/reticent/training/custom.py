@@ -1,15 +1,14 @@
 """Fitting a study's own score, equation and estimator, like any other classifier."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from reticent.arrays import Floats
 from reticent.classifiers import MarginScorer
-from reticent.classifiers.estimator import Field, FittedEstimator, Inputs, describe, picks_columns
+from reticent.classifiers.custom import CUSTOM_CLASSIFIERS, EQUATION, SCORE, ScoreCurve
+from reticent.classifiers.estimator import Field, FittedEstimator, Inputs, picks_columns
 from reticent.classifiers.logistic import Hyperplane
-from reticent.classifiers.own import EQUATION, OWN_CLASSIFIERS, SCORE, ScoreCurve
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import DataError, StudyError, listed, quoted
@@ -25,10 +24,10 @@ from reticent.wording.notices import models as notice
 _CLEARLY = 2.5  # standard errors, which a useless equation passes in under 1% of cohorts
 
 
-def check_own(study: Study, columns: Sequence[Column]) -> None:
-    """Refuse before any fit an own model that the rule would not use, or that cannot be read."""
+def check_custom(study: Study, columns: Sequence[Column]) -> None:
+    """Refuse before any fit a custom model that the rule would not use, or that cannot be read."""
     rule, given = parse_rule(study.rule), study.own_classifiers
-    for name in OWN_CLASSIFIERS:
+    for name in CUSTOM_CLASSIFIERS:
         if name in rule.classifiers and name not in given:
             raise StudyError(f"The rule pairs {name} with a method, but the study gives no {name}.")
         if name in given and rule.policy.decides_by == "votes" and name not in rule.classifiers:
@@ -46,7 +45,7 @@ def check_own(study: Study, columns: Sequence[Column]) -> None:
         _terms(study.equation, columns)
 
 
-def fit_own(
+def fit_custom(
     name: str, study: Study, cohort: Cohort, encoder: Encoder, rows: Floats
 ) -> MarginScorer:
     """``rows`` are the cohort's, encoded and without gaps."""
@@ -60,18 +59,18 @@ def fit_own(
         assert study.score
         centres, scales = encoder.centres[encoder.varies], encoder.scales[encoder.varies]
         # A score that never varies has no column, and so gets the base rate from a column of zeros.
-        own = encoder.encoded_features == _position(study.score, cohort.columns)
-        counts, at = np.ones(len(rows)) if weights is None else weights, int(own.argmax())
-        return ScoreCurve.fit(rows * own, cohort.labels, counts, at, centres[at], scales[at])
+        is_score = encoder.encoded_features == _position(study.score, cohort.columns)
+        counts, at = np.ones(len(rows)) if weights is None else weights, int(is_score.argmax())
+        return ScoreCurve.fit(rows * is_score, cohort.labels, counts, at, centres[at], scales[at])
     inputs = _inputs(encoder, cohort, named=picks_columns(study.estimator))
     return FittedEstimator.fit(study.estimator, inputs, rows, cohort.labels, weights, study.seed)
 
 
-def own_notices(study: Study, cohort: Cohort) -> list[Notice]:
+def custom_notices(study: Study, cohort: Cohort) -> list[Notice]:
     """Stop if the equation clearly ranks backwards: it or the outcome is the wrong way up."""
     if not study.equation:
         return []
-    check_own(study, cohort.columns)
+    check_custom(study, cohort.columns)
     encoder = Encoder.fit(cohort.values, cohort.columns)
     published = _as_published(study.equation, encoder, cohort.columns)
     area = auc(published.margins(encoder.encode(cohort.values)[0]), cohort.labels, cohort.weights)
@@ -85,13 +84,6 @@ def own_notices(study: Study, cohort: Cohort) -> list[Notice]:
             "other class with --positive, or take [equation] out of the study."
         )
     return [notice.equation_reversed(cohort.outcome.positive, area)]
-
-
-def own_settings(name: str, study: Study) -> dict[str, Any]:
-    """What a model records of it, beside the study."""
-    if name == EQUATION:
-        return {}
-    return {"column": study.score} if name == SCORE else {"estimator": describe(study.estimator)}
 
 
 def _position(name: str, columns: Sequence[Column]) -> int:
@@ -109,11 +101,11 @@ def _inputs(encoder: Encoder, cohort: Cohort, *, named: bool) -> Inputs:
     sources, scales = (encoded.cumsum() - 1).clip(0), whole.scales * encoded
     fields = []
     for position, column in enumerate(cohort.columns if named else ()):
-        own = np.flatnonzero(whole.sources[order] == position)
-        names = [column.categories[level] for level in whole.levels[order][own] if level >= 0]
+        places = np.flatnonzero(whole.sources[order] == position)
+        names = [column.categories[level] for level in whole.levels[order][places] if level >= 0]
         if len(column.categories) == 2:
             names += [name for name in column.categories if name not in names]
-        fields.append(Field(column.name, own, tuple(names)))
+        fields.append(Field(column.name, places, tuple(names)))
     return Inputs(sources[order], whole.centres[order], scales[order], tuple(fields))
 
 
@@ -123,12 +115,12 @@ def _as_published(
     """Restate the equation for encoded rows."""
     slopes, intercept = np.zeros(len(encoder.sources)), equation.intercept
     for position, term in _terms(equation, columns).items():
-        own = encoder.sources == position
+        encoded = encoder.sources == position
         if columns[position].type == "numeric":
-            slopes[own] = term
+            slopes[encoded] = term
         else:  # of two categories, only one has a column
-            base = float(np.delete(term, encoder.levels[own]).sum())
-            slopes[own], intercept = term[encoder.levels[own]] - base, intercept + base
+            base = float(np.delete(term, encoder.levels[encoded]).sum())
+            slopes[encoded], intercept = term[encoder.levels[encoded]] - base, intercept + base
     weights = (slopes * encoder.scales)[encoder.varies]
     return Hyperplane(
         weights if len(weights) else np.zeros(1), float(intercept + slopes @ encoder.centres)

@@ -13,7 +13,7 @@ from reticent.uncertainty import Scores
 from reticent.uncertainty.platt import softened
 
 SCORE, EQUATION, ESTIMATOR = "score", "equation", "estimator"
-OWN_CLASSIFIERS = (SCORE, EQUATION, ESTIMATOR)
+CUSTOM_CLASSIFIERS = (SCORE, EQUATION, ESTIMATOR)
 """Each is also the study's key that gives it."""
 
 _NEAR = 1e-4  # how near to an end of its scale a score is taken to be, where it is on it

@@ -12,48 +12,26 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Ints, join, take
+from reticent.arrays import Bools, join, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.errors import DataError
-from reticent.model.decision import Decisions, decide
 from reticent.model.guards import GuardInputs, Guards, Spread
 from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.rules import Rule
 from reticent.model.voting.calibration import Calibration
 from reticent.model.voting.classifiers import ClassifierOutputs, FittedClassifiers
-from reticent.model.voting.refits import check_rows
+from reticent.model.voting.model import Ensemble
+from reticent.model.voting.refits import Transduction, check_rows
 from reticent.schemas.thresholds import Thresholds
-from reticent.study.schema import Study
-from reticent.training.classifiers import fit_classifiers
+from reticent.study.schema import Study, classifier_settings
+from reticent.training.custom import fit_custom
+from reticent.training.feature_selection import encode_cohort
 from reticent.training.parallel import Workers
-from reticent.training.splits import NOTHING, LeftOut, Splits
+from reticent.training.results import FitResult, FoldResult, settings_of
+from reticent.training.splits import NOTHING, LeftOut, Splits, require_both_classes
+from reticent.training.tuning import tune, with_settings
 from reticent.training.voting.pair_selection import keep_best, merit
-
-
-@dataclass(frozen=True)
-class FoldResult:
-    """A model's votes on a fold that it knew nothing of, and the rule as that model chose it."""
-
-    rows: Ints
-    raw: RawPredictions
-    rule: Rule
-    thresholds: Thresholds | None = None
-    """The model's own, where they differ by class."""
-
-    def decide(self, threshold: float | Thresholds | None) -> Decisions:
-        level = self.thresholds if threshold is None else threshold
-        assert level is not None
-        return decide(self.raw, self.rule, level)
-
-
-def decide_all(
-    fold_results: Sequence[FoldResult], threshold: float | Thresholds | None
-) -> Decisions:
-    """Decide every tested row, in the order of the cohort. None is each fold's own thresholds."""
-    order = join([fold_result.rows for fold_result in fold_results]).argsort()
-    return take(join([fold_result.decide(threshold) for fold_result in fold_results]), order)
 
 
 @dataclass(frozen=True)
@@ -92,15 +70,15 @@ class CrossFit:
     def calibration(self, pairs: tuple[Pair, ...], left_out: LeftOut = NOTHING) -> Calibration:
         groups = self.splits.calibrating(left_out)
         held_out = join([replace(self._measures(name, rows), refits=None) for name, rows in groups])
-        own = self._in_order(groups)
+        cohort = self._in_order(groups)
         guard_inputs, used = held_out.guard_inputs, self.used[left_out]
         if self.study.select_features:
             guard_inputs = join([self._guard_inputs(name, rows, used) for name, rows in groups])
         guards = Guards.fit(guard_inputs, self.cohort.columns, used)
         return Calibration.fit(
             held_out.scores,
-            own.labels,
-            own.effective_weights,
+            cohort.labels,
+            cohort.effective_weights,
             pairs,
             guards,
             mondrian=self.study.mondrian,
@@ -112,8 +90,10 @@ class CrossFit:
             return rule
         tests = self.splits.testing(left_out)
         votes = join([self._predict_raw(rule.pairs, name, rows).votes for name, rows in tests])
-        own = self._in_order(tests)
-        return keep_best(rule, {p: merit(votes[p], own.labels, own.weights) for p in rule.pairs})
+        cohort = self._in_order(tests)
+        return keep_best(
+            rule, {p: merit(votes[p], cohort.labels, cohort.weights) for p in rule.pairs}
+        )
 
     def fold_results(self, rule: Rule) -> list[FoldResult]:
         """Cross-validate the whole procedure: encoding, fitting, calibration, choice of pairs."""
@@ -159,9 +139,49 @@ def _fit_and_measure(
         )
 
 
-def require_both_classes(labels: Bools) -> None:
-    if labels.all() or not labels.any():
-        raise DataError(
-            "The rarer class has too few patients to be split this many ways. Use the cross "
-            "framework, more folds, or a rule other than r2."
+def fit_classifiers(cohort: Cohort, study: Study, rule: Rule) -> FittedClassifiers:
+    with fitting():
+        encoder, rows = encode_cohort(cohort, study)
+        tuned = tune(cohort, rows, study, rule) if study.tune else {}
+        study = with_settings(study, tuned)
+        known, weights = cohort.known, cohort.weights
+        scorers = {
+            name: fit_custom(name, study, cohort, encoder, rows)
+            if name in study.own_classifiers
+            else classifier_settings(study, name).fit(rows, cohort.labels, study.seed, weights)
+            for name in rule.classifiers
+        }
+        return FittedClassifiers(
+            encoder,
+            Spread.fit(rows),
+            scorers,
+            Transduction.of(
+                rows[known],
+                cohort.labels[known],
+                study,
+                rule,
+                take(cohort.effective_weights, known),
+            ),
+            tuned,
         )
+
+
+def fit_ensemble(
+    cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
+) -> FitResult:
+    fits = CrossFit.run(cohort, study, rule, workers, validated=validated)
+    chosen, fit = fits.choose_pairs(rule), fits.fit
+    if fit.transduction:  # refit only what the chosen pairs need
+        old, training = fit.transduction, fit.transduction.training
+        refits = Transduction.of(training.rows, training.labels, old.study, chosen, old.weights)
+        fit = replace(fit, transduction=refits)
+    tuned = with_settings(study, fit.tuned)
+    return FitResult(
+        Ensemble(fit, fits.calibration(chosen.pairs), chosen.risk_pairs),
+        chosen,
+        stated,
+        {name: settings_of(name, tuned) for name in chosen.classifiers},
+        cohort,
+        fits.fold_results(rule) if validated else [],
+        int((fits.splits.fitting(NOTHING) & cohort.known).sum()),
+    )

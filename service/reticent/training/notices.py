@@ -1,21 +1,23 @@
-"""What a model's held-out risks show about its assumptions."""
+"""Warnings about a fit: what its held-out results show of its thresholds and assumptions."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from reticent.cohort.cohort import Cohort
 from reticent.model.metadata import Metadata
 from reticent.schemas.notices import Notice
-from reticent.training.crossfit import decide_all
-from reticent.training.fit import FitResult
+from reticent.training.results import FitResult, decide_all
+from reticent.training.thresholds.cutoffs import as_flags, usual_targets
 from reticent.wording.notices import models as notice
+from reticent.wording.notices.validation import as_one_warning, out_of_reach, shortfall
 
 _LEAST_Z = 3.5  # so that among fifty features with gaps, chance alone rarely raises one
 _LEAST_GAP_IN_RATES = 0.03
 _LEAST_GAP_IN_SHARES = 0.1
 
 
-def gap_notices(metadata: Metadata, result: FitResult) -> Iterator[Notice]:
+def _gap_notices(metadata: Metadata, result: FitResult) -> Iterator[Notice]:
     """A blend has learnt what a blank says in its own cohort, but not at another site."""
     if len(indicated := result.predictor.indicated):
         yield notice.blank_means_not_done(metadata.columns[n].name for n in indicated)
@@ -40,7 +42,7 @@ def _informative_gaps(result: FitResult, remedy: str) -> Iterator[Notice]:
             yield notice.informative_gaps(column.name, gap, remedy)
 
 
-def tied_risks(result: FitResult) -> Iterator[Notice]:
+def _tied_risks(result: FitResult) -> Iterator[Notice]:
     """Say if the saved model's zones are unlike validation's, as when many patients are alike."""
     if (final := result.final_risks) is None:
         return
@@ -52,3 +54,34 @@ def tied_risks(result: FitResult) -> Iterator[Notice]:
     )
     if np.abs(now - then).max() > _LEAST_GAP_IN_SHARES:
         yield notice.tied_risks(now.tolist(), then.tolist())
+
+
+def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) -> Iterator[Notice]:
+    yield from result.shortfalls if result.rule.policy.proof else _review(cohort, metadata)
+    yield from _gap_notices(metadata, result)
+    yield from _tied_risks(result)
+
+
+def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
+    """One warning at most, about the model's own thresholds. Answers speak for any others."""
+    thresholds, found = metadata.thresholds, []
+    if beyond := out_of_reach(min(thresholds), metadata.highest_estimate):
+        yield beyond
+        return
+    for label, name in enumerate(metadata.classes):
+        answers, level = metadata.answers_at(thresholds, label), thresholds[label]
+        if why := metadata.withholding(thresholds, label):
+            found.append(Notice(why.code, why.message))
+        elif short := shortfall(name, answers, level, weighted=metadata.is_weighted):
+            found.append(short)
+    # Guards leave a few patients without a held-out risk.
+    flags = as_flags(usual_targets(*(0.95 * count for count in cohort.class_patients.values())))
+    flags = flags if metadata.rule.policy.cutoffs else f"--rule blend {flags}"
+    if found:
+        yield as_one_warning(found, None if all(metadata.study.targets) else flags)
+
+
+def sampling_notices(result: FitResult) -> Iterator[Notice]:
+    for name, settings in result.settings.items():
+        if result.fitted_rows > settings.get("max_rows", result.fitted_rows):
+            yield notice.rows_sampled(name, settings["max_rows"], result.fitted_rows)
