@@ -12,7 +12,7 @@ import pytest
 
 from reticent.records.audit.lookup import Selection, pages
 from reticent.records.db.store import Store
-from reticent.serving.predict import audit_writer
+from reticent.serving.predict import batching
 from tests.postgres import PASSWORD
 from tests.support import eventually, serving
 
@@ -99,11 +99,11 @@ def test_a_locked_or_deleted_file_is_a_503(tmp_path, models):
 def test_requests_that_arrive_together_share_a_commit(monkeypatch):
     commits = []
     monkeypatch.setattr(
-        audit_writer, "add_batches", lambda store, group: commits.append(group) or group
+        batching, "add_batches", lambda store, group: commits.append(group) or group
     )
 
     async def write_all():
-        with closing(audit_writer.AuditWriter(None)) as book:
+        with closing(batching.AuditWriter(None)) as book:
             await asyncio.gather(*(book.write(n) for n in range(50)))
 
     asyncio.run(write_all())
@@ -111,19 +111,19 @@ def test_requests_that_arrive_together_share_a_commit(monkeypatch):
 
 
 def test_a_store_that_hangs_fails_its_requests(monkeypatch, tmp_path):
-    monkeypatch.setattr(audit_writer, "add_batches", lambda store, group: time.sleep(0.5))
-    monkeypatch.setattr(audit_writer, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(batching, "add_batches", lambda store, group: time.sleep(0.5))
+    monkeypatch.setattr(batching, "_PATIENCE_SECONDS", 0.01)
     with (
         Store(tmp_path / "r.db") as store,
-        closing(audit_writer.AuditWriter(store)) as book,
-        pytest.raises(audit_writer.StoreError, match="do not answer"),
+        closing(batching.AuditWriter(store)) as book,
+        pytest.raises(batching.StoreError, match="do not answer"),
     ):
         asyncio.run(book.write([1]))
 
 
 def test_those_behind_a_commit_that_hangs_fail_with_it(monkeypatch, tmp_path):
-    monkeypatch.setattr(audit_writer, "add_batches", lambda store, group: time.sleep(0.5))
-    monkeypatch.setattr(audit_writer, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(batching, "add_batches", lambda store, group: time.sleep(0.5))
+    monkeypatch.setattr(batching, "_PATIENCE_SECONDS", 0.1)
 
     async def write_two(book):
         first = asyncio.create_task(book.write(1))
@@ -133,8 +133,8 @@ def test_those_behind_a_commit_that_hangs_fail_with_it(monkeypatch, tmp_path):
         await asyncio.wait([first])
         return [type(task.exception()) for task in (first, second)]
 
-    with Store(tmp_path / "r.db") as store, closing(audit_writer.AuditWriter(store)) as book:
-        assert asyncio.run(write_two(book)) == [audit_writer.StoreError] * 2
+    with Store(tmp_path / "r.db") as store, closing(batching.AuditWriter(store)) as book:
+        assert asyncio.run(write_two(book)) == [batching.StoreError] * 2
 
 
 def test_a_server_removes_what_is_past_retention(tmp_path, models):

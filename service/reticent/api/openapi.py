@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from reticent.api.auth.authenticator import Authenticator
 from reticent.api.negotiation import CSV, FHIR, JSON
-from reticent.api.routing import OWN_BODY, RIGHTS
+from reticent.api.routing import JSON_BODY, RIGHTS
 from reticent.ehr.fhir.examples import example_bundle
 from reticent.ehr.fhir.mapped import Mapped, all_mapped
 from reticent.ehr.hooks.discovery import example_call, example_feedback
@@ -82,7 +82,7 @@ def _complete(document: dict[str, Any], service: Service, names: list[str]) -> N
     models = {name: loaded[name] for name in names if name in loaded}
     document["components"]["securitySchemes"] = {"key": _BEARER}
     for operation in (op for path in document["paths"].values() for op in path.values()):
-        if body := operation.pop(OWN_BODY, None):
+        if body := operation.pop(JSON_BODY, None):
             defined = body.pop("$defs", {}) | {body["title"]: body}
             schemas |= {name: _without_defaults(schema) for name, schema in defined.items()}
             content = {"application/json": {"schema": {"$ref": _SCHEMAS + body["title"]}}}

@@ -22,7 +22,7 @@ from reticent.serving.predict.job import Keyed
 from reticent.serving.service import Service
 
 Horizon = Annotated[float | None, Query(description=A_HORIZON)]
-OWN_BODY = "x-own-body"
+JSON_BODY = "x-json-body"
 RIGHTS = "x-rights"
 
 IDEMPOTENCY_KEY = {
@@ -169,7 +169,7 @@ def keyed(request: Request, body: bytes) -> Keyed | None:
     return None
 
 
-def own_body(schema: type[BaseModel]) -> dict[str, Any]:
+def json_body(schema: type[BaseModel]) -> dict[str, Any]:
     """Describe a body that the route reads itself, to stop at the size limit."""
     described = schema.model_json_schema(ref_template="#/components/schemas/{model}")
-    return {OWN_BODY: described}
+    return {JSON_BODY: described}

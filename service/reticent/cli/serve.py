@@ -126,7 +126,7 @@ def _serve_demo(settings: Settings) -> None:
     with tempfile.TemporaryDirectory(prefix="reticent-demo-") as folder:
         _train_apart(Path(folder))
         server.start_logs(settings)
-        logger.info("Try it at %s/ and %s/docs", settings.own_url, settings.own_url)
+        logger.info("Try it at %s/ and %s/docs", settings.listening_url, settings.listening_url)
         server.serve(settings.model_copy(update={"models": Path(folder)}))
 
 

@@ -19,8 +19,7 @@ from reticent.serving.background.monitoring import MonitoringCache, Shadows
 from reticent.serving.background.refusals import RefusalLog
 from reticent.serving.errors import ApiError, KeyReusedError, field_problem, invalid_request
 from reticent.serving.metrics import Metrics
-from reticent.serving.predict.audit_writer import AuditWriter
-from reticent.serving.predict.batcher import MicroBatcher
+from reticent.serving.predict.batching import AuditWriter, MicroBatcher
 from reticent.serving.predict.capacity import Capacity
 from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry, reply
 from reticent.serving.predict.refits import RefitProcess

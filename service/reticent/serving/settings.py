@@ -139,14 +139,14 @@ class Settings(BaseSettings):
         return _is_loopback(self.host)
 
     @property
-    def own_url(self) -> str:
+    def listening_url(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'https' if self.tls_cert else 'http'}://{host}:{self.port}{self.root_path}"
 
     @property
     def page_url(self) -> str | None:
         """Never taken from a request's Host, which its caller chooses."""
-        return self.public_url or (self.own_url if self.is_loopback else None)
+        return self.public_url or (self.listening_url if self.is_loopback else None)
 
     def as_environment(self) -> dict[str, str]:
         return {

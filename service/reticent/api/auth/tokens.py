@@ -91,7 +91,7 @@ class Clients:
         issuers = {client.issuer: (client, _Keys(client, path.parent)) for client in clients}
         if len(issuers) < len(clients):
             raise ReticentError(f"{path.name} lists an issuer twice. Put its keys in one set.")
-        base = settings.public_url or settings.own_url
+        base = settings.public_url or settings.listening_url
         return cls(issuers, base.removesuffix(settings.root_path))
 
     def identify(self, token: str, paths: Collection[str], store: Store) -> Identity:

@@ -13,9 +13,9 @@ from reticent.api.routing import (
     CurrentService,
     Horizon,
     errors,
+    json_body,
     new_router,
     open_router,
-    own_body,
 )
 from reticent.ehr.fhir.assessment import chart_reading, read_chart
 from reticent.ehr.fhir.conformance import capability_statement
@@ -50,7 +50,7 @@ class FhirResponse(JSONResponse):
     response_description="A RiskAssessment.",
     response_class=FhirResponse,
     responses=errors(404, 413, 415, 422) | _RESOURCE,
-    openapi_extra=own_body(Bundle),
+    openapi_extra=json_body(Bundle),
 )
 async def assess_bundle(
     request: Request,
@@ -88,7 +88,7 @@ async def show_example_bundle(service: CurrentService, name: str) -> FhirRespons
     "/fhir/{name}/reading",
     summary="What the mapping reads from a Bundle",
     responses=errors(404, 413, 415, 422),
-    openapi_extra=own_body(Bundle),
+    openapi_extra=json_body(Bundle),
 )
 async def read_bundle(request: Request, service: CurrentService, name: str) -> ChartReading:
     """Feature by feature, with what was passed over. Nothing is predicted or recorded."""

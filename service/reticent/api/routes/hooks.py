@@ -6,7 +6,7 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from reticent.api.body import parse_body, read_body
-from reticent.api.routing import CurrentCaller, CurrentService, errors, new_router, own_body
+from reticent.api.routing import CurrentCaller, CurrentService, errors, json_body, new_router
 from reticent.ehr.fhir.mapped import all_mapped, find_mapped
 from reticent.ehr.hooks.calls import answer_call
 from reticent.ehr.hooks.discovery import describe_service, example_call
@@ -31,7 +31,7 @@ async def discover_services(
     "/cds-services/{name}",
     summary="A card for the patient in view",
     responses=errors(404, 412, 413, 415, 422),
-    openapi_extra=own_body(HookRequest),
+    openapi_extra=json_body(HookRequest),
 )
 async def call_service(
     request: Request, service: CurrentService, caller: CurrentCaller, name: str
@@ -50,7 +50,7 @@ async def call_service(
     "/cds-services/{name}/feedback",
     summary="Say what the clinician did with a card",
     responses=errors(404, 413, 415, 422),
-    openapi_extra=own_body(FeedbackRequest),
+    openapi_extra=json_body(FeedbackRequest),
 )
 async def give_feedback(
     request: Request, service: CurrentService, caller: CurrentCaller, name: str

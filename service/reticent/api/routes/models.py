@@ -11,8 +11,8 @@ from reticent.api.routing import (
     CurrentService,
     Horizon,
     errors,
+    json_body,
     new_router,
-    own_body,
 )
 from reticent.errors import ModelError
 from reticent.model.explain.publication import equation_of
@@ -154,7 +154,7 @@ async def list_model_alarms(service: CurrentService, name: str) -> AlarmList:
     "/models/{name}/alarms/acknowledge",
     summary="Say that an alarm has been dealt with",
     responses=errors(404, 413, 415, 422),
-    openapi_extra=own_body(Acknowledgement),
+    openapi_extra=json_body(Acknowledgement),
 )
 async def acknowledge_model_alarm(
     request: Request, service: CurrentService, caller: CurrentCaller, name: str

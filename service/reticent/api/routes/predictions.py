@@ -10,9 +10,9 @@ from reticent.api.routing import (
     CurrentService,
     FastRoute,
     errors,
+    json_body,
     keyed,
     new_router,
-    own_body,
 )
 from reticent.errors import PatientError
 from reticent.records import Permission
@@ -37,7 +37,7 @@ _SMALL_BYTES = 2048
     summary="Predict for one or more patients",
     response_model=PredictResponse,
     responses=errors(404, 409, 413, 415, 422),
-    openapi_extra=own_body(PredictRequest) | {"parameters": [IDEMPOTENCY_KEY]},
+    openapi_extra=json_body(PredictRequest) | {"parameters": [IDEMPOTENCY_KEY]},
 )
 async def predict(request: Request, service: CurrentService, caller: CurrentCaller) -> Response:
     """Gives each patient a class, an estimate (**higher is surer**) and the pair it came from, or
@@ -57,7 +57,7 @@ async def predict(request: Request, service: CurrentService, caller: CurrentCall
     "/outcomes",
     summary="Report what really happened",
     responses=errors(404, 413, 415, 422),
-    openapi_extra=own_body(OutcomesRequest),
+    openapi_extra=json_body(OutcomesRequest),
 )
 async def report_outcomes(
     request: Request, service: CurrentService, caller: CurrentCaller

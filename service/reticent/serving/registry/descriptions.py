@@ -1,7 +1,5 @@
 """What the service says of a saved model."""
 
-from typing import Any
-
 from reticent.classifiers import REGISTRY
 from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
@@ -14,8 +12,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
     metadata, mapping = saved.model.metadata, saved.model.metadata.study.fhir
     facts = facts_of(metadata, metadata.thresholds)
     return ModelDetail(
-        **_summary(saved),
-        horizons=whole.model.metadata.study.horizons,
+        **dict(summarise(saved), horizons=whole.model.metadata.study.horizons),
         population=metadata.study.population,
         intended_use=metadata.study.intended_use,
         target=metadata.study.target,
@@ -52,20 +49,17 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
 
 
 def summarise(saved: SavedModel) -> ModelSummary:
-    return ModelSummary(**_summary(saved), horizons=saved.model.metadata.study.horizons)
-
-
-def _summary(saved: SavedModel) -> dict[str, Any]:
     metadata = saved.model.metadata
-    return {
-        "name": saved.name,
-        "version": saved.version,
-        "created": saved.created,
-        "description": metadata.study.description,
-        "simulated": metadata.study.simulated,
-        "classes": metadata.classes,
-        "positive_class": metadata.outcome.positive,
-        "rule": metadata.rule.name,
-        "threshold": metadata.thresholds.common,
-        "thresholds": metadata.thresholds.by_class(metadata.classes),
-    }
+    return ModelSummary(
+        name=saved.name,
+        version=saved.version,
+        created=saved.created,
+        description=metadata.study.description,
+        simulated=metadata.study.simulated,
+        classes=metadata.classes,
+        positive_class=metadata.outcome.positive,
+        rule=metadata.rule.name,
+        threshold=metadata.thresholds.common,
+        thresholds=metadata.thresholds.by_class(metadata.classes),
+        horizons=metadata.study.horizons,
+    )

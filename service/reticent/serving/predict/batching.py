@@ -1,15 +1,27 @@
-"""Recording predictions before they are answered, many requests to a commit."""
+"""Small requests that arrive together are scored as one batch, and recorded in one commit.
+
+Eight patients cost little more than one, and a patient's answer does not depend on their company.
+"""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
 from reticent.errors import StoreError
 from reticent.records.audit.entries import Batch, Earlier, add_batches, add_large_batch
 from reticent.records.db.store import Store
+from reticent.schemas.predictions import Prediction
+from reticent.schemas.thresholds import Thresholds
+from reticent.serving.predict.job import PredictionJob
 
-_Group = list[tuple[Batch, asyncio.Future[Earlier | None]]]
+_Commits = list[tuple[Batch, asyncio.Future[Earlier | None]]]
+_Jobs = list[tuple[PredictionJob, asyncio.Future[list[Prediction]]]]
 
 _PATIENCE_SECONDS = 10
+_QUIET_TURNS = 6  # an answer takes two or three to leave, and a request as many to get here
+_LARGEST_GROUP = 64
+_LONGEST_PAUSE_SECONDS = 0.02
 
 
 class AuditWriter:
@@ -19,7 +31,7 @@ class AuditWriter:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "audit-writer")
         self._large = ThreadPoolExecutor(1, "audit-writer-large")
-        self._waiting: _Group = []
+        self._waiting: _Commits = []
         self._writer: asyncio.Task[None] | None = None
         self.under_way: asyncio.Future[list[Earlier | None]] | None = None
         """The commit in progress."""
@@ -73,7 +85,51 @@ class AuditWriter:
             self.under_way = None
 
 
-def _fail(group: _Group, error: Exception) -> None:
-    for _, committed in group:
-        if not committed.done():
-            committed.set_exception(error)
+def _fail(group: _Commits | _Jobs, error: Exception) -> None:
+    for _, awaited in group:
+        if not awaited.done():
+            awaited.set_exception(error)
+
+
+class MicroBatcher:
+    def __init__(self, audit_writer: AuditWriter) -> None:
+        self._audit_writer = audit_writer
+        self._groups: dict[tuple[int, Thresholds], _Jobs] = {}
+
+    async def predict(self, job: PredictionJob) -> list[Prediction]:
+        loop, key = asyncio.get_running_loop(), (id(job.saved.model), job.thresholds)
+        if key not in self._groups:
+            self._groups[key] = []
+            # No answer could leave before the commit in progress ends, so gather until then.
+            if (commit := self._audit_writer.under_way) is not None:
+                pause = loop.create_task(asyncio.wait([commit], timeout=_LONGEST_PAUSE_SECONDS))
+                pause.add_done_callback(lambda _: self._close(key, 0, _QUIET_TURNS))
+            else:
+                loop.call_soon(self._close, key, 1, _QUIET_TURNS)
+        answered: asyncio.Future[list[Prediction]] = loop.create_future()
+        self._groups[key].append((job, answered))
+        return await answered
+
+    def _close(self, key: tuple[int, Thresholds], size: int, turns: int) -> None:
+        """Answer the group once it stops growing. That takes turns of the loop, not a sleep."""
+        group = self._groups[key]
+        turns = _QUIET_TURNS if len(group) > size else turns - 1
+        if turns and len(group) < _LARGEST_GROUP:
+            asyncio.get_running_loop().call_soon(self._close, key, len(group), turns)
+        else:
+            _answer(self._groups.pop(key))
+
+
+def _answer(group: _Jobs) -> None:
+    first = group[0][0]
+    values = np.concatenate([job.values for job, _ in group])
+    ids = [name for job, _ in group for name in job.ids]
+    try:
+        predictions = iter(first.saved.model.predict(values, ids, first.thresholds))
+    except Exception as error:  # a callback's fault would otherwise leave its requests waiting
+        _fail(group, error)
+        return
+    for job, answered in group:
+        share = [next(predictions) for _ in job.subjects]
+        if not answered.done():
+            answered.set_result(share)
