@@ -12,7 +12,8 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
     metadata, mapping = saved.model.metadata, saved.model.metadata.study.fhir
     facts = facts_of(metadata, metadata.thresholds)
     return ModelDetail(
-        **dict(summarise(saved), horizons=whole.model.metadata.study.horizons),
+        **summarise(saved).model_dump(exclude={"horizons"}),
+        horizons=whole.model.metadata.study.horizons,
         population=metadata.study.population,
         intended_use=metadata.study.intended_use,
         target=metadata.study.target,
