@@ -147,7 +147,7 @@ def test_every_horizon_tells_the_same_course_alone_or_in_a_batch(model):
 def test_risks_never_fall_and_leave_room_for_the_competing_one():
     random = np.random.default_rng(0)
     risks, nobody = np.sort(random.random((4, 500, 3)))[:, :, [1, 0, 2]], np.zeros(500, bool)
-    raws = [RawPredictions({}, nobody, nobody, Blended(own, own, own)) for own in risks]
+    raws = [RawPredictions({}, nobody, nobody, Blended.of_risk(own, own, own)) for own in risks]
     found = make_monotone(raws, [()] * 4, (4, 2, 5, 3), random.random((500, 4)))
     course = found[0].curves.risks
     assert (np.diff(course, axis=1) >= 0).all()

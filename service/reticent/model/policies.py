@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, rounded
+from reticent.arrays import Bools, Floats, Ints
 from reticent.model.predictor import Pair, Predictor, RawPredictions
 from reticent.schemas.predictions import Guarantee
 from reticent.schemas.thresholds import Thresholds
@@ -123,12 +123,12 @@ class ByRisk(Policy):
 
     def call(self, raw: RawPredictions, pairs: Sequence[Pair], thresholds: Thresholds) -> Calls:
         assert raw.blended is not None
-        blended, risk = raw.blended, raw.blended.risk[:, 0]
-        other, positive = rounded(1 - risk), risk >= 0.5
+        blended, (other, risk) = raw.blended, raw.blended.chances.T
+        positive = risk >= other
         if thresholds.common is None:  # a risk exactly on a shared cut-off is ruled in, not out
             positive = (risk >= thresholds.positive) | (positive & (other < thresholds.negative))
-        source = np.where(positive, blended.sources[:, 1], blended.sources[:, 0])
-        return Calls(positive, np.where(positive, risk, other), source, blended.risk)
+        called = np.arange(len(risk)), positive.astype(np.intp)
+        return Calls(positive, blended.chances[called], blended.sources[called], blended.risk)
 
 
 @dataclass(frozen=True, kw_only=True)

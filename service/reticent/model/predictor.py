@@ -29,12 +29,24 @@ class Pair(NamedTuple):
 class Blended:
     """What a blend makes of n patients."""
 
-    risk: Floats
-    """(n, 3) The risk, and the low and the high end of its range."""
+    chances: Floats
+    """(n, K) Of each of the outcome's classes."""
+    bounds: Floats
+    """(n, 2) The low and the high end of the range of the risk, which is the last chance."""
     pair_log_odds: Floats
     """(n, pairs)"""
     sources: Ints
-    """(n, 2) The pair to name for a negative and for a positive answer."""
+    """(n, K) The pair to name for an answer of each class."""
+
+    @classmethod
+    def of_risk(cls, risk: Floats, pair_log_odds: Floats, sources: Ints) -> Self:
+        """For two classes, from (n, 3): the risk and its range."""
+        chances = np.column_stack([rounded(1 - risk[:, 0]), risk[:, 0]])
+        return cls(chances, risk[:, 1:], pair_log_odds, sources)
+
+    @property
+    def risk(self) -> Floats:
+        return np.column_stack([self.chances[:, -1], self.bounds])
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,13 @@ class RiskCurves:
     risks: Floats
     """(n, horizons, 4) By rising horizon: the risk, its low and high, and the competing risk."""
     current: Floats
-    """(n, 3) The risk and its range at the horizon that is being decided."""
+    """(n, 4) The same at the horizon that is being decided."""
+
+    @property
+    def chances(self) -> Floats:
+        """(n, 3) Of each state at that horizon: neither event, the event, and a competing one."""
+        risk, competing = self.current[:, 0], self.current[:, 3]
+        return np.column_stack([1 - risk - competing, risk, competing])
 
 
 @dataclass(frozen=True)
@@ -60,7 +78,7 @@ class RawPredictions:
     def risk(self, pairs: Sequence[Pair] = ()) -> Floats:
         """Return (n, 3): the risk and its range. Votes give one through ``pairs``, or else NaN."""
         if self.curves:
-            return self.curves.current
+            return self.curves.current[:, :3]
         if self.blended:
             return self.blended.risk
         return _mean_risk([self.votes[pair] for pair in pairs], len(self.atypical))

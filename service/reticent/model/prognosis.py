@@ -12,7 +12,14 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.guards import Guards, Spread
-from reticent.model.predictor import HorizonPredictor, Pair, RawPredictions, RiskCurves, Scale
+from reticent.model.predictor import (
+    Blended,
+    HorizonPredictor,
+    Pair,
+    RawPredictions,
+    RiskCurves,
+    Scale,
+)
 
 _LEAST_COMPETING = 10
 _MOST_FACTOR = 1e3
@@ -165,8 +172,9 @@ def make_monotone(
         curves[:, :, 3] = rounded(np.minimum(_non_decreasing(competing[:, order]), room.clip(0)))
     found = []
     for raw, place in zip(raws, order.argsort().tolist(), strict=True):
-        current = curves[:, place, :3]
-        blended = raw.blended and replace(raw.blended, risk=current)
+        current, blended = curves[:, place], raw.blended
+        if blended:
+            blended = Blended.of_risk(current[:, :3], blended.pair_log_odds, blended.sources)
         found.append(replace(raw, blended=blended, curves=RiskCurves(curves, current)))
     return found
 

@@ -112,7 +112,8 @@ class TrainedModel:
         """Predict for patients (n, d), from ``raw`` if another process made that."""
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values)
         classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
-        warnings = self._warner.warnings(values, decisions, thresholds, self._competing(raw))
+        states = raw.curves.chances if raw.curves else None
+        warnings = self._warner.warnings(values, decisions, thresholds, states)
         horizon, curves = self.metadata.study.years_ahead, self._curves(raw, decisions.risk)
         by_pair = self._details(raw, thresholds) if details or words else []
         rows = zip(
@@ -205,10 +206,6 @@ class TrainedModel:
             else None
             for curve, given in zip(curves, (~np.isnan(risk[:, 0])).tolist(), strict=True)
         ]
-
-    def _competing(self, raw: RawPredictions) -> Floats | None:
-        horizons = self.metadata.study.horizons
-        return raw.curves.risks[:, sorted(horizons).index(horizons[0]), 3] if raw.curves else None
 
     def _explain(self, values: Floats, reason: int) -> Explanation | None:
         if reason in (MISSING_DATA, ATYPICAL_PATIENT):

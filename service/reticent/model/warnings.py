@@ -53,7 +53,7 @@ class Warner:
         return found
 
     def warnings(
-        self, values: Floats, decisions: Decisions, thresholds: Thresholds, competing: Floats | None
+        self, values: Floats, decisions: Decisions, thresholds: Thresholds, states: Floats | None
     ) -> list[list[PatientWarning]]:
         reasons = decisions.reason
         found = self._of_features(values, reasons)
@@ -65,8 +65,9 @@ class Warner:
             if doubt is not None:
                 for row in np.flatnonzero(called & (decisions.positive == label)):
                     found[row].append(doubt)
-        if competing is not None:  # likelier than reaching the horizon with neither event
-            likely = competing > 1 - decisions.risk[:, 0] - competing
+        if states is not None:
+            neither, _, competing = states.T
+            likely = competing > neither
             for row in np.flatnonzero(likely & decisions.answered & ~decisions.positive):
                 found[row].append(patients.competing_likely(self._metadata.outcome.competing_name))
         return found

@@ -139,7 +139,7 @@ class Blend(SingleHorizon):
         assessed = self.assess(completed)
         # A gap at its mean adds nothing to the squared distance, where a value adds 1 on average.
         squared = np.square(guard_inputs.distances[:, 0]) + np.isnan(scaled.rows).sum(axis=1)
-        blended = Blended(
+        blended = Blended.of_risk(
             self._risk_and_range(assessed, squared), assessed.pair_log_odds, self._sources(assessed)
         )
         lacks_data = self.guards.lacks_data(guard_inputs.missing) | self.too_little_known(assessed)
@@ -192,7 +192,9 @@ class Blend(SingleHorizon):
             assessed = self.assess(completed)
             lacks_data = self.guards.lacks_data(missing[None]) | self.too_little_known(assessed)
             risk = assessed.risk[:, None].repeat(3, axis=1)
-            blended = Blended(risk, assessed.pair_log_odds, np.zeros((len(risk), 2), np.intp))
+            blended = Blended.of_risk(
+                risk, assessed.pair_log_odds, np.zeros((len(risk), 2), np.intp)
+            )
             return answered(RawPredictions({}, lacks_data, np.zeros_like(lacks_data), blended))
 
         return rank_tests(self.preprocessor, self.guards, values, self._risks, is_answered)
