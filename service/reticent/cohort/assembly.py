@@ -47,15 +47,20 @@ def study_table(study: Study) -> Table:
 
 
 def cohort_from_table(table: Table, study: Study) -> Cohort:
-    """Read a cohort, or stop with every fault and doubt."""
-    rows, outcome, features = _read(table, study, LEAST_PATIENTS_PER_CLASS)
+    return cohort_from_rows(label_rows(table, study), study)
+
+
+def cohort_from_rows(rows: Labelled, study: Study) -> Cohort:
+    """Read the features of the labelled rows, or stop with every fault and doubt."""
+    outcome, features = _read(rows, study, LEAST_PATIENTS_PER_CLASS)
     stop_on_doubts([*rows.notices, *features.notices])
     return assemble(rows, outcome, features, study)
 
 
 def cohort_despite_doubts(table: Table, study: Study, least: int) -> Cohort:
     """Its doubts become warnings. Each class must have ``least`` patients."""
-    cohort = assemble(*_read(table, study, least), study)
+    rows = label_rows(table, study)
+    cohort = assemble(rows, *_read(rows, study, least), study)
     warned = (
         replace(n, severity="warning") if n.severity == "error" else n for n in cohort.notices
     )
@@ -71,9 +76,7 @@ def _doubts(notices: Sequence[Notice]) -> list[str]:
     return [notice.message for notice in notices if notice.severity == "error"]
 
 
-def _read(table: Table, study: Study, least: int) -> tuple[Labelled, Outcome, Features]:
-    table.require(study.named_columns)
-    rows = label_rows(table, study)
+def _read(rows: Labelled, study: Study, least: int) -> tuple[Outcome, Features]:
     features = read_features(rows.table, study, rows.outcome_columns)
     outcome = outcome_of(rows, features.table, study, least)
     features = screened(rows, outcome, features, study)
@@ -81,7 +84,7 @@ def _read(table: Table, study: Study, least: int) -> tuple[Labelled, Outcome, Fe
         advice = [advice_on_cells(study)] if any(f.code == "bad_cell" for f in faults) else []
         advice += _doubts([*rows.notices, *features.notices])
         raise TableError(*faults, advice="\n".join(advice))
-    return rows, outcome, features
+    return outcome, features
 
 
 def screened(rows: Labelled, outcome: Outcome, features: Features, study: Study) -> Features:
@@ -161,15 +164,17 @@ def read_subgroups(
     """Group the labelled rows by the study's columns, which need not be features."""
     if not study.subgroups:
         return usual_subgroups(columns, values[rows.known])
-    features = {fold(column.name): column for column in columns}
+    features = {
+        fold(column.name): (column, own) for column, own in zip(columns, values.T, strict=True)
+    }
     subgroups = {}
     for name in study.subgroups:
-        column = features.get(fold(name))
-        if column is None:
-            column, _ = infer_column(
-                rows.table, name, completed(Feature(), name, study), chosen=True
-            )
-            assert column is not None
-        cells = training_values(rows.table, [column], study.decimal)[0][rows.known, 0]
-        subgroups[name] = split(column, cells)
+        column, cells = features.get(fold(name)) or _other_column(rows.table, name, study)
+        subgroups[name] = split(column, cells[rows.known])
     return subgroups
+
+
+def _other_column(table: Table, name: str, study: Study) -> tuple[Column, Floats]:
+    column, _ = infer_column(table, name, completed(Feature(), name, study), chosen=True)
+    assert column is not None
+    return column, training_values(table, [column], study.decimal)[0][:, 0]

@@ -2,7 +2,7 @@
 
 import re
 
-from reticent.schemas.features import Column
+from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.study.visits import Condition
@@ -47,7 +47,6 @@ def _limits_years(name: str, condition: Condition, study: Study, table: Table) -
         return False
     if table.find(name) is None:
         return bool(_CALENDAR.search(fold(name)))
-    column = Column(name=name, type="numeric", missing=study.missing_in(name))
-    cells = {fold_value(text) for text in set(table.texts(name)) if not column.means_missing(text)}
+    cells = set(map(fold_value, ParsedColumn(table, name, study.missing_in(name)).counts))
     years = sum(bool(_YEAR_OR_DAY.fullmatch(cell.replace(",", "."))) for cell in cells)
     return years == len(cells) or (2 * years >= len(cells) and bool(_CALENDAR.search(fold(name))))

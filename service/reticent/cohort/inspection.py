@@ -9,12 +9,13 @@ from reticent.arrays import Floats
 from reticent.cohort.assembly import assemble, outcome_of, screened, study_table
 from reticent.cohort.checks.screening import screen
 from reticent.cohort.columns.features import Features, advice_on_cells, read_features
-from reticent.cohort.columns.inference import count_cells, evident_type
+from reticent.cohort.columns.inference import evident_type
+from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.redcap.exports import one_row_each
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
-from reticent.schemas.features import Column, Feature
+from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.tables import ColumnSummary, Inspection, Role
 from reticent.study.schema import Study
@@ -42,10 +43,10 @@ def examine(
     if table is None:
         return Inspection(0, (), tuple(found)), ()
     with _reported(found):
-        table.require(study.named_columns)
         if study.target or study.visits or table.outcome:
             rows = label_rows(table, study)
         else:
+            table.require(study.named_columns)
             found.append(reading.no_target())
     if rows is None:
         with suppress(DataError):  # which labelling has reported
@@ -99,7 +100,7 @@ def _few_levels(features: Features) -> list[Notice]:
         levels = np.unique(values[~np.isnan(values)])
         if column.type == "numeric" and len(levels) in _FEW_LEVELS and not (levels % 1).any():
             names.append(column.name)
-    return [reading.may_be_categories(names)] * bool(names)
+    return [reading.may_be_categories(names)] if names else []
 
 
 def _summaries(
@@ -126,8 +127,8 @@ def _other(table: Table, name: str, role: Role, study: Study) -> ColumnSummary:
     """A column that is not read as a feature, as far as its cells show."""
     if name in table.repeated:
         return ColumnSummary(name, role, "text", table.columns[name].count(""))
-    codes = () if role == "id" else study.missing_in(name)
-    counts, gaps = count_cells(table, name, Feature(missing=codes))
+    parsed = ParsedColumn(table, name, () if role == "id" else study.missing_in(name))
+    counts, gaps = parsed.counts, parsed.gaps
     kind = evident_type(counts) if counts else "text"
     if kind == "categorical" or (role == "outcome" and 0 < len(counts) <= max(_FEW_LEVELS)):
         categories = tuple(sorted(usual_spellings(counts).values()))
@@ -151,5 +152,5 @@ def _reported(findings: list[Notice]) -> Iterator[None]:
 
 
 def _refusal(fault: Fault, advice: str = "") -> Notice:
-    sentences = [fault.with_all_rows(), advice * (fault.code == "bad_cell")]
+    sentences = [fault.with_all_rows(), advice if fault.code == "bad_cell" else ""]
     return Notice(fault.code, " ".join(filter(None, sentences)), fault.column, "error")

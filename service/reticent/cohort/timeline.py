@@ -9,12 +9,11 @@ from datetime import UTC, datetime, time
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.assembly import cohort_from_table, study_table
+from reticent.cohort.assembly import cohort_from_rows, study_table
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.columns.cells import training_values
+from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.cohort.labelling.labelling import label_rows
 from reticent.errors import DataError, StudyError, quoted
-from reticent.schemas.features import Column
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import TIME_OF_DAY, Hints, are_numbers, gives_year_and_month, read_days
@@ -40,7 +39,6 @@ def timeline_from_table(table: Table, study: Study, date_format: str | None = No
     name = study.refresh.time or (visits.time if visits else study.start)
     if not name:
         raise StudyError("Name the column that puts the rows in order, with --time.")
-    table.require(study.named_columns)
     rows = label_rows(table, study)
     outcomes = visits.outcome_columns if visits else rows.outcome_columns[:2]
     if fold(name) in map(fold, outcomes):
@@ -59,7 +57,7 @@ def timeline_from_table(table: Table, study: Study, date_format: str | None = No
     )
     times = times[rows.known]
     order = np.argsort(times, kind="stable")
-    return Timeline(cohort_from_table(table, study).take(order), times[order], dated)
+    return Timeline(cohort_from_rows(rows, study).take(order), times[order], dated)
 
 
 _CLOCK = re.compile(
@@ -91,25 +89,17 @@ def read_times(
             f"The date format {quoted(date_format)} needs codes for the day, month and year, such "
             "as %d/%m/%Y."
         )
-    column = Column(name=name, type="numeric", missing=tuple(missing))
-    texts = table.texts(name)
-    distinct = set(texts)
-    absent = {text for text in distinct if column.means_missing(text)}
-    _refuse_missing(table, name, [row for row, text in enumerate(texts) if text in absent])
-    if date_format is None and are_numbers(distinct):
-        numbers = training_values(table, [column], decimal)[0][:, 0]
-        _refuse_missing(table, name, np.flatnonzero(np.isnan(numbers)).tolist())
-        return numbers, False
-    return _instants(table, name, texts, date_format), True
-
-
-def _refuse_missing(table: Table, name: str, rows: list[int]) -> None:
-    if rows:
+    times = ParsedColumn(table, name, missing, numeric=True)
+    if times.gaps:
+        rows = np.flatnonzero(times.is_gap)
         more = f" ({len(rows) - 1} more in this column)" if len(rows) > 1 else ""
         raise DataError(
             f"{table.place(rows[0], name)}: the time is missing{more}, so the row cannot be put "
             "in order. Fill it in, or remove the row."
         )
+    if date_format is None and are_numbers(set(times.counts)):
+        return times.numbers(decimal), False
+    return _instants(table, name, times.texts, date_format), True
 
 
 def _instants(table: Table, name: str, texts: list[str], date_format: str | None) -> Floats:
@@ -151,6 +141,6 @@ def _clock(text: str, date_format: str | None) -> time:
         raise ValueError
     hour = int(parts["hour"])
     if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"].lower() == "p")
+        hour = hour % 12 + (12 if parts["half"].lower() == "p" else 0)
     zone = parts["offset"] or ("Z" if parts["utc"] else "")
     return time.fromisoformat(f"{hour:02d}{parts['rest']}{zone}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from reticent.cohort.assembly import cohort_from_table, study_table
+from reticent.cohort.assembly import cohort_from_rows, study_table
 from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.external import External, label_external, site_study
@@ -86,21 +86,21 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
     splitting = [name for name in (design.by_site, design.by_time) if name]
     study = _without_features(stated, splitting)
     table = source if isinstance(source, Table) else study_table(study)
-    cohort = cohort_from_table(table, study)
+    rows = label_rows(table, study)
+    cohort = cohort_from_rows(rows, study)
     listed_features = set(map(fold, stated.features))
     notes = [evaluation.not_a_feature(n) for n in splitting if fold(n) in listed_features]
     cohort = replace(cohort, notices=(*cohort.notices, *notes))
     check_custom(study, cohort.columns)
     sites = periods = external = None
     if design.by_site:
-        sites = read_sites(label_rows(table, study), study, design.by_site)
+        sites = read_sites(rows, study, design.by_site)
     if design.by_time:
         lifted, notices = for_later_years(study, table, "in the validation by time")
-        dated = replace(
-            cohort_from_table(table, lifted) if notices else cohort, notices=(*notices,)
-        )
+        rows = label_rows(table, lifted) if notices else rows
+        dated = replace(cohort_from_rows(rows, lifted) if notices else cohort, notices=(*notices,))
         periods = read_periods(
-            label_rows(table, lifted),
+            rows,
             dated,
             lifted,
             design.by_time,

@@ -40,7 +40,8 @@ def read_features(table: Table, study: Study, outcome_columns: Collection[str]) 
             taken.add(fold(study.refresh.time))
         asked = taken | set(map(fold, (*study.categorical, *study.keep)))
         own = [n for n in (*bookkeeping_columns(table), *private) if fold(n) not in asked]
-        notices += [reading.bookkeeping(own)] * bool(own)
+        if own:
+            notices.append(reading.bookkeeping(own))
         features = {n: Feature() for n in table.columns if fold(n) not in taken and n not in own}
     needed = {fold(name): table.find(name) or name for name in study.own_features}
     if clash := [name for key, name in needed.items() if key in taken]:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from itertools import islice
 from typing import Any, Literal
 
-from reticent.cohort.columns.cells import missing_among
+from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.cohort.columns.spellings import (
     NO,
     YES,
@@ -20,9 +20,9 @@ from reticent.cohort.redcap.exports import is_checkbox
 from reticent.errors import Fault, TableError, listed
 from reticent.schemas.features import MAX_CATEGORIES, SHEET_ERRORS, Column, Feature, declared_type
 from reticent.schemas.notices import Notice
-from reticent.tables import Cell, Table
+from reticent.tables import Table
 from reticent.tables.numbers import readings, with_attachments
-from reticent.text import as_text, fold, fold_value
+from reticent.text import fold, fold_value
 from reticent.wording.notices import tables as reading
 
 MOST_INFERRED_CATEGORIES = 50
@@ -50,9 +50,10 @@ def infer_column(
     """
     listed_in_study = bool(feature.categories)
     feature = _with_declared(feature, table.declared.get(table.find(name) or name, Feature()))
-    counts, gaps = count_cells(table, name, feature)
+    parsed = ParsedColumn(table, name, feature.missing)
+    counts, gaps = parsed.counts, parsed.gaps
     errors = Counter({text: n for text, n in gaps.items() if fold(text) in SHEET_ERRORS})
-    notices = [reading.error_cells(name, errors.total(), errors)] * bool(errors)
+    notices = [reading.error_cells(name, errors.total(), errors)] if errors else []
     settings, kind = feature.model_dump() | {"name": name}, declared_type(feature)
     if kind is None and gaps[""] and len(counts) == 1:
         (tick,) = counts
@@ -85,22 +86,10 @@ def infer_column(
         return Column.model_validate(settings), notices
     if are_genotypes(counts) and not feature.recode:
         return Column.model_validate(settings | {"categories": sorted(counts)}), notices
-    notices += [reading.spellings_merged(name, same)] * bool(same)
+    if same:
+        notices.append(reading.spellings_merged(name, same))
     column = _with_categories(table, settings, counts, same or feature.recode)
     return column, notices + doubts(name, counts, column.categories, gaps)
-
-
-def count_cells(table: Table, name: str, feature: Feature) -> tuple[Counter[str], Counter[str]]:
-    """Count a column's texts: those that are values, and those that mean missing."""
-    cells: Counter[Cell] = Counter(table.cells(name))
-    counts: Counter[str] = Counter()
-    if set(map(type, cells)) == {str}:
-        counts.update(cells)  # type: ignore[arg-type]
-    else:
-        for cell, count in cells.items():
-            counts[as_text(cell)] += count
-    probe = Column(name=name, type="categorical", missing=feature.missing)
-    return counts, Counter({text: counts.pop(text) for text in missing_among(probe, counts)})
 
 
 def evident_type(counts: Counter[str]) -> Literal["numeric", "categorical", "date", "text"]:
@@ -178,7 +167,7 @@ def _unit_of(table: Table, name: str, counts: Counter[str], stated: str | None) 
         return commonest
     odd = set(units) if sum(counts[text] for text in bare) > uses.total() else others | bare
     rows = [n for n, text in zip(table.row_numbers, table.texts(name), strict=True) if text in odd]
-    mixed = listed(dict.fromkeys([commonest, *uses])) + " and none" * bool(bare)
+    mixed = listed(dict.fromkeys([commonest, *uses])) + (" and none" if bare else "")
     remedy = "Convert the values to one unit" if others else "If all are in it, state the unit"
     remedy += ", or pass --categorical if they are codes" if others else " in a study file"
     message = f"the column mixes the units {mixed}. {remedy}"

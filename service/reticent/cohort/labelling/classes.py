@@ -11,7 +11,7 @@ from reticent.errors import DataError, quoted
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.tables.numbers import readings
-from reticent.text import fold_value
+from reticent.text import counted, fold_value
 from reticent.wording.notices import tables as reading
 
 LEAST_PATIENTS_PER_CLASS = 10
@@ -55,8 +55,7 @@ def read_outcome(
         )
     counts = {key: len(np.unique(patients[keys == key])) for key in sorted(spellings)}
     summary = ", ".join(
-        f"{quoted(spellings[key])} ({count} patient{'s' * (count != 1)})"
-        for key, count in counts.items()
+        f"{quoted(spellings[key])} ({counted(count, 'patient')})" for key, count in counts.items()
     )
     if len(counts) != 2:
         raise DataError(

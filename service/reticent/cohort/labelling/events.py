@@ -10,9 +10,8 @@ from reticent.cohort.columns import names
 from reticent.cohort.labelling import intervals
 from reticent.cohort.labelling.flow import Flow
 from reticent.cohort.labelling.times import (
-    as_duration,
+    TimeColumn,
     coded_times,
-    filled_texts,
     read_years,
     refuse_lifetimes,
     unevenly_undated,
@@ -50,19 +49,20 @@ class Timed(NamedTuple):
 def read_follow_up(table: Table, study: Study, endings: Ints, flow: Flow) -> Timed:
     """Rows without a time leave the flow, and so do those that continue an earlier row."""
     assert study.follow_up is not None
-    name, unit = study.follow_up, _unit(table, study.follow_up, study)
-    start, patients = study.start, flow.patients
-    read = _clock(table, study, unit, name, start)
+    name, start, patients = study.follow_up, study.start, flow.patients
+    columns = [TimeColumn(table, each, study) for each in (name, start) if each]
+    unit = _unit(columns[0], study)
+    read = list(read_years(columns, unit, study.decimal, study.date_format, _HINTS))
     notices = [] if study.keeps(name) else coded_times(name, read[0], unit, patients)
     if notices:  # which stop training, so these times need only let the other checks run
         read[0] = read[0].clip(0.0, _LONG_FOR_A_COHORT)
     pairs = intervals.Succession.of(patients, read[0])
     if start is None and (start := intervals.column_of_starts(table, name, pairs)):
-        read = _clock(table, study, unit, name, start)
+        read += list(read_years([TimeColumn(table, start, study)], unit, study.decimal, None))
     ends, starts = read[0], read[1] if start else np.zeros(len(table))
     if study.id is None and start is None:
         notices += intervals.without_id(table, name, study)
-    _refuse_impossible(table, study, unit, ends - starts, start)
+    _refuse_impossible(columns[0], study, unit, ends - starts, start)
 
     if (undated := np.isnan(ends - starts)).any():
         column = name if np.isnan(ends).any() else start or name
@@ -87,23 +87,18 @@ def read_follow_up(table: Table, study: Study, endings: Ints, flow: Flow) -> Tim
     return Timed(follow_up, start, unit == "dates", notices)
 
 
-def _clock(table: Table, study: Study, unit: TimeUnit, end: str, start: str | None) -> Floats:
-    columns = [end, start] if start else [end]
-    return read_years(table, columns, study, unit, study.date_format, _HINTS)
-
-
 def _refuse_impossible(
-    table: Table, study: Study, unit: TimeUnit, years: Floats, start: str | None
+    column: TimeColumn, study: Study, unit: TimeUnit, years: Floats, start: str | None
 ) -> None:
-    name, years = study.follow_up or "", years.round(9)
+    table, name, years = column.table, column.name, years.round(9)
     if start:
         before = f"this is before {quoted(start)}"
-        if any(map(_TWO_DIGIT_YEAR.fullmatch, table.texts(name))):
+        if any(map(_TWO_DIGIT_YEAR.fullmatch, column.plain)):
             before += ", if a year of two digits is in the last hundred years. Write the century"
         _refuse(table, name, years < 0, before)
     _refuse(table, name, years < 0, "a follow-up time cannot be negative")
     refuse_lifetimes(table, name, years, unit, _GIVE_THE_UNIT)
-    assumed = unit == "years" and not study.time_unit and are_numbers(set(table.texts(name)))
+    assumed = unit == "years" and not study.time_unit and not column.durations
     if assumed and (years > _LONG_FOR_A_COHORT).any():
         raise DataError(
             f"Read as years, column {quoted(name)} has follow-up of over {_LONG_FOR_A_COHORT} "
@@ -111,11 +106,10 @@ def _refuse_impossible(
         )
 
 
-def _unit(table: Table, name: str, study: Study) -> TimeUnit:
+def _unit(column: TimeColumn, study: Study) -> TimeUnit:
     """That of the plain numbers. A cell such as "14 months" has its own."""
-    filled = filled_texts(table, name, study)
-    texts = {text for text in filled if not as_duration(text)}
-    if filled and not texts - {"0"}:
+    name, texts = column.name, column.plain
+    if column.durations and not texts - {"0"}:
         return study.time_unit if study.time_unit and study.time_unit != "dates" else "years"
     dates = study.start and (study.date_format or not are_numbers(texts))
     if dates:  # whatever the unit says, since 20200201 less 20200131 is not 70 days
@@ -127,7 +121,7 @@ def _unit(table: Table, name: str, study: Study) -> TimeUnit:
             f"Column {quoted(name)} holds no plain numbers. If it holds dates, name with --start "
             "the column of the dates on which follow-up began."
         )
-    if texts != filled:
+    if column.durations:
         raise DataError(
             f"Column {quoted(name)} has times with a unit and times without. Give the unit of the "
             "plain numbers with --time-unit."

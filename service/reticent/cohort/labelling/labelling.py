@@ -3,14 +3,14 @@
 An outcome is a function from a table and a study to ``Labelled``. ``label_rows`` chooses it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from reticent.arrays import Bools, Ints, take
 from reticent.cohort.columns import names
-from reticent.cohort.columns.cells import training_values
 from reticent.cohort.columns.ids import read_ids
+from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.cohort.labelling.events import read_follow_up
 from reticent.cohort.labelling.flow import Flow, Step
 from reticent.cohort.labelling.statuses import doubtful_censoring, doubtful_event, read_statuses
@@ -18,7 +18,7 @@ from reticent.cohort.labelling.visits import choose_visits, read_visit_times
 from reticent.cohort.redcap.exports import one_row_each
 from reticent.errors import DataError, StudyError, quoted
 from reticent.metrics.survival import CENSORED, FollowUp
-from reticent.schemas.features import ALWAYS_MISSING, Column
+from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.study.visits import Condition, Visits
@@ -46,7 +46,8 @@ class Labelled:
 
 
 def label_rows(table: Table, study: Study, *, training: bool = True) -> Labelled:
-    table.require([*filter(None, [study.id]), *study.include])
+    """Outside ``training``, the table may lack the study's columns that give no label."""
+    table.require(study.named_columns if training else [*filter(None, [study.id]), *study.include])
     table = one_row_each(table, study, study.outcome_columns)
     if study.visits:
         return _by_visits(table, study, study.visits)
@@ -58,16 +59,11 @@ def _by_column(table: Table, study: Study) -> Labelled:
     target = study.target or table.outcome
     if target is None:
         raise StudyError("Name the outcome's column with --target, or with target in the study.")
-    texts = table.texts(target)
-    probe = Column(
-        name=target, type="categorical", missing=table.as_labelled(target, study.missing_in(target))
-    )
-    unknown = {text for text in set(texts) if probe.means_missing(text)}
-    if len({fold(text) for text in set(texts) - unknown} - set(map(fold, study.competing))) < 2:
+    column = ParsedColumn(table, target, study.missing_in(target))
+    if len(set(map(fold, column.counts)) - set(map(fold, study.competing))) < 2:
         # A code such as 0 or -1 may mean missing in the features and still be one of the classes.
-        unknown = {text for text in unknown if fold(text) in ALWAYS_MISSING}
-    lacking = np.array([text in unknown for text in texts])
-
+        column = ParsedColumn(table, target)
+    texts, lacking = column.texts, column.is_gap
     flow = Flow(_patient_numbers(table, study.id, needed=~lacking))
     flow.exclude(lacking, f"No outcome in column {target}")
     notices = []
@@ -182,27 +178,23 @@ def _include(table: Table, study: Study, flow: Flow) -> None:
     for name, condition in study.include.items():
         rows = np.flatnonzero(flow.kept).tolist()
         missing = (*study.missing_in(name), *own_codes.get(fold(name), ()))
-        fails = np.zeros(len(table), dtype=bool)
-        fails[rows] = ~_meets(table.take(rows), name, condition, missing, study.decimal)
+        cells = table.cells(name)  # of the rows that are left, so that no other's is refused
+        left = replace(table, columns={table.find(name) or name: cells}).take(rows)
+        column, fails = ParsedColumn(left, name, missing, numeric=True), ~flow.kept
+        fails[rows] = ~_meets(column, condition, study.decimal)
         flow.exclude(fails, condition.failure(name))
 
 
-def _meets(
-    table: Table, name: str, condition: Condition, missing: tuple[str, ...], decimal: str | None
-) -> Bools:
-    column = Column(name=name, type="numeric", missing=missing)
+def _meets(column: ParsedColumn, condition: Condition, decimal: str | None) -> Bools:
     if condition.is_range:
-        values = training_values(table, [column], decimal)[0][:, 0]
+        values = column.numbers(decimal)
         low = -np.inf if condition.min is None else condition.min
         high = np.inf if condition.max is None else condition.max
         return (low <= values) & (values <= high)
-    wanted = set(map(fold_value, table.as_labelled(name, condition.values)))
-    column = Column(name=name, type="numeric", missing=table.as_labelled(name, missing))
-    texts = table.texts(name)
-    meets = {
-        t: fold_value(t) in wanted if wanted else not column.means_missing(t) for t in set(texts)
-    }
-    return np.array([meets[text] for text in texts], dtype=bool)
+    if wanted := set(map(fold_value, column.table.as_labelled(column.name, condition.values))):
+        found = {text for text in (*column.counts, *column.gaps) if fold_value(text) in wanted}
+        return np.array([text in found for text in column.texts], dtype=bool)
+    return ~column.is_gap
 
 
 def _patient_numbers(table: Table, id_column: str | None, needed: Bools) -> Ints:

@@ -9,8 +9,8 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.columns.cells import training_values
+from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.errors import DataError
-from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.durations import PER_YEAR, TimeUnit
 from reticent.study.schema import Study
@@ -58,36 +58,37 @@ def as_duration(text: str) -> Duration | None:
     return None
 
 
-def filled_texts(table: Table, name: str, study: Study) -> set[str]:
-    probe = Column(name=name, type="numeric", missing=study.missing_in(name))
-    return {text for text in set(table.texts(name)) if not probe.means_missing(text)}
+class TimeColumn(ParsedColumn):
+    def __init__(self, table: Table, name: str, study: Study) -> None:
+        super().__init__(table, name, study.missing_in(name), numeric=True)
+        self.durations = {text: found for text in self.counts if (found := as_duration(text))}
+        self.plain = self.counts.keys() - self.durations.keys()
+        """The texts that state no unit: numbers or dates."""
 
 
 def read_years(
-    table: Table,
-    names: Sequence[str],
-    study: Study,
+    columns: Sequence[TimeColumn],
     unit: TimeUnit,
+    decimal: str | None,
     date_format: str | None,
     hints: Hints = IN_VISITS,
 ) -> Floats:
     """Return (columns, n) on one clock, with NaN for a missing time."""
-    known = {name: filled_texts(table, name, study) for name in names}
+    table = columns[0].table
     if unit == "dates":
-        years = read_dates(table, known, date_format, hints)
-        return np.array([[years.get(text, np.nan) for text in table.texts(n)] for n in names])
-    cells, per_year, extra = {}, np.full((len(names), len(table)), PER_YEAR[unit]), []
-    for name, own in zip(names, per_year, strict=True):
-        written = {text: found for text in known[name] if (found := as_duration(text))}
-        durations = list(map(written.get, table.texts(name)))
-        cells[name] = [
+        years = read_dates(table, {c.name: set(c.counts) for c in columns}, date_format, hints)
+        return np.array([column.map(years.get, np.nan) for column in columns], dtype=np.float64)
+    cells, per_year, extra = {}, [], []
+    for column in columns:
+        durations = list(map(column.durations.get, column.texts))
+        cells[column.name] = [
             found.number if found else cell
-            for found, cell in zip(durations, table.cells(name), strict=True)
+            for found, cell in zip(durations, table.cells(column.name), strict=True)
         ]
-        own[:] = [found.per_year if found else PER_YEAR[unit] for found in durations]
+        per_year.append([found.per_year if found else PER_YEAR[unit] for found in durations])
         extra.append([found.extra_years if found else 0.0 for found in durations])
-    columns = [Column(name=name, type="numeric", missing=study.missing_in(name)) for name in names]
-    numbers = training_values(replace(table, columns=cells), columns, study.decimal)[0]
+    bare = replace(table, columns=cells)  # read together, since they share a decimal mark
+    numbers = training_values(bare, [column.column for column in columns], decimal)[0]
     return np.asarray(numbers.T / per_year + extra)
 
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.columns.names import may_flag_no_event
+from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.cohort.labelling.flow import Flow
 from reticent.cohort.labelling.times import (
+    TimeColumn,
     coded_times,
     read_years,
     refuse_lifetimes,
@@ -15,7 +17,7 @@ from reticent.cohort.labelling.times import (
 )
 from reticent.errors import DataError, listed, quoted
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
-from reticent.schemas.features import ALWAYS_MISSING, Column
+from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.study.visits import Visits
@@ -147,7 +149,8 @@ def _refuse_second_rows(table: Table, id_column: str, patients: Ints) -> None:
 def _times(table: Table, study: Study, visits: Visits) -> tuple[Floats, Floats]:
     """Return the visit's time and the event's, in years. A column not named is all zeros."""
     names = [name for name in (visits.time, visits.event_time) if name]
-    read = read_years(table, names, study, visits.unit, visits.date_format)
+    columns = [TimeColumn(table, name, study) for name in names]
+    read = read_years(columns, visits.unit, study.decimal, visits.date_format)
     by_name = dict(zip(names, read, strict=True))
     zeros = np.zeros(len(table))
     return by_name.get(visits.time or "", zeros), by_name.get(visits.event_time or "", zeros)
@@ -170,18 +173,15 @@ def _status(table: Table, study: Study, visits: Visits) -> Ints:
         for kind, values in enumerate(groups)
         for value in table.as_labelled(name, values)
     }
-    codes = table.as_labelled(name, study.missing_in(name))
-    probe = Column(name=name, type="categorical", missing=codes)
-    texts = table.texts(name)
-    found = {text: meanings.get(fold_value(text), _UNKNOWN) for text in dict.fromkeys(texts)}
-    for text, kind in found.items():
-        if kind == _UNKNOWN and not probe.means_missing(text):
-            raise DataError(
-                f"{table.place(texts.index(text), name)}: expected one of "
-                f"{listed(value for values in groups for value in values)}. List every value "
-                "in the study's [visits], under onset, eligible, other or competing."
-            )
-    return np.array([found[text] for text in texts], dtype=np.intp)
+    column = ParsedColumn(table, name, study.missing_in(name))
+    if unlisted := [text for text in column.counts if fold_value(text) not in meanings]:
+        raise DataError(
+            f"{table.place(column.texts.index(unlisted[0]), name)}: expected one of "
+            f"{listed(value for values in groups for value in values)}. List every value "
+            "in the study's [visits], under onset, eligible, other or competing."
+        )
+    found = {text: meanings.get(fold_value(text), _UNKNOWN) for text in set(column.texts)}
+    return np.array([found[text] for text in column.texts], dtype=np.intp)
 
 
 def _least(values: Floats, patients: Ints) -> Floats:

@@ -62,7 +62,8 @@ def with_dictionary(table: Table, path: Path, encoding: str | None) -> tuple[Tab
                 declared[name] = _feature(field, table, name)
             except ValidationError:
                 raise row_error(source.source, row, "its range or choices cannot be used") from None
-            private += [name] * (fold(field.identifier) == "y" or field.kind in ("notes", "file"))
+            if fold(field.identifier) == "y" or field.kind in ("notes", "file"):
+                private.append(name)
     return replace(table, declared=declared), private
 
 

@@ -93,7 +93,7 @@ def _without_repeats(table: Table, study: Study, instrument: str, needed: Sequen
     kept = [[row, main.get(keys[row], row)] for row in sorted(repeats) if forms[row] in own]
     rows = kept or [[row] for row, form in enumerate(forms) if not form]
     left = Counter(form for form in forms if form and form not in own)
-    notices = [reading.repeats_left_out(left.total(), left)] * bool(left)
+    notices = [reading.repeats_left_out(left.total(), left)] if left else []
     return _joined(table, rows, blank=instrument).noting(*notices)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, join, logit, sigmoid
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.labelling.labelling import Labelled
 from reticent.errors import DataError, HorizonError, listed, quoted
@@ -19,7 +20,6 @@ from reticent.evaluation.measures.resampling import TAIL, Estimate
 from reticent.evaluation.verdicts.groups import Group, measure_group
 from reticent.evaluation.verdicts.risks import in_words
 from reticent.metrics.pooling import pool
-from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.text import fold_value
@@ -115,13 +115,10 @@ class BySite:
 
 def read_sites(rows: Labelled, study: Study, column: str) -> Sites:
     """Spellings that differ by case or spacing are one site. Small sites are tested together."""
-    probe = Column(name=column, type="categorical", missing=study.missing_in(column))
-    texts, patients = (
-        list(compress(rows.table.texts(column), rows.known)),
-        rows.patients[rows.known],
-    )
-    spellings = usual_spellings(text for text in texts if not probe.means_missing(text))
-    keys = np.array([fold_value(text) for text in texts])
+    sites = ParsedColumn(rows.table, column, study.missing_in(column))
+    texts, patients = list(compress(sites.texts, rows.known)), rows.patients[rows.known]
+    spellings = usual_spellings(text for text in texts if text in sites.counts)
+    keys = sites.map(fold_value, gap="")[rows.known]
     ordered = sorted(spellings, key=lambda key: (key.zfill(20) if key.isdigit() else key, key))
     found = {spellings[key]: keys == key for key in ordered}
     sizes = {name: len(np.unique(patients[members])) for name, members in found.items()}
