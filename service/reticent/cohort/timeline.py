@@ -90,15 +90,16 @@ def read_times(
             "as %d/%m/%Y."
         )
     times = ParsedColumn(table, name, missing, numeric=True)
-    if times.gaps:
-        rows = np.flatnonzero(times.is_gap)
+    numeric = date_format is None and are_numbers(set(times.counts))
+    numbers = times.numbers(decimal) if numeric else None
+    if len(rows := np.flatnonzero(times.is_gap if numbers is None else np.isnan(numbers))):
         more = f" ({len(rows) - 1} more in this column)" if len(rows) > 1 else ""
         raise DataError(
             f"{table.place(rows[0], name)}: the time is missing{more}, so the row cannot be put "
             "in order. Fill it in, or remove the row."
         )
-    if date_format is None and are_numbers(set(times.counts)):
-        return times.numbers(decimal), False
+    if numbers is not None:
+        return numbers, False
     return _instants(table, name, times.texts, date_format), True
 
 
