@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,9 @@ import pytest
 
 import reticent
 from reticent.cohort.assembly import read_cohort
+from reticent.persistence.redaction import redacted
+from reticent.persistence.storage import load_model
+from reticent.schemas.notices import Notice
 from reticent.study.files import open_study
 from tests.support import (
     QUICK_RULE,
@@ -76,6 +80,14 @@ def test_a_table_with_rare_categories_can_be_refreshed_from_and_written_as_a_stu
     for model in ("m", "old"):
         said = run("refresh", tmp_path / model, table)
         assert secrets_in(said.stdout + said.stderr) == []
+
+
+def test_a_released_warning_stops_listing_the_statuses():
+    model = load_model(RELEASED).model
+    old = Notice("doubtful_censoring", "Read as censoring: 'alive', 'moved in with Zebedee'.", "dx")
+    model = replace(model, metadata=model.metadata.model_copy(update={"notices": (old,)}))
+    (shown,) = redacted(model).metadata.notices
+    assert (shown.code, secrets_in(shown.message)) == (old.code, [])
 
 
 def test_a_released_model_stops_showing_them(tmp_path):

@@ -51,7 +51,13 @@ def with_status(name, cells):
 
 @pytest.mark.parametrize(
     ("name", "no_event", "event"),
-    [("CNSR", 1, 0), ("is_censored", "yes", "no"), ("Alive", True, False), ("event_free", 1, 0)],
+    [
+        ("CNSR", 1, 0),
+        ("is_censored", "yes", "no"),
+        ("Alive", True, False),
+        ("OSCNSR", 1, 0),
+        ("event_free_survival", 1, 0),
+    ],
 )
 def test_a_status_that_may_flag_censoring_needs_its_event_named(name, no_event, event):
     frame = with_status(name, ILL.map({0: no_event, 1: event}))
@@ -111,6 +117,11 @@ def intervals(begins=0):
 def test_start_and_stop_rows_are_one_follow_up_with_its_first_values(settings, begins):
     assert_as_clean(found := cohort_of(intervals(begins), **settings))
     assert codes(found.notices) == ["intervals_joined"]
+
+
+def test_intervals_with_a_few_days_between_them_are_joined_too():
+    apart = intervals().eval("start = start + 4 * (start > 0) * (days - start > 4)")
+    assert_as_clean(cohort_of(apart, start="start"))
 
 
 def test_start_and_stop_rows_may_stand_in_any_order():
@@ -189,7 +200,7 @@ def test_dates_that_a_spreadsheet_half_converted_stop_training():
     [
         ("cause", pd.Series(np.resize(["heart", "cancer"], 300)).where(ILL == 1)),
         ("months", (DAYS / 30).round()),
-        ("at the end", (CLEAN["age"] + DAYS / 365.25).round(1)),
+        ("at the end", (CLEAN["age"] + DAYS / 365.25).round(1).mask(CLEAN.index == 3)),
     ],
 )
 def test_what_is_known_only_when_follow_up_ends_is_a_leak(name, cells):

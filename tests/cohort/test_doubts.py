@@ -45,6 +45,9 @@ DOUBTED = {
     "FamilyID": ("looks_like_id", ROW * 37 % 60),
     "weight": ("zeros_for_missing", np.where(ROW % 10 == 0, 0, WEIGHT)),
     "height": ("second_unit", (WEIGHT + 90) / np.where(ROW % 9 == 0, 100, 1)),
+    "cod": ("looks_like_leak", np.where(ILL & (ROW % 3 > 0), 1 + ROW % 4, 0)),
+    "TIMEDTH": ("looks_like_follow_up", RANDOM.exponential(np.where(ILL, 300, 900)).round()),
+    "person_years": ("looks_like_follow_up", RANDOM.exponential(np.where(ILL, 3, 9)).round(2)),
     "pain": ("looks_like_missing_code", np.where(ROW % 11 == 0, 88, ROW % 7)),
 }
 
@@ -60,7 +63,8 @@ def test_a_doubt_stops_training_until_the_column_is_kept_or_dropped(name):
     assert str(stop.value) == doubt.message
     assert name not in names(make_cohort(table, drop=name)[0])
     kept = make_cohort(table, keep=name.upper())[0]
-    assert (names(kept)[-1], kept.notices) == (name, ())
+    assert names(kept)[-1] == name
+    assert {notice.severity for notice in kept.notices} <= {"note"}
     if kept.columns[-1].type == "numeric":
         np.testing.assert_array_equal(kept.values[:, -1], np.asarray(cells, dtype=float))
 
@@ -76,6 +80,12 @@ SOUND = {
     "T4": RANDOM.normal(100 - 20 * ILL, 20).round(),
     "duration": RANDOM.exponential(np.where(ILL, 9, 5)).round(1),
     "years since diagnosis": RANDOM.exponential(np.where(ILL, 2, 6)).round(1),
+    "SpO2": np.minimum(RANDOM.normal(97, 1.5, 300).round(), 99),
+    "Apgar": RANDOM.choice([3, 4, 7, 8, 9], 300, p=[0.02, 0.02, 0.16, 0.4, 0.4]),
+    "testosterone": RANDOM.lognormal(np.where(FRAME["sex"] == "male", 6, 3), 0.3).round(),
+    "pressure ulcer area": np.where(ROW % 2, 0, RANDOM.normal(40, 8, 300).round()),
+    "time to first medical contact": RANDOM.gamma(3, 3, 300).round(),
+    "OS axial length": RANDOM.normal(24, 1, 300).round(1),
     "platelets": np.sort(RANDOM.normal(250_000, 60_000, 300)).round(),
 }
 

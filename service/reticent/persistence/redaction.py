@@ -19,6 +19,11 @@ from reticent.schemas.publication import Equation
 
 _Value = TypeVar("_Value")
 
+_STATUSES = (  # in place of a list of them all
+    "A status that may rule the event out, as death does, was read as censoring, so risks may be "
+    "too high. Train again, and name it with --competing."
+)
+
 Placeholders = Mapping[str, Mapping[str, str]]
 """By feature, then by the text that must not be shown."""
 
@@ -28,8 +33,6 @@ def redacted(model: TrainedModel) -> TrainedModel:
     for position, column in enumerate(model.metadata.columns):
         if not column.declared and (rare := _rare(model, position)):
             placeholders[column.name] = {t: f"(withheld {n})" for n, t in enumerate(rare, start=1)}
-    if not placeholders:
-        return model
     return TrainedModel(_metadata(model.metadata, placeholders), model.predictor)
 
 
@@ -53,7 +56,10 @@ def _rare(model: TrainedModel, position: int) -> list[str]:
 
 
 def _metadata(metadata: Metadata, placeholders: Placeholders) -> Metadata:
-    notices = list(metadata.notices)
+    notices = [
+        replace(notice, message=_STATUSES) if notice.code == "doubtful_censoring" else notice
+        for notice in metadata.notices
+    ]
     for name, hidden in placeholders.items():
         notices = not_quoting(notices, name, hidden)
     references = []

@@ -70,6 +70,7 @@ def _ways_to_tell(
     for labels, rows in outcomes:
         yield _by_being_filled(written[rows], labels[rows], patients[rows])
         own = rows & filled
+        yield _by_a_filler(values[own], labels[own], patients[own], named=named)
         if named or not easy or _has_groups(column, values[own]):
             yield _by_value(column, values[own], labels[own], patients[own], named=named)
 
@@ -88,6 +89,18 @@ def _by_being_filled(filled: Bools, labels: Bools, patients: Ints) -> str | None
                 return f"it is filled in only for patients {who} the event"
     if _area_of_groups(filled.astype(np.float64), labels) >= _LEAK_AUC_BY_NAME:
         return "whether it is filled in all but settles the class"
+    return None
+
+
+def _by_a_filler(values: Floats, labels: Bools, patients: Ints, *, named: bool) -> str | None:
+    """A cause of death may be 0 or "none" for the living. One sign alone may just be specific."""
+    levels, counts = np.unique(values[~labels], return_counts=True)
+    if not (len(levels) and labels.any()):
+        return None
+    others = values != levels[counts.argmax()]
+    most = others[labels].mean() > 0.75 and len(np.unique(values[others])) > 1
+    if (named or most) and _by_being_filled(others, labels, patients):
+        return "only patients with the event have any value but one"
     return None
 
 
@@ -140,12 +153,13 @@ def _is_follow_up(column: Column, values: Floats, known: Known) -> bool:
     if names.is_follow_up(column.name):
         return True
     calendar = times.min() > 1900 and times.max() < 2100
-    if calendar or not names.is_time(column.name, known.name):
+    timelike = names.is_time(column.name, known.name)
+    if calendar or not (timelike or names.may_be_follow_up(column.name)):
         return False
     events_sooner = (auc(-times, labels) or 0.0) - 0.5
     chance = 3 * np.sqrt((1 / max(labels.sum(), 1) + 1 / max((~labels).sum(), 1)) / 12)
     # A duration may be that of the symptoms, and a time with few values that of a visit.
-    plainly = "time" in names.words(column.name) and len(np.unique(times)) >= _ENOUGH
+    plainly = timelike and "time" in names.words(column.name) and len(np.unique(times)) >= _ENOUGH
     return (plainly and names.is_status(known.name)) or events_sooner > max(chance, 0.1)
 
 
@@ -159,7 +173,7 @@ def _rises_with_follow_up(column: Column, values: Floats, follow_up: FollowUp | 
     ranks = rankdata([values[filled], follow_up.years[filled]], axis=1)
     if not np.ptp(ranks, axis=1).all():
         return False
-    return bool(np.corrcoef(ranks)[0, 1] > (0.3 if names.is_follow_up(column.name) else 0.95))
+    return bool(np.corrcoef(ranks)[0, 1] > (0.3 if names.may_be_follow_up(column.name) else 0.95))
 
 
 def _gives_the_time(
@@ -170,14 +184,20 @@ def _gives_the_time(
         return None
     values, years = values[:_MOST_ROWS].clip(-1e100, 1e100), follow_up.years[:_MOST_ROWS]
     numeric = np.array([column.type == "numeric" for column in columns], dtype=bool)
-    usable = np.flatnonzero(numeric & (values.std(axis=0) > 0))  # so without gaps
-    if not 1 < len(usable) < len(years) / 10:
+    usable = np.flatnonzero(numeric & (np.isnan(values).mean(axis=0) < 0.2))
+    complete = ~np.isnan(values[:, usable]).any(axis=1)
+    if not 1 < len(usable) < complete.sum() / 10:
         return None
-    own = values[:, usable]
+    usable = usable[values[complete][:, usable].std(axis=0) > 0]
+    own, years = values[complete][:, usable], years[complete]
     design, target = (own - own.mean(axis=0)) / own.std(axis=0), years - years.mean()
     effects = np.linalg.lstsq(design, target)[0]
     exact = (target - design @ effects).var() < 0.02 * target.var()
-    return int(usable[effects.argmax()]) if exact and effects.max() > target.std() / 2 else None
+    return (
+        int(usable[effects.argmax()])
+        if exact and effects.max(initial=0) > target.std() / 2
+        else None
+    )
 
 
 def _count(patients: Ints) -> int:

@@ -19,7 +19,8 @@ _PLAIN_CODE = re.compile(r"(?:-9+|999+)(?:\.9+)?")
 _MOST_CODES = 4
 _SCALE = 10
 """With fewer different values, a column is not taken for a measured quantity."""
-_TELLS_OF_DISEASE = 0.75  # an AUC that a laboratory's choice of unit does not reach
+_BEYOND_ANY_UNIT = 2000
+_EXPLAINS = 0.75  # an AUC that a laboratory's choice of unit does not reach
 
 
 def clear_codes(column: Column, values: Floats, labels: Mapping[str, str]) -> list[float]:
@@ -42,6 +43,12 @@ def doubtful_numbers(
     columns: Sequence[Column], values: Floats, labels: Bools | None
 ) -> list[Notice]:
     found = []
+    sexes = [
+        own for column, own in zip(columns, values.T, strict=True) if names.is_sex(column.name)
+    ]
+    causes = [own == np.nanmax(own, initial=0) for own in sexes]
+    if labels is not None:
+        causes.append(labels)
     for column, own in zip(columns, values.T, strict=True):
         if column.type != "numeric":
             continue
@@ -56,7 +63,8 @@ def doubtful_numbers(
         if (column.min is None or column.max is None) and (apart := _two_groups(levels, counts)):
             top_of_lower, fewer, factor = apart
             generations = names.is_age(column.name) and factor < 8  # and not months, which is 12
-            if not (generations or _tells_of_disease(own, top_of_lower, labels)):
+            explained = any(_goes_with(own, top_of_lower, cause) for cause in causes)
+            if factor < _BEYOND_ANY_UNIT and not (generations or explained):
                 found.append(doubts.second_unit(column.name, fewer, factor))
     return found
 
@@ -100,6 +108,10 @@ def _are_codes(levels: Floats, counts: Ints, size: int) -> bool:
     measured = len(rest) >= _SCALE
     if not outer.all():
         return False  # zeros have a check of their own
+    if gap <= 1 and outer.min() > 0:
+        return False  # such as a saturation of 98 or 99
+    if uses > counts.sum() / 2 and (gap <= span or np.abs(outer).max() < 10):
+        return False
     if not all(_USUAL_CODE.fullmatch(as_text(value)) for value in outer.tolist()):
         whole = size == 1 and outer[0].is_integer()
         return bool(whole and uses > 1 and gap > span * (1.5 if measured else 10))
@@ -136,13 +148,11 @@ def _zeros_are_gaps(name: str, levels: Floats, counts: Ints) -> bool:
     return bool(usual and low >= (0.25 if counts[0] > 1 else 0.5) * median)
 
 
-def _tells_of_disease(values: Floats, top_of_lower: float, labels: Bools | None) -> bool:
-    """A marker can be a thousand times higher in the ill."""
-    if labels is None:
-        return False
+def _goes_with(values: Floats, top_of_lower: float, labels: Bools) -> bool:
+    """A marker can be a hundred times higher in the ill, and a hormone in one sex."""
     filled = ~np.isnan(values)
     upper = (values[filled] > top_of_lower).astype(np.float64)
-    return separation(upper, labels[filled]) >= _TELLS_OF_DISEASE
+    return separation(upper, labels[filled]) >= _EXPLAINS
 
 
 def _two_groups(levels: Floats, counts: Ints) -> tuple[float, int, float] | None:

@@ -10,23 +10,32 @@ _ID = re.compile(
 )
 _UNIT = r"(?:time|t|days?|weeks?|wks?|months?|mos?|years?|yrs?|duration|length|len|period)"
 _ENDING = r"(?:event|death|dead|died|censor\w*|relapse|recur\w*|progression|conversion|outcome)"
-_FOLLOWED = rf"(?:fup?|fol|follow ?up|follow|surv\w*|os|[pdre]fs|dss|obs\w*|contact|{_ENDING})"
+_FOLLOWED = (
+    rf"(?:fup?|fol|follow ?up|follow|surv|survival|os|[pdre]fs|dss|obs|observation|{_ENDING})"
+)
 _FOLLOW_UP = re.compile(
-    rf"\b{_UNIT}\b.*\b{_FOLLOWED}\b|\b{_FOLLOWED}\b.*\b{_UNIT}\b"
-    rf"|^(?:{_FOLLOWED}|[drsef])(?:time|days|months|years)$"
-    r"|^(?:lenfol|tte|t ?stop|fup?|follow ?up|(?:overall )?survival|os|[pdre]fs)$"
+    rf"(?:(?:{_UNIT}|overall|last|total|to|of|in|until) )*{_FOLLOWED}(?: (?:in )?{_UNIT})+"
+    rf"|(?:{_UNIT} )+(?:(?:to|of|until|last) )*(?:{_FOLLOWED}|contact)"
+    rf"|(?:{_FOLLOWED}|[drsef])(?:time|days|months|years)"
+    r"|lenfol|tte|t ?stop|fup?|follow ?up|(?:overall )?survival|os|[pdre]fs"
+)
+_PERHAPS_FOLLOW_UP = re.compile(
+    rf"\b{_UNIT}\b.*\b(?:{_FOLLOWED}|contact|at risk|study)\b"
+    rf"|\b(?:{_FOLLOWED}|person)\b.*\b{_UNIT}\b"
+    r"|follow ?up|^(?:aval|py(?:ea)?rs?|tt\w+|time\w+)$"
 )
 _PAST = re.compile(r"\b(?:since|prior|previous|before|ago|expected|predicted|planned)\b")
 _TIME = re.compile(rf"{_UNIT}(?: in)?(?: {_UNIT})?")
 _STATUS = re.compile(rf"\b(?:{_ENDING}|\w*stat(?:us)?|cens|cnsr|delta|alive|deceased)\b")
 _HINDSIGHT = re.compile(
-    rf"\b(?:{_ENDING}|ever|final|later|after|post|last|cause|discharge\w*|deceased|alive|surv\w*"
+    rf"\b(?:{_ENDING}|ever|final|later|after|post|last|cause|cod|discharge\w*|deceased|alive|surv\w*"
     r"|dx|diagnos\w+|converte[dr]|label|target|class)\b"
 )
 _NO_EVENT = re.compile(
-    r"\b(?:cnsr|cens|censor\w*|alive|living|survive[ds]|survivor|vital|lost)\b|free$|^survival$"
-    r"|^not? (?:event|dead)"
+    r"cnsr|(?<!death )censor|zensiert|free\b|^survival$|^lost\b|^not? (?:event|dead)"
+    r"|\b(?:cens|alive|living|survive[ds]|survivor|vital|remission)\b"
 )
+_SEX = re.compile(r"\b(?:sex|gender|male|female|pregnan\w+)\b")
 _AGE = re.compile(r"\bage|age\b|\b(?:alter|edad|idade)\b")
 _PERSON = re.compile(r"\b(?:age|sex|gender|race|ethnic\w*|diagnosis|dx|stage)\b")
 _OCCASION = re.compile(
@@ -34,14 +43,14 @@ _OCCASION = re.compile(
     r"|batch|version|study|trial|cohort|protocol|form|source|const\w*|intercept|count|weights?)\b"
 )
 _NEVER_ZERO = re.compile(
-    r"\b(?:age|bmi|mass|weight|height|waist|[sd]?bp|\w*bps|pres\w*|systolic|diastolic|pulse|hr"
-    r"|heart ?rate|temp\w*|glu\w*|plas\w*|insu\w*|skin\w*|triceps|\w*chol\w*|[hl]dl|creat\w*|sodium"
+    r"\b(?:age|bmi|mass|weight|height|waist|[sd]?bp|\w*bps|pres|pressure|systolic|diastolic|pulse|hr"
+    r"|heart ?rate|temp\w*|glu\w*|plas|insu\w*|skin\w*|triceps|\w*chol\w*|[hl]dl|creat\w*|sodium"
     r"|potassium|albumin|h(?:a?emo\w*|g?b)|platelets?|hba c)\b"
 )
 _OFTEN_ZERO = re.compile(
     r"\b(?:dos\w+|mg|pack\w*|smok\w*|cig\w*|alcohol|drinks?|units?|count|n|num\w*|cost\w*|income"
     r"|hours?|minutes?|score|size|volume|loss|gain|change|transfus\w*|intake|exposure|onset"
-    rf"|percent\w*|pct|at|support|flow|rate|{_UNIT})\b"
+    rf"|percent\w*|pct|at|area|ml|peep|support|flow|rate|{_UNIT})\b"
 )
 
 
@@ -57,7 +66,13 @@ def is_id(name: str) -> bool:
 
 def is_follow_up(name: str) -> bool:
     """Such as futime, os_months or "days to death"."""
-    return bool(_FOLLOW_UP.search(words(name))) and not _PAST.search(words(name))
+    return bool(_FOLLOW_UP.fullmatch(words(name)))
+
+
+def may_be_follow_up(name: str) -> bool:
+    """Such as person_years, and also "time to first contact", so its values must tell."""
+    perhaps = _PERHAPS_FOLLOW_UP.search(words(name)) and not _PAST.search(words(name))
+    return is_follow_up(name) or bool(perhaps)
 
 
 def is_time(name: str, outcome: str) -> bool:
@@ -89,6 +104,10 @@ def may_flag_no_event(name: str) -> bool:
 
 def is_age(name: str) -> bool:
     return bool(_AGE.search(words(name)))
+
+
+def is_sex(name: str) -> bool:
+    return bool(_SEX.search(words(name)))
 
 
 def describes_person(name: str) -> bool:

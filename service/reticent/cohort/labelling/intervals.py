@@ -63,7 +63,8 @@ def joined(
 
     The first of them has the values that were known when the follow-up began.
     """
-    adjoining = np.abs(starts[pairs.later] - ends[pairs.earlier]) <= _ADJOINING
+    slack = np.maximum((ends - starts)[pairs.earlier] / 10, _ADJOINING)
+    adjoining = np.abs(starts[pairs.later] - ends[pairs.earlier]) <= slack
     ends, endings, absorbed = ends.copy(), endings.copy(), np.zeros(len(ends), dtype=bool)
     if adjoining.sum() > len(adjoining) / 2:
         for earlier, later in zip(pairs.earlier[::-1], pairs.later[::-1], strict=True):

@@ -1,6 +1,7 @@
 """A status on each row: whether follow-up ended with the event, a competing one or neither."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -55,11 +56,13 @@ def read_statuses(
     meanings = dict.fromkeys(competing, COMPETING) | {fold_value(event): EVENT}
     endings = {text: meanings.get(fold_value(text), CENSORED) for text in set(texts)}
     censoring = [spellings[key] for key in others if key not in meanings]
-    positive = spellings[fold_value(event)]
+    positive, rows = spellings[fold_value(event)], Counter(map(fold_value, texts))
+    # A status that one or two rows have changes no risk, and may be somebody's own words.
+    common = [value for value in censoring if rows[fold_value(value)] > 2]
     return Statuses(
         np.array([endings[text] for text in texts], dtype=np.intp),
         (negative_name(positive, censoring, competes=bool(competing)), positive),
-        [] if study.keeps(name) else doubtful_censoring(name, censoring, sorted_out=bool(given)),
+        [] if study.keeps(name) else doubtful_censoring(name, common, sorted_out=bool(given)),
     )
 
 

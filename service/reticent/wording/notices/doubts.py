@@ -68,7 +68,7 @@ def zeros_for_missing(name: str, count: int, least: float) -> str:
 @stopping
 def second_unit(name: str, count: int, factor: float) -> str:
     return (
-        f"In column {quoted(name)}, a factor of about {factor:.3g} sets "
+        f"In column {quoted(name)}, a factor of about {float(f'{factor:.3g}'):,g} sets "
         f"{counted(count, 'value')} apart from the rest. If that is another unit, convert it. If "
         f"the values are right, pass {flag('keep', name)}."
     )
