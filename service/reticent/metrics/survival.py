@@ -105,9 +105,9 @@ def cumulative_incidences(
     are more than chance, those still at risk are weighted to stand for the like patients who have
     left (Robins and Finkelstein 2000), with new weights for each of a number of periods.
     """
+    event, other = (aalen_johansen(follow_up, horizon, ending=e).item() for e in (EVENT, COMPETING))
     if ratios is None or not _foretell_censoring(follow_up, horizon, ratios, features):
-        event, other = (aalen_johansen(follow_up, horizon, ending=e) for e in (EVENT, COMPETING))
-        return event.item(), other.item()
+        return event, other
     ends = np.linspace(0, horizon, _PERIODS + 1)[1:]
     chances = uncensored_until(follow_up, ends - ends[0] / 2, ratios)
     risks, at_risk = np.zeros(2), np.ones(len(ratios), dtype=bool)
@@ -119,6 +119,9 @@ def cumulative_incidences(
         steps = [aalen_johansen(rest, end, weights[None], e) for e in (EVENT, COMPETING)]
         risks += (1 - risks.sum()) * np.concatenate(steps)
         at_risk = follow_up.years > end
+    # The plain estimate is the one that other software gives, so it stays unless it is well off.
+    if np.allclose(risks, [event, other], rtol=0.05, atol=0.005):
+        return event, other
     return float(risks[0]), float(risks[1])
 
 
