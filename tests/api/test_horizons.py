@@ -1,5 +1,6 @@
 """A model with several horizons and a competing event, in every place that shows an answer."""
 
+import re
 from datetime import date
 
 import numpy as np
@@ -147,6 +148,14 @@ def test_the_page_draws_the_curve_and_changes_horizon(served, page):
     said = f"Risk of dementia within 6 months: {percent(risks[0].probability)}."
     expect(page.get_by_role("region", name="Answer")).to_contain_text(said)
     assert faults == []
+
+
+def test_the_page_gives_no_estimate_as_a_count(served, page):
+    page.goto(str(served[0].client.base_url))
+    page.get_by_role("link", name="The model").click()
+    shown = page.get_by_role("main")
+    expect(shown).to_contain_text(re.compile(r"% \(estimated, of \d+\)"))
+    expect(shown).not_to_contain_text(re.compile(r"\(\d+ of \d+\)"))
 
 
 def test_validation_counts_every_patient_beside_cox(folder, tmp_path):

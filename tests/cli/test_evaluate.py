@@ -112,13 +112,13 @@ def test_on_noise_in_a_small_cohort_nothing_is_recommended(tmp_path):
     assert {row["accuracy"] for row in silent} == {""}
 
 
-def test_evaluate_says_why_it_passes_over_the_rule_and_doubts_a_copied_cohort(tmp_path):
+def test_evaluate_says_why_it_passes_over_the_rule_and_refuses_a_copied_cohort(tmp_path):
     data = write_csv(tmp_path / "cohort.csv", make_records(25, labels=LABELS))
     (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
     command = ["evaluate", tmp_path / "study.toml", "--quick", "--out", tmp_path / "out"]
-    printed = run(*command, "--rule", "dcp", "--external", data).stdout
+    printed = run(*command, "--rule", "dcp").stdout
     assert "The rule dcp was not judged. Its threshold promises no accuracy." in printed
-    assert "On the other cohort: The model was trained on all 25 patients" in printed
+    assert "trained on all 25 patients" in run(*command, "--external", data, status=1).stderr
     other = write_csv(tmp_path / "other.csv", ELSEWHERE)
     assert "Give them the same names." in run(*command, "--external", other, status=1).stderr
 

@@ -72,7 +72,8 @@ def test_a_full_disk_leaves_the_last_report_whole(site):
     (site / "report/report.html").write_text("yesterday's")
     before = contents(site)
     # There is room for the small tables, but not for the page with its figures.
-    said = refusal(site, "validate", "models/clinic", "cohort.csv", "--out", "report", room=40_000)
+    write_csv(site / "other.csv", make_records(100, seed=5))
+    said = refusal(site, "validate", "models/clinic", "other.csv", "--out", "report", room=40_000)
     assert "Cannot write report/report.html: File too large" in said
     assert contents(site) == before
 

@@ -50,7 +50,8 @@ def test_training_prints_the_zones_and_predict_takes_a_threshold_for_each_class(
 def test_useful_risks_that_no_one_threshold_serves_get_two_cut_offs(study, tmp_path):
     lines = run("evaluate", study, "--quick", "--out", tmp_path / "r").stdout.splitlines()
     assert re.match(
-        r"The risks of blend rank patients moderately well \(AUC 0\.7\d\) and agree", lines[0]
+        r"The risks of blend rank patients moderately well \(AUC 0\.7\d\), but there are too few",
+        lines[0],
     )
     assert [line.partition(":")[0] for line in lines[1:4]] == [
         "Discrimination",

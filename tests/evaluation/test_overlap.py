@@ -33,8 +33,8 @@ def test_the_training_file_is_no_validation(model, tmp_path):
     done = run("validate", tmp_path / "m", data, "--out", tmp_path / "v", status=1)
     assert done.stderr == (
         "Error: The model was trained on all 120 patients, so its figures for them would flatter "
-        "it. Give a table of other patients. To judge a model by its own cohort, use reticent "
-        "evaluate, which holds each out.\n"
+        "it. Give a table of other patients. Its own cohort is judged by the cross-validation in "
+        "reticent evaluate.\n"
     )
     assert not done.stdout
     assert not (tmp_path / "v/report.html").exists()

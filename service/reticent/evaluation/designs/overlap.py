@@ -108,7 +108,7 @@ def without_trained(record: TrainingRecord, other: External) -> Cohort:
         raise DataError(
             f"The model was trained on {some if count < everyone else 'all'} {everyone:,} "
             "patients, so its figures for them would flatter it. Give a table of other patients. "
-            "To judge a model by its own cohort, use reticent evaluate, which holds each out."
+            "Its own cohort is judged by the cross-validation in reticent evaluate."
         )
     rest.require_follow_up()
     reason = "The model was trained on this patient"
