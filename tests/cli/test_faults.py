@@ -68,11 +68,11 @@ def test_a_full_disk_changes_nothing(site, arguments, message):
 
 
 def test_a_full_disk_leaves_the_last_report_whole(site):
+    write_csv(site / "other.csv", make_records(100, seed=5))
     (site / "report").mkdir()
     (site / "report/report.html").write_text("yesterday's")
     before = contents(site)
     # There is room for the small tables, but not for the page with its figures.
-    write_csv(site / "other.csv", make_records(100, seed=5))
     said = refusal(site, "validate", "models/clinic", "other.csv", "--out", "report", room=40_000)
     assert "Cannot write report/report.html: File too large" in said
     assert contents(site) == before
