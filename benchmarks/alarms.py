@@ -23,7 +23,6 @@ from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.model.guards import Spread
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import FALSE_ALARMS
-from reticent.monitoring.drift import drift_alarm
 from reticent.tables import table_from_records
 from reticent.training.parallel import Workers
 from tests.simulations.cohorts import DATA, STUDIES
@@ -42,6 +41,7 @@ from tests.simulations.streams import (
     Population,
     Random,
     accuracy_delay,
+    drift_alarm,
     drift_delay,
     gaussian,
     shift,

@@ -11,7 +11,7 @@ import pytest
 
 from reticent.metrics import martingales
 from reticent.monitoring.alarms import accuracy_alarm
-from reticent.monitoring.drift import COMBINATION, drift_alarm
+from reticent.monitoring.drift import COMBINATION
 from reticent.schemas.monitoring import Alarm
 from tests.simulations.streams import (
     CHANGES,
@@ -19,6 +19,7 @@ from tests.simulations.streams import (
     INDEPENDENT,
     MIXED,
     accuracy_delay,
+    drift_alarm,
     drift_delay,
     gaussian,
     shift,

@@ -7,13 +7,14 @@ import pytest
 
 from reticent.metrics import martingales
 from reticent.monitoring import feed
-from reticent.monitoring.drift import DriftMonitor, drift_alarm
+from reticent.monitoring.drift import DriftMonitor
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.persistence.storage import load_model
 from reticent.records.audit.entries import Entry
 from reticent.records.audit.outcomes import Report, attach
 from reticent.records.db import ids
 from reticent.records.maintenance.removal import erase_patient
+from tests.simulations.streams import drift_alarm
 from tests.support import OPERATOR, features_of, newcomers, record
 
 

@@ -3,11 +3,11 @@ from collections import Counter
 import pytest
 from scipy.stats import binomtest
 
-from reticent.monitoring.drift import drift_alarm
 from reticent.monitoring.report import monitor
 from reticent.persistence.storage import save_model
 from reticent.records.audit.outcomes import Report, attach
 from reticent.schemas.monitoring import OutcomeCounts
+from tests.simulations.streams import drift_alarm
 from tests.support import (
     codes,
     features_of,

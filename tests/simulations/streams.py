@@ -10,7 +10,7 @@ from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_from_table
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
-from reticent.monitoring.drift import drift_alarm
+from reticent.monitoring.drift import DriftMonitor
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.monitoring import Alarm
 from reticent.study.schema import Study
@@ -172,3 +172,9 @@ def accuracy_delay(
     chances[:quiet] = threshold
     right = random.random(len(chances)) < chances
     return delay(accuracy_alarm(right, positive, np.full(len(right), threshold)), quiet)
+
+
+def drift_alarm(model: TrainedModel, values: Floats) -> Alarm:
+    monitor = DriftMonitor(model)
+    monitor.observe(values)
+    return monitor.alarm

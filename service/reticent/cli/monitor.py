@@ -75,7 +75,7 @@ def _raised_alarms(
     store: "Store", folder: Path, saved: SavedModel, reports: list[Monitoring]
 ) -> list[RaisedAlarm]:
     from reticent.monitoring import report as monitoring
-    from reticent.monitoring.replaced import unreported_versions
+    from reticent.monitoring.report import unreported_versions
     from reticent.records.monitoring import (
         KeptReport,
         keep_report,

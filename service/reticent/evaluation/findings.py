@@ -22,7 +22,7 @@ from reticent.evaluation.measures.differences import (
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.verdicts.answers import Verdict, judge_fitted
-from reticent.evaluation.verdicts.assessment import Assessment
+from reticent.evaluation.verdicts.groups import Assessment
 from reticent.evaluation.verdicts.risks import risk_findings
 from reticent.model.trained import TrainedModel
 from reticent.schemas.notices import Notice
@@ -32,7 +32,7 @@ from reticent.training.results import FoldResult
 from reticent.wording.numbers import span_of
 
 ENOUGH_OF_A_CLASS = 100
-"""Patients; the usual floor for testing a model."""
+"""Patients; the usual floor for testing a model (Vergouwe 2005)."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Findings(Assessment):
     verdict: Verdict
     study: Study
     notices: tuple[Notice, ...]
+
+    @property
+    def design(self) -> Study:
+        """The study that the model was trained by."""
+        return self.study
 
     @cached_property
     def baseline(self) -> list[Characteristic]:
@@ -121,6 +126,10 @@ class ModelFindings(Findings):
     name: str | None
     version: str | None
     """A model that was never saved has neither."""
+
+    @property
+    def design(self) -> Study:
+        return self.model.metadata.study
 
     @cached_property
     def contrast(self) -> Contrast:

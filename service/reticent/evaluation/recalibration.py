@@ -10,6 +10,7 @@ from reticent.arrays import logit
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, StudyError
+from reticent.evaluation.findings import ENOUGH_OF_A_CLASS
 from reticent.evaluation.measures.differences import ranking_of, reversed_classes
 from reticent.evaluation.runs import Source, read_other
 from reticent.metrics.logistic import fit_logistic
@@ -30,7 +31,6 @@ from reticent.training.thresholds.validation import summarise
 from reticent.training.train import validated
 from reticent.wording.notices import models as notice
 
-_ENOUGH_OF_A_CLASS = 100  # the usual least for judging calibration (Vergouwe 2005)
 _MOST_DECLINED = 0.1
 
 
@@ -159,10 +159,10 @@ def _in_words(figures: Recalibrated) -> str:
 
 def _cautions(cohort: Cohort, figures: Recalibrated, decisions: Decisions) -> Iterator[Notice]:
     name, fewest = min(cohort.class_patients.items(), key=lambda each: each[1])
-    if fewest < _ENOUGH_OF_A_CLASS:
+    if fewest < ENOUGH_OF_A_CLASS:
         share = cohort.prevalence
         reach = 1.645 * float(np.sqrt(share * (1 - share) / sum(cohort.class_patients.values())))
-        yield notice.few_to_recalibrate(name, fewest, _ENOUGH_OF_A_CLASS, reach)
+        yield notice.few_to_recalibrate(name, fewest, ENOUGH_OF_A_CLASS, reach)
     unanswered = figures.after.answers.unanswered
     declined = (unanswered["missing_data"] + unanswered["atypical_patient"]) / len(decisions.reason)
     if declined > _MOST_DECLINED:

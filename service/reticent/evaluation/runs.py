@@ -119,15 +119,13 @@ def _with_date_format(
 ) -> Study:
     """Where the outcome has no dates, a stated format is for the column of times alone."""
     study = opened({name: value for name, value in settings.items() if name != "date_format"})
-    unit = study.visits.unit if study.visits else study.start and (study.time_unit or "dates")
-    return opened(settings) if unit == "dates" else study
+    return opened(settings) if study.clock.dated else study
 
 
 def _without_features(study: Study, names: Collection[str]) -> Study:
     """A model cannot have learnt what a new site or a later year means."""
-    outcomes = study.visits.outcome_columns if study.visits else [study.target, study.follow_up]
     for name in names:
-        if fold(name) in {fold(each) for each in (*outcomes, study.id) if each}:
+        if fold(name) in {fold(each) for each in (*study.ending_columns, study.id) if each}:
             raise StudyError(
                 f"Column {quoted(name)} holds the id or the outcome, so it cannot be the site or "
                 "the time."

@@ -33,7 +33,10 @@ def fit_logistic(
     weights: Floats = np.zeros(design.shape[1]) if start is None else start
     log_odds, loss = evaluate(weights)
     for _ in range(_MOST_STEPS):
-        gradient, step = _newton_step(design, targets, log_odds, times, ridge, weights)
+        chance = sigmoid(log_odds)
+        gradient = (times * (chance - targets)) @ design + ridge * weights
+        hessian = (design.T * (times * chance * (1 - chance))) @ design + np.diag(ridge + _DAMPING)
+        step = np.asarray(np.linalg.solve(hessian, gradient), np.float64)
         if gradient @ step < 1e-10:
             return np.asarray(weights - step, dtype=np.float64)
         # A full step can overshoot far from the optimum; halving it ends at no step at worst.
@@ -74,19 +77,3 @@ def _fit_all(
             break
     fits[moving] = np.nan
     return fits
-
-
-def _newton_step(
-    design: Floats,
-    targets: Floats,
-    log_odds: Floats,
-    counts: Floats,
-    ridge: Floats,
-    weights: Floats,
-) -> tuple[Floats, Floats]:
-    """Return the gradient and the step."""
-    chance = sigmoid(log_odds)
-    gradient = (counts * (chance - targets)) @ design + ridge * weights
-    curvature = counts * chance * (1 - chance)
-    hessian = (design.T * curvature) @ design + np.diag(ridge + _DAMPING)
-    return gradient, np.asarray(np.linalg.solve(hessian, gradient), np.float64)

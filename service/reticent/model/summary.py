@@ -48,7 +48,7 @@ def named_pairs(model: TrainedModel) -> str:
 
 def outcome_words(metadata: Metadata) -> str:
     """Such as "dementia within 4 years". A label such as 1 or yes gets its column's name."""
-    label, study = metadata.classes[1], metadata.study
+    label, study = metadata.outcome.positive, metadata.study
     if study.target and _SAYS_LITTLE.fullmatch(label):
         label = f"{study.target} = {label}"
     return label + (f" within {span_of(study.years_ahead)}" if study.years_ahead else "")
@@ -61,7 +61,7 @@ def _facts(model: TrainedModel) -> list[tuple[str, str]]:
     local = metadata.recalibration
     moved = f", and recalibrated on {local.patients:,} others" if local else ""
     return [
-        ("Predicts", f"{outcome_words(metadata)}, or else {metadata.classes[0]}"),
+        ("Predicts", f"{outcome_words(metadata)}, or else {metadata.outcome.negative}"),
         ("Trained on", counted(metadata.patients, "patient") + moved),
         ("Features", ", ".join(names[:_MOST_NAMED]) + more),
         ("Rule", f"{metadata.rule.name} ({named_pairs(model)})"),

@@ -35,6 +35,7 @@ class Judged:
     """(n, 2)"""
     answered: Bools
     positive: Bools
+    risks: Floats
     labels: Bools
     censored: Bools
     weights: Floats
@@ -84,7 +85,7 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
             notices.append(evaluation.left_out_by_weights(cohort.unfollowed, years))
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
         notices.append(notice.outcomes_undated(undated))
-    answers = reported.thresholds, reported.answered, reported.positive
+    answers = reported.thresholds, reported.answered, reported.positive, reported.risks
     return Judged(positions, *answers, labels, censored, weights), notices
 
 
@@ -182,17 +183,17 @@ def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
     return replace(alarm, leading=tuple(names[name] for name in alarm.leading))
 
 
-def by_risk(judged: Judged, risks: Floats) -> list[RiskGroup]:
+def by_risk(judged: Judged) -> list[RiskGroup]:
     """Group the patients by tenths of risk, or by fewer while there are few of them."""
-    rows = _comparable(judged, risks)
+    rows = _comparable(judged)
     count = min(len(rows) // _LEAST_IN_A_GROUP, _MOST_GROUPS)
-    parts = np.array_split(rows[risks[rows].argsort(kind="stable")], count) if count else []
-    return [RiskGroup(*_figures(judged, risks, part)) for part in parts]
+    parts = np.array_split(rows[judged.risks[rows].argsort(kind="stable")], count) if count else []
+    return [RiskGroup(*_figures(judged, part)) for part in parts]
 
 
-def by_period(judged: Judged, risks: Floats, assessed: Floats) -> list[PeriodGroup]:
+def by_period(judged: Judged, assessed: Floats) -> list[PeriodGroup]:
     """``assessed`` is in seconds since 1970. A period with too few patients is left out."""
-    if not len(rows := _comparable(judged, risks)):
+    if not len(rows := _comparable(judged)):
         return []
     months = assessed[rows].astype("datetime64[s]").astype("datetime64[M]").astype(np.intp)
     most = min(len(rows) // _LEAST_IN_A_GROUP, _MOST_GROUPS)
@@ -200,19 +201,19 @@ def by_period(judged: Judged, risks: Floats, assessed: Floats) -> list[PeriodGro
     starts = months // step * step
     parts = ((start, rows[starts == start]) for start in np.unique(starts).tolist())
     return [
-        PeriodGroup(*_figures(judged, risks, part), np.datetime64(start, "M").item())
+        PeriodGroup(*_figures(judged, part), np.datetime64(start, "M").item())
         for start, part in parts
         if len(part) >= _LEAST_IN_A_GROUP
     ]
 
 
-def _comparable(judged: Judged, risks: Floats) -> Ints:
-    return np.flatnonzero((judged.positions == 0) & ~np.isnan(risks))
+def _comparable(judged: Judged) -> Ints:
+    return np.flatnonzero((judged.positions == 0) & ~np.isnan(judged.risks))
 
 
-def _figures(judged: Judged, risks: Floats, rows: Ints) -> tuple[int, float, Rate]:
+def _figures(judged: Judged, rows: Ints) -> tuple[int, float, Rate]:
     everyone, each = np.ones(len(rows), dtype=bool), np.arange(len(rows))
     found = count_answers(everyone, judged.labels[rows], each, judged.weights[rows])
     # The same weights on both sides, or censoring that depends on features would part them.
     weights = judged.weights[rows] if judged.weights[rows].any() else None
-    return len(rows), float(np.average(risks[rows], weights=weights)), as_rate(found)
+    return len(rows), float(np.average(judged.risks[rows], weights=weights)), as_rate(found)

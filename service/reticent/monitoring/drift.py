@@ -113,12 +113,6 @@ class DriftMonitor:
                     yield metadata.columns[position].name, path + math.log(_ON_COHORT / events)
 
 
-def drift_alarm(model: TrainedModel, values: Floats) -> Alarm:
-    monitor = DriftMonitor(model)
-    monitor.observe(values)
-    return monitor.alarm
-
-
 class _RankTest:
     """A conformal test martingale, with tie-breaks of its own."""
 

@@ -4,12 +4,14 @@ import time
 import zlib
 from array import array
 from collections import Counter
+from collections.abc import Mapping
 from datetime import date
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from reticent.arrays import Bools, take
 from reticent.model.decision import REASONS
@@ -28,9 +30,12 @@ from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported
 from reticent.persistence.storage import SavedModel
+from reticent.persistence.versions import versions
 from reticent.records.audit.lookup import is_due
+from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
 from reticent.records.db.tables import is_real, predictions
+from reticent.records.monitoring import KeptReport
 from reticent.schemas.monitoring import (
     Accuracy,
     Alarm,
@@ -175,7 +180,7 @@ class VersionMonitor:
             figures = list(accuracy(model, judged)), alarm
             zones = usual_zones(model.metadata, judged)
             assessed = counted.due - model.metadata.study.seconds_to_settle
-            groups = by_risk(judged, counted.risks), by_period(judged, counted.risks, assessed)
+            groups = by_risk(judged), by_period(judged, assessed)
             self._verdicts = {state: _Verdict(*counts, *figures, zones, *groups, warnings)}
         return self._verdicts[state]
 
@@ -201,3 +206,20 @@ def _unsorted(rows: Rows) -> Rows:
             group = [group[place] for place in random.permutation(len(group))]
         shuffled += group
     return shuffled
+
+
+def unreported_versions(
+    store: Store, folder: Path, served: SavedModel, kept: Mapping[tuple[str, str], KeptReport]
+) -> list[str]:
+    """Those replaced since their last report. Retraining must not hide their records' alarms."""
+    p, found = predictions.c, []
+    others = [v for v in (versions(folder) if folder.is_dir() else []) if v != served.version]
+    with store.reading() as connection:
+        for version in others:
+            last = connection.scalar(
+                select(func.max(p.id)).where(p.model == served.name, p.version == version)
+            )
+            report = kept.get((served.name, version))
+            if last and (report is None or last >= first_id_at(report.time)):
+                found.append(version)
+    return found

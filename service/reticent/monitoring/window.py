@@ -80,7 +80,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     fixed["keep"] = (*study.keep, *features)
     study = study.model_copy(update=fixed | {"positive": metadata.outcome.positive})
     try:
-        if study.refresh.time or study.start or (study.visits and study.visits.unit == "dates"):
+        if study.refresh.time or study.start or study.clock.dated:
             timeline = read_timeline(study)
             cohort, dated = timeline.cohort, timeline.dated
         else:

@@ -18,6 +18,7 @@ from reticent.outcomes.sample_size import Basis, Prevalence
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.study.durations import YEAR
+from reticent.wording.numbers import within
 
 _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|t|f|true|false|positive|negative", re.I)
 
@@ -35,6 +36,8 @@ class Outcome:
 
     dates_events: ClassVar[bool] = False
     """Whether the table says when events came, so that hazards can be fitted and compared."""
+    bias: ClassVar[str | None] = None
+    """What its labelling does to every figure, if anything."""
 
     @property
     def horizon(self) -> float | None:
@@ -74,13 +77,13 @@ class Outcome:
         return f"a competing event ({' or '.join(words)})" if words else "a competing event"
 
     @property
-    def labelling(self) -> str | None:
-        """How a report says that rows got their class, if the table did not state it."""
-        return None
+    def other_meaning(self) -> str:
+        """What is true of a patient of the negative class."""
+        return f"did not have the outcome{within(self.horizon)}"
 
     @property
-    def bias(self) -> str | None:
-        """What that labelling does to every figure, if anything."""
+    def labelling(self) -> str | None:
+        """How a report says that rows got their class, if the table did not state it."""
         return None
 
     def at(self, horizon: float) -> Self:

@@ -72,6 +72,13 @@ class TimeToEvent(ReportedClasses):
     dates_events = True
 
     @property
+    def other_meaning(self) -> str:
+        meaning = f"was followed for {span_of(self.horizons[0])} without the outcome"
+        if self.competing:
+            meaning += f", or first had a competing event ({', '.join(self.competing)})"
+        return meaning
+
+    @property
     def labelling(self) -> str:
         return (
             f"A row is “{self.event_name}” if the event came within {span_of(self.horizons[0])}. "
@@ -114,6 +121,11 @@ class DropCensored(Outcome):
     """The labelling of Pereira 2020: a visit whose follow-up ended too soon is left out."""
 
     dates_events = True
+    bias = "That overstates risk, both in the model and in every figure here."
+
+    @property
+    def other_meaning(self) -> str:
+        return f"was followed for {span_of(self.horizons[0])} without the outcome"
 
     @property
     def labelling(self) -> str:
@@ -123,10 +135,6 @@ class DropCensored(Outcome):
             "long. Visits whose follow-up ended sooner, by a death too, are left out, while early "
             "events are all kept."
         )
-
-    @property
-    def bias(self) -> str:
-        return "That overstates risk, both in the model and in every figure here."
 
     def censoring_notices(self, lost: int, rows: int) -> list[Notice]:
         return [notice.lost_in_window(lost, rows)]

@@ -7,7 +7,7 @@ and its type in ``keywords`` for editors.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -125,6 +125,14 @@ class RedcapKeys(Keys):
         return self
 
 
+class Clock(NamedTuple):
+    """The column that says when each row's follow-up began, if there is one."""
+
+    column: str | None
+    dated: bool
+    date_format: str | None
+
+
 class OutcomeKeys(Keys):
     """What is predicted, and how far ahead."""
 
@@ -215,10 +223,24 @@ class OutcomeKeys(Keys):
         return (self.years_ahead or 0.0) * YEAR + seconds_in(lag)
 
     @property
+    def ending_columns(self) -> list[str]:
+        """The columns that say how and when follow-up ended. They tell the future."""
+        if self.visits:
+            return self.visits.outcome_columns
+        return [name for name in (self.target, self.follow_up) if name]
+
+    @property
     def outcome_columns(self) -> list[str]:
         """The columns that the outcome is made of, as far as the study names them."""
-        visits = [self.visits.time, *self.visits.outcome_columns] if self.visits else []
-        return list(filter(None, [self.target, self.follow_up, *visits]))
+        time = [self.visits.time] if self.visits and self.visits.time else []
+        return [*time, *self.ending_columns]
+
+    @property
+    def clock(self) -> Clock:
+        if visits := self.visits:
+            return Clock(visits.time, visits.unit == "dates", visits.date_format)
+        dated = bool(self.start) and self.time_unit in (None, "dates")
+        return Clock(self.start, dated, self.date_format)
 
 
 class ColumnKeys(Keys):

@@ -72,7 +72,6 @@ class Inputs:
     def _reader(self) -> PatientReader:
         """It accepts the columns that training left out unasked, which pass for features."""
         study = self.study
-        outcome = study.visits.outcome_columns if study.visits else study.outcome_columns
-        asked = {fold(name) for name in (study.id or "", *outcome, *study.drop)}
+        asked = {fold(name) for name in (study.id or "", *study.ending_columns, *study.drop)}
         left_out = [name for name in self.other_columns if fold(name) not in asked]
         return PatientReader(self.columns, [] if study.features else left_out)

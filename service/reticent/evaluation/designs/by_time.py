@@ -127,8 +127,8 @@ def read_periods(
 
 
 def _format_of(column: str, study: Study) -> str | None:
-    stated = [(study.refresh.time, study.refresh.date_format), (study.start, study.date_format)]
-    stated += [(study.visits.time, study.visits.date_format)] if study.visits else []
+    clock = study.clock
+    stated = [(study.refresh.time, study.refresh.date_format), (clock.column, clock.date_format)]
     return next((form for name, form in stated if form and fold(name or "") == fold(column)), None)
 
 

@@ -17,7 +17,7 @@ from reticent.evaluation.measures.differences import (
 from reticent.evaluation.measures.performance import HeldOut, Performance
 from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.verdicts.answers import Verdict, judge_fitted
-from reticent.evaluation.verdicts.assessment import Assessment
+from reticent.evaluation.verdicts.groups import Assessment
 from reticent.evaluation.verdicts.risks import risk_findings
 from reticent.model.rules import parse_rule
 from reticent.study.schema import Study

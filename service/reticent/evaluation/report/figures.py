@@ -1,25 +1,112 @@
-"""The report's figures of risks, rules and pairs."""
+"""The report's figures, each the address of an SVG image that holds its own data."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, ParamSpec
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from reticent.arrays import Ints
+from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.measures.performance import CURVE_THRESHOLDS, HeldOut
+from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment
-from reticent.evaluation.report.drawing import GREY, LINES, RIGHT, WIDTH, WRONG, image, label
 from reticent.evaluation.report.histograms import EDGES, reach_of, risk_bars
 from reticent.evaluation.report.words import spelt_out
+from reticent.evaluation.verdicts.groups import Group
 from reticent.model.predictor import Pair
 from reticent.model.rules import THRESHOLDS
 from reticent.wording.numbers import span_of
 
+Arguments = ParamSpec("Arguments")
+
+# Okabe and Ito's colours, which stay apart under colour blindness; dashes do that in grey print.
+LINES: dict[str, dict[str, Any]] = {
+    "blend": {"color": "#0072b2", "linewidth": 2.0, "zorder": 4},
+    "calibrated": {"color": "#44aa99", "linewidth": 1.5},
+    "ridge": {"color": "#882255", "linestyle": (0, (4, 2))},
+    "certified": {"color": "#56b4e9", "linestyle": (0, (5, 1))},
+    "r1": {"color": "#d55e00"},
+    "r2": {"color": "#e69f00", "linestyle": (0, (3, 1))},
+    "r3": {"color": "#cc79a7"},
+    "r4": {"color": "#009e73", "linestyle": (0, (4, 1, 1, 1))},
+    "dcp": {"color": "#999999"},
+    "custom": {"color": "#332288", "linewidth": 2.0},
+    "logistic": {"color": "#222222", "linestyle": (0, (1, 1))},
+    "score": {"color": "#999933", "linestyle": (0, (6, 1, 1, 1))},
+    "equation": {"color": "#aa4499", "linestyle": (0, (2, 1))},
+    "cox": {"color": "#8c510a", "linestyle": (0, (2, 2))},
+}
+RIGHT, WRONG, GREY = "#1f4e79", "#f0a030", "#8a8f96"
+WIDTH = 7.0  # inches, as between the margins of A4, so that text prints at its stated size
+_LONGEST = 28
+_STYLE: Any = {
+    "font.size": 8.5,
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "lines.linewidth": 1.1,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # the browser sets the text, in whatever script a label is
+    "svg.hashsalt": "reticent",
+    "text.parse_math": False,  # a label may hold dollar signs
+}
+
 _MARKERS = "os^"
 _DOTS: dict[str, Any] = {"marker": "o", "markersize": 3, "clip_on": False}
+
+_ROWS_ON_A_PAGE = 32
+
+
+@dataclass(frozen=True)
+class _Panel:
+    measure: str
+    title: str
+    always: tuple[float, float]
+    """What the axis shows whatever the results. It grows to hold every estimate."""
+    furthest: tuple[float, float]
+    """An interval that runs beyond this, and beyond every estimate, ends in an arrow."""
+
+
+_PANELS = (
+    _Panel("auc", "AUC", (0.5, 1), (0, 1)),
+    _Panel("slope", "Calibration slope", (0.5, 1.5), (-1, 3)),
+    _Panel("ratio", "Observed / expected", (0.5, 1.5), (0, 3)),
+    _Panel("accuracy", "Accuracy of answers", (0.7, 1), (0, 1)),
+)
+
+
+def image(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+    @wraps(draw)
+    def address(*arguments: Arguments.args, **options: Arguments.kwargs) -> str:
+        svg = io.BytesIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+            metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            draw(*arguments, **options).savefig(svg, format="svg", metadata=metadata)
+        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+    return address
+
+
+def label(text: str) -> str:
+    """XML allows no control characters, and a panel has room for little."""
+    printable = "".join(c for c in text if c.isprintable())
+    return (
+        printable
+        if len(printable) <= _LONGEST
+        else printable[: _LONGEST - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    )
 
 
 @image
@@ -134,3 +221,70 @@ def _histogram(axes: Axes, bars: Ints) -> None:
     axes.stairs(right + wrong, EDGES, baseline=wrong, fill=True, color=RIGHT, lw=0, label="right")
     axes.stairs(wrong, EDGES, fill=True, color=WRONG, lw=0, label="wrong")
     axes.set(xlim=(0, 1), ylim=(0, None))
+
+
+def forest_plots(found: BySite) -> list[str]:
+    """One figure for each page of sites, all on the same axes."""
+    means = {name: mean.estimate for name, mean in found.averages.items()}
+    average = Group(found.column, "Average site", 0, **means)  # type: ignore[arg-type]
+    summaries = [found.pooled, *([average] if means else [])]
+    limits = [_limits(panel, [*found.sites, *summaries]) for panel in _PANELS]
+    marks = (0.5, 1.0, 1.0, found.threshold)
+    return [
+        _forest(found.sites[start : start + _ROWS_ON_A_PAGE], summaries, limits, marks)
+        for start in range(0, len(found.sites), _ROWS_ON_A_PAGE)
+    ]
+
+
+def _limits(panel: _Panel, groups: Sequence[Group]) -> tuple[float, float]:
+    found: list[Estimate] = [each for group in groups if (each := getattr(group, panel.measure))]
+    least, most = panel.furthest
+    ends = [
+        *panel.always,
+        *(each.value for each in found),
+        *(max(each.low, least) for each in found),
+        *(min(each.high, most) for each in found),
+    ]
+    margin = 0.05 * (max(ends) - min(ends))
+    return min(ends) - margin, max(ends) + margin
+
+
+@image
+def _forest(
+    sites: Sequence[Group],
+    summaries: Sequence[Group],
+    limits: Sequence[tuple[float, float]],
+    marks: Sequence[float | None],
+) -> Figure:
+    groups = [*sites, *summaries]
+    places = [row + 0.5 * (row >= len(sites)) for row in range(len(groups))]
+    figure = Figure((WIDTH, 0.23 * len(groups) + 0.8), layout="constrained")
+    panels = figure.subplots(1, len(_PANELS), sharey=True)
+    for axes, panel, ends, mark in zip(panels, _PANELS, limits, marks, strict=True):
+        for place, group in zip(places, groups, strict=True):
+            if group.rows or getattr(group, panel.measure):  # accuracy has no average
+                _draw(axes, getattr(group, panel.measure), place, ends, pooled=place >= len(sites))
+        if mark is not None:
+            axes.axvline(mark, color=GREY, linewidth=0.7, linestyle=(0, (3, 2)), zorder=0)
+        axes.axhline(len(sites) - 0.25, color="#dddddd", linewidth=0.6)
+        axes.set(title=panel.title, xlim=ends, ylim=(places[-1] + 0.7, -0.7))
+        axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+        axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+    names = [f"{label(g.name)} ({g.rows:,})" if g.rows else label(g.name) for g in groups]
+    panels[0].set_yticks(places, names)
+    return figure
+
+
+def _draw(
+    axes: Axes, found: Estimate | None, place: float, ends: tuple[float, float], *, pooled: bool
+) -> None:
+    if found is None:
+        axes.text(sum(ends) / 2, place, "not assessed", color="#5a626c", ha="center", va="center")
+        return
+    colour = "black" if pooled else RIGHT
+    axes.plot([found.low, found.high], [place, place], color=colour)
+    axes.plot(found.value, place, "D" if pooled else "s", color=colour, markersize=4.5)
+    for beyond, end, arrow in ((found.low < ends[0], 0, "<"), (found.high > ends[1], 1, ">")):
+        if beyond:
+            axes.plot(ends[end], place, arrow, color=colour, markersize=4, clip_on=False)

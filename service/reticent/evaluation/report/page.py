@@ -24,9 +24,7 @@ from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, COMPARED_ME
 from reticent.evaluation.measures.resampling import RESAMPLES, TAIL
 from reticent.evaluation.report import figures, words
 from reticent.evaluation.report.checklist import checklist, sections_of
-from reticent.evaluation.report.forest import forest_plots
 from reticent.evaluation.report.histograms import estimate_bars
-from reticent.evaluation.report.words import class_names
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.answers import LEAST_ANSWERS
 from reticent.evaluation.verdicts.groups import LEAST_OF_A_CLASS
@@ -62,24 +60,19 @@ def render_page(findings: Findings) -> str:
 
 
 def _shared(findings: Findings) -> dict[str, Any]:
-    cohort, featured, names = findings.cohort, findings.verdict.featured, class_names(findings)
-    repeated, rule = (
-        len(cohort.labels) > cohort.patient_count,
-        findings.held_out.rule(featured.rule),
-    )
-    design = (
-        findings.model.metadata.study if isinstance(findings, ModelFindings) else findings.study
-    )
+    cohort, featured = findings.cohort, findings.verdict.featured
+    names, rule = cohort.outcome.names, findings.held_out.rule(featured.rule)
+    repeated = len(cohort.labels) > cohort.patient_count
     return {
         "findings": findings,
         "study": findings.study,
-        "design": design,
+        "design": findings.design,
         "cohort": cohort,
         "names": names,
-        "outcome": words.outcome_words(findings, design),
-        "meanings": words.class_meanings(findings, design),
+        "outcome": words.outcome_words(findings),
+        "meanings": words.class_meanings(findings),
         "mechanism": words.rule_words(rule),
-        "criteria": [words.criterion_words(*own) for own in findings.study.include.items()],
+        "criteria": [words.criterion_words(*each) for each in findings.study.include.items()],
         "sections": sections_of(findings),
         "checklist": checklist(findings),
         "verdict": findings.verdict,
@@ -112,17 +105,12 @@ def _shared(findings: Findings) -> dict[str, Any]:
 
 
 def _of_model(findings: ModelFindings) -> dict[str, Any]:
-    metadata = findings.model.metadata
-    at_home = [
-        (
-            result,
-            metadata.headline[-1]
-            if result.threshold is None
-            else figures_at(metadata.validation, result.threshold),
-        )
-        for result in findings.results
-        if result.threshold is not None or result.levels == metadata.thresholds
-    ]
+    metadata, at_home = findings.model.metadata, []
+    for result in findings.results:
+        if result.threshold is not None:
+            at_home.append((result, figures_at(metadata.validation, result.threshold)))
+        elif result.levels == metadata.thresholds:
+            at_home.append((result, metadata.headline[-1]))
     return {"facts": metadata, "at_home": at_home, "enough": ENOUGH_OF_A_CLASS}
 
 
@@ -144,7 +132,7 @@ def _of_study(findings: StudyFindings) -> dict[str, Any]:
         ),
         "estimate_grid": figures.estimate_grid(bars, COMPARED_CLASSIFIERS, COMPARED_METHODS),
         "cox_histogram": cox_histogram,
-        "forest_plots": forest_plots(findings.by_site) if findings.by_site else [],
+        "forest_plots": figures.forest_plots(findings.by_site) if findings.by_site else [],
     }
 
 
@@ -157,7 +145,7 @@ def _shown_features(baseline: Sequence[Characteristic]) -> list[tuple[int, Chara
 def _examples(findings: Findings) -> list[dict[str, Any]]:
     """One held-out prediction of each kind: by answer or reason, and by whether it was right."""
     featured, cohort = findings.verdict.featured, findings.cohort
-    names = class_names(findings)
+    names = findings.cohort.outcome.names
     kinds: dict[tuple[int, bool, bool], dict[str, Any]] = {}
     for fold_result in findings.held_out.fold_results[featured.rule]:
         made = fold_result.decide(featured.threshold)

@@ -21,8 +21,7 @@ from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment
 from reticent.evaluation.report.histograms import EDGES, estimate_bars, risk_bars
 from reticent.evaluation.study_findings import StudyFindings
-from reticent.evaluation.verdicts.assessment import Assessment
-from reticent.evaluation.verdicts.groups import Group
+from reticent.evaluation.verdicts.groups import Assessment, Group
 from reticent.evaluation.verdicts.risks import RiskFindings
 
 Cell = str | float | None

@@ -11,7 +11,7 @@ from reticent.evaluation.report import rows
 from reticent.evaluation.report.checklist import checklist
 from reticent.evaluation.report.rows import STEMS, Cell, Row
 from reticent.evaluation.study_findings import StudyFindings
-from reticent.evaluation.verdicts.assessment import Assessment
+from reticent.evaluation.verdicts.groups import Assessment
 from reticent.text import spreadsheet_text
 
 _OF_EACH_COHORT = ("rules", "zones", "baseline", "subgroups", "flow", *STEMS)

@@ -3,12 +3,10 @@
 from reticent.classifiers import REGISTRY
 from reticent.evaluation.findings import Findings
 from reticent.model.rules import Rule
-from reticent.outcomes import outcome_of
-from reticent.study.schema import Study
 from reticent.study.visits import Condition
 from reticent.text import as_text, counted
 from reticent.wording.names import METHODS, REASONS
-from reticent.wording.numbers import span_of, within
+from reticent.wording.numbers import within
 
 
 def spelt_out(name: str) -> str:
@@ -16,13 +14,8 @@ def spelt_out(name: str) -> str:
     return REGISTRY[name].phrase if name in REGISTRY else (METHODS | REASONS).get(name, name)
 
 
-def class_names(findings: Findings) -> tuple[str, ...]:
-    return outcome_of(findings.study, findings.cohort.classes).names
-
-
-def outcome_words(findings: Findings, design: Study) -> str:
-    """``design`` is the study that the model was trained by."""
-    study, (_, positive) = findings.study, class_names(findings)
+def outcome_words(findings: Findings) -> str:
+    study, positive = findings.study, findings.cohort.outcome.event_name
     when = within(study.years_ahead)
     if visits := study.visits:
         onset = f" as {' or '.join(visits.onset)}" if visits.onset else ""
@@ -31,24 +24,21 @@ def outcome_words(findings: Findings, design: Study) -> str:
         source = f"“{positive}”"
         if study.target and "=" not in positive:
             source += f" in the column “{study.target}”"
-    if design.fhir:
-        return f"The risk of {design.fhir.outcome}{when}, which is {source}."
+    if mapping := findings.design.fhir:
+        return f"The risk of {mapping.outcome}{when}, which is {source}."
     return f"The risk of {source}{when}."
 
 
-def class_meanings(findings: Findings, design: Study) -> list[str]:
+def class_meanings(findings: Findings) -> list[str]:
     """Of the negative and of the positive class."""
-    study, classes = findings.study, findings.cohort.classes
-    span = span_of(study.years_ahead) if study.years_ahead else None
-    when = within(study.years_ahead)
-    meanings = [f"did not have the outcome{when}", f"had the outcome{when}"]
-    if study.timed:
-        competing = study.visits.competing if study.visits else study.competing
-        meanings[0] = f"was followed for {span} without the outcome"
-        if competing and not study.drops_censored:
-            meanings[0] += f", or first had a competing event ({', '.join(competing)})"
+    outcome, classes, mapping = (
+        findings.cohort.outcome,
+        findings.cohort.classes,
+        findings.design.fhir,
+    )
+    meanings = [outcome.other_meaning, f"had the outcome{within(outcome.horizon)}"]
     sentences = [f"The patient {meaning}." for meaning in meanings]
-    for label, answer in (design.fhir.statements(classes) if design.fhir else {}).items():
+    for label, answer in (mapping.statements(classes) if mapping else {}).items():
         sentences[classes.index(label)] += f" As an answer, it reads “{answer}”."
     return sentences
 

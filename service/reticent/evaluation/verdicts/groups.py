@@ -1,19 +1,21 @@
-"""Discrimination, calibration and answers within a subgroup, a site or a period."""
+"""How rules did on one cohort, and within each of its subgroups, sites or periods."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.errors import HorizonError, quoted
-from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.performance import HeldOut, Performance, ZoneResults
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import (
     calibration_slope,
     observed_over_expected,
 )
-from reticent.evaluation.verdicts.risks import calibration_faults
+from reticent.evaluation.verdicts.answers import Verdict
+from reticent.evaluation.verdicts.risks import RiskFindings, calibration_faults
 from reticent.model.decision import Decisions
 
 LEAST_OF_A_CLASS = 5
@@ -99,3 +101,37 @@ def _weights_within(group: Cohort) -> Floats | None:
         return group.row_weights
     except HorizonError:
         return None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    held_out: HeldOut
+    results: list[Performance]
+    verdict: Verdict | None
+    zones: ZoneResults | None
+    """Of a threshold for each class."""
+    risks: RiskFindings
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.held_out.cohort
+
+    @cached_property
+    def subgroups(self) -> list[Group]:
+        """The answers are those of the verdict's rule and threshold."""
+        if self.verdict is None:
+            return []
+        featured = self.verdict.featured
+        decisions = self.held_out.decide(featured.rule, featured.threshold)
+        return [
+            measure_group(column, name, self.held_out, decisions, self.risks.values, rows)
+            for column, groups in self.cohort.subgroups.items()
+            for name, rows in groups.items()
+            if rows.any()
+        ]
+
+    @property
+    def supported(self) -> bool:
+        """Whether neither verdict speaks against the model."""
+        risks = self.risks.verdict
+        return bool(self.verdict and self.verdict.supported) and (not risks or risks.calibrated)

@@ -7,8 +7,7 @@ from datetime import timedelta
 from functools import cache, partial
 
 from reticent.errors import ModelError, ReticentError, StoreError
-from reticent.monitoring.replaced import unreported_versions
-from reticent.monitoring.report import monitor
+from reticent.monitoring.report import monitor, unreported_versions
 from reticent.persistence.shadow import find_shadow
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.lookup import Selection, has_more_than
