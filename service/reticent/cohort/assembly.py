@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reticent import outcomes
 from reticent.arrays import Bools, Floats, take
 from reticent.cohort.checks.copies import with_copies_joined
 from reticent.cohort.checks.leaks import Known
@@ -20,6 +19,7 @@ from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS, read_out
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.errors import DoubtError, StudyError, TableError
+from reticent.outcomes import keeping_censored, outcome_of
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.notices import Notice
 from reticent.study.fhir import check_mapping
@@ -29,7 +29,7 @@ from reticent.text import fold
 from reticent.wording.notices import tables as reading
 
 
-class Outcome(NamedTuple):
+class Labels(NamedTuple):
     classes: tuple[str, str]
     labels: Bools
     notices: list[Notice]
@@ -76,20 +76,20 @@ def _doubts(notices: Sequence[Notice]) -> list[str]:
     return [notice.message for notice in notices if notice.severity == "error"]
 
 
-def _read(rows: Labelled, study: Study, least: int) -> tuple[Outcome, Features]:
+def _read(rows: Labelled, study: Study, least: int) -> tuple[Labels, Features]:
     features = read_features(rows.table, study, rows.outcome_columns)
-    outcome = outcome_of(rows, features.table, study, least)
-    features = screened(rows, outcome, features, study)
+    found = read_labels(rows, features.table, study, least)
+    features = screened(rows, found, features, study)
     if faults := features.faults:
         advice = [advice_on_cells(study)] if any(f.code == "bad_cell" for f in faults) else []
         advice += _doubts([*rows.notices, *features.notices])
         raise TableError(*faults, advice="\n".join(advice))
-    return outcome, features
+    return found, features
 
 
-def screened(rows: Labelled, outcome: Outcome, features: Features, study: Study) -> Features:
+def screened(rows: Labelled, found: Labels, features: Features, study: Study) -> Features:
     labels = np.zeros(len(rows.known), dtype=bool)
-    labels[rows.known] = outcome.labels
+    labels[rows.known] = found.labels
     settled = rows.known
     if rows.follow_up:
         settled = settled & rows.follow_up.known(study.horizons[0])
@@ -97,21 +97,21 @@ def screened(rows: Labelled, outcome: Outcome, features: Features, study: Study)
     return screen(features, study, rows.patients, known)
 
 
-def outcome_of(
+def read_labels(
     rows: Labelled, table: Table, study: Study, least: int = LEAST_PATIENTS_PER_CLASS
-) -> Outcome:
+) -> Labels:
     if rows.classes is not None:
-        return Outcome(rows.classes, np.equal(rows.outcomes, rows.classes[1]), [])
+        return Labels(rows.classes, np.equal(rows.outcomes, rows.classes[1]), [])
     name = rows.outcome_columns[0]
     meanings = table.declared.get(table.find(name) or name, Feature()).recode
     found = read_outcome(name, rows.outcomes, rows.patients, study.positive, meanings, least)
-    return Outcome(*found)
+    return Labels(*found)
 
 
-def assemble(rows: Labelled, outcome: Outcome, features: Features, study: Study) -> Cohort:
+def assemble(rows: Labelled, found: Labels, features: Features, study: Study) -> Cohort:
     table, columns, values = rows.table, features.columns, features.values
-    classes, labels = outcome.classes, outcome.labels
-    notices = [*rows.notices, *outcome.notices, *features.notices]
+    classes, labels = found.classes, found.labels
+    notices = [*rows.notices, *found.notices, *features.notices]
     if study.fhir:
         check_mapping(study.fhir, columns, classes)
     used = {fold(column.name) for column in columns}
@@ -142,7 +142,7 @@ def labelled_cohort(
     """``values`` are those of all the rows, and ``labels`` of those that enter the cohort."""
     cohort = Cohort(
         tuple(columns),
-        outcomes.outcome_of(study, classes),
+        outcome_of(study, classes),
         values[rows.known],
         labels,
         rows.patients[rows.known],
@@ -152,7 +152,7 @@ def labelled_cohort(
     )
     if rows.follow_up is None or rows.follow_up.free is None:
         return cohort
-    outcome = outcomes.outcome_of(outcomes.keeping_censored(study), classes)
+    outcome = outcome_of(keeping_censored(study), classes)
     whole = replace(rows.follow_up, free=None)
     everyone = Cohort.of(cohort.columns, outcome, values, whole, rows.patients)
     return replace(cohort, with_censored=everyone)

@@ -17,6 +17,7 @@ from reticent.cohort.columns.names import may_flag_no_event
 from reticent.cohort.inputs.tables import TableReader
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.errors import DataError, StudyError, listed, quoted
+from reticent.outcomes import keeping_censored
 from reticent.schemas.features import Column
 from reticent.study.files import overridden
 from reticent.study.schema import Study, make_study
@@ -44,7 +45,7 @@ def site_study(trained: Study, path: Path | None, flags: Mapping[str, Any]) -> S
         horizons = trained.horizons if "follow_up" in flags else trained.years_ahead
         own |= {"visits": None, "include": {}, "horizon": horizons}
     elif trained.visits:
-        own["visits"] = trained.visits.model_copy(update={"censoring": "weight"})
+        own["visits"] = keeping_censored(trained).visits
     elif "target" in flags:
         own["include"] = {}
     targets = {fold(name): name for name in (trained.target, flags.get("target")) if name}

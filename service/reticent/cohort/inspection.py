@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.assembly import assemble, outcome_of, screened, study_table
+from reticent.cohort.assembly import assemble, read_labels, screened, study_table
 from reticent.cohort.checks.screening import screen
 from reticent.cohort.columns.features import Features, advice_on_cells, read_features
 from reticent.cohort.columns.inference import evident_type
@@ -80,7 +80,7 @@ def _checked(
     """Return the features as training would correct them, and the findings about the outcome."""
     found, outcome = list(rows.notices if rows else ()), None
     with _reported(found):
-        outcome = outcome_of(rows, features.table, study) if rows else None
+        outcome = read_labels(rows, features.table, study) if rows else None
     if rows is None or outcome is None:
         patients = rows.patients if rows else np.arange(len(features.table))
         return screen(features, study, patients, None), found
@@ -112,7 +112,7 @@ def _summaries(
     roles |= dict.fromkeys(
         map(fold, rows.outcome_columns if rows else study.outcome_columns), "outcome"
     )
-    times = [study.follow_up, study.start, study.refresh.time, study.visits and study.visits.time]
+    times = [study.follow_up, study.clock.column, study.refresh.time]
     roles |= {fold(name): "time" for name in times if name}
     roles[fold(study.id or "")] = "id"
     read = zip(features.columns, features.values.T, strict=True) if features else ()

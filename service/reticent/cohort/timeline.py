@@ -35,19 +35,16 @@ def read_timeline(study: Study, date_format: str | None = None) -> Timeline:
 
 def timeline_from_table(table: Table, study: Study, date_format: str | None = None) -> Timeline:
     """Order the labelled rows by the study's ``refresh.time``, or else by when follow-up began."""
-    visits = study.visits
-    name = study.refresh.time or (visits.time if visits else study.start)
+    clock = study.clock
+    name = study.refresh.time or clock.column
     if not name:
         raise StudyError("Name the column that puts the rows in order, with --time.")
     rows = label_rows(table, study)
-    outcomes = visits.outcome_columns if visits else rows.outcome_columns[:2]
-    if fold(name) in map(fold, outcomes):
+    if fold(name) in map(fold, (rows.outcome_columns[0], *study.ending_columns)):
         raise StudyError(f"Column {quoted(name)} holds the outcome, so it cannot be the time.")
     date_format = date_format or study.refresh.date_format
-    if visits and fold(name) == fold(visits.time or ""):
-        date_format = date_format or visits.date_format
-    if fold(name) == fold(study.start or ""):
-        date_format = date_format or study.date_format
+    if fold(name) == fold(clock.column or ""):
+        date_format = date_format or clock.date_format
     times, dated = read_times(
         rows.table,
         name,
