@@ -22,14 +22,14 @@ NAVIGATION = {
         "guides/thresholds",
         "guides/evaluation",
         "guides/validating",
-        "guides/replay",
     ],
     "For researchers": [
         "guides/worked-example",
         "guides/own-models",
         "guides/publishing",
+        "guides/replay",
     ],
-    "For integrators": ["guides/calling", "guides/ehr", "guides/library"],
+    "For programmers": ["guides/calling", "guides/ehr", "guides/library"],
     "For operators": [
         "guides/operating",
         "guides/deploying",
@@ -38,6 +38,7 @@ NAVIGATION = {
         "guides/monitoring",
         "guides/refreshing",
         "guides/runbook",
+        "guides/upgrading",
     ],
     "For clinicians": ["guides/page"],
     "Reference": [
