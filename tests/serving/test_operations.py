@@ -231,7 +231,7 @@ def test_a_mistyped_url_is_refused_without_its_password(location):
 @pytest.mark.parametrize("log_format", ["text", "json"])
 def test_a_logged_error_shows_its_kind_and_not_its_words(log_format):
     settings = logs.configuration(log_format)
-    formatter = DictConfigurator(settings).configure_formatter(settings["formatters"]["own"])
+    formatter = DictConfigurator(settings).configure_formatter(settings["formatters"]["default"])
     error = KeyError, KeyError("SECRET"), None
     line = formatter.format(logging.makeLogRecord({"levelname": "ERROR", "exc_info": error}))
     assert "KeyError" in line
