@@ -67,11 +67,11 @@ def test_it_trains_saves_loads_and_serves(tmp_path, rule, method):
     with in_process(tmp_path) as client:
         patients = [{"id": str(n), "features": each} for n, each in enumerate(PATIENTS)]
         reply = client.post("/predict", json={"model": "toy", "patients": patients}).json()
-        labels = client.get("/models/toy").json()["classifier_labels"]
+        labels = client.get("/models/toy").json()["names"]["pairs"]
     served = reply["predictions"]
     assert [p["uncertainty_estimate"] for p in served] == [p.uncertainty_estimate for p in expected]
     assert {"classifier": "lda", "method": method} in [p["source"] for p in served]
-    assert labels["lda"] == "Linear discriminant"
+    assert labels[f"lda:{method}"].startswith("Linear discriminant, ")
 
 
 def test_a_study_checks_its_settings():

@@ -213,7 +213,7 @@ def test_merged_members_give_their_weighted_margin():
     fit = BlendFits.run(cohort, study, BLEND, HERE, validated=False).fits[NOTHING]
     rows = np.random.default_rng(0).normal(size=(50, 4))
     for name, shares in (("ridge", [0.1, 0.2, 0.3, 0.4]), ("splines", [0.7, 0.3])):
-        own = [s for s, m in zip(fit.scorers, fit.members, strict=True) if m.classifier == name]
+        own = [s for s, m in zip(fit.scorers, fit.members, strict=True) if m.name == name]
         assert merge(own, np.array(shares)).margins(rows) == pytest.approx(
             margins(own, rows) @ shares
         )

@@ -94,9 +94,6 @@ class ModelDetail(ModelSummary):
     framework: str
     mondrian: bool
     pairs: list[Source]
-    classifier_labels: dict[str, str] = Field(
-        default={}, description="How to show the name of each pair's classifier."
-    )
     features: tuple[Column, ...]
     examples: list[dict[str, float | int | str | None]] = Field(
         description="The features of made-up patients. None is a row of the cohort."

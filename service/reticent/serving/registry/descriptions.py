@@ -1,6 +1,5 @@
 """What the service says of a saved model."""
 
-from reticent.classifiers import REGISTRY
 from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.models import ModelDetail, ModelSummary
@@ -30,7 +29,6 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         framework=metadata.study.framework,
         mondrian=metadata.study.mondrian,
         pairs=[Source(*pair) for pair in metadata.rule.pairs],
-        classifier_labels={name: REGISTRY[name].label for name in metadata.rule.classifiers},
         features=metadata.columns,
         examples=[each.features for each in metadata.references if each.reason != "missing_data"],
         unused=metadata.unused,
