@@ -259,7 +259,7 @@ def test_a_closing_date_that_cuts_off_the_late_years_sharply_leaves_them_no_weig
     followed = np.minimum(14.5 - year - random.uniform(0, 0.4, 4000), random.exponential(60, 4000))
     follow_up = FollowUp(np.minimum(onset, followed), np.where(onset <= followed, EVENT, CENSORED))
     rows = np.column_stack([random.normal(size=4000), (year - year.mean()) / year.std()])
-    weights, unfollowed, feature = censoring_weights(follow_up, 10, rows)
+    weights, unfollowed, feature, _ = censoring_weights(follow_up, 10, rows)
     assert not weights[year >= 5].any()
     assert (unfollowed, feature) == (pytest.approx((year >= 5).mean(), abs=0.02), 1)
     assert np.average(onset <= 10, weights=weights) == pytest.approx(1 - np.exp(-10 / 35), abs=0.02)
