@@ -62,7 +62,7 @@ def python_page() -> Iterator[str]:
         "`settings` are [study keys](study.md). In the examples, `cohort.csv` and `site.csv` each "
         "hold 200 simulated patients, `cohort` is the first as a DataFrame, and `model` was "
         "trained on it by `study.toml`, saved in `models/example` and served at `url`. "
-        "[Using Python](../guides/library.md) has examples."
+        "[Using Python](../guides/library.md) has longer ones."
     )
     members = [getattr(reticent, name) for name in reticent.__all__]
     errors = [m for m in members if inspect.isclass(m) and issubclass(m, Exception)]
@@ -83,11 +83,9 @@ def python_page() -> Iterator[str]:
 
 
 def _fields(kind: type) -> Iterator[str]:
-    node = _parse(kind)
-    yield (ast.get_docstring(node) or "").replace("``", "`")
-    if kind.__base__.__name__ in reticent.__all__:
-        yield f"It has the fields of `{kind.__base__.__name__}`, and these."
-    fields = [field for field in node.body if isinstance(field, ast.AnnAssign)]
+    nodes = [_parse(base) for base in kind.__mro__ if base.__module__.startswith("reticent.")]
+    yield (ast.get_docstring(nodes[0]) or "").replace("``", "`")
+    fields = [f for node in reversed(nodes) for f in node.body if isinstance(f, ast.AnnAssign)]
     yield _code("\n".join(f"{ast.unparse(f.target)}: {_type(f.annotation)}" for f in fields))
 
 

@@ -3,7 +3,7 @@
 import getpass
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from reticent.records.db.store import Store
 
 _INCOMPLETE_STATUS = 3
+_ACTIONS = ", ".join(get_args(Action))
 
 records = typer.Typer(
     name="records",
@@ -214,7 +215,7 @@ def accesses(
         str | None, typer.Option(metavar="ID", help="Who looked at this patient?")
     ] = None,
     caller: Annotated[str | None, typer.Option(metavar="NAME")] = None,
-    action: Annotated[Action | None, typer.Option(help="What was done.")] = None,
+    action: Annotated[Action | None, typer.Option(metavar="A", help=_ACTIONS)] = None,
     since: Moment = None,
     before: Moment = None,
     after: After = None,
