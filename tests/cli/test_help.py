@@ -2,8 +2,7 @@ import re
 
 import pytest
 
-from reticent.study.keys import Flag
-from reticent.study.schema import Study
+from reticent.study.schema import Flag, Study
 from tests.support import run
 
 

@@ -17,7 +17,7 @@ from reticent.persistence.storage import SavedModel, load_model
 from reticent.schemas.fhir import ChartReading, FeatureReading
 from reticent.schemas.times import zoned
 from reticent.study.files import open_mapping
-from reticent.study.keys import explain
+from reticent.study.schema import explain
 from reticent.tables.files import read_bytes
 from reticent.text import as_text, visible
 

@@ -1,4 +1,4 @@
-"""Flags that several commands share. Those of a study's keys are made from ``study.keys``."""
+"""Flags that several commands share. Those of a study's keys are made from ``study.schema``."""
 
 from collections.abc import Callable, Collection
 from datetime import datetime
@@ -16,21 +16,21 @@ from reticent.records import DEFAULT_RECORDS, location_from_file
 from reticent.schemas.features import known_encoding
 from reticent.schemas.thresholds import parse_threshold
 from reticent.schemas.times import read_time
-from reticent.study import keys
+from reticent.study import schema
 from reticent.study.durations import seconds_in
-from reticent.study.keys import Flag
+from reticent.study.schema import Flag
 
 Command = Callable[..., None]
 
-COHORT = (keys.OutcomeKeys, keys.ColumnKeys, keys.TableKeys, keys.RedcapKeys)
-TRAINING = (*COHORT, keys.ModelKeys, keys.ThresholdKeys)
-_PANELS: dict[type[keys.Keys], str] = {
-    keys.OutcomeKeys: "The outcome",
-    keys.ColumnKeys: "The other columns",
-    keys.TableKeys: "Reading the table",
-    keys.RedcapKeys: "Reading a REDCap export",
-    keys.ModelKeys: "The model",
-    keys.ThresholdKeys: "When to answer",
+COHORT = (schema.OutcomeKeys, schema.ColumnKeys, schema.TableKeys, schema.RedcapKeys)
+TRAINING = (*COHORT, schema.ModelKeys, schema.ThresholdKeys)
+_PANELS: dict[type[schema.Keys], str] = {
+    schema.OutcomeKeys: "The outcome",
+    schema.ColumnKeys: "The other columns",
+    schema.TableKeys: "Reading the table",
+    schema.RedcapKeys: "Reading a REDCap export",
+    schema.ModelKeys: "The model",
+    schema.ThresholdKeys: "When to answer",
 }
 _FLAGS = {
     key: (flag, panel)
@@ -98,7 +98,7 @@ def _option(key: str, flag: Flag | None = None, panel: str | None = None) -> Any
     )
 
 
-def keys_of(*groups: type[keys.Keys], without: Collection[str] = ()) -> list[str]:
+def keys_of(*groups: type[schema.Keys], without: Collection[str] = ()) -> list[str]:
     return [key for group in groups for key in group.model_fields if key not in without]
 
 
@@ -137,7 +137,7 @@ def given(**flags: Any) -> dict[str, Any]:
 Id = Annotated[str | None, _option("id")]
 Sheet = Annotated[str | None, _option("sheet")]
 Encoding = Annotated[str | None, _option("encoding")]
-Decimal = Annotated[keys.DecimalMark | None, _option("decimal")]
+Decimal = Annotated[schema.DecimalMark | None, _option("decimal")]
 DateFormat = Annotated[str | None, _option("date_format")]
 Tune = Annotated[bool | None, _option("tune")]
 Horizon = Annotated[float | None, _option("horizon", MODEL_HORIZON)]

@@ -138,7 +138,8 @@ def _study(
     if source and is_study_file(source):
         edited = open_study(source, {})
         keys = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", *_OF_THE_FILE}
-        keys -= {"horizon"} if trained.timed else set()  # which is then what was learnt
+        if trained.follow_up or trained.visits:  # the horizon is then what was learnt
+            keys.discard("horizon")
         settings, table = settings | {key: getattr(edited, key) for key in keys}, edited.data
     settings |= overrides | options.given(data=table)
     return make_study(settings | {"refresh": dict(settings["refresh"]) | flags}), table

@@ -18,8 +18,7 @@ from reticent.model.rules import parse_rule
 from reticent.output import replacing
 from reticent.study.durations import Refresh
 from reticent.study.files import open_study
-from reticent.study.keys import Flag, ModelKeys
-from reticent.study.schema import Study
+from reticent.study.schema import Flag, ModelKeys, Study
 from reticent.training.parallel import Workers
 from reticent.training.tuning import with_settings
 from reticent.wording.notices.models import SIMULATED

@@ -16,8 +16,7 @@ from reticent.errors import StudyError
 from reticent.schemas.features import Column
 from reticent.schemas.tables import ColumnSummary, Inspection
 from reticent.study.fhir import FhirMapping
-from reticent.study.keys import explain
-from reticent.study.schema import Study, make_study
+from reticent.study.schema import Study, explain, make_study
 from reticent.study.visits import Visits
 from reticent.tables.files import decode, read_bytes
 from reticent.text import as_text, fold, visible

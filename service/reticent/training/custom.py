@@ -16,8 +16,7 @@ from reticent.metrics.ranking import auc
 from reticent.model.rules import parse_rule
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
-from reticent.study.keys import PublishedEquation
-from reticent.study.schema import Study
+from reticent.study.schema import PublishedEquation, Study
 from reticent.text import fold, fold_value
 from reticent.wording.notices import models as notice
 
@@ -26,7 +25,7 @@ _CLEARLY = 2.5  # standard errors, which a useless equation passes in under 1% o
 
 def check_custom(study: Study, columns: Sequence[Column]) -> None:
     """Refuse before any fit a custom model that the rule would not use, or that cannot be read."""
-    rule, given = parse_rule(study.rule), study.own_classifiers
+    rule, given = parse_rule(study.rule), study.custom_classifiers
     for name in CUSTOM_CLASSIFIERS:
         if name in rule.classifiers and name not in given:
             raise StudyError(f"The rule pairs {name} with a method, but the study gives no {name}.")

@@ -131,7 +131,7 @@ def learn_encoder(cohort: Cohort, study: Study) -> Encoder:
             select_features(cohort.unweighted()[0], study.seed) if study.select_features else None
         )
     if kept is not None:
-        needed = set(map(text.fold, study.own_features))
+        needed = set(map(text.fold, study.custom_features))
         kept = kept | np.array([text.fold(column.name) in needed for column in cohort.columns])
     return Encoder.fit(cohort.values, cohort.columns, kept)
 

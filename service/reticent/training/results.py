@@ -62,7 +62,7 @@ def settings_of(name: str, study: Study, members: Sequence[Classifier] = ()) -> 
     """What a classifier was fitted with. Where a blend's ``members`` differ, it lists them all."""
     if name == SCORE:
         return {"column": study.score}
-    if name in study.own_classifiers:
+    if name in study.custom_classifiers:
         return {"estimator": describe(study.estimator)} if name == ESTIMATOR else {}
     variants = [m for m in members if m.name == name] or [classifier_settings(study, name)]
     values = {key: [getattr(each, key) for each in variants] for key, _ in variants[0]}

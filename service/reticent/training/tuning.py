@@ -29,7 +29,7 @@ def tune(cohort: Cohort, rows: Floats, study: Study, rule: Rule) -> Settings:
     chosen = {}
     with fitting():
         for name in rule.classifiers:
-            svm = None if name in study.own_classifiers else classifier_settings(study, name)
+            svm = None if name in study.custom_classifiers else classifier_settings(study, name)
             if isinstance(svm, Svm):
                 grid = _grid(svm, scale_gamma(rows))
                 chosen[name] = _most_accurate(svm, *grid, rows[drawn[sample]], labels, folds)

@@ -86,7 +86,7 @@ class _Screen:
             return
         candidate.column = column = column.changed(declared=False)
         rare = rare_categories(column, candidate.values, self.patients)
-        if not rare or fold(column.name) in map(fold, self.study.own_features):
+        if not rare or fold(column.name) in map(fold, self.study.custom_features):
             return
         filled = ~np.isnan(candidate.values)
         candidate.column, candidate.values = without_categories(column, candidate.values, rare)

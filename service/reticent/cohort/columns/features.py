@@ -43,7 +43,7 @@ def read_features(table: Table, study: Study, outcome_columns: Collection[str]) 
         if own:
             notices.append(reading.bookkeeping(own))
         features = {n: Feature() for n in table.columns if fold(n) not in taken and n not in own}
-    needed = {fold(name): table.find(name) or name for name in study.own_features}
+    needed = {fold(name): table.find(name) or name for name in study.custom_features}
     if clash := [name for key, name in needed.items() if key in taken]:
         raise StudyError(
             f"Column {quoted(clash[0])} is the outcome or the id, or is dropped, so it can be "

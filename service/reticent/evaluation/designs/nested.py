@@ -185,7 +185,7 @@ def _run(split: _Split, study: Study, repeat: int) -> _Run:
             ),
             COX: _NO_TIMES if cox is None else comparator_result(COX, split.rows, cox[:, 0]),
         }
-        for name in filter(EXISTING.__contains__, study.own_classifiers):
+        for name in filter(EXISTING.__contains__, study.custom_classifiers):
             risks = existing_risks(name, training, study, split.values)
             others[name] = comparator_result(name, split.rows, risks)
     return _Run(

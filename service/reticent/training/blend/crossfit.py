@@ -138,7 +138,7 @@ class BlendFits:
         scorers, weighting = _pairs(names, fit.scorers, Weighting(slopes, intercepts, weights))
         guards = self._guards(fit.preprocessor.encoder.used, groups)
         preprocessor = fit.preprocessor
-        if set(scorers) <= set(self.study.own_classifiers):  # which are given no indicators
+        if set(scorers) <= set(self.study.custom_classifiers):  # which are given no indicators
             preprocessor = replace(preprocessor, indicators=Indicators.none())
         return Blend(preprocessor, scorers, weighting, last, limits, guards)
 
@@ -228,7 +228,7 @@ def _fit_and_score(
         members = list_members(study, final_rows)
         scorers = fit_members(members, rows, training, len(rows) / final_rows, study.seed)
         names, scaler = [member.name for member in members], preprocessor.scaler
-        for name in study.own_classifiers:
+        for name in study.custom_classifiers:
             custom = fit_custom(name, study, training, encoder, unscaled)
             scorers.append(Unscaled(scaler, custom))
             names.append(name)

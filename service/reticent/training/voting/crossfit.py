@@ -147,7 +147,7 @@ def fit_classifiers(cohort: Cohort, study: Study, rule: Rule) -> FittedClassifie
         known, weights = cohort.known, cohort.weights
         scorers = {
             name: fit_custom(name, study, cohort, encoder, rows)
-            if name in study.own_classifiers
+            if name in study.custom_classifiers
             else classifier_settings(study, name).fit(rows, cohort.labels, study.seed, weights)
             for name in rule.classifiers
         }
