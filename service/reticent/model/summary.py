@@ -1,16 +1,14 @@
 """A model at a glance, as text for a terminal and as HTML for a notebook."""
 
-import re
 from html import escape
 
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.text import counted, visible
 from reticent.wording.notices.models import SIMULATED
-from reticent.wording.numbers import span_of
+from reticent.wording.numbers import within
 
 _MOST_NAMED = 12
-_SAYS_LITTLE = re.compile(r"[-+\d.]+|y|yes|true|positive", re.IGNORECASE)
 _HEADER = ("Threshold", "Answered", "Accuracy", "90% interval")
 
 
@@ -47,11 +45,8 @@ def named_pairs(model: TrainedModel) -> str:
 
 
 def outcome_words(metadata: Metadata) -> str:
-    """Such as "dementia within 4 years". A label such as 1 or yes gets its column's name."""
-    label, study = metadata.outcome.positive, metadata.study
-    if study.target and _SAYS_LITTLE.fullmatch(label):
-        label = f"{study.target} = {label}"
-    return label + (f" within {span_of(study.years_ahead)}" if study.years_ahead else "")
+    """Such as "dementia within 4 years"."""
+    return metadata.outcome.event_name + within(metadata.outcome.horizon)
 
 
 def _facts(model: TrainedModel) -> list[tuple[str, str]]:
@@ -61,7 +56,7 @@ def _facts(model: TrainedModel) -> list[tuple[str, str]]:
     local = metadata.recalibration
     moved = f", and recalibrated on {local.patients:,} others" if local else ""
     return [
-        ("Predicts", f"{outcome_words(metadata)}, or else {metadata.outcome.negative}"),
+        ("Predicts", f"{outcome_words(metadata)}, or else {metadata.outcome.other_name}"),
         ("Trained on", counted(metadata.patients, "patient") + moved),
         ("Features", ", ".join(names[:_MOST_NAMED]) + more),
         ("Rule", f"{metadata.rule.name} ({named_pairs(model)})"),

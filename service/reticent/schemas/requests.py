@@ -118,7 +118,7 @@ class PredictRequest(BaseModel):
     details: bool = Field(default=False, description="Add every pair's own vote.")
     explain: bool = Field(default=False, description="Add the features that moved the risk most.")
     suggest: bool = Field(default=False, description="Add `next_tests` for unanswered patients.")
-    words: bool = Field(default=False, description="Add `wording`: the sentences of the page.")
+    words: bool = Field(default=False, description="Add `wording`: the answer in sentences.")
 
 
 @dataclass(frozen=True)

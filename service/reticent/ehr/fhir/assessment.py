@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 from reticent.arrays import Floats
 from reticent.ehr.fhir.features.demographics import from_patient
@@ -41,7 +42,7 @@ class Assessment:
     id: str | None = None
     """The prediction's, in the audit trail."""
 
-    @property
+    @cached_property
     def facts(self) -> Facts:
         return facts_of(self.model.saved.model.metadata, self.thresholds, self.model.mapping)
 

@@ -74,7 +74,8 @@ def _next_tests(wording: Wording) -> list[str | None]:
 
 
 def _factors(factors: Listing) -> list[str | None]:
-    return [factors.lead, *(row.sentence for row in factors.rows[:_MOST_FACTORS]), factors.note]
+    lines = [row.sentence for row in factors.rows[:_MOST_FACTORS]]
+    return [*lines, factors.note] if lines else []
 
 
 def _warnings(assessment: Assessment) -> Iterator[str]:

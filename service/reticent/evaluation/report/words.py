@@ -31,15 +31,11 @@ def outcome_words(findings: Findings) -> str:
 
 def class_meanings(findings: Findings) -> list[str]:
     """Of the negative and of the positive class."""
-    outcome, classes, mapping = (
-        findings.cohort.outcome,
-        findings.cohort.classes,
-        findings.design.fhir,
-    )
+    outcome, mapping = findings.cohort.outcome, findings.design.fhir
     meanings = [outcome.other_meaning, f"had the outcome{within(outcome.horizon)}"]
     sentences = [f"The patient {meaning}." for meaning in meanings]
-    for label, answer in (mapping.statements(classes) if mapping else {}).items():
-        sentences[classes.index(label)] += f" As an answer, it reads “{answer}”."
+    for label, answer in (mapping.statements(outcome.classes) if mapping else {}).items():
+        sentences[outcome.classes.index(label)] += f" As an answer, it reads “{answer}”."
     return sentences
 
 
