@@ -17,7 +17,7 @@ from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
 
 from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_from_table
-from reticent.cohort.inputs.fields import PatientReader
+from reticent.cohort.inputs.inputs import PatientReader
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.model.decision import decide
 from reticent.tables import table_from_records

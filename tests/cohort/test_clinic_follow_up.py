@@ -9,7 +9,7 @@ import pytest
 import reticent
 from reticent import DataError, StudyError
 from reticent.cohort.assembly import cohort_from_table, read_cohort
-from reticent.cohort.external import read_external, site_study
+from reticent.cohort.external import label_external, site_study
 from reticent.library import as_table
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
@@ -83,8 +83,8 @@ def test_another_site_does_not_inherit_the_event_of_a_censoring_flag():
     model = reticent.train(flagged, **STUDY | {"target": "CNSR"}, positive=0, rule=QUICK_RULE)
     site = simulated(seed=1).assign(who=lambda frame: frame["who"] + "x")
     study = site_study(model._trained.metadata.study, None, {"target": "ill"})
-    found = read_external(as_table(site), study, cohort_of(CLEAN).columns, model.classes)
-    np.testing.assert_array_equal(found.labels, cohort_of(site).labels)
+    found = label_external(as_table(site), study, cohort_of(CLEAN).columns, model.classes)
+    np.testing.assert_array_equal(found.cohort.labels, cohort_of(site).labels)
 
 
 @pytest.mark.parametrize(

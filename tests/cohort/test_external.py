@@ -1,7 +1,7 @@
 import pytest
 
 from reticent.cohort.assembly import read_cohort
-from reticent.cohort.external import read_external, site_study
+from reticent.cohort.external import label_external, site_study
 from reticent.errors import ReticentError
 from reticent.study.schema import make_study
 from tests.support import make_records, write_csv
@@ -18,7 +18,7 @@ def read(tmp_path):
     def read(records, positive=None, **flags):
         path = write_csv(tmp_path / "site.csv", records)
         own = site_study(study, path, flags)
-        return read_external(path, own, trained.columns, trained.classes, positive=positive)
+        return label_external(path, own, trained.columns, trained.classes, positive=positive).cohort
 
     return read
 

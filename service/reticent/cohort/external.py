@@ -1,5 +1,6 @@
 """Another site's labelled patients, read against the features and classes of a model."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -11,19 +12,26 @@ import numpy as np
 
 from reticent.arrays import Bools
 from reticent.cohort.assembly import labelled_cohort, stop_on_doubts
-from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.names import may_flag_no_event
 from reticent.cohort.inputs.tables import TableReader
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.errors import DataError, StudyError, listed, quoted
 from reticent.outcomes import keeping_censored
 from reticent.schemas.features import Column
+from reticent.schemas.notices import Notice
 from reticent.study.files import overridden
 from reticent.study.schema import Study, make_study
+from reticent.study.visits import Condition
 from reticent.tables import Table, read_table
-from reticent.text import fold, fold_value
+from reticent.text import as_text, fold, fold_value
+from reticent.wording.notices import evaluation
 from reticent.wording.notices import tables as reading
+
+_YEAR_OR_DAY = re.compile(r"(?:19|20)\d\d(?:\.\d+|[01]\d[0-3]\d)?")
+_CALENDAR = re.compile(r"year|yr|date|jahr|datum|ann[ée]e|anno|a[nñ]o\b|jaar|period|cohort|wave")
+_BIRTH = re.compile(r"birth|born|dob\b|yob\b|geb|naiss|nac|nasc")
 
 
 class External(NamedTuple):
@@ -58,17 +66,6 @@ def site_study(trained: Study, path: Path | None, flags: Mapping[str, Any]) -> S
     kept["keep"] = (*trained.keep, *flags.get("keep", ()))
     kept["missing"] = (*trained.missing, *flags.get("missing", ()))
     return make_study(overridden(dict(trained) | own, kept))
-
-
-def read_external(
-    source: Path | Table,
-    study: Study,
-    columns: Sequence[Column],
-    classes: tuple[str, str],
-    **options: Any,
-) -> Cohort:
-    """As ``label_external``, for the cohort alone."""
-    return label_external(source, study, columns, classes, **options).cohort
 
 
 def label_external(
@@ -141,3 +138,40 @@ def _labels(rows: Labelled, classes: tuple[str, str], positive: str | None, reme
             f"{remedy}"
         )
     return np.array([found[text] == wanted for text in rows.outcomes])
+
+
+def for_later_years(study: Study, table: Table, where: str = "here") -> tuple[Study, list[Notice]]:
+    """Lift the last year of ``[include]``, which says when the data end and not who is eligible."""
+    include, notices = dict(study.include), []
+    for name, condition in study.include.items():
+        if not _limits_years(name, condition, study, table):
+            continue
+        years = _limits(condition)
+        first = min(map(float, years)) if condition.values else condition.min
+        if table.find(name) is None:
+            first = None
+        elif condition.max is None and not condition.values:
+            continue
+        del include[name]
+        include |= {} if first is None else {name: Condition(min=first)}
+        notices.append(
+            evaluation.later_years_included(name, as_text(first) if first else None, where)
+        )
+    return study.model_copy(update={"include": include}), notices
+
+
+def _limits(condition: Condition) -> list[str]:
+    ends = [as_text(end) for end in (condition.min, condition.max) if end is not None]
+    return ends or list(map(fold_value, condition.values))
+
+
+def _limits_years(name: str, condition: Condition, study: Study, table: Table) -> bool:
+    """A birth weight of 2000 g is no year, and a year of birth stands for an age."""
+    limits = _limits(condition)
+    if not limits or not all(map(_YEAR_OR_DAY.fullmatch, limits)) or _BIRTH.search(fold(name)):
+        return False
+    if table.find(name) is None:
+        return bool(_CALENDAR.search(fold(name)))
+    cells = set(map(fold_value, ParsedColumn(table, name, study.missing_in(name)).counts))
+    years = sum(bool(_YEAR_OR_DAY.fullmatch(cell.replace(",", "."))) for cell in cells)
+    return years == len(cells) or (2 * years >= len(cells) and bool(_CALENDAR.search(fold(name))))

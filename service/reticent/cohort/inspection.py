@@ -8,9 +8,9 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.cohort.assembly import assemble, read_labels, screened, study_table
 from reticent.cohort.checks.screening import screen
+from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.features import Features, advice_on_cells, read_features
 from reticent.cohort.columns.inference import evident_type
-from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.redcap.exports import one_row_each

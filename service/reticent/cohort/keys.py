@@ -1,4 +1,4 @@
-"""Keys by which a patient is known again in a later table or in the records."""
+"""Patients' ids, and the keys by which they are known again in a later table or the records."""
 
 import base64
 import hashlib
@@ -9,6 +9,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
+from reticent.cohort.columns.names import is_id
+from reticent.errors import Fault, TableError
+from reticent.tables import Table
 from reticent.text import fold_value
 
 _KEY = np.dtype("<i8")
@@ -16,6 +19,7 @@ _KEY = np.dtype("<i8")
 _LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
 _STEPS_OF_MANTISSA = 2**22
 _HAS_VALUES: Ints = np.zeros(1, dtype=np.intp)  # a key that stands for no patient
+_ROUNDED = re.compile(r"^(?:\d(?:[.,]\d+)?[eE]\+(?:1[1-9]|[2-9]\d)|\d{15}0+)$", re.MULTILINE)
 
 
 def keys_of_ids(ids: Iterable[str]) -> Ints:
@@ -90,3 +94,24 @@ def _rounded(values: Floats) -> Iterable[bytes]:
 def _digests(items: Iterable[bytes]) -> Ints:
     digests = (hashlib.blake2b(item, digest_size=_KEY.itemsize).digest() for item in items)
     return np.frombuffer(b"".join(digests), _KEY).astype(np.intp)
+
+
+def likely_id(names: Iterable[str]) -> str | None:
+    return next(filter(is_id, names), None)
+
+
+def read_ids(table: Table, name: str) -> list[str]:
+    """A spreadsheet rounds long numbers, which makes one patient of many. That is refused."""
+    ids = table.texts(name)
+    rounded = Counter(_ROUNDED.findall("\n".join(ids)))
+    # One id of sixteen digits may end in 0 by chance, but not all of them.
+    sure = any(not text.isdigit() for text in rounded) or rounded.total() == len(ids)
+    if sure and (
+        rows := [n for n, t in zip(table.row_numbers, ids, strict=True) if rounded[t] > 1]
+    ):
+        message = (
+            "a spreadsheet has rounded the ids, so that different patients now share one. Export "
+            "the table again with this column as text"
+        )
+        raise TableError(Fault(table.source, message, rows[:1], name, code="rounded_ids"))
+    return ids

@@ -11,7 +11,7 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_from_rows, study_table
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.columns.parsed import ParsedColumn
+from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.labelling.labelling import label_rows
 from reticent.errors import DataError, StudyError, quoted
 from reticent.study.schema import Study

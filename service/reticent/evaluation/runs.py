@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from reticent.cohort.assembly import cohort_from_rows, study_table
-from reticent.cohort.calendar import for_later_years
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.external import External, label_external, site_study
+from reticent.cohort.external import External, for_later_years, label_external, site_study
 from reticent.cohort.labelling.labelling import label_rows
 from reticent.errors import StudyError, listed, quoted
 from reticent.evaluation.designs import nested

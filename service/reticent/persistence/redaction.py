@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from reticent.cohort.checks.rare import FEW_PATIENTS, not_quoting
+from reticent.cohort.checks.screening import FEW_PATIENTS, not_quoting
 from reticent.cohort.columns.spellings import is_stock_word
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel

@@ -1,6 +1,6 @@
 """Running every check on a table's features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,16 +8,10 @@ import numpy as np
 from reticent.arrays import Floats, Ints
 from reticent.cohort.checks.leaks import Known, leaks
 from reticent.cohort.checks.measurements import clear_codes, doubtful_numbers, share_of_false_zeros
-from reticent.cohort.checks.rare import (
-    FEW_PATIENTS,
-    not_quoting,
-    rare_categories,
-    without_categories,
-)
 from reticent.cohort.columns import names
 from reticent.cohort.columns.features import Features
 from reticent.cohort.columns.spellings import is_stock_word
-from reticent.errors import Fault
+from reticent.errors import Fault, quoted
 from reticent.schemas.features import UNSEEN, Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
@@ -28,6 +22,7 @@ from reticent.wording.notices import tables as reading
 
 _ENOUGH_ROWS = 30
 _STRAY = 0.01
+FEW_PATIENTS = 2  # so few that naming their category would identify them
 
 
 @dataclass
@@ -190,3 +185,38 @@ def _looks_like_id(name: str, values: Floats) -> bool:
     evenly = np.abs(np.sort(values) - np.linspace(values.min(), values.max(), len(values))).max()
     in_order = (values[1:] >= values[:-1]).all()
     return bool(evenly < (0.1 if in_order else 0.03) * np.ptp(values))
+
+
+def rare_categories(column: Column, values: Floats, patients: Ints) -> list[str]:
+    """Words such as yes and male are nobody's own, so they are never rare."""
+    filled = values >= 0
+    pairs = np.unique(patients[filled] * len(column.categories) + values[filled].astype(np.intp))
+    counts = np.bincount(pairs % len(column.categories), minlength=len(column.categories))
+    rare = {
+        name: count
+        for name, count in zip(column.categories, counts.tolist(), strict=True)
+        if count <= FEW_PATIENTS and not is_stock_word(name)
+    }
+    # A codebook may list categories that nobody has. Beside rare ones, they may be somebody's too.
+    return list(rare) if any(rare.values()) else []
+
+
+def without_categories(
+    column: Column, values: Floats, rare: Collection[str]
+) -> tuple[Column, Floats]:
+    """Their patients get a gap."""
+    kept = [name for name in column.categories if name not in rare]
+    recode = {text: name for text, name in column.recode.items() if name not in rare}
+    moved = np.full(len(values), np.nan)
+    for position, name in enumerate(kept):
+        moved[values == column.categories.index(name)] = position
+    return column.changed(categories=kept, recode=recode), moved
+
+
+def not_quoting(notices: Iterable[Notice], column: str, texts: Collection[str]) -> list[Notice]:
+    return [
+        notice
+        for notice in notices
+        if notice.column not in (column, None)
+        or not any(quoted(text) in notice.message for text in texts if text != column)
+    ]

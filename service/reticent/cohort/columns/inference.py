@@ -6,7 +6,7 @@ from collections.abc import Collection
 from itertools import islice
 from typing import Any, Literal
 
-from reticent.cohort.columns.parsed import ParsedColumn
+from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.spellings import (
     NO,
     YES,

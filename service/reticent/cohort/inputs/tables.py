@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 from reticent.arrays import Floats
 from reticent.cohort.columns.cells import CellReader
-from reticent.cohort.columns.ids import likely_id, read_ids
+from reticent.cohort.keys import likely_id, read_ids
 from reticent.cohort.redcap.exports import has_several_rows, one_row_each
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, TableError, shortened
 from reticent.schemas.features import Column

@@ -9,8 +9,8 @@ import numpy as np
 
 from reticent.arrays import Bools, Ints, take
 from reticent.cohort.columns import names
-from reticent.cohort.columns.ids import read_ids
-from reticent.cohort.columns.parsed import ParsedColumn
+from reticent.cohort.columns.cells import ParsedColumn
+from reticent.cohort.keys import read_ids
 from reticent.cohort.labelling.events import read_follow_up
 from reticent.cohort.labelling.flow import Flow, Step
 from reticent.cohort.labelling.statuses import doubtful_censoring, doubtful_event, read_statuses

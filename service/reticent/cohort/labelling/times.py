@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.columns.cells import training_values
-from reticent.cohort.columns.parsed import ParsedColumn
+from reticent.cohort.columns.cells import ParsedColumn, training_values
 from reticent.errors import DataError
 from reticent.schemas.notices import Notice
 from reticent.study.durations import PER_YEAR, TimeUnit

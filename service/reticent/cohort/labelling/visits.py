@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
+from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.names import may_flag_no_event
-from reticent.cohort.columns.parsed import ParsedColumn
 from reticent.cohort.labelling.flow import Flow
 from reticent.cohort.labelling.times import (
     TimeColumn,

@@ -10,7 +10,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, join, logit, sigmoid
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.columns.parsed import ParsedColumn
+from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.labelling.labelling import Labelled
 from reticent.errors import DataError, HorizonError, listed, quoted
