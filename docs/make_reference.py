@@ -42,15 +42,12 @@ def _commands(group: Any, prefix: str) -> Iterator[str]:
         yield _code(" ".join([path, *command.collect_usage_pieces(context)]))
         panels: dict[str, list[str]] = {}
         for parameter in command.params:
-            flag, text = _cells(parameter.get_help_record(context))
-            panels.setdefault(panel_of(parameter), []).append(f"| `{flag}` | {text} |")
+            record = parameter.get_help_record(context)
+            flag, text = (" ".join(part.split()).replace("|", r"\|") for part in record)
+            row = f"| `{flag}` | {text.replace('<', '&lt;')} |"
+            panels.setdefault(panel_of(parameter), []).append(row)
         for panel, rows in panels.items():
             yield "\n".join([f"| {panel} | Meaning |", "|---|---|", *rows])
-
-
-def _cells(record: tuple[str, str]) -> tuple[str, str]:
-    flag, text = (" ".join(part.split()).replace("|", r"\|") for part in record)
-    return flag, text.replace("<", "&lt;")
 
 
 def python_page() -> Iterator[str]:

@@ -134,14 +134,11 @@ def given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, [])}
 
 
-Id = Annotated[str | None, _option("id")]
 Sheet = Annotated[str | None, _option("sheet")]
 Encoding = Annotated[str | None, _option("encoding")]
-Decimal = Annotated[schema.DecimalMark | None, _option("decimal")]
 DateFormat = Annotated[str | None, _option("date_format")]
 Tune = Annotated[bool | None, _option("tune")]
 Horizon = Annotated[float | None, _option("horizon", MODEL_HORIZON)]
-Threshold = Annotated[list[str] | None, _option("threshold", MODEL_THRESHOLD)]
 
 Source = Annotated[Path, typer.Argument(metavar="DATA|STUDY.toml", help="A table or a study.")]
 SavedModel = Annotated[

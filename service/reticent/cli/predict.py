@@ -4,7 +4,7 @@ import csv
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,35 +14,33 @@ from reticent.errors import ReticentError
 from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
-from reticent.schemas.thresholds import parse_threshold
 from reticent.tables import read_blocks
 from reticent.text import visible
 
+_KEYS = ("id", "sheet", "encoding", "decimal", "horizon", "threshold")
 _BLOCK_ROWS = 10_000
 
 
+@options.study_flags(_KEYS, horizon=options.MODEL_HORIZON, threshold=options.MODEL_THRESHOLD)
 @rarely_collecting()
 def predict(
     model_path: options.SavedModel,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of patients.")],
-    threshold: options.Threshold = None,
-    horizon: options.Horizon = None,
     out: options.Out = None,
-    id_column: options.Id = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Add next_tests: what might settle an open case.")
     ] = False,
+    **settings: Any,
 ) -> None:
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
-    model = load_model(model_path).model.at(horizon)
-    thresholds = model.thresholds(parse_threshold(threshold or ()))
-    blocks = read_blocks(data, model.inputs.tables.names, sheet, encoding)
+    model = load_model(model_path).model.at(settings.get("horizon"))
+    thresholds = model.thresholds(settings.get("threshold"))
+    blocks = read_blocks(
+        data, model.inputs.tables.names, settings.get("sheet"), settings.get("encoding")
+    )
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
-    patients = model.inputs.tables.read(blocks, id_column, decimal)
+    patients = model.inputs.tables.read(blocks, settings.get("id"), settings.get("decimal"))
     warn([*patients.notices, *model.notices(thresholds, suggest=suggest)])
     if guarantee := model.guarantee(thresholds):
         say(visible(guarantee.statement))

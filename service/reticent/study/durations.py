@@ -4,15 +4,7 @@ import re
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Discriminator,
-    Field,
-    Tag,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Discriminator, Field, Tag
 
 from reticent.arrays import Floats, Ints
 from reticent.schemas.features import Text
@@ -97,10 +89,8 @@ def _count_or_age(value: Any) -> Any:
     return value
 
 
-class Refresh(BaseModel):
+class Refresh(BaseModel, frozen=True, extra="forbid"):
     """A study's ``[refresh]``. See docs/guides/refreshing.md."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     window: Annotated[int | str | None, BeforeValidator(_count_or_age)] = None
     """A number of rows, or an age. By default nothing leaves."""

@@ -2,14 +2,12 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from reticent.schemas.features import Text, Texts
 from reticent.study.durations import Horizons, TimeUnit
 from reticent.tables.dates import gives_year_and_month
 from reticent.text import as_text, fold, fold_value
-
-_SETTINGS = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def _usable(date_format: str) -> str:
@@ -21,10 +19,8 @@ def _usable(date_format: str) -> str:
 DateFormat = Annotated[str, AfterValidator(_usable)]
 
 
-class Condition(BaseModel):
+class Condition(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """What a column must hold for a row to be included. A missing value never qualifies."""
-
-    model_config = _SETTINGS
 
     min: float | None = None
     max: float | None = None
@@ -52,10 +48,8 @@ class Condition(BaseModel):
         return f"{name} is {' or '.join(faults)}"
 
 
-class Visits(BaseModel):
+class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """How to label visits by what happened within a time window. See docs/guides/visits.md."""
-
-    model_config = _SETTINGS
 
     window: Horizons
     unit: TimeUnit
