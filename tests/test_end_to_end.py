@@ -1,11 +1,13 @@
 """The whole job on a real dementia cohort: train, serve, post, and compare with `predict`."""
 
 import numpy as np
+import pytest
 
 from tests.simulations.cohorts import DATA
 from tests.support import needs_data, parse_csv, run, serving, write_csv
 
 
+@pytest.mark.slow
 @needs_data
 def test_paquid(tmp_path):
     visits = parse_csv((DATA / "paquid_4y.csv").read_text())

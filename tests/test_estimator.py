@@ -197,6 +197,7 @@ def test_scikit_survivals_y_gives_the_model_of_a_follow_up_column():
     assert turned.score(x, in_days) == pytest.approx(fitted.score(x, y))
 
 
+@pytest.mark.slow
 def test_a_structured_y_is_scored_by_concordance():
     x, y = survival_data()
     fitted = ReticentClassifier(horizon=5, **QUICK).fit(x, y)

@@ -167,6 +167,7 @@ def test_constant_features_give_no_nan_and_no_false_certainty():
     assert model.predict([records[2] | {"site": 2}])[0].reason == "atypical_patient"
 
 
+@pytest.mark.slow
 def test_a_cohort_of_nothing_but_constants_gives_no_nan():
     records = [{"id": r["id"], "x": 1, "outcome": r["outcome"]} for r in make_records(50)]
     (prediction,) = train(records, rule="r1").predict([{"x": 1}], details=True)
@@ -238,6 +239,7 @@ def test_a_metric_over_nobody_is_null(tmp_path):
     assert stored["validation"][-1]["overall"] == nobody
 
 
+@pytest.mark.slow
 def test_a_worker_has_one_numeric_thread(models):
     script = (
         "from reticent.api.server import worker_app; from threadpoolctl import threadpool_info;"

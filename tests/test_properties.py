@@ -236,6 +236,7 @@ def test_a_damaged_model(tmp_path, name, data):
     try_model(forge(MODELS[0], tmp_path, name, content))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", MODELS, ids=lambda path: path.parent.name)
 @settings(seeded, max_examples=40)
 @given(data=st.data())
@@ -362,6 +363,7 @@ BOMBS = {
 }
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("bomb", BOMBS)
 def test_a_bomb_is_refused_in_little_memory(tmp_path, bomb):
@@ -370,6 +372,7 @@ def test_a_bomb_is_refused_in_little_memory(tmp_path, bomb):
     assert_cheap_refusal(reader, tmp_path / name, message)
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet", "a.toml"])
 def test_a_huge_file_is_refused_unread(tmp_path, name):
@@ -378,6 +381,7 @@ def test_a_huge_file_is_refused_unread(tmp_path, name):
     assert_cheap_refusal("study" if name == "a.toml" else "blocks", tmp_path / name, "the limit of")
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("name", ["manifest.json", "model.json", "arrays.npz"])
 def test_a_huge_file_of_a_model_is_refused_unread(tmp_path, name):
@@ -386,6 +390,7 @@ def test_a_huge_file_of_a_model_is_refused_unread(tmp_path, name):
     assert_cheap_refusal("model", tmp_path, "is damaged")
 
 
+@pytest.mark.slow
 @on_linux
 def test_a_models_arrays_may_not_unpack_without_bound(tmp_path):
     file = io.BytesIO()

@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.simulations.fuzzing import fuzz
 from tests.support import serving
 
 MARKER = "7331.90210"
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_fault(tmp_path, models):
     with serving(tmp_path, "serve", "--models", models) as server:
         assert fuzz(f"http://127.0.0.1:{server.port}", tmp_path, 5, 0, "examples,fuzzing") == 0

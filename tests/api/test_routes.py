@@ -176,6 +176,7 @@ def test_an_oversized_body_is_refused_before_it_is_sent(server):
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
+@pytest.mark.slow
 def test_a_refused_model_does_not_stop_the_others(tmp_path, clinic):
     clinic.save(tmp_path / "models/good")
     (clinic.save(tmp_path / "models/bad") / "arrays.npz").write_bytes(b"")

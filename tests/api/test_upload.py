@@ -252,6 +252,7 @@ def test_a_redcap_export_is_limited_by_its_patients_and_not_its_rows(strict, nam
     assert upload(strict, more, model="redcap", filename=name).status_code == 413
 
 
+@pytest.mark.slow
 def test_a_transductive_model_has_its_own_limit(strict):
     assert len(answers(upload(strict, as_csv(PATIENTS[:2]), model="slow"))) == 3
     assert upload(strict, as_csv(PATIENTS[:3]), model="slow").status_code == 413

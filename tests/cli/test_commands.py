@@ -23,6 +23,7 @@ def test_train_prints_its_table_and_warnings_apart(tmp_path):
     assert "6/6" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_example_study_trains_and_predicts(tmp_path):
     result = run("train", ROOT / "examples/simulated-study.toml", "--out", tmp_path / "m")
     assert result.stdout.startswith("This model was trained on simulated patients.")
@@ -96,6 +97,7 @@ def test_serve_explains_why_it_cannot_start(models, tmp_path):
     assert "Address already in use" in result.stderr
 
 
+@pytest.mark.slow
 def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
     (tmp_path / "models").mkdir()
     (tmp_path / "scratch").mkdir()

@@ -41,6 +41,7 @@ def evaluated(tmp_path_factory):
     return folder / "out", arguments, run(*arguments, "--out", folder / "out")
 
 
+@pytest.mark.slow
 def test_the_tables_have_the_contracts_columns_and_agree_with_the_verdict(evaluated):
     out, _, result = evaluated
     rules = sheet(out, "rules.csv")
@@ -79,6 +80,7 @@ def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, p
     assert page.evaluate("document.documentElement.scrollWidth") == 673
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_identical_results(evaluated, tmp_path):
     from distributed import Client
 
@@ -112,6 +114,7 @@ def test_on_noise_in_a_small_cohort_nothing_is_recommended(tmp_path):
     assert {row["accuracy"] for row in silent} == {""}
 
 
+@pytest.mark.slow
 def test_evaluate_says_why_it_passes_over_the_rule_and_refuses_a_copied_cohort(tmp_path):
     data = write_csv(tmp_path / "cohort.csv", make_records(25, labels=LABELS))
     (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
@@ -123,6 +126,7 @@ def test_evaluate_says_why_it_passes_over_the_rule_and_refuses_a_copied_cohort(t
     assert "Give them the same names." in run(*command, "--external", other, status=1).stderr
 
 
+@pytest.mark.slow
 def test_another_cohort_is_labelled_by_its_own_follow_up(tmp_path):
     def followed(records, late):
         """The first ``late`` converters convert after the horizon."""
@@ -172,6 +176,7 @@ def test_validate_says_when_a_model_fails_elsewhere(models, tmp_path):
     assert "the model was refuted" in run("validate", models / "clinic", data).stdout
 
 
+@pytest.mark.slow
 def test_validate_takes_a_sites_own_names_but_never_guesses_them(models, tmp_path):
     usual = run("validate", models / "clinic", write_csv(tmp_path / "a.csv", ELSEWHERE)).stdout
     renamed = [r | {"outcome": None, "AD": int(r["outcome"] == "converter")} for r in ELSEWHERE]
@@ -197,6 +202,7 @@ def test_validate_names_the_feature_that_is_in_other_units(models, tmp_path):
     assert re.search(r"standard deviations: 'tau' [\d,.]+ higher\. Check the units", printed)
 
 
+@pytest.mark.slow
 def test_validate_adds_a_sites_codes_for_missing_values_to_the_models(models, tmp_path):
     def validate(code, own, *flags):
         gaps = {"tau": code, "sex": code}
@@ -210,6 +216,7 @@ def test_validate_adds_a_sites_codes_for_missing_values_to_the_models(models, tm
     assert validate(999, -9, "--missing", 999) == validate(None, None)
 
 
+@pytest.mark.slow
 def test_validate_counts_patients_and_names_files_that_it_did_not_write(models, tmp_path):
     data = write_csv(tmp_path / "a.csv", ELSEWHERE * 2)
     (tmp_path / "pairs.csv").write_text("from another report", encoding="utf-8")

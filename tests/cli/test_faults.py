@@ -11,6 +11,8 @@ import pytest
 from reticent.records.db.store import Store
 from tests.support import QUICK_RULE, command, free_port, make_records, write_csv
 
+pytestmark = pytest.mark.slow  # each starts Python anew
+
 FLAGS = ("--target", "outcome", "--id", "id", "--rule", QUICK_RULE)
 # Without this capability, permissions bind root as they do any owner.
 AS_OWNER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]

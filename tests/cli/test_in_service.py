@@ -121,6 +121,7 @@ def test_refresh_publishes_rejects_and_respects_a_rollback(site, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_refresh_every_keeps_following(site, tmp_path):
     with subprocess.Popen(
         command("refresh", "models/m", "--every", "0.2s", "--jobs", 1),
@@ -137,6 +138,7 @@ def test_refresh_every_keeps_following(site, tmp_path):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["write_private", "publish"])
 @pytest.mark.parametrize(
     "job",

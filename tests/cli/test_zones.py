@@ -47,6 +47,7 @@ def test_training_prints_the_zones_and_predict_takes_a_threshold_for_each_class(
     assert "CLASS=NUMBER" in run(*command, "--threshold", 0.9, status=2).stderr
 
 
+@pytest.mark.slow
 def test_useful_risks_that_no_one_threshold_serves_get_two_cut_offs(study, tmp_path):
     lines = run("evaluate", study, "--quick", "--out", tmp_path / "r").stdout.splitlines()
     assert re.match(
@@ -71,6 +72,7 @@ def test_useful_risks_that_no_one_threshold_serves_get_two_cut_offs(study, tmp_p
     assert f"AUC {float(risks[0]['auc']):.2f}" in lines[0]
 
 
+@pytest.mark.slow
 def test_validate_judges_cut_offs_by_their_targets(zoned, tmp_path):
     model, site = zoned.save(tmp_path / "m"), rare_records(300, seed=5)
     alike = run("validate", model, write_csv(tmp_path / "a.csv", site), "--out", tmp_path / "r")

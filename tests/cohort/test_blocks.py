@@ -108,6 +108,7 @@ def test_errors_come_before_any_patient_and_count_rows_from_the_top(tmp_path, co
     assert str(caught.value) == f"a.csv, {message}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 @pytest.mark.parametrize("note", ["no accent here " * 700, "seen at the café " * 700], ids=len)
 def test_the_encoding_is_that_of_a_long_files_last_row_too(tmp_path, encoding, note):
@@ -117,6 +118,7 @@ def test_the_encoding_is_that_of_a_long_files_last_row_too(tmp_path, encoding, n
     assert table.texts("note")[-2:] == [note.strip(), "5 µg"]
 
 
+@pytest.mark.slow
 def test_a_bad_last_row_of_a_long_file_leaves_no_result_anywhere(models, tmp_path):
     records = make_records(100) * 400
     data = write_csv(tmp_path / "a.csv", [*records, records[0] | {"mmse": 77}])
@@ -127,6 +129,7 @@ def test_a_bad_last_row_of_a_long_file_leaves_no_result_anywhere(models, tmp_pat
         assert (result.stdout, list(tmp_path.iterdir())) == ("", [data])
 
 
+@pytest.mark.slow
 def test_predict_reads_a_pipe(models):
     piped = command("predict", models / "clinic", "/dev/stdin")
     output = subprocess.check_output(piped, input=as_csv(make_records(3)), text=True, timeout=240)

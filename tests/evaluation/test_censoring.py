@@ -44,6 +44,7 @@ def model():
     return train(followed(3_000, 10), rule="lr:platt", threshold=0.7, folds=4, **STUDY)
 
 
+@pytest.mark.slow
 def test_right_risks_are_judged_right_though_the_sickest_are_lost_first():
     found = [assessed(followed(2_000, seed)) for seed in range(8)]
     ratios = [each.models["it"].ratio for each in found]
@@ -53,6 +54,7 @@ def test_right_risks_are_judged_right_though_the_sickest_are_lost_first():
     assert np.mean(unweighted) < 0.88
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "fault"), [(1.4, "too high"), (0.7, "too low")])
 def test_wrong_risks_are_still_caught(factor, fault):
     found = assessed(followed(3_000, 0), factor)
@@ -67,6 +69,7 @@ def test_the_verdict_says_whom_the_weights_leave_out():
     assert said in " ".join(judge_risks(found, "").findings)
 
 
+@pytest.mark.slow
 def test_a_group_that_is_lost_sooner_is_judged_by_its_own_weights(model):
     patients = pd.concat([followed(1_500, 1, 0.01, 0), followed(1_500, 2, 0.3, 0)])
     report = reticent.validate(
@@ -104,6 +107,7 @@ def test_patients_who_are_lost_early_are_not_enough():
     assert size.needed > 600
 
 
+@pytest.mark.slow
 def test_no_estimate_is_given_as_a_count(model):
     patients = followed(600, 4)
     report = reticent.validate(model, patients)
@@ -114,6 +118,7 @@ def test_no_estimate_is_given_as_a_count(model):
     assert not re.search(r"<small>\d+/\d+</small>", report.html)
 
 
+@pytest.mark.slow
 def test_the_share_of_events_that_were_missed_is_the_true_one(model):
     patients = followed(1_500, 4, link=0)
     cleared = model.decide(patients[["x"]])["predicted_class"] == "0"
@@ -124,6 +129,7 @@ def test_the_share_of_events_that_were_missed_is_the_true_one(model):
     assert int(said[1]) / 100 == pytest.approx(missed, abs=0.06)
 
 
+@pytest.mark.slow
 def test_counts_stay_counts_where_nobody_was_censored(model):
     patients = followed(600, 4, loss=1e-9)
     events = ((patients["status"] == 1) & (patients["years"] <= 5)).to_numpy()

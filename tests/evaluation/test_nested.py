@@ -28,6 +28,7 @@ def timed():
     return cohort, study, evaluate(cohort, study, HERE, repeats=1)
 
 
+@pytest.mark.slow
 def test_every_rule_tests_each_row_once_in_stratified_folds_of_whole_patients(timed):
     cohort, _, evaluation = timed
     assert list(evaluation.held_out.fold_results) == [
@@ -44,6 +45,7 @@ def test_every_rule_tests_each_row_once_in_stratified_folds_of_whole_patients(ti
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["blend", "calibrated", "certified", "r2"])
 def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
     cohort, study, evaluation = timed
@@ -60,6 +62,7 @@ def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
     np.testing.assert_equal(vars(evaluated), vars(served))
 
 
+@pytest.mark.slow
 def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypatch):
     cohort, study, before = timed
     folds = np.empty(len(cohort.labels), dtype=int)
@@ -75,6 +78,7 @@ def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypat
         assert not np.array_equal(now.estimate, then.estimate)
 
 
+@pytest.mark.slow
 def test_a_rules_figures_equal_scikit_learns(timed):
     cohort, _, evaluation = timed
     found = evaluation.held_out.performance("r3", 0.9)
@@ -93,6 +97,7 @@ def test_a_rules_figures_equal_scikit_learns(timed):
     )
 
 
+@pytest.mark.slow
 def test_cox_regression_ranks_the_held_out_patients(timed):
     cohort, _, evaluation = timed
     risks = risks_of(evaluation.held_out, "cox")
@@ -100,6 +105,7 @@ def test_cox_regression_ranks_the_held_out_patients(timed):
     assert roc_auc_score(cohort.labels, risks, sample_weight=cohort.weights) > 0.75
 
 
+@pytest.mark.slow
 def test_on_noise_no_pair_looks_good_and_repeats_differ():
     cohort, study = make_cohort(make_records(200, signal=0), **QUICK_FITS)
     evaluation = evaluate(cohort, study, HERE, repeats=2)
@@ -111,6 +117,7 @@ def test_on_noise_no_pair_looks_good_and_repeats_differ():
     assert "no times" in evaluation.skipped["cox"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["inductive", "transductive"])
 def test_the_other_frameworks_are_evaluated_too(framework):
     cohort, study = make_cohort(make_records(40, signal=2), framework=framework, **QUICK_FITS)

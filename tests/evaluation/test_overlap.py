@@ -45,6 +45,7 @@ def test_a_small_site_is_not_stopped_for_a_few_known_patients(model):
     assert noticed(report) == ["trained_on_left_out"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "disguise",
     [lambda r: r, lambda r: r | {"id": f"new-{r['id']}"}, lambda r: r | {"id": int(r["id"])}],
@@ -68,6 +69,7 @@ def test_corrected_values_hide_no_patient(model):
         reticent.validate(model, emptied)
 
 
+@pytest.mark.slow
 def test_a_later_visit_is_recognised_by_an_id_that_chance_cannot_explain():
     random = np.random.default_rng(1)
     own = [r | {"id": f"MRN{random.integers(10**7)}"} for r in OWN]
@@ -76,12 +78,14 @@ def test_a_later_visit_is_recognised_by_an_id_that_chance_cannot_explain():
     assert "12 of the table's 92 patients" in repr(reticent.validate(train(own), fresh + later))
 
 
+@pytest.mark.slow
 def test_another_clinic_that_also_counts_from_one_loses_no_patient(model):
     report = reticent.validate(model, make_records(120, seed=7))
     assert noticed(report) == ["shared_ids"]
     assert report.tables["flow"].iloc[-1]["patients"] == 120
 
 
+@pytest.mark.slow
 def test_a_model_without_ids_knows_its_patients_by_their_values():
     own, fresh = (
         [features_of(r) | {"outcome": r["outcome"]} for r in records]
@@ -92,6 +96,7 @@ def test_a_model_without_ids_knows_its_patients_by_their_values():
     assert "25 of the table's 105 patients" in repr(reticent.validate(model, fresh + own[:25]))
 
 
+@pytest.mark.slow
 def test_answers_that_agree_by_chance_remove_nobody():
     def answers(seed):
         values = np.random.default_rng(seed).integers(2, size=(150, 5))
@@ -114,6 +119,7 @@ def limited(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_limit_on_years_lets_later_ones_in_and_other_criteria_hold(limited, tmp_path):
     places = [(2008, "A")] * 10 + [(2020, "B")] * 20 + [(2020, "A")] * 70
     later = [

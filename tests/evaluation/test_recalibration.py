@@ -51,6 +51,7 @@ def home():
     return at_home()
 
 
+@pytest.mark.slow
 def test_a_doubled_prevalence_is_mended_from_300_patients(home):
     before = decided(home)
     afters = [decided(home.recalibrate(patients(SITE, 300, seed))) for seed in range(1, 6)]
@@ -94,6 +95,7 @@ def test_the_command_publishes_a_version_with_the_same_classifiers(home, tmp_pat
     assert reticent.load(tmp_path / "models/m").recalibration is None
 
 
+@pytest.mark.slow
 def test_the_figures_after_are_of_held_out_patients():
     """Isotonic regression on its own patients could only raise the AUC."""
     model = at_home(rule="ridge:isotonic")
@@ -101,6 +103,7 @@ def test_the_figures_after_are_of_held_out_patients():
     assert np.mean([change.after.auc - change.before.auc for change in changes]) < -0.005
 
 
+@pytest.mark.slow
 def test_cut_offs_are_chosen_anew_for_the_targets():
     model = at_home(sensitivity=0.9, specificity=0.8)
     answers = [
@@ -111,6 +114,7 @@ def test_cut_offs_are_chosen_anew_for_the_targets():
     assert 0.79 < np.mean([np.average(a != "yes", weights=1 - TRUTH) for a in answers]) < 0.87
 
 
+@pytest.mark.slow
 def test_a_certificate_is_proved_anew_or_lost():
     model = at_home(rule="certified")
     assert (decided(model)["predicted_class"] == "no").any()
@@ -121,6 +125,7 @@ def test_a_certificate_is_proved_anew_or_lost():
     assert "few_to_recalibrate" not in codes(many.warnings)
 
 
+@pytest.mark.slow
 def test_every_horizon_is_recalibrated_with_censoring(tmp_path):
     timed = {"target": "event", "follow_up": "until", "horizon": [5, 3], "drop": "year"}
     model = train(make_visits(300)[::2], rule="blend", **timed, **QUICK_FITS)
@@ -180,6 +185,7 @@ def test_classes_that_are_coded_backwards_are_refused_and_named(home):
     assert "The risks rank these patients backwards." in repr(reticent.validate(home, local))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["blend", "ridge:platt", "ridge:venn_abers", "ridge:cp_fp"])
 def test_a_status_in_which_1_means_censored_is_refused(rule, tmp_path):
     """The sickest are lost first, so its AUC is even above a half."""
@@ -201,6 +207,7 @@ def test_outcomes_that_have_nothing_to_do_with_the_features_are_refused(home):
         home.recalibrate(local)
 
 
+@pytest.mark.slow
 def test_small_honest_sites_are_hardly_ever_stopped():
     weak = replace(SITE, prevalence=0.4)
     model = train_inside(
@@ -214,6 +221,7 @@ def test_small_honest_sites_are_hardly_ever_stopped():
     assert sum(stops) <= 3
 
 
+@pytest.mark.slow
 def test_risks_that_recalibrating_would_worsen_are_kept():
     model = at_home(rule="ridge:isotonic")
     moved = [model.recalibrate(patients(HOME, 220, seed)) for seed in range(1, 7)]
@@ -225,6 +233,7 @@ def test_risks_that_recalibrating_would_worsen_are_kept():
     )
 
 
+@pytest.mark.slow
 def test_the_risk_of_a_competing_event_is_recalibrated_too(tmp_path):
     model = train(Population().draw(800, 0)[0], id=None, rule="blend", **TIMED)
     records, x = FRAIL.draw(1_500, 1)

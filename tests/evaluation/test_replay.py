@@ -61,7 +61,7 @@ def plain(records, fitted, tested):
     ("settings", "rows", "wait"),
     [
         ({"window": 80}, 80, 0),
-        ({"window": 80, "jobs": 2}, 80, 0),
+        pytest.param({"window": 80, "jobs": 2}, 80, 0, marks=pytest.mark.slow),
         ({"window": None}, 400, 0),
         ({"window": "60d"}, 61, 0),
         # Known 36.5 + 4 days later: the 40 newest rows are still waiting.
@@ -103,6 +103,7 @@ def test_rows_of_equal_time_keep_the_tables_order_and_time_is_no_feature():
     assert [column.name for column in timeline.cohort.columns] == ["x", "y"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "known"),
     [
@@ -143,6 +144,7 @@ def test_tuning_sees_only_the_history_whose_outcomes_are_known(monkeypatch):
     assert result.summary()["classifiers"]["svm_rbf"]["C"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["cross", "inductive"])
 @pytest.mark.parametrize("rule", ["dcp", "calibrated", "certified", "r2", "nb:cp_region"])
 def test_a_forced_answer_is_the_class_that_the_trained_model_favours(rule, framework):

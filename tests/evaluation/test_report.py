@@ -50,6 +50,7 @@ def shown(folder, page):
     return page
 
 
+@pytest.mark.slow
 def test_the_frames_are_the_files(report, folder):
     assert {file.stem for file in folder.glob("*.csv")} == set(report.tables)
     saved = pd.read_csv(folder / "by-site.csv")
@@ -59,6 +60,7 @@ def test_the_frames_are_the_files(report, folder):
     assert repr(report).splitlines()[: len(report.verdict)] == list(report.verdict)
 
 
+@pytest.mark.slow
 def test_a_published_equation_is_judged_as_published_and_a_score_by_itself(report):
     for table, frame in (("risks", HOME), ("risks-external", AWAY)):
         found, ill = report.tables[table].set_index("model"), frame["outcome"] == "converter"
@@ -73,12 +75,14 @@ def test_a_published_equation_is_judged_as_published_and_a_score_by_itself(repor
     assert "\nThe equation as it was published has AUC" in repr(report)
 
 
+@pytest.mark.slow
 def test_the_other_patients_zones_are_tables_too(report):
     for which, count in (("external", 80), ("later", 50)):
         assert report.tables[f"zones-{which}"]["rows"].sum() == count
         assert report.tables[f"rules-{which}"]["threshold"].isna().sum() == 1
 
 
+@pytest.mark.slow
 def test_table_one_agrees_with_pandas(report):
     table, ill = report.baseline.set_index("feature"), HOME["outcome"] == "converter"
     for side, rows in (("overall", HOME), ("positive", HOME[ill]), ("negative", HOME[~ill])):
@@ -94,6 +98,7 @@ def test_table_one_agrees_with_pandas(report):
     assert table.loc["crp", "p_value"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_development_stands_beside_validation(report):
     age = report.tables["baseline-external"].set_index("feature").loc["age"]
     home, away = HOME["age"], AWAY["age"]

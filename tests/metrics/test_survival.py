@@ -91,6 +91,7 @@ def test_plain_weights_give_exactly_aalen_johansen(tied):
     )
 
 
+@pytest.mark.slow
 def test_weights_correct_censoring_that_depends_on_a_feature():
     population = Population(loss=0.12)
     records, x = population.draw(40_000, 0)
@@ -233,6 +234,7 @@ def test_a_rows_influence_on_concordance_is_what_leaving_it_out_does(tied):
         assert share - without == pytest.approx(influences[row], rel=0.03, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_weighted_intervals_cover_the_true_accuracy():
     random, covered = np.random.default_rng(0), 0
     for _ in range(300):

@@ -82,6 +82,7 @@ def test_a_patient_gets_the_same_answer_alone_whatever_is_missing(clinic):
     assert [clinic.predict([p], details=True, suggest=True)[0] for p in patients] == together
 
 
+@pytest.mark.slow
 def test_the_order_of_the_columns_changes_no_blend():
     records = make_records(60)
     one, other = (
@@ -91,6 +92,7 @@ def test_the_order_of_the_columns_changes_no_blend():
     assert one == other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [{"framework": "inductive"}, {"select_features": True}, {"tune": True}],
@@ -119,6 +121,7 @@ def test_a_test_folds_outcomes_reach_neither_the_weights_nor_the_last_calibratio
     assert not np.array_equal(now[1].raw.blended.risk, then[1].raw.blended.risk)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("world", "size", "most_error"),
     [(worlds.LINEAR["rare"], 402, 0.04), (worlds.CURVED["steps"], 1500, 0.075)],

@@ -75,6 +75,7 @@ def test_patients_set_aside_give_one_row_each_and_join_no_fit(monkeypatch):
     assert fitted == set(cohort.patients.tolist()) - set(aside)
 
 
+@pytest.mark.slow
 def test_outcomes_set_aside_change_the_certificate_and_nothing_else():
     cohort, study = make_cohort(RECORDS[:300], **SETTINGS)
     aside = np.isin(cohort.patients, set_aside(cohort, study)[1].patients)
@@ -125,6 +126,7 @@ def test_details_hold_each_pair_against_the_certified_cutoff():
     assert any(vote.reaches_threshold != (vote.uncertainty_estimate >= 0.9) for vote in votes)
 
 
+@pytest.mark.slow
 def test_a_small_cohort_certifies_nothing_and_says_what_it_would_take():
     small = train(make_records(60, signal=1.5), **SETTINGS)
     assert small.guarantee().classes == []
@@ -143,6 +145,7 @@ def test_a_small_cohort_certifies_nothing_and_says_what_it_would_take():
     assert sum("stable" in model.guarantee().classes for model in larger) >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [0, 1])
 def test_noise_certifies_no_converter_even_at_the_extreme_thresholds(threshold):
     noise = train(make_records(100, signal=0), threshold=threshold, **SETTINGS)

@@ -78,6 +78,7 @@ def test_a_missing_category_is_drawn_whole_and_in_its_share():
     assert weights @ draws[:, :4] == pytest.approx([0.5, 0.375, 0.125, 0.25], abs=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_training", [False, True])
 def test_with_two_values_in_five_missing_the_risk_is_the_true_one_given_the_rest(
     correlated, in_training
@@ -93,6 +94,7 @@ def test_with_two_values_in_five_missing_the_risk_is_the_true_one_given_the_rest
     assert np.nanmean(np.abs(risks - world.risks_given(new, random))) <= 0.04
 
 
+@pytest.mark.slow
 def test_gaps_widen_the_range(correlated):
     whole = worlds.CORRELATED.features(100, np.random.default_rng(1))
     part = np.where(np.arange(12) < 4, np.nan, whole)
@@ -101,6 +103,7 @@ def test_gaps_widen_the_range(correlated):
     assert (after > before).all()
 
 
+@pytest.mark.slow
 def test_a_missing_feature_with_a_curved_effect_is_averaged_over_and_not_taken_as_typical():
     random = np.random.default_rng(0)
     world = worlds.World(lambda x: 0.9 * x[:, 0] ** 2 + 2.5 * x[:, 1], 0.4, correlation=0)
@@ -112,6 +115,7 @@ def test_a_missing_feature_with_a_curved_effect_is_averaged_over_and_not_taken_a
     assert np.mean(truth - world.risks(np.nan_to_num(new))) > 0.08
 
 
+@pytest.mark.slow
 def test_the_base_rate_alone_clears_nobody(independent, correlated):
     noise = dict.fromkeys("abcd", -0.3)
     made = independent.predict([{}, {"a": 0.0}, noise, noise | {"weak": -1.0}], threshold=0.8)
@@ -122,6 +126,7 @@ def test_the_base_rate_alone_clears_nobody(independent, correlated):
     assert decide(correlated.predict_raw(one_known), RULES["blend"], 0.5).reason[0] == MISSING_DATA
 
 
+@pytest.mark.slow
 def test_an_untested_patient_is_not_taken_to_lack_a_rare_gene():
     random = np.random.default_rng(0)
     carriers = np.arange(1500) < 20
@@ -156,6 +161,7 @@ def test_the_next_test_is_the_one_that_matters_and_answered_patients_need_none(i
     assert independent.predict(patients)[0].next_tests is None
 
 
+@pytest.mark.slow
 def test_the_chance_of_an_answer_is_how_often_the_real_result_then_gives_one(correlated):
     whole = worlds.CORRELATED.features(400, np.random.default_rng(2))
     part = np.where(np.arange(12) < 3, np.nan, whole)

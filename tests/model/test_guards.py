@@ -24,6 +24,7 @@ def test_distance_is_mahalanobis_with_shrinkage():
     np.testing.assert_allclose(Spread.fit(rows).distances(rows)[:, 0], expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "width", "tails"), [(60, 5, 50), (402, 20, 3), (220, 150, 50)])
 def test_about_one_ordinary_patient_in_a_hundred_at_most_is_atypical(size, width, tails):
     random = np.random.default_rng(size)
@@ -45,6 +46,7 @@ def test_a_far_patient_gets_no_answer_and_no_risk(clinic, tau):
     assert np.isfinite([vote.uncertainty_estimate for vote in prediction.details]).all()
 
 
+@pytest.mark.slow
 def test_one_wild_value_is_caught_among_many_features():
     random = np.random.default_rng(1)
     values = random.normal(size=(300, 150))

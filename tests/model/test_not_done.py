@@ -54,6 +54,7 @@ def model():
     return train_model(world.cohort(2000, 0), QUICK, HERE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tests", "timed"), [(1, False), (4, False), (1, True)])
 def test_the_tested_and_the_untested_each_get_their_true_risk(tests, timed):
     new = world.patients(3000, 99, tests=tests)
@@ -82,6 +83,7 @@ def test_the_ridge_comparator_gets_indicators_too():
     assert max(abs(errors[blank].mean()), abs(errors[~blank].mean())) < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effect", [0.6, 4.0])
 def test_gaps_at_random_seldom_get_an_indicator_however_strong_the_test(effect):
     cohorts = (world.cohort(800, seed, suspicion=0, effect=effect) for seed in range(8))
@@ -131,6 +133,7 @@ def test_the_chances_of_unknown_orders_follow_from_the_known_ones():
     assert chances @ patterns == pytest.approx([by_bayes, 0], abs=0.04)
 
 
+@pytest.mark.slow
 def test_many_unavailable_results_are_averaged_over_too():
     new, predictor = world.patients(400, 99, tests=6), fit(world.cohort(2000, 1, tests=6))
     values = np.where(np.arange(TEST + 6) < TEST, new.values, UNAVAILABLE)
@@ -147,6 +150,7 @@ def test_an_answer_is_the_same_alone_in_company_and_once_saved(model, tmp_path):
     assert load_model(tmp_path / "m").model.predict(values, [""] * 30) == together
 
 
+@pytest.mark.slow
 def test_the_next_test_counts_the_result_and_not_the_ordering(model):
     useless = train_model(world.cohort(3000, 0, effect=0), QUICK, HERE)
     untested, at = np.array([[1.0, 0.0, 0.0, np.nan]]), {"well": 0.9, "ill": 0.42}
@@ -184,6 +188,7 @@ def test_the_published_equation_has_a_term_for_a_blank(model):
     assert max(abs(errors[blank].mean()), abs(errors[~blank].mean())) < 0.03
 
 
+@pytest.mark.slow
 def test_a_users_estimator_is_saved_beside_indicators(tmp_path):
     patients = records(600, 0)
     made = train(patients, rule="blend", estimator=LogisticRegression(), **QUICK_FITS)
@@ -202,6 +207,7 @@ def test_a_rule_that_takes_gaps_as_typical_is_warned_to_use_the_blend():
     assert "informative_gaps" not in codes(train(records(1000, 0, suspicion=0)).warnings)
 
 
+@pytest.mark.slow
 def test_recalibrating_keeps_the_indicators_and_says_where_a_site_tests_otherwise():
     made = train(records(1000, 0), rule="blend", **QUICK_FITS)
     alike, unlike = (made.recalibrate(records(1500, 7, suspicion=s)) for s in (2.0, 0.0))

@@ -33,7 +33,10 @@ NEW = make_records(40, seed=1)
 RAW = {}
 
 
-@pytest.fixture(scope="module", params=SETTINGS)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(n, marks=() if n == "cross" else pytest.mark.slow) for n in SETTINGS],
+)
 def trained(request, tmp_path_factory):
     """One model of all pairs; the same from reordered columns; the first saved and loaded."""
     settings = SETTINGS[request.param] | {"rule": [str(pair) for pair in PAIRS]}

@@ -42,6 +42,7 @@ def mean_risk(model, records):
     return np.mean([p.risk.probability for p in model.predict(patients) if p.risk])
 
 
+@pytest.mark.slow
 def test_heavy_censoring_leaves_a_risk_of_a_half_at_a_half():
     records = heavily_censored(3_000, 0)
     model = train(records, **PLAIN, rule="blend", **QUICK_FITS)
@@ -52,6 +53,7 @@ def test_heavy_censoring_leaves_a_risk_of_a_half_at_a_half():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rule", ["lr:platt", "lr:isotonic", "ridge:venn_abers", "nb:dpe", "nn:dpe", "lr:cp_region"]
 )
@@ -75,6 +77,7 @@ def test_transductive_ranks_are_weighted_and_saved(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_nothing_is_certified_that_censoring_made_look_true():
     model = train(
         heavily_censored(3_000, 0), **PLAIN, rule="certified", threshold=0.8, **QUICK_FITS
@@ -83,6 +86,7 @@ def test_nothing_is_certified_that_censoring_made_look_true():
     assert "censored_in_proof" in codes(model.warnings)
 
 
+@pytest.mark.slow
 def test_light_censoring_still_allows_a_proof_that_is_true():
     population = Population(strength=2.5, loss=0.005)
     settings = STUDY | {"id": None, "horizon": [5, 3], "threshold": 0.85}
@@ -109,6 +113,7 @@ def test_a_released_model_that_dropped_patients_says_so_and_guarantees_nothing()
     assert model._metadata.study.drops_censored
 
 
+@pytest.mark.slow
 def test_risks_are_near_the_truth_at_every_horizon(model):
     assert ("cox", "platt") in model.pairs
     made = model.predict(PATIENTS)
@@ -120,6 +125,7 @@ def test_risks_are_near_the_truth_at_every_horizon(model):
         assert np.mean(found, axis=0)[0] == pytest.approx(truth[:, 0].mean(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_thresholds_hold_for_both_classes(model):
     called = np.array(
         [p.predicted_class for p in model.predict(PATIENTS, threshold=0.8, horizon=10)]
@@ -128,6 +134,7 @@ def test_thresholds_hold_for_both_classes(model):
     assert min(truth[called == "1"].mean(), 1 - truth[called == "0"].mean()) >= 0.8
 
 
+@pytest.mark.slow
 def test_every_horizon_tells_the_same_course_alone_or_in_a_batch(model):
     patients = [*PATIENTS[:40], PATIENTS[0] | {"x1": None}]
     by_horizon = [model.predict(patients, horizon=years, explain=True) for years in (2, 5, 10)]
@@ -169,6 +176,7 @@ def test_voting_pairs_and_dropped_visits_take_several_windows_too(censoring):
     assert made[0].risks[0].competing is None
 
 
+@pytest.mark.slow
 def test_one_who_will_probably_die_first_is_not_simply_called_stable(model):
     frail = dict.fromkeys(FEATURES, 0.0) | {"x0": 2.2, "x1": -1.5, "x2": 1.8, "x3": -0.5}
     well = frail | {"x0": -1.0, "x2": 0.5}
@@ -179,6 +187,7 @@ def test_one_who_will_probably_die_first_is_not_simply_called_stable(model):
     assert doomed.wording.competing.before == "Risk of a competing event first within 10 years: "
 
 
+@pytest.mark.slow
 def test_a_saved_model_keeps_every_horizon(model, tmp_path):
     loaded = reticent.load(model.at(10).save(tmp_path))
     assert loaded.horizons == (5, 10, 2)
@@ -192,6 +201,7 @@ def test_a_saved_model_keeps_every_horizon(model, tmp_path):
         loaded.predict(PATIENTS[:1], horizon=3)
 
 
+@pytest.mark.slow
 def test_cut_offs_keep_their_sensitivity_and_specificity_under_censoring():
     population, rates = Population(loss=0.15), []
     truth = population.risks(NEW, 5)[0]
@@ -206,6 +216,7 @@ def test_cut_offs_keep_their_sensitivity_and_specificity_under_censoring():
     assert ((excess > -0.02) & (excess < 0.06)).all()
 
 
+@pytest.mark.slow
 def test_a_folds_follow_up_reaches_neither_its_model_nor_that_models_weights(monkeypatch):
     records = POPULATION.draw(400, 0)[0]
     cohort, study = make_cohort(records, **STUDY, id=None, horizon=[5, 3], **QUICK_FITS)
@@ -221,6 +232,7 @@ def test_a_folds_follow_up_reaches_neither_its_model_nor_that_models_weights(mon
     assert not np.allclose(before, after, equal_nan=True)
 
 
+@pytest.mark.slow
 @needs_data
 def test_paquids_held_out_risks_agree_with_aalen_johansen():
     study = open_study(DATA / "paquid_survival.csv", STUDY | {"horizon": [5, 10]} | QUICK_FITS)
@@ -229,6 +241,7 @@ def test_paquids_held_out_risks_agree_with_aalen_johansen():
     assert means == pytest.approx([0.051, 0.148], abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["site", "year"])
 @pytest.mark.parametrize("rule", ["blend", "lr:platt"])
 def test_patients_of_a_kind_never_followed_to_the_horizon_are_not_called_events(column, rule):

@@ -187,6 +187,7 @@ def test_figures_by_class_are_those_of_the_cut_off_and_not_of_the_likelier_class
     assert at_cut_off.answered > 3 * metadata.answers_at(Thresholds.of(0.1), 1).answered
 
 
+@pytest.mark.slow
 def test_training_names_the_flags_where_one_threshold_leaves_a_class_uncalled():
     model = train(rare_records(300), rule="blend", **QUICK_FITS)
     (message,) = (n.message for n in model.warnings if n.code == "class_never_called")
@@ -203,6 +204,7 @@ def test_the_voting_rules_hold_each_class_to_its_own_threshold():
         assert [p.id for p in made if p.predicted_class == name] == alone != []
 
 
+@pytest.mark.slow
 @needs_data
 def test_paquid_gets_a_rule_in_zone_that_finds_converters():
     settings = {"target": "outcome", "id": "ID", "sensitivity": 0.95, "specificity": 0.9}

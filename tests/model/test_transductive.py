@@ -34,6 +34,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_p_values_and_bounds_equal_those_of_plain_refits(case):
     records, mondrian = CASES[case]

@@ -70,6 +70,7 @@ def test_thresholds_that_nobody_asked_for_get_no_warning():
     assert codes(made.warnings) == []
 
 
+@pytest.mark.slow
 def test_with_censoring_training_prints_one_warning_and_no_estimate_as_a_count(tmp_path):
     cohort = ordered_tests.cohort(300, 0, timed=True)
     ended = zip(cohort.follow_up.years, cohort.follow_up.labels(np.inf), strict=True)

@@ -136,11 +136,13 @@ def test_nothing_seen_raises_nothing(model):
     assert accuracy_alarm(np.array([]), np.array([]), np.array([])) == SILENT
 
 
+@pytest.mark.slow
 def test_drift_is_rarely_raised_falsely(random):
     models = [train_on(MIXED, random) for _ in range(6)]
     assert sum(drift_alarm(m, MIXED.draw(400, random)).raised for m in models * 10) <= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quiet", [0, 50, 1000])
 @pytest.mark.parametrize("population", [INDEPENDENT, CORRELATED, MIXED])
 def test_a_shift_is_caught_whenever_it_begins(random, population, quiet):
@@ -153,6 +155,7 @@ def test_other_changes_are_caught(random, name):
     assert drift_delay(train_on(population, random), population, change, 1000, random, 500) <= 500
 
 
+@pytest.mark.slow
 def test_a_shift_is_caught_after_a_long_wait(random):
     population = gaussian(2)
     fitted = train_on(population, random)
@@ -239,6 +242,7 @@ def test_a_further_feature_costs_little_more_memory_than_its_values(random):
     assert peak(50) - peak(3) < 2.5 * 47 * 10_000 * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [0.6, 0.9, 0.99])
 def test_accuracy_at_the_threshold_is_rarely_alarming(random, threshold):
     delays = [accuracy_delay(random, 0, 2000, (threshold,) * 2, threshold) for _ in range(200)]

@@ -80,6 +80,7 @@ def test_censoring_does_not_hide_wrong_answers(sqlite, saved, strength, leading)
     assert leading in monitor(sqlite, saved).alarms.accuracy.leading
 
 
+@pytest.mark.slow
 def test_answers_that_just_keep_their_promise_rarely_alarm_where_dropping_always_would():
     random, raised = np.random.default_rng(0), []
     for _ in range(40):
@@ -174,6 +175,7 @@ def test_an_export_with_dates_filled_in_can_be_imported(sqlite, saved, tmp_path)
     assert "3 unchanged" in run("records", "import-outcomes", table, *where).stdout
 
 
+@pytest.mark.slow
 def test_a_refresh_from_censored_records_keeps_risks_true(sqlite, folder, saved):
     follow(sqlite, saved, POPULATION.draw(1_500, 5)[0])
     (undated,) = follow(sqlite, saved, POPULATION.draw(1, 6)[0], report=False)
@@ -216,6 +218,7 @@ def cheap(tmp_path):
     return load_model(tmp_path / "m")
 
 
+@pytest.mark.slow
 def test_survivors_reported_as_a_class_keep_a_refreshed_models_risks_true(sqlite, cheap, tmp_path):
     records, x = POPULATION.draw(2_000, 7)
     report_as_classes(sqlite, follow(sqlite, cheap, records), records, lambda r: r["time"] > 5)
@@ -233,6 +236,7 @@ def test_a_refresh_that_would_lose_the_competing_risk_waits(sqlite, cheap, tmp_p
     assert said.stdout.startswith("waiting: The window has no competing event")
 
 
+@pytest.mark.slow
 def test_a_registry_that_still_recruits_is_checked_on_those_who_could_reach_the_horizon(tmp_path):
     records = []
     for number, row in enumerate(Population(strength=2, loss=0).draw(900, 8)[0]):

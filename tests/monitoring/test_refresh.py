@@ -159,12 +159,14 @@ def test_a_version_fitted_on_wrong_outcomes_is_not_published(tmp_path, sqlite):
     assert len(versions(clinic.folder)) == 1
 
 
+@pytest.mark.slow
 def test_a_real_change_is_followed(tmp_path, sqlite):
     clinic = Clinic(tmp_path, sqlite)
     clinic.see(newcomers(300, 1, signal=-1))
     assert clinic.refresh(window=200).status == "published"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -188,6 +190,7 @@ def test_a_window_too_small_for_the_sensitivity_waits(tmp_path, sqlite):
     assert "takes at least 19 'converter' patients" in result.message
 
 
+@pytest.mark.slow
 def test_a_proof_on_voting_pairs_keeps_them_through_a_refresh(tmp_path, sqlite):
     clinic = Clinic(tmp_path, sqlite, make_records(120, signal=1.5), rule="certified", **QUICK_FITS)
     cohort, study = make_cohort(clinic.cohort, rule="certified", **QUICK_FITS)
@@ -197,6 +200,7 @@ def test_a_proof_on_voting_pairs_keeps_them_through_a_refresh(tmp_path, sqlite):
     assert clinic.current.model.metadata.rule.pairs == VOTING_CERTIFIED.pairs
 
 
+@pytest.mark.slow
 def test_the_check_passes_equals_and_fails_noise_and_silence():
     current = train_inside(make_records(300))
     passed = 0

@@ -136,6 +136,7 @@ def test_a_damaged_newest_version_stops_its_model_alone(version, clinic, tmp_pat
     assert (list(loaded.models), list(loaded.refused)) == (["other"], ["clinic"])
 
 
+@pytest.mark.slow
 def test_loading_and_serving_need_no_scikit_learn(version):
     script = (
         "import sys, reticent, reticent.api.server; reticent.load(sys.argv[1]);"

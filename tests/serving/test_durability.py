@@ -35,6 +35,7 @@ def load(client, predicted, reported):
             reported.add(prediction)
 
 
+@pytest.mark.slow
 def test_twenty_kills_under_load_lose_nothing(tmp_path, clinic):
     clinic.save(tmp_path / "models/clinic")
     predicted, reported, chance = set(), set(), random.Random(0)

@@ -40,6 +40,7 @@ def live(folder):
         yield running
 
 
+@pytest.mark.slow
 def test_the_server_answers_as_the_library_does(live, folder):
     response = live.client.post("/predict", json=body("paper", NEW, threshold=0.8, details=True))
     expected = reticent.load(folder / "paper").predict(NEW, threshold=0.8, details=True)
@@ -49,6 +50,7 @@ def test_the_server_answers_as_the_library_does(live, folder):
     assert any(prediction.reason is None for prediction in expected)
 
 
+@pytest.mark.slow
 def test_a_long_request_holds_up_no_other(live):
     long = json.dumps(body("slow", make_records(1000, seed=2)))
     with closing(http.client.HTTPConnection("127.0.0.1", live.port)) as connection:
@@ -63,6 +65,7 @@ def test_a_long_request_holds_up_no_other(live):
     assert "Traceback" not in live.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_batch_over_the_transductive_limit_is_refused(live):
     many = make_records(1001, seed=2)
     refusal = live.client.post("/predict", json=body("paper", many))

@@ -55,6 +55,7 @@ def test_a_body_that_stalls_is_given_up_on(monkeypatch):
     assert refusal.value.status == 408
 
 
+@pytest.mark.slow
 def test_hostile_bodies_are_refused_in_little_memory(tmp_path, models):
     unknown = b",".join(b'"%d":0' % number for number in range(300_000))
     hostile = [
@@ -77,6 +78,7 @@ def test_hostile_bodies_are_refused_in_little_memory(tmp_path, models):
     assert "Traceback" not in server.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_full_worker_says_503_and_recovers(tmp_path, models):
     limits = {"RETICENT_MAX_REQUESTS": "5", "RETICENT_MAX_BODY_BYTES": "100000"}
     with serving(tmp_path, "serve", "--models", models, environment=limits) as server:
@@ -103,6 +105,7 @@ def test_a_full_worker_says_503_and_recovers(tmp_path, models):
         eventually(lambda: status(90_000) == 200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_sigterm_finishes_a_request_in_flight(tmp_path, models, workers):
     with serving(tmp_path, "serve", "--models", models, "--workers", workers) as server:

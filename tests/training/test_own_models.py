@@ -43,6 +43,7 @@ def published(frame):
     return expit(8 + 0.15 * frame.age - 0.8 * frame.mmse + np.where(frame.sex == "male", -0.3, 0.2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DISTORTIONS)
 def test_a_score_that_overstates_comes_out_true_and_ranks_no_worse(name):
     distort = DISTORTIONS[name]
@@ -68,6 +69,7 @@ def test_the_scaler_can_be_undone():
     assert scaler.invert(scaler.apply(rows))[inside] == pytest.approx(rows[inside])
 
 
+@pytest.mark.slow
 def test_the_flag_makes_a_column_a_classifier_even_where_features_are_listed(tmp_path):
     records = [r | {"Risk score": published(pd.Series(r))} for r in make_records(200)]
     write_csv(tmp_path / "a.csv", records)
@@ -125,6 +127,7 @@ def test_an_estimator_gets_the_original_units_and_scores_the_same_when_saved(est
         assert chances == pytest.approx(list(expected), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_an_estimator_joins_the_blend_and_is_served_without_scikit_learn(tmp_path):
     model = train(make_records(), rule="blend", estimator=LogisticRegression(), **QUICK_FITS)
     assert ("estimator", "platt") in model.pairs
@@ -153,6 +156,7 @@ def test_an_estimator_that_knows_its_rows_by_heart_validates_at_chance():
     assert model.validation[0].overall.share < 0.05
 
 
+@pytest.mark.slow
 def test_own_models_work_with_follow_up(tmp_path):
     timed = {"target": "event", "follow_up": "until", "horizon": [3, 5], "drop": "year"}
     own = {"score": "marker", "estimator": KNeighborsClassifier(15)}
@@ -219,6 +223,7 @@ def test_mistakes_are_named(settings, message):
         train(make_records(60), **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selecting", [False, True])
 def test_an_estimator_finds_each_column_where_the_table_has_it(selecting, tmp_path):
     def laid_out(frame):

@@ -89,6 +89,7 @@ def test_the_loss_against_the_model_has_an_honest_interval():
         assert 0.92 < np.mean([each.low < truth < each.high for each in measure]) < 0.98
 
 
+@pytest.mark.slow
 def test_an_equation_loses_where_the_truth_is_curved():
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.normal(size=(400, 2)), columns=["a", "b"])
@@ -129,6 +130,7 @@ def test_a_notebook_shows_the_plot_and_the_equation_and_names_stay_text():
     assert f"<td>{model.equation().terms[0].odds_ratio:#.3g}</td>" in shown
 
 
+@pytest.mark.slow
 def test_every_released_model_has_effects_and_says_why_it_has_no_equation():
     folders = sorted((ROOT / "tests/fixtures/models").glob("format-1*/*/manifest.json"))
     assert folders

@@ -71,6 +71,7 @@ def test_two_features_are_both_kept():
     assert selected([{n: record[n] for n in names} for record in make_wide(40)]) == {"up", "noise0"}
 
 
+@pytest.mark.slow
 def test_unused_features_need_not_be_sent():
     model = train(make_wide(), select_features=True, framework="inductive", folds=4)
     new = make_wide(40, seed=9)
@@ -82,6 +83,7 @@ def test_unused_features_need_not_be_sent():
     assert model.predict([{"noise0": 0.0}])[0].reason == "missing_data"
 
 
+@pytest.mark.slow
 @needs_data
 def test_shuffled_labels_validate_at_chance_unless_selection_sees_every_row():
     study = STUDIES["ad_data"].model_copy(update={"rule": "ridge:venn_abers", "folds": 4})

@@ -19,6 +19,7 @@ from tests.support import codes, make_cohort, make_records, train, train_inside,
 FRAMEWORKS = ["cross", "inductive"]
 
 
+@pytest.mark.slow
 def test_calibrated_keeps_its_thresholds_on_simulated_cohorts():
     """A small version of benchmarks/simulated_cohorts.py."""
     counts = new_patients.measure(10, "calibrated", Workers(jobs=1))
@@ -27,6 +28,7 @@ def test_calibrated_keeps_its_thresholds_on_simulated_cohorts():
     assert (answered / (10 * new_patients.NEW_PATIENTS) >= 0.02).all()
 
 
+@pytest.mark.slow
 def test_inductive_regions_keep_their_coverage_through_the_whole_pipeline():
     covered = []
     for seed in range(30):
@@ -47,6 +49,7 @@ def test_folds_are_stratified():
     assert (folds != assign_folds(cohort, 5, seed=2)).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize("rule", ["ridge:venn_abers,nb:cp_pr,svm_rbf:platt", "r2"])
 def test_nothing_of_a_test_fold_reaches_the_model_that_is_tested_on_it(
@@ -119,6 +122,7 @@ def test_the_interval_is_exact_for_single_visits_and_ignores_mere_repeats():
         assert (found.low, found.high) == pytest.approx(tuple(exact), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_model_is_the_same_on_one_core_or_two_and_differs_by_seed():
     records, steps = make_records(100), []
     settings = with_defaults({"rule": "forest:venn_abers,nn:dpe"})
@@ -136,6 +140,7 @@ def test_a_study_overrides_a_classifiers_settings():
     assert len(model.predictor.fit.scorers["forest"].roots) == 3
 
 
+@pytest.mark.slow
 def test_a_refuted_threshold_is_warned_of_in_training_and_in_each_answer():
     records = make_records(200, signal=0.3)
     model = train(records, rule="nn:dpe,dt:dpe")
@@ -150,6 +155,7 @@ def test_a_refuted_threshold_is_warned_of_in_training_and_in_each_answer():
     assert [p.warnings for p in low] == [[], [], []]
 
 
+@pytest.mark.slow
 def test_on_noise_the_default_rule_says_that_it_cannot_call_either_class():
     model = train(make_records(300, signal=0), rule="calibrated")
     assert codes(model.warnings) == ["threshold_out_of_reach"]

@@ -41,6 +41,7 @@ def searches(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "records", "factors"),
     [
@@ -92,6 +93,7 @@ def test_a_class_with_one_patient_in_a_fit_is_no_obstacle():
     assert chosen["svm_rbf"]["C"] == 1
 
 
+@pytest.mark.slow
 def test_transductive_refits_use_the_tuned_settings_before_and_after_saving(tmp_path):
     records = make_stripes(100)
     settings = {"rule": "svm_rbf:cp_fp", "framework": "transductive", "folds": 4}
@@ -107,6 +109,7 @@ def test_transductive_refits_use_the_tuned_settings_before_and_after_saving(tmp_
         assert votes.p_values[0] == pytest.approx(plain_refits.p_values(refits))
 
 
+@pytest.mark.slow
 def test_train_tunes_on_request_and_says_what_it_chose(tmp_path):
     table = write_csv(tmp_path / "stripes.csv", make_stripes(100))
     flags = ("--target", "outcome", "--id", "id", "--rule", "dcp", "--out", tmp_path / "model")

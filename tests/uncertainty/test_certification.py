@@ -83,6 +83,7 @@ def simulate(chance, runs):
     return np.array(accuracies)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "chance",
     [
