@@ -20,7 +20,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.keywords import StudySettings, ValidationSettings
 from reticent.text import as_text, visible
 from reticent.training.parallel import Progress
-from reticent.wording.notices.models import SIMULATED
+from reticent.wording.notices.model_notices import SIMULATED
 
 if TYPE_CHECKING:
     from pandas import DataFrame

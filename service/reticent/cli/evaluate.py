@@ -15,7 +15,7 @@ from reticent.persistence.storage import load_model
 from reticent.study.keywords import ValidationSettings
 from reticent.text import visible
 from reticent.training.parallel import Workers
-from reticent.wording.notices.models import SIMULATED
+from reticent.wording.notices.model_notices import SIMULATED
 
 _design = partial(typer.Option, rich_help_panel="Further validation")
 _OUT = typer.Option(metavar="DIR", help="The folder for report.html and the CSV tables.")

@@ -20,7 +20,7 @@ from reticent.model.summary import outcome_words
 from reticent.persistence.storage import load_model
 from reticent.schemas.publication import BLANK, Equation, Term
 from reticent.text import as_text, spreadsheet_text, visible
-from reticent.wording.notices.models import SIMULATED
+from reticent.wording.notices.model_notices import SIMULATED
 
 _NAMES = {
     "ridge": "Logistic regression with a ridge penalty",

@@ -23,7 +23,7 @@ from reticent.study.files import is_study_file, open_study
 from reticent.study.schema import Study, make_study
 from reticent.text import visible
 from reticent.training.parallel import Workers
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 if TYPE_CHECKING:
     from reticent.monitoring.refresh import Refreshed
@@ -96,7 +96,7 @@ def refresh(
                 log_access(store, operator(), "refresh", model=current.name)
                 parts.append(recorded_rows(current, study, store, _tell))
         else:
-            _tell(notice.no_records(DEFAULT_RECORDS))
+            _tell(model_notices.no_records(DEFAULT_RECORDS))
         result = refreshing.refresh(folder, current, study, parts, Workers(jobs), shadow=shadow)
         if result.status == "published" and not records_only:
             remember_table(folder, table)

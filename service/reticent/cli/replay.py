@@ -21,7 +21,7 @@ from reticent.study.files import open_study
 from reticent.study.schema import Flag, ModelKeys, Study
 from reticent.training.parallel import Workers
 from reticent.training.tuning import with_settings
-from reticent.wording.notices.models import SIMULATED
+from reticent.wording.notices.model_notices import SIMULATED
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 

@@ -31,7 +31,7 @@ from reticent.study.keywords import SiteSettings
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
-from reticent.wording.notices.models import SIMULATED
+from reticent.wording.notices.model_notices import SIMULATED
 from reticent.wording.numbers import span_of
 
 _MOST_CATEGORIES, _WIDEST = 8, 60

@@ -26,7 +26,7 @@ from reticent.study.fhir import check_mapping
 from reticent.study.schema import Study
 from reticent.tables import Table, read_table
 from reticent.text import fold
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 
 class Labels(NamedTuple):
@@ -119,7 +119,7 @@ def assemble(rows: Labelled, found: Labels, features: Features, study: Study) ->
     patients = with_copies_joined(np.column_stack([values, ended]), rows.patients)
     if copies := len(np.unique(rows.patients)) - len(np.unique(patients)):
         rows = replace(rows, patients=patients)
-        notices.append(reading.copied_rows(copies))
+        notices.append(table_notices.copied_rows(copies))
     cohort = replace(
         labelled_cohort(rows, study, columns, classes, values, labels),
         other_columns=tuple(name for name in table.columns if fold(name) not in used),

@@ -17,7 +17,7 @@ from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 _LEAST_BLANKS = 20  # and as many values, for a feature's gaps to say who is censored
 
@@ -154,7 +154,7 @@ class Cohort:
         found = self.outcome.censoring_notices(lost, rows) if lost else []
         if self.weighing and self.unfollowed > MANY_UNFOLLOWED:
             feature = self.columns[self.weighing.feature].name
-            found.append(notice.rarely_followed(self.unfollowed, feature, self.horizons[0]))
+            found.append(model_notices.rarely_followed(self.unfollowed, feature, self.horizons[0]))
         return found
 
     def require_follow_up(self, least_per_class: int = 0) -> None:

@@ -26,8 +26,7 @@ from reticent.study.schema import Study, make_study
 from reticent.study.visits import Condition
 from reticent.tables import Table, read_table
 from reticent.text import as_text, fold, fold_value
-from reticent.wording.notices import evaluation
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import evaluation, table_notices
 
 _YEAR_OR_DAY = re.compile(r"(?:19|20)\d\d(?:\.\d+|[01]\d[0-3]\d)?")
 _CALENDAR = re.compile(r"year|yr|date|jahr|datum|ann[ée]e|anno|a[nñ]o\b|jaar|period|cohort|wave")
@@ -92,7 +91,7 @@ def label_external(
     table.require(insist)
     study, notices = for_later_years(study, table)
     if study.id and not study.visits and table.find(study.id) is None:
-        notices.append(reading.no_id_column(study.id))
+        notices.append(table_notices.no_id_column(study.id))
         study = study.model_copy(update={"id": None})
     study = study.model_copy(update={"subgroups": tuple(filter(table.find, study.subgroups))})
     rows = label_rows(table, study, training=False)
@@ -106,7 +105,7 @@ def label_external(
     else:
         labels = _labels(rows, classes, positive, remedy)
     if positive and fold_value(positive) == fold_value(classes[0]):
-        notices.append(reading.classes_swapped(positive, classes[1]))
+        notices.append(table_notices.classes_swapped(positive, classes[1]))
     cohort = labelled_cohort(rows, study, columns, classes, values, labels)
     cohort.require_follow_up()
     notices += [*rows.table.notices, *rows.notices, *cohort.censoring_notices]

@@ -22,7 +22,7 @@ from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.numbers import plain_numbers
 from reticent.text import fold
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 _SEVERITIES = ("error", "warning", "note")
 _FEW_LEVELS = range(3, 6)
@@ -47,7 +47,7 @@ def examine(
             rows = label_rows(table, study)
         else:
             table.require(study.named_columns)
-            found.append(reading.no_target())
+            found.append(table_notices.no_target())
     if rows is None:
         with suppress(DataError):  # which labelling has reported
             table = one_row_each(table, study, (), outcome=False)
@@ -100,7 +100,7 @@ def _few_levels(features: Features) -> list[Notice]:
         levels = np.unique(values[~np.isnan(values)])
         if column.type == "numeric" and len(levels) in _FEW_LEVELS and not (levels % 1).any():
             names.append(column.name)
-    return [reading.may_be_categories(names)] if names else []
+    return [table_notices.may_be_categories(names)] if names else []
 
 
 def _summaries(

@@ -29,7 +29,7 @@ from reticent.training.recalibration import recalibrate_horizons
 from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.validation import summarise
 from reticent.training.train import validated
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 _MOST_DECLINED = 0.1
 
@@ -49,11 +49,11 @@ def recalibrate(
         raise StudyError("The model has several horizons, so the table needs --follow-up.")
     results, kept = recalibrate_horizons(model, cohort)
     _require_ranking(model, results[0].predictor, cohort, stated="positive" in settings)
-    notices = [notice.RECALIBRATION_NO_BETTER] if kept else []
+    notices = [model_notices.RECALIBRATION_NO_BETTER] if kept else []
     if predictor := results[0].predictor.recalibrate_competing(cohort):
         results = [replace(each, predictor=predictor.at(n)) for n, each in enumerate(results)]
     else:
-        notices.append(notice.COMPETING_NOT_RECALIBRATED)
+        notices.append(model_notices.COMPETING_NOT_RECALIBRATED)
     described = [
         _describe(before, result, view, version, notices)
         for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
@@ -162,8 +162,8 @@ def _cautions(cohort: Cohort, figures: Recalibrated, decisions: Decisions) -> It
     if fewest < ENOUGH_OF_A_CLASS:
         share = cohort.prevalence
         reach = 1.645 * float(np.sqrt(share * (1 - share) / sum(cohort.class_patients.values())))
-        yield notice.few_to_recalibrate(name, fewest, ENOUGH_OF_A_CLASS, reach)
+        yield model_notices.few_to_recalibrate(name, fewest, ENOUGH_OF_A_CLASS, reach)
     unanswered = figures.after.answers.unanswered
     declined = (unanswered["missing_data"] + unanswered["atypical_patient"]) / len(decisions.reason)
     if declined > _MOST_DECLINED:
-        yield notice.site_unlike_cohort(declined)
+        yield model_notices.site_unlike_cohort(declined)

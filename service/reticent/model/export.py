@@ -6,7 +6,7 @@ from typing import Any
 from reticent.schemas.predictions import Prediction
 from reticent.study.schema import Study
 from reticent.text import as_text, spreadsheet_text
-from reticent.wording.notices.models import SIMULATED
+from reticent.wording.notices.model_notices import SIMULATED
 
 CSV_COLUMNS = (
     "id",

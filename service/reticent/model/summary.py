@@ -5,7 +5,7 @@ from html import escape
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.text import counted, visible
-from reticent.wording.notices.models import SIMULATED
+from reticent.wording.notices.model_notices import SIMULATED
 from reticent.wording.numbers import within
 
 _MOST_NAMED = 12

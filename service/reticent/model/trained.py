@@ -43,7 +43,7 @@ from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
 from reticent.text import as_text
 from reticent.wording.answers import AnswerWriter
 from reticent.wording.facts import Facts
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
 
@@ -166,10 +166,12 @@ class TrainedModel:
     def notices(self, thresholds: Thresholds | None = None, *, suggest: bool) -> list[Notice]:
         """Return the warnings that hold for a request, and with ``thresholds`` for a table."""
         found = [
-            notice.SIMULATED if self.metadata.study.simulated else None,
+            model_notices.SIMULATED if self.metadata.study.simulated else None,
             self.metadata.overstates,
             *(self._warner.of_a_table(thresholds) if thresholds else ()),
-            notice.NO_NEXT_TESTS if suggest and not self.metadata.rule.policy.next_tests else None,
+            model_notices.NO_NEXT_TESTS
+            if suggest and not self.metadata.rule.policy.next_tests
+            else None,
         ]
         return list(filter(None, found))
 

@@ -18,8 +18,7 @@ from reticent.schemas.monitoring import Accuracy, Alarm, PeriodGroup, RiskGroup
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Rate, Zones
-from reticent.wording.notices import evaluation
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import evaluation, model_notices
 from reticent.wording.numbers import span_of
 
 _LEAST_IN_A_GROUP, _MOST_GROUPS = 15, 10
@@ -78,13 +77,13 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
             continue
         if not cohort.is_followed:
             weights[here] = 0.0
-            notices.append(notice.follow_up_too_short(years))
+            notices.append(model_notices.follow_up_too_short(years))
             continue
         weights[here] = cohort.weights
         if cohort.unfollowed > MANY_UNFOLLOWED:
             notices.append(evaluation.left_out_by_weights(cohort.unfollowed, years))
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
-        notices.append(notice.outcomes_undated(undated))
+        notices.append(model_notices.outcomes_undated(undated))
     answers = reported.thresholds, reported.answered, reported.positive, reported.risks
     return Judged(positions, *answers, labels, censored, weights), notices
 
@@ -125,7 +124,9 @@ def shortfalls(
     for name, target in (targets or {}).items():
         rate: Rate | None = getattr(found, name, None)
         if rate and rate.value is not None and rate.value < target:
-            notices.append(notice.below_promise(name.capitalize(), rate, target, weighted=weighted))
+            notices.append(
+                model_notices.below_promise(name.capitalize(), rate, target, weighted=weighted)
+            )
     for row in figures:
         stated = model.at(row.horizon).metadata
         if stated.rule.measures_margins or (
@@ -139,7 +140,9 @@ def shortfalls(
         for title, c, level in cells:
             if c.accuracy is not None and c.accuracy < level:
                 subject = f"The accuracy of {title}{within}"
-                notices.append(notice.below_promise(subject, as_rate(c), level, weighted=weighted))
+                notices.append(
+                    model_notices.below_promise(subject, as_rate(c), level, weighted=weighted)
+                )
     return notices
 
 

@@ -48,7 +48,7 @@ from reticent.schemas.monitoring import (
 )
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Zones
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 
 class _Verdict(NamedTuple):
@@ -101,10 +101,10 @@ class VersionMonitor:
         other = None if verdict.counted else self._version_with_outcomes()
         answered = {label: self._kinds[f"class {label}"] for label in metadata.classes}
         warnings = (
-            notice.predictions_without_id(self._unnamed) if self._unnamed else None,
+            model_notices.predictions_without_id(self._unnamed) if self._unnamed else None,
             unreported(missing, expected),
-            notice.fitted_patients(verdict.fitted) if verdict.fitted else None,
-            notice.outcomes_elsewhere(other) if other else None,
+            model_notices.fitted_patients(verdict.fitted) if verdict.fitted else None,
+            model_notices.outcomes_elsewhere(other) if other else None,
             *verdict.warnings,
         )
         return Monitoring(

@@ -29,7 +29,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.times import now, zoned
 from reticent.study.schema import Study
 from reticent.text import fold_value
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 _MOST_UNREPORTED = 0.2
 _LEAST_DISTINCT = 0.99
@@ -53,7 +53,9 @@ class Rows:
 
 
 def unreported(missing: int, due: int) -> Notice | None:
-    return notice.outcomes_missing(missing, due) if missing > _MOST_UNREPORTED * due else None
+    return (
+        model_notices.outcomes_missing(missing, due) if missing > _MOST_UNREPORTED * due else None
+    )
 
 
 def merge(parts: list[Rows], fitted_on: str) -> tuple[Rows, Ints]:
@@ -102,13 +104,13 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     if dated:
         kept = cohort.outcome.mature_rows(times, cohort.labels, zoned(now()).timestamp())
         if not kept.all():
-            tell(notice.too_recent(table.name, int((~kept).sum())))
+            tell(model_notices.too_recent(table.name, int((~kept).sum())))
     assert cohort.keys is not None
     fitted = are_among(cohort.keys, metadata.fitted_on)
     for rows in (fitted, ~fitted):  # one export may be coded as before, and the next not
         _refuse_swapped(saved.model, cohort.take(rows & kept), table.name)
     if not metadata.lineage and not fitted.any():
-        tell(notice.all_new(table.name))
+        tell(model_notices.all_new(table.name))
     return take(Rows(cohort.values, cohort.observed, cohort.keys, times), kept)
 
 
@@ -146,7 +148,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
             if firsts.get(found[0], found).as_of.date() == found.as_of.date():
                 firsts[found[0]] = found
     if early:
-        tell(notice.outcomes_early(early))
+        tell(model_notices.outcomes_early(early))
     if bias := unreported(expected - len(firsts), expected):
         tell(bias)
     classes = [fold_value(label) for label in model.metadata.classes]
@@ -158,7 +160,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
                 values.append(model.inputs.read([orjson.loads(row.features)])[0])
                 rows.append(row)
     if misfits := len(usable) - len(rows):
-        tell(notice.records_left_out(misfits))
+        tell(model_notices.records_left_out(misfits))
     outcome = reported_outcome(study, model.metadata.classes)
     reported = endings_of(rows, outcome.positive)
     horizons = np.array([row.horizon or outcome.horizon for row in rows])

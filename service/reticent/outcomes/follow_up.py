@@ -22,7 +22,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.study.durations import YEAR
 from reticent.text import counted
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 from reticent.wording.numbers import span_of
 
 
@@ -49,7 +49,7 @@ class ReportedClasses(Outcome):
             )
 
     def censoring_notices(self, lost: int, rows: int) -> list[Notice]:
-        return [notice.censored(lost, rows, self.horizons[0])]
+        return [model_notices.censored(lost, rows, self.horizons[0])]
 
     def swapped(self, follow_up: FollowUp) -> FollowUp:
         """The event changes places with censoring, and a competing one stays."""
@@ -102,7 +102,7 @@ class TimeToEvent(ReportedClasses):
 
     def undated_notices(self, reported: FollowUp) -> list[Notice]:
         undated = int(np.isnan(reported.years).sum())
-        return [notice.outcomes_undated(undated)] if undated else []
+        return [model_notices.outcomes_undated(undated)] if undated else []
 
     def times_matter(self, follow_up: FollowUp) -> bool:
         return True
@@ -137,7 +137,7 @@ class DropCensored(Outcome):
         )
 
     def censoring_notices(self, lost: int, rows: int) -> list[Notice]:
-        return [notice.lost_in_window(lost, rows)]
+        return [model_notices.lost_in_window(lost, rows)]
 
     def complete(self, reported: FollowUp, horizons: Floats | None = None) -> FollowUp:
         found = super().complete(reported, horizons)

@@ -28,7 +28,7 @@ from reticent.model.trained import TrainedModel
 from reticent.model.voting.model import Ensemble
 from reticent.persistence.document import Document
 from reticent.persistence.redaction import redacted
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 FORMAT = 3
 
@@ -126,7 +126,7 @@ def _corrected(stored: dict[str, str]) -> dict[str, str]:
     """It claimed that risks hold for the patients who stay in follow-up, and they do not."""
     if stored["code"] != "lost_in_window":
         return stored
-    return vars(notice.lost_in_window(*map(int, re.findall(r"\d+", stored["message"])[:2])))
+    return vars(model_notices.lost_in_window(*map(int, re.findall(r"\d+", stored["message"])[:2])))
 
 
 def _in_format_2(name: str) -> str:

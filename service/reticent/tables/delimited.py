@@ -12,7 +12,7 @@ from reticent.tables.layout import Layout
 from reticent.tables.limits import LONGEST_ROW
 from reticent.tables.source import SEPARATORS, Text, too_long
 from reticent.text import tidy
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 _HEAD_CHARACTERS = 2**21
 
@@ -36,7 +36,7 @@ def read_delimited(text: Text, expected: Collection[str]) -> Layout:
         rows = islice(_rows(source, text.lines(), separator), position + 1, None)
         return ((number, cells[1:]) for number, cells in rows) if named else rows
 
-    notices = (*text.notices, reading.row_names()) if named else text.notices
+    notices = (*text.notices, table_notices.row_names()) if named else text.notices
     header, semicolons = heads[separator][position], separator == ";"
     return Layout(
         source, limits, header, body, margins=True, semicolons=semicolons, notices=notices

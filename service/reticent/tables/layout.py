@@ -19,7 +19,7 @@ from reticent.tables.margins import (
     unit_in,
 )
 from reticent.text import as_text, fold
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 BLOCK_BYTES = 8 * 2**20
 _BYTES_PER_CELL = 70
@@ -56,7 +56,7 @@ class Layout:
         sample = list(islice(rows, SAMPLE_ROWS))
         while self.margins and sample and is_second_header(names, sample[0][1], sample[1:]):
             number, cells = sample.pop(0)
-            notices.append(reading.second_header(number))
+            notices.append(table_notices.second_header(number))
             units = zip(names, map(unit_in, cells), strict=False)
             declared = {name: Feature(unit=unit) for name, unit in units if unit and unit != name}
         rows, size = chain(sample, rows), max(BLOCK_BYTES // (_BYTES_PER_CELL * len(names)), 1)
@@ -67,7 +67,7 @@ class Layout:
         if not held:
             raise DataError(f"{self.source} has no rows under its header in row {self.header[0]}.")
         last = footer_start(held, len(names), whole=whole) if self.margins else len(held)
-        notices += [reading.footer(number) for number, _ in held[last : last + 1]]
+        notices += [table_notices.footer(number) for number, _ in held[last : last + 1]]
         yield self._block(names, held[:last], declared).noting(*notices)
 
     def _names(self) -> list[str]:
@@ -89,7 +89,7 @@ class Layout:
                 limits.check(self.source, rows=count, filled_rows=filled, cells=cell_count)
             if self.margins and cells == header:
                 notices[:] = [n for n in notices if n.code != "header_repeated"]
-                notices.append(reading.header_repeated(row[0]))
+                notices.append(table_notices.header_repeated(row[0]))
             elif not blank:
                 yield row
 

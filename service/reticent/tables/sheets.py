@@ -18,7 +18,7 @@ from reticent.tables.grid import (
 from reticent.tables.layout import Layout
 from reticent.tables.source import Source
 from reticent.text import fold
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 Merge = tuple[int, int, int]
 """A merged cell's first and last row, from 1, and its column, from 0."""
@@ -54,9 +54,9 @@ def read_sheet(
     header = heads[title][position]
     merges = [merge for merge in sheets[title].merges() if header[0] < merge[0] < merge[1]]
     others = [name for name in titles if name != title and len(tables[name]) > 1]
-    notices = [reading.sheet_chosen(title, others)] if others else []
+    notices = [table_notices.sheet_chosen(title, others)] if others else []
     if merges:
-        notices.append(reading.merged_cells(len(merges)))
+        notices.append(table_notices.merged_cells(len(merges)))
     return Layout(
         source.name,
         source.limits,

@@ -13,7 +13,7 @@ from reticent.errors import DataError, row_error
 from reticent.schemas.notices import Notice
 from reticent.tables.files import WESTERN, check_size, encoding_of, file_errors, not_text
 from reticent.tables.limits import LONGEST_ROW, WHOLE, Limits
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 SEPARATORS = ",;\t| "
 
@@ -104,7 +104,7 @@ class Text:
     @property
     def notices(self) -> tuple[Notice, ...]:
         assumed = self.encoding == WESTERN and not self.source.encoding
-        return (reading.encoding_assumed(),) if assumed else ()
+        return (table_notices.encoding_assumed(),) if assumed else ()
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:

@@ -16,7 +16,7 @@ from reticent.errors import DataError
 from reticent.tables.grid import Cell, Row, Table, to_cell
 from reticent.tables.sheets import Merge, Sheet, read_sheet
 from reticent.tables.source import Source
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 _ZERO_PADDED = re.compile("00+")
 _LITERALS = re.compile(r'"[^"]*"|\\.')
@@ -52,7 +52,7 @@ def read_workbook(source: Source, expected: Collection[str], sheet: str | None) 
             f"{source.name} is not a readable xlsx workbook. It may be damaged, protected by a "
             "password, or in another format."
         ) from None
-    return table.noting(reading.percent_cells()) if percentages else table
+    return table.noting(table_notices.percent_cells()) if percentages else table
 
 
 def _rows(source: Source, sheet: Any, percentages: list[bool]) -> Iterator[Row]:

@@ -18,7 +18,7 @@ from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import PublishedEquation, Study
 from reticent.text import fold, fold_value
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 _CLEARLY = 2.5  # standard errors, which a useless equation passes in under 1% of cohorts
 
@@ -82,7 +82,7 @@ def custom_notices(study: Study, cohort: Cohort) -> list[Notice]:
             f"the log-odds of {quoted(cohort.outcome.positive)}. Correct its signs, or name the "
             "other class with --positive, or take [equation] out of the study."
         )
-    return [notice.equation_reversed(cohort.outcome.positive, area)]
+    return [model_notices.equation_reversed(cohort.outcome.positive, area)]
 
 
 def _position(name: str, columns: Sequence[Column]) -> int:

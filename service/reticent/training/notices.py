@@ -9,7 +9,7 @@ from reticent.model.metadata import Metadata
 from reticent.schemas.notices import Notice
 from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.cutoffs import as_flags, usual_targets
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 from reticent.wording.notices.validation import as_one_warning, out_of_reach, shortfall
 
 _LEAST_Z = 3.5  # so that among fifty features with gaps, chance alone rarely raises one
@@ -20,7 +20,7 @@ _LEAST_GAP_IN_SHARES = 0.1
 def _gap_notices(metadata: Metadata, result: FitResult) -> Iterator[Notice]:
     """A blend has learnt what a blank says in its own cohort, but not at another site."""
     if len(indicated := result.predictor.indicated):
-        yield notice.blank_means_not_done(metadata.columns[n].name for n in indicated)
+        yield model_notices.blank_means_not_done(metadata.columns[n].name for n in indicated)
     if result.rule.policy.gaps == "typical":
         yield from _informative_gaps(result, "The default, --rule blend, allows for that.")
     elif metadata.recalibration:
@@ -39,7 +39,7 @@ def _informative_gaps(result: FitResult, remedy: str) -> Iterator[Notice]:
         scores = np.bincount(patients, (missing - missing.mean()) * surprises)
         gap = surprises[missing].mean() - surprises[~missing].mean()
         if abs(scores.sum()) > _LEAST_Z * np.linalg.norm(scores) and abs(gap) > _LEAST_GAP_IN_RATES:
-            yield notice.informative_gaps(column.name, gap, remedy)
+            yield model_notices.informative_gaps(column.name, gap, remedy)
 
 
 def _tied_risks(result: FitResult) -> Iterator[Notice]:
@@ -53,7 +53,7 @@ def _tied_risks(result: FitResult) -> Iterator[Notice]:
         for risks in (held_out, final)
     )
     if np.abs(now - then).max() > _LEAST_GAP_IN_SHARES:
-        yield notice.tied_risks(now.tolist(), then.tolist())
+        yield model_notices.tied_risks(now.tolist(), then.tolist())
 
 
 def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) -> Iterator[Notice]:
@@ -84,4 +84,4 @@ def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
 def sampling_notices(result: FitResult) -> Iterator[Notice]:
     for name, settings in result.settings.items():
         if result.fitted_rows > settings.get("max_rows", result.fitted_rows):
-            yield notice.rows_sampled(name, settings["max_rows"], result.fitted_rows)
+            yield model_notices.rows_sampled(name, settings["max_rows"], result.fitted_rows)

@@ -17,8 +17,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import as_text, fold
-from reticent.wording.notices import doubts
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import doubts, table_notices
 
 _ENOUGH_ROWS = 30
 _STRAY = 0.01
@@ -35,7 +34,7 @@ class _Candidate:
     left_out: bool = False
 
     def leave_out(self, code: str, why: str) -> None:
-        self.notices.append(reading.unusable_column(code, self.column.name, why))
+        self.notices.append(table_notices.unusable_column(code, self.column.name, why))
         self.left_out = True
 
 
@@ -90,7 +89,7 @@ class _Screen:
         if candidate.column.categories:
             rows = np.flatnonzero(filled & np.isnan(candidate.values)).tolist()
             first = self.table.row_numbers[rows[0]]
-            candidate.notices.append(reading.rare_category(column.name, len(rows), first))
+            candidate.notices.append(table_notices.rare_category(column.name, len(rows), first))
         elif self.study.names_as_feature(column.name):
             why += ". List its categories, or leave it out"
             self.faults.append(Fault(self.table.source, why, (), column.name, code="rare_category"))
@@ -110,7 +109,9 @@ class _Screen:
             coded = np.isin(candidate.values, codes)
             candidate.values = np.where(coded, np.nan, candidate.values)
             candidate.column = column.changed(missing=(*column.missing, *map(as_text, codes)))
-            candidate.notices.append(reading.read_as_missing(column.name, codes, int(coded.sum())))
+            candidate.notices.append(
+                table_notices.read_as_missing(column.name, codes, int(coded.sum()))
+            )
 
     def sparse(self, candidate: _Candidate) -> None:
         """Its range and its typical value would be one patient's."""
@@ -128,7 +129,7 @@ class _Screen:
             stock and not names.describes_occasion(column.name)
         )
         if who or self.study.names_as_feature(column.name):
-            candidate.notices.append(reading.constant_column(column.name))
+            candidate.notices.append(table_notices.constant_column(column.name))
         else:
             candidate.leave_out("constant_column", "has the same value throughout")
 

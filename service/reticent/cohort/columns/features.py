@@ -14,7 +14,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import fold
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ def read_features(table: Table, study: Study, outcome_columns: Collection[str]) 
     if study.dictionary:
         table, private = with_dictionary(table, study.dictionary, study.encoding)
     taken = {fold(name) for name in (*outcome_columns, study.id or "", *study.drop)}
-    notices = [*table.notices, *map(reading.unnamed_column, table.unnamed)]
+    notices = [*table.notices, *map(table_notices.unnamed_column, table.unnamed)]
     if not (features := study.features):
         if study.refresh.time and not study.keeps(study.refresh.time):
             taken.add(fold(study.refresh.time))
         asked = taken | set(map(fold, (*study.categorical, *study.keep)))
         own = [n for n in (*bookkeeping_columns(table), *private) if fold(n) not in asked]
         if own:
-            notices.append(reading.bookkeeping(own))
+            notices.append(table_notices.bookkeeping(own))
         features = {n: Feature() for n in table.columns if fold(n) not in taken and n not in own}
     needed = {fold(name): table.find(name) or name for name in study.custom_features}
     if clash := [name for key, name in needed.items() if key in taken]:

@@ -23,7 +23,7 @@ from reticent.schemas.notices import Notice
 from reticent.tables import Table
 from reticent.tables.numbers import readings, with_attachments
 from reticent.text import fold, fold_value
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 MOST_INFERRED_CATEGORIES = 50
 
@@ -53,18 +53,18 @@ def infer_column(
     parsed = ParsedColumn(table, name, feature.missing)
     counts, gaps = parsed.counts, parsed.gaps
     errors = Counter({text: n for text, n in gaps.items() if fold(text) in SHEET_ERRORS})
-    notices = [reading.error_cells(name, errors.total(), errors)] if errors else []
+    notices = [table_notices.error_cells(name, errors.total(), errors)] if errors else []
     settings, kind = feature.model_dump() | {"name": name}, declared_type(feature)
     if kind is None and gaps[""] and len(counts) == 1:
         (tick,) = counts
         if is_checkbox(name) and fold_value(tick) not in NO:
             blank = "0" if fold_value(tick) == "1" else "Unchecked"
             boxes = {"type": "categorical", "categories": (blank, tick), "recode": {"": blank}}
-            return Column.model_validate(settings | boxes), [*notices, reading.checkbox(name)]
+            return Column.model_validate(settings | boxes), [*notices, table_notices.checkbox(name)]
         if fold_value(tick) in _TICKS:
             blank = "0" if fold_value(tick) == "1" else "no"
             boxes = {"type": "categorical", "categories": (blank, tick), "recode": {"": blank}}
-            notices.append(reading.ticks_and_gaps(name, tick))
+            notices.append(table_notices.ticks_and_gaps(name, tick))
             return Column.model_validate(settings | boxes), notices
     same = {} if feature.categories or feature.recode or kind == "numeric" else synonyms(counts)
     evident = kind or ("categorical" if same else evident_type(counts))
@@ -72,22 +72,22 @@ def infer_column(
         code, why = _why_unusable(counts, evident)
         if chosen:
             raise _refusal(table, name, code, why)
-        return None, [*notices, reading.unusable_column(code, name, why)]
+        return None, [*notices, table_notices.unusable_column(code, name, why)]
     if evident == "numeric":
         if unit := _unit_of(table, name, counts, feature.unit):
             settings["unit"] = unit
-            notices.append(reading.unit_read(name, unit))
+            notices.append(table_notices.unit_read(name, unit))
         return Column.model_validate(settings | {"type": "numeric"}), notices
     settings |= {"type": "categorical", "bounds": None}
     if feature.categories:
         used = {feature.recode.get(text, text) for text in counts}
         if not listed_in_study and (words := not_recorded(sorted(used & set(feature.categories)))):
-            notices.append(reading.missing_as_category(name, words))
+            notices.append(table_notices.missing_as_category(name, words))
         return Column.model_validate(settings), notices
     if are_genotypes(counts) and not feature.recode:
         return Column.model_validate(settings | {"categories": sorted(counts)}), notices
     if same:
-        notices.append(reading.spellings_merged(name, same))
+        notices.append(table_notices.spellings_merged(name, same))
     column = _with_categories(table, settings, counts, same or feature.recode)
     return column, notices + doubts(name, counts, column.categories, gaps)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from reticent.schemas.notices import Notice
 from reticent.text import fold_value
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 YES = frozenset({"yes", "y", "true", "t", "1", "ja", "oui", "si", "s\u00ed", "checked"})
 NO = frozenset({"no", "n", "false", "f", "0", "nein", "non", "unchecked"})
@@ -75,14 +75,14 @@ def doubts(
     common = [text for text, n in counts.items() if n >= max(5, counts.total() / 20)]
     uses = Counter(map(fold_value, common))
     if merged := sorted(text for text in common if uses[fold_value(text)] > 1):
-        notices.append(reading.categories_merged(name, merged))
+        notices.append(table_notices.categories_merged(name, merged))
     if alike := _alike(keys.keys()):
-        notices.append(reading.mixed_spellings(name, [keys[key] for key in alike]))
+        notices.append(table_notices.mixed_spellings(name, [keys[key] for key in alike]))
     if words := not_recorded(categories):
-        notices.append(reading.missing_as_category(name, words))
+        notices.append(table_notices.missing_as_category(name, words))
     codes = all(map(_TWO_CAPITALS.fullmatch, categories)) and not keys.keys() <= YES | NO
     if gaps["NA"] and (codes or gaps[""]):  # whoever leaves gaps empty may mean more by NA
-        notices.append(reading.missing_or_category(name, gaps["NA"]))
+        notices.append(table_notices.missing_or_category(name, gaps["NA"]))
     return notices
 
 

@@ -20,7 +20,7 @@ from reticent.study.schema import Study
 from reticent.tables import Blocks, Table
 from reticent.tables.grid import Cell, joined, to_cell
 from reticent.text import as_text, fold
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 
 class Block(NamedTuple):
@@ -107,11 +107,11 @@ class TableReader:
             for own in self._whole_records(blocks):
                 held.add(Block(_ids(own, ids, held.rows), reader.read(self._completed(own))))
         reader.raise_problems()
-        found = [*table.notices, *map(reading.unnamed_column, sorted(unnamed))]
+        found = [*table.notices, *map(table_notices.unnamed_column, sorted(unnamed))]
         others = (name for name in table.columns if fold(name) not in map(fold, self.names))
         offered = None if ids else likely_id(others)
-        found += [reading.id_offered(offered)] if offered else []
-        found += [reading.unknown_column(unknown)] if unknown else []
+        found += [table_notices.id_offered(offered)] if offered else []
+        found += [table_notices.unknown_column(unknown)] if unknown else []
         return NewPatients(ids, found, held.blocks)
 
     def read_whole(self, table: Table, decimal: str | None = None) -> Block:

@@ -12,7 +12,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.tables.numbers import readings
 from reticent.text import counted, fold_value
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 LEAST_PATIENTS_PER_CLASS = 10
 
@@ -69,7 +69,7 @@ def read_outcome(
     chosen = _named_positive(list(counts), positive, meanings)
     if chosen is None:
         chosen = min(reversed(counts), key=counts.__getitem__)
-        notices.append(reading.positive_guessed(spellings[chosen]))
+        notices.append(table_notices.positive_guessed(spellings[chosen]))
     if chosen not in counts:
         raise DataError(
             f"The positive class {quoted(positive or '')} is not in column {quoted(name)}, "

@@ -23,7 +23,7 @@ from reticent.study.durations import TimeUnit
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import Hints, are_numbers
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 _DAY = 1 / 365
 _LONG_FOR_A_COHORT = 50  # years; few cohorts run so long, and many run as many months
@@ -67,14 +67,14 @@ def read_follow_up(table: Table, study: Study, endings: Ints, flow: Flow) -> Tim
     if (undated := np.isnan(ends - starts)).any():
         column = name if np.isnan(ends).any() else start or name
         first = table.row_numbers[int(undated.argmax())]
-        notices.append(reading.no_time(column, int(undated.sum()), first))
+        notices.append(table_notices.no_time(column, int(undated.sum()), first))
         if not study.keeps(column):
             notices += unevenly_undated(column, undated, endings != CENSORED)
         flow.exclude(undated, f"No time in column {column}")
     pairs = intervals.Succession.of(np.where(undated, -1 - np.arange(len(table)), patients), ends)
     follow_up, absorbed = intervals.joined(starts, ends, endings, pairs)
     if start and absorbed.any():
-        notices.append(reading.intervals_joined(start, int(absorbed.sum())))
+        notices.append(table_notices.intervals_joined(start, int(absorbed.sum())))
         flow.exclude(absorbed, "Joined to the patient's first interval")
     elif not study.keeps(name):
         count = len(np.unique(patients))

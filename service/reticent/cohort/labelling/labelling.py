@@ -24,7 +24,7 @@ from reticent.study.schema import Study
 from reticent.study.visits import Condition, Visits
 from reticent.tables import Table
 from reticent.text import fold, fold_value
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _by_column(table: Table, study: Study) -> Labelled:
     notices = []
     if lacking.any():
         first = table.row_numbers[int(lacking.argmax())]
-        notices.append(notice.no_outcome(target, int(lacking.sum()), len(texts), first))
+        notices.append(model_notices.no_outcome(target, int(lacking.sum()), len(texts), first))
     _include(table, study, flow)
     rows = _some_rows(table, flow)
     return Labelled(

@@ -13,7 +13,7 @@ from reticent.errors import Fault, TableError, listed, quoted
 from reticent.study.schema import Study
 from reticent.tables import Cell, Table
 from reticent.text import fold
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 _EVENT = ("redcap_event_name", "Event Name")
 _INSTRUMENT = ("redcap_repeat_instrument", "Repeat Instrument")
@@ -93,7 +93,7 @@ def _without_repeats(table: Table, study: Study, instrument: str, needed: Sequen
     kept = [[row, main.get(keys[row], row)] for row in sorted(repeats) if forms[row] in own]
     rows = kept or [[row] for row, form in enumerate(forms) if not form]
     left = Counter(form for form in forms if form and form not in own)
-    notices = [reading.repeats_left_out(left.total(), left)] if left else []
+    notices = [table_notices.repeats_left_out(left.total(), left)] if left else []
     return _joined(table, rows, blank=instrument).noting(*notices)
 
 
@@ -113,7 +113,9 @@ def _at_baseline(table: Table, study: Study, event: str, outcome: bool) -> Table
         message = "is empty at the baseline event. Name the outcome's event with --outcome-event"
         raise TableError(Fault(table.source, message, column=study.target, code="several_events"))
     others = len(table) - len(found)
-    return found.noting(reading.other_events(others, study.baseline_event)) if others else found
+    return (
+        found.noting(table_notices.other_events(others, study.baseline_event)) if others else found
+    )
 
 
 def _rows_of(table: Table, study: Study, event: str, wanted: str) -> dict[str, int]:
@@ -142,7 +144,7 @@ def _with_every_event(table: Table, target: str, event: str) -> Table:
     if len(rows) < 2:
         return table
     if all(2 * known[name] >= count for name, count in rows.items()):
-        return table.noting(reading.several_events(event, rows))
+        return table.noting(table_notices.several_events(event, rows))
     message = (
         f"has a row for each of the REDCap events {listed(rows)}, and the outcome is only in "
         f"{listed(known) or 'none'}. Name the event of the features with --baseline-event, and "

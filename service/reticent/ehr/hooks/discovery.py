@@ -12,7 +12,7 @@ from reticent.ehr.fhir.markup import plain
 from reticent.schemas.fhir import Json
 from reticent.study.codes import Code
 from reticent.study.durations import DAY, YEAR, seconds_in
-from reticent.wording.notices.models import SIMULATED
+from reticent.wording.notices.model_notices import SIMULATED
 
 HOOK = "patient-view"
 KINDS = {"patient": ("Patient",), "observations": ("Observation",), **presence.KINDS}

@@ -19,7 +19,7 @@ from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.results import settings_of
 from reticent.training.tuning import tune, with_settings
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ def _predict(timeline: Timeline, study: Study, first: int, stop: int) -> Bools |
 def _notices(timeline: Timeline, study: Study, fitted: Bools) -> list[Notice]:
     notices = []
     if skipped := int((~fitted).sum()):
-        notices.append(notice.refresh_skipped(skipped, len(fitted)))
+        notices.append(model_notices.refresh_skipped(skipped, len(fitted)))
     if study.seconds_to_settle and not timeline.dated:
-        notices.append(notice.OUTCOMES_NOT_DELAYED)
+        notices.append(model_notices.OUTCOMES_NOT_DELAYED)
     return notices

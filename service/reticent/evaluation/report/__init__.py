@@ -9,7 +9,7 @@ from reticent.evaluation.findings import Findings
 from reticent.evaluation.report.sheets import SHEETS, as_csv, make_sheets
 from reticent.output import replace_together
 from reticent.schemas.notices import Notice
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 __all__ = ["PAGE", "check_folder", "render", "write"]
 
@@ -39,4 +39,4 @@ def write(files: Mapping[str, str], out: Path) -> list[Notice]:
     """Write all or none, and name the files that an earlier report left."""
     replace_together({out / name: text for name, text in files.items()})
     stale = [name for name in _FILES if name not in files and (out / name).exists()]
-    return [notice.stale_files(out, stale)] if stale else []
+    return [model_notices.stale_files(out, stale)] if stale else []

@@ -23,7 +23,7 @@ from reticent.schemas.requests import Status
 from reticent.tables import Table
 from reticent.tables.dates import Hints, read_days
 from reticent.text import as_text, fold, spreadsheet_text
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 _COLUMNS = (
     *("prediction_id", "time", "as_of", "caller", "model", "version", "threshold", "patient"),
@@ -85,7 +85,7 @@ def import_outcomes(
         ]
         raise DataError("\n".join([*lines, "Nothing was imported."])) from None
     counts = {status: statuses.count(status) for status in get_args(Status)}
-    warnings = [notice.dates_ignored(_DATE_COLUMN)] if ignored else []
+    warnings = [model_notices.dates_ignored(_DATE_COLUMN)] if ignored else []
     return ImportedOutcomes(counts, len(table) - len(rows), warnings)
 
 

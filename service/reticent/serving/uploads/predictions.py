@@ -20,7 +20,7 @@ from reticent.serving.settings import Settings
 from reticent.serving.uploads.tables import Limits, uploaded_table
 from reticent.tables import Table
 from reticent.text import fold
-from reticent.wording.notices import tables as reading
+from reticent.wording.notices import table_notices
 
 _LONGEST_ID = 256
 
@@ -99,7 +99,7 @@ def read_upload(
     unnamed = sum(subject.patient is None for subject in subjects)
     thresholds = saved.model.thresholds(parse_threshold(options.threshold))
     job = PredictionJob(saved, values, subjects, thresholds, suggest=options.suggest)
-    notices = [reading.rows_without_id(unnamed)] if unnamed else []
+    notices = [table_notices.rows_without_id(unnamed)] if unnamed else []
     return Upload(job, ids, patients.notices + notices)
 
 

@@ -27,7 +27,7 @@ from reticent.uncertainty.certification import (
     least_answers,
     patients_needed,
 )
-from reticent.wording.notices import models as notice
+from reticent.wording.notices import model_notices
 
 _HUNDREDTHS = [hundredths / 100 for hundredths in range(50, 100)]
 # Needing more than this many times the patients rests on a lead in accuracy that is mostly noise.
@@ -131,7 +131,7 @@ class Certifier:
         """Say what could not be certified at the model's own thresholds, and what it would take."""
         lost = int((~aside.known).sum())
         found = [
-            notice.not_certified(
+            model_notices.not_certified(
                 name,
                 stated[label],
                 certificate.patients,
@@ -142,7 +142,9 @@ class Certifier:
         ]
         if len(found) > 1:
             found = [replace(found[0], message=" ".join(each.message for each in found))]
-        return [notice.censored_in_proof(lost, certificate.patients), *found] if lost else found
+        return (
+            [model_notices.censored_in_proof(lost, certificate.patients), *found] if lost else found
+        )
 
     def _outlook(self, label: int, threshold: float, aside: int, study: Study) -> str:
         position = int(np.searchsorted(self.thresholds, threshold))
