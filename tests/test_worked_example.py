@@ -24,6 +24,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 @needs_data
 def test_from_a_public_cohort_to_a_served_model(tmp_path, capsys):
     shutil.copy(DATA / "pbcseq.csv", tmp_path)
@@ -47,6 +48,7 @@ def test_from_a_public_cohort_to_a_served_model(tmp_path, capsys):
     assert capsys.readouterr().out == answer
 
 
+@pytest.mark.slow
 def test_the_scikit_learn_guide(capsys):
     (_, program), (_, printed), *_ = blocks("library.md", "## Using scikit-learn")
     exec(program, {})
