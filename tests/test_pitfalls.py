@@ -167,12 +167,12 @@ def test_constant_features_give_no_nan_and_no_false_certainty():
     assert model.predict([records[2] | {"site": 2}])[0].reason == "atypical_patient"
 
 
-@pytest.mark.slow
 def test_a_cohort_of_nothing_but_constants_gives_no_nan():
     records = [{"id": r["id"], "x": 1, "outcome": r["outcome"]} for r in make_records(50)]
-    (prediction,) = train(records, rule="r1").predict([{"x": 1}], details=True)
+    (prediction,) = train(records, rule="r1", **QUICK_FITS).predict([{"x": 1}], details=True)
     assert np.isfinite([vote.uncertainty_estimate for vote in prediction.details]).all()
-    assert train(records, rule="calibrated").predict([{"x": 1}])[0].reason == "below_threshold"
+    calibrated = train(records, rule="calibrated", **QUICK_FITS)
+    assert calibrated.predict([{"x": 1}])[0].reason == "below_threshold"
 
 
 def answers(server, patients, model="paper"):

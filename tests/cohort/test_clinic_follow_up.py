@@ -78,10 +78,10 @@ def test_events_that_pile_up_at_the_end_of_the_study_are_doubted_under_any_name(
         cohort_of(closed.assign(ill=1 - closed["ill"]))
 
 
-@pytest.mark.slow
 def test_another_site_does_not_inherit_the_event_of_a_censoring_flag():
     flagged = with_status("CNSR", 1 - ILL)
-    model = reticent.train(flagged, **STUDY | {"target": "CNSR"}, positive=0, rule=QUICK_RULE)
+    settings = STUDY | {"target": "CNSR", "positive": 0, "rule": QUICK_RULE}
+    model = reticent.train(flagged, jobs=1, **settings)
     site = simulated(seed=1).assign(who=lambda frame: frame["who"] + "x")
     study = site_study(model._trained.metadata.study, None, {"target": "ill"})
     found = label_external(as_table(site), study, cohort_of(CLEAN).columns, model.classes)

@@ -10,7 +10,7 @@ from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.rules import RULES, Rule, parse_rule
 from reticent.training.voting.pair_selection import keep_best, merit
 from reticent.uncertainty import Votes
-from tests.support import make_records, train
+from tests.support import QUICK_FITS, make_records, train
 
 
 def names(rule):
@@ -127,7 +127,7 @@ def test_r2_prefers_a_cautious_method_to_one_that_is_sure_and_often_wrong():
 
 
 def test_r2_trains_to_one_pair_per_classifier():
-    model = train(make_records(100), rule="r2")
+    model = train(make_records(100), rule="r2", **QUICK_FITS)
     assert sorted(name for name, _ in model.pairs) == sorted(RULES["r1"].classifiers)
 
 

@@ -125,7 +125,8 @@ def test_the_interval_is_exact_for_single_visits_and_ignores_mere_repeats():
 @pytest.mark.slow
 def test_the_model_is_the_same_on_one_core_or_two_and_differs_by_seed():
     records, steps = make_records(100), []
-    settings = with_defaults({"rule": "forest:venn_abers,nn:dpe"})
+    small = {"forest": {"n_estimators": 10}, "nn": {"max_iter": 20}}
+    settings = with_defaults({"rule": "forest:venn_abers,nn:dpe", "classifiers": small})
     two = reticent.train(records, jobs=2, progress=lambda *step: steps.append(step), **settings)
     with threadpool_limits(2):
         assert two.predict(records) == train(records, **settings).predict(records)
