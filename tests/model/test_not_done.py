@@ -107,7 +107,7 @@ def test_training_notes_it_and_each_answer_says_how_its_gap_counted(model):
     made = model.predict(values, ["a", "b", "c"], words=True)
     assert [p.warning_codes for p in made] == [["not_done", "imputed"], ["maybe_done"], ["imputed"]]
     assert made[0].warnings[0] == 'test0 is blank, which counted as "not done"'
-    assert made[0].wording.warnings[0] == 'test0 is blank, which counted as "not done".'
+    assert made[0].wording.warnings[-2] == 'test0 is blank, which counted as "not done".'
 
 
 def test_an_unavailable_result_gets_the_risk_of_everyone_like_the_patient(model):

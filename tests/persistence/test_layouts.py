@@ -10,6 +10,7 @@ from reticent.model.blend.scaling import Scaler
 from reticent.model.guards import Guards, Spread
 from reticent.model.parts import layout
 from reticent.model.voting.refits import TrainingRows
+from reticent.persistence.document import Document
 from reticent.uncertainty import METHODS
 
 # Each field with its number of dimensions.
@@ -42,6 +43,21 @@ STORED = {
     "Recalibration": "slope:0 intercept:0 covariance:2",
     "Limits": "surest:0 base_rate:0 per_distance:0 most_unknown:0",
 }
+STORED_AS_JSON = {
+    "Step": "reason excluded rows patients",
+    "Certificate": "patients thresholds cutoffs",
+    "AnswerCounts": "answered correct share accuracy low high",
+    "Rate": "count total value low high",
+    "Zone": "share events",
+    "Zones": "rule_out between rule_in sensitivity specificity",
+    "Notice": "code message column severity",
+    "Reference": "features predicted_class reason numbers",
+    "Lineage": "parent basis check",
+    "Incidence": "horizon event competing censored",
+    "Term": "feature category coefficient step odds_ratio low high typical unit",
+    "Comparison": "measure equation model loss low high",
+    "Equation": "classifier positive_class horizon intercept terms comparisons",
+}
 
 
 def test_parts_keep_the_layouts_of_the_released_formats():
@@ -54,3 +70,8 @@ def test_parts_keep_the_layouts_of_the_released_formats():
         for kind in kinds
     }
     assert {name: found[name] for name in STORED} == STORED
+
+
+def test_classes_that_are_stored_whole_keep_their_fields():
+    schemas = Document.model_json_schema()["$defs"]
+    assert {n: " ".join(schemas[n]["properties"]) for n in STORED_AS_JSON} == STORED_AS_JSON

@@ -23,6 +23,8 @@ Fields = dict[str, float | int | str | None]
 class Reference(BaseModel):
     """A made-up patient and what the model made of them when it was trained."""
 
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, revalidate_instances="always")
+
     features: Fields
     predicted_class: str
     reason: str | None

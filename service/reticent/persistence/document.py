@@ -1,7 +1,7 @@
 """The schema of model.json in formats 2 and 3.
 
-These names are stored in users' files. They are apart from the classes that use them, so that
-those can be renamed; changing one here takes a new format number.
+These names are in users' files, as are those of the classes that are stored whole. Changing one
+takes a new format number.
 """
 
 from dataclasses import replace
@@ -18,14 +18,16 @@ from reticent.model.rules import RULES, Rule
 from reticent.schemas.features import Column
 from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
-from reticent.schemas.publication import Comparison, Equation, Term
+from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Rate, Zone, Zones
+from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones
 from reticent.study.schema import Study
 
 
 class _Stored(BaseModel):
-    model_config = ConfigDict(extra="forbid", from_attributes=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", from_attributes=True, allow_inf_nan=False, revalidate_instances="always"
+    )
 
 
 class _Feature(_Stored):
@@ -51,26 +53,13 @@ class _Feature(_Stored):
         return Column.model_validate(dict(self) | {"declared": declared})
 
 
-class _Step(_Stored):
-    reason: str
-    excluded: int
-    rows: int
-    patients: int
-
-
-class _Certificate(_Stored):
-    patients: int
-    thresholds: tuple[float, ...]
-    cutoffs: tuple[tuple[float, ...], tuple[float, ...]]
-
-
 class _Rule(_Stored):
     name: str
     pairs: tuple[tuple[str, str], ...]
     abstains_on_conflict: bool
     blends: bool
     risk_methods: tuple[tuple[str, ...], ...]
-    certificate: _Certificate | None
+    certificate: Certificate | None
     withheld_from: tuple[float | None, float | None] = (None, None)
 
     @classmethod
@@ -92,127 +81,18 @@ class _Rule(_Stored):
         )
         pairs = tuple(Pair(*pair) for pair in self.pairs)
         rule = Rule(self.name, pairs, policy, withheld_from=self.withheld_from)
-        return rule.certified(Certificate(**dict(self.certificate))) if self.certificate else rule
-
-
-class _Tally(_Stored):
-    answered: int
-    correct: int
-    share: float
-    accuracy: float | None
-    low: float | None
-    high: float | None
-
-    def build(self) -> AnswerCounts:
-        return AnswerCounts(
-            self.answered, self.correct, self.share, self.accuracy, self.low, self.high
-        )
+        return rule.certified(self.certificate) if self.certificate else rule
 
 
 class _Figures(_Stored):
     thresholds: dict[str, float]
-    overall: _Tally
-    classes: dict[str, _Tally]
+    overall: AnswerCounts
+    classes: dict[str, AnswerCounts]
     unanswered: dict[str, int]
 
     def build(self) -> Figures:
-        classes = {name: counts.build() for name, counts in self.classes.items()}
         common = Thresholds(*self.thresholds.values()).common
-        return Figures(common, self.overall.build(), classes, self.unanswered, self.thresholds)
-
-
-class _Rate(_Stored):
-    count: int
-    total: int
-    value: float | None
-    low: float | None
-    high: float | None
-
-    def build(self) -> Rate:
-        return Rate(self.count, self.total, self.value, self.low, self.high)
-
-
-class _Zone(_Stored):
-    share: float
-    events: _Rate
-
-    def build(self) -> Zone:
-        return Zone(self.share, self.events.build())
-
-
-class _Zones(_Stored):
-    rule_out: _Zone
-    between: _Zone
-    rule_in: _Zone
-    sensitivity: _Rate
-    specificity: _Rate
-
-    def build(self) -> Zones:
-        zones = self.rule_out.build(), self.between.build(), self.rule_in.build()
-        return Zones(*zones, self.sensitivity.build(), self.specificity.build())
-
-
-class _Notice(_Stored):
-    code: str
-    message: str
-    column: str | None = None
-    severity: Literal["error", "warning", "note"] = "warning"
-
-
-class _Reference(_Stored):
-    features: dict[str, float | int | str | None]
-    predicted_class: str
-    reason: str | None
-    numbers: dict[str, float]
-
-
-class _Lineage(_Stored):
-    parent: str
-    basis: str
-    check: str
-
-
-class _Incidence(_Stored):
-    horizon: float
-    event: float
-    competing: float | None
-    censored: int
-
-
-class _Term(_Stored):
-    feature: str
-    category: str | None
-    coefficient: float
-    step: float
-    odds_ratio: float
-    low: float
-    high: float
-    typical: float | str
-    unit: str | None
-
-
-class _Comparison(_Stored):
-    measure: Literal["auc", "brier"]
-    equation: float
-    model: float
-    loss: float
-    low: float
-    high: float
-
-
-class _Equation(_Stored):
-    classifier: str
-    positive_class: str
-    horizon: float | None
-    intercept: float
-    terms: tuple[_Term, ...]
-    comparisons: tuple[_Comparison, ...]
-
-    def build(self) -> Equation:
-        terms = tuple(Term(**dict(term)) for term in self.terms)
-        comparisons = tuple(Comparison(**dict(each)) for each in self.comparisons)
-        about = self.classifier, self.positive_class, self.horizon
-        return Equation(*about, self.intercept, terms, comparisons)
+        return Figures(common, self.overall, self.classes, self.unanswered, self.thresholds)
 
 
 class _LocalFigures(_Stored):
@@ -244,7 +124,7 @@ class Document(_Stored):
     other_columns: tuple[str, ...]
     unused: tuple[str, ...]
     classes: tuple[str, str]
-    flow: tuple[_Step, ...]
+    flow: tuple[Step, ...]
     patients: int
     rows: dict[str, int]
     rule: _Rule
@@ -254,14 +134,14 @@ class Document(_Stored):
     highest_estimate: float
     validation: tuple[_Figures, ...]
     validation_by_class: tuple[_Figures, ...]
-    zones: _Zones | None
-    notices: tuple[_Notice, ...]
-    references: tuple[_Reference, ...]
+    zones: Zones | None
+    notices: tuple[Notice, ...]
+    references: tuple[Reference, ...]
     libraries: dict[str, str]
     fitted_on: str
-    lineage: _Lineage | None
-    incidence: _Incidence | None = None
-    equations: tuple[_Equation, ...] = ()
+    lineage: Lineage | None
+    incidence: Incidence | None = None
+    equations: tuple[Equation, ...] = ()
     ranges: dict[str, tuple[float, float]] | None = None
     recalibration: _Recalibration | None = None
     others: tuple["Document", ...] = ()
@@ -280,30 +160,14 @@ class Document(_Stored):
 
     def build(self) -> Metadata:
         study = Study.model_validate(self.study)
-        return Metadata(
-            study=study,
-            columns=tuple(feature.build(study) for feature in self.features),
-            other_columns=self.other_columns,
-            unused=self.unused,
-            classes=self.classes,
-            flow=tuple(Step(s.reason, s.excluded, s.rows, s.patients) for s in self.flow),
-            patients=self.patients,
-            rows=self.rows,
-            rule=self.rule.build(),
-            classifiers=self.classifiers,
-            thresholds=Thresholds(*self.thresholds),
-            highest_estimate=self.highest_estimate,
-            validation=tuple(figures.build() for figures in self.validation),
-            validation_by_class=tuple(figures.build() for figures in self.validation_by_class),
-            zones=self.zones.build() if self.zones else None,
-            notices=tuple(Notice(**dict(notice)) for notice in self.notices),
-            references=tuple(Reference(**dict(reference)) for reference in self.references),
-            libraries=self.libraries,
-            fitted_on=self.fitted_on,
-            lineage=Lineage(**dict(self.lineage)) if self.lineage else None,
-            incidence=Incidence(**dict(self.incidence)) if self.incidence else None,
-            equations=tuple(equation.build() for equation in self.equations),
-            ranges=self.ranges,
-            recalibration=self.recalibration.build() if self.recalibration else None,
-            others=tuple(other.build() for other in self.others),
-        )
+        stored = dict(self)
+        built = {
+            "study": study,
+            "columns": tuple(feature.build(study) for feature in stored.pop("features")),
+            "rule": self.rule.build(),
+            "validation": tuple(figures.build() for figures in self.validation),
+            "validation_by_class": tuple(figures.build() for figures in self.validation_by_class),
+            "recalibration": self.recalibration.build() if self.recalibration else None,
+            "others": tuple(other.build() for other in self.others),
+        }
+        return Metadata.model_validate(stored | built)
