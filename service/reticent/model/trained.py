@@ -77,12 +77,9 @@ class TrainedModel:
     @cached_property
     def by_horizon(self) -> list["TrainedModel"]:
         """Itself first."""
-        models, shared = [self], {"lineage": self.metadata.lineage}
-        for position, other in enumerate(self.metadata.others, start=1):
-            models.append(
-                TrainedModel(other.model_copy(update=shared), self.predictor.at(position))
-            )
-        return models
+        shared = {"lineage": self.metadata.lineage}
+        others = (m.model_copy(update=shared) for m in self.metadata.others)
+        return [self, *(TrainedModel(m, self.predictor.at(n)) for n, m in enumerate(others, 1))]
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -165,13 +162,12 @@ class TrainedModel:
 
     def notices(self, thresholds: Thresholds | None = None, *, suggest: bool) -> list[Notice]:
         """Return the warnings that hold for a request, and with ``thresholds`` for a table."""
+        no_tests = suggest and not self.metadata.rule.policy.next_tests
         found = [
             model_notices.SIMULATED if self.metadata.study.simulated else None,
             self.metadata.overstates,
             *(self._warner.of_a_table(thresholds) if thresholds else ()),
-            model_notices.NO_NEXT_TESTS
-            if suggest and not self.metadata.rule.policy.next_tests
-            else None,
+            model_notices.NO_NEXT_TESTS if no_tests else None,
         ]
         return list(filter(None, found))
 

@@ -146,7 +146,7 @@ def _rounded(number: float) -> float:
 
 def _compare(equation: Floats, model: Floats, tested: Cohort) -> tuple[Comparison, ...]:
     """On the rows that the model gave a risk. Intervals are from each patient's influence."""
-    weights = np.ones(len(model)) if tested.weights is None else tested.weights
+    weights = tested.row_weights
     rows = ~np.isnan(model) & (weights > 0)
     labels, weights, patients = tested.labels[rows], weights[rows], tested.patients[rows]
     if len(np.unique(labels)) < 2:

@@ -67,8 +67,8 @@ def _fits_better(
         for other, rows in zip(others, tests, strict=True):
             new[rows] = _risks(other.at(position), view.values[rows])
         given = ~np.isnan(old + new)
-        old, new, labels = old[given], new[given], view.labels[given]
-        weights = np.ones(len(old)) if view.weights is None else view.weights[given]
+        old, new = old[given], new[given]
+        labels, weights = view.labels[given], view.row_weights[given]
         by_chance = np.sqrt(np.square(weights) @ (old * (1 - old)))
         if not weights.any() or abs(weights @ (labels - old)) > 2 * by_chance:
             return False

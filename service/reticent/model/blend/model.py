@@ -1,13 +1,13 @@
 """A trained blend, and how it gives a patient one risk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from reticent.arrays import DECIMALS, Bools, Floats, Ints, join, logit, rounded, sigmoid
+from reticent.arrays import DECIMALS, Bools, Floats, Ints, effective, join, logit, rounded, sigmoid
 from reticent.classifiers import MarginScorer
 from reticent.classifiers.custom import CUSTOM_CLASSIFIERS
 from reticent.cohort.cohort import Cohort
@@ -147,8 +147,9 @@ class Blend(SingleHorizon):
 
     def log_odds(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the blend's (r,) and each pair's (r, pairs), of rows without gaps."""
-        pairs = margins(self._scorers, rows) * self.weighting.slopes + self.weighting.intercepts
-        return self.recalibration.apply(np.vecdot(pairs, self.weighting.weights)), pairs
+        line = self.weighting
+        pairs = margins(self.scorers.values(), rows) * line.slopes + line.intercepts
+        return self.recalibration.apply(np.vecdot(pairs, line.weights)), pairs
 
     def assess(self, completed: Completed) -> Assessed:
         log_odds, pairs = self.log_odds(completed.draws)
@@ -203,8 +204,7 @@ class Blend(SingleHorizon):
         """Fit a line to the blend's log-odds, and fold it into its last calibration."""
         blocks = np.array_split(cohort.values, len(cohort.values) // _BLOCK_ROWS + 1)
         draws, old = join([self._draws(block) for block in blocks]), self.recalibration
-        counts = cohort.effective_weights
-        counts = np.ones(len(cohort.labels)) if counts is None else counts
+        counts = effective(cohort.row_weights)
         new = Recalibration.fit(draws, cohort.labels, cohort.patients, counts, _SLOPE_PRECISION)
         change = np.array([[old.slope, 0.0], [old.intercept, 1.0]])
         slope, intercept = (change @ [new.slope, new.intercept]).tolist()
@@ -259,12 +259,8 @@ class Blend(SingleHorizon):
         sources[:, 1] = np.where(risk >= 0.5, from_even, from_base).argmax(axis=1)
         return sources
 
-    @cached_property
-    def _scorers(self) -> list[MarginScorer]:
-        return list(self.scorers.values())
 
-
-def margins(scorers: Sequence[MarginScorer], rows: Floats) -> Floats:
+def margins(scorers: Collection[MarginScorer], rows: Floats) -> Floats:
     """Return every scorer's margin for every row, shape (n, scorers)."""
     found = np.empty((len(rows), len(scorers)))
     for start in range(0, len(rows), _ROWS_AT_ONCE):

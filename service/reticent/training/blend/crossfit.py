@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, join, logit
+from reticent.arrays import Bools, Floats, Ints, effective, join, logit
 from reticent.classifiers import Classifier, MarginScorer, fitting
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
@@ -115,8 +115,7 @@ class BlendFits:
         }
         held_out = join(list(groups.values()))
         draws, cohort, names = held_out.draws, self.cohort.take(held_out.rows), fit.names
-        labels, patients, counts = cohort.labels, cohort.patients, cohort.effective_weights
-        counts = np.ones(len(labels)) if counts is None else counts
+        labels, patients, counts = cohort.labels, cohort.patients, effective(cohort.row_weights)
         with fitting():
             scores = draws.mean(draws.scores)
             slopes, intercepts = calibrate_members(scores, labels, counts, names)

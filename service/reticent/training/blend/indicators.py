@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, sigmoid, take
+from reticent.arrays import Bools, Floats, Ints, effective, sigmoid, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.metrics.logistic import fit_logistic
@@ -79,7 +79,7 @@ def choose_indicators(
     candidates = _candidates(cohort, used)
     if not len(candidates):
         return candidates
-    counts = np.ones(len(rows)) if cohort.effective_weights is None else cohort.effective_weights
+    counts = effective(cohort.row_weights)
     turns, folds = np.divmod(deal(cohort, seed), _FOLDS)
     kept = (counts > 0) & (turns % -(-int((counts > 0).sum()) // _MOST_ROWS) == 0)
     blank, axes = np.isnan(cohort.values[kept][:, candidates]), Spread.fit(rows[kept]).axes
