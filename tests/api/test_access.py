@@ -178,9 +178,9 @@ def test_only_public_keys_can_be_trusted(tmp_path):
     weak = RSAAlgorithm.to_jwk(rsa.generate_private_key(65537, 1024).public_key(), as_dict=True)
     for key in (private, weak, {"kty": "oct", "k": "c2VjcmV0" * 8}):
         with pytest.raises(ReticentError, match="must be a public key"):
-            Clients.read(Settings(cds_clients=write_clients(tmp_path, key | {"kid": "a"})))
+            Clients(Settings(cds_clients=write_clients(tmp_path, key | {"kid": "a"})))
     with pytest.raises(ReticentError, match="not a JSON Web Key Set"):
-        Clients.read(Settings(cds_clients=write_clients(tmp_path, "text")))
+        Clients(Settings(cds_clients=write_clients(tmp_path, "text")))
 
 
 def test_only_listed_origins_pass_a_preflight(locked):

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from reticent.ehr.fhir.mapped import Mapped
-from reticent.ehr.hooks.cards import cards
+from reticent.ehr.hooks.calls import cards
 from reticent.persistence.storage import load_model
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import figures_at

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from reticent.ehr.fhir.markup import one_line, section
 from reticent.ehr.fhir.risk_assessment import risk_assessment
-from reticent.ehr.hooks.cards import cards
+from reticent.ehr.hooks.calls import cards
 from reticent.wording.numbers import percent
 from tests.ehr.charts import MAPPING, condition, mmse, patient, person, predicted, read
 from tests.ehr.conformance import checked_assessment, checked_card, notes

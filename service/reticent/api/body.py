@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from reticent.errors import MOST_PROBLEMS
-from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.errors import ApiError, field_problem, invalid_field, invalid_request
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -87,7 +87,7 @@ def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
     """pydantic would keep the last of two values, and which one was meant is anyone's guess."""
     if len(dict(pairs)) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise invalid_request([field_problem([key], "this key is given twice in one object")])
+        raise invalid_field(key, "this key is given twice in one object")
 
 
 _KEY_CHECKER = json.JSONDecoder(object_pairs_hook=_refuse_repeats, parse_float=len, parse_int=len)

@@ -17,7 +17,7 @@ from reticent.api.negotiation import FHIR, asks_for_fhir
 from reticent.ehr.fhir.conformance import operation_outcome
 from reticent.errors import MOST_PROBLEMS, HorizonError, StoreError, ThresholdError
 from reticent.records import ANONYMOUS
-from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.errors import ApiError, field_problem, invalid_field, invalid_request
 
 logger = logging.getLogger("reticent")
 
@@ -31,32 +31,28 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
-        found = error.errors()[:MOST_PROBLEMS]
-        return _response(
-            request, invalid_request([field_problem(e["loc"], e["msg"]) for e in found])
-        )
+        problems = [field_problem(e["loc"], e["msg"]) for e in error.errors()[:MOST_PROBLEMS]]
+        return _response(request, invalid_request(problems))
 
     @app.exception_handler(ThresholdError)
     @app.exception_handler(HorizonError)
     async def not_for_this_model(request: Request, error: Exception) -> Response:
         field = "horizon" if isinstance(error, HorizonError) else "threshold"
-        return _response(request, invalid_request([field_problem([field], str(error).rstrip("."))]))
+        return _response(request, invalid_field(field, str(error).rstrip(".")))
 
     @app.exception_handler(StoreError)
     async def store_down(request: Request, error: StoreError) -> Response:
         _log_once(str(error), int(time.monotonic() / 60))
         message = "The records are out of reach, so nothing can be answered. The log says why."
-        return _response(
-            request, ApiError(503, "records_unavailable", message, headers={"Retry-After": "5"})
-        )
+        failure = ApiError(503, "records_unavailable", message, headers={"Retry-After": "5"})
+        return _response(request, failure)
 
     @app.exception_handler(HTTPException)
     async def from_routing(request: Request, error: HTTPException) -> Response:
         status = HTTPStatus(error.status_code)
         message = f"{status.phrase}. The routes are listed at /docs."
-        return _response(
-            request, ApiError(status, status.name.lower(), message, headers=error.headers)
-        )
+        failure = ApiError(status, status.name.lower(), message, headers=error.headers)
+        return _response(request, failure)
 
     app.add_middleware(_LastResort)
 

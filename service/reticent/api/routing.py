@@ -147,11 +147,17 @@ def new_router(
     tokens: bool = False,
     queues: bool = True,
     route_class: type[ProtectedRoute] = ProtectedRoute,
+    prefix: str = "",
 ) -> APIRouter:
-    """For callers with any of these permissions, and with ``tokens`` for CDS Hooks clients too."""
+    """For callers with any of these permissions, and with ``tokens`` for CDS Hooks clients too.
+
+    A ``prefix`` names a model, so every route under it can also answer 404 and 422.
+    """
     admission = Depends(Admission(permissions, tokens, queues))
-    refusals = errors(401, 403, 429, 503)
-    return open_router(tag, dependencies=[admission], route_class=route_class, responses=refusals)
+    refusals = errors(401, 403, 429, 503) | (errors(404, 422) if prefix else {})
+    return open_router(
+        tag, prefix=prefix, dependencies=[admission], route_class=route_class, responses=refusals
+    )
 
 
 def open_router(tag: str, **settings: Any) -> APIRouter:
@@ -171,5 +177,4 @@ def keyed(request: Request, body: bytes) -> Keyed | None:
 
 def json_body(schema: type[BaseModel]) -> dict[str, Any]:
     """Describe a body that the route reads itself, to stop at the size limit."""
-    described = schema.model_json_schema(ref_template="#/components/schemas/{model}")
-    return {JSON_BODY: described}
+    return {JSON_BODY: schema.model_json_schema(ref_template="#/components/schemas/{model}")}

@@ -48,7 +48,23 @@ def serve(settings: Settings) -> None:
     with ExitStack() as cleanup:
         if settings.workers > 1:
             os.environ[SHARED_FOLDER] = cleanup.enter_context(TemporaryDirectory("-metrics"))
-        _run(settings)
+        uvicorn.run(
+            f"{__name__}:{worker_app.__name__}",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            log_config=logs.configuration(settings.log_format),
+            access_log=False,  # it would record whatever a caller puts in an address
+            server_header=False,
+            timeout_keep_alive=settings.keep_alive,
+            forwarded_allow_ips=list(settings.trusted_proxies) or None,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+            ssl_ca_certs=settings.tls_client_ca and str(settings.tls_client_ca),
+            ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_client_ca else ssl.CERT_NONE,
+        )
 
 
 def _locations_on_file() -> list[str | None]:
@@ -60,26 +76,6 @@ def _locations_on_file() -> list[str | None]:
 
 def start_logs(settings: Settings) -> None:
     dictConfig(logs.configuration(settings.log_format))
-
-
-def _run(settings: Settings) -> None:
-    uvicorn.run(
-        f"{__name__}:{worker_app.__name__}",
-        factory=True,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        log_config=logs.configuration(settings.log_format),
-        access_log=False,  # it would record whatever a caller puts in an address
-        server_header=False,
-        timeout_keep_alive=settings.keep_alive,
-        forwarded_allow_ips=list(settings.trusted_proxies) or None,
-        timeout_graceful_shutdown=_GRACE_SECONDS,
-        ssl_certfile=settings.tls_cert,
-        ssl_keyfile=settings.tls_key,
-        ssl_ca_certs=settings.tls_client_ca and str(settings.tls_client_ca),
-        ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_client_ca else ssl.CERT_NONE,
-    )
 
 
 def check(settings: Settings) -> list[str]:

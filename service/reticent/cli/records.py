@@ -276,7 +276,7 @@ def restore(
     records: Records = None,
 ) -> None:
     """Add what a backup has and the records and models lack. Erasures and revocations stand."""
-    from reticent.backup.restore import check_backup, restore_backup
+    from reticent.backup.archive import check_backup, restore_backup
 
     manifest = check_backup(source)
     if check:

@@ -4,6 +4,7 @@ import math
 import re
 import sys
 from collections import Counter
+from contextlib import suppress
 from functools import cached_property
 from string import ascii_lowercase
 from typing import Annotated, Any, Literal, Self
@@ -199,10 +200,8 @@ class Column(Feature):
     @property
     def plain_range(self) -> tuple[float, float] | None:
         """A finite range in which every number stands for itself, if there is one."""
-        low, high = (
-            max(self._limits[0], -sys.float_info.max),
-            min(self._limits[1], sys.float_info.max),
-        )
+        low = max(self._limits[0], -sys.float_info.max)
+        high = min(self._limits[1], sys.float_info.max)
         has_codes = any(low <= code <= high for code in self._missing_numbers)
         return None if has_codes or self.type != "numeric" else (low, high)
 
@@ -213,10 +212,9 @@ class Column(Feature):
 
     @cached_property
     def _limits(self) -> tuple[float, float]:
-        return (
-            -math.inf if self.min is None else self.min,
-            math.inf if self.max is None else self.max,
-        )
+        low = -math.inf if self.min is None else self.min
+        high = math.inf if self.max is None else self.max
+        return low, high
 
     @cached_property
     def _missing_texts(self) -> frozenset[str]:
@@ -227,10 +225,8 @@ class Column(Feature):
     def _missing_numbers(self) -> frozenset[float]:
         numbers = set()
         for code in map(fold_value, self.missing):
-            try:
+            with suppress(ValueError):
                 numbers.add(float(code.replace(",", ".")))
-            except ValueError:
-                continue
         return frozenset(numbers)
 
     @cached_property

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 
-class Bundle(BaseModel):
+class Bundle(BaseModel, extra="allow"):
     """FHIR R4: one Patient, with their Observations and Conditions."""
-
-    model_config = ConfigDict(extra="allow")
 
     resource_type: Literal["Bundle"] = Field(alias="resourceType")
     entry: list[Any] | None = None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from reticent.schemas.notices import Notice
 from reticent.schemas.requests import PlainText
@@ -108,9 +108,7 @@ class AlarmList:
     alarms: Annotated[list[RaisedAlarm], Field(description="Of every version, newest first.")]
 
 
-class Acknowledgement(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Acknowledgement(BaseModel, extra="forbid"):
     version: PlainText
     alarm: AlarmKind
     note: str | None = Field(

@@ -16,6 +16,7 @@ LONGEST_PAGE = 1000
 PageStart = Annotated[
     str | None, Field(pattern="^[0-9a-f-]{36}$", description="The last page's `next`.")
 ]
+NextPage = Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
 PageSize = Annotated[int, Field(ge=1, le=LONGEST_PAGE)]
 
 
@@ -113,7 +114,7 @@ class Page:
     """Records, oldest first."""
 
     predictions: list[Record]
-    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+    next: NextPage
 
 
 Action = Literal[
@@ -162,7 +163,7 @@ class AccessPage:
     """Entries, oldest first."""
 
     accesses: list[Access]
-    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+    next: NextPage
 
 
 class OutcomeTableOptions(_Query):
@@ -213,4 +214,4 @@ class DeclinedPatient:
 @dataclass(frozen=True)
 class DeclinePage:
     declined: list[DeclinedPatient]
-    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+    next: NextPage

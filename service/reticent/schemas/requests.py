@@ -23,8 +23,6 @@ from reticent.text import as_text
 
 Status = Literal["recorded", "unchanged", "corrected", "superseded"]
 
-_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
 
 def _not_ahead(moment: datetime) -> datetime:
     if moment > now() + timedelta(days=1):  # a day covers every time zone
@@ -80,9 +78,11 @@ Moment = Annotated[datetime, PlainValidator(_as_moment, json_schema_input_type=s
 FeatureValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean", "null"]})]
 
 
-class Patient(BaseModel):
-    model_config = _STRICT
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
+
+class Patient(_Strict):
     id: PatientId | None = Field(
         default=None,
         description="Names the patient in the records, so keep it the same in every request. "
@@ -100,9 +100,7 @@ class Patient(BaseModel):
     )
 
 
-class PredictRequest(BaseModel):
-    model_config = _STRICT
-
+class PredictRequest(_Strict):
     model: str | None = Field(default=None, description="May be left out when one is loaded.")
     version: VersionName | None = Field(
         default=None, description="Or its number. By default the current."
@@ -151,9 +149,7 @@ class PredictResponse:
     ]
 
 
-class Outcome(BaseModel):
-    model_config = _STRICT
-
+class Outcome(_Strict):
     prediction_id: str
     outcome: Label | None = Field(
         description="With a `date`: `event`, `competing` or `last_contact`. Without one: the "
@@ -165,9 +161,7 @@ class Outcome(BaseModel):
     )
 
 
-class OutcomesRequest(BaseModel):
-    model_config = _STRICT
-
+class OutcomesRequest(_Strict):
     outcomes: list[Outcome] = Field(min_length=1, fail_fast=True)
 
 

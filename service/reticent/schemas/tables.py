@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from reticent.schemas.features import Encoding
 from reticent.schemas.notices import Notice
@@ -11,9 +11,7 @@ from reticent.schemas.predictions import Guarantee, Names
 from reticent.schemas.requests import A_HORIZON, IN_A_QUERY, QueryThreshold
 
 
-class TableOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class TableOptions(BaseModel, extra="forbid", allow_inf_nan=False):
     model: str | None = Field(default=None, description="May be left out when one is loaded.")
     version: str | None = Field(default=None, description="By default the current one.")
     threshold: QueryThreshold = Field(default_factory=list, description=IN_A_QUERY)

@@ -40,6 +40,10 @@ def invalid_request(
     return ApiError(status, code, message, problems)
 
 
+def invalid_field(name: str, message: str) -> ApiError:
+    return invalid_request([field_problem([name], message)])
+
+
 class KeyReusedError(ApiError):
     def __init__(self, message: str) -> None:
         super().__init__(409, "key_reused", message)

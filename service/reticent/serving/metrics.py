@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily
@@ -49,34 +49,20 @@ _GAUGES = {
 
 class Metrics:
     def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-        requests = Counter("reticent_requests", "Requests.", ["route", "status"], registry=registry)
-        seconds = Histogram(
-            "reticent_request_seconds",
-            "Time to answer.",
-            ["route"],
-            registry=registry,
-            buckets=_SECONDS,
-        )
-        self.outcomes = Counter(
-            "reticent_outcomes", "Outcome reports.", ["status"], registry=registry
-        )
-        self.refusals = Counter(
-            "reticent_refusals", "Refused credentials.", ["cause"], registry=registry
-        )
-        self.declines = Counter(
-            "reticent_declines",
-            "Charts that were declined.",
-            ["model", "reason"],
-            registry=registry,
-        )
+        self._registry = CollectorRegistry()
+        counter = partial(Counter, namespace="reticent", registry=self._registry)
+        histogram = partial(Histogram, namespace="reticent", registry=self._registry)
+        requests = counter("requests", "Requests.", ["route", "status"])
+        seconds = histogram("request_seconds", "Time to answer.", ["route"], buckets=_SECONDS)
+        self.outcomes = counter("outcomes", "Outcome reports.", ["status"])
+        self.refusals = counter("refusals", "Refused credentials.", ["cause"])
+        self.declines = counter("declines", "Charts that were declined.", ["model", "reason"])
         for cause in _CAUSES:  # or a rate would miss the first burst
             self.refusals.labels(cause)
-        predictions = Counter(
-            "reticent_predictions",
+        predictions = counter(
+            "predictions",
             "Predictions, by `answered` or the reason for abstaining.",
             ["model", "version", "result"],
-            registry=registry,
         )
         # Finding a series by its labels takes longer than counting in it.
         self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)

@@ -17,7 +17,13 @@ from reticent.schemas.requests import PredictRequest
 from reticent.serving.background.health import RecordsHealth
 from reticent.serving.background.monitoring import MonitoringCache, Shadows
 from reticent.serving.background.refusals import RefusalLog
-from reticent.serving.errors import ApiError, KeyReusedError, field_problem, invalid_request
+from reticent.serving.errors import (
+    ApiError,
+    KeyReusedError,
+    field_problem,
+    invalid_field,
+    invalid_request,
+)
 from reticent.serving.metrics import Metrics
 from reticent.serving.predict.batching import AuditWriter, MicroBatcher
 from reticent.serving.predict.capacity import Capacity
@@ -50,7 +56,7 @@ class Service:
         self._refits = RefitProcess()
 
     def close(self) -> None:
-        helpers = self._refits, self.monitoring, self.shadows
+        helpers = self._refits.process, self.monitoring.process, self.shadows.process
         for part in (*helpers, self.health, self._audit_writer, self.store):
             part.close()
 
@@ -58,8 +64,7 @@ class Service:
         """A caller who is limited to one model need not name it."""
         if name is None and caller.models:
             if len(caller.models) > 1:
-                message = f"name one of {listed(sorted(caller.models))}"
-                raise invalid_request([field_problem(["model"], message)])
+                raise invalid_field("model", f"name one of {listed(sorted(caller.models))}")
             (name,) = caller.models
         if not caller.may_use(name or ""):
             allowed = listed(sorted(caller.models or ()))

@@ -150,8 +150,6 @@ class Settings(BaseSettings):
 
     def as_environment(self) -> dict[str, str]:
         return {
-            ENVIRONMENT_PREFIX + name.upper(): ",".join(value)
-            if type(value) is tuple
-            else str(value)
-            for name, value in self.model_dump(exclude_none=True).items()
+            ENVIRONMENT_PREFIX + name.upper(): ",".join(v) if type(v) is tuple else str(v)
+            for name, v in self.model_dump(exclude_none=True).items()
         }

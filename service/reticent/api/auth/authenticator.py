@@ -33,7 +33,7 @@ _KEYS_PATIENCE_SECONDS = 0.5
 class Authenticator:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
-        self._clients = Clients.read(settings)
+        self._clients = Clients(settings)
         self._provider = Provider(settings.oidc) if settings.oidc else None
         self._limit = RateLimit(settings.rate_limit)
         self._read_at, self._keys = time.monotonic(), read_keys(store)
@@ -42,7 +42,7 @@ class Authenticator:
 
     @property
     def knows_callers(self) -> bool:
-        return bool(self._keys or self._clients or self._provider)
+        return bool(self._keys or self._clients.issuers or self._provider)
 
     @property
     def locked(self) -> bool:
@@ -124,9 +124,8 @@ class Authenticator:
 
 def caller_of(request: Request, name: str, grants: tuple[Grant, ...] = ()) -> Caller:
     client = request.scope.get("client")
-    return Caller(
-        name, client[0][:64] if client else None, request.scope.get("request_id"), None, grants
-    )
+    address = client[0][:64] if client else None
+    return Caller(name, address, request.scope.get("request_id"), grants=grants)
 
 
 class RateLimit:
@@ -161,7 +160,8 @@ def refuse_foreign_pages(request: Request, settings: Settings) -> None:
     if origin is None:  # as for an image or a link
         foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
     else:
-        ours = (f"http://{host}", f"https://{host}", _origin_of(settings.public_url))
+        public = settings.public_url and "/".join(settings.public_url.split("/")[:3])
+        ours = (f"http://{host}", f"https://{host}", public)
         foreign = origin not in (*ours, *settings.cors_origins)
     if foreign:
         message = "Pages of other sites may not call this service. See RETICENT_CORS_ORIGINS."
@@ -177,7 +177,3 @@ def _is_ours(host: str, allowed: tuple[str, ...], public_url: str | None) -> boo
     except ValueError:
         return False
     return True
-
-
-def _origin_of(url: str | None) -> str | None:
-    return url and "/".join(url.split("/")[:3])

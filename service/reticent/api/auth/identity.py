@@ -15,8 +15,6 @@ from reticent.records import ANONYMOUS, Grant
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
-CLOCK_AHEAD_SECONDS = 60
-
 
 class Identity(NamedTuple):
     name: str

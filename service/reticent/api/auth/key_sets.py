@@ -21,7 +21,8 @@ from reticent.tables.files import decode, read_bytes
 
 logger = logging.getLogger("reticent")
 
-ALGORITHMS = {
+CLOCK_AHEAD_SECONDS = 60
+_ALGORITHMS = {
     "RSA": ["RS384", "RS256", "RS512", "PS256", "PS384", "PS512"],
     "EC": ["ES384", "ES256", "ES512"],
 }
@@ -81,6 +82,14 @@ class KeySet:
             self._tried_at = time.monotonic()
 
 
+def claims_of(token: str, key: jwt.PyJWK, required: list[str], **expected: Any) -> dict[str, Any]:
+    """Verify a token by the algorithms of its key's type, whichever one its header names."""
+    algorithms = _ALGORITHMS[key.key_type or ""]
+    return jwt.decode(
+        token, key.key, algorithms, {"require": required}, leeway=CLOCK_AHEAD_SECONDS, **expected
+    )
+
+
 def text_of(path: Path) -> str:
     return decode(read_bytes(path, _MOST_BYTES), path)
 
@@ -129,7 +138,7 @@ def _fetch(url: str) -> bytes:
                 if len(content := content + chunk) > _MOST_BYTES or time.monotonic() > deadline:
                     raise ReticentError(f"Cannot fetch {url}: it is too large or too slow.")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ReticentError(f"Cannot fetch {url}: {error or type(error).__name__}.") from None
+        raise ReticentError(f"Cannot fetch {url}: {str(error) or type(error).__name__}.") from None
     return content
 
 

@@ -5,16 +5,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import jwt
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, Field, field_validator
 
-from reticent.api.auth.identity import (
-    CLOCK_AHEAD_SECONDS,
-    Identity,
-    RefusedError,
-    read_toml,
-    reading_token,
-)
-from reticent.api.auth.key_sets import ALGORITHMS, Keys, KeySet, json_at, key_file, keys_at
+from reticent.api.auth.identity import Identity, RefusedError, read_toml, reading_token
+from reticent.api.auth.key_sets import Keys, KeySet, claims_of, json_at, key_file, keys_at
 from reticent.errors import ReticentError, quoted
 from reticent.records import Grant, Permission
 from reticent.records.access.credentials import check_limit
@@ -23,16 +17,12 @@ from reticent.serving.settings import is_secure
 _LONGEST_NAME = 256
 
 
-class _Role(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Role(BaseModel, extra="forbid"):
     rights: list[Permission] = Field(min_length=1)
     models: frozenset[str] | None = Field(default=None, min_length=1)
 
 
-class _File(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _File(BaseModel, extra="forbid"):
     issuer: str
     audience: str = Field(min_length=1)
     keys: str | None = None
@@ -66,15 +56,8 @@ class Provider:
         with reading_token():
             if (key := self._keys.find(jwt.get_unverified_header(token).get("kid"))) is None:
                 raise RefusedError("bad_token", "its kid is not among the provider's keys")
-            claims = jwt.decode(
-                token,
-                key.key,
-                ALGORITHMS[key.key_type or ""],
-                options={"require": ["iss", "aud", "exp"]},
-                issuer=file.issuer,
-                audience=file.audience,
-                leeway=CLOCK_AHEAD_SECONDS,
-            )
+            required = ["iss", "aud", "exp"]
+            claims = claims_of(token, key, required, issuer=file.issuer, audience=file.audience)
         name, given = _claim(claims, file.name_claim), _claim(claims, file.roles_claim)
         if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
             raise RefusedError(

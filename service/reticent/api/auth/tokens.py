@@ -2,23 +2,16 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import jwt
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from reticent.api.auth.identity import (
-    CLOCK_AHEAD_SECONDS,
-    Identity,
-    RefusedError,
-    read_toml,
-    reading_token,
-)
-from reticent.api.auth.key_sets import ALGORITHMS, KeySet, key_file, keys_at
+from reticent.api.auth.identity import Identity, RefusedError, read_toml, reading_token
+from reticent.api.auth.key_sets import CLOCK_AHEAD_SECONDS, KeySet, claims_of, key_file, keys_at
 from reticent.errors import ReticentError, quoted
 from reticent.records import Grant, Permission
 from reticent.records.access.credentials import spend_token
@@ -30,9 +23,7 @@ from reticent.serving.settings import Settings, is_secure
 _LONGEST_LIFE_SECONDS = 3600
 
 
-class _Client(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Client(BaseModel, extra="forbid"):
     issuer: str
     keys: Path | None = None
     jku: Texts = ()
@@ -62,37 +53,27 @@ class _Keys:
         return next(filter(None, found), None)
 
 
-class _File(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _File(BaseModel, extra="forbid"):
     client: list[_Client] = Field(min_length=1)
 
 
-@dataclass(frozen=True)
 class Clients:
     """The trusted issuers, each with its public keys."""
 
-    issuers: dict[str, tuple[_Client, _Keys]]
-    base_url: str
-
-    def __bool__(self) -> bool:
-        return bool(self.issuers)
-
-    @classmethod
-    def read(cls, settings: Settings) -> Self:
-        path = settings.cds_clients
-        if path is None:
-            return cls({}, "")
+    def __init__(self, settings: Settings) -> None:
+        base = settings.public_url or settings.listening_url
+        self._base_url = base.removesuffix(settings.root_path)
+        self.issuers: dict[str, tuple[_Client, _Keys]] = {}
+        if (path := settings.cds_clients) is None:
+            return
         if not settings.public_url and not settings.is_loopback:
             raise ReticentError(
                 "Tokens name the address that they are for. Give it with --public-url."
             )
         clients = read_toml(path, _File).client
-        issuers = {client.issuer: (client, _Keys(client, path.parent)) for client in clients}
-        if len(issuers) < len(clients):
+        self.issuers = {client.issuer: (client, _Keys(client, path.parent)) for client in clients}
+        if len(self.issuers) < len(clients):
             raise ReticentError(f"{path.name} lists an issuer twice. Put its keys in one set.")
-        base = settings.public_url or settings.listening_url
-        return cls(issuers, base.removesuffix(settings.root_path))
 
     def identify(self, token: str, paths: Collection[str], store: Store) -> Identity:
         """Return whose token this is, if it is new and good for one spelling of the path."""
@@ -117,14 +98,8 @@ class Clients:
             raise RefusedError("bad_token", f"its jku is not listed for {quoted(issuer)}")
         if (key := keys.find(header.get("kid"), header.get("jku"))) is None:
             raise RefusedError("bad_token", f"its kid is not among the keys of {quoted(issuer)}")
-        claims = jwt.decode(
-            token,
-            key.key,
-            ALGORITHMS[key.key_type or ""],
-            options={"require": ["iss", "aud", "exp", "iat", "jti"]},
-            audience=[*(self.base_url + path for path in paths), *client.audiences],
-            leeway=CLOCK_AHEAD_SECONDS,
-        )
+        audiences = [*(self._base_url + path for path in paths), *client.audiences]
+        claims = claims_of(token, key, ["iss", "aud", "exp", "iat", "jti"], audience=audiences)
         for claim, listed in (("sub", client.subjects), ("tenant", client.tenants)):
             if listed and claims.get(claim) not in listed:
                 raise RefusedError("bad_token", f"its {claim} is not listed for {quoted(issuer)}")

@@ -1,20 +1,19 @@
 """The routes, by subject. Each hands its work to the layers below."""
 
-from reticent.api.routes import fhir, health, hooks, models, page, predictions, records, tables
+from reticent.api.routes import ehr, health, models, page, predictions, records
 
 ROUTERS = (
     predictions.router,
-    tables.router,
     predictions.outcomes_router,
-    tables.outcomes_router,
-    fhir.router,
-    fhir.open_routes,
-    hooks.router,
+    ehr.fhir_router,
+    ehr.open_routes,
+    ehr.hooks_router,
     records.router,
     records.erasure_router,
     records.access_router,
     records.review_router,
     records.caller_router,
+    models.list_router,
     models.router,
     models.monitoring_router,
     health.router,

@@ -48,6 +48,6 @@ async def metrics(service: CurrentService, caller: CurrentCaller) -> Response:
         writable = True
     except StoreError:
         writable = False
-    reports = service.monitoring.latest(), list(service.shadows.latest.values())
+    reports = service.monitoring.latest(), service.shadows.latest
     state = State(service.registry.loaded, writable, service.health.status, *reports)
     return Response(service.metrics.exposition(state), media_type=CONTENT_TYPE_LATEST)

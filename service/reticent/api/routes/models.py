@@ -32,15 +32,17 @@ from reticent.schemas.publication import EffectList, Equation
 from reticent.serving.errors import ApiError
 from reticent.serving.registry.descriptions import describe, summarise
 
-router = new_router("Models", Permission.PREDICT, Permission.MONITOR, Permission.RECORDS)
-monitoring_router = new_router("Models", Permission.MONITOR, Permission.RECORDS)
+_MONITORS = Permission.MONITOR, Permission.RECORDS
+list_router = new_router("Models", Permission.PREDICT, *_MONITORS)
+router = new_router("Models", Permission.PREDICT, *_MONITORS, prefix="/models/{name}")
+monitoring_router = new_router("Models", *_MONITORS, prefix="/models/{name}")
 
 _SHORT_BODY = 16_384
 
 Pinned = Annotated[str | None, Query(description="By default the current one.")]
 
 
-@router.get("/models", summary="List the models")
+@list_router.get("/models", summary="List the models")
 async def list_models(service: CurrentService, caller: CurrentCaller) -> ModelList:
     loaded = service.registry.loaded
     return ModelList(
@@ -53,22 +55,14 @@ async def list_models(service: CurrentService, caller: CurrentCaller) -> ModelLi
     )
 
 
-@router.get(
-    "/models/{name}",
-    summary="A model's features, pairs and validation figures",
-    responses=errors(404, 422),
-)
+@router.get("", summary="A model's features, pairs and validation figures")
 def describe_model(
     service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
 ) -> ModelDetail:
     return describe(service.registry.find(name, version), horizon)
 
 
-@router.get(
-    "/models/{name}/validation",
-    summary="A model's validation figures at every threshold",
-    responses=errors(404, 422),
-)
+@router.get("/validation", summary="A model's validation figures at every threshold")
 def list_validation(
     service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
 ) -> Validation:
@@ -76,11 +70,7 @@ def list_validation(
     return Validation(list(metadata.validation), list(metadata.validation_by_class))
 
 
-@router.get(
-    "/models/{name}/equation",
-    summary="A regression's equation and odds ratios",
-    responses=errors(404, 422),
-)
+@router.get("/equation", summary="A regression's equation and odds ratios")
 def show_equation(
     service: CurrentService,
     name: str,
@@ -96,18 +86,14 @@ def show_equation(
         raise ApiError(404, "no_equation", str(error)) from None
 
 
-@router.get(
-    "/models/{name}/effects",
-    summary="How a typical patient's risk changes with each feature",
-    responses=errors(404, 422),
-)
+@router.get("/effects", summary="How a typical patient's risk changes with each feature")
 def list_effects(
     service: CurrentService, name: str, version: Pinned = None, horizon: Horizon = None
 ) -> EffectList:
     return EffectList(service.registry.find(name, version).at(horizon).model.effects)
 
 
-@router.get("/models/{name}/versions", summary="A model's versions", responses=errors(404, 422))
+@router.get("/versions", summary="A model's versions")
 def list_model_versions(service: CurrentService, name: str) -> VersionList:
     registry = service.registry
     current = registry.current(name).version
@@ -117,33 +103,20 @@ def list_model_versions(service: CurrentService, name: str) -> VersionList:
         raise ApiError(503, "model_refused", "The model's folder cannot be read.") from None
 
 
-@monitoring_router.get(
-    "/models/{name}/monitoring",
-    summary="Share answered, accuracy and alarms in service",
-    responses=errors(404, 422),
-)
+@monitoring_router.get("/monitoring", summary="Share answered, accuracy and alarms in service")
 async def monitor_model(service: CurrentService, name: str, version: Pinned = None) -> Monitoring:
     """Both alarms stay valid however often this is called."""
-    return await service.monitoring.report(
-        await run_in_threadpool(service.registry.find, name, version)
-    )
+    saved = await run_in_threadpool(service.registry.find, name, version)
+    return await service.monitoring.report(saved)
 
 
-@monitoring_router.get(
-    "/models/{name}/shadow",
-    summary="A shadow version beside the served one",
-    responses=errors(404, 422),
-)
+@monitoring_router.get("/shadow", summary="A shadow version beside the served one")
 async def compare_shadow(service: CurrentService, name: str) -> ShadowComparison:
     """A shadow scores the recorded requests out of callers' sight, until it is promoted."""
     return await service.shadows.comparison(name)
 
 
-@monitoring_router.get(
-    "/models/{name}/alarms",
-    summary="The alarms that any version has raised",
-    responses=errors(404, 422),
-)
+@monitoring_router.get("/alarms", summary="The alarms that any version has raised")
 async def list_model_alarms(service: CurrentService, name: str) -> AlarmList:
     """An alarm stays here after its version is replaced, and is open until it is acknowledged."""
     await service.monitoring.catch_up(service.registry.current(name))
@@ -151,9 +124,9 @@ async def list_model_alarms(service: CurrentService, name: str) -> AlarmList:
 
 
 @monitoring_router.post(
-    "/models/{name}/alarms/acknowledge",
+    "/alarms/acknowledge",
     summary="Say that an alarm has been dealt with",
-    responses=errors(404, 413, 415, 422),
+    responses=errors(413, 415),
     openapi_extra=json_body(Acknowledgement),
 )
 async def acknowledge_model_alarm(
@@ -169,10 +142,6 @@ async def acknowledge_model_alarm(
     return AlarmList(await run_in_threadpool(list_alarms, service.store, name))
 
 
-@monitoring_router.get(
-    "/models/{name}/declined",
-    summary="How many patients' charts were declined, by reason",
-    responses=errors(404, 422),
-)
+@monitoring_router.get("/declined", summary="How many patients' charts were declined, by reason")
 def count_declined(service: CurrentService, name: str) -> Declined:
     return count_declines(service.store, service.registry.current(name).name)

@@ -1,10 +1,16 @@
-"""Predictions, and their outcomes."""
+"""Predictions and their outcomes, as JSON or as uploaded tables."""
 
-from fastapi import Request, Response
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from reticent.api.body import parse_body, read_body
+from reticent.api.body import parse_body, read_body, read_raw_body
+from reticent.api.negotiation import CSV, JSON, preferred, workbook_response
 from reticent.api.routing import (
+    BINARY,
+    FILE_BODY,
     IDEMPOTENCY_KEY,
     CurrentCaller,
     CurrentService,
@@ -16,7 +22,9 @@ from reticent.api.routing import (
 )
 from reticent.errors import PatientError
 from reticent.records import Permission
+from reticent.records.audit.import_export import import_outcomes, outcome_columns
 from reticent.records.audit.outcomes import NO_SUCH_PREDICTION, Report, attach
+from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
 from reticent.schemas.requests import (
     OutcomeReceipt,
     OutcomesRequest,
@@ -24,12 +32,21 @@ from reticent.schemas.requests import (
     PredictRequest,
     PredictResponse,
 )
+from reticent.schemas.tables import TableOptions, TableResponse
 from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.predict.job import Retry
+from reticent.serving.service import Service
+from reticent.serving.uploads import workbook
+from reticent.serving.uploads.tables import Limits, Upload, read_upload, uploaded_table
 
 router = new_router("Predictions", Permission.PREDICT, route_class=FastRoute)
 outcomes_router = new_router("Predictions", Permission.OUTCOMES)
 
 _SMALL_BYTES = 2048
+_NOT_A_FILE: dict[int | str, dict[str, Any]] = {
+    415: errors(415)[415]
+    | {"description": "The body is a multipart form, or has a Content-Encoding."}
+}
 
 
 @router.post(
@@ -86,3 +103,88 @@ async def report_outcomes(
         service.metrics.outcomes.labels(status).inc(statuses.count(status))
     receipts = map(OutcomeReceipt, (report.prediction_id for report in reports), statuses)
     return OutcomesResponse(list(receipts))
+
+
+@router.post(
+    "/predict/table",
+    summary="Predict for a table of patients",
+    response_model=TableResponse,
+    responses={
+        200: {"content": {CSV: {"schema": {"type": "string"}}, workbook.MEDIA_TYPE: BINARY}},
+        **errors(404, 409, 413, 422),
+        **_NOT_A_FILE,
+    },
+    openapi_extra=FILE_BODY | {"parameters": [IDEMPOTENCY_KEY]},
+)
+async def predict_table(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    options: Annotated[TableOptions, Query()],
+) -> Response:
+    """The body is the file itself, in any format that `reticent predict` reads. The reply is that
+    command's CSV with `prediction_id` added, or by `Accept` a workbook or a JSON summary around
+    it. Every row is in the audit trail before it is returned; one bad cell refuses them all."""
+    body = await _file(request, service)
+
+    async def read(model: str | None, version: str | None) -> Upload:
+        saved = (await run_in_threadpool(service.find, caller, model, version)).at(options.horizon)
+        return await service.capacity.work(
+            lambda: read_upload(body, options, saved, service.settings)
+        )
+
+    upload = await read(options.model, options.version)
+    given = await service.answer(
+        upload.job, caller.name, request.is_disconnected, keyed(request, body)
+    )
+    if isinstance(given, Retry):
+        if given.envelope["version"] != upload.job.saved.version:
+            upload = await read(given.envelope["model"], given.envelope["version"])
+        given = await run_in_threadpool(given.answers)
+    # Not through capacity.work, which may refuse: these rows are already recorded.
+    response = await run_in_threadpool(upload.response, given)
+    kind = preferred(request, CSV, JSON, workbook.MEDIA_TYPE)
+    if kind == JSON:
+        return Response(orjson.dumps(response), media_type=JSON)
+    headers = {"Reticent-Version": response.version}
+    if codes := dict.fromkeys(notice.code for notice in response.warnings):
+        headers["Reticent-Warnings"] = ", ".join(codes)
+    if kind == workbook.MEDIA_TYPE:
+        return await run_in_threadpool(workbook_response, [response.csv], headers)
+    headers["Content-Disposition"] = 'attachment; filename="predictions.csv"'
+    return Response(response.csv, headers=headers, media_type=CSV)
+
+
+@outcomes_router.post(
+    "/outcomes/table",
+    summary="Report a table of outcomes",
+    responses=errors(413, 422) | _NOT_A_FILE,
+    openapi_extra=FILE_BODY,
+)
+async def report_outcome_table(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    options: Annotated[OutcomeTableOptions, Query()],
+) -> ImportedOutcomes:
+    """The body is the file itself, such as an export with its `outcome` column filled in. Repeats
+    are harmless, and one bad row refuses them all."""
+    body, settings = await _file(request, service), service.settings
+    limits = Limits(settings.max_body_bytes, settings.max_patients)
+
+    def attach() -> ImportedOutcomes:
+        with uploaded_table(body, options, outcome_columns(options), limits) as table:
+            limits.check_patients(len(table))
+            return import_outcomes(service.store, table, options, caller)
+
+    imported = await service.capacity.work(attach)
+    for status, count in imported.statuses.items():
+        service.metrics.outcomes.labels(status).inc(count)
+    return imported
+
+
+async def _file(request: Request, service: Service) -> bytes:
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        message = "Send the file itself as the body, as curl's --data-binary does, not a form."
+        raise ApiError(415, "not_a_table", message)
+    return await read_raw_body(request, service.settings.max_body_bytes)

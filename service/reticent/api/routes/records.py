@@ -30,7 +30,7 @@ from reticent.schemas.records import (
     Review,
 )
 from reticent.schemas.requests import Erased
-from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.errors import ApiError, invalid_field
 from reticent.serving.review import recent_request, review, with_words
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
@@ -57,10 +57,7 @@ def list_predictions(
     "/predictions.csv",
     summary="Export predictions, safe to open in a spreadsheet",
     response_class=StreamingResponse,
-    responses={
-        200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
-        **errors(404, 422),
-    },
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}, **errors(404, 422)},
 )
 def export_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
@@ -157,6 +154,6 @@ def list_accesses(
 
 def _selection(query: RecordQuery, service: Service, caller: Caller) -> Selection:
     if query.due and query.model is None:
-        raise invalid_request([field_problem(["model"], "name the model whose outcomes are due")])
+        raise invalid_field("model", "name the model whose outcomes are due")
     due = service.find(caller, query.model, None).model.metadata.study if query.due else None
     return Selection(query.patient, query.model, query.version, query.since, query.before, due=due)

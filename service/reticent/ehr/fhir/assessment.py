@@ -17,7 +17,7 @@ from reticent.ehr.fhir.resources.elements import codes, parts, wordings
 from reticent.ehr.fhir.resources.identity import Identity
 from reticent.model.wording import facts_of
 from reticent.schemas.features import Column
-from reticent.schemas.fhir import ChartReading, FeatureReading, PassedOver
+from reticent.schemas.fhir import ChartReading, FeatureReading
 from reticent.schemas.predictions import Prediction, Wording
 from reticent.schemas.thresholds import Threshold, Thresholds
 from reticent.study.codes import Code
@@ -118,15 +118,7 @@ def chart_reading(model: Mapped, chart: Chart, identity: Identity, now: datetime
     """Show what a mapping reads, even of a patient who is declined, without asking the model."""
     assessment = read_chart(model, chart, identity, now)
     features = [
-        FeatureReading(
-            f.column.name,
-            f.value,
-            f.day,
-            f.reference,
-            f.remark,
-            f.flaw,
-            [PassedOver(*p) for p in f.passed],
-        )
+        FeatureReading(f.column.name, f.value, f.day, f.reference, f.remark, f.flaw, list(f.passed))
         for f in read_features(model, chart, identity, now)
     ]
     declined = [objection.with_evidence for objection in assessment.objections]

@@ -95,12 +95,8 @@ class Session:
             label for page in pages for label in items(part(page.get("meta")).get("security"))
         ]
         total = max(number(page.get("total")) or 0 for page in pages)
-        return first | {
-            "entry": entries,
-            "link": None,
-            "total": total,
-            "meta": {"security": labels},
-        }
+        whole = {"entry": entries, "link": None, "total": total, "meta": {"security": labels}}
+        return first | whole
 
     def _resolved(self, address: str) -> httpx.URL | None:
         """The token was given for one server, so not even another listed one gets it."""
@@ -108,22 +104,17 @@ class Session:
         if (given := _parsed(address)) is None:
             return None
         url = base.copy_with(path=f"{root}/").join(given)
-        same = (url.scheme, url.host, url.port, url.userinfo) == (
-            base.scheme,
-            base.host,
-            base.port,
-            b"",
-        )
+        same = (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
         inside = f"{url.path}/".startswith(f"{root}/") and not _CLIMBING.search(url.path)
-        return url if same and inside else None
+        return url if same and inside and not url.userinfo else None
 
     async def _get(self, address: str) -> Json:
         while True:
             if (url := self._resolved(address)) is None:
                 raise FetchError("a next link or a redirect leads away from the fhirServer")
-            if (left := self._requests) <= 0:
+            if self._requests <= 0:
                 raise FetchError(f"it takes over {_MOST_REQUESTS} requests to fetch")
-            self._requests = left - 1
+            self._requests -= 1
             response, content = await self._send(url)
             if not response.has_redirect_location:
                 break

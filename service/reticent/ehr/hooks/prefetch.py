@@ -1,16 +1,28 @@
-"""The chart in a hook's prefetch, or 412 if it is not all there."""
+"""The chart in a hook's prefetch, with what it lacks fetched, or 412 if it is still not whole."""
 
-from collections.abc import Iterable, Mapping
+import asyncio
+from collections.abc import Awaitable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from anyio.to_thread import run_sync
 
 from reticent.ehr.fhir.mapped import Mapped
-from reticent.ehr.fhir.resources.bundles import WITHHELD, Chart, unpack
+from reticent.ehr.fhir.resources.bundles import PAGED, WITHHELD, Chart, link_of, unpack
+from reticent.ehr.fhir.resources.elements import part
 from reticent.ehr.fhir.resources.identity import Identity, NoPatientError, split_reference
-from reticent.ehr.hooks.discovery import KINDS, needed_keys, templates
+from reticent.ehr.hooks.discovery import KINDS, PATIENT_TOKEN, needed_keys, templates
+from reticent.ehr.hooks.fhir_server import FetchError, FhirServers, Session
+from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import HookRequest
 from reticent.serving.errors import ApiError, field_problem, invalid_request
 
 _ABSENT = "was not sent (GET /cds-services has its template)"
+_FAILED = {"resourceType": "OperationOutcome"}
+_MOST_REPLACED = 10
 
 
 class IncompleteError(ApiError):
@@ -65,3 +77,95 @@ def read_prefetch(
         return chart, Identity(chart, patient, call.fhir_server or "")
     except NoPatientError as error:
         raise IncompleteError({"patient": str(error)}) from None
+
+
+@dataclass
+class Fetched:
+    prefetch: dict[str, Any]
+    failures: dict[str, str] = field(default_factory=dict)
+    """By template: why it could not be fetched."""
+    also_searched: set[str] = field(default_factory=set)
+    """The replaced records that were looked in."""
+
+
+async def fetch_lacking(
+    model: Mapped, call: HookRequest, servers: FhirServers, seconds: float
+) -> Fetched:
+    fetched, wanted = Fetched(dict(call.prefetch or {})), templates(model, datetime.now(UTC))
+    if not servers:
+        return fetched
+    try:
+        session = servers.session(call)
+    except FetchError as error:
+        return Fetched(fetched.prefetch, dict.fromkeys(wanted, str(error)))
+    patient = split_reference(call.context.patient_id)[2]
+    deadline = asyncio.get_running_loop().time() + seconds
+
+    async def fill(key: str, coming: Awaitable[Json]) -> None:
+        try:
+            async with asyncio.timeout_at(deadline):
+                fetched.prefetch[key] = await coming
+        except (FetchError, TimeoutError) as error:
+            why = str(error) or f"the FHIR server took over {seconds:g} s"
+            fetched.failures[template_of(key, wanted) or key] = why
+
+    gaps = await run_sync(_gaps, fetched.prefetch, wanted)
+    plans = (
+        (key, _plan(key, fetched.prefetch.get(key), found, session, wanted, patient))
+        for key, found in gaps.items()
+    )
+    await asyncio.gather(*(fill(key, coming) for key, coming in plans if coming))
+    # What a replaced record holds must not pass for the patient's own list, if that is lacking.
+    searches = {n: query for n, query in wanted.items() if n not in ("patient", *fetched.failures)}
+    records = [content for key, content in fetched.prefetch.items() if key.lower() == "patient"]
+    for number in range(_MOST_REPLACED):
+        replaced = await run_sync(_replaced, records, patient, call.fhir_server or "")
+        if (earlier := min(replaced - fetched.also_searched, default=None)) is None:
+            break
+        queries = {f"{name}-replaced-{number}": query for name, query in searches.items()}
+        fetched.prefetch |= dict.fromkeys(queries, _FAILED)  # until each is fetched
+        await asyncio.gather(
+            *(fill(key, session.read(_filled(q, earlier))) for key, q in queries.items())
+        )
+        fetched.also_searched.add(earlier)
+        with suppress(FetchError, TimeoutError):  # many servers no longer have its Patient
+            async with asyncio.timeout_at(deadline):
+                record = await session.read(_filled(wanted["patient"], earlier))
+            if (record.get("resourceType"), record.get("id")) == ("Patient", earlier):
+                records.append(record)  # it may have replaced another in its turn
+                fetched.prefetch[f"replaced-{number}"] = record
+    return fetched
+
+
+def _gaps(prefetch: Mapping[str, Any], wanted: Mapping[str, str]) -> dict[str, set[str]]:
+    """Return what is wrong with each key that needs fetching. An absent one has no gap to name."""
+    sent = {key: name for key in prefetch if (name := template_of(key, wanted))}
+    found = {key: unpack(prefetch[key]).gaps for key in sent if prefetch[key] is not None}
+    absent: dict[str, set[str]] = {name: set() for name in wanted if name not in sent.values()}
+    return {key: gaps for key, gaps in found.items() if gaps} | absent
+
+
+def _plan(
+    key: str, sent: Any, gaps: set[str], session: Session, wanted: Mapping[str, str], patient: str
+) -> Awaitable[Json] | None:
+    if WITHHELD in gaps:  # to ask again might get the same part, without the notice
+        return None
+    following = link_of(part(sent), "next")
+    is_first = not (link_of(part(sent), "previous") or link_of(part(sent), "prev"))
+    if gaps == {PAGED} and is_first and following and session.may_call(following):
+        return session.completed(sent)
+    return session.read(_filled(wanted[template_of(key, wanted) or key], patient))
+
+
+def _replaced(records: list[Any], patient: str, server: str) -> set[str]:
+    chart = Chart([resource for record in records for resource in unpack(record).resources])
+    with suppress(NoPatientError):
+        return Identity(chart, patient, server).replaced
+    return set()
+
+
+def _filled(template: str, patient: str) -> str:
+    """Escaped for a search, so that a comma cannot name a second patient, and then for a URL."""
+    escaped = "".join(f"\\{c}" if c in "\\,|$" else c for c in patient)
+    spelt = quote(escaped, safe="")
+    return template.replace(PATIENT_TOKEN, spelt if spelt.strip(".") else spelt.replace(".", "%2E"))

@@ -70,10 +70,8 @@ def name_in_backups(connection: Connection, patient: str, salt: str) -> None:
     """Before an erasure, since only the patient's records show which backups hold them."""
     part = secrets.randbits(31)  # which other erasures, here or in restored records, must not share
     rows = select(accesses.c.id, literal(part), literal(pseudonym(patient, salt)))
-    columns = accessed_patients.c.keys()
-    connection.execute(
-        insert(accessed_patients).from_select(columns, rows.where(_backups_of(patient)))
-    )
+    backups = rows.where(_backups_of(patient))
+    connection.execute(insert(accessed_patients).from_select(accessed_patients.c.keys(), backups))
 
 
 def has_entry(store: Store, entry: str) -> bool:

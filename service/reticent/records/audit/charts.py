@@ -36,10 +36,9 @@ def add_decline(store: Store, decline: Decline, reasons: Collection[str]) -> Non
     ]
     new = (sqlite.insert if store.file else postgresql.insert)(declines)
     later = {name: new.excluded[name] for name in ("id", "version", "mapping", "caller")}
+    upsert = new.on_conflict_do_update(index_elements=declines.primary_key, set_=later)
     with store.writing() as connection:
-        connection.execute(
-            new.on_conflict_do_update(index_elements=declines.primary_key, set_=later), rows
-        )
+        connection.execute(upsert, rows)
 
 
 def count_declines(store: Store, model: str) -> Declined:

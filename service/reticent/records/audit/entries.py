@@ -126,9 +126,7 @@ def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
         return [None] * len(batches)
     with store.writing(sum(len(batch.entries) for batch in batches)) as connection:
         taken = {n: key for key, n in claims if not _claim_key(connection, batches[n])}
-        new = [
-            entry for n, batch in enumerate(batches) if n not in taken for entry in batch.entries
-        ]
+        new = [e for n, batch in enumerate(batches) if n not in taken for e in batch.entries]
         insert_many(connection, "predictions", Entry._fields, new)
         return [_earlier(connection, taken[n]) if n in taken else None for n in range(len(batches))]
 

@@ -39,21 +39,20 @@ class Selection:
         return {name: getattr(self, name) for name in ("model", "version", "since", "before")}
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        equal = {name: getattr(self, name) for name in ("patient", "model")}
-        found = [predictions.c[name] == value for name, value in equal.items() if value is not None]
+        p = predictions.c
+        equal = {p.patient: self.patient, p.model: self.model}
+        found = [column == value for column, value in equal.items() if value is not None]
         if self.version is not None:  # a name, or its running number
-            numbered = predictions.c.version.like(f"{self.version.zfill(4)}-%")
-            found.append(
-                numbered if self.version.isdecimal() else predictions.c.version == self.version
-            )
+            numbered = p.version.like(f"{self.version.zfill(4)}-%")
+            found.append(numbered if self.version.isdecimal() else p.version == self.version)
         if self.models is not None:
-            found.append(predictions.c.model.in_(self.models))
+            found.append(p.model.in_(self.models))
         if self.due:
-            found += [is_due(self.due), predictions.c.outcome.is_(None), is_real]
+            found += [is_due(self.due), p.outcome.is_(None), is_real]
         if self.since:
-            found.append(predictions.c.id >= first_id_at(self.since))
+            found.append(p.id >= first_id_at(self.since))
         if self.before:
-            found.append(predictions.c.id < first_id_at(self.before))
+            found.append(p.id < first_id_at(self.before))
         return found
 
 

@@ -107,9 +107,9 @@ def _stored_outcome(report: Report, classes: tuple[str, str]) -> str | None:
     label = None if report.outcome is None else _label(report.outcome, classes)
     if report.day is None:
         return label
-    return (
-        ("last_contact", "event")[classes.index(label)] if label else ending_named(report.outcome)
-    )
+    if not label:
+        return ending_named(report.outcome)
+    return "last_contact" if label == classes[0] else "event"
 
 
 def ending_named(text: str | None) -> str | None:

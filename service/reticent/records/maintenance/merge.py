@@ -160,9 +160,8 @@ def _erase_again(store: Store, caller: Caller) -> bool:
     with store.reading() as connection:
         erased, p, done = _Erasures(connection), predictions.c, ""
     for patient in _patients(store, predictions) if erased else ():
-        if (until := erased.until(patient)) and remove(
-            store, [p.patient == patient, p.id < until], caller, "erasure"
-        ):
+        until = erased.until(patient)
+        if until and remove(store, [p.patient == patient, p.id < until], caller, "erasure"):
             done = until
     for patient in _patients(store, declines) if erased else ():
         if until := erased.until(patient):

@@ -1,30 +1,41 @@
 """Monitoring and shadow versions inside a server, where they must not crowd out predictions."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache, partial
+from pathlib import Path
+from typing import TypeVar
 
 from reticent.errors import ModelError, ReticentError, StoreError
-from reticent.monitoring.report import monitor, unreported_versions
+from reticent.monitoring.report import VersionMonitor, monitor, unreported_versions
+from reticent.monitoring.shadow import ShadowMonitor
 from reticent.persistence.shadow import find_shadow
-from reticent.persistence.storage import SavedModel
+from reticent.persistence.storage import SavedModel, load_model
 from reticent.records.audit.lookup import Selection, has_more_than
 from reticent.records.db.store import Store
 from reticent.records.monitoring import KeptReport, keep_report, kept_reports
 from reticent.schemas.monitoring import Monitoring, ShadowComparison
 from reticent.schemas.times import now
-from reticent.serving.background.trackers import compare_shadow, monitor_version
 from reticent.serving.concurrency import HelperProcess, SingleFlight
 from reticent.serving.errors import ApiError
 from reticent.serving.registry.models import ModelRegistry
 from reticent.wording.notices import operations
 
+Tracker = TypeVar("Tracker", VersionMonitor, ShadowMonitor)
+
 _FEW_RECORDS = 5_000
 _WORTH_WAITING_FOR = 50_000
 _PATIENCE_SECONDS, _SHADOW_PATIENCE_SECONDS = 1.5, 20
 _STORED_FOR = timedelta(minutes=10)
+_STATEMENT_SECONDS = 60
+_VERSIONS_PER_MODEL = 3  # the served one, the one with outcomes, and one that somebody asks for
+
+# What a helper process keeps between calls, so that each reads only the records since the last.
+_versions: defaultdict[str, dict[object, VersionMonitor]] = defaultdict(dict)
+_shadows: defaultdict[str, dict[object, ShadowMonitor]] = defaultdict(dict)
 
 
 class MonitoringCache:
@@ -37,13 +48,10 @@ class MonitoringCache:
         self._store, self._location, self._registry = store, location, registry
         self._kept = kept_reports(store)
         self._stored = dict(self._kept)
-        self._process = HelperProcess("monitoring_failed")
+        self.process = HelperProcess("monitoring_failed")
         self._flight = cache(lambda *key: SingleFlight(partial(self._make, *key)))
         self._catching_up: set[asyncio.Task[None]] = set()
         self.update = SingleFlight(self._report_on_all).next_run
-
-    def close(self) -> None:
-        self._process.close()
 
     async def report(self, saved: SavedModel) -> Monitoring:
         """If a current one would take long, return the last, with a warning that says so."""
@@ -69,7 +77,7 @@ class MonitoringCache:
         store, began, selection = self._store, now(), Selection(model=name, version=version)
         saved = await asyncio.to_thread(self._registry.find, name, version)
         if await asyncio.to_thread(has_more_than, store, selection, _FEW_RECORDS):
-            report = await self._process.run(monitor_version, self._location, saved)
+            report = await self.process.run(_monitor_version, self._location, saved)
         else:
             report = await asyncio.to_thread(monitor, store, saved)
         kept = self._kept[name, version] = KeptReport(began, report)
@@ -107,12 +115,9 @@ class Shadows:
 
     def __init__(self, location: str, registry: ModelRegistry) -> None:
         self._location, self._registry = location, registry
-        self._process = HelperProcess("shadow_failed")
+        self.process = HelperProcess("shadow_failed")
         self._flight = cache(lambda name: SingleFlight(partial(self._compare, name)))
-        self.latest: dict[str, ShadowComparison] = {}
-
-    def close(self) -> None:
-        self._process.close()
+        self.latest: list[ShadowComparison] = []
 
     async def comparison(self, name: str) -> ShadowComparison:
         try:
@@ -124,11 +129,9 @@ class Shadows:
 
     async def update(self) -> None:
         """Score what has come in. Raise the first fault, once every model has had its turn."""
-        names = list(self._registry.loaded.models)
-        runs = [self._flight(name).next_run() for name in names]
+        runs = [self._flight(name).next_run() for name in self._registry.loaded.models]
         results = await asyncio.gather(*runs, return_exceptions=True)
-        paired = list(zip(names, results, strict=True))
-        self.latest = {name: found for name, found in paired if isinstance(found, ShadowComparison)}
+        self.latest = [result for result in results if isinstance(result, ShadowComparison)]
         for result in results:
             if isinstance(result, ReticentError) and getattr(result, "status", None) != 404:
                 raise result
@@ -138,10 +141,41 @@ class Shadows:
         if (shadow := await asyncio.to_thread(find_shadow, self._registry.folder / name)) is None:
             raise ApiError(404, "no_shadow", "This model has no shadow version.")
         try:
-            return await self._process.run(compare_shadow, self._location, served, shadow)
+            return await self.process.run(_compare_shadow, self._location, served, shadow)
         except (ApiError, StoreError):
             raise
         except Exception as error:  # of which only a refusal's words are safe to repeat
             cause = error if isinstance(error, ModelError) else f"{type(error).__name__}."
             message = f"The shadow of {name!r} failed: {cause}"
             raise ApiError(503, "shadow_failed", message) from None
+
+
+def _monitor_version(location: str, saved: SavedModel) -> Monitoring:
+    trackers = _versions[saved.name]
+    tracker = _take(trackers, saved.version) or VersionMonitor(_store(location), saved)
+    report = tracker.report()
+    trackers[saved.version] = tracker
+    if len(trackers) > _VERSIONS_PER_MODEL:
+        del trackers[next(iter(trackers))]
+    return report
+
+
+def _compare_shadow(location: str, served: SavedModel, shadow: Path) -> ShadowComparison:
+    key = served.version, shadow
+    tracker = _take(_shadows[served.name], key) or ShadowMonitor(
+        _store(location), served, replace(load_model(shadow), name=served.name)
+    )
+    report = tracker.report()
+    _shadows[served.name] = {key: tracker}
+    return report
+
+
+def _take(trackers: dict[object, Tracker], key: object) -> Tracker | None:
+    """Put it back only after it succeeds, since a failure leaves it half updated."""
+    tracker = trackers.pop(key, None)
+    return tracker if tracker and tracker.feed.is_intact() else None
+
+
+@cache
+def _store(location: str) -> Store:
+    return Store(location, create=False, patience=_STATEMENT_SECONDS)

@@ -27,7 +27,7 @@ class Capacity:
         self.requests = self.bytes = 0
         self._threads = asyncio.Semaphore(_THREADS)
 
-    async def work(self, job: Callable[[], Result], *, small: bool) -> Result:
+    async def work(self, job: Callable[[], Result], *, small: bool = False) -> Result:
         """Compute, in a thread unless the job takes about as long as a hand-over to one would."""
         if small:
             return job()

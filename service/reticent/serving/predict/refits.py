@@ -19,7 +19,7 @@ class RefitProcess:
     """Requests take turns, so a long one does not hold up a short one."""
 
     def __init__(self) -> None:
-        self._process = HelperProcess("refit_failed")
+        self.process = HelperProcess("refit_failed")
         self._requests = 0
 
     async def predict_raw(
@@ -35,13 +35,10 @@ class RefitProcess:
                 if await abandoned():
                     raise ApiError(400, "abandoned", "The caller has gone.")
                 part = values[start : start + _PATIENTS_PER_TURN]
-                raws.append(await self._process.run(_predict_raw, pickled, part))
+                raws.append(await self.process.run(_predict_raw, pickled, part))
         finally:
             self._requests -= 1
         return join(raws)
-
-    def close(self) -> None:
-        self._process.close()
 
 
 @lru_cache(maxsize=8)

@@ -16,7 +16,7 @@ from reticent.persistence.versions import (
     find_version,
     model_folders,
 )
-from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.errors import ApiError, invalid_field
 
 logger = logging.getLogger("reticent")
 
@@ -116,8 +116,7 @@ class ModelRegistry:
         if name is not None:
             raise ApiError(404, "unknown_model", f"No such model. Loaded: {listed(models)}.")
         if len(models) > 1:
-            problem = field_problem(["model"], f"name one of the loaded models, {listed(models)}")
-            raise invalid_request([problem])
+            raise invalid_field("model", f"name one of the loaded models, {listed(models)}")
         return next(iter(models.values()))
 
     def find(self, name: str | None, version: str | None = None) -> SavedModel:

@@ -32,9 +32,8 @@ def as_workbook(pieces: Iterable[str]) -> bytes:
             if text and isinstance(value, str):
                 cell.data_type = "s"  # or one that starts with = would be a formula
         sheet.cell(1, column).font = Font(bold=True)
-        sheet.column_dimensions[get_column_letter(column)].width = min(
-            max(map(len, texts)) + 2, _WIDEST
-        )
+        width = min(max(map(len, texts)) + 2, _WIDEST)
+        sheet.column_dimensions[get_column_letter(column)].width = width
     sheet.title, sheet.freeze_panes = "Predictions", "A2"
     workbook.save(file)
     return file.getvalue()

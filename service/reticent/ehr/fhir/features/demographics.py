@@ -3,10 +3,11 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from reticent.ehr.fhir.features.findings import Finding, Passed
+from reticent.ehr.fhir.features.findings import Finding
 from reticent.ehr.fhir.resources.bundles import Resource
 from reticent.ehr.fhir.resources.elements import read_date, text
 from reticent.schemas.features import Column
+from reticent.schemas.fhir import PassedOver
 from reticent.study.codes import Code
 from reticent.study.durations import YEAR
 from reticent.study.fhir import Origin, feature_value
@@ -33,11 +34,12 @@ def from_patient(patient: Resource, column: Column, origin: Origin, now: datetim
     if not origin.is_age:
         gender = text(patient.content.get("gender"))
         if (value := origin.coded_values().get(Code("", gender))) is None:
-            unmapped = (Passed("a gender that is not mapped"),) if gender else ()
+            unmapped = (PassedOver("a gender that is not mapped", None),) if gender else ()
             return Finding(column, passed=unmapped)
         return Finding(column, feature_value(column, value), remark="administrative gender")
     if (age := age_of(patient, now)) is None:
-        unread = (Passed("an invalid birth date"),) if patient.content.get("birthDate") else ()
+        birth_date = patient.content.get("birthDate")
+        unread = (PassedOver("an invalid birth date", None),) if birth_date else ()
         return Finding(column, passed=unread)
     try:
         years = feature_value(column, age.completed if origin.patient == "age" else age.exact)

@@ -89,10 +89,8 @@ class Conditions:
 
 
 def is_established(condition: Resource) -> bool:
-    content = condition.content
-    return _absent_or_among(content.get("verificationStatus"), _ESTABLISHED) and not is_modified(
-        content
-    )
+    verified = _absent_or_among(condition.content.get("verificationStatus"), _ESTABLISHED)
+    return verified and not is_modified(condition.content)
 
 
 def is_ongoing(condition: Resource) -> bool:

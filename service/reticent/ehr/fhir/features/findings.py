@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from reticent.schemas.features import Column
+from reticent.schemas.fhir import PassedOver
 
 Ground = Literal[
     "deceased",
@@ -33,11 +34,6 @@ class Objection(NamedTuple):
         return self.ground not in ("incomplete_data", "unusable_value")
 
 
-class Passed(NamedTuple):
-    why: str
-    reference: str | None = None
-
-
 @dataclass(frozen=True)
 class Finding:
     column: Column
@@ -48,7 +44,7 @@ class Finding:
     """How the value was arrived at, where that is not plain."""
     flaw: str | None = None
     """Why the current result, which does exist, cannot be used."""
-    passed: tuple[Passed, ...] = ()
+    passed: tuple[PassedOver, ...] = ()
     not_done: bool = False
     """Whether a result was looked for, and the record has no sign of one, usable or not."""
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from reticent.ehr.fhir.features.findings import Finding, Passed
+from reticent.ehr.fhir.features.findings import Finding
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
 from reticent.ehr.fhir.resources.elements import Span, codes, effective, parts, text
 from reticent.ehr.fhir.resources.identity import Identity, Whose
 from reticent.ehr.fhir.resources.values import Value, read_value
 from reticent.schemas.features import Column
-from reticent.schemas.fhir import Json
+from reticent.schemas.fhir import Json, PassedOver
 from reticent.study.codes import Code
 from reticent.study.durations import seconds_in
 from reticent.study.fhir import Origin
@@ -46,7 +46,7 @@ class Results:
     def find(self, column: Column, origin: Origin, max_age: str) -> Finding:
         oldest = self._now - timedelta(seconds=seconds_in(max_age))
         current: list[tuple[Span, Value, str | None]] = []
-        passed: list[Passed] = []
+        passed: list[PassedOver] = []
         for result in self._matching(origin):
             if result.objection or result.when is None:
                 why = result.objection or "without a readable date"
@@ -60,13 +60,12 @@ class Results:
                 value = Value(flaw="is in a linked record") if result.linked else value
                 current.append((result.when, value, result.reference))
                 continue
-            passed.append(Passed(why, result.reference))
+            passed.append(PassedOver(why, result.reference))
         finding, earlier = _newest(column, current)
         has_sign = bool(current) or any(each.why not in (_WITHDRAWN, _ANOTHERS) for each in passed)
-        passed += [Passed("superseded", each) for each in earlier]
-        return replace(
-            finding, passed=tuple(passed), not_done=not has_sign and self._sought(origin)
-        )
+        passed += [PassedOver("superseded", each) for each in earlier]
+        not_done = not has_sign and self._sought(origin)
+        return replace(finding, passed=tuple(passed), not_done=not_done)
 
     def _sought(self, origin: Origin) -> bool:
         """Whether the chart would hold a result if the patient had one."""

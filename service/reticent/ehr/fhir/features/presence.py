@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from reticent.ehr.fhir.features.eligibility import is_established, is_ongoing, is_void
-from reticent.ehr.fhir.features.findings import Finding, Passed
+from reticent.ehr.fhir.features.findings import Finding
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
 from reticent.ehr.fhir.resources.concepts import Concepts
 from reticent.ehr.fhir.resources.elements import (
@@ -21,7 +21,7 @@ from reticent.ehr.fhir.resources.elements import (
 )
 from reticent.ehr.fhir.resources.identity import Identity, split_reference
 from reticent.schemas.features import Column
-from reticent.schemas.fhir import Json
+from reticent.schemas.fhir import Json, PassedOver
 from reticent.study.durations import seconds_in
 from reticent.study.fhir import FhirMapping, Origin, feature_value
 
@@ -61,19 +61,19 @@ class Lists:
         kinds, concepts = KINDS[name], Concepts(getattr(origin, name), self._ignored)
         entries = [e for e in self._chart.of_kind(*kinds) if self._identity.owns(e) != "other"]
         found: list[Resource] = []
-        passed: list[Passed] = []
-        doubts: list[Passed] = []
+        passed: list[PassedOver] = []
+        doubts: list[PassedOver] = []
         for entry in entries:
             concept, standing = self._concept(entry), self._standing(entry, origin)
             if not concepts.cover(concept):
                 if standing in ("counts", "in doubt") and not concepts.can_judge(concept):
-                    doubts.append(Passed("with no code that could be checked", entry.reference))
+                    doubts.append(PassedOver("with no code that could be checked", entry.reference))
             elif standing == "counts" and concepts.establish(concept):
                 found.append(entry)
             elif standing in ("counts", "in doubt"):
-                doubts.append(Passed("in doubt", entry.reference))
+                doubts.append(PassedOver("in doubt", entry.reference))
             else:
-                passed.append(Passed(standing, entry.reference))
+                passed.append(PassedOver(standing, entry.reference))
         values = {key.code: to for key, to in origin.coded_values().items()}
         if found:
             first = min(found, key=lambda entry: entry.reference or "")
@@ -81,7 +81,7 @@ class Lists:
             value, remark = feature_value(column, values["present"]), f"among the {name}"
             return Finding(column, value, day, first.reference, remark, passed=tuple(passed))
         if self._chart.partial.intersection(kinds):
-            doubts.append(Passed(f"a list of {name} that is not complete"))
+            doubts.append(PassedOver(f"a list of {name} that is not complete", None))
         if doubts or not (entries or self._chart.searched.intersection(kinds)):
             return Finding(column, passed=(*passed, *doubts))
         value = feature_value(column, values["absent"])
@@ -89,16 +89,13 @@ class Lists:
 
     def _concept(self, entry: Resource) -> Any:
         content = entry.content
-        if reference := text(part(content.get("medicationReference")).get("reference")):
-            contained = {f"#{text(c.get('id'))}": c for c in parts(content.get("contained"))}
-            known = self._medicines.get(reference) or self._medicines.get(
-                split_reference(reference)[2]
-            )
-            medicine = contained.get(reference) or (known.content if known else {})
-            return medicine.get("code") or {
-                "text": part(content["medicationReference"]).get("display")
-            }
-        return content.get("code") or content.get("medicationCodeableConcept")
+        named = part(content.get("medicationReference"))
+        if not (reference := text(named.get("reference"))):
+            return content.get("code") or content.get("medicationCodeableConcept")
+        contained = {f"#{text(c.get('id'))}": c for c in parts(content.get("contained"))}
+        known = self._medicines.get(reference) or self._medicines.get(split_reference(reference)[2])
+        medicine = contained.get(reference) or (known.content if known else {})
+        return medicine.get("code") or {"text": named.get("display")}
 
     def _standing(self, entry: Resource, origin: Origin) -> _Standing:
         judge = self._of_condition if entry.kind == "Condition" else self._of_act
@@ -117,9 +114,8 @@ class Lists:
         if content.get("clinicalStatus"):
             ended = bool(statuses(content["clinicalStatus"]) & _ENDED)
         else:
-            ended = (
-                end := read_date(content.get("abatementDateTime"))
-            ) is None or end.due <= self._now
+            end = read_date(content.get("abatementDateTime"))
+            ended = end is None or end.due <= self._now
         return "no longer current" if ended else "in doubt"
 
     def _of_act(self, entry: Resource, origin: Origin) -> _Standing:

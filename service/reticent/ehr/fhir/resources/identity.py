@@ -115,8 +115,7 @@ class Identity:
         if kind == "Patient" and (name == self.id or name in self.replaced):
             return "own" if self._is_home(server, split_reference(resource.url)[0]) else "unclear"
         by_uuid = reference.startswith(_UUID) and self.patient.url.startswith(_UUID)
-        is_named = kind == "Patient" or by_uuid
-        if not is_named:
+        if kind != "Patient" and not by_uuid:
             return "unclear"
         return "linked" if name in self._linked else "other"
 
@@ -145,7 +144,7 @@ class Identity:
         return self._names.get(reference) or (name if kind == "Patient" else "")
 
     def _is_home(self, server: str, base: str) -> bool:
-        """Another server may give the same id to someone else. ``own`` is the resource's."""
+        """Another server may give the same id to someone else. ``base`` is the resource's."""
         if self._homes:
             return (server or base) in ("", self._sender, *self._homes)
         # Behind a proxy, an EHR has one name in fhirServer and another in its search results.
