@@ -97,7 +97,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             y, times = _statuses_and_times(y)
             given |= _survival_settings(given, y, times, frame)
             frame = frame.assign(**{given["follow_up"]: times.to_numpy()})
-        labels, jobs = column_or_1d(_in_own_type(y), warn=True), given.pop("jobs", 1)
+        labels, jobs = column_or_1d(_in_numpy_type(y), warn=True), given.pop("jobs", 1)
         check_consistent_length(frame, labels, groups)
         _check_labels(labels, timed="follow_up" in given)
         named = getattr(y, "name", None)
@@ -213,9 +213,8 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return validate_data(self, X, skip_check_array=True)
         if named and hasattr(self, "feature_names_in_"):
             given = set(map(fold, X.columns))
-            if absent := [
-                name for name in self._trained.inputs.tables.names if fold(name) not in given
-            ]:
+            features = self._trained.inputs.tables.names
+            if absent := [name for name in features if fold(name) not in given]:
                 raise DataError(
                     f"X lacks the features {listed(absent)}. Give unknown values as NaN."
                 )
@@ -295,7 +294,7 @@ def _follow_up(statuses: pd.Series, times: pd.Series, study: Study) -> FollowUp:
     return FollowUp(years, np.select([happened, competed], [EVENT, COMPETING], CENSORED))
 
 
-def _in_own_type(y: Any) -> Any:
+def _in_numpy_type(y: Any) -> Any:
     """scikit-learn would turn pandas' nullable booleans and integers into floats."""
     plain = getattr(getattr(y, "dtype", None), "numpy_dtype", None)
     return y if plain is None or y.isna().any() else y.to_numpy(plain)

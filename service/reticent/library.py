@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 from reticent.cohort.assembly import cohort_from_table, read_cohort
-from reticent.cohort.inspection import inspect_study
+from reticent.cohort.inspection import examine
 from reticent.errors import DataError, StudyError, listed
 from reticent.model.explain.publication import equation_of
 from reticent.model.export import as_frame
@@ -208,10 +208,8 @@ class Model:
         """
         from reticent.evaluation.recalibration import recalibrate
 
-        flags, ignored = (
-            site_settings("recalibrate", settings, SiteSettings),
-            as_names(ignore_include),
-        )
+        flags = site_settings("recalibrate", settings, SiteSettings)
+        ignored = as_names(ignore_include)
         trained = recalibrate(
             self._whole, as_source(data), flags, ignore_include=ignored, version=self._version
         )
@@ -296,8 +294,8 @@ def inspect(data: Data, /, **settings: Unpack[StudySettings]) -> Inspection:
     ['id', 'feature', 'feature', 'outcome']
     """
     if isinstance(data, str | os.PathLike):
-        return inspect_study(open_study(data, settings))
-    return inspect_study(make_study(overridden({}, settings)), lambda: as_table(data))
+        return examine(open_study(data, settings))[0]
+    return examine(make_study(overridden({}, settings)), lambda: as_table(data))[0]
 
 
 def load(path: str | os.PathLike[str]) -> Model:

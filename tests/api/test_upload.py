@@ -237,7 +237,7 @@ def test_a_long_sheet_is_refused_at_the_limit_unless_another_is_chosen(monkeypat
 
     assert len(read("age", "mmse")) == len(PATIENTS)
     cells = []
-    monkeypatch.setattr("reticent.tables.workbook.to_cell", lambda v: cells.append(v) or str(v))
+    monkeypatch.setattr("reticent.tables.sheets.to_cell", lambda v: cells.append(v) or str(v))
     with pytest.raises(TooManyRowsError):
         read("analyte")
     assert 100 < cells.count("tau") < 200

@@ -4,7 +4,7 @@ import pytest
 
 from reticent import DataError
 from reticent.tables import table_from_records
-from reticent.tables.dates import read_dates
+from reticent.tables.dates import IN_VISITS, as_years, read_days
 
 DAYS = [date(1998, 1, 2) + timedelta(days=97 * step) for step in range(80)]
 AMBIGUOUS = (
@@ -21,8 +21,8 @@ UNREAL = (
 
 def years(texts, date_format=None):
     table = table_from_records([{"seen": text} for text in texts])
-    read = read_dates(table, {"seen": set(texts)}, date_format)
-    return [read[text] for text in texts]
+    read = read_days(table, {"seen": set(texts)}, date_format, IN_VISITS)
+    return [as_years(read[text]) for text in texts]
 
 
 def test_a_date_is_its_year_and_its_share_of_a_leap_year():
@@ -74,8 +74,8 @@ def test_an_ambiguous_order_is_refused_until_it_is_stated(texts, date_format, me
 
 def test_one_column_settles_the_order_for_another():
     table = table_from_records([{"seen": "01/02/2010", "ended": "25/12/2012"}])
-    read = read_dates(table, {"seen": {"01/02/2010"}, "ended": {"25/12/2012"}}, None)
-    assert [read["01/02/2010"]] == years(["2010-02-01"])
+    read = read_days(table, {"seen": {"01/02/2010"}, "ended": {"25/12/2012"}}, None, IN_VISITS)
+    assert read["01/02/2010"] == date(2010, 2, 1)
 
 
 def test_a_format_may_leave_out_the_day():

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from reticent.cli.evaluate import evaluate, validate
+from reticent.cli.evaluate import evaluate, replay, validate
 from reticent.cli.keys import keys
 from reticent.cli.mapping import mapping
 from reticent.cli.monitor import acknowledge, monitor
@@ -17,7 +17,6 @@ from reticent.cli.predict import predict
 from reticent.cli.publish import effects, equation
 from reticent.cli.records import backup, records, restore
 from reticent.cli.refresh import refresh
-from reticent.cli.replay import replay
 from reticent.cli.serve import demo, serve
 from reticent.cli.train import inspect, recalibrate, train
 from reticent.cli.versions import retire, rollback, shadow, versions

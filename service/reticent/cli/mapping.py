@@ -154,7 +154,6 @@ def _found(feature: FeatureReading) -> str:
 
 
 def _shortened(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_LISTED
-    return (
-        [*lines[:_MOST_LISTED], f"    and {more} more, which --json lists"] if more > 0 else lines
-    )
+    if (more := len(lines) - _MOST_LISTED) > 0:
+        return [*lines[:_MOST_LISTED], f"    and {more} more, which --json lists"]
+    return lines

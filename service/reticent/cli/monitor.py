@@ -74,26 +74,17 @@ def monitor(
 def _raised_alarms(
     store: "Store", folder: Path, saved: SavedModel, reports: list[Monitoring]
 ) -> list[RaisedAlarm]:
-    from reticent.monitoring import report as monitoring
-    from reticent.monitoring.report import unreported_versions
-    from reticent.records.monitoring import (
-        KeptReport,
-        keep_report,
-        kept_reports,
-        list_alarms,
-        note_alarms,
-    )
+    from reticent.monitoring.report import monitor, unreported_versions
+    from reticent.records import monitoring
 
     with suppress(StoreError):  # records that cannot be written can still be monitored
         for report in reports:
-            note_alarms(store, report)
-        for version in unreported_versions(store, folder, saved, kept_reports(store)):
+            monitoring.note_alarms(store, report)
+        for version in unreported_versions(store, folder, saved, monitoring.kept_reports(store)):
             with suppress(ModelError):
-                keep_report(
-                    store,
-                    KeptReport(now(), monitoring.monitor(store, load_model(folder / version))),
-                )
-    return list_alarms(store, saved.name)
+                kept = monitoring.KeptReport(now(), monitor(store, load_model(folder / version)))
+                monitoring.keep_report(store, kept)
+    return monitoring.list_alarms(store, saved.name)
 
 
 def acknowledge(
@@ -122,9 +113,8 @@ def _print_report(report: Monitoring) -> None:
     if report.patients:
         results = [*report.answered.items(), *report.unanswered.items()]
         rows = [[visible(name), str(n), f"{n / report.patients:.0%}"] for name, n in results]
-        rows.insert(
-            2, ["(answered)", str(sum(report.answered.values())), f"{report.share_answered:.0%}"]
-        )
+        answered = sum(report.answered.values())
+        rows.insert(2, ["(answered)", str(answered), f"{report.share_answered:.0%}"])
         print_table([["Result", "Patients", "Share"], *rows], left=1)
     counts = report.outcomes
     censored = f" ({counts.censored} censored)" if counts.censored else ""

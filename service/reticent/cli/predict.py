@@ -35,12 +35,11 @@ def predict(
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
     model = load_model(model_path).model.at(settings.get("horizon"))
     thresholds = model.thresholds(settings.get("threshold"))
-    blocks = read_blocks(
-        data, model.inputs.tables.names, settings.get("sheet"), settings.get("encoding")
-    )
+    reader = model.inputs.tables
+    blocks = read_blocks(data, reader.names, settings.get("sheet"), settings.get("encoding"))
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
-    patients = model.inputs.tables.read(blocks, settings.get("id"), settings.get("decimal"))
+    patients = reader.read(blocks, settings.get("id"), settings.get("decimal"))
     warn([*patients.notices, *model.notices(thresholds, suggest=suggest)])
     if guarantee := model.guarantee(thresholds):
         say(visible(guarantee.statement))

@@ -27,10 +27,8 @@ def _connection(host: str, port: int) -> HTTPConnection:
 
 
 def main() -> None:
-    host, port = (
-        _LOOPBACK_FOR.get(_setting("HOST"), _setting("HOST")),
-        int(_setting("PORT") or 8000),
-    )
+    host = _LOOPBACK_FOR.get(_setting("HOST"), _setting("HOST"))
+    port = int(_setting("PORT") or 8000)
     try:
         if _setting("TLS_CLIENT_CA"):  # without a client certificate, this is all there is to see
             socket.create_connection((host, port), _PATIENCE_SECONDS).close()

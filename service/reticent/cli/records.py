@@ -147,10 +147,10 @@ def import_outcomes(
     with open_store(records) as store:
         read = read_table(table, import_export.outcome_columns(wanted), sheet, encoding)
         imported = import_export.import_outcomes(store, read, wanted, operator())
-    counts, empty = imported.statuses, imported.empty
+    counts = imported.statuses
     print(
         f"{counts['recorded']} recorded, {counts['corrected']} corrected, "
-        f"{counts['unchanged']} unchanged, {empty} without an outcome."
+        f"{counts['unchanged']} unchanged, {imported.empty} without an outcome."
     )
     warn(imported.warnings)
     if counts["superseded"]:

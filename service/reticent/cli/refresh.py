@@ -98,10 +98,8 @@ def refresh(
         else:
             _tell(model_notices.no_records(DEFAULT_RECORDS))
         result = refreshing.refresh(folder, current, study, parts, Workers(jobs), shadow=shadow)
-        if result.status == "published" and not records_only:
-            remember_table(folder, table)
-        elif result.status == "shadowed" and not records_only:
-            remember_table(folder / SHADOW_FOLDER, table)
+        if result.status in ("published", "shadowed") and not records_only:
+            remember_table(folder / SHADOW_FOLDER if result.status == "shadowed" else folder, table)
         return result
 
     if watch and not every:

@@ -1,7 +1,7 @@
 """The commands that make a model: ``reticent inspect``, ``train`` and ``recalibrate``."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,7 +26,7 @@ from reticent.persistence.versions import SHADOW_FOLDER
 from reticent.schemas.models import LocalFigures
 from reticent.schemas.notices import Notice
 from reticent.schemas.tables import ColumnSummary, Inspection
-from reticent.study.files import open_study, study_text
+from reticent.study.files import is_study_file, open_study, study_text
 from reticent.study.keywords import SiteSettings
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
@@ -51,7 +51,7 @@ def inspect(
 ) -> None:
     """Show what training would make of a table. The status is 1 if training would refuse it."""
     study = open_study(source, settings)
-    if write_study and write_study.suffix.lower() != ".toml":
+    if write_study and not is_study_file(write_study):
         raise ReticentError("A study file's name must end in .toml.")
     if write_study and write_study.exists():
         raise ReticentError(f"{write_study} exists, and would be lost. Choose another name.")
@@ -68,7 +68,7 @@ def inspect(
         raise typer.Exit(1)
 
 
-def _print_columns(columns: Sequence[ColumnSummary], *, roles: bool) -> None:
+def _print_columns(columns: Iterable[ColumnSummary], *, roles: bool) -> None:
     rows = [["Column", "Role", "Type", "Gaps", "Values"]]
     rows += [[_cut(c.name), c.role, c.type, f"{c.missing:,}", _cut(_values(c))] for c in columns]
     console.print_table([row if roles else [row[0], *row[2:]] for row in rows], left=5)
@@ -136,9 +136,7 @@ def _print_summary(model: TrainedModel) -> None:
 
 def _print_features(cohort: Cohort) -> None:
     print()
-    _print_columns(
-        list(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T)), roles=False
-    )
+    _print_columns(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T), roles=False)
     rest = len(cohort.columns) - _MOST_LISTED
     print(f"The command inspect lists these and {rest:,} more.\n" if rest > 0 else "", flush=True)
 
@@ -165,8 +163,7 @@ def _print_validation(model: TrainedModel) -> None:
             print(f"{quoted(name)} is withheld from {level:g} up. These figures still count it.\n")
     if metadata.zones:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
-        on_the_risk = rule.policy.cutoffs
-        cutoffs = metadata.thresholds if on_the_risk else None
+        cutoffs = metadata.thresholds if rule.policy.cutoffs else None
         console.print_zones(
             metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted
         )
@@ -204,9 +201,8 @@ def recalibrate(
 ) -> None:
     """Save a new version whose risks and thresholds fit another site. No classifier is refitted."""
     saved = load_model(model_path)
-    folder = out or (
-        model_path.absolute().parent if (model_path / MANIFEST_FILE).exists() else model_path
-    )
+    is_version = (model_path / MANIFEST_FILE).exists()
+    folder = out or (model_path.absolute().parent if is_version else model_path)
     check_destination(folder)
     if shadow:
         check_served(folder)

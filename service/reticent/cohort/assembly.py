@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, take
-from reticent.cohort.checks.copies import with_copies_joined
-from reticent.cohort.checks.leaks import Known
+from reticent.cohort.checks.leaks import Known, with_copies_joined
 from reticent.cohort.checks.screening import screen
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.cells import training_values
-from reticent.cohort.columns.features import Features, advice_on_cells, completed, read_features
-from reticent.cohort.columns.inference import infer_column
+from reticent.cohort.columns.features import (
+    Features,
+    advice_on_cells,
+    completed,
+    infer_column,
+    read_features,
+)
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
-from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS, read_outcome
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS, Labels, read_outcome
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.errors import DoubtError, StudyError, TableError
@@ -27,12 +30,6 @@ from reticent.study.schema import Study
 from reticent.tables import Table, read_table
 from reticent.text import fold
 from reticent.wording.notices import table_notices
-
-
-class Labels(NamedTuple):
-    classes: tuple[str, str]
-    labels: Bools
-    notices: list[Notice]
 
 
 def read_cohort(study: Study) -> Cohort:
@@ -90,10 +87,10 @@ def _read(rows: Labelled, study: Study, least: int) -> tuple[Labels, Features]:
 def screened(rows: Labelled, found: Labels, features: Features, study: Study) -> Features:
     labels = np.zeros(len(rows.known), dtype=bool)
     labels[rows.known] = found.labels
-    settled = rows.known
+    labelled = rows.known
     if rows.follow_up:
-        settled = settled & rows.follow_up.known(study.horizons[0])
-    known = Known(rows.outcome_columns[0], labels, settled, rows.patients, rows.follow_up)
+        labelled = labelled & rows.follow_up.known(study.horizons[0])
+    known = Known(rows.outcome_columns[0], labels, labelled, rows.patients, rows.follow_up)
     return screen(features, study, rows.patients, known)
 
 
@@ -104,8 +101,7 @@ def read_labels(
         return Labels(rows.classes, np.equal(rows.outcomes, rows.classes[1]), [])
     name = rows.outcome_columns[0]
     meanings = table.declared.get(table.find(name) or name, Feature()).recode
-    found = read_outcome(name, rows.outcomes, rows.patients, study.positive, meanings, least)
-    return Labels(*found)
+    return read_outcome(name, rows.outcomes, rows.patients, study.positive, meanings, least)
 
 
 def assemble(rows: Labelled, found: Labels, features: Features, study: Study) -> Cohort:
@@ -164,9 +160,7 @@ def read_subgroups(
     """Group the labelled rows by the study's columns, which need not be features."""
     if not study.subgroups:
         return usual_subgroups(columns, values[rows.known])
-    features = {
-        fold(column.name): (column, own) for column, own in zip(columns, values.T, strict=True)
-    }
+    features = {fold(column.name): (column, values[:, n]) for n, column in enumerate(columns)}
     subgroups = {}
     for name in study.subgroups:
         column, cells = features.get(fold(name)) or _other_column(rows.table, name, study)
@@ -177,4 +171,4 @@ def read_subgroups(
 def _other_column(table: Table, name: str, study: Study) -> tuple[Column, Floats]:
     column, _ = infer_column(table, name, completed(Feature(), name, study), chosen=True)
     assert column is not None
-    return column, training_values(table, [column], study.decimal)[0][:, 0]
+    return column, training_values(table, [column], study.decimal)[:, 0]

@@ -46,25 +46,25 @@ def site_study(trained: Study, path: Path | None, flags: Mapping[str, Any]) -> S
 
     A table that names its own outcome has no visits to label.
     """
-    own: dict[str, Any] = {"data": path, "sheet": None, "decimal": None, "drop": (), "fhir": None}
-    own["encoding"] = None
+    changes: dict[str, Any] = {"data": path, "drop": ()}
+    changes |= dict.fromkeys(("sheet", "encoding", "decimal", "fhir"))
     if trained.visits and flags.keys() & {"target", "follow_up"}:
         horizons = trained.horizons if "follow_up" in flags else trained.years_ahead
-        own |= {"visits": None, "include": {}, "horizon": horizons}
+        changes |= {"visits": None, "include": {}, "horizon": horizons}
     elif trained.visits:
-        own["visits"] = keeping_censored(trained).visits
+        changes["visits"] = keeping_censored(trained).visits
     elif "target" in flags:
-        own["include"] = {}
+        changes["include"] = {}
     targets = {fold(name): name for name in (trained.target, flags.get("target")) if name}
     if trained.follow_up and len(targets) > 1 and any(map(may_flag_no_event, targets.values())):
-        own["positive"] = None  # the value that is the event in one is not in the other
+        changes["positive"] = None  # the value that is the event in one is not in the other
     if "follow_up" in flags:  # the unit and the start belong to the training table's column
-        own |= {"start": None, "time_unit": None, "date_format": None}
+        changes |= {"start": None, "time_unit": None, "date_format": None}
     timed = "follow_up" in flags or trained.follow_up
     kept = {name: value for name, value in flags.items() if timed or name != "positive"}
     kept["keep"] = (*trained.keep, *flags.get("keep", ()))
     kept["missing"] = (*trained.missing, *flags.get("missing", ()))
-    return make_study(overridden(dict(trained) | own, kept))
+    return make_study(overridden(dict(trained) | changes, kept))
 
 
 def label_external(
@@ -152,7 +152,8 @@ def for_later_years(study: Study, table: Table, where: str = "here") -> tuple[St
         elif condition.max is None and not condition.values:
             continue
         del include[name]
-        include |= {} if first is None else {name: Condition(min=first)}
+        if first is not None:
+            include[name] = Condition(min=first)
         notices.append(
             evaluation.later_years_included(name, as_text(first) if first else None, where)
         )

@@ -9,11 +9,10 @@ from reticent.arrays import Floats
 from reticent.cohort.assembly import assemble, read_labels, screened, study_table
 from reticent.cohort.checks.screening import screen
 from reticent.cohort.columns.cells import ParsedColumn
-from reticent.cohort.columns.features import Features, advice_on_cells, read_features
-from reticent.cohort.columns.inference import evident_type
+from reticent.cohort.columns.features import Features, advice_on_cells, evident_type, read_features
 from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.labelling.labelling import Labelled, label_rows
-from reticent.cohort.redcap.exports import one_row_each
+from reticent.cohort.redcap import one_row_each
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
@@ -26,10 +25,6 @@ from reticent.wording.notices import table_notices
 
 _SEVERITIES = ("error", "warning", "note")
 _FEW_LEVELS = range(3, 6)
-
-
-def inspect_study(study: Study, read: Callable[[], Table] | None = None) -> Inspection:
-    return examine(study, read)[0]
 
 
 def examine(
@@ -48,19 +43,20 @@ def examine(
         else:
             table.require(study.named_columns)
             found.append(table_notices.no_target())
-    if rows is None:
+    if rows:
+        table = rows.table
+    else:
         with suppress(DataError):  # which labelling has reported
             table = one_row_each(table, study, (), outcome=False)
-    table = rows.table if rows else table
+    outcome_columns = rows.outcome_columns if rows else study.outcome_columns
     with _reported(found):
-        outcome_columns = rows.outcome_columns if rows else study.outcome_columns
         features = read_features(table, study, outcome_columns)
     if features:
         features, of_cohort = _checked(rows, features, study)
         found += [_refusal(fault, advice_on_cells(study)) for fault in features.faults]
         found += [*features.notices, *of_cohort, *_few_levels(features)]
     findings = sorted(dict.fromkeys(found), key=lambda each: _SEVERITIES.index(each.severity))
-    summaries = _summaries(table, study, rows, features)
+    summaries = _summaries(table, study, outcome_columns, features)
     return Inspection(len(table), summaries, tuple(findings)), features.columns if features else ()
 
 
@@ -104,21 +100,18 @@ def _few_levels(features: Features) -> list[Notice]:
 
 
 def _summaries(
-    table: Table, study: Study, rows: Labelled | None, features: Features | None
+    table: Table, study: Study, outcome_columns: Sequence[str], features: Features | None
 ) -> tuple[ColumnSummary, ...]:
-    roles: dict[str, Role] = {}
-    if features:
-        roles |= {fold(fault.column or ""): "feature" for fault in features.faults}
-    roles |= dict.fromkeys(
-        map(fold, rows.outcome_columns if rows else study.outcome_columns), "outcome"
-    )
+    faults = features.faults if features else ()
+    roles: dict[str, Role] = {fold(fault.column or ""): "feature" for fault in faults}
+    roles |= {fold(name): "outcome" for name in outcome_columns}
     times = [study.follow_up, study.clock.column, study.refresh.time]
     roles |= {fold(name): "time" for name in times if name}
     roles[fold(study.id or "")] = "id"
     read = zip(features.columns, features.values.T, strict=True) if features else ()
-    own = {fold(column.name): summarise(column, values) for column, values in read}
+    summaries = {fold(column.name): summarise(column, values) for column, values in read}
     return tuple(
-        own.get(fold(name)) or _other(table, name, roles.get(fold(name), "ignored"), study)
+        summaries.get(fold(name)) or _other(table, name, roles.get(fold(name), "ignored"), study)
         for name in table.columns
     )
 
@@ -135,9 +128,8 @@ def _other(table: Table, name: str, role: Role, study: Study) -> ColumnSummary:
         return ColumnSummary(name, role, "categorical", gaps.total(), categories=categories)
     numbers = plain_numbers(counts, ".") if kind == "numeric" and role != "id" else np.empty(0)
     if len(numbers) and np.isfinite(numbers).all():
-        return ColumnSummary(
-            name, role, kind, gaps.total(), float(numbers.min()), float(numbers.max())
-        )
+        low, high = float(numbers.min()), float(numbers.max())
+        return ColumnSummary(name, role, kind, gaps.total(), low, high)
     return ColumnSummary(name, role, kind, gaps.total())
 
 

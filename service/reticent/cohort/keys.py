@@ -9,7 +9,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort.columns.names import is_id
 from reticent.errors import Fault, TableError
 from reticent.tables import Table
 from reticent.text import fold_value
@@ -96,19 +95,14 @@ def _digests(items: Iterable[bytes]) -> Ints:
     return np.frombuffer(b"".join(digests), _KEY).astype(np.intp)
 
 
-def likely_id(names: Iterable[str]) -> str | None:
-    return next(filter(is_id, names), None)
-
-
 def read_ids(table: Table, name: str) -> list[str]:
     """A spreadsheet rounds long numbers, which makes one patient of many. That is refused."""
     ids = table.texts(name)
     rounded = Counter(_ROUNDED.findall("\n".join(ids)))
     # One id of sixteen digits may end in 0 by chance, but not all of them.
     sure = any(not text.isdigit() for text in rounded) or rounded.total() == len(ids)
-    if sure and (
-        rows := [n for n, t in zip(table.row_numbers, ids, strict=True) if rounded[t] > 1]
-    ):
+    shared = (n for n, text in zip(table.row_numbers, ids, strict=True) if rounded[text] > 1)
+    if sure and (rows := list(shared)):
         message = (
             "a spreadsheet has rounded the ids, so that different patients now share one. Export "
             "the table again with this column as text"

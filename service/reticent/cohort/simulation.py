@@ -184,8 +184,8 @@ def simulate_follow_up(patients: int = 800, seed: int = 0) -> list[dict[str, Any
     }
     ends, statuses = np.array(list(times.values())), list(times)
     return [
-        record | {"outcome": statuses[int(own.argmin())], "years": round(float(own.min()), 2)}
-        for record, own in zip(cohort.records, ends.T, strict=True)
+        record | {"outcome": statuses[int(years.argmin())], "years": round(float(years.min()), 2)}
+        for record, years in zip(cohort.records, ends.T, strict=True)
     ]
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, model_validator
 
 from reticent.errors import StudyError, listed, quoted
 from reticent.schemas.features import UNSEEN, Column, Text, Texts
@@ -27,11 +27,7 @@ def _with_factors(units: Any) -> Any:
     return units
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Origin(_Section):
+class Origin(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """Where one feature comes from: a field of the Patient, Observations, or a list's entries."""
 
     patient: Literal["age", "exact_age", "gender"] | None = None
@@ -88,7 +84,7 @@ class Origin(_Section):
         return {Code.parse(key) if "|" in key else Code("", key): to for key, to in values.items()}
 
 
-class Eligibility(_Section):
+class Eligibility(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     min_age: int | None = Field(default=None, ge=0)
     max_age: int | None = Field(default=None, ge=0)
     exclude: dict[Words, Patterns] = {}
@@ -105,7 +101,7 @@ class Eligibility(_Section):
         return self
 
 
-class FhirMapping(_Section):
+class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     outcome: Words
     """The positive class, as it reads after "risk of"."""
     classes: dict[str, Words] = {}

@@ -11,14 +11,14 @@ from pathlib import Path
 from reticent.errors import DataError
 from reticent.tables.arff import read_arff
 from reticent.tables.delimited import read_delimited
+from reticent.tables.files import Source, Text
 from reticent.tables.grid import Cell, Table
 from reticent.tables.layout import Layout, table_from_records
 from reticent.tables.libsvm import looks_like_libsvm, read_libsvm
 from reticent.tables.limits import IN_BLOCKS, WHOLE
 from reticent.tables.native import SPREADSHEETS, STATISTICAL, read_spreadsheet, read_statistical
 from reticent.tables.parquet import read_parquet
-from reticent.tables.source import Source, Text
-from reticent.tables.workbook import read_workbook
+from reticent.tables.sheets import read_workbook
 
 __all__ = [
     "PARQUET",

@@ -10,9 +10,9 @@ from itertools import dropwhile
 
 from reticent.errors import DataError, row_error
 from reticent.schemas.features import MAX_CATEGORIES, Feature
+from reticent.tables.files import Text
 from reticent.tables.grid import Cell, Row, check_width
 from reticent.tables.layout import Layout
-from reticent.tables.source import Text
 from reticent.text import fold_value, tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -77,9 +77,8 @@ def _rows(source: str, lines: Iterator[tuple[int, str]], zeros: Sequence[str]) -
                 index, value = entry.split(maxsplit=1)
                 cells[range(len(cells)).index(int(index))] = _unquote(value)
             except ValueError:
-                raise row_error(
-                    source, number, "expected entries of a column's index and a value"
-                ) from None
+                message = "expected entries of a column's index and a value"
+                raise row_error(source, number, message) from None
         yield number, cells
 
 

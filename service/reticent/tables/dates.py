@@ -47,21 +47,12 @@ def are_numbers(texts: set[str]) -> bool:
     return 2 * len(found) > len(texts) and not all(map(_COMPACT_DATE.fullmatch, found))
 
 
-def read_dates(
-    table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints = IN_VISITS
-) -> dict[str, float]:
-    """Read the distinct texts of some columns as years, with one order of day and month for all."""
-    return {
-        text: as_years(day) for text, day in read_days(table, cells, date_format, hints).items()
-    }
-
-
 def read_days(
-    table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints = IN_VISITS
+    table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints
 ) -> dict[str, date]:
-    """As ``read_dates``, but return the days themselves."""
-    for name, own in cells.items():
-        if _half_converted(own):
+    """Read the distinct texts of some columns, with one order of day and month for all."""
+    for name, distinct in cells.items():
+        if _half_converted(distinct):
             raise DataError(
                 f"{table.source}: column {quoted(name)} mixes date cells with dates in text, and "
                 "no date cell has a day over 12. A spreadsheet does that when it expects day and "
@@ -162,5 +153,5 @@ def as_years(day: date) -> float:
 
 
 def _first_place(table: Table, cells: dict[str, set[str]], texts: set[str]) -> str:
-    name = next(name for name, own in cells.items() if own & texts)
+    name = next(name for name, distinct in cells.items() if distinct & texts)
     return table.place(next(n for n, text in enumerate(table.texts(name)) if text in texts), name)

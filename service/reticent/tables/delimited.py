@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import islice
 
 from reticent.errors import DataError, row_error
+from reticent.tables.files import SEPARATORS, Text, too_long
 from reticent.tables.grid import HEADER_SEARCH_ROWS, Row, find_header, is_header, no_header
 from reticent.tables.layout import Layout
 from reticent.tables.limits import LONGEST_ROW
-from reticent.tables.source import SEPARATORS, Text, too_long
 from reticent.text import tidy
 from reticent.wording.notices import table_notices
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 
 from reticent.errors import DataError, row_error
+from reticent.tables.files import Text
 from reticent.tables.grid import Row, check_width
 from reticent.tables.layout import Layout
-from reticent.tables.source import Text
 
 _ENTRY = re.compile(r"(\d{1,9}):(\S+)")
 _OPENING_CHARACTERS = 2**16
@@ -48,9 +48,6 @@ def _patients(text: Text) -> Iterator[tuple[int, str, dict[int, str]]]:
         label = "" if ":" in tokens[0] else tokens.pop(0)
         entries = {int(match[1]): match[2] for match in map(_ENTRY.fullmatch, tokens) if match}
         if len(entries) < len(tokens):
-            raise row_error(
-                text.source.name,
-                number,
-                "expected a label, then index:value entries with each index once",
-            )
+            message = "expected a label, then index:value entries with each index once"
+            raise row_error(text.source.name, number, message)
         yield number, label, entries

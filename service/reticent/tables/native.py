@@ -15,10 +15,10 @@ from typing import Any
 
 from reticent.errors import DataError
 from reticent.schemas.features import MAX_CATEGORIES, Feature
+from reticent.tables.files import Source
 from reticent.tables.grid import MAX_COLUMNS, Cell, Row, Table, check_width, labels_clash, to_cell
 from reticent.tables.layout import Layout
 from reticent.tables.sheets import Sheet, read_sheet
-from reticent.tables.source import Source
 from reticent.text import as_text, fold_value, tidy
 
 STATISTICAL = {

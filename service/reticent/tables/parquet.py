@@ -8,10 +8,10 @@ from typing import Any
 
 from reticent.errors import DataError, row_error
 from reticent.schemas.features import Feature
+from reticent.tables.files import Source
 from reticent.tables.grid import Cell, Row, check_width, to_cell
 from reticent.tables.layout import Layout
 from reticent.tables.limits import WHOLE
-from reticent.tables.source import Source
 
 _BATCH_ROWS, _BATCH_CELLS = 1_024, 100_000
 _BATCH_ROWS_OF_PREFIXES = 32

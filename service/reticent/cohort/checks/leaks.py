@@ -1,4 +1,4 @@
-"""Features that were recorded after the outcome, and would flatter a model."""
+"""What would flatter a model: features that were recorded after the outcome, and copied rows."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,6 +21,7 @@ _NO_TEST_FINDS_ALL = 100  # patients with the event
 _NO_CHANCE = 1e-6
 _SLIPS = 0.02
 _MOST_ROWS = 5_000
+_FINE = 30  # different values, for a column to be a measurement
 
 
 class Known(NamedTuple):
@@ -29,7 +30,7 @@ class Known(NamedTuple):
     name: str
     """The outcome's column."""
     labels: Bools
-    settled: Bools
+    labelled: Bools
     """Whose label is known."""
     patients: Ints
     follow_up: FollowUp | None
@@ -38,21 +39,21 @@ class Known(NamedTuple):
 def leaks(columns: Sequence[Column], values: Floats, known: Known) -> Iterator[Notice]:
     timing = _gives_the_time(columns, values, known.follow_up)
     easy = _most_features_separate(values, known)
-    for position, (column, own) in enumerate(zip(columns, values.T, strict=True)):
-        if position == timing or _rises_with_follow_up(column, own, known.follow_up):
+    for position, (column, cells) in enumerate(zip(columns, values.T, strict=True)):
+        if position == timing or _rises_with_follow_up(column, cells, known.follow_up):
             yield doubts.looks_like_leak(column.name, "it gives away the follow-up time")
-        elif known.follow_up is None and _is_follow_up(column, own, known):
+        elif known.follow_up is None and _is_follow_up(column, cells, known):
             yield doubts.looks_like_follow_up(column.name)
-        elif how := next(filter(None, _ways_to_tell(column, own, known, easy=easy)), None):
+        elif how := next(filter(None, _ways_to_tell(column, cells, known, easy=easy)), None):
             yield doubts.looks_like_leak(column.name, how)
 
 
 def _most_features_separate(values: Floats, known: Known) -> bool:
     """Then the classes are far apart, and no one measurement stands out as a leak."""
-    strong = 0
-    for own in values[known.settled].T:
-        filled = ~np.isnan(own)
-        strong += separation(own[filled], known.labels[known.settled][filled]) >= _LEAK_AUC_BY_NAME
+    strong, labels = 0, known.labels[known.labelled]
+    for cells in values[known.labelled].T:
+        filled = ~np.isnan(cells)
+        strong += separation(cells[filled], labels[filled]) >= _LEAK_AUC_BY_NAME
     return bool(2 * strong > values.shape[1])
 
 
@@ -60,7 +61,7 @@ def _ways_to_tell(
     column: Column, values: Floats, known: Known, *, easy: bool
 ) -> Iterator[str | None]:
     """With follow-up, a leak tells how it ended, whether or not that was before the horizon."""
-    outcomes = [(known.labels, known.settled)]
+    outcomes = [(known.labels, known.labelled)]
     if known.follow_up:
         endings, everyone = known.follow_up.endings, np.ones(len(values), dtype=bool)
         outcomes += [(endings == EVENT, everyone), (endings != CENSORED, everyone)]
@@ -69,10 +70,10 @@ def _ways_to_tell(
     written = filled & (values != column.category("")) if column.categories else filled
     for labels, rows in outcomes:
         yield _by_being_filled(written[rows], labels[rows], patients[rows])
-        own = rows & filled
-        yield _by_a_filler(values[own], labels[own], patients[own], named=named)
-        if named or not easy or _has_groups(column, values[own]):
-            yield _by_value(column, values[own], labels[own], patients[own], named=named)
+        usable = rows & filled
+        yield _by_a_filler(values[usable], labels[usable], patients[usable], named=named)
+        if named or not easy or _has_groups(column, values[usable]):
+            yield _by_value(column, values[usable], labels[usable], patients[usable], named=named)
 
 
 def _by_being_filled(filled: Bools, labels: Bools, patients: Ints) -> str | None:
@@ -81,11 +82,11 @@ def _by_being_filled(filled: Bools, labels: Bools, patients: Ints) -> str | None
 
     if filled.all() or labels.all() or not labels.any():
         return None
-    for own, who, least in ((labels, "with", 0.0), (~labels, "without", 0.5)):
-        share = filled[own].mean()
-        if share > least and filled[~own].mean() <= _SLIPS * share:
-            others = _count(patients[filled & ~own])
-            if bdtr(others, _count(patients[filled]), 1 - own.mean()) < _NO_CHANCE:
+    for members, who, least in ((labels, "with", 0.0), (~labels, "without", 0.5)):
+        share = filled[members].mean()
+        if share > least and filled[~members].mean() <= _SLIPS * share:
+            others = _count(patients[filled & ~members])
+            if bdtr(others, _count(patients[filled]), 1 - members.mean()) < _NO_CHANCE:
                 return f"it is filled in only for patients {who} the event"
     if _area_of_groups(filled.astype(np.float64), labels) >= _LEAK_AUC_BY_NAME:
         return "whether it is filled in all but settles the class"
@@ -189,16 +190,44 @@ def _gives_the_time(
     if not 1 < len(usable) < complete.sum() / 10:
         return None
     usable = usable[values[complete][:, usable].std(axis=0) > 0]
-    own, years = values[complete][:, usable], years[complete]
-    design, target = (own - own.mean(axis=0)) / own.std(axis=0), years - years.mean()
+    cells, years = values[complete][:, usable], years[complete]
+    design, target = (cells - cells.mean(axis=0)) / cells.std(axis=0), years - years.mean()
     effects = np.linalg.lstsq(design, target)[0]
     exact = (target - design @ effects).var() < 0.02 * target.var()
-    return (
-        int(usable[effects.argmax()])
-        if exact and effects.max(initial=0) > target.std() / 2
-        else None
-    )
+    if exact and effects.max(initial=0) > target.std() / 2:
+        return int(usable[effects.argmax()])
+    return None
 
 
 def _count(patients: Ints) -> int:
     return len(np.unique(patients))
+
+
+def with_copies_joined(values: Floats, patients: Ints) -> Ints:
+    """Give one number to patients who share a row, where the values are too fine for chance."""
+    cells = np.nan_to_num(values, nan=np.inf) + 0.0  # or -0.0 would have other bytes
+    firsts: dict[bytes, int] = {}
+    originals = np.array([firsts.setdefault(row.tobytes(), n) for n, row in enumerate(cells)])
+    copies = np.flatnonzero(patients != patients[originals])
+    if not len(copies):
+        return patients
+    rarity, finest = np.zeros(len(values)), 0
+    for column in cells.T:
+        levels, level, counts = np.unique(column, return_inverse=True, return_counts=True)
+        rarity += np.where(np.isinf(column), 0.0, -np.log(counts[level] / len(column)))
+        finest = max(finest, len(levels))
+    # If the columns were independent, this many rows would have a twin among the others.
+    distinct = np.fromiter(firsts.values(), np.intp)
+    by_chance = np.minimum(len(distinct) * np.exp(-rarity), 1.0)
+    copies = copies[by_chance[copies] < 0.5]
+    if finest < _FINE or len(copies) <= 5 * by_chance[distinct][by_chance[distinct] < 0.5].sum():
+        return patients
+    return _connected(patients[copies], patients[originals[copies]], patients.max() + 1)[patients]
+
+
+def _connected(ones: Ints, others: Ints, count: int) -> Ints:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(ones)), (ones, others)), shape=(count, count))
+    return np.asarray(connected_components(links, directed=False)[1], dtype=np.intp)

@@ -43,27 +43,25 @@ def doubtful_numbers(
     columns: Sequence[Column], values: Floats, labels: Bools | None
 ) -> list[Notice]:
     found = []
-    sexes = [
-        own for column, own in zip(columns, values.T, strict=True) if names.is_sex(column.name)
-    ]
-    causes = [own == np.nanmax(own, initial=0) for own in sexes]
+    sexes = values.T[[names.is_sex(column.name) for column in columns]]
+    causes = [cells == np.nanmax(cells, initial=0) for cells in sexes]
     if labels is not None:
         causes.append(labels)
-    for column, own in zip(columns, values.T, strict=True):
+    for column, cells in zip(columns, values.T, strict=True):
         if column.type != "numeric":
             continue
-        levels, counts = np.unique(own[~np.isnan(own)], return_counts=True)
+        levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
         if (coded := _undeclared_codes(column, levels, counts)).any():
             codes, count = levels[coded].tolist(), int(counts[coded].sum())
             shared = int(np.isin(values, codes).sum()) > count
             found.append(doubts.looks_like_missing_code(column.name, codes, count, shared=shared))
         levels, counts = levels[~coded], counts[~coded]
-        if share_of_false_zeros(column, own):
+        if share_of_false_zeros(column, cells):
             found.append(doubts.zeros_for_missing(column.name, int(counts[0]), levels[1]))
         if (column.min is None or column.max is None) and (apart := _two_groups(levels, counts)):
             top_of_lower, fewer, factor = apart
             generations = names.is_age(column.name) and factor < 8  # and not months, which is 12
-            explained = any(_goes_with(own, top_of_lower, cause) for cause in causes)
+            explained = any(_goes_with(cells, top_of_lower, cause) for cause in causes)
             if factor < _BEYOND_ANY_UNIT and not (generations or explained):
                 found.append(doubts.second_unit(column.name, fewer, factor))
     return found

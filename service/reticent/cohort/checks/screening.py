@@ -63,8 +63,8 @@ class _Screen:
         if column.type != "numeric" or not _looks_like_id(column.name, values):
             return
         distinct = len(np.unique(values))
-        own = len(np.unique([values, patients], axis=1)[0]) == distinct
-        if own and (names.is_id(column.name) or np.ptp(values) < 1.1 * distinct):
+        unshared = len(np.unique([values, patients], axis=1)[0]) == distinct
+        if unshared and (names.is_id(column.name) or np.ptp(values) < 1.1 * distinct):
             candidate.leave_out("looks_like_id", "numbers the patients or the rows")
         else:
             candidate.notices.append(doubts.looks_like_id(column.name))
@@ -137,8 +137,8 @@ class _Screen:
 def screen(features: Features, study: Study, patients: Ints, known: Known | None) -> Features:
     """Return the features as corrected, with the doubts among their notices."""
     zeros = [
-        share_of_false_zeros(column, own)
-        for column, own in zip(features.columns, features.values.T, strict=True)
+        share_of_false_zeros(column, cells)
+        for column, cells in zip(features.columns, features.values.T, strict=True)
         if not study.keeps(column.name)
     ]
     run = _Screen(features.table, study, patients, max(zeros, default=0.0) <= _STRAY)
@@ -146,8 +146,8 @@ def screen(features: Features, study: Study, patients: Ints, known: Known | None
     notices = [notice for notice in features.notices if notice.column not in read]
     notices = [_if_shared(notice, features.table, study) for notice in notices]
     candidates = [
-        run.run(_Candidate(column, own, [n for n in features.notices if n.column == column.name]))
-        for column, own in zip(features.columns, features.values.T, strict=True)
+        run.run(_Candidate(column, cells, [n for n in features.notices if n.column == column.name]))
+        for column, cells in zip(features.columns, features.values.T, strict=True)
     ]
     notices += [notice for candidate in candidates for notice in candidate.notices]
     kept = [candidate for candidate in candidates if not candidate.left_out]

@@ -47,8 +47,8 @@ class CellReader:
         everywhere = set().union(*self._evidence)
         table_mark = everywhere.pop() if len(everywhere) == 1 else None
         return tuple(
-            self._decimal or (max(".,", key=own.__getitem__) if own else table_mark)
-            for own in self._evidence
+            self._decimal or (max(".,", key=seen.__getitem__) if seen else table_mark)
+            for seen in self._evidence
         )
 
     def survey(self, table: Table) -> None:
@@ -62,9 +62,9 @@ class CellReader:
                     evidence += marks_in(set(part) - codes if codes else part, evidence)
 
     def read(self, table: Table) -> Floats:
-        """Return values (n, d). They mean nothing unless ``raise_problems`` then passes."""
+        """Return values (n, d). They mean nothing if there are then any ``faults``."""
         values = np.full((len(table), len(self._columns)), np.nan)
-        for column, mark, own in zip(self._columns, self.marks, values.T, strict=True):
+        for column, mark, numbers in zip(self._columns, self.marks, values.T, strict=True):
             unsafe: set[str] = set()
             if column.type == "numeric":
                 mark = mark or column.decimal
@@ -72,21 +72,17 @@ class CellReader:
                 if not (self._training or self._decimal):
                     unsafe = unsafe_separators(assumed, column.decimal, semicolons=table.semicolons)
                 plain = None if assumed in unsafe else assumed
-                own[:] = plain_numbers(_bare_cells(table, column), plain)
-            rows = np.flatnonzero(~column.stand_for_themselves(own)).tolist()
-            own[rows] = self._read_rows(table, column, mark, unsafe, rows)
+                numbers[:] = plain_numbers(_bare_cells(table, column), plain)
+            rows = np.flatnonzero(~column.stand_for_themselves(numbers)).tolist()
+            numbers[rows] = self._read_rows(table, column, mark, unsafe, rows)
         return values
 
-    def forget_problems(self) -> None:
+    def forget_faults(self) -> None:
         self._faults.clear()
 
     @property
     def faults(self) -> list[Fault]:
         return sorted(self._faults.values(), key=lambda fault: (fault.rows[0], fault.place))
-
-    def raise_problems(self) -> None:
-        if self._faults:
-            raise TableError(*self.faults)
 
     def _read_rows(
         self, table: Table, column: Column, mark: str | None, unsafe: set[str], rows: list[int]
@@ -116,20 +112,18 @@ class CellReader:
         return list(map(read.__getitem__, cells))
 
 
-def training_values(
-    table: Table, columns: Sequence[Column], decimal: str | None
-) -> tuple[Floats, list[Column]]:
-    """Return a cohort's values (n, d), and its columns with the decimal marks that were used."""
-    values, marked, faults = values_and_faults(table, columns, decimal)
+def training_values(table: Table, columns: Sequence[Column], decimal: str | None) -> Floats:
+    """Return a cohort's values (n, d), or raise ``TableError``."""
+    values, _, faults = values_and_faults(table, columns, decimal)
     if faults:
         raise TableError(*faults)
-    return values, marked
+    return values
 
 
 def values_and_faults(
     table: Table, columns: Sequence[Column], decimal: str | None
 ) -> tuple[Floats, list[Column], list[Fault]]:
-    """As ``training_values``, with a gap for each bad cell."""
+    """A bad cell becomes a gap. The columns come back with the decimal marks that were used."""
     reader = CellReader(columns, decimal, training=True)
     reader.survey(table)
     values = reader.read(table)
@@ -149,10 +143,10 @@ def _bare_cells(table: Table, column: Column) -> Sequence[Cell]:
         return cells
     bare: dict[Cell, Cell] = {}
     for text in with_attachments(cells):
-        own = column.without_unit(text)
-        own = column.without_bound(own) if column.bounds else own
-        if own != text and not column.means_missing(text):
-            bare[text] = own
+        number = column.without_unit(text)
+        number = column.without_bound(number) if column.bounds else number
+        if number != text and not column.means_missing(text):
+            bare[text] = number
     return list(map(bare.get, cells, cells)) if bare else cells
 
 
@@ -219,4 +213,4 @@ class ParsedColumn:
 
     def numbers(self, decimal: str | None) -> Floats:
         """Or raise ``TableError`` for the cells that are none."""
-        return training_values(self.table, [self.column], decimal)[0][:, 0]
+        return training_values(self.table, [self.column], decimal)[:, 0]

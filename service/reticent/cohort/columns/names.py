@@ -1,13 +1,8 @@
 """What a column's name says of it. A name is only ever evidence beside the column's values."""
 
 import re
+from collections.abc import Callable
 
-_ID = re.compile(
-    r"\b(?:id|rid|pid|ptid|mrn|identifier|unnamed)\b"
-    r"|^(?:patient|pat|pt|subject|subj|record|case|sample|participant|study|hospital|nhs|row)"
-    r" ?(?:id|nr|no|num|number|code|code number|names?)?$"
-    r"|^(?:nr|no|number|code|index|medical record number|u?subjid|seqn)$"
-)
 _UNIT = r"(?:time|t|days?|weeks?|wks?|months?|mos?|years?|yrs?|duration|length|len|period)"
 _ENDING = r"(?:event|death|dead|died|censor\w*|relapse|recur\w*|progression|conversion|outcome)"
 _FOLLOWED = (
@@ -19,39 +14,7 @@ _FOLLOW_UP = re.compile(
     rf"|(?:{_FOLLOWED}|[drsef])(?:time|days|months|years)"
     r"|lenfol|tte|t ?stop|fup?|follow ?up|(?:overall )?survival|os|[pdre]fs"
 )
-_PERHAPS_FOLLOW_UP = re.compile(
-    rf"\b{_UNIT}\b.*\b(?:{_FOLLOWED}|contact|at risk|study)\b"
-    rf"|\b(?:{_FOLLOWED}|person)\b.*\b{_UNIT}\b"
-    r"|follow ?up|^(?:aval|py(?:ea)?rs?|tt\w+|time\w+)$"
-)
-_PAST = re.compile(r"\b(?:since|prior|previous|before|ago|expected|predicted|planned)\b")
 _TIME = re.compile(rf"{_UNIT}(?: in)?(?: {_UNIT})?")
-_STATUS = re.compile(rf"\b(?:{_ENDING}|\w*stat(?:us)?|cens|cnsr|delta|alive|deceased)\b")
-_HINDSIGHT = re.compile(
-    rf"\b(?:{_ENDING}|ever|final|later|after|post|last|cause|cod|discharge\w*|deceased|alive|surv\w*"
-    r"|dx|diagnos\w+|converte[dr]|label|target|class)\b"
-)
-_NO_EVENT = re.compile(
-    r"cnsr|(?<!death )censor|zensiert|free\b|^survival$|^lost\b|^not? (?:event|dead)"
-    r"|\b(?:cens|alive|living|survive[ds]|survivor|vital|remission)\b"
-)
-_SEX = re.compile(r"\b(?:sex|gender|male|female|pregnan\w+)\b")
-_AGE = re.compile(r"\bage|age\b|\b(?:alter|edad|idade)\b")
-_PERSON = re.compile(r"\b(?:age|sex|gender|race|ethnic\w*|diagnosis|dx|stage)\b")
-_OCCASION = re.compile(
-    rf"\b(?:{_UNIT}|visit\w*|vis\w*|wave|round|cycle|baseline|bl|site|cent(?:er|re)|hospital|clinic"
-    r"|batch|version|study|trial|cohort|protocol|form|source|const\w*|intercept|count|weights?)\b"
-)
-_NEVER_ZERO = re.compile(
-    r"\b(?:age|bmi|mass|weight|height|waist|[sd]?bp|\w*bps|pres|pressure|systolic|diastolic|pulse|hr"
-    r"|heart ?rate|temp\w*|glu\w*|plas|insu\w*|skin\w*|triceps|\w*chol\w*|[hl]dl|creat\w*|sodium"
-    r"|potassium|albumin|h(?:a?emo\w*|g?b)|platelets?|hba c)\b"
-)
-_OFTEN_ZERO = re.compile(
-    r"\b(?:dos\w+|mg|pack\w*|smok\w*|cig\w*|alcohol|drinks?|units?|count|n|num\w*|cost\w*|income"
-    r"|hours?|minutes?|score|size|volume|loss|gain|change|transfus\w*|intake|exposure|onset"
-    rf"|percent\w*|pct|at|area|ml|peep|support|flow|rate|{_UNIT})\b"
-)
 
 
 def words(name: str) -> str:
@@ -59,9 +22,61 @@ def words(name: str) -> str:
     return " ".join(re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def is_id(name: str) -> bool:
-    """Whether the whole name says so: "Patient ID" does, and "Age of patient" does not."""
-    return bool(_ID.search(words(name)))
+def _says(pattern: str) -> Callable[[str], bool]:
+    """Make a test of whether the ``words`` of a name hold a pattern."""
+    compiled = re.compile(pattern)
+    return lambda name: bool(compiled.search(words(name)))
+
+
+# The whole name must say so: "Patient ID" does, and "Age of patient" does not.
+is_id = _says(
+    r"\b(?:id|rid|pid|ptid|mrn|identifier|unnamed)\b"
+    r"|^(?:patient|pat|pt|subject|subj|record|case|sample|participant|study|hospital|nhs|row)"
+    r" ?(?:id|nr|no|num|number|code|code number|names?)?$"
+    r"|^(?:nr|no|number|code|index|medical record number|u?subjid|seqn)$"
+)
+is_start = _says(r"start|begin|entry|enter|\bfrom\b|^t(?:ime)?$")
+is_age = _says(r"\bage|age\b|\b(?:alter|edad|idade)\b")
+is_sex = _says(r"\b(?:sex|gender|male|female|pregnan\w+)\b")
+describes_person = _says(r"\b(?:age|sex|gender|race|ethnic\w*|diagnosis|dx|stage)\b")
+
+# As an outcome that comes with a time is named.
+is_status = _says(rf"\b(?:{_ENDING}|\w*stat(?:us)?|cens|cnsr|delta|alive|deceased)\b")
+
+# Such as CNSR or alive, where 1 can mean that nothing happened.
+may_flag_no_event = _says(
+    r"cnsr|(?<!death )censor|zensiert|free\b|^survival$|^lost\b|^not? (?:event|dead)"
+    r"|\b(?:cens|alive|living|survive[ds]|survivor|vital|remission)\b"
+)
+
+# When, where or how a row was recorded.
+describes_occasion = _says(
+    rf"\b(?:{_UNIT}|visit\w*|vis\w*|wave|round|cycle|baseline|bl|site|cent(?:er|re)|hospital|clinic"
+    r"|batch|version|study|trial|cohort|protocol|form|source|const\w*|intercept|count|weights?)\b"
+)
+
+# An amount that many patients have none of, such as a dose.
+is_often_zero = _says(
+    r"\b(?:dos\w+|mg|pack\w*|smok\w*|cig\w*|alcohol|drinks?|units?|count|n|num\w*|cost\w*|income"
+    r"|hours?|minutes?|score|size|volume|loss|gain|change|transfus\w*|intake|exposure|onset"
+    rf"|percent\w*|pct|at|area|ml|peep|support|flow|rate|{_UNIT})\b"
+)
+
+_measures_the_body = _says(
+    r"\b(?:age|bmi|mass|weight|height|waist|[sd]?bp|\w*bps|pres|pressure|systolic|diastolic|pulse|hr"
+    r"|heart ?rate|temp\w*|glu\w*|plas|insu\w*|skin\w*|triceps|\w*chol\w*|[hl]dl|creat\w*|sodium"
+    r"|potassium|albumin|h(?:a?emo\w*|g?b)|platelets?|hba c)\b"
+)
+_suggests_follow_up = _says(
+    rf"\b{_UNIT}\b.*\b(?:{_FOLLOWED}|contact|at risk|study)\b"
+    rf"|\b(?:{_FOLLOWED}|person)\b.*\b{_UNIT}\b"
+    r"|follow ?up|^(?:aval|py(?:ea)?rs?|tt\w+|time\w+)$"
+)
+_looks_back = _says(r"\b(?:since|prior|previous|before|ago|expected|predicted|planned)\b")
+_comes_later = _says(
+    rf"\b(?:{_ENDING}|ever|final|later|after|post|last|cause|cod|discharge\w*|deceased|alive|surv\w*"
+    r"|dx|diagnos\w+|converte[dr]|label|target|class)\b"
+)
 
 
 def is_follow_up(name: str) -> bool:
@@ -71,59 +86,22 @@ def is_follow_up(name: str) -> bool:
 
 def may_be_follow_up(name: str) -> bool:
     """Such as person_years, and also "time to first contact", so its values must tell."""
-    perhaps = _PERHAPS_FOLLOW_UP.search(words(name)) and not _PAST.search(words(name))
-    return is_follow_up(name) or bool(perhaps)
+    return is_follow_up(name) or (_suggests_follow_up(name) and not _looks_back(name))
 
 
 def is_time(name: str, outcome: str) -> bool:
     """A time and no more, or the time of the outcome: "days", or "stroke_time" beside "stroke"."""
     if re.fullmatch(r"t\W?\d+", name.lower()):  # such as the thyroid's T4
         return False
-    own = (word for word in words(name).split() if word not in ("to", *words(outcome).split()))
-    return bool(_TIME.fullmatch(" ".join(own)))
-
-
-def is_start(name: str) -> bool:
-    return bool(re.search(r"start|begin|entry|enter|\bfrom\b|^t(?:ime)?$", words(name)))
-
-
-def is_status(name: str) -> bool:
-    """As an outcome that comes with a time is named."""
-    return bool(_STATUS.search(words(name)))
+    rest = (word for word in words(name).split() if word not in ("to", *words(outcome).split()))
+    return bool(_TIME.fullmatch(" ".join(rest)))
 
 
 def is_hindsight(name: str, outcome: str) -> bool:
     """Such as final_dx, or a name that holds the outcome's."""
-    return bool(_HINDSIGHT.search(words(name))) or f" {words(outcome)} " in f" {words(name)} "
-
-
-def may_flag_no_event(name: str) -> bool:
-    """Such as CNSR or alive, where 1 can mean that nothing happened."""
-    return bool(_NO_EVENT.search(words(name)))
-
-
-def is_age(name: str) -> bool:
-    return bool(_AGE.search(words(name)))
-
-
-def is_sex(name: str) -> bool:
-    return bool(_SEX.search(words(name)))
-
-
-def describes_person(name: str) -> bool:
-    return bool(_PERSON.search(words(name)))
-
-
-def describes_occasion(name: str) -> bool:
-    """When, where or how a row was recorded."""
-    return bool(_OCCASION.search(words(name)))
+    return _comes_later(name) or f" {words(outcome)} " in f" {words(name)} "
 
 
 def is_never_zero(name: str) -> bool:
     """A measurement of the living body, and not a change in one."""
-    return bool(_NEVER_ZERO.search(words(name))) and not is_often_zero(name.replace("rate", ""))
-
-
-def is_often_zero(name: str) -> bool:
-    """An amount that many patients have none of, such as a dose."""
-    return bool(_OFTEN_ZERO.search(words(name)))
+    return _measures_the_body(name) and not is_often_zero(name.replace("rate", ""))

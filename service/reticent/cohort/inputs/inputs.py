@@ -1,7 +1,7 @@
 """A model's inputs: the one way from a request, a table or a record to its values, and back."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -87,16 +87,13 @@ class PatientReader:
         self._columns, self._ignored = columns, set(map(fold, ignored))
         self._positions = {column.name: position for position, column in enumerate(columns)}
         self._folded = {fold(name): position for name, position in self._positions.items()}
-        self._readers: list[Callable[[Column, Any], float]] = [
-            _read_number if column.type == "numeric" else _read_category for column in columns
-        ]
         self._plain = {
             column.name: (position, *limits)
             for position, column in enumerate(columns)
             if (limits := column.plain_range)
         }
 
-    def read(self, patients: Sequence[Mapping[str, Any]]) -> Floats:
+    def read(self, patients: Sequence[Fields]) -> Floats:
         """Return values (n, d), or raise ``PatientError`` naming each patient and field."""
         rows = []
         problems: list[Problem] = []
@@ -114,7 +111,7 @@ class PatientReader:
                     if position is None:
                         position = self._respelt(str(name), fields)
                     if value is not None:
-                        row[position] = self._readers[position](self._columns[position], value)
+                        row[position] = _read_value(self._columns[position], value)
                 except ValueError as error:
                     problems.append(Problem(patient, shortened(str(name)), str(error)))
                     if len(problems) == MOST_PROBLEMS:
@@ -124,19 +121,21 @@ class PatientReader:
             raise PatientError(problems)
         return np.array(rows, dtype=np.float64).reshape(len(rows), len(self._columns))
 
-    def _respelt(self, name: str, fields: Mapping[str, Any]) -> int:
+    def _respelt(self, name: str, fields: Fields) -> int:
         folded = fold(name)
         if folded not in self._folded:
             raise ValueError("the model has no such feature")
         # Compared without the cost of folding: this runs for every field of every such patient.
-        own = self._columns[self._folded[folded]].name
+        exact = self._columns[self._folded[folded]].name
         plain = name.strip().lower()
-        if own in fields or sum(str(other).strip().lower() == plain for other in fields) > 1:
+        if exact in fields or sum(str(other).strip().lower() == plain for other in fields) > 1:
             raise ValueError("this feature is given twice")
         return self._folded[folded]
 
 
-def _read_number(column: Column, value: Any) -> float:
+def _read_value(column: Column, value: Any) -> float:
+    if column.type == "categorical":
+        return _read_category(column, value)
     if isinstance(value, str) and (limit := column.without_bound(value.strip())) != value.strip():
         value = readings(limit).get(".") if "," not in limit else None
     if type(value) not in (float, int) and (isinstance(value, bool) or not isinstance(value, Real)):
@@ -150,8 +149,6 @@ def _read_number(column: Column, value: Any) -> float:
 def _read_category(column: Column, value: Any) -> float:
     if isinstance(value, np.generic):
         value = value.item()
-    if not isinstance(value, str | int | float) or (
-        isinstance(value, float) and not math.isfinite(value)
-    ):
+    if not (isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))):
         raise ValueError("expected a category, or null if it is missing")
     return column.category(as_text(value))

@@ -11,8 +11,9 @@ from typing import IO, Any, NamedTuple
 
 from reticent.arrays import Floats
 from reticent.cohort.columns.cells import CellReader
-from reticent.cohort.keys import likely_id, read_ids
-from reticent.cohort.redcap.exports import has_several_rows, one_row_each
+from reticent.cohort.columns.names import is_id
+from reticent.cohort.keys import read_ids
+from reticent.cohort.redcap import has_several_rows, one_row_each
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, TableError, shortened
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
@@ -102,16 +103,18 @@ class TableReader:
             marks_used.add(reader.marks)
             unnamed.update(table.unnamed)
         if len(marks_used) > 1:  # a later block settled a mark, so earlier ones were misjudged
-            reader.forget_problems()
+            reader.forget_faults()
             held = _Spool()
-            for own in self._whole_records(blocks):
-                held.add(Block(_ids(own, ids, held.rows), reader.read(self._completed(own))))
-        reader.raise_problems()
+            for part in self._whole_records(blocks):
+                held.add(Block(_ids(part, ids, held.rows), reader.read(self._completed(part))))
+        if reader.faults:
+            raise TableError(*reader.faults)
         found = [*table.notices, *map(table_notices.unnamed_column, sorted(unnamed))]
         others = (name for name in table.columns if fold(name) not in map(fold, self.names))
-        offered = None if ids else likely_id(others)
-        found += [table_notices.id_offered(offered)] if offered else []
-        found += [table_notices.unknown_column(unknown)] if unknown else []
+        if not ids and (offered := next(filter(is_id, others), None)):
+            found.append(table_notices.id_offered(offered))
+        if unknown:
+            found.append(table_notices.unknown_column(unknown))
         return NewPatients(ids, found, held.blocks)
 
     def read_whole(self, table: Table, decimal: str | None = None) -> Block:
@@ -126,9 +129,8 @@ class TableReader:
         """
         names = {fold(name): name for name in (*self.ignored, *self.names)}
         names.setdefault("id", "id")
-        cells: dict[
-            str, list[Cell]
-        ] = {  # an empty checkbox is unticked, but an absent one is unknown
+        # An empty checkbox is unticked, but an absent one is unknown.
+        cells: dict[str, list[Cell]] = {
             column.name: ["?" if "" in column.recode else ""] * len(records)
             for column in self.columns
         }

@@ -1,4 +1,4 @@
-"""A follow-up time on each row: how long its patient was followed."""
+"""A follow-up time on each row. Several rows of one patient may be parts of one follow-up."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,6 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.columns import names
-from reticent.cohort.labelling import intervals
 from reticent.cohort.labelling.flow import Flow
 from reticent.cohort.labelling.times import (
     TimeColumn,
@@ -23,7 +22,8 @@ from reticent.study.durations import TimeUnit
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import Hints, are_numbers
-from reticent.wording.notices import table_notices
+from reticent.text import fold_value
+from reticent.wording.notices import doubts, table_notices
 
 _DAY = 1 / 365
 _LONG_FOR_A_COHORT = 50  # years; few cohorts run so long, and many run as many months
@@ -35,6 +35,8 @@ _HINTS = Hints(
 )
 _GIVE_THE_UNIT = "Give the unit with --time-unit, or a code for missing values with --missing."
 _TWO_DIGIT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d\d")
+_MOST = 0.9
+_ADJOINING = 1.01 / 365  # years; the next interval may begin on the next day
 
 
 class Timed(NamedTuple):
@@ -56,12 +58,12 @@ def read_follow_up(table: Table, study: Study, endings: Ints, flow: Flow) -> Tim
     notices = [] if study.keeps(name) else coded_times(name, read[0], unit, patients)
     if notices:  # which stop training, so these times need only let the other checks run
         read[0] = read[0].clip(0.0, _LONG_FOR_A_COHORT)
-    pairs = intervals.Succession.of(patients, read[0])
-    if start is None and (start := intervals.column_of_starts(table, name, pairs)):
+    pairs = Succession.of(patients, read[0])
+    if start is None and (start := _column_of_starts(table, name, pairs)):
         read += list(read_years([TimeColumn(table, start, study)], unit, study.decimal, None))
     ends, starts = read[0], read[1] if start else np.zeros(len(table))
     if study.id is None and start is None:
-        notices += intervals.without_id(table, name, study)
+        notices += _intervals_without_id(table, name, study)
     _refuse_impossible(columns[0], study, unit, ends - starts, start)
 
     if (undated := np.isnan(ends - starts)).any():
@@ -71,14 +73,14 @@ def read_follow_up(table: Table, study: Study, endings: Ints, flow: Flow) -> Tim
         if not study.keeps(column):
             notices += unevenly_undated(column, undated, endings != CENSORED)
         flow.exclude(undated, f"No time in column {column}")
-    pairs = intervals.Succession.of(np.where(undated, -1 - np.arange(len(table)), patients), ends)
-    follow_up, absorbed = intervals.joined(starts, ends, endings, pairs)
+    pairs = Succession.of(np.where(undated, -1 - np.arange(len(table)), patients), ends)
+    follow_up, absorbed = _joined_intervals(starts, ends, endings, pairs)
     if start and absorbed.any():
         notices.append(table_notices.intervals_joined(start, int(absorbed.sum())))
         flow.exclude(absorbed, "Joined to the patient's first interval")
     elif not study.keeps(name):
         count = len(np.unique(patients))
-        notices += intervals.one_follow_up_repeated(name, follow_up, starts, pairs, count)
+        notices += _one_follow_up_repeated(name, follow_up, starts, pairs, count)
 
     years, censored = follow_up.years, follow_up.endings == CENSORED
     for horizon in study.horizons:  # a study that ends on day 365 or 1,825 has reached its year
@@ -138,3 +140,81 @@ def _refuse(table: Table, name: str, faulty: Bools, problem: str) -> None:
     if len(rows := np.flatnonzero(faulty)):
         more = f" ({len(rows) - 1} more in this column)" if len(rows) > 1 else ""
         raise DataError(f"{table.place(rows[0], name)}: {problem}{more}.")
+
+
+class Succession(NamedTuple):
+    """Each row that has a successor, and that successor: its patient's row with the next end."""
+
+    earlier: Ints
+    later: Ints
+
+    @classmethod
+    def of(cls, patients: Ints, ends: Floats) -> "Succession":
+        order = np.lexsort((ends, patients))
+        same = patients[order[:-1]] == patients[order[1:]]
+        return cls(order[:-1][same], order[1:][same])
+
+
+def _column_of_starts(table: Table, end: str, pairs: Succession) -> str | None:
+    """Find the column that begins each row where the patient's last one ended."""
+
+    def cells(name: str, rows: Ints) -> list[str]:
+        return [fold_value(text) for text in map(table.texts(name).__getitem__, rows[:200])]
+
+    ends = cells(end, pairs.earlier)
+    if not ends or np.mean(np.equal(ends, cells(end, pairs.later))) > 0.5:
+        return None
+    for name in table.columns:
+        if name not in table.repeated and np.mean(np.equal(ends, cells(name, pairs.later))) > _MOST:
+            return name
+    return None
+
+
+def _intervals_without_id(table: Table, end: str, study: Study) -> list[Notice]:
+    """Doubt a column of starts that often repeats the end of the row above."""
+    ends = list(map(fold_value, table.texts(end)))
+    for name in filter(names.is_start, table.columns):
+        starts = list(map(fold_value, table.texts(name)))
+        follows = [a == b != c for a, b, c in zip(ends, starts[1:], starts, strict=False)]
+        if not study.keeps(name) and sum(follows) > max(5, len(table) / 10):
+            return [doubts.intervals_without_id(name)]
+    return []
+
+
+def _joined_intervals(
+    starts: Floats, ends: Floats, endings: Ints, pairs: Succession
+) -> tuple[FollowUp, Bools]:
+    """Join rows that adjoin, up to the first ending. Also return the rows that were absorbed.
+
+    The first of them has the values that were known when the follow-up began.
+    """
+    slack = np.maximum((ends - starts)[pairs.earlier] / 10, _ADJOINING)
+    adjoining = np.abs(starts[pairs.later] - ends[pairs.earlier]) <= slack
+    ends, endings, absorbed = ends.copy(), endings.copy(), np.zeros(len(ends), dtype=bool)
+    if adjoining.sum() > len(adjoining) / 2:
+        for earlier, later in zip(pairs.earlier[::-1], pairs.later[::-1], strict=True):
+            absorbed[later] = True
+            if endings[earlier] == CENSORED:
+                ends[earlier], endings[earlier] = ends[later], endings[later]
+    return FollowUp((ends - starts).round(9), endings), absorbed
+
+
+def _one_follow_up_repeated(
+    name: str, follow_up: FollowUp, starts: Floats, pairs: Succession, patients: int
+) -> list[Notice]:
+    """Rows that count from one start are right for two eyes, and wrong for two visits.
+
+    The eye with the event is as often the one with the shorter time, and eyes are never three.
+    """
+    together = starts[pairs.earlier] == starts[pairs.later]
+    earlier, later = pairs.earlier[together], pairs.later[together]
+    ended = follow_up.endings != CENSORED
+    changes = ended[earlier] != ended[later]
+    if changes.sum() >= 5 and ended[later][changes].mean() > _MOST:
+        rising = follow_up.years[later] > follow_up.years[earlier]
+        if rising[changes].mean() > _MOST:
+            return [doubts.repeated_follow_up(name, "the event stands only in a patient's last")]
+    same = (follow_up.years[earlier] == follow_up.years[later]) & ~changes
+    if len(same) > patients / 5 and same.mean() > _MOST:
+        return [doubts.repeated_follow_up(name, "a patient's rows all have the same time")]
+    return []

@@ -11,11 +11,11 @@ from reticent.arrays import Bools, Ints, take
 from reticent.cohort.columns import names
 from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.keys import read_ids
+from reticent.cohort.labelling.classes import doubtful_censoring, doubtful_event, read_statuses
 from reticent.cohort.labelling.events import read_follow_up
 from reticent.cohort.labelling.flow import Flow, Step
-from reticent.cohort.labelling.statuses import doubtful_censoring, doubtful_event, read_statuses
 from reticent.cohort.labelling.visits import choose_visits, read_visit_times
-from reticent.cohort.redcap.exports import one_row_each
+from reticent.cohort.redcap import one_row_each
 from reticent.errors import DataError, StudyError, quoted
 from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.schemas.features import ALWAYS_MISSING
@@ -174,10 +174,10 @@ def _some_rows(table: Table, flow: Flow) -> list[int]:
 
 
 def _include(table: Table, study: Study, flow: Flow) -> None:
-    own_codes = {fold(name): feature.missing for name, feature in study.features.items()}
+    codes = {fold(name): feature.missing for name, feature in study.features.items()}
     for name, condition in study.include.items():
         rows = np.flatnonzero(flow.kept).tolist()
-        missing = (*study.missing_in(name), *own_codes.get(fold(name), ()))
+        missing = (*study.missing_in(name), *codes.get(fold(name), ()))
         cells = table.cells(name)  # of the rows that are left, so that no other's is refused
         left = replace(table, columns={table.find(name) or name: cells}).take(rows)
         column, fails = ParsedColumn(left, name, missing, numeric=True), ~flow.kept

@@ -14,7 +14,7 @@ from reticent.schemas.notices import Notice
 from reticent.study.durations import PER_YEAR, TimeUnit
 from reticent.study.schema import Study
 from reticent.tables import Table
-from reticent.tables.dates import IN_VISITS, Hints, read_dates
+from reticent.tables.dates import IN_VISITS, Hints, as_years, read_days
 from reticent.text import fold
 from reticent.wording.notices import doubts
 
@@ -75,7 +75,8 @@ def read_years(
     """Return (columns, n) on one clock, with NaN for a missing time."""
     table = columns[0].table
     if unit == "dates":
-        years = read_dates(table, {c.name: set(c.counts) for c in columns}, date_format, hints)
+        days = read_days(table, {c.name: set(c.counts) for c in columns}, date_format, hints)
+        years = {text: as_years(day) for text, day in days.items()}
         return np.array([column.map(years.get, np.nan) for column in columns], dtype=np.float64)
     cells, per_year, extra = {}, [], []
     for column in columns:
@@ -87,7 +88,7 @@ def read_years(
         per_year.append([found.per_year if found else PER_YEAR[unit] for found in durations])
         extra.append([found.extra_years if found else 0.0 for found in durations])
     bare = replace(table, columns=cells)  # read together, since they share a decimal mark
-    numbers = training_values(bare, [column.column for column in columns], decimal)[0]
+    numbers = training_values(bare, [column.column for column in columns], decimal)
     return np.asarray(numbers.T / per_year + extra)
 
 
@@ -114,7 +115,7 @@ def coded_times(name: str, years: Floats, unit: TimeUnit, patients: Ints) -> lis
 
 def unevenly_undated(name: str, undated: Bools, events: Bools) -> list[Notice]:
     """Rows without a time can be left out, unless that would change the share of events."""
-    shares = [float(undated[own].sum() / max(own.sum(), 1)) for own in (events, ~events)]
+    shares = [float(undated[rows].sum() / max(rows.sum(), 1)) for rows in (events, ~events)]
     if abs(shares[0] - shares[1]) > _MOST_UNEVEN:
         return [doubts.undated_events(name, *shares)]
     return []

@@ -65,13 +65,13 @@ def read_visit_times(
     status = _status(table, study, visits)
     if visits.event and visits.event_time:
         kinds = np.where(status == _UNKNOWN, np.nan, status)
-        own = -_patients_own(table, visits.event, -kinds, patients)  # so that an event is blamed
-        free = _patients_own(table, visits.event_time, end, patients)
+        fate = -_per_patient(table, visits.event, -kinds, patients)  # so that an event is blamed
+        free = _per_patient(table, visits.event_time, end, patients)
         if visits.time:
             # Many tables date only the events. The others were well at their last visit.
-            free = np.where((own == _OTHER) & np.isnan(free), _latest(time, patients), free)
-        onset, competing = (np.where(own == kind, free, np.inf) for kind in (_ONSET, _COMPETING))
-        undated, ended = np.isnan(own) | np.isnan(free), np.isin(own, (_ONSET, _COMPETING))
+            free = np.where((fate == _OTHER) & np.isnan(free), _latest(time, patients), free)
+        onset, competing = (np.where(fate == kind, free, np.inf) for kind in (_ONSET, _COMPETING))
+        undated, ended = np.isnan(fate) | np.isnan(free), np.isin(fate, (_ONSET, _COMPETING))
     else:
         onset, competing = (
             _least(np.where(status == kind, time, np.nan), patients)
@@ -131,9 +131,8 @@ def _first_visits(table: Table, time: Floats, flow: Flow) -> Bools:
     chosen: dict[int, int] = {}
     for row in np.flatnonzero(earliest).tolist():
         patient = int(flow.patients[row])
-        chosen[patient] = (
-            min(chosen[patient], row, key=gaps_then_text) if patient in chosen else row
-        )
+        if chosen.setdefault(patient, row) != row:
+            chosen[patient] = min(chosen[patient], row, key=gaps_then_text)
     return np.isin(np.arange(len(table)), list(chosen.values()))
 
 
@@ -195,12 +194,12 @@ def _latest(times: Floats, patients: Ints) -> Floats:
     return -_least(-times, patients)
 
 
-def _patients_own(table: Table, name: str, values: Floats, patients: Ints) -> Floats:
+def _per_patient(table: Table, name: str, values: Floats, patients: Ints) -> Floats:
     """Spread a value that belongs to the patient over their rows, or NaN if none has it."""
-    own = _least(values, patients)
-    if len(differing := np.flatnonzero(values > own)):
+    least = _least(values, patients)
+    if len(differing := np.flatnonzero(values > least)):
         raise DataError(
             f"{table.place(differing[0], name)}: this differs from the same patient's other rows. "
             "With a status for each visit, use diagnosis in place of event."
         )
-    return np.where(np.isfinite(own), own, np.nan)
+    return np.where(np.isfinite(least), least, np.nan)

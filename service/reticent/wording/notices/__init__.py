@@ -5,36 +5,32 @@ permanent, so programs test it and never the words.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from inspect import signature
-from typing import ParamSpec
+from typing import Literal, ParamSpec
 
 from reticent.schemas.notices import Notice
 
 _P = ParamSpec("_P")
+_Severity = Literal["error", "warning", "note"]
 
 
-def coded(words: Callable[_P, str]) -> Callable[_P, Notice]:
+def coded(words: Callable[_P, str], severity: _Severity = "warning") -> Callable[_P, Notice]:
     """A warning. If the function has a parameter ``name``, that is the column it is about."""
 
     @wraps(words)
     def notice(*args: _P.args, **named: _P.kwargs) -> Notice:
         column = signature(words).bind(*args, **named).arguments.get("name")
-        return Notice(words.__name__, words(*args, **named), column)
+        return Notice(words.__name__, words(*args, **named), column, severity)
 
     return notice
 
 
 def noted(words: Callable[_P, str]) -> Callable[_P, Notice]:
     """As ``coded``, for a note on how something was read."""
-    return wraps(words)(
-        lambda *args, **named: replace(coded(words)(*args, **named), severity="note")
-    )
+    return coded(words, "note")
 
 
 def stopping(words: Callable[_P, str]) -> Callable[_P, Notice]:
     """As ``coded``, for a doubt that stops training."""
-    return wraps(words)(
-        lambda *args, **named: replace(coded(words)(*args, **named), severity="error")
-    )
+    return coded(words, "error")

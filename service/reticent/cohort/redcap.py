@@ -1,30 +1,51 @@
-"""REDCap's exports, raw or labelled: their own columns, their events and their repeats.
+"""REDCap's exports, raw or labelled: their bookkeeping, events, repeats and data dictionary.
 
 REDCap writes a row for each event of a record, and one more for each instance of a repeating
-instrument. Its first column names the record.
+instrument. Its first column names the record. The dictionary gives types, ranges and labels.
 """
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
-from reticent.errors import Fault, TableError, listed, quoted
+from pydantic import ValidationError
+
+from reticent.errors import Fault, TableError, listed, quoted, row_error
+from reticent.schemas.features import Feature
 from reticent.study.schema import Study
-from reticent.tables import Cell, Table
-from reticent.text import fold
+from reticent.tables import Cell, Table, read_table
+from reticent.tables.grid import labels_clash
+from reticent.tables.numbers import readings
+from reticent.text import fold, tidy
 from reticent.wording.notices import table_notices
 
 _EVENT = ("redcap_event_name", "Event Name")
 _INSTRUMENT = ("redcap_repeat_instrument", "Repeat Instrument")
 _INSTANCE = ("redcap_repeat_instance", "Repeat Instance")
-_OWN = re.compile(
+_BOOKKEEPING = re.compile(
     r"redcap_\w+|complete\?(?:\.\d+)?|repeat (?:instrument|instance)|data access group"
     r"|survey (?:identifier|timestamp)(?:\.\d+)?"
 )
 _STATUS_WORDS = {"", "incomplete", "unverified", "complete"}
 _CHECKBOX = re.compile(r"\w+___\w+|.+\(choice=.*\)", re.DOTALL)
 _ARM = re.compile(r"_arm_\d+(?:_.*)?$")
+
+# Each heading as the web interface writes it, and as the API does.
+_HEADINGS = (
+    ("Variable / Field Name", "field_name"),
+    ("Field Type", "field_type"),
+    ("Field Label", "field_label"),
+    ("Choices, Calculations, OR Slider Labels", "select_choices_or_calculations"),
+    ("Text Validation Type OR Show Slider Number", "text_validation_type_or_show_slider_number"),
+    ("Text Validation Min", "text_validation_min"),
+    ("Text Validation Max", "text_validation_max"),
+    ("Identifier?", "identifier"),
+)
+_FIXED_CHOICES = {"yesno": "0, No | 1, Yes", "truefalse": "0, False | 1, True"}
+_TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 
 
 def is_checkbox(name: str) -> bool:
@@ -33,20 +54,19 @@ def is_checkbox(name: str) -> bool:
 
 def bookkeeping_columns(table: Table) -> list[str]:
     names = {fold(name): name for name in table.columns}
-    own = {key for key in names if _OWN.fullmatch(key)}
-    sure = bool(own) or "record_id" in names or any(map(is_checkbox, names))
+    found = {key for key in names if _BOOKKEEPING.fullmatch(key)}
+    sure = bool(found) or "record_id" in names or any(map(is_checkbox, names))
     for key, name in names.items():
         if key.endswith("_complete"):
             uses = Counter(map(fold, table.texts(name)))
             # A form's status is 0, 1 or 2. Whether a resection was complete is 0 or 1.
-            coded = uses.keys() <= {"", "0", "1", "2"} and uses["2"] > (
-                0 if sure else len(table) / 2
-            )
+            least = 0 if sure else len(table) / 2
+            coded = uses.keys() <= {"", "0", "1", "2"} and uses["2"] > least
             if coded or (sure and uses.keys() <= _STATUS_WORDS):
-                own |= {key, key.removesuffix("complete") + "timestamp"}
-    if own:
-        own |= {"record_id", "record id", "event name"}
-    return [name for key, name in names.items() if key in own]
+                found |= {key, key.removesuffix("complete") + "timestamp"}
+    if found:
+        found |= {"record_id", "record id", "event name"}
+    return [name for key, name in names.items() if key in found]
 
 
 def has_several_rows(table: Table, study: Study) -> bool:
@@ -63,12 +83,7 @@ def one_row_each(
     event = _find(table, _EVENT)
     if event and study.baseline_event:
         return _at_baseline(table, study, event, outcome)
-    if (
-        event
-        and outcome
-        and study.target
-        and not any(fold(n) == fold(event) for n in study.include)
-    ):
+    if event and outcome and study.target and fold(event) not in map(fold, study.include):
         return _with_every_event(table, study.target, event)
     return table
 
@@ -78,8 +93,8 @@ def _without_repeats(table: Table, study: Study, instrument: str, needed: Sequen
     if not any(forms):
         return table
     event = _find(table, _EVENT)
-    keys = list(zip(_records(table, study), table.texts(event) if event else forms, strict=True))
-    keys = keys if event else [(record, "") for record, _ in keys]
+    events = table.texts(event) if event else [""] * len(table)
+    keys = list(zip(_records(table, study), events, strict=True))
     main = {key: row for row, key in enumerate(keys) if not forms[row]}
     repeats = [row for row in _by_instance(table, study) if forms[row]]
     if study.repeats:
@@ -89,10 +104,10 @@ def _without_repeats(table: Table, study: Study, instrument: str, needed: Sequen
             groups.setdefault(key, []).append(row)
         return _joined(table, sorted(groups.values()), blank=instrument)
     only_repeated = [n for n in needed if all(table.cells(n)[row] == "" for row in main.values())]
-    own = {forms[row] for name in only_repeated for row in repeats if table.cells(name)[row] != ""}
-    kept = [[row, main.get(keys[row], row)] for row in sorted(repeats) if forms[row] in own]
+    wanted = {forms[row] for n in only_repeated for row in repeats if table.cells(n)[row] != ""}
+    kept = [[row, main.get(keys[row], row)] for row in sorted(repeats) if forms[row] in wanted]
     rows = kept or [[row] for row, form in enumerate(forms) if not form]
-    left = Counter(form for form in forms if form and form not in own)
+    left = Counter(form for form in forms if form and form not in wanted)
     notices = [table_notices.repeats_left_out(left.total(), left)] if left else []
     return _joined(table, rows, blank=instrument).noting(*notices)
 
@@ -182,3 +197,62 @@ def _find(table: Table, names: Iterable[str]) -> str | None:
 def _raw(event: str) -> str:
     """Spell "Year 4 (Arm 1: Drug)" as a raw export would begin it."""
     return re.sub(r"\W+", "_", fold(event)).strip("_")
+
+
+class _Field(NamedTuple):
+    name: str
+    kind: str
+    label: str
+    choices: str
+    validation: str
+    low: str
+    high: str
+    identifier: str
+
+
+def with_dictionary(table: Table, path: Path, encoding: str | None) -> tuple[Table, list[str]]:
+    """Return the table with its columns declared, and the columns that identify a patient."""
+    source = read_table(path, _HEADINGS[0], encoding=encoding)
+    source.require(source.find(api) or web for web, api in _HEADINGS[:2])
+    found = [source.find(web) or source.find(api) for web, api in _HEADINGS]
+    columns = [source.texts(name) if name else [""] * len(source) for name in found]
+    fields = [_Field(*cells) for cells in zip(*columns, strict=True)]
+    fields = [f._replace(kind=fold(f.kind), label=tidy(_TAG.sub("", f.label))) for f in fields]
+    labels = Counter(fold(field.label) for field in fields)
+    declared, private = dict(table.declared), []
+    for row, field in zip(source.row_numbers, fields, strict=True):
+        by_label = table.find(field.label) if labels[fold(field.label)] == 1 else None
+        if field.kind == "checkbox":
+            for code, choice in _choices(field).items():
+                if name := table.find(f"{field.name}___{code.replace('-', '_')}"):
+                    declared[name] = Feature(description=f"{field.label}: {choice}")
+        elif name := table.find(field.name) or by_label:
+            try:
+                declared[name] = _feature(field, table, name)
+            except ValidationError:
+                raise row_error(source.source, row, "its range or choices cannot be used") from None
+            if fold(field.identifier) == "y" or field.kind in ("notes", "file"):
+                private.append(name)
+    return replace(table, declared=declared), private
+
+
+def _feature(field: _Field, table: Table, name: str) -> Feature:
+    label = field.label or None
+    if field.kind in ("radio", "dropdown", *_FIXED_CHOICES):
+        recode = _choices(field)
+        categories = tuple(dict.fromkeys(recode.values()))
+        if labels_clash(recode):  # a cell can then be read only as this export writes it
+            by_label = fold(name) == fold(field.label)
+            labelled = set(table.texts(name)) & (set(categories) - set(recode))
+            raw = fold(name) == fold(field.name) and not (by_label and labelled)
+            return Feature(description=label, categories=tuple(recode) if raw else categories)
+        return Feature(description=label, categories=categories, recode=recode)
+    if field.kind == "slider" or field.validation.startswith(("integer", "number", "int", "float")):
+        low, high = (next(iter(readings(end).values()), None) for end in (field.low, field.high))
+        return Feature(description=label, type="numeric", min=low, max=high)
+    return Feature(description=label)
+
+
+def _choices(field: _Field) -> dict[str, str]:
+    pairs = (c.partition(",") for c in _FIXED_CHOICES.get(field.kind, field.choices).split("|"))
+    return {tidy(code): tidy(_TAG.sub("", label) or code) for code, _, label in pairs if tidy(code)}

@@ -1,1 +1,0 @@
-"""REDCap's exports and its data dictionary."""
