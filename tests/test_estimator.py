@@ -31,6 +31,7 @@ def fitted(table):
     return ReticentClassifier(**QUICK_FITS).fit(*table)
 
 
+@pytest.mark.slow
 @parametrize_with_checks([ReticentClassifier(**QUICK)])
 def test_scikit_learns_own_checks(estimator, check):
     """None is exempt. benchmarks/own_models.py runs them on the default rule, which is slower."""
@@ -82,6 +83,7 @@ def test_labels_come_back_in_their_own_type(table, labels):
     }
 
 
+@pytest.mark.slow
 def test_pipelines_and_searches_work_and_reach_an_own_estimator(table):
     X, y = table[0][["age", "mmse", "tau"]], table[1]
     piped = make_pipeline(StandardScaler(), ReticentClassifier(**QUICK))
@@ -183,6 +185,7 @@ def survival_data(fields=(("cens", bool), ("futime", float)), *, competing=False
     return x, np.array([(r["status"], r["time"]) for r in records], list(fields))
 
 
+@pytest.mark.slow
 def test_scikit_survivals_y_gives_the_model_of_a_follow_up_column():
     x, y = survival_data()
     fitted = ReticentClassifier(horizon=5, **QUICK).fit(x, y)

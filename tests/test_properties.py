@@ -121,6 +121,7 @@ def test_the_tables_are_sound_before_they_are_damaged(tmp_path, name):
     assert len(load_table(tmp_path / name, TABLES[name]).labels) >= 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 @seeded
 @given(data=st.data())
@@ -128,6 +129,7 @@ def test_a_damaged_table(tmp_path, name, data):
     try_table(tmp_path / name, data.draw(damaged(TABLES[name])))
 
 
+@pytest.mark.slow
 @seeded
 @given(damaged(WORKBOOK[SHEET]))
 def test_a_damaged_sheet_in_a_sound_archive(tmp_path, sheet):
@@ -228,6 +230,7 @@ def try_model(folder):
         assert model.predict([{}])[0].predicted_class in (*model.classes, "unpredictable")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["manifest.json", "model.json", "arrays.npz"])
 @settings(seeded, max_examples=40)
 @given(data=st.data())

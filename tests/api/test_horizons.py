@@ -158,6 +158,7 @@ def test_the_page_gives_no_estimate_as_a_count(served, page):
     expect(shown).not_to_contain_text(re.compile(r"\(\d+ of \d+\)"))
 
 
+@pytest.mark.slow
 def test_validation_counts_every_patient_beside_cox(folder, tmp_path):
     records = [
         {("weeks" if name == "years" else name): value for name, value in row.items()}

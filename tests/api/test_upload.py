@@ -204,6 +204,7 @@ def saved_as(ending, records, folder):
     return (folder / f"a.{ending}").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", WRITERS)
 def test_another_programs_file_is_answered_unless_it_is_long_or_damaged(strict, ending, tmp_path):
     name, body = f"Quux.{ending}", saved_as(ending, PATIENTS, tmp_path)

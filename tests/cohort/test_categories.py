@@ -15,6 +15,7 @@ from reticent.persistence.storage import load_model
 from reticent.schemas.notices import Notice
 from reticent.study.files import open_study
 from tests.support import (
+    QUICK_FITS,
     QUICK_RULE,
     ROOT,
     features_of,
@@ -107,7 +108,7 @@ def test_a_released_model_stops_showing_them(tmp_path):
 
 @pytest.mark.parametrize("rule", [QUICK_RULE, "blend"])
 def test_an_unseen_category_declines_that_patient_alone(rule, tmp_path):
-    model = train(make_records(120), rule=rule)
+    model = train(make_records(120), rule=rule, **QUICK_FITS)
     patients = [row | {"id": f"n{row['id']}"} for row in make_records(60, seed=5)]
     odd = [patients[0] | {"sex": "other"}, *patients[1:]]
     first, *rest = model.predict(odd, explain=True, suggest=rule == "blend")

@@ -72,6 +72,7 @@ def send(ehr, path, content):
     return response
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", BODIES)
 @given(changes=st.lists(st.tuples(st.integers(0, 9999), JSON), min_size=1, max_size=4))
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

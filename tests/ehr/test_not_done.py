@@ -35,6 +35,7 @@ def test_a_withheld_result_is_unavailable(remapped):
     assert read(remapped(unusable="impute"), patient(), masked, tau()).unavailable == ["mmse"]
 
 
+@pytest.mark.slow
 def test_a_card_and_its_review_tell_not_done_from_stale(tmp_path):
     records = [
         r | {"tau": None} if r["outcome"] == "stable" and n % 3 else r

@@ -52,6 +52,7 @@ def test_ranks_match_counting_one_by_one(random, count, distinct):
     assert martingales.RunningRanks().p_values(scores, tie_breaks).tolist() == expected
 
 
+@pytest.mark.slow
 def test_p_values_of_tied_scores_are_uniform_and_independent(random):
     orders = np.array(list(permutations([0.0, 0.0, 0.0, 1.0, 1.0, 5.0])) * 10)
     p_values = np.array(
@@ -149,6 +150,7 @@ def test_a_shift_is_caught_whenever_it_begins(random, population, quiet):
     assert drift_delay(train_on(population, random), population, shift, quiet, random) <= 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_other_changes_are_caught(random, name):
     population, change = CHANGES[name]
@@ -194,6 +196,7 @@ def test_a_feature_that_selection_dropped_is_not_watched(monkeypatch, random):
     assert not drift_alarm(train_on(population, random, select_features=True), values).raised
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "raised"),
     [
@@ -228,6 +231,7 @@ def test_absurd_values_give_finite_evidence(model, random):
     json.dumps(asdict(alarm), allow_nan=False)
 
 
+@pytest.mark.slow
 def test_a_further_feature_costs_little_more_memory_than_its_values(random):
     def peak(width):
         population = gaussian(width)
