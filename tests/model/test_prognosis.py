@@ -10,13 +10,16 @@ import reticent
 from reticent import DataError, StudyError
 from reticent.arrays import take
 from reticent.cohort.assembly import read_cohort
-from reticent.metrics.survival import CENSORED, EVENT, FollowUp
+from reticent.cohort.cohort import Cohort
+from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.model.decision import decide
 from reticent.model.predictor import Blended, RawPredictions
 from reticent.model.prognosis import make_monotone
-from reticent.model.rules import RULES
+from reticent.model.rules import RULES, parse_rule
+from reticent.outcomes import reported_outcome
 from reticent.outcomes.censoring import censoring_weights
 from reticent.study.files import open_study
+from reticent.study.schema import make_study
 from reticent.training.fit import fit_horizons, fit_model
 from reticent.training.parallel import Workers
 from reticent.training.results import decide_all
@@ -174,6 +177,19 @@ def test_voting_pairs_and_dropped_visits_take_several_windows_too(censoring):
     made = model.predict([{"marker": m, "noise": 0} for m in np.linspace(-1.5, 1.5, 60)])
     assert all(p.risks[0].probability <= p.risks[1].probability == p.risk.probability for p in made)
     assert made[0].risks[0].competing is None
+
+
+@pytest.mark.parametrize(("censoring", "competes"), [("weight", True), ("drop", False)])
+def test_reported_deaths_give_no_competing_risk_where_they_are_dropped(censoring, competes):
+    study = make_study({"id": "id", "visits": VISITS | {"censoring": censoring}})
+    outcome = reported_outcome(study, ("stable", "converts"))
+    endings = np.resize([EVENT, CENSORED, COMPETING], 150)
+    years = np.where(endings == EVENT, 2.0, 5.0)
+    base = make_cohort(150)
+    reported = outcome.complete(FollowUp(years, endings))
+    cohort = Cohort.of(base.columns, outcome, base.values, reported, base.patients)
+    fit = fit_model(cohort, study, parse_rule("ridge:platt"), Workers(jobs=1), validated=False)
+    assert ("competing/hazards-0" in fit.predictor.parts()) == competes
 
 
 @pytest.mark.slow

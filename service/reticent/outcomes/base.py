@@ -129,7 +129,8 @@ class Outcome:
         return None
 
     def has_competing_risk(self, follow_up: FollowUp) -> bool:
-        return self.dates_events and COMPETING in follow_up.endings
+        """Whether a model of these rows also gives the risk of a competing event."""
+        return False
 
     def incidence(
         self, follow_up: FollowUp, weighing: Weighing | None = None, features: int = 1

@@ -92,6 +92,9 @@ class TimeToEvent(ReportedClasses):
     def hazards(self, rows: Floats, follow_up: FollowUp) -> Hazards:
         return Hazards.fit(rows, follow_up, self.horizons[0])
 
+    def has_competing_risk(self, follow_up: FollowUp) -> bool:
+        return COMPETING in follow_up.endings
+
     def concordance(self, risks: Floats, follow_up: FollowUp) -> tuple[float, Floats] | None:
         return survival.concordance(risks, follow_up, self.horizons[0])
 
