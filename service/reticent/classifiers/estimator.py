@@ -39,11 +39,8 @@ class Inputs:
 
     def matrix(self, rows: Floats) -> Any:
         """In single precision, which is all that ONNX has for most estimators."""
-        return (
-            decode(rows[:, self.sources], self.centres, self.scales)
-            .clip(-1e30, 1e30)
-            .astype(np.float32)
-        )
+        values = decode(rows[:, self.sources], self.centres, self.scales)
+        return values.clip(-1e30, 1e30).astype(np.float32)
 
     def columns(self, rows: Floats) -> list[Any]:
         matrix = self.matrix(rows)

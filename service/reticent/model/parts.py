@@ -31,13 +31,15 @@ def layout(kind: type) -> dict[str, tuple[type, int]]:
     return {name: _ARRAYS[hint] for name, hint in get_type_hints(kind, include_extras=True).items()}
 
 
-def as_arrays(name: str, part: Any) -> dict[str, Any]:
-    if isinstance(part, np.ndarray):
-        return {name: part}
-    return {
-        f"{name}/{field}": np.asarray(getattr(part, field), dtype=dtype)
-        for field, (dtype, _) in layout(type(part)).items()
-    }
+def as_arrays(parts: Mapping[str, Any]) -> dict[str, Any]:
+    arrays = {}
+    for name, part in parts.items():
+        if isinstance(part, np.ndarray):
+            arrays[name] = part
+            continue
+        for field, (dtype, _) in layout(type(part)).items():
+            arrays[f"{name}/{field}"] = np.asarray(getattr(part, field), dtype=dtype)
+    return arrays
 
 
 @dataclass(frozen=True)

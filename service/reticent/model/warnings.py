@@ -106,11 +106,9 @@ class Warner:
         name = self._metadata.columns[feature].name
         if feature not in self._indicated:
             return patients.imputed(name)
-        return (
-            patients.maybe_done(name)
-            if is_unavailable(values)[feature]
-            else patients.not_done(name)
-        )
+        if is_unavailable(values)[feature]:
+            return patients.maybe_done(name)
+        return patients.not_done(name)
 
     def _gaps(self, values: Floats, missing: Bools, refused: bool) -> list[PatientWarning]:
         columns, most = self._metadata.columns, self._predictor.guards.most_missing

@@ -44,10 +44,6 @@ class Outcome:
         return self.horizons[0] if self.horizons else None
 
     @property
-    def negative(self) -> str:
-        return self.classes[0]
-
-    @property
     def positive(self) -> str:
         """The class that a risk is the chance of."""
         return self.classes[1]

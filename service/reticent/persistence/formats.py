@@ -1,4 +1,4 @@
-"""Writing a model in the newest format, and reading it in any.
+"""Making a model fit to be saved, and reading it in any format.
 
 Format 2 is format 3 without a blend's indicators and withheld classes. Format 1 is restated in
 the terms of format 2.
@@ -19,7 +19,7 @@ from reticent.errors import ModelError, quoted
 from reticent.model.blend.model import Blend
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.metadata import Metadata
-from reticent.model.parts import SavedParts, as_arrays
+from reticent.model.parts import SavedParts
 from reticent.model.policies import Evidence
 from reticent.model.predictor import HorizonPredictor, Predictor
 from reticent.model.prognosis import CompetingRisk, Prognosis, horizon_prefix
@@ -52,17 +52,6 @@ def converted(model: TrainedModel) -> TrainedModel:
 
 def _as_graph(scorer: Any) -> Any:
     return OnnxGraph.of(scorer) if isinstance(scorer, FittedEstimator) else scorer
-
-
-def write_metadata(metadata: Metadata) -> bytes:
-    return Document.of(metadata).model_dump_json(indent=1).encode()
-
-
-def write_predictor(predictor: Predictor) -> dict[str, Any]:
-    arrays: dict[str, Any] = {}
-    for name, part in predictor.parts().items():
-        arrays |= as_arrays(name, part)
-    return arrays
 
 
 def read_metadata(number: int, content: bytes) -> Metadata:

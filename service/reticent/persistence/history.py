@@ -93,5 +93,7 @@ def versions_fitted_on(models: Path, patient: str) -> tuple[list[str], list[Noti
             fitted.append(name)
         elif not ((metadata.fitted_on and metadata.study.id) or metadata.study.simulated):
             unchecked.append(name)
-    warnings = [operations.fitted_on_patient(fitted)] * bool(fitted)
-    return fitted, warnings + [operations.versions_unchecked(unchecked)] * bool(unchecked)
+    warnings = [operations.fitted_on_patient(fitted)] if fitted else []
+    if unchecked:
+        warnings.append(operations.versions_unchecked(unchecked))
+    return fitted, warnings

@@ -16,10 +16,12 @@ import numpy as np
 
 from reticent.errors import ModelError, quoted
 from reticent.model.metadata import Metadata
+from reticent.model.parts import as_arrays
 from reticent.model.predictor import Predictor
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
 from reticent.persistence import formats
+from reticent.persistence.document import Document
 from reticent.persistence.formats import FORMAT
 from reticent.persistence.versions import (
     current_version,
@@ -71,7 +73,7 @@ def save_model(model: TrainedModel, folder: Path, table: Path | None = None) -> 
     check_destination(folder)
     model = formats.converted(model)
     files = {
-        METADATA_FILE: formats.write_metadata(model.metadata),
+        METADATA_FILE: Document.of(model.metadata).model_dump_json(indent=1).encode(),
         ARRAYS_FILE: _pack(model.predictor),
     }
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -131,7 +133,7 @@ def read_metadata(version: Path) -> tuple[str, Metadata]:
 
 def _pack(predictor: Predictor) -> bytes:
     buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, **formats.write_predictor(predictor))
+    np.savez_compressed(buffer, allow_pickle=False, **as_arrays(predictor.parts()))
     if _oversized(buffer.getvalue()):
         raise ModelError(
             "The model is too large to be loaded again. Use fewer features, or lower max_rows, "

@@ -56,16 +56,8 @@ def fit_equations(
         typical = float(plane.margins(encoding.encode(encoding.encoder.fills[None]))[0])
         intercept = typical - sum(t.coefficient * float(t.typical) for t in terms if not t.category)
         comparisons = _compare(join(held_out)[order], theirs, tested)
-        equations.append(
-            Equation(
-                name,
-                cohort.outcome.positive,
-                study.years_ahead,
-                round(intercept, 5),
-                terms,
-                comparisons,
-            )
-        )
+        event, years = cohort.outcome.positive, study.years_ahead
+        equations.append(Equation(name, event, years, round(intercept, 5), terms, comparisons))
     return tuple(equations)
 
 

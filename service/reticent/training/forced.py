@@ -35,7 +35,9 @@ class Forced:
             fitted = cohort.take(Splits.draw(cohort, study, study.seed).fitting(NOTHING))
             require_both_classes(fitted.labels[fitted.known])
             arctangents = dict.fromkeys(calibrator_keys(rule.pairs), Arctangent())
-            calibration = Calibration(rule.pairs, {**arctangents}, _unguarded(len(cohort.columns)))
+            nothing = np.zeros(len(cohort.columns), dtype=bool)
+            unguarded = Guards(np.full(2, np.inf), sys.maxsize, len(nothing), nothing, nothing)
+            calibration = Calibration(rule.pairs, {**arctangents}, unguarded)
             return cls(Ensemble(fit_classifiers(fitted, study, rule), calibration, ()), rule)
         fit_result = fit_model(
             cohort, study.without_targets(), rule, Workers(jobs=1), validated=False
@@ -45,8 +47,3 @@ class Forced:
     def decide(self, values: Floats) -> Decisions:
         """Decide with no threshold. Each patient's class counts, whatever the reason says."""
         return decide(self.predictor.predict_raw(values), self.rule, 0.0)
-
-
-def _unguarded(width: int) -> Guards:
-    nothing = np.zeros(width, dtype=bool)
-    return Guards(np.full(2, np.inf), sys.maxsize, width, nothing, nothing)

@@ -95,9 +95,10 @@ def validated(result: FitResult) -> dict[str, Any]:
 
 def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> Metadata:
     unused = compress(cohort.columns, ~used)
+    # A model names no folder of the machine that trained it. Its features hold the dictionary.
+    without_paths = {"data": study.data and Path(study.data.name), "dictionary": None}
     return Metadata(
-        # The folders above a table say who trained the model and where; the name is enough.
-        study=study.model_copy(update=_without_paths(study)),
+        study=study.model_copy(update=without_paths),
         columns=tuple(map(_knowing_whole, cohort.columns, cohort.values.T)),
         other_columns=cohort.other_columns,
         unused=tuple(column.name for column in unused if not column.required),
@@ -124,8 +125,3 @@ def _usual_range(values: Floats) -> tuple[float, float]:
     if low == high and len(values):
         low, high = values.min(), values.max()
     return float(f"{low:.4g}"), float(f"{high:.4g}")
-
-
-def _without_paths(study: Study) -> dict[str, Path | None]:
-    """A model names no folder of the machine that trained it. Its features hold the dictionary."""
-    return {"data": study.data and Path(study.data.name), "dictionary": None}

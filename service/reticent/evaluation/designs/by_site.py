@@ -99,11 +99,8 @@ class BySite:
             found = [f"the risks were {fault}" for fault in site.faults]
             if site.auc and site.auc.low <= 0.5:
                 found.append("the risks were not shown to rank patients better than chance")
-            if (
-                self.threshold
-                and site.accuracy
-                and site.accuracy.against(self.threshold) == "refuted"
-            ):
+            level, accuracy = self.threshold, site.accuracy
+            if level and accuracy and accuracy.against(level) == "refuted":
                 found.append("the threshold was refuted")
             for fault in found:
                 faults.setdefault(fault, []).append(site.name)

@@ -126,7 +126,7 @@ def evaluate(
     if external is not None:
         fold_results = _fold_results(plan[-1][0], [runs[-1], *inner], rules)
         elsewhere, _ = _gather(external, [fold_results], fixed, study.seed)
-    pairs = PairResults.of([run.measures for run in inner])
+    pairs = PairResults({p: np.array([run.measures[p] for run in inner]) for p in EVERY_PAIR})
     selected = np.mean([used for run in inner for used in run.used], axis=0)
     cox = join([run.cox for run in inner[::repeats]])
     cox = take(cox, join([split.rows for split in splits]).argsort())

@@ -202,9 +202,8 @@ def _chance_of_values(record: TrainingRecord, values: Floats) -> float:
     for feature in sorted(used, key=lambda f: -len(np.unique(known[:, f])))[:_DECOY_FEATURES]:
         rows, donors = random.integers(len(values), size=(2, _DECOYS))
         original, other = values[rows, feature], values[donors, feature]
-        changed = (original != other) & ~np.isnan(
-            original + other
-        )  # a gap is filled in an SVM's rows
+        # A gap is filled in an SVM's rows.
+        changed = (original != other) & ~np.isnan(original + other)
         if changed.any():
             decoys = values[rows[changed]]
             decoys[:, feature] = other[changed]

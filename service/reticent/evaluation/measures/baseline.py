@@ -179,9 +179,7 @@ def _learnt(encoder: Encoder, feature: int, column: Column, level: float | None)
         return Spread(float(centres[0]), sd, float(encoder.fills[feature]))
     if column.type == "numeric":
         return Share(float(centres[0])) if 0 <= centres[0] <= 1 else None
-    indicated = centres[
-        encoder.levels[encoded] == level
-    ]  # of two levels, only one has an indicator
+    indicated = centres[encoder.levels[encoded] == level]  # of two levels, only one has a column
     return Share(float(indicated[0] if len(indicated) else 1 - centres.sum()))
 
 

@@ -3,7 +3,7 @@
 Whether methods differ in AUC is Friedman's test, then Wilcoxon's with Bonferroni's correction.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -80,10 +80,6 @@ class PairResults:
     """For each pair, its measures (runs, thresholds, measures). A run is one cross-validation."""
 
     values: dict[Pair, Floats]
-
-    @classmethod
-    def of(cls, runs: Sequence[dict[Pair, Floats]]) -> "PairResults":
-        return cls({pair: np.array([run[pair] for run in runs]) for pair in runs[0]})
 
     @property
     def runs(self) -> int:

@@ -102,11 +102,9 @@ def image(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
 def label(text: str) -> str:
     """XML allows no control characters, and a panel has room for little."""
     printable = "".join(c for c in text if c.isprintable())
-    return (
-        printable
-        if len(printable) <= _LONGEST
-        else printable[: _LONGEST - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    )
+    if len(printable) <= _LONGEST:
+        return printable
+    return printable[: _LONGEST - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
 @image

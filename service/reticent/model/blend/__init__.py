@@ -1,5 +1,5 @@
 """The default predictor: calibrated classifiers weighted into one risk, given what is known.
 
-``model.Blend`` scores rows from ``preprocessing``, which does the ``scaling`` and ``imputation``
-and adds the ``indicators``. ``next_tests`` asks which missing value would settle a case.
+``model.Blend`` scores rows from ``preprocessing``, which scales them, does the ``imputation`` and
+adds the ``indicators``. ``next_tests`` asks which missing value would settle a case.
 """

@@ -1,5 +1,5 @@
 """The papers' predictor: each pair of a classifier and a method votes.
 
-``model.Ensemble`` scores with the ``classifiers`` and votes through the ``calibration``, or through
+``model.Ensemble`` scores with its classifiers, and votes through their calibration or through
 transductive ``refits``.
 """

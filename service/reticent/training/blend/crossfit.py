@@ -1,13 +1,13 @@
 """Learning a blend, and testing blends that were learnt without each fold.
 
-The fits are shared as in ``crossfit``: one that leaves out two folds scores each of them, to weigh
+The fits are shared as in ``voting``: one that leaves out two folds scores each of them, to weigh
 and calibrate the blend that is tested on the other.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -29,7 +29,6 @@ from reticent.study.schema import Study
 from reticent.training.blend.indicators import choose_indicators
 from reticent.training.blend.members import (
     calibrate_members,
-    fit_members,
     list_members,
     merge,
     slope_precision,
@@ -104,10 +103,6 @@ class BlendFits:
         }
         return cls(cohort, study, splits, fits, scored)
 
-    @property
-    def members(self) -> list[Classifier]:
-        return self.fits[NOTHING].members
-
     def blend(self, left_out: LeftOut = NOTHING) -> Blend:
         fit = self.fits[left_out]
         groups = {
@@ -135,8 +130,8 @@ class BlendFits:
             most_unknown=max(_MOST_UNKNOWN * float(between), 1e-9),
         )
         scorers, weighting = _pairs(names, fit.scorers, Weighting(slopes, intercepts, weights))
-        guards = self._guards(fit.preprocessor.encoder.used, groups)
         preprocessor = fit.preprocessor
+        guards = self._guards(preprocessor.encoder.used, groups)
         if set(scorers) <= set(self.study.custom_classifiers):  # which are given no indicators
             preprocessor = replace(preprocessor, indicators=Indicators.none())
         return Blend(preprocessor, scorers, weighting, last, limits, guards)
@@ -224,8 +219,10 @@ def _fit_and_score(
         preprocessor, rows = preprocessor.indicating(indicated, training.values, rows)
         if study.tune:
             study = with_settings(study, tune(training, rows, study, rule))
-        members = list_members(study, final_rows)
-        scorers = fit_members(members, rows, training, len(rows) / final_rows, study.seed)
+        members, share = list_members(study, final_rows), len(rows) / final_rows
+        labels, weights = training.labels, training.weights
+        fits = [each.for_share(share).fit(rows, labels, study.seed, weights) for each in members]
+        scorers = cast(list[MarginScorer], fits)
         names, scaler = [member.name for member in members], preprocessor.scaler
         for name in study.custom_classifiers:
             custom = fit_custom(name, study, training, encoder, unscaled)
@@ -270,7 +267,8 @@ def fit_blend(
 ) -> FitResult:
     fits = BlendFits.run(cohort, study, rule, workers, validated=validated)
     blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
-    settings = {n: settings_of(n, study, fits.members) for n in blend.scorers if n != COX}
+    members = fits.fits[NOTHING].members
+    settings = {n: settings_of(n, study, members) for n in blend.scorers if n != COX}
     fitted = int((fits.splits.fitting(NOTHING) & cohort.known).sum())
     return FitResult(
         blend, replace(rule, pairs=tuple(blend.weights)), stated, settings, cohort, folds, fitted

@@ -119,10 +119,7 @@ def _losses(sample: _Sample, tested: Bools, axes: Floats) -> list[float]:
     training, held_out = take(sample, ~tested), take(sample, tested)
     sets = _column_sets(training, 1 + len(axes))
     distinct = {len(columns): columns for columns in sets}  # since they are nested
-    losses = {
-        size: held_out.loss(features_tried, training.fit(features_tried))
-        for size, features_tried in distinct.items()
-    }
+    losses = {size: held_out.loss(tried, training.fit(tried)) for size, tried in distinct.items()}
     return [losses[len(columns)] for columns in sets]
 
 

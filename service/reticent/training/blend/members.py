@@ -1,4 +1,4 @@
-"""A blend's members: listing, fitting, calibrating, weighing and merging them.
+"""A blend's members: listing, calibrating, weighing and merging them.
 
 ``counts`` say how many patients each row counts for: 1, or its effective censoring weight.
 """
@@ -15,7 +15,6 @@ from reticent.classifiers.cox import COX
 from reticent.classifiers.custom import EQUATION, SCORE
 from reticent.classifiers.logistic import Hyperplane
 from reticent.classifiers.splines import Curves
-from reticent.cohort.cohort import Cohort
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc
 from reticent.study.schema import Study
@@ -38,14 +37,6 @@ def list_members(study: Study, rows: int) -> list[Classifier]:
         for variant in kind.variants(rows)
     )
     return list(dict.fromkeys(found))
-
-
-def fit_members(
-    members: Sequence[Classifier], rows: Floats, cohort: Cohort, share: float, seed: int
-) -> list[MarginScorer]:
-    """Fit on rows that are this ``share`` of those that the final fit will have."""
-    fits = [m.for_share(share).fit(rows, cohort.labels, seed, cohort.weights) for m in members]
-    return cast(list[MarginScorer], fits)
 
 
 def merge(scorers: Sequence[MarginScorer], shares: Floats) -> MarginScorer:

@@ -103,11 +103,10 @@ class Certifier:
         return cls(rule, thresholds, starts)
 
     def certify(self, raw: RawPredictions, aside: Cohort) -> Certificate:
+        calls = _calls(decide(raw, _permissive(self.rule), 0.0), aside)
         negative, positive = (
             tuple(certify(*of_class, self.thresholds, starts))
-            for of_class, starts in zip(
-                _calls(decide(raw, _permissive(self.rule), 0.0), aside), self.starts, strict=True
-            )
+            for of_class, starts in zip(calls, self.starts, strict=True)
         )
         return Certificate(len(aside.labels), self.thresholds, (negative, positive))
 

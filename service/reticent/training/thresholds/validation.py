@@ -48,18 +48,14 @@ def lowest_refuted(validation: Iterable[Figures], name: str) -> float | None:
 def summarise(cohort: Cohort, decisions: Decisions, threshold: float | Thresholds) -> Figures:
     right, thresholds = decisions.positive == cohort.labels, Thresholds.of(threshold)
     reasons = np.bincount(decisions.reason, minlength=len(REASONS))
+    overall, *by_class = (
+        count_answers(decisions.answered & called, right, cohort.patients, cohort.weights)
+        for called in (decisions.answered, ~decisions.positive, decisions.positive)
+    )
     return Figures(
         thresholds.common,
-        count_answers(decisions.answered, right, cohort.patients, cohort.weights),
-        {
-            name: count_answers(
-                decisions.answered & (decisions.positive == label),
-                right,
-                cohort.patients,
-                cohort.weights,
-            )
-            for label, name in enumerate(cohort.classes)
-        },
+        overall,
+        dict(zip(cohort.classes, by_class, strict=True)),
         {reason: int(count) for reason, count in zip(REASONS, reasons, strict=True) if reason},
         thresholds.by_class(cohort.classes),
     )

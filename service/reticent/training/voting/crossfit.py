@@ -132,11 +132,8 @@ def _fit_and_measure(
 ) -> tuple[FittedClassifiers | None, ClassifierOutputs, Bools]:
     with fitting():
         fit = fit_classifiers(cohort.take(rows), study, rule)
-        return (
-            fit if keep else None,
-            fit.measure(cohort.values[~rows], refit=tested),
-            fit.encoder.used,
-        )
+        measured = fit.measure(cohort.values[~rows], refit=tested)
+    return fit if keep else None, measured, fit.encoder.used
 
 
 def fit_classifiers(cohort: Cohort, study: Study, rule: Rule) -> FittedClassifiers:
@@ -151,19 +148,9 @@ def fit_classifiers(cohort: Cohort, study: Study, rule: Rule) -> FittedClassifie
             else classifier_settings(study, name).fit(rows, cohort.labels, study.seed, weights)
             for name in rule.classifiers
         }
-        return FittedClassifiers(
-            encoder,
-            Spread.fit(rows),
-            scorers,
-            Transduction.of(
-                rows[known],
-                cohort.labels[known],
-                study,
-                rule,
-                take(cohort.effective_weights, known),
-            ),
-            tuned,
-        )
+        counts = take(cohort.effective_weights, known)
+        transduction = Transduction.of(rows[known], cohort.labels[known], study, rule, counts)
+        return FittedClassifiers(encoder, Spread.fit(rows), scorers, transduction, tuned)
 
 
 def fit_ensemble(
