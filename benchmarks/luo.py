@@ -18,12 +18,11 @@ from reticent.arrays import Bools
 from reticent.classifiers.svm import scale_gamma
 from reticent.cohort.assembly import read_cohort
 from reticent.cohort.timeline import Timeline, read_timeline
-from reticent.evaluation.replay.windows import replay
+from reticent.evaluation.replay.windows import Forced, replay
 from reticent.model.rules import RULES
 from reticent.study.durations import Refresh
 from reticent.study.schema import Study
 from reticent.training.feature_selection import encode_cohort
-from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.splits import assign_folds
 from reticent.training.tuning import tune, with_settings

@@ -10,12 +10,11 @@ from sklearn.svm import SVC
 from reticent.cohort.timeline import timeline_from_table
 from reticent.errors import DataError
 from reticent.evaluation.replay.plot import draw
-from reticent.evaluation.replay.windows import replay
+from reticent.evaluation.replay.windows import Forced, replay
 from reticent.model.decision import decide
 from reticent.model.rules import parse_rule
 from reticent.study.schema import make_study
 from reticent.tables import table_from_records
-from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 from tests.simulations.lagrange import average_errors, transduce
@@ -137,7 +136,7 @@ def test_tuning_sees_only_the_history_whose_outcomes_are_known(monkeypatch):
         return {"svm_rbf": {"C": 3.0}}
 
     monkeypatch.setattr("reticent.evaluation.replay.windows.tune", tune)
-    monkeypatch.setattr("reticent.training.voting.crossfit.tune", tune)
+    monkeypatch.setattr("reticent.training.voting.tune", tune)
     records = make_stream()
     result = run_replay(records, tune=True, reporting_lag="30d")
     assert seen == [[record["x"] for record in records[:91]]]

@@ -11,8 +11,8 @@ from scipy.stats import yeojohnson, yeojohnson_llf
 
 import reticent
 from reticent.model.blend.model import margins
+from reticent.model.blend.preprocessing import Scaler
 from reticent.model.blend.recalibration import Draws, Recalibration
-from reticent.model.blend.scaling import Scaler
 from reticent.model.decision import decide
 from reticent.model.rules import RULES
 from reticent.study.schema import Study

@@ -8,7 +8,7 @@ from reticent.classifiers.logistic import Hyperplane
 from reticent.model.decision import REASONS, decide
 from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.rules import RULES, Rule, parse_rule
-from reticent.training.voting.pair_selection import keep_best, merit
+from reticent.training.voting import keep_best, merit
 from reticent.uncertainty import Votes
 from tests.support import QUICK_FITS, make_records, train
 

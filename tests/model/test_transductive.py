@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import reticent
-from reticent.classifiers import CLASSIFIERS, svm_refit
+from reticent.classifiers import CLASSIFIERS, svm
 from reticent.errors import StudyError
 from reticent.model.voting.refits import MAX_TRANSDUCTIVE_ROWS, check_rows
 from tests.simulations import plain_refits
@@ -66,7 +66,7 @@ def two_groups():
 @pytest.mark.parametrize("name", ["svm_poly", "svm_rbf"])
 @pytest.mark.parametrize(("cost", "steps"), [(0.01, 25), (1, 25), (30, 25), (1, 0)])
 def test_an_svm_refit_finds_the_optimum_at_any_cost_or_falls_back(name, cost, steps, monkeypatch):
-    monkeypatch.setattr(svm_refit, "_MOST_STEPS", steps)
+    monkeypatch.setattr(svm, "_MOST_STEPS", steps)
     rows, labels, new = two_groups()
     refit = CLASSIFIERS[name](C=cost).refitter(rows, labels, 0)
     for patient in new:

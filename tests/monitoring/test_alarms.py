@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from reticent.metrics import martingales
-from reticent.monitoring.alarms import accuracy_alarm
-from reticent.monitoring.drift import COMBINATION
+from reticent.monitoring.alarms import COMBINATION, accuracy_alarm
 from reticent.schemas.monitoring import Alarm
 from tests.simulations.streams import (
     CHANGES,
@@ -298,5 +297,5 @@ def test_a_threshold_of_zero_promises_nothing_and_one_everything():
 
 
 def test_a_server_can_load_the_alarms_without_scipy():
-    code = "import sys, reticent.monitoring.drift; print({'scipy', 'sklearn'} & set(sys.modules))"
+    code = "import sys, reticent.monitoring.alarms; print({'scipy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "set()\n"

@@ -7,7 +7,7 @@ import pytest
 
 from reticent.metrics import martingales
 from reticent.monitoring import feed
-from reticent.monitoring.drift import DriftMonitor
+from reticent.monitoring.alarms import DriftMonitor
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.persistence.storage import load_model
 from reticent.records.audit.entries import Entry

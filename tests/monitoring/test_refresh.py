@@ -7,8 +7,7 @@ import pytest
 from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.errors import DataError, StudyError
 from reticent.model.rules import VOTING_CERTIFIED
-from reticent.monitoring.promotion import check_successor
-from reticent.monitoring.refresh import refresh
+from reticent.monitoring.refresh import check_successor, refresh
 from reticent.monitoring.window import recorded_rows, table_rows
 from reticent.persistence.history import roll_back
 from reticent.persistence.storage import load_model, save_model

@@ -5,8 +5,8 @@ from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Imputer
 from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Limits, Weighting
+from reticent.model.blend.preprocessing import Scaler
 from reticent.model.blend.recalibration import Recalibration
-from reticent.model.blend.scaling import Scaler
 from reticent.model.guards import Guards, Spread
 from reticent.model.parts import layout
 from reticent.model.voting.refits import TrainingRows

@@ -9,8 +9,7 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_from_table
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.alarms import accuracy_alarm
-from reticent.monitoring.drift import DriftMonitor
+from reticent.monitoring.alarms import DriftMonitor, accuracy_alarm
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.monitoring import Alarm
 from reticent.study.schema import Study

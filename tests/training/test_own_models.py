@@ -15,8 +15,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import SVC
 
 import reticent
-from reticent.classifiers import onnx
-from reticent.model.blend.scaling import Scaler
+from reticent.classifiers import estimator as estimators
+from reticent.model.blend.preprocessing import Scaler
 from reticent.uncertainty import METHODS
 from tests.simulations.scores import DISTORTIONS, with_score
 from tests.simulations.worlds import LINEAR
@@ -182,8 +182,8 @@ def test_a_conversion_that_scores_otherwise_is_refused(tmp_path, monkeypatch):
         train(make_records(seed=seed), rule="estimator:platt", estimator=RandomForestClassifier(3))
         for seed in (0, 1)
     )
-    wrong = onnx._convert(other._trained.predictor.fit.scorers["estimator"])
-    monkeypatch.setattr(onnx, "_convert", lambda _: wrong)
+    wrong = estimators._convert(other._trained.predictor.fit.scorers["estimator"])
+    monkeypatch.setattr(estimators, "_convert", lambda _: wrong)
     with pytest.raises(reticent.ModelError, match="in ONNX its chances differ by up to"):
         one.save(tmp_path / "m")
 
@@ -262,10 +262,12 @@ def test_an_equation_with_its_signs_reversed_stops_training_and_a_useless_one_do
 
 
 def test_another_processors_last_digit_does_not_refuse_a_saved_estimator(monkeypatch):
-    folder, exact = ROOT / "tests/fixtures/models/format-2-own", onnx.as_scores
+    folder, exact = ROOT / "tests/fixtures/models/format-2-own", estimators.as_scores
 
     def load(shift):
-        monkeypatch.setattr(onnx, "as_scores", lambda s, **how: exact(np.add(s, shift), **how))
+        monkeypatch.setattr(
+            estimators, "as_scores", lambda s, **how: exact(np.add(s, shift), **how)
+        )
         return reticent.load(folder)
 
     assert load(1e-5).classes == ("stable", "converter")

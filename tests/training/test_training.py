@@ -12,7 +12,7 @@ from reticent.model.decision import decide
 from reticent.model.rules import THRESHOLDS, parse_rule
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING, Splits, assign_folds
-from reticent.training.voting.crossfit import CrossFit, fit_classifiers
+from reticent.training.voting import CrossFit, fit_classifiers
 from tests.simulations import new_patients
 from tests.support import codes, make_cohort, make_records, train, train_inside, with_defaults
 

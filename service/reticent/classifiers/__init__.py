@@ -3,10 +3,10 @@
 from reticent.classifiers.base import Classifier, Entry, MarginScorer, Refitter, Scorer, fitting
 from reticent.classifiers.cox import Cox
 from reticent.classifiers.custom import CustomEquation, CustomScore
+from reticent.classifiers.estimator import CustomEstimator
 from reticent.classifiers.logistic import Lasso, Logistic, Ridge
 from reticent.classifiers.naive_bayes import NaiveBayes
 from reticent.classifiers.network import Network
-from reticent.classifiers.onnx import CustomEstimator
 from reticent.classifiers.splines import Splines
 from reticent.classifiers.svm import GaussianSvm, PolynomialSvm
 from reticent.classifiers.trees import Boosting, DecisionTree, Forest

@@ -16,9 +16,7 @@ from reticent.evaluation.measures.baseline import (
     describe_cohort,
 )
 from reticent.evaluation.measures.comparators import RIDGE, cox_risks, cross_validated, ridge_risks
-from reticent.evaluation.measures.differences import (
-    site_remarks,
-)
+from reticent.evaluation.measures.differences import site_remarks
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.verdicts.answers import Verdict, judge_fitted

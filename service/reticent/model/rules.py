@@ -9,8 +9,7 @@ from typing import Self
 from reticent.classifiers import CLASSIFIERS, REGISTRY
 from reticent.classifiers.custom import CUSTOM_CLASSIFIERS, EQUATION
 from reticent.errors import StudyError, listed, quoted
-from reticent.model.certified import Certified
-from reticent.model.policies import ByRisk, ByVotes, Certificate, Estimate, Policy
+from reticent.model.policies import ByRisk, ByVotes, Certificate, Certified, Estimate, Policy
 from reticent.model.predictor import Pair
 from reticent.uncertainty import METHODS
 

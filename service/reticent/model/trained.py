@@ -11,15 +11,8 @@ from reticent.arrays import Floats
 from reticent.classifiers.custom import ESTIMATOR
 from reticent.cohort.inputs.inputs import Inputs
 from reticent.errors import HorizonError
-from reticent.model.decision import (
-    ANSWERED,
-    ATYPICAL_PATIENT,
-    MISSING_DATA,
-    REASONS,
-    decide,
-)
-from reticent.model.explain.details import pair_details
-from reticent.model.explain.explanation import explain
+from reticent.model.decision import ANSWERED, ATYPICAL_PATIENT, MISSING_DATA, REASONS, decide
+from reticent.model.explain.explanation import explain, pair_details
 from reticent.model.explain.publication import feature_effects
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor, RawPredictions

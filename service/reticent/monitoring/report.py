@@ -25,7 +25,7 @@ from reticent.monitoring.accuracy import (
     shortfalls,
     usual_zones,
 )
-from reticent.monitoring.drift import DriftMonitor
+from reticent.monitoring.alarms import DriftMonitor
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported

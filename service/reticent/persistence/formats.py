@@ -13,8 +13,7 @@ from pydantic.alias_generators import to_snake
 
 from reticent.classifiers import REGISTRY
 from reticent.classifiers.cox import Hazards
-from reticent.classifiers.estimator import FittedEstimator
-from reticent.classifiers.onnx import OnnxGraph
+from reticent.classifiers.estimator import FittedEstimator, OnnxGraph
 from reticent.errors import ModelError, quoted
 from reticent.model.blend.model import Blend
 from reticent.model.blend.preprocessing import Preprocessor

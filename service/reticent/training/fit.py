@@ -22,7 +22,7 @@ from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.certification import Certifier, set_aside
 from reticent.training.thresholds.cutoffs import Targets, choose_thresholds, stated_thresholds
-from reticent.training.voting.crossfit import fit_ensemble
+from reticent.training.voting import fit_ensemble
 
 _FITTERS = {"risk": fit_blend, "votes": fit_ensemble}
 

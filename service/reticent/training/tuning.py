@@ -10,7 +10,7 @@ from reticent.classifiers import fitting
 from reticent.classifiers.svm import Svm, scale_gamma
 from reticent.cohort.cohort import Cohort
 from reticent.model.rules import Rule
-from reticent.model.voting.classifiers import Settings
+from reticent.model.voting.model import Settings
 from reticent.study.schema import Study, classifier_settings
 from reticent.training.splits import assign_folds, deal, evenly
 

@@ -11,9 +11,7 @@ from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, ReticentError, quoted
 from reticent.evaluation.measures.baseline import Contrast, contrast_cohorts
 from reticent.evaluation.measures.comparators import COMPARATORS
-from reticent.evaluation.measures.differences import (
-    site_remarks,
-)
+from reticent.evaluation.measures.differences import site_remarks
 from reticent.evaluation.measures.performance import HeldOut, Performance
 from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.verdicts.answers import Verdict, judge_fitted

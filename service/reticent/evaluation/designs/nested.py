@@ -37,8 +37,7 @@ from reticent.training.parallel import Workers
 from reticent.training.results import FoldResult
 from reticent.training.splits import assign_folds
 from reticent.training.thresholds.cutoffs import Targets, stated_thresholds, usual_targets
-from reticent.training.voting.crossfit import CrossFit
-from reticent.training.voting.pair_selection import keep_best, merit
+from reticent.training.voting import CrossFit, keep_best, merit
 
 OUTER_FOLDS = 5
 REPEATS, QUICK_REPEATS = 10, 1

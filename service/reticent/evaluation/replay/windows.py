@@ -1,24 +1,33 @@
 """Dynamic conformal prediction (Luo 2011) over a past table, as if its rows were arriving now."""
 
+import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
+from reticent.cohort.cohort import Cohort
 from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
-from reticent.model.rules import parse_rule
+from reticent.model.decision import Decisions, decide
+from reticent.model.guards import Guards
+from reticent.model.predictor import Predictor
+from reticent.model.rules import Rule, parse_rule
+from reticent.model.voting.model import Calibration, Ensemble, calibrator_keys
 from reticent.schemas.notices import Notice
 from reticent.study.durations import in_window
 from reticent.study.schema import Study
 from reticent.training.feature_selection import encode_cohort
-from reticent.training.forced import Forced
+from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.training.results import settings_of
+from reticent.training.splits import NOTHING, Splits, require_both_classes
 from reticent.training.tuning import tune, with_settings
+from reticent.training.voting import fit_classifiers
+from reticent.uncertainty.uncalibrated import Arctangent
 from reticent.wording.notices import model_notices
 
 
@@ -195,3 +204,30 @@ def _notices(timeline: Timeline, study: Study, fitted: Bools) -> list[Notice]:
     if study.seconds_to_settle and not timeline.dated:
         notices.append(model_notices.OUTCOMES_NOT_DELAYED)
     return notices
+
+
+@dataclass(frozen=True)
+class Forced:
+    """Favours the same class for each patient as the model that training would save."""
+
+    predictor: Predictor
+    rule: Rule
+
+    @classmethod
+    def fit(cls, cohort: Cohort, study: Study, rule: Rule) -> Self:
+        if rule.measures_margins:  # which needs no calibration, so one fit is all
+            fitted = cohort.take(Splits.draw(cohort, study, study.seed).fitting(NOTHING))
+            require_both_classes(fitted.labels[fitted.known])
+            arctangents = dict.fromkeys(calibrator_keys(rule.pairs), Arctangent())
+            nothing = np.zeros(len(cohort.columns), dtype=bool)
+            unguarded = Guards(np.full(2, np.inf), sys.maxsize, len(nothing), nothing, nothing)
+            calibration = Calibration(rule.pairs, {**arctangents}, unguarded)
+            return cls(Ensemble(fit_classifiers(fitted, study, rule), calibration, ()), rule)
+        fit_result = fit_model(
+            cohort, study.without_targets(), rule, Workers(jobs=1), validated=False
+        )
+        return cls(fit_result.predictor, fit_result.rule)
+
+    def decide(self, values: Floats) -> Decisions:
+        """Decide with no threshold. Each patient's class counts, whatever the reason says."""
+        return decide(self.predictor.predict_raw(values), self.rule, 0.0)

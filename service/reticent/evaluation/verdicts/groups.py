@@ -10,10 +10,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.errors import HorizonError, quoted
 from reticent.evaluation.measures.performance import HeldOut, Performance, ZoneResults
 from reticent.evaluation.measures.resampling import Estimate
-from reticent.evaluation.measures.risks import (
-    calibration_slope,
-    observed_over_expected,
-)
+from reticent.evaluation.measures.risks import calibration_slope, observed_over_expected
 from reticent.evaluation.verdicts.answers import Verdict
 from reticent.evaluation.verdicts.risks import RiskFindings, calibration_faults
 from reticent.model.decision import Decisions

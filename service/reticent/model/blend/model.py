@@ -14,9 +14,8 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Completed
 from reticent.model.blend.next_tests import rank_tests
-from reticent.model.blend.preprocessing import Preprocessor
+from reticent.model.blend.preprocessing import Preprocessor, Unscaled
 from reticent.model.blend.recalibration import Draws, Recalibration
-from reticent.model.blend.scaling import Unscaled
 from reticent.model.guards import Guards, Spread
 from reticent.model.metadata import Metadata
 from reticent.model.parts import SavedParts

@@ -1,28 +1,129 @@
-"""The papers' kind of model: pairs that each vote, of which the surest answers."""
+"""The papers' kind of model: pairs that each vote, of which the surest answers.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+First the classifiers score the patients. Then each pair votes, and the guards have their say.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from pydantic.alias_generators import to_snake
 
-from reticent.arrays import Bools, Floats, Ints, rounded
+from reticent.arrays import Bools, Floats, Ints, join, rounded
 from reticent.classifiers import REGISTRY, Scorer
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.model.guards import Guards, Spread
+from reticent.model.guards import GuardInputs, Guards, Spread
 from reticent.model.metadata import Metadata
 from reticent.model.parts import SavedParts
 from reticent.model.predictor import Pair, RawPredictions, Scale, SingleHorizon
-from reticent.model.voting.calibration import Calibration, CalibratorKey, calibrator_keys
-from reticent.model.voting.classifiers import FittedClassifiers
-from reticent.model.voting.refits import TrainingRows, Transduction
+from reticent.model.voting.refits import REFITTED, Refits, TrainingRows, Transduction
 from reticent.study.schema import Study
-from reticent.uncertainty import Scores, Votes
+from reticent.uncertainty import METHODS, Calibrator, Scores, Votes
 
 _FAR_FROM_BOUNDARY = 1e15
 _WEIGHTS = "training/weights"
+
+CalibratorKey = tuple[str, type[Calibrator]]
+"""A classifier and a kind of calibrator. The conformal methods all share one."""
+Settings = Mapping[str, Mapping[str, Any]]
+"""By classifier."""
+
+_BLOCK_ROWS = 1024  # scored at once, which bounds the memory that scoring takes
+
+
+@dataclass(frozen=True)
+class ClassifierOutputs:
+    """Each classifier's scores for n patients, and what the guards look at."""
+
+    scores: dict[str, Scores]
+    guard_inputs: GuardInputs
+    refits: dict[str, Refits] | None = None
+
+
+@dataclass(frozen=True)
+class FittedClassifiers:
+    """Everything learnt from one set of training rows."""
+
+    encoder: Encoder
+    spread: Spread
+    scorers: dict[str, Scorer]
+    transduction: Transduction | None = None
+    tuned: Settings = field(default_factory=dict)
+    """What tuning chose. A saved model has it in its metadata instead."""
+
+    def measure(self, values: Floats, *, refit: bool = True) -> ClassifierOutputs:
+        """Score patients (n, d) with each classifier once, however many pairs use it.
+
+        Calibration rows need no transductive ``refit``.
+        """
+        if len(values) > _BLOCK_ROWS:
+            starts = range(0, len(values), _BLOCK_ROWS)
+            return join(
+                [self.measure(values[start : start + _BLOCK_ROWS], refit=refit) for start in starts]
+            )
+        rows, novel = self.encoder.encode(values)
+        raw = {name: scorer.score(rows) for name, scorer in self.scorers.items()}
+        scores = {name: Scores(rounded(s.values), s.norms) for name, s in raw.items()}
+        guard_inputs = GuardInputs(self.spread.distances(rows), novel, np.isnan(values))
+        refits = self.transduction.refit(rows) if refit and self.transduction else None
+        return ClassifierOutputs(scores, guard_inputs, refits)
+
+
+def calibrator_keys(pairs: Iterable[Pair]) -> list[CalibratorKey]:
+    return list(dict.fromkeys((pair.classifier, METHODS[pair.method].calibrator) for pair in pairs))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Everything learnt from held-out patients' measures."""
+
+    pairs: tuple[Pair, ...]
+    calibrators: dict[CalibratorKey, Calibrator]
+    guards: Guards
+
+    @classmethod
+    def fit(
+        cls,
+        held_out: dict[str, Scores],
+        labels: Bools,
+        weights: Floats | None,
+        pairs: tuple[Pair, ...],
+        guards: Guards,
+        *,
+        mondrian: bool,
+    ) -> Self:
+        calibrators = {
+            (classifier, kind): kind.fit(held_out[classifier], labels, weights, mondrian=mondrian)
+            for classifier, kind in calibrator_keys(pairs)
+        }
+        return cls(pairs, calibrators, guards)
+
+    def votes(
+        self, scores: dict[str, Scores], refits: dict[str, Refits] | None
+    ) -> dict[Pair, Votes]:
+        """Cast every pair's vote. Transductive refits take the place of a calibrator's evidence."""
+        evidence: dict[CalibratorKey, Floats] = {
+            (name, kind): refits[name][kind]
+            if refits and kind in REFITTED
+            else calibrator.apply(scores[name])
+            for (name, kind), calibrator in self.calibrators.items()
+        }
+        votes = {}
+        for pair in self.pairs:
+            method = METHODS[pair.method]
+            votes[pair] = method.vote(
+                evidence[pair.classifier, method.calibrator], scores[pair.classifier]
+            )
+        return votes
+
+    def predict_raw(self, measures: ClassifierOutputs) -> RawPredictions:
+        return RawPredictions(
+            self.votes(measures.scores, measures.refits),
+            self.guards.lacks_data(measures.guard_inputs.missing),
+            self.guards.is_atypical(measures.guard_inputs),
+        )
 
 
 @dataclass(frozen=True)

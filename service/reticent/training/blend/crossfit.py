@@ -19,9 +19,8 @@ from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import DRAWS, normal_points
 from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Blend, Limits, Weighting, margins
-from reticent.model.blend.preprocessing import Preprocessor
+from reticent.model.blend.preprocessing import Preprocessor, Unscaled
 from reticent.model.blend.recalibration import Draws, Recalibration
-from reticent.model.blend.scaling import Unscaled
 from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Rule
 from reticent.schemas.thresholds import Thresholds

@@ -5,23 +5,22 @@ calibrate the model that is tested on fold 1, and scores fold 1 for the model te
 Five folds thus need 16 fits where plain nesting needs 36, and no model meets its test fold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, join, take
+from reticent.arrays import Bools, Floats, effective, join, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.metrics.ranking import auc
 from reticent.model.guards import GuardInputs, Guards, Spread
 from reticent.model.predictor import Pair, RawPredictions
-from reticent.model.rules import Rule
-from reticent.model.voting.calibration import Calibration
-from reticent.model.voting.classifiers import ClassifierOutputs, FittedClassifiers
-from reticent.model.voting.model import Ensemble
+from reticent.model.rules import THRESHOLDS, Rule, in_tie_order
+from reticent.model.voting.model import Calibration, ClassifierOutputs, Ensemble, FittedClassifiers
 from reticent.model.voting.refits import Transduction, check_rows
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study, classifier_settings
@@ -31,7 +30,9 @@ from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, FoldResult, settings_of
 from reticent.training.splits import NOTHING, LeftOut, Splits, require_both_classes
 from reticent.training.tuning import tune, with_settings
-from reticent.training.voting.pair_selection import keep_best, merit
+from reticent.uncertainty import Votes
+
+_FEW_ANSWERS = 10
 
 
 @dataclass(frozen=True)
@@ -172,3 +173,31 @@ def fit_ensemble(
         fits.fold_results(rule) if validated else [],
         int((fits.splits.fitting(NOTHING) & cohort.known).sum()),
     )
+
+
+def keep_best(rule: Rule, merits: Mapping[Pair, float]) -> Rule:
+    """Keep, for each classifier, the method with the best AUC among the patients it answers."""
+    best = [
+        max((pair for pair in rule.pairs if pair.classifier == name), key=merits.__getitem__)
+        for name in rule.classifiers
+    ]
+    return replace(rule, pairs=in_tie_order(best), keeps_best=False)
+
+
+def merit(votes: Votes, labels: Bools, weights: Floats | None = None) -> float:
+    """Return the mean, over the usual thresholds, of the AUC among the answered.
+
+    A cautious method may answer too few of a class to have an AUC. It then counts with its
+    accuracy, drawn toward the threshold, which is all that silence claims. A method that answers
+    many must beat that.
+    """
+    merits, counts = [], np.ones(len(labels)) if weights is None else effective(weights)
+    for threshold in THRESHOLDS:
+        answered = votes.reaches(threshold)
+        outcomes, sizes = labels[answered], counts[answered]
+        if min(sizes @ outcomes, sizes @ ~outcomes) >= _FEW_ANSWERS:
+            merits.append(auc(votes.signed_estimate[answered], outcomes, sizes) or 0.0)
+        else:
+            right = sizes @ (votes.positive[answered] == outcomes)
+            merits.append((right + _FEW_ANSWERS * threshold) / (sizes.sum() + _FEW_ANSWERS))
+    return float(np.mean(merits))

@@ -1,1 +1,0 @@
-"""Training the papers' rules, whose pairs each vote."""
