@@ -25,7 +25,16 @@ from reticent.training.parallel import Workers
 from reticent.training.results import decide_all
 from tests.simulations.cohorts import DATA
 from tests.simulations.follow_up import FEATURES, STUDY, Population, heavily_censored
-from tests.support import QUICK_FITS, ROOT, codes, make_cohort, make_visits, needs_data, train
+from tests.support import (
+    QUICK_FITS,
+    ROOT,
+    codes,
+    make_cohort,
+    make_records,
+    make_visits,
+    needs_data,
+    train,
+)
 
 POPULATION = Population(strength=1.6)
 NEW = POPULATION.features(1_000, np.random.default_rng(1))
@@ -185,7 +194,7 @@ def test_reported_deaths_give_no_competing_risk_where_they_are_dropped(censoring
     outcome = reported_outcome(study, ("stable", "converts"))
     endings = np.resize([EVENT, CENSORED, COMPETING], 150)
     years = np.where(endings == EVENT, 2.0, 5.0)
-    base = make_cohort(150)
+    base, _ = make_cohort(make_records(150))
     reported = outcome.complete(FollowUp(years, endings))
     cohort = Cohort.of(base.columns, outcome, base.values, reported, base.patients)
     fit = fit_model(cohort, study, parse_rule("ridge:platt"), Workers(jobs=1), validated=False)
