@@ -106,7 +106,7 @@ def test_a_released_model_stops_showing_them(tmp_path):
     assert secrets_in((again / "model.json").read_text()) == []
 
 
-@pytest.mark.parametrize("rule", [QUICK_RULE, "blend"])
+@pytest.mark.parametrize("rule", [QUICK_RULE, pytest.param("blend", marks=pytest.mark.slow)])
 def test_an_unseen_category_declines_that_patient_alone(rule, tmp_path):
     model = train(make_records(120), rule=rule, **QUICK_FITS)
     patients = [row | {"id": f"n{row['id']}"} for row in make_records(60, seed=5)]

@@ -90,6 +90,7 @@ def test_gaps_at_random_seldom_get_an_indicator_however_strong_the_test(effect):
     assert sum(len(fit(cohort).indicated) for cohort in cohorts) <= 1
 
 
+@pytest.mark.slow
 def test_a_tested_fold_has_no_say_in_its_models_indicators():
     cohort = world.cohort(800, 0, suspicion=0)
     fold = BlendFits.run(cohort, QUICK, RULES["blend"], HERE, validated=False).splits.folds == 0

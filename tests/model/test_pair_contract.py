@@ -35,7 +35,7 @@ RAW = {}
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(n, marks=() if n == "cross" else pytest.mark.slow) for n in SETTINGS],
+    params=[pytest.param(n, marks=() if "inductive" in n else pytest.mark.slow) for n in SETTINGS],
 )
 def trained(request, tmp_path_factory):
     """One model of all pairs; the same from reordered columns; the first saved and loaded."""

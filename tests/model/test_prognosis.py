@@ -179,6 +179,7 @@ def test_risks_never_fall_and_leave_room_for_the_competing_one():
     assert course[ordered, 2, 0] == pytest.approx(risks[0, ordered, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("censoring", ["weight", "drop"])
 def test_voting_pairs_and_dropped_visits_take_several_windows_too(censoring):
     visits = VISITS | {"window": [4, 3.5], "censoring": censoring}

@@ -74,6 +74,7 @@ def test_accuracy_in_service_is_the_true_one_and_raises_no_alarm(store, saved):
     assert not report.alarms.accuracy.raised
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("strength", "leading"), [(0.3, "1"), (-1, "0")])
 def test_censoring_does_not_hide_wrong_answers(sqlite, saved, strength, leading):
     follow(sqlite, saved, Population(strength=strength, loss=0.2).draw(2_000, 2)[0])

@@ -99,6 +99,7 @@ def test_what_was_pruned_by_mistake_comes_back_with_its_outcomes(site, tmp_path)
     assert site.records() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("first", "second"), ("second", "first")])
 def test_backups_merge_in_either_order(site, elsewhere, tmp_path, order):
     create_key(site.store, "old", [Permission.PREDICT], OPERATOR)

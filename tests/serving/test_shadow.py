@@ -73,6 +73,7 @@ def test_a_shadow_is_compared_unseen_and_then_promoted(tmp_path, folder, clinic)
     assert served in run("rollback", folder).stdout
 
 
+@pytest.mark.slow
 def test_a_broken_shadow_reaches_no_caller_and_is_not_promoted(tmp_path, folder):
     cohort = write_csv(tmp_path / "cohort.csv", make_records(60))
     run("train", cohort, *TRAINING, "--out", folder, "--shadow")

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from reticent.persistence.storage import load_model
@@ -32,6 +33,7 @@ def settles_on(server, version):
     eventually(lambda: all(ask(server).json()["version"] == version for _ in range(20)))
 
 
+@pytest.mark.slow
 def test_versions_change_under_load_without_a_failed_request(tmp_path):
     folder, stop = tmp_path / "models/m", threading.Event()
     first = train(make_records(100)).save(folder).name
@@ -83,6 +85,7 @@ def test_a_model_trained_later_is_served_and_documented(tmp_path):
         assert "Made-up patients for m" in server.client.get("/openapi.json").text
 
 
+@pytest.mark.slow
 def test_metrics_add_up_over_workers_and_hold_no_address(tmp_path):
     version = train(make_records(100)).save(tmp_path / "models/m").name
     with serving(tmp_path, "serve", "--workers", 2) as server, ThreadPoolExecutor(8) as pool:
@@ -115,6 +118,7 @@ def test_metrics_add_up_over_workers_and_hold_no_address(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_a_replaced_versions_late_alarm_is_seen_and_many_records_are_read_apart(tmp_path):
     folder = tmp_path / "models/m"
     first = train(make_records(200), horizon=4).save(folder)

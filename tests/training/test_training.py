@@ -163,6 +163,7 @@ def test_on_noise_the_default_rule_says_that_it_cannot_call_either_class():
     assert all(p.reason is not None for p in model.predict(make_records(200, 5, signal=0)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_the_smallest_cohort_trains_with_every_classifier(framework):
     records = make_records(25)
