@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import reticent
+from reticent.persistence.mappings import current_mapping
 from reticent.persistence.storage import load_model
 from tests.support import ROOT, assert_holds
 
@@ -32,6 +33,13 @@ def test_a_stored_refresh_keeps_its_lineage_mapping_and_rollback():
     assert load_model(folder).version == first.version == second.model.metadata.lineage.parent
     study = second.model.metadata.study
     assert (study.refresh.window, study.fhir.outcome) == (400, "Alzheimer's dementia")
+
+
+def test_a_sites_stored_mapping_still_applies():
+    metadata = load_model(MODELS / "format-1-refreshed").model.metadata
+    name, mapping = current_mapping(ROOT / "tests/fixtures/mappings/format-1", metadata)
+    changed = [n for n, own in mapping.features.items() if own != metadata.study.fhir.features[n]]
+    assert (name, changed) == ("0001-158b90e6", ["mmse"])
 
 
 def test_the_writer_uses_the_names_of_the_stored_format(tmp_path):
