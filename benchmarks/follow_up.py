@@ -10,8 +10,7 @@ from functools import partial
 import numpy as np
 
 from reticent.arrays import join
-from reticent.cohort.horizons import incidence
-from reticent.evaluation.comparators import cox_risks
+from reticent.evaluation.measures.comparators import cox_risks
 from reticent.model.decision import decide
 from reticent.model.rules import RULES
 from reticent.schemas.frames import as_records
@@ -65,7 +64,7 @@ def one_simulated(population: Population, seed: int) -> list[list[float]]:
     for position, (raw, rule) in enumerate(served(cohort, study, new)):
         (truth, death), own = (
             population.risks(new, HORIZONS[position]),
-            raw.course.risks[:, position],
+            raw.curves.risks[:, position],
         )
         row = [
             np.abs(a - b).mean()
@@ -134,7 +133,7 @@ def real(repeats: int) -> Iterator[Finding]:
             squares = np.square(risks - view.labels[:, None]).mean(axis=0)
             ours, cox = np.average(squares, axis=0, weights=view.weights)
             ratios.append(ours / cox)
-            mean, observed = risks[..., 0].mean(), incidence(view).event
+            mean, observed = risks[..., 0].mean(), view.incidence.event
             line = (
                 f"{name} ({len(view.labels):,}), {view.horizons[0]:g} years: Brier {ours:.4f}, Cox "
                 f"{cox:.4f}; mean risk {mean:.3f}, Aalen-Johansen {observed:.3f}"

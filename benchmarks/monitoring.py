@@ -19,10 +19,9 @@ import reticent
 from benchmarks.load import bodies, running
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.persistence.storage import SavedModel, load_model
-from reticent.records.batches import Batch, add_batches
-from reticent.records.entries import Subject, make_entries
-from reticent.records.outcomes import Report, attach
-from reticent.records.store import Store
+from reticent.records.audit.entries import Batch, Subject, add_batches, make_entries
+from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from tests.postgres import running_postgres
 from tests.support import command
@@ -34,7 +33,7 @@ REPORT = "/models/default/monitoring"
 def fill(store: Store, saved: SavedModel, start: int, count: int) -> list[str]:
     """Record distinct patients who were assessed long ago. One in ten has an outcome."""
     people = simulate_mci(BATCH, seed=2).records
-    values = saved.model.reader.read([{n: p[n] for n in MCI_STUDY.features} for p in people])
+    values = saved.model.inputs.read([{n: p[n] for n in MCI_STUDY.features} for p in people])
     thresholds, then = saved.model.thresholds(None), now().replace(year=2001, day=1)
     answers = saved.model.predict(values, [""] * BATCH, thresholds)
     for first in range(start, start + count, BATCH):

@@ -12,7 +12,7 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from reticent.cohort.reading import cohort_from_table
+from reticent.cohort.assembly import cohort_from_table
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.tables import table_from_records
 from reticent.training.parallel import Workers
@@ -31,7 +31,7 @@ def main() -> int:
     model = train_model(cohort, study, Workers(jobs=1))
     rows, _ = model.predictor.encoder.encode(cohort.values)
     new = simulate_mci(options.patients, seed=1).records
-    values = model.reader.read([{name: record[name] for name in study.features} for record in new])
+    values = model.inputs.read([{name: record[name] for name in study.features} for record in new])
 
     seconds, difference = np.empty((len(values), 2)), 0.0
     with threadpool_limits(1):

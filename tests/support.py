@@ -23,11 +23,10 @@ import pytest
 import reticent
 from reticent.api.app import create_app
 from reticent.cli import app
-from reticent.cohort.reading import cohort_from_table
+from reticent.cohort.assembly import cohort_from_table
 from reticent.records import Caller
-from reticent.records.batches import Batch, add_batches
-from reticent.records.entries import Subject, make_entries
-from reticent.records.outcomes import Report, attach
+from reticent.records.audit.entries import Batch, Subject, add_batches, make_entries
+from reticent.records.audit.outcomes import Report, attach
 from reticent.schemas.times import now
 from reticent.serving.settings import Settings
 from reticent.study.schema import make_study
@@ -246,7 +245,7 @@ def without_id(prediction):
 
 def record(store, saved, patients, *, threshold=0.9, years_ago=0, report=True):
     """Put predictions for made-up patients in the records, with their outcomes."""
-    values = saved.model.reader.read([features_of(patient) for patient in patients])
+    values = saved.model.inputs.read([features_of(patient) for patient in patients])
     as_of = now() - timedelta(days=365.25 * years_ago)
     subjects = [Subject(patient["id"], as_of) for patient in patients]
     thresholds = saved.model.thresholds(threshold)

@@ -21,9 +21,9 @@ from hypothesis import strategies as st
 
 import reticent
 from reticent import ReticentError
-from reticent.cohort.cells import read_cell
-from reticent.cohort.patients import TableReader
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
+from reticent.cohort.columns.cells import read_cell
+from reticent.cohort.inputs.tables import TableReader
 from reticent.schemas.features import Column
 from reticent.study.files import open_study
 from reticent.study.schema import Study, make_study
@@ -121,6 +121,7 @@ def test_the_tables_are_sound_before_they_are_damaged(tmp_path, name):
     assert len(load_table(tmp_path / name, TABLES[name]).labels) >= 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 @seeded
 @given(data=st.data())
@@ -128,6 +129,7 @@ def test_a_damaged_table(tmp_path, name, data):
     try_table(tmp_path / name, data.draw(damaged(TABLES[name])))
 
 
+@pytest.mark.slow
 @seeded
 @given(damaged(WORKBOOK[SHEET]))
 def test_a_damaged_sheet_in_a_sound_archive(tmp_path, sheet):
@@ -228,6 +230,7 @@ def try_model(folder):
         assert model.predict([{}])[0].predicted_class in (*model.classes, "unpredictable")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["manifest.json", "model.json", "arrays.npz"])
 @settings(seeded, max_examples=40)
 @given(data=st.data())
@@ -236,6 +239,7 @@ def test_a_damaged_model(tmp_path, name, data):
     try_model(forge(MODELS[0], tmp_path, name, content))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", MODELS, ids=lambda path: path.parent.name)
 @settings(seeded, max_examples=40)
 @given(data=st.data())
@@ -362,6 +366,7 @@ BOMBS = {
 }
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("bomb", BOMBS)
 def test_a_bomb_is_refused_in_little_memory(tmp_path, bomb):
@@ -370,6 +375,7 @@ def test_a_bomb_is_refused_in_little_memory(tmp_path, bomb):
     assert_cheap_refusal(reader, tmp_path / name, message)
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet", "a.toml"])
 def test_a_huge_file_is_refused_unread(tmp_path, name):
@@ -378,6 +384,7 @@ def test_a_huge_file_is_refused_unread(tmp_path, name):
     assert_cheap_refusal("study" if name == "a.toml" else "blocks", tmp_path / name, "the limit of")
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("name", ["manifest.json", "model.json", "arrays.npz"])
 def test_a_huge_file_of_a_model_is_refused_unread(tmp_path, name):
@@ -386,6 +393,7 @@ def test_a_huge_file_of_a_model_is_refused_unread(tmp_path, name):
     assert_cheap_refusal("model", tmp_path, "is damaged")
 
 
+@pytest.mark.slow
 @on_linux
 def test_a_models_arrays_may_not_unpack_without_bound(tmp_path):
     file = io.BytesIO()

@@ -9,8 +9,8 @@ import pytest
 from reticent.api.negotiation import preferred
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
-from reticent.records.credentials import create_key
-from reticent.records.store import Store
+from reticent.records.access.credentials import create_key
+from reticent.records.db.store import Store
 from reticent.serving import review
 from reticent.text import with_unit
 from tests.support import (
@@ -92,7 +92,7 @@ def test_a_review_is_the_first_answer_and_is_for_its_caller_or_a_reader(
 
         assert client.get(path, headers=keys["own"]).json()["reply"] == first
         assert statuses() == [200, 404, 200]
-        monkeypatch.setattr(review, "_OWN_FOR", timedelta(0))
+        monkeypatch.setattr(review, "_REVIEWABLE_FOR", timedelta(0))
         assert statuses() == [404, 404, 200]
         train(newcomers(60, 2)).save(folder)
         shutil.rmtree(folder / first["version"])

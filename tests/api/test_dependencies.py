@@ -7,11 +7,10 @@ import pytest
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from reticent.api.app import create_app
-from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import FastRoute, new_router
+from reticent.api.routing import CurrentCaller, CurrentService, FastRoute, new_router
 from reticent.records import Permission
-from reticent.records.credentials import create_key
-from reticent.records.store import Store
+from reticent.records.access.credentials import create_key
+from reticent.records.db.store import Store
 from reticent.serving.settings import Settings
 from tests.support import OPERATOR
 
@@ -50,7 +49,9 @@ def test_a_fast_route_cannot_be_made_without_an_admission():
         APIRouter(route_class=FastRoute).add_api_route("/open", endpoint)
 
 
-def test_the_openapi_document_keeps_its_released_schema_names(server):
+def test_the_openapi_document_names_its_schemas_as_python_does(server):
     schemas = server.client.get("/openapi.json").json()["components"]["schemas"]
-    assert schemas["Figures"]["properties"]["overall"] == {"$ref": "#/components/schemas/Tally"}
-    assert schemas["Tally"]["title"] == "Tally"
+    assert schemas["Figures"]["properties"]["overall"] == {
+        "$ref": "#/components/schemas/AnswerCounts"
+    }
+    assert schemas["AnswerCounts"]["title"] == "AnswerCounts"

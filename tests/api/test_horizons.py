@@ -1,5 +1,6 @@
 """A model with several horizons and a competing event, in every place that shows an answer."""
 
+import re
 from datetime import date
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import reticent
-from reticent.messages.answers import percent, span_of
+from reticent.wording.numbers import percent, span_of
 from tests.ehr import charts
 from tests.ehr.conformance import assessment_from, card_from
 from tests.support import (
@@ -149,6 +150,15 @@ def test_the_page_draws_the_curve_and_changes_horizon(served, page):
     assert faults == []
 
 
+def test_the_page_gives_no_estimate_as_a_count(served, page):
+    page.goto(str(served[0].client.base_url))
+    page.get_by_role("link", name="The model").click()
+    shown = page.get_by_role("main")
+    expect(shown).to_contain_text(re.compile(r"% \(estimated, of \d+\)"))
+    expect(shown).not_to_contain_text(re.compile(r"\(\d+ of \d+\)"))
+
+
+@pytest.mark.slow
 def test_validation_counts_every_patient_beside_cox(folder, tmp_path):
     records = [
         {("weeks" if name == "years" else name): value for name, value in row.items()}

@@ -8,8 +8,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from reticent.api.app import create_app
-from reticent.schemas.errors import ErrorResponse
-from reticent.schemas.requests import PredictResponse
+from reticent.schemas.requests import ErrorResponse, PredictResponse
 from reticent.serving.service import Service
 from reticent.serving.settings import Settings
 from tests.support import features_of, make_records, serving, without_id
@@ -177,6 +176,7 @@ def test_an_oversized_body_is_refused_before_it_is_sent(server):
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
+@pytest.mark.slow
 def test_a_refused_model_does_not_stop_the_others(tmp_path, clinic):
     clinic.save(tmp_path / "models/good")
     (clinic.save(tmp_path / "models/bad") / "arrays.npz").write_bytes(b"")

@@ -204,6 +204,7 @@ def saved_as(ending, records, folder):
     return (folder / f"a.{ending}").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", WRITERS)
 def test_another_programs_file_is_answered_unless_it_is_long_or_damaged(strict, ending, tmp_path):
     name, body = f"Quux.{ending}", saved_as(ending, PATIENTS, tmp_path)
@@ -229,16 +230,18 @@ def test_reading_stops_soon_after_the_most_patients(strict, name):
     assert response.json()["error"]["message"].startswith("The table has over 133 rows.")
 
 
-def test_a_long_sheet_is_refused_before_the_slow_reader_unless_another_is_chosen(monkeypatch):
+def test_a_long_sheet_is_refused_at_the_limit_unless_another_is_chosen(monkeypatch):
     body = as_xlsx([{"analyte": "tau", "value": 3}] * 200, PATIENTS)
 
     def read(*expected):
         return table_from_bytes(body, Path("a.xlsx"), expected, most_rows=100)
 
     assert len(read("age", "mmse")) == len(PATIENTS)
-    monkeypatch.delattr(openpyxl, "load_workbook")
+    cells = []
+    monkeypatch.setattr("reticent.tables.sheets.to_cell", lambda v: cells.append(v) or str(v))
     with pytest.raises(TooManyRowsError):
         read("analyte")
+    assert 100 < cells.count("tau") < 200
 
 
 @pytest.mark.parametrize("name", ["a.csv", "../../no/such.parquet"])
@@ -250,6 +253,7 @@ def test_a_redcap_export_is_limited_by_its_patients_and_not_its_rows(strict, nam
     assert upload(strict, more, model="redcap", filename=name).status_code == 413
 
 
+@pytest.mark.slow
 def test_a_transductive_model_has_its_own_limit(strict):
     assert len(answers(upload(strict, as_csv(PATIENTS[:2]), model="slow"))) == 3
     assert upload(strict, as_csv(PATIENTS[:3]), model="slow").status_code == 413

@@ -41,6 +41,7 @@ def evaluated(tmp_path_factory):
     return folder / "out", arguments, run(*arguments, "--out", folder / "out")
 
 
+@pytest.mark.slow
 def test_the_tables_have_the_contracts_columns_and_agree_with_the_verdict(evaluated):
     out, _, result = evaluated
     rules = sheet(out, "rules.csv")
@@ -57,7 +58,7 @@ def test_the_tables_have_the_contracts_columns_and_agree_with_the_verdict(evalua
     assert not any(re.search(r"\bnan\b", f.read_text("utf-8"), re.I) for f in out.glob("*.csv"))
     assert "6/6" in result.stderr
     assert re.search(rf"logistic regression answered \d+% at {threshold},", result.stdout)
-    assert "On the other cohort: At threshold 0.9, the model broke" in result.stdout
+    assert "On the other cohort: At threshold 0.9, the model was refuted" in result.stdout
 
 
 def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, page):
@@ -70,13 +71,16 @@ def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, p
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
     assert [n for n in (2, 3, 4, 5, 7, 8, 9) if f"After Table {n} of" not in text] == []
     assert "Not assessed. The study has no times" in page.inner_text("#cox")
-    assert "On the other cohort: At threshold 0.9, the model broke" in page.inner_text("#verdict")
+    assert "On the other cohort: At threshold 0.9, the model was refuted" in page.inner_text(
+        "#verdict"
+    )
     assert not re.search(r"\b(nan|None)\b(?! was| is stated)", text)
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 673, "height": 900})  # A4 within its margins
     assert page.evaluate("document.documentElement.scrollWidth") == 673
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_identical_results(evaluated, tmp_path):
     from distributed import Client
 
@@ -110,17 +114,19 @@ def test_on_noise_in_a_small_cohort_nothing_is_recommended(tmp_path):
     assert {row["accuracy"] for row in silent} == {""}
 
 
-def test_evaluate_says_why_it_passes_over_the_rule_and_doubts_a_copied_cohort(tmp_path):
+@pytest.mark.slow
+def test_evaluate_says_why_it_passes_over_the_rule_and_refuses_a_copied_cohort(tmp_path):
     data = write_csv(tmp_path / "cohort.csv", make_records(25, labels=LABELS))
     (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
     command = ["evaluate", tmp_path / "study.toml", "--quick", "--out", tmp_path / "out"]
-    printed = run(*command, "--rule", "dcp", "--external", data).stdout
+    printed = run(*command, "--rule", "dcp").stdout
     assert "The rule dcp was not judged. Its threshold promises no accuracy." in printed
-    assert "On the other cohort: The model was trained on all 25 patients" in printed
+    assert "trained on all 25 patients" in run(*command, "--external", data, status=1).stderr
     other = write_csv(tmp_path / "other.csv", ELSEWHERE)
     assert "Give them the same names." in run(*command, "--external", other, status=1).stderr
 
 
+@pytest.mark.slow
 def test_another_cohort_is_labelled_by_its_own_follow_up(tmp_path):
     def followed(records, late):
         """The first ``late`` converters convert after the horizon."""
@@ -159,7 +165,7 @@ def test_validate_counts_what_the_model_predicts(models, clinic, tmp_path, page)
         str(len(truths)),
         str(truths.count("stable")),
     )
-    assert "\nAt threshold 0.85, the model kept the threshold" in result.stdout
+    assert "\nAt threshold 0.85, the model reached the threshold" in result.stdout
     page.goto((tmp_path / "v/report.html").as_uri())
     assert page.inner_text("h1") == "Model clinic on site.csv"
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
@@ -167,9 +173,10 @@ def test_validate_counts_what_the_model_predicts(models, clinic, tmp_path, page)
 
 def test_validate_says_when_a_model_fails_elsewhere(models, tmp_path):
     data = write_csv(tmp_path / "site.csv", make_records(200, seed=9, signal=0))
-    assert "the model broke the threshold" in run("validate", models / "clinic", data).stdout
+    assert "the model was refuted" in run("validate", models / "clinic", data).stdout
 
 
+@pytest.mark.slow
 def test_validate_takes_a_sites_own_names_but_never_guesses_them(models, tmp_path):
     usual = run("validate", models / "clinic", write_csv(tmp_path / "a.csv", ELSEWHERE)).stdout
     renamed = [r | {"outcome": None, "AD": int(r["outcome"] == "converter")} for r in ELSEWHERE]
@@ -195,6 +202,7 @@ def test_validate_names_the_feature_that_is_in_other_units(models, tmp_path):
     assert re.search(r"standard deviations: 'tau' [\d,.]+ higher\. Check the units", printed)
 
 
+@pytest.mark.slow
 def test_validate_adds_a_sites_codes_for_missing_values_to_the_models(models, tmp_path):
     def validate(code, own, *flags):
         gaps = {"tau": code, "sex": code}
@@ -208,6 +216,7 @@ def test_validate_adds_a_sites_codes_for_missing_values_to_the_models(models, tm
     assert validate(999, -9, "--missing", 999) == validate(None, None)
 
 
+@pytest.mark.slow
 def test_validate_counts_patients_and_names_files_that_it_did_not_write(models, tmp_path):
     data = write_csv(tmp_path / "a.csv", ELSEWHERE * 2)
     (tmp_path / "pairs.csv").write_text("from another report", encoding="utf-8")
@@ -221,4 +230,4 @@ def test_the_headline_says_when_only_one_class_was_ever_answered(models, clinic,
     made = zip(clinic.predict(ELSEWHERE), ELSEWHERE, strict=True)
     records = [record for found, record in made if found.predicted_class != "converter"]
     result = run("validate", models / "clinic", write_csv(tmp_path / "a.csv", records))
-    assert re.search(".* kept the threshold .*, but only ever answered 'stable'", result.stdout)
+    assert re.search(".* reached the threshold .*, but only ever answered 'stable'", result.stdout)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from reticent.records.store import Store
+from reticent.records.db.store import Store
 from tests.support import QUICK_RULE, command, free_port, make_records, write_csv
+
+pytestmark = pytest.mark.slow  # each starts Python anew
 
 FLAGS = ("--target", "outcome", "--id", "id", "--rule", QUICK_RULE)
 # Without this capability, permissions bind root as they do any owner.
@@ -68,11 +70,12 @@ def test_a_full_disk_changes_nothing(site, arguments, message):
 
 
 def test_a_full_disk_leaves_the_last_report_whole(site):
+    write_csv(site / "other.csv", make_records(100, seed=5))
     (site / "report").mkdir()
     (site / "report/report.html").write_text("yesterday's")
     before = contents(site)
     # There is room for the small tables, but not for the page with its figures.
-    said = refusal(site, "validate", "models/clinic", "cohort.csv", "--out", "report", room=40_000)
+    said = refusal(site, "validate", "models/clinic", "other.csv", "--out", "report", room=40_000)
     assert "Cannot write report/report.html: File too large" in said
     assert contents(site) == before
 

@@ -47,10 +47,12 @@ def test_training_prints_the_zones_and_predict_takes_a_threshold_for_each_class(
     assert "CLASS=NUMBER" in run(*command, "--threshold", 0.9, status=2).stderr
 
 
+@pytest.mark.slow
 def test_useful_risks_that_no_one_threshold_serves_get_two_cut_offs(study, tmp_path):
     lines = run("evaluate", study, "--quick", "--out", tmp_path / "r").stdout.splitlines()
     assert re.match(
-        r"The risks of blend rank patients moderately well \(AUC 0\.7\d\) and agree", lines[0]
+        r"The risks of blend rank patients moderately well \(AUC 0\.7\d\), but there are too few",
+        lines[0],
     )
     assert [line.partition(":")[0] for line in lines[1:4]] == [
         "Discrimination",
@@ -70,12 +72,13 @@ def test_useful_risks_that_no_one_threshold_serves_get_two_cut_offs(study, tmp_p
     assert f"AUC {float(risks[0]['auc']):.2f}" in lines[0]
 
 
+@pytest.mark.slow
 def test_validate_judges_cut_offs_by_their_targets(zoned, tmp_path):
     model, site = zoned.save(tmp_path / "m"), rare_records(300, seed=5)
     alike = run("validate", model, write_csv(tmp_path / "a.csv", site), "--out", tmp_path / "r")
-    assert "The model's cut-offs hold" in alike.stdout
+    assert "These patients do not refute the model's cut-offs" in alike.stdout
     assert "Who is ruled out" in (tmp_path / "r/report.html").read_text("utf-8")
     younger = [r | {"age": r["age"] - 9, "mmse": min(r["mmse"] + 3, 30)} for r in site]
     printed = run("validate", model, write_csv(tmp_path / "b.csv", younger)).stdout
     assert "but are too low" in printed.splitlines()[0]
-    assert "The cut-offs miss sensitivity 0.95 by more than chance explains." in printed
+    assert "These patients refute the cut-offs' sensitivity 0.95." in printed

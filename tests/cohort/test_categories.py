@@ -2,15 +2,20 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import reticent
-from reticent.cohort.reading import read_cohort
+from reticent.cohort.assembly import read_cohort
+from reticent.persistence.redaction import redacted
+from reticent.persistence.storage import load_model
+from reticent.schemas.notices import Notice
 from reticent.study.files import open_study
 from tests.support import (
+    QUICK_FITS,
     QUICK_RULE,
     ROOT,
     features_of,
@@ -78,6 +83,14 @@ def test_a_table_with_rare_categories_can_be_refreshed_from_and_written_as_a_stu
         assert secrets_in(said.stdout + said.stderr) == []
 
 
+def test_a_released_warning_stops_listing_the_statuses():
+    model = load_model(RELEASED).model
+    old = Notice("doubtful_censoring", "Read as censoring: 'alive', 'moved in with Zebedee'.", "dx")
+    model = replace(model, metadata=model.metadata.model_copy(update={"notices": (old,)}))
+    (shown,) = redacted(model).metadata.notices
+    assert (shown.code, secrets_in(shown.message)) == (old.code, [])
+
+
 def test_a_released_model_stops_showing_them(tmp_path):
     assert secrets_in(next(RELEASED.glob("*/model.json")).read_text()) == list(SECRETS)
     shutil.copytree(RELEASED, tmp_path / "models" / "old")
@@ -93,9 +106,9 @@ def test_a_released_model_stops_showing_them(tmp_path):
     assert secrets_in((again / "model.json").read_text()) == []
 
 
-@pytest.mark.parametrize("rule", [QUICK_RULE, "blend"])
+@pytest.mark.parametrize("rule", [QUICK_RULE, pytest.param("blend", marks=pytest.mark.slow)])
 def test_an_unseen_category_declines_that_patient_alone(rule, tmp_path):
-    model = train(make_records(120), rule=rule)
+    model = train(make_records(120), rule=rule, **QUICK_FITS)
     patients = [row | {"id": f"n{row['id']}"} for row in make_records(60, seed=5)]
     odd = [patients[0] | {"sex": "other"}, *patients[1:]]
     first, *rest = model.predict(odd, explain=True, suggest=rule == "blend")

@@ -8,10 +8,9 @@ import pytest
 
 import reticent
 from reticent import DataError, StudyError
-from reticent.cohort.external import read_external, site_study
-from reticent.cohort.horizons import incidence
-from reticent.cohort.reading import cohort_from_table, read_cohort
-from reticent.evaluation.arguments import as_table
+from reticent.cohort.assembly import cohort_from_table, read_cohort
+from reticent.cohort.external import label_external, site_study
+from reticent.library import as_table
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
 from tests.simulations.cohorts import DATA
@@ -52,7 +51,13 @@ def with_status(name, cells):
 
 @pytest.mark.parametrize(
     ("name", "no_event", "event"),
-    [("CNSR", 1, 0), ("is_censored", "yes", "no"), ("Alive", True, False), ("event_free", 1, 0)],
+    [
+        ("CNSR", 1, 0),
+        ("is_censored", "yes", "no"),
+        ("Alive", True, False),
+        ("OSCNSR", 1, 0),
+        ("event_free_survival", 1, 0),
+    ],
 )
 def test_a_status_that_may_flag_censoring_needs_its_event_named(name, no_event, event):
     frame = with_status(name, ILL.map({0: no_event, 1: event}))
@@ -68,18 +73,19 @@ def test_words_for_the_status_need_nothing_named():
 
 def test_events_that_pile_up_at_the_end_of_the_study_are_doubted_under_any_name():
     closed = CLEAN.assign(days=DAYS.clip(upper=1600), ill=ILL * (DAYS < 1600))
-    assert incidence(cohort_of(closed)).event == pytest.approx(incidence(cohort_of(CLEAN)).event)
+    assert cohort_of(closed).incidence.event == pytest.approx(cohort_of(CLEAN).incidence.event)
     with pytest.raises(DataError, match="the longest follow-up all have it"):
         cohort_of(closed.assign(ill=1 - closed["ill"]))
 
 
 def test_another_site_does_not_inherit_the_event_of_a_censoring_flag():
     flagged = with_status("CNSR", 1 - ILL)
-    model = reticent.train(flagged, **STUDY | {"target": "CNSR"}, positive=0, rule=QUICK_RULE)
+    settings = STUDY | {"target": "CNSR", "positive": 0, "rule": QUICK_RULE}
+    model = reticent.train(flagged, jobs=1, **settings)
     site = simulated(seed=1).assign(who=lambda frame: frame["who"] + "x")
     study = site_study(model._trained.metadata.study, None, {"target": "ill"})
-    found = read_external(as_table(site), study, cohort_of(CLEAN).columns, model.classes)
-    np.testing.assert_array_equal(found.labels, cohort_of(site).labels)
+    found = label_external(as_table(site), study, cohort_of(CLEAN).columns, model.classes)
+    np.testing.assert_array_equal(found.cohort.labels, cohort_of(site).labels)
 
 
 @pytest.mark.parametrize(
@@ -114,9 +120,14 @@ def test_start_and_stop_rows_are_one_follow_up_with_its_first_values(settings, b
     assert codes(found.notices) == ["intervals_joined"]
 
 
+def test_intervals_with_a_few_days_between_them_are_joined_too():
+    apart = intervals().eval("start = start + 4 * (start > 0) * (days - start > 4)")
+    assert_as_clean(cohort_of(apart, start="start"))
+
+
 def test_start_and_stop_rows_may_stand_in_any_order():
     shuffled = cohort_of(intervals().sample(frac=1, random_state=0))
-    assert incidence(shuffled) == incidence(cohort_of(CLEAN))
+    assert shuffled.incidence == cohort_of(CLEAN).incidence
 
 
 def test_rows_of_one_follow_up_that_cannot_be_joined_stop_training():
@@ -190,7 +201,7 @@ def test_dates_that_a_spreadsheet_half_converted_stop_training():
     [
         ("cause", pd.Series(np.resize(["heart", "cancer"], 300)).where(ILL == 1)),
         ("months", (DAYS / 30).round()),
-        ("at the end", (CLEAN["age"] + DAYS / 365.25).round(1)),
+        ("at the end", (CLEAN["age"] + DAYS / 365.25).round(1).mask(CLEAN.index == 3)),
     ],
 )
 def test_what_is_known_only_when_follow_up_ends_is_a_leak(name, cells):
@@ -233,7 +244,7 @@ def visits_of(write=lambda month, _: month, **settings):
 
 def test_codes_for_visits_are_their_months():
     coded = visits_of(lambda month, _: f"M{month:02d}" if month else "BL")
-    assert incidence(coded) == incidence(visits_of())
+    assert coded.incidence == visits_of().incidence
 
 
 def test_a_code_for_an_unknown_month_is_no_baseline_but_a_screening_visit_is():
@@ -242,8 +253,8 @@ def test_a_code_for_an_unknown_month_is_no_baseline_but_a_screening_visit_is():
 
     with pytest.raises(DataError, match="pass --missing -4"):
         visits_of(coded)
-    assert incidence(visits_of(coded, missing=-4)).event == pytest.approx(
-        incidence(visits_of()).event, abs=0.02
+    assert visits_of(coded, missing=-4).incidence.event == pytest.approx(
+        visits_of().incidence.event, abs=0.02
     )
     assert visits_of(lambda month, _: month or -1).patient_count == 300
 
@@ -271,7 +282,7 @@ def saved_by_a_clinic(name, settings):
 def test_a_clinics_file_gives_the_clean_ones_risk(name, settings):
     found, clean = saved_by_a_clinic(name, settings), saved_by_a_clinic("clean.csv", {})
     assert found.columns == clean.columns
-    assert incidence(found).event == pytest.approx(incidence(clean).event, abs=0.0005)
+    assert found.incidence.event == pytest.approx(clean.incidence.event, abs=0.0005)
 
 
 @needs_data

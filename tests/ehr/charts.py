@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from reticent.ehr.fhir.assessment import read_chart
-from reticent.ehr.fhir.bundles import unpack
-from reticent.ehr.fhir.identity import Identity
+from reticent.ehr.fhir.resources.bundles import unpack
+from reticent.ehr.fhir.resources.identity import Identity
 
 LOINC, SNOMED, LOCAL = "http://loinc.org", "http://snomed.info/sct", "http://example.org/local"
 ICD10CM = "http://hl7.org/fhir/sid/icd-10-cm"
@@ -123,3 +123,10 @@ def finding(assessment, name):
 
 def grounds(assessment):
     return [objection.ground for objection in assessment.objections]
+
+
+def predicted(assessment):
+    trained = assessment.model.saved.model
+    values = trained.inputs.read([assessment.features])
+    (prediction,) = trained.predict(values, ["p1"], assessment.thresholds, explain=True)
+    return assessment.answered(prediction, values[0])

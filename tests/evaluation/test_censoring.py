@@ -8,11 +8,10 @@ import pytest
 from lifelines import CoxPHFitter
 
 import reticent
-from reticent.cohort.horizons import incidence
-from reticent.evaluation.performance import HeldOut
-from reticent.evaluation.risk_verdict import judge_risks
-from reticent.evaluation.risks import assess_risks
-from reticent.evaluation.sample_size import SampleSize, TimeToEvent, check_sample_size
+from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.risks import assess_risks, check_sample_size
+from reticent.evaluation.verdicts.risks import judge_risks
+from reticent.outcomes.sample_size import EventRate, SampleSize
 from tests.support import make_cohort, train
 
 STUDY = {"id": None, "target": "status", "follow_up": "years", "horizon": 5}
@@ -45,6 +44,7 @@ def model():
     return train(followed(3_000, 10), rule="lr:platt", threshold=0.7, folds=4, **STUDY)
 
 
+@pytest.mark.slow
 def test_right_risks_are_judged_right_though_the_sickest_are_lost_first():
     found = [assessed(followed(2_000, seed)) for seed in range(8)]
     ratios = [each.models["it"].ratio for each in found]
@@ -54,6 +54,7 @@ def test_right_risks_are_judged_right_though_the_sickest_are_lost_first():
     assert np.mean(unweighted) < 0.88
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "fault"), [(1.4, "too high"), (0.7, "too low")])
 def test_wrong_risks_are_still_caught(factor, fault):
     found = assessed(followed(3_000, 0), factor)
@@ -68,6 +69,7 @@ def test_the_verdict_says_whom_the_weights_leave_out():
     assert said in " ".join(judge_risks(found, "").findings)
 
 
+@pytest.mark.slow
 def test_a_group_that_is_lost_sooner_is_judged_by_its_own_weights(model):
     patients = pd.concat([followed(1_500, 1, 0.01, 0), followed(1_500, 2, 0.3, 0)])
     report = reticent.validate(
@@ -78,7 +80,7 @@ def test_a_group_that_is_lost_sooner_is_judged_by_its_own_weights(model):
 
 def test_the_cohorts_risk_allows_for_who_is_lost():
     patients = followed(20_000, 0, link=0.7)
-    found = incidence(held_out(patients).cohort)
+    found = held_out(patients).cohort.incidence
     assert found.event == pytest.approx(true_risks(patients).mean(), abs=0.012)
 
 
@@ -90,7 +92,7 @@ def test_agreement_takes_narrow_intervals():
 
 def test_sample_size_for_a_time_to_event_equals_pmsampsize():
     """Its manual's example: 30 parameters, R2 0.051, rate 0.065, 2.07 years, horizon 2."""
-    criteria = SampleSize(30, TimeToEvent(0.065, 2.07, 2), 0.051, assumed=False).criteria
+    criteria = SampleSize(30, EventRate(0.065, 2.07, 2), 0.051, assumed=False).criteria
     assert criteria["Effects overfitted by 10% at most"] == 5_143
     assert criteria["Explained variation overstated by 0.05 at most"] == 1_039
 
@@ -105,6 +107,7 @@ def test_patients_who_are_lost_early_are_not_enough():
     assert size.needed > 600
 
 
+@pytest.mark.slow
 def test_no_estimate_is_given_as_a_count(model):
     patients = followed(600, 4)
     report = reticent.validate(model, patients)
@@ -115,6 +118,7 @@ def test_no_estimate_is_given_as_a_count(model):
     assert not re.search(r"<small>\d+/\d+</small>", report.html)
 
 
+@pytest.mark.slow
 def test_the_share_of_events_that_were_missed_is_the_true_one(model):
     patients = followed(1_500, 4, link=0)
     cleared = model.decide(patients[["x"]])["predicted_class"] == "0"
@@ -125,6 +129,7 @@ def test_the_share_of_events_that_were_missed_is_the_true_one(model):
     assert int(said[1]) / 100 == pytest.approx(missed, abs=0.06)
 
 
+@pytest.mark.slow
 def test_counts_stay_counts_where_nobody_was_censored(model):
     patients = followed(600, 4, loss=1e-9)
     events = ((patients["status"] == 1) & (patients["years"] <= 5)).to_numpy()

@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from reticent import DataError, StudyError
-from reticent.evaluation.by_site import SMALL_SITES, training_rows, validate_by_site
-from reticent.evaluation.by_time import validate_by_time
+from reticent.evaluation.designs.by_site import SMALL_SITES, training_rows, validate_by_site
+from reticent.evaluation.designs.by_time import validate_by_time
 from reticent.evaluation.runs import Design, plan_evaluation
 from reticent.metrics.pooling import pool
 from reticent.tables import table_from_records
@@ -68,7 +68,7 @@ def test_a_site_where_the_model_fails_is_named():
     records = [r | noise[n] if r["site"] == "Porto" else r for n, r in enumerate(records)]
     cautions = " ".join(by_site(records).cautions)
     assert "At site 'Porto', the risks were not shown to rank patients" in cautions
-    assert "'Porto', the answers broke the threshold" in cautions
+    assert "'Porto', the threshold was refuted" in cautions
 
 
 def test_a_patient_seen_at_two_sites_trains_the_model_of_neither():

@@ -5,13 +5,14 @@ import pytest
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 from reticent.arrays import take
-from reticent.evaluation.nested import evaluate
-from reticent.evaluation.risks import risks_of
+from reticent.evaluation.designs.nested import evaluate
+from reticent.evaluation.measures.risks import risks_of
 from reticent.model.decision import decide
-from reticent.model.rules import Pair, parse_rule
-from reticent.training.crossfit import decide_all
+from reticent.model.predictor import Pair
+from reticent.model.rules import parse_rule
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from reticent.training.results import decide_all
 from tests.support import QUICK_FITS, make_cohort, make_records, make_visits
 
 HERE = Workers(jobs=1)
@@ -27,6 +28,7 @@ def timed():
     return cohort, study, evaluate(cohort, study, HERE, repeats=1)
 
 
+@pytest.mark.slow
 def test_every_rule_tests_each_row_once_in_stratified_folds_of_whole_patients(timed):
     cohort, _, evaluation = timed
     assert list(evaluation.held_out.fold_results) == [
@@ -43,6 +45,7 @@ def test_every_rule_tests_each_row_once_in_stratified_folds_of_whole_patients(ti
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["blend", "calibrated", "certified", "r2"])
 def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
     cohort, study, evaluation = timed
@@ -59,12 +62,13 @@ def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
     np.testing.assert_equal(vars(evaluated), vars(served))
 
 
+@pytest.mark.slow
 def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypatch):
     cohort, study, before = timed
     folds = np.empty(len(cohort.labels), dtype=int)
     for fold, fold_result in enumerate(before.held_out.fold_results["r1"]):
         folds[fold_result.rows] = fold
-    monkeypatch.setattr("reticent.evaluation.nested.assign_folds", lambda *_: folds)
+    monkeypatch.setattr("reticent.evaluation.designs.nested.assign_folds", lambda *_: folds)
     past = replace(cohort.follow_up, endings=cohort.follow_up.endings ^ (folds == 0))
     changed = replace(cohort, labels=past.labels(4), follow_up=past)
     after = evaluate(changed, study, HERE, repeats=1)
@@ -74,6 +78,7 @@ def test_a_test_folds_future_changes_nothing_that_is_said_of_it(timed, monkeypat
         assert not np.array_equal(now.estimate, then.estimate)
 
 
+@pytest.mark.slow
 def test_a_rules_figures_equal_scikit_learns(timed):
     cohort, _, evaluation = timed
     found = evaluation.held_out.performance("r3", 0.9)
@@ -92,6 +97,7 @@ def test_a_rules_figures_equal_scikit_learns(timed):
     )
 
 
+@pytest.mark.slow
 def test_cox_regression_ranks_the_held_out_patients(timed):
     cohort, _, evaluation = timed
     risks = risks_of(evaluation.held_out, "cox")
@@ -99,6 +105,7 @@ def test_cox_regression_ranks_the_held_out_patients(timed):
     assert roc_auc_score(cohort.labels, risks, sample_weight=cohort.weights) > 0.75
 
 
+@pytest.mark.slow
 def test_on_noise_no_pair_looks_good_and_repeats_differ():
     cohort, study = make_cohort(make_records(200, signal=0), **QUICK_FITS)
     evaluation = evaluate(cohort, study, HERE, repeats=2)
@@ -110,6 +117,7 @@ def test_on_noise_no_pair_looks_good_and_repeats_differ():
     assert "no times" in evaluation.skipped["cox"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["inductive", "transductive"])
 def test_the_other_frameworks_are_evaluated_too(framework):
     cohort, study = make_cohort(make_records(40, signal=2), framework=framework, **QUICK_FITS)

@@ -9,13 +9,12 @@ from sklearn.svm import SVC
 
 from reticent.cohort.timeline import timeline_from_table
 from reticent.errors import DataError
-from reticent.evaluation.replay import replay
-from reticent.evaluation.replay_plot import draw
+from reticent.evaluation.replay.plot import draw
+from reticent.evaluation.replay.windows import Forced, replay
 from reticent.model.decision import decide
 from reticent.model.rules import parse_rule
 from reticent.study.schema import make_study
 from reticent.tables import table_from_records
-from reticent.training.forced import Forced
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 from tests.simulations.lagrange import average_errors, transduce
@@ -61,7 +60,7 @@ def plain(records, fitted, tested):
     ("settings", "rows", "wait"),
     [
         ({"window": 80}, 80, 0),
-        ({"window": 80, "jobs": 2}, 80, 0),
+        pytest.param({"window": 80, "jobs": 2}, 80, 0, marks=pytest.mark.slow),
         ({"window": None}, 400, 0),
         ({"window": "60d"}, 61, 0),
         # Known 36.5 + 4 days later: the 40 newest rows are still waiting.
@@ -103,6 +102,7 @@ def test_rows_of_equal_time_keep_the_tables_order_and_time_is_no_feature():
     assert [column.name for column in timeline.cohort.columns] == ["x", "y"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "known"),
     [
@@ -135,14 +135,15 @@ def test_tuning_sees_only_the_history_whose_outcomes_are_known(monkeypatch):
         seen.append(cohort.values[:, 0].tolist())
         return {"svm_rbf": {"C": 3.0}}
 
-    monkeypatch.setattr("reticent.evaluation.replay.tune", tune)
-    monkeypatch.setattr("reticent.training.classifiers.tune", tune)
+    monkeypatch.setattr("reticent.evaluation.replay.windows.tune", tune)
+    monkeypatch.setattr("reticent.training.voting.tune", tune)
     records = make_stream()
     result = run_replay(records, tune=True, reporting_lag="30d")
     assert seen == [[record["x"] for record in records[:91]]]
     assert result.summary()["classifiers"]["svm_rbf"]["C"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["cross", "inductive"])
 @pytest.mark.parametrize("rule", ["dcp", "calibrated", "certified", "r2", "nb:cp_region"])
 def test_a_forced_answer_is_the_class_that_the_trained_model_favours(rule, framework):

@@ -11,9 +11,8 @@ from lifelines.utils import concordance_index
 
 from reticent.arrays import take
 from reticent.classifiers.cox import Hazards
-from reticent.cohort.outcome.censoring import censoring_weights, longest_horizon
-from reticent.evaluation.resampling import Resampler
-from reticent.evaluation.risks import DECISION_THRESHOLDS, judge
+from reticent.evaluation.measures.resampling import Resampler
+from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, judge
 from reticent.metrics.answers import count_answers
 from reticent.metrics.cox import baseline_hazard, fit_cox, fit_cox_by_evidence
 from reticent.metrics.survival import (
@@ -25,6 +24,7 @@ from reticent.metrics.survival import (
     concordance,
     uncensored_until,
 )
+from reticent.outcomes.censoring import censoring_weights, longest_horizon
 from tests.simulations.follow_up import Population
 
 HORIZON = 5.0
@@ -91,6 +91,7 @@ def test_plain_weights_give_exactly_aalen_johansen(tied):
     )
 
 
+@pytest.mark.slow
 def test_weights_correct_censoring_that_depends_on_a_feature():
     population = Population(loss=0.12)
     records, x = population.draw(40_000, 0)
@@ -206,7 +207,7 @@ def test_plain_weights_give_aalen_johansens_share_and_net_benefit(tied):
     follow_up, risks = tied[1], Population().risks(tied[0], HORIZON)[0]
     resampler = Resampler(np.arange(500), 0, plain_weights(follow_up))
     labels, everyone = follow_up.labels(HORIZON), np.ones(500, bool)
-    found = judge(risks, labels, everyone, resampler, (follow_up, HORIZON))
+    found = judge(risks, labels, everyone, resampler, concordance(risks, follow_up, HORIZON))
     observed = aalen_johansen(follow_up, HORIZON).item()
     assert found.ratio.low < found.ratio.value == pytest.approx(observed / found.expected)
     assert found.expected == pytest.approx(risks.mean(), abs=0.02)
@@ -233,6 +234,7 @@ def test_a_rows_influence_on_concordance_is_what_leaving_it_out_does(tied):
         assert share - without == pytest.approx(influences[row], rel=0.03, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_weighted_intervals_cover_the_true_accuracy():
     random, covered = np.random.default_rng(0), 0
     for _ in range(300):

@@ -11,14 +11,13 @@ from scipy.stats import yeojohnson, yeojohnson_llf
 
 import reticent
 from reticent.model.blend.model import margins
+from reticent.model.blend.preprocessing import Scaler
 from reticent.model.blend.recalibration import Draws, Recalibration
-from reticent.model.blend.scaling import Scaler
 from reticent.model.decision import decide
 from reticent.model.rules import RULES
 from reticent.study.schema import Study
 from reticent.training.blend.crossfit import BlendFits
-from reticent.training.blend.members import merge
-from reticent.training.blend.weights import calibrate_members, weigh_members
+from reticent.training.blend.members import calibrate_members, merge, weigh_members
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.training.splits import NOTHING
@@ -83,6 +82,7 @@ def test_a_patient_gets_the_same_answer_alone_whatever_is_missing(clinic):
     assert [clinic.predict([p], details=True, suggest=True)[0] for p in patients] == together
 
 
+@pytest.mark.slow
 def test_the_order_of_the_columns_changes_no_blend():
     records = make_records(60)
     one, other = (
@@ -92,6 +92,7 @@ def test_the_order_of_the_columns_changes_no_blend():
     assert one == other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [{"framework": "inductive"}, {"select_features": True}, {"tune": True}],
@@ -120,6 +121,7 @@ def test_a_test_folds_outcomes_reach_neither_the_weights_nor_the_last_calibratio
     assert not np.array_equal(now[1].raw.blended.risk, then[1].raw.blended.risk)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("world", "size", "most_error"),
     [(worlds.LINEAR["rare"], 402, 0.04), (worlds.CURVED["steps"], 1500, 0.075)],
@@ -214,7 +216,7 @@ def test_merged_members_give_their_weighted_margin():
     fit = BlendFits.run(cohort, study, BLEND, HERE, validated=False).fits[NOTHING]
     rows = np.random.default_rng(0).normal(size=(50, 4))
     for name, shares in (("ridge", [0.1, 0.2, 0.3, 0.4]), ("splines", [0.7, 0.3])):
-        own = [s for s, m in zip(fit.scorers, fit.members, strict=True) if m.classifier == name]
+        own = [s for s, m in zip(fit.scorers, fit.members, strict=True) if m.name == name]
         assert merge(own, np.array(shares)).margins(rows) == pytest.approx(
             margins(own, rows) @ shares
         )

@@ -8,14 +8,14 @@ import pytest
 
 import reticent
 from reticent.errors import DataError
-from reticent.model.guarantee import state_guarantee
-from reticent.model.rules import RULES, Certificate
+from reticent.model.policies import Certificate
+from reticent.model.rules import RULES
 from reticent.persistence.storage import load_model, save_model
 from reticent.schemas.thresholds import Thresholds
-from reticent.training.certification import Certifier, set_aside
-from reticent.training.classifiers import learn_encoder
+from reticent.training.feature_selection import learn_encoder
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
+from reticent.training.thresholds.certification import Certifier, set_aside
 from reticent.uncertainty.certification import Start
 from tests.simulations.proofs import prove
 from tests.support import (
@@ -50,12 +50,12 @@ def folder(model, tmp_path_factory):
 
 
 def predict(model, threshold, records=NEW):
-    values = model.reader.read([features_of(record) for record in records])
+    values = model.inputs.read([features_of(record) for record in records])
     return model.predict(values, [record["id"] for record in records], threshold, details=True)
 
 
 def cutoffs_of(model, name):
-    certificate = model.metadata.rule.certificate
+    certificate = model.metadata.rule.policy.certificate
     cutoffs = certificate.cutoffs[model.metadata.classes.index(name)]
     return dict(zip(certificate.thresholds, cutoffs, strict=False))
 
@@ -71,10 +71,11 @@ def test_patients_set_aside_give_one_row_each_and_join_no_fit(monkeypatch):
     monkeypatch.setattr("reticent.training.blend.crossfit.learn_encoder", watched)
     fit_result = fit_model(cohort, study, RULES["certified"], Workers(jobs=1))
     aside = fit_result.tested.patients.tolist()
-    assert len(aside) == len(set(aside)) == fit_result.rule.certificate.patients == 40
+    assert len(aside) == len(set(aside)) == fit_result.rule.policy.certificate.patients == 40
     assert fitted == set(cohort.patients.tolist()) - set(aside)
 
 
+@pytest.mark.slow
 def test_outcomes_set_aside_change_the_certificate_and_nothing_else():
     cohort, study = make_cohort(RECORDS[:300], **SETTINGS)
     aside = np.isin(cohort.patients, set_aside(cohort, study)[1].patients)
@@ -84,8 +85,8 @@ def test_outcomes_set_aside_change_the_certificate_and_nothing_else():
     )
     raws = [m.predictor.predict_raw(cohort.values) for m in (honest, flipped)]
     np.testing.assert_equal(*map(asdict, raws))
-    assert all(honest.rule.certificate.cutoffs)
-    assert flipped.rule.certificate.cutoffs == ((), ())
+    assert all(honest.rule.policy.certificate.cutoffs)
+    assert flipped.rule.policy.certificate.cutoffs == ((), ())
 
 
 def test_the_estimate_is_the_highest_certified_threshold_met(model):
@@ -125,6 +126,7 @@ def test_details_hold_each_pair_against_the_certified_cutoff():
     assert any(vote.reaches_threshold != (vote.uncertainty_estimate >= 0.9) for vote in votes)
 
 
+@pytest.mark.slow
 def test_a_small_cohort_certifies_nothing_and_says_what_it_would_take():
     small = train(make_records(60, signal=1.5), **SETTINGS)
     assert small.guarantee().classes == []
@@ -143,6 +145,7 @@ def test_a_small_cohort_certifies_nothing_and_says_what_it_would_take():
     assert sum("stable" in model.guarantee().classes for model in larger) >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [0, 1])
 def test_noise_certifies_no_converter_even_at_the_extreme_thresholds(threshold):
     noise = train(make_records(100, signal=0), threshold=threshold, **SETTINGS)
@@ -175,11 +178,13 @@ def test_fewer_patients_aside_than_folds_certify_nothing():
 
 def test_the_guarantee_names_only_the_classes_that_are_certified(model):
     certificate = Certificate(300, (0.8, 0.9), ((0.6, 0.9), (0.7,)))
-    guarantee = state_guarantee(certificate, model.metadata, Thresholds.of(0.85))
+    proved = {"rule": model.metadata.rule.certified(certificate)}
+    model = replace(model, metadata=model.metadata.model_copy(update=proved))
+    guarantee = model.guarantee(Thresholds.of(0.85))
     assert guarantee.classes == ["stable"]
     assert "answers of stable at this threshold are right at least 85%" in guarantee.statement
     assert "No converter answer is certified at 0.85" in guarantee.statement
-    both = state_guarantee(certificate, model.metadata, Thresholds(0.9, 0.8))
+    both = model.guarantee(Thresholds(0.9, 0.8))
     assert "at these thresholds are right at least 90% and 80% of the time" in both.statement
 
 

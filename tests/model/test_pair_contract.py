@@ -33,7 +33,10 @@ NEW = make_records(40, seed=1)
 RAW = {}
 
 
-@pytest.fixture(scope="module", params=SETTINGS)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(n, marks=() if "inductive" in n else pytest.mark.slow) for n in SETTINGS],
+)
 def trained(request, tmp_path_factory):
     """One model of all pairs; the same from reordered columns; the first saved and loaded."""
     settings = SETTINGS[request.param] | {"rule": [str(pair) for pair in PAIRS]}
@@ -54,9 +57,9 @@ def pair(request):
 def predict(model, pair, records, threshold=0.0):
     """Predict with one pair of the model. Every pair's votes are computed once."""
     alone = replace(
-        model, metadata=model.metadata.model_copy(update={"rule": Rule("one", (pair,))})
+        model, metadata=model.metadata.model_copy(update={"rule": Rule.voting("one", [pair])})
     )
-    values = alone.reader.read([features_of(record) for record in records])
+    values = alone.inputs.read([features_of(record) for record in records])
     ids = [record["id"] for record in records]
     if (key := (id(model), *ids)) not in RAW:
         RAW[key] = model.predict_raw(values)

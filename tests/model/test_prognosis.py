@@ -9,20 +9,32 @@ import pytest
 import reticent
 from reticent import DataError, StudyError
 from reticent.arrays import take
-from reticent.cohort.outcome.censoring import censoring_weights
-from reticent.cohort.reading import read_cohort
-from reticent.metrics.survival import CENSORED, EVENT, FollowUp
+from reticent.cohort.assembly import read_cohort
+from reticent.cohort.cohort import Cohort
+from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.model.decision import decide
 from reticent.model.predictor import Blended, RawPredictions
-from reticent.model.prognosis import in_step
-from reticent.model.rules import RULES
+from reticent.model.prognosis import make_monotone
+from reticent.model.rules import RULES, parse_rule
+from reticent.outcomes import reported_outcome
+from reticent.outcomes.censoring import censoring_weights
 from reticent.study.files import open_study
-from reticent.training.crossfit import decide_all
+from reticent.study.schema import make_study
 from reticent.training.fit import fit_horizons, fit_model
 from reticent.training.parallel import Workers
+from reticent.training.results import decide_all
 from tests.simulations.cohorts import DATA
 from tests.simulations.follow_up import FEATURES, STUDY, Population, heavily_censored
-from tests.support import QUICK_FITS, ROOT, codes, make_cohort, make_visits, needs_data, train
+from tests.support import (
+    QUICK_FITS,
+    ROOT,
+    codes,
+    make_cohort,
+    make_records,
+    make_visits,
+    needs_data,
+    train,
+)
 
 POPULATION = Population(strength=1.6)
 NEW = POPULATION.features(1_000, np.random.default_rng(1))
@@ -42,6 +54,7 @@ def mean_risk(model, records):
     return np.mean([p.risk.probability for p in model.predict(patients) if p.risk])
 
 
+@pytest.mark.slow
 def test_heavy_censoring_leaves_a_risk_of_a_half_at_a_half():
     records = heavily_censored(3_000, 0)
     model = train(records, **PLAIN, rule="blend", **QUICK_FITS)
@@ -52,6 +65,7 @@ def test_heavy_censoring_leaves_a_risk_of_a_half_at_a_half():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rule", ["lr:platt", "lr:isotonic", "ridge:venn_abers", "nb:dpe", "nn:dpe", "lr:cp_region"]
 )
@@ -75,6 +89,7 @@ def test_transductive_ranks_are_weighted_and_saved(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_nothing_is_certified_that_censoring_made_look_true():
     model = train(
         heavily_censored(3_000, 0), **PLAIN, rule="certified", threshold=0.8, **QUICK_FITS
@@ -83,6 +98,7 @@ def test_nothing_is_certified_that_censoring_made_look_true():
     assert "censored_in_proof" in codes(model.warnings)
 
 
+@pytest.mark.slow
 def test_light_censoring_still_allows_a_proof_that_is_true():
     population = Population(strength=2.5, loss=0.005)
     settings = STUDY | {"id": None, "horizon": [5, 3], "threshold": 0.85}
@@ -109,6 +125,7 @@ def test_a_released_model_that_dropped_patients_says_so_and_guarantees_nothing()
     assert model._metadata.study.drops_censored
 
 
+@pytest.mark.slow
 def test_risks_are_near_the_truth_at_every_horizon(model):
     assert ("cox", "platt") in model.pairs
     made = model.predict(PATIENTS)
@@ -120,6 +137,7 @@ def test_risks_are_near_the_truth_at_every_horizon(model):
         assert np.mean(found, axis=0)[0] == pytest.approx(truth[:, 0].mean(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_thresholds_hold_for_both_classes(model):
     called = np.array(
         [p.predicted_class for p in model.predict(PATIENTS, threshold=0.8, horizon=10)]
@@ -128,6 +146,7 @@ def test_thresholds_hold_for_both_classes(model):
     assert min(truth[called == "1"].mean(), 1 - truth[called == "0"].mean()) >= 0.8
 
 
+@pytest.mark.slow
 def test_every_horizon_tells_the_same_course_alone_or_in_a_batch(model):
     patients = [*PATIENTS[:40], PATIENTS[0] | {"x1": None}]
     by_horizon = [model.predict(patients, horizon=years, explain=True) for years in (2, 5, 10)]
@@ -147,9 +166,9 @@ def test_every_horizon_tells_the_same_course_alone_or_in_a_batch(model):
 def test_risks_never_fall_and_leave_room_for_the_competing_one():
     random = np.random.default_rng(0)
     risks, nobody = np.sort(random.random((4, 500, 3)))[:, :, [1, 0, 2]], np.zeros(500, bool)
-    raws = [RawPredictions({}, nobody, nobody, Blended(own, own, own)) for own in risks]
-    found = in_step(raws, [()] * 4, (4, 2, 5, 3), random.random((500, 4)))
-    course = found[0].course.risks
+    raws = [RawPredictions({}, nobody, nobody, Blended.of_risk(own, own, own)) for own in risks]
+    found = make_monotone(raws, [()] * 4, (4, 2, 5, 3), random.random((500, 4)))
+    course = found[0].curves.risks
     assert (np.diff(course, axis=1) >= 0).all()
     assert (course[..., 0] + course[..., 3] <= 1).all()
     assert ((course[..., 1] <= course[..., 0]) & (course[..., 0] <= course[..., 2])).all()
@@ -160,6 +179,7 @@ def test_risks_never_fall_and_leave_room_for_the_competing_one():
     assert course[ordered, 2, 0] == pytest.approx(risks[0, ordered, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("censoring", ["weight", "drop"])
 def test_voting_pairs_and_dropped_visits_take_several_windows_too(censoring):
     visits = VISITS | {"window": [4, 3.5], "censoring": censoring}
@@ -169,6 +189,20 @@ def test_voting_pairs_and_dropped_visits_take_several_windows_too(censoring):
     assert made[0].risks[0].competing is None
 
 
+@pytest.mark.parametrize(("censoring", "competes"), [("weight", True), ("drop", False)])
+def test_reported_deaths_give_no_competing_risk_where_they_are_dropped(censoring, competes):
+    study = make_study({"id": "id", "visits": VISITS | {"censoring": censoring}})
+    outcome = reported_outcome(study, ("stable", "converts"))
+    endings = np.resize([EVENT, CENSORED, COMPETING], 150)
+    years = np.where(endings == EVENT, 2.0, 5.0)
+    base, _ = make_cohort(make_records(150))
+    reported = outcome.complete(FollowUp(years, endings))
+    cohort = Cohort.of(base.columns, outcome, base.values, reported, base.patients)
+    fit = fit_model(cohort, study, parse_rule("ridge:platt"), Workers(jobs=1), validated=False)
+    assert ("competing/hazards-0" in fit.predictor.parts()) == competes
+
+
+@pytest.mark.slow
 def test_one_who_will_probably_die_first_is_not_simply_called_stable(model):
     frail = dict.fromkeys(FEATURES, 0.0) | {"x0": 2.2, "x1": -1.5, "x2": 1.8, "x3": -0.5}
     well = frail | {"x0": -1.0, "x2": 0.5}
@@ -179,6 +213,7 @@ def test_one_who_will_probably_die_first_is_not_simply_called_stable(model):
     assert doomed.wording.competing.before == "Risk of a competing event first within 10 years: "
 
 
+@pytest.mark.slow
 def test_a_saved_model_keeps_every_horizon(model, tmp_path):
     loaded = reticent.load(model.at(10).save(tmp_path))
     assert loaded.horizons == (5, 10, 2)
@@ -192,6 +227,7 @@ def test_a_saved_model_keeps_every_horizon(model, tmp_path):
         loaded.predict(PATIENTS[:1], horizon=3)
 
 
+@pytest.mark.slow
 def test_cut_offs_keep_their_sensitivity_and_specificity_under_censoring():
     population, rates = Population(loss=0.15), []
     truth = population.risks(NEW, 5)[0]
@@ -206,6 +242,7 @@ def test_cut_offs_keep_their_sensitivity_and_specificity_under_censoring():
     assert ((excess > -0.02) & (excess < 0.06)).all()
 
 
+@pytest.mark.slow
 def test_a_folds_follow_up_reaches_neither_its_model_nor_that_models_weights(monkeypatch):
     records = POPULATION.draw(400, 0)[0]
     cohort, study = make_cohort(records, **STUDY, id=None, horizon=[5, 3], **QUICK_FITS)
@@ -221,6 +258,7 @@ def test_a_folds_follow_up_reaches_neither_its_model_nor_that_models_weights(mon
     assert not np.allclose(before, after, equal_nan=True)
 
 
+@pytest.mark.slow
 @needs_data
 def test_paquids_held_out_risks_agree_with_aalen_johansen():
     study = open_study(DATA / "paquid_survival.csv", STUDY | {"horizon": [5, 10]} | QUICK_FITS)
@@ -229,6 +267,7 @@ def test_paquids_held_out_risks_agree_with_aalen_johansen():
     assert means == pytest.approx([0.051, 0.148], abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["site", "year"])
 @pytest.mark.parametrize("rule", ["blend", "lr:platt"])
 def test_patients_of_a_kind_never_followed_to_the_horizon_are_not_called_events(column, rule):
@@ -259,7 +298,7 @@ def test_a_closing_date_that_cuts_off_the_late_years_sharply_leaves_them_no_weig
     followed = np.minimum(14.5 - year - random.uniform(0, 0.4, 4000), random.exponential(60, 4000))
     follow_up = FollowUp(np.minimum(onset, followed), np.where(onset <= followed, EVENT, CENSORED))
     rows = np.column_stack([random.normal(size=4000), (year - year.mean()) / year.std()])
-    weights, unfollowed, feature = censoring_weights(follow_up, 10, rows)
+    weights, unfollowed, feature, _ = censoring_weights(follow_up, 10, rows)
     assert not weights[year >= 5].any()
     assert (unfollowed, feature) == (pytest.approx((year >= 5).mean(), abs=0.02), 1)
     assert np.average(onset <= 10, weights=weights) == pytest.approx(1 - np.exp(-10 / 35), abs=0.02)

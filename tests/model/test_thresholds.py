@@ -8,8 +8,9 @@ import pytest
 import reticent
 from reticent import DataError, ReticentError, StudyError
 from reticent.cohort.cohort import Cohort
+from reticent.outcomes import Outcome
 from reticent.schemas.thresholds import Thresholds, parse_threshold, read_thresholds
-from reticent.training.cutoffs import choose_thresholds, patients_needed
+from reticent.training.thresholds.cutoffs import choose_thresholds, patients_needed
 from tests.simulations.cohorts import DATA
 from tests.support import QUICK_FITS, make_records, needs_data, rare_records, train
 
@@ -19,7 +20,9 @@ NEW = make_records(200, seed=3)
 
 def choose(risks, labels, targets, patients=None):
     patients = np.arange(len(risks)) if patients is None else patients
-    return choose_thresholds([risks], Cohort((), CLASSES, risks, labels, patients), targets, USUAL)
+    return choose_thresholds(
+        [risks], Cohort((), Outcome(CLASSES), risks, labels, patients), targets, USUAL
+    )
 
 
 def held_out(random, negatives, positives, shift=1.5):
@@ -184,6 +187,7 @@ def test_figures_by_class_are_those_of_the_cut_off_and_not_of_the_likelier_class
     assert at_cut_off.answered > 3 * metadata.answers_at(Thresholds.of(0.1), 1).answered
 
 
+@pytest.mark.slow
 def test_training_names_the_flags_where_one_threshold_leaves_a_class_uncalled():
     model = train(rare_records(300), rule="blend", **QUICK_FITS)
     (message,) = (n.message for n in model.warnings if n.code == "class_never_called")
@@ -200,6 +204,7 @@ def test_the_voting_rules_hold_each_class_to_its_own_threshold():
         assert [p.id for p in made if p.predicted_class == name] == alone != []
 
 
+@pytest.mark.slow
 @needs_data
 def test_paquid_gets_a_rule_in_zone_that_finds_converters():
     settings = {"target": "outcome", "id": "ID", "sensitivity": 0.95, "specificity": 0.9}

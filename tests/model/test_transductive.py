@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import reticent
-from reticent.classifiers import CLASSIFIERS, svm_refit
+from reticent.classifiers import CLASSIFIERS, svm
 from reticent.errors import StudyError
-from reticent.model.ensemble.refits import MAX_TRANSDUCTIVE_ROWS, check_rows
+from reticent.model.voting.refits import MAX_TRANSDUCTIVE_ROWS, check_rows
 from tests.simulations import plain_refits
 from tests.support import features_of, make_cohort, make_records, train_inside, with_defaults
 
@@ -34,6 +34,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_p_values_and_bounds_equal_those_of_plain_refits(case):
     records, mondrian = CASES[case]
@@ -42,7 +43,7 @@ def test_p_values_and_bounds_equal_those_of_plain_refits(case):
     cohort, _ = make_cohort(records, **settings)
     rows, _ = model.predictor.encoder.encode(cohort.values)
     new = make_records(10, seed=1, signal=0.6) + records[:5]  # the last five tie with a row
-    values = model.reader.read([features_of(record) for record in new])
+    values = model.inputs.read([features_of(record) for record in new])
     predictions = model.predict(values, [""] * len(new), details=True)
     for patient, prediction in zip(
         model.predictor.encoder.encode(values)[0], predictions, strict=True
@@ -65,7 +66,7 @@ def two_groups():
 @pytest.mark.parametrize("name", ["svm_poly", "svm_rbf"])
 @pytest.mark.parametrize(("cost", "steps"), [(0.01, 25), (1, 25), (30, 25), (1, 0)])
 def test_an_svm_refit_finds_the_optimum_at_any_cost_or_falls_back(name, cost, steps, monkeypatch):
-    monkeypatch.setattr(svm_refit, "_MOST_STEPS", steps)
+    monkeypatch.setattr(svm, "_MOST_STEPS", steps)
     rows, labels, new = two_groups()
     refit = CLASSIFIERS[name](C=cost).refitter(rows, labels, 0)
     for patient in new:
@@ -92,7 +93,7 @@ def test_other_methods_answer_as_in_the_cross_framework():
 
     def estimates(framework):
         model = train_inside(PLAIN, rule=rule, framework=framework)
-        votes = model.predict_raw(model.reader.read(new)).votes
+        votes = model.predict_raw(model.inputs.read(new)).votes
         return {pair.method: vote.estimate.tolist() for pair, vote in votes.items()}
 
     cross, transductive = estimates("cross"), estimates("transductive")

@@ -55,7 +55,7 @@ def test_the_figures_are_from_before_withholding_and_training_warns_once(model):
 
 def test_a_saved_model_still_withholds_and_words_it(model, tmp_path):
     loaded = reticent.load(model.save(tmp_path / "m"))._trained
-    (made,) = loaded.predict(loaded.reader.read([WELL]), [""], words=True)
+    (made,) = loaded.predict(loaded.inputs.read([WELL]), [""], words=True)
     assert made.wording.headline.after == ": such answers failed validation"
 
 
@@ -70,6 +70,7 @@ def test_thresholds_that_nobody_asked_for_get_no_warning():
     assert codes(made.warnings) == []
 
 
+@pytest.mark.slow
 def test_with_censoring_training_prints_one_warning_and_no_estimate_as_a_count(tmp_path):
     cohort = ordered_tests.cohort(300, 0, timed=True)
     ended = zip(cohort.follow_up.years, cohort.follow_up.labels(np.inf), strict=True)

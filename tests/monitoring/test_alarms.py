@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from reticent.metrics import martingales
-from reticent.monitoring.alarms import accuracy_alarm
-from reticent.monitoring.drift import COMBINATION, drift_alarm
+from reticent.monitoring.alarms import COMBINATION, accuracy_alarm
 from reticent.schemas.monitoring import Alarm
 from tests.simulations.streams import (
     CHANGES,
@@ -19,6 +18,7 @@ from tests.simulations.streams import (
     INDEPENDENT,
     MIXED,
     accuracy_delay,
+    drift_alarm,
     drift_delay,
     gaussian,
     shift,
@@ -51,6 +51,7 @@ def test_ranks_match_counting_one_by_one(random, count, distinct):
     assert martingales.RunningRanks().p_values(scores, tie_breaks).tolist() == expected
 
 
+@pytest.mark.slow
 def test_p_values_of_tied_scores_are_uniform_and_independent(random):
     orders = np.array(list(permutations([0.0, 0.0, 0.0, 1.0, 1.0, 5.0])) * 10)
     p_values = np.array(
@@ -135,23 +136,27 @@ def test_nothing_seen_raises_nothing(model):
     assert accuracy_alarm(np.array([]), np.array([]), np.array([])) == SILENT
 
 
+@pytest.mark.slow
 def test_drift_is_rarely_raised_falsely(random):
     models = [train_on(MIXED, random) for _ in range(6)]
     assert sum(drift_alarm(m, MIXED.draw(400, random)).raised for m in models * 10) <= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quiet", [0, 50, 1000])
 @pytest.mark.parametrize("population", [INDEPENDENT, CORRELATED, MIXED])
 def test_a_shift_is_caught_whenever_it_begins(random, population, quiet):
     assert drift_delay(train_on(population, random), population, shift, quiet, random) <= 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_other_changes_are_caught(random, name):
     population, change = CHANGES[name]
     assert drift_delay(train_on(population, random), population, change, 1000, random, 500) <= 500
 
 
+@pytest.mark.slow
 def test_a_shift_is_caught_after_a_long_wait(random):
     population = gaussian(2)
     fitted = train_on(population, random)
@@ -180,7 +185,9 @@ def test_no_feature_is_blamed_for_a_change_in_correlation(random):
 
 def test_a_feature_that_selection_dropped_is_not_watched(monkeypatch, random):
     kept = np.array([True, True, False])
-    monkeypatch.setattr("reticent.training.classifiers.select_features", lambda cohort, seed: kept)
+    monkeypatch.setattr(
+        "reticent.training.feature_selection.select_features", lambda cohort, seed: kept
+    )
     population = gaussian(3)
     values = population.draw(400, random)
     values[200:, 2] = np.nan
@@ -188,6 +195,7 @@ def test_a_feature_that_selection_dropped_is_not_watched(monkeypatch, random):
     assert not drift_alarm(train_on(population, random, select_features=True), values).raised
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "raised"),
     [
@@ -210,7 +218,7 @@ def test_a_cohort_of_repeated_visits_is_not_compared_with():
     patients = [features_of(r) | {"age": r["age"] + 20} for r in make_records(300, seed=1)]
     for rows, raised in ((records, True), (records + records, False)):
         fitted = train_inside(rows)
-        assert drift_alarm(fitted, fitted.reader.read(patients)).raised == raised
+        assert drift_alarm(fitted, fitted.inputs.read(patients)).raised == raised
 
 
 def test_absurd_values_give_finite_evidence(model, random):
@@ -222,6 +230,7 @@ def test_absurd_values_give_finite_evidence(model, random):
     json.dumps(asdict(alarm), allow_nan=False)
 
 
+@pytest.mark.slow
 def test_a_further_feature_costs_little_more_memory_than_its_values(random):
     def peak(width):
         population = gaussian(width)
@@ -236,6 +245,7 @@ def test_a_further_feature_costs_little_more_memory_than_its_values(random):
     assert peak(50) - peak(3) < 2.5 * 47 * 10_000 * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [0.6, 0.9, 0.99])
 def test_accuracy_at_the_threshold_is_rarely_alarming(random, threshold):
     delays = [accuracy_delay(random, 0, 2000, (threshold,) * 2, threshold) for _ in range(200)]
@@ -287,5 +297,5 @@ def test_a_threshold_of_zero_promises_nothing_and_one_everything():
 
 
 def test_a_server_can_load_the_alarms_without_scipy():
-    code = "import sys, reticent.monitoring.drift; print({'scipy', 'sklearn'} & set(sys.modules))"
+    code = "import sys, reticent.monitoring.alarms; print({'scipy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "set()\n"

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from reticent import PatientError
-from reticent.cohort.outcome.censoring import censoring_weights
 from reticent.metrics.survival import FollowUp
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.refresh import refresh
 from reticent.monitoring.report import monitor
 from reticent.monitoring.window import recorded_rows, table_rows
+from reticent.outcomes.censoring import censoring_weights
 from reticent.persistence.storage import load_model
-from reticent.records.lookup import find_record
-from reticent.records.outcomes import Report, attach
-from reticent.records.store import Store
+from reticent.records.audit.lookup import find_record
+from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from reticent.training.parallel import Workers
 from tests.simulations.follow_up import FEATURES, STUDY, Population
@@ -74,12 +74,14 @@ def test_accuracy_in_service_is_the_true_one_and_raises_no_alarm(store, saved):
     assert not report.alarms.accuracy.raised
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("strength", "leading"), [(0.3, "1"), (-1, "0")])
 def test_censoring_does_not_hide_wrong_answers(sqlite, saved, strength, leading):
     follow(sqlite, saved, Population(strength=strength, loss=0.2).draw(2_000, 2)[0])
     assert leading in monitor(sqlite, saved).alarms.accuracy.leading
 
 
+@pytest.mark.slow
 def test_answers_that_just_keep_their_promise_rarely_alarm_where_dropping_always_would():
     random, raised = np.random.default_rng(0), []
     for _ in range(40):
@@ -174,6 +176,7 @@ def test_an_export_with_dates_filled_in_can_be_imported(sqlite, saved, tmp_path)
     assert "3 unchanged" in run("records", "import-outcomes", table, *where).stdout
 
 
+@pytest.mark.slow
 def test_a_refresh_from_censored_records_keeps_risks_true(sqlite, folder, saved):
     follow(sqlite, saved, POPULATION.draw(1_500, 5)[0])
     (undated,) = follow(sqlite, saved, POPULATION.draw(1, 6)[0], report=False)
@@ -216,12 +219,13 @@ def cheap(tmp_path):
     return load_model(tmp_path / "m")
 
 
+@pytest.mark.slow
 def test_survivors_reported_as_a_class_keep_a_refreshed_models_risks_true(sqlite, cheap, tmp_path):
     records, x = POPULATION.draw(2_000, 7)
     report_as_classes(sqlite, follow(sqlite, cheap, records), records, lambda r: r["time"] > 5)
     said = run("refresh", tmp_path / "m", "--records", tmp_path / "records.db", "--records-only")
     assert said.stdout.startswith("published")
-    risks = load_model(tmp_path / "m").model.predict_raw(x).course.risks[:, 0]
+    risks = load_model(tmp_path / "m").model.predict_raw(x).curves.risks[:, 0]
     truth = np.mean(POPULATION.risks(x, 5), axis=1)
     assert risks[:, [0, 3]].mean(axis=0) == pytest.approx(truth, abs=0.025)
 
@@ -233,6 +237,7 @@ def test_a_refresh_that_would_lose_the_competing_risk_waits(sqlite, cheap, tmp_p
     assert said.stdout.startswith("waiting: The window has no competing event")
 
 
+@pytest.mark.slow
 def test_a_registry_that_still_recruits_is_checked_on_those_who_could_reach_the_horizon(tmp_path):
     records = []
     for number, row in enumerate(Population(strength=2, loss=0).draw(900, 8)[0]):

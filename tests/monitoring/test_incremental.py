@@ -7,13 +7,14 @@ import pytest
 
 from reticent.metrics import martingales
 from reticent.monitoring import feed
-from reticent.monitoring.drift import DriftMonitor, drift_alarm
+from reticent.monitoring.alarms import DriftMonitor
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.persistence.storage import load_model
-from reticent.records import ids
-from reticent.records.entries import Entry
-from reticent.records.outcomes import Report, attach
-from reticent.records.removal import erase_patient
+from reticent.records.audit.entries import Entry
+from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db import ids
+from reticent.records.maintenance.removal import erase_patient
+from tests.simulations.streams import drift_alarm
 from tests.support import OPERATOR, features_of, newcomers, record
 
 
@@ -49,7 +50,7 @@ def test_capital_does_not_depend_on_the_pieces(kind):
 def test_the_drift_alarm_does_not_depend_on_the_pieces(saved):
     patients = newcomers(300, 1) + [p | {"mmse": None} for p in newcomers(60, 2)]
     values, drift = (
-        saved.model.reader.read(list(map(features_of, patients))),
+        saved.model.inputs.read(list(map(features_of, patients))),
         DriftMonitor(saved.model),
     )
     for part in pieces(values, np.random.default_rng(2)):
@@ -115,7 +116,7 @@ def test_only_an_erasure_of_its_own_records_starts_a_report_afresh(
 
 def test_a_list_sorted_by_age_raises_no_alarm_by_its_order(store, saved):
     patients = sorted(newcomers(600, 3), key=lambda patient: patient["age"])
-    in_order = saved.model.reader.read(list(map(features_of, patients)))
+    in_order = saved.model.inputs.read(list(map(features_of, patients)))
     assert drift_alarm(saved.model, in_order).raised
     record(store, saved, patients, report=False)
     assert not monitor(store, saved).alarms.drift.raised

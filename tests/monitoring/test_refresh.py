@@ -7,14 +7,13 @@ import pytest
 from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.errors import DataError, StudyError
 from reticent.model.rules import VOTING_CERTIFIED
-from reticent.monitoring.promotion import check_successor
-from reticent.monitoring.refresh import refresh
+from reticent.monitoring.refresh import check_successor, refresh
 from reticent.monitoring.window import recorded_rows, table_rows
 from reticent.persistence.history import roll_back
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import versions
-from reticent.records.store import Store
-from reticent.study.refresh import Refresh
+from reticent.records.db.store import Store
+from reticent.study.durations import Refresh
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 from tests.support import (
@@ -155,16 +154,18 @@ def test_a_version_fitted_on_wrong_outcomes_is_not_published(tmp_path, sqlite):
     result = clinic.refresh(window=200)
     assert result.status == "rejected"
     assert "no better than chance" in result.message
-    assert "answers break the threshold" in result.message
+    assert "answers are refuted" in result.message
     assert len(versions(clinic.folder)) == 1
 
 
+@pytest.mark.slow
 def test_a_real_change_is_followed(tmp_path, sqlite):
     clinic = Clinic(tmp_path, sqlite)
     clinic.see(newcomers(300, 1, signal=-1))
     assert clinic.refresh(window=200).status == "published"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -188,6 +189,7 @@ def test_a_window_too_small_for_the_sensitivity_waits(tmp_path, sqlite):
     assert "takes at least 19 'converter' patients" in result.message
 
 
+@pytest.mark.slow
 def test_a_proof_on_voting_pairs_keeps_them_through_a_refresh(tmp_path, sqlite):
     clinic = Clinic(tmp_path, sqlite, make_records(120, signal=1.5), rule="certified", **QUICK_FITS)
     cohort, study = make_cohort(clinic.cohort, rule="certified", **QUICK_FITS)
@@ -197,6 +199,7 @@ def test_a_proof_on_voting_pairs_keeps_them_through_a_refresh(tmp_path, sqlite):
     assert clinic.current.model.metadata.rule.pairs == VOTING_CERTIFIED.pairs
 
 
+@pytest.mark.slow
 def test_the_check_passes_equals_and_fails_noise_and_silence():
     current = train_inside(make_records(300))
     passed = 0

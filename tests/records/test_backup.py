@@ -11,13 +11,14 @@ import pytest
 
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
-from reticent.records import Permission, merge
-from reticent.records.credentials import create_key, read_keys, revoke_key
-from reticent.records.lookup import Selection, page_of
-from reticent.records.outcomes import Report, attach
-from reticent.records.removal import erase_patient
-from reticent.records.snapshot import write_snapshot
-from reticent.records.store import Store
+from reticent.records import Permission
+from reticent.records.access.credentials import create_key, read_keys, revoke_key
+from reticent.records.audit.lookup import Selection, page_of
+from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db.store import Store
+from reticent.records.maintenance import merge
+from reticent.records.maintenance.removal import erase_patient
+from reticent.records.maintenance.snapshot import write_snapshot
 from tests.support import OPERATOR, ROOT, make_records, newcomers, record, run, train
 
 
@@ -98,6 +99,7 @@ def test_what_was_pruned_by_mistake_comes_back_with_its_outcomes(site, tmp_path)
     assert site.records() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("first", "second"), ("second", "first")])
 def test_backups_merge_in_either_order(site, elsewhere, tmp_path, order):
     create_key(site.store, "old", [Permission.PREDICT], OPERATOR)

@@ -15,8 +15,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import SVC
 
 import reticent
-from reticent.classifiers import onnx
-from reticent.model.blend.scaling import Scaler
+from reticent.classifiers import estimator as estimators
+from reticent.model.blend.preprocessing import Scaler
 from reticent.uncertainty import METHODS
 from tests.simulations.scores import DISTORTIONS, with_score
 from tests.simulations.worlds import LINEAR
@@ -43,6 +43,7 @@ def published(frame):
     return expit(8 + 0.15 * frame.age - 0.8 * frame.mmse + np.where(frame.sex == "male", -0.3, 0.2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DISTORTIONS)
 def test_a_score_that_overstates_comes_out_true_and_ranks_no_worse(name):
     distort = DISTORTIONS[name]
@@ -68,6 +69,7 @@ def test_the_scaler_can_be_undone():
     assert scaler.invert(scaler.apply(rows))[inside] == pytest.approx(rows[inside])
 
 
+@pytest.mark.slow
 def test_the_flag_makes_a_column_a_classifier_even_where_features_are_listed(tmp_path):
     records = [r | {"Risk score": published(pd.Series(r))} for r in make_records(200)]
     write_csv(tmp_path / "a.csv", records)
@@ -125,6 +127,7 @@ def test_an_estimator_gets_the_original_units_and_scores_the_same_when_saved(est
         assert chances == pytest.approx(list(expected), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_an_estimator_joins_the_blend_and_is_served_without_scikit_learn(tmp_path):
     model = train(make_records(), rule="blend", estimator=LogisticRegression(), **QUICK_FITS)
     assert ("estimator", "platt") in model.pairs
@@ -153,6 +156,7 @@ def test_an_estimator_that_knows_its_rows_by_heart_validates_at_chance():
     assert model.validation[0].overall.share < 0.05
 
 
+@pytest.mark.slow
 def test_own_models_work_with_follow_up(tmp_path):
     timed = {"target": "event", "follow_up": "until", "horizon": [3, 5], "drop": "year"}
     own = {"score": "marker", "estimator": KNeighborsClassifier(15)}
@@ -178,8 +182,8 @@ def test_a_conversion_that_scores_otherwise_is_refused(tmp_path, monkeypatch):
         train(make_records(seed=seed), rule="estimator:platt", estimator=RandomForestClassifier(3))
         for seed in (0, 1)
     )
-    wrong = onnx._convert(other._trained.predictor.fit.scorers["estimator"])
-    monkeypatch.setattr(onnx, "_convert", lambda _: wrong)
+    wrong = estimators._convert(other._trained.predictor.fit.scorers["estimator"])
+    monkeypatch.setattr(estimators, "_convert", lambda _: wrong)
     with pytest.raises(reticent.ModelError, match="in ONNX its chances differ by up to"):
         one.save(tmp_path / "m")
 
@@ -219,6 +223,7 @@ def test_mistakes_are_named(settings, message):
         train(make_records(60), **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selecting", [False, True])
 def test_an_estimator_finds_each_column_where_the_table_has_it(selecting, tmp_path):
     def laid_out(frame):
@@ -257,10 +262,12 @@ def test_an_equation_with_its_signs_reversed_stops_training_and_a_useless_one_do
 
 
 def test_another_processors_last_digit_does_not_refuse_a_saved_estimator(monkeypatch):
-    folder, exact = ROOT / "tests/fixtures/models/format-2-own", onnx.as_scores
+    folder, exact = ROOT / "tests/fixtures/models/format-2-own", estimators.as_scores
 
     def load(shift):
-        monkeypatch.setattr(onnx, "as_scores", lambda s, **how: exact(np.add(s, shift), **how))
+        monkeypatch.setattr(
+            estimators, "as_scores", lambda s, **how: exact(np.add(s, shift), **how)
+        )
         return reticent.load(folder)
 
     assert load(1e-5).classes == ("stable", "converter")

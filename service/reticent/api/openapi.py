@@ -1,6 +1,7 @@
 """The parts of the OpenAPI document that depend on the loaded models and the limits."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,10 +11,10 @@ from starlette.routing import Route
 
 from reticent.api.auth.authenticator import Authenticator
 from reticent.api.negotiation import CSV, FHIR, JSON
-from reticent.api.routes.common import OWN_BODY, RIGHTS
+from reticent.api.routing import JSON_BODY, RIGHTS
 from reticent.ehr.fhir.examples import example_bundle
 from reticent.ehr.fhir.mapped import Mapped, all_mapped
-from reticent.ehr.hooks.examples import example_call, example_feedback
+from reticent.ehr.hooks.discovery import example_call, example_feedback
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller, Permission
 from reticent.serving.errors import ApiError
@@ -21,7 +22,6 @@ from reticent.serving.service import Service
 from reticent.serving.settings import Settings
 
 _SCHEMAS = "#/components/schemas/"
-_RELEASED_NAMES = {"AnswerCounts": "Tally", f"{_SCHEMAS}AnswerCounts": f"{_SCHEMAS}Tally"}
 _BEARER = {
     "type": "http",
     "scheme": "bearer",
@@ -55,7 +55,7 @@ def document_live(app: FastAPI) -> None:
         service: Service = app.state.service
         caller = await _reader(request)
         loaded = service.registry.loaded.models
-        shown: dict[str, Any] = _with_released_names(generate())
+        shown = deepcopy(generate())
         _complete(shown, service, [name for name in loaded if caller and caller.may_use(name)])
         if app.root_path:
             shown["servers"] = [{"url": app.root_path}]
@@ -76,24 +76,15 @@ async def _reader(request: Request) -> Caller | None:
         return None
 
 
-def _with_released_names(part: Any) -> Any:
-    """Copy the document. Generated clients name their types after its schemas, so those stay."""
-    if isinstance(part, dict):
-        return {_with_released_names(key): _with_released_names(v) for key, v in part.items()}
-    if isinstance(part, list):
-        return [_with_released_names(item) for item in part]
-    return _RELEASED_NAMES.get(part, part) if isinstance(part, str) else part
-
-
 def _complete(document: dict[str, Any], service: Service, names: list[str]) -> None:
     """Add the bodies that routes read themselves, and examples that work for the loaded models."""
     schemas, loaded = document["components"]["schemas"], service.registry.loaded.models
     models = {name: loaded[name] for name in names if name in loaded}
     document["components"]["securitySchemes"] = {"key": _BEARER}
     for operation in (op for path in document["paths"].values() for op in path.values()):
-        if body := operation.pop(OWN_BODY, None):
-            own = body.pop("$defs", {}) | {body["title"]: body}
-            schemas |= {name: _without_defaults(schema) for name, schema in own.items()}
+        if body := operation.pop(JSON_BODY, None):
+            defined = body.pop("$defs", {}) | {body["title"]: body}
+            schemas |= {name: _without_defaults(schema) for name, schema in defined.items()}
             content = {"application/json": {"schema": {"$ref": _SCHEMAS + body["title"]}}}
             operation["requestBody"] = {"required": True, "content": content}
         if rights := operation.get(RIGHTS):
@@ -154,13 +145,13 @@ def _example(saved: SavedModel) -> dict[str, Any]:
     patients = [
         {"id": f"example-{number}", "example": True, "features": reference.features}
         for number, reference in enumerate(
-            metadata.references[: 3 if metadata.rule.blends else 2], start=1
+            metadata.references[: 3 if metadata.rule.policy.next_tests else 2], start=1
         )
     ]
     origin = ", a model of simulated patients" if metadata.study.simulated else ""
     common = metadata.thresholds.common
     threshold = metadata.thresholds.by_class(metadata.classes) if common is None else common
-    extras = {"suggest": True} if metadata.rule.blends else {}
+    extras = {"suggest": True} if metadata.rule.policy.next_tests else {}
     return {
         "summary": f"Made-up patients for {saved.name}{origin}",
         "value": {"model": saved.name, "threshold": threshold, **extras, "patients": patients},

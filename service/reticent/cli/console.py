@@ -4,22 +4,22 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
-from typing import Protocol
 
+import orjson
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
 
-from reticent.cohort.outcome.flow import Step
+from reticent.cohort.labelling.flow import Step
 from reticent.errors import quoted
-from reticent.messages.answers import span_of
 from reticent.schemas.monitoring import Accuracy
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Rate, Zones
+from reticent.schemas.validation import AnswerCounts, Figures, Rate, Zones
 from reticent.text import visible
 from reticent.training.parallel import Progress
+from reticent.wording.numbers import span_of
 
 
 def say(message: str) -> None:
@@ -35,6 +35,10 @@ def sentence(notice: Notice) -> str:
     return f"{notice.severity.title()} [{notice.code}]: {visible(notice.message)}"
 
 
+def print_json(content: object) -> None:
+    print(orjson.dumps(content, option=orjson.OPT_INDENT_2).decode())
+
+
 def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
     """Print aligned columns, of which the first ``left`` are text and the rest numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -46,18 +50,7 @@ def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
         print("  ".join(cells).rstrip())
 
 
-class _Counted(Protocol):
-    @property
-    def threshold(self) -> float | None: ...
-    @property
-    def thresholds(self) -> dict[str, float]: ...
-    @property
-    def overall(self) -> AnswerCounts: ...
-    @property
-    def classes(self) -> dict[str, AnswerCounts]: ...
-
-
-def print_answer_counts(figures: Iterable[_Counted]) -> None:
+def print_answer_counts(figures: Iterable[Figures | Accuracy]) -> None:
     """Print, for each threshold, all answers and then those of each class."""
     rows = [["Threshold", "Answer", "Answered", "Share", "Accuracy", "90% interval"]]
     for each in figures:
@@ -127,11 +120,7 @@ def _cells(answers: AnswerCounts) -> list[str]:
     counts = [str(answers.answered), f"{answers.share:.0%}"]
     if answers.accuracy is None:
         return [*counts, "-", "-"]
-    return [
-        *counts,
-        f"{answers.accuracy:.3f}",
-        f"{answers.low:.2f} to {answers.high:.2f}",
-    ]
+    return [*counts, f"{answers.accuracy:.3f}", f"{answers.low:.2f} to {answers.high:.2f}"]
 
 
 def print_flow(flow: Sequence[Step]) -> None:

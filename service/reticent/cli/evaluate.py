@@ -1,78 +1,57 @@
-"""``reticent evaluate`` and ``reticent validate``."""
+"""The commands that judge a model: ``reticent evaluate``, ``validate`` and ``replay``."""
 
+import json
+import math
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from pydantic import ValidationError
 
+from reticent.classifiers import REGISTRY
 from reticent.cli import options
 from reticent.cli.console import print_flow, progress_bar, say, warn
+from reticent.cohort.timeline import read_timeline
+from reticent.errors import StudyError
 from reticent.evaluation import report
 from reticent.evaluation.findings import Findings
+from reticent.evaluation.replay import windows as replaying
 from reticent.evaluation.runs import Design, plan_evaluation, validate_model
-from reticent.messages.notice import SIMULATED
+from reticent.model.rules import parse_rule
+from reticent.output import replacing
 from reticent.persistence.storage import load_model
+from reticent.study.durations import Refresh
+from reticent.study.files import open_study
+from reticent.study.keywords import ValidationSettings
+from reticent.study.schema import Flag, ModelKeys, Study
 from reticent.text import visible
 from reticent.training.parallel import Workers
+from reticent.training.tuning import with_settings
+from reticent.wording.notices.model_notices import SIMULATED
 
+_design = partial(typer.Option, rich_help_panel="Further validation")
 _OUT = typer.Option(metavar="DIR", help="The folder for report.html and the CSV tables.")
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
+@options.study_flags(options.keys_of(*options.TRAINING))
 def evaluate(
-    context: typer.Context,
     source: options.Source,
     out: Annotated[Path, _OUT],
-    target: options.Target = None,
-    positive: options.Positive = None,
-    follow_up: options.FollowUp = None,
-    start: options.Start = None,
-    time_unit: options.TimeUnit = None,
-    date_format: options.DateFormat = None,
-    competing: options.Competing = None,
-    horizon: options.Horizons = None,
-    id_column: options.Id = None,
-    drop: options.Drop = None,
-    categorical: options.Categorical = None,
-    keep: options.Keep = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    bounds: options.Bounds = None,
-    dictionary: options.Dictionary = None,
-    baseline_event: options.BaselineEvent = None,
-    outcome_event: options.OutcomeEvent = None,
-    repeats: options.Repeats = None,
-    data: options.Data = None,
-    score: options.Score = None,
-    rule: options.Rule = None,
-    framework: options.Framework = None,
-    mondrian: options.Mondrian = None,
-    select_features: options.SelectFeatures = None,
-    tune: options.Tune = None,
-    threshold: options.DefaultThreshold = None,
-    sensitivity: options.Sensitivity = None,
-    specificity: options.Specificity = None,
-    seed: options.Seed = None,
-    subgroups: options.Subgroups = None,
     external: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A second cohort to test every rule on.")
+        Path | None, _design(metavar="FILE", help="A second cohort to test every rule on.")
     ] = None,
     by_site: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="Also leave out each site of this column in turn."),
+        str | None, _design(metavar="COL", help="Leave out each site of this column in turn.")
     ] = None,
     by_time: Annotated[
         str | None,
-        typer.Option(
-            metavar="COL", help="Also train on the past and test on the later, by dates or years."
-        ),
+        _design(metavar="COL", help="Train on the past and test on the later, by dates or years."),
     ] = None,
     test_from: Annotated[
         str | None,
-        typer.Option(
-            metavar="DATE|YEAR", help="Where --by-time splits. [default: before the last third]"
-        ),
+        _design(metavar="DATE|YEAR", help="Where --by-time splits. [default: at the last third]"),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="One inner repeat, not ten.")] = False,
     jobs: options.Jobs = None,
@@ -82,53 +61,40 @@ def evaluate(
             metavar="ADDRESS", envvar="RETICENT_SCHEDULER", help="Fit on this Dask cluster."
         ),
     ] = None,
+    **settings: Any,
 ) -> None:
     """Compare every rule in nested validation, and report which to use."""
     design = Design(external, by_site, by_time, test_from, quick)
-    plan = plan_evaluation(source, options.study_flags(context), design)
+    plan = plan_evaluation(source, settings, design)
     report.check_folder(out, [plan.study.data, external])
     with progress_bar("Validating") as progress:
         findings = plan.run(Workers(jobs, progress, scheduler))
     _report(findings, out)
 
 
+@options.study_flags(
+    ValidationSettings.__annotations__,
+    positive=options.SITE_POSITIVE,
+    horizon=options.MODEL_HORIZON,
+    threshold=options.MODEL_THRESHOLD,
+)
 def validate(
-    context: typer.Context,
     model_path: options.SavedModel,
     table: Annotated[
         Path, typer.Argument(metavar="DATA", help="A table of other patients, with outcomes.")
     ],
     out: Annotated[Path | None, _OUT] = None,
-    target: options.Target = None,
-    positive: options.OwnPositive = None,
-    follow_up: options.FollowUp = None,
-    start: options.Start = None,
-    time_unit: options.TimeUnit = None,
-    date_format: options.DateFormat = None,
-    competing: options.Competing = None,
-    horizon: options.Horizon = None,
-    id_column: options.Id = None,
-    keep: options.Keep = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    bounds: options.Bounds = None,
-    baseline_event: options.BaselineEvent = None,
-    outcome_event: options.OutcomeEvent = None,
-    repeats: options.Repeats = None,
-    threshold: options.Threshold = None,
-    subgroups: options.Subgroups = None,
     ignore_include: options.IgnoreInclude = None,
+    **settings: Any,
 ) -> None:
     """Test a saved model on another site's labelled patients."""
-    saved, flags = load_model(model_path), options.study_flags(context)
+    saved = load_model(model_path)
     if out is not None:
         report.check_folder(out, [table])
     findings = validate_model(
         saved.model,
         table,
-        flags,
+        settings,
         ignore_include=ignore_include or (),
         name=saved.name,
         version=saved.version,
@@ -145,3 +111,92 @@ def _report(findings: Findings, out: Path | None) -> None:
     if out is not None:
         warn(report.write(report.render(findings), out))
         say(f"Wrote {out / report.PAGE}")
+
+
+@options.checked_by
+def _positive(cost: float) -> None:
+    if not 0 < cost < math.inf:
+        raise ValueError("use a number above 0")
+
+
+@options.checked_by
+def _image(path: Path) -> None:
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise ValueError(f"use a name that ends in {' or '.join(_PLOT_SUFFIXES)}")
+
+
+# Its own --start and --date-format are about the replay, not the follow-up.
+@options.study_flags(
+    options.keys_of(
+        *options.COHORT, ModelKeys, without=["start", "date_format", "subgroups", "score"]
+    ),
+    horizon=Flag("YEARS", "Predict the event within this time.", float),
+    rule=Flag("NAME", "As in train. [default: the study's, or dcp]"),
+)
+def replay(
+    source: options.Source,
+    start: Annotated[int, typer.Option(min=1, metavar="N", help="Rows of history.")],
+    step: Annotated[int, typer.Option(min=1, metavar="N", help="Rows between refreshes.")],
+    time: Annotated[
+        str | None, typer.Option(metavar="COL", help="The dates or numbers that order the rows.")
+    ] = None,
+    window: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|AGE",
+            help="Rows to fit on, or their age, such as 2y. [default: the study's, or all]",
+        ),
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Rows to test. [default: all the rest]")
+    ] = None,
+    svm_c: Annotated[
+        float | None, typer.Option(metavar="C", callback=_positive, help="The SVMs' C.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", callback=_image, help="Plot accuracy over time.")
+    ] = None,
+    date_format: options.DateFormat = None,
+    jobs: options.Jobs = None,
+    **settings: Any,
+) -> None:
+    """Run a moving training window over a past table, beside a model that is never refreshed."""
+    if settings.get("tune") and svm_c is not None:
+        raise StudyError("Give either --svm-c or --tune, not both.")
+    study = open_study(source, settings)
+    study = _with_cost(_for_replay(study, options.given(time=time, window=window)), svm_c)
+    timeline = read_timeline(study, date_format)
+    if study.simulated:
+        say(SIMULATED.message)
+    warn([*timeline.cohort.notices, *timeline.cohort.censoring_notices])
+    with progress_bar("Replaying") as progress:
+        workers = Workers(jobs, progress)
+        result = replaying.replay(timeline, study, workers, start=start, step=step, limit=limit)
+    print(json.dumps(result.summary()), flush=True)
+    warn(result.notices)
+    if plot is not None:
+        from reticent.evaluation.replay.plot import render
+
+        with replacing(plot) as file:
+            file.buffer.write(render(result, plot.suffix.lower().removeprefix(".")))
+        say(f"Wrote {plot}")
+
+
+def _for_replay(study: Study, flags: dict[str, Any]) -> Study:
+    try:
+        refresh = Refresh.model_validate(study.refresh.model_dump() | flags)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise StudyError(f"--{problem['loc'][0]}: {cause}.") from None
+    rule = study.rule if "rule" in study.model_fields_set else "dcp"
+    return study.model_copy(update={"refresh": refresh, "rule": rule})
+
+
+def _with_cost(study: Study, cost: float | None) -> Study:
+    svms = [name for name in parse_rule(study.rule).classifiers if REGISTRY[name].is_svm]
+    if cost is None:
+        return study
+    if not svms:
+        raise StudyError("The rule has no SVM for --svm-c to set.")
+    return with_settings(study, {name: {"C": cost} for name in svms})

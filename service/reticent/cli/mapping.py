@@ -2,30 +2,28 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import orjson
 import tomli_w
 import typer
 from pydantic import ValidationError
 
-from reticent.cli.console import print_table
-from reticent.cli.records import Moment, print_json
-from reticent.cli.versions import ModelFolder
+from reticent.cli.console import print_json, print_table
+from reticent.cli.options import Json, ModelFolder, Moment
 from reticent.errors import DataError, ModelError, listed, quoted
 from reticent.persistence import mappings
-from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
+from reticent.schemas.fhir import ChartReading, FeatureReading
 from reticent.schemas.times import zoned
 from reticent.study.files import open_mapping
 from reticent.study.schema import explain
 from reticent.tables.files import read_bytes
 from reticent.text import as_text, visible
 
-if TYPE_CHECKING:
-    from reticent.schemas.reading import ChartReading, FeatureReading
-
-mapping = typer.Typer(help="Try and change where a chart holds each feature.", no_args_is_help=True)
+mapping = typer.Typer(
+    name="mapping", help="Try and change where a chart holds each feature.", no_args_is_help=True
+)
 
 _MOST_BYTES = 2**28
 _MOST_LISTED = 10
@@ -40,7 +38,6 @@ def show(
     ] = None,
 ) -> None:
     """Print the mapping in use, or an earlier one, as TOML to edit."""
-    versions_in(folder)
     names = [mappings.FROM_THE_STUDY, *mappings.mapping_names(folder)]
     if (name := name or names[-1]) not in names:
         raise ModelError(f"This model has no mapping {quoted(name)}. It has {listed(names)}.")
@@ -60,7 +57,6 @@ def set_mapping(
     file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="With a [fhir] table.")],
 ) -> None:
     """Use this mapping in place of the study's. Running servers take it up by themselves."""
-    versions_in(folder)
     mappings.check_fit(new := open_mapping(file), load_model(folder).model.metadata)
     print(f"Mapping {mappings.publish_mapping(folder, new)} is now in use.")
     print("An EHR in which the prefetch templates were typed needs those of /cds-services again.")
@@ -69,7 +65,6 @@ def set_mapping(
 @mapping.command()
 def reset(folder: ModelFolder) -> None:
     """Go back to the study's mapping. The others are kept."""
-    versions_in(folder)
     mappings.publish_mapping(folder, None)
     print("The study's mapping, if it has one, is now in use.")
 
@@ -77,13 +72,11 @@ def reset(folder: ModelFolder) -> None:
 @mapping.command("list")
 def list_mappings(folder: ModelFolder) -> None:
     """List the site's mappings, oldest first. The last is in use."""
-    versions_in(folder)
     rows = [["Mapping", "Created", ""]]
     for name in mappings.mapping_names(folder):
         stored = mappings.read_mapping(folder, name)
-        rows.append(
-            [name, f"{stored.created:%Y-%m-%d %H:%M}Z", "" if stored.mapping else "the study's"]
-        )
+        remark = "" if stored.mapping else "the study's"
+        rows.append([name, f"{stored.created:%Y-%m-%d %H:%M}Z", remark])
     print_table(rows, left=3)
 
 
@@ -96,17 +89,16 @@ def read(
         typer.Option("--mapping", metavar="FILE.toml", help="[default: the one in use]"),
     ] = None,
     at: Moment = None,
-    as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Show what is read from a chart, and what is passed over. Nothing is recorded."""
-    from reticent.ehr.fhir.bundles import unpack
-    from reticent.ehr.fhir.identity import Identity, NoPatientError
+    from reticent.ehr.fhir.assessment import chart_reading
     from reticent.ehr.fhir.mapped import Mapped
-    from reticent.ehr.fhir.reading import chart_reading
+    from reticent.ehr.fhir.resources.bundles import unpack
+    from reticent.ehr.fhir.resources.identity import Identity, NoPatientError
     from reticent.ehr.hooks.prefetch import read_prefetch
     from reticent.schemas.hooks import HookRequest
 
-    versions_in(folder)
     saved = load_model(folder)
     name, used = (trial.name, open_mapping(trial)) if trial else _in_use(folder, saved)
     mappings.check_fit(used, saved.model.metadata)
@@ -136,7 +128,7 @@ def _in_use(folder: Path, saved: SavedModel) -> mappings.NamedMapping:
     return found
 
 
-def _print_reading(reading: "ChartReading") -> None:
+def _print_reading(reading: ChartReading) -> None:
     lines = [f"Patient {reading.patient}, by mapping {reading.mapping} of {reading.model}.", ""]
     for feature in reading.features:
         lines.append(f"{feature.feature}: {_found(feature)}")
@@ -149,13 +141,12 @@ def _print_reading(reading: "ChartReading") -> None:
         lines += ["", "Observations that no feature reads:"]
         lines += _shortened([f"    {count} of {code}" for code, count in reading.unmapped.items()])
     lines += ["", *(f"Caution: {caution}" for caution in reading.cautions)]
-    lines += [f"Declined: {reason}." for reason in reading.declined] or [
-        "The model would be asked."
-    ]
+    declined = [f"Declined: {reason}." for reason in reading.declined]
+    lines += declined or ["The model would be asked."]
     print(*map(visible, lines), sep="\n")
 
 
-def _found(feature: "FeatureReading") -> str:
+def _found(feature: FeatureReading) -> str:
     value = "missing" if feature.value is None else as_text(feature.value)
     said = f"unusable, since it {feature.unusable}" if feature.unusable else value
     about = "; ".join(filter(None, (feature.date, feature.reference, feature.remark)))
@@ -163,5 +154,6 @@ def _found(feature: "FeatureReading") -> str:
 
 
 def _shortened(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_LISTED
-    return lines[:_MOST_LISTED] + [f"    and {more} more, which --json lists"] * (more > 0)
+    if (more := len(lines) - _MOST_LISTED) > 0:
+        return [*lines[:_MOST_LISTED], f"    and {more} more, which --json lists"]
+    return lines

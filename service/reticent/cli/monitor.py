@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import print_accuracy, print_table, print_zones, warn
-from reticent.cli.records import Records, Version, open_store, operator, print_json
-from reticent.cli.versions import ModelFolder
+from reticent.cli.console import print_accuracy, print_json, print_table, print_zones, warn
+from reticent.cli.options import Json, ModelFolder, Records, Version
+from reticent.cli.records import open_store, operator
 from reticent.errors import ModelError, StoreError, listed
-from reticent.persistence.history import versions_in
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.persistence.versions import current_version, find_version
+from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm
 from reticent.schemas.times import now
 from reticent.text import counted, visible
 
 if TYPE_CHECKING:
-    from reticent.records.store import Store
-    from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm
+    from reticent.records.db.store import Store
 
 _ALARM_STATUS = 3
 
@@ -27,7 +26,7 @@ _ALARM_STATUS = 3
 def monitor(
     model_path: options.SavedModel,
     version: Version = None,
-    as_json: Annotated[bool, typer.Option("--json", help="As the service gives it.")] = False,
+    as_json: Json = False,
     fail_on_alarm: Annotated[
         bool, typer.Option("--fail-on-alarm", help=f"Exit with {_ALARM_STATUS} if one is raised.")
     ] = False,
@@ -35,7 +34,7 @@ def monitor(
 ) -> None:
     """Show how a version is doing in service: share answered, accuracy and alarms."""
     from reticent.monitoring import report as monitoring
-    from reticent.records.declines import count_declines
+    from reticent.records.audit.charts import count_declines
 
     saved = load_model(model_path / find_version(model_path, version) if version else model_path)
     with open_store(records) as store:
@@ -73,23 +72,19 @@ def monitor(
 
 
 def _raised_alarms(
-    store: "Store", folder: Path, saved: SavedModel, reports: list["Monitoring"]
-) -> list["RaisedAlarm"]:
-    from reticent.monitoring import report as monitoring
-    from reticent.monitoring.replaced import unreported_versions
-    from reticent.records.alarms import list_alarms, note_alarms
-    from reticent.records.reports import KeptReport, keep_report, kept_reports
+    store: "Store", folder: Path, saved: SavedModel, reports: list[Monitoring]
+) -> list[RaisedAlarm]:
+    from reticent.monitoring.report import monitor, unreported_versions
+    from reticent.records import monitoring
 
     with suppress(StoreError):  # records that cannot be written can still be monitored
         for report in reports:
-            note_alarms(store, report)
-        for version in unreported_versions(store, folder, saved, kept_reports(store)):
+            monitoring.note_alarms(store, report)
+        for version in unreported_versions(store, folder, saved, monitoring.kept_reports(store)):
             with suppress(ModelError):
-                keep_report(
-                    store,
-                    KeptReport(now(), monitoring.monitor(store, load_model(folder / version))),
-                )
-    return list_alarms(store, saved.name)
+                kept = monitoring.KeptReport(now(), monitor(store, load_model(folder / version)))
+                monitoring.keep_report(store, kept)
+    return monitoring.list_alarms(store, saved.name)
 
 
 def acknowledge(
@@ -102,16 +97,15 @@ def acknowledge(
     records: Records = None,
 ) -> None:
     """Say that someone has dealt with an alarm. Until then, it outlasts any retraining."""
-    from reticent.records.alarms import acknowledge_alarm
+    from reticent.records.monitoring import acknowledge_alarm
 
-    versions_in(folder)
     named = find_version(folder, version) if version else current_version(folder)
     with open_store(records) as store:
         acknowledge_alarm(store, folder.absolute().name, named, alarm, note, operator())
     print(f"The {alarm} alarm of version {named} is acknowledged.")
 
 
-def _print_report(report: "Monitoring") -> None:
+def _print_report(report: Monitoring) -> None:
     print(
         f"Model {visible(report.model)}, version {report.version}: "
         f"{counted(report.predictions, 'prediction')} for {counted(report.patients, 'patient')}.\n"
@@ -119,13 +113,12 @@ def _print_report(report: "Monitoring") -> None:
     if report.patients:
         results = [*report.answered.items(), *report.unanswered.items()]
         rows = [[visible(name), str(n), f"{n / report.patients:.0%}"] for name, n in results]
-        rows.insert(
-            2, ["(answered)", str(sum(report.answered.values())), f"{report.share_answered:.0%}"]
-        )
+        answered = sum(report.answered.values())
+        rows.insert(2, ["(answered)", str(answered), f"{report.share_answered:.0%}"])
         print_table([["Result", "Patients", "Share"], *rows], left=1)
     counts = report.outcomes
-    censored = f" ({counts.censored} censored)" * bool(counts.censored)
-    early = f" ({counts.early} reported already)" * bool(counts.early)
+    censored = f" ({counts.censored} censored)" if counts.censored else ""
+    early = f" ({counts.early} reported already)" if counts.early else ""
     print(
         f"\nOutcomes: {counts.counted} counted{censored}, {counts.waiting} not yet due{early}, "
         f"{counts.missing} due and missing.\n"
@@ -141,7 +134,7 @@ def _print_report(report: "Monitoring") -> None:
     print(f"{title}: {_state(report.alarms.accuracy, unit)}", flush=True)
 
 
-def _state(alarm: "Alarm", unit: str) -> str:
+def _state(alarm: Alarm, unit: str) -> str:
     evidence = f"log10 evidence {alarm.log10_evidence:.2f}, limit {alarm.log10_limit:.2f}"
     seen = counted(alarm.observations, unit)
     if not alarm.raised:

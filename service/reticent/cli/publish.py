@@ -14,13 +14,13 @@ import typer
 from reticent.cli import options
 from reticent.cli.console import print_table, say
 from reticent.errors import ReticentError
-from reticent.messages.notice import SIMULATED
-from reticent.model.equations import equation_of
+from reticent.model.explain.publication import equation_of
 from reticent.model.metadata import Metadata
 from reticent.model.summary import outcome_words
 from reticent.persistence.storage import load_model
 from reticent.schemas.publication import BLANK, Equation, Term
 from reticent.text import as_text, spreadsheet_text, visible
+from reticent.wording.notices.model_notices import SIMULATED
 
 _NAMES = {
     "ridge": "Logistic regression with a ridge penalty",
@@ -36,14 +36,14 @@ def equation(
         str | None, typer.Option(metavar="NAME", help="ridge, lasso or lr. [default: ridge]")
     ] = None,
     horizon: options.Horizon = None,
-    json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """Print a regression's equation and odds ratios, and what it loses against the model."""
     metadata = load_model(model_path).model.at(horizon).metadata
     found = equation_of(metadata, classifier)
     if metadata.study.simulated:
         say(SIMULATED.message)
-    if json:
+    if as_json:
         print(dumps(asdict(found), indent=1, ensure_ascii=False))
         return
     print(
@@ -73,7 +73,7 @@ def _print_losses(found: Equation, metadata: Metadata) -> None:
     if not found.comparisons:
         print("\nThe model gives no risk to compare it with. One with the rule blend does.")
         return
-    name = "Blend" if metadata.rule.blends else "Model"
+    name = "Blend" if metadata.rule.policy.decides_by == "risk" else "Model"
     print(f"\nCross-validated, on the patients to whom the {name.lower()} gave a risk:\n")
     rows = [
         [
@@ -107,9 +107,8 @@ def effects(
         with warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
             draw_effects(model).savefig(image, format=plot.suffix[1:].lower(), dpi=150)
         plot.write_bytes(image.getvalue())
-        say(
-            f"Wrote {plot}" + f", with the {MOST_DRAWN} largest" * (len(model.effects) > MOST_DRAWN)
-        )
+        cut = f", with the {MOST_DRAWN} largest" if len(model.effects) > MOST_DRAWN else ""
+        say(f"Wrote {plot}{cut}")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["feature", "value", model.effects[0].scale, "low", "high"])
     for effect in model.effects:

@@ -1,79 +1,47 @@
-"""``reticent records``: the audit trail from the command line."""
+"""The commands that keep the audit trail: ``reticent records``, ``backup`` and ``restore``."""
 
 import getpass
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
-import orjson
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import say, warn
+from reticent.cli.console import print_json, say, warn
+from reticent.cli.options import Models, Moment, Records, Version, length_of_time
 from reticent.errors import ReticentError
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
-from reticent.records import DEFAULT_RECORDS, Caller, location_from_file
+from reticent.records import DEFAULT_RECORDS, Caller
 from reticent.schemas.records import AccessQuery, Action, DeclineQuery, OutcomeTableOptions
-from reticent.schemas.times import read_time
 from reticent.study.durations import seconds_in
 from reticent.study.schema import Study
 from reticent.tables import read_table
+from reticent.text import counted
 
 if TYPE_CHECKING:
-    from reticent.records.store import Store
+    from reticent.records.db.store import Store
 
 _INCOMPLETE_STATUS = 3
+_ACTIONS = ", ".join(get_args(Action))
 
 records = typer.Typer(
-    help="Look up, export and erase records; import outcomes; see who looked.", no_args_is_help=True
+    name="records",
+    help="Look up, export and erase records; import outcomes; see who looked.",
+    no_args_is_help=True,
 )
 
 
-def _time(text: str) -> datetime:
-    try:
-        return read_time(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-def length_of_time(text: str | None) -> str | None:
-    try:
-        if text is not None and not seconds_in(text):
-            raise ValueError("expected more than no time")
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-    return text
-
-
-def _location(context: typer.Context, given: str | None) -> str | None:
-    """A flag overrides the file of secrets, which overrides the variable."""
-    source = context.get_parameter_source("records")
-    return given if source and source.name == "COMMANDLINE" else location_from_file() or given
-
-
-Models = Annotated[
-    Path, typer.Option(metavar="DIR", envvar="RETICENT_MODELS", help="The folder of models.")
-]
-Records = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE|URL",
-        envvar="RETICENT_RECORDS",
-        callback=_location,
-        help=f"A SQLite file, or postgresql://... [default: {DEFAULT_RECORDS}]",
-    ),
-]
 Patient = Annotated[str | None, typer.Option(metavar="ID")]
 Model = Annotated[str | None, typer.Option(metavar="NAME")]
-Version = Annotated[str | None, typer.Option(metavar="V", help="A version of the model.")]
 Due = Annotated[bool, typer.Option("--due", help="Only those whose outcome is due and missing.")]
-Moment = Annotated[datetime | None, typer.Option(metavar="TIME", parser=_time, help="In ISO 8601.")]
+After = Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")]
+Limit = Annotated[int, typer.Option(metavar="N", min=1, max=1000)]
 
 
 def open_store(location: str | None, *, create: bool = False) -> "Store":
-    from reticent.records.store import Store
+    from reticent.records.db.store import Store
 
     return Store(location or DEFAULT_RECORDS, create=create)
 
@@ -92,14 +60,10 @@ def _due(wanted: bool, models: Path, model: str | None) -> Study | None:
     return load_model(models / model).model.metadata.study if wanted and model else None
 
 
-def print_json(content: object) -> None:
-    print(orjson.dumps(content, option=orjson.OPT_INDENT_2).decode())
-
-
 @records.command()
 def show(prediction_id: str, records: Records = None) -> None:
     """Print one prediction, as JSON."""
-    from reticent.records.lookup import show_record
+    from reticent.records.audit.lookup import show_record
 
     with open_store(records) as store:
         if (record := show_record(store, prediction_id, operator())) is None:
@@ -114,14 +78,14 @@ def list_records(
     version: Version = None,
     since: Moment = None,
     before: Moment = None,
-    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    after: After = None,
+    limit: Limit = 100,
     due: Due = False,
     models: Models = Path("models"),
     records: Records = None,
 ) -> None:
     """Print a page of predictions, oldest first, as JSON."""
-    from reticent.records.lookup import Selection, show_page
+    from reticent.records.audit.lookup import Selection, show_page
 
     with open_store(records) as store:
         selection = Selection(patient, model, version, since, before, due=_due(due, models, model))
@@ -130,9 +94,7 @@ def list_records(
 
 @records.command()
 def export(
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
-    ] = None,
+    out: options.Out = None,
     patient: Patient = None,
     model: Model = None,
     version: Version = None,
@@ -143,8 +105,8 @@ def export(
     records: Records = None,
 ) -> None:
     """Write predictions as CSV that is safe to open in a spreadsheet."""
-    from reticent.records.files import export_csv
-    from reticent.records.lookup import Selection
+    from reticent.records.audit.import_export import export_csv
+    from reticent.records.audit.lookup import Selection
 
     with open_store(records) as store:
         if out and store.file and out.exists() and out.samefile(store.file):
@@ -166,8 +128,7 @@ def import_outcomes(
     ] = "prediction_id",
     target: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")] = "outcome",
     date: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date]"),
+        str | None, typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date]")
     ] = None,
     date_format: options.DateFormat = None,
     correction: Annotated[
@@ -179,17 +140,17 @@ def import_outcomes(
     records: Records = None,
 ) -> None:
     """Attach the outcomes in a table to their predictions. Repeats are harmless."""
-    from reticent.records import files
+    from reticent.records.audit import import_export
 
     named = {"id": id_column, "target": target, "date": date, "date_format": date_format}
     wanted = OutcomeTableOptions().model_copy(update=named | {"correction": correction})
     with open_store(records) as store:
-        read = read_table(table, files.outcome_columns(wanted), sheet, encoding)
-        imported = files.import_outcomes(store, read, wanted, operator())
-    counts, empty = imported.statuses, imported.empty
+        read = read_table(table, import_export.outcome_columns(wanted), sheet, encoding)
+        imported = import_export.import_outcomes(store, read, wanted, operator())
+    counts = imported.statuses
     print(
         f"{counts['recorded']} recorded, {counts['corrected']} corrected, "
-        f"{counts['unchanged']} unchanged, {empty} without an outcome."
+        f"{counts['unchanged']} unchanged, {imported.empty} without an outcome."
     )
     warn(imported.warnings)
     if counts["superseded"]:
@@ -206,7 +167,7 @@ def erase(
     records: Records = None,
 ) -> None:
     """Remove one patient's predictions and outcomes for good, and name what that leaves."""
-    from reticent.records.removal import erase_patient
+    from reticent.records.maintenance.removal import erase_patient
 
     with open_store(records) as store:
         erased = erase_patient(store, patient, operator(), models)
@@ -228,7 +189,7 @@ def prune(
     records: Records = None,
 ) -> None:
     """Remove the predictions made longer ago than this, with their outcomes, for good."""
-    from reticent.records import removal
+    from reticent.records.maintenance import removal
 
     seconds = seconds_in(older_than)
     with open_store(records) as store:
@@ -242,7 +203,7 @@ def prune(
 @records.command()
 def removals(records: Records = None) -> None:
     """Print who removed how many predictions, and when, as JSON."""
-    from reticent.records.removal import list_removals
+    from reticent.records.maintenance.removal import list_removals
 
     with open_store(records) as store:
         print_json(list_removals(store))
@@ -254,29 +215,17 @@ def accesses(
         str | None, typer.Option(metavar="ID", help="Who looked at this patient?")
     ] = None,
     caller: Annotated[str | None, typer.Option(metavar="NAME")] = None,
-    action: Annotated[
-        str | None, typer.Option(metavar="A", help=", ".join(get_args(Action)))
-    ] = None,
+    action: Annotated[Action | None, typer.Option(metavar="A", help=_ACTIONS)] = None,
     since: Moment = None,
     before: Moment = None,
-    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    after: After = None,
+    limit: Limit = 100,
     records: Records = None,
 ) -> None:
     """Print a page of the access log, oldest first, as JSON."""
-    from reticent.records.access import read_accesses
+    from reticent.records.access.log import read_accesses
 
-    if action not in (None, *get_args(Action)):
-        raise typer.BadParameter(
-            f"expected one of {', '.join(get_args(Action))}", param_hint="--action"
-        )
-    asked = {
-        "patient": patient,
-        "caller": caller,
-        "action": action,
-        "since": since,
-        "before": before,
-    }
+    asked = options.given(patient=patient, caller=caller, action=action, since=since, before=before)
     query = AccessQuery().model_copy(update=asked | {"after": after, "limit": limit})
     with open_store(records) as store:
         print_json(read_accesses(store, query, operator()))
@@ -289,13 +238,58 @@ def declined(
     reason: Annotated[
         str | None, typer.Option(metavar="R", help="Such as excluded_condition.")
     ] = None,
-    after: Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000)] = 100,
+    after: After = None,
+    limit: Limit = 100,
     records: Records = None,
 ) -> None:
     """Print a page of the patients whose charts were declined, as JSON."""
-    from reticent.records.declines import show_declines
+    from reticent.records.audit.charts import show_declines
 
     asked = {"patient": patient, "model": model, "reason": reason, "after": after, "limit": limit}
     with open_store(records) as store:
         print_json(show_declines(store, DeclineQuery().model_copy(update=asked), operator()))
+
+
+def backup(
+    destination: Annotated[
+        Path, typer.Argument(metavar="DEST", help="A new folder, or one to make a dated folder in.")
+    ],
+    models: Models = Path("models"),
+    records: Records = None,
+) -> None:
+    """Copy the records and the models while servers run, and verify the copy."""
+    from reticent.backup.archive import create_backup
+
+    with open_store(records) as store:
+        place, manifest, copied = create_backup(store, models, destination, operator())
+    held = counted(manifest.predictions, "prediction"), counted(len(copied.versions), "version")
+    print(f"Backed up and verified {held[0]} and {held[1]} of models in {place}", flush=True)
+    warn(copied.warnings)
+
+
+def restore(
+    source: Annotated[
+        Path, typer.Argument(metavar="BACKUP", help="A backup, or a copy of SQLite records.")
+    ],
+    check: Annotated[bool, typer.Option("--check", help="Only verify the backup.")] = False,
+    models: Models = Path("models"),
+    records: Records = None,
+) -> None:
+    """Add what a backup has and the records and models lack. Erasures and revocations stand."""
+    from reticent.backup.archive import check_backup, restore_backup
+
+    manifest = check_backup(source)
+    if check:
+        print(f"{source} is sound.")
+        return
+    with open_store(records, create=True) as store:
+        restored = restore_backup(source, manifest, store, models, operator())
+    merged = restored.records
+    print(
+        f"Predictions: {merged.added:,} restored, {merged.present:,} there already, "
+        f"{merged.erased:,} left out as erased.\n"
+        f"Keys that stay revoked: {merged.revoked}.\n"
+        f"Versions restored: {', '.join(restored.versions) or 'none'}.",
+        flush=True,
+    )
+    warn(restored.warnings)

@@ -10,10 +10,9 @@ import typer
 
 from reticent.cli import options
 from reticent.cli.console import say, warn
-from reticent.cli.records import Records, length_of_time, open_store, operator
-from reticent.cli.versions import ModelFolder
+from reticent.cli.options import ModelFolder, Records, length_of_time
+from reticent.cli.records import open_store, operator
 from reticent.errors import ReticentError, StudyError
-from reticent.messages import notice
 from reticent.persistence.history import versions_in
 from reticent.persistence.storage import check_destination, load_model
 from reticent.persistence.versions import SHADOW_FOLDER, remember_table, remembered_table
@@ -24,6 +23,7 @@ from reticent.study.files import is_study_file, open_study
 from reticent.study.schema import Study, make_study
 from reticent.text import visible
 from reticent.training.parallel import Workers
+from reticent.wording.notices import model_notices
 
 if TYPE_CHECKING:
     from reticent.monitoring.refresh import Refreshed
@@ -70,7 +70,7 @@ def refresh(
     """Refit on the moving window, and publish the new version if it passes the check."""
     from reticent.monitoring import refresh as refreshing
     from reticent.monitoring.window import recorded_rows, table_rows
-    from reticent.records.access import log_access
+    from reticent.records.access.log import log_access
 
     flags = options.given(window=window, time=time_column, check=check)
     settings = options.given(tune=tune, encoding=encoding)
@@ -90,24 +90,21 @@ def refresh(
         study, table = _study(current.model.metadata.study, source, flags, settings)
         parts = []
         if not records_only:
-            parts.append(table_rows(current, study, table or _own_table(folder), _tell))
+            parts.append(table_rows(current, study, table or _training_table(folder), _tell))
         if records_only or records or Path(DEFAULT_RECORDS).exists():
             with open_store(records) as store:
                 log_access(store, operator(), "refresh", model=current.name)
                 parts.append(recorded_rows(current, study, store, _tell))
         else:
-            _tell(notice.no_records(DEFAULT_RECORDS))
+            _tell(model_notices.no_records(DEFAULT_RECORDS))
         result = refreshing.refresh(folder, current, study, parts, Workers(jobs), shadow=shadow)
-        if result.status == "published" and not records_only:
-            remember_table(folder, table)
-        elif result.status == "shadowed" and not records_only:
-            remember_table(folder / SHADOW_FOLDER, table)
+        if result.status in ("published", "shadowed") and not records_only:
+            remember_table(folder / SHADOW_FOLDER if result.status == "shadowed" else folder, table)
         return result
 
     if watch and not every:
-        every = _study(load_model(folder).model.metadata.study, source, flags, settings)[
-            0
-        ].refresh.every
+        study, _ = _study(load_model(folder).model.metadata.study, source, flags, settings)
+        every = study.refresh.every
         if not every:
             raise StudyError("The study names no interval in [refresh]. Give one with --every.")
     stopped = False
@@ -138,14 +135,15 @@ def _study(
     settings, table = dict(trained), source
     if source and is_study_file(source):
         edited = open_study(source, {})
-        own = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", *_OF_THE_FILE}
-        own -= {"horizon"} if trained.timed else set()  # which is then what was learnt
-        settings, table = settings | {key: getattr(edited, key) for key in own}, edited.data
+        keys = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", *_OF_THE_FILE}
+        if trained.follow_up or trained.visits:  # the horizon is then what was learnt
+            keys.discard("horizon")
+        settings, table = settings | {key: getattr(edited, key) for key in keys}, edited.data
     settings |= overrides | options.given(data=table)
     return make_study(settings | {"refresh": dict(settings["refresh"]) | flags}), table
 
 
-def _own_table(folder: Path) -> Path:
+def _training_table(folder: Path) -> Path:
     table = remembered_table(folder)
     if table is None or not table.exists():
         raise StudyError(

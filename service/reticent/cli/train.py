@@ -1,109 +1,134 @@
-"""``reticent train``."""
+"""The commands that make a model: ``reticent inspect``, ``train`` and ``recalibrate``."""
 
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from reticent.classifiers import SVMS
-from reticent.cli import options
-from reticent.cli.console import (
-    print_answer_counts,
-    print_flow,
-    print_zones,
-    progress_bar,
-    say,
-    warn,
-)
-from reticent.cli.inspect import print_columns
+from reticent.classifiers import REGISTRY
+from reticent.cli import console, options, rarely_collecting
+from reticent.cli.console import say, warn
+from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.inspection import summarise
-from reticent.cohort.reading import read_cohort
-from reticent.errors import listed, quoted
-from reticent.messages.answers import span_of
-from reticent.messages.notice import SIMULATED
+from reticent.cohort.inspection import examine, summarise
+from reticent.errors import ReticentError, listed, quoted
+from reticent.evaluation import recalibration
 from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.summary import named_pairs
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import check_served, save_shadow
-from reticent.persistence.storage import check_destination, save_model
+from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
+from reticent.schemas.models import LocalFigures
 from reticent.schemas.notices import Notice
-from reticent.study.files import open_study
+from reticent.schemas.tables import ColumnSummary, Inspection
+from reticent.study.files import is_study_file, open_study, study_text
+from reticent.study.keywords import SiteSettings
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
+from reticent.wording.notices.model_notices import SIMULATED
+from reticent.wording.numbers import span_of
 
+_MOST_CATEGORIES, _WIDEST = 8, 60
 _MOST_LISTED = 30
+_MEASURES = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score", "AUC")
 
 
+@options.study_flags(options.keys_of(*options.COHORT, without=["subgroups"]))
+@rarely_collecting()
+def inspect(
+    source: options.Source,
+    as_json: options.Json = False,
+    write_study: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a new study file to edit.")
+    ] = None,
+    **settings: Any,
+) -> None:
+    """Show what training would make of a table. The status is 1 if training would refuse it."""
+    study = open_study(source, settings)
+    if write_study and not is_study_file(write_study):
+        raise ReticentError("A study file's name must end in .toml.")
+    if write_study and write_study.exists():
+        raise ReticentError(f"{write_study} exists, and would be lost. Choose another name.")
+    found, columns = examine(study)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        _print_inspection(found)
+    if write_study and found.columns:
+        write_study.parent.mkdir(parents=True, exist_ok=True)
+        write_study.write_text(study_text(study, found, columns, write_study.parent), "utf-8")
+        say(f"Wrote {write_study}")
+    if found.errors:
+        raise typer.Exit(1)
+
+
+def _print_columns(columns: Iterable[ColumnSummary], *, roles: bool) -> None:
+    rows = [["Column", "Role", "Type", "Gaps", "Values"]]
+    rows += [[_cut(c.name), c.role, c.type, f"{c.missing:,}", _cut(_values(c))] for c in columns]
+    console.print_table([row if roles else [row[0], *row[2:]] for row in rows], left=5)
+
+
+def _print_inspection(found: Inspection) -> None:
+    if found.columns:
+        print(f"{counted(found.rows, 'row')} and {counted(len(found.columns), 'column')}.\n")
+        _print_columns(found.columns, roles=True)
+        print()
+    print("\n".join(map(console.sentence, found.findings)) or "No findings.")
+
+
+def _values(column: ColumnSummary) -> str:
+    if column.min is not None:
+        return f"{column.min:.7g} to {column.max:.7g} {column.unit or ''}".strip()
+    names = ", ".join(column.categories)
+    count = len(column.categories)
+    return f"{count} categories: {names}" if count > _MOST_CATEGORIES else names
+
+
+def _cut(text: str) -> str:
+    return visible(text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "...")
+
+
+@options.study_flags(options.keys_of(*options.TRAINING, without=["subgroups"]))
 def train(
-    context: typer.Context,
     source: options.Source,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model's folder: models/NAME.")],
-    target: options.Target = None,
-    positive: options.Positive = None,
-    follow_up: options.FollowUp = None,
-    start: options.Start = None,
-    time_unit: options.TimeUnit = None,
-    date_format: options.DateFormat = None,
-    competing: options.Competing = None,
-    horizon: options.Horizons = None,
-    id_column: options.Id = None,
-    drop: options.Drop = None,
-    categorical: options.Categorical = None,
-    keep: options.Keep = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    bounds: options.Bounds = None,
-    dictionary: options.Dictionary = None,
-    baseline_event: options.BaselineEvent = None,
-    outcome_event: options.OutcomeEvent = None,
-    repeats: options.Repeats = None,
-    data: options.Data = None,
-    score: options.Score = None,
-    rule: options.Rule = None,
-    framework: options.Framework = None,
-    mondrian: options.Mondrian = None,
-    select_features: options.SelectFeatures = None,
-    tune: options.Tune = None,
-    threshold: options.DefaultThreshold = None,
-    sensitivity: options.Sensitivity = None,
-    specificity: options.Specificity = None,
-    seed: options.Seed = None,
     shadow: options.Shadow = False,
     jobs: options.Jobs = None,
+    **settings: Any,
 ) -> None:
     """Train and validate a model, and save it as a new version. Flags override a study file."""
-    study = open_study(source, options.study_flags(context))
+    study = open_study(source, settings)
     parse_rule(study.rule)  # a misspelt rule should not wait for a large table
     check_destination(out)
     if shadow:
         check_served(out)
     cohort = read_cohort(study)
-    with progress_bar("Fitting") as progress:
+    with console.progress_bar("Fitting") as progress:
         model = train_model(cohort, study, Workers(jobs, progress))
     saved = (save_shadow if shadow else save_model)(model, out, study.data)
-    print_summary(model)
+    _print_summary(model)
     _print_features(cohort)
     warned: list[Notice] = []
-    for own in model.by_horizon:
-        print_validation(own)
-        warn(notice for notice in own.metadata.notices if notice not in warned)
-        warned += own.metadata.notices
+    for view in model.by_horizon:
+        _print_validation(view)
+        warn(notice for notice in view.metadata.notices if notice not in warned)
+        warned += view.metadata.notices
     say(f"Saved {(out / SHADOW_FOLDER if shadow else out) / saved.version}")
 
 
-def print_summary(model: TrainedModel) -> None:
+def _print_summary(model: TrainedModel) -> None:
     metadata = model.metadata
     if metadata.study.simulated:
         print(SIMULATED.message)
-    print_flow(metadata.flow)
+    console.print_flow(metadata.flow)
     size = f"{metadata.patients} patients, {counted(len(metadata.columns), 'feature')}"
-    print(f"{size}." if metadata.study.timed else f"{size}; rows: {_rows(metadata)}.")
+    print(f"{size}." if metadata.outcome.dates_events else f"{size}; rows: {_rows(metadata)}.")
     if metadata.study.select_features:
         kept = [column.name for column in metadata.columns if column.name not in metadata.unused]
         print(f"Features kept: {listed(kept, 100)}.")
@@ -111,16 +136,16 @@ def print_summary(model: TrainedModel) -> None:
 
 def _print_features(cohort: Cohort) -> None:
     print()
-    print_columns(list(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T)), roles=False)
+    _print_columns(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T), roles=False)
     rest = len(cohort.columns) - _MOST_LISTED
-    print(f"The command inspect lists these and {rest:,} more.\n" * (rest > 0), flush=True)
+    print(f"The command inspect lists these and {rest:,} more.\n" if rest > 0 else "", flush=True)
 
 
-def print_validation(model: TrainedModel) -> None:
+def _print_validation(model: TrainedModel) -> None:
     """At one horizon, if the model has any."""
     metadata, rule = model.metadata, model.metadata.rule
     if years := metadata.study.years_ahead:
-        rows = f"; rows: {_rows(metadata)}" * metadata.study.timed
+        rows = f"; rows: {_rows(metadata)}" if metadata.outcome.dates_events else ""
         print(f"\nHorizon of {span_of(years)}{rows}.")
     if found := metadata.incidence:
         other = "" if found.competing is None else f", and of a competing one {found.competing:.1%}"
@@ -130,17 +155,18 @@ def print_validation(model: TrainedModel) -> None:
         print(_tuning(metadata))
     if rule.measures_margins:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
-    who = f"on the {rule.certificate.patients} set aside" if rule.certificate else "by patient"
+    who = f"on the {rule.policy.set_aside} set aside" if rule.policy.proof else "by patient"
     print(f"\nCross-validated in {metadata.study.folds} folds, {who}:\n", flush=True)
-    print_answer_counts(metadata.headline)
+    console.print_answer_counts(metadata.headline)
     for name, level in metadata.withheld_from.items():
         if level <= max(figures.thresholds[name] for figures in metadata.headline):
             print(f"{quoted(name)} is withheld from {level:g} up. These figures still count it.\n")
     if metadata.zones:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
-        on_the_risk = rule.blends and not rule.certificate
-        cutoffs = metadata.thresholds if on_the_risk else None
-        print_zones(metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted)
+        cutoffs = metadata.thresholds if rule.policy.cutoffs else None
+        console.print_zones(
+            metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted
+        )
     if guarantee := model.guarantee(metadata.thresholds):
         print(visible(guarantee.statement), flush=True)
 
@@ -148,13 +174,78 @@ def print_validation(model: TrainedModel) -> None:
 def _rows(metadata: Metadata) -> str:
     known = " and ".join(f"{count} {quoted(name)}" for name, count in metadata.rows.items())
     censored = metadata.row_count - sum(metadata.rows.values())
-    return f"{known} (positive)" + f", and {censored} censored" * bool(censored)
+    return f"{known} (positive), and {censored} censored" if censored else f"{known} (positive)"
 
 
 def _tuning(metadata: Metadata) -> str:
     chosen = [
         f"{name} C={settings['C']:g}, gamma={settings['gamma']:.3g}"
         for name, settings in metadata.classifiers.items()
-        if name in SVMS
+        if REGISTRY[name].is_svm
     ]
     return f"Tuned: {'; '.join(chosen)}." if chosen else "The rule has no SVM to tune."
+
+
+@options.study_flags(SiteSettings.__annotations__, positive=options.SITE_POSITIVE)
+def recalibrate(
+    model_path: options.SavedModel,
+    table: Annotated[
+        Path, typer.Argument(metavar="LOCAL-DATA", help="The site's patients, with outcomes.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder to save in. [default: MODEL's]")
+    ] = None,
+    ignore_include: options.IgnoreInclude = None,
+    shadow: options.Shadow = False,
+    **settings: Any,
+) -> None:
+    """Save a new version whose risks and thresholds fit another site. No classifier is refitted."""
+    saved = load_model(model_path)
+    is_version = (model_path / MANIFEST_FILE).exists()
+    folder = out or (model_path.absolute().parent if is_version else model_path)
+    check_destination(folder)
+    if shadow:
+        check_served(folder)
+    model = recalibration.recalibrate(
+        saved.model, table, settings, ignore_include=ignore_include or (), version=saved.version
+    )
+    made = (save_shadow if shadow else save_model)(model, folder)
+    if model.metadata.study.simulated:
+        print(SIMULATED.message)
+    for view in model.by_horizon:
+        _print_change(view)
+    warn(dict.fromkeys(notice for view in model.by_horizon for notice in view.metadata.notices))
+    say(f"Saved {(folder / SHADOW_FOLDER if shadow else folder) / made.version}")
+
+
+def _print_change(model: TrainedModel) -> None:
+    metadata, change = model.metadata, model.metadata.recalibration
+    assert change is not None
+    if years := metadata.study.years_ahead:
+        print(f"Horizon of {span_of(years)}.")
+    print(
+        f"Recalibrated on {change.patients:,} patients. Each was held out for their own figures.\n"
+    )
+    if change.after.predicted is not None:
+        rows = zip(_MEASURES, _cells(change.before), _cells(change.after), strict=True)
+        console.print_table([("", "Before", "After"), *rows], left=1)
+        if metadata.is_weighted:
+            print(
+                "These and the accuracies are estimates, all with the same weights for censoring."
+            )
+        print()
+    for title, figures in (("Before", change.before), ("After", change.after)):
+        print(f"{title}:\n")
+        console.print_answer_counts([figures.answers])
+    if metadata.zones and any(metadata.study.targets):
+        console.print_zones(
+            metadata.zones, metadata.classes, metadata.thresholds, weighted=metadata.is_weighted
+        )
+    if guarantee := model.guarantee(metadata.thresholds):
+        print(visible(guarantee.statement), flush=True)
+
+
+def _cells(local: LocalFigures) -> list[str]:
+    values = (local.predicted, local.observed, local.slope, local.brier, local.auc)
+    styles = (".1%", ".1%", ".2f", ".3f", ".3f")
+    return ["-" if v is None else format(v, style) for v, style in zip(values, styles, strict=True)]

@@ -6,30 +6,25 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from reticent.arrays import Floats
+from reticent.cohort.assembly import assemble, read_labels, screened, study_table
 from reticent.cohort.checks.screening import screen
-from reticent.cohort.features import Features, advice_on_cells, read_features
-from reticent.cohort.horizons import censoring_notices
-from reticent.cohort.inference import count_cells, evident_type
-from reticent.cohort.outcome.classes import usual_spellings
-from reticent.cohort.outcome.labelling import Labelled, label_rows
-from reticent.cohort.reading import assemble, outcome_of, screened, study_table
+from reticent.cohort.columns.cells import ParsedColumn
+from reticent.cohort.columns.features import Features, advice_on_cells, evident_type, read_features
+from reticent.cohort.columns.spellings import usual_spellings
+from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.redcap import one_row_each
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
-from reticent.messages import reading
-from reticent.schemas.features import Column, Feature
-from reticent.schemas.inspection import ColumnSummary, Inspection, Role
+from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
+from reticent.schemas.tables import ColumnSummary, Inspection, Role
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.numbers import plain_numbers
 from reticent.text import fold
+from reticent.wording.notices import table_notices
 
 _SEVERITIES = ("error", "warning", "note")
 _FEW_LEVELS = range(3, 6)
-
-
-def inspect_study(study: Study, read: Callable[[], Table] | None = None) -> Inspection:
-    return examine(study, read)[0]
 
 
 def examine(
@@ -43,24 +38,25 @@ def examine(
     if table is None:
         return Inspection(0, (), tuple(found)), ()
     with _reported(found):
-        table.require(study.named_columns)
         if study.target or study.visits or table.outcome:
             rows = label_rows(table, study)
         else:
-            found.append(reading.no_target())
-    if rows is None:
+            table.require(study.named_columns)
+            found.append(table_notices.no_target())
+    if rows:
+        table = rows.table
+    else:
         with suppress(DataError):  # which labelling has reported
             table = one_row_each(table, study, (), outcome=False)
-    table = rows.table if rows else table
+    outcome_columns = rows.outcome_columns if rows else study.outcome_columns
     with _reported(found):
-        outcome_columns = rows.outcome_columns if rows else study.outcome_columns
         features = read_features(table, study, outcome_columns)
     if features:
         features, of_cohort = _checked(rows, features, study)
         found += [_refusal(fault, advice_on_cells(study)) for fault in features.faults]
         found += [*features.notices, *of_cohort, *_few_levels(features)]
     findings = sorted(dict.fromkeys(found), key=lambda each: _SEVERITIES.index(each.severity))
-    summaries = _summaries(table, study, rows, features)
+    summaries = _summaries(table, study, outcome_columns, features)
     return Inspection(len(table), summaries, tuple(findings)), features.columns if features else ()
 
 
@@ -80,7 +76,7 @@ def _checked(
     """Return the features as training would correct them, and the findings about the outcome."""
     found, outcome = list(rows.notices if rows else ()), None
     with _reported(found):
-        outcome = outcome_of(rows, features.table, study) if rows else None
+        outcome = read_labels(rows, features.table, study) if rows else None
     if rows is None or outcome is None:
         patients = rows.patients if rows else np.arange(len(features.table))
         return screen(features, study, patients, None), found
@@ -90,7 +86,7 @@ def _checked(
         with _reported(found):
             cohort = assemble(rows, outcome, features, study)
             found += cohort.notices
-            found += [notice for view in cohort.by_horizon for notice in censoring_notices(view)]
+            found += [notice for view in cohort.by_horizon for notice in view.censoring_notices]
     return features, found
 
 
@@ -100,25 +96,22 @@ def _few_levels(features: Features) -> list[Notice]:
         levels = np.unique(values[~np.isnan(values)])
         if column.type == "numeric" and len(levels) in _FEW_LEVELS and not (levels % 1).any():
             names.append(column.name)
-    return [reading.may_be_categories(names)] * bool(names)
+    return [table_notices.may_be_categories(names)] if names else []
 
 
 def _summaries(
-    table: Table, study: Study, rows: Labelled | None, features: Features | None
+    table: Table, study: Study, outcome_columns: Sequence[str], features: Features | None
 ) -> tuple[ColumnSummary, ...]:
-    roles: dict[str, Role] = {}
-    if features:
-        roles |= {fold(fault.column or ""): "feature" for fault in features.faults}
-    roles |= dict.fromkeys(
-        map(fold, rows.outcome_columns if rows else study.outcome_columns), "outcome"
-    )
-    times = [study.follow_up, study.start, study.refresh.time, study.visits and study.visits.time]
+    faults = features.faults if features else ()
+    roles: dict[str, Role] = {fold(fault.column or ""): "feature" for fault in faults}
+    roles |= {fold(name): "outcome" for name in outcome_columns}
+    times = [study.follow_up, study.clock.column, study.refresh.time]
     roles |= {fold(name): "time" for name in times if name}
     roles[fold(study.id or "")] = "id"
     read = zip(features.columns, features.values.T, strict=True) if features else ()
-    own = {fold(column.name): summarise(column, values) for column, values in read}
+    summaries = {fold(column.name): summarise(column, values) for column, values in read}
     return tuple(
-        own.get(fold(name)) or _other(table, name, roles.get(fold(name), "ignored"), study)
+        summaries.get(fold(name)) or _other(table, name, roles.get(fold(name), "ignored"), study)
         for name in table.columns
     )
 
@@ -127,17 +120,16 @@ def _other(table: Table, name: str, role: Role, study: Study) -> ColumnSummary:
     """A column that is not read as a feature, as far as its cells show."""
     if name in table.repeated:
         return ColumnSummary(name, role, "text", table.columns[name].count(""))
-    codes = () if role == "id" else study.missing_in(name)
-    counts, gaps = count_cells(table, name, Feature(missing=codes))
+    parsed = ParsedColumn(table, name, () if role == "id" else study.missing_in(name))
+    counts, gaps = parsed.counts, parsed.gaps
     kind = evident_type(counts) if counts else "text"
     if kind == "categorical" or (role == "outcome" and 0 < len(counts) <= max(_FEW_LEVELS)):
         categories = tuple(sorted(usual_spellings(counts).values()))
         return ColumnSummary(name, role, "categorical", gaps.total(), categories=categories)
     numbers = plain_numbers(counts, ".") if kind == "numeric" and role != "id" else np.empty(0)
     if len(numbers) and np.isfinite(numbers).all():
-        return ColumnSummary(
-            name, role, kind, gaps.total(), float(numbers.min()), float(numbers.max())
-        )
+        low, high = float(numbers.min()), float(numbers.max())
+        return ColumnSummary(name, role, kind, gaps.total(), low, high)
     return ColumnSummary(name, role, kind, gaps.total())
 
 
@@ -152,5 +144,5 @@ def _reported(findings: list[Notice]) -> Iterator[None]:
 
 
 def _refusal(fault: Fault, advice: str = "") -> Notice:
-    sentences = [fault.with_all_rows(), advice * (fault.code == "bad_cell")]
+    sentences = [fault.with_all_rows(), advice if fault.code == "bad_cell" else ""]
     return Notice(fault.code, " ".join(filter(None, sentences)), fault.column, "error")

@@ -9,12 +9,11 @@ from datetime import UTC, datetime, time
 import numpy as np
 
 from reticent.arrays import Floats
+from reticent.cohort.assembly import cohort_from_rows, study_table
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.outcome.labelling import label_rows
-from reticent.cohort.reading import cohort_from_table, study_table
-from reticent.cohort.values import training_values
+from reticent.cohort.columns.cells import ParsedColumn
+from reticent.cohort.labelling.labelling import label_rows
 from reticent.errors import DataError, StudyError, quoted
-from reticent.schemas.features import Column
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import TIME_OF_DAY, Hints, are_numbers, gives_year_and_month, read_days
@@ -36,20 +35,16 @@ def read_timeline(study: Study, date_format: str | None = None) -> Timeline:
 
 def timeline_from_table(table: Table, study: Study, date_format: str | None = None) -> Timeline:
     """Order the labelled rows by the study's ``refresh.time``, or else by when follow-up began."""
-    visits = study.visits
-    name = study.refresh.time or (visits.time if visits else study.start)
+    clock = study.clock
+    name = study.refresh.time or clock.column
     if not name:
         raise StudyError("Name the column that puts the rows in order, with --time.")
-    table.require(study.named_columns)
     rows = label_rows(table, study)
-    outcomes = visits.outcome_columns if visits else rows.outcome_columns[:2]
-    if fold(name) in map(fold, outcomes):
+    if fold(name) in map(fold, (rows.outcome_columns[0], *study.ending_columns)):
         raise StudyError(f"Column {quoted(name)} holds the outcome, so it cannot be the time.")
     date_format = date_format or study.refresh.date_format
-    if visits and fold(name) == fold(visits.time or ""):
-        date_format = date_format or visits.date_format
-    if fold(name) == fold(study.start or ""):
-        date_format = date_format or study.date_format
+    if fold(name) == fold(clock.column or ""):
+        date_format = date_format or clock.date_format
     times, dated = read_times(
         rows.table,
         name,
@@ -59,7 +54,7 @@ def timeline_from_table(table: Table, study: Study, date_format: str | None = No
     )
     times = times[rows.known]
     order = np.argsort(times, kind="stable")
-    return Timeline(cohort_from_table(table, study).take(order), times[order], dated)
+    return Timeline(cohort_from_rows(rows, study).take(order), times[order], dated)
 
 
 _CLOCK = re.compile(
@@ -91,25 +86,18 @@ def read_times(
             f"The date format {quoted(date_format)} needs codes for the day, month and year, such "
             "as %d/%m/%Y."
         )
-    column = Column(name=name, type="numeric", missing=tuple(missing))
-    texts = table.texts(name)
-    distinct = set(texts)
-    absent = {text for text in distinct if column.means_missing(text)}
-    _refuse_missing(table, name, [row for row, text in enumerate(texts) if text in absent])
-    if date_format is None and are_numbers(distinct):
-        numbers = training_values(table, [column], decimal)[0][:, 0]
-        _refuse_missing(table, name, np.flatnonzero(np.isnan(numbers)).tolist())
-        return numbers, False
-    return _instants(table, name, texts, date_format), True
-
-
-def _refuse_missing(table: Table, name: str, rows: list[int]) -> None:
-    if rows:
+    times = ParsedColumn(table, name, missing, numeric=True)
+    numeric = date_format is None and are_numbers(set(times.counts))
+    numbers = times.numbers(decimal) if numeric else None
+    if len(rows := np.flatnonzero(times.is_gap if numbers is None else np.isnan(numbers))):
         more = f" ({len(rows) - 1} more in this column)" if len(rows) > 1 else ""
         raise DataError(
             f"{table.place(rows[0], name)}: the time is missing{more}, so the row cannot be put "
             "in order. Fill it in, or remove the row."
         )
+    if numbers is not None:
+        return numbers, False
+    return _instants(table, name, times.texts, date_format), True
 
 
 def _instants(table: Table, name: str, texts: list[str], date_format: str | None) -> Floats:
@@ -151,6 +139,6 @@ def _clock(text: str, date_format: str | None) -> time:
         raise ValueError
     hour = int(parts["hour"])
     if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"].lower() == "p")
+        hour = hour % 12 + (12 if parts["half"].lower() == "p" else 0)
     zone = parts["offset"] or ("Z" if parts["utc"] else "")
     return time.fromisoformat(f"{hour:02d}{parts['rest']}{zone}")

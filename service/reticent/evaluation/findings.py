@@ -1,49 +1,54 @@
-"""What every report says, whether of a nested validation or of a saved model."""
+"""What every report says, and the findings of a test of one trained model on other patients."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 
+import numpy as np
+
+from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import quoted
-from reticent.evaluation.baseline import Characteristic
-from reticent.evaluation.groups import Group
-from reticent.evaluation.horizons import Further
-from reticent.evaluation.performance import HeldOut, Performance, ZoneResults
-from reticent.evaluation.risk_verdict import RiskVerdict
-from reticent.evaluation.risks import RiskAssessment
-from reticent.evaluation.verdict import Verdict
-from reticent.messages.answers import span_of
+from reticent.evaluation.measures.baseline import (
+    Characteristic,
+    Contrast,
+    contrast_with_model,
+    describe_cohort,
+)
+from reticent.evaluation.measures.comparators import RIDGE, cox_risks, cross_validated, ridge_risks
+from reticent.evaluation.measures.differences import site_remarks
+from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.risks import risks_of
+from reticent.evaluation.verdicts.answers import Verdict, judge_fitted
+from reticent.evaluation.verdicts.groups import Assessment
+from reticent.evaluation.verdicts.risks import risk_findings
+from reticent.model.trained import TrainedModel
 from reticent.schemas.notices import Notice
+from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
+from reticent.training.results import FoldResult
+from reticent.wording.numbers import span_of
+
+ENOUGH_OF_A_CLASS = 100
+"""Patients; the usual floor for testing a model (Vergouwe 2005)."""
 
 
 @dataclass(frozen=True)
-class Findings:
+class Findings(Assessment):
     """What both kinds of report hold."""
 
-    study: Study
-    held_out: HeldOut
-    results: list[Performance]
     verdict: Verdict
+    study: Study
     notices: tuple[Notice, ...]
-    baseline: list[Characteristic]
-    risks: RiskAssessment | None
-    risk_verdict: RiskVerdict | None
-    zones: ZoneResults | None
-    """Of a threshold for each class."""
-    subgroups: list[Group]
-    further: Further
 
     @property
-    def summary(self) -> list[str]:
-        """What the risks are worth comes first, and then which thresholds to use."""
-        risk = (
-            [self.risk_verdict.headline, *self.risk_verdict.findings] if self.risk_verdict else []
-        )
-        return [*risk, self.verdict.headline, *self.verdict.findings]
+    def design(self) -> Study:
+        """The study that the model was trained by."""
+        return self.study
 
-    @property
-    def cohort(self) -> Cohort:
-        return self.held_out.cohort
+    @cached_property
+    def baseline(self) -> list[Characteristic]:
+        return describe_cohort(self.cohort, self.study.seed)
 
     def promises(self, rule: str) -> bool:
         """Whether a rule's threshold claims to be an accuracy."""
@@ -64,7 +69,7 @@ class Findings:
             and group.error
             and group.error.low > 1 - featured.threshold
         ]
-        overall = self.risk_verdict is None or self.risk_verdict.calibrated
+        overall = self.risks.verdict is None or self.risks.verdict.calibrated
         off = [
             f"Where {group.column} is {group.name}, the risks were {' and '.join(group.faults)}."
             for group in self.subgroups
@@ -78,19 +83,16 @@ class Findings:
         return []
 
     @property
-    def holds(self) -> bool:
-        """Whether nothing in the verdict speaks against the model."""
-        return self.verdict.supported and (not self.risk_verdict or self.risk_verdict.calibrated)
-
-    @property
     def lines(self) -> list[str]:
-        """The whole verdict, as the commands print it."""
-        lines = [*self.summary, *self.elsewhere, *self.cautions, *self.limits]
+        """The whole verdict, as the commands print it: first the risks, then the thresholds."""
+        verdicts = (self.risks.verdict, self.verdict)
+        lines = [line for each in verdicts if each for line in (each.headline, *each.findings)]
+        lines += [*self.elsewhere, *self.cautions, *self.limits]
         if years := self.study.years_ahead:
             lines.insert(1, f"Horizon: {span_of(years)}.")
         return lines + [
-            f"Threshold broken by {rule}: {'; '.join(breaches)}."
-            for rule, breaches in self.breaches.items()
+            f"Threshold refuted for {rule}: {'; '.join(answers)}."
+            for rule, answers in self.refuted.items()
         ]
 
     @property
@@ -99,15 +101,71 @@ class Findings:
         return []
 
     @property
-    def breaches(self) -> dict[str, list[str]]:
+    def refuted(self) -> dict[str, list[str]]:
         """For each rule, the answers that were less often right than chance can explain."""
         found: dict[str, list[str]] = {}
         for rule in filter(self.promises, self.held_out.fold_results):
-            own = [result for result in self.results if result.rule == rule]
+            results = [result for result in self.results if result.rule == rule]
             for label, name in enumerate(self.cohort.classes):
-                if broken := [result for result in own if result.standings[label] == "broken"]:
-                    levels = ", ".join(f"{result.levels[label]:g}" for result in broken)
-                    accuracies = (result.classes[label].accuracy for result in broken)
-                    rates = ", ".join(f"{each.value:.0%}" for each in accuracies if each)
+                refuted = [
+                    (f"{level:g}", f"{answers.accuracy.value:.0%}")
+                    for answers, level in (result.by_class[label] for result in results)
+                    if answers.accuracy and answers.standing(level) == "refuted"
+                ]
+                if refuted:
+                    levels, rates = map(", ".join, zip(*refuted, strict=True))
                     found.setdefault(rule, []).append(f"{quoted(name)} at {levels} (right {rates})")
         return found
+
+
+@dataclass(frozen=True)
+class ModelFindings(Findings):
+    model: TrainedModel
+    name: str | None
+    version: str | None
+    """A model that was never saved has neither."""
+
+    @property
+    def design(self) -> Study:
+        return self.model.metadata.study
+
+    @cached_property
+    def contrast(self) -> Contrast:
+        return contrast_with_model(self.model, self.cohort)
+
+    @property
+    def limits(self) -> list[str]:
+        found = site_remarks(self.risks.assessment, self.model.predictor.encoder, self.cohort)
+        if 0 < min(self.cohort.class_patients.values()) < ENOUGH_OF_A_CLASS:
+            found.append(
+                f"A class has fewer than {ENOUGH_OF_A_CLASS} patients, so the intervals are wide."
+            )
+        return found
+
+
+def model_findings(
+    model: TrainedModel,
+    cohort: Cohort,
+    study: Study,
+    thresholds: Thresholds,
+    name: str | None = None,
+    version: str | None = None,
+) -> ModelFindings:
+    """Test a model as it is. Nothing is refitted or recalibrated."""
+    metadata, rule = model.metadata, model.metadata.rule
+    rows = np.arange(len(cohort.labels))
+    fold_result = FoldResult(rows, model.predict_raw(cohort.values), rule, thresholds)
+    held_out = HeldOut(cohort, {rule.name: [fold_result]}, study.seed)
+    targets = metadata.study.targets if thresholds == metadata.thresholds else (None, None)
+    results, verdict, zones = judge_fitted(held_out, rule, thresholds, targets)
+    given, cox = {rule.name: risks_of(held_out, rule.name)}, None
+    if rule.risk_pairs and min(cohort.class_patients.values()) >= LEAST_PATIENTS_PER_CLASS:
+        given[RIDGE] = cross_validated(partial(ridge_risks, seed=study.seed), cohort, study.seed)
+        if cohort.outcome.dates_events:
+            cox = cross_validated(cox_risks, cohort, study.seed)
+            given[COX] = cox[:, 0]
+    rival = "A tuned ridge regression, cross-validated on these patients,"
+    risks = risk_findings(held_out, given, rival=rival, cox=cox)
+    return ModelFindings(
+        held_out, results, verdict, zones, risks, study, cohort.notices, model, name, version
+    )

@@ -1,40 +1,47 @@
-"""A new version of a model for another site, with its figures there before and after."""
+"""A new version of a model for another site, with its figures there before and after.
 
-from collections.abc import Collection, Iterator, Mapping
+Its risks and thresholds are fitted to that site. No classifier is refitted.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from reticent.arrays import logit
+from reticent.arrays import Floats, Ints, logit
+from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import censoring_notices
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
-from reticent.errors import DataError, StudyError
-from reticent.evaluation.competing import recalibrate_competing
-from reticent.evaluation.differences import reversed_classes
-from reticent.evaluation.ranking import ranking_of
+from reticent.errors import DataError, ModelError, StudyError, TooFewPatientsError, quoted
+from reticent.evaluation.findings import ENOUGH_OF_A_CLASS
+from reticent.evaluation.measures.differences import ranking_of, reversed_classes
 from reticent.evaluation.runs import Source, read_other
-from reticent.messages import notice
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc
 from reticent.model.decision import Decisions, decide
 from reticent.model.metadata import Metadata
-from reticent.model.predictor import Predictor
-from reticent.model.prognosis import CompetingRisk, Prognosis
+from reticent.model.predictor import HorizonPredictor, Predictor
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
+from reticent.outcomes import keeping_censored
+from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.versions import Lineage, LocalFigures, Recalibrated
-from reticent.training.crossfit import decide_all
-from reticent.training.fit import FitResult
-from reticent.training.recalibration import recalibrate_horizons
-from reticent.training.train import validated, validation_notices
-from reticent.training.validation import summarise
+from reticent.study.schema import Study
+from reticent.training.fit import certified, with_cutoffs
+from reticent.training.notices import validation_notices
+from reticent.training.results import FitResult, FoldResult, decide_all
+from reticent.training.splits import assign_folds
+from reticent.training.thresholds.certification import set_aside
+from reticent.training.thresholds.validation import summarise
+from reticent.training.train import validated
+from reticent.wording.notices import model_notices
 
-_ENOUGH_OF_A_CLASS = 100  # the usual least for judging calibration (Vergouwe 2005)
 _MOST_DECLINED = 0.1
+_LEAST_OF_A_CLASS = 20  # with fewer, the error of the new level rivals what it would mend
+_LEAST_HARM = 0.005  # in Brier score; less is the noise of cross-validation
+_UNCALIBRATED = ("dpe", "dcp")
 
 
 def recalibrate(
@@ -52,12 +59,11 @@ def recalibrate(
         raise StudyError("The model has several horizons, so the table needs --follow-up.")
     results, kept = recalibrate_horizons(model, cohort)
     _require_ranking(model, results[0].predictor, cohort, stated="positive" in settings)
-    notices = [notice.RECALIBRATION_NO_BETTER] if kept else []
-    if isinstance(model.predictor, Prognosis) and model.predictor.competing:
-        if competing := recalibrate_competing(model.predictor.competing, cohort):
-            results = [_with_competing(result, competing) for result in results]
-        else:
-            notices.append(notice.COMPETING_NOT_RECALIBRATED)
+    notices = [model_notices.RECALIBRATION_NO_BETTER] if kept else []
+    if predictor := results[0].predictor.recalibrate_competing(cohort):
+        results = [replace(each, predictor=predictor.at(n)) for n, each in enumerate(results)]
+    else:
+        notices.append(model_notices.COMPETING_NOT_RECALIBRATED)
     described = [
         _describe(before, result, view, version, notices)
         for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
@@ -66,11 +72,6 @@ def recalibrate(
     known = {"fitted_on": with_keys(model.metadata.fitted_on, keys, cohort.values)}
     first, *others = (metadata.model_copy(update=known) for metadata in described)
     return TrainedModel(first.model_copy(update={"others": tuple(others)}), results[0].predictor)
-
-
-def _with_competing(result: FitResult, competing: CompetingRisk) -> FitResult:
-    assert isinstance(result.predictor, Prognosis)
-    return replace(result, predictor=replace(result.predictor, competing=competing))
 
 
 def _require_ranking(
@@ -82,7 +83,7 @@ def _require_ranking(
     """
     if (ranking := ranking_of(before, cohort)) is None:
         return
-    old, new = (each.leanings(cohort.values, quickly=True)[1] for each in (before.predictor, after))
+    old, new = (each.scores(cohort.values, quickly=True)[1] for each in (before.predictor, after))
     reverses = ranking.found.value < 0.5 and (old - old.mean()) @ (new - new.mean()) < 0
     if not (ranking.fails or reverses or (ranking.looks_swapped and not stated)):
         return
@@ -118,12 +119,8 @@ def _describe(
         _figures(tested, then, old.thresholds),
         _figures(tested, now, result.thresholds),
     )
-    study = old.study
-    if (
-        study.visits and cohort.follow_up
-    ):  # its risks now count every patient, whatever training did
-        weighted = study.visits.model_copy(update={"censoring": "weight"})
-        study = study.model_copy(update={"visits": weighted})
+    # With times, its risks now count every patient, whatever training did.
+    study = keeping_censored(old.study) if cohort.outcome.dates_events else old.study
     lineage = Lineage(parent=version, basis="", check=_in_words(figures)) if version else None
     changes = {"study": study, "recalibration": figures, "lineage": lineage, "equations": ()}
     model = TrainedModel(
@@ -132,7 +129,7 @@ def _describe(
     notices = (
         *(each for each in old.notices if each.column),  # the doubts about its features stand
         *(each for each in cohort.notices if each.code not in ("censored", "rarely_followed")),
-        *censoring_notices(cohort),
+        *cohort.censoring_notices,
         *_cautions(cohort, figures, now),
         *shared,
         *validation_notices(cohort, model.metadata, result),
@@ -145,7 +142,7 @@ def _describe(
 
 def _figures(cohort: Cohort, decisions: Decisions, thresholds: Thresholds) -> LocalFigures:
     answers = summarise(cohort, decisions, thresholds)
-    weights = np.ones(len(cohort.labels)) if cohort.weights is None else cohort.weights
+    weights = cohort.row_weights
     rows = ~np.isnan(decisions.risk[:, 0]) & (weights > 0)
     risks, labels, weights = decisions.risk[rows, 0], cohort.labels[rows], weights[rows]
     if (area := auc(risks, labels, weights)) is None:
@@ -153,8 +150,8 @@ def _figures(cohort: Cohort, decisions: Decisions, thresholds: Thresholds) -> Lo
     design = np.column_stack([logit(risks), np.ones(len(risks))])
     slope = float(fit_logistic(design, labels.astype(np.float64), counts=weights)[0])
     predicted, observed, brier = (
-        float(np.average(own, weights=weights))
-        for own in (risks, labels, np.square(risks - labels))
+        float(np.average(each, weights=weights))
+        for each in (risks, labels, np.square(risks - labels))
     )
     return LocalFigures(predicted, observed, slope, brier, area, answers)
 
@@ -172,11 +169,110 @@ def _in_words(figures: Recalibrated) -> str:
 
 def _cautions(cohort: Cohort, figures: Recalibrated, decisions: Decisions) -> Iterator[Notice]:
     name, fewest = min(cohort.class_patients.items(), key=lambda each: each[1])
-    if fewest < _ENOUGH_OF_A_CLASS:
+    if fewest < ENOUGH_OF_A_CLASS:
         share = cohort.prevalence
         reach = 1.645 * float(np.sqrt(share * (1 - share) / sum(cohort.class_patients.values())))
-        yield notice.few_to_recalibrate(name, fewest, _ENOUGH_OF_A_CLASS, reach)
+        yield model_notices.few_to_recalibrate(name, fewest, ENOUGH_OF_A_CLASS, reach)
     unanswered = figures.after.answers.unanswered
     declined = (unanswered["missing_data"] + unanswered["atypical_patient"]) / len(decisions.reason)
     if declined > _MOST_DECLINED:
-        yield notice.site_unlike_cohort(declined)
+        yield model_notices.site_unlike_cohort(declined)
+
+
+def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitResult], bool]:
+    """Return a result for each horizon, and whether the model's risks were kept for being better.
+
+    A result's folds were calibrated without their own patients.
+    """
+    study, views = model.metadata.study, model.by_horizon
+    _check_calibrates(model)
+    training, aside = (
+        set_aside(cohort, study) if model.metadata.rule.policy.proof else (cohort, None)
+    )
+    folds = assign_folds(training, study.folds, study.seed)
+    tests = [np.flatnonzero(folds == fold) for fold in range(study.folds)]
+    final = _recalibrated(model.predictor, training, study, _LEAST_OF_A_CLASS)
+    others = [
+        _recalibrated(model.predictor, training.take(folds != n), study) for n in range(len(tests))
+    ]
+    if kept := _fits_better(model.predictor, others, tests, training):
+        final, others = model.predictor, [model.predictor] * len(tests)
+    results = []
+    for position, (before, view) in enumerate(zip(views, training.by_horizon, strict=False)):
+        rule = replace(before.metadata.rule.unproved(), withheld_from=(None, None))
+        stated = before.metadata.thresholds
+        held_out = [
+            FoldResult(rows, other.at(position).predict_raw(view.values[rows]), rule)
+            for other, rows in zip(others, tests, strict=True)
+        ]
+        result = FitResult(final.at(position), rule, stated, {}, view, held_out, 0)
+        if aside:
+            result = certified(result, aside.by_horizon[position], study)
+        elif any(study.targets):
+            result = with_cutoffs(result, study.targets, stated)
+        results.append(result)
+    return results, kept
+
+
+def _fits_better(
+    original: Predictor, others: Sequence[Predictor], tests: Sequence[Ints], cohort: Cohort
+) -> bool:
+    """Whether the model's own risks beat the folds' new ones, and are right on average too."""
+    harms = []
+    for position, view in enumerate(cohort.by_horizon):
+        old, new = _risks(original.at(position), view.values), np.empty(len(view.labels))
+        for other, rows in zip(others, tests, strict=True):
+            new[rows] = _risks(other.at(position), view.values[rows])
+        given = ~np.isnan(old + new)
+        old, new = old[given], new[given]
+        labels, weights = view.labels[given], view.row_weights[given]
+        by_chance = np.sqrt(np.square(weights) @ (old * (1 - old)))
+        if not weights.any() or abs(weights @ (labels - old)) > 2 * by_chance:
+            return False
+        harms.append(np.average(np.square(new - labels) - np.square(old - labels), weights=weights))
+    return bool(np.mean(harms) > _LEAST_HARM)
+
+
+def _risks(predictor: Predictor, values: Floats) -> Floats:
+    """NaN where a guard objects, or no pair gives one."""
+    raw = predictor.predict_raw(values)
+    risks = raw.risk(predictor.current.risk_pairs)
+    return np.where(raw.lacks_data | raw.atypical, np.nan, risks[:, 0])
+
+
+def _check_calibrates(model: TrainedModel) -> None:
+    if model.predictor.refits:
+        raise ModelError(
+            "A transductive model refits on its training patients for every answer, so it cannot "
+            "be recalibrated. Train with the cross framework."
+        )
+    if all(pair.method in _UNCALIBRATED for pair in model.metadata.rule.pairs):
+        raise ModelError(
+            "This model's methods use the classifiers' own word, so there is nothing to "
+            "recalibrate. Train with the rule blend, or with a method such as venn_abers."
+        )
+
+
+def _recalibrated(predictor: Predictor, cohort: Cohort, study: Study, least: int = 1) -> Predictor:
+    def recalibrated(one: HorizonPredictor, position: int) -> HorizonPredictor:
+        # Only those whom it would give a risk: the others' scores say nothing of anyone's answer.
+        view = cohort.by_horizon[position]
+        raw = one.predict_raw(view.values)
+        usual = view.take(~(raw.lacks_data | raw.atypical))
+        _require(usual, view, least)
+        with fitting():
+            return one.recalibrated(usual, study)
+
+    return predictor.map(recalibrated)
+
+
+def _require(usual: Cohort, cohort: Cohort, least: int) -> None:
+    name, fewest = min(usual.class_patients.items(), key=lambda each: each[1])
+    if fewest < least:
+        declined = len(cohort.labels) - len(usual.labels)
+        why = f" The model declines {declined:,} rows as atypical or too little known."
+        raise TooFewPatientsError(
+            f"There are too few patients to recalibrate on: {fewest} of class {quoted(name)}. It "
+            f"takes {_LEAST_OF_A_CLASS} of each class, and 100 to do it well."
+            + (why if declined else "")
+        )

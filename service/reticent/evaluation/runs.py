@@ -5,27 +5,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from reticent.cohort.calendar import for_later_years
+from reticent.cohort.assembly import cohort_from_rows, study_table
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.external import External, label_external, site_study
-from reticent.cohort.outcome.labelling import label_rows
-from reticent.cohort.reading import cohort_from_table, study_table
+from reticent.cohort.external import External, for_later_years, label_external, site_study
+from reticent.cohort.labelling.labelling import label_rows
 from reticent.errors import StudyError, listed, quoted
-from reticent.evaluation import nested
-from reticent.evaluation.by_site import Sites, read_sites, validate_by_site
-from reticent.evaluation.by_time import Periods, read_periods, validate_by_time
-from reticent.evaluation.model_findings import ModelFindings, model_findings
-from reticent.evaluation.overlap import TrainingRecord, without_trained
+from reticent.evaluation.designs import nested
+from reticent.evaluation.designs.by_site import Sites, read_sites, validate_by_site
+from reticent.evaluation.designs.by_time import Periods, read_periods, validate_by_time
+from reticent.evaluation.designs.overlap import TrainingRecord, without_trained
+from reticent.evaluation.findings import ModelFindings, model_findings
 from reticent.evaluation.study_findings import StudyFindings, study_findings
-from reticent.messages import evaluation
 from reticent.model.rules import parse_rule
 from reticent.model.trained import TrainedModel
 from reticent.study.files import open_study, overridden
 from reticent.study.schema import Study, make_study
 from reticent.tables import Table
 from reticent.text import as_text, fold
-from reticent.training.own import check_own
+from reticent.training.custom import check_custom
 from reticent.training.parallel import Workers
+from reticent.wording.notices import evaluation
 
 Source = Path | Table
 
@@ -76,37 +75,31 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
     if design.test_from is not None and not design.by_time:
         raise StudyError("--test-from needs --by-time, the column of dates or years.")
 
-    def opened(own: Mapping[str, Any]) -> Study:
+    def opened(keys: Mapping[str, Any]) -> Study:
         if isinstance(source, Table):
-            return make_study(overridden({}, own))
-        return open_study(source, own)
+            return make_study(overridden({}, keys))
+        return open_study(source, keys)
 
     stated = _with_date_format(opened, settings) if design.by_time else opened(settings)
     parse_rule(stated.rule)
     splitting = [name for name in (design.by_site, design.by_time) if name]
     study = _without_features(stated, splitting)
     table = source if isinstance(source, Table) else study_table(study)
-    cohort = cohort_from_table(table, study)
+    rows = label_rows(table, study)
+    cohort = cohort_from_rows(rows, study)
     listed_features = set(map(fold, stated.features))
     notes = [evaluation.not_a_feature(n) for n in splitting if fold(n) in listed_features]
     cohort = replace(cohort, notices=(*cohort.notices, *notes))
-    check_own(study, cohort.columns)
+    check_custom(study, cohort.columns)
     sites = periods = external = None
     if design.by_site:
-        sites = read_sites(label_rows(table, study), study, design.by_site)
+        sites = read_sites(rows, study, design.by_site)
     if design.by_time:
         lifted, notices = for_later_years(study, table, "in the validation by time")
-        dated = replace(
-            cohort_from_table(table, lifted) if notices else cohort, notices=(*notices,)
-        )
-        periods = read_periods(
-            label_rows(table, lifted),
-            dated,
-            lifted,
-            design.by_time,
-            design.test_from,
-            settings.get("date_format"),
-        )
+        rows = label_rows(table, lifted) if notices else rows
+        dated = replace(cohort_from_rows(rows, lifted) if notices else cohort, notices=(*notices,))
+        date_format = settings.get("date_format")
+        periods = read_periods(rows, dated, lifted, design.by_time, design.test_from, date_format)
     if design.external is not None:
         other = label_external(design.external, study, cohort.columns, cohort.classes)
         external = without_trained(TrainingRecord.of_cohort(cohort, has_ids=bool(study.id)), other)
@@ -119,21 +112,19 @@ def _with_date_format(
 ) -> Study:
     """Where the outcome has no dates, a stated format is for the column of times alone."""
     study = opened({name: value for name, value in settings.items() if name != "date_format"})
-    unit = study.visits.unit if study.visits else study.start and (study.time_unit or "dates")
-    return opened(settings) if unit == "dates" else study
+    return opened(settings) if study.clock.dated else study
 
 
 def _without_features(study: Study, names: Collection[str]) -> Study:
     """A model cannot have learnt what a new site or a later year means."""
-    outcomes = study.visits.outcome_columns if study.visits else [study.target, study.follow_up]
     for name in names:
-        if fold(name) in {fold(own) for own in (*outcomes, study.id) if own}:
+        if fold(name) in {fold(each) for each in (*study.ending_columns, study.id) if each}:
             raise StudyError(
                 f"Column {quoted(name)} holds the id or the outcome, so it cannot be the site or "
                 "the time."
             )
     gone = set(map(fold, names))
-    features = {name: own for name, own in study.features.items() if fold(name) not in gone}
+    features = {name: each for name, each in study.features.items() if fold(name) not in gone}
     if study.features and not features:
         raise StudyError(f"The study has no feature besides {listed(names)}.")
     drop = tuple({fold(name): name for name in (*study.drop, *names)}.values())
@@ -166,13 +157,15 @@ def read_other(
     metadata = model.metadata
     study = site_study(metadata.study, source if isinstance(source, Path) else None, flags)
     ignored, criteria = set(map(fold, ignore_include)), metadata.study.include
-    if unknown := [own for own in ignore_include if fold(own) not in map(fold, criteria)]:
+    if unknown := [column for column in ignore_include if fold(column) not in map(fold, criteria)]:
         has = f"It has one on {listed(criteria)}." if criteria else "It has none."
         raise StudyError(f"The model's study has no [include] on {listed(unknown)}. {has}")
     why = "as was asked" if study.include else "since the table has an outcome of its own"
-    include = {own: kept for own, kept in study.include.items() if fold(own) not in ignored}
-    lifted = [own for own in criteria if own not in include]
-    positive, event = flags.get("positive"), quoted(metadata.classes[1])
+    include = {
+        column: kept for column, kept in study.include.items() if fold(column) not in ignored
+    }
+    lifted = [column for column in criteria if column not in include]
+    positive, event = flags.get("positive"), quoted(metadata.outcome.positive)
     other = label_external(
         source,
         study.model_copy(update={"include": include}),
@@ -188,6 +181,6 @@ def read_other(
     )
     names = dict(zip(other.cohort.patients.tolist(), other.ids or (), strict=False))
     cohort = without_trained(TrainingRecord.of_model(model), other)
-    notes = [evaluation.criteria_not_applied(lifted, why)] * bool(lifted)
+    notes = [evaluation.criteria_not_applied(lifted, why)] if lifted else []
     ids = [names[patient] for patient in cohort.patients.tolist()] if names else None
     return External(replace(cohort, notices=(*cohort.notices, *notes)), ids, other.study)

@@ -4,24 +4,26 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from reticent.cohort.outcome.flow import Step
-from reticent.messages.answers import PatientWarning
-from reticent.messages.validation import withheld
+from reticent.cohort.labelling.flow import Step
 from reticent.model.rules import Rule
+from reticent.outcomes import Outcome, outcome_of
 from reticent.schemas.features import Column
+from reticent.schemas.models import Lineage, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones, figures_at
-from reticent.schemas.versions import Lineage, Recalibrated
 from reticent.study.schema import Study
-from reticent.text import fold
+from reticent.wording.notices.patients import PatientWarning
+from reticent.wording.notices.validation import withheld
 
 Fields = dict[str, float | int | str | None]
 
 
 class Reference(BaseModel):
     """A made-up patient and what the model made of them when it was trained."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, revalidate_instances="always")
 
     features: Fields
     predicted_class: str
@@ -71,16 +73,18 @@ class Metadata(BaseModel):
     """The same for each of the study's further horizons."""
 
     @property
-    def left_out(self) -> list[str]:
-        """The columns that training left out unasked, which callers may take for features."""
-        study = self.study
-        outcome = study.visits.outcome_columns if study.visits else study.outcome_columns
-        asked = {fold(name) for name in (study.id or "", *outcome, *study.drop)}
-        return [] if study.features else [n for n in self.other_columns if fold(n) not in asked]
+    def outcome(self) -> Outcome:
+        return outcome_of(self.study, self.classes)
 
     @property
     def row_count(self) -> int:
         return sum(self.rows.values()) + (self.incidence.censored if self.incidence else 0)
+
+    @property
+    def fitted_patients(self) -> int:
+        """How many the encoder learnt from, rounded down."""
+        reserved = self.study.calibration_share if self.study.framework == "inductive" else 0.0
+        return int((self.patients - self.rule.policy.set_aside) * (1 - reserved))
 
     @property
     def is_weighted(self) -> bool:
@@ -97,10 +101,10 @@ class Metadata(BaseModel):
     @property
     def headline(self) -> list[Figures]:
         """The validation figures at the rule's usual thresholds and the model's own."""
-        own = self.thresholds.common
-        levels = sorted({*self.rule.usual_thresholds, *([] if own is None else [own])})
+        common = self.thresholds.common
+        levels = sorted({*self.rule.usual_thresholds, *([] if common is None else [common])})
         figures = [figures_at(self.validation, level) for level in levels]
-        return [*figures, self.validation_by_class[0]] if own is None else figures
+        return [*figures, self.validation_by_class[0]] if common is None else figures
 
     @property
     def withheld_from(self) -> dict[str, float]:
@@ -128,7 +132,7 @@ class Metadata(BaseModel):
         if thresholds.common is not None:
             return figures_at(self.validation, level)
         # One threshold under a half answers the likelier class only; one of two need not.
-        on_the_risk = self.rule.blends and not self.rule.certificate and level < 0.5
+        on_the_risk = self.rule.policy.cutoffs and level < 0.5
         known = [*self.validation_by_class, *([] if on_the_risk else self.validation)]
         lower = (figures for figures in known if figures.thresholds[name] <= level)
         return max(lower, key=lambda figures: figures.thresholds[name])

@@ -1,17 +1,14 @@
 """A model at a glance, as text for a terminal and as HTML for a notebook."""
 
-import re
 from html import escape
 
-from reticent.messages.answers import span_of
-from reticent.messages.notice import SIMULATED
 from reticent.model.metadata import Metadata
-from reticent.model.prognosis import blend_of
 from reticent.model.trained import TrainedModel
 from reticent.text import counted, visible
+from reticent.wording.notices.model_notices import SIMULATED
+from reticent.wording.numbers import within
 
 _MOST_NAMED = 12
-_SAYS_LITTLE = re.compile(r"[-+\d.]+|y|yes|true|positive", re.IGNORECASE)
 _HEADER = ("Threshold", "Answered", "Accuracy", "90% interval")
 
 
@@ -42,28 +39,24 @@ def as_html(model: TrainedModel) -> str:
 def named_pairs(model: TrainedModel) -> str:
     """With their weights in a blend."""
     pairs = model.metadata.rule.pairs
-    if blend := blend_of(model.predictor):
-        weighted = zip(pairs, blend.weighting.weights, strict=True)
-        return ", ".join(f"{pair} {weight:.0%}" for pair, weight in weighted)
+    if weights := model.predictor.current.weights:
+        return ", ".join(f"{pair} {weight:.0%}" for pair, weight in weights.items())
     return ", ".join(map(str, pairs)) if len(pairs) <= 8 else f"{len(pairs)} pairs"
 
 
 def outcome_words(metadata: Metadata) -> str:
-    """Such as "dementia within 4 years". A label such as 1 or yes gets its column's name."""
-    label, study = metadata.classes[1], metadata.study
-    if study.target and _SAYS_LITTLE.fullmatch(label):
-        label = f"{study.target} = {label}"
-    return label + (f" within {span_of(study.years_ahead)}" if study.years_ahead else "")
+    """Such as "dementia within 4 years"."""
+    return metadata.outcome.event_name + within(metadata.outcome.horizon)
 
 
 def _facts(model: TrainedModel) -> list[tuple[str, str]]:
     metadata = model.metadata
     names = [column.name for column in metadata.columns if column.name not in metadata.unused]
-    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     local = metadata.recalibration
     moved = f", and recalibrated on {local.patients:,} others" if local else ""
     return [
-        ("Predicts", f"{outcome_words(metadata)}, or else {metadata.classes[0]}"),
+        ("Predicts", f"{outcome_words(metadata)}, or else {metadata.outcome.other_name}"),
         ("Trained on", counted(metadata.patients, "patient") + moved),
         ("Features", ", ".join(names[:_MOST_NAMED]) + more),
         ("Rule", f"{metadata.rule.name} ({named_pairs(model)})"),
@@ -78,14 +71,16 @@ def _caption(model: TrainedModel) -> str:
 def _figures(model: TrainedModel) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = []
     for figures in model.metadata.headline:
-        level, own = figures.threshold, figures.overall
+        level, counts = figures.threshold, figures.overall
         right = ("-", "-")
-        if own.accuracy is not None:
-            right = f"{own.accuracy:.3f}", f"{own.low:.2f} to {own.high:.2f}"
-        rows.append(("by class" if level is None else f"{level:g}", f"{own.share:.0%}", *right))
+        if counts.accuracy is not None:
+            right = f"{counts.accuracy:.3f}", f"{counts.low:.2f} to {counts.high:.2f}"
+        rows.append(("by class" if level is None else f"{level:g}", f"{counts.share:.0%}", *right))
     return rows
 
 
 def _warnings(model: TrainedModel) -> list[str]:
-    notices = [*[SIMULATED] * model.metadata.study.simulated, *model.metadata.notices]
+    notices = model.metadata.notices
+    if model.metadata.study.simulated:
+        notices = (SIMULATED, *notices)
     return [notice.message for notice in notices if notice.severity != "note"]

@@ -7,29 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from reticent.arrays import Floats, sigmoid
-from reticent.classifiers.own import ESTIMATOR
-from reticent.cohort.patients import TableReader
-from reticent.cohort.values import PatientReader
+from reticent.arrays import Floats
+from reticent.classifiers.custom import ESTIMATOR
+from reticent.cohort.inputs.inputs import Inputs
 from reticent.errors import HorizonError
-from reticent.messages import notice
-from reticent.model.blend.next_tests import rank_tests
-from reticent.model.decision import (
-    ANSWERED,
-    ATYPICAL_PATIENT,
-    MISSING_DATA,
-    REASONS,
-    decide,
-)
-from reticent.model.details import pair_details
-from reticent.model.effects import feature_effects
-from reticent.model.explanation import explain
-from reticent.model.guarantee import state_guarantee
+from reticent.model.decision import ANSWERED, ATYPICAL_PATIENT, MISSING_DATA, REASONS, decide
+from reticent.model.explain.explanation import explain, pair_details
+from reticent.model.explain.publication import feature_effects
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor, RawPredictions
-from reticent.model.prognosis import Prognosis, blend_of
 from reticent.model.warnings import Warner
-from reticent.model.wording import AnswerWriter
+from reticent.model.wording import facts_of
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import (
     UNPREDICTABLE,
@@ -41,12 +29,14 @@ from reticent.schemas.predictions import (
     Prediction,
     Risk,
     Source,
+    Wording,
 )
 from reticent.schemas.publication import Effect
 from reticent.schemas.thresholds import Threshold, Thresholds, read_thresholds
 from reticent.text import as_text
-from reticent.uncertainty import Scores
-from reticent.uncertainty.base import vote_by_probability
+from reticent.wording.answers import AnswerWriter
+from reticent.wording.facts import Facts
+from reticent.wording.notices import model_notices
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
 
@@ -57,15 +47,9 @@ class TrainedModel:
     predictor: Predictor
 
     @cached_property
-    def reader(self) -> PatientReader:
-        return PatientReader(self.metadata.columns, self.metadata.left_out)
-
-    @cached_property
-    def tables(self) -> TableReader:
+    def inputs(self) -> Inputs:
         metadata = self.metadata
-        return TableReader(
-            metadata.columns, metadata.other_columns, metadata.unused, metadata.study
-        )
+        return Inputs(metadata.columns, metadata.other_columns, metadata.unused, metadata.study)
 
     def at(self, horizon: float | None) -> "TrainedModel":
         """The model that answers for one of its horizons, by default its own."""
@@ -81,17 +65,14 @@ class TrainedModel:
     @property
     def has_estimator(self) -> bool:
         """Whether any horizon kept the user's own scikit-learn estimator."""
-        return any(ESTIMATOR in own.metadata.rule.classifiers for own in self.by_horizon)
+        return any(ESTIMATOR in each.metadata.rule.classifiers for each in self.by_horizon)
 
     @cached_property
     def by_horizon(self) -> list["TrainedModel"]:
         """Itself first."""
-        models, shared = [self], {"lineage": self.metadata.lineage}
-        for position, other in enumerate(self.metadata.others, start=1):
-            assert isinstance(self.predictor, Prognosis)
-            predictor = replace(self.predictor, position=position)
-            models.append(TrainedModel(other.model_copy(update=shared), predictor))
-        return models
+        shared = {"lineage": self.metadata.lineage}
+        others = (m.model_copy(update=shared) for m in self.metadata.others)
+        return [self, *(TrainedModel(m, self.predictor.at(n)) for n, m in enumerate(others, 1))]
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -121,8 +102,9 @@ class TrainedModel:
         """Predict for patients (n, d), from ``raw`` if another process made that."""
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values)
         classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
-        warnings = self._warner.warnings(values, decisions, thresholds, self._competing(raw))
-        horizon, courses = self.metadata.study.years_ahead, self._courses(raw, decisions.risk)
+        states = raw.curves.chances if raw.curves else None
+        warnings = self._warner.warnings(values, decisions, thresholds, states)
+        horizon, curves = self.metadata.study.years_ahead, self._curves(raw, decisions.risk)
         by_pair = self._details(raw, thresholds) if details or words else []
         rows = zip(
             decisions.reason.tolist(),
@@ -146,25 +128,39 @@ class TrainedModel:
                 explanation=self._explain(values[row], reason) if explain else None,
                 next_tests=self._next_tests(values[row], reason, thresholds) if suggest else None,
                 horizon=horizon,
-                risks=courses[row],
+                risks=curves[row],
             )
             for row, (reason, positive, estimate, source, risk) in enumerate(rows)
         ]
         if not words:
             return predictions
-        writer = AnswerWriter(self.metadata, thresholds)
-        return [
-            replace(p, wording=writer.write(p, own), details=p.details if details else None)
-            for p, own in zip(predictions, warnings, strict=True)
-        ]
+        facts, worded = facts_of(self.metadata, thresholds), []
+        for made, patient in zip(predictions, values, strict=True):
+            shown = made if details else replace(made, details=None)
+            worded.append(replace(shown, wording=self.word(shown, patient, facts, made.details)))
+        return worded
+
+    def word(
+        self,
+        prediction: Prediction,
+        values: Floats,
+        facts: Facts,
+        votes: Sequence[PairDetail] | None,
+    ) -> Wording:
+        """Put into words a prediction, fresh or recorded, of the patient with these values (d,)."""
+        warnings = self._warner.of_a_prediction(prediction, values)
+        (fields,) = self.inputs.to_records(values[None])
+        used = {name: value for name, value in fields.items() if name not in self.metadata.unused}
+        return AnswerWriter(facts).write(prediction, warnings, votes or (), used)
 
     def notices(self, thresholds: Thresholds | None = None, *, suggest: bool) -> list[Notice]:
         """Return the warnings that hold for a request, and with ``thresholds`` for a table."""
+        no_tests = suggest and not self.metadata.rule.policy.next_tests
         found = [
-            notice.SIMULATED if self.metadata.study.simulated else None,
+            model_notices.SIMULATED if self.metadata.study.simulated else None,
             self.metadata.overstates,
             *(self._warner.of_a_table(thresholds) if thresholds else ()),
-            notice.NO_NEXT_TESTS if suggest and not self.metadata.rule.blends else None,
+            model_notices.NO_NEXT_TESTS if no_tests else None,
         ]
         return list(filter(None, found))
 
@@ -174,8 +170,9 @@ class TrainedModel:
 
     def guarantee(self, thresholds: Thresholds) -> Guarantee | None:
         """State what is proved of the answers, if the rule proves anything."""
-        certificate = self.metadata.rule.certificate
-        return state_guarantee(certificate, self.metadata, thresholds) if certificate else None
+        metadata, levels = self.metadata, thresholds.by_class(self.metadata.classes)
+        void = metadata.overstates is not None
+        return metadata.rule.policy.guarantee(levels, metadata.study.years_ahead, void=void)
 
     @cached_property
     def _warner(self) -> Warner:
@@ -185,25 +182,21 @@ class TrainedModel:
     def _sources(self) -> list[Source]:
         return [Source(*pair) for pair in self.metadata.rule.pairs]
 
-    def _courses(self, raw: RawPredictions, risk: Floats) -> list[list[HorizonRisk] | None]:
+    def _curves(self, raw: RawPredictions, risk: Floats) -> list[list[HorizonRisk] | None]:
         if not (horizons := sorted(self.metadata.study.horizons)):
             return [None] * len(risk)
         alone = np.column_stack([risk, np.full(len(risk), np.nan)])[:, None]
-        courses = (raw.course.risks if raw.course else alone).tolist()
+        curves = (raw.curves.risks if raw.curves else alone).tolist()
         return [
             [
                 HorizonRisk(years, chance, low, high, None if math.isnan(other) else other)
-                for years, (chance, low, high, other) in zip(horizons, course, strict=True)
+                for years, (chance, low, high, other) in zip(horizons, curve, strict=True)
                 if not math.isnan(chance)
             ]
             if given
             else None
-            for course, given in zip(courses, (~np.isnan(risk[:, 0])).tolist(), strict=True)
+            for curve, given in zip(curves, (~np.isnan(risk[:, 0])).tolist(), strict=True)
         ]
-
-    def _competing(self, raw: RawPredictions) -> Floats | None:
-        horizons = self.metadata.study.horizons
-        return raw.course.risks[:, sorted(horizons).index(horizons[0]), 3] if raw.course else None
 
     def _explain(self, values: Floats, reason: int) -> Explanation | None:
         if reason in (MISSING_DATA, ATYPICAL_PATIENT):
@@ -213,27 +206,21 @@ class TrainedModel:
     def _next_tests(
         self, values: Floats, reason: int, thresholds: Thresholds
     ) -> list[NextTest] | None:
-        if (blend := blend_of(self.predictor)) is None:
+        if not self.metadata.rule.policy.next_tests:
             return None
         if reason in (ANSWERED, ATYPICAL_PATIENT) or not np.isnan(values).any():
             return []
-        tests = rank_tests(
-            blend, values, lambda b: decide(b, self.metadata.rule, thresholds).answered
+        tests = self.predictor.current.rank_tests(
+            values, lambda raw: decide(raw, self.metadata.rule, thresholds).answered
         )
         return [NextTest(self.metadata.columns[feature].name, chance) for feature, chance in tests]
 
     def _details(self, raw: RawPredictions, thresholds: Thresholds) -> list[list[PairDetail]]:
-        rule, blend, found = self.metadata.rule, blend_of(self.predictor), []
-        for position, pair in enumerate(rule.pairs):
-            if raw.blended and blend:
-                chances = sigmoid(raw.blended.pair_log_odds[:, position])
-                votes = vote_by_probability(chances, Scores(chances))
-                weight = float(blend.weighting.weights[position])
-            else:
-                votes, weight = raw.votes[pair], None
+        rule, predictor, found = self.metadata.rule, self.predictor.current, []
+        by_pair = predictor.votes(raw)
+        for pair in rule.pairs:
+            votes, weight = by_pair[pair], predictor.weights.get(pair)
             level = thresholds.for_answers(votes.positive)
-            reached = votes.reaches(level)
-            if rule.certificate:
-                reached = rule.certificate.met(votes.positive, votes.estimate) >= level
+            reached = rule.policy.reaches(votes, level)
             found.append(pair_details(pair, votes, reached, self.metadata.classes, level, weight))
         return found

@@ -1,4 +1,4 @@
-"""How right the answers in service were, among the patients whose outcome is due and reported."""
+"""How right the answers and the risks in service were, where an outcome is due and reported."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,20 +7,21 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import MANY_UNFOLLOWED
-from reticent.cohort.outcome.censoring import weighable_until
-from reticent.messages import evaluation, notice
-from reticent.messages.answers import span_of
-from reticent.metrics.answers import count_answers, zones
+from reticent.metrics.answers import as_rate, count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.reported import Reported
-from reticent.records.outcomes import timed
-from reticent.schemas.monitoring import Accuracy, Alarm
+from reticent.outcomes import keeping_censored, reported_outcome
+from reticent.outcomes.censoring import MANY_UNFOLLOWED
+from reticent.schemas.monitoring import Accuracy, Alarm, PeriodGroup, RiskGroup
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Rate, Zones
+from reticent.wording.notices import evaluation, model_notices
+from reticent.wording.numbers import span_of
+
+_LEAST_IN_A_GROUP, _MOST_GROUPS = 15, 10
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Judged:
     """(n, 2)"""
     answered: Bools
     positive: Bools
+    risks: Floats
     labels: Bools
     censored: Bools
     weights: Floats
@@ -44,11 +46,11 @@ class Judged:
     def at(self, thresholds: Thresholds) -> Bools:
         return np.asarray((self.thresholds == thresholds).all(axis=1))
 
-    def groups(self, own: Thresholds) -> Iterator[tuple[Thresholds, Bools]]:
+    def groups(self, usual: Thresholds) -> Iterator[tuple[Thresholds, Bools]]:
         """By thresholds, of which a caller's count to three decimals."""
         levels = np.floor(self.thresholds * 1000 + 1e-6) / 1000
-        if own.common is None:
-            levels[self.at(own)] = own
+        if usual.common is None:
+            levels[self.at(usual)] = usual
         # As complex numbers, pairs are sorted many times faster than as rows.
         for pair in np.unique(levels[:, 0] + 1j * levels[:, 1]).tolist():
             level = pair.real, pair.imag
@@ -58,47 +60,42 @@ class Judged:
 def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]]:
     """Judge each prediction at its own horizon."""
     metadata, notices = model.metadata, []
-    horizons, positions, values = (
-        metadata.study.horizons or (0.0,),
-        reported.positions,
-        reported.values,
-    )
-    follow_up = timed(
-        reported.follow_up, np.take(horizons, positions) if metadata.study.horizons else None
-    )
+    outcome = reported_outcome(keeping_censored(metadata.study), metadata.classes)
+    horizons, positions = outcome.horizons or (0.0,), reported.positions
+    follow_up = outcome.complete(reported.follow_up, np.take(horizons, positions))
     labels, censored = np.zeros((2, len(positions)), dtype=bool)
     weights = np.ones(len(positions))
     for position, years in enumerate(horizons):
         here = positions == position
-        own = take(follow_up, here)
-        labels[here], censored[here] = own.labels(years), ~own.known(years)
-        if not censored[here].any():
-            continue
-        if weighable_until(own) < years:
-            weights[here] = 0.0
-            notices.append(notice.follow_up_too_short(years))
-            continue
-        cohort = Cohort(
-            metadata.columns, metadata.classes, values[here], labels[here], np.arange(here.sum())
+        patients = np.arange(here.sum())
+        cohort = Cohort.of(
+            metadata.columns, outcome, reported.values[here], take(follow_up, here), patients
         )
-        cohort = replace(cohort, follow_up=own, horizons=(years,))
+        cohort = cohort.at(years)
+        labels[here], censored[here] = cohort.labels, ~cohort.known
+        if cohort.known.all():
+            continue
+        if not cohort.is_followed:
+            weights[here] = 0.0
+            notices.append(model_notices.follow_up_too_short(years))
+            continue
         weights[here] = cohort.weights
-        if cohort.weighing and cohort.weighing.unfollowed > MANY_UNFOLLOWED:
-            notices.append(evaluation.left_out_by_weights(cohort.weighing.unfollowed, years))
+        if cohort.unfollowed > MANY_UNFOLLOWED:
+            notices.append(evaluation.left_out_by_weights(cohort.unfollowed, years))
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
-        notices.append(notice.outcomes_undated(undated))
-    answers = reported.thresholds, reported.answered, reported.positive
+        notices.append(model_notices.outcomes_undated(undated))
+    answers = reported.thresholds, reported.answered, reported.positive, reported.risks
     return Judged(positions, *answers, labels, censored, weights), notices
 
 
 def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
-    for position, metadata in enumerate(own.metadata for own in model.by_horizon):
+    for position, metadata in enumerate(each.metadata for each in model.by_horizon):
         at_horizon, classes = take(judged, judged.positions == position), metadata.classes
         for level, here in at_horizon.groups(metadata.thresholds):
-            own, each = take(at_horizon, here), np.arange(here.sum())
+            group, each = take(at_horizon, here), np.arange(here.sum())
             overall, *by_class = (
-                count_answers(own.answered & called, own.right, each, own.weights)
-                for called in (own.answered, ~own.positive, own.positive)
+                count_answers(group.answered & called, group.right, each, group.weights)
+                for called in (group.answered, ~group.positive, group.positive)
             )
             yield Accuracy(
                 level.common,
@@ -109,11 +106,13 @@ def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
             )
 
 
-def own_zones(metadata: Metadata, judged: Judged) -> Zones | None:
-    own = take(judged, judged.at(metadata.thresholds) & (judged.positions == 0))
-    if not own.weights.any():
+def usual_zones(metadata: Metadata, judged: Judged) -> Zones | None:
+    usual = take(judged, judged.at(metadata.thresholds) & (judged.positions == 0))
+    if not usual.weights.any():
         return None
-    return zones(own.answered, own.positive, own.labels, np.arange(len(own.labels)), own.weights)
+    return zones(
+        usual.answered, usual.positive, usual.labels, np.arange(len(usual.labels)), usual.weights
+    )
 
 
 def shortfalls(
@@ -125,11 +124,13 @@ def shortfalls(
     for name, target in (targets or {}).items():
         rate: Rate | None = getattr(found, name, None)
         if rate and rate.value is not None and rate.value < target:
-            notices.append(notice.below_promise(name.capitalize(), rate, target, weighted=weighted))
+            notices.append(
+                model_notices.below_promise(name.capitalize(), rate, target, weighted=weighted)
+            )
     for row in figures:
-        own = model.at(row.horizon).metadata
-        if own.rule.measures_margins or (
-            targets and row.thresholds == own.thresholds.by_class(own.classes)
+        stated = model.at(row.horizon).metadata
+        if stated.rule.measures_margins or (
+            targets and row.thresholds == stated.thresholds.by_class(stated.classes)
         ):
             continue
         within = f" within {span_of(row.horizon)}" if row.horizon else ""
@@ -138,9 +139,10 @@ def shortfalls(
             cells.insert(0, ("all answers", row.overall, row.threshold))
         for title, c, level in cells:
             if c.accuracy is not None and c.accuracy < level:
-                rate = Rate(c.correct, c.answered, c.accuracy, c.low, c.high)
                 subject = f"The accuracy of {title}{within}"
-                notices.append(notice.below_promise(subject, rate, level, weighted=weighted))
+                notices.append(
+                    model_notices.below_promise(subject, as_rate(c), level, weighted=weighted)
+                )
     return notices
 
 
@@ -165,7 +167,7 @@ def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
     kept, side, counts = judged.right, judged.positive.copy(), judged.answered.copy()
     promised = np.where(side, judged.thresholds[:, 1], judged.thresholds[:, 0])
     names = dict(zip(("negative", "positive"), model.metadata.classes, strict=True))
-    for position, metadata in enumerate(own.metadata for own in model.by_horizon):
+    for position, metadata in enumerate(each.metadata for each in model.by_horizon):
         at_horizon = judged.positions == position
         if metadata.rule.measures_margins:  # which promise nothing; validation did
             for level, here in judged.groups(metadata.thresholds):
@@ -173,12 +175,48 @@ def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
                     assured = metadata.answers_at(level, label).low or 0.0
                     promised[at_horizon & here & (side == label)] = assured
         if targets := promised_rates(metadata):
-            own, rates = at_horizon & judged.at(metadata.thresholds), targets.values()
-            kept[own] |= ~judged.answered[own]
-            promised[own] = np.where(judged.labels[own], *rates)
+            usual, rates = at_horizon & judged.at(metadata.thresholds), targets.values()
+            kept[usual] |= ~judged.answered[usual]
+            promised[usual] = np.where(judged.labels[usual], *rates)
             # A wrong answer of either class counts on the same side under both kinds of promise.
-            side[own], counts[own] = ~judged.labels[own], True
+            side[usual], counts[usual] = ~judged.labels[usual], True
             names = {"negative": "sensitivity", "positive": "specificity"}
     counts &= judged.weights > 0
     alarm = accuracy_alarm(kept[counts], side[counts], promised[counts], judged.weights[counts])
     return replace(alarm, leading=tuple(names[name] for name in alarm.leading))
+
+
+def by_risk(judged: Judged) -> list[RiskGroup]:
+    """Group the patients by tenths of risk, or by fewer while there are few of them."""
+    rows = _comparable(judged)
+    count = min(len(rows) // _LEAST_IN_A_GROUP, _MOST_GROUPS)
+    parts = np.array_split(rows[judged.risks[rows].argsort(kind="stable")], count) if count else []
+    return [RiskGroup(*_figures(judged, part)) for part in parts]
+
+
+def by_period(judged: Judged, assessed: Floats) -> list[PeriodGroup]:
+    """``assessed`` is in seconds since 1970. A period with too few patients is left out."""
+    if not len(rows := _comparable(judged)):
+        return []
+    months = assessed[rows].astype("datetime64[s]").astype("datetime64[M]").astype(np.intp)
+    most = min(len(rows) // _LEAST_IN_A_GROUP, _MOST_GROUPS)
+    step = next((step for step in (1, 3) if np.ptp(months) // step < most), 12)
+    starts = months // step * step
+    parts = ((start, rows[starts == start]) for start in np.unique(starts).tolist())
+    return [
+        PeriodGroup(*_figures(judged, part), np.datetime64(start, "M").item())
+        for start, part in parts
+        if len(part) >= _LEAST_IN_A_GROUP
+    ]
+
+
+def _comparable(judged: Judged) -> Ints:
+    return np.flatnonzero((judged.positions == 0) & ~np.isnan(judged.risks))
+
+
+def _figures(judged: Judged, rows: Ints) -> tuple[int, float, Rate]:
+    everyone, each = np.ones(len(rows), dtype=bool), np.arange(len(rows))
+    found = count_answers(everyone, judged.labels[rows], each, judged.weights[rows])
+    # The same weights on both sides, or censoring that depends on features would part them.
+    weights = judged.weights[rows] if judged.weights[rows].any() else None
+    return len(rows), float(np.average(judged.risks[rows], weights=weights)), as_rate(found)

@@ -4,33 +4,38 @@ import time
 import zlib
 from array import array
 from collections import Counter
+from collections.abc import Mapping
 from datetime import date
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from reticent.arrays import Bools, take
-from reticent.messages import notice
 from reticent.model.decision import REASONS
 from reticent.monitoring.accuracy import (
     accuracy,
+    by_period,
+    by_risk,
     judge,
-    own_zones,
     promised_rates,
     shortfall,
     shortfalls,
+    usual_zones,
 )
-from reticent.monitoring.calibration import by_period, by_risk
-from reticent.monitoring.drift import DriftMonitor
+from reticent.monitoring.alarms import DriftMonitor
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported
 from reticent.persistence.storage import SavedModel
-from reticent.records.lookup import is_due
-from reticent.records.store import Store
-from reticent.records.tables import is_real, predictions
+from reticent.persistence.versions import versions
+from reticent.records.audit.lookup import is_due
+from reticent.records.db.ids import first_id_at
+from reticent.records.db.store import Store
+from reticent.records.db.tables import is_real, predictions
+from reticent.records.monitoring import KeptReport
 from reticent.schemas.monitoring import (
     Accuracy,
     Alarm,
@@ -43,6 +48,7 @@ from reticent.schemas.monitoring import (
 )
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Zones
+from reticent.wording.notices import model_notices
 
 
 class _Verdict(NamedTuple):
@@ -95,10 +101,10 @@ class VersionMonitor:
         other = None if verdict.counted else self._version_with_outcomes()
         answered = {label: self._kinds[f"class {label}"] for label in metadata.classes}
         warnings = (
-            notice.predictions_without_id(self._unnamed) if self._unnamed else None,
+            model_notices.predictions_without_id(self._unnamed) if self._unnamed else None,
             unreported(missing, expected),
-            notice.fitted_patients(verdict.fitted) if verdict.fitted else None,
-            notice.outcomes_elsewhere(other) if other else None,
+            model_notices.fitted_patients(verdict.fitted) if verdict.fitted else None,
+            model_notices.outcomes_elsewhere(other) if other else None,
             *verdict.warnings,
         )
         return Monitoring(
@@ -172,9 +178,9 @@ class VersionMonitor:
             alarm = shortfall(model, judged)
             judged, counted = take(judged, ~counted.fitted), take(counted, ~counted.fitted)
             figures = list(accuracy(model, judged)), alarm
-            zones = own_zones(model.metadata, judged)
+            zones = usual_zones(model.metadata, judged)
             assessed = counted.due - model.metadata.study.seconds_to_settle
-            groups = by_risk(judged, counted.risks), by_period(judged, counted.risks, assessed)
+            groups = by_risk(judged), by_period(judged, assessed)
             self._verdicts = {state: _Verdict(*counts, *figures, zones, *groups, warnings)}
         return self._verdicts[state]
 
@@ -200,3 +206,20 @@ def _unsorted(rows: Rows) -> Rows:
             group = [group[place] for place in random.permutation(len(group))]
         shuffled += group
     return shuffled
+
+
+def unreported_versions(
+    store: Store, folder: Path, served: SavedModel, kept: Mapping[tuple[str, str], KeptReport]
+) -> list[str]:
+    """Those replaced since their last report. Retraining must not hide their records' alarms."""
+    p, found = predictions.c, []
+    others = [v for v in (versions(folder) if folder.is_dir() else []) if v != served.version]
+    with store.reading() as connection:
+        for version in others:
+            last = connection.scalar(
+                select(func.max(p.id)).where(p.model == served.name, p.version == version)
+            )
+            report = kept.get((served.name, version))
+            if last and (report is None or last >= first_id_at(report.time)):
+                found.append(version)
+    return found

@@ -17,17 +17,17 @@ import orjson
 
 from reticent.arrays import take
 from reticent.errors import HorizonError, PatientError
-from reticent.messages import operations
 from reticent.monitoring.accuracy import accuracy, judge
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable
 from reticent.persistence.storage import SavedModel
-from reticent.records.entries import as_fields, mark_unavailable, stored_thresholds
-from reticent.records.ids import first_id_at
-from reticent.records.store import Store
+from reticent.records.audit.entries import stored_thresholds
+from reticent.records.db.ids import first_id_at
+from reticent.records.db.store import Store
 from reticent.schemas.monitoring import ComparedVersion, ShadowComparison
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.schemas.thresholds import Thresholds
+from reticent.wording.notices import operations
 
 _Pair = tuple[Any, Any]
 """A record, and the same as it would be had the shadow answered."""
@@ -82,19 +82,18 @@ class ShadowMonitor:
         if thresholds == self._served.model.at(horizon).metadata.thresholds:
             thresholds = model.metadata.thresholds  # the caller left it to the model
         names = [column.name for column in model.metadata.columns]
-        readable, values = [], [model.reader.read([])]
+        readable, values = [], [model.inputs.read([])]
         for row in rows:
             with suppress(PatientError):
                 given = orjson.loads(row.features)
-                values.append(model.reader.read([{name: given.get(name) for name in names}]))
-                context = orjson.loads(row.context or "{}")
-                mark_unavailable(model.metadata.columns, values[-1][0], context)
+                fields = {name: given.get(name) for name in names}
+                values.append(model.inputs.read_one(fields, orjson.loads(row.context or "{}")))
                 readable.append(row)
         matrix, pairs = np.concatenate(values), []
         answers = model.predict(matrix, [""] * len(matrix), thresholds) if readable else []
-        fields = as_fields(model.metadata.columns, matrix)
-        for row, answer, features in zip(readable, answers, fields, strict=True):
-            own = {
+        recorded = model.inputs.to_records(matrix)
+        for row, answer, features in zip(readable, answers, recorded, strict=True):
+            changed = {
                 "predicted_class": answer.predicted_class,
                 "reason": answer.reason,
                 "risk": answer.risk,
@@ -104,7 +103,7 @@ class ShadowMonitor:
                 "threshold": thresholds.positive,
                 "features": orjson.dumps(features),
             }
-            pairs.append((row, SimpleNamespace(**row._asdict() | own)))
+            pairs.append((row, SimpleNamespace(**row._asdict() | changed)))
         return pairs
 
     def _count(self, pairs: list[_Pair], patients: int) -> None:
@@ -123,7 +122,8 @@ class ShadowMonitor:
         # The same patients for both, and none whose outcome either has been shown.
         unseen = [each.ids[~each.fitted] for each in counted]
         fair = np.intersect1d(unseen[0], unseen[1])
-        versions, warnings = [], [operations.shadow_unscored(self._unscored)] * bool(self._unscored)
+        versions = []
+        warnings = [operations.shadow_unscored(self._unscored)] if self._unscored else []
         old, new = (
             {c.name for c in s.model.metadata.columns} for s in (self._served, self._shadow)
         )
@@ -133,12 +133,12 @@ class ShadowMonitor:
             judged, notices = judge(
                 saved.model, take(counted[side], np.isin(counted[side].ids, fair))
             )
-            own = {
+            totals = {
                 label: sum(n for pair, n in self._answers.items() if pair[side] == label)
                 for label in labels
             }
             versions.append(
-                ComparedVersion(saved.version, own, list(accuracy(saved.model, judged)))
+                ComparedVersion(saved.version, totals, list(accuracy(saved.model, judged)))
             )
             warnings += notices
         return ShadowComparison(

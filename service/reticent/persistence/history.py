@@ -5,7 +5,6 @@ from pathlib import Path
 
 from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.errors import ModelError
-from reticent.messages import operations
 from reticent.persistence.storage import MANIFEST_FILE, load_model, read_metadata
 from reticent.persistence.versions import (
     all_versions,
@@ -15,8 +14,9 @@ from reticent.persistence.versions import (
     served_before,
     versions,
 )
+from reticent.schemas.models import Version
 from reticent.schemas.notices import Notice
-from reticent.schemas.versions import Version
+from reticent.wording.notices import operations
 
 
 def versions_in(folder: Path) -> list[str]:
@@ -93,5 +93,7 @@ def versions_fitted_on(models: Path, patient: str) -> tuple[list[str], list[Noti
             fitted.append(name)
         elif not ((metadata.fitted_on and metadata.study.id) or metadata.study.simulated):
             unchecked.append(name)
-    warnings = [operations.fitted_on_patient(fitted)] * bool(fitted)
-    return fitted, warnings + [operations.versions_unchecked(unchecked)] * bool(unchecked)
+    warnings = [operations.fitted_on_patient(fitted)] if fitted else []
+    if unchecked:
+        warnings.append(operations.versions_unchecked(unchecked))
+    return fitted, warnings

@@ -15,8 +15,7 @@ from pydantic import BaseModel
 from reticent.errors import ModelError, StudyError, quoted
 from reticent.model.metadata import Metadata
 from reticent.persistence.versions import MAPPINGS_FOLDER, write_note
-from reticent.study.fhir import FhirMapping
-from reticent.study.fhir_checks import check_mapping
+from reticent.study.fhir import FhirMapping, check_mapping
 
 FROM_THE_STUDY = "study"
 
@@ -59,7 +58,7 @@ def current_mapping(folder: Path, metadata: Metadata) -> NamedMapping | None:
     """A site's mapping that does not fit is refused: the study's would read other codes."""
     names = mapping_names(folder)
     if not names or (mapping := read_mapping(folder, names[-1]).mapping) is None:
-        return NamedMapping(FROM_THE_STUDY, own) if (own := metadata.study.fhir) else None
+        return NamedMapping(FROM_THE_STUDY, fhir) if (fhir := metadata.study.fhir) else None
     try:
         check_fit(mapping, metadata)
     except StudyError as error:

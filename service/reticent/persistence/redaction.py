@@ -10,14 +10,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from reticent.cohort.checks.rare import FEW_PATIENTS, not_quoting
-from reticent.cohort.spellings import is_stock_word
+from reticent.cohort.checks.screening import FEW_PATIENTS, not_quoting
+from reticent.cohort.columns.spellings import is_stock_word
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.schemas.features import Column
 from reticent.schemas.publication import Equation
 
 _Value = TypeVar("_Value")
+
+_STATUSES = (  # in place of a list of them all
+    "A status that may rule the event out, as death does, was read as censoring, so risks may be "
+    "too high. Train again, and name it with --competing."
+)
 
 Placeholders = Mapping[str, Mapping[str, str]]
 """By feature, then by the text that must not be shown."""
@@ -28,20 +33,18 @@ def redacted(model: TrainedModel) -> TrainedModel:
     for position, column in enumerate(model.metadata.columns):
         if not column.declared and (rare := _rare(model, position)):
             placeholders[column.name] = {t: f"(withheld {n})" for n, t in enumerate(rare, start=1)}
-    if not placeholders:
-        return model
     return TrainedModel(_metadata(model.metadata, placeholders), model.predictor)
 
 
 def _rare(model: TrainedModel, position: int) -> list[str]:
     """No counts were stored, but the encoder's centres are each category's share of the rows."""
     metadata, encoder = model.metadata, model.predictor.encoder
-    categories, own = metadata.columns[position].categories, encoder.sources == position
+    categories, encoded = metadata.columns[position].categories, encoder.sources == position
     shares = np.zeros(len(categories))  # which stay, for a feature that selection left out
-    shares[encoder.levels[own]] = encoder.centres[own]
-    if len(categories) == 2 and own.any():
-        shares[1 - encoder.levels[own][0]] = 1 - shares.sum()
-    rare = shares * _fitted_patients(metadata) < FEW_PATIENTS + 0.5
+    shares[encoder.levels[encoded]] = encoder.centres[encoded]
+    if len(categories) == 2 and encoded.any():
+        shares[1 - encoder.levels[encoded][0]] = 1 - shares.sum()
+    rare = shares * metadata.fitted_patients < FEW_PATIENTS + 0.5
     # Gaps were counted with the commonest category, so in an empty column it only looks common.
     # The guard allows a tenth of the features more than the gaps that patients usually had.
     usual_gaps = model.predictor.guards.most_missing - max(1, encoder.used.sum() // 10)
@@ -52,19 +55,13 @@ def _rare(model: TrainedModel, position: int) -> list[str]:
     ]
 
 
-def _fitted_patients(metadata: Metadata) -> float:
-    study, share = metadata.study, 1.0
-    if metadata.rule.certificate:
-        share -= study.certification_share
-    if study.framework == "inductive":
-        share *= 1 - study.calibration_share
-    return metadata.patients * share
-
-
 def _metadata(metadata: Metadata, placeholders: Placeholders) -> Metadata:
-    notices = list(metadata.notices)
-    for name, own in placeholders.items():
-        notices = not_quoting(notices, name, own)
+    notices = [
+        replace(notice, message=_STATUSES) if notice.code == "doubtful_censoring" else notice
+        for notice in metadata.notices
+    ]
+    for name, hidden in placeholders.items():
+        notices = not_quoting(notices, name, hidden)
     references = []
     for reference in metadata.references:
         fields = {n: _shown(v, placeholders.get(n, {})) for n, v in reference.features.items()}
@@ -80,23 +77,26 @@ def _metadata(metadata: Metadata, placeholders: Placeholders) -> Metadata:
     )
 
 
-def _column(column: Column, own: Mapping[str, str]) -> Column:
+def _column(column: Column, hidden: Mapping[str, str]) -> Column:
     return column.changed(
-        categories=[own.get(text, text) for text in column.categories],
-        recode={text: to for text, to in column.recode.items() if to not in own},
-        withheld={text: own[to] for text, to in column.recode.items() if to in own} | dict(own),
+        categories=[hidden.get(text, text) for text in column.categories],
+        recode={text: to for text, to in column.recode.items() if to not in hidden},
+        withheld={text: hidden[to] for text, to in column.recode.items() if to in hidden}
+        | dict(hidden),
     )
 
 
 def _equation(equation: Equation, placeholders: Placeholders) -> Equation:
     terms = []
     for term in equation.terms:
-        own = placeholders.get(term.feature, {})
+        hidden = placeholders.get(term.feature, {})
         terms.append(
-            replace(term, category=_shown(term.category, own), typical=_shown(term.typical, own))
+            replace(
+                term, category=_shown(term.category, hidden), typical=_shown(term.typical, hidden)
+            )
         )
     return replace(equation, terms=tuple(terms))
 
 
-def _shown(value: _Value, own: Mapping[str, str]) -> _Value | str:
-    return own.get(value, value) if isinstance(value, str) else value
+def _shown(value: _Value, hidden: Mapping[str, str]) -> _Value | str:
+    return hidden.get(value, value) if isinstance(value, str) else value

@@ -1,6 +1,4 @@
-"""The audit trail, and queries on it. A misspelt query is refused,
-or it would select every patient.
-"""
+"""The audit trail, and queries on it."""
 
 from dataclasses import dataclass, field
 from datetime import date as Day  # noqa: N812 - a field is named date
@@ -15,16 +13,23 @@ from reticent.schemas.requests import Moment, PlainText, PredictResponse
 
 LONGEST_PAGE = 1000
 
+PageStart = Annotated[
+    str | None, Field(pattern="^[0-9a-f-]{36}$", description="The last page's `next`.")
+]
+NextPage = Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+PageSize = Annotated[int, Field(ge=1, le=LONGEST_PAGE)]
 
-class OnePatient(BaseModel):
+
+class _Query(BaseModel):
+    # A misspelt query is refused, or it would select every patient.
     model_config = ConfigDict(extra="forbid")
 
+
+class OnePatient(_Query):
     patient: PlainText
 
 
-class RecordQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RecordQuery(_Query):
     patient: PlainText | None = None
     model: PlainText | None = None
     version: PlainText | None = None
@@ -36,10 +41,9 @@ class RecordQuery(BaseModel):
 
 
 class PageQuery(RecordQuery):
-    after: str | None = Field(
-        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
-    )
-    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+    after: PageStart = None
+    limit: PageSize = 100
+    words: bool = Field(default=False, description="Add `wording` to each record.")
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,16 @@ class Feedback:
     time: datetime
     caller: str
     content: Annotated[dict[str, Any], Field(description="What the clinician did with the card.")]
+
+
+@dataclass(frozen=True)
+class RecordWording:
+    """A record in a few words, for a list. The words may change in any release."""
+
+    event: Annotated[str, Field(description="As it reads after `risk of`.")]
+    answer: str
+    risk: str | None
+    risks: Annotated[list[str], Field(description="For each of the result's `risks`.")]
 
 
 @dataclass(frozen=True)
@@ -82,6 +96,7 @@ class Record:
     horizon: Annotated[float | None, Field(description="In years, if one was recorded.")] = None
     outcome_date: Day | None = None
     example: Annotated[bool, Field(description="Whether the patient was made up.")] = False
+    wording: Annotated[RecordWording | None, Field(description="With `words`.")] = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +114,7 @@ class Page:
     """Records, oldest first."""
 
     predictions: list[Record]
-    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+    next: NextPage
 
 
 Action = Literal[
@@ -119,18 +134,14 @@ Action = Literal[
 ]
 
 
-class AccessQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AccessQuery(_Query):
     patient: PlainText | None = Field(default=None, description="Who looked at this patient?")
     caller: PlainText | None = None
     action: Action | None = None
     since: Moment | None = None
     before: Moment | None = None
-    after: str | None = Field(
-        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
-    )
-    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+    after: PageStart = None
+    limit: PageSize = 100
 
 
 @dataclass(frozen=True)
@@ -152,12 +163,10 @@ class AccessPage:
     """Entries, oldest first."""
 
     accesses: list[Access]
-    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+    next: NextPage
 
 
-class OutcomeTableOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class OutcomeTableOptions(_Query):
     filename: str = Field(default="table.csv", max_length=256, description="Its ending counts.")
     id: str = Field(default="prediction_id", description="The column of prediction ids.")
     target: str = Field(default="outcome", description="The column of outcomes.")
@@ -181,16 +190,12 @@ class Me:
     rights: list[str]
 
 
-class DeclineQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class DeclineQuery(_Query):
     patient: PlainText | None = None
     model: PlainText | None = None
     reason: PlainText | None = None
-    after: str | None = Field(
-        default=None, pattern="^[0-9a-f-]{36}$", description="The last page's `next`."
-    )
-    limit: int = Field(default=100, ge=1, le=LONGEST_PAGE)
+    after: PageStart = None
+    limit: PageSize = 100
 
 
 @dataclass(frozen=True)
@@ -209,4 +214,4 @@ class DeclinedPatient:
 @dataclass(frozen=True)
 class DeclinePage:
     declined: list[DeclinedPatient]
-    next: Annotated[str | None, Field(description="Send as `after` for more. Null at the end.")]
+    next: NextPage

@@ -1,4 +1,4 @@
-"""Requests for predictions and reports of outcomes, with their replies."""
+"""Requests for predictions and reports of outcomes, with their replies and errors."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -22,8 +22,6 @@ from reticent.schemas.times import now, read_time
 from reticent.text import as_text
 
 Status = Literal["recorded", "unchanged", "corrected", "superseded"]
-
-_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
 def _not_ahead(moment: datetime) -> datetime:
@@ -80,9 +78,11 @@ Moment = Annotated[datetime, PlainValidator(_as_moment, json_schema_input_type=s
 FeatureValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean", "null"]})]
 
 
-class Patient(BaseModel):
-    model_config = _STRICT
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
+
+class Patient(_Strict):
     id: PatientId | None = Field(
         default=None,
         description="Names the patient in the records, so keep it the same in every request. "
@@ -100,9 +100,7 @@ class Patient(BaseModel):
     )
 
 
-class PredictRequest(BaseModel):
-    model_config = _STRICT
-
+class PredictRequest(_Strict):
     model: str | None = Field(default=None, description="May be left out when one is loaded.")
     version: VersionName | None = Field(
         default=None, description="Or its number. By default the current."
@@ -118,7 +116,7 @@ class PredictRequest(BaseModel):
     details: bool = Field(default=False, description="Add every pair's own vote.")
     explain: bool = Field(default=False, description="Add the features that moved the risk most.")
     suggest: bool = Field(default=False, description="Add `next_tests` for unanswered patients.")
-    words: bool = Field(default=False, description="Add `wording`: the sentences of the page.")
+    words: bool = Field(default=False, description="Add `wording`: the answer in sentences.")
 
 
 @dataclass(frozen=True)
@@ -151,9 +149,7 @@ class PredictResponse:
     ]
 
 
-class Outcome(BaseModel):
-    model_config = _STRICT
-
+class Outcome(_Strict):
     prediction_id: str
     outcome: Label | None = Field(
         description="With a `date`: `event`, `competing` or `last_contact`. Without one: the "
@@ -165,9 +161,7 @@ class Outcome(BaseModel):
     )
 
 
-class OutcomesRequest(BaseModel):
-    model_config = _STRICT
-
+class OutcomesRequest(_Strict):
     outcomes: list[Outcome] = Field(min_length=1, fail_fast=True)
 
 
@@ -197,3 +191,22 @@ class Erased:
     warnings: Annotated[list[Notice], Field(description="What erasure did not reach.")] = field(
         default_factory=list
     )
+
+
+class FieldProblem(BaseModel):
+    location: str = Field(examples=["patients[0].features.age"])
+    patient: int | None = Field(description="The patient's position, counted from 0.")
+    field: str | None
+    message: str
+
+
+class Error(BaseModel):
+    code: str = Field(description="Permanent; the message is not.", examples=["invalid_request"])
+    message: str
+    problems: list[FieldProblem]
+
+
+class ErrorResponse(BaseModel):
+    """The body of every error. It names fields and never repeats their values."""
+
+    error: Error

@@ -1,19 +1,17 @@
-"""The options of an uploaded table, and the reply for callers who ask for JSON."""
+"""An uploaded table's options and reply, and what inspecting a table finds."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from reticent.schemas.features import Encoding
 from reticent.schemas.notices import Notice
-from reticent.schemas.predictions import Guarantee
+from reticent.schemas.predictions import Guarantee, Names
 from reticent.schemas.requests import A_HORIZON, IN_A_QUERY, QueryThreshold
 
 
-class TableOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class TableOptions(BaseModel, extra="forbid", allow_inf_nan=False):
     model: str | None = Field(default=None, description="May be left out when one is loaded.")
     version: str | None = Field(default=None, description="By default the current one.")
     threshold: QueryThreshold = Field(default_factory=list, description=IN_A_QUERY)
@@ -56,3 +54,40 @@ class TableResponse:
     csv: str
     horizon: Annotated[float | None, Field(description="In years, if there is one.")] = None
     rows: list[TableRow] = field(default_factory=list)
+    names: Names | None = None
+
+
+Role = Literal["feature", "outcome", "time", "id", "ignored"]
+Kind = Literal["numeric", "categorical", "date", "text"]
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    name: str
+    role: Role
+    type: Kind
+    missing: int
+    min: float | None = None
+    max: float | None = None
+    categories: tuple[str, ...] = ()
+    unit: str | None = None
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """The result of ``inspect``: the number of ``rows``, the ``columns`` and the ``findings``.
+
+    A column has a ``name``, a ``role``, a ``type``, a count of ``missing`` cells, and its ``min``
+    and ``max`` or its ``categories``. A finding has a ``code``, a ``message``, a ``column`` or
+    None, and a ``severity``: error, warning or note.
+    """
+
+    rows: int
+    columns: tuple[ColumnSummary, ...]
+    findings: tuple[Notice, ...]
+
+    @property
+    def errors(self) -> tuple[Notice, ...]:
+        """The findings for which training would refuse the table."""
+        return tuple(finding for finding in self.findings if finding.severity == "error")

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from reticent.errors import ReticentError, listed, shortened
-from reticent.records import Caller
-from reticent.schemas.errors import Error, ErrorResponse, FieldProblem
+from reticent.errors import ReticentError, shortened
+from reticent.schemas.requests import Error, ErrorResponse, FieldProblem
 
 
 class ApiError(ReticentError):
@@ -41,10 +40,8 @@ def invalid_request(
     return ApiError(status, code, message, problems)
 
 
-def require_model(caller: Caller, model: str) -> None:
-    if not caller.may_use(model):
-        message = f"This credential is limited to the models {listed(sorted(caller.models or ()))}."
-        raise ApiError(403, "forbidden", message)
+def invalid_field(name: str, message: str) -> ApiError:
+    return invalid_request([field_problem([name], message)])
 
 
 class KeyReusedError(ApiError):

@@ -3,19 +3,19 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from reticent.records.entries import Entry
-from reticent.records.reports import KeptReport
-from reticent.records.status import Status
+from reticent.records.audit.entries import Entry
+from reticent.records.maintenance.health import Status
+from reticent.records.monitoring import KeptReport
 from reticent.schemas.monitoring import ShadowComparison
 from reticent.schemas.times import zoned
-from reticent.serving.loaded_models import LoadedModels
+from reticent.serving.registry.models import LoadedModels
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -49,25 +49,20 @@ _GAUGES = {
 
 class Metrics:
     def __init__(self) -> None:
-        self._own = own = CollectorRegistry()
-        requests = Counter("reticent_requests", "Requests.", ["route", "status"], registry=own)
-        seconds = Histogram(
-            "reticent_request_seconds", "Time to answer.", ["route"], registry=own, buckets=_SECONDS
-        )
-        self.outcomes = Counter("reticent_outcomes", "Outcome reports.", ["status"], registry=own)
-        self.refusals = Counter(
-            "reticent_refusals", "Refused credentials.", ["cause"], registry=own
-        )
-        self.declines = Counter(
-            "reticent_declines", "Charts that were declined.", ["model", "reason"], registry=own
-        )
+        self._registry = CollectorRegistry()
+        counter = partial(Counter, namespace="reticent", registry=self._registry)
+        histogram = partial(Histogram, namespace="reticent", registry=self._registry)
+        requests = counter("requests", "Requests.", ["route", "status"])
+        seconds = histogram("request_seconds", "Time to answer.", ["route"], buckets=_SECONDS)
+        self.outcomes = counter("outcomes", "Outcome reports.", ["status"])
+        self.refusals = counter("refusals", "Refused credentials.", ["cause"])
+        self.declines = counter("declines", "Charts that were declined.", ["model", "reason"])
         for cause in _CAUSES:  # or a rate would miss the first burst
             self.refusals.labels(cause)
-        predictions = Counter(
-            "reticent_predictions",
+        predictions = counter(
+            "predictions",
             "Predictions, by `answered` or the reason for abstaining.",
             ["model", "version", "result"],
-            registry=own,
         )
         # Finding a series by its labels takes longer than counting in it.
         self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)
@@ -85,7 +80,7 @@ class Metrics:
         if SHARED_FOLDER in os.environ:
             MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         else:
-            registry.register(self._own)
+            registry.register(self._registry)
         return generate_latest(registry)
 
 

@@ -33,10 +33,15 @@ def is_secure(url: str) -> bool:
     """Whether nobody on the network can change what this address gives."""
     try:
         parts = urlsplit(url)
-        host = parts.hostname or ""
-        if parts.scheme == "http":
-            return host == "localhost" or ip_address(host).is_loopback
-        return parts.scheme == "https" and bool(host)
+    except ValueError:
+        return False
+    host = parts.hostname or ""
+    return _is_loopback(host) if parts.scheme == "http" else parts.scheme == "https" and bool(host)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
     except ValueError:
         return False
 
@@ -131,25 +136,20 @@ class Settings(BaseSettings):
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return self.host == "localhost" or ip_address(self.host).is_loopback
-        except ValueError:
-            return False
+        return _is_loopback(self.host)
 
     @property
-    def own_url(self) -> str:
+    def listening_url(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'https' if self.tls_cert else 'http'}://{host}:{self.port}{self.root_path}"
 
     @property
     def page_url(self) -> str | None:
         """Never taken from a request's Host, which its caller chooses."""
-        return self.public_url or (self.own_url if self.is_loopback else None)
+        return self.public_url or (self.listening_url if self.is_loopback else None)
 
     def as_environment(self) -> dict[str, str]:
         return {
-            ENVIRONMENT_PREFIX + name.upper(): ",".join(value)
-            if type(value) is tuple
-            else str(value)
-            for name, value in self.model_dump(exclude_none=True).items()
+            ENVIRONMENT_PREFIX + name.upper(): ",".join(v) if type(v) is tuple else str(v)
+            for name, v in self.model_dump(exclude_none=True).items()
         }

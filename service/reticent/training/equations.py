@@ -11,17 +11,16 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, sigmoid
 from reticent.classifiers import fitting
-from reticent.classifiers.logistic import Hyperplane
+from reticent.classifiers.logistic import Hyperplane, Regression
 from reticent.cohort.cohort import Cohort
-from reticent.model.equations import MOST_TERMS, regressions_of
+from reticent.model.explain.publication import MOST_TERMS, regressions_of
 from reticent.model.rules import Rule
 from reticent.schemas.publication import BLANK, EQUATION_LEVEL, Comparison, Equation, Term
 from reticent.study.schema import Study, classifier_settings
-from reticent.training.classifiers import learn_encoder
-from reticent.training.crossfit import decide_all
-from reticent.training.fit import FitResult
-from reticent.training.indicators import PlainEncoding
+from reticent.training.blend.indicators import PlainEncoding
+from reticent.training.feature_selection import learn_encoder
 from reticent.training.parallel import Workers
+from reticent.training.results import FitResult, decide_all
 
 _Z = NormalDist().inv_cdf((1 + EQUATION_LEVEL) / 2)
 _DIGITS = 6
@@ -46,21 +45,19 @@ def fit_equations(
     equations = []
     for name, plane in planes.items():
         held_out = [
-            fits[name].score(own.encode(tested.values[rows])).values
-            for (own, fits), rows in zip(others, folds, strict=True)
+            fits[name].score(refit.encode(tested.values[rows])).values
+            for (refit, fits), rows in zip(others, folds, strict=True)
         ]
+        regression = cast(Regression, classifier_settings(study, name))
         with fitting():
-            covariance = _covariance(cohort, encoding, plane, _precision(study, name))
+            covariance = _covariance(cohort, encoding, plane, regression.precision)
         terms = tuple(_terms(cohort, encoding, plane, covariance))
         # From the typical patient, so that rounding a coefficient of a large number loses nothing.
         typical = float(plane.margins(encoding.encode(encoding.encoder.fills[None]))[0])
         intercept = typical - sum(t.coefficient * float(t.typical) for t in terms if not t.category)
         comparisons = _compare(join(held_out)[order], theirs, tested)
-        equations.append(
-            Equation(
-                name, cohort.classes[1], study.years_ahead, round(intercept, 5), terms, comparisons
-            )
-        )
+        event, years = cohort.outcome.positive, study.years_ahead
+        equations.append(Equation(name, event, years, round(intercept, 5), terms, comparisons))
     return tuple(equations)
 
 
@@ -69,7 +66,7 @@ def _fit(cohort: Cohort, study: Study, names: Sequence[str], rule: Rule) -> _Fit
     with fitting():
         encoder = learn_encoder(cohort, study)
         encoding = PlainEncoding(encoder, np.empty(0, dtype=np.intp))
-        if rule.blends:
+        if rule.policy.gaps == "averaged":
             encoding = PlainEncoding.fit(encoder, cohort, study.seed)
         rows = encoding.encode(cohort.values)
         fits = {
@@ -79,12 +76,6 @@ def _fit(cohort: Cohort, study: Study, names: Sequence[str], rule: Rule) -> _Fit
             for name in names
         }
     return encoding, cast(dict[str, Hyperplane], fits)
-
-
-def _precision(study: Study, name: str) -> float:
-    """Of the penalty, read as a prior. The lasso's is that of a normal one with its variance."""
-    cost = float(classifier_settings(study, name).model_dump()["C"])
-    return 1 / (2 * cost**2) if name == "lasso" else 1 / cost
 
 
 def _covariance(
@@ -98,7 +89,7 @@ def _covariance(
     inverse = np.linalg.inv((design.T * (counts * risks * (1 - risks))) @ design + prior)
     if weights is not None or cohort.patient_count < len(rows):
         misses = counts * (risks - cohort.labels)
-        pulls = np.array([np.bincount(cohort.patients, own * misses) for own in design.T])
+        pulls = np.array([np.bincount(cohort.patients, column * misses) for column in design.T])
         inverse = inverse @ (pulls @ pulls.T + prior) @ inverse
     return np.asarray(inverse[:-1, :-1])
 
@@ -113,8 +104,8 @@ def _terms(
         fill, changes = float(encoder.fills[position]), list[tuple[str | None, float, float]]()
         if column.categories:
             changes += [(name, level, 1.0) for level, name in enumerate(column.categories)]
-        elif (own := (encoder.sources == position) & encoder.varies).any():
-            step = _step(float(encoder.scales[own][0]), cohort.values[:, position])
+        elif (encoded := (encoder.sources == position) & encoder.varies).any():
+            step = _step(float(encoder.scales[encoded][0]), cohort.values[:, position])
             changes.append((None, fill + step, step))
         if position in encoding.indicated:
             changes.append((BLANK, math.nan, 1.0))
@@ -147,7 +138,7 @@ def _rounded(number: float) -> float:
 
 def _compare(equation: Floats, model: Floats, tested: Cohort) -> tuple[Comparison, ...]:
     """On the rows that the model gave a risk. Intervals are from each patient's influence."""
-    weights = np.ones(len(model)) if tested.weights is None else tested.weights
+    weights = tested.row_weights
     rows = ~np.isnan(model) & (weights > 0)
     labels, weights, patients = tested.labels[rows], weights[rows], tested.patients[rows]
     if len(np.unique(labels)) < 2:
@@ -156,7 +147,7 @@ def _compare(equation: Floats, model: Floats, tested: Cohort) -> tuple[Compariso
         _area(risks[rows], labels, weights) for risks in (equation, model)
     )
     errors = [np.square(risks[rows] - labels) for risks in (equation, model)]
-    brier, other_brier = (float(np.average(own, weights=weights)) for own in errors)
+    brier, other_brier = (float(np.average(each, weights=weights)) for each in errors)
     misses = (errors[0] - errors[1] - brier + other_brier) * weights / weights.sum()
     return (
         Comparison(
@@ -170,7 +161,7 @@ def _area(risks: Floats, labels: Bools, weights: Floats) -> tuple[float, Floats]
     """Return the AUC, and each row's influence on it (DeLong 1988)."""
     _, rank = np.unique(risks, return_inverse=True)
     shares = weights / np.where(labels, weights[labels].sum(), weights[~labels].sum())
-    negatives, positives = (np.bincount(rank, shares * own) for own in (~labels, labels))
+    negatives, positives = (np.bincount(rank, shares * rows) for rows in (~labels, labels))
     beaten, beating = negatives.cumsum() - negatives / 2, 1 - positives.cumsum() + positives / 2
     area = float(positives @ beaten)
     return area, (np.where(labels, beaten[rank], beating[rank]) - area) * shares

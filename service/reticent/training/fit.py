@@ -1,53 +1,30 @@
 """Fitting a predictor of any rule, with the held-out results that say how well it predicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from reticent.arrays import Floats
 from reticent.classifiers import fitting
-from reticent.classifiers.cox import COX, Hazards
+from reticent.classifiers.cox import Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.metrics.survival import COMPETING
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.decision import decide
-from reticent.model.ensemble.model import Ensemble
-from reticent.model.ensemble.refits import Transduction
 from reticent.model.predictor import Predictor
-from reticent.model.prognosis import CompetingRisk, Prognosis, in_step
+from reticent.model.prognosis import CompetingRisk, Prognosis, make_monotone
 from reticent.model.rules import Rule, in_framework
-from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.study.schema import Study, classifier_settings
-from reticent.training.blend.crossfit import BlendFits, rule_of
-from reticent.training.blend.members import Member
-from reticent.training.certification import Certifier, set_aside
-from reticent.training.crossfit import CrossFit, FoldResult, decide_all
-from reticent.training.cutoffs import Targets, choose_thresholds, stated_thresholds
-from reticent.training.own import check_own, own_settings
+from reticent.study.schema import Study
+from reticent.training.blend.crossfit import fit_blend
+from reticent.training.custom import check_custom
 from reticent.training.parallel import Workers
-from reticent.training.splits import NOTHING
-from reticent.training.tuning import with_settings
+from reticent.training.results import FitResult, decide_all
+from reticent.training.thresholds.certification import Certifier, set_aside
+from reticent.training.thresholds.cutoffs import Targets, choose_thresholds, stated_thresholds
+from reticent.training.voting import fit_ensemble
 
-
-@dataclass(frozen=True)
-class FitResult:
-    predictor: Predictor
-    rule: Rule
-    """With the pairs that were chosen or kept, and the certificate."""
-    thresholds: Thresholds
-    settings: dict[str, dict[str, Any]]
-    """What each classifier was fitted with, tuned settings included."""
-    tested: Cohort
-    fold_results: list[FoldResult]
-    fitted_rows: int
-    """How many rows the classifiers were offered."""
-    shortfalls: tuple[Notice, ...] = ()
-    final_risks: Floats | None = None
-    """The predictor's own risks for the tested rows, if cut-offs were chosen."""
+_FITTERS = {"risk": fit_blend, "votes": fit_ensemble}
 
 
 def fit_model(
@@ -64,15 +41,15 @@ def fit_horizons(
 
     Unless ``validated``, no fold is tested where the predictor and thresholds do not need it.
     """
-    check_own(study, cohort.columns)
+    check_custom(study, cohort.columns)
     rule, views = in_framework(rule, study.framework), cohort.by_horizon
     (stated,) = {stated_thresholds(view, study, rule) for view in views}
-    if rule.certificate:
+    if rule.policy.proof:
         training, aside = set_aside(cohort, study)
-        bases = fit_horizons(training, study, replace(rule, certificate=None), workers)
+        bases = fit_horizons(training, study, rule.unproved(), workers)
         proofs = zip(bases, aside.by_horizon, strict=True)
-        return [certified(base, own, study, rule) for base, own in proofs]
-    fit, validated = _fit_blend if rule.blends else _fit_ensemble, validated or any(study.targets)
+        return [certified(base, view, study) for base, view in proofs]
+    fit, validated = _FITTERS[rule.policy.decides_by], validated or any(study.targets)
     results = [
         fit(view, study, rule, workers.for_part(part, len(views)), stated, validated)
         for part, view in enumerate(views)
@@ -81,24 +58,14 @@ def fit_horizons(
     return [with_cutoffs(r, study.targets, stated) if any(study.targets) else r for r in results]
 
 
-def _fit_blend(
-    cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
-) -> FitResult:
-    fits = BlendFits.run(cohort, study, rule, workers, validated=validated)
-    blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
-    settings = {n: settings_of(n, study, fits.members) for n in blend.scorers if n != COX}
-    fitted = int((fits.splits.fitting(NOTHING) & cohort.known).sum())
-    return FitResult(blend, rule_of(blend, rule), stated, settings, cohort, folds, fitted)
-
-
 def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]:
-    """Bring the horizons' risks into step, in every fold as in service, and add the competing."""
-    cohort, predictors = results[0].tested, tuple(result.predictor for result in results)
+    """Make the risks rise with the horizon, in every fold as in service, and add the competing."""
+    cohort, predictors = results[0].tested, tuple(result.predictor.current for result in results)
     competing = _fit_competing(cohort, predictors, study)
     if len(results) == 1 and competing is None:
         return results
     by_fold = [
-        in_step([f.raw for f in fold], [f.rule.risk_pairs for f in fold], cohort.horizons)
+        make_monotone([f.raw for f in fold], [f.rule.risk_pairs for f in fold], cohort.horizons)
         for fold in zip(*(result.fold_results for result in results), strict=True)
     ]
     return [
@@ -117,8 +84,7 @@ def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]
 def _fit_competing(
     cohort: Cohort, predictors: Sequence[Predictor], study: Study
 ) -> CompetingRisk | None:
-    follow_up = cohort.follow_up
-    if not (study.timed and follow_up and (follow_up.endings == COMPETING).any()):
+    if not cohort.outcome.has_competing_risk(cohort.observed):
         return None
     used = np.any([predictor.encoder.used for predictor in predictors], axis=0)
     indicated = np.unique(np.concatenate([predictor.indicated for predictor in predictors]))
@@ -126,7 +92,7 @@ def _fit_competing(
         encoder = Encoder.fit(cohort.values, cohort.columns, used)
         preprocessor, rows = Preprocessor.fit(encoder, cohort.values, study.seed)
         preprocessor, rows = preprocessor.indicating(indicated, cohort.values, rows)
-        hazards = tuple(Hazards.fit(rows, follow_up, years) for years in cohort.horizons)
+        hazards = tuple(Hazards.fit(rows, cohort.observed, years) for years in cohort.horizons)
     return CompetingRisk(preprocessor, hazards)
 
 
@@ -142,46 +108,16 @@ def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> Fit
     return replace(result, thresholds=thresholds, final_risks=risks[1])
 
 
-def settings_of(name: str, study: Study, members: Sequence[Member] = ()) -> dict[str, Any]:
-    """What a classifier was fitted with, as one of a blend's ``members`` or else by itself."""
-    if name in study.own_classifiers:
-        return own_settings(name, study)
-    if not members:
-        return classifier_settings(study, name).model_dump()
-    own = [member.settings.model_dump() for member in members if member.classifier == name]
-    return own[0] | ({"C": [settings["C"] for settings in own]} if len(own) > 1 else {})
-
-
-def _fit_ensemble(
-    cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
-) -> FitResult:
-    fits = CrossFit.run(cohort, study, rule, workers, validated=validated)
-    settled, fit = fits.settle(rule), fits.fit
-    if fit.transduction:  # refit only what the chosen pairs need
-        old, training = fit.transduction, fit.transduction.training
-        refits = Transduction.of(training.rows, training.labels, old.study, settled, old.weights)
-        fit = replace(fit, transduction=refits)
-    tuned = with_settings(study, fit.tuned)
-    return FitResult(
-        Ensemble(fit, fits.calibration(settled.pairs), settled.risk_pairs),
-        settled,
-        stated,
-        {name: settings_of(name, tuned) for name in settled.classifiers},
-        cohort,
-        fits.fold_results(rule) if validated else [],
-        int((fits.splits.fitting(NOTHING) & cohort.known).sum()),
-    )
-
-
-def certified(base: FitResult, aside: Cohort, study: Study, rule: Rule) -> FitResult:
+def certified(base: FitResult, aside: Cohort, study: Study) -> FitResult:
     """Prove what can be proved of a fitted model, on patients who had no part in it."""
-    unproved, stated = replace(base.rule, certificate=rule.certificate), base.thresholds
-    certifier = Certifier.plan(unproved, base.fold_results, base.tested, len(aside.labels), stated)
+    rule, stated = base.rule, base.thresholds
+    certifier = Certifier.plan(rule, base.fold_results, base.tested, len(aside.labels), stated)
     raw = base.predictor.predict_raw(aside.values)
-    proved = certifier.certify(raw, aside)
-    assert proved.certificate is not None
-    shortfalls = certifier.shortfalls(proved.certificate, aside, stated, study)
-    fold_results = certifier.fold_results(aside, raw, study)
+    certificate = certifier.certify(raw, aside)
     return replace(
-        base, rule=proved, tested=aside, fold_results=fold_results, shortfalls=tuple(shortfalls)
+        base,
+        rule=rule.certified(certificate),
+        tested=aside,
+        fold_results=certifier.fold_results(aside, raw, study),
+        shortfalls=tuple(certifier.shortfalls(certificate, aside, stated, study)),
     )

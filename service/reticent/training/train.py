@@ -1,7 +1,7 @@
-"""From a cohort and a study to a validated model."""
+"""From a cohort and a study to a validated model, with made-up patients that show what it does."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import compress
@@ -12,89 +12,61 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.horizons import censoring_notices, incidence
 from reticent.cohort.keys import pack_keys
-from reticent.messages import notice
-from reticent.messages.validation import as_one_warning, out_of_reach, shortfall
 from reticent.metrics.answers import zones
-from reticent.model.metadata import Metadata
+from reticent.model.metadata import Fields, Metadata
 from reticent.model.references import observe
 from reticent.model.rules import Rule, parse_rule
 from reticent.model.trained import TrainedModel
 from reticent.schemas.features import Column
-from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
-from reticent.training.crossfit import decide_all
-from reticent.training.cutoffs import as_flags, usual_targets
-from reticent.training.diagnostics import gap_notices, tied_risks
+from reticent.training.custom import custom_notices
 from reticent.training.equations import fit_equations
-from reticent.training.examples import make_up_patients
-from reticent.training.fit import FitResult, fit_horizons
-from reticent.training.own import own_notices
+from reticent.training.fit import fit_horizons
+from reticent.training.notices import sampling_notices, validation_notices
 from reticent.training.parallel import Workers
-from reticent.training.validation import common_levels, differing_levels, lowest_refuted, validate
+from reticent.training.results import FitResult, decide_all
+from reticent.training.thresholds.validation import (
+    common_levels,
+    differing_levels,
+    lowest_refuted,
+    validate,
+)
 
 _LIBRARIES = ("reticent", "numpy", "scipy", "scikit-learn")
+_MIXED_PATIENTS = 4
+_QUANTILES: Floats = np.linspace(0.1, 0.9, 33)
+_GAPS = (2, 1, 4, 8)  # where features repeat each other, it takes more before a test matters
+_FAIR_CHANCE = 0.2
 
 
 def train_model(
     cohort: Cohort, study: Study, workers: Workers, rule: Rule | None = None
 ) -> TrainedModel:
     """Fit, validate and describe a model of the study's rule, unless another ``rule`` is given."""
-    about_own = own_notices(study, cohort)
+    about_own = custom_notices(study, cohort)
     results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
     used = np.any([result.predictor.encoder.used for result in results], axis=0)
     of_table = (*cohort.notices, *about_own)
     described, patients = [], None
     for view, result in zip(cohort.by_horizon, results, strict=True):
-        own = study.at(view.horizons[0]) if view.horizons else study
-        model = TrainedModel(_metadata(view, own, result, used), result.predictor)
+        at_horizon = study.at(view.horizons[0]) if view.horizons else study
+        model = TrainedModel(_metadata(view, at_horizon, result, used), result.predictor)
         notices = (
             *of_table,
-            *censoring_notices(view),
-            *_sampling(result),
+            *view.censoring_notices,
+            *sampling_notices(result),
             *validation_notices(view, model.metadata, result),
         )
         patients = patients or make_up_patients(model, view)
         findings = {
             "notices": notices,
             "references": observe(model, patients),
-            "equations": fit_equations(view, own, result, workers),
+            "equations": fit_equations(view, at_horizon, result, workers),
         }
         described.append(model.metadata.model_copy(update=findings))
     metadata = described[0].model_copy(update={"others": tuple(described[1:])})
     return TrainedModel(metadata, results[0].predictor)
-
-
-def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) -> Iterator[Notice]:
-    yield from result.shortfalls if result.rule.certificate else _review(cohort, metadata)
-    yield from gap_notices(metadata, result)
-    yield from tied_risks(result)
-
-
-def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
-    """One warning at most, about the model's own thresholds. Answers speak for any others."""
-    thresholds, found = metadata.thresholds, []
-    if beyond := out_of_reach(min(thresholds), metadata.highest_estimate):
-        yield beyond
-        return
-    for label, name in enumerate(metadata.classes):
-        answers, level = metadata.answers_at(thresholds, label), thresholds[label]
-        if why := metadata.withholding(thresholds, label):
-            found.append(Notice(why.code, why.message))
-        elif own := shortfall(name, answers, level, weighted=metadata.is_weighted):
-            found.append(own)
-    # Guards leave a few patients without a held-out risk.
-    flags = as_flags(usual_targets(*(0.95 * count for count in cohort.class_patients.values())))
-    flags = flags if metadata.rule.blends else f"--rule blend {flags}"
-    if found:
-        yield as_one_warning(found, None if all(metadata.study.targets) else flags)
-
-
-def _sampling(result: FitResult) -> Iterator[Notice]:
-    for name, settings in result.settings.items():
-        if result.fitted_rows > settings.get("max_rows", result.fitted_rows):
-            yield notice.rows_sampled(name, settings["max_rows"], result.fitted_rows)
 
 
 def _knowing_whole(column: Column, values: Floats) -> Column:
@@ -107,31 +79,30 @@ def _knowing_whole(column: Column, values: Floats) -> Column:
 def validated(result: FitResult) -> dict[str, Any]:
     """The fields of a model's metadata that follow from its held-out results."""
     rule, thresholds, tested = result.rule, result.thresholds, result.tested
-    if rule.certificate:
-        highest = max(rule.certificate.highest(label) or 0.0 for label in (0, 1))
-    else:
-        highest = result.predictor.highest_estimate()
-    folds, own = result.fold_results, decide_all(result.fold_results, thresholds)
+    folds, decided = result.fold_results, decide_all(result.fold_results, thresholds)
     common = validate(tested, folds, common_levels(thresholds))
     by_class = validate(tested, folds, differing_levels(thresholds, rule))
-    if rule.blends and not rule.certificate:
+    if rule.policy.withholds:
         negative, positive = (lowest_refuted(common + by_class, name) for name in tested.classes)
         rule = replace(rule, withheld_from=(negative, positive))
     return {
         "rule": rule,
         "thresholds": thresholds,
-        "highest_estimate": highest,
+        "highest_estimate": rule.policy.highest_estimate(result.predictor),
         "validation": common,
         "validation_by_class": by_class,
-        "zones": zones(own.answered, own.positive, tested.labels, tested.patients, tested.weights),
+        "zones": zones(
+            decided.answered, decided.positive, tested.labels, tested.patients, tested.weights
+        ),
     }
 
 
 def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> Metadata:
     unused = compress(cohort.columns, ~used)
+    # A model names no folder of the machine that trained it. Its features hold the dictionary.
+    without_paths = {"data": study.data and Path(study.data.name), "dictionary": None}
     return Metadata(
-        # The folders above a table say who trained the model and where; the name is enough.
-        study=study.model_copy(update=_without_paths(study)),
+        study=study.model_copy(update=without_paths),
         columns=tuple(map(_knowing_whole, cohort.columns, cohort.values.T)),
         other_columns=cohort.other_columns,
         unused=tuple(column.name for column in unused if not column.required),
@@ -143,7 +114,7 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
         **validated(result),
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys, cohort.values),
-        incidence=incidence(cohort),
+        incidence=cohort.incidence,
         ranges={
             column.name: _usual_range(values[~np.isnan(values)])
             for column, values in zip(cohort.columns, cohort.values.T, strict=True)
@@ -160,6 +131,81 @@ def _usual_range(values: Floats) -> tuple[float, float]:
     return float(f"{low:.4g}"), float(f"{high:.4g}")
 
 
-def _without_paths(study: Study) -> dict[str, Path | None]:
-    """A model names no folder of the machine that trained it. Its features hold the dictionary."""
-    return {"data": study.data and Path(study.data.name), "dictionary": None}
+def make_up_patients(model: TrainedModel, cohort: Cohort) -> list[Fields]:
+    """Return a patient of each class, one for a next test, a few mixtures, and one with gaps.
+
+    Each value is a quantile of its own column, rounded.
+    """
+    random, width = np.random.default_rng(model.metadata.study.seed), len(cohort.columns)
+    patients = [
+        _patient(
+            cohort.columns, cohort.values[cohort.known & (cohort.labels == label)], [0.5] * width
+        )
+        for label in (True, False)
+    ]
+    if model.metadata.rule.policy.next_tests:
+        patients = _telling(model, cohort, patients)
+    for _ in range(_MIXED_PATIENTS):
+        patients.append(_patient(cohort.columns, cohort.values, random.uniform(0.1, 0.9, width)))
+    gaps = dict.fromkeys(list(patients[-1])[1::3])
+    return [*patients, patients[-1] | gaps]
+
+
+def _telling(model: TrainedModel, cohort: Cohort, typical: list[Fields]) -> list[Fields]:
+    """Search from low risk to high for each answer, and for a case that a test might settle."""
+    filled = np.where(np.isnan(cohort.values), model.predictor.encoder.fills, cohort.values)
+    filled = filled.clip(-1e100, 1e100)
+    gaps = filled[cohort.labels].mean(axis=0) - filled[cohort.known & ~cohort.labels].mean(axis=0)
+    path = [
+        _patient(cohort.columns, cohort.values, np.where(gaps > 0, quantile, 1 - quantile))
+        for quantile in _QUANTILES
+    ]
+    answers = [p.predicted_class for p in model.predict(model.inputs.read(path), [""] * len(path))]
+    patients = []
+    for name, otherwise in zip(reversed(cohort.classes), typical, strict=True):
+        alike = [patient for patient, answer in zip(path, answers, strict=True) if answer == name]
+        patients.append(alike[len(alike) // 2] if alike else otherwise)
+    strengths = np.abs(gaps) / np.maximum(filled.std(axis=0), 1e-300)
+    optional = [cohort.columns[n] for n in np.argsort(-strengths, kind="stable")]
+    untested = [column.name for column in optional if not column.required]
+    best, chance = None, 0.0
+    for count in _GAPS:
+        awaiting, its_chance = _awaiting_a_test(
+            model, [p | dict.fromkeys(untested[:count]) for p in path]
+        )
+        best, chance = (awaiting, its_chance) if its_chance > chance else (best, chance)
+        if chance >= _FAIR_CHANCE:
+            break
+    return [*patients, best] if best else patients
+
+
+def _awaiting_a_test(model: TrainedModel, patients: list[Fields]) -> tuple[Fields | None, float]:
+    """Return the unanswered patient whom one test is likeliest to settle, and that chance."""
+    values = model.inputs.read(patients)
+    reasons = [prediction.reason for prediction in model.predict(values, [""] * len(values))]
+    unsure = [row for row, reason in enumerate(reasons) if reason == "below_threshold"]
+    tried = sorted({*unsure[:1], *unsure[-1:]})  # the nearest to either answer
+    chances = [
+        max((test.chance_of_answer for test in prediction.next_tests or ()), default=0.0)
+        for prediction in model.predict(values[tried], [""] * len(tried), suggest=True)
+    ]
+    return (patients[tried[int(np.argmax(chances))]], max(chances)) if tried else (None, 0.0)
+
+
+def _patient(columns: Sequence[Column], values: Floats, quantiles: Iterable[float]) -> Fields:
+    return {
+        column.name: _value(column, cells[~np.isnan(cells)], quantile)
+        for column, cells, quantile in zip(columns, values.T, quantiles, strict=True)
+    }
+
+
+def _value(column: Column, known: Floats, quantile: float) -> float | int | str | None:
+    if not len(known):
+        return None
+    value = float(np.quantile(known, quantile, method="lower"))
+    if column.type == "categorical":
+        return column.categories[int(value)]
+    if value.is_integer() and abs(value) < 1e15:
+        return int(value)
+    rounded = float(f"{value:.3g}")
+    return rounded if known.min() <= rounded <= known.max() else value

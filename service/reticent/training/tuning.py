@@ -9,8 +9,8 @@ from reticent.arrays import Bools, Floats, Ints
 from reticent.classifiers import fitting
 from reticent.classifiers.svm import Svm, scale_gamma
 from reticent.cohort.cohort import Cohort
-from reticent.model.ensemble.classifiers import Settings
 from reticent.model.rules import Rule
+from reticent.model.voting.model import Settings
 from reticent.study.schema import Study, classifier_settings
 from reticent.training.splits import assign_folds, deal, evenly
 
@@ -29,7 +29,7 @@ def tune(cohort: Cohort, rows: Floats, study: Study, rule: Rule) -> Settings:
     chosen = {}
     with fitting():
         for name in rule.classifiers:
-            svm = None if name in study.own_classifiers else classifier_settings(study, name)
+            svm = None if name in study.custom_classifiers else classifier_settings(study, name)
             if isinstance(svm, Svm):
                 grid = _grid(svm, scale_gamma(rows))
                 chosen[name] = _most_accurate(svm, *grid, rows[drawn[sample]], labels, folds)
@@ -38,7 +38,9 @@ def tune(cohort: Cohort, rows: Floats, study: Study, rule: Rule) -> Settings:
 
 def with_settings(study: Study, settings: Settings) -> Study:
     """Return a study that states these settings, and so has nothing left to tune."""
-    merged = {name: {**study.classifiers.get(name, {}), **own} for name, own in settings.items()}
+    merged = {
+        name: {**study.classifiers.get(name, {}), **chosen} for name, chosen in settings.items()
+    }
     return study.model_copy(update={"classifiers": study.classifiers | merged, "tune": False})
 
 

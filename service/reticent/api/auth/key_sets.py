@@ -21,7 +21,8 @@ from reticent.tables.files import decode, read_bytes
 
 logger = logging.getLogger("reticent")
 
-ALGORITHMS = {
+CLOCK_AHEAD_SECONDS = 60
+_ALGORITHMS = {
     "RSA": ["RS384", "RS256", "RS512", "PS256", "PS384", "PS512"],
     "EC": ["ES384", "ES256", "ES512"],
 }
@@ -56,10 +57,9 @@ class KeySet:
 
     def find(self, kid: str | None) -> jwt.PyJWK | None:
         known = kid in self._keys and self._age <= _USABLE_SECONDS
+        due = not known or self._local or self._age > _FRESH_SECONDS
         # With a key that was good a moment ago, nobody waits for another thread's reading.
-        if (not known or self._local or self._age > _FRESH_SECONDS) and self._reading.acquire(
-            not known
-        ):
+        if due and self._reading.acquire(blocking=not known):
             try:
                 self._try_again()
             finally:
@@ -80,6 +80,14 @@ class KeySet:
             except ReticentError as error:
                 logger.error("%s", error)
             self._tried_at = time.monotonic()
+
+
+def claims_of(token: str, key: jwt.PyJWK, required: list[str], **expected: Any) -> dict[str, Any]:
+    """Verify a token by the algorithms of its key's type, whichever one its header names."""
+    algorithms = _ALGORITHMS[key.key_type or ""]
+    return jwt.decode(
+        token, key.key, algorithms, {"require": required}, leeway=CLOCK_AHEAD_SECONDS, **expected
+    )
 
 
 def text_of(path: Path) -> str:
@@ -130,7 +138,7 @@ def _fetch(url: str) -> bytes:
                 if len(content := content + chunk) > _MOST_BYTES or time.monotonic() > deadline:
                     raise ReticentError(f"Cannot fetch {url}: it is too large or too slow.")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ReticentError(f"Cannot fetch {url}: {error or type(error).__name__}.") from None
+        raise ReticentError(f"Cannot fetch {url}: {str(error) or type(error).__name__}.") from None
     return content
 
 

@@ -6,8 +6,7 @@ from fastapi import Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from reticent.api.dependencies import CurrentCaller, CurrentService
-from reticent.api.routes.common import errors, new_router, open_router
+from reticent.api.routing import CurrentCaller, CurrentService, errors, new_router, open_router
 from reticent.errors import StoreError
 from reticent.records import Permission
 from reticent.schemas.models import Live, Ready
@@ -49,6 +48,6 @@ async def metrics(service: CurrentService, caller: CurrentCaller) -> Response:
         writable = True
     except StoreError:
         writable = False
-    reports = service.monitoring.latest(), list(service.shadows.latest.values())
+    reports = service.monitoring.latest(), service.shadows.latest
     state = State(service.registry.loaded, writable, service.health.status, *reports)
     return Response(service.metrics.exposition(state), media_type=CONTENT_TYPE_LATEST)

@@ -8,15 +8,14 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from reticent.api.dependencies import CurrentCaller, CurrentService
 from reticent.api.negotiation import workbook_response
-from reticent.api.routes.common import BINARY, errors, new_router
+from reticent.api.routing import BINARY, CurrentCaller, CurrentService, errors, new_router
 from reticent.records import Caller, Permission
-from reticent.records.access import read_accesses
-from reticent.records.declines import show_declines
-from reticent.records.files import export_csv
-from reticent.records.lookup import Selection, has_more_than, show_page, show_record
-from reticent.records.removal import erase_patient
+from reticent.records.access.log import read_accesses
+from reticent.records.audit.charts import show_declines
+from reticent.records.audit.import_export import export_csv
+from reticent.records.audit.lookup import Selection, has_more_than, show_page, show_record
+from reticent.records.maintenance.removal import erase_patient
 from reticent.schemas.records import (
     AccessPage,
     AccessQuery,
@@ -31,8 +30,8 @@ from reticent.schemas.records import (
     Review,
 )
 from reticent.schemas.requests import Erased
-from reticent.serving.errors import ApiError, field_problem, invalid_request
-from reticent.serving.review import recent_own, review
+from reticent.serving.errors import ApiError, invalid_field
+from reticent.serving.review import recent_request, review, with_words
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
 
@@ -43,23 +42,22 @@ review_router = new_router("Records", Permission.RECORDS, Permission.PREDICT)
 caller_router = new_router("Records", *Permission)
 
 
-@router.get("/predictions", summary="Look up predictions", responses=errors(404, 422, 503))
+@router.get("/predictions", summary="Look up predictions", responses=errors(404, 422))
 def list_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[PageQuery, Query()]
 ) -> Page:
-    return show_page(
-        service.store, _selection(query, service, caller), query.after, query.limit, caller
-    )
+    selection = _selection(query, service, caller)
+    page = show_page(service.store, selection, query.after, query.limit, caller)
+    if not query.words:
+        return page
+    return replace(page, predictions=[with_words(service, each) for each in page.predictions])
 
 
 @router.get(
     "/predictions.csv",
     summary="Export predictions, safe to open in a spreadsheet",
     response_class=StreamingResponse,
-    responses={
-        200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
-        **errors(404, 422, 503),
-    },
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}, **errors(404, 422)},
 )
 def export_predictions(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
@@ -77,7 +75,7 @@ def export_predictions(
     responses={
         # Generators of clients drop a response unless they know one of its types.
         200: {"content": {"application/octet-stream": BINARY, workbook.MEDIA_TYPE: BINARY}},
-        **errors(404, 413, 422, 503),
+        **errors(404, 413, 422),
     },
 )
 def export_workbook(
@@ -93,7 +91,7 @@ def export_workbook(
 @review_router.get(
     "/predictions/{prediction_id}/review",
     summary="One prediction, with its explanation and words",
-    responses=errors(404, 422, 503),
+    responses=errors(404, 422),
 )
 async def review_prediction(
     request: Request, service: CurrentService, caller: CurrentCaller, prediction_id: str
@@ -103,14 +101,12 @@ async def review_prediction(
     reader, record = caller.having(Permission.RECORDS), None
     if reader:
         record = await run_in_threadpool(show_record, service.store, prediction_id, reader)
-    if record := record or await run_in_threadpool(recent_own, service, prediction_id, caller):
+    if record := record or await run_in_threadpool(recent_request, service, prediction_id, caller):
         return await review(service, record, request.is_disconnected)
     raise ApiError(404, "unknown_prediction", "No prediction that you may see has this id.")
 
 
-@router.get(
-    "/declined", summary="The patients whose charts were declined", responses=errors(422, 503)
-)
+@router.get("/declined", summary="The patients whose charts were declined", responses=errors(422))
 def list_declined(
     service: CurrentService, caller: CurrentCaller, query: Annotated[DeclineQuery, Query()]
 ) -> DeclinePage:
@@ -122,9 +118,7 @@ async def show_caller(caller: CurrentCaller) -> Me:
     return Me(caller.name, [right for right in Permission if caller.having(right)])
 
 
-@router.get(
-    "/predictions/{prediction_id}", summary="One prediction", responses=errors(404, 422, 503)
-)
+@router.get("/predictions/{prediction_id}", summary="One prediction", responses=errors(404, 422))
 def get_prediction(service: CurrentService, caller: CurrentCaller, prediction_id: str) -> Record:
     if record := show_record(service.store, prediction_id, caller):
         return record
@@ -134,7 +128,7 @@ def get_prediction(service: CurrentService, caller: CurrentCaller, prediction_id
 @erasure_router.delete(
     "/predictions",
     summary="Erase one patient",
-    responses=errors(422, 503)
+    responses=errors(422)
     | {202: {"model": Erased, "description": "Erased, but the bytes are not yet cleared."}},
 )
 def erase_predictions(
@@ -149,7 +143,7 @@ def erase_predictions(
     return erased
 
 
-@access_router.get("/accesses", summary="Who saw what", responses=errors(422, 503))
+@access_router.get("/accesses", summary="Who saw what", responses=errors(422))
 def list_accesses(
     service: CurrentService, caller: CurrentCaller, query: Annotated[AccessQuery, Query()]
 ) -> AccessPage:
@@ -160,6 +154,6 @@ def list_accesses(
 
 def _selection(query: RecordQuery, service: Service, caller: Caller) -> Selection:
     if query.due and query.model is None:
-        raise invalid_request([field_problem(["model"], "name the model whose outcomes are due")])
+        raise invalid_field("model", "name the model whose outcomes are due")
     due = service.find(caller, query.model, None).model.metadata.study if query.due else None
     return Selection(query.patient, query.model, query.version, query.since, query.before, due=due)

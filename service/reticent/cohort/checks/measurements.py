@@ -6,20 +6,21 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.cohort import names
-from reticent.cohort.spellings import not_recorded
-from reticent.messages import doubts
+from reticent.cohort.columns import names
+from reticent.cohort.columns.spellings import not_recorded
 from reticent.metrics.ranking import separation
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.text import as_text
+from reticent.wording.notices import doubts
 
 _USUAL_CODE = re.compile(r"-?(?:9*[6-9]|77+|88+|111+|222+|333+|444+|555+|666+)(?:\.9+)?|-\d")
 _PLAIN_CODE = re.compile(r"(?:-9+|999+)(?:\.9+)?")
 _MOST_CODES = 4
 _SCALE = 10
 """With fewer different values, a column is not taken for a measured quantity."""
-_TELLS_OF_DISEASE = 0.75  # an AUC that a laboratory's choice of unit does not reach
+_BEYOND_ANY_UNIT = 2000
+_EXPLAINS = 0.75  # an AUC that a laboratory's choice of unit does not reach
 
 
 def clear_codes(column: Column, values: Floats, labels: Mapping[str, str]) -> list[float]:
@@ -42,21 +43,26 @@ def doubtful_numbers(
     columns: Sequence[Column], values: Floats, labels: Bools | None
 ) -> list[Notice]:
     found = []
-    for column, own in zip(columns, values.T, strict=True):
+    sexes = values.T[[names.is_sex(column.name) for column in columns]]
+    causes = [cells == np.nanmax(cells, initial=0) for cells in sexes]
+    if labels is not None:
+        causes.append(labels)
+    for column, cells in zip(columns, values.T, strict=True):
         if column.type != "numeric":
             continue
-        levels, counts = np.unique(own[~np.isnan(own)], return_counts=True)
+        levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
         if (coded := _undeclared_codes(column, levels, counts)).any():
             codes, count = levels[coded].tolist(), int(counts[coded].sum())
             shared = int(np.isin(values, codes).sum()) > count
             found.append(doubts.looks_like_missing_code(column.name, codes, count, shared=shared))
         levels, counts = levels[~coded], counts[~coded]
-        if share_of_false_zeros(column, own):
+        if share_of_false_zeros(column, cells):
             found.append(doubts.zeros_for_missing(column.name, int(counts[0]), levels[1]))
         if (column.min is None or column.max is None) and (apart := _two_groups(levels, counts)):
             top_of_lower, fewer, factor = apart
             generations = names.is_age(column.name) and factor < 8  # and not months, which is 12
-            if not (generations or _tells_of_disease(own, top_of_lower, labels)):
+            explained = any(_goes_with(cells, top_of_lower, cause) for cause in causes)
+            if factor < _BEYOND_ANY_UNIT and not (generations or explained):
                 found.append(doubts.second_unit(column.name, fewer, factor))
     return found
 
@@ -100,6 +106,10 @@ def _are_codes(levels: Floats, counts: Ints, size: int) -> bool:
     measured = len(rest) >= _SCALE
     if not outer.all():
         return False  # zeros have a check of their own
+    if gap <= 1 and outer.min() > 0:
+        return False  # such as a saturation of 98 or 99
+    if uses > counts.sum() / 2 and (gap <= span or np.abs(outer).max() < 10):
+        return False
     if not all(_USUAL_CODE.fullmatch(as_text(value)) for value in outer.tolist()):
         whole = size == 1 and outer[0].is_integer()
         return bool(whole and uses > 1 and gap > span * (1.5 if measured else 10))
@@ -136,13 +146,11 @@ def _zeros_are_gaps(name: str, levels: Floats, counts: Ints) -> bool:
     return bool(usual and low >= (0.25 if counts[0] > 1 else 0.5) * median)
 
 
-def _tells_of_disease(values: Floats, top_of_lower: float, labels: Bools | None) -> bool:
-    """A marker can be a thousand times higher in the ill."""
-    if labels is None:
-        return False
+def _goes_with(values: Floats, top_of_lower: float, labels: Bools) -> bool:
+    """A marker can be a hundred times higher in the ill, and a hormone in one sex."""
     filled = ~np.isnan(values)
     upper = (values[filled] > top_of_lower).astype(np.float64)
-    return separation(upper, labels[filled]) >= _TELLS_OF_DISEASE
+    return separation(upper, labels[filled]) >= _EXPLAINS
 
 
 def _two_groups(levels: Floats, counts: Ints) -> tuple[float, int, float] | None:

@@ -1,32 +1,27 @@
 """Running every check on a table's features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from reticent.arrays import Floats, Ints
-from reticent.cohort import names
 from reticent.cohort.checks.leaks import Known, leaks
 from reticent.cohort.checks.measurements import clear_codes, doubtful_numbers, share_of_false_zeros
-from reticent.cohort.checks.rare import (
-    FEW_PATIENTS,
-    not_quoting,
-    rare_categories,
-    without_categories,
-)
-from reticent.cohort.features import Features
-from reticent.cohort.spellings import is_stock_word
-from reticent.errors import Fault
-from reticent.messages import doubts, reading
+from reticent.cohort.columns import names
+from reticent.cohort.columns.features import Features
+from reticent.cohort.columns.spellings import is_stock_word
+from reticent.errors import Fault, quoted
 from reticent.schemas.features import UNSEEN, Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import as_text, fold
+from reticent.wording.notices import doubts, table_notices
 
 _ENOUGH_ROWS = 30
 _STRAY = 0.01
+FEW_PATIENTS = 2  # so few that naming their category would identify them
 
 
 @dataclass
@@ -39,7 +34,7 @@ class _Candidate:
     left_out: bool = False
 
     def leave_out(self, code: str, why: str) -> None:
-        self.notices.append(reading.unusable_column(code, self.column.name, why))
+        self.notices.append(table_notices.unusable_column(code, self.column.name, why))
         self.left_out = True
 
 
@@ -68,8 +63,8 @@ class _Screen:
         if column.type != "numeric" or not _looks_like_id(column.name, values):
             return
         distinct = len(np.unique(values))
-        own = len(np.unique([values, patients], axis=1)[0]) == distinct
-        if own and (names.is_id(column.name) or np.ptp(values) < 1.1 * distinct):
+        unshared = len(np.unique([values, patients], axis=1)[0]) == distinct
+        if unshared and (names.is_id(column.name) or np.ptp(values) < 1.1 * distinct):
             candidate.leave_out("looks_like_id", "numbers the patients or the rows")
         else:
             candidate.notices.append(doubts.looks_like_id(column.name))
@@ -85,7 +80,7 @@ class _Screen:
             return
         candidate.column = column = column.changed(declared=False)
         rare = rare_categories(column, candidate.values, self.patients)
-        if not rare or fold(column.name) in map(fold, self.study.own_features):
+        if not rare or fold(column.name) in map(fold, self.study.custom_features):
             return
         filled = ~np.isnan(candidate.values)
         candidate.column, candidate.values = without_categories(column, candidate.values, rare)
@@ -94,7 +89,7 @@ class _Screen:
         if candidate.column.categories:
             rows = np.flatnonzero(filled & np.isnan(candidate.values)).tolist()
             first = self.table.row_numbers[rows[0]]
-            candidate.notices.append(reading.rare_category(column.name, len(rows), first))
+            candidate.notices.append(table_notices.rare_category(column.name, len(rows), first))
         elif self.study.names_as_feature(column.name):
             why += ". List its categories, or leave it out"
             self.faults.append(Fault(self.table.source, why, (), column.name, code="rare_category"))
@@ -114,7 +109,9 @@ class _Screen:
             coded = np.isin(candidate.values, codes)
             candidate.values = np.where(coded, np.nan, candidate.values)
             candidate.column = column.changed(missing=(*column.missing, *map(as_text, codes)))
-            candidate.notices.append(reading.read_as_missing(column.name, codes, int(coded.sum())))
+            candidate.notices.append(
+                table_notices.read_as_missing(column.name, codes, int(coded.sum()))
+            )
 
     def sparse(self, candidate: _Candidate) -> None:
         """Its range and its typical value would be one patient's."""
@@ -132,7 +129,7 @@ class _Screen:
             stock and not names.describes_occasion(column.name)
         )
         if who or self.study.names_as_feature(column.name):
-            candidate.notices.append(reading.constant_column(column.name))
+            candidate.notices.append(table_notices.constant_column(column.name))
         else:
             candidate.leave_out("constant_column", "has the same value throughout")
 
@@ -140,8 +137,8 @@ class _Screen:
 def screen(features: Features, study: Study, patients: Ints, known: Known | None) -> Features:
     """Return the features as corrected, with the doubts among their notices."""
     zeros = [
-        share_of_false_zeros(column, own)
-        for column, own in zip(features.columns, features.values.T, strict=True)
+        share_of_false_zeros(column, cells)
+        for column, cells in zip(features.columns, features.values.T, strict=True)
         if not study.keeps(column.name)
     ]
     run = _Screen(features.table, study, patients, max(zeros, default=0.0) <= _STRAY)
@@ -149,8 +146,8 @@ def screen(features: Features, study: Study, patients: Ints, known: Known | None
     notices = [notice for notice in features.notices if notice.column not in read]
     notices = [_if_shared(notice, features.table, study) for notice in notices]
     candidates = [
-        run.run(_Candidate(column, own, [n for n in features.notices if n.column == column.name]))
-        for column, own in zip(features.columns, features.values.T, strict=True)
+        run.run(_Candidate(column, cells, [n for n in features.notices if n.column == column.name]))
+        for column, cells in zip(features.columns, features.values.T, strict=True)
     ]
     notices += [notice for candidate in candidates for notice in candidate.notices]
     kept = [candidate for candidate in candidates if not candidate.left_out]
@@ -189,3 +186,38 @@ def _looks_like_id(name: str, values: Floats) -> bool:
     evenly = np.abs(np.sort(values) - np.linspace(values.min(), values.max(), len(values))).max()
     in_order = (values[1:] >= values[:-1]).all()
     return bool(evenly < (0.1 if in_order else 0.03) * np.ptp(values))
+
+
+def rare_categories(column: Column, values: Floats, patients: Ints) -> list[str]:
+    """Words such as yes and male are nobody's own, so they are never rare."""
+    filled = values >= 0
+    pairs = np.unique(patients[filled] * len(column.categories) + values[filled].astype(np.intp))
+    counts = np.bincount(pairs % len(column.categories), minlength=len(column.categories))
+    rare = {
+        name: count
+        for name, count in zip(column.categories, counts.tolist(), strict=True)
+        if count <= FEW_PATIENTS and not is_stock_word(name)
+    }
+    # A codebook may list categories that nobody has. Beside rare ones, they may be somebody's too.
+    return list(rare) if any(rare.values()) else []
+
+
+def without_categories(
+    column: Column, values: Floats, rare: Collection[str]
+) -> tuple[Column, Floats]:
+    """Their patients get a gap."""
+    kept = [name for name in column.categories if name not in rare]
+    recode = {text: name for text, name in column.recode.items() if name not in rare}
+    moved = np.full(len(values), np.nan)
+    for position, name in enumerate(kept):
+        moved[values == column.categories.index(name)] = position
+    return column.changed(categories=kept, recode=recode), moved
+
+
+def not_quoting(notices: Iterable[Notice], column: str, texts: Collection[str]) -> list[Notice]:
+    return [
+        notice
+        for notice in notices
+        if notice.column not in (column, None)
+        or not any(quoted(text) in notice.message for text in texts if text != column)
+    ]

@@ -12,14 +12,14 @@ from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.examples import PATIENT as EXAMPLE_PATIENT
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.records import Caller
-from reticent.records.access import log_access
-from reticent.records.declines import Decline, add_decline
-from reticent.records.entries import Subject, mark_unavailable
-from reticent.records.ids import digest_of
-from reticent.records.lookup import last_record
+from reticent.records.access.log import log_access
+from reticent.records.audit.charts import Decline, add_decline
+from reticent.records.audit.entries import Subject
+from reticent.records.audit.lookup import last_record
+from reticent.records.db.ids import digest_of
 from reticent.schemas.fhir import Json, pruned
 from reticent.serving.errors import KeyReusedError
-from reticent.serving.job import Answers, Keyed, PredictionJob, Retry
+from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry
 from reticent.serving.service import Abandoned, Service
 
 _REUSED_FOR = timedelta(days=30)  # short beside a horizon, which counts from the prediction
@@ -36,13 +36,15 @@ async def recorded(
         return assessment
     saved, basis = model.saved, _basis(assessment)
     unused = {f.column.name: [f.flaw, *f.passed_over] for f in assessment.findings}
-    values = saved.model.reader.read([assessment.features])
-    mark_unavailable(saved.model.metadata.columns, values[0], basis)
+    values = saved.model.inputs.read_one(assessment.features, basis)
     state = [saved.name, saved.version, patient, values.tolist(), basis]
     chart = digest_of(service.store.salt, orjson.dumps(state).decode())
     context = pruned(context | basis | {"not_used": unused, "chart": chart})
     subjects = [Subject(patient, None, context, patient == EXAMPLE_PATIENT)]
-    job = PredictionJob(saved, values, subjects, assessment.thresholds, explain=True, suggest=True)
+    details = assessment.facts.ignores_dissent  # of which only the pairs' votes can tell
+    job = PredictionJob(
+        saved, values, subjects, assessment.thresholds, details, explain=True, suggest=True
+    )
     given: Answers | Retry | None = None
     if instance := context.get("hookInstance"):
         given = await run_sync(_unchanged, assessment, context, service, caller)
@@ -52,7 +54,7 @@ async def recorded(
                 given = await service.answer(job, caller.name, abandoned, key)
     given = given or await service.answer(job, caller.name, abandoned)
     answers = given.answers() if isinstance(given, Retry) else given
-    return replace(assessment, prediction=answers.predictions[0], id=answers.ids[0])
+    return replace(assessment.answered(answers.predictions[0], values[0]), id=answers.ids[0])
 
 
 async def record_decline(
@@ -67,9 +69,9 @@ async def record_decline(
 
 
 def _basis(assessment: Assessment) -> Json:
-    own = assessment.identity.patient.reference
+    patient = assessment.identity.patient.reference
     sources = {
-        finding.column.name: {"reference": finding.reference or own, "date": finding.day}
+        finding.column.name: {"reference": finding.reference or patient, "date": finding.day}
         for finding in assessment.used
     }
     return {

@@ -11,29 +11,28 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reticent.classifiers.cox import COX
-from reticent.evaluation.baseline import Characteristic, describe_follow_up
-from reticent.evaluation.by_site import LEAST_AT_A_SITE
-from reticent.evaluation.comparators import COMPARATORS, FORCED
-from reticent.evaluation.findings import Findings
-from reticent.evaluation.groups import LEAST_OF_A_CLASS
-from reticent.evaluation.model_findings import ENOUGH_OF_A_CLASS, ModelFindings
-from reticent.evaluation.nested import OUTER_FOLDS
-from reticent.evaluation.pairs import COMPARED_CLASSIFIERS
+from reticent.evaluation.designs.by_site import LEAST_AT_A_SITE
+from reticent.evaluation.designs.nested import OUTER_FOLDS
+from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, ModelFindings
+from reticent.evaluation.measures.baseline import (
+    Characteristic,
+    describe_follow_up,
+    standardised_difference,
+)
+from reticent.evaluation.measures.comparators import COMPARATORS, FORCED
+from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, COMPARED_METHODS
+from reticent.evaluation.measures.resampling import RESAMPLES, TAIL
 from reticent.evaluation.report import figures, words
-from reticent.evaluation.report.checklist import checklist
-from reticent.evaluation.report.forest import forest_plots
+from reticent.evaluation.report.checklist import checklist, sections_of
 from reticent.evaluation.report.histograms import estimate_bars
-from reticent.evaluation.report.sections import sections_of
-from reticent.evaluation.report.words import class_names
-from reticent.evaluation.resampling import RESAMPLES, TAIL
-from reticent.evaluation.significance import COMPARED_METHODS
 from reticent.evaluation.study_findings import StudyFindings
-from reticent.evaluation.summaries import standardised_difference
-from reticent.evaluation.verdict import LEAST_ANSWERS
-from reticent.messages.answers import span_of
+from reticent.evaluation.verdicts.answers import LEAST_ANSWERS
+from reticent.evaluation.verdicts.groups import LEAST_OF_A_CLASS
 from reticent.model.decision import REASONS
-from reticent.model.rules import THRESHOLDS, Pair
+from reticent.model.predictor import Pair
+from reticent.model.rules import THRESHOLDS
 from reticent.schemas.validation import figures_at
+from reticent.wording.numbers import percent_between, rounded_down, span_of, within
 
 _MOST_FEATURES = 30
 _EXAMPLES = 6
@@ -61,24 +60,19 @@ def render_page(findings: Findings) -> str:
 
 
 def _shared(findings: Findings) -> dict[str, Any]:
-    cohort, featured, names = findings.cohort, findings.verdict.featured, class_names(findings)
-    repeated, rule = (
-        len(cohort.labels) > cohort.patient_count,
-        findings.held_out.rule(featured.rule),
-    )
-    design = (
-        findings.model.metadata.study if isinstance(findings, ModelFindings) else findings.study
-    )
+    cohort, featured = findings.cohort, findings.verdict.featured
+    names, rule = cohort.outcome.names, findings.held_out.rule(featured.rule)
+    repeated = len(cohort.labels) > cohort.patient_count
     return {
         "findings": findings,
         "study": findings.study,
-        "design": design,
+        "design": findings.design,
         "cohort": cohort,
         "names": names,
-        "outcome": words.outcome_words(findings, design),
-        "meanings": words.class_meanings(findings, design),
+        "outcome": words.outcome_words(findings),
+        "meanings": words.class_meanings(findings),
         "mechanism": words.rule_words(rule),
-        "criteria": [words.criterion_words(*own) for own in findings.study.include.items()],
+        "criteria": [words.criterion_words(*each) for each in findings.study.include.items()],
         "sections": sections_of(findings),
         "checklist": checklist(findings),
         "verdict": findings.verdict,
@@ -102,7 +96,7 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "trade_off": figures.trade_off(findings.held_out, names),
         "risk_plots": figures.risk_plots,
         "span_of": span_of,
-        "within": f" within {span_of(years)}" if (years := findings.study.years_ahead) else "",
+        "within": within(findings.study.years_ahead),
         "next_table": count(1).__next__,
         "next_figure": count(1).__next__,
         "today": datetime.now(UTC).date().isoformat(),
@@ -111,17 +105,12 @@ def _shared(findings: Findings) -> dict[str, Any]:
 
 
 def _of_model(findings: ModelFindings) -> dict[str, Any]:
-    metadata = findings.model.metadata
-    at_home = [
-        (
-            result,
-            metadata.headline[-1]
-            if result.threshold is None
-            else figures_at(metadata.validation, result.threshold),
-        )
-        for result in findings.results
-        if result.threshold is not None or result.levels == metadata.thresholds
-    ]
+    metadata, at_home = findings.model.metadata, []
+    for result in findings.results:
+        if result.threshold is not None:
+            at_home.append((result, figures_at(metadata.validation, result.threshold)))
+        elif result.levels == metadata.thresholds:
+            at_home.append((result, metadata.headline[-1]))
     return {"facts": metadata, "at_home": at_home, "enough": ENOUGH_OF_A_CLASS}
 
 
@@ -143,7 +132,7 @@ def _of_study(findings: StudyFindings) -> dict[str, Any]:
         ),
         "estimate_grid": figures.estimate_grid(bars, COMPARED_CLASSIFIERS, COMPARED_METHODS),
         "cox_histogram": cox_histogram,
-        "forest_plots": forest_plots(findings.by_site) if findings.by_site else [],
+        "forest_plots": figures.forest_plots(findings.by_site) if findings.by_site else [],
     }
 
 
@@ -156,20 +145,22 @@ def _shown_features(baseline: Sequence[Characteristic]) -> list[tuple[int, Chara
 def _examples(findings: Findings) -> list[dict[str, Any]]:
     """One held-out prediction of each kind: by answer or reason, and by whether it was right."""
     featured, cohort = findings.verdict.featured, findings.cohort
-    names = class_names(findings)
+    names = findings.cohort.outcome.names
     kinds: dict[tuple[int, bool, bool], dict[str, Any]] = {}
     for fold_result in findings.held_out.fold_results[featured.rule]:
         made = fold_result.decide(featured.threshold)
+        cutoffs = featured.levels.cutoffs if fold_result.rule.policy.cutoffs else None
         for row, label in enumerate(cohort.labels[fold_result.rows].tolist()):
             reason, positive = int(made.reason[row]), bool(made.positive[row])
             kind = (reason, not reason and positive != label, not reason and positive)
             if kind not in kinds and cohort.known[fold_result.rows[row]]:
+                risk = made.risk[row, 0]
                 kinds[kind] = {
                     "answer": None if reason else names[positive],
-                    "estimate": made.estimate[row],
+                    "estimate": rounded_down(made.estimate[row]),
                     "source": fold_result.rule.pairs[made.source[row]],
                     "reason": REASONS[reason],
-                    "risk": None if np.isnan(made.risk[row, 0]) else made.risk[row, 0],
+                    "risk": None if np.isnan(risk) else percent_between(risk, cutoffs),
                     "outcome": names[label],
                 }
     return [kinds[kind] for kind in sorted(kinds)[:_EXAMPLES]]

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, project
+from reticent.arrays import Bools, Floats, Ints, Matrix, project
 
 DRAWS = 32
 _FEW_DRAWS, _FEW_GAPS = 8, 2  # one or two missing numbers need no more
@@ -52,7 +52,7 @@ class _Gaps(NamedTuple):
 @dataclass(frozen=True)
 class Imputer:
     mean: Floats
-    precision: Floats
+    precision: Matrix
     """(k, k) The inverse of the covariance."""
     lows: Floats
     highs: Floats
@@ -61,9 +61,9 @@ class Imputer:
     """(k,) The feature behind each column. A category's indicators stand side by side."""
     discrete: Bools
     """(k,) Whether a column is only ever at its low or its high."""
-    points: Floats
+    points: Matrix
     """(draws, k) Standard normal values. Column j serves a patient's j-th gap."""
-    few_points: Floats
+    few_points: Matrix
 
     @classmethod
     def fit(cls, rows: Floats, features: Ints, seed: int) -> Self:

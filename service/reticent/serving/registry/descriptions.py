@@ -1,0 +1,64 @@
+"""What the service says of a saved model."""
+
+from reticent.model.wording import facts_of
+from reticent.persistence.storage import SavedModel
+from reticent.schemas.models import ModelDetail, ModelSummary
+from reticent.schemas.predictions import Source
+
+
+def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
+    saved = whole.at(horizon)
+    metadata, mapping = saved.model.metadata, saved.model.metadata.study.fhir
+    facts = facts_of(metadata, metadata.thresholds)
+    return ModelDetail(
+        **summarise(saved).model_dump(exclude={"horizons"}),
+        horizons=whole.model.metadata.study.horizons,
+        population=metadata.study.population,
+        intended_use=metadata.study.intended_use,
+        target=metadata.study.target,
+        outcome=mapping.outcome if mapping else None,
+        wording=dict(facts.statements or {}),
+        names=facts.names,
+        estimate=facts.estimate,
+        cutoffs=facts.cutoffs is not None,
+        weighted=facts.weighted,
+        horizon=metadata.study.years_ahead,
+        incidence=metadata.incidence,
+        lineage=metadata.lineage,
+        recalibration=metadata.recalibration,
+        framework=metadata.study.framework,
+        mondrian=metadata.study.mondrian,
+        pairs=[Source(*pair) for pair in metadata.rule.pairs],
+        features=metadata.columns,
+        examples=[each.features for each in metadata.references if each.reason != "missing_data"],
+        unused=metadata.unused,
+        guarantee=saved.model.guarantee(metadata.thresholds),
+        most_missing=saved.model.predictor.guards.most_missing,
+        highest_estimate=metadata.highest_estimate,
+        patients=metadata.patients,
+        rows=metadata.rows,
+        validation=metadata.headline,
+        withheld_from=metadata.withheld_from,
+        zones=metadata.zones,
+        blends=metadata.rule.policy.decides_by == "risk",
+        warnings=metadata.notices,
+        seed=metadata.study.seed,
+        libraries=metadata.libraries,
+    )
+
+
+def summarise(saved: SavedModel) -> ModelSummary:
+    metadata = saved.model.metadata
+    return ModelSummary(
+        name=saved.name,
+        version=saved.version,
+        created=saved.created,
+        description=metadata.study.description,
+        simulated=metadata.study.simulated,
+        classes=metadata.classes,
+        positive_class=metadata.outcome.positive,
+        rule=metadata.rule.name,
+        threshold=metadata.thresholds.common,
+        thresholds=metadata.thresholds.by_class(metadata.classes),
+        horizons=metadata.study.horizons,
+    )
