@@ -69,11 +69,10 @@ def refitted(model: TrainedModel, population: Population, random: Random) -> Tra
     values = population.draw(TRAINING, random)
     encoder = Encoder.fit(values, model.metadata.columns)
     study = model.metadata.study.model_copy(update={"seed": int(random.integers(2**32))})
-    return replace(
-        model,
-        metadata=model.metadata.model_copy(update={"study": study}),
-        fit=replace(model.fit, encoder=encoder, spread=Spread.fit(encoder.encode(values)[0])),
-    )
+    spread = Spread.fit(encoder.encode(values)[0])
+    fit = replace(model.predictor.fit, encoder=encoder, spread=spread)
+    metadata = model.metadata.model_copy(update={"study": study})
+    return TrainedModel(metadata, replace(model.predictor, fit=fit))
 
 
 def drift_stream(model: TrainedModel, population: Population, seed: int) -> list[float]:
