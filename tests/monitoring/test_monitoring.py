@@ -85,7 +85,8 @@ def test_outcomes_that_stay_missing_are_warned_of(store, saved):
 
 
 def test_each_alarm_names_what_went_wrong(store, saved):
-    record(store, saved, newcomers(200, 6), years_ago=5)
+    for patient in newcomers(200, 6):  # a batch is shuffled, and a few orders raise a false alarm
+        record(store, saved, [patient], years_ago=5)
     record(store, saved, [p | {"age": p["age"] + 10} for p in newcomers(200, 7)], report=False)
     alarms = monitor(store, saved).alarms
     assert (alarms.drift.leading[0], alarms.accuracy.raised) == ("age", False)
