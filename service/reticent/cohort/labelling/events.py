@@ -22,7 +22,7 @@ from reticent.study.durations import TimeUnit
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import Hints, are_numbers
-from reticent.text import fold_value
+from reticent.text import as_text, fold_value
 from reticent.wording.notices import doubts, table_notices
 
 _DAY = 1 / 365
@@ -159,7 +159,8 @@ def _column_of_starts(table: Table, end: str, pairs: Succession) -> str | None:
     """Find the column that begins each row where the patient's last one ended."""
 
     def cells(name: str, rows: Ints) -> list[str]:
-        return [fold_value(text) for text in map(table.texts(name).__getitem__, rows[:200])]
+        column = table.cells(name)
+        return [fold_value(as_text(column[row])) for row in rows[:200]]
 
     ends = cells(end, pairs.earlier)
     if not ends or np.mean(np.equal(ends, cells(end, pairs.later))) > 0.5:
@@ -204,7 +205,7 @@ def _one_follow_up_repeated(
 ) -> list[Notice]:
     """Rows that count from one start are right for two eyes, and wrong for two visits.
 
-    The eye with the event is as often the one with the shorter time, and eyes are never three.
+    The eye with the event is as often the one with the shorter time.
     """
     together = starts[pairs.earlier] == starts[pairs.later]
     earlier, later = pairs.earlier[together], pairs.later[together]
