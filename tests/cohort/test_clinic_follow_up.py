@@ -8,7 +8,7 @@ import pytest
 
 import reticent
 from reticent import DataError, StudyError
-from reticent.cohort.assembly import cohort_from_table, read_cohort
+from reticent.cohort.assembly import cohort_despite_doubts, cohort_from_table, read_cohort
 from reticent.cohort.external import label_external, site_study
 from reticent.library import as_table
 from reticent.study.files import open_study
@@ -220,6 +220,13 @@ def test_rows_without_a_time_are_counted_out_unless_they_are_of_one_kind():
     with pytest.raises(DataError, match="would make risks too high"):
         cohort_of(events_only)
     assert len(cohort_of(events_only, keep="days").labels) == events_only["days"].count()
+
+
+def test_an_estimator_that_goes_on_takes_no_code_for_a_time():
+    coded = CLEAN.assign(days=DAYS.where(CLEAN.index % 25 > 0, -4))
+    found = cohort_despite_doubts(as_table(coded), make_study(STUDY), least=3)
+    assert codes(found.notices) == ["looks_like_missing_code", "no_time"]
+    assert found.incidence == cohort_of(CLEAN[CLEAN.index % 25 > 0]).incidence
 
 
 def test_a_horizon_is_in_years():

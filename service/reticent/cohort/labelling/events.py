@@ -55,9 +55,10 @@ def read_follow_up(table: Table, study: Study, endings: Ints, flow: Flow) -> Tim
     columns = [TimeColumn(table, each, study) for each in (name, start) if each]
     unit = _unit(columns[0], study)
     read = list(read_years(columns, unit, study.decimal, study.date_format, _HINTS))
-    notices = [] if study.keeps(name) else coded_times(name, read[0], unit, patients)
-    if notices:  # which stop training, so these times need only let the other checks run
-        read[0] = read[0].clip(0.0, _LONG_FOR_A_COHORT)
+    notices: list[Notice] = []
+    if not study.keeps(name):
+        coded, notices = coded_times(name, read[0], unit, patients)
+        read[0][coded] = np.nan  # for the other checks, and for an estimator that goes on
     pairs = Succession.of(patients, read[0])
     if start is None and (start := _column_of_starts(table, name, pairs)):
         read += list(read_years([TimeColumn(table, start, study)], unit, study.decimal, None))

@@ -92,25 +92,31 @@ def read_years(
     return np.asarray(numbers.T / per_year + extra)
 
 
-def coded_times(name: str, years: Floats, unit: TimeUnit, patients: Ints) -> list[Notice]:
-    """Doubt a time such as -4 or 999. A screening visit is before time 0 too, but all have one."""
+def coded_times(
+    name: str, years: Floats, unit: TimeUnit, patients: Ints
+) -> tuple[Bools, list[Notice]]:
+    """Return the rows with a time such as -4 or 999, and the doubt about them.
+
+    A screening visit is before time 0 too, but all have one.
+    """
+    none = np.zeros(len(years), dtype=bool)
     if unit == "dates":
-        return []
+        return none, []
     times = (years * PER_YEAR[unit]).round(6)
     levels = np.unique(times[~np.isnan(times)])
     coded = np.array([bool(_CODE.fullmatch(f"{level:g}")) for level in levels.tolist()], dtype=bool)
     real = levels[~coded]
     if not len(real):
-        return []
+        return none, []
     codes = levels[coded & (levels > 2 * real.max())].tolist()
     early = patients[times < 0]
     screening = len(early) == len(np.unique(early)) > 0.8 * len(np.unique(patients))
     if real.min() >= 0 and (levels < 0).sum() <= 2 and not screening:
         codes = levels[levels < 0].tolist() + codes
     if not codes:
-        return []
-    count = int(np.isin(times, codes).sum())
-    return [doubts.looks_like_missing_code(name, codes, count, shared=False)]
+        return none, []
+    rows = np.isin(times, codes)
+    return rows, [doubts.looks_like_missing_code(name, codes, int(rows.sum()), shared=False)]
 
 
 def unevenly_undated(name: str, undated: Bools, events: Bools) -> list[Notice]:

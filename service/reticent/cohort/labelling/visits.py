@@ -60,7 +60,7 @@ def read_visit_times(
         doubt
         for name, years in ((visits.time, time), (visits.event_time, end))
         if name and not study.keeps(name)
-        for doubt in coded_times(name, years, visits.unit, patients)
+        for doubt in coded_times(name, years, visits.unit, patients)[1]
     ]
     status = _status(table, study, visits)
     if visits.event and visits.event_time:
