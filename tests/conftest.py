@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from reticent.records.db.store import Store
 from tests.ehr.charts import STUDY
 from tests.postgres import DATABASES, running_postgres
+from tests.simulations import visits
 from tests.simulations.cohorts import DATA
 from tests.support import QUICK_FITS, lacking, make_records, rare_records, serving, train
 
@@ -57,6 +58,14 @@ def zoned(train_once):
     """A blend for a rare outcome, with a rule-out and a rule-in zone."""
     targets = {"sensitivity": 0.95, "specificity": 0.9}
     return train_once("zoned", rare_records(600), rule="blend", **targets, **QUICK_FITS, **STUDY)
+
+
+@pytest.fixture(scope="session")
+def followed(train_once):
+    """A blend of yearly visits, in which the history of the MMSE matters."""
+    return train_once(
+        "followed", visits.visit_records(), rule="blend", **QUICK_FITS, **visits.STUDY
+    )
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,10 @@ Like R's NA it is a NaN with bits of its own, so it is missing to code that does
 """
 
 PerPatient = TypeVar("PerPatient")
-"""Arrays with one row per patient, in any nesting of dataclasses and dicts."""
+"""Arrays with one row per patient, in any nesting of dataclasses and dicts.
+
+What has a ``join`` of its own is not opened, and is indexed like an array.
+"""
 
 
 def is_unavailable(values: Floats) -> Bools:
@@ -79,7 +82,11 @@ def take(whole: PerPatient, rows: Ints | Bools | slice) -> PerPatient:
 
 def join(parts: Sequence[PerPatient]) -> PerPatient:
     """Put parts of the same structure end to end."""
-    return cast(PerPatient, _combine(parts, np.concatenate))
+    return cast(PerPatient, _combine(parts, _concatenate))
+
+
+def _concatenate(parts: Sequence[Any]) -> Any:
+    return parts[0].join(parts) if hasattr(parts[0], "join") else np.concatenate(parts)
 
 
 def _combine(parts: Sequence[Any], action: Callable[[Any], Any]) -> Any:
@@ -88,7 +95,7 @@ def _combine(parts: Sequence[Any], action: Callable[[Any], Any]) -> Any:
         return None
     if isinstance(first, dict):
         return {key: _combine([part[key] for part in parts], action) for key in first}
-    if is_dataclass(first) and not isinstance(first, type):
+    if is_dataclass(first) and not (isinstance(first, type) or hasattr(first, "join")):
         names = [field.name for field in fields(first)]
         return type(first)(*(_combine([getattr(p, name) for p in parts], action) for name in names))
     return action(parts)

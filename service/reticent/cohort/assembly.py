@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from reticent.arrays import Bools, Floats, take
 from reticent.cohort.checks.leaks import Known, with_copies_joined
 from reticent.cohort.checks.screening import screen
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.columns.cells import training_values
+from reticent.cohort.columns.cells import training_values, values_and_faults
 from reticent.cohort.columns.features import (
     Features,
     advice_on_cells,
@@ -17,6 +18,7 @@ from reticent.cohort.columns.features import (
     infer_column,
     read_features,
 )
+from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS, Labels, read_outcome
 from reticent.cohort.labelling.labelling import Labelled, label_rows
@@ -136,6 +138,7 @@ def labelled_cohort(
     labels: Bools,
 ) -> Cohort:
     """``values`` are those of all the rows, and ``labels`` of those that enter the cohort."""
+    histories = _histories(rows, columns, values, study)
     cohort = Cohort(
         tuple(columns),
         outcome_of(study, classes),
@@ -145,6 +148,7 @@ def labelled_cohort(
         flow=rows.flow,
         subgroups=read_subgroups(rows, study, columns, values),
         follow_up=take(rows.follow_up, rows.known),
+        histories=take(histories, rows.known),
     )
     if rows.follow_up is None or rows.follow_up.free is None:
         return cohort
@@ -152,6 +156,27 @@ def labelled_cohort(
     whole = replace(rows.follow_up, free=None)
     everyone = Cohort.of(cohort.columns, outcome, values, whole, rows.patients)
     return replace(cohort, with_censored=everyone)
+
+
+def _histories(
+    rows: Labelled, columns: Sequence[Column], values: Floats, study: Study
+) -> Histories | None:
+    """A bad cell in a visit that is history alone is a gap: such a row stops no training."""
+    if rows.every_visit is None:
+        return None
+    table, patients, times, included = rows.every_visit
+    latest = np.full(patients.max() + 1, -np.inf)
+    np.maximum.at(latest, patients[included], times[included])
+    earlier = ~included & (times < latest[patients])
+    measured = np.full((len(table), len(columns)), np.nan)
+    measured[included] = values
+    if earlier.any():
+        others = table.take(np.flatnonzero(earlier).tolist())
+        present = np.array([bool(table.find(column.name)) for column in columns])
+        found = values_and_faults(others, list(compress(columns, present)), study.decimal)[0]
+        measured[np.ix_(earlier, present)] = found
+    times = np.where(included | earlier, times, np.nan)
+    return Histories.of_table(patients, times, measured)[included]
 
 
 def read_subgroups(

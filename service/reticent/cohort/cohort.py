@@ -7,6 +7,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, effective, even_draws, take
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.labelling.flow import Step
 from reticent.cohort.subgroups import Subgroups
 from reticent.errors import HorizonError, quoted
@@ -41,6 +42,8 @@ class Cohort:
     """If the rows have times. Read it through ``observed``."""
     keys: Ints | None = None
     """(n,) Like ``patients``, but the same in every table that has the patient."""
+    histories: Histories | None = None
+    """If the rows are dated visits. Visits that are no row here may be among them."""
     with_censored: "Cohort | None" = None
     """If censored rows were dropped, the cohort with them."""
     shares_fits: bool = False
@@ -178,6 +181,7 @@ class Cohort:
             subgroups=take(self.subgroups, rows),
             follow_up=take(self.follow_up, rows),
             keys=take(self.keys, rows),
+            histories=take(self.histories, rows),
             with_censored=None,
         )
 

@@ -8,6 +8,7 @@ from reticent.cohort.labelling.flow import Step
 from reticent.model.rules import Rule
 from reticent.outcomes import Outcome, outcome_of
 from reticent.schemas.features import Column
+from reticent.schemas.history import HistoryUse
 from reticent.schemas.models import Lineage, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.publication import Equation
@@ -69,6 +70,8 @@ class Metadata(BaseModel):
     """Where 95% of each numeric feature's values lay. Format 1 has none."""
     recalibration: Recalibrated | None = None
     """If there was one, the validation and the zones are of its patients."""
+    history: HistoryUse | None = None
+    """At any horizon, since every answer gives the risks at them all."""
     others: tuple["Metadata", ...] = ()
     """The same for each of the study's further horizons."""
 

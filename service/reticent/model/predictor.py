@@ -10,6 +10,7 @@ from reticent.arrays import Bools, Floats, Ints, rounded
 from reticent.classifiers import Scorer
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.inputs.histories import Histories
 from reticent.model.guards import Guards, Spread
 from reticent.study.schema import Study
 from reticent.uncertainty import Votes
@@ -126,8 +127,11 @@ class Predictor(Protocol):
     def typical(self) -> Floats:
         """(d,) Each median and commonest category, but blank for a test that most did not have."""
 
-    def predict_raw(self, values: Floats) -> RawPredictions:
-        """Assess patients (n, d). No patient's result depends on the others."""
+    def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
+        """Assess patients (n, d). No patient's result depends on the others.
+
+        Without ``histories``, every patient's is unknown.
+        """
 
     def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
         """Return the one number for each patient that an explanation shares out."""

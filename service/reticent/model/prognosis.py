@@ -10,6 +10,7 @@ from reticent.arrays import Floats, Ints, rounded
 from reticent.classifiers.cox import Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.inputs.histories import Histories
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.guards import Guards, Spread
 from reticent.model.predictor import (
@@ -105,8 +106,8 @@ class Prognosis:
     def typical(self) -> Floats:
         return self.current.typical
 
-    def predict_raw(self, values: Floats) -> RawPredictions:
-        raws = [predictor.predict_raw(values) for predictor in self.predictors]
+    def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
+        raws = [predictor.predict_raw(values, histories) for predictor in self.predictors]
         pairs = [predictor.risk_pairs for predictor in self.predictors]
         competing = self.competing.risks(values) if self.competing else None
         return make_monotone(raws, pairs, self.horizons, competing)[self.position]

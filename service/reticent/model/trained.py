@@ -9,6 +9,7 @@ import numpy as np
 
 from reticent.arrays import Floats
 from reticent.classifiers.custom import ESTIMATOR
+from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.inputs.inputs import Inputs
 from reticent.errors import HorizonError
 from reticent.model.decision import ANSWERED, ATYPICAL_PATIENT, MISSING_DATA, REASONS, decide
@@ -78,8 +79,8 @@ class TrainedModel:
     def effects(self) -> list[Effect]:
         return feature_effects(self.metadata, self.predictor)
 
-    def predict_raw(self, values: Floats) -> RawPredictions:
-        return self.predictor.predict_raw(values)
+    def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
+        return self.predictor.predict_raw(values, histories)
 
     def thresholds(self, given: Threshold | Thresholds | None) -> Thresholds:
         """Read a caller's threshold. What it leaves out is the model's own."""
@@ -93,6 +94,7 @@ class TrainedModel:
         ids: Sequence[str],
         threshold: Threshold | Thresholds | None = None,
         *,
+        histories: Histories | None = None,
         details: bool = False,
         explain: bool = False,
         suggest: bool = False,
@@ -100,7 +102,7 @@ class TrainedModel:
         raw: RawPredictions | None = None,
     ) -> list[Prediction]:
         """Predict for patients (n, d), from ``raw`` if another process made that."""
-        thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values)
+        thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values, histories)
         classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
         states = raw.curves.chances if raw.curves else None
         warnings = self._warner.warnings(values, decisions, thresholds, states)

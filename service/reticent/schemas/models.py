@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from reticent.schemas.features import Column
+from reticent.schemas.history import HistoryUse
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Names, Source
 from reticent.schemas.validation import Figures, Incidence, Zones
@@ -98,6 +99,7 @@ class ModelDetail(ModelSummary):
     examples: list[dict[str, float | int | str | None]] = Field(
         description="The features of made-up patients. None is a row of the cohort."
     )
+    history: HistoryUse | None = Field(default=None, description="Null if it uses none.")
     unused: tuple[str, ...] = Field(description="Left out by feature selection; need not be sent.")
     guarantee: Guarantee | None = Field(description="At the model's own threshold.")
     most_missing: int = Field(description="A patient missing more features is `missing_data`.")

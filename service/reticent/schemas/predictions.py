@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from reticent.schemas.history import Trend
+
 UNPREDICTABLE = "unpredictable"
 
 Reason = Literal[
@@ -25,6 +27,9 @@ class Factor:
     typical: float | str
     effect: Annotated[float, Field(description="Above zero is towards the positive class.")]
     direction: Literal["raises", "lowers"]
+    trend: Annotated[
+        Trend | None, Field(description="If the effect is that of the feature's earlier values.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -237,6 +242,10 @@ class Prediction:
     risks: Annotated[
         list[HorizonRisk] | None,
         Field(description="At each of the model's horizons, rising. Null without `risk` or one."),
+    ] = None
+    visits_used: Annotated[
+        int | None,
+        Field(description="This visit and the earlier ones. Null if the model uses no history."),
     ] = None
 
     @property

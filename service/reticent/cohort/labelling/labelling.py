@@ -4,10 +4,11 @@ An outcome is a function from a table and a study to ``Labelled``. ``label_rows`
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Bools, Ints, take
+from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.columns import names
 from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.keys import read_ids
@@ -27,6 +28,15 @@ from reticent.text import fold, fold_value
 from reticent.wording.notices import model_notices
 
 
+class EveryVisit(NamedTuple):
+    """The whole table, since a visit that starts no window is still history."""
+
+    table: Table
+    patients: Ints
+    times: Floats
+    included: Bools
+
+
 @dataclass(frozen=True)
 class Labelled:
     """The included rows. With follow-up, some may have been censored before a horizon."""
@@ -43,6 +53,8 @@ class Labelled:
     classes: tuple[str, str] | None = None
     """The negative and the positive class, if follow-up settles them."""
     follow_up: FollowUp | None = None
+    every_visit: EveryVisit | None = None
+    """If the included rows are predicted with their histories."""
 
 
 def label_rows(table: Table, study: Study, *, training: bool = True) -> Labelled:
@@ -136,6 +148,7 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
     started = choose_visits(table, times, visits, flow)
     _some_rows(table, flow)
     follow_up = times.follow_up(dropping=study.drops_censored)
+    every_visit = EveryVisit(table, flow.patients, times.time, started)
     status = visits.outcome_columns[0]
     if not (study.drops_censored or study.keeps(status)):
         notices += doubtful_censoring(status, visits.other, sorted_out=True)
@@ -149,6 +162,7 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
         notices,
         visits.labels,
         take(follow_up, started),
+        every_visit if visits.time and visits.take == "all" else None,
     )
 
 

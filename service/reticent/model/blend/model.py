@@ -12,6 +12,7 @@ from reticent.classifiers import MarginScorer
 from reticent.classifiers.custom import CUSTOM_CLASSIFIERS
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.inputs.histories import Histories
 from reticent.model.blend.imputation import Completed
 from reticent.model.blend.next_tests import rank_tests
 from reticent.model.blend.preprocessing import Preprocessor, Unscaled
@@ -128,7 +129,7 @@ class Blend(SingleHorizon):
         typical[indicators.features[indicators.shares > 0.5]] = np.nan
         return typical
 
-    def predict_raw(self, values: Floats) -> RawPredictions:
+    def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
         if len(values) > _BLOCK_ROWS:
             starts = range(0, len(values), _BLOCK_ROWS)
             return join([self.predict_raw(values[start : start + _BLOCK_ROWS]) for start in starts])

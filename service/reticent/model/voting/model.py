@@ -14,6 +14,7 @@ from reticent.arrays import Bools, Floats, Ints, join, rounded
 from reticent.classifiers import REGISTRY, Scorer
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.inputs.histories import Histories
 from reticent.model.guards import GuardInputs, Guards, Spread
 from reticent.model.metadata import Metadata
 from reticent.model.parts import SavedParts
@@ -193,7 +194,7 @@ class Ensemble(SingleHorizon):
     def typical(self) -> Floats:
         return self.encoder.fills
 
-    def predict_raw(self, values: Floats) -> RawPredictions:
+    def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
         return self.calibration.predict_raw(self.fit.measure(values))
 
     def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:

@@ -1,0 +1,135 @@
+"""Patients' earlier visits, as training, a table, a request and a chart all hand them over."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from reticent.arrays import Bools, Floats, Ints
+from reticent.schemas.history import MOST_VISITS
+
+
+class Earlier(NamedTuple):
+    """One patient's k earlier visits, in any order."""
+
+    years_before: Floats
+    values: Floats
+    """(k, d)"""
+
+
+class Measurements(NamedTuple):
+    """r visits, row by row and oldest first. Each row's own visit is its last."""
+
+    counts: Ints
+    """(n,)"""
+    years_before: Floats
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Histories:
+    """The visits before each of n rows. A patient's rows share one run of the m visits."""
+
+    times: Floats
+    """(m,) In years. They rise within a run."""
+    visits: Floats
+    """(m, d) What was measured at each."""
+    starts: Ints
+    stops: Ints
+    """(n,) A row's earlier visits are those from its start to before its stop."""
+    now: Floats
+    """(n,) On the clock of ``times``. NaN where the history is unknown."""
+    current: Floats
+    """(n, d) What was measured at the row's own visit. A value carried forward is NaN here."""
+
+    @classmethod
+    def unknown(cls, values: Floats) -> Self:
+        none = np.zeros(len(values), dtype=np.intp)
+        return cls(np.empty(0), values[:0], none, none, np.full(len(values), np.nan), values)
+
+    @classmethod
+    def of_table(cls, patients: Ints, times: Floats, values: Floats) -> Self:
+        """Give each row its patient's earlier rows. One without a time has, and is, no history.
+
+        Rows of one patient and time are one visit, which has the mean of their values.
+        """
+        dated = np.flatnonzero(~np.isnan(times))
+        # Sorted by value too, so that the order of tied rows changes no bit of their mean.
+        order = dated[np.lexsort((*values[dated].T, times[dated], patients[dated]))]
+        new_patient = np.diff(patients[order], prepend=patients[order[:1]] - 1) != 0
+        new_visit = new_patient | (np.diff(times[order], prepend=np.nan) != 0)
+        visit, firsts = new_visit.cumsum() - 1, np.flatnonzero(new_visit)
+        starts, stops = np.zeros((2, len(times)), dtype=np.intp)
+        starts[order], stops[order] = visit[new_patient][new_patient.cumsum() - 1], visit
+        visits = _means(values[order], firsts) if len(firsts) < len(order) else values[order]
+        starts = np.maximum(starts, stops - MOST_VISITS)
+        return cls(times[order[firsts]], visits, starts, stops, times, values)
+
+    @classmethod
+    def of_patients(cls, current: Floats, earlier: Sequence[Earlier | None]) -> Self:
+        """None is an unknown history. A visit that is not before the current one is left out."""
+        given = [each or Earlier(np.empty(0), current[:0]) for each in earlier]
+        rows = np.arange(len(current))
+        patients = np.append(rows, rows.repeat([len(each.years_before) for each in given]))
+        now = [np.nan if each is None else 0.0 for each in earlier]
+        times = np.concatenate([now, *(-each.years_before for each in given)])
+        values = np.concatenate([current, *(each.values for each in given)])
+        return cls.of_table(patients, times, values)[rows]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        offsets = np.cumsum([0, *(len(part.times) for part in parts[:-1])])
+        return cls(
+            np.concatenate([part.times for part in parts]),
+            np.concatenate([part.visits for part in parts]),
+            np.concatenate([part.starts + n for part, n in zip(parts, offsets, strict=True)]),
+            np.concatenate([part.stops + n for part, n in zip(parts, offsets, strict=True)]),
+            np.concatenate([part.now for part in parts]),
+            np.concatenate([part.current for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.now)
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> Self:
+        kept = {name: getattr(self, name)[rows] for name in ("starts", "stops", "now", "current")}
+        return replace(self, **kept)
+
+    @property
+    def known(self) -> Bools:
+        return ~np.isnan(self.now)
+
+    @property
+    def counts(self) -> Ints:
+        """How many earlier visits each row has."""
+        return self.stops - self.starts
+
+    def of_row(self, row: int) -> Earlier | None:
+        """Oldest first."""
+        if np.isnan(self.now[row]):
+            return None
+        run = slice(self.starts[row], self.stops[row])
+        return Earlier((self.now[row] - self.times[run]).round(9), self.visits[run])
+
+    def measurements(self) -> Measurements:
+        """Spell out every row's visits. That can take ``MOST_VISITS`` times the memory."""
+        counts = self.counts + 1
+        lasts = counts.cumsum() - 1
+        earlier = np.ones(counts.sum(), dtype=bool)
+        earlier[lasts] = False
+        places = (np.arange(len(earlier)) + (self.stops - lasts).repeat(counts))[earlier]
+        years, values = np.zeros(len(earlier)), np.empty((len(earlier), self.current.shape[1]))
+        # Rounded, so that the same visits are the same on any clock.
+        years[earlier] = (self.now.repeat(self.counts) - self.times[places]).round(9)
+        values[earlier], values[lasts] = self.visits[places], self.current
+        return Measurements(counts, years, values)
+
+
+def _means(values: Floats, firsts: Ints) -> Floats:
+    """Of the known values in each run of rows. Where those are all equal, it is exactly that."""
+    known = ~np.isnan(values)
+    least = np.fmin.reduceat(values, firsts)
+    above = np.where(known, values - least.repeat(np.diff(firsts, append=len(values)), axis=0), 0)
+    counts = np.add.reduceat(known, firsts, dtype=np.intp)
+    return np.asarray(least + np.add.reduceat(above, firsts) / counts.clip(1))
