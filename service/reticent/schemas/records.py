@@ -72,6 +72,15 @@ class RecordWording:
 
 
 @dataclass(frozen=True)
+class RecordedVisit:
+    """An earlier visit that a prediction was given."""
+
+    as_of: Annotated[datetime, Field(description="Counted back from the record's own `as_of`.")]
+    years_before: float
+    features: Annotated[dict[str, float | str | None], Field(description="As the model read them.")]
+
+
+@dataclass(frozen=True)
 class Record:
     """One prediction as it was asked for and given, and what has been reported since."""
 
@@ -97,6 +106,10 @@ class Record:
     outcome_date: Day | None = None
     example: Annotated[bool, Field(description="Whether the patient was made up.")] = False
     wording: Annotated[RecordWording | None, Field(description="With `words`.")] = None
+    history: Annotated[
+        list[RecordedVisit] | None,
+        Field(description="Oldest first. Empty for a first visit, and null if it was unknown."),
+    ] = None
 
 
 @dataclass(frozen=True)

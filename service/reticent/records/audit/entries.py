@@ -8,6 +8,7 @@ import orjson
 from sqlalchemy import Connection, select
 
 from reticent.arrays import Floats
+from reticent.cohort.inputs.histories import Histories
 from reticent.persistence.storage import SavedModel
 from reticent.records.db.ids import new_ids
 from reticent.records.db.inserts import insert_many, insert_missing, staged
@@ -41,6 +42,7 @@ class Entry(NamedTuple):
     context: str | None
     horizon: float | None
     example: bool | None
+    history: str | None
 
 
 class Subject(NamedTuple):
@@ -60,6 +62,7 @@ def make_entries(
     subjects: Sequence[Subject],
     values: Floats,
     answers: Sequence[Prediction],
+    histories: Histories | None = None,
 ) -> list[Entry]:
     metadata, time = saved.model.metadata, _stored(now())
     negative = thresholds.negative if thresholds.common is None else None
@@ -80,6 +83,7 @@ def make_entries(
             orjson.dumps(subject.context).decode() if subject.context else None,
             prediction.horizon,
             subject.example or None,
+            None,
         )
         for prediction_id, subject, fields, prediction in rows
     ]

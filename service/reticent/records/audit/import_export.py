@@ -18,7 +18,7 @@ from reticent.records.audit.outcomes import Report, attach, ending_named
 from reticent.records.db.store import Store
 from reticent.records.db.tables import predictions
 from reticent.schemas.features import ALWAYS_MISSING
-from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions, Record
+from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions, Record, RecordedVisit
 from reticent.schemas.requests import Status
 from reticent.tables import Table
 from reticent.tables.dates import Hints, read_days
@@ -33,7 +33,8 @@ _COLUMNS = (
 _DATE_COLUMN = "outcome_date"
 # These stand last, so that no other column moves.
 _THRESHOLD_COLUMNS = ("negative_threshold", "positive_threshold")
-_LATER_COLUMNS = (*_THRESHOLD_COLUMNS, *HORIZON_COLUMNS, _DATE_COLUMN, "example")
+_LATER_COLUMNS = (*_THRESHOLD_COLUMNS, *HORIZON_COLUMNS, _DATE_COLUMN, "example", "history")
+_LONGEST_CELL = 32_767  # in Excel, which spills a longer one into rows of its own
 _HINTS = Hints(
     order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
     numbers="An outcome's time is the day that it happened.",
@@ -120,7 +121,23 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
         next((r["competing"] for r in risks if r["horizon"] == record.horizon), None),
         record.outcome_date and record.outcome_date.isoformat(),
         "yes" if record.example else None,
+        None if record.history is None else _history_cell(record.history),
     ]
+
+
+def _history_cell(history: Sequence[RecordedVisit]) -> str:
+    """As a request would send it."""
+    visits = [
+        {
+            "as_of": visit.as_of.isoformat(timespec="seconds"),
+            "features": {name: v for name, v in visit.features.items() if v is not None},
+        }
+        for visit in history
+    ]
+    text = orjson.dumps(visits).decode()
+    if len(text) > _LONGEST_CELL:
+        return f"{len(visits)} visits, too long for a cell. Look the prediction up by its id."
+    return text
 
 
 def _lines(rows: Sequence[Sequence[Any]]) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import MINYEAR, UTC, datetime, timedelta
 
 import orjson
 from sqlalchemy import ColumnElement, func, or_, select, true
@@ -14,9 +14,18 @@ from reticent.records.audit.entries import stored_thresholds
 from reticent.records.db.ids import as_id, first_id_at
 from reticent.records.db.store import Store
 from reticent.records.db.tables import feedback, is_real, outcomes, predictions
-from reticent.schemas.records import LONGEST_PAGE, Feedback, OutcomeReport, Page, Record
+from reticent.schemas.records import (
+    LONGEST_PAGE,
+    Feedback,
+    OutcomeReport,
+    Page,
+    Record,
+    RecordedVisit,
+)
 from reticent.schemas.times import now, zoned
 from reticent.study.schema import Study
+
+_LEAP_YEAR, _LEAP_LENGTH = datetime(2000, 1, 1, tzinfo=UTC), timedelta(days=366)
 
 
 @dataclass(frozen=True)
@@ -154,6 +163,26 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             horizon=row.horizon,
             outcome_date=row.outcome_date,
             example=bool(row.example),
+            history=_visits(row.history, zoned(row.as_of)),
         )
         for row in rows
     ]
+
+
+def _visits(stored: str | None, as_of: datetime) -> list[RecordedVisit] | None:
+    if stored is None:
+        return None
+    return [
+        RecordedVisit(_before(as_of, visit["years_before"]), **visit)
+        for visit in orjson.loads(stored)
+    ]
+
+
+def _before(moment: datetime, years: float) -> datetime:
+    """Count back on a leap year's calendar, as ``as_years`` counts forward."""
+    span = timedelta(seconds=round(years * _LEAP_LENGTH.total_seconds()))
+    whole, rest = divmod(moment.replace(year=_LEAP_YEAR.year) - _LEAP_YEAR - span, _LEAP_LENGTH)
+    found = _LEAP_YEAR + rest
+    # By way of the month's first day, since that year may have no 29 February.
+    month = found.replace(year=max(moment.year + whole, MINYEAR), day=1)
+    return month + timedelta(days=found.day - 1)

@@ -19,7 +19,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = MetaData()
 
@@ -48,6 +48,8 @@ predictions = Table(
     Column("horizon", Double),  # null in older records, which are for their model's only one
     Column("outcome_date", Date),  # with one, the outcome is a name in outcomes.ENDINGS
     Column("example", Boolean),  # true for a made-up patient, whom no figure counts
+    # A JSON list of earlier visits, or null if they are unknown. Last, since it can be long.
+    Column("history", Text),
     Index("predictions_by_model", "model", "version", "id"),
     Index("predictions_by_patient", "patient"),
     Index(
