@@ -125,6 +125,12 @@ class Problem:
     patient: int
     field: str
     message: str
+    visit: int | None = None
+    """The position in the patient's history, if the field is an earlier visit's."""
+
+    def __str__(self) -> str:
+        visit = "" if self.visit is None else f", earlier visit {self.visit}"
+        return f"Patient {self.patient}{visit}, field {quoted(self.field)}: {self.message}."
 
 
 class PatientError(DataError):
@@ -135,10 +141,7 @@ class PatientError(DataError):
         self.problems = tuple(problems)
 
     def __str__(self) -> str:
-        return "\n".join(
-            f"Patient {problem.patient}, field {quoted(problem.field)}: {problem.message}."
-            for problem in self.problems
-        )
+        return "\n".join(map(str, self.problems))
 
 
 class ServiceError(ReticentError):

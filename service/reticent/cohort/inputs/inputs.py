@@ -1,8 +1,9 @@
 """A model's inputs: the one way from a request, a table or a record to its values, and back."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -10,14 +11,19 @@ from typing import Any
 import numpy as np
 
 from reticent.arrays import UNAVAILABLE, Floats
+from reticent.cohort.inputs.dating import clock_of
+from reticent.cohort.inputs.histories import Earlier, Histories
 from reticent.cohort.inputs.tables import TableReader
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, shortened
 from reticent.schemas.features import Column
+from reticent.schemas.times import now
 from reticent.study.schema import Study
 from reticent.tables.numbers import readings
 from reticent.text import as_text, fold
 
 Fields = Mapping[str, Any]
+
+FUTURE_VISIT = "expected a time no later than the patient's as_of, which by default is now"
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,89 @@ class Inputs:
                 cells = list(map(positions.get, cells))
             values[:, position] = np.array(cells, dtype=np.float64)
         return values
+
+    def read_histories(
+        self,
+        values: Floats,
+        as_of: Sequence[datetime | None],
+        visits: Sequence[Sequence[tuple[datetime, Fields]] | None],
+        read: Callable[[Sequence[Fields]], Floats] | None = None,
+    ) -> Histories:
+        """Check each patient's earlier visits, in any order, or raise ``PatientError``.
+
+        None is now in ``as_of``, and an unknown history in ``visits``. The visits' fields are
+        ``read`` as a request's by default.
+        """
+        clock, places, years, fields = clock_of(self.study), [], [], []
+        for patient, (moment, given) in enumerate(zip(as_of, visits, strict=True)):
+            current = clock(moment or now()) if given else 0.0
+            for visit, (time, measured) in enumerate(given or ()):
+                places.append((patient, visit))
+                years.append(current - clock(time))
+                fields.append(measured)
+        problems = [Problem(n, "as_of", FUTURE_VISIT) for n, ago in enumerate(years) if ago < 0]
+        try:
+            earlier = Earlier(np.array(years), (read or self.read)(fields))
+        except PatientError as error:
+            problems += error.problems
+        if problems:
+            first = sorted(problems, key=lambda problem: problem.patient)[:MOST_PROBLEMS]
+            raise PatientError(
+                [
+                    Problem(places[p.patient][0], p.field, p.message, places[p.patient][1])
+                    for p in first
+                ]
+            )
+        return _histories(values, visits, earlier)
+
+    def histories_to_records(self, histories: Histories) -> list[list[dict[str, Any]] | None]:
+        """Spell out each row's earlier visits, oldest first, with the features that they have."""
+        spelt: dict[int, dict[str, Any]] = {}  # a table's rows share their visits
+        records: list[list[dict[str, Any]] | None] = []
+        for row, start in enumerate(histories.starts.tolist()):
+            if (earlier := histories.of_row(row)) is None:
+                records.append(None)
+                continue
+            visits = []
+            for place, years in enumerate(earlier.years_before.tolist(), start):
+                if place not in spelt:
+                    spelt[place] = self._measured(histories.visits[place].tolist())
+                visits.append({"years_before": years, "features": spelt[place]})
+            records.append(visits)
+        return records
+
+    def histories_from_records(
+        self,
+        values: Floats,
+        recorded: Sequence[Sequence[Fields] | None],
+        contexts: Sequence[Fields | None],
+    ) -> Histories:
+        """Undo ``histories_to_records``, which another version of the model may have done.
+
+        As in training, an earlier value that this model cannot read is a gap. A context names the
+        features whose values were ``carried`` forward to the visit.
+        """
+        visits = [visit for history in recorded for visit in history or ()]
+        earlier, current = np.empty((len(visits), len(self.columns))), values.copy()
+        carried = [(context or {}).get("carried", ()) for context in contexts]
+        for position, column in enumerate(self.columns):
+            cells = [visit["features"].get(column.name) for visit in visits]
+            read = {cell: _value_or_gap(column, cell) for cell in set(cells)}
+            earlier[:, position] = [read[cell] for cell in cells]
+            current[[column.name in names for names in carried], position] = np.nan
+        years = np.array([visit["years_before"] for visit in visits], dtype=np.float64)
+        return _histories(current, recorded, Earlier(years, earlier))
+
+    def _measured(self, values: list[float]) -> dict[str, Any]:
+        """Rows of one day that disagree on a category have a mean that is no category."""
+        fields: dict[str, Any] = {}
+        for column, value in zip(self.columns, values, strict=True):
+            if not column.categories:
+                if not math.isnan(value):
+                    fields[column.name] = value
+            elif value.is_integer():
+                fields[column.name] = column.spelt(value)
+        return fields
 
     @cached_property
     def _reader(self) -> "PatientReader":
@@ -131,6 +220,26 @@ class PatientReader:
         if exact in fields or sum(str(other).strip().lower() == plain for other in fields) > 1:
             raise ValueError("this feature is given twice")
         return self._folded[folded]
+
+
+def _histories(
+    current: Floats, visits: Sequence[Sequence[Any] | None], joined: Earlier
+) -> Histories:
+    """Share out the visits, which stand patient after patient."""
+    earlier: list[Earlier | None] = []
+    start = 0
+    for given in visits:
+        run = slice(start, start := start + len(given or ()))
+        own = Earlier(joined.years_before[run], joined.values[run])
+        earlier.append(None if given is None else own)
+    return Histories.of_patients(current, earlier)
+
+
+def _value_or_gap(column: Column, value: Any) -> float:
+    try:
+        return _read_value(column, value)
+    except ValueError:
+        return math.nan
 
 
 def _read_value(column: Column, value: Any) -> float:

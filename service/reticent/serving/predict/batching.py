@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from reticent.cohort.inputs.histories import Histories
 from reticent.errors import StoreError
 from reticent.records.audit.entries import Batch, Earlier, add_batches, add_large_batch
 from reticent.records.db.store import Store
@@ -120,15 +121,23 @@ class MicroBatcher:
             _answer(self._groups.pop(key))
 
 
+def _histories(jobs: list[PredictionJob]) -> Histories | None:
+    if all(job.histories is None for job in jobs):
+        return None
+    return Histories.join([job.histories or Histories.unknown(job.values) for job in jobs])
+
+
 def _answer(group: _Jobs) -> None:
     first = group[0][0]
     values = np.concatenate([job.values for job, _ in group])
     ids = [name for job, _ in group for name in job.ids]
     try:
-        predictions = iter(first.saved.model.predict(values, ids, first.thresholds))
+        histories = _histories([job for job, _ in group])
+        made = first.saved.model.predict(values, ids, first.thresholds, histories=histories)
     except Exception as error:  # a callback's fault would otherwise leave its requests waiting
         _fail(group, error)
         return
+    predictions = iter(made)
     for job, answered in group:
         share = [next(predictions) for _ in job.subjects]
         if not answered.done():

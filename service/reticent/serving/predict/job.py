@@ -9,6 +9,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from reticent.arrays import Floats
+from reticent.cohort.inputs.histories import Histories
 from reticent.model.predictor import RawPredictions
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.entries import Entry, Subject, make_entries
@@ -51,6 +52,7 @@ class PredictionJob:
     explain: bool = False
     suggest: bool = False
     words: bool = False
+    histories: Histories | None = None
 
     @property
     def ids(self) -> list[str]:
@@ -62,6 +64,7 @@ class PredictionJob:
             self.values,
             self.ids,
             self.thresholds,
+            histories=self.histories,
             details=self.details,
             explain=self.explain,
             suggest=self.suggest,
@@ -71,7 +74,13 @@ class PredictionJob:
 
     def entries(self, predictions: list[Prediction], caller: str) -> list[Entry]:
         return make_entries(
-            self.saved, self.thresholds, caller, self.subjects, self.values, predictions
+            self.saved,
+            self.thresholds,
+            caller,
+            self.subjects,
+            self.values,
+            predictions,
+            self.histories,
         )
 
     def envelope(self) -> dict[str, Any]:

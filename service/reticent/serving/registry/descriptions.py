@@ -31,6 +31,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         pairs=[Source(*pair) for pair in metadata.rule.pairs],
         features=metadata.columns,
         examples=[each.features for each in metadata.references if each.reason != "missing_data"],
+        history=metadata.history,
         unused=metadata.unused,
         guarantee=saved.model.guarantee(metadata.thresholds),
         most_missing=saved.model.predictor.guards.most_missing,
