@@ -42,4 +42,6 @@ def facts_of(metadata: Metadata, at: Thresholds, mapping: FhirMapping | None = N
         withheld=tuple(label for n, label in enumerate(labels) if rule.withholds(n, at[n])),
         cases=sum(first.unanswered.values()) + first.overall.answered,
         weighted=metadata.is_weighted,
+        ranges=metadata.ranges or {},
+        uses_history=metadata.history is not None,
     )

@@ -18,6 +18,10 @@ LIMITS = (
     "This describes the model, not causes. Related features share their effect, and a feature "
     "that is missing or typical has none."
 )
+LIMITS_WITH_HISTORY = (
+    "This describes the model, not causes. Related features share their effect. A current value "
+    "that is missing or typical has none, but the same feature's earlier values may."
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class Factor:
     direction: Literal["raises", "lowers"]
     trend: Annotated[
         Trend | None, Field(description="If the effect is that of the feature's earlier values.")
+    ] = None
+    sentence: Annotated[
+        str | None, Field(description="The `trend` in words, which may change in any release.")
     ] = None
 
 
@@ -44,7 +51,8 @@ class Explanation:
     patient: float
     factors: Annotated[list[Factor], Field(description="The largest effects first.")]
     others: Annotated[
-        float, Field(description="The remaining features' effects together, with the gaps'.")
+        float,
+        Field(description="The remaining features' effects, the gaps' and the time in follow-up."),
     ]
     method: str = METHOD
     limits: str = LIMITS
@@ -202,6 +210,9 @@ class Wording:
     factors: Annotated[Listing | None, Field(description="With `explain`.")] = None
     pairs: Annotated[Listing | None, Field(description="With `details`.")] = None
     values: Annotated[Listing | None, Field(description="With `details`.")] = None
+    history: Annotated[
+        str | None, Field(description="Which visits counted. Null if the model uses no history.")
+    ] = None
 
 
 @dataclass(frozen=True)

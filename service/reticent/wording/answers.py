@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reticent.schemas.predictions import PairDetail, Prediction, Sentence, Wording
 from reticent.text import counted
-from reticent.wording import listings
+from reticent.wording import listings, trends
 from reticent.wording.facts import Facts
 from reticent.wording.names import NOT_DONE, REASONS, ZONES, capitalised
 from reticent.wording.notices.patients import PatientWarning
@@ -83,6 +83,7 @@ class AnswerWriter:
             source=f"Source pair: {listings.pair_name(facts, source)}." if source else None,
             over_time=listings.over_time(facts, prediction),
             factors=listings.factors(facts, prediction.explanation),
+            history=trends.visits_used(prediction),
         )
         if risk and not reason:
             finding = Sentence("", risk, f" risk of {self._outcome}")
@@ -97,7 +98,8 @@ class AnswerWriter:
                 wording = replace(wording, pairs=listings.weights(facts, votes, source))
             else:
                 wording = replace(wording, pairs=listings.estimates(facts, votes))
-        return replace(wording, note=" ".join([*findings(wording), *wording.warnings]))
+        note = [*findings(wording), wording.history, *wording.warnings]
+        return replace(wording, note=" ".join(filter(None, note)))
 
     def one_line(self, prediction: Prediction, fit: Callable[[str], str]) -> str:
         """Only the study's own words pass through ``fit``, so shortening loses no figure."""

@@ -35,6 +35,9 @@ class Facts:
     cases: int
     """In validation."""
     weighted: bool
+    ranges: Mapping[str, tuple[float, float]]
+    """Where 95% of each numeric feature's values lay."""
+    uses_history: bool
 
     def risk(self, chance: float) -> str:
         return percent_between(chance, self.cutoffs)

@@ -4,8 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from reticent.schemas.predictions import Explanation, Listing, PairDetail, Prediction, Row, Source
+from reticent.schemas.predictions import (
+    Explanation,
+    Factor,
+    Listing,
+    PairDetail,
+    Prediction,
+    Row,
+    Source,
+)
 from reticent.text import counted
+from reticent.wording import trends
 from reticent.wording.facts import Facts
 from reticent.wording.names import amount
 from reticent.wording.numbers import percent, percent_range, rounded_down, share, span_of
@@ -39,21 +48,21 @@ def factors(facts: Facts, explanation: Explanation | None) -> Listing | None:
     """The middle headings name the two directions. The other features' row comes last."""
     if explanation is None:
         return None
+    explanation = trends.with_trends(facts, explanation)
     note = f"Method: {explanation.method}. {explanation.limits}"
     if not explanation.factors:
         lead = "No value moves this patient away from a typical one."
         return Listing("Main factors", lead, [], [], note)
     on_risk, rows = explanation.scale == "risk", []
     for factor in explanation.factors:
-        column, label = facts.columns[factor.feature], facts.names.features[factor.feature]
-        values = f"{amount(column, factor.value)} (typical: {amount(column, factor.typical)})"
         effect = _effect(factor.effect, on_risk=on_risk)
         does = f"weighs {'towards' if factor.effect > 0 else 'against'} {facts.names.event}"
         if on_risk:
             does = f"{factor.direction} the risk by {effect.lstrip('+' + _MINUS)} percentage points"
-        rows.append(Row([label, values, effect], f"{label}: {values} {does}."))
+        rows.append(_factor(facts, factor, effect, does))
     if explanation.others:
-        rows.append(Row(["All other features", "", _effect(explanation.others, on_risk=on_risk)]))
+        rest = "All other features" + (", and time in follow-up" if facts.uses_history else "")
+        rows.append(Row([rest, "", _effect(explanation.others, on_risk=on_risk)]))
     if on_risk:
         lead = f"Against a typical patient's risk of {percent(explanation.typical)}, in "
         lead += "percentage points."
@@ -63,6 +72,15 @@ def factors(facts: Facts, explanation: Explanation | None) -> Listing | None:
         lead += "These are not risks."
         headings = ["Feature", *facts.names.classes.values(), "Vote"]
     return Listing("Main factors", lead, headings, rows, note)
+
+
+def _factor(facts: Facts, factor: Factor, effect: str, does: str) -> Row:
+    if factor.trend and factor.sentence:
+        basis = trends.basis(facts, factor.feature, factor.trend)
+        return Row([factor.sentence, basis, effect], f"{factor.sentence} ({basis}), which {does}.")
+    column, label = facts.columns[factor.feature], facts.names.features[factor.feature]
+    values = f"{amount(column, factor.value)} (typical: {amount(column, factor.typical)})"
+    return Row([label, values, effect], f"{label}: {values} {does}.")
 
 
 def _effect(effect: float, *, on_risk: bool) -> str:
