@@ -1,5 +1,6 @@
 """``reticent mapping``."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +15,7 @@ from reticent.cli.options import Json, ModelFolder, Moment
 from reticent.errors import DataError, ModelError, listed, quoted
 from reticent.persistence import mappings
 from reticent.persistence.storage import SavedModel, load_model
-from reticent.schemas.fhir import ChartReading, FeatureReading
+from reticent.schemas.fhir import ChartReading, FeatureReading, HistoryReading
 from reticent.schemas.times import zoned
 from reticent.study.files import open_mapping
 from reticent.study.schema import explain
@@ -137,6 +138,8 @@ def _print_reading(reading: ChartReading) -> None:
             for p in feature.passed_over
         ]
         lines += _shortened(passed)
+    if reading.history:
+        lines += ["", *_history(reading.history)]
     if reading.unmapped:
         lines += ["", "Observations that no feature reads:"]
         lines += _shortened([f"    {count} of {code}" for code, count in reading.unmapped.items()])
@@ -144,6 +147,23 @@ def _print_reading(reading: ChartReading) -> None:
     declined = [f"Declined: {reason}." for reason in reading.declined]
     lines += declined or ["The model would be asked."]
     print(*map(visible, lines), sep="\n")
+
+
+def _history(history: HistoryReading) -> list[str]:
+    if history.unknown:
+        return ["The history is unknown:", *_shortened([f"    {why}" for why in history.unknown])]
+    if not history.earlier:
+        return [f"The visit of {history.date} is a first visit."]
+    days: dict[str | None, list[str]] = defaultdict(list)
+    for result in reversed(history.earlier):
+        about = "; ".join(filter(None, (result.reference, result.remark)))
+        value = f"{result.feature} {as_text(result.value)}"
+        days[result.date].insert(0, f"{value} ({about})" if about else value)
+    lines = [f"Visits before that of {history.date}, latest first:"]
+    lines += _shortened([f"    {day}: {', '.join(values)}" for day, values in days.items()])
+    if history.carried:
+        lines.append(f"Carried forward from an earlier visit: {', '.join(history.carried)}.")
+    return lines
 
 
 def _found(feature: FeatureReading) -> str:

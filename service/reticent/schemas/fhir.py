@@ -53,6 +53,25 @@ class FeatureReading:
 
 
 @dataclass(frozen=True)
+class EarlierResult:
+    feature: str
+    value: float | str
+    date: str | None
+    reference: str | None
+    remark: str | None
+
+
+@dataclass(frozen=True)
+class HistoryReading:
+    date: Annotated[str, Field(description="Of the current visit.")]
+    earlier: Annotated[list[EarlierResult], Field(description="Oldest first.")]
+    carried: Annotated[
+        list[str], Field(description="The features whose current values are of an earlier visit.")
+    ]
+    unknown: Annotated[list[str], Field(description="Why the history is unknown, if it is.")]
+
+
+@dataclass(frozen=True)
 class ChartReading:
     model: str
     version: str
@@ -64,3 +83,4 @@ class ChartReading:
     unmapped: Annotated[
         dict[str, int], Field(description="The Observations that no feature reads, by their codes.")
     ]
+    history: Annotated[HistoryReading | None, Field(description="Null if the model uses none.")]

@@ -1,6 +1,7 @@
 """The models that an EHR can use."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from reticent.model.wording import facts_of
 from reticent.persistence.mappings import FROM_THE_STUDY
@@ -8,6 +9,7 @@ from reticent.persistence.storage import SavedModel
 from reticent.schemas.features import Column
 from reticent.serving.errors import ApiError
 from reticent.serving.registry.models import ModelRegistry
+from reticent.study.durations import seconds_in
 from reticent.study.fhir import FhirMapping, Origin
 from reticent.study.schema import Study
 
@@ -28,6 +30,35 @@ class Mapped:
         """Without the features that selection left out, which are neither asked for nor read."""
         metadata = self.saved.model.metadata
         return self.mapping.origins([c for c in metadata.columns if c.name not in metadata.unused])
+
+    @property
+    def repeated(self) -> list[tuple[Column, Origin]]:
+        """The features whose earlier values count."""
+        use = self.saved.model.metadata.history
+        return [(column, o) for column, o in self.origins if use and column.name in use.features]
+
+    @property
+    def history_origins(self) -> list[tuple[Column, Origin]]:
+        """Those of them whose earlier values a chart holds, as Observations."""
+        return [(column, origin) for column, origin in self.repeated if origin.codes]
+
+    @property
+    def look_back(self) -> float:
+        """In years from the current visit."""
+        use = self.saved.model.metadata.history
+        return use.look_back if use else 0.0
+
+    @property
+    def longest_age(self) -> float:
+        """In seconds, of any Observation that is current."""
+        ages = (seconds_in(self.max_age(origin)) for _, origin in self.origins if origin.codes)
+        return max(ages, default=0.0)
+
+    def matters_since(self, now: datetime) -> datetime:
+        """An Observation from before this says nothing of the current values."""
+        if self.reads_not_done:  # a stale result must be seen, or it would pass for none
+            return datetime.min.replace(tzinfo=UTC)
+        return now - timedelta(seconds=self.longest_age)
 
     @property
     def reads_not_done(self) -> bool:

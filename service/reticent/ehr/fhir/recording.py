@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 
 from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.examples import PATIENT as EXAMPLE_PATIENT
+from reticent.ehr.fhir.features.history import History
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.records import Caller
 from reticent.records.access.log import log_access
@@ -38,12 +39,23 @@ async def recorded(
     unused = {f.column.name: [f.flaw, *f.passed_over] for f in assessment.findings}
     values = saved.model.inputs.read_one(assessment.features, basis)
     state = [saved.name, saved.version, patient, values.tolist(), basis]
+    histories = None
+    if history := assessment.history:
+        histories = history.beside(values, saved.model.inputs)
+        state.append([(visit.time, [r.value for r in visit.results]) for visit in history.visits])
     chart = digest_of(service.store.salt, orjson.dumps(state).decode())
     context = pruned(context | basis | {"not_used": unused, "chart": chart})
     subjects = [Subject(patient, None, context, patient == EXAMPLE_PATIENT)]
     details = assessment.facts.ignores_dissent  # of which only the pairs' votes can tell
     job = PredictionJob(
-        saved, values, subjects, assessment.thresholds, details, explain=True, suggest=True
+        saved,
+        values,
+        subjects,
+        assessment.thresholds,
+        details,
+        explain=True,
+        suggest=True,
+        histories=histories,
     )
     given: Answers | Retry | None = None
     if instance := context.get("hookInstance"):
@@ -78,6 +90,20 @@ def _basis(assessment: Assessment) -> Json:
         "mapping": assessment.model.name,
         "resources": sources,
         "unavailable": assessment.unavailable,
+        **(_of_history(assessment.history) if assessment.history else {}),
+    }
+
+
+def _of_history(history: History) -> Json:
+    earlier = [
+        {"feature": result.column.name, "reference": result.reference, "date": result.day}
+        for result in history.results
+    ]
+    return {
+        "visit": history.time.isoformat() if earlier else None,
+        "earlier": earlier,
+        "carried": list(history.carried),
+        "history_unknown": list(history.gaps),
     }
 
 

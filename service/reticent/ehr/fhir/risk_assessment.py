@@ -57,10 +57,16 @@ def _tags(assessment: Assessment) -> list[Json]:
 def _basis(assessment: Assessment) -> list[Json]:
     if assessment.objections:
         return [{"reference": objection.reference} for objection in assessment.objections]
+    current = [(f.reference, feature_label(f.column)) for f in assessment.used]
+    visits = assessment.history.visits if assessment.history else ()
+    earlier = [
+        (result.reference, f"{label}, visit {number} of {len(visits) + 1} ({result.day})")
+        for number, visit in enumerate(visits, start=1)
+        for result in visit.results
+        if (result.reference, label := feature_label(result.column)) not in current
+    ]
     return [
-        {"reference": finding.reference, "display": plain(feature_label(finding.column))}
-        for finding in assessment.used
-        if finding.reference
+        {"reference": name, "display": plain(words)} for name, words in current + earlier if name
     ]
 
 

@@ -13,7 +13,7 @@ from reticent.wording.answers import NOT_LOW_RISK, AnswerWriter, findings
 from reticent.wording.names import amount, feature_label
 from reticent.wording.notices.patients import DOUBTS
 
-_MOST_FACTORS = 4
+_MOST_FACTORS, _MOST_VISITS = 4, 10
 
 
 def headline(assessment: Assessment, fit: Callable[[str], str] = str) -> str:
@@ -46,6 +46,7 @@ def sections(assessment: Assessment) -> dict[str, list[str]]:
         "Main factors": _factors(wording.factors) if wording and wording.factors else (),
         "Missing": (_missing(f) for f in assessment.findings if f.value is None),
         "Values used" if used else "Values found": map(_used, assessment.used),
+        "Visits": _visits(assessment, wording) if wording and used else (),
         "Model": _model(assessment),
     }
     return {title: lines for title, each in found.items() if (lines := list(filter(None, each)))}
@@ -95,6 +96,20 @@ def _used(finding: Finding) -> str:
     about = "; ".join(filter(None, (finding.day, finding.remark)))
     value = f"{amount(finding.column, finding.value)} ({about})"
     return f"{feature_label(finding.column)}: {value}.{_passed_over(finding)}"
+
+
+def _visits(assessment: Assessment, wording: Wording) -> Iterator[str | None]:
+    yield wording.history
+    visits = assessment.history.visits if assessment.history else ()
+    for _, results in reversed(visits[-_MOST_VISITS:]):
+        values = (
+            f"{feature_label(result.column)} {amount(result.column, result.value)}"
+            for result in results
+            if result.value is not None
+        )
+        yield f"{results[0].day}: {'; '.join(values)}."
+    if len(visits) > _MOST_VISITS:
+        yield f"And {len(visits) - _MOST_VISITS} more, back to {visits[0].results[0].day}."
 
 
 def _missing(finding: Finding) -> str:

@@ -1,7 +1,8 @@
 """What a service says of itself, what it asks the EHR to send, and examples of that."""
 
 import re
-from datetime import datetime, timedelta
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -11,15 +12,24 @@ from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.markup import plain
 from reticent.schemas.fhir import Json
 from reticent.study.codes import Code
-from reticent.study.durations import DAY, YEAR, seconds_in
+from reticent.study.durations import DAY, YEAR
+from reticent.study.fhir import Origin
 from reticent.wording.notices.model_notices import SIMULATED
 
 HOOK = "patient-view"
-KINDS = {"patient": ("Patient",), "observations": ("Observation",), **presence.KINDS}
+HISTORY = "history"
+KINDS = {
+    "patient": ("Patient",),
+    "observations": ("Observation",),
+    HISTORY: ("Observation",),
+    **presence.KINDS,
+}
 PATIENT_TOKEN = "{{context.patientId}}"
+PAGE_SIZE = 200
 
-_ONE_PAGE = "_count=200"
+_ONE_PAGE = f"_count={PAGE_SIZE}"
 _WORTH_A_DATE = 20 * YEAR
+_LEAP_DAYS_AND_ZONES = 3 * DAY
 
 
 def templates(model: Mapped, now: datetime) -> dict[str, str]:
@@ -27,12 +37,10 @@ def templates(model: Mapped, now: datetime) -> dict[str, str]:
     origins, whose = [origin for _, origin in model.origins], f"?patient={PATIENT_TOKEN}"
     wanted = {"patient": f"Patient/{PATIENT_TOKEN}"}
     if measured := [origin for origin in origins if origin.codes]:
-        codes = (code for origin in measured for code in (*origin.codes, *origin.panels))
-        since = _since(max(seconds_in(model.max_age(origin)) for origin in measured), now)
-        if model.reads_not_done:  # a stale result must be seen, or it would pass for none
-            since = ""
-        tokens = ",".join(dict.fromkeys(map(_token, codes)))
-        wanted["observations"] = f"Observation{whose}&code={tokens}{since}&{_ONE_PAGE}"
+        wanted["observations"] = _observations(measured, observations_since(model, now))
+    # A search of its own, so that the current values are whole even if a long history is cut short.
+    if repeated := [origin for _, origin in model.history_origins]:
+        wanted[HISTORY] = _observations(repeated, history_since(model, now))
     # Not by code: a Condition with a local code or none must be seen, to be warned of.
     if "conditions" in needed_keys(model) or any(origin.conditions for origin in origins):
         wanted["conditions"] = f"Condition{whose}&{_ONE_PAGE}"
@@ -56,10 +64,28 @@ def needed_keys(model: Mapped) -> set[str]:
     return {key for key, needed in needs.items() if needed}
 
 
-def _since(seconds: float, now: datetime) -> str:
+def observations_since(model: Mapped, now: datetime) -> datetime | None:
+    return _since((now - model.matters_since(now)).total_seconds(), now)
+
+
+def history_since(model: Mapped, now: datetime) -> datetime | None:
+    """The look-back counts from the current visit, which is as old as its Observations."""
+    return _since(model.longest_age + model.look_back * YEAR + _LEAP_DAYS_AND_ZONES, now)
+
+
+def _since(seconds: float, now: datetime) -> datetime | None:
     """A template cannot say "a year ago". With a fixed date, it only grows wider over time."""
+    if seconds >= _WORTH_A_DATE:
+        return None
     oldest = now - timedelta(seconds=seconds + DAY)
-    return f"&date=ge{oldest:%Y-%m}-01" if seconds < _WORTH_A_DATE else ""
+    return datetime(oldest.year, oldest.month, 1, tzinfo=UTC)
+
+
+def _observations(origins: Iterable[Origin], since: datetime | None) -> str:
+    codes = (code for origin in origins for code in (*origin.codes, *origin.panels))
+    tokens = ",".join(dict.fromkeys(map(_token, codes)))
+    date = f"&date=ge{since.date()}" if since else ""
+    return f"Observation?patient={PATIENT_TOKEN}&code={tokens}{date}&{_ONE_PAGE}"
 
 
 def describe_service(model: Mapped, now: datetime, *, fetches: bool) -> Json:

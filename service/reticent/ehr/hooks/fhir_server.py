@@ -95,7 +95,8 @@ class Session:
             label for page in pages for label in items(part(page.get("meta")).get("security"))
         ]
         total = max(number(page.get("total")) or 0 for page in pages)
-        whole = {"entry": entries, "link": None, "total": total, "meta": {"security": labels}}
+        link = [{"relation": "self", "url": link_of(first, "self")}]
+        whole = {"entry": entries, "link": link, "total": total, "meta": {"security": labels}}
         return first | whole
 
     def _resolved(self, address: str) -> httpx.URL | None:

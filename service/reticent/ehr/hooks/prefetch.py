@@ -1,10 +1,11 @@
 """The chart in a hook's prefetch, with what it lacks fetched, or 412 if it is still not whole."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -14,8 +15,9 @@ from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.resources.bundles import PAGED, WITHHELD, Chart, link_of, unpack
 from reticent.ehr.fhir.resources.elements import part
 from reticent.ehr.fhir.resources.identity import Identity, NoPatientError, split_reference
-from reticent.ehr.hooks.discovery import KINDS, PATIENT_TOKEN, needed_keys, templates
+from reticent.ehr.hooks.discovery import HISTORY, KINDS, PATIENT_TOKEN, needed_keys, templates
 from reticent.ehr.hooks.fhir_server import FetchError, FhirServers, Session
+from reticent.ehr.hooks.history import add_history, history_gaps
 from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import HookRequest
 from reticent.serving.errors import ApiError, field_problem, invalid_request
@@ -46,23 +48,32 @@ def read_prefetch(
     model: Mapped, call: HookRequest, unfetched: Mapping[str, str] | None = None
 ) -> tuple[Chart, Identity]:
     """Read every key. ``unfetched`` says, by key, why what is lacking could not be fetched."""
-    wanted, chart = templates(model, datetime.now(UTC)), Chart()
+    now, chart = datetime.now(UTC), Chart()
+    wanted = [name for name in templates(model, now) if name != HISTORY]
+    earlier: list[Chart] = []
     problems = dict.fromkeys(wanted, _ABSENT)
     failures: dict[str, str] = {}
     for key, content in (call.prefetch or {}).items():
         found = Chart() if content is None else unpack(content)
         kinds, template = {resource.kind for resource in found.resources}, template_of(key, wanted)
+        if template_of(key, [HISTORY]) and kinds <= set(KINDS[HISTORY]):
+            if content is not None:
+                earlier.append(found)
+            continue
         if template:
             problems.pop(template, None)
             chart.searched.update(KINDS[template])
             chart.warned |= found.warned
             if kinds and kinds.isdisjoint(KINDS[template]):
                 failures[template] = f"holds no {KINDS[template][0]}, but other resources"
-        for name in wanted if found.gaps else ():
+        gaps = _current_gaps(model, now, found)
+        for name in wanted if gaps else ():
             if name == template or (kinds | found.searched).intersection(KINDS[name]):
-                failures[name] = " and ".join(sorted(found.gaps))
+                failures[name] = " and ".join(sorted(gaps))
         chart.resources += found.resources
         chart.searched_codes |= found.searched_codes
+        chart.searches += found.searches
+        chart.masked += found.masked
     lacking = {
         name: f"{problem}, and {unfetched[name]}"
         if unfetched and name in unfetched and WITHHELD not in problem
@@ -72,6 +83,7 @@ def read_prefetch(
     if needed := {name: why for name, why in lacking.items() if name in needed_keys(model)}:
         raise IncompleteError(needed)
     chart.partial.update(kind for name in failures for kind in KINDS[name])
+    add_history(model, now, chart, earlier, (unfetched or {}).get(HISTORY))
     patient = split_reference(call.context.patient_id)[2]
     try:
         return chart, Identity(chart, patient, call.fhir_server or "")
@@ -91,7 +103,8 @@ class Fetched:
 async def fetch_lacking(
     model: Mapped, call: HookRequest, servers: FhirServers, seconds: float
 ) -> Fetched:
-    fetched, wanted = Fetched(dict(call.prefetch or {})), templates(model, datetime.now(UTC))
+    now = datetime.now(UTC)
+    fetched, wanted = Fetched(dict(call.prefetch or {})), templates(model, now)
     if not servers:
         return fetched
     try:
@@ -109,24 +122,29 @@ async def fetch_lacking(
             why = str(error) or f"the FHIR server took over {seconds:g} s"
             fetched.failures[template_of(key, wanted) or key] = why
 
-    gaps = await run_sync(_gaps, fetched.prefetch, wanted)
-    plans = (
-        (key, _plan(key, fetched.prefetch.get(key), found, session, wanted, patient))
-        for key, found in gaps.items()
-    )
-    await asyncio.gather(*(fill(key, coming) for key, coming in plans if coming))
-    # What a replaced record holds must not pass for the patient's own list, if that is lacking.
-    searches = {n: query for n, query in wanted.items() if n not in ("patient", *fetched.failures)}
+    async def complete(names: list[str], gaps_of: Callable[[Chart], set[str]]) -> list[str]:
+        """Return the searches that are now whole, which alone a replaced record may add to."""
+        gaps = await run_sync(_gaps, fetched.prefetch, names, gaps_of)
+        plans = (
+            (key, _plan(key, fetched.prefetch.get(key), found, session, wanted, patient))
+            for key, found in gaps.items()
+        )
+        await asyncio.gather(*(fill(key, coming) for key, coming in plans if coming))
+        return [name for name in names if name not in ("patient", *fetched.failures)]
+
+    async def search_replaced(names: list[str], number: int, earlier: str) -> None:
+        queries = {f"{name}-replaced-{number}": _filled(wanted[name], earlier) for name in names}
+        fetched.prefetch |= dict.fromkeys(queries, _FAILED)  # until each is fetched
+        await asyncio.gather(*(fill(key, session.read(query)) for key, query in queries.items()))
+
+    current = [name for name in wanted if name != HISTORY]
+    searches = await complete(current, partial(_current_gaps, model, now))
     records = [content for key, content in fetched.prefetch.items() if key.lower() == "patient"]
     for number in range(_MOST_REPLACED):
         replaced = await run_sync(_replaced, records, patient, call.fhir_server or "")
         if (earlier := min(replaced - fetched.also_searched, default=None)) is None:
             break
-        queries = {f"{name}-replaced-{number}": query for name, query in searches.items()}
-        fetched.prefetch |= dict.fromkeys(queries, _FAILED)  # until each is fetched
-        await asyncio.gather(
-            *(fill(key, session.read(_filled(q, earlier))) for key, q in queries.items())
-        )
+        await search_replaced(searches, number, earlier)
         fetched.also_searched.add(earlier)
         with suppress(FetchError, TimeoutError):  # many servers no longer have its Patient
             async with asyncio.timeout_at(deadline):
@@ -134,13 +152,29 @@ async def fetch_lacking(
             if (record.get("resourceType"), record.get("id")) == ("Patient", earlier):
                 records.append(record)  # it may have replaced another in its turn
                 fetched.prefetch[f"replaced-{number}"] = record
+    # Last, so that a long history cannot use up the requests that the card itself needs.
+    if HISTORY in wanted:
+        fetched.prefetch = {
+            key: content
+            for key, content in fetched.prefetch.items()
+            if content is not None or not template_of(key, [HISTORY])
+        }
+        searches = await complete([HISTORY], partial(history_gaps, model, now))
+        for number, earlier in enumerate(sorted(fetched.also_searched)):
+            await search_replaced(searches, number, earlier)
     return fetched
 
 
-def _gaps(prefetch: Mapping[str, Any], wanted: Mapping[str, str]) -> dict[str, set[str]]:
+def _current_gaps(model: Mapped, now: datetime, found: Chart) -> set[str]:
+    return found.gaps_between(model.matters_since(now), now)
+
+
+def _gaps(
+    prefetch: Mapping[str, Any], wanted: list[str], gaps_of: Callable[[Chart], set[str]]
+) -> dict[str, set[str]]:
     """Return what is wrong with each key that needs fetching. An absent one has no gap to name."""
     sent = {key: name for key in prefetch if (name := template_of(key, wanted))}
-    found = {key: unpack(prefetch[key]).gaps for key in sent if prefetch[key] is not None}
+    found = {key: gaps_of(unpack(prefetch[key])) for key in sent if prefetch[key] is not None}
     absent: dict[str, set[str]] = {name: set() for name in wanted if name not in sent.values()}
     return {key: gaps for key, gaps in found.items() if gaps} | absent
 

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from reticent.ehr.fhir.resources.elements import Span
 from reticent.schemas.features import Column
 from reticent.schemas.fhir import PassedOver
 
@@ -47,6 +48,8 @@ class Finding:
     passed: tuple[PassedOver, ...] = ()
     not_done: bool = False
     """Whether a result was looked for, and the record has no sign of one, usable or not."""
+    when: Span | None = None
+    """Of a result from an Observation."""
 
     @property
     def passed_over(self) -> tuple[str, ...]:

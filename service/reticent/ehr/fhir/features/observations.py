@@ -1,4 +1,4 @@
-"""Choosing, for each feature, the one current result among a chart's Observations."""
+"""Each feature's results among a chart's Observations, and the one that is current."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from reticent.study.fhir import Origin
 _ACCEPTED = ("final", "amended", "corrected")
 _IN_ERROR = "entered-in-error"
 _WITHDRAWN, _ANOTHERS = "entered in error", "of another patient"
+_STALE, _SUPERSEDED = "older than", "superseded"
 
 
 class _Result(NamedTuple):
@@ -53,19 +54,30 @@ class Results:
             elif result.when.due > self._now:
                 why = "dated in the future"
             elif result.when.first < oldest:
-                why = f"older than {max_age}"
-            elif (value := read_value(result.element, column, origin)) == Value():
+                why = f"{_STALE} {max_age}"
+            elif (value := _value(result, column, origin)) is None:
                 why = "without a value"
             else:
-                value = Value(flaw="is in a linked record") if result.linked else value
                 current.append((result.when, value, result.reference))
                 continue
             passed.append(PassedOver(why, result.reference))
         finding, earlier = _newest(column, current)
         has_sign = bool(current) or any(each.why not in (_WITHDRAWN, _ANOTHERS) for each in passed)
-        passed += [PassedOver("superseded", each) for each in earlier]
+        passed += [PassedOver(_SUPERSEDED, each) for each in earlier]
         not_done = not has_sign and self._sought(origin)
         return replace(finding, passed=tuple(passed), not_done=not_done)
+
+    def every(self, column: Column, origin: Origin) -> list[Finding]:
+        """Return each result that applies, however old, and once only. Some may have no date."""
+        found: dict[object, Finding] = {}
+        for result in self._matching(origin):
+            when, reference = result.when, result.reference
+            if result.objection or (when and when.due > self._now):
+                continue
+            value = _value(result, column, origin)
+            if value and (value.flaw or value.value is not None):  # a missing code is neither
+                found[reference, when, value] = _finding(column, when, value, reference)
+        return sorted(found.values(), key=lambda each: (each.reference or "", str(each.value)))
 
     def _sought(self, origin: Origin) -> bool:
         """Whether the chart would hold a result if the patient had one."""
@@ -112,6 +124,22 @@ class Results:
         return "with a modifier extension" if content.get("modifierExtension") else None
 
 
+def is_earlier(passed: PassedOver) -> bool:
+    """Whether nothing but its age kept a result from being the current one."""
+    return passed.why.startswith((_STALE, _SUPERSEDED))
+
+
+def _value(result: _Result, column: Column, origin: Origin) -> Value | None:
+    if (value := read_value(result.element, column, origin)) == Value():
+        return None
+    return Value(flaw="is in a linked record") if result.linked else value
+
+
+def _finding(column: Column, when: Span | None, value: Value, reference: str | None) -> Finding:
+    day = when.day if when else None
+    return Finding(column, value.value, day, reference, value.remark, value.flaw, when=when)
+
+
 def _newest(
     column: Column, current: Sequence[tuple[Span, Value, str | None]]
 ) -> tuple[Finding, list[str | None]]:
@@ -126,8 +154,5 @@ def _newest(
     flaw = next((rival.flaw for rival in rivals if rival.flaw), None)
     if not flaw and len({rival.value for rival in rivals}) > 1:
         flaw = "conflicts with another of the same date"
-    if flaw:
-        finding = Finding(column, None, when.day, reference, flaw=flaw)
-    else:
-        finding = Finding(column, value.value, when.day, reference, value.remark)
+    finding = _finding(column, when, Value(flaw=flaw) if flaw else value, reference)
     return finding, [name for span, _, name in current if span.last < when.first]

@@ -1,11 +1,14 @@
 """Unpacking Bundles into their resources, and noticing when they are not the whole chart."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote
 
 from reticent.ehr.fhir.resources.elements import (
+    Span,
     codings,
+    effective,
     is_masked,
     is_modified,
     is_redacted,
@@ -16,12 +19,14 @@ from reticent.ehr.fhir.resources.elements import (
     text,
     why_absent,
 )
+from reticent.ehr.fhir.resources.searches import Search, read_search
 from reticent.schemas.fhir import Json, items
 
 LONGEST_ID = 256
 
 WITHHELD = "the EHR withheld part of the record"
 PAGED = "the search has further results that were not sent"
+WARNED = "the EHR sent a warning with its data"
 _FAILED = "the EHR reported that the search failed"
 _MALFORMED = "part of it is not a FHIR resource"
 _CUT_SHORT = {"incomplete", "too-costly", "timeout", "throttled"}
@@ -64,6 +69,18 @@ class Chart:
     """The kinds of which only some are here."""
     also_searched: set[str] = field(default_factory=set)
     """The ids of the patient's replaced records that were looked in."""
+    masked: list[Span | None] = field(default_factory=list)
+    """The dates of the Observations whose codes were withheld."""
+    searches: list[Search] = field(default_factory=list)
+    """Those that the earlier Observations are known to have come from."""
+    history_gaps: set[str] = field(default_factory=set)
+    """Why an earlier Observation may be missing, though no current one is."""
+
+    def gaps_between(self, start: datetime, now: datetime) -> set[str]:
+        """A masked Observation could be any result, but only of its own date."""
+        if any(when is None or (when.last >= start and when.due <= now) for when in self.masked):
+            return self.gaps | {WITHHELD}
+        return self.gaps
 
     def of_kind(self, *kinds: str) -> list[Resource]:
         return [resource for resource in self.resources if resource.kind in kinds]
@@ -83,8 +100,10 @@ def unpack(content: Any) -> Chart:
             _heed(resource.content, chart)
         elif resource.kind:
             chart.resources.append(resource)
-            if resource.kind in ("Condition", "Observation") and _is_hidden(resource.content):
+            if resource.kind == "Condition" and _is_hidden(resource.content):
                 chart.gaps.add(WITHHELD)
+            if resource.kind == "Observation" and _is_hidden(resource.content):
+                chart.masked.append(effective(resource.content))
         else:
             chart.gaps.add(_MALFORMED)
     return chart
@@ -119,6 +138,8 @@ def _entries(bundle: Json, chart: Chart) -> list[Resource]:
         chart.gaps.add(WITHHELD)
     if is_modified(bundle):
         chart.gaps.add("the Bundle has rules of its own")
+    if search := read_search(link_of(bundle, "self"), matches, total):
+        chart.searches.append(search)
     path, _, query = link_of(bundle, "self").partition("?")
     kind, tokens = path.rstrip("/").rpartition("/")[2], ",".join(parse_qs(query).get("code", ()))
     if not tokens:  # a search for some codes says nothing of the others
