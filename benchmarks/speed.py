@@ -1,13 +1,15 @@
 """Reticent, with its logs on, beside a stock stack and an empty route. Needs wrk and Linux.
 
-python -m benchmarks.speed [--seconds N] [--only throughput|latency|memory]
+python -m benchmarks.speed [--seconds N] [--only throughput|latency|memory|history]
 """
 
 import argparse
+import json
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
@@ -22,6 +24,7 @@ Finding = tuple[str, bool]
 
 _ROUNDS = 7
 _MOST_P99_MS = 150
+_VISITS = 10
 
 
 def serving(folder: Path) -> AbstractContextManager[Running]:
@@ -127,8 +130,37 @@ def memory(folder: Path, seconds: int) -> Iterator[Finding]:
     yield f"Worker memory: {figure} (target 250, flat)", last < 250 and last - first < 10
 
 
+def history(folder: Path, seconds: int) -> Iterator[Finding]:
+    with running(folder, "reticent", "demo") as demo, _client() as client:
+        look_back = client.get(f"{demo.url}/models/mci").json()["history"]["look_back"]
+        without = bodies("mci", 1, 400)
+        visited = [_with_visits(body, look_back) for body in without]
+        (answer,) = client.post(f"{demo.url}/predict", content=visited[0]).json()["predictions"]
+        for callers in (1, 8):
+            rounds = [
+                [_rate(demo, requests, seconds, callers) for requests in (without, visited)]
+                for _ in range(_ROUNDS)
+            ]
+            plain, longer = (median(rates) for rates in zip(*rounds, strict=True))
+            rates = f"{longer:,.0f} patients/s against {plain:,.0f} without"
+            figure = f"{rates}: {plain / longer:.2f} times the cost (target 2)"
+            yield (
+                f"{answer['visits_used'] - 1} earlier visits, {callers} callers: {figure}",
+                plain / longer <= 2 and answer["visits_used"] == _VISITS + 1,
+            )
+
+
+def _with_visits(body: str, look_back: float) -> str:
+    """Every visit has every feature, and is recent enough to be used."""
+    request, gap = json.loads(body), timedelta(days=int(365 * look_back / (_VISITS + 1)))
+    (patient,) = request["patients"]
+    days = (datetime.now(UTC).date() - n * gap for n in range(_VISITS, 0, -1))
+    patient["history"] = [{"as_of": str(day), "features": patient["features"]} for day in days]
+    return json.dumps(request)
+
+
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (throughput, latency, memory)}
+    measures = {measure.__name__: measure for measure in (throughput, latency, memory, history)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=3, help="of each round")
     parser.add_argument("--only", choices=measures)

@@ -18,8 +18,8 @@ def test_the_public_surface_is_the_declared_and_documented_one():
         "ModelSummary", "Monitoring", "NextTest", "Notice", "OutcomeReceipt", "PairDetail",
         "PatientError", "PredictResponse", "Prediction", "RaisedAlarm", "Recalibrated", "Record",
         "RecordedPrediction", "Report", "ReticentClassifier", "ReticentError", "Risk",
-        "ServiceError", "ShadowComparison", "Source", "StudyError", "Wording", "Zones", "evaluate",
-        "inspect", "load", "train", "validate",
+        "ServiceError", "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording",
+        "Zones", "evaluate", "inspect", "load", "train", "validate",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from reticent.schemas.publication import Effect, Equation
     from reticent.schemas.records import Access, Record
     from reticent.schemas.requests import OutcomeReceipt, PredictResponse, RecordedPrediction
-    from reticent.schemas.tables import Inspection
+    from reticent.schemas.tables import Inspection, TableResponse
     from reticent.schemas.validation import Figures, Zones
 
 __version__: str
@@ -48,7 +48,8 @@ __all__ = [
     "Monitoring", "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError",
     "PredictResponse", "Prediction", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
     "Report", "ReticentClassifier", "ReticentError", "Risk", "ServiceError", "ShadowComparison",
-    "Source", "StudyError", "Wording", "Zones", "evaluate", "inspect", "load", "train", "validate",
+    "Source", "StudyError", "TableResponse", "Wording", "Zones", "evaluate", "inspect", "load",
+    "train", "validate",
 ]  # fmt: skip
 _MODULES = {"Client": "client", "ReticentClassifier": "estimator"}
 _MODULES |= dict.fromkeys(("Model", "inspect", "load", "train"), "library")

@@ -1,13 +1,16 @@
 """A client for the service, with time-outs and retries that record nothing twice."""
 
 import json
+import os
 import random
+import re
 import ssl
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from functools import cache
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
@@ -16,7 +19,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from reticent.errors import DataError, Problem, ServiceError
-from reticent.schemas.frames import Patients, as_records
+from reticent.schemas.frames import Patients, as_records, as_requested
 from reticent.schemas.models import ModelDetail, ModelList, ModelSummary
 from reticent.schemas.monitoring import (
     AlarmList,
@@ -33,11 +36,12 @@ from reticent.schemas.requests import (
     OutcomesResponse,
     PredictResponse,
 )
+from reticent.schemas.tables import TableResponse
 from reticent.text import as_text
 
 Body = TypeVar("Body")
 Paged = TypeVar("Paged", Page, AccessPage)
-Query = Mapping[str, str | float | None]
+Query = Mapping[str, str | float | list[str] | None]
 
 _PASSING = frozenset({429, 502, 503, 504})
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 30
@@ -100,15 +104,18 @@ class Client:
     ) -> PredictResponse:
         """Predict for ``patients``: a pandas DataFrame, or mappings of feature name to value.
 
+        A mapping may also hold ``as_of``, and a ``history`` of earlier visits: mappings that each
+        have an ``as_of``. Or it may have the shape of a patient in a request to /predict.
+
         - ``ids``, ``as_of``: each patient's name in the records, and the date of the values.
         - ``model``, ``version``: by default the only model that is served, in its current version.
         - ``threshold``, ``horizon``, ``details``, ``explain``, ``suggest``, ``words``: as for
           ``Model.predict``.
         - ``idempotency_key``: your own, if you may repeat the call after a restart.
         """
-        sent: list[dict[str, Any]] = [{"features": dict(row)} for row in as_records(patients)]
+        sent = list(map(as_requested, as_records(patients)))
         for name, given in (("id", ids), ("as_of", as_of)):
-            values = [None] * len(sent) if given is None else list(given)
+            values = [patient.get(name) for patient in sent] if given is None else list(given)
             if len(values) != len(sent):
                 raise DataError(f"There are {len(values)} of {name} for {len(sent)} patients.")
             sent = [patient | {name: value} for patient, value in zip(sent, values, strict=True)]
@@ -120,6 +127,61 @@ class Client:
         # One key for all tries: a reply that was lost on its way is then fetched, not made again.
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
         return self._call(PredictResponse, "predict", body=body, headers=headers)
+
+    def predict_table(
+        self,
+        table: str | os.PathLike[str],
+        *,
+        history: bool = False,
+        id_column: str | None = None,
+        model: str | None = None,
+        version: str | None = None,
+        threshold: float | Mapping[Any, float] | None = None,
+        horizon: float | None = None,
+        suggest: bool = False,
+        decimal: Literal[".", ","] | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> TableResponse:
+        """Upload the file ``table``. The reply counts the answers, and has ``rows`` and a ``csv``.
+
+        - ``history``: the rows are dated visits. Each is predicted with the patient's earlier ones.
+        - ``id_column``: the column that names the patient, by default the study's.
+        - ``model``, ``version``, ``threshold``, ``horizon``, ``suggest``, ``idempotency_key``: as
+          for ``predict``.
+        - ``decimal``, ``sheet``, ``encoding``: how to read the file, where that is unclear.
+        """
+        path = Path(table)
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+        query: Query = {
+            "filename": "".join(["table", *path.suffixes[-2:]]),  # its name may be a patient's
+            "history": history,
+            "id": id_column,
+            "model": model,
+            "version": version,
+            "threshold": (
+                [f"{as_text(name)}={level}" for name, level in threshold.items()]
+                if isinstance(threshold, Mapping)
+                else threshold
+            ),
+            "horizon": horizon,
+            "suggest": suggest,
+            "decimal": decimal,
+            "sheet": sheet,
+            "encoding": encoding,
+        }
+        headers = {
+            "Accept": "application/json",
+            "Content-Type": "application/octet-stream",
+            "Idempotency-Key": idempotency_key or uuid.uuid4().hex,
+        }
+        return self._call(
+            TableResponse, "predict/table", body=content, query=query, headers=headers
+        )
 
     def report_outcomes(
         self,
@@ -223,11 +285,13 @@ class Client:
         query: Query | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Body:
+        if not isinstance(body, bytes | None):
+            body = json.dumps(body, default=_plain).encode()
         request = self._http.build_request(
             "GET" if body is None else "POST",
             path,
             params={name: value for name, value in (query or {}).items() if value is not None},
-            content=None if body is None else json.dumps(body, default=_plain),
+            content=body,
             headers={"Content-Type": "application/json", **(headers or {})},
         )
         response = self._send(request)
@@ -241,7 +305,7 @@ class Client:
             message = f"The reply, of status {response.status_code}, is not Reticent's."
             raise ServiceError(message, response.status_code, "foreign_reply") from None
         problems = [
-            Problem(p.patient, p.field or "", p.message)
+            Problem(p.patient, p.field or "", p.message, _visit_in(p.location))
             for p in error.problems
             if p.patient is not None
         ]
@@ -273,6 +337,11 @@ _adapter: Any = cache(TypeAdapter)
 
 def _segment(text: str) -> str:
     return quote(text, safe="").replace(".", "%2E")
+
+
+def _visit_in(location: str) -> int | None:
+    found = re.match(r"patients\[\d+]\.history\[(\d+)]", location)
+    return int(found[1]) if found else None
 
 
 def _plain(value: object) -> object:

@@ -3,11 +3,13 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 from reticent.cohort.assembly import cohort_from_table, read_cohort
+from reticent.cohort.inputs.mappings import read_mappings
+from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.cohort.inspection import examine
 from reticent.errors import DataError, StudyError, listed
 from reticent.model.explain.publication import equation_of
@@ -131,6 +133,7 @@ class Model:
         *,
         threshold: Threshold | None = None,
         horizon: float | None = None,
+        history: bool = False,
         ids: Iterable[str | int] | None = None,
         details: bool = False,
         explain: bool = False,
@@ -144,6 +147,8 @@ class Model:
 
         - ``patients``: a table's path, a DataFrame, or mappings. An absent feature is missing.
         - ``threshold``: a number, or one by class in a mapping. ``horizon``: one of ``horizons``.
+        - ``history``: the rows are dated visits, and each is predicted with the patient's earlier
+          ones. Otherwise a mapping may hold its own ``as_of`` and ``history``, as in a request.
         - ``ids``: the patients' names, in place of the id column or their positions.
         - ``details``, ``explain``: add each pair's vote, and each feature's effect.
         - ``suggest``: add the missing features that are likeliest to settle an open case.
@@ -155,21 +160,33 @@ class Model:
         ('cMCI', True)
         """
         trained = self._trained if horizon is None else self._whole.at(horizon)
-        reader = trained.inputs.tables
+        reader, notices = trained.inputs.tables, []
         if isinstance(patients, str | os.PathLike):
-            table = read_table(Path(patients), reader.names, sheet, encoding)
-            found = reader.read(lambda: [table], decimal=decimal)
-            for notice in found.notices:
-                if notice.severity != "note":
-                    warnings.warn(notice.message, stacklevel=2)
-            ((texts, values),) = found.blocks()
+            table = reader.one_row_each(read_table(Path(patients), reader.names, sheet, encoding))
+            names = _as_ids(ids, len(table))
+            if history and names and reader.id_name:
+                named = {table.find(reader.id_name) or reader.id_name: names}
+                table = replace(table, columns={**table.columns, **named})
+            found = reader.read(lambda: [table], decimal=decimal, history=history)
+            notices, (block,) = found.notices, found.blocks()
         else:
-            texts, values = reader.read_records(as_records(patients), decimal)
-        texts = texts if ids is None else [as_text(identifier) for identifier in ids]
-        if len(texts) != len(values):
-            raise DataError(f"There are {len(texts)} ids for {len(values)} patients.")
+            records = as_records(patients)
+            names = _as_ids(ids, len(records))
+            block = read_mappings(trained.inputs, records, names, decimal, history=history)
+        if trained.metadata.history and block.histories is None:
+            notices += repeated_ids(names or block.ids)
+        for notice in notices:
+            if notice.severity != "note":
+                warnings.warn(notice.message, stacklevel=2)
         return trained.predict(
-            values, texts, threshold, details=details, explain=explain, suggest=suggest, words=words
+            block.values,
+            names or block.ids,
+            threshold,
+            histories=block.histories,
+            details=details,
+            explain=explain,
+            suggest=suggest,
+            words=words,
         )
 
     def decide(
@@ -178,18 +195,21 @@ class Model:
         *,
         threshold: Threshold | None = None,
         horizon: float | None = None,
+        history: bool = False,
         suggest: bool = False,
     ) -> "DataFrame":
         """As ``predict``, but return a DataFrame with the columns of ``reticent predict``.
 
-        ``patients``, ``threshold``, ``horizon`` and ``suggest`` are as there. It keeps the index
-        of a DataFrame. A Series is one patient, whose index is its name.
+        ``patients``, ``threshold``, ``horizon``, ``history`` and ``suggest`` are as there. It keeps
+        the index of a DataFrame. A Series is one patient, whose index is its name.
 
         >>> model.decide([{"age": 80, "mmse": 19}], threshold=0.8)["predicted_class"].tolist()
         ['cMCI']
         """
-        made = self.predict(patients, threshold=threshold, horizon=horizon, suggest=suggest)
-        return as_frame(made, self._metadata.study, index_of(patients), suggest=suggest)
+        made = self.predict(
+            patients, threshold=threshold, horizon=horizon, history=history, suggest=suggest
+        )
+        return as_frame(made, self._metadata, index_of(patients), suggest=suggest)
 
     def recalibrate(
         self,
@@ -310,6 +330,13 @@ def load(path: str | os.PathLike[str]) -> Model:
     trained_on = saved.model.metadata.study.data
     same = table and trained_on and table.name == trained_on.name
     return Model(saved.model, table if same else None, saved.version)
+
+
+def _as_ids(ids: Iterable[str | int] | None, patients: int) -> list[str] | None:
+    names = None if ids is None else [as_text(identifier) for identifier in ids]
+    if names is not None and len(names) != patients:
+        raise DataError(f"There are {len(names)} ids for {patients} patients.")
+    return names
 
 
 def as_workers(

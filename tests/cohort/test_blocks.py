@@ -32,13 +32,13 @@ def small_blocks(monkeypatch):
 
 def whole(path, columns=COLUMNS):
     found = TableReader(columns).read(lambda: [read_table(path, NAMES)])
-    ((ids, values),) = found.blocks()
+    ((ids, values, *_),) = found.blocks()
     return ids, values.tolist(), found.notices
 
 
 def in_blocks(path, columns=COLUMNS):
     found = TableReader(columns).read(read_blocks(path, NAMES))
-    ids, values = zip(*found.blocks(), strict=True)
+    ids, values, *_ = zip(*found.blocks(), strict=True)
     assert len(ids) > 1
     return [name for block in ids for name in block], np.vstack(values).tolist(), found.notices
 

@@ -548,6 +548,7 @@ def test_pbcseq_trains_with_a_study_file_alone(tmp_path):
     (tmp_path / "pbc.toml").write_text(
         f"data = '{DATA.resolve() / 'pbcseq.csv'}'\nid = 'id'\nrule = '{QUICK_RULE}'\n"
         "[visits]\nwindow = 4\ntime = 'day'\nunit = 'days'\nlabels = ['alive', 'dead']\n"
+        "take = 'baseline'\n"
         "event = 'status'\nonset = [2]\nother = [0]\ncompeting = [1]\nevent_time = 'futime'\n",
         encoding="utf-8",
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -17,6 +17,7 @@ from reticent.ehr.fhir.mapped import Mapped, all_mapped
 from reticent.ehr.hooks.discovery import example_call, example_feedback
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller, Permission
+from reticent.schemas.history import HistoryUse
 from reticent.serving.errors import ApiError
 from reticent.serving.service import Service
 from reticent.serving.settings import Settings
@@ -39,6 +40,8 @@ def introduction(settings: Settings) -> str:
         "estimate as a probability.\n"
         "- `horizon`: the years that an answer is about. `risks` has the risk at each of a "
         "model's horizons, and that of a competing event such as death.\n"
+        "- `history`: a patient's earlier visits, for a model that uses them. An empty list "
+        "means a first visit, and none means that they are unknown.\n"
         f"- Limits: {settings.max_patients:,} patients and {settings.max_body_bytes:,} bytes in "
         "a request.\n\n"
         "Once the service has keys, this page names no model. To get the document with examples "
@@ -142,12 +145,14 @@ def _complete_ehr(paths: dict[str, Any], models: list[Mapped]) -> None:
 
 def _example(saved: SavedModel) -> dict[str, Any]:
     metadata = saved.model.metadata
-    patients = [
+    patients: list[dict[str, Any]] = [
         {"id": f"example-{number}", "example": True, "features": reference.features}
         for number, reference in enumerate(
             metadata.references[: 3 if metadata.rule.policy.next_tests else 2], start=1
         )
     ]
+    if metadata.history and patients:
+        patients[0]["history"] = _example_history(patients[0]["features"], metadata.history)
     origin = ", a model of simulated patients" if metadata.study.simulated else ""
     common = metadata.thresholds.common
     threshold = metadata.thresholds.by_class(metadata.classes) if common is None else common
@@ -156,3 +161,11 @@ def _example(saved: SavedModel) -> dict[str, Any]:
         "summary": f"Made-up patients for {saved.name}{origin}",
         "value": {"model": saved.name, "threshold": threshold, **extras, "patients": patients},
     }
+
+
+def _example_history(features: dict[str, Any], use: HistoryUse) -> list[dict[str, Any]]:
+    """Two visits that are recent enough to be used, at which the patient was as they are now."""
+    gap = timedelta(days=max(round(365 * min(use.look_back / 3, 1)), 1))
+    measured = {name: features.get(name) for name in use.features}
+    days = (datetime.now(UTC).date() - visits_ago * gap for visits_ago in (2, 1))
+    return [{"as_of": day.isoformat(), "features": measured} for day in days]

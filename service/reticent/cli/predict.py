@@ -8,10 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
+from reticent.arrays import take
 from reticent.cli import options, rarely_collecting
 from reticent.cli.console import say, warn
+from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.errors import ReticentError
-from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
+from reticent.model.export import csv_header, csv_row, last_cells, last_header
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
 from reticent.tables import read_blocks
@@ -30,6 +32,10 @@ def predict(
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Add next_tests: what might settle an open case.")
     ] = False,
+    history: Annotated[
+        bool,
+        typer.Option("--history", help="The rows are visits: use each patient's earlier ones."),
+    ] = False,
     **settings: Any,
 ) -> None:
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
@@ -39,18 +45,26 @@ def predict(
     blocks = read_blocks(data, reader.names, settings.get("sheet"), settings.get("encoding"))
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
-    patients = reader.read(blocks, settings.get("id"), settings.get("decimal"))
-    warn([*patients.notices, *model.notices(thresholds, suggest=suggest)])
+    patients = reader.read(blocks, settings.get("id"), settings.get("decimal"), history=history)
+    notices = patients.notices
+    if model.metadata.history and patients.id_column and not history:
+        notices += repeated_ids(name for block in patients.blocks() for name in block.ids)
+    warn([*notices, *model.notices(thresholds, suggest=suggest)])
     if guarantee := model.guarantee(thresholds):
         say(visible(guarantee.statement))
     with nullcontext(sys.stdout) if out is None else replacing(out) as file:
         writer, simulated = csv.writer(file, lineterminator="\n"), model.metadata.study.simulated
-        writer.writerow([*csv_header(suggest=suggest), *horizon_header(model.metadata.study)])
-        for ids, values in patients.blocks():
+        writer.writerow([*csv_header(suggest=suggest), *last_header(model.metadata)])
+        for ids, values, histories, _ in patients.blocks():
             for start in range(0, len(ids), _BLOCK_ROWS):
                 rows = slice(start, start + _BLOCK_ROWS)
-                made = model.predict(values[rows], ids[rows], thresholds, suggest=suggest)
+                made = model.predict(
+                    values[rows],
+                    ids[rows],
+                    thresholds,
+                    histories=take(histories, rows),
+                    suggest=suggest,
+                )
                 writer.writerows(
-                    csv_row(p, simulated=simulated, suggest=suggest) + horizon_cells(p)
-                    for p in made
+                    csv_row(p, simulated=simulated, suggest=suggest) + last_cells(p) for p in made
                 )

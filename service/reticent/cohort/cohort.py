@@ -14,6 +14,7 @@ from reticent.errors import HorizonError, quoted
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.outcomes import Outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED, Design, Weighing
+from reticent.outcomes.onsets import dated
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
@@ -52,6 +53,14 @@ class Cohort:
     A tested fold's classifiers never saw it, but those that score its calibration rows did.
     """
 
+    def __post_init__(self) -> None:
+        """Date the onsets between visits from these rows alone, and label the rows by that."""
+        given = self.follow_up
+        if given and given.onsets and given.onsets.awaited(given.years):
+            follow_up = dated(given, Encoder.fit(self.values, self.columns).encode(self.values)[0])
+            object.__setattr__(self, "follow_up", follow_up)
+            object.__setattr__(self, "labels", self.outcome.labels(follow_up))
+
     @classmethod
     def of(
         cls,
@@ -62,6 +71,7 @@ class Cohort:
         patients: Ints,
     ) -> "Cohort":
         """Label rows by their follow-up."""
+        follow_up = follow_up.as_recorded()
         return cls(
             columns, outcome, values, outcome.labels(follow_up), patients, follow_up=follow_up
         )
@@ -173,13 +183,14 @@ class Cohort:
             )
 
     def take(self, rows: Ints | Bools) -> "Cohort":
+        """Onsets between visits are dated anew, so a few labels may differ from the whole's."""
         return replace(
             self,
             values=self.values[rows],
             labels=self.labels[rows],
             patients=self.patients[rows],
             subgroups=take(self.subgroups, rows),
-            follow_up=take(self.follow_up, rows),
+            follow_up=take(self.follow_up and self.follow_up.as_recorded(), rows),
             keys=take(self.keys, rows),
             histories=take(self.histories, rows),
             with_censored=None,
@@ -202,7 +213,7 @@ class Cohort:
         rows = np.arange(len(self.labels))
         if self.weights is not None:
             rows = even_draws(self.weights, int(self.known.sum()))
-        return replace(self.take(rows), outcome=Outcome(self.classes), follow_up=None), rows
+        return replace(self, outcome=Outcome(self.classes), follow_up=None).take(rows), rows
 
     def swapped(self) -> "Cohort":
         """The same rows, with the event's code and the other exchanged."""

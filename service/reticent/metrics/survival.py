@@ -18,6 +18,25 @@ _MOST_WEIGHT = 100.0  # so that one patient never stands for a whole cohort
 
 
 @dataclass(frozen=True)
+class Onsets:
+    """Between which years each of n rows' endings is dated. An exact one has the two equal."""
+
+    earliest: Floats
+    latest: Floats
+    """When the ending was recorded."""
+    quantiles: Floats
+    """The share of the interval's chance that lies before the date. It is the patient's."""
+
+    @property
+    def is_open(self) -> Bools:
+        return self.earliest < self.latest
+
+    def awaited(self, years: Floats) -> bool:
+        """Whether these times still date an onset at the assessment that found it."""
+        return bool((self.is_open & (years == self.latest)).any())
+
+
+@dataclass(frozen=True)
 class FollowUp:
     """How and when each of n rows' follow-up ended."""
 
@@ -26,6 +45,27 @@ class FollowUp:
     """``CENSORED``, ``EVENT`` or ``COMPETING``."""
     free: Floats | None = None
     """Only if rows are left out rather than weighted: the last time seen without the event."""
+    previous: Floats | None = None
+    """Only if assessments find events: the years to the last one that had not found the event.
+
+    It means nothing for a row without the event. Whoever reads reported outcomes sets it, with 0
+    or NaN where the prediction itself is the last, and ``Outcome.complete`` does the rest.
+    """
+    onsets: Onsets | None = None
+    """Then also the intervals within which a ``Cohort`` dates the events, as ``years``."""
+    starts: Floats | None = None
+    """If the rows are visits, their times. They only put a patient's rows in order."""
+
+    def as_recorded(self) -> "FollowUp":
+        """The same, with each onset back at the assessment that found it."""
+        return replace(self, years=self.onsets.latest) if self.onsets else self
+
+    def straddles(self, horizon: float) -> Bools:
+        """Whose label rests on a guess, since their event may have come on either side."""
+        if self.previous is None:
+            return np.zeros(len(self.years), dtype=bool)
+        inside = (self.previous < horizon) & (horizon < self.as_recorded().years)
+        return np.asarray((self.endings == EVENT) & inside)
 
     def labels(self, horizon: float) -> Bools:
         """Who is known to have had the event by the horizon."""
@@ -48,9 +88,13 @@ class FollowUp:
         years, spread = np.where(undated, limits, self.years), undated & happened
         early = happened & (self.years < limits)
         shares = np.append(self.years[early] / limits[early], [0.0, 1.0])
-        # Steps of the golden ratio cover 0 to 1 evenly, whatever order the rows are in.
-        years[spread] *= np.quantile(shares, (np.arange(1, spread.sum() + 1) * 0.618034) % 1)
-        return replace(self, years=years)
+        years[spread] *= np.quantile(shares, even_shares(np.arange(1, spread.sum() + 1)))
+        return replace(self, years=years, previous=None)
+
+
+def even_shares(places: Ints) -> Floats:
+    """Steps of the golden ratio, of which any run covers 0 to 1 evenly."""
+    return np.asarray((places * 0.618034) % 1)
 
 
 def staying_uncensored(follow_up: FollowUp, ratios: Floats | None = None) -> tuple[Floats, Floats]:

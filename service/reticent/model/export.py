@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from reticent.model.metadata import Metadata
 from reticent.schemas.predictions import Prediction
-from reticent.study.schema import Study
 from reticent.text import as_text, spreadsheet_text
 from reticent.wording.notices.model_notices import SIMULATED
 
@@ -23,17 +23,21 @@ CSV_COLUMNS = (
 
 
 HORIZON_COLUMNS = ("horizon", "competing_risk")
-"""For a model with a horizon. They stand after every other column, which thus keeps its place."""
 
 
-def horizon_cells(prediction: Prediction) -> list[str | float | None]:
-    if prediction.horizon is None:
-        return []
-    return [as_text(prediction.horizon), prediction.competing_risk]
+def last_header(metadata: Metadata) -> list[str]:
+    """The columns that only some models have. They come last, so every other keeps its place."""
+    names = list(HORIZON_COLUMNS) if metadata.study.horizons else []
+    return [*names, "visits_used"] if metadata.history else names
 
 
-def horizon_header(study: Study) -> Sequence[str]:
-    return HORIZON_COLUMNS if study.horizons else ()
+def last_cells(prediction: Prediction) -> list[str | float | None]:
+    cells: list[str | float | None] = []
+    if prediction.horizon is not None:
+        cells += [as_text(prediction.horizon), prediction.competing_risk]
+    if prediction.visits_used is not None:
+        cells.append(prediction.visits_used)
+    return cells
 
 
 def csv_header(*, suggest: bool = False) -> list[str]:
@@ -62,15 +66,18 @@ def csv_row(
     return [*cells, text(" | ".join(tests))] if suggest else cells
 
 
-def as_frame(predictions: Sequence[Prediction], study: Study, index: Any, *, suggest: bool) -> Any:
+def as_frame(
+    predictions: Sequence[Prediction], metadata: Metadata, index: Any, *, suggest: bool
+) -> Any:
     """Return a pandas DataFrame with the CSV file's columns."""
     import pandas as pd
 
+    simulated = metadata.study.simulated
     rows = [
-        csv_row(each, simulated=study.simulated, suggest=suggest, text=str) + horizon_cells(each)
+        csv_row(each, simulated=simulated, suggest=suggest, text=str) + last_cells(each)
         for each in predictions
     ]
-    header = [*csv_header(suggest=suggest), *horizon_header(study)]
+    header = [*csv_header(suggest=suggest), *last_header(metadata)]
     numbers = {"uncertainty_estimate", "risk", "risk_low", "risk_high", *HORIZON_COLUMNS}
     frame = pd.DataFrame(rows, index=index, columns=header)
     return frame.astype({name: float for name in header if name in numbers})

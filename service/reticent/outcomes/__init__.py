@@ -2,18 +2,29 @@
 
 ``base`` has the interface, and the plain case of classes that are known for everyone. ``follow_up``
 has the kinds in which a patient may be lost before the horizon, and ``censoring`` their weights.
+``onsets`` dates an event that came between two visits.
 """
 
+import numpy as np
+
+from reticent.metrics.survival import FollowUp
 from reticent.outcomes.base import Outcome
-from reticent.outcomes.follow_up import DropCensored, ReportedClasses, TimeToEvent
+from reticent.outcomes.follow_up import (
+    DropCensored,
+    OnsetBetweenVisits,
+    ReportedClasses,
+    TimeToEvent,
+)
 from reticent.study.schema import Study
 
-__all__ = ["Outcome", "keeping_censored", "outcome_of", "reported_outcome"]
+__all__ = ["Outcome", "keeping_censored", "outcome_of", "reported_outcome", "with_usual_gap"]
 
 
 def outcome_of(study: Study, classes: tuple[str, str]) -> Outcome:
     """Return the outcome that a study describes, with the classes that its table has."""
     if visits := study.visits:
+        if visits.spreads_onsets:
+            return OnsetBetweenVisits(classes, study.horizons, None, visits.competing, visits.gap)
         kind = DropCensored if visits.censoring == "drop" else TimeToEvent
         return kind(classes, study.horizons, competing=visits.competing)
     if study.follow_up:
@@ -27,6 +38,15 @@ def reported_outcome(study: Study, classes: tuple[str, str]) -> Outcome:
     if outcome.horizons and not outcome.dates_events:
         return ReportedClasses(classes, outcome.horizons, outcome.column)
     return outcome
+
+
+def with_usual_gap(study: Study, follow_up: FollowUp) -> Study:
+    """The same study, which states how long the intervals of these onsets usually are."""
+    visits, onsets = study.visits, follow_up.onsets
+    if visits is None or visits.gap or onsets is None or not onsets.is_open.any():
+        return study
+    gap = float(f"{np.median((onsets.latest - onsets.earliest)[onsets.is_open]):.3g}")
+    return study.model_copy(update={"visits": visits.model_copy(update={"gap": gap})})
 
 
 def keeping_censored(study: Study) -> Study:

@@ -144,9 +144,12 @@ class Outcome:
     # Outcomes that are reported in service
 
     def complete(self, reported: FollowUp, horizons: Floats | None = None) -> FollowUp:
-        """Give a time to the outcomes that came without a date, by their rows' ``horizons``."""
+        """Give a time to the outcomes that came without a date, by their rows' ``horizons``.
+
+        A dated one stays exact, unless the outcome is an ``OnsetBetweenVisits``.
+        """
         if self.horizon is None:  # a diagnosis is what it is, whenever it came
-            return replace(reported, years=np.zeros(len(reported.years)))
+            return replace(reported, years=np.zeros(len(reported.years)), previous=None)
         return reported.completed(self.horizon if horizons is None else horizons)
 
     def undated_notices(self, reported: FollowUp) -> list[Notice]:

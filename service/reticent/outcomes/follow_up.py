@@ -5,7 +5,7 @@ between two classes, the event and the rest. docs/explanation/follow-up.md has t
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -17,6 +17,7 @@ from reticent.metrics import survival
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.outcomes.base import Outcome
 from reticent.outcomes.censoring import Design, Weighing, censoring_weights, longest_horizon
+from reticent.outcomes.onsets import spread_back
 from reticent.outcomes.sample_size import Basis, EventRate
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
@@ -55,7 +56,7 @@ class ReportedClasses(Outcome):
         """The event changes places with censoring, and a competing one stays."""
         endings = follow_up.endings
         exchanged = np.select([endings == EVENT, endings == CENSORED], [CENSORED, EVENT], endings)
-        return replace(follow_up, endings=exchanged)
+        return FollowUp(follow_up.as_recorded().years, exchanged, follow_up.free)
 
     def incidence(
         self, follow_up: FollowUp, weighing: Weighing | None = None, features: int = 1
@@ -103,6 +104,9 @@ class TimeToEvent(ReportedClasses):
         rate = float(self.labels(follow_up).sum() / years.sum())
         return EventRate(rate, float(years.mean()), self.horizons[0])
 
+    def complete(self, reported: FollowUp, horizons: Floats | None = None) -> FollowUp:
+        return _after_any_table(super().complete(reported, horizons))
+
     def undated_notices(self, reported: FollowUp) -> list[Notice]:
         undated = int(np.isnan(reported.years).sum())
         return [model_notices.outcomes_undated(undated)] if undated else []
@@ -116,8 +120,32 @@ class TimeToEvent(ReportedClasses):
 
     def checkable_rows(self, starts: Floats, follow_up: FollowUp) -> Bools:
         """The very newest cannot have reached the horizon."""
-        latest = (starts + follow_up.years * YEAR).max(initial=-np.inf)
+        latest = (starts + follow_up.as_recorded().years * YEAR).max(initial=-np.inf)
         return np.asarray(starts <= latest - 0.99 * self.horizons[0] * YEAR)
+
+
+@dataclass(frozen=True)
+class OnsetBetweenVisits(TimeToEvent):
+    """An event that a visit finds, and that came at some time since the visit before."""
+
+    gap: float | None = None
+    """The years that such an interval usually lasted in training."""
+
+    @property
+    def labelling(self) -> str:
+        return (
+            "An onset is dated between the last visit without it and the visit that found it, "
+            "where a hazard fitted to the cohort makes it likely. " + super().labelling
+        )
+
+    def complete(self, reported: FollowUp, horizons: Floats | None = None) -> FollowUp:
+        """Spread each event back to ``reported.previous``, or else to the prediction.
+
+        ``Cohort.of`` then dates it by a fitted hazard. An interval that is far longer than the
+        usual ``gap`` is cut to one gap, since the site probably left assessments unreported.
+        """
+        limits = self.horizons[0] if horizons is None else horizons
+        return _after_any_table(spread_back(reported.as_recorded(), limits, self.gap))
 
 
 class DropCensored(Outcome):
@@ -144,4 +172,9 @@ class DropCensored(Outcome):
 
     def complete(self, reported: FollowUp, horizons: Floats | None = None) -> FollowUp:
         found = super().complete(reported, horizons)
-        return replace(found, free=found.years)
+        return _after_any_table(replace(found, free=found.years))
+
+
+def _after_any_table(reported: FollowUp) -> FollowUp:
+    """A table has a clock of its own, so its visits count as earlier than any record."""
+    return replace(reported, starts=np.full(len(reported.years), np.inf))

@@ -1,7 +1,7 @@
 """Making a model fit to be saved, and reading it in any format.
 
-Format 2 is format 3 without a blend's indicators and withheld classes. Format 1 is restated in
-the terms of format 2.
+Format 2 is format 3 without a blend's indicators and withheld classes, and with every onset dated
+at the visit that found it. Format 1 is restated in the terms of format 2.
 """
 
 import json
@@ -56,7 +56,11 @@ def _as_graph(scorer: Any) -> Any:
 def read_metadata(number: int, content: bytes) -> Metadata:
     if number == 1:
         return _metadata_of_format_1(content)
-    return Document.model_validate_json(content).build()
+    document = Document.model_validate_json(content)
+    for each in (document, *document.others):
+        if number == 2 and isinstance(visits := each.study.get("visits"), dict):
+            visits["dating"] = "exact"
+    return document.build()
 
 
 def read_model(number: int, content: bytes, arrays: Mapping[str, Any]) -> TrainedModel:

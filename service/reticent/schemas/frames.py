@@ -27,6 +27,29 @@ def as_records(patients: Any) -> list[Mapping[str, Any]]:
     return records
 
 
+def as_requested(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a patient, or an earlier visit, the shape that it has in a request to /predict.
+
+    It may have that shape already, or hold ``as_of`` and ``history`` beside its features.
+    """
+    patient = dict(record)
+    if not isinstance(patient.get("features"), Mapping):
+        features, patient = patient, {}
+        if "as_of" in features:
+            patient["as_of"] = features.pop("as_of")
+        # A feature may be called history too, but holds no list.
+        if (held := features.get("history")) is None or _is_several(held):
+            patient["history"] = features.pop("history", None)
+        patient["features"] = features
+    if (history := patient.pop("history", None)) is not None:
+        patient["history"] = list(map(as_requested, as_records(history)))
+    return patient
+
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
 def categorical_columns(patients: Any) -> list[str]:
     """The columns that a DataFrame holds as categories, even if they look like numbers."""
     kinds = patients.dtypes if hasattr(patients, "columns") else {}

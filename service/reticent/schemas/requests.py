@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from reticent.errors import ThresholdError
+from reticent.schemas.history import MOST_VISITS
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.thresholds import parse_threshold
@@ -24,7 +25,7 @@ from reticent.text import as_text
 Status = Literal["recorded", "unchanged", "corrected", "superseded"]
 
 
-def _not_ahead(moment: datetime) -> datetime:
+def not_ahead(moment: datetime) -> datetime:
     if moment > now() + timedelta(days=1):  # a day covers every time zone
         raise ValueError("expected a time that has passed")
     return moment
@@ -82,17 +83,27 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
+class Visit(_Strict):
+    as_of: Moment = Field(description="In ISO 8601, and not after the patient's own `as_of`.")
+    features: dict[str, FeatureValue] = Field(description="What was measured at this visit.")
+
+
 class Patient(_Strict):
     id: PatientId | None = Field(
         default=None,
         description="Names the patient in the records, so keep it the same in every request. "
         "Returned as text; without one, the position is, counted from 1.",
     )
-    as_of: Annotated[Moment, AfterValidator(_not_ahead)] | None = Field(
+    as_of: Annotated[Moment, AfterValidator(not_ahead)] | None = Field(
         default=None, description="When the patient was assessed, in ISO 8601. By default now."
     )
     features: dict[str, FeatureValue] = Field(
         description="By name, as `GET /models/{name}` lists them. Null or absent means missing."
+    )
+    history: Annotated[list[Visit], Field(max_length=MOST_VISITS, fail_fast=True)] | None = Field(
+        default=None,
+        description="The earlier visits, in any order. An empty list says that this is a first "
+        "visit. Null or absent says that the history is unknown.",
     )
     example: bool = Field(
         default=False,

@@ -17,6 +17,11 @@ class TableOptions(BaseModel, extra="forbid", allow_inf_nan=False):
     threshold: QueryThreshold = Field(default_factory=list, description=IN_A_QUERY)
     horizon: float | None = Field(default=None, description=A_HORIZON)
     suggest: bool = Field(default=False, description="Add the column `next_tests`.")
+    history: bool = Field(
+        default=False,
+        description="The rows are visits, dated by a column `as_of` or else by the study's time. "
+        "Each is predicted with its patient's earlier rows.",
+    )
     filename: str = Field(
         default="table.csv",
         max_length=256,

@@ -56,6 +56,10 @@ async def review(service: Service, record: Record, abandoned: Abandoned) -> Revi
     saved = saved.at(record.horizon)
     model = saved.model
     values = model.inputs.read_one(record.features, record.context)
+    histories = None
+    if record.history is not None:
+        visits = [vars(visit) for visit in record.history]
+        histories = model.inputs.histories_from_records(values, [visits], [record.context])
     job = PredictionJob(
         saved,
         values,
@@ -65,6 +69,7 @@ async def review(service: Service, record: Record, abandoned: Abandoned) -> Revi
         explain=True,
         suggest=model.metadata.rule.policy.next_tests,
         words=True,
+        histories=histories,
     )
     (prediction,) = await service.predict(job, abandoned)
     if prediction.predicted_class != record.result["predicted_class"]:

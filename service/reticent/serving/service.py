@@ -5,15 +5,19 @@ from collections.abc import Awaitable, Callable
 import orjson
 from anyio.to_thread import run_sync
 
-from reticent.errors import PatientError, listed
+from reticent.arrays import Floats
+from reticent.cohort.inputs.histories import Histories
+from reticent.cohort.inputs.inputs import FUTURE_VISIT
+from reticent.errors import PatientError, Problem, listed
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller
 from reticent.records.audit.entries import Batch, Claim, Subject
 from reticent.records.db.ids import digest_of
 from reticent.records.db.store import Store
+from reticent.schemas.history import MOST_VISITS
 from reticent.schemas.predictions import Prediction
-from reticent.schemas.requests import PredictRequest
+from reticent.schemas.requests import FieldProblem, Patient, PredictRequest
 from reticent.serving.background.health import RecordsHealth
 from reticent.serving.background.monitoring import MonitoringCache, Shadows
 from reticent.serving.background.refusals import RefusalLog
@@ -27,7 +31,7 @@ from reticent.serving.errors import (
 from reticent.serving.metrics import Metrics
 from reticent.serving.predict.batching import AuditWriter, MicroBatcher
 from reticent.serving.predict.capacity import Capacity
-from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry, reply
+from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry, check_visits, reply
 from reticent.serving.predict.refits import RefitProcess
 from reticent.serving.registry.models import ModelRegistry
 from reticent.serving.settings import Settings
@@ -36,6 +40,7 @@ Abandoned = Callable[[], Awaitable[bool]]
 """Says whether the caller has gone."""
 
 _FEW_PATIENTS, _LARGE_BATCH = 8, 1000
+_MANY_VISITS = 10_000
 _PATIENCE_SECONDS = 8
 
 
@@ -79,17 +84,15 @@ class Service:
         self._check_size(request, model)
         try:
             values = model.inputs.read([patient.features for patient in patients])
+            histories = self._histories(saved, patients, values)
         except PatientError as error:
-            problems = [
-                field_problem(["patients", p.patient, "features", p.field], p.message)
-                for p in error.problems
-            ]
-            raise invalid_request(problems) from None
+            raise invalid_request(list(map(_located, error.problems))) from None
         subjects = [
             Subject(patient.id, patient.as_of, None, patient.example) for patient in patients
         ]
         extras = request.details, request.explain, request.suggest, request.words
-        return PredictionJob(saved, values, subjects, model.thresholds(request.threshold), *extras)
+        thresholds = model.thresholds(request.threshold)
+        return PredictionJob(saved, values, subjects, thresholds, *extras, histories)
 
     async def answer(
         self, job: PredictionJob, caller: str, abandoned: Abandoned, key: Keyed | None = None
@@ -99,12 +102,14 @@ class Service:
             digest_of(caller, key.key), key.body, orjson.dumps(job.envelope()).decode()
         )
         predictions = await self.predict(job, abandoned)
-        if len(predictions) > _FEW_PATIENTS:
+        visits = job.earlier_visits
+        if len(predictions) > _FEW_PATIENTS or visits > MOST_VISITS:
             entries = await run_sync(job.entries, predictions, caller)
         else:
             entries = job.entries(predictions, caller)
         writer = self._audit_writer
-        write = writer.write_large if len(entries) > _LARGE_BATCH else writer.write
+        large = len(entries) > _LARGE_BATCH or visits > _MANY_VISITS
+        write = writer.write_large if large else writer.write
         earlier = await write(Batch(entries, claim))
         if claim is None or earlier is None:
             self.metrics.count_predictions(entries)
@@ -131,10 +136,22 @@ class Service:
         model, raw = job.saved.model, None
         if model.predictor.refits:
             raw = await self._refits.predict_raw(model, job.values, abandoned)
-        small = len(job.values) <= _FEW_PATIENTS and not (job.explain or job.suggest)
+        few = len(job.values) <= _FEW_PATIENTS and job.earlier_visits <= MOST_VISITS
+        small = few and not (job.explain or job.suggest)
         if small and not (raw or job.details or job.words):
             return await self._batcher.predict(job)
         return await self.capacity.work(lambda: job.predict(raw), small=small)
+
+    def _histories(
+        self, saved: SavedModel, patients: list[Patient], values: Floats
+    ) -> Histories | None:
+        given = [patient.history for patient in patients]
+        if given.count(None) == len(given):
+            return None
+        check_visits(sum(map(len, filter(None, given))), saved, self.settings.max_history)
+        visits = [None if h is None else [(v.as_of, v.features) for v in h] for h in given]
+        as_of = [patient.as_of for patient in patients]
+        return saved.model.inputs.read_histories(values, as_of, visits)
 
     def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
         limits = {"A request": self.settings.max_patients}
@@ -150,3 +167,9 @@ class Service:
         kind, most = min(limits.items(), key=lambda limit: limit[1])
         if len(request.patients) > most:
             raise ApiError(413, "too_many_patients", f"{kind} may hold {most:,} patients at most.")
+
+
+def _located(problem: Problem) -> FieldProblem:
+    visit: list[str | int] = [] if problem.visit is None else ["history", problem.visit]
+    field = [problem.field] if problem.message == FUTURE_VISIT else ["features", problem.field]
+    return field_problem(["patients", problem.patient, *visit, *field], problem.message)

@@ -87,6 +87,8 @@ class Settings(BaseSettings):
     max_explained: PositiveInt = 100
     max_details: PositiveInt = 100_000
     """Patients times pairs, in a request that asks for details."""
+    max_history: PositiveInt = 2_000_000
+    """Earlier visits times the model's features, over all the patients of a request."""
 
     @field_validator("cors_origins")
     @classmethod

@@ -1,13 +1,23 @@
 """The parts of a study that say which rows count, and how visits become outcomes."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from reticent.schemas.features import Text, Texts
 from reticent.study.durations import Horizons, TimeUnit
 from reticent.tables.dates import gives_year_and_month
 from reticent.text import as_text, fold, fold_value
+
+DEATH = re.compile(r"(?<!not )(?<!no )\b(?:dead|deaths?|died|deceased)\b")
+_CODE = re.compile(r"\d+|yes|y|true|t")
+
+
+def means_death(text: str) -> bool:
+    """A "relapse or death" is more than that."""
+    words = re.sub(r"[\W\d_]+", " ", fold(text))
+    return bool(DEATH.search(words)) and " or " not in words
 
 
 def _usable(date_format: str) -> str:
@@ -55,7 +65,7 @@ class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     unit: TimeUnit
     time: Text | None = None
     date_format: DateFormat | None = None
-    take: Literal["baseline", "all"] = "baseline"
+    take: Literal["baseline", "all"] = "all"
     labels: tuple[Text, Text] = ("stable", "converter")
 
     diagnosis: Text | None = None
@@ -66,6 +76,10 @@ class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     other: Texts = ()
     competing: Texts = ()
     censoring: Literal["weight", "drop"] = "weight"
+    dating: Literal["interval", "exact"] | None = None
+    """Never None once it is read, so that a model stores which kind it has."""
+    gap: float | None = Field(default=None, gt=0)
+    """The usual years from the last visit without the event to the one that found it."""
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
@@ -86,6 +100,27 @@ class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         if len(set(columns)) < len(columns):
             raise ValueError("time, diagnosis, event and event_time must be different columns")
         return self
+
+    @model_validator(mode="after")
+    def _settled_dating(self) -> Self:
+        if self.dating == "interval" and self.censoring == "drop":
+            raise ValueError('censoring = "drop" dates an onset at its visit, so leave out dating')
+        if self.dating == "interval" and not self.time:
+            raise ValueError('dating = "interval" needs a time column')
+        if self.dating is None:
+            found = self.diagnosis and self.censoring != "drop" and not self.predicts_death
+            self.__dict__["dating"] = "interval" if found else "exact"
+        return self
+
+    @property
+    def predicts_death(self) -> bool:
+        """By the onset's words, or by the column's name where its values are codes."""
+        coded = all(_CODE.fullmatch(fold_value(value)) for value in self.onset)
+        return all(map(means_death, self.outcome_columns[:1] if coded else self.onset))
+
+    @property
+    def spreads_onsets(self) -> bool:
+        return self.dating == "interval" and self.censoring != "drop"
 
     @property
     def outcome_columns(self) -> list[str]:

@@ -4,14 +4,17 @@ import pickle
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from datetime import datetime
+from itertools import chain, product
 from numbers import Integral, Real
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
-from reticent.arrays import Floats
+from reticent.arrays import Floats, join
 from reticent.cohort.columns.cells import CellReader
 from reticent.cohort.columns.names import is_id
+from reticent.cohort.inputs.histories import Histories
+from reticent.cohort.inputs.visit_tables import AS_OF, read_visits, time_columns, visit_columns
 from reticent.cohort.keys import read_ids
 from reticent.cohort.redcap import has_several_rows, one_row_each
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, TableError, shortened
@@ -28,6 +31,9 @@ class Block(NamedTuple):
     ids: list[str]
     """The id column's cells, or else the rows' numbers."""
     values: Floats
+    histories: Histories | None = None
+    as_of: list[datetime] | None = None
+    """If the rows were read as visits, and have dates."""
 
 
 class _Spool:
@@ -80,6 +86,12 @@ class TableReader:
         return [column.name for column in self.columns]
 
     @property
+    def id_name(self) -> str | None:
+        """The field that names a patient in a mapping."""
+        names = {fold(name): name for name in (*self.ignored, *self.names)}
+        return names.get(fold(self.study.id or "")) or (None if "id" in names else "id")
+
+    @property
     def joins_rows(self) -> bool:
         """Whether the training table was an export with several rows for each patient."""
         return has_several_rows(Table("", dict.fromkeys(self.ignored, ()), ()), self.study)
@@ -89,15 +101,28 @@ class TableReader:
         return one_row_each(table, self.study, self.names, outcome=False)
 
     def read(
-        self, blocks: Blocks, id_column: str | None = None, decimal: str | None = None
+        self,
+        blocks: Blocks,
+        id_column: str | None = None,
+        decimal: str | None = None,
+        *,
+        history: bool = False,
     ) -> NewPatients:
-        """Check the whole table before giving any of it. Memory is bounded by a block's size."""
+        """Check the whole table before giving any of it. Memory is bounded by a block's size.
+
+        With ``history`` the rows are visits. A patient's may stand anywhere, so they come as one
+        block.
+        """
         reader, held = CellReader(self.columns, decimal), _Spool()
         marks_used: set[tuple[str | None, ...]] = set()
         unnamed: set[int] = set()
+        visits: list[Table] = []
         for table in self._whole_records(blocks):
             table.require(filter(None, [id_column]))
             ids, unknown = self._other_columns(table, id_column)
+            if history:
+                visits.append(visit_columns(table, ids, self.study))
+                unknown = [name for name in unknown if not visits[-1].find(name)]
             reader.survey(complete := self._completed(table))
             held.add(Block(_ids(table, ids, held.rows), reader.read(complete)))
             marks_used.add(reader.marks)
@@ -115,20 +140,29 @@ class TableReader:
             found.append(table_notices.id_offered(offered))
         if unknown:
             found.append(table_notices.unknown_column(unknown))
-        return NewPatients(ids, found, held.blocks)
+        if not history:
+            return NewPatients(ids, found, held.blocks)
+        names = [name for block in held.blocks() for name in block.ids]
+        values = join([block.values for block in held.blocks()])
+        whole = Block(names, values, *read_visits(joined(visits), values, self.study, decimal))
+        return NewPatients(ids, found, lambda: iter([whole]))
 
     def read_whole(self, table: Table, decimal: str | None = None) -> Block:
         return next(self.read(lambda: [table], decimal=decimal).blocks())
 
     def read_records(
-        self, records: Sequence[Mapping[Any, Any]], decimal: str | None = None
+        self,
+        records: Sequence[Mapping[Any, Any]],
+        decimal: str | None = None,
+        *,
+        history: bool = False,
     ) -> Block:
         """Read mappings as the rows of a table, in which an absent field is an empty cell.
 
         A program gets ``PatientError``, and gets it for an unknown field too: it sees no warnings.
         """
         names = {fold(name): name for name in (*self.ignored, *self.names)}
-        names.setdefault("id", "id")
+        names = {"id": "id", AS_OF: AS_OF} | names
         # An empty checkbox is unticked, but an absent one is unknown.
         cells: dict[str, list[Cell]] = {
             column.name: ["?" if "" in column.recode else ""] * len(records)
@@ -136,9 +170,7 @@ class TableReader:
         }
         spellings = {key: names.get(fold(str(key))) for key in set().union(*records)}
         problems, ids = [], _row_numbers(len(records), 0)
-        id_name = names.get(fold(self.study.id)) if self.study.id else None
-        if id_name is None and names["id"] not in (*self.names, *self.ignored):
-            id_name = "id"
+        id_name = self.id_name
         for row, record in enumerate(records):
             seen = set()
             for key, value in record.items():
@@ -152,7 +184,15 @@ class TableReader:
                     cells[name][row] = _cell(value)
                 seen.add(name)
         try:
-            block = self.read_whole(Table("The patients", cells, range(len(records))), decimal)
+            table = Table("The patients", cells, range(len(records)))
+            block = self.read_whole(table, decimal)
+            if history and records:
+                wanted = [id_name or "id", *time_columns(self.study)]
+                given = Table("The table", _columns(records, wanted), table.row_numbers)
+                visits = visit_columns(given, id_name, self.study)
+                block = Block(
+                    ids, block.values, *read_visits(visits, block.values, self.study, decimal)
+                )
         except TableError as error:
             problems += [
                 Problem(row, fault.column or "", fault.public or fault.message)
@@ -161,7 +201,7 @@ class TableReader:
             ]
         if problems:
             raise PatientError(sorted(problems, key=lambda p: (p.patient, p.field))[:MOST_PROBLEMS])
-        return Block(ids, block.values)
+        return block._replace(ids=ids)
 
     def _whole_records(self, blocks: Blocks) -> Iterator[Table]:
         """A REDCap record's rows may stand in different blocks, so such a table is read whole."""
@@ -185,6 +225,18 @@ class TableReader:
         id_column = next((name for name in candidates if name and table.find(name)), None)
         known.add(fold(id_column or ""))
         return id_column, [name for name in table.columns if fold(name) not in known]
+
+
+def _columns(records: Sequence[Mapping[Any, Any]], names: Sequence[str]) -> dict[str, list[Cell]]:
+    """Those of the named columns that any record has."""
+    columns: dict[str, list[Cell]] = {}
+    for key, name in product(set().union(*records), names):
+        if fold(str(key)) == fold(name):
+            cells = columns.setdefault(name, [""] * len(records))
+            for row, record in enumerate(records):
+                if key in record:
+                    cells[row] = _cell(record[key])
+    return columns
 
 
 def _cell(value: Any) -> Cell:

@@ -15,6 +15,7 @@ from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.study.schema import Study
+from reticent.study.visits import DEATH
 from reticent.tables import Table
 from reticent.tables.numbers import readings
 from reticent.text import counted, fold_value
@@ -33,7 +34,6 @@ _NEGATIVE_WORDS = re.compile(
 )
 _GOOD_STATES = re.compile("well|survivors?|surviving|cured|recovered|(?:in )?remission")
 _MOST_STATUSES = 12
-_DEATH = re.compile(r"(?<!not )(?<!no )\b(?:dead|deaths?|died|deceased)\b")
 _CENSORING = re.compile(
     r"\b(?:censor\w*|cens|alive|living|lost|ltfu|withdr\w+|drop\w*|moved|emigr\w+|refused"
     r"|end|ongoing|active|completed?|stable|well|free|none|no event|last contact|admin\w*)\b"
@@ -191,7 +191,7 @@ def doubtful_censoring(name: str, values: Sequence[str], *, sorted_out: bool) ->
 
     If the user has ``sorted_out`` the statuses, only a word for death is doubted.
     """
-    suspects = [value for value in values if _DEATH.search(names.words(value))]
+    suspects = [value for value in values if DEATH.search(names.words(value))]
     if len(values) > 1 and not sorted_out:
         unexplained = (value for value in values if not _CENSORING.search(names.words(value)))
         suspects += [value for value in unexplained if fold_value(value) != "0"]

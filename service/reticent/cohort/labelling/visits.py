@@ -1,6 +1,8 @@
 """From a table of visits to each visit's future: when the event came, or how long it did not."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -16,16 +18,19 @@ from reticent.cohort.labelling.times import (
     unevenly_undated,
 )
 from reticent.errors import DataError, listed, quoted
-from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
+from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp, Onsets, even_shares
 from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.notices import Notice
+from reticent.study.durations import PER_YEAR
 from reticent.study.schema import Study
-from reticent.study.visits import Visits
+from reticent.study.visits import Visits, means_death
 from reticent.tables import Table
-from reticent.text import as_text, fold, fold_value
+from reticent.text import as_text, counted, fold, fold_value
 
 _FLAGS = (("1", "true", "yes", "y"), ("0", "false", "no", "n"))
 _ONSET, _ELIGIBLE, _OTHER, _COMPETING, _UNKNOWN = range(5)
+# Rows that are predicted are this far apart at least: in years, and as a share of the horizon.
+_LEAST_GAP, _LEAST_SHARE = 25 / 365.25, 1 / 24
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,30 @@ class VisitTimes:
     """From the visit to the last time that the patient is known to be without the event."""
     competing: Floats
     """From the visit to a competing event; infinite if none was recorded."""
+    previous: Floats | None
+    """If visits find the event: from this one to the last without it, or to a death's own date."""
+    patients: Ints
 
     def follow_up(self, *, dropping: bool) -> FollowUp:
-        """The event is dated by its diagnosis, and whichever comes first ends the follow-up."""
+        """Whichever is recorded first ends the follow-up. A cohort then dates the onsets."""
         first = np.minimum(self.onset, np.inf if dropping else self.competing)
         endings = np.select([np.isinf(first), self.onset == first], [CENSORED, EVENT], COMPETING)
         years = np.where(np.isinf(first), self.free, first)
-        return FollowUp(years, endings, self.free if dropping else None)
+        if self.previous is None:
+            return FollowUp(years, endings, self.free if dropping else None, starts=self.time)
+        previous = np.where(endings == EVENT, self.previous, years)
+        onsets = Onsets(previous, years, self._quantiles(previous < years))
+        return FollowUp(years, endings, None, previous, onsets, self.time)
+
+    def _quantiles(self, spread: Bools) -> Floats:
+        """Patients whose onsets were found about as late get quantiles that cover 0 to 1 evenly.
+
+        Random ones would add noise to the share of onsets that lies before a horizon.
+        """
+        latest = np.full(self.patients.max() + 1, -np.inf)
+        np.maximum.at(latest, self.patients[spread], self.onset[spread])
+        places = np.argsort(-latest, kind="stable").argsort()
+        return even_shares(places + 1)[self.patients]
 
 
 def read_visit_times(
@@ -85,7 +107,11 @@ def read_visit_times(
         undated &= np.isinf(onset)
     # Rounded, because 74.1 - 70.1 must be a whole window of 4.
     spans = (onset - time, np.maximum(free - time, 0), competing - time)
-    times = VisitTimes(time, *(span.round(9) for span in spans))
+    previous = None
+    if visits.spreads_onsets:
+        previous = (_last_well(table, visits, time, onset, free, patients) - time).round(9)
+    onset, free, competing = (span.round(9) for span in spans)
+    times = VisitTimes(time, onset, free, competing, previous, patients)
     column, remedy = visits.event_time or visits.time or "", "Check unit in the study's [visits]."
     if not notices:
         refuse_lifetimes(table, column, times.free, visits.unit, remedy)
@@ -103,11 +129,32 @@ def read_visit_times(
     return times, notices
 
 
+def _last_well(
+    table: Table, visits: Visits, time: Floats, onset: Floats, free: Floats, patients: Ints
+) -> Floats:
+    """When each row's patient was last seen without the event. A death among onsets is exact."""
+    if visits.diagnosis is None:
+        return _latest(np.where((onset - time).round(9) > 0, time, np.nan), patients)
+    if visits.predicts_death:  # and the study insists that visits find it
+        return free
+    deaths = table.as_labelled(visits.diagnosis, list(filter(means_death, visits.onset)))
+    texts = list(map(fold_value, table.texts(visits.diagnosis)))
+    died = np.isin(texts, list(map(fold_value, deaths)))
+    return np.where(_least(np.where(died, time, np.nan), patients) == onset, onset, free)
+
+
 def choose_visits(table: Table, times: VisitTimes, visits: Visits, flow: Flow) -> Bools:
     """Return the rows that start a window. The paper's labelling then drops some from the flow."""
     if visits.take == "baseline":
         flow.exclude(
-            ~_first_visits(table, times.time, flow), "Not the patient's first included visit"
+            ~_spaced_visits(table, times.time, flow, np.inf),
+            "Not the patient's first included visit",
+        )
+    elif visits.censoring != "drop":
+        least = min(_LEAST_GAP, _LEAST_SHARE * float(np.min(visits.window)))
+        flow.exclude(
+            ~_spaced_visits(table, times.time, flow, least),
+            f"Within {_spelt(least)} after an included visit, so used as history alone",
         )
     started = flow.kept
     if visits.censoring == "drop":
@@ -120,20 +167,31 @@ def choose_visits(table: Table, times: VisitTimes, visits: Visits, flow: Flow) -
     return started
 
 
-def _first_visits(table: Table, time: Floats, flow: Flow) -> Bools:
-    """Mark each patient's earliest kept row. Ties go by content, so that row order has no say."""
+def _spaced_visits(table: Table, time: Floats, flow: Flow, least: float) -> Bools:
+    """Mark each patient's earliest kept row, and each next one that is ``least`` years on.
 
-    def gaps_then_text(row: int) -> tuple[int, list[str]]:
-        texts = [fold(as_text(cells[row])) for cells in table.columns.values()]
-        return sum(text in ALWAYS_MISSING for text in texts), texts
+    No later visit has a say in that. Ties go by content, so that row order has none either.
+    """
+    kept = np.flatnonzero(flow.kept)
+    order = kept[np.lexsort((time[kept], flow.patients[kept]))].tolist()
+    visits = list(zip(flow.patients.tolist(), time.tolist(), strict=True))
+    chosen, due = np.zeros(len(table), dtype=bool), (-1, 0.0)
+    for (patient, years), group in groupby(order, visits.__getitem__):
+        if (patient, years) >= due:
+            tied = list(group)
+            row = min(tied, key=partial(_gaps_then_text, table)) if len(tied) > 1 else tied[0]
+            chosen[row], due = True, (patient, years + least - 1e-9)
+    return chosen
 
-    earliest = flow.kept & (time == _least(np.where(flow.kept, time, np.nan), flow.patients))
-    chosen: dict[int, int] = {}
-    for row in np.flatnonzero(earliest).tolist():
-        patient = int(flow.patients[row])
-        if chosen.setdefault(patient, row) != row:
-            chosen[patient] = min(chosen[patient], row, key=gaps_then_text)
-    return np.isin(np.arange(len(table)), list(chosen.values()))
+
+def _gaps_then_text(table: Table, row: int) -> tuple[int, list[str]]:
+    texts = [fold(as_text(cells[row])) for cells in table.columns.values()]
+    return sum(text in ALWAYS_MISSING for text in texts), texts
+
+
+def _spelt(years: float) -> str:
+    days = years * PER_YEAR["days"]
+    return counted(round(days, 1), "day") if days >= 1 else counted(round(24 * days, 2), "hour")
 
 
 def _refuse_second_rows(table: Table, id_column: str, patients: Ints) -> None:

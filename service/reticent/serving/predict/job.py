@@ -16,6 +16,7 @@ from reticent.records.audit.entries import Entry, Subject, make_entries
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.requests import PredictResponse
 from reticent.schemas.thresholds import Thresholds
+from reticent.serving.errors import ApiError
 
 
 class Answers(NamedTuple):
@@ -58,6 +59,10 @@ class PredictionJob:
     def ids(self) -> list[str]:
         return [str(n) if s.patient is None else s.patient for n, s in enumerate(self.subjects, 1)]
 
+    @property
+    def earlier_visits(self) -> int:
+        return 0 if self.histories is None else int(self.histories.counts.sum())
+
     def predict(self, raw: RawPredictions | None = None) -> list[Prediction]:
         """Answer from ``raw`` predictions that another process made, or else make them here."""
         return self.saved.model.predict(
@@ -86,6 +91,13 @@ class PredictionJob:
     def envelope(self) -> dict[str, Any]:
         """Return /predict's reply without its predictions."""
         return _envelope(self.saved, self.thresholds, self.suggest)
+
+
+def check_visits(count: int, saved: SavedModel, most_values: int) -> None:
+    """Every earlier visit is recorded with each prediction that it belongs to, so each counts."""
+    if count > (most := most_values // len(saved.model.metadata.columns)):
+        message = f"The histories in a request to this model may hold {most:,} visits in all."
+        raise ApiError(413, "too_many_visits", message)
 
 
 @lru_cache(maxsize=8)  # few, since each keeps its model in memory

@@ -10,22 +10,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
+from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.errors import DataError, Fault, TableError
 from reticent.model.decision import REASONS
-from reticent.model.export import csv_header, csv_row, horizon_cells, horizon_header
+from reticent.model.export import csv_header, csv_row, last_cells, last_header
 from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.entries import Subject
 from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.notices import Notice
 from reticent.schemas.records import OutcomeTableOptions
-from reticent.schemas.requests import FieldProblem
+from reticent.schemas.requests import FieldProblem, not_ahead
 from reticent.schemas.tables import TableOptions, TableResponse, TableRow
 from reticent.schemas.thresholds import parse_threshold
 from reticent.serving.errors import ApiError
-from reticent.serving.predict.job import Answers, PredictionJob
+from reticent.serving.predict.job import Answers, PredictionJob, check_visits
 from reticent.serving.settings import Settings
 from reticent.tables import PARQUET, ZIPPED, Table, extension_of, table_from_bytes
 from reticent.tables.limits import TooManyRowsError
@@ -190,15 +192,15 @@ class Upload:
         )
 
     def _csv(self, answers: Answers) -> str:
-        study, suggest = self.job.saved.model.metadata.study, self.job.suggest
+        metadata, suggest = self.job.saved.model.metadata, self.job.suggest
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([*csv_header(suggest=suggest), "prediction_id", *horizon_header(study)])
+        writer.writerow([*csv_header(suggest=suggest), "prediction_id", *last_header(metadata)])
         for name, prediction, made in zip(self.ids, *answers, strict=True):
             cells = csv_row(
-                replace(prediction, id=name), simulated=study.simulated, suggest=suggest
+                replace(prediction, id=name), simulated=metadata.study.simulated, suggest=suggest
             )
-            writer.writerow([*cells, made, *horizon_cells(prediction)])
+            writer.writerow([*cells, made, *last_cells(prediction)])
         return text.getvalue()
 
 
@@ -216,13 +218,22 @@ def read_upload(
     with uploaded_table(body, options, reader.names, limits) as table:
         table = reader.one_row_each(table)
         limits.check_patients(len(table))
-        patients = reader.read(lambda: [table], options.id, options.decimal)
+        patients = reader.read(
+            lambda: [table], options.id, options.decimal, history=options.history
+        )
+        ((ids, values, histories, as_of),) = patients.blocks()
         subjects = _subjects(table, patients.id_column)
-    ((ids, values),) = patients.blocks()
+        if as_of:
+            subjects = _dated(table, subjects, as_of)
     unnamed = sum(subject.patient is None for subject in subjects)
     thresholds = saved.model.thresholds(parse_threshold(options.threshold))
-    job = PredictionJob(saved, values, subjects, thresholds, suggest=options.suggest)
+    job = PredictionJob(
+        saved, values, subjects, thresholds, suggest=options.suggest, histories=histories
+    )
+    check_visits(job.earlier_visits, saved, settings.max_history)
     notices = [table_notices.rows_without_id(unnamed)] if unnamed else []
+    if saved.model.metadata.history and not options.history:
+        notices += repeated_ids(ids)
     return Upload(job, ids, patients.notices + notices)
 
 
@@ -236,3 +247,12 @@ def _subjects(table: Table, id_column: str | None) -> list[Subject]:
             raise TableError(Fault(table.source, message, [table.row_numbers[row]], id_column))
     # Or every "NA" would be one patient in the records.
     return [Subject(None if fold(name) in ALWAYS_MISSING else name) for name in ids]
+
+
+def _dated(table: Table, subjects: list[Subject], as_of: list[datetime]) -> list[Subject]:
+    for row, moment in zip(table.row_numbers, as_of, strict=True):
+        try:
+            not_ahead(moment)
+        except ValueError as error:
+            raise TableError(Fault(table.source, str(error), [row])) from None
+    return [subject._replace(as_of=moment) for subject, moment in zip(subjects, as_of, strict=True)]

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, take
+from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, StudyError, quoted
@@ -37,7 +37,8 @@ _FURTHEST_FORECAST = 30
 def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
     """Return the rows to train on, and one row of each patient who is kept for the proof.
 
-    The draw is simple, not stratified: the binomial test assumes independent patients.
+    The draw is simple, not stratified: the binomial test assumes independent patients. Of
+    visits it is the first, since a patient who has the event sooner has fewer to draw from.
     """
     if cohort.outcome.bias and any(view.censoring_notices for view in cohort.by_horizon):
         raise StudyError(
@@ -45,8 +46,9 @@ def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
             'follow-up ended early makes answers look more often right. Use "weight".'
         )
     random = np.random.default_rng(study.seed)
-    shuffled = random.permutation(len(cohort.labels))
-    one_each = shuffled[np.unique(cohort.patients[shuffled], return_index=True)[1]]
+    shuffled, one_each = random.permutation(len(cohort.labels)), _first_visits(cohort)
+    if one_each is None:
+        one_each = shuffled[np.unique(cohort.patients[shuffled], return_index=True)[1]]
     aside = np.sort(
         random.permutation(one_each)[: round(study.certification_share * len(one_each))]
     )
@@ -61,6 +63,14 @@ def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
                 f"{LEAST_PATIENTS_PER_CLASS}. Lower certification_share, or use another rule."
             )
     return training, cohort.take(aside)
+
+
+def _first_visits(cohort: Cohort) -> Ints | None:
+    """Each patient's, if the rows are visits. Those from the records are in order of time."""
+    if cohort.follow_up is None or cohort.follow_up.starts is None:
+        return None
+    order = np.argsort(cohort.follow_up.starts, kind="stable")
+    return order[np.unique(cohort.patients[order], return_index=True)[1]]
 
 
 @dataclass(frozen=True)
@@ -88,14 +98,13 @@ class Certifier:
         """
         thresholds = tuple(sorted({*_HUNDREDTHS, *(level for level in stated if 0.5 < level < 1)}))
         is_chance = rule.policy.unproved.estimate == "chance"
-        calls = _calls(
-            decide_all([replace(t, rule=_permissive(rule)) for t in fold_results], 0.0), training
-        )
+        if (rows := _first_visits(training)) is None:
+            rows = np.arange(len(training.labels))
+        decisions = decide_all([replace(t, rule=_permissive(rule)) for t in fold_results], 0.0)
+        calls = _calls(decisions, training, rows)
         starts = tuple(
             [
-                choose_start(
-                    *of_class, len(training.labels), aside, level, level if is_chance else 0.0
-                )
+                choose_start(*of_class, len(rows), aside, level, level if is_chance else 0.0)
                 for level in thresholds
             ]
             for of_class in calls
@@ -128,7 +137,7 @@ class Certifier:
         self, certificate: Certificate, aside: Cohort, stated: Thresholds, study: Study
     ) -> list[Notice]:
         """Say what could not be certified at the model's own thresholds, and what it would take."""
-        lost = int((~aside.known).sum())
+        lost = int((~_certain(aside)).sum())
         found = [
             model_notices.not_certified(
                 name,
@@ -167,11 +176,20 @@ def _permissive(rule: Rule) -> Rule:
     return rule.certified(Certificate(0, CUTOFFS, (CUTOFFS, CUTOFFS)))
 
 
-def _calls(decisions: Decisions, cohort: Cohort) -> list[tuple[Floats, Bools]]:
+def _certain(cohort: Cohort) -> Bools:
+    """Whose class is known, and owes nothing to where in its interval an onset was dated."""
+    return cohort.known & ~cohort.observed.straddles(cohort.outcome.horizon or 0.0)
+
+
+def _calls(
+    decisions: Decisions, cohort: Cohort, among: Ints | slice = slice(None)
+) -> list[tuple[Floats, Bools]]:
     """For each class, the scores of the patients called so, and whether each call is right.
 
-    A censored patient's counts as wrong. The exact test then holds whyever they were censored.
+    It counts as wrong unless the class is certain. The exact test then holds whyever a patient was
+    censored, and whenever between two visits an onset came.
     """
-    right = cohort.known & (cohort.labels == decisions.positive)
+    right = (_certain(cohort) & (cohort.labels == decisions.positive))[among]
+    decisions = take(decisions, among)
     called = [decisions.answered & (decisions.positive == label) for label in (False, True)]
     return [(decisions.estimate[rows], right[rows]) for rows in called]

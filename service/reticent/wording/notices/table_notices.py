@@ -59,6 +59,14 @@ def id_offered(name: str) -> str:
     )
 
 
+@coded
+def history_offered() -> str:
+    return (
+        "Some ids repeat, but each row was predicted alone, with an unknown history. If the rows "
+        "are visits, pass --history (history=true in an upload or Python) to use the earlier ones."
+    )
+
+
 @noted
 def no_target() -> str:
     return "No outcome is named, so none was checked. Training needs its column, with --target."

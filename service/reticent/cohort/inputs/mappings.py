@@ -1,0 +1,74 @@
+"""Patients as Python gives them: rows of a table, or mappings that carry their own history."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from reticent.cohort.inputs.inputs import Fields, Inputs
+from reticent.cohort.inputs.tables import Block
+from reticent.cohort.inputs.visit_tables import AS_OF
+from reticent.errors import DataError, PatientError, Problem
+from reticent.schemas.frames import as_requested
+from reticent.schemas.history import MOST_VISITS
+from reticent.schemas.times import read_time
+from reticent.text import fold
+
+
+def read_mappings(
+    inputs: Inputs,
+    records: Sequence[Fields],
+    ids: Sequence[str] | None,
+    decimal: str | None,
+    *,
+    history: bool,
+) -> Block:
+    """With ``history`` the records are visits, and any ``ids`` say whose."""
+    reader, patients = inputs.tables, list(map(as_requested, records))
+    if history and ids:
+        patients = [patient | {"id": name} for patient, name in zip(patients, ids, strict=True)]
+    rows = [_as_row(patient, reader.id_name) for patient in patients]
+    if all(patient.get("history") is None for patient in patients):
+        return reader.read_records(rows, decimal, history=history)
+    if history:
+        raise DataError(
+            "Give either history=True and a row for each visit, or each patient's own history."
+        )
+    block = reader.read_records(rows, decimal)
+    as_of = [
+        _time(patient[AS_OF], number) if patient.get("history") and patient.get(AS_OF) else None
+        for number, patient in enumerate(patients)
+    ]
+    visits = [_visits(patient.get("history"), number) for number, patient in enumerate(patients)]
+    histories = inputs.read_histories(
+        block.values, as_of, visits, lambda fields: reader.read_records(fields, decimal).values
+    )
+    return block._replace(histories=histories)
+
+
+def _as_row(patient: Fields, id_name: str | None) -> Fields:
+    others = {
+        key: patient[key] for key in patient.keys() - {"features", "history", "id", "example"}
+    }
+    row = {**patient["features"], **others}
+    if id_name and patient.get("id") is not None:
+        row = {key: row[key] for key in row if fold(str(key)) != fold(id_name)}
+        row[id_name] = patient["id"]
+    return row
+
+
+def _visits(history: list[Fields] | None, patient: int) -> list[tuple[datetime, Fields]] | None:
+    if history is None:
+        return None
+    if len(history) > MOST_VISITS:
+        raise PatientError([Problem(patient, "history", f"expected {MOST_VISITS} visits at most")])
+    return [
+        (_time(visit.get(AS_OF), patient, number), _as_row(visit, None))
+        for number, visit in enumerate(history)
+    ]
+
+
+def _time(value: Any, patient: int, visit: int | None = None) -> datetime:
+    try:
+        return read_time(str(value))
+    except ValueError as error:
+        raise PatientError([Problem(patient, AS_OF, str(error), visit)]) from None
