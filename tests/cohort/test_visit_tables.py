@@ -176,6 +176,22 @@ def test_a_bad_visit_in_a_mapping_is_named(visit, field):
     assert problem == Problem(1, field, problem.message, visit=1)
 
 
+@pytest.mark.parametrize(
+    "visits",
+    [
+        [(2019, 30), (2020, 27)],
+        [(2020, 27), (2019, 30)],
+        [(2019, 30), (2020, 26), (2020, 28)],
+        [(2019, 30), (2020, 27), (2021, 5)],
+    ],
+)
+def test_visits_are_sorted_and_merged_and_the_current_day_is_not_earlier(visits):
+    history = [{"as_of": f"{year}-01-20", "mmse": mmse} for year, mmse in visits]
+    patients = [{}, {"as_of": "2021-01-20T15:00", "history": history}, {"history": []}]
+    block = read_mappings(inputs_of(), patients, None, None, history=False)
+    assert earlier(block.histories) == [None, [(2, 30), (1, 27)], []]
+
+
 def test_a_feature_may_be_called_history():
     inputs = inputs_of(columns=[COLUMNS[1].changed(name="history")])
     block = read_mappings(inputs, [{"history": "yes"}], None, None, history=False)

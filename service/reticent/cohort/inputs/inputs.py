@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,7 @@ from reticent.cohort.inputs.histories import Earlier, Histories
 from reticent.cohort.inputs.tables import TableReader
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, shortened
 from reticent.schemas.features import Column
+from reticent.schemas.history import MOST_VISITS
 from reticent.schemas.times import now
 from reticent.study.schema import Study
 from reticent.tables.numbers import readings
@@ -226,13 +228,24 @@ def _histories(
     current: Floats, visits: Sequence[Sequence[Any] | None], joined: Earlier
 ) -> Histories:
     """Share out the visits, which stand patient after patient."""
-    earlier: list[Earlier | None] = []
-    start = 0
-    for given in visits:
-        run = slice(start, start := start + len(given or ()))
-        own = Earlier(joined.years_before[run], joined.values[run])
-        earlier.append(None if given is None else own)
+    years, values = joined
+    edges = list(accumulate((len(given or ()) for given in visits), initial=0))
+    runs = [slice(*pair) for pair in pairwise(edges)]
+    if all(_in_order(years[run].tolist()) for run in runs):  # as most are, at a tenth of the cost
+        places = np.array(edges, dtype=np.intp)
+        known = np.array([math.nan if given is None else 0.0 for given in visits])
+        return Histories(-years, values, places[:-1], places[1:], known, current)
+    earlier = [
+        None if given is None else Earlier(years[run], values[run])
+        for given, run in zip(visits, runs, strict=True)
+    ]
     return Histories.of_patients(current, earlier)
+
+
+def _in_order(years_before: list[float]) -> bool:
+    """Whether there is nothing to sort, merge or leave out."""
+    falling = all(older > newer for older, newer in pairwise([*years_before, 0]))
+    return falling and len(years_before) <= MOST_VISITS
 
 
 def _value_or_gap(column: Column, value: Any) -> float:
