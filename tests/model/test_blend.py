@@ -20,7 +20,7 @@ from reticent.training.blend.crossfit import BlendFits
 from reticent.training.blend.members import calibrate_members, merge, weigh_members
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
-from reticent.training.splits import NOTHING
+from reticent.training.splits import NOTHING, Splits
 from reticent.uncertainty.platt import softened
 from tests.simulations import worlds
 from tests.support import QUICK_FITS, make_cohort, make_records, train
@@ -111,12 +111,10 @@ def test_a_blend_takes_the_other_settings_and_is_saved_whole(settings, tmp_path)
 
 def test_a_test_folds_outcomes_reach_neither_the_weights_nor_the_last_calibration(monkeypatch):
     cohort, study = make_cohort(make_records(80), **QUICK_FITS)
-    before = BlendFits.run(cohort, study, BLEND, HERE)
-    monkeypatch.setattr("reticent.training.splits.Splits.draw", lambda *_: before.splits)
-    flipped = replace(cohort, labels=cohort.labels ^ (before.splits.folds == 0))
-    then, now = (
-        f.fold_results(BLEND, HERE) for f in (before, BlendFits.run(flipped, study, BLEND, HERE))
-    )
+    splits = Splits.draw(cohort, study, study.seed)
+    monkeypatch.setattr("reticent.training.splits.Splits.draw", lambda *_: splits)
+    flipped = replace(cohort, labels=cohort.labels ^ (splits.folds == 0))
+    then, now = (fit_model(each, study, BLEND, HERE).fold_results for each in (cohort, flipped))
     np.testing.assert_equal(vars(now[0].decide(0.7)), vars(then[0].decide(0.7)))
     assert not np.array_equal(now[1].raw.blended.risk, then[1].raw.blended.risk)
 

@@ -97,8 +97,8 @@ def test_a_tested_fold_has_no_say_in_its_models_indicators():
     values = cohort.values.copy()
     values[fold, TEST] = np.where(cohort.labels[fold], 0.0, np.nan)
     fits = BlendFits.run(replace(cohort, values=values), QUICK, RULES["blend"], HERE)
-    assert fits.blend().indicated.tolist() == [TEST]
-    assert fits.blend(frozenset({0})).indicated.tolist() == []
+    assert fits.blend().blend.indicated.tolist() == [TEST]
+    assert fits.blend(frozenset({0})).blend.indicated.tolist() == []
 
 
 def test_training_notes_it_and_each_answer_says_how_its_gap_counted(model):

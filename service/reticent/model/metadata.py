@@ -55,6 +55,8 @@ class Metadata(BaseModel):
     """At thresholds that both classes share, rising. No class is withheld in these."""
     validation_by_class: tuple[Figures, ...] = ()
     """At thresholds that differ. If the model's own do, they come first."""
+    validation_without_history: tuple[Figures, ...] = ()
+    """At both kinds of threshold, with every history withheld, if the model uses history."""
     zones: Zones | None = None
     """At the model's own thresholds."""
     notices: tuple[Notice, ...] = ()
@@ -115,13 +117,21 @@ class Metadata(BaseModel):
         levels = zip(self.classes, self.rule.withheld_from, strict=True)
         return {name: level for name, level in levels if level is not None}
 
+    def without_history(self) -> "Metadata":
+        """The same, with the validation figures that hold for an unknown history."""
+        if not (figures := self.validation_without_history):
+            return self
+        common = tuple(each for each in figures if each.threshold is not None)
+        by_class = tuple(each for each in figures if each.threshold is None)
+        return self.model_copy(update={"validation": common, "validation_by_class": by_class})
+
     def withholding(self, thresholds: Thresholds, label: int) -> PatientWarning | None:
         """Say why a class is not answered at these thresholds, if it is withheld."""
         if not self.rule.withholds(label, thresholds[label]):
             return None
         name = self.classes[label]
         lowest = self.withheld_from[name]
-        known = (*self.validation_by_class, *self.validation)
+        known = (*self.validation_by_class, *self.validation, *self.validation_without_history)
         counts = (each.classes[name] for each in known if each.thresholds[name] == lowest)
         refuting = next(answers for answers in counts if answers.refutes(lowest))
         return withheld(name, refuting, lowest, weighted=self.is_weighted)

@@ -4,13 +4,14 @@ A part is a dataclass, and its fields' names and types are its saved layout. The
 files, so changing one takes a new format number.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 
 from reticent.arrays import Bools, Bytes, Floats, Ints, Matrix
+from reticent.classifiers import REGISTRY
 
 Part = TypeVar("Part")
 
@@ -53,6 +54,9 @@ class SavedParts:
     def array(self, name: str) -> Any:
         """Return None if there is no such array."""
         return self.arrays.get(self.prefix + name)
+
+    def scorers(self, classifiers: Iterable[str]) -> dict[str, Any]:
+        return {n: self.read(REGISTRY[n].scorer, f"classifiers/{n}") for n in classifiers}
 
     def read(self, kind: type[Part], name: str) -> Part:
         """Build a part, or raise ``KeyError`` or ``ValueError``. A file never chooses the class."""

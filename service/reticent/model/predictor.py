@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.inputs.histories import Histories
 from reticent.model.guards import Guards, Spread
+from reticent.schemas.history import Trend
 from reticent.study.schema import Study
 from reticent.uncertainty import Votes
 
@@ -99,6 +100,16 @@ def _mean_risk(votes: Sequence[Votes], patients: int) -> Floats:
     return risk
 
 
+class HistoryStep(Protocol):
+    @property
+    def features(self) -> Ints: ...
+
+    @property
+    def look_back(self) -> float: ...
+
+    def trends(self, history: Histories) -> dict[int, Trend]: ...
+
+
 class Predictor(Protocol):
     """For one horizon or several."""
 
@@ -133,8 +144,13 @@ class Predictor(Protocol):
         Without ``histories``, every patient's is unknown.
         """
 
-    def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
+    def scores(
+        self, values: Floats, histories: Histories | None = None, *, quickly: bool = False
+    ) -> tuple[Scale, Floats]:
         """Return the one number for each patient that an explanation shares out."""
+
+    def most_unusual(self, values: Floats, histories: Histories | None = None) -> Ints:
+        """Return the feature of each patient that is least typical, plus d if its history is."""
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
         """Return intermediate results by name, to check that a loaded model is the saved one."""
@@ -170,11 +186,22 @@ class HorizonPredictor(Predictor, Protocol):
     def risk_pairs(self) -> tuple[Pair, ...]:
         """Those whose votes give its risk."""
 
+    @property
+    def summaries(self) -> HistoryStep | None:
+        """What it reads of a history, if anything."""
+
+    @property
+    def without_history(self) -> "HorizonPredictor":
+        """The part that serves a patient whose history is unknown."""
+
     def votes(self, raw: RawPredictions) -> Mapping[Pair, Votes]:
         """Return what each pair would say by itself."""
 
     def rank_tests(
-        self, values: Floats, answered: Callable[[RawPredictions], Bools]
+        self,
+        values: Floats,
+        answered: Callable[[RawPredictions], Bools],
+        history: Histories | None = None,
     ) -> list[tuple[int, float]]:
         """Return one patient's missing features, each with its chance of an answer, best first."""
 
@@ -185,7 +212,18 @@ class HorizonPredictor(Predictor, Protocol):
 
 
 class SingleHorizon:
-    """What every ``HorizonPredictor`` says when it is asked about horizons."""
+    """What a ``HorizonPredictor`` says when asked about horizons, or a history that it ignores."""
+
+    @property
+    def summaries(self) -> HistoryStep | None:
+        return None
+
+    @property
+    def without_history(self: Any) -> HorizonPredictor:
+        return cast(HorizonPredictor, self)
+
+    def most_unusual(self: Any, values: Floats, histories: Histories | None = None) -> Ints:
+        return np.asarray(self.encoder.most_unusual(values))
 
     @property
     def current(self) -> Self:

@@ -112,14 +112,19 @@ class Prognosis:
         competing = self.competing.risks(values) if self.competing else None
         return make_monotone(raws, pairs, self.horizons, competing)[self.position]
 
-    def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
-        scale, scores = self.current.scores(values, quickly=quickly)
+    def scores(
+        self, values: Floats, histories: Histories | None = None, *, quickly: bool = False
+    ) -> tuple[Scale, Floats]:
+        scale, scores = self.current.scores(values, histories, quickly=quickly)
         if quickly or scale != "risk":
             return scale, scores
-        found = [predictor.scores(values) for predictor in self.predictors]
+        found = [predictor.scores(values, histories) for predictor in self.predictors]
         risks = np.column_stack([r if kind == "risk" else scores * np.nan for kind, r in found])
         order = np.argsort(self.horizons)
         return scale, _non_decreasing(risks[:, order])[:, order.argsort()[self.position]]
+
+    def most_unusual(self, values: Floats, histories: Histories | None = None) -> Ints:
+        return self.current.most_unusual(values, histories)
 
     def numbers(self, values: Floats) -> dict[str, Floats]:
         numbers = self.current.numbers(values)

@@ -55,10 +55,12 @@ def _facts(model: TrainedModel) -> list[tuple[str, str]]:
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     local = metadata.recalibration
     moved = f", and recalibrated on {local.patients:,} others" if local else ""
+    history = [("History of", ", ".join(metadata.history.features))] if metadata.history else []
     return [
         ("Predicts", f"{outcome_words(metadata)}, or else {metadata.outcome.other_name}"),
         ("Trained on", counted(metadata.patients, "patient") + moved),
         ("Features", ", ".join(names[:_MOST_NAMED]) + more),
+        *history,
         ("Rule", f"{metadata.rule.name} ({named_pairs(model)})"),
         ("Answers at", metadata.thresholds.words(metadata.classes)),
     ]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from reticent.arrays import Floats
+from reticent.arrays import Floats, take
 from reticent.classifiers.custom import ESTIMATOR
 from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.inputs.inputs import Inputs
@@ -38,6 +38,7 @@ from reticent.text import as_text
 from reticent.wording.answers import AnswerWriter
 from reticent.wording.facts import Facts
 from reticent.wording.notices import model_notices
+from reticent.wording.notices.patients import HISTORY_UNKNOWN
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
 
@@ -105,9 +106,10 @@ class TrainedModel:
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values, histories)
         classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
         states = raw.curves.chances if raw.curves else None
-        warnings = self._warner.warnings(values, decisions, thresholds, states)
+        warnings = self._warner.warnings(values, histories, decisions, thresholds, states)
         horizon, curves = self.metadata.study.years_ahead, self._curves(raw, decisions.risk)
-        by_pair = self._details(raw, thresholds) if details or words else []
+        by_patient = self._details(raw, thresholds, histories) if details or words else []
+        visits = self._visits_used(histories, len(values))
         rows = zip(
             decisions.reason.tolist(),
             decisions.positive.tolist(),
@@ -126,11 +128,18 @@ class TrainedModel:
                 risk=None if math.isnan(risk[0]) else Risk(*risk),
                 warnings=[warning.message for warning in warnings[row]],
                 warning_codes=[warning.code for warning in warnings[row]],
-                details=[votes[row] for votes in by_pair] if by_pair else None,
-                explanation=self._explain(values[row], reason) if explain else None,
-                next_tests=self._next_tests(values[row], reason, thresholds) if suggest else None,
+                details=by_patient[row] if by_patient else None,
+                explanation=self._explain(values[row], take(histories, slice(row, row + 1)), reason)
+                if explain
+                else None,
+                next_tests=self._next_tests(
+                    values[row], take(histories, slice(row, row + 1)), reason, thresholds
+                )
+                if suggest
+                else None,
                 horizon=horizon,
                 risks=curves[row],
+                visits_used=visits[row],
             )
             for row, (reason, positive, estimate, source, risk) in enumerate(rows)
         ]
@@ -151,6 +160,9 @@ class TrainedModel:
     ) -> Wording:
         """Put into words a prediction, fresh or recorded, of the patient with these values (d,)."""
         warnings = self._warner.of_a_prediction(prediction, values)
+        if HISTORY_UNKNOWN in warnings:
+            blind = facts_of(self.metadata.without_history(), facts.thresholds)
+            facts = replace(facts, validation=blind.validation)
         (fields,) = self.inputs.to_records(values[None])
         used = {name: value for name, value in fields.items() if name not in self.metadata.unused}
         return AnswerWriter(facts).write(prediction, warnings, votes or (), used)
@@ -200,29 +212,46 @@ class TrainedModel:
             for curve, given in zip(curves, (~np.isnan(risk[:, 0])).tolist(), strict=True)
         ]
 
-    def _explain(self, values: Floats, reason: int) -> Explanation | None:
+    def _visits_used(self, histories: Histories | None, count: int) -> Sequence[int | None]:
+        if (use := self.metadata.history) is None or histories is None:
+            return [1 if use else None] * count
+        names = [column.name for column in self.metadata.columns]
+        features = np.array(list(map(names.index, use.features)))
+        return [*histories.visit_counts(features, use.look_back).tolist()]
+
+    def _explain(
+        self, values: Floats, history: Histories | None, reason: int
+    ) -> Explanation | None:
         if reason in (MISSING_DATA, ATYPICAL_PATIENT):
             return None
-        return explain(self.metadata, self.predictor, values)
+        return explain(self.metadata, self.predictor, values, history)
 
     def _next_tests(
-        self, values: Floats, reason: int, thresholds: Thresholds
+        self, values: Floats, history: Histories | None, reason: int, thresholds: Thresholds
     ) -> list[NextTest] | None:
         if not self.metadata.rule.policy.next_tests:
             return None
         if reason in (ANSWERED, ATYPICAL_PATIENT) or not np.isnan(values).any():
             return []
         tests = self.predictor.current.rank_tests(
-            values, lambda raw: decide(raw, self.metadata.rule, thresholds).answered
+            values, lambda raw: decide(raw, self.metadata.rule, thresholds).answered, history
         )
         return [NextTest(self.metadata.columns[feature].name, chance) for feature, chance in tests]
 
-    def _details(self, raw: RawPredictions, thresholds: Thresholds) -> list[list[PairDetail]]:
-        rule, predictor, found = self.metadata.rule, self.predictor.current, []
-        by_pair = predictor.votes(raw)
+    def _details(
+        self, raw: RawPredictions, thresholds: Thresholds, histories: Histories | None
+    ) -> list[list[PairDetail]]:
+        """By patient. Which pairs a blend weighs, and how, depends on whether it has a history."""
+        rule, predictor, classes = self.metadata.rule, self.predictor.current, self.metadata.classes
+        known = np.zeros(len(raw.atypical), dtype=bool) if histories is None else histories.known
+        weights = [predictor.weights if k else predictor.without_history.weights for k in known]
+        by_pair, found = predictor.votes(raw), [list[PairDetail]() for _ in known]
         for pair in rule.pairs:
-            votes, weight = by_pair[pair], predictor.weights.get(pair)
+            votes, shares = by_pair[pair], [each.get(pair) for each in weights]
             level = thresholds.for_answers(votes.positive)
             reached = rule.policy.reaches(votes, level)
-            found.append(pair_details(pair, votes, reached, self.metadata.classes, level, weight))
+            details = pair_details(pair, votes, reached, classes, level, shares)
+            for listed, detail, weighed in zip(found, details, weights, strict=True):
+                if pair in weighed or not weighed:
+                    listed.append(detail)
         return found

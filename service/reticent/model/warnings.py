@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, is_unavailable
+from reticent.arrays import Bools, Floats, Ints, is_unavailable, take
+from reticent.cohort.inputs.histories import Histories
 from reticent.model.decision import (
     ATYPICAL_PATIENT,
     BELOW_THRESHOLD,
@@ -53,10 +54,22 @@ class Warner:
         return found
 
     def warnings(
-        self, values: Floats, decisions: Decisions, thresholds: Thresholds, states: Floats | None
+        self,
+        values: Floats,
+        histories: Histories | None,
+        decisions: Decisions,
+        thresholds: Thresholds,
+        states: Floats | None,
     ) -> list[list[PatientWarning]]:
         reasons = decisions.reason
-        found = self._of_features(values, reasons)
+        found = self._of_features(values, reasons, histories)
+        if self._metadata.history:
+            unknown = np.ones(len(values)) if histories is None else ~histories.known
+            for row in np.flatnonzero(unknown):
+                found[row].append(patients.HISTORY_UNKNOWN)
+        elif histories is not None:
+            for row in np.flatnonzero(histories.counts):
+                found[row].append(patients.HISTORY_IGNORED)
         if beyond := self.out_of_reach(thresholds):
             for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
                 found[row].append(PatientWarning(beyond.code, beyond.message))
@@ -75,22 +88,31 @@ class Warner:
     def of_a_prediction(self, prediction: Prediction, values: Floats) -> list[PatientWarning]:
         """Its warnings again, with the features that they are about. ``values`` (d,) are its."""
         (found,) = self._of_features(values[None], np.array([REASONS.index(prediction.reason)]))
+        if "unusual_history" in prediction.warning_codes:
+            found += [patients.unusual_history(column.name) for column in self._metadata.columns]
         by_message = {warning.message: warning for warning in found}
         given = zip(prediction.warning_codes, prediction.warnings, strict=True)
         return [by_message.get(message, PatientWarning(code, message)) for code, message in given]
 
-    def _of_features(self, values: Floats, reasons: Ints) -> list[list[PatientWarning]]:
+    def _of_features(
+        self, values: Floats, reasons: Ints, histories: Histories | None = None
+    ) -> list[list[PatientWarning]]:
         found: list[list[PatientWarning]] = [[] for _ in range(len(values))]
         missing = np.isnan(values) & self._matter
         for row in np.flatnonzero(missing.any(axis=1)):
             found[row] += self._gaps(values[row], missing[row], reasons[row] == MISSING_DATA)
         if len(atypical := np.flatnonzero(reasons == ATYPICAL_PATIENT)):
-            features = self._predictor.encoder.most_unusual(values[atypical])
+            features = self._predictor.most_unusual(values[atypical], take(histories, atypical))
             for row, feature in zip(atypical, features, strict=True):
-                column = self._metadata.columns[feature]
-                unseen = column.type == "categorical" and values[row, feature] == UNSEEN
-                found[row].append(patients.most_unusual(column.name, unseen=unseen))
+                found[row].append(self._unusual(values[row], feature))
         return found
+
+    def _unusual(self, values: Floats, feature: int) -> PatientWarning:
+        column = self._metadata.columns[feature % len(values)]
+        if feature >= len(values):
+            return patients.unusual_history(column.name)
+        unseen = column.type == "categorical" and values[feature] == UNSEEN
+        return patients.most_unusual(column.name, unseen=unseen)
 
     def _doubts_by_class(self, at: Thresholds) -> list[PatientWarning | None]:
         metadata, proved, weighted = self._metadata, self._proved, self._metadata.is_weighted

@@ -16,6 +16,7 @@ from reticent.model.policies import Certificate
 from reticent.model.predictor import Pair
 from reticent.model.rules import RULES, Rule
 from reticent.schemas.features import Column
+from reticent.schemas.history import HistoryUse
 from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.publication import Equation
@@ -144,6 +145,8 @@ class Document(_Stored):
     equations: tuple[Equation, ...] = ()
     ranges: dict[str, tuple[float, float]] | None = None
     recalibration: _Recalibration | None = None
+    history: HistoryUse | None = None
+    validation_without_history: tuple[_Figures, ...] = ()
     others: tuple["Document", ...] = ()
     """One for each further horizon, in the study's order."""
 
@@ -167,6 +170,7 @@ class Document(_Stored):
             "rule": self.rule.build(),
             "validation": tuple(figures.build() for figures in self.validation),
             "validation_by_class": tuple(figures.build() for figures in self.validation_by_class),
+            "validation_without_history": tuple(f.build() for f in self.validation_without_history),
             "recalibration": self.recalibration.build() if self.recalibration else None,
             "others": tuple(other.build() for other in self.others),
         }

@@ -1,7 +1,7 @@
 """Making a model fit to be saved, and reading it in any format.
 
-Format 2 is format 3 without a blend's indicators and withheld classes, and with every onset dated
-at the visit that found it. Format 1 is restated in the terms of format 2.
+Format 2 is format 3 without a blend's indicators, history and withheld classes, and with every
+onset dated at the visit that found it. Format 1 is restated in the terms of format 2.
 """
 
 import json
@@ -15,6 +15,7 @@ from reticent.classifiers import REGISTRY
 from reticent.classifiers.cox import Hazards
 from reticent.classifiers.estimator import FittedEstimator, OnnxGraph
 from reticent.errors import ModelError, quoted
+from reticent.model.blend.history import HistoryBlend
 from reticent.model.blend.model import Blend
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.metadata import Metadata
@@ -89,8 +90,9 @@ def _read_horizon(metadata: Metadata, saved: SavedParts) -> HorizonPredictor:
     rule = metadata.rule
     if unknown := [name for name in rule.classifiers if name not in REGISTRY]:
         raise ModelError(f"it needs the classifier {quoted(unknown[0])}, which is not installed")
-    scorers = {n: saved.read(REGISTRY[n].scorer, f"classifiers/{n}") for n in rule.classifiers}
-    return _PREDICTORS[rule.policy.decides_by].from_parts(saved, scorers, metadata)
+    if "history" in saved:
+        return HistoryBlend.from_parts(saved, metadata)
+    return _PREDICTORS[rule.policy.decides_by].from_parts(saved, metadata)
 
 
 def _metadata_of_format_1(content: bytes) -> Metadata:

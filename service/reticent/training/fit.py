@@ -16,10 +16,10 @@ from reticent.model.prognosis import CompetingRisk, Prognosis, make_monotone
 from reticent.model.rules import Rule, in_framework
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.training.blend.crossfit import fit_blend
+from reticent.training.blend.fit import fit_blend
 from reticent.training.custom import check_custom
 from reticent.training.parallel import Workers
-from reticent.training.results import FitResult, decide_all
+from reticent.training.results import FitResult, FoldResult, decide_all
 from reticent.training.thresholds.certification import Certifier, set_aside
 from reticent.training.thresholds.cutoffs import Targets, choose_thresholds, stated_thresholds
 from reticent.training.voting import fit_ensemble
@@ -46,7 +46,8 @@ def fit_horizons(
     (stated,) = {stated_thresholds(view, study, rule) for view in views}
     if rule.policy.proof:
         training, aside = set_aside(cohort, study)
-        bases = fit_horizons(training, study, rule.unproved(), workers)
+        # A proof is of first visits, so it could say nothing of a risk that a history has moved.
+        bases = fit_horizons(replace(training, histories=None), study, rule.unproved(), workers)
         proofs = zip(bases, aside.by_horizon, strict=True)
         return [certified(base, view, study) for base, view in proofs]
     fit, validated = _FITTERS[rule.policy.decides_by], validated or any(study.targets)
@@ -64,21 +65,28 @@ def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]
     competing = _fit_competing(cohort, predictors, study)
     if len(results) == 1 and competing is None:
         return results
-    by_fold = [
-        make_monotone([f.raw for f in fold], [f.rule.risk_pairs for f in fold], cohort.horizons)
-        for fold in zip(*(result.fold_results for result in results), strict=True)
-    ]
+    tested = _monotone([result.fold_results for result in results], cohort.horizons)
+    withheld = _monotone([result.without_history for result in results], cohort.horizons)
     return [
         replace(
             result,
             predictor=Prognosis(cohort.horizons, predictors, competing, position),
-            fold_results=[
-                replace(fold, raw=raws[position])
-                for fold, raws in zip(result.fold_results, by_fold, strict=True)
-            ],
+            fold_results=tested[position],
+            without_history=withheld[position],
         )
         for position, result in enumerate(results)
     ]
+
+
+def _monotone(
+    by_horizon: Sequence[Sequence[FoldResult]], horizons: Sequence[float]
+) -> list[list[FoldResult]]:
+    found: list[list[FoldResult]] = [[] for _ in by_horizon]
+    for fold in zip(*by_horizon, strict=True):
+        raws = make_monotone([f.raw for f in fold], [f.rule.risk_pairs for f in fold], horizons)
+        for results, result, raw in zip(found, fold, raws, strict=True):
+            results.append(replace(result, raw=raw))
+    return found
 
 
 def _fit_competing(
@@ -101,9 +109,15 @@ def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> Fit
 
     With a few yes-or-no features, many patients are alike. The folds scatter their risks, and a
     cut-off may fall inside the scatter, but the final blend puts them all on one side of it.
+    They must also hold for patients whose history is unknown.
     """
-    final = decide(result.predictor.predict_raw(result.tested.values), result.rule, 0.0)
-    risks = [decide_all(result.fold_results, 0.0).risk[:, 0], final.risk[:, 0]]
+    routes = [(result.fold_results, result.tested.histories)]
+    if result.without_history:
+        routes.append((list(result.without_history), None))
+    risks = []
+    for folds, histories in routes:
+        raw = result.predictor.predict_raw(result.tested.values, histories)
+        risks += [decide_all(folds, 0.0).risk[:, 0], decide(raw, result.rule, 0.0).risk[:, 0]]
     thresholds = choose_thresholds(risks, result.tested, targets, stated)
     return replace(result, thresholds=thresholds, final_risks=risks[1])
 

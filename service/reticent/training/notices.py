@@ -6,6 +6,7 @@ import numpy as np
 
 from reticent.cohort.cohort import Cohort
 from reticent.model.metadata import Metadata
+from reticent.schemas.history import HistoryUse
 from reticent.schemas.notices import Notice
 from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.cutoffs import as_flags, usual_targets
@@ -79,6 +80,31 @@ def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
     flags = flags if metadata.rule.policy.cutoffs else f"--rule blend {flags}"
     if found:
         yield as_one_warning(found, None if all(metadata.study.targets) else flags)
+
+
+def history_notices(cohort: Cohort, result: FitResult, used: HistoryUse | None) -> Iterator[Notice]:
+    """Say what became of the earlier visits, if any row has one."""
+    if cohort.histories is None or not cohort.histories.counts.any():
+        return
+    if result.rule.policy.decides_by == "votes" or result.rule.policy.proof:
+        yield model_notices.rule_ignores_history(result.rule.name)
+    elif used is None:
+        yield model_notices.history_not_kept()
+    elif result.predictor.current.summaries:
+        yield model_notices.history_used(used.features, used.look_back, *_history_gain(result))
+
+
+def _history_gain(result: FitResult) -> tuple[float, float]:
+    """Return the held-out gain in scaled Brier score, and the reach of its 90% interval."""
+    cohort, folds = result.tested, (result.without_history, result.fold_results)
+    old, new = (np.square(decide_all(each, 0.0).risk[:, 0] - cohort.labels) for each in folds)
+    weights = cohort.row_weights * ~np.isnan(old + new)
+    shares = weights / weights.sum()
+    gains = np.nan_to_num(old - new) / (cohort.prevalence * (1 - cohort.prevalence))
+    gain = float(shares @ gains)
+    return gain, 1.645 * float(
+        np.linalg.norm(np.bincount(cohort.patients, shares * (gains - gain)))
+    )
 
 
 def sampling_notices(result: FitResult) -> Iterator[Notice]:

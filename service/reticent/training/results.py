@@ -54,6 +54,8 @@ class FitResult:
     fitted_rows: int
     """How many rows the classifiers were offered."""
     shortfalls: tuple[Notice, ...] = ()
+    without_history: Sequence[FoldResult] = ()
+    """The same folds with every history withheld, if histories were tried."""
     final_risks: Floats | None = None
     """The predictor's own risks for the tested rows, if cut-offs were chosen."""
 

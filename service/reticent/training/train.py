@@ -19,11 +19,12 @@ from reticent.model.references import observe
 from reticent.model.rules import Rule, parse_rule
 from reticent.model.trained import TrainedModel
 from reticent.schemas.features import Column
+from reticent.schemas.history import HistoryUse
 from reticent.study.schema import Study
 from reticent.training.custom import custom_notices
 from reticent.training.equations import fit_equations
 from reticent.training.fit import fit_horizons
-from reticent.training.notices import sampling_notices, validation_notices
+from reticent.training.notices import history_notices, sampling_notices, validation_notices
 from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.validation import (
@@ -47,13 +48,18 @@ def train_model(
     about_own = custom_notices(study, cohort)
     results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
     used = np.any([result.predictor.encoder.used for result in results], axis=0)
+    history = _history_use(cohort.columns, results)
     of_table = (*cohort.notices, *about_own)
     described, patients = [], None
     for view, result in zip(cohort.by_horizon, results, strict=True):
         at_horizon = study.at(view.horizons[0]) if view.horizons else study
-        model = TrainedModel(_metadata(view, at_horizon, result, used), result.predictor)
+        of_history = history_notices(view, result, history)
+        if history is None:
+            result = replace(result, without_history=())
+        model = TrainedModel(_metadata(view, at_horizon, result, used, history), result.predictor)
         notices = (
             *of_table,
+            *of_history,
             *view.censoring_notices,
             *sampling_notices(result),
             *validation_notices(view, model.metadata, result),
@@ -69,6 +75,13 @@ def train_model(
     return TrainedModel(metadata, results[0].predictor)
 
 
+def _history_use(columns: Sequence[Column], results: Sequence[FitResult]) -> HistoryUse | None:
+    steps = [step for result in results if (step := result.predictor.current.summaries)]
+    features = sorted({feature for step in steps for feature in step.features.tolist()})
+    names = tuple(columns[feature].name for feature in features)
+    return HistoryUse(names, max(step.look_back for step in steps)) if names else None
+
+
 def _knowing_whole(column: Column, values: Floats) -> Column:
     """So that the page can refuse 1,1 where 11 was meant."""
     if column.type != "numeric" or column.whole is not None or (values % 1 > 0).any():
@@ -82,8 +95,11 @@ def validated(result: FitResult) -> dict[str, Any]:
     folds, decided = result.fold_results, decide_all(result.fold_results, thresholds)
     common = validate(tested, folds, common_levels(thresholds))
     by_class = validate(tested, folds, differing_levels(thresholds, rule))
+    levels = [*differing_levels(thresholds, rule), *common_levels(thresholds)]
+    blind = validate(tested, result.without_history, levels if result.without_history else ())
     if rule.policy.withholds:
-        negative, positive = (lowest_refuted(common + by_class, name) for name in tested.classes)
+        figures = common + by_class + blind
+        negative, positive = (lowest_refuted(figures, name) for name in tested.classes)
         rule = replace(rule, withheld_from=(negative, positive))
     return {
         "rule": rule,
@@ -91,13 +107,16 @@ def validated(result: FitResult) -> dict[str, Any]:
         "highest_estimate": rule.policy.highest_estimate(result.predictor),
         "validation": common,
         "validation_by_class": by_class,
+        "validation_without_history": blind,
         "zones": zones(
             decided.answered, decided.positive, tested.labels, tested.patients, tested.weights
         ),
     }
 
 
-def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> Metadata:
+def _metadata(
+    cohort: Cohort, study: Study, result: FitResult, used: Bools, history: HistoryUse | None
+) -> Metadata:
     unused = compress(cohort.columns, ~used)
     # A model names no folder of the machine that trained it. Its features hold the dictionary.
     without_paths = {"data": study.data and Path(study.data.name), "dictionary": None}
@@ -115,6 +134,7 @@ def _metadata(cohort: Cohort, study: Study, result: FitResult, used: Bools) -> M
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys, cohort.values),
         incidence=cohort.incidence,
+        history=history,
         ranges={
             column.name: _usual_range(values[~np.isnan(values)])
             for column, values in zip(cohort.columns, cohort.values.T, strict=True)

@@ -1,6 +1,6 @@
 """Patients' earlier visits, as training, a table, a request and a chart all hand them over."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.schemas.history import MOST_VISITS
+
+_ROWS_AT_ONCE = 2_000
 
 
 class Earlier(NamedTuple):
@@ -25,6 +27,25 @@ class Measurements(NamedTuple):
     """(n,)"""
     years_before: Floats
     values: Floats
+
+    @property
+    def firsts(self) -> Ints:
+        return np.asarray(self.counts.cumsum() - self.counts)
+
+    def previous(self, values: Floats) -> Floats:
+        """Return, for each of these values (r, f), the last known one of its row before it."""
+        places = np.where(np.isnan(values), -1, np.arange(len(values))[:, None])
+        before = np.roll(np.maximum.accumulate(places), 1, axis=0)
+        before[0] = -1
+        of_row = before >= self.firsts.repeat(self.counts)[:, None]
+        return np.where(of_row, np.take_along_axis(values, before, axis=0), np.nan)
+
+    def without_empty_visits(self) -> "Measurements":
+        """A row's own visit stays."""
+        kept = np.asarray(~np.isnan(self.values).all(axis=1))
+        kept[self.counts.cumsum() - 1] = True
+        counts = np.add.reduceat(kept, self.firsts, dtype=np.intp)
+        return Measurements(counts, self.years_before[kept], self.values[kept])
 
 
 @dataclass(frozen=True)
@@ -112,18 +133,33 @@ class Histories:
         run = slice(self.starts[row], self.stops[row])
         return Earlier((self.now[row] - self.times[run]).round(9), self.visits[run])
 
-    def measurements(self) -> Measurements:
-        """Spell out every row's visits. That can take ``MOST_VISITS`` times the memory."""
+    def blocks(self) -> Iterator[tuple[slice, Self]]:
+        """So few rows at a time that their ``measurements`` fit in memory."""
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            yield rows, self[rows]
+
+    def visit_counts(self, features: Ints, look_back: float) -> Ints:
+        """Count each row's own visit, and the earlier ones that have one of these features."""
+        counts = np.empty(len(self), dtype=np.intp)
+        for rows, block in self.blocks():
+            counts[rows] = block.measurements(features, look_back).counts
+        return counts
+
+    def measurements(self, features: Ints, look_back: float) -> Measurements:
+        """Spell out every row's visits in these years, as far as they have any of the features."""
         counts = self.counts + 1
         lasts = counts.cumsum() - 1
         earlier = np.ones(counts.sum(), dtype=bool)
         earlier[lasts] = False
         places = (np.arange(len(earlier)) + (self.stops - lasts).repeat(counts))[earlier]
-        years, values = np.zeros(len(earlier)), np.empty((len(earlier), self.current.shape[1]))
+        years, values = np.zeros(len(earlier)), np.empty((len(earlier), len(features)))
         # Rounded, so that the same visits are the same on any clock.
         years[earlier] = (self.now.repeat(self.counts) - self.times[places]).round(9)
-        values[earlier], values[lasts] = self.visits[places], self.current
-        return Measurements(counts, years, values)
+        values[earlier] = self.visits[places[:, None], features]
+        values[lasts] = self.current[:, features]
+        values[years > look_back] = np.nan
+        return Measurements(counts, years, values).without_empty_visits()
 
 
 def _means(values: Floats, firsts: Ints) -> Floats:

@@ -81,12 +81,15 @@ class Blend(SingleHorizon):
     risk_pairs = ()
 
     @classmethod
-    def from_parts(cls, saved: SavedParts, scorers: dict[str, Any], metadata: Metadata) -> Self:
+    def from_parts(cls, saved: SavedParts, metadata: Metadata) -> Self:
         preprocessor = Preprocessor.from_parts(saved)
-        scaler = preprocessor.scaler
+        kept = [name for name in metadata.rule.classifiers if f"classifiers/{name}" in saved]
+        scorers: dict[str, Any] = saved.scorers(kept)
+        for name in scorers.keys() & CUSTOM_CLASSIFIERS:
+            scorers[name] = Unscaled.of(preprocessor, len(metadata.columns), scorers[name])
         return cls(
             preprocessor,
-            {n: Unscaled(scaler, s) if n in CUSTOM_CLASSIFIERS else s for n, s in scorers.items()},
+            scorers,
             saved.read(Weighting, "weighting"),
             saved.read(Recalibration, "recalibration"),
             saved.read(Limits, "limits"),
@@ -164,7 +167,9 @@ class Blend(SingleHorizon):
         """Whose risk would be little more than the base rate, for lack of what matters."""
         return assessed.of_values > self.limits.most_unknown
 
-    def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
+    def scores(
+        self, values: Floats, histories: Histories | None = None, *, quickly: bool = False
+    ) -> tuple[Scale, Floats]:
         """The risks alone. ``quickly`` puts each gap at its conditional mean."""
         scaled = self.preprocessor.scale(values)
         if quickly:
@@ -181,12 +186,13 @@ class Blend(SingleHorizon):
         return round(1 - self.limits.surest, DECIMALS)
 
     def votes(self, raw: RawPredictions) -> dict[Pair, Votes]:
-        assert raw.blended is not None
-        chances = zip(self.weights, sigmoid(raw.blended.pair_log_odds).T, strict=True)
-        return {pair: vote_by_probability(each, Scores(each)) for pair, each in chances}
+        return pair_votes(self.scorers, raw)
 
     def rank_tests(
-        self, values: Floats, answered: Callable[[RawPredictions], Bools]
+        self,
+        values: Floats,
+        answered: Callable[[RawPredictions], Bools],
+        history: Histories | None = None,
     ) -> list[tuple[int, float]]:
         def is_answered(completed: Completed, missing: Bools) -> Bools:
             """Only who is answered matters here, so the risks have no range and no source."""
@@ -258,6 +264,12 @@ class Blend(SingleHorizon):
         sources[:, 0] = np.where(risk <= 0.5, from_even, from_base).argmin(axis=1)
         sources[:, 1] = np.where(risk >= 0.5, from_even, from_base).argmax(axis=1)
         return sources
+
+
+def pair_votes(classifiers: Collection[str], raw: RawPredictions) -> dict[Pair, Votes]:
+    assert raw.blended is not None
+    chances = zip(classifiers, sigmoid(raw.blended.pair_log_odds).T, strict=True)
+    return {Pair(name, "platt"): vote_by_probability(each, Scores(each)) for name, each in chances}
 
 
 def margins(scorers: Collection[MarginScorer], rows: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, get_type_hints
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints
+from reticent.arrays import Floats, Ints, take
 from reticent.classifiers import MarginScorer
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Completed, Imputer
@@ -46,7 +46,7 @@ class Scaler:
             if np.count_nonzero(np.diff(known)) > 1:
                 step = -(-len(known) // _MOST_ROWS)
                 powers[position] = _likeliest_power(known[step // 2 :: step])
-                bent = _yeo_johnson(known, powers[position])
+                bent = yeo_johnson(known, powers[position])
                 centres[position], scales[position] = bent.mean(), bent.std() or 1.0
         return cls(powers, centres, scales)
 
@@ -54,7 +54,7 @@ class Scaler:
         """Gaps stay NaN."""
         if len(bent := self._bent):
             rows = rows.copy()
-            rows[:, bent] = _yeo_johnson(rows[:, bent], self.powers[bent])
+            rows[:, bent] = yeo_johnson(rows[:, bent], self.powers[bent])
         return np.minimum(np.maximum((rows - self.centres) / self.scales, -LIMIT), LIMIT)
 
     def invert(self, rows: Floats) -> Floats:
@@ -84,12 +84,18 @@ class Unscaled:
     def score(self, rows: Floats) -> Scores:
         return self.scorer.score(self._columns(rows))
 
+    @classmethod
+    def of(cls, preprocessor: "Preprocessor", inputs: int, scorer: MarginScorer) -> Self:
+        """It gets the columns of the first ``inputs`` features, and no summary of a history."""
+        width = int((preprocessor.encoder.encoded_features < inputs).sum())
+        return cls(take(preprocessor.scaler, slice(width)), scorer)
+
     def _columns(self, rows: Floats) -> Floats:
-        """Without the indicators of missingness, which follow them."""
+        """Without the summaries and the indicators of missingness, which follow them."""
         return self.scaler.invert(rows[:, : len(self.scaler.powers)])
 
 
-def _yeo_johnson(values: Floats, powers: Floats) -> Floats:
+def yeo_johnson(values: Floats, powers: Floats) -> Floats:
     exponents = np.where(values < 0, 2 - powers, powers)
     sizes: Floats = np.expm1(exponents * np.log1p(np.abs(values))) / exponents
     return np.asarray(np.copysign(sizes, values))
@@ -98,7 +104,7 @@ def _yeo_johnson(values: Floats, powers: Floats) -> Floats:
 def _likeliest_power(values: Floats) -> float:
     if np.count_nonzero(np.diff(values)) < 2:
         return 1.0
-    variances = _yeo_johnson(values, _POWERS[:, None]).var(axis=1)
+    variances = yeo_johnson(values, _POWERS[:, None]).var(axis=1)
     stretch = np.copysign(np.log1p(np.abs(values)), values).sum()
     likelihoods = (_POWERS - 1) * stretch - len(values) / 2 * np.log(np.maximum(variances, 1e-300))
     likelihoods[0] += _LEAST_GAIN

@@ -3,15 +3,19 @@
 docs/explanation/methods.md has the method.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, is_unavailable, rounded
+from reticent.arrays import DECIMALS, Bools, Floats, Ints, is_unavailable, rounded
+from reticent.cohort.inputs.histories import Histories
 from reticent.model.metadata import Metadata
-from reticent.model.predictor import Pair, Predictor
+from reticent.model.predictor import Pair, Predictor, Scale
 from reticent.schemas.features import Column
+from reticent.schemas.history import Trend
 from reticent.schemas.predictions import Explanation, Factor, PairDetail
 from reticent.uncertainty import Votes
 from reticent.uncertainty.conformal import confidence, credibility, region
@@ -20,10 +24,33 @@ from reticent.wording.names import NOT_DONE
 _MOST_FACTORS = 8
 _MIXTURES = 1024  # of the patient and the typical one: what an explanation may cost
 _MOST_ORDERS = {"risk": 256, "votes": 32}  # saved models that vote expect the fewer
+_MOST_ORDERS_OF_TRENDS = 16
 
 
-def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explanation:
-    """Explain one patient (d,), by changing the typical patient into them a feature at a time."""
+def explain(
+    metadata: Metadata, predictor: Predictor, values: Floats, history: Histories | None = None
+) -> Explanation:
+    """Explain one patient (d,), by changing the typical patient into them a feature at a time.
+
+    Until then every feature has been steady. Their histories follow, again one at a time.
+    """
+    step = predictor.current.summaries
+    trends = step.trends(history) if step and history and history.known[0] else None
+    scale, factors = _of_values(metadata, predictor, values, trends)
+    if history and trends:
+        factors += _of_trends(metadata, predictor, values, history, trends)
+    start = float(predictor.scores(predictor.typical[None])[1][0])
+    end = float(predictor.scores(values[None], history)[1][0])
+    largest = sorted(factors, key=lambda factor: -abs(factor.effect))[:_MOST_FACTORS]
+    # A blend averages over a patient's gaps. What that adds belongs to no known feature.
+    others = round(end - start - sum(factor.effect for factor in largest), DECIMALS)
+    return Explanation(scale, start, end, largest, others)
+
+
+def _of_values(
+    metadata: Metadata, predictor: Predictor, values: Floats, trends: dict[int, Trend] | None
+) -> tuple[Scale, list[Factor]]:
+    """``trends`` is None if the history is unknown."""
     typical, gaps = predictor.typical, np.isnan(values)
     gaps[predictor.indicated] = is_unavailable(values)[predictor.indicated]  # "not done" is known
     same = (values == typical) | (np.isnan(values) & np.isnan(typical))
@@ -33,28 +60,66 @@ def explain(metadata: Metadata, predictor: Predictor, values: Floats) -> Explana
         sorted(np.flatnonzero(differs), key=lambda n: metadata.columns[n].name), np.intp
     )
     turns = _turns(len(changed), _MOST_ORDERS[metadata.rule.policy.decides_by], metadata.study.seed)
-    mixtures = np.tile(np.where(gaps, values, typical), (len(turns), len(changed) + 1, 1))
-    taken = turns[:, None, :] < np.arange(len(changed) + 1)[:, None]
-    mixtures[:, :, changed] = np.where(taken, values[changed], typical[changed])
-    scale, scores = predictor.scores(mixtures.reshape(-1, len(typical)), quickly=True)
-    paths = scores.reshape(len(turns), -1)
-    effects = rounded(np.take_along_axis(np.diff(paths, axis=1), turns, axis=1).mean(axis=0))
-    largest = [n for n in np.argsort(-np.abs(effects), kind="stable") if effects[n]]
-    factors = [
-        Factor(
-            metadata.columns[changed[n]].name,
-            _spelt(metadata.columns[changed[n]], values[changed[n]]),
-            _spelt(metadata.columns[changed[n]], typical[changed[n]]),
-            float(effects[n]),
-            "raises" if effects[n] > 0 else "lowers",
-        )
-        for n in largest[:_MOST_FACTORS]
+    taken = _taken(turns)
+    mixtures = np.tile(np.where(gaps, values, typical), (len(taken), 1))
+    mixtures[:, changed] = np.where(taken, values[changed], typical[changed])
+    steady = None
+    if trends is not None:
+        years = np.array([max(each.years for each in trends.values())] if trends else [])
+        steady = _histories(mixtures, years, mixtures[:, None].repeat(len(years), axis=1))
+    scale, scores = predictor.scores(mixtures, steady, quickly=True)
+    effects = zip(changed.tolist(), _effects(scores, turns), strict=True)
+    return scale, [_factor(metadata, values, typical, n, effect) for n, effect in effects if effect]
+
+
+def _of_trends(
+    metadata: Metadata,
+    predictor: Predictor,
+    values: Floats,
+    history: Histories,
+    trends: dict[int, Trend],
+) -> list[Factor]:
+    earlier, changed = history.of_row(0), list(trends)
+    assert earlier is not None
+    turns = _turns(len(changed), _MOST_ORDERS_OF_TRENDS, metadata.study.seed)
+    real = np.zeros((len(turns) * (len(changed) + 1), len(values)), dtype=bool)
+    real[:, changed] = _taken(turns)
+    steady = np.where(np.isnan(earlier.values), np.nan, values)
+    visits = np.where(real[:, None], earlier.values, steady)
+    mixed = _histories(np.where(real, history.current, values), earlier.years_before, visits)
+    scores = predictor.scores(np.tile(values, (len(real), 1)), mixed, quickly=True)[1]
+    effects = zip(changed, _effects(scores, turns), strict=True)
+    return [
+        replace(_factor(metadata, values, predictor.typical, n, effect), trend=trends[n])
+        for n, effect in effects
+        if effect
     ]
-    start, end = predictor.scores(np.array([typical, values]))[1].tolist()
-    # A blend averages over a patient's gaps. What that adds belongs to no known feature.
-    of_gaps = (end - paths[0, -1]) - (start - paths[0, 0])
-    others = float(rounded(effects[largest[_MOST_FACTORS:]].sum(keepdims=True) + of_gaps)[0])
-    return Explanation(scale, start, end, factors, others)
+
+
+def _histories(current: Floats, years_before: Floats, visits: Floats) -> Histories:
+    """Of n patients who all have their k ``visits`` (n, k, d) at the same times."""
+    count, length = len(current), len(years_before)
+    starts, times = np.arange(count) * length, np.tile(-years_before, count)
+    visits = visits.reshape(len(times), current.shape[1])
+    return Histories(times, visits, starts, starts + length, np.zeros(count), current)
+
+
+def _factor(metadata: Metadata, values: Floats, typical: Floats, n: int, effect: float) -> Factor:
+    column = metadata.columns[n]
+    value, usual = _spelt(column, values[n]), _spelt(column, typical[n])
+    return Factor(column.name, value, usual, effect, "raises" if effect > 0 else "lowers")
+
+
+def _taken(turns: Ints) -> Bools:
+    """Return (orders * (count + 1), count): which have changed at each step of each order."""
+    orders, count = turns.shape
+    taken = turns[:, None, :] < np.arange(count + 1)[:, None]
+    return taken.reshape(orders * (count + 1), count)
+
+
+def _effects(scores: Floats, turns: Ints) -> list[float]:
+    steps = np.diff(scores.reshape(len(turns), -1), axis=1)
+    return [*rounded(np.take_along_axis(steps, turns, axis=1).mean(axis=0)).tolist()]
 
 
 def _turns(count: int, most: int, seed: int) -> Ints:
@@ -74,7 +139,7 @@ def pair_details(
     reached: Bools,
     classes: tuple[str, str],
     threshold: Floats | float,
-    weight: float | None,
+    weights: Sequence[float | None],
 ) -> list[PairDetail]:
     """Spell out one pair's votes, patient by patient."""
     nothing = [None] * len(votes.estimate)
@@ -95,6 +160,6 @@ def pair_details(
         nothing if votes.probability is None else votes.probability.tolist(),
         *([nothing] * 2 if votes.bounds is None else votes.bounds.T.tolist()),
         *conformal,
-        [weight] * len(nothing),
+        list(weights),
     ]
     return [PairDetail(*pair, *row) for row in zip(*columns, strict=True)]

@@ -134,8 +134,9 @@ class Ensemble(SingleHorizon):
     risk_pairs: tuple[Pair, ...]
 
     @classmethod
-    def from_parts(cls, saved: SavedParts, scorers: dict[str, Any], metadata: Metadata) -> Self:
+    def from_parts(cls, saved: SavedParts, metadata: Metadata) -> Self:
         rule, transduction = metadata.rule, None
+        scorers = saved.scorers(rule.classifiers)
         if "training" in saved:
             training, weights = saved.read(TrainingRows, "training"), saved.array(_WEIGHTS)
             # The settings of the day it was trained, whatever the defaults have since become.
@@ -197,7 +198,9 @@ class Ensemble(SingleHorizon):
     def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
         return self.calibration.predict_raw(self.fit.measure(values))
 
-    def scores(self, values: Floats, *, quickly: bool = False) -> tuple[Scale, Floats]:
+    def scores(
+        self, values: Floats, histories: Histories | None = None, *, quickly: bool = False
+    ) -> tuple[Scale, Floats]:
         """Without transductive refits, which would take minutes: the calibration stands in."""
         votes = self.calibration.votes(self.fit.measure(values, refit=False).scores, None)
         if self.risk_pairs:
@@ -224,7 +227,10 @@ class Ensemble(SingleHorizon):
         return raw.votes
 
     def rank_tests(
-        self, values: Floats, answered: Callable[[RawPredictions], Bools]
+        self,
+        values: Floats,
+        answered: Callable[[RawPredictions], Bools],
+        history: Histories | None = None,
     ) -> list[tuple[int, float]]:
         """It takes a gap as typical, and so has no view of what a test might find."""
         return []

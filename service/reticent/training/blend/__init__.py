@@ -1,1 +1,1 @@
-"""Training a blend: its ``members``, its ``indicators``, and the fits that validate both."""
+"""Training a blend: its ``members``, ``indicators`` and ``summaries``, and the fits of them."""

@@ -4,14 +4,14 @@ The fits are shared as in ``voting``: one that leaves out two folds scores each 
 and calibrate the blend that is tested on the other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, effective, join, logit
+from reticent.arrays import Bools, Floats, Ints, effective, join, logit, sigmoid
 from reticent.classifiers import Classifier, MarginScorer, fitting
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
@@ -21,9 +21,9 @@ from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Blend, Limits, Weighting, margins
 from reticent.model.blend.preprocessing import Preprocessor, Unscaled
 from reticent.model.blend.recalibration import Draws, Recalibration
+from reticent.model.blend.summaries import Summaries
 from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Rule
-from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
 from reticent.training.blend.indicators import choose_indicators
 from reticent.training.blend.members import (
@@ -36,7 +36,6 @@ from reticent.training.blend.members import (
 from reticent.training.custom import fit_custom
 from reticent.training.feature_selection import learn_encoder
 from reticent.training.parallel import Workers
-from reticent.training.results import FitResult, FoldResult, settings_of
 from reticent.training.splits import NOTHING, LeftOut, Splits, require_both_classes
 from reticent.training.tuning import tune, with_settings
 
@@ -48,8 +47,24 @@ _MOST_UNKNOWN = 2 / 3
 _MOST_MISSING = 2 / 3
 
 
+Summarise = Callable[[Cohort, Encoder], Summaries]
+
+
+def _nothing(cohort: Cohort, encoder: Encoder) -> Summaries:
+    return Summaries.none()
+
+
+class Calibrated(NamedTuple):
+    blend: Blend
+    rows: Ints
+    """Those that calibrated it."""
+    risks: Floats
+    """Theirs, from classifiers that had not seen them."""
+
+
 @dataclass(frozen=True)
 class _Fit:
+    summaries: Summaries
     preprocessor: Preprocessor
     members: list[Classifier]
     scorers: list[MarginScorer]
@@ -78,7 +93,14 @@ class BlendFits:
 
     @classmethod
     def run(
-        cls, cohort: Cohort, study: Study, rule: Rule, workers: Workers, *, validated: bool = True
+        cls,
+        cohort: Cohort,
+        study: Study,
+        rule: Rule,
+        workers: Workers,
+        *,
+        validated: bool = True,
+        summarise: Summarise = _nothing,
     ) -> Self:
         """Unless ``validated``, skip the fits that only validation and the ranges need."""
         splits = Splits.draw(cohort, study, study.seed)
@@ -90,7 +112,9 @@ class BlendFits:
                 wanted[left_out][blend] = np.flatnonzero(rows)
         for left_out in needed:
             require_both_classes(cohort.labels[splits.fitting(left_out) & cohort.known])
-        task = partial(_fit_and_score, cohort, study, rule, int(splits.fitting(NOTHING).sum()))
+        task = partial(
+            _fit_and_score, cohort, study, rule, summarise, int(splits.fitting(NOTHING).sum())
+        )
         results = workers.run(
             [partial(task, splits.fitting(n), wanted[n], keep=n in blends) for n in needed]
         )
@@ -102,7 +126,7 @@ class BlendFits:
         }
         return cls(cohort, study, splits, fits, scored)
 
-    def blend(self, left_out: LeftOut = NOTHING) -> Blend:
+    def blend(self, left_out: LeftOut = NOTHING) -> Calibrated:
         fit = self.fits[left_out]
         groups = {
             name: scored for (blend, name), scored in self.scored.items() if blend == left_out
@@ -130,38 +154,38 @@ class BlendFits:
         )
         scorers, weighting = _pairs(names, fit.scorers, Weighting(slopes, intercepts, weights))
         preprocessor = fit.preprocessor
-        guards = self._guards(preprocessor.encoder.used, groups)
+        guards = self._guards(fit, groups)
         if set(scorers) <= set(self.study.custom_classifiers):  # which are given no indicators
             preprocessor = replace(preprocessor, indicators=Indicators.none())
-        return Blend(preprocessor, scorers, weighting, last, limits, guards)
+        blend = Blend(preprocessor, scorers, weighting, last, limits, guards)
+        risks = blended.mean(sigmoid(log_odds)).clip(limits.surest, 1 - limits.surest)
+        return Calibrated(blend, held_out.rows, risks)
 
-    def fold_results(self, rule: Rule, workers: Workers) -> list[FoldResult]:
-        """Cross-validate the whole procedure, the weights and the last calibration included."""
-        tests = [(self.blend(n), np.flatnonzero(rows)) for n, rows in self.splits.testing(NOTHING)]
-        raws = replace(workers, progress=None).run(
-            [partial(blend.predict_raw, self.cohort.values[rows]) for blend, rows in tests]
-        )
-        return [
-            FoldResult(rows, raw, replace(rule, pairs=tuple(blend.weights)))
-            for (blend, rows), raw in zip(tests, raws, strict=True)
-        ]
-
-    def _guards(self, used: Bools, groups: dict[LeftOut, _Scored]) -> Guards:
+    def _guards(self, fit: _Fit, groups: dict[LeftOut, _Scored]) -> Guards:
+        """A summary of a history never counts as a gap."""
+        columns, added = self.cohort.columns, (0, len(fit.summaries.owners))
         guard_inputs = [
-            self._guard_inputs(name, scored.rows, used)
+            self._guard_inputs(fit, name, scored.rows)
             if self.study.select_features
             else scored.guard_inputs
             for name, scored in groups.items()
         ]
-        guards = Guards.fit(join(guard_inputs), self.cohort.columns, used)
-        tolerated = int(_MOST_MISSING * used.sum())
-        return replace(guards, most_missing=max(guards.most_missing, tolerated))
+        used = fit.preprocessor.encoder.used[: len(columns)]
+        of_inputs = [replace(g, missing=g.missing[:, : len(columns)]) for g in guard_inputs]
+        guards = Guards.fit(join(of_inputs), columns, used)
+        return replace(
+            guards,
+            most_missing=max(guards.most_missing, int(_MOST_MISSING * used.sum())),
+            counted=np.pad(guards.counted, added),
+            required=np.pad(guards.required, added),
+        )
 
-    def _guard_inputs(self, left_out: LeftOut, rows: Ints, used: Bools) -> GuardInputs:
+    def _guard_inputs(self, fit: _Fit, left_out: LeftOut, rows: Ints) -> GuardInputs:
         """Measure held-out rows in the features of the blend that their distances will guard."""
-        known, values = self.cohort.values[self.splits.fitting(left_out)], self.cohort.values[rows]
+        cohort = fit.summaries.extend_cohort(self.cohort)
+        known, values = cohort.values[self.splits.fitting(left_out)], cohort.values[rows]
         with fitting():
-            encoder = Encoder.fit(known, self.cohort.columns, used)
+            encoder = Encoder.fit(known, cohort.columns, fit.preprocessor.encoder.used)
             preprocessor, _ = Preprocessor.fit(encoder, known, self.study.seed)
             scaled = preprocessor.scale(values)
             return preprocessor.guard_inputs(values, scaled, preprocessor.imputer.fill(scaled.rows))
@@ -202,17 +226,22 @@ def _fit_and_score(
     cohort: Cohort,
     study: Study,
     rule: Rule,
+    summarise: Summarise,
     final_rows: int,
     fitted: Bools,
     wanted: dict[LeftOut, Ints],
     *,
     keep: bool,
 ) -> tuple[_Fit | None, dict[LeftOut, _Scored]]:
-    training = cohort.take(fitted)
+    inputs = cohort.take(fitted)
     with fitting():
-        encoder = learn_encoder(training, study)
+        of_inputs = learn_encoder(inputs, study)
+        summaries = summarise(inputs, of_inputs)
+        training = summaries.extend_cohort(inputs)
+        kept = np.pad(of_inputs.used, (0, len(summaries.owners)), constant_values=True)
+        encoder = Encoder.fit(training.values, training.columns, kept)
         preprocessor, rows = Preprocessor.fit(encoder, training.values, study.seed)
-        unscaled = preprocessor.scaler.invert(rows)
+        unscaled = preprocessor.scaler.invert(rows)[:, : len(of_inputs.encoded_features)]
         variances = preprocessor.gap_variances(training.values)
         indicated = choose_indicators(training, rows, encoder.used, study.seed, variances)
         preprocessor, rows = preprocessor.indicating(indicated, training.values, rows)
@@ -222,19 +251,18 @@ def _fit_and_score(
         labels, weights = training.labels, training.weights
         fits = [each.for_share(share).fit(rows, labels, study.seed, weights) for each in members]
         scorers = cast(list[MarginScorer], fits)
-        names, scaler = [member.name for member in members], preprocessor.scaler
+        names = [member.name for member in members]
         for name in study.custom_classifiers:
-            custom = fit_custom(name, study, training, encoder, unscaled)
-            scorers.append(Unscaled(scaler, custom))
+            custom = fit_custom(name, study, inputs, of_inputs, unscaled)
+            scorers.append(Unscaled.of(preprocessor, len(inputs.columns), custom))
             names.append(name)
         if hazards := training.outcome.hazards(rows, training.observed):
             names.append(COX)
             scorers.append(hazards)
-        quick = _with_fewer_draws(preprocessor, cohort.values, study.seed)
-        scored = {
-            name: _score(quick, scorers, cohort.values, part) for name, part in wanted.items()
-        }
-    return _Fit(preprocessor, members, scorers, names) if keep else None, scored
+        values = summaries.extend(cohort.values, cohort.histories)
+        quick = _with_fewer_draws(preprocessor, values, study.seed)
+        scored = {name: _score(quick, scorers, values, part) for name, part in wanted.items()}
+    return _Fit(summaries, preprocessor, members, scorers, names) if keep else None, scored
 
 
 def _with_fewer_draws(preprocessor: Preprocessor, values: Floats, seed: int) -> Preprocessor:
@@ -259,16 +287,3 @@ def _score(
         guard_inputs = preprocessor.guard_inputs(values[block], scaled, completed.means)
         parts.append(_Scored(block, draws, guard_inputs))
     return join(parts)
-
-
-def fit_blend(
-    cohort: Cohort, study: Study, rule: Rule, workers: Workers, stated: Thresholds, validated: bool
-) -> FitResult:
-    fits = BlendFits.run(cohort, study, rule, workers, validated=validated)
-    blend, folds = fits.blend(), fits.fold_results(rule, workers) if validated else []
-    members = fits.fits[NOTHING].members
-    settings = {n: settings_of(n, study, members) for n in blend.scorers if n != COX}
-    fitted = int((fits.splits.fitting(NOTHING) & cohort.known).sum())
-    return FitResult(
-        blend, replace(rule, pairs=tuple(blend.weights)), stated, settings, cohort, folds, fitted
-    )

@@ -51,6 +51,28 @@ def censored(lost: int, rows: int, horizon: float) -> str:
     )
 
 
+@noted
+def history_used(features: Sequence[str], look_back: float, gain: float, reach: float) -> str:
+    return (
+        f"The model reads the earlier values of {listed(features, 20)}, up to "
+        f"{counted(look_back, 'year')} back. On held-out patients, that changed the scaled Brier "
+        f"score by {gain:+.3f} (90% interval {gain - reach:+.3f} to {gain + reach:+.3f})."
+    )
+
+
+@noted
+def history_not_kept() -> str:
+    return (
+        "Earlier visits added nothing to the current one on held-out patients, so the model uses "
+        "no history."
+    )
+
+
+@noted
+def rule_ignores_history(rule: str) -> str:
+    return f"The rule {rule} reads each visit alone. The default, --rule blend, can use history."
+
+
 @coded
 def rarely_followed(share: float, name: str, horizon: float) -> str:
     return (

@@ -23,6 +23,14 @@ class PatientWarning(NamedTuple):
 DOUBTS = frozenset({"threshold_refuted", "class_rarely_called", "competing_likely"})
 
 
+HISTORY_UNKNOWN = PatientWarning(
+    "history_unknown", "no history was given, so the risk is from this visit alone"
+)
+HISTORY_IGNORED = PatientWarning(
+    "history_ignored", "this model uses no history, so the earlier visits were ignored"
+)
+
+
 def imputed(feature: str) -> PatientWarning:
     return PatientWarning("imputed", "is missing and was imputed", feature)
 
@@ -45,6 +53,11 @@ def most_unusual(feature: str, *, unseen: bool = False) -> PatientWarning:
     if unseen:
         words = "has a category that the model does not know"
     return PatientWarning("most_unusual", words, feature)
+
+
+def unusual_history(feature: str) -> PatientWarning:
+    words = "has a history unlike those of the training patients"
+    return PatientWarning("unusual_history", words, feature)
 
 
 def too_many_missing(names: Sequence[str], most: int) -> PatientWarning:
