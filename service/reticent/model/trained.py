@@ -39,6 +39,7 @@ from reticent.wording.answers import AnswerWriter
 from reticent.wording.facts import Facts
 from reticent.wording.notices import model_notices
 from reticent.wording.notices.patients import HISTORY_UNKNOWN
+from reticent.wording.trends import with_trends
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
 
@@ -193,6 +194,10 @@ class TrainedModel:
         return Warner(self.metadata, self.predictor)
 
     @cached_property
+    def _facts(self) -> Facts:
+        return facts_of(self.metadata, self.metadata.thresholds)
+
+    @cached_property
     def _sources(self) -> list[Source]:
         return [Source(*pair) for pair in self.metadata.rule.pairs]
 
@@ -224,7 +229,7 @@ class TrainedModel:
     ) -> Explanation | None:
         if reason in (MISSING_DATA, ATYPICAL_PATIENT):
             return None
-        return explain(self.metadata, self.predictor, values, history)
+        return with_trends(self._facts, explain(self.metadata, self.predictor, values, history))
 
     def _next_tests(
         self, values: Floats, history: Histories | None, reason: int, thresholds: Thresholds
