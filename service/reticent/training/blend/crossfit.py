@@ -16,6 +16,7 @@ from reticent.classifiers import Classifier, MarginScorer, fitting
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.model.blend.imputation import DRAWS, normal_points
 from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Blend, Limits, Weighting, margins
@@ -256,13 +257,22 @@ def _fit_and_score(
             custom = fit_custom(name, study, inputs, of_inputs, unscaled)
             scorers.append(Unscaled.of(preprocessor, len(inputs.columns), custom))
             names.append(name)
-        if hazards := training.outcome.hazards(rows, training.observed):
+        if hazards := training.outcome.hazards(rows, _for_hazards(training)):
             names.append(COX)
             scorers.append(hazards)
         values = summaries.extend(cohort.values, cohort.histories)
         quick = _with_fewer_draws(preprocessor, values, study.seed)
         scored = {name: _score(quick, scorers, values, part) for name, part in wanted.items()}
     return _Fit(summaries, preprocessor, members, scorers, names) if keep else None, scored
+
+
+def _for_hazards(cohort: Cohort) -> FollowUp:
+    """Visits are followed to the horizon only: later events are learnt from later visits."""
+    observed, horizon = cohort.observed, cohort.outcome.horizon
+    if horizon is None or cohort.histories is None or np.median(cohort.histories.counts) < 1:
+        return observed
+    endings = np.where(observed.years > horizon, CENSORED, observed.endings)
+    return FollowUp(np.minimum(observed.years, horizon), endings)
 
 
 def _with_fewer_draws(preprocessor: Preprocessor, values: Floats, seed: int) -> Preprocessor:
