@@ -45,6 +45,8 @@ class Certificate:
     thresholds: tuple[float, ...] = ()
     cutoffs: tuple[tuple[float, ...], tuple[float, ...]] = ((), ())
     """For the negative and the positive class. Each rises, and ends where the proof does."""
+    first_visits: bool = False
+    """Whether the patients had several visits, of which the proof took the first."""
 
     def highest(self, label: int) -> float | None:
         """Return the highest threshold certified for a class."""
@@ -200,6 +202,8 @@ class Certified(Policy):
             return Guarantee(0.0, [], self.set_aside, _VOID)
         covered = [n for label, n in enumerate(levels) if self.certificate.covers(label, levels[n])]
         sentences = [_promise([levels[n] for n in covered], covered, years)] if covered else []
+        if covered and self.certificate.first_visits:
+            sentences.append("It was proved at first visits, and not for later ones.")
         sentences += [
             f"No {name} answer is certified at {level:g}, so none is given."
             for name, level in levels.items()

@@ -127,7 +127,8 @@ def certified(base: FitResult, aside: Cohort, study: Study) -> FitResult:
     rule, stated = base.rule, base.thresholds
     certifier = Certifier.plan(rule, base.fold_results, base.tested, len(aside.labels), stated)
     raw = base.predictor.predict_raw(aside.values)
-    certificate = certifier.certify(raw, aside)
+    repeated = base.tested.patient_count < len(base.tested.labels) and bool(study.visits)
+    certificate = replace(certifier.certify(raw, aside), first_visits=repeated)
     return replace(
         base,
         rule=rule.certified(certificate),
