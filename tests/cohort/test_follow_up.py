@@ -144,7 +144,7 @@ def test_a_study_that_half_describes_follow_up_is_refused(settings, problem):
 def test_visits_are_weighted_unless_the_study_drops_them():
     weighted, dropped = (
         make_cohort(make_visits(400), target=None, visits=VISITS | how)[0]
-        for how in ({}, {"censoring": "drop"})
+        for how in ({"take": "baseline"}, {"take": "baseline", "censoring": "drop"})
     )
     assert len(weighted.labels) == len(dropped.with_censored.labels) == 400 > len(dropped.labels)
     assert weighted.prevalence == pytest.approx(weighted.incidence.event, abs=0.005)
@@ -161,9 +161,8 @@ def test_a_competing_diagnosis_ends_a_patients_follow_up():
         for step, dx in enumerate(course)
     ]
     visits = {"window": 3, "unit": "years", "time": "year", "diagnosis": "dx", "eligible": "MCI"}
-    cohort, _ = make_cohort(
-        records, target=None, visits=visits | {"onset": "AD", "competing": "Dead"}
-    )
+    visits |= {"onset": "AD", "competing": "Dead", "take": "baseline"}
+    cohort, _ = make_cohort(records, target=None, visits=visits)
     assert cohort.follow_up.endings[::12].tolist() == [2, 1, 0, 0]
     np.testing.assert_allclose(cohort.weights[::12], [1, 1, 2, 0], atol=0.01)
 
