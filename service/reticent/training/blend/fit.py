@@ -22,7 +22,7 @@ from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, FoldResult, settings_of
 from reticent.training.splits import NOTHING, LeftOut
 
-_LEAST_EVIDENCE = 0.5
+_LEAST_EVIDENCE = 0.25
 """In standard errors. More would lose most real gains, which are modest beside a cohort's noise."""
 
 
