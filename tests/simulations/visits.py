@@ -27,8 +27,11 @@ STUDY = {
 }
 
 
-def visit_records(patients=400, seed=0, *, foretells=True, most_visits=8):
-    """Return a row for each visit. Unless decline ``foretells`` onset, history adds nothing."""
+def visit_records(patients=400, seed=0, *, foretells=True, accumulates=False, most_visits=8):
+    """Return a row for each visit. Unless decline ``foretells`` onset, history adds nothing.
+
+    If it ``accumulates``, the hazard also grows with how far the score has fallen.
+    """
     random, records = np.random.default_rng(seed), []
     for patient in range(patients):
         age, usual, sex = random.uniform(62, 82), random.normal(25, 2.2), random.choice(["f", "m"])
@@ -38,7 +41,8 @@ def visit_records(patients=400, seed=0, *, foretells=True, most_visits=8):
         for visit in range(most_visits):
             if foretells:
                 mmse = usual - decline * year + random.normal(0, 0.7)
-                hazard = 0.025 * np.exp(1.7 * min(decline, 2.2) + 0.04 * (age + year - 72))
+                effect = decline * (0.8 + 0.4 * year) if accumulates else 1.7 * min(decline, 2.2)
+                hazard = 0.025 * np.exp(effect + 0.04 * (age + year - 72))
             else:
                 mmse = usual = 25 + 0.7 * (usual - 25) + random.normal(0, 1.6)
                 hazard = 0.09 * np.exp(-0.35 * (np.round(mmse) - 25) + 0.04 * (age + year - 72))
