@@ -91,7 +91,8 @@ def features_of(record):
 
 
 def with_defaults(settings):
-    return {"target": "outcome", "id": "id", "rule": QUICK_RULE} | settings
+    outcome = {} if "visits" in settings else {"target": "outcome"}
+    return outcome | {"id": "id", "rule": QUICK_RULE} | settings
 
 
 def train(records, **settings):
