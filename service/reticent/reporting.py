@@ -83,13 +83,18 @@ class Report:
 
     @property
     def baseline(self) -> "DataFrame":
-        """The patients' characteristics, overall and by outcome."""
+        """The patients' characteristics at their first visit, overall and by outcome."""
         return self._table("baseline")
 
     @property
     def subgroups(self) -> "DataFrame":
         """Discrimination, calibration and answers in each subgroup."""
         return self._table("subgroups")
+
+    @property
+    def visits(self) -> "DataFrame":
+        """The risks at first and later visits, and what history adds. Empty without later ones."""
+        return self._table("visits")
 
     @property
     def by_site(self) -> "DataFrame":

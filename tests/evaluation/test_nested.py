@@ -52,7 +52,8 @@ def test_what_is_evaluated_is_what_training_would_serve(timed, rule):
     fold_result = evaluation.held_out.fold_results[rule][2]
     others = cohort.take(np.setdiff1d(np.arange(len(cohort.labels)), fold_result.rows))
     fit_result = fit_model(others, study, parse_rule(rule), HERE)
-    raw = fit_result.predictor.predict_raw(cohort.values[fold_result.rows])
+    tested = cohort.take(fold_result.rows)
+    raw = fit_result.predictor.predict_raw(tested.values, tested.histories)
     level = 0.3 if rule == "certified" else 0.6  # its proof counts the censored as wrong
     served, evaluated = (
         decide(raw, fit_result.rule, level),

@@ -111,15 +111,15 @@ def test_equal_or_silent_methods_are_not_told_apart():
     assert compare(dict.fromkeys("abc", np.full(8, np.nan))) is None
 
 
-def test_the_baseline_table_describes_rows_but_tests_patients():
+def test_the_baseline_table_counts_each_patient_once():
     records = make_records(60, signal=0.2)
-    once, often = (describe_cohort(make_cohort(records * n)[0], 0) for n in (1, 5))
+    once, often = (describe_cohort(make_cohort(records * n)[0]) for n in (1, 5))
     ages = [[r["age"] for r in records if r["outcome"] == c] for c in ("stable", "converter")]
     ill = once[0].lines[0].figures[2]
     assert (ill.mean, ill.sd) == pytest.approx((np.mean(ages[1]), np.std(ages[1], ddof=1)))
     assert once[0].p_value == pytest.approx(stats.mannwhitneyu(*ages).pvalue)
     assert [f.p_value for f in often] == pytest.approx([f.p_value for f in once])
-    assert [f.missing[0] for f in often] == [0, 0, 20, 0]
+    assert [f.missing[0] for f in often] == [0, 0, 4, 0]
 
 
 def test_weighted_answers_that_are_all_right_have_a_share_of_exactly_one():

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import numpy as np
-
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
@@ -17,16 +15,17 @@ from reticent.evaluation.measures.baseline import (
 )
 from reticent.evaluation.measures.comparators import RIDGE, cox_risks, cross_validated, ridge_risks
 from reticent.evaluation.measures.differences import site_remarks
-from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.performance import HeldOut, predict_fold
 from reticent.evaluation.measures.risks import risks_of
+from reticent.evaluation.measures.visits import ByVisit, measure_visits
 from reticent.evaluation.verdicts.answers import Verdict, judge_fitted
 from reticent.evaluation.verdicts.groups import Assessment
 from reticent.evaluation.verdicts.risks import risk_findings
+from reticent.evaluation.verdicts.visits import visit_cautions, visit_findings
 from reticent.model.trained import TrainedModel
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.training.results import FoldResult
 from reticent.wording.numbers import span_of
 
 ENOUGH_OF_A_CLASS = 100
@@ -48,7 +47,7 @@ class Findings(Assessment):
 
     @cached_property
     def baseline(self) -> list[Characteristic]:
-        return describe_cohort(self.cohort, self.study.seed)
+        return describe_cohort(self.cohort)
 
     def promises(self, rule: str) -> bool:
         """Whether a rule's threshold claims to be an accuracy."""
@@ -58,7 +57,7 @@ class Findings(Assessment):
 
     @property
     def cautions(self) -> list[str]:
-        """The verdict's, and the subgroups that fail by more than chance."""
+        """The verdict's, and the subgroups and visits that fail by more than chance."""
         featured = self.verdict.featured
         wrong = [
             f"Where {group.column} is {group.name}, {group.error.value:.0%} of its answers were "
@@ -75,7 +74,13 @@ class Findings(Assessment):
             for group in self.subgroups
             if group.faults and overall  # a fault of the whole is not repeated for each part
         ]
-        return [*self.verdict.cautions, *wrong, *off]
+        return [*self.verdict.cautions, *wrong, *off, *visit_cautions(self.by_visit)]
+
+    @property
+    def of_risks(self) -> list[str]:
+        """What follows the headline on the risks."""
+        verdict = self.risks.verdict
+        return [*verdict.findings, *visit_findings(self.by_visit)] if verdict else []
 
     @property
     def elsewhere(self) -> list[str]:
@@ -85,8 +90,8 @@ class Findings(Assessment):
     @property
     def lines(self) -> list[str]:
         """The whole verdict, as the commands print it: first the risks, then the thresholds."""
-        verdicts = (self.risks.verdict, self.verdict)
-        lines = [line for each in verdicts if each for line in (each.headline, *each.findings)]
+        lines = [self.risks.verdict.headline, *self.of_risks] if self.risks.verdict else []
+        lines += [self.verdict.headline, *self.verdict.findings]
         lines += [*self.elsewhere, *self.cautions, *self.limits]
         if years := self.study.years_ahead:
             lines.insert(1, f"Horizon: {span_of(years)}.")
@@ -124,10 +129,19 @@ class ModelFindings(Findings):
     name: str | None
     version: str | None
     """A model that was never saved has neither."""
+    every_visit: Cohort | str | None
+    """For a model of first visits, these patients' later ones too, or why they cannot be read."""
 
     @property
     def design(self) -> Study:
         return self.model.metadata.study
+
+    @cached_property
+    def by_visit(self) -> ByVisit | None:
+        held_out = self.held_out
+        if isinstance(self.every_visit, Cohort):
+            held_out = _predicted(self.model, self.every_visit, None, held_out.seed)
+        return measure_visits(held_out, self.risks.rule)
 
     @cached_property
     def contrast(self) -> Contrast:
@@ -136,6 +150,13 @@ class ModelFindings(Findings):
     @property
     def limits(self) -> list[str]:
         found = site_remarks(self.risks.assessment, self.model.predictor.encoder, self.cohort)
+        if isinstance(self.every_visit, str):
+            found.append(f"Later visits were not assessed. {self.every_visit}")
+        if self.model.metadata.history and self.cohort.histories is None:
+            found.append(
+                "The model uses earlier visits, but this table was not read as dated visits. The "
+                "figures are those of a patient whose history is unknown."
+            )
         if 0 < min(self.cohort.class_patients.values()) < ENOUGH_OF_A_CLASS:
             found.append(
                 f"A class has fewer than {ENOUGH_OF_A_CLASS} patients, so the intervals are wide."
@@ -150,12 +171,11 @@ def model_findings(
     thresholds: Thresholds,
     name: str | None = None,
     version: str | None = None,
+    every_visit: Cohort | str | None = None,
 ) -> ModelFindings:
     """Test a model as it is. Nothing is refitted or recalibrated."""
     metadata, rule = model.metadata, model.metadata.rule
-    rows = np.arange(len(cohort.labels))
-    fold_result = FoldResult(rows, model.predict_raw(cohort.values), rule, thresholds)
-    held_out = HeldOut(cohort, {rule.name: [fold_result]}, study.seed)
+    held_out = _predicted(model, cohort, thresholds, study.seed)
     targets = metadata.study.targets if thresholds == metadata.thresholds else (None, None)
     results, verdict, zones = judge_fitted(held_out, rule, thresholds, targets)
     given, cox = {rule.name: risks_of(held_out, rule.name)}, None
@@ -166,6 +186,13 @@ def model_findings(
             given[COX] = cox[:, 0]
     rival = "A tuned ridge regression, cross-validated on these patients,"
     risks = risk_findings(held_out, given, rival=rival, cox=cox)
-    return ModelFindings(
-        held_out, results, verdict, zones, risks, study, cohort.notices, model, name, version
-    )
+    assessed = held_out, results, verdict, zones, risks
+    return ModelFindings(*assessed, study, cohort.notices, model, name, version, every_visit)
+
+
+def _predicted(
+    model: TrainedModel, cohort: Cohort, thresholds: Thresholds | None, seed: int
+) -> HeldOut:
+    rule = model.metadata.rule
+    result = predict_fold(model.predictor, cohort.values, cohort.histories, rule, thresholds)
+    return HeldOut(cohort, {rule.name: [result]}, seed)

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, logit
+from reticent.arrays import Floats, Ints, logit, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, ModelError, StudyError, TooFewPatientsError, quoted
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS
-from reticent.evaluation.measures.differences import ranking_of, reversed_classes
+from reticent.evaluation.measures.differences import ranking_of, reversed_classes, scores_of
 from reticent.evaluation.runs import Source, read_other
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc
 from reticent.model.decision import Decisions, decide
 from reticent.model.metadata import Metadata
-from reticent.model.predictor import HorizonPredictor, Predictor
+from reticent.model.predictor import HorizonPredictor, Predictor, RawPredictions
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
 from reticent.outcomes import keeping_censored
@@ -83,7 +83,7 @@ def _require_ranking(
     """
     if (ranking := ranking_of(before, cohort)) is None:
         return
-    old, new = (each.scores(cohort.values, quickly=True)[1] for each in (before.predictor, after))
+    old, new = (scores_of(m, cohort)[1] for m in (before, TrainedModel(before.metadata, after)))
     reverses = ranking.found.value < 0.5 and (old - old.mean()) @ (new - new.mean()) < 0
     if not (ranking.fails or reverses or (ranking.looks_swapped and not stated)):
         return
@@ -112,7 +112,7 @@ def _describe(
     shared: list[Notice],
 ) -> Metadata:
     old, tested = before.metadata, result.tested
-    then = decide(before.predict_raw(tested.values), old.rule, old.thresholds)
+    then = decide(before.predict_raw(tested.values, tested.histories), old.rule, old.thresholds)
     now = decide_all(result.fold_results, result.thresholds)
     figures = Recalibrated(
         cohort.patient_count,
@@ -170,8 +170,8 @@ def _in_words(figures: Recalibrated) -> str:
 def _cautions(cohort: Cohort, figures: Recalibrated, decisions: Decisions) -> Iterator[Notice]:
     name, fewest = min(cohort.class_patients.items(), key=lambda each: each[1])
     if fewest < ENOUGH_OF_A_CLASS:
-        share = cohort.prevalence
-        reach = 1.645 * float(np.sqrt(share * (1 - share) / sum(cohort.class_patients.values())))
+        share, known = cohort.prevalence, len(np.unique(cohort.patients[cohort.known]))
+        reach = 1.645 * float(np.sqrt(share * (1 - share) / known))
         yield model_notices.few_to_recalibrate(name, fewest, ENOUGH_OF_A_CLASS, reach)
     unanswered = figures.after.answers.unanswered
     declined = (unanswered["missing_data"] + unanswered["atypical_patient"]) / len(decisions.reason)
@@ -202,7 +202,7 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
         rule = replace(before.metadata.rule.unproved(), withheld_from=(None, None))
         stated = before.metadata.thresholds
         held_out = [
-            FoldResult(rows, other.at(position).predict_raw(view.values[rows]), rule)
+            FoldResult(rows, _predict(other.at(position), view, rows), rule)
             for other, rows in zip(others, tests, strict=True)
         ]
         result = FitResult(final.at(position), rule, stated, {}, view, held_out, 0)
@@ -220,22 +220,29 @@ def _fits_better(
     """Whether the model's own risks beat the folds' new ones, and are right on average too."""
     harms = []
     for position, view in enumerate(cohort.by_horizon):
-        old, new = _risks(original.at(position), view.values), np.empty(len(view.labels))
+        old, new = _risks(original.at(position), view, slice(None)), np.empty(len(view.labels))
         for other, rows in zip(others, tests, strict=True):
-            new[rows] = _risks(other.at(position), view.values[rows])
+            new[rows] = _risks(other.at(position), view, rows)
         given = ~np.isnan(old + new)
         old, new = old[given], new[given]
         labels, weights = view.labels[given], view.row_weights[given]
-        by_chance = np.sqrt(np.square(weights) @ (old * (1 - old)))
-        if not weights.any() or abs(weights @ (labels - old)) > 2 * by_chance:
+        errors = weights * (labels - old)
+        of_patients = np.bincount(view.patients[given], errors)
+        shared = max(of_patients @ of_patients - errors @ errors, 0.0)  # among a patient's visits
+        by_chance = np.sqrt(np.square(weights) @ (old * (1 - old)) + shared)
+        if not weights.any() or abs(errors.sum()) > 2 * by_chance:
             return False
         harms.append(np.average(np.square(new - labels) - np.square(old - labels), weights=weights))
     return bool(np.mean(harms) > _LEAST_HARM)
 
 
-def _risks(predictor: Predictor, values: Floats) -> Floats:
+def _predict(predictor: Predictor, cohort: Cohort, rows: Ints | slice) -> RawPredictions:
+    return predictor.predict_raw(cohort.values[rows], take(cohort.histories, rows))
+
+
+def _risks(predictor: Predictor, cohort: Cohort, rows: Ints | slice) -> Floats:
     """NaN where a guard objects, or no pair gives one."""
-    raw = predictor.predict_raw(values)
+    raw = _predict(predictor, cohort, rows)
     risks = raw.risk(predictor.current.risk_pairs)
     return np.where(raw.lacks_data | raw.atypical, np.nan, risks[:, 0])
 
@@ -257,7 +264,7 @@ def _recalibrated(predictor: Predictor, cohort: Cohort, study: Study, least: int
     def recalibrated(one: HorizonPredictor, position: int) -> HorizonPredictor:
         # Only those whom it would give a risk: the others' scores say nothing of anyone's answer.
         view = cohort.by_horizon[position]
-        raw = one.predict_raw(view.values)
+        raw = one.predict_raw(view.values, view.histories)
         usual = view.take(~(raw.lacks_data | raw.atypical))
         _require(usual, view, least)
         with fitting():

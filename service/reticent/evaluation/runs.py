@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from reticent.cohort.assembly import cohort_from_rows, study_table
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.external import External, for_later_years, label_external, site_study
+from reticent.cohort.keys import keys_of_ids
 from reticent.cohort.labelling.labelling import label_rows
-from reticent.errors import StudyError, listed, quoted
+from reticent.errors import ReticentError, StudyError, listed, quoted
 from reticent.evaluation.designs import nested
 from reticent.evaluation.designs.by_site import Sites, read_sites, validate_by_site
 from reticent.evaluation.designs.by_time import Periods, read_periods, validate_by_time
@@ -147,7 +150,25 @@ def validate_model(
         model = model.at(flags.pop("horizon", None))
     thresholds = model.thresholds(flags.get("threshold"))
     other = read_other(model, source, flags, ignore_include)
-    return model_findings(model, other.cohort, other.study, thresholds, name, version)
+    every_visit = _with_later_visits(model, source, other)
+    return model_findings(model, other.cohort, other.study, thresholds, name, version, every_visit)
+
+
+def _with_later_visits(
+    model: TrainedModel, source: Source, firsts: External
+) -> Cohort | str | None:
+    """A model of first visits is asked at later ones too, so read those of the same patients."""
+    metadata, visits = model.metadata, firsts.study.visits
+    if not (visits and visits.time and visits.take == "baseline" and firsts.ids):
+        return None
+    study = firsts.study.model_copy(update={"visits": visits.model_copy(update={"take": "all"})})
+    try:
+        cohort, ids, _ = label_external(
+            source, study, metadata.columns, metadata.classes, unused=metadata.unused
+        )
+    except ReticentError as error:
+        return str(error)
+    return cohort.take(np.isin(keys_of_ids(ids or []), keys_of_ids(firsts.ids)))
 
 
 def read_other(

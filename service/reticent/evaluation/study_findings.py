@@ -21,6 +21,7 @@ from reticent.evaluation.verdicts.answers import (
     usual_results,
 )
 from reticent.evaluation.verdicts.risks import risk_findings
+from reticent.evaluation.verdicts.visits import visit_cautions
 from reticent.model.rules import RULES, parse_rule
 from reticent.outcomes.sample_size import SampleSize
 from reticent.study.schema import Study
@@ -41,13 +42,15 @@ class StudyFindings(Findings):
     def elsewhere(self) -> list[str]:
         found = [*self.by_site.summary, *self.by_site.cautions] if self.by_site else []
         if self.by_time:
-            remarks = self.by_time.later.remarks
+            later = self.by_time.later
+            remarks = [*later.remarks, *visit_cautions(later.by_visit)]
             found += [
                 *self.by_time.summary,
                 *(f"In the later patients: {remark}" for remark in remarks),
             ]
         if self.external:
             remarks = [*self.external.headlines, *self.external.remarks]
+            remarks += visit_cautions(self.external.by_visit)
             found += [f"On the other cohort: {remark}" for remark in remarks]
         return found
 

@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, join, logit, sigmoid
+from reticent.arrays import Bools, Floats, join, logit, sigmoid, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.spellings import usual_spellings
@@ -152,6 +152,7 @@ def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Worker
                 cohort.take(training_rows(cohort, sites, name)),
                 study,
                 cohort.values[rows],
+                take(cohort.histories, rows),
             )
             for name, rows in sites.rows.items()
         ]

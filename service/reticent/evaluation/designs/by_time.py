@@ -179,7 +179,9 @@ def _require_both(periods: Periods) -> None:
 def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime:
     cohort = periods.cohort
     earlier, later = cohort.take(periods.earlier), cohort.take(periods.later)
-    (result,) = workers.run([partial(fit_and_predict, earlier, study, later.values)])
+    (result,) = workers.run(
+        [partial(fit_and_predict, earlier, study, later.values, later.histories)]
+    )
     start = periods.spelt(periods.start)
     if isinstance(result, str):
         raise DataError(f"Cannot train on the patients before {start}. {result}")

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from reticent.arrays import Floats, Ints
+from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, ReticentError, quoted
 from reticent.evaluation.measures.baseline import Contrast, contrast_cohorts
 from reticent.evaluation.measures.comparators import COMPARATORS
 from reticent.evaluation.measures.differences import site_remarks
-from reticent.evaluation.measures.performance import HeldOut, Performance
+from reticent.evaluation.measures.performance import HeldOut, Performance, predict_fold
 from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.verdicts.answers import Verdict, judge_fitted
 from reticent.evaluation.verdicts.groups import Assessment
@@ -35,15 +34,16 @@ def require_trainable(training: Cohort) -> None:
         view.require_follow_up(LEAST_PATIENTS_PER_CLASS)
 
 
-def fit_and_predict(training: Cohort, study: Study, values: Floats) -> FoldResult | str:
+def fit_and_predict(
+    training: Cohort, study: Study, values: Floats, histories: Histories | None
+) -> FoldResult | str:
     """Return the results for the rows of ``values``, whose outcomes are not here, or why not."""
     try:
         require_trainable(training)
         fit = fit_model(training, study, parse_rule(study.rule), Workers(jobs=1), validated=False)
     except ReticentError as error:
         return str(error)
-    rows: Ints = np.arange(len(values))
-    return FoldResult(rows, fit.predictor.predict_raw(values), fit.rule, fit.thresholds)
+    return predict_fold(fit.predictor, values, histories, fit.rule, fit.thresholds)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints, join, take
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.inputs.histories import Histories
 from reticent.errors import DataError, ReticentError
 from reticent.evaluation.measures.comparators import (
     COMPARATORS,
@@ -26,7 +27,7 @@ from reticent.evaluation.measures.comparators import (
     ridge_risks,
 )
 from reticent.evaluation.measures.pairs import EVERY_PAIR, PairResults, measure_pair
-from reticent.evaluation.measures.performance import HeldOut
+from reticent.evaluation.measures.performance import HeldOut, predict_fold
 from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.rules import RULES, Rule, parse_rule
 from reticent.model.voting.refits import check_rows
@@ -34,7 +35,7 @@ from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
 from reticent.training.fit import fit_model, with_cutoffs
 from reticent.training.parallel import Workers
-from reticent.training.results import FoldResult
+from reticent.training.results import FitResult, FoldResult
 from reticent.training.splits import assign_folds
 from reticent.training.thresholds.cutoffs import Targets, stated_thresholds, usual_targets
 from reticent.training.voting import CrossFit, keep_best, merit
@@ -74,6 +75,11 @@ class _Split:
     """The training patients with any that the study drops, from whom Cox learns too."""
     rows: Ints
     values: Floats
+    histories: Histories | None
+
+    def predict(self, fit: FitResult, cutoffs: Thresholds | None = None) -> FoldResult:
+        found = predict_fold(fit.predictor, self.values, self.histories, fit.rule, cutoffs)
+        return replace(found, rows=self.rows)
 
 
 @dataclass(frozen=True)
@@ -109,8 +115,8 @@ def evaluate(
     splits = [_outer_split(whole, folds == fold) for fold in range(OUTER_FOLDS)]
     plan = [(split, repeat) for split in splits for repeat in range(repeats)]
     if external is not None:
-        rows = np.arange(len(external.labels))
-        plan.append((_Split(whole, cohort.with_censored or cohort, rows, external.values), 0))
+        rows, everyone = np.arange(len(external.labels)), cohort.with_censored or cohort
+        plan.append((_Split(whole, everyone, rows, external.values, external.histories), 0))
     runs = _run_all(plan, study, targets, stated, workers)
     inner = runs[: OUTER_FOLDS * repeats]
     by_fold = [
@@ -135,7 +141,8 @@ def evaluate(
 def _outer_split(cohort: Cohort, tested: Bools) -> _Split:
     past = cohort.with_censored or cohort
     past = past.take(~np.isin(past.patients, cohort.patients[tested]))
-    return _Split(cohort.take(~tested), past, np.flatnonzero(tested), cohort.values[tested])
+    rows, histories = np.flatnonzero(tested), take(cohort.histories, tested)
+    return _Split(cohort.take(~tested), past, rows, cohort.values[rows], histories)
 
 
 def _run_all(
@@ -213,16 +220,14 @@ def _blend(split: _Split, study: Study, targets: Targets, stated: Thresholds) ->
     except DataError:
         if any(study.targets):
             raise
-    return FoldResult(
-        split.rows, fit_result.predictor.predict_raw(split.values), fit_result.rule, cutoffs
-    )
+    return split.predict(fit_result, cutoffs)
 
 
 def _certified(split: _Split, study: Study) -> FoldResult:
     fit_result = fit_model(
         split.training, study.without_targets(), RULES["certified"], Workers(jobs=1)
     )
-    return FoldResult(split.rows, fit_result.predictor.predict_raw(split.values), fit_result.rule)
+    return split.predict(fit_result)
 
 
 def _fold_results(

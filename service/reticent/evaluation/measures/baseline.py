@@ -7,6 +7,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.evaluation.measures.people import people_of, unit_of
 from reticent.model.trained import TrainedModel
 from reticent.schemas.features import Column
 from reticent.text import as_text
@@ -106,23 +107,34 @@ class Contrast:
     """With follow-up, the share is an estimate that allows for censoring."""
     follow_up: tuple[Summary | None, Summary | None]
     features: list[Characteristic]
+    unit: str = "patients"
+    """What the ``rows`` are."""
 
 
-def describe_cohort(cohort: Cohort, seed: int) -> list[Characteristic]:
-    """Describe all rows, then the negative and the positive ones.
-
-    Tests take one row of known class from each patient, to be independent.
-    """
-    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(cohort.known))
-    sample = shuffled[np.unique(cohort.patients[shuffled], return_index=True)[1]]
-    classes = [cohort.known & (cohort.labels == label) for label in (0, 1)]
-    found = []
-    for column, values in zip(cohort.columns, cohort.values.T, strict=True):
-        tested, levels = sample[~np.isnan(values[sample])], levels_of(column, values)
-        p_value = _p_value(values[tested], cohort.labels[tested], categories=bool(levels))
-        groups = [values, *(values[rows] for rows in classes)]
-        found.append(_describe(column, levels, groups, p_value))
+def describe_cohort(cohort: Cohort) -> list[Characteristic]:
+    """Describe each patient at their first visit: all, then the negative and the positive ones."""
+    people, found = people_of(cohort), []
+    for column, values in zip(people.columns, people.values.T, strict=True):
+        tested, levels = people.known & ~np.isnan(values), levels_of(column, values)
+        p_value = _p_value(values[tested], people.labels[tested], categories=bool(levels))
+        found.append(_describe(column, levels, _by_class(values, people), p_value))
     return found
+
+
+def describe_attendance(cohort: Cohort) -> dict[str, list[Summary | None]]:
+    """The same groups' visits and follow-up, if a patient may have several visits."""
+    if unit_of(cohort) == "patients":
+        return {}
+    people = people_of(cohort)
+    visits = np.bincount(cohort.patients)[people.patients]
+    found = {"visits per patient": visits.astype(np.float64)}
+    if cohort.outcome.dates_events:
+        found["years of follow-up"] = people.observed.years
+    return {name: list(map(summarise, _by_class(each, people))) for name, each in found.items()}
+
+
+def _by_class(values: Floats, cohort: Cohort) -> list[Floats]:
+    return [values, *(values[cohort.known & (cohort.labels == label)] for label in (0, 1))]
 
 
 def describe_follow_up(cohort: Cohort) -> Summary | None:
@@ -131,6 +143,7 @@ def describe_follow_up(cohort: Cohort) -> Summary | None:
 
 
 def contrast_cohorts(home: Cohort, other: Cohort) -> Contrast:
+    home, other = people_of(home), people_of(other)
     features = [
         _describe(column, levels_of(column, np.concatenate(groups)), groups)
         for column, *groups in zip(home.columns, home.values.T, other.values.T, strict=True)
@@ -144,8 +157,13 @@ def contrast_cohorts(home: Cohort, other: Cohort) -> Contrast:
 
 
 def contrast_with_model(model: TrainedModel, other: Cohort) -> Contrast:
-    """A saved model keeps no table, but its encoder has the means and medians that it learnt."""
+    """A saved model keeps no table, but its encoder has the means and medians that it learnt.
+
+    If those are of every visit, they stand beside every visit here, since patients age.
+    """
     metadata, encoder, features = model.metadata, model.predictor.encoder, []
+    of_visits = metadata.row_count > metadata.patients
+    other = other if of_visits else people_of(other)
     for position, (column, values) in enumerate(zip(other.columns, other.values.T, strict=True)):
         levels = levels_of(column, values)
         if column.type == "categorical":
@@ -166,6 +184,7 @@ def contrast_with_model(model: TrainedModel, other: Cohort) -> Contrast:
         (Share(share, events if rows == sum(metadata.rows.values()) else None), _outcome(other)),
         (None, describe_follow_up(other)),
         features,
+        "visits" if of_visits else "patients",
     )
 
 

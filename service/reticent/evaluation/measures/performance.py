@@ -1,14 +1,16 @@
 """How a rule did on patients whom its model never saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from reticent.arrays import DECIMALS, Bools, Floats
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.inputs.histories import Histories
 from reticent.evaluation.measures.resampling import Estimate, Resampler, Standing
 from reticent.model.decision import REASONS, Decisions
+from reticent.model.predictor import Predictor, RawPredictions
 from reticent.model.rules import Rule
 from reticent.schemas.thresholds import Thresholds
 from reticent.training.results import FoldResult, decide_all
@@ -85,6 +87,26 @@ class ZoneResults:
 
 
 @dataclass(frozen=True)
+class _WithHistory(FoldResult):
+    withheld: RawPredictions = field(kw_only=True)
+    """What the same model says of the same rows when their histories are unknown."""
+
+
+def predict_fold(
+    predictor: Predictor,
+    values: Floats,
+    histories: Histories | None,
+    rule: Rule,
+    thresholds: Thresholds | None = None,
+) -> FoldResult:
+    """Predict rows with their histories, and a blend's without them too. They count from 0."""
+    rows, raw = np.arange(len(values)), predictor.predict_raw(values, histories)
+    if histories is None or rule.policy.decides_by == "votes":
+        return FoldResult(rows, raw, rule, thresholds)
+    return _WithHistory(rows, raw, rule, thresholds, withheld=predictor.predict_raw(values))
+
+
+@dataclass(frozen=True)
 class HeldOut:
     """A cohort, and for each rule the folds that between them test each of its rows once."""
 
@@ -101,6 +123,14 @@ class HeldOut:
 
     def decide(self, rule: str, threshold: float | None) -> Decisions:
         return decide_all(self.fold_results[rule], threshold)
+
+    def without_history(self, rule: str) -> "HeldOut":
+        """What a rule's models say of the same rows when every history is withheld."""
+        folds = [
+            replace(fold, raw=fold.withheld) if isinstance(fold, _WithHistory) else fold
+            for fold in self.fold_results[rule]
+        ]
+        return replace(self, fold_results={rule: folds})
 
     def performance(self, rule: str, threshold: float | None) -> Performance:
         decisions, labels = self.decide(rule, threshold), self.cohort.labels

@@ -105,13 +105,17 @@ class Resampler:
         return Estimate(drawn.value, min(low, drawn.low), max(high, drawn.high))
 
     def auc(self, scores: Floats, labels: Bools, rows: Bools) -> Estimate | None:
-        order = scores[rows].argsort()
-        positive = labels[rows][order]
-        ties = np.unique(scores[rows][order], return_index=True)[1]
+        return self.estimate(rows, area_of(scores[rows], labels[rows]))
 
-        def area(weights: Floats) -> Floats:
-            positives = np.add.reduceat(weights[:, order] * positive, ties, axis=1)
-            negatives = np.add.reduceat(weights[:, order] * ~positive, ties, axis=1)
-            return area_from_counts(positives, negatives)
 
-        return self.estimate(rows, area)
+def area_of(scores: Floats, labels: Bools) -> Statistic:
+    """The AUC."""
+    order = scores.argsort()
+    positive, ties = labels[order], np.unique(scores[order], return_index=True)[1]
+
+    def area(weights: Floats) -> Floats:
+        positives = np.add.reduceat(weights[:, order] * positive, ties, axis=1)
+        negatives = np.add.reduceat(weights[:, order] * ~positive, ties, axis=1)
+        return area_from_counts(positives, negatives)
+
+    return area

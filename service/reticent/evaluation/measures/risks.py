@@ -10,12 +10,15 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import HorizonError
 from reticent.evaluation.measures.comparators import COMPARATORS
+from reticent.evaluation.measures.people import first_rows, people_of, unit_of
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate, Resampler
 from reticent.metrics.logistic import fit_resamples
 from reticent.outcomes.sample_size import SampleSize
 
 DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
+LEAST_OF_A_CLASS = 5
+"""Patients with a risk. Resampling fewer gives an AUC or a slope no honest interval."""
 
 _GROUPS, _LEAST_IN_A_GROUP = 10, 30
 _FEW_EVENTS = 10
@@ -54,6 +57,7 @@ class RiskAssessment:
     """The first model's mean risk of a competing event, and the observed share, both weighted."""
     left_out: float = 0.0
     """The share of the cohort that the weights leave out, for hardly ever being followed."""
+    unit: str = "patients"
 
     @property
     def judged(self) -> RiskQuality:
@@ -117,6 +121,7 @@ def assess_risks(
         for name, risks in given.items()
     }
     found = RiskAssessment(cohort.labels[rows], models, resampler.weights[rows], outcome.horizon)
+    found = replace(found, unit=unit_of(cohort))
     if (incidence := outcome.incidence(observed)) is None:
         return found
     found = replace(found, aalen_johansen=incidence.event, left_out=cohort.unfollowed)
@@ -160,6 +165,16 @@ def judge(
     )
 
 
+def weights_within(group: Cohort) -> Floats | None:
+    """A site or a year is no feature, so the cohort's weights know nothing of its follow-up."""
+    if not group.is_followed:
+        return None
+    try:
+        return group.row_weights
+    except HorizonError:
+        return None
+
+
 def calibration_slope(
     risks: Floats, labels: Bools, rows: Bools, resampler: Resampler
 ) -> Estimate | None:
@@ -201,14 +216,18 @@ def net_benefit(risks: Floats, labels: Bools, weights: Floats | None = None) -> 
     return np.asarray(np.average(gains, axis=1, weights=weights))
 
 
-def check_sample_size(cohort: Cohort, risks: Floats) -> SampleSize:
+def check_sample_size(cohort: Cohort, risks: Floats) -> SampleSize | None:
     """Take the model's strength from its held-out risks, of which some may be NaN.
 
-    Every candidate feature counts.
+    Every candidate feature counts. A patient counts once, at their first visit, and so does an
+    event. None if those visits have no risks, or are all of one class.
     """
-    rows, observed = ~np.isnan(risks), cohort.observed
-    basis = cohort.outcome.sample_size_basis(observed, cohort.prevalence)
-    r_squared = basis.r_squared(risks[rows], cohort.labels[rows], observed.years[rows])
+    people, risks = people_of(cohort), risks[first_rows(cohort)]
+    rows, observed = ~np.isnan(risks), people.observed
+    if not (rows.any() and all(people.class_rows.values())):
+        return None
+    basis = people.outcome.sample_size_basis(observed, people.prevalence)
+    r_squared = basis.r_squared(risks[rows], people.labels[rows], observed.years[rows])
     encoder = Encoder.fit(cohort.values, cohort.columns)
     # A feature with k > 2 categories has k indicators, but only k - 1 free parameters.
     indicators = np.bincount(encoder.sources[encoder.varies])

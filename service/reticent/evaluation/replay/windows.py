@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
 from reticent.model.decision import Decisions, decide
@@ -194,7 +195,8 @@ def _predict(timeline: Timeline, study: Study, first: int, stop: int) -> Bools |
         model = Forced.fit(window, study, parse_rule(study.rule))
     except DataError as error:
         return error
-    return model.decide(timeline.cohort.values[first:stop]).positive
+    cohort, block = timeline.cohort, slice(first, stop)
+    return model.decide(cohort.values[block], take(cohort.histories, block)).positive
 
 
 def _notices(timeline: Timeline, study: Study, fitted: Bools) -> list[Notice]:
@@ -228,6 +230,6 @@ class Forced:
         )
         return cls(fit_result.predictor, fit_result.rule)
 
-    def decide(self, values: Floats) -> Decisions:
+    def decide(self, values: Floats, histories: Histories | None = None) -> Decisions:
         """Decide with no threshold. Each patient's class counts, whatever the reason says."""
-        return decide(self.predictor.predict_raw(values), self.rule, 0.0)
+        return decide(self.predictor.predict_raw(values, histories), self.rule, 0.0)

@@ -19,6 +19,7 @@ class Section(NamedTuple):
 _SECTIONS = {
     "participants": ("Participants", "Who were the participants?"),
     "risks": ("Risks", "Can the risk be taken at its word?"),
+    "visits": ("By visit", "Does the risk hold at each visit?"),
     "zones": ("Zones", "Who is ruled out, and who is ruled in?"),
     "thresholds": ("Thresholds", "Does the threshold mean what it says?"),
     "rules": ("Performance", "Answering more, or answering better"),
@@ -39,6 +40,7 @@ def sections_of(findings: Findings) -> dict[str, Section]:
     """By the section's id on the page."""
     study = findings if isinstance(findings, StudyFindings) else None
     optional = {
+        "visits": findings.by_visit,
         "zones": findings.zones,
         "sites": study and study.by_site,
         "time": study and study.by_time,
@@ -99,6 +101,7 @@ def _contents(findings: Findings) -> set[str]:
         "external": study and study.external,
         "sites": study and study.by_site,
         "subgroups": findings.subgroups,
+        "visits": findings.study.visits,
         "intended_use": findings.study.intended_use or findings.study.population,
     }
     return {name for name, present in has.items() if present}

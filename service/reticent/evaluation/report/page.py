@@ -16,18 +16,21 @@ from reticent.evaluation.designs.nested import OUTER_FOLDS
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, ModelFindings
 from reticent.evaluation.measures.baseline import (
     Characteristic,
+    describe_attendance,
     describe_follow_up,
     standardised_difference,
 )
 from reticent.evaluation.measures.comparators import COMPARATORS, FORCED
 from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, COMPARED_METHODS
+from reticent.evaluation.measures.people import people_of, unit_of
 from reticent.evaluation.measures.resampling import RESAMPLES, TAIL
+from reticent.evaluation.measures.risks import LEAST_OF_A_CLASS
 from reticent.evaluation.report import figures, words
 from reticent.evaluation.report.checklist import checklist, sections_of
 from reticent.evaluation.report.histograms import estimate_bars
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.answers import LEAST_ANSWERS
-from reticent.evaluation.verdicts.groups import LEAST_OF_A_CLASS
+from reticent.evaluation.verdicts.visits import visit_faults
 from reticent.model.decision import REASONS
 from reticent.model.predictor import Pair
 from reticent.model.rules import THRESHOLDS
@@ -62,7 +65,7 @@ def render_page(findings: Findings) -> str:
 def _shared(findings: Findings) -> dict[str, Any]:
     cohort, featured = findings.cohort, findings.verdict.featured
     names, rule = cohort.outcome.names, findings.held_out.rule(featured.rule)
-    repeated = len(cohort.labels) > cohort.patient_count
+    people = people_of(cohort)
     return {
         "findings": findings,
         "study": findings.study,
@@ -80,11 +83,14 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "featured_rule": rule,
         "featured_level": featured.levels.words(names),
         "rows": len(cohort.labels),
-        "repeated": repeated,
+        "people": people,
+        "repeated": people is not cohort,
         "weighted": cohort.weights is not None,
-        "unit": "visits" if repeated else "patients",
+        "unit": unit_of(cohort),
         "gaps": np.isnan(cohort.values),
-        "follow_up": describe_follow_up(cohort),
+        "follow_up": describe_follow_up(people),
+        "attendance": describe_attendance(cohort),
+        "visit_faults": visit_faults,
         "shown_features": _shown_features(findings.baseline),
         "difference": standardised_difference,
         "examples": _examples(findings),

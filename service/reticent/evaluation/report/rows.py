@@ -8,7 +8,13 @@ import numpy as np
 
 from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.findings import Findings
-from reticent.evaluation.measures.baseline import Contrast, Share, Summary, standardised_difference
+from reticent.evaluation.measures.baseline import (
+    Contrast,
+    Share,
+    Summary,
+    describe_attendance,
+    standardised_difference,
+)
 from reticent.evaluation.measures.pairs import MEASURES, PairResults, pair_thresholds
 from reticent.evaluation.measures.performance import (
     CURVE_THRESHOLDS,
@@ -19,6 +25,7 @@ from reticent.evaluation.measures.performance import (
 )
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment
+from reticent.evaluation.measures.visits import ByVisit, VisitRisks
 from reticent.evaluation.report.histograms import EDGES, estimate_bars, risk_bars
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.groups import Assessment, Group
@@ -190,10 +197,16 @@ def baseline(findings: Findings) -> Iterator[Row]:
             }
             if isinstance(findings, StudyFindings):
                 row["selected"] = float(findings.evaluation.selected[position])
-            overall, *classes = line.figures
-            for side, summary in (*zip(SIDES, classes, strict=True), ("overall", overall)):
-                row |= prefixed(side, _summary(summary))
-            yield row
+            yield row | _by_class(*line.figures)
+    for name, figures in describe_attendance(findings.cohort).items():
+        yield {"feature": f"({name})", **_by_class(*figures)}
+
+
+def _by_class(overall: Summary | None, *classes: Summary | None) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {}
+    for side, summary in (*zip(SIDES, classes, strict=True), ("overall", overall)):
+        cells |= prefixed(side, _summary(summary))
+    return cells
 
 
 def contrast(found: Contrast) -> Iterator[Row]:
@@ -236,6 +249,24 @@ def subgroups(assessed: Assessment) -> Iterator[Row]:
             **estimates(share=group.share, error=group.error),
             **_group_risks(group),
         }
+
+
+def visits(found: ByVisit | None) -> Iterator[Row]:
+    if found is None:
+        return
+    for name, group in found.groups.items():
+        counts = {"rows": group.rows, "patients": group.patients, "with_risk": group.with_risk}
+        row = {"model": found.rule, "visits": name, **counts, **_visit_risks(group.risks)}
+        gain = group.gain
+        row |= estimates(scaled_brier_gain=gain and gain.scaled_brier, auc_gain=gain and gain.auc)
+        row |= prefixed("withheld", _visit_risks(gain and gain.withheld))
+        yield row | {"note": group.note}
+
+
+def _visit_risks(risks: VisitRisks | None) -> Row:
+    names = {"observed": "observed", **_MEASURES, "scaled_brier": "scaled_brier"}
+    found = {name: risks and getattr(risks, field) for field, name in names.items()}
+    return {"expected": risks and risks.expected, **estimates(**found)}
 
 
 def parts(groups: Iterable[Group], pooled: Group) -> Iterator[Row]:

@@ -14,7 +14,7 @@ from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.groups import Assessment
 from reticent.text import spreadsheet_text
 
-_OF_EACH_COHORT = ("rules", "zones", "baseline", "subgroups", "flow", *STEMS)
+_OF_EACH_COHORT = ("rules", "zones", "baseline", "subgroups", "visits", "flow", *STEMS)
 _OF_THE_REPORT = ("trade-off", "pairs", "tests", "estimate-histograms", "tripod-checklist")
 SHEETS = tuple(
     f"{stem}.csv"
@@ -78,6 +78,7 @@ def _of_cohort(assessed: Assessment, findings: Findings) -> _Tables:
     return {
         "rules": rows.rules(assessed.results, findings),
         "subgroups": rows.subgroups(assessed),
+        "visits": rows.visits(assessed.by_visit),
         **rows.risk_sheets(assessed.risks),
         "zones": rows.zones(assessed.zones),
     }

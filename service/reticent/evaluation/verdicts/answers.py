@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reticent.cohort.cohort import Cohort
 from reticent.errors import quoted
 from reticent.evaluation.measures.comparators import COMPARATORS, FORCED
+from reticent.evaluation.measures.people import unit_of
 from reticent.evaluation.measures.performance import Answers, HeldOut, Performance, ZoneResults
 from reticent.model.rules import Rule
 from reticent.schemas.thresholds import Thresholds
@@ -224,7 +225,7 @@ def _turned_away(result: Performance, cohort: Cohort) -> list[str]:
 
 def _findings(result: Performance, cohort: Cohort) -> list[str]:
     rows, (negative, positive) = len(cohort.labels), cohort.classes
-    unit = "patients" if rows == cohort.patient_count else "visits"
+    unit = unit_of(cohort)
     shares = 1 - cohort.prevalence, cohort.prevalence
     level = "these thresholds" if result.threshold is None else f"{result.threshold:g}"
     findings = [

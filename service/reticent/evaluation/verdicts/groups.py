@@ -7,16 +7,19 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
-from reticent.errors import HorizonError, quoted
+from reticent.errors import quoted
 from reticent.evaluation.measures.performance import HeldOut, Performance, ZoneResults
 from reticent.evaluation.measures.resampling import Estimate
-from reticent.evaluation.measures.risks import calibration_slope, observed_over_expected
+from reticent.evaluation.measures.risks import (
+    LEAST_OF_A_CLASS,
+    calibration_slope,
+    observed_over_expected,
+    weights_within,
+)
+from reticent.evaluation.measures.visits import ByVisit, measure_visits
 from reticent.evaluation.verdicts.answers import Verdict
 from reticent.evaluation.verdicts.risks import RiskFindings, calibration_faults
 from reticent.model.decision import Decisions
-
-LEAST_OF_A_CLASS = 5
-"""Patients with a risk. Resampling fewer gives an AUC or a slope no honest interval."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def measure_group(
     cohort, part, note = held_out.cohort, held_out.cohort.take(rows), None
     labels, answered, given = cohort.labels, rows & decisions.answered, rows & ~np.isnan(risks)
     weights = np.zeros(len(rows))
-    if (found := _weights_within(part)) is None:
+    if (found := weights_within(part)) is None:
         note, given = "Too few were followed to the horizon.", np.zeros_like(given)
     else:
         weights[rows] = found
@@ -90,16 +93,6 @@ def measure_group(
     )
 
 
-def _weights_within(group: Cohort) -> Floats | None:
-    """A site or a year is no feature, so the cohort's weights know nothing of its follow-up."""
-    if not group.is_followed:
-        return None
-    try:
-        return group.row_weights
-    except HorizonError:
-        return None
-
-
 @dataclass(frozen=True)
 class Assessment:
     held_out: HeldOut
@@ -126,6 +119,10 @@ class Assessment:
             for name, rows in groups.items()
             if rows.any()
         ]
+
+    @cached_property
+    def by_visit(self) -> ByVisit | None:
+        return measure_visits(self.held_out, self.risks.rule)
 
     @property
     def supported(self) -> bool:

@@ -44,6 +44,7 @@ class RiskVerdict:
 
 @dataclass(frozen=True)
 class RiskFindings:
+    rule: str
     values: Floats
     """(n,) The judged rule's risks, NaN where it gives none."""
     assessment: RiskAssessment | None
@@ -66,7 +67,7 @@ def risk_findings(
     found = assess_risks(held_out, given, None if curves is None else curves[:, 0, 1])
     others = assess_other_horizons(held_out, over_time or rule, cox)
     verdict = judge_risks(found, rival, others) if found else None
-    return RiskFindings(given[rule], found, others, verdict)
+    return RiskFindings(rule, given[rule], found, others, verdict)
 
 
 def judge_risks(
@@ -131,8 +132,8 @@ def _over_time(assessment: RiskAssessment) -> str | None:
         words += f" A competing event's mean risk is {predicted:.1%}, against {observed:.1%}."
     if assessment.left_out >= _LEAST_LEFT_OUT:
         words += (
-            f" The weights leave out {assessment.left_out:.0%} of the patients, whose kind was "
-            "hardly ever followed so long."
+            f" The weights leave out {assessment.left_out:.0%} of the {assessment.unit}, whose "
+            "kind was hardly ever followed so long."
         )
     return words
 
@@ -185,5 +186,5 @@ def _benefit(assessment: RiskAssessment, quality: RiskQuality, ridge: RiskQualit
         "acting on these risks beats acting for everyone or for nobody when one would act at a "
         f"risk of {DECISION_THRESHOLDS[span[0]]:.0%} to {DECISION_THRESHOLDS[span[-1]]:.0%}. At "
         f"{DECISION_THRESHOLDS[at]:.0%}, it gains {100 * quality.net_benefit[at]:z.1f} true "
-        f"positives in 100 patients net of the false ones{beside}."
+        f"positives in 100 {assessment.unit} net of the false ones{beside}."
     )
