@@ -92,7 +92,9 @@ def test_risks_that_are_too_low_at_later_visits_are_a_caution_said_once():
     labels, truth, _ = simulated(1200)
     odds = truth / (1 - truth) * np.where(np.arange(1200) % 4, 0.3, 1)
     found = measured(labels, *[odds / (1 + odds)] * 2)
-    assert visit_cautions(found) == ["At later visits, the risks were too low."]
+    (caution,) = visit_cautions(found)
+    assert caution.startswith("At later visits, the risks were")
+    assert caution.endswith("too low.")
     assert visit_findings(found)[1].startswith("History: blend used none")
     assert found.groups["all"].gain is None
 

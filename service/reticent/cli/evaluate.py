@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from reticent.classifiers import REGISTRY
 from reticent.cli import options
 from reticent.cli.console import print_flow, progress_bar, say, warn
-from reticent.cohort.timeline import read_timeline
+from reticent.cohort.assembly import study_table
+from reticent.cohort.timeline import timeline_from_table
 from reticent.errors import StudyError
 from reticent.evaluation import report
+from reticent.evaluation.designs.calendar import read_calendar
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.replay import windows as replaying
 from reticent.evaluation.runs import Design, plan_evaluation, validate_model
@@ -165,13 +167,18 @@ def replay(
         raise StudyError("Give either --svm-c or --tune, not both.")
     study = open_study(source, settings)
     study = _with_cost(_for_replay(study, options.given(time=time, window=window)), svm_c)
-    timeline = read_timeline(study, date_format)
+    table = study_table(study)
+    timeline = timeline_from_table(table, study, date_format)
+    column = study.refresh.time or study.clock.column or ""
+    calendar = read_calendar(table, study, column, date_format)
     if study.simulated:
         say(SIMULATED.message)
     warn([*timeline.cohort.notices, *timeline.cohort.censoring_notices])
     with progress_bar("Replaying") as progress:
         workers = Workers(jobs, progress)
-        result = replaying.replay(timeline, study, workers, start=start, step=step, limit=limit)
+        result = replaying.replay(
+            timeline, study, workers, start=start, step=step, limit=limit, calendar=calendar
+        )
     print(json.dumps(result.summary()), flush=True)
     warn(result.notices)
     if plot is not None:

@@ -102,7 +102,9 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
         rows = label_rows(table, lifted) if notices else rows
         dated = replace(cohort_from_rows(rows, lifted) if notices else cohort, notices=(*notices,))
         date_format = settings.get("date_format")
-        periods = read_periods(rows, dated, lifted, design.by_time, design.test_from, date_format)
+        periods = read_periods(
+            table, rows, dated, lifted, design.by_time, design.test_from, date_format
+        )
     if design.external is not None:
         other = label_external(design.external, study, cohort.columns, cohort.classes)
         external = without_trained(TrainingRecord.of_cohort(cohort, has_ids=bool(study.id)), other)

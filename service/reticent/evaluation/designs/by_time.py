@@ -13,6 +13,7 @@ from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.labelling.labelling import Labelled
 from reticent.cohort.timeline import read_times
 from reticent.errors import DataError, ReticentError, StudyError, quoted
+from reticent.evaluation.designs.calendar import Calendar, format_of, read_calendar
 from reticent.evaluation.designs.holdout import (
     OtherCohort,
     assess_fitted,
@@ -24,7 +25,7 @@ from reticent.evaluation.verdicts.groups import Group, measure_group
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
-from reticent.text import as_text, fold
+from reticent.text import as_text
 from reticent.training.parallel import Workers
 from reticent.wording.notices import evaluation
 
@@ -44,6 +45,13 @@ class Periods:
     """Of the test period."""
     earlier: Bools
     later: Bools
+    calendar: Calendar | None
+    """If the column dates visits, whose follow-up then ends at ``start`` for training."""
+
+    @property
+    def training(self) -> Cohort:
+        rows, calendar = self.cohort.take(self.earlier), self.calendar
+        return calendar.known_at(self.start, rows, self.times[self.earlier]) if calendar else rows
 
     def spelt(self, time: float) -> str:
         return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}" if self.dated else as_text(time)
@@ -83,6 +91,7 @@ class ByTime:
 
 
 def read_periods(
+    whole: Table,
     rows: Labelled,
     cohort: Cohort,
     study: Study,
@@ -91,7 +100,7 @@ def read_periods(
     date_format: str | None = None,
 ) -> Periods:
     """Without a ``start``, about the latest third is tested, or more if follow-up needs it."""
-    date_format = date_format or _format_of(column, study)
+    date_format = date_format or format_of(column, study)
     table = rows.table.take(np.flatnonzero(rows.known).tolist())
     times, dated = read_times(
         table,
@@ -101,11 +110,13 @@ def read_periods(
         missing=study.missing_in(column),
     )
     times = times // _DAY * _DAY if dated else times
+    calendar = read_calendar(whole, study, column, date_format)
     first = np.full(cohort.patients.max() + 1, np.inf)
     np.minimum.at(first, cohort.patients, times)
 
     def split(at: float) -> Periods:
-        found = Periods(cohort, column, times, dated, at, times < at, first[cohort.patients] >= at)
+        earlier, later = times < at, first[cohort.patients] >= at
+        found = Periods(cohort, column, times, dated, at, earlier, later, calendar)
         try:
             _require_both(found)
         except ReticentError as error:
@@ -124,12 +135,6 @@ def read_periods(
         except DataError as error:
             errors.append(error)
     raise DataError(f"{errors[0]} No other date serves either.")
-
-
-def _format_of(column: str, study: Study) -> str | None:
-    clock = study.clock
-    stated = [(study.refresh.time, study.refresh.date_format), (clock.column, clock.date_format)]
-    return next((form for name, form in stated if form and fold(name or "") == fold(column)), None)
 
 
 def _likely_starts(entries: Floats, column: str) -> list[float]:
@@ -165,7 +170,7 @@ def _require_both(periods: Periods) -> None:
         raise DataError(
             f"No patient was first seen {'later' if periods.earlier.any() else 'earlier'}."
         )
-    require_trainable(cohort.take(periods.earlier))
+    require_trainable(periods.training)
     later = cohort.take(periods.later)
     later.require_follow_up()
     for name, count in later.class_patients.items():
@@ -178,7 +183,7 @@ def _require_both(periods: Periods) -> None:
 
 def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime:
     cohort = periods.cohort
-    earlier, later = cohort.take(periods.earlier), cohort.take(periods.later)
+    earlier, later = periods.training, cohort.take(periods.later)
     (result,) = workers.run(
         [partial(fit_and_predict, earlier, study, later.values, later.histories)]
     )

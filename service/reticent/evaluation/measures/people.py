@@ -14,8 +14,8 @@ def unit_of(cohort: Cohort) -> str:
 def first_rows(cohort: Cohort) -> Ints:
     """Each patient's first included visit, or without times their first row. They rise."""
     order = np.arange(len(cohort.labels))
-    if cohort.histories is not None:  # ties go by value, so that the table's order has no say
-        order = np.lexsort((*cohort.values.T, cohort.histories.now))
+    if (starts := cohort.observed.starts) is not None:
+        order = starts.argsort(kind="stable")
     return np.sort(order[np.unique(cohort.patients[order], return_index=True)[1]])
 
 

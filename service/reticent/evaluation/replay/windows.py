@@ -13,6 +13,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.timeline import Timeline
 from reticent.errors import DataError, StudyError, quoted
+from reticent.evaluation.designs.calendar import Calendar
 from reticent.model.decision import Decisions, decide
 from reticent.model.guards import Guards
 from reticent.model.predictor import Predictor
@@ -100,15 +101,19 @@ def replay(
     start: int,
     step: int,
     limit: int | None = None,
+    calendar: Calendar | None = None,
 ) -> Replay:
-    """Predict each block of ``step`` rows after the first ``start``, from the window before it."""
+    """Predict each block of ``step`` rows after the first ``start``, from the window before it.
+
+    With a ``calendar`` of the visits, a window's follow-up ends where its block begins.
+    """
     began = perf_counter()
     outcome = replace(timeline.cohort.outcome, horizons=timeline.cohort.horizons[:1])
     timeline = replace(timeline, cohort=replace(timeline.cohort, outcome=outcome))
     cohort, count = timeline.cohort, len(timeline.times)
     _check(timeline, study, start)
     if study.tune:
-        history = cohort.take(np.arange(_known(timeline, study, start)))
+        history = _as_known(timeline, calendar, np.arange(_known(timeline, study, start)), start)
         _, rows = encode_cohort(history, study)
         study = with_settings(study, tune(history, rows, study, parse_rule(study.rule)))
     end = count if limit is None else min(start + limit, count)
@@ -119,7 +124,7 @@ def replay(
             "events are known. Lower --start, or use a shorter horizon."
         )
     firsts = np.arange(start, end, step)
-    task = partial(_predict, timeline, study)
+    task = partial(_predict, timeline, calendar, study)
     # The first window's model answers for every row: it is the one that is never refreshed.
     (static, *later) = workers.run(
         [partial(task, start, end)]
@@ -151,7 +156,7 @@ def replay(
         unseen=unseen,
         fitted=fitted,
         seconds=perf_counter() - began,
-        notices=tuple(_notices(timeline, study, fitted)),
+        notices=tuple(_notices(study, fitted, delayed=timeline.dated or bool(calendar))),
     )
 
 
@@ -185,9 +190,17 @@ def _window(timeline: Timeline, study: Study, first: int) -> Ints:
     return in_window(timeline.times[: _known(timeline, study, first)], study.refresh.window)
 
 
-def _predict(timeline: Timeline, study: Study, first: int, stop: int) -> Bools | DataError:
+def _as_known(timeline: Timeline, calendar: Calendar | None, rows: Ints, first: int) -> Cohort:
+    """Some earlier rows, with what was known of them when row ``first`` arrived."""
+    cohort, times = timeline.cohort.take(rows), timeline.times
+    return calendar.known_at(times[first], cohort, times[rows]) if calendar else cohort
+
+
+def _predict(
+    timeline: Timeline, calendar: Calendar | None, study: Study, first: int, stop: int
+) -> Bools | DataError:
     """Return the classes of some rows, from the window before the first, or why there are none."""
-    window = timeline.cohort.take(_window(timeline, study, first))
+    window = _as_known(timeline, calendar, _window(timeline, study, first), first)
     for name, rows in window.class_rows.items():
         if not rows:
             return DataError(f"It has no row of class {quoted(name)}.")
@@ -199,11 +212,11 @@ def _predict(timeline: Timeline, study: Study, first: int, stop: int) -> Bools |
     return model.decide(cohort.values[block], take(cohort.histories, block)).positive
 
 
-def _notices(timeline: Timeline, study: Study, fitted: Bools) -> list[Notice]:
+def _notices(study: Study, fitted: Bools, *, delayed: bool) -> list[Notice]:
     notices = []
     if skipped := int((~fitted).sum()):
         notices.append(model_notices.refresh_skipped(skipped, len(fitted)))
-    if study.seconds_to_settle and not timeline.dated:
+    if study.seconds_to_settle and not delayed:
         notices.append(model_notices.OUTCOMES_NOT_DELAYED)
     return notices
 

@@ -60,15 +60,16 @@ def measure_group(
 ) -> Group:
     """``risks`` are NaN where there is none."""
     cohort, part, note = held_out.cohort, held_out.cohort.take(rows), None
-    labels, answered, given = cohort.labels, rows & decisions.answered, rows & ~np.isnan(risks)
-    weights = np.zeros(len(rows))
+    answered, given = rows & decisions.answered, rows & ~np.isnan(risks)
+    weights, (labels, known) = np.zeros(len(rows)), np.zeros((2, len(rows)), dtype=bool)
+    labels[rows], known[rows] = part.labels, part.known  # it dates its own onsets
     if (found := weights_within(part)) is None:
         note, given = "Too few were followed to the horizon.", np.zeros_like(given)
     else:
         weights[rows] = found
     resampler = held_out.resampler.reweighted(weights)
     fewest, rarer = min(
-        (len(np.unique(cohort.patients[given & cohort.known & (labels == label)])), class_name)
+        (len(np.unique(cohort.patients[given & known & (labels == label)])), class_name)
         for label, class_name in enumerate(cohort.classes)
     )
     ranked = fewest >= LEAST_OF_A_CLASS
