@@ -8,11 +8,13 @@ from reticent.arrays import Floats, Ints
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.keys import keys_of_ids
+from reticent.cohort.redcap import one_row_each
 from reticent.cohort.timeline import read_times
 from reticent.metrics.survival import CENSORED
-from reticent.study.durations import DAY, PER_YEAR, YEAR
+from reticent.study.durations import DAY, PER_YEAR
 from reticent.study.schema import Study
 from reticent.tables import Table
+from reticent.tables.dates import as_years
 from reticent.text import fold
 
 
@@ -22,30 +24,28 @@ class Calendar:
 
     keys: Ints
     """(m,) Of the patients."""
-    times: Floats
-    """(m,) Seconds since 1970 if ``dated``, and otherwise the column's numbers."""
-    dated: bool
-    per_year: float
+    years: Floats
+    """(m,)"""
+    per_year: float | None
+    """Of the column's numbers. None for dates, which are seconds since 1970."""
     found_at_visits: bool
     """Whether a patient is known to be well only at an assessment."""
 
-    def known_at(self, time: float, cohort: Cohort, starts: Floats) -> Cohort:
-        """Censor the follow-up that ends at ``time`` or later. The rows' ``starts`` are no later.
+    def known_at(self, time: float, cohort: Cohort, times: Floats) -> Cohort:
+        """Censor the follow-up that ends at ``time`` or later. The rows' ``times`` are no later.
 
         An onset that was found later counts for nothing, though it may have come before.
         """
-        recorded, times = cohort.observed.as_recorded(), self.times
-        if self.dated:  # follow-up is in whole days
-            time, starts, times = time // DAY * DAY, starts // DAY * DAY, times // DAY * DAY
-        ends = np.full(len(starts), time)
-        late = recorded.years >= ((ends - starts) / self.per_year).round(9)
+        recorded, starts = cohort.observed.as_recorded(), _in_years(times, self.per_year)
+        ends = _in_years(np.array([time]), self.per_year)
+        late = recorded.years >= (ends - starts).round(9)
         if self.found_at_visits:
             assert cohort.keys is not None
             keys, patients = np.unique(self.keys, return_inverse=True)
-            latest = np.full(len(keys), -np.inf)
-            np.maximum.at(latest, patients[times < time], times[times < time])
+            latest, past = np.full(len(keys), -np.inf), self.years < ends
+            np.maximum.at(latest, patients[past], self.years[past])
             ends = np.maximum(latest[keys.searchsorted(cohort.keys)], starts)
-        years = np.where(late, ((ends - starts) / self.per_year).round(9), recorded.years)
+        years = np.where(late, (ends - starts).round(9), recorded.years)
         known = replace(recorded, years=years, endings=np.where(late, CENSORED, recorded.endings))
         if onsets := recorded.onsets:
             earliest = np.where(late, years, onsets.earliest)
@@ -61,6 +61,7 @@ def read_calendar(
     visits = study.visits
     if visits is None or study.id is None or study.drops_censored:
         return None
+    table = one_row_each(table, study, study.outcome_columns)
     gaps = ParsedColumn(table, column, study.missing_in(column), numeric=True).is_gap
     if visits.diagnosis:
         gaps = (
@@ -73,9 +74,19 @@ def read_calendar(
     varies = len(set(zip(keys.tolist(), times.tolist(), strict=True))) > len(np.unique(keys))
     if not (fold(column) == fold(visits.time or "") or (dated and varies)):
         return None
-    per_year = YEAR if dated else PER_YEAR.get(visits.unit)
+    per_year = None if dated else PER_YEAR.get(visits.unit)
+    if not (dated or per_year):  # dates such as 20200131, which were read as numbers
+        return None
     found_at_visits = bool(visits.diagnosis) or visits.spreads_onsets
-    return Calendar(keys, times, dated, per_year, found_at_visits) if per_year else None
+    return Calendar(keys, _in_years(times, per_year), per_year, found_at_visits)
+
+
+def _in_years(times: Floats, per_year: float | None) -> Floats:
+    """Dates count in whole days, as follow-up does."""
+    if per_year:
+        return times / per_year
+    days, places = np.unique(times // DAY, return_inverse=True)
+    return np.array([as_years(day) for day in days.astype("datetime64[D]").tolist()])[places]
 
 
 def format_of(column: str, study: Study) -> str | None:
