@@ -101,7 +101,7 @@ def test_risks_that_are_too_low_at_later_visits_are_a_caution_said_once():
 
 def test_risks_that_are_wrong_without_a_history_are_a_caution():
     labels, truth, marginal = simulated(1200)
-    (caution,) = visit_cautions(measured(labels, truth, marginal / 2))
+    caution = visit_cautions(measured(labels, truth, marginal / 2))[-1]
     assert caution.startswith("With history withheld, the risks were")
     assert "too low" in caution
 

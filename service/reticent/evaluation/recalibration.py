@@ -228,7 +228,7 @@ def _fits_better(
         labels, weights = view.labels[given], view.row_weights[given]
         errors = weights * (labels - old)
         of_patients = np.bincount(view.patients[given], errors)
-        shared = max(of_patients @ of_patients - errors @ errors, 0.0)  # among a patient's visits
+        shared = np.maximum(of_patients @ of_patients - errors @ errors, 0)  # within patients
         by_chance = np.sqrt(np.square(weights) @ (old * (1 - old)) + shared)
         if not weights.any() or abs(errors.sum()) > 2 * by_chance:
             return False

@@ -10,7 +10,7 @@ from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.keys import keys_of_ids
 from reticent.cohort.redcap import one_row_each
 from reticent.cohort.timeline import read_times
-from reticent.metrics.survival import CENSORED
+from reticent.metrics.survival import CENSORED, Onsets, even_shares
 from reticent.study.durations import DAY, PER_YEAR
 from reticent.study.schema import Study
 from reticent.tables import Table
@@ -47,9 +47,13 @@ class Calendar:
             ends = np.maximum(latest[keys.searchsorted(cohort.keys)], starts)
         years = np.where(late, (ends - starts).round(9), recorded.years)
         known = replace(recorded, years=years, endings=np.where(late, CENSORED, recorded.endings))
-        if onsets := recorded.onsets:
-            earliest = np.where(late, years, onsets.earliest)
-            onsets = replace(onsets, earliest=earliest, latest=years)
+        if recorded.onsets:
+            earliest = np.where(late, years, recorded.onsets.earliest)
+            # Dealt anew, since the old quantiles were shared out with the later onsets.
+            longest = np.full(cohort.patients.max(initial=0) + 1, -np.inf)
+            np.maximum.at(longest, cohort.patients[earliest < years], years[earliest < years])
+            places = np.argsort(-longest, kind="stable").argsort()
+            onsets = Onsets(earliest, years, even_shares(places + 1)[cohort.patients])
             known = replace(known, previous=earliest, onsets=onsets)
         return replace(cohort, follow_up=known, labels=cohort.outcome.labels(known))
 

@@ -258,15 +258,18 @@ def visits(found: ByVisit | None) -> Iterator[Row]:
         counts = {"rows": group.rows, "patients": group.patients, "with_risk": group.with_risk}
         row = {"model": found.rule, "visits": name, **counts, **_visit_risks(group.risks)}
         gain = group.gain
-        row |= estimates(scaled_brier_gain=gain and gain.scaled_brier, auc_gain=gain and gain.auc)
-        row |= prefixed("withheld", _visit_risks(gain and gain.withheld))
+        brier, auc, withheld = (
+            (gain.scaled_brier, gain.auc, gain.withheld) if gain else (None, None, None)
+        )
+        row |= estimates(scaled_brier_gain=brier, auc_gain=auc)
+        row |= prefixed("withheld", _visit_risks(withheld))
         yield row | {"note": group.note}
 
 
 def _visit_risks(risks: VisitRisks | None) -> Row:
     names = {"observed": "observed", **_MEASURES, "scaled_brier": "scaled_brier"}
-    found = {name: risks and getattr(risks, field) for field, name in names.items()}
-    return {"expected": risks and risks.expected, **estimates(**found)}
+    found = {name: getattr(risks, field, None) for field, name in names.items()}
+    return {"expected": risks.expected if risks else None, **estimates(**found)}
 
 
 def parts(groups: Iterable[Group], pooled: Group) -> Iterator[Row]:
