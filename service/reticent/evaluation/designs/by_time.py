@@ -32,6 +32,7 @@ from reticent.wording.notices import evaluation
 _DAY = 86_400
 _USUAL_SHARE, _MOST_TRIED = 1 / 3, 40
 _MOST_PERIODS = 10
+_CUT = "Follow-up for training ends there, so the earlier period must outlast the horizon. "
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,8 @@ def read_periods(
         except ReticentError as error:
             raise DataError(
                 f"Cannot test on the patients from {found.spelt(at)} on, in a column "
-                f"{quoted(column)} that runs from {found.span(np.isfinite(times))}. {error}"
+                f"{quoted(column)} that runs from {found.span(np.isfinite(times))}. "
+                f"{_CUT if calendar else ''}{error}"
             ) from None
         return found
 
