@@ -15,7 +15,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, ModelError, StudyError, TooFewPatientsError, quoted
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS
-from reticent.evaluation.measures.differences import ranking_of, reversed_classes, scores_of
+from reticent.evaluation.measures.differences import ranking_of, reversed_classes
 from reticent.evaluation.runs import Source, read_other
 from reticent.metrics.logistic import fit_logistic
 from reticent.metrics.ranking import auc
@@ -83,7 +83,10 @@ def _require_ranking(
     """
     if (ranking := ranking_of(before, cohort)) is None:
         return
-    old, new = (scores_of(m, cohort)[1] for m in (before, TrainedModel(before.metadata, after)))
+    old, new = (
+        each.scores(cohort.values, cohort.histories, quickly=True)[1]
+        for each in (before.predictor, after)
+    )
     reverses = ranking.found.value < 0.5 and (old - old.mean()) @ (new - new.mean()) < 0
     if not (ranking.fails or reverses or (ranking.looks_swapped and not stated)):
         return

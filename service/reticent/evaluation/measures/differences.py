@@ -14,7 +14,6 @@ from reticent.cohort.encoding import Encoder
 from reticent.errors import HorizonError, listed, quoted
 from reticent.evaluation.measures.risks import RiskAssessment
 from reticent.metrics.ranking import auc
-from reticent.model.predictor import Scale
 from reticent.model.trained import TrainedModel
 
 _FAR = 1.0  # in the training patients' standard deviations; case mix alone seldom moves a mean so
@@ -116,20 +115,13 @@ class Ranking(NamedTuple):
         return (0.5 + self.expected) / 2
 
 
-def scores_of(model: TrainedModel, cohort: Cohort) -> tuple[Scale, Floats]:
-    """Return the number by which a model ranks each row."""
-    if model.metadata.history:
-        return "risk", model.predict_raw(cohort.values, cohort.histories).risk()[:, 0]
-    return model.predictor.scores(cohort.values, quickly=True)
-
-
 def ranking_of(model: TrainedModel, cohort: Cohort) -> Ranking | None:
     """Of the patients whom no guard declines. None unless they are of both classes."""
     raw = model.predict_raw(cohort.values, cohort.histories)
     usual = cohort.take(~(raw.lacks_data | raw.atypical))
     if not all(usual.class_rows.values()):
         return None
-    scale, scores = scores_of(model, usual)
+    scale, scores = model.predictor.scores(usual.values, usual.histories, quickly=True)
     if (found := _area(scores, usual)) is None:
         return None
     expected = None
