@@ -88,7 +88,7 @@ def measure_visits(held_out: HeldOut, rule: str) -> ByVisit | None:
 
 def _measure(part: Cohort, risks: Floats, withheld: Floats | None, seed: int) -> VisitGroup:
     """A group's censoring weights are its own, since later visits are followed for less long."""
-    labels, given = part.labels, ~np.isnan(risks if withheld is None else risks + withheld)
+    labels, given = part.labels, ~np.isnan(risks)
     group = VisitGroup(len(labels), part.patient_count, int(given.sum()))
     if not given.any():
         return replace(group, note="No visit was given a risk.")
@@ -103,15 +103,18 @@ def _measure(part: Cohort, risks: Floats, withheld: Floats | None, seed: int) ->
     group = replace(group, risks=_in_full(risks, labels, given, resampler))
     if withheld is None:
         return group
+    both = given & ~np.isnan(withheld)  # a guard may object to a visit only without its history
+    if not weights[both].any():
+        return group
 
     def gain(ours: Statistic, theirs: Statistic) -> Estimate | None:
-        return resampler.estimate(given, lambda counts: ours(counts) - theirs(counts))
+        return resampler.estimate(both, lambda counts: ours(counts) - theirs(counts))
 
     brier, auc = (
-        gain(measure(risks[given], labels[given]), measure(withheld[given], labels[given]))
+        gain(measure(risks[both], labels[both]), measure(withheld[both], labels[both]))
         for measure in (_scaled_brier, area_of)
     )
-    return replace(group, gain=Gain(_in_full(withheld, labels, given, resampler), brier, auc))
+    return replace(group, gain=Gain(_in_full(withheld, labels, both, resampler), brier, auc))
 
 
 def _in_the_large(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> VisitRisks:

@@ -4,6 +4,8 @@ from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.visits import ALL, FIRST, LATER, ByVisit, Gain, VisitRisks
 from reticent.evaluation.verdicts.risks import calibration_faults, in_words
 
+_HARMLESS = -0.05  # a scaled Brier score
+
 
 def visit_findings(found: ByVisit | None) -> list[str]:
     if found is None:
@@ -49,7 +51,12 @@ def _signed(found: Estimate | None) -> str:
 
 
 def visit_faults(risks: VisitRisks | None) -> list[str]:
-    return calibration_faults(risks.slope, risks.ratio) if risks else []
+    """Risks that hardly vary have a slope of mere noise, which is no fault if it does no harm."""
+    if risks is None:
+        return []
+    auc, brier = risks.auc, risks.scaled_brier
+    flat = auc and brier and auc.low <= 0.5 and brier.value > _HARMLESS
+    return calibration_faults(None if flat else risks.slope, risks.ratio)
 
 
 def visit_cautions(found: ByVisit | None) -> list[str]:
