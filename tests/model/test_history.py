@@ -178,6 +178,11 @@ def test_a_history_like_nobodys_gets_no_risk(followed):
     assert made.warnings == ["mmse has a history unlike those of the training patients"]
 
 
+def test_an_atypical_value_is_refused_whatever_the_history(followed):
+    made = followed.predict([NOW | {"fluency": 55}, patient(25, 25, fluency=55)])
+    assert [each.warning_codes[0] for each in made] == ["most_unusual"] * 2
+
+
 def test_both_blends_survive_saving(followed, tmp_path):
     patients, loaded = [patient(30, 28), NOW], reticent.load(followed.save(tmp_path / "model"))
     assert loaded.predict(patients, details=True) == followed.predict(patients, details=True)
@@ -246,7 +251,7 @@ def test_cut_offs_hold_with_history_and_without():
 
 @pytest.mark.slow
 def test_a_users_own_models_get_the_inputs_alone(tmp_path):
-    settings = STUDY | {"visits": STUDY["visits"] | {"window": [3, 2]}, "select_features": True}
+    settings = STUDY | {"visits": STUDY["visits"] | {"window": 2}, "select_features": True}
     records = visit_records(300, accumulates=True)
     own = {"score": "mmse", "estimator": LogisticRegression()}
     model = train(records, rule="blend", **settings, **QUICK_FITS, **own)

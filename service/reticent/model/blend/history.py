@@ -34,7 +34,7 @@ class HistoryBlend(SingleHorizon):
     plain: Blend
     """Of the current values, at all visits."""
     informed: Blend
-    """Of the current values and their summaries."""
+    """Of the current values and their summaries. The other's guard of distance holds for it too."""
     step: Summaries
 
     refits = False
@@ -96,7 +96,10 @@ class HistoryBlend(SingleHorizon):
     def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
         raws, order = [], []
         for rows, blend, extended in self._routes(values, histories):
-            raws.append(self._with_every_pair(blend, blend.predict_raw(extended)))
+            raw = self._with_every_pair(blend, blend.predict_raw(extended))
+            if blend is self.informed:
+                raw = replace(raw, atypical=raw.atypical | self.plain.is_atypical(values[rows]))
+            raws.append(raw)
             order.append(rows)
         return raws[0] if len(raws) == 1 else take(join(raws), join(order).argsort())
 
@@ -113,7 +116,7 @@ class HistoryBlend(SingleHorizon):
         inputs = np.append(np.arange(width), width + self.step.owners)
         for rows, blend, extended in self._routes(values, histories):
             # A wild value makes its own mean and slope wild too, and is then the one to name.
-            of_values = self.plain.predict_raw(values[rows]).atypical
+            of_values = self.plain.is_atypical(values[rows])
             plain = self.plain.most_unusual(values[rows])
             found[rows] = np.where(of_values, plain, inputs[blend.most_unusual(extended)])
         return found

@@ -148,6 +148,12 @@ class Blend(SingleHorizon):
         lacks_data = self.guards.lacks_data(guard_inputs.missing) | self.too_little_known(assessed)
         return RawPredictions({}, lacks_data, self.guards.is_atypical(guard_inputs), blended)
 
+    def is_atypical(self, values: Floats) -> Bools:
+        """As ``predict_raw`` has it, without scoring."""
+        scaled = self.preprocessor.scale(values)
+        means = self.preprocessor.imputer.fill(scaled.rows)
+        return self.guards.is_atypical(self.preprocessor.guard_inputs(values, scaled, means))
+
     def log_odds(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the blend's (r,) and each pair's (r, pairs), of rows without gaps."""
         line = self.weighting

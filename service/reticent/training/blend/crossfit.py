@@ -132,8 +132,10 @@ class BlendFits:
         groups = {
             name: scored for (blend, name), scored in self.scored.items() if blend == left_out
         }
-        held_out = join(list(groups.values()))
-        draws, cohort, names = held_out.draws, self.cohort.take(held_out.rows), fit.names
+        rows = join([scored.rows for scored in groups.values()])
+        draws = join([scored.draws for scored in groups.values()])
+        cohort, names = self.cohort.take(rows), fit.names
+        distances = join([scored.guard_inputs.distances[:, 0] for scored in groups.values()])
         labels, patients, counts = cohort.labels, cohort.patients, effective(cohort.row_weights)
         with fitting():
             scores = draws.mean(draws.scores)
@@ -149,8 +151,7 @@ class BlendFits:
         limits = Limits(
             surest=1 / (cohort.patient_count * float(counts.mean()) + 2),
             base_rate=float(logit(np.array([cohort.prevalence]))[0]),
-            per_distance=refits
-            / (1 + float(np.square(held_out.guard_inputs.distances[:, 0]).mean())),
+            per_distance=refits / (1 + float(np.square(distances).mean())),
             most_unknown=max(_MOST_UNKNOWN * float(between), 1e-9),
         )
         scorers, weighting = _pairs(names, fit.scorers, Weighting(slopes, intercepts, weights))
@@ -160,7 +161,7 @@ class BlendFits:
             preprocessor = replace(preprocessor, indicators=Indicators.none())
         blend = Blend(preprocessor, scorers, weighting, last, limits, guards)
         risks = blended.mean(sigmoid(log_odds)).clip(limits.surest, 1 - limits.surest)
-        return Calibrated(blend, held_out.rows, risks)
+        return Calibrated(blend, rows, risks)
 
     def _guards(self, fit: _Fit, groups: dict[LeftOut, _Scored]) -> Guards:
         """A summary of a history never counts as a gap."""

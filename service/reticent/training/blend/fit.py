@@ -24,6 +24,8 @@ from reticent.training.splits import NOTHING, LeftOut
 
 _LEAST_EVIDENCE = 0.25
 """In standard errors. More would lose most real gains, which are modest beside a cohort's noise."""
+_LEEWAY = 1.75
+"""For how far out a history may lie. The fastest decliners are rare, and most need their risk."""
 
 
 def fit_blend(
@@ -58,7 +60,8 @@ def _chosen(
     other, _, other_risks = informed.blend(left_out)
     if _evidence(plain.cohort.take(rows), risks, other_risks) < _LEAST_EVIDENCE:
         return blend
-    return HistoryBlend(blend, other, summaries)
+    guards = replace(other.guards, most_distant=_LEEWAY * other.guards.most_distant)
+    return HistoryBlend(blend, replace(other, guards=guards), summaries)
 
 
 def _evidence(cohort: Cohort, risks: Floats, better: Floats) -> float:
