@@ -100,7 +100,7 @@ def _of_history(history: History) -> Json:
         for result in history.results
     ]
     return {
-        "visit": history.time.isoformat() if earlier else None,
+        "visit": history.time.isoformat() if earlier or history.others else None,
         "earlier": earlier,
         "carried": list(history.carried),
         "history_unknown": list(history.gaps),

@@ -39,9 +39,11 @@ class History:
     time: datetime
     """The current visit's."""
     visits: Sequence[Visit] = ()
-    """The earlier ones, oldest first."""
+    """The earlier ones, oldest first, with the features whose earlier values count."""
     carried: Sequence[str] = ()
     """The features whose current values were measured before the current visit."""
+    others: Sequence[Visit] = ()
+    """Those values, of features whose history only a refreshed model might read."""
     gaps: Sequence[str] = ()
     """If there is any, the history is unknown. Each is a clause."""
 
@@ -55,7 +57,8 @@ class History:
             return None
         current = values.copy()
         current[0, [column.name in self.carried for column in inputs.columns]] = float("nan")
-        earlier = [(v.time, {r.column.name: r.value}) for v in self.visits for r in v.results]
+        visits = [*self.visits, *self.others]
+        earlier = [(v.time, {r.column.name: r.value}) for v in visits for r in v.results]
         return inputs.read_histories(current, [self.time], [earlier])
 
 
@@ -75,14 +78,15 @@ class HistoryReader:
         repeated = {column.name for column, _ in self._origins}
         others = [finding for finding in carried if finding.column.name not in repeated]
         start = self._years(time) - self._model.look_back - _ROUNDING
-        visits = self._visits([*measured, *others], start, time)
+        visits = self._visits(measured, start, time)
         if len(visits) > MOST_VISITS:
             visits = visits[-MOST_VISITS:]
             start = self._years(visits[0].time)
         needed = [result for result in measured if self._may_be_since(result.when, start)]
         if gaps := sorted({*self._gaps(start, time), *_unreadable(needed)}):
             return History(time, gaps=gaps)
-        return History(time, visits, [finding.column.name for finding in carried])
+        names = [finding.column.name for finding in carried]
+        return History(time, visits, names, self._visits(others, start, time))
 
     def _time(self, result: Finding) -> datetime | None:
         when = result.when
