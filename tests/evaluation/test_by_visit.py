@@ -177,6 +177,7 @@ def test_a_model_of_first_visits_is_judged_at_later_ones_too():
     rows = report.visits.set_index("visits")["rows"]
     assert (rows["first"], rows["all"]) == (80, (site["dx"] == "MCI").sum())
     assert report.tables["flow"]["rows"].iloc[-1] == 80
+    assert "This section alone has the same patients" in report.html
     site.loc[site.query("dx == 'MCI'").duplicated("id").idxmax(), "mmse"] = 99
     report = reticent.validate(model, site)
     assert report.visits.empty
