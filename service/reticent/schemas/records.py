@@ -77,7 +77,7 @@ class RecordedVisit:
 
     as_of: Annotated[datetime, Field(description="Counted back from the record's own `as_of`.")]
     years_before: float
-    features: Annotated[dict[str, float | str | None], Field(description="As the model read them.")]
+    features: Annotated[dict[str, float | str], Field(description="Those that were measured.")]
 
 
 @dataclass(frozen=True)

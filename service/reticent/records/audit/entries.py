@@ -68,7 +68,10 @@ def make_entries(
     negative = thresholds.negative if thresholds.common is None else None
     common = (caller, saved.name, saved.version, thresholds.positive, negative, *metadata.classes)
     inputs = saved.model.inputs.to_records(values)
-    rows = zip(new_ids(len(values)), subjects, inputs, answers, strict=True)
+    earlier: Sequence[object] = [None] * len(values)
+    if histories is not None:
+        earlier = saved.model.inputs.histories_to_records(histories)
+    rows = zip(new_ids(len(values)), subjects, inputs, answers, earlier, strict=True)
     return [
         Entry(
             prediction_id,
@@ -83,9 +86,9 @@ def make_entries(
             orjson.dumps(subject.context).decode() if subject.context else None,
             prediction.horizon,
             subject.example or None,
-            None,
+            None if visits is None else orjson.dumps(visits).decode(),
         )
-        for prediction_id, subject, fields, prediction in rows
+        for prediction_id, subject, fields, prediction, visits in rows
     ]
 
 

@@ -128,10 +128,7 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
 def _history_cell(history: Sequence[RecordedVisit]) -> str:
     """As a request would send it."""
     visits = [
-        {
-            "as_of": visit.as_of.isoformat(timespec="seconds"),
-            "features": {name: v for name, v in visit.features.items() if v is not None},
-        }
+        {"as_of": visit.as_of.isoformat(timespec="seconds"), "features": visit.features}
         for visit in history
     ]
     text = orjson.dumps(visits).decode()

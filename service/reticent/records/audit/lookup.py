@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from datetime import MINYEAR, UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import orjson
 from sqlalchemy import ColumnElement, func, or_, select, true
@@ -23,9 +23,11 @@ from reticent.schemas.records import (
     RecordedVisit,
 )
 from reticent.schemas.times import now, zoned
+from reticent.study.durations import YEAR
 from reticent.study.schema import Study
+from reticent.tables.dates import as_years
 
-_LEAP_YEAR, _LEAP_LENGTH = datetime(2000, 1, 1, tzinfo=UTC), timedelta(days=366)
+_LEAP_YEAR = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -179,10 +181,11 @@ def _visits(stored: str | None, as_of: datetime) -> list[RecordedVisit] | None:
 
 
 def _before(moment: datetime, years: float) -> datetime:
-    """Count back on a leap year's calendar, as ``as_years`` counts forward."""
-    span = timedelta(seconds=round(years * _LEAP_LENGTH.total_seconds()))
-    whole, rest = divmod(moment.replace(year=_LEAP_YEAR.year) - _LEAP_YEAR - span, _LEAP_LENGTH)
-    found = _LEAP_YEAR + rest
+    """Undo either of ``clock_of``'s counts: whole days on a leap year's calendar, or seconds."""
+    years = min(years, moment.year - 2)  # a table's times can be any numbers
+    if abs(years * 366 - round(years * 366)) > 1e-6:
+        return moment - timedelta(seconds=round(years * YEAR))
+    year, days = divmod(round((as_years(moment.date()) - years) * 366), 366)
+    day = _LEAP_YEAR + timedelta(days=days)
     # By way of the month's first day, since that year may have no 29 February.
-    month = found.replace(year=max(moment.year + whole, MINYEAR), day=1)
-    return month + timedelta(days=found.day - 1)
+    return day.replace(year=year, day=1) + timedelta(days=day.day - 1)
