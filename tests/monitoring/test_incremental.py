@@ -63,7 +63,7 @@ def test_the_drift_alarm_does_not_depend_on_the_pieces(saved):
 def test_each_report_reads_only_what_is_new_and_equals_a_fresh_one(
     store, saved, monkeypatch, lateness
 ):
-    monkeypatch.setattr(feed, "_LATENESS", timedelta(seconds=lateness))
+    monkeypatch.setattr(feed, "LATENESS", timedelta(seconds=lateness))
     monkeypatch.setattr(feed, "_ROWS_PER_PAGE", 7)
     first = record(store, saved, newcomers(40, 1))
     kept, given = VersionMonitor(store, saved), []
@@ -103,7 +103,7 @@ def test_a_commit_that_comes_late_is_counted(store, saved):
 def test_only_an_erasure_of_its_own_records_starts_a_report_afresh(
     store, saved, models, monkeypatch, lateness
 ):
-    monkeypatch.setattr(feed, "_LATENESS", timedelta(seconds=lateness))
+    monkeypatch.setattr(feed, "LATENESS", timedelta(seconds=lateness))
     record(store, saved, newcomers(5, 1))
     record(store, load_model(models / "paper"), newcomers(5, 2))
     kept = VersionMonitor(store, saved)

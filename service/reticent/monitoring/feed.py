@@ -15,7 +15,7 @@ from reticent.schemas.times import now
 Rows = Sequence[Row[*tuple[Any, ...]]]
 
 # An id is made before its commit, and by another server's clock, so it can appear this late.
-_LATENESS = timedelta(seconds=30)
+LATENESS = timedelta(seconds=30)
 _RECOUNT_SECONDS = 600
 _ROWS_PER_PAGE, _IDS_PER_QUERY = 20_000, 1000
 _COLUMNS = (
@@ -29,13 +29,13 @@ class RecordFeed:
     """It reads in short queries, so that it never keeps SQLite from clearing an erasure."""
 
     def __init__(
-        self, store: Store, model: str, version: str, since: str = "", *, results: bool = False
+        self, store: Store, model: str, version: str, since: str = "", more: Sequence[str] = ()
     ) -> None:
-        """Unless ``results`` is set, only a row with an outcome has its long ``result``."""
-        result = _P.result if results else case((_P.outcome.is_not(None), _P.result))
-        self._store, self._columns = store, [*(_P[n] for n in _COLUMNS), result.label("result")]
-        if results:
-            self._columns.append(_P.context)
+        """Long columns are read only if ``more`` names them, but an outcome brings its result."""
+        self._store = store
+        self._columns: list[ColumnElement[Any]] = [_P[name] for name in (*_COLUMNS, *more)]
+        if "result" not in more:
+            self._columns.append(case((_P.outcome.is_not(None), _P.result)).label("result"))
         self._of_version = (_P.model == model) & (_P.version == version)
         self._since = self._settled = since
         """Every record from the first of these ids to the second has been given."""
@@ -45,12 +45,12 @@ class RecordFeed:
         self._recent_reports: set[tuple[str, int]] = set()
         self._counted_at = time.monotonic()
         with store.reading() as connection:
-            self._changes = _changes(connection)
+            self._changes = count_changes(connection)
 
     def is_intact(self) -> bool:
         """Whether what has been given is still true. After an erasure or a restore it is not."""
         with self._store.reading() as connection:
-            before, self._changes = self._changes, _changes(connection)
+            before, self._changes = self._changes, count_changes(connection)
             if before[1] != self._changes[1]:
                 return False
             if before == self._changes and time.monotonic() < self._counted_at + _RECOUNT_SECONDS:
@@ -66,7 +66,7 @@ class RecordFeed:
 
     def read(self) -> Iterator[tuple[Rows, bool]]:
         """Yield blocks of rows, and whether they are new. The others have a changed outcome."""
-        horizon = now() - _LATENESS
+        horizon = now() - LATENESS
         reported = self._reported(horizon)  # first, so that each one's record is given before it
         for rows in self._new(max(first_id_at(horizon), self._settled)):
             yield [row for row in rows if not row.example], True
@@ -126,7 +126,7 @@ class RecordFeed:
             return connection.execute(query).all()
 
 
-def _changes(connection: Connection) -> tuple[int | None, int | None]:
+def count_changes(connection: Connection) -> tuple[int | None, int | None]:
     """Count the records that were ever removed, and those that were ever restored."""
     restores = select(func.sum(accesses.c.count)).where(accesses.c.action == "restore")
     return connection.scalar(select(func.sum(removals.c.predictions))), connection.scalar(restores)

@@ -56,7 +56,8 @@ class CheckResult:
     def of(cls, model: TrainedModel, patients: Cohort, thresholds: Thresholds) -> Self:
         from scipy.stats import mannwhitneyu
 
-        raw, rule, labels = model.predict_raw(patients.values), model.metadata.rule, patients.labels
+        raw = model.predict_raw(patients.values, patients.histories)
+        rule, labels = model.metadata.rule, patients.labels
         forced = decide(raw, rule.unproved(), 0.0)
         scores = np.where(forced.positive, 1, -1) * (2 + forced.estimate)
         ranks = mannwhitneyu(
@@ -160,13 +161,12 @@ def refresh(
     rows, fitted = merge(parts, metadata.fitted_on)
     rows = take(rows, in_window(rows.times, None))
     outcome = reported_outcome(study, metadata.classes)
-    basis = _digest(rows, study, outcome)
     waiting = load_shadow(folder) if shadow else None
-    lineages = [saved.model.metadata.lineage for saved in (current, waiting) if saved]
-    if any(lineage and lineage.basis == basis for lineage in lineages):
+    made = [saved.model.metadata for saved in (current, waiting) if saved]
+    if any(m.lineage and m.lineage.basis == _digest(rows, study, outcome, m) for m in made):
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
     fitted = np.union1d(fitted, _known_by_values(rows, current, study))
-    unseen = _new_patients(rows.keys, fitted, metadata)
+    unseen = _new_patients(rows, fitted, metadata)
     unseen = unseen[outcome.checkable_rows(rows.times, rows.follow_up)[unseen]]
     # At least half of the new patients must enter the window, or there is little to refresh.
     checked = min(study.refresh.check, len(unseen) // 2)
@@ -222,15 +222,18 @@ def refresh(
         return Refreshed("rejected", message, current.version)
     if metadata.recalibration:
         summary += " It replaces the recalibration."
+    if metadata.history and not candidate.metadata.history:
+        summary += " It no longer uses earlier visits."
     if (served := current_version(folder)) != current.version:
         return Refreshed("held", "The current version changed during the refresh.", served)
+    basis = _digest(rows, study, outcome, candidate.metadata)
     lineage = Lineage(parent=current.version, basis=basis, check=check.summary)
     candidate = replace(
         candidate, metadata=candidate.metadata.model_copy(update={"lineage": lineage})
     )
     if shadow:
-        made = save_shadow(candidate, folder).version
-        return Refreshed("shadowed", f"{summary} It is the shadow, {made}.", current.version)
+        version = save_shadow(candidate, folder).version
+        return Refreshed("shadowed", f"{summary} It is the shadow, {version}.", current.version)
     return Refreshed("published", summary, save_model(candidate, folder).version)
 
 
@@ -242,18 +245,22 @@ def _known_by_values(rows: Rows, current: SavedModel, study: Study) -> Ints:
     return rows.keys[find_overlap(record, rows.as_cohort(current, study), None).rows]
 
 
-def _new_patients(keys: Ints, fitted: Ints, metadata: Metadata) -> Ints:
+def _new_patients(rows: Rows, fitted: Ints, metadata: Metadata) -> Ints:
     """Return each new patient's first row, in order. Their last would favour those who convert."""
-    patients, firsts = np.unique(keys, return_index=True)
+    keys, starts = rows.keys, rows.follow_up.starts
+    # A table without dates may list a patient's visits in any order.
+    order = np.arange(len(keys)) if starts is None else starts.argsort(kind="stable")
+    patients, places = np.unique(keys[order], return_index=True)
     new = ~np.isin(patients, fitted)
     if metadata.lineage and metadata.study.refresh.window and not new.all():
         # Those who have left the window were not fitted on either, and are anything but new.
         lasts = len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
         new &= lasts > lasts[~new].min()
-    return np.sort(firsts[new])
+    return np.sort(order[places[new]])
 
 
-def _digest(rows: Rows, study: Study, outcome: Outcome) -> str:
+def _digest(rows: Rows, study: Study, outcome: Outcome, made: Metadata) -> str:
+    """Of what a version was ``made`` from. Histories count only if it uses them."""
     settings = (study.refresh.window, study.refresh.check, study.tune)
     digest = hashlib.sha256(repr(settings).encode())
     follow_up = rows.follow_up
@@ -262,4 +269,7 @@ def _digest(rows: Rows, study: Study, outcome: Outcome) -> str:
     values, labels = np.nan_to_num(rows.values, nan=np.inf), outcome.labels(follow_up)
     for array in (values, labels, rows.keys, *times):
         digest.update(array.tobytes())
+    if made.history and rows.histories is not None:
+        for measured in (rows.histories.known, *rows.histories.measurements()):
+            digest.update(np.nan_to_num(measured, nan=np.inf).tobytes())
     return digest.hexdigest()

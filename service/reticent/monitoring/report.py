@@ -26,6 +26,7 @@ from reticent.monitoring.accuracy import (
     usual_zones,
 )
 from reticent.monitoring.alarms import DriftMonitor
+from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported
@@ -76,13 +77,14 @@ class VersionMonitor:
         self._store, self._saved = store, saved
         self.feed = RecordFeed(store, saved.name, saved.version)
         self._drift, self._outcomes = DriftMonitor(saved.model), OutcomeTable(saved.model)
+        self._contacts = Contacts(store, saved.name)
         self._numbers: dict[str, int] = {}
         self._due = array("d")
         """By patient's number: when the first of their predictions falls due."""
         self._kinds: Counter[str] = Counter()
         self._days: Counter[tuple[date, bool]] = Counter()
         self._total = self._unnamed = 0
-        self._verdicts: dict[tuple[int, int], _Verdict] = {}
+        self._verdicts: dict[tuple[int, int, int], _Verdict] = {}
 
     def report(self) -> Monitoring:
         changed: list[Any] = []
@@ -169,9 +171,10 @@ class VersionMonitor:
 
     def _verdict(self, moment: float) -> _Verdict:
         """Weights for censoring depend on every outcome, so any change judges them all again."""
-        state = self._outcomes.revision, self._outcomes.count_due(moment)
+        self._contacts.update()
+        state = self._outcomes.revision, self._contacts.revision, self._outcomes.count_due(moment)
         if state not in self._verdicts:
-            model, counted = self._saved.model, self._outcomes.counted(moment)
+            model, counted = self._saved.model, self._outcomes.counted(moment, self._contacts)
             judged, warnings = judge(model, counted)
             counts = len(counted.ids), int(judged.censored.sum()), int(counted.fitted.sum())
             # The fitted patients would flatter the figures. If they fail, that is still an alarm.

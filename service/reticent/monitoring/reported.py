@@ -1,7 +1,7 @@
 """The predictions that have an outcome, as arrays that are kept up to date."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,15 @@ import orjson
 from numpy.typing import NDArray
 
 from reticent.arrays import Bools, Floats, Ints, join, take
+from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
+from reticent.monitoring.contacts import Contacts
 from reticent.records.audit.entries import stored_thresholds
 from reticent.records.audit.outcomes import endings_of
 from reticent.schemas.times import zoned
+from reticent.tables.dates import as_years
 
 _ID = "S36"
 UNNAMED = -1
@@ -27,6 +30,10 @@ class Reported:
     ids: NDArray[np.bytes_]
     patients: Ints
     """A number for each patient, or ``UNNAMED``."""
+    subjects: NDArray[np.object_]
+    """The patient's id, or else the prediction's."""
+    assessed: Floats
+    """The day, in years."""
     due: Floats
     positions: Ints
     """Of each one's horizon, among the model's."""
@@ -73,13 +80,15 @@ class OutcomeTable:
         """Return the patient and the due time of every outcome."""
         return self._merged().patients, self._merged().due
 
-    def counted(self, moment: float) -> Reported:
+    def counted(self, moment: float, contacts: Contacts) -> Reported:
         """Return each patient's first prediction among those that are due."""
         known = self._merged()
         due = np.flatnonzero(known.due <= moment)
         firsts = known.patients[due] == UNNAMED
         firsts[np.unique(known.patients[due], return_index=True)[1]] = True
-        return take(known, due[firsts])
+        found, study = take(known, due[firsts]), self._model.metadata.study
+        follow_up = contacts.with_previous(study, found.follow_up, found.subjects, found.assessed)
+        return replace(found, follow_up=follow_up)
 
     def _merged(self) -> Reported:
         if self._added:
@@ -97,6 +106,8 @@ class OutcomeTable:
         return Reported(
             np.array([row.id for row in rows], dtype=_ID),
             numbers,
+            np.array([row.patient or row.id for row in rows], dtype=object),
+            np.array([as_years(row.as_of.date()) for row in rows]),
             due_times(model, rows),
             np.array([horizons.index(row.horizon or horizons[0]) for row in rows], np.intp),
             np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(count, 2),
@@ -120,3 +131,10 @@ def due_times(model: TrainedModel, rows: Sequence[Any]) -> Floats:
 
 def stored_values(model: TrainedModel, rows: Sequence[Any]) -> Floats:
     return model.inputs.from_records([orjson.loads(row.features) for row in rows])
+
+
+def stored_histories(model: TrainedModel, rows: Sequence[Any], values: Floats) -> Histories:
+    """That of a record without one is unknown."""
+    recorded = [orjson.loads(row.history or "null") for row in rows]
+    contexts = [orjson.loads(row.context or "null") for row in rows]
+    return model.inputs.histories_from_records(values, recorded, contexts)

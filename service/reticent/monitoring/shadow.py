@@ -18,8 +18,9 @@ import orjson
 from reticent.arrays import take
 from reticent.errors import HorizonError, PatientError
 from reticent.monitoring.accuracy import accuracy, judge
+from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.feed import RecordFeed, Rows
-from reticent.monitoring.reported import UNNAMED, OutcomeTable
+from reticent.monitoring.reported import UNNAMED, OutcomeTable, stored_histories
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.entries import stored_thresholds
 from reticent.records.db.ids import first_id_at
@@ -40,7 +41,11 @@ class ShadowMonitor:
         self._served, self._shadow = served, shadow
         self._since = datetime.fromisoformat(shadow.created)
         start = first_id_at(self._since)
-        self.feed = RecordFeed(store, served.name, served.version, start, results=True)
+        more = ["result", "context"]
+        if shadow.model.metadata.history:
+            more.append("history")
+        self.feed = RecordFeed(store, served.name, served.version, start, more)
+        self._contacts = Contacts(store, served.name)
         self._outcomes = OutcomeTable(served.model), OutcomeTable(shadow.model)
         self._numbers: dict[str, int] = {}
         self._answers: Counter[tuple[str, str]] = Counter()
@@ -90,7 +95,12 @@ class ShadowMonitor:
                 values.append(model.inputs.read_one(fields, orjson.loads(row.context or "{}")))
                 readable.append(row)
         matrix, pairs = np.concatenate(values), []
-        answers = model.predict(matrix, [""] * len(matrix), thresholds) if readable else []
+        if not readable:
+            return []
+        histories = None
+        if self._shadow.model.metadata.history:
+            histories = stored_histories(model, readable, matrix)
+        answers = model.predict(matrix, [""] * len(matrix), thresholds, histories=histories)
         recorded = model.inputs.to_records(matrix)
         for row, answer, features in zip(readable, answers, recorded, strict=True):
             changed = {
@@ -118,7 +128,8 @@ class ShadowMonitor:
         classes = self._served.model.metadata.classes
         labels, patients, moment = (*classes, UNPREDICTABLE), self._answers.total(), time.time()
         answers = {a: {b: self._answers[a, b] for b in labels} for a in labels}
-        counted = [table.counted(moment) for table in self._outcomes]
+        self._contacts.update()
+        counted = [table.counted(moment, self._contacts) for table in self._outcomes]
         # The same patients for both, and none whose outcome either has been shown.
         unseen = [each.ids[~each.fitted] for each in counted]
         fair = np.intersect1d(unseen[0], unseen[1])

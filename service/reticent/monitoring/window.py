@@ -3,33 +3,35 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import Row, func, select
 
 from reticent.arrays import Floats, Ints, join, take
 from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.keys import are_among, keys_of_ids, keys_of_values
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, DoubtError, PatientError, StudyError, listed, quoted
 from reticent.evaluation.measures.differences import ranking_of
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
+from reticent.monitoring.assessments import choose_assessments, takes_every_visit
+from reticent.monitoring.contacts import Contacts
+from reticent.monitoring.reported import stored_histories
 from reticent.outcomes import reported_outcome
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.outcomes import endings_of
 from reticent.records.db.store import Store
-from reticent.records.db.tables import is_real, predictions, subject
 from reticent.schemas.notices import Notice
 from reticent.schemas.times import now, zoned
+from reticent.study.durations import DAY
 from reticent.study.schema import Study
+from reticent.tables.dates import as_years
 from reticent.text import fold_value
-from reticent.wording.notices import model_notices
+from reticent.wording.notices import model_notices, operations
 
 _MOST_UNREPORTED = 0.2
 _LEAST_DISTINCT = 0.99
@@ -43,13 +45,17 @@ class Rows:
     keys: Ints
     times: Floats
     """Seconds since 1970, or minus infinity for rows that have no date, which come first."""
+    histories: Histories | None
+    """If every visit is a row."""
 
     def as_cohort(self, saved: SavedModel, study: Study) -> Cohort:
         metadata = saved.model.metadata
         outcome = reported_outcome(study, metadata.classes)
         patients = np.unique(self.keys, return_inverse=True)[1]
         cohort = Cohort.of(metadata.columns, outcome, self.values, self.follow_up, patients)
-        return replace(cohort, other_columns=metadata.other_columns, keys=self.keys)
+        return replace(
+            cohort, other_columns=metadata.other_columns, keys=self.keys, histories=self.histories
+        )
 
 
 def unreported(missing: int, due: int) -> Notice | None:
@@ -62,15 +68,23 @@ def merge(parts: list[Rows], fitted_on: str) -> tuple[Rows, Ints]:
     """Join the parts, less the rows that repeat an earlier part's, and return who was fitted on.
 
     An assessment can be in both the table and the records, under one id, two, or none. Equal values
-    prove that across ids only if the first part shows that patients hardly ever share theirs.
+    prove that across ids only if the first part shows that patients hardly ever share theirs. Where
+    every visit is a row, a patient's day counts once, and their equal values on two days twice.
     """
     rows, first = join(parts), len(parts[0].keys)
     marks = keys_of_values(rows.values)
-    if len(np.unique(marks[:first])) < _LEAST_DISTINCT * first:
+    distinct = len(np.unique(marks[:first])) >= _LEAST_DISTINCT * first
+    if not distinct:
         marks = marks ^ rows.keys
     known = np.isin(marks, marks[are_among(rows.keys, fitted_on)])
     kept = np.arange(len(marks)) < first
     kept[np.unique(marks, return_index=True)[1]] = True
+    if rows.histories is not None:
+        if not distinct:  # or the patients whose scores stay the same would lose visits
+            undated = np.isinf(rows.times)
+            kept |= ~np.isin(marks, marks[undated])
+        days = rows.keys ^ keys_of_values(np.floor(rows.times / DAY)[:, None])
+        kept[first:] &= ~np.isin(days[first:], days[:first])
     return take(rows, kept), rows.keys[known]
 
 
@@ -111,7 +125,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
         _refuse_swapped(saved.model, cohort.take(rows & kept), table.name)
     if not metadata.lineage and not fitted.any():
         tell(model_notices.all_new(table.name))
-    return take(Rows(cohort.values, cohort.observed, cohort.keys, times), kept)
+    return take(Rows(cohort.values, cohort.observed, cohort.keys, times, cohort.histories), kept)
 
 
 def _refuse_swapped(model: TrainedModel, cohort: Cohort, source: str) -> None:
@@ -127,49 +141,39 @@ def _refuse_swapped(model: TrainedModel, cohort: Cohort, source: str) -> None:
 
 
 def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> Rows:
-    """Return each patient's first assessment that is due and has an outcome, from any version.
-
-    Their last would be chosen by the outcome, since those who convert are not scored again.
-    """
-    p, model = predictions.c, saved.model
-    of_model = (p.model == saved.name, p.reason.is_distinct_from("missing_data"), is_real)
-    due = p.as_of <= now() - timedelta(seconds=study.seconds_to_settle)
-    known = p.outcome.is_not(None)
-    patients = select(func.count(subject.distinct())).where(*of_model)
-    query = select(subject, p.as_of, p.features, p.horizon, p.outcome, p.outcome_date).where(
-        *of_model, due, known
-    )
+    """Return the assessments that ``choose_assessments`` takes, as this version reads them."""
+    model = saved.model
     with store.reading() as connection:
-        expected = connection.scalar(patients.where(due)) or 0
-        early = connection.scalar(patients.where(~due, known))
-        firsts: dict[str, Row[*tuple[Any, ...]]] = {}
-        for found in connection.execute(query.order_by(p.as_of, p.id)):
-            # Scored again on the same day, a patient has had their values completed or put right.
-            if firsts.get(found[0], found).as_of.date() == found.as_of.date():
-                firsts[found[0]] = found
-    if early:
-        tell(model_notices.outcomes_early(early))
-    if bias := unreported(expected - len(firsts), expected):
+        chosen = choose_assessments(connection, saved.name, study)
+    if chosen.early:
+        tell(model_notices.outcomes_early(chosen.early))
+    if bias := unreported(chosen.missing, chosen.due):
         tell(bias)
+    elif unreported(chosen.incomplete, chosen.due):
+        tell(operations.visits_without_outcome(chosen.incomplete, chosen.due))
     classes = [fold_value(label) for label in model.metadata.classes]
-    usable = list(firsts.values())
     values, rows = [], []
-    for row in usable:
+    for row in chosen.assessments:
         with suppress(PatientError):
-            if row.outcome_date or fold_value(row.outcome) in classes:
-                values.append(model.inputs.read([orjson.loads(row.features)])[0])
+            if row.outcome_date or fold_value(row.outcome or "") in classes:
+                context = orjson.loads(row.context or "null")
+                values.append(model.inputs.read_one(orjson.loads(row.features), context)[0])
                 rows.append(row)
-    if misfits := len(usable) - len(rows):
+    if misfits := len(chosen.assessments) - len(rows):
         tell(model_notices.records_left_out(misfits))
     outcome = reported_outcome(study, model.metadata.classes)
+    subjects = [row.subject for row in rows]
+    assessed = np.array([as_years(row.as_of.date()) for row in rows])
     reported = endings_of(rows, outcome.positive)
+    reported = Contacts(store, saved.name).with_previous(study, reported, subjects, assessed)
     horizons = np.array([row.horizon or outcome.horizon for row in rows])
     follow_up = outcome.complete(reported, horizons)
     for warning in outcome.undated_notices(reported):
         tell(warning)
     matrix = np.reshape(values, (len(rows), len(model.metadata.columns)))
     times = np.array([zoned(row.as_of).timestamp() for row in rows])
-    recorded = Rows(matrix, follow_up, keys_of_ids(row[0] for row in rows), times)
+    histories = stored_histories(model, rows, matrix) if takes_every_visit(study) else None
+    recorded = Rows(matrix, follow_up, keys_of_ids(subjects), times, histories)
     if all(map(str.isdigit, classes)):  # a code can be sent the wrong way round, and a word hardly
         new = take(recorded, ~are_among(recorded.keys, model.metadata.fitted_on))
         _refuse_swapped(model, new.as_cohort(saved, study), "the records")

@@ -1,4 +1,4 @@
-"""Warnings about erasing, backing up and restoring."""
+"""Warnings about erasing, backing up, restoring, shadows and refreshing."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -105,3 +105,12 @@ def shadow_features_differ(dropped: Sequence[str], added: Sequence[str]) -> str:
     if added:
         words += f" No request has {listed(added)} yet, so it scores without."
     return words
+
+
+@coded
+def visits_without_outcome(patients: int, due: int) -> str:
+    return (
+        f"{patients} of the {due} patients whose outcome is due have a visit without one. If that "
+        "depends on what happened to them, the new version is biased. Report each patient's "
+        "event or latest contact with its date, which then counts for all their visits before it."
+    )
