@@ -53,7 +53,7 @@ def yearly_visits(patients, seed):
 def yearly(tmp_path_factory):
     folder = tmp_path_factory.mktemp("yearly")
     table = write_csv(folder / "cohort.csv", yearly_visits(1_500, 0))
-    train(table, id="id", visits=STUDY["visits"] | {"window": 1}, rule="lr:platt").save(
+    train(table, target=None, visits=STUDY["visits"] | {"window": 1}, rule="lr:platt").save(
         folder / "m"
     )
     return load_model(folder / "m")
