@@ -18,7 +18,7 @@ from reticent.records.audit.outcomes import Report, attach
 from reticent.records.db.store import Store
 from reticent.training.parallel import Workers
 from tests.simulations.visits import STUDY, visit_records
-from tests.support import codes, train, write_csv
+from tests.support import QUICK_FITS, codes, train, write_csv
 
 START = datetime.fromisoformat("2010-01-01")
 
@@ -34,28 +34,28 @@ def true_hazard(mmse):
 
 
 def yearly_visits(patients, seed):
-    """Visits come 18 days late, give or take five weeks. A patient's hazard never changes."""
+    """Visits come 18 days late, give or take five weeks. Scores fall, so later risks are higher."""
     random, rows = np.random.default_rng(seed), []
     for patient in range(patients):
-        mmse = round(random.normal(25, 2), 2)
-        onset = 365.25 * random.exponential(1 / true_hazard(mmse))
-        for year in range(4):
-            days = year and int(365 * year + 18 + random.integers(-35, 36))
-            day, found = START + timedelta(days), onset < days
-            visit = {"id": f"{seed}-{patient}", "date": f"{day:%Y-%m-%d}", "mmse": mmse}
+        mmse, days, found = random.normal(25.5, 2), 0, False
+        for year in range(1, 5):
+            day = START + timedelta(days)
+            visit = {"id": f"{seed}-{patient}", "date": f"{day:%Y-%m-%d}", "mmse": round(mmse, 2)}
             rows.append(visit | {"dx": "dementia" if found else "MCI"})
             if found:
                 break
+            onset = days + 365.25 * random.exponential(1 / true_hazard(mmse))
+            days, mmse = int(365 * year + 18 + random.integers(-35, 36)), mmse - 1.5
+            found = onset < days
     return rows
 
 
 @pytest.fixture(scope="module")
 def yearly(tmp_path_factory):
     folder = tmp_path_factory.mktemp("yearly")
-    table = write_csv(folder / "cohort.csv", yearly_visits(1_500, 0))
-    train(table, target=None, visits=STUDY["visits"] | {"window": 1}, rule="lr:platt").save(
-        folder / "m"
-    )
+    table = write_csv(folder / "cohort.csv", yearly_visits(800, 0))
+    study = {"target": None, "visits": STUDY["visits"] | {"window": 1}, "rule": "blend"}
+    train(table, **study, **QUICK_FITS, sensitivity=0.9, specificity=0.9).save(folder / "m")
     return load_model(folder / "m")
 
 
@@ -83,7 +83,7 @@ def score(store, saved, rows, *, history=False, **subject):
     for row, day, measured in zip(rows, days, fields, strict=True):
         earlier.append(before.get(row["id"], []))
         before[row["id"]] = [*earlier[-1], (day, measured)]
-    values, thresholds = model.inputs.read(fields), model.thresholds(0.8)
+    values, thresholds = model.inputs.read(fields), model.thresholds(None)
     histories = model.inputs.read_histories(values, days, earlier) if history else None
     answers = model.predict(values, [""] * len(rows), thresholds, histories=histories)
     subjects = [Subject(row["id"], day, **subject) for row, day in zip(rows, days, strict=True)]
@@ -131,6 +131,8 @@ def test_monitoring_finds_the_true_one_year_risk_where_the_diagnosis_date_halves
     assert not report.alarms.accuracy.raised
     assert not report.alarms.drift.raised
     assert observed(exact) < truth / 2
+    # The cut-off is for 90% over all visits. At first visits it need not give that.
+    assert report.zones.sensitivity.high < 0.9
 
 
 def at(day, patient="a"):

@@ -11,6 +11,7 @@ from reticent.metrics.answers import as_rate, count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
+from reticent.monitoring.assessments import takes_every_visit
 from reticent.monitoring.reported import Reported
 from reticent.outcomes import keeping_censored, reported_outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED
@@ -147,7 +148,13 @@ def shortfalls(
 
 
 def promised_rates(metadata: Metadata) -> dict[str, float] | None:
-    """What a model with two cut-offs is held to: its targets, or else what validation assured."""
+    """What a model with two cut-offs is held to: its targets, or else what validation assured.
+
+    Rates over every visit do not hold at first visits, which are what monitoring counts. Each
+    answer's own threshold does, so such a model is held to that.
+    """
+    if takes_every_visit(metadata.study) and metadata.row_count > metadata.patients:
+        return None
     if metadata.zones is None or not (
         any(metadata.study.targets) or metadata.thresholds.against_the_odds
     ):
