@@ -1,5 +1,6 @@
 """Patients who come again and again: dating their onsets, and learning from every visit."""
 
+import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -54,7 +55,7 @@ def yearly_visits(patients, seed):
 def yearly(tmp_path_factory):
     folder = tmp_path_factory.mktemp("yearly")
     table = write_csv(folder / "cohort.csv", yearly_visits(800, 0))
-    study = {"target": None, "visits": STUDY["visits"] | {"window": 1}, "rule": "blend"}
+    study = {"visits": STUDY["visits"] | {"window": 1}, "rule": "blend"}
     train(table, **study, **QUICK_FITS, sensitivity=0.9, specificity=0.9).save(folder / "m")
     return load_model(folder / "m")
 
@@ -75,8 +76,11 @@ def with_visits(saved, **keys):
     return replace(saved, model=model)
 
 
-def score(store, saved, rows, *, history=False, **subject):
-    """Record a prediction at each of these visits, which are in order of time for each patient."""
+def score(store, saved, rows, *, history=False, skip=0, **subject):
+    """Record a prediction at each of these visits, which are in order of time for each patient.
+
+    Each patient's first ``skip`` visits are history alone.
+    """
     model, before, earlier = saved.model, {}, []
     fields = [{c.name: row.get(c.name) for c in model.metadata.columns} for row in rows]
     days = [datetime.fromisoformat(row["date"]) for row in rows]
@@ -88,6 +92,7 @@ def score(store, saved, rows, *, history=False, **subject):
     answers = model.predict(values, [""] * len(rows), thresholds, histories=histories)
     subjects = [Subject(row["id"], day, **subject) for row, day in zip(rows, days, strict=True)]
     entries = make_entries(saved, thresholds, "test", subjects, values, answers, histories)
+    entries = [e for e, visits in zip(entries, earlier, strict=True) if len(visits) >= skip]
     add_batches(store, [Batch(entries)])
     return entries
 
@@ -258,27 +263,29 @@ def newcomers(count, seed):
 
 def test_a_shadow_scores_with_the_recorded_history(sqlite, with_history):
     rows = well(newcomers(40, 1))
-    entries = score(sqlite, replace(with_history, name="scratch"), rows, history=True)
-    add_batches(sqlite, [Batch([e._replace(id=f"{e.id}0", model="m") for e in one_each(entries)])])
+    patients = len(one_each(score(sqlite, with_history, rows, history=True, skip=2)))
     found = ShadowMonitor(sqlite, with_history, with_history).report()
     assert with_history.model.metadata.history
-    assert (found.patients, found.agreement, found.risk_difference) == (40, 1, 0)
+    assert (found.patients, found.agreement, found.risk_difference) == (patients, 1, 0)
 
 
 @pytest.mark.slow
 def test_a_refreshed_model_still_uses_history(sqlite, followed, tmp_path):
     followed.save(tmp_path / "m")
-    saved, rows = load_model(tmp_path / "m"), newcomers(260, 2)
-    table = write_csv(tmp_path / "cohort.csv", visit_records(150))
-    report_endings(sqlite, one_each(score(sqlite, saved, well(rows), history=True)), rows)
+    saved, rows = load_model(tmp_path / "m"), newcomers(330, 2)
+    table = write_csv(tmp_path / "cohort.csv", visit_records(100))
+    report_endings(sqlite, one_each(score(sqlite, saved, well(rows), history=True, skip=2)), rows)
 
     def refreshed():
         saved = load_model(tmp_path / "m")
         study = saved.model.metadata.study
         parts = [table_rows(saved, study, table, print), recorded(sqlite, saved)]
-        return refresh(tmp_path / "m", saved, study, parts, Workers(1)).status
+        return refresh(tmp_path / "m", saved, study, parts, Workers(1))
 
-    assert [refreshed(), refreshed()] == ["published", "up_to_date"]
+    result = refreshed()
+    assert (result.status, refreshed().status) == ("published", "up_to_date")
+    # Without their histories, these patients can hardly be ranked.
+    assert min(map(float, re.search(r"AUC (\S+) against (\S+);", result.message).groups())) > 0.68
     metadata = load_model(tmp_path / "m").model.metadata
     assert "mmse" in metadata.history.features
     assert metadata.row_count > 3 * metadata.patients
