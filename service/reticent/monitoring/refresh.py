@@ -270,6 +270,8 @@ def _digest(rows: Rows, study: Study, outcome: Outcome, made: Metadata) -> str:
     for array in (values, labels, rows.keys, *times):
         digest.update(array.tobytes())
     if made.history and rows.histories is not None:
-        for measured in (rows.histories.known, *rows.histories.measurements()):
+        used = np.flatnonzero([column.name in made.history.features for column in made.columns])
+        visits = rows.histories.measurements(used, made.history.look_back)
+        for measured in (rows.histories.known, *visits):
             digest.update(np.nan_to_num(measured, nan=np.inf).tobytes())
     return digest.hexdigest()
