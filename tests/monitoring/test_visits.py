@@ -1,6 +1,5 @@
 """Patients who come again and again: dating their onsets, and learning from every visit."""
 
-import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -9,7 +8,7 @@ import pytest
 
 from reticent.arrays import is_unavailable
 from reticent.monitoring.contacts import Contacts
-from reticent.monitoring.refresh import refresh
+from reticent.monitoring.refresh import CheckResult, refresh
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.monitoring.shadow import ShadowMonitor
 from reticent.monitoring.window import merge, recorded_rows, table_rows
@@ -269,6 +268,17 @@ def test_a_shadow_scores_with_the_recorded_history(sqlite, with_history):
     assert (found.patients, found.agreement, found.risk_difference) == (patients, 1, 0)
 
 
+def test_the_check_predicts_with_the_recorded_histories(sqlite, with_history):
+    model, rows = with_history.model, newcomers(300, 3)
+    report_endings(sqlite, score(sqlite, with_history, well(rows), history=True, skip=2), rows)
+    cohort = recorded(sqlite, with_history).as_cohort(with_history, model.metadata.study)
+    known, withheld = (
+        CheckResult.of(model, patients, model.metadata.thresholds).auc
+        for patients in (cohort, replace(cohort, histories=None))
+    )
+    assert known > withheld
+
+
 @pytest.mark.slow
 def test_a_refreshed_model_still_uses_history(sqlite, followed, tmp_path):
     followed.save(tmp_path / "m")
@@ -282,10 +292,7 @@ def test_a_refreshed_model_still_uses_history(sqlite, followed, tmp_path):
         parts = [table_rows(saved, study, table, print), recorded(sqlite, saved)]
         return refresh(tmp_path / "m", saved, study, parts, Workers(1))
 
-    result = refreshed()
-    assert (result.status, refreshed().status) == ("published", "up_to_date")
-    # Without their histories, these patients can hardly be ranked.
-    assert min(map(float, re.search(r"AUC (\S+) against (\S+);", result.message).groups())) > 0.68
+    assert [refreshed().status, refreshed().status] == ["published", "up_to_date"]
     metadata = load_model(tmp_path / "m").model.metadata
     assert "mmse" in metadata.history.features
     assert metadata.row_count > 3 * metadata.patients
