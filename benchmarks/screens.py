@@ -10,13 +10,14 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from datetime import timedelta
+from itertools import groupby
 from pathlib import Path
 
 import httpx
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.load import running
-from reticent.cohort.simulation import FOLLOW_UP_STUDY, simulate_follow_up
+from reticent.cohort.simulated_clinic import CLINIC_STUDY, simulate_clinic
 from reticent.persistence.storage import save_model
 from reticent.schemas.times import now
 from reticent.training.demo import demo_cohorts
@@ -25,36 +26,39 @@ from reticent.training.train import train_model
 from tests.support import as_csv
 
 SIZES = {"desktop": (1366, 900), "tablet": (820, 1100), "phone": (375, 740), "dark": (1366, 900)}
-ENDINGS = {"cMCI": "event", "death": "competing", "sMCI": "last_contact"}
+ENDINGS = {"dementia": "event", "death": "competing", "MCI": "last_contact"}
 
 
 def features(patient: dict) -> dict:
-    return {name: patient[name] for name in FOLLOW_UP_STUDY.features}
+    return {name: patient[name] for name in CLINIC_STUDY.features}
+
+
+def patients(count: int, seed: int) -> list[list[dict]]:
+    """Each simulated patient's rows, oldest first."""
+    return [list(rows) for _, rows in groupby(simulate_clinic(count, seed), lambda row: row["id"])]
 
 
 def add_history(client: httpx.Client) -> None:
     """Patients of long ago, some with outcomes, and one who has been seen three times."""
-    past, then = simulate_follow_up(330, seed=3), now().date() - timedelta(days=4400)
-    days = [then + timedelta(days=2 * n) for n in range(len(past))]
+    past = sorted(patients(330, seed=3), key=lambda rows: rows[0]["date"])
     sent = [
-        {"id": f"S-{n}", "as_of": str(days[n]), "features": features(p)} for n, p in enumerate(past)
+        {"id": f"S-{n}", "as_of": rows[0]["date"], "features": features(rows[0]), "history": []}
+        for n, rows in enumerate(past)
     ]
     given = client.post("/predict", json={"model": "mci", "patients": sent}).json()["predictions"]
     outcomes = [
-        {"prediction_id": answer["prediction_id"], "outcome": ENDINGS[p["outcome"]]}
-        | {"date": str(day + timedelta(days=365.25 * p["years"]))}
-        for answer, p, day in list(zip(given, past, days, strict=True))[8:]
+        {"prediction_id": answer["prediction_id"], "outcome": ENDINGS[rows[-1]["diagnosis"]]}
+        | {"date": rows[-1]["date"]}
+        for answer, rows in list(zip(given, past, strict=True))[8:]
     ]
     client.post("/outcomes", json={"outcomes": outcomes}).raise_for_status()
-    by_risk = sorted(
-        zip(given, sent, strict=True),
-        key=lambda pair: (pair[0]["risk"] or {}).get("probability", 0),
-    )
+    declining = next(rows for rows in past if len(rows) == 4 and rows[3]["diagnosis"] == "dementia")
     visits = [
-        by_risk[place][1] | {"id": "S-2041", "as_of": str(now().date() - timedelta(days=ago))}
-        for place, ago in ((60, 760), (170, 400), (305, 20))
+        {"as_of": str(now().date() - timedelta(days=ago)), "features": features(row)}
+        for row, ago in zip(declining[:3], (760, 400, 20), strict=True)
     ]
-    client.post("/predict", json={"model": "mci", "patients": visits}).raise_for_status()
+    seen = [visit | {"id": "S-2041", "history": visits[:n]} for n, visit in enumerate(visits)]
+    client.post("/predict", json={"model": "mci", "patients": seen}).raise_for_status()
 
 
 def screens(page: Page) -> Iterator[str]:
@@ -72,7 +76,7 @@ def screens(page: Page) -> Iterator[str]:
             yield name
     press("A table", "link")
     table = as_csv(
-        [{"id": f"W-{n}"} | features(p) for n, p in enumerate(simulate_follow_up(14, 5))]
+        [{"id": f"W-{n}"} | features(rows[0]) for n, rows in enumerate(patients(14, seed=5))]
     )
     file = {"name": "ward.csv", "mimeType": "text/csv", "buffer": table.encode()}
     page.get_by_label("Table of patients").set_input_files(file)

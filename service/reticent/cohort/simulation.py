@@ -32,7 +32,7 @@ class _Measure(NamedTuple):
 
 
 # fmt: off
-_MEASURES = (
+MEASURES = (
     _Measure("age", "Age at assessment", "years", (30, 110), (65.5, 9.1), (71.9, 8.3), (-0.3, 0, 0)),
     _Measure("education", "Formal education", "years", (0, 30), (10.4, 4.7), (8.8, 4.8), (0.4, 0, 0)),
     _Measure("mmse", "Mini-Mental State Examination", "points", (0, 30), (27.0, 2.0), (25.4, 2.0), (0.5, 0.3, 0.1)),
@@ -90,7 +90,7 @@ _MAPPING = FhirMapping(
     outcome="Alzheimer's dementia",
     classes={"cMCI": "Likely to progress to dementia", "sMCI": "Likely to remain stable"},
     max_age="1y",
-    features={"sex": Origin(patient="gender"), **{m.name: _origin(m) for m in _MEASURES}},
+    features={"sex": Origin(patient="gender"), **{m.name: _origin(m) for m in MEASURES}},
     eligibility=Eligibility(min_age=40, exclude={"dementia": _DEMENTIA}),
 )
 
@@ -114,7 +114,7 @@ MCI_STUDY = Study(
                 description=measure.description,
                 required=measure.name == "age",
             )
-            for measure in _MEASURES
+            for measure in MEASURES
         },
     },
 )
@@ -146,7 +146,7 @@ def simulate_mci(patients: int = 402, seed: int = 0) -> Simulation:
             "sex": "male" if male[row] else "female",
             **{
                 measure.name: None if gap else int(score)
-                for measure, score, gap in zip(_MEASURES, scores[row], gaps[row], strict=True)
+                for measure, score, gap in zip(MEASURES, scores[row], gaps[row], strict=True)
             },
             "outcome": "cMCI" if converts[row] else "sMCI",
         }
@@ -155,51 +155,22 @@ def simulate_mci(patients: int = 402, seed: int = 0) -> Simulation:
     return Simulation(records, risks[rows])
 
 
-FOLLOW_UP_STUDY = MCI_STUDY.model_copy(
-    update={
-        "description": "SIMULATED patients: conversion from mild cognitive impairment to "
-        "Alzheimer's disease within two to five years. For demonstration only.",
-        "follow_up": "years",
-        "competing": ("death",),
-        "horizon": (4.0, 2.0, 3.0, 5.0),
-    }
-)
-
-
-def simulate_follow_up(patients: int = 800, seed: int = 0) -> list[dict[str, Any]]:
-    """Draw the same kind of patients with follow-up, as ``FOLLOW_UP_STUDY`` describes it.
-
-    Without death, each would convert within four years with the risk that ``simulate_mci`` gives.
-    The older die sooner, and those with more depressive symptoms drop out sooner.
-    """
-    cohort, random = simulate_mci(patients, seed), np.random.default_rng([seed, 1])
-    age, mood = np.array([[r["age"], r["cesd"] or 14] for r in cohort.records], dtype=float).T
-    waits = random.exponential(size=(3, patients))
-    times = {
-        "sMCI": np.minimum(
-            waits[0] / (0.04 * np.exp(0.04 * (mood - 14))), random.uniform(4.5, 9, patients)
-        ),
-        "cMCI": 4 * (waits[1] / -np.log1p(-cohort.risks.clip(1e-6, 0.999))) ** (1 / 1.4),
-        "death": waits[2] / (0.012 * np.exp(0.09 * (age - 70))),
-    }
-    ends, statuses = np.array(list(times.values())), list(times)
-    return [
-        record | {"outcome": statuses[int(years.argmin())], "years": round(float(years.min()), 2)}
-        for record, years in zip(cohort.records, ends.T, strict=True)
-    ]
+def correlation_root() -> Floats:
+    """The Cholesky factor of the measures' correlations within a group."""
+    loadings = np.array([measure.loadings for measure in MEASURES])
+    correlation = loadings @ loadings.T
+    np.fill_diagonal(correlation, 1.0)
+    return np.asarray(np.linalg.cholesky(correlation), dtype=float)
 
 
 def _draw(size: int, random: np.random.Generator) -> tuple[Floats, Bools, Floats]:
     """Draw scores from two Gaussian groups; the risk is Bayes' rule on the scores as recorded."""
-    loadings = np.array([measure.loadings for measure in _MEASURES])
-    correlation = loadings @ loadings.T
-    np.fill_diagonal(correlation, 1.0)
-    root = np.linalg.cholesky(correlation)
-    means, spreads = np.array([[m.stable, m.converter] for m in _MEASURES]).T
-    low, high = np.array([measure.limits for measure in _MEASURES]).T
+    root = correlation_root()
+    means, spreads = np.array([[m.stable, m.converter] for m in MEASURES]).T
+    low, high = np.array([measure.limits for measure in MEASURES]).T
 
     group = (random.random(size) < _CONVERTERS).astype(np.intp)
-    noise = random.standard_normal((size, len(_MEASURES))) @ root.T
+    noise = random.standard_normal((size, len(MEASURES))) @ root.T
     scores = (means[group] + spreads[group] * noise).round().clip(low, high)
     male = random.random(size) < _MALE[group]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reticent.cohort.assembly import cohort_from_table
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.simulation import FOLLOW_UP_STUDY, simulate_follow_up
+from reticent.cohort.simulated_clinic import CLINIC_STUDY, simulate_clinic
 from reticent.schemas.features import Feature
 from reticent.study.schema import Study
 from reticent.tables import table_from_records
@@ -14,8 +14,8 @@ def demo_cohorts() -> Iterator[tuple[str, Cohort, Study]]:
     """Yield the name, cohort and study of each demonstration model."""
     from sklearn.datasets import load_breast_cancer
 
-    table = table_from_records(simulate_follow_up())
-    yield "mci", cohort_from_table(table, FOLLOW_UP_STUDY), FOLLOW_UP_STUDY
+    table = table_from_records(simulate_clinic())
+    yield "mci", cohort_from_table(table, CLINIC_STUDY), CLINIC_STUDY
 
     data = load_breast_cancer()
     names = [name.replace(" ", "_") for name in data.feature_names]
