@@ -34,16 +34,19 @@ CLINIC_STUDY = MCI_STUDY.model_copy(
             onset=("dementia",),
             competing=("death",),
         ),
-        # Trees take most of the training's time, and someone is waiting for the demo.
+        # Fewer and smaller fits than by default, since someone is waiting for the demo.
+        "folds": 4,
         "classifiers": {
-            "forest": {"n_estimators": 15},
-            "boosting": {"n_estimators": 30, "learning_rate": 0.15},
+            "ridge": {"C": 0.1},
+            "splines": {"C": 0.3},
+            "forest": {"n_estimators": 10},
+            "boosting": {"n_estimators": 15, "learning_rate": 0.25},
         },
     }
 )
 
 _FIRST_DAY = date(2012, 1, 1)
-_YEARS_ENROLLING, _YEARS_OPEN = 2.5, 8.0
+_YEARS_ENROLLING, _YEARS_OPEN = 2.0, 7.5
 _DISEASED_SHARE, _MALE_SHARE, _MISSING_SHARE = 0.6, 0.36, 0.005
 
 _NAMES = [measure.name for measure in MEASURES]
@@ -79,7 +82,7 @@ class _Patient(NamedTuple):
     def draw(cls, usual: Floats, random: np.random.Generator) -> Self:
         """The older die sooner, and those with more depressive symptoms leave sooner."""
         if random.random() < _DISEASED_SHARE:
-            stage, pace = random.normal(1.1, 0.4), random.lognormal(np.log(0.2), 0.3)
+            stage, pace = random.normal(1.2, 0.4), random.lognormal(np.log(0.2), 0.3)
         else:
             stage, pace = random.normal(0.0, 0.25), 0.01
         scores, change = usual + stage * _PER_STAGE, pace * _PER_STAGE
@@ -91,8 +94,8 @@ class _Patient(NamedTuple):
             sex="male" if random.random() < _MALE_SHARE else "female",
             scores=scores,
             yearly_change=change,
-            onset=_wait(0.5 * pace * np.exp(stage - 1), 5 * pace, random),
-            death=_wait(0.012 * np.exp(0.09 * (scores[_AGE] - 70)), 0.09, random),
+            onset=_wait(0.5 * pace * np.exp(1.5 * (stage - 1)), 6.5 * pace, random),
+            death=_wait(0.01 * np.exp(0.09 * (scores[_AGE] - 70)), 0.09, random),
             leaving=random.exponential(25 * np.exp(-0.04 * (scores[_MOOD] - 14))),
         )
 
