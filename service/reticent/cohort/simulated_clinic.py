@@ -82,19 +82,19 @@ class _Patient(NamedTuple):
     def draw(cls, usual: Floats, random: np.random.Generator) -> Self:
         """The older die sooner, and those with more depressive symptoms leave sooner."""
         if random.random() < _DISEASED_SHARE:
-            stage, pace = random.normal(1.2, 0.4), random.lognormal(np.log(0.2), 0.3)
+            stage, pace = random.normal(1.35, 0.4), random.lognormal(np.log(0.2), 0.35)
         else:
             stage, pace = random.normal(0.0, 0.25), 0.01
         scores, change = usual + stage * _PER_STAGE, pace * _PER_STAGE
         scores[_AGE] = np.clip(scores[_AGE], 50, 90)
         # The MMSE differs more between patients, and follows the disease more closely.
-        scores[_MMSE] = min(random.normal(scores[_MMSE], 1.5), 30)
-        change[[_AGE, _EDUCATION, _MMSE]] = 1, 0, -9 * pace
+        scores[_MMSE] = min(random.normal(usual[_MMSE] - 0.7, 2), 30)
+        change[[_AGE, _EDUCATION, _MMSE]] = 1, 0, -10.5 * pace
         return cls(
             sex="male" if random.random() < _MALE_SHARE else "female",
             scores=scores,
             yearly_change=change,
-            onset=_wait(0.5 * pace * np.exp(1.5 * (stage - 1)), 6.5 * pace, random),
+            onset=_wait(0.5 * pace * np.exp(1.5 * (stage - 1.2)), 6.5 * pace, random),
             death=_wait(0.01 * np.exp(0.09 * (scores[_AGE] - 70)), 0.09, random),
             leaving=random.exponential(25 * np.exp(-0.04 * (scores[_MOOD] - 14))),
         )
@@ -105,7 +105,7 @@ def _follow(patient: _Patient, random: np.random.Generator) -> Iterator[dict[str
     enrolled = random.uniform(0, _YEARS_ENROLLING)
     end = min(patient.leaving, _YEARS_OPEN - enrolled)
     noise = 0.4 * _SPREADS
-    noise[[_AGE, _EDUCATION, _MMSE]] = 0, 0, 0.6
+    noise[[_AGE, _EDUCATION, _MMSE]] = 0, 0, 0.8
 
     def row(years: float, diagnosis: str, scores: Floats) -> dict[str, Any]:
         day = _FIRST_DAY + timedelta(days=round(365.25 * (enrolled + years)))
