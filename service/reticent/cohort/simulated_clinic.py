@@ -39,8 +39,8 @@ CLINIC_STUDY = MCI_STUDY.model_copy(
         "classifiers": {
             "ridge": {"C": 0.1},
             "splines": {"C": 0.3},
-            "forest": {"n_estimators": 10},
-            "boosting": {"n_estimators": 15, "learning_rate": 0.25},
+            "forest": {"n_estimators": 8},
+            "boosting": {"n_estimators": 10, "learning_rate": 0.3},
         },
     }
 )
