@@ -1,10 +1,13 @@
-"""The whole job on a real dementia cohort: train, serve, post, and compare with `predict`."""
+"""The whole job, on a real dementia cohort and on the tutorial's visits: train, serve and post."""
+
+import re
 
 import numpy as np
 import pytest
 
+import reticent
 from tests.simulations.cohorts import DATA
-from tests.support import needs_data, parse_csv, run, serving, write_csv
+from tests.support import QUICK_FITS, ROOT, needs_data, parse_csv, run, serving, write_csv
 
 
 @pytest.mark.slow
@@ -42,3 +45,18 @@ def test_paquid(tmp_path):
     print(f"{len(held_out)} people, {len(new)} visits: {len(right)} answered, {sum(right)} right")
     assert len(right) / len(new) >= 0.5
     assert np.mean(right) >= 0.9
+
+
+def test_the_tutorials_patient_is_at_more_risk_with_a_falling_score(tmp_path):
+    study = ROOT / "examples/simulated-visits-study.toml"
+    reticent.train(study, jobs=1, **QUICK_FITS).save(tmp_path / "models/visits")
+    falling = re.findall(r"-d '(.*?)'", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[-1]
+    steady = re.sub(r'"mmse": \d+', '"mmse": 25', falling)
+    with serving(tmp_path, "serve") as server:
+        high, low = (
+            server.client.post("/predict", content=request).json()["predictions"][0]
+            for request in (falling, steady)
+        )
+    assert (high["predicted_class"], high["visits_used"], high["warnings"]) == ("cMCI", 3, [])
+    assert "has fallen about 2.5 points a year" in high["explanation"]["factors"][0]["sentence"]
+    assert low["risk"]["probability"] < 0.3

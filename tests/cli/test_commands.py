@@ -1,3 +1,4 @@
+import re
 import socket
 
 import pytest
@@ -105,8 +106,12 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
     with serving(tmp_path, "serve", "--demo-if-empty", environment=scratch) as server:
         listing = server.client.get("/models").json()["models"]
         readme = (ROOT / "README.md").read_text()
-        request = readme.partition("-d '")[2].partition("'")[0]
-        reply = server.client.post("/predict", content=request).json()
+        alone, falling = re.findall(r"-d '(.*?)'", readme, re.DOTALL)
+        steady = re.sub(r'"mmse": \d+', '"mmse": 25', falling)
+        answers = [
+            server.client.post("/predict", content=request).json()["predictions"][0]
+            for request in (alone, falling, steady)
+        ]
         body = server.client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
         shown = [
             server.client.post("/predict", json=example["value"]).json()
@@ -122,5 +127,8 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
         assert negative["predicted_class"] != positive["predicted_class"]
         assert unsure["next_tests"][0]["chance_of_answer"] > 0.1
     assert {m["name"]: m["simulated"] for m in listing} == {"breast-cancer": False, "mci": True}
-    assert [p["predicted_class"] for p in reply["predictions"]] == ["cMCI"]
+    assert [p["predicted_class"] for p in answers] == ["cMCI", "cMCI", "unpredictable"]
+    assert [p["visits_used"] for p in answers] == [1, 3, 3]
+    risks = [p["risk"]["probability"] for p in answers]
+    assert risks == pytest.approx([0.97, 0.95, 0.19], abs=0.03)
     assert [*(tmp_path / "models").iterdir(), *(tmp_path / "scratch").iterdir()] == []

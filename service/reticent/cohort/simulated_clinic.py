@@ -87,7 +87,7 @@ class _Patient(NamedTuple):
             stage, pace = random.normal(0.0, 0.25), 0.01
         scores, change = usual + stage * _PER_STAGE, pace * _PER_STAGE
         scores[_AGE] = np.clip(scores[_AGE], 50, 90)
-        # The MMSE differs more between patients, and follows the disease more closely.
+        # The MMSE is set apart: one result says little about the disease, and its fall says much.
         scores[_MMSE] = min(random.normal(usual[_MMSE] - 0.7, 2), 30)
         change[[_AGE, _EDUCATION, _MMSE]] = 1, 0, -10.5 * pace
         return cls(
