@@ -52,7 +52,8 @@ def add_history(client: httpx.Client) -> None:
         for answer, rows in list(zip(given, past, strict=True))[8:]
     ]
     client.post("/outcomes", json={"outcomes": outcomes}).raise_for_status()
-    declining = next(rows for rows in past if len(rows) == 4 and rows[3]["diagnosis"] == "dementia")
+    converters = (rows for rows in past if len(rows) == 4 and rows[3]["diagnosis"] == "dementia")
+    declining = max(converters, key=lambda rows: rows[0]["story_delayed"] or 0)
     visits = [
         {"as_of": str(now().date() - timedelta(days=ago)), "features": features(row)}
         for row, ago in zip(declining[:3], (760, 400, 20), strict=True)
