@@ -4,6 +4,7 @@ import { button, disclosure, fill, h, section, stressed, terms, warnings } from 
 import { dateText, dayText, sideOf } from "../lib/format.js";
 import { factorsCard, pairsCard } from "./explanation.js";
 import { overTimeCard, people, riskScale } from "./risk.js";
+import { scoresCard } from "./scores.js";
 
 const qualifier = (text) => text && h("span.qualifier", text);
 const headline = ({ before, text, after }) => [qualifier(before), text, qualifier(after)];
@@ -114,6 +115,7 @@ export function answerSheet(model, reply, record) {
       reply.simulated && h("span.tag", "Simulated model"),
     ),
     (reason ? unanswered : answered)(prediction),
+    wording.history && h("p", wording.history),
     warnings(wording.warnings),
     h(
       "p.record",
@@ -137,6 +139,7 @@ export function answerSheet(model, reply, record) {
   return h(
     "article.answer",
     verdict,
+    scoresCard(model, prediction, record),
     reason && figures ? disclosure("The figures behind this", figures, behind) : figures,
     valuesCard(wording.values),
     !reason && disclosure("How this was worked out", behind),

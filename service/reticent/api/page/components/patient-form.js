@@ -10,6 +10,7 @@ import {
   textInput,
   thresholdFields,
 } from "./fields.js";
+import { visitsForm } from "./visits-form.js";
 
 /** `changed` hears of every edit, and `submitted` of a form without errors. */
 export function patientForm(model, { changed, submitted }) {
@@ -24,14 +25,17 @@ export function patientForm(model, { changed, submitted }) {
     parse: (text) => ({ value: text.trim() || null }),
   });
   const thresholds = thresholdFields(model);
-  const all = [id, ...thresholds.fields, ...features.values()];
+  const visits = model.history && visitsForm(model, id, changed);
+  const about = [id, visits?.date, ...thresholds.fields].filter(Boolean);
+  const all = [...about, ...features.values()];
   const exampleNote = h("div.note.heading", { hidden: true });
   const madeUp = new Set(); // the fields that still hold an example's value
   let [examples, occasion] = [0, Math.random()];
 
   const isFilled = (each) => each.control.value.trim() !== "";
   const hasTyped = () =>
-    [id, ...features.values()].some((each) => isFilled(each) && !madeUp.has(each));
+    [id, ...features.values()].some((each) => isFilled(each) && !madeUp.has(each)) ||
+    visits?.hasTyped();
 
   function showMadeUp(otherwise) {
     for (const each of features.values())
@@ -66,6 +70,7 @@ export function patientForm(model, { changed, submitted }) {
       if (isFilled(each)) madeUp.add(each);
     }
     id.set(null);
+    visits?.clear();
     thresholds.reset();
     occasion = Math.random(); // the next patient is another, even with the same values
     showMadeUp();
@@ -88,7 +93,7 @@ export function patientForm(model, { changed, submitted }) {
 
   function submit(event) {
     event.preventDefault();
-    if (!allValid(all)) return;
+    if (!allValid([...all, ...(visits?.fields() ?? [])])) return;
     if ([...features.values()].some(isFilled)) return submitted();
     const [first] = features.values();
     first.complain("Enter at least one value.");
@@ -117,13 +122,13 @@ export function patientForm(model, { changed, submitted }) {
     exampleNote,
     h(
       "div.fields",
-      id.element,
-      thresholds.fields.map((each) => each.element),
+      about.map((each) => each.element),
     ),
     h(
       "div.fields.features",
       [...features.values()].map((each) => each.element),
     ),
+    visits?.element,
     h(
       "div.actions",
       predict,
@@ -144,7 +149,8 @@ export function patientForm(model, { changed, submitted }) {
       const values = Object.fromEntries(
         [...features].map(([name, each]) => [name, each.read().value]),
       );
-      const patients = [{ id: id.read().value, features: values, example: madeUp.size > 0 }];
+      const patient = { id: id.read().value, features: values, example: madeUp.size > 0 };
+      const patients = [{ ...patient, ...visits?.request() }];
       return { model: model.name, threshold: thresholds.value(), horizon: model.horizon, patients };
     },
     /** Put a 422's problems beside their fields. Return whether all of them had one. */
@@ -153,9 +159,10 @@ export function patientForm(model, { changed, submitted }) {
         ["id", id],
         ["threshold", thresholds.fields[0]],
       ]);
-      const places = problems.map(({ location, field: name }) =>
-        (location.includes(".features.") ? features : others).get(name),
-      );
+      const places = problems.map((problem) => {
+        if (/\]\.(history|as_of)/.test(problem.location)) return visits?.placeOf(problem);
+        return (problem.location.includes(".features.") ? features : others).get(problem.field);
+      });
       places.forEach((place, n) => place?.complain(sentence(problems[n].message)));
       places.find(Boolean)?.control.focus();
       return places.length > 0 && places.every(Boolean);
@@ -164,6 +171,7 @@ export function patientForm(model, { changed, submitted }) {
     draft: () => ({
       id: id.control.value,
       occasion,
+      visits: visits?.draft(),
       // Cut-offs by class belong to one version's risks, so only a shared threshold is kept.
       threshold: model.threshold !== null && thresholds.fields[0].control.value,
       values: asked.map(({ name, unit }) => {
@@ -178,8 +186,11 @@ export function patientForm(model, { changed, submitted }) {
         thresholds.fields[0].set(draft.threshold);
         thresholds.fields[0].control.dispatchEvent(new Event("input"));
       }
-      for (const [name, unit, text, isMadeUp] of draft.values) {
-        if (!asked.some((now) => now.name === name && now.unit === unit)) continue;
+      const kept = draft.values.filter(([name, unit]) =>
+        asked.some((now) => now.name === name && now.unit === unit),
+      );
+      visits?.restore(draft.visits, (feature) => kept.some(([name]) => name === feature));
+      for (const [name, , text, isMadeUp] of kept) {
         features.get(name).set(text);
         if (isMadeUp) madeUp.add(features.get(name));
       }

@@ -41,6 +41,7 @@ function patients(model, reply, open) {
       h(`span.pill.${sideOf(model, row.predicted_class)}`, answerName(reply, row.predicted_class)),
       row.reason && h("span.hint", ` ${reasonName(reply, row.reason)}`),
       row.warnings > 0 && h("span.tag", counted(row.warnings, "warning")),
+      row.visits_used > 1 && h("span.hint", ` from ${row.visits_used} visits`),
     ],
     h(row.reason || !row.risk_words ? "span.hint" : "strong", row.risk_words ?? "None"),
   ];

@@ -85,6 +85,12 @@ export function spanOf(years) {
   return counted(years, "year");
 }
 
+/** A span that nobody chose, such as a look-back, rounded to half a year or a whole day. */
+export function roughSpan(years) {
+  if (years >= 1) return counted(Math.round(2 * years) / 2, "year");
+  return counted(Math.max(Math.round(365.25 * years), 1), "day");
+}
+
 /** Return " within 4 years", or nothing without a horizon. */
 export const within = ({ horizon }) => (horizon ? ` within ${spanOf(horizon)}` : "");
 
@@ -96,10 +102,22 @@ export function dateText(moment) {
   return new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 }
 
-/** A day such as "2026-03-01" is the same day in every time zone. */
-export function dayText(day) {
-  const zone = /^\d{4}-\d\d-\d\d$/.test(day) ? { timeZone: "UTC" } : {};
-  return new Date(day).toLocaleDateString(undefined, { dateStyle: "medium", ...zone });
+/** Return "2026-03-01T09:30", by the reader's own clock. */
+export function localTime(moment) {
+  const time = new Date(moment);
+  return new Date(time - 60_000 * time.getTimezoneOffset()).toISOString().slice(0, 16);
+}
+
+/** The service keeps a date without a time as midnight in UTC. */
+export const isWholeDay = (moment) => new Date(moment) % 86_400_000 === 0;
+
+/** Return "2026-03-01". A date without a time is the same day in every time zone. */
+export const dayOf = (moment) =>
+  (isWholeDay(moment) ? new Date(moment).toISOString() : localTime(moment)).slice(0, 10);
+
+export function dayText(moment) {
+  const style = { dateStyle: "medium", timeZone: "UTC" };
+  return new Date(dayOf(moment)).toLocaleDateString(undefined, style);
 }
 
 const ENDINGS = {

@@ -2,7 +2,7 @@
 
 import { svg } from "./dom.js";
 
-const [WIDTH, LEFT, RIGHT, TOP, BOTTOM] = [460, 48, 34, 12, 26];
+const [LEFT, RIGHT, TOP, BOTTOM] = [48, 34, 12, 26];
 
 export const asPercent = (chance) => `${+(100 * chance).toFixed(1)}%`;
 
@@ -10,16 +10,20 @@ export const asPercent = (chance) => `${+(100 * chance).toFixed(1)}%`;
 export const chanceAbove = (highest) =>
   [0.1, 0.2, 0.4, 0.6, 0.8, 1].find((each) => each >= highest);
 
-/** `across` and `up` are `{from, to, ticks, label}`. `marks(x, y)` draws in their units. */
-export function plot(across, up, marks, height = 190) {
+/**
+ * `across` and `up` are `{from, to, ticks, label}`. `marks(x, y)` draws in their units.
+ * `across.inset` keeps the marks clear of the labels at the side.
+ */
+export function plot(across, up, marks, height = 190, width = 460) {
   const share = ({ from = 0, to }, value) => (to === from ? 0.5 : (value - from) / (to - from));
-  const x = (value) => LEFT + share(across, value) * (WIDTH - LEFT - RIGHT);
+  const start = LEFT + (across.inset ?? 0);
+  const x = (value) => start + share(across, value) * (width - start - RIGHT);
   const y = (value) => height - BOTTOM - share(up, value) * (height - TOP - BOTTOM);
   return svg(
     "svg.plot",
-    { viewBox: `0 0 ${WIDTH} ${height}`, "aria-hidden": "true" },
-    [0, up.to / 2, up.to].map((value) => [
-      svg("line.grid", { x1: LEFT, x2: WIDTH - RIGHT, y1: y(value), y2: y(value) }),
+    { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" },
+    (up.ticks ?? [0, up.to / 2, up.to]).map((value) => [
+      svg("line.grid", { x1: LEFT, x2: width - RIGHT, y1: y(value), y2: y(value) }),
       svg("text.up", { x: LEFT - 6, y: y(value) + 4 }, up.label(value)),
     ]),
     across.ticks.map((value) => svg("text", { x: x(value), y: height - 8 }, across.label(value))),

@@ -2,20 +2,22 @@
 
 import { allValid, field, submitButton, textInput } from "../components/fields.js";
 import { opener, reviewPane } from "../components/result.js";
-import { call, failureNote, lacking, may } from "../lib/api.js";
+import { failureNote, lacking, may } from "../lib/api.js";
 import { fill, h, section, svg, table } from "../lib/dom.js";
-import { counted, dateText, dayText, outcomeText, sideOf, within } from "../lib/format.js";
+import {
+  counted,
+  dateText,
+  dayText,
+  isWholeDay,
+  outcomeText,
+  sideOf,
+  within,
+} from "../lib/format.js";
 import { asPercent, chanceAbove, plot, pointRange } from "../lib/plot.js";
+import { allRecords } from "../lib/visits.js";
 
 async function recordsOf(patient) {
-  const records = [];
-  let after = null;
-  do {
-    const query = { patient, after, limit: 1000, words: true };
-    const page = await call("predictions", { query });
-    records.push(...page.predictions);
-    after = page.next;
-  } while (after);
+  const records = await allRecords({ patient, words: true });
   return records.sort((a, b) => Date.parse(a.as_of) - Date.parse(b.as_of));
 }
 
@@ -63,8 +65,10 @@ function movement(records, horizon) {
 function modelCard(records, open) {
   const { model, horizon, wording } = records.at(-1);
   const days = records.map((record) => dayText(record.as_of));
-  const when = ({ as_of: at }) =>
-    days.indexOf(dayText(at)) === days.lastIndexOf(dayText(at)) ? dayText(at) : dateText(at);
+  const when = ({ as_of: at, time }) => {
+    if (days.indexOf(dayText(at)) === days.lastIndexOf(dayText(at))) return dayText(at);
+    return isWholeDay(at) ? `${dayText(at)} (made ${dateText(time)})` : dateText(at);
+  };
   const row = (record) => {
     const [risk, { predicted_class: answer, reason }] = [riskAt(record, horizon), record.result];
     return [

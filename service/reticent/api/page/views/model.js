@@ -5,7 +5,17 @@ import { publication } from "../components/publication.js";
 import { accuracyTable, zoneParts } from "../components/validation.js";
 import { call, fetched, modelPath } from "../lib/api.js";
 import { h, section, table, terms, warnings } from "../lib/dom.js";
-import { className, count, counted, dateText, percent, rangeOf, within } from "../lib/format.js";
+import {
+  className,
+  count,
+  counted,
+  dateText,
+  labelOf,
+  percent,
+  rangeOf,
+  roughSpan,
+  within,
+} from "../lib/format.js";
 
 const PAIRS_NAMED = 6;
 
@@ -13,6 +23,12 @@ function incidence(model) {
   const { event, competing } = model.incidence;
   const other = competing === null ? "" : `, and ${percent(competing)} of a competing event first`;
   return `${percent(event)}${within(model)}${other}`;
+}
+
+function earlierVisits(model) {
+  const labels = model.history.features.map((name) => labelOf(model, name));
+  const used = [...labels, "the time in follow-up"].join("; ");
+  return `Up to ${roughSpan(model.history.look_back)} back, for ${used}`;
 }
 
 function facts(model) {
@@ -32,6 +48,7 @@ function facts(model) {
       ["Intended use", model.intended_use ?? "Not stated"],
       ["Trained on", `${counted(model.patients, kind)} (rows: ${rows.join(", ")})`],
       ["Risk in that cohort", model.incidence && incidence(model)],
+      ["Earlier visits", model.history && earlierVisits(model)],
       ["Version", `${model.version}, made ${dateText(model.created)}`],
       [
         model.recalibration ? "Recalibrated from" : "Refreshed from",

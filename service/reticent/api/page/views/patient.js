@@ -26,10 +26,10 @@ export function patientView(model, renew) {
         pane.outdate("The model has changed. Choose Predict for a new answer.");
         return renew();
       }
-      const [{ id, example }] = json.patients;
+      const [{ id, ...sent }] = json.patients;
       const [{ prediction_id: made }] = reply.predictions;
-      const record = { prediction_id: made, patient: id, example, time: timeOf(made) };
-      pane.show(answerSheet(model, reply, record), !example && outcomeCard(model, record));
+      const record = { ...sent, prediction_id: made, patient: id, time: timeOf(made) };
+      pane.show(answerSheet(model, reply, record), !sent.example && outcomeCard(model, record));
     } catch (failure) {
       if (!wanted()) return;
       if (form.complain(failure.problems ?? [])) pane.outdate("Correct the marked values.");

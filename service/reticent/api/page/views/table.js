@@ -21,7 +21,8 @@ function emptyTable(model) {
   const names = model.features
     .map(({ name }) => name)
     .filter((name) => !model.unused.includes(name));
-  const cells = [...new Set(["id", ...names])].map((name) => `"${name.replaceAll('"', '""')}"`);
+  const keys = model.history ? ["id", "as_of"] : ["id"];
+  const cells = [...new Set([...keys, ...names])].map((name) => `"${name.replaceAll('"', '""')}"`);
   download("patients.csv", csvFile(`${cells.join(",")}\r\n`));
 }
 
@@ -37,6 +38,16 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
     "CSV, Excel, OpenDocument, SPSS, Stata, SAS, Parquet, ARFF or LIBSVM.",
   );
   const thresholds = thresholdFields(model);
+  const history =
+    model.history &&
+    field(
+      "Earlier visits",
+      choices([
+        ["", "Not known: each row stands alone"],
+        ["true", "The table holds each patient's visits"],
+      ]),
+      { hint: "Each visit needs an id and a date, and a patient's earliest counts as their first." },
+    );
   const options = {
     id: field("Id column", textInput(), { hint: "Only if it has an unusual name." }),
     sheet: field("Sheet", textInput(), { hint: "Only if a workbook has several that fit." }),
@@ -69,6 +80,7 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
       threshold: thresholds.query(),
       horizon: model.horizon,
       filename,
+      history: history?.read().value,
       ...Object.fromEntries(reading),
     };
     const once = sender([model.version, query, body.byteLength, checksum(body)]);
@@ -122,6 +134,7 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
     h(
       "div.fields.upload",
       file.element,
+      history?.element,
       thresholds.fields.map((each) => each.element),
     ),
     more,

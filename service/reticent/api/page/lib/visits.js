@@ -1,0 +1,83 @@
+// A patient's visits as `{when, features}`: on a model's clock, and out of the records.
+
+import { call } from "./api.js";
+import { dateText, dayOf, dayText, localTime } from "./format.js";
+
+export const MOST_VISITS = 200;
+const SHORT_HORIZON = 30 / 365.25;
+
+// A `when` is the text of a date control, so two of them compare as strings.
+const DAYS = {
+  type: "date",
+  of: dayOf,
+  // The service counts back whole days in UTC, whatever the record's time of day.
+  ofEarlier: (moment) => moment.slice(0, 10),
+  sent: (when) => when,
+  now: () => dayOf(Date.now()),
+  text: dayText,
+};
+const MINUTES = {
+  type: "datetime-local",
+  of: localTime,
+  ofEarlier: localTime,
+  sent: (when) => new Date(when).toISOString(),
+  now: () => localTime(Date.now()),
+  text: dateText,
+};
+
+/** As in the service, the time of day counts only for a horizon of under 30 days. */
+export const clockOf = ({ horizons }) => (Math.min(...horizons) < SHORT_HORIZON ? MINUTES : DAYS);
+
+/** A record's visits, oldest first, with what was measured at each. Its own is the last. */
+export function visitsOf(model, { as_of: assessed, features, history, context }) {
+  const clock = clockOf(model);
+  const measured = (values, carried = []) =>
+    new Map(
+      Object.entries(values).filter(
+        ([name, value]) =>
+          value !== null && model.history.features.includes(name) && !carried.includes(name),
+      ),
+    );
+  const earlier = (history ?? []).map((visit) => ({
+    when: clock.ofEarlier(visit.as_of),
+    features: measured(visit.features),
+  }));
+  const own = { when: clock.of(assessed), features: measured(features, context?.carried) };
+  return [...earlier.toSorted(byTime), own];
+}
+
+const byTime = (a, b) => a.when.localeCompare(b.when);
+
+/** Every record that a query selects, in the order in which they were made. */
+export async function allRecords(query) {
+  const records = [];
+  let after = null;
+  do {
+    const page = await call("predictions", { query: { ...query, after, limit: 1000 } });
+    records.push(...page.predictions);
+    after = page.next;
+  } while (after);
+  return records;
+}
+
+/** The visits before a time that a model's records know of. What was recorded last stands. */
+export async function recordedVisits(model, patient, before) {
+  const records = await allRecords({ patient, model: model.name });
+  const found = new Map();
+  for (const record of records.filter(({ example }) => !example)) {
+    const visits = visitsOf(model, record);
+    const own = record.context?.resources ? visits.pop() : null;
+    for (const { when, features } of visits) found.set(when, features);
+    // A chart is read whenever someone opens it, so its values keep their own dates.
+    for (const [name, value] of own?.features ?? []) {
+      const day = record.context.resources[name]?.date ?? "";
+      const when = clockOf(model) === DAYS ? /^\d{4}-\d\d-\d\d/.exec(day)?.[0] : own.when;
+      if (when) found.set(when, new Map(found.get(when)).set(name, value));
+    }
+  }
+  return [...found]
+    .map(([when, features]) => ({ when, features }))
+    .filter(({ when }) => when < before)
+    .sort(byTime)
+    .slice(-MOST_VISITS);
+}
