@@ -2,8 +2,11 @@
 
 from playwright.sync_api import expect
 
+from tests.support import ROOT, lacking
+
 expect.set_options(timeout=30_000)
 
+AXE = ROOT / ".venv-axe/node_modules/axe-core/axe.min.js"
 ILL = {"age": "80", "mmse": "18", "tau": "4,5"}
 UNCLEAR = {"age": "71", "mmse": "24", "tau": "3.5"}
 
@@ -54,3 +57,16 @@ def check_now(page):
 
 def go(page, view):
     page.get_by_role("link", name=view).click()
+
+
+def assert_accessible(page):
+    """With everything unfolded, axe-core finds nothing serious, and nothing overflows."""
+    if not AXE.exists():
+        lacking("axe-core is not installed; .ci/run shows how")
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())
+    found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+    serious = [v for v in found if v["impact"] in ("serious", "critical")]
+    assert [(v["id"], v["nodes"][0]["html"]) for v in serious] == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]

@@ -20,6 +20,7 @@ from tests.api.browsing import (
     ILL,
     UNCLEAR,
     answer,
+    assert_accessible,
     box,
     check_now,
     give_key,
@@ -32,12 +33,10 @@ from tests.api.browsing import (
 from tests.support import (
     OPERATOR,
     QUICK_FITS,
-    ROOT,
     as_csv,
     bearer,
     eventually,
     features_of,
-    lacking,
     make_records,
     newcomers,
     record,
@@ -45,7 +44,6 @@ from tests.support import (
     train,
 )
 
-AXE = ROOT / ".venv-axe/node_modules/axe-core/axe.min.js"
 FEATURES = {
     "age": {"unit": "years", "description": "Age now"},
     "mmse": {"min": 0, "max": 30, "unit": "points"},
@@ -401,22 +399,12 @@ def test_an_alarm_outlasts_retraining_until_it_is_acknowledged(page, day):
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 360), ("dark", 1280)])
 def test_no_screen_has_a_serious_violation_or_overflows(page, day, scheme, width):
-    if not AXE.exists():
-        lacking("axe-core is not installed; .ci/run shows how")
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
 
     def check(shown):
         expect(shown).to_be_visible()
-        page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
-        if not page.evaluate("'axe' in window"):
-            page.evaluate(AXE.read_text())
-        found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")[
-            "violations"
-        ]
-        serious = [v for v in found if v["impact"] in ("serious", "critical")]
-        assert [(v["id"], v["nodes"][0]["html"]) for v in serious] == []
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert_accessible(page)
 
     name = f"axe-{scheme}"
     day.model.save(day.folder / "models" / name)

@@ -98,7 +98,7 @@ class AnswerWriter:
                 wording = replace(wording, pairs=listings.weights(facts, votes, source))
             else:
                 wording = replace(wording, pairs=listings.estimates(facts, votes))
-        note = [*findings(wording), wording.history, *wording.warnings]
+        note = dict.fromkeys([*findings(wording), wording.history, *wording.warnings])
         return replace(wording, note=" ".join(filter(None, note)))
 
     def one_line(self, prediction: Prediction, fit: Callable[[str], str]) -> str:
@@ -277,6 +277,8 @@ class AnswerWriter:
         return said
 
     def _warning(self, warning: PatientWarning) -> str:
+        if warning.code == "history_unknown":
+            return trends.UNKNOWN
         words, labels = warning.words.removesuffix("."), self._names.features
         if warning.features:
             words += ": " + "; ".join(labels[name] for name in warning.features)

@@ -9,6 +9,8 @@ from reticent.text import counted
 from reticent.wording.facts import Facts
 from reticent.wording.names import amount
 
+UNKNOWN = "Earlier visits are not known, so the model used this visit alone."
+
 _NEGLIGIBLE = 0.05  # of the span of 95% of the cohort's values: about a fifth of an SD
 
 
@@ -16,7 +18,7 @@ def visits_used(prediction: Prediction) -> str | None:
     if prediction.visits_used is None:
         return None
     if "history_unknown" in prediction.warning_codes:
-        return "Earlier visits are not known, so the model used this visit alone."
+        return UNKNOWN
     if prediction.visits_used == 1:
         return "The model counted this as a first visit."
     return f"The model used this visit and {counted(prediction.visits_used - 1, 'earlier visit')}."

@@ -115,7 +115,7 @@ export function answerSheet(model, reply, record) {
       reply.simulated && h("span.tag", "Simulated model"),
     ),
     (reason ? unanswered : answered)(prediction),
-    wording.history && h("p", wording.history),
+    wording.history && !wording.warnings.includes(wording.history) && h("p", wording.history),
     warnings(wording.warnings),
     h(
       "p.record",

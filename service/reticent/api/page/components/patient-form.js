@@ -93,7 +93,7 @@ export function patientForm(model, { changed, submitted }) {
 
   function submit(event) {
     event.preventDefault();
-    if (!allValid([...all, ...(visits?.fields() ?? [])])) return;
+    if (!allValid(all) || (visits && !visits.check())) return;
     if ([...features.values()].some(isFilled)) return submitted();
     const [first] = features.values();
     first.complain("Enter at least one value.");

@@ -41,8 +41,9 @@ function scorePlot(feature, points, visits, clock) {
       const hasRoom = labelled - cx >= LABEL_ROOM;
       if (hasRoom) labelled = cx;
       const { value, when } = points.at(-1 - n);
+      const kind = when === visits.at(-1).when ? "circle.score" : "circle.score.earlier";
       return [
-        svg(when === visits.at(-1).when ? "circle.score" : "circle.score.earlier", { cx, cy, r: 3.5 }),
+        svg(kind, { cx, cy, r: 3.5 }),
         hasRoom && svg("text.value", { x: cx, y: cy - 8 }, shown(value)),
       ];
     };

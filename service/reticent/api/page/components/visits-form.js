@@ -24,7 +24,9 @@ function dateField(label, clock, hint, objection) {
   const self = field(label, control, { hint, parse });
   // It reports a change at each digit of the year, so it is checked when it is left.
   control.removeEventListener("change", self.check);
-  control.addEventListener("blur", () => (control.value || !control.validity.valid) && self.check());
+  control.addEventListener("blur", () => {
+    if (control.value || !control.validity.valid) self.check();
+  });
   return self;
 }
 
@@ -194,7 +196,16 @@ export function visitsForm(model, id, changed) {
     element,
     date,
     hasTyped,
-    fields: () => sent().flatMap(({ fields }) => fields),
+    /** The model passes over a visit without values, so it could end as a first visit. */
+    check() {
+      if (!allValid(sent().flatMap(({ fields }) => fields))) return false;
+      const values = ({ features }) => [...features.values()];
+      const empty = sent().find((each) => values(each).every(({ read }) => read().value === null));
+      const [first] = empty ? values(empty) : [];
+      first?.complain("Enter a value, or remove this visit.");
+      first?.control.focus();
+      return !empty;
+    },
     clear() {
       owner = null;
       date.set(null);

@@ -43,9 +43,10 @@ export function visitsOf(model, { as_of: assessed, features, history, context })
     features: measured(visit.features),
   }));
   const own = { when: clock.of(assessed), features: measured(features, context?.carried) };
-  return [...earlier.toSorted(byTime), own];
+  return [...earlier.filter(hasValues).sort(byTime), own];
 }
 
+const hasValues = ({ features }) => features.size > 0;
 const byTime = (a, b) => a.when.localeCompare(b.when);
 
 /** Every record that a query selects, in the order in which they were made. */
@@ -77,7 +78,7 @@ export async function recordedVisits(model, patient, before) {
   }
   return [...found]
     .map(([when, features]) => ({ when, features }))
-    .filter(({ when }) => when < before)
+    .filter((visit) => hasValues(visit) && visit.when < before)
     .sort(byTime)
     .slice(-MOST_VISITS);
 }
