@@ -180,7 +180,7 @@ export function visitsForm(model, id, changed) {
     "fieldset.visits",
     { onkeydown: pressed },
     h("legend", "Earlier visits"),
-    h("p.hint", `The model reads up to ${roughSpan(model.history.look_back)} back.`),
+    h("p.hint", `The model looks back about ${roughSpan(model.history.look_back)}.`),
     h(
       "div.kinds",
       radios.map((radio) => h("label", radio, KINDS[radio.value])),

@@ -28,7 +28,7 @@ function incidence(model) {
 function earlierVisits(model) {
   const labels = model.history.features.map((name) => labelOf(model, name));
   const used = [...labels, "the time in follow-up"].join("; ");
-  return `Up to ${roughSpan(model.history.look_back)} back, for ${used}`;
+  return `About ${roughSpan(model.history.look_back)} back, for ${used}`;
 }
 
 function facts(model) {
