@@ -7,6 +7,7 @@ import {
   capitalised,
   count,
   counted,
+  dayText,
   reasonName,
   sentence,
   sideOf,
@@ -26,6 +27,10 @@ const ORDERS = {
   "As in the file": () => 0,
 };
 
+/** In a table of visits, one patient has several rows. */
+const visitOf = ({ as_of: assessed, visits_used: used }) =>
+  dayText(assessed) + (used ? `, ${counted(used, "visit")} used` : "");
+
 function patients(model, reply, open) {
   const labels = [...model.classes.toReversed(), "unpredictable"];
   const answers = labels.map((label) => [label, answerName(reply, label)]);
@@ -36,12 +41,11 @@ function patients(model, reply, open) {
   const list = h("div.stack");
 
   const cells = (row) => [
-    opener(row.id, () => open(row.prediction_id)),
+    [opener(row.id, () => open(row.prediction_id)), row.as_of && h("p.hint", visitOf(row))],
     [
       h(`span.pill.${sideOf(model, row.predicted_class)}`, answerName(reply, row.predicted_class)),
       row.reason && h("span.hint", ` ${reasonName(reply, row.reason)}`),
       row.warnings > 0 && h("span.tag", counted(row.warnings, "warning")),
-      row.visits_used > 1 && h("span.hint", ` from ${row.visits_used} visits`),
     ],
     h(row.reason || !row.risk_words ? "span.hint" : "strong", row.risk_words ?? "None"),
   ];
