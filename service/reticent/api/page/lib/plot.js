@@ -26,7 +26,9 @@ export function plot(across, up, marks, height = 190, width = 460) {
       svg("line.grid", { x1: LEFT, x2: width - RIGHT, y1: y(value), y2: y(value) }),
       svg("text.up", { x: LEFT - 6, y: y(value) + 4 }, up.label(value)),
     ]),
-    across.ticks.map((value) => svg("text", { x: x(value), y: height - 8 }, across.label(value))),
+    across.ticks.map((value) =>
+      svg("text.across", { x: x(value), y: height - 8 }, across.label(value)),
+    ),
     marks(x, y),
   );
 }

@@ -17,11 +17,11 @@ import { button, csvFile, download, fill, h } from "../lib/dom.js";
 const PATIENCE_MS = 30 * 60_000; // a transductive model refits for every row
 const WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 
-function emptyTable(model) {
+function emptyTable(model, isDated) {
   const names = model.features
     .map(({ name }) => name)
     .filter((name) => !model.unused.includes(name));
-  const keys = model.history ? ["id", "as_of"] : ["id"];
+  const keys = isDated ? ["id", "as_of"] : ["id"];
   const cells = [...new Set([...keys, ...names])].map((name) => `"${name.replaceAll('"', '""')}"`);
   download("patients.csv", csvFile(`${cells.join(",")}\r\n`));
 }
@@ -125,7 +125,7 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
     h(
       "div.heading",
       h("h2", "Table"),
-      button("Download an empty table", () => emptyTable(model)),
+      button("Download an empty table", () => emptyTable(model, history?.read().value)),
     ),
     h(
       "p",
