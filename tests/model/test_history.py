@@ -247,6 +247,12 @@ def test_cut_offs_hold_with_history_and_without():
         made = decide(raw, result.rule, result.thresholds)
         kept = ~made.answered | made.positive
         assert np.average(kept[new.labels], weights=new.weights[new.labels]) > 0.87
+    first = result.predictor.predict_raw(new.values, new.histories)
+    made, ill = (
+        decide(first, result.rule, result.thresholds),
+        new.labels & (new.histories.counts == 0),
+    )
+    assert (~made.answered | made.positive)[ill].mean() > 0.85
 
 
 @pytest.mark.slow
@@ -260,3 +266,18 @@ def test_a_users_own_models_get_the_inputs_alone(tmp_path):
     risks = [[p.risk.probability for p in each.predict(patients)] for each in (model, loaded)]
     assert risks[0] == pytest.approx(risks[1], abs=1e-4)
     assert risks[0][0] > risks[0][1]
+
+
+def test_late_visits_do_not_look_risky_because_the_study_ends_after_them():
+    """Everyone's hazard is 0.1 a year, and the sixth visit is the last."""
+    random, records = np.random.default_rng(0), []
+    for patient, onset in enumerate(random.exponential(10, 4000)):
+        for year in range(min(int(onset) + 2, 6)):
+            diagnosis = "dementia" if year > onset else "MCI"
+            records.append({"id": patient, "year": year, "dx": diagnosis, "x": random.normal()})
+    visits = STUDY["visits"] | {"time": "year", "unit": "years"}
+    cohort, _ = cohort_of(records, visits=visits, features={"x": {}})
+    for rows in (cohort.histories.counts == 0, cohort.histories.counts >= 2):
+        observed = np.average(cohort.labels[rows], weights=cohort.weights[rows])
+        assert observed == pytest.approx(1 - np.exp(-0.3), abs=0.02)
+    assert [notice.code for notice in cohort.censoring_notices] == ["censored", "late_visits"]

@@ -151,8 +151,8 @@ def _example(saved: SavedModel) -> dict[str, Any]:
             metadata.references[: 3 if metadata.rule.policy.next_tests else 2], start=1
         )
     ]
-    if metadata.history and patients:
-        patients[0]["history"] = _example_history(patients[0]["features"], metadata.history)
+    if metadata.history and len(patients) > 1:  # a steady history suits the one at low risk
+        patients[1]["history"] = _example_history(patients[1]["features"], metadata.history)
     origin = ", a model of simulated patients" if metadata.study.simulated else ""
     common = metadata.thresholds.common
     threshold = metadata.thresholds.by_class(metadata.classes) if common is None else common

@@ -22,6 +22,7 @@ from reticent.text import counted
 from reticent.wording.notices import model_notices
 
 _LEAST_BLANKS = 20  # and as many values, for a feature's gaps to say who is censored
+_HISTORY = -1  # stands for its length, among the features that do
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,12 @@ class Cohort:
         encoder, blank = Encoder.fit(self.values, self.columns), np.isnan(self.values)
         fewer = np.minimum(blank.sum(axis=0), (~blank).sum(axis=0))
         gapped = np.flatnonzero(fewer >= _LEAST_BLANKS)
-        features = np.append(encoder.encoded_features, gapped)
-        return Design(encoder.encode(self.values)[0], blank[:, gapped], features)
+        rows, features = encoder.encode(self.values)[0], encoder.encoded_features
+        # The later a visit, the sooner the study ends after it.
+        if self.histories and np.ptp(lengths := self.histories.lengths):
+            rows = np.column_stack([rows, (lengths - lengths.mean()) / lengths.std()])
+            features = np.append(features, _HISTORY)
+        return Design(rows, blank[:, gapped], np.append(features, gapped))
 
     @property
     def weights(self) -> Floats | None:
@@ -165,10 +170,12 @@ class Cohort:
         rows = len((self.with_censored or self).labels)
         lost = rows - int(self.known.sum())
         found = self.outcome.censoring_notices(lost, rows) if lost else []
-        if self.weighing and self.unfollowed > MANY_UNFOLLOWED:
-            feature = self.columns[self.weighing.feature].name
-            found.append(model_notices.rarely_followed(self.unfollowed, feature, self.horizons[0]))
-        return found
+        if not self.weighing or self.unfollowed <= MANY_UNFOLLOWED:
+            return found
+        if self.weighing.feature == _HISTORY:
+            return [*found, model_notices.late_visits(self.unfollowed, self.horizons[0])]
+        feature = self.columns[self.weighing.feature].name
+        return [*found, model_notices.rarely_followed(self.unfollowed, feature, self.horizons[0])]
 
     def require_follow_up(self, least_per_class: int = 0) -> None:
         """Refuse a horizon that the follow-up cannot support, or that leaves a class too small."""

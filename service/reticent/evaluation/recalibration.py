@@ -131,7 +131,11 @@ def _describe(
     )
     notices = (
         *(each for each in old.notices if each.column),  # the doubts about its features stand
-        *(each for each in cohort.notices if each.code not in ("censored", "rarely_followed")),
+        *(
+            each
+            for each in cohort.notices
+            if each.code not in ("censored", "rarely_followed", "late_visits")
+        ),
         *cohort.censoring_notices,
         *_cautions(cohort, figures, now),
         *shared,

@@ -11,7 +11,6 @@ from reticent.metrics.answers import as_rate, count_answers, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import accuracy_alarm
-from reticent.monitoring.assessments import takes_every_visit
 from reticent.monitoring.reported import Reported
 from reticent.outcomes import keeping_censored, reported_outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED
@@ -153,7 +152,7 @@ def promised_rates(metadata: Metadata) -> dict[str, float] | None:
     Rates over every visit do not hold at first visits, which are what monitoring counts. Each
     answer's own threshold does, so such a model is held to that.
     """
-    if takes_every_visit(metadata.study) and metadata.row_count > metadata.patients:
+    if metadata.study.takes_every_visit and metadata.row_count > metadata.patients:
         return None
     if metadata.zones is None or not (
         any(metadata.study.targets) or metadata.thresholds.against_the_odds

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-import numpy as np
 from sqlalchemy import ColumnElement, Connection, func, null, select
 
 from reticent.monitoring.contacts import latest_day
@@ -14,7 +13,6 @@ from reticent.study.schema import Study
 from reticent.study.visits import Visits
 from reticent.tables.dates import as_years
 
-_LEAST_GAP, _LEAST_SHARE = 25 / 365.25, 1 / 24  # as between a table's visits
 _P = predictions.c
 _KNOWN = _P.outcome.is_not(None)
 
@@ -41,10 +39,6 @@ class Chosen(NamedTuple):
     early: int
 
 
-def takes_every_visit(study: Study) -> bool:
-    return bool(study.visits and study.visits.time and study.visits.take == "all")
-
-
 def choose_assessments(connection: Connection, model: str, study: Study) -> Chosen:
     """Return those that are due and have an outcome, from any version.
 
@@ -57,7 +51,7 @@ def choose_assessments(connection: Connection, model: str, study: Study) -> Chos
     patients = select(func.count(subject.distinct())).where(usable)
     due = connection.scalar(patients.where(is_due)) or 0
     early = connection.scalar(patients.where(~is_due, _KNOWN)) or 0
-    if study.visits and takes_every_visit(study):
+    if study.visits and study.takes_every_visit:
         endings = _endings(connection, of_model)
         rows = _in_order(connection, usable & is_due, _P.history)
         taken, lacking = _every_visit(rows, endings, study.visits)
@@ -116,9 +110,8 @@ def _every_visit(
             unreported.add(visit)
     taken: list[Assessment] = []
     next_due: dict[str, float] = {}
-    gap = min(_LEAST_GAP, _LEAST_SHARE * float(np.min(visits.window)))
     for (name, day), row in days.items():
         if as_years(day) >= next_due.get(name, 0.0):
             taken.append(row)
-            next_due[name] = as_years(day) + gap - 1e-9
+            next_due[name] = as_years(day) + visits.least_gap - 1e-9
     return taken, {name for name, _ in unreported - days.keys()}

@@ -18,7 +18,7 @@ from reticent.errors import DataError, DoubtError, PatientError, StudyError, lis
 from reticent.evaluation.measures.differences import ranking_of
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.assessments import choose_assessments, takes_every_visit
+from reticent.monitoring.assessments import choose_assessments
 from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.reported import stored_histories
 from reticent.outcomes import reported_outcome
@@ -172,7 +172,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
         tell(warning)
     matrix = np.reshape(values, (len(rows), len(model.metadata.columns)))
     times = np.array([zoned(row.as_of).timestamp() for row in rows])
-    histories = stored_histories(model, rows, matrix) if takes_every_visit(study) else None
+    histories = stored_histories(model, rows, matrix) if study.takes_every_visit else None
     recorded = Rows(matrix, follow_up, keys_of_ids(subjects), times, histories)
     if all(map(str.isdigit, classes)):  # a code can be sent the wrong way round, and a word hardly
         new = take(recorded, ~are_among(recorded.keys, model.metadata.fitted_on))

@@ -75,8 +75,8 @@ class RecordWording:
 class RecordedVisit:
     """An earlier visit that a prediction was given."""
 
-    as_of: Annotated[datetime, Field(description="Counted back from the record's own `as_of`.")]
-    years_before: float
+    as_of: Annotated[datetime, Field(description="Worked out from `years_before`.")]
+    years_before: Annotated[float, Field(description="Before the visit that was predicted.")]
     features: Annotated[dict[str, float | str], Field(description="Those that were measured.")]
 
 

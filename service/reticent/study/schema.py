@@ -219,6 +219,10 @@ class OutcomeKeys(Keys):
         return self.model_copy(update={"horizon": moved})
 
     @property
+    def takes_every_visit(self) -> bool:
+        return bool(self.visits and self.visits.time and self.visits.take == "all")
+
+    @property
     def drops_censored(self) -> bool:
         return self.visits is not None and self.visits.censoring == "drop"
 

@@ -119,6 +119,12 @@ class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         return all(map(means_death, self.outcome_columns[:1] if coded else self.onset))
 
     @property
+    def least_gap(self) -> float:
+        """The years between two of a patient's rows that are predicted, at least."""
+        windows = self.window if isinstance(self.window, tuple) else (self.window,)
+        return min(25 / 365.25, min(windows) / 24)
+
+    @property
     def spreads_onsets(self) -> bool:
         return self.dating == "interval" and self.censoring != "drop"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from reticent.arrays import Floats
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import Hazards
 from reticent.cohort.cohort import Cohort
@@ -21,7 +22,12 @@ from reticent.training.custom import check_custom
 from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, FoldResult, decide_all
 from reticent.training.thresholds.certification import Certifier, set_aside
-from reticent.training.thresholds.cutoffs import Targets, choose_thresholds, stated_thresholds
+from reticent.training.thresholds.cutoffs import (
+    Targets,
+    can_meet,
+    choose_thresholds,
+    stated_thresholds,
+)
 from reticent.training.voting import fit_ensemble
 
 _FITTERS = {"risk": fit_blend, "votes": fit_ensemble}
@@ -109,7 +115,7 @@ def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> Fit
 
     With a few yes-or-no features, many patients are alike. The folds scatter their risks, and a
     cut-off may fall inside the scatter, but the final blend puts them all on one side of it.
-    They must also hold for patients whose history is unknown.
+    They must also hold for patients whose history is unknown, and at first visits.
     """
     routes = [(result.fold_results, result.tested.histories)]
     if result.without_history:
@@ -118,8 +124,17 @@ def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> Fit
     for folds, histories in routes:
         raw = result.predictor.predict_raw(result.tested.values, histories)
         risks += [decide_all(folds, 0.0).risk[:, 0], decide(raw, result.rule, 0.0).risk[:, 0]]
+    risks += _at_first_visits(risks, result.tested, targets)
     thresholds = choose_thresholds(risks, result.tested, targets, stated)
     return replace(result, thresholds=thresholds, final_risks=risks[1])
+
+
+def _at_first_visits(risks: Sequence[Floats], cohort: Cohort, targets: Targets) -> list[Floats]:
+    """Less is known then, so more who have the event look safe. Too few can set no cut-off."""
+    if cohort.histories is None:
+        return []
+    firsts = (np.where(cohort.histories.counts == 0, each, np.nan) for each in risks[:2])
+    return [each for each in firsts if can_meet(each, cohort, targets)]
 
 
 def certified(base: FitResult, aside: Cohort, study: Study) -> FitResult:

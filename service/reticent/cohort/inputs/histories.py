@@ -126,6 +126,13 @@ class Histories:
         """How many earlier visits each row has."""
         return self.stops - self.starts
 
+    @property
+    def lengths(self) -> Floats:
+        """The years since each row's earliest visit, and 0 if it has no earlier one."""
+        lengths, later = np.zeros(len(self)), self.counts > 0
+        lengths[later] = self.now[later] - self.times[self.starts[later]]
+        return lengths
+
     def of_row(self, row: int) -> Earlier | None:
         """Oldest first."""
         if np.isnan(self.now[row]):

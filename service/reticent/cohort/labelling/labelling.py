@@ -162,7 +162,7 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
         notices,
         visits.labels,
         take(follow_up, started),
-        every_visit if visits.time and visits.take == "all" else None,
+        every_visit if study.takes_every_visit else None,
     )
 
 

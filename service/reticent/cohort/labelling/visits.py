@@ -29,8 +29,6 @@ from reticent.text import as_text, counted, fold, fold_value
 
 _FLAGS = (("1", "true", "yes", "y"), ("0", "false", "no", "n"))
 _ONSET, _ELIGIBLE, _OTHER, _COMPETING, _UNKNOWN = range(5)
-# Rows that are predicted are this far apart at least: in years, and as a share of the horizon.
-_LEAST_GAP, _LEAST_SHARE = 25 / 365.25, 1 / 24
 
 
 @dataclass(frozen=True)
@@ -151,7 +149,7 @@ def choose_visits(table: Table, times: VisitTimes, visits: Visits, flow: Flow) -
             "Not the patient's first included visit",
         )
     elif visits.censoring != "drop":
-        least = min(_LEAST_GAP, _LEAST_SHARE * float(np.min(visits.window)))
+        least = visits.least_gap
         flow.exclude(
             ~_spaced_visits(table, times.time, flow, least),
             f"Within {_spelt(least)} after an included visit, so used as history alone",

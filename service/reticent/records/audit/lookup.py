@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import orjson
 from sqlalchemy import ColumnElement, func, or_, select, true
@@ -165,15 +166,19 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             horizon=row.horizon,
             outcome_date=row.outcome_date,
             example=bool(row.example),
-            history=_visits(row.history, zoned(row.as_of)),
+            history=_visits(row),
         )
         for row in rows
     ]
 
 
-def _visits(stored: str | None, as_of: datetime) -> list[RecordedVisit] | None:
-    if stored is None:
+def _visits(row: Any) -> list[RecordedVisit] | None:
+    """A chart's count back from its latest results, and not from when it was opened."""
+    if (stored := row.history) is None:
         return None
+    latest = orjson.loads(row.context or "{}").get("visit")
+    as_of = datetime.fromisoformat(latest) if latest else zoned(row.as_of)
+    as_of = as_of if as_of.tzinfo else zoned(as_of)
     return [
         RecordedVisit(_before(as_of, visit["years_before"]), **visit)
         for visit in orjson.loads(stored)

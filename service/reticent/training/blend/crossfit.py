@@ -134,7 +134,8 @@ class BlendFits:
         }
         rows = join([scored.rows for scored in groups.values()])
         draws = join([scored.draws for scored in groups.values()])
-        cohort, names = self.cohort.take(rows), fit.names
+        # With its summaries, since those who decline may be the ones to leave.
+        cohort, names = fit.summaries.extend_cohort(self.cohort.take(rows)), fit.names
         distances = join([scored.guard_inputs.distances[:, 0] for scored in groups.values()])
         labels, patients, counts = cohort.labels, cohort.patients, effective(cohort.row_weights)
         with fitting():

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, take
+from reticent.arrays import Floats, Ints, effective, logit, take
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.metrics.logistic import fit_logistic
 from reticent.model.blend.history import HistoryBlend
 from reticent.model.blend.model import Blend
 from reticent.model.predictor import Pair
@@ -24,6 +25,7 @@ from reticent.training.splits import NOTHING, LeftOut
 
 _LEAST_EVIDENCE = 0.25
 """In standard errors. More would lose most real gains, which are modest beside a cohort's noise."""
+_TILT_PRECISION = 10.0
 _LEEWAY = 1.75
 """For how far out a history may lie. The fastest decliners are rare, and most need their risk."""
 
@@ -58,10 +60,32 @@ def _chosen(
     if informed is None or not len((summaries := informed.fits[left_out].summaries).features):
         return blend
     other, _, other_risks = informed.blend(left_out)
-    if _evidence(plain.cohort.take(rows), risks, other_risks) < _LEAST_EVIDENCE:
+    cohort = summaries.extend_cohort(plain.cohort.take(rows))
+    if _evidence(cohort, risks, other_risks) < _LEAST_EVIDENCE:
         return blend
+    other = _level_across_visits(other, cohort, other_risks)
     guards = replace(other.guards, most_distant=_LEEWAY * other.guards.most_distant)
     return HistoryBlend(blend, replace(other, guards=guards), summaries)
+
+
+def _level_across_visits(blend: Blend, cohort: Cohort, risks: Floats) -> Blend:
+    """Calibrate along the history's length, which is the last column before any indicator.
+
+    The classifiers shrink its effect like any other, which leaves first visits' risks off.
+    """
+    preprocessor = blend.preprocessor
+    with fitting():
+        scaled = preprocessor.scale(cohort.values)
+        rows, column = preprocessor.fill(scaled.rows, scaled.not_done), scaled.rows.shape[1] - 1
+        slope, shift = fit_logistic(
+            np.column_stack([rows[:, column], np.ones(len(rows))]),
+            cohort.labels.astype(np.float64),
+            penalties=np.full(2, _TILT_PRECISION),
+            offsets=logit(risks),
+            counts=effective(cohort.row_weights),
+        )
+    line = replace(blend.recalibration, intercept=blend.recalibration.intercept + float(shift))
+    return replace(blend, recalibration=line, tilt=slope * (np.arange(rows.shape[1]) == column))
 
 
 def _evidence(cohort: Cohort, risks: Floats, better: Floats) -> float:

@@ -41,7 +41,7 @@ def fit_summaries(cohort: Cohort, encoder: Encoder) -> Summaries:
     categorical = np.array([cohort.columns[n].type == "categorical" for n in found])
     values = cohort.values[:, features].clip(-1e100, 1e100)
     centres, scales = np.nanmean(values, axis=0), np.nanstd(values, axis=0).clip(1e-100)
-    lengths = histories.now[later] - histories.times[histories.starts[later]]
+    lengths = histories.lengths[later]
     summaries = Summaries(
         features,
         centres,

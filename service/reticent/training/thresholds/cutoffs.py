@@ -81,8 +81,22 @@ def choose_thresholds(
     return Thresholds(*levels)
 
 
+def can_meet(risks: Floats, tested: Cohort, targets: Targets) -> bool:
+    """Whether enough patients have one of these risks."""
+    return all(
+        len(np.unique(tested.patients[_at_stake(risks, tested, label)])) >= patients_needed(target)
+        for label, target in enumerate(targets)
+        if target
+    )
+
+
+def _at_stake(risks: Floats, tested: Cohort, label: int) -> Bools:
+    """The rows for which an answer of this class would be wrong."""
+    return np.asarray((tested.labels != label) & (tested.row_weights > 0) & ~np.isnan(risks))
+
+
 def _threshold(risks: Floats, tested: Cohort, label: int, target: float) -> float:
-    rows: Bools = (tested.labels != label) & tested.known & ~np.isnan(risks)
+    rows = _at_stake(risks, tested, label)
     count = len(np.unique(tested.patients[rows]))
     _require(count, tested.classes[1 - label], label, target, " with a risk")
     wrong = risks[rows] if label else rounded(1 - risks[rows])

@@ -73,6 +73,14 @@ def rule_ignores_history(rule: str) -> str:
     return f"The rule {rule} reads each visit alone. The default, --rule blend, can use history."
 
 
+@noted
+def late_visits(share: float, horizon: float) -> str:
+    return (
+        f"About {share:.0%} of the visits came so late that hardly any like them was followed for "
+        f"{counted(horizon, 'year')}. Their risks are extrapolated, and validation leaves them out."
+    )
+
+
 @coded
 def rarely_followed(share: float, name: str, horizon: float) -> str:
     return (
