@@ -182,6 +182,7 @@ def test_tables_and_facts_have_history_only_where_the_model_uses_it(page, site):
     page.get_by_role("combobox", name="Earlier visits").select_option("true")
     rows = ["id,as_of,age,mmse,fluency,sex", "t,2023-03-01,72,28,20,f", "t,2024-03-01,73,25,20,f"]
     send_table(page, "\n".join(rows))
+    expect(page.get_by_role("region", name="Patients")).to_contain_text("1 Mar 2024, 2 visits")
     page.get_by_role("combobox", name="Order").select_option("As in the file")
     page.get_by_role("button", name="t", exact=True).last.click()
     expect(page.locator(".verdict")).to_contain_text("this visit and 1 earlier visit.")

@@ -206,6 +206,24 @@ def test_a_history_that_tells_nothing_is_not_kept():
     assert (first.warning_codes, first.risk) == ([], told.risk)
 
 
+@pytest.mark.slow
+def test_first_visits_are_right_where_only_the_length_of_a_history_tells(tmp_path):
+    """A third are frail, which no feature shows. The others hardly ever convert."""
+    random, records = np.random.default_rng(0), []
+    for who in range(500):
+        onset = random.exponential(1 if who % 3 == 0 else 30)
+        for year in range(min(int(onset) + 2, 6)):
+            diagnosis = "dementia" if year > onset else "MCI"
+            records.append({"id": who, "year": year, "dx": diagnosis, "x": random.normal()})
+    visits = STUDY["visits"] | {"time": "year", "unit": "years", "window": 1}
+    model = train(records, rule="blend", visits=visits, **QUICK_FITS)
+    earlier = [{"as_of": f"{year}-03-01", "features": {"x": 0}} for year in range(2022, 2026)]
+    patients = [{"as_of": "2026-03-01", "features": {"x": 0}, "history": h} for h in ([], earlier)]
+    first, fifth = reticent.load(model.save(tmp_path / "model")).predict(patients)
+    assert first.risk.probability == pytest.approx(0.233, abs=0.04)
+    assert fifth.risk.probability == pytest.approx(0.038, abs=0.025)
+
+
 def test_a_voting_rule_says_that_it_ignores_history():
     model = train(visit_records(120), **STUDY)
     assert "rule_ignores_history" in [notice.code for notice in model.warnings]

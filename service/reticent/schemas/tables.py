@@ -1,6 +1,7 @@
 """An uploaded table's options and reply, and what inspecting a table finds."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -42,6 +43,8 @@ class TableRow:
     risk: float | None
     risk_words: Annotated[str | None, Field(description="As the page shows it.")]
     warnings: Annotated[int, Field(description="How many it has.")]
+    visits_used: int | None = None
+    as_of: Annotated[datetime | None, Field(description="If the table dates its rows.")] = None
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,10 @@ class Summaries:
         columns = (*cohort.columns, *(Column(name=n, type="numeric", required=True) for n in names))
         return replace(cohort, columns=columns, values=self.extend(cohort.values, cohort.histories))
 
+    def stages(self, extended: Floats) -> Floats:
+        """How far into their histories these rows are: 0 at a first visit, and rising ever less."""
+        return np.asarray(np.log1p(extended[:, -1] / self.usual_gap))
+
     def bend(self, values: Floats) -> Floats:
         """Put the features' values (r, f) on the scale of their means."""
         standard = ((values - self.centres) / self.scales).clip(-_FURTHEST, _FURTHEST)

@@ -26,6 +26,7 @@ from reticent.schemas.records import OutcomeTableOptions
 from reticent.schemas.requests import FieldProblem, not_ahead
 from reticent.schemas.tables import TableOptions, TableResponse, TableRow
 from reticent.schemas.thresholds import parse_threshold
+from reticent.schemas.times import zoned
 from reticent.serving.errors import ApiError
 from reticent.serving.predict.job import Answers, PredictionJob, check_visits
 from reticent.serving.settings import Settings
@@ -186,8 +187,12 @@ class Upload:
                     p.risk.probability if p.risk else None,
                     facts.risk(p.risk.probability) if p.risk else None,
                     len(p.warnings),
+                    p.visits_used,
+                    subject.as_of and zoned(subject.as_of),
                 )
-                for name, p, made in zip(self.ids, *answers, strict=True)
+                for name, subject, p, made in zip(
+                    self.ids, self.job.subjects, *answers, strict=True
+                )
             ],
         )
 

@@ -11,7 +11,7 @@ from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.metrics.logistic import fit_logistic
-from reticent.model.blend.history import HistoryBlend
+from reticent.model.blend.history import HistoryBlend, Shift
 from reticent.model.blend.model import Blend
 from reticent.model.predictor import Pair
 from reticent.model.rules import Rule
@@ -25,7 +25,8 @@ from reticent.training.splits import NOTHING, LeftOut
 
 _LEAST_EVIDENCE = 0.25
 """In standard errors. More would lose most real gains, which are modest beside a cohort's noise."""
-_TILT_PRECISION = 10.0
+_CLEARLY = 1.645  # standard errors
+_SHIFT_PRECISION: Floats = np.array([5.0, 5.0])
 _LEEWAY = 1.75
 """For how far out a history may lie. The fastest decliners are rare, and most need their risk."""
 
@@ -61,31 +62,33 @@ def _chosen(
         return blend
     other, _, other_risks = informed.blend(left_out)
     cohort = summaries.extend_cohort(plain.cohort.take(rows))
+    stages = summaries.stages(cohort.values)
+    (shift, clearly), (other_shift, _) = (_shift(cohort, stages, r) for r in (risks, other_risks))
+    if clearly:  # both then get their shift, so that neither wins by that alone
+        risks, other_risks = shift.apply(risks, stages), other_shift.apply(other_risks, stages)
     if _evidence(cohort, risks, other_risks) < _LEAST_EVIDENCE:
-        return blend
-    other = _level_across_visits(other, cohort, other_risks)
+        return HistoryBlend(blend, None, summaries, shift) if clearly else blend
     guards = replace(other.guards, most_distant=_LEEWAY * other.guards.most_distant)
-    return HistoryBlend(blend, replace(other, guards=guards), summaries)
+    return HistoryBlend(blend, replace(other, guards=guards), summaries, other_shift)
 
 
-def _level_across_visits(blend: Blend, cohort: Cohort, risks: Floats) -> Blend:
-    """Calibrate along the history's length, which is the last column before any indicator.
+def _shift(cohort: Cohort, stages: Floats, risks: Floats) -> tuple[Shift, bool]:
+    """Calibrate along the history's length, and say whether that was clearly needed.
 
-    The classifiers shrink its effect like any other, which leaves first visits' risks off.
+    Those who stay well for years are at less risk than their values show, or at more. Even as a
+    summary, that effect is shrunk like any other, which would leave first visits' risks off.
     """
-    preprocessor = blend.preprocessor
+    known = ~np.isnan(stages)
+    counts, labels = effective(cohort.row_weights * known), cohort.labels.astype(np.float64)
+    centre = float(np.average(stages[known], weights=counts[known] + 1e-300))
+    design = np.column_stack([np.nan_to_num(stages - centre), np.ones(len(stages))])
     with fitting():
-        scaled = preprocessor.scale(cohort.values)
-        rows, column = preprocessor.fill(scaled.rows, scaled.not_done), scaled.rows.shape[1] - 1
-        slope, shift = fit_logistic(
-            np.column_stack([rows[:, column], np.ones(len(rows))]),
-            cohort.labels.astype(np.float64),
-            penalties=np.full(2, _TILT_PRECISION),
-            offsets=logit(risks),
-            counts=effective(cohort.row_weights),
-        )
-    line = replace(blend.recalibration, intercept=blend.recalibration.intercept + float(shift))
-    return replace(blend, recalibration=line, tilt=slope * (np.arange(rows.shape[1]) == column))
+        slope, level = fit_logistic(
+            design, labels, penalties=_SHIFT_PRECISION, offsets=logit(risks), counts=counts
+        ).tolist()
+    scores = np.bincount(cohort.patients, counts * design[:, 0] * (labels - risks))
+    clearly = abs(scores.sum()) > _CLEARLY * np.linalg.norm(scores)
+    return Shift(slope, level - slope * centre), bool(clearly)
 
 
 def _evidence(cohort: Cohort, risks: Floats, better: Floats) -> float:

@@ -54,7 +54,7 @@ def censored(lost: int, rows: int, horizon: float) -> str:
 @noted
 def history_used(features: Sequence[str], look_back: float, gain: float, reach: float) -> str:
     return (
-        f"The model reads the earlier values of {listed(features, 20)}, up to "
+        f"The model reads the earlier visits that measured {listed(features, 20)}, up to "
         f"{counted(look_back, 'year')} back. On held-out patients, that changed the scaled Brier "
         f"score by {gain:+.3f} (90% interval {gain - reach:+.3f} to {gain + reach:+.3f})."
     )
@@ -114,9 +114,10 @@ def not_certified(label: str, threshold: float, patients: int, outlook: str) -> 
 @noted
 def censored_in_proof(lost: int, patients: int) -> str:
     return (
-        f"Of the {patients:,} patients set aside, {lost:,} were censored before the horizon. The "
-        "proof counts every answer for them as wrong, since weights would make it inexact. A "
-        "shorter horizon loses fewer, and the rule blend needs no proof."
+        f"Of the {patients:,} patients set aside, {lost:,} were censored before the horizon, or "
+        "had an onset between visits on either side of it. The proof counts every answer for them "
+        "as wrong, since weights would make it inexact. A shorter horizon loses fewer, and the "
+        "rule blend needs no proof."
     )
 
 
