@@ -14,6 +14,7 @@ from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.evaluation.measures.resampling import Resampler
 from reticent.evaluation.measures.risks import observed_over_expected
 from reticent.model.rules import RULES
+from reticent.outcomes.censoring import censoring_weights
 from reticent.study.files import open_study
 from reticent.study.schema import make_study
 from reticent.tables import table_from_records
@@ -29,7 +30,7 @@ PBC = {
     "visits": {"window": 3, "time": "day", "unit": "days", "event": "status"}
     | {"event_time": "futime", "onset": 2, "competing": 1, "other": 0},
 }
-REPEATS, FOLDS, COHORTS = 2, 5, 5
+REPEATS, FOLDS, COHORTS = 3, 5, 5
 
 
 def risks(training, study, tested):
@@ -38,8 +39,8 @@ def risks(training, study, tested):
     return [fitted.scores(tested.values, each)[1] for each in (tested.histories, None)]
 
 
-def scaled_brier(given, cohort, rows):
-    labels, weights = cohort.labels[rows], cohort.row_weights[rows]
+def scaled_brier(given, cohort, rows, weights=None):
+    labels, weights = cohort.labels[rows], (cohort.weights if weights is None else weights)[rows]
     share = np.average(labels, weights=weights)
     return 1 - np.average((given[rows] - labels) ** 2, weights=weights) / (share * (1 - share))
 
@@ -61,10 +62,14 @@ def real():
     for name, study in studies.items():
         cohort = read_cohort(study)
         earlier, resampler = cohort.histories.counts, Resampler(cohort.patients, 0, cohort.weights)
+        nothing = np.zeros((len(earlier), 1))
+        marginal = censoring_weights(cohort.observed, cohort.horizons[0], nothing).weights
         repeats = np.array([held_out(cohort, study, 100 + seed) for seed in range(REPEATS)])
         for route, each in zip(("with history", "without"), repeats.swapaxes(0, 1), strict=True):
-            scores = [f"{scaled_brier(given, cohort, earlier >= 2):.3f}" for given in each]
-            print(f"{name}, {route}: scaled Brier from the third visit {', '.join(scores)}")
+            print(f"{name}, {route}:")
+            for title, weights in (("Kaplan-Meier's", marginal), ("its own", cohort.weights)):
+                scores = [f"{scaled_brier(g, cohort, earlier >= 2, weights):.3f}" for g in each]
+                print(f"  scaled Brier from the third visit, {title} weights: {', '.join(scores)}")
             groups = {"first visits": earlier == 0, "later ones": earlier > 0, "all": earlier >= 0}
             for title, rows in groups.items():
                 ratio = observed_over_expected(each.mean(axis=0), cohort.labels, rows, resampler)

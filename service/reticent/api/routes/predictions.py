@@ -42,7 +42,7 @@ from reticent.serving.uploads.tables import Limits, Upload, read_upload, uploade
 router = new_router("Predictions", Permission.PREDICT, route_class=FastRoute)
 outcomes_router = new_router("Predictions", Permission.OUTCOMES)
 
-_SMALL_BYTES = 4096
+_SMALL_BYTES = 8192
 _NOT_A_FILE: dict[int | str, dict[str, Any]] = {
     415: errors(415)[415]
     | {"description": "The body is a multipart form, or has a Content-Encoding."}

@@ -152,14 +152,20 @@ class Inputs:
 
     def _measured(self, values: list[float]) -> dict[str, Any]:
         """Rows of one day that disagree on a category have a mean that is no category."""
-        fields: dict[str, Any] = {}
-        for column, value in zip(self.columns, values, strict=True):
-            if not column.categories:
-                if not math.isnan(value):
-                    fields[column.name] = value
-            elif value.is_integer():
+        pairs = zip(self._names, values, strict=True)
+        fields: dict[str, Any] = {name: value for name, value in pairs if not math.isnan(value)}
+        for column in self._categorical:
+            if (value := fields.pop(column.name, math.nan)).is_integer():
                 fields[column.name] = column.spelt(value)
         return fields
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def _categorical(self) -> list[Column]:
+        return [column for column in self.columns if column.categories]
 
     @cached_property
     def _reader(self) -> "PatientReader":

@@ -141,7 +141,9 @@ class BlendFits:
         with fitting():
             scores = draws.mean(draws.scores)
             slopes, intercepts = calibrate_members(scores, labels, counts, names)
-            weights = weigh_members(scores * slopes + intercepts, labels, counts, names)
+            weights = weigh_members(
+                scores * slopes + intercepts, labels, counts, names, _visits(cohort)
+            )
             blended = replace(draws, scores=(draws.scores * slopes + intercepts) @ weights)
             last = Recalibration.fit(
                 blended, labels, patients, counts, slope_precision(names, weights)
@@ -268,10 +270,16 @@ def _fit_and_score(
     return _Fit(summaries, preprocessor, members, scorers, names) if keep else None, scored
 
 
+def _visits(cohort: Cohort) -> float:
+    """For each patient, or 1 unless most of the rows are later visits."""
+    visits = len(cohort.labels) / cohort.patient_count
+    return visits if cohort.histories and visits >= 2 else 1
+
+
 def _for_hazards(cohort: Cohort) -> FollowUp:
     """Visits are followed to the horizon only: later events are learnt from later visits."""
     observed, horizon = cohort.observed, cohort.outcome.horizon
-    if horizon is None or cohort.histories is None or np.median(cohort.histories.counts) < 1:
+    if horizon is None or _visits(cohort) == 1:
         return observed
     endings = np.where(observed.years > horizon, CENSORED, observed.endings)
     return FollowUp(np.minimum(observed.years, horizon), endings)

@@ -23,8 +23,6 @@ from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, FoldResult, settings_of
 from reticent.training.splits import NOTHING, LeftOut
 
-_LEAST_EVIDENCE = 0.25
-"""In standard errors. More would lose most real gains, which are modest beside a cohort's noise."""
 _CLEARLY = 1.645  # standard errors
 _SHIFT_PRECISION: Floats = np.array([5.0, 5.0])
 _LEEWAY = 1.75
@@ -66,7 +64,7 @@ def _chosen(
     (shift, clearly), (other_shift, _) = (_shift(cohort, stages, r) for r in (risks, other_risks))
     if clearly:  # both then get their shift, so that neither wins by that alone
         risks, other_risks = shift.apply(risks, stages), other_shift.apply(other_risks, stages)
-    if _evidence(cohort, risks, other_risks) < _LEAST_EVIDENCE:
+    if _loss(cohort, risks) <= _loss(cohort, other_risks):
         return HistoryBlend(blend, None, summaries, shift) if clearly else blend
     guards = replace(other.guards, most_distant=_LEEWAY * other.guards.most_distant)
     return HistoryBlend(blend, replace(other, guards=guards), summaries, other_shift)
@@ -91,12 +89,11 @@ def _shift(cohort: Cohort, stages: Floats, risks: Floats) -> tuple[Shift, bool]:
     return Shift(slope, level - slope * centre), bool(clearly)
 
 
-def _evidence(cohort: Cohort, risks: Floats, better: Floats) -> float:
-    """The fall in log loss where histories are known, over its standard error by patient."""
+def _loss(cohort: Cohort, risks: Floats) -> float:
+    """The log loss where histories are known."""
     assert cohort.histories is not None
-    old, new = (np.log(np.where(cohort.labels, each, 1 - each)) for each in (risks, better))
-    gains = np.bincount(cohort.patients, cohort.row_weights * cohort.histories.known * (new - old))
-    return float(gains.sum() / max(float(np.linalg.norm(gains)), 1e-300))
+    chances = np.where(cohort.labels, risks, 1 - risks)
+    return -float((cohort.row_weights * cohort.histories.known) @ np.log(chances))
 
 
 def _tested(

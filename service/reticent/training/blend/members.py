@@ -12,7 +12,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats, sigmoid
 from reticent.classifiers import CLASSIFIERS, REGISTRY, Classifier, MarginScorer
 from reticent.classifiers.cox import COX
-from reticent.classifiers.custom import EQUATION, SCORE
+from reticent.classifiers.custom import CUSTOM_CLASSIFIERS, EQUATION, SCORE
 from reticent.classifiers.logistic import Hyperplane
 from reticent.classifiers.splines import Curves
 from reticent.metrics.logistic import fit_logistic
@@ -84,11 +84,18 @@ def _nearly_as_it_is(log_odds: Floats, labels: Bools, counts: Floats) -> Platt:
 
 
 def weigh_members(
-    log_odds: Floats, labels: Bools, counts: Floats, classifiers: Sequence[str]
+    log_odds: Floats, labels: Bools, counts: Floats, classifiers: Sequence[str], visits: float = 1
 ) -> Floats:
-    """Return weights (members,) that sum to 1. A classifier's members are dropped together."""
+    """Return weights (members,) that sum to 1. A classifier's members are dropped together.
+
+    Where patients have several ``visits``, each followed to the horizon only, Cox knows little more
+    than the others, so all start level. And the rows say less than their number.
+    """
     prior = np.log([REGISTRY[name].prior for name in classifiers])
-    pull = _PULL_WITH_COX if COX in classifiers else _PULL
+    if visits > 1:
+        level = -np.log([classifiers.count(name) for name in classifiers])
+        prior = np.where(np.isin(classifiers, CUSTOM_CLASSIFIERS), prior, level)
+    pull = visits * (_PULL_WITH_COX if COX in classifiers else _PULL)
     weights = _stack(log_odds, labels, counts, prior, pull)
     kept = np.equal.outer(classifiers, classifiers) @ weights >= _NEGLIGIBLE
     if not kept.all():
