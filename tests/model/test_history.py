@@ -1,6 +1,7 @@
 """A history becomes summaries, and a blend that reads them stands beside one that does not."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ import reticent
 from reticent.arrays import join, take
 from reticent.cohort.assembly import cohort_from_table
 from reticent.cohort.encoding import Encoder
+from reticent.cohort.inputs.dating import clock_of
 from reticent.cohort.inputs.histories import Earlier, Histories
+from reticent.errors import PatientError
 from reticent.model.blend.summaries import Summaries
 from reticent.model.decision import decide
 from reticent.model.rules import RULES
@@ -45,7 +48,10 @@ def summarised(step, current, *visits):
 
 def patient(*scores, **changes):
     earlier = [
-        {"as_of": f"{2026 - len(scores) + n}-03-01", "features": {"mmse": score}}
+        {
+            "as_of": f"{2026 - len(scores) + n}-03-01",
+            "features": {"mmse": score, "fluency": None if score is None else 20},
+        }
         for n, score in enumerate(scores)
     ]
     return {"as_of": "2026-03-01", "features": NOW | changes, "history": earlier}
@@ -59,11 +65,57 @@ def test_the_summaries_are_the_mean_a_shrunk_slope_and_the_length():
     assert slope == pytest.approx(np.polyfit(times, [30, 28, 25], 1)[0] * spread / (spread + 2))
 
 
+@pytest.mark.parametrize("years_before", [5.1, 0, -1])
+def test_visits_that_are_too_old_or_not_earlier_are_no_history(years_before):
+    assert summarised(AS_IS, 25, (years_before, 3)).tolist() == [25, 0, 0]
+
+
+def test_visits_that_measured_nothing_leave_the_history_unknown(followed):
+    blank, unknown = followed.predict([patient(None, None), NOW])
+    assert (blank.risk, blank.warning_codes) == (unknown.risk, ["history_unknown"])
+
+
+def test_a_test_that_was_never_done_before_is_not_taken_as_steady(followed):
+    new, _ = cohort_of(visit_records(1500, seed=9))
+    visits = new.histories.visits * [1, NAN, 1, 1]
+    raw = followed._trained.predict_raw(new.values, replace(new.histories, visits=visits))
+    later = new.histories.counts >= 2
+    expected, observed = (
+        np.average(each[later], weights=new.weights[later])
+        for each in (raw.risk()[:, 0], new.labels)
+    )
+    assert expected == pytest.approx(observed, rel=0.2)
+    assert not raw.lacks_data.any()
+    (made,) = followed.predict([patient(30, 28)], words=True)
+    assert made.warning_codes == []
+    earlier = [{"as_of": "2025-03-01", "features": {"fluency": 20}}]
+    (made,) = followed.predict([patient() | {"history": earlier}], words=True)
+    assert made.warning_codes == ["history_incomplete"]
+    assert any(each.endswith("MMSE.") for each in made.wording.warnings)
+
+
+def test_a_mapping_may_be_dated_by_the_studys_own_column(followed):
+    dated = NOW | {"date": "2026-03-01", "history": patient(30, 28)["history"]}
+    assert followed.predict([dated]) == followed.predict([patient(30, 28)])
+    with pytest.raises(PatientError, match="a time that has passed"):
+        followed.predict([patient(30) | {"as_of": "2062-03-01"}])
+
+
+def test_the_papers_labelling_has_no_history_to_betray_who_converts():
+    cohort, _ = cohort_of(visit_records(120), visits=STUDY["visits"] | {"censoring": "drop"})
+    assert cohort.histories is None
+
+
 @pytest.mark.parametrize(
-    "visits", [[(5.1, 0)], [(0, 3)], [(-1, 3)], [(3, NAN)]], ids=["old", "today", "later", "empty"]
+    ("unit", "window", "apart"),
+    [("hours", 0.5, True), ("dates", 0.02, False), ("days", 0.02, True)],
 )
-def test_some_visits_are_no_history(visits):
-    assert summarised(AS_IS, 25, *visits).tolist() == [25, 0, 0]
+def test_visits_of_one_day_are_told_apart_as_they_were_in_training(unit, window, apart):
+    clock = clock_of(
+        make_study(STUDY | {"visits": STUDY["visits"] | {"unit": unit, "window": window}})
+    )
+    morning, evening = (clock(datetime(2026, 3, 1, hour, tzinfo=UTC)) for hour in (6, 18))
+    assert (morning < evening) == apart
 
 
 def test_visits_of_one_day_are_one_measurement():
@@ -112,6 +164,7 @@ def test_features_repeat_unless_they_are_fixed_or_only_tell_the_time():
         record |= {"visit": visit, "whole_age": int(record["age"]), "calcium": visit**3}
         record["smokes"] = str(random.choice(["yes", "no"]))
         before = record
+    records[1] |= {"age": records[1]["age"] - 9, "mmse": records[1]["mmse"] - 0.1}  # two slips
     names = [*STUDY["features"], "tau", "visit", "whole_age", "calcium", "smokes"]
     cohort, _ = cohort_of(records, features={name: {} for name in names})
     step = fit_summaries(cohort, Encoder.fit(cohort.values, cohort.columns))
@@ -181,6 +234,15 @@ def test_a_history_like_nobodys_gets_no_risk(followed):
 def test_an_atypical_value_is_refused_whatever_the_history(followed):
     made = followed.predict([NOW | {"fluency": 55}, patient(25, 25, fluency=55)])
     assert [each.warning_codes[0] for each in made] == ["most_unusual"] * 2
+
+
+def test_a_recalibration_validates_both_blends_and_keeps_both_level(followed):
+    records = [each | {"id": f"s{each['id']}"} for each in visit_records(250, seed=7)]
+    local, site = followed.recalibrate(records)._trained, cohort_of(records)[0]
+    assert local.metadata.without_history().validation[0] != local.metadata.validation[0]
+    for histories in (site.histories, None):
+        risks = local.predictor.scores(site.values, histories)[1]
+        assert np.average(risks, weights=site.weights) == pytest.approx(site.prevalence, rel=0.1)
 
 
 def test_both_blends_survive_saving(followed, tmp_path):

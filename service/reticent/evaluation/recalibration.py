@@ -213,6 +213,12 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
             for other, rows in zip(others, tests, strict=True)
         ]
         result = FitResult(final.at(position), rule, stated, {}, view, held_out, 0)
+        if model.metadata.history:
+            blind = [
+                FoldResult(rows, other.at(position).predict_raw(view.values[rows]), rule)
+                for other, rows in zip(others, tests, strict=True)
+            ]
+            result = replace(result, without_history=blind)
         if aside:
             result = certified(result, aside.by_horizon[position], study)
         elif any(study.targets):

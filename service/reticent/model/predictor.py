@@ -107,6 +107,9 @@ class HistoryStep(Protocol):
     @property
     def look_back(self) -> float: ...
 
+    def reads(self, histories: Histories) -> Bools:
+        """Which of these it can use. The others are as good as unknown."""
+
     def trends(self, history: Histories) -> dict[int, Trend]: ...
 
 

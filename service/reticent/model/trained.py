@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from reticent.arrays import Floats, take
+from reticent.arrays import Floats, Ints, take
 from reticent.classifiers.custom import ESTIMATOR
-from reticent.cohort.inputs.histories import Histories
+from reticent.cohort.inputs.histories import Coverage, Histories
 from reticent.cohort.inputs.inputs import Inputs
 from reticent.errors import HorizonError
 from reticent.model.decision import ANSWERED, ATYPICAL_PATIENT, MISSING_DATA, REASONS, decide
@@ -110,7 +110,10 @@ class TrainedModel:
         warnings = self._warner.warnings(values, histories, decisions, thresholds, states)
         horizon, curves = self.metadata.study.years_ahead, self._curves(raw, decisions.risk)
         by_patient = self._details(raw, thresholds, histories) if details or words else []
-        visits = self._visits_used(histories, len(values))
+        coverage = self._coverage(values, histories)
+        visits = coverage.visits.tolist() if coverage else [None] * len(values)
+        for row, warning in self._warner.of_histories(histories, coverage):
+            warnings[row].append(warning)
         rows = zip(
             decisions.reason.tolist(),
             decisions.positive.tolist(),
@@ -217,12 +220,18 @@ class TrainedModel:
             for curve, given in zip(curves, (~np.isnan(risk[:, 0])).tolist(), strict=True)
         ]
 
-    def _visits_used(self, histories: Histories | None, count: int) -> Sequence[int | None]:
-        if (use := self.metadata.history) is None or histories is None:
-            return [1 if use else None] * count
-        names = [column.name for column in self.metadata.columns]
-        features = np.array(list(map(names.index, use.features)))
-        return [*histories.visit_counts(features, use.look_back).tolist()]
+    def _coverage(self, values: Floats, histories: Histories | None) -> Coverage | None:
+        if (use := self.metadata.history) is None:
+            return None
+        if histories is None:
+            unknown = np.zeros((len(values), len(use.features)), dtype=bool)
+            return Coverage(unknown[:, 0], np.ones(len(values), dtype=np.intp), unknown)
+        return histories.coverage(self._followed, use.look_back)
+
+    @cached_property
+    def _followed(self) -> Ints:
+        names, use = [column.name for column in self.metadata.columns], self.metadata.history
+        return np.array(list(map(names.index, use.features if use else ())), dtype=np.intp)
 
     def _explain(
         self, values: Floats, history: Histories | None, reason: int
@@ -248,7 +257,8 @@ class TrainedModel:
     ) -> list[list[PairDetail]]:
         """By patient. Which pairs a blend weighs, and how, depends on whether it has a history."""
         rule, predictor, classes = self.metadata.rule, self.predictor.current, self.metadata.classes
-        known = np.zeros(len(raw.atypical), dtype=bool) if histories is None else histories.known
+        step = predictor.summaries
+        known = step.reads(histories) if step and histories else np.zeros(len(raw.atypical), bool)
         weights = [predictor.weights if k else predictor.without_history.weights for k in known]
         by_pair, found = predictor.votes(raw), [list[PairDetail]() for _ in known]
         for pair in rule.pairs:

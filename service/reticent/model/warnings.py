@@ -1,11 +1,13 @@
 """What each patient's answer must be read with."""
 
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, is_unavailable, take
-from reticent.cohort.inputs.histories import Histories
+from reticent.cohort.inputs.histories import Coverage, Histories
 from reticent.model.decision import (
     ATYPICAL_PATIENT,
     BELOW_THRESHOLD,
@@ -63,13 +65,6 @@ class Warner:
     ) -> list[list[PatientWarning]]:
         reasons = decisions.reason
         found = self._of_features(values, reasons, histories)
-        if self._metadata.history:
-            unknown = np.ones(len(values)) if histories is None else ~histories.known
-            for row in np.flatnonzero(unknown):
-                found[row].append(patients.HISTORY_UNKNOWN)
-        elif histories is not None:
-            for row in np.flatnonzero(histories.counts):
-                found[row].append(patients.HISTORY_IGNORED)
         if beyond := self.out_of_reach(thresholds):
             for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
                 found[row].append(PatientWarning(beyond.code, beyond.message))
@@ -85,11 +80,30 @@ class Warner:
                 found[row].append(patients.competing_likely(self._metadata.outcome.competing_name))
         return found
 
+    def of_histories(
+        self, histories: Histories | None, coverage: Coverage | None
+    ) -> Iterator[tuple[int, PatientWarning]]:
+        """Yield rows with their warnings. A model that uses no history has no ``coverage``."""
+        if coverage is None or (use := self._metadata.history) is None:
+            for row in np.flatnonzero(histories.counts).tolist() if histories else ():
+                yield row, patients.HISTORY_IGNORED
+            return
+        for row in np.flatnonzero(~coverage.usable).tolist():
+            yield row, patients.HISTORY_UNKNOWN
+        for row in np.flatnonzero((coverage.visits > 1) & ~coverage.measured.all(axis=1)).tolist():
+            untold = list(compress(use.features, ~coverage.measured[row]))
+            yield row, patients.history_incomplete(untold)
+
     def of_a_prediction(self, prediction: Prediction, values: Floats) -> list[PatientWarning]:
         """Its warnings again, with the features that they are about. ``values`` (d,) are its."""
         (found,) = self._of_features(values[None], np.array([REASONS.index(prediction.reason)]))
         if "unusual_history" in prediction.warning_codes:
             found += [patients.unusual_history(column.name) for column in self._metadata.columns]
+        if use := self._metadata.history:
+            lead = f"{patients.history_incomplete(()).words}: "
+            for message in filter(lambda each: each.startswith(lead), prediction.warnings):
+                named = message.removeprefix(lead).split(", ")
+                found.append(patients.history_incomplete([n for n in use.features if n in named]))
         by_message = {warning.message: warning for warning in found}
         given = zip(prediction.warning_codes, prediction.warnings, strict=True)
         return [by_message.get(message, PatientWarning(code, message)) for code, message in given]

@@ -15,6 +15,7 @@ class HistoryUse:
 
     features: Annotated[tuple[str, ...], Field(description="Those whose earlier values count.")]
     look_back: Annotated[float, Field(description="In years. An older visit is not used.")]
+    time_of_day: Annotated[bool, Field(description="Whether it counts, or only the date.")] = False
 
 
 @dataclass(frozen=True)

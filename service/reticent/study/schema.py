@@ -223,6 +223,12 @@ class OutcomeKeys(Keys):
         return bool(self.visits and self.visits.time and self.visits.take == "all")
 
     @property
+    def keeps_time_of_day(self) -> bool:
+        """Whether visits of one day are told apart, as they were if training's times were hours."""
+        unit = self.visits.unit if self.visits else "dates"
+        return unit == "hours" or (unit == "days" and min(self.horizons) < 30 / 365.25)
+
+    @property
     def drops_censored(self) -> bool:
         return self.visits is not None and self.visits.censoring == "drop"
 

@@ -89,7 +89,7 @@ def history_notices(cohort: Cohort, result: FitResult, used: HistoryUse | None) 
     if result.rule.policy.decides_by == "votes" or result.rule.policy.proof:
         yield model_notices.rule_ignores_history(result.rule.name)
     elif used is None:
-        yield model_notices.history_not_kept()
+        yield model_notices.history_not_kept(tried=bool(result.without_history))
     elif result.predictor.current.summaries:
         yield model_notices.history_used(used.features, used.look_back, *_history_gain(result))
 

@@ -50,7 +50,7 @@ def train_model(
     about_own = custom_notices(study, cohort)
     results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
     used = np.any([result.predictor.encoder.used for result in results], axis=0)
-    history = _history_use(cohort.columns, results)
+    history = _history_use(cohort.columns, study, results)
     of_table = (*cohort.notices, *about_own)
     described, patients = [], None
     for view, result in zip(cohort.by_horizon, results, strict=True):
@@ -77,11 +77,15 @@ def train_model(
     return TrainedModel(metadata, results[0].predictor)
 
 
-def _history_use(columns: Sequence[Column], results: Sequence[FitResult]) -> HistoryUse | None:
+def _history_use(
+    columns: Sequence[Column], study: Study, results: Sequence[FitResult]
+) -> HistoryUse | None:
     steps = [step for result in results if (step := result.predictor.current.summaries)]
     features = sorted({feature for step in steps for feature in step.features.tolist()})
     names = tuple(columns[feature].name for feature in features)
-    return HistoryUse(names, max(step.look_back for step in steps)) if names else None
+    if not names:
+        return None
+    return HistoryUse(names, max(step.look_back for step in steps), study.keeps_time_of_day)
 
 
 def _knowing_whole(column: Column, values: Floats) -> Column:

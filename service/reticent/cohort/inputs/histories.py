@@ -40,12 +40,26 @@ class Measurements(NamedTuple):
         of_row = before >= self.firsts.repeat(self.counts)[:, None]
         return np.where(of_row, np.take_along_axis(values, before, axis=0), np.nan)
 
+    def measured_before(self) -> Bools:
+        """(n, f) Whether each feature has a value from before the row's own visit."""
+        earlier = ~np.isnan(self.values) & (self.years_before > 0)[:, None]
+        return np.asarray(np.logical_or.reduceat(earlier, self.firsts))
+
     def without_empty_visits(self) -> "Measurements":
         """A row's own visit stays."""
         kept = np.asarray(~np.isnan(self.values).all(axis=1))
         kept[self.counts.cumsum() - 1] = True
         counts = np.add.reduceat(kept, self.firsts, dtype=np.intp)
         return Measurements(counts, self.years_before[kept], self.values[kept])
+
+
+class Coverage(NamedTuple):
+    usable: Bools
+    """(n,) Otherwise the history is as good as unknown."""
+    visits: Ints
+    """(n,) The row's own, and the earlier ones that have one of the features."""
+    measured: Bools
+    """(n, f) At any of those earlier visits."""
 
 
 @dataclass(frozen=True)
@@ -146,12 +160,21 @@ class Histories:
             rows = slice(start, start + _ROWS_AT_ONCE)
             yield rows, self[rows]
 
-    def visit_counts(self, features: Ints, look_back: float) -> Ints:
-        """Count each row's own visit, and the earlier ones that have one of these features."""
-        counts = np.empty(len(self), dtype=np.intp)
+    def coverage(self, features: Ints, look_back: float) -> Coverage:
+        """Say how much of each row's history in these years tells of these features."""
+        counts, usable = np.empty(len(self), dtype=np.intp), self.known
+        measured = np.empty((len(self), len(features)), dtype=bool)
         for rows, block in self.blocks():
-            counts[rows] = block.measurements(features, look_back).counts
-        return counts
+            found = block.measurements(features, look_back)
+            counts[rows], measured[rows] = found.counts, found.measured_before()
+            usable[rows] = block.is_usable(found, look_back)
+        return Coverage(usable, counts, measured)
+
+    def is_usable(self, found: Measurements, look_back: float) -> Bools:
+        """A patient whose recent visits have none of the features is still no newcomer."""
+        usable, blank = self.known, np.flatnonzero((found.counts == 1) & (self.counts > 0))
+        usable[blank] &= (self.now[blank] - self.times[self.stops[blank] - 1]).round(9) > look_back
+        return usable
 
     def measurements(self, features: Ints, look_back: float) -> Measurements:
         """Spell out every row's visits in these years, as far as they have any of the features."""

@@ -151,11 +151,13 @@ class Inputs:
         return _histories(current, recorded, Earlier(years, earlier))
 
     def _measured(self, values: list[float]) -> dict[str, Any]:
-        """Rows of one day that disagree on a category have a mean that is no category."""
+        """Of more than two categories no model reads the history, and one day's mean would lie."""
         pairs = zip(self._names, values, strict=True)
         fields: dict[str, Any] = {name: value for name, value in pairs if not math.isnan(value)}
         for column in self._categorical:
-            if (value := fields.pop(column.name, math.nan)).is_integer():
+            if (value := fields.pop(column.name, math.nan)) in (0, 1) and len(
+                column.categories
+            ) <= 2:
                 fields[column.name] = column.spelt(value)
         return fields
 

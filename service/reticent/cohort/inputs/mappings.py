@@ -10,6 +10,7 @@ from reticent.cohort.inputs.visit_tables import AS_OF
 from reticent.errors import DataError, PatientError, Problem
 from reticent.schemas.frames import as_requested
 from reticent.schemas.history import MOST_VISITS
+from reticent.schemas.requests import not_ahead
 from reticent.schemas.times import read_time
 from reticent.text import fold
 
@@ -34,15 +35,22 @@ def read_mappings(
             "Give either history=True and a row for each visit, or each patient's own history."
         )
     block = reader.read_records(rows, decimal)
-    as_of = [
-        _time(patient[AS_OF], number) if patient.get("history") and patient.get(AS_OF) else None
-        for number, patient in enumerate(patients)
-    ]
+    as_of = [_assessed(inputs, patient, number) for number, patient in enumerate(patients)]
     visits = [_visits(patient.get("history"), number) for number, patient in enumerate(patients)]
     histories = inputs.read_histories(
         block.values, as_of, visits, lambda fields: reader.read_records(fields, decimal).values
     )
     return block._replace(histories=histories)
+
+
+def _assessed(inputs: Inputs, patient: Fields, number: int) -> datetime | None:
+    """By ``as_of``, or else by the study's own column of dates. None is now."""
+    clock, fields = inputs.study.clock, _as_row(patient, None)
+    named = (
+        v for name, v in fields.items() if clock.dated and fold(name) == fold(clock.column or "")
+    )
+    given = patient.get(AS_OF) or next(named, None)
+    return _time(given, number) if given and patient.get("history") else None
 
 
 def _as_row(patient: Fields, id_name: str | None) -> Fields:
@@ -69,6 +77,6 @@ def _visits(history: list[Fields] | None, patient: int) -> list[tuple[datetime, 
 
 def _time(value: Any, patient: int, visit: int | None = None) -> datetime:
     try:
-        return read_time(str(value))
+        return not_ahead(read_time(str(value)))
     except ValueError as error:
         raise PatientError([Problem(patient, AS_OF, str(error), visit)]) from None

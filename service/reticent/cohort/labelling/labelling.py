@@ -162,7 +162,8 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
         notices,
         visits.labels,
         take(follow_up, started),
-        every_visit if study.takes_every_visit else None,
+        # Dropping keeps the late visits of those alone who convert, which a history would betray.
+        every_visit if study.takes_every_visit and not study.drops_censored else None,
     )
 
 

@@ -127,8 +127,7 @@ class HistoryBlend(SingleHorizon):
         for route in routes:
             raw = self._shifted(route, route.blend.predict_raw(route.values))
             if route.blend is self.informed:
-                atypical = raw.atypical | self.plain.is_atypical(values[route.rows])
-                raw = replace(raw, atypical=atypical)
+                raw = self._guarded(raw, values[route.rows])
             raws.append(self._with_every_pair(route.blend, raw))
         if len(raws) == 1:
             return raws[0]
@@ -199,14 +198,23 @@ class HistoryBlend(SingleHorizon):
         return self.informed or self.plain
 
     def _routes(self, values: Floats, histories: Histories | None) -> list[_Route]:
-        if histories is None or not (known := histories.known).any():
+        extended = self.step.extend(values, histories)
+        if not (known := ~np.isnan(extended[:, -1])).any():
             return [_Route(np.arange(len(values)), self.plain, values, None)]
-        extended = self.step.extend(values, histories)[known]
+        extended = extended[known]
         taken = extended if self.informed else values[known]
         routes = [_Route(np.flatnonzero(known), self._known, taken, self.step.stages(extended))]
         if not known.all():
             routes.append(_Route(np.flatnonzero(~known), self.plain, values[~known], None))
         return routes
+
+    def _guarded(self, raw: RawPredictions, values: Floats) -> RawPredictions:
+        """The current values alone decide whether too little is known: a summary is no gap."""
+        lacks_data = raw.lacks_data.copy()
+        if lacks_data.any():
+            lacks_data[raw.lacks_data] = self.plain.predict_raw(values[lacks_data]).lacks_data
+        atypical = raw.atypical | self.plain.is_atypical(values)
+        return replace(raw, lacks_data=lacks_data, atypical=atypical)
 
     def _risks(self, route: _Route, risks: Floats) -> Floats:
         if route.stages is None:

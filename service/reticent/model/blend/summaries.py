@@ -57,7 +57,7 @@ class Summaries:
             return values
         added = np.full((len(values), len(self.owners)), np.nan)
         for rows, block in histories.blocks() if histories else ():
-            added[rows] = np.where(block.known[:, None], self._summarise(block), np.nan)
+            added[rows] = self._summarise(block)
         return np.hstack([values, added])
 
     def extend_cohort(self, cohort: Cohort) -> Cohort:
@@ -85,6 +85,9 @@ class Summaries:
             values[self.carried & (values == found.previous(values))] = np.nan
         return found._replace(values=values)
 
+    def reads(self, histories: Histories) -> Bools:
+        return histories.coverage(self.features, self.look_back).usable
+
     def trends(self, history: Histories) -> dict[int, Trend]:
         """Describe, in their own units, the features of one patient that were measured before."""
         _, years, values = self.measurements(history)
@@ -110,7 +113,11 @@ class Summaries:
         # Twice the squared usual gap in the denominator: two close visits then show little.
         slope = (vt - t * mean) / (tt - t * t / count.clip(1) + 2 * self.usual_gap**2)
         length = found.years_before[found.firsts]
-        return rounded(np.column_stack([np.where(count > 0, mean, np.nan), slope, length]))
+        # A patient who was seen before without this test cannot be taken to have been steady in it.
+        untold = (length > 0)[:, None] & ~found.measured_before()
+        mean[untold | (count == 0)] = slope[untold] = np.nan
+        summaries = rounded(np.column_stack([mean, slope, length]))
+        return np.where(histories.is_usable(found, self.look_back)[:, None], summaries, np.nan)
 
 
 def _short(number: float) -> float:

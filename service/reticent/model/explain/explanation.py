@@ -35,7 +35,7 @@ def explain(
     Until then every feature has been steady. Their histories follow, again one at a time.
     """
     step = predictor.current.summaries
-    trends = step.trends(history) if step and history and history.known[0] else None
+    trends = step.trends(history) if step and history and step.reads(history)[0] else None
     scale, factors = _of_values(metadata, predictor, values, trends)
     if history and trends:
         factors += _of_trends(metadata, predictor, values, history, trends)

@@ -17,6 +17,7 @@ _MOST_FEATURES = 8  # each costs two columns, and so both accuracy and time
 _MOST_ROWS = 20_000
 _CLOCKLIKE = 0.5  # changes that differ less than this share of their size are time passing
 _FINE = 8  # steps of a feature's resolution in its usual change, for a tie to be no chance
+_STRAY = 0.03  # the share of changes that may be slips of the pen
 _MANY_TIES = 0.15
 _PENALTY = 3.0
 
@@ -80,8 +81,11 @@ def _repeats(changes: Floats, years: Floats, patients: Ints) -> bool:
     changes, years, patients = changes[known], years[known], patients[known]
     if len(np.unique(patients[changes != 0])) < LEAST_PATIENTS:
         return False
-    if (changes < 0).any():
+    if np.mean(changes < 0) > _STRAY * np.mean(changes != 0):
         return True
+    changes, years = changes[changes >= 0], years[changes >= 0]  # the falls are slips
+    usual = changes <= np.quantile(changes, 1 - _STRAY)
+    changes, years = changes[usual], years[usual]
     rates = (np.ones(len(years)), years)
     misses = (changes - rate * (rate @ changes) / (rate @ rate) for rate in rates)
     whole_years = np.abs(changes - years).max() <= 1 and not (changes % 1).any()
@@ -93,7 +97,8 @@ def _is_carried(changes: Floats) -> bool:
     """A score of 25 may well repeat, but a finely measured value that often does was copied."""
     sizes = np.abs(changes[~np.isnan(changes)])
     moved = sizes[sizes > 0]
-    return bool(np.mean(sizes == 0) > _MANY_TIES and np.median(moved) > _FINE * moved.min())
+    resolution = np.quantile(moved, _STRAY)
+    return bool(np.mean(sizes == 0) > _MANY_TIES and np.median(moved) > _FINE * resolution)
 
 
 def _most_promising(summaries: Summaries, cohort: Cohort, encoder: Encoder) -> Ints:

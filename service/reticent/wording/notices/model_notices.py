@@ -61,7 +61,9 @@ def history_used(features: Sequence[str], look_back: float, gain: float, reach: 
 
 
 @noted
-def history_not_kept() -> str:
+def history_not_kept(*, tried: bool) -> str:
+    if not tried:
+        return "No feature changed between visits in enough patients, so the model uses no history."
     return (
         "Earlier visits added nothing to the current one on held-out patients, so the model uses "
         "no history."

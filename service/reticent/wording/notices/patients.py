@@ -24,7 +24,7 @@ DOUBTS = frozenset({"threshold_refuted", "class_rarely_called", "competing_likel
 
 
 HISTORY_UNKNOWN = PatientWarning(
-    "history_unknown", "no history was given, so the risk is from this visit alone"
+    "history_unknown", "no usable history was given, so the risk is from this visit alone"
 )
 HISTORY_IGNORED = PatientWarning(
     "history_ignored", "this model uses no history, so the earlier visits were ignored"
@@ -53,6 +53,11 @@ def most_unusual(feature: str, *, unseen: bool = False) -> PatientWarning:
     if unseen:
         words = "has a category that the model does not know"
     return PatientWarning("most_unusual", words, feature)
+
+
+def history_incomplete(names: Sequence[str]) -> PatientWarning:
+    words = "the risk allows for any course of what no earlier visit measured"
+    return PatientWarning("history_incomplete", words, None, names)
 
 
 def unusual_history(feature: str) -> PatientWarning:

@@ -4,7 +4,6 @@ import { call } from "./api.js";
 import { dateText, dayOf, dayText, localTime } from "./format.js";
 
 export const MOST_VISITS = 200;
-const SHORT_HORIZON = 30 / 365.25;
 
 // A `when` is the text of a date control, so two of them compare as strings.
 const DAYS = {
@@ -25,8 +24,7 @@ const MINUTES = {
   text: dateText,
 };
 
-/** As in the service, the time of day counts only for a horizon of under 30 days. */
-export const clockOf = ({ horizons }) => (Math.min(...horizons) < SHORT_HORIZON ? MINUTES : DAYS);
+export const clockOf = ({ history }) => (history?.time_of_day ? MINUTES : DAYS);
 
 /** A record's visits, oldest first, with what was measured at each. Its own is the last. */
 export function visitsOf(model, { as_of: assessed, features, history, context }) {
