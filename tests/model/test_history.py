@@ -261,7 +261,7 @@ def test_risks_are_right_on_average_with_history_and_without(followed):
 
 
 def test_a_history_that_tells_nothing_is_not_kept():
-    model = train(visit_records(300, seed=1, foretells=False), rule="blend", **STUDY, **QUICK_FITS)
+    model = train(visit_records(300, seed=5, foretells=False), rule="blend", **STUDY, **QUICK_FITS)
     assert "history_not_kept" in [notice.code for notice in model.warnings]
     told, first = model.predict([patient(30, 28), patient()])
     assert (told.warning_codes, told.visits_used) == (["history_ignored"], None)

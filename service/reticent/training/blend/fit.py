@@ -23,7 +23,7 @@ from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, FoldResult, settings_of
 from reticent.training.splits import NOTHING, LeftOut
 
-_CLEARLY = 1.645  # standard errors
+_CLEARLY = 2.0  # standard errors
 _SHIFT_PRECISION: Floats = np.array([5.0, 5.0])
 _LEEWAY = 1.75
 """For how far out a history may lie. The fastest decliners are rare, and most need their risk."""
