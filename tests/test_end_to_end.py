@@ -57,6 +57,7 @@ def test_the_tutorials_patient_is_at_more_risk_with_a_falling_score(tmp_path):
             server.client.post("/predict", content=request).json()["predictions"][0]
             for request in (falling, steady)
         )
-    assert (high["predicted_class"], high["visits_used"], high["warnings"]) == ("cMCI", 3, [])
+    assert (high["predicted_class"], high["visits_used"]) == ("cMCI", 3)
+    assert high["warning_codes"] == ["history_incomplete"]
     assert "has fallen about 2.5 points a year" in high["explanation"]["factors"][0]["sentence"]
     assert low["risk"]["probability"] < 0.3

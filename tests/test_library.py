@@ -30,12 +30,13 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]
     assert calls == [
         "accesses", "acknowledge", "alarms", "close", "declined", "effects", "equation", "model",
-        "models", "monitoring", "predict", "record", "records", "report_outcomes", "shadow",
+        "models", "monitoring", "predict", "predict_table", "record", "records",
+        "report_outcomes", "shadow",
     ]  # fmt: skip
     parts = [name for name in vars(reticent.Report) if name[0] != "_"]
     assert parts == [
-        "verdict", "warnings", "tables", "risks", "rules", "baseline", "subgroups", "by_site",
-        "by_time", "html", "save",
+        "verdict", "warnings", "tables", "risks", "rules", "baseline", "subgroups", "visits",
+        "by_site", "by_time", "html", "save",
     ]  # fmt: skip
     members += calls + parts
     page = (ROOT / "docs/reference/python.md").read_text()

@@ -255,4 +255,4 @@ def test_the_model_describes_its_history_and_its_example_has_one(http):
     assert "mmse" in http.get("/models/followed").json()["history"]["features"]
     body = http.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
     example = body["content"]["application/json"]["examples"]["followed"]["value"]
-    assert http.post("/predict", json=example).json()["predictions"][0]["visits_used"] == 3
+    assert http.post("/predict", json=example).json()["predictions"][1]["visits_used"] == 3

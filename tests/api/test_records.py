@@ -74,6 +74,7 @@ def test_a_prediction_is_whole_in_the_store_when_the_reply_arrives(clients, pati
         "outcome_date": None,
         "example": False,
         "wording": None,
+        "history": None,
     }
 
 

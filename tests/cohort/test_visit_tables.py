@@ -82,7 +82,7 @@ def test_a_patients_rows_may_stand_in_different_blocks(read, monkeypatch, tmp_pa
     assert earlier(block.histories) == [[(1, n % 30)] for n in range(200)] + [[]] * 200
 
 
-@pytest.mark.parametrize(("window", "hours"), [(3, []), (0.01, [6])])
+@pytest.mark.parametrize(("unit", "hours"), [("dates", []), ("hours", [6])])
 @pytest.mark.parametrize(
     "times",
     [
@@ -90,9 +90,10 @@ def test_a_patients_rows_may_stand_in_different_blocks(read, monkeypatch, tmp_pa
         ("14/03/2020 8:30 AM", "14/03/2020 2:30:00 PM"),
     ],
 )
-def test_only_a_short_horizon_keeps_the_time_of_day(read, window, hours, times):
-    inputs = inputs_of(window=window)
-    block = read([f"a,{times[0]},30,no", f"a,{times[1]},25,no"], inputs)
+def test_only_a_model_of_hours_keeps_the_time_of_day(unit, hours, times):
+    inputs = inputs_of(unit)
+    visits = [{"pid": "a", "as_of": time, "mmse": 30} for time in times]
+    block = inputs.tables.read_records(visits, history=True)
     assert [round(years * 8766, 3) for years, _ in earlier(block.histories)[1]] == hours
     now = datetime(2020, 3, 14, 16, 30, tzinfo=timezone(timedelta(hours=2)))
     visits = [(datetime(2020, 3, 14, 8, 30, tzinfo=UTC), {"mmse": 30})]

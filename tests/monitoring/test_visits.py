@@ -135,8 +135,7 @@ def test_monitoring_finds_the_true_one_year_risk_where_the_diagnosis_date_halves
     assert not report.alarms.accuracy.raised
     assert not report.alarms.drift.raised
     assert observed(exact) < truth / 2
-    # The cut-off is for 90% over all visits. At first visits it need not give that.
-    assert report.zones.sensitivity.high < 0.9
+    assert report.zones.sensitivity.value > report.promised["sensitivity"] == 0.9
 
 
 def at(day, patient="a"):

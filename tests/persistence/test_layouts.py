@@ -2,11 +2,13 @@
 
 from reticent.classifiers import REGISTRY
 from reticent.cohort.encoding import Encoder
+from reticent.model.blend.history import Shift
 from reticent.model.blend.imputation import Imputer
 from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Limits, Weighting
 from reticent.model.blend.preprocessing import Scaler
 from reticent.model.blend.recalibration import Recalibration
+from reticent.model.blend.summaries import Summaries
 from reticent.model.guards import Guards, Spread
 from reticent.model.parts import layout
 from reticent.model.voting.refits import TrainingRows
@@ -41,17 +43,21 @@ STORED = {
     "Indicators": "features:1 shares:1 weights:2",
     "Weighting": "slopes:1 intercepts:1 weights:1",
     "Recalibration": "slope:0 intercept:0 covariance:2",
+    "Summaries": "features:1 centres:1 scales:1 powers:1 categorical:1 carried:1 usual_gap:0 "
+    "look_back:0",
+    "Shift": "slope:0 intercept:0",
     "Limits": "surest:0 base_rate:0 per_distance:0 most_unknown:0",
 }
 STORED_AS_JSON = {
     "Step": "reason excluded rows patients",
-    "Certificate": "patients thresholds cutoffs",
+    "Certificate": "patients thresholds cutoffs first_visits",
     "AnswerCounts": "answered correct share accuracy low high",
     "Rate": "count total value low high",
     "Zone": "share events",
     "Zones": "rule_out between rule_in sensitivity specificity",
     "Notice": "code message column severity",
     "Reference": "features predicted_class reason numbers",
+    "HistoryUse": "features look_back time_of_day",
     "Lineage": "parent basis check",
     "Incidence": "horizon event competing censored",
     "Term": "feature category coefficient step odds_ratio low high typical unit",
@@ -62,7 +68,7 @@ STORED_AS_JSON = {
 
 def test_parts_keep_the_layouts_of_the_released_formats():
     kinds = [Encoder, Spread, Guards, TrainingRows, Scaler, Imputer, Indicators]
-    kinds += [Weighting, Recalibration, Limits]
+    kinds += [Weighting, Recalibration, Limits, Summaries, Shift]
     kinds += [entry.scorer for entry in REGISTRY.values()]
     kinds += [method.calibrator for method in METHODS.values()]
     found = {

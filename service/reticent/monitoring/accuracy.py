@@ -149,18 +149,19 @@ def shortfalls(
 def promised_rates(metadata: Metadata) -> dict[str, float] | None:
     """What a model with two cut-offs is held to: its targets, or else what validation assured.
 
-    Rates over every visit do not hold at first visits, which are what monitoring counts. Each
-    answer's own threshold does, so such a model is held to that.
+    Monitoring counts first visits, where targets hold too, but rates over every visit need not.
     """
-    if metadata.study.takes_every_visit and metadata.row_count > metadata.patients:
+    study, validated = metadata.study, metadata.zones
+    if validated is None or not (any(study.targets) or metadata.thresholds.against_the_odds):
         return None
-    if metadata.zones is None or not (
-        any(metadata.study.targets) or metadata.thresholds.against_the_odds
-    ):
-        return None
+    assured = validated.sensitivity.low, validated.specificity.low
+    if study.takes_every_visit and metadata.row_count > metadata.patients:
+        if not any(study.targets):
+            return None
+        assured = None, None
     return {
-        "sensitivity": metadata.study.sensitivity or metadata.zones.sensitivity.low or 0.0,
-        "specificity": metadata.study.specificity or metadata.zones.specificity.low or 0.0,
+        "sensitivity": study.sensitivity or assured[0] or 0.0,
+        "specificity": study.specificity or assured[1] or 0.0,
     }
 
 
