@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 from reticent.records.db.store import Store
 from tests.ehr.charts import STUDY
 from tests.postgres import DATABASES, running_postgres
-from tests.simulations import visits
+from tests.simulations import diagnoses, visits
 from tests.simulations.cohorts import DATA
 from tests.support import QUICK_FITS, lacking, make_records, rare_records, serving, train
 
@@ -66,6 +66,20 @@ def followed(train_once):
     return train_once(
         "followed", visits.visit_records(), rule="blend", **QUICK_FITS, **visits.STUDY
     )
+
+
+@pytest.fixture(scope="session")
+def differential(train_once):
+    """A blend of the three classes AD, FTD and LBD, from the features x0 to x5."""
+    return train_once("differential", diagnoses.records(400), rule="blend", **QUICK_FITS)
+
+
+@pytest.fixture(scope="session")
+def ten_stages(train_once):
+    """A blend of ten ordered classes, each of which stays possible for 90% of its patients."""
+    world = diagnoses.World(10, ordered=True)
+    settings = {"order": world.names, "sensitivity": 0.9}
+    return train_once("ten", world.records(600), rule="blend", **settings, **QUICK_FITS)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,10 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
+Labels = NDArray[Any]
+"""Each row's class, by its position. Of two classes they are booleans, and the second is true."""
+ByClass = Annotated[Floats, "by class"]
+"""With one more axis if there are several classes, and so of any number of dimensions."""
 Matrix = Annotated[Floats, 2]
 """Of two dimensions. A saved field of any other array type has one."""
 

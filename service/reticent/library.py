@@ -62,7 +62,7 @@ class Model:
         return as_html(self._trained)
 
     @property
-    def classes(self) -> tuple[str, str]:
+    def classes(self) -> tuple[str, ...]:
         """The cohort's labels: the negative, then the positive."""
         return self._metadata.classes
 

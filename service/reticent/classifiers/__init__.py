@@ -7,6 +7,7 @@ from reticent.classifiers.estimator import CustomEstimator
 from reticent.classifiers.logistic import Lasso, Logistic, Ridge
 from reticent.classifiers.naive_bayes import NaiveBayes
 from reticent.classifiers.network import Network
+from reticent.classifiers.ordinal import Ordinal
 from reticent.classifiers.splines import Splines
 from reticent.classifiers.svm import GaussianSvm, PolynomialSvm
 from reticent.classifiers.trees import Boosting, DecisionTree, Forest
@@ -37,4 +38,4 @@ def register(*entries: type[Entry]) -> None:
 
 register(CustomScore, CustomEquation, CustomEstimator)
 register(NaiveBayes, DecisionTree, Logistic, Ridge, PolynomialSvm, GaussianSvm, Network, Forest)
-register(Lasso, Splines, Boosting, Cox)
+register(Lasso, Splines, Boosting, Cox, Ordinal)

@@ -10,13 +10,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 from threadpoolctl import ThreadpoolController
 
-from reticent.arrays import Bools, Floats, Ints, effective
+from reticent.arrays import Bools, Floats, Ints, Labels, effective
 from reticent.errors import HorizonError
 from reticent.uncertainty import Scores
 
@@ -47,6 +47,16 @@ class MarginScorer(Scorer, Protocol):
         """Return unbounded scores (n,): the log-odds, or an SVM's decision values."""
 
 
+class ClassScorer(Protocol):
+    """A member of a blend of several classes. It is saved as a ``Scorer`` is."""
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self: ...
+
+    def margins(self, rows: Floats) -> Floats:
+        """Return a score for each class (n, K). A patient's sum to 0."""
+
+
 class Entry:
     """All that the rest of the code knows of one classifier."""
 
@@ -57,11 +67,17 @@ class Entry:
     """As a sentence names it."""
     scorer: ClassVar[type[Scorer]]
     """Its fields are the saved layout."""
+    class_scorer: ClassVar[type[ClassScorer] | None] = None
+    """Without one, it joins no blend of several classes."""
     is_svm: ClassVar[bool] = False
     prior: ClassVar[float] = 1.0
     """Each variant's weight in a blend, against the others', until the patients say otherwise."""
     calibrated: ClassVar[bool] = False
     """Whether its own fit calibrates it, so that a blend keeps its slope near 1."""
+
+    @classmethod
+    def scorer_of(cls, classes: int) -> Any:
+        return cls.scorer if classes == 2 else cls.class_scorer
 
 
 class Classifier(Entry, BaseModel, ABC):
@@ -88,9 +104,15 @@ class Classifier(Entry, BaseModel, ABC):
     def estimator(self, rows: Floats, seed: int) -> Any:
         """Build the unfitted scikit-learn estimator for these encoded patients."""
 
-    def fit(self, rows: Floats, labels: Bools, seed: int, weights: Floats | None = None) -> Scorer:
-        """A row whose weight is 0 takes no part."""
-        estimator = self.estimator(rows, seed)
+    def for_classes(self, estimator: Any, classes: int) -> Any:
+        """Adapt the estimator to more than two classes, if that takes anything."""
+        return estimator
+
+    def fit(self, rows: Floats, labels: Labels, seed: int, weights: Floats | None = None) -> Scorer:
+        """A row whose weight is 0 takes no part. Every class must have a row."""
+        estimator, classes = self.estimator(rows, seed), max(int(labels.max()) + 1, 2)
+        if classes > 2:
+            estimator = self.for_classes(estimator, classes)
         if weights is not None:
             known = weights > 0
             if len(np.unique(labels[known])) < 2:
@@ -105,7 +127,8 @@ class Classifier(Entry, BaseModel, ABC):
             weights = shares if weights is None else shares * weights[drawn]
         with fitting():
             named = {} if weights is None else {self.weights_argument: weights}
-            return self.scorer.from_estimator(estimator.fit(rows, labels, **named))
+            fitted = estimator.fit(rows, labels, **named)
+            return cast(Scorer, self.scorer_of(classes).from_estimator(fitted))
 
     def most_rows(self, width: int) -> int:
         """Beyond so many rows of this width, a fit draws a sample."""
@@ -150,20 +173,22 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-_LEAST_SHARE = 0.1
+_LEAST_SHARES = 0.2  # of a sample, which the classes share out evenly
 
 
-def stratified_sample(labels: Bools, size: int, seed: int) -> tuple[Ints, Floats]:
+def stratified_sample(labels: Labels, size: int, seed: int) -> tuple[Ints, Floats]:
     """Return ``size`` different rows in order, and weights under which each class has its share.
 
-    A rare class gets a tenth of the sample, or else all its rows. In proportion, a few hundred
-    events among a hundred thousand rows would leave too few to learn from.
+    The rarer of two classes gets a tenth of the sample, or else all its rows. In proportion, a few
+    hundred events among a hundred thousand rows would leave too few to learn from.
     """
-    rare, common = sorted((np.flatnonzero(labels), np.flatnonzero(~labels)), key=len)
-    few = min(len(rare), round(size * max(len(rare) / len(labels), _LEAST_SHARE)))
-    random = np.random.default_rng(seed)
-    weights = np.zeros(len(labels))
-    for rows, count in ((rare, few), (common, size - few)):
+    classes = sorted((np.flatnonzero(labels == each) for each in np.unique(labels)[::-1]), key=len)
+    random, weights = np.random.default_rng(seed), np.zeros(len(labels))
+    room, rest = size, len(labels)
+    for rows in classes:
+        share = max(room * len(rows) / rest, size * _LEAST_SHARES / len(classes))
+        count = min(len(rows), round(share))
         weights[random.choice(rows, count, replace=False)] = len(rows) / len(labels) * size / count
+        room, rest = room - count, rest - len(rows)
     drawn = np.flatnonzero(weights)
     return drawn, weights[drawn]

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from reticent.arrays import Bools, Floats, sigmoid
+from reticent.arrays import Bools, Floats, Labels, Matrix, project, sigmoid
 from reticent.classifiers.base import Classifier, Refitter, Scorer
 from reticent.metrics.logistic import fit_logistic
+from reticent.metrics.multinomial import centred
 from reticent.uncertainty import Scores
 
 
@@ -27,6 +28,19 @@ class Hyperplane:
 
     def score(self, rows: Floats) -> Scores:
         return Scores(sigmoid(self.margins(rows)))
+
+
+@dataclass(frozen=True)
+class Hyperplanes:
+    weights: Matrix
+    intercept: Floats
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        return cls(estimator.coef_, estimator.intercept_)
+
+    def margins(self, rows: Floats) -> Floats:
+        return centred(project(rows, self.weights) + self.intercept)
 
 
 def logistic_regression(cost: float, *, lasso: bool = False, seed: int = 0) -> Any:
@@ -58,6 +72,7 @@ class Regression(Penalised):
     """One coefficient for each column, so it can be published as an equation."""
 
     scorer = Hyperplane
+    class_scorer = Hyperplanes
 
     @property
     def precision(self) -> float:
@@ -73,7 +88,7 @@ class Logistic(Regression):
     def estimator(self, rows: Floats, seed: int) -> Any:
         return logistic_regression(self.C)
 
-    def fit(self, rows: Floats, labels: Bools, seed: int, weights: Floats | None = None) -> Scorer:
+    def fit(self, rows: Floats, labels: Labels, seed: int, weights: Floats | None = None) -> Scorer:
         """A column that is constant among the weighted rows would share the intercept at random."""
         if weights is not None and weights.any():
             rows = rows * (np.ptp(rows[weights > 0], axis=0) > 0)
@@ -127,4 +142,10 @@ class Lasso(Regression):
         estimator = logistic_regression(self.C, lasso=True, seed=seed)
         if estimator.solver == "liblinear":  # which penalises an intercept whose column is small
             estimator.set_params(intercept_scaling=10.0)
+        return estimator
+
+    def for_classes(self, estimator: Any, classes: int) -> Any:
+        """Liblinear knows two classes only."""
+        if estimator.solver == "liblinear":
+            estimator.set_params(solver="saga", intercept_scaling=1, tol=2e-3, max_iter=60)
         return estimator

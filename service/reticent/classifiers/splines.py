@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from reticent.arrays import Floats, Matrix, sigmoid
+from reticent.arrays import Floats, Matrix, project, sigmoid
 from reticent.classifiers.logistic import Penalised, logistic_regression
+from reticent.metrics.multinomial import centred
 from reticent.uncertainty import Scores
 
 _DEGREE = 3
@@ -27,29 +28,55 @@ class Curves:
 
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
-        """Rewrite the B-splines as powers, which take a few array operations to evaluate."""
-        splines, regression = estimator[0].bsplines_, estimator[-1]
-        knots = estimator[0].n_knots
-        lows, highs = np.array([spline.t[[_DEGREE, -_DEGREE - 1]] for spline in splines]).T
-        steps = np.where(highs > lows, (highs - lows) / (knots - 1), 1.0)
-        places = np.linspace(0, knots - 1, knots + 2)
-        bases = estimator[0].transform(lows + places[:, None] * steps)
-        heights = (bases * regression.coef_[0]).reshape(len(places), len(lows), -1).sum(axis=2)
-        heights[:, highs == lows] = heights[0, highs == lows]
-        design = np.column_stack([np.ones(len(places)), _terms(places, knots)])
-        solved = np.linalg.solve(design, heights)
-        intercept = float(regression.intercept_[0] + solved[0].sum())
-        return cls(lows, steps, solved[1:].T.copy(), intercept)
+        lows, steps, (weights,), (intercept,) = _as_powers(estimator)
+        return cls(lows, steps, weights, float(intercept))
 
     def margins(self, rows: Floats) -> Floats:
-        knots = self.weights.shape[1] - 1
-        terms = _terms(np.minimum((rows - self.lows) / self.steps, knots - 1), knots)
-        flat = terms.reshape(len(rows), self.weights.size)
-        margins: Floats = np.vecdot(flat, self.weights.ravel()) + self.intercept
+        terms = _expanded(rows, self.lows, self.steps, self.weights.size)
+        margins: Floats = np.vecdot(terms, self.weights.ravel()) + self.intercept
         return margins
 
     def score(self, rows: Floats) -> Scores:
         return Scores(sigmoid(self.margins(rows)))
+
+
+@dataclass(frozen=True)
+class ClassCurves:
+    """As ``Curves``, with each class's weights in one row."""
+
+    lows: Floats
+    steps: Floats
+    weights: Matrix
+    intercept: Floats
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        lows, steps, weights, intercepts = _as_powers(estimator)
+        return cls(lows, steps, weights.reshape(len(weights), -1), intercepts)
+
+    def margins(self, rows: Floats) -> Floats:
+        terms = _expanded(rows, self.lows, self.steps, self.weights.shape[1])
+        return centred(project(terms, self.weights) + self.intercept)
+
+
+def _as_powers(estimator: Any) -> tuple[Floats, Floats, Floats, Floats]:
+    """Rewrite each class's B-splines as powers, which take a few array operations to evaluate."""
+    splines, regression, knots = estimator[0].bsplines_, estimator[-1], estimator[0].n_knots
+    lows, highs = np.array([spline.t[[_DEGREE, -_DEGREE - 1]] for spline in splines]).T
+    steps = np.where(highs > lows, (highs - lows) / (knots - 1), 1.0)
+    places = np.linspace(0, knots - 1, knots + 2)
+    terms = estimator[0].transform(lows + places[:, None] * steps) * regression.coef_[:, None]
+    heights = terms.reshape(len(terms), len(places), len(lows), -1).sum(axis=3)
+    heights = np.where(highs == lows, heights[:, :1], heights)
+    design = np.column_stack([np.ones(len(places)), _terms(places, knots)])
+    solved = np.linalg.solve(design, heights)
+    intercepts = regression.intercept_ + solved[:, 0].sum(axis=1)
+    return lows, steps, solved[:, 1:].swapaxes(1, 2).copy(), intercepts
+
+
+def _expanded(rows: Floats, lows: Floats, steps: Floats, width: int) -> Floats:
+    knots = width // len(lows) - 1
+    return _terms(np.minimum((rows - lows) / steps, knots - 1), knots).reshape(len(rows), width)
 
 
 def _terms(places: Floats, knots: int) -> Floats:
@@ -66,6 +93,7 @@ def _terms(places: Floats, knots: int) -> Floats:
 class Splines(Penalised):
     name, label, phrase = "splines", "Splines (logistic)", "spline regression"
     scorer = Curves
+    class_scorer = ClassCurves
     weights_argument = "regression__sample_weight"
 
     C: PositiveFloat = 1.0

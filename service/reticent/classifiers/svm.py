@@ -1,7 +1,8 @@
 """Support vector machines with a polynomial and a Gaussian kernel, and refitting them quickly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -77,14 +78,53 @@ class SupportVectors:
 
     def margins(self, rows: Floats) -> Floats:
         values = np.empty(len(rows))
-        step = max(1, _KERNEL_CELLS // len(self.vectors))
-        for start in range(0, len(rows), step):
-            block = slice(start, start + step)
-            kernel = _kernel(
-                rows[block], self.vectors, self.squared_lengths, self.gamma, self.degree, self.coef0
-            )
+        for block, kernel in _kernels(self, rows):
             values[block] = np.vecdot(kernel, self.coefficients)
         return values + self.intercept
+
+
+@dataclass(frozen=True)
+class ClassVectors:
+    """A class's score is the mean of its machines against each of the others."""
+
+    vectors: Matrix
+    squared_lengths: Floats
+    coefficients: Matrix
+    intercept: Floats
+    gamma: float
+    degree: int
+    coef0: float
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        vectors, count = estimator.support_vectors_, len(estimator.classes_)
+        owners = np.arange(count).repeat(estimator.n_support_)
+        coefficients, intercepts = np.zeros((count, len(vectors))), np.zeros(count)
+        pairs = zip(combinations(range(count), 2), estimator.intercept_, strict=True)
+        for (first, second), intercept in pairs:  # in libsvm's layout, and positive for the first
+            duals = estimator.dual_coef_[[second - 1, first]]
+            machine = np.select([owners == first, owners == second], list(duals))
+            for label, sign in ((first, 1 / count), (second, -1 / count)):
+                coefficients[label] += sign * machine
+                intercepts[label] += sign * intercept
+        lengths = np.vecdot(vectors, vectors)
+        return cls(vectors, lengths, coefficients, intercepts, *_shape(estimator))
+
+    def margins(self, rows: Floats) -> Floats:
+        values = np.empty((len(rows), len(self.intercept)))
+        for block, kernel in _kernels(self, rows):
+            values[block] = project(kernel, self.coefficients)
+        return values + self.intercept
+
+
+def _kernels(
+    machine: SupportVectors | ClassVectors, rows: Floats
+) -> Iterator[tuple[slice, Floats]]:
+    shape = machine.gamma, machine.degree, machine.coef0
+    step = max(1, _KERNEL_CELLS // len(machine.vectors))
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
+        yield block, _kernel(rows[block], machine.vectors, machine.squared_lengths, *shape)
 
 
 def scale_gamma(rows: Floats) -> float:
@@ -94,6 +134,7 @@ def scale_gamma(rows: Floats) -> float:
 
 class Svm(Classifier):
     scorer = SupportVectors
+    class_scorer = ClassVectors
     is_svm = True
     kernel: ClassVar[str]
 

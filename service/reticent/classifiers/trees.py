@@ -1,19 +1,22 @@
 """A decision tree, a forest of extremely randomised trees, and gradient boosting."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from reticent.arrays import Floats, Ints, logit, sigmoid
+from reticent.arrays import ByClass, Floats, Ints, logit, sigmoid
 from reticent.classifiers.base import Classifier
+from reticent.metrics.multinomial import centred
 from reticent.uncertainty import Scores
 
 _BOOSTED_ROWS = 1_500  # that each boosted tree draws
 _BOOSTED_COLUMNS = 0.4  # the share that each of its splits tries
+_MOST_HASTE = 4.0
 _SUREST_SHARE = 0.005  # a unanimous forest has no log-odds, and is not that sure
 
 
@@ -26,7 +29,7 @@ class _Nodes:
     cuts: Floats
     children: Ints
     """Node i goes to ``children[2 * i]`` at or below its cut, else to ``children[2 * i + 1]``."""
-    values: Floats
+    values: ByClass
     depth: int
 
     def __post_init__(self) -> None:
@@ -53,6 +56,11 @@ class _Nodes:
 
     def total(self, rows: Floats) -> Floats:
         """Return, for each row, the sum of the values of the leaves that it ends in."""
+        totals: Floats = self.leaves(rows).sum(1)
+        return totals
+
+    def leaves(self, rows: Floats) -> Floats:
+        """Return those values, tree by tree."""
         roots, columns, cuts, children, values = self._doubled
         cells = rows.ravel()
         # Flat arrays of one length: for a few patients, they are quicker than broadcasting.
@@ -60,14 +68,13 @@ class _Nodes:
         nodes = roots.repeat(len(rows), axis=0).ravel()
         for _ in range(self.depth):
             nodes = children[nodes + (cells[starts + columns[nodes]] > cuts[nodes])]
-        totals: Floats = values[nodes].reshape(len(rows), len(self.roots)).sum(1)
-        return totals
+        return values[nodes].reshape(len(rows), len(self.roots), *values.shape[1:])
 
     @cached_property
     def _doubled(self) -> tuple[Ints, Ints, Floats, Ints, Floats]:
         """The same nodes under twice their numbers, which saves a step at every level."""
-        columns, cuts, values = self.columns.repeat(2), self.cuts.repeat(2), self.values.repeat(2)
-        return 2 * self.roots[None], columns, cuts, 2 * self.children, values
+        columns, cuts = self.columns.repeat(2), self.cuts.repeat(2)
+        return 2 * self.roots[None], columns, cuts, 2 * self.children, self.values.repeat(2, axis=0)
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,39 @@ class BoostedTrees(_Nodes):
         return Scores(sigmoid(self.total(rows)))
 
 
+@dataclass(frozen=True)
+class ClassTrees(_Nodes):
+    """Each node has every class's share of its training patients."""
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        trees = [member.tree_ for member in estimator.estimators_]
+        return cls.of(trees, [tree.value[:, 0] for tree in trees])
+
+    def margins(self, rows: Floats) -> Floats:
+        shares = self.total(rows.astype(np.float32).astype(np.float64)) / len(self.roots)
+        return centred(np.log(np.maximum(shares, _SUREST_SHARE)))
+
+
+@dataclass(frozen=True)
+class BoostedClassTrees(_Nodes):
+    """Each round has a tree for every class, in turn."""
+
+    classes: int = 0
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        trees = [member.tree_ for member in estimator.estimators_.ravel()]
+        values = [estimator.learning_rate * tree.value[:, 0, 0] for tree in trees]
+        for first, share in zip(values, estimator.init_.class_prior_, strict=False):
+            first += np.log(share)
+        return replace(cls.of(trees, values), classes=len(estimator.classes_))
+
+    def margins(self, rows: Floats) -> Floats:
+        rounds = len(self.roots) // self.classes
+        return centred(self.leaves(rows).reshape(len(rows), rounds, self.classes).sum(1))
+
+
 class DecisionTree(Classifier):
     name, label, phrase = "dt", "Decision tree", "decision tree"
     scorer = Trees
@@ -123,6 +163,7 @@ class DecisionTree(Classifier):
 class Forest(Classifier):
     name, label, phrase = "forest", "Extra trees", "extra trees"
     scorer = Trees
+    class_scorer = ClassTrees
 
     n_estimators: int = Field(default=60, ge=1, le=5000)
     min_samples_leaf: PositiveInt = 2
@@ -154,6 +195,7 @@ class Forest(Classifier):
 class Boosting(Classifier):
     name, label, phrase = "boosting", "Gradient boosting", "gradient boosting"
     scorer = BoostedTrees
+    class_scorer = BoostedClassTrees
 
     n_estimators: int = Field(default=100, ge=1, le=5000)
     max_depth: int = Field(default=3, ge=1, le=10)
@@ -173,4 +215,12 @@ class Boosting(Classifier):
             subsample=min(1.0, _BOOSTED_ROWS / len(rows)),
             max_features=_BOOSTED_COLUMNS,
             random_state=seed,
+        )
+
+    def for_classes(self, estimator: Any, classes: int) -> Any:
+        """Each round grows a tree for every class, so it takes fewer and longer steps."""
+        fewer = min(classes / 2, _MOST_HASTE)
+        rate = min(self.learning_rate * fewer, 1.0)
+        return estimator.set_params(
+            n_estimators=math.ceil(self.n_estimators / fewer), learning_rate=rate
         )

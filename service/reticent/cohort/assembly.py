@@ -88,7 +88,7 @@ def _read(rows: Labelled, study: Study, least: int) -> tuple[Labels, Features]:
 
 def screened(rows: Labelled, found: Labels, features: Features, study: Study) -> Features:
     labels = np.zeros(len(rows.known), dtype=bool)
-    labels[rows.known] = found.labels
+    labels[rows.known] = found.labels == 1
     labelled = rows.known
     if rows.follow_up:
         labelled = labelled & rows.follow_up.known(study.horizons[0])
@@ -133,7 +133,7 @@ def labelled_cohort(
     rows: Labelled,
     study: Study,
     columns: Sequence[Column],
-    classes: tuple[str, str],
+    classes: tuple[str, ...],
     values: Floats,
     labels: Bools,
 ) -> Cohort:

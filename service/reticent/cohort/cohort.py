@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, effective, even_draws, take
+from reticent.arrays import Bools, Floats, Ints, Labels, effective, even_draws, take
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.labelling.flow import Step
 from reticent.cohort.subgroups import Subgroups
 from reticent.errors import HorizonError, quoted
-from reticent.metrics.survival import CENSORED, EVENT, FollowUp
+from reticent.metrics.survival import FollowUp
 from reticent.outcomes import Outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED, Design, Weighing
 from reticent.outcomes.onsets import dated
@@ -31,7 +31,7 @@ class Cohort:
     outcome: Outcome
     values: Floats
     """(n, d) Numbers and category positions; NaN is missing."""
-    labels: Bools
+    labels: Labels
     """(n,) At the default horizon. A row whose ``weights`` is 0 is False, which means nothing."""
     patients: Ints
     """(n,) Rows of one patient share a number."""
@@ -78,7 +78,7 @@ class Cohort:
         )
 
     @property
-    def classes(self) -> tuple[str, str]:
+    def classes(self) -> tuple[str, ...]:
         return self.outcome.classes
 
     @property
@@ -90,7 +90,7 @@ class Cohort:
         """How and when each row's follow-up ended. A plain class is an outcome without a date."""
         if self.follow_up:
             return self.follow_up
-        endings = np.where(self.labels, EVENT, CENSORED)
+        endings = self.labels.astype(np.intp)  # of two classes, the second is the event
         return self.outcome.complete(FollowUp(np.full(len(endings), np.nan), endings))
 
     @cached_property
@@ -221,6 +221,18 @@ class Cohort:
         if self.weights is not None:
             rows = even_draws(self.weights, int(self.known.sum()))
         return replace(self, outcome=Outcome(self.classes), follow_up=None).take(rows), rows
+
+    def against_rest(self, label: int) -> "Cohort":
+        """The same rows with two classes: one of several, and all the others."""
+        name, outcome = self.classes[label], self.outcome
+        plain = Outcome((f"not {name}", name), outcome.horizons, outcome.column)
+        return replace(self, outcome=plain, labels=self.labels == label, follow_up=None)
+
+    @property
+    def contrasts(self) -> list["Cohort"]:
+        """Itself if it has two classes, and else each class against the rest."""
+        count = len(self.classes)
+        return [self] if count == 2 else [self.against_rest(label) for label in range(count)]
 
     def swapped(self) -> "Cohort":
         """The same rows, with the event's code and the other exchanged."""

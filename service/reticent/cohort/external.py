@@ -71,7 +71,7 @@ def label_external(
     source: Path | Table,
     study: Study,
     columns: Sequence[Column],
-    classes: tuple[str, str],
+    classes: tuple[str, ...],
     *,
     unused: Collection[str] = (),
     positive: str | None = None,
@@ -119,7 +119,7 @@ def _for_site(column: Column, study: Study) -> Column:
     return column.changed(missing=codes, bounds=bounds)
 
 
-def _labels(rows: Labelled, classes: tuple[str, str], positive: str | None, remedy: str) -> Bools:
+def _labels(rows: Labelled, classes: tuple[str, ...], positive: str | None, remedy: str) -> Bools:
     found = {text: fold_value(text) for text in dict.fromkeys(rows.outcomes)}
     keys, wanted = set(found.values()), fold_value(positive or classes[1])
     column = f"Column {quoted(rows.outcome_columns[0])} of {rows.table.source}"

@@ -93,7 +93,7 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
     listed_features = set(map(fold, stated.features))
     notes = [evaluation.not_a_feature(n) for n in splitting if fold(n) in listed_features]
     cohort = replace(cohort, notices=(*cohort.notices, *notes))
-    check_custom(study, cohort.columns)
+    check_custom(study, cohort)
     sites = periods = external = None
     if design.by_site:
         sites = read_sites(rows, study, design.by_site)

@@ -1,9 +1,11 @@
 """Counting answers, with intervals."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, effective, take
-from reticent.schemas.validation import AnswerCounts, Rate, Zone, Zones
+from reticent.arrays import Bools, Floats, Ints, Labels, effective, take
+from reticent.schemas.validation import AnswerCounts, Rate, Sets, Zone, Zones
 
 _TAIL = 0.05
 _ALL = slice(None)
@@ -24,6 +26,17 @@ def zones(
     return Zones(
         rule_out, between, rule_in, rate(~out, labels, labels), rate(~into, negatives, negatives)
     )
+
+
+def count_sets(possible: Bools, labels: Labels, patients: Ints, classes: Sequence[str]) -> Sets:
+    """``possible`` is (n, K), and has no class for a patient whom a guard refused."""
+    given, held = np.asarray(possible.any(axis=1)), possible[np.arange(len(labels)), labels]
+    overall, *by_class = (
+        as_rate(count_answers(given & rows, held, patients))
+        for rows in (given, *(labels == label for label in range(len(classes))))
+    )
+    size = float(possible[given].sum(axis=1).mean()) if given.any() else None
+    return Sets(size, overall, dict(zip(classes, by_class, strict=True)))
 
 
 def as_rate(counts: AnswerCounts) -> Rate:

@@ -30,12 +30,23 @@ class Decisions:
 
     reason: Ints
     """A position in ``REASONS``."""
-    positive: Bools
+    called: Ints
+    """A position in the outcome's classes."""
     estimate: Floats
     source: Ints
     """A position in the rule's pairs."""
     risk: Floats
     """(n, 3) The risk, and the low and the high end of its range; NaN where there is none."""
+    chances: Floats | None = None
+    """(n, K) Only with several classes, as is the next. NaN where a guard objects."""
+    possible: Bools | None = None
+    """(n, K) None is, where a guard objects."""
+
+    @property
+    def positive(self) -> Bools:
+        if self.possible is not None:
+            raise TypeError("Several classes have no positive one.")
+        return np.equal(self.called, 1)
 
     @property
     def answered(self) -> Bools:
@@ -44,16 +55,25 @@ class Decisions:
 
 def decide(raw: RawPredictions, rule: Rule, threshold: float | Thresholds) -> Decisions:
     """Answer whoever reaches the threshold of their class, unless a guard objects."""
-    thresholds = Thresholds.of(threshold)
+    thresholds = Thresholds.of(threshold, len(rule.withheld_from))
     calls = rule.policy.call(raw, rule.pairs, thresholds)
-    reached = calls.estimate >= thresholds.for_answers(calls.positive)
+    called = calls.called.astype(np.intp)
+    reached = calls.estimate >= thresholds.for_answers(called)
+    if calls.possible is not None:
+        reached &= calls.possible.sum(axis=1) == 1
     reason = np.where(reached, ANSWERED, BELOW_THRESHOLD)
     if calls.disputed is not None:
         reason[reached & calls.disputed] = CONFLICT
     for label, level in enumerate(thresholds):
         if rule.withholds(label, level):
-            reason[reached & (calls.positive == label)] = CLASS_WITHHELD
+            reason[reached & (called == label)] = CLASS_WITHHELD
     reason[raw.atypical] = ATYPICAL_PATIENT
     reason[raw.lacks_data] = MISSING_DATA
-    risk = np.where((raw.atypical | raw.lacks_data)[:, None], np.nan, calls.risk)
-    return Decisions(reason, calls.positive, calls.estimate, calls.source, risk)
+    refused = (raw.atypical | raw.lacks_data)[:, None]
+    answers = reason, called, calls.estimate, calls.source, np.where(refused, np.nan, calls.risk)
+    if calls.possible is None or calls.runner_up is None or raw.blended is None:
+        return Decisions(*answers)
+    # One class that stood alone would be the very answer that is withheld.
+    possible, withheld = calls.possible & ~refused, reason == CLASS_WITHHELD
+    possible[withheld, calls.runner_up[withheld]] = True
+    return Decisions(*answers, np.where(refused, np.nan, raw.blended.chances), possible)

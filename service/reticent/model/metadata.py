@@ -13,7 +13,7 @@ from reticent.schemas.models import Lineage, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones, figures_at
+from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Sets, Zones, figures_at
 from reticent.study.schema import Study
 from reticent.wording.notices.patients import PatientWarning
 from reticent.wording.notices.validation import withheld
@@ -41,7 +41,7 @@ class Metadata(BaseModel):
     other_columns: tuple[str, ...]
     unused: tuple[str, ...]
     """Features that selection left out. They are accepted, and need not be sent."""
-    classes: tuple[str, str]
+    classes: tuple[str, ...]
     flow: tuple[Step, ...]
     patients: int
     rows: dict[str, int]
@@ -59,6 +59,8 @@ class Metadata(BaseModel):
     """At both kinds of threshold, with every history withheld, if the model uses history."""
     zones: Zones | None = None
     """At the model's own thresholds."""
+    sets: Sets | None = None
+    """In their place, with several classes."""
     notices: tuple[Notice, ...] = ()
     references: tuple[Reference, ...] = ()
     libraries: dict[str, str]

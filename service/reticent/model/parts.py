@@ -10,12 +10,12 @@ from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 
-from reticent.arrays import Bools, Bytes, Floats, Ints, Matrix
+from reticent.arrays import Bools, ByClass, Bytes, Floats, Ints, Matrix
 from reticent.classifiers import REGISTRY
 
 Part = TypeVar("Part")
 
-_ARRAYS: dict[Any, tuple[type, int]] = {
+_ARRAYS: dict[Any, tuple[type, int | None]] = {
     float: (np.float64, 0),
     int: (np.int64, 0),
     bool: (np.bool_, 0),
@@ -24,10 +24,11 @@ _ARRAYS: dict[Any, tuple[type, int]] = {
     Bools: (np.bool_, 1),
     Bytes: (np.uint8, 1),
     Matrix: (np.float64, 2),
+    ByClass: (np.float64, None),
 }
 
 
-def layout(kind: type) -> dict[str, tuple[type, int]]:
+def layout(kind: type) -> dict[str, tuple[type, int | None]]:
     """Return each field's type of element and number of dimensions."""
     return {name: _ARRAYS[hint] for name, hint in get_type_hints(kind, include_extras=True).items()}
 
@@ -55,15 +56,16 @@ class SavedParts:
         """Return None if there is no such array."""
         return self.arrays.get(self.prefix + name)
 
-    def scorers(self, classifiers: Iterable[str]) -> dict[str, Any]:
-        return {n: self.read(REGISTRY[n].scorer, f"classifiers/{n}") for n in classifiers}
+    def scorers(self, classifiers: Iterable[str], classes: int = 2) -> dict[str, Any]:
+        kinds = {name: REGISTRY[name].scorer_of(classes) for name in classifiers}
+        return {name: self.read(kind, f"classifiers/{name}") for name, kind in kinds.items()}
 
     def read(self, kind: type[Part], name: str) -> Part:
         """Build a part, or raise ``KeyError`` or ``ValueError``. A file never chooses the class."""
         values = []
         for field, (dtype, dimensions) in layout(kind).items():
             array = self.arrays[f"{self.prefix}{name}/{field}"]
-            if array.ndim != dimensions or not np.can_cast(array.dtype, dtype):
+            if dimensions not in (array.ndim, None) or not np.can_cast(array.dtype, dtype):
                 raise ValueError(f"{name}/{field} has the wrong type or shape")
             array = array.astype(dtype, copy=False)
             values.append(array if array.ndim else array.item())

@@ -7,12 +7,14 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, Labels
+from reticent.model import sets
 from reticent.model.predictor import Pair, Predictor, RawPredictions
 from reticent.schemas.predictions import Guarantee
 from reticent.schemas.thresholds import Thresholds
 from reticent.uncertainty import Votes
 from reticent.uncertainty.certification import LEVEL
+from reticent.uncertainty.conformal import region
 from reticent.wording.numbers import span_of
 
 Estimate = Literal["chance", "vote", "distance", "certified"]
@@ -29,11 +31,15 @@ _VOID = (
 class Calls(NamedTuple):
     """Each patient's class and estimate, before the thresholds and the guards."""
 
-    positive: Bools
+    called: Labels
     estimate: Floats
     source: Ints
     risk: Floats
     disputed: Bools | None = None
+    possible: Bools | None = None
+    """(n, K) Only from a policy with ``sets``."""
+    runner_up: Ints | None = None
+    """What else is possible, if the one class that is left is withheld."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,8 @@ class Policy(ABC):
     """Whether the risk allows for a missing value, or takes it as typical."""
     cutoffs: bool = False
     """Whether thresholds are cut-offs on the risk."""
+    sets: bool = False
+    """Whether it gives every class's chance and those still possible, in place of a risk."""
     next_tests: bool = False
     proof: bool = False
     withholds: bool = False
@@ -87,6 +95,10 @@ class Policy(ABC):
     @abstractmethod
     def call(self, raw: RawPredictions, pairs: Sequence[Pair], thresholds: Thresholds) -> Calls:
         """A patient's call must not depend on the other patients."""
+
+    def for_several(self, sensitivity: float | None, *, ordered: bool) -> "Policy | None":
+        """Return the policy that takes its place with more than two classes, if there is one."""
+        return None
 
     def surest(self, raw: RawPredictions, pairs: Sequence[Pair]) -> Calls:
         """Return the calls that a proof ranks, which no threshold has shaped."""
@@ -140,6 +152,35 @@ class ByRisk(Policy):
         called = np.arange(len(risk)), positive.astype(np.intp)
         return Calls(positive, blended.chances[called], blended.sources[called], blended.risk)
 
+    def for_several(self, sensitivity: float | None, *, ordered: bool) -> "ByChances":
+        return ByChances(sensitivity=sensitivity, ordered=ordered)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByChances(ByRisk):
+    """The likeliest of several classes is the answer, if no other is still possible."""
+
+    cutoffs: bool = False
+    sets: bool = True
+    sensitivity: float | None
+    """The share of its own patients for whom each class must stay possible."""
+    ordered: bool
+
+    def call(self, raw: RawPredictions, pairs: Sequence[Pair], thresholds: Thresholds) -> Calls:
+        assert raw.blended is not None
+        blended, chances = raw.blended, raw.blended.chances
+        called = np.arange(len(chances)), chances.argmax(axis=1)
+        choose = sets.shortest_run if self.ordered else sets.fewest
+        possible = choose(chances, np.take(thresholds, called[1]))
+        if self.sensitivity:
+            assert blended.p_values is not None
+            possible |= region(blended.p_values, self.sensitivity)
+        if self.ordered:
+            possible = sets.without_holes(possible)
+        rival = sets.runners_up(chances, ordered=self.ordered)
+        answer = called[1], chances[called], blended.sources[called], blended.risk
+        return Calls(*answer, possible=possible, runner_up=rival)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ByVotes(Policy):
@@ -165,7 +206,7 @@ class ByVotes(Policy):
         """Only the risk can dispute these: which other votes count depends on a threshold."""
         calls = super().surest(raw, pairs)
         if self.abstains_on_conflict:
-            return calls._replace(disputed=_opposes(calls.risk, calls.positive))
+            return calls._replace(disputed=_opposes(calls.risk, calls.called))
         return calls
 
 
@@ -189,7 +230,7 @@ class Certified(Policy):
 
     def call(self, raw: RawPredictions, pairs: Sequence[Pair], thresholds: Thresholds) -> Calls:
         calls = self.base.surest(raw, pairs)
-        return calls._replace(estimate=self.certificate.met(calls.positive, calls.estimate))
+        return calls._replace(estimate=self.certificate.met(calls.called, calls.estimate))
 
     def reaches(self, votes: Votes, levels: Floats | float) -> Bools:
         return self.certificate.met(votes.positive, votes.estimate) >= levels

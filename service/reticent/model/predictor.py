@@ -36,9 +36,11 @@ class Blended:
     bounds: Floats
     """(n, 2) The low and the high end of the range of the risk, which is the last chance."""
     pair_log_odds: Floats
-    """(n, pairs)"""
+    """(n, pairs), or with several classes (n, K, pairs)."""
     sources: Ints
     """(n, K) The pair to name for an answer of each class."""
+    p_values: Floats | None = None
+    """(n, K) Only with several classes: conformal, within each."""
 
     @classmethod
     def of_risk(cls, risk: Floats, pair_log_odds: Floats, sources: Ints) -> Self:
@@ -48,7 +50,9 @@ class Blended:
 
     @property
     def risk(self) -> Floats:
-        return np.column_stack([self.chances[:, -1], self.bounds])
+        """(n, 3) With its range. Several classes have none, so theirs is NaN."""
+        risk = self.chances[:, 1] if self.chances.shape[1] == 2 else self.bounds[:, 0]
+        return np.column_stack([risk, self.bounds])
 
 
 @dataclass(frozen=True)
@@ -150,7 +154,10 @@ class Predictor(Protocol):
     def scores(
         self, values: Floats, histories: Histories | None = None, *, quickly: bool = False
     ) -> tuple[Scale, Floats]:
-        """Return the one number for each patient that an explanation shares out."""
+        """Return the one number for each patient that an explanation shares out.
+
+        With several classes it is their chances, (n, K).
+        """
 
     def most_unusual(self, values: Floats, histories: Histories | None = None) -> Ints:
         """Return the feature of each patient that is least typical, plus d if its history is."""

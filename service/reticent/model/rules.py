@@ -11,6 +11,8 @@ from reticent.classifiers.custom import CUSTOM_CLASSIFIERS, EQUATION
 from reticent.errors import StudyError, listed, quoted
 from reticent.model.policies import ByRisk, ByVotes, Certificate, Certified, Estimate, Policy
 from reticent.model.predictor import Pair
+from reticent.outcomes import Outcome
+from reticent.study.schema import Study
 from reticent.uncertainty import METHODS
 
 THRESHOLDS = (0.80, 0.90, 0.95)
@@ -30,7 +32,7 @@ class Rule:
     policy: Policy
     keeps_best: bool = False
     """Whether validation is still to choose one of these pairs for each classifier."""
-    withheld_from: tuple[float | None, float | None] = (None, None)
+    withheld_from: tuple[float | None, ...] = (None, None)
     """For each class, the lowest threshold that validation refuted. None is answered from there."""
 
     @classmethod
@@ -42,6 +44,19 @@ class Rule:
 
     def certified(self, certificate: Certificate) -> Self:
         return replace(self, policy=Certified.of(self.policy.unproved, certificate))
+
+    def for_outcome(self, outcome: Outcome, study: Study) -> Self:
+        """The same rule for as many classes as the outcome has, or a refusal."""
+        if (count := len(outcome.classes)) == 2:
+            return self
+        policy = self.policy.for_several(study.sensitivity, ordered=outcome.ordered)
+        if policy is None:
+            raise StudyError(
+                f"The rule {self.name} is defined for two classes, and the outcome has {count}. "
+                "Use --rule blend, or train one class against the rest with --positive."
+            )
+        withheld = self.withheld_from if len(self.withheld_from) == count else (None,) * count
+        return replace(self, policy=policy, withheld_from=withheld)
 
     def unproved(self) -> Self:
         return replace(self, policy=self.policy.unproved)

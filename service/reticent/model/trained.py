@@ -12,7 +12,14 @@ from reticent.classifiers.custom import ESTIMATOR
 from reticent.cohort.inputs.histories import Coverage, Histories
 from reticent.cohort.inputs.inputs import Inputs
 from reticent.errors import HorizonError
-from reticent.model.decision import ANSWERED, ATYPICAL_PATIENT, MISSING_DATA, REASONS, decide
+from reticent.model.decision import (
+    ANSWERED,
+    ATYPICAL_PATIENT,
+    MISSING_DATA,
+    REASONS,
+    Decisions,
+    decide,
+)
 from reticent.model.explain.explanation import explain, pair_details
 from reticent.model.explain.publication import feature_effects
 from reticent.model.metadata import Metadata
@@ -114,9 +121,10 @@ class TrainedModel:
         visits = coverage.visits.tolist() if coverage else [None] * len(values)
         for row, warning in self._warner.of_histories(histories, coverage):
             warnings[row].append(warning)
+        chances, possible = self._sets(decisions)
         rows = zip(
             decisions.reason.tolist(),
-            decisions.positive.tolist(),
+            decisions.called.tolist(),
             decisions.estimate.tolist(),
             decisions.source.tolist(),
             decisions.risk.tolist(),
@@ -125,7 +133,7 @@ class TrainedModel:
         predictions = [
             Prediction(
                 id=ids[row],
-                predicted_class=classes[positive] if reason == ANSWERED else UNPREDICTABLE,
+                predicted_class=classes[called] if reason == ANSWERED else UNPREDICTABLE,
                 uncertainty_estimate=estimate if reason == ANSWERED else None,
                 source=self._sources[source] if reason == ANSWERED else None,
                 reason=REASONS[reason],
@@ -144,8 +152,10 @@ class TrainedModel:
                 horizon=horizon,
                 risks=curves[row],
                 visits_used=visits[row],
+                probabilities=chances[row],
+                possible_classes=possible[row],
             )
-            for row, (reason, positive, estimate, source, risk) in enumerate(rows)
+            for row, (reason, called, estimate, source, risk) in enumerate(rows)
         ]
         if not words:
             return predictions
@@ -232,6 +242,23 @@ class TrainedModel:
     def _followed(self) -> Ints:
         names, use = [column.name for column in self.metadata.columns], self.metadata.history
         return np.array(list(map(names.index, use.features if use else ())), dtype=np.intp)
+
+    def _sets(
+        self, decisions: Decisions
+    ) -> tuple[Sequence[dict[str, float] | None], Sequence[list[str] | None]]:
+        """Each patient's chances by class, and their possible classes, likeliest first."""
+        if decisions.chances is None or decisions.possible is None:
+            return [None] * len(decisions.reason), [None] * len(decisions.reason)
+        classes, orders = self.metadata.classes, np.argsort(-decisions.chances, kind="stable")
+        possible = [
+            [classes[label] for label in order if kept[label]] or None
+            for order, kept in zip(orders.tolist(), decisions.possible.tolist(), strict=True)
+        ]
+        chances = [
+            dict(zip(classes, row, strict=True)) if given else None
+            for row, given in zip(decisions.chances.tolist(), possible, strict=True)
+        ]
+        return chances, possible
 
     def _explain(
         self, values: Floats, history: Histories | None, reason: int

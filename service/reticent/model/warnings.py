@@ -71,7 +71,7 @@ class Warner:
         called = decisions.answered | (reasons == CLASS_WITHHELD)
         for label, doubt in enumerate(self._doubts(thresholds)):
             if doubt is not None:
-                for row in np.flatnonzero(called & (decisions.positive == label)):
+                for row in np.flatnonzero(called & (decisions.called == label)):
                     found[row].append(doubt)
         if states is not None:
             neither, _, competing = states.T

@@ -2,13 +2,14 @@
 
 ``base`` has the interface, and the plain case of classes that are known for everyone. ``follow_up``
 has the kinds in which a patient may be lost before the horizon, and ``censoring`` their weights.
-``onsets`` dates an event that came between two visits.
+``classes`` has the kind with more than two, and ``onsets`` dates an event between two visits.
 """
 
 import numpy as np
 
 from reticent.metrics.survival import FollowUp
 from reticent.outcomes.base import Outcome
+from reticent.outcomes.classes import SeveralClasses
 from reticent.outcomes.follow_up import (
     DropCensored,
     OnsetBetweenVisits,
@@ -20,7 +21,7 @@ from reticent.study.schema import Study
 __all__ = ["Outcome", "keeping_censored", "outcome_of", "reported_outcome", "with_usual_gap"]
 
 
-def outcome_of(study: Study, classes: tuple[str, str]) -> Outcome:
+def outcome_of(study: Study, classes: tuple[str, ...]) -> Outcome:
     """Return the outcome that a study describes, with the classes that its table has."""
     if visits := study.visits:
         if visits.spreads_onsets:
@@ -29,13 +30,15 @@ def outcome_of(study: Study, classes: tuple[str, str]) -> Outcome:
         return kind(classes, study.horizons, competing=visits.competing)
     if study.follow_up:
         return TimeToEvent(classes, study.horizons, study.target, study.competing)
+    if len(classes) > 2:
+        return SeveralClasses(classes, study.horizons, study.target, ordered=bool(study.order))
     return Outcome(classes, study.horizons, study.target)
 
 
-def reported_outcome(study: Study, classes: tuple[str, str]) -> Outcome:
+def reported_outcome(study: Study, classes: tuple[str, ...]) -> Outcome:
     """The same for patients in the records, of whom any may be lost before a horizon."""
     outcome = outcome_of(study, classes)
-    if outcome.horizons and not outcome.dates_events:
+    if outcome.horizons and outcome.positive_class and not outcome.dates_events:
         return ReportedClasses(classes, outcome.horizons, outcome.column)
     return outcome
 

@@ -5,12 +5,12 @@ Its methods take the rows' ``FollowUp``. A class without a date counts as seen b
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, Labels
 from reticent.classifiers.cox import Hazards
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.outcomes.censoring import Design, Weighing, weighable_until
@@ -25,14 +25,16 @@ _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|t|f|true|false|positiv
 
 @dataclass(frozen=True)
 class Outcome:
-    classes: tuple[str, str]
-    """What an answer can be, in the table's own labels: the negative, then the positive."""
+    classes: tuple[str, ...]
+    """What an answer can be, in the table's own labels. Of two, the second is positive."""
     horizons: tuple[float, ...] = ()
     """In years, the default first. A diagnosis has none."""
     column: str | None = None
     """The column whose values the classes are, if they are a column's."""
     competing: tuple[str, ...] = ()
     """The table's labels for the events that rule the event out."""
+    ordered: bool = field(default=False, kw_only=True)
+    """Whether several classes are stages."""
 
     dates_events: ClassVar[bool] = False
     """Whether the table says when events came, so that hazards can be fitted and compared."""
@@ -44,9 +46,15 @@ class Outcome:
         return self.horizons[0] if self.horizons else None
 
     @property
+    def positive_class(self) -> str | None:
+        """The class that a risk is the chance of, if there is one."""
+        return self.positive
+
+    @property
     def positive(self) -> str:
-        """The class that a risk is the chance of."""
-        return self.classes[1]
+        """For what only two classes have."""
+        _, positive = self.classes
+        return positive
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -88,7 +96,7 @@ class Outcome:
 
     # Labels and weights
 
-    def labels(self, follow_up: FollowUp) -> Bools:
+    def labels(self, follow_up: FollowUp) -> Labels:
         return follow_up.labels(self.horizon or 0.0)
 
     def known(self, follow_up: FollowUp) -> Bools:
@@ -160,7 +168,7 @@ class Outcome:
         """Whether other times could give another model, though the labels were the same."""
         return not self.known(follow_up).all()
 
-    def mature_rows(self, starts: Floats, labels: Bools, now: float) -> Bools:
+    def mature_rows(self, starts: Floats, labels: Labels, now: float) -> Bools:
         """Which rows of a table, dated in seconds, are old enough to be of either class.
 
         After the last patient who had time to prove negative, a table can hold only positives.

@@ -15,13 +15,14 @@ from reticent.model.metadata import Metadata, Reference
 from reticent.model.policies import Certificate
 from reticent.model.predictor import Pair
 from reticent.model.rules import RULES, Rule
+from reticent.outcomes import outcome_of
 from reticent.schemas.features import Column
 from reticent.schemas.history import HistoryUse
 from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.publication import Equation
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Zones
+from reticent.schemas.validation import AnswerCounts, Figures, Incidence, Sets, Zones
 from reticent.study.schema import Study
 
 
@@ -61,7 +62,7 @@ class _Rule(_Stored):
     blends: bool
     risk_methods: tuple[tuple[str, ...], ...]
     certificate: Certificate | None
-    withheld_from: tuple[float | None, float | None] = (None, None)
+    withheld_from: tuple[float | None, ...] = (None, None)
 
     @classmethod
     def of(cls, rule: Rule) -> "_Rule":
@@ -124,14 +125,14 @@ class Document(_Stored):
     features: tuple[_Feature, ...]
     other_columns: tuple[str, ...]
     unused: tuple[str, ...]
-    classes: tuple[str, str]
+    classes: tuple[str, ...]
     flow: tuple[Step, ...]
     patients: int
     rows: dict[str, int]
     rule: _Rule
     classifiers: dict[str, dict[str, Any]]
-    thresholds: tuple[float, float]
-    """Of the negative and of the positive class."""
+    thresholds: tuple[float, ...]
+    """In the order of the classes."""
     highest_estimate: float
     validation: tuple[_Figures, ...]
     validation_by_class: tuple[_Figures, ...]
@@ -145,6 +146,7 @@ class Document(_Stored):
     equations: tuple[Equation, ...] = ()
     ranges: dict[str, tuple[float, float]] | None = None
     recalibration: _Recalibration | None = None
+    sets: Sets | None = None
     history: HistoryUse | None = None
     validation_without_history: tuple[_Figures, ...] = ()
     others: tuple["Document", ...] = ()
@@ -167,7 +169,7 @@ class Document(_Stored):
         built = {
             "study": study,
             "columns": tuple(feature.build(study) for feature in stored.pop("features")),
-            "rule": self.rule.build(),
+            "rule": self.rule.build().for_outcome(outcome_of(study, self.classes), study),
             "validation": tuple(figures.build() for figures in self.validation),
             "validation_by_class": tuple(figures.build() for figures in self.validation_by_class),
             "validation_without_history": tuple(f.build() for f in self.validation_without_history),

@@ -18,6 +18,7 @@ from reticent.errors import ModelError, quoted
 from reticent.model.blend.history import HistoryBlend
 from reticent.model.blend.model import Blend
 from reticent.model.blend.preprocessing import Preprocessor
+from reticent.model.blend.several import ClassBlend
 from reticent.model.metadata import Metadata
 from reticent.model.parts import SavedParts
 from reticent.model.policies import Evidence
@@ -90,6 +91,8 @@ def _read_horizon(metadata: Metadata, saved: SavedParts) -> HorizonPredictor:
     rule = metadata.rule
     if unknown := [name for name in rule.classifiers if name not in REGISTRY]:
         raise ModelError(f"it needs the classifier {quoted(unknown[0])}, which is not installed")
+    if rule.policy.sets:
+        return ClassBlend.from_parts(saved, metadata)
     if "history" in saved:
         return HistoryBlend.from_parts(saved, metadata)
     return _PREDICTORS[rule.policy.decides_by].from_parts(saved, metadata)

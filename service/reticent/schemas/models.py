@@ -62,7 +62,7 @@ class ModelSummary(BaseModel):
     created: str
     description: str | None
     simulated: bool = Field(description="Whether the training patients were simulated.")
-    classes: tuple[str, str]
+    classes: tuple[str, ...]
     positive_class: str
     rule: str
     threshold: float | None = Field(

@@ -56,6 +56,10 @@ class Explanation:
     ]
     method: str = METHOD
     limits: str = LIMITS
+    of_class: Annotated[
+        str | None,
+        Field(description="Of several classes the likeliest, whose chance is then the `risk`."),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,10 @@ class PairDetail:
     probability: Annotated[float | None, Field(description="Of the positive class.")]
     p0: float | None
     p1: float | None
-    p_values: Annotated[dict[str, float] | None, Field(description="By class.")]
+    p_values: Annotated[
+        dict[str, float] | None,
+        Field(description="By class. With several classes, the whole blend's."),
+    ]
     credibility: float | None
     confidence: float | None
     region: Annotated[
@@ -257,6 +264,17 @@ class Prediction:
     visits_used: Annotated[
         int | None,
         Field(description="This visit and the earlier ones. Null if the model uses no history."),
+    ] = None
+    probabilities: Annotated[
+        dict[str, float] | None,
+        Field(description="By class, summing to 1. Null with two classes, or if a guard refused."),
+    ] = None
+    possible_classes: Annotated[
+        list[str] | None,
+        Field(
+            description="The fewest classes whose chances together reach the threshold, likeliest "
+            "first. One that is left out is unlikely, but not excluded. Null as `probabilities` is."
+        ),
     ] = None
 
     @property

@@ -2,46 +2,67 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import AfterValidator, GetCoreSchemaHandler
 
-from reticent.arrays import DECIMALS, Bools, Floats
+from reticent.arrays import DECIMALS, Floats, Labels
 from reticent.errors import ThresholdError, listed
 from reticent.text import as_text, fold_value
 
 Threshold = float | Mapping[Any, float]
-"""As a caller gives it: one number for both classes, or a number for either or each by its name."""
+"""As a caller gives it: one number for all classes, or a number for any of them by its name."""
 
 
-class Thresholds(NamedTuple):
+class Thresholds(tuple[float, ...]):
     """The least estimate at which each class is answered."""
 
-    negative: float
-    positive: float
+    __slots__ = ()
+
+    def __new__(cls, *levels: float) -> Self:
+        return super().__new__(cls, levels)
+
+    def __getnewargs__(self) -> tuple[float, ...]:
+        return tuple(self)
 
     @classmethod
-    def of(cls, level: "float | Thresholds") -> "Thresholds":
-        return level if isinstance(level, Thresholds) else cls(level, level)
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        return handler(Annotated[tuple[float, ...], AfterValidator(lambda levels: cls(*levels))])
+
+    @classmethod
+    def of(cls, level: "float | Thresholds", classes: int = 2) -> "Thresholds":
+        return level if isinstance(level, Thresholds) else cls(*[level] * classes)
+
+    @property
+    def negative(self) -> float:
+        """Of two classes."""
+        negative, _ = self
+        return negative
+
+    @property
+    def positive(self) -> float:
+        _, positive = self
+        return positive
 
     @property
     def common(self) -> float | None:
-        """The one threshold, or None where the two differ."""
-        return self.positive if self.negative == self.positive else None
+        """The one threshold, or None where they differ."""
+        return self[0] if self.count(self[0]) == len(self) else None
 
     @property
     def against_the_odds(self) -> bool:
         """Whether a class can be answered though it is not the likelier, as in a rule-in zone."""
-        return self.common is None and min(self) <= 0.5
+        return len(self) == 2 and self.common is None and min(self) <= 0.5
 
     @property
     def cutoffs(self) -> tuple[float, float]:
         """The risks up to which a blend answers negative, and from which it answers positive."""
         return (1 - self.negative, self.positive) if sum(self) >= 1 - 1e-9 else (0.5, 0.5)
 
-    def for_answers(self, positive: Bools) -> Floats | float:
+    def for_answers(self, called: Labels) -> Floats | float:
         """Return the threshold that each of these answers must reach."""
-        return np.where(positive, self.positive, self.negative) if self.common is None else self[0]
+        return np.take(self, called) if self.common is None else self[0]
 
     def by_class(self, classes: Sequence[str]) -> dict[str, float]:
         return dict(zip(classes, self, strict=True))
@@ -50,9 +71,8 @@ class Thresholds(NamedTuple):
         """Return "threshold 0.9", or "thresholds 0.95 for stable and 0.6 for converter"."""
         if self.common is not None:
             return f"threshold {self.common:g}"
-        return (
-            f"thresholds {self.negative:g} for {classes[0]} and {self.positive:g} for {classes[1]}"
-        )
+        *others, last = (f"{level:g} for {name}" for name, level in self.by_class(classes).items())
+        return f"thresholds {', '.join(others)} and {last}"
 
 
 def read_thresholds(
@@ -62,9 +82,9 @@ def read_thresholds(
     if given is None:
         return default
     if not isinstance(given, Mapping):
-        return Thresholds.of(_level(given))
+        return Thresholds.of(_level(given), len(classes))
     thresholds = Thresholds(*(dict(enumerate(default)) | named_levels(given, classes)).values())
-    if round(sum(thresholds), DECIMALS) < 1:
+    if len(classes) == 2 and round(sum(thresholds), DECIMALS) < 1:
         kept = " (the class that is not named keeps its default)" if len(given) == 1 else ""
         raise ThresholdError(
             f"The two classes' thresholds must sum to at least 1{kept}, or a patient could reach "
@@ -78,8 +98,9 @@ def named_levels(given: Mapping[Any, float], classes: Sequence[str]) -> dict[int
     labels = {fold_value(name): label for label, name in enumerate(classes)}
     names = [fold_value(as_text(name)) for name in given]
     if not names or len(set(names)) < len(names) or not set(names) <= set(labels):
+        some = "one or both" if len(classes) == 2 else "some"
         raise ThresholdError(
-            f"A threshold by class must name one or both of {listed(classes)}, once each."
+            f"A threshold by class must name {some} of {listed(classes, 20)}, once each."
         )
     return {labels[name]: _level(level) for name, level in zip(names, given.values(), strict=True)}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class AnswerCounts:
-    """Answers of one predicted class, or of both."""
+    """Answers of one predicted class, or of all."""
 
     answered: int
     correct: int
@@ -73,6 +73,18 @@ class Zones:
     """Positive patients who were not ruled out."""
     specificity: Rate
     """Negative patients who were not ruled in."""
+
+
+@dataclass(frozen=True)
+class Sets:
+    """How `possible_classes` fared, among the patients whom no guard refused."""
+
+    size: float | None
+    """The mean number of classes."""
+    coverage: Rate
+    """Patients whose own class was among them."""
+    classes: dict[str, Rate]
+    """The same, by true class."""
 
 
 @dataclass(frozen=True)

@@ -149,6 +149,7 @@ class OutcomeKeys(Keys):
 
     target: Text | None = _flag("COL", "The outcome's column.")
     positive: Text | None = _flag("VALUE", "The class that risks are the chance of.")
+    order: Texts = ()
     follow_up: Text | None = _flag(
         "COL", "The time to each row's status, which --target then holds."
     )

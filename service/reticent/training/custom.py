@@ -23,9 +23,15 @@ from reticent.wording.notices import model_notices
 _CLEARLY = 2.5  # standard errors, which a useless equation passes in under 1% of cohorts
 
 
-def check_custom(study: Study, columns: Sequence[Column]) -> None:
+def check_custom(study: Study, cohort: Cohort) -> None:
     """Refuse before any fit a custom model that the rule would not use, or that cannot be read."""
     rule, given = parse_rule(study.rule), study.custom_classifiers
+    if given and len(cohort.classes) > 2:
+        raise StudyError(
+            f"The study's {given[0]} gives the chance of one class, and the outcome has "
+            f"{len(cohort.classes)}. Name that class with --positive, or leave the {given[0]} out."
+        )
+    columns = cohort.columns
     for name in CUSTOM_CLASSIFIERS:
         if name in rule.classifiers and name not in given:
             raise StudyError(f"The rule pairs {name} with a method, but the study gives no {name}.")
@@ -69,7 +75,7 @@ def custom_notices(study: Study, cohort: Cohort) -> list[Notice]:
     """Stop if the equation clearly ranks backwards: it or the outcome is the wrong way up."""
     if not study.equation:
         return []
-    check_custom(study, cohort.columns)
+    check_custom(study, cohort)
     encoder = Encoder.fit(cohort.values, cohort.columns)
     published = _as_published(study.equation, encoder, cohort.columns)
     area = auc(published.margins(encoder.encode(cohort.values)[0]), cohort.labels, cohort.weights)

@@ -126,13 +126,13 @@ def _held_out_auc(rows: Floats, labels: Bools, fitting: Bools) -> float:
 
 def learn_encoder(cohort: Cohort, study: Study) -> Encoder:
     """Learn which features to use and how to encode them."""
-    with fitting():
-        kept = (
-            select_features(cohort.unweighted()[0], study.seed) if study.select_features else None
-        )
-    if kept is not None:
+    kept = None
+    if study.select_features:
         needed = set(map(text.fold, study.custom_features))
-        kept = kept | np.array([text.fold(column.name) in needed for column in cohort.columns])
+        kept = np.array([text.fold(column.name) in needed for column in cohort.columns])
+        with fitting():
+            for contrast in cohort.contrasts:
+                kept |= select_features(contrast.unweighted()[0], study.seed)
     return Encoder.fit(cohort.values, cohort.columns, kept)
 
 

@@ -47,7 +47,8 @@ def fit_horizons(
 
     Unless ``validated``, no fold is tested where the predictor and thresholds do not need it.
     """
-    check_custom(study, cohort.columns)
+    rule = rule.for_outcome(cohort.outcome, study)
+    check_custom(study, cohort)
     rule, views = in_framework(rule, study.framework), cohort.by_horizon
     (stated,) = {stated_thresholds(view, study, rule) for view in views}
     if rule.policy.proof:
@@ -62,7 +63,9 @@ def fit_horizons(
         for part, view in enumerate(views)
     ]
     results = _as_one_prognosis(results, study)
-    return [with_cutoffs(r, study.targets, stated) if any(study.targets) else r for r in results]
+    if rule.policy.cutoffs and any(study.targets):
+        return [with_cutoffs(result, study.targets, stated) for result in results]
+    return results
 
 
 def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]:

@@ -75,11 +75,18 @@ def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
             found.append(Notice(why.code, why.message))
         elif short := shortfall(name, answers, level, weighted=metadata.is_weighted):
             found.append(short)
+    if found:
+        yield as_one_warning(found, _flags_to_try(cohort, metadata))
+
+
+def _flags_to_try(cohort: Cohort, metadata: Metadata) -> str | None:
+    """Those that would give a rule-out and a rule-in zone, if the model could have them."""
+    policy = metadata.rule.policy
+    if policy.sets or all(metadata.study.targets):
+        return None
     # Guards leave a few patients without a held-out risk.
     flags = as_flags(usual_targets(*(0.95 * count for count in cohort.class_patients.values())))
-    flags = flags if metadata.rule.policy.cutoffs else f"--rule blend {flags}"
-    if found:
-        yield as_one_warning(found, None if all(metadata.study.targets) else flags)
+    return flags if policy.cutoffs else f"--rule blend {flags}"
 
 
 def history_notices(cohort: Cohort, result: FitResult, used: HistoryUse | None) -> Iterator[Notice]:

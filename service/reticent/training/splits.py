@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Ints
+from reticent.arrays import Bools, Ints, Labels
 from reticent.cohort.cohort import Cohort
 from reticent.errors import DataError
 from reticent.study.schema import Study
@@ -67,15 +67,17 @@ class Splits:
 def deal(cohort: Cohort, seed: int) -> Ints:
     """Give each row its patient's place in a shuffled queue where like patients stand together.
 
-    Patients who are always negative come first, then those with both outcomes, then the rest.
+    Patients who are always negative come first, then those with both outcomes, and so on by class.
     Dealing the queue out in turn therefore spreads each class evenly. The censored stand together
     too, and every horizon of a cohort gets the same queue.
     """
     _, patient = np.unique(cohort.patients, return_inverse=True)
     kinds = []
     for view in sorted(cohort.by_horizon, key=lambda each: each.horizons[:1]):
-        positives = np.bincount(patient, weights=view.labels)
-        kinds.append((positives > 0).astype(np.intp) + (positives == np.bincount(patient)))
+        lowest, highest = np.full((2, patient.max() + 1), [[len(view.classes)], [0]])
+        np.minimum.at(lowest, patient, view.labels.astype(np.intp))
+        np.maximum.at(highest, patient, view.labels.astype(np.intp))
+        kinds.append(highest * len(view.classes) + lowest)
         kinds.insert(0, np.bincount(patient, weights=view.known) > 0)
     queue = np.lexsort((np.random.default_rng(seed).permutation(len(kinds[0])), *kinds))
     return np.argsort(queue)[patient]
@@ -91,8 +93,8 @@ def evenly(places: Ints, share: float) -> Bools:
     return np.floor((places + 1) * share + 1e-9) > np.floor(places * share + 1e-9)
 
 
-def require_both_classes(labels: Bools) -> None:
-    if labels.all() or not labels.any():
+def require_every_class(labels: Labels, classes: int = 2) -> None:
+    if len(np.unique(labels)) < classes:
         raise DataError(
             "The rarer class has too few patients to be split this many ways. Use the cross "
             "framework, more folds, or a rule other than r2."

@@ -13,7 +13,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import pack_keys
-from reticent.metrics.answers import zones
+from reticent.metrics.answers import count_sets, zones
 from reticent.model.metadata import Fields, Metadata
 from reticent.model.references import observe
 from reticent.model.rules import Rule, parse_rule
@@ -105,8 +105,14 @@ def validated(result: FitResult) -> dict[str, Any]:
     blind = validate(tested, result.without_history, levels if result.without_history else ())
     if rule.policy.withholds:
         figures = common + by_class + blind
-        negative, positive = (lowest_refuted(figures, name) for name in tested.classes)
-        rule = replace(rule, withheld_from=(negative, positive))
+        lowest = tuple(lowest_refuted(figures, name) for name in tested.classes)
+        rule = replace(rule, withheld_from=lowest)
+    whole: dict[str, Any]
+    truth = tested.labels, tested.patients
+    if decided.possible is None:
+        whole = {"zones": zones(decided.answered, decided.positive, *truth, tested.weights)}
+    else:
+        whole = {"sets": count_sets(decided.possible, *truth, tested.classes)}
     return {
         "rule": rule,
         "thresholds": thresholds,
@@ -114,9 +120,7 @@ def validated(result: FitResult) -> dict[str, Any]:
         "validation": common,
         "validation_by_class": by_class,
         "validation_without_history": blind,
-        "zones": zones(
-            decided.answered, decided.positive, tested.labels, tested.patients, tested.weights
-        ),
+        **whole,
     }
 
 
@@ -167,9 +171,9 @@ def make_up_patients(model: TrainedModel, cohort: Cohort) -> list[Fields]:
         _patient(
             cohort.columns, cohort.values[cohort.known & (cohort.labels == label)], [0.5] * width
         )
-        for label in (True, False)
+        for label in reversed(range(len(cohort.classes)))
     ]
-    if model.metadata.rule.policy.next_tests:
+    if model.metadata.rule.policy.next_tests and cohort.outcome.positive_class:
         patients = _telling(model, cohort, patients)
     for _ in range(_MIXED_PATIENTS):
         patients.append(_patient(cohort.columns, cohort.values, random.uniform(0.1, 0.9, width)))

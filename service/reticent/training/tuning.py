@@ -71,7 +71,7 @@ def _most_accurate(
     right = dict.fromkeys(product(gammas, costs), 0)
     # A fold that holds a whole class would leave nothing to tell apart.
     tests = [folds == fold for fold in np.unique(folds)]
-    tests = [tested for tested in tests if len(np.unique(labels[~tested])) == 2]
+    tests = [tested for tested in tests if len(np.unique(labels[~tested])) > 1]
     for gamma in gammas:
         machine = svm.model_copy(update={"gamma": gamma})
         matrix = machine.kernel_matrix(rows)  # once, for every fold and cost

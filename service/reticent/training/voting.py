@@ -28,7 +28,7 @@ from reticent.training.custom import fit_custom
 from reticent.training.feature_selection import encode_cohort
 from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, FoldResult, settings_of
-from reticent.training.splits import NOTHING, LeftOut, Splits, require_both_classes
+from reticent.training.splits import NOTHING, LeftOut, Splits, require_every_class
 from reticent.training.tuning import tune, with_settings
 from reticent.uncertainty import Votes
 
@@ -58,7 +58,7 @@ class CrossFit:
         nesting = validated + rule.keeps_best
         needed = splits.needed(nesting)
         for left_out in needed:
-            require_both_classes(cohort.labels[splits.fitting(left_out) & cohort.known])
+            require_every_class(cohort.labels[splits.fitting(left_out) & cohort.known])
         task = partial(_fit_and_measure, cohort, study, rule)
         results = workers.run(
             [partial(task, splits.fitting(n), keep=not n, tested=len(n) <= nesting) for n in needed]

@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, rounded
+from reticent.arrays import Bools, Floats, Labels, rounded
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Scores:
 class Votes:
     """One pair's class and estimate for n patients, at whatever threshold. Higher is surer."""
 
-    positive: Bools
+    positive: Labels
+    """Or the position of the class, if there are several."""
     estimate: Floats
     probability: Floats | None = None
     """(n,) The chance of the positive class, from methods that give one."""

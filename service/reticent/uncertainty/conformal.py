@@ -1,11 +1,12 @@
 """Conformal predictors, and three ways to read them (Pereira 2020, section 2.1.3)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, effective, even_draws, rounded, take
+from reticent.arrays import Bools, Floats, Ints, Labels, effective, even_draws, rounded, take
 from reticent.uncertainty.base import Scores, Votes
 
 _SIGNS: Floats = np.array([-1.0, 1.0])
@@ -55,26 +56,51 @@ class Conformal:
 
     def apply(self, scores: Scores) -> Floats:
         """Return p-values (n, 2) that count ties and the new patient (equation 2)."""
-        strangeness = nonconformity(scores)
-        p_values = np.empty_like(strangeness)
-        for label, known in enumerate((self.negative, self.positive)):
-            as_strange = len(known) - known.searchsorted(strangeness[:, label], side="left")
-            p_values[:, label] = (as_strange + 1) / (len(known) + 1)
-        return p_values
+        return _p_values(nonconformity(scores), (self.negative, self.positive))
+
+
+@dataclass(frozen=True)
+class WithinClasses:
+    """Ranks a patient among each of K classes' own, by its chance (Luo, section II)."""
+
+    strangeness: Floats
+    """Class by class, and sorted within each."""
+    counts: Ints
+
+    @classmethod
+    def fit(cls, chances: Floats, labels: Labels, patients: Ints) -> Self:
+        """From held-out chances (n, K). A patient counts once in a class: visits are alike."""
+        count = chances.shape[1]
+        rows = np.unique(patients * count + labels, return_index=True)[1]
+        labels, strangeness = labels[rows], rounded(1 - chances[rows, labels[rows]])
+        return cls(strangeness[np.lexsort((strangeness, labels))], np.bincount(labels, None, count))
+
+    def p_values(self, chances: Floats) -> Floats:
+        return _p_values(
+            rounded(1 - chances), np.split(self.strangeness, self.counts.cumsum()[:-1])
+        )
+
+
+def _p_values(strangeness: Floats, by_class: Sequence[Floats]) -> Floats:
+    p_values = np.empty_like(strangeness)
+    for label, known in enumerate(by_class):
+        as_strange = len(known) - known.searchsorted(strangeness[:, label], side="left")
+        p_values[:, label] = (as_strange + 1) / (len(known) + 1)
+    return p_values
 
 
 def credibility(p_values: Floats) -> Floats:
-    """The larger p-value: how well the patient fits the better class."""
-    return np.maximum(p_values[:, 0], p_values[:, 1])
+    """The largest p-value: how well the patient fits the best class."""
+    return np.asarray(p_values.max(axis=1))
 
 
 def confidence(p_values: Floats) -> Floats:
-    """One less the smaller p-value: how firmly the other class is ruled out."""
-    return 1 - np.minimum(p_values[:, 0], p_values[:, 1])
+    """One less the second largest p-value: how firmly the other classes are ruled out."""
+    return np.asarray(1 - np.sort(p_values, axis=1)[:, -2])
 
 
 def region(p_values: Floats, threshold: Floats | float) -> Bools:
-    """Which classes (n, 2) have p > 1 - threshold. A p-value on the boundary is outside."""
+    """Which classes (n, K) have p > 1 - threshold. A p-value on the boundary is outside."""
     return rounded(1 - p_values) < threshold
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Bools, Ints
+from reticent import arrays
+from reticent.arrays import Ints
 from reticent.cohort.columns import names
 from reticent.cohort.columns.spellings import is_stock_word, usual_spellings
 from reticent.errors import DataError, listed, quoted
@@ -23,7 +24,7 @@ from reticent.wording.notices import doubts, table_notices
 
 LEAST_PATIENTS_PER_CLASS = 10
 
-_MOST_CLASSES_NAMED = 12
+_MOST_CLASSES_NAMED = 20
 _POSITIVE_WORDS = re.compile(
     r"true|t|yes|y|\+|(?:tested_)?positive|pos|present|case|event|converter|converted|cmci|pmci|ad"
     "|dementia|demented|impaired|malignant|abnormal|disease|sick|dead|died|deceased"
@@ -42,9 +43,9 @@ _PILE = 5  # events at the very last time
 
 
 class Labels(NamedTuple):
-    classes: tuple[str, str]
+    classes: tuple[str, ...]
     """The negative, then the positive."""
-    labels: Bools
+    labels: arrays.Labels
     notices: list[Notice]
 
 
@@ -74,6 +75,10 @@ def read_outcome(
     summary = ", ".join(
         f"{quoted(spellings[key])} ({counted(count, 'patient')})" for key, count in counts.items()
     )
+    if len(counts) > 2 and positive is None and min(counts.values()) >= least:
+        places = {key: place for place, key in enumerate(counts)}
+        labels = np.array([places[key] for key in keys], dtype=np.intp)
+        return Labels(tuple(spellings[key] for key in counts), labels, [])
     if len(counts) != 2:
         raise DataError(
             f"Column {quoted(name)} must have two classes, but has {len(counts)}: {summary}."
@@ -199,7 +204,7 @@ def doubtful_censoring(name: str, values: Sequence[str], *, sorted_out: bool) ->
 
 
 def doubtful_event(
-    name: str, classes: tuple[str, str], follow_up: FollowUp, study: Study
+    name: str, classes: tuple[str, ...], follow_up: FollowUp, study: Study
 ) -> list[Notice]:
     """Doubt an event that was only taken to be the 1, the yes or the larger number."""
     other, event = classes

@@ -50,7 +50,7 @@ class Labelled:
     outcome_columns: list[str]
     flow: tuple[Step, ...]
     notices: list[Notice]
-    classes: tuple[str, str] | None = None
+    classes: tuple[str, ...] | None = None
     """The negative and the positive class, if follow-up settles them."""
     follow_up: FollowUp | None = None
     every_visit: EveryVisit | None = None
@@ -167,7 +167,7 @@ def _by_visits(table: Table, study: Study, visits: Visits) -> Labelled:
     )
 
 
-def _by_default_horizon(follow_up: FollowUp, classes: tuple[str, str], study: Study) -> list[str]:
+def _by_default_horizon(follow_up: FollowUp, classes: tuple[str, ...], study: Study) -> list[str]:
     return [classes[positive] for positive in follow_up.labels(study.horizons[0]).tolist()]
 
 

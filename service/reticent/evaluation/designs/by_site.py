@@ -172,7 +172,10 @@ def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Worker
         raise DataError(f"No site of {quoted(sites.column)} can be assessed. {why}")
     everyone = np.sort(join([places for places, _ in tested]))
     folds = [replace(result, rows=everyone.searchsorted(places)) for places, result in tested]
-    rule, levels = folds[0].rule, {fold.thresholds and fold.thresholds.common for fold in folds}
+    rule, levels = (
+        folds[0].rule,
+        {fold.thresholds.common if fold.thresholds else None for fold in folds},
+    )
     promised = len(levels) == 1 and not rule.measures_margins and not any(study.targets)
     return BySite(
         sites.column,

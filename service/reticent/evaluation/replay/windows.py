@@ -26,7 +26,7 @@ from reticent.training.feature_selection import encode_cohort
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
 from reticent.training.results import settings_of
-from reticent.training.splits import NOTHING, Splits, require_both_classes
+from reticent.training.splits import NOTHING, Splits, require_every_class
 from reticent.training.tuning import tune, with_settings
 from reticent.training.voting import fit_classifiers
 from reticent.uncertainty.uncalibrated import Arctangent
@@ -232,7 +232,7 @@ class Forced:
     def fit(cls, cohort: Cohort, study: Study, rule: Rule) -> Self:
         if rule.measures_margins:  # which needs no calibration, so one fit is all
             fitted = cohort.take(Splits.draw(cohort, study, study.seed).fitting(NOTHING))
-            require_both_classes(fitted.labels[fitted.known])
+            require_every_class(fitted.labels[fitted.known])
             arctangents = dict.fromkeys(calibrator_keys(rule.pairs), Arctangent())
             nothing = np.zeros(len(cohort.columns), dtype=bool)
             unguarded = Guards(np.full(2, np.inf), sys.maxsize, len(nothing), nothing, nothing)

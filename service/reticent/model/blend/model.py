@@ -7,7 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from reticent.arrays import DECIMALS, Bools, Floats, Ints, effective, join, logit, rounded, sigmoid
+from reticent.arrays import (
+    DECIMALS,
+    Bools,
+    ByClass,
+    Floats,
+    Ints,
+    effective,
+    join,
+    logit,
+    rounded,
+    sigmoid,
+)
 from reticent.classifiers import MarginScorer
 from reticent.classifiers.custom import CUSTOM_CLASSIFIERS
 from reticent.cohort.cohort import Cohort
@@ -33,10 +44,10 @@ _SIDES: Floats = np.array([0.0, -1.645, 1.645])  # the risk, and the ends of its
 
 @dataclass(frozen=True)
 class Weighting:
-    """Each pair's Platt line and weight, all of shape (pairs,)."""
+    """Each pair's Platt line and weight, (pairs,). Several classes each have intercepts."""
 
     slopes: Floats
-    intercepts: Floats
+    intercepts: ByClass
     weights: Floats
 
 
@@ -59,8 +70,8 @@ class Assessed:
     """What n patients' draws come to."""
 
     risk: Floats
+    """(n,), or the chances (n, K) of several classes."""
     pair_log_odds: Floats
-    """(n, pairs)"""
     unknown: Floats
     """The variance of the log-odds over the draws."""
     of_values: Floats
@@ -84,7 +95,7 @@ class Blend(SingleHorizon):
     def from_parts(cls, saved: SavedParts, metadata: Metadata) -> Self:
         preprocessor = Preprocessor.from_parts(saved)
         kept = [name for name in metadata.rule.classifiers if f"classifiers/{name}" in saved]
-        scorers: dict[str, Any] = saved.scorers(kept)
+        scorers: dict[str, Any] = saved.scorers(kept, len(metadata.classes))
         for name in scorers.keys() & CUSTOM_CLASSIFIERS:
             scorers[name] = Unscaled.of(preprocessor, len(metadata.columns), scorers[name])
         return cls(
@@ -142,9 +153,7 @@ class Blend(SingleHorizon):
         assessed = self.assess(completed)
         # A gap at its mean adds nothing to the squared distance, where a value adds 1 on average.
         squared = np.square(guard_inputs.distances[:, 0]) + np.isnan(scaled.rows).sum(axis=1)
-        blended = Blended.of_risk(
-            self._risk_and_range(assessed, squared), assessed.pair_log_odds, self._sources(assessed)
-        )
+        blended = self.blended(assessed, squared)
         lacks_data = self.guards.lacks_data(guard_inputs.missing) | self.too_little_known(assessed)
         return RawPredictions({}, lacks_data, self.guards.is_atypical(guard_inputs), blended)
 
@@ -168,6 +177,13 @@ class Blend(SingleHorizon):
         risk = np.minimum(np.maximum(means[:, 0], self.limits.surest), 1 - self.limits.surest)
         of_values = self._of_values(completed, log_odds) if len(self.indicated) else unknown
         return Assessed(rounded(risk), means[:, 3:], unknown, of_values)
+
+    def blended(self, assessed: Assessed, squared_distances: Floats | None) -> Blended:
+        """Without the distances, the risks have no range."""
+        risk = assessed.risk[:, None].repeat(3, axis=1)
+        if squared_distances is not None:
+            risk = self._risk_and_range(assessed, squared_distances)
+        return Blended.of_risk(risk, assessed.pair_log_odds, self._sources(assessed))
 
     def too_little_known(self, assessed: Assessed) -> Bools:
         """Whose risk would be little more than the base rate, for lack of what matters."""
@@ -201,13 +217,9 @@ class Blend(SingleHorizon):
         history: Histories | None = None,
     ) -> list[tuple[int, float]]:
         def is_answered(completed: Completed, missing: Bools) -> Bools:
-            """Only who is answered matters here, so the risks have no range and no source."""
             assessed = self.assess(completed)
             lacks_data = self.guards.lacks_data(missing[None]) | self.too_little_known(assessed)
-            risk = assessed.risk[:, None].repeat(3, axis=1)
-            blended = Blended.of_risk(
-                risk, assessed.pair_log_odds, np.zeros((len(risk), 2), np.intp)
-            )
+            blended = self.blended(assessed, None)
             return answered(RawPredictions({}, lacks_data, np.zeros_like(lacks_data), blended))
 
         return rank_tests(self.preprocessor, self.guards, values, self._risks, is_answered)
@@ -218,16 +230,13 @@ class Blend(SingleHorizon):
         draws, old = join([self._draws(block) for block in blocks]), self.recalibration
         counts = effective(cohort.row_weights)
         new = Recalibration.fit(draws, cohort.labels, cohort.patients, counts, _SLOPE_PRECISION)
-        change = np.array([[old.slope, 0.0], [old.intercept, 1.0]])
-        slope, intercept = (change @ [new.slope, new.intercept]).tolist()
         limits = replace(
             self.limits,
             surest=1 / (cohort.patient_count * float(counts.mean()) + 2),
             per_distance=self.limits.per_distance * new.slope**2,
             most_unknown=max(self.limits.most_unknown * new.slope**2, 1e-9),
         )
-        line = Recalibration(slope, intercept, change @ new.covariance @ change.T)
-        return replace(self, recalibration=line, limits=limits)
+        return replace(self, recalibration=new.after(old), limits=limits)
 
     def _draws(self, values: Floats) -> Draws:
         scaled = self.preprocessor.scale(values)
@@ -243,9 +252,12 @@ class Blend(SingleHorizon):
         indicators = draws[:, -len(self.indicated) :]
         starts = (indicators != np.roll(indicators, 1, axis=0)).any(axis=1)
         starts[counts.cumsum() - counts] = True
-        runs = starts.cumsum() - 1
-        means = np.bincount(runs, weights * log_odds) / np.bincount(runs, weights).clip(1e-300)
-        return Draws(log_odds, counts, weights).mean(np.square(log_odds - means[runs]))
+        scores = log_odds.reshape(len(log_odds), -1)
+        firsts = np.flatnonzero(starts)
+        totals = np.add.reduceat(weights, firsts).clip(1e-300)[:, None]
+        means = np.add.reduceat(weights[:, None] * scores, firsts) / totals
+        spread = np.square(scores - means[starts.cumsum() - 1]).mean(axis=1)
+        return Draws(log_odds, counts, weights).mean(spread)
 
     def _risk_and_range(self, assessed: Assessed, squared_distances: Floats) -> Floats:
         variance = self.recalibration.variance(
@@ -279,10 +291,12 @@ def pair_votes(classifiers: Collection[str], raw: RawPredictions) -> dict[Pair, 
 
 
 def margins(scorers: Collection[MarginScorer], rows: Floats) -> Floats:
-    """Return every scorer's margin for every row, shape (n, scorers)."""
-    found = np.empty((len(rows), len(scorers)))
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        block = slice(start, start + _ROWS_AT_ONCE)
-        for position, scorer in enumerate(scorers):
-            found[block, position] = scorer.margins(rows[block])
-    return found
+    """Return every scorer's margin for every row, shape (n, scorers) or (n, K, scorers)."""
+    if len(rows) > _ROWS_AT_ONCE:
+        starts = range(0, len(rows), _ROWS_AT_ONCE)
+        return join([margins(scorers, rows[start : start + _ROWS_AT_ONCE]) for start in starts])
+    found = [scorer.margins(rows) for scorer in scorers]
+    stacked = np.empty((*found[0].shape, len(found)))
+    for position, each in enumerate(found):
+        stacked[..., position] = each
+    return stacked

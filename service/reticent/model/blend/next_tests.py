@@ -66,7 +66,10 @@ def _swings(
     steps = covariance[gaps] / np.sqrt(covariance.diagonal()[gaps, None])
     rows = np.concatenate([means + size * steps for size in (-1.5, 0.0, 1.5)])
     rows = np.hstack([rows, indicators.repeat(len(rows), axis=0)])
-    swings[gaps] = np.ptp(risks_of(rows).reshape(3, len(gaps)), axis=0)
+    risks = risks_of(rows)  # of each class, if there are several
+    swings[gaps] = np.ptp(risks.reshape(3, len(gaps), *(risks.shape[1:] or [1])), axis=0).max(
+        axis=1
+    )
     return swings
 
 

@@ -34,23 +34,32 @@ def explain(
 
     Until then every feature has been steady. Their histories follow, again one at a time.
     """
+    ends = (
+        predictor.scores(predictor.typical[None])[1][0],
+        predictor.scores(values[None], history)[1][0],
+    )
+    label = int(ends[1].argmax()) if metadata.rule.policy.sets else None
+    start, end = (float(each if label is None else each[label]) for each in ends)
     step = predictor.current.summaries
     trends = step.trends(history) if step and history and step.reads(history)[0] else None
-    scale, factors = _of_values(metadata, predictor, values, trends)
+    scale, factors = _of_values(metadata, predictor, values, trends, label)
     if history and trends:
         factors += _of_trends(metadata, predictor, values, history, trends)
-    start = float(predictor.scores(predictor.typical[None])[1][0])
-    end = float(predictor.scores(values[None], history)[1][0])
     largest = sorted(factors, key=lambda factor: -abs(factor.effect))[:_MOST_FACTORS]
     # A blend averages over a patient's gaps. What that adds belongs to no known feature.
     others = round(end - start - sum(factor.effect for factor in largest), DECIMALS)
-    return Explanation(scale, start, end, largest, others)
+    of_class = None if label is None else metadata.classes[label]
+    return Explanation(scale, start, end, largest, others, of_class=of_class)
 
 
 def _of_values(
-    metadata: Metadata, predictor: Predictor, values: Floats, trends: dict[int, Trend] | None
+    metadata: Metadata,
+    predictor: Predictor,
+    values: Floats,
+    trends: dict[int, Trend] | None,
+    label: int | None,
 ) -> tuple[Scale, list[Factor]]:
-    """``trends`` is None if the history is unknown."""
+    """``trends`` is None if the history is unknown, and ``label`` with two classes."""
     typical, gaps = predictor.typical, np.isnan(values)
     gaps[predictor.indicated] = is_unavailable(values)[predictor.indicated]  # "not done" is known
     same = (values == typical) | (np.isnan(values) & np.isnan(typical))
@@ -68,6 +77,7 @@ def _of_values(
         years = np.array([max(each.years for each in trends.values())] if trends else [])
         steady = _histories(mixtures, years, mixtures[:, None].repeat(len(years), axis=1))
     scale, scores = predictor.scores(mixtures, steady, quickly=True)
+    scores = scores if label is None else scores[:, label]
     effects = zip(changed.tolist(), _effects(scores, turns), strict=True)
     return scale, [_factor(metadata, values, typical, n, effect) for n, effect in effects if effect]
 
@@ -137,7 +147,7 @@ def pair_details(
     pair: Pair,
     votes: Votes,
     reached: Bools,
-    classes: tuple[str, str],
+    classes: tuple[str, ...],
     threshold: Floats | float,
     weights: Sequence[float | None],
 ) -> list[PairDetail]:

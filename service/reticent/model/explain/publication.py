@@ -54,6 +54,8 @@ def _grid(metadata: Metadata, predictor: Predictor, position: int) -> Floats:
 
 def regressions_of(rule: Rule) -> list[str]:
     """Those that a blend favours come first."""
+    if rule.policy.sets:
+        return []
     kinds = sorted(CLASSIFIERS.values(), key=lambda kind: -kind.prior)
     names = [kind.name for kind in kinds if issubclass(kind, Regression)]
     return [name for name in names if rule.policy.decides_by == "risk" or name in rule.classifiers]
@@ -70,6 +72,8 @@ def equation_of(metadata: Metadata, classifier: str | None) -> Equation:
 
 
 def _why_none(metadata: Metadata) -> str:
+    if metadata.rule.policy.sets:
+        return "it has several classes. Train one against the rest with --positive"
     if not regressions_of(metadata.rule):
         return "its rule has no regression classifier. Train with the rule blend"
     if metadata.recalibration:

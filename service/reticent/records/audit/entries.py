@@ -66,7 +66,8 @@ def make_entries(
 ) -> list[Entry]:
     metadata, time = saved.model.metadata, _stored(now())
     negative = thresholds.negative if thresholds.common is None else None
-    common = (caller, saved.name, saved.version, thresholds.positive, negative, *metadata.classes)
+    first, second = metadata.classes
+    common = (caller, saved.name, saved.version, thresholds.positive, negative, first, second)
     inputs = saved.model.inputs.to_records(values)
     earlier: Sequence[object] = [None] * len(values)
     if histories is not None:

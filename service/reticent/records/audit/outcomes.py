@@ -102,7 +102,7 @@ def _checked(
     return checked
 
 
-def _stored_outcome(report: Report, classes: tuple[str, str]) -> str | None:
+def _stored_outcome(report: Report, classes: tuple[str, ...]) -> str | None:
     """With a date, the positive class is the event, and the other a contact without it."""
     label = None if report.outcome is None else _label(report.outcome, classes)
     if report.day is None:

@@ -11,17 +11,20 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, effective, join, logit, sigmoid
+from reticent.arrays import Bools, Floats, Ints, effective, join, logit
 from reticent.classifiers import Classifier, MarginScorer, fitting
 from reticent.classifiers.cox import COX
+from reticent.classifiers.ordinal import ORDINAL, fit_ordinal
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.metrics.multinomial import by_class, chances_of
 from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.model.blend.imputation import DRAWS, normal_points
 from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Blend, Limits, Weighting, margins
 from reticent.model.blend.preprocessing import Preprocessor, Unscaled
 from reticent.model.blend.recalibration import Draws, Recalibration
+from reticent.model.blend.several import ClassBlend, bounded
 from reticent.model.blend.summaries import Summaries
 from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Rule
@@ -37,8 +40,9 @@ from reticent.training.blend.members import (
 from reticent.training.custom import fit_custom
 from reticent.training.feature_selection import learn_encoder
 from reticent.training.parallel import Workers
-from reticent.training.splits import NOTHING, LeftOut, Splits, require_both_classes
+from reticent.training.splits import NOTHING, LeftOut, Splits, require_every_class
 from reticent.training.tuning import tune, with_settings
+from reticent.uncertainty.conformal import WithinClasses
 
 _MOST_DRAWS = 100_000  # in a whole cohort's calibration; a larger one gets fewer for each patient
 _LEAST_DRAWS = 4
@@ -112,7 +116,9 @@ class BlendFits:
             for left_out, rows in splits.calibrating(blend):
                 wanted[left_out][blend] = np.flatnonzero(rows)
         for left_out in needed:
-            require_both_classes(cohort.labels[splits.fitting(left_out) & cohort.known])
+            require_every_class(
+                cohort.labels[splits.fitting(left_out) & cohort.known], len(cohort.classes)
+            )
         task = partial(
             _fit_and_score, cohort, study, rule, summarise, int(splits.fitting(NOTHING).sum())
         )
@@ -149,11 +155,14 @@ class BlendFits:
                 blended, labels, patients, counts, slope_precision(names, weights)
             )
         log_odds = last.apply(blended.scores)
-        between = blended.mean(np.square(log_odds - blended.mean(log_odds).mean())).mean()
-        refits = 0.0 if left_out else self._refit_variance(last.slope * weights * slopes)
+        between = blended.mean(np.square(log_odds - blended.mean(log_odds).mean(axis=0))).mean()
+        has_risk = cohort.outcome.positive_class is not None
+        refits = (
+            self._refit_variance(last.slope * weights * slopes) if has_risk and not left_out else 0
+        )
         limits = Limits(
             surest=1 / (cohort.patient_count * float(counts.mean()) + 2),
-            base_rate=float(logit(np.array([cohort.prevalence]))[0]),
+            base_rate=float(logit(np.array([cohort.prevalence]))[0]) if has_risk else 0.0,
             per_distance=refits / (1 + float(np.square(distances).mean())),
             most_unknown=max(_MOST_UNKNOWN * float(between), 1e-9),
         )
@@ -163,8 +172,11 @@ class BlendFits:
         if set(scorers) <= set(self.study.custom_classifiers):  # which are given no indicators
             preprocessor = replace(preprocessor, indicators=Indicators.none())
         blend = Blend(preprocessor, scorers, weighting, last, limits, guards)
-        risks = blended.mean(sigmoid(log_odds)).clip(limits.surest, 1 - limits.surest)
-        return Calibrated(blend, rows, risks)
+        chances = bounded(blended.mean(chances_of(by_class(log_odds))), limits.surest)
+        if has_risk:
+            return Calibrated(blend, rows, chances[:, 1])
+        conformal = WithinClasses.fit(chances, labels, patients)
+        return Calibrated(ClassBlend(**vars(blend), conformal=conformal), rows, chances)
 
     def _guards(self, fit: _Fit, groups: dict[LeftOut, _Scored]) -> Guards:
         """A summary of a history never counts as a gap."""
@@ -214,7 +226,7 @@ def _pairs(
     names: Sequence[str], scorers: Sequence[MarginScorer], members: Weighting
 ) -> tuple[dict[str, MarginScorer], Weighting]:
     """Merge each classifier's members into one pair. The blended log-odds stay the same."""
-    merged, lines = {}, []
+    merged, lines, intercepts = {}, [], []
     for name in dict.fromkeys(names):
         variants = np.flatnonzero(np.equal(names, name))
         if weight := members.weights[variants].sum():
@@ -223,8 +235,10 @@ def _pairs(
             merged[name] = merge(
                 [scorers[n] for n in variants.tolist()], pulls if pulls.any() else shares
             )
-            lines.append([pulls.sum(), shares @ members.intercepts[variants], weight])
-    return merged, Weighting(*np.array(lines).T.copy())
+            lines.append([pulls.sum(), weight])
+            intercepts.append(members.intercepts[..., variants] @ shares)
+    slopes, weights = np.array(lines).T.copy()
+    return merged, Weighting(slopes, np.stack(intercepts, axis=-1), weights)
 
 
 def _fit_and_score(
@@ -252,7 +266,10 @@ def _fit_and_score(
         preprocessor, rows = preprocessor.indicating(indicated, training.values, rows)
         if study.tune:
             study = with_settings(study, tune(training, rows, study, rule))
-        members, share = list_members(study, final_rows), len(rows) / final_rows
+        members, share = (
+            list_members(study, final_rows, len(cohort.classes)),
+            len(rows) / final_rows,
+        )
         labels, weights = training.labels, training.weights
         fits = [each.for_share(share).fit(rows, labels, study.seed, weights) for each in members]
         scorers = cast(list[MarginScorer], fits)
@@ -264,6 +281,11 @@ def _fit_and_score(
         if hazards := training.outcome.hazards(rows, _for_hazards(training)):
             names.append(COX)
             scorers.append(hazards)
+        if training.outcome.ordered:
+            names.append(ORDINAL)
+            scorers.append(
+                cast(MarginScorer, fit_ordinal(rows, labels, len(cohort.classes), share))
+            )
         values = summaries.extend(cohort.values, cohort.histories)
         quick = _with_fewer_draws(preprocessor, values, study.seed)
         scored = {name: _score(quick, scorers, values, part) for name, part in wanted.items()}

@@ -8,6 +8,7 @@ import numpy as np
 from reticent.arrays import Floats, Ints, effective, logit, take
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import COX
+from reticent.classifiers.ordinal import ORDINAL
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.metrics.logistic import fit_logistic
@@ -41,7 +42,7 @@ def fit_blend(
     tests = plain.splits.testing(NOTHING) if validated else []
     folds = [(_chosen(plain, informed, name), np.flatnonzero(rows)) for name, rows in tests]
     members = plain.fits[NOTHING].members
-    settings = {n: settings_of(n, study, members) for n in blend.scorers if n != COX}
+    settings = {n: settings_of(n, study, members) for n in blend.scorers if n not in (COX, ORDINAL)}
     fitted = int((plain.splits.fitting(NOTHING) & cohort.known).sum())
     results = _tested(folds, cohort, rule, workers)
     result = FitResult(blend, _with_pairs(rule, blend), stated, settings, cohort, results, fitted)

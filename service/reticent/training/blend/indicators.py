@@ -79,6 +79,9 @@ def choose_indicators(
     candidates = _candidates(cohort, used)
     if not len(candidates):
         return candidates
+    if len(cohort.classes) > 2:  # a blank may speak of one class alone
+        found = [choose_indicators(each, rows, used, seed, variances) for each in cohort.contrasts]
+        return candidates[np.isin(candidates, np.concatenate(found))]
     counts = effective(cohort.row_weights)
     turns, folds = np.divmod(deal(cohort, seed), _FOLDS)
     kept = (counts > 0) & (turns % -(-int((counts > 0).sum()) // _MOST_ROWS) == 0)

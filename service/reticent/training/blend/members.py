@@ -5,21 +5,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, sigmoid
+from reticent.arrays import Bools, Floats, Labels
 from reticent.classifiers import CLASSIFIERS, REGISTRY, Classifier, MarginScorer
 from reticent.classifiers.cox import COX
 from reticent.classifiers.custom import CUSTOM_CLASSIFIERS, EQUATION, SCORE
-from reticent.classifiers.logistic import Hyperplane
-from reticent.classifiers.splines import Curves
-from reticent.metrics.logistic import fit_logistic
+from reticent.metrics.multinomial import by_class, fit_line, like, log_chances, soft_targets
 from reticent.metrics.ranking import auc
 from reticent.study.schema import Study
-from reticent.uncertainty import Scores
-from reticent.uncertainty.platt import Platt, softened
 
 _PULL = 1.5  # toward the prior, in summed log loss; it keeps a small cohort from chasing noise
 _PULL_WITH_COX = 4.0
@@ -29,11 +25,12 @@ _NEGLIGIBLE = 0.05  # a classifier with less weight is not worth its time in ser
 _LEAST_GAIN = 4.5  # in summed log loss, over an existing score; less is often chance
 
 
-def list_members(study: Study, rows: int) -> list[Classifier]:
+def list_members(study: Study, rows: int, classes: int = 2) -> list[Classifier]:
     """A study's own settings win, so one that states ``C`` has that strength alone."""
     found = (
         kind.model_validate(variant | study.classifiers.get(name, {}))
         for name, kind in CLASSIFIERS.items()
+        if kind.scorer_of(classes)
         for variant in kind.variants(rows)
     )
     return list(dict.fromkeys(found))
@@ -43,28 +40,33 @@ def merge(scorers: Sequence[MarginScorer], shares: Floats) -> MarginScorer:
     """Return one scorer whose margin is the weighted mean of those of one classifier's variants."""
     if len(scorers) == 1:
         return scorers[0]
-    linear = cast(Sequence[Hyperplane | Curves], scorers)
-    return replace(
+    linear = cast(Sequence[Any], scorers)
+    merged: MarginScorer = replace(
         linear[0],
         weights=np.average([scorer.weights for scorer in linear], axis=0, weights=shares),
-        intercept=float(np.average([scorer.intercept for scorer in linear], weights=shares)),
+        intercept=np.average([scorer.intercept for scorer in linear], axis=0, weights=shares),
     )
+    return merged
 
 
 def calibrate_members(
-    scores: Floats, labels: Bools, counts: Floats, classifiers: Sequence[str]
+    scores: Floats, labels: Labels, counts: Floats, classifiers: Sequence[str]
 ) -> tuple[Floats, Floats]:
-    """Return each member's slope and intercept by Platt's method, from scores (n, members).
+    """Return each member's slope and intercepts, from scores (n, members) or (n, K, members).
 
-    A member that ranks held-out patients backwards has only met noise, so it gets the base rate.
+    With two classes this is Platt's method. A member that ranks held-out patients backwards has
+    only met noise, so it gets the base rates.
     """
-    fits = [Platt.fit(Scores(column), labels, counts) for column in scores.T]
-    level = Platt.fit(Scores(np.zeros(len(labels))), labels, counts)
-    fits = [fit if fit.slope > 0 else level for fit in fits]
-    for position in np.flatnonzero([REGISTRY[name].calibrated for name in classifiers]):
-        fits[position] = _nearly_as_it_is(scores[:, position], labels, counts)
-    slopes = np.array([fit.slope for fit in fits])
-    return slopes, np.array([fit.intercept - fit.slope * fit.centre for fit in fits])
+    slopes, intercepts = [], []
+    for name, own in zip(classifiers, np.moveaxis(scores, -1, 0), strict=True):
+        wide, precision = by_class(own), _SLOPE_PRECISION if REGISTRY[name].calibrated else 0.0
+        targets = soft_targets(labels, counts, wide.shape[1])
+        slope, levels = fit_line(wide, targets, counts, precision)
+        if slope <= 0 or not (precision or np.ptp(wide, axis=0).any()):
+            slope, levels = 0.0, np.log(counts @ targets)
+        slopes.append(slope)
+        intercepts.append(like(own, levels))
+    return np.array(slopes), np.stack(intercepts, axis=-1)
 
 
 def slope_precision(classifiers: Sequence[str], weights: Floats) -> float:
@@ -73,18 +75,8 @@ def slope_precision(classifiers: Sequence[str], weights: Floats) -> float:
     return _SLOPE_PRECISION if COX in classifiers or score_alone else 0.0
 
 
-def _nearly_as_it_is(log_odds: Floats, labels: Bools, counts: Floats) -> Platt:
-    centre = float(log_odds.mean())
-    design = np.column_stack([log_odds - centre, np.ones(len(log_odds))])
-    penalties = np.array([_SLOPE_PRECISION, 0.0])
-    steeper, higher = fit_logistic(
-        design, softened(labels, counts), penalties=penalties, offsets=log_odds, counts=counts
-    ).tolist()
-    return Platt(centre, max(1 + steeper, 0.0), centre + higher)
-
-
 def weigh_members(
-    log_odds: Floats, labels: Bools, counts: Floats, classifiers: Sequence[str], visits: float = 1
+    log_odds: Floats, labels: Labels, counts: Floats, classifiers: Sequence[str], visits: float = 1
 ) -> Floats:
     """Return weights (members,) that sum to 1. A classifier's members are dropped together.
 
@@ -100,7 +92,7 @@ def weigh_members(
     kept = np.equal.outer(classifiers, classifiers) @ weights >= _NEGLIGIBLE
     if not kept.all():
         weights = np.zeros(len(weights))
-        weights[kept] = _stack(log_odds[:, kept], labels, counts, prior[kept], pull)
+        weights[kept] = _stack(log_odds[..., kept], labels, counts, prior[kept], pull)
     existing = np.eye(len(weights))[np.isin(classifiers, (SCORE, EQUATION))]
     return _unless_no_better(weights, existing, log_odds, labels, counts)
 
@@ -120,17 +112,22 @@ def _unless_no_better(
     return weights if loss(alone) - loss(weights) > _LEAST_GAIN and areas[0] > areas[1] else alone
 
 
-def _stack(log_odds: Floats, labels: Bools, counts: Floats, prior: Floats, pull: float) -> Floats:
+def _stack(log_odds: Floats, labels: Labels, counts: Floats, prior: Floats, pull: float) -> Floats:
     """Minimise the log loss plus a multiple of the weights' divergence from exp(``prior``)."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
+    truth = np.arange(len(labels)), labels.astype(np.intp)
+    scores = np.ascontiguousarray(log_odds).reshape(len(labels), -1, len(prior))
+
     def loss(free: Floats) -> tuple[float, Floats]:
         logs = log_softmax(free)
         weights, pulls = np.exp(logs), pull * (logs - prior)
-        blended = log_odds @ weights
-        misfit = counts @ (np.logaddexp(0.0, blended) - labels * blended)
-        slopes = (counts * (sigmoid(blended) - labels)) @ log_odds + pulls
+        blended = log_chances(by_class(log_odds @ weights))
+        misfit, misses = -counts @ blended[truth], np.exp(blended)
+        misses[truth] -= 1
+        misses = counts[:, None] * misses[:, -scores.shape[1] :]
+        slopes = misses.ravel() @ scores.reshape(misses.size, -1) + pulls
         return misfit + weights @ pulls, weights * (slopes - weights @ slopes)
 
     best = minimize(loss, prior, jac=True, method="L-BFGS-B", options={"ftol": 1e-12})

@@ -45,7 +45,9 @@ def as_flags(targets: Targets) -> str:
 
 def stated_thresholds(cohort: Cohort, study: Study, rule: Rule) -> Thresholds:
     """Return the study's thresholds, and refuse before any fit what could not be met."""
-    default = Thresholds.of(rule.default_threshold)
+    default = Thresholds.of(rule.default_threshold, len(cohort.classes))
+    if len(cohort.classes) > 2:
+        return _of_several(cohort, study, default)
     if any(study.targets) and not rule.policy.cutoffs:
         raise StudyError(
             "Sensitivity and specificity are met by cut-offs on the blend's risk, and the rule "
@@ -59,6 +61,22 @@ def stated_thresholds(cohort: Cohort, study: Study, rule: Rule) -> Thresholds:
         if any(study.targets) and isinstance(study.threshold, Mapping):
             named = named_levels(study.threshold, cohort.classes)
             return Thresholds(*(named.get(label, default[label]) for label in (0, 1)))
+        return read_thresholds(study.threshold, cohort.classes, default)
+    except ThresholdError as error:
+        raise StudyError(str(error)) from None
+
+
+def _of_several(cohort: Cohort, study: Study, default: Thresholds) -> Thresholds:
+    """A sensitivity then keeps classes possible, and moves no threshold."""
+    if study.specificity:
+        raise StudyError(
+            "A specificity is for two classes. With several, --sensitivity keeps each class "
+            "possible for that share of its patients, and --threshold says how sure an answer is."
+        )
+    if study.sensitivity:
+        name, fewest = min(cohort.class_patients.items(), key=lambda each: each[1])
+        _require(fewest, name, 0, study.sensitivity)
+    try:
         return read_thresholds(study.threshold, cohort.classes, default)
     except ThresholdError as error:
         raise StudyError(str(error)) from None

@@ -23,7 +23,7 @@ def validate(
 def common_levels(stated: Thresholds) -> list[Thresholds]:
     """Every hundredth from 0 to 1, and the model's own threshold if it has just one."""
     levels = {*(hundredths / 100 for hundredths in range(101)), stated.common or 0.0}
-    return [Thresholds.of(level) for level in sorted(levels)]
+    return [Thresholds.of(level, len(stated)) for level in sorted(levels)]
 
 
 def differing_levels(stated: Thresholds, rule: Rule) -> list[Thresholds]:
@@ -46,11 +46,12 @@ def lowest_refuted(validation: Iterable[Figures], name: str) -> float | None:
 
 
 def summarise(cohort: Cohort, decisions: Decisions, threshold: float | Thresholds) -> Figures:
-    right, thresholds = decisions.positive == cohort.labels, Thresholds.of(threshold)
+    right, labels = decisions.called == cohort.labels, range(len(cohort.classes))
+    thresholds = Thresholds.of(threshold, len(labels))
     reasons = np.bincount(decisions.reason, minlength=len(REASONS))
     overall, *by_class = (
         count_answers(decisions.answered & called, right, cohort.patients, cohort.weights)
-        for called in (decisions.answered, ~decisions.positive, decisions.positive)
+        for called in (decisions.answered, *(decisions.called == label for label in labels))
     )
     return Figures(
         thresholds.common,
