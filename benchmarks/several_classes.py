@@ -94,13 +94,11 @@ def simulated():
         answered, right, patients, held, sensitive = sums
         print(f"{title}, with shares of {truth.mean(axis=0).round(2)}:")
         print(f"  skill {blend:.3f}, ridge {ridge:.3f}, the true chances {best:.3f}")
-        print(
-            f"  {answered.sum() / patients.sum():.0%} answered at 0.9, right {(right / answered).round(3)}"
-        )
+        accuracy = (right / answered.clip(1e-9)).round(3)
+        print(f"  {answered.sum() / patients.sum():.0%} answered at 0.9, and right: {accuracy}")
         print(f"  {size:.2f} possible classes held the truth for {held.sum() / patients.sum():.3f}")
-        print(
-            f"  by class {(held / patients).round(3)}, and for a sensitivity of 0.9 {(sensitive / patients).round(3)}"
-        )
+        print(f"  by class: {(held / patients).round(3)}")
+        print(f"  with a sensitivity of 0.9: {(sensitive / patients).round(3)}")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from reticent.model.parts import layout
 from reticent.model.voting.refits import TrainingRows
 from reticent.persistence.document import Document
 from reticent.uncertainty import METHODS
+from reticent.uncertainty.conformal import WithinClasses
 
 # Each field with its number of dimensions.
 STORED = {
@@ -25,8 +26,8 @@ STORED = {
     "Hyperplane": "weights:1 intercept:0",
     "Curves": "lows:1 steps:1 weights:2 intercept:0",
     "Hazards": "weights:2 steps:2",
-    "Trees": "roots:1 columns:1 cuts:1 children:1 values:1 depth:0",
-    "BoostedTrees": "roots:1 columns:1 cuts:1 children:1 values:1 depth:0",
+    "Trees": "roots:1 columns:1 cuts:1 children:1 values:None depth:0",
+    "BoostedTrees": "roots:1 columns:1 cuts:1 children:1 values:None depth:0",
     "SupportVectors": "vectors:2 squared_lengths:1 coefficients:1 intercept:0 gamma:0 degree:0 "
     "coef0:0 norm:0",
     "Layers": "hidden_weights:2 hidden_biases:1 output_weights:1 output_bias:0",
@@ -41,11 +42,18 @@ STORED = {
     "Scaler": "powers:1 centres:1 scales:1",
     "Imputer": "mean:1 precision:2 lows:1 highs:1 features:1 discrete:1 points:2 few_points:2",
     "Indicators": "features:1 shares:1 weights:2",
-    "Weighting": "slopes:1 intercepts:1 weights:1",
-    "Recalibration": "slope:0 intercept:0 covariance:2",
+    "Weighting": "slopes:1 intercepts:None weights:1",
+    "Recalibration": "slope:0 intercept:None covariance:2",
     "Summaries": "features:1 centres:1 scales:1 powers:1 categorical:1 carried:1 usual_gap:0 "
     "look_back:0",
     "Shift": "slope:0 intercept:0",
+    "Hyperplanes": "weights:2 intercept:1",
+    "ClassCurves": "lows:1 steps:1 weights:2 intercept:1",
+    "ClassVectors": "vectors:2 squared_lengths:1 coefficients:2 intercept:1 gamma:0 degree:0 "
+    "coef0:0",
+    "ClassTrees": "roots:1 columns:1 cuts:1 children:1 values:None depth:0",
+    "BoostedClassTrees": "roots:1 columns:1 cuts:1 children:1 values:None depth:0 classes:0",
+    "WithinClasses": "strangeness:1 counts:1",
     "Limits": "surest:0 base_rate:0 per_distance:0 most_unknown:0",
 }
 STORED_AS_JSON = {
@@ -58,6 +66,7 @@ STORED_AS_JSON = {
     "Notice": "code message column severity",
     "Reference": "features predicted_class reason numbers",
     "HistoryUse": "features look_back time_of_day",
+    "Sets": "size coverage classes",
     "Lineage": "parent basis check",
     "Incidence": "horizon event competing censored",
     "Term": "feature category coefficient step odds_ratio low high typical unit",
@@ -68,8 +77,9 @@ STORED_AS_JSON = {
 
 def test_parts_keep_the_layouts_of_the_released_formats():
     kinds = [Encoder, Spread, Guards, TrainingRows, Scaler, Imputer, Indicators]
-    kinds += [Weighting, Recalibration, Limits, Summaries, Shift]
-    kinds += [entry.scorer for entry in REGISTRY.values()]
+    kinds += [Weighting, Recalibration, Limits, Summaries, Shift, WithinClasses]
+    kinds += [entry.scorer for entry in REGISTRY.values() if entry.name != "ordinal"]
+    kinds += filter(None, (entry.class_scorer for entry in REGISTRY.values()))
     kinds += [method.calibrator for method in METHODS.values()]
     found = {
         kind.__name__: " ".join(f"{name}:{rank}" for name, (_, rank) in layout(kind).items())

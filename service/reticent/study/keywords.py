@@ -18,6 +18,7 @@ Section = Mapping[str, Any]
 class _Labels(TypedDict, total=False):
     target: str | None
     positive: str | float | None
+    order: Sequence[Any] | str
     follow_up: str | None
     start: str | None
     time_unit: TimeUnit | None
