@@ -15,14 +15,20 @@ def facts_of(metadata: Metadata, at: Thresholds, mapping: FhirMapping | None = N
     rule, outcome, mapping = metadata.rule, metadata.outcome, mapping or metadata.study.fhir
     labels, first = outcome.classes, metadata.validation[0]
     classes = dict(zip(labels, outcome.names, strict=True))
+    statements, several = mapping.statements(labels) if mapping else None, rule.policy.sets
+    event, present = outcome.event_name, " at present" if mapping else ""
+    if several:  # the study's words name the classes, since a set of them must be spelt out
+        classes |= {label: words.rstrip(".") for label, words in (statements or {}).items()}
+        event, present = (outcome.column or "class").replace("_", " "), ""
+    sets = metadata.sets if at == metadata.thresholds else None
     return Facts(
         names=Names(
-            event=mapping.outcome if mapping else outcome.event_name,
-            within=within(outcome.horizon) or (" at present" if mapping else ""),
+            event=mapping.outcome if mapping else event,
+            within=within(outcome.horizon) or present,
             classes=classes,
             answers=names.answer_names(classes, at),
             reasons=names.REASONS,
-            thresholds=names.thresholds_text(outcome.names, at),
+            thresholds=names.thresholds_text(list(classes.values()), at),
             features={column.name: names.feature_label(column) for column in metadata.columns},
             pairs={
                 str(pair): names.pair_name(REGISTRY[pair.classifier].label, pair.method)
@@ -30,7 +36,7 @@ def facts_of(metadata: Metadata, at: Thresholds, mapping: FhirMapping | None = N
             },
         ),
         competing=outcome.competing_name,
-        statements=mapping.statements(labels) if mapping else None,
+        statements=statements,
         columns={column.name: column for column in metadata.columns},
         thresholds=at,
         cutoffs=at.cutoffs if rule.policy.cutoffs else None,
@@ -44,4 +50,8 @@ def facts_of(metadata: Metadata, at: Thresholds, mapping: FhirMapping | None = N
         weighted=metadata.is_weighted,
         ranges=metadata.ranges or {},
         uses_history=metadata.history is not None,
+        several=several,
+        ordered=outcome.ordered,
+        sensitivity=metadata.study.sensitivity if several else None,
+        coverage=sets.coverage.value if sets else None,
     )

@@ -170,7 +170,9 @@ class Listing:
 class Names:
     """What a reader calls a model's parts, at some thresholds. They may change in any release."""
 
-    event: Annotated[str, Field(description="As it reads after `risk of`.")]
+    event: Annotated[
+        str, Field(description="As it reads after `risk of`, or what several classes are of.")
+    ]
     within: Annotated[str, Field(description="What follows it, such as ` within 4 years`.")]
     classes: dict[str, str]
     answers: Annotated[dict[str, str], Field(description="By `predicted_class`.")]
@@ -219,6 +221,13 @@ class Wording:
     values: Annotated[Listing | None, Field(description="With `details`.")] = None
     history: Annotated[
         str | None, Field(description="Which visits counted. Null if the model uses no history.")
+    ] = None
+    chances: Annotated[
+        Listing | None,
+        Field(
+            description="Of `probabilities`, likeliest first: each class's name, its chance, and "
+            "whether it is possible. Null if validation refuted them."
+        ),
     ] = None
 
 
@@ -273,7 +282,7 @@ class Prediction:
         list[str] | None,
         Field(
             description="The fewest classes whose chances together reach the threshold, likeliest "
-            "first. One that is left out is unlikely, but not excluded. Null as `probabilities` is."
+            "first. One that is left out is less likely, not impossible. Null with `probabilities`."
         ),
     ] = None
 

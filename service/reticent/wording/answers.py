@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from reticent.schemas.predictions import PairDetail, Prediction, Sentence, Wording
 from reticent.text import counted
-from reticent.wording import listings, trends
+from reticent.wording import differential, listings, trends
 from reticent.wording.facts import Facts
-from reticent.wording.names import NOT_DONE, REASONS, ZONES, capitalised
+from reticent.wording.names import NOT_DONE, REASONS, ZONES, capitalised, either
 from reticent.wording.notices.patients import PatientWarning
 from reticent.wording.numbers import percent, percent_range, rounded_down, share, threshold_text
 
@@ -60,7 +60,9 @@ class AnswerWriter:
         """``votes`` are the pairs', which count even if the prediction has no ``details``."""
         facts, reason, source = self._facts, prediction.reason, prediction.source
         risk = facts.risk(prediction.risk.probability) if prediction.risk else None
-        if reason:
+        if facts.several and reason == "below_threshold":
+            headline, *reasons = differential.undecided(facts, prediction)
+        elif reason:
             headline, *reasons = self._unpredictable(reason)
         else:
             headline, reasons = self._headline(prediction), [Sentence(self._sure(prediction), "")]
@@ -91,6 +93,14 @@ class AnswerWriter:
             wording = replace(wording, finding=finding, frequency=frequency, people=people)
         elif risk and reason != "class_withheld":
             wording = replace(wording, unanswered_risk=f"{wording.risk_title}: {risk}.")
+        elif facts.several:
+            wording = replace(
+                wording,
+                risk_title=differential.title(facts),
+                risk_note=differential.chances_note(facts, prediction),
+                unanswered_risk=reason and differential.chances_in_a_line(facts, prediction),
+                chances=differential.listing(facts, prediction),
+            )
         if prediction.details:
             wording = replace(wording, values=listings.values_used(facts, values))
         if prediction.details and reason not in _AFTER_A_GUARD:
@@ -104,6 +114,8 @@ class AnswerWriter:
     def one_line(self, prediction: Prediction, fit: Callable[[str], str]) -> str:
         """Only the study's own words pass through ``fit``, so shortening loses no figure."""
         event, reason = fit(self._names.event), prediction.reason
+        if self._facts.several:
+            return self._one_line_of_several(prediction, fit)
         outcome = event + self._names.within
         risk = self._facts.risk(prediction.risk.probability) if prediction.risk else None
         if reason is None:
@@ -114,6 +126,13 @@ class AnswerWriter:
             return f"Unpredictable: {obstacle} to assess {event}. {NOT_LOW_RISK}"
         line = f"Unpredictable: {outcome} is neither predicted nor ruled out."
         return f"{line} Risk: {risk}." if risk and reason != "class_withheld" else line
+
+    def _one_line_of_several(self, prediction: Prediction, fit: Callable[[str], str]) -> str:
+        if said := differential.headline(self._facts, prediction):
+            line = f"{fit(said.text)}{said.after}."
+            return f"{line} The model cannot tell which." if prediction.reason else line
+        why = REASONS[prediction.reason or "below_threshold"]
+        return f"Unpredictable ({fit(self._names.event)}): {why}. {differential.ALL_POSSIBLE}"
 
     def _position(self, prediction: Prediction) -> int:
         return 0 if prediction.reason else self._labels.index(prediction.predicted_class)
@@ -126,6 +145,8 @@ class AnswerWriter:
         return stated.rstrip(".") if stated else f"Predicted: {self._classes[position]}"
 
     def _headline(self, prediction: Prediction) -> Sentence:
+        if among_several := differential.headline(self._facts, prediction):
+            return among_several
         position, within = self._position(prediction), self._names.within
         name, call = self._classes[position], self._call(prediction)
         if self._thresholds.against_the_odds:
@@ -143,7 +164,9 @@ class AnswerWriter:
         lead = f"The model cannot tell whether this patient's outcome is {self._outcome}. "
         return [
             Sentence("", "Unpredictable", f": {REASONS[reason]}"),
-            Sentence(lead, NOT_LOW_RISK),
+            differential.cannot_tell(self._facts)
+            if self._facts.several
+            else Sentence(lead, NOT_LOW_RISK),
             Sentence(_WHY[reason].format(estimate=estimate, level=level), ""),
         ]
 
@@ -227,6 +250,9 @@ class AnswerWriter:
             left = max(facts.cases - sum(given), 0)
             unanswered = f"{share(left / facts.cases)} were unpredictable"
             of = f" ({left:,} of {counted(facts.cases, 'case')})."
+            if facts.coverage is not None and prediction.reason == "below_threshold":
+                held = f"{min(facts.coverage, 0.999):.1%}" if facts.coverage < 1 else "100%"
+                of += f" Over all cases, the possible classes held the true one in {held}."
             return Sentence(f"{where}, ", unanswered, of), None
         if counts.accuracy is None or counts.low is None or counts.high is None:
             why = "has a known outcome" if counts.answered else "was given"
@@ -245,8 +271,9 @@ class AnswerWriter:
         """A class that is never answered, or an answer given though the evidence is divided."""
         if prediction.reason == "below_threshold":
             given = self._answers_in_validation()
-            if silent := [self._names.classes[label] for label in given if not given[label]]:
-                return [f"In validation, no answer at this threshold was {' or '.join(silent)}."]
+            labels = prediction.possible_classes or given
+            if silent := [self._names.classes[label] for label in labels if not given[label]]:
+                return [f"In validation, no answer at this threshold was {either(silent)}."]
         if prediction.reason or self._facts.by_risk:
             return []
         found, answer = [], prediction.predicted_class
@@ -269,7 +296,7 @@ class AnswerWriter:
             said.append(f'{len(blanks)} blank values counted as "{NOT_DONE}": {"; ".join(blanks)}.')
         handling = f"{'was' if len(gaps) == 1 else 'were'} taken as typical"
         if self._facts.averages_gaps:
-            handling = "the risk allows for that"
+            handling = f"the {'chances allow' if self._facts.several else 'risk allows'} for that"
         if len(gaps) == 1:
             said.append(f"{gaps[0]} is missing and {handling}.")
         elif gaps:

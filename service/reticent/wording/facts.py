@@ -38,6 +38,13 @@ class Facts:
     ranges: Mapping[str, tuple[float, float]]
     """Where 95% of each numeric feature's values lay."""
     uses_history: bool
+    several: bool
+    """Whether there are three classes or more, each with a chance, and so no risk."""
+    ordered: bool
+    sensitivity: float | None
+    """Of several classes, the share of its own patients for whom each stays possible."""
+    coverage: float | None
+    """How often the possible classes held the true one, if validated at these thresholds."""
 
     def risk(self, chance: float) -> str:
         return percent_between(chance, self.cutoffs)

@@ -53,18 +53,22 @@ def factors(facts: Facts, explanation: Explanation | None) -> Listing | None:
     if not explanation.factors:
         lead = "No value moves this patient away from a typical one."
         return Listing("Main factors", lead, [], [], note)
-    on_risk, rows = explanation.scale == "risk", []
+    on_risk, rows, of_class = explanation.scale == "risk", [], explanation.of_class
+    what = "risk" if of_class is None else f"chance of {facts.names.classes[of_class]}"
     for factor in explanation.factors:
         effect = _effect(factor.effect, on_risk=on_risk)
         does = f"weighs {'towards' if factor.effect > 0 else 'against'} {facts.names.event}"
         if on_risk:
-            does = f"{factor.direction} the risk by {effect.lstrip('+' + _MINUS)} percentage points"
+            does = f"{factor.direction} the {what} by {effect.lstrip('+' + _MINUS)}"
+            does += " percentage points"
         rows.append(_factor(facts, factor, effect, does))
     if explanation.others:
         rest = "All other features" + (", and time in follow-up" if facts.uses_history else "")
         rows.append(Row([rest, "", _effect(explanation.others, on_risk=on_risk)]))
     if on_risk:
         lead = f"Against a typical patient's risk of {percent(explanation.typical)}, in "
+        if of_class is not None:
+            lead = f"The {what}, against a typical patient's {percent(explanation.typical)}, in "
         lead += "percentage points."
         headings = ["Feature", "lowers", "raises", "Effect"]
     else:
@@ -91,17 +95,36 @@ def _effect(effect: float, *, on_risk: bool) -> str:
 
 def weights(facts: Facts, votes: Sequence[PairDetail], source: Source | None) -> Listing:
     """Where one risk decides, no pair answers alone, so each has its own risk and its weight."""
-    rows = [
-        Row([pair_name(facts, v), percent(v.probability or 0), share(v.weight or 0)]) for v in votes
-    ]
+
+    def own(vote: PairDetail) -> str:
+        if not facts.several:
+            return percent(vote.probability or 0)
+        return f"{facts.names.classes[vote.predicted_class]}: {percent(vote.uncertainty_estimate)}"
+
+    rows = [Row([pair_name(facts, vote), own(vote), share(vote.weight or 0)]) for vote in votes]
     note = (
-        "A pair is a classifier with a way to calibrate it. Their risks are weighted together and "
-        "calibrated once more."
+        "A pair is a classifier with a way to calibrate it. Their "
+        f"{'chances' if facts.several else 'risks'} are weighted together and calibrated once more."
     )
     if source:
         note += " The source pair pushed hardest toward the answer."
+    if facts.several:
+        headings = ["Pair", "Its likeliest class", "Weight"]
+        note += _p_values(facts, votes[0])
+        return Listing("Where the chances come from", None, headings, rows, note)
     headings = ["Pair", "Its own risk", "Weight"]
     return Listing("Where the risk comes from", None, headings, rows, note)
+
+
+def _p_values(facts: Facts, vote: PairDetail) -> str:
+    """Every pair carries those of the whole blend."""
+    falling = sorted((vote.p_values or {}).items(), key=lambda each: -each[1])
+    each = "; ".join(f"{facts.names.classes[label]}, {value:.2g}" for label, value in falling)
+    return (
+        f" Conformal p-values: {each}. Each says how well the patient fits among that class's own "
+        f"patients, and is not a chance. Credibility is {rounded_down(vote.credibility or 0)}, and "
+        f"confidence {rounded_down(vote.confidence or 0)}."
+    )
 
 
 def estimates(facts: Facts, votes: Sequence[PairDetail]) -> Listing:

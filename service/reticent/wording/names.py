@@ -33,6 +33,12 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def either(names: Sequence[str], joint: str = "or") -> str:
+    """Return "A", "A or B", "A, B or C", or "A, B or 4 others"."""
+    *first, last = names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} others"]
+    return f"{', '.join(first)} {joint} {last}" if first else last
+
+
 def feature_label(column: Column) -> str:
     """Never capitalised, which would spoil pH and eGFR."""
     return column.description or column.name.replace("_", " ")
@@ -62,4 +68,9 @@ def thresholds_text(names: Sequence[str], thresholds: Thresholds) -> str:
     """Return "0.90", or "0.95 for stable and 0.60 for converter"."""
     if thresholds.common is not None:
         return threshold_text(thresholds.common)
-    return " and ".join(map("{} for {}".format, map(threshold_text, thresholds), names))
+    each = [f"{threshold_text(t)} for {name}" for t, name in zip(thresholds, names, strict=True)]
+    usual = max(thresholds, key=thresholds.count)
+    if thresholds.count(usual) > 1:
+        each = [text for text, level in zip(each, thresholds, strict=True) if level != usual]
+        each.append(f"{threshold_text(usual)} for the others")
+    return f"{', '.join(each[:-1])} and {each[-1]}"
