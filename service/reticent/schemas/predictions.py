@@ -99,6 +99,10 @@ class HorizonRisk:
         float | None,
         Field(description="The chance of a competing event first. Null if the model knows none."),
     ]
+    competing_low: Annotated[
+        float | None, Field(description="With `competing_high`, the 90% range of `competing`.")
+    ] = None
+    competing_high: float | None = None
 
 
 @dataclass(frozen=True)
