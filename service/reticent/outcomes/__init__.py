@@ -18,7 +18,14 @@ from reticent.outcomes.follow_up import (
 )
 from reticent.study.schema import Study
 
-__all__ = ["Outcome", "keeping_censored", "outcome_of", "reported_outcome", "with_usual_gap"]
+__all__ = [
+    "Outcome",
+    "keeping_censored",
+    "outcome_of",
+    "reported_outcome",
+    "with_labels_of",
+    "with_usual_gap",
+]
 
 
 def outcome_of(study: Study, classes: tuple[str, ...]) -> Outcome:
@@ -30,16 +37,18 @@ def outcome_of(study: Study, classes: tuple[str, ...]) -> Outcome:
         return kind(classes, study.horizons, competing=visits.competing)
     if study.follow_up:
         return TimeToEvent(classes, study.horizons, study.target, study.competing)
+    merged = tuple(study.merge.items())
     if len(classes) > 2:
-        return SeveralClasses(classes, study.horizons, study.target, ordered=bool(study.order))
-    return Outcome(classes, study.horizons, study.target)
+        ordered = bool(study.order)
+        return SeveralClasses(classes, study.horizons, study.target, ordered=ordered, merged=merged)
+    return Outcome(classes, study.horizons, study.target, merged=merged)
 
 
 def reported_outcome(study: Study, classes: tuple[str, ...]) -> Outcome:
     """The same for patients in the records, of whom any may be lost before a horizon."""
     outcome = outcome_of(study, classes)
     if outcome.horizons and outcome.positive_class and not outcome.dates_events:
-        return ReportedClasses(classes, outcome.horizons, outcome.column)
+        return ReportedClasses(classes, outcome.horizons, outcome.column, merged=outcome.merged)
     return outcome
 
 
@@ -50,6 +59,16 @@ def with_usual_gap(study: Study, follow_up: FollowUp) -> Study:
         return study
     gap = float(f"{np.median((onsets.latest - onsets.earliest)[onsets.is_open]):.3g}")
     return study.model_copy(update={"visits": visits.model_copy(update={"gap": gap})})
+
+
+def with_labels_of(study: Study, outcome: Outcome) -> Study:
+    """The same study, which states every label that a cohort's table had for its classes."""
+    if not outcome.merged:
+        return study
+    order = outcome.classes if study.order else ()
+    positive = outcome.positive_class if study.positive else None
+    changes = {"merge": dict(outcome.merged), "order": order, "positive": positive}
+    return study.model_copy(update=changes)
 
 
 def keeping_censored(study: Study) -> Study:

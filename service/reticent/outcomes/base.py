@@ -6,6 +6,7 @@ Its methods take the rows' ``FollowUp``. A class without a date counts as seen b
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from reticent.outcomes.sample_size import Basis, Prevalence
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.study.durations import YEAR
+from reticent.text import fold_value
 from reticent.wording.numbers import within
 
 _SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|t|f|true|false|positive|negative", re.I)
@@ -35,6 +37,8 @@ class Outcome:
     """The table's labels for the events that rule the event out."""
     ordered: bool = field(default=False, kw_only=True)
     """Whether several classes are stages."""
+    merged: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
+    """The table's other labels, each with the class that it counts as."""
 
     dates_events: ClassVar[bool] = False
     """Whether the table says when events came, so that hazards can be fitted and compared."""
@@ -95,6 +99,15 @@ class Outcome:
         return replace(self, horizons=(horizon, *(h for h in self.horizons if h != horizon)))
 
     # Labels and weights
+
+    def label_of(self, text: str) -> int | None:
+        """The position of the class that one of the table's labels stands for, in any case."""
+        return self._positions.get(fold_value(text))
+
+    @cached_property
+    def _positions(self) -> dict[str, int | None]:
+        classes = {fold_value(name): label for label, name in enumerate(self.classes)}
+        return classes | {fold_value(old): classes.get(fold_value(new)) for old, new in self.merged}
 
     def labels(self, follow_up: FollowUp) -> Labels:
         return follow_up.labels(self.horizon or 0.0)

@@ -18,7 +18,7 @@ Section = Mapping[str, Any]
 class _Labels(TypedDict, total=False):
     target: str | None
     positive: str | float | None
-    order: Sequence[Any] | str
+    merge: Mapping[Any, Any] | Names
     follow_up: str | None
     start: str | None
     time_unit: TimeUnit | None
@@ -53,6 +53,7 @@ class _Training(_Labels, total=False):
     intended_use: str | None
     simulated: bool
     dictionary: str | Path | None
+    order: Sequence[Any] | str
     horizon: float | Sequence[float] | None
     reporting_lag: str | None
     drop: Names

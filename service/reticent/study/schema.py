@@ -4,6 +4,7 @@ A key that has a ``Flag`` is a flag of every command that takes its group. A new
 group, and its type in ``keywords`` for editors.
 """
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ _Level = Annotated[float, Field(ge=0, le=1)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
 _Seed = Annotated[int, Field(ge=0, lt=2**32)]
 _BY_CLASS = "(by class)"
+_EQUALS = re.compile("(?<![<>])=")  # a label may be ">=3"
 _Threshold = Annotated[
     Annotated[_Level, Tag(ONE)] | Annotated[dict[Text, _Level], Tag(_BY_CLASS)],
     Discriminator(lambda value: _BY_CLASS if isinstance(value, Mapping) else ONE),
@@ -149,7 +151,12 @@ class OutcomeKeys(Keys):
 
     target: Text | None = _flag("COL", "The outcome's column.")
     positive: Text | None = _flag("VALUE", "The class that risks are the chance of.")
-    order: Texts = ()
+    order: Texts = _flag(
+        "A,B,C", "Every class, from first to last, if they are stages.", default=()
+    )
+    merge: dict[Text, Text] = _flag(
+        "OLD=NEW", "Count a label as another class. May be repeated.", list[str], default={}
+    )
     follow_up: Text | None = _flag(
         "COL", "The time to each row's status, which --target then holds."
     )
@@ -164,6 +171,63 @@ class OutcomeKeys(Keys):
         "YEARS", "Predict the event within this time. May be repeated.", list[float]
     )
     reporting_lag: Duration | None = None
+
+    @field_validator("order", mode="before")
+    @classmethod
+    def _split_at_commas(cls, order: Any) -> Any:
+        return order.split(",") if isinstance(order, str) else order
+
+    @field_validator("order")
+    @classmethod
+    def _each_class_once(cls, order: tuple[str, ...]) -> tuple[str, ...]:
+        if len(order) == 1 or not all(order):
+            raise ValueError("expected two classes or more, as in CN,MCI,dementia")
+        for name, uses in Counter(map(fold_value, order)).items():
+            if uses > 1:
+                raise ValueError(f"{quoted(name)} is listed twice")
+        return order
+
+    @field_validator("merge", mode="before")
+    @classmethod
+    def _split_at_equals(cls, merge: Any) -> Any:
+        entries = [merge] if isinstance(merge, str) else merge
+        if not isinstance(entries, list | tuple):
+            return merge
+        pairs = [_EQUALS.split(str(entry), maxsplit=1) for entry in entries]
+        if any(len(pair) != 2 for pair in pairs):
+            raise ValueError("expected OLD=NEW, a label and the class that it joins")
+        if len({old for old, _ in pairs}) < len(set(map(tuple, pairs))):
+            raise ValueError("a label can join only one class")
+        return dict(pairs)
+
+    @field_validator("merge")
+    @classmethod
+    def _merges_in_one_step(cls, merge: dict[str, str]) -> dict[str, str]:
+        """A label that was both a class and another's label would be ambiguous in an outcome."""
+        joins: dict[str, str] = {}
+        for old, new in merge.items():
+            if not (old and new):
+                raise ValueError("expected OLD=NEW, a label and the class that it joins")
+            if joins.setdefault(fold_value(old), fold_value(new)) != fold_value(new):
+                raise ValueError("a label can join only one class")
+        for new in merge.values():
+            if joins.get(fold_value(new), fold_value(new)) != fold_value(new):
+                raise ValueError(
+                    f"{quoted(new)} is both a label to merge and a class to join. Give each label "
+                    "its final class, under a name that is not itself merged"
+                )
+        return merge
+
+    @model_validator(mode="after")
+    def _classes_are_plain(self) -> Self:
+        if (self.order or self.merge) and (self.follow_up or self.visits):
+            key = "order" if self.order else "merge"
+            raise ValueError(f"{key} is for a column of classes, and not for follow_up or [visits]")
+        if self.order and self.positive:
+            raise ValueError(
+                "order keeps every class, and positive sets one against the rest. Give only one"
+            )
+        return self
 
     @model_validator(mode="after")
     def _one_outcome(self) -> Self:
