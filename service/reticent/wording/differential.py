@@ -83,13 +83,15 @@ def chances_in_a_line(facts: Facts, prediction: Prediction) -> str | None:
 
 def listing(facts: Facts, prediction: Prediction) -> Listing | None:
     chances, possible = _shown(prediction)
+    if not chances:
+        return None
     rows = []
-    for label in sorted(chances, key=lambda label: -chances[label]):
+    for label in sorted(facts.names.classes, key=lambda label: -chances[label]):
         name, chance = facts.names.classes[label], _chance(facts, label, chances[label])
         state = "Possible" if label in possible else "Less likely"
         rows.append(Row([name, chance, state], f"{name}: {chance} ({state.lower()})."))
     headings = ["Stage" if facts.ordered else "Class", "Chance", "Standing"]
-    return Listing(title(facts), None, headings, rows) if rows else None
+    return Listing(title(facts), None, headings, rows)
 
 
 def title(facts: Facts) -> str:

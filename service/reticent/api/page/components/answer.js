@@ -1,7 +1,8 @@
 // One patient's answer, to read, print or copy: the finding first, then what lies behind it.
 
 import { button, disclosure, fill, h, section, stressed, terms, warnings } from "../lib/dom.js";
-import { dateText, dayText, sideOf } from "../lib/format.js";
+import { dateText, dayText, isSeveral, sideOf } from "../lib/format.js";
+import { chanceBars } from "./chances.js";
 import { factorsCard, pairsCard } from "./explanation.js";
 import { overTimeCard, people, riskScale } from "./risk.js";
 import { scoresCard } from "./scores.js";
@@ -25,6 +26,20 @@ function answered({ wording, risk }) {
   ];
 }
 
+function nextSteps({ advice, next_tests: tests, next_tests_note: note }) {
+  return h(
+    "div.next",
+    h("h3", "What to do next"),
+    h("p", advice),
+    tests.length > 0 &&
+      h(
+        "ol.tests",
+        tests.map((test) => h("li", stressed(test))),
+      ),
+    note && h("p.hint", note),
+  );
+}
+
 /** No figure stands out here, since a small one would read as an answer of low risk. */
 function unanswered({ wording, risk }) {
   const [lead, why] = wording.reasons;
@@ -32,19 +47,21 @@ function unanswered({ wording, risk }) {
   return [
     h("h2", headline(wording.headline)),
     h("p.lead", stressed(lead)),
-    h(
-      "div.next",
-      h("h3", "What to do next"),
-      h("p", wording.advice),
-      wording.next_tests.length > 0 &&
-        h(
-          "ol.tests",
-          wording.next_tests.map((test) => h("li", stressed(test))),
-        ),
-      wording.next_tests_note && h("p.hint", wording.next_tests_note),
-    ),
+    nextSteps(wording),
     shown && riskScale(risk, wording),
     h("p.hint", why.before, shown && ` ${shown} ${wording.risk_note}`),
+  ];
+}
+
+function amongSeveral(model, prediction) {
+  const { reason, wording } = prediction;
+  const [lead, why] = wording.reasons;
+  return [
+    h("h2", headline(wording.headline)),
+    reason && h("p.lead", stressed(lead)),
+    chanceBars(model, prediction),
+    h("p.hint", reason && `${why.before} `, wording.chances && wording.risk_note),
+    reason && nextSteps(wording),
   ];
 }
 
@@ -114,7 +131,9 @@ export function answerSheet(model, reply, record) {
       assessedEarlier(record) && h("strong", `Assessed ${dayText(record.as_of)}`),
       reply.simulated && h("span.tag", "Simulated model"),
     ),
-    (reason ? unanswered : answered)(prediction),
+    isSeveral(model)
+      ? amongSeveral(model, prediction)
+      : (reason ? unanswered : answered)(prediction),
     wording.history && !wording.warnings.includes(wording.history) && h("p", wording.history),
     warnings(wording.warnings),
     h(

@@ -1,7 +1,15 @@
 // Labelled controls that check themselves and show their error in place.
 
 import { h, newId } from "../lib/dom.js";
-import { className, levelsOf, percent, rangeOf, readNumber, thresholdText } from "../lib/format.js";
+import {
+  className,
+  isSeveral,
+  levelsOf,
+  percent,
+  rangeOf,
+  readNumber,
+  thresholdText,
+} from "../lib/format.js";
 import { answersAt, figuresAt, isWithheld } from "./validation.js";
 
 /** `parse` turns the control's text into `{value}` or `{error}`. */
@@ -129,7 +137,8 @@ export function thresholdFields(model) {
     const only = levelField("Threshold", model.threshold, (value) => {
       const share = value == null ? null : shareAnswered(model, value);
       const effect = share == null ? "" : ` In validation, ${percent(share)} got an answer.`;
-      return `How sure the model must be to answer, 0 to 1.${effect}`;
+      const sets = isSeveral(model) ? " Higher leaves more classes possible." : "";
+      return `How sure the model must be to answer, 0 to 1.${sets}${effect}`;
     });
     const value = () => only.read().value;
     return { fields: [only], value, query: value, reset: only.reset };

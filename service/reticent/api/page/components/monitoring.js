@@ -2,7 +2,7 @@
 
 import { h, warnings } from "../lib/dom.js";
 import { className, count, counted, labelOf, within } from "../lib/format.js";
-import { accuracyTable, tallies, zoneParts } from "./validation.js";
+import { accuracyTable, setParts, tallies, zoneParts } from "./validation.js";
 
 function alarmBox(state, title, ...texts) {
   return h(
@@ -109,6 +109,7 @@ export function monitoringParts(model, report) {
       ),
       horizon === report.horizon && zoneParts(model, report.zones, censored > 0, report.promised),
     ]),
+    setParts(model, report.sets),
     warnings(report.warnings.map(({ message }) => message)),
   ];
 }

@@ -2,7 +2,15 @@
 
 import { call, failureNote, may } from "../lib/api.js";
 import { button, disclosure, fill, h } from "../lib/dom.js";
-import { capitalised, className, dateText, outcomeText, sentence } from "../lib/format.js";
+import {
+  capitalised,
+  className,
+  dateText,
+  hasDatedOutcomes,
+  listedClasses,
+  outcomeText,
+  sentence,
+} from "../lib/format.js";
 import { allValid, choices, field, submitButton } from "./fields.js";
 
 const SAID = {
@@ -14,8 +22,8 @@ const SAID = {
 
 /** With a horizon an outcome needs its date, which then serves every horizon. */
 function kinds(model) {
-  if (!model.horizons.length)
-    return model.classes.toReversed().map((label) => [label, className(model, label)]);
+  if (!hasDatedOutcomes(model))
+    return listedClasses(model).map((label) => [label, className(model, label)]);
   return [
     ["event", capitalised(model.names.event)],
     ["competing", "A competing event, such as death, came first"],
@@ -46,7 +54,7 @@ export function outcomeCard(model, record, saved = () => {}) {
     parse: needed("Choose one."),
   });
   const day = field("Date", h("input", { type: "date" }), { parse: needed("Enter the day.") });
-  const fields = model.horizons.length ? [kind, day] : [kind];
+  const fields = hasDatedOutcomes(model) ? [kind, day] : [kind];
   const [title, past, said] = [h("span"), h("div"), h("div", { "aria-live": "polite" })];
   const withdraw = button("Withdraw the outcome", () => send({ outcome: null }));
 

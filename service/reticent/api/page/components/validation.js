@@ -7,6 +7,8 @@ import {
   answerName,
   className,
   count,
+  isSeveral,
+  listedClasses,
   percent,
   reasonName,
   sideOf,
@@ -48,11 +50,26 @@ function tallyCell(tally, weighted) {
   return [...right, h("p.hint", interval(tally))];
 }
 
+/** Several classes are too many for columns, so each has a row. */
+function accuracyByClass(model, rows) {
+  const given = rows.filter(({ overall }) => overall.answered);
+  return (
+    given.length > 0 &&
+    table(
+      ["Answer", ...given.map((row) => `Right at ${thresholdWords(model, row)}`)],
+      model.classes.map((label) => [
+        className(model, label),
+        ...given.map((row) => tallyCell(row.classes[label])),
+      ]),
+    )
+  );
+}
+
 /** A row for each threshold, from validation or from monitoring. */
 export function accuracyTable(model, rows, weighted) {
-  const labels = model.classes.toReversed();
+  const labels = isSeveral(model) ? [] : listedClasses(model);
   const headings = labels.map((label) => `${className(model, label)} answers right`);
-  return table(
+  const byThreshold = table(
     ["Threshold", "Answered", "All answers right", ...headings],
     rows.map((row) => [
       `At ${thresholdWords(model, row)}`,
@@ -61,6 +78,7 @@ export function accuracyTable(model, rows, weighted) {
       ...labels.map((label) => tallyCell(row.classes[label], weighted)),
     ]),
   );
+  return [byThreshold, isSeveral(model) && accuracyByClass(model, rows)];
 }
 
 function rateCell(rate, weighted) {
@@ -96,12 +114,31 @@ export function zoneParts(model, zones, weighted, promised) {
   ];
 }
 
+/** How the possible classes fared at the model's own thresholds, in validation or in service. */
+export function setParts(model, sets) {
+  if (!sets?.coverage.total) return null;
+  const target = model.sensitivity ? ` (held to ${accuracyText(model.sensitivity)})` : "";
+  return [
+    h("h3", "The possible classes, at the model's own threshold"),
+    terms([
+      ["Held the true class", rateCell(sets.coverage)],
+      ["Classes for a patient", `${sets.size.toFixed(1)} of ${model.classes.length}, on average`],
+    ]),
+    table(
+      ["True class", `Stayed possible${target}`],
+      model.classes.map((label) => [className(model, label), rateCell(sets.classes[label])]),
+    ),
+  ];
+}
+
 /** Patients by answer, for an uploaded table or for the model's time in service. */
 export function tallies(model, { patients, answered, unanswered }, named = model) {
   const rows = [
-    ...model.classes
-      .toReversed()
-      .map((label) => [sideOf(model, label), answerName(named, label), answered[label] ?? 0]),
+    ...listedClasses(model).map((label) => [
+      sideOf(model, label),
+      answerName(named, label),
+      answered[label] ?? 0,
+    ]),
     ...Object.entries(unanswered)
       .filter(([, number]) => number)
       .map(([why, number]) => ["undecided", `Unpredictable: ${reasonName(named, why)}`, number]),

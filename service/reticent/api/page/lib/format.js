@@ -54,7 +54,17 @@ export const answerName = nameOf("answers");
 export const reasonName = nameOf("reasons");
 export const labelOf = nameOf("features");
 
-/** The classes' thresholds in a reply or a model: the negative's, then the positive's. */
+/** Whether a model or a record has three classes or more. None is then positive, or has a risk. */
+export const isSeveral = (owner) => owner.positive_class === null;
+
+/** As they are listed: of two, the positive first. */
+export const listedClasses = (model) =>
+  isSeveral(model) ? model.classes : model.classes.toReversed();
+
+/** Whether an outcome is an event with its date, and not simply a class. */
+export const hasDatedOutcomes = (model) => model.horizons.length > 0 && !isSeveral(model);
+
+/** The classes' thresholds in a reply or a model, in the order of the model's classes. */
 export function levelsOf(model, { thresholds }) {
   const levels = new Map(Object.entries(thresholds));
   return model.classes.map((label) => levels.get(label));
@@ -63,13 +73,15 @@ export function levelsOf(model, { thresholds }) {
 /** Return "0.90", or "0.95 for stable and 0.60 for converter". */
 export function thresholdWords(model, reply) {
   if (reply.threshold !== null) return thresholdText(reply.threshold);
-  return levelsOf(model, reply)
-    .map((level, n) => `${thresholdText(level)} for ${className(model, model.classes[n])}`)
-    .join(" and ");
+  const each = levelsOf(model, reply).map(
+    (level, n) => `${thresholdText(level)} for ${className(model, model.classes[n])}`,
+  );
+  return `${each.slice(0, -1).join(", ")} and ${each.at(-1)}`;
 }
 
 export function sideOf(model, label) {
   if (label === "unpredictable") return "undecided";
+  if (isSeveral(model)) return "named";
   return label === model.positive_class ? "positive" : "negative";
 }
 
@@ -127,4 +139,4 @@ const ENDINGS = {
 };
 
 export const outcomeText = (outcome, day) =>
-  day ? `${ENDINGS[outcome]}, ${dayText(day)}` : outcome;
+  day ? `${ENDINGS[outcome] ?? outcome}, ${dayText(day)}` : outcome;

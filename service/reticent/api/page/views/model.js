@@ -2,7 +2,7 @@
 
 import { guaranteeNote } from "../components/answer.js";
 import { publication } from "../components/publication.js";
-import { accuracyTable, zoneParts } from "../components/validation.js";
+import { accuracyTable, setParts, zoneParts } from "../components/validation.js";
 import { call, fetched, modelPath } from "../lib/api.js";
 import { h, section, table, terms, warnings } from "../lib/dom.js";
 import {
@@ -10,7 +10,9 @@ import {
   count,
   counted,
   dateText,
+  isSeveral,
   labelOf,
+  listedClasses,
   percent,
   rangeOf,
   roughSpan,
@@ -31,11 +33,17 @@ function earlierVisits(model) {
   return `About ${roughSpan(model.history.look_back)} back, for ${used}`;
 }
 
+function predicts(model) {
+  const names = model.classes.map((label) => className(model, label));
+  if (!isSeveral(model)) return `${names[1]}${within(model)}, or else ${names[0]}`;
+  const kind = model.ordered ? "stages, in this order" : "classes";
+  return `One of ${names.length} ${kind}${within(model)}: ${names.join("; ")}`;
+}
+
 function facts(model) {
-  const [negative, positive] = model.classes.map((label) => className(model, label));
-  const rows = model.classes
-    .toReversed()
-    .map((label) => `${count(model.rows[label])} ${className(model, label)}`);
+  const rows = listedClasses(model).map(
+    (label) => `${count(model.rows[label])} ${className(model, label)}`,
+  );
   if (model.incidence?.censored) rows.push(`${count(model.incidence.censored)} censored`);
   const pairs = Object.values(model.names.pairs).map((name) => h("p", name));
   const distance = model.estimate === "distance" ? " (a distance, not a chance)" : "";
@@ -43,7 +51,7 @@ function facts(model) {
   return section(
     "Facts",
     terms([
-      ["Predicts", `${positive}${within(model)}, or else ${negative}`],
+      ["Predicts", predicts(model)],
       ["Population", model.population ?? "Not stated"],
       ["Intended use", model.intended_use ?? "Not stated"],
       ["Trained on", `${counted(model.patients, kind)} (rows: ${rows.join(", ")})`],
@@ -77,6 +85,7 @@ function validation(model) {
     ),
     accuracyTable(model, model.validation, model.weighted),
     zoneParts(model, model.zones, model.weighted),
+    setParts(model, model.sets),
     guaranteeNote(model.guarantee),
     Object.entries(model.withheld_from).map(([label, level]) =>
       h(

@@ -12,7 +12,7 @@ import { opener, reviewPane } from "../components/result.js";
 import { refusal } from "../components/worklist.js";
 import { call, failureNote, fetched, lacking, may } from "../lib/api.js";
 import { button, download, fill, h, section, table, warnings } from "../lib/dom.js";
-import { count, counted, dayText, sideOf, within } from "../lib/format.js";
+import { count, counted, dayText, hasDatedOutcomes, sideOf, within } from "../lib/format.js";
 
 const LISTED = 100;
 
@@ -90,7 +90,8 @@ function uploadForm(model, saved) {
     }
   }
 
-  const words = model.horizons.length ? ["event", "competing", "last_contact"] : model.classes;
+  const isDated = hasDatedOutcomes(model);
+  const words = isDated ? ["event", "competing", "last_contact"] : model.classes;
   return h(
     "form.card",
     { novalidate: true, "aria-label": "Upload outcomes", onsubmit: submit },
@@ -102,10 +103,10 @@ function uploadForm(model, saved) {
             "Download the list, and write in its column ",
             h("code", "outcome"),
             ` one of: ${words.join(", ")}.`,
-            model.horizons.length > 0 && [" Put the day in ", h("code", "outcome_date"), "."],
+            isDated && [" Put the day in ", h("code", "outcome_date"), "."],
           ),
           file.element,
-          model.horizons.length > 0 && format.element,
+          isDated && format.element,
           h("div.buttons", submitButton("Upload the outcomes")),
           said,
         ]
