@@ -12,7 +12,7 @@ from reticent.wording.answers import AnswerWriter
 from reticent.wording.names import thresholds_text
 from tests.simulations import diagnoses
 
-LEFT_OUT = "Any other class is less likely, but not impossible."
+LEFT_OUT = "A class that is left out is less likely, but not impossible."
 
 
 def said(model, chances, possible, reason="below_threshold", mapping=None, **changes):

@@ -64,14 +64,14 @@ def chances_note(facts: Facts, prediction: Prediction) -> str:
         return "The model gives this patient no chances."
     said = []
     if len(possible) < len(chances):
-        said.append("Any other class is less likely, but not impossible.")
+        said.append("A class that is left out is less likely, but not impossible.")
     if facts.sensitivity:
         said.append(
             f"On average, each class stays possible for at least {100 * facts.sensitivity:g}% of "
             "the patients who are in it, however rare it is."
         )
     elif said:
-        said.append("A rare class is left out more often than a common one.")
+        said.append("A rare one is left out more often than a common one.")
     return " ".join(said) or "It takes every class to reach the threshold."
 
 

@@ -5,9 +5,13 @@ import { button, csvFile, download, fill, h, section, table, warnings } from "..
 import {
   answerName,
   capitalised,
+  className,
   count,
   counted,
   dayText,
+  isSeveral,
+  listedClasses,
+  possibleText,
   reasonName,
   sentence,
   sideOf,
@@ -27,17 +31,32 @@ const ORDERS = {
   "As in the file": () => 0,
 };
 
+const ORDERS_OF_SEVERAL = {
+  "As in the file": () => 0,
+  "Surest first": (a, b) => (b.probability ?? -1) - (a.probability ?? -1),
+  "Least sure first": (a, b) => (a.probability ?? -1) - (b.probability ?? -1),
+};
+
+/** Without chances, nothing has made any class less likely. */
+const mayHave = ({ possible_classes: possible, reason }, label) =>
+  !possible || reason === "class_withheld" || possible.includes(label);
+
 /** In a table of visits, one patient has several rows. */
 const visitOf = ({ as_of: assessed, visits_used: used }) =>
   dayText(assessed) + (used ? `, ${counted(used, "visit")} used` : "");
 
 function patients(model, reply, open) {
-  const labels = [...model.classes.toReversed(), "unpredictable"];
+  const several = isSeveral(model);
+  const orders = several ? ORDERS_OF_SEVERAL : ORDERS;
+  const labels = [...listedClasses(model), "unpredictable"];
   const answers = labels.map((label) => [label, answerName(reply, label)]);
   const filter = field("Show", choices([["", "All answers"], ...answers]));
-  const order = field("Order", choices(Object.keys(ORDERS).map((name) => [name, name])));
+  const classes = model.classes.map((label) => [label, className(reply, label)]);
+  const possible = field("Still possible", choices([["", "Any class"], ...classes]));
+  const order = field("Order", choices(Object.keys(orders).map((name) => [name, name])));
   const search = field("Id contains", textInput({ oninput: () => show() }));
-  for (const { control } of [filter, order]) control.addEventListener("change", () => show());
+  for (const { control } of [filter, possible, order])
+    control.addEventListener("change", () => show());
   const list = h("div.stack");
 
   const cells = (row) => [
@@ -46,16 +65,19 @@ function patients(model, reply, open) {
       h(`span.pill.${sideOf(model, row.predicted_class)}`, answerName(reply, row.predicted_class)),
       row.reason && h("span.hint", ` ${reasonName(reply, row.reason)}`),
       row.warnings > 0 && h("span.tag", counted(row.warnings, "warning")),
+      row.reason === "below_threshold" && several && h("p", possibleText(model, row)),
     ],
     h(row.reason || !row.risk_words ? "span.hint" : "strong", row.risk_words ?? "None"),
   ];
 
   function show(most = ROWS_AT_ONCE) {
     const [wanted, part] = [filter.read().value, search.read().value.trim().toLowerCase()];
+    const kept = possible.read().value;
     const rows = reply.rows
+      .filter((row) => !kept || mayHave(row, kept))
       .filter((row) => !wanted || row.predicted_class === wanted)
       .filter((row) => row.id.toLowerCase().includes(part))
-      .sort(ORDERS[order.read().value]);
+      .sort(orders[order.read().value]);
     function more() {
       show(4 * most);
       list.querySelectorAll("button")[most].focus();
@@ -63,7 +85,7 @@ function patients(model, reply, open) {
     fill(
       list,
       rows.length
-        ? table(["Patient", "Answer", "Risk"], rows.slice(0, most).map(cells))
+        ? table(["Patient", "Answer", several ? "Chance" : "Risk"], rows.slice(0, most).map(cells))
         : h("p", "No patient matches."),
       rows.length > most &&
         h(
@@ -77,7 +99,7 @@ function patients(model, reply, open) {
   show();
   return section(
     "Patients",
-    h("div.fields.filters", filter.element, order.element, search.element),
+    h("div.fields.filters", filter.element, several && possible.element, order.element, search.element),
     list,
   );
 }
@@ -99,7 +121,12 @@ export function worklist(model, reply, fetchWorkbook) {
     h(
       "p",
       "Unpredictable means that the model cannot tell. ",
-      h("strong", "It does not mean low risk."),
+      h(
+        "strong",
+        isSeveral(model)
+          ? "A class that is not listed as possible is less likely, but not impossible."
+          : "It does not mean low risk.",
+      ),
     ),
     guaranteeNote(reply.guarantee),
     warnings(reply.warnings.map(({ message }) => message)),
@@ -112,7 +139,7 @@ export function worklist(model, reply, fetchWorkbook) {
     h(
       "p.hint",
       `Model ${reply.model}, version ${reply.version}, at threshold ${reply.names.thresholds}. `,
-      "In the files, risk is a chance from 0 to 1.",
+      `In the files, ${isSeveral(model) ? "a probability" : "risk"} is a chance from 0 to 1.`,
     ),
   );
   return h(

@@ -79,6 +79,16 @@ export function thresholdWords(model, reply) {
   return `${each.slice(0, -1).join(", ")} and ${each.at(-1)}`;
 }
 
+/** The classes that are still possible, for a list. Stages are a range, and many are counted. */
+export function possibleText(model, { possible_classes: possible }) {
+  if (possible.length === model.classes.length) return "Every class is possible";
+  const labels = model.ordered ? model.classes.filter((each) => possible.includes(each)) : possible;
+  const names = labels.map((label) => className(model, label));
+  if (model.ordered) return `${names[0]} to ${names.at(-1)}`;
+  const last = names.length > 3 ? `${names.splice(2).length} others` : names.pop();
+  return `${names.join(", ")} or ${last}`;
+}
+
 export function sideOf(model, label) {
   if (label === "unpredictable") return "undecided";
   if (isSeveral(model)) return "named";
