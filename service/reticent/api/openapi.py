@@ -38,6 +38,8 @@ def introduction(settings: Settings) -> str:
         "Under the default rule, `blend`, it is the chance that the answer is right.\n"
         "- `risk`: the chance of the positive class. Under any other rule, use this and not the "
         "estimate as a probability.\n"
+        "- `probabilities` and `possible_classes` take its place with three classes or more. A "
+        "class that is left out is unlikely, but still may be the patient's.\n"
         "- `horizon`: the years that an answer is about. `risks` has the risk at each of a "
         "model's horizons, and that of a competing event such as death.\n"
         "- `history`: a patient's earlier visits, for a model that uses them. An empty list "

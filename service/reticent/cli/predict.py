@@ -66,5 +66,6 @@ def predict(
                     suggest=suggest,
                 )
                 writer.writerows(
-                    csv_row(p, simulated=simulated, suggest=suggest) + last_cells(p) for p in made
+                    csv_row(p, simulated=simulated, suggest=suggest) + last_cells(p, model.metadata)
+                    for p in made
                 )

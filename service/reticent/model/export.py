@@ -23,21 +23,38 @@ CSV_COLUMNS = (
 
 
 HORIZON_COLUMNS = ("horizon", "competing_risk")
+PROBABILITY = "probability_"
+"""Followed by a class's name."""
 
 
 def last_header(metadata: Metadata) -> list[str]:
     """The columns that only some models have. They come last, so every other keeps its place."""
     names = list(HORIZON_COLUMNS) if metadata.study.horizons else []
-    return [*names, "visits_used"] if metadata.history else names
+    if metadata.history:
+        names.append("visits_used")
+    if metadata.rule.policy.sets:
+        names += [*(PROBABILITY + name for name in metadata.classes), "possible_classes"]
+    return names
 
 
-def last_cells(prediction: Prediction) -> list[str | float | None]:
+def last_cells(
+    prediction: Prediction, metadata: Metadata, text: Callable[[str], str] = spreadsheet_text
+) -> list[str | float | None]:
     cells: list[str | float | None] = []
     if prediction.horizon is not None:
         cells += [as_text(prediction.horizon), prediction.competing_risk]
     if prediction.visits_used is not None:
         cells.append(prediction.visits_used)
+    if metadata.rule.policy.sets:
+        cells += map((prediction.probabilities or {}).get, metadata.classes)
+        possible = prediction.possible_classes
+        cells.append(text(joined_classes(possible)) if possible else None)
     return cells
+
+
+def joined_classes(names: Sequence[str]) -> str:
+    """A backslash goes before any bar or backslash in a name, so the cell can be split again."""
+    return "|".join(name.replace("\\", "\\\\").replace("|", "\\|") for name in names)
 
 
 def csv_header(*, suggest: bool = False) -> list[str]:
@@ -74,10 +91,12 @@ def as_frame(
 
     simulated = metadata.study.simulated
     rows = [
-        csv_row(each, simulated=simulated, suggest=suggest, text=str) + last_cells(each)
+        csv_row(each, simulated=simulated, suggest=suggest, text=str)
+        + last_cells(each, metadata, str)
         for each in predictions
     ]
     header = [*csv_header(suggest=suggest), *last_header(metadata)]
     numbers = {"uncertainty_estimate", "risk", "risk_low", "risk_high", *HORIZON_COLUMNS}
+    numbers |= {PROBABILITY + name for name in metadata.classes}
     frame = pd.DataFrame(rows, index=index, columns=header)
     return frame.astype({name: float for name in header if name in numbers})

@@ -9,7 +9,7 @@ from reticent.schemas.features import Column
 from reticent.schemas.history import HistoryUse
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Names, Source
-from reticent.schemas.validation import Figures, Incidence, Zones
+from reticent.schemas.validation import Figures, Incidence, Sets, Zones
 
 
 class Lineage(BaseModel):
@@ -63,7 +63,7 @@ class ModelSummary(BaseModel):
     description: str | None
     simulated: bool = Field(description="Whether the training patients were simulated.")
     classes: tuple[str, ...]
-    positive_class: str
+    positive_class: str | None = Field(description="Null with three classes or more.")
     rule: str
     threshold: float | None = Field(
         description="Used when a request names none. Null where the classes' differ."
@@ -78,6 +78,12 @@ class ModelDetail(ModelSummary):
     target: str | None = Field(description="The outcome's column in the cohort.")
     outcome: str | None = Field(description="The positive class in the study's words.")
     wording: dict[str, str] = Field(description="The study's words for each class's answers.")
+    ordered: bool = Field(default=False, description="Whether the `classes` are stages, in order.")
+    sensitivity: float | None = Field(
+        default=None,
+        description="The study's target. With several classes, the share of each one's patients "
+        "for whom it stays possible.",
+    )
     names: Names | None = None
     estimate: str | None = Field(
         default=None, description="What an estimate is: chance, vote, distance or certified."
@@ -115,6 +121,7 @@ class ModelDetail(ModelSummary):
         "refuted it. `validation` and `zones` are from before that.",
     )
     zones: Zones | None = Field(default=None, description="At the model's own thresholds.")
+    sets: Sets | None = Field(default=None, description="In their place, with several classes.")
     blends: bool = Field(
         default=False,
         description="Whether the pairs make one risk. Only then are there next tests.",

@@ -53,7 +53,7 @@ def _query_threshold(texts: list[str]) -> list[str]:
 _LEVEL = {"type": "number", "minimum": 0, "maximum": 1}
 _BY_CLASS = {"type": "object", "additionalProperties": _LEVEL, "minProperties": 1}
 _THRESHOLD_SCHEMA = WithJsonSchema({"anyOf": [_LEVEL, _BY_CLASS, {"type": "null"}]})
-_REPEATED = {"type": "array", "items": {"type": "string"}, "maxItems": 2}
+_REPEATED = {"type": "array", "items": {"type": "string"}}
 QueryThreshold = Annotated[
     list[str],
     AfterValidator(_query_threshold),
@@ -119,8 +119,8 @@ class PredictRequest(_Strict):
     threshold: Annotated[Any, PlainValidator(_as_threshold), _THRESHOLD_SCHEMA] = Field(
         default=None,
         description="The least estimate to accept: a number, or one for each class, as in "
-        '`{"converter": 0.6, "stable": 0.95}`. Those must sum to at least 1. By default the '
-        "model's.",
+        '`{"converter": 0.6, "stable": 0.95}`. Of two classes, those must sum to at least 1. A '
+        "class that is not named keeps the model's.",
     )
     horizon: float | None = Field(default=None, description=A_HORIZON)
     patients: list[Patient] = Field(min_length=1, fail_fast=True)
@@ -151,7 +151,10 @@ class PredictResponse:
     horizon: Annotated[
         float | None, Field(description="The years that the answers are about, if any.")
     ] = field(default=None, kw_only=True)
-    positive_class: Annotated[str, Field(description="The class that `risk` is the chance of.")]
+    positive_class: Annotated[
+        str | None,
+        Field(description="The class that `risk` is the chance of. Null with several classes."),
+    ]
     simulated: Annotated[bool, Field(description="Whether the training patients were simulated.")]
     guarantee: Annotated[Guarantee | None, Field(description="From the `certified` rule only.")]
     warnings: Annotated[list[str], Field(description="About the model, not about one patient.")]

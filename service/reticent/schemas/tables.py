@@ -45,6 +45,10 @@ class TableRow:
     warnings: Annotated[int, Field(description="How many it has.")]
     visits_used: int | None = None
     as_of: Annotated[datetime | None, Field(description="If the table dates its rows.")] = None
+    possible_classes: Annotated[
+        list[str] | None, Field(description="With several classes. The likeliest is first.")
+    ] = None
+    probability: Annotated[float | None, Field(description="Of the first of those.")] = None
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def recent_request(service: Service, prediction_id: str, caller: Caller) -> Reco
 def with_words(service: Service, record: Record) -> Record:
     """By the names of the version in use, or by the record's own labels if that has others."""
     thresholds, labels = Thresholds(*record.thresholds.values()), tuple(record.thresholds)
-    event, cutoffs = record.positive_class, None
+    event, cutoffs = record.positive_class or "", None
     answers = answer_names({label: label for label in labels}, thresholds)
     saved = service.registry.loaded.models.get(record.model)
     if saved and saved.model.metadata.classes == labels:
@@ -72,7 +72,8 @@ async def review(service: Service, record: Record, abandoned: Abandoned) -> Revi
         histories=histories,
     )
     (prediction,) = await service.predict(job, abandoned)
-    if prediction.predicted_class != record.result["predicted_class"]:
+    then = record.result["predicted_class"], record.result.get("possible_classes")
+    if (prediction.predicted_class, prediction.possible_classes) != then:
         return Review(with_words(service, record), None)  # what was said then is what stands
     recorded = RecordedPrediction(**vars(prediction), prediction_id=record.prediction_id)
     return Review(record, replace(PredictResponse(**job.envelope()), predictions=[recorded]))

@@ -156,7 +156,8 @@ class Service:
     def _check_size(self, request: PredictRequest, model: TrainedModel) -> None:
         limits = {"A request": self.settings.max_patients}
         if request.details:
-            most = self.settings.max_details // len(model.metadata.rule.pairs)
+            size = len(model.metadata.rule.pairs) * len(model.metadata.classes)
+            most = 2 * self.settings.max_details // size
             limits["With details from this model, a request"] = most
         if request.explain:
             limits["With explanations, a request"] = self.settings.max_explained

@@ -86,7 +86,7 @@ class Settings(BaseSettings):
     max_transductive_patients: PositiveInt = 1_000
     max_explained: PositiveInt = 100
     max_details: PositiveInt = 100_000
-    """Patients times pairs, in a request that asks for details."""
+    """Patients times pairs, in a request that asks for details. K classes count K / 2 times."""
     max_history: PositiveInt = 2_000_000
     """Earlier visits times the model's features, over all the patients of a request."""
 

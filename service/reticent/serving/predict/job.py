@@ -110,7 +110,7 @@ def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> dict[
         threshold=thresholds.common,
         thresholds=thresholds.by_class(metadata.classes),
         horizon=metadata.study.years_ahead,
-        positive_class=metadata.outcome.positive,
+        positive_class=metadata.outcome.positive_class,
         simulated=metadata.study.simulated,
         guarantee=saved.model.guarantee(thresholds),
         warnings=[notice.message for notice in saved.model.notices(suggest=suggest)],

@@ -189,6 +189,8 @@ class Upload:
                     len(p.warnings),
                     p.visits_used,
                     subject.as_of and zoned(subject.as_of),
+                    p.possible_classes,
+                    max(p.probabilities.values()) if p.probabilities else None,
                 )
                 for name, subject, p, made in zip(
                     self.ids, self.job.subjects, *answers, strict=True
@@ -205,7 +207,7 @@ class Upload:
             cells = csv_row(
                 replace(prediction, id=name), simulated=metadata.study.simulated, suggest=suggest
             )
-            writer.writerow([*cells, made, *last_cells(prediction)])
+            writer.writerow([*cells, made, *last_cells(prediction, metadata)])
         return text.getvalue()
 
 

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 from contextlib import suppress
 
+from reticent.model.export import PROBABILITY
 from reticent.text import spreadsheet_text, visible
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -27,7 +28,7 @@ def as_workbook(pieces: Iterable[str]) -> bytes:
     for column, name in enumerate(header, start=1):
         texts, numeric = [name, *(row[column - 1] for row in rows)], name in _NUMBERS
         for row, text in enumerate(texts, start=1):
-            value = _value(text, numeric or name.startswith("input."))
+            value = _value(text, numeric or name.startswith(("input.", PROBABILITY)))
             cell = sheet.cell(row, column, value if text else None)
             if text and isinstance(value, str):
                 cell.data_type = "s"  # or one that starts with = would be a formula
