@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install test test-slow coverage test-newest newest-install check docs up lock
 
-demo: install  ## Train the two demonstration models and serve them
+demo: install  ## Train the three demonstration models and serve them
 	$(BIN)/reticent demo $(if $(PORT),--port $(PORT))
 
 install: $(VENV)/.runtime

@@ -126,7 +126,8 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
         assert (negative["reason"], unsure["reason"]) == (None, "below_threshold")
         assert negative["predicted_class"] != positive["predicted_class"]
         assert unsure["next_tests"][0]["chance_of_answer"] > 0.1
-    assert {m["name"]: m["simulated"] for m in listing} == {"breast-cancer": False, "mci": True}
+    simulated = {m["name"]: m["simulated"] for m in listing}
+    assert simulated == {"breast-cancer": False, "differential": True, "mci": True}
     assert [p["predicted_class"] for p in answers] == ["cMCI", "unpredictable", "unpredictable"]
     assert [p["visits_used"] for p in answers] == [1, 3, 3]
     risks = [p["risk"]["probability"] for p in answers]

@@ -107,7 +107,7 @@ def demo(
     cds_clients: CdsClients = None,
     public_url: PublicUrl = None,
 ) -> None:
-    """Train two demonstration models in a temporary folder and serve them."""
+    """Train three demonstration models in a temporary folder and serve them."""
     settings = _settings(context)
     if settings.production:
         raise ReticentError(f"The demo is never served with {ENVIRONMENT_PREFIX}PRODUCTION.")

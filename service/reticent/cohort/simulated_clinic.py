@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.cohort.simulation import MCI_STUDY, MEASURES, correlation_root
+from reticent.cohort.simulation import DEMO_FITS, MCI_STUDY, MEASURES, correlation_root
 from reticent.study.visits import Visits
 
 CLINIC_STUDY = MCI_STUDY.model_copy(
@@ -34,14 +34,7 @@ CLINIC_STUDY = MCI_STUDY.model_copy(
             onset=("dementia",),
             competing=("death",),
         ),
-        # Fewer and smaller fits than by default, since someone is waiting for the demo.
-        "folds": 4,
-        "classifiers": {
-            "ridge": {"C": 0.1},
-            "splines": {"C": 0.3},
-            "forest": {"n_estimators": 8},
-            "boosting": {"n_estimators": 10, "learning_rate": 0.3},
-        },
+        **DEMO_FITS,
     }
 )
 

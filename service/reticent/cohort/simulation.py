@@ -14,6 +14,17 @@ from reticent.schemas.features import Feature
 from reticent.study.fhir import Eligibility, FhirMapping, Origin
 from reticent.study.schema import Study
 
+DEMO_FITS: dict[str, Any] = {
+    "folds": 4,
+    "classifiers": {
+        "ridge": {"C": 0.1},
+        "splines": {"C": 0.3},
+        "forest": {"n_estimators": 8},
+        "boosting": {"n_estimators": 10, "learning_rate": 0.3},
+    },
+}
+"""A study's keys for fewer and smaller fits than by default, since someone waits for the demo."""
+
 _CONVERTERS = 175 / 402
 _MALE = np.array([85 / 227, 60 / 175])
 _MISSING_SHARE = 0.015
@@ -75,14 +86,15 @@ _DEMENTIA = (
 )
 
 
-def _origin(measure: _Measure) -> Origin:
-    if measure.name == "age":
+def measure_origin(name: str, unit: str) -> Origin:
+    """Where a made-up chart holds a number."""
+    if name == "age":
         return Origin(patient="age")
-    loinc = _LOINC.get(measure.name)
+    loinc = _LOINC.get(name)
     return Origin(
-        codes=(f"loinc|{loinc}" if loinc else f"{_LOCAL_CODES}|{measure.name}",),
-        units=_UNITS[measure.unit],
-        max_age="50y" if measure.name == "education" else None,
+        codes=(f"loinc|{loinc}" if loinc else f"{_LOCAL_CODES}|{name}",),
+        units=_UNITS[unit],
+        max_age="50y" if name == "education" else None,
     )
 
 
@@ -90,7 +102,10 @@ _MAPPING = FhirMapping(
     outcome="Alzheimer's dementia",
     classes={"cMCI": "Likely to progress to dementia", "sMCI": "Likely to remain stable"},
     max_age="1y",
-    features={"sex": Origin(patient="gender"), **{m.name: _origin(m) for m in MEASURES}},
+    features={
+        "sex": Origin(patient="gender"),
+        **{measure.name: measure_origin(measure.name, measure.unit) for measure in MEASURES},
+    },
     eligibility=Eligibility(min_age=40, exclude={"dementia": _DEMENTIA}),
 )
 

@@ -103,8 +103,9 @@ class Eligibility(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     outcome: Words
-    """The positive class, as it reads after "risk of"."""
+    """The positive class, as it reads after "risk of", or what several classes are classes of."""
     classes: dict[str, Words] = {}
+    """What each answer says, or with several classes each one's name."""
     diagnosis: bool = False
     """Whether the outcome is about the present, and so has no horizon."""
     max_age: Duration | None = None
@@ -170,6 +171,10 @@ def _of_names(mapping: FhirMapping, names: Sequence[str], classes: Sequence[str]
         yield "features: one is mapped twice"
     if mapping.classes and set(map(fold_value, mapping.classes)) != set(map(fold_value, classes)):
         yield f"classes: give words for {listed(classes)}, and no others"
+    elif len(classes) > 2:
+        words = [mapping.statements(classes).get(label, label).rstrip(".") for label in classes]
+        if len(set(map(fold, words))) < len(classes):
+            yield "classes: give each class a name of its own"
 
 
 def _of_feature(column: Column, origin: Origin) -> Iterator[str]:

@@ -12,6 +12,7 @@ from reticent.serving.registry.models import ModelRegistry
 from reticent.study.durations import seconds_in
 from reticent.study.fhir import FhirMapping, Origin
 from reticent.study.schema import Study
+from reticent.wording.names import capitalised
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,11 @@ class Mapped:
         metadata = self.saved.model.metadata
         names = facts_of(metadata, metadata.thresholds, self.mapping).names
         return names.event + names.within
+
+    def title(self, outcome: str) -> str:
+        """What is assessed, given the words for the outcome. Several classes have no one risk."""
+        several = self.saved.model.metadata.rule.policy.sets
+        return capitalised(outcome) if several else f"Risk of {outcome}"
 
     def max_age(self, origin: Origin) -> str:
         limit = origin.max_age or self.mapping.max_age

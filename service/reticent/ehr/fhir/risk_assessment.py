@@ -25,11 +25,11 @@ def risk_assessment(assessment: Assessment) -> Json:
             "coding": [_coding("model", saved.name) | {"version": saved.version}],
             "text": plain(f"Reticent model {saved.name}, version {saved.version}{origin}"),
         },
-        "code": {"text": plain(f"Risk of {model.question}")},
+        "code": {"text": plain(model.title(model.question))},
         "subject": {"reference": assessment.identity.patient.reference},
         "occurrenceDateTime": assessment.time.isoformat(timespec="seconds"),
         "basis": _basis(assessment),
-        "prediction": _predictions(assessment),
+        "prediction": [*_risks(assessment), *_chances(assessment)],
         "note": [{"text": note} for note in notes],
     }
     return dict(pruned(resource))
@@ -70,7 +70,7 @@ def _basis(assessment: Assessment) -> list[Json]:
     ]
 
 
-def _predictions(assessment: Assessment) -> list[Json]:
+def _risks(assessment: Assessment) -> list[Json]:
     """Only for an answer with a risk: validators refuse a prediction without a probability.
 
     The horizon that was answered comes first, for the readers who take only one.
@@ -85,6 +85,24 @@ def _predictions(assessment: Assessment) -> list[Json]:
         if risk.horizon != prediction.horizon
     ]
     return [_prediction(assessment, prediction.horizon, chance, headline(assessment)), *others]
+
+
+def _chances(assessment: Assessment) -> list[Json]:
+    """One for each of several classes, likeliest first, whether or not one alone is possible."""
+    prediction, wording = assessment.prediction, assessment.wording
+    if not (prediction and prediction.probabilities and wording and wording.chances):
+        return []
+    years, found = assessment.model.study.years_ahead, []
+    ranked = sorted(prediction.probabilities.items(), key=lambda item: -item[1])
+    for (label, chance), row in zip(ranked, wording.chances.rows, strict=True):
+        name, _, standing = row.cells
+        code = "possible" if label in (prediction.possible_classes or ()) else "less-likely"
+        of_class = {
+            "outcome": {"coding": [_coding("class", label)], "text": plain(name)},
+            "qualitativeRisk": {"coding": [_coding("standing", code)], "text": standing},
+        }
+        found.append(_prediction(assessment, years, chance, f"{row.sentence}") | of_class)
+    return found
 
 
 def _prediction(assessment: Assessment, years: float | None, chance: float, words: str) -> Json:

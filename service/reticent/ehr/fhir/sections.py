@@ -4,12 +4,14 @@ The answer's words come from ``reticent.wording``. Only what is said of the char
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from reticent.ehr.fhir.assessment import UNSEEN_RECORD, Assessment
 from reticent.ehr.fhir.features.findings import Finding
 from reticent.persistence.mappings import FROM_THE_STUDY
 from reticent.schemas.predictions import Listing, Wording
 from reticent.wording.answers import NOT_LOW_RISK, AnswerWriter, findings
+from reticent.wording.differential import ALL_POSSIBLE
 from reticent.wording.names import amount, feature_label
 from reticent.wording.notices.patients import DOUBTS
 
@@ -22,15 +24,20 @@ def headline(assessment: Assessment, fit: Callable[[str], str] = str) -> str:
     prefix = "SIMULATED. " if model.study.simulated else ""
     if prediction is None:
         why = fit(assessment.objections[0].reason)
-        return f"{prefix}Risk of {fit(model.mapping.outcome)} not assessed: {why}."
+        return f"{prefix}{model.title(fit(model.mapping.outcome))} not assessed: {why}."
     doubted = prediction.reason == "class_withheld"
-    if prediction.reason is None:
+    if prediction.reason is None or (prediction.possible_classes and not doubted):
         doubted = (
             not DOUBTS.isdisjoint(prediction.warning_codes)
             or UNSEEN_RECORD in assessment.cautions
             or any(finding.flaw for finding in assessment.findings)
         )
-    line = prefix + AnswerWriter(assessment.facts).one_line(prediction, fit)
+    facts = assessment.facts
+    if facts.several:  # each name is shortened alone, or a set's chance would seem the first's
+        classes = {label: fit(name) for label, name in facts.names.classes.items()}
+        names = replace(facts.names, event=fit(facts.names.event), classes=classes)
+        facts, fit = replace(facts, names=names), str
+    line = prefix + AnswerWriter(facts).one_line(prediction, fit)
     return f"{line} See warnings." if doubted else line
 
 
@@ -38,8 +45,10 @@ def sections(assessment: Assessment) -> dict[str, list[str]]:
     """Return the lines under each heading that has any."""
     prediction, wording = assessment.prediction, assessment.wording
     used = prediction is not None and prediction.reason != "missing_data"
+    chances = wording.chances if wording else None
     found = {
         "Answer": _answer(assessment, wording) if wording else _declined(assessment),
+        "Chances": (row.sentence for row in chances.rows) if chances else (),
         "Over time": _over_time(wording) if wording else (),
         "Next test": _next_tests(wording) if wording else (),
         "Warnings": _warnings(assessment),
@@ -56,7 +65,7 @@ def _declined(assessment: Assessment) -> Iterator[str]:
     for objection in assessment.objections:
         yield f"Not assessed: {objection.with_evidence}."
     if not any(objection.is_ineligibility for objection in assessment.objections):
-        yield NOT_LOW_RISK
+        yield ALL_POSSIBLE if assessment.facts.several else NOT_LOW_RISK
 
 
 def _answer(assessment: Assessment, wording: Wording) -> list[str | None]:

@@ -77,7 +77,8 @@ def cards(assessment: Assessment, page: str | None = None) -> list[Json]:
     ineligible = any(objection.is_ineligibility for objection in assessment.objections)
     if ineligible and not model.mapping.show_ineligible:
         return []
-    positive = prediction and prediction.predicted_class == saved.model.metadata.outcome.positive
+    positive_class = saved.model.metadata.outcome.positive_class
+    positive = prediction and prediction.predicted_class == positive_class
     card: Json = {
         "summary": _summary(assessment),
         "indicator": "warning" if positive else "info",  # "critical" would interrupt

@@ -99,7 +99,7 @@ def describe_service(model: Mapped, now: datetime, *, fetches: bool) -> Json:
     return {
         "id": model.saved.name,
         "hook": HOOK,
-        "title": plain(f"{prefix}Risk of {model.question}"),
+        "title": plain(prefix + model.title(model.question)),
         "description": plain(" ".join(filter(None, about))),
         "prefetch": templates(model, now),
         "usageRequirements": "Send every prefetch key, with all of its results in one page"
