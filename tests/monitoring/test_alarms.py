@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from reticent.metrics import martingales
-from reticent.monitoring.alarms import COMBINATION, accuracy_alarm
+from reticent.monitoring.alarms import COMBINATION
 from reticent.schemas.monitoring import Alarm
 from tests.simulations.streams import (
     CHANGES,
@@ -18,6 +18,7 @@ from tests.simulations.streams import (
     INDEPENDENT,
     MIXED,
     accuracy_delay,
+    answers_alarm,
     drift_alarm,
     drift_delay,
     gaussian,
@@ -128,12 +129,12 @@ def test_an_accuracy_alarm_stays_raised_from_the_same_outcome(random):
     right, positive = random.random(1000) < 0.97, random.random(1000) < 0.5
     right[300:400] = random.random(100) < 0.6
     stream = right, positive, np.full(1000, 0.9)
-    assert_prefix_stable(lambda count: accuracy_alarm(*(a[:count] for a in stream)), 1000)
+    assert_prefix_stable(lambda count: answers_alarm(*(a[:count] for a in stream)), 1000)
 
 
 def test_nothing_seen_raises_nothing(model):
     assert drift_alarm(model, np.empty((0, 18))) == SILENT
-    assert accuracy_alarm(np.array([]), np.array([]), np.array([])) == SILENT
+    assert answers_alarm(np.array([]), np.array([]), np.array([])) == SILENT
 
 
 @pytest.mark.slow
@@ -263,35 +264,35 @@ def test_a_late_shortfall_in_a_rare_class_is_named(random, name):
     rare = random.random(6000) < 0.1
     right = random.random(6000) < np.where(rare & (np.arange(6000) >= 4000), 0.6, 0.97)
     assert right[4000:].mean() > 0.9
-    alarm = accuracy_alarm(right, rare == (name == "positive"), np.full(6000, 0.9))
+    alarm = answers_alarm(right, rare == (name == "positive"), np.full(6000, 0.9))
     assert alarm.raised_at > 4000
     assert alarm.leading == (name,)
 
 
 def test_a_shortfall_overall_names_both_classes(random):
     right, positive = random.random(2000) < 0.75, random.random(2000) < 0.3
-    assert accuracy_alarm(right, positive, np.full(2000, 0.9)).leading == ("negative", "positive")
+    assert answers_alarm(right, positive, np.full(2000, 0.9)).leading == ("negative", "positive")
 
 
 def test_each_answer_is_held_to_its_own_threshold(random):
     thresholds = random.choice([0.6, 0.95], 2000)
     right, positive = random.random(2000) < thresholds, np.ones(2000, dtype=bool)
-    assert not accuracy_alarm(right, positive, thresholds).raised
-    assert accuracy_alarm(right, positive, random.permutation(thresholds)).raised
+    assert not answers_alarm(right, positive, thresholds).raised
+    assert answers_alarm(right, positive, random.permutation(thresholds)).raised
 
 
 def test_a_new_threshold_does_not_alter_earlier_evidence(random):
     right = np.arange(100) >= 5
     thresholds = np.where(np.arange(100) < 50, 0.9, random.uniform(0.5, 0.9, 100))
-    early, late = (accuracy_alarm(right[:n], right[:n], thresholds[:n]) for n in (50, 100))
+    early, late = (answers_alarm(right[:n], right[:n], thresholds[:n]) for n in (50, 100))
     assert early.log10_evidence == late.log10_evidence > 0
 
 
 def test_a_threshold_of_zero_promises_nothing_and_one_everything():
     wrong, positive = np.zeros(100_000, dtype=bool), np.ones(100_000, dtype=bool)
-    assert accuracy_alarm(wrong, positive, np.zeros(100_000)).log10_evidence < 1e-9
+    assert answers_alarm(wrong, positive, np.zeros(100_000)).log10_evidence < 1e-9
     right = np.arange(100_000) != 99_998
-    alarm = accuracy_alarm(right, positive, np.ones(100_000))
+    alarm = answers_alarm(right, positive, np.ones(100_000))
     assert alarm.raised_at == 99_999
     json.dumps(asdict(alarm), allow_nan=False)
 

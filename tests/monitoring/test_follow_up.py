@@ -8,7 +8,6 @@ import pytest
 
 from reticent import PatientError
 from reticent.metrics.survival import FollowUp
-from reticent.monitoring.alarms import accuracy_alarm
 from reticent.monitoring.refresh import refresh
 from reticent.monitoring.report import monitor
 from reticent.monitoring.window import recorded_rows, table_rows
@@ -20,6 +19,7 @@ from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from reticent.training.parallel import Workers
 from tests.simulations.follow_up import FEATURES, STUDY, Population
+from tests.simulations.streams import answers_alarm
 from tests.support import QUICK_FITS, codes, parse_csv, record, run, train, write_csv
 
 POPULATION = Population(strength=2, loss=0.12)
@@ -90,7 +90,7 @@ def test_answers_that_just_keep_their_promise_rarely_alarm_where_dropping_always
         weights = censoring_weights(follow_up, 5.0, np.zeros((1_500, 1))).weights
         right = ~follow_up.labels(5.0)[weights > 0]
         stream = right, np.zeros_like(right), np.full(len(right), 0.9)
-        raised.append([accuracy_alarm(*stream, w).raised for w in (weights[weights > 0], None)])
+        raised.append([answers_alarm(*stream, w).raised for w in (weights[weights > 0], None)])
     weighted, dropping = np.mean(raised, axis=0)
     assert weighted <= 0.05 < 0.9 < dropping
 

@@ -108,7 +108,8 @@ def test_postgres_of_the_last_release_gains_the_column_with_unknown_histories(po
     with Store(location) as store:
         add_three(store, saved)
         with store.writing() as connection:
-            connection.exec_driver_sql("ALTER TABLE predictions DROP COLUMN history")
+            for column in ("classes", "history"):
+                connection.exec_driver_sql(f"ALTER TABLE predictions DROP COLUMN {column}")
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0005'")
     with Store(location) as store:
         assert [record.history for record in records_of(store)] == [None] * 3

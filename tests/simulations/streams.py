@@ -9,7 +9,7 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_from_table
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.alarms import DriftMonitor, accuracy_alarm
+from reticent.monitoring.alarms import DriftMonitor, Promise, accuracy_alarm
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.monitoring import Alarm
 from reticent.study.schema import Study
@@ -170,7 +170,13 @@ def accuracy_delay(
     chances = np.where(positive, accuracy[1], accuracy[0])
     chances[:quiet] = threshold
     right = random.random(len(chances)) < chances
-    return delay(accuracy_alarm(right, positive, np.full(len(right), threshold)), quiet)
+    return delay(answers_alarm(right, positive, np.full(len(right), threshold)), quiet)
+
+
+def answers_alarm(right, positive, thresholds, weights=None):
+    """The accuracy alarm for answers of two classes."""
+    answers = Promise(np.ones(len(right), bool), np.asarray(right, bool), positive, thresholds)
+    return accuracy_alarm([answers], ("negative", "positive"), weights)
 
 
 def drift_alarm(model: TrainedModel, values: Floats) -> Alarm:

@@ -1,23 +1,23 @@
 """How right the answers and the risks in service were, where an outcome is due and reported."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.cohort import Cohort
-from reticent.metrics.answers import as_rate, count_answers, zones
+from reticent.metrics.answers import as_rate, count_answers, count_sets, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.alarms import accuracy_alarm
+from reticent.monitoring.alarms import Promise, accuracy_alarm
 from reticent.monitoring.reported import Reported
 from reticent.outcomes import keeping_censored, reported_outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED
 from reticent.schemas.monitoring import Accuracy, Alarm, PeriodGroup, RiskGroup
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import Rate, Zones
+from reticent.schemas.validation import Rate, Sets, Zones
 from reticent.wording.notices import evaluation, model_notices
 from reticent.wording.numbers import span_of
 
@@ -31,17 +31,18 @@ class Judged:
     positions: Ints
     """Of each one's horizon, among the model's."""
     thresholds: Floats
-    """(n, 2)"""
     answered: Bools
-    positive: Bools
-    risks: Floats
-    labels: Bools
+    called: Ints
+    chances: Floats
+    possible: Bools | None
+    """This and the four above are as in ``Reported``."""
+    labels: Ints
     censored: Bools
     weights: Floats
 
     @property
     def right(self) -> Bools:
-        return np.asarray(self.answered & (self.positive == self.labels))
+        return np.asarray(self.answered & (self.called == self.labels))
 
     def at(self, thresholds: Thresholds) -> Bools:
         return np.asarray((self.thresholds == thresholds).all(axis=1))
@@ -51,10 +52,14 @@ class Judged:
         levels = np.floor(self.thresholds * 1000 + 1e-6) / 1000
         if usual.common is None:
             levels[self.at(usual)] = usual
-        # As complex numbers, pairs are sorted many times faster than as rows.
-        for pair in np.unique(levels[:, 0] + 1j * levels[:, 1]).tolist():
-            level = pair.real, pair.imag
+        ordered = levels[np.lexsort(levels.T[::-1])]  # many times faster than numpy's unique rows
+        for level in ordered[np.diff(ordered, axis=0, prepend=-1).any(axis=1)].tolist():
             yield Thresholds(*level), (levels == level).all(axis=1)
+
+    def sets(self, classes: Sequence[str]) -> Sets | None:
+        if self.possible is None or not len(self.labels):
+            return None
+        return count_sets(self.possible, self.labels, np.arange(len(self.labels)), classes)
 
 
 def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]]:
@@ -63,7 +68,7 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
     outcome = reported_outcome(keeping_censored(metadata.study), metadata.classes)
     horizons, positions = outcome.horizons or (0.0,), reported.positions
     follow_up = outcome.complete(reported.follow_up, np.take(horizons, positions))
-    labels, censored = np.zeros((2, len(positions)), dtype=bool)
+    labels, censored = np.zeros_like(positions), np.zeros(len(positions), dtype=bool)
     weights = np.ones(len(positions))
     for position, years in enumerate(horizons):
         here = positions == position
@@ -84,8 +89,8 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
             notices.append(evaluation.left_out_by_weights(cohort.unfollowed, years))
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
         notices.append(model_notices.outcomes_undated(undated))
-    answers = reported.thresholds, reported.answered, reported.positive, reported.risks
-    return Judged(positions, *answers, labels, censored, weights), notices
+    answers = reported.answered, reported.called, reported.chances, reported.possible
+    return Judged(positions, reported.thresholds, *answers, labels, censored, weights), notices
 
 
 def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
@@ -95,7 +100,7 @@ def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
             group, each = take(at_horizon, here), np.arange(here.sum())
             overall, *by_class = (
                 count_answers(group.answered & called, group.right, each, group.weights)
-                for called in (group.answered, ~group.positive, group.positive)
+                for called in (group.answered, *(group.called == k for k in range(len(classes))))
             )
             yield Accuracy(
                 level.common,
@@ -103,16 +108,17 @@ def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
                 dict(zip(classes, by_class, strict=True)),
                 level.by_class(classes),
                 metadata.study.years_ahead,
+                group.sets(classes),
             )
 
 
-def usual_zones(metadata: Metadata, judged: Judged) -> Zones | None:
+def usual_figures(metadata: Metadata, judged: Judged) -> tuple[Zones | None, Sets | None]:
+    """At the model's own thresholds and horizon. Two classes have zones, and more have sets."""
     usual = take(judged, judged.at(metadata.thresholds) & (judged.positions == 0))
-    if not usual.weights.any():
-        return None
-    return zones(
-        usual.answered, usual.positive, usual.labels, np.arange(len(usual.labels)), usual.weights
-    )
+    if usual.possible is not None or not usual.weights.any():
+        return None, usual.sets(metadata.classes)
+    each = np.arange(len(usual.labels))
+    return zones(usual.answered, usual.called == 1, usual.labels == 1, each, usual.weights), None
 
 
 def shortfalls(
@@ -135,7 +141,7 @@ def shortfalls(
             continue
         within = f" within {span_of(row.horizon)}" if row.horizon else ""
         cells = [(f"{label} answers", c, row.thresholds[label]) for label, c in row.classes.items()]
-        if row.threshold is not None and all(counts.answered for counts in row.classes.values()):
+        if row.threshold is not None and sum(c.answered > 0 for c in row.classes.values()) > 1:
             cells.insert(0, ("all answers", row.overall, row.threshold))
         for title, c, level in cells:
             if c.accuracy is not None and c.accuracy < level:
@@ -143,7 +149,26 @@ def shortfalls(
                 notices.append(
                     model_notices.below_promise(subject, as_rate(c), level, weighted=weighted)
                 )
+        notices += _set_shortfalls(row, promised_sensitivity(metadata))
     return notices
+
+
+def _set_shortfalls(row: Accuracy, sensitivity: float | None) -> Iterator[Notice]:
+    if row.sets is None:
+        return
+    cells = [("patients whose class", row.sets.coverage, min(row.thresholds.values()))]
+    if sensitivity:
+        by_class = row.sets.classes.items()
+        cells += [(f"{label} patients for whom it", rate, sensitivity) for label, rate in by_class]
+    for title, rate, level in cells:
+        if rate.value is not None and rate.value < level:
+            subject = f"The share of {title} stayed possible"
+            yield model_notices.below_promise(subject, rate, level, weighted=False)
+
+
+def promised_sensitivity(metadata: Metadata) -> float | None:
+    """The share of its own patients for whom each of several classes must stay possible."""
+    return metadata.study.sensitivity if metadata.rule.policy.sets else None
 
 
 def promised_rates(metadata: Metadata) -> dict[str, float] | None:
@@ -166,14 +191,13 @@ def promised_rates(metadata: Metadata) -> dict[str, float] | None:
 
 
 def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
-    """Each patient is one trial of one promise, so all the bets make one supermartingale.
+    """Each patient is one trial of each promise, so all the bets make one supermartingale.
 
     An answer promises the accuracy of its class's threshold. At a model's own two cut-offs, the
     promise is about the patient's true class instead, and holds whatever share have the event.
     """
-    kept, side, counts = judged.right, judged.positive.copy(), judged.answered.copy()
-    promised = np.where(side, judged.thresholds[:, 1], judged.thresholds[:, 0])
-    names = dict(zip(("negative", "positive"), model.metadata.classes, strict=True))
+    kept, side, counts = judged.right, judged.called.copy(), judged.answered.copy()
+    promised, names = judged.thresholds[np.arange(len(side)), side], model.metadata.classes
     for position, metadata in enumerate(each.metadata for each in model.by_horizon):
         at_horizon = judged.positions == position
         if metadata.rule.measures_margins:  # which promise nothing; validation did
@@ -184,24 +208,40 @@ def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
         if targets := promised_rates(metadata):
             usual, rates = at_horizon & judged.at(metadata.thresholds), targets.values()
             kept[usual] |= ~judged.answered[usual]
-            promised[usual] = np.where(judged.labels[usual], *rates)
+            promised[usual] = np.where(judged.labels[usual] == 1, *rates)
             # A wrong answer of either class counts on the same side under both kinds of promise.
-            side[usual], counts[usual] = ~judged.labels[usual], True
-            names = {"negative": "sensitivity", "positive": "specificity"}
-    counts &= judged.weights > 0
-    alarm = accuracy_alarm(kept[counts], side[counts], promised[counts], judged.weights[counts])
-    return replace(alarm, leading=tuple(names[name] for name in alarm.leading))
+            side[usual], counts[usual] = 1 - judged.labels[usual], True
+            names = "sensitivity", "specificity"
+    promises = [Promise(counts, kept, side, promised), *_set_promises(model.metadata, judged)]
+    rows = np.any([promise.made for promise in promises], axis=0) & (judged.weights > 0)
+    promises = [Promise(*(field[rows] for field in promise)) for promise in promises]
+    return accuracy_alarm(promises, names, judged.weights[rows])
 
 
-def by_risk(judged: Judged) -> list[RiskGroup]:
-    """Group the patients by tenths of risk, or by fewer while there are few of them."""
+def _set_promises(metadata: Metadata, judged: Judged) -> Iterator[Promise]:
+    """The possible classes hold the truth as often as the likeliest one's threshold says.
+
+    With a sensitivity, they also hold it that often whichever class is true.
+    """
+    if judged.possible is None:
+        return
+    each = np.arange(len(judged.labels))
+    made, kept = np.asarray(judged.possible.any(axis=1)), judged.possible[each, judged.labels]
+    yield Promise(made, kept, judged.called, judged.thresholds[each, judged.called])
+    if sensitivity := promised_sensitivity(metadata):
+        yield Promise(made, kept, judged.labels, np.full(len(each), sensitivity))
+
+
+def by_risk(judged: Judged, label: int) -> list[RiskGroup]:
+    """Group the patients by tenths of a class's chance, or by fewer while there are few of them."""
     rows = _comparable(judged)
     count = min(len(rows) // _LEAST_IN_A_GROUP, _MOST_GROUPS)
-    parts = np.array_split(rows[judged.risks[rows].argsort(kind="stable")], count) if count else []
-    return [RiskGroup(*_figures(judged, part)) for part in parts]
+    rows = rows[judged.chances[rows, label].argsort(kind="stable")]
+    parts = np.array_split(rows, count) if count else []
+    return [RiskGroup(*_figures(judged, label, part)) for part in parts]
 
 
-def by_period(judged: Judged, assessed: Floats) -> list[PeriodGroup]:
+def by_period(judged: Judged, label: int, assessed: Floats) -> list[PeriodGroup]:
     """``assessed`` is in seconds since 1970. A period with too few patients is left out."""
     if not len(rows := _comparable(judged)):
         return []
@@ -211,19 +251,20 @@ def by_period(judged: Judged, assessed: Floats) -> list[PeriodGroup]:
     starts = months // step * step
     parts = ((start, rows[starts == start]) for start in np.unique(starts).tolist())
     return [
-        PeriodGroup(*_figures(judged, part), np.datetime64(start, "M").item())
+        PeriodGroup(*_figures(judged, label, part), np.datetime64(start, "M").item())
         for start, part in parts
         if len(part) >= _LEAST_IN_A_GROUP
     ]
 
 
 def _comparable(judged: Judged) -> Ints:
-    return np.flatnonzero((judged.positions == 0) & ~np.isnan(judged.risks))
+    return np.flatnonzero((judged.positions == 0) & ~np.isnan(judged.chances[:, 0]))
 
 
-def _figures(judged: Judged, rows: Ints) -> tuple[int, float, Rate]:
+def _figures(judged: Judged, label: int, rows: Ints) -> tuple[int, float, Rate]:
     everyone, each = np.ones(len(rows), dtype=bool), np.arange(len(rows))
-    found = count_answers(everyone, judged.labels[rows], each, judged.weights[rows])
+    found = count_answers(everyone, judged.labels[rows] == label, each, judged.weights[rows])
     # The same weights on both sides, or censoring that depends on features would part them.
     weights = judged.weights[rows] if judged.weights[rows].any() else None
-    return len(rows), float(np.average(judged.risks[rows], weights=weights)), as_rate(found)
+    chance = float(np.average(judged.chances[rows, label], weights=weights))
+    return len(rows), chance, as_rate(found)

@@ -7,11 +7,12 @@ docs/explanation/alarms.md says what each does and does not mean.
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, project, rounded
+from reticent.arrays import Bools, Floats, Labels, project, rounded
 from reticent.metrics.martingales import (
     CapitalFromStart,
     RunningCapital,
@@ -66,45 +67,57 @@ class Evidence:
         )
 
 
-def accuracy_alarm(
-    right: Bools, positive: Bools, thresholds: Floats, weights: Floats | None = None
-) -> Alarm:
-    """Test that each of n answers was ``right`` with at least the chance of its threshold.
+class Promise(NamedTuple):
+    """That something holds for each of n patients, with at least some chance."""
 
-    ``positive`` is the class that was predicted. Within each group of answers, half the capital
-    bets on them all and a quarter on each class. These bets share one past, so their sum is a
-    supermartingale. With censoring, the answers are those of known outcome, with their ``weights``.
+    made: Bools
+    """For whom. The other fields mean nothing for the rest."""
+    kept: Bools
+    sides: Labels
+    """The position of the class that it is about. It holds within each."""
+    levels: Floats
+
+
+def accuracy_alarm(
+    promises: Sequence[Promise], names: Sequence[str], weights: Floats | None = None
+) -> Alarm:
+    """Test promises about the same n patients, whose ``sides`` have these ``names``.
+
+    The promises share the capital equally. Within each group of patients, half of it bets on them
+    all, and the classes share the rest. These bets have one past, so their sum is a
+    supermartingale. With censoring, the patients are those of known outcome, with ``weights``.
     """
-    right, positive = np.asarray(right, dtype=bool), np.asarray(positive, dtype=bool)
-    thresholds = np.asarray(thresholds, dtype=np.float64)
-    payoffs = miss_bets(~right, thresholds)
-    if weights is not None:
-        payoffs = thinned(payoffs, weights / weights.max(initial=1.0))
-    evidence = np.full(len(right), -np.inf)
-    peaks = {"positive": 0.0, "negative": 0.0}
-    for group, share in _threshold_groups(thresholds):
-        parts = group, group & positive, group & ~positive
-        whole, *classes = (held(RunningCapital().extend(payoffs[:, part]), part) for part in parts)
-        capital = np.logaddexp(whole, np.logaddexp(*classes) - math.log(2)) + math.log(share / 2)
-        # A group counts from its first answer on, so that its arrival does not alter the past.
-        np.logaddexp(evidence, capital, out=evidence, where=np.logical_or.accumulate(group))
-        for name, path in zip(peaks, classes, strict=True):
-            peaks[name] = path.max(initial=peaks[name])
+    evidence, peaks = np.full(len(promises[0].made), -np.inf), np.zeros(len(names))
+    for made, kept, sides, levels in promises:
+        payoffs = miss_bets(~kept, levels)
+        if weights is not None:
+            payoffs = thinned(payoffs, weights / weights.max(initial=1.0))
+        for group, share in _threshold_groups(made, levels):
+            parts = group, *(group & (sides == side) for side in range(len(names)))
+            whole, *classes = (held(RunningCapital().extend(payoffs[:, p]), p) for p in parts)
+            capital = np.logaddexp(whole, np.logaddexp.reduce(classes) - math.log(len(names)))
+            capital += math.log(share / 2 / len(promises))
+            # A group counts from its first answer on, so that its arrival does not alter the past.
+            np.logaddexp(evidence, capital, out=evidence, where=np.logical_or.accumulate(group))
+            peaks = np.maximum(peaks, np.max(classes, axis=1, initial=0.0))
     found = Evidence()
     found.extend(evidence)
-    return found.alarm(strongest(peaks, min(LOG_LIMIT, max(peaks.values()))))
+    # The more bets there are, the more evidence it takes to name a sound class no more often.
+    least = min(LOG_LIMIT + math.log(len(promises) * len(names) / 2), peaks.max())
+    leading = np.argsort(-peaks, kind="stable")[:_MOST_LEADING]
+    return found.alarm(tuple(names[side] for side in leading if peaks[side] >= least))
 
 
-def _threshold_groups(thresholds: Floats) -> Iterator[tuple[Bools, float]]:
+def _threshold_groups(made: Bools, thresholds: Floats) -> Iterator[tuple[Bools, float]]:
     """Yield all answers, then those of each threshold in order of first use, with their capital.
 
     Answers that exceed a low threshold would otherwise hide those that miss a high one.
     """
-    yield np.ones(len(thresholds), dtype=bool), 1 - _ON_THRESHOLDS
+    yield made, 1 - _ON_THRESHOLDS
     rounded = thresholds.round(2)
-    firsts = np.sort(np.unique(rounded, return_index=True)[1])
-    for number, first in enumerate(firsts[:_MOST_THRESHOLDS], start=1):
-        yield rounded == rounded[first], _ON_THRESHOLDS / (number * (number + 1))
+    firsts = np.sort(np.unique(rounded[made], return_index=True)[1])
+    for number, level in enumerate(rounded[made][firsts[:_MOST_THRESHOLDS]], start=1):
+        yield made & (rounded == level), _ON_THRESHOLDS / (number * (number + 1))
 
 
 def strongest(peaks: Mapping[str, float], least: float) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, func, null, select
 
 from reticent.monitoring.contacts import latest_day
-from reticent.records.db.tables import is_real, predictions, subject
+from reticent.records.db.tables import ending_date, is_real, predictions, subject
 from reticent.schemas.times import now
 from reticent.study.schema import Study
 from reticent.study.visits import Visits
@@ -24,7 +24,9 @@ class Assessment(NamedTuple):
     context: str | None
     horizon: float | None
     outcome: str | None
-    outcome_date: date | None
+    ending_date: date | None
+    negative_class: str
+    positive_class: str
     history: str | None
 
 
@@ -68,13 +70,14 @@ def choose_assessments(connection: Connection, model: str, study: Study) -> Chos
 def _in_order(
     connection: Connection, which: ColumnElement[bool], history: ColumnElement[None]
 ) -> Iterator[Assessment]:
-    query = select(subject, *(_P[name] for name in Assessment._fields[1:-1]), history)
+    columns = _P.as_of, _P.features, _P.context, _P.horizon, _P.outcome, ending_date
+    query = select(subject, *columns, _P.negative_class, _P.positive_class, history)
     return map(Assessment._make, connection.execute(query.where(which).order_by(_P.as_of, _P.id)))
 
 
 def _endings(connection: Connection, which: ColumnElement[bool]) -> dict[str, tuple[str, date]]:
     """Each patient's first event of either kind, or else their last contact."""
-    query = select(subject, _P.outcome, _P.outcome_date).where(which, _P.outcome_date.is_not(None))
+    query = select(subject, _P.outcome, _P.outcome_date).where(which, ending_date.is_not(None))
     endings: dict[str, tuple[str, date]] = {}
     # On one day, the event comes before a competing one.
     for name, outcome, day in connection.execute(
@@ -102,10 +105,10 @@ def _every_visit(
         if outcome == "event" and at_visits and latest_day(row.as_of) >= day:
             continue  # this is the visit that found it
         visit = row.subject, row.as_of.date()
-        if row.outcome is not None and row.outcome_date is None:
+        if row.outcome is not None and row.ending_date is None:
             days[visit] = row
         elif row.outcome is not None or row.as_of.date() <= day:
-            days[visit] = row._replace(outcome=outcome, outcome_date=day)
+            days[visit] = row._replace(outcome=outcome, ending_date=day)
         else:
             unreported.add(visit)
     taken: list[Assessment] = []

@@ -7,9 +7,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, case, func, select
 
+from reticent.records.audit.classes import ClassColumns
 from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
-from reticent.records.db.tables import accesses, outcomes, predictions, removals
+from reticent.records.db.tables import accesses, ending_date, outcomes, predictions, removals
 from reticent.schemas.times import now
 
 Rows = Sequence[Row[*tuple[Any, ...]]]
@@ -19,8 +20,9 @@ LATENESS = timedelta(seconds=30)
 _RECOUNT_SECONDS = 600
 _ROWS_PER_PAGE, _IDS_PER_QUERY = 20_000, 1000
 _COLUMNS = (
-    *("id", "time", "as_of", "patient", "features", "threshold", "negative_threshold", "horizon"),
-    *("predicted_class", "reason", "outcome", "outcome_date", "example"),
+    *("id", "time", "as_of", "patient", "features", "horizon"),
+    *("predicted_class", "reason", "outcome", "example"),
+    *ClassColumns._fields,
 )
 _P = predictions.c
 
@@ -34,6 +36,7 @@ class RecordFeed:
         """Long columns are read only if ``more`` names them, but an outcome brings its result."""
         self._store = store
         self._columns: list[ColumnElement[Any]] = [_P[name] for name in (*_COLUMNS, *more)]
+        self._columns.append(ending_date.label("ending_date"))
         if "result" not in more:
             self._columns.append(case((_P.outcome.is_not(None), _P.result)).label("result"))
         self._of_version = (_P.model == model) & (_P.version == version)

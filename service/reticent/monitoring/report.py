@@ -21,9 +21,10 @@ from reticent.monitoring.accuracy import (
     by_risk,
     judge,
     promised_rates,
+    promised_sensitivity,
     shortfall,
     shortfalls,
-    usual_zones,
+    usual_figures,
 )
 from reticent.monitoring.alarms import DriftMonitor
 from reticent.monitoring.contacts import Contacts
@@ -48,7 +49,7 @@ from reticent.schemas.monitoring import (
     RiskGroup,
 )
 from reticent.schemas.notices import Notice
-from reticent.schemas.validation import Zones
+from reticent.schemas.validation import Sets, Zones
 from reticent.wording.notices import model_notices
 
 
@@ -61,8 +62,10 @@ class _Verdict(NamedTuple):
     accuracy: list[Accuracy]
     alarm: Alarm
     zones: Zones | None
-    calibration: list[RiskGroup]
-    periods: list[PeriodGroup]
+    sets: Sets | None
+    calibration: dict[str, list[RiskGroup]]
+    periods: dict[str, list[PeriodGroup]]
+    """Both are by class."""
     warnings: list[Notice]
 
 
@@ -109,6 +112,7 @@ class VersionMonitor:
             model_notices.outcomes_elsewhere(other) if other else None,
             *verdict.warnings,
         )
+        positive = metadata.outcome.positive_class
         return Monitoring(
             model=saved.name,
             version=saved.version,
@@ -133,8 +137,12 @@ class VersionMonitor:
             zones=verdict.zones,
             promised=promised_rates(metadata),
             horizon=metadata.study.years_ahead,
-            calibration=verdict.calibration,
-            periods=verdict.periods,
+            calibration=verdict.calibration[positive] if positive else [],
+            periods=verdict.periods[positive] if positive else [],
+            sets=verdict.sets,
+            sensitivity=promised_sensitivity(metadata),
+            class_calibration={} if positive else verdict.calibration,
+            class_periods={} if positive else verdict.periods,
             volume=[
                 DayVolume(day, days[day, True] + days[day, False], days[day, True])
                 for day in sorted({day for day, _ in days})
@@ -181,10 +189,15 @@ class VersionMonitor:
             alarm = shortfall(model, judged)
             judged, counted = take(judged, ~counted.fitted), take(counted, ~counted.fitted)
             figures = list(accuracy(model, judged)), alarm
-            zones = usual_zones(model.metadata, judged)
+            usual = usual_figures(model.metadata, judged)
             assessed = counted.due - model.metadata.study.seconds_to_settle
-            groups = by_risk(judged), by_period(judged, assessed)
-            self._verdicts = {state: _Verdict(*counts, *figures, zones, *groups, warnings)}
+            positive, classes = model.metadata.outcome.positive_class, model.metadata.classes
+            labels = {name: k for k, name in enumerate(classes) if positive in (name, None)}
+            groups = (
+                {name: by_risk(judged, label) for name, label in labels.items()},
+                {name: by_period(judged, label, assessed) for name, label in labels.items()},
+            )
+            self._verdicts = {state: _Verdict(*counts, *figures, *usual, *groups, warnings)}
         return self._verdicts[state]
 
     def _version_with_outcomes(self) -> str | None:

@@ -1,6 +1,6 @@
 """The predictions that have an outcome, as arrays that are kept up to date."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.contacts import Contacts
-from reticent.records.audit.entries import stored_thresholds
+from reticent.records.audit.classes import stored_classes
 from reticent.records.audit.outcomes import endings_of
 from reticent.schemas.times import zoned
 from reticent.tables.dates import as_years
@@ -38,10 +38,14 @@ class Reported:
     positions: Ints
     """Of each one's horizon, among the model's."""
     thresholds: Floats
+    """(n, K)"""
     answered: Bools
-    positive: Bools
-    risks: Floats
-    """NaN where there is none."""
+    called: Ints
+    """The position of the answer or, among several classes, of the likeliest."""
+    chances: Floats
+    """(n, K) NaN where there are none."""
+    possible: Bools | None
+    """(n, K) Only with several classes."""
     follow_up: FollowUp
     values: Floats
     fitted: Bools
@@ -99,8 +103,15 @@ class OutcomeTable:
     def _read(self, rows: Sequence[Any], patients: Sequence[int]) -> Reported:
         model, metadata = self._model, self._model.metadata
         horizons, count = metadata.outcome.horizons or (0.0,), len(rows)
-        positive = metadata.outcome.positive
-        risks = (orjson.loads(row.result)["risk"] for row in rows)
+        classes, shape = metadata.classes, (len(rows), len(metadata.classes))
+        chances, called, possible = [], [], []
+        for row in rows:
+            result = orjson.loads(row.result)
+            listed = result.get("possible_classes") or [row.predicted_class]
+            chances.append(chances_of(result, classes))
+            called.append(classes.index(listed[0]) if listed[0] in classes else 0)
+            possible.append([name in listed for name in classes])
+        thresholds = [stored_classes(row).thresholds for row in rows]
         numbers = np.array(patients, dtype=np.intp)
         fitted = are_among(keys_of_ids(row.patient or "" for row in rows), metadata.fitted_on)
         return Reported(
@@ -110,15 +121,24 @@ class OutcomeTable:
             np.array([as_years(row.as_of.date()) for row in rows]),
             due_times(model, rows),
             np.array([horizons.index(row.horizon or horizons[0]) for row in rows], np.intp),
-            np.array(list(map(stored_thresholds, rows)), dtype=np.float64).reshape(count, 2),
+            np.array(thresholds, dtype=np.float64).reshape(shape),
             np.array([row.reason is None for row in rows], dtype=bool),
-            np.array([row.predicted_class == positive for row in rows], dtype=bool),
-            np.array([risk["probability"] if risk else np.nan for risk in risks]),
-            endings_of(rows, positive),
+            np.array(called, dtype=np.intp),
+            np.array(chances, dtype=np.float64).reshape(shape),
+            np.array(possible, dtype=bool).reshape(shape) if metadata.rule.policy.sets else None,
+            endings_of(rows, metadata.outcome),
             # Only censoring is modelled from them, and only a horizon can censor.
             stored_values(model, rows) if metadata.outcome.horizons else np.empty((count, 0)),
             fitted & (numbers != UNNAMED),
         )
+
+
+def chances_of(result: Mapping[str, Any], classes: Sequence[str]) -> list[float]:
+    """Return each class's chance in a recorded prediction, or NaN if it has none."""
+    if risk := result["risk"]:
+        return [1 - risk["probability"], risk["probability"]]
+    chances = result.get("probabilities") or {}
+    return [chances.get(name, np.nan) for name in classes]
 
 
 def due_times(model: TrainedModel, rows: Sequence[Any]) -> Floats:

@@ -4,11 +4,13 @@ The shadow scores each request from its record, after the caller has had their a
 it does can therefore reach a caller, and nothing that it finds needs to be stored or erased.
 """
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import permutations
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,9 +22,9 @@ from reticent.errors import HorizonError, PatientError
 from reticent.monitoring.accuracy import accuracy, judge
 from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.feed import RecordFeed, Rows
-from reticent.monitoring.reported import UNNAMED, OutcomeTable, stored_histories
+from reticent.monitoring.reported import UNNAMED, OutcomeTable, chances_of, stored_histories
 from reticent.persistence.storage import SavedModel
-from reticent.records.audit.entries import stored_thresholds
+from reticent.records.audit.classes import class_columns, stored_classes
 from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
 from reticent.schemas.monitoring import ComparedVersion, ShadowComparison
@@ -73,19 +75,24 @@ class ShadowMonitor:
         return firsts
 
     def _scored(self, rows: Rows) -> Iterator[_Pair]:
-        if self._served.model.metadata.classes != self._shadow.model.metadata.classes:
+        old, new = (saved.model.metadata.outcome for saved in (self._served, self._shadow))
+        if set(old.classes) != set(new.classes) or old.positive_class != new.positive_class:
             return
         alike = defaultdict(list)
         for row in rows:
-            alike[row.horizon, stored_thresholds(row)].append(row)
+            alike[row.horizon, stored_classes(row).thresholds].append(row)
         for (horizon, thresholds), group in alike.items():
             with suppress(HorizonError, ArithmeticError, ValueError):  # these count as unscored
                 yield from self._score(group, horizon, thresholds)
 
     def _score(self, rows: Rows, horizon: float | None, thresholds: Thresholds) -> list[_Pair]:
         model = self._shadow.model.at(horizon)
-        if thresholds == self._served.model.at(horizon).metadata.thresholds:
+        served = self._served.model.at(horizon).metadata
+        if thresholds == served.thresholds:
             thresholds = model.metadata.thresholds  # the caller left it to the model
+        else:  # the shadow may have put the classes in another order
+            levels = thresholds.by_class(served.classes)
+            thresholds = Thresholds(*(levels[name] for name in model.metadata.classes))
         names = [column.name for column in model.metadata.columns]
         readable, values = [], [model.inputs.read([])]
         for row in rows:
@@ -102,26 +109,28 @@ class ShadowMonitor:
             histories = stored_histories(model, readable, matrix)
         answers = model.predict(matrix, [""] * len(matrix), thresholds, histories=histories)
         recorded = model.inputs.to_records(matrix)
+        classes = class_columns(model.metadata.outcome, thresholds)._asdict()
         for row, answer, features in zip(readable, answers, recorded, strict=True):
             changed = {
                 "predicted_class": answer.predicted_class,
                 "reason": answer.reason,
-                "risk": answer.risk,
-                "result": orjson.dumps({"risk": answer.risk}),
+                "result": orjson.dumps(answer),
                 "horizon": answer.horizon,
-                "negative_threshold": thresholds.negative,
-                "threshold": thresholds.positive,
                 "features": orjson.dumps(features),
             }
-            pairs.append((row, SimpleNamespace(**row._asdict() | changed)))
+            pairs.append((row, SimpleNamespace(**row._asdict() | classes | changed)))
         return pairs
 
     def _count(self, pairs: list[_Pair], patients: int) -> None:
         self._unscored += patients - len(pairs)
+        classes = self._served.model.metadata.classes
         for served, shadow in pairs:
             self._answers[served.predicted_class, shadow.predicted_class] += 1
-            if shadow.risk and (risk := orjson.loads(served.result)["risk"]):
-                self._distance += abs(risk["probability"] - shadow.risk.probability)
+            old, new = (chances_of(orjson.loads(row.result), classes) for row in (served, shadow))
+            # Every chance that one class gains, another loses.
+            moved = sum(max(b - a, 0.0) for a, b in zip(old, new, strict=True))
+            if not math.isnan(old[0] + new[0]):
+                self._distance += moved
                 self._risks += 1
 
     def _comparison(self) -> ShadowComparison:
@@ -161,7 +170,7 @@ class ShadowMonitor:
             shadow=versions[1],
             answers=answers,
             agreement=sum(answers[each][each] for each in labels) / patients if patients else None,
-            opposed=answers[classes[0]][classes[1]] + answers[classes[1]][classes[0]],
+            opposed=sum(answers[old][new] for old, new in permutations(classes, 2)),
             risk_difference=self._distance / self._risks if self._risks else None,
             outcomes=len(fair),
             warnings=list(dict.fromkeys(warnings)),

@@ -94,7 +94,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     features = {column.name: column.changed(decimal=None) for column in metadata.columns}
     fixed = {"data": table, "features": features, "drop": (), "subgroups": ()}
     fixed["keep"] = (*study.keep, *features)
-    study = study.model_copy(update=fixed | {"positive": metadata.outcome.positive})
+    study = study.model_copy(update=fixed | {"positive": metadata.outcome.positive_class})
     try:
         if study.refresh.time or study.start or study.clock.dated:
             timeline = read_timeline(study)
@@ -155,7 +155,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     values, rows = [], []
     for row in chosen.assessments:
         with suppress(PatientError):
-            if row.outcome_date or fold_value(row.outcome or "") in classes:
+            if row.ending_date or fold_value(row.outcome or "") in classes:
                 context = orjson.loads(row.context or "null")
                 values.append(model.inputs.read_one(orjson.loads(row.features), context)[0])
                 rows.append(row)
@@ -164,7 +164,7 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     outcome = reported_outcome(study, model.metadata.classes)
     subjects = [row.subject for row in rows]
     assessed = np.array([as_years(row.as_of.date()) for row in rows])
-    reported = endings_of(rows, outcome.positive)
+    reported = endings_of(rows, outcome)
     reported = Contacts(store, saved.name).with_previous(study, reported, subjects, assessed)
     horizons = np.array([row.horizon or outcome.horizon for row in rows])
     follow_up = outcome.complete(reported, horizons)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from reticent.schemas.notices import Notice
 from reticent.schemas.requests import PlainText
-from reticent.schemas.validation import AnswerCounts, Rate, Zones
+from reticent.schemas.validation import AnswerCounts, Rate, Sets, Zones
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Accuracy:
         default_factory=dict
     )
     horizon: Annotated[float | None, Field(description="In years, if there is one.")] = None
+    sets: Annotated[Sets | None, Field(description="Only with several classes.")] = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,10 @@ class Alarms:
     drift: Annotated[Alarm, Field(description="Whether the patients have changed.")]
     accuracy: Annotated[
         Alarm,
-        Field(description="Whether answers fall short of their threshold, or of `promised`."),
+        Field(
+            description="Whether answers fall short of their threshold, or of `promised`. With "
+            "several classes it also tests `possible_classes`, and counts patients, not answers."
+        ),
     ]
     shortfalls: Annotated[
         list[Notice],
@@ -66,13 +70,13 @@ class Alarms:
 
 @dataclass(frozen=True)
 class RiskGroup:
-    """Counted patients of similar risk, at the model's own horizon."""
+    """Counted patients of similar risk, or chance of one class, at the model's own horizon."""
 
     patients: int
     risk: Annotated[
         float, Field(description="Their mean, weighted for censoring as `observed` is.")
     ]
-    observed: Annotated[Rate, Field(description="The share who had the event.")]
+    observed: Annotated[Rate, Field(description="The share who had the event, or the class.")]
 
 
 @dataclass(frozen=True)
@@ -155,6 +159,21 @@ class Monitoring:
     volume: Annotated[list[DayVolume], Field(description="The days with any.")] = field(
         default_factory=list
     )
+    sets: Annotated[
+        Sets | None,
+        Field(description="In place of `zones`, with several classes. Null until one counts."),
+    ] = None
+    sensitivity: Annotated[
+        float | None,
+        Field(description="What the alarm holds each class of `sets` to, if that was promised."),
+    ] = None
+    class_calibration: Annotated[
+        dict[str, list[RiskGroup]],
+        Field(description="In place of `calibration`, for the chance of each of several classes."),
+    ] = field(default_factory=dict)
+    class_periods: Annotated[
+        dict[str, list[PeriodGroup]], Field(description="Likewise, in place of `periods`.")
+    ] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -178,8 +197,14 @@ class ShadowComparison:
         dict[str, dict[str, int]], Field(description="By the served answer, then the shadow's.")
     ]
     agreement: Annotated[float | None, Field(description="The share with the same answer.")]
-    opposed: Annotated[int, Field(description="The patients who get one class from each.")]
-    risk_difference: Annotated[float | None, Field(description="Its mean absolute size.")]
+    opposed: Annotated[int, Field(description="The patients who get a different class from each.")]
+    risk_difference: Annotated[
+        float | None,
+        Field(
+            description="Its mean absolute size. With several classes, the chance that moves "
+            "between them: half the sum of their differences."
+        ),
+    ]
     outcomes: Annotated[
         int, Field(description="Due and reported, of patients whom neither was fitted on.")
     ]

@@ -65,7 +65,9 @@ class Feedback:
 class RecordWording:
     """A record in a few words, for a list. The words may change in any release."""
 
-    event: Annotated[str, Field(description="As it reads after `risk of`.")]
+    event: Annotated[
+        str | None, Field(description="As it reads after `risk of`. Several classes may have none.")
+    ]
     answer: str
     risk: str | None
     risks: Annotated[list[str], Field(description="For each of the result's `risks`.")]
@@ -91,7 +93,7 @@ class Record:
     model: str
     version: str
     threshold: Annotated[float | None, Field(description="Null where the classes' differ.")]
-    positive_class: str
+    positive_class: Annotated[str | None, Field(description="Null with several classes.")]
     patient: Annotated[str | None, Field(description="The id that the caller gave, if any.")]
     features: Annotated[dict[str, float | str | None], Field(description="As the model read them.")]
     result: Annotated[dict[str, Any], Field(description="The prediction that was returned.")]

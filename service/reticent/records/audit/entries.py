@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 from reticent.arrays import Floats
 from reticent.cohort.inputs.histories import Histories
 from reticent.persistence.storage import SavedModel
+from reticent.records.audit.classes import class_columns
 from reticent.records.db.ids import new_ids
 from reticent.records.db.inserts import insert_many, insert_missing, staged
 from reticent.records.db.store import Store
@@ -34,6 +35,7 @@ class Entry(NamedTuple):
     negative_threshold: float | None
     negative_class: str
     positive_class: str
+    classes: str | None
     patient: str | None
     predicted_class: str
     reason: str | None
@@ -64,10 +66,9 @@ def make_entries(
     answers: Sequence[Prediction],
     histories: Histories | None = None,
 ) -> list[Entry]:
-    metadata, time = saved.model.metadata, _stored(now())
-    negative = thresholds.negative if thresholds.common is None else None
-    first, second = metadata.classes
-    common = (caller, saved.name, saved.version, thresholds.positive, negative, first, second)
+    time = _stored(now())
+    classes = class_columns(saved.model.metadata.outcome, thresholds)
+    common = (caller, saved.name, saved.version, *classes)
     inputs = saved.model.inputs.to_records(values)
     earlier: Sequence[object] = [None] * len(values)
     if histories is not None:
@@ -91,12 +92,6 @@ def make_entries(
         )
         for prediction_id, subject, fields, prediction, visits in rows
     ]
-
-
-def stored_thresholds(row: Any) -> Thresholds:
-    """Read back the thresholds of a row of the predictions table."""
-    negative = row.threshold if row.negative_threshold is None else row.negative_threshold
-    return Thresholds(negative, row.threshold)
 
 
 def _stored(moment: datetime) -> str:

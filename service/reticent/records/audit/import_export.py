@@ -13,8 +13,10 @@ from reticent.errors import DataError, PatientError
 from reticent.model.export import HORIZON_COLUMNS
 from reticent.records import Caller
 from reticent.records.access.log import extend_access, log_access
+from reticent.records.audit.classes import ClassColumns, stored_classes
 from reticent.records.audit.lookup import Selection, pages
-from reticent.records.audit.outcomes import Report, attach, ending_named
+from reticent.records.audit.outcomes import Report, attach, ending_named, predicted
+from reticent.records.db.ids import as_id
 from reticent.records.db.store import Store
 from reticent.records.db.tables import predictions
 from reticent.schemas.features import ALWAYS_MISSING
@@ -45,13 +47,14 @@ _HINTS = Hints(
 def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[str]:
     """Yield the text in pieces. Each input has a column; no cell can run in a spreadsheet."""
     selection = replace(selection, models=caller.models)
-    features = _feature_names(store, selection)
+    features, classes = _names(store, selection)
     entry = log_access(store, caller, "export", 0, [selection.patient], **selection.described)
-    yield _lines([[*_COLUMNS, *(f"input.{name}" for name in features), *_LATER_COLUMNS]])
+    inputs = (f"input.{name}" for name in features)
+    yield _lines([[*_COLUMNS, *inputs, *_LATER_COLUMNS, *_class_header(classes)]])
     for part, page in enumerate(pages(store, selection), start=1):
         records = page.predictions
         extend_access(store, entry, part, len(records), [record.patient for record in records])
-        yield _lines([_cells(record, features) for record in records])
+        yield _lines([_cells(r, features) + _class_cells(r, classes) for r in records])
 
 
 def outcome_columns(options: OutcomeTableOptions) -> list[str]:
@@ -66,11 +69,10 @@ def import_outcomes(
     date_column = options.date or _DATE_COLUMN
     places = {"prediction_id": options.id, "outcome": options.target, "date": date_column}
     ids, outcomes = table.texts(options.id), table.texts(options.target)
-    dates = table.texts(date_column) if table.find(date_column) else [""] * len(table)
-    said = [o for o, day in zip(outcomes, dates, strict=True) if fold(day) not in ALWAYS_MISSING]
-    # A table of classes may have a column of that name for reasons of its own.
-    if ignored := not options.date and not all(map(ending_named, said)):
-        dates = [""] * len(table)
+    dates = list(table.texts(date_column)) if table.find(date_column) else [""] * len(table)
+    ignored = [] if options.date else _other_dates(store, ids, outcomes, dates, caller)
+    for row in ignored:
+        dates[row] = ""
     given = {text for text in dates if fold(text) not in ALWAYS_MISSING}
     days = read_days(table, {date_column: given}, options.date_format, _HINTS)
     # A date alone is a slip, and is refused with the rest.
@@ -90,14 +92,48 @@ def import_outcomes(
     return ImportedOutcomes(counts, len(table) - len(rows), warnings)
 
 
-def _feature_names(store: Store, selection: Selection) -> list[str]:
-    """All records of one version have the same features, so one of each shows them all."""
-    firsts = select(func.min(predictions.c.id)).where(*selection.conditions())
-    firsts = firsts.group_by(predictions.c.model, predictions.c.version)
-    query = select(predictions.c.features).where(predictions.c.id.in_(firsts))
+def _other_dates(
+    store: Store, ids: Sequence[str], outcomes: Sequence[str], dates: Sequence[str], caller: Caller
+) -> list[int]:
+    """Return the rows whose date must not turn one of two classes into an ending.
+
+    A table of classes may have a column of that name for reasons of its own.
+    """
+    rows = [n for n, day in enumerate(dates) if fold(day) not in ALWAYS_MISSING]
+    if all(ending_named(outcomes[n]) for n in rows):
+        return []
+    known = predicted(store, [ids[n] for n in rows], caller.models)
+    several = {name for name, row in known.items() if stored_classes(row).positive is None}
+    rows = [n for n in rows if as_id(ids[n]) not in several]
+    return [] if all(ending_named(outcomes[n]) for n in rows) else rows
+
+
+def _names(store: Store, selection: Selection) -> tuple[list[str], list[str]]:
+    """Return the features, and any of several classes. One record shows all of its version's."""
+    p = predictions.c
+    firsts = select(func.min(p.id)).where(*selection.conditions()).group_by(p.model, p.version)
+    query = select(p.features, *(p[name] for name in ClassColumns._fields))
     with store.reading() as connection:
-        samples = connection.scalars(query.order_by(predictions.c.id))
-        return list({name: None for sample in samples for name in orjson.loads(sample)})
+        samples = connection.execute(query.where(p.id.in_(firsts)).order_by(p.id)).all()
+    features = (name for sample in samples for name in orjson.loads(sample.features))
+    several = (each for each in map(stored_classes, samples) if each.positive is None)
+    classes = (name for each in several for name in each.names)
+    return list(dict.fromkeys(features)), list(dict.fromkeys(classes))
+
+
+def _class_header(classes: Sequence[str]) -> list[str]:
+    if not classes:
+        return []
+    chances = (f"probability_{name}" for name in classes)
+    return [*chances, "possible_classes", *(f"threshold_{name}" for name in classes)]
+
+
+def _class_cells(record: Record, classes: Sequence[str]) -> list[Any]:
+    if not classes:
+        return []
+    chances = record.result.get("probabilities") or {}
+    possible = "|".join(record.result.get("possible_classes") or ())
+    return [*map(chances.get, classes), possible, *map(record.thresholds.get, classes)]
 
 
 def _cells(record: Record, features: Sequence[str]) -> list[Any]:
@@ -116,7 +152,7 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
         history[-1].time.isoformat(timespec="seconds") if history else None,
         max(len(history) - 1, 0),
         *map(record.features.get, features),
-        *record.thresholds.values(),
+        *(record.thresholds.values() if record.positive_class else (None, None)),
         record.horizon,
         next((r["competing"] for r in risks if r["horizon"] == record.horizon), None),
         record.outcome_date and record.outcome_date.isoformat(),

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, func, or_, select, true
 
 from reticent.records import Caller
 from reticent.records.access.log import log_access
-from reticent.records.audit.entries import stored_thresholds
+from reticent.records.audit.classes import stored_classes
 from reticent.records.db.ids import as_id, first_id_at
 from reticent.records.db.store import Store
 from reticent.records.db.tables import feedback, is_real, outcomes, predictions
@@ -153,9 +153,9 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             caller=row.caller,
             model=row.model,
             version=row.version,
-            threshold=stored_thresholds(row).common,
-            thresholds=stored_thresholds(row).by_class((row.negative_class, row.positive_class)),
-            positive_class=row.positive_class,
+            threshold=classes.thresholds.common,
+            thresholds=classes.thresholds.by_class(classes.names),
+            positive_class=classes.positive,
             patient=row.patient,
             features=orjson.loads(row.features),
             result=orjson.loads(row.result),
@@ -168,7 +168,7 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             example=bool(row.example),
             history=_visits(row),
         )
-        for row in rows
+        for row, classes in zip(rows, map(stored_classes, rows), strict=True)
     ]
 
 

@@ -7,28 +7,31 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sqlalchemy import Connection, Date, Text, bindparam, insert, select, update
 
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, listed
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
+from reticent.outcomes import Outcome
+from reticent.records.audit.classes import ClassColumns, RecordedClasses, stored_classes
 from reticent.records.db.ids import as_id
 from reticent.records.db.store import Store
 from reticent.records.db.tables import outcomes, predictions
 from reticent.schemas.requests import Status
 from reticent.schemas.times import now
 from reticent.tables.dates import as_years
-from reticent.text import fold, fold_value, spreadsheet_text
+from reticent.text import fold, fold_value
 
 NO_SUCH_PREDICTION = "no prediction has this id"
 
 ENDINGS = {"event": EVENT, "competing": COMPETING, "last_contact": CENSORED}
-"""What an outcome with a date can be."""
+"""What an outcome with a date can be, unless it is one of several classes."""
 
 _REPORTS_PER_STEP = 2000
 _SLACK = timedelta(days=1)  # which covers every time zone
+_Item = TypeVar("_Item")
 _Said = tuple[str | None, date | None]
 
 
@@ -63,9 +66,23 @@ def attach(
     return statuses
 
 
-def _steps(reports: Sequence[Report]) -> Iterator[Sequence[Report]]:
+def _steps(reports: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
     for start in range(0, len(reports), _REPORTS_PER_STEP):
         yield reports[start : start + _REPORTS_PER_STEP]
+
+
+def predicted(store: Store, ids: Sequence[str], models: Collection[str] | None) -> dict[str, Any]:
+    """Return the classes' columns and ``as_of`` of those that exist, under the ids as stored."""
+    p, wanted = predictions.c, [as_id(each) or "" for each in ids]
+    query = select(p.id, p.as_of, *(p[name] for name in ClassColumns._fields))
+    if models is not None:
+        query = query.where(p.model.in_(models))
+    with store.reading() as connection:
+        return {
+            row.id: row
+            for step in _steps(wanted)
+            for row in connection.execute(query.where(p.id.in_(step)))
+        }
 
 
 def _checked(
@@ -73,23 +90,14 @@ def _checked(
 ) -> list[Report]:
     """Return the reports in the stored spelling of their ids and classes."""
     reports = [replace(r, prediction_id=as_id(r.prediction_id) or "") for r in reports]
-    p = predictions.c
-    query = select(p.id, p.negative_class, p.positive_class, p.as_of)
-    if models is not None:
-        query = query.where(p.model.in_(models))
-    with store.reading() as connection:
-        known = {
-            row.id: row
-            for step in _steps(reports)
-            for row in connection.execute(query.where(p.id.in_([r.prediction_id for r in step])))
-        }
+    known = predicted(store, [report.prediction_id for report in reports], models)
     problems, checked = [], []
     first: dict[str, _Said] = {}
     for position, given in enumerate(reports):
         if (row := known.get(given.prediction_id)) is None:
             problems.append(Problem(position, "prediction_id", NO_SUCH_PREDICTION))
             continue
-        classes = row.negative_class, row.positive_class
+        classes = stored_classes(row)
         report = replace(given, outcome=_stored_outcome(given, classes))
         if fault := _fault(given, report.outcome, classes, row.as_of.date()):
             problems.append(Problem(position, *fault))
@@ -102,14 +110,14 @@ def _checked(
     return checked
 
 
-def _stored_outcome(report: Report, classes: tuple[str, ...]) -> str | None:
+def _stored_outcome(report: Report, classes: RecordedClasses) -> str | None:
     """With a date, the positive class is the event, and the other a contact without it."""
-    label = None if report.outcome is None else _label(report.outcome, classes)
-    if report.day is None:
+    label = None if report.outcome is None else classes.find(report.outcome)
+    if report.day is None or classes.positive is None:
         return label
     if not label:
         return ending_named(report.outcome)
-    return "last_contact" if label == classes[0] else "event"
+    return "event" if label == classes.positive else "last_contact"
 
 
 def ending_named(text: str | None) -> str | None:
@@ -118,17 +126,17 @@ def ending_named(text: str | None) -> str | None:
 
 
 def _fault(
-    report: Report, stored: str | None, classes: Sequence[str], assessed: date
+    report: Report, stored: str | None, classes: RecordedClasses, assessed: date
 ) -> tuple[str, str] | None:
     """Return the field that is wrong, and why."""
-    if report.day is None:
-        if stored is not None or report.outcome is None:
-            return None
-        if ending_named(report.outcome):
+    if stored is None and report.said != (None, None):
+        if classes.positive and report.day:
+            return "outcome", f"with a date, expected one of {listed(ENDINGS)}"
+        if classes.positive and ending_named(report.outcome):
             return "outcome", "this outcome needs a date"
-        return "outcome", f"expected one of {listed(classes)}"
-    if stored is None:
-        return "outcome", f"with a date, expected one of {listed(ENDINGS)}"
+        return "outcome", f"expected one of {listed(classes.names, len(classes.names))}"
+    if report.day is None:
+        return None
     if report.day < assessed - _SLACK:
         return "date", "expected a date on or after the day that the patient was assessed"
     if report.day > now().date() + _SLACK:
@@ -136,17 +144,12 @@ def _fault(
     return None
 
 
-def _label(text: str, labels: Sequence[str]) -> str | None:
-    wanted = fold_value(text)
-    matches = (c for c in labels if wanted in (fold_value(c), fold_value(spreadsheet_text(c))))
-    return text if text in labels else next(matches, None)
-
-
 def _write(connection: Connection, reports: Sequence[Report], caller: str) -> list[Status]:
     ids = [report.prediction_id for report in reports]
     # Locked in one order, so that two servers neither lose a report nor wait for each other.
-    held = select(predictions.c.id).where(predictions.c.id.in_(ids)).order_by(predictions.c.id)
-    connection.execute(held.with_for_update()).all()
+    p = predictions.c
+    held = select(p.id, p.positive_class).where(p.id.in_(ids)).order_by(p.id).with_for_update()
+    several = {row.id for row in connection.execute(held) if not row.positive_class}
     histories: dict[str, list[_Said]] = defaultdict(list)
     earlier = select(outcomes).where(outcomes.c.prediction_id.in_(ids))
     for row in connection.execute(earlier.order_by(outcomes.c.revision)):
@@ -154,7 +157,8 @@ def _write(connection: Connection, reports: Sequence[Report], caller: str) -> li
     statuses, changes = [], []
     for report in reports:
         history = histories[report.prediction_id]
-        statuses.append(status := _status(report, history))
+        status = _status(report, history, endings=report.prediction_id not in several)
+        statuses.append(status)
         if status in ("recorded", "corrected"):
             history.append(report.said)
             said = {"new": report.outcome, "day": report.day, "n": len(history)}
@@ -169,10 +173,13 @@ def _write(connection: Connection, reports: Sequence[Report], caller: str) -> li
     return statuses
 
 
-def _status(report: Report, history: Sequence[_Said]) -> Status:
+def _status(report: Report, history: Sequence[_Said], *, endings: bool) -> Status:
+    """Only dated ``endings`` follow one another. A class is replaced, whatever its date."""
     outcome, day = history[-1] if history else (None, None)
     if report.said == (outcome, day):
         return "unchanged"
+    if not endings:
+        day = None
     # A retried request, or last month's file imported again, must not undo a correction.
     if not report.correction and (report.said in history or _tells_less(report, outcome, day)):
         return "superseded"
@@ -190,15 +197,15 @@ def _tells_less(report: Report, outcome: str | None, day: date | None) -> bool:
     return outcome not in ("last_contact", report.outcome) and report.day >= day
 
 
-def endings_of(rows: Sequence[Any], positive_class: str) -> FollowUp:
-    """Read rows of the predictions table that have outcomes. An undated one has NaN for years."""
-    positive = fold_value(positive_class)
-    ending_of = cache(lambda label: EVENT if fold_value(label) == positive else CENSORED)
+def endings_of(rows: Sequence[Any], outcome: Outcome) -> FollowUp:
+    """Read rows that have an outcome and an ``ending_date``. An undated one has NaN for years."""
+    positions = {fold_value(name): label for label, name in enumerate(outcome.classes)}
+    ending_of = cache(lambda text: positions.get(fold_value(text), CENSORED))
     years = [
-        max(as_years(row.outcome_date) - as_years(row.as_of.date()), 0.0)
-        if row.outcome_date
+        max(as_years(row.ending_date) - as_years(row.as_of.date()), 0.0)
+        if row.ending_date
         else math.nan
         for row in rows
     ]
-    endings = [ENDINGS[row.outcome] if row.outcome_date else ending_of(row.outcome) for row in rows]
+    endings = [ENDINGS[row.outcome] if row.ending_date else ending_of(row.outcome) for row in rows]
     return FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))

@@ -15,6 +15,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    case,
     func,
     text,
 )
@@ -33,7 +34,8 @@ predictions = Table(
     Column("model", Text, nullable=False),
     Column("version", Text, nullable=False),
     Column("threshold", Double, nullable=False),
-    # Kept here, so that an outcome can be checked when the model is long gone.
+    # Kept here, so that an outcome can be checked when the model is long gone. With several
+    # classes both are empty, and the threshold is the highest. ``classes`` then has them all.
     Column("negative_class", Text, nullable=False),
     Column("positive_class", Text, nullable=False),
     Column("patient", Text),
@@ -46,8 +48,10 @@ predictions = Table(
     # Only where the classes' thresholds differ. The other column then has the positive class's.
     Column("negative_threshold", Double),
     Column("horizon", Double),  # null in older records, which are for their model's only one
-    Column("outcome_date", Date),  # with one, the outcome is a name in outcomes.ENDINGS
+    Column("outcome_date", Date),
     Column("example", Boolean),  # true for a made-up patient, whom no figure counts
+    # JSON: the thresholds by class, and the class of any other labels. Null for two plain classes.
+    Column("classes", Text),
     # A JSON list of earlier visits, or null if they are unknown. Last, since it can be long.
     Column("history", Text),
     Index("predictions_by_model", "model", "version", "id"),
@@ -64,6 +68,9 @@ subject = func.coalesce(predictions.c.patient, predictions.c.id)
 """Whom a prediction is about. Without an id, nobody can tell, so each is a patient apart."""
 
 is_real = predictions.c.example.is_(None)
+
+ending_date = case((predictions.c.positive_class != "", predictions.c.outcome_date))
+"""With one, the outcome is a name in ``ENDINGS``. One of several classes stays a class if dated."""
 
 outcomes = Table(
     "outcomes",

@@ -1,4 +1,4 @@
-"""The earlier visits that a prediction was given."""
+"""A prediction's classes, if two names do not say all, and the earlier visits that it was given."""
 
 from alembic import op
 from sqlalchemy import Column, Text
@@ -8,4 +8,5 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
+    op.add_column("predictions", Column("classes", Text))
     op.add_column("predictions", Column("history", Text))
