@@ -1,20 +1,24 @@
 """Records and outcomes of a model with several classes."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from reticent.errors import PatientError
+from reticent.outcomes.classes import SeveralClasses
 from reticent.persistence.storage import load_model
+from reticent.records.audit.classes import class_columns
+from reticent.records.audit.entries import Batch, add_batches
 from reticent.records.audit.import_export import export_csv, import_outcomes
 from reticent.records.audit.lookup import Selection, find_record, page_of
 from reticent.records.audit.outcomes import Report, attach
+from reticent.records.db.ids import new_ids
 from reticent.records.db.store import Store
 from reticent.records.maintenance.merge import merge_records
 from reticent.records.maintenance.removal import erase_patient
 from reticent.records.maintenance.snapshot import open_snapshot, write_snapshot
 from reticent.schemas.records import OutcomeTableOptions
+from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.times import now
 from reticent.tables import read_table
 from tests.simulations import diagnoses
@@ -75,10 +79,10 @@ def test_anything_else_is_refused_with_the_classes(store, saved, said):
 
 
 def test_a_class_may_be_named_like_an_ending(store, saved):
-    classes = ("competing", "event", "last_contact")
-    metadata = saved.model.metadata.model_copy(update={"classes": classes})
-    renamed = replace(saved, model=replace(saved.model, metadata=metadata))
-    (prediction,) = predict(store, renamed)
+    (entry,) = record(store, saved, diagnoses.records(1), years_ago=1, report=False)
+    outcome = SeveralClasses(("competing", "event", "last_contact"))
+    (prediction,), classes = new_ids(1), class_columns(outcome, Thresholds.of(0.9, 3))
+    add_batches(store, [Batch([entry._replace(id=prediction, **classes._asdict())])])
     assert tell(store, prediction, "Event") == ("recorded", "event", None)
     assert tell(store, prediction, "last_contact", YESTERDAY)[0] == "corrected"
     assert tell(store, prediction, "competing", YESTERDAY)[0] == "corrected"
@@ -98,7 +102,7 @@ def test_an_export_has_the_chances_and_can_be_imported_again(store, saved, model
     assert (several["threshold_LBD"], several["positive_threshold"]) == ("0.999", "")
     assert (two["positive_threshold"], two["probability_AD"], two["example"]) == ("0.9", "", "")
     (tmp_path / "back.csv").write_text(text)
-    table = read_table(tmp_path / "back.csv")
+    table = read_table(tmp_path / "back.csv", ["outcome"])
     imported = import_outcomes(store, table, OutcomeTableOptions(), OPERATOR)
     assert (imported.statuses["unchanged"], codes(imported.warnings)) == (2, [])
     assert "possible" not in "".join(export_csv(store, Selection(model="clinic"), OPERATOR))

@@ -4,17 +4,19 @@ docs/guides/refreshing.md describes the check that a new version must pass to be
 """
 
 import hashlib
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 
-from reticent.arrays import Ints, take
+from reticent.arrays import Floats, Ints, Labels, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.errors import HorizonError, StudyError, TooFewPatientsError
+from reticent.errors import HorizonError, StudyError, TooFewPatientsError, quoted
 from reticent.evaluation.designs.overlap import TrainingRecord, find_overlap
+from reticent.metrics.answers import count_sets
 from reticent.metrics.ranking import auc
 from reticent.metrics.survival import COMPETING
 from reticent.model.decision import decide
@@ -28,7 +30,7 @@ from reticent.persistence.storage import SavedModel, save_model
 from reticent.persistence.versions import current_version
 from reticent.schemas.models import Lineage
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Figures
+from reticent.schemas.validation import AnswerCounts, Figures, Rate
 from reticent.study.durations import in_window
 from reticent.study.schema import Study
 from reticent.training.parallel import Workers
@@ -48,30 +50,53 @@ class CheckResult:
 
     forced_accuracy: float
     auc: float
+    """With several classes, the mean of each one's against the rest."""
     by_chance: float
     """The chance of so high an AUC from a model that knows nothing."""
     figures: Figures
+    coverage: Rate | None
+    """How often the possible classes held the truth, if there are several."""
 
     @classmethod
     def of(cls, model: TrainedModel, patients: Cohort, thresholds: Thresholds) -> Self:
-        from scipy.stats import mannwhitneyu
-
         raw = model.predict_raw(patients.values, patients.histories)
         rule, labels = model.metadata.rule, patients.labels
-        forced = decide(raw, rule.unproved(), 0.0)
-        scores = np.where(forced.positive, 1, -1) * (2 + forced.estimate)
-        ranks = mannwhitneyu(
-            scores[labels], scores[~labels & patients.known], alternative="greater"
-        )
-        return cls(
-            float(np.average(forced.positive == labels, weights=patients.weights)),
-            auc(scores, labels, patients.weights) or 0.0,
-            float(ranks.pvalue),
-            summarise(patients, decide(raw, rule, thresholds), thresholds),
-        )
+        forced, decided = decide(raw, rule.unproved(), 0.0), decide(raw, rule, thresholds)
+        right = float(np.average(forced.called == labels, weights=patients.weights))
+        figures = summarise(patients, decided, thresholds)
+        if decided.possible is None or raw.blended is None:
+            scores = np.where(forced.positive, 1, -1) * (2 + forced.estimate)
+            return cls(right, *_ranking_of_two(scores, patients), figures, None)
+        sets = count_sets(decided.possible, labels, patients.patients, patients.classes)
+        return cls(right, *ranking_of_several(raw.blended.chances, labels), figures, sets.coverage)
 
     def refuted(self, label: str) -> bool:
         return self.figures.classes[label].refutes(self.figures.thresholds[label])
+
+
+def _ranking_of_two(scores: Floats, patients: Cohort) -> tuple[float, float]:
+    from scipy.stats import mannwhitneyu
+
+    labels = patients.labels
+    ranks = mannwhitneyu(scores[labels], scores[~labels & patients.known], alternative="greater")
+    return auc(scores, labels, patients.weights) or 0.0, float(ranks.pvalue)
+
+
+def ranking_of_several(chances: Floats, labels: Labels) -> tuple[float, float]:
+    """Return the classes' mean AUC against the rest, and its p-value if the labels were shuffled.
+
+    It is a sum of one term for each patient and their label, so its variance over all shuffles is
+    known, and it is nearly normal (Hoeffding's combinatorial limit theorem). No class is empty.
+    """
+    from scipy.stats import norm, rankdata
+
+    count, classes = chances.shape
+    sizes = np.bincount(labels, minlength=classes)
+    terms = (rankdata(chances, axis=0) - (count + 1) / 2) / (classes * sizes * (count - sizes))
+    gain = float(terms[np.arange(count), labels].sum())
+    centred = terms - np.average(terms, axis=1, weights=sizes, keepdims=True)
+    error = math.sqrt((centred**2 @ sizes).sum() / (count - 1))
+    return 0.5 + gain, float(norm.sf(gain / error)) if error else 1.0
 
 
 @dataclass(frozen=True)
@@ -88,10 +113,16 @@ class Check:
         new, old = self.candidate, self.current
         common = new.figures.threshold
         level = "their own thresholds" if common is None else f"{common:g}"
+        sets = ""
+        if new.coverage and old.coverage:
+            sets = (
+                f"; the true class possible {new.coverage.count} times in {new.coverage.total} "
+                f"against {old.coverage.count} in {old.coverage.total}"
+            )
         return (
             f"On {self.patients} recent patients, new against old: forced answers right "
             f"{new.forced_accuracy:.1%} against {old.forced_accuracy:.1%}; AUC {new.auc:.3f} "
-            f"against {old.auc:.3f}; answers at {level} right {self._records}."
+            f"against {old.auc:.3f}; answers at {level} right {self._records}{sets}."
         )
 
     @property
@@ -111,7 +142,7 @@ def _estimated(answers: AnswerCounts) -> str:
 def check_successor(current: TrainedModel, candidate: TrainedModel, patients: Cohort) -> Check:
     """Compare the two on patients whom neither was fitted on, one row each."""
     # Cut-offs for a sensitivity or a specificity belong to the risks that they were chosen from.
-    chosen = any(candidate.metadata.study.targets)
+    chosen = any(candidate.metadata.study.targets) and not candidate.metadata.rule.policy.sets
     old, new = (
         CheckResult.of(model, patients, (model if chosen else candidate).metadata.thresholds)
         for model in (current, candidate)
@@ -126,6 +157,10 @@ def check_successor(current: TrainedModel, candidate: TrainedModel, patients: Co
         # The paper's rules never reach a threshold, so falling short alone cannot fail a version.
         if new.refuted(label) and (ours.accuracy or 0) < (theirs.accuracy or 1) - _ACCURACY_MARGIN:
             failures.append(f"its {label} answers are refuted, and worse than before")
+    if new.coverage and old.coverage:
+        refuted = (new.coverage.high or 1) < min(new.figures.thresholds.values())
+        if refuted and (new.coverage.value or 0) < (old.coverage.value or 1) - _ACCURACY_MARGIN:
+            failures.append("its possible classes miss the truth too often, and more than before")
     # Going quiet is the right response to a change that has made the old answers wrong.
     sound = not any(map(old.refuted, patients.classes))
     lost = old.figures.overall.correct - new.figures.overall.correct
@@ -196,9 +231,11 @@ def refresh(
             return Refreshed(
                 "waiting", f"The {name} needs later contacts. {error}", current.version
             )
-        if (fewest := min(part.class_patients.values())) < least:
+        rarest, fewest = min(part.class_patients.items(), key=lambda each: each[1])
+        if fewest < least:
+            which = "one" if outcome.positive_class else quoted(rarest)
             message = (
-                f"The {name} needs {least} patients of each class, and has {fewest} of one. If "
+                f"The {name} needs {least} patients of each class, and has {fewest} of {which}. If "
                 f"that class is rare, raise {name} in the study's [refresh]."
             )
             return Refreshed("waiting", message, current.version)

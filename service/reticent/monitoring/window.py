@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,10 @@ from reticent.errors import DataError, DoubtError, PatientError, StudyError, lis
 from reticent.evaluation.measures.differences import ranking_of
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.assessments import choose_assessments
+from reticent.monitoring.assessments import Assessment, choose_assessments
 from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.reported import stored_histories
-from reticent.outcomes import reported_outcome
+from reticent.outcomes import Outcome, reported_outcome
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.outcomes import endings_of
 from reticent.records.db.store import Store
@@ -35,6 +36,7 @@ from reticent.wording.notices import model_notices, operations
 
 _MOST_UNREPORTED = 0.2
 _LEAST_DISTINCT = 0.99
+_BACKWARDS, _BACKWARDS_BY_CHANCE = 0.4, 0.001  # an AUC, and the chance of a false refusal
 Tell = Callable[[Notice], None]
 
 
@@ -130,13 +132,41 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
 
 def _refuse_swapped(model: TrainedModel, cohort: Cohort, source: str) -> None:
     """A successor would learn the reversed outcomes, and pass a check that is reversed too."""
-    ranking = ranking_of(model, cohort) if len(cohort.labels) else None
+    if not len(cohort.labels):
+        return
+    if model.metadata.rule.policy.sets:
+        _refuse_exchanged(model, cohort, source)
+        return
+    ranking = ranking_of(model, cohort)
     if ranking and ranking.swapped and ranking.looks_swapped:
         raise DataError(
             f"The model does not rank the patients of {source} (AUC {ranking.found.value:.2f}). "
             f"With the outcome's two codes exchanged it does (AUC {ranking.swapped.value:.2f}), "
             f"so they are probably coded the other way. Code the event as "
             f"{quoted(cohort.outcome.positive)}. If the outcomes are right, train a new model."
+        )
+
+
+def _refuse_exchanged(model: TrainedModel, cohort: Cohort, source: str) -> None:
+    """Among several classes, codes in another order show as two that are ranked backwards."""
+    from scipy.stats import mannwhitneyu
+
+    _, chances = model.predictor.scores(cohort.values, cohort.histories)
+    pairs, found = list(combinations(np.unique(cohort.labels).tolist(), 2)), []
+    for pair in pairs:
+        lower, higher = (chances[cohort.labels == label] for label in pair)
+        # By their odds, which the other classes' chances do not blur.
+        scores = (np.arctan2(rows[:, pair[1]], rows[:, pair[0]]) for rows in (higher, lower))
+        test = mannwhitneyu(*scores, alternative="less")
+        if test.pvalue < _BACKWARDS_BY_CHANCE / len(pairs):
+            found.append((test.statistic / len(lower) / len(higher), pair))
+    area, worst = min(found, default=(0.5, ()))
+    if area < _BACKWARDS:
+        names = " and ".join(quoted(cohort.classes[label]) for label in worst)
+        raise DataError(
+            f"The model ranks the {names} patients of {source} the wrong way round (AUC "
+            f"{area:.2f}), so the outcome's codes are probably not those that it was trained on. "
+            "If the outcomes are right, train a new model."
         )
 
 
@@ -151,17 +181,16 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
         tell(bias)
     elif unreported(chosen.incomplete, chosen.due):
         tell(operations.visits_without_outcome(chosen.incomplete, chosen.due))
-    classes = [fold_value(label) for label in model.metadata.classes]
+    outcome = reported_outcome(study, model.metadata.classes)
     values, rows = [], []
     for row in chosen.assessments:
         with suppress(PatientError):
-            if row.ending_date or fold_value(row.outcome or "") in classes:
+            if _can_label(outcome, row):
                 context = orjson.loads(row.context or "null")
                 values.append(model.inputs.read_one(orjson.loads(row.features), context)[0])
                 rows.append(row)
     if misfits := len(chosen.assessments) - len(rows):
         tell(model_notices.records_left_out(misfits))
-    outcome = reported_outcome(study, model.metadata.classes)
     subjects = [row.subject for row in rows]
     assessed = np.array([as_years(row.as_of.date()) for row in rows])
     reported = endings_of(rows, outcome)
@@ -174,7 +203,18 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
     times = np.array([zoned(row.as_of).timestamp() for row in rows])
     histories = stored_histories(model, rows, matrix) if study.takes_every_visit else None
     recorded = Rows(matrix, follow_up, keys_of_ids(subjects), times, histories)
-    if all(map(str.isdigit, classes)):  # a code can be sent the wrong way round, and a word hardly
+    # A code can be sent the wrong way round, and a word hardly.
+    if all(fold_value(label).isdigit() for label in outcome.classes):
         new = take(recorded, ~are_among(recorded.keys, model.metadata.fitted_on))
         _refuse_swapped(model, new.as_cohort(saved, study), "the records")
     return recorded
+
+
+def _can_label(outcome: Outcome, row: Assessment) -> bool:
+    """Whether a record, which may be of a version with other classes, says which of these it is."""
+    if outcome.positive_class is None and row.positive_class:
+        # Of one class against the rest, that class's patients alone would be kept.
+        labels = map(outcome.label_of, (row.negative_class, row.positive_class))
+        if row.ending_date or None in labels:
+            return False
+    return bool(row.ending_date) or outcome.label_of(row.outcome or "") is not None

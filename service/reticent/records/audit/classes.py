@@ -39,9 +39,10 @@ class RecordedClasses(NamedTuple):
 
 
 def class_columns(outcome: Outcome, thresholds: Thresholds) -> ClassColumns:
-    labels: dict[str, str] = {}
     text = None
-    if labels or outcome.positive_class is None:
+    if outcome.merged or outcome.positive_class is None:
+        found = ((label, outcome.label_of(label)) for label, _ in outcome.merged)
+        labels = {label: outcome.classes[place] for label, place in found if place is not None}
         by_class = thresholds.by_class(outcome.classes)
         text = orjson.dumps({"thresholds": by_class, "labels": labels}).decode()
     if outcome.positive_class is None:

@@ -22,7 +22,7 @@ from reticent.records.db.tables import outcomes, predictions
 from reticent.schemas.requests import Status
 from reticent.schemas.times import now
 from reticent.tables.dates import as_years
-from reticent.text import fold, fold_value
+from reticent.text import fold
 
 NO_SUCH_PREDICTION = "no prediction has this id"
 
@@ -199,8 +199,7 @@ def _tells_less(report: Report, outcome: str | None, day: date | None) -> bool:
 
 def endings_of(rows: Sequence[Any], outcome: Outcome) -> FollowUp:
     """Read rows that have an outcome and an ``ending_date``. An undated one has NaN for years."""
-    positions = {fold_value(name): label for label, name in enumerate(outcome.classes)}
-    ending_of = cache(lambda text: positions.get(fold_value(text), CENSORED))
+    ending_of = cache(lambda text: outcome.label_of(text) or CENSORED)  # a class's position
     years = [
         max(as_years(row.ending_date) - as_years(row.as_of.date()), 0.0)
         if row.ending_date
