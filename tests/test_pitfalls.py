@@ -64,12 +64,6 @@ def test_any_labels_give_the_same_numbers(labels):
             "'b' (3 patients).",
         ),
         (lambda n: "a", "Column 'outcome' must have two classes, but has 1: 'a' (60 patients)."),
-        (
-            lambda n: n % 6,
-            "Column 'outcome' must have two classes, but has 6: '0' (10 patients), '1' (10 "
-            "patients), '2' (10 patients), '3' (10 patients), '4' (10 patients), "
-            "'5' (10 patients).",
-        ),
     ],
 )
 def test_unusable_classes_are_refused_with_their_counts(label, message):

@@ -16,7 +16,7 @@ from reticent.schemas.monitoring import Accuracy
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.schemas.thresholds import Thresholds
-from reticent.schemas.validation import AnswerCounts, Figures, Rate, Zones
+from reticent.schemas.validation import AnswerCounts, Figures, Rate, Sets, Zones
 from reticent.text import visible
 from reticent.training.parallel import Progress
 from reticent.wording.numbers import span_of
@@ -56,13 +56,25 @@ def print_answer_counts(figures: Iterable[Figures | Accuracy]) -> None:
     for each in figures:
         shared = each.threshold is not None
         level = "by class" if each.threshold is None else _level(each.threshold)
-        rows.append([level, "(either)", *_cells(each.overall)])
+        everyone = "(either)" if len(each.classes) == 2 else "(any)"
+        rows.append([level, everyone, *_cells(each.overall)])
         rows += [
             ["" if shared else _level(each.thresholds[name]), visible(name), *_cells(answers)]
             for name, answers in each.classes.items()
         ]
     print_table(rows, left=2)
     print(flush=True)
+
+
+def print_sets(sets: Sets) -> None:
+    """Print how often each class was among the possible classes of its own patients."""
+    if sets.size is None:
+        return
+    rows = [["True class", "Rows", "Still possible", "90% interval"]]
+    for name, rate in [("(any)", sets.coverage), *sets.classes.items()]:
+        rows.append([visible(name), str(rate.total), *_rate(rate)])
+    print_table(rows, left=1)
+    print(f"\nA patient had {sets.size:.2f} possible classes on average.\n", flush=True)
 
 
 def print_zones(

@@ -20,6 +20,7 @@ from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.summary import named_pairs
 from reticent.model.trained import TrainedModel
+from reticent.outcomes import with_labels_of
 from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
@@ -110,7 +111,7 @@ def train(
         check_served(out)
     cohort = read_cohort(study)
     with console.progress_bar("Fitting") as progress:
-        model = train_model(cohort, study, Workers(jobs, progress))
+        model = train_model(cohort, with_labels_of(study, cohort.outcome), Workers(jobs, progress))
     saved = (save_shadow if shadow else save_model)(model, out, study.data)
     _print_summary(model)
     _print_features(cohort)
@@ -128,7 +129,13 @@ def _print_summary(model: TrainedModel) -> None:
         print(SIMULATED.message)
     console.print_flow(metadata.flow)
     size = f"{metadata.patients} patients, {counted(len(metadata.columns), 'feature')}"
-    print(f"{size}." if metadata.outcome.dates_events else f"{size}; rows: {_rows(metadata)}.")
+    if metadata.outcome.positive_class is None:
+        ordered = " in order" if metadata.outcome.ordered else ""
+        print(f"{size}, {len(metadata.classes)} classes{ordered}.\n")
+        rows = [[visible(name), str(count)] for name, count in metadata.rows.items()]
+        console.print_table([["Class", "Rows"], *rows], left=1)
+    else:
+        print(f"{size}." if metadata.outcome.dates_events else f"{size}; rows: {_rows(metadata)}.")
     if metadata.study.select_features:
         kept = [column.name for column in metadata.columns if column.name not in metadata.unused]
         print(f"Features kept: {listed(kept, 100)}.")
@@ -161,8 +168,11 @@ def _print_validation(model: TrainedModel) -> None:
     for name, level in metadata.withheld_from.items():
         if level <= max(figures.thresholds[name] for figures in metadata.headline):
             print(f"{quoted(name)} is withheld from {level:g} up. These figures still count it.\n")
-    if metadata.zones:
+    if metadata.zones or metadata.sets:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
+    if metadata.sets:
+        console.print_sets(metadata.sets)
+    if metadata.zones:
         cutoffs = metadata.thresholds if rule.policy.cutoffs else None
         console.print_zones(
             metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted
@@ -226,8 +236,10 @@ def _print_change(model: TrainedModel) -> None:
     print(
         f"Recalibrated on {change.patients:,} patients. Each was held out for their own figures.\n"
     )
-    if change.after.predicted is not None:
-        rows = zip(_MEASURES, _cells(change.before), _cells(change.after), strict=True)
+    rows = list(zip(_MEASURES, _cells(change.before), _cells(change.after), strict=True))
+    if change.after.predicted is None:
+        rows = [row for row in rows if row[1:] != ("-", "-")] if metadata.sets else []
+    if rows:
         console.print_table([("", "Before", "After"), *rows], left=1)
         if metadata.is_weighted:
             print(
@@ -237,6 +249,8 @@ def _print_change(model: TrainedModel) -> None:
     for title, figures in (("Before", change.before), ("After", change.after)):
         print(f"{title}:\n")
         console.print_answer_counts([figures.answers])
+    if metadata.sets:
+        console.print_sets(metadata.sets)
     if metadata.zones and any(metadata.study.targets):
         console.print_zones(
             metadata.zones, metadata.classes, metadata.thresholds, weighted=metadata.is_weighted

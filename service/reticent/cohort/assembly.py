@@ -6,7 +6,8 @@ from itertools import compress
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, take
+from reticent import arrays
+from reticent.arrays import Floats, take
 from reticent.cohort.checks.leaks import Known, with_copies_joined
 from reticent.cohort.checks.screening import screen
 from reticent.cohort.cohort import Cohort
@@ -20,8 +21,9 @@ from reticent.cohort.columns.features import (
 )
 from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
-from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS, Labels, read_outcome
+from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.labelling.labelling import Labelled, label_rows
+from reticent.cohort.labelling.outcome_column import Labels, read_outcome
 from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
 from reticent.errors import DoubtError, StudyError, TableError
 from reticent.outcomes import keeping_censored, outcome_of
@@ -52,7 +54,7 @@ def cohort_from_table(table: Table, study: Study) -> Cohort:
 def cohort_from_rows(rows: Labelled, study: Study) -> Cohort:
     """Read the features of the labelled rows, or stop with every fault and doubt."""
     outcome, features = _read(rows, study, LEAST_PATIENTS_PER_CLASS)
-    stop_on_doubts([*rows.notices, *features.notices])
+    stop_on_doubts([*rows.notices, *outcome.notices, *features.notices])
     return assemble(rows, outcome, features, study)
 
 
@@ -81,18 +83,19 @@ def _read(rows: Labelled, study: Study, least: int) -> tuple[Labels, Features]:
     features = screened(rows, found, features, study)
     if faults := features.faults:
         advice = [advice_on_cells(study)] if any(f.code == "bad_cell" for f in faults) else []
-        advice += _doubts([*rows.notices, *features.notices])
+        advice += _doubts([*rows.notices, *found.notices, *features.notices])
         raise TableError(*faults, advice="\n".join(advice))
     return found, features
 
 
 def screened(rows: Labelled, found: Labels, features: Features, study: Study) -> Features:
-    labels = np.zeros(len(rows.known), dtype=bool)
-    labels[rows.known] = found.labels == 1
+    labels = np.zeros(len(rows.known), dtype=found.labels.dtype)
+    labels[rows.known] = found.labels
     labelled = rows.known
     if rows.follow_up:
         labelled = labelled & rows.follow_up.known(study.horizons[0])
-    known = Known(rows.outcome_columns[0], labels, labelled, rows.patients, rows.follow_up)
+    name = rows.outcome_columns[0]
+    known = Known(name, found.classes, labels, labelled, rows.patients, rows.follow_up)
     return screen(features, study, rows.patients, known)
 
 
@@ -103,7 +106,7 @@ def read_labels(
         return Labels(rows.classes, np.equal(rows.outcomes, rows.classes[1]), [])
     name = rows.outcome_columns[0]
     meanings = table.declared.get(table.find(name) or name, Feature()).recode
-    return read_outcome(name, rows.outcomes, rows.patients, study.positive, meanings, least)
+    return read_outcome(rows, study, meanings, least)
 
 
 def assemble(rows: Labelled, found: Labels, features: Features, study: Study) -> Cohort:
@@ -118,8 +121,10 @@ def assemble(rows: Labelled, found: Labels, features: Features, study: Study) ->
     if copies := len(np.unique(rows.patients)) - len(np.unique(patients)):
         rows = replace(rows, patients=patients)
         notices.append(table_notices.copied_rows(copies))
+    cohort = labelled_cohort(rows, study, columns, classes, values, labels)
     cohort = replace(
-        labelled_cohort(rows, study, columns, classes, values, labels),
+        cohort,
+        outcome=replace(cohort.outcome, merged=found.merged),
         other_columns=tuple(name for name in table.columns if fold(name) not in used),
         notices=tuple(notices),
         keys=(keys_of_ids(table.texts(study.id)) if study.id else keys_of_rows(values))[rows.known],
@@ -135,7 +140,7 @@ def labelled_cohort(
     columns: Sequence[Column],
     classes: tuple[str, ...],
     values: Floats,
-    labels: Bools,
+    labels: arrays.Labels,
 ) -> Cohort:
     """``values`` are those of all the rows, and ``labels`` of those that enter the cohort."""
     histories = _histories(rows, columns, values, study)

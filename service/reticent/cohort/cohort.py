@@ -149,6 +149,7 @@ class Cohort:
 
     @property
     def prevalence(self) -> float:
+        self._require_two_classes()
         return float(np.average(self.labels, weights=self.weights))
 
     @property
@@ -234,7 +235,12 @@ class Cohort:
         count = len(self.classes)
         return [self] if count == 2 else [self.against_rest(label) for label in range(count)]
 
+    def _require_two_classes(self) -> None:
+        if len(self.classes) > 2:
+            raise ValueError("Several classes have no event. Ask each of the cohort's contrasts.")
+
     def swapped(self) -> "Cohort":
         """The same rows, with the event's code and the other exchanged."""
+        self._require_two_classes()
         follow_up = self.outcome.swapped(self.observed)
         return replace(self, labels=self.outcome.labels(follow_up), follow_up=follow_up)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Bools
+from reticent.arrays import Bools, Labels
 from reticent.cohort.assembly import labelled_cohort, stop_on_doubts
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.cells import ParsedColumn
@@ -18,7 +18,8 @@ from reticent.cohort.columns.names import may_flag_no_event
 from reticent.cohort.inputs.tables import TableReader
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.errors import DataError, StudyError, listed, quoted
-from reticent.outcomes import keeping_censored
+from reticent.outcomes import Outcome, keeping_censored, outcome_of
+from reticent.outcomes.classes import MOST_CLASSES
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.files import overridden
@@ -27,6 +28,7 @@ from reticent.study.visits import Condition
 from reticent.tables import Table, read_table
 from reticent.text import as_text, fold, fold_value
 from reticent.wording.notices import evaluation, table_notices
+from reticent.wording.notices.doubts import flag
 
 _YEAR_OR_DAY = re.compile(r"(?:19|20)\d\d(?:\.\d+|[01]\d[0-3]\d)?")
 _CALENDAR = re.compile(r"year|yr|date|jahr|datum|ann[ée]e|anno|a[nñ]o\b|jaar|period|cohort|wave")
@@ -60,11 +62,20 @@ def site_study(trained: Study, path: Path | None, flags: Mapping[str, Any]) -> S
         changes["positive"] = None  # the value that is the event in one is not in the other
     if "follow_up" in flags:  # the unit and the start belong to the training table's column
         changes |= {"start": None, "time_unit": None, "date_format": None}
+        changes |= {"order": (), "merge": {}}
     timed = "follow_up" in flags or trained.follow_up
     kept = {name: value for name, value in flags.items() if timed or name != "positive"}
     kept["keep"] = (*trained.keep, *flags.get("keep", ()))
     kept["missing"] = (*trained.missing, *flags.get("missing", ()))
+    if "merge" in flags and not timed:
+        kept["merge"] = _merged(trained.merge, make_study({"merge": flags["merge"]}).merge)
     return make_study(overridden(dict(trained) | changes, kept))
+
+
+def _merged(trained: Mapping[str, str], site: Mapping[str, str]) -> dict[str, str]:
+    """A site's label may join any of the training table's, and overrides what that meant there."""
+    joins = {fold_value(old): new for old, new in trained.items()}
+    return joins | {fold_value(old): joins.get(fold_value(new), new) for old, new in site.items()}
 
 
 def label_external(
@@ -83,6 +94,12 @@ def label_external(
     The study's id and subgroup columns may be absent, unless they are among those to ``insist`` on.
     ``remedy`` tells the user what to do about classes with other names.
     """
+    if len(classes) > 2 and (positive or study.follow_up):
+        raise StudyError(
+            f"The model has the classes {listed(classes, MOST_CLASSES)}, so "
+            f"{'--positive' if positive else '--follow-up'} has no meaning for it. If this table "
+            "has other names for them, give each with --merge THEIRS=CLASS."
+        )
     names = [*(column.name for column in columns), *study.named_columns]
     if isinstance(source, Table):
         table = source
@@ -100,10 +117,7 @@ def label_external(
         raise StudyError(f"Column {quoted(outcome)} is a feature of the model, not an outcome.")
     columns = [_for_site(column, study) for column in columns]
     values = TableReader(columns, unused=unused).read_whole(rows.table, study.decimal).values
-    if rows.classes:
-        labels = np.equal(rows.outcomes, rows.classes[1])
-    else:
-        labels = _labels(rows, classes, positive, remedy)
+    labels = _labels(rows, outcome_of(study, classes), positive, remedy)
     if positive and fold_value(positive) == fold_value(classes[0]):
         notices.append(table_notices.classes_swapped(positive, classes[1]))
     cohort = labelled_cohort(rows, study, columns, classes, values, labels)
@@ -119,8 +133,38 @@ def _for_site(column: Column, study: Study) -> Column:
     return column.changed(missing=codes, bounds=bounds)
 
 
-def _labels(rows: Labelled, classes: tuple[str, ...], positive: str | None, remedy: str) -> Bools:
-    found = {text: fold_value(text) for text in dict.fromkeys(rows.outcomes)}
+def _labels(rows: Labelled, outcome: Outcome, positive: str | None, remedy: str) -> Labels:
+    if rows.classes:
+        return np.asarray(np.equal(rows.outcomes, rows.classes[1]))
+    if len(outcome.classes) > 2:
+        return _by_name(rows, outcome)
+    if outcome.merged and not positive:
+        return np.asarray(_by_name(rows, outcome) == 1)
+    return _of_two(rows, outcome, positive, remedy)
+
+
+def _by_name(rows: Labelled, outcome: Outcome) -> Labels:
+    """Where a file has value labels, a class may also go by its code."""
+    name = rows.outcome_columns[0]
+    codes = {label: code for code, label in rows.table.labels_of(name).items()}
+    found = {text: outcome.label_of(text) for text in dict.fromkeys(rows.outcomes)}
+    if all(label is None for label in found.values()):
+        found = {text: outcome.label_of(codes.get(text, text)) for text in found}
+    if unknown := [text for text, label in found.items() if label is None]:
+        row = rows.table.row_numbers[rows.outcomes.index(unknown[0])]
+        raise DataError(
+            f"Column {quoted(name)} of {rows.table.source} has {listed(unknown)}, first in row "
+            f"{row}, and the model has {listed(outcome.classes, MOST_CLASSES)}. Count a label as "
+            f"one of those with {flag('merge', f'{unknown[0]}=CLASS')}, or leave its rows out with "
+            f"{flag('missing', f'{name}={unknown[0]}')}."
+        )
+    return np.array([found[text] for text in rows.outcomes], dtype=np.intp)
+
+
+def _of_two(rows: Labelled, outcome: Outcome, positive: str | None, remedy: str) -> Bools:
+    classes, joins = outcome.classes, {fold_value(old): new for old, new in outcome.merged}
+    texts = dict.fromkeys(rows.outcomes)
+    found = {text: fold_value(joins.get(fold_value(text), text)) for text in texts}
     keys, wanted = set(found.values()), fold_value(positive or classes[1])
     column = f"Column {quoted(rows.outcome_columns[0])} of {rows.table.source}"
     if len(keys) > 2:
@@ -129,7 +173,8 @@ def _labels(rows: Labelled, classes: tuple[str, ...], positive: str | None, reme
         row = next(row for row, text in enumerate(rows.outcomes) if found[text] == rarest)
         raise DataError(
             f"{column} must have two classes, but has {len(keys)} different values. The rarest is "
-            f"in row {rows.table.row_numbers[row]}. If it means unknown, give it with --missing."
+            f"in row {rows.table.row_numbers[row]}. If it means unknown, give it with --missing. "
+            "If it belongs to a class, say so with --merge."
         )
     if not (wanted in keys if positive else keys <= set(map(fold_value, classes))):
         raise DataError(

@@ -14,6 +14,7 @@ from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.redcap import one_row_each
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
+from reticent.outcomes.classes import MOST_CLASSES
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.schemas.tables import ColumnSummary, Inspection, Role
@@ -123,7 +124,7 @@ def _other(table: Table, name: str, role: Role, study: Study) -> ColumnSummary:
     parsed = ParsedColumn(table, name, () if role == "id" else study.missing_in(name))
     counts, gaps = parsed.counts, parsed.gaps
     kind = evident_type(counts) if counts else "text"
-    if kind == "categorical" or (role == "outcome" and 0 < len(counts) <= max(_FEW_LEVELS)):
+    if kind == "categorical" or (role == "outcome" and 0 < len(counts) <= MOST_CLASSES):
         categories = tuple(sorted(usual_spellings(counts).values()))
         return ColumnSummary(name, role, "categorical", gaps.total(), categories=categories)
     numbers = plain_numbers(counts, ".") if kind == "numeric" and role != "id" else np.empty(0)

@@ -45,8 +45,31 @@ def named_pairs(model: TrainedModel) -> str:
 
 
 def outcome_words(metadata: Metadata) -> str:
-    """Such as "dementia within 4 years"."""
-    return metadata.outcome.event_name + within(metadata.outcome.horizon)
+    """Such as "dementia within 4 years", or "AD, FTD or LBD"."""
+    outcome = metadata.outcome
+    if outcome.positive_class is not None:
+        return outcome.event_name + within(outcome.horizon)
+    *others, last = outcome.names
+    return f"{', '.join(others)} or {last}{within(outcome.horizon)}"
+
+
+def _predicts(metadata: Metadata) -> str:
+    outcome = metadata.outcome
+    if outcome.positive_class is not None:
+        return f"{outcome_words(metadata)}, or else {outcome.other_name}"
+    return outcome_words(metadata) + (", in that order" if outcome.ordered else "")
+
+
+def _possible(metadata: Metadata) -> list[tuple[str, str]]:
+    sets = metadata.sets
+    if sets is None or sets.size is None:
+        return []
+    kept = [f"{name} {rate.value:.0%}" for name, rate in sets.classes.items() if rate.total]
+    held = f"holding the true one for {sets.coverage.value:.0%} of patients"
+    return [
+        ("Possible", f"{sets.size:.2f} classes on average, {held}"),
+        ("By class", ", ".join(kept)),
+    ]
 
 
 def _facts(model: TrainedModel) -> list[tuple[str, str]]:
@@ -57,12 +80,13 @@ def _facts(model: TrainedModel) -> list[tuple[str, str]]:
     moved = f", and recalibrated on {local.patients:,} others" if local else ""
     history = [("History of", ", ".join(metadata.history.features))] if metadata.history else []
     return [
-        ("Predicts", f"{outcome_words(metadata)}, or else {metadata.outcome.other_name}"),
+        ("Predicts", _predicts(metadata)),
         ("Trained on", counted(metadata.patients, "patient") + moved),
         ("Features", ", ".join(names[:_MOST_NAMED]) + more),
         *history,
         ("Rule", f"{metadata.rule.name} ({named_pairs(model)})"),
         ("Answers at", metadata.thresholds.words(metadata.classes)),
+        *_possible(metadata),
     ]
 
 

@@ -1,12 +1,14 @@
 """What would flatter a model: features that were recorded after the outcome, and copied rows."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, Labels
 from reticent.cohort.columns import names
+from reticent.errors import quoted
 from reticent.metrics.ranking import auc, separation
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
 from reticent.schemas.features import Column
@@ -16,6 +18,8 @@ from reticent.wording.notices import doubts
 # The best single measurements in real diagnosis reach an AUC of about 0.99, and the best yes-or-no
 # tests about 0.96. A name such as final_dx is evidence too, and then less is enough.
 _LEAK_AUC, _LEAK_AUC_OF_GROUPS, _LEAK_AUC_BY_NAME = 0.997, 0.975, 0.95
+# Of several classes, the mean share of each that a feature's groups can place rightly.
+_LEAK_RECALL, _LEAK_RECALL_BY_NAME = 0.95, 0.9
 _ENOUGH = 20  # patients of each class; among fewer, a good test is often perfect by chance
 _NO_TEST_FINDS_ALL = 100  # patients with the event
 _NO_CHANCE = 1e-6
@@ -29,22 +33,37 @@ class Known(NamedTuple):
 
     name: str
     """The outcome's column."""
-    labels: Bools
+    classes: tuple[str, ...]
+    labels: Labels
     labelled: Bools
     """Whose label is known."""
     patients: Ints
     follow_up: FollowUp | None
 
+    @property
+    def contrasts(self) -> list[Bools]:
+        """Who has the event or, of several classes, each one."""
+        labels = range(len(self.classes)) if len(self.classes) > 2 else [1]
+        return [self.labels == label for label in labels]
+
 
 def leaks(columns: Sequence[Column], values: Floats, known: Known) -> Iterator[Notice]:
     timing = _gives_the_time(columns, values, known.follow_up)
     easy = _most_features_separate(values, known)
+    ways = _ways_to_tell if len(known.classes) == 2 else _ways_to_tell_several
+    indicators = _indicators(values, known)
     for position, (column, cells) in enumerate(zip(columns, values.T, strict=True)):
         if position == timing or _rises_with_follow_up(column, cells, known.follow_up):
             yield doubts.looks_like_leak(column.name, "it gives away the follow-up time")
-        elif known.follow_up is None and _is_follow_up(column, cells, known):
+        elif known.follow_up is None and any(
+            _is_follow_up(column, cells, known.name, members) for members in known.contrasts
+        ):
             yield doubts.looks_like_follow_up(column.name)
-        elif how := next(filter(None, _ways_to_tell(column, cells, known, easy=easy)), None):
+        elif position in indicators:
+            yield doubts.looks_like_leak(
+                column.name, "it is one of several that spell out the class"
+            )
+        elif how := next(filter(None, ways(column, cells, known, easy=easy)), None):
             yield doubts.looks_like_leak(column.name, how)
 
 
@@ -53,15 +72,29 @@ def _most_features_separate(values: Floats, known: Known) -> bool:
     strong, labels = 0, known.labels[known.labelled]
     for cells in values[known.labelled].T:
         filled = ~np.isnan(cells)
-        strong += separation(cells[filled], labels[filled]) >= _LEAK_AUC_BY_NAME
+        strong += _least_separation(cells[filled], labels[filled]) >= _LEAK_AUC_BY_NAME
     return bool(2 * strong > values.shape[1])
+
+
+def _least_separation(values: Floats, labels: Labels) -> float:
+    """The AUC between the two classes that the values tell apart least."""
+    classes = [values[labels == label] for label in np.unique(labels)]
+    areas = (
+        separation(np.concatenate([one, other]), np.arange(len(one) + len(other)) >= len(one))
+        for one, other in combinations(classes, 2)
+    )
+    least = 1.0 if len(classes) > 1 else 0.5
+    for area in areas:
+        if (least := min(least, area)) < _LEAK_AUC_BY_NAME:  # no lower figure is of use
+            break
+    return least
 
 
 def _ways_to_tell(
     column: Column, values: Floats, known: Known, *, easy: bool
 ) -> Iterator[str | None]:
     """With follow-up, a leak tells how it ended, whether or not that was before the horizon."""
-    outcomes = [(known.labels, known.labelled)]
+    outcomes = [(known.labels == 1, known.labelled)]
     if known.follow_up:
         endings, everyone = known.follow_up.endings, np.ones(len(values), dtype=bool)
         outcomes += [(endings == EVENT, everyone), (endings != CENSORED, everyone)]
@@ -74,6 +107,76 @@ def _ways_to_tell(
         yield _by_a_filler(values[usable], labels[usable], patients[usable], named=named)
         if named or not easy or _has_groups(column, values[usable]):
             yield _by_value(column, values[usable], labels[usable], patients[usable], named=named)
+
+
+def _ways_to_tell_several(
+    column: Column, values: Floats, known: Known, *, easy: bool
+) -> Iterator[str | None]:
+    """A sign may rightly mark out one class, so a leak is what tells them all apart."""
+    named = names.is_hindsight(column.name, known.name)
+    filled = ~np.isnan(values)
+    written = filled & (values != column.category("")) if column.categories else filled
+    shares = np.array([written[members].mean() for members in known.contrasts])
+    having = np.flatnonzero(shares > _SLIPS * shares.max())
+    if _by_being_filled(written, np.isin(known.labels, having), known.patients):
+        some = " or ".join(quoted(known.classes[label]) for label in having)
+        yield f"it is filled in only for patients with {some}"
+    values, labels, patients = values[filled], known.labels[filled], known.patients[filled]
+    sizes = [_count(patients[labels == label]) for label in range(len(known.classes))]
+    if min(sizes) < 5:
+        return
+    levels = len(np.unique(values))
+    if column.type == "categorical" or levels <= 2 * len(sizes):
+        recall = _recall_of_groups(values, labels) if levels <= len(values) / 5 else 0.0
+        if recall >= (_LEAK_RECALL_BY_NAME if named else _LEAK_RECALL):
+            yield "its value all but settles the class"
+        elif _recodes_classes(column, values, labels, known, named=named):
+            yield "its value follows from the class"
+    elif named or not (easy or min(sizes) < _ENOUGH):
+        area = _least_separation(values, labels)
+        if area >= (_LEAK_AUC_BY_NAME if named else _LEAK_AUC):
+            yield f"it separates every two classes by itself, with an AUC of {area:.3f} or more"
+
+
+def _shares_by_class(values: Floats, labels: Labels) -> Floats:
+    """(classes, levels) The share of each class that has each value."""
+    levels, level = np.unique(values, return_inverse=True)
+    counts = [np.bincount(level[labels == k], minlength=len(levels)) for k in np.unique(labels)]
+    return np.array([each / each.sum() for each in counts])
+
+
+def _recall_of_groups(values: Floats, labels: Labels) -> float:
+    shares = _shares_by_class(values, labels)
+    return float(shares.max(axis=0).sum() / len(shares))
+
+
+def _recodes_classes(
+    column: Column, values: Floats, labels: Labels, known: Known, *, named: bool
+) -> bool:
+    """Whether each class has one value, as "demented" has beside the kinds of dementia.
+
+    If that sets just one class apart, it may be a sign, unless the name says otherwise.
+    """
+    shares = _shares_by_class(values, labels)
+    usual, classes = np.unique(shares.argmax(axis=1), return_counts=True)
+    if len(usual) < 2 or shares.max(axis=1).mean() < 1 - _SLIPS:
+        return False
+    words = (f" {names.words(name)} " for name in known.classes if names.words(name))
+    named = named or any(word in f" {names.words(column.name)} " for word in words)
+    return named or len(usual) > 2 or bool(classes.min() > 1)
+
+
+def _indicators(values: Floats, known: Known) -> list[int]:
+    """Find a column of yes and no for every one of several classes, or for all but one."""
+    if len(known.classes) == 2:
+        return []
+    found, contrasts = {}, known.contrasts
+    for position, cells in enumerate(values.T):
+        if len(levels := np.unique(cells)) == 2:
+            for label, members in enumerate(contrasts):
+                if ((cells == levels[0]) == members).sum() in (0, len(cells)):
+                    found[position] = label
+    return list(found) if len(set(found.values())) >= len(contrasts) - 1 else []
 
 
 def _by_being_filled(filled: Bools, labels: Bools, patients: Ints) -> str | None:
@@ -145,23 +248,23 @@ def _share_in_pure_groups(values: Floats, members: Bools) -> float:
     return float(sizes.max(initial=0) / members.sum())
 
 
-def _is_follow_up(column: Column, values: Floats, known: Known) -> bool:
-    """Whether this is the time that goes with an outcome which was given as two classes."""
+def _is_follow_up(column: Column, values: Floats, outcome: str, events: Bools) -> bool:
+    """Whether this is the time that goes with an outcome which was given as plain classes."""
     filled = ~np.isnan(values)
-    times, labels = values[filled], known.labels[filled]
+    times, labels = values[filled], events[filled]
     if column.type != "numeric" or len(np.unique(times)) < 5 or times.min() < 0:
         return False
     if names.is_follow_up(column.name):
         return True
     calendar = times.min() > 1900 and times.max() < 2100
-    timelike = names.is_time(column.name, known.name)
+    timelike = names.is_time(column.name, outcome)
     if calendar or not (timelike or names.may_be_follow_up(column.name)):
         return False
     events_sooner = (auc(-times, labels) or 0.0) - 0.5
     chance = 3 * np.sqrt((1 / max(labels.sum(), 1) + 1 / max((~labels).sum(), 1)) / 12)
     # A duration may be that of the symptoms, and a time with few values that of a visit.
     plainly = timelike and "time" in names.words(column.name) and len(np.unique(times)) >= _ENOUGH
-    return (plainly and names.is_status(known.name)) or events_sooner > max(chance, 0.1)
+    return (plainly and names.is_status(outcome)) or events_sooner > max(chance, 0.1)
 
 
 def _rises_with_follow_up(column: Column, values: Floats, follow_up: FollowUp | None) -> bool:

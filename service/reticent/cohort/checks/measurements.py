@@ -40,13 +40,13 @@ def clear_codes(column: Column, values: Floats, labels: Mapping[str, str]) -> li
 
 
 def doubtful_numbers(
-    columns: Sequence[Column], values: Floats, labels: Bools | None
+    columns: Sequence[Column], values: Floats, classes: Sequence[Bools]
 ) -> list[Notice]:
+    """``classes`` says who is of each class, since that may explain two groups of values."""
     found = []
     sexes = values.T[[names.is_sex(column.name) for column in columns]]
     causes = [cells == np.nanmax(cells, initial=0) for cells in sexes]
-    if labels is not None:
-        causes.append(labels)
+    causes += classes
     for column, cells in zip(columns, values.T, strict=True):
         if column.type != "numeric":
             continue

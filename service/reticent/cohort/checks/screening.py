@@ -156,7 +156,7 @@ def screen(features: Features, study: Study, patients: Ints, known: Known | None
     found = list(leaks(columns, values, known)) if known else []
     notices += [doubt for doubt in found if not study.names_as_feature(doubt.column or "")]
     doubted = {notice.column for notice in notices if notice.severity == "error"}
-    numbers = doubtful_numbers(columns, values, known.labels if known else None)
+    numbers = doubtful_numbers(columns, values, known.contrasts if known else ())
     notices += [n for n in numbers if n.column not in doubted and not study.keeps(n.column or "")]
     faults = features.faults + run.faults
     if not (columns or faults):

@@ -62,6 +62,12 @@ is_often_zero = _says(
     rf"|percent\w*|pct|at|area|ml|peep|support|flow|rate|{_UNIT})\b"
 )
 
+# A number that is counted or measured, and is no code.
+is_amount = _says(
+    rf"\b(?:{_UNIT}|scores?|points|total|sum|counts?|age|los|dose|size|mmse|moca|visits|admissions)\b"
+    r"|^(?:n|nr|num|number|no of) "
+)
+
 _measures_the_body = _says(
     r"\b(?:age|bmi|mass|weight|height|waist|[sd]?bp|\w*bps|pres|pressure|systolic|diastolic|pulse|hr"
     r"|heart ?rate|temp\w*|glu\w*|plas|insu\w*|skin\w*|triceps|\w*chol\w*|[hl]dl|creat\w*|sodium"

@@ -76,8 +76,8 @@ def doubts(
     uses = Counter(map(fold_value, common))
     if merged := sorted(text for text in common if uses[fold_value(text)] > 1):
         notices.append(table_notices.categories_merged(name, merged))
-    if alike := _alike(keys.keys()):
-        notices.append(table_notices.mixed_spellings(name, [keys[key] for key in alike]))
+    if similar := alike(keys.keys()):
+        notices.append(table_notices.mixed_spellings(name, [keys[key] for key in similar]))
     if words := not_recorded(categories):
         notices.append(table_notices.missing_as_category(name, words))
     codes = all(map(_TWO_CAPITALS.fullmatch, categories)) and not keys.keys() <= YES | NO
@@ -86,7 +86,8 @@ def doubts(
     return notices
 
 
-def _alike(keys: Collection[str]) -> list[str]:
+def alike(keys: Collection[str]) -> list[str]:
+    """Those folded values that differ only in their joints, or are stock words for one thing."""
     joined = Counter(_JOINTS.sub("", key) for key in keys)
     found = {key for key in keys if joined[_JOINTS.sub("", key)] > 1}
     for pair in _PAIRS:

@@ -1,30 +1,26 @@
-"""An outcome's column: its two classes, or the statuses with which follow-up ended."""
+"""What an outcome's words say: which is the event, and how follow-up ended."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from reticent import arrays
 from reticent.arrays import Ints
 from reticent.cohort.columns import names
 from reticent.cohort.columns.spellings import is_stock_word, usual_spellings
 from reticent.errors import DataError, listed, quoted
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
 from reticent.schemas.notices import Notice
-from reticent.schemas.predictions import UNPREDICTABLE
 from reticent.study.schema import Study
 from reticent.study.visits import DEATH
 from reticent.tables import Table
 from reticent.tables.numbers import readings
-from reticent.text import counted, fold_value
-from reticent.wording.notices import doubts, table_notices
+from reticent.text import fold_value
+from reticent.wording.notices import doubts
 
 LEAST_PATIENTS_PER_CLASS = 10
 
-_MOST_CLASSES_NAMED = 20
 _POSITIVE_WORDS = re.compile(
     r"true|t|yes|y|\+|(?:tested_)?positive|pos|present|case|event|converter|converted|cmci|pmci|ad"
     "|dementia|demented|impaired|malignant|abnormal|disease|sick|dead|died|deceased"
@@ -35,87 +31,11 @@ _NEGATIVE_WORDS = re.compile(
 )
 _GOOD_STATES = re.compile("well|survivors?|surviving|cured|recovered|(?:in )?remission")
 _MOST_STATUSES = 12
-_CENSORING = re.compile(
+CENSORING = re.compile(
     r"\b(?:censor\w*|cens|alive|living|lost|ltfu|withdr\w+|drop\w*|moved|emigr\w+|refused"
     r"|end|ongoing|active|completed?|stable|well|free|none|no event|last contact|admin\w*)\b"
 )
 _PILE = 5  # events at the very last time
-
-
-class Labels(NamedTuple):
-    classes: tuple[str, ...]
-    """The negative, then the positive."""
-    labels: arrays.Labels
-    notices: list[Notice]
-
-
-def read_outcome(
-    name: str,
-    texts: Sequence[str],
-    patients: Ints,
-    positive: str | None,
-    meanings: Mapping[str, str],
-    least: int,
-) -> Labels:
-    """``meanings`` are the labels of the outcome's codes, where a file or a dictionary has them."""
-    spellings = usual_spellings(texts)
-    folded = {text: fold_value(text) for text in set(texts)}
-    keys = np.array([folded[text] for text in texts], dtype=object)
-    if UNPREDICTABLE in spellings:
-        raise DataError(
-            f"Column {quoted(name)} has the class {UNPREDICTABLE!r}, which is the word for giving "
-            "no answer. Rename that class."
-        )
-    if len(spellings) > _MOST_CLASSES_NAMED:
-        raise DataError(
-            f"Column {quoted(name)} must have two classes, but has {len(spellings)} different "
-            "values. Is it the outcome?"
-        )
-    counts = {key: len(np.unique(patients[keys == key])) for key in sorted(spellings)}
-    summary = ", ".join(
-        f"{quoted(spellings[key])} ({counted(count, 'patient')})" for key, count in counts.items()
-    )
-    if len(counts) > 2 and positive is None and min(counts.values()) >= least:
-        places = {key: place for place, key in enumerate(counts)}
-        labels = np.array([places[key] for key in keys], dtype=np.intp)
-        return Labels(tuple(spellings[key] for key in counts), labels, [])
-    if len(counts) != 2:
-        raise DataError(
-            f"Column {quoted(name)} must have two classes, but has {len(counts)}: {summary}."
-        )
-    if min(counts.values()) < least:
-        raise DataError(
-            f"Each class needs at least {least} patients, but column {quoted(name)} has {summary}."
-        )
-    notices = []
-    chosen = _named_positive(list(counts), positive, meanings)
-    if chosen is None:
-        chosen = min(reversed(counts), key=counts.__getitem__)
-        notices.append(table_notices.positive_guessed(spellings[chosen]))
-    if chosen not in counts:
-        raise DataError(
-            f"The positive class {quoted(positive or '')} is not in column {quoted(name)}, "
-            f"which has {summary}."
-        )
-    (other,) = counts.keys() - {chosen}
-    return Labels((spellings[other], spellings[chosen]), keys == chosen, notices)
-
-
-def _named_positive(
-    keys: list[str], positive: str | None, meanings: Mapping[str, str]
-) -> str | None:
-    """A class may go by its code or its label, whichever the table holds."""
-    labels = {fold_value(code): fold_value(label) for code, label in meanings.items()}
-    by_label = {labels.get(key, key): key for key in keys}
-    if positive is not None:
-        given = fold_value(positive)
-        return given if given in keys else by_label.get(labels.get(given, given), given)
-    if len(by_label) < 2:
-        return evident_positive(*keys)
-    evident = evident_positive(*by_label)
-    # Labels that say nothing leave it to codes of 0 and 1, as they would be read without labels.
-    one = by_label.get(labels.get("1", "")) if labels.keys() == {"0", "1"} else None
-    return one if evident is None else by_label[evident]
 
 
 def evident_positive(first: str, second: str) -> str | None:
@@ -198,7 +118,7 @@ def doubtful_censoring(name: str, values: Sequence[str], *, sorted_out: bool) ->
     """
     suspects = [value for value in values if DEATH.search(names.words(value))]
     if len(values) > 1 and not sorted_out:
-        unexplained = (value for value in values if not _CENSORING.search(names.words(value)))
+        unexplained = (value for value in values if not CENSORING.search(names.words(value)))
         suspects += [value for value in unexplained if fold_value(value) != "0"]
     return [doubts.doubtful_censoring(name, values, suspects[0])] if suspects else []
 

@@ -74,6 +74,45 @@ def second_unit(name: str, count: int, factor: float) -> str:
     )
 
 
+# Several classes.
+
+
+@stopping
+def looks_like_measurement(name: str, why: str) -> str:
+    return (
+        f"Column {quoted(name)} looks like a measurement or a count, and not like classes: {why}. "
+        "If its values are stages, list them from first to last with --order. If they are classes "
+        f"without an order, pass {flag('keep', name)}."
+    )
+
+
+@stopping
+def looks_like_status(name: str, labels: Iterable[str]) -> str:
+    return (
+        f"Column {quoted(name)} has {listed(labels)}, which look like the ways in which follow-up "
+        "ended. If so, name the column of times with --follow-up, and give a --horizon. If they "
+        f"are classes, pass {flag('keep', name)}, or list them as stages with --order."
+    )
+
+
+@stopping
+def similar_classes(name: str, rarer: str, other: str) -> str:
+    return (
+        f"In column {quoted(name)}, {quoted(rarer)} and {quoted(other)} look like spellings of one "
+        f"class. If so, pass {flag('merge', f'{rarer}={other}')}. If they differ, pass "
+        f"{flag('keep', name)}."
+    )
+
+
+@stopping
+def missing_as_class(name: str, label: str, cell: str) -> str:
+    return (
+        f"Column {quoted(name)} has {quoted(label)}, which may mean that the outcome is not known. "
+        f"If so, leave those rows out with {flag('missing', f'{name}={cell}')}. If it is a class, "
+        f"pass {flag('keep', name)}."
+    )
+
+
 # Follow-up.
 
 

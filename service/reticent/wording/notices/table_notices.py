@@ -228,6 +228,37 @@ def positive_guessed(label: str) -> str:
     )
 
 
+@noted
+def numbers_as_classes(name: str, labels: Iterable[str], ordered: bool) -> str:
+    read = f"The numbers {listed(labels, 20)} of column {quoted(name)} were read as classes"
+    if ordered:
+        return f"{read}, in that order."
+    return f"{read} without an order. If they are stages, list them with --order."
+
+
+@noted
+def against_the_rest(name: str, positive: str, rest: str, labels: Sequence[str]) -> str:
+    among = f", among them {listed(labels, 20)}," if labels else ""
+    return (
+        f"Risks are the chance of {quoted(positive)}. The other labels of column {quoted(name)}"
+        f"{among} count as {quoted(rest)}."
+    )
+
+
+@coded
+def rare_labels(name: str, patients: int, rest: str) -> str:
+    return (
+        f"In column {quoted(name)}, labels that only one or two patients have count as "
+        f"{quoted(rest)}: {counted(patients, 'patient')}. Check their spelling. The model does not "
+        "remember them, since they could identify those patients."
+    )
+
+
+@coded
+def nothing_to_merge(name: str, labels: Iterable[str]) -> str:
+    return f"No row of column {quoted(name)} has {listed(labels)} to merge. Check the spelling."
+
+
 @coded
 def classes_swapped(theirs: str, ours: str) -> str:
     return (
