@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from reticent.model.wording import facts_of
-from reticent.schemas.predictions import Prediction
+from reticent.schemas.predictions import HorizonRisk, Prediction, Risk
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.fhir import FhirMapping
 from reticent.wording.answers import AnswerWriter
@@ -107,3 +107,16 @@ def test_thresholds_that_most_classes_share_are_said_once():
     assert thresholds_text(names, Thresholds(0.9, 0.7, 0.8)) == (
         "0.90 for AD, 0.70 for FTD and 0.80 for LBD"
     )
+
+
+@pytest.mark.parametrize(
+    ("ends", "sentence", "cell"),
+    [((0.05, 0.12), "8% (90% range: 5% to 12%)", "8% (5% to 12%)"), ((None, None), "8%", "8%")],
+)
+def test_a_competing_risk_has_its_range_if_there_is_one(clinic, ends, sentence, cell):
+    metadata, risk = clinic._trained.metadata, (0.3, 0.2, 0.4)
+    made = Prediction("p", "unpredictable", None, None, "below_threshold", Risk(*risk), [])
+    made = replace(made, horizon=4, risks=[HorizonRisk(4, *risk, 0.08, *ends)])
+    wording = AnswerWriter(facts_of(metadata, metadata.thresholds)).write(made, [], [], {})
+    assert str(wording.competing).endswith(f"first: {sentence}. Chance of neither: 62%.")
+    assert wording.over_time.rows[0].cells[-1] == cell

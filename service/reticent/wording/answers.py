@@ -202,7 +202,9 @@ class AnswerWriter:
             return None
         lead = f"Risk of {self._facts.competing} first{self._names.within}: "
         neither = percent(1 - chance - prediction.risk.probability)
-        return Sentence(lead, percent(chance), f". Chance of neither: {neither}.")
+        (risk,) = (each for each in prediction.risks or () if each.horizon == prediction.horizon)
+        span = f" (90% range: {ends})" if (ends := listings.competing_range(risk)) else ""
+        return Sentence(lead, percent(chance), f"{span}. Chance of neither: {neither}.")
 
     def _zones(self) -> list[str] | None:
         if self._facts.cutoffs is None:

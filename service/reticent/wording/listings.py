@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from reticent.schemas.predictions import (
     Explanation,
     Factor,
+    HorizonRisk,
     Listing,
     PairDetail,
     Prediction,
@@ -26,12 +27,19 @@ def pair_name(facts: Facts, pair: Source | PairDetail) -> str:
     return facts.names.pairs[f"{pair.classifier}:{pair.method}"]
 
 
+def competing_range(risk: HorizonRisk) -> str | None:
+    if risk.competing_low is None or risk.competing_high is None:
+        return None
+    return percent_range(risk.competing_low, risk.competing_high)
+
+
 def over_time(facts: Facts, prediction: Prediction) -> Listing | None:
     if not prediction.risks or prediction.horizon is None:
         return None
     headings, rows = ["Within", "Risk", "Range"], []
     if prediction.competing_risk is not None:
-        headings.append("Competing event first")
+        ranged = any(map(competing_range, prediction.risks))
+        headings.append("Competing event first (range)" if ranged else "Competing event first")
     for risk in prediction.risks:
         span, figure = span_of(risk.horizon), facts.risk(risk.probability)
         cells = [span, figure, percent_range(risk.low, risk.high)]
@@ -39,6 +47,8 @@ def over_time(facts: Facts, prediction: Prediction) -> Listing | None:
         if risk.competing is not None:
             cells.append(percent(risk.competing))
             sentence += f" Of {facts.competing} first: {cells[-1]}."
+            if could_be := competing_range(risk):
+                cells[-1] += f" ({could_be})"
         rows.append(Row(cells, sentence))
     note = f"The answer above is for {span_of(prediction.horizon)}."
     return Listing("Risk over time", None, headings, rows, note)
