@@ -108,6 +108,13 @@ export function featureField(feature, label) {
   return field(label, control, { hint, required: feature.required, parse });
 }
 
+/** Which of several classes a figure is drawn for. */
+export function classField(model, label, changed) {
+  const self = field(label, choices(model.classes.map((each) => [each, className(model, each)])));
+  self.control.addEventListener("change", changed);
+  return self;
+}
+
 function levelField(label, usual, hint) {
   const parse = (text) => {
     const { value } = readNumber(text);

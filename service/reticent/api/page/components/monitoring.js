@@ -1,7 +1,7 @@
 // How the model is doing in service, with its alarms in words.
 
 import { h, warnings } from "../lib/dom.js";
-import { className, count, counted, labelOf, within } from "../lib/format.js";
+import { className, count, counted, isSeveral, labelOf, within } from "../lib/format.js";
 import { accuracyTable, setParts, tallies, zoneParts } from "./validation.js";
 
 function alarmBox(state, title, ...texts) {
@@ -31,22 +31,34 @@ function drift(model, { raised, observations, raised_at: at, leading }) {
   );
 }
 
+function whatFailed(model, { leading }, promised) {
+  const classes = leading.map((label) => className(model, label)).join(" and ");
+  if (isSeveral(model)) {
+    return [
+      "answers or possible classes are wrong too often",
+      `They held the true class less often than they should.${classes && ` Look first at ${classes}.`}`,
+    ];
+  }
+  if (promised) {
+    return [
+      `${leading.join(" and ")} too low`,
+      "More were wrongly ruled out or in than the cut-offs allow.",
+    ];
+  }
+  return [
+    "answers are wrong too often",
+    `They were right less often than they should be.${classes && ` Look first at ${classes} answers.`}`,
+  ];
+}
+
 /** An alarm needs strong evidence, so its silence must not be worded as if the figures were good. */
 function accuracy(model, { alarms: { accuracy: alarm, shortfalls }, promised }) {
-  const judged = counted(alarm.observations, promised ? "patient" : "answer");
+  const unit = promised || isSeveral(model) ? "patient" : "answer";
+  const judged = counted(alarm.observations, unit);
   const figures = shortfalls.map(({ message }) => message);
   if (alarm.raised) {
-    const classes = alarm.leading.map((label) => className(model, label)).join(" and ");
-    const [title, meaning] = promised
-      ? [
-          `${alarm.leading.join(" and ")} too low`,
-          "More were wrongly ruled out or in than the cut-offs allow.",
-        ]
-      : [
-          "answers are wrong too often",
-          `They were right less often than they should be.${classes && ` Look first at ${classes} answers.`}`,
-        ];
-    const when = `Raised after ${counted(alarm.raised_at, promised ? "patient" : "answer")} with an outcome.`;
+    const [title, meaning] = whatFailed(model, alarm, promised);
+    const when = `Raised after ${counted(alarm.raised_at, unit)} with an outcome.`;
     return alarmBox("raised", `Alarm: ${title}`, `${when} ${meaning}`, ...figures);
   }
   if (figures.length) {
@@ -109,7 +121,7 @@ export function monitoringParts(model, report) {
       ),
       horizon === report.horizon && zoneParts(model, report.zones, censored > 0, report.promised),
     ]),
-    setParts(model, report.sets),
+    setParts(model, report),
     warnings(report.warnings.map(({ message }) => message)),
   ];
 }

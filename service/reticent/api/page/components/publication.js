@@ -1,9 +1,10 @@
 // What a paper prints of a model: each feature's effect, and a regression's equation.
 
 import { call, fetched, modelPath } from "../lib/api.js";
-import { disclosure, h, svg, table } from "../lib/dom.js";
-import { className, labelOf, percent, within } from "../lib/format.js";
+import { disclosure, fill, h, svg, table } from "../lib/dom.js";
+import { className, isSeveral, labelOf, percent, within } from "../lib/format.js";
 import { asPercent, chanceAbove, plot, pointRange } from "../lib/plot.js";
+import { classField } from "./fields.js";
 
 const MOST_DRAWN = 12;
 const MOST_CATEGORIES = 4;
@@ -46,7 +47,7 @@ function effectFigure(model, effect, up) {
   );
 }
 
-function effectParts(model, { effects }) {
+function effectsOf(model, what, effects) {
   if (effects[0].scale !== "risk") return h("p", "This model gives no risk to draw.");
   const drawn = effects.slice(0, MOST_DRAWN);
   const highest = Math.max(...drawn.flatMap(({ points }) => points.map((p) => p.high ?? p.risk)));
@@ -54,7 +55,7 @@ function effectParts(model, { effects }) {
   return [
     h(
       "p",
-      `The risk of ${className(model, model.positive_class)}${within(model)} for a typical ` +
+      `The ${what}${within(model)} for a typical ` +
         "patient, as one feature changes. These are associations, not causes." +
         (effects.length > MOST_DRAWN ? ` The ${MOST_DRAWN} largest are shown.` : ""),
     ),
@@ -63,6 +64,18 @@ function effectParts(model, { effects }) {
       drawn.map((effect) => effectFigure(model, effect, up)),
     ),
   ];
+}
+
+function effectParts(model, { effects }) {
+  if (!isSeveral(model))
+    return effectsOf(model, `risk of ${className(model, model.positive_class)}`, effects);
+  const [chosen, shown] = [classField(model, "Class", draw), h("div.stack")];
+  function draw() {
+    const { value } = chosen.read();
+    const own = effects.filter(({ of_class: label }) => label === value);
+    return fill(shown, effectsOf(model, `chance of ${className(model, value)}`, own));
+  }
+  return [h("div.heading", chosen.element), draw()];
 }
 
 function equationParts(model, equation) {
@@ -103,5 +116,5 @@ function onDemand(title, model, path, parts) {
 
 export const publication = (model) => [
   onDemand("Each feature's effect", model, "/effects", effectParts),
-  onDemand("Odds ratios", model, "/equation", equationParts),
+  !isSeveral(model) && onDemand("Odds ratios", model, "/equation", equationParts),
 ];

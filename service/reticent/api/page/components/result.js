@@ -2,20 +2,22 @@
 
 import { call, failureNote, modelPath } from "../lib/api.js";
 import { fill, h, section, terms } from "../lib/dom.js";
-import { dateText, within } from "../lib/format.js";
+import { dateText, isSeveral, within } from "../lib/format.js";
 import { answerSheet } from "./answer.js";
 import { outcomeCard } from "./outcome-form.js";
 
 export const loadModel = (name, query) => call(modelPath(name), { query });
 
 function bareRecord({ patient, time, model, version, result, wording, ...record }) {
+  const caveat = result.reason && !isSeveral(record) ? ", which does not mean low risk" : "";
   return section(
     "As it was recorded",
     h("p", "The version that made this prediction cannot be loaded, so it cannot be explained."),
     terms([
       ["Patient", patient],
       ["Made", dateText(time)],
-      ["Answer", wording.answer + (result.reason ? ", which does not mean low risk" : "")],
+      ["Answer", wording.answer + caveat],
+      ["Still possible", result.reason === "below_threshold" && result.possible_classes?.join("; ")],
       [`Risk of ${wording.event}${within(record)}`, !result.reason && wording.risk],
       ["Model", `${model}, version ${version}`],
     ]),

@@ -115,9 +115,9 @@ export function zoneParts(model, zones, weighted, promised) {
 }
 
 /** How the possible classes fared at the model's own thresholds, in validation or in service. */
-export function setParts(model, sets) {
+export function setParts(model, { sets, sensitivity }) {
   if (!sets?.coverage.total) return null;
-  const target = model.sensitivity ? ` (held to ${accuracyText(model.sensitivity)})` : "";
+  const target = sensitivity ? ` (held to ${accuracyText(sensitivity)})` : "";
   return [
     h("h3", "The possible classes, at the model's own threshold"),
     terms([

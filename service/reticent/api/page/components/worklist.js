@@ -3,6 +3,7 @@
 import { failureNote } from "../lib/api.js";
 import { button, csvFile, download, fill, h, section, table, warnings } from "../lib/dom.js";
 import {
+  accuracyText,
   answerName,
   capitalised,
   className,
@@ -41,6 +42,10 @@ const ORDERS_OF_SEVERAL = {
 const mayHave = ({ possible_classes: possible, reason }, label) =>
   !possible || reason === "class_withheld" || possible.includes(label);
 
+/** The risk, or the likeliest class's chance unless validation refuted it. */
+const figureOf = ({ risk_words: risk, probability, reason }) =>
+  risk ?? (probability && reason !== "class_withheld" && accuracyText(probability));
+
 /** In a table of visits, one patient has several rows. */
 const visitOf = ({ as_of: assessed, visits_used: used }) =>
   dayText(assessed) + (used ? `, ${counted(used, "visit")} used` : "");
@@ -67,7 +72,7 @@ function patients(model, reply, open) {
       row.warnings > 0 && h("span.tag", counted(row.warnings, "warning")),
       row.reason === "below_threshold" && several && h("p", possibleText(model, row)),
     ],
-    h(row.reason || !row.risk_words ? "span.hint" : "strong", row.risk_words ?? "None"),
+    h(row.reason || !figureOf(row) ? "span.hint" : "strong", figureOf(row) || "None"),
   ];
 
   function show(most = ROWS_AT_ONCE) {
@@ -85,7 +90,7 @@ function patients(model, reply, open) {
     fill(
       list,
       rows.length
-        ? table(["Patient", "Answer", several ? "Chance" : "Risk"], rows.slice(0, most).map(cells))
+        ? table(["Patient", "Answer", several ? "Highest chance" : "Risk"], rows.slice(0, most).map(cells))
         : h("p", "No patient matches."),
       rows.length > most &&
         h(

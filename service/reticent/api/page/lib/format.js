@@ -1,5 +1,5 @@
 // Reading numbers as people type them, and writing counts, shares, dates and names for tables.
-// A patient's own figures are never written here: the service sends them in words.
+// A patient's own risk is never written here: the service sends it in words.
 
 const NUMBER = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
 const THOUSANDS_OR_DECIMAL = /^[-+]?[1-9]\d{0,2},\d{3}$/;

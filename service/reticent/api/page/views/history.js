@@ -8,6 +8,7 @@ import {
   counted,
   dateText,
   dayText,
+  isSeveral,
   isWholeDay,
   outcomeText,
   sideOf,
@@ -62,7 +63,14 @@ function movement(records, horizon) {
   ];
 }
 
+/** In the record's own labels, since the model may have others by now. */
+function stillPossible({ possible_classes: possible, reason }) {
+  const narrowed = possible && reason !== "class_withheld";
+  return narrowed ? possible.join(" or ") : h("span.hint", "Any class");
+}
+
 function modelCard(records, open) {
+  const several = isSeveral(records.at(-1));
   const { model, horizon, wording } = records.at(-1);
   const days = records.map((record) => dayText(record.as_of));
   const when = ({ as_of: at, time }) => {
@@ -77,16 +85,21 @@ function modelCard(records, open) {
         h(`span.pill.${sideOf(record, answer)}`, record.wording.answer),
         record.horizon !== horizon && h("span.hint", within(record)),
       ],
-      h(reason || !risk ? "span.hint" : "strong", risk?.words ?? "None"),
+      isSeveral(record)
+        ? stillPossible(record.result)
+        : h(reason || !risk ? "span.hint" : "strong", risk?.words ?? "None"),
       record.outcome
         ? outcomeText(record.outcome, record.outcome_date)
         : h("span.hint", "Not reported"),
     ];
   };
   return section(
-    `${model}: risk of ${wording.event}${within({ horizon })}`,
+    `${model}: ${several ? wording.event || "class" : `risk of ${wording.event}`}${within({ horizon })}`,
     movement(records, horizon),
-    table(["Assessed", "Answer", "Risk", "Outcome"], records.toReversed().map(row)),
+    table(
+      ["Assessed", "Answer", several ? "Still possible" : "Risk", "Outcome"],
+      records.toReversed().map(row),
+    ),
   );
 }
 

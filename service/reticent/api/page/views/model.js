@@ -85,7 +85,7 @@ function validation(model) {
     ),
     accuracyTable(model, model.validation, model.weighted),
     zoneParts(model, model.zones, model.weighted),
-    setParts(model, model.sets),
+    setParts(model, model),
     guaranteeNote(model.guarantee),
     Object.entries(model.withheld_from).map(([label, level]) =>
       h(

@@ -1,11 +1,11 @@
 // How the model is doing in service, and the alarms that nobody has yet dealt with.
 
-import { choices, field, submitButton, textInput } from "../components/fields.js";
+import { choices, classField, field, submitButton, textInput } from "../components/fields.js";
 import { monitoringParts } from "../components/monitoring.js";
 import { calibrationCard, periodsCard, volumeCard } from "../components/service-plots.js";
 import { call, failureNote, fetched, lacking, may, modelPath } from "../lib/api.js";
 import { fill, h, section, table } from "../lib/dom.js";
-import { count, counted, dateText, labelOf } from "../lib/format.js";
+import { count, counted, dateText, isSeveral, labelOf } from "../lib/format.js";
 
 const NAMES = { drift: "The patients have changed", accuracy: "Answers were wrong too often" };
 
@@ -108,13 +108,32 @@ export function safetyView(model) {
     const all = await loadAlarms(model);
     return isNew(all) && alarmsCard(model, all, alarms.load);
   });
+  const drawn = classField(model, "Calibration of the chance of", () => draw());
+  const plots = h("div.plots");
+  let report;
+
+  function draw() {
+    const ofClass = (byClass) => new Map(Object.entries(byClass)).get(drawn.read().value) ?? [];
+    const own = isSeveral(model) && {
+      calibration: ofClass(report.class_calibration),
+      periods: ofClass(report.class_periods),
+    };
+    const shown = { ...report, ...own };
+    return fill(plots, calibrationCard(shown), periodsCard(shown), volumeCard(report));
+  }
+
   const monitoring = fetched(async (isNew) => {
-    const report = await call(modelPath(model.name, "/monitoring"), {
+    const latest = await call(modelPath(model.name, "/monitoring"), {
       query: { version: watched.read().value },
     });
     checked.textContent = `Checked at ${new Date().toLocaleTimeString()}. This view refreshes by itself.`;
-    const plots = h("div.plots", calibrationCard(report), periodsCard(report), volumeCard(report));
-    return isNew(report) && [section("Monitoring", monitoringParts(model, report)), plots];
+    if (!isNew(latest)) return false;
+    report = latest;
+    return [
+      section("Monitoring", monitoringParts(model, report)),
+      isSeveral(model) && h("div.heading", drawn.element),
+      draw(),
+    ];
   });
   const declined = fetched(async (isNew) => {
     const counts = await call(modelPath(model.name, "/declined"));
