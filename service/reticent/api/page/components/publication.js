@@ -66,13 +66,20 @@ function effectsOf(model, what, effects) {
   ];
 }
 
+function sizeOf({ points }) {
+  const risks = points.map(({ risk }) => risk);
+  return Math.max(...risks) - Math.min(...risks);
+}
+
 function effectParts(model, { effects }) {
   if (!isSeveral(model))
     return effectsOf(model, `risk of ${className(model, model.positive_class)}`, effects);
   const [chosen, shown] = [classField(model, "Class", draw), h("div.stack")];
   function draw() {
     const { value } = chosen.read();
-    const own = effects.filter(({ of_class: label }) => label === value);
+    const own = effects
+      .filter(({ of_class: label }) => label === value)
+      .sort((a, b) => sizeOf(b) - sizeOf(a));
     return fill(shown, effectsOf(model, `chance of ${className(model, value)}`, own));
   }
   return [h("div.heading", chosen.element), draw()];

@@ -12,11 +12,12 @@ const figures = (headings, rows) =>
 
 const rate = ({ value, low, high }) => `${percent(value)} (${percent(low)} to ${percent(high)})`;
 
-export function calibrationCard({ calibration, horizon }) {
+/** `noun` is what was predicted: a risk, or one class's chance. */
+export function calibrationCard({ calibration, horizon }, noun) {
   const title = `Calibration${within({ horizon })}`;
   const groups = calibration.filter(({ observed }) => observed.value !== null);
   if (!groups.length)
-    return section(title, h("p", "Too few patients with a risk have an outcome that counts."));
+    return section(title, h("p", `Too few patients with a ${noun} have an outcome that counts.`));
   const to = chanceAbove(
     Math.max(...groups.flatMap(({ risk, observed }) => [risk, observed.high])),
   );
@@ -28,11 +29,11 @@ export function calibrationCard({ calibration, horizon }) {
     title,
     h(
       "p.hint",
-      "Across: the risk that a group of patients was given. Up: how many of them had the outcome, with its 90% interval. True risks lie on the dashed line.",
+      `Across: the ${noun} that a group of patients was given. Up: how many of them had the outcome, with its 90% interval. True ${noun}s lie on the dashed line.`,
     ),
     plot({ to, ticks: [0, to / 2, to], label: asPercent }, { to, label: asPercent }, marks, 240),
     figures(
-      ["Mean risk", "Patients", "Had the outcome"],
+      [`Mean ${noun}`, "Patients", "Had the outcome"],
       groups.map(({ risk, patients, observed }) => [
         percent(risk),
         count(patients),
@@ -42,7 +43,7 @@ export function calibrationCard({ calibration, horizon }) {
   );
 }
 
-export function periodsCard({ periods }) {
+export function periodsCard({ periods }, noun) {
   const title = "Calibration over time";
   const known = periods.filter(({ observed }) => observed.value !== null);
   if (!known.length)
@@ -72,7 +73,7 @@ export function periodsCard({ periods }) {
     h(
       "p.hint.keys",
       "By when they were assessed:",
-      h("span.swatch.competing", "Mean risk"),
+      h("span.swatch.competing", `Mean ${noun}`),
       h("span.swatch.event", "Had the outcome"),
     ),
     plot(
@@ -82,7 +83,7 @@ export function periodsCard({ periods }) {
       240,
     ),
     figures(
-      ["From", "Mean risk", "Had the outcome"],
+      ["From", `Mean ${noun}`, "Had the outcome"],
       known.map((each) => [month(at(each)), percent(each.risk), rate(each.observed)]),
     ),
   );

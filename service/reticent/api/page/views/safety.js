@@ -118,8 +118,8 @@ export function safetyView(model) {
       calibration: ofClass(report.class_calibration),
       periods: ofClass(report.class_periods),
     };
-    const shown = { ...report, ...own };
-    return fill(plots, calibrationCard(shown), periodsCard(shown), volumeCard(report));
+    const [shown, noun] = [{ ...report, ...own }, own ? "chance" : "risk"];
+    return fill(plots, calibrationCard(shown, noun), periodsCard(shown, noun), volumeCard(report));
   }
 
   const monitoring = fetched(async (isNew) => {
