@@ -144,7 +144,7 @@ export function worklist(model, reply, fetchWorkbook) {
     h(
       "p.hint",
       `Model ${reply.model}, version ${reply.version}, at threshold ${reply.names.thresholds}. `,
-      `In the files, ${isSeveral(model) ? "a probability" : "risk"} is a chance from 0 to 1.`,
+      `In the files, ${isSeveral(model) ? "each chance is" : "risk is a chance"} from 0 to 1.`,
     ),
   );
   return h(

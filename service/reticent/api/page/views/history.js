@@ -66,7 +66,7 @@ function movement(records, horizon) {
 /** In the record's own labels, since the model may have others by now. */
 function stillPossible({ possible_classes: possible, reason }) {
   const narrowed = possible && reason !== "class_withheld";
-  return narrowed ? possible.join(" or ") : h("span.hint", "Any class");
+  return narrowed ? possible.join("; ") : h("span.hint", "Any class");
 }
 
 function modelCard(records, open) {
