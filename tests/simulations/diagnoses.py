@@ -14,7 +14,7 @@ class World:
     features: int = 6
     strength: float = 2.5
     rare: bool = False
-    """Whether the last class has about 5% of the patients."""
+    """Whether the last class has under 5% of the patients."""
     ordered: bool = False
 
     @property
