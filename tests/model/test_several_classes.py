@@ -106,7 +106,7 @@ def test_a_gap_is_averaged_over_and_its_test_is_suggested(differential):
     assert len(errors) > 20
     assert np.mean(errors) < 0.05
     unsure = [patient for patient, each in zip(without, made, strict=True) if each.reason]
-    advised = differential.predict(unsure, explain=True)
+    advised = differential.predict(unsure, suggest=True)
     assert {test.feature for each in advised for test in each.next_tests or ()} == {"x1"}
 
 
@@ -114,7 +114,8 @@ def test_an_explanation_shares_out_the_chance_of_the_likeliest_class(differentia
     for each in differential.predict(NEW[:5], explain=True):
         told = each.explanation
         assert told.of_class == each.possible_classes[0]
-        total = told.start + sum(factor.effect for factor in told.factors) + told.others
+        total = told.typical + sum(factor.effect for factor in told.factors) + told.others
+        assert abs(told.others) < 0.02
         assert total == pytest.approx(each.probabilities[told.of_class], abs=1e-6)
 
 
