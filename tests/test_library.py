@@ -18,13 +18,13 @@ def test_the_public_surface_is_the_declared_and_documented_one():
         "ModelSummary", "Monitoring", "NextTest", "Notice", "OutcomeReceipt", "PairDetail",
         "PatientError", "PredictResponse", "Prediction", "RaisedAlarm", "Recalibrated", "Record",
         "RecordedPrediction", "Report", "ReticentClassifier", "ReticentError", "Risk",
-        "ServiceError", "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording",
-        "Zones", "evaluate", "inspect", "load", "train", "validate",
+        "ServiceError", "Sets", "ShadowComparison", "Source", "StudyError", "TableResponse",
+        "Wording", "Zones", "evaluate", "inspect", "load", "train", "validate",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [
         "at", "classes", "decide", "effects", "equation", "features", "guarantee", "horizons",
-        "pairs", "plot_effects", "predict", "recalibrate", "recalibration", "rule", "save",
+        "pairs", "plot_effects", "predict", "recalibrate", "recalibration", "rule", "save", "sets",
         "simulated", "threshold", "thresholds", "validation", "warnings", "zones",
     ]  # fmt: skip
     calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]

@@ -39,17 +39,54 @@ if TYPE_CHECKING:
     from reticent.schemas.records import Access, Record
     from reticent.schemas.requests import OutcomeReceipt, PredictResponse, RecordedPrediction
     from reticent.schemas.tables import Inspection, TableResponse
-    from reticent.schemas.validation import Figures, Zones
+    from reticent.schemas.validation import Figures, Sets, Zones
 
 __version__: str
 __all__ = [
-    "Access", "Client", "DataError", "Declined", "Effect", "Equation", "Explanation", "Figures",
-    "Guarantee", "HorizonRisk", "Inspection", "Model", "ModelDetail", "ModelError", "ModelSummary",
-    "Monitoring", "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError",
-    "PredictResponse", "Prediction", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
-    "Report", "ReticentClassifier", "ReticentError", "Risk", "ServiceError", "ShadowComparison",
-    "Source", "StudyError", "TableResponse", "Wording", "Zones", "evaluate", "inspect", "load",
-    "train", "validate",
+    "Access",
+    "Client",
+    "DataError",
+    "Declined",
+    "Effect",
+    "Equation",
+    "Explanation",
+    "Figures",
+    "Guarantee",
+    "HorizonRisk",
+    "Inspection",
+    "Model",
+    "ModelDetail",
+    "ModelError",
+    "ModelSummary",
+    "Monitoring",
+    "NextTest",
+    "Notice",
+    "OutcomeReceipt",
+    "PairDetail",
+    "PatientError",
+    "PredictResponse",
+    "Prediction",
+    "RaisedAlarm",
+    "Recalibrated",
+    "Record",
+    "RecordedPrediction",
+    "Report",
+    "ReticentClassifier",
+    "ReticentError",
+    "Risk",
+    "ServiceError",
+    "Sets",
+    "ShadowComparison",
+    "Source",
+    "StudyError",
+    "TableResponse",
+    "Wording",
+    "Zones",
+    "evaluate",
+    "inspect",
+    "load",
+    "train",
+    "validate",
 ]  # fmt: skip
 _MODULES = {"Client": "client", "ReticentClassifier": "estimator"}
 _MODULES |= dict.fromkeys(("Model", "inspect", "load", "train"), "library")

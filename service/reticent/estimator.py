@@ -35,7 +35,8 @@ from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 
 _SETTINGS = tuple(EstimatorSettings.__annotations__)
-_LEAST_TO_FIT = 3  # of each class, so that a fit without two folds has both
+_OF_TWO_CLASSES = ("positive", "specificity", "follow_up")
+_LEAST_TO_FIT = 3  # of each class, so that a fit without two folds has them all
 
 
 def _gives_risks(classifier: "ReticentClassifier") -> bool:
@@ -46,8 +47,18 @@ def _gives_risks(classifier: "ReticentClassifier") -> bool:
     return bool(rule.risk_pairs)
 
 
+def _takes_several(classifier: "ReticentClassifier") -> bool:
+    params = classifier.get_params(deep=False)
+    try:
+        rule = parse_rule(params["rule"] or "blend")
+    except (StudyError, TypeError):  # for fit to report
+        return True
+    several = rule.policy.for_several(None, ordered=False) is not None
+    return several and all(params[name] is None for name in _OF_TWO_CLASSES)
+
+
 class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A scikit-learn classifier of two classes, which can also decline to answer.
+    """A scikit-learn classifier of 2 to 20 classes, which can also decline to answer.
 
     Its ``settings`` are the keys of a study, and ``jobs``. None stands for a key's default, and
     ``jobs`` is 1 by default. Once it is fitted, ``model_`` is its ``Model``.
@@ -99,7 +110,9 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             frame = frame.assign(**{given["follow_up"]: times.to_numpy()})
         labels, jobs = column_or_1d(_in_numpy_type(y), warn=True), given.pop("jobs", 1)
         check_consistent_length(frame, labels, groups)
-        _check_labels(labels, timed="follow_up" in given)
+        _check_labels(labels, several="follow_up" in given or _takes_several(self))
+        if given.get("merge"):  # or a score would count each merged row as a miss
+            raise ValueError("Merge the classes in y itself, and leave out merge.")
         named = getattr(y, "name", None)
         target = given.get("target") or (named if isinstance(named, str) else None)
         if target and fold(target) in map(fold, frame.columns):
@@ -120,7 +133,8 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = [spelt.get(fold_value(name), name) for name in cohort.classes]
         typed = all(fold_value(name) in spelt for name in cohort.classes)
         self._labels = np.array(classes, dtype=labels.dtype if typed else object)
-        self.classes_ = np.sort(self._labels) if typed else self._labels
+        self._order = np.argsort(self._labels) if typed else np.arange(len(classes))
+        self.classes_ = self._labels[self._order]
         return self
 
     @property
@@ -135,10 +149,10 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Model(self._trained)
 
     def predict(self, X: Any) -> Any:
-        """The likelier class of every row of ``X``, however unsure. Only ``decide`` declines."""
+        """The likeliest class of every row of ``X``, however unsure. Only ``decide`` declines."""
         if _gives_risks(self):
-            likelier = self.predict_proba(X).argmax(axis=1)
-            return self.classes_[likelier]
+            likeliest = self.predict_proba(X).argmax(axis=1)
+            return self.classes_[likeliest]
         values = self._values(X)
         return self._labels[(self._trained.predictor.scores(values)[1] > 0).astype(np.intp)]
 
@@ -146,9 +160,10 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's chance, in the order of ``classes_``, even where ``decide`` gives none."""
         values = self._values(X)
-        risk = self._trained.predict_raw(values).risk(self._trained.metadata.rule.risk_pairs)
-        chances = np.column_stack([1 - risk[:, 0], risk[:, 0]])
-        return chances if self.classes_[1] == self._labels[1] else chances[:, ::-1]
+        if (rule := self._trained.metadata.rule).policy.sets:
+            return self._trained.predictor.scores(values)[1][:, self._order]
+        risk = self._trained.predict_raw(values).risk(rule.risk_pairs)[:, 0]
+        return np.column_stack([1 - risk, risk])[:, self._order]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of ``predict`` or, for scikit-survival's ``y``, Harrell's concordance.
@@ -197,7 +212,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class, tags.input_tags.allow_nan = False, True
+        tags.classifier_tags.multi_class, tags.input_tags.allow_nan = _takes_several(self), True
         # Told of a classifier, a search would stratify a structured y by every distinct time.
         params = self.get_params(deep=False)
         if params["horizon"] is not None and not (params["follow_up"] or hasattr(self, "classes_")):
@@ -300,14 +315,18 @@ def _in_numpy_type(y: Any) -> Any:
     return y if plain is None or y.isna().any() else y.to_numpy(plain)
 
 
-def _check_labels(labels: Any, *, timed: bool) -> None:
+def _check_labels(labels: Any, *, several: bool) -> None:
     """In the words that scikit-learn's own classifiers use."""
     if pd.isna(labels).any():
         raise ValueError("Input y contains NaN. Leave out the rows without an outcome.")
     check_classification_targets(labels)
     count = len(np.unique(labels))
-    if count > 2 and not timed:
-        raise ValueError(f"Only binary classification is supported, and y has {count} classes.")
+    if count > 2 and not several:
+        raise ValueError(
+            f"Only binary classification is supported. y has {count} classes, which takes the rule "
+            "blend, without positive or specificity. For one class against the rest, pass "
+            "y == that class."
+        )
     if count < 2:
         raise ValueError("y has only one class, and it takes two.")
 

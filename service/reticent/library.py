@@ -26,7 +26,7 @@ from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.publication import Equation
 from reticent.schemas.tables import Inspection
 from reticent.schemas.thresholds import Threshold
-from reticent.schemas.validation import Figures, Zones
+from reticent.schemas.validation import Figures, Sets, Zones
 from reticent.study.files import open_study, overridden
 from reticent.study.keywords import SiteSettings, StudySettings
 from reticent.study.schema import make_study
@@ -53,7 +53,8 @@ class Model:
 
     def __repr__(self) -> str:
         features = counted(len(self.features), "feature")
-        return f"<Model {self.rule}: {' or '.join(self.classes)} from {features}>"
+        *others, last = self.classes
+        return f"<Model {self.rule}: {', '.join(others)} or {last} from {features}>"
 
     def __str__(self) -> str:
         return as_plain_text(self._trained)
@@ -63,7 +64,7 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The cohort's labels: the negative, then the positive."""
+        """The cohort's labels: the negative and then the positive, or several in their order."""
         return self._metadata.classes
 
     @property
@@ -106,6 +107,11 @@ class Model:
     def zones(self) -> Zones | None:
         """Cross-validated share and event rate of those ruled out, left open and ruled in."""
         return self._metadata.zones
+
+    @property
+    def sets(self) -> Sets | None:
+        """With several classes, in place of ``zones``: how ``possible_classes`` fared."""
+        return self._metadata.sets
 
     @property
     def simulated(self) -> bool:
@@ -247,15 +253,22 @@ class Model:
         return equation_of(self._metadata, classifier)
 
     def effects(self) -> "DataFrame":
-        """The risk of a typical patient as each feature changes, the largest effect first."""
+        """The risk of a typical patient as each feature changes, the largest effect first.
+
+        With several classes, ``risk`` is the chance of the class in a last column, ``of_class``.
+        """
         import pandas as pd
 
         found = self._trained.effects
-        rows = [{"feature": each.feature, **asdict(p)} for each in found for p in each.points]
-        return pd.DataFrame(rows).rename(columns={"risk": found[0].scale})
+        frame = pd.DataFrame(
+            {"feature": each.feature, **asdict(point), "of_class": each.of_class}
+            for each in found
+            for point in each.points
+        ).rename(columns={"risk": found[0].scale})
+        return frame if found[0].of_class else frame.drop(columns="of_class")
 
     def plot_effects(self) -> "Figure":
-        """Draw the largest 24 of the ``effects`` in a Matplotlib figure."""
+        """Draw the ``effects`` of the first 24 features in a Matplotlib figure."""
         from reticent.evaluation.effects_plot import draw_effects
 
         return draw_effects(self._trained)

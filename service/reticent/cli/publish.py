@@ -94,7 +94,7 @@ def effects(
     ] = None,
     horizon: options.Horizon = None,
 ) -> None:
-    """Print, as CSV, how a typical patient's risk changes with each feature."""
+    """Print, as CSV, how a typical patient's risk, or each class's, changes with each feature."""
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ReticentError("--plot must name a .png, .svg or .pdf file.")
     model = load_model(model_path).model.at(horizon)
@@ -107,12 +107,15 @@ def effects(
         with warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
             draw_effects(model).savefig(image, format=plot.suffix[1:].lower(), dpi=150)
         plot.write_bytes(image.getvalue())
-        cut = f", with the {MOST_DRAWN} largest" if len(model.effects) > MOST_DRAWN else ""
+        features = {effect.feature for effect in model.effects}
+        cut = f", with the {MOST_DRAWN} largest" if len(features) > MOST_DRAWN else ""
         say(f"Wrote {plot}{cut}")
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["feature", "value", model.effects[0].scale, "low", "high"])
+    header = ["feature", "value", model.effects[0].scale, "low", "high"]
+    writer.writerow([*header, "of_class"] if model.effects[0].of_class else header)
     for effect in model.effects:
+        of_class = [spreadsheet_text(effect.of_class)] if effect.of_class else []
         for point in effect.points:
             value = spreadsheet_text(point.value) if isinstance(point.value, str) else point.value
             name = spreadsheet_text(effect.feature)
-            writer.writerow([name, value, point.risk, point.low, point.high])
+            writer.writerow([name, value, point.risk, point.low, point.high, *of_class])

@@ -108,8 +108,17 @@ class Effect:
         Literal["risk", "vote"], Field(description="`vote` if the model's pairs give no risk.")
     ]
     points: tuple[Point, ...]
+    of_class: Annotated[
+        str | None,
+        Field(description="Several classes each have an effect, whose `risk` is their chance."),
+    ] = None
+
+    @property
+    def size(self) -> float:
+        risks = [point.risk for point in self.points]
+        return max(risks) - min(risks)
 
 
 @dataclass(frozen=True)
 class EffectList:
-    effects: Annotated[list[Effect], Field(description="The largest first.")]
+    effects: Annotated[list[Effect], Field(description="The feature with the largest comes first.")]

@@ -17,21 +17,30 @@ _POINTS = 25
 
 
 def feature_effects(metadata: Metadata, predictor: Predictor) -> list[Effect]:
-    """The largest first. Every other feature is as in the typical patient."""
-    encoder, effects = predictor.encoder, []
-    for position in np.unique(encoder.encoded_features).tolist():
-        column, grid = metadata.columns[position], _grid(metadata, predictor, position)
-        patients = np.tile(predictor.typical, (len(grid), 1))
-        patients[:, position] = grid
-        if metadata.rule.policy.decides_by == "risk":
-            scale, found = "risk", predictor.predict_raw(patients).risk().tolist()
-        else:
-            scale, scores = predictor.scores(patients)
-            found = [(score, None, None) for score in scores.tolist()]
-        typical, *values = map(column.spelt, (encoder.fills[position], *grid))
-        points = tuple(Point(value, *risk) for value, risk in zip(values, found, strict=True))
-        effects.append(Effect(column.name, column.unit, typical, scale, points))  # type: ignore[arg-type]
-    return sorted(effects, key=lambda effect: -np.ptp([point.risk for point in effect.points]))
+    """The feature with the largest first. Every other feature is as in the typical patient."""
+    positions = np.unique(predictor.encoder.encoded_features).tolist()
+    by_feature = [_effects_of(metadata, predictor, position) for position in positions]
+    by_feature.sort(key=lambda effects: -max(effect.size for effect in effects))
+    return [effect for effects in by_feature for effect in effects]
+
+
+def _effects_of(metadata: Metadata, predictor: Predictor, position: int) -> list[Effect]:
+    """One, or one for each of several classes."""
+    column, grid = metadata.columns[position], _grid(metadata, predictor, position)
+    patients, policy = np.tile(predictor.typical, (len(grid), 1)), metadata.rule.policy
+    patients[:, position] = grid
+    if policy.decides_by == "risk" and not policy.sets:
+        scale, curves = "risk", [predictor.predict_raw(patients).risk().tolist()]
+    else:
+        scale, scores = predictor.scores(patients)
+        by_class = scores.reshape(len(grid), -1).T.tolist()
+        curves = [[(score, None, None) for score in curve] for curve in by_class]
+    typical, *values = map(column.spelt, (predictor.encoder.fills[position], *grid))
+    effects = []
+    for name, curve in zip(metadata.classes if policy.sets else [None], curves, strict=True):
+        points = tuple(Point(value, *risk) for value, risk in zip(values, curve, strict=True))
+        effects.append(Effect(column.name, column.unit, typical, scale, points, name))  # type: ignore[arg-type]
+    return effects
 
 
 def _grid(metadata: Metadata, predictor: Predictor, position: int) -> Floats:
