@@ -32,9 +32,9 @@ def fitted(table):
 
 
 @pytest.mark.slow
-@parametrize_with_checks([ReticentClassifier(**QUICK), ReticentClassifier(**QUICK_FITS)])
+@parametrize_with_checks([ReticentClassifier(**QUICK)])
 def test_scikit_learns_own_checks(estimator, check):
-    """None is exempt, and the blend gets the multiclass ones. benchmarks/own_models.py tunes it."""
+    """None is exempt. benchmarks/own_models.py runs them on the default rule, which is slower."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # its own, of an infinite label
         check(estimator)

@@ -114,10 +114,10 @@ def _draw(axes: Axes, effects: list[Effect], styles: list[dict[str, Any]]) -> No
         if named:
             places = np.arange(len(points)) + offset
             axes.vlines(places, lows, highs, color=_BLUE)
-            axes.plot(places, risks, **style | {"linestyle": ""})
+            axes.plot(places, risks, color=style["color"], marker=style["marker"], linestyle="")
         else:
             axes.fill_between(values, lows, highs, color=_BLUE, alpha=0.18, linewidth=0)
-            axes.plot(values, risks, **style | {"marker": ""})
+            axes.plot(values, risks, color=style["color"], linestyle=style["linestyle"])
     if named:
         labels = [str(value)[:18] for value in values]
         slant = {"rotation": 40, "ha": "right"} if sum(map(len, labels)) > 24 else {}

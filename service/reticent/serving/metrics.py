@@ -25,6 +25,7 @@ _CAUSES = (
     *("replayed_token", "forbidden", "foreign_host", "foreign_origin"),
 )
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_MOST_ACCURACIES = 200
 _GAUGES = {
     "records_up": ("Whether the records can be written.", []),
     "model_info": ("The version that is served.", ["model", "version", "rule"]),
@@ -132,7 +133,11 @@ class State(Collector):
             yield "monitoring_timestamp_seconds", whose, zoned(made).timestamp()
             yield "patients", whose, report.patients
             yield "share_answered", whose, report.share_answered
-            for figures in report.accuracy:
+            # Callers choose the thresholds, so only the most used get series.
+            used = sorted(report.accuracy, key=lambda figures: -figures.overall.answered)
+            for place, figures in enumerate(used, start=1):
+                if place * len(figures.classes) > _MOST_ACCURACIES:
+                    break
                 for label, answers in figures.classes.items():
                     level = f"{figures.thresholds[label]:g}"
                     if figures.threshold is None:  # with the other's, to keep each series apart

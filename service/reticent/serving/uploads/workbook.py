@@ -28,7 +28,7 @@ def as_workbook(pieces: Iterable[str]) -> bytes:
     for column, name in enumerate(header, start=1):
         texts, numeric = [name, *(row[column - 1] for row in rows)], name in _NUMBERS
         for row, text in enumerate(texts, start=1):
-            value = _value(text, numeric or name.startswith(("input.", PROBABILITY)))
+            value = _value(text, numeric or name.startswith(("input.", "threshold_", PROBABILITY)))
             cell = sheet.cell(row, column, value if text else None)
             if text and isinstance(value, str):
                 cell.data_type = "s"  # or one that starts with = would be a formula
