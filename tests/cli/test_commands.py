@@ -106,12 +106,13 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
     with serving(tmp_path, "serve", "--demo-if-empty", environment=scratch) as server:
         listing = server.client.get("/models").json()["models"]
         readme = (ROOT / "README.md").read_text()
-        alone, falling = re.findall(r"-d '(.*?)'", readme, re.DOTALL)
+        alone, falling, several = re.findall(r"-d '(.*?)'", readme, re.DOTALL)
         steady = re.sub(r'"mmse": \d+', '"mmse": 25', falling)
         answers = [
             server.client.post("/predict", content=request).json()["predictions"][0]
             for request in (alone, falling, steady)
         ]
+        (undecided,) = server.client.post("/predict", content=several).json()["predictions"]
         body = server.client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
         shown = [
             server.client.post("/predict", json=example["value"]).json()
@@ -132,4 +133,6 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
     assert [p["visits_used"] for p in answers] == [1, 3, 3]
     risks = [p["risk"]["probability"] for p in answers]
     assert risks == pytest.approx([0.96, 0.85, 0.18], abs=0.03)
+    assert undecided["possible_classes"] == ["LBD", "AD"]
+    assert undecided["probabilities"]["LBD"] == pytest.approx(0.745, abs=0.03)
     assert [*(tmp_path / "models").iterdir(), *(tmp_path / "scratch").iterdir()] == []
