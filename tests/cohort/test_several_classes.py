@@ -91,6 +91,7 @@ def test_a_study_refuses_keys_that_disagree(settings, message):
             "'see notes' may be a slip",
         ),
         (THREE | {"AD?": 1}, {"positive": "AD"}, "--merge 'AD?=AD'"),
+        (THREE | {"\x1b[0m": 1}, {}, r"--merge '\x1b[0m=CLASS'"),
         (THREE | {"probable AD": 4}, {"positive": "AD"}, "--merge 'probable AD=not AD'"),
         ({f"kind {n}": 10 for n in range(21)}, {}, "Join some with --merge OLD=NEW"),
         (dict.fromkeys(range(30), 10), {"positive": 3}, "If it is a measurement"),

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from shlex import quote
 
 from reticent.errors import listed, quoted
-from reticent.text import as_text, counted
+from reticent.text import as_text, counted, visible
 from reticent.wording.notices import stopping
 
 
 def flag(name: str, value: str) -> str:
     """Write a flag so that it can be pasted into a shell."""
-    return f"--{name} {quote(value)}"
+    return f"--{name} {quote(visible(value))}"
 
 
 # Features.
