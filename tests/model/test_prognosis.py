@@ -167,11 +167,14 @@ def test_risks_never_fall_and_leave_room_for_the_competing_one():
     random = np.random.default_rng(0)
     risks, nobody = np.sort(random.random((4, 500, 3)))[:, :, [1, 0, 2]], np.zeros(500, bool)
     raws = [RawPredictions({}, nobody, nobody, Blended.of_risk(own, own, own)) for own in risks]
-    found = make_monotone(raws, [()] * 4, (4, 2, 5, 3), random.random((500, 4)))
+    found = make_monotone(
+        raws, [()] * 4, (4, 2, 5, 3), lambda _: np.sort(random.random((500, 4, 3)))[:, :, [1, 0, 2]]
+    )
     course = found[0].curves.risks
     assert (np.diff(course, axis=1) >= 0).all()
     assert (course[..., 0] + course[..., 3] <= 1).all()
     assert ((course[..., 1] <= course[..., 0]) & (course[..., 0] <= course[..., 2])).all()
+    assert ((course[..., 4] <= course[..., 3]) & (course[..., 3] <= course[..., 5])).all()
     assert [raw.blended.risk.tolist() for raw in found] == [
         course[:, n, :3].tolist() for n in (2, 0, 3, 1)
     ]

@@ -1,5 +1,6 @@
 """Cause-specific Cox regression: one hazard for the event, and one for what competes with it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,16 +33,17 @@ class Hazards:
     @classmethod
     def fit(cls, rows: Floats, follow_up: FollowUp, horizon: float, *, plain: bool = False) -> Self:
         """Fit curves where the data support them, or with ``plain`` the usual straight effects."""
+        return cls.fit_each(rows, follow_up, [horizon], plain=plain)[0]
+
+    @classmethod
+    def fit_each(
+        cls, rows: Floats, follow_up: FollowUp, horizons: Sequence[float], *, plain: bool = False
+    ) -> tuple[Self, ...]:
+        """As ``fit``, for several horizons, which share their hazard ratios."""
         design = rows if plain or rows.shape[1] > _MOST_BENT else _terms(rows)
         weights = np.array([_weights(rows, design, follow_up, c, plain) for c in _CAUSES])
-        ended = follow_up.years[(follow_up.endings != CENSORED) & (follow_up.years <= horizon)]
-        count = _STEPS if (follow_up.endings == COMPETING).any() else 1
-        times = np.quantile(np.append(ended, horizon), np.arange(1, count + 1) / count)
-        totals = [
-            baseline_hazard(scores, follow_up.years, follow_up.endings == cause, times)
-            for cause, scores in zip(_CAUSES, _scores(design, weights).T, strict=True)
-        ]
-        return cls(weights, np.diff(totals, axis=1, prepend=0.0))
+        scores = _scores(design, weights)
+        return tuple(cls(weights, _steps(scores, follow_up, horizon)) for horizon in horizons)
 
     def incidences(self, rows: Floats) -> Floats:
         """Return (n, 2): the chance of the event, and of a competing one, by the horizon."""
@@ -73,6 +75,17 @@ def _terms(rows: Floats) -> Floats:
 
 def _scores(design: Floats, weights: Floats) -> Floats:
     return project(design, weights).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+
+
+def _steps(scores: Floats, follow_up: FollowUp, horizon: float) -> Floats:
+    ended = follow_up.years[(follow_up.endings != CENSORED) & (follow_up.years <= horizon)]
+    count = _STEPS if (follow_up.endings == COMPETING).any() else 1
+    times = np.quantile(np.append(ended, horizon), np.arange(1, count + 1) / count)
+    totals = [
+        baseline_hazard(of_cause, follow_up.years, follow_up.endings == cause, times)
+        for cause, of_cause in zip(_CAUSES, scores.T, strict=True)
+    ]
+    return np.diff(totals, axis=1, prepend=0.0)
 
 
 def _weights(rows: Floats, design: Floats, follow_up: FollowUp, cause: int, plain: bool) -> Floats:

@@ -60,9 +60,9 @@ class RiskCurves:
     """n patients' risks over time, which never fall."""
 
     risks: Floats
-    """(n, horizons, 4) By rising horizon: the risk, its low and high, and the competing risk."""
+    """(n, horizons, 6) By rising horizon: the risk, its low and high, then the competing risk's."""
     current: Floats
-    """(n, 4) The same at the horizon that is being decided."""
+    """(n, 6) The same at the horizon that is being decided."""
 
     @property
     def chances(self) -> Floats:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from reticent.arrays import Floats, Ints, rounded
-from reticent.classifiers.cox import Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.inputs.histories import Histories
-from reticent.model.blend.preprocessing import Preprocessor
+from reticent.model.competing import CompetingRisk
 from reticent.model.guards import Guards, Spread
 from reticent.model.predictor import (
     Blended,
@@ -22,50 +22,7 @@ from reticent.model.predictor import (
     Scale,
 )
 
-_LEAST_COMPETING = 10
-_MOST_FACTOR = 1e3
 _WHOLE = 1 - 1e-10  # so that the two risks, once rounded, never add up to more than 1
-
-
-@dataclass(frozen=True)
-class CompetingRisk:
-    preprocessor: Preprocessor
-    hazards: tuple[Hazards, ...]
-    """One for each horizon."""
-
-    def risks(self, values: Floats) -> Floats:
-        """Return (n, horizons), with each gap at its conditional mean."""
-        scaled = self.preprocessor.scale(values)
-        rows = self.preprocessor.fill(scaled.rows, scaled.not_done)
-        return np.column_stack([each.incidences(rows)[:, 1] for each in self.hazards])
-
-    def recalibrated(self, cohort: Cohort) -> Self | None:
-        """Scale each horizon's baseline hazard until the mean risk is the observed share.
-
-        Return None if the site has too few competing events to go by, or does not record them.
-        """
-        seen = cohort.outcome.at(max(cohort.horizons)).competed(cohort.observed)
-        if len(np.unique(cohort.patients[seen])) < _LEAST_COMPETING:
-            return None
-        parts = zip(self.hazards, cohort.by_horizon, strict=True)
-        return replace(self, hazards=tuple(self._scaled(*part) for part in parts))
-
-    def _scaled(self, hazards: Hazards, cohort: Cohort) -> Hazards:
-        from scipy.optimize import minimize_scalar
-
-        competed = cohort.outcome.competed(cohort.observed)
-        # Half an event more, so that an early horizon without any does not get a risk of 0.
-        observed = np.average(competed, weights=cohort.weights) + 0.5 / len(competed)
-
-        def scaled(log_factor: float) -> Hazards:
-            return replace(hazards, steps=hazards.steps * [[1.0], [np.exp(log_factor)]])
-
-        def misfit(log_factor: float) -> float:
-            risks = replace(self, hazards=(scaled(log_factor),)).risks(cohort.values)[:, 0]
-            return float(np.average(risks, weights=cohort.weights) - observed) ** 2
-
-        reach = np.log(_MOST_FACTOR)
-        return scaled(minimize_scalar(misfit, bounds=(-reach, reach), method="bounded").x)
 
 
 @dataclass(frozen=True)
@@ -109,7 +66,7 @@ class Prognosis:
     def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
         raws = [predictor.predict_raw(values, histories) for predictor in self.predictors]
         pairs = [predictor.risk_pairs for predictor in self.predictors]
-        competing = self.competing.risks(values) if self.competing else None
+        competing = partial(self.competing.risks, values) if self.competing else None
         return make_monotone(raws, pairs, self.horizons, competing)[self.position]
 
     def scores(
@@ -129,7 +86,8 @@ class Prognosis:
     def numbers(self, values: Floats) -> dict[str, Floats]:
         numbers = self.current.numbers(values)
         if self.competing:
-            numbers["competing"] = self.competing.risks(values)[:, self.position]
+            no_event = np.zeros((len(values), len(self.horizons), 3))
+            numbers["competing"] = self.competing.risks(values, no_event)[:, self.position, 0]
         return numbers
 
     def highest_estimate(self) -> float:
@@ -139,8 +97,7 @@ class Prognosis:
     def parts(self) -> dict[str, Any]:
         groups = {horizon_prefix(n): each.parts() for n, each in enumerate(self.predictors)}
         if self.competing:
-            hazards = {f"hazards-{n}": each for n, each in enumerate(self.competing.hazards)}
-            groups["competing/"] = self.competing.preprocessor.parts() | hazards
+            groups["competing/"] = self.competing.parts()
         return {prefix + n: part for prefix, parts in groups.items() for n, part in parts.items()}
 
     def at(self, position: int) -> Self:
@@ -165,17 +122,23 @@ def make_monotone(
     raws: Sequence[RawPredictions],
     risk_pairs: Sequence[Sequence[Pair]],
     horizons: Sequence[float],
-    competing: Floats | None = None,
+    competing: Callable[[Floats], Floats] | None = None,
 ) -> list[RawPredictions]:
-    """Give each horizon's predictions the same curves, in which no risk falls over time."""
+    """Give each horizon's predictions the same curves, in which no risk falls over time.
+
+    ``competing`` is given the event's risks (n, horizons, 3), and returns a competing event's.
+    """
     order = np.argsort(horizons)
-    curves = np.full((len(raws[0].atypical), len(raws), 4), np.nan)
+    curves = np.full((len(raws[0].atypical), len(raws), 6), np.nan)
     for place, position in enumerate(order.tolist()):
         curves[:, place, :3] = raws[position].risk(risk_pairs[position])
     curves[:, :, :3] = _non_decreasing(curves[:, :, :3])
-    if competing is not None:  # whoever has the event by the last horizon had no other first
-        room = _WHOLE - np.fmax.reduce(curves[:, :, 0], axis=1, keepdims=True)
-        curves[:, :, 3] = rounded(np.minimum(_non_decreasing(competing[:, order]), room.clip(0)))
+    if competing:
+        rising = _non_decreasing(competing(curves[:, order.argsort(), :3])[:, order])
+        # Whoever has the event by the last horizon had no other first. The high end has the room
+        # that the event's low end leaves.
+        room = _WHOLE - np.fmax.reduce(curves[:, :, [0, 0, 1]], axis=1, keepdims=True)
+        curves[:, :, 3:] = rounded(np.minimum(rising, room.clip(0)))
     found = []
     for raw, place in zip(raws, order.argsort().tolist(), strict=True):
         current, blended = curves[:, place], raw.blended

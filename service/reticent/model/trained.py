@@ -217,12 +217,14 @@ class TrainedModel:
     def _curves(self, raw: RawPredictions, risk: Floats) -> list[list[HorizonRisk] | None]:
         if not (horizons := sorted(self.metadata.study.horizons)):
             return [None] * len(risk)
-        alone = np.column_stack([risk, np.full(len(risk), np.nan)])[:, None]
+        alone = np.column_stack([risk, np.full_like(risk, np.nan)])[:, None]
         curves = (raw.curves.risks if raw.curves else alone).tolist()
         return [
             [
-                HorizonRisk(years, chance, low, high, None if math.isnan(other) else other)
-                for years, (chance, low, high, other) in zip(horizons, curve, strict=True)
+                HorizonRisk(
+                    years, chance, low, high, *(None if math.isnan(c) else c for c in other)
+                )
+                for years, (chance, low, high, *other) in zip(horizons, curve, strict=True)
                 if not math.isnan(chance)
             ]
             if given

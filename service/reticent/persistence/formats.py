@@ -1,7 +1,8 @@
 """Making a model fit to be saved, and reading it in any format.
 
-Format 2 is format 3 without a blend's indicators, history and withheld classes, and with every
-onset dated at the visit that found it. Format 1 is restated in the terms of format 2.
+Format 2 is format 3 without a blend's indicators, history and withheld classes, without the
+calibration of a competing risk, and with every onset dated at the visit that found it. Format 1 is
+restated in the terms of format 2.
 """
 
 import json
@@ -12,18 +13,17 @@ from typing import Any
 from pydantic.alias_generators import to_snake
 
 from reticent.classifiers import REGISTRY
-from reticent.classifiers.cox import Hazards
 from reticent.classifiers.estimator import FittedEstimator, OnnxGraph
 from reticent.errors import ModelError, quoted
 from reticent.model.blend.history import HistoryBlend
 from reticent.model.blend.model import Blend
-from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.blend.several import ClassBlend
+from reticent.model.competing import CompetingRisk
 from reticent.model.metadata import Metadata
 from reticent.model.parts import SavedParts
 from reticent.model.policies import Evidence
 from reticent.model.predictor import HorizonPredictor, Predictor
-from reticent.model.prognosis import CompetingRisk, Prognosis, horizon_prefix
+from reticent.model.prognosis import Prognosis, horizon_prefix
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
 from reticent.model.voting.model import Ensemble
@@ -78,10 +78,9 @@ def _read_predictor(metadata: Metadata, arrays: Mapping[str, Any]) -> Predictor:
         _read_horizon(each, SavedParts(arrays, horizon_prefix(position)))
         for position, each in enumerate((metadata, *metadata.others))
     )
-    competing, saved = None, SavedParts(arrays, "competing/")
+    competing = None
     if "competing" in SavedParts(arrays):
-        hazards = (saved.read(Hazards, f"hazards-{n}") for n in range(len(predictors)))
-        competing = CompetingRisk(Preprocessor.from_parts(saved), tuple(hazards))
+        competing = CompetingRisk.from_parts(SavedParts(arrays, "competing/"), len(predictors))
     if competing is None and len(predictors) == 1:
         return predictors[0]
     return Prognosis(metadata.study.horizons, predictors, competing)

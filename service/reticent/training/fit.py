@@ -6,18 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from reticent.arrays import Floats
-from reticent.classifiers import fitting
-from reticent.classifiers.cox import Hazards
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.encoding import Encoder
-from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.decision import decide
-from reticent.model.predictor import Predictor
-from reticent.model.prognosis import CompetingRisk, Prognosis, make_monotone
+from reticent.model.prognosis import Prognosis, make_monotone
 from reticent.model.rules import Rule, in_framework
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
 from reticent.training.blend.fit import fit_blend
+from reticent.training.competing import fit_competing
 from reticent.training.custom import check_custom
 from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, FoldResult, decide_all
@@ -71,7 +67,7 @@ def fit_horizons(
 def _as_one_prognosis(results: list[FitResult], study: Study) -> list[FitResult]:
     """Make the risks rise with the horizon, in every fold as in service, and add the competing."""
     cohort, predictors = results[0].tested, tuple(result.predictor.current for result in results)
-    competing = _fit_competing(cohort, predictors, study)
+    competing = fit_competing(cohort, predictors, study)
     if len(results) == 1 and competing is None:
         return results
     tested = _monotone([result.fold_results for result in results], cohort.horizons)
@@ -96,21 +92,6 @@ def _monotone(
         for results, result, raw in zip(found, fold, raws, strict=True):
             results.append(replace(result, raw=raw))
     return found
-
-
-def _fit_competing(
-    cohort: Cohort, predictors: Sequence[Predictor], study: Study
-) -> CompetingRisk | None:
-    if not cohort.outcome.has_competing_risk(cohort.observed):
-        return None
-    used = np.any([predictor.encoder.used for predictor in predictors], axis=0)
-    indicated = np.unique(np.concatenate([predictor.indicated for predictor in predictors]))
-    with fitting():
-        encoder = Encoder.fit(cohort.values, cohort.columns, used)
-        preprocessor, rows = Preprocessor.fit(encoder, cohort.values, study.seed)
-        preprocessor, rows = preprocessor.indicating(indicated, cohort.values, rows)
-        hazards = tuple(Hazards.fit(rows, cohort.observed, years) for years in cohort.horizons)
-    return CompetingRisk(preprocessor, hazards)
 
 
 def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> FitResult:
