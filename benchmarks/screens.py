@@ -70,11 +70,13 @@ def screens(page: Page) -> Iterator[str]:
         page.get_by_role("button", name="Predict", exact=True).click()
         return page.locator(".verdict").get_attribute("class") or ""
 
-    wanted = {"positive": "answer", "undecided": "unpredictable"}
-    while wanted:
-        press("Fill in an example")
-        if name := wanted.pop(predict().split()[-1], None):
-            yield name
+    def examples(wanted: dict[str, str]) -> Iterator[str]:
+        while wanted:
+            press("Fill in an example")
+            if name := wanted.pop(predict().split()[-1], None):
+                yield name
+
+    yield from examples({"positive": "answer", "undecided": "unpredictable"})
     press("A table", "link")
     table = as_csv(
         [{"id": f"W-{n}"} | features(rows[0]) for n, rows in enumerate(patients(14, seed=5))]
@@ -98,6 +100,10 @@ def screens(page: Page) -> Iterator[str]:
     yield "safety"
     press("The model", "link")
     yield "model"
+    page.goto(f"{page.url.partition('#')[0]}?model=differential")
+    yield from examples({"named": "class", "undecided": "classes"})
+    press("The model", "link")
+    yield "classes-model"
 
 
 def photograph(url: str, folder: Path) -> None:
@@ -109,6 +115,7 @@ def photograph(url: str, folder: Path) -> None:
                 viewport={"width": width, "height": height}, color_scheme=scheme
             )
             page.on("pageerror", lambda error: print("Error:", error))
+            page.on("dialog", lambda dialog: dialog.accept())  # on leaving a worklist
             page.goto(url)
             for name in screens(page):
                 page.wait_for_timeout(500)
