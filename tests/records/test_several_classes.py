@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from reticent.errors import PatientError
+from reticent.outcomes import outcome_of
 from reticent.outcomes.classes import SeveralClasses
 from reticent.persistence.storage import load_model
 from reticent.records.audit.classes import class_columns
@@ -20,6 +21,7 @@ from reticent.records.maintenance.snapshot import open_snapshot, write_snapshot
 from reticent.schemas.records import OutcomeTableOptions
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.times import now
+from reticent.study.schema import Study
 from reticent.tables import read_table
 from tests.simulations import diagnoses
 from tests.support import OPERATOR, codes, newcomers, parse_csv, record
@@ -87,6 +89,17 @@ def test_a_class_may_be_named_like_an_ending(store, saved):
     assert tell(store, prediction, "last_contact", YESTERDAY)[0] == "corrected"
     assert tell(store, prediction, "competing", YESTERDAY)[0] == "corrected"
     assert tell(store, prediction, "last_contact", TODAY) == ("corrected", "last_contact", TODAY)
+
+
+@pytest.mark.parametrize("classes", [("other", "AD"), ("AD", "FTD", "other")])
+def test_a_label_that_training_merged_is_its_class(store, saved, classes):
+    (entry,) = record(store, saved, diagnoses.records(1), report=False)
+    outcome = outcome_of(Study(target="dx", merge={"PSP": "Other"}), classes)
+    (prediction,) = new_ids(1)
+    columns = class_columns(outcome, Thresholds.of(0.9, len(classes)))
+    add_batches(store, [Batch([entry._replace(id=prediction, **columns._asdict())])])
+    assert tell(store, prediction, "psp") == ("recorded", "other", None)
+    assert find_record(store, prediction).positive_class == outcome.positive_class
 
 
 def test_an_export_has_the_chances_and_can_be_imported_again(store, saved, models, tmp_path):

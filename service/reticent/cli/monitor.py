@@ -7,13 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import print_accuracy, print_json, print_table, print_zones, warn
+from reticent.cli.console import (
+    print_accuracy,
+    print_json,
+    print_sets,
+    print_table,
+    print_zones,
+    warn,
+)
 from reticent.cli.options import Json, ModelFolder, Records, Version
 from reticent.cli.records import open_store, operator
 from reticent.errors import ModelError, StoreError, listed
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.persistence.versions import current_version, find_version
-from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm
+from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm, RiskGroup
 from reticent.schemas.times import now
 from reticent.text import counted, visible
 
@@ -51,7 +58,7 @@ def monitor(
     else:
         _print_report(report)
         if earlier:
-            state = _state(earlier.alarms.accuracy, "answer")
+            state = _state(earlier.alarms.accuracy, _accuracy_words(earlier)[1])
             print(f"The same for version {earlier.version}: {state}", flush=True)
         if declined.patients:
             rows = [
@@ -114,7 +121,9 @@ def _print_report(report: Monitoring) -> None:
         results = [*report.answered.items(), *report.unanswered.items()]
         rows = [[visible(name), str(n), f"{n / report.patients:.0%}"] for name, n in results]
         answered = sum(report.answered.values())
-        rows.insert(2, ["(answered)", str(answered), f"{report.share_answered:.0%}"])
+        rows.insert(
+            len(report.answered), ["(answered)", str(answered), f"{report.share_answered:.0%}"]
+        )
         print_table([["Result", "Patients", "Share"], *rows], left=1)
     counts = report.outcomes
     censored = f" ({counts.censored} censored)" if counts.censored else ""
@@ -127,11 +136,32 @@ def _print_report(report: Monitoring) -> None:
     if report.zones:
         print("At the model's own thresholds:\n")
         print_zones(report.zones, list(report.answered), None, weighted=bool(counts.censored))
+    if report.sets and report.sets.coverage.total:
+        print("The possible classes, at the model's own thresholds:\n")
+        print_sets(report.sets)
+    if any(report.class_calibration.values()):
+        rows = [[visible(name), *_in_all(g)] for name, g in report.class_calibration.items()]
+        print_table([["Class", "Mean chance", "Observed"], *rows], left=1)
+        print()
     print(f"Drift in inputs: {_state(report.alarms.drift, 'patient')}")
-    title, unit = "Accuracy below the threshold", "answer"
-    if report.promised:
-        title, unit = "Sensitivity or specificity below its target", "patient"
+    title, unit = _accuracy_words(report)
     print(f"{title}: {_state(report.alarms.accuracy, unit)}", flush=True)
+
+
+def _in_all(groups: list[RiskGroup]) -> list[str]:
+    patients = sum(group.patients for group in groups)
+    expected = sum(group.risk * group.patients for group in groups)
+    observed = sum(group.observed.count for group in groups)
+    return [f"{expected / patients:.1%}", f"{observed / patients:.1%}"]
+
+
+def _accuracy_words(report: Monitoring) -> tuple[str, str]:
+    """Return what the accuracy alarm tests, and what it counts."""
+    if report.class_calibration:
+        return "Answers or possible classes below their promise", "patient"
+    if report.promised:
+        return "Sensitivity or specificity below its target", "patient"
+    return "Accuracy below the threshold", "answer"
 
 
 def _state(alarm: Alarm, unit: str) -> str:
