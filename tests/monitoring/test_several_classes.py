@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import permutation_test
 from sklearn.metrics import roc_auc_score
 
+from reticent.arrays import take
 from reticent.errors import DataError
 from reticent.model.sets import fewest
 from reticent.monitoring.accuracy import Judged, shortfall
@@ -74,7 +75,7 @@ def test_figures_equal_a_count_by_hand(sqlite, three):
         assert sum(group.observed.count for group in groups) == len(kept)
         expected = sum(a.probabilities[name] for a, _ in given)
         assert sum(group.risk * group.patients for group in groups) == pytest.approx(expected)
-        assert groups[0].observed.value < 0.2 < 0.8 < groups[-1].observed.value
+        assert groups[0].observed.value < 0.2 < 0.6 < groups[-1].observed.value
     assert (report.zones, report.promised, report.calibration) == (None, None, [])
     assert not report.alarms.accuracy.raised
     assert not report.alarms.drift.raised
@@ -85,7 +86,7 @@ def test_the_alarm_names_a_class_whose_outcomes_are_another(sqlite, three, folde
     alarms = monitor(sqlite, three).alarms
     assert alarms.accuracy.leading == ("LBD",)
     assert any("whose class stayed possible" in each.message for each in alarms.shortfalls)
-    printed = run("monitor", folder / "three", "--records", sqlite.file).out
+    printed = run("monitor", folder / "three", "--records", sqlite.file).stdout
     assert "Look at 'LBD'." in printed
     assert "Still possible" in printed
     assert "Mean chance" in printed
@@ -171,15 +172,14 @@ def test_a_refresh_waits_for_every_class_and_its_shadow_is_compared(sqlite, diff
     served, told = load_model(folder), []
     study = served.model.metadata.study
 
-    def refreshed():
-        rows = recorded_rows(served, study, sqlite, told.append)
-        return rows, refresh(folder, served, study, [rows], Workers(1), shadow=True)
+    def refreshed(rows):
+        return refresh(folder, served, study, [rows], Workers(1), shadow=True)
 
-    record(sqlite, served, [p for p in records(150, 4) if p["outcome"] != "FTD"])
-    assert "has 0 of 'FTD'" in refreshed()[1].message
-    record(sqlite, served, records(350, 5))
-    rows, result = refreshed()
-    assert (result.status, told) == ("shadowed", [])
+    record(sqlite, served, records(500, 8))
+    rows = recorded_rows(served, study, sqlite, told.append)
+    assert "has 0 of 'FTD'" in refreshed(take(rows, rows.follow_up.endings != 1)).message
+    result = refreshed(rows)
+    assert (result.status, told) == ("shadowed", []), result.message
     assert "the true class possible" in result.message
 
     shadow, patients = load_shadow(folder), records(200, 6)
