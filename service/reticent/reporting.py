@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from reticent.errors import ModelError
 from reticent.evaluation import report
-from reticent.evaluation.findings import Findings
+from reticent.evaluation.class_findings import AnyFindings
 from reticent.evaluation.report.sheets import make_sheets
 from reticent.evaluation.runs import Design, Source, plan_evaluation, validate_model
 from reticent.library import Data, Model, as_names, as_source, as_workers, site_settings
@@ -34,7 +34,7 @@ class Report:
     Printing it gives the verdict, and a notebook shows the whole page.
     """
 
-    def __init__(self, findings: Findings, inputs: Iterable[Source | None]) -> None:
+    def __init__(self, findings: AnyFindings, inputs: Iterable[Source | None]) -> None:
         self._findings = findings
         self._inputs = [path.absolute() for path in inputs if isinstance(path, Path)]
 
@@ -75,6 +75,21 @@ class Report:
     def risks(self) -> "DataFrame":
         """The AUC, Brier score and calibration of the risks, beside those of the regressions."""
         return self._table("risks")
+
+    @property
+    def classes(self) -> "DataFrame":
+        """In place of ``risks`` with several classes: the skill and calibration of each."""
+        return self._table("classes")
+
+    @property
+    def confusion(self) -> "DataFrame":
+        """With several classes, how often each true class got each answer, or none."""
+        return self._table("confusion")
+
+    @property
+    def sets(self) -> "DataFrame":
+        """With several classes, how many stayed possible and how often they held the truth."""
+        return self._table("sets")
 
     @property
     def rules(self) -> "DataFrame":

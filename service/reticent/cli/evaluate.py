@@ -16,8 +16,8 @@ from reticent.cohort.assembly import study_table
 from reticent.cohort.timeline import timeline_from_table
 from reticent.errors import StudyError
 from reticent.evaluation import report
+from reticent.evaluation.class_findings import AnyFindings
 from reticent.evaluation.designs.calendar import read_calendar
-from reticent.evaluation.findings import Findings
 from reticent.evaluation.replay import windows as replaying
 from reticent.evaluation.runs import Design, plan_evaluation, validate_model
 from reticent.model.rules import parse_rule
@@ -104,7 +104,7 @@ def validate(
     _report(findings, out)
 
 
-def _report(findings: Findings, out: Path | None) -> None:
+def _report(findings: AnyFindings, out: Path | None) -> None:
     if findings.study.simulated:
         print(SIMULATED.message)
     print_flow(findings.cohort.flow)

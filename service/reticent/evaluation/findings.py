@@ -30,6 +30,8 @@ from reticent.wording.numbers import span_of
 
 ENOUGH_OF_A_CLASS = 100
 """Patients; the usual floor for testing a model (Vergouwe 2005)."""
+FEW_OF_A_CLASS = f"A class has fewer than {ENOUGH_OF_A_CLASS} patients, so the intervals are wide."
+ONE_COHORT = "All patients come from one cohort. Performance at another site was not assessed."
 
 
 @dataclass(frozen=True)
@@ -158,9 +160,7 @@ class ModelFindings(Findings):
                 "figures are those of a patient whose history is unknown."
             )
         if 0 < min(self.cohort.class_patients.values()) < ENOUGH_OF_A_CLASS:
-            found.append(
-                f"A class has fewer than {ENOUGH_OF_A_CLASS} patients, so the intervals are wide."
-            )
+            found.append(FEW_OF_A_CLASS)
         return found
 
 

@@ -15,10 +15,13 @@ from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
 from reticent.errors import DataError, ModelError, StudyError, TooFewPatientsError, quoted
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS
-from reticent.evaluation.measures.differences import ranking_of, reversed_classes
+from reticent.evaluation.measures.differences import exchanged_classes, ranking_of, reversed_classes
+from reticent.evaluation.measures.resampling import widening
 from reticent.evaluation.runs import Source, read_other
 from reticent.metrics.logistic import fit_logistic
+from reticent.metrics.multinomial import fit_line
 from reticent.metrics.ranking import auc
+from reticent.model.blend.several import ClassBlend
 from reticent.model.decision import Decisions, decide
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import HorizonPredictor, Predictor, RawPredictions
@@ -34,8 +37,10 @@ from reticent.training.notices import validation_notices
 from reticent.training.results import FitResult, FoldResult, decide_all
 from reticent.training.splits import assign_folds
 from reticent.training.thresholds.certification import set_aside
+from reticent.training.thresholds.cutoffs import patients_needed
 from reticent.training.thresholds.validation import summarise
 from reticent.training.train import validated
+from reticent.uncertainty.conformal import WithinClasses
 from reticent.wording.notices import model_notices
 
 _MOST_DECLINED = 0.1
@@ -87,10 +92,13 @@ def _require_ranking(
         each.scores(cohort.values, cohort.histories, quickly=True)[1]
         for each in (before.predictor, after)
     )
-    reverses = ranking.found.value < 0.5 and (old - old.mean()) @ (new - new.mean()) < 0
+    together = np.vdot(old - old.mean(axis=0), new - new.mean(axis=0))
+    reverses = ranking.found.value < 0.5 and together < 0
     if not (ranking.fails or reverses or (ranking.looks_swapped and not stated)):
         return
-    if ranking.swapped and ranking.looks_swapped:
+    if ranking.between:
+        cause = exchanged_classes(ranking)
+    elif ranking.swapped and ranking.looks_swapped:
         cause = (
             f"With the outcome's two codes exchanged it does (AUC {ranking.swapped.value:.2f}), so "
             "the table probably codes them the other way. If so, name the table's own code for "
@@ -149,6 +157,8 @@ def _describe(
 
 def _figures(cohort: Cohort, decisions: Decisions, thresholds: Thresholds) -> LocalFigures:
     answers = summarise(cohort, decisions, thresholds)
+    if decisions.chances is not None:
+        return LocalFigures(None, None, *_of_chances(decisions.chances, cohort), answers)
     weights = cohort.row_weights
     rows = ~np.isnan(decisions.risk[:, 0]) & (weights > 0)
     risks, labels, weights = decisions.risk[rows, 0], cohort.labels[rows], weights[rows]
@@ -163,11 +173,23 @@ def _figures(cohort: Cohort, decisions: Decisions, thresholds: Thresholds) -> Lo
     return LocalFigures(predicted, observed, slope, brier, area, answers)
 
 
+def _of_chances(chances: Floats, cohort: Cohort) -> tuple[float, float, float]:
+    """The slope that all classes share, the Brier score summed over them, and their mean AUC."""
+    rows = ~np.isnan(chances[:, 0])
+    chances, truth = chances[rows], np.eye(len(cohort.classes))[cohort.labels[rows]]
+    slope, _ = fit_line(np.log(chances), truth, np.ones(len(truth)))
+    areas = (auc(each, own > 0) for each, own in zip(chances.T, truth.T, strict=True))
+    brier = np.square(chances - truth).sum(axis=1).mean()
+    return slope, float(brier), float(np.mean([area for area in areas if area is not None]))
+
+
 def _in_words(figures: Recalibrated) -> str:
     before, after = figures.before, figures.after
     on = f"Recalibrated on {figures.patients:,} patients."
-    if before.predicted is None or after.predicted is None:
+    if before.brier is None or after.brier is None:
         return on
+    if before.predicted is None:
+        return f"{on} Their Brier score went from {before.brier:.3f} to {after.brier:.3f}."
     return (
         f"{on} Their mean risk went from {before.predicted:.1%} to {after.predicted:.1%}, and "
         f"{after.observed:.1%} had the outcome."
@@ -177,7 +199,8 @@ def _in_words(figures: Recalibrated) -> str:
 def _cautions(cohort: Cohort, figures: Recalibrated, decisions: Decisions) -> Iterator[Notice]:
     name, fewest = min(cohort.class_patients.items(), key=lambda each: each[1])
     if fewest < ENOUGH_OF_A_CLASS:
-        share, known = cohort.prevalence, len(np.unique(cohort.patients[cohort.known]))
+        share = np.average(cohort.labels == cohort.classes.index(name), weights=cohort.weights)
+        known = len(np.unique(cohort.patients[cohort.known]))
         reach = 1.645 * float(np.sqrt(share * (1 - share) / known))
         yield model_notices.few_to_recalibrate(name, fewest, ENOUGH_OF_A_CLASS, reach)
     unanswered = figures.after.answers.unanswered
@@ -198,15 +221,17 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
     )
     folds = assign_folds(training, study.folds, study.seed)
     tests = [np.flatnonzero(folds == fold) for fold in range(study.folds)]
-    final = _recalibrated(model.predictor, training, study, _LEAST_OF_A_CLASS)
-    others = [
-        _recalibrated(model.predictor, training.take(folds != n), study) for n in range(len(tests))
-    ]
+    least = _LEAST_OF_A_CLASS
+    if model.metadata.rule.policy.sets and study.sensitivity:
+        least = max(least, patients_needed(study.sensitivity))
+    final = _recalibrated(model.predictor, training, study, least)
+    rests = [training.take(folds != n) for n in range(len(tests))]
+    others = [_recalibrated(model.predictor, rest, study) for rest in rests]
     if kept := _fits_better(model.predictor, others, tests, training):
-        final, others = model.predictor, [model.predictor] * len(tests)
+        final, *others = (_unchanged(model.predictor, each) for each in (training, *rests))
     results = []
     for position, (before, view) in enumerate(zip(views, training.by_horizon, strict=False)):
-        rule = replace(before.metadata.rule.unproved(), withheld_from=(None, None))
+        rule = replace(before.metadata.rule.unproved(), withheld_from=(None,) * len(view.classes))
         stated = before.metadata.thresholds
         held_out = [
             FoldResult(rows, _predict(other.at(position), view, rows), rule)
@@ -221,10 +246,20 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
             result = replace(result, without_history=blind)
         if aside:
             result = certified(result, aside.by_horizon[position], study)
-        elif any(study.targets):
+        elif rule.policy.cutoffs and any(study.targets):
             result = with_cutoffs(result, study.targets, stated)
         results.append(result)
     return results, kept
+
+
+def _unchanged(predictor: Predictor, cohort: Cohort) -> Predictor:
+    """The same risks. A sensitivity of several classes must still be met among the site's own."""
+    if not isinstance(predictor, ClassBlend):
+        return predictor
+    chances = _risks(predictor, cohort, slice(None))
+    rows = ~np.isnan(chances[:, 0])
+    ranked = WithinClasses.fit(chances[rows], cohort.labels[rows], cohort.patients[rows])
+    return replace(predictor, conformal=ranked)
 
 
 def _fits_better(
@@ -233,19 +268,23 @@ def _fits_better(
     """Whether the model's own risks beat the folds' new ones, and are right on average too."""
     harms = []
     for position, view in enumerate(cohort.by_horizon):
-        old, new = _risks(original.at(position), view, slice(None)), np.empty(len(view.labels))
+        old = _risks(original.at(position), view, slice(None))
+        new = np.empty_like(old)
         for other, rows in zip(others, tests, strict=True):
             new[rows] = _risks(other.at(position), view, rows)
-        given = ~np.isnan(old + new)
-        old, new = old[given], new[given]
-        labels, weights = view.labels[given], view.row_weights[given]
-        errors = weights * (labels - old)
-        of_patients = np.bincount(view.patients[given], errors)
-        shared = np.maximum(of_patients @ of_patients - errors @ errors, 0)  # within patients
-        by_chance = np.sqrt(np.square(weights) @ (old * (1 - old)) + shared)
-        if not weights.any() or abs(errors.sum()) > 2 * by_chance:
-            return False
-        harms.append(np.average(np.square(new - labels) - np.square(old - labels), weights=weights))
+        given = ~np.isnan(old + new).any(axis=1)
+        old, new, weights = old[given].T, new[given].T, view.row_weights[given]
+        truth = np.array([contrast.labels[given] for contrast in view.contrasts])
+        for risks, labels in zip(old, truth, strict=True):
+            errors = weights * (labels - risks)
+            of_patients = np.bincount(view.patients[given], errors)
+            shared = np.maximum(of_patients @ of_patients - errors @ errors, 0)  # within patients
+            by_chance = np.sqrt(np.square(weights) @ (risks * (1 - risks)) + shared)
+            if not weights.any() or abs(errors.sum()) > 2 * widening(len(truth)) * by_chance:
+                return False
+        # Over several classes every error counts twice, and in one risk only once.
+        harm = (np.square(new - truth) - np.square(old - truth)).sum(axis=0) / min(len(truth), 2)
+        harms.append(np.average(harm, weights=weights))
     return bool(np.mean(harms) > _LEAST_HARM)
 
 
@@ -254,10 +293,12 @@ def _predict(predictor: Predictor, cohort: Cohort, rows: Ints | slice) -> RawPre
 
 
 def _risks(predictor: Predictor, cohort: Cohort, rows: Ints | slice) -> Floats:
-    """NaN where a guard objects, or no pair gives one."""
+    """Return (n, contrasts), with NaN where a guard objects or no pair gives a risk."""
     raw = _predict(predictor, cohort, rows)
-    risks = raw.risk(predictor.current.risk_pairs)
-    return np.where(raw.lacks_data | raw.atypical, np.nan, risks[:, 0])
+    risks = raw.risk(predictor.current.risk_pairs)[:, :1]
+    if raw.blended and len(cohort.classes) > 2:
+        risks = raw.blended.chances
+    return np.where((raw.lacks_data | raw.atypical)[:, None], np.nan, risks)
 
 
 def _check_calibrates(model: TrainedModel) -> None:
@@ -291,8 +332,10 @@ def _require(usual: Cohort, cohort: Cohort, least: int) -> None:
     if fewest < least:
         declined = len(cohort.labels) - len(usual.labels)
         why = f" The model declines {declined:,} rows as atypical or too little known."
+        needed = f"{_LEAST_OF_A_CLASS} of each class, and 100 to do it well"
+        if least > _LEAST_OF_A_CLASS:
+            needed = f"{least:,} of each class to meet the model's sensitivity"
         raise TooFewPatientsError(
             f"There are too few patients to recalibrate on: {fewest} of class {quoted(name)}. It "
-            f"takes {_LEAST_OF_A_CLASS} of each class, and 100 to do it well."
-            + (why if declined else "")
+            f"takes {needed}." + (why if declined else "")
         )

@@ -13,6 +13,13 @@ from reticent.cohort.external import External, for_later_years, label_external, 
 from reticent.cohort.keys import keys_of_ids
 from reticent.cohort.labelling.labelling import label_rows
 from reticent.errors import ReticentError, StudyError, listed, quoted
+from reticent.evaluation.class_findings import (
+    ClassFindings,
+    evaluate_classes,
+    validate_classes,
+    with_later,
+    with_sites,
+)
 from reticent.evaluation.designs import nested
 from reticent.evaluation.designs.by_site import Sites, read_sites, validate_by_site
 from reticent.evaluation.designs.by_time import Periods, read_periods, validate_by_time
@@ -54,7 +61,7 @@ class Plan:
     periods: Periods | None
     repeats: int
 
-    def run(self, workers: Workers) -> StudyFindings:
+    def run(self, workers: Workers) -> StudyFindings | ClassFindings:
         cohort, study, sites, periods = self.cohort, self.study, self.sites, self.periods
         counts = [
             nested.OUTER_FOLDS * self.repeats + bool(self.external),
@@ -62,6 +69,10 @@ class Plan:
             bool(periods),
         ]
         first, second, third = (_part(workers, sum(counts[:n]), sum(counts)) for n in range(3))
+        if len(cohort.classes) > 2:
+            classes = evaluate_classes(cohort, study, first, self.external)
+            classes = with_sites(classes, sites, second) if sites else classes
+            return with_later(classes, periods, third) if periods else classes
         found = nested.evaluate(cohort, study, first, self.repeats, self.external)
         by_site = validate_by_site(cohort, study, sites, second) if sites else None
         by_time = validate_by_time(study, periods, third) if periods else None
@@ -93,6 +104,7 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
     listed_features = set(map(fold, stated.features))
     notes = [evaluation.not_a_feature(n) for n in splitting if fold(n) in listed_features]
     cohort = replace(cohort, notices=(*cohort.notices, *notes))
+    rule = parse_rule(study.rule).for_outcome(cohort.outcome, study)
     check_custom(study, cohort)
     sites = periods = external = None
     if design.by_site:
@@ -108,7 +120,7 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
     if design.external is not None:
         other = label_external(design.external, study, cohort.columns, cohort.classes)
         external = without_trained(TrainingRecord.of_cohort(cohort, has_ids=bool(study.id)), other)
-    repeats = nested.QUICK_REPEATS if design.quick else nested.REPEATS
+    repeats = nested.QUICK_REPEATS if design.quick or rule.policy.sets else nested.REPEATS
     return Plan(study, cohort, external, sites, periods, repeats)
 
 
@@ -145,13 +157,15 @@ def validate_model(
     ignore_include: Collection[str] = (),
     name: str | None = None,
     version: str | None = None,
-) -> ModelFindings:
+) -> ModelFindings | ClassFindings:
     """``settings`` are the study's keys in which the table differs from the training table."""
     flags = dict(settings)
     if model.metadata.study.horizons or "follow_up" not in flags:  # else it says what it was for
         model = model.at(flags.pop("horizon", None))
     thresholds = model.thresholds(flags.get("threshold"))
     other = read_other(model, source, flags, ignore_include)
+    if model.metadata.rule.policy.sets:
+        return validate_classes(model, other.cohort, other.study, thresholds, name, version)
     every_visit = _with_later_visits(model, source, other)
     return model_findings(model, other.cohort, other.study, thresholds, name, version, every_visit)
 
@@ -188,7 +202,9 @@ def read_other(
         column: kept for column, kept in study.include.items() if fold(column) not in ignored
     }
     lifted = [column for column in criteria if column not in include]
-    positive, event = flags.get("positive"), quoted(metadata.outcome.positive)
+    positive, remedy = flags.get("positive"), "Give them the same names."
+    if event := metadata.outcome.positive_class:
+        remedy = f"Say with --positive which of the table's stands for {quoted(event)}."
     other = label_external(
         source,
         study.model_copy(update={"include": include}),
@@ -196,7 +212,7 @@ def read_other(
         metadata.classes,
         unused=metadata.unused,
         positive=None if positive is None else as_text(positive),
-        remedy=f"Say with --positive which of the table's stands for {event}.",
+        remedy=remedy,
         insist=[
             *([study.id] if study.id and "id" in flags else []),
             *(study.subgroups if "subgroups" in flags else ()),

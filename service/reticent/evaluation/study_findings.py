@@ -6,7 +6,7 @@ from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.designs.by_time import ByTime
 from reticent.evaluation.designs.holdout import OtherCohort, assess_other
 from reticent.evaluation.designs.nested import Evaluation
-from reticent.evaluation.findings import Findings
+from reticent.evaluation.findings import ONE_COHORT, Findings
 from reticent.evaluation.measures.comparators import COMPARATORS, LOGISTIC
 from reticent.evaluation.measures.pairs import Comparison, compare_methods
 from reticent.evaluation.measures.performance import Performance, ZoneResults
@@ -69,9 +69,7 @@ class StudyFindings(Findings):
                 "size calls for."
             )
         if not (self.external or self.by_site):
-            found.append(
-                "All patients come from one cohort. Performance at another site was not assessed."
-            )
+            found.append(ONE_COHORT)
         return found
 
 

@@ -144,8 +144,11 @@ def training_rows(cohort: Cohort, sites: Sites, name: str) -> Bools:
     return np.asarray(named & ~np.isin(cohort.patients, cohort.patients[sites.rows[name]]))
 
 
-def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Workers) -> BySite:
-    results = workers.run(
+def predict_sites(
+    cohort: Cohort, study: Study, sites: Sites, workers: Workers
+) -> list[FoldResult | str]:
+    """Return each site's results, or why the other sites give no model."""
+    return workers.run(
         [
             partial(
                 fit_and_predict,
@@ -157,6 +160,16 @@ def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Worker
             for name, rows in sites.rows.items()
         ]
     )
+
+
+def require_a_site(sites: Sites, assessed: int, why_not: str) -> None:
+    if not assessed:
+        why = " ".join([why_not, *(notice.message for notice in sites.notices)])
+        raise DataError(f"No site of {quoted(sites.column)} can be assessed. {why}")
+
+
+def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Workers) -> BySite:
+    results = predict_sites(cohort, study, sites, workers)
     groups, tested = [], []
     for (name, rows), result in zip(sites.rows.items(), results, strict=True):
         places = np.flatnonzero(rows)
@@ -167,9 +180,7 @@ def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Worker
             tested.append((places, result))
         except (DataError, HorizonError) as error:
             groups.append(Group(sites.column, name, len(places), note=str(error)))
-    if not tested:
-        why = " ".join([str(groups[0].note), *(notice.message for notice in sites.notices)])
-        raise DataError(f"No site of {quoted(sites.column)} can be assessed. {why}")
+    require_a_site(sites, len(tested), str(groups[0].note))
     everyone = np.sort(join([places for places, _ in tested]))
     folds = [replace(result, rows=everyone.searchsorted(places)) for places, result in tested]
     rule, levels = (

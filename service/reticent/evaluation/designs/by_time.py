@@ -27,6 +27,7 @@ from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.text import as_text
 from reticent.training.parallel import Workers
+from reticent.training.results import FoldResult
 from reticent.wording.notices import evaluation
 
 _DAY = 86_400
@@ -61,6 +62,19 @@ class Periods:
         ends = float(self.times[rows].min()), float(self.times[rows].max())
         return " to ".join(dict.fromkeys(map(self.spelt, ends)))
 
+    def in_words(self, earlier: Cohort, later: Cohort) -> str:
+        return (
+            f"By time, trained on {earlier.patient_count:,} patients of {self.span(self.earlier)} "
+            f"and tested on {later.patient_count:,} of {self.span(self.later)}"
+        )
+
+    @property
+    def notices(self) -> list[Notice]:
+        notices = list(self.cohort.notices)
+        if unused := int((~self.earlier & ~self.later).sum()):
+            notices.append(evaluation.later_rows_left_out(unused, self.spelt(self.start)))
+        return notices
+
     @property
     def years(self) -> dict[str, Bools]:
         """The later rows by calendar year, or by the column's values, if those are few."""
@@ -83,12 +97,8 @@ class ByTime:
 
     @property
     def summary(self) -> list[str]:
-        periods, later = self.periods, self.later
-        return [
-            f"By time, trained on {self.earlier.patient_count:,} patients of "
-            f"{periods.span(periods.earlier)} and tested on {later.cohort.patient_count:,} of "
-            f"{periods.span(periods.later)}: {' '.join(later.headlines)}"
-        ]
+        design = self.periods.in_words(self.earlier, self.later.cohort)
+        return [f"{design}: {' '.join(self.later.headlines)}"]
 
 
 def read_periods(
@@ -175,23 +185,31 @@ def _require_both(periods: Periods) -> None:
     require_trainable(periods.training)
     later = cohort.take(periods.later)
     later.require_follow_up()
-    for name, count in later.class_patients.items():
-        if count < LEAST_PATIENTS_PER_CLASS:
-            raise DataError(
-                f"A test takes {LEAST_PATIENTS_PER_CLASS} patients of each class, and only "
-                f"{count} {quoted(name)} came later."
-            )
+    few = [each for each in later.class_patients.items() if each[1] < LEAST_PATIENTS_PER_CLASS]
+    if len(cohort.classes) - len(few) < 2:
+        (name, count), which = few[0], "class" if len(cohort.classes) == 2 else "of two classes"
+        raise DataError(
+            f"A test takes {LEAST_PATIENTS_PER_CLASS} patients of each {which}, and only "
+            f"{count} {quoted(name)} came later."
+        )
 
 
-def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime:
-    cohort = periods.cohort
-    earlier, later = periods.training, cohort.take(periods.later)
+def predict_later(
+    study: Study, periods: Periods, workers: Workers
+) -> tuple[Cohort, Cohort, FoldResult]:
+    """Return the earlier patients, the later ones, and what the former's model says of those."""
+    earlier, later = periods.training, periods.cohort.take(periods.later)
     (result,) = workers.run(
         [partial(fit_and_predict, earlier, study, later.values, later.histories)]
     )
     start = periods.spelt(periods.start)
     if isinstance(result, str):
         raise DataError(f"Cannot train on the patients before {start}. {result}")
+    return earlier, later, result
+
+
+def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime:
+    earlier, later, result = predict_later(study, periods, workers)
     found = assess_fitted(earlier, later, result, study)
     held_out, rule = found.held_out, result.rule.name
     decisions, risks = held_out.decide(rule, None), risks_of(held_out, rule)
@@ -200,7 +218,4 @@ def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime
         measure_group(periods.column, name, held_out, decisions, risks, rows)
         for name, rows in parts.items()
     )
-    notices = list(cohort.notices)
-    if unused := int((~periods.earlier & ~periods.later).sum()):
-        notices.append(evaluation.later_rows_left_out(unused, start))
-    return ByTime(periods, earlier, found, years, pooled, notices)
+    return ByTime(periods, earlier, found, years, pooled, periods.notices)

@@ -102,7 +102,7 @@ def without_trained(record: TrainingRecord, other: External) -> Cohort:
         return replace(cohort, notices=(*cohort.notices, *found.doubts))
     count, everyone = len(np.unique(cohort.patients[found.rows])), cohort.patient_count
     rest = cohort.take(~found.rows)
-    too_few = min(rest.class_patients.values()) < LEAST_PATIENTS_PER_CLASS
+    too_few = sorted(rest.class_patients.values())[-2] < LEAST_PATIENTS_PER_CLASS
     if not found.complete or (too_few and 2 * count > everyone):
         some = f"{count:,} of these" if found.complete else f"at least {count:,} of these"
         raise DataError(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats
+from reticent.arrays import Floats, Labels
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.evaluation.measures.people import people_of, unit_of
@@ -103,8 +103,8 @@ class Contrast:
     """Each pair is of the development patients, and then of the validation patients."""
 
     rows: tuple[int, int]
-    outcome: tuple[Share, Share]
-    """With follow-up, the share is an estimate that allows for censoring."""
+    outcomes: dict[int, tuple[Share, Share]]
+    """Of the positive class, or of each of several. With follow-up, they allow for censoring."""
     follow_up: tuple[Summary | None, Summary | None]
     features: list[Characteristic]
     unit: str = "patients"
@@ -112,7 +112,7 @@ class Contrast:
 
 
 def describe_cohort(cohort: Cohort) -> list[Characteristic]:
-    """Describe each patient at their first visit: all, then the negative and the positive ones."""
+    """Describe each patient at their first visit: all together, and then by class."""
     people, found = people_of(cohort), []
     for column, values in zip(people.columns, people.values.T, strict=True):
         tested, levels = people.known & ~np.isnan(values), levels_of(column, values)
@@ -134,7 +134,8 @@ def describe_attendance(cohort: Cohort) -> dict[str, list[Summary | None]]:
 
 
 def _by_class(values: Floats, cohort: Cohort) -> list[Floats]:
-    return [values, *(values[cohort.known & (cohort.labels == label)] for label in (0, 1))]
+    labels = range(len(cohort.classes))
+    return [values, *(values[cohort.known & (cohort.labels == label)] for label in labels)]
 
 
 def describe_follow_up(cohort: Cohort) -> Summary | None:
@@ -150,7 +151,7 @@ def contrast_cohorts(home: Cohort, other: Cohort) -> Contrast:
     ]
     return Contrast(
         (len(home.labels), len(other.labels)),
-        (_outcome(home), _outcome(other)),
+        {label: (share, _outcomes(other)[label]) for label, share in _outcomes(home).items()},
         (describe_follow_up(home), describe_follow_up(other)),
         features,
     )
@@ -177,11 +178,17 @@ def contrast_with_model(model: TrainedModel, other: Cohort) -> Contrast:
         ]
         missing = None, int(np.isnan(values).sum())
         features.append(Characteristic(column, lines, not levels and is_skewed(values), missing))
-    events, rows = metadata.rows[metadata.outcome.positive], metadata.row_count
-    share = metadata.incidence.event if metadata.incidence else events / rows
+    rows, outcomes = metadata.row_count, {}
+    for label, here in _outcomes(other).items():
+        events = metadata.rows[metadata.classes[label]]
+        share = metadata.incidence.event if metadata.incidence else events / rows
+        outcomes[label] = (
+            Share(share, events if rows == sum(metadata.rows.values()) else None),
+            here,
+        )
     return Contrast(
         (rows, len(other.labels)),
-        (Share(share, events if rows == sum(metadata.rows.values()) else None), _outcome(other)),
+        outcomes,
         (None, describe_follow_up(other)),
         features,
         "visits" if of_visits else "patients",
@@ -202,10 +209,14 @@ def _learnt(encoder: Encoder, feature: int, column: Column, level: float | None)
     return Share(float(indicated[0] if len(indicated) else 1 - centres.sum()))
 
 
-def _outcome(cohort: Cohort) -> Share:
+def _outcomes(cohort: Cohort) -> dict[int, Share]:
     """Under censoring the share is an estimate, and the events that were seen do not give it."""
-    events = cohort.class_rows[cohort.outcome.positive]
-    return Share(cohort.prevalence, events if cohort.weights is None else None)
+    found = {}
+    for contrast in cohort.contrasts:
+        name = contrast.outcome.positive
+        events = cohort.class_rows[name] if cohort.weights is None else None
+        found[cohort.classes.index(name)] = Share(contrast.prevalence, events)
+    return found
 
 
 def _describe(
@@ -220,12 +231,13 @@ def _describe(
     return Characteristic(column, lines, not levels and is_skewed(groups[0]), missing, p_value)
 
 
-def _p_value(values: Floats, labels: Bools, *, categories: bool) -> float | None:
-    from scipy.stats import chi2_contingency, mannwhitneyu
+def _p_value(values: Floats, labels: Labels, *, categories: bool) -> float | None:
+    from scipy.stats import chi2_contingency, kruskal, mannwhitneyu
     from scipy.stats.contingency import crosstab
 
     if len(np.unique(values)) < 2 or len(np.unique(labels)) < 2:
         return None
     if categories:
         return float(chi2_contingency(crosstab(values, labels).count).pvalue)
-    return float(mannwhitneyu(values[labels], values[~labels]).pvalue)
+    groups = [values[labels == label] for label in np.unique(labels)[::-1]]
+    return float((mannwhitneyu if len(groups) == 2 else kruskal)(*groups).pvalue)

@@ -4,16 +4,18 @@ Each answers when its probability of either class reaches the threshold, and has
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, take
+from reticent.arrays import Bools, Floats, Ints, Labels, take
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import COX, Hazards
 from reticent.classifiers.custom import EQUATION, SCORE
 from reticent.classifiers.logistic import Ridge
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
+from reticent.metrics.multinomial import chances_of
 from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.rules import Rule
 from reticent.study.schema import Study
@@ -46,7 +48,8 @@ def comparator_result(name: str, rows: Ints, risks: Floats) -> FoldResult:
 def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
     """Choose the penalty by cross-validated log loss; return the ``new`` rows' risks.
 
-    It gets indicators of missingness as the blend does.
+    With several classes it is multinomial, and gives their chances (n, K). It gets indicators of
+    missingness as the blend does.
     """
     encoder = Encoder.fit(cohort.values, cohort.columns)
     with fitting():
@@ -54,21 +57,27 @@ def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
     rows, labels = encoding.encode(cohort.values), cohort.labels
     folds = assign_folds(cohort, _FOLDS, seed)
     tests = [folds == fold for fold in range(_FOLDS)]
-    tests = [tested for tested in tests if len(np.unique(labels[~tested & cohort.known])) == 2]
-    weights = cohort.row_weights
+    count, weights = len(cohort.classes), cohort.row_weights
+    tests = [tested for tested in tests if len(np.unique(labels[~tested & cohort.known])) == count]
+
+    def risks(fit: Any, rows: Floats) -> Floats:
+        return np.asarray(fit.score(rows).values) if count == 2 else chances_of(fit.margins(rows))
 
     def loss(ridge: Ridge) -> float:
         total = 0.0
         for tested in tests:
             fit = ridge.fit(rows[~tested], labels[~tested], seed, take(cohort.weights, ~tested))
-            risks = fit.score(rows[tested]).values
-            total -= weights[tested] @ np.log(
-                np.where(labels[tested], risks, 1 - risks).clip(1e-15)
-            )
+            total += weights[tested] @ log_losses(risks(fit, rows[tested]), labels[tested])
         return total
 
     best = min((Ridge(C=cost) for cost in _COSTS), key=loss)
-    return best.fit(rows, labels, seed, cohort.weights).score(encoding.encode(new)).values
+    return risks(best.fit(rows, labels, seed, cohort.weights), encoding.encode(new))
+
+
+def log_losses(risks: Floats, labels: Labels) -> Floats:
+    """Each row's, from risks (n,) or from chances (n, K)."""
+    chances = risks if risks.ndim > 1 else np.column_stack([1 - risks, risks])
+    return np.asarray(-np.log(chances[np.arange(len(labels)), labels.astype(np.intp)].clip(1e-15)))
 
 
 def existing_risks(name: str, cohort: Cohort, study: Study, new: Floats) -> Floats:

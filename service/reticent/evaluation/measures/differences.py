@@ -4,6 +4,7 @@ Their features may have moved, and their outcomes may be coded backwards.
 """
 
 import math
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from reticent.arrays import Floats, effective
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import HorizonError, listed, quoted
-from reticent.evaluation.measures.risks import RiskAssessment
+from reticent.evaluation.measures.resampling import widening
+from reticent.evaluation.measures.risks import LEAST_OF_A_CLASS, RiskAssessment
 from reticent.metrics.ranking import auc
 from reticent.model.trained import TrainedModel
 
@@ -69,6 +71,11 @@ def site_remarks(risks: RiskAssessment | None, encoder: Encoder, site: Cohort) -
 
 
 def reversed_classes(site: Cohort) -> str:
+    if site.outcome.positive_class is None:
+        return (
+            "Check that the table codes the classes as the training table did, and that its scores "
+            "run the same way."
+        )
     return (
         f"Check that the table codes {quoted(site.outcome.positive)} as the training table did, "
         "and that its scores run the same way. Another code for that class is named with "
@@ -89,6 +96,8 @@ class Ranking(NamedTuple):
     """The AUC that these patients would show if the model's risks were right."""
     swapped: Area | None
     """With the event's code and the other exchanged."""
+    between: tuple[str, ...] = ()
+    """Two of several classes, if the figures are of their patients alone."""
 
     @property
     def looks_swapped(self) -> bool:
@@ -116,16 +125,55 @@ class Ranking(NamedTuple):
 
 
 def ranking_of(model: TrainedModel, cohort: Cohort) -> Ranking | None:
-    """Of the patients whom no guard declines. None unless they are of both classes."""
+    """Of the patients whom no guard declines. None unless they are of two classes at least."""
     raw = model.predict_raw(cohort.values, cohort.histories)
     usual = cohort.take(~(raw.lacks_data | raw.atypical))
-    if not all(usual.class_rows.values()):
+    if sum(map(bool, usual.class_rows.values())) < 2:
         return None
     scale, scores = model.predictor.scores(usual.values, usual.histories, quickly=True)
+    if scores.ndim > 1:
+        return ranking_of_chances(scores, usual)
+    return _ranking(scores, usual, are_risks=scale == "risk")
+
+
+def ranking_of_chances(chances: Floats, cohort: Cohort) -> Ranking | None:
+    """Of two classes whose codes look exchanged, or else the mean over every two classes.
+
+    Against all the rest, two neighbouring stages would rank well under each other's codes.
+    """
+    counts = cohort.class_patients.values()
+    present = [label for label, count in enumerate(counts) if count >= LEAST_OF_A_CLASS]
+    pairs, rankings = list(combinations(present, 2)), []
+    for first, second in pairs:
+        rows, names = np.isin(cohort.labels, (first, second)), cohort.classes
+        risks = chances[rows, second] / (chances[rows, first] + chances[rows, second])
+        found = _ranking(risks, cohort.against_rest(second).take(rows), are_risks=True)
+        assert found is not None
+        area = Area(found.found.value, found.found.error * widening(len(pairs)))
+        swapped = Area(1 - area.value, area.error)
+        rankings.append(Ranking(area, found.expected, swapped, (names[first], names[second])))
+    if exchanged := [each for each in rankings if each.looks_swapped]:
+        return min(exchanged, key=lambda each: each.found.value)
+    if not rankings:
+        return None
+    value, error, expected = np.mean([(*r.found, r.expected) for r in rankings], axis=0).tolist()
+    error /= widening(len(pairs)) * math.sqrt(len(present) - 1)
+    return Ranking(Area(value, error), expected, None)
+
+
+def exchanged_classes(ranking: Ranking) -> str:
+    first, second = map(quoted, ranking.between)
+    return (
+        f"It takes {first} for {second} and the reverse, so the table probably codes the classes "
+        "differently. If so, give them the training table's names."
+    )
+
+
+def _ranking(scores: Floats, usual: Cohort, *, are_risks: bool) -> Ranking | None:
     if (found := _area(scores, usual)) is None:
         return None
     expected = None
-    if scale == "risk":  # each patient as an event by their risk, and as none by the rest
+    if are_risks:  # each patient as an event by their risk, and as none by the rest
         weights = usual.row_weights
         shares = np.concatenate([weights * scores, weights * (1 - scores)])
         expected = auc(np.tile(scores, 2), np.repeat([True, False], len(scores)), shares)

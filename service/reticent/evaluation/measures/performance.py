@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from reticent.arrays import DECIMALS, Bools, Floats
+from reticent.arrays import DECIMALS, Bools, Floats, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.inputs.histories import Histories
 from reticent.evaluation.measures.resampling import Estimate, Resampler, Standing
@@ -21,7 +21,7 @@ _LEAST_ON_A_CURVE = 10
 
 @dataclass(frozen=True)
 class Answers:
-    """Of one predicted class, or of both."""
+    """Of one predicted class, or of all."""
 
     count: int
     correct: int | None
@@ -40,13 +40,16 @@ class Answers:
 
 @dataclass(frozen=True)
 class Performance:
-    """One rule at one threshold. AUC, sensitivity and specificity are among the answered."""
+    """One rule at one threshold. AUC, sensitivity and specificity are among the answered.
+
+    Those three, ``found`` and ``missed`` exist only with two classes.
+    """
 
     rule: str
     threshold: float | None
     """None stands for the model's own ``cutoffs``."""
     overall: Answers
-    classes: tuple[Answers, Answers]
+    classes: tuple[Answers, ...]
     auc: Estimate | None
     sensitivity: Estimate | None
     specificity: Estimate | None
@@ -59,7 +62,7 @@ class Performance:
 
     @property
     def levels(self) -> Thresholds:
-        return self.cutoffs or Thresholds.of(self.threshold or 0.0)
+        return self.cutoffs or Thresholds.of(self.threshold or 0.0, len(self.classes))
 
     @property
     def by_class(self) -> list[tuple[Answers, float]]:
@@ -124,6 +127,22 @@ class HeldOut:
     def decide(self, rule: str, threshold: float | None) -> Decisions:
         return decide_all(self.fold_results[rule], threshold)
 
+    def take(self, rows: Bools) -> "HeldOut":
+        """The results of some rows, each of which was tested."""
+        places = rows.cumsum() - 1
+
+        def part(fold: FoldResult) -> FoldResult:
+            kept = rows[fold.rows]
+            return FoldResult(
+                places[fold.rows[kept]], take(fold.raw, kept), fold.rule, fold.thresholds
+            )
+
+        parts = {
+            rule: [part(fold) for fold in folds if rows[fold.rows].any()]
+            for rule, folds in self.fold_results.items()
+        }
+        return HeldOut(self.cohort.take(rows), parts, self.seed)
+
     def without_history(self, rule: str) -> "HeldOut":
         """What a rule's models say of the same rows when every history is withheld."""
         folds = [
@@ -134,24 +153,32 @@ class HeldOut:
 
     def performance(self, rule: str, threshold: float | None) -> Performance:
         decisions, labels = self.decide(rule, threshold), self.cohort.labels
-        answered, positive = decisions.answered, decisions.positive
-        right = positive == labels
-        signed = np.where(positive, decisions.estimate, -decisions.estimate)
+        answered, right = decisions.answered, decisions.called == labels
         reasons = np.bincount(decisions.reason, minlength=len(REASONS)).tolist()
-        events = self.resampler.weights * labels
-        events /= events.sum() or 1.0
-        return Performance(
+        called = [decisions.called == label for label in range(len(self.cohort.classes))]
+        result = Performance(
             rule,
             threshold,
             self._answers(answered, right),
-            (self._answers(answered & ~positive, right), self._answers(answered & positive, right)),
-            self.resampler.auc(signed, labels, answered),
-            self.resampler.share(right, answered & labels),
-            self.resampler.share(right, answered & ~labels),
+            tuple(self._answers(answered & each, right) for each in called),
+            None,
+            None,
+            None,
             {reason: count for reason, count in zip(REASONS, reasons, strict=True) if reason},
             self.cutoffs(rule) if threshold is None else None,
-            float(events[answered & positive].sum()),
-            float(events[answered & ~positive].sum()),
+        )
+        if len(called) > 2:
+            return result
+        positive, events = decisions.positive, self.resampler.weights * labels
+        signed = np.where(positive, decisions.estimate, -decisions.estimate)
+        events /= events.sum() or 1.0
+        return replace(
+            result,
+            auc=self.resampler.auc(signed, labels, answered),
+            sensitivity=self.resampler.share(right, answered & labels),
+            specificity=self.resampler.share(right, answered & ~labels),
+            found=float(events[answered & positive].sum()),
+            missed=float(events[answered & ~positive].sum()),
         )
 
     def cutoffs(self, rule: str) -> Thresholds | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -36,6 +37,16 @@ class Estimate:
         if self.low >= level:
             return "confirmed"
         return "refuted" if self.high < level else "inconclusive"
+
+    def among(self, tests: int) -> "Estimate":
+        """Widen the interval, so that all of so many hold together as often as one does."""
+        low, high = (self.value + widening(tests) * (e - self.value) for e in (self.low, self.high))
+        return Estimate(self.value, low, high)
+
+
+def widening(tests: int) -> float:
+    """Bonferroni's correction, as a factor on a standard error."""
+    return NormalDist().inv_cdf(TAIL / tests) / NormalDist().inv_cdf(TAIL)
 
 
 class Resampler:

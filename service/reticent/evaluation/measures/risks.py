@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, join, logit, take
+from reticent.arrays import Bools, Floats, Ints, join, logit, take
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
@@ -143,26 +143,33 @@ def judge(
     given, outcomes = risks[rows], labels[rows]
     odds = logit(given)
     constant = np.ones((len(given), 1))
-    groups = []
     count = int(np.clip(len(given) // _LEAST_IN_A_GROUP, 2, _GROUPS))
     # By value, not by position, so that tied risks share a group.
     group = np.quantile(given, np.arange(1, count) / count).searchsorted(risks)
-    for number in np.unique(group[rows]):
-        members = rows & (group == number)
-        if observed := resampler.share(labels, members):
-            groups.append((resampler.average(risks, members), observed))
     return RiskQuality(
         auc=resampler.auc(risks, labels, rows),
         brier=resampler.mean(np.square(risks - labels), rows),
         slope=calibration_slope(risks, labels, rows, resampler),
         intercept=resampler.estimate(rows, lambda w: fit_resamples(w, constant, outcomes, odds)),
-        groups=groups,
+        groups=calibration_groups(risks, labels, rows, group, resampler),
         risks=given,
         expected=resampler.average(risks, rows),
         net_benefit=net_benefit(given, outcomes, resampler.weights[rows]),
         ratio=observed_over_expected(risks, labels, rows, resampler),
         concordance=concordance and _with_interval(*concordance, rows, resampler),
     )
+
+
+def calibration_groups(
+    risks: Floats, labels: Bools, rows: Bools, group: Ints, resampler: Resampler
+) -> list[tuple[float, Estimate]]:
+    """The mean risk and the observed share in each ``group`` of the rows."""
+    found = []
+    for number in np.unique(group[rows]):
+        members = rows & (group == number)
+        if observed := resampler.share(labels, members):
+            found.append((resampler.average(risks, members), observed))
+    return found
 
 
 def weights_within(group: Cohort) -> Floats | None:

@@ -161,6 +161,11 @@ def replay(
 
 
 def _check(timeline: Timeline, study: Study, start: int) -> None:
+    if (count := len(timeline.cohort.classes)) > 2:
+        raise StudyError(
+            f"A replay is defined for two classes, and the outcome has {count}. Replay one class "
+            "against the rest with --positive."
+        )
     if start >= len(timeline.times):
         raise StudyError(
             f"--start {start} leaves nothing to test: {len(timeline.times):,} rows have an outcome."

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from reticent.errors import ReticentError
-from reticent.evaluation.findings import Findings
+from reticent.evaluation.class_findings import AnyFindings
 from reticent.evaluation.report.sheets import SHEETS, as_csv, make_sheets
 from reticent.output import replace_together
 from reticent.schemas.notices import Notice
@@ -17,7 +17,7 @@ PAGE = "report.html"
 _FILES = (PAGE, *SHEETS)
 
 
-def render(findings: Findings) -> dict[str, str]:
+def render(findings: AnyFindings) -> dict[str, str]:
     """Return each file's text, by name."""
     from reticent.evaluation.report.page import render_page  # matplotlib is slow to import
 

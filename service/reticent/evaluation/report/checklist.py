@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Literal, NamedTuple
 
-from reticent.evaluation.findings import Findings, ModelFindings
+from reticent.evaluation.class_findings import AnyFindings, ClassFindings
 from reticent.evaluation.report.rows import Row
 from reticent.evaluation.study_findings import StudyFindings
 
@@ -23,6 +23,7 @@ _SECTIONS = {
     "zones": ("Zones", "Who is ruled out, and who is ruled in?"),
     "thresholds": ("Thresholds", "Does the threshold mean what it says?"),
     "rules": ("Performance", "Answering more, or answering better"),
+    "sets": ("Possible classes", "Do the possible classes hold the truth?"),
     "subgroups": ("Subgroups", "Does it hold in each subgroup?"),
     "sites": ("By site", "Does it hold at a site that it never saw?"),
     "time": ("By time", "Does it hold in later patients?"),
@@ -34,20 +35,32 @@ _SECTIONS = {
     "method": ("Method", "Method"),
     "checklist": ("Checklist", "The TRIPOD+AI checklist"),
 }
+_OF_SEVERAL = {"risks": ("Chances", "Can the chances be taken at their word?")}
 
 
-def sections_of(findings: Findings) -> dict[str, Section]:
+def sections_of(findings: AnyFindings) -> dict[str, Section]:
     """By the section's id on the page."""
-    study = findings if isinstance(findings, StudyFindings) else None
+    study, two = _of_study(findings), None if isinstance(findings, ClassFindings) else findings
+    titles = _SECTIONS if two else _SECTIONS | _OF_SEVERAL
     optional = {
-        "visits": findings.by_visit,
-        "zones": findings.zones,
+        "visits": two and two.by_visit,
+        "zones": two and two.zones,
+        "rules": two,
+        "sets": not two,
         "sites": study and study.by_site,
         "time": study and study.by_time,
-        **dict.fromkeys(("external", "cox", "pairs"), study),
+        "external": study,
+        **dict.fromkeys(("cox", "pairs"), two and study),
     }
     present = [name for name in _SECTIONS if optional.get(name, True)]
-    return {name: Section(n, *_SECTIONS[name]) for n, name in enumerate(present, start=1)}
+    return {name: Section(n, *titles[name]) for n, name in enumerate(present, start=1)}
+
+
+def _of_study(findings: AnyFindings) -> StudyFindings | ClassFindings | None:
+    """None if they are of a saved model."""
+    if isinstance(findings, ClassFindings):
+        return None if findings.model else findings
+    return findings if isinstance(findings, StudyFindings) else None
 
 
 @dataclass(frozen=True)
@@ -75,7 +88,7 @@ class Item:
         }
 
 
-def checklist(findings: Findings) -> list[Item]:
+def checklist(findings: AnyFindings) -> list[Item]:
     sections, has = sections_of(findings), _contents(findings)
     text, items = (files(__package__) / "checklist.toml").read_text("utf-8"), []
     for number, item in tomllib.loads(text).items():
@@ -89,9 +102,9 @@ def checklist(findings: Findings) -> list[Item]:
     return items
 
 
-def _contents(findings: Findings) -> set[str]:
-    study = findings if isinstance(findings, StudyFindings) else None
-    model = isinstance(findings, ModelFindings)
+def _contents(findings: AnyFindings) -> set[str]:
+    study = _of_study(findings)
+    model = study is None
     compared = model or (study and (study.external or study.by_time))
     has = {
         "development": study,

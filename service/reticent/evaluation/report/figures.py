@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from matplotlib.ticker import PercentFormatter
 
 from reticent.arrays import Ints
 from reticent.evaluation.designs.by_site import BySite
+from reticent.evaluation.measures.classes import ClassResults
 from reticent.evaluation.measures.performance import CURVE_THRESHOLDS, HeldOut
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment
@@ -66,6 +68,7 @@ _MARKERS = "os^"
 _DOTS: dict[str, Any] = {"marker": "o", "markersize": 3, "clip_on": False}
 
 _ROWS_ON_A_PAGE = 32
+_PANELS_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
@@ -99,12 +102,12 @@ def image(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
     return address
 
 
-def label(text: str) -> str:
+def label(text: str, longest: int = _LONGEST) -> str:
     """XML allows no control characters, and a panel has room for little."""
     printable = "".join(c for c in text if c.isprintable())
-    if len(printable) <= _LONGEST:
+    if len(printable) <= longest:
         return printable
-    return printable[: _LONGEST - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    return printable[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
 @image
@@ -148,12 +151,9 @@ def risk_plots(assessment: RiskAssessment) -> Figure:
     plot.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     for position, (name, quality) in enumerate(assessment.models.items()):
         line = LINES[name]
-        risks, shares = zip(*quality.groups, strict=True)
-        plot.plot(risks, [share.value for share in shares], **_DOTS | line)
+        _calibration(plot, name, quality.groups, intervals=position == 0)
         benefit.plot(DECISION_THRESHOLDS, quality.net_benefit, label=name, **line)
         if position == 0:
-            lows, highs = [share.low for share in shares], [share.high for share in shares]
-            plot.vlines(risks, lows, highs, color=line["color"], linewidth=0.8, alpha=0.6)
             spread.stairs(counts, edges, fill=True, color=line["color"], alpha=0.6)
     when = f" within {span_of(assessment.horizon)}" if assessment.horizon else ""
     how = ", weighted for censoring" if assessment.allows_for_censoring else ""
@@ -177,6 +177,37 @@ def risk_plots(assessment: RiskAssessment) -> Figure:
         benefit.minorticks_off()
     benefit.set(xlim=(0, min(reach, 0.95)), ylim=(min(-0.15 * top, 1.05 * worst), 1.08 * top))
     figure.legend(*benefit.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    return figure
+
+
+def _calibration(
+    axes: Axes, name: str, groups: Sequence[tuple[float, Estimate]], *, intervals: bool
+) -> None:
+    risks, shares, line = [risk for risk, _ in groups], [share for _, share in groups], LINES[name]
+    axes.plot(risks, [share.value for share in shares], label=name, **_DOTS | line)
+    if intervals:
+        lows, highs = [share.low for share in shares], [share.high for share in shares]
+        axes.vlines(risks, lows, highs, color=line["color"], linewidth=0.8, alpha=0.6)
+
+
+@image
+def class_plots(results: ClassResults) -> Figure:
+    """The calibration of each class's chance."""
+    names = results.cohort.outcome.names
+    rows = math.ceil(len(names) / _PANELS_IN_A_ROW)
+    columns = math.ceil(len(names) / rows)
+    figure = Figure((WIDTH, rows * (6.2 / columns + 0.3) + 0.5), layout="constrained")
+    for position, name in enumerate(names):
+        axes = figure.add_subplot(rows, columns, position + 1)
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
+        for model, classes in results.calibration.items():
+            _calibration(axes, model, classes[position], intervals=model == results.rule)
+        axes.set(title=label(name, 100 // columns), xlim=(0, 1), ylim=(0, 1))
+        axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+        axes.set_yticks([0, 0.5, 1], ["0", "0.5", "1"])
+    figure.supxlabel("Predicted chance", fontsize="medium")
+    figure.supylabel("Observed share", fontsize="medium")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
 

@@ -1,5 +1,6 @@
 """The report's page. The templates lay it out; this gives them what needs computing."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reticent.classifiers.cox import COX
+from reticent.evaluation.class_findings import NO_COMPARISON, AnyFindings, ClassFindings
 from reticent.evaluation.designs.by_site import LEAST_AT_A_SITE
 from reticent.evaluation.designs.nested import OUTER_FOLDS
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, ModelFindings
@@ -23,6 +25,7 @@ from reticent.evaluation.measures.baseline import (
 from reticent.evaluation.measures.comparators import COMPARATORS, FORCED
 from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, COMPARED_METHODS
 from reticent.evaluation.measures.people import people_of, unit_of
+from reticent.evaluation.measures.performance import HeldOut, Performance
 from reticent.evaluation.measures.resampling import RESAMPLES, TAIL
 from reticent.evaluation.measures.risks import LEAST_OF_A_CLASS
 from reticent.evaluation.report import figures, words
@@ -30,6 +33,7 @@ from reticent.evaluation.report.checklist import checklist, sections_of
 from reticent.evaluation.report.histograms import estimate_bars
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.answers import LEAST_ANSWERS
+from reticent.evaluation.verdicts.classes import LEAST_TO_TELL
 from reticent.evaluation.verdicts.visits import visit_faults
 from reticent.model.decision import REASONS
 from reticent.model.predictor import Pair
@@ -39,9 +43,10 @@ from reticent.wording.numbers import percent_between, rounded_down, span_of, wit
 
 _MOST_FEATURES = 30
 _EXAMPLES = 6
+_CLASSES_IN_A_TABLE = 5
 
 
-def render_page(findings: Findings) -> str:
+def render_page(findings: AnyFindings) -> str:
     environment = Environment(
         loader=PackageLoader("reticent.evaluation.report"),
         autoescape=True,
@@ -55,17 +60,23 @@ def render_page(findings: Findings) -> str:
         "p_value": _p_value,
         "words": words.spelt_out,
     }
-    environment.globals |= _shared(findings)
+    if isinstance(findings, ClassFindings):
+        results = findings.tested.whole.results
+        environment.globals |= _shared(findings, results.held_out, results.answers)
+        environment.globals |= _of_several(findings)
+        return environment.get_template("classes.html").render()
+    environment.globals |= _shared(findings, findings.held_out, findings.verdict.featured)
+    environment.globals |= _of_two(findings)
     if isinstance(findings, StudyFindings):
         return environment.get_template("study.html").render(_of_study(findings))
     assert isinstance(findings, ModelFindings)
     return environment.get_template("model.html").render(_of_model(findings))
 
 
-def _shared(findings: Findings) -> dict[str, Any]:
-    cohort, featured = findings.cohort, findings.verdict.featured
-    names, rule = cohort.outcome.names, findings.held_out.rule(featured.rule)
-    people = people_of(cohort)
+def _shared(findings: AnyFindings, held_out: HeldOut, featured: Performance) -> dict[str, Any]:
+    cohort, rule = findings.cohort, held_out.rule(featured.rule)
+    names, people = cohort.outcome.names, people_of(cohort)
+    tables = math.ceil(len(names) / _CLASSES_IN_A_TABLE)
     return {
         "findings": findings,
         "study": findings.study,
@@ -73,12 +84,11 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "cohort": cohort,
         "names": names,
         "outcome": words.outcome_words(findings),
-        "meanings": words.class_meanings(findings),
+        "class_columns": [part.tolist() for part in np.array_split(range(len(names)), tables)],
         "mechanism": words.rule_words(rule),
         "criteria": [words.criterion_words(*each) for each in findings.study.include.items()],
         "sections": sections_of(findings),
         "checklist": checklist(findings),
-        "verdict": findings.verdict,
         "featured": featured,
         "featured_rule": rule,
         "featured_level": featured.levels.words(names),
@@ -90,23 +100,50 @@ def _shared(findings: Findings) -> dict[str, Any]:
         "gaps": np.isnan(cohort.values),
         "follow_up": describe_follow_up(people),
         "attendance": describe_attendance(cohort),
-        "visit_faults": visit_faults,
         "shown_features": _shown_features(findings.baseline),
         "difference": standardised_difference,
-        "examples": _examples(findings),
-        "comparators": COMPARATORS,
-        "forced": FORCED,
         "resamples": RESAMPLES,
         "confidence": f"{1 - 2 * TAIL:.0%}",
         "least_of_a_class": LEAST_OF_A_CLASS,
-        "trade_off": figures.trade_off(findings.held_out, names),
-        "risk_plots": figures.risk_plots,
         "span_of": span_of,
         "within": within(findings.study.years_ahead),
         "next_table": count(1).__next__,
         "next_figure": count(1).__next__,
         "today": datetime.now(UTC).date().isoformat(),
         "versions": {name: version(name) for name in ("reticent", "scikit-learn")},
+    }
+
+
+def _of_several(findings: ClassFindings) -> dict[str, Any]:
+    judged = findings.tested.whole
+    return {
+        **({"facts": findings.model.metadata} if findings.model else {}),
+        "judged": judged,
+        "verdict": min(judged.promises, key=lambda promise: promise.supported),
+        "contrast": findings.tested.contrast,
+        "by_visit": None,
+        "other_horizons": {},
+        "class_plots": figures.class_plots,
+        "no_comparison": NO_COMPARISON,
+        "outer_folds": OUTER_FOLDS,
+        "least_to_tell": LEAST_TO_TELL,
+        "enough": ENOUGH_OF_A_CLASS,
+    }
+
+
+def _of_two(findings: Findings) -> dict[str, Any]:
+    return {
+        "meanings": words.class_meanings(findings),
+        "verdict": findings.verdict,
+        "contrast": findings.contrast if isinstance(findings, ModelFindings) else None,
+        "by_visit": findings.by_visit,
+        "other_horizons": findings.risks.other_horizons,
+        "visit_faults": visit_faults,
+        "examples": _examples(findings),
+        "comparators": COMPARATORS,
+        "forced": FORCED,
+        "trade_off": figures.trade_off(findings.held_out, findings.cohort.outcome.names),
+        "risk_plots": figures.risk_plots,
     }
 
 

@@ -1,11 +1,12 @@
 """The rows of the report's tables, and the points of its figures."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import pairwise
 
 import numpy as np
 
+from reticent.evaluation.class_findings import AnyFindings
 from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.measures.baseline import (
@@ -186,7 +187,9 @@ _SHEETS = {
 STEMS = tuple(_SHEETS)
 
 
-def baseline(findings: Findings) -> Iterator[Row]:
+def baseline(findings: AnyFindings) -> Iterator[Row]:
+    classes = findings.cohort.classes
+    sides = SIDES if len(classes) == 2 else [f"class_{name}" for name in classes]
     for position, feature in enumerate(findings.baseline):
         for line in feature.lines:
             row: dict[str, Cell] = {
@@ -197,19 +200,21 @@ def baseline(findings: Findings) -> Iterator[Row]:
             }
             if isinstance(findings, StudyFindings):
                 row["selected"] = float(findings.evaluation.selected[position])
-            yield row | _by_class(*line.figures)
+            yield row | _by_class(sides, *line.figures)
     for name, figures in describe_attendance(findings.cohort).items():
-        yield {"feature": f"({name})", **_by_class(*figures)}
+        yield {"feature": f"({name})", **_by_class(sides, *figures)}
 
 
-def _by_class(overall: Summary | None, *classes: Summary | None) -> dict[str, Cell]:
+def _by_class(
+    sides: Sequence[str], overall: Summary | None, *classes: Summary | None
+) -> dict[str, Cell]:
     cells: dict[str, Cell] = {}
-    for side, summary in (*zip(SIDES, classes, strict=True), ("overall", overall)):
+    for side, summary in (*zip(sides, classes, strict=True), ("overall", overall)):
         cells |= prefixed(side, _summary(summary))
     return cells
 
 
-def contrast(found: Contrast) -> Iterator[Row]:
+def contrast(found: Contrast, classes: Sequence[str]) -> Iterator[Row]:
     sides = ("development", "validation")
 
     def row(
@@ -220,7 +225,8 @@ def contrast(found: Contrast) -> Iterator[Row]:
             cells |= prefixed(side, {"rows": rows, "missing": gaps, **_summary(summary)})
         return cells | {"standardised_difference": standardised_difference(*figures)}
 
-    yield row("(outcome)", None, found.outcome, (None, None))
+    for label, shares in found.outcomes.items():
+        yield row("(outcome)", classes[label] if len(classes) > 2 else None, shares, (None, None))
     if any(found.follow_up):
         yield row("(years of follow-up)", None, found.follow_up, (None, None))
     for feature in found.features:

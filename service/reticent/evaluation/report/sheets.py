@@ -5,16 +5,26 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
+from reticent.evaluation.class_findings import AnyFindings, ClassFindings
 from reticent.evaluation.designs.holdout import OtherCohort
 from reticent.evaluation.findings import Findings, ModelFindings
-from reticent.evaluation.report import rows
+from reticent.evaluation.report import class_rows, rows
 from reticent.evaluation.report.checklist import checklist
 from reticent.evaluation.report.rows import STEMS, Cell, Row
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.groups import Assessment
 from reticent.text import spreadsheet_text
 
-_OF_EACH_COHORT = ("rules", "zones", "baseline", "subgroups", "visits", "flow", *STEMS)
+_OF_EACH_COHORT = (
+    "rules",
+    "zones",
+    "baseline",
+    "subgroups",
+    "visits",
+    "flow",
+    *STEMS,
+    *class_rows.STEMS,
+)
 _OF_THE_REPORT = ("trade-off", "pairs", "tests", "estimate-histograms", "tripod-checklist")
 SHEETS = tuple(
     f"{stem}.csv"
@@ -29,19 +39,14 @@ SHEETS = tuple(
 _Tables = dict[str, Iterable[Row]]
 
 
-def make_sheets(findings: Findings) -> dict[str, list[Row]]:
+def make_sheets(findings: AnyFindings) -> dict[str, list[Row]]:
     """Return the tables that have rows, by the names of their files."""
     tables: _Tables = {
-        **_of_cohort(findings, findings),
+        **(_of_several(findings) if isinstance(findings, ClassFindings) else _of_two(findings)),
         "flow": map(asdict, findings.cohort.flow),
         "baseline": rows.baseline(findings),
-        "trade-off": rows.trade_off(findings.held_out),
         "tripod-checklist": (item.row for item in checklist(findings)),
     }
-    if isinstance(findings, ModelFindings):
-        tables["baseline-compared"] = rows.contrast(findings.contrast)
-    if isinstance(findings, StudyFindings):
-        tables |= _of_study(findings)
     years = findings.study.years_ahead
     sheets = {
         f"{stem}.csv": [
@@ -50,6 +55,36 @@ def make_sheets(findings: Findings) -> dict[str, list[Row]]:
         for stem, table in tables.items()
     }
     return {name: table for name, table in sheets.items() if table}
+
+
+def _of_several(findings: ClassFindings) -> _Tables:
+    tables, classes = class_rows.of_cohort(findings.tested), findings.cohort.classes
+    if contrast := findings.tested.contrast:
+        tables["baseline-compared"] = rows.contrast(contrast, classes)
+    external, by_site, by_time = findings.external, findings.by_site, findings.by_time
+    for which, other in (("external", external), ("later", by_time and by_time.later)):
+        if other and other.contrast:
+            theirs = class_rows.of_cohort(other) | {
+                "baseline": rows.contrast(other.contrast, classes)
+            }
+            tables |= {f"{stem}-{which}": table for stem, table in theirs.items()}
+    if external:
+        tables["flow-external"] = map(asdict, external.cohort.flow)
+    if by_site:
+        tables["by-site"] = class_rows.parts(by_site.sites, by_site.column, by_site.pooled)
+    if by_time:
+        column = by_time.periods.column
+        tables["by-time"] = class_rows.parts(by_time.years, column, by_time.later.whole)
+    return tables
+
+
+def _of_two(findings: Findings) -> _Tables:
+    tables = _of_cohort(findings, findings) | {"trade-off": rows.trade_off(findings.held_out)}
+    if isinstance(findings, ModelFindings):
+        tables["baseline-compared"] = rows.contrast(findings.contrast, findings.cohort.classes)
+    if isinstance(findings, StudyFindings):
+        tables |= _of_study(findings)
+    return tables
 
 
 def _of_study(findings: StudyFindings) -> _Tables:
@@ -70,7 +105,8 @@ def _of_study(findings: StudyFindings) -> _Tables:
 
 
 def _of_other(other: OtherCohort, which: str, findings: Findings) -> _Tables:
-    tables = _of_cohort(other, findings) | {"baseline": rows.contrast(other.contrast)}
+    tables = _of_cohort(other, findings)
+    tables["baseline"] = rows.contrast(other.contrast, findings.cohort.classes)
     return {f"{stem}-{which}": table for stem, table in tables.items()}
 
 

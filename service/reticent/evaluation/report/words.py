@@ -1,7 +1,9 @@
 """The outcome, the classes and the model, in words that a reader of a paper would use."""
 
 from reticent.classifiers import REGISTRY
+from reticent.evaluation.class_findings import AnyFindings
 from reticent.evaluation.findings import Findings
+from reticent.evaluation.verdicts.classes import joined
 from reticent.model.rules import Rule
 from reticent.study.visits import Condition
 from reticent.text import as_text, counted
@@ -14,9 +16,11 @@ def spelt_out(name: str) -> str:
     return REGISTRY[name].phrase if name in REGISTRY else (METHODS | REASONS).get(name, name)
 
 
-def outcome_words(findings: Findings) -> str:
-    study, positive = findings.study, findings.cohort.outcome.event_name
-    when = within(study.years_ahead)
+def outcome_words(findings: AnyFindings) -> str:
+    study, outcome = findings.study, findings.cohort.outcome
+    positive, when = outcome.event_name, within(study.years_ahead)
+    if outcome.positive_class is None:
+        return f"The chance of each class in the column “{study.target}”{when}."
     if visits := study.visits:
         onset = f" as {' or '.join(visits.onset)}" if visits.onset else ""
         source = f"the event recorded{onset} in the column “{visits.outcome_columns[0]}”"
@@ -40,10 +44,10 @@ def class_meanings(findings: Findings) -> list[str]:
 
 
 def rule_words(rule: Rule) -> str:
-    classifiers = [spelt_out(name) for name in rule.classifiers]
-    named = " and ".join(filter(None, [", ".join(classifiers[:-1]), *classifiers[-1:]]))
+    named = joined(map(spelt_out, rule.classifiers))
     if rule.policy.decides_by == "risk":
-        words = f"One risk, weighted together from calibrated classifiers such as {named}"
+        what = "A chance of each class" if rule.policy.sets else "One risk"
+        words = f"{what}, weighted together from calibrated classifiers such as {named}"
     elif len(rule.pairs) == 1:
         words = f"One classifier, {named}, with the {spelt_out(rule.pairs[0].method)} method"
     else:

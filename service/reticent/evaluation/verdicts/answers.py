@@ -91,7 +91,7 @@ def judge_model(result: Performance, cohort: Cohort, *, margins: bool) -> Verdic
     else:
         headline = f"At {result.levels.words(cohort.classes)}, the model {_fared(result, cohort)}."
         return _explain(result, cohort, headline, supported=reaches(result))
-    return Verdict(result, False, headline, _findings(result, cohort), _turned_away(result, cohort))
+    return Verdict(result, False, headline, _findings(result, cohort), turned_away(result, cohort))
 
 
 def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved: bool) -> Verdict:
@@ -127,7 +127,7 @@ def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved
             if zone.event_rate
         ),
     ]
-    cautions = [*_turned_away(result, cohort), _RULE_IN]
+    cautions = [*turned_away(result, cohort), _RULE_IN]
     return Verdict(result, not missed, headline, findings, cautions)
 
 
@@ -189,7 +189,7 @@ def _fared(result: Performance, cohort: Cohort) -> str:
 
 
 def _explain(result: Performance, cohort: Cohort, headline: str, *, supported: bool) -> Verdict:
-    cautions = _turned_away(result, cohort)
+    cautions = turned_away(result, cohort)
     for name, (answers, level) in zip(map(quoted, cohort.classes), result.by_class, strict=True):
         standing = answers.standing(level)
         if not answers.count:
@@ -214,7 +214,7 @@ def _explain(result: Performance, cohort: Cohort, headline: str, *, supported: b
     return Verdict(result, supported, headline, _findings(result, cohort), cautions)
 
 
-def _turned_away(result: Performance, cohort: Cohort) -> list[str]:
+def turned_away(result: Performance, cohort: Cohort) -> list[str]:
     counts = {reason: result.unanswered[reason] for reason in _GUARDS}
     share = sum(counts.values()) / len(cohort.labels)
     if share <= _USUALLY_GUARDED:

@@ -25,7 +25,7 @@ _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "w
 # However many patients make them significant, smaller faults than these change few decisions.
 _SLOPES, _INTERCEPTS, _RATIOS = (0.9, 1.1), (-0.1, 0.1), (0.85, 1.15)
 # Agreement is shown only if the intervals rule out grosser faults: odds that are off by half.
-_AGREEING_SLOPES, _AGREEING_INTERCEPTS = (2 / 3, 1.5), (-0.4, 0.4)
+AGREEING_SLOPES, _AGREEING_INTERCEPTS = (2 / 3, 1.5), (-0.4, 0.4)
 _EXISTING = {
     SCORE: "The existing score alone, calibrated in the same folds,",
     EQUATION: "The equation as it was published",
@@ -157,7 +157,7 @@ def calibration_faults(
 
 def _agrees(quality: RiskQuality) -> bool:
     """With few patients, finding no fault is not yet agreement."""
-    bounded = ((quality.slope, _AGREEING_SLOPES), (quality.intercept, _AGREEING_INTERCEPTS))
+    bounded = ((quality.slope, AGREEING_SLOPES), (quality.intercept, _AGREEING_INTERCEPTS))
     return all(found and low <= found.low and found.high <= high for found, (low, high) in bounded)
 
 
