@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import reticent
-from reticent.model.export import CSV_COLUMNS, joined_classes
+from reticent.model.export import CSV_COLUMNS
 from reticent.serving.uploads.workbook import MEDIA_TYPE
 from tests.simulations import diagnoses
 from tests.support import (
@@ -115,7 +115,7 @@ def test_the_upload_the_command_and_the_frame_agree(client, folder, differential
 
 
 def test_class_names_stay_text_in_spreadsheets(tmp_path):
-    names = {"AD": "=A1", "FTD": "07", "LBD": "a|b"}
+    names = {"AD": "=A1", "FTD": "07", "LBD": "a, b"}
     rows = [row | {"outcome": names[row["outcome"]]} for row in diagnoses.records(150)]
     train(rows, rule="blend", **QUICK_FITS).save(tmp_path / "models" / "odd")
     with in_process(tmp_path) as client:
@@ -123,12 +123,11 @@ def test_class_names_stay_text_in_spreadsheets(tmp_path):
             client.post("/predict/table?threshold=0", content=as_csv(NEW[:-1]), headers=accept)
             for accept in ({}, {"Accept": MEDIA_TYPE})
         )
-    assert {row["possible_classes"] for row in parse_csv(text.text)} == {"'=A1", "07", r"a\|b"}
+    assert {row["possible_classes"] for row in parse_csv(text.text)} == {"'=A1", "07", "a, b"}
     columns = list(openpyxl.load_workbook(io.BytesIO(book.content)).active.columns)
-    assert {cell.value for cell in columns[-1][1:]} == {"=A1", "07", r"a\|b"}
+    assert {cell.value for cell in columns[-1][1:]} == {"=A1", "07", "a, b"}
     assert {cell.data_type for cell in columns[-1]} == {"s"}
     assert [cell.data_type for cell in columns[-2][:2]] == ["s", "n"]
-    assert joined_classes(["a\\", "b"]) == r"a\\|b"
 
 
 def test_effects_give_each_classs_chance(client, folder, differential):

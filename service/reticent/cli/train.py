@@ -20,7 +20,6 @@ from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.summary import named_pairs
 from reticent.model.trained import TrainedModel
-from reticent.outcomes import with_labels_of
 from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
@@ -111,7 +110,7 @@ def train(
         check_served(out)
     cohort = read_cohort(study)
     with console.progress_bar("Fitting") as progress:
-        model = train_model(cohort, with_labels_of(study, cohort.outcome), Workers(jobs, progress))
+        model = train_model(cohort, study, Workers(jobs, progress))
     saved = (save_shadow if shadow else save_model)(model, out, study.data)
     _print_summary(model)
     _print_features(cohort)

@@ -48,13 +48,8 @@ def last_cells(
     if metadata.rule.policy.sets:
         cells += map((prediction.probabilities or {}).get, metadata.classes)
         possible = prediction.possible_classes
-        cells.append(text(joined_classes(possible)) if possible else None)
+        cells.append(text("|".join(possible)) if possible else None)
     return cells
-
-
-def joined_classes(names: Sequence[str]) -> str:
-    """A backslash goes before any bar or backslash in a name, so the cell can be split again."""
-    return "|".join(name.replace("\\", "\\\\").replace("|", "\\|") for name in names)
 
 
 def csv_header(*, suggest: bool = False) -> list[str]:

@@ -18,7 +18,7 @@ from reticent.model.metadata import Fields, Metadata
 from reticent.model.references import observe
 from reticent.model.rules import Rule, parse_rule
 from reticent.model.trained import TrainedModel
-from reticent.outcomes import with_usual_gap
+from reticent.outcomes import with_labels_of, with_usual_gap
 from reticent.schemas.features import Column
 from reticent.schemas.history import HistoryUse
 from reticent.study.schema import Study
@@ -46,7 +46,7 @@ def train_model(
     cohort: Cohort, study: Study, workers: Workers, rule: Rule | None = None
 ) -> TrainedModel:
     """Fit, validate and describe a model of the study's rule, unless another ``rule`` is given."""
-    study = with_usual_gap(study, cohort.observed)
+    study = with_labels_of(with_usual_gap(study, cohort.observed), cohort.outcome)
     about_own = custom_notices(study, cohort)
     results = fit_horizons(cohort, study, rule or parse_rule(study.rule), workers)
     used = np.any([result.predictor.encoder.used for result in results], axis=0)

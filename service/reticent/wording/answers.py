@@ -128,8 +128,10 @@ class AnswerWriter:
         return f"{line} Risk: {risk}." if risk and reason != "class_withheld" else line
 
     def _one_line_of_several(self, prediction: Prediction, fit: Callable[[str], str]) -> str:
-        if said := differential.headline(self._facts, prediction):
-            line = f"{fit(said.text)}{said.after}."
+        """Each name is shortened alone, or a set's chance would seem to be its first class's."""
+        names = replace(self._names, classes={k: fit(v) for k, v in self._names.classes.items()})
+        if said := differential.headline(replace(self._facts, names=names), prediction):
+            line = f"{said.text}{said.after}."
             return f"{line} The model cannot tell which." if prediction.reason else line
         why = REASONS[prediction.reason or "below_threshold"]
         return f"Unpredictable ({fit(self._names.event)}): {why}. {differential.ALL_POSSIBLE}"

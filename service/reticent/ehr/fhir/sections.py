@@ -4,7 +4,6 @@ The answer's words come from ``reticent.wording``. Only what is said of the char
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from reticent.ehr.fhir.assessment import UNSEEN_RECORD, Assessment
 from reticent.ehr.fhir.features.findings import Finding
@@ -32,12 +31,7 @@ def headline(assessment: Assessment, fit: Callable[[str], str] = str) -> str:
             or UNSEEN_RECORD in assessment.cautions
             or any(finding.flaw for finding in assessment.findings)
         )
-    facts = assessment.facts
-    if facts.several:  # each name is shortened alone, or a set's chance would seem the first's
-        classes = {label: fit(name) for label, name in facts.names.classes.items()}
-        names = replace(facts.names, event=fit(facts.names.event), classes=classes)
-        facts, fit = replace(facts, names=names), str
-    line = prefix + AnswerWriter(facts).one_line(prediction, fit)
+    line = prefix + AnswerWriter(assessment.facts).one_line(prediction, fit)
     return f"{line} See warnings." if doubted else line
 
 

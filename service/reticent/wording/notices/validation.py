@@ -64,6 +64,16 @@ def hardly_called(label: str, threshold: float, answers: int) -> Notice:
     )
 
 
+def hardly_called_among(labels: Sequence[str], *, never: bool) -> Notice:
+    """One warning for all such classes of a model that has several."""
+    return Notice(
+        "class_never_called" if never else "class_rarely_called",
+        f"In validation at this threshold, the model {'never' if never else 'seldom or never'} "
+        f"answered {', '.join(labels)}. Few answers of a class do not mean that few patients have "
+        "it, so look at the possible classes.",
+    )
+
+
 def shortfall(
     label: str, answers: AnswerCounts, threshold: float, *, weighted: bool
 ) -> Notice | None:
