@@ -58,4 +58,4 @@ def test_scores_that_part_the_classes_are_not_taken_as_certain():
     targets = soft_targets(labels, counts, 3)
     slope, intercepts = fit_line(np.eye(3)[labels], targets, counts)
     np.testing.assert_allclose(targets.sum(axis=1), 1)
-    assert softmax(slope * np.eye(3)[0] + intercepts)[0] == pytest.approx(1 - 2 / 3 / 12)
+    assert softmax(slope * np.eye(3)[0] + intercepts)[0] == pytest.approx(1 - 1 / 3 / 12)

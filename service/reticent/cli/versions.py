@@ -96,7 +96,7 @@ def _print_comparison(found: ShadowComparison) -> None:
     print_table([["Served \\ shadow", *map(visible, found.answers)], *rows], left=1)
     print(
         f"\nThe same answer: {found.agreement:.0%}. "
-        f"Opposite classes: {counted(found.opposed, 'patient')}."
+        f"Different classes: {counted(found.opposed, 'patient')}."
     )
     if found.risk_difference is not None:
         print(f"Risks differ by {found.risk_difference:.3f} on average.")

@@ -39,9 +39,12 @@ def chances_of(scores: Floats) -> Floats:
 def soft_targets(labels: Labels, counts: Floats, classes: int) -> Floats:
     """Return (n, K): Platt's targets, which keep a slope finite where scores part the classes.
 
-    Together the classes give up the worth of about two patients, as Platt's two do.
+    Each of his two classes gives up the worth of about one patient. Several share that between
+    them, or a small cohort that tells many classes apart would be far too cautious.
     """
-    given_up = 2 / classes / (np.bincount(labels, counts, minlength=classes) + 2)
+    given_up = (1 if classes == 2 else 1 / classes) / (
+        np.bincount(labels, counts, minlength=classes) + 2
+    )
     targets = np.where(np.eye(classes), 1 - given_up, given_up / (classes - 1)).T
     return np.asarray(targets[labels.astype(np.intp)])
 

@@ -24,7 +24,12 @@ from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.wording.notices import patients
 from reticent.wording.notices.patients import PatientWarning
-from reticent.wording.notices.validation import doubt_about, hardly_called, out_of_reach
+from reticent.wording.notices.validation import (
+    doubt_about,
+    hardly_called,
+    hardly_called_among,
+    out_of_reach,
+)
 
 
 class Warner:
@@ -44,7 +49,7 @@ class Warner:
         """A class that is never called has no row to carry its warning, and just counts 0."""
         if beyond := self.out_of_reach(thresholds):
             return [beyond]
-        found = []
+        found, rare = [], {}
         for label, (name, doubt) in enumerate(
             zip(self._metadata.classes, self._doubts(thresholds), strict=True)
         ):
@@ -52,8 +57,10 @@ class Warner:
             if doubt and doubt.code == "threshold_refuted":
                 found.append(Notice(doubt.code, doubt.message))
             elif doubt or not given:
-                found.append(hardly_called(name, thresholds[label], given))
-        return found
+                rare[name] = hardly_called(name, thresholds[label], given)
+        if rare and self._metadata.rule.policy.sets:
+            return [*found, hardly_called_among(rare)]
+        return [*found, *rare.values()]
 
     def warnings(
         self,

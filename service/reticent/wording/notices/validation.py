@@ -1,7 +1,7 @@
 """Plain words about what validation found, for training's output and for each answer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from reticent.errors import quoted
 from reticent.schemas.notices import Notice
@@ -64,13 +64,13 @@ def hardly_called(label: str, threshold: float, answers: int) -> Notice:
     )
 
 
-def hardly_called_among(labels: Sequence[str], *, never: bool) -> Notice:
-    """One warning for all such classes of a model that has several."""
+def hardly_called_among(by_class: Mapping[str, Notice]) -> Notice:
+    """One warning in place of those of several classes."""
     return Notice(
-        "class_never_called" if never else "class_rarely_called",
-        f"In validation at this threshold, the model {'never' if never else 'seldom or never'} "
-        f"answered {', '.join(labels)}. Few answers of a class do not mean that few patients have "
-        "it, so look at the possible classes.",
+        min((notice.code for notice in by_class.values()), key=_GRAVEST_FIRST.index),
+        f"In validation at this threshold, the model seldom or never answered "
+        f"{', '.join(by_class)}. Few answers of a class do not mean that few patients have it, so "
+        "look at the possible classes.",
     )
 
 
