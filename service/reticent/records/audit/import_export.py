@@ -10,7 +10,7 @@ import orjson
 from sqlalchemy import func, select
 
 from reticent.errors import DataError, PatientError
-from reticent.model.export import HORIZON_COLUMNS, PROBABILITY, joined_classes
+from reticent.model.export import HORIZON_COLUMNS, PROBABILITY
 from reticent.records import Caller
 from reticent.records.access.log import extend_access, log_access
 from reticent.records.audit.classes import ClassColumns, stored_classes
@@ -132,7 +132,7 @@ def _class_cells(record: Record, classes: Sequence[str]) -> list[Any]:
     if not classes:
         return []
     chances = record.result.get("probabilities") or {}
-    possible = joined_classes(record.result.get("possible_classes") or ())
+    possible = "|".join(record.result.get("possible_classes") or ())
     return [*map(chances.get, classes), possible, *map(record.thresholds.get, classes)]
 
 
