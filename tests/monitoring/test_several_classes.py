@@ -216,5 +216,5 @@ def test_a_table_whose_classes_changed_places_is_refused(three, tmp_path, change
     rows = table_rows(three, study, write_csv(tmp_path / "a.csv", patients), [].append)
     assert len(rows.keys) == 200
     table = write_csv(tmp_path / "b.csv", relabelled(patients, **changes))
-    with pytest.raises(DataError, match=r"ranks the '\w+' and '\w+' patients of b.csv the wrong"):
+    with pytest.raises(DataError, match=r"b.csv the wrong way round.* takes '\w+' for"):
         table_rows(three, study, table, [].append)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.keys import are_among, keys_of_ids, keys_of_values
 from reticent.cohort.timeline import read_timeline
 from reticent.errors import DataError, DoubtError, PatientError, StudyError, listed, quoted
-from reticent.evaluation.measures.differences import ranking_of
+from reticent.evaluation.measures.differences import exchanged_classes, ranking_of
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.assessments import Assessment, choose_assessments
@@ -36,7 +35,6 @@ from reticent.wording.notices import model_notices, operations
 
 _MOST_UNREPORTED = 0.2
 _LEAST_DISTINCT = 0.99
-_BACKWARDS, _BACKWARDS_BY_CHANCE = 0.4, 0.001  # an AUC, and the chance of a false refusal
 Tell = Callable[[Notice], None]
 
 
@@ -134,39 +132,19 @@ def _refuse_swapped(model: TrainedModel, cohort: Cohort, source: str) -> None:
     """A successor would learn the reversed outcomes, and pass a check that is reversed too."""
     if not len(cohort.labels):
         return
-    if model.metadata.rule.policy.sets:
-        _refuse_exchanged(model, cohort, source)
-        return
     ranking = ranking_of(model, cohort)
+    if ranking and ranking.between:
+        raise DataError(
+            f"The model ranks some patients of {source} the wrong way round (AUC "
+            f"{ranking.found.value:.2f}). {exchanged_classes(ranking)} If the outcomes are right, "
+            "train a new model."
+        )
     if ranking and ranking.swapped and ranking.looks_swapped:
         raise DataError(
             f"The model does not rank the patients of {source} (AUC {ranking.found.value:.2f}). "
             f"With the outcome's two codes exchanged it does (AUC {ranking.swapped.value:.2f}), "
             f"so they are probably coded the other way. Code the event as "
             f"{quoted(cohort.outcome.positive)}. If the outcomes are right, train a new model."
-        )
-
-
-def _refuse_exchanged(model: TrainedModel, cohort: Cohort, source: str) -> None:
-    """Among several classes, codes in another order show as two that are ranked backwards."""
-    from scipy.stats import mannwhitneyu
-
-    _, chances = model.predictor.scores(cohort.values, cohort.histories)
-    pairs, found = list(combinations(np.unique(cohort.labels).tolist(), 2)), []
-    for pair in pairs:
-        lower, higher = (chances[cohort.labels == label] for label in pair)
-        # By their odds, which the other classes' chances do not blur.
-        scores = (np.arctan2(rows[:, pair[1]], rows[:, pair[0]]) for rows in (higher, lower))
-        test = mannwhitneyu(*scores, alternative="less")
-        if test.pvalue < _BACKWARDS_BY_CHANCE / len(pairs):
-            found.append((test.statistic / len(lower) / len(higher), pair))
-    area, worst = min(found, default=(0.5, ()))
-    if area < _BACKWARDS:
-        names = " and ".join(quoted(cohort.classes[label]) for label in worst)
-        raise DataError(
-            f"The model ranks the {names} patients of {source} the wrong way round (AUC "
-            f"{area:.2f}), so the outcome's codes are probably not those that it was trained on. "
-            "If the outcomes are right, train a new model."
         )
 
 
