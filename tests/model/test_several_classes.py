@@ -87,6 +87,12 @@ def test_possible_stages_are_neighbours_and_hold_every_p_value_above_a_tenth(ten
         assert (detail.credibility, detail.confidence) == pytest.approx((first, 1 - second))
 
 
+def test_training_warns_once_of_all_the_stages_that_it_seldom_answers(ten_stages):
+    (warning,) = (each for each in ten_stages.warnings if each.code == "class_never_called")
+    assert warning.message.count("seldom or never") == 1
+    assert "'stage D', 'stage E'" in warning.message
+
+
 def test_a_guard_leaves_no_chances_and_no_set(differential):
     strange, blank = NEW[0] | {"x0": 500}, {"x0": 0.1}
     for each in differential.predict([strange, blank]):

@@ -20,7 +20,7 @@ from reticent.persistence.storage import load_model
 from reticent.records.db.store import Store
 from reticent.training.parallel import Workers
 from tests.simulations.diagnoses import World, records
-from tests.support import features_of, record, run, write_csv
+from tests.support import features_of, record, run, train, write_csv
 
 TEN = World(10, ordered=True)
 
@@ -218,3 +218,30 @@ def test_a_table_whose_classes_changed_places_is_refused(three, tmp_path, change
     table = write_csv(tmp_path / "b.csv", relabelled(patients, **changes))
     with pytest.raises(DataError, match=r"b.csv the wrong way round.* takes '\w+' for"):
         table_rows(three, study, table, [].append)
+
+
+@pytest.fixture(scope="module")
+def against_the_rest(folder):
+    for name in ("AD", "LBD"):
+        train(records(150), positive=name).save(folder / name)
+    return [load_model(folder / name) for name in ("AD", "LBD")]
+
+
+def test_a_new_name_for_the_positive_class_never_joins_the_rest(against_the_rest, tmp_path):
+    saved, patients = against_the_rest[0], records(200, 7)
+    study = saved.model.metadata.study
+    rows = table_rows(saved, study, write_csv(tmp_path / "a.csv", patients), [].append)
+    assert len(rows.keys) == 200
+    renamed = patients[:100] + relabelled(patients[100:], AD="Alzheimer")
+    with pytest.raises(DataError, match="'Alzheimer', which the model does not know"):
+        table_rows(saved, study, write_csv(tmp_path / "b.csv", renamed), [].append)
+
+
+def test_records_that_merged_what_is_now_told_apart_are_left_out(sqlite, against_the_rest):
+    (earlier, later), told = against_the_rest, []
+    record(sqlite, earlier, records(60, 8))
+    same = recorded_rows(earlier, earlier.model.metadata.study, sqlite, told.append)
+    assert (len(same.keys), told) == (60, [])
+    successor = replace(later, name=earlier.name)
+    assert not len(recorded_rows(successor, later.model.metadata.study, sqlite, told.append).keys)
+    assert [notice.code for notice in told] == ["records_left_out"]

@@ -27,6 +27,7 @@ class Assessment(NamedTuple):
     ending_date: date | None
     negative_class: str
     positive_class: str
+    classes: str | None
     history: str | None
 
 
@@ -71,7 +72,7 @@ def _in_order(
     connection: Connection, which: ColumnElement[bool], history: ColumnElement[None]
 ) -> Iterator[Assessment]:
     columns = _P.as_of, _P.features, _P.context, _P.horizon, _P.outcome, ending_date
-    query = select(subject, *columns, _P.negative_class, _P.positive_class, history)
+    query = select(subject, *columns, _P.negative_class, _P.positive_class, _P.classes, history)
     return map(Assessment._make, connection.execute(query.where(which).order_by(_P.as_of, _P.id)))
 
 

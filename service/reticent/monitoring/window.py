@@ -103,11 +103,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
             cohort, dated = read_cohort(study), False
     except DoubtError as error:
         raise DoubtError(f"{error}\nA refresh cannot take that flag, so train again.") from None
-    if list(map(fold_value, cohort.classes)) != list(map(fold_value, metadata.classes)):
-        raise DataError(
-            f"{table.name} has the classes {listed(cohort.classes)}, and the model has "
-            f"{listed(metadata.classes)}."
-        )
+    _refuse_other_labels(metadata.outcome, cohort.outcome, study, table.name)
     if isinstance(study.refresh.window, str) and not dated:
         raise StudyError(
             f"A window by age needs dates for the rows of {table.name}. Name their column with "
@@ -126,6 +122,22 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     if not metadata.lineage and not fitted.any():
         tell(model_notices.all_new(table.name))
     return take(Rows(cohort.values, cohort.observed, cohort.keys, times, cohort.histories), kept)
+
+
+def _refuse_other_labels(known: Outcome, found: Outcome, study: Study, source: str) -> None:
+    """Nobody watches a refresh, so a new name for the positive class must not join the rest."""
+    if list(map(fold_value, found.classes)) != list(map(fold_value, known.classes)):
+        raise DataError(
+            f"{source} has the classes {listed(found.classes)}, and the model has "
+            f"{listed(known.classes)}."
+        )
+    stated = set(map(fold_value, study.merge))
+    labels = (old for old, _ in found.merged if fold_value(old) not in stated)
+    if unknown := [label for label in labels if known.label_of(label) is None]:
+        raise DataError(
+            f"{source} has the outcome {listed(unknown)}, which the model does not know. "
+            "Recode it, or train again."
+        )
 
 
 def _refuse_swapped(model: TrainedModel, cohort: Cohort, source: str) -> None:
@@ -190,6 +202,10 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
 
 def _can_label(outcome: Outcome, row: Assessment) -> bool:
     """Whether a record, which may be of a version with other classes, says which of these it is."""
+    merged = orjson.loads(row.classes)["labels"] if row.classes else {}
+    for old, new in merged.items():
+        if outcome.label_of(old) not in (None, outcome.label_of(new)):
+            return False  # that version stored as one class what this one tells apart
     if outcome.positive_class is None and row.positive_class:
         # Of one class against the rest, that class's patients alone would be kept.
         labels = map(outcome.label_of, (row.negative_class, row.positive_class))

@@ -5,13 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from reticent.cohort.cohort import Cohort
+from reticent.errors import quoted
 from reticent.model.metadata import Metadata
 from reticent.schemas.history import HistoryUse
 from reticent.schemas.notices import Notice
 from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.cutoffs import as_flags, usual_targets
 from reticent.wording.notices import model_notices
-from reticent.wording.notices.validation import as_one_warning, out_of_reach, shortfall
+from reticent.wording.notices.validation import (
+    HARDLY_CALLED,
+    as_one_warning,
+    hardly_called_among,
+    out_of_reach,
+    shortfall,
+)
 
 _LEAST_Z = 3.5  # so that among fifty features with gaps, chance alone rarely raises one
 _LEAST_GAP_IN_RATES = 0.03
@@ -65,7 +72,7 @@ def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) ->
 
 def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
     """One warning at most, about the model's own thresholds. Answers speak for any others."""
-    thresholds, found = metadata.thresholds, []
+    thresholds, found, rare = metadata.thresholds, [], {}
     if beyond := out_of_reach(min(thresholds), metadata.highest_estimate):
         yield beyond
         return
@@ -75,6 +82,10 @@ def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:
             found.append(Notice(why.code, why.message))
         elif short := shortfall(name, answers, level, weighted=metadata.is_weighted):
             found.append(short)
+            if short.code in HARDLY_CALLED:
+                rare[quoted(name)] = short
+    if len(rare) > 2:
+        found = [*(each for each in found if each not in rare.values()), hardly_called_among(rare)]
     if found:
         yield as_one_warning(found, _flags_to_try(cohort, metadata))
 

@@ -180,7 +180,7 @@ class Judged:
         if not self.discriminates:
             headline = f"{subject} tell the classes apart no better than guessing {skill}."
         elif self.wrong_chances:
-            headline = f"{subject} tell the classes apart {skill}, but are {self.wrong_chances}."
+            headline = f"{subject} rank the patients, but are {self.wrong_chances} {skill}."
         elif TOO_FEW in standings:
             headline = f"{subject} tell the classes apart {skill}, and none is shown to be wrong."
         else:

@@ -10,12 +10,8 @@ from reticent.text import counted
 from reticent.wording.notices.patients import PatientWarning
 
 _FEW_ANSWERS = 10
-_GRAVEST_FIRST = (
-    "threshold_refuted",
-    "class_never_called",
-    "class_rarely_called",
-    "threshold_missed",
-)
+HARDLY_CALLED = ("class_never_called", "class_rarely_called")
+_GRAVEST_FIRST = ("threshold_refuted", *HARDLY_CALLED, "threshold_missed")
 
 
 def out_of_reach(threshold: float, highest: float, *, certified: bool = False) -> Notice | None:
