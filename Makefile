@@ -32,7 +32,7 @@ coverage: $(VENV)/.dev  ## All the tests, and the lines of the source that none 
 NEWEST := .venv-newest
 FITTING_TESTS := tests/classifiers/test_classifiers.py tests/training/test_selection.py tests/model/test_blend.py \
 	tests/model/test_transductive.py tests/training/test_tuning.py tests/evaluation/test_statistics.py \
-	tests/test_estimator.py
+	tests/test_estimator.py tests/classifiers/test_class_scorers.py
 
 newest-install:
 	$(MAKE) VENV=$(NEWEST) PYTHON="$$(.ci/newer-python)" $(NEWEST)/.dev

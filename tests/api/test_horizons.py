@@ -140,7 +140,8 @@ def test_the_page_draws_the_curve_and_changes_horizon(served, page):
     for row, risk in zip(course.locator("tbody tr").all(), risks, strict=True):
         cells = row.locator("th, td").all_inner_texts()
         assert cells[:2] == [span_of(risk.horizon), percent(risk.probability)]
-        assert cells[3] == percent(risk.competing)
+        assert cells[3].startswith(f"{percent(risk.competing)} (")
+        assert cells[3].endswith(f"{percent(risk.competing_high)})")
     page.get_by_label("Horizon").select_option(label="6 months")
     expect(course).to_have_count(0)
     expect(page.get_by_label("MMSE")).to_have_value("21")

@@ -120,10 +120,8 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
         ]
     for example in shown:
         positive, negative, unsure = example["predictions"]
-        assert (example["rule"], positive["predicted_class"]) == (
-            "blend",
-            example["positive_class"],
-        )
+        assert (example["rule"], positive["reason"]) == ("blend", None)
+        assert example["positive_class"] in (positive["predicted_class"], None)
         assert (negative["reason"], unsure["reason"]) == (None, "below_threshold")
         assert negative["predicted_class"] != positive["predicted_class"]
         assert unsure["next_tests"][0]["chance_of_answer"] > 0.1

@@ -93,6 +93,22 @@ def test_training_warns_once_of_all_the_stages_that_it_seldom_answers(ten_stages
     assert "'stage D', 'stage E'" in warning.message
 
 
+def test_a_blank_may_speak_of_one_class_alone():
+    random = np.random.default_rng(0)
+    patients = [
+        each | {"scan": random.normal() if random.random() < ordered else None}
+        for each in records(300)
+        for ordered in [0.9 if each["outcome"] == "FTD" else 0.15]
+    ]
+    predictor = fitted(*make_cohort(patients, **BLEND)).predictor
+    done, blank = (
+        predictor.scores(np.column_stack([VALUES, np.full(500, scan)]))[1][:, 1].mean()
+        for scan in (0.0, np.nan)
+    )
+    assert done > blank + 0.2
+    assert predictor.predict_raw(np.empty((0, 7))).blended.chances.shape == (0, 3)
+
+
 def test_a_guard_leaves_no_chances_and_no_set(differential):
     strange, blank = NEW[0] | {"x0": 500}, {"x0": 0.1}
     for each in differential.predict([strange, blank]):

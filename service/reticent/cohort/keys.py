@@ -86,7 +86,8 @@ def _salted(keys: Ints, salt: str) -> Ints:
 
 def _rounded(values: Floats) -> Iterable[bytes]:
     mantissas, exponents = np.frexp(values)
-    near = np.ldexp(np.round(mantissas * _STEPS_OF_MANTISSA) / _STEPS_OF_MANTISSA, exponents)
+    with np.errstate(over="ignore"):  # the very largest numbers round up to infinity
+        near = np.ldexp(np.round(mantissas * _STEPS_OF_MANTISSA) / _STEPS_OF_MANTISSA, exponents)
     return (row.tobytes() for row in np.where(np.isnan(near), np.inf, near + 0.0).astype("<f8"))
 
 

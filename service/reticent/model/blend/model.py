@@ -252,7 +252,7 @@ class Blend(SingleHorizon):
         indicators = draws[:, -len(self.indicated) :]
         starts = (indicators != np.roll(indicators, 1, axis=0)).any(axis=1)
         starts[counts.cumsum() - counts] = True
-        scores = log_odds.reshape(len(log_odds), -1)
+        scores = log_odds if log_odds.ndim > 1 else log_odds[:, None]
         firsts = np.flatnonzero(starts)
         totals = np.add.reduceat(weights, firsts).clip(1e-300)[:, None]
         means = np.add.reduceat(weights[:, None] * scores, firsts) / totals
