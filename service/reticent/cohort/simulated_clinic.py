@@ -35,6 +35,7 @@ CLINIC_STUDY = MCI_STUDY.model_copy(
             competing=("death",),
         ),
         **DEMO_FITS,
+        "folds": 3,  # it fits two blends at each of four horizons
     }
 )
 

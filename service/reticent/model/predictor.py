@@ -45,14 +45,14 @@ class Blended:
     @classmethod
     def of_risk(cls, risk: Floats, pair_log_odds: Floats, sources: Ints) -> Self:
         """For two classes, from (n, 3): the risk and its range."""
-        chances = np.column_stack([rounded(1 - risk[:, 0]), risk[:, 0]])
+        chances = np.concatenate([rounded(1 - risk[:, :1]), risk[:, :1]], axis=1)
         return cls(chances, risk[:, 1:], pair_log_odds, sources)
 
     @property
     def risk(self) -> Floats:
         """(n, 3) With its range. Several classes have none, so theirs is NaN."""
-        risk = self.chances[:, 1] if self.chances.shape[1] == 2 else self.bounds[:, 0]
-        return np.column_stack([risk, self.bounds])
+        risk = self.chances[:, 1:] if self.chances.shape[1] == 2 else self.bounds[:, :1]
+        return np.concatenate([risk, self.bounds], axis=1)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class Indicators:
     def read(self, values: Floats) -> Floats:
         """Return (n, m): 1 for a test that was not done, 0 if it was, and NaN if unavailable."""
         cells = values.take(self.features, axis=1)
-        return np.where(is_unavailable(cells), np.nan, np.isnan(cells))
+        return np.where(is_unavailable(cells), np.nan, np.isnan(cells)) if cells.size else cells
 
     def patterns(self, row: Floats, not_done: Floats) -> tuple[Floats, Floats]:
         """Return the ways (p, m) that one patient's tests may have been ordered, and their chances.

@@ -180,8 +180,9 @@ class Blend(SingleHorizon):
 
     def blended(self, assessed: Assessed, squared_distances: Floats | None) -> Blended:
         """Without the distances, the risks have no range."""
-        risk = assessed.risk[:, None].repeat(3, axis=1)
-        if squared_distances is not None:
+        if squared_distances is None:
+            risk = assessed.risk[:, None].repeat(3, axis=1)
+        else:
             risk = self._risk_and_range(assessed, squared_distances)
         return Blended.of_risk(risk, assessed.pair_log_odds, self._sources(assessed))
 
