@@ -53,7 +53,9 @@ NAVIGATION = {
     ],
     "Explanations": [
         "explanation/methods",
+        "explanation/classes",
         "explanation/follow-up",
+        "explanation/history",
         "explanation/alarms",
         "benchmarks",
         "architecture",

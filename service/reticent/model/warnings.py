@@ -120,7 +120,7 @@ class Warner:
     ) -> list[list[PatientWarning]]:
         found: list[list[PatientWarning]] = [[] for _ in range(len(values))]
         missing = np.isnan(values) & self._matter
-        for row in missing.any(axis=1).nonzero()[0]:
+        for row in np.flatnonzero(missing.any(axis=1)):
             found[row] += self._gaps(values[row], missing[row], reasons[row] == MISSING_DATA)
         if len(atypical := (reasons == ATYPICAL_PATIENT).nonzero()[0]):
             features = self._predictor.most_unusual(values[atypical], take(histories, atypical))
