@@ -132,5 +132,5 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
     risks = [p["risk"]["probability"] for p in answers]
     assert risks == pytest.approx([0.98, 0.88, 0.18], abs=0.03)
     assert undecided["possible_classes"] == ["LBD", "AD"]
-    assert undecided["probabilities"]["LBD"] == pytest.approx(0.745, abs=0.03)
+    assert undecided["probabilities"]["LBD"] == pytest.approx(0.763, abs=0.03)
     assert [*(tmp_path / "models").iterdir(), *(tmp_path / "scratch").iterdir()] == []

@@ -363,7 +363,7 @@ class ModelKeys(Keys):
     mondrian: bool = _switch("Compute conformal p-values within each class.")
     select_features: bool = _switch("Select features inside every fit.")
     tune: bool = _switch("Choose the SVMs' settings by ten-fold validation.")
-    folds: int = Field(default=5, ge=4, le=10)
+    folds: int = Field(default=5, ge=3, le=10)
     calibration_share: float = Field(default=1 / 3, ge=0.2, le=0.5)
     certification_share: float = Field(default=0.5, ge=0.1, le=0.95)
     seed: _Seed = _flag("N", "[default: 0]", int, default=0)
