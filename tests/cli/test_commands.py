@@ -118,10 +118,12 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
             server.client.post("/predict", json=example["value"]).json()
             for example in body["content"]["application/json"]["examples"].values()
         ]
-    for example in shown:
+    (typical,) = (each for each in shown if each["positive_class"] is None)
+    assert [p["predicted_class"] for p in typical["predictions"]] == ["VaD", "LBD", "FTD"]
+    for example in (each for each in shown if each is not typical):
         positive, negative, unsure = example["predictions"]
-        assert (example["rule"], positive["reason"]) == ("blend", None)
-        assert example["positive_class"] in (positive["predicted_class"], None)
+        assert example["rule"] == "blend"
+        assert positive["predicted_class"] == example["positive_class"]
         assert (negative["reason"], unsure["reason"]) == (None, "below_threshold")
         assert negative["predicted_class"] != positive["predicted_class"]
         assert unsure["next_tests"][0]["chance_of_answer"] > 0.1
