@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reticent.cohort.simulation import DEMO_FITS, measure_origin
+from reticent.cohort.simulation import DEMO_FITS, measure_feature, measure_origin
 from reticent.schemas.features import Feature
 from reticent.study.fhir import Eligibility, FhirMapping, Origin
 from reticent.study.schema import Study
@@ -65,16 +65,7 @@ DIFFERENTIAL_STUDY = Study(
     id="id",
     features={
         "sex": Feature(categories=("female", "male"), description="Sex"),
-        **{
-            score.name: Feature(
-                min=score.limits[0],
-                max=score.limits[1],
-                unit=score.unit,
-                description=score.description,
-                required=score.name == "age",
-            )
-            for score in _SCORES
-        },
+        **{s.name: measure_feature(s.name, s.description, s.unit, s.limits) for s in _SCORES},
         **{s.name: Feature(categories=("no", "yes"), description=s.description) for s in _SIGNS},
     },
     fhir=FhirMapping(

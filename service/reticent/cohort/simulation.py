@@ -86,6 +86,11 @@ _DEMENTIA = (
 )
 
 
+def measure_feature(name: str, description: str, unit: str, limits: tuple[float, float]) -> Feature:
+    low, high = limits
+    return Feature(min=low, max=high, unit=unit, description=description, required=name == "age")
+
+
 def measure_origin(name: str, unit: str) -> Origin:
     """Where a made-up chart holds a number."""
     if name == "age":
@@ -121,16 +126,7 @@ MCI_STUDY = Study(
     fhir=_MAPPING,
     features={
         "sex": Feature(categories=("female", "male"), description="Sex"),
-        **{
-            measure.name: Feature(
-                min=measure.limits[0],
-                max=measure.limits[1],
-                unit=measure.unit,
-                description=measure.description,
-                required=measure.name == "age",
-            )
-            for measure in MEASURES
-        },
+        **{m.name: measure_feature(m.name, m.description, m.unit, m.limits) for m in MEASURES},
     },
 )
 
