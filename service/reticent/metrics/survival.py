@@ -55,6 +55,8 @@ class FollowUp:
     """Then also the intervals within which a ``Cohort`` dates the events, as ``years``."""
     starts: Floats | None = None
     """If the rows are visits, their times. They only put a patient's rows in order."""
+    weights: Floats | None = None
+    """If the rows are a weighted sample, how many of the population each stands for."""
 
     def as_recorded(self) -> "FollowUp":
         """The same, with each onset back at the assessment that found it."""
