@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reticent.cohort.subgroups import split
+from reticent.cohort.subgroups import grouping_of, split
 from reticent.schemas.features import Column
 
 
@@ -14,6 +14,6 @@ from reticent.schemas.features import Column
     ],
 )
 def test_numbers_are_cut_in_thirds_at_readable_points(values, middle):
-    groups = split(Column(name="x", type="numeric"), values.round(3))
+    groups = split(grouping_of(Column(name="x", type="numeric"), values.round(3)), values.round(3))
     assert [int(rows.sum()) for rows in groups.values()] == [3, 3, 3]
     assert list(groups)[1] == middle

@@ -15,10 +15,11 @@ from reticent.cli.mapping import mapping
 from reticent.cli.monitor import acknowledge, monitor
 from reticent.cli.predict import predict
 from reticent.cli.publish import effects, equation
+from reticent.cli.recalibrate import recalibrate
 from reticent.cli.records import backup, records, restore
 from reticent.cli.refresh import refresh
 from reticent.cli.serve import demo, serve
-from reticent.cli.train import inspect, recalibrate, train
+from reticent.cli.train import inspect, train
 from reticent.cli.versions import retire, rollback, shadow, versions
 from reticent.errors import ReticentError
 

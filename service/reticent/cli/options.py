@@ -22,11 +22,18 @@ from reticent.study.schema import Flag
 
 Command = Callable[..., None]
 
-COHORT = (schema.OutcomeKeys, schema.ColumnKeys, schema.TableKeys, schema.RedcapKeys)
+COHORT = (
+    schema.OutcomeKeys,
+    schema.ColumnKeys,
+    schema.PopulationKeys,
+    schema.TableKeys,
+    schema.RedcapKeys,
+)
 TRAINING = (*COHORT, schema.ModelKeys, schema.ThresholdKeys)
 _PANELS: dict[type[schema.Keys], str] = {
     schema.OutcomeKeys: "The outcome",
     schema.ColumnKeys: "The other columns",
+    schema.PopulationKeys: "The population",
     schema.TableKeys: "Reading the table",
     schema.RedcapKeys: "Reading a REDCap export",
     schema.ModelKeys: "The model",

@@ -1,4 +1,4 @@
-"""The commands that make a model: ``reticent inspect``, ``train`` and ``recalibrate``."""
+"""The commands that make a model: ``reticent inspect`` and ``train``."""
 
 import json
 from collections.abc import Iterable
@@ -15,19 +15,16 @@ from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.inspection import examine, summarise
 from reticent.errors import ReticentError, listed, quoted
-from reticent.evaluation import recalibration
 from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.summary import named_pairs
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import check_served, save_shadow
-from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
+from reticent.persistence.storage import check_destination, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
-from reticent.schemas.models import LocalFigures
 from reticent.schemas.notices import Notice
 from reticent.schemas.tables import ColumnSummary, Inspection
 from reticent.study.files import is_study_file, open_study, study_text
-from reticent.study.keywords import SiteSettings
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
@@ -36,7 +33,6 @@ from reticent.wording.numbers import span_of
 
 _MOST_CATEGORIES, _WIDEST = 8, 60
 _MOST_LISTED = 30
-_MEASURES = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score", "AUC")
 
 
 @options.study_flags(options.keys_of(*options.COHORT, without=["subgroups"]))
@@ -94,7 +90,7 @@ def _cut(text: str) -> str:
     return visible(text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "...")
 
 
-@options.study_flags(options.keys_of(*options.TRAINING, without=["subgroups"]))
+@options.study_flags(options.keys_of(*options.TRAINING))
 def train(
     source: options.Source,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model's folder: models/NAME.")],
@@ -193,72 +189,3 @@ def _tuning(metadata: Metadata) -> str:
         if REGISTRY[name].is_svm
     ]
     return f"Tuned: {'; '.join(chosen)}." if chosen else "The rule has no SVM to tune."
-
-
-@options.study_flags(SiteSettings.__annotations__, positive=options.SITE_POSITIVE)
-def recalibrate(
-    model_path: options.SavedModel,
-    table: Annotated[
-        Path, typer.Argument(metavar="LOCAL-DATA", help="The site's patients, with outcomes.")
-    ],
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The folder to save in. [default: MODEL's]")
-    ] = None,
-    ignore_include: options.IgnoreInclude = None,
-    shadow: options.Shadow = False,
-    **settings: Any,
-) -> None:
-    """Save a new version whose risks and thresholds fit another site. No classifier is refitted."""
-    saved = load_model(model_path)
-    is_version = (model_path / MANIFEST_FILE).exists()
-    folder = out or (model_path.absolute().parent if is_version else model_path)
-    check_destination(folder)
-    if shadow:
-        check_served(folder)
-    model = recalibration.recalibrate(
-        saved.model, table, settings, ignore_include=ignore_include or (), version=saved.version
-    )
-    made = (save_shadow if shadow else save_model)(model, folder)
-    if model.metadata.study.simulated:
-        print(SIMULATED.message)
-    for view in model.by_horizon:
-        _print_change(view)
-    warn(dict.fromkeys(notice for view in model.by_horizon for notice in view.metadata.notices))
-    say(f"Saved {(folder / SHADOW_FOLDER if shadow else folder) / made.version}")
-
-
-def _print_change(model: TrainedModel) -> None:
-    metadata, change = model.metadata, model.metadata.recalibration
-    assert change is not None
-    if years := metadata.study.years_ahead:
-        print(f"Horizon of {span_of(years)}.")
-    print(
-        f"Recalibrated on {change.patients:,} patients. Each was held out for their own figures.\n"
-    )
-    rows = list(zip(_MEASURES, _cells(change.before), _cells(change.after), strict=True))
-    if change.after.predicted is None:
-        rows = [row for row in rows if row[1:] != ("-", "-")] if metadata.sets else []
-    if rows:
-        console.print_table([("", "Before", "After"), *rows], left=1)
-        if metadata.is_weighted:
-            print(
-                "These and the accuracies are estimates, all with the same weights for censoring."
-            )
-        print()
-    for title, figures in (("Before", change.before), ("After", change.after)):
-        print(f"{title}:\n")
-        console.print_answer_counts([figures.answers])
-    if metadata.sets:
-        console.print_sets(metadata.sets)
-    if metadata.zones and any(metadata.study.targets):
-        console.print_zones(
-            metadata.zones, metadata.classes, metadata.thresholds, weighted=metadata.is_weighted
-        )
-    if guarantee := model.guarantee(metadata.thresholds):
-        print(visible(guarantee.statement), flush=True)
-
-
-def _cells(local: LocalFigures) -> list[str]:
-    values = (local.predicted, local.observed, local.slope, local.brier, local.auc)
-    styles = (".1%", ".1%", ".2f", ".3f", ".3f")
-    return ["-" if v is None else format(v, style) for v, style in zip(values, styles, strict=True)]

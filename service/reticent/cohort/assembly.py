@@ -1,6 +1,7 @@
 """From a table and a study to a cohort."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 
@@ -22,18 +23,20 @@ from reticent.cohort.columns.features import (
 from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.cohort.labelling.labelling import Labelled, label_rows
+from reticent.cohort.labelling.labelling import Labelled, label_rows, read_weights
 from reticent.cohort.labelling.outcome_column import Labels, read_outcome
-from reticent.cohort.subgroups import Subgroups, split, usual_subgroups
-from reticent.errors import DoubtError, StudyError, TableError
+from reticent.cohort.population import has_equal_classes, sampling_weights
+from reticent.cohort.subgroups import Subgroups, age_and_sex, grouping_of, split, with_few_values
+from reticent.errors import DoubtError, ReticentError, StudyError, TableError
 from reticent.outcomes import keeping_censored, outcome_of
 from reticent.schemas.features import Column, Feature
+from reticent.schemas.groups import Grouping
 from reticent.schemas.notices import Notice
 from reticent.study.fhir import check_mapping
 from reticent.study.schema import Study
 from reticent.tables import Table, read_table
 from reticent.text import fold
-from reticent.wording.notices import table_notices
+from reticent.wording.notices import populations, table_notices
 
 
 def read_cohort(study: Study) -> Cohort:
@@ -122,6 +125,8 @@ def assemble(rows: Labelled, found: Labels, features: Features, study: Study) ->
         rows = replace(rows, patients=patients)
         notices.append(table_notices.copied_rows(copies))
     cohort = labelled_cohort(rows, study, columns, classes, values, labels)
+    if has_equal_classes(cohort, study):
+        notices.append(populations.equal_classes(several=len(classes) > 2))
     cohort = replace(
         cohort,
         outcome=replace(cohort.outcome, merged=found.merged),
@@ -141,9 +146,16 @@ def labelled_cohort(
     classes: tuple[str, ...],
     values: Floats,
     labels: arrays.Labels,
+    groupings: Sequence[Grouping] = (),
 ) -> Cohort:
-    """``values`` are those of all the rows, and ``labels`` of those that enter the cohort."""
-    histories = _histories(rows, columns, values, study)
+    """``values`` are those of all the rows, and ``labels`` of those that enter the cohort.
+
+    A model's ``groupings`` keep their bands.
+    """
+    histories, weights = _histories(rows, columns, values, study), None
+    if study.sample_weight:
+        weights = read_weights(rows.table, study.sample_weight, study.decimal)
+    subgroups, groupings = _read_subgroups(rows, study, columns, values, groupings)
     cohort = Cohort(
         tuple(columns),
         outcome_of(study, classes),
@@ -151,14 +163,17 @@ def labelled_cohort(
         labels,
         rows.patients[rows.known],
         flow=rows.flow,
-        subgroups=read_subgroups(rows, study, columns, values),
+        subgroups=subgroups,
+        groupings=groupings,
+        declares_groups=bool(study.subgroups),
+        sampling=sampling_weights(take(weights, rows.known), labels, study),
         follow_up=take(rows.follow_up, rows.known),
         histories=take(histories, rows.known),
     )
     if rows.follow_up is None or rows.follow_up.free is None:
         return cohort
     outcome = outcome_of(keeping_censored(study), classes)
-    whole = replace(rows.follow_up, free=None)
+    whole = replace(rows.follow_up, free=None, weights=sampling_weights(weights, rows.known, study))
     everyone = Cohort.of(cohort.columns, outcome, values, whole, rows.patients)
     return replace(cohort, with_censored=everyone)
 
@@ -184,18 +199,36 @@ def _histories(
     return Histories.of_table(patients, times, measured)[included]
 
 
-def read_subgroups(
-    rows: Labelled, study: Study, columns: Sequence[Column], values: Floats
-) -> Subgroups:
-    """Group the labelled rows by the study's columns, which need not be features."""
-    if not study.subgroups:
-        return usual_subgroups(columns, values[rows.known])
+def _read_subgroups(
+    rows: Labelled,
+    study: Study,
+    columns: Sequence[Column],
+    values: Floats,
+    earlier: Sequence[Grouping],
+) -> tuple[Subgroups, tuple[Grouping, ...]]:
+    """Group the labelled rows, by columns that need not be features. Define those that are."""
     features = {fold(column.name): (column, values[:, n]) for n, column in enumerate(columns)}
-    subgroups = {}
-    for name in study.subgroups:
+    subgroups, groupings = {}, []
+    for name in study.subgroups or _guessed(rows, study, columns, values):
         column, cells = features.get(fold(name)) or _other_column(rows.table, name, study)
-        subgroups[name] = split(column, cells[rows.known])
-    return subgroups
+        grouping = grouping_of(column, cells[rows.known], earlier)
+        subgroups[column.name] = split(grouping, cells[rows.known])
+        if fold(name) in features and grouping not in groupings:
+            groupings.append(grouping)
+    return subgroups, tuple(groupings)
+
+
+def _guessed(rows: Labelled, study: Study, columns: Sequence[Column], values: Floats) -> list[str]:
+    """Age and sex, even where the model is not given them. A guess stops no training."""
+    features, future = [column.name for column in columns], set(map(fold, study.ending_columns))
+    others = [name for name in rows.table.columns if fold(name) not in future]
+    found = []
+    for name in age_and_sex([*features, *others]):
+        with suppress(ReticentError):
+            if name not in features:
+                _other_column(rows.table, name, study)
+            found.append(name)
+    return found or with_few_values(columns, values[rows.known])
 
 
 def _other_column(table: Table, name: str, study: Study) -> tuple[Column, Floats]:

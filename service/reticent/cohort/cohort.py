@@ -11,11 +11,13 @@ from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.labelling.flow import Step
 from reticent.cohort.subgroups import Subgroups
 from reticent.errors import HorizonError, quoted
+from reticent.metrics.multinomial import centred
 from reticent.metrics.survival import FollowUp
 from reticent.outcomes import Outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED, Design, Weighing
 from reticent.outcomes.onsets import dated
 from reticent.schemas.features import Column
+from reticent.schemas.groups import Grouping
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Incidence
 from reticent.text import counted
@@ -40,6 +42,12 @@ class Cohort:
     notices: tuple[Notice, ...] = ()
     flow: tuple[Step, ...] = ()
     subgroups: Subgroups = field(default_factory=dict)
+    groupings: tuple[Grouping, ...] = ()
+    """What defines those of the subgroups that are features."""
+    declares_groups: bool = False
+    """Whether the study named the subgroups. Those that were guessed change no answer."""
+    sampling: Floats | None = None
+    """(n,) How many of the population each row stands for, if the rows differ in that."""
     follow_up: FollowUp | None = None
     """If the rows have times. Read it through ``observed``."""
     keys: Ints | None = None
@@ -57,6 +65,9 @@ class Cohort:
     def __post_init__(self) -> None:
         """Date the onsets between visits from these rows alone, and label the rows by that."""
         given = self.follow_up
+        if given and given.weights is not self.sampling:
+            given = replace(given, weights=self.sampling)
+            object.__setattr__(self, "follow_up", given)
         if given and given.onsets and given.onsets.awaited(given.years):
             follow_up = dated(given, Encoder.fit(self.values, self.columns).encode(self.values)[0])
             object.__setattr__(self, "follow_up", follow_up)
@@ -71,11 +82,10 @@ class Cohort:
         follow_up: FollowUp,
         patients: Ints,
     ) -> "Cohort":
-        """Label rows by their follow-up."""
+        """Label rows by their follow-up, whose weights become the sampling weights."""
         follow_up = follow_up.as_recorded()
-        return cls(
-            columns, outcome, values, outcome.labels(follow_up), patients, follow_up=follow_up
-        )
+        rows = values, outcome.labels(follow_up), patients
+        return cls(columns, outcome, *rows, sampling=follow_up.weights, follow_up=follow_up)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -91,7 +101,8 @@ class Cohort:
         if self.follow_up:
             return self.follow_up
         endings = self.labels.astype(np.intp)  # of two classes, the second is the event
-        return self.outcome.complete(FollowUp(np.full(len(endings), np.nan), endings))
+        undated = FollowUp(np.full(len(endings), np.nan), endings, weights=self.sampling)
+        return self.outcome.complete(undated)
 
     @cached_property
     def known(self) -> Bools:
@@ -116,10 +127,30 @@ class Cohort:
 
     @property
     def weights(self) -> Floats | None:
-        """How many rows each stands for, or None if every label is known."""
-        if self.weighing:
-            return self.weighing.weights
-        return None if self.known.all() else self.known.astype(np.float64)
+        """How many rows each stands for, by censoring and by sampling. None is one each."""
+        if not self.weighing and self.known.all():
+            return self.sampling
+        censoring = self.weighing.weights if self.weighing else self.known.astype(np.float64)
+        return censoring if self.sampling is None else censoring * self.sampling
+
+    def as_sampled(self) -> tuple["Cohort", Floats | None]:
+        """Return the rows with each class as common as it was sampled, and the log-odds lost so.
+
+        Sampling by class moves the intercept alone. A fit to these rows, shifted afterwards, uses
+        every patient fully, where weights would make 150 cases count for 8.
+        """
+        if self.sampling is None or self.outcome.dates_events or not self.known.all():
+            return self, None
+        labels = self.labels.astype(np.intp)
+        means = np.bincount(labels, self.sampling) / np.bincount(labels)
+        within = self.sampling / means[labels]
+        shift = centred(np.log(means)) if len(means) > 2 else np.diff(np.log(means)).reshape(())
+        return replace(self, sampling=None if np.allclose(within, 1) else within), shift
+
+    @property
+    def promised_groupings(self) -> tuple[Grouping, ...]:
+        """Those in whose groups a sensitivity or a specificity must hold."""
+        return self.groupings if self.declares_groups else ()
 
     @property
     def row_weights(self) -> Floats:
@@ -198,6 +229,7 @@ class Cohort:
             labels=self.labels[rows],
             patients=self.patients[rows],
             subgroups=take(self.subgroups, rows),
+            sampling=take(self.sampling, rows),
             follow_up=take(self.follow_up and self.follow_up.as_recorded(), rows),
             keys=take(self.keys, rows),
             histories=take(self.histories, rows),
@@ -221,7 +253,8 @@ class Cohort:
         rows = np.arange(len(self.labels))
         if self.weights is not None:
             rows = even_draws(self.weights, int(self.known.sum()))
-        return replace(self, outcome=Outcome(self.classes), follow_up=None).take(rows), rows
+        plain = replace(self, outcome=Outcome(self.classes), sampling=None, follow_up=None)
+        return plain.take(rows), rows
 
     def against_rest(self, label: int) -> "Cohort":
         """The same rows with two classes: one of several, and all the others."""

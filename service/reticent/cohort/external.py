@@ -17,17 +17,19 @@ from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.names import may_flag_no_event
 from reticent.cohort.inputs.tables import TableReader
 from reticent.cohort.labelling.labelling import Labelled, label_rows
+from reticent.cohort.population import has_equal_classes
 from reticent.errors import DataError, StudyError, listed, quoted
 from reticent.outcomes import Outcome, keeping_censored, outcome_of
 from reticent.outcomes.classes import MOST_CLASSES
 from reticent.schemas.features import Column
+from reticent.schemas.groups import Grouping
 from reticent.schemas.notices import Notice
 from reticent.study.files import overridden
 from reticent.study.schema import Study, make_study
 from reticent.study.visits import Condition
 from reticent.tables import Table, read_table
 from reticent.text import as_text, fold, fold_value
-from reticent.wording.notices import evaluation, table_notices
+from reticent.wording.notices import evaluation, populations, table_notices
 from reticent.wording.notices.doubts import flag
 
 _YEAR_OR_DAY = re.compile(r"(?:19|20)\d\d(?:\.\d+|[01]\d[0-3]\d)?")
@@ -46,10 +48,11 @@ class External(NamedTuple):
 def site_study(trained: Study, path: Path | None, flags: Mapping[str, Any]) -> Study:
     """A model's study, for another table, in which every patient counts whatever training did.
 
-    A table that names its own outcome has no visits to label.
+    A table that names its own outcome has no visits to label. Its prevalence is its own unless one
+    is stated for it, since the model's would hide the very difference that is being looked for.
     """
     changes: dict[str, Any] = {"data": path, "drop": ()}
-    changes |= dict.fromkeys(("sheet", "encoding", "decimal", "fhir"))
+    changes |= dict.fromkeys(("sheet", "encoding", "decimal", "fhir", "prevalence"))
     if trained.visits and flags.keys() & {"target", "follow_up"}:
         horizons = trained.horizons if "follow_up" in flags else trained.years_ahead
         changes |= {"visits": None, "include": {}, "horizon": horizons}
@@ -88,10 +91,11 @@ def label_external(
     positive: str | None = None,
     remedy: str = "Give them the same names.",
     insist: Collection[str] = (),
+    groupings: Sequence[Grouping] = (),
 ) -> External:
     """Label the rows as ``study`` does. ``positive`` is this table's own name for that class.
 
-    The study's id and subgroup columns may be absent, unless they are among those to ``insist`` on.
+    The id, weight and subgroup columns may be absent, unless they are among those to ``insist`` on.
     ``remedy`` tells the user what to do about classes with other names.
     """
     if len(classes) > 2 and (positive or study.follow_up):
@@ -110,6 +114,9 @@ def label_external(
     if study.id and not study.visits and table.find(study.id) is None:
         notices.append(table_notices.no_id_column(study.id))
         study = study.model_copy(update={"id": None})
+    if study.sample_weight and table.find(study.sample_weight) is None:
+        notices.append(populations.no_weight_column(study.sample_weight))
+        study = study.model_copy(update={"sample_weight": None})
     study = study.model_copy(update={"subgroups": tuple(filter(table.find, study.subgroups))})
     rows = label_rows(table, study, training=False)
     stop_on_doubts(rows.notices)
@@ -120,8 +127,10 @@ def label_external(
     labels = _labels(rows, outcome_of(study, classes), positive, remedy)
     if positive and fold_value(positive) == fold_value(classes[0]):
         notices.append(table_notices.classes_swapped(positive, classes[1]))
-    cohort = labelled_cohort(rows, study, columns, classes, values, labels)
+    cohort = labelled_cohort(rows, study, columns, classes, values, labels, groupings)
     cohort.require_follow_up()
+    if has_equal_classes(cohort, study):
+        notices.append(populations.equal_classes(several=len(classes) > 2))
     notices += [*rows.table.notices, *rows.notices, *cohort.censoring_notices]
     ids = list(compress(rows.table.texts(study.id), rows.known)) if study.id else None
     return External(replace(cohort, notices=tuple(notices)), ids, study)

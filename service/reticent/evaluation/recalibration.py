@@ -123,7 +123,9 @@ def _describe(
     shared: list[Notice],
 ) -> Metadata:
     old, tested = before.metadata, result.tested
-    then = decide(before.predict_raw(tested.values, tested.histories), old.rule, old.thresholds)
+    then = decide(
+        before.predict_raw(tested.values, tested.histories), old.rule, old.thresholds, tested.values
+    )
     now = decide_all(result.fold_results, result.thresholds)
     figures = Recalibrated(
         cohort.patient_count,

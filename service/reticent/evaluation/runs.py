@@ -118,7 +118,10 @@ def plan_evaluation(source: Source, settings: Mapping[str, Any], design: Design)
             table, rows, dated, lifted, design.by_time, design.test_from, date_format
         )
     if design.external is not None:
-        other = label_external(design.external, study, cohort.columns, cohort.classes)
+        as_it_is = study.model_copy(update={"prevalence": None})
+        other = label_external(
+            design.external, as_it_is, cohort.columns, cohort.classes, groupings=cohort.groupings
+        )
         external = without_trained(TrainingRecord.of_cohort(cohort, has_ids=bool(study.id)), other)
     repeats = nested.QUICK_REPEATS if design.quick or rule.policy.sets else nested.REPEATS
     return Plan(study, cohort, external, sites, periods, repeats)
@@ -214,9 +217,10 @@ def read_other(
         positive=None if positive is None else as_text(positive),
         remedy=remedy,
         insist=[
-            *([study.id] if study.id and "id" in flags else []),
+            *(flags[key] for key in ("id", "sample_weight") if flags.get(key)),
             *(study.subgroups if "subgroups" in flags else ()),
         ],
+        groupings=metadata.groupings,
     )
     names = dict(zip(other.cohort.patients.tolist(), other.ids or (), strict=False))
     cohort = without_trained(TrainingRecord.of_model(model), other)

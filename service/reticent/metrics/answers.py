@@ -12,15 +12,23 @@ _ALL = slice(None)
 
 
 def zones(
-    answered: Bools, positive: Bools, labels: Bools, patients: Ints, weights: Floats | None = None
+    answered: Bools,
+    positive: Bools,
+    labels: Bools,
+    patients: Ints,
+    weights: Floats | None = None,
+    sampling: Floats | None = None,
 ) -> Zones:
+    """The weights are as in ``count_answers``."""
+
     def rate(hits: Bools, rows: Bools, among: Bools | slice = _ALL) -> Rate:
         found = count_answers(rows[among], hits[among], patients[among], take(weights, among))
         return as_rate(found)
 
     out, into = answered & ~positive, answered & positive
     rule_out, between, rule_in = (
-        Zone(float(rows.mean()), rate(labels, rows)) for rows in (out, ~answered, into)
+        Zone(float(np.average(rows, weights=sampling)), rate(labels, rows))
+        for rows in (out, ~answered, into)
     )
     negatives = ~labels if weights is None else ~labels & (weights > 0)
     return Zones(
@@ -28,14 +36,22 @@ def zones(
     )
 
 
-def count_sets(possible: Bools, labels: Labels, patients: Ints, classes: Sequence[str]) -> Sets:
+def count_sets(
+    possible: Bools,
+    labels: Labels,
+    patients: Ints,
+    classes: Sequence[str],
+    sampling: Floats | None = None,
+) -> Sets:
     """``possible`` is (n, K), and has no class for a patient whom a guard refused."""
     given, held = np.asarray(possible.any(axis=1)), possible[np.arange(len(labels)), labels]
     overall, *by_class = (
-        as_rate(count_answers(given & rows, held, patients))
+        as_rate(count_answers(given[rows], held[rows], patients[rows], take(sampling, rows)))
         for rows in (given, *(labels == label for label in range(len(classes))))
     )
-    size = float(possible[given].sum(axis=1).mean()) if given.any() else None
+    size = None
+    if given.any():
+        size = float(np.average(possible[given].sum(axis=1), weights=take(sampling, given)))
     return Sets(size, overall, dict(zip(classes, by_class, strict=True)))
 
 
@@ -44,11 +60,20 @@ def as_rate(counts: AnswerCounts) -> Rate:
 
 
 def count_answers(
-    answered: Bools, right: Bools, patients: Ints, weights: Floats | None = None
+    answered: Bools,
+    right: Bools,
+    patients: Ints,
+    weights: Floats | None = None,
+    sampling: Floats | None = None,
 ) -> AnswerCounts:
-    """With censoring ``weights``, every answer is counted, and how many are right is estimated."""
+    """With ``weights``, every answer is counted, and how many are right is estimated.
+
+    The share answered needs no outcome, so only the part of them that is ``sampling`` moves it.
+    """
     count, weights = int(answered.sum()), np.ones(len(right)) if weights is None else weights
     share, known = count / max(len(answered), 1), answered & (weights > 0)
+    if sampling is not None and count:
+        share = float(np.average(answered, weights=sampling))
     if not known.any():
         return AnswerCounts(count, 0, share, None, None, None)
     accuracy = float(np.average(right[known], weights=weights[known]))

@@ -53,12 +53,22 @@ class Decisions:
         return np.equal(self.reason, ANSWERED)
 
 
-def decide(raw: RawPredictions, rule: Rule, threshold: float | Thresholds) -> Decisions:
-    """Answer whoever reaches the threshold of their class, unless a guard objects."""
+def decide(
+    raw: RawPredictions, rule: Rule, threshold: float | Thresholds, values: Floats | None = None
+) -> Decisions:
+    """Answer whoever reaches the threshold of their class, unless a guard objects.
+
+    The patients' ``values`` (n, d) say which groups they are in, if the rule has cut-offs by group.
+    """
     thresholds = Thresholds.of(threshold, len(rule.withheld_from))
     calls = rule.policy.call(raw, rule.pairs, thresholds)
     called = calls.called.astype(np.intp)
     reached = calls.estimate >= thresholds.for_answers(called)
+    if rule.groups:
+        calls, clears = rule.policy.within_groups(
+            calls, raw, rule.groups.levels(values, thresholds)
+        )
+        reached &= clears
     if calls.possible is not None:
         reached &= calls.possible.sum(axis=1) == 1
     reason = np.where(reached, ANSWERED, BELOW_THRESHOLD)

@@ -8,6 +8,8 @@ from reticent.cohort.labelling.flow import Step
 from reticent.model.rules import Rule
 from reticent.outcomes import Outcome, outcome_of
 from reticent.schemas.features import Column
+from reticent.schemas.group_figures import GroupFigures
+from reticent.schemas.groups import Grouping, Population
 from reticent.schemas.history import HistoryUse
 from reticent.schemas.models import Lineage, Recalibrated
 from reticent.schemas.notices import Notice
@@ -61,6 +63,14 @@ class Metadata(BaseModel):
     """At the model's own thresholds."""
     sets: Sets | None = None
     """In their place, with several classes."""
+    groups: tuple[GroupFigures, ...] = ()
+    """At the model's own thresholds too."""
+    sampled: bool = False
+    """Whether all these figures are weighted to a population."""
+    population: Population | None = None
+    """Several classes have none."""
+    groupings: tuple[Grouping, ...] = ()
+    """The groups that its features tell, whether the study declared them or not."""
     notices: tuple[Notice, ...] = ()
     references: tuple[Reference, ...] = ()
     libraries: dict[str, str]
@@ -95,7 +105,11 @@ class Metadata(BaseModel):
 
     @property
     def is_weighted(self) -> bool:
-        """Whether censoring makes its counts of outcomes estimates."""
+        """Whether its counts of outcomes are estimates."""
+        return self.sampled or self.is_censored
+
+    @property
+    def is_censored(self) -> bool:
         if self.recalibration:  # whose figures are of the site's patients
             return any(notice.code == "censored" for notice in self.notices)
         return self.row_count > sum(self.rows.values())

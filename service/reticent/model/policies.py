@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, Labels
+from reticent.arrays import Bools, Floats, Ints, Labels, rounded
 from reticent.model import sets
 from reticent.model.predictor import Pair, Predictor, RawPredictions
 from reticent.schemas.predictions import Guarantee
@@ -100,6 +100,13 @@ class Policy(ABC):
         """Return the policy that takes its place with more than two classes, if there is one."""
         return None
 
+    def within_groups(
+        self, calls: Calls, raw: RawPredictions, levels: Floats
+    ) -> tuple[Calls, Bools]:
+        """Apply the levels (n, K) of the patients' groups, and say whose calls may still stand."""
+        own = np.take_along_axis(levels, calls.called.astype(np.intp)[:, None], axis=1)
+        return calls, calls.estimate >= own[:, 0]
+
     def surest(self, raw: RawPredictions, pairs: Sequence[Pair]) -> Calls:
         """Return the calls that a proof ranks, which no threshold has shaped."""
         return self.call(raw, pairs, Thresholds.of(0.0))
@@ -180,6 +187,16 @@ class ByChances(ByRisk):
         rival = sets.runners_up(chances, ordered=self.ordered)
         answer = called[1], chances[called], blended.sources[called], blended.risk
         return Calls(*answer, possible=possible, runner_up=rival)
+
+    def within_groups(
+        self, calls: Calls, raw: RawPredictions, levels: Floats
+    ) -> tuple[Calls, Bools]:
+        assert raw.blended is not None
+        assert calls.possible is not None
+        possible = calls.possible | (rounded(1 - raw.blended.chances) < levels)
+        if self.ordered:
+            possible = sets.without_holes(possible)
+        return calls._replace(possible=possible), possible.sum(axis=1) == 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from typing import Self
 from reticent.classifiers import CLASSIFIERS, REGISTRY
 from reticent.classifiers.custom import CUSTOM_CLASSIFIERS, EQUATION
 from reticent.errors import StudyError, listed, quoted
+from reticent.model.groups import GroupCutoffs
 from reticent.model.policies import ByRisk, ByVotes, Certificate, Certified, Estimate, Policy
 from reticent.model.predictor import Pair
 from reticent.outcomes import Outcome
@@ -34,6 +35,8 @@ class Rule:
     """Whether validation is still to choose one of these pairs for each classifier."""
     withheld_from: tuple[float | None, ...] = (None, None)
     """For each class, the lowest threshold that validation refuted. None is answered from there."""
+    groups: GroupCutoffs | None = None
+    """If a sensitivity or a specificity must hold in declared groups."""
 
     @classmethod
     def voting(cls, name: str, pairs: Iterable[tuple[str, str]], *, abstains: bool = False) -> Self:

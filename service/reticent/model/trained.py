@@ -22,6 +22,7 @@ from reticent.model.decision import (
 )
 from reticent.model.explain.explanation import explain, pair_details
 from reticent.model.explain.publication import feature_effects
+from reticent.model.groups import cutoffs_of
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor, RawPredictions
 from reticent.model.warnings import Warner
@@ -29,6 +30,7 @@ from reticent.model.wording import facts_of
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import (
     UNPREDICTABLE,
+    Cutoffs,
     Explanation,
     Guarantee,
     HorizonRisk,
@@ -112,7 +114,8 @@ class TrainedModel:
     ) -> list[Prediction]:
         """Predict for patients (n, d), from ``raw`` if another process made that."""
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values, histories)
-        classes, decisions = self.metadata.classes, decide(raw, self.metadata.rule, thresholds)
+        classes = self.metadata.classes
+        decisions = decide(raw, self.metadata.rule, thresholds, values)
         states = raw.curves.chances if raw.curves else None
         warnings = self._warner.warnings(values, histories, decisions, thresholds, states)
         horizon, curves = self.metadata.study.years_ahead, self._curves(raw, decisions.risk)
@@ -122,6 +125,7 @@ class TrainedModel:
         for row, warning in self._warner.of_histories(histories, coverage):
             warnings[row].append(warning)
         chances, possible = self._sets(decisions)
+        cutoffs = self.cutoffs(values, thresholds)
         rows = zip(
             decisions.reason.tolist(),
             decisions.called.tolist(),
@@ -154,6 +158,7 @@ class TrainedModel:
                 visits_used=visits[row],
                 probabilities=chances[row],
                 possible_classes=possible[row],
+                cutoffs=cutoffs[row],
             )
             for row, (reason, called, estimate, source, risk) in enumerate(rows)
         ]
@@ -164,6 +169,15 @@ class TrainedModel:
             shown = made if details else replace(made, details=None)
             worded.append(replace(shown, wording=self.word(shown, patient, facts, made.details)))
         return worded
+
+    def cutoffs(self, values: Floats, thresholds: Thresholds) -> Sequence[Cutoffs | None]:
+        """Return those that apply to each patient, if a sensitivity or a specificity set them."""
+        rule = self.metadata.rule
+        if not (rule.policy.cutoffs and any(self.metadata.study.targets)):
+            return [None] * len(values)
+        if rule.groups:
+            return rule.groups.applied(values, thresholds)
+        return [cutoffs_of(thresholds)] * len(values)
 
     def word(
         self,
@@ -276,8 +290,9 @@ class TrainedModel:
             return None
         if reason in (ANSWERED, ATYPICAL_PATIENT) or not np.isnan(values).any():
             return []
+        rule = self.metadata.rule
         tests = self.predictor.current.rank_tests(
-            values, lambda raw: decide(raw, self.metadata.rule, thresholds).answered, history
+            values, lambda raw: decide(raw, rule, thresholds, values[None]).answered, history
         )
         return [NextTest(self.metadata.columns[feature].name, chance) for feature, chance in tests]
 

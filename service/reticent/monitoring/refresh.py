@@ -61,7 +61,10 @@ class CheckResult:
     def of(cls, model: TrainedModel, patients: Cohort, thresholds: Thresholds) -> Self:
         raw = model.predict_raw(patients.values, patients.histories)
         rule, labels = model.metadata.rule, patients.labels
-        forced, decided = decide(raw, rule.unproved(), 0.0), decide(raw, rule, thresholds)
+        forced, decided = (
+            decide(raw, rule.unproved(), 0.0),
+            decide(raw, rule, thresholds, patients.values),
+        )
         right = float(np.average(forced.called == labels, weights=patients.weights))
         figures = summarise(patients, decided, thresholds)
         if decided.possible is None or raw.blended is None:

@@ -11,12 +11,15 @@ from pydantic import BaseModel, ConfigDict
 
 from reticent.cohort.labelling.flow import Step
 from reticent.errors import ModelError, quoted
+from reticent.model.groups import GroupCutoffs
 from reticent.model.metadata import Metadata, Reference
 from reticent.model.policies import Certificate
 from reticent.model.predictor import Pair
 from reticent.model.rules import RULES, Rule
 from reticent.outcomes import outcome_of
 from reticent.schemas.features import Column
+from reticent.schemas.group_figures import GroupFigures
+from reticent.schemas.groups import Grouping, Population
 from reticent.schemas.history import HistoryUse
 from reticent.schemas.models import Lineage, LocalFigures, Recalibrated
 from reticent.schemas.notices import Notice
@@ -63,6 +66,7 @@ class _Rule(_Stored):
     risk_methods: tuple[tuple[str, ...], ...]
     certificate: Certificate | None
     withheld_from: tuple[float | None, ...] = (None, None)
+    groups: GroupCutoffs | None = None
 
     @classmethod
     def of(cls, rule: Rule) -> "_Rule":
@@ -82,7 +86,7 @@ class _Rule(_Stored):
             risk_methods=self.risk_methods,
         )
         pairs = tuple(Pair(*pair) for pair in self.pairs)
-        rule = Rule(self.name, pairs, policy, withheld_from=self.withheld_from)
+        rule = Rule(self.name, pairs, policy, withheld_from=self.withheld_from, groups=self.groups)
         return rule.certified(self.certificate) if self.certificate else rule
 
 
@@ -149,6 +153,10 @@ class Document(_Stored):
     sets: Sets | None = None
     history: HistoryUse | None = None
     validation_without_history: tuple[_Figures, ...] = ()
+    groups: tuple[GroupFigures, ...] = ()
+    sampled: bool = False
+    population: Population | None = None
+    groupings: tuple[Grouping, ...] = ()
     others: tuple["Document", ...] = ()
     """One for each further horizon, in the study's order."""
 
@@ -174,6 +182,18 @@ class Document(_Stored):
             "validation_by_class": tuple(figures.build() for figures in self.validation_by_class),
             "validation_without_history": tuple(f.build() for f in self.validation_without_history),
             "recalibration": self.recalibration.build() if self.recalibration else None,
+            "population": self.population or self._population_as_counted(),
             "others": tuple(other.build() for other in self.others),
         }
         return Metadata.model_validate(stored | built)
+
+    def _population_as_counted(self) -> Population | None:
+        """Before format 3, the risks were always for the cohort as it was."""
+        if len(self.classes) > 2:
+            return None
+        if self.recalibration and self.recalibration.after.observed is not None:
+            return Population(self.recalibration.after.observed, "cohort")
+        if self.incidence:
+            return Population(self.incidence.event, "cohort")
+        negatives, positives = (self.rows[name] for name in self.classes)
+        return Population(positives / (negatives + positives), "cohort", negatives == positives)

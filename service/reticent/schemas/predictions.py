@@ -71,6 +71,18 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Cutoffs:
+    """The risks at which this patient would be answered."""
+
+    rule_out: Annotated[float, Field(description="The negative class, up to this risk.")]
+    rule_in: Annotated[float, Field(description="The positive class, from this risk.")]
+    rule_out_group: Annotated[
+        str | None, Field(description="The group that made it stricter, as `age is up to 76`.")
+    ] = None
+    rule_in_group: str | None = None
+
+
+@dataclass(frozen=True)
 class Risk:
     """The chance of the positive class, given the values that are known.
 
@@ -288,6 +300,10 @@ class Prediction:
             description="The fewest classes whose chances together reach the threshold, likeliest "
             "first. One that is left out is less likely, not impossible. Null with `probabilities`."
         ),
+    ] = None
+    cutoffs: Annotated[
+        Cutoffs | None,
+        Field(description="From a model of two classes with a sensitivity or a specificity."),
     ] = None
 
     @property

@@ -29,6 +29,8 @@ class _Labels(TypedDict, total=False):
     missing: Values
     decimal: Literal[".", ","] | None
     bounds: Literal["limit"] | None
+    prevalence: float | None
+    sample_weight: str | None
 
 
 class SiteSettings(_Labels, total=False):

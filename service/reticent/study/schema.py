@@ -44,6 +44,7 @@ DecimalMark = Literal[".", ","]
 _Level = Annotated[float, Field(ge=0, le=1)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
 _Seed = Annotated[int, Field(ge=0, lt=2**32)]
+_RAREST = 0.0001
 _BY_CLASS = "(by class)"
 _EQUALS = re.compile("(?<![<>])=")  # a label may be ">=3"
 _Threshold = Annotated[
@@ -333,7 +334,6 @@ class ColumnKeys(Keys):
     categorical: Texts = _repeated("COL", "A column whose numbers are categories.")
     features: dict[str, Feature] = {}
     include: dict[str, Condition] = {}
-    subgroups: Texts = _repeated("COL", "A column to report by.", name="subgroup")
 
     @model_validator(mode="after")
     def _dropped_or_kept(self) -> Self:
@@ -347,6 +347,25 @@ class ColumnKeys(Keys):
 
     def lists_categories(self, column: str) -> bool:
         return any(f.categories and fold(n) == fold(column) for n, f in self.features.items())
+
+
+class PopulationKeys(Keys):
+    """Whom the cohort stands for, and the groups among them."""
+
+    prevalence: float | None = _flag(
+        "P", "The share with the outcome in the real population, such as 0.05.", float
+    )
+    sample_weight: Text | None = _flag("COL", "How many patients each row stands for.")
+    subgroups: Texts = _repeated(
+        "COL", "A column whose groups must each be served well.", name="subgroup"
+    )
+
+    @field_validator("prevalence")
+    @classmethod
+    def _is_a_share(cls, share: float | None) -> float | None:
+        if share is not None and not _RAREST <= share <= 1 - _RAREST:
+            raise ValueError(f"expected a share from {_RAREST} to {1 - _RAREST}: 5% is 0.05")
+        return share
 
 
 class ModelKeys(Keys):
@@ -456,7 +475,16 @@ class ThresholdKeys(Keys):
 
 
 # The last group's keys are stored first.
-class Study(ThresholdKeys, ModelKeys, ColumnKeys, OutcomeKeys, RedcapKeys, TableKeys, AboutKeys):
+class Study(
+    ThresholdKeys,
+    ModelKeys,
+    PopulationKeys,
+    ColumnKeys,
+    OutcomeKeys,
+    RedcapKeys,
+    TableKeys,
+    AboutKeys,
+):
     """Everything that training needs besides the patients. See docs/reference/study.md."""
 
     refresh: Refresh = Refresh()
@@ -472,6 +500,21 @@ class Study(ThresholdKeys, ModelKeys, ColumnKeys, OutcomeKeys, RedcapKeys, Table
                     f"column {quoted(name)} is named more than once among {outcome}, id, drop and "
                     "features"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _weights_fit_the_outcome(self) -> Self:
+        if self.prevalence and (self.follow_up or self.visits):
+            raise ValueError(
+                "prevalence is for a column of two classes. With follow-up, give each patient's "
+                "weight in a column, and name it with sample_weight"
+            )
+        used = (self.id, *self.outcome_columns, *self.features, *self.keep, *self.custom_features)
+        if self.sample_weight and fold(self.sample_weight) in {fold(n) for n in used if n}:
+            raise ValueError(
+                f"column {quoted(self.sample_weight)} holds the sampling weights, so it cannot "
+                "also be a feature, the id or the outcome"
+            )
         return self
 
     @model_validator(mode="after")
@@ -502,7 +545,8 @@ class Study(ThresholdKeys, ModelKeys, ColumnKeys, OutcomeKeys, RedcapKeys, Table
         chosen = (self.features, self.drop, self.keep, self.categorical)
         lists = (*chosen, self.include, self.subgroups, coded)
         timing += [self.follow_up, self.start, self.refresh.time, *self.custom_features]
-        names = [self.target, self.id, *timing, *(name for names in lists for name in names)]
+        names = [self.target, self.id, self.sample_weight, *timing]
+        names += [name for each in lists for name in each]
         return list({fold(name): name for name in names if name}.values())
 
 

@@ -24,6 +24,7 @@ from reticent.training.thresholds.cutoffs import (
     choose_thresholds,
     stated_thresholds,
 )
+from reticent.training.thresholds.groups import with_group_cutoffs, with_group_sets
 from reticent.training.voting import fit_ensemble
 
 _FITTERS = {"risk": fit_blend, "votes": fit_ensemble}
@@ -61,6 +62,8 @@ def fit_horizons(
     results = _as_one_prognosis(results, study)
     if rule.policy.cutoffs and any(study.targets):
         return [with_cutoffs(result, study.targets, stated) for result in results]
+    if study.sensitivity:
+        return [with_group_sets(result, study.sensitivity) for result in results]
     return results
 
 
@@ -110,7 +113,8 @@ def with_cutoffs(result: FitResult, targets: Targets, stated: Thresholds) -> Fit
         risks += [decide_all(folds, 0.0).risk[:, 0], decide(raw, result.rule, 0.0).risk[:, 0]]
     risks += _at_first_visits(risks, result.tested, targets)
     thresholds = choose_thresholds(risks, result.tested, targets, stated)
-    return replace(result, thresholds=thresholds, final_risks=risks[1])
+    pooled = replace(result, thresholds=thresholds, final_risks=risks[1])
+    return with_group_cutoffs(pooled, risks, targets)
 
 
 def _at_first_visits(risks: Sequence[Floats], cohort: Cohort, targets: Targets) -> list[Floats]:

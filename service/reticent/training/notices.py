@@ -9,8 +9,10 @@ from reticent.errors import quoted
 from reticent.model.metadata import Metadata
 from reticent.schemas.history import HistoryUse
 from reticent.schemas.notices import Notice
+from reticent.training.groups import group_notices
 from reticent.training.results import FitResult, decide_all
 from reticent.training.thresholds.cutoffs import as_flags, usual_targets
+from reticent.training.thresholds.groups import unpromised_groups
 from reticent.wording.notices import model_notices
 from reticent.wording.notices.validation import (
     HARDLY_CALLED,
@@ -57,7 +59,7 @@ def _tied_risks(result: FitResult) -> Iterator[Notice]:
     held_out = decide_all(result.fold_results, 0.0).risk[:, 0]
     negative, positive = result.thresholds
     then, now = (
-        np.array([np.mean(1 - risks >= negative), np.mean(risks >= positive)])
+        np.average([1 - risks >= negative, risks >= positive], 1, result.tested.sampling)
         for risks in (held_out, final)
     )
     if np.abs(now - then).max() > _LEAST_GAP_IN_SHARES:
@@ -68,6 +70,8 @@ def validation_notices(cohort: Cohort, metadata: Metadata, result: FitResult) ->
     yield from result.shortfalls if result.rule.policy.proof else _review(cohort, metadata)
     yield from _gap_notices(metadata, result)
     yield from _tied_risks(result)
+    yield from unpromised_groups(result, metadata.study)
+    yield from group_notices(metadata, result)
 
 
 def _review(cohort: Cohort, metadata: Metadata) -> Iterator[Notice]:

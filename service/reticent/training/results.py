@@ -26,11 +26,13 @@ class FoldResult:
     rule: Rule
     thresholds: Thresholds | None = None
     """The model's own, where they differ by class."""
+    values: Floats | None = None
+    """Of the rows. A rule with cut-offs by group needs them."""
 
     def decide(self, threshold: float | Thresholds | None) -> Decisions:
         level = self.thresholds if threshold is None else threshold
         assert level is not None
-        return decide(self.raw, self.rule, level)
+        return decide(self.raw, self.rule, level, self.values)
 
 
 def decide_all(

@@ -13,6 +13,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import pack_keys
+from reticent.cohort.population import population_of
 from reticent.metrics.answers import count_sets, zones
 from reticent.model.metadata import Fields, Metadata
 from reticent.model.references import observe
@@ -25,6 +26,7 @@ from reticent.study.schema import Study
 from reticent.training.custom import custom_notices
 from reticent.training.equations import fit_equations
 from reticent.training.fit import fit_horizons
+from reticent.training.groups import measure_groups
 from reticent.training.notices import history_notices, sampling_notices, validation_notices
 from reticent.training.parallel import Workers
 from reticent.training.results import FitResult, decide_all
@@ -110,9 +112,10 @@ def validated(result: FitResult) -> dict[str, Any]:
     whole: dict[str, Any]
     truth = tested.labels, tested.patients
     if decided.possible is None:
-        whole = {"zones": zones(decided.answered, decided.positive, *truth, tested.weights)}
+        weights = tested.weights, tested.sampling
+        whole = {"zones": zones(decided.answered, decided.positive, *truth, *weights)}
     else:
-        whole = {"sets": count_sets(decided.possible, *truth, tested.classes)}
+        whole = {"sets": count_sets(decided.possible, *truth, tested.classes, tested.sampling)}
     return {
         "rule": rule,
         "thresholds": thresholds,
@@ -120,6 +123,8 @@ def validated(result: FitResult) -> dict[str, Any]:
         "validation": common,
         "validation_by_class": by_class,
         "validation_without_history": blind,
+        "groups": measure_groups(tested, decided),
+        "sampled": tested.sampling is not None,
         **whole,
     }
 
@@ -144,6 +149,8 @@ def _metadata(
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys, cohort.values),
         incidence=cohort.incidence,
+        population=population_of(cohort, study),
+        groupings=cohort.groupings,
         history=history,
         ranges={
             column.name: _usual_range(values[~np.isnan(values)])

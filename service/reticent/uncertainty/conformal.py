@@ -68,12 +68,18 @@ class WithinClasses:
     counts: Ints
 
     @classmethod
-    def fit(cls, chances: Floats, labels: Labels, patients: Ints) -> Self:
+    def fit(
+        cls, chances: Floats, labels: Labels, patients: Ints, weights: Floats | None = None
+    ) -> Self:
         """From held-out chances (n, K). A patient counts once in a class: visits are alike."""
         count = chances.shape[1]
         rows = np.unique(patients * count + labels, return_index=True)[1]
         labels, strangeness = labels[rows], rounded(1 - chances[rows, labels[rows]])
-        return cls(strangeness[np.lexsort((strangeness, labels))], np.bincount(labels, None, count))
+        ranked = [
+            _ranked(strangeness[labels == label], take(weights, rows[labels == label]))
+            for label in range(count)
+        ]
+        return cls(np.concatenate(ranked), np.array([len(each) for each in ranked]))
 
     def p_values(self, chances: Floats) -> Floats:
         return _p_values(

@@ -63,7 +63,11 @@ def read_features(table: Table, study: Study, outcome_columns: Collection[str]) 
     private: list[str] = []
     if study.dictionary:
         table, private = with_dictionary(table, study.dictionary, study.encoding)
-    taken = {fold(name) for name in (*outcome_columns, study.id or "", *study.drop)}
+    taken = {
+        fold(name)
+        for name in (*outcome_columns, study.id, study.sample_weight, *study.drop)
+        if name
+    }
     notices = [*table.notices, *map(table_notices.unnamed_column, table.unnamed)]
     if not (features := study.features):
         if study.refresh.time and not study.keeps(study.refresh.time):

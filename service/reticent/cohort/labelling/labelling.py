@@ -193,11 +193,30 @@ def _include(table: Table, study: Study, flow: Flow) -> None:
     for name, condition in study.include.items():
         rows = np.flatnonzero(flow.kept).tolist()
         missing = (*study.missing_in(name), *codes.get(fold(name), ()))
-        cells = table.cells(name)  # of the rows that are left, so that no other's is refused
-        left = replace(table, columns={table.find(name) or name: cells}).take(rows)
-        column, fails = ParsedColumn(left, name, missing, numeric=True), ~flow.kept
+        column = ParsedColumn(_left(table, name, rows), name, missing, numeric=True)
+        fails = ~flow.kept
         fails[rows] = ~_meets(column, condition, study.decimal)
         flow.exclude(fails, condition.failure(name))
+    if weight := study.sample_weight:
+        rows, fails = np.flatnonzero(flow.kept).tolist(), ~flow.kept
+        fails[rows] = read_weights(_left(table, weight, rows), weight, study.decimal) == 0
+        flow.exclude(fails, f"Sampling weight of 0 in column {weight}")
+
+
+def _left(table: Table, column: str, rows: list[int]) -> Table:
+    """One column of the rows that are left, so that no other row's cell is refused."""
+    return replace(table, columns={table.find(column) or column: table.cells(column)}).take(rows)
+
+
+def read_weights(table: Table, column: str, decimal: str | None) -> Floats:
+    """The study's codes for missing values do not apply, so that 99 is a weight like any other."""
+    weights = ParsedColumn(table, column, numeric=True).numbers(decimal)
+    if len(bad := np.flatnonzero(~(weights >= 0))):
+        raise DataError(
+            f"{table.place(int(bad[0]), column)}: the sampling weight is missing or negative. "
+            "Every row needs one, and a weight of 0 leaves its row out."
+        )
+    return weights
 
 
 def _meets(column: ParsedColumn, condition: Condition, decimal: str | None) -> Bools:

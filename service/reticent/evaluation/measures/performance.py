@@ -105,8 +105,8 @@ def predict_fold(
     """Predict rows with their histories, and a blend's without them too. They count from 0."""
     rows, raw = np.arange(len(values)), predictor.predict_raw(values, histories)
     if histories is None or rule.policy.decides_by == "votes":
-        return FoldResult(rows, raw, rule, thresholds)
-    return _WithHistory(rows, raw, rule, thresholds, withheld=predictor.predict_raw(values))
+        return FoldResult(rows, raw, rule, thresholds, values)
+    return _WithHistory(rows, raw, rule, thresholds, values, withheld=predictor.predict_raw(values))
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,11 @@ class HeldOut:
         def part(fold: FoldResult) -> FoldResult:
             kept = rows[fold.rows]
             return FoldResult(
-                places[fold.rows[kept]], take(fold.raw, kept), fold.rule, fold.thresholds
+                places[fold.rows[kept]],
+                take(fold.raw, kept),
+                fold.rule,
+                fold.thresholds,
+                take(fold.values, kept),
             )
 
         parts = {

@@ -1,7 +1,7 @@
 """A trained blend, and how it gives a patient one risk."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -39,6 +39,7 @@ from reticent.uncertainty.base import vote_by_probability
 _BLOCK_ROWS = 512  # patients scored at once, which bounds the memory that their draws take
 _ROWS_AT_ONCE = 512  # which keeps the trees' working arrays in the processor's cache
 _SLOPE_PRECISION = 6.0  # a prior that the slope stays, give or take 0.4; it steadies small sites
+_SUREST = 1e-9  # however far a shift takes a risk
 _SIDES: Floats = np.array([0.0, -1.645, 1.645])  # the risk, and the ends of its 90% range
 
 
@@ -66,6 +67,11 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class _Shift:
+    log_odds: ByClass
+
+
+@dataclass(frozen=True)
 class Assessed:
     """What n patients' draws come to."""
 
@@ -87,6 +93,11 @@ class Blend(SingleHorizon):
     recalibration: Recalibration
     limits: Limits
     guards: Guards
+    shift: Floats | None = field(default=None, kw_only=True)
+    """The log-odds from the classes as they were sampled to the population's, by class if several.
+
+    It applies after the mean over a patient's draws, since those are of the sample too.
+    """
 
     refits = False
     risk_pairs = ()
@@ -105,13 +116,22 @@ class Blend(SingleHorizon):
             saved.read(Recalibration, "recalibration"),
             saved.read(Limits, "limits"),
             saved.read(Guards, "guards"),
+            shift=saved.read(_Shift, "population").log_odds if "population" in saved else None,
         )
 
     def parts(self) -> dict[str, Any]:
         parts = {n: getattr(self, n) for n in ("guards", "weighting", "recalibration", "limits")}
         for name, scorer in self.scorers.items():
             parts[f"classifiers/{name}"] = scorer.scorer if isinstance(scorer, Unscaled) else scorer
+        if self.shift is not None:
+            parts["population"] = _Shift(self.shift)
         return self.preprocessor.parts() | parts
+
+    def shifted(self, log_odds: Floats | float | None) -> Self:
+        """The same blend for a population in which the outcome has other odds."""
+        if log_odds is None:
+            return self
+        return replace(self, shift=np.asarray(log_odds + (0 if self.shift is None else self.shift)))
 
     def with_scorers(self, change: Callable[[Any], Any]) -> Self:
         scorers = {
@@ -176,7 +196,17 @@ class Blend(SingleHorizon):
         unknown = np.maximum(means[:, 2] - np.square(means[:, 1]), 0.0)
         risk = np.minimum(np.maximum(means[:, 0], self.limits.surest), 1 - self.limits.surest)
         of_values = self._of_values(completed, log_odds) if len(self.indicated) else unknown
-        return Assessed(rounded(risk), means[:, 3:], unknown, of_values)
+        if self.shift is None:
+            return Assessed(rounded(risk), means[:, 3:], unknown, of_values)
+        return Assessed(self._in_population(risk), means[:, 3:] + self.shift, unknown, of_values)
+
+    def _in_population(self, risks: Floats) -> Floats:
+        moved = sigmoid(logit(risks, self.limits.surest) + self._offset)
+        return rounded(moved.clip(_SUREST, 1 - _SUREST))
+
+    @property
+    def _offset(self) -> float:
+        return 0.0 if self.shift is None else float(self.shift)
 
     def blended(self, assessed: Assessed, squared_distances: Floats | None) -> Blended:
         """Without the distances, the risks have no range."""
@@ -206,7 +236,11 @@ class Blend(SingleHorizon):
         return dict(zip(names, (*blended.risk.T, *blended.pair_log_odds.T), strict=True))
 
     def highest_estimate(self) -> float:
-        return round(1 - self.limits.surest, DECIMALS)
+        surest = self.limits.surest
+        if self.shift is None or self.shift.ndim:
+            return round(1 - surest, DECIMALS)
+        lowest, highest = self._in_population(np.array([surest, 1 - surest]))
+        return round(float(max(1 - lowest, highest)), DECIMALS)
 
     def votes(self, raw: RawPredictions) -> dict[Pair, Votes]:
         return pair_votes(self.scorers, raw)
@@ -229,8 +263,13 @@ class Blend(SingleHorizon):
         """Fit a line to the blend's log-odds, and fold it into its last calibration."""
         blocks = np.array_split(cohort.values, len(cohort.values) // _BLOCK_ROWS + 1)
         draws, old = join([self._draws(block) for block in blocks]), self.recalibration
-        counts = effective(cohort.row_weights)
-        new = Recalibration.fit(draws, cohort.labels, cohort.patients, counts, _SLOPE_PRECISION)
+        sampled, lost = cohort.as_sampled()
+        counts, shift = (
+            effective(sampled.row_weights),
+            self.shifted(None if lost is None else -lost).shift,
+        )
+        truth = cohort.labels, cohort.patients
+        new = Recalibration.fit(draws, *truth, counts, _SLOPE_PRECISION, shift)
         limits = replace(
             self.limits,
             surest=1 / (cohort.patient_count * float(counts.mean()) + 2),
@@ -262,10 +301,10 @@ class Blend(SingleHorizon):
 
     def _risk_and_range(self, assessed: Assessed, squared_distances: Floats) -> Floats:
         variance = self.recalibration.variance(
-            np.vecdot(assessed.pair_log_odds, self.weighting.weights)
+            np.vecdot(assessed.pair_log_odds, self.weighting.weights) - self._offset
         )
         variance += self.limits.per_distance * (1 + squared_distances) + assessed.unknown
-        centre = logit(assessed.risk, self.limits.surest)
+        centre = logit(assessed.risk, self.limits.surest if self.shift is None else _SUREST)
         reach = np.sqrt(np.maximum(variance, 1e-6))
         risk = rounded(sigmoid(centre[:, None] + reach[:, None] * _SIDES))
         risk[:, 0] = assessed.risk
@@ -278,7 +317,7 @@ class Blend(SingleHorizon):
         risk of 15% rules a patient in, the log-odds are measured from the base rate instead.
         """
         from_even = assessed.pair_log_odds * self.weighting.weights
-        from_base = from_even - self.limits.base_rate * self.weighting.weights
+        from_base = from_even - (self.limits.base_rate + self._offset) * self.weighting.weights
         risk, sources = assessed.risk[:, None], np.empty((len(from_even), 2), dtype=np.intp)
         sources[:, 0] = np.where(risk <= 0.5, from_even, from_base).argmin(axis=1)
         sources[:, 1] = np.where(risk >= 0.5, from_even, from_base).argmax(axis=1)

@@ -37,22 +37,35 @@ class Recalibration:
 
     @classmethod
     def fit(
-        cls, blended: Draws, labels: Labels, patients: Ints, weights: Floats, precision: float = 0.0
+        cls,
+        blended: Draws,
+        labels: Labels,
+        patients: Ints,
+        weights: Floats,
+        precision: float = 0.0,
+        shift: Floats | None = None,
     ) -> Self:
         """Platt's method, except that a patient's chances are the mean over their draws.
 
-        ``precision`` is that of a prior belief that the slope is 1.
+        ``precision`` is that of a prior belief that the slope is 1. The line is fitted for chances
+        that will then be moved by ``shift``.
         """
         from scipy.optimize import minimize
 
         scores = by_class(blended.scores)
         targets = soft_targets(labels, weights, scores.shape[1])
+        factors = None if shift is None else np.exp(by_class(shift[None]))
 
         def loss(line: Floats) -> tuple[float, Floats]:
             """``line`` has the slope in the place of the first intercept, which is 0."""
             drawn = chances_of(line[0] * scores + np.append(0.0, line[1:])).clip(1e-12)
             chances = blended.mean(drawn)
-            pulls = (weights[:, None] * targets / chances).repeat(blended.counts, axis=0)
+            pulls = weights[:, None] * targets / chances
+            if factors is not None:
+                totals = chances @ factors.T
+                pulls -= weights[:, None] * factors / totals
+                chances = chances * factors / totals
+            pulls = pulls.repeat(blended.counts, axis=0)
             pulls *= blended.weights[:, None] * drawn
             misses = drawn * pulls.sum(axis=1, keepdims=True) - pulls
             gradient, pull = misses.sum(axis=0), precision * (line[0] - 1)
@@ -66,7 +79,8 @@ class Recalibration:
         line = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-12}).x
         covariance = np.empty((0, 0))
         if len(line) == 2:
-            covariance = _covariance(blended, line, targets[:, 1], patients, weights, precision)
+            moved = line + np.append(0.0, 0.0 if shift is None else shift)
+            covariance = _covariance(blended, moved, targets[:, 1], patients, weights, precision)
         return cls(float(line[0]), like(blended.scores, np.append(0.0, line[1:])), covariance)
 
     def after(self, earlier: Self) -> Self:

@@ -40,7 +40,10 @@ class ClassBlend(Blend):
         unknown = np.maximum(spread.mean(axis=1), 0.0)
         of_values = self._of_values(completed, scores) if len(self.indicated) else unknown
         chances = bounded(draws.mean(chances_of(scores)), self.limits.surest)
-        return Assessed(chances, draws.mean(pairs), unknown, of_values)
+        if self.shift is None:
+            return Assessed(chances, draws.mean(pairs), unknown, of_values)
+        moved = in_population(chances, self.shift, self.limits.surest)
+        return Assessed(moved, draws.mean(pairs) + self.shift[:, None], unknown, of_values)
 
     def blended(self, assessed: Assessed, squared_distances: Floats | None) -> Blended:
         """A class's source is the pair whose weight times its score for that class is highest."""
@@ -69,7 +72,12 @@ class ClassBlend(Blend):
         """Patients are ranked among the site's own from then on."""
         blend = super().recalibrated(cohort, study)
         chances = blend.scores(cohort.values)[1]
-        return replace(blend, conformal=WithinClasses.fit(chances, cohort.labels, cohort.patients))
+        ranked = WithinClasses.fit(chances, cohort.labels, cohort.patients, cohort.sampling)
+        return replace(blend, conformal=ranked)
+
+
+def in_population(chances: Floats, shift: Floats, surest: float) -> Floats:
+    return bounded(chances_of(np.log(chances) + shift), surest)
 
 
 def bounded(chances: Floats, surest: float) -> Floats:

@@ -24,7 +24,7 @@ from reticent.model.blend.indicators import Indicators
 from reticent.model.blend.model import Blend, Limits, Weighting, margins
 from reticent.model.blend.preprocessing import Preprocessor, Unscaled
 from reticent.model.blend.recalibration import Draws, Recalibration
-from reticent.model.blend.several import ClassBlend, bounded
+from reticent.model.blend.several import ClassBlend, bounded, in_population
 from reticent.model.blend.summaries import Summaries
 from reticent.model.guards import GuardInputs, Guards
 from reticent.model.rules import Rule
@@ -95,6 +95,8 @@ class BlendFits:
     """Those that a blend is made of. The others only score."""
     scored: dict[tuple[LeftOut, LeftOut], _Scored]
     """By the blend that the scores calibrate, and then by the fit that gave them."""
+    shift: Floats | None
+    """From ``cohort``, whose classes are as they were sampled, to the population."""
 
     @classmethod
     def run(
@@ -108,6 +110,7 @@ class BlendFits:
         summarise: Summarise = _nothing,
     ) -> Self:
         """Unless ``validated``, skip the fits that only validation and the ranges need."""
+        cohort, shift = cohort.as_sampled()
         splits = Splits.draw(cohort, study, study.seed)
         needed = splits.needed(validated)
         blends = [left_out for left_out in needed if len(left_out) <= validated]
@@ -131,7 +134,7 @@ class BlendFits:
             for left_out, (_, by_blend) in zip(needed, results, strict=True)
             for blend, scores in by_blend.items()
         }
-        return cls(cohort, study, splits, fits, scored)
+        return cls(cohort, study, splits, fits, scored, shift)
 
     def blend(self, left_out: LeftOut = NOTHING) -> Calibrated:
         fit = self.fits[left_out]
@@ -171,11 +174,13 @@ class BlendFits:
         guards = self._guards(fit, groups)
         if set(scorers) <= set(self.study.custom_classifiers):  # which are given no indicators
             preprocessor = replace(preprocessor, indicators=Indicators.none())
-        blend = Blend(preprocessor, scorers, weighting, last, limits, guards)
+        blend = Blend(preprocessor, scorers, weighting, last, limits, guards, shift=self.shift)
         chances = bounded(blended.mean(chances_of(by_class(log_odds))), limits.surest)
         if has_risk:
             return Calibrated(blend, rows, chances[:, 1])
-        conformal = WithinClasses.fit(chances, labels, patients)
+        if self.shift is not None:
+            chances = in_population(chances, self.shift, limits.surest)
+        conformal = WithinClasses.fit(chances, labels, patients, cohort.sampling)
         return Calibrated(ClassBlend(**vars(blend), conformal=conformal), rows, chances)
 
     def _guards(self, fit: _Fit, groups: dict[LeftOut, _Scored]) -> Guards:
@@ -304,7 +309,7 @@ def _for_hazards(cohort: Cohort) -> FollowUp:
     if horizon is None or _visits(cohort) == 1:
         return observed
     endings = np.where(observed.years > horizon, CENSORED, observed.endings)
-    return FollowUp(np.minimum(observed.years, horizon), endings)
+    return FollowUp(np.minimum(observed.years, horizon), endings, weights=observed.weights)
 
 
 def _with_fewer_draws(preprocessor: Preprocessor, values: Floats, seed: int) -> Preprocessor:

@@ -1,6 +1,6 @@
 """A blend's members: listing, calibrating, weighing and merging them.
 
-``counts`` say how many patients each row counts for: 1, or its effective censoring weight.
+``counts`` say how many patients each row counts for: 1, or its effective weight.
 """
 
 from collections.abc import Sequence

@@ -40,6 +40,12 @@ def set_aside(cohort: Cohort, study: Study) -> tuple[Cohort, Cohort]:
     The draw is simple, not stratified: the binomial test assumes independent patients. Of
     visits it is the first, since a patient who has the event sooner has fewer to draw from.
     """
+    if cohort.sampling is not None:
+        raise StudyError(
+            "The certified rule proves nothing under sampling weights or a stated prevalence: its "
+            "exact test needs patients who were drawn from the population as they came. Use "
+            "--rule blend."
+        )
     if cohort.outcome.bias and any(view.censoring_notices for view in cohort.by_horizon):
         raise StudyError(
             'The certified rule proves nothing with censoring = "drop": leaving out patients whose '

@@ -108,6 +108,12 @@ def can_meet(risks: Floats, tested: Cohort, targets: Targets) -> bool:
     )
 
 
+def level_for(risks: Floats, tested: Cohort, label: int, target: float) -> float | None:
+    """Return the class's threshold that meets the target, unless too few patients have a risk."""
+    enough = can_meet(risks, tested, (None, target) if label else (target, None))
+    return _threshold(risks, tested, label, target) if enough else None
+
+
 def _at_stake(risks: Floats, tested: Cohort, label: int) -> Bools:
     """The rows for which an answer of this class would be wrong."""
     return np.asarray((tested.labels != label) & (tested.row_weights > 0) & ~np.isnan(risks))
@@ -138,8 +144,8 @@ def _highest_excused(
     """Return the k-th highest of these estimates for the wrong class, k = (1 - target)(n + 1).
 
     n counts patients, and each patient's rows share one patient's weight. Where that would let
-    more of the rows through than the target allows, the rows decide. Censoring weights
-    count in both, and make n their effective number.
+    more of the rows through than the target allows, the rows decide. Weights count in
+    both, and make n their effective number.
     """
     order = np.argsort(-estimates, kind="stable")
     _, patient, visits = np.unique(patients[order], return_inverse=True, return_counts=True)

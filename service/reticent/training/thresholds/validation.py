@@ -50,7 +50,9 @@ def summarise(cohort: Cohort, decisions: Decisions, threshold: float | Threshold
     thresholds = Thresholds.of(threshold, len(labels))
     reasons = np.bincount(decisions.reason, minlength=len(REASONS))
     overall, *by_class = (
-        count_answers(decisions.answered & called, right, cohort.patients, cohort.weights)
+        count_answers(
+            decisions.answered & called, right, cohort.patients, cohort.weights, cohort.sampling
+        )
         for called in (decisions.answered, *(decisions.called == label for label in labels))
     )
     return Figures(

@@ -1,0 +1,10 @@
+"""How a model did within one group of patients."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class GroupFigures:
+    column: str
+    name: str
+    rows: int
