@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from reticent.evaluation.class_findings import Groups, Tested
+from reticent.evaluation.class_findings import Tested
 from reticent.evaluation.measures.classes import ClassQuality, ClassResults
 from reticent.evaluation.measures.comparators import RIDGE
 from reticent.evaluation.report.rows import Cell, Row, estimates
@@ -21,11 +21,10 @@ def of_cohort(tested: Tested) -> dict[str, Iterable[Row]]:
         "confusion": _confusion(results),
         "sets": _sets(tested.whole),
         "set-sizes": _set_sizes(results),
-        "subgroups": groups(tested.subgroups),
     }
 
 
-def _with_all(results: ClassResults) -> list[tuple[str | None, int]]:
+def with_all(results: ClassResults) -> list[tuple[str | None, int]]:
     """All together and then each class, with the patients whom no guard turned away."""
     return [
         (None, sum(results.patients)),
@@ -33,7 +32,7 @@ def _with_all(results: ClassResults) -> list[tuple[str | None, int]]:
     ]
 
 
-def _measures(own: ClassQuality) -> dict[str, Cell]:
+def class_measures(own: ClassQuality) -> dict[str, Cell]:
     return estimates(
         skill=own.skill, auc=own.auc, slope=own.slope, observed_over_expected=own.ratio
     )
@@ -44,11 +43,9 @@ def _classes(results: ClassResults) -> Iterator[Row]:
         if quality is None:
             continue
         figures = [ClassQuality(quality.skill, None, None, None), *quality.classes]
-        for (name, count), own, gain in zip(
-            _with_all(results), figures, results.gains, strict=True
-        ):
+        for (name, count), own, gain in zip(with_all(results), figures, results.gains, strict=True):
             ahead = estimates(skill_over_ridge=None if model == RIDGE else gain)
-            yield {"model": model, "class": name, "patients": count, **_measures(own), **ahead}
+            yield {"model": model, "class": name, "patients": count, **class_measures(own), **ahead}
 
 
 def _calibration(results: ClassResults) -> Iterator[Row]:
@@ -61,7 +58,7 @@ def _calibration(results: ClassResults) -> Iterator[Row]:
 def _answers(judged: Judged) -> Iterator[Row]:
     for result, _ in judged.results.by_threshold:
         each = [(result.overall, result.threshold), *result.by_class]
-        for (name, _), (own, level) in zip(_with_all(judged.results), each, strict=True):
+        for (name, _), (own, level) in zip(with_all(judged.results), each, strict=True):
             yield {
                 "rule": result.rule,
                 "threshold": result.threshold,
@@ -87,7 +84,7 @@ def _confusion(results: ClassResults) -> Iterator[Row]:
 def _sets(judged: Judged) -> Iterator[Row]:
     for result, sets in judged.results.by_threshold:
         shares = [sets.coverage, *sets.classes]
-        for (name, count), share in zip(_with_all(judged.results), shares, strict=True):
+        for (name, count), share in zip(with_all(judged.results), shares, strict=True):
             promised = sets.promised if name is None else judged.sensitivity
             yield {
                 "threshold": result.threshold,
@@ -103,26 +100,3 @@ def _set_sizes(results: ClassResults) -> Iterator[Row]:
     for result, sets in results.by_threshold:
         for size, rows in enumerate(sets.sizes.tolist(), start=1):
             yield {"threshold": result.threshold, "size": size, "rows": rows}
-
-
-def groups(found: Groups) -> Iterator[Row]:
-    for (column, group), judged in found.items():
-        results = judged.results
-        quality, sets = results.quality, results.sets
-        for (name, count), own, answers, coverage in zip(
-            _with_all(results),
-            [ClassQuality(quality.skill, None, None, None), *quality.classes],
-            [results.answers.overall, *results.answers.classes],
-            [sets.coverage, *sets.classes],
-            strict=True,
-        ):
-            counts: Row = {"class": name, "patients": count, "answered": answers.count}
-            shares = estimates(share=answers.share, accuracy=answers.accuracy, coverage=coverage)
-            size = estimates(size=sets.size if name is None else None)
-            yield {"column": column, "group": group, **counts, **_measures(own), **shares, **size}
-
-
-def parts(found: Groups, column: str, pooled: Judged) -> Iterator[Row]:
-    """Sites or years, and then all of them together."""
-    for kind, each in (("group", found), ("pooled", {(column, "Pooled"): pooled})):
-        yield from ({"kind": kind, **row} for row in groups(each))

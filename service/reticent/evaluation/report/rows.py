@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 
 from reticent.evaluation.class_findings import AnyFindings
-from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.measures.baseline import (
     Contrast,
@@ -29,7 +28,6 @@ from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessme
 from reticent.evaluation.measures.visits import ByVisit, VisitRisks
 from reticent.evaluation.report.histograms import EDGES, estimate_bars, risk_bars
 from reticent.evaluation.study_findings import StudyFindings
-from reticent.evaluation.verdicts.groups import Assessment, Group
 from reticent.evaluation.verdicts.risks import RiskFindings
 
 Cell = str | float | None
@@ -37,7 +35,7 @@ Row = Mapping[str, Cell]
 
 SIDES = ("negative", "positive")
 
-_MEASURES = {"auc": "auc", "slope": "slope", "ratio": "observed_over_expected"}
+RISK_MEASURES = {"auc": "auc", "slope": "slope", "ratio": "observed_over_expected"}
 
 
 def estimates(**named: Estimate | None) -> dict[str, Cell]:
@@ -243,20 +241,6 @@ def _summary(found: Summary | None) -> Row:
     return {"mean": found.mean, "sd": found.sd, "median": found.median, "q1": lower, "q3": upper}
 
 
-def subgroups(assessed: Assessment) -> Iterator[Row]:
-    if assessed.verdict is None:
-        return
-    featured = assessed.verdict.featured
-    for group in assessed.subgroups:
-        yield {
-            "rule": featured.rule,
-            "threshold": featured.threshold,
-            **_counts(group),
-            **estimates(share=group.share, error=group.error),
-            **_group_risks(group),
-        }
-
-
 def visits(found: ByVisit | None) -> Iterator[Row]:
     if found is None:
         return
@@ -273,44 +257,6 @@ def visits(found: ByVisit | None) -> Iterator[Row]:
 
 
 def _visit_risks(risks: VisitRisks | None) -> Row:
-    names = {"observed": "observed", **_MEASURES, "scaled_brier": "scaled_brier"}
+    names = {"observed": "observed", **RISK_MEASURES, "scaled_brier": "scaled_brier"}
     found = {name: getattr(risks, field, None) for field, name in names.items()}
     return {"expected": risks.expected if risks else None, **estimates(**found)}
-
-
-def parts(groups: Iterable[Group], pooled: Group) -> Iterator[Row]:
-    """Sites or years, and then all of them together."""
-    for kind, group in (*(("group", each) for each in groups), ("pooled", pooled)):
-        answers = estimates(share=group.share, accuracy=group.accuracy)
-        yield {"kind": kind, **_counts(group), **answers, **_group_risks(group)}
-
-
-def by_site(found: BySite) -> Iterator[Row]:
-    yield from parts(found.sites, found.pooled)
-    averages = {_MEASURES[name]: average for name, average in found.averages.items()}
-    if averages:
-        cells = estimates(**{name: average.estimate for name, average in averages.items()})
-        yield {"kind": "average", "column": found.column, "group": "Average site", **cells}
-    ranges = {
-        f"{name}_{end}": value
-        for name, average in averages.items()
-        for end, value in zip(("low", "high"), average.new_site or (), strict=False)
-    }
-    if ranges:
-        yield {"kind": "prediction", "column": found.column, "group": "A new site", **ranges}
-
-
-def _counts(group: Group) -> Row:
-    return {
-        "column": group.column,
-        "group": group.name,
-        "rows": group.rows,
-        "positives": group.positives,
-        "answered": group.answered,
-    }
-
-
-def _group_risks(group: Group) -> Row:
-    measures = estimates(**{name: getattr(group, field) for field, name in _MEASURES.items()})
-    shares = {"positive_share": group.prevalence, "left_out": group.left_out}
-    return {"with_risk": group.with_risk, **measures, "note": group.note, **shares}

@@ -5,10 +5,10 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-from reticent.evaluation.class_findings import AnyFindings, ClassFindings
+from reticent.evaluation.class_findings import AnyFindings, ClassFindings, Tested
 from reticent.evaluation.designs.holdout import OtherCohort
 from reticent.evaluation.findings import Findings, ModelFindings
-from reticent.evaluation.report import class_rows, rows
+from reticent.evaluation.report import class_rows, group_rows, rows
 from reticent.evaluation.report.checklist import checklist
 from reticent.evaluation.report.rows import STEMS, Cell, Row
 from reticent.evaluation.study_findings import StudyFindings
@@ -58,24 +58,26 @@ def make_sheets(findings: AnyFindings) -> dict[str, list[Row]]:
 
 
 def _of_several(findings: ClassFindings) -> _Tables:
-    tables, classes = class_rows.of_cohort(findings.tested), findings.cohort.classes
+    tables, classes = _of_tested(findings.tested), findings.cohort.classes
     if contrast := findings.tested.contrast:
         tables["baseline-compared"] = rows.contrast(contrast, classes)
     external, by_site, by_time = findings.external, findings.by_site, findings.by_time
     for which, other in (("external", external), ("later", by_time and by_time.later)):
         if other and other.contrast:
-            theirs = class_rows.of_cohort(other) | {
-                "baseline": rows.contrast(other.contrast, classes)
-            }
+            theirs = _of_tested(other) | {"baseline": rows.contrast(other.contrast, classes)}
             tables |= {f"{stem}-{which}": table for stem, table in theirs.items()}
     if external:
         tables["flow-external"] = map(asdict, external.cohort.flow)
     if by_site:
-        tables["by-site"] = class_rows.parts(by_site.sites, by_site.column, by_site.pooled)
+        tables["by-site"] = group_rows.class_parts(by_site.sites, by_site.column, by_site.pooled)
     if by_time:
         column = by_time.periods.column
-        tables["by-time"] = class_rows.parts(by_time.years, column, by_time.later.whole)
+        tables["by-time"] = group_rows.class_parts(by_time.years, column, by_time.later.whole)
     return tables
+
+
+def _of_tested(tested: Tested) -> _Tables:
+    return class_rows.of_cohort(tested) | {"subgroups": group_rows.class_groups(tested.subgroups)}
 
 
 def _of_two(findings: Findings) -> _Tables:
@@ -97,10 +99,10 @@ def _of_study(findings: StudyFindings) -> _Tables:
         tables |= _of_other(external, "external", findings)
         tables["flow-external"] = map(asdict, external.cohort.flow)
     if findings.by_site:
-        tables["by-site"] = rows.by_site(findings.by_site)
+        tables["by-site"] = group_rows.by_site(findings.by_site)
     if by_time := findings.by_time:
         tables |= _of_other(by_time.later, "later", findings)
-        tables["by-time"] = rows.parts(by_time.years, by_time.pooled)
+        tables["by-time"] = group_rows.parts(by_time.years, by_time.pooled)
     return tables
 
 
@@ -113,7 +115,7 @@ def _of_other(other: OtherCohort, which: str, findings: Findings) -> _Tables:
 def _of_cohort(assessed: Assessment, findings: Findings) -> _Tables:
     return {
         "rules": rows.rules(assessed.results, findings),
-        "subgroups": rows.subgroups(assessed),
+        "subgroups": group_rows.subgroups(assessed),
         "visits": rows.visits(assessed.by_visit),
         **rows.risk_sheets(assessed.risks),
         "zones": rows.zones(assessed.zones),
