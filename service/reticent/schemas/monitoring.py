@@ -10,6 +10,19 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.requests import PlainText
 from reticent.schemas.validation import AnswerCounts, Rate, Sets, Zones
 
+GroupMeasure = Literal["accuracy", "sensitivity", "specificity", "possible_classes", "risk"]
+
+
+@dataclass(frozen=True)
+class FailedGroup:
+    """A group whose own evidence would have raised the alarm."""
+
+    column: str
+    name: str
+    title: Annotated[str, Field(description="Both, as in `sex is female`.")]
+    measures: Annotated[tuple[GroupMeasure, ...], Field(description="Most evidence first.")]
+    message: Annotated[str, Field(description="A sentence that names the group and its faults.")]
+
 
 @dataclass(frozen=True)
 class Alarm:
@@ -22,7 +35,12 @@ class Alarm:
     """The highest so far, from 0. Chance alone takes it to x with probability at most 10**-x."""
     log10_limit: float
     leading: tuple[str, ...]
-    """The features or classes with most evidence, strongest first. Empty unless raised."""
+    """The features or classes with most evidence, strongest first. Empty unless raised.
+
+    If only groups raised it, these are their titles.
+    """
+    groups: tuple[FailedGroup, ...] = ()
+    """Most evidence first. Only the accuracy alarm has any."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +77,8 @@ class Alarms:
         Alarm,
         Field(
             description="Whether answers fall short of their threshold, or of `promised`. With "
-            "several classes it also tests `possible_classes`, and counts patients, not answers."
+            "several classes it also tests `possible_classes`, and counts patients, not answers. "
+            "Within each of `groups` it tests the same, and the risks."
         ),
     ]
     shortfalls: Annotated[
@@ -84,6 +103,51 @@ class PeriodGroup(RiskGroup):
     """The same, of those who were assessed in one month, quarter or year."""
 
     start: date
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """With a 90% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class MonitoredGroup:
+    """One of the model's groups, with the answers as they were given, at whatever threshold.
+
+    A figure is null where there are too few to tell: under ten patients whose outcome is known.
+    """
+
+    column: str
+    name: str
+    patients: int
+    answered: Annotated[dict[str, int], Field(description="By predicted class.")]
+    share_answered: Rate | None
+    outcomes: Annotated[int, Field(description="Those that count. What follows rests on them.")]
+    state: Annotated[
+        Literal["failed", "no_alarm", "too_few"],
+        Field(
+            description="`failed` if the accuracy alarm names it. Otherwise `too_few` until ten "
+            "of its known outcomes are of another class than its commonest."
+        ),
+    ]
+    accuracy: Annotated[
+        dict[str, Rate | None],
+        Field(description="By predicted class. Of two, these are the predictive values."),
+    ]
+    sensitivity: Annotated[Rate | None, Field(description="As in `zones`. Two classes only.")]
+    specificity: Rate | None
+    stayed_possible: Annotated[
+        dict[str, Rate | None],
+        Field(description="In their place with several classes, by true class, as in `sets`."),
+    ]
+    observed_over_expected: Annotated[
+        dict[str, Ratio | None],
+        Field(description="For the positive class, or each of several. Empty without risks."),
+    ]
 
 
 @dataclass(frozen=True)
@@ -174,6 +238,9 @@ class Monitoring:
     class_periods: Annotated[
         dict[str, list[PeriodGroup]], Field(description="Likewise, in place of `periods`.")
     ] = field(default_factory=dict)
+    groups: Annotated[
+        list[MonitoredGroup], Field(description="Those with any patient, column by column.")
+    ] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
