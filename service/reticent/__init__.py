@@ -21,10 +21,18 @@ if TYPE_CHECKING:
     from reticent.estimator import ReticentClassifier
     from reticent.library import Model, inspect, load, train
     from reticent.reporting import Report, evaluate, validate
-    from reticent.schemas.models import ModelDetail, ModelSummary, Recalibrated
+    from reticent.schemas.group_figures import GroupFigures
+    from reticent.schemas.models import (
+        CutoffsOfGroup,
+        ModelDetail,
+        ModelSummary,
+        Prevalence,
+        Recalibrated,
+    )
     from reticent.schemas.monitoring import Declined, Monitoring, RaisedAlarm, ShadowComparison
     from reticent.schemas.notices import Notice
     from reticent.schemas.predictions import (
+        Cutoffs,
         Explanation,
         Guarantee,
         HorizonRisk,
@@ -43,18 +51,19 @@ if TYPE_CHECKING:
 
 __version__: str
 __all__ = [
-    "Access", "Client", "DataError", "Declined", "Effect", "Equation", "Explanation", "Figures",
-    "Guarantee", "HorizonRisk", "Inspection", "Model", "ModelDetail", "ModelError", "ModelSummary",
-    "Monitoring", "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError",
-    "PredictResponse", "Prediction", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
-    "Report", "ReticentClassifier", "ReticentError", "Risk", "ServiceError", "Sets",
-    "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording", "Zones", "evaluate",
-    "inspect", "load", "train", "validate",
+    "Access", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined", "Effect", "Equation",
+    "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk", "Inspection", "Model",
+    "ModelDetail", "ModelError", "ModelSummary", "Monitoring", "NextTest", "Notice",
+    "OutcomeReceipt", "PairDetail", "PatientError", "PredictResponse", "Prediction", "Prevalence",
+    "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction", "Report", "ReticentClassifier",
+    "ReticentError", "Risk", "ServiceError", "Sets", "ShadowComparison", "Source", "StudyError",
+    "TableResponse", "Wording", "Zones", "evaluate", "inspect", "load", "train", "validate",
 ]  # fmt: skip
 _MODULES = {"Client": "client", "ReticentClassifier": "estimator"}
 _MODULES |= dict.fromkeys(("Model", "inspect", "load", "train"), "library")
 _MODULES |= dict.fromkeys(("Report", "evaluate", "validate"), "reporting")
-_SCHEMAS = "predictions notices validation publication tables models monitoring records requests"
+_SCHEMAS = "predictions notices validation publication tables group_figures models monitoring"
+_SCHEMAS += " records requests"
 
 
 def __getattr__(name: str) -> Any:

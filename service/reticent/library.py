@@ -14,13 +14,15 @@ from reticent.cohort.inspection import examine
 from reticent.errors import DataError, StudyError, listed
 from reticent.model.explain.publication import equation_of
 from reticent.model.export import as_frame
+from reticent.model.population import cutoffs_by_group, prevalence_of
 from reticent.model.summary import as_html, as_plain_text
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import save_shadow
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER, TABLE_FILE, remembered_table
 from reticent.schemas.frames import Patients, as_records, categorical_columns, index_of
-from reticent.schemas.models import Recalibrated
+from reticent.schemas.group_figures import GroupFigures
+from reticent.schemas.models import CutoffsOfGroup, Prevalence, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.publication import Equation
@@ -112,6 +114,21 @@ class Model:
     def sets(self) -> Sets | None:
         """With several classes, in place of ``zones``: how ``possible_classes`` fared."""
         return self._metadata.sets
+
+    @property
+    def prevalence(self) -> Prevalence | None:
+        """The ``prevalence`` that the risks assume, with its ``basis`` and a ``statement``."""
+        return prevalence_of(self._metadata)
+
+    @property
+    def groups(self) -> tuple[GroupFigures, ...]:
+        """Cross-validated figures within each declared group, or else by age and sex."""
+        return self._metadata.groups
+
+    @property
+    def group_cutoffs(self) -> tuple[CutoffsOfGroup, ...]:
+        """The cut-offs of each declared group, if the study has a sensitivity or a specificity."""
+        return cutoffs_by_group(self._metadata)
 
     @property
     def simulated(self) -> bool:

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from reticent.schemas.features import Column
+from reticent.schemas.group_figures import GroupFigures
+from reticent.schemas.groups import Population
 from reticent.schemas.history import HistoryUse
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Names, Source
@@ -56,6 +58,35 @@ class Recalibrated:
     after: LocalFigures
 
 
+@dataclass(frozen=True, kw_only=True)
+class Prevalence(Population):
+    """The share of patients with the outcome that a model's risks assume.
+
+    If `basis` is `site`, no outcome was seen there, and the model's figures are from before.
+    """
+
+    statement: Annotated[str, Field(description="The same, as a sentence.")]
+
+
+@dataclass(frozen=True)
+class CutoffsOfGroup:
+    """The strictest of a patient's groups' cut-offs applies, at the model's own thresholds."""
+
+    column: str
+    name: Annotated[str, Field(description="`(missing)` is for a patient whose group is unknown.")]
+    rule_out: Annotated[
+        dict[str, float],
+        Field(description="By class, the chance up to which it is ruled out in this group."),
+    ]
+    rule_in: Annotated[
+        float | None, Field(description="Of two classes, the risk from which it is ruled in.")
+    ]
+    too_few: Annotated[
+        tuple[str, ...],
+        Field(description="Classes with too few patients in it to set a cut-off of its own."),
+    ]
+
+
 class ModelSummary(BaseModel):
     name: str
     version: str
@@ -73,7 +104,10 @@ class ModelSummary(BaseModel):
 
 
 class ModelDetail(ModelSummary):
-    population: str | None
+    population: str | None = Field(description="Whom it is for, in the study's words.")
+    prevalence: Prevalence | None = Field(
+        default=None, description="What its risks assume. Null with three classes or more."
+    )
     intended_use: str | None
     target: str | None = Field(description="The outcome's column in the cohort.")
     outcome: str | None = Field(description="The positive class in the study's words.")
@@ -90,8 +124,9 @@ class ModelDetail(ModelSummary):
     )
     cutoffs: bool = Field(default=False, description="Whether thresholds are cut-offs on the risk.")
     weighted: bool = Field(
-        default=False, description="Whether censoring makes validation's counts estimates."
+        default=False, description="Whether weights make validation's counts estimates."
     )
+    censored: bool = Field(default=False, description="Whether any of those are for censoring.")
     horizon: float | None = Field(description="The years that the figures here are about.")
     incidence: Incidence | None = Field(default=None, description="In the training cohort.")
     lineage: Lineage | None = Field(description="If this version was made from another.")
@@ -122,6 +157,12 @@ class ModelDetail(ModelSummary):
     )
     zones: Zones | None = Field(default=None, description="At the model's own thresholds.")
     sets: Sets | None = Field(default=None, description="In their place, with several classes.")
+    groups: tuple[GroupFigures, ...] = Field(
+        default=(), description="Validation within each group, at the model's own thresholds."
+    )
+    group_cutoffs: tuple[CutoffsOfGroup, ...] = Field(
+        default=(), description="If a sensitivity or a specificity holds in declared groups."
+    )
     blends: bool = Field(
         default=False,
         description="Whether the pairs make one risk. Only then are there next tests.",

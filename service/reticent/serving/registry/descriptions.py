@@ -1,5 +1,6 @@
 """What the service says of a saved model."""
 
+from reticent.model.population import cutoffs_by_group, prevalence_of
 from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.models import ModelDetail, ModelSummary
@@ -14,6 +15,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         **summarise(saved).model_dump(exclude={"horizons"}),
         horizons=whole.model.metadata.study.horizons,
         population=metadata.study.population,
+        prevalence=prevalence_of(metadata),
         intended_use=metadata.study.intended_use,
         target=metadata.study.target,
         outcome=mapping.outcome if mapping else None,
@@ -24,6 +26,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         estimate=facts.estimate,
         cutoffs=facts.cutoffs is not None,
         weighted=facts.weighted,
+        censored=metadata.is_censored,
         horizon=metadata.study.years_ahead,
         incidence=metadata.incidence,
         lineage=metadata.lineage,
@@ -44,6 +47,8 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         withheld_from=metadata.withheld_from,
         zones=metadata.zones,
         sets=metadata.sets,
+        groups=metadata.groups,
+        group_cutoffs=cutoffs_by_group(metadata),
         blends=metadata.rule.policy.decides_by == "risk",
         warnings=metadata.notices,
         seed=metadata.study.seed,
