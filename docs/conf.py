@@ -54,6 +54,7 @@ NAVIGATION = {
     "Explanations": [
         "explanation/methods",
         "explanation/classes",
+        "explanation/groups",
         "explanation/follow-up",
         "explanation/history",
         "explanation/alarms",

@@ -109,6 +109,7 @@ class Blend(SingleHorizon):
         scorers: dict[str, Any] = saved.scorers(kept, len(metadata.classes))
         for name in scorers.keys() & CUSTOM_CLASSIFIERS:
             scorers[name] = Unscaled.of(preprocessor, len(metadata.columns), scorers[name])
+        shift = saved.read(_Shift, "population").log_odds if "population" in saved else None
         return cls(
             preprocessor,
             scorers,
@@ -116,7 +117,7 @@ class Blend(SingleHorizon):
             saved.read(Recalibration, "recalibration"),
             saved.read(Limits, "limits"),
             saved.read(Guards, "guards"),
-            shift=saved.read(_Shift, "population").log_odds if "population" in saved else None,
+            shift=None if shift is None else np.asarray(shift),
         )
 
     def parts(self) -> dict[str, Any]:
