@@ -12,6 +12,7 @@ from rich.progress import Progress as ProgressBar
 
 from reticent.cohort.labelling.flow import Step
 from reticent.errors import quoted
+from reticent.model.summary import aligned
 from reticent.schemas.monitoring import Accuracy
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import UNPREDICTABLE
@@ -41,13 +42,7 @@ def print_json(content: object) -> None:
 
 def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
     """Print aligned columns, of which the first ``left`` are text and the rest numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (
-            cell.ljust(width) if position < left else cell.rjust(width)
-            for position, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        print("  ".join(cells).rstrip())
+    print("\n".join(aligned(rows, left)))
 
 
 def print_answer_counts(figures: Iterable[Figures | Accuracy]) -> None:
@@ -82,7 +77,7 @@ def print_zones(
 ) -> None:
     """With ``cutoffs``, which are thresholds on a blend's risk, show each zone's risks too.
 
-    Rates that are ``weighted`` for censoring are estimates, and have no counts to show.
+    Rates that are ``weighted`` are estimates, and have no counts to show.
     """
     named = {"Rule-out": zones.rule_out, "Between": zones.between, "Rule-in": zones.rule_in}
     answers = [visible(classes[0]), UNPREDICTABLE, visible(classes[1])]

@@ -17,7 +17,7 @@ from reticent.cohort.inspection import examine, summarise
 from reticent.errors import ReticentError, listed, quoted
 from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
-from reticent.model.summary import named_pairs
+from reticent.model.summary import assumptions, groups_as_text, named_pairs
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import check_destination, save_model
@@ -173,7 +173,10 @@ def _print_validation(model: TrainedModel) -> None:
             metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted
         )
     if guarantee := model.guarantee(metadata.thresholds):
-        print(visible(guarantee.statement), flush=True)
+        print(visible(guarantee.statement), end="\n\n")
+    for lines in (list(map(visible, assumptions(metadata))), *groups_as_text(metadata)):
+        if lines:
+            print("\n".join(lines), end="\n\n", flush=True)
 
 
 def _rows(metadata: Metadata) -> str:

@@ -30,13 +30,17 @@ from reticent.evaluation.measures.differences import (
     ranking_of_chances,
 )
 from reticent.evaluation.measures.performance import HeldOut, predict_fold
-from reticent.evaluation.verdicts.classes import TOO_FEW, Judged, joined
+from reticent.evaluation.verdicts.classes import TOO_FEW, Judged
+from reticent.evaluation.verdicts.groups import Subgroup, subgroups_of
 from reticent.evaluation.verdicts.risks import in_words
 from reticent.model.trained import TrainedModel
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
+from reticent.training.group_measures import by_group
+from reticent.training.group_verdict import GroupVerdict, Promises
 from reticent.training.parallel import Workers
+from reticent.wording.group_figures import joined
 from reticent.wording.notices import evaluation
 from reticent.wording.numbers import span_of
 
@@ -75,6 +79,16 @@ class Tested:
     @cached_property
     def subgroups(self) -> Groups:
         return self.within(self.cohort.subgroups)
+
+    @cached_property
+    def group_verdict(self) -> GroupVerdict:
+        results, targets = self.whole.results, (self.whole.sensitivity, None)
+        promises = Promises(self.cohort.classes, results.answers.levels, targets)
+        return GroupVerdict(by_group(self.cohort, results.decisions), promises)
+
+    @property
+    def judged_subgroups(self) -> list[Subgroup]:
+        return subgroups_of(self.group_verdict)
 
     @property
     def summary(self) -> str:
@@ -171,18 +185,12 @@ class ClassFindings:
         return found
 
     @property
-    def cautions(self) -> list[str]:
-        """A fault of the whole is not repeated for each part.
+    def group_lines(self) -> list[str]:
+        return self.tested.group_verdict.lines
 
-        Nor is the sensitivity checked there: a class is meant to drop out where it is unlikely.
-        """
-        whole = self.tested.whole
-        return whole.cautions + [
-            f"Where {column} is {name}, {fault}."
-            for (column, name), group in self.subgroups.items()
-            for about, fault in group.faults.items()
-            if about not in {*whole.faults, "sensitivity"}
-        ]
+    @property
+    def cautions(self) -> list[str]:
+        return [*self.tested.whole.cautions, *self.group_lines]
 
     @property
     def limits(self) -> list[str]:

@@ -1,39 +1,117 @@
 """A model at a glance, as text for a terminal and as HTML for a notebook."""
 
+from collections.abc import Sequence
 from html import escape
 
+from reticent.errors import quoted
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
 from reticent.text import counted, visible
+from reticent.wording import group_figures
 from reticent.wording.notices.model_notices import SIMULATED
 from reticent.wording.numbers import within
+from reticent.wording.population import assumed
 
 _MOST_NAMED = 12
 _HEADER = ("Threshold", "Answered", "Accuracy", "90% interval")
 
 
 def as_plain_text(model: TrainedModel) -> str:
+    metadata = model.metadata
     facts = [f"{name + ':':<14}{visible(text)}" for name, text in _facts(model)]
     table = ["".join(f"{cell:>14}" for cell in row) for row in (_HEADER, *_figures(model))]
     warnings = [f"Warning: {visible(message)}" for message in _warnings(model)]
-    parts = (facts, [_caption(model), *table], warnings)
+    parts = (
+        facts,
+        list(map(visible, assumptions(metadata))),
+        [_caption(model), *table],
+        *groups_as_text(metadata),
+        list(map(visible, _on_groups(metadata))),
+        warnings,
+    )
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
 def as_html(model: TrainedModel) -> str:
-    left = ' style="text-align: left"'
+    metadata, left = model.metadata, ' style="text-align: left"'
     facts = "".join(
         f"<tr><th{left}>{name}</th><td{left}>{escape(text)}</td></tr>"
         for name, text in _facts(model)
     )
-    table = "".join(
-        "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in row) + "</tr>"
-        for tag, row in [("th", _HEADER), *(("td", row) for row in _figures(model))]
-    )
+    parts = [f"<table>{facts}</table>", *map(_paragraph, assumptions(metadata))]
+    parts += [_paragraph(_caption(model)), _html_table([_HEADER, *_figures(model)])]
+    if metadata.groups:
+        parts.append(_paragraph(group_figures.CAPTION))
+        parts += map(_html_table, group_figures.tables(metadata.groups, metadata.classes))
+    parts += map(_paragraph, _on_groups(metadata))
     warnings = "".join(f"<li>{escape(message)}</li>" for message in _warnings(model))
-    return (
-        f"<table>{facts}</table><p>{_caption(model)}</p><table>{table}</table><ul>{warnings}</ul>"
+    return f"{''.join(parts)}<ul>{warnings}</ul>"
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def _html_table(rows: Sequence[Sequence[str]]) -> str:
+    lines = (
+        "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+        for tag, row in [("th", rows[0]), *(("td", row) for row in rows[1:])]
     )
+    return f"<table>{''.join(lines)}</table>"
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
+    """Columns of which the first ``left`` are text and the rest numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if position < left else cell.rjust(width)
+            for position, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def groups_as_text(metadata: Metadata) -> list[list[str]]:
+    """The caption and each table of the figures by group, as lines."""
+    if not metadata.groups:
+        return []
+    tables = group_figures.tables(metadata.groups, metadata.classes)
+    shown = ([list(map(visible, row)) for row in table] for table in tables)
+    return [[group_figures.CAPTION], *(aligned(table, left=2) for table in shown)]
+
+
+def assumptions(metadata: Metadata) -> list[str]:
+    """The prevalence that the risks assume, and each group that has cut-offs of its own."""
+    found = []
+    if metadata.population and metadata.rule.risk_pairs:
+        found.append(assumed(metadata.population, outcome_words(metadata)))
+    for each in metadata.rule.groups.features if metadata.rule.groups else ():
+        for name, levels in zip(each.grouping.names, each.levels, strict=True):
+            if own := _own_cutoffs(metadata, levels):
+                found.append(f"Where {each.grouping.column} is {name}, it {own}.")
+    return found
+
+
+def _own_cutoffs(metadata: Metadata, levels: Sequence[float]) -> str:
+    if len(levels) > 2:
+        kept = [
+            f"{quoted(name)} possible above a chance of {100 * (1 - level):.3g}%"
+            for name, level in zip(metadata.classes, levels, strict=True)
+            if level
+        ]
+        return f"keeps {group_figures.joined(kept)}" if kept else ""
+    (out, into), pooled, found = levels, metadata.thresholds, []
+    if out > pooled.negative:
+        found.append(f"rules out only up to a risk of {100 * (1 - out):.3g}%")
+    if into > pooled.positive:
+        found.append(f"rules in only from a risk of {100 * into:.3g}%")
+    return " and ".join(found)
+
+
+def _on_groups(metadata: Metadata) -> list[str]:
+    """A group that is failed is among the warnings."""
+    return [notice.message for notice in metadata.notices if notice.code == "groups_checked"]
 
 
 def named_pairs(model: TrainedModel) -> str:

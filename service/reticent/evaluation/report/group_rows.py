@@ -6,9 +6,12 @@ from reticent.evaluation.class_findings import Groups
 from reticent.evaluation.designs.by_site import BySite
 from reticent.evaluation.measures.classes import ClassQuality
 from reticent.evaluation.report.class_rows import class_measures, with_all
-from reticent.evaluation.report.rows import RISK_MEASURES, Row, estimates
+from reticent.evaluation.report.rows import RISK_MEASURES, SIDES, Row, estimates
 from reticent.evaluation.verdicts.classes import Judged
-from reticent.evaluation.verdicts.groups import Assessment, Group
+from reticent.evaluation.verdicts.groups import Assessment, Group, Subgroup, estimate_of
+from reticent.training.group_measures import results_of
+
+_COLUMNS = {"ratio": "observed_over_expected"}
 
 
 def subgroups(assessed: Assessment) -> Iterator[Row]:
@@ -22,7 +25,25 @@ def subgroups(assessed: Assessment) -> Iterator[Row]:
             **_counts(group),
             **estimates(share=group.share, error=group.error),
             **_group_risks(group),
+            **(_promises(group.judged) if group.judged else {}),
         }
+
+
+def _promises(judged: Subgroup) -> Row:
+    """The other measures, and then those that the verdict names."""
+    cells = estimates(
+        sensitivity=judged.estimate("sensitivity", 1),
+        specificity=judged.estimate("specificity", 1),
+        **{f"{side}_accuracy": judged.estimate("accuracy", n) for n, side in enumerate(SIDES)},
+    )
+    for column, standings in (("failed", ["failed"]), ("too_few", ["too few", "doubtful"])):
+        names = [
+            f"{SIDES[label or 0]}_accuracy" if kind == "accuracy" else _COLUMNS.get(kind, kind)
+            for (kind, label), standing in judged.standings.items()
+            if standing in standings
+        ]
+        cells[column] = " ".join(names) or None
+    return cells
 
 
 def parts(groups: Iterable[Group], pooled: Group) -> Iterator[Row]:
@@ -64,6 +85,22 @@ def _group_risks(group: Group) -> Row:
 
 
 def class_groups(found: Groups) -> Iterator[Row]:
+    """Subgroups, whose promises are measured as the verdict on them was."""
+    for key, judged in found.items():
+        own = results_of(judged.results.cohort, judged.results.decisions)
+        for label, row in zip([None, *own.judged_labels], _class_rows({key: judged}), strict=True):
+            measures = {"accuracy": own.measure("accuracy", label)}
+            if label is None:
+                measures |= {"share": own.share, "coverage": own.measure("coverage")}
+                measures |= dict.fromkeys(("sensitivity", "specificity"))
+            else:
+                for kind in ("sensitivity", "specificity", "ratio", "slope"):
+                    measures[_COLUMNS.get(kind, kind)] = own.measure(kind, label)
+                measures["coverage"] = measures["sensitivity"]
+            yield {**row, **estimates(**{n: estimate_of(each) for n, each in measures.items()})}
+
+
+def _class_rows(found: Groups) -> Iterator[Row]:
     for (column, group), judged in found.items():
         results = judged.results
         quality, sets = results.quality, results.sets
@@ -90,4 +127,4 @@ def class_groups(found: Groups) -> Iterator[Row]:
 def class_parts(found: Groups, column: str, pooled: Judged) -> Iterator[Row]:
     """Sites or years, and then all of them together."""
     for kind, each in (("group", found), ("pooled", {(column, "Pooled"): pooled})):
-        yield from ({"kind": kind, **row} for row in class_groups(each))
+        yield from ({"kind": kind, **row} for row in _class_rows(each))

@@ -4,7 +4,7 @@ Among ten sound classes, one 95% interval would often miss. So a fault counts on
 when the intervals are widened for all the checks of its kind, in all the groups that are compared.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from reticent.evaluation.measures.people import unit_of
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.verdicts.answers import LEAST_ANSWERS, turned_away
 from reticent.evaluation.verdicts.risks import AGREEING_SLOPES, calibration_faults, in_words
+from reticent.wording.group_figures import joined as joined
 
 LEAST_TO_TELL = 10
 """Patients of a class, or answers of it."""
@@ -280,8 +281,3 @@ def _agrees(quality: ClassQuality) -> bool:
 
 def _percent(share: Estimate) -> str:
     return f"{share.value:.1%} ({share.low:.1%} to {share.high:.1%})"
-
-
-def joined(words: Iterable[str], last: str = "and") -> str:
-    found = list(words)
-    return f" {last} ".join(filter(None, [", ".join(found[:-1]), *found[-1:]]))

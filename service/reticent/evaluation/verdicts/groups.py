@@ -1,6 +1,6 @@
 """How rules did on one cohort, and within each of its subgroups, sites or periods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,17 +9,39 @@ from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
 from reticent.errors import quoted
 from reticent.evaluation.measures.performance import HeldOut, Performance, ZoneResults
-from reticent.evaluation.measures.resampling import Estimate
-from reticent.evaluation.measures.risks import (
-    LEAST_OF_A_CLASS,
-    calibration_slope,
-    observed_over_expected,
-    weights_within,
-)
+from reticent.evaluation.measures.resampling import TAIL, Estimate
+from reticent.evaluation.measures.risks import LEAST_OF_A_CLASS
 from reticent.evaluation.measures.visits import ByVisit, measure_visits
 from reticent.evaluation.verdicts.answers import Verdict
 from reticent.evaluation.verdicts.risks import RiskFindings, calibration_faults
+from reticent.metrics.clustered import Measure
 from reticent.model.decision import Decisions
+from reticent.study.schema import Study
+from reticent.training.group_measures import GroupResults, Kind, by_group, results_of, split_results
+from reticent.training.group_verdict import GroupVerdict, Promises, Standing
+
+
+def estimate_of(found: Measure | None) -> Estimate | None:
+    return Estimate(found.value, *found.interval(TAIL)) if found else None
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """One subgroup's measures at a report's interval level, and how each promise stands."""
+
+    results: GroupResults
+    standings: dict[tuple[Kind, int | None], Standing] = field(default_factory=dict)
+
+    @property
+    def share(self) -> Estimate | None:
+        return estimate_of(self.results.own.share)
+
+    def estimate(self, kind: Kind, label: int | None = None) -> Estimate | None:
+        return estimate_of(self.results.own.measure(kind, label))
+
+
+def subgroups_of(verdict: GroupVerdict) -> list[Subgroup]:
+    return [Subgroup(group, verdict.standings_in(group)) for group in verdict.groups]
 
 
 @dataclass(frozen=True)
@@ -43,6 +65,8 @@ class Group:
     """The share that the weights leave out, for hardly ever being followed."""
     note: str | None = None
     """Why some figures are absent."""
+    judged: Subgroup | None = None
+    """Its other measures. A site that was not assessed has none."""
 
     @property
     def error(self) -> Estimate | None:
@@ -59,38 +83,44 @@ def measure_group(
     column: str, name: str, held_out: HeldOut, decisions: Decisions, risks: Floats, rows: Bools
 ) -> Group:
     """``risks`` are NaN where there is none."""
-    cohort, part, note = held_out.cohort, held_out.cohort.take(rows), None
-    answered, given = rows & decisions.answered, rows & ~np.isnan(risks)
-    weights, (labels, known) = np.zeros(len(rows)), np.zeros((2, len(rows)), dtype=bool)
-    labels[rows], known[rows] = part.labels, part.known  # it dates its own onsets
-    if (found := weights_within(part)) is None:
-        note, given = "Too few were followed to the horizon.", np.zeros_like(given)
-    else:
-        weights[rows] = found
-    resampler = held_out.resampler.reweighted(weights)
+    results = results_of(held_out.cohort, decisions, risks)
+    (group,) = split_results(held_out.cohort, results, column, {name: rows})
+    return _describe(Subgroup(group), held_out)
+
+
+def _describe(judged: Subgroup, held_out: HeldOut) -> Group:
+    group, note = judged.results, None
+    everyone, own = group.everyone, group.own
+    risks, labels, followed = everyone.chances[:, 1], everyone.labels == 1, own.weights.any()
+    given = group.members & ~np.isnan(risks)
+    counted = given & (everyone.weights > 0)
     fewest, rarer = min(
-        (len(np.unique(cohort.patients[given & known & (labels == label)])), class_name)
-        for label, class_name in enumerate(cohort.classes)
+        (len(np.unique(everyone.patients[counted & (labels == label)])), class_name)
+        for label, class_name in enumerate(held_out.cohort.classes)
     )
     ranked = fewest >= LEAST_OF_A_CLASS
-    if not (ranked or note or np.isnan(risks).all()):
+    if not followed:
+        note = "Too few were followed to the horizon."
+    elif not (ranked or np.isnan(risks).all()):
         note = f"{'Too few patients are' if fewest else 'No patient is'} {quoted(rarer)}."
         note = note if given.any() else "No patient was given a risk."
+    resampler = held_out.resampler.reweighted(everyone.weights)
     return Group(
-        column,
-        name,
-        rows=int(rows.sum()),
-        positives=int(part.labels.sum()),
-        answered=int(answered.sum()),
-        with_risk=int((rows & ~np.isnan(risks)).sum()),
-        share=resampler.share(answered, rows, weighted=False),
-        accuracy=resampler.share(decisions.positive == labels, answered),
+        group.column,
+        group.name,
+        rows=len(own.labels),
+        positives=int(own.labels.sum()),
+        answered=int(own.answered.sum()),
+        with_risk=int(given.sum()),
+        share=judged.share,
+        accuracy=judged.estimate("accuracy"),
         auc=resampler.auc(risks, labels, given) if ranked else None,
-        slope=calibration_slope(risks, labels, given, resampler) if ranked else None,
-        ratio=observed_over_expected(risks, labels, given, resampler),
-        prevalence=None if found is None else part.prevalence,
-        left_out=1.0 if found is None else part.unfollowed,
+        slope=judged.estimate("slope", 1),
+        ratio=judged.estimate("ratio", 1),
+        prevalence=float(np.average(own.labels, weights=own.weights)) if followed else None,
+        left_out=group.left_out,
         note=note,
+        judged=judged,
     )
 
 
@@ -107,19 +137,33 @@ class Assessment:
     def cohort(self) -> Cohort:
         return self.held_out.cohort
 
+    @property
+    def design(self) -> Study | None:
+        """The study that the model was trained by, where that is known."""
+        return None
+
     @cached_property
-    def subgroups(self) -> list[Group]:
+    def group_verdict(self) -> GroupVerdict:
         """The answers are those of the verdict's rule and threshold."""
+        classes = self.cohort.classes
         if self.verdict is None:
-            return []
+            return GroupVerdict([], Promises(classes, None))
         featured = self.verdict.featured
         decisions = self.held_out.decide(featured.rule, featured.threshold)
-        return [
-            measure_group(column, name, self.held_out, decisions, self.risks.values, rows)
-            for column, groups in self.cohort.subgroups.items()
-            for name, rows in groups.items()
-            if rows.any()
-        ]
+        levels = None if self.held_out.rule(featured.rule).measures_margins else featured.levels
+        promises = Promises(classes, levels)
+        if self.design and self.zones and self.zones.result is featured:
+            promises = Promises(classes, levels, self.design.targets)
+        return GroupVerdict(by_group(self.cohort, decisions, self.risks.values), promises)
+
+    @cached_property
+    def subgroups(self) -> list[Group]:
+        return [_describe(each, self.held_out) for each in subgroups_of(self.group_verdict)]
+
+    @property
+    def group_lines(self) -> list[str]:
+        """The verdict on the subgroups. The groups that are failed come first."""
+        return self.group_verdict.lines
 
     @cached_property
     def by_visit(self) -> ByVisit | None:

@@ -7,6 +7,7 @@ from reticent.errors import quoted
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import AnswerCounts
 from reticent.text import counted
+from reticent.wording.notices import coded, noted
 from reticent.wording.notices.patients import PatientWarning
 
 _FEW_ANSWERS = 10
@@ -105,6 +106,16 @@ def as_one_warning(shortfalls: Sequence[Notice], flags: str | None) -> Notice:
     if flags and any(notice.code != "threshold_missed" for notice in ordered):
         sentences.append(f"For a rule-out and a rule-in zone, train with {flags}.")
     return Notice(ordered[0].code, " ".join(sentences))
+
+
+@coded
+def group_failed(sentence: str) -> str:
+    return sentence
+
+
+@noted
+def groups_checked(sentences: Sequence[str]) -> str:
+    return " ".join(sentences)
 
 
 def _refutation(label: str, answers: AnswerCounts, threshold: float, weighted: bool) -> str:
