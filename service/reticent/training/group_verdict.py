@@ -229,15 +229,15 @@ class GroupVerdict:
         topics: dict[str, list[str]] = {}
         for topic, found in places.items():
             everywhere = len(found) == len(named) > 1
-            place = "in any group" if everywhere else words.where_any(list(found))
+            place = "every group" if everywhere else words.first_few(list(found))
             topics.setdefault(place, []).append(topic)
-        parts = [f"{words.joined(found, 'or')} {place}" for place, found in topics.items()]
+        parts = [f"{words.joined(found)} ({place})" for place, found in topics.items()]
         if tiny := len(self.groups) - len(named):
             parts.append(
                 f"anything in {counted(tiny, 'group')} of fewer than {LEAST_PATIENTS} patients"
             )
         if parts:
-            yield f"There are too few to tell {'; or '.join(parts)}."
+            yield f"There are too few to tell about {', or '.join(parts)}."
 
     def _uneven(self) -> Iterator[str]:
         found, tail = [], _TAIL / max(len(self.groups), 1)

@@ -21,12 +21,11 @@ def joined(words: Iterable[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(found[:-1]), *found[-1:]]))
 
 
-def where_any(groups: Sequence[str]) -> str:
-    """Such as "where age is up to 76, or where sex is male"."""
-    places = [f"where {group}" for group in groups]
-    if len(places) > _MOST_NAMED:
-        places[_MOST_NAMED - 1 :] = [f"in {len(places) - _MOST_NAMED + 1} other groups"]
-    return joined(places, "or")
+def first_few(groups: Sequence[str]) -> str:
+    """A band's name may hold a comma."""
+    if len(groups) > _MOST_NAMED:
+        groups = [*groups[: _MOST_NAMED - 1], f"{len(groups) - _MOST_NAMED + 1} other groups"]
+    return "; ".join(groups)
 
 
 def tables(groups: Sequence[GroupFigures], classes: Sequence[str]) -> list[list[list[str]]]:
