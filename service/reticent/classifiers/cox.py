@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, Matrix, logit, project
+from reticent.arrays import Floats, Ints, Matrix, logit, project, take
 from reticent.classifiers.base import Entry
 from reticent.metrics.cox import baseline_hazard, fit_cox, fit_cox_by_evidence
 from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
@@ -82,7 +82,9 @@ def _steps(scores: Floats, follow_up: FollowUp, horizon: float) -> Floats:
     count = _STEPS if (follow_up.endings == COMPETING).any() else 1
     times = np.quantile(np.append(ended, horizon), np.arange(1, count + 1) / count)
     totals = [
-        baseline_hazard(of_cause, follow_up.years, follow_up.endings == cause, times)
+        baseline_hazard(
+            of_cause, follow_up.years, follow_up.endings == cause, times, follow_up.weights
+        )
         for cause, of_cause in zip(_CAUSES, scores.T, strict=True)
     ]
     return np.diff(totals, axis=1, prepend=0.0)
@@ -91,10 +93,13 @@ def _steps(scores: Floats, follow_up: FollowUp, horizon: float) -> Floats:
 def _weights(rows: Floats, design: Floats, follow_up: FollowUp, cause: int, plain: bool) -> Floats:
     sample = slice(None, None, -(-len(rows) // _MOST_ROWS))
     years, happened = follow_up.years[sample], follow_up.endings[sample] == cause
+    sampling = take(follow_up.weights, sample)
     if plain:
-        return fit_cox(rows[sample], years, happened, np.full(rows.shape[1], _PLAIN_PENALTY))
+        penalties = np.full(rows.shape[1], _PLAIN_PENALTY)
+        return fit_cox(rows[sample], years, happened, penalties, sampling)
     basis, groups = _apart(rows, design)
-    return np.asarray(basis @ fit_cox_by_evidence(design[sample] @ basis, years, happened, groups))
+    effects = fit_cox_by_evidence(design[sample] @ basis, years, happened, groups, sampling)
+    return np.asarray(basis @ effects)
 
 
 def _apart(rows: Floats, design: Floats) -> tuple[Floats, Ints]:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from reticent.arrays import Bools, Floats
+from reticent.metrics.cox import by_information
 
 _MOST_STEPS, _MOST_HALVINGS = 30, 30
 _LEAST_WIDTH = 1e-6  # of the mean time. An exact date is an interval as short as that.
@@ -24,19 +25,31 @@ class Gompertz(NamedTuple):
     slope: float
 
     @classmethod
-    def fit(cls, rows: Floats, well: Floats, found: Floats, happened: Bools) -> Self:
+    def fit(
+        cls,
+        rows: Floats,
+        well: Floats,
+        found: Floats,
+        happened: Bools,
+        sampling: Floats | None = None,
+    ) -> Self:
         """Fit standardised ``rows`` (n, d), each of which was without the event until ``well``.
 
-        Where it ``happened``, it came between then and ``found``.
+        Where it ``happened``, it came between then and ``found``. ``sampling`` weighs the rows.
         """
-        unit = max(float(np.where(happened, (well + found) / 2, well).mean()), 1e-9)
-        crude = np.log(max(happened.sum(), 0.5) / len(rows))
+        years, counts = np.where(happened, (well + found) / 2, well), np.ones(len(rows))
+        unit = max(float(np.average(years, weights=sampling)), 1e-9)
+        if sampling is not None:
+            expected = np.average(happened, weights=sampling) * years / unit
+            counts = by_information(sampling, happened - expected)
+        crude = np.log(max(counts[happened].sum(), 0.5) / counts.sum())
         design = np.column_stack([rows, np.ones(len(rows))])
         spans = _Spans(
             np.vstack([design, design[happened]]),
             np.append(well / 2, (well + found)[happened] / 2) / unit,
             np.maximum(np.append(well, (found - well)[happened]) / unit, _LEAST_WIDTH),
             np.arange(len(rows) + happened.sum()) >= len(rows),
+            np.append(counts, counts[happened]),
         )
         # The more columns there are, the less each is expected to do.
         penalties = np.full(rows.shape[1] + 2, _LEAST_PENALTY + rows.shape[1])
@@ -61,6 +74,7 @@ class _Spans(NamedTuple):
     middles: Floats
     widths: Floats
     happened: Bools
+    counts: Floats
 
     def hazards(self, weights: Floats) -> Floats:
         """The integral over each span, whose logarithm is taken to second order in the slope."""
@@ -70,14 +84,15 @@ class _Spans(NamedTuple):
 
     def loss(self, weights: Floats) -> float:
         hazards = self.hazards(weights)
-        return float(np.where(self.happened, -np.log(-np.expm1(-hazards)), hazards).sum())
+        losses = np.where(self.happened, -np.log(-np.expm1(-hazards)), hazards)
+        return float((self.counts * losses).sum())
 
     def derivatives(self, weights: Floats) -> tuple[Floats, Floats]:
         """The gradient of the loss, and the part of its Hessian that is never negative."""
         hazards, variances = self.hazards(weights), self.widths**2 / 12
         ratios = hazards / -np.expm1(-hazards)
-        first = np.where(self.happened, hazards - ratios, hazards)
-        second = np.where(self.happened, (ratios - hazards) * (ratios - 1), hazards)
+        first = self.counts * np.where(self.happened, hazards - ratios, hazards)
+        second = self.counts * np.where(self.happened, (ratios - hazards) * (ratios - 1), hazards)
         design = np.column_stack([self.design, self.middles + weights[-1] * variances])
         information = (design.T * second) @ design
         information[-1, -1] += max(first @ variances, 0.0)

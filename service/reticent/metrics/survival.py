@@ -1,6 +1,7 @@
 """Follow-up that may end early: who is known by a horizon, and estimates that allow for the rest.
 
 Where times tie, events come first: a patient censored on a day was still at risk on that day.
+Every estimate is of the population that the rows stand for, by ``FollowUp.weights``.
 """
 
 from dataclasses import dataclass, replace
@@ -58,6 +59,11 @@ class FollowUp:
     weights: Floats | None = None
     """If the rows are a weighted sample, how many of the population each stands for."""
 
+    @property
+    def row_weights(self) -> Floats:
+        """The same, with ones for None."""
+        return np.ones(len(self.years)) if self.weights is None else self.weights
+
     def as_recorded(self) -> "FollowUp":
         """The same, with each onset back at the assessment that found it."""
         return replace(self, years=self.onsets.latest) if self.onsets else self
@@ -107,12 +113,13 @@ def staying_uncensored(follow_up: FollowUp, ratios: Floats | None = None) -> tup
     """
     order = np.lexsort((follow_up.endings == CENSORED, follow_up.years))
     places = np.flatnonzero(follow_up.endings[order] == CENSORED)
-    times, firsts, counts = np.unique(
-        follow_up.years[order][places], return_index=True, return_counts=True
-    )
-    at_risk = len(order) - places[firsts]
-    totals = at_risk if ratios is None else ratios[order][::-1].cumsum()[at_risk - 1]
-    return times, np.cumprod((1 - counts / at_risk) ** (at_risk / totals), dtype=np.float64)
+    times, firsts = np.unique(follow_up.years[order][places], return_index=True)
+    weights, starts = follow_up.row_weights[order], places[firsts]
+    at_risk = weights[::-1].cumsum()[::-1][starts]
+    totals = at_risk if ratios is None else (weights * ratios[order])[::-1].cumsum()[::-1][starts]
+    # When the last patients leave, rounding may put their share just over 1.
+    staying = np.maximum(1 - np.add.reduceat(weights[places], firsts) / at_risk, 0.0)
+    return times, np.cumprod(staying ** (at_risk / totals), dtype=np.float64)
 
 
 def uncensored_until(follow_up: FollowUp, years: Floats, ratios: Floats | None = None) -> Floats:
@@ -129,6 +136,8 @@ def aalen_johansen(
     ``counts`` (b, n) says how often each resample draws each row. By default there is one, of all.
     """
     counts = np.ones((1, len(follow_up.years))) if counts is None else counts
+    if follow_up.weights is not None:
+        counts = counts * follow_up.weights
     order = follow_up.years.argsort()
     times, firsts = np.unique(follow_up.years[order], return_index=True)
     endings, counts = follow_up.endings[order], counts[:, order]
@@ -175,7 +184,8 @@ def _foretell_censoring(follow_up: FollowUp, horizon: float, ratios: Floats, fea
     from scipy.special import chdtri
 
     until, lost = np.minimum(follow_up.years, horizon), ~follow_up.known(horizon)
-    return bool(likelihood_ratio(np.log(ratios), until, lost) > chdtri(features, _BY_CHANCE))
+    gained = likelihood_ratio(np.log(ratios), until, lost, follow_up.weights)
+    return bool(gained > chdtri(features, _BY_CHANCE))
 
 
 def concordance(risks: Floats, follow_up: FollowUp, horizon: float) -> tuple[float, Floats] | None:
@@ -183,6 +193,7 @@ def concordance(risks: Floats, follow_up: FollowUp, horizon: float) -> tuple[flo
 
     It is the share of comparable pairs in which the earlier event had the higher risk. A patient
     with a competing event never has the event, so they compare with all who do (Wolbers 2009).
+    A pair counts for the product of its rows' weights.
     """
     years = np.where(follow_up.endings == COMPETING, np.inf, follow_up.years)
     happened = follow_up.endings == EVENT
@@ -191,6 +202,8 @@ def concordance(risks: Floats, follow_up: FollowUp, horizon: float) -> tuple[flo
     for block in np.array_split(events, len(events) * len(risks) // _PAIRS_AT_ONCE + 1):
         onset, risk = years[block, None], risks[block, None]
         comparable = (years > onset) | ((years == onset) & ~happened)
+        if follow_up.weights is not None:
+            comparable = comparable * np.outer(follow_up.weights[block], follow_up.weights)
         agree = comparable * (np.sign(risk - risks) + 1) / 2
         for totals, found in ((pairs, comparable), (agreeing, agree)):
             totals += found.sum(axis=0)

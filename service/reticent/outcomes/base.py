@@ -137,7 +137,8 @@ class Outcome:
     def swapped(self, follow_up: FollowUp) -> FollowUp:
         """What the rows would say if the event's code and the other were exchanged."""
         endings = np.where(self.labels(follow_up), CENSORED, EVENT)
-        return FollowUp(np.full(len(endings), self.horizon or 0.0), endings)
+        years = np.full(len(endings), self.horizon or 0.0)
+        return FollowUp(years, endings, weights=follow_up.weights)
 
     # Fitting and measures
 

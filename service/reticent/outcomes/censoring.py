@@ -12,6 +12,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.metrics.cox import fit_cox_by_evidence
 from reticent.metrics.survival import (
+    CENSORED,
     COMPETING,
     EVENT,
     FollowUp,
@@ -45,8 +46,9 @@ class Design(NamedTuple):
 
 class Weighing(NamedTuple):
     weights: Floats
+    """For censoring alone. Sampling weights multiply them."""
     unfollowed: float
-    """The share of rows whose kind is hardly ever followed to the horizon."""
+    """The share of patients whose kind is hardly ever followed to the horizon."""
     feature: int
     """The column that says most about who is censored."""
     ratios: Floats
@@ -69,7 +71,8 @@ def censoring_weights(
     if blank is not None:
         rows = np.hstack([rows, 2 * (blank - blank.mean(axis=0))])
     groups = (np.arange(rows.shape[1]) >= width).astype(np.intp)  # each shrinks by itself
-    effects = fit_cox_by_evidence(rows[sample], until[sample], lost[sample], groups)
+    sampling = take(follow_up.weights, sample)
+    effects = fit_cox_by_evidence(rows[sample], until[sample], lost[sample], groups, sampling)
     ratios, end = np.exp(rows @ effects), np.array([horizon])
     chances, at_end = (uncensored_until(follow_up, t, ratios) ** ratios for t in (until, end))
     # Of a kind of patient that is seldom followed to the end, little but the early events is known.
@@ -78,7 +81,8 @@ def censoring_weights(
     kept = (2 * at_end / floor - 1).clip(0, 1) * ~beyond.any(axis=1)
     weights = np.divide(kept, chances, out=np.zeros(len(rows)), where=~lost & (kept > 0))
     telling = beyond.sum(axis=0) if beyond.any() else np.abs(effects)
-    return Weighing(weights, float(1 - kept.mean()), int(telling.argmax()), ratios)
+    unfollowed = float(1 - np.average(kept, weights=follow_up.weights))
+    return Weighing(weights, unfollowed, int(telling.argmax()), ratios)
 
 
 def _beyond_follow_up(follow_up: FollowUp, horizon: float, rows: Floats) -> Bools:
@@ -99,9 +103,16 @@ def _beyond_follow_up(follow_up: FollowUp, horizon: float, rows: Floats) -> Bool
             free = 1 - sum(
                 aalen_johansen(beyond_edge, horizon, ending=e).item() for e in (EVENT, COMPETING)
             )
-            if usual * free * len(beyond_edge.years) >= least[column]:
+            if usual * free * _size_at_survivors_weight(beyond_edge, horizon) >= least[column]:
                 beyond[:, column] |= past[:, column]
     return beyond
+
+
+def _size_at_survivors_weight(follow_up: FollowUp, horizon: float) -> float:
+    """How many rows there would be, had everyone been sampled like those with neither event."""
+    weights = follow_up.row_weights
+    survivors = (follow_up.endings == CENSORED) | (follow_up.years > horizon)
+    return float(weights.sum() / weights[survivors].mean()) if survivors.any() else 0.0
 
 
 def longest_horizon(follow_up: FollowUp, patients: Ints) -> float:

@@ -56,7 +56,8 @@ class ReportedClasses(Outcome):
         """The event changes places with censoring, and a competing one stays."""
         endings = follow_up.endings
         exchanged = np.select([endings == EVENT, endings == CENSORED], [CENSORED, EVENT], endings)
-        return FollowUp(follow_up.as_recorded().years, exchanged, follow_up.free)
+        years = follow_up.as_recorded().years
+        return FollowUp(years, exchanged, follow_up.free, weights=follow_up.weights)
 
     def incidence(
         self, follow_up: FollowUp, weighing: Weighing | None = None, features: int = 1

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from reticent.arrays import Floats
+from reticent.arrays import Floats, take
 from reticent.metrics.gompertz import Gompertz
 from reticent.metrics.survival import EVENT, FollowUp, Onsets, even_shares
 
@@ -28,7 +28,11 @@ def dated(follow_up: FollowUp, rows: Floats) -> FollowUp:
     happened, sample = follow_up.endings == EVENT, slice(None, None, -(-len(rows) // _MOST_ROWS))
     with threadpool_limits(1):  # so that no result depends on the number of cores
         hazard = Gompertz.fit(
-            rows[sample], onsets.earliest[sample], onsets.latest[sample], happened[sample]
+            rows[sample],
+            onsets.earliest[sample],
+            onsets.latest[sample],
+            happened[sample],
+            take(follow_up.weights, sample),
         )
         years = hazard.quantiles(rows, onsets.earliest, onsets.latest, onsets.quantiles)
     # Strictly inside, since the patient was well at one end and ``Onsets.awaited`` tests the other.

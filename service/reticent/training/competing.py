@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from reticent.arrays import take
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import Hazards
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
-from reticent.metrics.survival import FollowUp
 from reticent.model.blend.preprocessing import Preprocessor
 from reticent.model.competing import CompetingRisk, calibrate, log_odds, remoteness
 from reticent.model.predictor import Predictor
@@ -34,8 +34,7 @@ def fit_competing(
         refits = np.empty((study.folds, len(rows), len(hazards)))
         for fold in range(study.folds):
             inside = folds != fold
-            follow_up = FollowUp(observed.years[inside], observed.endings[inside])
-            refit = Hazards.fit_each(rows[inside], follow_up, cohort.horizons)
+            refit = Hazards.fit_each(rows[inside], take(observed, inside), cohort.horizons)
             refits[fold] = log_odds(refit, rows)
         calibrations = calibrate(refits[folds, np.arange(len(rows))], cohort)
     # The jackknife's variance, without the refits' levels, whose error the calibration counts.
