@@ -32,7 +32,12 @@ _IN_VISITS = {
     "time_unit": "unit",
     "date_format": "date_format",
 }
-_SETTLED_BY_LISTING = ("looks_like_leak", "looks_like_follow_up", "looks_like_id")
+_SETTLED_BY_LISTING = (
+    "looks_like_leak",
+    "looks_like_follow_up",
+    "looks_like_id",
+    "looks_like_weights",
+)
 _NOT_WRITTEN = {"name", "decimal", "missing", "declared"}
 _INTRODUCTION = (
     "Train with: reticent train THIS-FILE --out models/NAME. Only the columns under [features] are "

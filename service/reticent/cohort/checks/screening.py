@@ -1,13 +1,14 @@
 """Running every check on a table's features."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints
+from reticent.arrays import Bools, Floats, Ints
 from reticent.cohort.checks.leaks import Known, leaks
 from reticent.cohort.checks.measurements import clear_codes, doubtful_numbers, share_of_false_zeros
+from reticent.cohort.checks.weights import sign_of_weights
 from reticent.cohort.columns import names
 from reticent.cohort.columns.features import Features
 from reticent.cohort.columns.spellings import is_stock_word
@@ -32,6 +33,8 @@ class _Candidate:
     values: Floats
     notices: list[Notice]
     left_out: bool = False
+    is_weights: bool = False
+    """If so, whatever else is odd about the column follows from that."""
 
     def leave_out(self, code: str, why: str) -> None:
         self.notices.append(table_notices.unusable_column(code, self.column.name, why))
@@ -43,6 +46,7 @@ class _Screen:
     table: Table
     study: Study
     patients: Ints
+    classes: Sequence[Bools]
     stray_zeros: bool
     """Whether zeros for missing are so few, in every column, that reading them as gaps is safe."""
     faults: list[Fault] = field(default_factory=list)
@@ -50,11 +54,16 @@ class _Screen:
     def run(self, candidate: _Candidate) -> _Candidate:
         steps: list[Callable[[_Candidate], None]] = [self.rare, self.codes]
         if not self.study.names_as_feature(candidate.column.name):
-            steps = [self.identifier, *steps, self.sparse]
+            steps = [self.weights, self.identifier, *steps, self.sparse]
         for step in (*steps, self.constant):
-            if not candidate.left_out:
+            if not (candidate.left_out or candidate.is_weights):
                 step(candidate)
         return candidate
+
+    def weights(self, candidate: _Candidate) -> None:
+        if why := sign_of_weights(candidate.column, candidate.values, self.patients, self.classes):
+            candidate.notices.append(doubts.looks_like_weights(candidate.column.name, why))
+            candidate.is_weights = True
 
     def identifier(self, candidate: _Candidate) -> None:
         """An id that is each patient's own is plainly no feature. Any other may join patients."""
@@ -141,7 +150,8 @@ def screen(features: Features, study: Study, patients: Ints, known: Known | None
         for column, cells in zip(features.columns, features.values.T, strict=True)
         if not study.keeps(column.name)
     ]
-    run = _Screen(features.table, study, patients, max(zeros, default=0.0) <= _STRAY)
+    classes = known.contrasts if known else []
+    run = _Screen(features.table, study, patients, classes, max(zeros, default=0.0) <= _STRAY)
     read = {column.name for column in features.columns}
     notices = [notice for notice in features.notices if notice.column not in read]
     notices = [_if_shared(notice, features.table, study) for notice in notices]
@@ -154,9 +164,10 @@ def screen(features: Features, study: Study, patients: Ints, known: Known | None
     columns = [candidate.column for candidate in kept]
     values = np.column_stack([c.values for c in kept]) if kept else features.values[:, :0]
     found = list(leaks(columns, values, known)) if known else []
-    notices += [doubt for doubt in found if not study.names_as_feature(doubt.column or "")]
+    settled = {c.column.name for c in kept if c.is_weights or study.names_as_feature(c.column.name)}
+    notices += [doubt for doubt in found if doubt.column not in settled]
     doubted = {notice.column for notice in notices if notice.severity == "error"}
-    numbers = doubtful_numbers(columns, values, known.contrasts if known else ())
+    numbers = doubtful_numbers(columns, values, classes)
     notices += [n for n in numbers if n.column not in doubted and not study.keeps(n.column or "")]
     faults = features.faults + run.faults
     if not (columns or faults):

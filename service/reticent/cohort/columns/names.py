@@ -14,6 +14,7 @@ _FOLLOW_UP = re.compile(
     rf"|(?:{_FOLLOWED}|[drsef])(?:time|days|months|years)"
     r"|lenfol|tte|t ?stop|fup?|follow ?up|(?:overall )?survival|os|[pdre]fs"
 )
+_WEIGHT = r"(?:weights?|wts?|wgts?|wght)"
 _TIME = re.compile(rf"{_UNIT}(?: in)?(?: {_UNIT})?")
 
 
@@ -39,6 +40,21 @@ is_start = _says(r"start|begin|entry|enter|\bfrom\b|^t(?:ime)?$")
 is_age = _says(r"\bage|age\b|\b(?:alter|edad|idade)\b")
 is_sex = _says(r"\b(?:sex|gender|male|female|pregnan\w+)\b")
 describes_person = _says(r"\b(?:age|sex|gender|race|ethnic\w*|diagnosis|dx|stage)\b")
+
+# The whole name must say so: "Sample weight (mg)" is a specimen's. The last are surveys' own.
+is_sampling_weight = _says(
+    r"^(?:(?:final|inv(?:erse)?|stabili[sz]ed|norm\w*|adj\w*|post) ?)?(?:"
+    r"(?:samp(?:le|ling)?|smpl|survey|svy|design|case|prob(?:ability)?|selection|inclusion|raking"
+    r"|propensity(?: score)?|analysis|analytic|freq(?:uency)?|replicate|strat(?:um|a|ification)?"
+    rf"|ip[tc]?w?) ?(?:{_WEIGHT}|w)"
+    rf"|(?:{_WEIGHT}|w) ?(?:samp(?:le|ling)?|survey|svy|design|ip[tcs]?w)"
+    r"|[pf] ?(?:weights?|wgt)|s?ip[tcs]?w"
+    r"|wt(?:mec|int|dr|s[a-z]+)(?: yr| d|prp)|wtdrd|wtfa(?: \w+)?|llcpwt|fnlwgt|perwt(?: f)?)$"
+)
+# Or the body's weight, so its values must tell.
+may_be_sampling_weight = _says(
+    rf"^(?:(?:final|person|pop|population|base|disc|norm\w*|adj\w*|s) ?)?(?:{_WEIGHT}|w)$"
+)
 
 # As an outcome that comes with a time is named.
 is_status = _says(rf"\b(?:{_ENDING}|\w*stat(?:us)?|cens|cnsr|delta|alive|deceased)\b")

@@ -45,6 +45,15 @@ def looks_like_id(name: str) -> str:
 
 
 @stopping
+def looks_like_weights(name: str, why: str) -> str:
+    return (
+        f"Column {quoted(name)} looks like sampling weights: {why}. If it says how many patients "
+        f"each row stands for, pass {flag('sample-weight', name)}. Otherwise leave it out with "
+        f"{flag('drop', name)}, or use it as a feature with {flag('keep', name)}."
+    )
+
+
+@stopping
 def looks_like_missing_code(name: str, codes: Sequence[float], count: int, *, shared: bool) -> str:
     """If the codes are ``shared``, other columns have them too, and must not lose them."""
     texts = list(map(as_text, codes))
