@@ -15,11 +15,14 @@ from reticent.metrics.survival import (
     CENSORED,
     EVENT,
     FollowUp,
+    Onsets,
     concordance,
     cumulative_incidences,
+    even_shares,
     staying_uncensored,
 )
 from reticent.outcomes.censoring import censoring_weights
+from reticent.outcomes.onsets import dated
 from tests.simulations.follow_up import FEATURES, STUDY, Population
 from tests.simulations.onsets import VISITS, Clinic
 from tests.support import QUICK_FITS, make_cohort, train
@@ -155,6 +158,19 @@ def test_a_model_of_a_case_cohort_sample_gives_the_whole_cohorts_risks():
 
 
 def test_onsets_are_dated_by_the_populations_hazard():
+    """Everyone is seen once, after four years. Few have the event, but half of the sample does."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(20_000, 1))
+    onsets = random.exponential(1 / (0.02 * np.exp(0.5 * x[:, 0])))
+    rows = (onsets < 4) | (random.random(20_000) < 0.1)
+    happened, seen = onsets[rows] < 4, np.full(rows.sum(), 4.0)
+    intervals = Onsets(np.where(happened, 0.0, 4.0), seen, even_shares(happened.cumsum()))
+    weights = np.where(happened, 1.0, 10.0)
+    found = dated(FollowUp(seen, happened.astype(int), onsets=intervals, weights=weights), x[rows])
+    assert found.years[happened].mean() == pytest.approx(onsets[onsets < 4].mean(), abs=0.08)
+
+
+def test_a_weighted_sample_of_visits_has_the_populations_incidence():
     """Those who never had the event are a fifth as common as they should be."""
     clinic, random = Clinic(gap=3.0), np.random.default_rng(0)
     table = pd.DataFrame(clinic.records(2_000))
