@@ -35,7 +35,7 @@ from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 
 _SETTINGS = tuple(EstimatorSettings.__annotations__)
-_OF_TWO_CLASSES = ("positive", "specificity", "follow_up")
+_OF_TWO_CLASSES = ("positive", "specificity", "prevalence", "follow_up")
 _LEAST_TO_FIT = 3  # of each class, so that a fit without two folds has them all
 
 
@@ -91,11 +91,14 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         super().set_params(**params)
         return self
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Train on ``X``, a DataFrame or an array, and ``y``. ``groups`` names each row's patient.
 
         With ``follow_up``, that column of ``X`` holds the times and ``y`` the statuses. Or ``y`` is
         scikit-survival's array of both. Either takes a ``horizon``.
+
+        ``sample_weight`` says how many of the population each row stands for. Only the weights'
+        ratios count, and a row whose weight is 0 is left out.
         """
         frame = self._frame(X, reset=True)
         if y is None:
@@ -111,6 +114,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels, jobs = column_or_1d(_in_numpy_type(y), warn=True), given.pop("jobs", 1)
         check_consistent_length(frame, labels, groups)
         _check_labels(labels, several="follow_up" in given or _takes_several(self))
+        weights = None if sample_weight is None else _checked_weights(sample_weight, labels)
         if given.get("merge"):  # or a score would count each merged row as a miss
             raise ValueError("Merge the classes in y itself, and leave out merge.")
         named = getattr(y, "name", None)
@@ -124,6 +128,11 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError("Name the patients either by groups or by id, not by both.")
             given["id"] = _free_name("patient", frame)
             added[given["id"]] = column_or_1d(groups)
+        if weights is not None:
+            if "sample_weight" in given:
+                raise ValueError("Give sample_weight either to fit or as a column, not as both.")
+            given["sample_weight"] = _free_name("sample_weight", frame)
+            added[given["sample_weight"]] = weights
         study = make_study(given | {"target": target})
         table = as_table(frame.assign(**added))
         cohort = cohort_despite_doubts(table, study, _LEAST_TO_FIT)
@@ -324,11 +333,25 @@ def _check_labels(labels: Any, *, several: bool) -> None:
     if count > 2 and not several:
         raise ValueError(
             f"Only binary classification is supported. y has {count} classes, which takes the rule "
-            "blend, without positive or specificity. For one class against the rest, pass "
-            "y == that class."
+            "blend, without positive, specificity or prevalence. For one class against the rest, "
+            "pass y == that class."
         )
     if count < 2:
         raise ValueError("y has only one class, and it takes two.")
+
+
+def _checked_weights(sample_weight: Any, labels: Any) -> Floats:
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != labels.shape:
+        raise ValueError(
+            f"sample_weight has the shape {weights.shape}, and needs one number for each of the "
+            f"{len(labels):,} rows."
+        )
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("Every sample_weight must be a finite number, and none may be negative.")
+    if len(np.unique(labels[weights > 0])) < 2:
+        raise ValueError("sample_weight must be above zero in rows of two classes at least.")
+    return weights
 
 
 def _free_name(name: str, frame: pd.DataFrame) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, logit
+from reticent.arrays import Bools, Floats, effective, logit
 from reticent.metrics.cox import fit_cox, likelihood_ratio
 
 _SHRINKAGE, _OPTIMISM, _MARGIN = 0.9, 0.05, 0.05
@@ -19,6 +19,7 @@ class Prevalence:
 
     prevalence: float
     regression = "logistic"
+    design_effect = 1.0
 
     @property
     def highest_r_squared(self) -> float:
@@ -47,6 +48,7 @@ class EventRate:
     mean_years: float
     horizon: float
     regression = "Cox"
+    design_effect = 1.0
 
     @property
     def highest_r_squared(self) -> float:
@@ -73,7 +75,43 @@ class EventRate:
         )
 
 
-Basis = Prevalence | EventRate
+@dataclass(frozen=True)
+class Weighted:
+    """A sample of a population. It has the events that were enrolled, whatever their weights."""
+
+    sample: "Basis"
+    design_effect: float
+    """How many rows say as much as one would, if the weights were equal within each class."""
+    variance: float
+    """Of the population's overall risk, times the number of patients."""
+
+    @classmethod
+    def of(cls, sample: "Basis", labels: Bools, sampling: Floats, weights: Floats) -> "Weighted":
+        """``weights`` allow for censoring too."""
+        worth = sum(float(effective(sampling[rows]).sum()) for rows in (labels, ~labels))
+        influences = weights / weights.mean() * (labels - np.average(labels, weights=weights))
+        return cls(sample, len(labels) / worth, float(np.square(influences).mean()))
+
+    @property
+    def regression(self) -> str:
+        return self.sample.regression
+
+    @property
+    def highest_r_squared(self) -> float:
+        return self.sample.highest_r_squared
+
+    @property
+    def for_overall_risk(self) -> float:
+        return (_Z / _MARGIN) ** 2 * self.variance
+
+    def r_squared(self, risks: Floats, labels: Bools, years: Floats) -> float:
+        return self.sample.r_squared(risks, labels, years)
+
+    def __str__(self) -> str:
+        return f"{self.sample} as sampled, a design effect of {self.design_effect:.2f}"
+
+
+Basis = Prevalence | EventRate | Weighted
 
 
 @dataclass(frozen=True)
@@ -98,7 +136,8 @@ class SampleSize:
         r_squared = self.r_squared
 
         def for_shrinkage(factor: float) -> float:
-            return self.parameters / ((factor - 1) * math.log(1 - r_squared / factor))
+            equal = self.parameters / ((factor - 1) * math.log(1 - r_squared / factor))
+            return equal * self.basis.design_effect
 
         needed = {
             "Overall risk known to within 0.05": self.basis.for_overall_risk,

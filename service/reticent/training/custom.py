@@ -1,10 +1,11 @@
 """Fitting a study's own score, equation and estimator, like any other classifier."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from reticent.arrays import Floats
+from reticent.arrays import Floats, effective
 from reticent.classifiers import MarginScorer
 from reticent.classifiers.custom import CUSTOM_CLASSIFIERS, EQUATION, SCORE, ScoreCurve
 from reticent.classifiers.estimator import Field, FittedEstimator, Inputs, picks_columns
@@ -18,6 +19,7 @@ from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import PublishedEquation, Study
 from reticent.text import fold, fold_value
+from reticent.uncertainty import METHODS, Shiftable
 from reticent.wording.notices import model_notices
 
 _CLEARLY = 2.5  # standard errors, which a useless equation passes in under 1% of cohorts
@@ -54,7 +56,6 @@ def fit_custom(
     name: str, study: Study, cohort: Cohort, encoder: Encoder, rows: Floats
 ) -> MarginScorer:
     """``rows`` are the cohort's, encoded and without gaps."""
-    weights = cohort.effective_weights
     if name == EQUATION:
         assert study.equation
         return _as_published(study.equation, encoder, cohort.columns)
@@ -65,10 +66,20 @@ def fit_custom(
         centres, scales = encoder.centres[encoder.varies], encoder.scales[encoder.varies]
         # A score that never varies has no column, and so gets the base rate from a column of zeros.
         is_score = encoder.encoded_features == _position(study.score, cohort.columns)
-        counts, at = np.ones(len(rows)) if weights is None else weights, int(is_score.argmax())
-        return ScoreCurve.fit(rows * is_score, cohort.labels, counts, at, centres[at], scales[at])
+        sampled, shift = cohort.as_sampled()
+        counts, at = effective(sampled.row_weights), int(is_score.argmax())
+        curve = ScoreCurve.fit(rows * is_score, cohort.labels, counts, at, centres[at], scales[at])
+        return curve if shift is None else replace(curve, intercept=curve.intercept + float(shift))
+    if _is_calibrated(name, study):  # so the level of its scores is of no account
+        cohort = cohort.as_sampled()[0]
     inputs = _inputs(encoder, cohort, named=picks_columns(study.estimator))
+    weights = cohort.effective_weights
     return FittedEstimator.fit(study.estimator, inputs, rows, cohort.labels, weights, study.seed)
+
+
+def _is_calibrated(name: str, study: Study) -> bool:
+    methods = [pair.method for pair in parse_rule(study.rule).pairs if pair.classifier == name]
+    return all(issubclass(METHODS[method].calibrator, Shiftable) for method in methods)
 
 
 def custom_notices(study: Study, cohort: Cohort) -> list[Notice]:
@@ -81,7 +92,7 @@ def custom_notices(study: Study, cohort: Cohort) -> list[Notice]:
     area = auc(published.margins(encoder.encode(cohort.values)[0]), cohort.labels, cohort.weights)
     if area is None or area >= 0.5:
         return []
-    by_chance = np.sqrt(sum(1 / (12 * max(n, 1)) for n in cohort.class_patients.values()))
+    by_chance = np.sqrt(sum(1 / (12 * size) for size in class_sizes(cohort)))
     if area < 0.5 - _CLEARLY * by_chance:
         raise StudyError(
             f"The study's equation ranks these patients backwards (AUC {area:.2f}). It must give "
@@ -89,6 +100,14 @@ def custom_notices(study: Study, cohort: Cohort) -> list[Notice]:
             "other class with --positive, or take [equation] out of the study."
         )
     return [model_notices.equation_reversed(cohort.outcome.positive, area)]
+
+
+def class_sizes(cohort: Cohort) -> list[float]:
+    """How many patients of equal weight each class is worth."""
+    return [
+        min(patients, float(effective(cohort.row_weights[cohort.labels == label]).sum()))
+        for label, patients in enumerate(cohort.class_patients.values())
+    ]
 
 
 def _position(name: str, columns: Sequence[Column]) -> int:

@@ -62,7 +62,11 @@ def fit_equations(
 
 
 def _fit(cohort: Cohort, study: Study, names: Sequence[str], rule: Rule) -> _Fits:
-    """Only beside a blend does it get indicators of missingness."""
+    """Only beside a blend does it get indicators of missingness.
+
+    The slopes come from the classes as they were sampled, and the intercept is the population's.
+    """
+    cohort, shift = cohort.as_sampled()
     with fitting():
         encoder = learn_encoder(cohort, study)
         encoding = PlainEncoding(encoder, np.empty(0, dtype=np.intp))
@@ -75,13 +79,22 @@ def _fit(cohort: Cohort, study: Study, names: Sequence[str], rule: Rule) -> _Fit
             )
             for name in names
         }
-    return encoding, cast(dict[str, Hyperplane], fits)
+    planes = cast(dict[str, Hyperplane], fits)
+    return encoding, {name: _shifted(plane, shift) for name, plane in planes.items()}
+
+
+def _shifted(plane: Hyperplane, log_odds: Floats | None) -> Hyperplane:
+    return (
+        plane if log_odds is None else replace(plane, intercept=plane.intercept + float(log_odds))
+    )
 
 
 def _covariance(
     cohort: Cohort, encoding: PlainEncoding, plane: Hyperplane, precision: float
 ) -> Floats:
-    """Of the encoded weights. With visits or censoring, it is the sandwich estimate by patient."""
+    """Of the encoded weights. With visits or weights, it is the sandwich estimate by patient."""
+    cohort, shift = cohort.as_sampled()
+    plane = plane if shift is None else _shifted(plane, -shift)
     rows, weights = encoding.encode(cohort.values), cohort.effective_weights
     design, risks = np.column_stack([rows, np.ones(len(rows))]), sigmoid(plane.margins(rows))
     counts = np.ones(len(rows)) if weights is None else weights

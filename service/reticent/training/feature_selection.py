@@ -132,7 +132,7 @@ def learn_encoder(cohort: Cohort, study: Study) -> Encoder:
         kept = np.array([text.fold(column.name) in needed for column in cohort.columns])
         with fitting():
             for contrast in cohort.contrasts:
-                kept |= select_features(contrast.unweighted()[0], study.seed)
+                kept |= select_features(contrast.as_sampled()[0].unweighted()[0], study.seed)
     return Encoder.fit(cohort.values, cohort.columns, kept)
 
 

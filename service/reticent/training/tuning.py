@@ -5,10 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, effective
 from reticent.classifiers import fitting
 from reticent.classifiers.svm import Svm, scale_gamma
 from reticent.cohort.cohort import Cohort
+from reticent.metrics.multinomial import by_class
 from reticent.model.rules import Rule
 from reticent.model.voting.model import Settings
 from reticent.study.schema import Study, classifier_settings
@@ -22,17 +23,26 @@ GAMMA_FACTORS = (1.0, 1 / 4, 4.0, 1 / 16)
 
 
 def tune(cohort: Cohort, rows: Floats, study: Study, rule: Rule) -> Settings:
-    """Choose what the study leaves open of the SVMs' settings, on the cohort's encoded rows."""
+    """Choose what the study leaves open of the SVMs' settings, on the cohort's encoded rows.
+
+    An oversampled class keeps its rows, which count for as little as they will in the fit.
+    """
+    cohort, shift = cohort.as_sampled()
     cohort, drawn = cohort.unweighted()
     sample = _sample(cohort, study.seed)
     labels, folds = cohort.labels[sample], assign_folds(cohort.take(sample), FOLDS, study.seed)
+    weights = np.ones(len(labels))
+    if shift is not None:
+        weights = effective(np.exp(by_class(shift[None]))[0, labels.astype(np.intp)])
     chosen = {}
     with fitting():
         for name in rule.classifiers:
             svm = None if name in study.custom_classifiers else classifier_settings(study, name)
             if isinstance(svm, Svm):
                 grid = _grid(svm, scale_gamma(rows))
-                chosen[name] = _most_accurate(svm, *grid, rows[drawn[sample]], labels, folds)
+                chosen[name] = _most_accurate(
+                    svm, *grid, rows[drawn[sample]], labels, weights, folds
+                )
     return chosen
 
 
@@ -66,9 +76,10 @@ def _most_accurate(
     gammas: tuple[float, ...],
     rows: Floats,
     labels: Bools,
+    weights: Floats,
     folds: Ints,
 ) -> dict[str, float]:
-    right = dict.fromkeys(product(gammas, costs), 0)
+    right = dict.fromkeys(product(gammas, costs), 0.0)
     # A fold that holds a whole class would leave nothing to tell apart.
     tests = [folds == fold for fold in np.unique(folds)]
     tests = [tested for tested in tests if len(np.unique(labels[~tested])) > 1]
@@ -79,7 +90,7 @@ def _most_accurate(
         for tested in tests:
             known, new = (matrix[part].compress(~tested, axis=1) for part in (~tested, tested))
             for cost in costs:
-                estimator.set_params(C=cost).fit(known, labels[~tested])
-                right[gamma, cost] += int((estimator.predict(new) == labels[tested]).sum())
-    gamma, cost = max(right, key=right.__getitem__)
+                estimator.set_params(C=cost).fit(known, labels[~tested], weights[~tested])
+                right[gamma, cost] += weights[tested] @ (estimator.predict(new) == labels[tested])
+    gamma, cost = max(right, key=lambda setting: round(right[setting], 9))
     return {"C": cost, "gamma": gamma}

@@ -20,7 +20,13 @@ from reticent.metrics.ranking import auc
 from reticent.model.guards import GuardInputs, Guards, Spread
 from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.rules import THRESHOLDS, Rule, in_tie_order
-from reticent.model.voting.model import Calibration, ClassifierOutputs, Ensemble, FittedClassifiers
+from reticent.model.voting.model import (
+    Calibration,
+    ClassifierOutputs,
+    Ensemble,
+    FittedClassifiers,
+    check_sampling,
+)
 from reticent.model.voting.refits import Transduction, check_rows
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study, classifier_settings
@@ -53,6 +59,7 @@ class CrossFit:
     ) -> Self:
         """Unless ``validated``, leave out the fits that only ``fold_results`` needs."""
         check_rows(len(cohort.labels), study)
+        check_sampling(cohort, study)
         splits = Splits.draw(cohort, study, study.seed)
         # A rule that chooses its pairs by validation needs one more level to be validated itself.
         nesting = validated + rule.keeps_best
@@ -76,14 +83,7 @@ class CrossFit:
         if self.study.select_features:
             guard_inputs = join([self._guard_inputs(name, rows, used) for name, rows in groups])
         guards = Guards.fit(guard_inputs, self.cohort.columns, used)
-        return Calibration.fit(
-            held_out.scores,
-            cohort.labels,
-            cohort.effective_weights,
-            pairs,
-            guards,
-            mondrian=self.study.mondrian,
-        )
+        return Calibration.fit(held_out.scores, cohort, pairs, guards, mondrian=self.study.mondrian)
 
     def choose_pairs(self, rule: Rule, left_out: LeftOut = NOTHING) -> Rule:
         """Let a rule that chooses its pairs do so, by validation within the remaining folds."""
@@ -195,7 +195,7 @@ def merit(votes: Votes, labels: Bools, weights: Floats | None = None) -> float:
     for threshold in THRESHOLDS:
         answered = votes.reaches(threshold)
         outcomes, sizes = labels[answered], counts[answered]
-        if min(sizes @ outcomes, sizes @ ~outcomes) >= _FEW_ANSWERS:
+        if min(effective(sizes[rows]).sum() for rows in (outcomes, ~outcomes)) >= _FEW_ANSWERS:
             merits.append(auc(votes.signed_estimate[answered], outcomes, sizes) or 0.0)
         else:
             right = sizes @ (votes.positive[answered] == outcomes)

@@ -1,13 +1,20 @@
 """Uncertainty methods: a classifier's scores in, a class and an estimate out."""
 
-from reticent.uncertainty.base import Calibrator, Method, Scores, Votes, vote_by_probability
+from reticent.uncertainty.base import (
+    Calibrator,
+    Method,
+    Scores,
+    Shiftable,
+    Votes,
+    vote_by_probability,
+)
 from reticent.uncertainty.conformal import Conformal, vote_by_region, vote_confident, vote_forced
 from reticent.uncertainty.isotonic import Isotonic
 from reticent.uncertainty.platt import Platt
 from reticent.uncertainty.uncalibrated import Arctangent, Direct, vote_by_side
 from reticent.uncertainty.venn_abers import VennAbers, vote_by_bounds
 
-__all__ = ["METHODS", "Calibrator", "Method", "Scores", "Votes"]
+__all__ = ["METHODS", "Calibrator", "Method", "Scores", "Shiftable", "Votes"]
 
 # When pairs give the same estimate, the method listed first is named as the source.
 METHODS: dict[str, Method] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -67,6 +67,22 @@ class Calibrator(Protocol):
 
     def apply(self, scores: Scores) -> Floats:
         """Turn new scores into the evidence that the method's vote is cast on."""
+
+
+@runtime_checkable
+class Shiftable(Calibrator, Protocol):
+    """A calibrator of probabilities, which can learn from classes that were sampled unequally.
+
+    Under the population's weights, 150 cases might count for 8, and a new one for 1 beside them.
+    """
+
+    @classmethod
+    def fit_shifted(cls, scores: Scores, labels: Bools, weights: Floats, shift: float) -> Self:
+        """Fit the classes as they were sampled, and add ``shift`` to the log-odds."""
+
+
+def shifted(chances: Floats, log_odds: float) -> Floats:
+    return np.asarray(chances / (chances + (1 - chances) * np.exp(-log_odds)))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints
 from reticent.metrics.ranking import pool_ties
-from reticent.uncertainty.base import Scores
+from reticent.uncertainty.base import Scores, shifted
 
 
 def pool_violators(counts: Floats, positives: Floats) -> tuple[Floats, Ints]:
@@ -33,6 +33,18 @@ class Isotonic:
         heights, edges = pool_violators(counts, positives)
         ends = np.union1d(edges[:-1], edges[1:] - 1)
         return cls(distinct[ends], heights[ends])
+
+    @classmethod
+    def fit_shifted(cls, scores: Scores, labels: Bools, weights: Floats, shift: float) -> Self:
+        """No shift moves a block that is all of one class, though few of the other were sampled.
+
+        So a patient of the undersampled class is added at the far end.
+        """
+        end, label = (scores.values.max(), False) if shift < 0 else (scores.values.min(), True)
+        weight = 1 - np.exp(-abs(shift))  # nothing, if the classes were sampled alike
+        padded = Scores(np.append(scores.values, end))
+        steps = cls.fit(padded, np.append(labels, label), np.append(weights, weight))
+        return cls(steps.knots, shifted(steps.heights, shift))
 
     def apply(self, scores: Scores) -> Floats:
         values = scores.values.clip(self.knots[0], self.knots[-1])

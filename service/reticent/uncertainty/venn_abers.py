@@ -12,7 +12,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, rounded
 from reticent.metrics.ranking import pool_ties
-from reticent.uncertainty.base import Scores, Votes, vote_by_probability
+from reticent.uncertainty.base import Scores, Votes, shifted, vote_by_probability
 from reticent.uncertainty.isotonic import pool_violators
 
 
@@ -48,6 +48,12 @@ class VennAbers:
         # Adding a negative is adding a positive, with the classes and the order reversed.
         mirrored = _fit_with_one_more_positive(counts[::-1], (counts - positives)[::-1])
         return cls(knots, 1 - mirrored[::-1], _fit_with_one_more_positive(counts, positives))
+
+    @classmethod
+    def fit_shifted(cls, scores: Scores, labels: Bools, weights: Floats, shift: float) -> Self:
+        """The new patient thus has the weight of the class that they are tried as."""
+        table = cls.fit(scores, labels, weights)
+        return cls(table.knots, shifted(table.p0, shift), shifted(table.p1, shift))
 
     def apply(self, scores: Scores) -> Floats:
         """Return p0 and p1, shape (n, 2)."""

@@ -14,7 +14,7 @@ from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.spellings import usual_spellings
 from reticent.cohort.labelling.labelling import Labelled
 from reticent.errors import DataError, HorizonError, listed, quoted
-from reticent.evaluation.designs.holdout import fit_and_predict
+from reticent.evaluation.designs.holdout import fit_and_predict, shared_prevalence
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import TAIL, Estimate
 from reticent.evaluation.verdicts.groups import Group, measure_group
@@ -68,6 +68,7 @@ class BySite:
     averages: dict[str, Average]
     """By the name of a field of ``Group``."""
     notices: list[Notice]
+    assumptions: Sequence[str] = ()
 
     @property
     def summary(self) -> list[str]:
@@ -90,7 +91,7 @@ class BySite:
         found.append(
             f"Over all sites, the accuracy at {level} is {in_words(self.pooled.accuracy)}."
         )
-        return [" ".join(found)]
+        return [" ".join([*found, *self.assumptions])]
 
     @property
     def cautions(self) -> list[str]:
@@ -196,6 +197,7 @@ def validate_by_site(cohort: Cohort, study: Study, sites: Sites, workers: Worker
         _measure(sites.column, "Pooled", cohort.take(everyone), folds, study.seed),
         {name: found for name in _SCALES if (found := average(groups, name))},
         [*sites.notices, *(evaluation.site_not_assessed(g.name, g.note) for g in groups if g.note)],
+        shared_prevalence(study, "site"),
     )
 
 

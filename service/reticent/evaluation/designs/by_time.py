@@ -19,6 +19,7 @@ from reticent.evaluation.designs.holdout import (
     assess_fitted,
     fit_and_predict,
     require_trainable,
+    shared_prevalence,
 )
 from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.verdicts.groups import Group, measure_group
@@ -94,11 +95,12 @@ class ByTime:
     years: list[Group]
     pooled: Group
     notices: list[Notice]
+    assumptions: list[str]
 
     @property
     def summary(self) -> list[str]:
         design = self.periods.in_words(self.earlier, self.later.cohort)
-        return [f"{design}: {' '.join(self.later.headlines)}"]
+        return [" ".join([f"{design}:", *self.later.headlines, *self.assumptions])]
 
 
 def read_periods(
@@ -218,4 +220,5 @@ def validate_by_time(study: Study, periods: Periods, workers: Workers) -> ByTime
         measure_group(periods.column, name, held_out, decisions, risks, rows)
         for name, rows in parts.items()
     )
-    return ByTime(periods, earlier, found, years, pooled, periods.notices)
+    assumptions = shared_prevalence(study, "period")
+    return ByTime(periods, earlier, found, years, pooled, periods.notices, assumptions)

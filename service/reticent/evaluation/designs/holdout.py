@@ -23,6 +23,16 @@ from reticent.training.parallel import Workers
 from reticent.training.results import FoldResult
 
 
+def shared_prevalence(study: Study, part: str) -> list[str]:
+    """Say what a prevalence that was stated for the whole cohort means for each of its parts."""
+    if study.prevalence is None:
+        return []
+    return [
+        f"The stated prevalence is that of all {part}s together, so a {part} that enrolled more "
+        "cases for each control counts as having a higher one."
+    ]
+
+
 def require_trainable(training: Cohort) -> None:
     for name, count in training.class_patients.items():
         if count < LEAST_PATIENTS_PER_CLASS:

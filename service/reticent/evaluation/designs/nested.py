@@ -30,6 +30,7 @@ from reticent.evaluation.measures.pairs import EVERY_PAIR, PairResults, measure_
 from reticent.evaluation.measures.performance import HeldOut, predict_fold
 from reticent.model.predictor import Pair, RawPredictions
 from reticent.model.rules import RULES, Rule, parse_rule
+from reticent.model.voting.model import check_sampling
 from reticent.model.voting.refits import check_rows
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
@@ -100,6 +101,7 @@ def evaluate(
     cohort: Cohort, study: Study, workers: Workers, repeats: int, external: Cohort | None = None
 ) -> Evaluation:
     check_rows(len(cohort.labels), study)
+    check_sampling(cohort, study)
     asked = parse_rule(study.rule)
     stated = stated_thresholds(cohort, study, asked)
     by_class = stated.common is None and not any(study.targets)
@@ -124,13 +126,13 @@ def evaluate(
         for fold, split in enumerate(splits)
     ]
     fixed = {asked.name: stated} if by_class else {}
-    held_out, skipped = _gather(cohort, by_fold, fixed, study.seed)
+    held_out, skipped = _gather(cohort, by_fold, fixed, study)
     if any(study.targets) and "blend" in skipped:
         raise DataError(f"An outer fold has four fifths of the patients. {skipped['blend']}")
     elsewhere = None
     if external is not None:
         fold_results = _fold_results(plan[-1][0], [runs[-1], *inner], rules)
-        elsewhere, _ = _gather(external, [fold_results], fixed, study.seed)
+        elsewhere, _ = _gather(external, [fold_results], fixed, study)
     pairs = PairResults({p: np.array([run.measures[p] for run in inner]) for p in EVERY_PAIR})
     selected = np.mean([used for run in inner for used in run.used], axis=0)
     cox = join([run.cox for run in inner[::repeats]])
@@ -180,6 +182,7 @@ def _run(split: _Split, study: Study, repeat: int) -> _Run:
     votes = join([fold_result.raw.votes for fold_result in fold_results])
     rows = join([fold_result.rows for fold_result in fold_results])
     labels, weights = training.labels[rows], take(training.weights, rows)
+    sampling = take(training.sampling, rows)
     raw, others, cox = None, {}, None
     if repeat == 0:
         if training.outcome.dates_events:
@@ -195,7 +198,7 @@ def _run(split: _Split, study: Study, repeat: int) -> _Run:
             risks = existing_risks(name, training, study, split.values)
             others[name] = comparator_result(name, split.rows, risks)
     return _Run(
-        {pair: measure_pair(pair, votes[pair], labels, weights) for pair in EVERY_PAIR},
+        {pair: measure_pair(pair, votes[pair], labels, weights, sampling) for pair in EVERY_PAIR},
         {pair: merit(votes[pair], labels, weights) for pair in EVERY_PAIR},
         list(fits.used.values()),
         raw,
@@ -212,15 +215,15 @@ def _attempt(work: Callable[[], FoldResult]) -> FoldResult | str:
 
 
 def _blend(split: _Split, study: Study, targets: Targets, stated: Thresholds) -> FoldResult:
-    """Its cut-offs come from the training patients' own held-out risks, as in ``train``."""
+    """Its cut-offs and its groups' come from the training patients alone, as in ``train``."""
     fit_result = fit_model(split.training, study.without_targets(), RULES["blend"], Workers(jobs=1))
-    cutoffs = None
     try:
-        cutoffs = with_cutoffs(fit_result, targets, stated).thresholds
+        fit_result = with_cutoffs(fit_result, targets, stated)
     except DataError:
         if any(study.targets):
             raise
-    return split.predict(fit_result, cutoffs)
+        return split.predict(fit_result)
+    return split.predict(fit_result, fit_result.thresholds)
 
 
 def _certified(split: _Split, study: Study) -> FoldResult:
@@ -251,7 +254,7 @@ def _gather(
     cohort: Cohort,
     by_fold: Sequence[dict[str, FoldResult | str]],
     fixed: dict[str, Thresholds],
-    seed: int,
+    study: Study,
 ) -> tuple[HeldOut, dict[str, str]]:
     """Keep what was assessed in every fold, with the rules in their usual order.
 
@@ -271,4 +274,4 @@ def _gather(
         for name, folds in found.items()
         if name not in skipped
     }
-    return HeldOut(cohort, fold_results, seed), skipped
+    return HeldOut(cohort, fold_results, study.seed, not any(study.targets)), skipped

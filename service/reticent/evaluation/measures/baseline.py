@@ -1,4 +1,7 @@
-"""The features by class (Pereira 2020, Table 2), and in development beside validation."""
+"""The features by class (Pereira 2020, Table 2), and in development beside validation.
+
+They describe the patients who were enrolled, so no sampling weight applies to them.
+"""
 
 from dataclasses import dataclass
 
@@ -104,7 +107,7 @@ class Contrast:
 
     rows: tuple[int, int]
     outcomes: dict[int, tuple[Share, Share]]
-    """Of the positive class, or of each of several. With follow-up, they allow for censoring."""
+    """Of the positive class, or of each of several. With follow-up, they allow for all weights."""
     follow_up: tuple[Summary | None, Summary | None]
     features: list[Characteristic]
     unit: str = "patients"
@@ -179,11 +182,12 @@ def contrast_with_model(model: TrainedModel, other: Cohort) -> Contrast:
         missing = None, int(np.isnan(values).sum())
         features.append(Characteristic(column, lines, not levels and is_skewed(values), missing))
     rows, outcomes = metadata.row_count, {}
+    estimated = rows > sum(metadata.rows.values()) or (metadata.sampled and metadata.incidence)
     for label, here in _outcomes(other).items():
         events = metadata.rows[metadata.classes[label]]
         share = metadata.incidence.event if metadata.incidence else events / rows
         outcomes[label] = (
-            Share(share, events if rows == sum(metadata.rows.values()) else None),
+            Share(share, None if estimated else events),
             here,
         )
     return Contrast(
@@ -211,11 +215,15 @@ def _learnt(encoder: Encoder, feature: int, column: Column, level: float | None)
 
 def _outcomes(cohort: Cohort) -> dict[int, Share]:
     """Under censoring the share is an estimate, and the events that were seen do not give it."""
-    found = {}
+    found, rows = {}, len(cohort.labels)
+    estimated = (
+        cohort.weights is not None if cohort.outcome.dates_events else not cohort.known.all()
+    )
     for contrast in cohort.contrasts:
         name = contrast.outcome.positive
-        events = cohort.class_rows[name] if cohort.weights is None else None
-        found[cohort.classes.index(name)] = Share(contrast.prevalence, events)
+        events = cohort.class_rows[name]
+        share = Share(contrast.prevalence) if estimated else Share(events / rows, events)
+        found[cohort.classes.index(name)] = share
     return found
 
 

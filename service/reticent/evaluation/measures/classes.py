@@ -47,6 +47,8 @@ class SetResults:
     size: Estimate | None
     sizes: Ints
     """(K,) The rows with one possible class, with two, and so on."""
+    shares: Floats
+    """(K,) The same as shares, of the population if the rows are weighted."""
     coverage: Estimate | None
     classes: list[Estimate | None]
     """The coverage of each class's own patients."""
@@ -177,13 +179,16 @@ class ClassResults:
         assert decisions.possible is not None
         sizes = decisions.possible.sum(axis=1)
         held = decisions.possible[np.arange(len(labels)), labels]
-        levels = np.take(result.levels, decisions.called[rows])
+        levels = np.take(result.levels, decisions.called)
+        totals = np.bincount(sizes[rows], resampler.weights[rows], count + 1)[1:]
+        members = [labels == label for label in range(count)]
         return SetResults(
             resampler.mean(sizes, rows),
             np.bincount(sizes[rows], minlength=count + 1)[1:],
+            totals / (totals.sum() or 1.0),
             resampler.share(held, rows),
-            [resampler.share(held, rows & (labels == label)) for label in range(count)],
-            round(float(levels.mean() if rows.any() else min(result.levels)), 3),
+            [resampler.share(held, rows & own, among=own) for own in members],
+            round(resampler.average(levels, rows) if rows.any() else min(result.levels), 3),
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, Labels, take
+from reticent.arrays import Bools, Floats, Ints, Labels, sigmoid, take
 from reticent.classifiers import fitting
 from reticent.classifiers.cox import COX, Hazards
 from reticent.classifiers.custom import EQUATION, SCORE
@@ -49,8 +49,9 @@ def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
     """Choose the penalty by cross-validated log loss; return the ``new`` rows' risks.
 
     With several classes it is multinomial, and gives their chances (n, K). It gets indicators of
-    missingness as the blend does.
+    missingness as the blend does, and is fitted to the classes as they were sampled too.
     """
+    cohort, shift = cohort.as_sampled()
     encoder = Encoder.fit(cohort.values, cohort.columns)
     with fitting():
         encoding = PlainEncoding.fit(encoder, cohort, seed)
@@ -60,8 +61,9 @@ def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
     count, weights = len(cohort.classes), cohort.row_weights
     tests = [tested for tested in tests if len(np.unique(labels[~tested & cohort.known])) == count]
 
-    def risks(fit: Any, rows: Floats) -> Floats:
-        return np.asarray(fit.score(rows).values) if count == 2 else chances_of(fit.margins(rows))
+    def risks(fit: Any, rows: Floats, shift: Floats | None = None) -> Floats:
+        margins = fit.margins(rows) + (0.0 if shift is None else shift)
+        return sigmoid(margins) if count == 2 else chances_of(margins)
 
     def loss(ridge: Ridge) -> float:
         total = 0.0
@@ -71,7 +73,7 @@ def ridge_risks(cohort: Cohort, new: Floats, seed: int) -> Floats:
         return total
 
     best = min((Ridge(C=cost) for cost in _COSTS), key=loss)
-    return risks(best.fit(rows, labels, seed, cohort.weights), encoding.encode(new))
+    return risks(best.fit(rows, labels, seed, cohort.weights), encoding.encode(new), shift)
 
 
 def log_losses(risks: Floats, labels: Labels) -> Floats:

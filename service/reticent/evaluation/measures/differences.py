@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reticent.arrays import Floats, effective
+from reticent.arrays import Floats
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.errors import HorizonError, listed, quoted
@@ -17,6 +17,7 @@ from reticent.evaluation.measures.resampling import widening
 from reticent.evaluation.measures.risks import LEAST_OF_A_CLASS, RiskAssessment
 from reticent.metrics.ranking import auc
 from reticent.model.trained import TrainedModel
+from reticent.training.custom import class_sizes
 
 _FAR = 1.0  # in the training patients' standard deviations; case mix alone seldom moves a mean so
 _MOST_NAMED = 5
@@ -187,8 +188,4 @@ def _area(scores: Floats, cohort: Cohort) -> Area | None:
         return None
     if (value := auc(scores, cohort.labels, weights)) is None:
         return None
-    sizes = (
-        min(patients, effective(weights[cohort.labels == label]).sum())
-        for label, patients in enumerate(cohort.class_patients.values())
-    )
-    return Area(value, math.sqrt(sum(1 / (12 * size) for size in sizes)))
+    return Area(value, math.sqrt(sum(1 / (12 * size) for size in class_sizes(cohort))))

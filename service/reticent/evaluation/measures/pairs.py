@@ -44,7 +44,9 @@ def pair_thresholds(pair: Pair) -> tuple[float, ...]:
     return (EVERYONE, *Rule.voting("", [pair]).usual_thresholds)
 
 
-def measure_pair(pair: Pair, votes: Votes, labels: Bools, weights: Floats | None = None) -> Floats:
+def measure_pair(
+    pair: Pair, votes: Votes, labels: Bools, weights: Floats | None, sampling: Floats | None
+) -> Floats:
     """Return (thresholds, measures); NaN where too few patients were answered to say."""
     counts = np.ones(len(labels)) if weights is None else weights
 
@@ -57,7 +59,7 @@ def measure_pair(pair: Pair, votes: Votes, labels: Bools, weights: Floats | None
         answered = votes.reaches(threshold) | (threshold == EVERYONE)
         table.append(
             [
-                answered.mean(),
+                np.average(answered, weights=sampling),
                 accuracy(answered),
                 auc(votes.signed_estimate[answered], labels[answered], counts[answered]),
                 accuracy(answered & labels),

@@ -25,7 +25,7 @@ class Answers:
 
     count: int
     correct: int | None
-    """None under censoring, where the accuracy is an estimate and no count."""
+    """None under weights, where the accuracy is an estimate and no count."""
     share: Estimate
     accuracy: Estimate | None
 
@@ -116,16 +116,22 @@ class HeldOut:
     cohort: Cohort
     fold_results: dict[str, list[FoldResult]]
     seed: int
+    suggests_cutoffs: bool = False
+    """Whether the folds' own cut-offs were not asked for. Their groups' then go with them alone."""
 
     @cached_property
     def resampler(self) -> Resampler:
-        return Resampler(self.cohort.patients, self.seed, self.cohort.weights)
+        cohort = self.cohort
+        return Resampler(cohort.patients, self.seed, cohort.weights, cohort.sampling)
 
     def rule(self, name: str) -> Rule:
         return self.fold_results[name][0].rule
 
     def decide(self, rule: str, threshold: float | None) -> Decisions:
-        return decide_all(self.fold_results[rule], threshold)
+        folds = self.fold_results[rule]
+        if self.suggests_cutoffs and threshold is not None:
+            folds = [replace(fold, rule=replace(fold.rule, groups=None)) for fold in folds]
+        return decide_all(folds, threshold)
 
     def take(self, rows: Bools) -> "HeldOut":
         """The results of some rows, each of which was tested."""
@@ -145,7 +151,7 @@ class HeldOut:
             rule: [part(fold) for fold in folds if rows[fold.rows].any()]
             for rule, folds in self.fold_results.items()
         }
-        return HeldOut(self.cohort.take(rows), parts, self.seed)
+        return replace(self, cohort=self.cohort.take(rows), fold_results=parts)
 
     def without_history(self, rule: str) -> "HeldOut":
         """What a rule's models say of the same rows when every history is withheld."""
@@ -159,28 +165,32 @@ class HeldOut:
         decisions, labels = self.decide(rule, threshold), self.cohort.labels
         answered, right = decisions.answered, decisions.called == labels
         reasons = np.bincount(decisions.reason, minlength=len(REASONS)).tolist()
-        called = [decisions.called == label for label in range(len(self.cohort.classes))]
+        resampler, by_class = self.resampler, []
+        for label in range(len(self.cohort.classes)):
+            rows = answered & (decisions.called == label)
+            accuracy = resampler.share_of_class(labels == label, rows)
+            by_class.append(self._answers(rows, right, accuracy))
         result = Performance(
             rule,
             threshold,
-            self._answers(answered, right),
-            tuple(self._answers(answered & each, right) for each in called),
+            self._answers(answered, right, resampler.share(right, answered)),
+            tuple(by_class),
             None,
             None,
             None,
             {reason: count for reason, count in zip(REASONS, reasons, strict=True) if reason},
             self.cutoffs(rule) if threshold is None else None,
         )
-        if len(called) > 2:
+        if len(by_class) > 2:
             return result
-        positive, events = decisions.positive, self.resampler.weights * labels
+        positive, events = decisions.positive, resampler.weights * labels
         signed = np.where(positive, decisions.estimate, -decisions.estimate)
         events /= events.sum() or 1.0
         return replace(
             result,
-            auc=self.resampler.auc(signed, labels, answered),
-            sensitivity=self.resampler.share(right, answered & labels),
-            specificity=self.resampler.share(right, answered & ~labels),
+            auc=resampler.auc(signed, labels, answered),
+            sensitivity=resampler.share(right, answered & labels, among=labels),
+            specificity=resampler.share(right, answered & ~labels, among=~labels),
             found=float(events[answered & positive].sum()),
             missed=float(events[answered & ~positive].sum()),
         )
@@ -197,13 +207,17 @@ class HeldOut:
 
     def zones(self, result: Performance) -> ZoneResults:
         decisions, labels = self.decide(result.rule, result.threshold), self.cohort.labels
-        answered, share = decisions.answered, self.resampler.share
+        answered, resampler = decisions.answered, self.resampler
         out, into = answered & ~decisions.positive, answered & decisions.positive
         zones = [
-            ZoneFigures(name, int(rows.sum()), self._answers(rows, rows).share, share(labels, rows))
+            ZoneFigures(
+                name, int(rows.sum()), self._share(rows), resampler.share_of_class(labels, rows)
+            )
             for name, rows in (("Rule-out", out), ("Between", ~answered), ("Rule-in", into))
         ]
-        return ZoneResults(result, zones, share(~out, labels), share(~into, ~labels))
+        sensitivity = resampler.share(~out, labels, among=labels)
+        specificity = resampler.share(~into, ~labels, among=~labels)
+        return ZoneResults(result, zones, sensitivity, specificity)
 
     @cached_property
     def curves(self) -> dict[str, Floats]:
@@ -216,17 +230,19 @@ class HeldOut:
             decisions = self.decide(rule, threshold)
             kinds = [np.ones_like(decisions.positive), ~decisions.positive, decisions.positive]
             answered = decisions.answered & np.array(kinds)
-            counts = answered.sum(axis=1)
+            shares = np.average(answered, axis=1, weights=self.cohort.sampling)
             weights = self.resampler.weights
             enough = (answered & (weights > 0)).sum(axis=1)
             correct = (answered & (decisions.positive == self.cohort.labels)) @ weights
             accuracy = correct / np.where(enough >= _LEAST_ON_A_CURVE, answered @ weights, np.nan)
-            points.append([counts / answered.shape[1], accuracy])
+            points.append([shares, accuracy])
         return np.array(points).transpose(2, 0, 1)
 
-    def _answers(self, answered: Bools, right: Bools) -> Answers:
-        share = self.resampler.share(answered, np.ones_like(answered), weighted=False)
-        assert share is not None
-        accuracy = self.resampler.share(right, answered)
+    def _answers(self, answered: Bools, right: Bools, accuracy: Estimate | None) -> Answers:
         correct = int(right[answered].sum()) if self.cohort.weights is None else None
-        return Answers(int(answered.sum()), correct, share, accuracy)
+        return Answers(int(answered.sum()), correct, self._share(answered), accuracy)
+
+    def _share(self, rows: Bools) -> Estimate:
+        share = self.resampler.share(rows, np.ones_like(rows), weighted=False)
+        assert share is not None
+        return share

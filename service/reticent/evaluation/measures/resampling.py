@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, effective
-from reticent.metrics.answers import exact_interval
+from reticent.arrays import Bools, Floats, Ints
 from reticent.metrics.ranking import area_from_counts
+from reticent.metrics.shares import Tally, weighted_interval
 
 RESAMPLES = 1000
 TAIL = 0.025
@@ -50,10 +50,17 @@ def widening(tests: int) -> float:
 
 
 class Resampler:
-    """Every figure counts a row by its censoring weight, unless it says otherwise."""
+    """Every figure counts a row by its weight, of which ``sampling`` is a factor."""
 
-    def __init__(self, patients: Ints, seed: int, weights: Floats | None = None) -> None:
+    def __init__(
+        self,
+        patients: Ints,
+        seed: int,
+        weights: Floats | None = None,
+        sampling: Floats | None = None,
+    ) -> None:
         self.weights = np.ones(len(patients)) if weights is None else weights
+        self.sampling = np.ones(len(patients)) if sampling is None else sampling
         self._patients = np.unique(patients, return_inverse=True)[1]
         count = int(self._patients.max()) + 1
         random = np.random.default_rng(seed)
@@ -70,12 +77,9 @@ class Resampler:
     def average(self, values: Floats, rows: Bools) -> float:
         return float(np.average(values[rows], weights=self.weights[rows]))
 
-    def estimate(
-        self, rows: Bools, statistic: Statistic, *, weighted: bool = True
-    ) -> Estimate | None:
+    def estimate(self, rows: Bools, statistic: Statistic) -> Estimate | None:
         """Return a statistic of some rows with its percentile interval, if it is defined."""
-        patients = self._patients[rows]
-        weights = self.weights[rows] if weighted else np.ones(len(patients))
+        patients, weights = self._patients[rows], self.weights[rows]
         if not weights.any():
             return None
         step = max(1, _CELLS_AT_ONCE // len(patients))
@@ -94,11 +98,27 @@ class Resampler:
         chosen = values[rows]
         return self.estimate(rows, lambda counts: counts @ chosen / counts.sum(axis=1))
 
-    def share(self, hits: Bools, rows: Bools, *, weighted: bool = True) -> Estimate | None:
+    def share(
+        self, hits: Bools, rows: Bools, *, weighted: bool = True, among: Bools | None = None
+    ) -> Estimate | None:
         """Return the share of ``rows`` that are ``hits``.
 
+        ``among`` is the class of all the rows, if they are chosen by it, as for a sensitivity.
+        A share that needs no outcome is not ``weighted`` for censoring, but still for sampling.
+        """
+        resampler = self if weighted else self.reweighted(self.sampling)
+        kind = np.ones_like(rows) if among is None else among
+        return resampler._share(hits, rows, (kind, kind))
+
+    def share_of_class(self, members: Bools, rows: Bools) -> Estimate | None:
+        """Return the share of ``rows`` that are of a class, as for a predictive value."""
+        return self._share(members, rows, (members, ~members))
+
+    def _share(self, hits: Bools, rows: Bools, kinds: tuple[Bools, Bools]) -> Estimate | None:
+        """``kinds`` are the rows that another hit, and another miss, would be like.
+
         Resampling cannot invent an error that it never saw, so five right answers would get the
-        interval 1 to 1. The interval is therefore never narrower than the exact binomial one.
+        interval 1 to 1. The interval is therefore never narrower than the exact one.
         """
         sides = np.column_stack([hits[rows], ~hits[rows]]).astype(np.float64)
 
@@ -106,14 +126,22 @@ class Resampler:
             found, missed = (counts @ sides).T  # summed alike, so that no miss gives exactly 1
             return np.asarray(found / (found + missed))
 
-        drawn = self.estimate(rows, of_hits, weighted=weighted)
+        drawn = self.estimate(rows, of_hits)
         if drawn is None:
             return None
-        size = float(effective(self.weights)[rows].sum() if weighted else rows.sum())
+        censoring = self.weights / self.sampling
+        counts = censoring / np.average(censoring, weights=self.weights)  # as by Kish
         if not 0 < drawn.value < 1:
-            size = min(size, len(np.unique(self._patients[rows])))
-        low, high = exact_interval(drawn.value, size, TAIL)
+            counts *= min(1.0, len(np.unique(self._patients[rows])) / counts[rows].sum())
+        found, missed = (
+            Tally.of(counts[side], self.sampling[side], self._usual_sampling(kind))
+            for side, kind in zip((rows & hits, rows & ~hits), kinds, strict=True)
+        )
+        low, high = weighted_interval(found, missed, TAIL)
         return Estimate(drawn.value, min(low, drawn.low), max(high, drawn.high))
+
+    def _usual_sampling(self, rows: Bools) -> float:
+        return self.average(self.sampling, rows if self.weights[rows].any() else ~rows)
 
     def auc(self, scores: Floats, labels: Bools, rows: Bools) -> Estimate | None:
         return self.estimate(rows, area_of(scores[rows], labels[rows]))

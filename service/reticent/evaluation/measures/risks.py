@@ -14,7 +14,7 @@ from reticent.evaluation.measures.people import first_rows, people_of, unit_of
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate, Resampler
 from reticent.metrics.logistic import fit_resamples
-from reticent.outcomes.sample_size import SampleSize
+from reticent.outcomes.sample_size import SampleSize, Weighted
 
 DECISION_THRESHOLDS: Floats = np.arange(1, 96) / 100
 LEAST_OF_A_CLASS = 5
@@ -167,7 +167,7 @@ def calibration_groups(
     found = []
     for number in np.unique(group[rows]):
         members = rows & (group == number)
-        if observed := resampler.share(labels, members):
+        if observed := resampler.share_of_class(labels, members):
             found.append((resampler.average(risks, members), observed))
     return found
 
@@ -201,7 +201,7 @@ def observed_over_expected(
     if drawn is None or np.bincount(outcomes[counted], minlength=2).min() >= _FEW_EVENTS:
         return drawn
     # Resampling cannot invent an event that it never saw, so none at all would give 0 to 0.
-    observed, expected = resampler.share(labels, rows), resampler.average(risks, rows)
+    observed, expected = resampler.share_of_class(labels, rows), resampler.average(risks, rows)
     return observed and Estimate(
         drawn.value,
         min(drawn.low, observed.low / expected),
@@ -213,7 +213,8 @@ def _with_interval(
     share: float, influences: Floats, rows: Bools, resampler: Resampler
 ) -> Estimate | None:
     """Each resample moves it by its rows' influences, which spares comparing every pair again."""
-    return resampler.estimate(rows, lambda c: (share + c @ influences).clip(0, 1), weighted=False)
+    plain = resampler.reweighted(np.ones(len(rows)))  # since an influence has its row's weight
+    return plain.estimate(rows, lambda counts: (share + counts @ influences).clip(0, 1))
 
 
 def net_benefit(risks: Floats, labels: Bools, weights: Floats | None = None) -> Floats:
@@ -230,15 +231,27 @@ def check_sample_size(cohort: Cohort, risks: Floats) -> SampleSize | None:
     event. None if those visits have no risks, or are all of one class.
     """
     people, risks = people_of(cohort), risks[first_rows(cohort)]
-    rows, observed = ~np.isnan(risks), people.observed
-    if not (rows.any() and all(people.class_rows.values())):
+    if np.isnan(risks).all() or not all(people.class_rows.values()):
         return None
-    basis = people.outcome.sample_size_basis(observed, people.prevalence)
-    r_squared = basis.r_squared(risks[rows], people.labels[rows], observed.years[rows])
+    sample, risks = _as_enrolled(people, risks)
+    rows, observed = ~np.isnan(risks), sample.observed
+    basis = sample.outcome.sample_size_basis(observed, sample.prevalence)
+    if people.sampling is not None:
+        basis = Weighted.of(basis, people.labels, people.sampling, people.row_weights)
+    r_squared = basis.r_squared(risks[rows], sample.labels[rows], observed.years[rows])
     encoder = Encoder.fit(cohort.values, cohort.columns)
     # A feature with k > 2 categories has k indicators, but only k - 1 free parameters.
     indicators = np.bincount(encoder.sources[encoder.varies])
     return SampleSize.of(max(1, int((indicators - (indicators > 1)).sum())), basis, r_squared)
+
+
+def _as_enrolled(people: Cohort, risks: Floats) -> tuple[Cohort, Floats]:
+    """A fit learns from the events that there are, however few of a population they stand for."""
+    sampled, shift = people.as_sampled()
+    if shift is None:
+        return people if people.sampling is None else replace(people, sampling=None), risks
+    sample, drawn = sampled.unweighted()
+    return sample, (risks / (risks + (1 - risks) * np.exp(shift)))[drawn]
 
 
 def assess_other_horizons(held_out: HeldOut, rule: str, cox: Floats | None) -> ByHorizon:

@@ -95,7 +95,8 @@ def _measure(part: Cohort, risks: Floats, withheld: Floats | None, seed: int) ->
     weights = weights_within(part)
     if weights is None or not weights[given].any():
         return replace(group, note="Too few were followed to the horizon.")
-    resampler, counted = Resampler(part.patients, seed, weights), given & (weights > 0)
+    resampler = Resampler(part.patients, seed, weights, part.sampling)
+    counted = given & (weights > 0)
     fewest = min(len(np.unique(part.patients[counted & (labels == label)])) for label in (0, 1))
     if fewest < LEAST_OF_A_CLASS:
         found = _in_the_large(risks, labels, given, resampler)
@@ -119,7 +120,7 @@ def _measure(part: Cohort, risks: Floats, withheld: Floats | None, seed: int) ->
 
 def _in_the_large(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> VisitRisks:
     ratio = observed_over_expected(risks, labels, rows, resampler)
-    return VisitRisks(resampler.average(risks, rows), resampler.share(labels, rows), ratio)
+    return VisitRisks(resampler.average(risks, rows), resampler.share_of_class(labels, rows), ratio)
 
 
 def _in_full(risks: Floats, labels: Bools, rows: Bools, resampler: Resampler) -> VisitRisks:

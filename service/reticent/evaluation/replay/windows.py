@@ -45,7 +45,7 @@ class Replay:
     dated: bool
     labels: Bools
     weights: Floats
-    """Each row's censoring weight."""
+    """Each row's, for censoring and for sampling."""
     moving: Bools
     static: Bools
     """From the first window's model, never refreshed."""

@@ -10,21 +10,24 @@ from typing import Any, Self
 import numpy as np
 from pydantic.alias_generators import to_snake
 
-from reticent.arrays import Bools, Floats, Ints, join, rounded
+from reticent.arrays import Bools, Floats, Ints, effective, join, rounded
 from reticent.classifiers import REGISTRY, Scorer
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
 from reticent.cohort.inputs.histories import Histories
+from reticent.errors import StudyError
 from reticent.model.guards import GuardInputs, Guards, Spread
 from reticent.model.metadata import Metadata
 from reticent.model.parts import SavedParts
 from reticent.model.predictor import Pair, RawPredictions, Scale, SingleHorizon
+from reticent.model.rules import parse_rule
 from reticent.model.voting.refits import REFITTED, Refits, TrainingRows, Transduction
 from reticent.study.schema import Study
-from reticent.uncertainty import METHODS, Calibrator, Scores, Votes
+from reticent.uncertainty import METHODS, Calibrator, Scores, Shiftable, Votes
 
 _FAR_FROM_BOUNDARY = 1e15
 _WEIGHTS = "training/weights"
+_TAKE_THE_BOLDEST = ("r1", "r2", "r3")
 
 CalibratorKey = tuple[str, type[Calibrator]]
 """A classifier and a kind of calibrator. The conformal methods all share one."""
@@ -72,6 +75,22 @@ class FittedClassifiers:
         return ClassifierOutputs(scores, guard_inputs, refits)
 
 
+def check_sampling(cohort: Cohort, study: Study) -> None:
+    """Refuse the ways of voting whose estimates would not be the population's."""
+    if cohort.sampling is None:
+        return
+    if study.framework == "transductive":
+        raise StudyError(
+            "The transductive framework takes no sampling weights and no prevalence, since its "
+            "refits count every patient once. Use cross."
+        )
+    if (name := parse_rule(study.rule).name) in _TAKE_THE_BOLDEST:
+        raise StudyError(
+            f"The rule {name} takes no sampling weights and no prevalence: its boldest pairs stay "
+            "sure of a class that was oversampled. Use blend, calibrated or r4."
+        )
+
+
 def calibrator_keys(pairs: Iterable[Pair]) -> list[CalibratorKey]:
     return list(dict.fromkeys((pair.classifier, METHODS[pair.method].calibrator) for pair in pairs))
 
@@ -88,17 +107,21 @@ class Calibration:
     def fit(
         cls,
         held_out: dict[str, Scores],
-        labels: Bools,
-        weights: Floats | None,
+        cohort: Cohort,
         pairs: tuple[Pair, ...],
         guards: Guards,
         *,
         mondrian: bool,
     ) -> Self:
-        calibrators = {
-            (classifier, kind): kind.fit(held_out[classifier], labels, weights, mondrian=mondrian)
-            for classifier, kind in calibrator_keys(pairs)
-        }
+        sampled, shift = cohort.as_sampled()
+
+        def fit(kind: type[Calibrator], scores: Scores) -> Calibrator:
+            if shift is not None and issubclass(kind, Shiftable):
+                weights = effective(sampled.row_weights)
+                return kind.fit_shifted(scores, cohort.labels, weights, float(shift))
+            return kind.fit(scores, cohort.labels, cohort.effective_weights, mondrian=mondrian)
+
+        calibrators = {key: fit(key[1], held_out[key[0]]) for key in calibrator_keys(pairs)}
         return cls(pairs, calibrators, guards)
 
     def votes(
@@ -236,9 +259,9 @@ class Ensemble(SingleHorizon):
         return []
 
     def recalibrated(self, cohort: Cohort, study: Study) -> Self:
+        check_sampling(cohort, study)
         old, scores = self.calibration, self.fit.measure(cohort.values).scores
-        labels, weights = cohort.labels, cohort.effective_weights
-        new = old.fit(scores, labels, weights, old.pairs, old.guards, mondrian=study.mondrian)
+        new = old.fit(scores, cohort, old.pairs, old.guards, mondrian=study.mondrian)
         return replace(self, calibration=new)
 
 
