@@ -18,6 +18,10 @@ from tests.simulations.follow_up import FEATURES, Population
 from tests.support import QUICK_FITS, make_records, make_visits, parse_csv, run, train, write_csv
 
 QUICK = {"rule": "ridge:platt", "folds": 4}
+EXEMPT = {
+    "check_sample_weight_equivalence_on_dense_data": "A sampling weight of 3 is one patient, and "
+    "three copies would be three times the evidence."
+}
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +36,9 @@ def fitted(table):
 
 
 @pytest.mark.slow
-@parametrize_with_checks([ReticentClassifier(**QUICK)])
+@parametrize_with_checks([ReticentClassifier(**QUICK)], expected_failed_checks=lambda _: EXEMPT)
 def test_scikit_learns_own_checks(estimator, check):
-    """None is exempt. benchmarks/own_models.py runs them on the default rule, which is slower."""
+    """benchmarks/own_models.py runs them on the default rule, which is slower."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # its own, of an infinite label
         check(estimator)

@@ -105,9 +105,9 @@ def test_an_estimator_that_takes_no_weights_keeps_the_cases_if_it_is_calibrated(
 def test_fit_takes_weights_as_scikit_learn_does(sample):
     table, weights = pd.DataFrame(sample.columns)[FEATURES], np.where(sample.ill, 1, 19)
 
-    def risks(X, fit=None, **settings):
+    def risks(frame, fit=None, **settings):
         classifier = ReticentClassifier(rule="ridge:venn_abers", folds=4, **settings)
-        return classifier.fit(X, sample.ill, sample_weight=fit).predict_proba(table)
+        return classifier.fit(frame, sample.ill, sample_weight=fit).predict_proba(table)
 
     stated = risks(table, prevalence=0.05)
     assert risks(table, weights / 1000) == pytest.approx(stated, abs=1e-6)
