@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from reticent.arrays import Floats
+from reticent.arrays import Floats, logit, sigmoid
 from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.encoding import Encoder
@@ -26,6 +26,8 @@ from reticent.monitoring.alarms import FALSE_ALARMS
 from reticent.tables import table_from_records
 from reticent.training.parallel import Workers
 from tests.simulations.cohorts import DATA, STUDIES
+from tests.simulations.group_streams import at_the_threshold, group_alarms, scored
+from tests.simulations.populations import population as people
 from tests.simulations.streams import (
     ACCURACY_WITHIN,
     CHANGES,
@@ -47,6 +49,20 @@ from tests.simulations.streams import (
     shift,
     train_on,
 )
+from tests.support import train_inside
+
+POOL, MODELS, WOMEN = 10_000, 10, "sex is female"
+WORLDS: dict[str, dict] = {"5%": {}, "30%": {"intercept": -1.6}}
+_TARGETS = {"sensitivity": 0.9, "specificity": 0.9}
+AIMS: dict[str, dict] = {
+    "Threshold 0.9": {},
+    "Both rates 0.9": _TARGETS,
+    "The same, groups declared": _TARGETS | {"subgroups": ["age", "sex"]},
+}
+FITTED = [
+    ("5%", 1000, "Threshold 0.9"),
+    *(("30%", 400, aim) for aim in AIMS),
+]
 
 
 def resampled(cohort: Cohort) -> Population:
@@ -172,6 +188,42 @@ def measure_accuracy(streams: int, workers: Workers) -> bool:
     return met
 
 
+def group_streams(settings: dict, size: int, world: dict, streams: int, seed: int) -> list[float]:
+    """Train a default model. Return the shares of its streams for a row of the table."""
+    records = people(size, seed, **world).records()
+    model = train_inside(records, rule="blend", positive="ill", seed=seed, **settings)
+    random, sound = np.random.default_rng([5, seed]), people(POOL, 1000 + seed, **world)
+    pool = scored(model, sound)
+    found = [np.mean([a.raised for a in group_alarms(model, pool, sound.risks, streams, random)])]
+    female = sound.columns["sex"] == "female"
+    for risks in (
+        *(people(POOL, 1000 + seed, **world, women=effect).risks for effect in (0, -1)),
+        sigmoid(logit(sound.risks) + np.log(4) * female),
+    ):
+        alarms = group_alarms(model, pool, risks, streams, random)
+        found.append(np.mean([WOMEN in (group.title for group in a.groups) for a in alarms]))
+    return found
+
+
+def measure_groups(streams: int, workers: Workers) -> bool:
+    met, random = True, np.random.default_rng(6)
+    heading("Groups, each right exactly as often as the threshold", "Streams", "False alarms")
+    model = train_on(INDEPENDENT, random)
+    for count in (2, 10, 50):
+        false = sum(at_the_threshold(model, count, random).raised for _ in range(2 * streams))
+        show(count, 2 * streams, f"{false / streams / 2:.1%}")
+        met &= rare_enough(false, 2 * streams)
+    faults = "marker says nothing", "marker is reversed", "odds are 4 times"
+    heading("Ill", "Trained on", "For", "Any alarm", *(f"Women named: {f}" for f in faults))
+    for ill, size, aim in FITTED:
+        task = partial(group_streams, AIMS[aim], size, WORLDS[ill], max(streams // MODELS, 1))
+        false, *named = np.mean(workers.run([partial(task, seed) for seed in range(MODELS)]), 0)
+        show(ill, f"{size:,}", aim, *(f"{share:.0%}" for share in (false, *named)))
+        if not AIMS[aim]:
+            met &= false <= 0.1 and min(named[:2]) >= 0.8
+    return met
+
+
 def measure_cost(streams: int, workers: Workers) -> bool:
     heading("Patients", "Features", "Processor time", "Memory beyond the input")
     random = np.random.default_rng(4)
@@ -194,6 +246,7 @@ PARTS = {
     "drift": measure_drift,
     "changes": measure_changes,
     "accuracy": measure_accuracy,
+    "groups": measure_groups,
     "cost": measure_cost,
 }
 

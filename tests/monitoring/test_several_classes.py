@@ -10,7 +10,9 @@ from sklearn.metrics import roc_auc_score
 from reticent.arrays import take
 from reticent.errors import DataError
 from reticent.model.sets import fewest
-from reticent.monitoring.accuracy import Judged, shortfall
+from reticent.monitoring.accuracy import Judged
+from reticent.monitoring.groupings import groupings_of
+from reticent.monitoring.promises import shortfall
 from reticent.monitoring.refresh import check_successor, ranking_of_several, refresh
 from reticent.monitoring.report import monitor
 from reticent.monitoring.shadow import ShadowMonitor
@@ -101,11 +103,12 @@ def test_the_alarm_sees_two_stages_exchanged_though_few_are_answered(sqlite, ten
     assert set(report.alarms.accuracy.leading[:2]) == set(changes)
 
 
-def stream(world, possible, chances, labels):
+def stream(model, world, possible, chances, labels):
     count = len(labels)
     answers = possible.sum(axis=1) == 1, chances.argmax(axis=1), chances, possible
     levels = np.full((count, world.classes), 0.9)
-    return Judged(np.zeros(count, int), levels, *answers, labels, labels < 0, np.ones(count))
+    who = np.full((count, len(groupings_of(model))), -1), labels < 0
+    return Judged(np.zeros(count, int), levels, *answers, *who, labels, labels < 0, np.ones(count))
 
 
 def false_alarms(model, world, streams, count):
@@ -118,7 +121,7 @@ def false_alarms(model, world, streams, count):
         possible = fewest(chances, np.full(count, 0.9))
         if model.metadata.study.sensitivity:
             possible |= chances >= cuts
-        raised += shortfall(model, stream(world, possible, chances, labels)).raised
+        raised += shortfall(model, stream(model, world, possible, chances, labels)).raised
     return raised
 
 
@@ -129,7 +132,7 @@ def marginal_false_alarms(model, world, streams, count):
         called, other = random.integers([[0], [1]], world.classes, (2, count))
         labels = np.where(random.random(count) < 0.9, called, (called + other) % world.classes)
         chances = np.eye(world.classes)[called]
-        raised += shortfall(model, stream(world, chances > 0, chances, labels)).raised
+        raised += shortfall(model, stream(model, world, chances > 0, chances, labels)).raised
     return raised
 
 
@@ -143,7 +146,7 @@ def test_only_a_sensitivity_holds_the_model_to_a_rare_class(ten):
     random = np.random.default_rng(1)
     labels = np.where(random.random(1000) < 0.04, 9, 0)
     chances = np.eye(10)[np.zeros(1000, int)]
-    judged = stream(TEN, chances > 0, chances, labels)
+    judged = stream(ten.model, TEN, chances > 0, chances, labels)
     assert shortfall(ten.model, judged).leading == ("stage J",)
     metadata = ten.model.metadata
     study = metadata.study.model_copy(update={"sensitivity": None})

@@ -15,6 +15,7 @@ from reticent.cli.console import (
     print_zones,
     warn,
 )
+from reticent.cli.monitored_groups import print_groups
 from reticent.cli.options import Json, ModelFolder, Records, Version
 from reticent.cli.records import open_store, operator
 from reticent.errors import ModelError, StoreError, listed
@@ -143,6 +144,7 @@ def _print_report(report: Monitoring) -> None:
         rows = [[visible(name), *_in_all(g)] for name, g in report.class_calibration.items()]
         print_table([["Class", "Mean chance", "Observed"], *rows], left=1)
         print()
+    print_groups(report.groups)
     print(f"Drift in inputs: {_state(report.alarms.drift, 'patient')}")
     title, unit = _accuracy_words(report)
     print(f"{title}: {_state(report.alarms.accuracy, unit)}", flush=True)
@@ -169,4 +171,5 @@ def _state(alarm: Alarm, unit: str) -> str:
     seen = counted(alarm.observations, unit)
     if not alarm.raised:
         return f"no alarm in {seen} ({evidence})."
-    return f"ALARM after {alarm.raised_at} of {seen} ({evidence}). Look at {listed(alarm.leading)}."
+    said = f"ALARM after {alarm.raised_at} of {seen} ({evidence}). Look at {listed(alarm.leading)}."
+    return "\n  ".join([said, *(visible(group.message) for group in alarm.groups)])

@@ -10,11 +10,10 @@ from reticent.cohort.cohort import Cohort
 from reticent.metrics.answers import as_rate, count_answers, count_sets, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.alarms import Promise, accuracy_alarm
 from reticent.monitoring.reported import Reported
 from reticent.outcomes import keeping_censored, reported_outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED
-from reticent.schemas.monitoring import Accuracy, Alarm, PeriodGroup, RiskGroup
+from reticent.schemas.monitoring import Accuracy, PeriodGroup, RiskGroup
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Rate, Sets, Zones
@@ -35,7 +34,9 @@ class Judged:
     called: Ints
     chances: Floats
     possible: Bools | None
-    """This and the four above are as in ``Reported``."""
+    memberships: Ints
+    fitted: Bools
+    """This and the six above are as in ``Reported``."""
     labels: Ints
     censored: Bools
     weights: Floats
@@ -90,7 +91,8 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
         notices.append(model_notices.outcomes_undated(undated))
     answers = reported.answered, reported.called, reported.chances, reported.possible
-    return Judged(positions, reported.thresholds, *answers, labels, censored, weights), notices
+    known = reported.memberships, reported.fitted, labels, censored, weights
+    return Judged(positions, reported.thresholds, *answers, *known), notices
 
 
 def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
@@ -188,48 +190,6 @@ def promised_rates(metadata: Metadata) -> dict[str, float] | None:
         "sensitivity": study.sensitivity or assured[0] or 0.0,
         "specificity": study.specificity or assured[1] or 0.0,
     }
-
-
-def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
-    """Each patient is one trial of each promise, so all the bets make one supermartingale.
-
-    An answer promises the accuracy of its class's threshold. At a model's own two cut-offs, the
-    promise is about the patient's true class instead, and holds whatever share have the event.
-    """
-    kept, side, counts = judged.right, judged.called.copy(), judged.answered.copy()
-    promised, names = judged.thresholds[np.arange(len(side)), side], model.metadata.classes
-    for position, metadata in enumerate(each.metadata for each in model.by_horizon):
-        at_horizon = judged.positions == position
-        if metadata.rule.measures_margins:  # which promise nothing; validation did
-            for level, here in judged.groups(metadata.thresholds):
-                for label in (0, 1):
-                    assured = metadata.answers_at(level, label).low or 0.0
-                    promised[at_horizon & here & (side == label)] = assured
-        if targets := promised_rates(metadata):
-            usual, rates = at_horizon & judged.at(metadata.thresholds), targets.values()
-            kept[usual] |= ~judged.answered[usual]
-            promised[usual] = np.where(judged.labels[usual] == 1, *rates)
-            # A wrong answer of either class counts on the same side under both kinds of promise.
-            side[usual], counts[usual] = 1 - judged.labels[usual], True
-            names = "sensitivity", "specificity"
-    promises = [Promise(counts, kept, side, promised), *_set_promises(model.metadata, judged)]
-    rows = np.any([promise.made for promise in promises], axis=0) & (judged.weights > 0)
-    promises = [Promise(*(field[rows] for field in promise)) for promise in promises]
-    return accuracy_alarm(promises, names, judged.weights[rows])
-
-
-def _set_promises(metadata: Metadata, judged: Judged) -> Iterator[Promise]:
-    """The possible classes hold the truth as often as the likeliest one's threshold says.
-
-    With a sensitivity, they also hold it that often whichever class is true.
-    """
-    if judged.possible is None:
-        return
-    each = np.arange(len(judged.labels))
-    made, kept = np.asarray(judged.possible.any(axis=1)), judged.possible[each, judged.labels]
-    yield Promise(made, kept, judged.called, judged.thresholds[each, judged.called])
-    if sensitivity := promised_sensitivity(metadata):
-        yield Promise(made, kept, judged.labels, np.full(len(each), sensitivity))
 
 
 def by_risk(judged: Judged, label: int) -> list[RiskGroup]:

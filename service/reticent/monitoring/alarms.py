@@ -8,6 +8,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +24,14 @@ from reticent.metrics.martingales import (
     thinned,
 )
 from reticent.model.trained import TrainedModel
-from reticent.schemas.monitoring import Alarm
+from reticent.schemas.monitoring import Alarm, FailedGroup
 
 FALSE_ALARMS = 0.05
 """The most that each alarm's chance of ever being raised can be, while nothing is wrong."""
 LOG_LIMIT = -math.log(FALSE_ALARMS)
 
+ON_GROUPS = 0.3
+"""The share of the accuracy alarm's false alarms that all a model's groups have between them."""
 _ON_THRESHOLDS, _MOST_THRESHOLDS = 0.3, 10
 _MOST_LEADING = 5
 
@@ -52,11 +55,13 @@ class Evidence:
         self._seen, self._peak = 0, 0.0
         self._raised_at: int | None = None
 
-    def extend(self, path: Floats) -> None:
+    def extend(self, path: Floats, observed: Bools | None = None) -> None:
+        """By default each step of the path is an observation."""
+        observed = np.ones(len(path), dtype=bool) if observed is None else observed
         crossings = np.flatnonzero(path >= LOG_LIMIT)
         if self._raised_at is None and len(crossings):
-            self._raised_at = self._seen + int(crossings[0]) + 1
-        self._seen += len(path)
+            self._raised_at = self._seen + int(observed[: crossings[0] + 1].sum())
+        self._seen += int(observed.sum())
         self._peak = float(rounded(path / math.log(10)).max(initial=self._peak))
 
     def alarm(self, leading: tuple[str, ...]) -> Alarm:
@@ -78,20 +83,50 @@ class Promise(NamedTuple):
     levels: Floats
 
 
+class GroupEvidence(NamedTuple):
+    """What the bets within groups found among n patients, with ``ON_GROUPS`` to spend."""
+
+    path: Floats
+    failed: tuple[FailedGroup, ...]
+
+
 def accuracy_alarm(
-    promises: Sequence[Promise], names: Sequence[str], weights: Floats | None = None
+    promises: Sequence[Promise],
+    names: Sequence[str],
+    weights: Floats | None = None,
+    groups: GroupEvidence | None = None,
 ) -> Alarm:
     """Test promises about the same n patients, whose ``sides`` have these ``names``.
 
-    The promises share the capital equally. Within each group of patients, half of it bets on them
-    all, and the classes share the rest. These bets have one past, so their sum is a
-    supermartingale. With censoring, the patients are those of known outcome, with ``weights``.
+    Its observations are the patients who were promised something, and whose outcome is known.
+    With censoring, the others have ``weights`` of 0.
     """
-    evidence, peaks = np.full(len(promises[0].made), -np.inf), np.zeros(len(names))
+    weights = np.ones(len(promises[0].made)) if weights is None else weights
+    rows = np.any([promise.made for promise in promises], axis=0) & (weights > 0)
+    promises = [Promise(*(field[rows] for field in promise)) for promise in promises]
+    path, leading = _bet_on_everyone(promises, names, weights[rows])
+    found = Evidence()
+    if groups is None:
+        found.extend(path)
+        return found.alarm(leading)
+    path += math.log(1 - ON_GROUPS)
+    if not (path >= LOG_LIMIT).any():
+        leading = tuple(group.title for group in groups.failed[:_MOST_LEADING])
+    found.extend(np.maximum(held(path, rows, -math.inf), groups.path), rows)
+    return replace(found.alarm(leading), groups=groups.failed)
+
+
+def _bet_on_everyone(
+    promises: Sequence[Promise], names: Sequence[str], weights: Floats
+) -> tuple[Floats, tuple[str, ...]]:
+    """Return the log capital (n,), and the sides with most evidence.
+
+    The promises share the capital equally. At each threshold, half of it bets on all the patients,
+    and the classes share the rest. These bets have one past, so their sum is a supermartingale.
+    """
+    evidence, peaks = np.full(len(weights), -np.inf), np.zeros(len(names))
     for made, kept, sides, levels in promises:
-        payoffs = miss_bets(~kept, levels)
-        if weights is not None:
-            payoffs = thinned(payoffs, weights / weights.max(initial=1.0))
+        payoffs = thinned(miss_bets(~kept, levels), weights / weights.max(initial=1.0))
         for group, share in _threshold_groups(made, levels):
             parts = group, *(group & (sides == side) for side in range(len(names)))
             whole, *classes = (held(RunningCapital().extend(payoffs[:, p]), p) for p in parts)
@@ -100,12 +135,10 @@ def accuracy_alarm(
             # A group counts from its first answer on, so that its arrival does not alter the past.
             np.logaddexp(evidence, capital, out=evidence, where=np.logical_or.accumulate(group))
             peaks = np.maximum(peaks, np.max(classes, axis=1, initial=0.0))
-    found = Evidence()
-    found.extend(evidence)
     # The more bets there are, the more evidence it takes to name a sound class no more often.
     least = min(LOG_LIMIT + math.log(len(promises) * len(names) / 2), peaks.max())
     leading = np.argsort(-peaks, kind="stable")[:_MOST_LEADING]
-    return found.alarm(tuple(names[side] for side in leading if peaks[side] >= least))
+    return evidence, tuple(names[side] for side in leading if peaks[side] >= least)
 
 
 def _threshold_groups(made: Bools, thresholds: Floats) -> Iterator[tuple[Bools, float]]:
@@ -192,6 +225,8 @@ class DriftMonitor:
             return  # the bounds need independent rows, and a patient's visits are not
         if metadata.recalibration:
             return  # it serves a site that is known to differ from the training cohort
+        if metadata.sampled or (metadata.population and metadata.population.basis != "cohort"):
+            return  # and so does the population that it was told about
         # Features that selection dropped count too: it chose among them by the same rows.
         events = 2 * sum(max(len(column.categories), 1) for column in metadata.columns)
         unlucky = FALSE_ALARMS * _ON_COHORT_MARGIN / events

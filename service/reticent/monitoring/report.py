@@ -22,13 +22,15 @@ from reticent.monitoring.accuracy import (
     judge,
     promised_rates,
     promised_sensitivity,
-    shortfall,
     shortfalls,
     usual_figures,
 )
 from reticent.monitoring.alarms import DriftMonitor
 from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.feed import RecordFeed, Rows
+from reticent.monitoring.groupings import unrecorded_subgroups
+from reticent.monitoring.groups import GroupCounts, GroupOutcomes, group_outcomes
+from reticent.monitoring.promises import shortfall
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported
 from reticent.persistence.storage import SavedModel
@@ -50,7 +52,7 @@ from reticent.schemas.monitoring import (
 )
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Sets, Zones
-from reticent.wording.notices import model_notices
+from reticent.wording.notices import model_notices, operations
 
 
 class _Verdict(NamedTuple):
@@ -66,6 +68,7 @@ class _Verdict(NamedTuple):
     calibration: dict[str, list[RiskGroup]]
     periods: dict[str, list[PeriodGroup]]
     """Both are by class."""
+    groups: list[list[GroupOutcomes]]
     warnings: list[Notice]
 
 
@@ -80,7 +83,7 @@ class VersionMonitor:
         self._store, self._saved = store, saved
         self.feed = RecordFeed(store, saved.name, saved.version)
         self._drift, self._outcomes = DriftMonitor(saved.model), OutcomeTable(saved.model)
-        self._contacts = Contacts(store, saved.name)
+        self._contacts, self._groups = Contacts(store, saved.name), GroupCounts(saved.model)
         self._numbers: dict[str, int] = {}
         self._due = array("d")
         """By patient's number: when the first of their predictions falls due."""
@@ -105,11 +108,13 @@ class VersionMonitor:
         missing = expected - verdict.counted
         other = None if verdict.counted else self._version_with_outcomes()
         answered = {label: self._kinds[f"class {label}"] for label in metadata.classes}
+        unrecorded = unrecorded_subgroups(saved.model)
         warnings = (
             model_notices.predictions_without_id(self._unnamed) if self._unnamed else None,
             unreported(missing, expected),
             model_notices.fitted_patients(verdict.fitted) if verdict.fitted else None,
             model_notices.outcomes_elsewhere(other) if other else None,
+            operations.groups_not_monitored(unrecorded) if unrecorded else None,
             *verdict.warnings,
         )
         positive = metadata.outcome.positive_class
@@ -143,6 +148,7 @@ class VersionMonitor:
             sensitivity=promised_sensitivity(metadata),
             class_calibration={} if positive else verdict.calibration,
             class_periods={} if positive else verdict.periods,
+            groups=list(self._groups.report(verdict.groups, verdict.alarm.groups)),
             volume=[
                 DayVolume(day, days[day, True] + days[day, False], days[day, True])
                 for day in sorted({day for day, _ in days})
@@ -171,7 +177,10 @@ class VersionMonitor:
         self._total += len(rows)
         self._days.update((row.time.date(), row.reason is None) for row in rows)
         self._kinds.update(row.reason or f"class {row.predicted_class}" for row in firsts)
-        self._drift.observe(stored_values(model, _unsorted(firsts)))
+        firsts = list(_unsorted(firsts))
+        values = stored_values(model, firsts)
+        self._drift.observe(values)
+        self._groups.add(values, [None if row.reason else row.predicted_class for row in firsts])
         self._outcomes.add(rows, self._numbered(rows))
 
     def _numbered(self, rows: Rows) -> list[int]:
@@ -193,11 +202,12 @@ class VersionMonitor:
             assessed = counted.due - model.metadata.study.seconds_to_settle
             positive, classes = model.metadata.outcome.positive_class, model.metadata.classes
             labels = {name: k for k, name in enumerate(classes) if positive in (name, None)}
-            groups = (
+            curves = (
                 {name: by_risk(judged, label) for name, label in labels.items()},
                 {name: by_period(judged, label, assessed) for name, label in labels.items()},
             )
-            self._verdicts = {state: _Verdict(*counts, *figures, *usual, *groups, warnings)}
+            groups = group_outcomes(model, judged)
+            self._verdicts = {state: _Verdict(*counts, *figures, *usual, *curves, groups, warnings)}
         return self._verdicts[state]
 
     def _version_with_outcomes(self) -> str | None:

@@ -14,6 +14,7 @@ from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.contacts import Contacts
+from reticent.monitoring.groupings import memberships
 from reticent.records.audit.classes import stored_classes
 from reticent.records.audit.outcomes import endings_of
 from reticent.schemas.times import zoned
@@ -48,6 +49,8 @@ class Reported:
     """(n, K) Only with several classes."""
     follow_up: FollowUp
     values: Floats
+    memberships: Ints
+    """(n, groupings) The position of each one's group."""
     fitted: Bools
     """Whether the model was fitted on the patient."""
 
@@ -112,7 +115,7 @@ class OutcomeTable:
             called.append(classes.index(listed[0]) if listed[0] in classes else 0)
             possible.append([name in listed for name in classes])
         thresholds = [stored_classes(row).thresholds for row in rows]
-        numbers = np.array(patients, dtype=np.intp)
+        numbers, values = np.array(patients, dtype=np.intp), stored_values(model, rows)
         fitted = are_among(keys_of_ids(row.patient or "" for row in rows), metadata.fitted_on)
         return Reported(
             np.array([row.id for row in rows], dtype=_ID),
@@ -128,7 +131,8 @@ class OutcomeTable:
             np.array(possible, dtype=bool).reshape(shape) if metadata.rule.policy.sets else None,
             endings_of(rows, metadata.outcome),
             # Only censoring is modelled from them, and only a horizon can censor.
-            stored_values(model, rows) if metadata.outcome.horizons else np.empty((count, 0)),
+            values if metadata.outcome.horizons else np.empty((count, 0)),
+            memberships(model, values),
             fitted & (numbers != UNNAMED),
         )
 

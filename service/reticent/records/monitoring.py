@@ -18,7 +18,7 @@ from reticent.records.access.log import write_access
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
 from reticent.records.db.tables import alarms, reports
-from reticent.schemas.monitoring import AlarmKind, Monitoring, RaisedAlarm
+from reticent.schemas.monitoring import Alarm, AlarmKind, Monitoring, RaisedAlarm
 from reticent.schemas.times import now, zoned
 
 
@@ -29,12 +29,14 @@ class NoSuchAlarmError(ReticentError):
 def note_alarms(store: Store, report: Monitoring) -> None:
     whose = {"model": report.model, "version": report.version, "time": now()}
     found = {"drift": report.alarms.drift, "accuracy": report.alarms.accuracy}
-    rows = [
-        whose | {"kind": k, "leading": json.dumps(a.leading)} for k, a in found.items() if a.raised
-    ]
+    rows = [whose | {"kind": k, "leading": _named(a)} for k, a in found.items() if a.raised]
     if rows:
         with store.writing() as connection:
             insert_missing(connection, alarms, rows)
+
+
+def _named(alarm: Alarm) -> str:
+    return json.dumps(list(dict.fromkeys([*alarm.leading, *(g.title for g in alarm.groups)])))
 
 
 def list_alarms(store: Store, model: str) -> list[RaisedAlarm]:

@@ -165,7 +165,9 @@ class RaisedAlarm:
     version: str
     alarm: AlarmKind
     raised: Annotated[datetime, Field(description="When it was first seen.")]
-    leading: tuple[str, ...]
+    leading: Annotated[
+        tuple[str, ...], Field(description="The features, classes and groups that it then named.")
+    ]
     acknowledged: datetime | None
     acknowledged_by: str | None
     note: str | None

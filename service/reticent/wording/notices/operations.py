@@ -1,10 +1,12 @@
-"""Warnings about erasing, backing up, restoring, shadows and refreshing."""
+"""Warnings about erasing, backing up, restoring, monitoring, shadows and refreshing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from reticent.errors import listed
+from reticent.errors import listed, quoted
+from reticent.schemas.groups import MISSING
+from reticent.schemas.monitoring import FailedGroup, GroupMeasure
 from reticent.text import counted
 from reticent.wording.notices import coded
 
@@ -87,6 +89,34 @@ def version_holds_erased(version: str) -> str:
 @coded
 def report_not_current(made: datetime) -> str:
     return f"This report was made at {_moment(made)}. The records since then are being read."
+
+
+@coded
+def groups_not_monitored(columns: Sequence[str]) -> str:
+    return (
+        f"The study's subgroups by {listed(columns)} are not monitored. Only features are sent "
+        "with a patient, so the records do not say who is in them."
+    )
+
+
+def failed_group(
+    column: str, name: str, faults: Mapping[GroupMeasure, Sequence[str]]
+) -> FailedGroup:
+    """Each fault has the classes that it is about, if it is not about all."""
+    title = f"{column} is {'missing' if name == MISSING else name}"
+    said = "; ".join(_fault(measure, classes) for measure, classes in faults.items())
+    return FailedGroup(column, name, title, tuple(faults), f"Where {title}, {said}.")
+
+
+def _fault(measure: GroupMeasure, classes: Sequence[str]) -> str:
+    which = f" for {' and '.join(map(quoted, classes))}" if classes else ""
+    if measure == "accuracy":
+        return f"answers{which} are right less often than was promised"
+    if measure == "possible_classes":
+        return "the possible classes hold the truth less often than was promised"
+    if measure == "risk":
+        return f"the risks are clearly off, and understate some patients' chances{which}"
+    return f"the {measure}{which} is below its target"
 
 
 @coded
