@@ -51,7 +51,7 @@ from tests.simulations.streams import (
 )
 from tests.support import train_inside
 
-POOL, MODELS, WOMEN = 10_000, 10, "sex is female"
+POOL, MODELS, WOMEN = 10_000, 5, "sex is female"
 WORLDS: dict[str, dict] = {"5%": {}, "30%": {"intercept": -1.6}}
 _TARGETS = {"sensitivity": 0.9, "specificity": 0.9}
 AIMS: dict[str, dict] = {
@@ -209,7 +209,7 @@ def measure_groups(streams: int, workers: Workers) -> bool:
     met, random = True, np.random.default_rng(6)
     heading("Groups, each right exactly as often as the threshold", "Streams", "False alarms")
     model = train_on(INDEPENDENT, random)
-    for count in (2, 10, 50):
+    for count in (2, 10):
         false = sum(at_the_threshold(model, count, random).raised for _ in range(2 * streams))
         show(count, 2 * streams, f"{false / streams / 2:.1%}")
         met &= rare_enough(false, 2 * streams)

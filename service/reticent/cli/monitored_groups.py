@@ -12,8 +12,8 @@ _FIGURES_ACROSS = 3
 
 
 def print_groups(groups: Sequence[MonitoredGroup]) -> None:
-    if not groups:
-        return
+    if not any(group.share_answered for group in groups):
+        return  # every figure would be too few to tell
     print("By group, with 90% intervals:\n")
     names = [visible(f"{group.column}: {group.name}") for group in groups]
     rows = [

@@ -91,8 +91,8 @@ def judge(model: TrainedModel, reported: Reported) -> tuple[Judged, list[Notice]
     if censored.any() and (undated := int(np.isnan(reported.follow_up.years).sum())):
         notices.append(model_notices.outcomes_undated(undated))
     answers = reported.answered, reported.called, reported.chances, reported.possible
-    known = reported.memberships, reported.fitted, labels, censored, weights
-    return Judged(positions, reported.thresholds, *answers, *known), notices
+    facts = (*answers, reported.memberships, reported.fitted)
+    return Judged(positions, reported.thresholds, *facts, labels, censored, weights), notices
 
 
 def accuracy(model: TrainedModel, judged: Judged) -> Iterator[Accuracy]:
