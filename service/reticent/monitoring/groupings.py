@@ -38,7 +38,8 @@ def _like_training(model: TrainedModel, position: int) -> Floats:
     if not encoded.any():  # selection dropped it
         scale = (high - low) / 4 if 0 < high - low < math.inf else max(abs(median) / 8, 1.0)
     elif (scale := encoder.scales[encoded].item()) == 0.5:  # as for any two codes one apart
-        return np.array([0.0, 1.0]) + math.floor(encoder.centres[encoded].item())
+        lower = math.floor(encoder.centres[encoded].item())
+        return np.array([lower, lower + 1.0])
     if low.is_integer() and high.is_integer() and high - low <= _FEW_STEPS:
         return np.arange(low, high + 1)
     decimals = -math.floor(math.log10(scale / 2))
