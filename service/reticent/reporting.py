@@ -45,7 +45,8 @@ class Report:
     def _repr_html_(self) -> str:
         """In a frame, so that the page's style and the notebook's leave each other alone."""
         style = "width: 100%; height: 42rem; border: 1px solid #c9ced4; background: white"
-        page = html.escape(self.html.replace('<a href="#', '<a href="about:srcdoc#'))
+        page = self.html.replace('<a href="#', '<a href="about:srcdoc#')
+        page = html.escape(page.replace(f' href="{report.APPENDIX}"', ""))  # it is no file yet
         return f'<iframe title="Report" sandbox style="{style}" srcdoc="{page}"></iframe>'
 
     @property
@@ -126,8 +127,13 @@ class Report:
         """The page, which needs no other file."""
         return self._files[report.PAGE]
 
+    @property
+    def appendix(self) -> str | None:
+        """The page that compares every rule. Only ``evaluate`` makes one, for two classes."""
+        return self._files.get(report.APPENDIX)
+
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the page and the CSV tables in ``folder``, and return the page's path."""
+        """Write the page, any appendix and the CSV tables in ``folder``; return the page's path."""
         out = Path(folder)
         report.check_folder(out, self._inputs)
         for notice in report.write(self._files, out):
@@ -158,7 +164,7 @@ def evaluate(
     progress: Progress | None = None,
     **settings: Unpack[StudySettings],
 ) -> Report:
-    """Compare every rule in nested validation, as ``reticent evaluate`` does.
+    """Test the study's model in nested validation, as ``reticent evaluate`` does.
 
     - ``data``, ``jobs``, ``progress``, ``settings``: as for ``train``.
     - ``external``: a second cohort to test every rule on.

@@ -68,9 +68,7 @@ def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, p
     assert "<script>document.title = 'run'</script>" in text
     assert f"{LABELS[1]} answers" in text
     assert page.locator("script, link[href^=http]").count() == 0
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
-    assert [n for n in (2, 3, 4, 5, 7, 8, 9) if f"After Table {n} of" not in text] == []
-    assert "Not assessed. The study has no times" in page.inner_text("#cox")
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
     assert "On the other cohort: At threshold 0.9, the model was refuted" in page.inner_text(
         "#verdict"
     )
@@ -78,6 +76,21 @@ def test_the_report_needs_nothing_else_and_shows_users_text_as_text(evaluated, p
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 673, "height": 900})  # A4 within its margins
     assert page.evaluate("document.documentElement.scrollWidth") == 673
+
+
+def test_the_other_rules_are_in_the_appendix_alone_and_the_pages_link_both_ways(evaluated, page):
+    others = re.compile(r"\b(r[1-4]|dcp|certified|Pereira)\b")
+    page.goto((evaluated[0] / "report.html").as_uri())
+    assert not others.search(page.inner_text("body") + evaluated[2].stdout.partition("Wrote")[0])
+    assert "--" not in page.inner_text("header") + page.inner_text("#verdict")
+    page.click("nav a:has-text('Appendix')")
+    text = page.inner_text("body")
+    assert set(others.findall(text)) == {"r1", "r2", "r3", "r4", "dcp", "certified", "Pereira"}
+    assert [n for n in (2, 3, 4, 5, 7, 8, 9) if f"After Table {n} of" not in text] == []
+    assert "Not assessed. The study has no times" in page.inner_text("#cox")
+    assert f"{LABELS[1]} answers" in text
+    page.click("header a")
+    assert page.url.endswith("/report.html")
 
 
 @pytest.mark.slow

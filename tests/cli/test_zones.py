@@ -62,7 +62,7 @@ def test_useful_risks_that_no_one_threshold_serves_get_two_cut_offs(study, tmp_p
     assert "A tuned ridge regression has AUC" in lines[1]
     assert (
         lines[4]
-        == "Use the rule blend with two cut-offs: train with --sensitivity 0.95 --specificity 0.9."
+        == "Use the rule blend with two cut-offs, for sensitivity 0.95 and specificity 0.9."
     )
     zones = parse_csv((tmp_path / "r/zones.csv").read_text())
     assert sum(int(zone["rows"]) for zone in zones) == 500

@@ -119,6 +119,11 @@ def test_a_skewed_value_is_shown_by_its_median_and_another_by_its_mean(shown):
     assert f"{HOME['age'].mean():.1f} ± {HOME['age'].std():.2f}" in row("age")
 
 
+def test_the_verdict_is_said_once(report, shown):
+    text = " ".join(shown.inner_text("body").split())
+    assert [line for line in report.verdict if text.count(line) != 1] == []
+
+
 def test_every_figure_names_a_file_that_was_written(shown, folder):
     captions = shown.locator("figcaption").all_inner_texts()
     assert len(captions) == shown.locator("figure").count() > shown.locator("img").count() >= 6

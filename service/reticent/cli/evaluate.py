@@ -65,7 +65,7 @@ def evaluate(
     ] = None,
     **settings: Any,
 ) -> None:
-    """Compare every rule in nested validation, and report which to use."""
+    """Test the study's model in nested validation, and compare every rule in an appendix."""
     design = Design(external, by_site, by_time, test_from, quick)
     plan = plan_evaluation(source, settings, design)
     report.check_folder(out, [plan.study.data, external])
@@ -111,8 +111,11 @@ def _report(findings: AnyFindings, out: Path | None) -> None:
     print(*map(visible, findings.lines), sep="\n", flush=True)
     warn(findings.notices)
     if out is not None:
-        warn(report.write(report.render(findings), out))
+        files = report.render(findings)
+        warn(report.write(files, out))
         say(f"Wrote {out / report.PAGE}")
+        if report.APPENDIX in files:
+            say(f"The other rules are compared in {out / report.APPENDIX}")
 
 
 @options.checked_by

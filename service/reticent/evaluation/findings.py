@@ -1,11 +1,13 @@
 """What every report says, and the findings of a test of one trained model on other patients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 from reticent.classifiers.cox import COX
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.population import population_of
 from reticent.errors import quoted
 from reticent.evaluation.measures.baseline import (
     Characteristic,
@@ -15,18 +17,21 @@ from reticent.evaluation.measures.baseline import (
 )
 from reticent.evaluation.measures.comparators import RIDGE, cox_risks, cross_validated, ridge_risks
 from reticent.evaluation.measures.differences import site_remarks
-from reticent.evaluation.measures.performance import HeldOut, predict_fold
+from reticent.evaluation.measures.people import unit_of
+from reticent.evaluation.measures.performance import HeldOut, Performance, predict_fold
 from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.measures.visits import ByVisit, measure_visits
 from reticent.evaluation.verdicts.answers import Verdict, judge_fitted
 from reticent.evaluation.verdicts.groups import Assessment
-from reticent.evaluation.verdicts.risks import risk_findings
+from reticent.evaluation.verdicts.risks import risk_findings, weighted_for
 from reticent.evaluation.verdicts.visits import visit_cautions, visit_findings
 from reticent.model.trained import TrainedModel
+from reticent.schemas.groups import Population
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
-from reticent.wording.numbers import span_of
+from reticent.wording.numbers import span_of, within
+from reticent.wording.population import assumed
 
 ENOUGH_OF_A_CLASS = 100
 """Patients; the usual floor for testing a model (Vergouwe 2005)."""
@@ -47,6 +52,18 @@ class Findings(Assessment):
         """The study that the model was trained by."""
         return self.study
 
+    @property
+    def population(self) -> Population | None:
+        return population_of(self.cohort, self.study)
+
+    @property
+    def assumes(self) -> str:
+        """The prevalence that the risks are for."""
+        if self.population is None:
+            return ""
+        event = quoted(self.cohort.outcome.event_name) + within(self.study.years_ahead)
+        return assumed(self.population, event)
+
     @cached_property
     def baseline(self) -> list[Characteristic]:
         return describe_cohort(self.cohort)
@@ -59,24 +76,9 @@ class Findings(Assessment):
 
     @property
     def cautions(self) -> list[str]:
-        """The verdict's, and the subgroups and visits that fail by more than chance."""
-        featured = self.verdict.featured
-        wrong = [
-            f"Where {group.column} is {group.name}, {group.error.value:.0%} of its answers were "
-            "wrong, which is more than the threshold and chance allow."
-            for group in self.subgroups
-            if self.promises(featured.rule)
-            and featured.threshold is not None
-            and group.error
-            and group.error.low > 1 - featured.threshold
-        ]
-        overall = self.risks.verdict is None or self.risks.verdict.calibrated
-        off = [
-            f"Where {group.column} is {group.name}, the risks were {' and '.join(group.faults)}."
-            for group in self.subgroups
-            if group.faults and overall  # a fault of the whole is not repeated for each part
-        ]
-        return [*self.verdict.cautions, *wrong, *off, *visit_cautions(self.by_visit)]
+        """The verdict's, and what the subgroups, the visits and the other thresholds show."""
+        others = [*visit_cautions(self.by_visit), *self._at_other_thresholds]
+        return [*self.verdict.cautions, *self.group_lines, *others]
 
     @property
     def of_risks(self) -> list[str]:
@@ -94,35 +96,39 @@ class Findings(Assessment):
         """The whole verdict, as the commands print it: first the risks, then the thresholds."""
         lines = [self.risks.verdict.headline, *self.of_risks] if self.risks.verdict else []
         lines += [self.verdict.headline, *self.verdict.findings]
-        lines += [*self.elsewhere, *self.cautions, *self.limits]
+        lines += [*self.elsewhere, *self.cautions, *self.limits, *filter(None, [self.assumes])]
         if years := self.study.years_ahead:
             lines.insert(1, f"Horizon: {span_of(years)}.")
-        return lines + [
-            f"Threshold refuted for {rule}: {'; '.join(answers)}."
-            for rule, answers in self.refuted.items()
-        ]
+        return lines
 
     @property
     def limits(self) -> list[str]:
         """What these patients cannot show, whatever the results."""
         return []
 
-    @property
-    def refuted(self) -> dict[str, list[str]]:
-        """For each rule, the answers that were less often right than chance can explain."""
-        found: dict[str, list[str]] = {}
-        for rule in filter(self.promises, self.held_out.fold_results):
-            results = [result for result in self.results if result.rule == rule]
-            for label, name in enumerate(self.cohort.classes):
-                refuted = [
-                    (f"{level:g}", f"{answers.accuracy.value:.0%}")
-                    for answers, level in (result.by_class[label] for result in results)
-                    if answers.accuracy and answers.standing(level) == "refuted"
-                ]
-                if refuted:
-                    levels, rates = map(", ".join, zip(*refuted, strict=True))
-                    found.setdefault(rule, []).append(f"{quoted(name)} at {levels} (right {rates})")
+    def refutations(self, results: Sequence[Performance]) -> list[str]:
+        """The answers of one rule that were less often right than chance can explain."""
+        found = []
+        for label, name in enumerate(self.cohort.classes):
+            refuted = [
+                (f"{level:g}", f"{answers.accuracy.value:.0%}")
+                for answers, level in (result.by_class[label] for result in results)
+                if answers.accuracy and answers.standing(level) == "refuted"
+            ]
+            if refuted:
+                levels, rates = map(", ".join, zip(*refuted, strict=True))
+                found.append(f"{quoted(name)} at {levels} (right {rates})")
         return found
+
+    @property
+    def _at_other_thresholds(self) -> list[str]:
+        """A caller of the service may ask for any of them."""
+        rule, threshold = self.verdict.featured.rule, self.verdict.featured.threshold
+        others = [
+            r for r in self.results if r.rule == rule and r.threshold not in (threshold, None)
+        ]
+        refuted = self.refutations(others) if self.promises(rule) else []
+        return [f"Other thresholds were refuted: {'; '.join(refuted)}."] if refuted else []
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,16 @@ class ModelFindings(Findings):
     @property
     def design(self) -> Study:
         return self.model.metadata.study
+
+    @property
+    def population(self) -> Population | None:
+        return self.model.metadata.population
+
+    @property
+    def assumes(self) -> str:
+        weighted = f", weighted for {kind}," if (kind := weighted_for(self.cohort)) else ""
+        here = f"Among these {unit_of(self.cohort)}{weighted} it was {self.cohort.prevalence:.1%}."
+        return super().assumes and f"{super().assumes} {here}"
 
     @cached_property
     def by_visit(self) -> ByVisit | None:

@@ -1,4 +1,4 @@
-"""The findings of a nested validation: which rule and threshold to use, and how they travel."""
+"""The findings of a nested validation: of the study's own rule, and of all the rules compared."""
 
 from dataclasses import dataclass, replace
 
@@ -32,6 +32,8 @@ from reticent.training.thresholds.cutoffs import stated_thresholds
 @dataclass(frozen=True)
 class StudyFindings(Findings):
     evaluation: Evaluation
+    best: Verdict
+    """The choice among all the rules, for the appendix. The ``verdict`` keeps to the study's."""
     comparisons: dict[tuple[str, float], Comparison | None]
     sample_size: SampleSize | None
     external: OtherCohort | None
@@ -39,17 +41,31 @@ class StudyFindings(Findings):
     by_time: ByTime | None
 
     @property
+    def refuted(self) -> dict[str, list[str]]:
+        """For each rule and regression, where a threshold was refuted."""
+        found = {
+            rule: self.refutations([result for result in self.results if result.rule == rule])
+            for rule in filter(self.promises, self.held_out.fold_results)
+        }
+        return {rule: answers for rule, answers in found.items() if answers}
+
+    @property
     def elsewhere(self) -> list[str]:
         found = [*self.by_site.summary, *self.by_site.cautions] if self.by_site else []
         if self.by_time:
             later = self.by_time.later
-            remarks = [*later.remarks, *visit_cautions(later.by_visit)]
+            remarks = [
+                *later.remarks,
+                *later.group_verdict.failures,
+                *visit_cautions(later.by_visit),
+            ]
             found += [
                 *self.by_time.summary,
                 *(f"In the later patients: {remark}" for remark in remarks),
             ]
         if self.external:
             remarks = [*self.external.headlines, *self.external.remarks]
+            remarks += self.external.group_verdict.failures
             remarks += visit_cautions(self.external.by_visit)
             found += [f"On the other cohort: {remark}" for remark in remarks]
         return found
@@ -102,11 +118,17 @@ def study_findings(
         verdict = judge_model(zones.result, cohort, margins=False)
         if any(study.targets):
             verdict = judge_cutoffs(zones, cohort, study.targets, saved=False)
+        best = verdict
     else:
-        verdict = _recommend(evaluation, results, held_out.performance(name, threshold), zones)
+        first = held_out.performance(name, threshold)
+        own = [result for result in results if result.rule == name]
+        verdict = _recommend(evaluation, own, first, zones if by_class == name else None)
+        if verdict.by_targets:
+            verdict.findings.append("To train with cut-offs, state those two targets in the study.")
+        best = _recommend(evaluation, results, first, zones)
     if risks.verdict and not risks.verdict.discriminates:
         headline = "No rule can be recommended: the features do not tell the classes apart."
-        verdict = replace(verdict, supported=False, headline=headline)
+        verdict, best = (replace(v, supported=False, headline=headline) for v in (verdict, best))
     if name != asked.name:
         why = evaluation.skipped.get(asked.name, "Its threshold promises no accuracy.")
         verdict.findings.append(f"The rule {asked.name} was not judged. {why}")
@@ -132,6 +154,7 @@ def study_findings(
         risks=risks,
         zones=zones,
         evaluation=evaluation,
+        best=best,
         comparisons=compare_methods(evaluation.pairs),
         sample_size=check_sample_size(cohort, risks.values) if risks.assessment else None,
         external=_external(evaluation, featured, threshold, compared[0]),

@@ -1,4 +1,4 @@
-"""Findings as files: CSV tables, and one page that needs nothing else to be read or printed."""
+"""Findings as files: CSV tables, and pages that need nothing else to be read or printed."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -7,22 +7,28 @@ from pathlib import Path
 from reticent.errors import ReticentError
 from reticent.evaluation.class_findings import AnyFindings
 from reticent.evaluation.report.sheets import SHEETS, as_csv, make_sheets
+from reticent.evaluation.study_findings import StudyFindings
 from reticent.output import replace_together
 from reticent.schemas.notices import Notice
 from reticent.wording.notices import model_notices
 
-__all__ = ["PAGE", "check_folder", "render", "write"]
+__all__ = ["APPENDIX", "PAGE", "check_folder", "render", "write"]
 
 PAGE = "report.html"
-_FILES = (PAGE, *SHEETS)
+APPENDIX = "appendix.html"
+"""The comparison of all the rules, which only a study of two classes has."""
+_FILES = (PAGE, APPENDIX, *SHEETS)
 
 
 def render(findings: AnyFindings) -> dict[str, str]:
     """Return each file's text, by name."""
-    from reticent.evaluation.report.page import render_page  # matplotlib is slow to import
+    from reticent.evaluation.report import page  # matplotlib is slow to import
 
     sheets = {name: as_csv(rows) for name, rows in make_sheets(findings).items()}
-    return {**sheets, PAGE: render_page(findings)}
+    pages = {PAGE: page.render_report(findings, APPENDIX)}
+    if isinstance(findings, StudyFindings):
+        pages[APPENDIX] = page.render_appendix(findings, PAGE)
+    return sheets | pages
 
 
 def check_folder(out: Path, inputs: Iterable[Path | None]) -> None:

@@ -1,11 +1,13 @@
 """A report's numbered sections, and where they answer each item of TRIPOD+AI."""
 
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Literal, NamedTuple
 
 from reticent.evaluation.class_findings import AnyFindings, ClassFindings
+from reticent.evaluation.findings import Findings
 from reticent.evaluation.report.rows import Row
 from reticent.evaluation.study_findings import StudyFindings
 
@@ -22,20 +24,27 @@ _SECTIONS = {
     "visits": ("By visit", "Does the risk hold at each visit?"),
     "zones": ("Zones", "Who is ruled out, and who is ruled in?"),
     "thresholds": ("Thresholds", "Does the threshold mean what it says?"),
-    "rules": ("Performance", "Answering more, or answering better"),
     "sets": ("Possible classes", "Do the possible classes hold the truth?"),
     "subgroups": ("Subgroups", "Does it hold in each subgroup?"),
     "sites": ("By site", "Does it hold at a site that it never saw?"),
     "time": ("By time", "Does it hold in later patients?"),
     "external": ("Another cohort", "Does it hold in another cohort?"),
-    "cox": ("Cox regression", "Cox regression, for comparison"),
-    "pairs": ("Pairs", "Each classifier and method alone"),
     "size": ("Sample size", "Were there enough patients?"),
-    "facts": ("Model facts", "The label"),
+    "facts": ("Model facts", "Model facts"),
     "method": ("Method", "Method"),
     "checklist": ("Checklist", "The TRIPOD+AI checklist"),
 }
 _OF_SEVERAL = {"risks": ("Chances", "Can the chances be taken at their word?")}
+_OF_THE_APPENDIX = {
+    "participants": ("Participants", "The participants"),
+    "thresholds": ("Thresholds", "Does each rule's threshold mean what it says?"),
+    "rules": ("Performance", "Answering more, or answering better"),
+    "zones": ("Zones", "Two cut-offs on the blend's risk"),
+    "external": ("Another cohort", "The rules in another cohort"),
+    "cox": ("Cox regression", "Cox regression, for comparison"),
+    "pairs": ("Pairs", "Each classifier and method alone"),
+    "method": ("Method", "Method"),
+}
 
 
 def sections_of(findings: AnyFindings) -> dict[str, Section]:
@@ -44,16 +53,30 @@ def sections_of(findings: AnyFindings) -> dict[str, Section]:
     titles = _SECTIONS if two else _SECTIONS | _OF_SEVERAL
     optional = {
         "visits": two and two.by_visit,
-        "zones": two and two.zones,
-        "rules": two,
+        "zones": two and _has_own_zones(two),
         "sets": not two,
         "sites": study and study.by_site,
         "time": study and study.by_time,
-        "external": study,
-        **dict.fromkeys(("cox", "pairs"), two and study),
+        "external": study and study.external,
     }
-    present = [name for name in _SECTIONS if optional.get(name, True)]
+    return _numbered(titles, optional)
+
+
+def appendix_sections(findings: StudyFindings) -> dict[str, Section]:
+    zones = findings.zones and not _has_own_zones(findings)
+    return _numbered(_OF_THE_APPENDIX, {"zones": zones, "external": findings.external})
+
+
+def _numbered(
+    titles: Mapping[str, tuple[str, str]], optional: Mapping[str, object]
+) -> dict[str, Section]:
+    present = [name for name in titles if optional.get(name, True)]
     return {name: Section(n, *titles[name]) for n, name in enumerate(present, start=1)}
+
+
+def _has_own_zones(findings: Findings) -> bool:
+    zones = findings.zones
+    return zones is not None and zones.result.rule == findings.verdict.featured.rule
 
 
 def _of_study(findings: AnyFindings) -> StudyFindings | ClassFindings | None:

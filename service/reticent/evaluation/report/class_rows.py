@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from reticent.evaluation.class_findings import Tested
+from reticent.evaluation.measures.calibration_curve import class_curves
 from reticent.evaluation.measures.classes import ClassQuality, ClassResults
 from reticent.evaluation.measures.comparators import RIDGE
-from reticent.evaluation.report.rows import Cell, Row, estimates
+from reticent.evaluation.report.rows import Cell, Row, estimates, smooth_curves
 from reticent.evaluation.verdicts.classes import Judged
 
 STEMS = ("classes", "confusion", "sets", "set-sizes")
@@ -17,6 +18,7 @@ def of_cohort(tested: Tested) -> dict[str, Iterable[Row]]:
     return {
         "classes": _classes(results),
         "calibration": _calibration(results),
+        "calibration-curve": _smooth(results),
         "rules": _answers(tested.whole),
         "confusion": _confusion(results),
         "sets": _sets(tested.whole),
@@ -53,6 +55,11 @@ def _calibration(results: ClassResults) -> Iterator[Row]:
         for name, bands in zip(results.cohort.classes, classes, strict=True):
             for chance, share in bands:
                 yield {"model": model, "class": name, "chance": chance, **estimates(observed=share)}
+
+
+def _smooth(results: ClassResults) -> Iterator[Row]:
+    for name, curves in zip(results.cohort.classes, class_curves(results), strict=True):
+        yield from ({"class": name, **row} for row in smooth_curves(curves, "chance"))
 
 
 def _answers(judged: Judged) -> Iterator[Row]:
@@ -98,5 +105,6 @@ def _sets(judged: Judged) -> Iterator[Row]:
 
 def _set_sizes(results: ClassResults) -> Iterator[Row]:
     for result, sets in results.by_threshold:
-        for size, rows in enumerate(sets.sizes.tolist(), start=1):
-            yield {"threshold": result.threshold, "size": size, "rows": rows}
+        found = zip(sets.sizes.tolist(), sets.shares.tolist(), strict=True)
+        for size, (rows, share) in enumerate(found, start=1):
+            yield {"threshold": result.threshold, "size": size, "rows": rows, "share": share}

@@ -13,11 +13,14 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from reticent.arrays import Ints
 from reticent.evaluation.designs.by_site import BySite
+from reticent.evaluation.measures.calibration_curve import CalibrationCurve, class_curves
 from reticent.evaluation.measures.classes import ClassResults
+from reticent.evaluation.measures.incidence import IncidenceCurves
 from reticent.evaluation.measures.performance import CURVE_THRESHOLDS, HeldOut
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.measures.risks import DECISION_THRESHOLDS, RiskAssessment
@@ -65,7 +68,19 @@ _STYLE: Any = {
 }
 
 _MARKERS = "os^"
-_DOTS: dict[str, Any] = {"marker": "o", "markersize": 3, "clip_on": False}
+_DOTS: dict[str, Any] = {
+    "marker": "o",
+    "markersize": 3.5,
+    "markerfacecolor": "white",
+    "linestyle": "",
+    "clip_on": False,
+    "zorder": 5,
+}
+_BAND: dict[str, Any] = {"alpha": 0.16, "linewidth": 0}
+_ENDINGS: dict[str, dict[str, Any]] = {
+    "event": {"color": "#0072b2", "linewidth": 1.6},
+    "competing": {"color": "#d55e00", "linestyle": (0, (4, 1.5))},
+}
 
 _ROWS_ON_A_PAGE = 32
 _PANELS_IN_A_ROW = 5
@@ -111,11 +126,11 @@ def label(text: str, longest: int = _LONGEST) -> str:
 
 
 @image
-def trade_off(held_out: HeldOut, classes: Sequence[str]) -> Figure:
+def trade_off(held_out: HeldOut, rules: Sequence[str], classes: Sequence[str]) -> Figure:
     """Accuracy against share answered, as the threshold rises."""
-    figure = Figure((WIDTH, 3.5), layout="constrained")
+    figure = Figure((WIDTH, 3.5 if len(rules) > 2 else 2.5), layout="constrained")
     panels = figure.subplots(1, 3)
-    for name in held_out.fold_results:
+    for name in rules:
         marked = () if held_out.rule(name).measures_margins else THRESHOLDS
         line = LINES[name]
         for axes, curve in zip(panels, held_out.curves[name], strict=True):
@@ -126,7 +141,11 @@ def trade_off(held_out: HeldOut, classes: Sequence[str]) -> Figure:
                 axes.plot(*point, marker, color=line["color"], markersize=3.6, zorder=5)
     titles = ["All answers", *(f"“{label(name)}” answers" for name in classes)]
     for axes, title in zip(panels, titles, strict=True):
-        low = min(axes.get_ylim()[0], 0.78) if axes.dataLim.height >= 0 else 0.0
+        low = min(axes.get_ylim()[0], 0.78)
+        if not axes.dataLim.height >= 0:
+            axes.text(0.5, 0.4, "too few answers", transform=axes.transAxes, ha="center")
+            axes.set_xlim(0, 1)
+            low = 0.0
         axes.set(
             title=title, xlabel="Share answered", xlim=(0, None), ylim=(max(low, -0.01), 1.005)
         )
@@ -136,28 +155,25 @@ def trade_off(held_out: HeldOut, classes: Sequence[str]) -> Figure:
             axes.axhline(threshold, color="#dddddd", linewidth=0.6, zorder=0)
     for threshold, marker in zip(THRESHOLDS, _MARKERS, strict=True):
         panels[0].plot([], [], marker, color=GREY, markersize=3.6, label=f"at {threshold:.2f}")
-    panels[0].set_ylabel("Accuracy among the answered")
+    panels[0].set_ylabel("Answers that are right")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
     return figure
 
 
 @image
-def risk_plots(assessment: RiskAssessment) -> Figure:
+def risk_plots(assessment: RiskAssessment, curves: Mapping[str, CalibrationCurve]) -> Figure:
     """Calibration, over a histogram of the risks, and the decision curve."""
     figure = Figure((WIDTH, 3.7), layout="constrained")
     panels = figure.subplot_mosaic("AC;BC", height_ratios=[6, 1])
     plot, spread, benefit = (panels[letter] for letter in "ABC")
     reach, (edges, counts) = reach_of(assessment), risk_bars(assessment)
-    plot.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
-    for position, (name, quality) in enumerate(assessment.models.items()):
-        line = LINES[name]
-        _calibration(plot, name, quality.groups, intervals=position == 0)
-        benefit.plot(DECISION_THRESHOLDS, quality.net_benefit, label=name, **line)
-        if position == 0:
-            spread.stairs(counts, edges, fill=True, color=line["color"], alpha=0.6)
+    judged = next(iter(assessment.models))
+    _calibration(plot, judged, assessment.judged.groups, curves)
+    spread.stairs(counts, edges, fill=True, color=LINES[judged]["color"], alpha=0.6)
+    for name, quality in assessment.models.items():
+        benefit.plot(DECISION_THRESHOLDS, quality.net_benefit, label=name, **LINES[name])
     when = f" within {span_of(assessment.horizon)}" if assessment.horizon else ""
-    how = ", weighted for censoring" if assessment.allows_for_censoring else ""
-    plot.set(title=f"Calibration{when}", ylabel=f"Observed share{how}")
+    plot.set(title=f"Calibration{when}", ylabel="Observed share")
     plot.set(ylim=(0, reach))
     plot.set(xlim=(0, reach), xticklabels=[])
     spread.set(xlim=(0, reach), xlabel="Predicted risk", yticks=[])
@@ -181,13 +197,44 @@ def risk_plots(assessment: RiskAssessment) -> Figure:
 
 
 def _calibration(
-    axes: Axes, name: str, groups: Sequence[tuple[float, Estimate]], *, intervals: bool
+    axes: Axes,
+    judged: str,
+    groups: Sequence[tuple[float, Estimate]],
+    curves: Mapping[str, CalibrationCurve],
 ) -> None:
-    risks, shares, line = [risk for risk, _ in groups], [share for _, share in groups], LINES[name]
-    axes.plot(risks, [share.value for share in shares], label=name, **_DOTS | line)
-    if intervals:
-        lows, highs = [share.low for share in shares], [share.high for share in shares]
-        axes.vlines(risks, lows, highs, color=line["color"], linewidth=0.8, alpha=0.6)
+    """Every model's smooth curve, with a band and points for the ``judged`` one."""
+    colour = LINES[judged]["color"]
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
+    for name, curve in curves.items():
+        axes.plot(curve.risks, curve.observed, **LINES[name])
+        if name == judged:
+            axes.fill_between(curve.risks, curve.low, curve.high, color=colour, **_BAND)
+    risks, shares = [risk for risk, _ in groups], [share for _, share in groups]
+    axes.plot(risks, [share.value for share in shares], color=colour, **_DOTS)
+    lows, highs = [share.low for share in shares], [share.high for share in shares]
+    axes.vlines(risks, lows, highs, color=colour, linewidth=0.7, alpha=0.6)
+
+
+@image
+def incidence_plot(found: IncidenceCurves, names: Mapping[str, str], horizon: float) -> Figure:
+    """Cumulative incidence, over the numbers at risk. ``names`` are the curves' labels."""
+    figure = Figure((WIDTH, 2.9), layout="constrained")
+    axes, end = figure.subplots(), float(found.years[-1])
+    for ending, (share, low, high) in found.curves.items():
+        line = _ENDINGS[ending]
+        axes.step(found.years, share, where="post", label=label(names[ending], 60), **line)
+        axes.fill_between(found.years, low, high, step="post", color=line["color"], **_BAND)
+    axes.axvline(horizon, color=GREY, linewidth=0.7, linestyle=(0, (1, 2)), label="horizon")
+    axes.set(xlim=(0, end or horizon), ylim=(0, None), ylabel="Cumulative incidence")
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    axes.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
+    ticks = MaxNLocator(10, steps=[1, 2, 5, 10], integer=end >= 3).tick_values(0, end or horizon)
+    ticks = [tick for tick in ticks if 0 <= tick <= end]
+    at_risk = found.at_risk[found.years.searchsorted(ticks)]
+    axes.set_xticks(ticks, [f"{t:g}\n({n:,})" for t, n in zip(ticks, at_risk, strict=True)])
+    axes.set_xlabel("Years (patients at risk)")
+    axes.legend(loc="upper left")
+    return figure
 
 
 @image
@@ -197,17 +244,16 @@ def class_plots(results: ClassResults) -> Figure:
     rows = math.ceil(len(names) / _PANELS_IN_A_ROW)
     columns = math.ceil(len(names) / rows)
     figure = Figure((WIDTH, rows * (6.2 / columns + 0.3) + 0.5), layout="constrained")
-    for position, name in enumerate(names):
+    for position, (name, curves) in enumerate(zip(names, class_curves(results), strict=True)):
         axes = figure.add_subplot(rows, columns, position + 1)
-        axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
-        for model, classes in results.calibration.items():
-            _calibration(axes, model, classes[position], intervals=model == results.rule)
+        _calibration(axes, results.rule, results.calibration[results.rule][position], curves)
         axes.set(title=label(name, 100 // columns), xlim=(0, 1), ylim=(0, 1))
         axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
         axes.set_yticks([0, 0.5, 1], ["0", "0.5", "1"])
     figure.supxlabel("Predicted chance", fontsize="medium")
     figure.supylabel("Observed share", fontsize="medium")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    lines = [Line2D([], [], label=model, **LINES[model]) for model in results.calibration]
+    figure.legend(handles=lines, loc="outside upper center", ncols=2)
     return figure
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, join, take
 from reticent.classifiers.cox import COX
+from reticent.evaluation.measures.calibration_curve import DRAWN
 from reticent.evaluation.measures.comparators import COMPARATORS
 from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, COMPARED_METHODS
 from reticent.evaluation.measures.performance import HeldOut
@@ -20,7 +21,8 @@ def reach_of(assessment: RiskAssessment) -> float:
     """How far the axes of risk run. With a rare outcome, all that matters lies in the corner."""
     models = assessment.models.values()
     highest = max(max(risk, share.high) for quality in models for risk, share in quality.groups)
-    return min(math.ceil(12 * highest) / 10, 1.0)
+    nearly_all = float(np.quantile(assessment.judged.risks, DRAWN[1]))
+    return min(math.ceil(max(12 * highest, 10 * nearly_all)) / 10, 1.0)
 
 
 def risk_bars(assessment: RiskAssessment) -> tuple[Floats, Ints]:
@@ -31,7 +33,7 @@ def risk_bars(assessment: RiskAssessment) -> tuple[Floats, Ints]:
 
 def estimate_bars(held_out: HeldOut) -> dict[Pair, Ints]:
     """By pair, the right and the wrong predictions (2, bars), on the positive class's scale."""
-    unweighted, rows = held_out.cohort.unweighted()  # drawn in proportion to censoring weights
+    unweighted, rows = held_out.cohort.unweighted()  # drawn in proportion to their weights
 
     def votes(rule: str) -> dict[Pair, Votes]:
         folds = held_out.fold_results[rule]

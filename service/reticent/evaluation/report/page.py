@@ -1,18 +1,17 @@
-"""The report's page. The templates lay it out; this gives them what needs computing."""
+"""The report and its appendix. The templates lay them out; this gives them what needs computing."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
-from itertools import count
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reticent.classifiers.cox import COX
-from reticent.evaluation.class_findings import NO_COMPARISON, AnyFindings, ClassFindings
+from reticent.evaluation.class_findings import AnyFindings, ClassFindings
 from reticent.evaluation.designs.by_site import LEAST_AT_A_SITE
 from reticent.evaluation.designs.nested import OUTER_FOLDS
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS, Findings, ModelFindings
@@ -22,22 +21,26 @@ from reticent.evaluation.measures.baseline import (
     describe_follow_up,
     standardised_difference,
 )
+from reticent.evaluation.measures.calibration_curve import LEAST_FOR_A_CURVE, class_curves
 from reticent.evaluation.measures.comparators import COMPARATORS, FORCED
+from reticent.evaluation.measures.incidence import incidence_curves, states_of
 from reticent.evaluation.measures.pairs import COMPARED_CLASSIFIERS, COMPARED_METHODS
 from reticent.evaluation.measures.people import people_of, unit_of
 from reticent.evaluation.measures.performance import HeldOut, Performance
 from reticent.evaluation.measures.resampling import RESAMPLES, TAIL
 from reticent.evaluation.measures.risks import LEAST_OF_A_CLASS
 from reticent.evaluation.report import figures, words
-from reticent.evaluation.report.checklist import checklist, sections_of
+from reticent.evaluation.report.checklist import appendix_sections, checklist, sections_of
 from reticent.evaluation.report.histograms import estimate_bars
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.answers import LEAST_ANSWERS
 from reticent.evaluation.verdicts.classes import LEAST_TO_TELL
+from reticent.evaluation.verdicts.risks import weighted_for
 from reticent.evaluation.verdicts.visits import visit_faults
 from reticent.model.decision import REASONS
 from reticent.model.predictor import Pair
-from reticent.model.rules import THRESHOLDS
+from reticent.model.rules import THRESHOLDS, parse_rule
+from reticent.schemas.notices import Notice
 from reticent.schemas.validation import figures_at
 from reticent.wording.numbers import percent_between, rounded_down, span_of, within
 
@@ -46,7 +49,44 @@ _EXAMPLES = 6
 _CLASSES_IN_A_TABLE = 5
 
 
-def render_page(findings: AnyFindings) -> str:
+class _Captions:
+    """Numbers a page's tables or figures, and gives each explanation once."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind, self._count = kind, 0
+        self._explained: dict[str, int] = {}
+
+    def __call__(self, detail: str) -> tuple[str, str]:
+        """Return the next name, and what to say after its title."""
+        self._count += 1
+        first = self._explained.setdefault(detail, self._count)
+        if detail and first < self._count:
+            detail = f"Read it as {self._kind} {first}."
+        return f"{self._kind} {self._count}", detail
+
+
+def render_report(findings: AnyFindings, appendix: str) -> str:
+    """``appendix`` is the address of that page, if these findings have one."""
+    if isinstance(findings, ClassFindings):
+        results = findings.tested.whole.results
+        shared = _shared(findings, results.held_out, results.answers)
+        return _render("classes.html", shared | _of_several(findings))
+    featured = findings.verdict.featured
+    values = _shared(findings, findings.held_out, featured) | _of_two(findings, featured)
+    if isinstance(findings, StudyFindings):
+        return _render("study.html", values | _of_study(findings) | {"appendix": appendix})
+    assert isinstance(findings, ModelFindings)
+    return _render("model.html", values | _of_model(findings))
+
+
+def render_appendix(findings: StudyFindings, report: str) -> str:
+    """``report`` is the address of the main page."""
+    best = findings.best.featured
+    values = _shared(findings, findings.held_out, best) | _of_two(findings, best)
+    return _render("appendix.html", values | _of_comparison(findings) | {"report": report})
+
+
+def _render(template: str, values: dict[str, Any]) -> str:
     environment = Environment(
         loader=PackageLoader("reticent.evaluation.report"),
         autoescape=True,
@@ -60,17 +100,8 @@ def render_page(findings: AnyFindings) -> str:
         "p_value": _p_value,
         "words": words.spelt_out,
     }
-    if isinstance(findings, ClassFindings):
-        results = findings.tested.whole.results
-        environment.globals |= _shared(findings, results.held_out, results.answers)
-        environment.globals |= _of_several(findings)
-        return environment.get_template("classes.html").render()
-    environment.globals |= _shared(findings, findings.held_out, findings.verdict.featured)
-    environment.globals |= _of_two(findings)
-    if isinstance(findings, StudyFindings):
-        return environment.get_template("study.html").render(_of_study(findings))
-    assert isinstance(findings, ModelFindings)
-    return environment.get_template("model.html").render(_of_model(findings))
+    environment.globals |= values  # which imported macros see too
+    return environment.get_template(template).render()
 
 
 def _shared(findings: AnyFindings, held_out: HeldOut, featured: Performance) -> dict[str, Any]:
@@ -92,10 +123,21 @@ def _shared(findings: AnyFindings, held_out: HeldOut, featured: Performance) -> 
         "featured": featured,
         "featured_rule": rule,
         "featured_level": featured.levels.words(names),
+        "by_cutoffs": featured.threshold is None and len(names) == 2 and rule.policy.cutoffs,
         "rows": len(cohort.labels),
         "people": people,
         "repeated": people is not cohort,
         "weighted": cohort.weights is not None,
+        "censored": not cohort.known.all(),
+        "weighted_for": weighted_for,
+        "sampling": words.sampling_words(cohort, findings.study),
+        "states_of": states_of,
+        "state_words": words.state_words,
+        "incidence_curves": incidence_curves,
+        "incidence_plot": figures.incidence_plot,
+        "notes": [notice for notice in findings.notices if not _said_elsewhere(notice, findings)],
+        "least_for_a_curve": LEAST_FOR_A_CURVE,
+        "appendix": None,
         "unit": unit_of(cohort),
         "gaps": np.isnan(cohort.values),
         "follow_up": describe_follow_up(people),
@@ -107,11 +149,18 @@ def _shared(findings: AnyFindings, held_out: HeldOut, featured: Performance) -> 
         "least_of_a_class": LEAST_OF_A_CLASS,
         "span_of": span_of,
         "within": within(findings.study.years_ahead),
-        "next_table": count(1).__next__,
-        "next_figure": count(1).__next__,
+        "next_table": _Captions("Table"),
+        "next_figure": _Captions("Figure"),
         "today": datetime.now(UTC).date().isoformat(),
         "versions": {name: version(name) for name in ("reticent", "scikit-learn")},
     }
+
+
+def _said_elsewhere(notice: Notice, findings: AnyFindings) -> bool:
+    """In the verdict, the flow chart and the words on it, or the prevalence that is assumed."""
+    if notice.code == "equal_classes":
+        return isinstance(findings, StudyFindings) and notice in findings.cohort.notices
+    return notice.code in ("trained_on", "censored", "late_visits")
 
 
 def _of_several(findings: ClassFindings) -> dict[str, Any]:
@@ -119,30 +168,32 @@ def _of_several(findings: ClassFindings) -> dict[str, Any]:
     return {
         **({"facts": findings.model.metadata} if findings.model else {}),
         "judged": judged,
-        "verdict": min(judged.promises, key=lambda promise: promise.supported),
+        "assumes": words.shares_assumed(findings),
         "contrast": findings.tested.contrast,
         "by_visit": None,
         "other_horizons": {},
+        "class_curves": class_curves,
         "class_plots": figures.class_plots,
-        "no_comparison": NO_COMPARISON,
         "outer_folds": OUTER_FOLDS,
         "least_to_tell": LEAST_TO_TELL,
         "enough": ENOUGH_OF_A_CLASS,
     }
 
 
-def _of_two(findings: Findings) -> dict[str, Any]:
+def _of_two(findings: Findings, featured: Performance) -> dict[str, Any]:
     return {
         "meanings": words.class_meanings(findings),
         "verdict": findings.verdict,
+        "assumes": findings.assumes,
+        "own_rules": [featured.rule],
         "contrast": findings.contrast if isinstance(findings, ModelFindings) else None,
         "by_visit": findings.by_visit,
         "other_horizons": findings.risks.other_horizons,
         "visit_faults": visit_faults,
-        "examples": _examples(findings),
+        "examples": _examples(findings, featured),
         "comparators": COMPARATORS,
         "forced": FORCED,
-        "trade_off": figures.trade_off(findings.held_out, findings.cohort.outcome.names),
+        "trade_off": figures.trade_off,
         "risk_plots": figures.risk_plots,
     }
 
@@ -158,6 +209,19 @@ def _of_model(findings: ModelFindings) -> dict[str, Any]:
 
 
 def _of_study(findings: StudyFindings) -> dict[str, Any]:
+    # The two differ only if the study's rule could not be judged.
+    rules = {parse_rule(findings.study.rule).name, findings.verdict.featured.rule}
+    return {
+        "own_rules": [rule for rule in findings.held_out.fold_results if rule in rules],
+        "evaluation": findings.evaluation,
+        "outer_folds": OUTER_FOLDS,
+        "least_answers": LEAST_ANSWERS,
+        "least_at_a_site": LEAST_AT_A_SITE,
+        "forest_plots": figures.forest_plots(findings.by_site) if findings.by_site else [],
+    }
+
+
+def _of_comparison(findings: StudyFindings) -> dict[str, Any]:
     bars, cox_histogram = estimate_bars(findings.held_out), None
     if COMPARATORS[COX] in bars:
         cox_histogram = figures.estimate_histogram(bars[COMPARATORS[COX]], "Risk by Cox regression")
@@ -167,15 +231,13 @@ def _of_study(findings: StudyFindings) -> dict[str, Any]:
         "classifiers": COMPARED_CLASSIFIERS,
         "methods": COMPARED_METHODS,
         "thresholds": THRESHOLDS,
-        "least_answers": LEAST_ANSWERS,
-        "least_at_a_site": LEAST_AT_A_SITE,
+        "sections": appendix_sections(findings),
         "Pair": Pair,
         "r2_choices": Counter(
             pair for fold in findings.held_out.fold_results["r2"] for pair in fold.rule.pairs
         ),
         "estimate_grid": figures.estimate_grid(bars, COMPARED_CLASSIFIERS, COMPARED_METHODS),
         "cox_histogram": cox_histogram,
-        "forest_plots": figures.forest_plots(findings.by_site) if findings.by_site else [],
     }
 
 
@@ -185,10 +247,9 @@ def _shown_features(baseline: Sequence[Characteristic]) -> list[tuple[int, Chara
     return sorted(ranked[:_MOST_FEATURES], key=lambda feature: feature[0])
 
 
-def _examples(findings: Findings) -> list[dict[str, Any]]:
+def _examples(findings: Findings, featured: Performance) -> list[dict[str, Any]]:
     """One held-out prediction of each kind: by answer or reason, and by whether it was right."""
-    featured, cohort = findings.verdict.featured, findings.cohort
-    names = findings.cohort.outcome.names
+    cohort, names = findings.cohort, findings.cohort.outcome.names
     kinds: dict[tuple[int, bool, bool], dict[str, Any]] = {}
     for fold_result in findings.held_out.fold_results[featured.rule]:
         made = fold_result.decide(featured.threshold)

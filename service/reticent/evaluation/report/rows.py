@@ -1,7 +1,7 @@
 """The rows of the report's tables, and the points of its figures."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, astuple
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +15,8 @@ from reticent.evaluation.measures.baseline import (
     describe_attendance,
     standardised_difference,
 )
+from reticent.evaluation.measures.calibration_curve import CalibrationCurve
+from reticent.evaluation.measures.incidence import IncidenceCurves
 from reticent.evaluation.measures.pairs import MEASURES, PairResults, pair_thresholds
 from reticent.evaluation.measures.performance import (
     CURVE_THRESHOLDS,
@@ -32,6 +34,9 @@ from reticent.evaluation.verdicts.risks import RiskFindings
 
 Cell = str | float | None
 Row = Mapping[str, Cell]
+
+STEMS = ("risks", "calibration", "calibration-curve", "net-benefit", "risk-histogram")
+"""Of the files on the risks."""
 
 SIDES = ("negative", "positive")
 
@@ -124,29 +129,36 @@ def tests(findings: StudyFindings) -> Iterator[Row]:
             yield from ({**place, "test": "wilcoxon", **asdict(c)} for c in found.contrasts)
 
 
-def risk_sheets(risks: RiskFindings) -> dict[str, list[Row]]:
+def risk_sheets(risks: RiskFindings, *, sampled: bool) -> dict[str, list[Row]]:
     """By the stem of each file's name."""
     assessed = [
         each
         for each in (risks.assessment, *risks.other_horizons.values())
         if isinstance(each, RiskAssessment)
     ]
+    sheets: dict[str, Callable[[RiskAssessment], Iterable[Row]]] = {
+        "risks": lambda found: _risks(found, sampled=sampled),
+        "calibration": _calibration,
+        "calibration-curve": lambda found: smooth_curves(risks.calibration[found.horizon]),
+        "net-benefit": _net_benefit,
+        "risk-histogram": _histogram,
+    }
     return {
         stem: [
             {**row, "horizon": found.horizon} if found.horizon else row
             for found in assessed
             for row in rows_of(found)
         ]
-        for stem, rows_of in _SHEETS.items()
+        for stem, rows_of in sheets.items()
     }
 
 
-def _risks(found: RiskAssessment) -> Iterator[Row]:
+def _risks(found: RiskAssessment, *, sampled: bool) -> Iterator[Row]:
     for name, quality in found.models.items():
         row = estimates(
             auc=quality.auc, brier=quality.brier, slope=quality.slope, intercept=quality.intercept
         )
-        row["mean_risk"] = float(quality.risks.mean())
+        row["mean_risk"] = quality.expected if sampled else float(quality.risks.mean())
         if not found.allows_for_censoring:
             row |= estimates(observed_over_expected=quality.ratio)
         else:
@@ -176,13 +188,20 @@ def _histogram(found: RiskAssessment) -> Iterator[Row]:
         yield {"model": next(iter(found.models)), "from": low, "to": high, "rows": count}
 
 
-_SHEETS = {
-    "risks": _risks,
-    "calibration": _calibration,
-    "net-benefit": _net_benefit,
-    "risk-histogram": _histogram,
-}
-STEMS = tuple(_SHEETS)
+def smooth_curves(curves: Mapping[str, CalibrationCurve], axis: str = "risk") -> Iterator[Row]:
+    for name, curve in curves.items():
+        for risk, *observed in np.column_stack(astuple(curve)).tolist():
+            yield {"model": name, axis: risk, **estimates(observed=Estimate(*observed))}
+
+
+def incidence(found: IncidenceCurves | None) -> Iterator[Row]:
+    if found is None:
+        return
+    for ending, curve in found.curves.items():
+        points = zip(found.years.tolist(), found.at_risk.tolist(), curve.T.tolist(), strict=True)
+        for years, at_risk, share in points:
+            place: Row = {"ending": ending, "years": years, "at_risk": at_risk}
+            yield {**place, **estimates(incidence=Estimate(*share))}
 
 
 def baseline(findings: AnyFindings) -> Iterator[Row]:

@@ -5,9 +5,11 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
+from reticent.cohort.cohort import Cohort
 from reticent.evaluation.class_findings import AnyFindings, ClassFindings, Tested
 from reticent.evaluation.designs.holdout import OtherCohort
 from reticent.evaluation.findings import Findings, ModelFindings
+from reticent.evaluation.measures.incidence import incidence_curves, states_of
 from reticent.evaluation.report import class_rows, group_rows, rows
 from reticent.evaluation.report.checklist import checklist
 from reticent.evaluation.report.rows import STEMS, Cell, Row
@@ -22,6 +24,8 @@ _OF_EACH_COHORT = (
     "subgroups",
     "visits",
     "flow",
+    "outcomes",
+    "incidence",
     *STEMS,
     *class_rows.STEMS,
 )
@@ -43,7 +47,7 @@ def make_sheets(findings: AnyFindings) -> dict[str, list[Row]]:
     """Return the tables that have rows, by the names of their files."""
     tables: _Tables = {
         **(_of_several(findings) if isinstance(findings, ClassFindings) else _of_two(findings)),
-        "flow": map(asdict, findings.cohort.flow),
+        **_of_participants(findings.cohort),
         "baseline": rows.baseline(findings),
         "tripod-checklist": (item.row for item in checklist(findings)),
     }
@@ -57,6 +61,14 @@ def make_sheets(findings: AnyFindings) -> dict[str, list[Row]]:
     return {name: table for name, table in sheets.items() if table}
 
 
+def _of_participants(cohort: Cohort, which: str = "") -> _Tables:
+    return {
+        f"flow{which}": map(asdict, cohort.flow),
+        f"outcomes{which}": map(asdict, states_of(cohort)),
+        f"incidence{which}": rows.incidence(incidence_curves(cohort)),
+    }
+
+
 def _of_several(findings: ClassFindings) -> _Tables:
     tables, classes = _of_tested(findings.tested), findings.cohort.classes
     if contrast := findings.tested.contrast:
@@ -67,7 +79,7 @@ def _of_several(findings: ClassFindings) -> _Tables:
             theirs = _of_tested(other) | {"baseline": rows.contrast(other.contrast, classes)}
             tables |= {f"{stem}-{which}": table for stem, table in theirs.items()}
     if external:
-        tables["flow-external"] = map(asdict, external.cohort.flow)
+        tables |= _of_participants(external.cohort, "-external")
     if by_site:
         tables["by-site"] = group_rows.class_parts(by_site.sites, by_site.column, by_site.pooled)
     if by_time:
@@ -97,7 +109,7 @@ def _of_study(findings: StudyFindings) -> _Tables:
     }
     if external := findings.external:
         tables |= _of_other(external, "external", findings)
-        tables["flow-external"] = map(asdict, external.cohort.flow)
+        tables |= _of_participants(external.cohort, "-external")
     if findings.by_site:
         tables["by-site"] = group_rows.by_site(findings.by_site)
     if by_time := findings.by_time:
@@ -117,7 +129,7 @@ def _of_cohort(assessed: Assessment, findings: Findings) -> _Tables:
         "rules": rows.rules(assessed.results, findings),
         "subgroups": group_rows.subgroups(assessed),
         "visits": rows.visits(assessed.by_visit),
-        **rows.risk_sheets(assessed.risks),
+        **rows.risk_sheets(assessed.risks, sampled=assessed.cohort.sampling is not None),
         "zones": rows.zones(assessed.zones),
     }
 

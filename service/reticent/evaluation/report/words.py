@@ -1,10 +1,14 @@
 """The outcome, the classes and the model, in words that a reader of a paper would use."""
 
+import numpy as np
+
 from reticent.classifiers import REGISTRY
-from reticent.evaluation.class_findings import AnyFindings
+from reticent.cohort.cohort import Cohort
+from reticent.evaluation.class_findings import AnyFindings, ClassFindings
 from reticent.evaluation.findings import Findings
 from reticent.evaluation.verdicts.classes import joined
 from reticent.model.rules import Rule
+from reticent.study.schema import Study
 from reticent.study.visits import Condition
 from reticent.text import as_text, counted
 from reticent.wording.names import METHODS, REASONS
@@ -55,6 +59,52 @@ def rule_words(rule: Rule) -> str:
     if rule.policy.proof:
         words += ", which answers only where that was proved on patients set aside"
     return f"{words}. The tables call it “{rule.name}”."
+
+
+def state_words(cohort: Cohort) -> dict[str, str]:
+    """What each of the cohort's states is called."""
+    outcome = cohort.outcome
+    if not outcome.dates_events:
+        names = zip(cohort.classes, outcome.names, strict=True)
+        return {label: f"“{name}”" for label, name in names}
+    competing = "Competing event"
+    if labels := " or ".join(outcome.competing):
+        coded = outcome.column and labels not in outcome.competing_name
+        competing += f" ({outcome.column} = {labels})" if coded else f" ({labels})"
+    return {
+        "event": f"Outcome (“{outcome.event_name}”)",
+        "competing": competing,
+        "event-free": "Followed without an event",
+        "censored": "Censored",
+    }
+
+
+def sampling_words(cohort: Cohort, study: Study) -> str:
+    """How the patients stand for a population, if they do so unequally."""
+    if cohort.sampling is None:
+        return ""
+    ways = [f"by the column “{study.sample_weight}”"] if study.sample_weight else []
+    ways += [f"to a prevalence of {100 * study.prevalence:g}%"] if study.prevalence else []
+    return (
+        f"The sample is weighted {' and '.join(ways)}, so that it stands for the population. The "
+        f"largest sampling weight is {cohort.sampling.max() / cohort.sampling.min():,.1f} times "
+        "the smallest. Risks, accuracies and the shares answered are estimates for that "
+        "population, while counts are of the sample."
+    )
+
+
+def shares_assumed(findings: ClassFindings) -> str:
+    """How common several classes are taken to be."""
+    cohort, model = findings.cohort, findings.model
+    if model and (model.metadata.sampled or model.metadata.recalibration):
+        return "The chances assume that each class is as common as where the model was fitted."
+    sizes = np.bincount(cohort.labels, cohort.row_weights).tolist()
+    sizes = [model.metadata.rows[name] for name in cohort.classes] if model else sizes
+    shares = zip(cohort.outcome.names, sizes, strict=True)
+    named = joined(f"{size / sum(sizes):.1%} are “{name}”" for name, size in shares)
+    where = "training" if model else "the cohort"
+    weighted = "" if model or cohort.sampling is None else " once its sampling weights are applied"
+    return f"The chances assume that {named}, as in {where}{weighted}."
 
 
 def criterion_words(name: str, condition: Condition) -> str:

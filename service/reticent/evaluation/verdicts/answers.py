@@ -11,7 +11,7 @@ from reticent.evaluation.measures.performance import Answers, HeldOut, Performan
 from reticent.model.rules import Rule
 from reticent.schemas.thresholds import Thresholds
 from reticent.text import counted
-from reticent.training.thresholds.cutoffs import MEASURES, Targets, as_flags
+from reticent.training.thresholds.cutoffs import MEASURES, Targets
 
 LEAST_ANSWERS = 20
 
@@ -32,6 +32,8 @@ class Verdict:
     headline: str
     findings: list[str]
     cautions: list[str]
+    by_targets: bool = False
+    """Whether it is of cut-offs, and so states their sensitivity and specificity."""
 
 
 def reaches(result: Performance) -> bool:
@@ -109,7 +111,8 @@ def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved
     elif saved:
         headline = "These patients do not refute the model's cut-offs."
     else:
-        headline = f"Use the rule {result.rule} with two cut-offs: train with {as_flags(targets)}."
+        aims = (f"{name} {aim:g}" for name, aim in zip(MEASURES, targets, strict=True) if aim)
+        headline = f"Use the rule {result.rule} with two cut-offs, for {' and '.join(aims)}."
     findings = [
         f"The cut-offs {'are' if saved else 'came out near'} a risk of "
         f"{1 - result.levels.negative:.1%} to rule out and "
@@ -120,15 +123,15 @@ def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved
             for name, rate, target in zip(MEASURES, rates, targets, strict=True)
             if rate
         ),
-        *(
-            f"{zone.name}: {zone.share.value:.0%} of the rows, of which "
+        " ".join(
+            f"{zone.name}: {zone.share.value:.0%} of the {unit_of(cohort)}, of which "
             f"{zone.event_rate.value:.1%} were {quoted(cohort.outcome.positive)}."
             for zone in found.zones
             if zone.event_rate
         ),
     ]
     cautions = [*turned_away(result, cohort), _RULE_IN]
-    return Verdict(result, not missed, headline, findings, cautions)
+    return Verdict(result, not missed, headline, findings, cautions, by_targets=True)
 
 
 def calls_both(result: Performance) -> bool:
@@ -220,7 +223,8 @@ def turned_away(result: Performance, cohort: Cohort) -> list[str]:
     if share <= _USUALLY_GUARDED:
         return []
     parts = [f"{n:,} {_GUARDS[reason]}" for reason, n in counts.items() if n]
-    return [f"Guards turned away {share:.0%}, whatever the threshold: {' and '.join(parts)}."]
+    whom = f"{share:.0%}" if cohort.sampling is None else f"{share:.0%} of the sample"
+    return [f"Guards turned away {whom}, whatever the threshold: {' and '.join(parts)}."]
 
 
 def _findings(result: Performance, cohort: Cohort) -> list[str]:
@@ -228,10 +232,11 @@ def _findings(result: Performance, cohort: Cohort) -> list[str]:
     unit = unit_of(cohort)
     shares = 1 - cohort.prevalence, cohort.prevalence
     level = "these thresholds" if result.threshold is None else f"{result.threshold:g}"
+    weighted = "" if cohort.sampling is None else " once weighted to the population"
     findings = [
         f"At {level}, {result.rule} answered {result.overall.count:,} of {rows:,} "
-        f"{unit} ({result.overall.share.value:.0%}). The rest were unpredictable, which never "
-        "means low risk."
+        f"{unit} ({result.overall.share.value:.0%}{weighted}). The rest were unpredictable, "
+        "which never means low risk."
     ]
     findings += [
         f"When it answered {quoted(name)}, it was right {record(answers)}. Of all {unit}, "

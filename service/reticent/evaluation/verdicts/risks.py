@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reticent.arrays import Floats
+from reticent.arrays import Floats, Ints
 from reticent.classifiers.cox import COX
 from reticent.classifiers.custom import EQUATION, SCORE
+from reticent.cohort.cohort import Cohort
+from reticent.evaluation.measures.calibration_curve import CalibrationCurve, calibration_curve
 from reticent.evaluation.measures.comparators import RIDGE
 from reticent.evaluation.measures.performance import HeldOut
 from reticent.evaluation.measures.resampling import Estimate
@@ -18,6 +20,7 @@ from reticent.evaluation.measures.risks import (
     assess_other_horizons,
     assess_risks,
     curves_of,
+    risks_of,
 )
 from reticent.wording.numbers import span_of
 
@@ -51,6 +54,8 @@ class RiskFindings:
     """At the default horizon."""
     other_horizons: ByHorizon
     verdict: RiskVerdict | None
+    calibration: dict[float | None, dict[str, CalibrationCurve]]
+    """By horizon and then by model, the smooth curves that there are outcomes enough for."""
 
 
 def risk_findings(
@@ -66,12 +71,39 @@ def risk_findings(
     curves = curves_of(held_out, rule)
     found = assess_risks(held_out, given, None if curves is None else curves[:, 0, 1])
     others = assess_other_horizons(held_out, over_time or rule, cox)
-    verdict = judge_risks(found, rival, others) if found else None
-    return RiskFindings(rule, given[rule], found, others, verdict)
+    cohort = held_out.cohort
+    verdict = judge_risks(found, rival, others, weighted_for(cohort)) if found else None
+    smooth = {}
+    if found:
+        judged = ~np.isnan(np.sum(list(given.values()), axis=0))
+        smooth[found.horizon] = _smooth(found, cohort.patients[judged])
+    for years, other in others.items():
+        if isinstance(other, RiskAssessment):
+            judged = ~np.isnan(risks_of(held_out, over_time or rule))
+            smooth[years] = _smooth(other, cohort.patients[judged])
+    return RiskFindings(rule, given[rule], found, others, verdict, smooth)
+
+
+def _smooth(found: RiskAssessment, patients: Ints) -> dict[str, CalibrationCurve]:
+    return {
+        name: curve
+        for name, quality in found.models.items()
+        if (curve := calibration_curve(quality.risks, found.labels, found.weights, patients))
+    }
+
+
+def weighted_for(cohort: Cohort) -> str:
+    """What the cohort's weights allow for, or nothing. A row may be censored at a later horizon."""
+    censored = not all(each.known.all() for each in cohort.by_horizon)
+    kinds = {"sampling": cohort.sampling is not None, "censoring": censored}
+    return " and ".join(kind for kind, applies in kinds.items() if applies)
 
 
 def judge_risks(
-    assessment: RiskAssessment, rival: str, other_horizons: ByHorizon | None = None
+    assessment: RiskAssessment,
+    rival: str,
+    other_horizons: ByHorizon | None = None,
+    weighting: str = "",
 ) -> RiskVerdict | None:
     """``rival`` says what the ridge regression is. Without both classes there is no verdict."""
     name, quality = next(iter(assessment.models.items()))
@@ -107,24 +139,27 @@ def judge_risks(
         for existing, words in _EXISTING.items()
         if (theirs := assessment.models.get(existing))
     ]
-    findings += filter(None, [_over_time(assessment)])
+    findings += filter(None, [_over_time(assessment, weighting, first=True)])
     for years, other in (other_horizons or {}).items():
-        unassessed = f"Within {span_of(years)}: not assessed. {other}"
-        findings += filter(None, [unassessed if isinstance(other, str) else _over_time(other)])
+        if isinstance(other, str):
+            findings.append(f"Within {span_of(years)}: not assessed. {other}")
+        else:
+            findings += filter(None, [_over_time(other, weighting, first=False)])
     return RiskVerdict(discriminates, not faults, headline, findings)
 
 
-def _over_time(assessment: RiskAssessment) -> str | None:
+def _over_time(assessment: RiskAssessment, weighting: str, *, first: bool) -> str | None:
+    """The ``first`` horizon's AUC and Brier score have been given already."""
     quality, cox = assessment.judged, assessment.models.get(COX)
     if assessment.horizon is None or not assessment.allows_for_censoring or quality.brier is None:
         return None
+    weighted = f"weighted for {weighting}, " if weighting else ""
     words = (
-        f"Within {span_of(assessment.horizon)}: weighted for censoring, the mean risk is "
+        f"Within {span_of(assessment.horizon)}: {weighted}the mean risk is "
         f"{quality.expected:.1%} and {assessment.prevalence:.1%} had the event, so observed over "
-        "expected is "
-        f"{in_words(quality.ratio)}. Concordance is {in_words(quality.concordance)}, with "
-        f"{_discrimination(quality)}."
+        f"expected is {in_words(quality.ratio)}. Concordance is {in_words(quality.concordance)}"
     )
+    words += "." if first else f", with {_discrimination(quality)}."
     if cox:
         words += f" Cox regression has {in_words(cox.concordance)}, with {_discrimination(cox)}."
     if assessment.competing:
