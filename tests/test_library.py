@@ -13,19 +13,21 @@ from tests.support import ROOT, make_records, parse_csv, run, train, with_defaul
 
 def test_the_public_surface_is_the_declared_and_documented_one():
     assert reticent.__all__ == [
-        "Access", "Client", "DataError", "Declined", "Effect", "Equation", "Explanation", "Figures",
-        "Guarantee", "HorizonRisk", "Inspection", "Model", "ModelDetail", "ModelError",
-        "ModelSummary", "Monitoring", "NextTest", "Notice", "OutcomeReceipt", "PairDetail",
-        "PatientError", "PredictResponse", "Prediction", "RaisedAlarm", "Recalibrated", "Record",
-        "RecordedPrediction", "Report", "ReticentClassifier", "ReticentError", "Risk",
-        "ServiceError", "Sets", "ShadowComparison", "Source", "StudyError", "TableResponse",
-        "Wording", "Zones", "evaluate", "inspect", "load", "train", "validate",
+        "Access", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined", "Effect",
+        "Equation", "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk",
+        "Inspection", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
+        "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PredictResponse",
+        "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
+        "Report", "ReticentClassifier", "ReticentError", "Risk", "ServiceError", "Sets",
+        "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording", "Zones", "evaluate",
+        "inspect", "load", "train", "validate",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [
-        "at", "classes", "decide", "effects", "equation", "features", "guarantee", "horizons",
-        "pairs", "plot_effects", "predict", "recalibrate", "recalibration", "rule", "save", "sets",
-        "simulated", "threshold", "thresholds", "validation", "warnings", "zones",
+        "at", "classes", "decide", "effects", "equation", "features", "group_cutoffs", "groups",
+        "guarantee", "horizons", "pairs", "plot_effects", "predict", "prevalence", "recalibrate",
+        "recalibration", "rule", "save", "sets", "simulated", "threshold", "thresholds",
+        "validation", "warnings", "zones",
     ]  # fmt: skip
     calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]
     assert calls == [

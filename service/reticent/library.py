@@ -142,7 +142,7 @@ class Model:
 
     @property
     def recalibration(self) -> Recalibrated | None:
-        """If it was recalibrated: the ``patients``, and the figures ``before`` and ``after``."""
+        """If it was recalibrated on outcomes: the ``patients``, ``before`` and ``after``."""
         return self._metadata.recalibration
 
     @property
@@ -245,17 +245,22 @@ class Model:
         """Return a model with the same classifiers, whose risks and thresholds fit a site.
 
         ``data``, ``ignore_include`` and ``settings`` give its patients, as for ``validate``.
+        If they have outcomes, ``prevalence`` and ``sample_weight`` weight them as in ``train``. If
+        they have none, the risks are shifted until their mean is the ``prevalence``. That
+        validates nothing, so ``recalibration`` and the other figures stay as they were.
 
         >>> model.recalibrate("site.csv").recalibration.patients
         200
         """
         from reticent.evaluation.recalibration import recalibrate
+        from reticent.evaluation.site_prevalence import shift_to_prevalence
+        from reticent.evaluation.unlabelled import read_unlabelled
 
         flags = site_settings("recalibrate", settings, SiteSettings)
-        ignored = as_names(ignore_include)
-        trained = recalibrate(
-            self._whole, as_source(data), flags, ignore_include=ignored, version=self._version
-        )
+        whole, source, ignored = self._whole, as_source(data), as_names(ignore_include)
+        if site := read_unlabelled(whole, source, flags, ignored):
+            return Model(shift_to_prevalence(whole, site, self._version), self._table)
+        trained = recalibrate(whole, source, flags, ignore_include=ignored, version=self._version)
         return Model(trained, self._table)
 
     def equation(self, classifier: str | None = None) -> Equation:
@@ -320,7 +325,8 @@ def train(
     - ``data``: a table's path, a study file's path, a pandas DataFrame or a list of mappings.
     - ``jobs``: the processes to fit in, by default one for each CPU.
     - ``progress``: called with the number of fits done and the number in all.
-    - ``settings``: the keys of a study file, which override the file's.
+    - ``settings``: the keys of a study file, which override the file's. ``prevalence`` or
+      ``sample_weight`` says whom the cohort stands for, and ``subgroups`` must each be served well.
 
     >>> reticent.train("cohort.csv", target="outcome", id="id", rule="ridge:platt", jobs=1)
     <Model custom: sMCI or cMCI from 2 features>

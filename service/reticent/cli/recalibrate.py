@@ -3,11 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 from reticent.cli import console, options
 from reticent.cli.console import say, warn
+from reticent.cohort.cohort import Cohort
 from reticent.evaluation import recalibration
+from reticent.evaluation.site_prevalence import shift_to_prevalence
+from reticent.evaluation.unlabelled import read_unlabelled
+from reticent.model.decision import decide
+from reticent.model.population import cutoffs_by_group
 from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import MANIFEST_FILE, check_destination, load_model, save_model
@@ -25,7 +31,10 @@ _MEASURES = ("Mean risk", "Had the outcome", "Calibration slope", "Brier score",
 def recalibrate(
     model_path: options.SavedModel,
     table: Annotated[
-        Path, typer.Argument(metavar="LOCAL-DATA", help="The site's patients, with outcomes.")
+        Path,
+        typer.Argument(
+            metavar="LOCAL-DATA", help="The site's patients. Without outcomes, give --prevalence."
+        ),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder to save in. [default: MODEL's]")
@@ -41,16 +50,59 @@ def recalibrate(
     check_destination(folder)
     if shadow:
         check_served(folder)
-    model = recalibration.recalibrate(
-        saved.model, table, settings, ignore_include=ignore_include or (), version=saved.version
-    )
+    ignored = ignore_include or ()
+    if site := read_unlabelled(saved.model, table, settings, ignored):
+        model = shift_to_prevalence(saved.model, site, saved.version)
+    else:
+        model = recalibration.recalibrate(
+            saved.model, table, settings, ignore_include=ignored, version=saved.version
+        )
     made = (save_shadow if shadow else save_model)(model, folder)
     if model.metadata.study.simulated:
         print(SIMULATED.message)
     for view in model.by_horizon:
-        _print_change(view)
+        if site:
+            _print_shift(saved.model, view, site.cohort)
+        else:
+            _print_change(view)
+        _print_group_cutoffs(view)
     warn(dict.fromkeys(notice for view in model.by_horizon for notice in view.metadata.notices))
     say(f"Saved {(folder / SHADOW_FOLDER if shadow else folder) / made.version}")
+
+
+def _print_shift(before: TrainedModel, after: TrainedModel, site: Cohort) -> None:
+    print(f"Recalibrated on {site.patient_count:,} patients without outcomes.\n")
+    negative, positive = map(visible, after.metadata.classes)
+    names = ["Mean risk", f"Answered {negative}", "Unpredictable", f"Answered {positive}"]
+    names += ["Ruled out up to", "Ruled in from"]
+    rows = zip(names, _at_site(before, site), _at_site(after, site), strict=True)
+    console.print_table([("", "Before", "After"), *rows], left=1)
+    print(flush=True)
+
+
+def _at_site(model: TrainedModel, site: Cohort) -> list[str]:
+    rule, thresholds, weights = model.metadata.rule, model.metadata.thresholds, site.row_weights
+    made = decide(model.predict_raw(site.values), rule, thresholds, site.values)
+    given = ~np.isnan(made.risk[:, 0])
+    zones = made.answered & ~made.positive, ~made.answered, made.answered & made.positive
+    mean = np.average(made.risk[given, 0], weights=weights[given])
+    shares = (mean, *np.average(zones, axis=1, weights=weights))
+    return [*(f"{share:.1%}" for share in shares), *map(_percent, thresholds.cutoffs)]
+
+
+def _print_group_cutoffs(model: TrainedModel) -> None:
+    rows = [
+        (visible(f"{each.column}: {each.name}"), *map(_percent, (*each.rule_out.values(), rule_in)))
+        for each in cutoffs_by_group(model.metadata)
+        if (rule_in := each.rule_in) is not None
+    ]
+    if rows:
+        console.print_table([("Group", "Ruled out up to", "Ruled in from"), *rows], left=1)
+        print(flush=True)
+
+
+def _percent(risk: float) -> str:
+    return f"{100 * risk:.3g}%"
 
 
 def _print_change(model: TrainedModel) -> None:
@@ -67,9 +119,9 @@ def _print_change(model: TrainedModel) -> None:
     if rows:
         console.print_table([("", "Before", "After"), *rows], left=1)
         if metadata.is_weighted:
-            print(
-                "These and the accuracies are estimates, all with the same weights for censoring."
-            )
+            kinds = {"censoring": metadata.is_censored, "the population": metadata.sampled}
+            why = " and ".join(kind for kind, applies in kinds.items() if applies)
+            print(f"These and the accuracies are estimates, all with the same weights for {why}.")
         print()
     for title, figures in (("Before", change.before), ("After", change.after)):
         print(f"{title}:\n")

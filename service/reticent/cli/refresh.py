@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _REJECTED_STATUS = 3
 _OF_THE_FILE = ("sheet", "decimal", "encoding")
+_OF_THE_SAMPLE = ("prevalence", "sample_weight")
 
 
 def refresh(
@@ -81,16 +82,16 @@ def refresh(
         if current.version != newest and not resume:
             message = "The model was rolled back. To refresh it again, pass --resume."
             return refreshing.Refreshed("held", message, current.version)
-        if current.model.metadata.recalibration and not (source or records_only):
-            message = (
-                "The model was recalibrated for a site, and refitting it on its first table would "
-                "undo that. Name the site's own table, or pass --records-only."
-            )
-            return refreshing.Refreshed("held", message, current.version)
+        recalibrated = refreshing.is_recalibrated(current.model.metadata)
+        if recalibrated and not (source or records_only):
+            return refreshing.held_for_site(current)
         study, table = _study(current.model.metadata.study, source, flags, settings)
+        if recalibrated and records_only:  # or the next refresh would go back to the first table
+            study = study.model_copy(update=dict.fromkeys(("data", *_OF_THE_SAMPLE)))
         parts = []
         if not records_only:
-            parts.append(table_rows(current, study, table or _training_table(folder), _tell))
+            rows = table_rows(current, study, table or _training_table(folder, study), _tell)
+            parts.append(rows)
         if records_only or records or Path(DEFAULT_RECORDS).exists():
             with open_store(records) as store:
                 log_access(store, operator(), "refresh", model=current.name)
@@ -135,7 +136,8 @@ def _study(
     settings, table = dict(trained), source
     if source and is_study_file(source):
         edited = open_study(source, {})
-        keys = edited.model_fields_set & {"refresh", "horizon", "reporting_lag", *_OF_THE_FILE}
+        timing = ("refresh", "horizon", "reporting_lag")
+        keys = edited.model_fields_set & {*timing, *_OF_THE_FILE, *_OF_THE_SAMPLE}
         if trained.follow_up or trained.visits:  # the horizon is then what was learnt
             keys.discard("horizon")
         settings, table = settings | {key: getattr(edited, key) for key in keys}, edited.data
@@ -143,8 +145,8 @@ def _study(
     return make_study(settings | {"refresh": dict(settings["refresh"]) | flags}), table
 
 
-def _training_table(folder: Path) -> Path:
-    table = remembered_table(folder)
+def _training_table(folder: Path, study: Study) -> Path:
+    table = remembered_table(folder) if study.data else None
     if table is None or not table.exists():
         raise StudyError(
             f"The table that this model was trained on is not {f'at {table}' if table else 'known'}"

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, logit, take
+from reticent.arrays import Floats, Ints, effective, logit, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
+from reticent.cohort.population import population_of
 from reticent.errors import DataError, ModelError, StudyError, TooFewPatientsError, quoted
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS
 from reticent.evaluation.measures.differences import exchanged_classes, ranking_of, reversed_classes
@@ -38,12 +39,13 @@ from reticent.training.results import FitResult, FoldResult, decide_all
 from reticent.training.splits import assign_folds
 from reticent.training.thresholds.certification import set_aside
 from reticent.training.thresholds.cutoffs import patients_needed
+from reticent.training.thresholds.groups import with_group_sets
 from reticent.training.thresholds.validation import summarise
 from reticent.training.train import validated
 from reticent.uncertainty.conformal import WithinClasses
 from reticent.wording.notices import model_notices
 
-_MOST_DECLINED = 0.1
+MOST_DECLINED = 0.1
 _LEAST_OF_A_CLASS = 20  # with fewer, the error of the new level rivals what it would mend
 _LEAST_HARM = 0.005  # in Brier score; less is the noise of cross-validation
 _UNCALIBRATED = ("dpe", "dcp")
@@ -70,7 +72,7 @@ def recalibrate(
     else:
         notices.append(model_notices.COMPETING_NOT_RECALIBRATED)
     described = [
-        _describe(before, result, view, version, notices)
+        _describe(before, result, view, other.study, version, notices)
         for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
     ]
     keys = keys_of_rows(cohort.values) if other.ids is None else keys_of_ids(other.ids)
@@ -119,6 +121,7 @@ def _describe(
     before: TrainedModel,
     result: FitResult,
     cohort: Cohort,
+    site: Study,
     version: str | None,
     shared: list[Notice],
 ) -> Metadata:
@@ -135,7 +138,17 @@ def _describe(
     # With times, its risks now count every patient, whatever training did.
     study = keeping_censored(old.study) if cohort.outcome.dates_events else old.study
     lineage = Lineage(parent=version, basis="", check=_in_words(figures)) if version else None
-    changes = {"study": study, "recalibration": figures, "lineage": lineage, "equations": ()}
+    # A refresh reads the site's table by these. A study with follow-up can hold no prevalence.
+    prevalence = None if study.follow_up or study.visits else site.prevalence
+    sampling = {"prevalence": prevalence, "sample_weight": site.sample_weight}
+    changes = {
+        "study": study.model_copy(update=sampling),
+        "population": population_of(cohort, site),
+        "groupings": cohort.groupings,
+        "recalibration": figures,
+        "lineage": lineage,
+        "equations": (),
+    }
     model = TrainedModel(
         old.model_copy(update=changes | validated(result) | {"others": ()}), result.predictor
     )
@@ -179,9 +192,10 @@ def _of_chances(chances: Floats, cohort: Cohort) -> tuple[float, float, float]:
     """The slope that all classes share, the Brier score summed over them, and their mean AUC."""
     rows = ~np.isnan(chances[:, 0])
     chances, truth = chances[rows], np.eye(len(cohort.classes))[cohort.labels[rows]]
-    slope, _ = fit_line(np.log(chances), truth, np.ones(len(truth)))
-    areas = (auc(each, own > 0) for each, own in zip(chances.T, truth.T, strict=True))
-    brier = np.square(chances - truth).sum(axis=1).mean()
+    weights = cohort.row_weights[rows]
+    slope, _ = fit_line(np.log(chances), truth, weights)
+    areas = (auc(each, own > 0, weights) for each, own in zip(chances.T, truth.T, strict=True))
+    brier = np.average(np.square(chances - truth).sum(axis=1), weights=weights)
     return slope, float(brier), float(np.mean([area for area in areas if area is not None]))
 
 
@@ -202,12 +216,14 @@ def _cautions(cohort: Cohort, figures: Recalibrated, decisions: Decisions) -> It
     name, fewest = min(cohort.class_patients.items(), key=lambda each: each[1])
     if fewest < ENOUGH_OF_A_CLASS:
         share = np.average(cohort.labels == cohort.classes.index(name), weights=cohort.weights)
-        known = len(np.unique(cohort.patients[cohort.known]))
+        firsts = np.unique(cohort.patients[cohort.known], return_index=True)[1]
+        sampling = take(take(cohort.sampling, cohort.known), firsts)
+        known = len(firsts) if sampling is None else effective(sampling).sum()
         reach = 1.645 * float(np.sqrt(share * (1 - share) / known))
         yield model_notices.few_to_recalibrate(name, fewest, ENOUGH_OF_A_CLASS, reach)
     unanswered = figures.after.answers.unanswered
     declined = (unanswered["missing_data"] + unanswered["atypical_patient"]) / len(decisions.reason)
-    if declined > _MOST_DECLINED:
+    if declined > MOST_DECLINED:
         yield model_notices.site_unlike_cohort(declined)
 
 
@@ -233,7 +249,8 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
         final, *others = (_unchanged(model.predictor, each) for each in (training, *rests))
     results = []
     for position, (before, view) in enumerate(zip(views, training.by_horizon, strict=False)):
-        rule = replace(before.metadata.rule.unproved(), withheld_from=(None,) * len(view.classes))
+        answering = (None,) * len(view.classes)
+        rule = replace(before.metadata.rule.unproved(), withheld_from=answering, groups=None)
         stated = before.metadata.thresholds
         held_out = [
             FoldResult(rows, _predict(other.at(position), view, rows), rule)
@@ -250,6 +267,8 @@ def recalibrate_horizons(model: TrainedModel, cohort: Cohort) -> tuple[list[FitR
             result = certified(result, aside.by_horizon[position], study)
         elif rule.policy.cutoffs and any(study.targets):
             result = with_cutoffs(result, study.targets, stated)
+        elif rule.policy.sets and study.sensitivity:
+            result = with_group_sets(result, study.sensitivity)
         results.append(result)
     return results, kept
 
@@ -260,7 +279,8 @@ def _unchanged(predictor: Predictor, cohort: Cohort) -> Predictor:
         return predictor
     chances = _risks(predictor, cohort, slice(None))
     rows = ~np.isnan(chances[:, 0])
-    ranked = WithinClasses.fit(chances[rows], cohort.labels[rows], cohort.patients[rows])
+    truth = cohort.labels[rows], cohort.patients[rows]
+    ranked = WithinClasses.fit(chances[rows], *truth, take(cohort.sampling, rows))
     return replace(predictor, conformal=ranked)
 
 
@@ -281,7 +301,9 @@ def _fits_better(
             errors = weights * (labels - risks)
             of_patients = np.bincount(view.patients[given], errors)
             shared = np.maximum(of_patients @ of_patients - errors @ errors, 0)  # within patients
-            by_chance = np.sqrt(np.square(weights) @ (risks * (1 - risks)) + shared)
+            expected = np.square(weights) @ (risks * (1 - risks))
+            # Where rows were sampled by their outcome, their risks do not give their variance.
+            by_chance = np.sqrt((expected if view.sampling is None else errors @ errors) + shared)
             if not weights.any() or abs(errors.sum()) > 2 * widening(len(truth)) * by_chance:
                 return False
         # Over several classes every error counts twice, and in one risk only once.

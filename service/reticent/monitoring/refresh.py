@@ -14,6 +14,8 @@ import numpy as np
 from reticent.arrays import Floats, Ints, Labels, take
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
+from reticent.cohort.population import population_of
+from reticent.cohort.subgroups import age_and_sex, grouping_of, split_by
 from reticent.errors import HorizonError, StudyError, TooFewPatientsError, quoted
 from reticent.evaluation.designs.overlap import TrainingRecord, find_overlap
 from reticent.metrics.answers import count_sets
@@ -23,6 +25,7 @@ from reticent.model.decision import decide
 from reticent.model.metadata import Metadata
 from reticent.model.rules import VOTING_CERTIFIED
 from reticent.model.trained import TrainedModel
+from reticent.monitoring.sampling import ready_to_join, weighted
 from reticent.monitoring.window import Rows, merge
 from reticent.outcomes import Outcome, reported_outcome
 from reticent.persistence.shadow import load_shadow, save_shadow
@@ -33,6 +36,7 @@ from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures, Rate
 from reticent.study.durations import in_window
 from reticent.study.schema import Study
+from reticent.text import fold
 from reticent.training.parallel import Workers
 from reticent.training.thresholds.validation import summarise
 from reticent.training.train import train_model
@@ -42,6 +46,7 @@ LEAST_CHECKED_PER_CLASS = 3
 
 _ACCURACY_MARGIN = 0.05
 _BY_CHANCE = 0.1
+_MOST_FROM_ELSEWHERE = 0.1
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,8 @@ class CheckResult:
         if decided.possible is None or raw.blended is None:
             scores = np.where(forced.positive, 1, -1) * (2 + forced.estimate)
             return cls(right, *_ranking_of_two(scores, patients), figures, None)
-        sets = count_sets(decided.possible, labels, patients.patients, patients.classes)
+        truth = labels, patients.patients, patients.classes
+        sets = count_sets(decided.possible, *truth, patients.sampling)
         return cls(right, *ranking_of_several(raw.blended.chances, labels), figures, sets.coverage)
 
     def refuted(self, label: str) -> bool:
@@ -109,7 +115,7 @@ class Check:
     candidate: CheckResult
     failures: list[str]
     weighted: bool
-    """Whether any were censored."""
+    """Whether any were censored, or have sampling weights."""
 
     @property
     def summary(self) -> str:
@@ -196,14 +202,17 @@ def refresh(
             "A saved estimator cannot be fitted again, so this model cannot be refreshed. Train it "
             "anew in Python, or use reticent recalibrate."
         )
-    rows, fitted = merge(parts, metadata.fitted_on)
+    rows, fitted = merge(ready_to_join(parts), metadata.fitted_on)
     rows = take(rows, in_window(rows.times, None))
     outcome = reported_outcome(study, metadata.classes)
     waiting = load_shadow(folder) if shadow else None
     made = [saved.model.metadata for saved in (current, waiting) if saved]
     if any(m.lineage and m.lineage.basis == _digest(rows, study, outcome, m) for m in made):
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
-    fitted = np.union1d(fitted, _known_by_values(rows, current, study))
+    known = _known_by_values(weighted(rows, outcome), current, study)
+    if is_shifted(metadata) and len(known) > _MOST_FROM_ELSEWHERE * len(rows.keys):
+        return held_for_site(current)
+    fitted = np.union1d(fitted, known)
     unseen = _new_patients(rows, fitted, metadata)
     unseen = unseen[outcome.checkable_rows(rows.times, rows.follow_up)[unseen]]
     # At least half of the new patients must enter the window, or there is little to refresh.
@@ -220,9 +229,9 @@ def refresh(
     # A model that left censored patients out still does, and must go on saying so.
     notices = tuple(filter(None, [metadata.overstates]))
     training, checking = (
-        replace(window.as_cohort(current, study), notices=notices),
-        recent.as_cohort(current, study),
+        weighted(part, outcome).as_cohort(current, study) for part in (window, recent)
     )
+    training = _with_groups(replace(training, notices=notices), metadata, study)
     for part, name, least in (
         *((view, "window", LEAST_PATIENTS_PER_CLASS) for view in training.by_horizon),
         (checking, "check", LEAST_CHECKED_PER_CLASS),
@@ -260,7 +269,7 @@ def refresh(
     if check.failures:
         message = f"{summary} The new version fails the check: {'; '.join(check.failures)}."
         return Refreshed("rejected", message, current.version)
-    if metadata.recalibration:
+    if is_recalibrated(metadata):
         summary += " It replaces the recalibration."
     if metadata.history and not candidate.metadata.history:
         summary += " It no longer uses earlier visits."
@@ -268,13 +277,44 @@ def refresh(
         return Refreshed("held", "The current version changed during the refresh.", served)
     basis = _digest(rows, study, outcome, candidate.metadata)
     lineage = Lineage(parent=current.version, basis=basis, check=check.summary)
-    candidate = replace(
-        candidate, metadata=candidate.metadata.model_copy(update={"lineage": lineage})
-    )
+    changes: dict[str, object] = {"lineage": lineage}
+    if study.prevalence:  # which is the table's alone, and the records have had their say
+        changes["population"] = population_of(
+            training, study.model_copy(update={"prevalence": None})
+        )
+    candidate = replace(candidate, metadata=candidate.metadata.model_copy(update=changes))
     if shadow:
         version = save_shadow(candidate, folder).version
         return Refreshed("shadowed", f"{summary} It is the shadow, {version}.", current.version)
     return Refreshed("published", summary, save_model(candidate, folder).version)
+
+
+def is_shifted(metadata: Metadata) -> bool:
+    return metadata.population is not None and metadata.population.basis == "site"
+
+
+def is_recalibrated(metadata: Metadata) -> bool:
+    return metadata.recalibration is not None or is_shifted(metadata)
+
+
+def held_for_site(current: SavedModel) -> Refreshed:
+    message = (
+        "The model was recalibrated for a site, and refitting it on its first table would "
+        "undo that. Name the site's own table, or pass --records-only."
+    )
+    return Refreshed("held", message, current.version)
+
+
+def _with_groups(cohort: Cohort, metadata: Metadata, study: Study) -> Cohort:
+    """The model's own groups. One that was saved without any gets them as in training."""
+    groupings, names = metadata.groupings, [column.name for column in cohort.columns]
+    if not groupings:
+        wanted = set(map(fold, study.subgroups or age_and_sex(names)))
+        features = zip(cohort.columns, cohort.values.T, strict=True)
+        groupings = tuple(grouping_of(c, cells) for c, cells in features if fold(c.name) in wanted)
+    subgroups = split_by(groupings, cohort.columns, cohort.values)
+    declared = bool(study.subgroups)
+    return replace(cohort, subgroups=subgroups, groupings=groupings, declares_groups=declared)
 
 
 def _known_by_values(rows: Rows, current: SavedModel, study: Study) -> Ints:
@@ -309,6 +349,8 @@ def _digest(rows: Rows, study: Study, outcome: Outcome, made: Metadata) -> str:
     values, labels = np.nan_to_num(rows.values, nan=np.inf), outcome.labels(follow_up)
     for array in (values, labels, rows.keys, *times):
         digest.update(array.tobytes())
+    if follow_up.weights is not None:
+        digest.update(np.nan_to_num(follow_up.weights).round(9).tobytes())
     if made.history and rows.histories is not None:
         used = np.flatnonzero([column.name in made.history.features for column in made.columns])
         visits = rows.histories.measurements(used, made.history.look_back)

@@ -294,3 +294,28 @@ RECALIBRATION_NO_BETTER = Notice(
     "The model's own risks fitted held-out local patients better than recalibrated ones did, so "
     "this version keeps them. Its figures, and any cut-offs or proof, are the site's.",
 )
+
+
+@coded
+def not_validated_at_site(label: str, patients: int, mean_risk: float, prevalence: float) -> str:
+    return (
+        f"The mean risk of {quoted(label)} in {patients:,} local patients was shifted from "
+        f"{100 * mean_risk:.3g}% to the stated {100 * prevalence:.3g}%. No outcome was seen, so "
+        "the model is not validated at this site: its figures are from before the shift."
+    )
+
+
+@coded
+def few_to_shift(factor: float, enough: int) -> str:
+    return (
+        "There are too few local patients to shift the risks precisely: their odds could be wrong "
+        f"by a factor of {factor:.1f}. Recalibrate again with about {enough:,}."
+    )
+
+
+def never_called_at_site(label: str, threshold: float) -> Notice:
+    return Notice(
+        "class_never_called",
+        f"No local patient reaches the threshold {threshold:g} for {quoted(label)}, so an "
+        "'unpredictable' patient may well be of that class.",
+    )
