@@ -39,7 +39,9 @@ def served(tmp_path):
     """A case-control model for 5%, with the records of 700 patients as they came."""
     table = write_csv(tmp_path / "cohort.csv", case_control(200, 200, 0).records())
     settings = {"positive": "ill", "prevalence": 0.05, "sensitivity": 0.9, "subgroups": "age"}
-    model = train(table, rule="blend", refresh={"check": 200}, **settings, **QUICK_FITS)
+    model = train(
+        table, rule="blend", refresh={"check": 200}, **settings, **QUICK_FITS | {"folds": 3}
+    )
     model.save(tmp_path / "m")
     with Store(tmp_path / "records.db") as store:
         record(store, load_model(tmp_path / "m"), population(700, 1).records(prefix="r"))

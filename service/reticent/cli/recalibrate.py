@@ -71,7 +71,7 @@ def recalibrate(
 
 
 def _print_shift(before: TrainedModel, after: TrainedModel, site: Cohort) -> None:
-    print(f"Recalibrated on {site.patient_count:,} patients without outcomes.\n")
+    print(f"Recalibrated without outcomes. Among the site's {site.patient_count:,} patients:\n")
     negative, positive = map(visible, after.metadata.classes)
     names = ["Mean risk", f"Answered {negative}", "Unpredictable", f"Answered {positive}"]
     names += ["Ruled out up to", "Ruled in from"]

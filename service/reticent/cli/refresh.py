@@ -91,6 +91,8 @@ def refresh(
         parts = []
         if not records_only:
             rows = table_rows(current, study, table or _training_table(folder, study), _tell)
+            if refreshing.undoes_shift(rows, current, study):
+                return refreshing.held_for_site(current)
             parts.append(rows)
         if records_only or records or Path(DEFAULT_RECORDS).exists():
             with open_store(records) as store:

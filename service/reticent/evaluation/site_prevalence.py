@@ -36,7 +36,7 @@ _STALE = (
     *HARDLY_CALLED,
     *("threshold_missed", "threshold_refuted", "threshold_out_of_reach", "tied_risks"),
     *("equal_classes", "recalibration_no_better", "site_unlike_cohort", "no_weight_column"),
-    *("not_validated_at_site", "few_to_shift"),
+    *("not_validated_at_site", "few_to_shift", "no_id", "groups_checked"),
 )
 
 

@@ -209,10 +209,7 @@ def refresh(
     made = [saved.model.metadata for saved in (current, waiting) if saved]
     if any(m.lineage and m.lineage.basis == _digest(rows, study, outcome, m) for m in made):
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
-    known = _known_by_values(weighted(rows, outcome), current, study)
-    if is_shifted(metadata) and len(known) > _MOST_FROM_ELSEWHERE * len(rows.keys):
-        return held_for_site(current)
-    fitted = np.union1d(fitted, known)
+    fitted = np.union1d(fitted, _known_by_values(weighted(rows, outcome), current, study))
     unseen = _new_patients(rows, fitted, metadata)
     unseen = unseen[outcome.checkable_rows(rows.times, rows.follow_up)[unseen]]
     # At least half of the new patients must enter the window, or there is little to refresh.
@@ -289,12 +286,19 @@ def refresh(
     return Refreshed("published", summary, save_model(candidate, folder).version)
 
 
-def is_shifted(metadata: Metadata) -> bool:
+def _is_shifted(metadata: Metadata) -> bool:
     return metadata.population is not None and metadata.population.basis == "site"
 
 
 def is_recalibrated(metadata: Metadata) -> bool:
-    return metadata.recalibration is not None or is_shifted(metadata)
+    return metadata.recalibration is not None or _is_shifted(metadata)
+
+
+def undoes_shift(table: Rows, current: SavedModel, study: Study) -> bool:
+    """Whether a table that was named as the site's holds the patients from before the shift."""
+    if not _is_shifted(current.model.metadata):
+        return False
+    return len(_known_by_values(table, current, study)) > _MOST_FROM_ELSEWHERE * len(table.keys)
 
 
 def held_for_site(current: SavedModel) -> Refreshed:
