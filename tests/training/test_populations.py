@@ -132,7 +132,12 @@ def test_a_bad_weight_is_named_by_its_row(cell):
 )
 def test_what_could_not_hold_is_refused(settings, message):
     with pytest.raises(StudyError, match=message):
-        train(STUDY.records(), **settings)
+        train(STUDY.records(), positive="ill", **settings)
+
+
+def test_a_prevalence_is_never_given_to_a_guessed_class():
+    with pytest.raises(DataError, match="Say with --positive which of them the prevalence is of"):
+        make_cohort(STUDY.records(), prevalence=0.05)
 
 
 def test_several_classes_have_no_prevalence():

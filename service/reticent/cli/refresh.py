@@ -82,7 +82,7 @@ def refresh(
         if current.version != newest and not resume:
             message = "The model was rolled back. To refresh it again, pass --resume."
             return refreshing.Refreshed("held", message, current.version)
-        recalibrated = refreshing.is_recalibrated(current.model.metadata)
+        recalibrated = current.model.metadata.is_recalibrated
         if recalibrated and not (source or records_only):
             return refreshing.held_for_site(current)
         study, table = _study(current.model.metadata.study, source, flags, settings)

@@ -115,6 +115,15 @@ class Metadata(BaseModel):
         return self.row_count > sum(self.rows.values())
 
     @property
+    def is_shifted(self) -> bool:
+        """Whether its risks were moved to a site's prevalence, without outcomes to check them."""
+        return self.population is not None and self.population.basis == "site"
+
+    @property
+    def is_recalibrated(self) -> bool:
+        return self.recalibration is not None or self.is_shifted
+
+    @property
     def overstates(self) -> Notice | None:
         """The warning that censored patients were left out, if any were."""
         return next((notice for notice in self.notices if notice.code == "lost_in_window"), None)

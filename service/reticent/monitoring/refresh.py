@@ -266,7 +266,7 @@ def refresh(
     if check.failures:
         message = f"{summary} The new version fails the check: {'; '.join(check.failures)}."
         return Refreshed("rejected", message, current.version)
-    if is_recalibrated(metadata):
+    if metadata.is_recalibrated:
         summary += " It replaces the recalibration."
     if metadata.history and not candidate.metadata.history:
         summary += " It no longer uses earlier visits."
@@ -286,17 +286,9 @@ def refresh(
     return Refreshed("published", summary, save_model(candidate, folder).version)
 
 
-def _is_shifted(metadata: Metadata) -> bool:
-    return metadata.population is not None and metadata.population.basis == "site"
-
-
-def is_recalibrated(metadata: Metadata) -> bool:
-    return metadata.recalibration is not None or _is_shifted(metadata)
-
-
 def undoes_shift(table: Rows, current: SavedModel, study: Study) -> bool:
     """Whether a table that was named as the site's holds the patients from before the shift."""
-    if not _is_shifted(current.model.metadata):
+    if not current.model.metadata.is_shifted:
         return False
     return len(_known_by_values(table, current, study)) > _MOST_FROM_ELSEWHERE * len(table.keys)
 

@@ -42,7 +42,7 @@ def list_versions(folder: Path, current: str | None) -> list[Version]:
             continue
         version = Version(name, name == current, created, metadata.rule.name, metadata.patients)
         if lineage := metadata.lineage:
-            local = metadata.recalibration is not None
+            local = metadata.is_recalibrated
             version = replace(
                 version, parent=lineage.parent, check=lineage.check, recalibrated=local
             )

@@ -124,6 +124,11 @@ def read_outcome(rows: Labelled, study: Study, meanings: Mapping[str, str], leas
         keys = _in_order(column, study.order)
     elif len(column.counts) == 2:
         positive = positive or _evident_positive(column)
+        if positive is None and study.prevalence:  # in such a cohort the rarer class may be either
+            raise DataError(
+                f"Column {quoted(column.name)} has {column.summary}. Say with --positive which "
+                "of them the prevalence is of."
+            )
         if positive is None:
             positive = min(reversed(column.counts), key=column.counts.__getitem__)
             notices.append(table_notices.positive_guessed(column.spellings[positive]))

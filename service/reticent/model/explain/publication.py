@@ -85,7 +85,7 @@ def _why_none(metadata: Metadata) -> str:
         return "it has several classes. Train one against the rest with --positive"
     if not regressions_of(metadata.rule):
         return "its rule has no regression classifier. Train with the rule blend"
-    if metadata.recalibration:
+    if metadata.is_recalibrated:
         return "it was recalibrated. The version that it was made from has the cohort's"
     if metadata.ranges is None:
         return "it was trained before models kept one. Train it again"
