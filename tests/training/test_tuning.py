@@ -33,7 +33,7 @@ def searches(monkeypatch):
     """The rows, labels and folds of each search, which is left to choose C=3."""
     seen = []
 
-    def search(svm, costs, gammas, rows, labels, folds):
+    def search(svm, costs, gammas, rows, labels, weights, folds):
         seen.append((rows, labels, folds))
         return {"C": 3.0}
 

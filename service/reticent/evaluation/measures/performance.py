@@ -243,6 +243,7 @@ class HeldOut:
         return Answers(int(answered.sum()), correct, self._share(answered), accuracy)
 
     def _share(self, rows: Bools) -> Estimate:
-        share = self.resampler.share(rows, np.ones_like(rows), weighted=False)
+        """It needs no outcome, so censoring does not weigh in it."""
+        share = self.resampler.reweighted(self.resampler.sampling).share(rows, np.ones_like(rows))
         assert share is not None
         return share

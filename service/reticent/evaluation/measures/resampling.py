@@ -98,17 +98,13 @@ class Resampler:
         chosen = values[rows]
         return self.estimate(rows, lambda counts: counts @ chosen / counts.sum(axis=1))
 
-    def share(
-        self, hits: Bools, rows: Bools, *, weighted: bool = True, among: Bools | None = None
-    ) -> Estimate | None:
+    def share(self, hits: Bools, rows: Bools, among: Bools | None = None) -> Estimate | None:
         """Return the share of ``rows`` that are ``hits``.
 
         ``among`` is the class of all the rows, if they are chosen by it, as for a sensitivity.
-        A share that needs no outcome is not ``weighted`` for censoring, but still for sampling.
         """
-        resampler = self if weighted else self.reweighted(self.sampling)
         kind = np.ones_like(rows) if among is None else among
-        return resampler._share(hits, rows, (kind, kind))
+        return self._share(hits, rows, (kind, kind))
 
     def share_of_class(self, members: Bools, rows: Bools) -> Estimate | None:
         """Return the share of ``rows`` that are of a class, as for a predictive value."""
