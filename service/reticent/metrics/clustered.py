@@ -112,10 +112,8 @@ class Trials:
             return Share(value, _size(totals), count)
         expected = self.mean(risks)
         variance = self._variance(self.hits - value / expected * risks) / (found + missed) ** 2
-        # Neither side may pass for more rows than it has, however well its residuals cancel.
-        most = min(
-            _size(self.weights[self.hits]) / value, _size(self.weights[~self.hits]) / (1 - value)
-        )
+        # The rarer side may not pass for more rows than it has, however well residuals cancel.
+        most = _size(self.weights[self.hits == (value < 0.5)]) / min(value, 1 - value)
         if spread := self.mean(risks * (1 - risks)):
             most *= expected * (1 - expected) / spread
         size = min(value * (1 - value) / variance, most) if variance > 1e-20 else count
