@@ -209,8 +209,10 @@ class GroupVerdict:
                 f"({found.expected:.1%} expected and {found.observed.value:.1%} observed)"
             )
         if check.kind == "slope":
-            how = "extreme" if found.value < 1 else "cautious"
-            return f"{risks} were too {how} (slope {found.value:z.2f})"
+            how = "were too extreme" if found.value < 1 else "were too cautious"
+            if found.value <= 0:
+                how = "did not rise with the outcome"
+            return f"{risks} {how} (slope {found.value:z.2f})"
         value = f"{found.value:.1%}"
         against = f"({counted(found.patients, 'patient')}), against {100 * check.promised:.3g}%"
         if check.kind == "accuracy":

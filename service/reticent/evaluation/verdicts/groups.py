@@ -152,7 +152,7 @@ class Assessment:
         decisions = self.held_out.decide(featured.rule, featured.threshold)
         levels = None if self.held_out.rule(featured.rule).measures_margins else featured.levels
         promises = Promises(classes, levels)
-        if self.design and self.zones and self.zones.result is featured:
+        if self.design and self.verdict.by_targets:
             promises = Promises(classes, levels, self.design.targets)
         return GroupVerdict(by_group(self.cohort, decisions, self.risks.values), promises)
 
