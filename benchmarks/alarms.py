@@ -60,7 +60,7 @@ AIMS: dict[str, dict] = {
     "The same, groups declared": _TARGETS | {"subgroups": ["age", "sex"]},
 }
 FITTED = [
-    ("5%", 1000, "Threshold 0.9"),
+    *(("5%", size, "Threshold 0.9") for size in (400, 1000)),
     *(("30%", 400, aim) for aim in AIMS),
 ]
 

@@ -155,8 +155,7 @@ def test_risks_are_tested_though_nobody_is_answered_but_not_those_of_fitted_pati
     stream = judged((0.9, 0.9), nobody, nobody, risks, groups, labels)
     (failed,) = shortfall(model, stream).groups
     assert failed.message == (
-        "Where marker is 1, the risks are clearly off, and understate some patients' chances "
-        "for 'ill'."
+        "Where marker is 1, some patients turn out 'ill' far more often than their risks say."
     )
     assert not shortfall(model, replace(stream, fitted=~nobody)).raised
 

@@ -13,7 +13,7 @@ from reticent.monitoring.group_bets import GroupPromise, bet_within_groups
 from reticent.monitoring.groupings import groupings_of
 from reticent.schemas.monitoring import Alarm, GroupMeasure
 
-LEEWAY = 2.0
+_RATE_LEEWAY, _RISK_LEEWAY = 2.0, 1.5
 """Where a group was promised no figure of its own, it is failed at these times the odds of a miss.
 
 A rate that holds among all patients is a little lower in about half of their groups, and no fitted
@@ -127,11 +127,11 @@ def _risk_promises(metadata: Metadata, judged: Judged) -> Iterator[GroupPromise]
     given = ~np.isnan(judged.chances[:, 0]) & ~judged.fitted
     for label, name in enumerate(metadata.classes):
         chances = np.where(given, judged.chances[:, label], 0.0)
-        levels = np.minimum(_lenient(1 - chances), _SUREST)
+        levels = np.minimum(_lenient(1 - chances, _RISK_LEEWAY), _SUREST)
         low = chances * given.cumsum() < chances.cumsum()  # against the mean so far
         for rows in (given & low, given & ~low):
             yield GroupPromise("risk", name, rows, judged.labels != label, levels)
 
 
-def _lenient(levels: Floats) -> Floats:
-    return levels / (levels + LEEWAY * (1 - levels))
+def _lenient(levels: Floats, leeway: float = _RATE_LEEWAY) -> Floats:
+    return levels / (levels + leeway * (1 - levels))

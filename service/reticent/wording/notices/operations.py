@@ -115,7 +115,8 @@ def _fault(measure: GroupMeasure, classes: Sequence[str]) -> str:
     if measure == "possible_classes":
         return "the possible classes hold the truth less often than was promised"
     if measure == "risk":
-        return f"the risks are clearly off, and understate some patients' chances{which}"
+        outcomes = " or ".join(map(quoted, classes))
+        return f"some patients turn out {outcomes} far more often than their risks say"
     return f"the {measure}{which} is below its target"
 
 
