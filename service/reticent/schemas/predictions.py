@@ -79,7 +79,15 @@ class Cutoffs:
     rule_out_group: Annotated[
         str | None, Field(description="The group that made it stricter, as `age is up to 76`.")
     ] = None
-    rule_in_group: str | None = None
+    rule_in_group: Annotated[str | None, Field(description="Null if none did.")] = None
+
+    @property
+    def groups(self) -> tuple[str | None, str | None]:
+        return self.rule_out_group, self.rule_in_group
+
+
+CUTOFF_COLUMNS = ("rule_out_cutoff", "rule_in_cutoff", "rule_out_group", "rule_in_group")
+"""What a table calls the fields of ``Cutoffs``."""
 
 
 @dataclass(frozen=True)
@@ -226,10 +234,12 @@ class Wording:
         list[int] | None, Field(description="Of 100: with the event, then with a competing one.")
     ] = None
     cutoffs: Annotated[
-        list[float] | None, Field(description="The risks between which there is no answer.")
+        list[float] | None, Field(description="The risks between which this patient has no answer.")
     ] = None
     zones: Annotated[list[str] | None, Field(description="Below and above the `cutoffs`.")] = None
-    thresholds: str = ""
+    thresholds: Annotated[
+        str, Field(description="This patient's, with any group that set one.")
+    ] = ""
     source: str | None = None
     over_time: Annotated[Listing | None, Field(description="Of `risks`.")] = None
     factors: Annotated[Listing | None, Field(description="With `explain`.")] = None
@@ -244,6 +254,9 @@ class Wording:
             description="Of `probabilities`, likeliest first: each class's name, its chance, and "
             "whether it is possible. Null if validation refuted them."
         ),
+    ] = None
+    prevalence: Annotated[
+        str | None, Field(description="The one that the risk assumes. Null where none is shown.")
     ] = None
 
 
@@ -298,7 +311,8 @@ class Prediction:
         list[str] | None,
         Field(
             description="The fewest classes whose chances together reach the threshold, likeliest "
-            "first. One that is left out is less likely, not impossible. Null with `probabilities`."
+            "first, and any that a sensitivity keeps, overall or in the patient's groups. One that "
+            "is left out is less likely, not impossible. Null with `probabilities`."
         ),
     ] = None
     cutoffs: Annotated[

@@ -71,6 +71,7 @@ class RecordWording:
     answer: str
     risk: str | None
     risks: Annotated[list[str], Field(description="For each of the result's `risks`.")]
+    cutoffs: Annotated[str | None, Field(description="The result's, if it has any.")] = None
 
 
 @dataclass(frozen=True)

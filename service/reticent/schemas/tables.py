@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from reticent.schemas.features import Encoding
 from reticent.schemas.notices import Notice
-from reticent.schemas.predictions import Guarantee, Names
+from reticent.schemas.predictions import Cutoffs, Guarantee, Names
 from reticent.schemas.requests import A_HORIZON, IN_A_QUERY, QueryThreshold
 
 
@@ -49,6 +49,7 @@ class TableRow:
         list[str] | None, Field(description="With several classes. The likeliest is first.")
     ] = None
     probability: Annotated[float | None, Field(description="Of the first of those.")] = None
+    cutoffs: Annotated[Cutoffs | None, Field(description="As in a prediction.")] = None
 
 
 @dataclass(frozen=True)

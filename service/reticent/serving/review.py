@@ -9,12 +9,14 @@ from reticent.model.wording import facts_of
 from reticent.records import Caller
 from reticent.records.audit.entries import Subject
 from reticent.records.audit.lookup import find_record, show_record
+from reticent.schemas.predictions import Cutoffs
 from reticent.schemas.records import Record, RecordWording, Review
 from reticent.schemas.requests import PredictResponse, RecordedPrediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.serving.errors import ApiError
 from reticent.serving.predict.job import PredictionJob
 from reticent.serving.service import Abandoned, Service
+from reticent.wording.cutoffs import in_a_line
 from reticent.wording.names import answer_names
 from reticent.wording.numbers import percent_between
 
@@ -41,10 +43,13 @@ def with_words(service: Service, record: Record) -> Record:
     if saved and saved.model.metadata.classes == labels:
         facts = facts_of(saved.model.metadata, thresholds)
         event, answers, cutoffs = facts.names.event, facts.names.answers, facts.cutoffs
-    result = record.result
+    result, applied = record.result, None
+    if recorded := result.get("cutoffs"):
+        own = Cutoffs(**recorded)
+        cutoffs, applied = (own.rule_out, own.rule_in), in_a_line(own)
     risk = percent_between(result["risk"]["probability"], cutoffs) if result["risk"] else None
     risks = [percent_between(each["probability"], cutoffs) for each in result.get("risks") or ()]
-    wording = RecordWording(event, answers[result["predicted_class"]], risk, risks)
+    wording = RecordWording(event, answers[result["predicted_class"]], risk, risks, applied)
     return replace(record, wording=wording)
 
 

@@ -5,11 +5,19 @@ from dataclasses import replace
 
 from reticent.schemas.predictions import PairDetail, Prediction, Sentence, Wording
 from reticent.text import counted
-from reticent.wording import differential, listings, trends
+from reticent.wording import cutoffs, differential, listings, trends
 from reticent.wording.facts import Facts
 from reticent.wording.names import NOT_DONE, REASONS, ZONES, capitalised, either
 from reticent.wording.notices.patients import PatientWarning
-from reticent.wording.numbers import percent, percent_range, rounded_down, share, threshold_text
+from reticent.wording.numbers import (
+    cutoff_text,
+    percent,
+    percent_range,
+    rounded_down,
+    share,
+    threshold_text,
+)
+from reticent.wording.population import assumed
 
 NOT_LOW_RISK = "This does not mean low risk."
 
@@ -58,6 +66,22 @@ class AnswerWriter:
         values: Mapping[str, float | str],
     ) -> Wording:
         """``votes`` are the pairs', which count even if the prediction has no ``details``."""
+        return self._for(prediction)._write(prediction, warnings, votes, values)
+
+    def one_line(self, prediction: Prediction, fit: Callable[[str], str]) -> str:
+        """Only the study's own words pass through ``fit``, so shortening loses no figure."""
+        return self._for(prediction)._one_line(prediction, fit)
+
+    def _for(self, prediction: Prediction) -> "AnswerWriter":
+        return AnswerWriter(cutoffs.for_patient(self._facts, prediction.cutoffs))
+
+    def _write(
+        self,
+        prediction: Prediction,
+        warnings: Sequence[PatientWarning],
+        votes: Sequence[PairDetail],
+        values: Mapping[str, float | str],
+    ) -> Wording:
         facts, reason, source = self._facts, prediction.reason, prediction.source
         risk = facts.risk(prediction.risk.probability) if prediction.risk else None
         if facts.several and reason == "below_threshold":
@@ -108,11 +132,12 @@ class AnswerWriter:
                 wording = replace(wording, pairs=listings.weights(facts, votes, source))
             else:
                 wording = replace(wording, pairs=listings.estimates(facts, votes))
-        note = dict.fromkeys([*findings(wording), wording.history, *wording.warnings])
-        return replace(wording, note=" ".join(filter(None, note)))
+        if facts.population and (wording.finding or wording.unanswered_risk):
+            wording = replace(wording, prevalence=assumed(facts.population, self._outcome))
+        note = [*findings(wording), wording.prevalence, wording.history, *wording.warnings]
+        return replace(wording, note=" ".join(filter(None, dict.fromkeys(note))))
 
-    def one_line(self, prediction: Prediction, fit: Callable[[str], str]) -> str:
-        """Only the study's own words pass through ``fit``, so shortening loses no figure."""
+    def _one_line(self, prediction: Prediction, fit: Callable[[str], str]) -> str:
         event, reason = fit(self._names.event), prediction.reason
         if self._facts.several:
             return self._one_line_of_several(prediction, fit)
@@ -180,6 +205,7 @@ class AnswerWriter:
         shown, level = rounded_down(estimate), threshold_text(self._thresholds[position])
         if self._facts.estimate == "chance":
             name = self._classes[position]
+            level = threshold_text(cutoffs.level_of(self._facts, position))
             return f"The chance of {name} is {shown}, which reaches its threshold of {level}."
         meaning = "Higher is surer; it is not the risk"
         if prediction.source and prediction.source.method == "dcp":
@@ -212,7 +238,7 @@ class AnswerWriter:
         if self._facts.cutoffs is None:
             return None
         low, high = (self._names.answers[label] for label in self._labels)
-        out, into = (f"{100 * risk:.3g}%" for risk in self._facts.cutoffs)
+        out, into = map(cutoff_text, self._facts.cutoffs)
         return [f"{low}: up to {out}", f"{high}: from {into}"]
 
     def _risk_note(self, prediction: Prediction) -> str:
@@ -226,13 +252,13 @@ class AnswerWriter:
             if "not_done" in prediction.warning_codes:
                 note += " The result of a test that was not done could move it further."
         if self._facts.cutoffs:
-            out, into = (f"{100 * risk:.3g}%" for risk in self._facts.cutoffs)
+            out, into = map(cutoff_text, self._facts.cutoffs)
             odds = self._thresholds.against_the_odds
             names = [zone.lower() for zone in ZONES] if odds else self._classes
             zones = f"The answer is {names[0]} up to {out}, and {names[1]} from {into}"
             if failed := [names[self._labels.index(label)] for label in self._facts.withheld]:
                 zones += f", but validation failed for {' and '.join(failed)}, so that is withheld"
-            note = f"{zones}. {note}"
+            note = " ".join(filter(None, (f"{zones}.", cutoffs.set_by_groups(self._facts), note)))
         if prediction.reason:
             note += " The model makes no prediction from this risk."
         return note
@@ -241,21 +267,36 @@ class AnswerWriter:
         by_class = self._facts.validation.items()
         return {label: figures.classes[label].answered for label, figures in by_class}
 
+    def _where_validated(self, position: int) -> str:
+        facts, label = self._facts, self._labels[position]
+        level = facts.validation[label].thresholds[label]
+        exact = level == self._thresholds[position]
+        if any(facts.groups):  # the figures are not those of this patient's threshold alone
+            below = "" if exact else ", at the nearest threshold below"
+            return f"{facts.in_validation} over all groups{below}"
+        if exact:
+            return f"{facts.in_validation} at this threshold"
+        return f"{facts.in_validation} at {threshold_text(level)}, the nearest threshold below"
+
+    def _unanswered_in_validation(self) -> tuple[str, str]:
+        facts = self._facts
+        given = [f.classes[c] for c, f in facts.validation.items() if c not in facts.withheld]
+        cases = counted(facts.cases, "case")
+        if facts.sampled:
+            part = max(round(1 - sum(counts.share for counts in given), 9), 0)
+            return f"an estimated {share(part)} were unpredictable", f" (from {cases})."
+        left = max(facts.cases - sum(counts.answered for counts in given), 0)
+        return f"{share(left / facts.cases)} were unpredictable", f" ({left:,} of {cases})."
+
     def _record(self, prediction: Prediction) -> tuple[Sentence, str | None]:
         facts, position = self._facts, self._position(prediction)
         label, name = self._labels[position], self._classes[position]
-        figures = facts.validation[label]
-        level, counts = figures.thresholds[label], figures.classes[label]
-        where = "In validation at this threshold"
-        if level != self._thresholds[position]:
-            where = f"In validation at {threshold_text(level)}, the nearest threshold below"
+        counts, where = facts.validation[label].classes[label], self._where_validated(position)
         if prediction.reason:
-            given = (n for c, n in self._answers_in_validation().items() if c not in facts.withheld)
-            left = max(facts.cases - sum(given), 0)
-            unanswered = f"{share(left / facts.cases)} were unpredictable"
-            of = f" ({left:,} of {counted(facts.cases, 'case')})."
+            unanswered, of = self._unanswered_in_validation()
             if facts.coverage is not None and prediction.reason == "below_threshold":
                 held = f"{min(facts.coverage, 0.999):.1%}" if facts.coverage < 1 else "100%"
+                held = f"an estimated {held}" if facts.sampled else held
                 of += f" Over all cases, the possible classes held the true one in {held}."
             return Sentence(f"{where}, ", unanswered, of), None
         if counts.accuracy is None or counts.low is None or counts.high is None:
@@ -277,7 +318,8 @@ class AnswerWriter:
             given = self._answers_in_validation()
             labels = prediction.possible_classes or given
             if silent := [self._names.classes[label] for label in labels if not given[label]]:
-                return [f"In validation, no answer at this threshold was {either(silent)}."]
+                where = self._facts.in_validation
+                return [f"{where}, no answer at this threshold was {either(silent)}."]
         if prediction.reason or self._facts.by_risk:
             return []
         found, answer = [], prediction.predicted_class

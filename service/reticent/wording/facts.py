@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reticent.schemas.features import Column
+from reticent.schemas.groups import Population
 from reticent.schemas.predictions import Names
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import Figures
@@ -35,6 +36,10 @@ class Facts:
     cases: int
     """In validation."""
     weighted: bool
+    """Whether how many answers were right is an estimate."""
+    sampled: bool
+    """Whether the share that was answered is one too."""
+    population: Population | None
     ranges: Mapping[str, tuple[float, float]]
     """Where 95% of each numeric feature's values lay."""
     uses_history: bool
@@ -45,6 +50,15 @@ class Facts:
     """Of several classes, the share of its own patients for whom each stays possible."""
     coverage: float | None
     """How often the possible classes held the true one, if validated at these thresholds."""
+    groups: tuple[str | None, str | None] = (None, None)
+    """Those of one patient's groups that made either of the ``cutoffs`` stricter."""
+
+    @property
+    def in_validation(self) -> str:
+        """Patients without outcomes can move the risks, but cannot validate them."""
+        if self.population and self.population.basis == "site":
+            return "Before the risks were adjusted to this site, in validation"
+        return "In validation"
 
     def risk(self, chance: float) -> str:
         return percent_between(chance, self.cutoffs)

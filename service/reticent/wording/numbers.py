@@ -36,6 +36,10 @@ def percent_between(chance: float, cutoffs: tuple[float, float] | None) -> str:
     return f"{inward(1000 * chance) / 10:.1f}%"
 
 
+def cutoff_text(risk: float) -> str:
+    return f"{100 * risk:.3g}%"
+
+
 def share(fraction: float) -> str:
     """A share of a count is 0% or 100% only if it is exactly that."""
     return percent(fraction) if fraction % 1 else f"{fraction:.0%}"

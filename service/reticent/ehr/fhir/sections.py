@@ -128,11 +128,14 @@ def _passed_over(finding: Finding) -> str:
 
 def _model(assessment: Assessment) -> Iterator[str]:
     saved, study = assessment.model.saved, assessment.model.study
-    metadata = saved.model.metadata
+    metadata, wording = saved.model.metadata, assessment.wording
+    thresholds = wording.thresholds if wording else assessment.facts.names.thresholds
     yield (
         f"{saved.name}, version {saved.version}: rule {metadata.rule.name}, "
-        f"threshold {assessment.facts.names.thresholds}, trained on {metadata.patients:,} patients."
+        f"threshold {thresholds}, trained on {metadata.patients:,} patients."
     )
+    if wording and wording.prevalence:
+        yield wording.prevalence
     if assessment.model.name != FROM_THE_STUDY:
         yield f"The chart was read by this site's mapping {assessment.model.name}."
     for title, words in (("Population", study.population), ("Intended use", study.intended_use)):

@@ -20,6 +20,7 @@ from reticent.records.db.ids import as_id
 from reticent.records.db.store import Store
 from reticent.records.db.tables import predictions
 from reticent.schemas.features import ALWAYS_MISSING
+from reticent.schemas.predictions import CUTOFF_COLUMNS
 from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions, Record, RecordedVisit
 from reticent.schemas.requests import Status
 from reticent.tables import Table
@@ -47,14 +48,19 @@ _HINTS = Hints(
 def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[str]:
     """Yield the text in pieces. Each input has a column; no cell can run in a spreadsheet."""
     selection = replace(selection, models=caller.models)
-    features, classes = _names(store, selection)
+    features, classes, cutoffs = _names(store, selection)
     entry = log_access(store, caller, "export", 0, [selection.patient], **selection.described)
     inputs = (f"input.{name}" for name in features)
-    yield _lines([[*_COLUMNS, *inputs, *_LATER_COLUMNS, *_class_header(classes)]])
+    yield _lines([[*_COLUMNS, *inputs, *_LATER_COLUMNS, *_class_header(classes), *cutoffs]])
     for part, page in enumerate(pages(store, selection), start=1):
         records = page.predictions
         extend_access(store, entry, part, len(records), [record.patient for record in records])
-        yield _lines([_cells(r, features) + _class_cells(r, classes) for r in records])
+        yield _lines(
+            [
+                _cells(r, features) + _class_cells(r, classes) + _cutoff_cells(r, cutoffs)
+                for r in records
+            ]
+        )
 
 
 def outcome_columns(options: OutcomeTableOptions) -> list[str]:
@@ -108,17 +114,27 @@ def _other_dates(
     return [] if all(ending_named(outcomes[n]) for n in rows) else rows
 
 
-def _names(store: Store, selection: Selection) -> tuple[list[str], list[str]]:
-    """Return the features, and any of several classes. One record shows all of its version's."""
+def _names(store: Store, selection: Selection) -> tuple[list[str], list[str], Sequence[str]]:
+    """Return the features, any of several classes, and the columns for any cut-offs.
+
+    A version's first record shows its names. Only its last is sure to have its cut-offs, which an
+    earlier release did not record.
+    """
     p = predictions.c
-    firsts = select(func.min(p.id)).where(*selection.conditions()).group_by(p.model, p.version)
-    query = select(p.features, *(p[name] for name in ClassColumns._fields))
+    ends = select(func.min(p.id), func.max(p.id)).where(*selection.conditions())
+    query = select(p.features, p.result, *(p[name] for name in ClassColumns._fields))
     with store.reading() as connection:
-        samples = connection.execute(query.where(p.id.in_(firsts)).order_by(p.id)).all()
+        ids = [end for row in connection.execute(ends.group_by(p.model, p.version)) for end in row]
+        samples = connection.execute(query.where(p.id.in_(ids)).order_by(p.id)).all()
+    cut = any(orjson.loads(sample.result).get("cutoffs") for sample in samples)
     features = (name for sample in samples for name in orjson.loads(sample.features))
     several = (each for each in map(stored_classes, samples) if each.positive is None)
     classes = (name for each in several for name in each.names)
-    return list(dict.fromkeys(features)), list(dict.fromkeys(classes))
+    return (
+        list(dict.fromkeys(features)),
+        list(dict.fromkeys(classes)),
+        CUTOFF_COLUMNS if cut else (),
+    )
 
 
 def _class_header(classes: Sequence[str]) -> list[str]:
@@ -134,6 +150,11 @@ def _class_cells(record: Record, classes: Sequence[str]) -> list[Any]:
     chances = record.result.get("probabilities") or {}
     possible = "|".join(record.result.get("possible_classes") or ())
     return [*map(chances.get, classes), possible, *map(record.thresholds.get, classes)]
+
+
+def _cutoff_cells(record: Record, columns: Sequence[str]) -> list[Any]:
+    cutoffs = record.result.get("cutoffs") or {}
+    return [cutoffs.get(name.removesuffix("_cutoff")) for name in columns]
 
 
 def _cells(record: Record, features: Sequence[str]) -> list[Any]:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, partial
 from pathlib import Path
 
 from reticent.cohort.inputs.visit_tables import repeated_ids
@@ -33,6 +34,7 @@ from reticent.serving.settings import Settings
 from reticent.tables import PARQUET, ZIPPED, Table, extension_of, table_from_bytes
 from reticent.tables.limits import TooManyRowsError
 from reticent.text import fold
+from reticent.wording.cutoffs import for_patient
 from reticent.wording.notices import table_notices
 
 _ENDING = re.compile(r"(\.[a-z0-9]+)?(\.gz)?\Z")
@@ -164,6 +166,7 @@ class Upload:
         classes = Counter(prediction.predicted_class for prediction in predictions)
         reasons = Counter(prediction.reason for prediction in predictions)
         facts = facts_of(metadata, thresholds)
+        facts_at = cache(partial(for_patient, facts))
         return TableResponse(
             model=saved.name,
             version=saved.version,
@@ -185,12 +188,13 @@ class Upload:
                     p.predicted_class,
                     p.reason,
                     p.risk.probability if p.risk else None,
-                    facts.risk(p.risk.probability) if p.risk else None,
+                    facts_at(p.cutoffs).risk(p.risk.probability) if p.risk else None,
                     len(p.warnings),
                     p.visits_used,
                     subject.as_of and zoned(subject.as_of),
                     p.possible_classes,
                     max(p.probabilities.values()) if p.probabilities else None,
+                    p.cutoffs,
                 )
                 for name, subject, p, made in zip(
                     self.ids, self.job.subjects, *answers, strict=True

@@ -13,6 +13,7 @@ MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _NUMBERS = frozenset(
     {"uncertainty_estimate", "risk", "risk_low", "risk_high", "horizon", "competing_risk"}
     | {"threshold", "negative_threshold", "positive_threshold", "corrections", "visits_used"}
+    | {"rule_out_cutoff", "rule_in_cutoff"}
 )
 _WIDEST = 40
 
