@@ -14,6 +14,11 @@ export function guaranteeNote(guarantee) {
   return guarantee && h("p.note", h("strong", "Guarantee. "), guarantee.statement);
 }
 
+/** Exactly equal classes make it a caution. */
+function prevalenceNote(model, text) {
+  return text && h(model.prevalence?.equal_classes ? "p.note.caution" : "p.hint", text);
+}
+
 function answered({ wording, risk }) {
   if (!wording.finding) return [h("h2", headline(wording.headline)), h("p", wording.risk_note)];
   return [
@@ -134,6 +139,7 @@ export function answerSheet(model, reply, record) {
     isSeveral(model)
       ? amongSeveral(model, prediction)
       : (reason ? unanswered : answered)(prediction),
+    prevalenceNote(model, wording.prevalence),
     wording.history && !wording.warnings.includes(wording.history) && h("p", wording.history),
     warnings(wording.warnings),
     h(

@@ -10,7 +10,7 @@ import {
   readNumber,
   thresholdText,
 } from "../lib/format.js";
-import { answersAt, figuresAt, isWithheld } from "./validation.js";
+import { answersAt, figuresAt, isUnvalidated, isWithheld } from "./validation.js";
 
 /** `parse` turns the control's text into `{value}` or `{error}`. */
 export function field(label, control, { hint, required, parse = (value) => ({ value }) } = {}) {
@@ -132,6 +132,9 @@ function levelField(label, usual, hint) {
   return self;
 }
 
+const inValidation = (model) =>
+  isUnvalidated(model) ? "Before the risks were adjusted to this site" : "In validation";
+
 function shareAnswered(model, threshold) {
   const { overall, classes } = figuresAt(model, threshold);
   const withheld = Object.entries(classes).filter(([label]) => isWithheld(model, label, threshold));
@@ -143,7 +146,7 @@ export function thresholdFields(model) {
   if (model.threshold !== null) {
     const only = levelField("Threshold", model.threshold, (value) => {
       const share = value == null ? null : shareAnswered(model, value);
-      const effect = share == null ? "" : ` In validation, ${percent(share)} got an answer.`;
+      const effect = share == null ? "" : ` ${inValidation(model)}, ${percent(share)} got an answer.`;
       const sets = isSeveral(model) ? " Higher leaves more classes possible." : "";
       return `How sure the model must be to answer, 0 to 1.${sets}${effect}`;
     });
@@ -156,8 +159,9 @@ export function thresholdFields(model) {
         return "This answer is never given at this threshold, since it failed validation.";
       }
       const share = value == null ? null : answersAt(model, model.classes[n], value).share;
-      const effect = share == null ? "" : ` In validation, ${percent(share)} got it.`;
-      return `The least chance at which this is the answer.${effect}`;
+      const effect = share == null ? "" : ` ${inValidation(model)}, ${percent(share)} got it.`;
+      const groups = model.group_cutoffs.length ? " A patient's group may raise it." : "";
+      return `The least chance at which this is the answer.${groups}${effect}`;
     }),
   );
   const entries = () => fields.map((each, n) => [model.classes[n], each.read().value]);

@@ -31,7 +31,13 @@ function drift(model, { raised, observations, raised_at: at, leading }) {
   );
 }
 
-function whatFailed(model, { leading }, promised) {
+function whatFailed(model, { leading, groups }, promised) {
+  if (groups.some(({ title }) => leading.includes(title))) {
+    return [
+      `${groups.length > 1 ? "some groups are" : "a group is"} served badly`,
+      "The figures for all patients together may hide this.",
+    ];
+  }
   const classes = leading.map((label) => className(model, label)).join(" and ");
   if (isSeveral(model)) {
     return [
@@ -59,7 +65,8 @@ function accuracy(model, { alarms: { accuracy: alarm, shortfalls }, promised }) 
   if (alarm.raised) {
     const [title, meaning] = whatFailed(model, alarm, promised);
     const when = `Raised after ${counted(alarm.raised_at, unit)} with an outcome.`;
-    return alarmBox("raised", `Alarm: ${title}`, `${when} ${meaning}`, ...figures);
+    const groups = alarm.groups.map(({ message }) => message);
+    return alarmBox("raised", `Alarm: ${title}`, `${when} ${meaning}`, ...groups, ...figures);
   }
   if (figures.length) {
     const clear = shortfalls.some(({ code }) => code === "clearly_below_promise");

@@ -19,6 +19,7 @@ function bareRecord({ patient, time, model, version, result, wording, ...record 
       ["Answer", wording.answer + caveat],
       ["Still possible", result.reason === "below_threshold" && result.possible_classes?.join("; ")],
       [`Risk of ${wording.event}${within(record)}`, !result.reason && wording.risk],
+      ["Cut-offs", wording.cutoffs],
       ["Model", `${model}, version ${version}`],
     ]),
   );

@@ -9,6 +9,7 @@ import {
   count,
   isSeveral,
   listedClasses,
+  ofClass,
   percent,
   reasonName,
   sideOf,
@@ -19,7 +20,16 @@ import {
 export const figuresAt = (model, threshold) =>
   model.curve.findLast((figures) => figures.threshold <= threshold);
 
-const ofClass = (byClass, label) => new Map(Object.entries(byClass)).get(label);
+/** Patients without outcomes can move the risks, but cannot validate them. */
+export const isUnvalidated = (model) => model.prevalence?.basis === "site";
+
+export const earlierNote = (model) =>
+  isUnvalidated(model) &&
+  h(
+    "p.note.caution",
+    "These figures are from before the risks were adjusted to this site's prevalence. No outcome " +
+      "from this site has checked them.",
+  );
 
 /** Whether validation refuted a class at this threshold or below, so that none is answered. */
 export const isWithheld = (model, label, threshold) =>
@@ -37,7 +47,7 @@ export function answersAt(model, label, threshold) {
 
 const interval = ({ low, high }) => `90% interval ${percent(low)} to ${percent(high)}`;
 
-/** Under censoring a share is weighted, so only its whole is a count. */
+/** Under censoring or sampling weights a share is an estimate, so only its whole is a count. */
 const shareOf = (share, hits, whole, weighted) => [
   h("strong", accuracyText(share)),
   weighted ? ` (estimated, of ${count(whole)})` : ` (${count(hits)} of ${count(whole)})`,
@@ -51,7 +61,7 @@ function tallyCell(tally, weighted) {
 }
 
 /** Several classes are too many for columns, so each has a row. */
-function accuracyByClass(model, rows) {
+function accuracyByClass(model, rows, weighted) {
   const given = rows.filter(({ overall }) => overall.answered);
   return (
     given.length > 0 &&
@@ -59,7 +69,7 @@ function accuracyByClass(model, rows) {
       ["Answer", ...given.map((row) => `Right at ${thresholdWords(model, row)}`)],
       model.classes.map((label) => [
         className(model, label),
-        ...given.map((row) => tallyCell(row.classes[label])),
+        ...given.map((row) => tallyCell(row.classes[label], weighted)),
       ]),
     )
   );
@@ -78,7 +88,7 @@ export function accuracyTable(model, rows, weighted) {
       ...labels.map((label) => tallyCell(row.classes[label], weighted)),
     ]),
   );
-  return [byThreshold, isSeveral(model) && accuracyByClass(model, rows)];
+  return [byThreshold, isSeveral(model) && accuracyByClass(model, rows, weighted)];
 }
 
 function rateCell(rate, weighted) {
@@ -115,18 +125,21 @@ export function zoneParts(model, zones, weighted, promised) {
 }
 
 /** How the possible classes fared at the model's own thresholds, in validation or in service. */
-export function setParts(model, { sets, sensitivity }) {
+export function setParts(model, { sets, sensitivity }, weighted) {
   if (!sets?.coverage.total) return null;
   const target = sensitivity ? ` (held to ${accuracyText(sensitivity)})` : "";
   return [
     h("h3", "The possible classes, at the model's own threshold"),
     terms([
-      ["Held the true class", rateCell(sets.coverage)],
+      ["Held the true class", rateCell(sets.coverage, weighted)],
       ["Classes for a patient", `${sets.size.toFixed(1)} of ${model.classes.length}, on average`],
     ]),
     table(
       ["True class", `Stayed possible${target}`],
-      model.classes.map((label) => [className(model, label), rateCell(sets.classes[label])]),
+      model.classes.map((label) => [
+        className(model, label),
+        rateCell(sets.classes[label], weighted),
+      ]),
     ),
   ];
 }

@@ -50,6 +50,13 @@ const figureOf = ({ risk_words: risk, probability, reason }) =>
 const visitOf = ({ as_of: assessed, visits_used: used }) =>
   dayText(assessed) + (used ? `, ${counted(used, "visit")} used` : "");
 
+/** Or nothing would say why one patient is unpredictable at a risk that rules another out. */
+function groupNote({ reason, cutoffs }) {
+  const groups = new Set([cutoffs?.rule_out_group, cutoffs?.rule_in_group].filter(Boolean));
+  if (reason !== "below_threshold" || !groups.size) return null;
+  return h("p.hint", `Stricter cut-offs, because ${[...groups].join(" and ")}`);
+}
+
 function patients(model, reply, open) {
   const several = isSeveral(model);
   const orders = several ? ORDERS_OF_SEVERAL : ORDERS;
@@ -71,6 +78,7 @@ function patients(model, reply, open) {
       row.reason && h("span.hint", ` ${reasonName(reply, row.reason)}`),
       row.warnings > 0 && h("span.tag", counted(row.warnings, "warning")),
       row.reason === "below_threshold" && several && h("p", possibleText(model, row)),
+      groupNote(row),
     ],
     h(row.reason || !figureOf(row) ? "span.hint" : "strong", figureOf(row) || "None"),
   ];
@@ -143,7 +151,10 @@ export function worklist(model, reply, fetchWorkbook) {
     trouble,
     h(
       "p.hint",
-      `Model ${reply.model}, version ${reply.version}, at threshold ${reply.names.thresholds}. `,
+      `Model ${reply.model}, version ${reply.version}, at threshold ${reply.names.thresholds}`,
+      reply.rows.some(({ cutoffs }) => cutoffs?.rule_out_group || cutoffs?.rule_in_group)
+        ? ", or higher in some groups. "
+        : ". ",
       `In the files, ${isSeveral(model) ? "each chance is" : "risk is a chance"} from 0 to 1.`,
     ),
   );

@@ -45,6 +45,9 @@ export const counted = (number, noun) => `${count(number)} ${noun}${number === 1
 /** A position along a chart, for CSS. */
 export const along = (fraction) => `${(100 * fraction).toFixed(2)}%`;
 
+/** By way of a Map, since a class may be called "constructor". */
+export const ofClass = (byClass, label) => new Map(Object.entries(byClass)).get(label);
+
 /** What the service calls a class, an answer, a feature and so on. */
 const nameOf = (kind) => (owner, key) =>
   new Map(Object.entries(owner.names[kind])).get(key) ?? key;

@@ -1,8 +1,9 @@
 // The model: its facts, validation, versions and features.
 
 import { guaranteeNote } from "../components/answer.js";
+import { groupCutoffs, groupsInValidation } from "../components/groups.js";
 import { publication } from "../components/publication.js";
-import { accuracyTable, setParts, zoneParts } from "../components/validation.js";
+import { accuracyTable, earlierNote, setParts, zoneParts } from "../components/validation.js";
 import { call, fetched, modelPath } from "../lib/api.js";
 import { h, section, table, terms, warnings } from "../lib/dom.js";
 import {
@@ -27,6 +28,9 @@ function incidence(model) {
   return `${percent(event)}${within(model)}${other}`;
 }
 
+const prevalence = ({ statement, equal_classes: equal }) =>
+  equal ? h("p.note.caution", statement) : statement;
+
 function earlierVisits(model) {
   const labels = model.history.features.map((name) => labelOf(model, name));
   const used = [...labels, "the time in follow-up"].join("; ");
@@ -47,12 +51,14 @@ function facts(model) {
   if (model.incidence?.censored) rows.push(`${count(model.incidence.censored)} censored`);
   const pairs = Object.values(model.names.pairs).map((name) => h("p", name));
   const distance = model.estimate === "distance" ? " (a distance, not a chance)" : "";
+  const stricter = model.group_cutoffs.length ? ", with stricter cut-offs in some groups" : "";
   const kind = model.simulated ? "simulated patient" : "patient";
   return section(
     "Facts",
     terms([
       ["Predicts", predicts(model)],
       ["Population", model.population ?? "Not stated"],
+      ["Prevalence", model.prevalence && prevalence(model.prevalence)],
       ["Intended use", model.intended_use ?? "Not stated"],
       ["Trained on", `${counted(model.patients, kind)} (rows: ${rows.join(", ")})`],
       ["Risk in that cohort", model.incidence && incidence(model)],
@@ -63,7 +69,7 @@ function facts(model) {
         model.lineage && `${model.lineage.parent}. ${model.lineage.check}`,
       ],
       ["Rule", `${model.rule}, in the ${model.framework} framework`],
-      ["Usual threshold", model.names.thresholds + distance],
+      ["Usual threshold", model.names.thresholds + distance + stricter],
       [
         "Pairs",
         model.pairs.length > PAIRS_NAMED
@@ -83,9 +89,17 @@ function validation(model) {
         ? `Cross-validated on the ${count(model.recalibration.patients)} patients whom it was recalibrated on.`
         : "Cross-validated by patient on the training cohort. Results on your own patients may differ.",
     ),
+    earlierNote(model),
+    model.weighted &&
+      h(
+        "p.hint",
+        model.censored
+          ? "Some patients' follow-up ended early, so the rates are weighted estimates."
+          : "The cohort is weighted to the population that it stands for, so the rates are estimates.",
+      ),
     accuracyTable(model, model.validation, model.weighted),
     zoneParts(model, model.zones, model.weighted),
-    setParts(model, model),
+    setParts(model, model, model.weighted),
     guaranteeNote(model.guarantee),
     Object.entries(model.withheld_from).map(([label, level]) =>
       h(
@@ -143,6 +157,8 @@ export function modelView(model) {
       "div.stack",
       facts(model),
       validation(model),
+      groupsInValidation(model),
+      groupCutoffs(model),
       section("Versions", versions.element),
       features(model),
       publication(model),

@@ -1,13 +1,17 @@
 // How the model is doing in service, and the alarms that nobody has yet dealt with.
 
 import { choices, classField, field, submitButton, textInput } from "../components/fields.js";
+import { groupsInService } from "../components/groups.js";
 import { monitoringParts } from "../components/monitoring.js";
 import { calibrationCard, periodsCard, volumeCard } from "../components/service-plots.js";
 import { call, failureNote, fetched, lacking, may, modelPath } from "../lib/api.js";
 import { fill, h, section, table } from "../lib/dom.js";
-import { count, counted, dateText, isSeveral, labelOf } from "../lib/format.js";
+import { count, counted, dateText, isSeveral, labelOf, ofClass } from "../lib/format.js";
 
-const NAMES = { drift: "The patients have changed", accuracy: "Answers were wrong too often" };
+const NAMES = {
+  drift: "The patients have changed",
+  accuracy: "Answers or risks were wrong too often",
+};
 
 const DECLINED = {
   deceased: "Deceased",
@@ -113,10 +117,10 @@ export function safetyView(model) {
   let report;
 
   function draw() {
-    const ofClass = (byClass) => new Map(Object.entries(byClass)).get(drawn.read().value) ?? [];
+    const chosen = (byClass) => ofClass(byClass, drawn.read().value) ?? [];
     const own = isSeveral(model) && {
-      calibration: ofClass(report.class_calibration),
-      periods: ofClass(report.class_periods),
+      calibration: chosen(report.class_calibration),
+      periods: chosen(report.class_periods),
     };
     const [shown, noun] = [{ ...report, ...own }, own ? "chance" : "risk"];
     return fill(plots, calibrationCard(shown, noun), periodsCard(shown, noun), volumeCard(report));
@@ -131,6 +135,7 @@ export function safetyView(model) {
     report = latest;
     return [
       section("Monitoring", monitoringParts(model, report)),
+      groupsInService(model, report),
       isSeveral(model) && h("div.heading", drawn.element),
       draw(),
     ];
