@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 
 import reticent
 from reticent.model.wording import facts_of
-from reticent.schemas.groups import Population
 from reticent.wording.answers import AnswerWriter
 from reticent.wording.numbers import cutoff_text
 from tests.api.browsing import answer, assert_accessible, go, predict, send_table, visit
@@ -54,6 +53,8 @@ def enriched(train_once):
 def site(tmp_path_factory, grouped, enriched):
     folder = tmp_path_factory.mktemp("groups")
     grouped.save(folder / "models/grouped")
+    unlabelled = steep_in_age(300, seed=5).patients()
+    grouped.recalibrate(unlabelled, prevalence=0.15).save(folder / "models/moved")
     enriched.save(folder / "models/enriched")
     with serving(folder, "serve") as server:
         yield server
@@ -141,25 +142,23 @@ def test_the_card_and_the_risk_assessment_name_the_group(site, grouped, spared):
         assert not any(usual in text for usual in usual_words(grouped))
 
 
-def reworded(model, made, **changes):
-    metadata = model._trained.metadata
-    facts = replace(facts_of(metadata, metadata.thresholds), **changes)
-    return AnswerWriter(facts).write(made, [], [], {})
-
-
 def test_a_weighted_share_is_an_estimate_and_no_count(grouped, spared):
     metadata = grouped._trained.metadata
     figures = metadata.validation_by_class[0]
     classes = {name: replace(counts, share=0.1) for name, counts in figures.classes.items()}
     validation = dict.fromkeys(classes, replace(figures, classes=classes))
-    words = reworded(grouped, spared[1], sampled=True, validation=validation)
+    facts = replace(facts_of(metadata, metadata.thresholds), sampled=True, validation=validation)
+    words = AnswerWriter(facts).write(spared[1], [], [], {})
     assert str(words.record).endswith("an estimated 80% were unpredictable (from 1,200 cases).")
 
 
-def test_validation_is_dated_after_a_recalibration_without_outcomes(grouped, spared):
-    words = reworded(grouped, spared[1], population=Population(0.05, "site"))
-    assert str(words.record).startswith("Before the risks were adjusted to this site, in valid")
-    assert "prevalence of 5% for illness" in words.prevalence
+def test_validation_is_dated_after_a_recalibration_without_outcomes(page, site):
+    visit(page, site, "moved")
+    predict(page, {"age": "70", "marker": "0", "score": "0"})
+    expect(answer(page)).to_contain_text("Before the risks were adjusted to this site, in valid")
+    expect(answer(page)).to_contain_text("prevalence of 15% for illness")
+    go(page, "The model")
+    expect(page.get_by_role("region", name="Validation")).to_contain_text("are from before the")
 
 
 def test_the_page_draws_the_patients_own_cutoff_and_lists_each_groups(page, site, grouped, spared):

@@ -360,8 +360,10 @@ def test_a_key_that_only_predicts_is_offered_no_more(page, day):
 
 
 def test_the_safety_sentence_agrees_with_its_figures_and_the_view_refreshes(page, day):
-    """Wrong answers that are spread out and come early raise no alarm."""
-    sure = {"age": 82, "mmse": 17, "tau": 5}
+    """Wrong answers that are spread out and come early raise no alarm, if they were barely sure."""
+    rising = [{"age": 72, "mmse": 23, "tau": n / 20} for n in range(60, 120)]
+    made = zip(rising, day.model.predict(rising), strict=True)
+    sure = next(patient for patient, each in made if each.predicted_class == "converter")
     outcomes = ["stable" if n % 4 == 3 else "converter" for n in range(30)]
     day.add(
         "short", [sure | {"id": f"s{n}", "outcome": o} for n, o in enumerate(outcomes)], years_ago=6
