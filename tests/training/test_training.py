@@ -159,7 +159,7 @@ def test_a_refuted_threshold_is_warned_of_in_training_and_in_each_answer():
 @pytest.mark.slow
 def test_on_noise_the_default_rule_says_that_it_cannot_call_either_class():
     model = train(make_records(300, signal=0), rule="calibrated")
-    assert codes(model.warnings) == ["threshold_out_of_reach"]
+    assert codes(model.warnings) == ["threshold_out_of_reach", "groups_checked"]
     assert all(p.reason is not None for p in model.predict(make_records(200, 5, signal=0)))
 
 
