@@ -124,9 +124,11 @@ def test_the_verdict_is_said_once(report, shown):
     assert [line for line in report.verdict if text.count(line) != 1] == []
 
 
-def test_every_figure_names_a_file_that_was_written(shown, folder):
-    captions = shown.locator("figcaption").all_inner_texts()
-    assert len(captions) == shown.locator("figure").count() > shown.locator("img").count() >= 6
+@pytest.mark.parametrize(("file", "images"), [("report.html", 5), ("appendix.html", 2)])
+def test_every_figure_names_a_file_that_was_written(page, folder, file, images):
+    page.goto((folder / file).as_uri())
+    captions = page.locator("figcaption").all_inner_texts()
+    assert len(captions) == page.locator("figure").count() >= page.locator("img").count() == images
     for caption in captions:
         names = re.findall(r"[\w-]+\.csv", caption)
         assert names, caption

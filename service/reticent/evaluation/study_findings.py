@@ -117,7 +117,7 @@ def study_findings(
     if zones and zones.result.rule == name and (stated is None or any(study.targets)):
         verdict = judge_model(zones.result, cohort, margins=False)
         if any(study.targets):
-            verdict = judge_cutoffs(zones, cohort, study.targets, saved=False)
+            verdict = judge_cutoffs(zones, held_out, study.targets, saved=False)
         best = verdict
     else:
         first = held_out.performance(name, threshold)
@@ -175,7 +175,7 @@ def _external(
         verdict = judge_model(result, other.cohort, margins=False)
         if by_class and featured.rule == "blend" and any(evaluation.targets):
             zones = other.zones(result)
-            verdict = judge_cutoffs(zones, other.cohort, evaluation.targets, saved=True)
+            verdict = judge_cutoffs(zones, other, evaluation.targets, saved=True)
     results = usual_results(other, threshold, margins=False)
     results += [verdict.featured] if verdict and by_class else []
     rule = with_risks if with_risks in other.fold_results else "calibrated"
@@ -201,7 +201,7 @@ def _recommend(
     ]
     verdict = recommend(candidates, asked, cohort)
     if zones and not (verdict.supported and calls_both(verdict.featured)):
-        cutoffs = judge_cutoffs(zones, cohort, evaluation.targets, saved=False)
+        cutoffs = judge_cutoffs(zones, held_out, evaluation.targets, saved=False)
         if cutoffs.supported:
             cutoffs.findings.append(
                 f"One threshold would not serve both classes: at {asked.threshold:g}, {asked.rule} "

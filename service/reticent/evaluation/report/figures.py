@@ -233,7 +233,7 @@ def incidence_plot(found: IncidenceCurves, names: Mapping[str, str], horizon: fl
     at_risk = found.at_risk[found.years.searchsorted(ticks)]
     axes.set_xticks(ticks, [f"{t:g}\n({n:,})" for t, n in zip(ticks, at_risk, strict=True)])
     axes.set_xlabel("Years (patients at risk)")
-    axes.legend(loc="upper left")
+    figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 

@@ -18,6 +18,7 @@ LEAST_ANSWERS = 20
 _TRUSTED = ("blend", "calibrated", "certified")
 _USUALLY_GUARDED = 0.05
 _RULE_IN = "A rule-in answer means higher risk. It need not be the likelier outcome."
+_IN_GROUPS = " A declared subgroup that needs stricter ones has them, and the figures include that."
 _GUARDS = {
     "atypical_patient": "unlike the training patients",
     "missing_data": "with too much missing",
@@ -96,9 +97,12 @@ def judge_model(result: Performance, cohort: Cohort, *, margins: bool) -> Verdic
     return Verdict(result, False, headline, _findings(result, cohort), turned_away(result, cohort))
 
 
-def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved: bool) -> Verdict:
+def judge_cutoffs(
+    found: ZoneResults, held_out: HeldOut, targets: Targets, *, saved: bool
+) -> Verdict:
     """Judge two cut-offs by the sensitivity and the specificity that they were chosen for."""
     result, rates = found.result, (found.sensitivity, found.specificity)
+    cohort, folds = held_out.cohort, held_out.fold_results[result.rule]
     if not (found.sensitivity and found.specificity):
         return judge_model(result, cohort, margins=False)
     missed = [
@@ -116,7 +120,8 @@ def judge_cutoffs(found: ZoneResults, cohort: Cohort, targets: Targets, *, saved
     findings = [
         f"The cut-offs {'are' if saved else 'came out near'} a risk of "
         f"{1 - result.levels.negative:.1%} to rule out and "
-        f"{result.levels.positive:.1%} to rule in.",
+        f"{result.levels.positive:.1%} to rule in."
+        + (_IN_GROUPS if any(fold.rule.groups for fold in folds) else ""),
         *(
             f"{name.capitalize()} was {rate.value:.1%} (95% interval {rate.low:.1%} to "
             f"{rate.high:.1%})" + (f", against a target of {100 * target:g}%." if target else ".")
@@ -289,5 +294,5 @@ def judge_fitted(
         results.append(featured)
     zones = held_out.zones(featured) if common is None or any(targets) else None
     if zones and any(targets):
-        return results, judge_cutoffs(zones, cohort, targets, saved=True), zones
+        return results, judge_cutoffs(zones, held_out, targets, saved=True), zones
     return results, judge_model(featured, cohort, margins=margins), zones
