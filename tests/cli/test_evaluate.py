@@ -84,6 +84,7 @@ def test_the_other_rules_are_in_the_appendix_alone_and_the_pages_link_both_ways(
     assert not others.search(page.inner_text("body") + evaluated[2].stdout.partition("Wrote")[0])
     assert "--" not in page.inner_text("header") + page.inner_text("#verdict")
     page.click("nav a:has-text('Appendix')")
+    page.wait_for_load_state()
     text = page.inner_text("body")
     assert set(others.findall(text)) == {"r1", "r2", "r3", "r4", "dcp", "certified", "Pereira"}
     assert [n for n in (2, 3, 4, 5, 7, 8, 9) if f"After Table {n} of" not in text] == []
