@@ -1,12 +1,16 @@
 """A patient's own cut-offs and the prevalence, through every way in, and the groups on the page."""
 
-from dataclasses import asdict, replace
+import io
+from dataclasses import asdict, astuple, replace
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import reticent
 from reticent.model.wording import facts_of
+from reticent.schemas.predictions import CUTOFF_COLUMNS
+from reticent.serving.uploads.workbook import MEDIA_TYPE
 from reticent.wording.answers import AnswerWriter
 from reticent.wording.numbers import cutoff_text
 from tests.api.browsing import answer, assert_accessible, go, predict, send_table, visit
@@ -115,6 +119,37 @@ def test_json_its_replay_the_client_and_the_records_agree(site, grouped, spared)
         headers={"Accept": "application/json"},
     )
     assert table.json()["rows"][0]["cutoffs"] == asdict(made.cutoffs)
+
+
+def test_a_csv_a_workbook_and_a_dataframe_end_with_the_cutoffs(site, grouped, enriched, spared):
+    features, made = spared
+    text, book = (
+        site.client.post(
+            "/predict/table?model=grouped", content=as_csv([features]), headers={"Accept": kind}
+        )
+        for kind in ("text/csv", MEDIA_TYPE)
+    )
+    frames = pd.read_csv(io.StringIO(text.text)), pd.read_excel(io.BytesIO(book.content))
+    for frame in (*frames, grouped.decide([features])):
+        assert tuple(frame.columns[-4:]) == CUTOFF_COLUMNS
+        assert tuple(frame.iloc[0, -4:-1]) == astuple(made.cutoffs)[:3]
+    assert enriched.decide([features]).columns[-1] == "warnings"
+
+
+def test_a_pair_is_held_to_the_patients_own_threshold(grouped):
+    made = grouped.predict(YOUNG, details=True)
+    level = round(1 - made[0].cutoffs.rule_out, 9)
+    votes = [vote for each in made for vote in each.details if vote.predicted_class == "well"]
+    assert any(grouped.thresholds["well"] <= vote.uncertainty_estimate < level for vote in votes)
+    assert all(vote.reaches_threshold == (vote.uncertainty_estimate >= level) for vote in votes)
+
+
+@pytest.mark.parametrize("threshold", [None, 0.45, 0.99])
+def test_the_named_cutoffs_are_those_that_decided(grouped, threshold):
+    for made in grouped.predict(steep_in_age(400, seed=4).patients(), threshold=threshold):
+        if made.reason in (None, "below_threshold"):
+            risk, own = made.risk.probability, made.cutoffs
+            assert (made.reason is None) == (risk <= own.rule_out or risk >= own.rule_in)
 
 
 def test_an_export_has_cutoffs_only_if_a_record_does(site, spared):

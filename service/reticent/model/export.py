@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from reticent.model.metadata import Metadata
-from reticent.schemas.predictions import Prediction
+from reticent.schemas.predictions import CUTOFF_COLUMNS, Prediction
 from reticent.text import as_text, spreadsheet_text
 from reticent.wording.notices.model_notices import SIMULATED
 
@@ -34,6 +34,8 @@ def last_header(metadata: Metadata) -> list[str]:
         names.append("visits_used")
     if metadata.rule.policy.sets:
         names += [*(PROBABILITY + name for name in metadata.classes), "possible_classes"]
+    if metadata.has_cutoffs:
+        names += CUTOFF_COLUMNS
     return names
 
 
@@ -49,6 +51,9 @@ def last_cells(
         cells += map((prediction.probabilities or {}).get, metadata.classes)
         possible = prediction.possible_classes
         cells.append(text("|".join(possible)) if possible else None)
+    if cutoffs := prediction.cutoffs:
+        cells += [cutoffs.rule_out, cutoffs.rule_in]
+        cells += [group and text(group) for group in cutoffs.groups]
     return cells
 
 

@@ -44,12 +44,14 @@ class GroupCutoffs:
         levels, groups = self._by_feature(values)
         rows, strictest = np.arange(len(values))[:, None], levels.argmax(axis=0)
         levels, groups = levels.max(axis=0), groups[strictest, rows]
-        binds = np.greater_equal(thresholds, self.pooled) & (levels > np.array(thresholds))
+        rule_out, rule_in = thresholds.cutoffs  # a threshold under a half may be no cut-off
+        usual = rounded(np.array([1 - rule_out, rule_in]))
+        binds = np.greater_equal(thresholds, self.pooled) & (levels > usual)
         keys = np.column_stack([np.where(binds, strictest, -1), groups * binds])
         _, firsts, positions = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         distinct = [
             cutoffs_of(
-                Thresholds(*np.where(binds[row], levels[row], thresholds).tolist()),
+                Thresholds(*np.where(binds[row], levels[row], usual).tolist()),
                 *(self._name(*keys[row, label::2]) for label in (0, 1)),
             )
             for row in firsts

@@ -124,6 +124,11 @@ class Metadata(BaseModel):
         return self.recalibration is not None or self.is_shifted
 
     @property
+    def has_cutoffs(self) -> bool:
+        """Whether a sensitivity or a specificity set cut-offs on its risk."""
+        return self.rule.policy.cutoffs and any(self.study.targets)
+
+    @property
     def overstates(self) -> Notice | None:
         """The warning that censored patients were left out, if any were."""
         return next((notice for notice in self.notices if notice.code == "lost_in_window"), None)

@@ -119,7 +119,7 @@ class TrainedModel:
         states = raw.curves.chances if raw.curves else None
         warnings = self._warner.warnings(values, histories, decisions, thresholds, states)
         horizon, curves = self.metadata.study.years_ahead, self._curves(raw, decisions.risk)
-        by_patient = self._details(raw, thresholds, histories) if details or words else []
+        by_patient = self._details(raw, thresholds, values, histories) if details or words else []
         coverage = self._coverage(values, histories)
         visits = coverage.visits.tolist() if coverage else [None] * len(values)
         for row, warning in self._warner.of_histories(histories, coverage):
@@ -173,7 +173,7 @@ class TrainedModel:
     def cutoffs(self, values: Floats, thresholds: Thresholds) -> Sequence[Cutoffs | None]:
         """Return those that apply to each patient, if a sensitivity or a specificity set them."""
         rule = self.metadata.rule
-        if not (rule.policy.cutoffs and any(self.metadata.study.targets)):
+        if not self.metadata.has_cutoffs:
             return [None] * len(values)
         if rule.groups:
             return rule.groups.applied(values, thresholds)
@@ -297,7 +297,11 @@ class TrainedModel:
         return [NextTest(self.metadata.columns[feature].name, chance) for feature, chance in tests]
 
     def _details(
-        self, raw: RawPredictions, thresholds: Thresholds, histories: Histories | None
+        self,
+        raw: RawPredictions,
+        thresholds: Thresholds,
+        values: Floats,
+        histories: Histories | None,
     ) -> list[list[PairDetail]]:
         """By patient. Which pairs a blend weighs, and how, depends on whether it has a history."""
         rule, predictor, classes = self.metadata.rule, self.predictor.current, self.metadata.classes
@@ -305,9 +309,14 @@ class TrainedModel:
         known = step.reads(histories) if step and histories else np.zeros(len(raw.atypical), bool)
         weights = [predictor.weights if k else predictor.without_history.weights for k in known]
         by_pair, found = predictor.votes(raw), [list[PairDetail]() for _ in known]
+        own = None
+        if rule.groups and rule.policy.cutoffs:
+            own = np.maximum(rule.groups.levels(values, thresholds), thresholds)
         for pair in rule.pairs:
             votes, shares = by_pair[pair], [each.get(pair) for each in weights]
             level = thresholds.for_answers(votes.positive)
+            if own is not None:
+                level = np.where(votes.positive, own[:, 1], own[:, 0])
             reached = rule.policy.reaches(votes, level)
             details = pair_details(pair, votes, reached, classes, level, shares)
             for listed, detail, weighed in zip(found, details, weights, strict=True):
