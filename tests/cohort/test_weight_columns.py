@@ -102,3 +102,9 @@ def test_a_written_study_has_the_weights_and_never_lists_them_as_a_feature(tmp_p
     studies = [tomllib.loads(path.read_text()) for path in (doubted, stated)]
     assert ["svy_wt" in study["features"] for study in studies] == [False, False]
     assert (studies[1]["sample_weight"], studies[1]["prevalence"]) == ("svy_wt", 0.05)
+
+
+def test_inspect_shows_the_role_of_the_weights():
+    table = records("svy_wt", UNEVEN.round(2))
+    found = reticent.inspect(table, target="outcome", id="id", sample_weight="SVY_WT")
+    assert (found.columns[-1].role, found.columns[-1].type) == ("weight", "numeric")

@@ -110,9 +110,7 @@ def test_a_report_on_a_weighted_sample_states_both_prevalences_and_blames_no_cen
         report.verdict[-1],
     )
     assert "weighted to a prevalence of 5%" in report.html
-    words = re.sub(
-        r'base64,[^"]+|<section id="subgroups">.*?</section>', "", report.html, flags=re.S
-    )
+    words = re.sub(r'base64,[^"]+', "", report.html, flags=re.S)
     assert "censor" not in words.lower()
     assert report.appendix is None
     risks = report.risks.iloc[0]

@@ -109,6 +109,7 @@ def _summaries(
     times = [study.follow_up, study.clock.column, study.refresh.time]
     roles |= {fold(name): "time" for name in times if name}
     roles[fold(study.id or "")] = "id"
+    roles[fold(study.sample_weight or "")] = "weight"
     read = zip(features.columns, features.values.T, strict=True) if features else ()
     summaries = {fold(column.name): summarise(column, values) for column, values in read}
     return tuple(

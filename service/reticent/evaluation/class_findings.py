@@ -44,8 +44,6 @@ from reticent.wording.group_figures import joined
 from reticent.wording.notices import evaluation
 from reticent.wording.numbers import span_of
 
-NO_COMPARISON = "The papers' rules are defined for two classes, so they were not compared."
-
 Groups = dict[tuple[str, str], Judged]
 """By a column, and one of its subgroups, sites or years."""
 
@@ -199,7 +197,7 @@ class ClassFindings:
             found.append(FEW_OF_A_CLASS)
         if not (self.model or self.external or self.by_site):
             found.append(ONE_COHORT)
-        return found if self.model else [*found, NO_COMPARISON]
+        return found
 
     @property
     def lines(self) -> list[str]:

@@ -169,7 +169,8 @@ def _facts(model: TrainedModel) -> list[tuple[str, str]]:
 
 
 def _caption(model: TrainedModel) -> str:
-    return f"Cross-validated in {model.metadata.study.folds} folds, by patient:"
+    before = ", before the risks were moved to this site" if model.metadata.is_shifted else ""
+    return f"Cross-validated in {model.metadata.study.folds} folds, by patient{before}:"
 
 
 def _figures(model: TrainedModel) -> list[tuple[str, ...]]:

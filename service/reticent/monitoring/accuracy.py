@@ -182,7 +182,7 @@ def promised_rates(metadata: Metadata) -> dict[str, float] | None:
     if validated is None or not (any(study.targets) or metadata.thresholds.against_the_odds):
         return None
     assured = validated.sensitivity.low, validated.specificity.low
-    if study.takes_every_visit and metadata.row_count > metadata.patients:
+    if metadata.is_shifted or (study.takes_every_visit and metadata.row_count > metadata.patients):
         if not any(study.targets):
             return None
         assured = None, None

@@ -70,7 +70,7 @@ class TableResponse:
     names: Names | None = None
 
 
-Role = Literal["feature", "outcome", "time", "id", "ignored"]
+Role = Literal["feature", "outcome", "time", "id", "weight", "ignored"]
 Kind = Literal["numeric", "categorical", "date", "text"]
 
 

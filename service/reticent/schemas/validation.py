@@ -11,7 +11,7 @@ class AnswerCounts:
 
     answered: int
     correct: int
-    """An estimate, if some patients' follow-up ended before the horizon."""
+    """An estimate, under censoring or sampling weights."""
     share: float
     """Of all the rows validated."""
     accuracy: float | None
@@ -44,7 +44,7 @@ class Figures:
 class Rate:
     """`count` out of `total`, with a 90% interval. The rest is null when `total` is 0.
 
-    If any patient was censored, `value` is weighted, and `count` is only `value` times `total`.
+    Under censoring or sampling weights, `value` is weighted, and `count` is `value` times `total`.
     """
 
     count: int

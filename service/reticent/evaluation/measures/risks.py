@@ -172,16 +172,6 @@ def calibration_groups(
     return found
 
 
-def weights_within(group: Cohort) -> Floats | None:
-    """A site or a year is no feature, so the cohort's weights know nothing of its follow-up."""
-    if not group.is_followed:
-        return None
-    try:
-        return group.row_weights
-    except HorizonError:
-        return None
-
-
 def calibration_slope(
     risks: Floats, labels: Bools, rows: Bools, resampler: Resampler
 ) -> Estimate | None:

@@ -16,8 +16,8 @@ from reticent.evaluation.measures.risks import (
     calibration_slope,
     observed_over_expected,
     risks_of,
-    weights_within,
 )
+from reticent.training.group_measures import weights_within
 
 FIRST, SECOND, THIRD, LATER, ALL = "first", "second", "third and later", "later", "all"
 

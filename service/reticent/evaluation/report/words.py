@@ -6,11 +6,11 @@ from reticent.classifiers import REGISTRY
 from reticent.cohort.cohort import Cohort
 from reticent.evaluation.class_findings import AnyFindings, ClassFindings
 from reticent.evaluation.findings import Findings
-from reticent.evaluation.verdicts.classes import joined
 from reticent.model.rules import Rule
 from reticent.study.schema import Study
 from reticent.study.visits import Condition
 from reticent.text import as_text, counted
+from reticent.wording.group_figures import joined
 from reticent.wording.names import METHODS, REASONS
 from reticent.wording.numbers import within
 

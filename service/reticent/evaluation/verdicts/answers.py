@@ -33,8 +33,12 @@ class Verdict:
     headline: str
     findings: list[str]
     cautions: list[str]
-    by_targets: bool = False
-    """Whether it is of cut-offs, and so states their sensitivity and specificity."""
+    targets: Targets = (None, None)
+    """If it is of cut-offs, the sensitivity and the specificity that they were chosen for."""
+
+    @property
+    def by_targets(self) -> bool:
+        return any(self.targets)
 
 
 def reaches(result: Performance) -> bool:
@@ -136,7 +140,7 @@ def judge_cutoffs(
         ),
     ]
     cautions = [*turned_away(result, cohort), _RULE_IN]
-    return Verdict(result, not missed, headline, findings, cautions, by_targets=True)
+    return Verdict(result, not missed, headline, findings, cautions, targets=targets)
 
 
 def calls_both(result: Performance) -> bool:

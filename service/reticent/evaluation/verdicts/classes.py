@@ -13,10 +13,11 @@ import numpy as np
 from reticent.errors import quoted
 from reticent.evaluation.measures.classes import ClassQuality, ClassResults
 from reticent.evaluation.measures.people import unit_of
+from reticent.evaluation.measures.performance import Answers
 from reticent.evaluation.measures.resampling import Estimate
 from reticent.evaluation.verdicts.answers import LEAST_ANSWERS, turned_away
 from reticent.evaluation.verdicts.risks import AGREEING_SLOPES, calibration_faults, in_words
-from reticent.wording.group_figures import joined as joined
+from reticent.wording.group_figures import joined
 
 LEAST_TO_TELL = 10
 """Patients of a class, or answers of it."""
@@ -97,13 +98,12 @@ class Judged:
     def wrong_answers(self) -> str | None:
         answers = self.results.answers
         found = [
-            f"{name} ({own.correct:,} of {own.count:,} right)"
+            f"{name} ({_right(own)})"
             for name, own, how in zip(self._names, answers.classes, self.accuracies, strict=True)
             if how == "refuted"
         ]
         if not found and self.accuracy == "refuted":
-            right, count = answers.overall.correct, answers.overall.count
-            return f"all classes together ({right:,} of {count:,} right)"
+            return f"all classes together ({_right(answers.overall)})"
         return joined(found) or None
 
     @property
@@ -258,7 +258,7 @@ class Judged:
         elif self.lost_classes:
             findings.append(
                 f"That is no promise for each class, and they held it less often for "
-                f"{self.lost_classes}. To keep every class possible, train with --sensitivity."
+                f"{self.lost_classes}. To keep every class possible, state a sensitivity in the study."
             )
         return Promise(not broken, headline, findings)
 
@@ -281,3 +281,9 @@ def _agrees(quality: ClassQuality) -> bool:
 
 def _percent(share: Estimate) -> str:
     return f"{share.value:.1%} ({share.low:.1%} to {share.high:.1%})"
+
+
+def _right(answers: Answers) -> str:
+    if answers.correct is None and answers.accuracy:
+        return f"an estimated {answers.accuracy.value:.0%} of {answers.count:,} right"
+    return f"{answers.correct:,} of {answers.count:,} right"

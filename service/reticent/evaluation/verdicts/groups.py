@@ -16,7 +16,6 @@ from reticent.evaluation.verdicts.answers import Verdict
 from reticent.evaluation.verdicts.risks import RiskFindings, calibration_faults
 from reticent.metrics.clustered import Measure
 from reticent.model.decision import Decisions
-from reticent.study.schema import Study
 from reticent.training.group_measures import GroupResults, Kind, by_group, results_of, split_results
 from reticent.training.group_verdict import GroupVerdict, Promises, Standing
 
@@ -137,11 +136,6 @@ class Assessment:
     def cohort(self) -> Cohort:
         return self.held_out.cohort
 
-    @property
-    def design(self) -> Study | None:
-        """The study that the model was trained by, where that is known."""
-        return None
-
     @cached_property
     def group_verdict(self) -> GroupVerdict:
         """The answers are those of the verdict's rule and threshold."""
@@ -151,9 +145,7 @@ class Assessment:
         featured = self.verdict.featured
         decisions = self.held_out.decide(featured.rule, featured.threshold)
         levels = None if self.held_out.rule(featured.rule).measures_margins else featured.levels
-        promises = Promises(classes, levels)
-        if self.design and self.verdict.by_targets:
-            promises = Promises(classes, levels, self.design.targets)
+        promises = Promises(classes, levels, self.verdict.targets)
         return GroupVerdict(by_group(self.cohort, decisions, self.risks.values), promises)
 
     @cached_property
