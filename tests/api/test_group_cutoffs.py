@@ -190,7 +190,7 @@ def test_a_weighted_share_is_an_estimate_and_no_count(grouped, spared):
 def test_validation_is_dated_after_a_recalibration_without_outcomes(page, site):
     visit(page, site, "moved")
     predict(page, {"age": "70", "marker": "0", "score": "0"})
-    expect(answer(page)).to_contain_text("Before the risks were adjusted to this site, in valid")
+    expect(answer(page)).to_contain_text("Not at this site, but in the cohort's validation")
     expect(answer(page)).to_contain_text("prevalence of 15% for illness")
     go(page, "The model")
     expect(page.get_by_role("region", name="Validation")).to_contain_text("are from before the")

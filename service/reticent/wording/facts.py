@@ -57,7 +57,7 @@ class Facts:
     def in_validation(self) -> str:
         """Patients without outcomes can move the risks, but cannot validate them."""
         if self.population and self.population.basis == "site":
-            return "Before the risks were adjusted to this site, in validation"
+            return "Not at this site, but in the cohort's validation"
         return "In validation"
 
     def risk(self, chance: float) -> str:

@@ -258,7 +258,7 @@ class Judged:
         elif self.lost_classes:
             findings.append(
                 f"That is no promise for each class, and they held it less often for "
-                f"{self.lost_classes}. To keep every class possible, state a sensitivity in the study."
+                f"{self.lost_classes}. To keep every class possible, state a sensitivity."
             )
         return Promise(not broken, headline, findings)
 

@@ -133,7 +133,7 @@ function levelField(label, usual, hint) {
 }
 
 const inValidation = (model) =>
-  isUnvalidated(model) ? "Before the risks were adjusted to this site" : "In validation";
+  isUnvalidated(model) ? "Not at this site, but in the cohort's validation" : "In validation";
 
 function shareAnswered(model, threshold) {
   const { overall, classes } = figuresAt(model, threshold);

@@ -65,7 +65,7 @@ function facts(model) {
       ["Earlier visits", model.history && earlierVisits(model)],
       ["Version", `${model.version}, made ${dateText(model.created)}`],
       [
-        model.recalibration ? "Recalibrated from" : "Refreshed from",
+        model.recalibration || model.prevalence?.basis === "site" ? "Recalibrated from" : "Refreshed from",
         model.lineage && `${model.lineage.parent}. ${model.lineage.check}`,
       ],
       ["Rule", `${model.rule}, in the ${model.framework} framework`],
