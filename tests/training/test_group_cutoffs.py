@@ -9,9 +9,10 @@ from reticent.cohort.subgroups import split_by
 from reticent.model.decision import decide
 from reticent.persistence.storage import load_model, save_model
 from reticent.schemas.thresholds import Thresholds
+from reticent.training.thresholds.cutoffs import level_for_few
 from tests.simulations.diagnoses import World
 from tests.simulations.populations import steep_in_age
-from tests.support import QUICK_FITS, train_inside
+from tests.support import QUICK_FITS, make_cohort, train_inside
 
 TARGETS = {"rule": "blend", "positive": "ill", "sensitivity": 0.9, "specificity": 0.9, **QUICK_FITS}
 CLINIC = steep_in_age(6000, 99)
@@ -108,6 +109,21 @@ def test_groups_without_a_promise_are_named():
     said = {notice.code: notice.message for notice in model.metadata.notices}
     assert "too few where age is up to" in said["group_too_small"]
     assert "'sex'" in said["group_not_a_feature"].replace('"', "'")
+
+
+@pytest.mark.parametrize(
+    ("risks", "level"),
+    [
+        ([0.02, 0.03, 0.04, *[0.5] * 6], 0.9801),  # three of nine were ruled out
+        ([0.02, *[0.5] * 8], 0.0),  # which chance explains
+        ([0.02, 0.03, 0.04], 0.0),
+    ],
+)
+def test_a_small_group_gets_a_cutoff_only_if_it_refutes_the_pooled_one(risks, level):
+    cohort, _ = make_cohort(steep_in_age(100, 0).records(), positive="ill")
+    given = np.full(100, np.nan)
+    given[np.flatnonzero(cohort.labels)[: len(risks)]] = risks
+    assert level_for_few(given, cohort, 0, 0.95, 0.95) == level
 
 
 def test_several_classes_stay_possible_within_each_group():

@@ -21,6 +21,7 @@ Targets = tuple[float | None, float | None]
 """One for each measure. They set the threshold of the negative and of the positive class."""
 
 _USUAL_SENSITIVITY, _USUAL_SPECIFICITY = 0.95, 0.9
+_FEWEST, _BY_CHANCE = 5, 0.05
 _SLACK = 1e-9  # (1 - 0.9) * 10 is just under 1
 
 
@@ -112,6 +113,20 @@ def level_for(risks: Floats, tested: Cohort, label: int, target: float) -> float
     """Return the class's threshold that meets the target, unless too few patients have a risk."""
     enough = can_meet(risks, tested, (None, target) if label else (target, None))
     return _threshold(risks, tested, label, target) if enough else None
+
+
+def level_for_few(risks: Floats, tested: Cohort, label: int, target: float, pooled: float) -> float:
+    """For patients too few to promise the target: if they refute the ``pooled`` threshold all the
+    same, return the one that excuses none of them, and otherwise 0."""
+    from scipy.special import bdtrc
+
+    rows = _at_stake(risks, tested, label)
+    wrong, patients = risks[rows] if label else rounded(1 - risks[rows]), tested.patients[rows]
+    if (count := len(np.unique(patients))) < _FEWEST:
+        return 0.0
+    missed = round(count * float(np.average(wrong >= pooled, weights=take(tested.weights, rows))))
+    refuted = missed and bdtrc(missed - 1, count, 1 - target) < _BY_CHANCE
+    return _just_above(float(wrong.max())) if refuted else 0.0
 
 
 def _at_stake(risks: Floats, tested: Cohort, label: int) -> Bools:

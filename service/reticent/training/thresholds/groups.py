@@ -7,6 +7,8 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats
 from reticent.cohort.cohort import Cohort
+from reticent.cohort.subgroups import split_by
+from reticent.model.decision import ATYPICAL_PATIENT, MISSING_DATA
 from reticent.model.groups import GroupCutoffs, GroupLevels
 from reticent.schemas.groups import MISSING, Grouping
 from reticent.schemas.notices import Notice
@@ -14,18 +16,28 @@ from reticent.schemas.thresholds import Thresholds
 from reticent.study.schema import Study
 from reticent.text import fold
 from reticent.training.results import FitResult, FoldResult, decide_all
-from reticent.training.thresholds.cutoffs import MEASURES, Targets, level_for, patients_needed
+from reticent.training.thresholds.cutoffs import (
+    MEASURES,
+    Targets,
+    level_for,
+    level_for_few,
+    patients_needed,
+)
 from reticent.wording.notices import populations
 
 
 def with_group_cutoffs(result: FitResult, risks: Sequence[Floats], targets: Targets) -> FitResult:
     """Meet the targets within each group too, on each set of ``risks`` that has enough of it."""
+    cohort, pooled = result.tested, result.thresholds
 
-    def levels(rows: Bools) -> tuple[float, ...]:
+    def level(rows: Bools, label: int) -> float:
+        if (target := targets[label]) is None:
+            return 0.0
         inside = [np.where(rows, each, np.nan) for each in risks]
-        return tuple(_level(inside, result.tested, *each) for each in enumerate(targets))
+        found = _level(inside, cohort, label, target)
+        return found or level_for_few(inside[0], cohort, label, target, pooled[label])
 
-    return _applying(result, result.thresholds, [levels(rows) for rows in _groups(result.tested)])
+    return _applying(result, pooled, [(level(rows, 0), level(rows, 1)) for rows in _groups(cohort)])
 
 
 def with_group_sets(result: FitResult, sensitivity: float) -> FitResult:
@@ -43,8 +55,8 @@ def with_group_sets(result: FitResult, sensitivity: float) -> FitResult:
     return _applying(result, Thresholds.of(0.0, len(contrasts)), found)
 
 
-def _level(risks: Sequence[Floats], cohort: Cohort, label: int, target: float | None) -> float:
-    return max(level_for(each, cohort, label, target) or 0.0 for each in risks) if target else 0.0
+def _level(risks: Sequence[Floats], cohort: Cohort, label: int, target: float) -> float:
+    return max(level_for(each, cohort, label, target) or 0.0 for each in risks)
 
 
 def _feature(cohort: Cohort, grouping: Grouping) -> int:
@@ -82,22 +94,27 @@ def _applying(
 
 
 def unpromised_groups(result: FitResult, study: Study) -> Iterator[Notice]:
-    """Name the declared groups that have no cut-off of their own."""
-    if not any(study.targets):
+    """Name the declared groups in which a target cannot be promised."""
+    cohort = result.tested
+    if not (any(study.targets) and study.subgroups):
         return
-    cohort, features = result.tested, result.rule.groups.features if result.rule.groups else ()
     columns = {fold(column.name) for column in cohort.columns}
     if others := [name for name in study.subgroups if fold(name) not in columns]:
         yield populations.group_not_a_feature(others)
-    several = result.rule.policy.sets
-    for label, name in enumerate(cohort.classes if several else cohort.classes[::-1]):
-        measure = 0 if several else label
+    groups = split_by(cohort.promised_groupings, cohort.columns, cohort.values)
+    counted = (cohort.row_weights > 0) & ~np.isin(
+        decide_all(result.fold_results, 0.0).reason, (MISSING_DATA, ATYPICAL_PATIENT)
+    )
+    for label, name in enumerate(cohort.classes):
+        measure = 0 if result.rule.policy.sets else 1 - label
+        if (target := study.targets[measure]) is None:
+            continue
+        needed, of_class = patients_needed(target), counted & (cohort.labels == label)
         small = [
-            f"{each.grouping.column} is {group}"
-            for each in features
-            for group, levels in zip(each.grouping.names, each.levels, strict=True)
-            if not levels[label] and group != MISSING
+            f"{column} is {group}"
+            for column, members in groups.items()
+            for group, rows in members.items()
+            if group != MISSING and len(np.unique(cohort.patients[rows & of_class])) < needed
         ]
-        if small and (target := study.targets[measure]):
-            needed = patients_needed(target)
+        if small:
             yield populations.group_too_small(small, MEASURES[measure], needed, name)

@@ -26,8 +26,8 @@ def no_weight_column(column: str) -> str:
 @coded
 def group_too_small(groups: Iterable[str], measure: str, needed: int, name_of_class: str) -> str:
     return (
-        f"A group needs {needed:,} {quoted(name_of_class)} patients for a cut-off of its own, and "
-        f"there are too few where {'; where '.join(groups)}. The {measure} is not promised there."
+        f"It takes {needed:,} {quoted(name_of_class)} patients to promise a group that {measure}, "
+        f"and there are too few where {'; where '.join(groups)}."
     )
 
 
