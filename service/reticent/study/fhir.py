@@ -4,7 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from reticent.errors import StudyError, listed, quoted
 from reticent.schemas.features import UNSEEN, Column, Text, Texts
@@ -13,6 +20,7 @@ from reticent.study.durations import Duration
 from reticent.text import as_text, fold, fold_value
 
 GENDERS = ("female", "male", "other", "unknown")
+DEATH = "death"
 LISTS = ("conditions", "medications", "procedures")
 
 _PRESENCE = {"present": "1", "absent": "0"}
@@ -55,8 +63,6 @@ class Origin(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError("the keys of values must be present and absent")
         if self.ever and not (self.conditions or self.medications):
             raise ValueError("ever is for conditions and medications")
-        if self.max_age and (self.conditions or self.medications):
-            raise ValueError("max_age is for codes and procedures")
         if self.patient and (self.panels or self.units or self.max_age):
             raise ValueError("a field of the Patient has no panels, units or max_age")
         if self.is_age and self.values:
@@ -101,6 +107,29 @@ class Eligibility(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         return self
 
 
+class Events(BaseModel, frozen=True, extra="forbid"):
+    """What ends a patient's follow-up in a chart: conditions that were ever present, or death."""
+
+    event: Texts = Field(min_length=1)
+    competing: Texts = ()
+    deaths_complete: bool = False
+    """Whether the EHR learns of every death, also of those who no longer come."""
+
+    @field_validator("event", "competing")
+    @classmethod
+    def _codes_or_death(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
+        for text in texts:
+            if fold(text) != DEATH:
+                Pattern.parse(text)
+        return tuple(DEATH if fold(text) == DEATH else text for text in texts)
+
+    @model_validator(mode="after")
+    def _differ(self) -> Self:
+        if both := set(self.event) & set(self.competing):
+            raise ValueError(f"{listed(sorted(both))} is both the event and a competing event")
+        return self
+
+
 class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     outcome: Words
     """The positive class, as it reads after "risk of", or what several classes are classes of."""
@@ -113,6 +142,9 @@ class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     show_ineligible: bool = True
     features: dict[str, Origin]
     eligibility: Eligibility = Eligibility()
+    identifier: Words | None = None
+    """The system of the number that names a patient. By default the Patient's id does."""
+    events: Events | None = None
 
     @model_validator(mode="after")
     def _every_value_expires(self) -> Self:
