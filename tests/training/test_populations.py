@@ -1,5 +1,7 @@
 """Risks for the population that a sample stands for, against the simulated truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,9 @@ import reticent
 from reticent.arrays import logit, take
 from reticent.cohort.subgroups import age_and_sex
 from reticent.errors import DataError, StudyError
-from reticent.model.decision import decide
+from reticent.model.decision import ANSWERED, BELOW_THRESHOLD, decide
 from reticent.persistence.storage import load_model, save_model
+from reticent.training.group_measures import results_of
 from tests.simulations.diagnoses import World
 from tests.simulations.populations import case_control, population, survey
 from tests.support import QUICK_FITS, codes, make_cohort, train, train_inside
@@ -58,6 +61,17 @@ def test_validation_is_of_the_population(stated):
     assert zones.rule_out.share == pytest.approx(ruled_out.mean(), abs=0.06)
     assert zones.rule_out.events.value == pytest.approx(CLINIC.risks[ruled_out].mean(), abs=0.01)
     assert zones.sensitivity.high - zones.sensitivity.low < 0.15  # of 150 cases, not of 8
+
+
+def test_right_answers_among_cases_alone_prove_little_in_a_group(stated):
+    cohort, _ = make_cohort(STUDY.records(), prevalence=0.05, positive="ill")
+    made = decided(stated, STUDY.patients())
+    only_cases = np.where(cohort.labels & (cohort.labels.cumsum() <= 40), ANSWERED, BELOW_THRESHOLD)
+    made = replace(made, reason=only_cases, called=np.ones(300, np.intp))
+    accuracy = results_of(cohort, made).measure("accuracy", 1)
+    # Three unseen false alarms would be no surprise, and each stands for 19 of these cases.
+    assert accuracy.value == 1
+    assert 0.15 < accuracy.interval(0.05)[0] < 40 / (40 + 3 * 19)
 
 
 def test_weights_by_class_are_a_prevalence(stated):

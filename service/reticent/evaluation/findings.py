@@ -152,6 +152,8 @@ class ModelFindings(Findings):
     def assumes(self) -> str:
         weighted = f", weighted for {kind}," if (kind := weighted_for(self.cohort)) else ""
         here = f"Among these {unit_of(self.cohort)}{weighted} it was {self.cohort.prevalence:.1%}."
+        if stated := self.study.prevalence:
+            here = f"For these {unit_of(self.cohort)}, {100 * stated:g}% was stated, not observed."
         return super().assumes and f"{super().assumes} {here}"
 
     @cached_property

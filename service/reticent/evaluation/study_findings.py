@@ -23,6 +23,7 @@ from reticent.evaluation.verdicts.answers import (
 from reticent.evaluation.verdicts.risks import risk_findings
 from reticent.evaluation.verdicts.visits import visit_cautions
 from reticent.model.rules import RULES, parse_rule
+from reticent.model.voting.model import TAKE_NO_WEIGHTS
 from reticent.outcomes.sample_size import SampleSize
 from reticent.study.schema import Study
 from reticent.training.custom import custom_notices
@@ -124,7 +125,10 @@ def study_findings(
         own = [result for result in results if result.rule == name]
         verdict = _recommend(evaluation, own, first, zones if by_class == name else None)
         if verdict.by_targets:
-            verdict.findings.append("To train with cut-offs, state those two targets in the study.")
+            verdict.findings.append(
+                "To train with cut-offs, state those two targets in the study. Name subgroups "
+                "there too, for the targets to hold within each."
+            )
         best = _recommend(evaluation, results, first, zones)
     if risks.verdict and not risks.verdict.discriminates:
         headline = "No rule can be recommended: the features do not tell the classes apart."
@@ -195,6 +199,7 @@ def _recommend(
         result
         for result in results
         if result.rule not in COMPARATORS
+        and (cohort.sampling is None or result.rule not in TAKE_NO_WEIGHTS)
         and not held_out.rule(result.rule).measures_margins
         and held_out.rule(result.rule).policy.decides_by
         in ("risk", held_out.rule(asked.rule).policy.decides_by)

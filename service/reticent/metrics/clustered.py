@@ -65,6 +65,8 @@ class Trials:
     hits: Bools
     weights: Floats
     patients: Ints
+    unseen: float = 1.0
+    """If all hit or all miss, how many times as much a row that did otherwise could weigh."""
 
     def share(self) -> Share | None:
         return self._share(np.ones(len(self.hits))) if len(self.hits) else None
@@ -109,7 +111,7 @@ class Trials:
         value, count = float(found / (found + missed)), len(np.unique(self.patients))
         if not 0 < value < 1:
             totals = np.bincount(self.patients, self.weights).astype(np.float64)
-            return Share(value, _size(totals), count)
+            return Share(value, _size(totals) / self.unseen, count)
         expected = self.mean(risks)
         variance = self._variance(self.hits - value / expected * risks) / (found + missed) ** 2
         # The rarer side may not pass for more rows than it has, however well residuals cancel.

@@ -69,7 +69,7 @@ def _group(
         column=column,
         name=name,
         patients=patients,
-        answered=dict(zip(classes, counts[:-1].tolist(), strict=True)),
+        answered=dict(zip(classes, counts[:-1].tolist(), strict=True)) if share else {},
         share_answered=share,
         outcomes=found.outcomes,
         state="failed" if failed else "too_few" if found.too_few else "no_alarm",

@@ -124,7 +124,7 @@ class MonitoredGroup:
     column: str
     name: str
     patients: int
-    answered: Annotated[dict[str, int], Field(description="By predicted class.")]
+    answered: Annotated[dict[str, int], Field(description="By predicted class, from ten patients.")]
     share_answered: Rate | None
     outcomes: Annotated[int, Field(description="Those that count. What follows rests on them.")]
     state: Annotated[

@@ -52,7 +52,11 @@ class Results:
             "coverage": (held, given),
         }[kind]
         rows = rows & (self.weights > 0)
-        return Trials(hits[rows], self.weights[rows], self.patients[rows]), rows
+        unseen = 1.0
+        if kind in ("accuracy", "coverage") and rows.any():  # whose next row could be of any class
+            means = np.bincount(self.labels, self.sampling) / np.bincount(self.labels).clip(1)
+            unseen = max(float(means.max() / self.sampling[rows].mean()), 1.0)
+        return Trials(hits[rows], self.weights[rows], self.patients[rows], unseen), rows
 
     def measure(self, kind: Kind, label: int | None = None) -> Measure | None:
         trials, rows = self.trials(kind, label)

@@ -305,7 +305,8 @@ class AnswerWriter:
         # With a decimal, so that 89.9% does not pass for a threshold of 0.90.
         accuracy = counts.accuracy
         rate = f"{min(accuracy, 0.999):.1%}" if accuracy % 1 else share(accuracy)
-        interval = f"90% interval {share(counts.low)} to {share(counts.high)}"
+        ends = " to ".join(dict.fromkeys([share(counts.low), share(counts.high)]))
+        interval = f"90% interval {ends}"
         right, after = f"right {counted(counts.correct, 'time')} in {counts.answered:,}", rate
         if facts.weighted:  # its counts are rounded, and need not give its share
             right = f"right an estimated {rate} of the time"

@@ -97,7 +97,8 @@ def shares_assumed(findings: ClassFindings) -> str:
     """How common several classes are taken to be."""
     cohort, model = findings.cohort, findings.model
     if model and (model.metadata.sampled or model.metadata.recalibration):
-        return "The chances assume that each class is as common as where the model was fitted."
+        fitted = "The chances assume that each class is as common as where the model was fitted"
+        return f"{fitted}, once weighted for sampling." if model.metadata.sampled else f"{fitted}."
     sizes = np.bincount(cohort.labels, cohort.row_weights).tolist()
     sizes = [model.metadata.rows[name] for name in cohort.classes] if model else sizes
     shares = zip(cohort.outcome.names, sizes, strict=True)

@@ -221,9 +221,10 @@ class Judged:
         right = (
             f", and {_percent(overall.accuracy)} of those were right" if overall.accuracy else ""
         )
+        weighted = "" if cohort.sampling is None else " once weighted to the population"
         findings = [
             f"It answered {overall.count:,} of {len(cohort.labels):,} {unit_of(cohort)} "
-            f"({overall.share.value:.0%}){right}.",
+            f"({overall.share.value:.0%}{weighted}){right}.",
             f"The threshold, by answer: {self._by_standing(self.accuracies)}.",
         ]
         if short:

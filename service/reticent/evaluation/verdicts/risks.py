@@ -121,6 +121,8 @@ def judge_risks(
     if discriminates:
         ranking = f"The risks of {name} rank patients {grade} (AUC {quality.auc.value:.2f})"
         if faults:
+            if quality.intercept and not {"too extreme", "too cautious"} & set(faults):
+                slope = f" (intercept {quality.intercept.value:z.2f})"
             headline = f"{ranking} but are {' and '.join(faults)}{slope}."
         elif _agrees(quality):
             headline = f"{ranking} and agree with the outcomes{slope}."
@@ -214,7 +216,8 @@ def _benefit(assessment: RiskAssessment, quality: RiskQuality, ridge: RiskQualit
     better = np.flatnonzero(quality.net_benefit - simplest > _LEAST_BENEFIT * assessment.prevalence)
     if not len(better):
         return "acting on these risks never beats acting for everyone or for nobody."
-    span = max(np.split(better, np.flatnonzero(np.diff(better) > 1) + 1), key=len)
+    runs = np.split(better, np.flatnonzero(np.diff(better) > 1) + 1)
+    span = max(runs, key=lambda run: float((quality.net_benefit - simplest)[run].sum()))
     at = int(np.abs(DECISION_THRESHOLDS - assessment.prevalence).argmin())
     beside = f", and the regression {100 * ridge.net_benefit[at]:z.1f}" if ridge else ""
     return (

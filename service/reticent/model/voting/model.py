@@ -27,7 +27,7 @@ from reticent.uncertainty import METHODS, Calibrator, Scores, Shiftable, Votes
 
 _FAR_FROM_BOUNDARY = 1e15
 _WEIGHTS = "training/weights"
-_TAKE_THE_BOLDEST = ("r1", "r2", "r3")
+TAKE_NO_WEIGHTS = ("r1", "r2", "r3")
 
 CalibratorKey = tuple[str, type[Calibrator]]
 """A classifier and a kind of calibrator. The conformal methods all share one."""
@@ -84,7 +84,7 @@ def check_sampling(cohort: Cohort, study: Study) -> None:
             "The transductive framework takes no sampling weights and no prevalence, since its "
             "refits count every patient once. Use cross."
         )
-    if (name := parse_rule(study.rule).name) in _TAKE_THE_BOLDEST:
+    if (name := parse_rule(study.rule).name) in TAKE_NO_WEIGHTS:
         raise StudyError(
             f"The rule {name} takes no sampling weights and no prevalence: its boldest pairs stay "
             "sure of a class that was oversampled. Use blend, calibrated or r4."
