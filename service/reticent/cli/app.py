@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from reticent.cli.charts import charts
 from reticent.cli.evaluate import evaluate, replay, validate
 from reticent.cli.keys import keys
 from reticent.cli.mapping import mapping
@@ -28,7 +29,7 @@ _PANELS: dict[str, list[Any]] = {
     "Try it": [demo],
     "Make a model": [inspect, train, recalibrate],
     "Judge and publish a model": [evaluate, validate, replay, equation, effects],
-    "Predict": [predict, serve, mapping],
+    "Predict": [predict, serve, mapping, charts],
     "Watch and update a served model": [
         monitor,
         acknowledge,

@@ -1,0 +1,5 @@
+"""``reticent charts``. A command joins the group when its module is imported here."""
+
+from reticent.cli.charts.group import charts
+
+__all__ = ["charts"]
