@@ -1,7 +1,9 @@
-"""The models that an EHR can use."""
+"""Where a chart holds each feature, and the models that an EHR can use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 from reticent.model.wording import facts_of
 from reticent.persistence.mappings import FROM_THE_STUDY
@@ -16,6 +18,37 @@ from reticent.wording.names import capitalised
 
 
 @dataclass(frozen=True)
+class Sources:
+    """A mapping with the columns that it fills. That is enough to read a chart, with no model."""
+
+    mapping: FhirMapping
+    columns: Sequence[Column]
+    reads_not_done: bool = False
+    """Whether the lack of some Observation counts as a test that was not done."""
+
+    @cached_property
+    def origins(self) -> list[tuple[Column, Origin]]:
+        return self.mapping.origins(self.columns)
+
+    @cached_property
+    def longest_age(self) -> float:
+        """In seconds, of any Observation that is current."""
+        ages = (seconds_in(self.max_age(origin)) for _, origin in self.origins if origin.codes)
+        return max(ages, default=0.0)
+
+    def matters_since(self, now: datetime) -> datetime:
+        """An Observation from before this says nothing of the current values."""
+        if self.reads_not_done:  # a stale result must be seen, or it would pass for none
+            return datetime.min.replace(tzinfo=UTC)
+        return now - timedelta(seconds=self.longest_age)
+
+    def max_age(self, origin: Origin) -> str:
+        limit = origin.max_age or self.mapping.max_age
+        assert limit is not None
+        return limit
+
+
+@dataclass(frozen=True)
 class Mapped:
     saved: SavedModel
     mapping: FhirMapping
@@ -26,11 +59,19 @@ class Mapped:
     def study(self) -> Study:
         return self.saved.model.metadata.study
 
+    @cached_property
+    def sources(self) -> Sources:
+        """Without the features that selection left out, which are neither asked for nor read."""
+        model = self.saved.model
+        columns = [c for c in model.metadata.columns if c.name not in model.metadata.unused]
+        indicated = {model.metadata.columns[feature].name for feature in model.predictor.indicated}
+        origins = self.mapping.origins(columns)
+        reads_not_done = any(o.codes and column.name in indicated for column, o in origins)
+        return Sources(self.mapping, columns, reads_not_done)
+
     @property
     def origins(self) -> list[tuple[Column, Origin]]:
-        """Without the features that selection left out, which are neither asked for nor read."""
-        metadata = self.saved.model.metadata
-        return self.mapping.origins([c for c in metadata.columns if c.name not in metadata.unused])
+        return self.sources.origins
 
     @property
     def repeated(self) -> list[tuple[Column, Origin]]:
@@ -51,22 +92,10 @@ class Mapped:
 
     @property
     def longest_age(self) -> float:
-        """In seconds, of any Observation that is current."""
-        ages = (seconds_in(self.max_age(origin)) for _, origin in self.origins if origin.codes)
-        return max(ages, default=0.0)
+        return self.sources.longest_age
 
     def matters_since(self, now: datetime) -> datetime:
-        """An Observation from before this says nothing of the current values."""
-        if self.reads_not_done:  # a stale result must be seen, or it would pass for none
-            return datetime.min.replace(tzinfo=UTC)
-        return now - timedelta(seconds=self.longest_age)
-
-    @property
-    def reads_not_done(self) -> bool:
-        """Whether the lack of some Observation counts as a test that was not done."""
-        model = self.saved.model
-        names = {model.metadata.columns[feature].name for feature in model.predictor.indicated}
-        return any(origin.codes and column.name in names for column, origin in self.origins)
+        return self.sources.matters_since(now)
 
     @property
     def question(self) -> str:
@@ -81,9 +110,7 @@ class Mapped:
         return capitalised(outcome) if several else f"Risk of {outcome}"
 
     def max_age(self, origin: Origin) -> str:
-        limit = origin.max_age or self.mapping.max_age
-        assert limit is not None
-        return limit
+        return self.sources.max_age(origin)
 
 
 def all_mapped(registry: ModelRegistry) -> list[Mapped]:
