@@ -1,6 +1,10 @@
-"""A FHIR server on loopback that pages its searches, and misbehaves when told to."""
+"""A FHIR server on loopback that pages its searches, and misbehaves when told to.
+
+Like a default Tomcat, it answers 400 to an address with a character that RFC 3986 does not allow.
+"""
 
 import json
+import re
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -10,6 +14,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from tests.ehr.charts import bundle
 
 TOKEN = "secret-token-4711"
+DROP, CUT = "no reply at all", "half a reply"
+_INVALID = re.compile(r'[|^{}\[\]\\`"<>]|%(?![0-9A-Fa-f]{2})')
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -17,7 +23,12 @@ class _Handler(BaseHTTPRequestHandler):
         server, began = self.server, time.perf_counter()
         server.calls.append((self.path, dict(self.headers)))
         path, query = urlsplit(self.path).path, dict(parse_qsl(urlsplit(self.path).query))
-        status, headers, content = server.interfere(path, query) or self._answer(path, query)
+        reply = (400, {}, b"") if _INVALID.search(self.path) else server.interfere(path, query)
+        if reply == DROP:
+            return
+        if reply == CUT:
+            reply = 200, {"Content-Length": 100}, b'{"resourceType":'
+        status, headers, content = reply or self._answer(path, query)
         body = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         for name, value in {"Set-Cookie": "a=b", "Content-Length": len(body), **headers}.items():

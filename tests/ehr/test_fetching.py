@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from contextlib import ExitStack
 
 import httpx
@@ -9,7 +10,7 @@ import pytest
 
 from reticent.serving.settings import Settings
 from tests.ehr.charts import bundle, call, condition, mmse, outcome, patient, person
-from tests.ehr.fhir_server import TOKEN, authorised, fhir_server
+from tests.ehr.fhir_server import CUT, DROP, TOKEN, authorised, fhir_server
 from tests.support import bearer, in_process
 
 BARE = call(patient()) | {"prefetch": None}
@@ -189,6 +190,64 @@ def test_a_server_that_stalls_is_given_up(listed, server, monkeypatch):
         assert "took over 0.2 s" in refusal(listed, authorised(server, BARE))
     finally:
         answered.set()
+
+
+def test_no_address_is_sent_with_a_character_that_tomcat_refuses(listed, server):
+    following = f'{server.url}/Observation?patient=p1&start=1&at=a|b^[c]{{d}}`\\ "é"%7C%,+%2B'
+    first = bundle(mmse(29), link=[{"relation": "next", "url": following}])
+    server.interfere = lambda path, query: (
+        ("code" in query and (200, {}, first))
+        or (path.endswith("p1") and not query and (307, {"Location": "p1?v=1|2"}, {}))
+    )
+    assert "MMSE: 14" in detail(listed, authorised(server, BARE))
+    sent = " ".join(path for path, _ in server.calls)
+    assert "code=http://loinc.org%7C72106-8," in sent
+    assert "&at=a%7Cb%5E%5Bc%5D%7Bd%7D%60%5C%20%22%C3%A9%22%7C%25,+%2B" in sent
+    assert "p1?v=1%7C2" in sent
+
+
+def failing(server, *replies):
+    """Give these replies to the requests for the last page. Return when each request came."""
+    waiting, times = list(replies), []
+
+    def interfere(_, query):
+        if query.get("start") != "10":
+            return None
+        times.append(time.monotonic())
+        return waiting.pop(0) if waiting else None
+
+    server.interfere = interfere
+    return times
+
+
+@pytest.mark.parametrize(
+    "reply", [(429, {}, {}), (503, {"Retry-After": "soon"}, b"<html>"), DROP, CUT]
+)
+def test_a_failure_that_passes_is_tried_again(listed, server, reply):
+    tries = failing(server, reply)
+    assert "MMSE: 14" in detail(listed, authorised(server, BARE))
+    assert len(tries) == 2
+
+
+@pytest.mark.parametrize(("status", "count"), [(503, 3), (500, 1), (404, 1)])
+def test_a_failure_that_lasts_is_named(listed, server, status, count):
+    tries = failing(server, *[(status, {}, {})] * 9)
+    assert f"answered {status}" in refusal(listed, authorised(server, BARE))
+    assert len(tries) == count
+
+
+def test_no_try_comes_before_the_server_asks_for_it(listed, server):
+    tries = failing(server, (429, {"Retry-After": 1}, {}))
+    assert "MMSE: 14" in detail(listed, authorised(server, BARE))
+    assert tries[1] - tries[0] >= 1
+
+
+@pytest.mark.parametrize("after", ["3600", "Fri, 31 Dec 2100 23:59:59 GMT"])
+def test_a_wait_beyond_the_time_allowed_ends_the_call(listed, server, after, monkeypatch):
+    monkeypatch.setattr(listed.app.state.service.settings, "fhir_seconds", 1)
+    tries = failing(server, (429, {"Retry-After": after}, {}))
+    assert "the FHIR server" in refusal(listed, authorised(server, BARE))
+    assert len(tries) == 1
 
 
 def test_nothing_is_fetched_by_default_or_in_the_clear(ehr, server):

@@ -20,6 +20,7 @@ def risk_assessment(assessment: Assessment) -> Json:
         "resourceType": "RiskAssessment",
         "id": assessment.id,
         "meta": {"tag": _tags(assessment)},
+        "identifier": _identifiers(assessment),
         "status": "final",
         "method": {
             "coding": [_coding("model", saved.name) | {"version": saved.version}],
@@ -37,6 +38,11 @@ def risk_assessment(assessment: Assessment) -> Json:
 
 def _coding(system: str, code: str) -> Json:
     return {"system": _SYSTEM + system, "code": one_line(code)}
+
+
+def _identifiers(assessment: Assessment) -> list[Json]:
+    """A server that stores the resource gives it an ``id`` of its own, and keeps these."""
+    return [{"system": _SYSTEM + "prediction", "value": assessment.id}] if assessment.id else []
 
 
 def _tags(assessment: Assessment) -> list[Json]:

@@ -1,8 +1,12 @@
 """Reading from an EHR's FHIR server, with the token of one hook, and from nowhere else."""
 
+import asyncio
+import math
 import re
 import ssl
+import time
 from collections.abc import Collection
+from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import Any
 
@@ -19,18 +23,30 @@ _MOST_REQUESTS = 60
 _BYTES_PER_CONTAINER = 64
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 _CLIMBING = re.compile(r"(^|/)\.\.(;[^/]*)?(/|$)|\\")
+# What RFC 3986 keeps out of a path or a query. httpx lets some through, and Tomcat answers 400.
+_UNSAFE = re.compile(rb"[^\w.~!$&'()*+,;=:@/?%-]|%(?![0-9A-Fa-f]{2})")
+_BUSY = (429, 502, 503, 504)
+_PAUSES = (0.1, 0.4)  # in seconds, before the second try and the third
 
 
 class FetchError(Exception):
     """With words of our own, which name no address, patient or token."""
 
 
+class _TransientError(FetchError):
+    """A failure that may pass, after the ``seconds`` that the server asks for."""
+
+    def __init__(self, message: str, seconds: float = 0.0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class FhirServers:
     """The servers that the operator lists, and one worker's connections to them."""
 
-    def __init__(self, urls: Collection[str], most_bytes: int) -> None:
+    def __init__(self, urls: Collection[str], most_bytes: int, seconds: float = math.inf) -> None:
         self._bases = [httpx.URL(url) for url in urls]
-        self._most_bytes = most_bytes
+        self._most_bytes, self._seconds = most_bytes, seconds
 
     def __bool__(self) -> bool:
         return bool(self._bases)
@@ -53,15 +69,21 @@ class FhirServers:
         secret = call.fhir_authorization and call.fhir_authorization.access_token
         if not (secret and _TOKEN.fullmatch(token := secret.get_secret_value())):
             raise FetchError("the call has no fhirAuthorization with an access_token")
-        return Session(self._transport, base, token, self._most_bytes)
+        return Session(self._transport, base, token, self._most_bytes, self._seconds)
 
 
 class Session:
-    """All that is fetched for one hook shares one allowance of requests and bytes."""
+    """All that is fetched for one hook shares one allowance of requests, bytes and time."""
 
     def __init__(
-        self, transport: httpx.AsyncBaseTransport, base: httpx.URL, token: str, most_bytes: int
+        self,
+        transport: httpx.AsyncBaseTransport,
+        base: httpx.URL,
+        token: str,
+        most_bytes: int,
+        seconds: float,
     ) -> None:
+        self._deadline = time.monotonic() + seconds
         self._transport, self._base = transport, base
         self._requests, self._bytes = _MOST_REQUESTS, most_bytes
         self._most_containers = most_bytes // _BYTES_PER_CONTAINER
@@ -113,10 +135,7 @@ class Session:
         while True:
             if (url := self._resolved(address)) is None:
                 raise FetchError("a next link or a redirect leads away from the fhirServer")
-            if self._requests <= 0:
-                raise FetchError(f"it takes over {_MOST_REQUESTS} requests to fetch")
-            self._requests -= 1
-            response, content = await self._send(url)
+            response, content = await self._send_with_retries(_escaped(url))
             if not response.has_redirect_location:
                 break
             target = _parsed(response.headers["location"])
@@ -133,7 +152,22 @@ class Session:
             raise FetchError("the FHIR server did not answer in JSON") from None
         return part(found)
 
+    async def _send_with_retries(self, url: httpx.URL) -> tuple[httpx.Response, bytes]:
+        """A wait that would outlast the allowance is not begun."""
+        for pause in _PAUSES:
+            try:
+                return await self._send(url)
+            except _TransientError as error:
+                wait = max(pause, error.seconds)
+                if time.monotonic() + wait >= self._deadline:
+                    raise
+            await asyncio.sleep(wait)
+        return await self._send(url)
+
     async def _send(self, url: httpx.URL) -> tuple[httpx.Response, bytes]:
+        if self._requests <= 0:
+            raise FetchError(f"it takes over {_MOST_REQUESTS} requests to fetch")
+        self._requests -= 1
         chunks = []
         try:
             response = await self._transport.handle_async_request(
@@ -148,10 +182,33 @@ class Session:
             finally:
                 await response.aclose()
         except httpx.HTTPError as error:
-            raise FetchError(
+            raise _TransientError(
                 f"the FHIR server cannot be reached ({type(error).__name__})"
             ) from None
+        if response.status_code in _BUSY:
+            seconds = _retry_after(response.headers)
+            raise _TransientError(f"the FHIR server answered {response.status_code}", seconds)
         return response, b"".join(chunks)
+
+
+def _retry_after(headers: httpx.Headers) -> float:
+    """In seconds. A date is by the server's own clock, if it shows that."""
+    asked = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked):
+        return float(asked)
+    return (_timestamp(asked) or 0.0) - (_timestamp(headers.get("date", "")) or time.time())
+
+
+def _timestamp(date: str) -> float | None:
+    try:
+        return mktime_tz(parsed) if (parsed := parsedate_tz(date)) else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def _escaped(url: httpx.URL) -> httpx.URL:
+    """What is escaped already stays as it is, since a next link is the server's own."""
+    return url.copy_with(raw_path=_UNSAFE.sub(lambda c: b"%%%02X" % ord(c[0]), url.raw_path))
 
 
 def _parsed(address: str) -> httpx.URL | None:
