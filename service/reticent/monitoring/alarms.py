@@ -9,6 +9,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ class Evidence:
     """What an alarm keeps of its log capital: the peak, and when it first reached the limit."""
 
     def __init__(self) -> None:
-        self._seen, self._peak = 0, 0.0
+        self.seen, self._peak = 0, 0.0
         self._raised_at: int | None = None
 
     def extend(self, path: Floats, observed: Bools | None = None) -> None:
@@ -60,15 +61,15 @@ class Evidence:
         observed = np.ones(len(path), dtype=bool) if observed is None else observed
         crossings = np.flatnonzero(path >= LOG_LIMIT)
         if self._raised_at is None and len(crossings):
-            self._raised_at = self._seen + int(observed[: crossings[0] + 1].sum())
-        self._seen += int(observed.sum())
+            self._raised_at = self.seen + int(observed[: crossings[0] + 1].sum())
+        self.seen += int(observed.sum())
         self._peak = float(rounded(path / math.log(10)).max(initial=self._peak))
 
     def alarm(self, leading: tuple[str, ...]) -> Alarm:
         raised = self._raised_at is not None
         limit = LOG_LIMIT / math.log(10)
         return Alarm(
-            raised, self._seen, self._raised_at, self._peak, limit, leading if raised else ()
+            raised, self.seen, self._raised_at, self._peak, limit, leading if raised else ()
         )
 
 
@@ -168,12 +169,17 @@ class DriftMonitor:
         self._rank_tests: dict[tuple[str, str], _RankTest] = {}
         self._cohort_bets: dict[tuple[int, int], CapitalFromStart] = defaultdict(CapitalFromStart)
 
-    def observe(self, values: Floats) -> None:
-        """Take further patients (n, d), one row each, in order of arrival."""
+    def observe(self, values: Floats, listed: Bools | None = None) -> None:
+        """Take further patients (n, d), one row each, in order of arrival.
+
+        The order of those who are ``listed`` says nothing of time, so nothing is bet on their
+        ranks. Later patients are still ranked among them.
+        """
         if not len(values):
             return
         evidence = np.zeros(len(values))
-        for name, path in self._tests(values):
+        listed = np.zeros(len(values), dtype=bool) if listed is None else listed
+        for name, path in self._tests(values, listed):
             # Each test is a martingale given its own past only, so their sum need not be one.
             # Taking the largest, each scaled by its share, is a union bound and needs no more.
             np.maximum(evidence, path, out=evidence)
@@ -186,32 +192,39 @@ class DriftMonitor:
         leading = strongest(self._peaks, LOG_LIMIT) or (COMBINATION, *strongest(self._peaks, 0.0))
         return self._evidence.alarm(leading)
 
-    def _tests(self, values: Floats) -> Iterator[_Test]:
+    def _tests(self, values: Floats, listed: Bools) -> Iterator[_Test]:
         """Yield one test at a time, so that memory does not grow with the number of features."""
+        ranked = partial(self._ranked, listed)
         model, everyone = self._model, np.ones(len(values), dtype=bool)
         for position in self._watched:
             column, cells = model.metadata.columns[position], values[:, position].copy()
             known, share = ~np.isnan(cells), _ON_FEATURES / len(self._watched)
-            yield self._ranked(column.name, "missing", 1.0 * ~known, everyone, share / 3)
+            yield ranked(column.name, "missing", 1.0 * ~known, everyone, share / 3)
             if column.type == "numeric":
-                yield self._ranked(column.name, "value", cells, known, share * 2 / 3)
+                yield ranked(column.name, "value", cells, known, share * 2 / 3)
                 continue
             levels = _levels(model, position)
             for level in levels:
                 part = share * 2 / 3 / len(levels)
-                yield self._ranked(column.name, str(level), 1.0 * (cells == level), known, part)
+                yield ranked(column.name, str(level), 1.0 * (cells == level), known, part)
         combinations = _combinations(model, values)
         for number, scores in enumerate(combinations):
             part = _ON_COMBINATIONS / len(combinations)
-            yield self._ranked(COMBINATION, str(number), scores, everyone, part)
-        yield from self._cohort_tests(values)
+            yield ranked(COMBINATION, str(number), scores, everyone, part)
+        # These bets come to the same in any order, but only once the whole cohort can have come.
+        arrived = self._evidence.seen + np.arange(1, len(values) + 1)
+        too_soon = listed & (arrived < model.metadata.fitted_patients)
+        for name, path in self._cohort_tests(values):
+            yield name, np.where(too_soon, -math.inf, path)
 
-    def _ranked(self, name: str, aspect: str, scores: Floats, known: Bools, share: float) -> _Test:
+    def _ranked(
+        self, listed: Bools, name: str, aspect: str, scores: Floats, known: Bools, share: float
+    ) -> _Test:
         if (name, aspect) not in self._rank_tests:
             self._rank_tests[name, aspect] = _RankTest(
                 self._model.metadata.study.seed, name, aspect
             )
-        return name, self._rank_tests[name, aspect].extend(scores, known) + math.log(share)
+        return name, self._rank_tests[name, aspect].extend(scores, known, listed) + math.log(share)
 
     def _cohort_tests(self, values: Floats) -> Iterator[_Test]:
         """Bet that an event is commoner than the training cohort allows, which ranks cannot see.
@@ -251,13 +264,13 @@ class _RankTest:
         self._varied = False
         self._last = 0.0
 
-    def extend(self, scores: Floats, known: Bools) -> Floats:
+    def extend(self, scores: Floats, known: Bools, listed: Bools) -> Floats:
         """Return the log capital (n,), which stands still where a score is not ``known``."""
-        path = held(self._play(scores[known]), known, self._last)
+        path = held(self._play(scores[known], listed[known]), known, self._last)
         self._last = path[-1]
         return path
 
-    def _play(self, scores: Floats) -> Floats:
+    def _play(self, scores: Floats, listed: Bools) -> Floats:
         """Until two scores differ the p-values are the tie-breaks, which say nothing of the
         patients. Hiding that stretch can only remove alarms, and it is played only if one differs.
         """
@@ -270,13 +283,13 @@ class _RankTest:
             self._alike += len(scores)
             return np.zeros(len(scores))
         if self._alike:
-            self._bet(np.full(self._alike, self._first))
+            self._bet(np.full(self._alike, self._first), np.zeros(self._alike, dtype=bool))
         self._alike, self._varied = 0, True
-        return np.where(varied, self._bet(scores), 0.0)
+        return np.where(varied, self._bet(scores, listed), 0.0)
 
-    def _bet(self, scores: Floats) -> Floats:
+    def _bet(self, scores: Floats, listed: Bools) -> Floats:
         p_values = self._ranks.p_values(scores, self._random.random(len(scores)))
-        return self._capital.extend(rank_bets(p_values))
+        return self._capital.extend(np.where(listed, 0.0, rank_bets(p_values)))
 
 
 def _levels(model: TrainedModel, position: int) -> dict[int, float]:
