@@ -13,6 +13,9 @@ from reticent.schemas.requests import Moment, PlainText, PredictResponse
 
 LONGEST_PAGE = 1000
 
+OutcomeSource = Literal["person", "hook", "bundle", "export"]
+"""``person`` is also any program that reports outcomes. The others are charts."""
+
 PageStart = Annotated[
     str | None, Field(pattern="^[0-9a-f-]{36}$", description="The last page's `next`.")
 ]

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 from reticent.arrays import Floats
 from reticent.cohort.inputs.histories import Histories
 from reticent.persistence.storage import SavedModel
+from reticent.records.audit.cases import apply_to_back_dated
 from reticent.records.audit.classes import class_columns
 from reticent.records.db.ids import new_ids
 from reticent.records.db.inserts import insert_many, insert_missing, staged
@@ -124,13 +125,15 @@ def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
     """Store each batch, or else return what was stored under its key before."""
     # In one order, so that two servers never wait for each other's keys.
     claims = sorted((batch.claim.key, n) for n, batch in enumerate(batches) if batch.claim)
-    if not claims:
-        store.insert("predictions", Entry._fields, [e for batch in batches for e in batch.entries])
+    entries = [entry for batch in batches for entry in batch.entries]
+    if not (claims or _back_dated(entries)):
+        store.insert("predictions", Entry._fields, entries)
         return [None] * len(batches)
-    with store.writing(sum(len(batch.entries) for batch in batches)) as connection:
+    with store.writing(len(entries)) as connection:
         taken = {n: key for key, n in claims if not _claim_key(connection, batches[n])}
         new = [e for n, batch in enumerate(batches) if n not in taken for e in batch.entries]
         insert_many(connection, "predictions", Entry._fields, new)
+        apply_to_back_dated(connection, _back_dated(new))
         return [_earlier(connection, taken[n]) if n in taken else None for n in range(len(batches))]
 
 
@@ -144,7 +147,13 @@ def add_large_batch(store: Store, batch: Batch) -> Earlier | None:
         if batch.claim and not _claim_key(connection, batch):
             return _earlier(connection, batch.claim.key)
         insert_rows()
+        apply_to_back_dated(connection, _back_dated(batch.entries))
     return None
+
+
+def _back_dated(entries: Sequence[Entry]) -> list[Entry]:
+    """Only these can be covered by an outcome that was reported before them."""
+    return [entry for entry in entries if entry.as_of < entry.time and entry.patient]
 
 
 def _claim_key(connection: Connection, batch: Batch) -> bool:

@@ -151,9 +151,11 @@ def _write(connection: Connection, reports: Sequence[Report], caller: str) -> li
     held = select(p.id, p.positive_class).where(p.id.in_(ids)).order_by(p.id).with_for_update()
     several = {row.id for row in connection.execute(held) if not row.positive_class}
     histories: dict[str, list[_Said]] = defaultdict(list)
+    last: dict[str, int] = defaultdict(int)
     earlier = select(outcomes).where(outcomes.c.prediction_id.in_(ids))
     for row in connection.execute(earlier.order_by(outcomes.c.revision)):
         histories[row.prediction_id].append((row.outcome, row.date))
+        last[row.prediction_id] = row.revision
     statuses, changes = [], []
     for report in reports:
         history = histories[report.prediction_id]
@@ -161,7 +163,7 @@ def _write(connection: Connection, reports: Sequence[Report], caller: str) -> li
         statuses.append(status)
         if status in ("recorded", "corrected"):
             history.append(report.said)
-            said = {"new": report.outcome, "day": report.day, "n": len(history)}
+            said = {"new": report.outcome, "day": report.day, "n": last[report.prediction_id] + 1}
             changes.append({"key": report.prediction_id, **said})
     if changes:
         key, new = bindparam("key", type_=Text), bindparam("new", type_=Text)

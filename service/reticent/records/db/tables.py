@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     case,
+    false,
     func,
     text,
 )
@@ -43,7 +44,7 @@ predictions = Table(
     Column("reason", Text),
     Column("features", Text, nullable=False),
     Column("result", Text, nullable=False),
-    Column("outcome", Text),  # the latest of its reports
+    Column("outcome", Text),  # the latest of its reports that monitoring may count
     Column("context", Text),
     # Only where the classes' thresholds differ. The other column then has the positive class's.
     Column("negative_threshold", Double),
@@ -81,7 +82,44 @@ outcomes = Table(
     Column("caller", Text, nullable=False),
     Column("outcome", Text),
     Column("date", Date),
+    Column("source", Text, nullable=False, server_default="person"),
+    Column("resource", Text),
+    Column("correction", Boolean, nullable=False, server_default=false()),
+    # Whether it follows from the patient's reports, and not from one that named the prediction.
+    Column("by_patient", Boolean, nullable=False, server_default=false()),
     Index("outcomes_by_time", "time"),
+)
+
+patient_outcomes = Table(
+    "patient_outcomes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("patient", Text, nullable=False),
+    Column("time", DateTime, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("outcome", Text),
+    Column("date", Date),
+    Column("source", Text, nullable=False),
+    Column("resource", Text),
+    Column("correction", Boolean, nullable=False),
+    # The rest are of a chart's report: the day as of which the chart was read, the day that a
+    # whole export must reach before monitoring counts the report, and whether none has yet.
+    Column("seen", Date),
+    Column("counts_from", Date),
+    Column("waiting", Boolean, nullable=False),
+    Index("patient_outcomes_by_patient", "patient"),
+    Index("patient_outcomes_waiting", "model", "waiting"),
+)
+
+# The days up to which the outcomes of a model's whole population were reported.
+exports = Table(
+    "exports",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("time", DateTime, nullable=False),
+    Column("caller", Text, nullable=False),
 )
 
 removals = Table(

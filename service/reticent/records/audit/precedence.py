@@ -1,0 +1,170 @@
+"""Which of the reports about a patient is each prediction's outcome. Nothing here is stored.
+
+People's reports and charts' are two separate accounts. A person's stands, and a chart's adds only
+what happened after a person's last contact.
+"""
+
+import datetime as dt
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from reticent.metrics.survival import CENSORED, COMPETING, EVENT
+from reticent.records.audit.classes import stored_classes
+from reticent.schemas.records import OutcomeSource
+
+CONTACT = "last_contact"
+ENDINGS = {"event": EVENT, "competing": COMPETING, CONTACT: CENSORED}
+"""What an outcome with a date can be, unless it is one of several classes."""
+
+Said = tuple[str | None, dt.date | None]
+NOTHING: Said = (None, None)
+
+_FURTHEST_WEST = dt.timedelta(hours=12)
+
+
+class Stated(NamedTuple):
+    """A report as it is kept. The tables say what the fields hold."""
+
+    time: dt.datetime
+    caller: str
+    outcome: str | None
+    date: dt.date | None
+    source: OutcomeSource = "person"
+    resource: str | None = None
+    correction: bool = False
+    id: str = ""
+    seen: dt.date | None = None
+    counts_from: dt.date | None = None
+    waiting: bool = False
+
+    @property
+    def said(self) -> Said:
+        return self.outcome, self.date
+
+    @property
+    def is_ending(self) -> bool:
+        return self.date is not None and self.outcome in ENDINGS
+
+    def extends(self, earlier: "Stated") -> bool:
+        """Whether one resource of a chart gave both contacts, as it can every night."""
+        same = (self.source, self.resource) == (earlier.source, earlier.resource)
+        return same and self.source != "person" and self.outcome == earlier.outcome == CONTACT
+
+
+@dataclass
+class Case:
+    """One patient under one model."""
+
+    reports: list[Stated] = field(default_factory=list)
+    """Those by patient, oldest first."""
+    predictions: list[Any] = field(default_factory=list)
+    direct: dict[str, Stated] = field(default_factory=dict)
+    """The last report that named each prediction's id."""
+
+    @property
+    def by_people(self) -> list[Stated]:
+        return [report for report in self.reports if report.source == "person"]
+
+    def chart(self, *, waiting: bool = True, until: dt.date = dt.date.max) -> Stated | None:
+        """What charts say. An older chart cannot take back what happened after it was read."""
+        standing, since = None, dt.date.min
+        for report in self.reports:
+            if report.seen is None or report.counts_from is None:
+                continue
+            wanted = report.counts_from <= until and (waiting or not report.waiting)
+            if wanted and report.seen >= since:
+                standing, since = report, report.counts_from
+        return standing
+
+    def current(self, *, waiting: bool = True) -> Stated | None:
+        """The patient's outcome, whatever was reported of single predictions."""
+        person, chart = next(reversed(self.by_people), None), self.chart(waiting=waiting)
+        return chart if chart and _is_news(chart, person) else person
+
+    def outcomes(self, *, waiting: bool) -> Iterator[tuple[Any, Stated | None]]:
+        """Yield each prediction with its outcome, with or without the charts' that wait."""
+        current, by_people = self.current(waiting=waiting), self._by_people()
+        chart = current if current and current.source != "person" else None
+        for prediction in self.predictions:
+            stated = _later(self.direct.get(prediction.id), by_people.get(prediction.id))
+            if chart and _is_news(chart, stated):
+                stated = _applied(chart, prediction) or stated
+            yield prediction, stated
+
+    def _by_people(self) -> dict[str, Stated]:
+        """A patient has one ending. Their class can change, so a prediction takes the next."""
+        standing: list[Stated] = []
+        for report in self.by_people:
+            replaces = report.is_ending or report.correction or report.outcome is None
+            if replaces or (standing and (standing[-1].is_ending or not standing[-1].outcome)):
+                standing.clear()
+            standing.append(report)
+        covered = [
+            {p.id: applied for p in self.predictions if (applied := _applied(report, p))}
+            for report in standing
+        ]
+        # The narrowest comes last, and of equals the newest.
+        widest_first = sorted(covered, key=len, reverse=True)
+        return {name: report for each in widest_first for name, report in each.items()}
+
+
+def _applied(report: Stated, prediction: Any) -> Stated | None:
+    """Return the report as this prediction's outcome, if it covers it."""
+    if report.outcome is None:
+        return report
+    if report.date is None:
+        covers = prediction.time <= report.time
+    else:  # a patient who was assessed after the report was assessed after what it tells of
+        before = min(prediction.time, prediction.as_of) <= report.time
+        covers = before and prediction.as_of.date() <= report.date
+    if not covers:
+        return None
+    if report.is_ending and prediction.positive_class:
+        return report
+    label = stored_classes(prediction).find(report.outcome)
+    if label is None or (report.date and prediction.positive_class):  # a version of other classes
+        return None
+    return report._replace(outcome=label)
+
+
+def _later(direct: Stated | None, by_patient: Stated | None) -> Stated | None:
+    if direct is None or by_patient is None:
+        return direct or by_patient
+    hides = by_patient.is_ending and tells_less(by_patient.said, direct.said)
+    if direct.time >= by_patient.time or (hides and not by_patient.correction):
+        return direct
+    return by_patient
+
+
+def _is_news(chart: Stated, person: Stated | None) -> bool:
+    """After a correction, only what happened since it was made cannot be what it corrected."""
+    if person is None:
+        return True
+    if person.outcome != CONTACT or person.date is None or chart.date is None:
+        return False
+    return chart.date > max(person.date, person.time.date() if person.correction else person.date)
+
+
+def tells_less(new: Said, old: Said) -> bool:
+    """The first event ends a follow-up, so a later contact or a later death must not hide it."""
+    (outcome, day), (old_outcome, old_day) = new, old
+    if day is None or old_day is None:
+        return False
+    if outcome == CONTACT:
+        return old_outcome != CONTACT or day < old_day
+    return old_outcome not in (CONTACT, outcome) and day >= old_day
+
+
+def follows(new: Said, old: Said) -> bool:
+    """To learn more of a patient who was well corrects nothing."""
+    return bool(old[0] == CONTACT and old[1] and new[1] and new[1] >= old[1])
+
+
+def assessed_after(day: dt.date, moments: Iterable[dt.datetime]) -> bool:
+    """Whether any is on a later day in every time zone. Midnight stands for a date alone."""
+    return any((m - _FURTHEST_WEST if m.time() != dt.time() else m).date() > day for m in moments)
+
+
+def said_by(reports: Sequence[Stated]) -> list[Said]:
+    return [report.said for report in reports if report.source == "person"]
