@@ -129,6 +129,10 @@ class Events(BaseModel, frozen=True, extra="forbid"):
             raise ValueError(f"{listed(sorted(both))} is both the event and a competing event")
         return self
 
+    @property
+    def has_diagnoses(self) -> bool:
+        return any(text != DEATH for text in (*self.event, *self.competing))
+
 
 class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     outcome: Words

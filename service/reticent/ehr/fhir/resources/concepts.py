@@ -24,6 +24,12 @@ _HEDGE = re.compile(
     r"|screen|risk|family|fhx?\b|mother|father|sister|brother)"
 )
 _WEAKENED = re.compile(r"\b(?:no|not|without|w/o|denies|negative)\b|(?:[^\W_]|\b(?:pre|non)[ -])$")
+# Of the whole wording, so that "high-risk myeloma" and "dementia without agitation" stand.
+_NOT_DIAGNOSED = re.compile(
+    r"^\W*(?:no|not(?! otherwise)|denies|negative for|suspected|suspicion|possible|question"
+    r"|rule[ -]out|r/o|(?:at )?risk (?:of|for)|screening|family history|fhx?)\b"
+    r"|^\?|(?:\?|\b(?:ruled out|excluded|suspected|unconfirmed|not confirmed))\W*$"
+)
 _NEARBY = 80
 
 
@@ -44,6 +50,13 @@ class Concepts:
             for text, start in self._mentions(concept)
         )
 
+    def confirm(self, concept: Any) -> bool:
+        """Whether it was diagnosed. A listed code is often put on a suspicion too, with words."""
+        if not self.establish(concept):
+            return False
+        said = self._said(concept)
+        return bool(said or not wordings(concept)) and not any(map(_NOT_DIAGNOSED.search, said))
+
     def can_judge(self, concept: Any) -> bool:
         """Whether it has a code in one of the listed systems, or words to go by."""
         systems = {pattern.system for pattern in self._patterns}
@@ -55,14 +68,17 @@ class Concepts:
 
     def _mentions(self, concept: Any) -> list[tuple[str, int]]:
         """Return each wording, with the place where it first affirms any of the words sought."""
+        said = self._said(concept)
+        places = ((text, _affirmed_at(text, words)) for text in said for words in self._sought)
+        return [(text, start) for text, start in places if start is not None]
+
+    def _said(self, concept: Any) -> list[str]:
+        """Return its wordings, or none if they hold words that are ignored."""
         said = [" ".join(words.casefold().split()) for words in wordings(concept)]
         # In "dementia with a family history of it", the first part is about the patient.
         if "family history" in self._ignored:
             said = [_WITH_RELATIVES.sub("", text) for text in said]
-        if any(words in " ".join(said) for words in self._ignored):
-            return []
-        places = ((text, _affirmed_at(text, words)) for text in said for words in self._sought)
-        return [(text, start) for text, start in places if start is not None]
+        return [] if any(words in " ".join(said) for words in self._ignored) else said
 
 
 def _affirmed_at(text: str, words: str) -> int | None:

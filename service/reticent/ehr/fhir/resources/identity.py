@@ -6,12 +6,14 @@ from typing import Any, Literal
 from reticent.ehr.fhir.resources.bundles import LONGEST_ID, Chart, Resource
 from reticent.ehr.fhir.resources.elements import part, parts, text
 from reticent.schemas.fhir import Json
+from reticent.study.fhir import FhirMapping
 
 Whose = Literal["own", "other", "linked", "unclear"]
 """``linked`` is a record that may be the same person's, and was not merged into this one."""
 
 _MOST_MERGES = 5
 _UUID = "urn:uuid:"
+_BY_ID = "Patient/"
 _DEMOGRAPHICS = ("birthDate", "gender", "deceasedBoolean", "deceasedDateTime", "active", "link")
 
 
@@ -24,6 +26,11 @@ def split_reference(reference: str) -> tuple[str, str, str]:
     path = reference.partition("/_history/")[0].rstrip("/")
     server, kind, name = ["", "", *path.rsplit("/", 2)][-3:]
     return _server(server), kind, name
+
+
+def name_by_id(patient_id: str, mapping: FhirMapping) -> str:
+    """Among record numbers an id is marked as one, since it may be someone else's number."""
+    return _BY_ID + patient_id if mapping.identifier else patient_id
 
 
 def _server(url: str) -> str:
@@ -77,6 +84,7 @@ class Identity:
                 raise NoPatientError("expected one Patient, but there are several")
         if not 0 < len(self.id) <= LONGEST_ID or not self.id.isprintable():
             raise NoPatientError(f"expected a Patient with an id of 1 to {LONGEST_ID} characters")
+        self._numbers = [n for patient in found for n in parts(patient.content.get("identifier"))]
         self._urls = {_UUID + self.id, *(patient.url for patient in found if patient.url)}
         self._homes = {split_reference(url)[0] for url in self._urls} - {""}
         self._sender = _server(server)
@@ -92,6 +100,25 @@ class Identity:
             for patient in patients:
                 self._follow_merges(patient)
         self._urls |= {p.url for p in patients if p.url and _name(p) in self.replaced}
+
+    def name(self, mapping: FhirMapping) -> str:
+        """What the records and a cohort call the patient: the record number, or else the id."""
+        return self.number(mapping) or name_by_id(self.id, mapping)
+
+    def number(self, mapping: FhirMapping) -> str | None:
+        """The record number, if the mapping names a system and the Patient has just one in it."""
+        given = [
+            number
+            for number in self._numbers
+            if _identifier(number)[0] == mapping.identifier and number.get("use") != "old"
+        ]
+        current = [number for number in given if not part(number.get("period")).get("end")]
+        values = {_identifier(number)[1] for number in current or given} - {""}
+        if len(values) != 1:
+            return None
+        value = values.pop()
+        is_usable = len(value) <= LONGEST_ID and value.isprintable()
+        return value if is_usable and not value.startswith(_BY_ID) else None
 
     def lacks_a_record(self, chart: Chart) -> bool:
         """Whether a record was merged into this one that was neither sent nor looked in."""
