@@ -1,0 +1,1 @@
+"""Working on every chart of a FHIR Bulk Data export."""

@@ -1,0 +1,187 @@
+"""From lines to what is kept of their resources, with the keys by which those are grouped."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import orjson
+
+from reticent.ehr.bulk.files import Lines, damaged
+from reticent.ehr.fhir.features.presence import KINDS
+from reticent.ehr.fhir.resources.bundles import unpack
+from reticent.ehr.fhir.resources.elements import codes, part, parts, read_date, text
+from reticent.ehr.fhir.resources.identity import split_reference
+from reticent.schemas.fhir import Json
+from reticent.study.codes import Code
+from reticent.study.fhir import FhirMapping
+
+UUID = "urn:uuid:"
+CONTACTS = ("Encounter", "Observation")
+
+_DATES = (
+    *("effectiveDateTime", "effectiveInstant", "issued", "recordedDate", "authoredOn"),
+    *("onsetDateTime", "performedDateTime", "dateAsserted", "deceasedDateTime"),
+)
+_PERIODS = ("period", "actualPeriod", "effectivePeriod", "performedPeriod")
+_OF_A_CONTACT = (
+    *("resourceType", "status", "subject", "class", "focus", "modifierExtension", "implicitRules"),
+    *("effectiveTiming", *_DATES, *_PERIODS),
+)
+_NOT_YET = ("planned", "cancelled", "entered-in-error")
+
+
+class Row(NamedTuple):
+    """What DuckDB sees of a resource."""
+
+    kind: str
+    id: str
+    owner: str = ""
+    """The patient's id, or ``identifier_key`` of the identifier by which it names them."""
+    medication: str = ""
+    updated: float | None = None
+    digest: bytes = b""
+    """The same for two resources of which one is enough."""
+    size: int = 0
+
+
+@dataclass
+class Sifted:
+    rows: list[Row] = field(default_factory=list)
+    bodies: list[bytes] = field(default_factory=list)
+    """One for each row."""
+    identifiers: list[tuple[str, str]] = field(default_factory=list)
+    """Each of a Patient's, and that Patient's id."""
+    merges: list[tuple[str, str]] = field(default_factory=list)
+    """A Patient's id, and the reference to a record that replaces it or that it replaces."""
+    kinds: Counter[str] = field(default_factory=Counter)
+    servers: Counter[str] = field(default_factory=Counter)
+    """Those that the subjects name. A relative reference counts for ""."""
+    gaps: set[str] = field(default_factory=set)
+    warned: bool = False
+    latest: str = ""
+
+
+class Sieve:
+    def __init__(self, mapping: FhirMapping | None, now: datetime) -> None:
+        """Without a mapping, all is kept that any mapping could read."""
+        self._now, self._codes = now, None
+        lists = set(KINDS)
+        if mapping:
+            origins = mapping.features.values()
+            self._codes = {Code.parse(code) for o in origins for code in (*o.codes, *o.panels)}
+            lists = {"conditions", *(origin.listing for origin in origins if origin.listing)}
+        self.kinds = {"Patient", *CONTACTS, *(kind for name in lists for kind in KINDS[name])}
+        if "medications" in lists:
+            self.kinds.add("Medication")
+
+    def __call__(self, lines: Lines) -> Sifted:
+        sifted = Sifted()
+        for number, line, content in lines.objects():
+            if not (kind := text(content.get("resourceType"))):
+                raise damaged(lines.path, number, "expected a FHIR resource, with a resourceType")
+            sifted.kinds[kind] += 1
+            if kind == "OperationOutcome":
+                told = unpack({"resourceType": "Bundle", "entry": {"resource": content}})
+                sifted.gaps |= told.gaps
+                sifted.warned |= told.warned
+            elif kind == "Bundle":
+                _note_deletions(content, sifted)
+            elif kind in self.kinds:
+                self._note_dates(content, sifted)
+                try:
+                    self._keep(kind, line, content, sifted)
+                except orjson.JSONEncodeError:
+                    raise damaged(lines.path, number, "it is nested too deeply") from None
+        return sifted
+
+    def _keep(self, kind: str, line: bytes, content: Json, sifted: Sifted) -> None:
+        name, essence = text(content.get("id")), line
+        if kind == "Encounter" or (kind == "Observation" and not self._is_read(content)):
+            contact = {key: content[key] for key in _OF_A_CONTACT if key in content}
+            line = orjson.dumps(contact | {"id": name})
+            # One result of a draw shows the contact. A withdrawal is of one resource, by its id.
+            essence = line if content.get("status") == "entered-in-error" else orjson.dumps(contact)
+        if kind == "Patient":
+            owner = name
+            _note_patient(name, content, sifted)
+        else:
+            owner = _owner(part(content.get("subject")), sifted)
+        medication = text(part(content.get("medicationReference")).get("reference"))
+        updated = read_date(part(content.get("meta")).get("lastUpdated"))
+        row = Row(
+            kind,
+            name,
+            owner,
+            medication and split_reference(medication)[2].removeprefix(UUID),
+            updated.first.timestamp() if updated else None,
+            blake2b(essence, digest_size=12).digest(),
+            len(line),
+        )
+        sifted.rows.append(row)
+        sifted.bodies.append(line)
+
+    def _is_read(self, observation: Json) -> bool:
+        if self._codes is None:
+            return True
+        elements = (observation, *parts(observation.get("component")))
+        if any(not self._codes.isdisjoint(codes(element.get("code"))) for element in elements):
+            return True
+        return bool(unpack(observation).masked)
+
+    def _note_dates(self, content: Json, sifted: Sifted) -> None:
+        """Compared as text, which is right to within the hours by which time zones differ."""
+        for value in _dates(content):
+            if isinstance(value, str) and value > sifted.latest:
+                span = read_date(value)
+                if span and span.first <= self._now and content.get("status") not in _NOT_YET:
+                    sifted.latest = value
+
+
+def _dates(content: Json) -> Iterator[Any]:
+    yield from map(content.get, _DATES)
+    for name in _PERIODS:
+        if name in content:  # its end may be only planned
+            yield part(content[name]).get("start")
+
+
+def identifier_key(identifier: Any) -> str:
+    system, value = text(part(identifier).get("system")), text(part(identifier).get("value"))
+    return f"{system}\n{value}" if system and value else ""
+
+
+def patient_named(reference: str) -> tuple[str, str]:
+    """Return the server and the id, which is empty if this is no reference to a Patient."""
+    if reference.startswith(UUID):
+        return "", reference.removeprefix(UUID)
+    server, kind, name = split_reference(reference)
+    return server, name if kind == "Patient" else ""
+
+
+def _owner(subject: Json, sifted: Sifted) -> str:
+    if not (reference := text(subject.get("reference"))):
+        return identifier_key(subject.get("identifier"))
+    server, name = patient_named(reference)
+    sifted.servers[server] += 1
+    return name
+
+
+def _note_patient(name: str, patient: Json, sifted: Sifted) -> None:
+    if not name:
+        return
+    keys = map(identifier_key, parts(patient.get("identifier")))
+    sifted.identifiers += ((key, name) for key in keys if key)
+    for link in parts(patient.get("link")):
+        if link.get("type") in ("replaces", "replaced-by"):
+            sifted.merges.append((name, text(part(link.get("other")).get("reference"))))
+
+
+def _note_deletions(bundle: Json, sifted: Sifted) -> None:
+    """A deletion is the newest version of its resource, and belongs to nobody."""
+    for request in (part(entry.get("request")) for entry in parts(bundle.get("entry"))):
+        _, kind, name = split_reference(text(request.get("url")))
+        if request.get("method") == "DELETE" and name:
+            sifted.rows.append(Row(kind, name, updated=float("inf")))
+            sifted.bodies.append(b"")
