@@ -1,7 +1,8 @@
 """``reticent mapping``."""
 
 from collections import defaultdict
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +12,12 @@ import typer
 from pydantic import ValidationError
 
 from reticent.cli.console import print_json, print_table
-from reticent.cli.options import Json, ModelFolder, Moment
+from reticent.cli.options import Json, ModelFolder
 from reticent.errors import DataError, ModelError, listed, quoted
 from reticent.persistence import mappings
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.schemas.fhir import ChartReading, FeatureReading, HistoryReading
-from reticent.schemas.times import zoned
+from reticent.schemas.times import read_time, zoned
 from reticent.study.files import open_mapping
 from reticent.study.schema import explain
 from reticent.tables.files import read_bytes
@@ -89,7 +90,13 @@ def read(
         Path | None,
         typer.Option("--mapping", metavar="FILE.toml", help="[default: the one in use]"),
     ] = None,
-    at: Moment = None,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATE",
+            help="Read the chart as it stood at the end of this day, or at a time in ISO 8601.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show what is read from a chart, and what is passed over. Nothing is recorded."""
@@ -97,9 +104,11 @@ def read(
     from reticent.ehr.fhir.mapped import Mapped
     from reticent.ehr.fhir.resources.bundles import unpack
     from reticent.ehr.fhir.resources.identity import Identity, NoPatientError
+    from reticent.ehr.fhir.resources.moments import Moment
     from reticent.ehr.hooks.prefetch import read_prefetch
     from reticent.schemas.hooks import HookRequest
 
+    when = datetime.now(UTC) if at is None else Moment.past(_day_or_time(at))
     saved = load_model(folder)
     name, used = (trial.name, open_mapping(trial)) if trial else _in_use(folder, saved)
     mappings.check_fit(used, saved.model.metadata)
@@ -116,11 +125,21 @@ def read(
         raise DataError(f"{bundle.name} is not a hook's request. {explain(error)}.") from None
     except NoPatientError as error:
         raise DataError(f"{bundle.name}: {error}.") from None
-    reading = chart_reading(model, chart, identity, zoned(at) if at else datetime.now(UTC))
+    reading = chart_reading(model, chart, identity, when)
     if as_json:
         print_json(reading)
     else:
         _print_reading(reading)
+
+
+def _day_or_time(text: str) -> date | datetime:
+    try:
+        time = zoned(read_time(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="'--at'") from None
+    with suppress(ValueError):
+        return date.fromisoformat(text.strip())
+    return time.astimezone(datetime.fromisoformat(text.strip()).tzinfo or UTC)
 
 
 def _in_use(folder: Path, saved: SavedModel) -> mappings.NamedMapping:

@@ -6,23 +6,19 @@ from datetime import datetime
 from functools import cached_property
 
 from reticent.arrays import Floats
-from reticent.ehr.fhir.features.demographics import from_patient
-from reticent.ehr.fhir.features.eligibility import Conditions, of_patient
 from reticent.ehr.fhir.features.findings import Finding, Objection
 from reticent.ehr.fhir.features.history import History, HistoryReader, without_history
-from reticent.ehr.fhir.features.observations import Results
-from reticent.ehr.fhir.features.presence import Lists
 from reticent.ehr.fhir.mapped import Mapped
+from reticent.ehr.fhir.reader import Reader
 from reticent.ehr.fhir.resources.bundles import Chart
 from reticent.ehr.fhir.resources.elements import codes, parts, wordings
 from reticent.ehr.fhir.resources.identity import Identity
+from reticent.ehr.fhir.resources.moments import Moment
 from reticent.model.wording import facts_of
-from reticent.schemas.features import Column
 from reticent.schemas.fhir import ChartReading, EarlierResult, FeatureReading, HistoryReading
 from reticent.schemas.predictions import Prediction, Wording
 from reticent.schemas.thresholds import Threshold, Thresholds
 from reticent.study.codes import Code
-from reticent.study.fhir import Origin
 from reticent.wording.facts import Facts
 from reticent.wording.names import feature_label
 
@@ -73,58 +69,40 @@ class Assessment:
         return [f.column.name for f in self.findings if f.value is None and not f.not_done]
 
 
-def read_features(
-    model: Mapped, chart: Chart, identity: Identity, now: datetime
-) -> tuple[list[Finding], History | None]:
-    results, lists = Results(chart, identity, now), Lists(chart, identity, model.mapping, now)
-
-    def find(column: Column, origin: Origin) -> Finding:
-        if origin.patient:
-            return from_patient(identity.patient, column, origin, now)
-        if origin.listing:
-            return lists.find(column, origin)
-        return results.find(column, origin, model.max_age(origin))
-
-    findings = [find(column, origin) for column, origin in model.origins]
-    if model.saved.model.metadata.history is None:
-        return findings, None
-    history = HistoryReader(model, chart, identity, now).read(results, findings)
-    return [without_history(finding, history) for finding in findings], history
-
-
 def read_chart(
     model: Mapped,
     chart: Chart,
     identity: Identity,
-    now: datetime,
+    when: datetime | Moment,
     threshold: Threshold | None = None,
 ) -> Assessment:
-    rules = model.mapping.eligibility
-    conditions = Conditions(chart, identity, rules)
-    objections = [*of_patient(identity.patient, rules, now), *conditions.objections()]
-    if gaps := chart.gaps_between(model.matters_since(now), now):
-        # The part that was not sent may hold the required Condition.
-        objections = [o for o in objections if o.ground != "required_condition"]
-        reason = "the EHR sent only part of the record"
-        objections.append(Objection("incomplete_data", reason, "; ".join(sorted(gaps))))
-    thresholds = model.saved.model.thresholds(threshold)
-    if objections:
-        return Assessment(model, identity, now, thresholds, [], objections, [])
-    findings, history = read_features(model, chart, identity, now)
-    # A result that cannot be read is often an extreme one, so a typical value would mislead.
-    objections = [
-        Objection("unusable_value", f"{feature_label(f.column)} cannot be used", "", f.reference)
-        for f in findings
-        if f.flaw and model.mapping.unusable == "decline"
-    ]
-    cautions = list(conditions.cautions())
-    if chart.warned:
-        cautions.append("The EHR sent a warning with its data, which may not be the whole record.")
-    if identity.lacks_a_record(chart):
+    """Read the chart with its statuses, as the present one at a time, or at ``Moment.past``."""
+    reader, moment = Reader(model.sources, chart, identity), _moment(when)
+    known = model, identity, moment.time, model.saved.model.thresholds(threshold)
+    if objections := reader.objections(moment):
+        return Assessment(*known, [], objections, [])
+    findings, history = _read_features(model, reader, moment)
+    cautions = list(reader.cautions(moment))
+    if identity.lacks_a_record(reader.chart(moment)):
         cautions.append(UNSEEN_RECORD)
     if history:
         cautions += _about_history(model, history)
-    return Assessment(model, identity, now, thresholds, findings, objections, cautions, history)
+    return Assessment(*known, findings, reader.unusable(findings), cautions, history)
+
+
+def _moment(when: datetime | Moment) -> Moment:
+    return when if isinstance(when, Moment) else Moment(when)
+
+
+def _read_features(
+    model: Mapped, reader: Reader, moment: Moment
+) -> tuple[list[Finding], History | None]:
+    findings = reader.findings(moment)
+    if model.saved.model.metadata.history is None:
+        return findings, None
+    earlier = HistoryReader(model, reader.chart(moment), reader.identity, moment.time)
+    history = earlier.read(reader.results(moment), findings)
+    return [without_history(finding, history) for finding in findings], history
 
 
 def _about_history(model: Mapped, history: History) -> list[str]:
@@ -138,17 +116,21 @@ def _about_history(model: Mapped, history: History) -> list[str]:
     ]
 
 
-def chart_reading(model: Mapped, chart: Chart, identity: Identity, now: datetime) -> ChartReading:
+def chart_reading(
+    model: Mapped, chart: Chart, identity: Identity, when: datetime | Moment
+) -> ChartReading:
     """Show what a mapping reads, even of a patient who is declined, without asking the model."""
-    assessment = read_chart(model, chart, identity, now)
-    findings, history = read_features(model, chart, identity, now)
+    reader, moment = Reader(model.sources, chart, identity), _moment(when)
+    assessment = read_chart(model, chart, identity, moment)
+    findings, history = _read_features(model, reader, moment)
     features = [
         FeatureReading(f.column.name, f.value, f.day, f.reference, f.remark, f.flaw, list(f.passed))
         for f in findings
     ]
     declined = [objection.with_evidence for objection in assessment.objections]
     named = model.saved.name, model.saved.version, model.name, identity.id
-    unmapped, earlier = _unmapped(model, chart), _history_reading(history) if history else None
+    unmapped = _unmapped(model, reader.chart(moment))
+    earlier = _history_reading(history) if history else None
     return ChartReading(*named, declined, assessment.cautions, features, unmapped, earlier)
 
 

@@ -3,12 +3,9 @@
 from datetime import date
 from typing import NamedTuple
 
-from reticent.ehr.fhir.features.demographics import from_patient
-from reticent.ehr.fhir.features.eligibility import Conditions, of_patient
 from reticent.ehr.fhir.features.findings import Finding, Objection
-from reticent.ehr.fhir.features.observations import Results
-from reticent.ehr.fhir.features.presence import Lists
 from reticent.ehr.fhir.mapped import Sources
+from reticent.ehr.fhir.reader import Reader
 from reticent.ehr.fhir.resources.bundles import Chart
 from reticent.ehr.fhir.resources.elements import codes, effective, parts
 from reticent.ehr.fhir.resources.identity import Identity
@@ -24,8 +21,11 @@ class Reading(NamedTuple):
 
 
 class Past:
+    """The chart is parsed once. Days are quickest in their order."""
+
     def __init__(self, sources: Sources, chart: Chart, identity: Identity) -> None:
-        self._sources, self._chart, self._identity = sources, chart, identity
+        self._sources, self._chart = sources, chart
+        self._reader = Reader(sources, chart, identity)
 
     @property
     def days(self) -> list[date]:
@@ -42,17 +42,6 @@ class Past:
 
     def on(self, day: date) -> Reading:
         """Read the chart as of that day's end."""
-        sources, chart, identity = self._sources, self._chart, self._identity
-        now, rules = Moment.past(day).time, sources.mapping.eligibility
-        results, lists = Results(chart, identity, now), Lists(chart, identity, sources.mapping, now)
-        findings = []
-        for column, origin in sources.origins:
-            if origin.patient:
-                findings.append(from_patient(identity.patient, column, origin, now))
-            elif origin.listing:
-                findings.append(lists.find(column, origin))
-            else:
-                findings.append(results.find(column, origin, sources.max_age(origin)))
-        conditions = Conditions(chart, identity, rules)
-        objections = [*of_patient(identity.patient, rules, now), *conditions.objections()]
-        return Reading(objections, findings)
+        reader, moment = self._reader, Moment.past(day)
+        findings = reader.findings(moment)
+        return Reading(reader.objections(moment) or reader.unusable(findings), findings)

@@ -1,68 +1,84 @@
 """Whether the model is for this patient at all. Where that is in doubt, it is not."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
-from typing import Any
 
-from reticent.ehr.fhir.features.demographics import age_of
-from reticent.ehr.fhir.features.findings import Objection
-from reticent.ehr.fhir.resources.bundles import Chart, Resource
+from reticent.ehr.fhir.features.clock import Clock, Known
+from reticent.ehr.fhir.features.demographics import Person
+from reticent.ehr.fhir.features.entries import Entry, Rule
+from reticent.ehr.fhir.features.findings import Ground, Objection
+from reticent.ehr.fhir.features.presence import Lists, any_known
+from reticent.ehr.fhir.resources.bundles import Resource
 from reticent.ehr.fhir.resources.concepts import Concepts
-from reticent.ehr.fhir.resources.elements import codes, is_modified, parts, statuses, wordings
-from reticent.ehr.fhir.resources.identity import Identity
+from reticent.ehr.fhir.resources.elements import codes, is_modified, parts, read_date, wordings
 from reticent.errors import shortened
 from reticent.study.codes import Pattern
-from reticent.study.fhir import Eligibility
+from reticent.study.fhir import Eligibility, FhirMapping
 
-_VOID = {"refuted", "entered-in-error"}
-_ESTABLISHED = {"confirmed", "provisional"}
-_ONGOING = {"active", "recurrence", "relapse"}
+_TOO_VAGUE = "has no date, or too vague a one"
 
 
-def of_patient(patient: Resource, rules: Eligibility, now: datetime) -> Iterator[Objection]:
-    content = patient.content
-    died = content.get("deceasedDateTime") or content.get("_deceasedDateTime")
-    if died or content.get("deceasedBoolean") not in (None, False, "false"):
+def of_patient(person: Person, rules: Eligibility, clock: Clock) -> Iterator[Objection]:
+    content = person.resource.content
+    if (died := _has_died(person.resource, clock)) == "yes":
         yield Objection("deceased", "the patient is recorded as deceased")
         return
+    if died == "perhaps":
+        yield Objection("eligibility_unknown", f"the patient's death {_TOO_VAGUE}")
     replaced = any(link.get("type") == "replaced-by" for link in parts(content.get("link")))
-    if replaced or content.get("active") is False:
+    if not clock.is_past and (replaced or content.get("active") is False):
         yield Objection("inactive_record", "this patient record is inactive or was replaced")
     if is_modified(content):
         reason = "this patient record has a modifier extension, or rules of its own"
         yield Objection("inactive_record", reason)
     if rules.min_age is None and rules.max_age is None:
         return
-    if (age := age_of(patient, now)) is None:
+    if not person.is_born(clock):
         yield Objection("age", "the model has age limits, and the age is unknown")
-    elif rules.min_age is not None and age.completed < rules.min_age:
+    elif rules.min_age is not None and person.completed_years(clock) < rules.min_age:
         yield Objection("age", f"the model is for ages from {rules.min_age}")
-    elif rules.max_age is not None and age.completed > rules.max_age:
+    elif rules.max_age is not None and person.completed_years(clock) > rules.max_age:
         yield Objection("age", f"the model is for ages up to {rules.max_age}")
 
 
-class Conditions:
-    def __init__(self, chart: Chart, identity: Identity, rules: Eligibility) -> None:
-        self._identity, self._rules = identity, rules
-        self._sent = chart.of_kind("Condition")
-        self._standing = [
-            condition
-            for condition in self._sent
-            if identity.owns(condition) != "other" and not is_void(condition)
-        ]
+def _has_died(patient: Resource, clock: Clock) -> Known:
+    content = patient.content
+    died = content.get("deceasedDateTime") or content.get("_deceasedDateTime")
+    if died or content.get("deceasedBoolean") not in (None, False, "false"):
+        return clock.knows(read_date(died))
+    return "no"
 
-    def objections(self) -> Iterator[Objection]:
-        for name, texts in self._rules.exclude.items():
-            found = self._matching(texts)
-            if own := [c for c in found if self._identity.owns(c) == "own"]:
-                yield _excluded(f"the record already lists {name}", own[0])
+
+class Conditions:
+    def __init__(self, lists: Lists, mapping: FhirMapping) -> None:
+        self._rules, self._rule = mapping.eligibility, Rule.of(mapping)
+        is_needed = self._rules.exclude or self._rules.require
+        self._sent = lists.entries("conditions") if is_needed else []
+        self._standing = [c for c in self._sent if c.whose != "other" and not c.is_void]
+        self._excluding = {name: self._matching(t) for name, t in self._rules.exclude.items()}
+        self._required = {name: self._matching(t) for name, t in self._rules.require.items()}
+
+    def exclusions(self, clock: Clock) -> Iterator[Objection]:
+        for name, conditions in self._excluding.items():
+            found = _known(conditions, clock, "yes")
+            if own := [condition for condition in found if condition.whose == "own"]:
+                yield _objection("excluded_condition", f"the record already lists {name}", own[0])
             elif found:
-                yield _excluded(f"a diagnosis of {name} may be this patient's", found[0])
-        for name, texts in self._rules.require.items():
-            if not any(map(self._is_current, self._matching(texts))):
+                reason = f"a diagnosis of {name} may be this patient's"
+                yield _objection("excluded_condition", reason, found[0])
+            elif undated := _known(conditions, clock, "perhaps"):
+                yield _undated(name, undated[0])
+
+    def requirements(self, clock: Clock) -> Iterator[Objection]:
+        for name, conditions in self._required.items():
+            if any(self._is_current(c, clock) for c in _known(conditions, clock, "yes")):
+                continue
+            undated = _known(conditions, clock, "perhaps")
+            if current := [c for c in undated if self._is_current(c, clock)]:
+                yield _undated(name, current[0])
+            else:
                 yield Objection("required_condition", f"the record lists no current {name}")
 
-    def cautions(self) -> Iterator[str]:
+    def cautions(self, clock: Clock) -> Iterator[str]:
         """Say where the exclusions could not be checked."""
         if not (exclude := self._rules.exclude):
             return
@@ -70,44 +86,35 @@ class Conditions:
         systems = {Pattern.parse(text).system for texts in exclude.values() for text in texts}
         uncoded = sum(
             systems.isdisjoint(code.system for code in codes(condition.content.get("code")))
-            for condition in self._standing
+            for condition in _known(self._standing, clock, "yes", "perhaps")
         )
-        if not self._sent:
-            yield f"The EHR sent no conditions, so the patient is taken not to have {names}."
+        if not any_known(self._sent, clock):
+            sent = (
+                "No conditions had been recorded" if clock.is_past else "The EHR sent no conditions"
+            )
+            yield f"{sent}, so the patient is taken not to have {names}."
         if uncoded:
             yield f"Conditions with no code that could be checked for {names}: {uncoded}."
-        if others := sum(self._identity.owns(condition) == "other" for condition in self._sent):
+        if others := sum(each.whose == "other" for each in _known(self._sent, clock, "yes")):
             yield f"Conditions of another patient, which were ignored: {others}."
 
-    def _matching(self, texts: Sequence[str]) -> list[Resource]:
+    def _matching(self, texts: Sequence[str]) -> list[Entry]:
         concepts = Concepts(texts, self._rules.ignore_text)
         return [each for each in self._standing if concepts.cover(each.content.get("code"))]
 
-    def _is_current(self, condition: Resource) -> bool:
-        own = self._identity.owns(condition) == "own"
-        return own and is_established(condition) and is_ongoing(condition)
+    def _is_current(self, condition: Entry, clock: Clock) -> bool:
+        return condition.standing(clock, self._rule) == "counts"
 
 
-def is_established(condition: Resource) -> bool:
-    verified = _absent_or_among(condition.content.get("verificationStatus"), _ESTABLISHED)
-    return verified and not is_modified(condition.content)
+def _known(conditions: Sequence[Entry], clock: Clock, *wanted: Known) -> list[Entry]:
+    return [condition for condition in conditions if clock.knows(condition.recorded) in wanted]
 
 
-def is_ongoing(condition: Resource) -> bool:
-    ended = any(key.startswith("abatement") for key in condition.content)
-    return _absent_or_among(condition.content.get("clinicalStatus"), _ONGOING) and not ended
+def _undated(name: str, condition: Entry) -> Objection:
+    return _objection("eligibility_unknown", f"a diagnosis of {name} {_TOO_VAGUE}", condition)
 
 
-def _absent_or_among(status: Any, wanted: set[str]) -> bool:
-    return not status or bool(statuses(status) & wanted)
-
-
-def is_void(condition: Resource) -> bool:
-    found = statuses(condition.content.get("verificationStatus"))
-    return bool(found & _VOID) and not found & _ESTABLISHED
-
-
-def _excluded(reason: str, condition: Resource) -> Objection:
+def _objection(ground: Ground, reason: str, condition: Entry) -> Objection:
     concept = condition.content.get("code")
     names = wordings(concept) or sorted(code.code for code in codes(concept))
-    return Objection("excluded_condition", reason, shortened(names[0]), condition.reference)
+    return Objection(ground, reason, shortened(names[0]), condition.reference)

@@ -14,6 +14,7 @@ Ground = Literal[
     "excluded_condition",
     "age",
     "required_condition",
+    "eligibility_unknown",
     "incomplete_data",
     "unusable_value",
 ]
@@ -32,7 +33,7 @@ class Objection(NamedTuple):
 
     @property
     def is_ineligibility(self) -> bool:
-        return self.ground not in ("incomplete_data", "unusable_value")
+        return self.ground not in ("eligibility_unknown", "incomplete_data", "unusable_value")
 
 
 @dataclass(frozen=True)

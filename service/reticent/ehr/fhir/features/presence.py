@@ -3,26 +3,18 @@
 Something is absent only if its list was looked at in full. Otherwise it is unknown, and missing.
 """
 
-from datetime import datetime, timedelta
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from reticent.ehr.fhir.features.eligibility import is_established, is_ongoing, is_void
+from reticent.ehr.fhir.features.clock import Clock
+from reticent.ehr.fhir.features.entries import ENTRIES, MAY_COUNT, Entry, Rule
 from reticent.ehr.fhir.features.findings import Finding
-from reticent.ehr.fhir.resources.bundles import Chart, Resource
+from reticent.ehr.fhir.resources.bundles import Chart
 from reticent.ehr.fhir.resources.concepts import Concepts
-from reticent.ehr.fhir.resources.elements import (
-    Span,
-    is_modified,
-    part,
-    parts,
-    read_date,
-    statuses,
-    text,
-)
+from reticent.ehr.fhir.resources.elements import part, parts, text
 from reticent.ehr.fhir.resources.identity import Identity, split_reference
 from reticent.schemas.features import Column
-from reticent.schemas.fhir import Json, PassedOver
-from reticent.study.durations import seconds_in
+from reticent.schemas.fhir import PassedOver
 from reticent.study.fhir import FhirMapping, Origin, feature_value
 
 KINDS = {
@@ -31,63 +23,26 @@ KINDS = {
     "procedures": ("Procedure",),
 }
 
-_Standing = Literal["counts", "in doubt", "no longer current", "void or not carried out", "too old"]
-_NEVER = {
-    "entered-in-error",
-    "cancelled",
-    "draft",
-    "not-taken",
-    "intended",
-    "not-done",
-    "preparation",
-}
-_ENDED = {"inactive", "remission", "resolved"}
-_DATES = ("performedDateTime", "onsetDateTime", "effectiveDateTime", "authoredOn", "recordedDate")
+_Match = Literal["surely", "perhaps", "cannot be checked"]
 
 
 class Lists:
-    def __init__(
-        self, chart: Chart, identity: Identity, mapping: FhirMapping, now: datetime
-    ) -> None:
-        self._chart, self._identity, self._now = chart, identity, now
-        self._ignored = mapping.eligibility.ignore_text
+    """A chart's lists, each of which is parsed once, if it is needed."""
+
+    def __init__(self, chart: Chart, identity: Identity) -> None:
+        self.chart, self._identity = chart, identity
+        self._entries: dict[str, list[Entry]] = {}
         self._medicines = {
             name: m for m in chart.of_kind("Medication") for name in (m.id, m.url) if name
         }
 
-    def find(self, column: Column, origin: Origin) -> Finding:
-        name = origin.listing
-        assert name is not None
-        kinds, concepts = KINDS[name], Concepts(getattr(origin, name), self._ignored)
-        entries = [e for e in self._chart.of_kind(*kinds) if self._identity.owns(e) != "other"]
-        found: list[Resource] = []
-        passed: list[PassedOver] = []
-        doubts: list[PassedOver] = []
-        for entry in entries:
-            concept, standing = self._concept(entry), self._standing(entry, origin)
-            if not concepts.cover(concept):
-                if standing in ("counts", "in doubt") and not concepts.can_judge(concept):
-                    doubts.append(PassedOver("with no code that could be checked", entry.reference))
-            elif standing == "counts" and concepts.establish(concept):
-                found.append(entry)
-            elif standing in ("counts", "in doubt"):
-                doubts.append(PassedOver("in doubt", entry.reference))
-            else:
-                passed.append(PassedOver(standing, entry.reference))
-        values = {key.code: to for key, to in origin.coded_values().items()}
-        if found:
-            first = min(found, key=lambda entry: entry.reference or "")
-            day = span.day if (span := _when(first)) else None
-            value, remark = feature_value(column, values["present"]), f"among the {name}"
-            return Finding(column, value, day, first.reference, remark, passed=tuple(passed))
-        if self._chart.partial.intersection(kinds):
-            doubts.append(PassedOver(f"a list of {name} that is not complete", None))
-        if doubts or not (entries or self._chart.searched.intersection(kinds)):
-            return Finding(column, passed=(*passed, *doubts))
-        value = feature_value(column, values["absent"])
-        return Finding(column, value, remark=f"not among the {name}", passed=tuple(passed))
+    def entries(self, name: str) -> list[Entry]:
+        if name not in self._entries:
+            resources = self.chart.of_kind(*KINDS[name])
+            self._entries[name] = [ENTRIES[each.kind](each, self._identity) for each in resources]
+        return self._entries[name]
 
-    def _concept(self, entry: Resource) -> Any:
+    def concept(self, entry: Entry) -> Any:
         content = entry.content
         named = part(content.get("medicationReference"))
         if not (reference := text(named.get("reference"))):
@@ -97,52 +52,65 @@ class Lists:
         medicine = contained.get(reference) or (known.content if known else {})
         return medicine.get("code") or {"text": named.get("display")}
 
-    def _standing(self, entry: Resource, origin: Origin) -> _Standing:
-        judge = self._of_condition if entry.kind == "Condition" else self._of_act
-        standing = judge(entry, origin)
-        is_sure = self._identity.owns(entry) == "own" and not is_modified(entry.content)
-        return "in doubt" if standing == "counts" and not is_sure else standing
 
-    def _of_condition(self, condition: Resource, origin: Origin) -> _Standing:
-        if is_void(condition):
-            return "void or not carried out"
-        if not is_established(condition):
-            return "in doubt"
-        if origin.ever or is_ongoing(condition):
-            return "counts"
-        content = condition.content
-        if content.get("clinicalStatus"):
-            ended = bool(statuses(content["clinicalStatus"]) & _ENDED)
-        else:
-            end = read_date(content.get("abatementDateTime"))
-            ended = end is None or end.due <= self._now
-        return "no longer current" if ended else "in doubt"
+class Presence:
+    """One feature, with the entries that bear on it."""
 
-    def _of_act(self, entry: Resource, origin: Origin) -> _Standing:
-        content, status = entry.content, text(entry.content.get("status"))
-        if status in _NEVER or content.get("doNotPerform") or content.get("intent") == "proposal":
-            return "void or not carried out"
-        if entry.kind != "Procedure":
-            return self._of_medication(content, origin)
-        if status != "completed":
-            return "in doubt"
-        if origin.max_age is None:
-            return "counts"
-        oldest, span = self._now - timedelta(seconds=seconds_in(origin.max_age)), _when(entry)
-        if span is None or span.due > self._now or span.first < oldest <= span.last:
-            return "in doubt"
-        return "counts" if span.first >= oldest else "too old"
+    def __init__(self, lists: Lists, mapping: FhirMapping, column: Column, origin: Origin) -> None:
+        name = origin.listing
+        assert name is not None
+        self._name, self._column, self._rule = name, column, Rule.of(mapping, origin)
+        self._values = {
+            key.code: feature_value(column, to) for key, to in origin.coded_values().items()
+        }
+        self._is_partial = not lists.chart.partial.isdisjoint(KINDS[name])
+        self._was_searched = not lists.chart.searched.isdisjoint(KINDS[name])
+        self._entries = [entry for entry in lists.entries(name) if entry.whose != "other"]
+        concepts = Concepts(getattr(origin, name), mapping.eligibility.ignore_text)
+        self._matches = [
+            (entry, match)
+            for entry in self._entries
+            if (match := _match(concepts, lists.concept(entry)))
+        ]
 
-    def _of_medication(self, content: Json, origin: Origin) -> _Standing:
-        status = text(content.get("status"))
-        if status in ("completed", "stopped"):
-            return "counts" if origin.ever else "no longer current"
-        end = read_date(part(content.get("effectivePeriod")).get("end"))
-        has_lapsed = end is not None and end.last < self._now and not origin.ever
-        return "counts" if status == "active" and not has_lapsed else "in doubt"
+    def find(self, clock: Clock) -> Finding:
+        column, name = self._column, self._name
+        found: list[Entry] = []
+        passed: list[PassedOver] = []
+        doubts: list[PassedOver] = []
+        for entry, match in self._matches:
+            if (known := clock.knows(entry.recorded)) == "no":
+                continue
+            standing = entry.standing(clock, self._rule)
+            if match == "cannot be checked":
+                if standing in MAY_COUNT:
+                    doubts.append(PassedOver("with no code that could be checked", entry.reference))
+            elif standing not in MAY_COUNT:
+                passed.append(PassedOver(standing, entry.reference))
+            elif known == "perhaps":
+                doubts.append(PassedOver("that may have been recorded later", entry.reference))
+            elif standing == "counts" and match == "surely":
+                found.append(entry)
+            else:
+                doubts.append(PassedOver("in doubt", entry.reference))
+        if found:
+            first = min(found, key=lambda entry: entry.reference or "")
+            day = first.when.day if first.when else None
+            value, remark = self._values["present"], f"among the {name}"
+            return Finding(column, value, day, first.reference, remark, passed=tuple(passed))
+        if self._is_partial:
+            doubts.append(PassedOver(f"a list of {name} that is not complete", None))
+        if doubts or not (self._was_searched or any_known(self._entries, clock)):
+            return Finding(column, passed=(*passed, *doubts))
+        value = self._values["absent"]
+        return Finding(column, value, remark=f"not among the {name}", passed=tuple(passed))
 
 
-def _when(entry: Resource) -> Span | None:
-    period = part(entry.content.get("performedPeriod"))
-    given = (period.get("end"), period.get("start"), *map(entry.content.get, _DATES))
-    return next(filter(None, map(read_date, given)), None)
+def any_known(entries: Sequence[Entry], clock: Clock) -> bool:
+    return any(clock.knows(entry.recorded) == "yes" for entry in entries)
+
+
+def _match(concepts: Concepts, concept: Any) -> _Match | None:
+    if concepts.cover(concept):
+        return "surely" if concepts.establish(concept) else "perhaps"
+    return None if concepts.can_judge(concept) else "cannot be checked"

@@ -60,6 +60,8 @@ class Chart:
     resources: list[Resource] = field(default_factory=list)
     gaps: set[str] = field(default_factory=set)
     """Why a newer value or an exclusion may be missing."""
+    dated_gaps: set[str] = field(default_factory=set)
+    """Those that are due only to masked Conditions, and so began with the first of these."""
     warned: bool = False
     searched: set[str] = field(default_factory=set)
     """The kinds of resource that are known to have been looked for, though none may be here."""
@@ -100,16 +102,18 @@ def unpack(content: Any) -> Chart:
             _heed(resource.content, chart)
         elif resource.kind:
             chart.resources.append(resource)
-            if resource.kind == "Condition" and _is_hidden(resource.content):
-                chart.gaps.add(WITHHELD)
-            if resource.kind == "Observation" and _is_hidden(resource.content):
+            if resource.kind == "Condition" and is_hidden(resource.content):
+                chart.dated_gaps.add(WITHHELD)
+            if resource.kind == "Observation" and is_hidden(resource.content):
                 chart.masked.append(effective(resource.content))
         else:
             chart.gaps.add(_MALFORMED)
+    chart.dated_gaps -= chart.gaps
+    chart.gaps |= chart.dated_gaps
     return chart
 
 
-def _is_hidden(content: Json) -> bool:
+def is_hidden(content: Json) -> bool:
     """Whether what it is about was withheld, so that it could be any diagnosis or result."""
     concept = content.get("code")
     named = statuses(concept)
