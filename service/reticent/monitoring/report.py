@@ -30,6 +30,7 @@ from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.groupings import unrecorded_subgroups
 from reticent.monitoring.groups import GroupCounts, GroupOutcomes, group_outcomes
+from reticent.monitoring.lists import ListFinder
 from reticent.monitoring.promises import shortfall
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported
@@ -84,6 +85,7 @@ class VersionMonitor:
         self.feed = RecordFeed(store, saved.name, saved.version)
         self._drift, self._outcomes = DriftMonitor(saved.model), OutcomeTable(saved.model)
         self._contacts, self._groups = Contacts(store, saved.name), GroupCounts(saved.model)
+        self._lists = ListFinder(saved.model.metadata.fitted_on)
         self._numbers: dict[str, int] = {}
         self._due = array("d")
         """By patient's number: when the first of their predictions falls due."""
@@ -177,9 +179,10 @@ class VersionMonitor:
         self._total += len(rows)
         self._days.update((row.time.date(), row.reason is None) for row in rows)
         self._kinds.update(row.reason or f"class {row.predicted_class}" for row in firsts)
+        listed = self._lists.listed([row.patient for row in firsts], [row.time for row in firsts])
         firsts = list(_unsorted(firsts))
         values = stored_values(model, firsts)
-        self._drift.observe(values)
+        self._drift.observe(values, listed)
         self._groups.add(values, [None if row.reason else row.predicted_class for row in firsts])
         self._outcomes.add(rows, self._numbered(rows))
 
@@ -228,7 +231,7 @@ def _unsorted(rows: Rows) -> Rows:
     for _, together in groupby(rows, lambda row: row.time):
         group = list(together)
         if len(group) > 1:
-            random = np.random.default_rng(zlib.crc32(group[0].id.encode()))
+            random = np.random.default_rng(zlib.crc32((group[0].patient or group[0].id).encode()))
             group = [group[place] for place in random.permutation(len(group))]
         shuffled += group
     return shuffled

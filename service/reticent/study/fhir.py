@@ -127,6 +127,8 @@ class Events(BaseModel, frozen=True, extra="forbid"):
     def _differ(self) -> Self:
         if both := set(self.event) & set(self.competing):
             raise ValueError(f"{listed(sorted(both))} is both the event and a competing event")
+        if self.deaths_complete and DEATH not in (*self.event, *self.competing):
+            raise ValueError('deaths_complete needs "death" as the event or a competing event')
         return self
 
     @property
@@ -154,6 +156,12 @@ class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def _every_value_expires(self) -> Self:
         if not self.max_age and any(o.codes and not o.max_age for o in self.features.values()):
             raise ValueError('say how old a value may be, such as max_age = "1y"')
+        return self
+
+    @model_validator(mode="after")
+    def _events_lie_ahead(self) -> Self:
+        if self.events and self.diagnosis:
+            raise ValueError("events are for a model with a horizon, and not for diagnosis = true")
         return self
 
     def origins(self, columns: Sequence[Column]) -> list[tuple[Column, Origin]]:
@@ -205,6 +213,8 @@ def _of_names(mapping: FhirMapping, names: Sequence[str], classes: Sequence[str]
         yield f"features: map {listed(unmapped)} too, or train without"
     if len(mapped) < len(mapping.features):
         yield "features: one is mapped twice"
+    if mapping.events and len(classes) > 2:
+        yield f"events: a chart can tell two classes apart, and the model has {len(classes)}"
     if mapping.classes and set(map(fold_value, mapping.classes)) != set(map(fold_value, classes)):
         yield f"classes: give words for {listed(classes)}, and no others"
     elif len(classes) > 2:

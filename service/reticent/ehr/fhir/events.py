@@ -1,7 +1,7 @@
 """How a patient's follow-up ends in a chart: with the event, a competing one, or a last contact."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Literal, NamedTuple
 
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
@@ -17,6 +17,7 @@ from reticent.ehr.fhir.resources.elements import (
     text,
 )
 from reticent.ehr.fhir.resources.identity import Identity
+from reticent.ehr.fhir.resources.moments import last_day
 from reticent.schemas.fhir import Json
 from reticent.study.fhir import DEATH, FhirMapping
 
@@ -32,6 +33,7 @@ class Ending(NamedTuple):
     day: date
     reference: str | None
     """Of the resource that says so."""
+    is_death: bool = False
 
 
 class _Found(NamedTuple):
@@ -89,9 +91,9 @@ def _first(found: list[_Found]) -> Ending | None:
     ]
     if not dated:
         return None
-    day, _, _, reference, status = min(dated)
+    day, is_death, _, reference, status = min(dated)
     undated = {each.status for each in found if not each.day and each.resource.kind != "Patient"}
-    return None if undated - {status} else Ending(status, day, reference or None)
+    return None if undated - {status} else Ending(status, day, reference or None, is_death)
 
 
 def _was_replaced(patient: Resource) -> bool:
@@ -139,13 +141,14 @@ def _onset(condition: Json) -> Span | None:
 
 
 def _day(span: Span) -> date:
-    return span.first.astimezone(UTC).date()
+    """The first that it can mean, as the chart writes it, so that no earlier day has seen it."""
+    return date.fromisoformat(f"{span.day}-01-01"[:10])
 
 
 def _day_of_death(died: Span, seen: Ending | None, until: datetime) -> date:
     """A year or a month counts from the middle of what is left of it after the last contact."""
     first = max(_day(died), seen.day) if seen else _day(died)
-    last = min(died.last.astimezone(UTC).date(), until.date())
+    last = min(date.fromisoformat(last_day(died)), until.date())
     return first + (last - first) // 2
 
 
@@ -160,13 +163,13 @@ def _in_life(diagnosis: _Found, died: date | None) -> _Found:
 def _last_contact(
     chart: Chart, identity: Identity, until: datetime, died: Span | None
 ) -> Ending | None:
-    last_day = min(until.date(), died.last.astimezone(UTC).date()) if died else until.date()
+    latest = min(until.date(), date.fromisoformat(last_day(died))) if died else until.date()
     for kinds in (("Encounter",), _SIGNS):
         dated = [
             (day, resource)
             for resource in chart.of_kind(*kinds)
             for day in map(_day, filter(None, _times_seen(resource, until)))
-            if day <= last_day
+            if day <= latest
         ]
         for day, resource in sorted(dated, key=lambda d: (d[0], d[1].id), reverse=True):
             if identity.owns(resource) == "own" and not is_modified(resource.content):

@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 from reticent.ehr.fhir.assessment import Assessment, read_chart
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.markup import plain, section
-from reticent.ehr.fhir.recording import record_decline, recorded
-from reticent.ehr.fhir.resources.bundles import LONGEST_ID
-from reticent.ehr.fhir.resources.identity import split_reference
+from reticent.ehr.fhir.recording import record_decline, record_ending, recorded
+from reticent.ehr.fhir.resources.bundles import LONGEST_ID, Chart
+from reticent.ehr.fhir.resources.identity import name_by_id, split_reference
 from reticent.ehr.fhir.sections import headline, sections
 from reticent.ehr.hooks.fhir_server import FhirServers
 from reticent.ehr.hooks.prefetch import Fetched, IncompleteError, fetch_lacking, read_prefetch
@@ -49,26 +49,40 @@ async def answer_call(
         return []
     fetched = await fetch_lacking(model, call, servers, service.settings.fhir_seconds)
     try:
-        read = await service.capacity.work(lambda: _read(model, call, fetched))
+        chart, read = await service.capacity.work(lambda: _read(model, call, fetched))
     except IncompleteError as error:
         # Some clients hide the body of a 412, so the log has it too. It holds only our own words.
         name = quoted(model.saved.name)
         logger.warning("The prefetch for %s is not complete. %s.", name, error.summary)
-        patient = split_reference(call.context.patient_id)[2]
-        if patient.isprintable() and 0 < len(patient) <= LONGEST_ID:
-            await record_decline(model, patient, ["incomplete_data"], service, caller)
+        await _record_incomplete(model, call, error, service, caller)
         raise
+    await record_ending(model, chart, read.identity, "hook", service, caller)
     context = {"route": "cds-hooks", "hookInstance": call.hook_instance}
     context |= call.context.model_dump(by_alias=True, exclude={"patient_id"})
     assessment = await recorded(read, context, service, caller, abandoned)
     return cards(assessment, service.settings.page_url)
 
 
-def _read(model: Mapped, call: HookRequest, fetched: Fetched) -> Assessment:
+async def _record_incomplete(
+    model: Mapped, call: HookRequest, error: IncompleteError, service: Service, caller: Caller
+) -> None:
+    patient = split_reference(call.context.patient_id)[2]
+    if error.sent:
+        chart, identity = error.sent
+        await record_ending(model, chart, identity, "hook", service, caller)
+        name = identity.name(model.mapping)
+    elif patient.isprintable() and 0 < len(patient) <= LONGEST_ID:
+        name = name_by_id(patient, model.mapping)
+    else:
+        return
+    await record_decline(model, name, ["incomplete_data"], service, caller)
+
+
+def _read(model: Mapped, call: HookRequest, fetched: Fetched) -> tuple[Chart, Assessment]:
     completed = call.model_copy(update={"prefetch": fetched.prefetch})
     chart, identity = read_prefetch(model, completed, fetched.failures)
     chart.also_searched = fetched.also_searched
-    return read_chart(model, chart, identity, datetime.now(UTC))
+    return chart, read_chart(model, chart, identity, datetime.now(UTC))
 
 
 def cards(assessment: Assessment, page: str | None = None) -> list[Json]:

@@ -23,6 +23,7 @@ KINDS = {
     "observations": ("Observation",),
     HISTORY: ("Observation",),
     **presence.KINDS,
+    "encounters": ("Encounter",),
 }
 PATIENT_TOKEN = "{{context.patientId}}"
 PAGE_SIZE = 200
@@ -42,7 +43,7 @@ def templates(model: Mapped, now: datetime) -> dict[str, str]:
     if repeated := [origin for _, origin in model.history_origins]:
         wanted[HISTORY] = _observations(repeated, history_since(model, now))
     # Not by code: a Condition with a local code or none must be seen, to be warned of.
-    if "conditions" in needed_keys(model) or any(origin.conditions for origin in origins):
+    if _reads_conditions(model) or "conditions" in outcome_keys(model):
         wanted["conditions"] = f"Condition{whose}&{_ONE_PAGE}"
     if medicines := [origin for origin in origins if origin.medications]:
         status = "" if any(origin.ever for origin in medicines) else "&status=active,on-hold"
@@ -50,7 +51,22 @@ def templates(model: Mapped, now: datetime) -> dict[str, str]:
         wanted["medications"] = f"MedicationRequest{whose}{status}&{included}&{_ONE_PAGE}"
     if any(origin.procedures for origin in origins):
         wanted["procedures"] = f"Procedure{whose}&{_ONE_PAGE}"
+    if "encounters" in outcome_keys(model):
+        wanted["encounters"] = f"Encounter{whose}&{_ONE_PAGE}"
     return wanted
+
+
+def outcome_keys(model: Mapped) -> list[str]:
+    """Those that only ``[fhir.events]`` asks for, which have no say in the card."""
+    if (events := model.mapping.events) is None:
+        return []
+    if events.has_diagnoses and not _reads_conditions(model):
+        return ["conditions", "encounters"]
+    return ["encounters"]
+
+
+def _reads_conditions(model: Mapped) -> bool:
+    return "conditions" in needed_keys(model) or any(o.conditions for _, o in model.origins)
 
 
 def needed_keys(model: Mapped) -> set[str]:

@@ -15,7 +15,14 @@ from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.resources.bundles import PAGED, WITHHELD, Chart, link_of, unpack
 from reticent.ehr.fhir.resources.elements import part
 from reticent.ehr.fhir.resources.identity import Identity, NoPatientError, split_reference
-from reticent.ehr.hooks.discovery import HISTORY, KINDS, PATIENT_TOKEN, needed_keys, templates
+from reticent.ehr.hooks.discovery import (
+    HISTORY,
+    KINDS,
+    PATIENT_TOKEN,
+    needed_keys,
+    outcome_keys,
+    templates,
+)
 from reticent.ehr.hooks.fhir_server import FetchError, FhirServers, Session
 from reticent.ehr.hooks.history import add_history, history_gaps
 from reticent.schemas.fhir import Json
@@ -25,12 +32,17 @@ from reticent.serving.errors import ApiError, field_problem, invalid_request
 _ABSENT = "was not sent (GET /cds-services has its template)"
 _FAILED = {"resourceType": "OperationOutcome"}
 _MOST_REPLACED = 10
+_SECONDS_FOR_OUTCOMES = 1.0
 
 
 class IncompleteError(ApiError):
     """412, with a problem for each key."""
 
-    def __init__(self, problems: Mapping[str, str]) -> None:
+    def __init__(
+        self, problems: Mapping[str, str], sent: tuple[Chart, Identity] | None = None
+    ) -> None:
+        self.sent = sent
+        """The part that did come, if it has the Patient."""
         located = [field_problem(["prefetch", key], problem) for key, problem in problems.items()]
         super().__init__(412, "prefetch_incomplete", str(invalid_request(located)), located)
         self.summary = "; ".join(f"{key}: {problem}" for key, problem in problems.items())
@@ -63,7 +75,7 @@ def read_prefetch(
         if template:
             problems.pop(template, None)
             chart.searched.update(KINDS[template])
-            chart.warned |= found.warned
+            chart.warned |= found.warned and template not in outcome_keys(model)
             if kinds and kinds.isdisjoint(KINDS[template]):
                 failures[template] = f"holds no {KINDS[template][0]}, but other resources"
         gaps = _current_gaps(model, now, found)
@@ -80,15 +92,17 @@ def read_prefetch(
         else problem
         for name, problem in (problems | failures).items()
     }
-    if needed := {name: why for name, why in lacking.items() if name in needed_keys(model)}:
-        raise IncompleteError(needed)
+    needed = {name: why for name, why in lacking.items() if name in needed_keys(model)}
     chart.partial.update(kind for name in failures for kind in KINDS[name])
-    add_history(model, now, chart, earlier, (unfetched or {}).get(HISTORY))
     patient = split_reference(call.context.patient_id)[2]
     try:
-        return chart, Identity(chart, patient, call.fhir_server or "")
+        identity = Identity(chart, patient, call.fhir_server or "")
     except NoPatientError as error:
-        raise IncompleteError({"patient": str(error)}) from None
+        raise IncompleteError(needed or {"patient": str(error)}) from None
+    if needed:
+        raise IncompleteError(needed, None if "patient" in needed else (chart, identity))
+    add_history(model, now, chart, earlier, (unfetched or {}).get(HISTORY))
+    return chart, identity
 
 
 @dataclass
@@ -137,7 +151,7 @@ async def fetch_lacking(
         fetched.prefetch |= dict.fromkeys(queries, _FAILED)  # until each is fetched
         await asyncio.gather(*(fill(key, session.read(query)) for key, query in queries.items()))
 
-    current = [name for name in wanted if name != HISTORY]
+    current = [name for name in wanted if name not in (HISTORY, *outcome_keys(model))]
     searches = await complete(current, partial(_current_gaps, model, now))
     records = [content for key, content in fetched.prefetch.items() if key.lower() == "patient"]
     for number in range(_MOST_REPLACED):
@@ -160,6 +174,12 @@ async def fetch_lacking(
             if content is not None or not template_of(key, [HISTORY])
         }
         searches = await complete([HISTORY], partial(history_gaps, model, now))
+        for number, earlier in enumerate(sorted(fetched.also_searched)):
+            await search_replaced(searches, number, earlier)
+    # The card does not need these, so it does not wait long for them.
+    if later := outcome_keys(model):
+        deadline = min(deadline, asyncio.get_running_loop().time() + _SECONDS_FOR_OUTCOMES)
+        searches = await complete(later, partial(_current_gaps, model, now))
         for number, earlier in enumerate(sorted(fetched.also_searched)):
             await search_replaced(searches, number, earlier)
     return fetched
