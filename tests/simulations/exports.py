@@ -188,13 +188,15 @@ class Population:
         return folder
 
 
-def simulate(patients: int = 300, seed: int = 0, *, unmapped: int = 1) -> Population:
+def simulate(
+    patients: int = 300, seed: int = 0, *, unmapped: int = 1, visits_a_year: float = 1
+) -> Population:
     """First visits lie in the eight years from ``FIRST_DAY``."""
     random = np.random.default_rng(seed)
-    return Population([_person(n, random) for n in range(patients)], unmapped)
+    return Population([_person(n, random, visits_a_year) for n in range(patients)], unmapped)
 
 
-def _person(n: int, random: np.random.Generator) -> Person:
+def _person(n: int, random: np.random.Generator, visits_a_year: float) -> Person:
     first = _after(FIRST_DAY, random.uniform(0, 8))
     age, usual, decline = random.uniform(58, 82), random.normal(26, 1.8), random.exponential(0.6)
     is_diabetic, creatinine = random.random() < 0.3, random.lognormal(0, 0.2)
@@ -209,7 +211,7 @@ def _person(n: int, random: np.random.Generator) -> Person:
         mmse = int(np.clip(round(usual - decline * year + random.normal(0, 0.7)), 0, 30))
         measured = round(creatinine * random.lognormal(0, 0.05), 2)
         visits.append(Visit(day, mmse, measured if random.random() < 0.85 else None))
-        year += random.uniform(0.8, 1.2)
+        year += random.uniform(0.8, 1.2) / visits_a_year
     is_treated = is_diabetic and random.random() < 0.7
     return Person(
         id=f"p{n:06d}",

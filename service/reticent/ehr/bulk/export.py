@@ -46,6 +46,8 @@ class _Shared:
         chart = unpack({"resourceType": "Bundle", "entry": entries})
         chart.searched = set(self.kinds)
         chart.partial |= self.filtered
+        if "Observation" in self.filtered:
+            chart.history_gaps.add(_only_some("Observation"))
         chart.gaps |= self.gaps
         chart.warned |= self.warned
         return chart
@@ -74,8 +76,8 @@ class Export:
     ) -> Self:
         """Read and check every line, so that a damaged one is found before any work is done.
 
-        Of an Encounter, and of an Observation that the ``mapping`` does not read, only what dates a
-        contact is kept. ``jobs`` is the number of processes, by default one for each core.
+        Of what the ``mapping`` does not read, only the dates of contacts are kept. ``jobs`` is the
+        number of processes, by default one for each core.
         """
         files, now = find_files(folder), datetime.now(UTC)
         manifest, sieve, total = read_manifest(files), Sieve(mapping, now), Sifted()
@@ -86,7 +88,7 @@ class Export:
                 _add_up(total, sifted)
             if not total.kinds["Patient"]:
                 raise DataError(f"{folder} holds no Patients. Export that type of resource too.")
-            shared = _shared(manifest, total, sieve.kinds)
+            shared = _shared(manifest, total, sieve.kinds, mapping)
             nameless, unowned = groups.join(shared.server)
             charts, patients = TemporaryFile(), nameless  # noqa: SIM115
             weakref.finalize(shared, charts.close)
@@ -110,8 +112,7 @@ class Export:
 
     @property
     def why_not_whole(self) -> list[str]:
-        filtered = (f"the export has only some {kind}s" for kind in sorted(self._shared.filtered))
-        return [*self.gaps, *filtered]
+        return sorted(self._shared.gaps.union(map(_only_some, self._shared.filtered)))
 
     @property
     def is_whole(self) -> bool:
@@ -158,13 +159,22 @@ def _add_up(total: Sifted, sifted: Sifted) -> None:
     total.latest = max(total.latest, sifted.latest)
 
 
-def _shared(manifest: Manifest, total: Sifted, read: set[str]) -> _Shared:
+def _only_some(kind: str) -> str:
+    return f"the export was limited to some {kind}s"
+
+
+def _shared(
+    manifest: Manifest, total: Sifted, read: set[str], mapping: FhirMapping | None
+) -> _Shared:
     gaps = manifest.gaps | total.gaps
     if manifest.has_errors and not total.kinds["OperationOutcome"]:
         gaps.add("the export reports errors, in files that are not in its folder")
     for kind in read.intersection(manifest.counts - total.kinds):
         gaps.add(f"the export has fewer {kind}s than its manifest lists")
     filtered = frozenset(manifest.filtered & read)
+    has_rules = mapping is None or mapping.eligibility.exclude or mapping.eligibility.require
+    if "Condition" in filtered and has_rules:
+        gaps.add(_only_some("Condition"))
     kinds = frozenset(total.kinds) - {"OperationOutcome", "Bundle"}
     return _Shared(_home(manifest, total.servers), kinds, filtered, frozenset(gaps), total.warned)
 

@@ -128,9 +128,10 @@ def grouping() -> Iterator[Grouping]:
             settings = _SETTINGS | {"memory_limit": MEMORY_LIMIT, "temp_directory": folder}
             database = stack.enter_context(duckdb.connect(config=settings))
             yield Grouping(database, stack.enter_context(TemporaryFile()))
-    except (OSError, duckdb.IOException, duckdb.OutOfMemoryException):
+    except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        cause = getattr(error, "strerror", None) or "no room is left"
         raise ReticentError(
-            f"There is no room to sort the export in {gettempdir()}. Set TMPDIR to a folder with "
+            f"The export cannot be sorted in {gettempdir()}: {cause}. Set TMPDIR to a folder with "
             "room for twice the export's unpacked size."
         ) from None
 

@@ -19,8 +19,8 @@ from reticent.study.codes import Code
 from reticent.study.fhir import FhirMapping
 
 UUID = "urn:uuid:"
-CONTACTS = ("Encounter", "Observation")
 
+_CONTACTS = ("Encounter", "Observation", "Procedure", "MedicationRequest")
 _DATES = (
     *("effectiveDateTime", "effectiveInstant", "issued", "recordedDate", "authoredOn"),
     *("onsetDateTime", "performedDateTime", "dateAsserted", "deceasedDateTime"),
@@ -73,7 +73,9 @@ class Sieve:
             origins = mapping.features.values()
             self._codes = {Code.parse(code) for o in origins for code in (*o.codes, *o.panels)}
             lists = {"conditions", *(origin.listing for origin in origins if origin.listing)}
-        self.kinds = {"Patient", *CONTACTS, *(kind for name in lists for kind in KINDS[name])}
+        self.kinds = {"Patient", "Encounter", "Observation"}
+        """Those that must be whole. Others may still show a contact."""
+        self.kinds.update(kind for name in lists for kind in KINDS[name])
         if "medications" in lists:
             self.kinds.add("Medication")
 
@@ -89,7 +91,7 @@ class Sieve:
                 sifted.warned |= told.warned
             elif kind == "Bundle":
                 _note_deletions(content, sifted)
-            elif kind in self.kinds:
+            elif kind in self.kinds or kind in _CONTACTS:
                 self._note_dates(content, sifted)
                 try:
                     self._keep(kind, line, content, sifted)
@@ -99,7 +101,7 @@ class Sieve:
 
     def _keep(self, kind: str, line: bytes, content: Json, sifted: Sifted) -> None:
         name, essence = text(content.get("id")), line
-        if kind == "Encounter" or (kind == "Observation" and not self._is_read(content)):
+        if not self._is_read(kind, content):
             contact = {key: content[key] for key in _OF_A_CONTACT if key in content}
             line = orjson.dumps(contact | {"id": name})
             # One result of a draw shows the contact. A withdrawal is of one resource, by its id.
@@ -123,13 +125,14 @@ class Sieve:
         sifted.rows.append(row)
         sifted.bodies.append(line)
 
-    def _is_read(self, observation: Json) -> bool:
-        if self._codes is None:
-            return True
-        elements = (observation, *parts(observation.get("component")))
+    def _is_read(self, kind: str, content: Json) -> bool:
+        """Whether more of it matters than the contact that it shows."""
+        if kind != "Observation" or self._codes is None:
+            return kind != "Encounter" and kind in self.kinds
+        elements = (content, *parts(content.get("component")))
         if any(not self._codes.isdisjoint(codes(element.get("code"))) for element in elements):
             return True
-        return bool(unpack(observation).masked)
+        return bool(unpack(content).masked)
 
     def _note_dates(self, content: Json, sifted: Sifted) -> None:
         """Compared as text, which is right to within the hours by which time zones differ."""

@@ -1,6 +1,7 @@
 """Doing a stream of work on every core, with only a few pieces in hand at any time."""
 
 import os
+import signal
 import threading
 import time
 from collections import deque
@@ -15,6 +16,8 @@ Result = TypeVar("Result")
 
 SECONDS_ALONE = 2.0
 """Work that is done by then is not worth starting processes for."""
+
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 _work: Callable[[Any], Any]
 
@@ -34,7 +37,9 @@ def in_order(
         result = work(piece)
         spent += time.process_time() - start
         yield result
-    pool = ProcessPoolExecutor(jobs, initializer=_start, initargs=(work, os.getpid()))
+    pool = ProcessPoolExecutor(
+        jobs, initializer=_start, initargs=(work, os.getpid()), env=_ONE_THREAD
+    )
     waiting: deque[Future[Result]] = deque()
     try:
         for piece in pieces:
@@ -52,6 +57,7 @@ def in_order(
 def _start(work: Callable[[Any], Any], parent: int) -> None:
     global _work
     _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 
