@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import date
 
 import pytest
@@ -151,3 +152,26 @@ def test_every_example_on_the_docs_page_executes(ehr, page):
         response = block.locator(".live-responses-table tbody")
         expect(response.locator(".response-col_status")).to_have_text("200", timeout=30_000)
         expect(response).to_contain_text(expected)
+
+
+def test_a_stored_assessment_still_names_its_prediction(ehr):
+    (identifier,) = assessment_from(ehr, bundle(*person()))["identifier"]
+    assert identifier["system"] == "urn:reticent:prediction"
+    assert recorded(ehr, identifier["value"])["patient"] == "p1"
+    assert "identifier" not in assessment_from(ehr, bundle(*person(), condition()))
+
+
+def test_a_retry_with_its_key_gets_the_first_reply_and_no_second_record(ehr):
+    body = bundle(*person(name="retried"))
+
+    def post(key, sent=body, model="memory"):
+        return ehr.client.post(f"/fhir/{model}", json=sent, headers={"Idempotency-Key": key})
+
+    first = post("one").raise_for_status().json()
+    time.sleep(1)  # into the next occurrenceDateTime
+    assert post("one").json() == first
+    for reused in (post("one", bundle(*person(score=28))), post("one", model="words")):
+        assert (reused.status_code, reused.json()["issue"][0]["code"]) == (409, "conflict")
+    second = post("two").json()
+    page = ehr.client.get("/predictions", params={"patient": "retried"}).json()["predictions"]
+    assert [each["prediction_id"] for each in page] == [first["id"], second["id"]]

@@ -1,5 +1,6 @@
 """For an EHR. FHIR R4: a Bundle in, a RiskAssessment out. CDS Hooks 2.0: cards and feedback."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -10,11 +11,13 @@ from fastapi.responses import JSONResponse
 from reticent.api.body import parse_body, read_body
 from reticent.api.negotiation import FHIR
 from reticent.api.routing import (
+    IDEMPOTENCY_KEY,
     CurrentCaller,
     CurrentService,
     Horizon,
     errors,
     json_body,
+    keyed,
     new_router,
     open_router,
 )
@@ -22,7 +25,7 @@ from reticent.ehr.fhir.assessment import chart_reading, read_chart
 from reticent.ehr.fhir.conformance import capability_statement
 from reticent.ehr.fhir.examples import example_bundle
 from reticent.ehr.fhir.mapped import all_mapped, find_mapped
-from reticent.ehr.fhir.recording import recorded
+from reticent.ehr.fhir.recording import record_ending, recorded
 from reticent.ehr.fhir.resources.bundles import Chart, unpack
 from reticent.ehr.fhir.resources.identity import Identity, NoPatientError
 from reticent.ehr.fhir.risk_assessment import risk_assessment
@@ -30,6 +33,7 @@ from reticent.ehr.hooks.calls import answer_call
 from reticent.ehr.hooks.discovery import describe_service, example_call
 from reticent.records import Permission
 from reticent.records.audit.charts import add_feedback
+from reticent.records.db.ids import time_of
 from reticent.schemas.fhir import Bundle, ChartReading, Json
 from reticent.schemas.hooks import FeedbackReceipt, FeedbackRequest, HookRequest
 from reticent.schemas.requests import IN_A_QUERY, QueryThreshold
@@ -55,8 +59,8 @@ class FhirResponse(JSONResponse):
     summary="Assess the patient in a Bundle",
     response_description="A RiskAssessment.",
     response_class=FhirResponse,
-    responses=errors(413, 415) | _RESOURCE,
-    openapi_extra=json_body(Bundle),
+    responses=errors(409, 413, 415) | _RESOURCE,
+    openapi_extra=json_body(Bundle) | {"parameters": [IDEMPOTENCY_KEY]},
 )
 async def assess_bundle(
     request: Request,
@@ -71,10 +75,15 @@ async def assess_bundle(
     which never means low risk: `note` and `meta.tag` say why."""
     model = find_mapped(service.registry, name, horizon)
     body = await read_body(request, service.settings.max_body_bytes)
+    chart, identity = await service.capacity.work(lambda: _chart(body))
     read = await service.capacity.work(
-        lambda: read_chart(model, *_chart(body), datetime.now(UTC), parse_threshold(threshold))
+        lambda: read_chart(model, chart, identity, datetime.now(UTC), parse_threshold(threshold))
     )
-    assessment = await recorded(read, {"route": "fhir"}, service, caller, request.is_disconnected)
+    await record_ending(model, chart, identity, "bundle", service, caller)
+    gone, key = request.is_disconnected, keyed(request, body)
+    assessment = await recorded(read, {"route": "fhir"}, service, caller, gone, key)
+    if assessment.id:  # so that a retry gets the first reply's dates
+        assessment = replace(assessment, time=time_of(assessment.id))
     return FhirResponse(risk_assessment(assessment))
 
 

@@ -12,6 +12,7 @@ _ISSUE_TYPES = {
     404: "not-found",
     405: "not-supported",
     408: "timeout",
+    409: "conflict",
     413: "too-long",
     415: "not-supported",
     422: "invalid",

@@ -80,13 +80,14 @@ def _clear_case(model: TrainedModel) -> Fields:
 def _entry(origin: Origin, number: int, now: datetime) -> Json:
     system, code, _ = Pattern.parse(getattr(origin, origin.listing or "")[0])
     concept = {"text": code} if system == TEXT else _concept(Code(system, code))
-    kind, fields = "Condition", dict[str, object](code=concept)
+    when = now.isoformat(timespec="seconds")
+    kind, fields = "Condition", dict[str, object](code=concept, recordedDate=when)
     if origin.medications:
         fields = {"status": "active", "intent": "order", "medicationCodeableConcept": concept}
-        kind = "MedicationRequest"
+        kind, fields["authoredOn"] = "MedicationRequest", when
     elif origin.procedures:
         kind = "Procedure"
-        fields |= {"status": "completed", "performedDateTime": now.isoformat(timespec="seconds")}
+        fields = {"code": concept, "status": "completed", "performedDateTime": when}
     return _resource(kind, f"simulated-entry-{number}", fields | _SUBJECT)
 
 

@@ -1,0 +1,68 @@
+"""``reticent charts score``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reticent.cli.charts.group import ExportFolder, charts
+from reticent.cli.console import print_table, warn
+from reticent.cli.options import ModelFolder, Moment, Records
+from reticent.cli.records import open_store, operator
+from reticent.schemas.times import zoned
+from reticent.text import visible
+
+if TYPE_CHECKING:
+    from reticent.ehr.bulk.scoring import Scoring
+
+
+@charts.command()
+def score(
+    folder: ModelFolder,
+    export: ExportFolder,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.ndjson", help="For every eligible patient's RiskAssessment."),
+    ] = None,
+    records: Records = None,
+    at: Moment = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            envvar="RETICENT_JOBS",
+            help="Processes to read charts in. [default: one per CPU]",
+        ),
+    ] = None,
+) -> None:
+    """Score each eligible patient whose chart has changed, and record everyone's outcome."""
+    from reticent.ehr.bulk.scoring import score_export
+
+    with open_store(records, create=True) as store:
+        done = score_export(
+            folder, export, store, operator().name, out=out, at=at and zoned(at), jobs=jobs
+        )
+    _print_counts(done)
+    if out:
+        print(f"Wrote {done.scored.total() + done.unchanged:,} RiskAssessments to {out}.")
+    warn(done.warnings)
+
+
+def _print_counts(done: "Scoring") -> None:
+    print(f"Read as of {done.at:%Y-%m-%d %H:%M} UTC, for {done.model}, version {done.version}.\n")
+    counts = [
+        ("Patients", done.patients),
+        ("Scored", done.scored.total()),
+        *((f"  {visible(answer)}", count) for answer, count in sorted(done.scored.items())),
+        ("Unchanged", done.unchanged),
+        ("Assessed since the export", done.assessed_since),
+        ("Declined", done.declined.total()),
+        *((f"  {reason}", count) for reason, count in sorted(done.declined.items())),
+        ("Outcomes", done.outcomes.total()),
+        *((f"  {status}", count) for status, count in sorted(done.outcomes.items())),
+    ]
+    print_table([[name, f"{count:,}"] for name, count in counts], left=1)
+    print()
+    if done.counted_until:
+        print(f"Monitoring counts the charts' outcomes up to {done.counted_until}.")
