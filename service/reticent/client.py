@@ -34,6 +34,7 @@ from reticent.schemas.requests import (
     ErrorResponse,
     OutcomeReceipt,
     OutcomesResponse,
+    PatientReceipt,
     PredictResponse,
 )
 from reticent.schemas.tables import TableResponse
@@ -45,6 +46,7 @@ Query = Mapping[str, str | float | list[str] | None]
 
 _PASSING = frozenset({429, 502, 503, 504})
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 30
+_Outcome = str | int | bool | tuple[str, date | str] | None
 
 
 class Client:
@@ -184,22 +186,33 @@ class Client:
         )
 
     def report_outcomes(
-        self,
-        outcomes: Mapping[str, str | int | bool | tuple[str, date | str] | None],
-        *,
-        correction: bool = False,
+        self, outcomes: Mapping[str, _Outcome], *, correction: bool = False
     ) -> list[OutcomeReceipt]:
         """Attach ``outcomes`` to predictions, by their ids.
 
         An outcome is a class, or a pair such as ``("event", "2027-03-01")``, whose first part is
         ``event``, ``competing`` or ``last_contact``. A ``correction`` may restore an old one.
         """
-        reports = [
-            {"prediction_id": prediction_id, "correction": correction}
-            | dict(zip(("outcome", "date"), o if isinstance(o, tuple) else (o,), strict=False))
-            for prediction_id, o in outcomes.items()
-        ]
+        reports = [{"prediction_id": name} | _report(o, correction) for name, o in outcomes.items()]
         return self._call(OutcomesResponse, "outcomes", body={"outcomes": reports}).outcomes
+
+    def report_patients(
+        self,
+        outcomes: Mapping[str, _Outcome] | Mapping[int, _Outcome],
+        *,
+        model: str | None = None,
+        correction: bool = False,
+    ) -> list[PatientReceipt]:
+        """Report ``outcomes`` by patients' ids, for all their earlier predictions by a ``model``.
+
+        An outcome and a ``correction`` are as in :meth:`report_outcomes`.
+        """
+        reports = [
+            {"patient": str(patient), "model": model} | _report(o, correction)
+            for patient, o in outcomes.items()
+        ]
+        receipts = self._call(OutcomesResponse, "outcomes", body={"outcomes": reports}).outcomes
+        return [receipt for receipt in receipts if isinstance(receipt, PatientReceipt)]
 
     def record(self, prediction_id: str) -> Record:
         """The prediction with this ``prediction_id`` as the records have it, with its outcome."""
@@ -350,3 +363,9 @@ def _plain(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     raise DataError(f"A value of type {type(value).__name__} cannot be sent.")
+
+
+def _report(outcome: _Outcome, correction: bool) -> dict[str, Any]:
+    if isinstance(outcome, tuple):
+        return dict(zip(("outcome", "date"), outcome, strict=False), correction=correction)
+    return {"outcome": outcome, "correction": correction}

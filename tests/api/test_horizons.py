@@ -8,7 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 import reticent
+from reticent.errors import ServiceError
+from reticent.records.audit.chart_outcomes import ChartOutcome, report_charts
+from reticent.records.db.store import Store
 from reticent.wording.numbers import percent, span_of
+from tests.api.browsing import assert_accessible, box, go, press, visit
 from tests.ehr import charts
 from tests.ehr.conformance import assessment_from, card_from
 from tests.support import (
@@ -193,3 +197,56 @@ def test_validation_counts_every_patient_beside_cox(folder, tmp_path):
         "Risks against the follow-up within 6 months"
         in (tmp_path / "report/report.html").read_text()
     )
+
+
+def assess(running, patient, *years):
+    for year, horizon in zip(years, (4, 2, 0.5), strict=False):
+        patients = [{"id": patient, "as_of": f"{year}-01-10", "features": ILL}]
+        running.client.post("/predict", json={"horizon": horizon, "patients": patients})
+
+
+def test_an_outcome_may_name_the_patient(served):
+    running, client = served
+    assess(running, 7001, 2018, 2019, 2022)
+    (receipt,) = client.report_patients({7001: ("event", "2020-03-01")})
+    assert (receipt.status, receipt.model, receipt.predictions) == ("recorded", "memory", 2)
+    found = [(r.horizon, r.outcome, r.outcome_source) for r in client.records(patient="7001")]
+    assert found == [(4, "event", "person"), (2, "event", "person"), (0.5, None, None)]
+    with pytest.raises(ServiceError, match="a death, but the patient was assessed on a later day"):
+        client.report_patients({7001: ("competing", "2019-03-01")})
+    for wrong, status in [
+        ({}, 422),
+        ({"patient": ""}, 422),
+        ({"patient": "7001", "prediction_id": "x"}, 422),
+        ({"patient": "7001", "model": "other"}, 404),
+    ]:
+        body = {"outcomes": [{"outcome": None, **wrong}]}
+        assert running.client.post("/outcomes", json=body).status_code == status
+    table = "mrn,outcome,outcome_date\n7001,event,2018-05-01\n"
+    uploaded = running.client.post("/outcomes/table?patient=mrn", content=table).json()
+    assert uploaded["statuses"]["corrected"] == 1
+    assert [r.outcome for r in client.records(patient="7001")] == ["event", None, None]
+
+
+def test_the_page_shows_a_charts_outcome_and_takes_a_patients(page, served, folder):
+    running, _ = served
+    assess(running, "7002", 2018, 2019)
+    with Store(folder / "records/records.db", create=False) as store:
+        found = ChartOutcome("7002", "event", date(2021, 3, 1), "Condition/<b>12")
+        report_charts(store, "memory", [found], "hook", "ehr")
+    visit(page, running, "memory")
+    go(page, "Look up")
+    box(page, "Id to look up").fill("7002")
+    press(page, "Find")
+    expect(page.get_by_role("cell", name="(from the chart)")).to_have_count(2)
+    page.get_by_text("memory: what happened").click()
+    form = page.get_by_role("form", name="What happened, for memory")
+    expect(form).to_contain_text("from the chart opened in the EHR (Condition/<b>12)")
+    form.get_by_label("What happened").select_option("last_contact")
+    form.get_by_label("Date").fill("2022-05-01")
+    press(page, "Save the outcome")
+    expect(form).to_contain_text("An earlier report stands.")
+    press(page, "Replace it")
+    expect(form).to_contain_text("It is about 2 predictions.")
+    expect(page.get_by_role("cell", name="2022")).to_have_count(2)
+    assert_accessible(page)

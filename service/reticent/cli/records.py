@@ -14,7 +14,13 @@ from reticent.errors import ReticentError
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
 from reticent.records import DEFAULT_RECORDS, Caller
-from reticent.schemas.records import AccessQuery, Action, DeclineQuery, OutcomeTableOptions
+from reticent.schemas.records import (
+    AccessQuery,
+    Action,
+    DeclineQuery,
+    OutcomeQuery,
+    OutcomeTableOptions,
+)
 from reticent.study.durations import seconds_in
 from reticent.study.schema import Study
 from reticent.tables import read_table
@@ -126,6 +132,18 @@ def import_outcomes(
     id_column: Annotated[
         str, typer.Option("--id", metavar="COL", help="The column of prediction ids.")
     ] = "prediction_id",
+    patient: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL",
+            help="Report by this column of patients' ids. [default: patient, where a row has no "
+            "prediction id]",
+        ),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For rows by patient, unless a column model names it."),
+    ] = None,
     target: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")] = "outcome",
     date: Annotated[
         str | None, typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date]")
@@ -137,16 +155,21 @@ def import_outcomes(
     ] = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    models: Models = Path("models"),
     records: Records = None,
 ) -> None:
-    """Attach the outcomes in a table to their predictions. Repeats are harmless."""
+    """Attach the outcomes in a table, by patient or by prediction. Repeats are harmless."""
     from reticent.records.audit import import_export
+    from reticent.records.audit.meanings import meanings_in
 
     named = {"id": id_column, "target": target, "date": date, "date_format": date_format}
+    named |= {"patient": patient, "model": model}
     wanted = OutcomeTableOptions().model_copy(update=named | {"correction": correction})
     with open_store(records) as store:
         read = read_table(table, import_export.outcome_columns(wanted), sheet, encoding)
-        imported = import_export.import_outcomes(store, read, wanted, operator())
+        imported = import_export.import_outcomes(
+            store, read, wanted, operator(), meanings_in(models)
+        )
     counts = imported.statuses
     print(
         f"{counts['recorded']} recorded, {counts['corrected']} corrected, "
@@ -158,6 +181,20 @@ def import_outcomes(
             f"Warning [superseded]: {counts['superseded']} were corrected earlier, or tell less "
             "than an earlier report, which stands. To replace it, import again with --correction."
         )
+
+
+@records.command()
+def outcomes(
+    patient: Annotated[str, typer.Option(metavar="ID", help="Exactly as it was sent.")],
+    model: Model = None,
+    records: Records = None,
+) -> None:
+    """Print what people and charts have reported of one patient, as JSON."""
+    from reticent.records.audit.lookup import show_outcomes
+
+    query = OutcomeQuery.model_construct(patient=patient, model=model)
+    with open_store(records) as store:
+        print_json(show_outcomes(store, query, operator()))
 
 
 @records.command()

@@ -14,7 +14,8 @@ from reticent.schemas.requests import Moment, PlainText, PredictResponse
 LONGEST_PAGE = 1000
 
 OutcomeSource = Literal["person", "hook", "bundle", "export"]
-"""``person`` is also any program that reports outcomes. The others are charts."""
+_SOURCE = "`person` is also any program that sends outcomes. The others are how a chart came."
+_WAITING = "Whether it is a chart's that monitoring will count once an export has reached it."
 
 PageStart = Annotated[
     str | None, Field(pattern="^[0-9a-f-]{36}$", description="The last page's `next`.")
@@ -55,6 +56,28 @@ class OutcomeReport:
     time: datetime
     caller: str
     date: Annotated[Day | None, Field(description="When it happened, if that was given.")] = None
+    source: Annotated[OutcomeSource, Field(description=_SOURCE)] = "person"
+    resource: Annotated[str | None, Field(description="The chart's, as `Condition/12`.")] = None
+    waiting: Annotated[bool, Field(description=_WAITING)] = False
+
+
+class OutcomeQuery(_Query):
+    patient: PlainText
+    model: PlainText | None = None
+
+
+@dataclass(frozen=True)
+class PatientOutcome:
+    """What has been reported of a patient under one model, with or without predictions."""
+
+    model: str
+    standing: Annotated[OutcomeReport | None, Field(description="The report that stands.")]
+    reports: Annotated[list[OutcomeReport], Field(description="Oldest first.")]
+
+
+@dataclass(frozen=True)
+class PatientOutcomes:
+    outcomes: list[PatientOutcome]
 
 
 @dataclass(frozen=True)
@@ -116,6 +139,9 @@ class Record:
         list[RecordedVisit] | None,
         Field(description="Oldest first. Empty for a first visit, and null if it was unknown."),
     ] = None
+    outcome_source: Annotated[OutcomeSource | None, Field(description=_SOURCE)] = None
+    outcome_resource: Annotated[str | None, Field(description="If a chart reported it.")] = None
+    outcome_waiting: Annotated[bool, Field(description=_WAITING)] = False
 
 
 @dataclass(frozen=True)
@@ -188,6 +214,14 @@ class AccessPage:
 class OutcomeTableOptions(_Query):
     filename: str = Field(default="table.csv", max_length=256, description="Its ending counts.")
     id: str = Field(default="prediction_id", description="The column of prediction ids.")
+    patient: str | None = Field(
+        default=None,
+        description="The column of patients' ids, to report by patient. By default `patient`, "
+        "for the rows that have no prediction id.",
+    )
+    model: PlainText | None = Field(
+        default=None, description="For rows by patient that name none in a column `model`."
+    )
     target: str = Field(default="outcome", description="The column of outcomes.")
     date: str | None = Field(default=None, description="Of their dates. By default `outcome_date`.")
     date_format: str | None = Field(default=None, max_length=64, description="Such as `%d/%m/%Y`.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     PlainValidator,
     WithJsonSchema,
+    model_validator,
 )
 
 from reticent.errors import ThresholdError
@@ -164,7 +165,15 @@ class PredictResponse:
 
 
 class Outcome(_Strict):
-    prediction_id: str
+    prediction_id: str | None = Field(default=None, description="Or else name the `patient`.")
+    patient: Annotated[PatientId, Field(min_length=1)] | None = Field(
+        default=None,
+        description="As sent to `/predict`. The outcome applies to each of their predictions by "
+        "the model that was assessed up to its date.",
+    )
+    model: PlainText | None = Field(
+        default=None, description="With `patient`. May be left out when one is loaded."
+    )
     outcome: Label | None = Field(
         description="With a `date`: `event`, `competing` or `last_contact`. Without one: the "
         "patient's class at the prediction's horizon. Null withdraws it."
@@ -174,6 +183,13 @@ class Outcome(_Strict):
         default=False, description="Needed to bring back an outcome that was corrected away."
     )
 
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        by_id = self.prediction_id is not None
+        if by_id == (self.patient is not None) or (by_id and self.model is not None):
+            raise ValueError("expected either a prediction_id, or a patient and a model")
+        return self
+
 
 class OutcomesRequest(_Strict):
     outcomes: list[Outcome] = Field(min_length=1, fail_fast=True)
@@ -181,7 +197,7 @@ class OutcomesRequest(_Strict):
 
 @dataclass(frozen=True)
 class OutcomeReceipt:
-    prediction_id: str
+    prediction_id: Annotated[str | None, Field(description="Null for a report by patient.")]
     status: Annotated[
         Status,
         Field(description="`superseded`: a correction or a more telling report stands."),
@@ -189,8 +205,19 @@ class OutcomeReceipt:
 
 
 @dataclass(frozen=True)
+class PatientReceipt(OutcomeReceipt):
+    patient: str
+    model: str
+    predictions: Annotated[
+        int, Field(description="How many the outcome is about. With 0, check the id and the date.")
+    ]
+
+
+@dataclass(frozen=True)
 class OutcomesResponse:
-    outcomes: Annotated[list[OutcomeReceipt], Field(description="In the order of the request.")]
+    outcomes: Annotated[
+        list[PatientReceipt | OutcomeReceipt], Field(description="In the order of the request.")
+    ]
 
 
 @dataclass(frozen=True)

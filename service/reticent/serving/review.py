@@ -30,7 +30,14 @@ def recent_request(service: Service, prediction_id: str, caller: Caller) -> Reco
         return None
     shown = show_record(service.store, prediction_id, caller)
     return shown and replace(
-        shown, outcome=None, outcome_date=None, outcome_history=[], feedback=[]
+        shown,
+        outcome=None,
+        outcome_date=None,
+        outcome_history=[],
+        outcome_source=None,
+        outcome_resource=None,
+        outcome_waiting=False,
+        feedback=[],
     )
 
 

@@ -20,20 +20,18 @@ from reticent.api.routing import (
     keyed,
     new_router,
 )
-from reticent.errors import PatientError
 from reticent.records import Permission
-from reticent.records.audit.import_export import import_outcomes, outcome_columns
-from reticent.records.audit.outcomes import NO_SUCH_PREDICTION, Report, attach
+from reticent.records.audit.import_export import outcome_columns
 from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
 from reticent.schemas.requests import (
-    OutcomeReceipt,
     OutcomesRequest,
     OutcomesResponse,
     PredictRequest,
     PredictResponse,
 )
 from reticent.schemas.tables import TableOptions, TableResponse
-from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.errors import ApiError
+from reticent.serving.outcomes import attach_outcomes, attach_table
 from reticent.serving.predict.job import Retry
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
@@ -79,30 +77,13 @@ async def predict(request: Request, service: CurrentService, caller: CurrentCall
 async def report_outcomes(
     request: Request, service: CurrentService, caller: CurrentCaller
 ) -> OutcomesResponse:
-    """Repeats are harmless. Another outcome for the same prediction corrects the first, and both
-    are kept. One bad report refuses the whole request."""
+    """By patient, or by prediction. Repeats are harmless. Another outcome corrects the first, and
+    both are kept. One bad report refuses the whole request."""
     body = await read_body(request, service.settings.max_body_bytes)
     given = (await run_in_threadpool(parse_body, body, OutcomesRequest)).outcomes
     if len(given) > (most := service.settings.max_patients):
         raise ApiError(413, "too_many_outcomes", f"A request may hold {most:,} outcomes at most.")
-    reports = [
-        Report(o.prediction_id, o.outcome, o.correction, o.date and o.date.date()) for o in given
-    ]
-    try:
-        statuses = await run_in_threadpool(
-            attach, service.store, reports, caller.name, caller.models
-        )
-    except PatientError as error:
-        problems = [
-            field_problem(["outcomes", p.patient, p.field], p.message) for p in error.problems
-        ]
-        if all(problem.message == NO_SUCH_PREDICTION for problem in problems):
-            raise invalid_request(problems, 404, "unknown_prediction") from None
-        raise invalid_request(problems) from None
-    for status in set(statuses):
-        service.metrics.outcomes.labels(status).inc(statuses.count(status))
-    receipts = map(OutcomeReceipt, (report.prediction_id for report in reports), statuses)
-    return OutcomesResponse(list(receipts))
+    return await run_in_threadpool(attach_outcomes, service, given, caller)
 
 
 @router.post(
@@ -175,12 +156,9 @@ async def report_outcome_table(
     def attach() -> ImportedOutcomes:
         with uploaded_table(body, options, outcome_columns(options), limits) as table:
             limits.check_patients(len(table))
-            return import_outcomes(service.store, table, options, caller)
+            return attach_table(service, table, options, caller)
 
-    imported = await service.capacity.work(attach)
-    for status, count in imported.statuses.items():
-        service.metrics.outcomes.labels(status).inc(count)
-    return imported
+    return await service.capacity.work(attach)
 
 
 async def _file(request: Request, service: Service) -> bytes:

@@ -14,7 +14,13 @@ from reticent.records import Caller, Permission
 from reticent.records.access.log import read_accesses
 from reticent.records.audit.charts import show_declines
 from reticent.records.audit.import_export import export_csv
-from reticent.records.audit.lookup import Selection, has_more_than, show_page, show_record
+from reticent.records.audit.lookup import (
+    Selection,
+    has_more_than,
+    show_outcomes,
+    show_page,
+    show_record,
+)
 from reticent.records.maintenance.removal import erase_patient
 from reticent.schemas.records import (
     AccessPage,
@@ -23,8 +29,10 @@ from reticent.schemas.records import (
     DeclineQuery,
     Me,
     OnePatient,
+    OutcomeQuery,
     Page,
     PageQuery,
+    PatientOutcomes,
     Record,
     RecordQuery,
     Review,
@@ -104,6 +112,15 @@ async def review_prediction(
     if record := record or await run_in_threadpool(recent_request, service, prediction_id, caller):
         return await review(service, record, request.is_disconnected)
     raise ApiError(404, "unknown_prediction", "No prediction that you may see has this id.")
+
+
+@router.get("/outcomes", summary="What was reported of one patient", responses=errors(422))
+def list_outcomes(
+    service: CurrentService, caller: CurrentCaller, query: Annotated[OutcomeQuery, Query()]
+) -> PatientOutcomes:
+    """The reports that named the patient, and those of charts. Reports that named a prediction
+    are in its record."""
+    return show_outcomes(service.store, query, caller)
 
 
 @router.get("/declined", summary="The patients whose charts were declined", responses=errors(422))

@@ -15,7 +15,13 @@ from sqlalchemy import ColumnElement, Connection, Table, func, insert, literal, 
 from reticent.records import Caller
 from reticent.records.db.ids import first_id_at, new_ids, pseudonym
 from reticent.records.db.store import Store
-from reticent.records.db.tables import accessed_patients, accesses, predictions, salts
+from reticent.records.db.tables import (
+    accessed_patients,
+    accesses,
+    patient_outcomes,
+    predictions,
+    salts,
+)
 from reticent.schemas.records import Access, AccessPage, AccessQuery, Action
 from reticent.schemas.times import now, zoned
 
@@ -132,8 +138,11 @@ def _shows(connection: Connection, patient: str) -> ColumnElement[bool]:
 
 
 def _backups_of(patient: str) -> ColumnElement[bool]:
-    first = select(func.min(predictions.c.id)).where(predictions.c.patient == patient)
-    return (accesses.c.action == "backup") & (accesses.c.id > first.scalar_subquery())
+    later = (
+        accesses.c.id > select(func.min(t.c.id)).where(t.c.patient == patient).scalar_subquery()
+        for t in (predictions, patient_outcomes)
+    )
+    return (accesses.c.action == "backup") & or_(*later)
 
 
 def _predictions(connection: Connection, query: AccessQuery) -> Iterator[Access]:

@@ -4,7 +4,7 @@ A prediction's ``outcome`` and its rows in ``outcomes`` hold only what monitorin
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ from reticent.schemas.times import now
 _PER_STEP = 1000
 _LOCK = int.from_bytes(b"Outcomes")
 _P, _O, _R = predictions.c, outcomes.c, patient_outcomes.c
+_OF_A_REVISION = [name for name in Stated._fields if name in _O]
 _Item = TypeVar("_Item")
 
 PREDICTION_COLUMNS = tuple(
@@ -96,7 +97,7 @@ def read_predictions(connection: Connection, cases: Mapping[Whose, Case]) -> Rev
 
 def read_revisions(connection: Connection, ids: Sequence[str]) -> Revisions:
     found: Revisions = defaultdict(list)
-    columns = (_O[name] for name in Stated._fields if name in _O)
+    columns = (_O[name] for name in _OF_A_REVISION)
     query = select(_O.prediction_id, _O.revision, _O.by_patient, *columns).order_by(_O.revision)
     for some in steps(ids):
         for name, number, by_patient, *fields in connection.execute(
@@ -106,9 +107,8 @@ def read_revisions(connection: Connection, ids: Sequence[str]) -> Revisions:
     return found
 
 
-def waiting_outcomes(connection: Connection, rows: Iterable[Any]) -> dict[str, Stated]:
-    """Return, by id, what charts say of these predictions that monitoring cannot count yet."""
-    cases = read_reports(connection, {Whose(r.model, r.patient) for r in rows if r.patient})
+def waiting_outcomes(connection: Connection, cases: Mapping[Whose, Case]) -> dict[str, Stated]:
+    """Return, by prediction, what these cases' charts say that monitoring cannot count yet."""
     cases = {key: case for key, case in cases.items() if any(r.waiting for r in case.reports)}
     revisions, found = read_predictions(connection, cases), {}
     for case in cases.values():
@@ -127,10 +127,13 @@ def add_reports(connection: Connection, reports: Sequence[tuple[Whose, Stated]])
 
 
 def settle(
-    connection: Connection, cases: Mapping[Whose, Case], only: Collection[str] | None = None
+    connection: Connection,
+    cases: Mapping[Whose, Case],
+    revisions: Revisions,
+    only: Collection[str] | None = None,
 ) -> None:
     """Store the outcomes that have changed, for all of the cases' predictions or ``only`` some."""
-    revisions, changes = read_predictions(connection, cases), []
+    changes = []
     for case in cases.values():
         current = case.current(waiting=False)
         for row, stated in case.outcomes(waiting=False):
@@ -144,9 +147,13 @@ def settle(
     add_revisions(connection, changes, revisions, by_patient=True)
 
 
-def settle_patients(connection: Connection, keys: Collection[Whose]) -> None:
-    cases = read_reports(connection, keys)
-    settle(connection, {key: case for key, case in cases.items() if case.reports})
+def settle_patients(
+    connection: Connection, keys: Collection[Whose], only: Collection[str] | None = None
+) -> dict[Whose, Case]:
+    """As ``settle``, for those of these patients who have reports. Return their cases."""
+    cases = {key: case for key, case in read_reports(connection, keys).items() if case.reports}
+    settle(connection, cases, read_predictions(connection, cases), only)
+    return cases
 
 
 def add_revisions(
@@ -163,7 +170,7 @@ def add_revisions(
         if last and stated.extends(last.stated):
             extended.append({"key": name, "n": last.number})
         place = {"prediction_id": name, "revision": last.number + 1 if last else 1}
-        said = {field: getattr(stated, field) for field in Stated._fields[:7]}
+        said = {field: getattr(stated, field) for field in _OF_A_REVISION}
         rows.append(said | place | common)
     key = bindparam("key", type_=Text)
     if extended:
@@ -182,6 +189,5 @@ def apply_to_back_dated(connection: Connection, entries: Sequence[Any]) -> None:
     """Give predictions that have just been inserted what is known of their patients already."""
     if entries:
         lock_outcomes(connection, shared=True)
-        cases = read_reports(connection, {Whose(entry.model, entry.patient) for entry in entries})
-        known = {key: case for key, case in cases.items() if case.reports}
-        settle(connection, known, {entry.id for entry in entries})
+        keys = {Whose(entry.model, entry.patient) for entry in entries}
+        settle_patients(connection, keys, {entry.id for entry in entries})

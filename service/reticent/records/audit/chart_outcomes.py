@@ -5,7 +5,7 @@ waits until a whole export has reached its date. Monitoring reads a prediction's
 the table ``outcomes`` as ever, and neither holds a report that waits.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
@@ -17,9 +17,10 @@ from reticent.records.audit.cases import (
     changing_outcomes,
     read_predictions,
     read_reports,
-    settle,
+    settle_patients,
     steps,
 )
+from reticent.records.audit.meanings import USUAL_DEATH
 from reticent.records.audit.precedence import (
     CONTACT,
     NOTHING,
@@ -122,8 +123,7 @@ def release_waiting(store: Store, model: str) -> None:
 
 def _count(connection: Connection, keys: set[Whose]) -> None:
     """Apply the reports that count, and forget the contacts that those only extend."""
-    cases = read_reports(connection, keys)
-    settle(connection, cases)
+    cases = settle_patients(connection, keys)
     extended = [
         earlier.id
         for case in cases.values()
@@ -157,7 +157,7 @@ def _judge(
         stated = Stated(time, caller, each.outcome, each.day, source, each.resource, False, made)
         if stated.said == (earlier.said if earlier else NOTHING):
             statuses.append(_repeated(cases[key], earlier))
-        elif _is_impossible(each, cases, key, time.date()):
+        elif _is_impossible(each, cases[key], time.date()):
             statuses.append("refused")
         elif earlier and (_knows_less(stated, earlier) or (seen and read < exported)):
             statuses.append("superseded")
@@ -170,15 +170,13 @@ def _judge(
 
 
 def _is_death(found: ChartOutcome) -> bool:
-    return found.outcome == "competing" if found.death is None else found.death
+    return found.outcome == USUAL_DEATH if found.death is None else found.death
 
 
-def _is_impossible(
-    found: ChartOutcome, cases: Mapping[Whose, Case], key: Whose, today: date
-) -> bool:
+def _is_impossible(found: ChartOutcome, case: Case, today: date) -> bool:
     if found.day is None:
         return False
-    assessed = (row.as_of for row in cases[key].predictions)
+    assessed = (row.as_of for row in case.predictions)
     return found.day > today + _SLACK or (_is_death(found) and assessed_after(found.day, assessed))
 
 

@@ -9,13 +9,16 @@ from typing import Any, get_args
 import orjson
 from sqlalchemy import func, select
 
-from reticent.errors import DataError, PatientError
+from reticent.errors import MOST_PROBLEMS, DataError, PatientError, Problem
 from reticent.model.export import HORIZON_COLUMNS, PROBABILITY
 from reticent.records import Caller
 from reticent.records.access.log import extend_access, log_access
+from reticent.records.audit.cases import Whose
 from reticent.records.audit.classes import ClassColumns, stored_classes
 from reticent.records.audit.lookup import Selection, pages
-from reticent.records.audit.outcomes import Report, attach, ending_named, predicted
+from reticent.records.audit.meanings import Meanings
+from reticent.records.audit.outcomes import attach, count_covered
+from reticent.records.audit.reports import Report, ending_named, predicted
 from reticent.records.db.ids import as_id
 from reticent.records.db.store import Store
 from reticent.records.db.tables import predictions
@@ -27,6 +30,7 @@ from reticent.tables import Table
 from reticent.tables.dates import Hints, read_days
 from reticent.text import as_text, fold, spreadsheet_text
 from reticent.wording.notices import model_notices
+from reticent.wording.notices import records as record_notices
 
 _COLUMNS = (
     *("prediction_id", "time", "as_of", "caller", "model", "version", "threshold", "patient"),
@@ -37,6 +41,8 @@ _DATE_COLUMN = "outcome_date"
 # These stand last, so that no other column moves.
 _THRESHOLD_COLUMNS = ("negative_threshold", "positive_threshold")
 _LATER_COLUMNS = (*_THRESHOLD_COLUMNS, *HORIZON_COLUMNS, _DATE_COLUMN, "example", "history")
+_SOURCE_COLUMNS = ("outcome_source", "outcome_resource", "outcome_waiting")
+_LONGEST_ID = 256
 _LONGEST_CELL = 32_767  # in Excel, which spills a longer one into rows of its own
 _HINTS = Hints(
     order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
@@ -51,7 +57,8 @@ def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[s
     features, classes, cutoffs = _names(store, selection)
     entry = log_access(store, caller, "export", 0, [selection.patient], **selection.described)
     inputs = (f"input.{name}" for name in features)
-    yield _lines([[*_COLUMNS, *inputs, *_LATER_COLUMNS, *_class_header(classes), *cutoffs]])
+    later = (*_LATER_COLUMNS, *_SOURCE_COLUMNS, *_class_header(classes), *cutoffs)
+    yield _lines([[*_COLUMNS, *inputs, *later]])
     for part, page in enumerate(pages(store, selection), start=1):
         records = page.predictions
         extend_access(store, entry, part, len(records), [record.patient for record in records])
@@ -64,18 +71,30 @@ def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[s
 
 
 def outcome_columns(options: OutcomeTableOptions) -> list[str]:
-    return [name for name in (options.id, options.target, options.date) if name]
+    """Those that a table may have, by which its header is found."""
+    named = (options.id, options.patient or "patient", options.target, options.date)
+    return [name for name in named if name]
 
 
 def import_outcomes(
-    store: Store, table: Table, options: OutcomeTableOptions, caller: Caller
+    store: Store,
+    table: Table,
+    options: OutcomeTableOptions,
+    caller: Caller,
+    meanings: Meanings = lambda _: None,
 ) -> ImportedOutcomes:
     """Attach all the outcomes in a table, or raise ``DataError`` and attach none."""
-    table.require(outcome_columns(options))
-    date_column = options.date or _DATE_COLUMN
-    places = {"prediction_id": options.id, "outcome": options.target, "date": date_column}
-    ids, outcomes = table.texts(options.id), table.texts(options.target)
-    dates = list(table.texts(date_column)) if table.find(date_column) else [""] * len(table)
+    patient_column, date_column = options.patient or "patient", options.date or _DATE_COLUMN
+    by_patient = options.patient or (table.find(patient_column) and not table.find(options.id))
+    needed = (patient_column if by_patient else options.id, options.target, options.date)
+    table.require([name for name in needed if name])
+    ids = [""] * len(table) if by_patient else _texts(table, options.id)
+    patients, models = _texts(table, patient_column), _texts(table, "model")
+    about = [
+        Whose(model or options.model or "", patient) if patient and not name else name
+        for name, patient, model in zip(ids, patients, models, strict=True)
+    ]
+    outcomes, dates = table.texts(options.target), _texts(table, date_column)
     ignored = [] if options.date else _other_dates(store, ids, outcomes, dates, caller)
     for row in ignored:
         dates[row] = ""
@@ -85,17 +104,48 @@ def import_outcomes(
     rows = [
         n for n, text in enumerate(outcomes) if fold(text) not in ALWAYS_MISSING or dates[n] in days
     ]
-    reports = [Report(ids[n], outcomes[n], options.correction, days.get(dates[n])) for n in rows]
+    copied = [text not in ("", "person") for text in _texts(table, "outcome_source")]
+    reports = [
+        Report(about[n], outcomes[n], options.correction, days.get(dates[n]), copied[n])
+        for n in rows
+    ]
     try:
-        statuses = attach(store, reports, caller.name, caller.models)
+        _check_subjects(reports, options.model, by_patient=bool(by_patient))
+        statuses = attach(store, reports, caller.name, caller.models, meanings)
     except PatientError as error:
+        places = {"prediction_id": options.id, "outcome": options.target, "date": date_column}
+        places |= {"patient": patient_column}
         lines = [
-            f"{table.place(rows[p.patient], places[p.field])}: {p.message}." for p in error.problems
+            f"{table.place(rows[p.patient], places.get(p.field, p.field))}: {p.message}."
+            for p in error.problems
         ]
         raise DataError("\n".join([*lines, "Nothing was imported."])) from None
     counts = {status: statuses.count(status) for status in get_args(Status)}
     warnings = [model_notices.dates_ignored(_DATE_COLUMN)] if ignored else []
+    if unmatched := count_covered(store, reports).count(0):
+        warnings.append(record_notices.no_earlier_prediction(unmatched))
     return ImportedOutcomes(counts, len(table) - len(rows), warnings)
+
+
+def _texts(table: Table, column: str) -> list[str]:
+    return list(table.texts(column)) if table.find(column) else [""] * len(table)
+
+
+def _check_subjects(reports: Sequence[Report], model: str | None, *, by_patient: bool) -> None:
+    problems = []
+    for place, report in enumerate(reports):
+        whose = report.about
+        if isinstance(whose, str):
+            if by_patient:
+                problems.append(Problem(place, "patient", "expected a patient's id"))
+        elif len(whose.patient) > _LONGEST_ID or "\0" in whose.patient + whose.model:
+            problems.append(Problem(place, "patient", "this cannot be a patient's id"))
+        elif not whose.model:
+            problems.append(Problem(place, "model", "name the model, here or with --model"))
+        elif model and whose.model != model:
+            problems.append(Problem(place, "model", "this is not the model that was named"))
+    if problems:
+        raise PatientError(problems[:MOST_PROBLEMS])
 
 
 def _other_dates(
@@ -105,10 +155,11 @@ def _other_dates(
 
     A table of classes may have a column of that name for reasons of its own.
     """
-    rows = [n for n, day in enumerate(dates) if fold(day) not in ALWAYS_MISSING]
+    rows = [n for n, day in enumerate(dates) if ids[n] and fold(day) not in ALWAYS_MISSING]
     if all(ending_named(outcomes[n]) for n in rows):
         return []
-    known = predicted(store, [ids[n] for n in rows], caller.models)
+    with store.reading() as connection:
+        known = predicted(connection, [ids[n] for n in rows], caller.models)
     several = {name for name, row in known.items() if stored_classes(row).positive is None}
     rows = [n for n in rows if as_id(ids[n]) not in several]
     return [] if all(ending_named(outcomes[n]) for n in rows) else rows
@@ -179,6 +230,9 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
         record.outcome_date and record.outcome_date.isoformat(),
         "yes" if record.example else None,
         None if record.history is None else _history_cell(record.history),
+        record.outcome_source,
+        record.outcome_resource,
+        "yes" if record.outcome_waiting else None,
     ]
 
 

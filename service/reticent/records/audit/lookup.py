@@ -1,25 +1,30 @@
 """Reading the audit trail."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, func, or_, select, true
+from sqlalchemy import ColumnElement, Connection, func, or_, select, true
 
 from reticent.records import Caller
 from reticent.records.access.log import log_access
+from reticent.records.audit.cases import Whose, read_reports, read_revisions, waiting_outcomes
 from reticent.records.audit.classes import stored_classes
+from reticent.records.audit.precedence import Stated
 from reticent.records.db.ids import as_id, first_id_at
 from reticent.records.db.store import Store
-from reticent.records.db.tables import feedback, is_real, outcomes, predictions
+from reticent.records.db.tables import feedback, is_real, patient_outcomes, predictions
 from reticent.schemas.records import (
     LONGEST_PAGE,
     Feedback,
+    OutcomeQuery,
     OutcomeReport,
     Page,
+    PatientOutcome,
+    PatientOutcomes,
     Record,
     RecordedVisit,
 )
@@ -118,6 +123,21 @@ def show_page(
     return page
 
 
+def show_outcomes(store: Store, query: OutcomeQuery, caller: Caller) -> PatientOutcomes:
+    """What was reported by patient, for someone to see. The patient may have no prediction."""
+    r = patient_outcomes.c
+    with store.reading() as connection:
+        models = connection.scalars(select(r.model).distinct().where(r.patient == query.patient))
+        wanted = [name for name in models if caller.may_use(name) and query.model in (None, name)]
+        cases = read_reports(connection, [Whose(name, query.patient) for name in sorted(wanted)])
+    log_access(store, caller, "read", len(cases), [query.patient], outcomes=True, model=query.model)
+    found = []
+    for key, case in cases.items():
+        standing, reports = case.current(), list(map(_shown, case.reports))
+        found.append(PatientOutcome(key.model, standing and _shown(standing), reports))
+    return PatientOutcomes(found)
+
+
 def page_of(store: Store, selection: Selection, after: str | None, limit: int) -> Page:
     later = [predictions.c.id > after] if after else []
     found = _read(store, [*selection.conditions(), *later], limit + 1)
@@ -132,7 +152,7 @@ def pages(store: Store, selection: Selection) -> Iterator[Page]:
 
 
 def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> list[Record]:
-    histories, responses = defaultdict(list), defaultdict(list)
+    responses = defaultdict(list)
     with store.reading() as connection:
         query = select(predictions).where(*conditions).order_by(predictions.c.id).limit(limit)
         rows = connection.execute(query).all()
@@ -141,10 +161,8 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
         for said in connection.execute(given.order_by(feedback.c.time)):
             response = Feedback(zoned(said.time), said.caller, orjson.loads(said.content))
             responses[said.prediction_id].append(response)
-        reports = select(outcomes).where(outcomes.c.prediction_id.in_(ids))
-        for report in connection.execute(reports.order_by(outcomes.c.revision)):
-            entry = OutcomeReport(report.outcome, zoned(report.time), report.caller, report.date)
-            histories[report.prediction_id].append(entry)
+        histories = _outcome_histories(connection, rows)
+    last = {name: history[-1] for name, history in histories.items() if history}
     return [
         Record(
             prediction_id=row.id,
@@ -159,17 +177,39 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             patient=row.patient,
             features=orjson.loads(row.features),
             result=orjson.loads(row.result),
-            outcome=row.outcome,
+            outcome=report.outcome if report else None,
             outcome_history=histories[row.id],
             context=row.context and orjson.loads(row.context),
             feedback=responses[row.id],
             horizon=row.horizon,
-            outcome_date=row.outcome_date,
+            outcome_date=report.date if report else None,
             example=bool(row.example),
             history=_visits(row),
+            outcome_source=report.source if report else None,
+            outcome_resource=report.resource if report else None,
+            outcome_waiting=bool(report and report.waiting),
         )
-        for row, classes in zip(rows, map(stored_classes, rows), strict=True)
+        for row in rows
+        for classes, report in [(stored_classes(row), last.get(row.id))]
     ]
+
+
+def _outcome_histories(
+    connection: Connection, rows: Sequence[Any]
+) -> dict[str, list[OutcomeReport]]:
+    """What a chart says comes last while it waits, and so is the outcome that is shown."""
+    revisions = read_revisions(connection, [row.id for row in rows])
+    cases = read_reports(connection, {Whose(row.model, row.patient) for row in rows if row.patient})
+    histories = {row.id: [_shown(each.stated) for each in revisions[row.id]] for row in rows}
+    for name, stated in waiting_outcomes(connection, cases).items():
+        if name in histories:
+            histories[name].append(_shown(stated._replace(waiting=True)))
+    return histories
+
+
+def _shown(stated: Stated) -> OutcomeReport:
+    origin = stated.source, stated.resource, stated.waiting
+    return OutcomeReport(stated.outcome, zoned(stated.time), stated.caller, stated.date, *origin)
 
 
 def _visits(row: Any) -> list[RecordedVisit] | None:

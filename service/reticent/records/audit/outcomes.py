@@ -1,202 +1,206 @@
-"""Attaching what really happened to predictions. Every report that changes something is kept."""
+"""Attaching what people say really happened. Every report that changes something is kept."""
 
 import math
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Date, Text, bindparam, insert, select, update
+from sqlalchemy import Connection
 
-from reticent.errors import MOST_PROBLEMS, PatientError, Problem, listed
-from reticent.metrics.survival import CENSORED, COMPETING, EVENT, FollowUp
+from reticent.metrics.survival import CENSORED, FollowUp
 from reticent.outcomes import Outcome
-from reticent.records.audit.classes import ClassColumns, RecordedClasses, stored_classes
-from reticent.records.db.ids import as_id
+from reticent.records.audit.cases import (
+    Whose,
+    add_reports,
+    add_revisions,
+    changing_outcomes,
+    read_predictions,
+    read_reports,
+    read_revisions,
+    settle,
+    steps,
+    waiting_outcomes,
+)
+from reticent.records.audit.meanings import Meanings
+from reticent.records.audit.precedence import (
+    CONTACT,
+    ENDINGS,
+    NOTHING,
+    Case,
+    Said,
+    Stated,
+    applied,
+    follows,
+    said_by_people,
+    tells_less,
+)
+from reticent.records.audit.reports import Report, checked, predicted
+from reticent.records.db.ids import new_ids
 from reticent.records.db.store import Store
-from reticent.records.db.tables import outcomes, predictions
 from reticent.schemas.requests import Status
 from reticent.schemas.times import now
 from reticent.tables.dates import as_years
-from reticent.text import fold
 
-NO_SUCH_PREDICTION = "no prediction has this id"
-
-ENDINGS = {"event": EVENT, "competing": COMPETING, "last_contact": CENSORED}
-"""What an outcome with a date can be, unless it is one of several classes."""
-
-_REPORTS_PER_STEP = 2000
-_SLACK = timedelta(days=1)  # which covers every time zone
-_Item = TypeVar("_Item")
-_Said = tuple[str | None, date | None]
-
-
-@dataclass(frozen=True)
-class Report:
-    prediction_id: str
-    outcome: str | None
-    """None withdraws an outcome."""
-    correction: bool = False
-    """Whether it may bring back an outcome that an earlier correction replaced."""
-    day: date | None = None
-
-    @property
-    def said(self) -> _Said:
-        return self.outcome, self.day
+_KEPT = ("recorded", "corrected")
 
 
 def attach(
-    store: Store, reports: Sequence[Report], caller: str, models: Collection[str] | None = None
+    store: Store,
+    reports: Sequence[Report],
+    caller: str,
+    models: Collection[str] | None = None,
+    meanings: Meanings = lambda _: None,
 ) -> list[Status]:
     """Check every report, then store them. One bad report raises ``PatientError`` for all.
 
-    To a caller who is limited to some ``models``, the other predictions do not exist.
+    To a caller who is limited to some ``models``, the others and their predictions do not exist.
     """
-    checked = _checked(store, reports, models)
-    statuses: list[Status] = []
-    for step in _steps(checked):
-        if statuses:
-            store.give_way()
-        with store.writing() as connection:
-            statuses += _write(connection, step, caller)
-    return statuses
+    reports = checked(store, reports, models, meanings)
+    # A second report about the same patient waits for a second round, and so follows the first.
+    rounds: dict[tuple[int, bool], list[int]] = defaultdict(list)
+    seen: Counter[str | Whose] = Counter()
+    for place, report in enumerate(reports):
+        rounds[seen[report.about], isinstance(report.about, Whose)].append(place)
+        seen[report.about] += 1
+    statuses: dict[int, Status] = {}
+    for (_, by_patient), places in sorted(rounds.items()):
+        write = _write_by_patient if by_patient else _write_by_id
+        for step in steps(places):
+            with changing_outcomes(store) as connection:
+                written = write(connection, [reports[place] for place in step], caller)
+            statuses.update(zip(step, written, strict=True))
+            if step[-1] != places[-1]:
+                store.give_way()
+    return [statuses[place] for place in range(len(reports))]
 
 
-def _steps(reports: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
-    for start in range(0, len(reports), _REPORTS_PER_STEP):
-        yield reports[start : start + _REPORTS_PER_STEP]
-
-
-def predicted(store: Store, ids: Sequence[str], models: Collection[str] | None) -> dict[str, Any]:
-    """Return the classes' columns and ``as_of`` of those that exist, under the ids as stored."""
-    p, wanted = predictions.c, [as_id(each) or "" for each in ids]
-    query = select(p.id, p.as_of, *(p[name] for name in ClassColumns._fields))
-    if models is not None:
-        query = query.where(p.model.in_(models))
+def count_covered(store: Store, reports: Sequence[Report]) -> list[int]:
+    """Count the predictions that each report is about, whether or not it stands."""
+    cases = {report.about: Case() for report in reports if isinstance(report.about, Whose)}
     with store.reading() as connection:
-        return {
-            row.id: row
-            for step in _steps(wanted)
-            for row in connection.execute(query.where(p.id.in_(step)))
-        }
+        read_predictions(connection, cases)
+    return [
+        sum(not r.day or row.as_of.date() <= r.day for row in cases[r.about].predictions)
+        if isinstance(r.about, Whose)
+        else 1
+        for r in reports
+    ]
 
 
-def _checked(
-    store: Store, reports: Sequence[Report], models: Collection[str] | None
-) -> list[Report]:
-    """Return the reports in the stored spelling of their ids and classes."""
-    reports = [replace(r, prediction_id=as_id(r.prediction_id) or "") for r in reports]
-    known = predicted(store, [report.prediction_id for report in reports], models)
-    problems, checked = [], []
-    first: dict[str, _Said] = {}
-    for position, given in enumerate(reports):
-        if (row := known.get(given.prediction_id)) is None:
-            problems.append(Problem(position, "prediction_id", NO_SUCH_PREDICTION))
+def _write_by_id(connection: Connection, reports: Sequence[Report], caller: str) -> list[Status]:
+    ids = [str(report.about) for report in reports]
+    rows, revisions = predicted(connection, ids), read_revisions(connection, ids)
+    cases = read_reports(
+        connection, {Whose(r.model, r.patient) for r in rows.values() if r.patient}
+    )
+    waiting, time = waiting_outcomes(connection, cases), now()
+    statuses: list[Status] = []
+    changes = []
+    for name, report in zip(ids, reports, strict=True):
+        if (row := rows.get(name)) is None:  # erased since it was checked
+            statuses.append("superseded")
             continue
-        classes = stored_classes(row)
-        report = replace(given, outcome=_stored_outcome(given, classes))
-        if fault := _fault(given, report.outcome, classes, row.as_of.date()):
-            problems.append(Problem(position, *fault))
-        elif first.setdefault(report.prediction_id, report.said) != report.said:
-            message = "this prediction is listed earlier with another outcome"
-            problems.append(Problem(position, "outcome", message))
-        checked.append(report)
-    if problems:
-        raise PatientError(problems[:MOST_PROBLEMS])
-    return checked
-
-
-def _stored_outcome(report: Report, classes: RecordedClasses) -> str | None:
-    """With a date, the positive class is the event, and the other a contact without it."""
-    label = None if report.outcome is None else classes.find(report.outcome)
-    if report.day is None or classes.positive is None:
-        return label
-    if not label:
-        return ending_named(report.outcome)
-    return "event" if label == classes.positive else "last_contact"
-
-
-def ending_named(text: str | None) -> str | None:
-    word = re.sub("[ -]", "_", fold(text or "")).replace("competing_event", "competing")
-    return word if word in ENDINGS else None
-
-
-def _fault(
-    report: Report, stored: str | None, classes: RecordedClasses, assessed: date
-) -> tuple[str, str] | None:
-    """Return the field that is wrong, and why."""
-    if stored is None and report.said != (None, None):
-        if classes.positive and report.day:
-            return "outcome", f"with a date, expected one of {listed(ENDINGS)}"
-        if classes.positive and ending_named(report.outcome):
-            return "outcome", "this outcome needs a date"
-        return "outcome", f"expected one of {listed(classes.names, len(classes.names))}"
-    if report.day is None:
-        return None
-    if report.day < assessed - _SLACK:
-        return "date", "expected a date on or after the day that the patient was assessed"
-    if report.day > now().date() + _SLACK:
-        return "date", "expected a date that has passed"
-    return None
-
-
-def _write(connection: Connection, reports: Sequence[Report], caller: str) -> list[Status]:
-    ids = [report.prediction_id for report in reports]
-    # Locked in one order, so that two servers neither lose a report nor wait for each other.
-    p = predictions.c
-    held = select(p.id, p.positive_class).where(p.id.in_(ids)).order_by(p.id).with_for_update()
-    several = {row.id for row in connection.execute(held) if not row.positive_class}
-    histories: dict[str, list[_Said]] = defaultdict(list)
-    last: dict[str, int] = defaultdict(int)
-    earlier = select(outcomes).where(outcomes.c.prediction_id.in_(ids))
-    for row in connection.execute(earlier.order_by(outcomes.c.revision)):
-        histories[row.prediction_id].append((row.outcome, row.date))
-        last[row.prediction_id] = row.revision
-    statuses, changes = [], []
-    for report in reports:
-        history = histories[report.prediction_id]
-        status = _status(report, history, endings=report.prediction_id not in several)
+        history = [revision.stated for revision in revisions[name]]
+        counted = history[-1] if history else None
+        shown = waiting.get(name, counted)
+        status = _status(report, said_by_people(history), counted, shown, bool(row.positive_class))
+        if report.copied:
+            case = cases.get(Whose(row.model, row.patient), Case())
+            if shown and report.said == shown.said:
+                status = "unchanged"
+            elif not report.correction and report.said in (r.said for r in history + case.reports):
+                status = "superseded"
         statuses.append(status)
-        if status in ("recorded", "corrected"):
-            history.append(report.said)
-            said = {"new": report.outcome, "day": report.day, "n": last[report.prediction_id] + 1}
-            changes.append({"key": report.prediction_id, **said})
-    if changes:
-        key, new = bindparam("key", type_=Text), bindparam("new", type_=Text)
-        day = bindparam("day", type_=Date)
-        added = {"prediction_id": key, "revision": bindparam("n"), "outcome": new, "date": day}
-        connection.execute(insert(outcomes).values(**added, time=now(), caller=caller), changes)
-        latest = update(predictions).where(predictions.c.id == key)
-        connection.execute(latest.values(outcome=new, outcome_date=day), changes)
+        if status in _KEPT:
+            corrects = status == "corrected"
+            changes.append((name, Stated(time, caller, *report.said, correction=corrects)))
+    add_revisions(connection, changes, revisions, by_patient=False)
     return statuses
 
 
-def _status(report: Report, history: Sequence[_Said], *, endings: bool) -> Status:
-    """Only dated ``endings`` follow one another. A class is replaced, whatever its date."""
-    outcome, day = history[-1] if history else (None, None)
-    if report.said == (outcome, day):
-        return "unchanged"
-    if not endings:
-        day = None
-    # A retried request, or last month's file imported again, must not undo a correction.
-    if not report.correction and (report.said in history or _tells_less(report, outcome, day)):
+def _write_by_patient(
+    connection: Connection, reports: Sequence[Report], caller: str
+) -> list[Status]:
+    keys = [report.about for report in reports if isinstance(report.about, Whose)]
+    cases, time = read_reports(connection, keys), now()
+    revisions = read_predictions(connection, cases)
+    statuses, new = [], []
+    for key, report, made in zip(keys, reports, new_ids(len(keys)), strict=True):
+        stated = Stated(time, caller, *report.said, correction=report.correction, id=made)
+        statuses.append(status := _patient_status(report, stated, cases[key]))
+        if status in _KEPT:
+            corrects = status == "corrected" and (report.correction or report.outcome == CONTACT)
+            cases[key].reports.append(stated._replace(correction=corrects))
+            new.append((key, cases[key].reports[-1]))
+    add_reports(connection, new)
+    settle(connection, {key: cases[key] for key, _ in new}, revisions)
+    return statuses
+
+
+def _patient_status(report: Report, stated: Stated, case: Case) -> Status:
+    """As for one prediction, but also by what the report would do to the patient's predictions."""
+    shown, earlier = case.current(), said_by_people(case.reports)
+    endings = stated.is_ending and (shown is None or shown.is_ending)
+    status = _status(report, earlier, case.current(waiting=False), shown, endings)
+    then = replace(case, reports=[*case.reports, stated])
+    before, after = _outcomes(case), _outcomes(then)
+    changes = [(new, old) for new, old in zip(after, before, strict=True) if new != old]
+    corrects = any(old != NOTHING and not follows(new, old) for new, old in changes)
+    if status == "unchanged" and changes:
+        if corrects and (report.correction or not earlier):
+            return "corrected"
+        # Without a horizon, a class that is told again is also that of the assessments since.
+        timeless = report.day is None and not any(row.horizon for row in case.predictions)
+        return "recorded" if timeless and not corrects else "unchanged"
+    if status == "superseded" and not stated.is_ending and report.said in before:
+        return "unchanged"  # the class of the earlier predictions, which they still have
+    if status not in _KEPT:
+        return status
+    if shown and _recurs(stated, shown, case) and not report.correction:
         return "superseded"
-    # To learn more of a patient who was well corrects nothing.
-    follows = outcome == "last_contact" and day and report.day and report.day >= day
-    return "recorded" if follows or not history else "corrected"
+    if corrects:
+        return "corrected"
+    return "recorded" if changes and report.outcome and not stated.is_ending else status
 
 
-def _tells_less(report: Report, outcome: str | None, day: date | None) -> bool:
-    """The first event ends a follow-up, so a later contact or a later death must not hide it."""
-    if day is None or report.day is None:
-        return False
-    if report.outcome == "last_contact":
-        return outcome != "last_contact" or report.day < day
-    return outcome not in ("last_contact", report.outcome) and report.day >= day
+def _outcomes(case: Case) -> list[Said]:
+    return [stated.said if stated else NOTHING for _, stated in case.outcomes(waiting=True)]
+
+
+def _recurs(new: Stated, old: Stated, case: Case) -> bool:
+    """After a further assessment, the same ending is a second one, and the first stands."""
+    same = new.is_ending and new.outcome == old.outcome != CONTACT and old.source == "person"
+    return same and any(applied(new, row) and not applied(old, row) for row in case.predictions)
+
+
+def _status(
+    report: Report,
+    earlier: Sequence[Said],
+    counted: Stated | None,
+    shown: Stated | None,
+    endings: bool,
+) -> Status:
+    """Only dated ``endings`` follow one another. A class is replaced, whatever its date.
+
+    ``earlier`` is what people have said. ``shown`` differs from ``counted`` while a chart's waits.
+    """
+    if report.said == (shown.said if shown else NOTHING):
+        return "recorded" if shown and shown.source != "person" else "unchanged"
+    if shown is None:
+        return "recorded"
+    # What happened before a chart's waiting news is worth keeping, since it counts at once.
+    precedes = shown.waiting and shown.said != report.said and follows(shown.said, report.said)
+    standing = counted if precedes and not report.correction else shown
+    hides = endings and standing and tells_less(report.said, standing.said)
+    # A retried request, or last month's file imported again, must not undo a correction.
+    if not report.correction and (report.said in earlier or hides):
+        return "superseded"
+    if standing is None or (endings and follows(report.said, standing.said)):
+        return "recorded"
+    return "corrected"
 
 
 def endings_of(rows: Sequence[Any], outcome: Outcome) -> FollowUp:

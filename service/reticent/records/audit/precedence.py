@@ -89,27 +89,27 @@ class Case:
         for prediction in self.predictions:
             stated = _later(self.direct.get(prediction.id), by_people.get(prediction.id))
             if chart and _is_news(chart, stated):
-                stated = _applied(chart, prediction) or stated
+                stated = applied(chart, prediction) or stated
             yield prediction, stated
 
     def _by_people(self) -> dict[str, Stated]:
         """A patient has one ending. Their class can change, so a prediction takes the next."""
-        standing: list[Stated] = []
-        for report in self.by_people:
-            replaces = report.is_ending or report.correction or report.outcome is None
-            if replaces or (standing and (standing[-1].is_ending or not standing[-1].outcome)):
-                standing.clear()
-            standing.append(report)
-        covered = [
-            {p.id: applied for p in self.predictions if (applied := _applied(report, p))}
-            for report in standing
-        ]
-        # The narrowest comes last, and of equals the newest.
-        widest_first = sorted(covered, key=len, reverse=True)
+        reports = self.by_people
+        final = [n for n, report in enumerate(reports) if report.is_ending or not report.outcome]
+        if final:  # it replaces all before it, and a class after it replaces it
+            reports = reports[final[-1] + 1 :] or reports[-1:]
+        standing: list[dict[str, Stated]] = []
+        for report in reports:
+            covered = {p.id: its for p in self.predictions if (its := applied(report, p))}
+            others = [each for each in standing if each.keys() != covered.keys()]
+            if report.correction and len(others) == len(standing):
+                others = others[:-1]
+            standing = [*others, covered]
+        widest_first = sorted(standing, key=len, reverse=True)
         return {name: report for each in widest_first for name, report in each.items()}
 
 
-def _applied(report: Stated, prediction: Any) -> Stated | None:
+def applied(report: Stated, prediction: Any) -> Stated | None:
     """Return the report as this prediction's outcome, if it covers it."""
     if report.outcome is None:
         return report
@@ -166,5 +166,5 @@ def assessed_after(day: dt.date, moments: Iterable[dt.datetime]) -> bool:
     return any((m - _FURTHEST_WEST if m.time() != dt.time() else m).date() > day for m in moments)
 
 
-def said_by(reports: Sequence[Stated]) -> list[Said]:
+def said_by_people(reports: Sequence[Stated]) -> list[Said]:
     return [report.said for report in reports if report.source == "person"]

@@ -13,6 +13,8 @@ from sqlalchemy import Connection, Table, delete, func, select, update
 
 from reticent.records import Caller
 from reticent.records.access.log import extend_access, log_access
+from reticent.records.audit.cases import Whose, changing_outcomes, settle_patients, steps
+from reticent.records.audit.chart_outcomes import release_waiting
 from reticent.records.db.ids import pseudonym
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
@@ -23,9 +25,11 @@ from reticent.records.db.tables import (
     api_keys,
     declines,
     erasures,
+    exports,
     feedback,
     keyed_requests,
     outcomes,
+    patient_outcomes,
     predictions,
     removals,
     salts,
@@ -71,7 +75,7 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
     _copy(snapshot, store, salts, own=False)
     _copy(snapshot, store, erasures, pending=False)
     merged.revoked = _merge_keys(snapshot, store)
-    for table in (predictions, declines):
+    for table in (predictions, declines, patient_outcomes):
         for rows in _steps(snapshot, table):
             kept, added = _add_unless_erased(store, table, rows)
             if table is predictions:
@@ -81,7 +85,9 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
     changed = sum(_merge_children(snapshot, store, table) for table in (outcomes, feedback))
     for table in (accesses, accessed_patients, alarms, removals, spent_tokens, keyed_requests):
         _copy(snapshot, store, table)
+    _copy(snapshot, store, exports)
     merged.scrubbed = _erase_again(store, caller)
+    _apply_reports(store)
     extend_access(store, entry, 1, merged.added + changed)
     return merged
 
@@ -144,7 +150,7 @@ def _merge_children(snapshot: Connection, store: Store, table: Table) -> int:
     }
     for rows in _steps(snapshot, table):
         parents = select(p.id).where(p.id.in_({row["prediction_id"] for row in rows}))
-        with store.writing(len(rows)) as connection:
+        with changing_outcomes(store, len(rows)) as connection:
             here = set(connection.scalars(parents.order_by(p.id).with_for_update()))
             rows = [row for row in rows if row["prediction_id"] in here]
             added = insert_missing(connection, table, rows)
@@ -155,6 +161,20 @@ def _merge_children(snapshot: Connection, store: Store, table: Table) -> int:
     return count
 
 
+def _apply_reports(store: Store) -> None:
+    """Either side's reports by patient, and its exports, hold for the other side's predictions."""
+    r = patient_outcomes.c
+    with store.reading() as connection:
+        pairs = connection.execute(select(r.model, r.patient).distinct().order_by(r.patient))
+        keys = [Whose(*pair) for pair in pairs]
+    for model in {key.model for key in keys}:
+        release_waiting(store, model)
+    for some in steps(keys):
+        with changing_outcomes(store) as connection:
+            settle_patients(connection, some)
+        store.give_way()
+
+
 def _erase_again(store: Store, caller: Caller) -> bool:
     """Carry out the snapshot's erasures here, and finish any that was cut short."""
     with store.reading() as connection:
@@ -163,12 +183,13 @@ def _erase_again(store: Store, caller: Caller) -> bool:
         until = erased.until(patient)
         if until and remove(store, [p.patient == patient, p.id < until], caller, "erasure"):
             done = until
-    for patient in _patients(store, declines) if erased else ():
-        if until := erased.until(patient):
-            with store.writing() as connection:
-                old = (declines.c.patient == patient) & (declines.c.id < until)
-                if connection.execute(delete(declines).where(old)).rowcount:
-                    done = until
+    for table in (declines, patient_outcomes) if erased else ():
+        for patient in _patients(store, table):
+            if until := erased.until(patient):
+                with store.writing() as connection:
+                    old = (table.c.patient == patient) & (table.c.id < until)
+                    if connection.execute(delete(table).where(old)).rowcount:
+                        done = until
     return not done or scrub_erasure(store, done)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, insert, select, update
 
 from reticent.persistence.history import versions_fitted_on
 from reticent.records import Caller
@@ -16,10 +16,11 @@ from reticent.records.access.log import (
     name_patients,
     write_access,
 )
+from reticent.records.audit.cases import changing_outcomes
 from reticent.records.audit.lookup import Selection
 from reticent.records.db.ids import first_id_at, new_ids, pseudonym
 from reticent.records.db.store import Store
-from reticent.records.db.tables import declines, erasures, predictions, removals
+from reticent.records.db.tables import declines, erasures, patient_outcomes, predictions, removals
 from reticent.schemas.requests import Erased
 from reticent.schemas.times import now, zoned
 from reticent.wording.notices import operations
@@ -42,18 +43,21 @@ def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> E
     The erasure is noted first, under a pseudonym, so that no restore can undo it.
     """
     fitted, warnings = versions_fitted_on(models, patient)
-    with store.writing() as connection:
+    with changing_outcomes(store) as connection:
         entry = write_access(connection, caller, "erase")
         name_patients(connection, entry, 0, [patient], store.salt)
         name_in_backups(connection, patient, store.salt)
         row = {"pseudonym": pseudonym(patient, store.salt), "versions": json.dumps(fitted)}
         connection.execute(insert(erasures).values(id=entry, pending=False, **row))
-        connection.execute(delete(declines).where(declines.c.patient == patient))
+        kept = sum(
+            connection.execute(delete(table).where(table.c.patient == patient)).rowcount
+            for table in (declines, patient_outcomes)
+        )
     count = remove(store, Selection(patient=patient).conditions(), caller, "erasure")
     extend_access(store, entry, 1, count)
     if not (complete := scrub_erasure(store, entry)):
         warnings.append(operations.erasure_pending())
-    elif count and not store.file:
+    elif (count or kept) and not store.file:
         warnings.append(operations.kept_by_postgres())
     return Erased(count, complete, fitted, warnings)
 
@@ -87,10 +91,29 @@ def prune(store: Store, seconds: float, caller: Caller) -> int:
     assert old.before is not None
     with store.writing() as connection:
         connection.execute(delete(declines).where(declines.c.id < first_id_at(old.before)))
-    if count := remove(store, old.conditions(), caller, "retention"):
-        log_access(store, caller, "prune", count, **old.described)
+    count = remove(store, old.conditions(), caller, "retention")
+    reports = _prune_reports(store, first_id_at(old.before))
+    if count or reports:
+        log_access(store, caller, "prune", count, outcomes=reports or None, **old.described)
         store.scrub(_SCRUB_SECONDS)
     return count
+
+
+def _prune_reports(store: Store, before: str) -> int:
+    """They stay while the patient has a prediction, which a chart must not take from a person."""
+    r, p = patient_outcomes.c, predictions.c
+    # As an expression, the model cannot tempt SQLite away from the index of patients.
+    needed = exists().where(p.patient == r.patient, p.model + "" == r.model)
+    some = select(r.id).where(r.id < before, ~needed).limit(_ROWS_PER_STEP)
+    total = 0
+    while True:
+        with store.reading() as connection:
+            ids = connection.scalars(some).all()
+        if not ids:
+            return total
+        with changing_outcomes(store) as connection:
+            total += connection.execute(delete(patient_outcomes).where(r.id.in_(ids))).rowcount
+        store.give_way()
 
 
 def count_records(store: Store, selection: Selection) -> int:
@@ -111,7 +134,7 @@ def remove(store: Store, conditions: list[ColumnElement[bool]], caller: Caller, 
     removing = delete(predictions).where(predictions.c.id.in_(some))
     (entry,), total = new_ids(1), 0
     while True:
-        with store.writing() as connection:
+        with changing_outcomes(store) as connection:
             gone = connection.execute(removing).rowcount
             if gone and not total:
                 first = {"id": entry, "time": now(), "caller": caller.name, "cause": cause}

@@ -1,15 +1,17 @@
-// Recording, correcting or withdrawing what happened to one prediction's patient.
+// Recording, correcting or withdrawing what happened to a patient, or after one prediction.
 
 import { call, failureNote, may } from "../lib/api.js";
 import { button, disclosure, fill, h } from "../lib/dom.js";
 import {
   capitalised,
   className,
+  counted,
   dateText,
   hasDatedOutcomes,
   listedClasses,
   outcomeText,
   sentence,
+  sourceText,
 } from "../lib/format.js";
 import { allValid, choices, field, submitButton } from "./fields.js";
 
@@ -32,23 +34,23 @@ function kinds(model) {
 }
 
 function history(reports) {
-  const line = ({ outcome, date, time, caller }) =>
+  const line = (report) =>
     h(
       "li",
-      outcome === null ? "Withdrawn" : outcomeText(outcome, date),
-      h("span.hint", ` by ${caller}, ${dateText(time)}`),
+      report.outcome === null ? "Withdrawn" : outcomeText(report.outcome, report.date),
+      h("span.hint", ` ${sourceText(report)}, ${dateText(report.time)}`),
+      report.waiting && h("span.hint", ". Monitoring counts it after the next whole export."),
     );
   return (
     reports.length > 0 && h("ol.tests", { "aria-label": "Outcomes reported" }, reports.map(line))
   );
 }
 
-/** Only someone who can see the `record`'s outcome may replace it. `saved` hears of each change. */
-export function outcomeCard(model, record, saved = () => {}) {
-  const { prediction_id: id, outcome_history: reports } = record;
-  const sees = Boolean(reports) && may("records");
-  if (!may("outcomes"))
-    return sees && reports.length > 0 && disclosure("Outcome", history(reports));
+/**
+ * `titled` words the heading, and `about` says what a report is about. `reload` gives the outcome
+ * and its reports anew, and `told` words a receipt, given what would send it as a correction.
+ */
+function outcomeForm(model, known, { label, titled, about, reload, told, saved, hint }) {
   const needed = (message) => (value) => (value ? { value } : { error: message });
   const kind = field("What happened", choices([["", "Choose"], ...kinds(model)]), {
     parse: needed("Choose one."),
@@ -56,28 +58,27 @@ export function outcomeCard(model, record, saved = () => {}) {
   const day = field("Date", h("input", { type: "date" }), { parse: needed("Enter the day.") });
   const fields = hasDatedOutcomes(model) ? [kind, day] : [kind];
   const [title, past, said] = [h("span"), h("div"), h("div", { "aria-live": "polite" })];
-  const withdraw = button("Withdraw the outcome", () => send({ outcome: null }));
+  const withdraw = button("Withdraw the outcome", () => send({ outcome: null, correction: true }));
 
-  function showHistory({ outcome, outcome_date: date, outcome_history: all = [] }) {
-    const whose = record.patient ? ` for patient ${record.patient}` : "";
-    fill(
-      title,
-      outcome ? `Outcome${whose}: ${outcomeText(outcome, date)}` : `Record the outcome${whose}`,
-    );
-    fill(past, history(all));
+  function show({ outcome, date, reports }) {
+    fill(title, titled(outcome && outcomeText(outcome, date)));
+    fill(past, history(reports));
     withdraw.hidden = !outcome;
   }
 
   async function send(report) {
     try {
-      const outcomes = [{ prediction_id: id, correction: sees, ...report }];
-      const [{ status }] = (await call("outcomes", { json: { outcomes } })).outcomes;
-      if (sees) showHistory(await call(`predictions/${id}`));
-      fill(said, h("p.note", report.outcome === null ? "The outcome is withdrawn." : SAID[status]));
+      const outcomes = [{ ...about, ...report }];
+      const [receipt] = (await call("outcomes", { json: { outcomes } })).outcomes;
+      if (reload) show(await reload());
+      const insist = () => send({ ...report, correction: true });
+      const withdrawn = report.outcome === null && h("p.note", "The outcome is withdrawn.");
+      fill(said, withdrawn || told(receipt, insist));
       saved();
     } catch (failure) {
       const [problem] = failure.problems ?? [];
-      if (problem?.field === "date") day.complain(sentence(problem.message));
+      if (problem?.field === "date" && fields.includes(day))
+        day.complain(sentence(problem.message));
       else
         fill(
           said,
@@ -92,10 +93,11 @@ export function outcomeCard(model, record, saved = () => {}) {
     if (allValid(fields)) send({ outcome: kind.read().value, date: day.read().value });
   }
 
-  showHistory(record);
+  show(known);
   const form = h(
     "form.stack",
-    { novalidate: true, "aria-label": "Outcome", onsubmit: submit },
+    { novalidate: true, "aria-label": label, onsubmit: submit },
+    hint && h("p.hint", hint),
     past,
     h(
       "div.fields",
@@ -105,4 +107,59 @@ export function outcomeCard(model, record, saved = () => {}) {
     said,
   );
   return disclosure(title, form);
+}
+
+const ofRecord = ({ outcome, outcome_date: date, outcome_history: reports = [] }) => ({
+  outcome,
+  date,
+  reports,
+});
+
+/** Only someone who can see the `record`'s outcome may replace it. `saved` hears of each change. */
+export function outcomeCard(model, record, saved = () => {}) {
+  const { prediction_id: id, outcome_history: reports } = record;
+  const sees = Boolean(reports) && may("records");
+  if (!may("outcomes"))
+    return sees && reports.length > 0 && disclosure("Outcome", history(reports));
+  const whose = record.patient ? ` for patient ${record.patient}` : "";
+  return outcomeForm(model, ofRecord(record), {
+    label: "Outcome",
+    titled: (text) => (text ? `Outcome${whose}: ${text}` : `Record the outcome${whose}`),
+    about: { prediction_id: id, correction: sees },
+    reload: sees && (async () => ofRecord(await call(`predictions/${id}`))),
+    told: ({ status }) => h("p.note", SAID[status]),
+    saved,
+  });
+}
+
+const ofPatient = ({ standing, reports = [] } = {}) => ({ ...standing, reports });
+
+function toldOfPatient({ status, predictions }, insist) {
+  if (status === "superseded")
+    return h(
+      "div.stack",
+      h("p.note", "An earlier report stands."),
+      h("div.buttons", button("Replace it", insist)),
+    );
+  const reach = predictions
+    ? `It is about ${counted(predictions, "prediction")}.`
+    : "No prediction was assessed by that day, so check the date.";
+  return h("p.note", `${SAID[status]} ${reach}`);
+}
+
+/** One outcome for all of a patient's predictions. Without a `model`, it can only be read. */
+export function patientOutcomeCard(model, name, patient, reported, saved) {
+  const known = ofPatient(reported);
+  if (!model || !may("outcomes"))
+    return known.reports.length > 0 && disclosure(`${name}: what happened`, history(known.reports));
+  const query = { patient, model: name };
+  return outcomeForm(model, known, {
+    label: `What happened, for ${name}`,
+    titled: (text) => `${name}: ${text ? `what happened (${text})` : "report what happened"}`,
+    hint: "It applies to each of the patient's predictions up to its date.",
+    about: query,
+    reload: async () => ofPatient((await call("outcomes", { query })).outcomes[0]),
+    told: toldOfPatient,
+    saved,
+  });
 }

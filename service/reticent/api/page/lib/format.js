@@ -153,3 +153,11 @@ const ENDINGS = {
 
 export const outcomeText = (outcome, day) =>
   day ? `${ENDINGS[outcome] ?? outcome}, ${dayText(day)}` : outcome;
+
+const CHARTS = { hook: "opened in the EHR", bundle: "sent as a Bundle", export: "in an export" };
+
+/** Who reported an outcome, or which chart did. */
+export function sourceText({ source, resource, caller }) {
+  if (!(source in CHARTS)) return `by ${caller}`;
+  return `from the chart ${CHARTS[source]}${resource ? ` (${resource})` : ""}`;
+}

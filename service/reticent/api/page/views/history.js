@@ -1,8 +1,9 @@
 // Finding a patient's earlier predictions, and how their risk has moved.
 
 import { allValid, field, submitButton, textInput } from "../components/fields.js";
-import { opener, reviewPane } from "../components/result.js";
-import { failureNote, lacking, may } from "../lib/api.js";
+import { patientOutcomeCard } from "../components/outcome-form.js";
+import { loadModel, opener, reviewPane } from "../components/result.js";
+import { call, failureNote, lacking, may } from "../lib/api.js";
 import { fill, h, section, svg, table } from "../lib/dom.js";
 import {
   counted,
@@ -89,7 +90,10 @@ function modelCard(records, open) {
         ? stillPossible(record.result)
         : h(reason || !risk ? "span.hint" : "strong", risk?.words ?? "None"),
       record.outcome
-        ? outcomeText(record.outcome, record.outcome_date)
+        ? [
+            outcomeText(record.outcome, record.outcome_date),
+            record.outcome_source !== "person" && h("span.hint", " (from the chart)"),
+          ]
         : h("span.hint", "Not reported"),
     ];
   };
@@ -115,19 +119,24 @@ export function historyView() {
     () => listed && list(listed),
   );
 
-  async function list(patient) {
+  /** The forms of a patient's outcomes are `kept` when one of them has caused the change. */
+  async function list(patient, kept) {
     const mine = ++turn;
     listed = patient;
     try {
-      const records = await recordsOf(patient);
+      const [records, { outcomes }] = await Promise.all([
+        recordsOf(patient),
+        call("outcomes", { query: { patient } }),
+      ]);
+      const names = [...new Set([...records, ...outcomes].map(({ model }) => model))];
+      const slots = kept ?? (await slotsFor(names, patient, outcomes));
       if (mine !== turn) return;
-      const models = [...new Set(records.map(({ model }) => model))];
-      const cards = models.map((name) =>
-        modelCard(
-          records.filter(({ model }) => model === name),
-          review.open,
-        ),
-      );
+      for (const { name, place } of slots) {
+        const own = records.filter(({ model }) => model === name);
+        fill(place, own.length > 0 && modelCard(own, review.open));
+      }
+      if (kept) return;
+      const cards = slots.map(({ place, form }) => [place, form]);
       fill(found, h("p.note", `${counted(records.length, "prediction")} for ${patient}.`), cards);
     } catch (failure) {
       if (mine === turn)
@@ -136,6 +145,21 @@ export function historyView() {
           failureNote(failure, () => list(patient)),
         );
     }
+  }
+
+  async function slotsFor(names, patient, outcomes) {
+    const saved = () => {
+      review.close();
+      list(patient, slots);
+    };
+    const slot = async (name) => {
+      const model = may("outcomes") && (await loadModel(name).catch(() => null)); // it may be gone
+      const reported = outcomes.find((each) => each.model === name);
+      const form = patientOutcomeCard(model, name, patient, reported, saved);
+      return { name, form, place: h("div") };
+    };
+    const slots = await Promise.all(names.map(slot));
+    return slots;
   }
 
   function submit(event) {

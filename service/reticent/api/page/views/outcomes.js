@@ -79,7 +79,7 @@ function uploadForm(model, saved) {
     if (!body) return;
     fill(said, h("p.note", "Reading the table…"));
     try {
-      const query = { filename, date_format: format.read().value.trim() };
+      const query = { filename, model: model.name, date_format: format.read().value.trim() };
       fill(said, receipt(await call("outcomes/table", { method: "POST", query, body })));
       saved();
     } catch (failure) {
@@ -104,6 +104,11 @@ function uploadForm(model, saved) {
             h("code", "outcome"),
             ` one of: ${words.join(", ")}.`,
             isDated && [" Put the day in ", h("code", "outcome_date"), "."],
+            " A table of your own may have a column ",
+            h("code", "patient"),
+            " in place of ",
+            h("code", "prediction_id"),
+            ".",
           ),
           file.element,
           isDated && format.element,
