@@ -165,7 +165,8 @@ def test_a_retry_with_its_key_gets_the_first_reply_and_no_second_record(ehr):
     body = bundle(*person(name="retried"))
 
     def post(key, sent=body, model="memory"):
-        return ehr.client.post(f"/fhir/{model}", json=sent, headers={"Idempotency-Key": key})
+        headers = {"Idempotency-Key": key, "Accept": "application/fhir+json"}
+        return ehr.client.post(f"/fhir/{model}", json=sent, headers=headers)
 
     first = post("one").raise_for_status().json()
     time.sleep(1)  # into the next occurrenceDateTime
