@@ -49,6 +49,7 @@ class _Shared:
         if "Observation" in self.filtered:
             chart.history_gaps.add(_only_some("Observation"))
         chart.gaps |= self.gaps
+        chart.dated_gaps -= self.gaps
         chart.warned |= self.warned
         return chart
 

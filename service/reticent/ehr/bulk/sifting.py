@@ -1,9 +1,9 @@
 """From lines to what is kept of their resources, with the keys by which those are grouped."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import orjson
 
 from reticent.ehr.bulk.files import Lines, damaged
 from reticent.ehr.fhir.features.presence import KINDS
-from reticent.ehr.fhir.resources.bundles import unpack
+from reticent.ehr.fhir.resources.bundles import is_hidden, unpack
 from reticent.ehr.fhir.resources.elements import codes, part, parts, read_date, text
 from reticent.ehr.fhir.resources.identity import split_reference
 from reticent.schemas.fhir import Json
@@ -21,15 +21,16 @@ from reticent.study.fhir import FhirMapping
 UUID = "urn:uuid:"
 
 _CONTACTS = ("Encounter", "Observation", "Procedure", "MedicationRequest")
-_DATES = (
+_DATED = {
     *("effectiveDateTime", "effectiveInstant", "issued", "recordedDate", "authoredOn"),
     *("onsetDateTime", "performedDateTime", "dateAsserted", "deceasedDateTime"),
-)
-_PERIODS = ("period", "actualPeriod", "effectivePeriod", "performedPeriod")
-_OF_A_CONTACT = (
-    *("resourceType", "status", "subject", "class", "focus", "modifierExtension", "implicitRules"),
-    *("effectiveTiming", *_DATES, *_PERIODS),
-)
+    *("period", "actualPeriod", "effectivePeriod", "performedPeriod"),
+}
+_OF_A_CONTACT = _DATED | {
+    *("resourceType", "status", "subject", "class", "focus", "effectiveTiming"),
+    *("modifierExtension", "implicitRules"),
+}
+_REMEMBERED = 4096  # of the codes, patients and times that an export repeats line after line
 _NOT_YET = ("planned", "cancelled", "entered-in-error")
 
 
@@ -71,7 +72,7 @@ class Sieve:
         lists = set(KINDS)
         if mapping:
             origins = mapping.features.values()
-            self._codes = {Code.parse(code) for o in origins for code in (*o.codes, *o.panels)}
+            self._codes = frozenset(Code.parse(c) for o in origins for c in (*o.codes, *o.panels))
             lists = {"conditions", *(origin.listing for origin in origins if origin.listing)}
         self.kinds = {"Patient", "Encounter", "Observation"}
         """Those that must be whole. Others may still show a contact."""
@@ -102,7 +103,7 @@ class Sieve:
     def _keep(self, kind: str, line: bytes, content: Json, sifted: Sifted) -> None:
         name, essence = text(content.get("id")), line
         if not self._is_read(kind, content):
-            contact = {key: content[key] for key in _OF_A_CONTACT if key in content}
+            contact = {key: value for key, value in content.items() if key in _OF_A_CONTACT}
             line = orjson.dumps(contact | {"id": name})
             # One result of a draw shows the contact. A withdrawal is of one resource, by its id.
             essence = line if content.get("status") == "entered-in-error" else orjson.dumps(contact)
@@ -111,43 +112,45 @@ class Sieve:
             _note_patient(name, content, sifted)
         else:
             owner = _owner(part(content.get("subject")), sifted)
-        medication = text(part(content.get("medicationReference")).get("reference"))
-        updated = read_date(part(content.get("meta")).get("lastUpdated"))
-        row = Row(
-            kind,
-            name,
-            owner,
-            medication and split_reference(medication)[2].removeprefix(UUID),
-            updated.first.timestamp() if updated else None,
-            blake2b(essence, digest_size=12).digest(),
-            len(line),
-        )
-        sifted.rows.append(row)
+        medication = ""
+        if named := content.get("medicationReference"):
+            medication = split_reference(text(part(named).get("reference")))[2].removeprefix(UUID)
+        updated = _timestamp(text(part(content.get("meta")).get("lastUpdated")))
+        digest = blake2b(essence, digest_size=12).digest()
+        sifted.rows.append(Row(kind, name, owner, medication, updated, digest, len(line)))
         sifted.bodies.append(line)
 
     def _is_read(self, kind: str, content: Json) -> bool:
         """Whether more of it matters than the contact that it shows."""
         if kind != "Observation" or self._codes is None:
             return kind != "Encounter" and kind in self.kinds
-        elements = (content, *parts(content.get("component")))
-        if any(not self._codes.isdisjoint(codes(element.get("code"))) for element in elements):
+        if _may_be_read(orjson.dumps(content.get("code")), self._codes):
             return True
-        return bool(unpack(content).masked)
+        components = parts(content.get("component"))
+        return any(_may_be_read(orjson.dumps(c.get("code")), self._codes) for c in components)
 
     def _note_dates(self, content: Json, sifted: Sifted) -> None:
         """Compared as text, which is right to within the hours by which time zones differ."""
-        for value in _dates(content):
+        for name in _DATED.intersection(content):
+            value = content[name]
+            if isinstance(value, dict):  # a period, whose end may be only planned
+                value = value.get("start")
             if isinstance(value, str) and value > sifted.latest:
                 span = read_date(value)
                 if span and span.first <= self._now and content.get("status") not in _NOT_YET:
                     sifted.latest = value
 
 
-def _dates(content: Json) -> Iterator[Any]:
-    yield from map(content.get, _DATES)
-    for name in _PERIODS:
-        if name in content:  # its end may be only planned
-            yield part(content[name]).get("start")
+@lru_cache(_REMEMBERED)
+def _may_be_read(concept: bytes, mapped: frozenset[Code]) -> bool:
+    """Whether it is a mapped code, or may be what is left of a code that was withheld."""
+    code, redacted = orjson.loads(concept), {"security": {"code": "REDACTED"}}
+    return not mapped.isdisjoint(codes(code)) or is_hidden({"code": code, "meta": redacted})
+
+
+@lru_cache(_REMEMBERED)
+def _timestamp(instant: str) -> float | None:
+    return span.first.timestamp() if (span := read_date(instant)) else None
 
 
 def identifier_key(identifier: Any) -> str:
@@ -155,6 +158,7 @@ def identifier_key(identifier: Any) -> str:
     return f"{system}\n{value}" if system and value else ""
 
 
+@lru_cache(_REMEMBERED)
 def patient_named(reference: str) -> tuple[str, str]:
     """Return the server and the id, which is empty if this is no reference to a Patient."""
     if reference.startswith(UUID):
