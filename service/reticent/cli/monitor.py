@@ -131,8 +131,13 @@ def _print_report(report: Monitoring) -> None:
     early = f" ({counts.early} reported already)" if counts.early else ""
     print(
         f"\nOutcomes: {counts.counted} counted{censored}, {counts.waiting} not yet due{early}, "
-        f"{counts.missing} due and missing.\n"
+        f"{counts.missing} due and missing."
     )
+    if charts := report.charts:
+        until = f"counted up to {charts.counted_until}" if charts.counted_until else "none counted"
+        waiting = counted(charts.waiting, "patient")
+        print(f"Outcomes from charts: {until}, {waiting} waiting for an export.")
+    print()
     print_accuracy(report.accuracy)
     if report.zones:
         print("At the model's own thresholds:\n")

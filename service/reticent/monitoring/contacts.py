@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 
 import numpy as np
+import orjson
 from sqlalchemy import or_, select
 
 from reticent.arrays import Floats
@@ -20,6 +21,7 @@ from reticent.tables.dates import as_years
 
 _FURTHEST_EAST = timedelta(hours=14)
 _PATIENTS_PER_QUERY = 500
+_WHOLE_DAY = len("2020-01-31")
 _P, _O = predictions.c, outcomes.c
 
 
@@ -78,17 +80,19 @@ class Contacts:
     def _read(self, subjects: Collection[str]) -> dict[str, set[datetime]]:
         seen: dict[str, set[datetime]] = {name: set() for name in subjects}
         contacts: dict[tuple[str, str], list[date]] = defaultdict(list)
-        query = select(subject, _P.id, _P.as_of, _O.outcome, _O.date).outerjoin(outcomes)
+        columns = subject, _P.id, _P.as_of, _P.context, _O.outcome, _O.date, _O.source
+        query = select(*columns).outerjoin(outcomes)
         names = list(seen)
         for start in range(0, len(names), _PATIENTS_PER_QUERY):
             some = names[start : start + _PATIENTS_PER_QUERY]
             theirs = query.where(or_(_P.patient.in_(some), _P.id.in_(some)), self._of_model)
             with self._store.reading() as connection:
                 rows = connection.execute(theirs.order_by(_O.revision)).all()
-            for name, prediction, as_of, outcome, day in rows:
+            charted = {row[0] for row in rows if row.source not in (None, "person")}
+            for name, prediction, as_of, context, outcome, day, _ in rows:
                 if name not in seen:  # one patient's id may be that of another's prediction
                     continue
-                seen[name].add(as_of)
+                seen[name].update(_seen_for(as_of, context, is_charted=name in charted))
                 # A contact stands unless a later report withdraws it, or goes back before it.
                 standing = contacts[name, prediction]
                 standing[:] = [each for each in standing if outcome and each < (day or date.max)]
@@ -97,3 +101,15 @@ class Contacts:
         for (name, _), days in contacts.items():
             seen[name].update(datetime.combine(day, time()) for day in days)
         return seen
+
+
+def _seen_for(as_of: datetime, context: str | None, *, is_charted: bool) -> list[datetime]:
+    """An export scores those who did not come too, and so only their results date a visit.
+
+    The same goes for any chart of a patient whose outcomes come from charts.
+    """
+    read = orjson.loads(context or "{}")
+    if "chart" not in read or not (is_charted or read.get("route") == "export"):
+        return [as_of]
+    days = (source.get("date", "") for source in read.get("resources", {}).values())
+    return [datetime.fromisoformat(day) for day in days if len(day) == _WHOLE_DAY]

@@ -26,6 +26,7 @@ from reticent.monitoring.accuracy import (
     usual_figures,
 )
 from reticent.monitoring.alarms import DriftMonitor
+from reticent.monitoring.charts import chart_outcomes, export_notices
 from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.groupings import unrecorded_subgroups
@@ -111,7 +112,10 @@ class VersionMonitor:
         other = None if verdict.counted else self._version_with_outcomes()
         answered = {label: self._kinds[f"class {label}"] for label in metadata.classes}
         unrecorded = unrecorded_subgroups(saved.model)
+        has_events = bool(metadata.study.fhir and metadata.study.fhir.events)
+        charts = chart_outcomes(self._store, saved.name, expected=has_events and patients > 0)
         warnings = (
+            *export_notices(charts),
             model_notices.predictions_without_id(self._unnamed) if self._unnamed else None,
             unreported(missing, expected),
             model_notices.fitted_patients(verdict.fitted) if verdict.fitted else None,
@@ -151,6 +155,7 @@ class VersionMonitor:
             class_calibration={} if positive else verdict.calibration,
             class_periods={} if positive else verdict.periods,
             groups=list(self._groups.report(verdict.groups, verdict.alarm.groups)),
+            charts=charts,
             volume=[
                 DayVolume(day, days[day, True] + days[day, False], days[day, True])
                 for day in sorted({day for day, _ in days})

@@ -20,6 +20,7 @@ import orjson
 from reticent.arrays import take
 from reticent.errors import HorizonError, PatientError
 from reticent.monitoring.accuracy import accuracy, judge
+from reticent.monitoring.charts import chart_outcomes, export_notices
 from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, chances_of, stored_histories
@@ -40,7 +41,7 @@ class ShadowMonitor:
     """Remembers what it has scored, so that each comparison scores only the records since."""
 
     def __init__(self, store: Store, served: SavedModel, shadow: SavedModel) -> None:
-        self._served, self._shadow = served, shadow
+        self._store, self._served, self._shadow = store, served, shadow
         self._since = datetime.fromisoformat(shadow.created)
         start = first_id_at(self._since)
         more = ["result", "context"]
@@ -144,6 +145,7 @@ class ShadowMonitor:
         fair = np.intersect1d(unseen[0], unseen[1])
         versions = []
         warnings = [operations.shadow_unscored(self._unscored)] if self._unscored else []
+        warnings += export_notices(chart_outcomes(self._store, self._served.name))
         old, new = (
             {c.name for c in s.model.metadata.columns} for s in (self._served, self._shadow)
         )

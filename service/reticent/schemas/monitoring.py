@@ -57,6 +57,19 @@ class OutcomeCounts:
 
 
 @dataclass(frozen=True)
+class ChartOutcomes:
+    """Charts are opened more often for the ill, so their outcomes wait for a whole export.
+
+    These are of every version of the model.
+    """
+
+    counted_until: Annotated[
+        date | None, Field(description="The date of the latest export of the whole population.")
+    ]
+    waiting: Annotated[int, Field(description="Patients with an outcome that it has not reached.")]
+
+
+@dataclass(frozen=True)
 class Accuracy:
     """Answers given at one threshold, or one for each class, among the patients who count."""
 
@@ -243,6 +256,9 @@ class Monitoring:
     groups: Annotated[
         list[MonitoredGroup], Field(description="Those with any patient, column by column.")
     ] = field(default_factory=list)
+    charts: Annotated[
+        ChartOutcomes | None, Field(description="Null unless outcomes come from charts.")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """How a patient's follow-up ends in a chart: with the event, a competing one, or a last contact."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from reticent.ehr.fhir.features.entries import Condition
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
 from reticent.ehr.fhir.resources.concepts import Concepts
 from reticent.ehr.fhir.resources.elements import (
@@ -26,6 +28,9 @@ Status = Literal["event", "competing", "last_contact"]
 _TOOK_PLACE = {"arrived", "triaged", "in-progress", "onleave", "finished"}
 _NEVER = {"entered-in-error", "cancelled", "registered", "draft", "not-done", "preparation"}
 _SIGNS = ("Observation", "Procedure", "Condition", "MedicationRequest")
+_LEAST_LAPSE = timedelta(days=366)
+_RECENT = timedelta(days=5 * 365)
+_LAST_ILLNESS = timedelta(days=30)
 
 
 class Ending(NamedTuple):
@@ -34,6 +39,8 @@ class Ending(NamedTuple):
     reference: str | None
     """Of the resource that says so."""
     is_death: bool = False
+    censored_on: date | None = None
+    """Of a death that no estimate may count: the last contact, which takes its place in them."""
 
 
 class _Found(NamedTuple):
@@ -70,16 +77,38 @@ def ending_of(
     ]
     died = read_date(patient.content.get("deceasedDateTime"))
     has_died = _is_deceased(patient.content) and (died is None or _day(died) <= until.date())
-    seen = _last_contact(chart, identity, until, died if has_died else None)
+    contacts = _contacts(chart, identity, until, died if has_died else None)
+    seen = max(contacts, default=None)
     if has_died:
         day = _day_of_death(died, seen, until) if died else None
         found = [_in_life(each, day) for each in found]
         found += (_Found(status, day, patient) for status in listed if DEATH in listed[status])
-    if found:
-        return _first(found)
-    if from_export and events.deaths_complete and not events.has_diagnoses:
-        return Ending("last_contact", until.date(), patient.reference)
-    return seen if is_whole else None
+    follows_everyone = events.deaths_complete and not events.has_diagnoses
+    if not found:
+        if from_export and follows_everyone:
+            return Ending("last_contact", until.date(), patient.reference)
+        return Ending("last_contact", seen, contacts[seen]) if seen and is_whole else None
+    first = _first(found)
+    if first is None or not first.is_death or follows_everyone:
+        return first
+    is_followed = _would_have_been_seen(sorted(contacts), first.day, until.date())
+    return first if is_followed else first._replace(censored_on=seen)
+
+
+def _would_have_been_seen(contacts: Sequence[date], died: date, until: date) -> bool:
+    """Whether the chart would show this patient alive after that day, had they lived.
+
+    The living count only up to their last contact. To count the death of one who had stopped
+    coming, or who was not yet due back, would leave the dead among them and take the living out.
+    """
+    if not contacts:
+        return True
+    gaps = [b - a for a, b in pairwise(contacts) if contacts[-1] - b <= _RECENT]
+    if died - contacts[-1] > max([_LEAST_LAPSE, *gaps]):
+        return False
+    routine = [day for day in contacts if died - day > _LAST_ILLNESS]
+    gaps = [b - a for a, b in pairwise(routine) if routine[-1] - b <= _RECENT]
+    return not gaps or sum(gaps, timedelta()) / len(gaps) <= until - routine[-1]
 
 
 def _first(found: list[_Found]) -> Ending | None:
@@ -127,7 +156,7 @@ def _diagnoses(
         if whose == "other" or (verification and "confirmed" not in statuses(verification)):
             continue
         # Not from its onset: until it was recorded, the patient was eligible and was assessed.
-        known = read_date(content.get("recordedDate")) or _onset(content)
+        known = Condition(condition, identity).recorded
         if known is None:
             yield _Found(status, None, condition)
         elif _day(known) <= until.date():
@@ -145,9 +174,9 @@ def _day(span: Span) -> date:
     return date.fromisoformat(f"{span.day}-01-01"[:10])
 
 
-def _day_of_death(died: Span, seen: Ending | None, until: datetime) -> date:
+def _day_of_death(died: Span, seen: date | None, until: datetime) -> date:
     """A year or a month counts from the middle of what is left of it after the last contact."""
-    first = max(_day(died), seen.day) if seen else _day(died)
+    first = max(_day(died), seen) if seen else _day(died)
     last = min(date.fromisoformat(last_day(died)), until.date())
     return first + (last - first) // 2
 
@@ -160,21 +189,21 @@ def _in_life(diagnosis: _Found, died: date | None) -> _Found:
     return diagnosis
 
 
-def _last_contact(
+def _contacts(
     chart: Chart, identity: Identity, until: datetime, died: Span | None
-) -> Ending | None:
+) -> dict[date, str | None]:
+    """Return the days of the Encounters, or else of other signs, each with one that shows it."""
     latest = min(until.date(), date.fromisoformat(last_day(died))) if died else until.date()
+    found: dict[date, str | None] = {}
     for kinds in (("Encounter",), _SIGNS):
-        dated = [
-            (day, resource)
-            for resource in chart.of_kind(*kinds)
-            for day in map(_day, filter(None, _times_seen(resource, until)))
-            if day <= latest
-        ]
-        for day, resource in sorted(dated, key=lambda d: (d[0], d[1].id), reverse=True):
-            if identity.owns(resource) == "own" and not is_modified(resource.content):
-                return Ending("last_contact", day, resource.reference)
-    return None
+        for resource in sorted(chart.of_kind(*kinds), key=lambda each: each.id):
+            days = map(_day, filter(None, _times_seen(resource, until)))
+            new = [day for day in days if day <= latest and day not in found]
+            if new and identity.owns(resource) == "own" and not is_modified(resource.content):
+                found |= dict.fromkeys(new, resource.reference)
+        if found:
+            break
+    return found
 
 
 def _times_seen(resource: Resource, until: datetime) -> Iterable[Span | None]:

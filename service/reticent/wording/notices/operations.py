@@ -1,7 +1,7 @@
 """Warnings about erasing, backing up, restoring, monitoring, shadows and refreshing."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 
 from reticent.errors import listed, quoted
@@ -96,6 +96,23 @@ def groups_not_monitored(columns: Sequence[str]) -> str:
     return (
         f"The study's subgroups by {listed(columns)} are not monitored. Only features are sent "
         "with a patient, so the records do not say who is in them."
+    )
+
+
+@coded
+def no_export(waiting: int) -> str:
+    return (
+        "No outcome from a chart counts yet, since there has been no export of the whole "
+        f"population (patients waiting: {waiting}). Charts are opened more often for the ill, so "
+        "those alone would overstate the risk. Run `reticent charts score` on a whole export."
+    )
+
+
+@coded
+def export_overdue(day: date, waiting: int) -> str:
+    return (
+        f"Outcomes from charts count only up to {day}, the date of the latest whole export "
+        f"(patients waiting: {waiting}). Run `reticent charts score` on a newer one."
     )
 
 
