@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import select
 
 from reticent.ehr.bulk import predicting, scoring
-from reticent.ehr.bulk.scoring import score_export
+from reticent.ehr.bulk.scoring import score_charts
 from reticent.errors import DataError
 from reticent.monitoring.report import monitor
 from reticent.persistence.mappings import publish_mapping
@@ -19,6 +19,7 @@ from reticent.records.db.tables import metadata
 from reticent.study.fhir import FhirMapping
 from tests.ehr.charts import MAPPING, ORIGINS, STUDY, ago, bundle, condition, mmse, person
 from tests.ehr.conformance import checked_assessment, notes, tags
+from tests.postgres import DATABASES
 from tests.simulations.cohorts import DATA
 from tests.support import codes, in_process, make_records, needs_data, newcomers, run
 
@@ -49,8 +50,8 @@ LATER = CHARTS | {
 
 
 class Site:
-    def __init__(self, folder, store):
-        self.folder, self.store = folder, store
+    def __init__(self, folder, store, location):
+        self.folder, self.store, self.location = folder, store, location
         self.model, self.out = folder / "models/memory", folder / "out.ndjson"
 
     def remap(self, **changes):
@@ -68,7 +69,7 @@ class Site:
         return folder
 
     def score(self, export, **options):
-        return score_export(self.model, export, self.store, "job", out=self.out, jobs=1, **options)
+        return score_charts(self.model, export, records=self.location, out=self.out, **options)
 
     def written(self):
         lines = map(checked_assessment, map(json.loads, self.out.read_text().splitlines()))
@@ -89,17 +90,18 @@ def trained(train_once, tmp_path_factory):
     return folder
 
 
-def new_site(folder, trained, store):
-    made = Site(folder, store)
+def new_site(folder, trained, store, location):
+    made = Site(folder, store, location)
     shutil.copytree(trained, made.model)
     made.remap(events=EVENTS)
     return made
 
 
 @pytest.fixture
-def site(tmp_path, trained):
+def site(tmp_path, trained, monkeypatch):
+    monkeypatch.setattr(Store, "give_way", lambda _: None)
     with Store(tmp_path / "records.db") as store:
-        yield new_site(tmp_path, trained, store)
+        yield new_site(tmp_path, trained, store, store.file)
 
 
 def test_the_command_gives_the_answers_of_fhir_and_a_second_run_changes_nothing(site):
@@ -198,8 +200,21 @@ def test_a_run_that_was_cut_short_counts_nothing_until_the_next_completes_it(sit
     assert (outcomes[0][1], len(site.tables()["exports"])) == ("event", 2)
 
 
-def test_two_runs_at_once_record_nothing_twice(tmp_path, trained, store, monkeypatch):
-    site = new_site(tmp_path, trained, store)
+@pytest.fixture(params=DATABASES)
+def location(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database()
+    return tmp_path / "records.db"
+
+
+@pytest.fixture
+def store(location):
+    with Store(location) as opened:
+        yield opened
+
+
+def test_two_runs_at_once_record_nothing_twice(tmp_path, trained, store, location, monkeypatch):
+    site = new_site(tmp_path, trained, store, location)
     export, others = site.export(days=None), []
 
     def add_after_another_run(*given):
@@ -257,14 +272,13 @@ def test_the_order_of_an_export_is_no_drift_but_other_patients_are(
     site, monkeypatch, older, raised
 ):
     monkeypatch.setattr(scoring, "_BATCH", 30)
-    monkeypatch.setattr(Store, "give_way", lambda _: None)
     patients = sorted((p for p in newcomers(150, 1) if p["tau"]), key=lambda p: p["age"])
     charts = {
         number: chart(f"n{number:03d}", p["age"] + older, p["mmse"], p["tau"], p["sex"])
         for number, p in enumerate(patients)
     }
     export = site.export(charts | {"known": CHARTS["known"]})
-    score_export(site.model, export, site.store, "job", jobs=1)
+    score_charts(site.model, export, records=site.location)
     drift = monitor(site.store, load_model(site.model)).alarms.drift
     assert (drift.raised, drift.observations > 130) == (raised, True)
 

@@ -8,8 +8,8 @@ import typer
 from reticent.cli.charts.group import ExportFolder, charts
 from reticent.cli.console import print_table, warn
 from reticent.cli.options import ModelFolder, Moment, Records
-from reticent.cli.records import open_store, operator
-from reticent.schemas.times import zoned
+from reticent.cli.records import operator
+from reticent.records import DEFAULT_RECORDS
 from reticent.text import visible
 
 if TYPE_CHECKING:
@@ -37,12 +37,10 @@ def score(
     ] = None,
 ) -> None:
     """Score each eligible patient whose chart has changed, and record everyone's outcome."""
-    from reticent.ehr.bulk.scoring import score_export
+    from reticent.ehr.bulk.scoring import score_charts
 
-    with open_store(records, create=True) as store:
-        done = score_export(
-            folder, export, store, operator().name, out=out, at=at and zoned(at), jobs=jobs
-        )
+    records, caller = records or DEFAULT_RECORDS, operator().name
+    done = score_charts(folder, export, records=records, out=out, at=at, caller=caller, jobs=jobs)
     _print_counts(done)
     if out:
         print(f"Wrote {done.scored.total() + done.unchanged:,} RiskAssessments to {out}.")

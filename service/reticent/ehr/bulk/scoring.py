@@ -28,9 +28,11 @@ from reticent.ehr.fhir.resources.identity import Identity
 from reticent.ehr.fhir.risk_assessment import risk_assessment
 from reticent.errors import DataError, ModelError, quoted
 from reticent.output import replacing
+from reticent.persistence.history import versions_in
 from reticent.persistence.mappings import current_mapping
 from reticent.persistence.storage import load_model
 from reticent.persistence.versions import RETIRED_FILE
+from reticent.records import DEFAULT_RECORDS
 from reticent.records.audit.chart_outcomes import (
     ChartOutcome,
     latest_export,
@@ -41,6 +43,7 @@ from reticent.records.audit.charts import Decline
 from reticent.records.audit.scored import add_new_declines
 from reticent.records.db.store import Store
 from reticent.schemas.notices import Notice
+from reticent.schemas.times import zoned
 from reticent.wording.notices import scoring as notices
 
 _BATCH = 250  # patients in one commit, for which a server's predictions wait
@@ -78,44 +81,49 @@ class _Read(NamedTuple):
     lacking: list[str]
 
 
-def score_export(
-    folder: Path,
-    export_folder: Path,
-    store: Store,
-    caller: str,
+def score_charts(
+    model: str | Path,
+    export: str | Path,
     *,
-    out: Path | None = None,
+    records: str | Path = DEFAULT_RECORDS,
+    out: str | Path | None = None,
     at: datetime | None = None,
+    caller: str = "python",
     jobs: int | None = None,
 ) -> Scoring:
-    """Score the changed charts with the model in ``folder``, and record what all the charts say.
+    """Score each eligible patient whose chart has changed, and record everyone's outcome.
 
-    ``out`` gets every eligible patient's current RiskAssessment. ``at`` needs a time zone.
+    - ``model``: a folder such as ``models/NAME``. ``export``: a folder of FHIR Bulk Data files.
+    - ``records``: a SQLite file, or PostgreSQL's URL. ``caller``: whom they name.
+    - ``out``: a file for every eligible patient's current RiskAssessment.
+    - ``at``: when the export was made, in UTC if it has no zone. By default its own time, or now.
+    - ``jobs``: the processes to read in, by default one for each CPU.
     """
-    model, now = _model_in_use(folder), datetime.now(UTC)
-    if at and at > now:
+    mapped, now = _model_in_use(Path(model)), datetime.now(UTC)
+    if at and (at := at if at.tzinfo else zoned(at)) > now:
         raise DataError("--at is in the future. Give the time at which the export was made.")
-    with _output(out) as file:
-        export = Export.open(export_folder, model.mapping, jobs)
-        if export.gaps:
-            raise DataError(f"No chart can be scored, since {'; '.join(export.gaps)}.")
-        read_at = min(at or export.time or now, now).astimezone(UTC)
+    with _output(out) as file, Store(records) as store:
+        opened = Export.open(Path(export), mapped.mapping, jobs)
+        if opened.gaps:
+            raise DataError(f"No chart can be scored, since {'; '.join(opened.gaps)}.")
+        read_at = min(at or opened.time or now, now).astimezone(UTC)
         # Outcomes are known no further than the export goes, whenever it is read.
-        until = min(read_at, export.time or at or export.latest or now).astimezone(UTC)
-        done = Scoring(model.saved.name, model.saved.version, read_at, export.patients)
-        run = _Run(model, store, caller, until.date(), done)
-        charts = export.map(partial(_read, model, read_at, until))
+        until = min(read_at, opened.time or at or opened.latest or now).astimezone(UTC)
+        done = Scoring(mapped.saved.name, mapped.saved.version, read_at, opened.patients)
+        run = _Run(mapped, store, caller, until.date(), done)
+        charts = opened.map(partial(_read, mapped, read_at, until))
         # In id order, which follows enrolment, the patients would seem to drift.
         for batch in shuffled(charts, _BATCH):
             answers = run.record(batch)
             if file:
                 file.writelines(map(_line, answers))
-        run.finish(export)
-    done.warnings += _about_dates(export, at)
+        run.finish(opened)
+    done.warnings += _about_dates(opened, at)
     return done
 
 
 def _model_in_use(folder: Path) -> Mapped:
+    versions_in(folder)  # and not one version's, where neither a mapping nor retirement would show
     saved = load_model(folder)
     if (folder / RETIRED_FILE).exists():
         raise ModelError(f"Model {quoted(saved.name)} is retired, so it scores nobody.")
@@ -125,11 +133,11 @@ def _model_in_use(folder: Path) -> Mapped:
 
 
 @contextmanager
-def _output(path: Path | None) -> Iterator[TextIO | None]:
+def _output(path: str | Path | None) -> Iterator[TextIO | None]:
     if path is None:
         yield None
         return
-    with replacing(path) as file:
+    with replacing(Path(path)) as file:
         if (staged := Path(file.name)).is_file():  # and not a pipe
             staged.chmod(0o600)
         yield file
