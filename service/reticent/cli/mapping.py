@@ -117,6 +117,7 @@ def read(
         content = orjson.loads(read_bytes(bundle, _MOST_BYTES).removeprefix(b"\xef\xbb\xbf"))
         if isinstance(content, dict) and "hook" in content:
             chart, identity = read_prefetch(model, HookRequest.model_validate(content))
+            chart.by_status.add("MedicationRequest")  # as the template asks for them
         else:
             identity = Identity(chart := unpack(content))
     except orjson.JSONDecodeError as error:

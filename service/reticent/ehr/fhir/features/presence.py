@@ -64,6 +64,7 @@ class Presence:
             key.code: feature_value(column, to) for key, to in origin.coded_values().items()
         }
         self._is_partial = not lists.chart.partial.isdisjoint(KINDS[name])
+        self._lacks_the_past = not lists.chart.by_status.isdisjoint(KINDS[name])
         self._was_searched = not lists.chart.searched.isdisjoint(KINDS[name])
         self._entries = [entry for entry in lists.entries(name) if entry.whose != "other"]
         concepts = Concepts(getattr(origin, name), mapping.eligibility.ignore_text)
@@ -98,7 +99,7 @@ class Presence:
             day = first.when.day if first.when else None
             value, remark = self._values["present"], f"among the {name}"
             return Finding(column, value, day, first.reference, remark, passed=tuple(passed))
-        if self._is_partial:
+        if self._is_partial or (clock.is_past and self._lacks_the_past):
             doubts.append(PassedOver(f"a list of {name} that is not complete", None))
         if doubts or not (self._was_searched or any_known(self._entries, clock)):
             return Finding(column, passed=(*passed, *doubts))

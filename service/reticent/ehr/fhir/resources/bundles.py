@@ -69,6 +69,8 @@ class Chart:
     """The codes, without their systems, that any searches for Observations were limited to."""
     partial: set[str] = field(default_factory=set)
     """The kinds of which only some are here."""
+    by_status: set[str] = field(default_factory=set)
+    """The kinds that were searched by their present status, which leaves out some of the past."""
     also_searched: set[str] = field(default_factory=set)
     """The ids of the patient's replaced records that were looked in."""
     masked: list[Span | None] = field(default_factory=list)
@@ -145,7 +147,10 @@ def _entries(bundle: Json, chart: Chart) -> list[Resource]:
     if search := read_search(link_of(bundle, "self"), matches, total):
         chart.searches.append(search)
     path, _, query = link_of(bundle, "self").partition("?")
-    kind, tokens = path.rstrip("/").rpartition("/")[2], ",".join(parse_qs(query).get("code", ()))
+    kind, asked = path.rstrip("/").rpartition("/")[2], parse_qs(query)
+    if any(name.partition(":")[0] in ("status", "clinical-status") for name in asked):
+        chart.by_status.add(kind)
+    tokens = ",".join(asked.get("code", ()))
     if not tokens:  # a search for some codes says nothing of the others
         chart.searched.add(kind)
     elif kind == "Observation":
