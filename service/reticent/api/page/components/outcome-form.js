@@ -50,12 +50,12 @@ function history(reports) {
  * `titled` words the heading, and `about` says what a report is about. `reload` gives the outcome
  * and its reports anew, and `told` words a receipt, given what would send it as a correction.
  */
-function outcomeForm(model, known, { label, titled, about, reload, told, saved, hint }) {
+function outcomeForm(model, known, { labels, titled, about, reload, told, saved, hint }) {
   const needed = (message) => (value) => (value ? { value } : { error: message });
-  const kind = field("What happened", choices([["", "Choose"], ...kinds(model)]), {
+  const kind = field(labels.kind, choices([["", "Choose"], ...kinds(model)]), {
     parse: needed("Choose one."),
   });
-  const day = field("Date", h("input", { type: "date" }), { parse: needed("Enter the day.") });
+  const day = field(labels.day, h("input", { type: "date" }), { parse: needed("Enter the day.") });
   const fields = hasDatedOutcomes(model) ? [kind, day] : [kind];
   const [title, past, said] = [h("span"), h("div"), h("div", { "aria-live": "polite" })];
   const withdraw = button("Withdraw the outcome", () => send({ outcome: null, correction: true }));
@@ -96,7 +96,7 @@ function outcomeForm(model, known, { label, titled, about, reload, told, saved, 
   show(known);
   const form = h(
     "form.stack",
-    { novalidate: true, "aria-label": label, onsubmit: submit },
+    { novalidate: true, "aria-label": labels.form, onsubmit: submit },
     hint && h("p.hint", hint),
     past,
     h(
@@ -123,7 +123,7 @@ export function outcomeCard(model, record, saved = () => {}) {
     return sees && reports.length > 0 && disclosure("Outcome", history(reports));
   const whose = record.patient ? ` for patient ${record.patient}` : "";
   return outcomeForm(model, ofRecord(record), {
-    label: "Outcome",
+    labels: { form: "Outcome", kind: "What happened", day: "Date" },
     titled: (text) => (text ? `Outcome${whose}: ${text}` : `Record the outcome${whose}`),
     about: { prediction_id: id, correction: sees },
     reload: sees && (async () => ofRecord(await call(`predictions/${id}`))),
@@ -154,7 +154,7 @@ export function patientOutcomeCard(model, name, patient, reported, saved) {
     return known.reports.length > 0 && disclosure(`${name}: what happened`, history(known.reports));
   const query = { patient, model: name };
   return outcomeForm(model, known, {
-    label: `What happened, for ${name}`,
+    labels: { form: `All predictions by ${name}`, kind: "The patient's outcome", day: "Its date" },
     titled: (text) => `${name}: ${text ? `what happened (${text})` : "report what happened"}`,
     hint: "It applies to each of the patient's predictions up to its date.",
     about: query,
