@@ -59,6 +59,9 @@ class OutcomeReport:
     source: Annotated[OutcomeSource, Field(description=_SOURCE)] = "person"
     resource: Annotated[str | None, Field(description="The chart's, as `Condition/12`.")] = None
     waiting: Annotated[bool, Field(description=_WAITING)] = False
+    censored_on: Annotated[
+        Day | None, Field(description="The last contact, if monitoring counts that for a death.")
+    ] = None
 
 
 class OutcomeQuery(_Query):

@@ -140,7 +140,7 @@ async def record_ending(
 
 
 def outcome_of(patient: str, ending: Ending) -> ChartOutcome:
-    return ChartOutcome(patient, ending.status, ending.day, ending.reference, ending.is_death)
+    return ChartOutcome(patient, *ending)
 
 
 async def record_decline(

@@ -109,13 +109,13 @@ def read_revisions(connection: Connection, ids: Sequence[str]) -> Revisions:
 
 def waiting_outcomes(connection: Connection, cases: Mapping[Whose, Case]) -> dict[str, Stated]:
     """Return, by prediction, what these cases' charts say that monitoring cannot count yet."""
-    cases = {key: case for key, case in cases.items() if any(r.waiting for r in case.reports)}
+    cases = {key: case for key, case in cases.items() if any(r.is_uncounted for r in case.reports)}
     revisions, found = read_predictions(connection, cases), {}
     for case in cases.values():
         current = case.current()
         for row, stated in case.outcomes(waiting=True):
             stored = revisions[row.id][-1].stated.said if revisions[row.id] else NOTHING
-            if current and current.waiting and (stated.said if stated else NOTHING) != stored:
+            if current and current.is_uncounted and (stated.said if stated else NOTHING) != stored:
                 found[row.id] = stated or current._replace(outcome=None, date=None)
     return found
 

@@ -53,6 +53,8 @@ class ChartOutcome(NamedTuple):
     """Such as ``Condition/12``."""
     death: bool | None = None
     """Whether the patient died on that day. By default a competing event is taken as a death."""
+    censored_on: date | None = None
+    """The last contact, if monitoring must count that in place of a death."""
 
 
 def report_charts(
@@ -155,7 +157,10 @@ def _judge(
         read = max(seen or time.date(), each.day or date.min)
         earlier = cases[key].chart(until=read)
         stated = Stated(time, caller, each.outcome, each.day, source, each.resource, False, made)
-        if stated.said == (earlier.said if earlier else NOTHING):
+        stated = stated._replace(censored_on=each.censored_on)
+        # Only an export holds all of the contacts that decide whether a death counts.
+        is_recounted = source == "export" and earlier and earlier.censored_on != each.censored_on
+        if stated.said == (earlier.said if earlier else NOTHING) and not is_recounted:
             statuses.append(_repeated(cases[key], earlier))
         elif _is_impossible(each, cases[key], time.date()):
             statuses.append("refused")
@@ -202,6 +207,8 @@ def _add(case: Case, stated: Stated) -> Status:
     case.reports.append(stated)
     if (current := case.current()) is not stated:
         return "unchanged" if current and current.said == stated.said else "superseded"
+    if before and before.said == stated.said:
+        return "recorded"
     if before is None or before.outcome is None or follows(stated.said, before.said):
         return "recorded"
     return "corrected"

@@ -203,12 +203,12 @@ def _outcome_histories(
     histories = {row.id: [_shown(each.stated) for each in revisions[row.id]] for row in rows}
     for name, stated in waiting_outcomes(connection, cases).items():
         if name in histories:
-            histories[name].append(_shown(stated._replace(waiting=True)))
+            histories[name].append(_shown(stated._replace(waiting=stated.censored_on is None)))
     return histories
 
 
 def _shown(stated: Stated) -> OutcomeReport:
-    origin = stated.source, stated.resource, stated.waiting
+    origin = stated.source, stated.resource, stated.waiting, stated.censored_on
     return OutcomeReport(stated.outcome, zoned(stated.time), stated.caller, stated.date, *origin)
 
 

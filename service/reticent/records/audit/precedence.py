@@ -37,10 +37,15 @@ class Stated(NamedTuple):
     seen: dt.date | None = None
     counts_from: dt.date | None = None
     waiting: bool = False
+    censored_on: dt.date | None = None
 
     @property
     def said(self) -> Said:
         return self.outcome, self.date
+
+    @property
+    def is_uncounted(self) -> bool:
+        return self.waiting or self.censored_on is not None
 
     @property
     def is_ending(self) -> bool:
@@ -75,6 +80,8 @@ class Case:
             wanted = report.counts_from <= until and (waiting or not report.waiting)
             if wanted and report.seen >= since:
                 standing, since = report, report.counts_from
+        if standing and standing.censored_on and not waiting:
+            return standing._replace(outcome=CONTACT, date=standing.censored_on, resource=None)
         return standing
 
     def current(self, *, waiting: bool = True) -> Stated | None:

@@ -108,6 +108,7 @@ patient_outcomes = Table(
     Column("seen", Date),
     Column("counts_from", Date),
     Column("waiting", Boolean, nullable=False),
+    Column("censored_on", Date),  # of a death in whose place monitoring counts this last contact
     Index("patient_outcomes_by_patient", "patient"),
     Index("patient_outcomes_waiting", "model", "waiting"),
 )

@@ -40,6 +40,8 @@ function history(reports) {
       report.outcome === null ? "Withdrawn" : outcomeText(report.outcome, report.date),
       h("span.hint", ` ${sourceText(report)}, ${dateText(report.time)}`),
       report.waiting && h("span.hint", ". Monitoring counts it after the next whole export."),
+      report.censored_on &&
+        h("span.hint", `. Monitoring counts the last contact, ${report.censored_on}, instead.`),
     );
   return (
     reports.length > 0 && h("ol.tests", { "aria-label": "Outcomes reported" }, reports.map(line))

@@ -27,6 +27,7 @@ def upgrade() -> None:
         Column("correction", Boolean, nullable=False),
         *(Column(name, Date) for name in ("seen", "counts_from")),
         Column("waiting", Boolean, nullable=False),
+        Column("censored_on", Date),
     )
     op.create_index("patient_outcomes_by_patient", "patient_outcomes", ["patient"])
     op.create_index("patient_outcomes_waiting", "patient_outcomes", ["model", "waiting"])
