@@ -12,6 +12,7 @@ import pytest
 import tomli_w
 
 import reticent
+from tests.simulations import exports
 from tests.support import QUICK_FITS, ROOT, make_records, serving, write_csv
 
 FUNCTIONS = {name: getattr(reticent, name) for name in reticent.__all__ if name.islower()} | {
@@ -39,6 +40,8 @@ def setting(tmp_path_factory):
     write_csv(folder / "site.csv", simulated(1))
     study = {"data": "cohort.csv", "target": "outcome", "id": "id", "rule": "ridge:platt"}
     (folder / "study.toml").write_text(tomli_w.dumps(study | QUICK_FITS))
+    (folder / "mapping.toml").write_text(exports.STUDY)
+    exports.simulate(5).write_export(folder / "export")
     model = reticent.train(folder / "study.toml", jobs=1)
     model.save(folder / "models/example")
     names = {"reticent": reticent, "model": model, "cohort": pd.DataFrame(simulated(0))}

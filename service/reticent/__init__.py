@@ -19,8 +19,9 @@ from reticent.errors import (
 if TYPE_CHECKING:
     from reticent.client import Client
     from reticent.estimator import ReticentClassifier
-    from reticent.library import Model, inspect, load, train
+    from reticent.library import Model, cohort_from_charts, inspect, load, train
     from reticent.reporting import Report, evaluate, validate
+    from reticent.schemas.charts import ChartCohort, LeftOut
     from reticent.schemas.group_figures import GroupFigures
     from reticent.schemas.models import (
         CutoffsOfGroup,
@@ -51,19 +52,20 @@ if TYPE_CHECKING:
 
 __version__: str
 __all__ = [
-    "Access", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined", "Effect", "Equation",
-    "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk", "Inspection", "Model",
-    "ModelDetail", "ModelError", "ModelSummary", "Monitoring", "NextTest", "Notice",
-    "OutcomeReceipt", "PairDetail", "PatientError", "PredictResponse", "Prediction", "Prevalence",
-    "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction", "Report", "ReticentClassifier",
-    "ReticentError", "Risk", "ServiceError", "Sets", "ShadowComparison", "Source", "StudyError",
-    "TableResponse", "Wording", "Zones", "evaluate", "inspect", "load", "train", "validate",
+    "Access", "ChartCohort", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined",
+    "Effect", "Equation", "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk",
+    "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
+    "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PredictResponse",
+    "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
+    "Report", "ReticentClassifier", "ReticentError", "Risk", "ServiceError", "Sets",
+    "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording", "Zones",
+    "cohort_from_charts", "evaluate", "inspect", "load", "train", "validate",
 ]  # fmt: skip
 _MODULES = {"Client": "client", "ReticentClassifier": "estimator"}
-_MODULES |= dict.fromkeys(("Model", "inspect", "load", "train"), "library")
+_MODULES |= dict.fromkeys(("Model", "cohort_from_charts", "inspect", "load", "train"), "library")
 _MODULES |= dict.fromkeys(("Report", "evaluate", "validate"), "reporting")
 _SCHEMAS = "predictions notices validation publication tables group_figures models monitoring"
-_SCHEMAS += " records requests"
+_SCHEMAS += " records requests charts"
 
 
 def __getattr__(name: str) -> Any:

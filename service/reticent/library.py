@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
@@ -20,6 +20,7 @@ from reticent.model.trained import TrainedModel
 from reticent.persistence.shadow import save_shadow
 from reticent.persistence.storage import load_model, save_model
 from reticent.persistence.versions import SHADOW_FOLDER, TABLE_FILE, remembered_table
+from reticent.schemas.charts import ChartCohort
 from reticent.schemas.frames import Patients, as_records, categorical_columns, index_of
 from reticent.schemas.group_figures import GroupFigures
 from reticent.schemas.models import CutoffsOfGroup, Prevalence, Recalibrated
@@ -352,6 +353,31 @@ def inspect(data: Data, /, **settings: Unpack[StudySettings]) -> Inspection:
     if isinstance(data, str | os.PathLike):
         return examine(open_study(data, settings))[0]
     return examine(make_study(overridden({}, settings)), lambda: as_table(data))[0]
+
+
+def cohort_from_charts(
+    study: str | os.PathLike[str],
+    export: str | os.PathLike[str],
+    /,
+    *,
+    out: str | os.PathLike[str],
+    horizon: float | Sequence[float] | None = None,
+    jobs: int | None = None,
+) -> ChartCohort:
+    """Write a table of visits from charts, with its history and a study that ``train`` takes.
+
+    - ``study``: a study file with ``[features]`` and ``[fhir]``.
+    - ``export``: a folder of FHIR Bulk Data files. ``out``: the table, such as ``cohort.csv``.
+    - ``horizon``: in years. By default the study's, or else one that suits the follow-up.
+    - ``jobs``: the processes to read in, by default one for each CPU.
+
+    >>> made = reticent.cohort_from_charts("mapping.toml", "export", out="visits.csv", jobs=1)
+    >>> made.study.name, made.rows > made.patients
+    ('visits.toml', True)
+    """
+    from reticent.ehr.bulk.cohort import write_cohort
+
+    return write_cohort(Path(study), Path(export), Path(out), horizon, as_workers(jobs, None).jobs)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -20,10 +20,11 @@ from reticent.cohort.columns.features import (
     infer_column,
     read_features,
 )
+from reticent.cohort.history_file import read_history
 from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.keys import keys_of_ids, keys_of_rows
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
-from reticent.cohort.labelling.labelling import Labelled, label_rows, read_weights
+from reticent.cohort.labelling.labelling import EveryVisit, Labelled, label_rows, read_weights
 from reticent.cohort.labelling.outcome_column import Labels, read_outcome
 from reticent.cohort.population import has_equal_classes, sampling_weights
 from reticent.cohort.subgroups import Subgroups, age_and_sex, grouping_of, split, with_few_values
@@ -152,7 +153,12 @@ def labelled_cohort(
 
     A model's ``groupings`` keep their bands.
     """
-    histories, weights = _histories(rows, columns, values, study), None
+    histories = weights = None
+    if study.visits and study.visits.history:
+        values, charted = read_history(rows.table, study, columns, values)
+        histories = charted if rows.every_visit else None
+    elif rows.every_visit:
+        histories = _histories(rows.every_visit, columns, values, study)
     if study.sample_weight:
         weights = read_weights(rows.table, study.sample_weight, study.decimal)
     subgroups, groupings = _read_subgroups(rows, study, columns, values, groupings)
@@ -179,12 +185,10 @@ def labelled_cohort(
 
 
 def _histories(
-    rows: Labelled, columns: Sequence[Column], values: Floats, study: Study
-) -> Histories | None:
+    every_visit: EveryVisit, columns: Sequence[Column], values: Floats, study: Study
+) -> Histories:
     """A bad cell in a visit that is history alone is a gap: such a row stops no training."""
-    if rows.every_visit is None:
-        return None
-    table, patients, times, included = rows.every_visit
+    table, patients, times, included = every_visit
     latest = np.full(patients.max() + 1, -np.inf)
     np.maximum.at(latest, patients[included], times[included])
     earlier = ~included & (times < latest[patients])

@@ -15,6 +15,7 @@ from reticent.cohort.assembly import labelled_cohort, stop_on_doubts
 from reticent.cohort.cohort import Cohort
 from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.columns.names import may_flag_no_event
+from reticent.cohort.history_file import history_beside
 from reticent.cohort.inputs.tables import TableReader
 from reticent.cohort.labelling.labelling import Labelled, label_rows
 from reticent.cohort.population import has_equal_classes
@@ -29,7 +30,7 @@ from reticent.study.schema import Study, make_study
 from reticent.study.visits import Condition
 from reticent.tables import Table, read_table
 from reticent.text import as_text, fold, fold_value
-from reticent.wording.notices import evaluation, populations, table_notices
+from reticent.wording.notices import charts, evaluation, populations, table_notices
 from reticent.wording.notices.doubts import flag
 
 _YEAR_OR_DAY = re.compile(r"(?:19|20)\d\d(?:\.\d+|[01]\d[0-3]\d)?")
@@ -111,6 +112,8 @@ def label_external(
         table = read_table(source, names, study.sheet, study.encoding)
     table.require(insist)
     study, notices = for_later_years(study, table)
+    study, lacking = _with_own_history(study, source)
+    notices += lacking
     if study.id and not study.visits and table.find(study.id) is None:
         notices.append(table_notices.no_id_column(study.id))
         study = study.model_copy(update={"id": None})
@@ -134,6 +137,16 @@ def label_external(
     notices += [*rows.table.notices, *rows.notices, *cohort.censoring_notices]
     ids = list(compress(rows.table.texts(study.id), rows.known)) if study.id else None
     return External(replace(cohort, notices=tuple(notices)), ids, study)
+
+
+def _with_own_history(study: Study, source: Path | Table) -> tuple[Study, list[Notice]]:
+    """Another site's table need not come from charts, and its rows are then its history."""
+    if not (study.visits and study.visits.history):
+        return study, []
+    if isinstance(source, Path) and history_beside(source).exists():
+        return study.model_copy(update={"data": source}), []
+    visits = study.visits.model_copy(update={"history": None})
+    return study.model_copy(update={"visits": visits}), [charts.no_history_file()]
 
 
 def _for_site(column: Column, study: Study) -> Column:

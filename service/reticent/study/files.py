@@ -55,7 +55,7 @@ def open_study(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> 
     path = Path(source)
     if not is_study_file(path):
         return make_study({"data": path, **overrides})
-    settings = _read_toml(path)
+    settings = read_toml(path)
     for key in _PATH_KEYS:
         if isinstance(settings.get(key), str):
             with suppress(RuntimeError, ValueError):  # a tilde before no user's name stays
@@ -66,7 +66,7 @@ def open_study(source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> 
 
 def open_mapping(path: Path) -> FhirMapping:
     """Return the ``[fhir]`` of a TOML file, which may be a whole study."""
-    if "fhir" not in (settings := _read_toml(path)):
+    if "fhir" not in (settings := read_toml(path)):
         raise StudyError(f"{path.name} has no [fhir] table.")
     try:
         return FhirMapping.model_validate(settings["fhir"])
@@ -74,7 +74,7 @@ def open_mapping(path: Path) -> FhirMapping:
         raise StudyError(f"[fhir] in {path.name} is not valid. {explain(error)}.") from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     text = decode(read_bytes(path, _MAX_STUDY_BYTES), path)
     if _DEEP_KEY.search(text):
         raise StudyError(f"{path.name} has a key that is nested too deeply.")
@@ -103,10 +103,10 @@ def study_text(study: Study, found: Inspection, columns: Sequence[Column], folde
         settings[key] = Path(relative).as_posix()
     features = [column for column in found.columns if column.role == "feature"]
     names = {fold(column.name) for column in features}
-    lines = [*_comment(_INTRODUCTION), ""]
+    lines = [*comment(_INTRODUCTION), ""]
     for finding in found.findings:
         if fold(finding.column or "") not in names:
-            lines += _comment(f"{finding.severity.title()}: {finding.message}")
+            lines += comment(f"{finding.severity.title()}: {finding.message}")
     if not (study.target or study.visits):
         lines.append('# target = "the column of the outcome"')
     lines.append(tomli_w.dumps(settings))
@@ -140,9 +140,9 @@ def _remarks(summary: ColumnSummary, found: Inspection) -> Iterator[str]:
     yield f"# {seen}Missing in {summary.missing:,} of {found.rows:,} rows."
     for finding in found.findings:
         if fold(finding.column or "") == fold(summary.name):
-            yield from _comment(f"{finding.severity.title()}: {finding.message}")
+            yield from comment(f"{finding.severity.title()}: {finding.message}")
 
 
-def _comment(text: str) -> list[str]:
+def comment(text: str) -> list[str]:
     """A line break in a user's text would otherwise start a setting."""
     return [f"# {line}" for line in textwrap.wrap(visible(text), 98, break_on_hyphens=False)]

@@ -12,6 +12,7 @@ from reticent.text import as_text, fold, fold_value
 
 DEATH = re.compile(r"(?<!not )(?<!no )\b(?:dead|deaths?|died|deceased)\b")
 _CODE = re.compile(r"\d+|yes|y|true|t")
+_FILE_NAME = re.compile(r"[^/\\]+")  # so that a model, which stores its study, names no folder
 
 
 def means_death(text: str) -> bool:
@@ -80,6 +81,8 @@ class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """Never None once it is read, so that a model stores which kind it has."""
     gap: float | None = Field(default=None, gt=0)
     """The usual years from the last visit without the event to the one that found it."""
+    history: Text | None = None
+    """The name of the file that ``reticent charts cohort`` wrote beside the table."""
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
@@ -93,6 +96,10 @@ class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError("dates need a time column")
         if self.date_format and self.unit != "dates":
             raise ValueError('date_format needs unit = "dates"')
+        if self.history and self.unit != "dates":
+            raise ValueError('history needs unit = "dates"')
+        if self.history and not _FILE_NAME.fullmatch(self.history):
+            raise ValueError("history is the name of a file beside the table, without a folder")
         for values in (self.labels, (*self.onset, *self.eligible, *self.other, *self.competing)):
             if len(set(map(fold_value, values))) < len(values):
                 raise ValueError("a label or a value is listed twice")
