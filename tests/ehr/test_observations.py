@@ -110,7 +110,7 @@ def test_what_is_no_current_result_is_passed_over_with_the_reason(model, changes
         (quantity(value=True), "is not a number"),
         (quantity(value=10**400), "is not a number"),
         (quantity(value=float("nan")), "is not a number"),
-        (NO_QUANTITY | {"valueString": "21"}, "is not of a type that the mapping reads"),
+        (NO_QUANTITY | {"valueBoolean": True}, "is not of a type that the mapping reads"),
         ({"valueInteger": 3}, "has several values"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
@@ -85,6 +86,10 @@ def done(**fields):
 
 def result(value, when, **changes):
     return mmse(value, **{"id": f"mmse-{when[:10]}", "effectiveDateTime": when} | changes)
+
+
+def score(value):
+    return {"valueQuantity": {"value": value, "code": "{score}"}}
 
 
 def value_of(remapped, origin, *entries, now=THEN):
@@ -300,6 +305,7 @@ def recorded_between(rng, first, last):
     usual = [
         result(rng.randint(10, 30), when),
         result(rng.randint(10, 30), earlier, issued=when),
+        result(9, when, valueQuantity={"value": 9, "code": "kg"}),
         dated(when, onsetDateTime=earlier, **active),
         noted(when),
         noted(when, **active),
@@ -317,7 +323,6 @@ def recorded_between(rng, first, last):
         condition(recordedDate=when, subject={"reference": "Patient/p2"}),
         condition(recordedDate=when) | MASKED,
         result(9, earlier, issued=when) | MASKED,
-        result(99, when),
         result(9, when, status="preliminary"),
         result(9, when, code=concept("urn:local", "7")),
     ]
@@ -341,6 +346,10 @@ def changed_after(rng, content, last):
     return content
 
 
+def unexplained(findings):
+    return [replace(each, passed=()) for each in findings]
+
+
 def test_nothing_that_is_recorded_later_changes_an_earlier_reading(remapped):
     rules = MAPPING["eligibility"] | REQUIRE
     features = {"age": ORIGINS["age"], "mmse": ORIGINS["mmse"], **LISTED}
@@ -355,14 +364,21 @@ def test_nothing_that_is_recorded_later_changes_an_earlier_reading(remapped):
         for _ in range(10):
             added = recorded_between(rng, last + 1, last + rng.choice([1, 200]))
             late.insert(rng.randint(0, len(late)), added)
+        for first in (each for each in early if each["resourceType"] == "Observation"):
+            issued = written(rng, last + 1, last + 40)
+            late += [first | score(7) | {"status": "corrected", "issued": issued}] * rng.randint(
+                0, 1
+            )
         before, after = (unpack(bundle(*lists, *contents)) for contents in (early, late))
         past, end = Past(sources, after, Identity(after)), START + timedelta(days=last)
         known = Past(sources, before, Identity(before)).days
         assert [day for day in past.days if day <= end] == known
         for day in sorted({*known, end, *(end - timedelta(rng.randint(0, last)) for _ in "abc")}):
-            reading = past.on(day)
+            reading, fresh = past.on(day), Past(sources, before, Identity(before))
             # A new Past has remembered nothing of the days before.
-            assert reading == Past(sources, before, Identity(before)).on(day)
+            assert reading == fresh.on(day)
+            assert past.results_on(day) == fresh.results_on(day)
+            assert past.history(day, reading.findings) == fresh.history(day, reading.findings)
             seen |= {(f.column.name, f.value) for f in reading.findings}
             seen |= {objection.ground for objection in reading.objections}
         shown = [chart_reading(model, c, Identity(c), Moment.past(end)) for c in (before, after)]
@@ -370,6 +386,6 @@ def test_nothing_that_is_recorded_later_changes_an_earlier_reading(remapped):
         served = read_chart(model, after, Identity(after), Moment.past(end))
         on_that_day = Past(model.sources, before, Identity(before)).on(end)
         assert served.objections == on_that_day.objections
-        assert served.findings in ([], on_that_day.findings)
+        assert unexplained(served.findings) in ([], unexplained(on_that_day.findings))
     assert seen >= {(name, value) for name in LISTED for value in (0, 1, None)}
     assert seen >= {"excluded_condition", "required_condition", "incomplete_data", "unusable_value"}

@@ -4,7 +4,7 @@ import pytest
 from fhir.resources.R4B.capabilitystatement import CapabilityStatement
 from fhir.resources.R4B.operationoutcome import OperationOutcome
 
-from reticent.ehr.fhir.resources.values import conversion
+from reticent.ehr.fhir.resources.units import conversion
 from tests.ehr.charts import (
     ICD10CM,
     ORIGINS,

@@ -1,5 +1,6 @@
 """Clinical codes as a study writes them: ``system|code``, and patterns that cover many."""
 
+from functools import lru_cache
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import AfterValidator
@@ -35,6 +36,7 @@ class Code(NamedTuple):
         return cls(_URLS.get(system, system), code)
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def parse(cls, text: str) -> Self:
         system, _, code = (part.strip() for part in text.partition("|"))
         if not code or " " in system or not (":" in system or system in _SYSTEMS):
@@ -43,6 +45,42 @@ class Code(NamedTuple):
                 f"{listed(_SYSTEMS)}"
             )
         return cls.of(system, code)
+
+
+_NULL_FLAVORS = ("UNK", "ASKU", "NASK", "NAV", "NAVU", "NI", "NA")
+_ABSENT_REASONS = (
+    *("unknown", "asked-unknown", "temp-unknown", "not-asked", "asked-declined"),
+    *("not-applicable", "not-performed"),
+)
+_HL7 = "http://terminology.hl7.org/CodeSystem/"
+_UNKNOWN = {
+    _HL7 + "v3-NullFlavor": _NULL_FLAVORS,
+    "http://hl7.org/fhir/v3/NullFlavor": _NULL_FLAVORS,
+    "urn:oid:2.16.840.1.113883.5.1008": _NULL_FLAVORS,
+    _HL7 + "v2-0532": _NULL_FLAVORS,
+    _HL7 + "data-absent-reason": _ABSENT_REASONS,
+    "http://hl7.org/fhir/data-absent-reason": _ABSENT_REASONS,
+    "snomed": (
+        "261665006",  # Unknown
+        "266927001",  # Tobacco smoking consumption unknown
+        "1631000175102",  # Patient not asked
+        "1220561009",  # Not recorded
+        "443390004",  # Declined
+        "385432009",  # Not applicable
+    ),
+    "loinc": (
+        "LA4489-6",  # Unknown
+        "LA18980-5",  # Unknown if ever smoked
+        "LA12688-0",  # Don't know
+        "LA4389-8",  # Refused
+        "LA30122-8",  # I choose not to answer this question
+        "LA4720-4",  # Not applicable
+    ),
+}
+UNKNOWN = frozenset(Code.of(system, code) for system, found in _UNKNOWN.items() for code in found)
+"""The coded values which say that there is no answer. One that was masked does exist."""
+NO_ANSWER = frozenset(_NULL_FLAVORS + _ABSENT_REASONS)
+"""HL7's, as an extension gives them, without a system."""
 
 
 class Pattern(NamedTuple):

@@ -12,12 +12,12 @@ _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
 def clock_of(study: Study) -> Callable[[datetime], float]:
     """Return what turns a time into years. A time without a zone is in UTC."""
-    return _to_the_second if study.keeps_time_of_day else _to_the_day
+    return to_the_second if study.keeps_time_of_day else to_the_day
 
 
-def _to_the_day(moment: datetime) -> float:
+def to_the_day(moment: datetime) -> float:
     return as_years((moment.astimezone(UTC) if moment.tzinfo else moment).date())
 
 
-def _to_the_second(moment: datetime) -> float:
+def to_the_second(moment: datetime) -> float:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds() / YEAR

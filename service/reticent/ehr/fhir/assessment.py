@@ -7,10 +7,10 @@ from functools import cached_property
 
 from reticent.arrays import Floats
 from reticent.ehr.fhir.features.findings import Finding, Objection
-from reticent.ehr.fhir.features.history import History, HistoryReader, without_history
+from reticent.ehr.fhir.features.history import History, HistoryReader, Scope, without_history
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.reader import Reader
-from reticent.ehr.fhir.resources.bundles import Chart
+from reticent.ehr.fhir.resources.bundles import Chart, Resource
 from reticent.ehr.fhir.resources.elements import codes, parts, wordings
 from reticent.ehr.fhir.resources.identity import Identity
 from reticent.ehr.fhir.resources.moments import Moment
@@ -83,7 +83,7 @@ def read_chart(
         return Assessment(*known, [], objections, [])
     findings, history = _read_features(model, reader, moment)
     cautions = list(reader.cautions(moment))
-    if identity.lacks_a_record(reader.chart(moment)):
+    if identity.lacks_a_record(chart):
         cautions.append(UNSEEN_RECORD)
     if history:
         cautions += _about_history(model, history)
@@ -97,11 +97,11 @@ def _moment(when: datetime | Moment) -> Moment:
 def _read_features(
     model: Mapped, reader: Reader, moment: Moment
 ) -> tuple[list[Finding], History | None]:
-    findings = reader.findings(moment)
+    findings = [reader.results.explained(each, moment) for each in reader.findings(moment)]
     if model.saved.model.metadata.history is None:
         return findings, None
-    earlier = HistoryReader(model, reader.chart(moment), reader.identity, moment.time)
-    history = earlier.read(reader.results(moment), findings)
+    scope = Scope(model.history_origins, model.look_back, model.study.keeps_time_of_day)
+    history = HistoryReader(reader, scope).read(findings, moment)
     return [without_history(finding, history) for finding in findings], history
 
 
@@ -129,7 +129,7 @@ def chart_reading(
     ]
     declined = [objection.with_evidence for objection in assessment.objections]
     named = model.saved.name, model.saved.version, model.name, identity.id
-    unmapped = _unmapped(model, reader.chart(moment))
+    unmapped = _unmapped(model, reader.known(chart.of_kind("Observation"), moment))
     earlier = _history_reading(history) if history else None
     return ChartReading(*named, declined, assessment.cautions, features, unmapped, earlier)
 
@@ -144,10 +144,10 @@ def _history_reading(history: History) -> HistoryReading:
     return HistoryReading(day, earlier, list(history.carried), list(history.gaps))
 
 
-def _unmapped(model: Mapped, chart: Chart) -> dict[str, int]:
+def _unmapped(model: Mapped, observations: list[Resource]) -> dict[str, int]:
     known = {Code.parse(code) for _, origin in model.origins for code in origin.codes}
     counts: Counter[str] = Counter()
-    for content, _ in chart.of_kind("Observation"):
+    for content, _ in observations:
         components = parts(content.get("component"))
         for element in components or [content]:
             concept = element.get("code")

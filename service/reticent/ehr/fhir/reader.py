@@ -1,7 +1,6 @@
 """What a mapping reads from one chart, at present or in the past. The chart is parsed once."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property, partial
 
@@ -14,7 +13,7 @@ from reticent.ehr.fhir.features.observations import Results
 from reticent.ehr.fhir.features.presence import Lists, Presence
 from reticent.ehr.fhir.mapped import Sources
 from reticent.ehr.fhir.resources.bundles import Chart, Resource, is_hidden
-from reticent.ehr.fhir.resources.elements import effective
+from reticent.ehr.fhir.resources.elements import dates_of, effective
 from reticent.ehr.fhir.resources.identity import Identity
 from reticent.ehr.fhir.resources.moments import Moment
 from reticent.schemas.features import Column
@@ -26,7 +25,7 @@ _ANY_TIME = datetime.max.replace(tzinfo=UTC)
 
 class Reader:
     def __init__(self, sources: Sources, chart: Chart, identity: Identity) -> None:
-        self._sources, self._chart, self.identity = sources, chart, identity
+        self._sources, self.chart, self.identity = sources, chart, identity
         self._person, self._lists = Person(identity.patient), Lists(chart, identity)
         self._conditions = Conditions(self._lists, sources.mapping)
         rules = sources.mapping.eligibility
@@ -45,6 +44,7 @@ class Reader:
         return found + self._requirements.at(moment)
 
     def findings(self, moment: Moment) -> list[Finding]:
+        """Without the Observations that were passed over, which ``results`` can add."""
         return [find(moment) for find in self._finders]
 
     def unusable(self, findings: list[Finding]) -> list[Objection]:
@@ -59,19 +59,21 @@ class Reader:
 
     def cautions(self, moment: Moment) -> Iterator[str]:
         yield from self._conditions.cautions(Clock(moment))
-        if self._chart.warned:
+        if self.chart.warned:
             yield "The EHR sent a warning with its data, which may not be the whole record."
 
-    def chart(self, moment: Moment) -> Chart:
-        """Return it without what was recorded later."""
-        if not moment.is_past:
-            return self._chart
-        clock, masked = Clock(moment), self._masked.at(moment)
-        resources = [each for each in self._chart.resources if self._may_be_known(each, clock)]
-        return replace(self._chart, resources=resources, gaps=masked.gaps, masked=masked.masked)
+    def lacking(self, moment: Moment) -> Chart:
+        """Return a chart whose ``gaps`` and ``masked`` are those of that moment."""
+        has_dates = self.chart.masked or self.chart.dated_gaps
+        return self._masked.at(moment) if moment.is_past and has_dates else self.chart
 
-    def results(self, moment: Moment) -> Results:
-        return Results(self.chart(moment), self.identity, moment.time)
+    def known(self, resources: Iterable[Resource], moment: Moment) -> list[Resource]:
+        """Leave out those that were surely recorded later."""
+        return [each for each in resources if self._may_be_known(each, Clock(moment))]
+
+    @cached_property
+    def results(self) -> Results:
+        return Results(self._sources, self.chart, self.identity)
 
     @cached_property
     def _finders(self) -> list[Callable[[Moment], Finding]]:
@@ -82,33 +84,29 @@ class Reader:
             return Remembered(partial(self._person.find, column, origin)).at
         if origin.listing:
             return Remembered(Presence(self._lists, self._sources.mapping, column, origin).find).at
-        max_age = self._sources.max_age(origin)
-        return lambda moment: self.results(moment).find(column, origin, max_age)
+        return partial(self.results.find, column.name)
 
     def _gaps(self, moment: Moment) -> set[str]:
-        chart, until = self._chart, moment.time
-        if not (chart.masked or chart.dated_gaps):
+        if not (chart := self.lacking(moment)).masked:
             return chart.gaps
-        if moment.is_past:
-            chart, until = self._masked.at(moment), _ANY_TIME
+        until = _ANY_TIME if moment.is_past else moment.time
         return chart.gaps_between(self._sources.matters_since(moment.time), until)
 
     def _only_masked(self, clock: Clock) -> Chart:
         """What had been withheld by then."""
         hidden = [each for each in self._hidden if self._may_be_known(each, clock)]
-        gaps = self._chart.gaps
+        gaps = self.chart.gaps
         if not any(each.kind == "Condition" for each in hidden):
-            gaps = gaps - self._chart.dated_gaps
+            gaps = gaps - self.chart.dated_gaps
         masked = [effective(each.content) for each in hidden if each.kind == "Observation"]
         return Chart(gaps=gaps, masked=masked)
 
     @cached_property
     def _hidden(self) -> list[Resource]:
-        return [r for r in self._chart.of_kind("Condition", "Observation") if is_hidden(r.content)]
+        return [r for r in self.chart.of_kind("Condition", "Observation") if is_hidden(r.content)]
 
     def _may_be_known(self, resource: Resource, clock: Clock) -> bool:
         if resource.kind == "Observation":
-            return clock.knows(effective(resource.content)) != "no"
-        if entry := ENTRIES.get(resource.kind):
-            return clock.knows(entry(resource, self.identity).recorded) != "no"
-        return resource.kind == "Patient"
+            when, issued, *_ = dates_of(resource.content)
+            return "no" not in (clock.knows(when), clock.knows(issued))
+        return clock.knows(ENTRIES[resource.kind](resource, self.identity).recorded) != "no"

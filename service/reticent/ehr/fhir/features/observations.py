@@ -1,158 +1,258 @@
-"""Each feature's results among a chart's Observations, and the one that is current."""
+"""Each feature's results among a chart's Observations, parsed once and read at any moment."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
-from datetime import datetime, timedelta
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date
+from itertools import groupby
 from typing import NamedTuple
 
 from reticent.ehr.fhir.features.findings import Finding
+from reticent.ehr.fhir.features.timeline import (
+    ANOTHERS,
+    WITHDRAWN,
+    Result,
+    Timeline,
+    day_of,
+    kind_of,
+    known_from,
+)
+from reticent.ehr.fhir.mapped import Sources
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
-from reticent.ehr.fhir.resources.elements import Span, codes, effective, parts, text
+from reticent.ehr.fhir.resources.elements import Dates, codes, dates_of, part, parts, text
 from reticent.ehr.fhir.resources.identity import Identity, Whose
+from reticent.ehr.fhir.resources.moments import Moment
 from reticent.ehr.fhir.resources.values import Value, read_value
 from reticent.schemas.features import Column
-from reticent.schemas.fhir import Json, PassedOver
+from reticent.schemas.fhir import Json
 from reticent.study.codes import Code
-from reticent.study.durations import seconds_in
 from reticent.study.fhir import Origin
 
-_ACCEPTED = ("final", "amended", "corrected")
+_REVISED = ("amended", "corrected")
+_ACCEPTED = ("final", *_REVISED)
 _IN_ERROR = "entered-in-error"
-_WITHDRAWN, _ANOTHERS = "entered in error", "of another patient"
-_STALE, _SUPERSEDED = "older than", "superseded"
+_MODIFIED = "with a modifier extension"
+_ANY_DAY = Moment.past(date.min)
 
 
-class _Result(NamedTuple):
-    """An Observation, or one of its components."""
-
-    element: Json
-    panel: set[Code] | None
+@dataclass(slots=True, eq=False)
+class _Observation:
+    content: Json
     reference: str | None
-    when: Span | None
+    dates: Dates
     objection: str | None
-    linked: bool
+    is_linked: bool
+
+
+class _Parsed(NamedTuple):
+    observation: _Observation
+    finding: Finding
+    value: Value
+    objection: str | None
+
+
+@dataclass
+class _Feature:
+    column: Column
+    origin: Origin
+    max_age: str
+    panels: set[Code]
+    not_done: Finding
+    parsed: list[_Parsed] = field(default_factory=list)
 
 
 class Results:
-    def __init__(self, chart: Chart, identity: Identity, now: datetime) -> None:
-        self._chart, self._identity, self._now = chart, identity, now
-        observations = chart.of_kind("Observation")
-        # A withdrawal also covers an earlier copy that was sent along with it.
-        self._withdrawn = {o.id for o in observations if o.content.get("status") == _IN_ERROR}
-        self._by_code: dict[Code, list[_Result]] = defaultdict(list)
-        for observation in observations:
-            self._add(observation)
-
-    def find(self, column: Column, origin: Origin, max_age: str) -> Finding:
-        oldest = self._now - timedelta(seconds=seconds_in(max_age))
-        current: list[tuple[Span, Value, str | None]] = []
-        passed: list[PassedOver] = []
-        for result in self._matching(origin):
-            if result.objection or result.when is None:
-                why = result.objection or "without a readable date"
-            elif result.when.due > self._now:
-                why = "dated in the future"
-            elif result.when.first < oldest:
-                why = f"{_STALE} {max_age}"
-            elif (value := _value(result, column, origin)) is None:
-                why = "without a value"
-            else:
-                current.append((result.when, value, result.reference))
-                continue
-            passed.append(PassedOver(why, result.reference))
-        finding, earlier = _newest(column, current)
-        has_sign = bool(current) or any(each.why not in (_WITHDRAWN, _ANOTHERS) for each in passed)
-        passed += [PassedOver(_SUPERSEDED, each) for each in earlier]
-        not_done = not has_sign and self._sought(origin)
-        return replace(finding, passed=tuple(passed), not_done=not_done)
-
-    def every(self, column: Column, origin: Origin) -> list[Finding]:
-        """Return each result that applies, however old, and once only. Some may have no date."""
-        found: dict[object, Finding] = {}
-        for result in self._matching(origin):
-            when, reference = result.when, result.reference
-            if result.objection or (when and when.due > self._now):
-                continue
-            value = _value(result, column, origin)
-            if value and (value.flaw or value.value is not None):  # a missing code is neither
-                found[reference, when, value] = _finding(column, when, value, reference)
-        return sorted(found.values(), key=lambda each: (each.reference or "", str(each.value)))
-
-    def _sought(self, origin: Origin) -> bool:
-        """Whether the chart would hold a result if the patient had one."""
-        chart = self._chart
-        if chart.warned or "Observation" in chart.partial or self._identity.lacks_a_record(chart):
-            return False
-        if chart.searched_codes:
-            mapped = (Code.parse(code).code for code in (*origin.codes, *origin.panels))
-            return not chart.searched_codes.isdisjoint(mapped)
-        return bool(chart.of_kind("Observation")) or "Observation" in chart.searched
-
-    def _matching(self, origin: Origin) -> list[_Result]:
-        panels = set(map(Code.parse, origin.panels))
-        found = {id(r): r for code in origin.codes for r in self._by_code[Code.parse(code)]}
-        return [r for r in found.values() if r.panel is None or not panels or panels & r.panel]
-
-    def _add(self, observation: Resource) -> None:
-        content = observation.content
-        outer, when = codes(content.get("code")), effective(content)
-        whose = self._identity.owns(observation)
-        reference, objection = observation.reference, self._objection(observation, whose)
-        for element in (content, *parts(content.get("component"))):
-            modified = "with a modifier extension" if element.get("modifierExtension") else None
-            panel = None if element is content else outer
-            result = _Result(
-                element, panel, reference, when, objection or modified, whose == "linked"
+    def __init__(self, sources: Sources, chart: Chart, identity: Identity) -> None:
+        self._chart, self._identity = chart, identity
+        self._features = {
+            c.name: _Feature(
+                c, o, sources.max_age(o), set(map(Code.parse, o.panels)), Finding(c, not_done=True)
             )
-            for code in codes(element.get("code")):
-                self._by_code[code].append(result)
+            for c, o in sources.origins
+            if o.codes
+        }
+        self._by_code: dict[Code, list[str]] = defaultdict(list)
+        for name, feature in self._features.items():
+            for code in feature.origin.codes:
+                self._by_code[Code.parse(code)].append(name)
+        self._resources = resources = chart.of_kind("Observation")
+        # A withdrawal also covers an earlier copy that was sent along with it.
+        self._withdrawn = {o.id for o in resources if o.content.get("status") == _IN_ERROR}
+        self._copies = Counter(resource.id or resource.url for resource in resources)
+        self._observations = [found for each in resources if (found := self._parse(each))]
+        self._versions = list(_versions(self._observations))
+        self._may_lack = chart.warned or "Observation" in chart.partial
+        self._may_lack |= identity.lacks_a_record(chart)
+        self._timelines: dict[tuple[bool, bool], dict[str, Timeline]] = {}
+        self._first: dict[tuple[bool, bool], float] = {}
+
+    @property
+    def days(self) -> list[date]:
+        """Those on which a mapped result that applies became known, in order."""
+        parsed = (each for feature in self._features.values() for each in feature.parsed)
+        dated = {p.observation for p in parsed if p.finding.when and not p.objection}
+        return list(map(day_of, sorted({known_from(each.dates, _ANY_DAY) for each in dated})))
+
+    def find(self, name: str, moment: Moment) -> Finding:
+        """Return a feature's current result, without those that were passed over."""
+        timeline, now = self.timeline(name, moment), moment.time.timestamp()
+        if timeline.has_sign(now) or not self._sought(self._features[name].origin, moment):
+            return timeline.current(now)
+        return self._features[name].not_done
+
+    def explained(self, finding: Finding, moment: Moment) -> Finding:
+        """Add the results that were passed over, which takes as long as the chart is."""
+        if (name := finding.column.name) not in self._features:
+            return finding
+        return replace(finding, passed=self.timeline(name, moment).passed(moment.time.timestamp()))
+
+    def timeline(self, name: str, moment: Moment) -> Timeline:
+        if (kind := kind_of(moment)) not in self._timelines:
+            self._timelines[kind] = self._arrange(moment)
+        return self._timelines[kind][name]
+
+    def has_any(self, moment: Moment) -> bool:
+        """Whether the chart surely held some Observation by then, mapped or not."""
+        if not moment.is_past:
+            return bool(self._resources)
+        if (kind := kind_of(moment)) not in self._first:
+            dates = (dates_of(content) for content, _ in self._resources)
+            times = (known_from(each, moment) for each in dates if each.when or each.issued)
+            self._first[kind] = min(times, default=math.inf)
+        return self._first[kind] <= moment.time.timestamp()
+
+    def _sought(self, origin: Origin, moment: Moment) -> bool:
+        """Whether the chart would hold a result if the patient had one."""
+        if self._may_lack:
+            return False
+        if searched := self._chart.searched_codes:
+            mapped = (Code.parse(code).code for code in (*origin.codes, *origin.panels))
+            return not searched.isdisjoint(mapped)
+        return "Observation" in self._chart.searched or self.has_any(moment)
+
+    def _arrange(self, moment: Moment) -> dict[str, Timeline]:
+        known = {each: known_from(each.dates, moment) for each in self._observations}
+        until: dict[_Observation, float] = {}
+        for versions in self._versions:
+            replaced = math.inf
+            for equals in versions:
+                until.update({each: min(replaced, until.get(each, math.inf)) for each in equals})
+                replaced = min(replaced, *(known[each] for each in equals))
+        timelines = {}
+        for name, feature in self._features.items():
+            results = [
+                Result(finding, value, each.dates, why, known[each], until.get(each, math.inf))
+                for each, finding, value, why in feature.parsed
+            ]
+            timelines[name] = Timeline(feature.column, feature.max_age, results, moment)
+        return timelines
+
+    def _parse(self, resource: Resource) -> _Observation | None:
+        """One that is not mapped matters only as a version of one that is."""
+        content = resource.content
+        matches = list(self._matches(content))
+        if not matches and self._copies[resource.id or resource.url] == 1:
+            return None
+        whose, dates, reference = (
+            self._identity.owns(resource),
+            dates_of(content),
+            resource.reference,
+        )
+        objection = self._objection(resource, whose)
+        observation = _Observation(content, reference, dates, objection, whose == "linked")
+        for feature, element in matches:
+            feature.parsed.append(_read(observation, element, feature))
+        return observation
+
+    def _matches(self, content: Json) -> Iterator[tuple[_Feature, Json]]:
+        outer = codes(content.get("code"))
+        for feature in self._coded(outer):
+            yield feature, content
+        for component in parts(content.get("component")):
+            for feature in self._coded(codes(component.get("code"))):
+                if not feature.panels or feature.panels & outer:
+                    yield feature, component
+
+    def _coded(self, found: set[Code]) -> list[_Feature]:
+        names = {name for code in found for name in self._by_code.get(code, ())}
+        return [self._features[name] for name in names]
 
     def _objection(self, observation: Resource, whose: Whose) -> str | None:
         content = observation.content
         status = text(content.get("status"))
         if whose in ("other", "unclear"):
-            return _ANOTHERS if whose == "other" else "not tied to this patient"
+            return ANOTHERS if whose == "other" else "not tied to this patient"
         if content.get("focus"):
             return "about someone or something else (focus)"
         if status == _IN_ERROR or (observation.id and observation.id in self._withdrawn):
-            return _WITHDRAWN
+            return WITHDRAWN
         if status not in _ACCEPTED:
             return "not final"
         if content.get("implicitRules"):
             return "under rules of its own (implicitRules)"
-        return "with a modifier extension" if content.get("modifierExtension") else None
+        return _MODIFIED if content.get("modifierExtension") else None
 
 
-def is_earlier(passed: PassedOver) -> bool:
-    """Whether nothing but its age kept a result from being the current one."""
-    return passed.why.startswith((_STALE, _SUPERSEDED))
-
-
-def _value(result: _Result, column: Column, origin: Origin) -> Value | None:
-    if (value := read_value(result.element, column, origin)) == Value():
-        return None
-    return Value(flaw="is in a linked record") if result.linked else value
-
-
-def _finding(column: Column, when: Span | None, value: Value, reference: str | None) -> Finding:
+def _read(observation: _Observation, element: Json, feature: _Feature) -> _Parsed:
+    objection = observation.objection or (_MODIFIED if element.get("modifierExtension") else None)
+    value = Value() if objection else read_value(element, feature.column, feature.origin)
+    if observation.is_linked and (value.flaw or value.value is not None):
+        value = Value(flaw="is in a linked record")
+    when, reference = observation.dates.when, observation.reference
     day = when.day if when else None
-    return Finding(column, value.value, day, reference, value.remark, value.flaw, when=when)
+    found = Finding(
+        feature.column, value.value, day, reference, value.remark, value.flaw, when=when
+    )
+    return _Parsed(observation, found, value, objection)
 
 
-def _newest(
-    column: Column, current: Sequence[tuple[Span, Value, str | None]]
-) -> tuple[Finding, list[str | None]]:
-    """Return the newest result, and the references of those that are surely earlier.
+def _versions(observations: list[_Observation]) -> Iterator[list[list[_Observation]]]:
+    """Give the versions of each that has several, latest first, with any ties together.
 
-    An earlier one never stands in for a flawed one: the patient may have changed since.
+    They share an id. A correction may also have a new id, and the identifier, code and date of
+    what it corrects.
     """
-    if not current:
-        return Finding(column), []
-    when, value, reference = max(current, key=lambda result: result[0].first)
-    rivals = [other for span, other, _ in current if span.last >= when.first]
-    flaw = next((rival.flaw for rival in rivals if rival.flaw), None)
-    if not flaw and len({rival.value for rival in rivals}) > 1:
-        flaw = "conflicts with another of the same date"
-    finding = _finding(column, when, Value(flaw=flaw) if flaw else value, reference)
-    return finding, [name for span, _, name in current if span.last < when.first]
+    accepted = [each for each in observations if not each.objection]
+    by_id: dict[str | None, list[_Observation]] = defaultdict(list)
+    by_identifier: dict[object, list[_Observation]] = defaultdict(list)
+    has_corrections = any(map(_is_revised, accepted))
+    for each in accepted:
+        by_id[each.reference].append(each)
+        for identifier in parts(each.content.get("identifier")) if has_corrections else ():
+            if value := text(identifier.get("value")):
+                subject = frozenset(codes(each.content.get("code"))), each.dates.when
+                by_identifier[text(identifier.get("system")), value, subject].append(each)
+    by_id.pop(None, None)
+    for groups, order in ((by_id, _version), (by_identifier, _correction)):
+        for group in groups.values():
+            if len(group) > 1:
+                _date_corrections(group)
+                ordered = sorted(group, key=order, reverse=True)
+                yield [list(equals) for _, equals in groupby(ordered, order)]
+
+
+def _date_corrections(versions: list[_Observation]) -> None:
+    """One that does not say when it was issued came no sooner than the others."""
+    issued = (each.dates.issued for each in versions if each.dates.issued)
+    latest = max(issued, key=lambda span: span.last, default=None)
+    for each in filter(_is_revised, versions):
+        each.dates = each.dates._replace(issued=each.dates.issued or latest)
+
+
+def _is_revised(observation: _Observation) -> bool:
+    return text(observation.content.get("status")) in _REVISED
+
+
+def _version(observation: _Observation) -> tuple[float, ...]:
+    issued = observation.dates.issued
+    number = text(part(observation.content.get("meta")).get("versionId"))
+    return (
+        _is_revised(observation),
+        issued.last.timestamp() if issued else -math.inf,
+        float(number) if number.isdecimal() else 0,
+    )
+
+
+def _correction(observation: _Observation) -> tuple[float, ...]:
+    return _version(observation)[:2] if _is_revised(observation) else ()

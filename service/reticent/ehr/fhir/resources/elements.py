@@ -5,7 +5,7 @@ import re
 from calendar import monthrange
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from reticent.schemas.fhir import Json, items
 from reticent.study.codes import Code
@@ -14,7 +14,8 @@ _MASKED = {"masked", "not-permitted", "MSK"}
 _SAYS_WHY = ("/data-absent-reason", "/iso21090-nullFlavor")
 _DATE = re.compile(r"([12]\d{3})(?:-(\d\d)(?:-(\d\d)(T[\d:.+Z-]{5,30})?)?)?", re.ASCII)
 _CLOCKS_DIFFER = timedelta(minutes=10)
-_ZONES_DIFFER = timedelta(hours=14)
+ZONES_DIFFER = timedelta(hours=14)
+_SMOKING = {Code.of("loinc", "72166-2"), Code.of("loinc", "11367-0")}
 
 
 def part(value: Any) -> Json:
@@ -46,8 +47,12 @@ def codings(concept: Any) -> list[Json]:
 
 
 def codes(concept: Any) -> set[Code]:
-    found = (Code.of(text(c.get("system")), text(c.get("code"))) for c in codings(concept))
-    return {code for code in found if code.system and code.code}
+    found = set()
+    for each in parts(concept):
+        for coding in parts(each.get("coding")):
+            if (system := text(coding.get("system"))) and (code := text(coding.get("code"))):
+                found.add(Code.of(system, code))
+    return found
 
 
 def wordings(concept: Any) -> list[str]:
@@ -57,6 +62,8 @@ def wordings(concept: Any) -> list[str]:
 
 def statuses(concept: Any) -> set[str]:
     """Of a Condition: a CodeableConcept in R4, and a bare code before."""
+    if concept is None:
+        return set()
     return {text(concept), *(text(coding.get("code")) for coding in codings(concept))} - {""}
 
 
@@ -100,7 +107,7 @@ def read_date(value: Any) -> Span | None:
     try:
         if time:
             moment = datetime.fromisoformat(found[0])
-            leeway = _CLOCKS_DIFFER if moment.tzinfo else _ZONES_DIFFER
+            leeway = _CLOCKS_DIFFER if moment.tzinfo else ZONES_DIFFER
             moment = moment.replace(tzinfo=moment.tzinfo or UTC)
             return Span(moment, moment, moment - leeway, found[0][:10])
         first = datetime(int(year), int(month or 1), int(day or 1), tzinfo=UTC)
@@ -108,22 +115,60 @@ def read_date(value: Any) -> Span | None:
         return None
     last = first.replace(month=int(month or 12), hour=23, minute=59, second=59)
     last = last.replace(day=int(day or monthrange(last.year, last.month)[1]))
-    return Span(first, last, first - _ZONES_DIFFER, found[0])
+    return Span(first, last, first - ZONES_DIFFER, found[0])
+
+
+class Dates(NamedTuple):
+    """An Observation's."""
+
+    when: Span | None
+    issued: Span | None
+    lasts: bool = False
+    """Whether it is a state that holds from ``when`` to ``end``, or without one goes on."""
+    end: Span | None = None
+
+
+def dates_of(observation: Json) -> Dates:
+    """A measurement is never dated by ``issued``, which may be years later. A state may be."""
+    issued = read_date(observation.get("issued"))
+    given = _effective_dates(observation)
+    if (not given or "effectivePeriod" in observation) and _is_a_state(observation):
+        if not given:
+            return Dates(issued, issued)
+        period = part(observation["effectivePeriod"])
+        start, end = read_date(period.get("start")), read_date(period.get("end"))
+        if start and len(given) == (2 if end else 1):
+            return Dates(start, issued, lasts=True, end=end)
+    return Dates(_covering(given), issued)
 
 
 def effective(observation: Json) -> Span | None:
-    """When it was measured. ``issued`` is only when it was released, so it is never read."""
-    timing = part(observation.get("effectiveTiming"))
-    periods = (observation.get("effectivePeriod"), part(timing.get("repeat")).get("boundsPeriod"))
-    given = [
-        observation.get("effectiveDateTime"),
-        observation.get("effectiveInstant"),
-        *items(timing.get("event")),
-        *(part(period).get(end) for period in periods for end in ("start", "end")),
-    ]
-    read = [read_date(value) for value in given if value is not None]
-    spans = [span for span in read if span]
-    if not spans or len(spans) < len(read):
+    """When it was measured."""
+    return dates_of(observation).when
+
+
+def _is_a_state(observation: Json) -> bool:
+    """Such as US Core's smoking status, which up to version 3 is dated by ``issued`` alone."""
+    is_social = "social-history" in statuses(observation.get("category"))
+    return is_social or not _SMOKING.isdisjoint(codes(observation.get("code")))
+
+
+def _effective_dates(observation: Json) -> list[Any]:
+    given = [observation.get("effectiveDateTime"), observation.get("effectiveInstant")]
+    periods = [observation.get("effectivePeriod")]
+    if timing := part(observation.get("effectiveTiming")):
+        given += items(timing.get("event"))
+        periods.append(part(timing.get("repeat")).get("boundsPeriod"))
+    for period in filter(None, periods):
+        given += part(period).get("start"), part(period).get("end")
+    return [value for value in given if value is not None]
+
+
+def _covering(dates: list[Any]) -> Span | None:
+    if len(dates) == 1:
+        return read_date(dates[0])
+    spans = [span for span in map(read_date, dates) if span]
+    if not spans or len(spans) < len(dates):
         return None
     latest = max(spans, key=lambda span: span.last)
     return Span(min(s.first for s in spans), latest.last, max(s.due for s in spans), latest.day)

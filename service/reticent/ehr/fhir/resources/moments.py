@@ -31,6 +31,10 @@ class Moment:
         return last_day(when) <= self.day if self.day else when.last <= self.time
 
 
+def has_a_day(when: Span | None) -> bool:
+    return when is not None and len(when.day) == _WHOLE_DAY
+
+
 def last_day(when: Span) -> str:
     """As the chart writes it. A month or a year alone gives its last day."""
-    return when.day if len(when.day) == _WHOLE_DAY else when.last.date().isoformat()
+    return when.day if has_a_day(when) else when.last.date().isoformat()

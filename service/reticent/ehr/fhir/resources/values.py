@@ -1,13 +1,8 @@
-"""The value of one Observation or component, in the feature's own unit or categories.
-
-A quantity is converted by the mapping's own factors, or else by UCUM.
-"""
+"""The value of one Observation or component, in the feature's own unit or categories."""
 
 import math
 import re
-import threading
-from collections.abc import Mapping
-from functools import cache, lru_cache
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from reticent.ehr.fhir.resources.elements import (
@@ -17,16 +12,22 @@ from reticent.ehr.fhir.resources.elements import (
     is_redacted,
     number,
     part,
+    parts,
     statuses,
     text,
     why_absent,
+    wordings,
 )
+from reticent.ehr.fhir.resources.units import Conversion, conversion
 from reticent.errors import listed, quoted
 from reticent.schemas.features import Column
 from reticent.schemas.fhir import Json
-from reticent.study.codes import Code
+from reticent.study.codes import NO_ANSWER, UNKNOWN, Code
 from reticent.study.fhir import Origin, feature_value
 from reticent.text import as_text
+
+NO_UNIT = "is text without a unit"
+"""The one flaw that leaves a gap, and declines nobody."""
 
 _UCUM = "http://unitsofmeasure.org"
 _OFF_SCALE = "is off the scale"
@@ -36,20 +37,17 @@ _EXISTS = {
     "as-text": "is given only as text",
     "unsupported": "could not be sent",
 }
-_ANNOTATION = re.compile(r"\{[^{}]*\}")
-# UCUM ignores annotations, but these put the number on another scale.
-_DERIVED = re.compile(
-    r"percentile|%ile|(?<![a-z])(?:[zt].?score|log|ln\b|scaled|standard|feu|ddu)", re.IGNORECASE
+_WRITTEN = re.compile(
+    r"(?P<comparator>[<>]=?)? ?(?P<number>[-+]?(?:\d{1,15}(?:[.,]\d{1,15})?|[.,]\d{1,15}))"
+    r"(?: ?(?P<unit>[^\d\s.,].{0,40})| (?P<power>10[*^].{1,40}))?",
+    re.ASCII,
 )
-_PROPORTIONAL = {"feu", "ddu"}  # D-dimer's two scales, on either of which 1 ug is 1,000 ng
-# Both sides must have the same of these. Most depend on the substance, as [IU] and [CFU] do. Some
-# are logarithms, and ucumvert has the wrong factor for a few, such as [Cal].
-_NOT_CONVERTED = re.compile(r"\[[^\]]*\]|eq|osm|%")
-_CUSTOMARY = re.compile(
-    r"\[(?:(?:in|ft|yd|mi)_i|(?:oz|lb|stone)_av|(?:foz|pt|qt|gal)_(?:us|br)|degF|Hg|H2O)\]"
-)
-_PLAUSIBLE = re.compile(r"(?!.*[A-Za-z*^\]][-+]?\d{3})[!-~]{1,40}")
-_PARSING = threading.Lock()
+_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_COMPARATORS = str.maketrans({"\u2264": "<=", "\u2265": ">="})
+_SAYS_UNKNOWN = re.compile(r"unknown|unk|not (?:known|asked|recorded)|declined|refused", re.I)
+_CODED = ("valueCodeableConcept", "valueString", "valueBoolean", "valueInteger")
+_AS_IT_IS = Conversion(1.0)
+_COARSEST = 0.05
 
 
 class Value(NamedTuple):
@@ -57,6 +55,29 @@ class Value(NamedTuple):
     remark: str | None = None
     flaw: str | None = None
     """Without this or a value, nothing was measured."""
+    written: tuple[float, Conversion] | None = None
+    """An exact quantity's number as the chart has it, and the way from its unit."""
+
+    def repeats(self, other: "Value") -> bool:
+        """Whether it is the other in a less direct unit, as far as their rounding can tell."""
+        if not (self.written and other.written):
+            return False
+        (mine, my_way), (theirs, their_way) = self.written, other.written
+        if math.isclose(my_way.factor, their_way.factor):
+            return False
+        my_margin, their_margin = _margin(mine) * my_way.factor, _margin(theirs) * their_way.factor
+        if abs(my_way.of(mine) - their_way.of(theirs)) > my_margin + their_margin:
+            return False
+        if _AS_IT_IS in (my_way, their_way):
+            return their_way == _AS_IT_IS
+        return (their_margin, their_way) < (my_margin, my_way)
+
+
+def _margin(written: float) -> float:
+    """Half of its last digit. A whole number may have lost its ".0", so 1 is not 0.5 to 1.5."""
+    if isinstance(written, int):
+        return min(0.5, _COARSEST * abs(written))
+    return 0.5 * 10.0 ** int(Decimal(repr(written)).as_tuple().exponent)
 
 
 def read_value(element: Json, column: Column, origin: Origin) -> Value:
@@ -72,14 +93,17 @@ def read_value(element: Json, column: Column, origin: Origin) -> Value:
         if kind == "valueInteger" and origin.units:
             return _measured({"value": content}, column, origin)
         if kind == "valueQuantity" and origin.units and isinstance(content, dict):
-            return _measured(part(content), column, origin)
-        if origin.values and kind == "valueCodeableConcept":
-            return _coded(codes(content), column, origin)
-        if origin.values and kind in ("valueString", "valueBoolean", "valueInteger"):
-            spelt = str(content).lower() if isinstance(content, bool) else text(content)
-            return _coded({Code("", spelt)}, column, origin)
+            return _measured(content, column, origin)
+        if found := _coded(_as_codes(kind, content), column, origin):
+            return found
+        if _is_unknown(kind, content, column):
+            return Value()
+        if kind == "valueString" and origin.units:
+            return _written(element, column, origin)
     except ValueError as error:
         return Value(flaw=f"is out of range ({error})")
+    if origin.values and kind in _CODED:
+        return Value(flaw="has an unmapped coded value")
     return Value(flaw="is not of a type that the mapping reads")
 
 
@@ -94,7 +118,8 @@ def _hidden(element: Json, column: Column) -> str | None:
     if flaw := next((flaw for reason, flaw in _EXISTS.items() if reason in reasons), None):
         return flaw
     beyond = {text(c.get("code")) for c in codings(element.get("interpretation"))} & {"<", ">"}
-    return _OFF_SCALE if beyond and not (column.bounds and "valueQuantity" in element) else None
+    has_limit = column.bounds and ("valueQuantity" in element or "valueString" in element)
+    return _OFF_SCALE if beyond and not has_limit else None
 
 
 def _measured(quantity: Json, column: Column, origin: Origin) -> Value:
@@ -115,85 +140,69 @@ def _measured(quantity: Json, column: Column, origin: Origin) -> Value:
     if shown in origin.units and shown and not math.isclose(origin.units[shown], way.factor):
         return Value(flaw="has a unit that contradicts its code")
     remark = f"the limit of {comparator}{as_text(value)} {unit}".strip() if comparator else None
-    if way.of(1) == 1 and not way.offset:
-        return Value(feature_value(column, value), remark)
+    written = None if comparator else (quantity["value"], way)
+    if way == _AS_IT_IS or (way.of(1) == 1 and not way.offset):
+        return Value(feature_value(column, value), remark, written=written)
     if column.means_missing(as_text(value)):
         return Value()
-    converted = feature_value(column, way.of(value))
-    return Value(converted, remark or f"converted from {as_text(value)} {unit}".strip())
+    remark = remark or f"converted from {as_text(value)} {unit}".strip()
+    return Value(feature_value(column, way.of(value)), remark, written=written)
 
 
-def _coded(found: set[Code], column: Column, origin: Origin) -> Value:
+def _written(element: Json, column: Column, origin: Origin) -> Value:
+    """Read text such as "0.7", "0,7 mg/dL" or "<0.6" as the quantity that it spells."""
+    words = " ".join(text(element["valueString"]).translate(_COMPARATORS).split())
+    if not (found := _WRITTEN.fullmatch(words)):
+        return Value(flaw="is not a number")
+    if _MAY_BE_THOUSANDS.fullmatch(digits := found["number"]):
+        return Value(flaw="has a comma that may mark decimals or thousands")
+    value = int(digits) if digits.lstrip("+-").isdigit() else float(digits.replace(",", "."))
+    quantity = {"value": value, "comparator": found["comparator"]}
+    if unit := found["unit"] or found["power"]:
+        return _measured(quantity | {"unit": unit}, column, origin)
+    if units := _unit_of_the_range(element):
+        return _measured(quantity | units, column, origin)
+    if "" in origin.units or (found["comparator"] and not column.bounds):
+        return _measured(quantity, column, origin)
+    if conversion("1", origin.units, is_ucum=False):  # a score has no unit to leave out
+        return _measured(quantity | {"unit": "1"}, column, origin)
+    return Value(flaw=NO_UNIT)
+
+
+def _unit_of_the_range(element: Json) -> Json:
+    """A laboratory gives its reference range in the unit of the result."""
+    ranges = parts(element.get("referenceRange"))
+    ends = (part(each.get(end)) for each in ranges for end in ("low", "high"))
+    units = [{key: text(end.get(key)) for key in ("code", "system", "unit")} for end in ends]
+    named = [unit for unit in units if unit["code"] or unit["unit"]]
+    return named[0] if named and all(unit == named[0] for unit in named) else {}
+
+
+def _as_codes(kind: str, content: Any) -> set[Code]:
+    if kind == "valueCodeableConcept":
+        return codes(content)
+    spelt = str(content).lower() if isinstance(content, bool) else text(content)
+    return {Code("", spelt)} if kind in _CODED else set()
+
+
+def _coded(found: set[Code], column: Column, origin: Origin) -> Value | None:
+    """Return None if the mapping lists none of them."""
     meanings = {
         feature_value(column, to) for key, to in origin.coded_values().items() if key in found
     }
-    if len(meanings) == 1:
-        return Value(meanings.pop())
-    return Value(flaw="has contradictory codes" if meanings else "has an unmapped coded value")
+    if len(meanings) > 1:
+        return Value(flaw="has contradictory codes")
+    return Value(meanings.pop()) if meanings else None
 
 
-class Conversion(NamedTuple):
-    factor: float
-    offset: float = 0.0
-
-    def of(self, value: float) -> float:
-        """Rounded, so that 4.1 min is the same as 246 s."""
-        return float(f"{value * self.factor + self.offset:.12g}")
-
-
-def conversion(unit: str, accepted: Mapping[str, float], *, is_ucum: bool) -> Conversion | None:
-    """Return the one way from ``unit`` to the feature's, through those that the mapping lists."""
-    if unit in accepted:
-        return Conversion(accepted[unit])
-    if not unit:
-        return None
-    scale = _scale(unit)
-    listed = {name: factor for name, factor in accepted.items() if name and _scale(name) == scale}
-    found = [Conversion(factor) for name, factor in listed.items() if _bare(name) == _bare(unit)]
-    # Free text is not converted: in UCUM, ft is a femtotonne.
-    if not found and is_ucum and scale <= _PROPORTIONAL:
-        steps = ((_between(_bare(unit), _bare(name)), factor) for name, factor in listed.items())
-        found = [Conversion(s.factor * factor, s.offset * factor) for s, factor in steps if s]
-    return found[0] if len({f"{each.of(1):.4g}" for each in found}) == 1 else None
-
-
-def _scale(unit: str) -> set[str]:
-    return set(_DERIVED.findall(unit.lower()))
-
-
-def _bare(unit: str) -> str:
-    """Return mL/min for mL/min/{1.73_m2}, and 1 for {score}."""
-    alone = re.sub(rf"[./]{_ANNOTATION.pattern}", "", unit)
-    return re.sub("^1/", "/", _ANNOTATION.sub("", alone)) or "1"
-
-
-def _fixed(unit: str) -> list[str]:
-    return sorted(_NOT_CONVERTED.findall(_CUSTOMARY.sub("", unit.replace("[iU]", "[IU]"))))
-
-
-@lru_cache(maxsize=1024)
-def _between(source: str, target: str) -> Conversion | None:
-    if not all(map(_PLAUSIBLE.fullmatch, (source, target))) or _fixed(source) != _fixed(target):
-        return None
-    with _PARSING:
-        registry = _registry()
-        try:
-            given, wanted = registry.from_ucum(source), registry.from_ucum(target)
-            # Two ratios may be of different things: HbA1c in mmol/mol is no tenth of that in %.
-            if given.dimensionless:
-                return None
-            zero, one = (
-                registry.Quantity(n * given.magnitude, given.units).m_as(wanted.units)
-                / wanted.magnitude
-                for n in (0, 1)
-            )
-        except Exception:  # not UCUM, or of another dimension; the parser's errors share no base
-            return None
-    return Conversion(float(one - zero), float(zero))
-
-
-@cache
-def _registry() -> Any:
-    from ucumvert import PintUcumRegistry  # which takes a second, and most sites never need
-
-    return PintUcumRegistry()
+def _is_unknown(kind: str, content: Any, column: Column) -> bool:
+    if kind == "valueString" and isinstance(content, str):
+        is_gap = column.type == "numeric" and column.means_missing(content)
+        return is_gap or bool(_SAYS_UNKNOWN.fullmatch(content.strip()))
+    if kind != "valueCodeableConcept":
+        return False
+    if found := codes(content):
+        return not UNKNOWN.isdisjoint(found)
+    if said := wordings(content):
+        return all(map(_SAYS_UNKNOWN.fullmatch, said))
+    return not NO_ANSWER.isdisjoint(why_absent(content))
