@@ -52,7 +52,9 @@ def read_history(
 ) -> tuple[Floats, Histories]:
     """Return these rows' values with the unavailable ones marked, and their histories."""
     visits, path = study.visits, _path(study)
-    assert visits and visits.time and study.id
+    assert visits
+    assert visits.time
+    assert study.id
     times = TimeColumn(table, visits.time, study)
     days = read_years([times], visits.unit, study.decimal, visits.date_format)[0].tolist()
     rows: dict[str, dict[float, list[int]]] = defaultdict(dict)
@@ -73,7 +75,8 @@ def read_history(
 
 def _path(study: Study) -> Path:
     """A table that takes the place of the study's brings its own file."""
-    assert study.visits and study.visits.history
+    assert study.visits
+    assert study.visits.history
     if study.data and history_beside(study.data).exists():
         return history_beside(study.data)
     path = (study.data.parent if study.data else Path()) / study.visits.history

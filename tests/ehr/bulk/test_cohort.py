@@ -111,11 +111,17 @@ def reading_every_result(saved):
     """The model, had it found a use for all of every Observation's history."""
     use = HistoryUse(("mmse", "creatinine"), look_back=100.0)
     metadata = saved.model.metadata.model_copy(update={"history": use})
-    return Mapped(replace(saved, model=replace(saved.model, metadata=metadata)), metadata.study.fhir)
+    return Mapped(
+        replace(saved, model=replace(saved.model, metadata=metadata)), metadata.study.fhir
+    )
 
 
 def test_every_row_has_the_values_and_the_history_of_the_served_chart(made, saved, people):
-    study, model, inputs = open_study(made.study, {}), reading_every_result(saved), saved.model.inputs
+    study, model, inputs = (
+        open_study(made.study, {}),
+        reading_every_result(saved),
+        saved.model.inputs,
+    )
     table = study_table(study)
     values = training_values(table, inputs.columns, None)
     values, histories = read_history(table, study, inputs.columns, values)
@@ -175,7 +181,9 @@ def test_a_table_without_its_history_validates_with_a_warning_and_does_not_train
         reticent.train(made.study, data=table)
     history = tmp_path / "site.history.csv"
     history.write_text("".join(made.history.read_text().splitlines(keepends=True)[:200]))
-    with pytest.raises(reticent.DataError, match=r"site\.history\.csv has no visit of this patient"):
+    with pytest.raises(
+        reticent.DataError, match=r"site\.history\.csv has no visit of this patient"
+    ):
         reticent.train(made.study, data=table)
 
 
@@ -201,7 +209,11 @@ def patient(name, number=None, born="1940-01-01", **more):
 
 def entry(kind, name, system, code, **more):
     concept = {"coding": [{"system": system, "code": code}]}
-    return {"resourceType": kind, "subject": {"reference": f"Patient/{name}"}, "code": concept} | more
+    return {
+        "resourceType": kind,
+        "subject": {"reference": f"Patient/{name}"},
+        "code": concept,
+    } | more
 
 
 def mmse(name, day, value=25, **more):
