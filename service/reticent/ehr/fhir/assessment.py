@@ -8,8 +8,8 @@ from functools import cached_property
 from reticent.arrays import Floats
 from reticent.ehr.fhir.features.findings import Finding, Objection
 from reticent.ehr.fhir.features.history import History, HistoryReader, Scope, without_history
+from reticent.ehr.fhir.features.reader import Reader
 from reticent.ehr.fhir.mapped import Mapped
-from reticent.ehr.fhir.reader import Reader
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
 from reticent.ehr.fhir.resources.elements import codes, parts, wordings
 from reticent.ehr.fhir.resources.identity import Identity

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from reticent.ehr.fhir.features.findings import Finding, Objection
 from reticent.ehr.fhir.features.history import History, HistoryReader, Scope
+from reticent.ehr.fhir.features.reader import Reader
 from reticent.ehr.fhir.mapped import Sources
-from reticent.ehr.fhir.reader import Reader
 from reticent.ehr.fhir.resources.bundles import Chart
 from reticent.ehr.fhir.resources.identity import Identity
 from reticent.ehr.fhir.resources.moments import Moment

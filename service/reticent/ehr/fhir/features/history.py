@@ -17,8 +17,8 @@ from reticent.cohort.inputs.dating import to_the_day, to_the_second
 from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.inputs.inputs import Inputs
 from reticent.ehr.fhir.features.findings import Finding
+from reticent.ehr.fhir.features.reader import Reader
 from reticent.ehr.fhir.features.timeline import Timeline, is_earlier
-from reticent.ehr.fhir.reader import Reader
 from reticent.ehr.fhir.resources.bundles import WARNED, WITHHELD
 from reticent.ehr.fhir.resources.elements import Span, codes, effective, is_redacted
 from reticent.ehr.fhir.resources.moments import Moment, has_a_day
