@@ -233,7 +233,9 @@ def test_the_page_shows_a_charts_outcome_and_takes_a_patients(page, served, fold
     assess(running, "7002", 2018, 2019)
     with Store(folder / "records/records.db", create=False) as store:
         found = ChartOutcome("7002", "event", date(2021, 3, 1), "Condition/<b>12")
-        report_charts(store, "memory", [found], "hook", "ehr")
+        report_charts(
+            store, "memory", [found._replace(censored_on=date(2020, 2, 1))], "hook", "ehr"
+        )
     visit(page, running, "memory")
     go(page, "Look up")
     box(page, "Id to look up").fill("7002")
@@ -242,6 +244,7 @@ def test_the_page_shows_a_charts_outcome_and_takes_a_patients(page, served, fold
     page.get_by_text("memory: what happened").click()
     form = page.get_by_role("form", name="All predictions by memory")
     expect(form).to_contain_text("from the chart opened in the EHR (Condition/<b>12)")
+    expect(form).to_contain_text("Monitoring counts only up to Feb 1, 2020.")
     form.get_by_label("The patient's outcome").select_option("last_contact")
     form.get_by_label("Its date").fill("2022-05-01")
     press(page, "Save the outcome")

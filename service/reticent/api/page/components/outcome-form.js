@@ -7,6 +7,7 @@ import {
   className,
   counted,
   dateText,
+  dayText,
   hasDatedOutcomes,
   listedClasses,
   outcomeText,
@@ -41,7 +42,7 @@ function history(reports) {
       h("span.hint", ` ${sourceText(report)}, ${dateText(report.time)}`),
       report.waiting && h("span.hint", ". Monitoring counts it after the next whole export."),
       report.censored_on &&
-        h("span.hint", `. Monitoring counts the last contact, ${report.censored_on}, instead.`),
+        h("span.hint", `. Monitoring counts only up to ${dayText(report.censored_on)}.`),
     );
   return (
     reports.length > 0 && h("ol.tests", { "aria-label": "Outcomes reported" }, reports.map(line))
