@@ -110,6 +110,9 @@ def test_postgres_of_the_last_release_gains_the_column_with_unknown_histories(po
         with store.writing() as connection:
             for column in ("classes", "history"):
                 connection.exec_driver_sql(f"ALTER TABLE predictions DROP COLUMN {column}")
+            for column in ("source", "resource", "correction", "by_patient"):
+                connection.exec_driver_sql(f"ALTER TABLE outcomes DROP COLUMN {column}")
+            connection.exec_driver_sql("DROP TABLE patient_outcomes, exports")
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0005'")
     with Store(location) as store:
         assert [record.history for record in records_of(store)] == [None] * 3

@@ -62,8 +62,9 @@ def tell(store, outcome, year=None, *, about=None, correction=False, death="comp
     return attach(store, [report], "nurse", None, meanings)[0]
 
 
-def chart(store, outcome, year, source="hook", seen=None, resource=None):
+def chart(store, outcome, year, source="hook", seen=None, resource=None, censored=None):
     found = ChartOutcome("a", outcome, year and on(year), resource or f"Resource/{year}")
+    found = found._replace(censored_on=censored and on(censored))
     return report_charts(store, "m", [found], source, "ehr", seen and on(seen))[0]
 
 
@@ -231,6 +232,32 @@ def test_a_hooks_outcome_is_shown_at_once_and_counts_when_an_export_reaches_it(s
     assert set(verbs) == {"SELECT"}
 
 
+def test_a_death_beyond_follow_up_is_shown_while_its_last_contact_counts(store):
+    ids = predict(store, 2018, 2020)
+    assert export(store, "competing", 2021, until=2022, censored=2019) == "recorded"
+    ids += predict(store, 2017)
+    censored = [("last_contact", 2019), NONE, ("last_contact", 2019)]
+    assert (shown(store, ids), counted(store, ids)) == ([("competing", 2021)] * 3, censored)
+    record = find_record(store, ids[0])
+    assert (record.outcome_waiting, record.outcome_history[-1].censored_on) == (False, on(2019))
+
+    assert export(store, "competing", 2021, until=2022, censored=2019) == "unchanged"
+    assert chart(store, "competing", 2021) == "unchanged"  # a hook may lack the Encounters
+    assert (counted(store, ids), rows_in(store, patient_outcomes)) == (censored, 1)
+    assert export(store, "competing", 2021, until=2023) == "recorded"  # due back by now
+    assert counted(store, ids) == [("competing", 2021)] * 3
+    assert export(store, "competing", 2021, until=2022, censored=2019) == "superseded"
+
+
+def test_an_export_decides_whether_a_hooks_death_counts_unless_a_person_reports_it(sqlite):
+    ids = predict(sqlite, 2018)
+    chart(sqlite, "competing", 2021)
+    export(sqlite, "competing", 2021, until=2022, censored=2019)
+    assert counted(sqlite, ids) == [("last_contact", 2019)]
+    assert tell(sqlite, "competing", 2021) == "recorded"
+    assert counted(sqlite, ids) == shown(sqlite, ids) == [("competing", 2021)]
+
+
 def test_a_chart_revises_a_chart(sqlite):
     ids = predict(sqlite, 2018, 2020)
     export(sqlite, "event", 2021, until=2022)
@@ -322,6 +349,14 @@ def test_an_export_that_is_imported_again_confirms_no_chart(sqlite, tmp_path):
     chart(sqlite, "last_contact", 2020)
     assert imported(sqlite, tmp_path / "o.csv", text).statuses["superseded"] == 1
     assert counted(sqlite, ids) == [NONE]
+
+
+def test_an_export_that_is_imported_again_confirms_no_uncounted_death(sqlite, tmp_path):
+    ids = predict(sqlite, 2018)
+    export(sqlite, "competing", 2021, until=2022, censored=2019)
+    text = "".join(export_csv(sqlite, Selection(), OPERATOR))
+    assert imported(sqlite, tmp_path / "o.csv", text).statuses["unchanged"] == 1
+    assert counted(sqlite, ids) == [("last_contact", 2019)]
 
 
 def test_a_limited_caller_neither_reports_nor_sees_another_models(sqlite):
