@@ -59,6 +59,7 @@ def python_page() -> Iterator[str]:
         "`settings` are [study keys](study.md). In the examples, `cohort.csv` and `site.csv` each "
         "hold 200 simulated patients, `cohort` is the first as a DataFrame, and `model` was "
         "trained on it by `study.toml`, saved in `models/example` and served at `url`. "
+        "`export` is a Bulk Data export of five more, and `mapping.toml` a study that reads it. "
         "[Using Python](../guides/library.md) has longer ones."
     )
     members = [getattr(reticent, name) for name in reticent.__all__]

@@ -12,6 +12,8 @@ import pytest
 import tomli_w
 
 import reticent
+from reticent.persistence.mappings import publish_mapping
+from reticent.study.fhir import FhirMapping
 from tests.simulations import exports
 from tests.support import QUICK_FITS, ROOT, make_records, serving, write_csv
 
@@ -44,6 +46,10 @@ def setting(tmp_path_factory):
     exports.simulate(5).write_export(folder / "export")
     model = reticent.train(folder / "study.toml", jobs=1)
     model.save(folder / "models/example")
+    mapping = tomllib.loads(exports.STUDY)["fhir"]
+    mapping["features"] = {name: mapping["features"][name] for name in ("age", "mmse")}
+    mapping |= {"diagnosis": True, "events": None}
+    publish_mapping(folder / "models/example", FhirMapping.model_validate(mapping))
     names = {"reticent": reticent, "model": model, "cohort": pd.DataFrame(simulated(0))}
     with serving(folder, "serve") as server:
         yield folder, names | {"url": str(server.client.base_url)}

@@ -13,14 +13,14 @@ from tests.support import ROOT, make_records, parse_csv, run, train, with_defaul
 
 def test_the_public_surface_is_the_declared_and_documented_one():
     assert reticent.__all__ == [
-        "Access", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined", "Effect",
-        "Equation", "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk",
-        "Inspection", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
+        "Access", "ChartCohort", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined",
+        "Effect", "Equation", "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk",
+        "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
         "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PredictResponse",
         "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
-        "Report", "ReticentClassifier", "ReticentError", "Risk", "ServiceError", "Sets",
-        "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording", "Zones", "evaluate",
-        "inspect", "load", "train", "validate",
+        "Report", "ReticentClassifier", "ReticentError", "Risk", "Scoring", "ServiceError", "Sets",
+        "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording", "Zones",
+        "cohort_from_charts", "evaluate", "inspect", "load", "score_charts", "train", "validate",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [

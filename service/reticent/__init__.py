@@ -18,10 +18,11 @@ from reticent.errors import (
 
 if TYPE_CHECKING:
     from reticent.client import Client
+    from reticent.ehr.bulk.scoring import score_charts
     from reticent.estimator import ReticentClassifier
     from reticent.library import Model, cohort_from_charts, inspect, load, train
     from reticent.reporting import Report, evaluate, validate
-    from reticent.schemas.charts import ChartCohort, LeftOut
+    from reticent.schemas.charts import ChartCohort, LeftOut, Scoring
     from reticent.schemas.group_figures import GroupFigures
     from reticent.schemas.models import (
         CutoffsOfGroup,
@@ -57,11 +58,15 @@ __all__ = [
     "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
     "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PredictResponse",
     "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
-    "Report", "ReticentClassifier", "ReticentError", "Risk", "ServiceError", "Sets",
+    "Report", "ReticentClassifier", "ReticentError", "Risk", "Scoring", "ServiceError", "Sets",
     "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording", "Zones",
-    "cohort_from_charts", "evaluate", "inspect", "load", "train", "validate",
+    "cohort_from_charts", "evaluate", "inspect", "load", "score_charts", "train", "validate",
 ]  # fmt: skip
-_MODULES = {"Client": "client", "ReticentClassifier": "estimator"}
+_MODULES = {
+    "Client": "client",
+    "ReticentClassifier": "estimator",
+    "score_charts": "ehr.bulk.scoring",
+}
 _MODULES |= dict.fromkeys(("Model", "cohort_from_charts", "inspect", "load", "train"), "library")
 _MODULES |= dict.fromkeys(("Report", "evaluate", "validate"), "reporting")
 _SCHEMAS = "predictions notices validation publication tables group_figures models monitoring"

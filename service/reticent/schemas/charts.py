@@ -1,6 +1,8 @@
-"""What became of an export's patients when a cohort was made of them."""
+"""What became of an export's patients when a cohort was made of them, or they were scored."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from pathlib import Path
 
 from reticent.schemas.notices import Notice
@@ -34,3 +36,26 @@ class ChartCohort:
     gaps: dict[str, float]
     """Each feature's share of the rows that have no value."""
     warnings: tuple[Notice, ...]
+
+
+@dataclass
+class Scoring:
+    """What one run of ``score_charts`` did, in numbers of patients."""
+
+    model: str
+    version: str
+    at: datetime
+    """The time at which the charts were read, and the predictions are dated."""
+    patients: int
+    scored: Counter[str] = field(default_factory=Counter)
+    """The new predictions, by their answer."""
+    unchanged: int = 0
+    assessed_since: int = 0
+    """Those who have a prediction from a later chart."""
+    declined: Counter[str] = field(default_factory=Counter)
+    """By the first reason."""
+    outcomes: Counter[str] = field(default_factory=Counter)
+    """By what became of the report, such as ``recorded`` or ``unchanged``."""
+    counted_until: date | None = None
+    """The day up to which this export lets monitoring count outcomes, if it does."""
+    warnings: list[Notice] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """``reticent charts score``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,10 +10,8 @@ from reticent.cli.console import print_table, warn
 from reticent.cli.options import ModelFolder, Moment, Records
 from reticent.cli.records import operator
 from reticent.records import DEFAULT_RECORDS
+from reticent.schemas.charts import Scoring
 from reticent.text import visible
-
-if TYPE_CHECKING:
-    from reticent.ehr.bulk.scoring import Scoring
 
 
 @charts.command()
@@ -47,7 +45,7 @@ def score(
     warn(done.warnings)
 
 
-def _print_counts(done: "Scoring") -> None:
+def _print_counts(done: Scoring) -> None:
     print(f"Read as of {done.at:%Y-%m-%d %H:%M} UTC, for {done.model}, version {done.version}.\n")
     counts = [
         ("Patients", done.patients),

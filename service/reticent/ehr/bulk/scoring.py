@@ -4,10 +4,9 @@ Each batch commits by itself, and what is in the records already is not added ag
 repeated, or killed at any point.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -42,6 +41,7 @@ from reticent.records.audit.chart_outcomes import (
 from reticent.records.audit.charts import Decline
 from reticent.records.audit.scored import add_new_declines
 from reticent.records.db.store import Store
+from reticent.schemas.charts import Scoring
 from reticent.schemas.notices import Notice
 from reticent.schemas.times import zoned
 from reticent.wording.notices import scoring as notices
@@ -49,29 +49,6 @@ from reticent.wording.notices import scoring as notices
 _BATCH = 250  # patients in one commit, for which a server's predictions wait
 _STALE = timedelta(days=7)
 _SLACK = timedelta(days=1)  # which covers every time zone
-
-
-@dataclass
-class Scoring:
-    """What one run did, in numbers of patients."""
-
-    model: str
-    version: str
-    at: datetime
-    """The time at which the charts were read, and the predictions are dated."""
-    patients: int
-    scored: Counter[str] = field(default_factory=Counter)
-    """The new predictions, by their answer."""
-    unchanged: int = 0
-    assessed_since: int = 0
-    """Those who have a prediction from a later chart."""
-    declined: Counter[str] = field(default_factory=Counter)
-    """By the first reason."""
-    outcomes: Counter[str] = field(default_factory=Counter)
-    """By what became of the report, such as ``recorded`` or ``unchanged``."""
-    counted_until: date | None = None
-    """The day up to which this export lets monitoring count outcomes, if it does."""
-    warnings: list[Notice] = field(default_factory=list)
 
 
 class _Read(NamedTuple):
@@ -98,6 +75,10 @@ def score_charts(
     - ``out``: a file for every eligible patient's current RiskAssessment.
     - ``at``: when the export was made, in UTC if it has no zone. By default its own time, or now.
     - ``jobs``: the processes to read in, by default one for each CPU.
+
+    >>> done = reticent.score_charts("models/example", "export", records="nightly.db", jobs=1)
+    >>> done.patients, done.scored.total() + done.declined.total()
+    (5, 5)
     """
     mapped, now = _model_in_use(Path(model)), datetime.now(UTC)
     if at and (at := at if at.tzinfo else zoned(at)) > now:
