@@ -1,8 +1,11 @@
 """``reticent charts cohort``: its rows against served charts, its study, and its files."""
 
+import gzip
 import tomllib
+from codecs import BOM_UTF8
+from collections import defaultdict
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import orjson
@@ -18,15 +21,16 @@ from reticent.ehr.fhir.assessment import read_chart
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.resources.bundles import unpack
 from reticent.ehr.fhir.resources.identity import Identity
-from reticent.ehr.fhir.resources.moments import Moment
 from reticent.monitoring.window import table_rows
 from reticent.persistence.storage import load_model
 from reticent.schemas.history import HistoryUse
 from reticent.study.files import open_study
 from reticent.tables.dates import as_years
+from tests.simulations.cohorts import DATA
 from tests.simulations.exports import LAST_DAY, MEDICATION, MMSE, STUDY, simulate
-from tests.support import QUICK_FITS, codes, parse_csv, run
+from tests.support import QUICK_FITS, codes, needs_data, parse_csv, run
 
+CLINICAL_STATUS = "http://terminology.hl7.org/CodeSystem/condition-clinical"
 SMALL = """\
 [features]
 sex = {}
@@ -46,6 +50,19 @@ min_age = 60
 
 [fhir.events]
 event = ["snomed|26929004"]
+competing = ["death"]
+"""
+SYNTHEA = """\
+[fhir]
+outcome = "dementia"
+max_age = "1y"
+
+[fhir.features]
+age = { patient = "age" }
+weight = { codes = "loinc|29463-7", units = "kg" }
+
+[fhir.events]
+event = ["snomed|26929004", "snomed|230265002"]
 competing = ["death"]
 """
 
@@ -117,22 +134,19 @@ def reading_every_result(saved):
 
 
 def test_every_row_has_the_values_and_the_history_of_the_served_chart(made, saved, people):
-    study, model, inputs = (
-        open_study(made.study, {}),
-        reading_every_result(saved),
-        saved.model.inputs,
-    )
+    """The cohort is from the last export. The service gets the chart as it was on the row's day."""
+    study, inputs = open_study(made.study, {}), saved.model.inputs
+    model = reading_every_result(saved)
     table = study_table(study)
     values = training_values(table, inputs.columns, None)
     values, histories = read_history(table, study, inputs.columns, values)
-    charts = {}
-    for person in people:
-        entries = [{"resource": each} for each in (*untidy(person, LAST_DAY), MEDICATION)]
-        charts[person.number] = chart = unpack({"resourceType": "Bundle", "entry": entries})
-        chart.searched |= {"Condition", "MedicationRequest", "Observation"}
+    by_number = {person.number: person for person in people}
     for row, (name, day) in enumerate(zip(table.texts("id"), table.texts("date"), strict=True)):
-        moment = Moment.past(date.fromisoformat(day))
-        served = read_chart(model, charts[name], Identity(charts[name]), moment)
+        evening = datetime.fromisoformat(f"{day}T23:59:59Z")
+        sent = (*untidy(by_number[name], evening.date()), MEDICATION)
+        chart = unpack({"resourceType": "Bundle", "entry": [{"resource": each} for each in sent]})
+        chart.searched |= {"Condition", "MedicationRequest", "Observation"}
+        served = read_chart(model, chart, Identity(chart), evening)
         assert served.objections == []
         given = inputs.read_one(served.features, {"unavailable": served.unavailable})
         assert values[row].tobytes() == given[0].tobytes()
@@ -187,18 +201,37 @@ def test_a_table_without_its_history_validates_with_a_warning_and_does_not_train
         reticent.train(made.study, data=table)
 
 
-def test_a_later_export_leaves_the_earlier_rows_as_they_were(made, people, tmp_path):
+def years_later(resource):
+    """With the statuses that a chart gains as illnesses pass and records are tidied."""
+    resolved = {"coding": [{"system": CLINICAL_STATUS, "code": "resolved"}]}
+    changes = {
+        "Patient": {"active": False},
+        "Condition": {"clinicalStatus": resolved, "abatementDateTime": str(LAST_DAY)},
+        "MedicationRequest": {"status": "stopped"},
+    }
+    touched = {"meta": {"versionId": "2", "lastUpdated": f"{LAST_DAY}T12:00:00Z"}}
+    return resource | touched | changes.get(resource["resourceType"], {})
+
+
+def test_later_resources_and_statuses_leave_the_earlier_rows_as_they_were(people, tmp_path):
     then, some = date(2017, 6, 30), people[:40]
-    resources = [MEDICATION, *(each for person in some for each in untidy(person, then))]
-    earlier, names = make(tmp_path, STUDY, resources), {person.number for person in some}
 
-    def until_then(path, column):
-        rows = [r for r in parse_csv(path.read_text()) if r["id"] in names]
-        return sorted([*r.values()][:8] for r in rows if r[column] <= str(then))
+    def cohort(resources):
+        made = make(tmp_path, STUDY, [MEDICATION, *resources])
+        return parse_csv(made.table.read_text()), parse_csv(made.history.read_text())
 
-    assert earlier.rows > 50
-    assert until_then(earlier.table, "date") == until_then(made.table, "date")
-    assert until_then(earlier.history, "known") == until_then(made.history, "known")
+    def features(rows):
+        kept = (row for row in rows if row["date"] <= str(then))
+        return [row | {"status": "", "status_date": ""} for row in kept]
+
+    rows, lines = cohort(each for person in some for each in untidy(person, then))
+    new_rows, new_lines = cohort(years_later(r) for p in some for r in untidy(p, LAST_DAY))
+    assert len(new_rows) > len(rows) > 50
+    assert len({(row["diabetes"], row["metformin"]) for row in rows}) == 3
+    assert features(new_rows) == features(rows)
+    assert [row for row in new_rows if row["date"] <= str(then)] != rows
+    names = {row["id"] for row in rows}
+    assert [n for n in new_lines if n["id"] in names and n["known"] <= str(then)] == lines
 
 
 def patient(name, number=None, born="1940-01-01", **more):
@@ -358,6 +391,63 @@ def test_an_export_without_observations_is_an_empty_cohort(tmp_path):
     assert codes(made.warnings) == ["kind_not_exported", "empty_cohort"]
 
 
+def as_saved_on_windows(lines):
+    return BOM_UTF8 + b"\r\n\r\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("ALL.NDJSON", as_saved_on_windows),
+        ("1.all.Ndjson.GZ", lambda lines: gzip.compress(as_saved_on_windows(lines))),
+        ("twice.jsonl", lambda lines: b"\n".join(lines * 2)),
+    ],
+)
+def test_an_export_as_a_site_saves_it_gives_the_same_cohort(tmp_path, name, save):
+    clean = make(tmp_path, SMALL, CLINIC)
+    (export := tmp_path / "their export").mkdir()
+    (export / name).write_bytes(save([orjson.dumps(each) for each in CLINIC]))
+    (study := tmp_path / "THEIRS.TOML").write_bytes(
+        as_saved_on_windows(SMALL.encode().splitlines())
+    )
+    theirs = reticent.cohort_from_charts(study, export, out=tmp_path / "THEIRS.CSV", jobs=1)
+    assert theirs.table.read_bytes() == clean.table.read_bytes()
+    assert theirs.history.read_bytes() == clean.history.read_bytes()
+
+
+@needs_data
+def test_a_real_export_without_observations_is_read_and_counted(tmp_path):
+    (study := tmp_path / "study.toml").write_text(STUDY)
+    made = reticent.cohort_from_charts(study, DATA / "bulk", out=tmp_path / "cohort.csv", jobs=1)
+    patients = gzip.decompress((DATA / "bulk/Patient.000.ndjson.gz").read_bytes()).splitlines()
+    why = "the chart has no mapped Observation"
+    assert made.left_out == (reticent.LeftOut(why, len(patients), 0),)
+    assert codes(made.warnings) == ["kind_not_exported", "empty_cohort"]
+
+
+@needs_data
+def test_synthea_charts_give_a_row_for_each_weighing_before_the_diagnosis(tmp_path):
+    resources, expected = [], set()
+    for path in sorted((DATA / "fhir").glob("*.json")):
+        chart = [entry["resource"] for entry in orjson.loads(path.read_bytes())["entry"]]
+        resources += chart
+        coded = defaultdict(list)
+        for resource in chart:
+            coded[resource.get("code", {}).get("coding", [{}])[0].get("code")].append(resource)
+        (diagnosis,) = coded["26929004"] + coded["230265002"]
+        diagnosed = diagnosis["recordedDate"][:10]
+        expected |= {
+            (chart[0]["id"], day, each["valueQuantity"]["value"], "event", diagnosed)
+            for each in coded["29463-7"]
+            if (day := each["issued"][:10]) < diagnosed
+        }
+    made = make(tmp_path, SYNTHEA, resources)
+    rows = parse_csv(made.table.read_text())
+    assert len(rows) == len(expected) > 0
+    found = {(r["id"], r["date"], float(r["weight"]), r["status"], r["status_date"]) for r in rows}
+    assert found == expected
+
+
 def test_without_events_the_table_has_no_outcomes(tmp_path):
     made = make(tmp_path, SMALL.partition("[fhir.events]")[0], CLINIC)
     assert (made.study, made.rows, codes(made.warnings)) == (None, 3, ["no_events_mapped"])
@@ -369,7 +459,7 @@ def test_without_events_the_table_has_no_outcomes(tmp_path):
     [
         ("sex", "Status", "Rename the feature 'Status' in study.toml, since the cohort has"),
         ("sex =", '"@sex" =', "a spreadsheet would take its name for a formula"),
-        ("outcome =", "diagnosis = true\noutcome =", "for an event that lies ahead"),
+        ("outcome =", "diagnosis = true\noutcome =", "not for diagnosis = true"),
         ("sex = {}", "age = {}", "map 'age' too"),
         ("[features]", "horizn = 3\n[features]", "horizn: no such setting"),
         ("outcome =", 'classes = { a = "A", b = "B" }\noutcome =', "which of them has the event"),

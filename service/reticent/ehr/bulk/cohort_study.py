@@ -106,11 +106,6 @@ def _check(stated: Settings, mapping: FhirMapping, source: Path, table: Path) ->
     own = (source.parent / str(stated.get("data", ""))).resolve() == table.resolve()
     if own and table.exists() and not history_beside(table).exists():
         raise StudyError(f"{table.name} is the table of {source.name} itself. Give another --out.")
-    if mapping.diagnosis and mapping.events:
-        raise StudyError(
-            "A cohort from charts is for an event that lies ahead, so leave diagnosis = true out "
-            "of [fhir]."
-        )
     for name in mapping.features:
         if fold(name) in FIXED_COLUMNS:
             why = f"the cohort has the columns {listed(FIXED_COLUMNS)} of its own"
