@@ -16,11 +16,12 @@ def test_the_public_surface_is_the_declared_and_documented_one():
         "Access", "ChartCohort", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined",
         "Effect", "Equation", "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk",
         "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
-        "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PredictResponse",
-        "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
-        "Report", "ReticentClassifier", "ReticentError", "Risk", "Scoring", "ServiceError", "Sets",
-        "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording", "Zones",
-        "cohort_from_charts", "evaluate", "inspect", "load", "score_charts", "train", "validate",
+        "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PatientReceipt",
+        "PredictResponse", "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record",
+        "RecordedPrediction", "Report", "ReticentClassifier", "ReticentError", "Risk", "Scoring",
+        "ServiceError", "Sets", "ShadowComparison", "Source", "StudyError", "TableResponse",
+        "Wording", "Zones", "cohort_from_charts", "evaluate", "inspect", "load", "score_charts",
+        "train", "validate",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [

@@ -47,7 +47,12 @@ if TYPE_CHECKING:
     )
     from reticent.schemas.publication import Effect, Equation
     from reticent.schemas.records import Access, Record
-    from reticent.schemas.requests import OutcomeReceipt, PredictResponse, RecordedPrediction
+    from reticent.schemas.requests import (
+        OutcomeReceipt,
+        PatientReceipt,
+        PredictResponse,
+        RecordedPrediction,
+    )
     from reticent.schemas.tables import Inspection, TableResponse
     from reticent.schemas.validation import Figures, Sets, Zones
 
@@ -56,11 +61,12 @@ __all__ = [
     "Access", "ChartCohort", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined",
     "Effect", "Equation", "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk",
     "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
-    "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PredictResponse",
-    "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction",
-    "Report", "ReticentClassifier", "ReticentError", "Risk", "Scoring", "ServiceError", "Sets",
-    "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording", "Zones",
-    "cohort_from_charts", "evaluate", "inspect", "load", "score_charts", "train", "validate",
+    "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PatientReceipt",
+    "PredictResponse", "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record",
+    "RecordedPrediction", "Report", "ReticentClassifier", "ReticentError", "Risk", "Scoring",
+    "ServiceError", "Sets", "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording",
+    "Zones", "cohort_from_charts", "evaluate", "inspect", "load", "score_charts", "train",
+    "validate",
 ]  # fmt: skip
 _MODULES = {
     "Client": "client",
