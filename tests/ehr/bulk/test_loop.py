@@ -73,7 +73,5 @@ def test_monitoring_agrees_with_the_truth_after_cohort_training_and_two_exports(
     right = [not truth[name] for name, answer in answers.items() if answer == ["stable"]]
     assert len(right) > 200
     (accuracy,) = report["accuracy"]
-    assert accuracy["classes"]["stable"]["accuracy"] == pytest.approx(
-        np.mean(right), abs=0.015
-    )
+    assert accuracy["classes"]["stable"]["accuracy"] == pytest.approx(np.mean(right), abs=0.015)
     assert [report["alarms"][kind]["raised"] for kind in ("drift", "accuracy")] == [False, False]
