@@ -377,7 +377,7 @@ def test_nothing_that_is_recorded_later_changes_an_earlier_reading(remapped):
             reading, fresh = past.on(day), Past(sources, before, Identity(before))
             # A new Past has remembered nothing of the days before.
             assert reading == fresh.on(day)
-            assert past.results_on(day) == fresh.results_on(day)
+            assert past.changes(date.min, day) == fresh.changes(date.min, day)
             assert past.history(day, reading.findings) == fresh.history(day, reading.findings)
             seen |= {(f.column.name, f.value) for f in reading.findings}
             seen |= {objection.ground for objection in reading.objections}

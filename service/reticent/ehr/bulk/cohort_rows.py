@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from itertools import pairwise
 
 from reticent.cohort.history_file import Kind, Line
 from reticent.ehr.fhir.events import Ending, ending_of
@@ -27,9 +28,6 @@ NO_NAME = "the patient has no usable id"
 _ENDED = {"event": "on or after the event", "competing": "on or after a competing event"}
 _WHOLE_DAY = len("2020-01-31")
 _UNDATABLE = ("in doubt", "that may have been recorded later")
-
-_Result = tuple[str, str, float | str]
-"""Its day, its feature and its value."""
 
 
 @dataclass
@@ -64,12 +62,12 @@ def rows_of(sources: Sources, until: datetime, chart: Chart, identity: Identity)
     left_out: Counter[str] = Counter()
     rows: dict[date, list[Finding]] = {}
     log = _Log(spreadsheet_text(name))
-    for day in days:
+    for before, day in pairwise([date.min, *days]):
         if ending and ending.status in _ENDED and day >= ending.day:
             left_out[_ENDED[ending.status]] += 1
             continue
         objections, findings = past.on(day)
-        log.add_results(day, past.results_on(day))
+        log.add_results(day, *past.changes(before, day))
         if objections:
             left_out[objections[0].reason] += 1
         elif sources.mapping.events and ending is None:
@@ -101,18 +99,10 @@ class _Log:
     def __init__(self, name: str) -> None:
         self.name = name
         self.lines: list[Line] = []
-        self._known: Counter[_Result] = Counter()
 
-    def add_results(self, day: date, results: Iterable[Finding]) -> None:
-        """One without a value or an exact date makes the history unknown, and needs no line."""
-        known = Counter(
-            (result.day, result.column.name, result.value)
-            for result in results
-            if result.value is not None and result.day and len(result.day) == _WHOLE_DAY
-        )
-        self.lines += self._lines(day, "withdrawn", self._known - known)
-        self.lines += self._lines(day, "result", known - self._known)
-        self._known = known
+    def add_results(self, day: date, removed: Sequence[Finding], added: Sequence[Finding]) -> None:
+        self.lines += self._lines(day, "withdrawn", removed)
+        self.lines += self._lines(day, "result", added)
 
     def add_row(self, day: date, findings: Sequence[Finding], history: History) -> None:
         for finding in findings:
@@ -124,8 +114,13 @@ class _Log:
         visit = "" if history.gaps else str(history.time.date())
         self.lines.append(Line(self.name, str(day), "visit", date=visit))
 
-    def _lines(self, day: date, kind: Kind, results: Counter[_Result]) -> Iterator[Line]:
-        for dated, feature, value in sorted(results.elements()):
+    def _lines(self, day: date, kind: Kind, results: Sequence[Finding]) -> Iterator[Line]:
+        """One without a value or an exact date makes the history unknown, and needs no line."""
+        for dated, feature, value in sorted(
+            (result.day, result.column.name, result.value)
+            for result in results
+            if result.value is not None and result.day and len(result.day) == _WHOLE_DAY
+        ):
             yield Line(self.name, str(day), kind, feature, dated, _cell(value))
 
 

@@ -39,9 +39,9 @@ class Past:
         findings = reader.findings(moment)
         return Reading(reader.objections(moment) or reader.unusable(findings), findings)
 
-    def results_on(self, day: date) -> list[Finding]:
-        """Return every result that the chart held at that day's end, however old."""
-        return self._history.measured(Moment.past(day))
+    def changes(self, before: date, day: date) -> tuple[list[Finding], list[Finding]]:
+        """Return the dated results that went between the ends of two days, and those that came."""
+        return self._reader.results.changes(Moment.past(before), Moment.past(day))
 
     def history(self, day: date, findings: Sequence[Finding]) -> History:
         """Return it without its visits, for a model that would follow every mapped result."""

@@ -107,13 +107,9 @@ class HistoryReader:
                 return History(time, gaps=gaps)
         return History(time, carried=[name for name in times if times[name] != time])
 
-    def measured(self, moment: Moment) -> list[Finding]:
-        now = moment.time.timestamp()
-        return [found for each in self._timelines(moment).values() for found in each.standing(now)]
-
     def _timelines(self, moment: Moment) -> dict[str, Timeline]:
-        results = self._reader.results
-        return {c.name: results.timeline(c.name, moment) for c, _ in self._scope.origins}
+        timelines = self._reader.results.timelines(moment)
+        return {column.name: timelines[column.name] for column, _ in self._scope.origins}
 
     def _time(self, result: Finding) -> datetime | None:
         when = result.when
@@ -133,7 +129,7 @@ class HistoryReader:
 
     def _reaches(self, timeline: Timeline, time: datetime, moment: Moment) -> bool:
         in_any_zone = time.timestamp() - DAY
-        results = timeline.latest_first(moment.time.timestamp())
+        results = timeline.latest_first(moment.seconds)
         times = (self._time(r.finding) for r in takewhile(lambda r: r.last >= in_any_zone, results))
         return any(each >= time for each in times if each)
 
@@ -142,8 +138,9 @@ class HistoryReader:
 
     def _earlier(self, time: datetime, moment: Moment) -> tuple[float, list[Visit]]:
         """Return when the history starts, and its visits."""
-        start = self._start(time)
-        visits = self._visits(self.measured(moment), start, time)
+        start, timelines = self._start(time), self._timelines(moment).values()
+        measured = (found for each in timelines for found in each.standing(moment.seconds))
+        visits = self._visits(measured, start, time)
         if len(visits) > MOST_VISITS:
             return self._years(visits[-MOST_VISITS].time), visits[-MOST_VISITS:]
         return start, visits
@@ -163,7 +160,7 @@ class HistoryReader:
         return max(map(self._years, (when.last, as_written))) >= start
 
     def _gaps(self, start: float, time: datetime, moment: Moment) -> list[str]:
-        now = moment.time.timestamp()
+        now = moment.seconds
         doubtful = [
             result.finding
             for timeline in self._timelines(moment).values()

@@ -94,9 +94,17 @@ class Results:
         dated = {p.observation for p in parsed if p.finding.when and not p.objection}
         return list(map(day_of, sorted({known_from(each.dates, _ANY_DAY) for each in dated})))
 
+    def changes(self, before: Moment, moment: Moment) -> tuple[list[Finding], list[Finding]]:
+        """Return the dated results that were removed in between, and those that were added."""
+        removed, added = [], []
+        for timeline in self.timelines(moment).values():
+            removed += timeline.removed(before.seconds, moment.seconds)
+            added += timeline.added(before.seconds, moment.seconds)
+        return removed, added
+
     def find(self, name: str, moment: Moment) -> Finding:
         """Return a feature's current result, without those that were passed over."""
-        timeline, now = self.timeline(name, moment), moment.time.timestamp()
+        timeline, now = self.timelines(moment)[name], moment.seconds
         if timeline.has_sign(now) or not self._sought(self._features[name].origin, moment):
             return timeline.current(now)
         return self._features[name].not_done
@@ -105,12 +113,12 @@ class Results:
         """Add the results that were passed over, which takes as long as the chart is."""
         if (name := finding.column.name) not in self._features:
             return finding
-        return replace(finding, passed=self.timeline(name, moment).passed(moment.time.timestamp()))
+        return replace(finding, passed=self.timelines(moment)[name].passed(moment.seconds))
 
-    def timeline(self, name: str, moment: Moment) -> Timeline:
+    def timelines(self, moment: Moment) -> dict[str, Timeline]:
         if (kind := kind_of(moment)) not in self._timelines:
             self._timelines[kind] = self._arrange(moment)
-        return self._timelines[kind][name]
+        return self._timelines[kind]
 
     def has_any(self, moment: Moment) -> bool:
         """Whether the chart surely held some Observation by then, mapped or not."""
@@ -120,7 +128,7 @@ class Results:
             dates = (dates_of(content) for content, _ in self._resources)
             times = (known_from(each, moment) for each in dates if each.when or each.issued)
             self._first[kind] = min(times, default=math.inf)
-        return self._first[kind] <= moment.time.timestamp()
+        return self._first[kind] <= moment.seconds
 
     def _sought(self, origin: Origin, moment: Moment) -> bool:
         """Whether the chart would hold a result if the patient had one."""

@@ -100,6 +100,8 @@ class Timeline:
         dated = (each for each in self.results if each.dates.when)
         self._by_end = sorted(dated, key=lambda each: each.last)
         arrivals = sorted((each.known, place) for place, each in enumerate(self._by_end))
+        self._by_arrival = [self._by_end[place] for _, place in arrivals]
+        self._replaced = [each for each in self._by_end if each.until < math.inf]
         self._known = [known for known, _ in arrivals]
         self._furthest = list(accumulate((place for _, place in arrivals), max))
         signs = [each.known for each in results if each.objection not in (WITHDRAWN, ANOTHERS)]
@@ -112,6 +114,14 @@ class Timeline:
     def standing(self, now: float) -> list[Finding]:
         """Return every result that the chart held then, however old."""
         return [each.finding for each in self.results if each.stands(now)]
+
+    def added(self, before: float, now: float) -> list[Finding]:
+        """Return the dated results that stand now, and did not before."""
+        new = self._by_arrival[bisect_right(self._known, before) : bisect_right(self._known, now)]
+        return [each.finding for each in new if now < each.until]
+
+    def removed(self, before: float, now: float) -> list[Finding]:
+        return [each.finding for each in self._replaced if each.known <= before < each.until <= now]
 
     def latest_first(self, now: float) -> Iterator[Result]:
         """Give the dated results that stand then, by the ends of their dates."""

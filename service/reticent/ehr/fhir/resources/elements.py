@@ -5,6 +5,7 @@ import re
 from calendar import monthrange
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from reticent.schemas.fhir import Json, items
@@ -13,6 +14,7 @@ from reticent.study.codes import Code
 _MASKED = {"masked", "not-permitted", "MSK"}
 _SAYS_WHY = ("/data-absent-reason", "/iso21090-nullFlavor")
 _DATE = re.compile(r"([12]\d{3})(?:-(\d\d)(?:-(\d\d)(T[\d:.+Z-]{5,30})?)?)?", re.ASCII)
+_LONGEST_DATE = 41
 _CLOCKS_DIFFER = timedelta(minutes=10)
 ZONES_DIFFER = timedelta(hours=14)
 _SMOKING = {Code.of("loinc", "72166-2"), Code.of("loinc", "11367-0")}
@@ -101,7 +103,13 @@ class Span:
 
 
 def read_date(value: Any) -> Span | None:
-    if not (found := _DATE.fullmatch(text(value))):
+    written = text(value)
+    return _span(written) if 0 < len(written) <= _LONGEST_DATE else None
+
+
+@lru_cache(maxsize=16384)  # a visit's results share their date
+def _span(written: str) -> Span | None:
+    if not (found := _DATE.fullmatch(written)):
         return None
     year, month, day, time = found.groups()
     try:

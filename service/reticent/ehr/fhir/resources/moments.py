@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from functools import cached_property, lru_cache
 
 from reticent.ehr.fhir.resources.elements import Span
 
@@ -22,13 +23,22 @@ class Moment:
     def past(cls, when: date | datetime) -> "Moment":
         if isinstance(when, datetime):
             return cls(when, is_past=True)
-        return cls(datetime.combine(when, _LAST_SECOND), is_past=True, day=when.isoformat())
+        return _end_of(when)
+
+    @cached_property
+    def seconds(self) -> float:
+        return self.time.timestamp()
 
     def has_come(self, when: Span) -> bool:
         """The present allows for clocks that differ. The past sees only what is surely over."""
         if not self.is_past:
             return when.due <= self.time
         return last_day(when) <= self.day if self.day else when.last <= self.time
+
+
+@lru_cache(maxsize=16384)
+def _end_of(day: date) -> Moment:
+    return Moment(datetime.combine(day, _LAST_SECOND), is_past=True, day=day.isoformat())
 
 
 def has_a_day(when: Span | None) -> bool:

@@ -113,6 +113,8 @@ def _hidden(element: Json, column: Column) -> str | None:
     for key, content in element.items():
         if key.startswith(("value", "_value")):
             reasons |= why_absent(content) | why_absent(part(content).get("_value"))
+    if not (reasons or "interpretation" in element):
+        return None
     if is_masked(reasons):
         return _WITHHELD
     if flaw := next((flaw for reason, flaw in _EXISTS.items() if reason in reasons), None):
