@@ -1,13 +1,14 @@
 """A chart's earlier Observations as its history, on a live server with a FHIR server beside it."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from urllib.parse import urlencode
 from uuid import uuid4
 
 import pytest
 
 from reticent.ehr.fhir.mapped import Mapped
+from reticent.ehr.fhir.resources.moments import Moment
 from reticent.persistence.mappings import publish_mapping
 from reticent.persistence.storage import load_model
 from reticent.study.fhir import FhirMapping
@@ -327,6 +328,32 @@ def test_neither_the_day_of_opening_nor_a_later_result_changes_a_history(mapped)
         found = read(mapped, patient(), *EARLIER, *NOW, *later, now=now)
         assert (found.features["mmse"], str(found.history.time.date())) == (25, day(30))
         assert visits_of(found) == [(day(800), [28]), (day(450), [27])]
+
+
+def test_a_past_history_holds_only_what_had_been_issued(mapped):
+    def history(days, *later):
+        then = Moment.past(date.fromisoformat(day(days)))
+        found = read(mapped, patient(), *EARLIER, *NOW, *later, now=then)
+        return None if found.history.gaps else [values for _, values in visits_of(found)]
+
+    late = {"issued": ago(10)}
+    corrected = mmse(20, 450, id=EARLIER[1]["id"], status="corrected", **late)
+    for later, expected in [
+        (mmse(26, 200, **late), [[28], [27], [26]]),
+        (corrected, [[28], [20]]),
+        (mmse(300, 200, **late), None),
+        (mmse(26, effectiveDateTime=None, **late), None),
+        (mmse(26, 600, code=MASKED, **late), None),
+    ]:
+        assert (history(11, later), history(10, later)) == ([[28], [27]], expected)
+
+
+def test_a_result_in_two_units_is_one_result_of_its_visit(folder):
+    origin = {"codes": "loinc|72106-8", "units": {"{score}": 1, "%": 0.3}}
+    mapping = MAPPING | {"features": MAPPING["features"] | {"mmse": origin}}
+    model = Mapped(load_model(folder), FhirMapping.model_validate(mapping))
+    again = EARLIER[0] | {"id": "again", "valueQuantity": {"value": 93, "code": "%"}}
+    assert visits_of(read(model, patient(), *NOW, again, EARLIER[0])) == [(day(800), [28])]
 
 
 def test_stale_results_are_history_before_today(mapped):

@@ -1,14 +1,16 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
 from reticent.ehr.fhir.mapped import Mapped
+from reticent.ehr.fhir.resources.moments import Moment
 from reticent.persistence.storage import load_model
 from tests.ehr.charts import (
     FEATURES,
     LOCAL,
     LOINC,
     ORIGINS,
+    SNOMED,
     STUDY,
     ago,
     concept,
@@ -207,3 +209,148 @@ def test_coded_values_become_categories(remapped, value, expected, flaw):
     result = mmse(code=concept(LOCAL, "sex"), **NO_QUANTITY, **value)
     found = finding(read(model, patient(), result), "sex")
     assert (found.value, found.flaw) == (expected, flaw)
+
+
+BILIRUBIN = {"codes": "loinc|1975-2", "units": {"mg/dL": 1, "umol/L": 0.0585}}
+DRAWN = ago(30)
+
+
+def bilirubin(value, unit, **changes):
+    fields = {"code": concept(LOINC, "1975-2"), "effectiveDateTime": DRAWN}
+    return mmse(value, **fields | quantity(value=value, code=unit) | changes)
+
+
+def as_tau(remapped, origin, *results, now=None):
+    """Return the value, and the grounds for declining."""
+    found = read(remapped(features=ORIGINS | {"tau": origin}), patient(), *results, now=now)
+    return found.features["tau"], grounds(found)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("direct", "converted", "expected"),
+    [(1.0, 17, 1), (1, 17.1, 1), (0.3, 5.8, 0.3), (1.0, 20, None), (1, 24, None)],
+)
+def test_one_draw_in_two_units_must_agree_as_far_as_its_rounding_can_tell(
+    remapped, direct, converted, expected, step
+):
+    results = [bilirubin(direct, "mg/dL"), bilirubin(converted, "\u00b5mol/L")][::step]
+    declined = [] if expected else ["unusable_value"]
+    assert as_tau(remapped, BILIRUBIN, *results) == (expected, declined)
+
+
+NUMBERED = {"identifier": [{"system": LOCAL, "value": "A17"}]}
+CORRECTED = {"status": "corrected"}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ({}, CORRECTED, 22),
+        ({"issued": ago(29)}, {"status": "amended"}, 22),
+        ({}, CORRECTED | {"effectiveDateTime": ago(50)}, 22),
+        (quantity(value=210), CORRECTED, 22),
+        (CORRECTED | {"issued": ago(9)}, CORRECTED | {"issued": ago(8)}, 22),
+        ({"meta": {"versionId": "9"}}, {"meta": {"versionId": "10"}}, 22),
+        (NUMBERED, NUMBERED | CORRECTED | {"id": "new"}, 22),
+        ({}, {}, None),
+        ({}, CORRECTED | {"id": "new"}, None),
+        (NUMBERED, NUMBERED | {"id": "new"}, None),
+    ],
+)
+def test_the_latest_version_counts_if_the_chart_tells_which(model, first, second, expected, step):
+    same = {"id": "m", "effectiveDateTime": DRAWN}
+    found = read(model, patient(), *[mmse(21, **same | first), mmse(22, **same | second)][::step])
+    declined = [] if expected else ["unusable_value"]
+    assert (found.features["mmse"], grounds(found)) == (expected, declined)
+
+
+def ranged(unit):
+    return {"referenceRange": [{"low": {"value": 0.1, "unit": unit}}]}
+
+
+@pytest.mark.parametrize(
+    ("words", "more", "expected", "declined"),
+    [
+        ("0.7 mg/dL", {}, 0.7, False),
+        (" 0,7mg/dL", {}, 0.7, False),
+        ("10 umol/L", {}, 0.585, False),
+        ("0.7", ranged("mg/dL"), 0.7, False),
+        ("10", ranged("umol/L"), 0.585, False),
+        ("0.7", {}, None, False),
+        ("0.7 g/L", {}, None, True),
+        ("<0.2 mg/dL", {}, None, True),
+        ("1,200 umol/L", {}, None, True),
+        ("0.7-0.9", {}, None, True),
+        ("too high", {}, None, True),
+    ],
+)
+def test_a_number_in_text_is_read_if_its_unit_is_known(remapped, words, more, expected, declined):
+    older = bilirubin(3, "mg/dL", effectiveDateTime=ago(90))
+    written = bilirubin(0, "", valueString=words, **NO_QUANTITY | more)
+    assert as_tau(remapped, BILIRUBIN, older, written) == (expected, ["unusable_value"] * declined)
+
+
+@pytest.mark.parametrize("units", ["{score}", ["mg/dL", ""]])
+def test_text_needs_no_unit_for_a_score_or_where_the_mapping_says_so(remapped, units):
+    written = bilirubin(0, "", valueString="0.7", **NO_QUANTITY)
+    assert as_tau(remapped, BILIRUBIN | {"units": units}, written) == (0.7, [])
+
+
+SMOKING = {"codes": "loinc|72166-2", "values": {"snomed|449868002": "1", "snomed|8517006": "0"}}
+SMOKES, GAVE_UP = concept(SNOMED, "449868002"), concept(SNOMED, "8517006")
+NULL_FLAVOR = "http://terminology.hl7.org/CodeSystem/v3-NullFlavor"
+
+
+def smoking(value, **changes):
+    fields = {"id": None, "code": concept(LOINC, "72166-2"), "valueCodeableConcept": value}
+    return mmse(**fields | NO_QUANTITY | changes)
+
+
+@pytest.mark.parametrize(
+    ("value", "declined"),
+    [
+        (concept(SNOMED, "266927001"), False),
+        (concept(SNOMED, "261665006"), False),
+        (concept(NULL_FLAVOR, "ASKU"), False),
+        ({"text": "Unknown"}, False),
+        (concept(NULL_FLAVOR, "MSK"), True),
+        (concept(NULL_FLAVOR, "OTH"), True),
+        (concept(SNOMED, "428071000124103"), True),
+    ],
+)
+def test_an_answer_that_is_coded_as_unknown_is_a_gap(remapped, value, declined):
+    assert as_tau(remapped, SMOKING, smoking(value)) == (None, ["unusable_value"] * declined)
+
+
+def test_the_mapping_may_give_unknown_a_value(remapped):
+    origin = SMOKING | {"values": SMOKING["values"] | {"snomed|266927001": "2"}}
+    assert as_tau(remapped, origin, smoking(concept(SNOMED, "266927001"))) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("dates", "expected"),
+    [
+        ({"issued": "2024-03-01T10:00:00Z"}, 1),
+        ({"issued": "2019-03-01T10:00:00Z"}, None),
+        ({"issued": "2024-09-01T10:00:00Z"}, None),
+        ({"effectivePeriod": {"start": "2001"}}, 1),
+        ({"effectivePeriod": {"start": "2001", "end": "2024-09-01"}}, 1),
+        ({"effectivePeriod": {"start": "2001", "end": "2010"}}, None),
+        ({"effectivePeriod": {"start": "2001"}, "issued": "2024-09-01T10:00:00Z"}, None),
+        ({}, None),
+    ],
+)
+def test_a_smoking_status_is_dated_by_its_release_or_lasts_for_its_period(
+    remapped, dates, expected
+):
+    for now in (datetime(2024, 8, 1, tzinfo=UTC), Moment.past(date(2024, 8, 1))):
+        status = smoking(SMOKES, **UNDATED | dates)
+        assert as_tau(remapped, SMOKING, status, now=now) == (expected, [])
+
+
+def test_a_later_status_ends_an_open_period_even_once_it_is_stale(remapped):
+    lasting = smoking(SMOKES, effectivePeriod={"start": "2001"}, **UNDATED)
+    found = [as_tau(remapped, SMOKING, lasting, smoking(GAVE_UP, days=n))[0] for n in (30, 900)]
+    assert found == [0, None]

@@ -4,6 +4,7 @@ import json
 import random
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -255,6 +256,30 @@ def test_who_was_eligible(model, changes, entries, expected):
 )
 def test_a_required_condition_was_current_then(remapped, entry, expected):
     assert grounds(read(remapped(eligibility=REQUIRE), BORN, entry, now=THEN)) == expected
+
+
+def test_a_result_is_seen_from_its_release_and_a_correction_from_its_own(model):
+    late = result(21, "2020-06-10", issued="2020-06-15T22:00:00-08:00")
+    corrected = late | score(23) | {"status": "corrected", "issued": "2020-06-18T08:00:00Z"}
+
+    def values(*results):
+        moments = (Moment.past(date(2020, 6, day)) for day in (14, 15, 17, 18))
+        chart = BORN, result(28, "2020-01-01"), *results
+        return [read(model, *chart, now=moment).features["mmse"] for moment in moments]
+
+    assert values(late) == [28, 21, 21, 21]
+    assert values(corrected, late) == [28, 21, 21, 23]
+    assert values(corrected) == [28, 28, 28, 23]
+
+
+def test_each_days_changes_add_up_to_the_results_that_stand(model):
+    first = result(21, "2020-06-10")
+    corrected = first | score(23) | {"status": "corrected", "issued": "2020-06-18T08:00:00Z"}
+    chart = unpack(bundle(BORN, corrected, first, result(20, "2020-07-01")))
+    past = Past(model.sources, chart, Identity(chart))
+    changes = [past.changes(*days) for days in pairwise([date.min, *past.days])]
+    values = [[[each.value for each in found] for found in change] for change in changes]
+    assert values == [[[], [21]], [[21], [23]], [[], [20]]]
 
 
 def test_a_command_reads_the_end_of_a_day_or_an_exact_time(tmp_path, ehr_models):
