@@ -26,6 +26,7 @@ from reticent.persistence.storage import load_model
 from reticent.schemas.history import HistoryUse
 from reticent.study.files import open_study
 from reticent.tables.dates import as_years
+from tests.ehr.test_endings import visit
 from tests.simulations.cohorts import DATA
 from tests.simulations.exports import LAST_DAY, MEDICATION, MMSE, STUDY, simulate
 from tests.support import QUICK_FITS, codes, needs_data, parse_csv, run
@@ -267,6 +268,7 @@ CLINIC = [
     dementia("ann", recordedDate="2019-03-01"),
     patient("bea", deceasedDateTime="2018-01-01"),
     mmse("bea", "2016-01-01"),
+    visit("2017-06-01", whose="bea"),
     patient("cat"),
     patient("dot", born="2000-01-01"),
     mmse("dot", "2016-01-01"),
@@ -472,3 +474,18 @@ def test_a_study_that_cannot_work_is_refused_before_the_export_is_read(tmp_path,
     with pytest.raises(reticent.StudyError, match=message):
         reticent.cohort_from_charts(tmp_path / "study.toml", tmp_path / "nowhere", out=out)
     assert out.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("complete", "gone"),
+    [("false", ("last_contact", "2016-01-01")), ("true", ("event", "2019-06-01"))],
+)
+def test_the_death_of_one_who_had_stopped_coming_counts_only_if_all_do(tmp_path, complete, gone):
+    study = SMALL.partition("event = ")[0] + f'event = ["death"]\ndeaths_complete = {complete}\n'
+    resources = [patient("alive"), mmse("alive", "2020-01-01")]
+    for name, died in {"gone": "2019-06-01", "in-care": "2016-06-01"}.items():
+        resources += [patient(name, deceasedDateTime=died)]
+        resources += [mmse(name, day) for day in ("2015-01-01", "2016-01-01")]
+    rows = parse_csv(make(tmp_path, study, resources).table.read_text())
+    ended = {row["id"]: (row["status"], row["status_date"]) for row in rows}
+    assert (ended["gone"], ended["in-care"]) == (gone, ("event", "2016-06-01"))

@@ -77,6 +77,8 @@ def rows_of(sources: Sources, until: datetime, chart: Chart, identity: Identity)
             log.add_row(day, findings, past.history(day, findings))
     if not rows:
         return PatientRows(name, dict(left_out))
+    if ending and ending.censored_on:
+        ending = Ending("last_contact", ending.censored_on, None)
     outcome = (ending.status, str(ending.day)) if ending else ("", "")
     cells = ([log.name, str(day), *(_cell(f.value) for f in rows[day]), *outcome] for day in rows)
     gaps = [finding for findings in rows.values() for finding in findings if finding.value is None]
