@@ -34,7 +34,7 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     assert calls == [
         "accesses", "acknowledge", "alarms", "close", "declined", "effects", "equation", "model",
         "models", "monitoring", "predict", "predict_table", "record", "records",
-        "report_outcomes", "shadow",
+        "report_outcomes", "report_patients", "shadow",
     ]  # fmt: skip
     parts = [name for name in vars(reticent.Report) if name[0] != "_"]
     assert parts == [

@@ -16,7 +16,7 @@ def panels(*command):
 def test_commands_are_listed_by_task():
     listed = panels()
     assert listed["Make a model"] == ["inspect", "train", "recalibrate"]
-    assert listed["Predict"] == ["predict", "serve", "mapping"]
+    assert listed["Predict"] == ["predict", "serve", "mapping", "charts"]
     assert "Commands" not in listed
 
 
