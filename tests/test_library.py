@@ -39,7 +39,7 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     parts = [name for name in vars(reticent.Report) if name[0] != "_"]
     assert parts == [
         "verdict", "warnings", "tables", "risks", "classes", "confusion", "sets", "rules",
-        "baseline", "subgroups", "visits", "by_site", "by_time", "html", "save",
+        "baseline", "subgroups", "visits", "by_site", "by_time", "html", "appendix", "save",
     ]  # fmt: skip
     members += calls + parts
     page = (ROOT / "docs/reference/python.md").read_text()
