@@ -294,7 +294,7 @@ def test_the_command_writes_each_eligible_day_and_counts_the_others(tmp_path):
     assert [" ".join(line.split()) for line in result.stdout.splitlines()[1:6]] == [
         "In the export 4 5",
         "Left out: the model is for ages from 60 1 2",
-        "Left out: the chart has no mapped Observation 1 0",
+        "Left out: the chart has no mapped result with a date 1 0",
         "Left out: on or after the event 0 1",
         "In the cohort 2 2",
     ]
@@ -356,6 +356,12 @@ def test_patients_who_share_a_record_number_are_all_left_out(tmp_path):
     assert "shared_numbers" in codes(made.warnings)
 
 
+def test_results_of_patients_who_are_not_in_the_export_are_counted(tmp_path):
+    made = make(tmp_path, SMALL, [*CLINIC, mmse("absent", "2016-01-01"), dementia("absent")])
+    (warning,) = (each for each in made.warnings if each.code == "resources_without_patient")
+    assert "no Patient of the export: 2." in warning.message
+
+
 def test_an_event_without_a_date_is_not_taken_for_being_well(tmp_path):
     made = make(tmp_path, SMALL, [*CLINIC, patient("x"), mmse("x", "2016-01-01"), dementia("x")])
     assert made.patients == 2
@@ -389,7 +395,7 @@ def test_gaps_are_counted_with_advice_and_an_empty_feature_is_left_out(tmp_path)
 def test_an_export_without_observations_is_an_empty_cohort(tmp_path):
     made = make(tmp_path, SMALL, [patient("ann"), dementia("ann", recordedDate="2019-03-01")])
     assert made.table.read_text() == "id,date,sex,mmse,status,status_date\n"
-    assert made.left_out == (reticent.LeftOut("the chart has no mapped Observation", 1, 0),)
+    assert made.left_out == (reticent.LeftOut("the chart has no mapped result with a date", 1, 0),)
     assert codes(made.warnings) == ["kind_not_exported", "empty_cohort"]
 
 
@@ -422,7 +428,7 @@ def test_a_real_export_without_observations_is_read_and_counted(tmp_path):
     (study := tmp_path / "study.toml").write_text(STUDY)
     made = reticent.cohort_from_charts(study, DATA / "bulk", out=tmp_path / "cohort.csv", jobs=1)
     patients = gzip.decompress((DATA / "bulk/Patient.000.ndjson.gz").read_bytes()).splitlines()
-    why = "the chart has no mapped Observation"
+    why = "the chart has no mapped result with a date"
     assert made.left_out == (reticent.LeftOut(why, len(patients), 0),)
     assert codes(made.warnings) == ["kind_not_exported", "empty_cohort"]
 

@@ -22,6 +22,7 @@ from reticent.study.fhir import FhirMapping
 from tests.simulations.exports import LOINC, MMSE, STUDY, simulate
 
 MAPPING = FhirMapping(**tomllib.loads(STUDY)["fhir"])
+NO_RESOURCE = "expected a FHIR resource, with a resourceType as FHIR spells it"
 KICKOFF = "https://ehr.example/fhir/Group/all/$export"
 TIME = "2024-05-01T02:00:00Z"
 
@@ -284,13 +285,15 @@ def test_the_last_run_in_a_clients_log_describes_the_export(tmp_path, posted, en
         (b'{"resourceType": "Patient", "name": "Ada', "expected one whole JSON object, in UTF-8"),
         (b'{"name": "Ad\xe9"}', "expected one whole JSON object, in UTF-8"),
         (b'["Ada"]', "expected one whole JSON object, in UTF-8"),
-        (b'{"name": "Ada"}', "expected a FHIR resource, with a resourceType"),
+        (b'{"name": "Ada"}', NO_RESOURCE),
+        (b'{"resourceType": "CONDITION"}', NO_RESOURCE),
+        (b'{"resourceType": "Observation."}', NO_RESOURCE),
         (
             b'{"resourceType": "Encounter", "period": ' + b"[" * 500 + b"]" * 500 + b"}",
             "it is nested too deeply",
         ),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_damaged_line_is_named_and_not_quoted(tmp_path, monkeypatch, line, problem):
     monkeypatch.setattr(files, "BATCH_BYTES", 100)

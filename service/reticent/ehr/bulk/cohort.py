@@ -144,6 +144,8 @@ def _about_the_charts(study: CohortStudy, export: Export, tally: _Tally) -> Iter
         yield charts.kind_not_exported(lacking)
     if not export.is_whole:
         yield charts.export_filtered(export.why_not_whole)
+    if export.without_patient:
+        yield charts.resources_without_patient(export.without_patient)
     if not tally.rows:
         yield charts.empty_cohort()
     if shared := tally.lost_patients[_SHARED]:

@@ -55,7 +55,7 @@ def rows_of(sources: Sources, until: datetime, chart: Chart, identity: Identity)
     name, past = identity.name(sources.mapping), Past(sources, chart, identity)
     days = [day for day in past.days if day <= until.date()]
     if not days:
-        return PatientRows(name, {"the chart has no mapped Observation": 0})
+        return PatientRows(name, {"the chart has no mapped result with a date": 0})
     if fold(name) in ALWAYS_MISSING:
         return PatientRows(name, {NO_NAME: len(days)})
     ending = ending_of(chart, identity, sources.mapping, until, from_export=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
@@ -31,6 +32,11 @@ _OF_A_CONTACT = _DATED | {
     *("modifierExtension", "implicitRules"),
 }
 _REMEMBERED = 4096  # of the codes, patients and times that an export repeats line after line
+_NO_RESOURCE = "expected a FHIR resource, with a resourceType as FHIR spells it"
+_KNOWN = {
+    kind.lower(): kind
+    for kind in chain(("Patient", "Medication", "OperationOutcome"), _CONTACTS, *KINDS.values())
+}
 _NOT_YET = ("planned", "cancelled", "entered-in-error")
 
 
@@ -83,8 +89,8 @@ class Sieve:
     def __call__(self, lines: Lines) -> Sifted:
         sifted = Sifted()
         for number, line, content in lines.objects():
-            if not (kind := text(content.get("resourceType"))):
-                raise damaged(lines.path, number, "expected a FHIR resource, with a resourceType")
+            if not _is_type(kind := text(content.get("resourceType"))):
+                raise damaged(lines.path, number, _NO_RESOURCE)
             sifted.kinds[kind] += 1
             if kind == "OperationOutcome":
                 told = unpack({"resourceType": "Bundle", "entry": {"resource": content}})
@@ -139,6 +145,11 @@ class Sieve:
                 span = read_date(value)
                 if span and span.first <= self._now and content.get("status") not in _NOT_YET:
                     sifted.latest = value
+
+
+def _is_type(kind: str) -> bool:
+    """A misspelt one would pass for a type that is not read, and be dropped without a word."""
+    return kind.isascii() and kind.isalnum() and _KNOWN.get(kind.lower(), kind) == kind
 
 
 @lru_cache(_REMEMBERED)

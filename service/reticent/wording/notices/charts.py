@@ -29,7 +29,7 @@ def no_events_mapped() -> str:
 def empty_cohort() -> str:
     return (
         "No patient has a row. If that is surprising, check that the export holds Observations "
-        "with the mapping's codes."
+        "with the mapping's codes, and with dates as FHIR writes them, such as 2024-01-31."
     )
 
 
@@ -38,6 +38,14 @@ def kind_not_exported(kinds: Iterable[str]) -> str:
     return (
         f"The mapping reads {listed(kinds)}, and the export has no such resource. Check the types "
         "that were asked for in the export."
+    )
+
+
+@coded
+def resources_without_patient(resources: int) -> str:
+    return (
+        f"Resources left out because their subject is no Patient of the export: {resources:,}. "
+        "Check that all of the Patient files were downloaded."
     )
 
 
