@@ -75,7 +75,11 @@ def main() -> int:
     met = True
     for name, cost in large.items():
         growth = cost.seconds / small[name].seconds
-        print(f"{name}: ten times the size took {growth:.1f} times as long.")
+        print(
+            f"{name}: ten times the size took {growth:.1f} times as long, "
+            f"{cost.cpu_seconds / small[name].cpu_seconds:.1f} times the CPU time and "
+            f"{cost.megabytes / small[name].megabytes:.1f} times the memory."
+        )
         met &= cost.seconds < MOST_SECONDS and cost.megabytes < MOST_MB and growth < MOST_GROWTH
     print(f"Under {MOST_SECONDS} s and {MOST_MB:,} MB, in proportion:", "met" if met else "MISSED")
     return 0 if met else 1
