@@ -29,7 +29,7 @@ from reticent.tables.dates import as_years
 from tests.ehr.test_endings import visit
 from tests.simulations.cohorts import DATA
 from tests.simulations.exports import LAST_DAY, MEDICATION, MMSE, STUDY, simulate
-from tests.support import QUICK_FITS, codes, needs_data, parse_csv, run
+from tests.support import QUICK_RULE, codes, needs_data, parse_csv, run
 
 CLINICAL_STATUS = "http://terminology.hl7.org/CodeSystem/condition-clinical"
 SMALL = """\
@@ -121,7 +121,7 @@ def made(tmp_path_factory, people):
 
 @pytest.fixture(scope="module")
 def saved(made):
-    reticent.train(made.study, jobs=1, **QUICK_FITS).save(made.table.parent / "model")
+    reticent.train(made.study, jobs=1, rule=QUICK_RULE).save(made.table.parent / "model")
     return load_model(made.table.parent / "model")
 
 
