@@ -122,6 +122,16 @@ def test_an_unavailable_result_gets_the_risk_of_everyone_like_the_patient(model)
     assert np.nanmean(found - risks(model.predictor, values)) > 0.05
 
 
+def test_training_takes_an_unavailable_result_for_neither_done_nor_not_done():
+    cohort, new = world.cohort(1000, 0), world.patients(1500, 99)
+    values = cohort.values.copy()
+    values[::4, TEST] = UNAVAILABLE
+    predictor = fit(replace(cohort, values=values))
+    assert predictor.indicated.tolist() == [TEST]
+    errors, blank = risks(predictor, new.values) - new.risks, np.isnan(new.values[:, TEST])
+    assert max(abs(np.nanmean(errors[blank])), abs(np.nanmean(errors[~blank]))) < 0.05
+
+
 def test_the_chances_of_unknown_orders_follow_from_the_known_ones():
     random = np.random.default_rng(0)
     rows = random.normal(size=(2000, 1))

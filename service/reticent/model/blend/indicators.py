@@ -22,7 +22,7 @@ class Indicators:
 
     features: Ints
     shares: Floats
-    """(m,) Of the training rows, those in which it was blank."""
+    """(m,) Of the training rows that tell, those in which it was not done."""
     weights: Matrix
     """(m, 1 + k + m) The log-odds of a blank, from 1, the k columns and the earlier indicators."""
 
@@ -33,18 +33,22 @@ class Indicators:
     @classmethod
     def fit(cls, features: Ints, values: Floats, rows: Floats, axes: Floats) -> Self:
         """``rows`` have no gaps, and are read along their main ``axes``, which bounds the cost."""
-        blank, count = np.isnan(values[:, features]).astype(np.float64), len(features)
+        told, count = ~is_unavailable(values[:, features]), len(features)
+        blank = (np.isnan(values[:, features]) & told).astype(np.float64)
+        shares = blank.sum(axis=0) / np.maximum(told.sum(axis=0), 1)
+        blank = np.where(told, blank, shares)
         sample = slice(None, None, -(-len(rows) // _MOST_ROWS))
         known = np.column_stack([np.ones(len(rows)), rows @ axes.T])[sample]
         weights = np.zeros((count, 1 + rows.shape[1] + count))
         for position in range(count):
             design = np.hstack([known, blank[sample, :position]])
             penalties = np.append(1e-2, np.full(design.shape[1] - 1, _PENALTY))
-            fit = fit_logistic(design, blank[sample, position], penalties=penalties)
+            used = told[sample, position]
+            fit = fit_logistic(design[used], blank[sample, position][used], penalties=penalties)
             level, along, earlier = np.split(fit, [1, known.shape[1]])
             line = np.concatenate([level, along @ axes, earlier])
             weights[position, : len(line)] = line
-        return cls(features, blank.mean(axis=0), weights)
+        return cls(features, shares, weights)
 
     def read(self, values: Floats) -> Floats:
         """Return (n, m): 1 for a test that was not done, 0 if it was, and NaN if unavailable."""

@@ -156,8 +156,8 @@ class Preprocessor:
     def indicating(self, features: Ints, values: Floats, rows: Floats) -> tuple[Self, Floats]:
         """Add indicators of these features to a new fit, and to its training rows."""
         indicators = Indicators.fit(features, values, rows, self.spread.axes)
-        rows = indicators.append(rows, indicators.read(values))
-        return replace(self, indicators=indicators), rows
+        indicating = replace(self, indicators=indicators)
+        return indicating, indicating.fill(rows, indicators.read(values))
 
     def scale(self, values: Floats) -> Scaled:
         encoded, novel = self.encoder.encode(values)
