@@ -288,3 +288,24 @@ def test_a_real_export_without_observations_is_read_and_declined(site):
     done = site.score(DATA / "bulk")
     assert done.declined.total() == done.patients > 10
     assert "every Observation" in done.warnings[0].message
+
+
+def test_a_death_that_the_chart_learns_late_counts_although_the_patient_was_scored_since(site):
+    site.remap(events={"event": ["death"], "deaths_complete": True})
+    site.score(site.export(days=10))
+    unaware = CHARTS | {"unsure": [*CHARTS["unsure"], mmse(19, 9, **of("unsure"))]}
+    assert site.score(site.export(unaware, 4)).scored.total() == 1
+    who, *results = unaware["unsure"]
+    told = unaware | {"unsure": [who | {"deceasedDateTime": ago(7)}, *results]}
+    assert "refused" not in site.score(site.export(told, 1)).outcomes
+    before, after = (record for record in site.records() if record.patient == "unsure")
+    assert (before.outcome, str(before.outcome_date)) == ("event", ago(7)[:10])
+    assert after.outcome is None
+
+
+def test_the_records_are_never_replaced_by_the_risk_assessments(site):
+    site.score(export := site.export())
+    tables, site.out = site.tables(), site.store.file
+    with pytest.raises(DataError, match="holds the records"):
+        site.score(export)
+    assert site.tables() == tables

@@ -84,6 +84,8 @@ def score_charts(
     if at and (at := at if at.tzinfo else zoned(at)) > now:
         raise DataError("--at is in the future. Give the time at which the export was made.")
     with _output(out) as file, Store(records) as store:
+        if out and store.file and Path(out).exists() and store.file.samefile(out):
+            raise DataError(f"{out} holds the records. Give --out another file.")
         opened = Export.open(Path(export), mapped.mapping, jobs)
         if opened.gaps:
             raise DataError(f"No chart can be scored, since {'; '.join(opened.gaps)}.")

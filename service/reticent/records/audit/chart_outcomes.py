@@ -5,8 +5,9 @@ waits until a whole export has reached its date. Monitoring reads a prediction's
 the table ``outcomes`` as ever, and neither holds a report that waits.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, delete, func, select, update
@@ -15,7 +16,6 @@ from reticent.records.audit.cases import (
     Whose,
     add_reports,
     changing_outcomes,
-    read_predictions,
     read_reports,
     settle_patients,
     steps,
@@ -32,16 +32,16 @@ from reticent.records.audit.precedence import (
 from reticent.records.db.ids import new_ids
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
-from reticent.records.db.tables import exports, patient_outcomes
+from reticent.records.db.tables import exports, patient_outcomes, predictions
 from reticent.schemas.requests import Status
 from reticent.schemas.times import now
 
 ChartSource = Literal["hook", "bundle", "export"]
 ChartStatus = Status | Literal["refused"]
-"""``refused``: a death before a later assessment, or a date that has not come."""
+"""``refused``: a death before a person's later assessment, or a date that has not come."""
 
 _SLACK = timedelta(days=1)  # which covers every time zone
-_R = patient_outcomes.c
+_P, _R = predictions.c, patient_outcomes.c
 
 
 class ChartOutcome(NamedTuple):
@@ -148,8 +148,7 @@ def _judge(
     """Return each one's status, and the reports to keep."""
     cases = read_reports(connection, {Whose(model, each.patient) for each in found})
     exported, time = latest_export(connection, model) or date.min, now()
-    deaths = {Whose(model, each.patient) for each in found if _is_death(each)}
-    read_predictions(connection, {key: cases[key] for key in deaths})
+    alive = _seen_alive(connection, model, [each.patient for each in found if _is_death(each)])
     statuses: list[ChartStatus] = []
     new = []
     for each, made in zip(found, new_ids(len(found)), strict=True):
@@ -162,7 +161,7 @@ def _judge(
         is_recounted = source == "export" and earlier and earlier.censored_on != each.censored_on
         if stated.said == (earlier.said if earlier else NOTHING) and not is_recounted:
             statuses.append(_repeated(cases[key], earlier))
-        elif _is_impossible(each, cases[key], time.date()):
+        elif _is_impossible(each, alive[each.patient], time.date()):
             statuses.append("refused")
         elif earlier and (_knows_less(stated, earlier) or (seen and read < exported)):
             statuses.append("superseded")
@@ -178,11 +177,26 @@ def _is_death(found: ChartOutcome) -> bool:
     return found.outcome == USUAL_DEATH if found.death is None else found.death
 
 
-def _is_impossible(found: ChartOutcome, case: Case, today: date) -> bool:
+def _seen_alive(
+    connection: Connection, model: str, patients: Sequence[str]
+) -> defaultdict[str, list[datetime]]:
+    """When each was assessed, other than from a chart.
+
+    A chart is scored every night, and opened to write the death in it, until it knows of the death.
+    """
+    found = defaultdict(list)
+    # By the patient alone, or SQLite would go through all of the model's records.
+    query = select(_P.model, _P.patient, _P.as_of).where(_P.patient.in_(patients))
+    for name, patient, as_of in connection.execute(query.where(_P.context.is_(None))):
+        if name == model:
+            found[patient].append(as_of)
+    return found
+
+
+def _is_impossible(found: ChartOutcome, alive: Sequence[datetime], today: date) -> bool:
     if found.day is None:
         return False
-    assessed = (row.as_of for row in case.predictions)
-    return found.day > today + _SLACK or (_is_death(found) and assessed_after(found.day, assessed))
+    return found.day > today + _SLACK or (_is_death(found) and assessed_after(found.day, alive))
 
 
 def _repeated(case: Case, earlier: Stated | None) -> Status:
