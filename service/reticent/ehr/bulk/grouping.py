@@ -33,7 +33,7 @@ SET enable_external_access = false;
 SET enable_progress_bar = false;
 CREATE TABLE resources (
     kind TEXT, id TEXT, owner TEXT, medication TEXT, updated DOUBLE, digest BLOB, size BIGINT,
-    start BIGINT
+    stage TEXT, start BIGINT
 );
 CREATE TABLE identifiers (identifier TEXT, id TEXT);
 CREATE TABLE merged (id TEXT, patient TEXT);
@@ -42,9 +42,15 @@ _VIEWS = """
 CREATE TABLE replaced AS
     SELECT kind, id, max(updated) AS newest FROM resources WHERE id <> '' AND updated IS NOT NULL
     GROUP BY kind, id HAVING min(updated) < max(updated) OR isinf(max(updated));
+-- Until its correction was issued, the chart held the final result. So the past needs both.
+CREATE TABLE corrected AS
+    SELECT DISTINCT kind, id, owner, 'final' AS stage, true AS was_corrected
+    FROM resources JOIN replaced USING (kind, id) WHERE updated = newest AND stage = 'revised';
 CREATE VIEW standing AS
     SELECT resources.* FROM resources LEFT JOIN replaced USING (kind, id)
-    WHERE size > 0 AND (newest IS NULL OR coalesce(updated = newest, NOT isinf(newest)));
+    LEFT JOIN corrected USING (kind, id, owner, stage)
+    WHERE size > 0
+    AND (newest IS NULL OR was_corrected OR coalesce(updated = newest, NOT isinf(newest)));
 CREATE TABLE patients AS
     SELECT DISTINCT coalesce(patient, id) AS patient FROM standing LEFT JOIN merged USING (id)
     WHERE kind = 'Patient' AND id <> '';

@@ -37,6 +37,7 @@ _KNOWN = {
     kind.lower(): kind
     for kind in chain(("Patient", "Medication", "OperationOutcome"), _CONTACTS, *KINDS.values())
 }
+_STAGES = {"final": "final", "amended": "revised", "corrected": "revised"}
 _NOT_YET = ("planned", "cancelled", "entered-in-error")
 
 
@@ -52,6 +53,8 @@ class Row(NamedTuple):
     digest: bytes = b""
     """The same for two resources of which one is enough."""
     size: int = 0
+    stage: str = ""
+    """Of a mapped Observation: ``final`` or ``revised``."""
 
 
 @dataclass
@@ -107,12 +110,16 @@ class Sieve:
         return sifted
 
     def _keep(self, kind: str, line: bytes, content: Json, sifted: Sifted) -> None:
-        name, essence = text(content.get("id")), line
+        name, essence, stage = text(content.get("id")), line, ""
         if not self._is_read(kind, content):
             contact = {key: value for key, value in content.items() if key in _OF_A_CONTACT}
             line = orjson.dumps(contact | {"id": name})
-            # One result of a draw shows the contact. A withdrawal is of one resource, by its id.
-            essence = line if content.get("status") == "entered-in-error" else orjson.dumps(contact)
+            # One result of a draw shows the contact. A withdrawal is of one resource, by its id,
+            # and a Condition names its Encounter by that.
+            is_named = kind == "Encounter" or content.get("status") == "entered-in-error"
+            essence = line if is_named else orjson.dumps(contact)
+        elif kind == "Observation":
+            stage = _STAGES.get(text(content.get("status")), "")
         if kind == "Patient":
             owner = name
             _note_patient(name, content, sifted)
@@ -123,7 +130,7 @@ class Sieve:
             medication = split_reference(text(part(named).get("reference")))[2].removeprefix(UUID)
         updated = _timestamp(text(part(content.get("meta")).get("lastUpdated")))
         digest = blake2b(essence, digest_size=12).digest()
-        sifted.rows.append(Row(kind, name, owner, medication, updated, digest, len(line)))
+        sifted.rows.append(Row(kind, name, owner, medication, updated, digest, len(line), stage))
         sifted.bodies.append(line)
 
     def _is_read(self, kind: str, content: Json) -> bool:

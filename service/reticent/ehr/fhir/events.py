@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from reticent.ehr.fhir.features.entries import Condition
+from reticent.ehr.fhir.features.presence import Lists
 from reticent.ehr.fhir.resources.bundles import Chart, Resource
 from reticent.ehr.fhir.resources.concepts import Concepts
 from reticent.ehr.fhir.resources.elements import (
@@ -148,15 +148,15 @@ def _diagnoses(
     until: datetime,
 ) -> Iterator[_Found]:
     concepts = Concepts([t for t in texts if t != DEATH], mapping.eligibility.ignore_text)
-    for condition in chart.of_kind("Condition"):
-        content = condition.content
+    for entry in Lists(chart, identity).entries("conditions"):
+        condition, content = entry.resource, entry.content
         if not concepts.confirm(content.get("code")):
             continue
-        verification, whose = content.get("verificationStatus"), identity.owns(condition)
+        verification, whose = content.get("verificationStatus"), entry.whose
         if whose == "other" or (verification and "confirmed" not in statuses(verification)):
             continue
         # Not from its onset: until it was recorded, the patient was eligible and was assessed.
-        known = Condition(condition, identity).recorded
+        known = entry.recorded
         if known is None:
             yield _Found(status, None, condition)
         elif _day(known) <= until.date():

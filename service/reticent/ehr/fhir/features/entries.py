@@ -36,6 +36,7 @@ Standing = Literal[
 ]
 MAY_COUNT = ("counts", "in doubt")
 
+_ASSERTED = "http://hl7.org/fhir/StructureDefinition/condition-assertedDate"
 _VOID = {"refuted", "entered-in-error"}
 _ESTABLISHED = {"confirmed", "provisional"}
 _ONGOING = {"active", "recurrence", "relapse"}
@@ -72,8 +73,9 @@ class Rule(NamedTuple):
 
 
 class Entry(ABC):
-    def __init__(self, resource: Resource, identity: Identity) -> None:
-        self.resource, self.content = resource, resource.content
+    def __init__(self, resource: Resource, identity: Identity, encounter: Json) -> None:
+        """``encounter`` is the one that it names, and is empty if the chart lacks that."""
+        self.resource, self.content, self._encounter = resource, resource.content, encounter
         self.reference, self.whose = resource.reference, identity.owns(resource)
         self._patient = identity.patient
 
@@ -108,7 +110,16 @@ class Entry(ABC):
 class Condition(Entry):
     @cached_property
     def recorded(self) -> Span | None:
-        return read_date(self.content.get("recordedDate")) or self._onset
+        """The onset comes last, since it is often years before anyone knew."""
+        extensions = parts(self.content.get("extension"))
+        asserted = (
+            each.get("valueDateTime") for each in extensions if each.get("url") == _ASSERTED
+        )
+        visit = part(self._encounter.get("period"))
+        # Until it is finished, its end is only what was planned.
+        end = visit.get("end") if self._encounter.get("status") == "finished" else None
+        given = self.content.get("recordedDate"), *asserted, end, visit.get("start")
+        return _first_date(*given) or self._onset
 
     @cached_property
     def when(self) -> Span | None:

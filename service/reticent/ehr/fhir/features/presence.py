@@ -9,7 +9,7 @@ from typing import Any, Literal
 from reticent.ehr.fhir.features.clock import Clock
 from reticent.ehr.fhir.features.entries import ENTRIES, MAY_COUNT, Entry, Rule
 from reticent.ehr.fhir.features.findings import Finding
-from reticent.ehr.fhir.resources.bundles import Chart
+from reticent.ehr.fhir.resources.bundles import Chart, Resource
 from reticent.ehr.fhir.resources.concepts import Concepts
 from reticent.ehr.fhir.resources.elements import part, parts, text
 from reticent.ehr.fhir.resources.identity import Identity, split_reference
@@ -32,15 +32,19 @@ class Lists:
     def __init__(self, chart: Chart, identity: Identity) -> None:
         self.chart, self._identity = chart, identity
         self._entries: dict[str, list[Entry]] = {}
-        self._medicines = {
-            name: m for m in chart.of_kind("Medication") for name in (m.id, m.url) if name
-        }
+        self._medicines = _by_name(chart.of_kind("Medication"))
+        self._encounters = _by_name(chart.of_kind("Encounter"))
 
     def entries(self, name: str) -> list[Entry]:
         if name not in self._entries:
-            resources = self.chart.of_kind(*KINDS[name])
-            self._entries[name] = [ENTRIES[each.kind](each, self._identity) for each in resources]
+            self._entries[name] = list(map(self.entry, self.chart.of_kind(*KINDS[name])))
         return self._entries[name]
+
+    def entry(self, resource: Resource) -> Entry:
+        reference = text(part(resource.content.get("encounter")).get("reference"))
+        found = _named(self._encounters, reference)
+        encounter = found.content if found and self._identity.owns(found) == "own" else {}
+        return ENTRIES[resource.kind](resource, self._identity, encounter)
 
     def concept(self, entry: Entry) -> Any:
         content = entry.content
@@ -48,7 +52,7 @@ class Lists:
         if not (reference := text(named.get("reference"))):
             return content.get("code") or content.get("medicationCodeableConcept")
         contained = {f"#{text(c.get('id'))}": c for c in parts(content.get("contained"))}
-        known = self._medicines.get(reference) or self._medicines.get(split_reference(reference)[2])
+        known = _named(self._medicines, reference)
         medicine = contained.get(reference) or (known.content if known else {})
         return medicine.get("code") or {"text": named.get("display")}
 
@@ -105,6 +109,14 @@ class Presence:
             return Finding(column, passed=(*passed, *doubts))
         value = self._values["absent"]
         return Finding(column, value, remark=f"not among the {name}", passed=tuple(passed))
+
+
+def _by_name(resources: Sequence[Resource]) -> dict[str, Resource]:
+    return {name: each for each in resources for name in (each.id, each.url) if name}
+
+
+def _named(resources: dict[str, Resource], reference: str) -> Resource | None:
+    return resources.get(reference) or resources.get(split_reference(reference)[2])
 
 
 def any_known(entries: Sequence[Entry], clock: Clock) -> bool:

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from reticent.ehr.fhir.features.clock import Clock, Remembered
 from reticent.ehr.fhir.features.demographics import Person
 from reticent.ehr.fhir.features.eligibility import Conditions, of_patient
-from reticent.ehr.fhir.features.entries import ENTRIES
 from reticent.ehr.fhir.features.findings import Finding, Objection
 from reticent.ehr.fhir.features.observations import Results
 from reticent.ehr.fhir.features.presence import Lists, Presence
@@ -109,4 +108,4 @@ class Reader:
         if resource.kind == "Observation":
             when, issued, *_ = dates_of(resource.content)
             return "no" not in (clock.knows(when), clock.knows(issued))
-        return clock.knows(ENTRIES[resource.kind](resource, self.identity).recorded) != "no"
+        return clock.knows(self._lists.entry(resource).recorded) != "no"
