@@ -368,6 +368,57 @@ def test_an_event_without_a_date_is_not_taken_for_being_well(tmp_path):
     assert "endings_unknown" in codes(made.warnings)
 
 
+def test_lost_outcomes_are_warned_of_although_they_also_put_eligibility_in_doubt(tmp_path):
+    study = SMALL.replace("min_age = 60", 'exclude.dementia = ["snomed|26929004"]')
+    resources = [*CLINIC, patient("x"), dementia("x"), patient("y", deceasedBoolean=True)]
+    made = make(tmp_path, study, [*resources, *(mmse(name, "2016-01-01") for name in "xy")])
+    (warning,) = (each for each in made.warnings if each.code == "endings_unknown")
+    assert "follow-up: 2, beside 1 with the event" in warning.message
+
+
+ASSERTED = "http://hl7.org/fhir/StructureDefinition/condition-assertedDate"
+STAY = {"encounter": {"reference": "Encounter/stay"}}
+
+
+@pytest.mark.parametrize(
+    "dated",
+    [
+        STAY,
+        STAY | {"onsetDateTime": "2010-01-01"},
+        {"extension": [{"url": ASSERTED, "valueDateTime": "2018-05-09"}], "onsetDateTime": "2010"},
+    ],
+)
+def test_a_diagnosis_without_a_recorded_date_is_seen_from_when_it_was_made(tmp_path, dated):
+    study = SMALL.replace("min_age = 60", 'exclude.dementia = ["snomed|26929004"]')
+    twin = visit("2018-05-01", end="2018-05-09", whose="x")
+    chart = [patient("x"), mmse("x", "2016-01-01"), twin, twin | {"id": "stay"}]
+    chart.append(visit("2019-01-01", whose="x"))
+    (row,) = parse_csv(make(tmp_path, study, [*chart, dementia("x", **dated)]).table.read_text())
+    assert (row["date"], row["status"], row["status_date"]) == ("2016-01-01", "event", "2018-05-09")
+
+
+@pytest.mark.parametrize(
+    ("later", "rows"),
+    [
+        ({"status": "corrected"}, [("x", "2016-01-01", "25"), ("x", "2016-09-01", "20")]),
+        (
+            {"status": "corrected", "subject": {"reference": "Patient/y"}},
+            [("y", "2016-09-01", "20")],
+        ),
+        ({"status": "cancelled"}, []),
+    ],
+)
+def test_a_result_stands_until_the_correction_that_was_exported_beside_it(tmp_path, later, rows):
+    def version(value, day):
+        time = f"{day}T12:00:00Z"
+        return mmse("x", "2016-01-01", value, issued=time, meta={"lastUpdated": time})
+
+    resources = [version(25, "2016-01-01"), version(20, "2016-09-01") | later]
+    resources += [patient("x"), patient("y"), dementia("x", recordedDate="2019-01-01")]
+    table = parse_csv(make(tmp_path, SMALL, resources).table.read_text())
+    assert [(row["id"], row["date"], row["mmse"]) for row in table] == rows
+
+
 def test_no_cell_is_a_formula_and_training_still_reads_it(tmp_path):
     study = SMALL.replace('"gender" }', '"gender", values = { female = "+ve", male = "-ve" } }')
     made = make(tmp_path, study, [*CLINIC, patient("x", "=1+1"), mmse("x", "2016-01-01")])
@@ -492,6 +543,8 @@ def test_the_death_of_one_who_had_stopped_coming_counts_only_if_all_do(tmp_path,
     for name, died in {"gone": "2019-06-01", "in-care": "2016-06-01"}.items():
         resources += [patient(name, deceasedDateTime=died)]
         resources += [mmse(name, day) for day in ("2015-01-01", "2016-01-01")]
-    rows = parse_csv(make(tmp_path, study, resources).table.read_text())
+    made = make(tmp_path, study, resources)
+    rows = parse_csv(made.table.read_text())
     ended = {row["id"]: (row["status"], row["status_date"]) for row in rows}
     assert (ended["gone"], ended["in-care"]) == (gone, ("event", "2016-06-01"))
+    assert ("deaths_censored" in codes(made.warnings)) == (complete == "false")

@@ -102,7 +102,7 @@ def _told_apart(patients: Iterable[PatientRows], folder: Path) -> Iterator[Patie
 
 class _Tally:
     def __init__(self) -> None:
-        self.patients = self.rows = 0
+        self.patients = self.rows = self.censored_deaths = 0
         self.statuses: Counter[str] = Counter()
         self.gaps: Counter[str] = Counter()
         self.undatable: Counter[str] = Counter()
@@ -118,6 +118,7 @@ class _Tally:
         self.patients += 1
         self.rows += patient.rows
         self.statuses[patient.status] += 1
+        self.censored_deaths += patient.is_censored_death
         self.gaps.update(patient.gaps)
         self.undatable.update(patient.undatable)
         self._followed.update(dict(zip(HORIZONS, patient.followed, strict=True)))
@@ -152,6 +153,8 @@ def _about_the_charts(study: CohortStudy, export: Export, tally: _Tally) -> Iter
         yield charts.shared_numbers(shared)
     if (unended := tally.lost_patients[NO_ENDING]) > _MANY_UNENDED * tally.statuses["event"]:
         yield charts.endings_unknown(unended, tally.statuses["event"])
+    if tally.censored_deaths:
+        yield charts.deaths_censored(tally.censored_deaths)
     for column, origin in study.mapping.origins(study.columns):
         if origin.listing and (rows := tally.undatable[column.name]) > _MANY_UNDATABLE * tally.rows:
             yield charts.undatable_entries(column.name, origin.listing, rows / tally.rows)

@@ -45,6 +45,7 @@ class PatientRows:
     gaps: dict[str, int] = field(default_factory=dict)
     undatable: dict[str, int] = field(default_factory=dict)
     """The gaps for which the dates of a list's entries are to blame."""
+    is_censored_death: bool = False
 
     @property
     def days(self) -> int:
@@ -68,15 +69,18 @@ def rows_of(sources: Sources, until: datetime, chart: Chart, identity: Identity)
             continue
         objections, findings = past.on(day)
         log.add_results(day, *past.changes(before, day))
-        if objections:
-            left_out[objections[0].reason] += 1
-        elif sources.mapping.events and ending is None:
+        # An undated diagnosis or death also puts eligibility in doubt, but it is a lost outcome.
+        is_unended = sources.mapping.events and ending is None
+        if is_unended and all(each.ground == "eligibility_unknown" for each in objections):
             left_out[NO_ENDING] += 1
+        elif objections:
+            left_out[objections[0].reason] += 1
         else:
             rows[day] = findings
             log.add_row(day, findings, past.history(day, findings))
     if not rows:
         return PatientRows(name, dict(left_out))
+    is_censored = bool(ending and ending.censored_on)
     if ending and ending.censored_on:
         ending = Ending("last_contact", ending.censored_on, None)
     outcome = (ending.status, str(ending.day)) if ending else ("", "")
@@ -92,6 +96,7 @@ def rows_of(sources: Sources, until: datetime, chart: Chart, identity: Identity)
         _followed(list(rows), ending),
         dict(Counter(finding.column.name for finding in gaps)),
         dict(Counter(finding.column.name for finding in gaps if _is_undatable(finding))),
+        is_censored,
     )
 
 

@@ -104,6 +104,14 @@ def study_kept(kept: str, written: str) -> str:
     )
 
 
+@noted
+def deaths_censored(patients: int) -> str:
+    return (
+        f"Deaths that are written as the last contact: {patients:,}. These patients had stopped "
+        "coming or were not yet due back, so the chart would not have shown them alive either."
+    )
+
+
 @coded
 def endings_unknown(patients: int, events: int) -> str:
     return (
