@@ -29,7 +29,7 @@ NAVIGATION = {
         "guides/publishing",
         "guides/replay",
     ],
-    "For programmers": ["guides/calling", "guides/ehr", "guides/library"],
+    "For programmers": ["guides/calling", "guides/ehr", "guides/charts", "guides/library"],
     "For operators": [
         "guides/operating",
         "guides/deploying",
