@@ -3,7 +3,7 @@
 import { field } from "./components/fields.js";
 import { loadModel } from "./components/result.js";
 import { Failure, anotherKey, call, failureNote, learnRights, modelPath } from "./lib/api.js";
-import { fill, h, mayDiscard, warnings } from "./lib/dom.js";
+import { ask, fill, h, warnings } from "./lib/dom.js";
 import { spanOf } from "./lib/format.js";
 import { historyView } from "./views/history.js";
 import { modelView } from "./views/model.js";
@@ -158,7 +158,7 @@ const hasWork = () =>
 
 chooser.addEventListener("change", async () => {
   const lost = "The values that you typed, and any worklist, will be discarded.";
-  if (hasWork() && !(await mayDiscard("Change the model?", lost))) {
+  if (hasWork() && !(await ask({ title: "Change the model?", text: lost }))) {
     if (shown) chooser.value = shown.model.name;
     return;
   }

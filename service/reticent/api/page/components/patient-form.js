@@ -1,6 +1,6 @@
 // The form for one patient, made from the model's features.
 
-import { button, fill, h, mayDiscard } from "../lib/dom.js";
+import { ask, button, fill, h } from "../lib/dom.js";
 import { labelOf, sentence } from "../lib/format.js";
 import {
   allValid,
@@ -79,7 +79,7 @@ export function patientForm(model, { changed, submitted }) {
 
   async function nextExample() {
     const lost = "The values that you typed will be replaced by made-up ones.";
-    if (hasTyped() && !(await mayDiscard("Fill in an example?", lost))) return;
+    if (hasTyped() && !(await ask({ title: "Fill in an example?", text: lost }))) return;
     replaceValues(model.examples[examples++ % model.examples.length]);
   }
 

@@ -1,7 +1,7 @@
 // The part of the patient's form that dates this assessment and takes the earlier visits.
 
 import { failureNote, may } from "../lib/api.js";
-import { button, fill, h, mayDiscard, newId } from "../lib/dom.js";
+import { ask, button, fill, h, newId } from "../lib/dom.js";
 import { counted, labelOf, roughSpan } from "../lib/format.js";
 import { currentKey } from "../lib/key.js";
 import { MOST_VISITS, clockOf, recordedVisits } from "../lib/visits.js";
@@ -124,7 +124,7 @@ export function visitsForm(model, id, changed) {
     }
     if (!allValid([date])) return;
     const lost = "The visits in the form will be replaced by those in the records.";
-    if (hasTyped() && !(await mayDiscard("Load earlier visits?", lost))) return;
+    if (hasTyped() && !(await ask({ title: "Load earlier visits?", text: lost }))) return;
     const [mine, before] = [++turn, assessed()];
     fill(said, h("p.hint", "Searching…"));
     try {

@@ -87,16 +87,17 @@ export function download(name, blob) {
 /** A sentence from the service, with its middle part stressed. */
 export const stressed = ({ before, text, after }) => [before, text && h("strong", text), after];
 
-/** Resolve to whether typed work may be thrown away. To press Enter or Escape keeps it. */
-export function mayDiscard(title, text) {
+/**
+ * Resolve to whether the user chose the button `yes`. Enter and Escape choose `no`, which must be
+ * the safe side. A question is never asked over another, and then counts as refused.
+ */
+export async function ask({ title, text, yes = "Discard", no = "Keep them" }) {
   const dialog = document.getElementById("question");
-  document.getElementById("question-title").textContent = title;
-  document.getElementById("question-text").textContent = text;
+  if (dialog.open) return false;
+  for (const [part, words] of Object.entries({ title, text, yes, no }))
+    fill(document.getElementById(`question-${part}`), words);
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) =>
-    dialog.addEventListener("close", () => resolve(dialog.returnValue === "discard"), {
-      once: true,
-    }),
-  );
+  await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+  return dialog.returnValue === "yes";
 }
