@@ -19,6 +19,7 @@ const [chooser, status] = [byId("models"), byId("status")];
 const wantedModel = () => new URLSearchParams(location.search).get("model");
 
 let shown = null; // the model on screen, and its views
+let setAside = null; // the model and the form that left the screen, until a form is back on it
 let turn = 0;
 
 /** The address may name a view, and after a slash a prediction: #history/ID. */
@@ -59,7 +60,7 @@ function showModel(model, before) {
     model: modelView(model),
   };
   if (before) views.patient.form.restore(before.views.patient.form.draft());
-  shown = { model, views };
+  [shown, setAside] = [{ model, views }, null];
   document.title = `${model.name}${model.simulated ? " (simulated)" : ""} · Reticent`;
   byId("simulated").hidden = !model.simulated;
   const title = h(
@@ -102,6 +103,7 @@ function choose({ models, refused }, wanted) {
 }
 
 function clearScreen(...message) {
+  if (shown) setAside = { model: shown.model, views: { patient: shown.views.patient } };
   shown = null;
   document.title = "Reticent";
   for (const id of ["simulated", "open-alarms"]) byId(id).hidden = true;
@@ -154,16 +156,19 @@ async function renew() {
 }
 
 const hasWork = () =>
-  Boolean(shown?.views.patient.form.hasTyped() || shown?.views.table.list.firstElementChild);
+  Boolean(
+    (shown ?? setAside)?.views.patient.form.hasTyped() || shown?.views.table.list.firstElementChild,
+  );
 
 chooser.addEventListener("change", async () => {
   const lost = "The values that you typed, and any worklist, will be discarded.";
   if (hasWork() && !(await ask({ title: "Change the model?", text: lost }))) {
-    if (shown) chooser.value = shown.model.name;
+    chooser.value = (shown ?? setAside).model.name;
     return;
   }
   const [view] = location.hash.split("/");
   history.replaceState(null, "", `?${new URLSearchParams({ model: chooser.value })}${view}`);
+  shown = setAside = null;
   open(chooser.value);
 });
 addEventListener("beforeunload", (event) => hasWork() && event.preventDefault());
@@ -180,9 +185,9 @@ addEventListener("keylost", () => {
   );
 });
 addEventListener("keygiven", () => {
-  // What was typed stays. What the last key fetched does not.
-  const before = shown && { model: shown.model, views: { patient: shown.views.patient } };
-  open(before?.model.name ?? wantedModel(), before?.model.horizon, before);
+  // What was typed stays, however many keys are refused. What the last key fetched does not.
+  clearScreen();
+  open(setAside?.model.name ?? wantedModel(), setAside?.model.horizon, setAside);
 });
 document.addEventListener("visibilitychange", renew);
 setInterval(renew, CHECK_EVERY_MS);
