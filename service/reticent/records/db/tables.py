@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     case,
+    exists,
     false,
     func,
     text,
@@ -65,10 +66,31 @@ predictions = Table(
     ),
 )
 
+# A prediction is withdrawn while any of its rows here has not been undone.
+withdrawals = Table(
+    "withdrawals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("prediction_id", ForeignKey("predictions.id", ondelete="CASCADE"), nullable=False),
+    Column("time", DateTime, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("undone", DateTime),
+    Column("undone_by", Text),
+    Index("withdrawals_by_prediction", "prediction_id"),
+)
+
 subject = func.coalesce(predictions.c.patient, predictions.c.id)
 """Whom a prediction is about. Without an id, nobody can tell, so each is a patient apart."""
 
-is_real = predictions.c.example.is_(None)
+is_withdrawn = (
+    exists()
+    .where(withdrawals.c.prediction_id == predictions.c.id, withdrawals.c.undone.is_(None))
+    .correlate(predictions)
+)
+
+is_real = predictions.c.example.is_(None) & ~is_withdrawn
+"""Whether a prediction counts: it is not of a made-up patient, and was not made in error."""
 
 ending_date = case((predictions.c.positive_class != "", predictions.c.outcome_date))
 """With one, the outcome is a name in ``ENDINGS``. One of several classes stays a class if dated."""

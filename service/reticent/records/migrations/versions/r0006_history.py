@@ -1,7 +1,7 @@
 """A prediction's classes and earlier visits, outcomes by patient, their sources, and exports."""
 
 from alembic import op
-from sqlalchemy import Boolean, Column, Date, DateTime, Text, false
+from sqlalchemy import Boolean, Column, Date, DateTime, ForeignKey, Text, false
 
 revision = "0006"
 down_revision = "0005"
@@ -31,6 +31,18 @@ def upgrade() -> None:
     )
     op.create_index("patient_outcomes_by_patient", "patient_outcomes", ["patient"])
     op.create_index("patient_outcomes_waiting", "patient_outcomes", ["model", "waiting"])
+    op.create_table(
+        "withdrawals",
+        Column("id", Text, primary_key=True),
+        Column(
+            "prediction_id", Text, ForeignKey("predictions.id", ondelete="CASCADE"), nullable=False
+        ),
+        Column("time", DateTime, nullable=False),
+        *(Column(name, Text, nullable=False) for name in ("caller", "reason")),
+        Column("undone", DateTime),
+        Column("undone_by", Text),
+    )
+    op.create_index("withdrawals_by_prediction", "withdrawals", ["prediction_id"])
     op.create_table(
         "exports",
         Column("model", Text, primary_key=True),
