@@ -177,6 +177,18 @@ api_keys = Table(
     Column("models", Text),  # a JSON list, or null for all
 )
 
+# People who signed in on the page. No backup holds these, and no restore adds any.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),  # of the cookie
+    Column("caller", Text, nullable=False),
+    Column("full_name", Text, nullable=False),
+    Column("roles", Text, nullable=False),  # a JSON list
+    Column("expires", DateTime, nullable=False),
+    Column("id_token", Text),  # which tells the provider whom to sign out, and opens nothing here
+)
+
 spent_tokens = Table(
     "spent_tokens",
     metadata,

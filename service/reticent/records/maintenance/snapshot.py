@@ -28,6 +28,9 @@ def write_snapshot(store: Store, file: Path) -> int:
         _copy_postgres(store, file)
     with _sqlite_errors(file), closing(sqlite3.connect(file, isolation_level=None)) as copy:
         copy.execute("PRAGMA journal_mode = DELETE")  # so that it is one file
+        # A session may end after the copy is made, and no use of the copy may bring it back.
+        copy.execute("PRAGMA secure_delete = ON")
+        copy.execute("DELETE FROM sessions")
         # Put in the place of the records, the copy must not pass for them: it misses what followed.
         copy.execute("UPDATE salts SET own = false")
         copy.execute("INSERT INTO salts VALUES (?, true)", (os.urandom(16).hex(),))

@@ -44,6 +44,13 @@ def upgrade() -> None:
     )
     op.create_index("withdrawals_by_prediction", "withdrawals", ["prediction_id"])
     op.create_table(
+        "sessions",
+        Column("digest", Text, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("caller", "full_name", "roles")),
+        Column("expires", DateTime, nullable=False),
+        Column("id_token", Text),
+    )
+    op.create_table(
         "exports",
         Column("model", Text, primary_key=True),
         Column("day", Date, primary_key=True),
