@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from reticent.advice import UPLOAD_OPTIONS, without_flags
+
 MOST_PROBLEMS = 20
 MOST_CELLS = 100
 _LONGEST_NAME = 80
@@ -37,7 +39,7 @@ class Fault(NamedTuple):
     """As the user's editor numbers them."""
     column: str | None = None
     public: str | None = None
-    """What to say over HTTP instead, if ``message`` names a flag or may quote a patient's cell."""
+    """What to say over HTTP instead, if ``message`` may quote a patient's cell."""
     code: str = "bad_cell"
 
     @property
@@ -46,7 +48,9 @@ class Fault(NamedTuple):
         return f"row {self.rows[0]}{column}" if self.rows else ""
 
     def words(self, *, public: bool = False) -> str:
-        return (public and self.public) or self.message
+        return (
+            without_flags(self.public or self.message, UPLOAD_OPTIONS) if public else self.message
+        )
 
     def line(self, source: str, *, public: bool = False) -> str:
         whole = source if self.column is None else f"{source}: column {quoted(self.column)}"

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
+from reticent.advice import without_flags
 from reticent.cohort.assembly import cohort_from_table, read_cohort
 from reticent.cohort.inputs.mappings import read_mappings
 from reticent.cohort.inputs.visit_tables import repeated_ids
@@ -201,7 +202,7 @@ class Model:
             notices += repeated_ids(names or block.ids)
         for notice in notices:
             if notice.severity != "note":
-                warnings.warn(notice.message, stacklevel=2)
+                warnings.warn(without_flags(notice.message, ["history"]), stacklevel=2)
         return trained.predict(
             block.values,
             names or block.ids,

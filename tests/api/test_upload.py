@@ -174,7 +174,7 @@ def test_an_error_repeats_no_cell_and_no_file_name(strict, table, options, endin
 )
 def test_an_ambiguous_table_is_refused_until_an_option_decides(strict, table, name, option, tau):
     message = upload(strict, table, filename=name).json()["error"]["message"]
-    assert message.endswith(f"with the {next(iter(option))} option.")
+    assert f"with the {next(iter(option))} option" in message
     (record,) = recorded(strict, upload(strict, table, filename=name, **option))
     assert record["features"]["tau"] == tau
 

@@ -36,7 +36,7 @@ def current_version(folder: Path) -> str:
         return found[-1]
     except (ValueError, KeyError, TypeError, RecursionError):
         raise ModelError(
-            f"{ROLLBACK_FILE} names none of its versions; mend it with rollback --to"
+            f"{ROLLBACK_FILE} names none of its versions. Mend it with rollback --to"
         ) from None
 
 

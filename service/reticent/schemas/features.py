@@ -42,8 +42,8 @@ _BOUND = re.compile(r"(?:[<>]=?|[\u2264\u2265]) ?(.+)|(.*\d) ?\+")
 
 class BoundError(ValueError):
     def __init__(self) -> None:
-        start = "this is a bound, not a number. To read a bound as its limit, train with"
-        super().__init__(f'{start} --bounds limit, or bounds = "limit" in the study')
+        start = "this is a bound, not a number. Write a number. To read a bound as its limit, train"
+        super().__init__(f'{start} with --bounds limit, or bounds = "limit" in the study')
 
 
 def _to_text(value: Any) -> Any:

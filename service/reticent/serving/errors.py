@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from reticent.advice import without_flags
 from reticent.errors import ReticentError, shortened
 from reticent.schemas.requests import Error, ErrorResponse, FieldProblem
 
@@ -28,7 +29,7 @@ def field_problem(path: Sequence[str | int], message: str) -> FieldProblem:
         location="".join(steps).removeprefix(".") or "body",
         patient=next((step for step in path if isinstance(step, int)), None),
         field=names[-1] if names else None,
-        message=message.removeprefix("Value error, "),
+        message=without_flags(message.removeprefix("Value error, ")),
     )
 
 

@@ -77,9 +77,9 @@ def decode(content: bytes, path: Path) -> str:
 
 
 def not_text(path: Path, encoding: str | None = None) -> TableError:
-    start = f"is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Give its encoding with"
-    message, public = f"{start} --encoding, such as cp1251", f"{start} the encoding option"
-    return TableError(Fault(path.name, message, public=public, code="unknown_encoding"))
+    tried = encoding or "UTF-8, UTF-16 or Windows-1252"
+    message = f"is not text in {tried}. Give its encoding with --encoding, such as cp1251"
+    return TableError(Fault(path.name, message, code="unknown_encoding"))
 
 
 @dataclass(frozen=True)

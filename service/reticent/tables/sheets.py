@@ -63,9 +63,8 @@ def read_sheet(
     tables = {name: heads[name][found[name][1] :] for name in titles}
     alike = (name for name in titles if found[name][0][0] == likeness[0])
     if len(rivals := [n for n in alike if n == title or _are_rivals(tables[n], tables[title])]) > 1:
-        start = f"has the expected columns on the sheets {listed(rivals)}. Name one with"
-        message, public = f"{start} --sheet", f"{start} the sheet option"
-        raise TableError(Fault(source.name, message, public=public, code="several_sheets"))
+        message = f"has the expected columns on the sheets {listed(rivals)}. Name one with --sheet"
+        raise TableError(Fault(source.name, message, code="several_sheets"))
     header = heads[title][position]
     merges = [merge for merge in sheets[title].merges() if header[0] < merge[0] < merge[1]]
     others = [name for name in titles if name != title and len(tables[name]) > 1]

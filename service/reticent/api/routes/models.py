@@ -1,10 +1,12 @@
 """The models, their versions and how they are doing."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from fastapi import Query, Request
 from fastapi.concurrency import run_in_threadpool
 
+from reticent.advice import without_flags
 from reticent.api.body import parse_body, read_body
 from reticent.api.routing import (
     CurrentCaller,
@@ -30,6 +32,7 @@ from reticent.schemas.monitoring import (
 )
 from reticent.schemas.publication import EffectList, Equation
 from reticent.serving.errors import ApiError
+from reticent.serving.notices import served
 from reticent.serving.registry.descriptions import describe, summarise
 
 _MONITORS = Permission.MONITOR, Permission.RECORDS
@@ -48,7 +51,7 @@ async def list_models(service: CurrentService, caller: CurrentCaller) -> ModelLi
     return ModelList(
         models=[summarise(saved) for saved in loaded.models.values() if caller.may_use(saved.name)],
         refused=[
-            Refusal(name=name, reason=why)
+            Refusal(name=name, reason=without_flags(why))
             for name, why in loaded.refused.items()
             if caller.may_use(name)
         ],
@@ -83,7 +86,7 @@ def show_equation(
     try:
         return equation_of(metadata, classifier)
     except ModelError as error:
-        raise ApiError(404, "no_equation", str(error)) from None
+        raise ApiError(404, "no_equation", without_flags(str(error))) from None
 
 
 @router.get("/effects", summary="How a typical patient's risk changes with each feature")
@@ -107,13 +110,15 @@ def list_model_versions(service: CurrentService, name: str) -> VersionList:
 async def monitor_model(service: CurrentService, name: str, version: Pinned = None) -> Monitoring:
     """Both alarms stay valid however often this is called."""
     saved = await run_in_threadpool(service.registry.find, name, version)
-    return await service.monitoring.report(saved)
+    report = await service.monitoring.report(saved)
+    return replace(report, warnings=served(report.warnings))
 
 
 @monitoring_router.get("/shadow", summary="A shadow version beside the served one")
 async def compare_shadow(service: CurrentService, name: str) -> ShadowComparison:
     """A shadow scores the recorded requests out of callers' sight, until it is promoted."""
-    return await service.shadows.comparison(name)
+    comparison = await service.shadows.comparison(name)
+    return replace(comparison, warnings=served(comparison.warnings))
 
 
 @monitoring_router.get("/alarms", summary="The alarms that any version has raised")

@@ -195,7 +195,7 @@ class TableReader:
                 )
         except TableError as error:
             problems += [
-                Problem(row, fault.column or "", fault.public or fault.message)
+                Problem(row, fault.column or "", fault.words(public=True))
                 for fault in error.faults
                 for row in fault.rows[:MOST_PROBLEMS]
             ]

@@ -50,7 +50,7 @@ def visit_columns(table: Table, id_column: str | None, study: Study) -> Table:
         name = quoted(id_column or study.id or "id")
         raise DataError(
             f"{lacking} {name} to say whose visit each row is, which a history needs. If another "
-            "does, give it as the id column (--id)."
+            "does, name it with --id."
         )
     times = time_columns(study)
     if (dated_by := next(filter(table.find, times), None)) is None:

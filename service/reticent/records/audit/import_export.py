@@ -141,7 +141,7 @@ def _check_subjects(reports: Sequence[Report], model: str | None, *, by_patient:
         elif len(whose.patient) > _LONGEST_ID or "\0" in whose.patient + whose.model:
             problems.append(Problem(place, "patient", "this cannot be a patient's id"))
         elif not whose.model:
-            problems.append(Problem(place, "model", "name the model, here or with --model"))
+            problems.append(Problem(place, "model", "name the model. Do so here, or with --model"))
         elif model and whose.model != model:
             problems.append(Problem(place, "model", "this is not the model that was named"))
     if problems:

@@ -5,6 +5,7 @@ from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
 from reticent.schemas.models import ModelDetail, ModelSummary
 from reticent.schemas.predictions import Source
+from reticent.serving.notices import served
 
 
 def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
@@ -50,7 +51,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         groups=metadata.groups,
         group_cutoffs=cutoffs_by_group(metadata),
         blends=metadata.rule.policy.decides_by == "risk",
-        warnings=metadata.notices,
+        warnings=tuple(served(metadata.notices)),
         seed=metadata.study.seed,
         libraries=metadata.libraries,
     )

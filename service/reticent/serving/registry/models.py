@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
+from reticent.advice import without_flags
 from reticent.errors import ModelError, listed, quoted
 from reticent.persistence.mappings import NamedMapping, current_mapping
 from reticent.persistence.storage import SavedModel, load_model
@@ -111,7 +112,7 @@ class ModelRegistry:
         if name in models:
             return models[name]
         if name in loaded.refused:
-            raise ApiError(503, "model_refused", loaded.refused[name])
+            raise ApiError(503, "model_refused", without_flags(loaded.refused[name]))
         self.require_models()
         if name is not None:
             raise ApiError(404, "unknown_model", f"No such model. Loaded: {listed(models)}.")
@@ -133,4 +134,4 @@ class ModelRegistry:
         try:
             return replace(self._load(self.folder / name / version), name=name)
         except ModelError as error:
-            raise ApiError(503, "model_refused", str(error)) from None
+            raise ApiError(503, "model_refused", without_flags(str(error))) from None

@@ -14,6 +14,7 @@ from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 
+from reticent.advice import UPLOAD_OPTIONS, without_flags
 from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.errors import DataError, Fault, TableError
 from reticent.model.decision import REASONS
@@ -29,6 +30,7 @@ from reticent.schemas.tables import TableOptions, TableResponse, TableRow
 from reticent.schemas.thresholds import parse_threshold
 from reticent.schemas.times import zoned
 from reticent.serving.errors import ApiError
+from reticent.serving.notices import served
 from reticent.serving.predict.job import Answers, PredictionJob, check_visits
 from reticent.serving.settings import Settings
 from reticent.tables import PARQUET, ZIPPED, Table, extension_of, table_from_bytes
@@ -137,7 +139,8 @@ def uploaded_table(
 def _refusal(error: DataError, source: str, features: Sequence[str]) -> ApiError:
     """Only a ``TableError`` can quote a cell, and each of its faults has a form that does not."""
     if not isinstance(error, TableError):
-        return ApiError(422, "invalid_table", str(error).replace(source, "The table", 1))
+        message = without_flags(str(error).replace(source, "The table", 1), UPLOAD_OPTIONS)
+        return ApiError(422, "invalid_table", message)
     problems = [
         FieldProblem(
             location=fault.place,
@@ -177,7 +180,8 @@ class Upload:
             answered={label: classes[label] for label in metadata.classes},
             unanswered={reason: reasons[reason] for reason in REASONS if reason},
             warned=sum(bool(prediction.warnings) for prediction in predictions),
-            warnings=self.notices + saved.model.notices(thresholds, suggest=self.job.suggest),
+            warnings=served(self.notices, UPLOAD_OPTIONS)
+            + saved.model.notices(thresholds, suggest=self.job.suggest),
             csv=self._csv(answers),
             horizon=metadata.study.years_ahead,
             names=facts.names,

@@ -138,7 +138,7 @@ def doubtful_event(name: str, event: str, other: str, why: str) -> str:
 def doubtful_censoring(name: str, values: Iterable[str], suspect: str) -> str:
     return (
         f"Column {quoted(name)} has {listed(values)}, which would be read as censoring. If one "
-        "rules the event out, as death does, risks would be too high, so name it as in "
+        "rules the event out, as death does, risks would be too high. Name it as in "
         f"{flag('competing', suspect)}. If they only end the follow-up, pass {flag('keep', name)}."
     )
 

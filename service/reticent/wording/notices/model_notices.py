@@ -8,6 +8,7 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Rate
 from reticent.text import counted
 from reticent.wording.notices import coded, noted
+from reticent.wording.notices.doubts import flag
 
 SIMULATED = Notice(
     "simulated", "This model was trained on simulated patients. Do not use it for patient care."
@@ -227,7 +228,7 @@ def outcomes_undated(count: int) -> str:
 def dates_ignored(name: str) -> str:
     return (
         f"Column {quoted(name)} was ignored, since the outcomes are not all event, competing or "
-        f"last_contact. To date classes, pass --date {name}."
+        f"last_contact. To date classes, pass {flag('date', name)}."
     )
 
 

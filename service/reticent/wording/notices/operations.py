@@ -104,7 +104,8 @@ def no_export(waiting: int) -> str:
     return (
         "No outcome from a chart counts yet, since there has been no export of the whole "
         f"population (patients waiting: {waiting}). Charts are opened more often for the ill, so "
-        "those alone would overstate the risk. Run `reticent charts score` on a whole export."
+        "those alone would overstate the risk. A whole export must be scored. Run `reticent charts "
+        "score` on one."
     )
 
 
@@ -112,7 +113,8 @@ def no_export(waiting: int) -> str:
 def export_overdue(day: date, waiting: int) -> str:
     return (
         f"Outcomes from charts count only up to {day}, the date of the latest whole export "
-        f"(patients waiting: {waiting}). Run `reticent charts score` on a newer one."
+        f"(patients waiting: {waiting}). A newer export must be scored. Run `reticent charts "
+        "score` on one."
     )
 
 

@@ -10,8 +10,8 @@ from reticent.wording.notices import coded, noted
 def equal_classes(*, several: bool) -> str:
     remedy = "--sample-weight" if several else "--prevalence"
     return (
-        "The classes are exactly equal, so the patients were probably chosen by their class. If "
-        f"so, say how common each really is with {remedy}: every chance and accuracy depends on it."
+        "The classes are exactly equal, so the patients were probably chosen by their class. Every "
+        f"chance and accuracy depends on how common each really is. Say so with {remedy}."
     )
 
 

@@ -55,7 +55,7 @@ def percent_cells() -> str:
 def id_offered(name: str) -> str:
     return (
         f"The rows are numbered, though column {quoted(name)} seems to name the patients. To use "
-        "it, give it as the id column (--id)."
+        "it, name it with --id."
     )
 
 
@@ -63,7 +63,7 @@ def id_offered(name: str) -> str:
 def history_offered() -> str:
     return (
         "Some ids repeat, but each row was predicted alone, with an unknown history. If the rows "
-        "are visits, pass --history (history=true in an upload or Python) to use the earlier ones."
+        "are visits, give --history to use the earlier ones."
     )
 
 

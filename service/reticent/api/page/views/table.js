@@ -41,7 +41,7 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
   const history =
     model.history &&
     field(
-      "Earlier visits",
+      "History of earlier visits",
       choices([
         ["", "Not known: each row stands alone"],
         ["true", "The table holds each patient's visits"],
