@@ -17,8 +17,9 @@ from reticent.records.audit.lookup import Selection, page_of
 from reticent.records.db.store import Store
 from reticent.records.db.tables import metadata
 from reticent.study.fhir import FhirMapping
-from tests.ehr.charts import MAPPING, ORIGINS, STUDY, ago, bundle, condition, mmse, person
+from tests.ehr.charts import MAPPING, ORIGINS, STUDY, ago, bundle, condition, mmse, patient, person
 from tests.ehr.conformance import checked_assessment, notes, tags
+from tests.ehr.test_history import MAPPING as FOLLOWED
 from tests.postgres import DATABASES
 from tests.simulations.cohorts import DATA
 from tests.support import codes, in_process, make_records, needs_data, newcomers, run
@@ -309,3 +310,18 @@ def test_the_records_are_never_replaced_by_the_risk_assessments(site):
     with pytest.raises(DataError, match="holds the records"):
         site.score(export)
     assert site.tables() == tables
+
+
+def test_with_a_history_new_visits_are_a_change_and_a_new_day_is_none(site, followed):
+    followed.save(model := site.folder / "models/followed")
+    publish_mapping(model, FhirMapping.model_validate(FOLLOWED))
+    site.model = model
+
+    def seen(name, *days):
+        return [patient(id=name), *(mmse(25, n, id=f"{name}{n}", **of(name)) for n in days)]
+
+    charts = {"back": seen("back", 400, 100), "gone": seen("gone", 900, 600)}
+    assert site.score(site.export(charts, 90)).scored.total() == 2
+    done = site.score(site.export(charts | {"back": seen("back", 400, 100, 50, 20)}, 10))
+    assert (done.scored.total(), done.unchanged) == (1, 1)
+    assert [len(record.history) for record in site.records() if record.patient == "back"] == [1, 3]

@@ -85,8 +85,10 @@ class ExportPredictor:
     def _if_unchanged(self, assessment: Assessment, scored: Scored) -> Answer | None:
         # With no recent result the current visit is today, and a new day is no change to a chart.
         if (history := assessment.history) and (visit := scored.context.get("visit")):
-            history = replace(history, time=datetime.fromisoformat(visit))
-            assessment = replace(assessment, history=history)
+            then = datetime.fromisoformat(visit)
+            if any(each.time > then for each in (*history.visits, *history.others)):
+                return None
+            assessment = replace(assessment, history=replace(history, time=then))
         if (self._job(assessment).subjects[0].context or {})["chart"] != scored.context.get(
             "chart"
         ):
