@@ -54,7 +54,7 @@ def test_the_card_shows_its_grounds(ehr):
     record = ehr.client.get(f"/predictions/{card['uuid']}").json()
     result = record["result"]
     for expected in (
-        "Likely to convert (converter at 4 years).",
+        "Likely to convert (at 4 years).",
         f"{int(1000 * result['uncertainty_estimate']) / 1000}, reaches the threshold of 0.90.",
         "Higher is surer",
         "Source pair: Ridge (logistic), Venn-ABERS.",

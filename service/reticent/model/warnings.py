@@ -18,10 +18,12 @@ from reticent.model.decision import (
 )
 from reticent.model.metadata import Metadata
 from reticent.model.predictor import Predictor
+from reticent.model.wording import facts_of
 from reticent.schemas.features import UNSEEN
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Thresholds
+from reticent.wording.labels import in_words
 from reticent.wording.notices import patients
 from reticent.wording.notices.patients import PatientWarning
 from reticent.wording.notices.validation import (
@@ -50,9 +52,8 @@ class Warner:
         if beyond := self.out_of_reach(thresholds):
             return [beyond]
         found, rare = [], {}
-        for label, (name, doubt) in enumerate(
-            zip(self._metadata.classes, self._doubts(thresholds), strict=True)
-        ):
+        names = facts_of(self._metadata, thresholds).names.calls.values()
+        for label, (name, doubt) in enumerate(zip(names, self._doubts(thresholds), strict=True)):
             given = self._metadata.answers_at(thresholds, label).answered
             if doubt and doubt.code == "threshold_refuted":
                 found.append(Notice(doubt.code, doubt.message))
@@ -137,13 +138,15 @@ class Warner:
 
     def _doubts_by_class(self, at: Thresholds) -> list[PatientWarning | None]:
         metadata, proved, weighted = self._metadata, self._proved, self._metadata.is_weighted
-        return [
-            metadata.withholding(at, n)
-            or doubt_about(
-                name, metadata.answers_at(at, n), at[n], proved=proved, weighted=weighted
-            )
-            for n, name in enumerate(metadata.classes)
-        ]
+        facts = facts_of(metadata, at)
+        found: list[PatientWarning | None] = []
+        for n, name in enumerate(facts.names.calls.values()):
+            if why := metadata.withholding(at, n):
+                found.append(PatientWarning(why.code, in_words(why.words, facts)))
+            else:
+                answers = metadata.answers_at(at, n)
+                found.append(doubt_about(name, answers, at[n], proved=proved, weighted=weighted))
+        return found
 
     def _gap(self, values: Floats, feature: int) -> PatientWarning:
         name = self._metadata.columns[feature].name

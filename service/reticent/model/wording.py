@@ -20,13 +20,20 @@ def facts_of(metadata: Metadata, at: Thresholds, mapping: FhirMapping | None = N
     if several:  # the study's words name the classes, since a set of them must be spelt out
         classes |= {label: words.rstrip(".") for label, words in (statements or {}).items()}
         event, present = (outcome.column or "class").replace("_", " "), ""
+    answers, calls = names.answer_names(classes, at), classes
+    if mapping and statements and not several:
+        # "Likely to progress" is an answer. What happens to a patient is the outcome, or not.
+        classes = dict(zip(labels, (f"no {mapping.outcome}", mapping.outcome), strict=True))
+        answers |= names.stated_answers(statements, at)
+        calls = {label: f'"{answers[label]}"' for label in labels}
     sets = metadata.sets if at == metadata.thresholds else None
     return Facts(
         names=Names(
             event=mapping.outcome if mapping else event,
             within=within(outcome.horizon) or present,
             classes=classes,
-            answers=names.answer_names(classes, at),
+            answers=answers,
+            calls=calls,
             reasons=names.REASONS,
             thresholds=names.thresholds_text(list(classes.values()), at),
             features={column.name: names.feature_label(column) for column in metadata.columns},
@@ -57,3 +64,7 @@ def facts_of(metadata: Metadata, at: Thresholds, mapping: FhirMapping | None = N
         sensitivity=metadata.study.sensitivity if several else None,
         coverage=sets.coverage.value if sets else None,
     )
+
+
+def class_names(metadata: Metadata) -> list[str]:
+    return list(facts_of(metadata, metadata.thresholds).names.classes.values())

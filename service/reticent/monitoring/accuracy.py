@@ -10,6 +10,7 @@ from reticent.cohort.cohort import Cohort
 from reticent.metrics.answers import as_rate, count_answers, count_sets, zones
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
+from reticent.model.wording import facts_of
 from reticent.monitoring.reported import Reported
 from reticent.outcomes import keeping_censored, reported_outcome
 from reticent.outcomes.censoring import MANY_UNFOLLOWED
@@ -142,7 +143,11 @@ def shortfalls(
         ):
             continue
         within = f" within {span_of(row.horizon)}" if row.horizon else ""
-        cells = [(f"{label} answers", c, row.thresholds[label]) for label, c in row.classes.items()]
+        names = facts_of(stated, Thresholds(*row.thresholds.values())).names
+        cells = [
+            (f"{names.calls[label]} answers", c, row.thresholds[label])
+            for label, c in row.classes.items()
+        ]
         if row.threshold is not None and sum(c.answered > 0 for c in row.classes.values()) > 1:
             cells.insert(0, ("all answers", row.overall, row.threshold))
         for title, c, level in cells:
@@ -151,17 +156,21 @@ def shortfalls(
                 notices.append(
                     model_notices.below_promise(subject, as_rate(c), level, weighted=weighted)
                 )
-        notices += _set_shortfalls(row, promised_sensitivity(metadata))
+        notices += _set_shortfalls(row, promised_sensitivity(metadata), names.classes)
     return notices
 
 
-def _set_shortfalls(row: Accuracy, sensitivity: float | None) -> Iterator[Notice]:
+def _set_shortfalls(
+    row: Accuracy, sensitivity: float | None, names: dict[str, str]
+) -> Iterator[Notice]:
     if row.sets is None:
         return
     cells = [("patients whose class", row.sets.coverage, min(row.thresholds.values()))]
     if sensitivity:
-        by_class = row.sets.classes.items()
-        cells += [(f"{label} patients for whom it", rate, sensitivity) for label, rate in by_class]
+        cells += [
+            (f"{names[label]} patients for whom it", rate, sensitivity)
+            for label, rate in row.sets.classes.items()
+        ]
     for title, rate, level in cells:
         if rate.value is not None and rate.value < level:
             subject = f"The share of {title} stayed possible"

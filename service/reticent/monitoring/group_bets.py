@@ -22,7 +22,7 @@ class GroupPromise(NamedTuple):
 
     measure: GroupMeasure
     label: str | None
-    """The class that it is about, if only one."""
+    """The name of the class that it is about, if only one."""
     made: Bools
     kept: Bools
     levels: Floats

@@ -7,6 +7,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
+from reticent.model.wording import class_names
 from reticent.monitoring.accuracy import Judged, promised_rates, promised_sensitivity
 from reticent.monitoring.alarms import Promise, accuracy_alarm
 from reticent.monitoring.group_bets import GroupPromise, bet_within_groups
@@ -78,11 +79,12 @@ def _group_promises(
 ) -> Iterator[GroupPromise]:
     """Which these are depends on the model alone, so no outcome changes their shares."""
     metadata, made = model.metadata, answers.made
+    names = class_names(metadata)
     if judged.possible is not None:
         sets = next(_set_promises(metadata, judged))
         yield GroupPromise("possible_classes", None, sets.made, sets.kept, sets.levels)
         if sensitivity := promised_sensitivity(metadata):
-            for label, name in enumerate(metadata.classes):
+            for label, name in enumerate(names):
                 rows = sets.made & (judged.labels == label)
                 levels = _stated_rate(model, judged, label, sensitivity)
                 yield GroupPromise("sensitivity", name, rows, sets.kept, levels)
@@ -96,7 +98,7 @@ def _group_promises(
                 made = made & ~(usual & (judged.called == label))
     levels = _lenient(answers.levels) if metadata.rule.measures_margins else answers.levels
     yield GroupPromise("accuracy", None, made, answers.kept, levels)
-    for label, name in enumerate(metadata.classes):
+    for label, name in enumerate(names):
         yield GroupPromise("accuracy", name, made & (judged.called == label), answers.kept, levels)
     if not promised_rates(metadata):  # whose alarm must bear a change in how common the event is
         yield from _risk_promises(metadata, judged)
@@ -125,7 +127,7 @@ def _risk_promises(metadata: Metadata, judged: Judged) -> Iterator[GroupPromise]
     The two are apart, since risks that say nothing of a group can still be right on average.
     """
     given = ~np.isnan(judged.chances[:, 0]) & ~judged.fitted
-    for label, name in enumerate(metadata.classes):
+    for label, name in enumerate(class_names(metadata)):
         chances = np.where(given, judged.chances[:, label], 0.0)
         levels = np.minimum(_lenient(1 - chances, _RISK_LEEWAY), _SUREST)
         low = chances * given.cumsum() < chances.cumsum()  # against the mean so far

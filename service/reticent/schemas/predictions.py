@@ -198,8 +198,9 @@ class Names:
         str, Field(description="As it reads after `risk of`, or what several classes are of.")
     ]
     within: Annotated[str, Field(description="What follows it, such as ` within 4 years`.")]
-    classes: dict[str, str]
+    classes: Annotated[dict[str, str], Field(description="By label, what is true of a patient.")]
     answers: Annotated[dict[str, str], Field(description="By `predicted_class`.")]
+    calls: Annotated[dict[str, str], Field(description="By label, an answer within a sentence.")]
     reasons: dict[str, str]
     thresholds: str
     features: dict[str, str]

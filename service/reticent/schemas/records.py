@@ -101,6 +101,9 @@ class RecordWording:
     risk: str | None
     risks: Annotated[list[str], Field(description="For each of the result's `risks`.")]
     cutoffs: Annotated[str | None, Field(description="The result's, if it has any.")] = None
+    classes: Annotated[dict[str, str], Field(description="By label, such as the outcome's.")] = (
+        field(default_factory=dict)
+    )
 
 
 @dataclass(frozen=True)

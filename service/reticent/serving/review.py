@@ -45,18 +45,21 @@ def with_words(service: Service, record: Record) -> Record:
     """By the names of the version in use, or by the record's own labels if that has others."""
     thresholds, labels = Thresholds(*record.thresholds.values()), tuple(record.thresholds)
     event, cutoffs = record.positive_class or "", None
-    answers = answer_names({label: label for label in labels}, thresholds)
+    classes = {label: label for label in labels}
+    answers = answer_names(classes, thresholds)
     saved = service.registry.loaded.models.get(record.model)
     if saved and saved.model.metadata.classes == labels:
         facts = facts_of(saved.model.metadata, thresholds)
         event, answers, cutoffs = facts.names.event, facts.names.answers, facts.cutoffs
+        classes = facts.names.classes
     result, applied = record.result, None
     if recorded := result.get("cutoffs"):
         own = Cutoffs(**recorded)
         cutoffs, applied = (own.rule_out, own.rule_in), in_a_line(own)
     risk = percent_between(result["risk"]["probability"], cutoffs) if result["risk"] else None
     risks = [percent_between(each["probability"], cutoffs) for each in result.get("risks") or ()]
-    wording = RecordWording(event, answers[result["predicted_class"]], risk, risks, applied)
+    answer = answers[result["predicted_class"]]
+    wording = RecordWording(event, answer, risk, risks, applied, classes)
     return replace(record, wording=wording)
 
 

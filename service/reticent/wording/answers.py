@@ -56,6 +56,7 @@ class AnswerWriter:
     def __init__(self, facts: Facts) -> None:
         self._facts, self._names, self._thresholds = facts, facts.names, facts.thresholds
         self._labels, self._classes = list(facts.names.classes), list(facts.names.classes.values())
+        self._calls = list(facts.names.calls.values())
         self._outcome = facts.names.event + facts.names.within
 
     def write(
@@ -178,9 +179,9 @@ class AnswerWriter:
         name, call = self._classes[position], self._call(prediction)
         if self._thresholds.against_the_odds:
             of = within if self._facts.statements is None else f" of {self._outcome}"
-            return Sentence("", call + of, f" ({name})")
-        if prediction.predicted_class in (self._facts.statements or {}):
-            return Sentence("", call, f" ({name}{within.replace('within', 'at')})")
+            return Sentence("", call + of, "" if self._facts.statements else f" ({name})")
+        if self._facts.statements:
+            return Sentence("", call, f" ({within.replace('within', 'at').strip()})")
         return Sentence("Predicted: ", name, within if position else f", not {self._outcome}")
 
     def _unpredictable(self, reason: str) -> list[Sentence]:
@@ -254,7 +255,7 @@ class AnswerWriter:
         if self._facts.cutoffs:
             out, into = map(cutoff_text, self._facts.cutoffs)
             odds = self._thresholds.against_the_odds
-            names = [zone.lower() for zone in ZONES] if odds else self._classes
+            names = [zone.lower() for zone in ZONES] if odds else self._calls
             zones = f"The answer is {names[0]} up to {out}, and {names[1]} from {into}"
             if failed := [names[self._labels.index(label)] for label in self._facts.withheld]:
                 zones += f", but validation failed for {' and '.join(failed)}, so that is withheld"
@@ -290,7 +291,7 @@ class AnswerWriter:
 
     def _record(self, prediction: Prediction) -> tuple[Sentence, str | None]:
         facts, position = self._facts, self._position(prediction)
-        label, name = self._labels[position], self._classes[position]
+        label, name = self._labels[position], self._calls[position]
         counts, where = facts.validation[label].classes[label], self._where_validated(position)
         if prediction.reason:
             unanswered, of = self._unanswered_in_validation()
@@ -318,7 +319,7 @@ class AnswerWriter:
         if prediction.reason == "below_threshold":
             given = self._answers_in_validation()
             labels = prediction.possible_classes or given
-            if silent := [self._names.classes[label] for label in labels if not given[label]]:
+            if silent := [self._names.calls[label] for label in labels if not given[label]]:
                 where = self._facts.in_validation
                 return [f"{where}, no answer at this threshold was {either(silent)}."]
         if prediction.reason or self._facts.by_risk:

@@ -1,6 +1,6 @@
 """What a reader calls a feature, a value, a method, an answer and a reason for none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from reticent.schemas.features import Column
 from reticent.schemas.predictions import UNPREDICTABLE
@@ -62,6 +62,13 @@ def answer_names(classes: dict[str, str], thresholds: Thresholds) -> dict[str, s
         zones = zip(ZONES, classes.items(), strict=True)
         classes = {label: f"{zone} ({name})" for zone, (label, name) in zones}
     return classes | {UNPREDICTABLE: "Unpredictable"}
+
+
+def stated_answers(statements: Mapping[str, str], thresholds: Thresholds) -> dict[str, str]:
+    """The answers of two classes, if the study has words for them."""
+    if thresholds.against_the_odds:
+        return dict(zip(statements, ZONES, strict=True))
+    return {label: words.rstrip(".") for label, words in statements.items()}
 
 
 def thresholds_text(names: Sequence[str], thresholds: Thresholds) -> str:

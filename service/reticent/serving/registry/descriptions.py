@@ -6,6 +6,7 @@ from reticent.persistence.storage import SavedModel
 from reticent.schemas.models import ModelDetail, ModelSummary
 from reticent.schemas.predictions import Source
 from reticent.serving.notices import served
+from reticent.wording.labels import reworded
 
 
 def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
@@ -51,7 +52,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         groups=metadata.groups,
         group_cutoffs=cutoffs_by_group(metadata),
         blends=metadata.rule.policy.decides_by == "risk",
-        warnings=tuple(served(metadata.notices)),
+        warnings=tuple(reworded(notice, facts) for notice in served(metadata.notices)),
         seed=metadata.study.seed,
         libraries=metadata.libraries,
     )

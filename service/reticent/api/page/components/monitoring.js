@@ -1,7 +1,7 @@
 // How the model is doing in service, with its alarms in words.
 
 import { h, warnings } from "../lib/dom.js";
-import { className, count, counted, isSeveral, labelOf, within } from "../lib/format.js";
+import { callName, count, counted, isSeveral, labelOf, within } from "../lib/format.js";
 import { accuracyTable, setParts, tallies, zoneParts } from "./validation.js";
 
 function alarmBox(state, title, ...texts) {
@@ -38,7 +38,7 @@ function whatFailed(model, { leading, groups }, promised) {
       "The figures for all patients together may hide this.",
     ];
   }
-  const classes = leading.map((label) => className(model, label)).join(" and ");
+  const classes = leading.map((label) => callName(model, label)).join(" and ");
   if (isSeveral(model)) {
     return [
       "answers or possible classes are wrong too often",

@@ -34,11 +34,11 @@ function kinds(model) {
   ];
 }
 
-function history(reports) {
+function history(reports, model) {
   const line = (report) =>
     h(
       "li",
-      report.outcome === null ? "Withdrawn" : outcomeText(report.outcome, report.date),
+      report.outcome === null ? "Withdrawn" : outcomeText(report.outcome, report.date, model?.names.classes),
       h("span.hint", ` ${sourceText(report)}, ${dateText(report.time)}`),
       report.waiting && h("span.hint", ". Monitoring counts it after the next whole export."),
       report.censored_on &&
@@ -64,8 +64,8 @@ function outcomeForm(model, known, { labels, titled, about, reload, told, saved,
   const withdraw = button("Withdraw the outcome", () => send({ outcome: null, correction: true }));
 
   function show({ outcome, date, reports }) {
-    fill(title, titled(outcome && outcomeText(outcome, date)));
-    fill(past, history(reports));
+    fill(title, titled(outcome && outcomeText(outcome, date, model.names.classes)));
+    fill(past, history(reports, model));
     withdraw.hidden = !outcome;
   }
 
@@ -123,7 +123,7 @@ export function outcomeCard(model, record, saved = () => {}) {
   const { prediction_id: id, outcome_history: reports } = record;
   const sees = Boolean(reports) && may("records");
   if (!may("outcomes"))
-    return sees && reports.length > 0 && disclosure("Outcome", history(reports));
+    return sees && reports.length > 0 && disclosure("Outcome", history(reports, model));
   const whose = record.patient ? ` for patient ${record.patient}` : "";
   return outcomeForm(model, ofRecord(record), {
     labels: { form: "Outcome", kind: "What happened", day: "Date" },
@@ -154,7 +154,7 @@ function toldOfPatient({ status, predictions }, insist) {
 export function patientOutcomeCard(model, name, patient, reported, saved) {
   const known = ofPatient(reported);
   if (!model || !may("outcomes"))
-    return known.reports.length > 0 && disclosure(`${name}: what happened`, history(known.reports));
+    return known.reports.length > 0 && disclosure(`${name}: what happened`, history(known.reports, model));
   const query = { patient, model: name };
   return outcomeForm(model, known, {
     labels: { form: `All predictions by ${name}`, kind: "The patient's outcome", day: "Its date" },

@@ -2,7 +2,7 @@
 
 import { call, failureNote, modelPath } from "../lib/api.js";
 import { fill, h, section, terms } from "../lib/dom.js";
-import { dateText, isSeveral, within } from "../lib/format.js";
+import { dateText, isSeveral, recordedClasses, within } from "../lib/format.js";
 import { answerSheet } from "./answer.js";
 import { outcomeCard } from "./outcome-form.js";
 
@@ -17,7 +17,7 @@ function bareRecord({ patient, time, model, version, result, wording, ...record 
       ["Patient", patient],
       ["Made", dateText(time)],
       ["Answer", wording.answer + caveat],
-      ["Still possible", result.reason === "below_threshold" && result.possible_classes?.join("; ")],
+      ["Still possible", result.reason === "below_threshold" && recordedClasses(wording, result.possible_classes)],
       [`Risk of ${wording.event}${within(record)}`, !result.reason && wording.risk],
       ["Cut-offs", wording.cutoffs],
       ["Model", `${model}, version ${version}`],

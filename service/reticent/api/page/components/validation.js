@@ -5,6 +5,7 @@ import {
   accuracyText,
   along,
   answerName,
+  callName,
   className,
   count,
   isSeveral,
@@ -78,7 +79,7 @@ function accuracyByClass(model, rows, weighted) {
 /** A row for each threshold, from validation or from monitoring. */
 export function accuracyTable(model, rows, weighted) {
   const labels = isSeveral(model) ? [] : listedClasses(model);
-  const headings = labels.map((label) => `${className(model, label)} answers right`);
+  const headings = labels.map((label) => `${callName(model, label)} answers right`);
   const byThreshold = table(
     ["Threshold", "Answered", "All answers right", ...headings],
     rows.map((row) => [
@@ -110,7 +111,7 @@ export function zoneParts(model, zones, weighted, promised) {
   return [
     h("h3", "At the model's own thresholds"),
     table(
-      ["Zone", "Share", `Were ${positive}`],
+      ["Zone", "Share", `Outcome was ${positive}`],
       named.map(([name, zone]) => [name, percent(zone.share), rateCell(zone.events, weighted)]),
     ),
     terms([
@@ -119,7 +120,7 @@ export function zoneParts(model, zones, weighted, promised) {
     ]),
     h(
       "p.hint",
-      `Sensitivity is the share of ${positive} not ruled out, and specificity the share of ${negative} not ruled in.`,
+      `Sensitivity is the share of patients with the outcome ${positive} who were not ruled out, and specificity the share of the others who were not ruled in.`,
     ),
   ];
 }

@@ -54,6 +54,7 @@ const nameOf = (kind) => (owner, key) =>
 
 export const className = nameOf("classes");
 export const answerName = nameOf("answers");
+export const callName = nameOf("calls");
 export const reasonName = nameOf("reasons");
 export const labelOf = nameOf("features");
 
@@ -91,6 +92,10 @@ export function possibleText(model, { possible_classes: possible }) {
   const last = names.length > 3 ? `${names.splice(2).length} others` : names.pop();
   return `${names.join(", ")} or ${last}`;
 }
+
+/** Some classes of a record, by its `wording`. */
+export const recordedClasses = ({ classes }, labels) =>
+  labels?.map((label) => ofClass(classes, label)).join("; ");
 
 export function sideOf(model, label) {
   if (label === "unpredictable") return "undecided";
@@ -151,8 +156,11 @@ const ENDINGS = {
   last_contact: "No event at last contact",
 };
 
-export const outcomeText = (outcome, day) =>
-  day ? `${ENDINGS[outcome] ?? outcome}, ${dayText(day)}` : outcome;
+/** `classes` has the words for each label, from a model's `names` or a record's `wording`. */
+export function outcomeText(outcome, day, classes = {}) {
+  const name = ofClass(classes, outcome) ?? outcome;
+  return day ? `${ofClass(ENDINGS, outcome) ?? name}, ${dayText(day)}` : name;
+}
 
 const CHARTS = { hook: "opened in the EHR", bundle: "sent as a Bundle", export: "in an export" };
 

@@ -12,6 +12,7 @@ import {
   isSeveral,
   isWholeDay,
   outcomeText,
+  recordedClasses,
   sideOf,
   within,
 } from "../lib/format.js";
@@ -64,10 +65,9 @@ function movement(records, horizon) {
   ];
 }
 
-/** In the record's own labels, since the model may have others by now. */
-function stillPossible({ possible_classes: possible, reason }) {
+function stillPossible({ result: { possible_classes: possible, reason }, wording }) {
   const narrowed = possible && reason !== "class_withheld";
-  return narrowed ? possible.join("; ") : h("span.hint", "Any class");
+  return narrowed ? recordedClasses(wording, possible) : h("span.hint", "Any class");
 }
 
 function modelCard(records, open) {
@@ -87,11 +87,11 @@ function modelCard(records, open) {
         record.horizon !== horizon && h("span.hint", within(record)),
       ],
       isSeveral(record)
-        ? stillPossible(record.result)
+        ? stillPossible(record)
         : h(reason || !risk ? "span.hint" : "strong", risk?.words ?? "None"),
       record.outcome
         ? [
-            outcomeText(record.outcome, record.outcome_date),
+            outcomeText(record.outcome, record.outcome_date, record.wording.classes),
             record.outcome_source !== "person" && h("span.hint", " (from the chart)"),
           ]
         : h("span.hint", "Not reported"),

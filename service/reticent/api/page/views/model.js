@@ -7,6 +7,7 @@ import { accuracyTable, earlierNote, setParts, zoneParts } from "../components/v
 import { call, fetched, modelPath } from "../lib/api.js";
 import { h, section, table, terms, warnings } from "../lib/dom.js";
 import {
+  callName,
   className,
   count,
   counted,
@@ -104,11 +105,13 @@ function validation(model) {
     Object.entries(model.withheld_from).map(([label, level]) =>
       h(
         "p.hint",
-        `The answer ${className(model, label)} is withheld at a threshold of ${level} or above, ` +
+        `The answer ${callName(model, label)} is withheld at a threshold of ${level} or above, ` +
           "since it fell short there. These figures still count such answers.",
       ),
     ),
     warnings(model.warnings.map(({ message }) => message)),
+    model.warnings.length > 0 &&
+      h("p.hint", "These notes are from training. Whoever trains the model can act on them."),
   );
 }
 

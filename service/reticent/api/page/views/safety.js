@@ -6,7 +6,7 @@ import { monitoringParts } from "../components/monitoring.js";
 import { calibrationCard, periodsCard, volumeCard } from "../components/service-plots.js";
 import { call, failureNote, fetched, lacking, may, modelPath } from "../lib/api.js";
 import { fill, h, section, table } from "../lib/dom.js";
-import { count, counted, dateText, isSeveral, labelOf, ofClass } from "../lib/format.js";
+import { callName, count, counted, dateText, isSeveral, labelOf, ofClass } from "../lib/format.js";
 
 const NAMES = {
   drift: "The patients have changed",
@@ -60,7 +60,7 @@ function openAlarm(model, { version, alarm, raised, leading }, done) {
     h("h3", `Not acknowledged: ${NAMES[alarm].toLowerCase()}`),
     h(
       "p",
-      `Raised ${dateText(raised)} by ${which}, ${version}. Look first at: ${leading.map((name) => labelOf(model, name)).join("; ")}.`,
+      `Raised ${dateText(raised)} by ${which}, ${version}. Look first at: ${leading.map((name) => (alarm === "drift" ? labelOf : callName)(model, name)).join("; ")}.`,
     ),
     note.element,
     h("div.buttons", submitButton("Acknowledge")),
