@@ -260,10 +260,15 @@ class Client:
         path = f"models/{_segment(name)}/effects"
         return self._call(EffectList, path, query={"horizon": horizon}).effects
 
-    def monitoring(self, name: str, version: str | None = None) -> Monitoring:
-        """How a ``version`` of model ``name`` is doing in service, by default the current one."""
+    def monitoring(
+        self, name: str, version: str | None = None, horizon: float | None = None
+    ) -> Monitoring:
+        """How a ``version`` of model ``name`` is doing in service, by default the current one.
+
+        With a ``horizon``, the figures are of that one alone. The alarms are always of all.
+        """
         path = f"models/{_segment(name)}/monitoring"
-        return self._call(Monitoring, path, query={"version": version})
+        return self._call(Monitoring, path, query={"version": version, "horizon": horizon})
 
     def declined(self, name: str) -> Declined:
         """How many patients' charts model ``name`` has declined, by reason."""
@@ -274,10 +279,18 @@ class Client:
         return self._call(AlarmList, f"models/{_segment(name)}/alarms").alarms
 
     def acknowledge(
-        self, name: str, version: str, alarm: Literal["drift", "accuracy"], note: str | None = None
+        self,
+        name: str,
+        version: str,
+        alarm: Literal["drift", "accuracy"],
+        note: str | None = None,
+        alarm_id: str | None = None,
     ) -> None:
-        """Say that an ``alarm`` of model ``name``'s ``version`` is dealt with, in a ``note``."""
-        said = {"version": version, "alarm": alarm, "note": note}
+        """Say that an ``alarm`` of model ``name``'s ``version`` is dealt with, in a ``note``.
+
+        ``alarm_id`` is that of the one that you saw, by default the version's first of that kind.
+        """
+        said = {"version": version, "alarm": alarm, "note": note, "id": alarm_id}
         self._call(AlarmList, f"models/{_segment(name)}/alarms/acknowledge", body=said)
 
     def shadow(self, name: str) -> ShadowComparison:

@@ -38,7 +38,7 @@ _ERRORS = {
     401: "The credential is missing, wrong, expired or revoked.",
     403: "The credential lacks the right or the model, or a foreign web page sent the request.",
     404: "There is no such model, version or prediction.",
-    409: "The Idempotency-Key was used for another request.",
+    409: "The request conflicts with an earlier one.",
     412: "The prefetch is absent, failed, paged or about another patient.",
     413: "The body or the batch is over its limit.",
     415: "The body is not declared as JSON.",

@@ -22,8 +22,9 @@ from reticent.errors import ModelError, StoreError, listed
 from reticent.persistence.storage import SavedModel, load_model
 from reticent.persistence.versions import current_version, find_version
 from reticent.schemas.monitoring import Alarm, Monitoring, RaisedAlarm, RiskGroup
-from reticent.schemas.times import now
 from reticent.text import counted, visible
+from reticent.wording.notices import operations
+from reticent.wording.numbers import span_of
 
 if TYPE_CHECKING:
     from reticent.records.db.store import Store
@@ -39,28 +40,37 @@ def monitor(
         bool, typer.Option("--fail-on-alarm", help=f"Exit with {_ALARM_STATUS} if one is raised.")
     ] = False,
     records: Records = None,
+    horizon: Annotated[
+        float | None,
+        typer.Option(metavar="YEARS", help="Give the figures of this one. Alarms are of them all."),
+    ] = None,
 ) -> None:
     """Show how a version is doing in service: share answered, accuracy and alarms."""
     from reticent.monitoring import report as monitoring
+    from reticent.records.alarms import list_alarms
     from reticent.records.audit.charts import count_declines
 
     saved = load_model(model_path / find_version(model_path, version) if version else model_path)
+    horizon = monitoring.one_of_several(saved, horizon)
     with open_store(records) as store:
-        report = monitoring.monitor(store, saved)
-        alarms = [report.alarms.drift, report.alarms.accuracy]
-        earlier = None
-        if report.outcomes_in and not version and (model_path / report.outcomes_in).is_dir():
-            earlier = monitoring.monitor(store, load_model(model_path / report.outcomes_in))
-            alarms.append(earlier.alarms.accuracy)
-        raised = _raised_alarms(store, model_path, saved, [report, *filter(None, [earlier])])
+        report = _judge(store, saved)
+        earlier = _earlier_reports(store, model_path, report)
+        if horizon:
+            report = monitoring.with_alarms_of(report, monitoring.monitor(store, saved, horizon))
+        raised = list_alarms(store, saved.name)
         declined = count_declines(store, saved.name)
+    shown = [
+        other
+        for name, other in sorted(earlier.items())
+        if not version and (name == report.outcomes_in or _needs_attention(other, raised))
+    ]
     if as_json:
         print_json(report)
     else:
-        _print_report(report)
-        if earlier:
-            state = _state(earlier.alarms.accuracy, _accuracy_words(earlier)[1])
-            print(f"The same for version {earlier.version}: {state}", flush=True)
+        _print_report(report, horizon)
+        for other in shown:
+            state = _state(other.alarms.accuracy, _accuracy_words(other)[1])
+            print(f"The same for version {other.version}: {state}", flush=True)
         if declined.patients:
             rows = [
                 [name, str(c.patients), str(c.never_predicted)]
@@ -68,31 +78,57 @@ def monitor(
             ]
             print()
             print_table([["Charts declined", "Patients", "Never predicted"], *rows], left=1)
-        for alarm in (each for each in raised if not each.acknowledged):
-            print(
-                f"Not acknowledged: the {alarm.alarm} alarm of version {alarm.version}, "
-                f"raised on {alarm.raised:%Y-%m-%d}.",
-                flush=True,
-            )
+        _print_open(raised)
         warn([*report.alarms.shortfalls, *report.warnings])
+    alarms = [report.alarms.drift, *(each.alarms.accuracy for each in (report, *shown))]
     if fail_on_alarm and any(alarm.raised for alarm in alarms):
         raise typer.Exit(_ALARM_STATUS)
 
 
-def _raised_alarms(
-    store: "Store", folder: Path, saved: SavedModel, reports: list[Monitoring]
-) -> list[RaisedAlarm]:
-    from reticent.monitoring.report import monitor, unreported_versions
-    from reticent.records import monitoring
+def _judge(store: "Store", saved: SavedModel) -> Monitoring:
+    from reticent.monitoring.outdated import begin_report
+    from reticent.monitoring.report import monitor
+    from reticent.records.monitoring import keep_report
 
+    basis = begin_report(store, saved)
+    report = monitor(store, saved)
     with suppress(StoreError):  # records that cannot be written can still be monitored
-        for report in reports:
-            monitoring.note_alarms(store, report)
-        for version in unreported_versions(store, folder, saved, monitoring.kept_reports(store)):
-            with suppress(ModelError):
-                kept = monitoring.KeptReport(now(), monitor(store, load_model(folder / version)))
-                monitoring.keep_report(store, kept)
-    return monitoring.list_alarms(store, saved.name)
+        keep_report(store, report, basis)
+    return report
+
+
+def _earlier_reports(store: "Store", folder: Path, report: Monitoring) -> dict[str, Monitoring]:
+    """By version, for the model's others. Only those whose records have changed are read again."""
+    from reticent.monitoring.outdated import EarlierVersions
+    from reticent.records.monitoring import kept_reports
+
+    found = {
+        version: kept.report
+        for (model, version), kept in kept_reports(store).items()
+        if model == report.model and version != report.version and (folder / version).is_dir()
+    }
+    for version in EarlierVersions(store, folder, report.model).outdated(report.version):
+        try:
+            found[version] = _judge(store, load_model(folder / version))
+        except ModelError as error:
+            warn([operations.version_not_monitored(version, str(error))])
+    return found
+
+
+def _needs_attention(report: Monitoring, raised: list[RaisedAlarm]) -> bool:
+    """Whether its accuracy alarm is raised, and has not been acknowledged."""
+    own = [a for a in raised if (a.version, a.alarm) == (report.version, "accuracy")]
+    return report.alarms.accuracy.raised and not (own and all(a.acknowledged for a in own))
+
+
+def _print_open(raised: list[RaisedAlarm]) -> None:
+    for alarm in (each for each in raised if not each.acknowledged):
+        cleared = f" and cleared on {alarm.cleared:%Y-%m-%d}" if alarm.cleared else ""
+        print(
+            f"Not acknowledged: the {alarm.alarm} alarm of version {alarm.version}, raised on "
+            f"{alarm.raised:%Y-%m-%d}{cleared}, for {listed(alarm.leading)}. Its id is {alarm.id}.",
+            flush=True,
+        )
 
 
 def acknowledge(
@@ -103,20 +139,36 @@ def acknowledge(
         str | None, typer.Option(metavar="TEXT", help="What was found or done.")
     ] = None,
     records: Records = None,
+    alarm_id: Annotated[
+        str | None,
+        typer.Option(
+            "--id",
+            metavar="ID",
+            help="As `reticent monitor` gave it. By default, the version's first of that kind.",
+        ),
+    ] = None,
 ) -> None:
     """Say that someone has dealt with an alarm. Until then, it outlasts any retraining."""
-    from reticent.records.monitoring import acknowledge_alarm
+    from reticent.records.alarms import acknowledge_alarm, list_alarms
 
+    model = folder.absolute().name
     named = find_version(folder, version) if version else current_version(folder)
     with open_store(records) as store:
-        acknowledge_alarm(store, folder.absolute().name, named, alarm, note, operator())
-    print(f"The {alarm} alarm of version {named} is acknowledged.")
+        if alarm_id and not version:
+            named = next((a.version for a in list_alarms(store, model) if a.id == alarm_id), named)
+        first = acknowledge_alarm(store, model, named, alarm, note, operator(), alarm_id)
+        raised = list_alarms(store, model)
+    state = "is acknowledged" if first else "was acknowledged already, and keeps its note"
+    print(f"The {alarm} alarm of version {named} {state}.")
+    _print_open(raised)
 
 
-def _print_report(report: Monitoring) -> None:
+def _print_report(report: Monitoring, horizon: float | None) -> None:
+    only = f" within {span_of(horizon)}. The alarms are of every horizon" if horizon else ""
     print(
         f"Model {visible(report.model)}, version {report.version}: "
-        f"{counted(report.predictions, 'prediction')} for {counted(report.patients, 'patient')}.\n"
+        f"{counted(report.predictions, 'prediction')} for {counted(report.patients, 'patient')}"
+        f"{only}.\n"
     )
     if report.patients:
         results = [*report.answered.items(), *report.unanswered.items()]

@@ -25,7 +25,7 @@ from reticent.metrics.martingales import (
     thinned,
 )
 from reticent.model.trained import TrainedModel
-from reticent.schemas.monitoring import Alarm, FailedGroup
+from reticent.schemas.monitoring import Alarm, Cause, FailedGroup, GroupMeasure
 
 FALSE_ALARMS = 0.05
 """The most that each alarm's chance of ever being raised can be, while nothing is wrong."""
@@ -65,12 +65,12 @@ class Evidence:
         self.seen += int(observed.sum())
         self._peak = float(rounded(path / math.log(10)).max(initial=self._peak))
 
-    def alarm(self, leading: tuple[str, ...]) -> Alarm:
-        raised = self._raised_at is not None
+    def alarm(self, leading: tuple[str, ...], causes: Sequence[Cause]) -> Alarm:
         limit = LOG_LIMIT / math.log(10)
-        return Alarm(
-            raised, self.seen, self._raised_at, self._peak, limit, leading if raised else ()
-        )
+        if self._raised_at is None:
+            return Alarm(False, self.seen, None, self._peak, limit, ())
+        found = self.seen, self._raised_at, self._peak, limit
+        return Alarm(True, *found, leading, causes=tuple(causes))
 
 
 class Promise(NamedTuple):
@@ -82,6 +82,12 @@ class Promise(NamedTuple):
     sides: Labels
     """The position of the class that it is about. It holds within each."""
     levels: Floats
+    measure: GroupMeasure | None = None
+    """What tells it from the other promises about the same classes."""
+
+    def among(self, rows: Bools) -> "Promise":
+        arrays = self.made[rows], self.kept[rows], self.sides[rows], self.levels[rows]
+        return Promise(*arrays, self.measure)
 
 
 class GroupEvidence(NamedTuple):
@@ -104,29 +110,30 @@ def accuracy_alarm(
     """
     weights = np.ones(len(promises[0].made)) if weights is None else weights
     rows = np.any([promise.made for promise in promises], axis=0) & (weights > 0)
-    promises = [Promise(*(field[rows] for field in promise)) for promise in promises]
-    path, leading = _bet_on_everyone(promises, names, weights[rows])
+    path, causes = _bet_on_everyone([each.among(rows) for each in promises], names, weights[rows])
+    leading = tuple(dict.fromkeys(cause.name for cause in causes))[:_MOST_LEADING]
     found = Evidence()
     if groups is None:
         found.extend(path)
-        return found.alarm(leading)
+        return found.alarm(leading, causes)
     path += math.log(1 - ON_GROUPS)
     if not (path >= LOG_LIMIT).any():
-        leading = tuple(group.title for group in groups.failed[:_MOST_LEADING])
+        leading, causes = tuple(group.title for group in groups.failed[:_MOST_LEADING]), []
+    causes += [Cause(group.title, each) for group in groups.failed for each in group.measures]
     found.extend(np.maximum(held(path, rows, -math.inf), groups.path), rows)
-    return replace(found.alarm(leading), groups=groups.failed)
+    return replace(found.alarm(leading, causes), groups=groups.failed)
 
 
 def _bet_on_everyone(
     promises: Sequence[Promise], names: Sequence[str], weights: Floats
-) -> tuple[Floats, tuple[str, ...]]:
-    """Return the log capital (n,), and the sides with most evidence.
+) -> tuple[Floats, list[Cause]]:
+    """Return the log capital (n,), and the promises' sides with most evidence.
 
     The promises share the capital equally. At each threshold, half of it bets on all the patients,
     and the classes share the rest. These bets have one past, so their sum is a supermartingale.
     """
-    evidence, peaks = np.full(len(weights), -np.inf), np.zeros(len(names))
-    for made, kept, sides, levels in promises:
+    evidence, peaks = np.full(len(weights), -np.inf), np.zeros((len(names), len(promises)))
+    for number, (made, kept, sides, levels, _) in enumerate(promises):
         payoffs = thinned(miss_bets(~kept, levels), weights / weights.max(initial=1.0))
         for group, share in _threshold_groups(made, levels):
             parts = group, *(group & (sides == side) for side in range(len(names)))
@@ -135,11 +142,11 @@ def _bet_on_everyone(
             capital += math.log(share / 2 / len(promises))
             # A group counts from its first answer on, so that its arrival does not alter the past.
             np.logaddexp(evidence, capital, out=evidence, where=np.logical_or.accumulate(group))
-            peaks = np.maximum(peaks, np.max(classes, axis=1, initial=0.0))
+            peaks[:, number] = np.maximum(peaks[:, number], np.max(classes, axis=1, initial=0.0))
     # The more bets there are, the more evidence it takes to name a sound class no more often.
     least = min(LOG_LIMIT + math.log(len(promises) * len(names) / 2), peaks.max())
-    leading = np.argsort(-peaks, kind="stable")[:_MOST_LEADING]
-    return evidence, tuple(names[side] for side in leading if peaks[side] >= least)
+    failed = sorted(np.argwhere(peaks >= least).tolist(), key=lambda cell: -peaks[*cell])
+    return evidence, [Cause(names[side], promises[number].measure) for side, number in failed]
 
 
 def _threshold_groups(made: Bools, thresholds: Floats) -> Iterator[tuple[Bools, float]]:
@@ -190,7 +197,8 @@ class DriftMonitor:
     @property
     def alarm(self) -> Alarm:
         leading = strongest(self._peaks, LOG_LIMIT) or (COMBINATION, *strongest(self._peaks, 0.0))
-        return self._evidence.alarm(leading)
+        named = [name for name, peak in self._peaks.items() if peak >= LOG_LIMIT]
+        return self._evidence.alarm(leading, [Cause(name) for name in named or [COMBINATION]])
 
     def _tests(self, values: Floats, listed: Bools) -> Iterator[_Test]:
         """Yield one test at a time, so that memory does not grow with the number of features."""

@@ -41,7 +41,11 @@ def shortfall(model: TrainedModel, judged: Judged) -> Alarm:
             # A wrong answer of either class counts on the same side under both kinds of promise.
             side[usual], counts[usual] = 1 - judged.labels[usual], True
             names = _RATES
-    promises = [Promise(counts, kept, side, promised), *_set_promises(model.metadata, judged)]
+    measure: GroupMeasure | None = None if judged.possible is None else "accuracy"
+    promises = [
+        Promise(counts, kept, side, promised, measure),
+        *_set_promises(model.metadata, judged),
+    ]
     groups = None
     if groupings := groupings_of(model):
         within = list(_group_promises(model, judged, answers))
@@ -69,9 +73,11 @@ def _set_promises(metadata: Metadata, judged: Judged) -> Iterator[Promise]:
         return
     each = np.arange(len(judged.labels))
     made, kept = np.asarray(judged.possible.any(axis=1)), judged.possible[each, judged.labels]
-    yield Promise(made, kept, judged.called, judged.thresholds[each, judged.called])
+    yield Promise(
+        made, kept, judged.called, judged.thresholds[each, judged.called], "possible_classes"
+    )
     if sensitivity := promised_sensitivity(metadata):
-        yield Promise(made, kept, judged.labels, np.full(len(each), sensitivity))
+        yield Promise(made, kept, judged.labels, np.full(len(each), sensitivity), "sensitivity")
 
 
 def _group_promises(

@@ -4,14 +4,13 @@ import time
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from reticent.arrays import Bools, take
 from reticent.model.decision import REASONS
@@ -36,12 +35,9 @@ from reticent.monitoring.promises import shortfall
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported
 from reticent.persistence.storage import SavedModel
-from reticent.persistence.versions import versions
 from reticent.records.audit.lookup import is_due
-from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
 from reticent.records.db.tables import is_real, predictions
-from reticent.records.monitoring import KeptReport
 from reticent.schemas.monitoring import (
     Accuracy,
     Alarm,
@@ -74,14 +70,40 @@ class _Verdict(NamedTuple):
     warnings: list[Notice]
 
 
-def monitor(store: Store, saved: SavedModel) -> Monitoring:
-    return VersionMonitor(store, saved).report()
+def monitor(store: Store, saved: SavedModel, horizon: float | None = None) -> Monitoring:
+    return VersionMonitor(store, saved, horizon).report()
+
+
+def one_of_several(saved: SavedModel, horizon: float | None) -> float | None:
+    """Return a horizon as the model states it, or None if the whole report is of that one."""
+    study = saved.at(horizon).model.metadata.study
+    return study.years_ahead if horizon and len(saved.model.by_horizon) > 1 else None
+
+
+def with_alarms_of(whole: Monitoring, part: Monitoring) -> Monitoring:
+    """Return one horizon's figures, with the alarms that test every horizon together."""
+    failed = {(group.column, group.name) for group in whole.alarms.accuracy.groups}
+    groups = []
+    for group in part.groups:
+        if (group.column, group.name) in failed:
+            group = replace(group, state="failed")
+        elif group.state == "failed":
+            group = replace(group, state="no_alarm")
+        groups.append(group)
+    alarms = replace(whole.alarms, shortfalls=part.alarms.shortfalls)
+    return replace(part, alarms=alarms, groups=groups, outcomes_in=whole.outcomes_in)
 
 
 class VersionMonitor:
-    """Remembers what it has read, so that each report reads only the records since the last."""
+    """Remembers what it has read, so that each report reads only the records since the last.
 
-    def __init__(self, store: Store, saved: SavedModel) -> None:
+    With a ``horizon``, it reads only the predictions for that one. Its alarms are then not the
+    version's, so show its report through ``with_alarms_of``.
+    """
+
+    def __init__(self, store: Store, saved: SavedModel, horizon: float | None = None) -> None:
+        self._default, self._horizon = saved.model.metadata.study.years_ahead, horizon
+        saved = saved.at(horizon)
         self._store, self._saved = store, saved
         self.feed = RecordFeed(store, saved.name, saved.version)
         self._drift, self._outcomes = DriftMonitor(saved.model), OutcomeTable(saved.model)
@@ -98,6 +120,8 @@ class VersionMonitor:
     def report(self) -> Monitoring:
         changed: list[Any] = []
         for rows, new in self.feed.read():
+            if self._horizon:
+                rows = [row for row in rows if (row.horizon or self._default) == self._horizon]
             if new:
                 self._take(rows)
             else:
@@ -187,7 +211,8 @@ class VersionMonitor:
         listed = self._lists.listed([row.patient for row in firsts], [row.time for row in firsts])
         firsts = list(_unsorted(firsts))
         values = stored_values(model, firsts)
-        self._drift.observe(values, listed)
+        if not self._horizon:
+            self._drift.observe(values, listed)
         self._groups.add(values, [None if row.reason else row.predicted_class for row in firsts])
         self._outcomes.add(rows, self._numbered(rows))
 
@@ -240,20 +265,3 @@ def _unsorted(rows: Rows) -> Rows:
             group = [group[place] for place in random.permutation(len(group))]
         shuffled += group
     return shuffled
-
-
-def unreported_versions(
-    store: Store, folder: Path, served: SavedModel, kept: Mapping[tuple[str, str], KeptReport]
-) -> list[str]:
-    """Those replaced since their last report. Retraining must not hide their records' alarms."""
-    p, found = predictions.c, []
-    others = [v for v in (versions(folder) if folder.is_dir() else []) if v != served.version]
-    with store.reading() as connection:
-        for version in others:
-            last = connection.scalar(
-                select(func.max(p.id)).where(p.model == served.name, p.version == version)
-            )
-            report = kept.get((served.name, version))
-            if last and (report is None or last >= first_id_at(report.time)):
-                found.append(version)
-    return found

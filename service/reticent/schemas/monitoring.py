@@ -25,6 +25,17 @@ class FailedGroup:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """One thing that an alarm found wrong."""
+
+    name: Annotated[str, Field(description="A feature, a class, a rate, or a group's title.")]
+    measure: Annotated[
+        GroupMeasure | None,
+        Field(description="The promise that failed, if the name leaves a doubt."),
+    ] = None
+
+
+@dataclass(frozen=True)
 class Alarm:
     raised: bool
     """Whether the evidence has ever reached the limit."""
@@ -41,6 +52,8 @@ class Alarm:
     """
     groups: tuple[FailedGroup, ...] = ()
     """Most evidence first. Only the accuracy alarm has any."""
+    causes: tuple[Cause, ...] = ()
+    """All that it found wrong. One that no earlier alarm stands for opens a new alarm."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +188,8 @@ AlarmKind = Literal["drift", "accuracy"]
 
 @dataclass(frozen=True)
 class RaisedAlarm:
+    """One episode. An alarm that clears and rises again, or finds another fault, is a new one."""
+
     version: str
     alarm: AlarmKind
     raised: Annotated[datetime, Field(description="When it was first seen.")]
@@ -184,6 +199,11 @@ class RaisedAlarm:
     acknowledged: datetime | None
     acknowledged_by: str | None
     note: str | None
+    id: Annotated[str, Field(description="Give it when you acknowledge the alarm.")] = ""
+    causes: tuple[Cause, ...] = ()
+    cleared: Annotated[
+        datetime | None, Field(description="When the records ceased to show any of its causes.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -194,6 +214,10 @@ class AlarmList:
 class Acknowledgement(BaseModel, extra="forbid"):
     version: PlainText
     alarm: AlarmKind
+    id: PlainText | None = Field(
+        default=None,
+        description="Of the alarm that you saw. By default the version's first of that kind.",
+    )
     note: str | None = Field(
         default=None,
         max_length=1000,
@@ -228,7 +252,9 @@ class Monitoring:
         dict[str, float] | None,
         Field(description="The `sensitivity` and `specificity` that the alarm holds those to."),
     ] = None
-    horizon: Annotated[float | None, Field(description="The model's default, in years.")] = None
+    horizon: Annotated[
+        float | None, Field(description="The one asked for, or the model's default, in years.")
+    ] = None
     calibration: Annotated[list[RiskGroup], Field(description="Lowest risk first.")] = field(
         default_factory=list
     )

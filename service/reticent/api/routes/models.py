@@ -20,8 +20,13 @@ from reticent.errors import ModelError
 from reticent.model.explain.publication import equation_of
 from reticent.persistence.history import list_versions
 from reticent.records import Permission
+from reticent.records.alarms import (
+    LaterAlarmError,
+    NoSuchAlarmError,
+    acknowledge_alarm,
+    list_alarms,
+)
 from reticent.records.audit.charts import count_declines
-from reticent.records.monitoring import NoSuchAlarmError, acknowledge_alarm, list_alarms
 from reticent.schemas.models import ModelDetail, ModelList, Refusal, Validation, VersionList
 from reticent.schemas.monitoring import (
     Acknowledgement,
@@ -107,10 +112,17 @@ def list_model_versions(service: CurrentService, name: str) -> VersionList:
 
 
 @monitoring_router.get("/monitoring", summary="Share answered, accuracy and alarms in service")
-async def monitor_model(service: CurrentService, name: str, version: Pinned = None) -> Monitoring:
-    """Both alarms stay valid however often this is called."""
+async def monitor_model(
+    service: CurrentService,
+    name: str,
+    version: Pinned = None,
+    horizon: Annotated[
+        float | None, Query(description="Count only the predictions for this many years.")
+    ] = None,
+) -> Monitoring:
+    """Both alarms are of every horizon, and stay valid however often this is called."""
     saved = await run_in_threadpool(service.registry.find, name, version)
-    report = await service.monitoring.report(saved)
+    report = await service.monitoring.report(saved, horizon)
     return replace(report, warnings=served(report.warnings))
 
 
@@ -122,16 +134,27 @@ async def compare_shadow(service: CurrentService, name: str) -> ShadowComparison
 
 
 @monitoring_router.get("/alarms", summary="The alarms that any version has raised")
-async def list_model_alarms(service: CurrentService, name: str) -> AlarmList:
+async def list_model_alarms(
+    service: CurrentService,
+    name: str,
+    max_age: Annotated[
+        int,
+        Query(
+            ge=0,
+            le=3600,
+            description="The seconds for which an earlier look at the records will do.",
+        ),
+    ] = 0,
+) -> AlarmList:
     """An alarm stays here after its version is replaced, and is open until it is acknowledged."""
-    await service.monitoring.catch_up(service.registry.current(name))
+    await service.monitoring.catch_up(service.registry.current(name).name, max_age)
     return AlarmList(await run_in_threadpool(list_alarms, service.store, name))
 
 
 @monitoring_router.post(
     "/alarms/acknowledge",
     summary="Say that an alarm has been dealt with",
-    responses=errors(413, 415),
+    responses=errors(409, 413, 415),
     openapi_extra=json_body(Acknowledgement),
 )
 async def acknowledge_model_alarm(
@@ -139,11 +162,13 @@ async def acknowledge_model_alarm(
 ) -> AlarmList:
     service.registry.current(name)
     said = parse_body(await read_body(request, _SHORT_BODY), Acknowledgement)
-    alarm = name, said.version, said.alarm
+    alarm = name, said.version, said.alarm, said.note, caller, said.id
     try:
-        await run_in_threadpool(acknowledge_alarm, service.store, *alarm, said.note, caller)
+        await run_in_threadpool(acknowledge_alarm, service.store, *alarm)
     except NoSuchAlarmError as error:
         raise ApiError(404, "unknown_alarm", str(error)) from None
+    except LaterAlarmError as error:
+        raise ApiError(409, "later_alarm", str(error)) from None
     return AlarmList(await run_in_threadpool(list_alarms, service.store, name))
 
 

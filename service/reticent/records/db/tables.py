@@ -254,20 +254,31 @@ reports = Table(
     Column("version", Text, primary_key=True),
     Column("time", DateTime, nullable=False),
     Column("content", Text, nullable=False),
+    # It is outdated once more records have been restored, or the next outcome has fallen due.
+    Column("restored", Integer),
+    Column("next_due", DateTime),
 )
 
+# One row for each episode.
 alarms = Table(
     "alarms",
     metadata,
-    Column("model", Text, primary_key=True),
-    Column("version", Text, primary_key=True),
-    Column("kind", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("kind", Text, nullable=False),
     Column("time", DateTime, nullable=False),  # when it was first seen to be raised
     Column("leading", Text, nullable=False),  # a JSON list
+    Column("causes", Text, nullable=False),  # a JSON list of names, each with a measure
+    Column("standing", Text, nullable=False),  # those of them that have not cleared
+    Column("cleared", DateTime),  # when none was left
+    Column("replaced_by", Text),  # the alarm that has its causes and more
     Column("acknowledged", DateTime),
     Column("caller", Text),
     Column("note", Text),
 )
+
+is_open = alarms.c.acknowledged.is_(None) & alarms.c.replaced_by.is_(None)
 
 # One row for each reason, however often the chart is opened.
 declines = Table(

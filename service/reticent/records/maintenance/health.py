@@ -10,7 +10,7 @@ from reticent.records.access.credentials import keys_in
 from reticent.records.access.log import last_time
 from reticent.records.db.ids import new_ids
 from reticent.records.db.store import Store
-from reticent.records.db.tables import alarms, erasures, predictions
+from reticent.records.db.tables import alarms, erasures, is_open, predictions
 from reticent.schemas.times import now
 
 _PROBE_BYTES = 6000
@@ -27,7 +27,7 @@ class Status:
 
 
 def read_status(store: Store) -> Status:
-    unacknowledged = select(alarms.c.model, func.count()).where(alarms.c.acknowledged.is_(None))
+    unacknowledged = select(alarms.c.model, func.count()).where(is_open)
     with store.reading() as connection:
         keys = keys_in(connection).values()
         return Status(

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, Table, delete, func, select, update
 
 from reticent.records import Caller
 from reticent.records.access.log import extend_access, log_access
+from reticent.records.alarms import merge_alarms
 from reticent.records.audit.cases import Whose, changing_outcomes, settle_patients, steps
 from reticent.records.audit.chart_outcomes import release_waiting
 from reticent.records.db.ids import pseudonym
@@ -83,9 +84,11 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
                 merged.present += kept - added
                 merged.erased += len(rows) - kept
     changed = sum(_merge_children(snapshot, store, table) for table in (outcomes, feedback))
-    for table in (accesses, accessed_patients, alarms, removals, spent_tokens, keyed_requests):
+    for table in (accesses, accessed_patients, removals, spent_tokens, keyed_requests):
         _copy(snapshot, store, table)
     _copy(snapshot, store, exports)
+    for rows in _steps(snapshot, alarms):
+        merge_alarms(store, rows)
     merged.scrubbed = _erase_again(store, caller)
     _apply_reports(store)
     extend_access(store, entry, 1, merged.added + changed)

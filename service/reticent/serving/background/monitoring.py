@@ -1,6 +1,8 @@
 """Monitoring and shadow versions inside a server, where they must not crowd out predictions."""
 
 import asyncio
+import math
+import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -10,28 +12,31 @@ from pathlib import Path
 from typing import TypeVar
 
 from reticent.errors import ModelError, ReticentError, StoreError
-from reticent.monitoring.report import VersionMonitor, monitor, unreported_versions
+from reticent.monitoring.outdated import EarlierVersions, begin_report
+from reticent.monitoring.report import VersionMonitor, monitor, one_of_several, with_alarms_of
 from reticent.monitoring.shadow import ShadowMonitor
 from reticent.persistence.shadow import find_shadow
 from reticent.persistence.storage import SavedModel, load_model
+from reticent.records.alarms import changes_alarms, versions_with_open_alarms
 from reticent.records.audit.lookup import Selection, has_more_than
 from reticent.records.db.store import Store
-from reticent.records.monitoring import KeptReport, keep_report, kept_reports
+from reticent.records.monitoring import KeptReport, keep_report, kept_report, kept_reports
 from reticent.schemas.monitoring import Monitoring, ShadowComparison
-from reticent.schemas.times import now
 from reticent.serving.concurrency import HelperProcess, SingleFlight
 from reticent.serving.errors import ApiError
 from reticent.serving.registry.models import ModelRegistry
 from reticent.wording.notices import operations
 
 Tracker = TypeVar("Tracker", VersionMonitor, ShadowMonitor)
+_Key = tuple[str, str, float | None]
+"""A model, a version, and a horizon unless the report is of them all."""
 
 _FEW_RECORDS = 5_000
 _WORTH_WAITING_FOR = 50_000
 _PATIENCE_SECONDS, _SHADOW_PATIENCE_SECONDS = 1.5, 20
 _STORED_FOR = timedelta(minutes=10)
 _STATEMENT_SECONDS = 60
-_VERSIONS_PER_MODEL = 3  # the served one, the one with outcomes, and one that somebody asks for
+_OTHERS_PER_MODEL = 3  # trackers beside the served version's: of earlier ones, and of one horizon
 
 # What a helper process keeps between calls, so that each reads only the records since the last.
 _versions: defaultdict[str, dict[object, VersionMonitor]] = defaultdict(dict)
@@ -46,16 +51,29 @@ class MonitoringCache:
 
     def __init__(self, store: Store, location: str, registry: ModelRegistry) -> None:
         self._store, self._location, self._registry = store, location, registry
-        self._kept = kept_reports(store)
-        self._stored = dict(self._kept)
+        self._kept: dict[_Key, KeptReport] = {
+            (*whose, None): kept for whose, kept in kept_reports(store).items()
+        }
+        self._stored: dict[_Key, KeptReport] = {}
         self.process = HelperProcess("monitoring_failed")
         self._flight = cache(lambda *key: SingleFlight(partial(self._make, *key)))
+        self._earlier = cache(lambda name: EarlierVersions(store, registry.folder / name, name))
+        self._rounds = cache(lambda name: SingleFlight(partial(self._judge_earlier, name)))
+        self._alarmed: dict[str, set[str]] = {}
+        """By model: the versions with an open alarm."""
+        self._caught_up: dict[str, float] = {}
         self._catching_up: set[asyncio.Task[None]] = set()
         self.update = SingleFlight(self._report_on_all).next_run
 
-    async def report(self, saved: SavedModel) -> Monitoring:
+    async def report(self, saved: SavedModel, horizon: float | None = None) -> Monitoring:
         """If a current one would take long, return the last, with a warning that says so."""
-        key = saved.name, saved.version
+        whose, horizon = (saved.name, saved.version), one_of_several(saved, horizon)
+        if horizon is None:
+            return await self._current((*whose, None))
+        both = self._current((*whose, None)), self._current((*whose, horizon))
+        return with_alarms_of(*await asyncio.gather(*both))
+
+    async def _current(self, key: _Key) -> Monitoring:
         run: asyncio.Future[Monitoring] = self._flight(*key).next_run()
         kept = self._kept.get(key)
         if kept and kept.report.predictions > _WORTH_WAITING_FOR:
@@ -66,48 +84,73 @@ class MonitoringCache:
         return await run
 
     def latest(self) -> list[KeptReport]:
-        """For each model: its served version's, and that of the version which has its outcomes."""
-        found = []
+        """For each model: its served version's, and those with its outcomes or an open alarm."""
+        found: list[KeptReport] = []
         for name, saved in self._registry.loaded.models.items():
-            if kept := self._kept.get((name, saved.version)):
-                found += [kept, self._kept.get((name, kept.report.outcomes_in or ""))]
-        return list(filter(None, found))
+            found += filter(None, [self._kept.get((name, saved.version, None))])
+            for version in self._watched(saved):
+                if kept := self._kept.get((name, version, None)):
+                    checked = self._earlier(name).current_at(version, kept.time)
+                    found.append(KeptReport(checked, kept.report))
+        return found
 
-    async def _make(self, name: str, version: str) -> Monitoring:
-        store, began, selection = self._store, now(), Selection(model=name, version=version)
+    def _watched(self, served: SavedModel) -> list[str]:
+        kept = self._kept.get((served.name, served.version, None))
+        found = {kept.report.outcomes_in if kept else None, *self._alarmed.get(served.name, ())}
+        return sorted(version for version in found if version and version != served.version)
+
+    async def _make(self, name: str, version: str, horizon: float | None) -> Monitoring:
+        store, selection = self._store, Selection(model=name, version=version)
         saved = await asyncio.to_thread(self._registry.find, name, version)
+        served = self._registry.loaded.models.get(name, saved).version
+        basis = await asyncio.to_thread(begin_report, store, saved)
         if await asyncio.to_thread(has_more_than, store, selection, _FEW_RECORDS):
-            report = await self.process.run(_monitor_version, self._location, saved)
+            job = self._location, saved, horizon, served
+            report = await self.process.run(_monitor_version, *job)
         else:
-            report = await asyncio.to_thread(monitor, store, saved)
-        kept = self._kept[name, version] = KeptReport(began, report)
-        stored = self._stored.get((name, version))
-        if not stored or stored.report != report or stored.time < began - _STORED_FOR:
+            report = await asyncio.to_thread(monitor, store, saved, horizon)
+        key = name, version, horizon
+        kept = self._kept[key] = KeptReport(basis.time, report)
+        stored = self._stored.get(key)
+        is_stored = stored and stored.report == report and stored.time > basis.time - _STORED_FOR
+        if horizon is None and (
+            version != served or not is_stored or changes_alarms(report, basis.episodes)
+        ):
             with suppress(StoreError):
-                await asyncio.to_thread(keep_report, store, kept)
-                self._stored[name, version] = kept
+                if await asyncio.to_thread(keep_report, store, report, basis):
+                    self._stored[key] = kept
         return report
 
     async def _report_on_all(self) -> None:
-        await asyncio.gather(*map(self._report_on, self._registry.loaded.models.values()))
+        await asyncio.gather(*map(self._report_on, self._registry.loaded.models))
 
-    async def catch_up(self, saved: SavedModel) -> None:
-        """Give the reports on a model's versions a moment to become current."""
-        run = asyncio.create_task(self._report_on(saved))
+    async def catch_up(self, name: str, max_age: float = 0) -> None:
+        """Give a model's reports a moment to become current, unless they had one that lately."""
+        if time.monotonic() < self._caught_up.get(name, -math.inf) + max_age:
+            return
+        self._caught_up[name] = time.monotonic()
+        run = asyncio.create_task(self._report_on(name))
         self._catching_up.add(run)
         run.add_done_callback(self._catching_up.discard)
         await asyncio.wait([run], timeout=2 * _PATIENCE_SECONDS)
 
-    async def _report_on(self, saved: SavedModel) -> None:
-        name, folder = saved.name, self._registry.folder / saved.name
-        with suppress(ReticentError, OSError):  # the report's time then shows that it is old
-            with_outcomes = (await self._flight(name, saved.version).next_run()).outcomes_in
-            others = await asyncio.to_thread(
-                unreported_versions, self._store, folder, saved, self._kept
-            )
-            for version in dict.fromkeys(filter(None, [with_outcomes, *others])):
-                with suppress(ApiError):  # one that no longer loads
-                    await self._flight(name, version).next_run()
+    async def _report_on(self, name: str) -> None:
+        """If a step fails, the report's time shows that it is old."""
+        with suppress(ReticentError, OSError):
+            await self._flight(name, self._registry.current(name).version, None).next_run()
+        with suppress(ReticentError, OSError):
+            await self._rounds(name).next_run()
+
+    async def _judge_earlier(self, name: str) -> None:
+        """One at a time, and only those whose records have changed."""
+        store, served = self._store, self._registry.current(name)
+        for version in await asyncio.to_thread(self._earlier(name).outdated, served.version):
+            with suppress(ApiError):  # one that no longer loads
+                await self._flight(name, version, None).next_run()
+        self._alarmed[name] = await asyncio.to_thread(versions_with_open_alarms, store, name)
+        for version in self._watched(served):  # which another worker may have judged
+            if kept := await asyncio.to_thread(kept_report, store, name, version):
+                self._kept[name, version, None] = kept
 
 
 class Shadows:
@@ -150,13 +193,16 @@ class Shadows:
             raise ApiError(503, "shadow_failed", message) from None
 
 
-def _monitor_version(location: str, saved: SavedModel) -> Monitoring:
-    trackers = _versions[saved.name]
-    tracker = _take(trackers, saved.version) or VersionMonitor(_store(location), saved)
+def _monitor_version(
+    location: str, saved: SavedModel, horizon: float | None, served: str
+) -> Monitoring:
+    trackers, key = _versions[saved.name], (saved.version, horizon)
+    tracker = _take(trackers, key) or VersionMonitor(_store(location), saved, horizon)
     report = tracker.report()
-    trackers[saved.version] = tracker
-    if len(trackers) > _VERSIONS_PER_MODEL:
-        del trackers[next(iter(trackers))]
+    trackers[key] = tracker
+    others = [each for each in trackers if each != (served, None)]
+    for each in others[:-_OTHERS_PER_MODEL]:
+        del trackers[each]
     return report
 
 

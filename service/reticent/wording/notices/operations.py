@@ -92,6 +92,11 @@ def report_not_current(made: datetime) -> str:
 
 
 @coded
+def version_not_monitored(version: str, cause: str) -> str:
+    return f"Version {version} has new records, which cannot raise an alarm until it loads. {cause}"
+
+
+@coded
 def groups_not_monitored(columns: Sequence[str]) -> str:
     return (
         f"The study's subgroups by {listed(columns)} are not monitored. Only features are sent "

@@ -1,13 +1,29 @@
 """A prediction's classes and earlier visits, outcomes by patient, their sources, and exports."""
 
+import hashlib
+import json
+
 from alembic import op
-from sqlalchemy import Boolean, Column, Date, DateTime, ForeignKey, Text, false
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    ForeignKey,
+    Integer,
+    Text,
+    column,
+    false,
+    select,
+    table,
+)
 
 revision = "0006"
 down_revision = "0005"
 
 
 def upgrade() -> None:
+    _alarms_as_episodes()
     op.add_column("predictions", Column("classes", Text))
     op.add_column("predictions", Column("history", Text))
     op.add_column("outcomes", Column("source", Text, nullable=False, server_default="person"))
@@ -57,3 +73,30 @@ def upgrade() -> None:
         Column("time", DateTime, nullable=False),
         Column("caller", Text, nullable=False),
     )
+
+
+def _alarms_as_episodes() -> None:
+    op.add_column("reports", Column("restored", Integer))
+    op.add_column("reports", Column("next_due", DateTime))
+    texts = (column(n, Text) for n in ("model", "version", "kind", "leading", "caller", "note"))
+    before = table("alarms", *texts, column("time", DateTime), column("acknowledged", DateTime))
+    rows = [dict(row) for row in op.get_bind().execute(select(before)).mappings()]
+    for row in rows:
+        # The same in every copy of these records, so that a backup's alarm is known again.
+        whose = json.dumps([row["model"], row["version"], row["kind"], row["time"].isoformat()])
+        row["id"] = hashlib.sha256(whose.encode()).hexdigest()[:12]
+        named = [[name, None] for name in json.loads(row["leading"])]
+        row["causes"] = row["standing"] = json.dumps(named)
+    op.drop_table("alarms")
+    alarms = op.create_table(
+        "alarms",
+        Column("id", Text, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("model", "version", "kind")),
+        Column("time", DateTime, nullable=False),
+        *(Column(name, Text, nullable=False) for name in ("leading", "causes", "standing")),
+        Column("cleared", DateTime),
+        Column("replaced_by", Text),
+        Column("acknowledged", DateTime),
+        *(Column(name, Text) for name in ("caller", "note")),
+    )
+    op.bulk_insert(alarms, rows)
