@@ -29,7 +29,7 @@ from reticent.schemas.monitoring import (
     ShadowComparison,
 )
 from reticent.schemas.publication import Effect, EffectList, Equation
-from reticent.schemas.records import Access, AccessPage, Page, Record
+from reticent.schemas.records import Access, AccessPage, Page, Record, WithdrawalReceipt
 from reticent.schemas.requests import (
     ErrorResponse,
     OutcomeReceipt,
@@ -228,6 +228,19 @@ class Client:
         query = {"patient": patient, "model": model, "due": "true" if due else None}
         for page in self._pages(Page, "predictions", query):
             yield from page.predictions
+
+    def withdraw(self, prediction_id: str, reason: str) -> WithdrawalReceipt:
+        """Withdraw the prediction ``prediction_id``, which was made in error, for a ``reason``.
+
+        Its record is kept, and counts nowhere.
+        """
+        path = f"predictions/{_segment(prediction_id)}/withdraw"
+        return self._call(WithdrawalReceipt, path, body={"reason": reason})
+
+    def reinstate(self, prediction_id: str) -> WithdrawalReceipt:
+        """Undo the withdrawal of the prediction ``prediction_id``, so that it counts again."""
+        path = f"predictions/{_segment(prediction_id)}/reinstate"
+        return self._call(WithdrawalReceipt, path, body=b"")
 
     def accesses(
         self, *, patient: str | None = None, caller: str | None = None, action: str | None = None

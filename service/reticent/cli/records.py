@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
+from pydantic import ValidationError
 
 from reticent.cli import options
 from reticent.cli.console import print_json, say, warn
@@ -20,6 +21,7 @@ from reticent.schemas.records import (
     DeclineQuery,
     OutcomeQuery,
     OutcomeTableOptions,
+    WithdrawalRequest,
 )
 from reticent.study.durations import seconds_in
 from reticent.study.schema import Study
@@ -34,7 +36,7 @@ _ACTIONS = ", ".join(get_args(Action))
 
 records = typer.Typer(
     name="records",
-    help="Look up, export and erase records; import outcomes; see who looked.",
+    help="Look up, export, withdraw and erase records; import outcomes; see who looked.",
     no_args_is_help=True,
 )
 
@@ -195,6 +197,34 @@ def outcomes(
     query = OutcomeQuery.model_construct(patient=patient, model=model)
     with open_store(records) as store:
         print_json(show_outcomes(store, query, operator()))
+
+
+@records.command()
+def withdraw(
+    prediction_id: str,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="What was wrong.")],
+    records: Records = None,
+) -> None:
+    """Withdraw a prediction that was made in error. Its record is kept, and counts nowhere."""
+    from reticent.records.audit import withdrawals
+
+    try:
+        said = WithdrawalRequest(reason=reason)
+    except ValidationError:
+        raise ReticentError("Give --reason as a text of 1 to 1,000 characters.") from None
+    with open_store(records) as store:
+        receipt = withdrawals.withdraw(store, prediction_id, said.reason, operator())
+    print("The prediction is withdrawn." if receipt.changed else "It was withdrawn already.")
+
+
+@records.command()
+def reinstate(prediction_id: str, records: Records = None) -> None:
+    """Undo a withdrawal, so that the prediction counts again."""
+    from reticent.records.audit import withdrawals
+
+    with open_store(records) as store:
+        receipt = withdrawals.reinstate(store, prediction_id, operator())
+    print("The prediction counts again." if receipt.changed else "It is not withdrawn.")
 
 
 @records.command()

@@ -37,13 +37,13 @@ class Contacts:
     """
 
     def __init__(self, store: Store, model: str) -> None:
-        self._store = store
+        self._store, self._model = store, model
         # As an expression, the model cannot tempt SQLite away from a narrower index.
         self._of_model = (_P.model + "" == model) & is_real
         self._seen: dict[str, set[datetime]] = {}
         self._since = now() - feed.LATENESS
         with store.reading() as connection:
-            self._changes = feed.count_changes(connection)
+            self._changes = feed.count_changes(connection, model)
         self.revision = 0
         """Grows when ``update`` finds that an earlier answer may be out of date."""
 
@@ -70,7 +70,7 @@ class Contacts:
         predicted = select(subject).where(_P.id >= first_id_at(since), self._of_model)
         reported = select(subject).join(outcomes).where(_O.time >= since, self._of_model)
         with self._store.reading() as connection:
-            before, self._changes = self._changes, feed.count_changes(connection)
+            before, self._changes = self._changes, feed.count_changes(connection, self._model)
             touched = {*connection.scalars(predicted), *connection.scalars(reported)}
         found = self._read(touched & self._seen.keys() if before == self._changes else self._seen)
         if any(self._seen[name] != moments for name, moments in found.items()):

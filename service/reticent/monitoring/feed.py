@@ -3,14 +3,22 @@
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, case, func, select
 
 from reticent.records.audit.classes import ClassColumns
+from reticent.records.audit.withdrawals import count_withdrawals
 from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
-from reticent.records.db.tables import accesses, ending_date, outcomes, predictions, removals
+from reticent.records.db.tables import (
+    accesses,
+    ending_date,
+    is_real,
+    outcomes,
+    predictions,
+    removals,
+)
 from reticent.schemas.times import now
 
 Rows = Sequence[Row[*tuple[Any, ...]]]
@@ -21,7 +29,7 @@ _RECOUNT_SECONDS = 600
 _ROWS_PER_PAGE, _IDS_PER_QUERY = 20_000, 1000
 _COLUMNS = (
     *("id", "time", "as_of", "patient", "features", "horizon"),
-    *("predicted_class", "reason", "outcome", "example"),
+    *("predicted_class", "reason", "outcome"),
     *ClassColumns._fields,
 )
 _P = predictions.c
@@ -34,9 +42,9 @@ class RecordFeed:
         self, store: Store, model: str, version: str, since: str = "", more: Sequence[str] = ()
     ) -> None:
         """Long columns are read only if ``more`` names them, but an outcome brings its result."""
-        self._store = store
+        self._store, self._model = store, model
         self._columns: list[ColumnElement[Any]] = [_P[name] for name in (*_COLUMNS, *more)]
-        self._columns.append(ending_date.label("ending_date"))
+        self._columns += [ending_date.label("ending_date"), is_real.label("is_real")]
         if "result" not in more:
             self._columns.append(case((_P.outcome.is_not(None), _P.result)).label("result"))
         self._of_version = (_P.model == model) & (_P.version == version)
@@ -48,13 +56,13 @@ class RecordFeed:
         self._recent_reports: set[tuple[str, int]] = set()
         self._counted_at = time.monotonic()
         with store.reading() as connection:
-            self._changes = count_changes(connection)
+            self._changes = count_changes(connection, model)
 
     def is_intact(self) -> bool:
-        """Whether what has been given is still true. After an erasure or a restore it is not."""
+        """Whether what was given is still true. An erasure, restore or withdrawal ends that."""
         with self._store.reading() as connection:
-            before, self._changes = self._changes, count_changes(connection)
-            if before[1] != self._changes[1]:
+            before, self._changes = self._changes, count_changes(connection, self._model)
+            if before.rewritten != self._changes.rewritten:
                 return False
             if before == self._changes and time.monotonic() < self._counted_at + _RECOUNT_SECONDS:
                 return True
@@ -72,14 +80,14 @@ class RecordFeed:
         horizon = now() - LATENESS
         reported = self._reported(horizon)  # first, so that each one's record is given before it
         for rows in self._new(max(first_id_at(horizon), self._settled)):
-            yield [row for row in rows if not row.example], True
+            yield [row for row in rows if row.is_real], True
         for start in range(0, len(reported), _IDS_PER_QUERY):
             # By the primary key alone, or SQLite would search all of the version's records.
             ids = _P.id.in_(reported[start : start + _IDS_PER_QUERY])
             with self._store.reading() as connection:
                 ours = (self._of_version & (_P.id >= self._since)).label("ours")
                 found = connection.execute(select(*self._columns, ours).where(ids)).all()
-            yield [row for row in found if row.ours and not row.example], False
+            yield [row for row in found if row.ours and row.is_real], False
 
     def _reported(self, horizon: datetime) -> list[str]:
         since, self._reports_from = self._reports_from, horizon
@@ -129,7 +137,14 @@ class RecordFeed:
             return connection.execute(query).all()
 
 
-def count_changes(connection: Connection) -> tuple[int | None, int | None]:
-    """Count the records that were ever removed, and those that were ever restored."""
+class Changes(NamedTuple):
+    removed: int | None
+    rewritten: tuple[int | None, int]
+    """The records that were ever restored, and the model's withdrawals."""
+
+
+def count_changes(connection: Connection, model: str) -> Changes:
+    """Count what has happened to old records, other than outcomes."""
     restores = select(func.sum(accesses.c.count)).where(accesses.c.action == "restore")
-    return connection.scalar(select(func.sum(removals.c.predictions))), connection.scalar(restores)
+    removed = connection.scalar(select(func.sum(removals.c.predictions)))
+    return Changes(removed, (connection.scalar(restores), count_withdrawals(connection, model)))

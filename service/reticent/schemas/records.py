@@ -91,6 +91,38 @@ class Feedback:
 
 
 @dataclass(frozen=True)
+class Withdrawal:
+    """Who withdrew a prediction, when and why, and whether that was undone."""
+
+    time: datetime
+    caller: str
+    reason: str
+    undone: datetime | None
+    undone_by: str | None
+
+
+class WithdrawalRequest(BaseModel, extra="forbid", str_strip_whitespace=True):
+    reason: str = Field(
+        min_length=1,
+        max_length=1000,
+        pattern=r"^[^\x00]*$",
+        description="What was wrong. It is kept with the record, and erased with it.",
+        examples=["These were another patient's values."],
+    )
+
+
+@dataclass(frozen=True)
+class WithdrawalReceipt:
+    prediction_id: str
+    withdrawn: bool
+    changed: Annotated[bool, Field(description="False if it was so already.")]
+    withdrawals: Annotated[
+        list[Withdrawal],
+        Field(description="Oldest first. Only the caller's own, unless they may see the record."),
+    ]
+
+
+@dataclass(frozen=True)
 class RecordWording:
     """A record in a few words, for a list. The words may change in any release."""
 
@@ -148,6 +180,10 @@ class Record:
     outcome_source: Annotated[OutcomeSource | None, Field(description=_SOURCE)] = None
     outcome_resource: Annotated[str | None, Field(description="If a chart reported it.")] = None
     outcome_waiting: Annotated[bool, Field(description=_WAITING)] = False
+    withdrawn: Annotated[bool, Field(description="If so, it counts nowhere.")] = False
+    withdrawals: Annotated[list[Withdrawal], Field(description="Oldest first.")] = field(
+        default_factory=list
+    )
 
 
 @dataclass(frozen=True)
@@ -158,6 +194,11 @@ class Review:
     reply: Annotated[
         PredictResponse | None, Field(description="Null if that version can no longer be loaded.")
     ]
+
+
+@dataclass(frozen=True)
+class Revision:
+    revision: Annotated[str, Field(description="It says nothing but whether it is the same.")]
 
 
 @dataclass(frozen=True)
@@ -172,6 +213,8 @@ Action = Literal[
     "predict",
     "read",
     "export",
+    "withdraw",
+    "reinstate",
     "erase",
     "prune",
     "refresh",

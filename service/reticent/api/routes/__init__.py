@@ -1,6 +1,6 @@
 """The routes, by subject. Each hands its work to the layers below."""
 
-from reticent.api.routes import ehr, health, models, page, predictions, records
+from reticent.api.routes import ehr, health, models, page, predictions, records, withdrawals
 
 ROUTERS = (
     predictions.router,
@@ -13,6 +13,7 @@ ROUTERS = (
     records.access_router,
     records.review_router,
     records.caller_router,
+    withdrawals.router,
     models.list_router,
     models.router,
     models.monitoring_router,

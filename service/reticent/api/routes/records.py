@@ -17,6 +17,7 @@ from reticent.records.audit.import_export import export_csv
 from reticent.records.audit.lookup import (
     Selection,
     has_more_than,
+    revision_of,
     show_outcomes,
     show_page,
     show_record,
@@ -36,6 +37,7 @@ from reticent.schemas.records import (
     Record,
     RecordQuery,
     Review,
+    Revision,
 )
 from reticent.schemas.requests import Erased
 from reticent.serving.errors import ApiError, invalid_field
@@ -121,6 +123,15 @@ def list_outcomes(
     """The reports that named the patient, and those of charts. Reports that named a prediction
     are in its record."""
     return show_outcomes(service.store, query, caller)
+
+
+@router.get("/revision", summary="Whether a patient's records have changed", responses=errors(422))
+def get_revision(
+    service: CurrentService, caller: CurrentCaller, query: Annotated[OnePatient, Query()]
+) -> Revision:
+    """It changes with the patient's predictions, outcomes and withdrawals. It shows none of them
+    and is not in the access log, so ask for it to learn when to look the patient up again."""
+    return revision_of(service.store, query.patient, caller)
 
 
 @router.get("/declined", summary="The patients whose charts were declined", responses=errors(422))

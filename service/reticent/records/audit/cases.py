@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Date, Text, bindparam, delete, insert, select
 from reticent.records.audit.classes import ClassColumns
 from reticent.records.audit.precedence import NOTHING, Case, Stated
 from reticent.records.db.store import Store
-from reticent.records.db.tables import outcomes, patient_outcomes, predictions
+from reticent.records.db.tables import is_real, outcomes, patient_outcomes, predictions
 from reticent.schemas.times import now
 
 _PER_STEP = 1000
@@ -77,10 +77,10 @@ def read_reports(connection: Connection, keys: Collection[Whose]) -> dict[Whose,
 
 def read_predictions(connection: Connection, cases: Mapping[Whose, Case]) -> Revisions:
     """Give the cases their predictions, and return what has been stored as those' outcomes."""
-    ids = []
+    ids, query = [], select(*PREDICTION_COLUMNS, is_real.label("is_real"))
     # By the patient alone, or SQLite would go through all of the model's records.
     for some in steps(sorted({key.patient for key in cases})):
-        for row in connection.execute(select(*PREDICTION_COLUMNS).where(_P.patient.in_(some))):
+        for row in connection.execute(query.where(_P.patient.in_(some))):
             if case := cases.get(Whose(row.model, row.patient)):
                 case.predictions.append(row)
                 ids.append(row.id)

@@ -32,7 +32,7 @@ from reticent.records.audit.precedence import (
 from reticent.records.db.ids import new_ids
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
-from reticent.records.db.tables import exports, patient_outcomes, predictions
+from reticent.records.db.tables import exports, is_real, patient_outcomes, predictions
 from reticent.schemas.requests import Status
 from reticent.schemas.times import now
 
@@ -187,7 +187,7 @@ def _seen_alive(
     found = defaultdict(list)
     # By the patient alone, or SQLite would go through all of the model's records.
     query = select(_P.model, _P.patient, _P.as_of).where(_P.patient.in_(patients))
-    for name, patient, as_of in connection.execute(query.where(_P.context.is_(None))):
+    for name, patient, as_of in connection.execute(query.where(_P.context.is_(None), is_real)):
         if name == model:
             found[patient].append(as_of)
     return found

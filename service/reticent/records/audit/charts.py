@@ -12,7 +12,7 @@ from reticent.records.access.log import log_access
 from reticent.records.db.ids import as_id, digest_of, new_ids, time_of
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
-from reticent.records.db.tables import declines, feedback, predictions
+from reticent.records.db.tables import declines, feedback, is_real, predictions
 from reticent.schemas.monitoring import DeclineCounts, Declined
 from reticent.schemas.records import DeclinedPatient, DeclinePage, DeclineQuery
 from reticent.schemas.times import now
@@ -45,7 +45,7 @@ def count_declines(store: Store, model: str) -> Declined:
     """Over every version of the model."""
     # As an expression, the model cannot tempt SQLite away from the index of patients.
     predicted = exists().where(
-        predictions.c.patient == _D.patient, predictions.c.model + "" == model
+        predictions.c.patient == _D.patient, predictions.c.model + "" == model, is_real
     )
     patients = func.count(_D.patient.distinct())
     counts = select(patients, patients.filter(~predicted)).where(_D.model == model)

@@ -42,6 +42,7 @@ _DATE_COLUMN = "outcome_date"
 _THRESHOLD_COLUMNS = ("negative_threshold", "positive_threshold")
 _LATER_COLUMNS = (*_THRESHOLD_COLUMNS, *HORIZON_COLUMNS, _DATE_COLUMN, "example", "history")
 _SOURCE_COLUMNS = ("outcome_source", "outcome_resource", "outcome_waiting")
+_WITHDRAWAL_COLUMNS = ("withdrawn", "withdrawn_time", "withdrawn_by", "withdrawn_reason")
 _LONGEST_ID = 256
 _LONGEST_CELL = 32_767  # in Excel, which spills a longer one into rows of its own
 _HINTS = Hints(
@@ -58,13 +59,16 @@ def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[s
     entry = log_access(store, caller, "export", 0, [selection.patient], **selection.described)
     inputs = (f"input.{name}" for name in features)
     later = (*_LATER_COLUMNS, *_SOURCE_COLUMNS, *_class_header(classes), *cutoffs)
-    yield _lines([[*_COLUMNS, *inputs, *later]])
+    yield _lines([[*_COLUMNS, *inputs, *later, *_WITHDRAWAL_COLUMNS]])
     for part, page in enumerate(pages(store, selection), start=1):
         records = page.predictions
         extend_access(store, entry, part, len(records), [record.patient for record in records])
         yield _lines(
             [
-                _cells(r, features) + _class_cells(r, classes) + _cutoff_cells(r, cutoffs)
+                _cells(r, features)
+                + _class_cells(r, classes)
+                + _cutoff_cells(r, cutoffs)
+                + _withdrawal_cells(r)
                 for r in records
             ]
         )
@@ -206,6 +210,13 @@ def _class_cells(record: Record, classes: Sequence[str]) -> list[Any]:
 def _cutoff_cells(record: Record, columns: Sequence[str]) -> list[Any]:
     cutoffs = record.result.get("cutoffs") or {}
     return [cutoffs.get(name.removesuffix("_cutoff")) for name in columns]
+
+
+def _withdrawal_cells(record: Record) -> list[Any]:
+    for each in record.withdrawals:
+        if not each.undone:
+            return ["yes", each.time.isoformat(timespec="seconds"), each.caller, each.reason]
+    return [None] * len(_WITHDRAWAL_COLUMNS)
 
 
 def _cells(record: Record, features: Sequence[str]) -> list[Any]:

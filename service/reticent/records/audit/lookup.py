@@ -11,12 +11,25 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select, true
 
 from reticent.records import Caller
 from reticent.records.access.log import log_access
-from reticent.records.audit.cases import Whose, read_reports, read_revisions, waiting_outcomes
+from reticent.records.audit.cases import (
+    Whose,
+    read_reports,
+    read_revisions,
+    steps,
+    waiting_outcomes,
+)
 from reticent.records.audit.classes import stored_classes
 from reticent.records.audit.precedence import Stated
-from reticent.records.db.ids import as_id, first_id_at
+from reticent.records.audit.withdrawals import read_withdrawals
+from reticent.records.db.ids import as_id, digest_of, first_id_at
 from reticent.records.db.store import Store
-from reticent.records.db.tables import feedback, is_real, patient_outcomes, predictions
+from reticent.records.db.tables import (
+    feedback,
+    is_real,
+    is_withdrawn,
+    patient_outcomes,
+    predictions,
+)
 from reticent.schemas.records import (
     LONGEST_PAGE,
     Feedback,
@@ -27,6 +40,7 @@ from reticent.schemas.records import (
     PatientOutcomes,
     Record,
     RecordedVisit,
+    Revision,
 )
 from reticent.schemas.times import now, zoned
 from reticent.study.durations import YEAR
@@ -96,10 +110,11 @@ def find_record(store: Store, prediction_id: str) -> Record | None:
 
 
 def last_record(store: Store, patient: str, model: str) -> Record | None:
-    """Searched by the patient alone, or SQLite would go through all of the model's records."""
+    """The newest that counts."""
     p = predictions.c
+    # By the patient alone, or SQLite would go through all of the model's records.
     with store.reading() as connection:
-        rows = connection.execute(select(p.id, p.model).where(p.patient == patient))
+        rows = connection.execute(select(p.id, p.model).where(p.patient == patient, is_real))
         newest = max((row.id for row in rows if row.model == model), default=None)
     return find_record(store, newest) if newest else None
 
@@ -138,6 +153,23 @@ def show_outcomes(store: Store, query: OutcomeQuery, caller: Caller) -> PatientO
     return PatientOutcomes(found)
 
 
+def revision_of(store: Store, patient: str, caller: Caller) -> Revision:
+    """Return what changes when a patient's records do. It shows nothing, and so is not logged."""
+    p, r = predictions.c, patient_outcomes.c
+    with store.reading() as connection:
+        made = connection.execute(select(p.id, p.model).where(p.patient == patient).order_by(p.id))
+        ids = [row.id for row in made if caller.may_use(row.model)]
+        reports = select(r.id, r.model, r.waiting).where(r.patient == patient).order_by(r.id)
+        state = (
+            ids,
+            [tuple(row) for row in connection.execute(reports) if caller.may_use(row.model)],
+            sorted(read_revisions(connection, ids).items()),
+            [sorted(read_withdrawals(connection, some).items()) for some in steps(ids)],
+        )
+    # With the salt and the patient, nobody can tell a patient who has no records by the digest.
+    return Revision(digest_of(store.salt, patient, repr(state)))
+
+
 def page_of(store: Store, selection: Selection, after: str | None, limit: int) -> Page:
     later = [predictions.c.id > after] if after else []
     found = _read(store, [*selection.conditions(), *later], limit + 1)
@@ -154,14 +186,15 @@ def pages(store: Store, selection: Selection) -> Iterator[Page]:
 def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> list[Record]:
     responses = defaultdict(list)
     with store.reading() as connection:
-        query = select(predictions).where(*conditions).order_by(predictions.c.id).limit(limit)
-        rows = connection.execute(query).all()
+        query = select(predictions, is_withdrawn.label("withdrawn")).where(*conditions)
+        rows = connection.execute(query.order_by(predictions.c.id).limit(limit)).all()
         ids = [row.id for row in rows]
         given = select(feedback).where(feedback.c.prediction_id.in_(ids))
         for said in connection.execute(given.order_by(feedback.c.time)):
             response = Feedback(zoned(said.time), said.caller, orjson.loads(said.content))
             responses[said.prediction_id].append(response)
         histories = _outcome_histories(connection, rows)
+        withdrawals = read_withdrawals(connection, ids)
     last = {name: history[-1] for name, history in histories.items() if history}
     return [
         Record(
@@ -188,6 +221,8 @@ def _read(store: Store, conditions: list[ColumnElement[bool]], limit: int) -> li
             outcome_source=report.source if report else None,
             outcome_resource=report.resource if report else None,
             outcome_waiting=bool(report and report.waiting),
+            withdrawn=row.withdrawn,
+            withdrawals=withdrawals[row.id],
         )
         for row in rows
         for classes, report in [(stored_classes(row), last.get(row.id))]

@@ -83,7 +83,7 @@ def count_covered(store: Store, reports: Sequence[Report]) -> list[int]:
     with store.reading() as connection:
         read_predictions(connection, cases)
     return [
-        sum(not r.day or row.as_of.date() <= r.day for row in cases[r.about].predictions)
+        sum(not r.day or row.as_of.date() <= r.day for row in cases[r.about].assessments)
         if isinstance(r.about, Whose)
         else 1
         for r in reports
@@ -153,7 +153,7 @@ def _patient_status(report: Report, stated: Stated, case: Case) -> Status:
         if corrects and (report.correction or not earlier):
             return "corrected"
         # Without a horizon, a class that is told again is also that of the assessments since.
-        timeless = report.day is None and not any(row.horizon for row in case.predictions)
+        timeless = report.day is None and not any(row.horizon for row in case.assessments)
         return "recorded" if timeless and not corrects else "unchanged"
     if status == "superseded" and not stated.is_ending and report.said in before:
         return "unchanged"  # the class of the earlier predictions, which they still have
@@ -173,7 +173,7 @@ def _outcomes(case: Case) -> list[Said]:
 def _recurs(new: Stated, old: Stated, case: Case) -> bool:
     """After a further assessment, the same ending is a second one, and the first stands."""
     same = new.is_ending and new.outcome == old.outcome != CONTACT and old.source == "person"
-    return same and any(applied(new, row) and not applied(old, row) for row in case.predictions)
+    return same and any(applied(new, row) and not applied(old, row) for row in case.assessments)
 
 
 def _status(

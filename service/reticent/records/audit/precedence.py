@@ -68,6 +68,11 @@ class Case:
     """The last report that named each prediction's id."""
 
     @property
+    def assessments(self) -> list[Any]:
+        """The predictions that count. The others take outcomes too, in case they are reinstated."""
+        return [prediction for prediction in self.predictions if prediction.is_real]
+
+    @property
     def by_people(self) -> list[Stated]:
         return [report for report in self.reports if report.source == "person"]
 

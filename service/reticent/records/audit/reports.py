@@ -164,7 +164,7 @@ class _Checker:
     def _by_patient(self, given: Report, model: str, case: Case) -> tuple[Report, _Fault | None]:
         if (meaning := self._meaning(model)) is None:
             return given, ("model", NO_SUCH_MODEL)
-        newest = max(case.predictions, key=lambda row: row.id, default=None)
+        newest = max(case.assessments, key=lambda row: row.id, default=None)
         classes = stored_classes(newest) if newest else meaning.classes
         report = _spelt(given, classes)
         if fault := _fault(given, report.outcome, classes):
@@ -177,7 +177,7 @@ class _Checker:
         return report, _undated_fault(case) if report.outcome and not report.day else None
 
     def _died_earlier(self, report: Report, model: str, case: Case) -> bool:
-        assessed = (row.as_of for row in case.predictions)
+        assessed = (row.as_of for row in case.assessments)
         fatal = self._is_death(report, model)
         return fatal and report.day is not None and assessed_after(report.day, assessed)
 
@@ -222,9 +222,9 @@ def _fault(report: Report, stored: str | None, classes: RecordedClasses) -> _Fau
 
 def _undated_fault(case: Case) -> _Fault | None:
     """A class without a date answers one question, and each day and horizon asks another."""
-    if not case.predictions:
+    if not case.assessments:
         return "date", "this model has no prediction for the patient, so the outcome needs a date"
-    if len({(row.as_of.date(), row.horizon) for row in case.predictions if row.horizon}) > 1:
+    if len({(row.as_of.date(), row.horizon) for row in case.assessments if row.horizon}) > 1:
         return "date", (
             "the patient's predictions look ahead to different days, so the outcome needs a date "
             "or a prediction's id"

@@ -16,7 +16,7 @@ from reticent.records.audit.entries import Entry
 from reticent.records.db.ids import new_ids
 from reticent.records.db.inserts import insert_many
 from reticent.records.db.store import Store
-from reticent.records.db.tables import declines, predictions
+from reticent.records.db.tables import declines, is_real, predictions
 from reticent.schemas.times import zoned
 
 _P = predictions.c
@@ -93,7 +93,7 @@ def _last_ids(
     columns = (_P[name] for name in ("model", "version", "horizon", *ClassColumns._fields))
     # By the patient alone, or SQLite would go through all of the model's records.
     query = select(_P.patient, _P.id, *columns).where(
-        _P.patient.in_(patients), _P.context.is_not(None)
+        _P.patient.in_(patients), _P.context.is_not(None), is_real
     )
     rows = connection.execute(query.order_by(_P.as_of, _P.id))
     return {patient: name for patient, name, *asked in rows if asked == wanted}

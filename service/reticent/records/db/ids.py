@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 
 from reticent.schemas.times import zoned
 
-_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ID = re.compile(r"([0-9a-f]{8})([0-9a-f]{4})([0-9a-f]{4})([0-9a-f]{4})([0-9a-f]{12})")
+_BETWEEN = re.compile(r"[\s\u2010-\u2015-]")
 
 
 def new_ids(count: int) -> list[str]:
@@ -33,9 +34,9 @@ def time_of(made: str) -> datetime:
 
 
 def as_id(text: str) -> str | None:
-    """Return an id in its stored spelling, or None if the text cannot be one."""
-    text = text.strip().lower()
-    return text if _ID.fullmatch(text) else None
+    """Return an id in its stored spelling, whatever its spaces and dashes, or None."""
+    found = _ID.fullmatch(_BETWEEN.sub("", text.lower()))
+    return "-".join(found.groups()) if found else None
 
 
 def _front(milliseconds: int) -> str:

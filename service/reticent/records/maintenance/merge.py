@@ -1,7 +1,7 @@
 """Merging a snapshot into live records, in short steps, so that predictions go on meanwhile.
 
-Rows are only ever added, except that an erasure or a revocation on either side holds for both. So
-snapshots can be merged in any order, and twice, with the same result.
+Rows are only ever added, except that an erasure, a revocation or the undoing of a withdrawal on
+either side holds for both. So snapshots can be merged in any order, and twice, to the same end.
 """
 
 import json
@@ -35,6 +35,7 @@ from reticent.records.db.tables import (
     removals,
     salts,
     spent_tokens,
+    withdrawals,
 )
 from reticent.records.maintenance.removal import remove, scrub_erasure
 
@@ -83,7 +84,8 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
                 merged.added += added
                 merged.present += kept - added
                 merged.erased += len(rows) - kept
-    changed = sum(_merge_children(snapshot, store, table) for table in (outcomes, feedback))
+    changed = _merge_withdrawals(snapshot, store)
+    changed += sum(_merge_children(snapshot, store, table) for table in (outcomes, feedback))
     for table in (accesses, accessed_patients, removals, spent_tokens, keyed_requests):
         _copy(snapshot, store, table)
     _copy(snapshot, store, exports)
@@ -143,8 +145,19 @@ def _merge_keys(snapshot: Connection, store: Store) -> int:
     return sum(key.digest in revoked for key in theirs if not key.revoked)
 
 
+def _merge_withdrawals(snapshot: Connection, store: Store) -> int:
+    count, w = _merge_children(snapshot, store, withdrawals), withdrawals.c
+    undone = snapshot.execute(select(withdrawals).where(w.undone.is_not(None))).all()
+    with changing_outcomes(store) as connection:
+        for row in undone:
+            this = update(withdrawals).where(w.id == row.id, w.undone.is_(None))
+            this = this.values(undone=row.undone, undone_by=row.undone_by)
+            count += connection.execute(this).rowcount
+    return count
+
+
 def _merge_children(snapshot: Connection, store: Store, table: Table) -> int:
-    """Add the outcomes or feedback of the predictions that are here."""
+    """Add the outcomes, feedback or withdrawals of the predictions that are here."""
     p, o, count = predictions.c, outcomes.c, 0
     last = select(o.outcome).where(o.prediction_id == p.id).order_by(o.revision.desc()).limit(1)
     latest = {
