@@ -117,7 +117,8 @@ class Service:
         if earlier.claim.body != claim.body:
             raise KeyReusedError("This Idempotency-Key came with another body before.")
         if earlier.results is None:
-            raise KeyReusedError("This Idempotency-Key's records have been removed.")
+            raise KeyReusedError("This Idempotency-Key's records have been removed or withdrawn.")
+        self.metrics.count_predictions(earlier.added)
         results = [(name, orjson.loads(text)) for name, text in earlier.results]
         return Retry(orjson.loads(earlier.claim.envelope), results)
 

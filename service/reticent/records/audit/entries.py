@@ -12,10 +12,10 @@ from reticent.cohort.inputs.histories import Histories
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.cases import apply_to_back_dated
 from reticent.records.audit.classes import class_columns
-from reticent.records.db.ids import new_ids
+from reticent.records.db.ids import digest_of, new_ids
 from reticent.records.db.inserts import insert_many, insert_missing, staged
 from reticent.records.db.store import Store
-from reticent.records.db.tables import keyed_requests, predictions
+from reticent.records.db.tables import is_withdrawn, keyed_requests, predictions
 from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.times import now
@@ -119,6 +119,8 @@ class Earlier(NamedTuple):
     claim: Claim
     results: list[tuple[str, str]] | None
     """Each prediction's id and text, or None if any has been removed since."""
+    added: Sequence[Entry] = ()
+    """Those that were recorded just now, in the place of withdrawn ones."""
 
 
 def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
@@ -130,11 +132,12 @@ def add_batches(store: Store, batches: Sequence[Batch]) -> list[Earlier | None]:
         store.insert("predictions", Entry._fields, entries)
         return [None] * len(batches)
     with store.writing(len(entries)) as connection:
-        taken = {n: key for key, n in claims if not _claim_key(connection, batches[n])}
+        taken = [n for _, n in claims if not _claim_key(connection, batches[n])]
         new = [e for n, batch in enumerate(batches) if n not in taken for e in batch.entries]
         insert_many(connection, "predictions", Entry._fields, new)
         apply_to_back_dated(connection, _back_dated(new))
-        return [_earlier(connection, taken[n]) if n in taken else None for n in range(len(batches))]
+        earlier = {n: _repeat(connection, batches[n]) for n in taken}
+    return [earlier.get(n) for n in range(len(batches))]
 
 
 def add_large_batch(store: Store, batch: Batch) -> Earlier | None:
@@ -145,7 +148,7 @@ def add_large_batch(store: Store, batch: Batch) -> Earlier | None:
         store.transaction(connection, len(batch.entries)),
     ):
         if batch.claim and not _claim_key(connection, batch):
-            return _earlier(connection, batch.claim.key)
+            return _repeat(connection, batch)
         insert_rows()
         apply_to_back_dated(connection, _back_dated(batch.entries))
     return None
@@ -166,10 +169,45 @@ def _claim_key(connection: Connection, batch: Batch) -> bool:
     return bool(insert_missing(connection, keyed_requests, [row | span | expiry]))
 
 
-def _earlier(connection: Connection, key: str) -> Earlier:
+def _repeat(connection: Connection, batch: Batch) -> Earlier:
+    """Answer as the first time, but record anew each prediction that has been withdrawn since.
+
+    A replacement is stored under a key of its own, so that the next repeat finds it.
+    """
+    entries, claim = batch
+    assert claim is not None
+    first, rows = _stored_under(connection, claim.key)
+    if rows is None or first.body != claim.body:
+        return Earlier(first, None)
+    if not any(row.withdrawn for row in rows):
+        return Earlier(first, [(row.id, row.result) for row in rows])
+    is_whole = all(row.withdrawn for row in rows)
+    if len(rows) != len(entries) or not (is_whole or first.envelope == claim.envelope):
+        return Earlier(first, None)  # one reply cannot hold the answers of two versions
+    results: list[tuple[str, str]] = []
+    added: list[Entry] = []
+    for row, entry in zip(rows, entries, strict=True):
+        if not row.withdrawn:
+            results.append((row.id, row.result))
+            continue
+        own = claim._replace(key=digest_of(claim.key, row.id, claim.envelope))
+        if _claim_key(connection, Batch([entry], own)):
+            insert_many(connection, "predictions", Entry._fields, [entry])
+            apply_to_back_dated(connection, _back_dated([entry]))
+            replacement = Earlier(own, [(entry.id, entry.result)], [entry])
+        else:
+            replacement = _repeat(connection, Batch([entry], own))
+        if replacement.results is None:
+            return Earlier(first, None)
+        results += replacement.results
+        added += replacement.added
+    return Earlier(claim, results, added)
+
+
+def _stored_under(connection: Connection, key: str) -> tuple[Claim, Sequence[Any] | None]:
+    """Return no predictions if any has been removed."""
     row = connection.execute(select(keyed_requests).where(keyed_requests.c.digest == key)).one()
     p = predictions.c
-    query = select(p.id, p.result).where(p.id.between(row.first_id, row.last_id)).order_by(p.id)
-    results = [(found.id, found.result) for found in connection.execute(query)]
-    claim = Claim(key, row.body, row.envelope)
-    return Earlier(claim, results if len(results) == row.predictions else None)
+    query = select(p.id, p.result, is_withdrawn.label("withdrawn")).order_by(p.id)
+    rows = connection.execute(query.where(p.id.between(row.first_id, row.last_id))).all()
+    return Claim(key, row.body, row.envelope), rows if len(rows) == row.predictions else None
