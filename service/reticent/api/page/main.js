@@ -31,7 +31,7 @@ function showView({ followLink = true } = {}) {
   if (!shown) return;
   for (const [other, view] of Object.entries(shown.views)) view.element.hidden = other !== name;
   shown.current = shown.views[name];
-  shown.current.opened?.(followLink && detail);
+  shown.current.opened?.(followLink && detail, shown.model);
 }
 
 /** Every view is of one horizon, since thresholds and validation differ with it. */

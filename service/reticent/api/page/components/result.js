@@ -5,6 +5,7 @@ import { fill, h, section, terms } from "../lib/dom.js";
 import { dateText, isSeveral, recordedClasses, within } from "../lib/format.js";
 import { answerSheet } from "./answer.js";
 import { outcomeCard } from "./outcome-form.js";
+import { withdrawable } from "./withdrawal.js";
 
 export const loadModel = (name, query) => call(modelPath(name), { query });
 
@@ -29,8 +30,8 @@ function bareRecord({ patient, time, model, version, result, wording, ...record 
 export function reviewPane(invitation, saved) {
   const pane = resultPane("Prediction", invitation);
 
-  async function open(id, { toRecord = false } = {}) {
-    const wanted = pane.begin("Opening the prediction…");
+  async function open(id, { toRecord = false, quietly = false } = {}) {
+    const wanted = pane.begin("Opening the prediction…", quietly);
     try {
       const { record, reply } = await call(`predictions/${encodeURIComponent(id)}/review`);
       const query = reply ? { version: record.version, horizon: record.horizon } : {};
@@ -45,7 +46,8 @@ export function reviewPane(invitation, saved) {
       const other =
         record.model !== chosen &&
         h("p.note", `This prediction is by the model ${record.model}, not ${chosen}.`);
-      pane.show(other, toRecord ? [outcome, sheet] : [sheet, outcome]);
+      const parts = toRecord ? [outcome, sheet] : [sheet, outcome];
+      (quietly ? pane.update : pane.show)(other, withdrawable(record, sheet, parts));
       return record;
     } catch (failure) {
       if (wanted()) pane.show(failureNote(failure, () => open(id, { toRecord })));
@@ -87,11 +89,13 @@ export function resultPane(label, invitation) {
       if (state !== "empty") say("empty", text);
     },
     /** Start waiting. The function returned says whether the reply is still wanted. */
-    begin(text) {
+    begin(text, quietly) {
       const mine = ++turn;
-      say("busy", text);
+      if (!quietly) say("busy", text);
       return () => mine === turn;
     },
+    /** Replace what is shown, and leave the focus and the scrolling be. */
+    update: (...children) => fill(element, children),
     show(...children) {
       state = "shown";
       fill(element, children).focus({ preventScroll: true });

@@ -130,13 +130,15 @@ export function failureNote(failure, retry) {
 }
 
 // What the caller may do. The service enforces it; the page only avoids offering the rest.
-let rights = [];
+let [name, rights] = [null, []];
 
 export async function learnRights() {
-  ({ rights } = await call("me"));
+  ({ name, rights } = await call("me"));
 }
 
 export const may = (...wanted) => wanted.some((right) => rights.includes(right));
+
+export const isMe = (caller) => caller === name;
 
 export const lacking = (task, ...wanted) =>
   h(

@@ -59,11 +59,14 @@ export async function allRecords(query) {
   return records;
 }
 
+/** As the service's `is_real`: neither a made-up patient's, nor withdrawn. */
+export const counts = ({ example, withdrawn }) => !example && !withdrawn;
+
 /** The visits before a time that a model's records know of. What was recorded last stands. */
 export async function recordedVisits(model, patient, before) {
   const records = await allRecords({ patient, model: model.name });
   const found = new Map();
-  for (const record of records.filter(({ example }) => !example)) {
+  for (const record of records.filter(counts)) {
     const visits = visitsOf(model, record);
     const own = record.context?.resources ? visits.pop() : null;
     for (const { when, features } of visits) found.set(when, features);

@@ -1,165 +1,145 @@
-// Finding a patient's earlier predictions, and how their risk has moved.
+// Finding a patient's earlier predictions, by their id or by a prediction's, and keeping up with them.
 
 import { allValid, field, submitButton, textInput } from "../components/fields.js";
+import { openedPrediction } from "../components/opened-prediction.js";
 import { patientOutcomeCard } from "../components/outcome-form.js";
-import { loadModel, opener, reviewPane } from "../components/result.js";
+import { predictionsCard } from "../components/patient-predictions.js";
+import { loadModel } from "../components/result.js";
+import { hearing } from "../components/withdrawal.js";
 import { call, failureNote, lacking, may } from "../lib/api.js";
-import { fill, h, section, svg, table } from "../lib/dom.js";
-import {
-  counted,
-  dateText,
-  dayText,
-  isSeveral,
-  isWholeDay,
-  outcomeText,
-  recordedClasses,
-  sideOf,
-  within,
-} from "../lib/format.js";
-import { asPercent, chanceAbove, plot, pointRange } from "../lib/plot.js";
+import { fill, h } from "../lib/dom.js";
+import { counted } from "../lib/format.js";
 import { allRecords } from "../lib/visits.js";
 
-async function recordsOf(patient) {
-  const records = await allRecords({ patient, words: true });
-  return records.sort((a, b) => Date.parse(a.as_of) - Date.parse(b.as_of));
+const LONGEST_ID = 256;
+
+/** A prediction's id among other words, however it was typed from paper or broken across lines. */
+function predictionIdIn(text) {
+  const plain = text.toLowerCase().replaceAll("o", "0").replace(/[il]/g, "1");
+  const digit = "[\\s\\p{Pd}]*[0-9a-f]";
+  const [found] = plain.match(RegExp(`(${digit}){12}[\\s\\p{Pd}]*7(${digit}){19}(?!\\w)`, "u")) ?? [];
+  return found?.replace(/[^0-9a-f]/g, "");
 }
 
-/** A risk at another horizon is another question, so each is read at the one that is shown. */
-function riskAt({ result, wording, horizon }, shown) {
-  if (horizon === shown) return result.risk && { ...result.risk, words: wording.risk };
-  const risks = result.risks?.map((risk, n) => ({ ...risk, words: wording.risks[n] }));
-  return risks?.find((each) => each.horizon === shown);
+function readId(typed) {
+  const text = typed.trim();
+  if (!text) return { error: "Enter an id." };
+  if (text.length > LONGEST_ID && !predictionIdIn(text)) return { error: "This is too long for an id." };
+  return { value: text };
 }
 
-function movement(records, horizon) {
-  const all = records
-    .map((record) => ({ at: Date.parse(record.as_of), risk: riskAt(record, horizon), record }))
-    .filter(({ risk }) => risk);
-  // Only a day's last counts, so that a corrected typing error does not look like a change.
-  const points = [...new Map(all.map((point) => [dayText(point.at), point])).values()];
-  if (points.length < 2) return null;
-  const [first, last] = [points[0], points.at(-1)];
-  const across = {
-    from: first.at,
-    to: last.at,
-    ticks: [...new Set([first.at, last.at])],
-    label: dayText,
-  };
-  const up = {
-    to: chanceAbove(Math.max(...points.map(({ risk }) => risk.high))),
-    label: asPercent,
-  };
-  const marks = (x, y) => [
-    svg("polyline.event", {
-      points: points.map(({ at, risk }) => `${x(at)},${y(risk.probability)}`).join(" "),
-    }),
-    points.map(({ at, risk }) => pointRange(x, y, at, { ...risk, value: risk.probability })),
-  ];
-  const told = ({ at, risk }) => `${risk.words} on ${dayText(at)}`;
-  const versions = new Set(points.map(({ record }) => record.version));
-  return [
-    h("p", `The risk was ${told(first)}, and ${told(last)}.`),
-    plot(across, up, marks),
-    versions.size > 1 &&
-      h("p.hint", "The model changed in between, which can move a risk by itself."),
-  ];
+/** Unlike the records, it can be asked for again and again without an entry in the access log. */
+const revisionOf = async (patient) => (await call("revision", { query: { patient } })).revision;
+
+async function lookUp(patient) {
+  const revision = await revisionOf(patient); // first, so that no later change is missed
+  const [records, { outcomes }] = await Promise.all([
+    allRecords({ patient, words: true }),
+    call("outcomes", { query: { patient } }),
+  ]);
+  records.sort((a, b) => Date.parse(a.as_of) - Date.parse(b.as_of));
+  return { patient, revision, records, outcomes };
 }
 
-function stillPossible({ result: { possible_classes: possible, reason }, wording }) {
-  const narrowed = possible && reason !== "class_withheld";
-  return narrowed ? recordedClasses(wording, possible) : h("span.hint", "Any class");
+function tally({ patient, records }) {
+  const withdrawn = records.filter((record) => record.withdrawn).length;
+  const more = withdrawn ? `, and ${withdrawn} withdrawn` : "";
+  return `${counted(records.length - withdrawn, "prediction")} for ${patient}${more}.`;
 }
 
-function modelCard(records, open) {
-  const several = isSeveral(records.at(-1));
-  const { model, horizon, wording } = records.at(-1);
-  const days = records.map((record) => dayText(record.as_of));
-  const when = ({ as_of: at, time }) => {
-    if (days.indexOf(dayText(at)) === days.lastIndexOf(dayText(at))) return dayText(at);
-    return isWholeDay(at) ? `${dayText(at)} (made ${dateText(time)})` : dateText(at);
-  };
-  const row = (record) => {
-    const [risk, { predicted_class: answer, reason }] = [riskAt(record, horizon), record.result];
-    return [
-      opener(when(record), () => open(record.prediction_id)),
-      [
-        h(`span.pill.${sideOf(record, answer)}`, record.wording.answer),
-        record.horizon !== horizon && h("span.hint", within(record)),
-      ],
-      isSeveral(record)
-        ? stillPossible(record)
-        : h(reason || !risk ? "span.hint" : "strong", risk?.words ?? "None"),
-      record.outcome
-        ? [
-            outcomeText(record.outcome, record.outcome_date, record.wording.classes),
-            record.outcome_source !== "person" && h("span.hint", " (from the chart)"),
-          ]
-        : h("span.hint", "Not reported"),
-    ];
-  };
-  return section(
-    `${model}: ${several ? wording.event || "class" : `risk of ${wording.event}`}${within({ horizon })}`,
-    movement(records, horizon),
-    table(
-      ["Assessed", "Answer", several ? "Still possible" : "Risk", "Outcome"],
-      records.toReversed().map(row),
-    ),
-  );
+/** A model's place in the list, with the form for the patient's outcome under it. */
+async function modelPart(name, patient, saved) {
+  const model = may("outcomes") && (await loadModel(name).catch(() => null)); // it may be gone
+  let [known, typing, own] = [null, false, false];
+  const [list, outcome] = [h("div"), h("div", { oninput: () => (typing = true) })];
+  function ownSaved() {
+    [typing, own] = [false, true];
+    saved();
+  }
+  /** The form stays if it made the change itself, or is being filled in. */
+  function report(reported) {
+    if (typing) return;
+    const state = JSON.stringify([reported]);
+    if (state !== known && !own)
+      fill(outcome, patientOutcomeCard(model, name, patient, reported, ownSaved));
+    [known, own] = [state, false];
+  }
+  return { list, outcome, report };
 }
 
 export function historyView() {
-  const found = h("div.stack", { "aria-live": "polite" });
-  const id = field("Id to look up", textInput({ maxlength: 256 }), {
-    hint: "The patient's id, exactly as it was entered. Every look-up is logged.",
-    parse: (text) => (text.trim() ? { value: text.trim() } : { error: "Enter an id." }),
+  const [found, note] = [h("div.stack", { "aria-live": "polite" }), h("p.note")];
+  const id = field("Id to look up", textInput(), {
+    hint: "The patient's id, exactly as it was entered, or a prediction's id from a printout or a note. Every look-up is logged.",
+    parse: readId,
   });
-  let [turn, listed] = [0, null];
-  const review = reviewPane(
-    "Choose a prediction to see it in full, or to record its outcome.",
-    () => listed && list(listed),
-  );
+  let [turn, listed, chosen] = [0, null, null];
+  let parts = new Map();
+  const relist = () => listed && list(listed.patient);
+  const review = openedPrediction(relist);
 
-  /** The forms of a patient's outcomes are `kept` when one of them has caused the change. */
-  async function list(patient, kept) {
-    const mine = ++turn;
-    listed = patient;
+  function outcomeSaved() {
+    review.close();
+    relist();
+  }
+
+  function draw() {
+    if (!listed) return;
+    fill(note, tally(listed));
+    for (const [name, part] of parts) {
+      const own = listed.records.filter(({ model }) => model === name);
+      const horizon = name === chosen.name ? chosen.horizon : null;
+      const opening = { open: review.open, opened: review.id() };
+      fill(part.list, own.length > 0 && predictionsCard(own, horizon, opening));
+      part.report(listed.outcomes.find(({ model }) => model === name));
+    }
+    // To put a form back in its own place would take the focus from it.
+    const wanted = [note, ...[...parts.values()].flatMap((part) => [part.list, part.outcome])];
+    if (wanted.some((element) => element.parentNode !== found)) fill(found, wanted);
+  }
+
+  /** If nothing is recorded under the patient's id, `otherwise` may take over. */
+  async function list(patient, otherwise) {
+    const [mine, own] = [++turn, parts];
     try {
-      const [records, { outcomes }] = await Promise.all([
-        recordsOf(patient),
-        call("outcomes", { query: { patient } }),
-      ]);
-      const names = [...new Set([...records, ...outcomes].map(({ model }) => model))];
-      const slots = kept ?? (await slotsFor(names, patient, outcomes));
+      const now = await lookUp(patient);
+      const names = new Set([...now.records, ...now.outcomes].map(({ model }) => model));
+      for (const name of names)
+        if (!own.has(name)) own.set(name, await modelPart(name, patient, outcomeSaved));
       if (mine !== turn) return;
-      for (const { name, place } of slots) {
-        const own = records.filter(({ model }) => model === name);
-        fill(place, own.length > 0 && modelCard(own, review.open));
-      }
-      if (kept) return;
-      const cards = slots.map(({ place, form }) => [place, form]);
-      fill(found, h("p.note", `${counted(records.length, "prediction")} for ${patient}.`), cards);
+      if (!names.size && otherwise) return otherwise();
+      listed = now;
+      review.follow(now.records);
+      draw();
     } catch (failure) {
       if (mine === turn)
         fill(
           found,
-          failureNote(failure, () => list(patient)),
+          failureNote(failure, () => list(patient, otherwise)),
         );
     }
   }
 
-  async function slotsFor(names, patient, outcomes) {
-    const saved = () => {
-      review.close();
-      list(patient, slots);
-    };
-    const slot = async (name) => {
-      const model = may("outcomes") && (await loadModel(name).catch(() => null)); // it may be gone
-      const reported = outcomes.find((each) => each.model === name);
-      const form = patientOutcomeCard(model, name, patient, reported, saved);
-      return { name, form, place: h("div") };
-    };
-    const slots = await Promise.all(names.map(slot));
-    return slots;
+  async function refresh() {
+    const before = listed;
+    const revision = before && (await revisionOf(before.patient).catch(() => null));
+    if (!revision || listed !== before || revision === before.revision) return;
+    before.revision = revision; // so that two checks at once make one look-up
+    relist();
+  }
+
+  function clear(...message) {
+    [listed, parts] = [null, new Map()];
+    fill(found, message);
+    return ++turn;
+  }
+
+  async function findPrediction(prediction) {
+    const mine = clear();
+    const record = await review.open(prediction);
+    if (mine !== turn || !record?.patient || !may("records")) return;
+    id.set(record.patient);
+    list(record.patient);
   }
 
   function submit(event) {
@@ -167,8 +147,12 @@ export function historyView() {
     if (!allValid([id])) return;
     review.close();
     history.replaceState(null, "", "#history"); // a link that led here was to another patient
-    fill(found, h("p.hint", "Searching…"));
-    list(id.read().value);
+    clear(h("p.hint", "Searching…"));
+    const text = id.read().value;
+    const prediction = predictionIdIn(text);
+    // A patient's id can have the form of a prediction's.
+    if (text.length > LONGEST_ID) findPrediction(prediction);
+    else list(text, prediction && (() => findPrediction(prediction)));
   }
 
   const form = h(
@@ -179,17 +163,25 @@ export function historyView() {
       ? [id.element, h("div.buttons", submitButton("Find"))]
       : lacking("Looking up patients", "records"),
   );
+  const element = h(
+    "div.columns.browse",
+    hearing(() => !element.hidden && review.ownChange()),
+    h("div.stack", form, found),
+    review.element,
+  );
   return {
-    element: h("div.columns.browse", h("div.stack", form, found), review.element),
-    async opened(prediction) {
-      if (!prediction) return;
-      [turn, listed] = [turn + 1, null];
-      fill(found);
-      id.set(null);
-      const record = await review.open(prediction);
-      if (!record?.patient || !may("records")) return;
-      id.set(record.patient);
-      list(record.patient);
+    element,
+    refresh,
+    /** The view outlives a change of horizon or version, so it is told the `model` each time. */
+    opened(prediction, model) {
+      chosen = model;
+      if (prediction) {
+        id.set(null);
+        return findPrediction(prediction);
+      }
+      draw();
+      review.renewUnnamed();
+      refresh();
     },
   };
 }

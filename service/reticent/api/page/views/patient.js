@@ -4,6 +4,7 @@ import { answerSheet } from "../components/answer.js";
 import { outcomeCard } from "../components/outcome-form.js";
 import { patientForm } from "../components/patient-form.js";
 import { resultPane } from "../components/result.js";
+import { withdrawable } from "../components/withdrawal.js";
 import { failureNote, sender } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 
@@ -29,7 +30,8 @@ export function patientView(model, renew) {
       const [{ id, ...sent }] = json.patients;
       const [{ prediction_id: made }] = reply.predictions;
       const record = { ...sent, prediction_id: made, patient: id, time: timeOf(made) };
-      pane.show(answerSheet(model, reply, record), !sent.example && outcomeCard(model, record));
+      const sheet = answerSheet(model, reply, record);
+      pane.show(withdrawable(record, sheet, [sheet, !sent.example && outcomeCard(model, record)]));
     } catch (failure) {
       if (!wanted()) return;
       if (form.complain(failure.problems ?? [])) pane.outdate("Correct the marked values.");
