@@ -92,6 +92,14 @@ def screens(page: Page) -> Iterator[str]:
     press("Find")
     page.locator("button.link:visible").first.click()
     yield "history"
+    page.locator("summary:visible", has_text="Made in error?").click()
+    page.get_by_role("textbox", name="What was wrong").fill("These were another patient's values.")
+    yield "withdrawal"
+    page.get_by_role("button", name="Withdraw", exact=True).click()
+    press("Withdraw it")
+    yield "withdrawn"
+    press("Undo the withdrawal")
+    press("Undo it")
     press("Outcomes", "link")
     press("S-3")
     yield "outcomes"

@@ -285,7 +285,11 @@ def test_an_unchanged_chart_keeps_its_card_and_its_one_record(ehr):
         ("predict", "u1"),
     ]
     ehr.client.delete("/predictions?patient=seen")
-    assert card("a")["uuid"] != first["uuid"]
+    second = card("a")["uuid"]
+    assert second != first["uuid"]
+    ehr.client.post(f"/predictions/{second}/withdraw", json={"reason": "Wrong chart"})
+    third = card("a")["uuid"]
+    assert second != third == card("a")["uuid"] == card("c")["uuid"]
 
 
 def test_the_document_suits_generated_clients(ehr):

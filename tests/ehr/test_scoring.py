@@ -14,6 +14,7 @@ from reticent.monitoring.report import monitor
 from reticent.persistence.mappings import publish_mapping
 from reticent.persistence.storage import load_model
 from reticent.records.audit.lookup import Selection, page_of
+from reticent.records.audit.withdrawals import withdraw
 from reticent.records.db.store import Store
 from reticent.records.db.tables import metadata
 from reticent.study.fhir import FhirMapping
@@ -22,7 +23,7 @@ from tests.ehr.conformance import checked_assessment, notes, tags
 from tests.ehr.test_history import MAPPING as FOLLOWED
 from tests.postgres import DATABASES
 from tests.simulations.cohorts import DATA
-from tests.support import codes, in_process, make_records, needs_data, newcomers, run
+from tests.support import OPERATOR, codes, in_process, make_records, needs_data, newcomers, run
 
 EVENTS = {"event": ["snomed|26929004"], "competing": ["death"]}
 
@@ -167,6 +168,14 @@ def test_a_server_s_prediction_is_reused_and_never_overtaken_by_an_older_chart(s
     done = site.score(site.export())
     assert (done.scored, done.unchanged, done.assessed_since) == ({"converter": 1}, 1, 1)
     assert (set(site.written()), site.written()["well"]["id"]) == ({"ill", "well"}, same["id"])
+
+
+def test_a_chart_whose_prediction_was_withdrawn_is_scored_again(site):
+    site.score(site.export())
+    wrong = site.written()["well"]["id"]
+    withdraw(site.store, wrong, "Another patient's results", OPERATOR)
+    assert site.score(site.export()).unchanged == 2
+    assert site.written()["well"]["id"] != wrong
 
 
 def test_the_passing_of_days_is_no_change_to_a_chart(site):

@@ -58,17 +58,14 @@ def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[s
     features, classes, cutoffs = _names(store, selection)
     entry = log_access(store, caller, "export", 0, [selection.patient], **selection.described)
     inputs = (f"input.{name}" for name in features)
-    later = (*_LATER_COLUMNS, *_SOURCE_COLUMNS, *_class_header(classes), *cutoffs)
-    yield _lines([[*_COLUMNS, *inputs, *later, *_WITHDRAWAL_COLUMNS]])
+    later = (*_LATER_COLUMNS, *_SOURCE_COLUMNS, *_WITHDRAWAL_COLUMNS)
+    yield _lines([[*_COLUMNS, *inputs, *later, *_class_header(classes), *cutoffs]])
     for part, page in enumerate(pages(store, selection), start=1):
         records = page.predictions
         extend_access(store, entry, part, len(records), [record.patient for record in records])
         yield _lines(
             [
-                _cells(r, features)
-                + _class_cells(r, classes)
-                + _cutoff_cells(r, cutoffs)
-                + _withdrawal_cells(r)
+                _cells(r, features) + _class_cells(r, classes) + _cutoff_cells(r, cutoffs)
                 for r in records
             ]
         )
@@ -244,6 +241,7 @@ def _cells(record: Record, features: Sequence[str]) -> list[Any]:
         record.outcome_source,
         record.outcome_resource,
         "yes" if record.outcome_waiting else None,
+        *_withdrawal_cells(record),
     ]
 
 

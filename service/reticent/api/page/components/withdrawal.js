@@ -99,7 +99,7 @@ export function withdrawable(record, sheet, parts) {
       history(withdrawals),
       terms([
         ["Patient", patient],
-        ["Assessed", dayText(record.as_of)],
+        ["Assessed", dayText(record.as_of ?? record.time)],
         ["Prediction id", h("code", id)],
       ]),
       mayWithdraw(record) && h("div.buttons", button("Undo the withdrawal", undo)),

@@ -66,8 +66,13 @@ export const counts = ({ example, withdrawn }) => !example && !withdrawn;
 export async function recordedVisits(model, patient, before) {
   const records = await allRecords({ patient, model: model.name });
   const found = new Map();
+  // A later record may have been given a withdrawn one's visit, in its history.
+  const spelt = ({ when, features }) => JSON.stringify([when, [...features].sort()]);
+  const ownVisit = (record) => visitsOf(model, record, clockOf(model)).at(-1);
+  const errors = new Set(records.filter(({ withdrawn }) => withdrawn).map(ownVisit).map(spelt));
+  const stands = (visit, n, all) => n === all.length - 1 || !errors.has(spelt(visit));
   for (const record of records.filter(counts)) {
-    const visits = visitsOf(model, record);
+    const visits = visitsOf(model, record).filter(stands);
     const own = record.context?.resources ? visits.pop() : null;
     for (const { when, features } of visits) found.set(when, features);
     // A chart is read whenever someone opens it, so its values keep their own dates.
