@@ -103,6 +103,15 @@ def screens(page: Page) -> Iterator[str]:
     press("Outcomes", "link")
     press("S-3")
     yield "outcomes"
+    table = "patient,outcome,outcome_date\n" + "".join(
+        f"S-{n},{outcome},{now().date()}\n"
+        for n, outcome in enumerate(["event", "last_contact"] * 3, start=6)
+    )
+    file = {"name": "outcomes.csv", "mimeType": "text/csv", "buffer": table.encode()}
+    page.get_by_label("Table of outcomes").set_input_files(file)
+    press("Check the file")
+    page.get_by_text("Nothing is saved yet.").wait_for()
+    yield "outcomes-preview"
     press("Safety", "link")
     page.get_by_role("region", name="Volume").wait_for()
     yield "safety"

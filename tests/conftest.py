@@ -54,6 +54,12 @@ def clinic(train_once):
 
 
 @pytest.fixture(scope="session")
+def four_years(train_once):
+    """A blend for the classes at a horizon, whose outcomes are reported with dates."""
+    return train_once("four_years", make_records(120), rule="blend", horizon=4, **QUICK_FITS)
+
+
+@pytest.fixture(scope="session")
 def zoned(train_once):
     """A blend for a rare outcome, with a rule-out and a rule-in zone."""
     targets = {"sensitivity": 0.95, "specificity": 0.9}

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -28,8 +28,16 @@ from reticent.schemas.monitoring import (
     RaisedAlarm,
     ShadowComparison,
 )
+from reticent.schemas.outcome_changes import OutcomePreview
 from reticent.schemas.publication import Effect, EffectList, Equation
-from reticent.schemas.records import Access, AccessPage, Page, Record, WithdrawalReceipt
+from reticent.schemas.records import (
+    Access,
+    AccessPage,
+    ImportedOutcomes,
+    Page,
+    Record,
+    WithdrawalReceipt,
+)
 from reticent.schemas.requests import (
     ErrorResponse,
     OutcomeReceipt,
@@ -47,6 +55,20 @@ Query = Mapping[str, str | float | list[str] | None]
 _PASSING = frozenset({429, 502, 503, 504})
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 30
 _Outcome = str | int | bool | tuple[str, date | str] | None
+
+
+class OutcomeOptions(TypedDict, total=False):
+    """How to read a table of outcomes."""
+
+    id: str
+    patient: str
+    model: str
+    target: str
+    date: str
+    date_format: str
+    correction: bool
+    sheet: str
+    encoding: str
 
 
 class Client:
@@ -154,13 +176,9 @@ class Client:
           for ``predict``.
         - ``decimal``, ``sheet``, ``encoding``: how to read the file, where that is unclear.
         """
-        path = Path(table)
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+        content, filename = _file(table)
         query: Query = {
-            "filename": "".join(["table", *path.suffixes[-2:]]),  # its name may be a patient's
+            "filename": filename,
             "history": history,
             "id": id_column,
             "model": model,
@@ -186,14 +204,20 @@ class Client:
         )
 
     def report_outcomes(
-        self, outcomes: Mapping[str, _Outcome], *, correction: bool = False
+        self,
+        outcomes: Mapping[str, _Outcome],
+        *,
+        correction: bool = False,
+        replaces: Iterable[str] | None = None,
     ) -> list[OutcomeReceipt]:
         """Attach ``outcomes`` to predictions, by their ids.
 
         An outcome is a class, or a pair such as ``("event", "2027-03-01")``, whose first part is
         ``event``, ``competing`` or ``last_contact``. A ``correction`` may restore an old one.
+        ``replaces`` holds the ids of the reports that you saw. If another stands, none is stored.
         """
-        reports = [{"prediction_id": name} | _report(o, correction) for name, o in outcomes.items()]
+        how = _how(correction, replaces)
+        reports = [{"prediction_id": name} | _report(o) | how for name, o in outcomes.items()]
         return self._call(OutcomesResponse, "outcomes", body={"outcomes": reports}).outcomes
 
     def report_patients(
@@ -202,17 +226,42 @@ class Client:
         *,
         model: str | None = None,
         correction: bool = False,
+        replaces: Iterable[str] | None = None,
     ) -> list[PatientReceipt]:
         """Report ``outcomes`` by patients' ids, for all their earlier predictions by a ``model``.
 
-        An outcome and a ``correction`` are as in :meth:`report_outcomes`.
+        An outcome, a ``correction`` and ``replaces`` are as in :meth:`report_outcomes`.
         """
+        how = _how(correction, replaces)
         reports = [
-            {"patient": str(patient), "model": model} | _report(o, correction)
+            {"patient": str(patient), "model": model} | _report(o) | how
             for patient, o in outcomes.items()
         ]
         receipts = self._call(OutcomesResponse, "outcomes", body={"outcomes": reports}).outcomes
         return [receipt for receipt in receipts if isinstance(receipt, PatientReceipt)]
+
+    def outcome_sheet(self, model: str | None = None) -> bytes:
+        """A ``model``'s outcomes that are due, as the content of an xlsx workbook to fill in."""
+        return self._fetch("outcomes/sheet", query={"model": model}).content
+
+    def preview_outcomes(
+        self, table: str | os.PathLike[str], **options: Unpack[OutcomeOptions]
+    ) -> OutcomePreview:
+        """What the outcomes in the file ``table`` would change. Nothing is stored.
+
+        The ``options`` are those of ``POST /outcomes/table``, such as ``model`` and ``correction``.
+        """
+        return self._upload(OutcomePreview, "outcomes/table/preview", table, options)
+
+    def import_outcomes(
+        self, table: str | os.PathLike[str], confirm: str, **options: Unpack[OutcomeOptions]
+    ) -> ImportedOutcomes:
+        """Store the outcomes in the file ``table``, if they change just what a preview showed.
+
+        Give that preview's ``confirm``, and the same ``options``.
+        """
+        query = {**options, "confirm": confirm}
+        return self._upload(ImportedOutcomes, "outcomes/table", table, query)
 
     def record(self, prediction_id: str) -> Record:
         """The prediction with this ``prediction_id`` as the records have it, with its outcome."""
@@ -310,6 +359,14 @@ class Client:
         """How model ``name``'s shadow version compares with the served one."""
         return self._call(ShadowComparison, f"models/{_segment(name)}/shadow")
 
+    def _upload(
+        self, kind: type[Body], path: str, table: str | os.PathLike[str], query: Mapping[str, Any]
+    ) -> Body:
+        content, filename = _file(table)
+        headers = {"Content-Type": "application/octet-stream"}
+        query = {**query, "filename": filename}
+        return self._call(kind, path, body=content, query=query, headers=headers)
+
     def _pages(self, kind: type[Paged], path: str, query: Query) -> Iterator[Paged]:
         yield (page := self._call(kind, path, query=query))
         while page.next is not None:
@@ -324,6 +381,22 @@ class Client:
         query: Query | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Body:
+        response = self._fetch(path, body=body, query=query, headers=headers)
+        try:
+            # A later server may say more than this client knows of.
+            parsed: Body = _adapter(kind).validate_json(response.content, extra="ignore")
+        except ValidationError:
+            raise _foreign(response) from None
+        return parsed
+
+    def _fetch(
+        self,
+        path: str,
+        *,
+        body: object = None,
+        query: Query | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> httpx.Response:
         if not isinstance(body, bytes | None):
             body = json.dumps(body, default=_plain).encode()
         request = self._http.build_request(
@@ -334,15 +407,12 @@ class Client:
             headers={"Content-Type": "application/json", **(headers or {})},
         )
         response = self._send(request)
+        if response.is_success:
+            return response
         try:
-            if response.is_success:
-                # A later server may say more than this client knows of.
-                parsed: Body = _adapter(kind).validate_json(response.content, extra="ignore")
-                return parsed
             error = ErrorResponse.model_validate_json(response.content).error
         except ValidationError:
-            message = f"The reply, of status {response.status_code}, is not Reticent's."
-            raise ServiceError(message, response.status_code, "foreign_reply") from None
+            raise _foreign(response) from None
         problems = [
             Problem(p.patient, p.field or "", p.message, _visit_in(p.location))
             for p in error.problems
@@ -374,6 +444,11 @@ class Client:
 _adapter: Any = cache(TypeAdapter)
 
 
+def _foreign(response: httpx.Response) -> ServiceError:
+    message = f"The reply, of status {response.status_code}, is not Reticent's."
+    return ServiceError(message, response.status_code, "foreign_reply")
+
+
 def _segment(text: str) -> str:
     return quote(text, safe="").replace(".", "%2E")
 
@@ -391,7 +466,23 @@ def _plain(value: object) -> object:
     raise DataError(f"A value of type {type(value).__name__} cannot be sent.")
 
 
-def _report(outcome: _Outcome, correction: bool) -> dict[str, Any]:
+def _report(outcome: _Outcome) -> dict[str, Any]:
     if isinstance(outcome, tuple):
-        return dict(zip(("outcome", "date"), outcome, strict=False), correction=correction)
-    return {"outcome": outcome, "correction": correction}
+        return dict(zip(("outcome", "date"), outcome, strict=False))
+    return {"outcome": outcome}
+
+
+def _how(correction: bool, replaces: Iterable[str] | None) -> dict[str, Any]:
+    if replaces is None:
+        return {"correction": correction}
+    ids = [replaces] if isinstance(replaces, str) else list(replaces)
+    return {"correction": correction, "replaces": ids}
+
+
+def _file(table: str | os.PathLike[str]) -> tuple[bytes, str]:
+    """Return its content, and a name with only its ending, since its own may be a patient's."""
+    path = Path(table)
+    try:
+        return path.read_bytes(), "".join(["table", *path.suffixes[-2:]])
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None

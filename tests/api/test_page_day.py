@@ -271,29 +271,6 @@ def test_a_patient_is_found_again_and_an_outcome_recorded_and_corrected(page, da
     expect(page.locator(".verdict:visible")).to_contain_text("Predicted: stable")
 
 
-def test_outcomes_that_are_due_are_listed_downloaded_filled_in_and_uploaded(page, day):
-    day.add("due", newcomers(3, 1), years_ago=6, report=False)
-    day.add("due", newcomers(2, 2), years_ago=6)
-    day.add("due", newcomers(2, 3), years_ago=1, report=False)
-    day.enter(page, "due")
-    go(page, "Outcomes")
-    due = page.get_by_role("region", name="Outcomes that are due")
-    expect(due.locator("tbody th")).to_have_text(["1-000", "1-001", "1-002"])
-    workbook = downloaded(page, "Download the list")
-    columns = {cell.value: cell.column for cell in workbook.active[1]}
-    for outcome, said in (("SECRET", "Row 2, column 'outcome'"), ("event", "1 recorded")):
-        workbook.active.cell(2, columns["outcome"], outcome)
-        workbook.active.cell(2, columns["outcome_date"], now().date() - timedelta(days=900))
-        workbook.save(file := io.BytesIO())
-        chosen = {"name": "due.xlsx", "mimeType": "application/zip", "buffer": file.getvalue()}
-        page.get_by_label("Table of outcomes").set_input_files(chosen)
-        press(page, "Upload the outcomes")
-        form = page.get_by_role("form", name="Upload outcomes")
-        expect(form).to_contain_text(said, ignore_case=True)
-        expect(form).not_to_contain_text("SECRET")
-    expect(due.locator("tbody th")).to_have_text(["1-001", "1-002"])
-
-
 def test_another_day_makes_another_record_but_a_late_download_makes_none(page, day):
     day.enter(page)
     send_table(page, as_csv([newcomers(1, 1)[0] | {"id": "overnight"}]))

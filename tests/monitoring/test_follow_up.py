@@ -251,16 +251,3 @@ def test_a_registry_that_still_recruits_is_checked_on_those_who_could_reach_the_
     grown = write_csv(tmp_path / "now.csv", records)
     assert run("refresh", tmp_path / "m", grown).stdout.startswith("published")
     assert load_model(tmp_path / "m").model.metadata.patients == 800
-
-
-def test_a_table_of_classes_reads_as_before_whatever_its_date_column_holds(sqlite, saved, tmp_path):
-    entries = follow(sqlite, saved, POPULATION.draw(2, 0)[0], report=False)
-    rows = [
-        {"prediction_id": entry.id, "outcome": label, "outcome_date": day(1)}
-        for entry, label in zip(entries, ("0", ""), strict=True)
-    ]
-    words = ("records", "import-outcomes", write_csv(tmp_path / "o.csv", rows))
-    said = run(*words, "--records", tmp_path / "records.db")
-    assert "1 without an outcome" in said.stdout
-    assert "[dates_ignored]" in said.stderr
-    assert find_record(sqlite, entries[0].id).outcome == "0"

@@ -14,6 +14,7 @@ from reticent.cli.evaluate import evaluate, replay, validate
 from reticent.cli.keys import keys
 from reticent.cli.mapping import mapping
 from reticent.cli.monitor import acknowledge, monitor
+from reticent.cli.outcomes import import_outcomes, outcome_sheet
 from reticent.cli.predict import predict
 from reticent.cli.publish import effects, equation
 from reticent.cli.recalibrate import recalibrate
@@ -82,6 +83,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # its tracebacks can show variables, which hold patients
 )
+records.command()(outcome_sheet)
+records.command()(import_outcomes)
 for panel, commands in _PANELS.items():
     for command in commands:
         if isinstance(command, typer.Typer):

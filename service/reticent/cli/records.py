@@ -9,7 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from reticent.cli import options
-from reticent.cli.console import print_json, say, warn
+from reticent.cli.console import print_json, warn
 from reticent.cli.options import Models, Moment, Records, Version, length_of_time
 from reticent.errors import ReticentError
 from reticent.output import replacing
@@ -20,12 +20,10 @@ from reticent.schemas.records import (
     Action,
     DeclineQuery,
     OutcomeQuery,
-    OutcomeTableOptions,
     WithdrawalRequest,
 )
 from reticent.study.durations import seconds_in
 from reticent.study.schema import Study
-from reticent.tables import read_table
 from reticent.text import counted
 
 if TYPE_CHECKING:
@@ -126,63 +124,6 @@ def export(
         else:
             with replacing(out, mode=0o600) as file:
                 file.writelines(pieces)
-
-
-@records.command()
-def import_outcomes(
-    table: Annotated[Path, typer.Argument(metavar="DATA", help="Such as an export, filled in.")],
-    id_column: Annotated[
-        str, typer.Option("--id", metavar="COL", help="The column of prediction ids.")
-    ] = "prediction_id",
-    patient: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COL",
-            help="Report by this column of patients' ids. [default: patient, where a row has no "
-            "prediction id]",
-        ),
-    ] = None,
-    model: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="For rows by patient, unless a column model names it."),
-    ] = None,
-    target: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")] = "outcome",
-    date: Annotated[
-        str | None, typer.Option(metavar="COL", help="The outcomes' dates. [default: outcome_date]")
-    ] = None,
-    date_format: options.DateFormat = None,
-    correction: Annotated[
-        bool,
-        typer.Option("--correction", help="Also bring back outcomes that were corrected away."),
-    ] = False,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    models: Models = Path("models"),
-    records: Records = None,
-) -> None:
-    """Attach the outcomes in a table, by patient or by prediction. Repeats are harmless."""
-    from reticent.records.audit import import_export
-    from reticent.records.audit.meanings import meanings_in
-
-    named = {"id": id_column, "target": target, "date": date, "date_format": date_format}
-    named |= {"patient": patient, "model": model}
-    wanted = OutcomeTableOptions().model_copy(update=named | {"correction": correction})
-    with open_store(records) as store:
-        read = read_table(table, import_export.outcome_columns(wanted), sheet, encoding)
-        imported = import_export.import_outcomes(
-            store, read, wanted, operator(), meanings_in(models)
-        )
-    counts = imported.statuses
-    print(
-        f"{counts['recorded']} recorded, {counts['corrected']} corrected, "
-        f"{counts['unchanged']} unchanged, {imported.empty} without an outcome."
-    )
-    warn(imported.warnings)
-    if counts["superseded"]:
-        say(
-            f"Warning [superseded]: {counts['superseded']} were corrected earlier, or tell less "
-            "than an earlier report, which stands. To replace it, import again with --correction."
-        )
 
 
 @records.command()

@@ -62,6 +62,7 @@ class OutcomeReport:
     censored_on: Annotated[
         Day | None, Field(description="The last contact, if monitoring counts that for a death.")
     ] = None
+    id: Annotated[str, Field(description="For a correction's `replaces`.")] = ""
 
 
 class OutcomeQuery(_Query):
@@ -275,6 +276,9 @@ class OutcomeTableOptions(_Query):
     date: str | None = Field(default=None, description="Of their dates. By default `outcome_date`.")
     date_format: str | None = Field(default=None, max_length=64, description="Such as `%d/%m/%Y`.")
     correction: bool = Field(default=False, description="As in `POST /outcomes`, for every row.")
+    confirm: PlainText | None = Field(
+        default=None, description="A preview's. If other changes would be made, the reply is 409."
+    )
     sheet: str | None = Field(default=None, description="The sheet of a workbook.")
     encoding: Encoding | None = Field(default=None, description="Of the text, such as `cp1251`.")
 

@@ -182,6 +182,12 @@ class Outcome(_Strict):
     correction: bool = Field(
         default=False, description="Needed to bring back an outcome that was corrected away."
     )
+    replaces: list[PlainText] | None = Field(
+        default=None,
+        max_length=1000,
+        description="The ids of the reports that you saw, or `[]` if there were none. If another "
+        "one stands, the reply is 409.",
+    )
 
     @model_validator(mode="after")
     def _names_one(self) -> Self:

@@ -1,6 +1,7 @@
 """Predictions and their outcomes, as JSON or as uploaded tables."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import Query, Request, Response
@@ -20,10 +21,12 @@ from reticent.api.routing import (
     keyed,
     new_router,
 )
-from reticent.records import Permission
-from reticent.records.audit.import_export import outcome_columns
+from reticent.records import Caller, Permission
+from reticent.records.audit.outcome_tables import outcome_columns
+from reticent.schemas.outcome_changes import OutcomeChanges, OutcomePreview
 from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
 from reticent.schemas.requests import (
+    Outcome,
     OutcomesRequest,
     OutcomesResponse,
     PredictRequest,
@@ -31,15 +34,17 @@ from reticent.schemas.requests import (
 )
 from reticent.schemas.tables import TableOptions, TableResponse
 from reticent.serving.errors import ApiError
-from reticent.serving.outcomes import attach_outcomes, attach_table
+from reticent.serving.outcomes import attach_outcomes, attach_table, preview_reports, preview_table
 from reticent.serving.predict.job import Retry
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
 from reticent.serving.uploads.tables import Limits, Upload, read_upload, uploaded_table
+from reticent.tables import Table
 
 router = new_router("Predictions", Permission.PREDICT, route_class=FastRoute)
 outcomes_router = new_router("Predictions", Permission.OUTCOMES)
 
+_Reply = TypeVar("_Reply")
 _SMALL_BYTES = 8192
 _NOT_A_FILE: dict[int | str, dict[str, Any]] = {
     415: errors(415)[415]
@@ -71,7 +76,7 @@ async def predict(request: Request, service: CurrentService, caller: CurrentCall
 @outcomes_router.post(
     "/outcomes",
     summary="Report what really happened",
-    responses=errors(404, 413, 415, 422),
+    responses=errors(404, 409, 413, 415, 422),
     openapi_extra=json_body(OutcomesRequest),
 )
 async def report_outcomes(
@@ -79,11 +84,22 @@ async def report_outcomes(
 ) -> OutcomesResponse:
     """By patient, or by prediction. Repeats are harmless. Another outcome corrects the first, and
     both are kept. One bad report refuses the whole request."""
-    body = await read_body(request, service.settings.max_body_bytes)
-    given = (await run_in_threadpool(parse_body, body, OutcomesRequest)).outcomes
-    if len(given) > (most := service.settings.max_patients):
-        raise ApiError(413, "too_many_outcomes", f"A request may hold {most:,} outcomes at most.")
+    given = await _outcomes(request, service)
     return await run_in_threadpool(attach_outcomes, service, given, caller)
+
+
+@outcomes_router.post(
+    "/outcomes/preview",
+    summary="See what reports would change",
+    responses=errors(404, 413, 415, 422),
+    openapi_extra=json_body(OutcomesRequest),
+)
+async def preview_outcomes(
+    request: Request, service: CurrentService, caller: CurrentCaller
+) -> OutcomeChanges:
+    """Takes the body of `POST /outcomes`, and stores nothing."""
+    given = await _outcomes(request, service)
+    return await run_in_threadpool(preview_reports, service, given, caller)
 
 
 @router.post(
@@ -139,7 +155,7 @@ async def predict_table(
 @outcomes_router.post(
     "/outcomes/table",
     summary="Report a table of outcomes",
-    responses=errors(413, 422) | _NOT_A_FILE,
+    responses=errors(409, 413, 422) | _NOT_A_FILE,
     openapi_extra=FILE_BODY,
 )
 async def report_outcome_table(
@@ -150,15 +166,50 @@ async def report_outcome_table(
 ) -> ImportedOutcomes:
     """The body is the file itself, such as an export with its `outcome` column filled in. Repeats
     are harmless, and one bad row refuses them all."""
+    return await _with_table(attach_table, request, service, caller, options)
+
+
+@outcomes_router.post(
+    "/outcomes/table/preview",
+    summary="See what a table of outcomes would change",
+    responses=errors(413, 422) | _NOT_A_FILE,
+    openapi_extra=FILE_BODY,
+)
+async def preview_outcome_table(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    options: Annotated[OutcomeTableOptions, Query()],
+) -> OutcomePreview:
+    """Stores nothing. To store just these changes, send the same file and options to
+    `/outcomes/table`, with the reply's `confirm`."""
+    return await _with_table(preview_table, request, service, caller, options)
+
+
+async def _outcomes(request: Request, service: Service) -> list[Outcome]:
+    body = await read_body(request, service.settings.max_body_bytes)
+    given = (await run_in_threadpool(parse_body, body, OutcomesRequest)).outcomes
+    if len(given) > (most := service.settings.max_patients):
+        raise ApiError(413, "too_many_outcomes", f"A request may hold {most:,} outcomes at most.")
+    return given
+
+
+async def _with_table(
+    act: Callable[[Service, Table, OutcomeTableOptions, Caller], _Reply],
+    request: Request,
+    service: Service,
+    caller: Caller,
+    options: OutcomeTableOptions,
+) -> _Reply:
     body, settings = await _file(request, service), service.settings
     limits = Limits(settings.max_body_bytes, settings.max_patients)
 
-    def attach() -> ImportedOutcomes:
+    def work() -> _Reply:
         with uploaded_table(body, options, outcome_columns(options), limits) as table:
             limits.check_patients(len(table))
-            return attach_table(service, table, options, caller)
+            return act(service, table, options, caller)
 
-    return await service.capacity.work(attach)
+    return await service.capacity.work(work)
 
 
 async def _file(request: Request, service: Service) -> bytes:

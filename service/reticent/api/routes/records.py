@@ -23,6 +23,7 @@ from reticent.records.audit.lookup import (
     show_record,
 )
 from reticent.records.maintenance.removal import erase_patient
+from reticent.schemas.outcome_changes import SheetQuery
 from reticent.schemas.records import (
     AccessPage,
     AccessQuery,
@@ -44,6 +45,7 @@ from reticent.serving.errors import ApiError, invalid_field
 from reticent.serving.review import recent_request, review, with_words
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
+from reticent.serving.uploads.outcome_sheet import outcome_sheet
 
 router = new_router("Records", Permission.RECORDS)
 erasure_router = new_router("Records", Permission.ERASE)
@@ -123,6 +125,25 @@ def list_outcomes(
     """The reports that named the patient, and those of charts. Reports that named a prediction
     are in its record."""
     return show_outcomes(service.store, query, caller)
+
+
+@router.get(
+    "/outcomes/sheet",
+    summary="The outcomes that are due, as a workbook to fill in",
+    response_class=Response,
+    responses={
+        200: {"content": {"application/octet-stream": BINARY, workbook.MEDIA_TYPE: BINARY}},
+        **errors(404, 422),
+    },
+)
+def download_outcome_sheet(
+    service: CurrentService, caller: CurrentCaller, query: Annotated[SheetQuery, Query()]
+) -> Response:
+    """It lists the oldest predictions, up to as many as one upload may hold."""
+    saved, most = service.find(caller, query.model, None), service.settings.max_patients
+    content = outcome_sheet(service.store, saved.name, saved.model.metadata, caller, most)
+    download = {"Content-Disposition": 'attachment; filename="outcomes-due.xlsx"'}
+    return Response(content, headers=download, media_type=workbook.MEDIA_TYPE)
 
 
 @router.get("/revision", summary="Whether a patient's records have changed", responses=errors(422))

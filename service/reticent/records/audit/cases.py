@@ -16,7 +16,7 @@ from reticent.records.db.store import Store
 from reticent.records.db.tables import is_real, outcomes, patient_outcomes, predictions
 from reticent.schemas.times import now
 
-_PER_STEP = 1000
+PER_STEP = 1000
 _LOCK = int.from_bytes(b"Outcomes")
 _P, _O, _R = predictions.c, outcomes.c, patient_outcomes.c
 _OF_A_REVISION = [name for name in Stated._fields if name in _O]
@@ -46,8 +46,8 @@ Revisions = dict[str, list[Revision]]
 
 
 def steps(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
-    for start in range(0, len(items), _PER_STEP):
-        yield items[start : start + _PER_STEP]
+    for start in range(0, len(items), PER_STEP):
+        yield items[start : start + PER_STEP]
 
 
 def lock_outcomes(connection: Connection, *, shared: bool = False) -> None:

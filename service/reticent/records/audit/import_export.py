@@ -1,55 +1,36 @@
-"""Records out to a CSV file, and outcomes in from a table."""
+"""Records out to a CSV file."""
 
 import csv
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import orjson
 from sqlalchemy import func, select
 
-from reticent.errors import MOST_PROBLEMS, DataError, PatientError, Problem
 from reticent.model.export import HORIZON_COLUMNS, PROBABILITY
 from reticent.records import Caller
 from reticent.records.access.log import extend_access, log_access
-from reticent.records.audit.cases import Whose
 from reticent.records.audit.classes import ClassColumns, stored_classes
 from reticent.records.audit.lookup import Selection, pages
-from reticent.records.audit.meanings import Meanings
-from reticent.records.audit.outcomes import attach, count_covered
-from reticent.records.audit.reports import Report, ending_named, predicted
-from reticent.records.db.ids import as_id
 from reticent.records.db.store import Store
 from reticent.records.db.tables import predictions
-from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.predictions import CUTOFF_COLUMNS
-from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions, Record, RecordedVisit
-from reticent.schemas.requests import Status
-from reticent.tables import Table
-from reticent.tables.dates import Hints, read_days
-from reticent.text import as_text, fold, spreadsheet_text
-from reticent.wording.notices import model_notices
-from reticent.wording.notices import records as record_notices
+from reticent.schemas.records import Record, RecordedVisit
+from reticent.text import as_text, spreadsheet_text
 
 _COLUMNS = (
     *("prediction_id", "time", "as_of", "caller", "model", "version", "threshold", "patient"),
     *("predicted_class", "uncertainty_estimate", "classifier", "method", "reason"),
     *("risk", "risk_low", "risk_high", "warnings", "outcome", "outcome_time", "corrections"),
 )
-_DATE_COLUMN = "outcome_date"
 # These stand last, so that no other column moves.
 _THRESHOLD_COLUMNS = ("negative_threshold", "positive_threshold")
-_LATER_COLUMNS = (*_THRESHOLD_COLUMNS, *HORIZON_COLUMNS, _DATE_COLUMN, "example", "history")
+_LATER_COLUMNS = (*_THRESHOLD_COLUMNS, *HORIZON_COLUMNS, "outcome_date", "example", "history")
 _SOURCE_COLUMNS = ("outcome_source", "outcome_resource", "outcome_waiting")
 _WITHDRAWAL_COLUMNS = ("withdrawn", "withdrawn_time", "withdrawn_by", "withdrawn_reason")
-_LONGEST_ID = 256
 _LONGEST_CELL = 32_767  # in Excel, which spills a longer one into rows of its own
-_HINTS = Hints(
-    order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
-    numbers="An outcome's time is the day that it happened.",
-    form="For another form, give --date-format.",
-)
 
 
 def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[str]:
@@ -69,101 +50,6 @@ def export_csv(store: Store, selection: Selection, caller: Caller) -> Iterator[s
                 for r in records
             ]
         )
-
-
-def outcome_columns(options: OutcomeTableOptions) -> list[str]:
-    """Those that a table may have, by which its header is found."""
-    named = (options.id, options.patient or "patient", options.target, options.date)
-    return [name for name in named if name]
-
-
-def import_outcomes(
-    store: Store,
-    table: Table,
-    options: OutcomeTableOptions,
-    caller: Caller,
-    meanings: Meanings = lambda _: None,
-) -> ImportedOutcomes:
-    """Attach all the outcomes in a table, or raise ``DataError`` and attach none."""
-    patient_column, date_column = options.patient or "patient", options.date or _DATE_COLUMN
-    by_patient = options.patient or (table.find(patient_column) and not table.find(options.id))
-    needed = (patient_column if by_patient else options.id, options.target, options.date)
-    table.require([name for name in needed if name])
-    ids = [""] * len(table) if by_patient else _texts(table, options.id)
-    patients, models = _texts(table, patient_column), _texts(table, "model")
-    about = [
-        Whose(model or options.model or "", patient) if patient and not name else name
-        for name, patient, model in zip(ids, patients, models, strict=True)
-    ]
-    outcomes, dates = table.texts(options.target), _texts(table, date_column)
-    ignored = [] if options.date else _other_dates(store, ids, outcomes, dates, caller)
-    for row in ignored:
-        dates[row] = ""
-    given = {text for text in dates if fold(text) not in ALWAYS_MISSING}
-    days = read_days(table, {date_column: given}, options.date_format, _HINTS)
-    # A date alone is a slip, and is refused with the rest.
-    rows = [
-        n for n, text in enumerate(outcomes) if fold(text) not in ALWAYS_MISSING or dates[n] in days
-    ]
-    copied = [text not in ("", "person") for text in _texts(table, "outcome_source")]
-    reports = [
-        Report(about[n], outcomes[n], options.correction, days.get(dates[n]), copied[n])
-        for n in rows
-    ]
-    try:
-        _check_subjects(reports, options.model, by_patient=bool(by_patient))
-        statuses = attach(store, reports, caller.name, caller.models, meanings)
-    except PatientError as error:
-        places = {"prediction_id": options.id, "outcome": options.target, "date": date_column}
-        places |= {"patient": patient_column}
-        lines = [
-            f"{table.place(rows[p.patient], places.get(p.field, p.field))}: {p.message}."
-            for p in error.problems
-        ]
-        raise DataError("\n".join([*lines, "Nothing was imported."])) from None
-    counts = {status: statuses.count(status) for status in get_args(Status)}
-    warnings = [model_notices.dates_ignored(_DATE_COLUMN)] if ignored else []
-    if unmatched := count_covered(store, reports).count(0):
-        warnings.append(record_notices.no_earlier_prediction(unmatched))
-    return ImportedOutcomes(counts, len(table) - len(rows), warnings)
-
-
-def _texts(table: Table, column: str) -> list[str]:
-    return list(table.texts(column)) if table.find(column) else [""] * len(table)
-
-
-def _check_subjects(reports: Sequence[Report], model: str | None, *, by_patient: bool) -> None:
-    problems = []
-    for place, report in enumerate(reports):
-        whose = report.about
-        if isinstance(whose, str):
-            if by_patient:
-                problems.append(Problem(place, "patient", "expected a patient's id"))
-        elif len(whose.patient) > _LONGEST_ID or "\0" in whose.patient + whose.model:
-            problems.append(Problem(place, "patient", "this cannot be a patient's id"))
-        elif not whose.model:
-            problems.append(Problem(place, "model", "name the model. Do so here, or with --model"))
-        elif model and whose.model != model:
-            problems.append(Problem(place, "model", "this is not the model that was named"))
-    if problems:
-        raise PatientError(problems[:MOST_PROBLEMS])
-
-
-def _other_dates(
-    store: Store, ids: Sequence[str], outcomes: Sequence[str], dates: Sequence[str], caller: Caller
-) -> list[int]:
-    """Return the rows whose date must not turn one of two classes into an ending.
-
-    A table of classes may have a column of that name for reasons of its own.
-    """
-    rows = [n for n, day in enumerate(dates) if ids[n] and fold(day) not in ALWAYS_MISSING]
-    if all(ending_named(outcomes[n]) for n in rows):
-        return []
-    with store.reading() as connection:
-        known = predicted(connection, [ids[n] for n in rows], caller.models)
-    several = {name for name, row in known.items() if stored_classes(row).positive is None}
-    rows = [n for n in rows if as_id(ids[n]) not in several]
-    return [] if all(ending_named(outcomes[n]) for n in rows) else rows
 
 
 def _names(store: Store, selection: Selection) -> tuple[list[str], list[str], Sequence[str]]:

@@ -138,6 +138,19 @@ def show_page(
     return page
 
 
+def show_assessments(
+    store: Store, selection: Selection, most: int | None, caller: Caller
+) -> Sequence[Any]:
+    """Return only who was assessed when, oldest first, for someone to take away."""
+    p, wanted = predictions.c, replace(selection, models=caller.models).conditions()
+    query = select(p.id, p.patient, p.as_of, p.horizon).where(*wanted).order_by(p.id).limit(most)
+    with store.reading() as connection:
+        rows = connection.execute(query).all()
+    patients = [row.patient for row in rows]
+    log_access(store, caller, "export", len(rows), patients, **selection.described)
+    return rows
+
+
 def show_outcomes(store: Store, query: OutcomeQuery, caller: Caller) -> PatientOutcomes:
     """What was reported by patient, for someone to see. The patient may have no prediction."""
     r = patient_outcomes.c
@@ -148,8 +161,8 @@ def show_outcomes(store: Store, query: OutcomeQuery, caller: Caller) -> PatientO
     log_access(store, caller, "read", len(cases), [query.patient], outcomes=True, model=query.model)
     found = []
     for key, case in cases.items():
-        standing, reports = case.current(), list(map(_shown, case.reports))
-        found.append(PatientOutcome(key.model, standing and _shown(standing), reports))
+        standing, reports = case.current(), list(map(as_report, case.reports))
+        found.append(PatientOutcome(key.model, standing and as_report(standing), reports))
     return PatientOutcomes(found)
 
 
@@ -235,15 +248,15 @@ def _outcome_histories(
     """What a chart says comes last while it waits, and so is the outcome that is shown."""
     revisions = read_revisions(connection, [row.id for row in rows])
     cases = read_reports(connection, {Whose(row.model, row.patient) for row in rows if row.patient})
-    histories = {row.id: [_shown(each.stated) for each in revisions[row.id]] for row in rows}
+    histories = {row.id: [as_report(each.stated) for each in revisions[row.id]] for row in rows}
     for name, stated in waiting_outcomes(connection, cases).items():
         if name in histories:
-            histories[name].append(_shown(stated._replace(waiting=stated.censored_on is None)))
+            histories[name].append(as_report(stated._replace(waiting=stated.censored_on is None)))
     return histories
 
 
-def _shown(stated: Stated) -> OutcomeReport:
-    origin = stated.source, stated.resource, stated.waiting, stated.censored_on
+def as_report(stated: Stated) -> OutcomeReport:
+    origin = stated.source, stated.resource, stated.waiting, stated.censored_on, stated.report_id
     return OutcomeReport(stated.outcome, zoned(stated.time), stated.caller, stated.date, *origin)
 
 

@@ -58,23 +58,34 @@ def attach(
 
     To a caller who is limited to some ``models``, the others and their predictions do not exist.
     """
-    reports = checked(store, reports, models, meanings)
-    # A second report about the same patient waits for a second round, and so follows the first.
+    return attach_checked(store, checked(store, reports, models, meanings), caller)
+
+
+def attach_checked(store: Store, reports: Sequence[Report], caller: str) -> list[Status]:
+    statuses: dict[int, Status] = {}
+    for places in rounds_of(reports):
+        for step in steps(places):
+            with changing_outcomes(store) as connection:
+                written = write_round(connection, [reports[place] for place in step], caller)
+            statuses.update(zip(step, written, strict=True))
+            if step[-1] != places[-1]:
+                store.give_way()
+    return [statuses[place] for place in range(len(reports))]
+
+
+def rounds_of(reports: Sequence[Report]) -> list[list[int]]:
+    """A second report about the same patient waits for a second round, and so follows the first."""
     rounds: dict[tuple[int, bool], list[int]] = defaultdict(list)
     seen: Counter[str | Whose] = Counter()
     for place, report in enumerate(reports):
         rounds[seen[report.about], isinstance(report.about, Whose)].append(place)
         seen[report.about] += 1
-    statuses: dict[int, Status] = {}
-    for (_, by_patient), places in sorted(rounds.items()):
-        write = _write_by_patient if by_patient else _write_by_id
-        for step in steps(places):
-            with changing_outcomes(store) as connection:
-                written = write(connection, [reports[place] for place in step], caller)
-            statuses.update(zip(step, written, strict=True))
-            if step[-1] != places[-1]:
-                store.give_way()
-    return [statuses[place] for place in range(len(reports))]
+    return [places for _, places in sorted(rounds.items())]
+
+
+def write_round(connection: Connection, reports: Sequence[Report], caller: str) -> list[Status]:
+    write = _write_by_patient if isinstance(reports[0].about, Whose) else _write_by_id
+    return write(connection, reports, caller)
 
 
 def count_covered(store: Store, reports: Sequence[Report]) -> list[int]:

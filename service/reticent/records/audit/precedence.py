@@ -5,6 +5,7 @@ what happened after a person's last contact.
 """
 
 import datetime as dt
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -42,6 +43,12 @@ class Stated(NamedTuple):
     @property
     def said(self) -> Said:
         return self.outcome, self.date
+
+    @property
+    def report_id(self) -> str:
+        """What a correction calls it. A report on one prediction has no stored ``id``."""
+        name = self.id or f"{self.time} {self.caller} {self.outcome} {self.date}"
+        return hashlib.sha256(name.encode()).hexdigest()[:16]
 
     @property
     def is_uncounted(self) -> bool:

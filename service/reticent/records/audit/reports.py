@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from reticent.errors import MOST_PROBLEMS, PatientError, Problem, listed
+from reticent.errors import PatientError, Problem, listed
 from reticent.records.audit.cases import (
     PREDICTION_COLUMNS,
     Whose,
@@ -25,6 +25,7 @@ from reticent.records.audit.precedence import (
     NOTHING,
     Case,
     Said,
+    Stated,
     assessed_after,
     said_by_people,
 )
@@ -32,14 +33,21 @@ from reticent.records.db.ids import as_id
 from reticent.records.db.store import Store
 from reticent.records.db.tables import predictions
 from reticent.schemas.times import now
+from reticent.tables.dates import as_years
 from reticent.text import fold
 
 NO_SUCH_PREDICTION = "no prediction has this id"
 NO_SUCH_MODEL = "no model has this name"
+REMOVE = "remove"
+"""Withdraws an outcome. In a table, "withdrawn" could mean that the patient left a study."""
 
 _DIED_EARLIER = (
     "this is a death, but the patient was assessed on a later day. Check the patient and the "
     "date. If both are right, report it by each earlier prediction's id, as a correction"
+)
+_AFTER_HORIZON = (
+    "this is after the prediction's horizon. Report the class that the patient had at the "
+    "horizon, by the prediction's id and without a date"
 )
 _SLACK = timedelta(days=1)  # which covers every time zone
 _P = predictions.c
@@ -58,6 +66,8 @@ class Report:
     day: date | None = None
     copied: bool = False
     """Whether its row was exported with a chart's outcome, which it does not confirm."""
+    replaces: Collection[str] | None = None
+    """The ids of the reports that its sender saw. With None, it replaces whatever stands."""
 
     @property
     def said(self) -> Said:
@@ -100,7 +110,7 @@ def checked(
                     problems.append(Problem(len(result), *fault))
                 result.append(report)
     if problems:
-        raise PatientError(problems[:MOST_PROBLEMS])
+        raise PatientError(problems)
     return result
 
 
@@ -146,8 +156,10 @@ class _Checker:
             return given, ("prediction_id", NO_SUCH_PREDICTION)
         classes = stored_classes(row)
         report = replace(_spelt(given, classes), about=row.id)
-        if fault := _fault(given, report.outcome, classes):
+        if fault := _fault(given, report.outcome, classes, row.horizon):
             return report, fault
+        if _is_after_horizon(report, row):
+            return report, ("date", _AFTER_HORIZON)
         if report.day and report.day < row.as_of.date() - _SLACK:
             message = "expected a date on or after the day that the patient was assessed"
             return report, ("date", message)
@@ -167,13 +179,15 @@ class _Checker:
         newest = max(case.assessments, key=lambda row: row.id, default=None)
         classes = stored_classes(newest) if newest else meaning.classes
         report = _spelt(given, classes)
-        if fault := _fault(given, report.outcome, classes):
+        if fault := _fault(given, report.outcome, classes, newest and newest.horizon):
             return report, fault
         said = said_by_people(case.reports)
         if report.said in (said[-1:] if report.correction else said):
             return report, None
         if self._died_earlier(report, model, case):
             return report, ("date", _DIED_EARLIER)
+        if any(_is_after_horizon(report, row) for row in _taking(report, case)):
+            return report, ("date", _AFTER_HORIZON)
         return report, _undated_fault(case) if report.outcome and not report.day else None
 
     def _died_earlier(self, report: Report, model: str, case: Case) -> bool:
@@ -208,16 +222,39 @@ def _spelt(report: Report, classes: RecordedClasses) -> Report:
     return replace(report, outcome="event" if label == classes.positive else CONTACT)
 
 
-def _fault(report: Report, stored: str | None, classes: RecordedClasses) -> _Fault | None:
+def _fault(
+    report: Report, stored: str | None, classes: RecordedClasses, horizon: float | None
+) -> _Fault | None:
+    if stored is None and fold(report.outcome or "") == REMOVE:
+        return ("date", "to remove an outcome, leave its date empty") if report.day else None
     if stored is None and report.said != NOTHING:
         if classes.positive and report.day:
             return "outcome", f"with a date, expected one of {listed(ENDINGS)}"
         if classes.positive and ending_named(report.outcome):
             return "outcome", "this outcome needs a date"
+        if classes.positive and horizon:
+            return "outcome", (
+                f"expected one of {listed(ENDINGS)} with a date, or one of {listed(classes.names)}"
+            )
         return "outcome", f"expected one of {listed(classes.names, len(classes.names))}"
     if report.day and report.day > now().date() + _SLACK:
         return "date", "expected a date that has passed"
     return None
+
+
+def _is_after_horizon(report: Report, prediction: Any) -> bool:
+    """One of several classes is no ending, so it would count as the class at the horizon."""
+    if prediction.positive_class or not (report.day and prediction.horizon):
+        return False
+    years = as_years(report.day - _SLACK) - as_years(prediction.as_of.date())
+    return bool(years > prediction.horizon)
+
+
+def _taking(report: Report, case: Case) -> list[Any]:
+    """Return the predictions whose outcome a report by patient would become."""
+    new = Stated(now(), "", *report.said, correction=report.correction, id="new")
+    outcomes = replace(case, reports=[*case.reports, new]).outcomes(waiting=True)
+    return [row for row, stated in outcomes if row.is_real and stated and stated.id == new.id]
 
 
 def _undated_fault(case: Case) -> _Fault | None:

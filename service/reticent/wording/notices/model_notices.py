@@ -8,7 +8,6 @@ from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Rate
 from reticent.text import counted
 from reticent.wording.notices import coded, noted
-from reticent.wording.notices.doubts import flag
 
 SIMULATED = Notice(
     "simulated", "This model was trained on simulated patients. Do not use it for patient care."
@@ -221,14 +220,6 @@ def outcomes_undated(count: int) -> str:
     return (
         f"Outcomes without a date: {count}. Their times are guessed, and a competing event among "
         "them goes unseen. Give every outcome its date."
-    )
-
-
-@coded
-def dates_ignored(name: str) -> str:
-    return (
-        f"Column {quoted(name)} was ignored, since the outcomes are not all event, competing or "
-        f"last_contact. To date classes, pass {flag('date', name)}."
     )
 
 

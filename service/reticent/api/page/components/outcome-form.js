@@ -1,7 +1,7 @@
 // Recording, correcting or withdrawing what happened to a patient, or after one prediction.
 
 import { call, failureNote, may } from "../lib/api.js";
-import { button, disclosure, fill, h } from "../lib/dom.js";
+import { ask, button, disclosure, fill, h } from "../lib/dom.js";
 import {
   capitalised,
   className,
@@ -16,6 +16,7 @@ import {
 } from "../lib/format.js";
 import { allValid, choices, field, submitButton } from "./fields.js";
 
+const ENDED = ["event", "competing"];
 const SAID = {
   recorded: "The outcome is recorded.",
   corrected: "The outcome is corrected. The earlier one stays in the history.",
@@ -34,12 +35,35 @@ function kinds(model) {
   ];
 }
 
-function history(reports, model) {
+export const saidText = (model, { outcome, date }) =>
+  outcome === null ? "No outcome" : outcomeText(outcome, date, model?.names.classes);
+
+/** What a report says, who made it, and when. */
+export const reportLine = (model, report) => [
+  report.outcome === null ? "Withdrawn" : saidText(model, report),
+  h("span.hint", ` ${sourceText(report)}, ${dateText(report.time)}`),
+];
+
+/** Ask about the reports that stand. Without the right, `standing` is empty. */
+function mayReplace(model, { standing, ...said }) {
+  const line = (text) => h("span.line", text);
+  const theirs = standing.map((report) => line(["On record: ", reportLine(model, report)]));
+  return ask({
+    title: "Replace the report that stands?",
+    text: [
+      theirs.length ? theirs : line("An outcome has been reported already. You may not see it."),
+      line(`Yours: ${saidText(model, said)}`),
+    ],
+    yes: "Replace it with mine",
+    no: "Keep it",
+  });
+}
+
+function history(model, reports) {
   const line = (report) =>
     h(
       "li",
-      report.outcome === null ? "Withdrawn" : outcomeText(report.outcome, report.date, model?.names.classes),
-      h("span.hint", ` ${sourceText(report)}, ${dateText(report.time)}`),
+      reportLine(model, report),
       report.waiting && h("span.hint", ". Monitoring counts it after the next whole export."),
       report.censored_on &&
         h("span.hint", `. Monitoring counts only up to ${dayText(report.censored_on)}.`),
@@ -62,21 +86,41 @@ function outcomeForm(model, known, { labels, titled, about, reload, told, saved,
   const fields = hasDatedOutcomes(model) ? [kind, day] : [kind];
   const [title, past, said] = [h("span"), h("div"), h("div", { "aria-live": "polite" })];
   const withdraw = button("Withdraw the outcome", () => send({ outcome: null, correction: true }));
+  let seen = [];
 
   function show({ outcome, date, reports }) {
-    fill(title, titled(outcome && outcomeText(outcome, date, model.names.classes)));
-    fill(past, history(reports, model));
+    fill(title, titled(outcome && saidText(model, { outcome, date })));
+    fill(past, history(model, reports));
     withdraw.hidden = !outcome;
+    seen = reports;
+  }
+
+  const post = (path, report) => call(path, { json: { outcomes: [{ ...about, ...report }] } });
+
+  /** Return the receipt, or nothing if the user leaves someone else's report standing. */
+  async function store(report) {
+    // A correction is sent unasked, but not one that would turn an event into a mere contact.
+    const hides = ({ outcome }) =>
+      about.correction && report.outcome === "last_contact" && ENDED.includes(outcome);
+    const replaces = seen.filter((each) => !hides(each)).map(({ id }) => id);
+    try {
+      return (await post("outcomes", { replaces, ...report })).outcomes[0];
+    } catch (failure) {
+      if (failure.code !== "outcome_changed") throw failure;
+    }
+    const insisting = may("records") ? { ...report, correction: true } : report;
+    const [change] = (await post("outcomes/preview", insisting)).changes;
+    if (await mayReplace(model, change)) return store({ ...insisting, replaces: change.replaces });
   }
 
   async function send(report) {
     try {
-      const outcomes = [{ ...about, ...report }];
-      const [receipt] = (await call("outcomes", { json: { outcomes } })).outcomes;
+      const receipt = await store(report);
       if (reload) show(await reload());
       const insist = () => send({ ...report, correction: true });
-      const withdrawn = report.outcome === null && h("p.note", "The outcome is withdrawn.");
-      fill(said, withdrawn || told(receipt, insist));
+      if (!receipt) fill(said, h("p.note", "Yours was not saved. The other report stands."));
+      else if (report.outcome === null) fill(said, h("p.note", "The outcome is withdrawn."));
+      else fill(said, told(receipt, insist));
       saved();
     } catch (failure) {
       const [problem] = failure.problems ?? [];
@@ -123,7 +167,7 @@ export function outcomeCard(model, record, saved = () => {}) {
   const { prediction_id: id, outcome_history: reports } = record;
   const sees = Boolean(reports) && may("records");
   if (!may("outcomes"))
-    return sees && reports.length > 0 && disclosure("Outcome", history(reports, model));
+    return sees && reports.length > 0 && disclosure("Outcome", history(model, reports));
   const whose = record.patient ? ` for patient ${record.patient}` : "";
   return outcomeForm(model, ofRecord(record), {
     labels: { form: "Outcome", kind: "What happened", day: "Date" },
@@ -154,7 +198,7 @@ function toldOfPatient({ status, predictions }, insist) {
 export function patientOutcomeCard(model, name, patient, reported, saved) {
   const known = ofPatient(reported);
   if (!model || !may("outcomes"))
-    return known.reports.length > 0 && disclosure(`${name}: what happened`, history(known.reports, model));
+    return known.reports.length > 0 && disclosure(`${name}: what happened`, history(model, known.reports));
   const query = { patient, model: name };
   return outcomeForm(model, known, {
     labels: { form: `All predictions by ${name}`, kind: "The patient's outcome", day: "Its date" },

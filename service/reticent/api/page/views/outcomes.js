@@ -1,18 +1,10 @@
 // The predictions whose outcomes are due, and uploading a table of outcomes.
 
-import {
-  allValid,
-  field,
-  fileField,
-  readFile,
-  submitButton,
-  textInput,
-} from "../components/fields.js";
+import { uploadForm } from "../components/outcome-upload.js";
 import { opener, reviewPane } from "../components/result.js";
-import { refusal } from "../components/worklist.js";
 import { call, failureNote, fetched, lacking, may } from "../lib/api.js";
-import { button, download, fill, h, section, table, warnings } from "../lib/dom.js";
-import { count, counted, dayText, hasDatedOutcomes, sideOf, within } from "../lib/format.js";
+import { button, download, fill, h, section, table } from "../lib/dom.js";
+import { counted, dayText, sideOf, within } from "../lib/format.js";
 
 const LISTED = 100;
 
@@ -20,7 +12,7 @@ function dueList(model, { predictions: due, next }, open) {
   if (!due.length) return h("p", "No outcome is due and missing.");
   const trouble = h("div");
   const save = () =>
-    call("predictions.xlsx", { query: { model: model.name, due: true }, file: true }).then(
+    call("outcomes/sheet", { query: { model: model.name }, file: true }).then(
       (file) => download("outcomes-due.xlsx", file),
       (failure) => fill(trouble, failureNote(failure, save)),
     );
@@ -46,77 +38,6 @@ function dueList(model, { predictions: due, next }, open) {
     trouble,
     table(["Patient", "Assessed", "Answer"], due.map(row)),
   ];
-}
-
-function receipt({
-  statuses: { recorded, corrected, unchanged, superseded },
-  empty,
-  warnings: notices,
-}) {
-  const stale = `${counted(superseded, "outcome")} did not replace an earlier report. To replace one, open it under Look up.`;
-  return [
-    h(
-      "p.note",
-      `${count(recorded)} recorded, ${count(corrected)} corrected, ${count(unchanged)} unchanged, ${count(empty)} without an outcome.`,
-    ),
-    warnings([...(superseded ? [stale] : []), ...notices.map(({ message }) => message)]),
-  ];
-}
-
-function uploadForm(model, saved) {
-  const said = h("div.stack", { "aria-live": "polite" });
-  const file = fileField(
-    "Table of outcomes",
-    "Rows without an outcome are skipped. Repeats are harmless.",
-  );
-  const format = field("Date format", textInput(), {
-    hint: "Only if asked for, such as %d/%m/%Y.",
-  });
-
-  async function submit(event) {
-    event?.preventDefault();
-    const { body, filename } = (allValid([file]) && (await readFile(file))) || {};
-    if (!body) return;
-    fill(said, h("p.note", "Reading the table…"));
-    try {
-      const query = { filename, model: model.name, date_format: format.read().value.trim() };
-      fill(said, receipt(await call("outcomes/table", { method: "POST", query, body })));
-      saved();
-    } catch (failure) {
-      fill(
-        said,
-        failure.code === "invalid_table" ? refusal(failure) : failureNote(failure, submit),
-      );
-    }
-  }
-
-  const isDated = hasDatedOutcomes(model);
-  const words = isDated ? ["event", "competing", "last_contact"] : model.classes;
-  return h(
-    "form.card",
-    { novalidate: true, "aria-label": "Upload outcomes", onsubmit: submit },
-    h("h2", "Upload outcomes"),
-    may("outcomes")
-      ? [
-          h(
-            "p",
-            "Download the list, and write in its column ",
-            h("code", "outcome"),
-            ` one of: ${words.join(", ")}.`,
-            isDated && [" Put the day in ", h("code", "outcome_date"), "."],
-            " A table of your own may have a column ",
-            h("code", "patient"),
-            " in place of ",
-            h("code", "prediction_id"),
-            ".",
-          ),
-          file.element,
-          isDated && format.element,
-          h("div.buttons", submitButton("Upload the outcomes")),
-          said,
-        ]
-      : lacking("Reporting outcomes", "outcomes"),
-  );
 }
 
 export function outcomesView(model) {
