@@ -1,5 +1,6 @@
 // Choosing a model and a view, and keeping up with the key and the version that is served.
 
+import { unwatchAlarms, watchAlarms } from "./components/alarm-badge.js";
 import { field } from "./components/fields.js";
 import { loadModel } from "./components/result.js";
 import { Failure, anotherKey, call, failureNote, learnRights, modelPath } from "./lib/api.js";
@@ -9,7 +10,7 @@ import { historyView } from "./views/history.js";
 import { modelView } from "./views/model.js";
 import { outcomesView } from "./views/outcomes.js";
 import { patientView } from "./views/patient.js";
-import { safetyView, showOpenAlarms } from "./views/safety.js";
+import { safetyView } from "./views/safety.js";
 import { tableView } from "./views/table.js";
 
 const CHECK_EVERY_MS = 10_000;
@@ -79,7 +80,7 @@ function showModel(model, before) {
     Object.values(views).map((view) => view.element),
   );
   showView({ followLink: views.history !== before?.views.history });
-  showOpenAlarms(model);
+  watchAlarms(model, views.safety.alarms);
 }
 
 function choose({ models, refused }, wanted) {
@@ -106,7 +107,8 @@ function clearScreen(...message) {
   if (shown) setAside = { model: shown.model, views: { patient: shown.views.patient } };
   shown = null;
   document.title = "Reticent";
-  for (const id of ["simulated", "open-alarms"]) byId(id).hidden = true;
+  byId("simulated").hidden = true;
+  unwatchAlarms();
   fill(byId("views"));
   fill(status, message);
   return ++turn;

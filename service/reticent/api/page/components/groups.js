@@ -118,7 +118,7 @@ export function groupCutoffs(model) {
   );
 }
 
-export function groupsInService(model, { groups }) {
+export function groupsInService(model, { groups, horizon }) {
   if (!groups.length) return null;
   const title = ({ name, patients, outcomes, state }) => [
     name,
@@ -134,7 +134,7 @@ export function groupsInService(model, { groups }) {
       ];
   const observed = ofRisks(model, groups, "Observed ÷ expected", "observed_over_expected");
   return section(
-    "By group, in service",
+    `By group, in service${horizon ? "," : ""}${within({ horizon })}`,
     tables(
       model,
       groups,

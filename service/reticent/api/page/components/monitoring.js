@@ -103,11 +103,13 @@ export function monitoringParts(model, report) {
     h(
       "p.hint",
       "An alarm is a reason to investigate, and changes no prediction. Silence does not prove that answers are right.",
+      model.horizons.length > 1 &&
+        ` The alarms are of every horizon. All the figures below count only the predictions${within(report)}.`,
     ),
     report.patients > 0 && [
       h(
         "h3",
-        `${counted(report.predictions, "prediction")} for ${counted(report.patients, "patient")} with this version${model.horizons.length > 1 ? ", at any horizon" : ""}`,
+        `${counted(report.predictions, "prediction")} for ${counted(report.patients, "patient")} with this version${within(report)}`,
       ),
       tallies(model, report),
       h(

@@ -43,8 +43,8 @@ export function calibrationCard({ calibration, horizon }, noun) {
   );
 }
 
-export function periodsCard({ periods }, noun) {
-  const title = "Calibration over time";
+export function periodsCard({ periods, horizon }, noun) {
+  const title = `Calibration over time${horizon ? "," : ""}${within({ horizon })}`;
   const known = periods.filter(({ observed }) => observed.value !== null);
   if (!known.length)
     return section(title, h("p", "No period has enough patients with an outcome that counts."));
@@ -89,8 +89,9 @@ export function periodsCard({ periods }, noun) {
   );
 }
 
-export function volumeCard({ volume }) {
-  if (!volume.length) return section("Volume", h("p", "This version has made no prediction."));
+export function volumeCard({ volume, horizon }) {
+  if (!volume.length)
+    return section("Volume", h("p", `This version has made no prediction${within({ horizon })}.`));
   // Up to today and over two weeks at least, so that a silence shows.
   const today = Math.floor(Date.now() / DAY_MS);
   const dayOf = ({ day }) => Date.parse(day) / DAY_MS;
@@ -125,7 +126,7 @@ export function volumeCard({ volume }) {
     "Volume",
     h(
       "p.hint.keys",
-      `Predictions ${step === 1 ? "each day" : `every ${counted(step, "day")}`}:`,
+      `Predictions${within({ horizon })} ${step === 1 ? "each day" : `every ${counted(step, "day")}`}:`,
       h("span.swatch.answered", "Answered"),
       h("span.swatch.free", "Unpredictable"),
     ),
