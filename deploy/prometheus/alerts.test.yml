@@ -305,6 +305,25 @@ tests:
               runbook: docs/guides/runbook.md#an-alarm-is-raised
       - {alertname: ReticentAlarm, eval_time: 75m, exp_alerts: []}
 
+  - name: An alarm outlasts a restart, is acknowledged, and is followed by another
+    interval: 1m
+    input_series:
+      - series: reticent_alarms_unacknowledged{job="reticent", instance="a", model="mci"}
+        values: 0x4 1x4 stale
+      - series: reticent_alarms_unacknowledged{job="reticent", instance="b", model="mci"}
+        values: _x20 1x4 0x9 1x9
+    alert_rule_test:
+      - {alertname: ReticentAlarmUnacknowledged, eval_time: 3m, exp_alerts: []}
+      - alertname: ReticentAlarmUnacknowledged
+        eval_time: 15m
+        exp_alerts: &unacknowledged
+          - exp_labels: {job: reticent, model: mci, severity: warning}
+            exp_annotations:
+              summary: A version of mci has an alarm that nobody has acknowledged.
+              runbook: docs/guides/runbook.md#an-alarm-is-raised
+      - {alertname: ReticentAlarmUnacknowledged, eval_time: 30m, exp_alerts: []}
+      - {alertname: ReticentAlarmUnacknowledged, eval_time: 40m, exp_alerts: *unacknowledged}
+
   - name: The first report takes 10 minutes, and reports stop after 40
     interval: 1m
     input_series:

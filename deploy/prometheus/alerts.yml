@@ -120,6 +120,15 @@ groups:
           summary: The {{ $labels.alarm }} alarm of {{ $labels.model }} {{ $labels.version }} is raised.
           runbook: docs/guides/runbook.md#an-alarm-is-raised
 
+      # This one fires again for each new alarm, of any version, while the one above stays as it was.
+      - alert: ReticentAlarmUnacknowledged
+        expr: last_over_time(max by (job, model) (reticent_alarms_unacknowledged)[1h:30s]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A version of {{ $labels.model }} has an alarm that nobody has acknowledged.
+          runbook: docs/guides/runbook.md#an-alarm-is-raised
+
       # The time is 0 while the very first report is being made, which `for` waits out.
       - alert: ReticentMonitoringStale
         expr: time() - max by (job, model, version) (reticent_monitoring_timestamp_seconds) > 15 * 60

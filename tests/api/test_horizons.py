@@ -1,7 +1,7 @@
 """A model with several horizons and a competing event, in every place that shows an answer."""
 
 import re
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ import reticent
 from reticent.errors import ServiceError
 from reticent.records.audit.chart_outcomes import ChartOutcome, report_charts
 from reticent.records.db.store import Store
+from reticent.schemas.times import now
 from reticent.wording.numbers import percent, span_of
 from tests.api.browsing import assert_accessible, box, go, press, visit
 from tests.ehr import charts
@@ -18,7 +19,9 @@ from tests.ehr.conformance import assessment_from, card_from
 from tests.support import (
     QUICK_FITS,
     as_csv,
+    features_of,
     make_records,
+    newcomers,
     parse_csv,
     run,
     serving,
@@ -253,3 +256,59 @@ def test_the_page_shows_a_charts_outcome_and_takes_a_patients(page, served, fold
     expect(form).to_contain_text("It is about 2 predictions.")
     expect(page.get_by_role("cell", name="2022")).to_have_count(2)
     assert_accessible(page)
+
+
+def test_safety_has_the_chosen_horizons_figures_and_every_horizons_alarms(page, folder, tmp_path):
+    with serving(tmp_path, "serve", "--models", folder / "models") as server:
+        # Every answer at two years is wrong. Twenty patients were first asked about four.
+        for years, count, ago in ((4, 20, 1), (2, 120, 3)):
+            as_of = str(now().date() - timedelta(days=366 * ago))
+            sent = [
+                {"id": p["id"], "as_of": as_of, "features": features_of(p)}
+                for p in newcomers(count, 1)
+            ]
+            asked = {"patients": sent, "horizon": years}
+            given = server.client.post("/predict", json=asked).json()["predictions"]
+        opposite = {"stable": "converter", "converter": "stable"}
+        wrong = [
+            {"prediction_id": each["prediction_id"], "outcome": opposite[each["predicted_class"]]}
+            for each in given
+            if each["predicted_class"] in opposite
+        ]
+        server.client.post("/outcomes", json={"outcomes": wrong}).raise_for_status()
+        with reticent.Client(str(server.client.base_url)) as client:
+            whole, four, two = (client.monitoring("memory", horizon=h) for h in (None, 4, 2))
+            with pytest.raises(ServiceError, match="no such horizon"):
+                client.monitoring("memory", horizon=3)
+        assert [(r.horizon, r.predictions) for r in (whole, four, two)] == [
+            (4, 140),
+            (4, 20),
+            (2, 120),
+        ]
+        assert (four.outcomes.waiting, four.accuracy, four.zones, four.calibration) == (
+            20,
+            [],
+            None,
+            [],
+        )
+        assert (two.accuracy, two.outcomes.counted) == (whole.accuracy, len(wrong))
+        assert two.zones.sensitivity.value == 0
+        assert sum(group.patients for group in two.calibration) == len(wrong)
+        assert four.alarms.accuracy == two.alarms.accuracy == whole.alarms.accuracy
+        assert whole.alarms.accuracy.raised
+        flags = "--records", tmp_path / "records/records.db", "--horizon", 4, "--fail-on-alarm"
+        printed = run("monitor", folder / "models/memory", *flags, status=3).stdout
+        assert "20 predictions for 20 patients within 4 years" in printed
+
+        visit(page, server, "memory")
+        go(page, "Safety")
+        box(page, "What was found or done").first.fill("Asked the registry.")
+        for years, count in ((4, 20), (2, 120)):
+            page.get_by_label("Horizon").select_option(str(years))
+            figures = page.get_by_role("region", name=f"Monitoring within {years} years")
+            expect(figures).to_contain_text(f"{count} predictions for {count} patients")
+            expect(figures).to_contain_text("Alarm: answers are wrong too often")
+            expect(
+                page.get_by_role("region", name=f"Calibration within {years} years")
+            ).to_be_visible()
+            expect(box(page, "What was found or done").first).to_have_value("Asked the registry.")
