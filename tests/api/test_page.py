@@ -214,7 +214,7 @@ def test_an_answer_goes_when_the_inputs_or_the_model_change(page, server):
         lambda: page.get_by_label("sex").select_option("male"),
         lambda: box(page, "Threshold").fill("0.8"),
         lambda: (press(page, "Fill in an example"), press(page, "Discard")),
-        lambda: press(page, "Clear"),
+        lambda: (press(page, "Clear"), press(page, "Discard")),
         lambda: (
             page.get_by_label("Model", exact=True).select_option("paper"),
             press(page, "Discard"),

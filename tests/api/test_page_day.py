@@ -141,6 +141,7 @@ def test_an_example_and_a_patient_never_mix(page, day):
     assert day.stored(patient="real") == []
 
     press(page, "Clear")
+    press(page, "Discard")
     press(page, "Fill in an example")
     page.get_by_label("sex").select_option("")
     predict(page, ILL)
@@ -166,7 +167,7 @@ def test_enter_records_nothing_half_filled_and_twice_is_once(page, day):
         expect(page.locator(".verdict")).to_be_visible()
     assert len(day.stored(patient="twice")) == 1
     for mmse, text in (("1", "1 point"), ("2", "2 points")):
-        predict(page, {"Patient id": "units", "mmse": mmse})
+        predict(page, {"Patient id": "units", "age": "80", "mmse": mmse})
         expect(page.locator(".values li", has_text="mmse").locator("strong")).to_have_text(text)
 
 
@@ -175,7 +176,11 @@ def test_typed_values_go_only_after_a_question_and_clear_resets_the_threshold(pa
     box(page, "mmse").fill("22")
     box(page, "Threshold").fill("0.7")
     chooser = page.get_by_label("Model", exact=True)
-    for change in (lambda: chooser.select_option("due"), lambda: press(page, "Fill in an example")):
+    for change in (
+        lambda: chooser.select_option("due"),
+        lambda: press(page, "Fill in an example"),
+        lambda: press(page, "Clear"),
+    ):
         change()
         press(page, "Keep them")
         expect(chooser).to_have_value("mci")
@@ -183,6 +188,7 @@ def test_typed_values_go_only_after_a_question_and_clear_resets_the_threshold(pa
     leaving = "!dispatchEvent(new Event('beforeunload', {cancelable: true}))"
     assert page.evaluate(leaving)
     press(page, "Clear")
+    press(page, "Discard")
     expect(box(page, "Threshold")).to_have_value("0.90")
     assert not page.evaluate(leaving)
 

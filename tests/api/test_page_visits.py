@@ -140,16 +140,16 @@ def test_loaded_visits_are_one_patients_latest_and_leave_with_their_id(page, sit
     expect(page.get_by_text("Loaded 3 visits for a before 1 Mar 2024")).to_be_visible()
     assert sent(page) == [("2021-03-01", 30), ("2022-03-01", 28), ("2023-03-01", 26)]
     box(page, "Patient id").fill("ab")
-    expect(page.get_by_role("button", name="It is the same patient")).to_have_count(0)
+    press(page, "Use them for this id")
     assert sent(page) is None
 
     type_visits(page, ("2023-03-01", "27"))
     box(page, "Patient id").press_sequentially("cd")
-    expect(row(page, 1)).to_have_count(0)
-    press(page, "It is the same patient")
-    expect(row(page, 1).get_by_label("MMSE")).to_have_value("27")
+    press(page, "Use them for this id")
+    assert sent(page) == [("2023-03-01", 27)]
     press(page, "Clear")
-    expect(page.get_by_label("Date of this assessment")).to_have_value("")
+    press(page, "Discard")
+    expect(page.get_by_label("Date of this assessment")).not_to_have_value("2024-03-01")
     type_today(page, "")
     assert sent(page) is None
 
@@ -189,4 +189,4 @@ def test_tables_and_facts_have_history_only_where_the_model_uses_it(page, site):
     page.on("dialog", lambda dialog: dialog.accept())
     visit(page, site.server, "clinic")
     expect(box(page, "Patient id")).to_be_visible()
-    expect(page.get_by_text(re.compile("Earlier visits|this assessment"))).to_have_count(0)
+    expect(page.get_by_text("Earlier visits")).to_have_count(0)

@@ -2,6 +2,7 @@
 
 import { button, disclosure, fill, h, section, stressed, terms, warnings } from "../lib/dom.js";
 import { dateText, dayText, isSeveral, sideOf } from "../lib/format.js";
+import { assessedText } from "../lib/visits.js";
 import { chanceBars } from "./chances.js";
 import { factorsCard, pairsCard } from "./explanation.js";
 import { overTimeCard, people, riskScale } from "./risk.js";
@@ -78,8 +79,7 @@ function valuesCard({ title, rows }) {
 }
 
 /** A horizon counts from the assessment, which may be long before the prediction. */
-const assessedEarlier = ({ as_of: assessed, time }) =>
-  assessed && dayText(assessed) !== dayText(time);
+const assessedEarlier = ({ as_of: assessed, time }) => dayText(assessed) !== dayText(time);
 
 function noteText(reply, record) {
   const [{ wording, prediction_id: id }] = reply.predictions;
@@ -121,7 +121,7 @@ function actions(reply, record) {
   );
 }
 
-/** `record` says whom the answer is about, and when it was made. */
+/** `record` says whom the answer is about, when they were assessed and when it was made. */
 export function answerSheet(model, reply, record) {
   const [prediction] = reply.predictions;
   const { reason, wording } = prediction;
@@ -132,8 +132,8 @@ export function answerSheet(model, reply, record) {
       record.example
         ? h("span.tag", "Made-up example")
         : record.patient && h("strong", `Patient ${record.patient}`),
-      h("span", dateText(record.time)),
-      assessedEarlier(record) && h("strong", `Assessed ${dayText(record.as_of)}`),
+      h("strong", `Assessed ${assessedText(model, record)}`),
+      h("span", `Recorded ${dateText(record.time)}`),
       reply.simulated && h("span.tag", "Simulated model"),
     ),
     isSeveral(model)

@@ -1,6 +1,6 @@
 // Labelled controls that check themselves and show their error in place.
 
-import { h, newId } from "../lib/dom.js";
+import { fill, h, newId } from "../lib/dom.js";
 import {
   className,
   isSeveral,
@@ -20,6 +20,8 @@ export function field(label, control, { hint, required, parse = (value) => ({ va
   control.required = Boolean(required);
   control.setAttribute("aria-describedby", `${help.id} ${error.id}`);
   const mark = required && h("span.required", " required");
+  // A new element each time, since a screen reader passes over an alert that has not changed.
+  const announce = () => fill(error, h("span", { role: "alert" }, error.textContent));
   const self = {
     element: h("div.field", h("label", { for: control.id }, label, mark), control, help, error),
     control,
@@ -33,20 +35,32 @@ export function field(label, control, { hint, required, parse = (value) => ({ va
       self.complain(self.read().error);
       return !error.textContent;
     },
+    left() {
+      if (!self.check()) announce();
+    },
+    /** Complain, and bring the user here. To focus a field that has the focus scrolls nothing. */
+    refuse(message) {
+      const folded = control.closest("details");
+      if (folded) folded.open = true;
+      control.focus({ preventScroll: true });
+      self.complain(message);
+      announce();
+      self.element.scrollIntoView({ block: "center" });
+    },
     set(value) {
       control.value = value ?? "";
       self.complain();
     },
   };
   control.addEventListener("input", () => self.complain());
-  control.addEventListener("change", self.check);
+  control.addEventListener("change", self.left);
   return self;
 }
 
 /** Check every field, and move to the first that is wrong. */
 export function allValid(fields) {
   const wrong = fields.filter((each) => !each.check());
-  wrong[0]?.control.focus();
+  wrong[0]?.refuse(wrong[0].read().error);
   return !wrong.length;
 }
 
@@ -88,7 +102,7 @@ export async function readFile(file) {
   const filename = `table${chosen.name.match(/(\.[a-z0-9]+)?(\.gz)?$/i)[0]}`;
   if (body) return { body, filename };
   file.set(null);
-  file.complain("The file has changed or moved. Choose it again.");
+  file.refuse("The file has changed or moved. Choose it again.");
   return null;
 }
 

@@ -14,6 +14,8 @@ import {
   sentence,
   sourceText,
 } from "../lib/format.js";
+import { DAYS } from "../lib/visits.js";
+import { dateField } from "./date-fields.js";
 import { allValid, choices, field, submitButton } from "./fields.js";
 
 const ENDED = ["event", "competing"];
@@ -82,7 +84,7 @@ function outcomeForm(model, known, { labels, titled, about, reload, told, saved,
   const kind = field(labels.kind, choices([["", "Choose"], ...kinds(model)]), {
     parse: needed("Choose one."),
   });
-  const day = field(labels.day, h("input", { type: "date" }), { parse: needed("Enter the day.") });
+  const day = dateField(labels.day, DAYS);
   const fields = hasDatedOutcomes(model) ? [kind, day] : [kind];
   const [title, past, said] = [h("span"), h("div"), h("div", { "aria-live": "polite" })];
   const withdraw = button("Withdraw the outcome", () => send({ outcome: null, correction: true }));
@@ -125,7 +127,7 @@ function outcomeForm(model, known, { labels, titled, about, reload, told, saved,
     } catch (failure) {
       const [problem] = failure.problems ?? [];
       if (problem?.field === "date" && fields.includes(day))
-        day.complain(sentence(problem.message));
+        day.refuse(sentence(problem.message));
       else
         fill(
           said,

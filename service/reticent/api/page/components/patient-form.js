@@ -2,6 +2,8 @@
 
 import { ask, button, fill, h } from "../lib/dom.js";
 import { labelOf, sentence } from "../lib/format.js";
+import { clockOf } from "../lib/visits.js";
+import { assessmentField } from "./date-fields.js";
 import {
   allValid,
   featureField,
@@ -10,7 +12,18 @@ import {
   textInput,
   thresholdFields,
 } from "./fields.js";
+import { ownership } from "./ownership.js";
 import { visitsForm } from "./visits-form.js";
+
+const isFilled = (each) => each.control.value.trim() !== "";
+
+/** What `ownership` needs to know of a field. */
+const entryOf = (key, each) => ({
+  key,
+  element: each.element,
+  isFilled: () => isFilled(each),
+  clear: () => each.set(null),
+});
 
 /** `changed` hears of every edit, and `submitted` of a form without errors. */
 export function patientForm(model, { changed, submitted }) {
@@ -25,17 +38,27 @@ export function patientForm(model, { changed, submitted }) {
     parse: (text) => ({ value: text.trim() || null }),
   });
   const thresholds = thresholdFields(model);
-  const visits = model.history && visitsForm(model, id, changed);
-  const about = [id, visits?.date, ...thresholds.fields].filter(Boolean);
+  const clock = clockOf(model);
+  const date = assessmentField(clock);
+  const visits =
+    model.history &&
+    visitsForm(model, { id, date, changed: visitsEdited, replaced: () => entered(visits) });
+  const about = [id, date, ...thresholds.fields];
+  const entries = [
+    { key: "date", element: date.element, isFilled: date.isChosen, clear: () => date.choose(null) },
+    ...[...features].map(([name, each]) => entryOf(`features.${name}`, each)),
+    visits,
+  ].filter(Boolean);
+  const owners = ownership(id, entries, changed);
   const all = [...about, ...features.values()];
   const exampleNote = h("div.note.heading", { hidden: true });
   const madeUp = new Set(); // the fields that still hold an example's value
   let [examples, occasion] = [0, Math.random()];
 
-  const isFilled = (each) => each.control.value.trim() !== "";
   const hasTyped = () =>
     [id, ...features.values()].some((each) => isFilled(each) && !madeUp.has(each)) ||
-    visits?.hasTyped();
+    date.isChosen() ||
+    Boolean(visits?.isFilled());
 
   function showMadeUp(otherwise) {
     for (const each of features.values())
@@ -59,7 +82,21 @@ export function patientForm(model, { changed, submitted }) {
       return clearMadeUp("The made-up values were cleared, since this patient has an id.");
     }
     if (madeUp.delete([...madeUp].find((each) => each.control === target))) showMadeUp();
+    const entry = entries.find((each) => each.element.contains(target));
+    if (!entry) changed();
+    else if (entry === visits) visitsEdited();
+    else entered(entry);
+  }
+
+  function entered(entry) {
+    owners.entered(entry);
     changed();
+  }
+
+  /** To edit one visit says nothing of whose the others are. */
+  function visitsEdited() {
+    if (owners.isOthers(visits)) changed();
+    else entered(visits);
   }
 
   function replaceValues(example = {}) {
@@ -70,7 +107,9 @@ export function patientForm(model, { changed, submitted }) {
       if (isFilled(each)) madeUp.add(each);
     }
     id.set(null);
+    date.choose(null);
     visits?.clear();
+    owners.reset();
     thresholds.reset();
     occasion = Math.random(); // the next patient is another, even with the same values
     showMadeUp();
@@ -83,6 +122,12 @@ export function patientForm(model, { changed, submitted }) {
     replaceValues(model.examples[examples++ % model.examples.length]);
   }
 
+  async function clear() {
+    const lost = "The values that you typed will be discarded.";
+    if (hasTyped() && !(await ask({ title: "Clear the form?", text: lost }))) return;
+    replaceValues();
+  }
+
   /** Enter moves on while any value is blank, since a prediction is recorded for good. */
   function pressed(event) {
     const place = all.findIndex((each) => each.control === event.target);
@@ -93,11 +138,12 @@ export function patientForm(model, { changed, submitted }) {
 
   function submit(event) {
     event.preventDefault();
-    if (!allValid(all) || (visits && !visits.check())) return;
-    if ([...features.values()].some(isFilled)) return submitted();
+    date.keepUp();
+    if (!owners.check() || !allValid(all) || (visits && !visits.check())) return;
     const [first] = features.values();
-    first.complain("Enter at least one value.");
-    first.control.focus();
+    if (![...features.values()].some(isFilled)) return first.refuse("Enter at least one value.");
+    owners.sent();
+    submitted();
   }
 
   const predict = submitButton("Predict");
@@ -106,6 +152,7 @@ export function patientForm(model, { changed, submitted }) {
     {
       novalidate: true,
       "aria-label": "Patient",
+      onfocusin: date.keepUp,
       oninput: edited,
       onkeydown: pressed,
       onsubmit: submit,
@@ -116,7 +163,7 @@ export function patientForm(model, { changed, submitted }) {
       h(
         "div.buttons",
         model.examples.length > 0 && button("Fill in an example", nextExample),
-        button("Clear", () => replaceValues()),
+        button("Clear", clear),
       ),
     ),
     exampleNote,
@@ -124,6 +171,7 @@ export function patientForm(model, { changed, submitted }) {
       "div.fields",
       about.map((each) => each.element),
     ),
+    owners.element,
     h(
       "div.fields.features",
       [...features.values()].map((each) => each.element),
@@ -150,27 +198,31 @@ export function patientForm(model, { changed, submitted }) {
         [...features].map(([name, each]) => [name, each.read().value]),
       );
       const patient = { id: id.read().value, features: values, example: madeUp.size > 0 };
-      const patients = [{ ...patient, ...visits?.request() }];
+      const patients = [{ ...patient, as_of: clock.sent(date.read().value), ...visits?.request() }];
       return { model: model.name, threshold: thresholds.value(), horizon: model.horizon, patients };
     },
     /** Put a 422's problems beside their fields. Return whether all of them had one. */
     complain(problems) {
       const others = new Map([
         ["id", id],
+        ["as_of", date],
         ["threshold", thresholds.fields[0]],
       ]);
       const places = problems.map((problem) => {
-        if (/\]\.(history|as_of)/.test(problem.location)) return visits?.placeOf(problem);
+        if (problem.location.includes("].history")) return visits?.placeOf(problem);
         return (problem.location.includes(".features.") ? features : others).get(problem.field);
       });
       places.forEach((place, n) => place?.complain(sentence(problems[n].message)));
-      places.find(Boolean)?.control.focus();
+      const first = places.findIndex(Boolean);
+      places[first]?.refuse(sentence(problems[first].message));
       return places.length > 0 && places.every(Boolean);
     },
     /** What was typed, for the form of the model's next version. */
     draft: () => ({
       id: id.control.value,
       occasion,
+      date: date.isChosen() ? date.control.value : null,
+      owners: owners.draft(),
       visits: visits?.draft(),
       // Cut-offs by class belong to one version's risks, so only a shared threshold is kept.
       threshold: model.threshold !== null && thresholds.fields[0].control.value,
@@ -182,6 +234,7 @@ export function patientForm(model, { changed, submitted }) {
     restore(draft) {
       id.set(draft.id);
       occasion = draft.occasion;
+      date.choose(draft.date);
       if (model.threshold !== null && draft.threshold !== false) {
         thresholds.fields[0].set(draft.threshold);
         thresholds.fields[0].control.dispatchEvent(new Event("input"));
@@ -195,6 +248,7 @@ export function patientForm(model, { changed, submitted }) {
         if (isMadeUp) madeUp.add(features.get(name));
       }
       showMadeUp();
+      owners.restore(draft.owners);
     },
   };
 }

@@ -2,7 +2,7 @@
 
 import { call, failureNote, modelPath } from "../lib/api.js";
 import { fill, h, section, terms } from "../lib/dom.js";
-import { dateText, isSeveral, recordedClasses, within } from "../lib/format.js";
+import { dateText, dayText, isSeveral, recordedClasses, within } from "../lib/format.js";
 import { answerSheet } from "./answer.js";
 import { outcomeCard } from "./outcome-form.js";
 import { withdrawable } from "./withdrawal.js";
@@ -16,7 +16,8 @@ function bareRecord({ patient, time, model, version, result, wording, ...record 
     h("p", "The version that made this prediction cannot be loaded, so it cannot be explained."),
     terms([
       ["Patient", patient],
-      ["Made", dateText(time)],
+      ["Assessed", dayText(record.as_of)],
+      ["Recorded", dateText(time)],
       ["Answer", wording.answer + caveat],
       ["Still possible", result.reason === "below_threshold" && recordedClasses(wording, result.possible_classes)],
       [`Risk of ${wording.event}${within(record)}`, !result.reason && wording.risk],

@@ -3,7 +3,7 @@
 import { h, section, svg, terms } from "../lib/dom.js";
 import { labelOf } from "../lib/format.js";
 import { plot } from "../lib/plot.js";
-import { clockOf, visitsOf } from "../lib/visits.js";
+import { clockOfRecord, visitsOf } from "../lib/visits.js";
 
 const [MOST_PLOTS, WIDTH, HEIGHT, LABEL_ROOM] = [4, 280, 130, 30];
 
@@ -66,7 +66,8 @@ function allValues(model, visits, clock) {
 
 export function scoresCard(model, { visits_used: used, explanation, wording }, record) {
   if (!model.history || !(used > 1)) return null;
-  const [clock, visits] = [clockOf(model), visitsOf(model, record).slice(-used)];
+  const clock = clockOfRecord(model, record);
+  const visits = visitsOf(model, record, clock).slice(-used);
   // The factors come largest first, and so do the plots.
   const trends = new Map(
     (explanation?.factors ?? [])

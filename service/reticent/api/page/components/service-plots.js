@@ -126,7 +126,7 @@ export function volumeCard({ volume, horizon }) {
     "Volume",
     h(
       "p.hint.keys",
-      `Predictions${within({ horizon })} ${step === 1 ? "each day" : `every ${counted(step, "day")}`}:`,
+      `Predictions${within({ horizon })} ${step === 1 ? "each day" : `every ${counted(step, "day")}`}, in UTC:`,
       h("span.swatch.answered", "Answered"),
       h("span.swatch.free", "Unpredictable"),
     ),

@@ -1,34 +1,45 @@
 // A patient's visits as `{when, features}`: on a model's clock, and out of the records.
 
 import { call } from "./api.js";
-import { dateText, dayOf, dayText, localTime } from "./format.js";
+import { dateText, dayOf, dayText, isWholeDay, localTime } from "./format.js";
 
 export const MOST_VISITS = 200;
 
 // A `when` is the text of a date control, so two of them compare as strings.
-const DAYS = {
+export const DAYS = {
   type: "date",
+  earliest: "1900-01-01",
   of: dayOf,
   // The service counts back whole days in UTC, whatever the record's time of day.
   ofEarlier: (moment) => moment.slice(0, 10),
   sent: (when) => when,
-  now: () => dayOf(Date.now()),
+  now: () => localTime(Date.now()).slice(0, 10),
   text: dayText,
 };
 const MINUTES = {
   type: "datetime-local",
+  earliest: "1900-01-02T00:00",
   of: localTime,
   ofEarlier: localTime,
-  sent: (when) => new Date(when).toISOString(),
+  // A second is added to midnight in UTC, which would stand for a date without a time.
+  sent: (when) => new Date(Date.parse(when) + (isWholeDay(when) ? 1000 : 0)).toISOString(),
   now: () => localTime(Date.now()),
   text: dateText,
 };
 
 export const clockOf = ({ history }) => (history?.time_of_day ? MINUTES : DAYS);
 
+/** The clock to show a record on. Dates that came without times are given none. */
+export function clockOfRecord(model, { as_of: assessed, history }) {
+  const times = [assessed, ...(history ?? []).map((visit) => visit.as_of)];
+  return times.every(isWholeDay) ? DAYS : clockOf(model);
+}
+
+export const assessedText = (model, { as_of: assessed }) =>
+  (isWholeDay(assessed) ? DAYS : clockOf(model)).text(assessed);
+
 /** A record's visits, oldest first, with what was measured at each. Its own is the last. */
-export function visitsOf(model, { as_of: assessed, features, history, context }) {
-  const clock = clockOf(model);
+export function visitsOf(model, { as_of: assessed, features, history, context }, clock) {
   const measured = (values, carried = []) =>
     new Map(
       Object.entries(values).filter(
@@ -72,7 +83,7 @@ export async function recordedVisits(model, patient, before) {
   const errors = new Set(records.filter(({ withdrawn }) => withdrawn).map(ownVisit).map(spelt));
   const stands = (visit, n, all) => n === all.length - 1 || !errors.has(spelt(visit));
   for (const record of records.filter(counts)) {
-    const visits = visitsOf(model, record).filter(stands);
+    const visits = visitsOf(model, record, clockOf(model)).filter(stands);
     const own = record.context?.resources ? visits.pop() : null;
     for (const { when, features } of visits) found.set(when, features);
     // A chart is read whenever someone opens it, so its values keep their own dates.
