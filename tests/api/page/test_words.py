@@ -1,0 +1,96 @@
+"""Every view of a model that has words for its classes shows those, and names no flag."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from reticent.advice import UPLOAD_OPTIONS
+from reticent.persistence.storage import load_model
+from reticent.records.db.store import Store
+from tests.api.browsing import ILL, answer, box, go, predict, press, send_table, visit
+from tests.ehr.charts import MAPPING, STUDY
+from tests.support import QUICK_FITS, as_csv, features_of, make_records, record, serving, train
+
+LABELS = ("sMCI", "cMCI")
+UNWANTED = re.compile(r".*(?:[sc]MCI|(?<![\w-])--[a-z]|\breticent [a-z]|\w=true).*")
+ANSWERS = {"cMCI": "Likely to progress", "sMCI": "Likely to remain stable"}
+
+# With what is folded away, in a list of choices or only printed, but not what a user must type.
+ALL_TEXT = """view => {
+  const copy = view.cloneNode(true);
+  copy.querySelectorAll("code").forEach((each) => each.remove());
+  const names = [...copy.querySelectorAll("[aria-label]")].map((each) => each.ariaLabel);
+  const texts = document.createTreeWalker(copy, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) names.push(texts.currentNode.data);
+  return names.join("\\n");
+}"""
+
+
+@pytest.fixture(scope="module")
+def worded(tmp_path_factory):
+    """The model has warnings from training, an alarm, and outcomes both reported and due."""
+    folder = tmp_path_factory.mktemp("worded")
+    cohort = make_records(120, labels=LABELS, signal=0.6)
+    study = STUDY | {"fhir": MAPPING | {"classes": ANSWERS}, "subgroups": ["sex"]}
+    thresholds = {"sMCI": 0.99, "cMCI": 0.7}
+    model = train(cohort, rule="blend", threshold=thresholds, **study, **QUICK_FITS)
+    stored = " ".join(notice.message for notice in model.warnings)
+    assert "'sMCI'" in stored
+    assert "train with --" in stored
+    model.save(folder / "models/mci")
+    saved = load_model(folder / "models/mci")
+    swapped = make_records(150, seed=5, labels=LABELS[::-1])
+    patients = [patient | {"id": f"n{patient['id']}"} for patient in swapped]
+    with Store(folder / "records.db") as store:
+        record(store, saved, patients[:-3], threshold=0.7, years_ago=6)
+        record(store, saved, patients[-3:], threshold=0.7, years_ago=6, report=False)
+    with serving(folder, "serve", "--records", "records.db") as running:
+        yield running
+
+
+def test_no_view_shows_a_bare_label_or_a_flag(page, worded):
+    def check(*expected):
+        for words in expected:
+            expect(page.locator("main")).to_contain_text(words, use_inner_text=True)
+        assert UNWANTED.findall(page.locator("body").evaluate(ALL_TEXT)) == []
+
+    visit(page, worded, "mci")
+    predict(page, ILL)
+    expect(answer(page)).to_contain_text("Likely to progress (at 4 years)")
+    check("Threshold for no dementia", '"Likely to progress" answers were right')
+
+    rows = [features_of(each) | {"Patient no": each["id"]} for each in make_records(12)]
+    send_table(page, as_csv(rows))
+    check("Predictions for 12 rows", "Likely to progress", 'answers "Likely to remain stable"')
+    send_table(page, as_csv([rows[0] | {"tau": "<0.6"}]))
+    check("This is a bound, not a number. Write a number.")
+
+    go(page, "Look up")
+    box(page, "Id to look up").fill("n000")
+    press(page, "Find")
+    check("1 prediction", "no dementia")
+    page.locator("tbody button:visible").first.click()
+    check("Outcome for patient n000: no dementia")
+
+    go(page, "Outcomes")
+    check("n149")
+    go(page, "Safety")
+    check("Alarm: ", 'The accuracy of "Likely to progress" answers')
+    go(page, "The model")
+    check("dementia within 4 years, or else no dementia", 'called "Likely to remain stable"')
+
+
+def test_an_option_that_a_message_names_is_a_field(page, worded):
+    visit(page, worded, "mci")
+    # Only a model that reads earlier visits offers its history, and only such a model asks for it.
+    options = set(UPLOAD_OPTIONS) - {"history"}
+    for view, label, names in (
+        ("A table", "Table of patients", options - {"date-format"}),
+        ("Outcomes", "Table of outcomes", options - {"decimal", "id"}),
+    ):
+        go(page, view)
+        form = page.locator("form").filter(has=page.get_by_label(label))
+        for name in names:
+            starts = re.compile(f"^{name.replace('-', ' ')}", re.IGNORECASE)
+            expect(form.get_by_label(starts)).to_have_count(1, timeout=5000)
