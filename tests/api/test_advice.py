@@ -85,9 +85,9 @@ def test_every_message_that_can_be_served_can_do_without_its_flags():
             if message.startswith("--") or any(words in message for words in EXCEPTIONS):
                 continue
             flagged += 1
-            if name.startswith(SPOKEN_AS_WRITTEN):
-                wrong.append((name, message))
-            elif FLAG.search(without_flags(message, UPLOAD_OPTIONS)):
+            if name.startswith(SPOKEN_AS_WRITTEN) or FLAG.search(
+                without_flags(message, UPLOAD_OPTIONS)
+            ):
                 wrong.append((name, message))
     assert flagged > 30
     assert wrong == []

@@ -10,7 +10,8 @@ from reticent.wording.answers import AnswerWriter
 from reticent.wording.listings import estimates
 from reticent.wording.notices.patients import imputed
 from reticent.wording.numbers import percent_between
-from tests.support import make_records, train_inside
+from tests.ehr.charts import MAPPING, STUDY
+from tests.support import QUICK_FITS, make_records, train_inside
 
 ILL = {"age": 78, "mmse": 19, "tau": 4.4, "sex": "male"}
 
@@ -75,3 +76,15 @@ def test_divided_pairs_are_pointed_out_though_details_were_not_asked_for(models)
 )
 def test_an_unanswered_risk_never_seems_to_reach_a_cut_off(risk, words):
     assert percent_between(risk, (0.1, 0.9)) == words
+
+
+def test_a_guarantee_and_a_lower_cut_off_use_the_studys_words():
+    fhir = MAPPING | {"classes": {"cMCI": "Likely to progress", "sMCI": "Likely to stay well"}}
+    records, study = make_records(400, labels=("sMCI", "cMCI")), STUDY | {"fhir": fhir}
+    model = train_inside(records, rule="certified", **study, **QUICK_FITS)
+    statement = model.guarantee(model.thresholds(0.8)).statement
+    assert '"Likely to stay well"' in statement
+    assert "MCI" not in statement
+    # "Likely to progress" would be untrue of a risk of 20%.
+    names = facts_of(model.metadata, Thresholds(0.95, 0.2)).names
+    assert (names.answers["cMCI"], names.classes["sMCI"]) == ("Higher risk", "no dementia")

@@ -119,7 +119,7 @@ class Policy(ABC):
         return predictor.highest_estimate()
 
     def guarantee(
-        self, levels: dict[str, float], years: float | None, *, void: bool
+        self, levels: dict[str, float], names: dict[str, str], years: float | None, *, void: bool
     ) -> Guarantee | None:
         """State what is proved of answers at these thresholds, by class, if anything is."""
         return None
@@ -255,15 +255,18 @@ class Certified(Policy):
     def highest_estimate(self, predictor: Predictor) -> float:
         return max(self.certificate.highest(label) or 0.0 for label in (0, 1))
 
-    def guarantee(self, levels: dict[str, float], years: float | None, *, void: bool) -> Guarantee:
+    def guarantee(
+        self, levels: dict[str, float], names: dict[str, str], years: float | None, *, void: bool
+    ) -> Guarantee:
         if void:  # which training refuses, but an earlier release's model may be
             return Guarantee(0.0, [], self.set_aside, _VOID)
         covered = [n for label, n in enumerate(levels) if self.certificate.covers(label, levels[n])]
-        sentences = [_promise([levels[n] for n in covered], covered, years)] if covered else []
+        called = [names[label] for label in covered]
+        sentences = [_promise([levels[n] for n in covered], called, years)] if covered else []
         if covered and self.certificate.first_visits:
             sentences.append("It was proved at first visits, and not for later ones.")
         sentences += [
-            f"No {name} answer is certified at {level:g}, so none is given."
+            f"No {names[name]} answer is certified at {level:g}, so none is given."
             for name, level in levels.items()
             if name not in covered
         ]

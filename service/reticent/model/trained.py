@@ -213,8 +213,8 @@ class TrainedModel:
     def guarantee(self, thresholds: Thresholds) -> Guarantee | None:
         """State what is proved of the answers, if the rule proves anything."""
         metadata, levels = self.metadata, thresholds.by_class(self.metadata.classes)
-        void = metadata.overstates is not None
-        return metadata.rule.policy.guarantee(levels, metadata.study.years_ahead, void=void)
+        names, void = self._facts.names.calls, metadata.overstates is not None
+        return metadata.rule.policy.guarantee(levels, names, metadata.study.years_ahead, void=void)
 
     @cached_property
     def _warner(self) -> Warner:

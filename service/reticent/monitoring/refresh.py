@@ -165,7 +165,7 @@ def check_successor(current: TrainedModel, candidate: TrainedModel, patients: Co
         ours, theirs = new.figures.classes[label], old.figures.classes[label]
         # The paper's rules never reach a threshold, so falling short alone cannot fail a version.
         if new.refuted(label) and (ours.accuracy or 0) < (theirs.accuracy or 1) - _ACCURACY_MARGIN:
-            failures.append(f"its {label} answers are refuted, and worse than before")
+            failures.append(f"its {quoted(label)} answers are refuted, and worse than before")
     if new.coverage and old.coverage:
         refuted = (new.coverage.high or 1) < min(new.figures.thresholds.values())
         if refuted and (new.coverage.value or 0) < (old.coverage.value or 1) - _ACCURACY_MARGIN:

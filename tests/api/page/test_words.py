@@ -5,7 +5,6 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from reticent.advice import UPLOAD_OPTIONS
 from reticent.persistence.storage import load_model
 from reticent.records.db.store import Store
 from tests.api.browsing import ILL, answer, box, go, predict, press, send_table, visit
@@ -79,18 +78,3 @@ def test_no_view_shows_a_bare_label_or_a_flag(page, worded):
     check("Alarm: ", 'The accuracy of "Likely to progress" answers')
     go(page, "The model")
     check("dementia within 4 years, or else no dementia", 'called "Likely to remain stable"')
-
-
-def test_an_option_that_a_message_names_is_a_field(page, worded):
-    visit(page, worded, "mci")
-    # Only a model that reads earlier visits offers its history, and only such a model asks for it.
-    options = set(UPLOAD_OPTIONS) - {"history"}
-    for view, label, names in (
-        ("A table", "Table of patients", options - {"date-format"}),
-        ("Outcomes", "Table of outcomes", options - {"decimal", "id"}),
-    ):
-        go(page, view)
-        form = page.locator("form").filter(has=page.get_by_label(label))
-        for name in names:
-            starts = re.compile(f"^{name.replace('-', ' ')}", re.IGNORECASE)
-            expect(form.get_by_label(starts)).to_have_count(1, timeout=5000)

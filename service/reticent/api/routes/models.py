@@ -38,7 +38,7 @@ from reticent.schemas.monitoring import (
 from reticent.schemas.publication import EffectList, Equation
 from reticent.serving.errors import ApiError
 from reticent.serving.notices import served
-from reticent.serving.registry.descriptions import describe, summarise
+from reticent.serving.registry.descriptions import describe, describe_versions, summarise
 
 _MONITORS = Permission.MONITOR, Permission.RECORDS
 list_router = new_router("Models", Permission.PREDICT, *_MONITORS)
@@ -104,9 +104,9 @@ def list_effects(
 @router.get("/versions", summary="A model's versions")
 def list_model_versions(service: CurrentService, name: str) -> VersionList:
     registry = service.registry
-    current = registry.current(name).version
+    current = registry.current(name)
     try:
-        return VersionList(list_versions(registry.folder / name, current))
+        return describe_versions(current, list_versions(registry.folder / name, current.version))
     except ModelError:
         raise ApiError(503, "model_refused", "The model's folder cannot be read.") from None
 

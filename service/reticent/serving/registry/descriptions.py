@@ -1,18 +1,21 @@
 """What the service says of a saved model."""
 
+from dataclasses import replace
+
 from reticent.model.population import cutoffs_by_group, prevalence_of
 from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
-from reticent.schemas.models import ModelDetail, ModelSummary
+from reticent.schemas.models import ModelDetail, ModelSummary, Version, VersionList
 from reticent.schemas.predictions import Source
 from reticent.serving.notices import served
-from reticent.wording.labels import reworded
+from reticent.wording.labels import in_words, reworded
 
 
 def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
     saved = whole.at(horizon)
     metadata, mapping = saved.model.metadata, saved.model.metadata.study.fhir
     facts = facts_of(metadata, metadata.thresholds)
+    lineage = metadata.lineage
     return ModelDetail(
         **summarise(saved).model_dump(exclude={"horizons"}),
         horizons=whole.model.metadata.study.horizons,
@@ -31,7 +34,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         censored=metadata.is_censored,
         horizon=metadata.study.years_ahead,
         incidence=metadata.incidence,
-        lineage=metadata.lineage,
+        lineage=lineage and lineage.model_copy(update={"check": in_words(lineage.check, facts)}),
         recalibration=metadata.recalibration,
         framework=metadata.study.framework,
         mondrian=metadata.study.mondrian,
@@ -55,6 +58,13 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         warnings=tuple(reworded(notice, facts) for notice in served(metadata.notices)),
         seed=metadata.study.seed,
         libraries=metadata.libraries,
+    )
+
+
+def describe_versions(current: SavedModel, versions: list[Version]) -> VersionList:
+    facts = facts_of(current.model.metadata, current.model.metadata.thresholds)
+    return VersionList(
+        [replace(each, check=each.check and in_words(each.check, facts)) for each in versions]
     )
 
 

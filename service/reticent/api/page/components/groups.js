@@ -95,7 +95,7 @@ export function groupCutoffs(model) {
   if (!model.group_cutoffs.length) return null;
   function title({ name, too_few: few }) {
     const classes = few.map((label) => className(model, label)).join(" or ");
-    return [name, classes && h("p.hint", `Too few ${classes} patients for a cut-off of its own`)];
+    return [name, classes && h("p.hint", `Too few patients of the class ${classes} for a cut-off of its own`)];
   }
   const ruledOut = ({ rule_out: chances }) => ofOutcome(model, chances, cutoffText);
   const measures = isSeveral(model)
