@@ -78,11 +78,15 @@ def screens(page: Page) -> Iterator[str]:
 
     yield from examples({"positive": "answer", "undecided": "unpredictable"})
     press("A table", "link")
-    table = as_csv(
-        [{"id": f"W-{n}"} | features(rows[0]) for n, rows in enumerate(patients(14, seed=5))]
-    )
-    file = {"name": "ward.csv", "mimeType": "text/csv", "buffer": table.encode()}
+    ward = [
+        {"id": f"W-{n}", "as_of": f"{1 + n % 12:02}/02/2025"} | features(rows[0])
+        for n, rows in enumerate(patients(14, seed=5))
+    ]
+    file = {"name": "ward.csv", "mimeType": "text/csv", "buffer": as_csv(ward).encode()}
     page.get_by_label("Table of patients").set_input_files(file)
+    press("Predict for all rows")
+    page.get_by_label("How are the dates written").select_option(index=1)
+    yield "table-question"
     press("Predict for all rows")
     press("W-")
     page.locator(".browse .verdict").wait_for()

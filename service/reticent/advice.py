@@ -7,7 +7,10 @@ that names a flag or a command stands in sentences of its own. Users' text stand
 import re
 from collections.abc import Collection
 
-UPLOAD_OPTIONS = ("sheet", "encoding", "decimal", "id", "history", "date-format")
+UPLOAD_OPTIONS = (
+    *("sheet", "encoding", "decimal", "history"),
+    *("id", "no-id", "date", "no-date", "date-order", "date-format"),
+)
 """Flags that are also an upload's parameters. The page's field for each starts with its name."""
 
 QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")

@@ -46,6 +46,7 @@ from reticent.schemas.requests import (
     PredictResponse,
 )
 from reticent.schemas.tables import TableResponse
+from reticent.schemas.times import DateOrder
 from reticent.text import as_text
 
 Body = TypeVar("Body")
@@ -124,6 +125,7 @@ class Client:
         explain: bool = False,
         suggest: bool = False,
         words: bool = False,
+        record: Literal["all", "new"] = "all",
         idempotency_key: str | None = None,
     ) -> PredictResponse:
         """Predict for ``patients``: a pandas DataFrame, or mappings of feature name to value.
@@ -135,6 +137,7 @@ class Client:
         - ``model``, ``version``: by default the only model that is served, in its current version.
         - ``threshold``, ``horizon``, ``details``, ``explain``, ``suggest``, ``words``: as for
           ``Model.predict``.
+        - ``record``: with ``"new"``, an assessment that you have sent before keeps its record.
         - ``idempotency_key``: your own, if you may repeat the call after a restart.
         """
         sent = list(map(as_requested, as_records(patients)))
@@ -147,7 +150,7 @@ class Client:
             threshold = {as_text(name): level for name, level in threshold.items()}
         asked = {"model": model, "version": version, "threshold": threshold, "horizon": horizon}
         extras = {"details": details, "explain": explain, "suggest": suggest, "words": words}
-        body = {**asked, **extras, "patients": sent}
+        body = {**asked, **extras, "patients": sent, "record": record}
         # One key for all tries: a reply that was lost on its way is then fetched, not made again.
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
         return self._call(PredictResponse, "predict", body=body, headers=headers)
@@ -157,7 +160,10 @@ class Client:
         table: str | os.PathLike[str],
         *,
         history: bool = False,
-        id_column: str | None = None,
+        id_column: str | Literal[False] | None = None,
+        date_column: str | Literal[False] | None = None,
+        date_order: DateOrder | None = None,
+        record: Literal["all", "new", "none"] = "all",
         model: str | None = None,
         version: str | None = None,
         threshold: float | Mapping[Any, float] | None = None,
@@ -171,16 +177,23 @@ class Client:
         """Upload the file ``table``. The reply counts the answers, and has ``rows`` and a ``csv``.
 
         - ``history``: the rows are dated visits. Each is predicted with the patient's earlier ones.
-        - ``id_column``: the column that names the patient, by default the study's.
-        - ``model``, ``version``, ``threshold``, ``horizon``, ``suggest``, ``idempotency_key``: as
-          for ``predict``.
+        - ``id_column``, ``date_column``: the columns that name the patients and date the rows, if
+          the service cannot tell. False says that there is none.
+        - ``date_order``: ``"dmy"``, ``"mdy"`` or ``"ymd"``, for a date such as 01/02/2024.
+        - ``model``, ``version``, ``threshold``, ``horizon``, ``suggest``, ``record``,
+          ``idempotency_key``: as for ``predict``.
         - ``decimal``, ``sheet``, ``encoding``: how to read the file, where that is unclear.
         """
         content, filename = _file(table)
         query: Query = {
             "filename": filename,
             "history": history,
-            "id": id_column,
+            "id": id_column or None,
+            "no_id": id_column is False,
+            "date": date_column or None,
+            "no_date": date_column is False,
+            "date_order": date_order,
+            "record": record,
             "model": model,
             "version": version,
             "threshold": (

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -30,6 +31,13 @@ class DataError(ReticentError):
     """A table cannot be read, or cannot be trained on."""
 
 
+class Choice(NamedTuple):
+    """The option that settles a doubt about a table, and the values that would."""
+
+    option: str
+    values: tuple[str, ...]
+
+
 class Fault(NamedTuple):
     """One thing that is wrong with a table: all of it, a row, or cells of one column."""
 
@@ -41,6 +49,7 @@ class Fault(NamedTuple):
     public: str | None = None
     """What to say over HTTP instead, if ``message`` may quote a patient's cell."""
     code: str = "bad_cell"
+    choice: Choice | None = None
 
     @property
     def place(self) -> str:
@@ -96,6 +105,15 @@ class TableError(DataError):
     def remainder(self) -> str:
         count = sum(len(fault.rows) for fault in self.faults)
         return f"These are {MOST_CELLS} of {count:,} bad cells." if count > MOST_CELLS else ""
+
+
+@contextmanager
+def collecting(faults: list[Fault]) -> Iterator[None]:
+    """Add a ``TableError``'s faults to a list, so that they hide none that come later."""
+    try:
+        yield
+    except TableError as error:
+        faults += error.faults
 
 
 def row_error(source: str, row: int, message: str) -> TableError:

@@ -19,6 +19,7 @@ from sklearn.utils.validation import (
 
 from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_despite_doubts
+from reticent.cohort.inputs.key_columns import Reading
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.errors import DataError, StudyError, listed
 from reticent.library import Model, as_table
@@ -255,7 +256,7 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             {name: _if_known(columns.get(fold(name)), value) for name, value in record.items()}
             for record in records
         ]
-        return self._trained.inputs.tables.read_records(records).values
+        return self._trained.inputs.tables.read_records(records, Reading(no_date=True)).values
 
 
 class _TooSmallError(DataError, AttributeError):

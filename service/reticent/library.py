@@ -3,16 +3,18 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 from reticent.advice import without_flags
 from reticent.cohort.assembly import cohort_from_table, read_cohort
-from reticent.cohort.inputs.mappings import read_mappings
+from reticent.cohort.inputs.key_columns import Reading
+from reticent.cohort.inputs.sources import read_source
+from reticent.cohort.inputs.tables import Block
 from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.cohort.inspection import examine
-from reticent.errors import DataError, StudyError, listed
+from reticent.errors import StudyError, listed
 from reticent.model.explain.publication import equation_of
 from reticent.model.export import as_frame
 from reticent.model.population import cutoffs_by_group, prevalence_of
@@ -30,11 +32,12 @@ from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.publication import Equation
 from reticent.schemas.tables import Inspection
 from reticent.schemas.thresholds import Threshold
+from reticent.schemas.times import DateOrder
 from reticent.schemas.validation import Figures, Sets, Zones
 from reticent.study.files import open_study, overridden
 from reticent.study.keywords import SiteSettings, StudySettings
 from reticent.study.schema import make_study
-from reticent.tables import Table, read_table, table_from_records
+from reticent.tables import Table, table_from_records
 from reticent.text import as_text, counted
 from reticent.training.parallel import Progress, Workers
 from reticent.training.train import train_model
@@ -164,6 +167,8 @@ class Model:
         explain: bool = False,
         suggest: bool = False,
         words: bool = False,
+        date_column: str | None = None,
+        date_order: DateOrder | None = None,
         decimal: Literal[".", ","] | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
@@ -178,6 +183,8 @@ class Model:
         - ``details``, ``explain``: add each pair's vote, and each feature's effect.
         - ``suggest``: add the missing features that are likeliest to settle an open case.
         - ``words``: add the sentences that the page shows.
+        - ``date_column``: the column that dates the rows, if it is not ``as_of``.
+        - ``date_order``: ``"dmy"``, ``"mdy"`` or ``"ymd"``, for a date such as 01/02/2024.
         - ``decimal``, ``sheet``, ``encoding``: how to read text or a file, where that is unclear.
 
         >>> (answer,) = model.predict([{"age": 80, "mmse": 19}], threshold=0.8)
@@ -185,27 +192,11 @@ class Model:
         ('cMCI', True)
         """
         trained = self._trained if horizon is None else self._whole.at(horizon)
-        reader, notices = trained.inputs.tables, []
-        if isinstance(patients, str | os.PathLike):
-            table = reader.one_row_each(read_table(Path(patients), reader.names, sheet, encoding))
-            names = _as_ids(ids, len(table))
-            if history and names and reader.id_name:
-                named = {table.find(reader.id_name) or reader.id_name: names}
-                table = replace(table, columns={**table.columns, **named})
-            found = reader.read(lambda: [table], decimal=decimal, history=history)
-            notices, (block,) = found.notices, found.blocks()
-        else:
-            records = as_records(patients)
-            names = _as_ids(ids, len(records))
-            block = read_mappings(trained.inputs, records, names, decimal, history=history)
-        if trained.metadata.history and block.histories is None:
-            notices += repeated_ids(names or block.ids)
-        for notice in notices:
-            if notice.severity != "note":
-                warnings.warn(without_flags(notice.message, ["history"]), stacklevel=2)
+        reading = Reading(None, date_column, date_order, decimal, history)
+        block = _read(trained, patients, reading, ids, sheet, encoding)
         return trained.predict(
             block.values,
-            names or block.ids,
+            block.ids,
             threshold,
             histories=block.histories,
             details=details,
@@ -222,19 +213,24 @@ class Model:
         horizon: float | None = None,
         history: bool = False,
         suggest: bool = False,
+        date_column: str | None = None,
+        date_order: DateOrder | None = None,
     ) -> "DataFrame":
         """As ``predict``, but return a DataFrame with the columns of ``reticent predict``.
 
-        ``patients``, ``threshold``, ``horizon``, ``history`` and ``suggest`` are as there. It keeps
-        the index of a DataFrame. A Series is one patient, whose index is its name.
+        ``patients``, ``threshold``, ``horizon``, ``history``, ``suggest``, ``date_column`` and
+        ``date_order`` are as there. It keeps the index of a DataFrame. A Series is one patient,
+        whose index is its name.
 
         >>> model.decide([{"age": 80, "mmse": 19}], threshold=0.8)["predicted_class"].tolist()
         ['cMCI']
         """
-        made = self.predict(
-            patients, threshold=threshold, horizon=horizon, history=history, suggest=suggest
+        trained = self._trained if horizon is None else self._whole.at(horizon)
+        block = _read(trained, patients, Reading(None, date_column, date_order, history=history))
+        made = trained.predict(
+            block.values, block.ids, threshold, histories=block.histories, suggest=suggest
         )
-        return as_frame(made, self._metadata, index_of(patients), suggest=suggest)
+        return as_frame(made, block.as_of, self._metadata, index_of(patients), suggest=suggest)
 
     def recalibrate(
         self,
@@ -395,11 +391,22 @@ def load(path: str | os.PathLike[str]) -> Model:
     return Model(saved.model, table if same else None, saved.version)
 
 
-def _as_ids(ids: Iterable[str | int] | None, patients: int) -> list[str] | None:
+def _read(
+    trained: TrainedModel,
+    patients: Data,
+    reading: Reading,
+    ids: Iterable[str | int] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Block:
     names = None if ids is None else [as_text(identifier) for identifier in ids]
-    if names is not None and len(names) != patients:
-        raise DataError(f"There are {len(names)} ids for {patients} patients.")
-    return names
+    block, notices = read_source(trained.inputs, patients, names, reading, sheet, encoding)
+    if trained.metadata.history and block.histories is None:
+        notices += repeated_ids(block.ids)
+    for notice in notices:
+        if notice.severity != "note":
+            warnings.warn(without_flags(notice.message, ["history", "date"]), stacklevel=3)
+    return block
 
 
 def as_workers(

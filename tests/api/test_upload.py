@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from reticent.tables import table_from_bytes
+from reticent.tables import blocks_from_bytes
+from reticent.tables.grid import joined
 from reticent.tables.limits import TooManyRowsError
 from tests.cohort.test_redcap import EVENTS, export
 from tests.support import as_csv, newcomers, parse_csv, run, serving, train
@@ -96,7 +97,8 @@ def test_the_name_gives_the_format_and_nothing_else(strict, name):
     [
         ("id", {}, ["007", "NA"], ["007", None]),
         ("MRN", {"id": "mrn"}, ["007", "NA"], ["007", None]),
-        ("MRN", {}, ["1", "2"], [None, None]),
+        ("MRN", {}, ["007", "NA"], ["007", None]),
+        ("MRN", {"no_id": True}, ["1", "2"], [None, None]),
     ],
 )
 def test_rows_are_recorded_under_real_ids_only(strict, column, options, shown, stored):
@@ -141,8 +143,13 @@ def test_a_bad_cell_is_placed_and_no_row_is_recorded(strict):
     [
         ("Quux,male,smoker\nAnn,female,never\n", {}, "'sex'. A header row must name them."),
         ("Quux,71,sex,3\nAnn,70,none,2\n", {}, "'tau'. A header row must name them."),
+        ("Quux,sex\nP-17,male\n", {}, "'tau'. A header row must name them."),
         ("age,AGE,mmse,tau,sex\n1,2,3,4,male\n", {}, "row 1: 2 columns have the same name."),
-        ("Quux,age\n1,2\n", {"id": "mrn"}, "no column 'mrn'. A header row must name them."),
+        (
+            "Quux,age,mmse,tau,sex\n1,2,3,4,\n",
+            {"id": "mrn"},
+            "no column 'mrn'. A header row must name them.",
+        ),
         (HEADER + "a,Quux,20,3,male\n", {}, "row 2, column 'age': expected a number."),
         (HEADER + "Quux" * 65 + ",70,20,3,male\n", {}, "an id of at most 256 characters."),
         (HEADER, {"filename": "Quux.Quux"}, "The table has no rows under its header in row 1."),
@@ -234,7 +241,7 @@ def test_a_long_sheet_is_refused_at_the_limit_unless_another_is_chosen(monkeypat
     body = as_xlsx([{"analyte": "tau", "value": 3}] * 200, PATIENTS)
 
     def read(*expected):
-        return table_from_bytes(body, Path("a.xlsx"), expected, most_rows=100)
+        return joined(blocks_from_bytes(body, Path("a.xlsx"), expected, most_rows=100)())
 
     assert len(read("age", "mmse")) == len(PATIENTS)
     cells = []

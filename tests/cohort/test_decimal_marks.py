@@ -9,7 +9,7 @@ import reticent
 from reticent import DataError
 from reticent.cohort.inputs.tables import TableReader
 from reticent.schemas.features import Column
-from reticent.tables import table_from_bytes
+from reticent.tables import blocks_from_bytes
 from tests.support import parse_csv, run
 
 OTHERS = ("7", "2.5", "2,5")
@@ -17,7 +17,7 @@ OTHERS = ("7", "2.5", "2,5")
 
 def read(cell, other, separator, trained, decimal=None):
     text = f'x{separator}y\n"{cell}"{separator}1\n"{other}"{separator}1\n'
-    table = table_from_bytes(text.encode(), Path("new.csv"), ["x", "y"], None)
+    (table,) = blocks_from_bytes(text.encode(), Path("new.csv"), ["x", "y"], None)()
     try:
         reader = TableReader([Column(name="x", type="numeric", decimal=trained)])
         return reader.read_whole(table, decimal).values[0, 0]

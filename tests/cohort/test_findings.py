@@ -189,8 +189,8 @@ def test_rounded_ids_are_refused_in_training_and_in_predicting(clinic, tmp_path)
     assert said(visits) == []
 
 
-@pytest.mark.parametrize("name", ["Patient ID", "MRN"])
-def test_an_id_column_under_another_name_is_offered(clinic, tmp_path, name):
+@pytest.mark.parametrize("name", ["Sample ID", "Case"])
+def test_a_column_that_may_hold_ids_is_offered(clinic, tmp_path, name):
     pd.DataFrame(make_records(5)).rename(columns={"id": name}).to_csv(
         tmp_path / "new.csv", index=False
     )

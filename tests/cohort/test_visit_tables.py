@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from reticent.cohort.inputs.inputs import Inputs
+from reticent.cohort.inputs.key_columns import Reading
 from reticent.cohort.inputs.mappings import read_mappings
 from reticent.errors import DataError, PatientError, Problem
 from reticent.schemas.features import Column
@@ -37,7 +38,7 @@ def read(tmp_path):
     def read(rows, inputs=None, header="pid,seen,mmse,smokes", **options):
         (path := tmp_path / "visits.csv").write_text("\n".join([header, *rows]))
         reader = (inputs or inputs_of()).tables
-        found = reader.read(read_blocks(path, reader.names), history=True, **options)
+        found = reader.read(read_blocks(path, reader.names), Reading(history=True, **options))
         assert codes(found.notices) == []
         (block,) = found.blocks()
         return block
@@ -93,7 +94,7 @@ def test_a_patients_rows_may_stand_in_different_blocks(read, monkeypatch, tmp_pa
 def test_only_a_model_of_hours_keeps_the_time_of_day(unit, hours, times):
     inputs = inputs_of(unit)
     visits = [{"pid": "a", "as_of": time, "mmse": 30} for time in times]
-    block = inputs.tables.read_records(visits, history=True)
+    block = inputs.tables.read_records(visits, Reading(history=True))
     assert [round(years * 8766, 3) for years, _ in earlier(block.histories)[1]] == hours
     now = datetime(2020, 3, 14, 16, 30, tzinfo=timezone(timedelta(hours=2)))
     visits = [(datetime(2020, 3, 14, 8, 30, tzinfo=UTC), {"mmse": 30})]
@@ -106,7 +107,7 @@ def test_only_a_model_of_hours_keeps_the_time_of_day(unit, hours, times):
     [
         (["a,2020-01-20,1,no", ",2021-01-20,1,no"], "dates", "row 3, column 'pid': the id is miss"),
         (["a,2020-01-20,1,no", "NA,2021-01-20,1,no"], "dates", "row 3, column 'pid': the id is mi"),
-        (["a,2020-01-20,1,no", "a,,1,no"], "dates", "row 3, column 'seen': the visit has no time"),
+        (["a,2020-01-20,1,no", "a,,1,no"], "dates", "row 3, column 'seen': the date is missing"),
         (["a,01/02/2020,1,no"], "dates", "cannot tell the order .* Write the year first"),
         (["a,44000,1,no"], "dates", "row 2, column 'seen': expected a date"),
         (["a,0,1,no", "a,2020-01-20,1,no"], "months", "row 3, column 'seen': expected a number"),
@@ -123,7 +124,8 @@ def test_a_row_that_has_no_place_in_a_history_is_refused(read, rows, unit, messa
     ("header", "message"),
     [
         ("who,seen,mmse,smokes", "has no column 'pid' to say whose visit each row is"),
-        ("pid,day,mmse,smokes", "has no column 'as_of' or 'seen' to say when each visit was"),
+        ("pid,dob,mmse,smokes", "has no column 'as_of' or 'seen' to say when each visit was"),
+        ("pid,day,mmse,smokes", "has a column 'day', which may say when .* Choose with --date.$"),
     ],
 )
 def test_a_history_needs_ids_and_times(read, header, message):
@@ -138,12 +140,12 @@ ROWS = [
 
 
 def test_mappings_are_visits_of_their_own_ids_or_of_those_given():
-    block = read_mappings(inputs_of(), ROWS, None, None, history=True)
+    block = read_mappings(inputs_of(), ROWS, None, Reading(history=True))
     assert earlier(block.histories) == [[(1, 30)], []]
-    block = read_mappings(inputs_of(), ROWS, ["a", "b"], None, history=True)
+    block = read_mappings(inputs_of(), ROWS, ["a", "b"], Reading(history=True))
     assert earlier(block.histories) == [[], []]
     with pytest.raises(PatientError, match="Patient 1, field 'pid': the id is missing"):
-        read_mappings(inputs_of(), [ROWS[0], ROWS[1] | {"pid": None}], None, None, history=True)
+        read_mappings(inputs_of(), [ROWS[0], ROWS[1] | {"pid": None}], None, Reading(history=True))
 
 
 def test_a_mapping_may_carry_its_history_in_either_shape():
@@ -155,10 +157,10 @@ def test_a_mapping_may_carry_its_history_in_either_shape():
         {"pid": "c", "mmse": 25, "history": []},
         {"pid": "d", "mmse": 25, "history": None},
     ]
-    block = read_mappings(inputs_of(), patients, None, None, history=False)
+    block = read_mappings(inputs_of(), patients, None, Reading())
     assert (block.ids, earlier(block.histories)) == ([*"abcd"], [[(1, 30)], [(1, 30)], [], None])
     with pytest.raises(DataError, match="Give either history=True"):
-        read_mappings(inputs_of(), patients, None, None, history=True)
+        read_mappings(inputs_of(), patients, None, Reading(history=True))
 
 
 @pytest.mark.parametrize(
@@ -172,7 +174,7 @@ def test_a_mapping_may_carry_its_history_in_either_shape():
 def test_a_bad_visit_in_a_mapping_is_named(visit, field):
     patient = {"as_of": "2021-01-20", "history": [{"as_of": "2019-01-20"}, visit]}
     with pytest.raises(PatientError, match=f"Patient 1, earlier visit 1, field '{field}'") as error:
-        read_mappings(inputs_of(), [{}, patient], None, None, history=False)
+        read_mappings(inputs_of(), [{}, patient], None, Reading())
     (problem,) = error.value.problems
     assert problem == Problem(1, field, problem.message, visit=1)
 
@@ -189,13 +191,13 @@ def test_a_bad_visit_in_a_mapping_is_named(visit, field):
 def test_visits_are_sorted_and_merged_and_the_current_day_is_not_earlier(visits):
     history = [{"as_of": f"{year}-01-20", "mmse": mmse} for year, mmse in visits]
     patients = [{}, {"as_of": "2021-01-20T15:00", "history": history}, {"history": []}]
-    block = read_mappings(inputs_of(), patients, None, None, history=False)
+    block = read_mappings(inputs_of(), patients, None, Reading())
     assert earlier(block.histories) == [None, [(2, 30), (1, 27)], []]
 
 
 def test_a_feature_may_be_called_history():
     inputs = inputs_of(columns=[COLUMNS[1].changed(name="history")])
-    block = read_mappings(inputs, [{"history": "yes"}], None, None, history=False)
+    block = read_mappings(inputs, [{"history": "yes"}], None, Reading())
     assert (block.values.tolist(), block.histories) == ([[1]], None)
 
 

@@ -11,11 +11,13 @@ import typer
 from reticent.arrays import take
 from reticent.cli import options, rarely_collecting
 from reticent.cli.console import say, warn
+from reticent.cohort.inputs.key_columns import Reading
 from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.errors import ReticentError
-from reticent.model.export import csv_header, csv_row, last_cells, last_header
+from reticent.model.export import csv_header, csv_row, date_cells, last_cells, last_header
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
+from reticent.schemas.times import DateOrder
 from reticent.tables import read_blocks
 from reticent.text import visible
 
@@ -36,6 +38,14 @@ def predict(
         bool,
         typer.Option("--history", help="The rows are visits: use each patient's earlier ones."),
     ] = False,
+    date: Annotated[
+        str | None,
+        typer.Option("--date", metavar="COL", help="The column that dates the rows, if not as_of."),
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None,
+        typer.Option("--date-order", help="Of day, month and year, in a date such as 01/02/2024."),
+    ] = None,
     **settings: Any,
 ) -> None:
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
@@ -45,7 +55,8 @@ def predict(
     blocks = read_blocks(data, reader.names, settings.get("sheet"), settings.get("encoding"))
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
-    patients = reader.read(blocks, settings.get("id"), settings.get("decimal"), history=history)
+    reading = Reading(settings.get("id"), date, date_order, settings.get("decimal"), history)
+    patients = reader.read(blocks, reading)
     notices = patients.notices
     if model.metadata.history and patients.id_column and not history:
         notices += repeated_ids(name for block in patients.blocks() for name in block.ids)
@@ -54,8 +65,9 @@ def predict(
         say(visible(guarantee.statement))
     with nullcontext(sys.stdout) if out is None else replacing(out) as file:
         writer, simulated = csv.writer(file, lineterminator="\n"), model.metadata.study.simulated
-        writer.writerow([*csv_header(suggest=suggest), *last_header(model.metadata)])
-        for ids, values, histories, _ in patients.blocks():
+        last = last_header(model.metadata, dated=patients.dated)
+        writer.writerow([*csv_header(suggest=suggest), *last])
+        for ids, values, histories, as_of in patients.blocks():
             for start in range(0, len(ids), _BLOCK_ROWS):
                 rows = slice(start, start + _BLOCK_ROWS)
                 made = model.predict(
@@ -66,6 +78,8 @@ def predict(
                     suggest=suggest,
                 )
                 writer.writerows(
-                    csv_row(p, simulated=simulated, suggest=suggest) + last_cells(p, model.metadata)
-                    for p in made
+                    csv_row(p, simulated=simulated, suggest=suggest)
+                    + last_cells(p, model.metadata)
+                    + date_cells(as_of, row)
+                    for row, p in enumerate(made, start)
                 )

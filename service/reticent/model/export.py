@@ -1,10 +1,12 @@
 """Predictions as rows of a CSV file that is safe to open in a spreadsheet."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
 from reticent.model.metadata import Metadata
 from reticent.schemas.predictions import CUTOFF_COLUMNS, Prediction
+from reticent.schemas.times import written_time
 from reticent.text import as_text, spreadsheet_text
 from reticent.wording.notices.model_notices import SIMULATED
 
@@ -27,8 +29,8 @@ PROBABILITY = "probability_"
 """Followed by a class's name."""
 
 
-def last_header(metadata: Metadata) -> list[str]:
-    """The columns that only some models have. They come last, so every other keeps its place."""
+def last_header(metadata: Metadata, *, dated: bool = False) -> list[str]:
+    """The columns of only some models or tables. They come last, so every other keeps its place."""
     names = list(HORIZON_COLUMNS) if metadata.study.horizons else []
     if metadata.history:
         names.append("visits_used")
@@ -36,7 +38,15 @@ def last_header(metadata: Metadata) -> list[str]:
         names += [*(PROBABILITY + name for name in metadata.classes), "possible_classes"]
     if metadata.has_cutoffs:
         names += CUTOFF_COLUMNS
-    return names
+    return [*names, "as_of"] if dated else names
+
+
+def date_cells(as_of: Sequence[datetime | None] | None, row: int) -> list[str | float | None]:
+    """The very last cell, if the table dates its rows."""
+    if as_of is None:
+        return []
+    moment = as_of[row]
+    return [written_time(moment) if moment else None]
 
 
 def last_cells(
@@ -84,7 +94,12 @@ def csv_row(
 
 
 def as_frame(
-    predictions: Sequence[Prediction], metadata: Metadata, index: Any, *, suggest: bool
+    predictions: Sequence[Prediction],
+    as_of: Sequence[datetime | None] | None,
+    metadata: Metadata,
+    index: Any,
+    *,
+    suggest: bool,
 ) -> Any:
     """Return a pandas DataFrame with the CSV file's columns."""
     import pandas as pd
@@ -93,9 +108,10 @@ def as_frame(
     rows = [
         csv_row(each, simulated=simulated, suggest=suggest, text=str)
         + last_cells(each, metadata, str)
-        for each in predictions
+        + date_cells(as_of, row)
+        for row, each in enumerate(predictions)
     ]
-    header = [*csv_header(suggest=suggest), *last_header(metadata)]
+    header = [*csv_header(suggest=suggest), *last_header(metadata, dated=as_of is not None)]
     numbers = {"uncertainty_estimate", "risk", "risk_low", "risk_high", *HORIZON_COLUMNS}
     numbers |= {PROBABILITY + name for name in metadata.classes}
     frame = pd.DataFrame(rows, index=index, columns=header)

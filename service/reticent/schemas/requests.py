@@ -61,6 +61,13 @@ QueryThreshold = Annotated[
     WithJsonSchema({"anyOf": [_LEVEL, _REPEATED, {"type": "null"}]}),
 ]
 IN_A_QUERY = "A number, or repeated as `CLASS=NUMBER` for each class. By default the model's."
+NEW_ONLY = (
+    "With `new`, an assessment that you have sent before keeps its record, and gets no second. An "
+    "`Idempotency-Key` is then needless, and is ignored."
+)
+Reused = Annotated[
+    list[str], Field(description="The ids of those predictions that were recorded before.")
+]
 A_HORIZON = "In years: one of the model's `horizons`. By default its first."
 PlainText = Annotated[str, Field(max_length=256, pattern=r"^[^\x00]*$")]
 PatientId = Annotated[
@@ -129,6 +136,7 @@ class PredictRequest(_Strict):
     explain: bool = Field(default=False, description="Add the features that moved the risk most.")
     suggest: bool = Field(default=False, description="Add `next_tests` for unanswered patients.")
     words: bool = Field(default=False, description="Add `wording`: the answer in sentences.")
+    record: Literal["all", "new"] = Field(default="all", description=NEW_ONLY)
 
 
 @dataclass(frozen=True)
@@ -162,6 +170,7 @@ class PredictResponse:
     predictions: Annotated[
         list[RecordedPrediction], Field(description="In the order of the request.")
     ]
+    reused: Reused = field(default_factory=list)
 
 
 class Outcome(_Strict):
@@ -247,10 +256,17 @@ class FieldProblem(BaseModel):
     message: str
 
 
+class OpenChoice(FieldProblem):
+    """A doubt about an uploaded table, which one of the upload's parameters settles."""
+
+    option: str = Field(examples=["date_order"])
+    choices: list[str] = Field(examples=[["dmy", "mdy"]])
+
+
 class Error(BaseModel):
     code: str = Field(description="Permanent; the message is not.", examples=["invalid_request"])
     message: str
-    problems: list[FieldProblem]
+    problems: list[OpenChoice | FieldProblem]
 
 
 class ErrorResponse(BaseModel):

@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 from reticent.schemas.features import Encoding
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Cutoffs, Guarantee, Names
-from reticent.schemas.requests import A_HORIZON, IN_A_QUERY, QueryThreshold
+from reticent.schemas.requests import A_HORIZON, IN_A_QUERY, NEW_ONLY, QueryThreshold, Reused
+from reticent.schemas.times import DateOrder
 
 
 class TableOptions(BaseModel, extra="forbid", allow_inf_nan=False):
@@ -20,8 +21,7 @@ class TableOptions(BaseModel, extra="forbid", allow_inf_nan=False):
     suggest: bool = Field(default=False, description="Add the column `next_tests`.")
     history: bool = Field(
         default=False,
-        description="The rows are visits, dated by a column `as_of` or else by the study's time. "
-        "Each is predicted with its patient's earlier rows.",
+        description="The rows are visits. Each is predicted with its patient's earlier rows.",
     )
     filename: str = Field(
         default="table.csv",
@@ -29,6 +29,14 @@ class TableOptions(BaseModel, extra="forbid", allow_inf_nan=False):
         description="Only its ending counts, and gives the format: `.xlsx` or `.csv.gz` will do.",
     )
     id: str | None = Field(default=None, description="The column that names the patient.")
+    no_id: bool = Field(default=False, description="No column names the patient.")
+    date: str | None = Field(default=None, description="The column of dates, if not `as_of`.")
+    no_date: bool = Field(default=False, description="Every row was assessed today.")
+    date_order: DateOrder | None = Field(default=None, description="For dates such as 01/02/2024.")
+    record: Literal["all", "new", "none"] = Field(
+        default="all",
+        description=f"{NEW_ONLY} With `none`, every row must have such a record.",
+    )
     decimal: Literal[".", ","] | None = Field(default=None, description="Where it is unclear.")
     sheet: str | None = Field(default=None, description="The sheet of a workbook.")
     encoding: Encoding | None = Field(default=None, description="Of the text, such as `cp1251`.")
@@ -68,6 +76,7 @@ class TableResponse:
     horizon: Annotated[float | None, Field(description="In years, if there is one.")] = None
     rows: list[TableRow] = field(default_factory=list)
     names: Names | None = None
+    reused: Reused = field(default_factory=list)
 
 
 Role = Literal["feature", "outcome", "time", "id", "weight", "ignored"]

@@ -1,6 +1,10 @@
 """Times as requests state them and as the records hold them."""
 
 from datetime import UTC, datetime
+from typing import Literal
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
 _YEARS = range(1900, 3000)
 
@@ -23,3 +27,8 @@ def read_time(text: str) -> datetime:
     except ValueError:
         pass
     raise ValueError("expected a date or time such as 2024-01-31 or 2024-01-31T09:30:00Z")
+
+
+def written_time(stored: datetime) -> str:
+    """As ``read_time`` reads it back. Midnight stands for a date without a time."""
+    return f"{stored.isoformat(timespec='seconds')}Z".removesuffix("T00:00:00Z")

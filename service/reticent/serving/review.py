@@ -1,7 +1,7 @@
 """A recorded prediction, explained again by the version that made it."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from anyio.to_thread import run_sync
 
@@ -15,18 +15,17 @@ from reticent.schemas.requests import PredictResponse, RecordedPrediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.serving.errors import ApiError
 from reticent.serving.predict.job import PredictionJob
+from reticent.serving.predict.repeats import REVIEWABLE_FOR
 from reticent.serving.service import Abandoned, Service
 from reticent.wording.cutoffs import in_a_line
 from reticent.wording.names import answer_names
 from reticent.wording.numbers import percent_between
 
-_REVIEWABLE_FOR = timedelta(hours=24)  # as long as an idempotency key fetches the answer
-
 
 def recent_request(service: Service, prediction_id: str, caller: Caller) -> Record | None:
     """What a caller may see without the right to read records: their request, and its answer."""
     found = find_record(service.store, prediction_id)
-    if not found or found.caller != caller.name or found.time < datetime.now(UTC) - _REVIEWABLE_FOR:
+    if not found or found.caller != caller.name or found.time < datetime.now(UTC) - REVIEWABLE_FOR:
         return None
     shown = show_record(service.store, prediction_id, caller)
     return shown and replace(

@@ -1,6 +1,7 @@
 """Answering and recording a request for predictions, apart from HTTP."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import orjson
 from anyio.to_thread import run_sync
@@ -12,7 +13,7 @@ from reticent.errors import PatientError, Problem, listed
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller
-from reticent.records.audit.entries import Batch, Claim, Subject
+from reticent.records.audit.entries import Batch, Claim, Earlier, Entry, Subject
 from reticent.records.db.ids import digest_of
 from reticent.records.db.store import Store
 from reticent.schemas.history import MOST_VISITS
@@ -33,6 +34,7 @@ from reticent.serving.predict.batching import AuditWriter, MicroBatcher
 from reticent.serving.predict.capacity import Capacity
 from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry, check_visits, reply
 from reticent.serving.predict.refits import RefitProcess
+from reticent.serving.predict.repeats import record_new, recorded_before
 from reticent.serving.registry.models import ModelRegistry
 from reticent.serving.settings import Settings
 
@@ -101,18 +103,9 @@ class Service:
         claim = key and Claim(
             digest_of(caller, key.key), key.body, orjson.dumps(job.envelope()).decode()
         )
-        predictions = await self.predict(job, abandoned)
-        visits = job.earlier_visits
-        if len(predictions) > _FEW_PATIENTS or visits > MOST_VISITS:
-            entries = await run_sync(job.entries, predictions, caller)
-        else:
-            entries = job.entries(predictions, caller)
-        writer = self._audit_writer
-        large = len(entries) > _LARGE_BATCH or visits > _MANY_VISITS
-        write = writer.write_large if large else writer.write
-        earlier = await write(Batch(entries, claim))
+        predictions, entries = await self._entries(job, caller, abandoned)
+        earlier = await self._write(job, Batch(entries, claim))
         if claim is None or earlier is None:
-            self.metrics.count_predictions(entries)
             return Answers(predictions, [entry.id for entry in entries])
         if earlier.claim.body != claim.body:
             raise KeyReusedError("This Idempotency-Key came with another body before.")
@@ -122,14 +115,24 @@ class Service:
         results = [(name, orjson.loads(text)) for name, text in earlier.results]
         return Retry(orjson.loads(earlier.claim.envelope), results)
 
-    async def reply(
-        self, job: PredictionJob, caller: str, abandoned: Abandoned, key: Keyed | None
-    ) -> bytes:
-        """As ``answer``, in the JSON of /predict."""
-        given = await self.answer(job, caller, abandoned, key)
+    async def answer_once(
+        self, job: PredictionJob, caller: Caller, abandoned: Abandoned, *, record: bool = True
+    ) -> Answers:
+        """As ``answer``, but a repeat keeps its record. Without ``record``, all must be repeats."""
+        predictions, entries = await self._entries(job, caller.name, abandoned)
+        if record:
+            ids = await record_new(self.store, entries, caller, partial(self._write, job))
+        else:
+            ids = await recorded_before(self.store, entries, caller)
+        reused = [made for made, entry in zip(ids, entries, strict=True) if made != entry.id]
+        return Answers(predictions, ids, reused)
+
+    async def reply(self, job: PredictionJob, given: Answers | Retry) -> bytes:
+        """Return the JSON of /predict."""
         if isinstance(given, Retry):
             return await run_sync(reply, *given)
-        parts = job.envelope(), zip(given.ids, map(vars, given.predictions), strict=True)
+        envelope = job.envelope() | {"reused": given.reused}
+        parts = envelope, zip(given.ids, map(vars, given.predictions), strict=True)
         return await run_sync(reply, *parts) if len(given.ids) > _LARGE_BATCH else reply(*parts)
 
     async def predict(self, job: PredictionJob, abandoned: Abandoned) -> list[Prediction]:
@@ -142,6 +145,22 @@ class Service:
         if small and not (raw or job.details or job.words):
             return await self._batcher.predict(job)
         return await self.capacity.work(lambda: job.predict(raw), small=small)
+
+    async def _entries(
+        self, job: PredictionJob, caller: str, abandoned: Abandoned
+    ) -> tuple[list[Prediction], list[Entry]]:
+        predictions = await self.predict(job, abandoned)
+        if len(predictions) > _FEW_PATIENTS or job.earlier_visits > MOST_VISITS:
+            return predictions, await run_sync(job.entries, predictions, caller)
+        return predictions, job.entries(predictions, caller)
+
+    async def _write(self, job: PredictionJob, batch: Batch) -> Earlier | None:
+        writer = self._audit_writer
+        large = len(batch.entries) > _LARGE_BATCH or job.earlier_visits > _MANY_VISITS
+        earlier = await (writer.write_large if large else writer.write)(batch)
+        if earlier is None:
+            self.metrics.count_predictions(batch.entries)
+        return earlier
 
     def _histories(
         self, saved: SavedModel, patients: list[Patient], values: Floats

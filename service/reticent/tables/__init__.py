@@ -26,10 +26,10 @@ __all__ = [
     "Blocks",
     "Cell",
     "Table",
+    "blocks_from_bytes",
     "extension_of",
     "read_blocks",
     "read_table",
-    "table_from_bytes",
     "table_from_records",
 ]
 
@@ -53,11 +53,10 @@ def read_blocks(
     path: Path, expected: Collection[str], sheet: str | None = None, encoding: str | None = None
 ) -> Blocks:
     """As ``read_table``, without holding the table in memory."""
-    found = _read(Source.at(path, IN_BLOCKS, encoding), expected, sheet)
-    return found.blocks if isinstance(found, Layout) else lambda: [found]
+    return _in_blocks(Source.at(path, IN_BLOCKS, encoding), expected, sheet)
 
 
-def table_from_bytes(
+def blocks_from_bytes(
     content: bytes,
     path: Path,
     expected: Collection[str],
@@ -65,17 +64,22 @@ def table_from_bytes(
     encoding: str | None = None,
     most_cells: int = WHOLE.cells,
     most_rows: int = WHOLE.filled_rows,
-) -> Table:
-    """As ``read_table``, for content that is not gzipped. The path only names it.
+) -> Blocks:
+    """As ``read_blocks``, for content that is not gzipped. The path only names it.
 
     Reading stops with ``TooManyRowsError`` as soon as more than ``most_rows`` are not blank.
     """
     limits = replace(WHOLE, cells=min(most_cells, WHOLE.cells), filled_rows=most_rows)
-    return _whole(Source(path, limits, len(content), False, content, encoding), expected, sheet)
+    return _in_blocks(Source(path, limits, len(content), False, content, encoding), expected, sheet)
 
 
 def extension_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _in_blocks(source: Source, expected: Collection[str], sheet: str | None) -> Blocks:
+    found = _read(source, expected, sheet)
+    return found.blocks if isinstance(found, Layout) else lambda: [found]
 
 
 def _whole(source: Source, expected: Collection[str], sheet: str | None) -> Table:

@@ -1,10 +1,12 @@
 """Dates as people write them, as years on a line."""
 
 import re
+from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 from reticent.errors import DataError, quoted
+from reticent.schemas.times import DATE_ORDERS
 from reticent.tables import numbers
 from reticent.tables.grid import Table
 
@@ -15,11 +17,16 @@ _COMPACT_DATE = re.compile(r"(?:19|2[0-4])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|
 _DATE_CELL = re.compile(r"\d{4}-(?P<month>\d\d)-(?P<day>\d\d)")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d")
 _NO_CHANCE = 8  # dates that all fall in the first twelve days of their months
-_ORDERS = ("dmy", "mdy", "ymd")
 _LEAP_YEAR = 2000
 # Outside lie the stand-ins for "no date", such as 1900-01-01 and 9999-12-31. The range reaches
 # far ahead because anonymised records are often shifted by a century or two.
 _REAL_YEARS = range(1901, 2500)
+
+HALF_CONVERTED = (
+    "mixes date cells with dates in text, and no date cell has a day over 12. A spreadsheet does "
+    "that when it expects day and month the other way round, and it swaps them. Import the "
+    "original file again, with this column as text or in its own order of day and month."
+)
 
 _Reading = dict[str, date | None]
 
@@ -30,6 +37,19 @@ class Hints(NamedTuple):
     order: str
     numbers: str
     form: str
+    no_date: str = "If this stands for no date, list it under missing in the study."
+
+
+class Days(NamedTuple):
+    """The likeliest reading of some texts, and all that is wrong with it."""
+
+    days: dict[str, date]
+    problems: list[tuple[set[str], str]]
+    """Some texts, and what was expected in their place."""
+    ambiguous: set[str]
+    ambiguity: str
+    orders: list[str]
+    """The orders of day, month and year that read as many of the texts."""
 
 
 IN_VISITS = Hints(
@@ -47,46 +67,55 @@ def are_numbers(texts: set[str]) -> bool:
     return 2 * len(found) > len(texts) and not all(map(_COMPACT_DATE.fullmatch, found))
 
 
+def look_like_dates(texts: Collection[str]) -> bool:
+    """By majority, in any order of day, month and year."""
+    found = sum(any(_in_order(text, order) for order in DATE_ORDERS) for text in texts)
+    return 2 * found > len(texts)
+
+
 def read_days(
     table: Table, cells: dict[str, set[str]], date_format: str | None, hints: Hints
 ) -> dict[str, date]:
     """Read the distinct texts of some columns, with one order of day and month for all."""
     for name, distinct in cells.items():
-        if _half_converted(distinct):
-            raise DataError(
-                f"{table.source}: column {quoted(name)} mixes date cells with dates in text, and "
-                "no date cell has a day over 12. A spreadsheet does that when it expects day and "
-                "month the other way round, and it swaps them. Import the original file again, "
-                "with this column as text or in its own order of day and month."
-            )
-    texts = set().union(*cells.values())
-    readings: list[_Reading] = (
-        [{text: _as_stated(text, date_format) for text in texts}]
-        if date_format
-        else [{text: _in_order(text, order) for text in texts} for order in _ORDERS]
-    )
-    best = min(readings, key=lambda reading: sum(day is None for day in reading.values()))
-    days = {text: day for text, day in best.items() if day is not None}
-
-    def refuse(culprits: set[str], problem: str) -> None:
+        if half_converted(distinct):
+            raise DataError(f"{table.source}: column {quoted(name)} {HALF_CONVERTED}")
+    found = try_days(set().union(*cells.values()), date_format, hints)
+    for culprits, problem in (*found.problems, (found.ambiguous, found.ambiguity)):
         if culprits:
             raise DataError(f"{_first_place(table, cells, culprits)}: {problem}")
+    return found.days
 
-    refuse(texts - days.keys(), _expectation(texts, date_format, hints, some_read=bool(days)))
-    rivals = [reading for reading in readings if all(reading.values())]
-    refuse(
-        {text for rival in rivals for text in texts if rival[text] != best[text]},
+
+def try_days(
+    texts: set[str], date_format: str | None, hints: Hints, orders: Sequence[str] = DATE_ORDERS
+) -> Days:
+    readings: dict[str, _Reading] = (
+        {date_format: {text: _as_stated(text, date_format) for text in texts}}
+        if date_format
+        else {order: {text: _in_order(text, order) for text in texts} for order in orders}
+    )
+    best = min(readings.values(), key=lambda reading: sum(day is None for day in reading.values()))
+    days = {text: day for text, day in best.items() if day is not None}
+    rivals = {order: reading for order, reading in readings.items() if all(map(reading.get, days))}
+    unreal = {text for text, day in days.items() if day.year not in _REAL_YEARS}
+    problems = [
+        (texts - days.keys(), _expectation(texts, date_format, hints, some_read=bool(days))),
+        (unreal, f"expected a year from {_REAL_YEARS[0]} to {_REAL_YEARS[-1]}. {hints.no_date}"),
+    ]
+    different: dict[tuple[date | None, ...], str] = {}
+    for order, rival in rivals.items():
+        different.setdefault(tuple(map(rival.get, days)), order)
+    return Days(
+        {text: day for text, day in days.items() if text not in unreal},
+        [problem for problem in problems if problem[0]],
+        {text for rival in rivals.values() for text in days if rival[text] != days[text]},
         f"cannot tell the order of day, month and year. {hints.order}",
+        list(different.values()),
     )
-    refuse(
-        {text for text, day in days.items() if day.year not in _REAL_YEARS},
-        f"expected a year from {_REAL_YEARS[0]} to {_REAL_YEARS[-1]}. If this stands for no "
-        "date, list it under missing in the study.",
-    )
-    return days
 
 
-def _half_converted(texts: set[str]) -> bool:
+def half_converted(texts: set[str]) -> bool:
     """A date cell reads as 2020-01-31. Those that a spreadsheet could not convert stay text."""
     cells = [found for text in texts if (found := _DATE_CELL.match(text))]
     typed = [found for text in texts if (found := _DAY_AND_MONTH.match(text))]

@@ -69,10 +69,12 @@ class Layout:
     def blocks(self) -> Iterator[Table]:
         """Give the table a few megabytes at a time. There is at least one block, or an error.
 
-        The last has every notice.
+        The last has every notice. Rows with too many or too few cells are left out, and raise an
+        error after the last block, so that they hide nothing else.
         """
         names, notices, declared = self._names(), list(self.notices), self.declared
         rows = self._filled_rows(names, notices)
+        uneven: dict[int, list[int]] = {}
         sample = list(islice(rows, _SAMPLE_ROWS))
         while self.margins and sample and _is_second_header(names, sample[0][1], sample[1:]):
             number, cells = sample.pop(0)
@@ -82,13 +84,15 @@ class Layout:
         rows, size = chain(sample, rows), max(BLOCK_BYTES // (_BYTES_PER_CELL * len(names)), 1)
         held, whole = list(islice(rows, size + _LONGEST_FOOTER + _SAMPLE_ROWS)), True
         while more := list(islice(rows, size)):
-            yield self._block(names, held[:size], declared)
+            yield self._block(names, self._even(names, held[:size], uneven), declared)
             held, whole = held[size:] + more, False
         if not held:
             raise DataError(f"{self.source} has no rows under its header in row {self.header[0]}.")
         last = _footer_start(held, len(names), whole=whole) if self.margins else len(held)
         notices += [table_notices.footer(number) for number, _ in held[last : last + 1]]
-        yield self._block(names, held[:last], declared).noting(*notices)
+        yield self._block(names, self._even(names, held[:last], uneven), declared).noting(*notices)
+        if uneven:
+            raise TableError(*(self._uneven(len(names), *each) for each in uneven.items()))
 
     def _names(self) -> list[str]:
         check_width(self.source, len(self.header[1]))
@@ -116,11 +120,11 @@ class Layout:
     def _block(
         self, names: Sequence[str], rows: Sequence[Row], declared: Mapping[str, Feature]
     ) -> Table:
-        numbers, body = zip(*rows, strict=True)
+        numbers, body = zip(*rows, strict=True) if rows else ((), ())
         columns: dict[str, Sequence[Cell]] = {}
         uses, unnamed = Counter(map(fold, names)), []
         firsts = {fold(name): name for name in reversed(names)}
-        for position, cells in enumerate(zip(*self._even(names, numbers, body), strict=True)):
+        for position, cells in enumerate(zip(*body, strict=True) if rows else [()] * len(names)):
             if names[position]:
                 columns.setdefault(firsts[fold(names[position])], cells)
             elif cells.count("") < len(cells):
@@ -132,27 +136,28 @@ class Layout:
         return Table(self.source, columns, numbers, tuple(unnamed), *traits)
 
     def _even(
-        self, names: Sequence[str], numbers: Sequence[int], body: Sequence[Sequence[Cell]]
-    ) -> Sequence[Sequence[Cell]]:
-        """Give each row one cell for each name."""
+        self, names: Sequence[str], rows: Sequence[Row], uneven: dict[int, list[int]]
+    ) -> Sequence[Row]:
+        """Give each row one cell for each name, or else list it in ``uneven`` by its length."""
         width = len(names)
-        if set(map(len, body)) == {width}:
-            return body
+        if {len(cells) for _, cells in rows} == {width}:
+            return rows
         last_named = max(position for position, name in enumerate(names) if name) + 1
-        faults = [
-            Fault(
-                self.source,
-                f"found {len(cells)} cells, but the header in row {self.header[0]} has {width}. "
-                "Look for a stray separator or quote, or a decimal comma without quotes",
-                [number],
-                code="uneven_row",
-            )
-            for number, cells in zip(numbers, body, strict=True)
-            if len(cells) < last_named or any(cell != "" for cell in cells[width:])
-        ]
-        if faults and not self.ragged:
-            raise TableError(*faults)
-        return [[*cells[:width], *[""] * (width - len(cells))] for cells in body]
+        even: list[Row] = []
+        for number, cells in rows:
+            fits = len(cells) >= last_named and all(cell == "" for cell in cells[width:])
+            if fits or self.ragged:
+                even.append((number, [*cells[:width], *[""] * (width - len(cells))]))
+            else:
+                uneven.setdefault(len(cells), []).append(number)
+        return even
+
+    def _uneven(self, width: int, found: int, rows: Sequence[int]) -> Fault:
+        message = (
+            f"found {found} cells, but the header in row {self.header[0]} has {width}. "
+            "Look for a stray separator or quote, or a decimal comma without quotes"
+        )
+        return Fault(self.source, message, rows, code="uneven_row")
 
     def _repeat(self, name: str, uses: int) -> Fault:
         message = (

@@ -35,10 +35,11 @@ from reticent.schemas.requests import (
 from reticent.schemas.tables import TableOptions, TableResponse
 from reticent.serving.errors import ApiError
 from reticent.serving.outcomes import attach_outcomes, attach_table, preview_reports, preview_table
-from reticent.serving.predict.job import Retry
+from reticent.serving.predict.job import Answers, PredictionJob, Retry
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
-from reticent.serving.uploads.tables import Limits, Upload, read_upload, uploaded_table
+from reticent.serving.uploads.patients import Upload, read_upload
+from reticent.serving.uploads.tables import Limits, uploaded_table
 from reticent.tables import Table
 
 router = new_router("Predictions", Permission.PREDICT, route_class=FastRoute)
@@ -69,8 +70,8 @@ async def predict(request: Request, service: CurrentService, caller: CurrentCall
     job = await service.capacity.work(
         lambda: service.accept(asked, caller), small=small and asked.version is None
     )
-    reply = await service.reply(job, caller.name, request.is_disconnected, keyed(request, body))
-    return Response(reply, media_type="application/json")
+    given = await _answer(request, body, service, caller, job, asked.record)
+    return Response(await service.reply(job, given), media_type="application/json")
 
 
 @outcomes_router.post(
@@ -131,9 +132,7 @@ async def predict_table(
         )
 
     upload = await read(options.model, options.version)
-    given = await service.answer(
-        upload.job, caller.name, request.is_disconnected, keyed(request, body)
-    )
+    given = await _answer(request, body, service, caller, upload.job, options.record)
     if isinstance(given, Retry):
         if given.envelope["version"] != upload.job.saved.version:
             upload = await read(given.envelope["model"], given.envelope["version"])
@@ -210,6 +209,14 @@ async def _with_table(
             return act(service, table, options, caller)
 
     return await service.capacity.work(work)
+
+
+async def _answer(
+    request: Request, body: bytes, service: Service, caller: Caller, job: PredictionJob, record: str
+) -> Answers | Retry:
+    if record == "all":
+        return await service.answer(job, caller.name, request.is_disconnected, keyed(request, body))
+    return await service.answer_once(job, caller, request.is_disconnected, record=record == "new")
 
 
 async def _file(request: Request, service: Service) -> bytes:

@@ -36,6 +36,22 @@ is_id = _says(
     r" ?(?:id|nr|no|num|number|code|code number|names?)?$"
     r"|^(?:nr|no|number|code|index|medical record number|u?subjid|seqn)$"
 )
+is_patient_id = _says(
+    r"^(?:(?:patient|pat|pt|subject|subj|participant) ?(?:id|identifier|nr|no|num|number)"
+    r"|(?:nhs|hospital|medical record) ?(?:nr|no|num|number)|mrn|u?subjid|record id)$"
+)
+is_row_number = _says(r"^(?:unnamed|index|row ?(?:id|nr|no|num|number)?)$")
+
+_ASSESSMENT = r"(?:visit|vis|assessment|exam|examination|encounter|consultation|evaluation)"
+is_as_of = _says(r"^as ?of(?: ?date)?$")
+is_assessment_date = _says(
+    rf"^(?:{_ASSESSMENT} ?(?:date|datetime|dt)|date (?:of )?(?:{_ASSESSMENT}|seen|assessed)"
+    r"|(?:seen|assessed) on)(?: [dmy]+)*$"
+)
+mentions_date = _says(r"\b(?:date|datetime|datum|fecha|as ?of|(?:vis|visit|exam)date)\b")
+dates_another_event = _says(
+    rf"birth|geburt|naissance|nasc|nacim|\b(?:dob|born|dod|next|last contact|{_ENDING})\b"
+)
 is_start = _says(r"start|begin|entry|enter|\bfrom\b|^t(?:ime)?$")
 is_age = _says(r"\bage|age\b|\b(?:alter|edad|idade)\b")
 is_sex = _says(r"\b(?:sex|gender|male|female|pregnan\w+)\b")

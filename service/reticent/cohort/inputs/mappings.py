@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from reticent.cohort.inputs.inputs import Fields, Inputs
+from reticent.cohort.inputs.key_columns import AS_OF, Reading
 from reticent.cohort.inputs.tables import Block
-from reticent.cohort.inputs.visit_tables import AS_OF
 from reticent.errors import DataError, PatientError, Problem
 from reticent.schemas.frames import as_requested
 from reticent.schemas.history import MOST_VISITS
@@ -16,31 +16,27 @@ from reticent.text import fold
 
 
 def read_mappings(
-    inputs: Inputs,
-    records: Sequence[Fields],
-    ids: Sequence[str] | None,
-    decimal: str | None,
-    *,
-    history: bool,
+    inputs: Inputs, records: Sequence[Fields], ids: Sequence[str] | None, reading: Reading
 ) -> Block:
-    """With ``history`` the records are visits, and any ``ids`` say whose."""
+    """If the records are visits, any ``ids`` say whose."""
     reader, patients = inputs.tables, list(map(as_requested, records))
-    if history and ids:
+    if reading.history and ids:
         patients = [patient | {"id": name} for patient, name in zip(patients, ids, strict=True)]
     rows = [_as_row(patient, reader.id_name) for patient in patients]
     if all(patient.get("history") is None for patient in patients):
-        return reader.read_records(rows, decimal, history=history)
-    if history:
+        return reader.read_records(rows, reading)
+    if reading.history:
         raise DataError(
             "Give either history=True and a row for each visit, or each patient's own history."
         )
-    block = reader.read_records(rows, decimal)
+    undated = Reading(decimal=reading.decimal, no_date=True)
+    block = reader.read_records(rows, undated)
     as_of = [_assessed(inputs, patient, number) for number, patient in enumerate(patients)]
     visits = [_visits(patient.get("history"), number) for number, patient in enumerate(patients)]
     histories = inputs.read_histories(
-        block.values, as_of, visits, lambda fields: reader.read_records(fields, decimal).values
+        block.values, as_of, visits, lambda fields: reader.read_records(fields, undated).values
     )
-    return block._replace(histories=histories)
+    return block._replace(histories=histories, as_of=as_of if any(as_of) else None)
 
 
 def _assessed(inputs: Inputs, patient: Fields, number: int) -> datetime | None:
@@ -50,7 +46,8 @@ def _assessed(inputs: Inputs, patient: Fields, number: int) -> datetime | None:
         v for name, v in fields.items() if clock.dated and fold(name) == fold(clock.column or "")
     )
     given = patient.get(AS_OF) or next(named, None)
-    return _time(given, number) if given and patient.get("history") else None
+    is_needed = patient.get(AS_OF) or patient.get("history")
+    return _time(given, number) if given and is_needed else None
 
 
 def _as_row(patient: Fields, id_name: str | None) -> Fields:

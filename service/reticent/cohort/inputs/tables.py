@@ -4,20 +4,29 @@ import pickle
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from itertools import chain, product
+from functools import partial
+from itertools import chain
 from numbers import Integral, Real
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
 from reticent.arrays import Floats, join
 from reticent.cohort.columns.cells import CellReader
-from reticent.cohort.columns.names import is_id
 from reticent.cohort.inputs.histories import Histories
-from reticent.cohort.inputs.visit_tables import AS_OF, read_visits, time_columns, visit_columns
-from reticent.cohort.keys import read_ids
+from reticent.cohort.inputs.key_columns import AS_OF, KeyColumn, Reading, find_date, find_id
+from reticent.cohort.inputs.row_dates import Dates
+from reticent.cohort.inputs.row_keys import RowKeys
 from reticent.cohort.redcap import has_several_rows, one_row_each
-from reticent.errors import MOST_PROBLEMS, PatientError, Problem, TableError, shortened
+from reticent.errors import (
+    MOST_PROBLEMS,
+    DataError,
+    Fault,
+    PatientError,
+    Problem,
+    TableError,
+    collecting,
+    shortened,
+)
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
@@ -26,14 +35,16 @@ from reticent.tables.grid import Cell, joined, to_cell
 from reticent.text import as_text, fold
 from reticent.wording.notices import table_notices
 
+_PLAINLY = Reading()
+
 
 class Block(NamedTuple):
     ids: list[str]
     """The id column's cells, or else the rows' numbers."""
     values: Floats
     histories: Histories | None = None
-    as_of: list[datetime] | None = None
-    """If the rows were read as visits, and have dates."""
+    as_of: Dates | None = None
+    """If the table dates its rows."""
 
 
 class _Spool:
@@ -55,6 +66,12 @@ class _Spool:
         pickle.dump(block, self._file)
         self._waiting += 1
 
+    def dated(self, dates: Dates | None) -> Iterator[Block]:
+        end = 0
+        for block in self.blocks():
+            start, end = end, end + len(block.ids)
+            yield block._replace(as_of=dates and dates[start:end])
+
     def blocks(self) -> Iterator[Block]:
         yield from self._first
         if self._file:
@@ -66,8 +83,17 @@ class _Spool:
 @dataclass(frozen=True)
 class NewPatients:
     id_column: str | None
+    dated: bool
     notices: list[Notice]
     blocks: Callable[[], Iterator[Block]]
+
+    def whole(self) -> Block:
+        """Visits come as one block, so there are never histories to join."""
+        blocks = list(self.blocks())
+        ids = [name for block in blocks for name in block.ids]
+        as_of = [moment for block in blocks for moment in block.as_of or ()]
+        values = join([block.values for block in blocks])
+        return Block(ids, values, blocks[0].histories, as_of if self.dated else None)
 
 
 @dataclass(frozen=True)
@@ -100,69 +126,70 @@ class TableReader:
         """Join a REDCap record's rows as training did. Any other table stays as it is."""
         return one_row_each(table, self.study, self.names, outcome=False)
 
-    def read(
-        self,
-        blocks: Blocks,
-        id_column: str | None = None,
-        decimal: str | None = None,
-        *,
-        history: bool = False,
-    ) -> NewPatients:
-        """Check the whole table before giving any of it. Memory is bounded by a block's size.
+    def read(self, blocks: Blocks, reading: Reading = _PLAINLY) -> NewPatients:
+        """Check the whole table before giving any of it, or raise all its faults at once.
 
-        With ``history`` the rows are visits. A patient's may stand anywhere, so they come as one
-        block.
+        Only its dates are held in memory whole, unless the rows are visits. A patient's may stand
+        anywhere, so they come as one block.
         """
-        reader, held = CellReader(self.columns, decimal), _Spool()
+        faults: list[Fault] = []
+        tables = self._until_a_fault(blocks, faults)
+        if (first := next(tables, None)) is None:
+            raise TableError(*faults)
+        ids = find_id(first, self.names, self.ignored, self.study, reading)
+        dates = find_date(first, [*self.names, *filter(None, [ids.name])], self.study, reading)
+        readable = self._readable(first, faults)
+        if len(self.columns) - len(readable) > sum(bool(first.find(name)) for name in self.names):
+            # What was taken for the header may be a patient's row, which no question may quote.
+            ids, dates = ids._replace(candidates=()), dates._replace(candidates=())
+        keys = RowKeys(first, ids, dates, self.study, reading)
+        reader, held = CellReader(readable, reading.decimal), _Spool()
         marks_used: set[tuple[str | None, ...]] = set()
         unnamed: set[int] = set()
-        visits: list[Table] = []
-        for table in self._whole_records(blocks):
-            table.require(filter(None, [id_column]))
-            ids, unknown = self._other_columns(table, id_column)
-            if history:
-                visits.append(visit_columns(table, ids, self.study))
-                unknown = [name for name in unknown if not visits[-1].find(name)]
+        for table in chain([first], tables):
             reader.survey(complete := self._completed(table))
-            held.add(Block(_ids(table, ids, held.rows), reader.read(complete)))
+            names = keys.add(table) or _row_numbers(len(table), held.rows)
+            held.add(Block(names, reader.read(complete)))
             marks_used.add(reader.marks)
             unnamed.update(table.unnamed)
         if len(marks_used) > 1:  # a later block settled a mark, so earlier ones were misjudged
             reader.forget_faults()
-            held = _Spool()
-            for part in self._whole_records(blocks):
-                held.add(Block(_ids(part, ids, held.rows), reader.read(self._completed(part))))
-        if reader.faults:
-            raise TableError(*reader.faults)
-        found = [*table.notices, *map(table_notices.unnamed_column, sorted(unnamed))]
-        others = (name for name in table.columns if fold(name) not in map(fold, self.names))
-        if not ids and (offered := next(filter(is_id, others), None)):
-            found.append(table_notices.id_offered(offered))
-        if unknown:
+            misjudged, held = held, _Spool()
+            for block, part in zip(misjudged.blocks(), self._whole_records(blocks), strict=False):
+                held.add(Block(block.ids, reader.read(self._completed(part))))
+        keys.finish()
+        if faults := [*faults, *keys.faults, *reader.faults]:
+            raise TableError(*faults)
+        found = [*table.notices, *map(table_notices.unnamed_column, sorted(unnamed)), *keys.notices]
+        roles = (*self.names, *self.ignored, keys.id_column or "", keys.date_column or "")
+        known = set(map(fold, roles))
+        if unknown := [name for name in table.columns if fold(name) not in known]:
             found.append(table_notices.unknown_column(unknown))
-        if not history:
-            return NewPatients(ids, found, held.blocks)
-        names = [name for block in held.blocks() for name in block.ids]
-        values = join([block.values for block in held.blocks()])
-        whole = Block(names, values, *read_visits(joined(visits), values, self.study, decimal))
-        return NewPatients(ids, found, lambda: iter([whole]))
+        patients = NewPatients(
+            keys.id_column, keys.dates is not None, found, partial(held.dated, keys.dates)
+        )
+        if not reading.history:
+            return patients
+        whole = patients.whole()
+        visits = whole._replace(histories=keys.histories(whole.values))
+        return replace(patients, blocks=lambda: iter([visits]))
 
     def read_whole(self, table: Table, decimal: str | None = None) -> Block:
-        return next(self.read(lambda: [table], decimal=decimal).blocks())
+        """Read a table's values alone."""
+        reading = Reading(decimal=decimal, no_id=True, no_date=True)
+        return next(self.read(lambda: [table], reading).blocks())
 
     def read_records(
-        self,
-        records: Sequence[Mapping[Any, Any]],
-        decimal: str | None = None,
-        *,
-        history: bool = False,
+        self, records: Sequence[Mapping[Any, Any]], reading: Reading = _PLAINLY
     ) -> Block:
         """Read mappings as the rows of a table, in which an absent field is an empty cell.
 
         A program gets ``PatientError``, and gets it for an unknown field too: it sees no warnings.
+        As in a request, only a visit must have a date.
         """
+        keys = self._keys_of_records(records, reading)
         names = {fold(name): name for name in (*self.ignored, *self.names)}
-        names = {"id": "id", AS_OF: AS_OF} | names
+        names = {fold(name): name for name in ("id", AS_OF, keys.date_column or AS_OF)} | names
         # An empty checkbox is unticked, but an absent one is unknown.
         cells: dict[str, list[Cell]] = {
             column.name: ["?" if "" in column.recode else ""] * len(records)
@@ -183,25 +210,48 @@ class TableReader:
                 elif name in cells:
                     cells[name][row] = _cell(value)
                 seen.add(name)
-        try:
+        faults = list(keys.faults)
+        with collecting(faults):
             table = Table("The patients", cells, range(len(records)))
-            block = self.read_whole(table, decimal)
-            if history and records:
-                wanted = [id_name or "id", *time_columns(self.study)]
-                given = Table("The table", _columns(records, wanted), table.row_numbers)
-                visits = visit_columns(given, id_name, self.study)
-                block = Block(
-                    ids, block.values, *read_visits(visits, block.values, self.study, decimal)
-                )
-        except TableError as error:
-            problems += [
-                Problem(row, fault.column or "", fault.words(public=True))
-                for fault in error.faults
-                for row in fault.rows[:MOST_PROBLEMS]
-            ]
+            values = self.read_whole(table, reading.decimal).values
+        problems += [
+            Problem(row, fault.column or "", fault.words(public=True))
+            for fault in faults
+            for row in fault.rows[:MOST_PROBLEMS]
+        ]
+        if whole := [fault for fault in faults if not fault.rows]:
+            raise DataError(str(TableError(*whole)))
         if problems:
             raise PatientError(sorted(problems, key=lambda p: (p.patient, p.field))[:MOST_PROBLEMS])
-        return block._replace(ids=ids)
+        return Block(ids, values, keys.histories(values), keys.dates)
+
+    def _keys_of_records(self, records: Sequence[Mapping[Any, Any]], reading: Reading) -> RowKeys:
+        timing = {fold(self.id_name or ""), fold(self.study.clock.column or "")}
+        columns = _other_fields(records, set(map(fold, self.names)) - timing)
+        table = Table("The table", columns, range(len(records)))
+        reading = replace(reading, history=reading.history and bool(records))
+        ids = KeyColumn(table.find(self.id_name or "") if reading.history else None)
+        dates = find_date(table, [*self.names, self.id_name or ""], self.study, reading)
+        keys = RowKeys(table, ids, dates, self.study, reading)
+        keys.add(table)
+        keys.finish(gaps=True)
+        return keys
+
+    def _until_a_fault(self, blocks: Blocks, faults: list[Fault]) -> Iterator[Table]:
+        with collecting(faults):
+            yield from self._whole_records(blocks)
+
+    def _readable(self, table: Table, faults: list[Fault]) -> list[Column]:
+        """Return the features that a table has, once each, and add a fault for the others."""
+        table, readable = self._completed(table), []
+        with collecting(faults):
+            table.require(self.names)
+        for column in self.columns:
+            with collecting(faults):
+                if table.find(column.name):
+                    table.cells(column.name)
+                    readable.append(column)
+        return readable
 
     def _whole_records(self, blocks: Blocks) -> Iterator[Table]:
         """A REDCap record's rows may stand in different blocks, so such a table is read whole."""
@@ -218,21 +268,16 @@ class TableReader:
         filled = {name: filler for name in absent if table.sparse or name in self.unused}
         return replace(table, columns={**table.columns, **filled})
 
-    def _other_columns(self, table: Table, id_column: str | None) -> tuple[str | None, list[str]]:
-        """Return the column of ids, if there is one, and those that have no role."""
-        known = {fold(name) for name in (*self.names, *self.ignored)}
-        candidates = [id_column or self.study.id, None if "id" in known else "id"]
-        id_column = next((name for name in candidates if name and table.find(name)), None)
-        known.add(fold(id_column or ""))
-        return id_column, [name for name in table.columns if fold(name) not in known]
 
-
-def _columns(records: Sequence[Mapping[Any, Any]], names: Sequence[str]) -> dict[str, list[Cell]]:
-    """Those of the named columns that any record has."""
+def _other_fields(
+    records: Sequence[Mapping[Any, Any]], features: set[str]
+) -> dict[str, list[Cell]]:
+    """Fields whose names differ only in case or spacing are one column."""
+    spellings: dict[str, str] = {}
     columns: dict[str, list[Cell]] = {}
-    for key, name in product(set().union(*records), names):
-        if fold(str(key)) == fold(name):
-            cells = columns.setdefault(name, [""] * len(records))
+    for key in dict.fromkeys(chain.from_iterable(records)):
+        if (folded := fold(str(key))) not in features:
+            cells = columns.setdefault(spellings.setdefault(folded, str(key)), [""] * len(records))
             for row, record in enumerate(records):
                 if key in record:
                     cells[row] = _cell(record[key])
@@ -249,7 +294,3 @@ def _cell(value: Any) -> Cell:
 
 def _row_numbers(count: int, after: int) -> list[str]:
     return [str(number) for number in range(after + 1, after + count + 1)]
-
-
-def _ids(table: Table, id_column: str | None, after: int) -> list[str]:
-    return read_ids(table, id_column) if id_column else _row_numbers(len(table), after)

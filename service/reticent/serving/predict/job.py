@@ -1,6 +1,6 @@
 """A request for predictions that has passed every check, and its answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -23,6 +23,8 @@ class Answers(NamedTuple):
     predictions: list[Prediction]
     ids: list[str]
     """Theirs in the audit trail."""
+    reused: Sequence[str] = ()
+    """Those of the ids that an earlier request recorded."""
 
 
 class Keyed(NamedTuple):

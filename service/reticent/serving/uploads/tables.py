@@ -1,48 +1,28 @@
-"""An uploaded table: read within a request's limits, quoting no cell, and answered as CSV."""
+"""An uploaded table: read within a request's limits, and refused without quoting a cell."""
 
-import csv
 import gzip
 import io
 import re
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import cache, partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from reticent.advice import UPLOAD_OPTIONS, without_flags
-from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.errors import DataError, Fault, TableError
-from reticent.model.decision import REASONS
-from reticent.model.export import csv_header, csv_row, last_cells, last_header
-from reticent.model.wording import facts_of
-from reticent.persistence.storage import SavedModel
-from reticent.records.audit.entries import Subject
-from reticent.schemas.features import ALWAYS_MISSING
-from reticent.schemas.notices import Notice
 from reticent.schemas.records import OutcomeTableOptions
-from reticent.schemas.requests import FieldProblem, not_ahead
-from reticent.schemas.tables import TableOptions, TableResponse, TableRow
-from reticent.schemas.thresholds import parse_threshold
-from reticent.schemas.times import zoned
+from reticent.schemas.requests import FieldProblem, OpenChoice
+from reticent.schemas.tables import TableOptions
 from reticent.serving.errors import ApiError
-from reticent.serving.notices import served
-from reticent.serving.predict.job import Answers, PredictionJob, check_visits
-from reticent.serving.settings import Settings
-from reticent.tables import PARQUET, ZIPPED, Table, extension_of, table_from_bytes
+from reticent.tables import PARQUET, ZIPPED, Blocks, Table, blocks_from_bytes, extension_of
+from reticent.tables.grid import joined
 from reticent.tables.limits import TooManyRowsError
-from reticent.text import fold
-from reticent.wording.cutoffs import for_patient
-from reticent.wording.notices import table_notices
 
 _ENDING = re.compile(r"(\.[a-z0-9]+)?(\.gz)?\Z")
 _ROWS_PER_RECORD = 20  # in a REDCap export, with its events and repeats
 _SPARE_ROWS = 100
-_LONGEST_ID = 256
 
 
 @dataclass(frozen=True)
@@ -121,6 +101,15 @@ class Limits:
 def uploaded_table(
     body: bytes, options: TableOptions | OutcomeTableOptions, names: list[str], limits: Limits
 ) -> Iterator[Table]:
+    """As ``uploaded_blocks``, whole."""
+    with uploaded_blocks(body, options, names, limits) as blocks:
+        yield joined(blocks())
+
+
+@contextmanager
+def uploaded_blocks(
+    body: bytes, options: TableOptions | OutcomeTableOptions, names: list[str], limits: Limits
+) -> Iterator[Blocks]:
     """A ``DataError`` from reading it, or from inside the block, becomes an ``ApiError``."""
     # Only the ending is kept, and nothing opens this path.
     ending = _ENDING.search(options.filename.lower())
@@ -129,7 +118,7 @@ def uploaded_table(
         content = limits.gunzip(body) if path.suffix == ".gz" else body
         limits.screen(content, extension_of(path))
         how = options.sheet, options.encoding
-        yield table_from_bytes(content, path, names, *how, limits.size, limits.rows)
+        yield blocks_from_bytes(content, path, names, *how, limits.size, limits.rows)
     except TooManyRowsError:
         raise limits.too_many_rows() from None
     except DataError as error:
@@ -141,133 +130,22 @@ def _refusal(error: DataError, source: str, features: Sequence[str]) -> ApiError
     if not isinstance(error, TableError):
         message = without_flags(str(error).replace(source, "The table", 1), UPLOAD_OPTIONS)
         return ApiError(422, "invalid_table", message)
-    problems = [
-        FieldProblem(
-            location=fault.place,
-            patient=None,
-            field=fault.column if fault.column in features else None,
-            message=fault.words(public=True),
-        )
-        for fault in error.cells
-        if fault.rows
-    ]
+    is_all_said = len(error.cells) == 1 and not (error.cells[0].rows or error.cells[0].choice)
+    problems = [] if is_all_said else [_problem(fault, features) for fault in error.cells]
     first = error.cells[0].line("The table", public=True)
     more = " The list of problems has more." if len(problems) > 1 else ""
     return ApiError(422, "invalid_table", f"{first}{more} {error.remainder}".strip(), problems)
 
 
-@dataclass(frozen=True)
-class Upload:
-    job: PredictionJob
-    ids: list[str]
-    """As ``reticent predict`` writes them: the id column's cells, or else the rows' numbers."""
-    notices: list[Notice]
-
-    def response(self, answers: Answers) -> TableResponse:
-        saved, thresholds = self.job.saved, self.job.thresholds
-        metadata, predictions = saved.model.metadata, answers.predictions
-        classes = Counter(prediction.predicted_class for prediction in predictions)
-        reasons = Counter(prediction.reason for prediction in predictions)
-        facts = facts_of(metadata, thresholds)
-        facts_at = cache(partial(for_patient, facts))
-        return TableResponse(
-            model=saved.name,
-            version=saved.version,
-            threshold=thresholds.common,
-            thresholds=thresholds.by_class(metadata.classes),
-            guarantee=saved.model.guarantee(thresholds),
-            patients=len(predictions),
-            answered={label: classes[label] for label in metadata.classes},
-            unanswered={reason: reasons[reason] for reason in REASONS if reason},
-            warned=sum(bool(prediction.warnings) for prediction in predictions),
-            warnings=served(self.notices, UPLOAD_OPTIONS)
-            + saved.model.notices(thresholds, suggest=self.job.suggest),
-            csv=self._csv(answers),
-            horizon=metadata.study.years_ahead,
-            names=facts.names,
-            rows=[
-                TableRow(
-                    name,
-                    made,
-                    p.predicted_class,
-                    p.reason,
-                    p.risk.probability if p.risk else None,
-                    facts_at(p.cutoffs).risk(p.risk.probability) if p.risk else None,
-                    len(p.warnings),
-                    p.visits_used,
-                    subject.as_of and zoned(subject.as_of),
-                    p.possible_classes,
-                    max(p.probabilities.values()) if p.probabilities else None,
-                    p.cutoffs,
-                )
-                for name, subject, p, made in zip(
-                    self.ids, self.job.subjects, *answers, strict=True
-                )
-            ],
-        )
-
-    def _csv(self, answers: Answers) -> str:
-        metadata, suggest = self.job.saved.model.metadata, self.job.suggest
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([*csv_header(suggest=suggest), "prediction_id", *last_header(metadata)])
-        for name, prediction, made in zip(self.ids, *answers, strict=True):
-            cells = csv_row(
-                replace(prediction, id=name), simulated=metadata.study.simulated, suggest=suggest
-            )
-            writer.writerow([*cells, made, *last_cells(prediction, metadata)])
-        return text.getvalue()
-
-
-def read_upload(
-    body: bytes, options: TableOptions, saved: SavedModel, settings: Settings
-) -> Upload:
-    """Read a table as ``reticent predict`` does, or raise ``ApiError``."""
-    most = settings.max_patients
-    if saved.model.predictor.refits:
-        most = min(most, settings.max_transductive_patients)
-    if options.suggest:
-        most = min(most, settings.max_explained)
-    reader = saved.model.inputs.tables
-    limits = Limits(settings.max_body_bytes, most, reader.joins_rows)
-    with uploaded_table(body, options, reader.names, limits) as table:
-        table = reader.one_row_each(table)
-        limits.check_patients(len(table))
-        patients = reader.read(
-            lambda: [table], options.id, options.decimal, history=options.history
-        )
-        ((ids, values, histories, as_of),) = patients.blocks()
-        subjects = _subjects(table, patients.id_column)
-        if as_of:
-            subjects = _dated(table, subjects, as_of)
-    unnamed = sum(subject.patient is None for subject in subjects)
-    thresholds = saved.model.thresholds(parse_threshold(options.threshold))
-    job = PredictionJob(
-        saved, values, subjects, thresholds, suggest=options.suggest, histories=histories
+def _problem(fault: Fault, features: Sequence[str]) -> FieldProblem:
+    problem = FieldProblem(
+        location=fault.place or "table",
+        patient=None,
+        field=fault.column if fault.column in features else None,
+        message=fault.words(public=True) if fault.rows else fault.line("The table", public=True),
     )
-    check_visits(job.earlier_visits, saved, settings.max_history)
-    notices = [table_notices.rows_without_id(unnamed)] if unnamed else []
-    if saved.model.metadata.history and not options.history:
-        notices += repeated_ids(ids)
-    return Upload(job, ids, patients.notices + notices)
-
-
-def _subjects(table: Table, id_column: str | None) -> list[Subject]:
-    if id_column is None:
-        return [Subject()] * len(table)
-    ids = table.texts(id_column)
-    for row, name in enumerate(ids):
-        if len(name) > _LONGEST_ID:
-            message = f"expected an id of at most {_LONGEST_ID} characters"
-            raise TableError(Fault(table.source, message, [table.row_numbers[row]], id_column))
-    # Or every "NA" would be one patient in the records.
-    return [Subject(None if fold(name) in ALWAYS_MISSING else name) for name in ids]
-
-
-def _dated(table: Table, subjects: list[Subject], as_of: list[datetime]) -> list[Subject]:
-    for row, moment in zip(table.row_numbers, as_of, strict=True):
-        try:
-            not_ahead(moment)
-        except ValueError as error:
-            raise TableError(Fault(table.source, str(error), [row])) from None
-    return [subject._replace(as_of=moment) for subject, moment in zip(subjects, as_of, strict=True)]
+    if fault.choice is None:
+        return problem
+    return OpenChoice(
+        **vars(problem), option=fault.choice.option, choices=list(fault.choice.values)
+    )

@@ -59,6 +59,32 @@ def id_offered(name: str) -> str:
     )
 
 
+@noted
+def id_recognised(name: str) -> str:
+    return f"Column {quoted(name)} was read as the patients' ids."
+
+
+@noted
+def dates_recognised(name: str) -> str:
+    return f"Column {quoted(name)} was read as the date of each assessment."
+
+
+@coded
+def dates_unread(name: str) -> str:
+    return (
+        f"Column {quoted(name)} seems to date the rows, but has gaps or unclear dates, and is left "
+        "out. To see which, name it with --date."
+    )
+
+
+@coded
+def times_are_not_dates(name: str) -> str:
+    return (
+        f"Column {quoted(name)} holds no dates, so every row is recorded as assessed today. Give "
+        "the dates of past assessments in a column 'as_of'."
+    )
+
+
 @coded
 def history_offered() -> str:
     return (

@@ -1,7 +1,7 @@
 // The pane that shows a result, and a recorded prediction opened again in it.
 
 import { call, failureNote, modelPath } from "../lib/api.js";
-import { fill, h, section, terms } from "../lib/dom.js";
+import { button, fill, h, section, terms } from "../lib/dom.js";
 import { dateText, dayText, isSeveral, recordedClasses, within } from "../lib/format.js";
 import { answerSheet } from "./answer.js";
 import { outcomeCard } from "./outcome-form.js";
@@ -30,6 +30,16 @@ function bareRecord({ patient, time, model, version, result, wording, ...record 
 /** Return a pane, and what opens a prediction in it. `saved` hears of a change to an outcome. */
 export function reviewPane(invitation, saved) {
   const pane = resultPane("Prediction", invitation);
+  const back = h("div.back", button("Back to the list", toList));
+
+  /** A narrow screen has the pane under its list, which may be long. */
+  function toList() {
+    const list = pane.element.previousElementSibling;
+    const row = list.querySelector("[aria-current]") ?? list.querySelector("button.link, input");
+    pane.outdate(invitation);
+    row?.focus({ preventScroll: true });
+    (row ?? list).scrollIntoView({ block: "center" });
+  }
 
   async function open(id, { toRecord = false, quietly = false } = {}) {
     const wanted = pane.begin("Opening the prediction…", quietly);
@@ -48,10 +58,10 @@ export function reviewPane(invitation, saved) {
         record.model !== chosen &&
         h("p.note", `This prediction is by the model ${record.model}, not ${chosen}.`);
       const parts = toRecord ? [outcome, sheet] : [sheet, outcome];
-      (quietly ? pane.update : pane.show)(other, withdrawable(record, sheet, parts));
+      (quietly ? pane.update : pane.show)(other, withdrawable(record, sheet, parts), back);
       return record;
     } catch (failure) {
-      if (wanted()) pane.show(failureNote(failure, () => open(id, { toRecord })));
+      if (wanted()) pane.show(failureNote(failure, () => open(id, { toRecord })), back);
     }
   }
 

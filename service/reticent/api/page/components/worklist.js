@@ -9,6 +9,7 @@ import {
   className,
   count,
   counted,
+  dateText,
   dayText,
   isSeveral,
   listedClasses,
@@ -20,6 +21,7 @@ import {
 } from "../lib/format.js";
 import { guaranteeNote } from "./answer.js";
 import { choices, field, textInput } from "./fields.js";
+import { timeOf } from "./repeats.js";
 import { opener, reviewPane } from "./result.js";
 import { tallies } from "./validation.js";
 
@@ -46,9 +48,8 @@ const mayHave = ({ possible_classes: possible, reason }, label) =>
 const figureOf = ({ risk_words: risk, probability, reason }) =>
   risk ?? (probability && reason !== "class_withheld" && accuracyText(probability));
 
-/** In a table of visits, one patient has several rows. */
-const visitOf = ({ as_of: assessed, visits_used: used }) =>
-  dayText(assessed) + (used ? `, ${counted(used, "visit")} used` : "");
+const visitOf = ({ as_of: assessed, prediction_id: made, visits_used: used }) =>
+  dayText(assessed ?? timeOf(made)) + (used ? `, ${counted(used, "visit")} used` : "");
 
 /** Or nothing would say why one patient is unpredictable at a risk that rules another out. */
 function groupNote({ reason, cutoffs }) {
@@ -70,9 +71,15 @@ function patients(model, reply, open) {
   for (const { control } of [filter, possible, order])
     control.addEventListener("change", () => show());
   const list = h("div.stack");
+  const earlier = new Set(reply.reused.length < reply.patients ? reply.reused : []);
 
   const cells = (row) => [
-    [opener(row.id, () => open(row.prediction_id)), row.as_of && h("p.hint", visitOf(row))],
+    [
+      opener(row.id, () => open(row.prediction_id)),
+      h("p.hint", visitOf(row)),
+      earlier.has(row.prediction_id) &&
+        h("p.hint", `Recorded before, on ${dateText(timeOf(row.prediction_id))}`),
+    ],
     [
       h(`span.pill.${sideOf(model, row.predicted_class)}`, answerName(reply, row.predicted_class)),
       row.reason && h("span.hint", ` ${reasonName(reply, row.reason)}`),
@@ -118,7 +125,7 @@ function patients(model, reply, open) {
 }
 
 /** It names its own version, so it stays true when the model changes. */
-export function worklist(model, reply, fetchWorkbook) {
+export function worklist(model, reply, fetchWorkbook, repeated) {
   const review = reviewPane("Choose a patient to see their full result.");
   const trouble = h("div");
   async function saveWorkbook() {
@@ -130,6 +137,8 @@ export function worklist(model, reply, fetchWorkbook) {
   }
   const summary = section(
     `Predictions for ${counted(reply.patients, "row")}${within(reply)}`,
+    repeated,
+    !reply.rows[0].as_of && h("p", "The table gives no dates, so its rows count as today's."),
     tallies(model, reply, reply),
     h(
       "p",
@@ -165,6 +174,12 @@ export function worklist(model, reply, fetchWorkbook) {
   );
 }
 
+/** The service lists only so many problems, and its message ends with how many there are. */
+function moreCells(message) {
+  const [said] = /These are \S+ of \S+ bad cells\.$/.exec(message) ?? [];
+  return said && h("p", said);
+}
+
 export function refusal({ message, problems }) {
   const rows = problems.map((problem) => [
     capitalised(problem.location),
@@ -177,6 +192,7 @@ export function refusal({ message, problems }) {
     rows.length
       ? table(["Where", "Problem"], rows)
       : message.split("\n").map((line) => h("p", line)),
+    problems.length > 0 && moreCells(message),
     h("p", "Correct the file, or the options for reading it, and choose it again."),
   );
 }

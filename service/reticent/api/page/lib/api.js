@@ -4,7 +4,6 @@ import { button, fill, h } from "./dom.js";
 import { askForKey, currentKey, loseKey } from "./key.js";
 
 const PATIENCE_MS = 120_000;
-const REMEMBERED_MS = 23 * 3600_000; // the service forgets an idempotency key after 24 hours
 
 export class Failure extends Error {
   constructor(message, { status = 0, code = null, problems = [] } = {}) {
@@ -71,32 +70,10 @@ export async function call(path, { query = {}, json, file = false, ...request } 
   throw new Failure(inWords(response, body?.error), { ...body?.error, status: response.status });
 }
 
-const tokens = new Map();
-addEventListener("keylost", () => tokens.clear());
-
-/** Return what sends a request so that the same `content`, on the same day, is recorded once. */
-export function sender(content) {
-  const name = JSON.stringify([new Date().toDateString(), content]);
-  const newToken = () => [crypto.getRandomValues(new Uint32Array(4)).join("-"), Date.now()];
-  async function attempt(path, request) {
-    if (!tokens.has(name)) tokens.set(name, newToken());
-    const [token, made] = tokens.get(name);
-    // A download repeats its upload, and must never make records of its own.
-    if (request.file && Date.now() - made > REMEMBERED_MS) {
-      throw new Failure("This list is too old to download for Excel. Download it as CSV.", {
-        status: 409,
-      });
-    }
-    const headers = { ...request.headers, "Idempotency-Key": token };
-    return call(path, { ...request, headers });
-  }
-  return (path, request) =>
-    attempt(path, request).catch((failure) => {
-      if (failure.status !== 409 || request.file) throw failure;
-      tokens.delete(name); // its first record has been erased since
-      return attempt(path, request);
-    });
-}
+/** Return the headers with which a request is recorded once, however often it is tried. */
+export const onceOnly = () => ({
+  "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-"),
+});
 
 export const modelPath = (name, part = "") => `models/${encodeURIComponent(name)}${part}`;
 

@@ -10,25 +10,23 @@ import {
   textInput,
   thresholdFields,
 } from "../components/fields.js";
+import { repeatedRows } from "../components/repeats.js";
+import { tableQuestions } from "../components/table-questions.js";
 import { refusal, worklist } from "../components/worklist.js";
-import { failureNote, sender } from "../lib/api.js";
+import { call, failureNote, onceOnly } from "../lib/api.js";
 import { button, csvFile, download, fill, h } from "../lib/dom.js";
 
 const PATIENCE_MS = 30 * 60_000; // a transductive model refits for every row
 const WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 
-function emptyTable(model, isDated) {
+function emptyTable(model) {
   const names = model.features
     .map(({ name }) => name)
     .filter((name) => !model.unused.includes(name));
-  const keys = isDated ? ["id", "as_of"] : ["id"];
-  const cells = [...new Set([...keys, ...names])].map((name) => `"${name.replaceAll('"', '""')}"`);
+  const header = new Set(["id", "as_of", ...names]);
+  const cells = [...header].map((name) => `"${name.replaceAll('"', '""')}"`);
   download("patients.csv", csvFile(`${cells.join(",")}\r\n`));
 }
-
-/** Only to tell one file from another. The service compares them in full. */
-const checksum = (body) =>
-  new Uint8Array(body).reduce((sum, byte) => Math.imul(sum ^ byte, 16777619), 1);
 
 /** `list` outlasts a version or a horizon, so that an upload that is under way still arrives. */
 export function tableView(model, list = h("div", { tabindex: -1 })) {
@@ -50,6 +48,7 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
     );
   const options = {
     id: field("Id column", textInput(), { hint: "Only if it has an unusual name." }),
+    date: field("Date column", textInput(), { hint: "Only if it has an unusual name." }),
     sheet: field("Sheet", textInput(), { hint: "Only if a workbook has several that fit." }),
     encoding: field("Encoding", textInput(), { hint: "Only if asked for, such as cp1251." }),
     decimal: field(
@@ -70,53 +69,76 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
     ),
   );
   let busy = false;
+  // They are about one file, and would misread the next.
+  let [questions, answers] = [tableQuestions([]), {}];
+  file.control.addEventListener("change", () => {
+    [questions, answers] = [tableQuestions([]), {}];
+    fill(said);
+  });
 
-  async function upload() {
-    const { body, filename } = (await readFile(file)) ?? {};
+  /** The service records only new rows, unless `again` holds the headers of a second assessment. */
+  async function upload(table, again) {
+    const send = (query, more) =>
+      call("predict/table", {
+        method: "POST",
+        query: { ...table.query, ...query },
+        body: table.body,
+        signal: AbortSignal.timeout(PATIENCE_MS),
+        ...more,
+      });
+    const reply = await send({ record: again ? "all" : "new" }, { headers: again });
+    const workbook = () =>
+      send(
+        { version: reply.version, record: "none" },
+        { file: true, headers: { Accept: WORKBOOK } },
+      );
+    const repeated = repeatedRows(reply, () => attempt(table, onceOnly()));
+    fill(list, worklist(model, reply, workbook, repeated)).focus();
+  }
+
+  async function attempt(table, again) {
+    if (busy) return;
+    busy = true;
+    fill(list);
+    fill(said, h("p.note", "Reading the table…"));
+    try {
+      await upload(table, again);
+      questions = tableQuestions([]);
+      fill(said);
+    } catch (failure) {
+      if (failure.code === "invalid_table") showRefusal(failure);
+      else fill(said, failureNote(failure, again ? () => attempt(table, again) : submit));
+    } finally {
+      busy = false;
+    }
+  }
+
+  function showRefusal({ message, problems }) {
+    const faults = problems.filter(({ option }) => !option);
+    questions = tableQuestions(problems);
+    const isFaulty = faults.length > 0 || !questions.element;
+    more.open ||= isFaulty;
+    fill(said, isFaulty && refusal({ message, problems: faults }), questions.element);
+    if (!isFaulty) questions.focus();
+  }
+
+  async function submit(event) {
+    event?.preventDefault();
+    const given = allValid([file, ...thresholds.fields]) && questions.answers();
+    const { body, filename } = (given && (await readFile(file))) || {};
     if (!body) return;
-    const reading = Object.entries(options).map(([name, each]) => [name, each.read().value.trim()]);
+    Object.assign(answers, given);
+    const typed = Object.entries(options).map(([name, each]) => [name, each.read().value.trim()]);
     const query = {
       model: model.name,
       threshold: thresholds.query(),
       horizon: model.horizon,
       filename,
       history: history?.read().value,
-      ...Object.fromEntries(reading),
+      ...answers,
+      ...Object.fromEntries(typed.filter(([, text]) => text)),
     };
-    const once = sender([model.version, query, body.byteLength, checksum(body)]);
-    const send = (more) =>
-      once("predict/table", {
-        method: "POST",
-        query,
-        body,
-        signal: AbortSignal.timeout(PATIENCE_MS),
-        ...more,
-      });
-    const reply = await send();
-    fill(
-      list,
-      worklist(model, reply, () => send({ file: true, headers: { Accept: WORKBOOK } })),
-    ).focus();
-  }
-
-  async function submit(event) {
-    event?.preventDefault();
-    if (busy || !allValid([file, ...thresholds.fields])) return;
-    busy = true;
-    fill(list);
-    fill(said, h("p.note", "Reading the table…"));
-    try {
-      await upload();
-      fill(said);
-    } catch (failure) {
-      more.open ||= failure.code === "invalid_table";
-      fill(
-        said,
-        failure.code === "invalid_table" ? refusal(failure) : failureNote(failure, submit),
-      );
-    } finally {
-      busy = false;
-    }
+    await attempt({ query, body });
   }
 
   const form = h(
@@ -125,11 +147,11 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
     h(
       "div.heading",
       h("h2", "Table"),
-      button("Download an empty table", () => emptyTable(model, history?.read().value)),
+      button("Download an empty table", () => emptyTable(model)),
     ),
     h(
       "p",
-      "The header names the model's features. An empty cell is a missing value. Every row's prediction is recorded.",
+      "The header names the model's features, and an empty cell is a missing value. Each row is recorded once, under its id and the date in as_of. A table without dates counts as today's.",
     ),
     h(
       "div.fields.upload",
@@ -138,8 +160,8 @@ export function tableView(model, list = h("div", { tabindex: -1 })) {
       thresholds.fields.map((each) => each.element),
     ),
     more,
-    h("div.buttons", submitButton("Predict for all rows")),
     said,
+    h("div.buttons", submitButton("Predict for all rows")),
   );
   return { element: h("div.stack", form, list), list };
 }

@@ -1,0 +1,137 @@
+"""An uploaded table of patients: the job that it makes, and its reply."""
+
+import csv
+import io
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from reticent.advice import UPLOAD_OPTIONS
+from reticent.cohort.inputs.key_columns import Reading
+from reticent.cohort.inputs.row_dates import Dates
+from reticent.cohort.inputs.visit_tables import repeated_ids
+from reticent.model.decision import REASONS
+from reticent.model.export import csv_header, csv_row, date_cells, last_cells, last_header
+from reticent.model.wording import facts_of
+from reticent.persistence.storage import SavedModel
+from reticent.records.audit.entries import Subject
+from reticent.schemas.features import ALWAYS_MISSING
+from reticent.schemas.notices import Notice
+from reticent.schemas.tables import TableOptions, TableResponse, TableRow
+from reticent.schemas.thresholds import parse_threshold
+from reticent.schemas.times import zoned
+from reticent.serving.notices import served
+from reticent.serving.predict.job import Answers, PredictionJob, check_visits
+from reticent.serving.settings import Settings
+from reticent.serving.uploads.tables import Limits, uploaded_blocks
+from reticent.text import fold
+from reticent.wording.cutoffs import for_patient
+from reticent.wording.notices import table_notices
+
+
+@dataclass(frozen=True)
+class Upload:
+    job: PredictionJob
+    ids: list[str]
+    """As ``reticent predict`` writes them: the id column's cells, or else the rows' numbers."""
+    as_of: Dates | None
+    notices: list[Notice]
+
+    def response(self, answers: Answers) -> TableResponse:
+        saved, thresholds = self.job.saved, self.job.thresholds
+        metadata, predictions = saved.model.metadata, answers.predictions
+        classes = Counter(prediction.predicted_class for prediction in predictions)
+        reasons = Counter(prediction.reason for prediction in predictions)
+        facts = facts_of(metadata, thresholds)
+        facts_at = cache(partial(for_patient, facts))
+        return TableResponse(
+            model=saved.name,
+            version=saved.version,
+            threshold=thresholds.common,
+            thresholds=thresholds.by_class(metadata.classes),
+            guarantee=saved.model.guarantee(thresholds),
+            patients=len(predictions),
+            answered={label: classes[label] for label in metadata.classes},
+            unanswered={reason: reasons[reason] for reason in REASONS if reason},
+            warned=sum(bool(prediction.warnings) for prediction in predictions),
+            warnings=served(self.notices, UPLOAD_OPTIONS)
+            + saved.model.notices(thresholds, suggest=self.job.suggest),
+            csv=self._csv(answers),
+            horizon=metadata.study.years_ahead,
+            names=facts.names,
+            reused=list(answers.reused),
+            rows=[
+                TableRow(
+                    name,
+                    made,
+                    p.predicted_class,
+                    p.reason,
+                    p.risk.probability if p.risk else None,
+                    facts_at(p.cutoffs).risk(p.risk.probability) if p.risk else None,
+                    len(p.warnings),
+                    p.visits_used,
+                    subject.as_of and zoned(subject.as_of),
+                    p.possible_classes,
+                    max(p.probabilities.values()) if p.probabilities else None,
+                    p.cutoffs,
+                )
+                for name, subject, p, made in zip(
+                    self.ids, self.job.subjects, predictions, answers.ids, strict=True
+                )
+            ],
+        )
+
+    def _csv(self, answers: Answers) -> str:
+        metadata, suggest = self.job.saved.model.metadata, self.job.suggest
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        last = last_header(metadata, dated=self.as_of is not None)
+        writer.writerow([*csv_header(suggest=suggest), "prediction_id", *last])
+        rows = zip(self.ids, answers.predictions, answers.ids, strict=True)
+        for row, (name, prediction, made) in enumerate(rows):
+            cells = csv_row(
+                replace(prediction, id=name), simulated=metadata.study.simulated, suggest=suggest
+            )
+            cells += [made, *last_cells(prediction, metadata), *date_cells(self.as_of, row)]
+            writer.writerow(cells)
+        return text.getvalue()
+
+
+def read_upload(
+    body: bytes, options: TableOptions, saved: SavedModel, settings: Settings
+) -> Upload:
+    """Read a table as ``reticent predict`` does, or raise ``ApiError``."""
+    most = settings.max_patients
+    if saved.model.predictor.refits:
+        most = min(most, settings.max_transductive_patients)
+    if options.suggest:
+        most = min(most, settings.max_explained)
+    reader = saved.model.inputs.tables
+    limits = Limits(settings.max_body_bytes, most, reader.joins_rows)
+    reading = Reading(
+        id_column=options.id,
+        date_column=options.date,
+        date_order=options.date_order,
+        decimal=options.decimal,
+        history=options.history,
+        no_id=options.no_id,
+        no_date=options.no_date,
+        recorded=True,
+    )
+    with uploaded_blocks(body, options, reader.names, limits) as blocks:
+        patients = reader.read(blocks, reading)
+    ids, values, histories, as_of = patients.whole()
+    limits.check_patients(len(ids))
+    # Or every "NA" would be one patient in the records.
+    names = [n if patients.id_column and fold(n) not in ALWAYS_MISSING else None for n in ids]
+    subjects = list(map(Subject, names, as_of or [None] * len(ids)))
+    unnamed = sum(subject.patient is None for subject in subjects)
+    thresholds = saved.model.thresholds(parse_threshold(options.threshold))
+    job = PredictionJob(
+        saved, values, subjects, thresholds, suggest=options.suggest, histories=histories
+    )
+    check_visits(job.earlier_visits, saved, settings.max_history)
+    notices = [table_notices.rows_without_id(unnamed)] if unnamed else []
+    if saved.model.metadata.history and not options.history:
+        notices += repeated_ids(ids)
+    return Upload(job, ids, as_of, patients.notices + notices)
