@@ -129,10 +129,10 @@ def test_the_page_says_higher_risk_and_names_the_next_test(page, zoned_server, z
     expect(answer).not_to_contain_text("Likely")
     predict(age=72, MMSE=25, tau="")
     expect(answer).to_contain_text("% chance of an answer")
-    predict(**{"Threshold for stable": 0.5})
+    predict(**{"Threshold for no dementia": 0.5})
     expect(page.locator(".error", has_text="must sum to at least 1")).to_be_visible()
     page.get_by_role("link", name="The model").click()
-    expect(page.get_by_role("region", name="Validation")).to_contain_text("Rule-in (converter)")
+    expect(page.get_by_role("region", name="Validation")).to_contain_text("Rule-in (dementia)")
     page.get_by_role("link", name="Safety").click()
     expect(page.get_by_role("heading", name="No accuracy alarm")).to_be_visible()
     assert errors == []

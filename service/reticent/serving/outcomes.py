@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
+from reticent.advice import UPLOAD_OPTIONS
 from reticent.errors import MOST_PROBLEMS, PatientError
 from reticent.records import Caller, Permission
 from reticent.records.audit.cases import Whose
@@ -22,6 +24,7 @@ from reticent.schemas.outcome_changes import OutcomeChanges, OutcomePreview
 from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
 from reticent.schemas.requests import Outcome, OutcomeReceipt, OutcomesResponse, PatientReceipt
 from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.notices import served
 from reticent.serving.service import Service
 from reticent.tables import Table
 
@@ -63,14 +66,15 @@ def attach_table(
     with _refusing():
         imported = import_outcomes(service.store, table, options, caller, meanings)
     _count(service, imported.statuses)
-    return imported
+    return replace(imported, warnings=served(imported.warnings, UPLOAD_OPTIONS))
 
 
 def preview_table(
     service: Service, table: Table, options: OutcomeTableOptions, caller: Caller
 ) -> OutcomePreview:
     options = _with_model(service, table, options, caller)
-    return preview_outcomes(service.store, table, options, caller, partial(_meaning, service))
+    found = preview_outcomes(service.store, table, options, caller, partial(_meaning, service))
+    return replace(found, warnings=served(found.warnings, UPLOAD_OPTIONS))
 
 
 def _with_model(

@@ -2,7 +2,7 @@
 
 import { call, failureNote, lacking, may } from "../lib/api.js";
 import { ask, button, disclosure, fill, h, table, warnings } from "../lib/dom.js";
-import { count, counted, hasDatedOutcomes } from "../lib/format.js";
+import { className, count, counted, hasDatedOutcomes } from "../lib/format.js";
 import { allValid, field, fileField, readFile, submitButton, textInput } from "./fields.js";
 import { reportLine, saidText } from "./outcome-form.js";
 import { refusal } from "./worklist.js";
@@ -70,6 +70,12 @@ const mayReplace = (number) =>
     no: "Go back",
   });
 
+/** What to type for an outcome, and what that means if the model has words for it. */
+function toType(model, word) {
+  const meaning = className(model, word);
+  return [h("code", word), meaning !== word && ` (${meaning})`];
+}
+
 function instructions(model) {
   const isDated = hasDatedOutcomes(model);
   const words = isDated ? ["event", "competing", "last_contact"] : model.classes;
@@ -77,7 +83,9 @@ function instructions(model) {
     "p",
     "Download the list, and choose in its column ",
     h("code", "outcome"),
-    ` one of: ${words.join(", ")}.`,
+    " one of: ",
+    words.map((word, n) => [n > 0 && ", ", isDated ? h("code", word) : toType(model, word)]),
+    ".",
     isDated && [" Put the day in ", h("code", "outcome_date"), "."],
     " To take a wrong outcome away, choose remove. A table of your own may have a column ",
     h("code", "patient"),
@@ -94,6 +102,13 @@ export function uploadForm(model, saved) {
   const format = field("Date format", textInput(), {
     hint: "Only if asked for, such as %d/%m/%Y.",
   });
+  const sheet = field("Sheet", textInput(), { hint: "Only if a workbook has several that fit." });
+  const encoding = field("Encoding", textInput(), { hint: "Only if asked for, such as cp1251." });
+  const more = h(
+    "details",
+    h("summary", "Options for reading the file"),
+    h("div.fields", sheet.element, encoding.element),
+  );
   const corrects = h("input", { type: "checkbox", onchange: () => file.control.value && check() });
   let turn = 0;
 
@@ -113,8 +128,9 @@ export function uploadForm(model, saved) {
     const wanted = begin();
     const { body, filename } = (allValid([file]) && (await readFile(file))) || {};
     if (!body || !wanted()) return;
-    const dates = format.read().value.trim();
-    const query = { filename, model: model.name, date_format: dates, correction: corrects.checked };
+    const query = { filename, model: model.name, correction: corrects.checked };
+    for (const [name, option] of Object.entries({ date_format: format, sheet, encoding }))
+      query[name] = option.read().value.trim();
     await preview({ method: "POST", query, body });
   }
 
@@ -139,6 +155,7 @@ export function uploadForm(model, saved) {
         changed > 0 && h("div.buttons", h("button.primary", { type: "button", onclick }, label)),
       );
     } catch (failure) {
+      more.open ||= failure.code === "invalid_table";
       if (wanted()) fill(said, trouble(failure, check));
     }
   }
@@ -161,7 +178,7 @@ export function uploadForm(model, saved) {
     }
   }
 
-  for (const { control } of [file, format]) control.addEventListener("input", () => begin());
+  for (const { control } of [file, format, sheet, encoding]) control.addEventListener("input", () => begin());
   return h(
     "form.card",
     { novalidate: true, "aria-label": "Upload outcomes", onsubmit: check },
@@ -171,6 +188,7 @@ export function uploadForm(model, saved) {
           instructions(model),
           file.element,
           format.element,
+          more,
           h("div.kinds", h("label", corrects, CORRECTS)),
           h("div.buttons", submitButton("Check the file")),
           said,

@@ -57,10 +57,9 @@ function movement(records, horizon) {
   ];
 }
 
-/** In the record's own labels, since the model may have others by now. */
-function stillPossible({ possible_classes: possible, reason }) {
+function stillPossible({ result: { possible_classes: possible, reason }, wording }) {
   const narrowed = possible && reason !== "class_withheld";
-  return narrowed ? possible.join("; ") : h("span.hint", "Any class");
+  return narrowed ? recordedClasses(wording, possible) : h("span.hint", "Any class");
 }
 
 /** A withdrawn prediction shows no answer here, where it could be taken for the patient's. */
