@@ -11,7 +11,7 @@ UPLOAD_OPTIONS = (
     *("sheet", "encoding", "decimal", "history"),
     *("id", "no-id", "date", "no-date", "date-order", "date-format"),
 )
-"""Flags that are also an upload's parameters. The page's field for each starts with its name."""
+"""Flags that are also an upload's parameters. The page asks, or has a field of that name."""
 
 QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 _FLAG_OR_COMMAND = re.compile(r"(?<![\w-])--(?P<flag>[a-z]+(?:-[a-z]+)*)|\breticent [a-z]")

@@ -52,6 +52,7 @@ EXCEPTIONS = (
     "To stop serving a model",  # a refused model's reason, which is served without it
     "--decimal . or --decimal ,",  # which has a public form of its own
     "or bounds = ",  # the second half of a message, which is tested whole below
+    ", or give --no-X",  # likewise; the flags that it makes are options
     "The default, --rule blend, allows",  # likewise the last sentence of a warning
 )
 
@@ -98,6 +99,7 @@ def test_no_reply_gains_warnings_unnoticed(server):
     schemas = server.client.get("/openapi.json").json()["components"]["schemas"]
     assert {name for name, schema in schemas.items() if "schemas/Notice'" in str(schema)} == {
         *("ImportedOutcomes", "ModelDetail", "Monitoring", "ShadowComparison", "TableResponse"),
+        "OutcomePreview",
         *("Alarms", "Erased"),  # which only state findings
     }
 
@@ -140,10 +142,10 @@ def test_an_http_caller_is_told_of_options_and_never_of_flags(server):
         query, accept = {"model": "clinic", **options}, {"Accept": "application/json"}
         return server.client.post("/predict/table", params=query, content=content, headers=accept)
 
-    accented = as_csv([patient | {"--id": "Zoë"}]).encode("cp1252")
+    accented = as_csv([patient | {"--sheet": "Zoë"}]).encode("cp1252")
     said = [notice["message"] for notice in upload(accented).json()["warnings"]]
     assert said[0].endswith("If accents look wrong, give another with the encoding option.")
-    assert "The model does not know these columns and ignores them: '--id'." in said
+    assert "The model does not know these columns and ignores them: '--sheet'." in said
     bound = patient | {"tau": "<0.6"}
     request = {"model": "clinic", "patients": [{"features": bound}]}
     for refused in (upload(as_csv([bound])), server.client.post("/predict", json=request)):
