@@ -77,6 +77,10 @@ def screens(page: Page) -> Iterator[str]:
                 yield name
 
     yield from examples({"positive": "answer", "undecided": "unpredictable"})
+    page.get_by_label("Patient id").fill("S-1")
+    page.locator(".features input").first.fill("70")
+    page.get_by_label("Patient id").fill("S-2")
+    yield "next-patient"
     press("A table", "link")
     ward = [
         {"id": f"W-{n}", "as_of": f"{1 + n % 12:02}/02/2025"} | features(rows[0])

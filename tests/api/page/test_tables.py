@@ -133,3 +133,4 @@ def test_a_patient_is_recorded_once_after_a_reload_unless_assessed_again(page, s
         expect(page.locator(".verdict")).to_be_visible()
         assert sum(r["patient"] is None for r in stored(site, model="clinic")) == count
         press(page, "Clear")
+        press(page, "Discard")

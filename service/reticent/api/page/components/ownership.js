@@ -13,7 +13,7 @@ const named = (owner) => (owner === null ? "a patient without an id" : `patient 
  */
 export function ownership(id, entries, changed) {
   const owners = new Map(); // null stands for a patient who was sent without an id
-  const element = h("div", { "aria-live": "polite" });
+  const element = h("div.across");
   let sentFor = null;
   let said = "";
 
@@ -35,7 +35,7 @@ export function ownership(id, entries, changed) {
       button("Clear them", clearOthers),
       button("Use them for this id", handOver),
     );
-    const words = h("p", `The marked entries were made for ${whose}.`);
+    const words = h("p", { role: "status" }, `The marked entries were made for ${whose}.`);
     fill(element, whose && h("div.note.caution.heading", words, choices));
   }
 

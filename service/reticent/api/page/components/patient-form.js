@@ -43,14 +43,13 @@ export function patientForm(model, { changed, submitted }) {
   const visits =
     model.history &&
     visitsForm(model, { id, date, changed: visitsEdited, replaced: () => entered(visits) });
-  const about = [id, date, ...thresholds.fields];
   const entries = [
     { key: "date", element: date.element, isFilled: date.isChosen, clear: () => date.choose(null) },
     ...[...features].map(([name, each]) => entryOf(`features.${name}`, each)),
     visits,
   ].filter(Boolean);
   const owners = ownership(id, entries, changed);
-  const all = [...about, ...features.values()];
+  const all = [id, date, ...thresholds.fields, ...features.values()];
   const exampleNote = h("div.note.heading", { hidden: true });
   const madeUp = new Set(); // the fields that still hold an example's value
   let [examples, occasion] = [0, Math.random()];
@@ -169,9 +168,11 @@ export function patientForm(model, { changed, submitted }) {
     exampleNote,
     h(
       "div.fields",
-      about.map((each) => each.element),
+      id.element,
+      date.element,
+      owners.element,
+      thresholds.fields.map((each) => each.element),
     ),
-    owners.element,
     h(
       "div.fields.features",
       [...features.values()].map((each) => each.element),
