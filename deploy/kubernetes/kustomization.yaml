@@ -21,3 +21,6 @@ configMapGenerator:
       - RETICENT_PRODUCTION=true
       # Each entry of the secret `reticent` is a file in /config.
       - RETICENT_RECORDS_FILE=/config/records-url
+      # To let people sign in, add oidc.toml and the client's secret to that secret.
+      # - RETICENT_OIDC=/config/oidc.toml
+      # - RETICENT_PUBLIC_URL=https://reticent.example.org

@@ -184,6 +184,8 @@ tests:
         values: 0+1x20 22+2x20
       - series: reticent_refusals_total{job="reticent", instance="b", cause="revoked"}
         values: 0+1x20 22+2x20
+      - series: reticent_refusals_total{job="reticent", instance="b", cause="ended_session"}
+        values: 0+9x40
     alert_rule_test:
       - {alertname: ReticentCredentialsRefused, eval_time: 20m, exp_alerts: []}
       - alertname: ReticentCredentialsRefused

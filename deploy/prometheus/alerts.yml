@@ -76,7 +76,8 @@ groups:
   - name: reticent-upkeep
     rules:
       - alert: ReticentCredentialsRefused
-        expr: sum by (job) (increase(reticent_refusals_total[10m])) > 30
+        # Each open tab meets the end of its session, and a shift's sessions end together.
+        expr: sum by (job) (increase(reticent_refusals_total{cause!="ended_session"}[10m])) > 30
         labels:
           severity: warning
         annotations:

@@ -1,5 +1,13 @@
 import pytest
 
+from tests.api.issuers import running_issuer
+
+
+@pytest.fixture
+def issuer(tmp_path):
+    with running_issuer(tmp_path) as server:
+        yield server
+
 
 @pytest.fixture
 def page(page):

@@ -27,6 +27,7 @@ from tests.support import OPERATOR, bearer, run, serving
 
 OPEN = re.compile(
     r"/fhir/metadata|/|/health/.*|/docs.*|/openapi.json|/static-offline-docs|/page(/.*)?"
+    r"|/auth/(session|sign-in|callback|sign-out|signed-out)"
 )
 REQUEST = {"model": "clinic", "patients": [{"features": {"age": 80, "mmse": 18, "sex": "male"}}]}
 ISSUER, PUBLIC = "https://ehr.example.org", "https://cds.example.org/reticent"

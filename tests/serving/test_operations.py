@@ -203,10 +203,8 @@ def test_behind_a_proxy_the_prefix_is_known_and_the_callers_address_is_logged(tm
     ) as server:
         client = server.client
         for prefix in ("", "/cds"):
-            assets = re.findall(r"""["'](/[^"']+)["']""", client.get(f"{prefix}/docs").text)
-            assert "/cds/openapi.json" in assets
-            for asset in assets:
-                assert client.get(prefix + asset.removeprefix("/cds")).status_code == 200
+            assets = re.findall(r'(?:src|href)="([^"]+)"', client.get(f"{prefix}/docs").text)
+            assert {client.get(f"{prefix}/{asset}").status_code for asset in assets} == {200}
         assert client.get("/openapi.json").json()["servers"] == [{"url": "/cds"}]
         assert client.get("/cds").headers["location"].endswith("/cds/")
         client.get("/cds/predictions", headers={"X-Forwarded-For": "192.0.2.7"})

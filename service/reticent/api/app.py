@@ -53,15 +53,14 @@ def create_app(settings: Settings) -> FastAPI:
         title="Reticent",
         version=version("reticent"),
         description=introduction(settings),
-        # ReDoc fetches its logo, and Swagger UI its validator badge, from other hosts.
-        redoc_url=None,
+        docs_url=None,  # routes/page.py serves it, with the Swagger UI that is mounted here
+        redoc_url=None,  # which fetches its logo from another host
         root_path=settings.root_path,
         # FastAPI would send addresses and errors, which can hold patients' values, to any
         # OpenTelemetry collector that the environment names.
         telemetry=dict.fromkeys(("auto_configure", "tracing", "metrics", "logs"), False),
         # As one flat list, /predict first: included routers are searched twice for each request.
         routes=[route for router in ROUTERS for route in router.routes],
-        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
     handle_errors(app)
     app.add_middleware(RequestTracking, logged=settings.log_format == "json")

@@ -12,11 +12,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from reticent.api.auth.authenticator import caller_of
+from reticent.api.auth.identity import caller_of
 from reticent.api.negotiation import FHIR, asks_for_fhir
 from reticent.ehr.fhir.conformance import operation_outcome
 from reticent.errors import MOST_PROBLEMS, HorizonError, StoreError, ThresholdError
-from reticent.records import ANONYMOUS
+from reticent.records import ANONYMOUS, Caller
 from reticent.serving.errors import ApiError, field_problem, invalid_field, invalid_request
 
 logger = logging.getLogger("reticent")
@@ -26,7 +26,9 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(ApiError)
     async def expected(request: Request, error: ApiError) -> Response:
         if error.status in (401, 403):
-            await _note_refusal(request, error)
+            known = request.scope.get("caller") or caller_of(request, ANONYMOUS)
+            caller, cause = request.scope.get("refusal", (known, error.body.error.code))
+            await note_refusal(request, caller, cause)
         return _response(request, error)
 
     @app.exception_handler(RequestValidationError)
@@ -57,10 +59,8 @@ def handle_errors(app: FastAPI) -> None:
     app.add_middleware(_LastResort)
 
 
-async def _note_refusal(request: Request, error: ApiError) -> None:
+async def note_refusal(request: Request, caller: Caller, cause: str) -> None:
     scope, service = request.scope, request.app.state.service
-    known = scope.get("caller") or caller_of(request, ANONYMOUS)
-    caller, cause = scope.get("refusal", (known, error.body.error.code))
     service.metrics.refusals.labels(cause).inc()
     await service.refusals.add(caller, f"{request.method} {scope['route'].path}", cause)
 

@@ -46,8 +46,8 @@ def introduction(settings: Settings) -> str:
         "means a first visit, and none means that they are unknown.\n"
         f"- Limits: {settings.max_patients:,} patients and {settings.max_body_bytes:,} bytes in "
         "a request.\n\n"
-        "Once the service has keys, this page names no model. To get the document with examples "
-        "for yours, fetch `openapi.json` with a key.\n\n"
+        "Once the service has keys, this page has examples only for the models that you may use. "
+        "To see them, choose Authorize and give a key, or sign in on the clinicians' page.\n\n"
         "This software has no clinical validation or regulatory approval."
     )
 

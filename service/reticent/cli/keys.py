@@ -10,6 +10,7 @@ import typer
 from reticent.cli.console import print_table, say
 from reticent.cli.options import Records
 from reticent.cli.records import open_store, operator
+from reticent.errors import ReticentError, quoted
 from reticent.records import Permission
 from reticent.schemas.times import now, read_time
 from reticent.study.durations import seconds_in
@@ -64,6 +65,22 @@ def revoke(name: Name, records: Records = None) -> None:
         revoke_key(store, name, operator())
     _wait_for_servers()
     print(f"Revoked {name}.")
+
+
+@keys.command("sign-out")
+def sign_out(
+    name: Annotated[str, typer.Argument(help="As the audit trail names them: oidc:a.okafor.")],
+    records: Records = None,
+) -> None:
+    """End a person's sessions on the page. Only their provider can keep them from signing in."""
+    from reticent.records.access.sessions import end_sessions_of
+
+    person = f"oidc:{name.removeprefix('oidc:')}"
+    with open_store(records) as store:
+        count = end_sessions_of(store, person, operator())
+    if not count:
+        raise ReticentError(f"Nobody is signed in as {quoted(person)}.")
+    print(f"Signed {visible(person)} out.")
 
 
 @keys.command("list")

@@ -223,6 +223,8 @@ Action = Literal[
     "acknowledge",
     "create_key",
     "revoke_key",
+    "sign_in",
+    "sign_out",
     "refuse",
     "backup",
     "restore",

@@ -21,6 +21,7 @@ SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 _Sample = tuple[str, list[str], float | None]
 _CAUSES = (
+    *("ended_session", "bad_sign_in", "stale_sign_in", "no_rights"),
     *("no_credential", "unknown_key", "revoked_key", "expired_key", "bad_token", "expired_token"),
     *("replayed_token", "forbidden", "foreign_host", "foreign_origin"),
 )

@@ -1,1 +1,1 @@
-"""Who is calling, and whether they may: keys, tokens, OpenID Connect, origins and rate limits."""
+"""Who is calling, and whether they may: keys, tokens, sign-in, origins and rate limits."""

@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 from anyio.to_thread import run_sync
 from starlette.requests import Request
 
-from reticent.api.auth.identity import Identity, RefusedError
+from reticent.api.auth.identity import Identity, RefusedError, caller_of, unauthorized
 from reticent.api.auth.key_sets import KeysUnavailableError
 from reticent.api.auth.oidc import Provider
+from reticent.api.auth.sign_in import SignIn
 from reticent.api.auth.tokens import Clients, issuer_of
 from reticent.errors import StoreError
 from reticent.records import ANONYMOUS, Caller, Grant, Permission
@@ -35,6 +36,9 @@ class Authenticator:
         self._settings, self._store = settings, store
         self._clients = Clients(settings)
         self._provider = Provider(settings.oidc) if settings.oidc else None
+        self.sign_in = None
+        if self._provider and (client := self._provider.settings.sign_in):
+            self.sign_in = SignIn(self._provider, client, settings, store)
         self._limit = RateLimit(settings.rate_limit)
         self._read_at, self._keys = time.monotonic(), read_keys(store)
         self._reading: asyncio.Task[StoreError | None] | None = None
@@ -60,16 +64,15 @@ class Authenticator:
             if str(error):
                 logger.warning("Refused a %s: %s.", "CDS Hooks token" if tokens else "token", error)
             request.scope["refusal"] = caller_of(request, error.name), error.cause
-            challenge = {"WWW-Authenticate": "Bearer"}
-            message = "A valid credential is needed."  # and no hint why
-            raise ApiError(401, "unauthorized", message, headers=challenge) from None
+            raise unauthorized() from None
         except KeysUnavailableError as error:
             later = {"Retry-After": "5"}
             raise ApiError(503, "keys_unavailable", str(error), headers=later) from None
         known = request.scope["caller"] = caller_of(request, name, grants)
         if (caller := known.having(*rights)) is None:
             needed = " or ".join(rights)
-            raise ApiError(403, "forbidden", f"This needs a key with the right {needed}.")
+            holder = "role" if name.startswith(("oidc:", "oidc-app:")) else "key"
+            raise ApiError(403, "forbidden", f"This needs a {holder} with the right {needed}.")
         if wait := self._limit.take(name):
             later = {"Retry-After": str(math.ceil(wait))}
             message = "This caller is over its rate limit."
@@ -88,9 +91,13 @@ class Authenticator:
             refuse_foreign_pages(request, self._settings)
             return _ANYONE
         if not credential:
+            if self.sign_in and self.sign_in.browsers.session_digest(request):
+                return await run_sync(self.sign_in.identify, request)
             raise RefusedError("no_credential")
         if self._provider and issuer_of(credential) == self._provider.issuer:
             return await run_sync(self._provider.identify, credential)
+        if self._provider and not tokens:
+            raise self._provider.stranger(issuer_of(credential))
         if not tokens:
             raise RefusedError("bad_token", "its issuer is not listed for this route")
         paths = (request.scope["raw_path"].decode("latin-1"), request.url.path)
@@ -120,12 +127,6 @@ class Authenticator:
             return error
         self._read_at = max(started, time.monotonic() - KEYS_CACHED_SECONDS / 2)
         return None
-
-
-def caller_of(request: Request, name: str, grants: tuple[Grant, ...] = ()) -> Caller:
-    client = request.scope.get("client")
-    address = client[0][:64] if client else None
-    return Caller(name, address, request.scope.get("request_id"), grants=grants)
 
 
 class RateLimit:

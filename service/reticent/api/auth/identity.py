@@ -8,10 +8,12 @@ from typing import NamedTuple, TypeVar
 
 import jwt
 from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
 
 from reticent.api.auth.key_sets import text_of
 from reticent.errors import ReticentError
-from reticent.records import ANONYMOUS, Grant
+from reticent.records import ANONYMOUS, Caller, Grant
+from reticent.serving.errors import ApiError
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -27,6 +29,17 @@ class RefusedError(Exception):
     def __init__(self, cause: str, message: str = "", name: str = ANONYMOUS) -> None:
         super().__init__(message)
         self.cause, self.name = cause, name
+
+
+def unauthorized() -> ApiError:
+    message = "A valid credential is needed."  # and no hint why
+    return ApiError(401, "unauthorized", message, headers={"WWW-Authenticate": "Bearer"})
+
+
+def caller_of(request: Request, name: str, grants: tuple[Grant, ...] = ()) -> Caller:
+    client = request.scope.get("client")
+    address = client[0][:64] if client else None
+    return Caller(name, address, request.scope.get("request_id"), grants=grants)
 
 
 @contextmanager
@@ -45,5 +58,5 @@ def read_toml(path: Path, schema: type[Schema]) -> Schema:
         raise ReticentError(f"{path.name} is not valid TOML: {error}.") from None
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        said = "; ".join(problems).replace("Value error, ", "")
+        said = "; ".join(problems).replace("Value error, ", "").removeprefix(": ")
         raise ReticentError(f"{path.name} is not valid. {said}.") from None

@@ -7,15 +7,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from ssl import create_default_context
 from typing import Any
 
-import httpx
 import jwt
 import orjson
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 
+from reticent.api.auth.fetching import MOST_BYTES, fetch
 from reticent.errors import ReticentError
 from reticent.tables.files import decode, read_bytes
 
@@ -29,8 +28,6 @@ _ALGORITHMS = {
 Keys = dict[str | None, jwt.PyJWK]
 
 _LEAST_RSA_BITS = 2048
-_MOST_BYTES = 2**20
-_FETCH_SECONDS = 3
 _FILE_SECONDS = 1
 _FRESH_SECONDS, _RETRY_SECONDS, _USABLE_SECONDS = 300, 5, 86_400
 
@@ -91,7 +88,7 @@ def claims_of(token: str, key: jwt.PyJWK, required: list[str], **expected: Any) 
 
 
 def text_of(path: Path) -> str:
-    return decode(read_bytes(path, _MOST_BYTES), path)
+    return decode(read_bytes(path, MOST_BYTES), path)
 
 
 def key_file(path: Path) -> KeySet:
@@ -113,33 +110,8 @@ def _keys_in_file(path: Path) -> Keys:
 
 def keys_at(url: str) -> Keys:
     """An issuer may publish keys of other kinds and for other uses, which are passed over."""
-    keys = _parsed(_fetch(url), url)
+    keys = _parsed(fetch(url), url)
     return {key.key_id: key for key in keys if _is_sound(key) and key.public_key_use != "enc"}
-
-
-def json_at(url: str) -> Any:
-    try:
-        return orjson.loads(_fetch(url))
-    except orjson.JSONDecodeError:
-        raise ReticentError(f"{url} is not JSON.") from None
-
-
-def _fetch(url: str) -> bytes:
-    """It follows no redirect, which could lead to a host that the operator has not listed."""
-    content, deadline = b"", time.monotonic() + _FETCH_SECONDS
-    plain, trusted = {"Accept-Encoding": "identity"}, create_default_context()
-    try:
-        with httpx.stream(
-            "GET", url, headers=plain, timeout=_FETCH_SECONDS, verify=trusted
-        ) as reply:
-            if reply.status_code != 200:
-                raise ReticentError(f"Cannot fetch {url}: its status is {reply.status_code}.")
-            for chunk in reply.iter_raw():
-                if len(content := content + chunk) > _MOST_BYTES or time.monotonic() > deadline:
-                    raise ReticentError(f"Cannot fetch {url}: it is too large or too slow.")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ReticentError(f"Cannot fetch {url}: {str(error) or type(error).__name__}.") from None
-    return content
 
 
 def _parsed(text: str | bytes, name: str) -> list[jwt.PyJWK]:

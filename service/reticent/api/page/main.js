@@ -1,4 +1,4 @@
-// Choosing a model and a view, and keeping up with the key and the version that is served.
+// Choosing a model and a view, and keeping up with the caller and the version that is served.
 
 import { unwatchAlarms, watchAlarms } from "./components/alarm-badge.js";
 import { field } from "./components/fields.js";
@@ -6,6 +6,7 @@ import { loadModel } from "./components/result.js";
 import { Failure, anotherKey, call, failureNote, learnRights, modelPath } from "./lib/api.js";
 import { ask, fill, h, warnings } from "./lib/dom.js";
 import { spanOf } from "./lib/format.js";
+import { isSignedOut, signOut } from "./lib/session.js";
 import { historyView } from "./views/history.js";
 import { modelView } from "./views/model.js";
 import { outcomesView } from "./views/outcomes.js";
@@ -146,7 +147,7 @@ async function open(wanted, years, before) {
 /** Reload a version that is no longer served. This is also how a revoked key is noticed. */
 async function renew() {
   const before = shown;
-  if (!before) return;
+  if (!before || isSignedOut()) return;
   const list = await call("models").catch(() => null);
   if (!list || shown !== before || document.hidden) return;
   const { name, version, horizon } = before.model;
@@ -191,6 +192,21 @@ addEventListener("keygiven", () => {
   clearScreen();
   open(setAside?.model.name ?? wantedModel(), setAside?.model.horizon, setAside);
 });
+addEventListener("personleft", () => {
+  clearScreen();
+  setAside = null;
+});
+async function leave() {
+  if (await signOut()) return;
+  const failed = "The service could not be reached, so you are not signed out. Try again.";
+  if (isSignedOut()) fill(byId("door-error"), failed);
+  else fill(status, h("p.note.failure", { role: "alert" }, failed)).scrollIntoView();
+}
+byId("sign-out").addEventListener("click", async () => {
+  const text = "The values that you typed, and any worklist, will be discarded.";
+  if (!hasWork() || (await ask({ title: "Sign out?", text, yes: "Discard and sign out" }))) leave();
+});
+byId("door-leave").addEventListener("click", leave);
 document.addEventListener("visibilitychange", renew);
 setInterval(renew, CHECK_EVERY_MS);
 showView();

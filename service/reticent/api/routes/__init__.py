@@ -1,6 +1,15 @@
 """The routes, by subject. Each hands its work to the layers below."""
 
-from reticent.api.routes import ehr, health, models, page, predictions, records, withdrawals
+from reticent.api.routes import (
+    ehr,
+    health,
+    models,
+    page,
+    predictions,
+    records,
+    sign_in,
+    withdrawals,
+)
 
 ROUTERS = (
     predictions.router,
@@ -19,5 +28,6 @@ ROUTERS = (
     models.monitoring_router,
     health.router,
     health.metrics_router,
+    sign_in.router,
     page.router,
 )

@@ -33,6 +33,14 @@ async def shell() -> FileResponse:
     return FileResponse(_FOLDER / "index.html", headers=_HEADERS, media_type="text/html")
 
 
+@router.get("/docs")
+async def reference() -> FileResponse:
+    """Swagger UI sets styles and HTML as it goes, so it cannot have the page's whole policy."""
+    policy = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+    headers = _HEADERS | {"Content-Security-Policy": policy}
+    return FileResponse(_FOLDER / "docs.html", headers=headers, media_type="text/html")
+
+
 @router.get("/page/{name:path}")
 async def asset(name: str) -> FileResponse:
     if (path := _ASSETS.get(name)) is None:

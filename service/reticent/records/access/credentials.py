@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, delete, insert, select, update
 
@@ -15,7 +15,7 @@ from reticent.records.access.log import write_access
 from reticent.records.db.ids import digest_of
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
-from reticent.records.db.tables import api_keys, keyed_requests, spent_tokens
+from reticent.records.db.tables import api_keys, keyed_requests, sessions, spent_tokens
 from reticent.schemas.times import now, zoned
 
 KEY_PREFIX = "rtc_"
@@ -126,3 +126,5 @@ def forget_expired(store: Store) -> None:
     with store.writing() as connection:
         for table in (spent_tokens, keyed_requests):
             connection.execute(delete(table).where(table.c.expires < now()))
+        # An ended session is kept for a day, since its person may yet sign out at the provider.
+        connection.execute(delete(sessions).where(sessions.c.expires < now() - timedelta(days=1)))

@@ -3,6 +3,7 @@
 import { call, may, modelPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
+import { isSignedOut } from "../lib/session.js";
 
 const CHECK_EVERY_SECONDS = 10;
 const badge = document.getElementById("open-alarms");
@@ -38,7 +39,7 @@ function receive(whose, turn, { alarms }) {
 /** After a failure, the badge keeps its last count. */
 async function check(query) {
   const [mine, turn] = [watched, ++asked];
-  if (!mine || document.hidden) return;
+  if (!mine || document.hidden || isSignedOut()) return;
   await call(modelPath(mine.model.name, "/alarms"), { query }).then(
     (reply) => receive(mine, turn, reply),
     (failure) => mine.list.fail(failure, check),

@@ -2,6 +2,14 @@
 
 import { button, fill, h } from "./dom.js";
 import { askForKey, currentKey, loseKey } from "./key.js";
+import {
+  beginSession,
+  isSessionKnown,
+  isSignedOut,
+  personHeader,
+  signedInAgain,
+  usesSignIn,
+} from "./session.js";
 
 const PATIENCE_MS = 120_000;
 
@@ -16,8 +24,9 @@ function inWords(response, error) {
   const seconds = Number(response.headers.get("Retry-After"));
   const later = seconds ? `in ${seconds} second${seconds === 1 ? "" : "s"}` : "in a moment";
   const detail = error?.message ?? "";
-  if (response.status === 401) return "This service needs an API key.";
-  if (error?.code === "forbidden") return `Your key does not allow this. ${detail}`;
+  const [needed, yours] = usesSignIn() ? ["you to sign in", "account"] : ["an API key", "key"];
+  if (response.status === 401) return `This service needs ${needed}.`;
+  if (error?.code === "forbidden") return `Your ${yours} does not allow this. ${detail}`;
   if (response.status === 429) return `There have been too many requests. Try again ${later}.`;
   if (response.status >= 500) {
     return `The service cannot answer just now. ${detail} Try again ${later}.`;
@@ -33,7 +42,7 @@ async function send(address, { headers, ...request }, key, file) {
       ...request,
       headers: {
         Accept: "application/json",
-        ...(key && { Authorization: `Bearer ${key}` }),
+        ...(key ? { Authorization: `Bearer ${key}` } : personHeader()),
         ...headers,
       },
     });
@@ -41,6 +50,16 @@ async function send(address, { headers, ...request }, key, file) {
   } catch {
     throw new Failure("The service could not be reached. Check the connection and try again.");
   }
+}
+
+/** A request that meets the end of a session waits, and is sent when its person is back. */
+async function sendSignedIn(address, request, file) {
+  if (!isSignedOut()) {
+    const [response, content] = await send(address, request, null, file);
+    if (response.status !== 401) return [response, content];
+  }
+  await signedInAgain();
+  return send(address, request, null, file);
 }
 
 function parsed(text) {
@@ -62,11 +81,13 @@ export async function call(path, { query = {}, json, file = false, ...request } 
     Object.assign(request, { method: "POST", body: JSON.stringify(json), headers });
   }
   const key = currentKey();
-  const [response, content] = await send(address, request, key, file);
+  const [response, content] = await (usesSignIn()
+    ? sendSignedIn(address, request, file)
+    : send(address, request, key, file));
   if (response.ok && file) return content;
   const body = parsed(content);
   if (response.ok && body) return body;
-  if (response.status === 401 && key === currentKey()) loseKey();
+  if (response.status === 401 && !usesSignIn() && key === currentKey()) loseKey();
   throw new Failure(inWords(response, body?.error), { ...body?.error, status: response.status });
 }
 
@@ -77,7 +98,8 @@ export const onceOnly = () => ({
 
 export const modelPath = (name, part = "") => `models/${encodeURIComponent(name)}${part}`;
 
-export const anotherKey = (label = "Use another key") => button(label, () => askForKey());
+export const anotherKey = (label = "Use another key") =>
+  !usesSignIn() && button(label, () => askForKey());
 
 /** A part that is fetched on its own, so that its failure leaves the rest of its view. */
 export function fetched(parts) {
@@ -110,6 +132,7 @@ export function failureNote(failure, retry) {
 let [name, rights] = [null, []];
 
 export async function learnRights() {
+  if (!isSessionKnown()) await beginSession(await call("auth/session"));
   ({ name, rights } = await call("me"));
 }
 
@@ -120,6 +143,6 @@ export const isMe = (caller) => caller === name;
 export const lacking = (task, ...wanted) =>
   h(
     "div.note.stack",
-    h("p", `${task} needs a key with the right ${wanted.join(" or ")}.`),
+    h("p", `${task} needs a ${usesSignIn() ? "role" : "key"} with the right ${wanted.join(" or ")}.`),
     h("div", anotherKey()),
   );
