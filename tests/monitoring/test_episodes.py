@@ -20,6 +20,7 @@ from reticent.monitoring.report import monitor
 from reticent.persistence.storage import load_model
 from reticent.records.alarms import LaterAlarmError, acknowledge_alarm, list_alarms
 from reticent.records.audit.outcomes import Report, attach
+from reticent.records.audit.withdrawals import reinstate, withdraw
 from reticent.records.db.store import Store
 from reticent.records.db.tables import metadata
 from reticent.records.maintenance.health import read_status
@@ -268,6 +269,10 @@ def test_an_earlier_version_is_read_again_only_when_its_records_change(store, tm
     erase_patient(store, "2-000", OPERATOR, tmp_path / "models")
     assert found() == []
     site.report()
+    assert (found(), found()) == (old, [])
+    withdraw(store, site.entries[1].id, "The wrong patient.", OPERATOR)
+    assert (found(), found()) == (old, [])
+    reinstate(store, site.entries[1].id, OPERATOR)
     assert (found(), found()) == (old, [])
     erase_patient(store, "1-000", OPERATOR, tmp_path / "models")
     assert (found(), found()) == (old, [])

@@ -17,7 +17,7 @@ from reticent.records import Caller
 from reticent.records.access.log import write_access
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
-from reticent.records.db.tables import alarms, is_open
+from reticent.records.db.tables import alarms, is_open, reports
 from reticent.schemas.monitoring import Alarm, AlarmKind, Cause, Monitoring, RaisedAlarm
 from reticent.schemas.times import now, zoned
 
@@ -190,6 +190,7 @@ def _unnamed(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Row[*tuple[Any, ...]
 def merge_alarms(store: Store, theirs: Collection[Mapping[str, Any]]) -> None:
     """What was acknowledged, cleared or replaced on either side is so on both."""
     with store.writing() as connection:
+        connection.execute(update(reports).values(restored=None))  # so that they are made again
         insert_missing(connection, alarms, list(theirs))
         query = select(alarms).order_by(_A.time, _A.id).with_for_update()
         ours = {row.id: row for row in connection.execute(query)}

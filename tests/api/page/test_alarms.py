@@ -71,6 +71,9 @@ def test_alarms_come_to_an_open_page_and_leave_its_notes_alone(page, site):
         (grown,) = (each for each in client.alarms("clinic") if not each.acknowledged)
         accuracy.get_by_role("button", name="Acknowledge").click()
         expect(accuracy.get_by_role("alert")).to_contain_text("has found more")
+        accuracy.get_by_role("button", name="Acknowledge").hover()
+        page.mouse.down(click_count=2)  # the rest of a double click acknowledges nothing
+        page.mouse.up(click_count=2)
         expect(page.get_by_role("row", name="The codes were wrong.")).to_be_visible()
         page.clock.resume()
         assert_accessible(page)

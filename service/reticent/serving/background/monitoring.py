@@ -1,6 +1,7 @@
 """Monitoring and shadow versions inside a server, where they must not crowd out predictions."""
 
 import asyncio
+import logging
 import math
 import time
 from collections import defaultdict
@@ -27,6 +28,8 @@ from reticent.serving.errors import ApiError
 from reticent.serving.registry.models import ModelRegistry
 from reticent.wording.notices import operations
 
+logger = logging.getLogger("reticent")
+
 Tracker = TypeVar("Tracker", VersionMonitor, ShadowMonitor)
 _Key = tuple[str, str, float | None]
 """A model, a version, and a horizon unless the report is of them all."""
@@ -35,7 +38,7 @@ _FEW_RECORDS = 5_000
 _WORTH_WAITING_FOR = 50_000
 _PATIENCE_SECONDS, _SHADOW_PATIENCE_SECONDS = 1.5, 20
 _STORED_FOR = timedelta(minutes=10)
-_STATEMENT_SECONDS = 60
+_STATEMENT_SECONDS, _ROUND_SECONDS = 60, 10
 _OTHERS_PER_MODEL = 3  # trackers beside the served version's: of earlier ones, and of one horizon
 
 # What a helper process keeps between calls, so that each reads only the records since the last.
@@ -138,15 +141,19 @@ class MonitoringCache:
         """If a step fails, the report's time shows that it is old."""
         with suppress(ReticentError, OSError):
             await self._flight(name, self._registry.current(name).version, None).next_run()
-        with suppress(ReticentError, OSError):
-            await self._rounds(name).next_run()
+        # A long round goes on alone, so that the served version keeps its turns.
+        with suppress(ReticentError, OSError, TimeoutError):
+            async with asyncio.timeout(_ROUND_SECONDS):
+                await self._rounds(name).next_run()
 
     async def _judge_earlier(self, name: str) -> None:
         """One at a time, and only those whose records have changed."""
         store, served = self._store, self._registry.current(name)
         for version in await asyncio.to_thread(self._earlier(name).outdated, served.version):
-            with suppress(ApiError):  # one that no longer loads
+            try:
                 await self._flight(name, version, None).next_run()
+            except ApiError as error:  # such as one that no longer loads
+                _warn_once(operations.version_not_monitored(version, str(error)).message)
         self._alarmed[name] = await asyncio.to_thread(versions_with_open_alarms, store, name)
         for version in self._watched(served):  # which another worker may have judged
             if kept := await asyncio.to_thread(kept_report, store, name, version):
@@ -191,6 +198,11 @@ class Shadows:
             cause = error if isinstance(error, ModelError) else f"{type(error).__name__}."
             message = f"The shadow of {name!r} failed: {cause}"
             raise ApiError(503, "shadow_failed", message) from None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logger.warning("%s", message)
 
 
 def _monitor_version(

@@ -93,7 +93,7 @@ def report_not_current(made: datetime) -> str:
 
 @coded
 def version_not_monitored(version: str, cause: str) -> str:
-    return f"Version {version} has new records, which cannot raise an alarm until it loads. {cause}"
+    return f"Version {version} has new records, which could not be judged. {cause}"
 
 
 @coded

@@ -45,6 +45,11 @@ function alarmForm(model, first, dismiss) {
   note.control.addEventListener("input", () => drafts.set(key, note.control.value));
   const [title, about, said] = [h("h3"), h("p"), h("div")];
   const buttons = h("div.buttons", submitButton("Acknowledge"));
+  // By the second click of a double one, another alarm's button may be under the pointer.
+  buttons.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+  note.control.addEventListener("keydown", (event) => {
+    if (event.repeat && event.key === "Enter") event.preventDefault();
+  });
   const tell = (text) => fill(said, h("p.note", { role: "alert" }, text));
 
   function submit(event) {
