@@ -27,13 +27,15 @@ _NODE_PACKAGES = ("openapi-typescript@7", "openapi-fetch@0.14", "typescript@5")
 def calls(prediction: str, version: str) -> dict[str, dict]:
     """What each operation needs beyond a model's name. Optional fields are left out on purpose."""
     said = {"card": prediction, "outcome": "accepted", "outcomeTimestamp": "2020-01-01T00:00:00Z"}
+    reported = {"body": {"outcomes": [{"prediction_id": prediction, "outcome": "stable"}]}}
+    table = {"file": f"prediction_id,outcome\n{prediction},stable\n"}
     return {
         "predict": {"body": {"patients": [{"features": {"age": 80, "mmse": 18}}]}},
         "predict_table": {"file": as_csv(newcomers(3, 2))},
-        "report_outcomes": {
-            "body": {"outcomes": [{"prediction_id": prediction, "outcome": "stable"}]}
-        },
-        "report_outcome_table": {"file": f"prediction_id,outcome\n{prediction},stable\n"},
+        "report_outcomes": reported,
+        "preview_outcomes": reported,
+        "report_outcome_table": table,
+        "preview_outcome_table": table,
         "assess_bundle": {"body": bundle(*person())},
         "read_bundle": {"body": bundle(*person())},
         "call_service": {"body": call(*person())},

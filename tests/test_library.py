@@ -15,13 +15,14 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     assert reticent.__all__ == [
         "Access", "ChartCohort", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined",
         "Effect", "Equation", "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk",
-        "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
-        "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PatientReceipt",
-        "PredictResponse", "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record",
-        "RecordedPrediction", "Report", "ReticentClassifier", "ReticentError", "Risk", "Scoring",
-        "ServiceError", "Sets", "ShadowComparison", "Source", "StudyError", "TableResponse",
-        "Wording", "Zones", "cohort_from_charts", "evaluate", "inspect", "load", "score_charts",
-        "train", "validate",
+        "ImportedOutcomes", "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError",
+        "ModelSummary", "Monitoring", "NextTest", "Notice", "OutcomePreview", "OutcomeReceipt",
+        "PairDetail", "PatientError", "PatientReceipt", "PredictResponse", "Prediction",
+        "Prevalence", "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction", "Report",
+        "ReticentClassifier", "ReticentError", "Risk", "Scoring", "ServiceError", "Sets",
+        "ShadowComparison", "Source", "StudyError", "TableResponse", "WithdrawalReceipt", "Wording",
+        "Zones", "cohort_from_charts", "evaluate", "inspect", "load", "score_charts", "train",
+        "validate",
     ]  # fmt: skip
     members = [name for name, _ in inspect.getmembers(reticent.Model) if name[0] != "_"]
     assert members == [

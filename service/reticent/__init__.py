@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     )
     from reticent.schemas.monitoring import Declined, Monitoring, RaisedAlarm, ShadowComparison
     from reticent.schemas.notices import Notice
+    from reticent.schemas.outcome_changes import OutcomePreview
     from reticent.schemas.predictions import (
         Cutoffs,
         Explanation,
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
         Wording,
     )
     from reticent.schemas.publication import Effect, Equation
-    from reticent.schemas.records import Access, Record
+    from reticent.schemas.records import Access, ImportedOutcomes, Record, WithdrawalReceipt
     from reticent.schemas.requests import (
         OutcomeReceipt,
         PatientReceipt,
@@ -60,13 +61,13 @@ __version__: str
 __all__ = [
     "Access", "ChartCohort", "Client", "Cutoffs", "CutoffsOfGroup", "DataError", "Declined",
     "Effect", "Equation", "Explanation", "Figures", "GroupFigures", "Guarantee", "HorizonRisk",
-    "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError", "ModelSummary", "Monitoring",
-    "NextTest", "Notice", "OutcomeReceipt", "PairDetail", "PatientError", "PatientReceipt",
-    "PredictResponse", "Prediction", "Prevalence", "RaisedAlarm", "Recalibrated", "Record",
-    "RecordedPrediction", "Report", "ReticentClassifier", "ReticentError", "Risk", "Scoring",
-    "ServiceError", "Sets", "ShadowComparison", "Source", "StudyError", "TableResponse", "Wording",
-    "Zones", "cohort_from_charts", "evaluate", "inspect", "load", "score_charts", "train",
-    "validate",
+    "ImportedOutcomes", "Inspection", "LeftOut", "Model", "ModelDetail", "ModelError",
+    "ModelSummary", "Monitoring", "NextTest", "Notice", "OutcomePreview", "OutcomeReceipt",
+    "PairDetail", "PatientError", "PatientReceipt", "PredictResponse", "Prediction", "Prevalence",
+    "RaisedAlarm", "Recalibrated", "Record", "RecordedPrediction", "Report", "ReticentClassifier",
+    "ReticentError", "Risk", "Scoring", "ServiceError", "Sets", "ShadowComparison", "Source",
+    "StudyError", "TableResponse", "WithdrawalReceipt", "Wording", "Zones", "cohort_from_charts",
+    "evaluate", "inspect", "load", "score_charts", "train", "validate",
 ]  # fmt: skip
 _MODULES = {
     "Client": "client",
@@ -76,7 +77,7 @@ _MODULES = {
 _MODULES |= dict.fromkeys(("Model", "cohort_from_charts", "inspect", "load", "train"), "library")
 _MODULES |= dict.fromkeys(("Report", "evaluate", "validate"), "reporting")
 _SCHEMAS = "predictions notices validation publication tables group_figures models monitoring"
-_SCHEMAS += " records requests charts"
+_SCHEMAS += " records requests charts outcome_changes"
 
 
 def __getattr__(name: str) -> Any:
