@@ -10,7 +10,7 @@ import pytest
 from reticent.cohort.inputs.histories import Earlier, Histories
 from reticent.persistence.storage import load_model
 from reticent.records.audit.entries import Batch, Subject, add_batches, make_entries
-from reticent.records.audit.import_export import export_csv
+from reticent.records.audit.export import export_csv
 from reticent.records.audit.lookup import Selection, page_of
 from reticent.records.db.store import Store
 from reticent.records.maintenance.merge import merge_records
@@ -73,7 +73,7 @@ def test_visits_that_were_counted_in_hours_keep_their_times(store, saved):
 
 
 def test_a_history_too_long_for_a_spreadsheets_cell_is_named(store, saved, monkeypatch):
-    monkeypatch.setattr("reticent.records.audit.import_export._LONGEST_CELL", 100)
+    monkeypatch.setattr("reticent.records.audit.export._LONGEST_CELL", 100)
     add_three(store, saved)
     assert exported(store)[0] == "2 visits, too long for a cell. Look the prediction up by its id."
 

@@ -13,7 +13,7 @@ from reticent.records.audit.cases import Whose
 from reticent.records.audit.chart_outcomes import ChartOutcome, note_export, report_charts
 from reticent.records.audit.classes import ClassColumns, stored_classes
 from reticent.records.audit.entries import Batch, Entry, add_batches, add_large_batch
-from reticent.records.audit.import_export import export_csv
+from reticent.records.audit.export import export_csv
 from reticent.records.audit.lookup import Selection, find_record, show_outcomes
 from reticent.records.audit.meanings import Meaning, _death_in_charts, _death_in_study
 from reticent.records.audit.outcome_tables import import_outcomes

@@ -10,7 +10,7 @@ from reticent.outcomes.classes import SeveralClasses
 from reticent.persistence.storage import load_model
 from reticent.records.audit.classes import class_columns
 from reticent.records.audit.entries import Batch, add_batches
-from reticent.records.audit.import_export import export_csv
+from reticent.records.audit.export import export_csv
 from reticent.records.audit.lookup import Selection, find_record, page_of
 from reticent.records.audit.outcome_tables import import_outcomes
 from reticent.records.audit.outcomes import Report, attach

@@ -15,7 +15,7 @@ from reticent.records.access.log import read_accesses
 from reticent.records.audit.cases import Whose
 from reticent.records.audit.chart_outcomes import ChartOutcome, report_charts
 from reticent.records.audit.entries import Batch, Claim, add_batches, add_large_batch
-from reticent.records.audit.import_export import export_csv
+from reticent.records.audit.export import export_csv
 from reticent.records.audit.lookup import Selection, find_record, page_of, revision_of
 from reticent.records.audit.outcomes import Report, attach
 from reticent.records.audit.withdrawals import NoSuchPredictionError, reinstate, withdraw

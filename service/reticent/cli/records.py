@@ -111,7 +111,7 @@ def export(
     records: Records = None,
 ) -> None:
     """Write predictions as CSV that is safe to open in a spreadsheet."""
-    from reticent.records.audit.import_export import export_csv
+    from reticent.records.audit.export import export_csv
     from reticent.records.audit.lookup import Selection
 
     with open_store(records) as store:

@@ -13,7 +13,7 @@ from reticent.api.routing import BINARY, CurrentCaller, CurrentService, errors, 
 from reticent.records import Caller, Permission
 from reticent.records.access.log import read_accesses
 from reticent.records.audit.charts import show_declines
-from reticent.records.audit.import_export import export_csv
+from reticent.records.audit.export import export_csv
 from reticent.records.audit.lookup import (
     Selection,
     has_more_than,
