@@ -143,6 +143,13 @@ def test_an_emptied_row_is_said_to_keep_its_outcome(sqlite):
         preview(sqlite, table((b, "remove", 2019)))
 
 
+def test_an_id_that_a_spreadsheet_changed_is_named_with_its_row(sqlite):
+    patients(sqlite, ["a", "007"])
+    rows = table(("a", "event", 2018), ("7", "event", 2018), by="patient")
+    (warning,) = preview(sqlite, rows).warnings
+    assert f"no prediction by the model up to that date: {rows.row_numbers[1]}." in warning.message
+
+
 def test_a_preview_shows_the_records_only_to_a_reader_and_is_logged(sqlite):
     (a,) = patients(sqlite, "a")
     tell(sqlite, "event", 2019)

@@ -39,7 +39,7 @@ _NOTHING_IMPORTED = "Nothing was imported."
 _LONGEST_ID = 256
 _HINTS = Hints(
     order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
-    numbers="An outcome's time is the day that it happened.",
+    numbers="If these are a spreadsheet's day numbers, format the column as dates.",
     form="For another form, give --date-format.",
 )
 
@@ -101,6 +101,8 @@ def _read(
 ) -> _Rows:
     patient_column, date_column = options.patient or "patient", _date_column(table, options)
     by_patient = options.patient or (table.find(patient_column) and not table.find(options.id))
+    if not (by_patient or table.find(options.id)):
+        table.require([options.id, patient_column])  # either would do
     needed = (patient_column if by_patient else options.id, options.target, options.date)
     table.require([name for name in needed if name])
     ids = [""] * len(table) if by_patient else _texts(table, options.id)
@@ -217,7 +219,8 @@ def _counts(statuses: Sequence[Status]) -> dict[str, int]:
 
 def _warnings(store: Store, rows: _Rows, caller: Caller) -> list[Notice]:
     warnings = []
-    if unmatched := count_covered(store, rows.reports).count(0):
+    covered = zip(rows.numbers, count_covered(store, rows.reports), strict=True)
+    if unmatched := [number for number, count in covered if not count]:
         warnings.append(record_notices.no_earlier_prediction(unmatched))
     if kept := _blank_with_outcomes(store, rows, caller):
         warnings.append(record_notices.blank_keeps_outcome(kept, REMOVE))

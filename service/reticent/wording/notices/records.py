@@ -4,19 +4,26 @@ from collections.abc import Sequence
 
 from reticent.wording.notices import coded
 
+_MOST_ROWS = 20
+
 
 @coded
-def no_earlier_prediction(count: int) -> str:
+def no_earlier_prediction(rows: Sequence[int]) -> str:
     return (
-        f"Outcomes whose patient has no prediction by the model up to that date: {count}. They are "
-        "kept for predictions that are back-dated later. Check the patients' ids and the dates."
+        f"Rows whose patient has no prediction by the model up to that date: {_listed(rows)}. The "
+        "outcomes are kept for predictions that are back-dated later. Check the dates and the "
+        "patients' ids, which a spreadsheet may have changed, as from 007 to 7."
     )
 
 
 @coded
 def blank_keeps_outcome(rows: Sequence[int], word: str) -> str:
-    more = f" and {len(rows) - 20:,} more" if len(rows) > 20 else ""
     return (
-        f"Rows that are empty, but have an outcome on record: {', '.join(map(str, rows[:20]))}"
-        f'{more}. It stays. To take it away, write "{word}" as the outcome.'
+        f"Rows that are empty, but have an outcome on record: {_listed(rows)}. It stays. To take "
+        f'it away, write "{word}" as the outcome.'
     )
+
+
+def _listed(rows: Sequence[int]) -> str:
+    shown, more = ", ".join(map(str, rows[:_MOST_ROWS])), len(rows) - _MOST_ROWS
+    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -26,7 +26,7 @@ function changeRow(model, { row, patient, standing, replaces, ...said }) {
 }
 
 function changeList(model, changes) {
-  const element = h("div.stack");
+  const element = h("div.stack.changes");
   function show(most) {
     const rows = changes.slice(0, most).map((change) => changeRow(model, change));
     fill(
