@@ -34,8 +34,8 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]
     assert calls == [
         "accesses", "acknowledge", "alarms", "close", "declined", "effects", "equation", "model",
-        "models", "monitoring", "predict", "predict_table", "record", "records",
-        "report_outcomes", "report_patients", "shadow",
+        "models", "monitoring", "predict", "predict_table", "record", "records", "reinstate",
+        "report_outcomes", "report_patients", "shadow", "withdraw",
     ]  # fmt: skip
     parts = [name for name in vars(reticent.Report) if name[0] != "_"]
     assert parts == [

@@ -75,6 +75,8 @@ def test_a_prediction_is_whole_in_the_store_when_the_reply_arrives(clients, pati
         "outcome_source": None,
         "outcome_resource": None,
         "outcome_waiting": False,
+        "withdrawn": False,
+        "withdrawals": [],
         "example": False,
         "wording": None,
         "history": None,

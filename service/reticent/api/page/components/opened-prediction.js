@@ -3,7 +3,7 @@
 import { button, h } from "../lib/dom.js";
 import { reviewPane } from "./result.js";
 
-/** `changed` hears of an outcome that is saved in it. */
+/** `changed` hears of an outcome or a withdrawal that is saved in it. */
 export function openedPrediction(changed) {
   const stateOf = (record) => JSON.stringify([record.outcome_history, record.withdrawals]);
   let [record, typing, own] = [null, false, false];
@@ -55,5 +55,5 @@ export function openedPrediction(changed) {
   }
 
   const id = () => record?.prediction_id;
-  return { element: pane.element, id, open, close, follow, renewUnnamed, ownChange };
+  return { element: pane.element, id, open, close, follow, renewUnnamed };
 }

@@ -27,7 +27,7 @@ function bareRecord({ patient, time, model, version, result, wording, ...record 
   );
 }
 
-/** Return a pane, and what opens a prediction in it. `saved` hears of a change to an outcome. */
+/** Return a pane, and what opens a prediction in it. `saved` hears of an outcome or a withdrawal. */
 export function reviewPane(invitation, saved) {
   const pane = resultPane("Prediction", invitation);
   const back = h("div.back", button("Back to the list", toList));
@@ -58,7 +58,7 @@ export function reviewPane(invitation, saved) {
         record.model !== chosen &&
         h("p.note", `This prediction is by the model ${record.model}, not ${chosen}.`);
       const parts = toRecord ? [outcome, sheet] : [sheet, outcome];
-      (quietly ? pane.update : pane.show)(other, withdrawable(record, sheet, parts), back);
+      (quietly ? pane.update : pane.show)(other, withdrawable(record, sheet, parts, saved), back);
       return record;
     } catch (failure) {
       if (wanted()) pane.show(failureNote(failure, () => open(id, { toRecord })), back);

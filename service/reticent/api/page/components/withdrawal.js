@@ -30,8 +30,11 @@ const line = ({ time, caller, reason, undone, undone_by: by }) =>
 const history = (withdrawals) =>
   withdrawals.length > 0 && h("ol.tests", { "aria-label": "Withdrawals" }, withdrawals.map(line));
 
-/** Show a prediction's `parts` while it counts. Once it is withdrawn, a notice takes their place. */
-export function withdrawable(record, sheet, parts) {
+/**
+ * Show a prediction's `parts` while it counts. Once it is withdrawn, a notice takes their place,
+ * with its `sheet` folded away. `changed` hears of what is done here.
+ */
+export function withdrawable(record, sheet, parts, changed) {
   const { prediction_id: id, patient } = record;
   const whose = patient ? ` for patient ${patient}` : "";
   const element = h(
@@ -43,6 +46,7 @@ export function withdrawable(record, sheet, parts) {
   async function send(action, json) {
     try {
       announce(await call(`predictions/${id}/${action}`, { json }));
+      changed?.();
       element.focus({ preventScroll: true });
       element.firstElementChild.scrollIntoView({ block: "nearest" });
     } catch (failure) {
@@ -99,7 +103,7 @@ export function withdrawable(record, sheet, parts) {
       history(withdrawals),
       terms([
         ["Patient", patient],
-        ["Assessed", dayText(record.as_of ?? record.time)],
+        ["Assessed", dayText(record.as_of)],
         ["Prediction id", h("code", id)],
       ]),
       mayWithdraw(record) && h("div.buttons", button("Undo the withdrawal", undo)),

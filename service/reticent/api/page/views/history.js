@@ -5,7 +5,6 @@ import { openedPrediction } from "../components/opened-prediction.js";
 import { patientOutcomeCard } from "../components/outcome-form.js";
 import { predictionsCard } from "../components/patient-predictions.js";
 import { loadModel } from "../components/result.js";
-import { hearing } from "../components/withdrawal.js";
 import { call, failureNote, lacking, may } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
@@ -163,14 +162,8 @@ export function historyView() {
       ? [id.element, h("div.buttons", submitButton("Find"))]
       : lacking("Looking up patients", "records"),
   );
-  const element = h(
-    "div.columns.browse",
-    hearing(() => !element.hidden && review.ownChange()),
-    h("div.stack", form, found),
-    review.element,
-  );
   return {
-    element,
+    element: h("div.columns.browse", h("div.stack", form, found), review.element),
     refresh,
     /** The view outlives a change of horizon or version, so it is told the `model` each time. */
     opened(prediction, model) {
