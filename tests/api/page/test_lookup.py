@@ -22,6 +22,7 @@ from tests.api.browsing import (
     go,
     predict,
     press,
+    send_table,
     visit,
 )
 from tests.support import OPERATOR, QUICK_FITS, serving
@@ -210,6 +211,25 @@ def test_the_form_loads_no_withdrawn_visit_even_from_a_later_history(page, site)
     visits = page.get_by_role("group", name=re.compile(r"^Visit \d"))
     expect(visits).to_have_count(2)
     assert {each.get_by_label("MMSE").input_value() for each in visits.all()} == {"28", "26"}
+
+
+def test_a_worklist_marks_a_withdrawn_row_and_gives_no_file_with_it(page, site):
+    enter(page, site)
+    send_table(page, "id,age,mmse,tau,sex\nw1,80,18,4.5,male\nw2,60,29,2,female\n")
+    press(page, "w1")
+    withdraw(page, opened(page), "Not on this ward")
+    cells = page.get_by_role("row").filter(has_text="w1").get_by_role("cell")
+    expect(cells).to_have_text(["Withdrawn", ""])
+    expect(page.get_by_role("button", name="Download as CSV")).to_have_count(0)
+    find(page, "w1")
+    page.get_by_role("rowheader").get_by_role("button").click()
+    press(page, "Undo the withdrawal")
+    press(page, "Undo it")
+    expect(page.get_by_text("1 prediction for w1.")).to_be_visible()
+    go(page, "A table")
+    expect(cells.last).to_contain_text("%")
+    expect(opened(page).locator(".verdict")).to_be_visible()
+    expect(page.get_by_role("button", name="Download as CSV")).to_be_visible()
 
 
 def test_the_client_withdraws_and_reinstates(site):

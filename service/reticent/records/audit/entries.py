@@ -106,6 +106,8 @@ class Claim(NamedTuple):
     body: str
     envelope: str
     """The reply without its predictions."""
+    renews: bool = True
+    """Whether a repeat records anew what has been withdrawn. If not, it never records anything."""
 
 
 class Batch(NamedTuple):
@@ -179,7 +181,7 @@ def _repeat(connection: Connection, batch: Batch) -> Earlier:
     first, rows = _stored_under(connection, claim.key)
     if rows is None or first.body != claim.body:
         return Earlier(first, None)
-    if not any(row.withdrawn for row in rows):
+    if not (claim.renews and any(row.withdrawn for row in rows)):
         return Earlier(first, [(row.id, row.result) for row in rows])
     is_whole = all(row.withdrawn for row in rows)
     if len(rows) != len(entries) or not (is_whole or first.envelope == claim.envelope):

@@ -35,7 +35,8 @@ async def record_new(
         found = await _find(store, entries, caller, _SHIFT)
         if new := [entry for entry, made in zip(entries, found, strict=True) if not made]:
             digest = await run_sync(digest_of_entries, new, store.salt)
-            if await write(Batch(new, Claim(digest_of(digest, str(next(turns))), digest, "{}"))):
+            claim = Claim(digest_of(digest, str(next(turns))), digest, "{}", renews=False)
+            if await write(Batch(new, claim)):
                 continue
         return [made or entry.id for entry, made in zip(entries, found, strict=True)]
 

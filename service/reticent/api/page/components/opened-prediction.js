@@ -35,6 +35,7 @@ export function openedPrediction(changed) {
 
   function close() {
     record = null;
+    outdated.remove();
     pane.close();
   }
 

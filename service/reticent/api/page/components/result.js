@@ -42,6 +42,7 @@ export function reviewPane(invitation, saved) {
   }
 
   async function open(id, { toRecord = false, quietly = false } = {}) {
+    if (quietly && !pane.isShown()) return;
     const wanted = pane.begin("Opening the prediction…", quietly);
     try {
       const { record, reply } = await call(`predictions/${encodeURIComponent(id)}/review`);
@@ -93,6 +94,7 @@ export function resultPane(label, invitation) {
   say("empty", invitation);
   return {
     element,
+    isShown: () => state === "shown",
     isBusy: () => state === "busy",
     /** Take the result away, and disown a reply that is still on its way. */
     outdate(text) {

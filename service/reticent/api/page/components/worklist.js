@@ -24,6 +24,7 @@ import { choices, field, textInput } from "./fields.js";
 import { timeOf } from "./repeats.js";
 import { opener, reviewPane } from "./result.js";
 import { tallies } from "./validation.js";
+import { hearing } from "./withdrawal.js";
 
 const ROWS_AT_ONCE = 50;
 
@@ -58,7 +59,14 @@ function groupNote({ reason, cutoffs }) {
   return h("p.hint", `Stricter cut-offs, because ${[...groups].join(" and ")}`);
 }
 
-function patients(model, reply, open) {
+/** A cell of a row, which gives way to `instead` while the row's id is among the `withdrawn`. */
+function whileCounted({ prediction_id: id }, withdrawn, content, instead) {
+  const update = () => fill(cell, withdrawn.has(id) ? instead : content);
+  const cell = h("div", hearing(update));
+  return update();
+}
+
+function patients(model, reply, open, withdrawn) {
   const several = isSeveral(model);
   const orders = several ? ORDERS_OF_SEVERAL : ORDERS;
   const labels = [...listedClasses(model), "unpredictable"];
@@ -90,6 +98,15 @@ function patients(model, reply, open) {
     h(row.reason || !figureOf(row) ? "span.hint" : "strong", figureOf(row) || "None"),
   ];
 
+  function current(row) {
+    const [patient, answer, figure] = cells(row);
+    return [
+      patient,
+      whileCounted(row, withdrawn, answer, h("span.tag", "Withdrawn")),
+      whileCounted(row, withdrawn, figure),
+    ];
+  }
+
   function show(most = ROWS_AT_ONCE) {
     const [wanted, part] = [filter.read().value, search.read().value.trim().toLowerCase()];
     const kept = possible.read().value;
@@ -105,7 +122,7 @@ function patients(model, reply, open) {
     fill(
       list,
       rows.length
-        ? table(["Patient", "Answer", several ? "Highest chance" : "Risk"], rows.slice(0, most).map(cells))
+        ? table(["Patient", "Answer", several ? "Highest chance" : "Risk"], rows.slice(0, most).map(current))
         : h("p", "No patient matches."),
       rows.length > most &&
         h(
@@ -128,6 +145,22 @@ function patients(model, reply, open) {
 export function worklist(model, reply, fetchWorkbook, repeated) {
   const review = reviewPane("Choose a patient to see their full result.");
   const trouble = h("div");
+  const withdrawn = new Set();
+  const downloads = h(
+    "div.buttons",
+    button("Download for Excel", saveWorkbook),
+    button("Download as CSV", () => download("predictions.csv", csvFile(reply.csv))),
+  );
+  const outdated = h(
+    "p.note.caution",
+    { hidden: true },
+    "These counts include a prediction that is withdrawn. For a list to download, correct the table and choose it again.",
+  );
+  function heard({ prediction_id: id, withdrawn: now }) {
+    if (now && reply.rows.some((row) => row.prediction_id === id)) withdrawn.add(id);
+    else withdrawn.delete(id);
+    [downloads.hidden, outdated.hidden] = [withdrawn.size > 0, withdrawn.size === 0];
+  }
   async function saveWorkbook() {
     fill(trouble);
     await fetchWorkbook().then(
@@ -152,11 +185,8 @@ export function worklist(model, reply, fetchWorkbook, repeated) {
     ),
     guaranteeNote(reply.guarantee),
     warnings(reply.warnings.map(({ message }) => message)),
-    h(
-      "div.buttons",
-      button("Download for Excel", saveWorkbook),
-      button("Download as CSV", () => download("predictions.csv", csvFile(reply.csv))),
-    ),
+    downloads,
+    outdated,
     trouble,
     h(
       "p.hint",
@@ -169,7 +199,8 @@ export function worklist(model, reply, fetchWorkbook, repeated) {
   );
   return h(
     "div.columns.browse",
-    h("div.stack", summary, patients(model, reply, review.open)),
+    hearing(heard),
+    h("div.stack", summary, patients(model, reply, review.open, withdrawn)),
     review.element,
   );
 }
