@@ -48,6 +48,7 @@ SPOKEN_AS_WRITTEN = (
 )
 EXCEPTIONS = (
     "A key from `reticent keys create`",  # the API's reference says where keys come from
+    "The provider must send people back",  # which stops a server from starting
     "as curl's --data-binary does",
     "To stop serving a model",  # a refused model's reason, which is served without it
     "--decimal . or --decimal ,",  # which has a public form of its own
