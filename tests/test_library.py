@@ -33,9 +33,10 @@ def test_the_public_surface_is_the_declared_and_documented_one():
     ]  # fmt: skip
     calls = [name for name, _ in inspect.getmembers(reticent.Client) if name[0] != "_"]
     assert calls == [
-        "accesses", "acknowledge", "alarms", "close", "declined", "effects", "equation", "model",
-        "models", "monitoring", "predict", "predict_table", "record", "records", "reinstate",
-        "report_outcomes", "report_patients", "shadow", "withdraw",
+        "accesses", "acknowledge", "alarms", "close", "declined", "effects", "equation",
+        "import_outcomes", "model", "models", "monitoring", "outcome_sheet", "predict",
+        "predict_table", "preview_outcomes", "record", "records", "reinstate", "report_outcomes",
+        "report_patients", "shadow", "withdraw",
     ]  # fmt: skip
     parts = [name for name in vars(reticent.Report) if name[0] != "_"]
     assert parts == [
