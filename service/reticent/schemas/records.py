@@ -287,6 +287,8 @@ class OutcomeTableOptions(_Query):
 
 @dataclass(frozen=True)
 class ImportedOutcomes:
+    """What became of a table of outcomes."""
+
     statuses: Annotated[dict[str, int], Field(description="How many outcomes got each status.")]
     empty: Annotated[int, Field(description="The rows without an outcome, which were skipped.")]
     warnings: list[Notice]
