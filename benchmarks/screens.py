@@ -8,7 +8,7 @@ The manual's pictures are cut from desktop-answer.png and desktop-worklist.png.
 import argparse
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
@@ -23,6 +23,7 @@ from reticent.schemas.times import now
 from reticent.training.demo import demo_cohorts
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
+from tests.api.hospital import running_hospital
 from tests.support import as_csv
 
 SIZES = {"desktop": (1366, 900), "tablet": (820, 1100), "phone": (375, 740), "dark": (1366, 900)}
@@ -131,7 +132,21 @@ def screens(page: Page) -> Iterator[str]:
     yield "classes-model"
 
 
-def photograph(url: str, folder: Path) -> None:
+def signing_in(page: Page) -> Iterator[str]:
+    sign_in = page.get_by_role("button", name="Sign in")
+    sign_in.wait_for()
+    yield "sign-in"
+    sign_in.click()
+    page.get_by_label("User").fill("b.lee")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Predict", exact=True).wait_for()
+    yield "signed-in"
+    page.context.clear_cookies()
+    sign_in.wait_for()
+    yield "session-ended"
+
+
+def photograph(url: str, folder: Path, walk: Callable[[Page], Iterator[str]]) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for size, (width, height) in SIZES.items():
@@ -142,7 +157,7 @@ def photograph(url: str, folder: Path) -> None:
             page.on("pageerror", lambda error: print("Error:", error))
             page.on("dialog", lambda dialog: dialog.accept())  # on leaving a worklist
             page.goto(url)
-            for name in screens(page):
+            for name in walk(page):
                 page.wait_for_timeout(500)
                 page.evaluate("scrollTo(0, 0)")
                 page.screenshot(path=folder / f"{size}-{name}.png", full_page=True)
@@ -164,7 +179,9 @@ def main() -> None:
         with running(Path(scratch), "reticent", "serve", *places) as server:
             with httpx.Client(base_url=server.url, trust_env=False) as client:
                 add_history(client)
-            photograph(server.url, flags.folder)
+            photograph(server.url, flags.folder, screens)
+        with running_hospital(Path(scratch), models.resolve()) as hospital:
+            photograph(hospital.url, flags.folder, signing_in)
 
 
 if __name__ == "__main__":

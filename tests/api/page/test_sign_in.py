@@ -134,7 +134,7 @@ def test_typed_work_outlasts_a_session_for_its_person_alone(tab, hospital):
     ((before,),) = rows(hospital, count)
     tab.route("**/models", lambda route: route.abort())  # so that the page does not notice first
     run("keys", "sign-out", "oidc:a.okafor", "--records", hospital.records)
-    predict(tab, ILL)
+    predict(tab, ILL | {"age": "83"})
     sign_in_again(tab, "a.okafor")
     expect(answer(tab)).to_contain_text("converter")
     assert rows(hospital, count) == [(before + 1,)]
