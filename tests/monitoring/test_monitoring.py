@@ -1,4 +1,6 @@
 from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from scipy.stats import binomtest
@@ -7,6 +9,7 @@ from reticent.monitoring.report import monitor
 from reticent.persistence.storage import save_model
 from reticent.records.audit.outcomes import Report, attach
 from reticent.schemas.monitoring import OutcomeCounts
+from reticent.schemas.times import now
 from tests.simulations.streams import drift_alarm
 from tests.support import (
     codes,
@@ -122,6 +125,14 @@ def test_accuracy_on_the_training_cohort_is_not_counted(store, saved):
     others = saved.model.inputs.read([features_of(patient) for patient in newcomers(20, 1)])
     answered = [p for p in saved.model.predict(others, [None] * 20, 0.9) if not p.reason]
     assert report.accuracy[0].overall.answered == len(answered) < sum(report.answered.values())
+
+
+@pytest.mark.parametrize(("made_years_ago", "left_out"), [(6, False), (4.5, True)])
+def test_a_fitted_patient_counts_if_assessed_after_training(store, saved, made_years_ago, left_out):
+    made = replace(saved, created=(now() - timedelta(days=365 * made_years_ago)).isoformat())
+    entries = record(store, saved, make_records(7), years_ago=5, report=False)
+    attach(store, [Report(e.id, "last_contact", day=now().date()) for e in entries], "test")
+    assert ("fitted_patients" in codes(monitor(store, made).warnings)) == left_out
 
 
 def test_a_version_without_outcomes_names_the_one_that_has_them(store, saved, tmp_path):

@@ -76,7 +76,8 @@ def recalibrate(
         for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
     ]
     keys = keys_of_rows(cohort.values) if other.ids is None else keys_of_ids(other.ids)
-    known = {"fitted_on": with_keys(model.metadata.fitted_on, keys, cohort.values)}
+    fitted_on = with_keys(model.metadata.fitted_on, keys, cohort.values)
+    known = {"fitted_on": fitted_on, "followed_until": None}
     first, *others = (metadata.model_copy(update=known) for metadata in described)
     return TrainedModel(first.model_copy(update={"others": tuple(others)}), results[0].predictor)
 

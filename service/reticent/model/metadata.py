@@ -76,6 +76,8 @@ class Metadata(BaseModel):
     libraries: dict[str, str]
     fitted_on: str = ""
     """The keys of the cohort's patients, packed."""
+    followed_until: float | None = None
+    """The last day of their follow-up, in years, if it was trained on a table of dated visits."""
     lineage: Lineage | None = None
     incidence: Incidence | None = None
     """If it was trained with follow-up in which every patient counts."""

@@ -274,7 +274,7 @@ def refresh(
         return Refreshed("held", "The current version changed during the refresh.", served)
     basis = _digest(rows, study, outcome, candidate.metadata)
     lineage = Lineage(parent=current.version, basis=basis, check=check.summary)
-    changes: dict[str, object] = {"lineage": lineage}
+    changes: dict[str, object] = {"lineage": lineage, "followed_until": None}
     if study.prevalence:  # which is the table's alone, and the records have had their say
         changes["population"] = population_of(
             training, study.model_copy(update={"prevalence": None})

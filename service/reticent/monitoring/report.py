@@ -106,7 +106,7 @@ class VersionMonitor:
         saved = saved.at(horizon)
         self._store, self._saved = store, saved
         self.feed = RecordFeed(store, saved.name, saved.version)
-        self._drift, self._outcomes = DriftMonitor(saved.model), OutcomeTable(saved.model)
+        self._drift, self._outcomes = DriftMonitor(saved.model), OutcomeTable(saved)
         self._contacts, self._groups = Contacts(store, saved.name), GroupCounts(saved.model)
         self._lists = ListFinder(saved.model.metadata.fitted_on)
         self._numbers: dict[str, int] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.groupings import memberships
+from reticent.persistence.storage import SavedModel
 from reticent.records.audit.classes import stored_classes
 from reticent.records.audit.outcomes import endings_of
 from reticent.schemas.times import zoned
 from reticent.tables.dates import as_years
 
 _ID = "S36"
+_ROUNDING = 1e-6
 UNNAMED = -1
 
 
@@ -52,12 +55,14 @@ class Reported:
     memberships: Ints
     """(n, groupings) The position of each one's group."""
     fitted: Bools
-    """Whether the model was fitted on the patient."""
+    """Whether the model was fitted on the patient, and may have been shown this outcome."""
 
 
 class OutcomeTable:
-    def __init__(self, model: TrainedModel) -> None:
-        self._model = model
+    def __init__(self, saved: SavedModel) -> None:
+        self._model = saved.model
+        made = as_years(datetime.fromisoformat(saved.created).date())
+        self._known_until = (saved.model.metadata.followed_until or made) - _ROUNDING
         self._all = self._read([], [])
         self._added: list[Reported] = []
         self.revision = 0
@@ -117,11 +122,15 @@ class OutcomeTable:
         thresholds = [stored_classes(row).thresholds for row in rows]
         numbers, values = np.array(patients, dtype=np.intp), stored_values(model, rows)
         fitted = are_among(keys_of_ids(row.patient or "" for row in rows), metadata.fitted_on)
+        assessed = np.array([as_years(row.as_of.date()) for row in rows])
+        follow_up = endings_of(rows, metadata.outcome)
+        # A hospital scores the patients that it trained on, and what befell them later is news.
+        is_news = (assessed >= self._known_until) & ~np.isnan(follow_up.years)
         return Reported(
             np.array([row.id for row in rows], dtype=_ID),
             numbers,
             np.array([row.patient or row.id for row in rows], dtype=object),
-            np.array([as_years(row.as_of.date()) for row in rows]),
+            assessed,
             due_times(model, rows),
             np.array([horizons.index(row.horizon or horizons[0]) for row in rows], np.intp),
             np.array(thresholds, dtype=np.float64).reshape(shape),
@@ -129,11 +138,11 @@ class OutcomeTable:
             np.array(called, dtype=np.intp),
             np.array(chances, dtype=np.float64).reshape(shape),
             np.array(possible, dtype=bool).reshape(shape) if metadata.rule.policy.sets else None,
-            endings_of(rows, metadata.outcome),
+            follow_up,
             # Only censoring is modelled from them, and only a horizon can censor.
             values if metadata.outcome.horizons else np.empty((count, 0)),
             memberships(model, values),
-            fitted & (numbers != UNNAMED),
+            fitted & ~is_news & (numbers != UNNAMED),
         )
 
 

@@ -49,7 +49,7 @@ class ShadowMonitor:
             more.append("history")
         self.feed = RecordFeed(store, served.name, served.version, start, more)
         self._contacts = Contacts(store, served.name)
-        self._outcomes = OutcomeTable(served.model), OutcomeTable(shadow.model)
+        self._outcomes = OutcomeTable(served), OutcomeTable(shadow)
         self._numbers: dict[str, int] = {}
         self._answers: Counter[tuple[str, str]] = Counter()
         self._unscored = self._risks = 0

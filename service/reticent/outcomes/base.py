@@ -22,7 +22,9 @@ from reticent.study.durations import YEAR
 from reticent.text import fold_value
 from reticent.wording.numbers import within
 
-_SAYS_NOTHING_ALONE = re.compile(r"[-+]?[\d.]+|yes|no|y|n|t|f|true|false|positive|negative", re.I)
+_SAYS_NOTHING_ALONE = re.compile(
+    r"[-+]?[\d.]+|yes|no|y|n|t|f|true|false|positive|negative|competing", re.I
+)
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,7 @@ class Document(_Stored):
     sampled: bool = False
     population: Population | None = None
     groupings: tuple[Grouping, ...] = ()
+    followed_until: float | None = None
     others: tuple["Document", ...] = ()
     """One for each further horizon, in the study's order."""
 

@@ -129,6 +129,13 @@ def validated(result: FitResult) -> dict[str, Any]:
     }
 
 
+def _followed_until(cohort: Cohort, study: Study) -> float | None:
+    follow_up = cohort.observed.as_recorded()
+    if follow_up.starts is None or not study.clock.dated:
+        return None
+    return float(np.max(follow_up.starts + follow_up.years))
+
+
 def _metadata(
     cohort: Cohort, study: Study, result: FitResult, used: Bools, history: HistoryUse | None
 ) -> Metadata:
@@ -148,6 +155,7 @@ def _metadata(
         **validated(result),
         libraries={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         fitted_on="" if cohort.keys is None else pack_keys(cohort.keys, cohort.values),
+        followed_until=_followed_until(cohort, study),
         incidence=cohort.incidence,
         population=population_of(cohort, study),
         groupings=cohort.groupings,

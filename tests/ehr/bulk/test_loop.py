@@ -15,12 +15,6 @@ SCORED, LATER = date(2018, 1, 1), date(2022, 7, 1)
 DUE = SCORED + timedelta(days=round(3 * 365.25))
 
 
-def in_care(patients, seed):
-    """Others than the model was trained on, who still come when they are first scored."""
-    people = [p for p in simulate(patients, seed).people if p.lost > SCORED]
-    return Population([replace(p, id=f"new-{p.id}", number=f"N{p.number}") for p in people])
-
-
 def eligible(person):
     is_of_age = person.born <= SCORED.replace(year=SCORED.year - 60)
     return is_of_age and min(person.dementia or date.max, person.death) > SCORED
@@ -40,7 +34,10 @@ def seen_this_week(person):
 def test_monitoring_agrees_with_the_truth_after_cohort_training_and_two_exports(tmp_path):
     (study := tmp_path / "study.toml").write_text(STUDY)
     model, records = tmp_path / "models/dementia", ("--records", tmp_path / "records.db")
-    past, population = simulate(500).write_export(tmp_path / "past"), in_care(1100, seed=2)
+    # As in a hospital, the patients who are scored are among those who were trained on.
+    everyone = simulate(1100, seed=2)
+    past = everyone.write_export(tmp_path / "past", SCORED)
+    population = Population([person for person in everyone.people if person.lost > SCORED])
     run("charts", "cohort", study, past, "--out", tmp_path / "cohort.csv")
     run("train", tmp_path / "cohort.toml", "--rule", QUICK_RULE, "--threshold", 0.8, "--out", model)
 
