@@ -87,6 +87,16 @@ def counted(store, ids):
     return [found[name] for name in ids]
 
 
+@pytest.mark.parametrize(
+    ("moment", "covered"), [("03:00", True), ("13:00", False), ("00:00", False)]
+)
+def test_an_outcome_covers_the_evening_of_its_day_west_of_utc(store, moment, covered):
+    made = entry(2020)._replace(as_of=f"2020-06-02 {moment}:00.000000")
+    add_batches(store, [Batch([made])])
+    tell(store, "event", 2020)
+    assert shown(store, [made.id]) == [("event", 2020) if covered else NONE]
+
+
 def rows_in(store, table):
     with store.reading() as connection:
         return connection.scalar(select(func.count()).select_from(table))

@@ -81,6 +81,8 @@ class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """Never None once it is read, so that a model stores which kind it has."""
     gap: float | None = Field(default=None, gt=0)
     """The usual years from the last visit without the event to the one that found it."""
+    lag: float | None = Field(default=None, ge=0)
+    """The years before the table's last date in which events are known sooner than contacts."""
     history: Text | None = None
     """The name of the file that ``reticent charts cohort`` wrote beside the table."""
 
@@ -96,6 +98,8 @@ class Visits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError("dates need a time column")
         if self.date_format and self.unit != "dates":
             raise ValueError('date_format needs unit = "dates"')
+        if self.lag and not (self.event and self.unit == "dates"):
+            raise ValueError('lag needs an event column, and unit = "dates"')
         if self.history and self.unit != "dates":
             raise ValueError('history needs unit = "dates"')
         if self.history and not _FILE_NAME.fullmatch(self.history):

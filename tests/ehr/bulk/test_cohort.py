@@ -29,7 +29,7 @@ from reticent.tables.dates import as_years
 from tests.ehr.test_endings import visit
 from tests.simulations.cohorts import DATA
 from tests.simulations.exports import LAST_DAY, MEDICATION, MMSE, STUDY, simulate
-from tests.support import QUICK_RULE, codes, needs_data, parse_csv, run
+from tests.support import QUICK_RULE, codes, make_cohort, needs_data, parse_csv, run
 
 CLINICAL_STATUS = "http://terminology.hl7.org/CodeSystem/condition-clinical"
 SMALL = """\
@@ -300,6 +300,29 @@ def test_the_command_writes_each_eligible_day_and_counts_the_others(tmp_path):
     ]
     assert "it was set to 2 years" in result.stderr
     assert open_study(out.with_suffix(".toml"), {}).horizons == (2,)
+
+
+def test_the_months_before_an_export_do_not_inflate_the_risk(made):
+    exported, records, truth = date(2018, 1, 1), [], []
+    for person in simulate(6000, seed=2).people:
+        days = [v.day for v in person.visits if v.day <= min(exported, person.dementia or date.max)]
+        died = person.death if person.death < person.lost else None
+        endings = [(person.diagnosed, "event"), (died, "competing")]
+        endings = [(day, status) for day, status in endings if day and day <= exported]
+        for day in days:
+            end, status = [*endings, (days[-1], "last_contact")][0]
+            row = {"id": person.id, "date": str(day), "age": (day - person.born).days / 365}
+            records.append(row | {"status": status, "status_date": str(end)})
+            truth.append(person.true_risk(3))
+    written = tomllib.loads(made.study.read_text())["visits"] | {"history": None}
+    assert written["lag"] == pytest.approx(1, abs=0.1)
+    risk, without = (
+        make_cohort(records, visits=written | {"lag": lag})[0].incidence.event
+        for lag in (written["lag"], None)
+    )
+    print(np.mean(truth), risk, without)
+    assert risk == pytest.approx(np.mean(truth), abs=0.008)
+    assert without > np.mean(truth) + 0.015
 
 
 def test_the_files_are_private_and_the_same_on_a_second_run(tmp_path):

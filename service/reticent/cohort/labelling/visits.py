@@ -103,6 +103,10 @@ def read_visit_times(
         undated = np.isinf(competing) & np.isin(patients, patients[status == _COMPETING])
         undated |= np.isin(patients, patients[status == _ONSET])
         undated &= np.isinf(onset)
+    # The well are heard of only at their next visit, so at the very end there are too few of them.
+    last = np.max(free, initial=-np.inf, where=~undated) - visits.lag if visits.lag else np.inf
+    onset, competing = (np.where(each > last, np.inf, each) for each in (onset, competing))
+    free = np.minimum(free, last)
     # Rounded, because 74.1 - 70.1 must be a whole window of 4.
     spans = (onset - time, np.maximum(free - time, 0), competing - time)
     previous = None
@@ -119,6 +123,7 @@ def read_visit_times(
         notices += unevenly_undated(column, undated[firsts], ended[firsts])
     flow.exclude(np.isnan(time), "The visit has no time")
     flow.exclude(undated, "The patient's event or its time is not recorded")
+    flow.exclude(time > last, "Too recent for its follow-up to be complete")
     flow.exclude(times.onset <= 0, "At or after onset")
     flow.exclude(times.competing <= 0, "At or after a competing event")
     if visits.diagnosis:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import orjson
 
 from reticent.cohort.history_file import Line, history_beside, patient_key
@@ -22,6 +23,7 @@ from reticent.errors import DataError, ReticentError
 from reticent.output import replacing
 from reticent.schemas.charts import ChartCohort, LeftOut
 from reticent.schemas.notices import Notice
+from reticent.study.durations import PER_YEAR
 from reticent.study.fhir import FhirMapping
 from reticent.wording.notices import charts
 
@@ -59,7 +61,8 @@ def write_cohort(
         found = [name for name in names if tally.gaps[name] < tally.rows]
         empty = [name for name in names if name not in found] if found and place else []
         if place:
-            print(study.text(horizons, empty), end="", file=_private(staged, place), flush=True)
+            text = study.text(horizons, empty, tally.lag(max(horizons)))
+            print(text, end="", file=_private(staged, place), flush=True)
         rows.flush()
         history.flush()
     return ChartCohort(
@@ -109,6 +112,8 @@ class _Tally:
         self.lost_patients: Counter[str] = Counter()
         self._lost_days: Counter[str] = Counter()
         self._followed: Counter[float] = Counter()
+        self._intervals: Counter[int] = Counter()
+        self._most_followed = 0
 
     def add(self, patient: PatientRows) -> None:
         self._lost_days.update(patient.left_out)
@@ -122,6 +127,8 @@ class _Tally:
         self.gaps.update(patient.gaps)
         self.undatable.update(patient.undatable)
         self._followed.update(dict(zip(HORIZONS, patient.followed, strict=True)))
+        self._intervals.update(patient.intervals)
+        self._most_followed = max(self._most_followed, patient.days_followed)
 
     def add_unnamed(self, patients: int) -> None:
         if patients:
@@ -133,6 +140,17 @@ class _Tally:
         """The longest for which half of the rows were followed."""
         supported = (years for years in HORIZONS if 2 * self._followed[years] >= self.rows)
         return max(supported, default=min(HORIZONS)) if self.rows else 1.0
+
+    def lag(self, horizon: float) -> float:
+        """The usual years between two rows, but never so many that the horizon is out of reach.
+
+        Each interval weighs by its length, or the days of one hospital stay would set it.
+        """
+        days = np.array(sorted(self._intervals) or [0])
+        passed = np.cumsum([each * self._intervals[each] for each in days.tolist()])
+        usual = int(days[passed.searchsorted(passed[-1] / 2)]) / PER_YEAR["days"]
+        spare = self._most_followed / PER_YEAR["days"] - horizon
+        return round(max(min(usual, spare / 2), 0.0), 2)
 
     @property
     def left_out(self) -> tuple[LeftOut, ...]:

@@ -46,6 +46,9 @@ class PatientRows:
     undatable: dict[str, int] = field(default_factory=dict)
     """The gaps for which the dates of a list's entries are to blame."""
     is_censored_death: bool = False
+    intervals: list[int] = field(default_factory=list)
+    """The days from each row to the next."""
+    days_followed: int = 0
 
     @property
     def days(self) -> int:
@@ -97,6 +100,8 @@ def rows_of(sources: Sources, until: datetime, chart: Chart, identity: Identity)
         dict(Counter(finding.column.name for finding in gaps)),
         dict(Counter(finding.column.name for finding in gaps if _is_undatable(finding))),
         is_censored,
+        [(later - earlier).days for earlier, later in pairwise(rows)],
+        (ending.day - min(rows)).days if ending else 0,
     )
 
 

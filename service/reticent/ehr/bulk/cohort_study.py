@@ -31,7 +31,7 @@ _OF_ANOTHER_TABLE = {
     *RedcapKeys.model_fields,
 }
 _OF_ANOTHER_SAMPLE = ("prevalence", "sample_weight")
-_KEPT_OF_VISITS = ("take", "labels", "censoring", "dating", "gap")
+_KEPT_OF_VISITS = ("take", "labels", "censoring", "dating", "gap", "lag")
 _SEAL = "# Unedited, this file is replaced with the table. Checksum: "
 _INTRODUCTION = (
     "Train with: reticent train THIS-FILE --out models/NAME. The table's values were read by the "
@@ -67,12 +67,16 @@ class CohortStudy:
         check_mapping(mapping, columns, classes)
         return cls(stated, table, mapping, columns, study.horizons if horizon else ())
 
-    def text(self, horizons: tuple[float, ...], empty: Collection[str]) -> str:
+    def text(self, horizons: tuple[float, ...], empty: Collection[str], lag: float) -> str:
         """Return the study's TOML, without the ``empty`` features, which training would refuse."""
         columns = [column for column in self.columns if column.name not in empty]
         names = [column.name for column in columns]
         window = list(horizons) if len(horizons) > 1 else horizons[0]
         settings = _settings(self.stated, self.mapping, self.table, window, names)
+        events = self.mapping.events
+        followed_to_the_end = events and events.deaths_complete and not events.has_diagnoses
+        if settings["visits"]["dating"] == "exact" and not followed_to_the_end:
+            settings["visits"].setdefault("lag", lag)
         stated = {fold(name): keys for name, keys in self.stated["features"].items()}
         settings["features"] = {c.name: stated[fold(c.name)] | _typed(c) for c in columns}
         origins = _only(self.stated["fhir"]["features"], names)

@@ -136,7 +136,7 @@ def applied(report: Stated, prediction: Any) -> Stated | None:
         covers = prediction.time <= report.time
     else:  # a patient who was assessed after the report was assessed after what it tells of
         before = min(prediction.time, prediction.as_of) <= report.time
-        covers = before and prediction.as_of.date() <= report.date
+        covers = before and not assessed_after(report.date, [prediction.as_of])
     if not covers:
         return None
     if report.is_ending and prediction.positive_class:
