@@ -320,7 +320,6 @@ def test_the_months_before_an_export_do_not_inflate_the_risk(made):
         make_cohort(records, visits=written | {"lag": lag})[0].incidence.event
         for lag in (written["lag"], None)
     )
-    print(np.mean(truth), risk, without)
     assert risk == pytest.approx(np.mean(truth), abs=0.008)
     assert without > np.mean(truth) + 0.015
 

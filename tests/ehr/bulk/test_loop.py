@@ -66,7 +66,9 @@ def test_monitoring_agrees_with_the_truth_after_cohort_training_and_two_exports(
     assert report["outcomes"]["counted"] > 0.95 * len(truth)
     (period,) = report["periods"]
     assert period["observed"]["value"] == pytest.approx(np.mean([*truth.values()]), abs=0.015)
-    assert period["observed"]["low"] < period["risk"] < period["observed"]["high"]
+    # The model's own error: 1,100 patients fix its mean risk to about 0.015.
+    risks = [person.true_risk(3) for person in population.people if eligible(person)]
+    assert period["risk"] == pytest.approx(np.mean(risks), abs=0.03)
     right = [not truth[name] for name, answer in answers.items() if answer == ["stable"]]
     assert len(right) > 200
     (accuracy,) = report["accuracy"]
