@@ -1,13 +1,14 @@
 """Whose each row of a table of new patients is, and when; and all of a table's faults at once."""
 
 from datetime import date
+from unittest import mock
 
 import pandas as pd
 import pytest
 
 from reticent.cohort.inputs.key_columns import Reading
 from reticent.errors import DataError, PatientError, TableError
-from reticent.schemas.times import written_time
+from reticent.schemas.times import read_time, written_time
 from reticent.tables import layout, read_blocks
 from tests.cohort.test_visit_tables import inputs_of
 from tests.support import codes, parse_csv, run
@@ -61,7 +62,7 @@ def test_dates_are_read_as_people_write_them(read, cells, order):
 
 def test_an_unclear_order_is_asked_for_beside_the_other_faults(read):
     faults = faults_of(read, "as_of", "01/02/2021", "soon", "2400-01-01", "", "03/04/2021", "")
-    assert {f.message.split(".")[0]: list(f.rows) for f in faults} == {
+    assert {f.message.split(".")[0].split(", but")[0]: list(f.rows) for f in faults} == {
         "expected a date written like the others": [3],
         "cannot tell the order of day, month and year": [2],
         "this date is in the future": [4],
@@ -71,7 +72,19 @@ def test_an_unclear_order_is_asked_for_beside_the_other_faults(read):
     assert dates_of(read("as_of", "01/02/2021", date_order="mdy")) == ["2021-01-02"]
 
 
-def test_an_empty_column_of_dates_hides_no_other(read):
+def test_today_is_accepted_from_any_zone_but_tomorrow_is_not(read):
+    with mock.patch(
+        "reticent.cohort.inputs.row_dates.now", return_value=read_time("2021-03-04T10")
+    ):
+        assert dates_of(read("as_of", "2021-03-05")) == ["2021-03-05"]
+    with mock.patch(
+        "reticent.cohort.inputs.row_dates.now", return_value=read_time("2021-03-04T09")
+    ):
+        assert "in the future" in faults_of(read, "as_of", "2021-03-05")[0].message
+
+
+def test_an_empty_column_of_ids_or_dates_hides_no_other(read):
+    assert read("pid,MRN", ",7").whole().ids == ["7"]
     assert dates_of(read("pid,as_of", "a,")) == []
     assert dates_of(read("as_of,Visit date", ",2021-03-04")) == ["2021-03-04"]
 

@@ -59,8 +59,10 @@ def find_id(
     if reading.id_column or reading.no_id:
         return KeyColumn(reading.id_column)
     known = {fold(name) for name in (*features, *ignored)}
-    for name in (study.id, None if "id" in known else "id"):
-        if name and table.find(name):
+    usual = [name for name in (study.id, None if "id" in known else "id") if name]
+    present = [(name, found) for name in usual if (found := table.find(name))]
+    for name, found in present:
+        if _sample(table, found):
             return KeyColumn(name)
     others = [name for name in _others(table, features) if _sample(table, name)]
     plain = [name for name in others if is_patient_id(name) or fold(name) == "id"]
@@ -72,7 +74,9 @@ def find_id(
         if is_id(name)
         or (fold(name) not in known and _are_serials(_sample(table, name), len(table)))
     ]
-    return KeyColumn(candidates=tuple(n for n in likely if not is_row_number(n)))
+    if candidates := tuple(name for name in likely if not is_row_number(name)):
+        return KeyColumn(candidates=candidates)
+    return KeyColumn(present[0][0] if present else None)  # empty, but a later block may not be
 
 
 def find_date(table: Table, features: Sequence[str], study: Study, reading: Reading) -> KeyColumn:

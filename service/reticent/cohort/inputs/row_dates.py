@@ -8,8 +8,7 @@ from datetime import date, datetime, time, timedelta
 from reticent.cohort.columns.cells import ParsedColumn
 from reticent.cohort.inputs.key_columns import Reading
 from reticent.errors import Choice, Fault, TableError
-from reticent.schemas.requests import not_ahead
-from reticent.schemas.times import DATE_ORDERS, read_time
+from reticent.schemas.times import DATE_ORDERS, now, read_time
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.dates import HALF_CONVERTED, Hints, half_converted, try_days
@@ -23,6 +22,7 @@ _HINTS = Hints(
     form="Write the dates in that form.",
     no_date="",
 )
+_EASTMOST_ZONE = timedelta(hours=14)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(
     r"(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?(?:([ap])\.?m\.?)?$", re.IGNORECASE
@@ -63,9 +63,12 @@ def read_dates(
         asked, choice = fault(found.ambiguous, found.ambiguity), tuple(found.orders)
         faults.append(asked._replace(rows=asked.rows[:1], choice=Choice("date_order", choice)))
     moments = {text: _with_time_of_day(text, day) for text, day in found.days.items()}
-    ahead = {text for text, moment in moments.items() if _is_ahead(moment)} - found.ambiguous
+    latest = now() + _EASTMOST_ZONE
+    ahead = {text for text, moment in moments.items() if moment > latest} - found.ambiguous
     if ahead and not future:
-        faults.append(fault(ahead, "this date is in the future. Expected a time that has passed"))
+        faults.append(
+            fault(ahead, "this date is in the future, but expected a time that has passed")
+        )
     if column.gaps and not gaps:
         faults.append(fault(column.gaps, "the date is missing. Give every row its date"))
     if faults:
@@ -77,14 +80,6 @@ def _format_of(name: str, texts: set[str], study: Study) -> str | None:
     """The study's format is that of its own column, unless a workbook has made dates of it."""
     is_own = fold(name) == fold(study.clock.column or "")
     return study.clock.date_format if is_own and not all(map(_ISO_DATE.match, texts)) else None
-
-
-def _is_ahead(moment: datetime) -> bool:
-    try:
-        not_ahead(moment)
-    except ValueError:
-        return True
-    return False
 
 
 def _with_time_of_day(text: str, day: date) -> datetime:

@@ -14,7 +14,6 @@ from reticent.records.db.tables import is_withdrawn, predictions
 _P = predictions.c
 _SHARED = (
     "caller",
-    "model",
     "version",
     "horizon",
     "threshold",
@@ -22,7 +21,7 @@ _SHARED = (
     "classes",
     "context",
 )
-"""These are the same in all the entries of a request."""
+"""These and the model are the same in all the entries of a request."""
 _OWN = ("patient", "example", "features", "history", "predicted_class")
 _PATIENTS_AT_ONCE = 500
 
@@ -56,7 +55,7 @@ def find_repeats(
 
 def digest_of_entries(entries: Sequence[Entry], salt: str) -> str:
     """The same whenever these entries are made again."""
-    shared = [getattr(entries[0], name) for name in _SHARED]
+    shared = [getattr(entries[0], name) for name in ("model", *_SHARED)]
     return digest_of(salt, repr(shared), *(repr(_assessment(entry)) for entry in entries))
 
 
@@ -68,10 +67,12 @@ def _assessment(entry: Entry) -> tuple[Any, ...]:
 def _subjects(
     entries: Sequence[Entry], recently: datetime, since: datetime | None
 ) -> Iterator[ColumnElement[bool]]:
-    patients = {entry.patient for entry in entries}
+    model, patients = entries[0].model, {entry.patient for entry in entries}
     if None in patients:
-        yield _P.patient.is_(None) & (_P.id >= first_id_at(recently))
+        yield (_P.model == model) & _P.patient.is_(None) & (_P.id >= first_id_at(recently))
     named = sorted(filter(None, patients))
     for start in range(0, len(named), _PATIENTS_AT_ONCE):
         among = _P.patient.in_(named[start : start + _PATIENTS_AT_ONCE])
+        # As an expression, the model cannot tempt SQLite away from the index of patients.
+        among &= _P.model + "" == model
         yield among if since is None else among & (_P.time >= since)

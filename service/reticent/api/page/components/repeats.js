@@ -34,7 +34,7 @@ export function repeatedRows({ reused, patients }, recordAgain) {
   }
   const last = reused.reduce((a, b) => (a > b ? a : b));
   return note(
-    `Every row was recorded before, by ${dateText(timeOf(last))}. These are those records, and nothing new was recorded.`,
+    `Every row was recorded before, the last on ${dateText(timeOf(last))}. These are those records, and nothing new was recorded.`,
     button("Record as other assessments", offer),
   );
 }

@@ -44,7 +44,7 @@ export function tableQuestions(problems) {
     element:
       fields.length > 0 &&
       h(
-        "div.note.caution.stack",
+        "div.note.caution.stack.questions",
         { role: "group", "aria-label": "Questions about the table" },
         h("p", h("strong", "Nothing has been recorded yet."), " Answer, and then predict again."),
         h(
