@@ -92,7 +92,7 @@ def test_a_review_is_the_first_answer_and_is_for_its_caller_or_a_reader(
 
         assert client.get(path, headers=keys["own"]).json()["reply"] == first
         assert statuses() == [200, 404, 200]
-        monkeypatch.setattr(review, "_REVIEWABLE_FOR", timedelta(0))
+        monkeypatch.setattr(review, "REVIEWABLE_FOR", timedelta(0))
         assert statuses() == [404, 404, 200]
         train(newcomers(60, 2)).save(folder)
         shutil.rmtree(folder / first["version"])

@@ -111,7 +111,7 @@ def test_the_same_history_gives_the_same_answer_by_every_route(http, folder, fol
     frame = followed.decide(ROWS, history=True).fillna({"risk": NO_RISK})
     assert list(zip(frame["id"], frame["risk"], frame["visits_used"], strict=True)) == figures
     assert list(frame) == list(written[0])
-    assert list(frame)[-3:] == ["horizon", "competing_risk", "visits_used"]
+    assert list(frame)[-4:] == ["horizon", "competing_risk", "visits_used", "as_of"]
 
 
 def test_a_later_visit_changes_no_earlier_prediction(followed):
@@ -239,7 +239,7 @@ def test_the_visits_of_a_whole_request_are_limited(http):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"date": "2417-01-20"}, "The table, row 3: expected a time that has passed."),
+        ({"date": "2417-01-20"}, "The table, row 3, column 'date': this date is in the future"),
         ({"date": "17 Smith St"}, "The table, row 3, column 'date': expected a date written like"),
         ({"id": ""}, "The table, row 3, column 'id': the id is missing"),
     ],

@@ -15,7 +15,7 @@ from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from reticent.serving.uploads.workbook import MEDIA_TYPE
 from tests.postgres import DATABASES
-from tests.support import OPERATOR, bearer, in_process, parse_csv
+from tests.support import OPERATOR, bearer, eventually, in_process, parse_csv
 
 HEADER = "id,as_of,age,mmse,tau,sex"
 A, B = "a,2021-03-04,70,25,3,", "b,2021-03-05,80,18,4,"
@@ -94,6 +94,7 @@ def test_without_an_id_or_a_date_less_counts_as_a_repeat(client, store):
     assert upload(client, unnamed, ",,71,25,3,")[1] == 0
 
     upload(client, A)
+    eventually(lambda: client.get("/me", headers=nurse).is_success)
     assert [upload(client, A, headers=nurse)[1] for _ in range(2)] == [0, 1]
     with later(25):  # when they could no longer open it
         assert upload(client, A, headers=nurse)[1] == 0

@@ -146,7 +146,7 @@ def test_a_bad_cell_is_placed_and_no_row_is_recorded(strict):
         ("Quux,sex\nP-17,male\n", {}, "'tau'. A header row must name them."),
         ("age,AGE,mmse,tau,sex\n1,2,3,4,male\n", {}, "row 1: 2 columns have the same name."),
         (
-            "Quux,age,mmse,tau,sex\n1,2,3,4,\n",
+            "Quux,age,mmse,tau,sex\n1,70,20,3,\n",
             {"id": "mrn"},
             "no column 'mrn'. A header row must name them.",
         ),

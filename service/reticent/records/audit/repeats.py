@@ -71,8 +71,8 @@ def _subjects(
     if None in patients:
         yield (_P.model == model) & _P.patient.is_(None) & (_P.id >= first_id_at(recently))
     named = sorted(filter(None, patients))
+    # As an expression, the model cannot tempt SQLite away from the index of patients.
+    its_own = _P.model + "" == model
     for start in range(0, len(named), _PATIENTS_AT_ONCE):
-        among = _P.patient.in_(named[start : start + _PATIENTS_AT_ONCE])
-        # As an expression, the model cannot tempt SQLite away from the index of patients.
-        among &= _P.model + "" == model
+        among = its_own & _P.patient.in_(named[start : start + _PATIENTS_AT_ONCE])
         yield among if since is None else among & (_P.time >= since)
