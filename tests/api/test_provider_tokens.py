@@ -22,7 +22,7 @@ def identify(tmp_path):
         (tmp_path / "oidc.toml").write_text(
             f'issuer = "{ISSUER}"\naudience = "reticent"\nkeys = "keys.json"\n'
             f'name_claim = "preferred_username"\nroles_claim = {json.dumps(roles_claim)}\n'
-            '[roles.ward]\nrights = ["predict"]'
+            '[roles.ward]\nrights = ["predict"]\n[sign_in]\nclient_id = "page"'
         )
         usual = {"iss": ISSUER, "aud": "reticent", "iat": time.time(), "exp": time.time() + 60}
         token = jwt.encode(usual | claims, SIGNERS["one"], "ES256", {"kid": "one", "typ": typ})
@@ -34,7 +34,9 @@ def identify(tmp_path):
 @pytest.mark.parametrize(
     "marks",
     [
-        {},  # Entra's, if its client sent no nonce
+        {"tid": "tenant"},  # Entra's, if its client sent no nonce
+        {"auth_time": 1},
+        {"aud": ["page", "reticent"]},
         {"azp": "reticent"},
         {"azp": "portal", "aud": ["portal", "reticent"]},
         {"nonce": "n", "scope": "openid"},
@@ -51,7 +53,8 @@ def test_an_id_token_is_refused_although_its_audience_is_ours(identify, marks):
 @pytest.mark.parametrize(
     ("marks", "typ"),
     [
-        ({}, "at+jwt"),
+        ({}, "JWT"),
+        ({"tid": "tenant"}, "at+jwt"),
         ({"scp": "use", "azp": "reticent"}, "JWT"),
         ({"typ": "Bearer", "nonce": "as Keycloak 24 has"}, "JWT"),
         ({"azp": "portal"}, "JWT"),

@@ -13,9 +13,11 @@ _LONGEST_NAME = 256
 _OF_ID_TOKENS = ("nonce", "at_hash", "c_hash", "s_hash")
 # From RFC 9068, then Okta's, then Entra's, whose tokens for programs have no scope.
 _OF_ACCESS_TOKENS = ("scope", "client_id", "scp", "cid", "azpacr", "appidacr", "idtyp")
+# Either kind may have these, but the providers that send them also mark their access tokens.
+_OF_A_SIGN_IN = ("auth_time", "sid", "tid")
 
 
-def is_access_token(header: Claims, claims: Claims) -> bool:
+def is_access_token(header: Claims, claims: Claims, page_client: str | None) -> bool:
     """An ID token can have the same signer and audience, and need bear no mark of its own."""
     if str(header.get("typ")).lower().removeprefix("application/") == "at+jwt":
         return True
@@ -27,10 +29,11 @@ def is_access_token(header: Claims, claims: Claims) -> bool:
         return False
     if any(name in claims for name in _OF_ACCESS_TOKENS):
         return True
-    # An ID token has sub and iat, and its client is among its audiences (OpenID Connect Core, 2).
+    # An ID token's client is among its audiences (OpenID Connect Core, 2).
     audiences = claims["aud"] if isinstance(claims["aud"], list) else [claims["aud"]]
-    for_another = "azp" in claims and claims["azp"] not in audiences
-    return for_another or not ("sub" in claims and "iat" in claims)
+    if "azp" in claims:
+        return claims["azp"] not in audiences
+    return page_client not in audiences and not any(name in claims for name in _OF_A_SIGN_IN)
 
 
 def caller_name(claims: Claims, settings: OidcSettings) -> str:

@@ -44,7 +44,8 @@ class Provider:
         if self.settings.audience is None:
             raise RefusedError("bad_token", "access tokens need an audience in the provider's file")
         header, claims = self.verify(token, self.settings.audience)
-        if not is_access_token(header, claims):
+        sign_in = self.settings.sign_in
+        if not is_access_token(header, claims, sign_in.client_id if sign_in else None):
             raise RefusedError(
                 "bad_token",
                 "it is an ID token, or cannot be told from one. Send an access token, which has "
