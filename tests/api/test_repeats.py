@@ -92,6 +92,11 @@ def test_without_an_id_or_a_date_less_counts_as_a_repeat(client, store):
     twins, _ = upload(client, unnamed, unnamed)
     assert upload(client, unnamed, unnamed) == (twins, 2)
     assert upload(client, unnamed, ",,71,25,3,")[1] == 0
+    others = ",,72,25,3,", ",,73,25,3,"
+    (wrong, right), _ = upload(client, *others)
+    withdraw(store, wrong, "Wrong patient", OPERATOR)
+    (anew, kept), reused = upload(client, *others)
+    assert (anew != wrong, kept, reused) == (True, right, 1)
 
     upload(client, A)
     eventually(lambda: client.get("/me", headers=nurse).is_success)
@@ -105,6 +110,7 @@ def test_a_workbook_s_dates_are_recorded_and_any_other_form_repeats_them(client)
     book.active.append(["Patient ID", "Visit date", "age", "mmse", "tau", "sex"])
     book.active.append(["a", datetime.fromisoformat("2021-03-04"), 70, 25, 3, None])
     book.save(file)
+    assert "seems to be a workbook" in post(client, file.getvalue()).json()["error"]["message"]
     reply = post(client, file.getvalue(), filename=".xlsx").json()
     (row,) = parse_csv(reply["csv"])
     made = row["prediction_id"]

@@ -33,22 +33,28 @@ def find_repeats(
 
     An id and a date tell one assessment from all others, so such a record may be as old as
     ``since``. Any other must have been made ``recently``. Two patients may have the same values,
-    so entries without an id are repeats only if all of them are.
+    so entries without an id are repeats only if all of them are, or were until a withdrawal.
     """
     known: dict[tuple[Any, ...], list[str]] = {}
-    columns = select(_P.id, _P.time, _P.as_of, *(_P[name] for name in _OWN))
+    withdrawn: set[tuple[Any, ...]] = set()
+    own = (_P[name] for name in _OWN)
+    columns = select(_P.id, _P.time, _P.as_of, is_withdrawn.label("withdrawn"), *own)
     alike = columns.where(*(_P[name] == getattr(entries[0], name) for name in _SHARED))
     with store.reading() as connection:
         for about in _subjects(entries, recently, since):
-            for row in connection.execute(alike.where(about, ~is_withdrawn).order_by(_P.id)):
+            for row in connection.execute(alike.where(about).order_by(_P.id)):
                 as_of = None if row.as_of == row.time else row.as_of
-                if as_of or row.time >= recently:
-                    known.setdefault((as_of, *row[3:]), []).append(row.id)
+                if not as_of and row.time < recently:
+                    continue
+                if row.withdrawn:
+                    withdrawn.add((as_of, *row[4:]))
+                else:
+                    known.setdefault((as_of, *row[4:]), []).append(row.id)
     # Backwards, so that equal entries get the latest records, in their order.
     stacks = [known.get(_assessment(entry)) for entry in reversed(entries)]
     found = [stack.pop() if stack else None for stack in stacks][::-1]
     pairs = list(zip(entries, found, strict=True))
-    if all(made for entry, made in pairs if entry.patient is None):
+    if all(made or _assessment(e) in withdrawn for e, made in pairs if e.patient is None):
         return found
     return [None if entry.patient is None else made for entry, made in pairs]
 

@@ -116,6 +116,10 @@ def uploaded_blocks(
     path = Path(f"table{ending[0] if ending else ''}")
     try:
         content = limits.gunzip(body) if path.suffix == ".gz" else body
+        if extension_of(path) == ".csv" and content.startswith(b"PK\x03\x04"):
+            raise DataError(
+                "The table seems to be a workbook, so end its filename in .xlsx or .ods."
+            )
         limits.screen(content, extension_of(path))
         how = options.sheet, options.encoding
         yield blocks_from_bytes(content, path, names, *how, limits.size, limits.rows)
