@@ -110,6 +110,9 @@ def test_the_client_is_told_when_what_it_saw_no_longer_stands(site, tmp_path):
         with pytest.raises(ServiceError, match="Nothing was stored") as caught:
             attempt()
         assert (caught.value.status, caught.value.code) == (409, "outcome_changed")
+    asked = {"patient": "stale", "action": "read"}
+    looks = site.http.get("/accesses", params=asked).json()["accesses"]
+    assert [each["detail"] for each in looks].count({"preview": True}) == 4  # the refusals too
     assert site.stored("m")["stale"] == ("event", date(2020, 1, 1))
     seen = client.record(name).outcome_history[-1].id
     assert client.report_outcomes(earlier, correction=True, replaces=seen)[0].status == "corrected"

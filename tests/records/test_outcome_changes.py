@@ -13,6 +13,7 @@ from reticent.records.audit.changes import OutcomeChangedError, attach_as_seen
 from reticent.records.audit.lookup import find_record, show_outcomes
 from reticent.records.audit.outcome_tables import import_outcomes, preview_outcomes
 from reticent.records.audit.reports import Report
+from reticent.records.audit.withdrawals import reinstate, withdraw
 from reticent.records.db.tables import outcomes, patient_outcomes
 from reticent.schemas.records import AccessQuery, OutcomeQuery, OutcomeTableOptions
 from reticent.tables import table_from_records
@@ -160,7 +161,36 @@ def test_a_preview_shows_the_records_only_to_a_reader_and_is_logged(sqlite):
         assert (change.patient, change.standing, len(change.replaces)) == (None, [], 1)
     assert preview(sqlite, rows).changes[0].standing[0].caller == "nurse"
     looked = read_accesses(sqlite, AccessQuery(patient="a", action="read"), OPERATOR).accesses
-    assert [(each.caller, each.detail) for each in looked] == [(OPERATOR.name, {"preview": True})]
+    assert [each.caller for each in looked] == ["feed", "feed", OPERATOR.name]
+    assert all(each.detail == {"preview": True} for each in looked)
+    empty = table(("a", "", None), by="patient")
+    assert preview(sqlite, empty, Caller("feed", grants=(reporting, elsewhere))).warnings == []
+
+
+def test_a_prediction_beside_another_patient_is_refused(sqlite):
+    ids = patients(sqlite, ["a", "b", "007"])
+
+    def sheet(*names):
+        said = {"outcome": "event", "outcome_date": str(on(2018))}
+        pairs = zip(names, ids, strict=True)
+        return table_from_records([{"patient": p, **said, "prediction_id": i} for p, i in pairs])
+
+    sorted_apart = sheet("b", "a", "007")
+    with pytest.raises(TableError, match="not made for this patient") as caught:
+        upload(sqlite, sorted_apart)
+    assert [row for cell in caught.value.cells for row in cell.rows] == [1, 2]
+    assert shown(sqlite, ids) == [NONE] * 3
+    assert upload(sqlite, sheet("a", "", "7")).statuses["recorded"] == 3
+
+
+def test_a_row_whose_prediction_was_withdrawn_meanwhile_is_named(sqlite):
+    a, b = patients(sqlite, "ab")
+    rows = table((a, "event", 2018), (b, "event", 2018))
+    withdraw(sqlite, b, "Wrong values", OPERATOR)
+    (warning,) = preview(sqlite, rows).warnings
+    assert f"has been withdrawn: {rows.row_numbers[1]}." in warning.message
+    reinstate(sqlite, b, OPERATOR)
+    assert preview(sqlite, rows).warnings == []
 
 
 def correct(store, about, outcome, year, replaces):

@@ -8,7 +8,8 @@ from functools import partial
 
 from reticent.advice import UPLOAD_OPTIONS
 from reticent.errors import MOST_PROBLEMS, PatientError
-from reticent.records import Caller, Permission
+from reticent.records import Caller
+from reticent.records.access.log import log_access
 from reticent.records.audit.cases import Whose
 from reticent.records.audit.changes import (
     OutcomeChangedError,
@@ -33,7 +34,7 @@ _NOT_FOUND = {NO_SUCH_PREDICTION: "unknown_prediction", NO_SUCH_MODEL: "unknown_
 
 def attach_outcomes(service: Service, given: Sequence[Outcome], caller: Caller) -> OutcomesResponse:
     store = service.store
-    with _refusing():
+    with _refusing(service, caller):
         reports = _checked(service, given, caller)
         if any(report.replaces is not None for report in reports):
             statuses = attach_as_seen(store, reports, caller.name)
@@ -53,17 +54,16 @@ def attach_outcomes(service: Service, given: Sequence[Outcome], caller: Caller) 
 
 
 def preview_reports(service: Service, given: Sequence[Outcome], caller: Caller) -> OutcomeChanges:
-    with _refusing():
+    with _refusing(service, caller):
         changes = preview(service.store, _checked(service, given, caller), caller.name)
-    reader = caller.having(Permission.RECORDS)
-    return OutcomeChanges(show_changes(service.store, changes, [None] * len(changes), reader))
+    return OutcomeChanges(show_changes(service.store, changes, [None] * len(changes), caller))
 
 
 def attach_table(
     service: Service, table: Table, options: OutcomeTableOptions, caller: Caller
 ) -> ImportedOutcomes:
     options, meanings = _with_model(service, table, options, caller), partial(_meaning, service)
-    with _refusing():
+    with _refusing(service, caller):
         imported = import_outcomes(service.store, table, options, caller, meanings)
     _count(service, imported.statuses)
     return replace(imported, warnings=served(imported.warnings, UPLOAD_OPTIONS))
@@ -101,10 +101,11 @@ def _checked(service: Service, given: Sequence[Outcome], caller: Caller) -> list
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _refusing(service: Service, caller: Caller) -> Iterator[None]:
     try:
         yield
-    except OutcomeChangedError as error:
+    except OutcomeChangedError as error:  # which tells as much as a preview
+        log_access(service.store, caller, "read", len(error.patients), error.patients, preview=True)
         raise ApiError(409, "outcome_changed", str(error)) from None
     except PatientError as error:
         problems = [

@@ -13,7 +13,7 @@ import orjson
 from sqlalchemy import Connection
 
 from reticent.errors import PatientError, Problem, ReticentError
-from reticent.records import Caller
+from reticent.records import Caller, Permission
 from reticent.records.access.log import log_access
 from reticent.records.audit.cases import (
     PER_STEP,
@@ -39,7 +39,8 @@ _MOST_ROUNDS = 200  # all of one patient's share a transaction, for which other 
 class OutcomeChangedError(ReticentError):
     """The outcomes on record are no longer those that the reporter saw."""
 
-    def __init__(self, stored: int = 0) -> None:
+    def __init__(self, planned: Sequence["Change"], stored: int = 0) -> None:
+        self.patients = [change.subject.patient for change in planned]
         done = f"Only {stored:,} of the reports were" if stored else "Nothing was"
         super().__init__(
             "This would not change what you were shown, probably because someone has reported an "
@@ -105,32 +106,34 @@ def attach_as_seen(
     if outdated and all(change.status == "unchanged" for change in planned):
         return [change.status for change in planned]  # a retry, after its reply was lost
     if outdated or any(change.is_unexpected for change in planned):
-        raise OutcomeChangedError
+        raise OutcomeChangedError(planned)
     stored = 0
     for batch in _batches(store, reports):
         with changing_outcomes(store) as connection:
             for place, change in _write(connection, reports, batch, caller).items():
                 if change.is_unexpected or change.essence != planned[place].essence:
-                    raise OutcomeChangedError(stored)
+                    raise OutcomeChangedError(planned, stored)
         stored += len(batch)
     return [change.status for change in planned]
 
 
 def show_changes(
-    store: Store, changes: Sequence[Change], rows: Sequence[int | None], reader: Caller | None
+    store: Store, changes: Sequence[Change], rows: Sequence[int | None], caller: Caller
 ) -> list[OutcomeChange]:
-    """What is on record is shown only within a ``reader``'s models, and in the access log."""
-    shown, patients = [], []
+    """What is on record is shown only to whoever may read it.
+
+    A status tells of the patient too, and a preview leaves no other trace, so each is logged.
+    """
+    shown, reader = [], caller.having(Permission.RECORDS)
     for (report, subject, status, replaces), row in zip(changes, rows, strict=True):
         name = report.about if isinstance(report.about, str) else None
         patient = None if name else subject.patient
         standing = []
         if reader and reader.may_use(subject.model):
             patient, standing = subject.patient, list(map(as_report, subject.standing))
-            patients.append(patient)
         shown.append(OutcomeChange(row, name, patient, *report.said, status, standing, replaces))
-    if reader:
-        log_access(store, reader, "read", len(patients), patients, preview=True)
+    patients = [change.subject.patient for change in changes]
+    log_access(store, caller, "read", len(patients), patients, preview=True)
     return shown
 
 

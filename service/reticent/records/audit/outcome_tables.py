@@ -21,6 +21,7 @@ from reticent.records.audit.meanings import Meanings
 from reticent.records.audit.outcomes import attach_checked, count_covered
 from reticent.records.audit.precedence import Case
 from reticent.records.audit.reports import REMOVE, Report, checked, predicted
+from reticent.records.audit.withdrawals import read_withdrawals
 from reticent.records.db.ids import as_id
 from reticent.records.db.store import Store
 from reticent.schemas.features import ALWAYS_MISSING
@@ -36,6 +37,10 @@ from reticent.wording.notices import records as record_notices
 DATE_COLUMN = "outcome_date"
 
 _NOTHING_IMPORTED = "Nothing was imported."
+_OTHER_PATIENT = (
+    "this row's prediction was not made for this patient. If only some of the columns were sorted "
+    "or pasted, start again from a new list"
+)
 _LONGEST_ID = 256
 _HINTS = Hints(
     order="Write the dates as 2020-01-31, or give --date-format, such as %d/%m/%Y or %m/%d/%Y.",
@@ -91,7 +96,7 @@ def preview_outcomes(
         _counts([change.status for change in changes]),
         len(rows.blank),
         _warnings(store, rows, caller),
-        show_changes(store, changes, rows.numbers, caller.having(Permission.RECORDS)),
+        show_changes(store, changes, rows.numbers, caller),
         digest_of(store, changes),
     )
 
@@ -115,7 +120,7 @@ def _read(
     given = {text for text in dates if fold(text) not in ALWAYS_MISSING}
     days = read_days(table, {date_column: given}, options.date_format, _HINTS)
     copied = [text not in ("", "person") for text in _texts(table, "outcome_source")]
-    reports, numbers, blank = [], [], []
+    reports, numbers, named, blank = [], [], [], []
     for n, number in enumerate(table.row_numbers):
         # A date alone is a slip, and is refused with the rest.
         if fold(outcomes[n]) in ALWAYS_MISSING and dates[n] not in days:
@@ -124,8 +129,10 @@ def _read(
         day = days.get(dates[n])
         reports.append(Report(about[n], outcomes[n], options.correction, day, copied[n]))
         numbers.append(number)
+        named.append(patients[n])
     with _naming_cells(table, options, numbers):
         _check_subjects(reports, options.model, by_patient=bool(by_patient))
+        _check_pairs(store, reports, named, caller)
         if not table.find(date_column):
             _refuse_unread_dates(store, table, reports, caller)
         return _Rows(checked(store, reports, caller.models, meanings), numbers, blank)
@@ -189,6 +196,32 @@ def _check_subjects(reports: Sequence[Report], model: str | None, *, by_patient:
         raise PatientError(problems)
 
 
+def _check_pairs(
+    store: Store, reports: Sequence[Report], patients: Sequence[str], caller: Caller
+) -> None:
+    """Refuse a prediction's id beside another patient, as after sorting only some columns.
+
+    A cell that names no known patient passes, since a spreadsheet may have made 7 of 007.
+    """
+    pairs = {
+        place: (as_id(report.about) or "", patient)
+        for place, (report, patient) in enumerate(zip(reports, patients, strict=True))
+        if patient and isinstance(report.about, str)
+    }
+    with store.reading() as connection:
+        rows = predicted(connection, [name for name, _ in pairs.values()], caller.models)
+        others = {
+            place: Whose(row.model, patient)
+            for place, (name, patient) in pairs.items()
+            if (row := rows.get(name)) and row.patient != patient
+        }
+        cases = {whose: Case() for whose in others.values() if _can_be_stored(whose)}
+        read_predictions(connection, cases)
+    known = {whose for whose, case in cases.items() if case.predictions}
+    if wrong := [place for place, whose in others.items() if whose in known]:
+        raise PatientError([Problem(place, "patient", _OTHER_PATIENT) for place in wrong])
+
+
 def _can_be_stored(whose: Whose) -> bool:
     return len(whose.patient) <= _LONGEST_ID and "\0" not in whose.patient + whose.model
 
@@ -222,9 +255,25 @@ def _warnings(store: Store, rows: _Rows, caller: Caller) -> list[Notice]:
     covered = zip(rows.numbers, count_covered(store, rows.reports), strict=True)
     if unmatched := [number for number, count in covered if not count]:
         warnings.append(record_notices.no_earlier_prediction(unmatched))
-    if kept := _blank_with_outcomes(store, rows, caller):
+    if withdrawn := _of_withdrawn(store, rows):
+        warnings.append(record_notices.prediction_withdrawn(withdrawn))
+    reader = caller.having(Permission.RECORDS)
+    if reader and (kept := _blank_with_outcomes(store, rows, reader)):
         warnings.append(record_notices.blank_keeps_outcome(kept, REMOVE))
     return warnings
+
+
+def _of_withdrawn(store: Store, rows: _Rows) -> list[int]:
+    """A list can be weeks old by the time that it is filled in."""
+    ids = [r.about for r in rows.reports if isinstance(r.about, str) and r.outcome]
+    with store.reading() as connection:
+        withdrawn = {
+            name
+            for step in steps(ids)
+            for name, history in read_withdrawals(connection, step).items()
+            if any(not each.undone for each in history)
+        }
+    return [n for n, r in zip(rows.numbers, rows.reports, strict=True) if r.about in withdrawn]
 
 
 def _blank_with_outcomes(store: Store, rows: _Rows, caller: Caller) -> list[int]:

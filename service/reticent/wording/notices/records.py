@@ -24,6 +24,14 @@ def blank_keeps_outcome(rows: Sequence[int], word: str) -> str:
     )
 
 
+@coded
+def prediction_withdrawn(rows: Sequence[int]) -> str:
+    return (
+        f"Rows whose prediction has been withdrawn: {_listed(rows)}. Their outcomes are kept, but "
+        "count nowhere. If a prediction was made again, report on the new one or by patient."
+    )
+
+
 def _listed(rows: Sequence[int]) -> str:
     shown, more = ", ".join(map(str, rows[:_MOST_ROWS])), len(rows) - _MOST_ROWS
     return f"{shown} and {more:,} more" if more > 0 else shown
