@@ -342,8 +342,10 @@ def test_the_study_settles_ambiguous_dates_and_stand_ins():
     records = history(("02/01/2010", "MCI"), ("01/02/2012", "AD"), ("01/01/1900", "MCI"))
     records += history(("01/02/2010", "MCI"), ("02/01/2012", "AD"), patient="b")
     visits = BY_DIAGNOSIS | {"unit": "dates"}
-    with pytest.raises(DataError, match="row 1, column 'when': cannot tell the order of day"):
+    with pytest.raises(DataError, match="row 3, column 'when': expected a year from 1901"):
         label(records, visits)
+    with pytest.raises(DataError, match="row 1, column 'when': cannot tell the order of day"):
+        label(records, visits, missing="01/01/1900")
     for date_format, key in (("%d/%m/%Y", "b0"), ("%m/%d/%Y", "a0")):
         rows = label(records, visits | {"date_format": date_format}, missing="01/01/1900")
         assert outcomes(rows) == {key: "converter"}
