@@ -36,7 +36,7 @@ def without_flags(message: str, options: Collection[str] = ()) -> str:
             continue
         for each in found:
             if each["flag"] in options:
-                name = each["flag"].replace("-", " ")
+                name = each["flag"].replace("no-", "no_").replace("-", " ")
                 parts += [message[start : each.start()], f"the {name} option"]
                 start = each.end()
         parts.append(message[start:end])

@@ -97,6 +97,15 @@ def test_an_outcome_covers_the_evening_of_its_day_west_of_utc(store, moment, cov
     assert shown(store, [made.id]) == [("event", 2020) if covered else NONE]
 
 
+def test_a_contact_does_not_censor_beside_an_event_that_was_reported_by_id(store):
+    ids = [*predict(store, 2018, horizon=2.0), *predict(store, 2018, horizon=4.0)]
+    tell(store, "event", 2021, about=ids[1])
+    assert tell(store, "last_contact", 2019) == "superseded"
+    assert shown(store, ids) == [NONE, ("event", 2021)]
+    tell(store, "event", 2021)
+    assert shown(store, ids) == [("event", 2021)] * 2
+
+
 def rows_in(store, table):
     with store.reading() as connection:
         return connection.scalar(select(func.count()).select_from(table))

@@ -33,6 +33,7 @@ from reticent.records.audit.precedence import (
     Said,
     Stated,
     applied,
+    assessed_after,
     follows,
     said_by_people,
     tells_less,
@@ -94,7 +95,10 @@ def count_covered(store: Store, reports: Sequence[Report]) -> list[int]:
     with store.reading() as connection:
         read_predictions(connection, cases)
     return [
-        sum(not r.day or row.as_of.date() <= r.day for row in cases[r.about].assessments)
+        sum(
+            not r.day or not assessed_after(r.day, [row.as_of])
+            for row in cases[r.about].assessments
+        )
         if isinstance(r.about, Whose)
         else 1
         for r in reports
@@ -170,7 +174,8 @@ def _patient_status(report: Report, stated: Stated, case: Case) -> Status:
         return "unchanged"  # the class of the earlier predictions, which they still have
     if status not in _KEPT:
         return status
-    if shown and _recurs(stated, shown, case) and not report.correction:
+    conflicts = (shown and _recurs(stated, shown, case)) or _hides_an_ending(stated, case)
+    if conflicts and not report.correction:
         return "superseded"
     if corrects:
         return "corrected"
@@ -185,6 +190,23 @@ def _recurs(new: Stated, old: Stated, case: Case) -> bool:
     """After a further assessment, the same ending is a second one, and the first stands."""
     same = new.is_ending and new.outcome == old.outcome != CONTACT and old.source == "person"
     return same and any(applied(new, row) and not applied(old, row) for row in case.assessments)
+
+
+def _hides_an_ending(new: Stated, case: Case) -> bool:
+    """Whether a contact would censor predictions whose ending was reported under another's id."""
+    if new.outcome != CONTACT:
+        return False
+    outcomes = [(row, stated) for row, stated in case.outcomes(waiting=True) if row.is_real]
+    ended = [
+        row.as_of.date()
+        for row, stated in outcomes
+        if stated and stated.is_ending and stated.outcome != CONTACT and row.id in case.direct
+    ]
+    return any(
+        applied(new, row) and row.as_of.date() <= max(ended)
+        for row, stated in outcomes
+        if ended and (stated is None or stated.outcome == CONTACT)
+    )
 
 
 def _status(
