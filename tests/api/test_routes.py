@@ -42,6 +42,7 @@ def test_an_answer_and_an_abstention(server):
         "simulated": False,
         "guarantee": None,
         "warnings": [],
+        "reused": [],
     }
     assert (sure["id"], sure["predicted_class"], sure["reason"]) == ("1", "converter", None)
     assert sure["uncertainty_estimate"] >= 0.9
