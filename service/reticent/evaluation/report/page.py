@@ -31,6 +31,7 @@ from reticent.evaluation.measures.resampling import RESAMPLES, TAIL
 from reticent.evaluation.measures.risks import LEAST_OF_A_CLASS
 from reticent.evaluation.report import figures, words
 from reticent.evaluation.report.checklist import appendix_sections, checklist, sections_of
+from reticent.evaluation.report.compiled import CompiledTemplates
 from reticent.evaluation.report.histograms import estimate_bars
 from reticent.evaluation.study_findings import StudyFindings
 from reticent.evaluation.verdicts.answers import LEAST_ANSWERS
@@ -46,6 +47,7 @@ from reticent.wording.numbers import percent_between, rounded_down, span_of, wit
 
 _MOST_FEATURES = 30
 _EXAMPLES = 6
+_COMPILED = CompiledTemplates()
 _CLASSES_IN_A_TABLE = 5
 
 
@@ -89,6 +91,7 @@ def render_appendix(findings: StudyFindings, report: str) -> str:
 def _render(template: str, values: dict[str, Any]) -> str:
     environment = Environment(
         loader=PackageLoader("reticent.evaluation.report"),
+        bytecode_cache=_COMPILED,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
