@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zipfile
 from contextlib import suppress
+from subprocess import PIPE
 
 import numpy as np
 import openpyxl
@@ -264,32 +265,21 @@ def test_any_note_of_a_rollback(tmp_path, text):
 
 MIB = 2**20
 MOST_MEGABYTES = 300
-# In a process of its own, so that the peak is this input's. The cap ends a failure early.
-PROBE = """
-import pathlib, resource, sys, reticent
-resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
-from reticent.study.files import open_study
-from reticent.tables import read_blocks, read_table
-readers = {
-    "whole": lambda path: read_table(path, ["outcome"]),
-    "blocks": lambda path: sum(map(len, read_blocks(path, ["outcome"])())),
-    "study": lambda path: open_study(path, {}),
-    "model": reticent.load,
-}
-try:
-    readers[sys.argv[1]](pathlib.Path(sys.argv[2]))
-except reticent.ReticentError as error:
-    print(error)
-print(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
-"""
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
 
 
-def assert_cheap_refusal(reader, path, message):
-    command = [sys.executable, "-c", PROBE, reader, path]
-    *lines, kilobytes = subprocess.check_output(command, text=True, timeout=120).splitlines()
-    assert message in "".join(lines)
-    assert int(kilobytes) < 1000 * MOST_MEGABYTES
+@pytest.fixture(scope="module")
+def assert_cheap_refusal():
+    command = [sys.executable, "-m", "tests.memory_probe"]
+    with subprocess.Popen(command, cwd=ROOT, stdin=PIPE, stdout=PIPE, text=True) as probe:
+
+        def check(reader, path, message):
+            print(reader, path, file=probe.stdin, flush=True)
+            said, kilobytes = json.loads(probe.stdout.readline())
+            assert message in said
+            assert kilobytes < 1000 * MOST_MEGABYTES
+
+        yield check
 
 
 def packed(piece, mebibytes=1024):
@@ -369,7 +359,7 @@ BOMBS = {
 @pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("bomb", BOMBS)
-def test_a_bomb_is_refused_in_little_memory(tmp_path, bomb):
+def test_a_bomb_is_refused_in_little_memory(assert_cheap_refusal, tmp_path, bomb):
     reader, name, make, message = BOMBS[bomb]
     (tmp_path / name).write_bytes(make())
     assert_cheap_refusal(reader, tmp_path / name, message)
@@ -378,7 +368,7 @@ def test_a_bomb_is_refused_in_little_memory(tmp_path, bomb):
 @pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet", "a.toml"])
-def test_a_huge_file_is_refused_unread(tmp_path, name):
+def test_a_huge_file_is_refused_unread(assert_cheap_refusal, tmp_path, name):
     with (tmp_path / name).open("wb") as file:
         file.truncate(2**32)
     assert_cheap_refusal("study" if name == "a.toml" else "blocks", tmp_path / name, "the limit of")
@@ -387,7 +377,7 @@ def test_a_huge_file_is_refused_unread(tmp_path, name):
 @pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("name", ["manifest.json", "model.json", "arrays.npz"])
-def test_a_huge_file_of_a_model_is_refused_unread(tmp_path, name):
+def test_a_huge_file_of_a_model_is_refused_unread(assert_cheap_refusal, tmp_path, name):
     with (shutil.copytree(MODELS[0], tmp_path / MODELS[0].name) / name).open("wb") as file:
         file.truncate(2**32)
     assert_cheap_refusal("model", tmp_path, "is damaged")
@@ -395,7 +385,7 @@ def test_a_huge_file_of_a_model_is_refused_unread(tmp_path, name):
 
 @pytest.mark.slow
 @on_linux
-def test_a_models_arrays_may_not_unpack_without_bound(tmp_path):
+def test_a_models_arrays_may_not_unpack_without_bound(assert_cheap_refusal, tmp_path):
     file = io.BytesIO()
     with np.load(MODELS[0] / "arrays.npz") as stored:
         np.savez_compressed(file, **dict(stored) | {"encoder.fills": np.zeros(40 * MIB)})

@@ -16,7 +16,7 @@ description = "<script>document.title = 'run'</script>"
 target = "outcome"
 positive = "<b>悪</b>"
 id = "id"
-folds = 4
+folds = 3
 [classifiers]
 forest = { n_estimators = 3 }
 nn = { max_iter = 5 }
@@ -129,19 +129,17 @@ def test_on_noise_in_a_small_cohort_nothing_is_recommended(tmp_path):
 
 
 @pytest.mark.slow
-def test_evaluate_says_why_it_passes_over_the_rule_and_refuses_a_copied_cohort(tmp_path):
+def test_evaluate_refuses_a_copied_cohort_and_one_with_other_classes(tmp_path):
     data = write_csv(tmp_path / "cohort.csv", make_records(25, labels=LABELS))
     (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
     command = ["evaluate", tmp_path / "study.toml", "--quick", "--out", tmp_path / "out"]
-    printed = run(*command, "--rule", "dcp").stdout
-    assert "The rule dcp was not judged. Its threshold promises no accuracy." in printed
     assert "trained on all 25 patients" in run(*command, "--external", data, status=1).stderr
     other = write_csv(tmp_path / "other.csv", ELSEWHERE)
     assert "Give them the same names." in run(*command, "--external", other, status=1).stderr
 
 
 @pytest.mark.slow
-def test_another_cohort_is_labelled_by_its_own_follow_up(tmp_path):
+def test_another_cohort_is_labelled_by_its_own_follow_up_and_dcp_is_passed_over(tmp_path):
     def followed(records, late):
         """The first ``late`` converters convert after the horizon."""
         ill = [record["id"] for record in records if record["outcome"] == LABELS[1]]
@@ -151,7 +149,10 @@ def test_another_cohort_is_labelled_by_its_own_follow_up(tmp_path):
     other = write_csv(tmp_path / "other.csv", followed(make_records(100, 9, LABELS), 15))
     (tmp_path / "study.toml").write_text(STUDY, encoding="utf-8")
     flags = ["--follow-up", "years", "--horizon", 2, "--external", other, "--quick"]
-    run("evaluate", tmp_path / "study.toml", *flags, "--out", tmp_path / "out")
+    done = run(
+        "evaluate", tmp_path / "study.toml", *flags, "--rule", "dcp", "--out", tmp_path / "out"
+    )
+    assert "The rule dcp was not judged. Its threshold promises no accuracy." in done.stdout
     rules = sheet(tmp_path / "out", "rules-external.csv")
     forced = next(row for row in rules if float(row["share"]) == 1)
     found = int(forced["positive_correct"])

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from reticent.records.db.store import Store
-from tests.support import QUICK_RULE, command, free_port, make_records, write_csv
+from tests.support import QUICK_RULE, command, free_port, make_records, run, write_csv
 
-pytestmark = pytest.mark.slow  # each starts Python anew
+pytestmark = pytest.mark.slow  # nearly each starts Python anew
 
 FLAGS = ("--target", "outcome", "--id", "id", "--rule", QUICK_RULE)
 # Without this capability, permissions bind root as they do any owner.
@@ -112,7 +112,10 @@ def test_a_server_does_not_start_on_records_that_it_cannot_write(site, locked, r
 
 
 @pytest.mark.parametrize("name", ["serve", "demo"])
-def test_a_port_in_use(site, name):
+def test_a_port_in_use(site, name, monkeypatch):
+    monkeypatch.chdir(site)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert f"port {port}: Address already in use" in refusal(site, name, "--port", port)
+        last = run(name, "--port", port, status=1).stderr.splitlines()[-1]
+    assert last.startswith("Error: ")
+    assert f"port {port}: Address already in use" in last

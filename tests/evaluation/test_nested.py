@@ -16,6 +16,7 @@ from reticent.training.results import decide_all
 from tests.support import QUICK_FITS, make_cohort, make_records, make_visits
 
 HERE = Workers(jobs=1)
+THREE_FOLDS = QUICK_FITS | {"folds": 3}
 VISITS = {"window": 4, "unit": "years", "time": "year", "event": "event", "event_time": "until"}
 
 
@@ -108,7 +109,7 @@ def test_cox_regression_ranks_the_held_out_patients(timed):
 
 @pytest.mark.slow
 def test_on_noise_no_pair_looks_good_and_repeats_differ():
-    cohort, study = make_cohort(make_records(200, signal=0), **QUICK_FITS)
+    cohort, study = make_cohort(make_records(200, signal=0), **THREE_FOLDS)
     evaluation = evaluate(cohort, study, HERE, repeats=2)
     pairs = evaluation.pairs
     assert pairs.runs == 10
@@ -121,7 +122,7 @@ def test_on_noise_no_pair_looks_good_and_repeats_differ():
 @pytest.mark.slow
 @pytest.mark.parametrize("framework", ["inductive", "transductive"])
 def test_the_other_frameworks_are_evaluated_too(framework):
-    cohort, study = make_cohort(make_records(40, signal=2), framework=framework, **QUICK_FITS)
+    cohort, study = make_cohort(make_records(40, signal=2), framework=framework, **THREE_FOLDS)
     evaluation = evaluate(cohort, study, HERE, repeats=1)
     assert evaluation.pairs.average(Pair("ridge", "cp_fp"), 0.0, "auc").mean > 0.9
     assert evaluation.held_out.performance("r4", 0.5).overall.accuracy.value > 0.85

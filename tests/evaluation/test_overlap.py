@@ -45,18 +45,22 @@ def test_a_small_site_is_not_stopped_for_a_few_known_patients(model):
     assert noticed(report) == ["trained_on_left_out"]
 
 
+@pytest.fixture(scope="module")
+def of_newcomers(model):
+    return reticent.validate(model, newcomers(80, 7))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "disguise",
     [lambda r: r, lambda r: r | {"id": f"new-{r['id']}"}, lambda r: r | {"id": int(r["id"])}],
     ids=["as they were", "renumbered", "ids without zeros"],
 )
-def test_patients_who_were_trained_on_are_left_out_of_the_figures(model, disguise):
-    fresh = newcomers(80, 7)
-    report = reticent.validate(model, [*fresh, *map(disguise, OWN[:30])])
+def test_patients_who_were_trained_on_are_left_out_of_the_figures(model, of_newcomers, disguise):
+    report = reticent.validate(model, [*newcomers(80, 7), *map(disguise, OWN[:30])])
     assert noticed(report) == ["trained_on_left_out"]
     assert "30 of the table's 110 patients" in repr(report)
-    assert report.rules.equals(reticent.validate(model, fresh).rules)
+    assert report.rules.equals(of_newcomers.rules)
 
 
 def test_corrected_values_hide_no_patient(model):

@@ -35,7 +35,11 @@ OWN = {
 def report():
     design = {"external": AWAY, "by_site": "site", "by_time": "seen", "quick": True, "jobs": 1}
     return reticent.evaluate(
-        HOME, subgroups=["sex"], **OWN, **design, **with_defaults(QUICK_FITS | {"rule": "blend"})
+        HOME,
+        subgroups=["sex"],
+        **OWN,
+        **design,
+        **with_defaults(QUICK_FITS | {"rule": "blend", "folds": 3}),
     )
 
 
