@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import pickle
 import shutil
 
@@ -159,6 +160,12 @@ def pytest_itemcollected(item):
     for fixture, marker in {"browser": "browser", "postgres": "database"}.items():
         if fixture in item.fixturenames:
             item.add_marker(marker)
+
+
+def pytest_collection_finish():
+    """Spare the collector the modules and thousands of tests, which it would search in vain."""
+    gc.freeze()
+    gc.set_threshold(10_000, 10, 10)
 
 
 def pytest_xdist_auto_num_workers():

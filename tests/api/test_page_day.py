@@ -287,11 +287,10 @@ def test_another_day_makes_another_record_but_a_late_download_makes_none(page, d
         with page.expect_response("**/predict"):
             predict(page, ILL | {"Patient id": "daily"})
     assert len(day.stored(patient="daily")) == 2
-    sent = posts(page)
     go(page, "A table")
-    press(page, "Download for Excel")
-    expect(page.get_by_role("alert")).to_contain_text("Download it as CSV")
-    assert sent == []
+    with page.expect_download():
+        press(page, "Download for Excel")
+    assert len(day.stored(patient="overnight")) == 1
 
 
 def test_a_long_worklist_is_searched_and_printed_with_its_ids(page, day):

@@ -88,7 +88,7 @@ def test_a_study_is_evaluated_at_home_and_elsewhere(tmp_path):
     design = {"external": away, "by_site": "site", "by_time": "seen", "jobs": 1}
     report = reticent.evaluate(home, target="outcome", id="id", **design, **QUICK_FITS)
     said = repr(report)
-    assert "The papers' rules are defined for two classes, so they were not compared." in said
+    assert said.startswith("The chances of blend tell the classes apart")
     assert any("'north'" in line and "too few to tell of 'LBD'" in line for line in report.verdict)
     truths = report.confusion.groupby("class")["rows"].sum()
     assert truths.to_dict() == home["outcome"].value_counts().to_dict()

@@ -106,7 +106,7 @@ def test_a_report_on_a_weighted_sample_states_both_prevalences_and_blames_no_cen
     report = reticent.validate(clinic, site, prevalence=0.05)
     assert re.fullmatch(
         r"The risks assume a prevalence of [\d.]+% for 'converter', as in the cohort\. "
-        r"Among these patients, weighted for sampling, it was 5\.0%\.",
+        r"For these patients, 5% was stated, not observed\.",
         report.verdict[-1],
     )
     assert "weighted to a prevalence of 5%" in report.html

@@ -67,7 +67,7 @@ def test_a_recalibration_is_judged_afresh_on_its_own_patients(model):
 def test_thresholds_that_nobody_asked_for_get_no_warning():
     made = train(make_records(300, signal=0.4), rule="blend", threshold=0.6, **QUICK_FITS)
     assert min(own.answered for own in made.validation[-1].classes.values()) < 10
-    assert codes(made.warnings) == []
+    assert [(each.code, each.severity) for each in made.warnings] == [("groups_checked", "note")]
 
 
 @pytest.mark.slow
