@@ -27,7 +27,8 @@ def test_an_estimate_that_is_no_chance_says_so(told, rule):
 
 
 def test_a_model_that_never_answers_says_so(told):
-    assert "no answer at this threshold was stable or converter" in told("dcp", 0.95)
+    either = '"Likely to stay stable" or "Likely to convert"'
+    assert f"no answer at this threshold was {either}" in told("dcp", 0.95)
 
 
 def test_an_estimate_is_never_rounded_up_or_certain():
