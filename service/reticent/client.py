@@ -62,7 +62,7 @@ class OutcomeOptions(TypedDict, total=False):
     """How to read a table of outcomes."""
 
     id: str
-    patient: str
+    patient_column: str
     model: str
     target: str
     date: str

@@ -110,9 +110,7 @@ def test_released_records_are_restored_whole_into_either_database(store, revisio
 def test_postgres_of_the_last_release_migrates_as_sqlite_does(postgres, tmp_path):
     location = postgres.new_database()
     file = shutil.copy(ROOT / "tests/fixtures/records/format-0005.db", tmp_path)
-    engines = [
-        create_engine(read_location(at), poolclass=NullPool) for at in (file, location)
-    ]
+    engines = [create_engine(read_location(at), poolclass=NullPool) for at in (file, location)]
     with engines[0].connect() as released, engines[1].begin() as connection:
         settings = Config(attributes={"connection": connection})
         settings.set_main_option("script_location", "reticent.records:migrations")

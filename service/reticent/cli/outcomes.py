@@ -85,7 +85,7 @@ def import_outcomes(
     from reticent.records.audit.meanings import meanings_in
 
     named = {"id": id_column, "target": target, "date": date, "date_format": date_format}
-    named |= {"patient": patient, "model": model, "confirm": confirm}
+    named |= {"patient_column": patient, "model": model, "confirm": confirm}
     wanted = OutcomeTableOptions().model_copy(update=named | {"correction": correction})
     caller, meanings = operator(), meanings_in(models)
     with open_store(records) as store:

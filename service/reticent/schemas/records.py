@@ -266,7 +266,8 @@ class AccessPage:
 class OutcomeTableOptions(_Query):
     filename: str = Field(default="table.csv", max_length=256, description="Its ending counts.")
     id: str = Field(default="prediction_id", description="The column of prediction ids.")
-    patient: str | None = Field(
+    # Not `patient`, which everywhere else takes an id. An error would repeat it as a column's name.
+    patient_column: str | None = Field(
         default=None,
         description="The column of patients' ids, to report by patient. By default `patient`, "
         "for the rows that have no prediction id.",

@@ -60,7 +60,7 @@ class _Rows:
 
 def outcome_columns(options: OutcomeTableOptions) -> list[str]:
     """Those that a table may have, by which its header is found."""
-    named = (options.id, options.patient or "patient", options.target, options.date)
+    named = (options.id, options.patient_column or "patient", options.target, options.date)
     return [name for name in named if name]
 
 
@@ -104,8 +104,10 @@ def preview_outcomes(
 def _read(
     store: Store, table: Table, options: OutcomeTableOptions, caller: Caller, meanings: Meanings
 ) -> _Rows:
-    patient_column, date_column = options.patient or "patient", _date_column(table, options)
-    by_patient = options.patient or (table.find(patient_column) and not table.find(options.id))
+    patient_column, date_column = options.patient_column or "patient", _date_column(table, options)
+    by_patient = options.patient_column or (
+        table.find(patient_column) and not table.find(options.id)
+    )
     if not (by_patient or table.find(options.id)):
         table.require([options.id, patient_column])  # either would do
     needed = (patient_column if by_patient else options.id, options.target, options.date)
@@ -235,7 +237,10 @@ def _naming_cells(
         yield
     except PatientError as error:
         columns = {"prediction_id": options.id, "outcome": options.target}
-        columns |= {"date": _date_column(table, options), "patient": options.patient or "patient"}
+        columns |= {
+            "date": _date_column(table, options),
+            "patient": options.patient_column or "patient",
+        }
         rows = defaultdict(list)
         for problem in error.problems:
             column = columns.get(problem.field, problem.field)
