@@ -1,11 +1,14 @@
 """Arrays with a row per patient, and arithmetic that does not depend on the size of a batch."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -77,6 +80,17 @@ def even_draws(weights: Floats, count: int) -> Ints:
     """Return ``count`` rows in order, at even steps along the weights' running sum."""
     totals = weights.cumsum()
     return np.asarray(totals.searchsorted((np.arange(count) + 0.5) / count * totals[-1]))
+
+
+def on_one_thread() -> AbstractContextManager[object]:
+    """Hold numpy to one thread, so that no result depends on the number of cores."""
+    return cast(AbstractContextManager[object], _numpys_threads().limit(limits=1))
+
+
+@cache
+def _numpys_threads() -> Any:
+    """Searching the loaded libraries takes as long as a small fit, so it is done once."""
+    return ThreadpoolController()
 
 
 def take(whole: PerPatient, rows: Ints | Bools | slice) -> PerPatient:

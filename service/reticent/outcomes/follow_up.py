@@ -8,9 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from reticent.arrays import Bools, Floats, Ints
+from reticent.arrays import Bools, Floats, Ints, on_one_thread
 from reticent.classifiers.cox import Hazards
 from reticent.errors import HorizonError
 from reticent.metrics import survival
@@ -34,7 +33,7 @@ class ReportedClasses(Outcome):
         if self.known(follow_up).all():
             return None
         rows, blank, features = design()
-        with threadpool_limits(1):  # so that no result depends on the number of cores
+        with on_one_thread():
             found = censoring_weights(follow_up, self.horizons[0], rows, blank)
         if not found.weights.any():
             raise HorizonError("Too few patients were followed to the horizon. Use a shorter one.")

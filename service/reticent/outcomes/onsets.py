@@ -7,9 +7,8 @@ chance in their intervals does. docs/explanation/follow-up.md has the method.
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from reticent.arrays import Floats, take
+from reticent.arrays import Floats, on_one_thread, take
 from reticent.metrics.gompertz import Gompertz
 from reticent.metrics.survival import EVENT, FollowUp, Onsets, even_shares
 
@@ -26,7 +25,7 @@ def dated(follow_up: FollowUp, rows: Floats) -> FollowUp:
     assert follow_up.onsets is not None
     onsets, rows = follow_up.onsets, rows.clip(-_FURTHEST, _FURTHEST)
     happened, sample = follow_up.endings == EVENT, slice(None, None, -(-len(rows) // _MOST_ROWS))
-    with threadpool_limits(1):  # so that no result depends on the number of cores
+    with on_one_thread():
         hazard = Gompertz.fit(
             rows[sample],
             onsets.earliest[sample],

@@ -1,9 +1,11 @@
 """How many patients a model answers in cross-validation, and how often it is right."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from reticent.arrays import join
 from reticent.cohort.cohort import Cohort
 from reticent.metrics.answers import count_answers
 from reticent.model.decision import REASONS, Decisions
@@ -17,7 +19,26 @@ def validate(
     cohort: Cohort, fold_results: Sequence[FoldResult], levels: Iterable[Thresholds]
 ) -> tuple[Figures, ...]:
     """Between them, the folds test every row of the cohort once."""
-    return tuple(summarise(cohort, decide_all(fold_results, level), level) for level in levels)
+    folds, last = _pooled(fold_results), None
+    figures: list[Figures] = []
+    for level in levels:
+        decisions = decide_all(folds, level)
+        answers = decisions.reason.tobytes(), decisions.called.tobytes()
+        if answers == last:  # as at most levels under a half
+            named = level.by_class(cohort.classes)
+            figures.append(replace(figures[-1], threshold=level.common, thresholds=named))
+        else:
+            figures.append(summarise(cohort, decisions, level))
+        last = answers
+    return tuple(figures)
+
+
+def _pooled(folds: Sequence[FoldResult]) -> Sequence[FoldResult]:
+    """Folds that vote by the very same rule are decided as one, which is quicker."""
+    if not folds or any(fold.rule is not folds[0].rule or fold.raw.blended for fold in folds):
+        return folds
+    rows, raw = join([fold.rows for fold in folds]), join([fold.raw for fold in folds])
+    return [FoldResult(rows, raw, folds[0].rule, values=join([fold.values for fold in folds]))]
 
 
 def common_levels(stated: Thresholds) -> list[Thresholds]:
