@@ -41,7 +41,7 @@ def setting(tmp_path_factory):
     write_csv(folder / "cohort.csv", simulated(0))
     write_csv(folder / "site.csv", simulated(1))
     study = {"data": "cohort.csv", "target": "outcome", "id": "id", "rule": "ridge:platt"}
-    (folder / "study.toml").write_text(tomli_w.dumps(study | QUICK_FITS))
+    (folder / "study.toml").write_text(tomli_w.dumps(study | QUICK_FITS | {"folds": 3}))
     (folder / "mapping.toml").write_text(exports.STUDY)
     exports.simulate(5).write_export(folder / "export")
     model = reticent.train(folder / "study.toml", jobs=1)

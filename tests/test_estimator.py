@@ -36,7 +36,9 @@ def fitted(table):
 
 
 @pytest.mark.slow
-@parametrize_with_checks([ReticentClassifier(**QUICK)], expected_failed_checks=lambda _: EXEMPT)
+@parametrize_with_checks(
+    [ReticentClassifier(**QUICK | {"folds": 3})], expected_failed_checks=lambda _: EXEMPT
+)
 def test_scikit_learns_own_checks(estimator, check):
     """benchmarks/own_models.py runs them on the default rule, which is slower."""
     with warnings.catch_warnings():

@@ -99,7 +99,7 @@ def test_the_order_of_the_columns_changes_no_blend():
     ids=lambda settings: next(iter(settings)),
 )
 def test_a_blend_takes_the_other_settings_and_is_saved_whole(settings, tmp_path):
-    model = train(make_records(80), rule="blend", **QUICK_FITS, **settings)
+    model = train(make_records(80), rule="blend", **QUICK_FITS | {"folds": 3}, **settings)
     made = model.predict(NEW, threshold=0.5, details=True)
     assert (
         np.mean([p.predicted_class == r["outcome"] for p, r in zip(made, NEW, strict=True)]) > 0.8

@@ -3,7 +3,10 @@ import pytest
 from scipy.spatial.distance import mahalanobis
 
 from reticent.model.guards import Spread
-from tests.support import make_records, train
+from reticent.model.rules import parse_rule
+from reticent.training.fit import fit_model
+from reticent.training.parallel import Workers
+from tests.support import make_cohort, make_records, train
 
 ORDINARY = {"age": 70, "mmse": 24, "tau": 3.2, "sex": "male"}
 
@@ -32,8 +35,9 @@ def test_about_one_ordinary_patient_in_a_hundred_at_most_is_atypical(size, width
     for _ in range(12):
         values = random.standard_t(tails, size=(size + 300, width))
         records = table(values, values[:, 0] + random.normal(size=len(values)) > 0)
-        predictions = train(records[:size], id=None).predict(records[size:])
-        flagged += [prediction.reason == "atypical_patient" for prediction in predictions]
+        cohort, study = make_cohort(records[:size], id=None)
+        fit = fit_model(cohort, study, parse_rule(study.rule), Workers(jobs=1), validated=False)
+        flagged += fit.predictor.predict_raw(values[size:]).atypical.tolist()
     assert np.mean(flagged) <= 0.012
 
 

@@ -340,7 +340,7 @@ def test_a_users_own_models_get_the_inputs_alone(tmp_path):
     settings = STUDY | {"visits": STUDY["visits"] | {"window": 2}, "select_features": True}
     records = visit_records(300, accumulates=True)
     own = {"score": "mmse", "estimator": LogisticRegression()}
-    model = train(records, rule="blend", **settings, **QUICK_FITS, **own)
+    model = train(records, rule="blend", **settings, **QUICK_FITS | {"folds": 3}, **own)
     loaded = reticent.load(model.save(tmp_path / "model"))
     patients = [patient(30, 28), patient(25, 25), NOW]
     risks = [[p.risk.probability for p in each.predict(patients)] for each in (model, loaded)]

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from reticent.classifiers import CLASSIFIERS
-from reticent.model.rules import Rule, in_tie_order
+from reticent.model.rules import Rule, in_tie_order, parse_rule
 from reticent.persistence.storage import load_model, save_model
+from reticent.training.fit import fit_model
+from reticent.training.parallel import Workers
 from reticent.uncertainty import METHODS
-from tests.support import features_of, make_records, train_inside
+from tests.support import features_of, make_cohort, make_records, train_inside
 
 PAIRS = in_tie_order(
     (classifier, method)
@@ -18,10 +20,18 @@ PAIRS = in_tie_order(
     if kind.is_svm or not METHODS[method].svm_only
 )
 SETTINGS = {
-    "cross": {},
+    "cross": {
+        "folds": 4,
+        "classifiers": {
+            "forest": {"n_estimators": 10},
+            "nn": {"max_iter": 30},
+            "boosting": {"n_estimators": 10, "learning_rate": 0.3},
+        },
+    },
     "inductive-mondrian": {"framework": "inductive", "mondrian": True},
     "transductive": {
         "framework": "transductive",
+        "folds": 4,
         "classifiers": {
             "forest": {"n_estimators": 5},
             "nn": {"max_iter": 15},
@@ -33,6 +43,14 @@ NEW = make_records(40, seed=1)
 RAW = {}
 
 
+def refitted(model, records, settings):
+    """The model fitted anew, without the validation that only describes it."""
+    cohort, study = make_cohort(records, **settings)
+    fit = fit_model(cohort, study, parse_rule(study.rule), Workers(jobs=1), validated=False)
+    metadata = model.metadata.model_copy(update={"columns": cohort.columns})
+    return replace(model, metadata=metadata, predictor=fit.predictor)
+
+
 @pytest.fixture(
     scope="module",
     params=[pytest.param(n, marks=() if "inductive" in n else pytest.mark.slow) for n in SETTINGS],
@@ -42,7 +60,7 @@ def trained(request, tmp_path_factory):
     settings = SETTINGS[request.param] | {"rule": [str(pair) for pair in PAIRS]}
     records = make_records(60 if request.param == "transductive" else 150)
     model = train_inside(records, **settings)
-    again = train_inside([dict(reversed(record.items())) for record in records], **settings)
+    again = refitted(model, [dict(reversed(record.items())) for record in records], settings)
     folder = tmp_path_factory.mktemp("contract") / "all"
     save_model(model, folder)
     yield model, again, load_model(folder).model
@@ -101,6 +119,6 @@ def test_batch_and_order_change_nothing(trained, pair):
 
 
 def test_refitting_and_reloading_change_nothing(trained, pair):
-    first, refitted, reloaded = (predict(model, pair, NEW) for model in trained)
-    assert refitted == first
+    first, again, reloaded = (predict(model, pair, NEW) for model in trained)
+    assert again == first
     assert reloaded == first

@@ -38,7 +38,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_p_values_and_bounds_equal_those_of_plain_refits(case):
     records, mondrian = CASES[case]
-    settings = {"rule": RULE, "framework": "transductive", "mondrian": mondrian}
+    settings = {"rule": RULE, "framework": "transductive", "mondrian": mondrian, "folds": 3}
     model = train_inside(records, **settings)
     cohort, _ = make_cohort(records, **settings)
     rows, _ = model.predictor.encoder.encode(cohort.values)

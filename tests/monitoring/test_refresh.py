@@ -176,7 +176,8 @@ def test_a_real_change_is_followed(tmp_path, sqlite):
     ],
 )
 def test_any_rule_can_be_refreshed(tmp_path, sqlite, settings):
-    clinic = Clinic(tmp_path, sqlite, make_records(120, signal=1.5), **settings, **QUICK_FITS)
+    quick = QUICK_FITS | {"folds": 4 if settings["rule"] == "r2" else 3}
+    clinic = Clinic(tmp_path, sqlite, make_records(120, signal=1.5), **settings, **quick)
     clinic.see(newcomers(200, 1, signal=1.5))
     assert clinic.refresh().status == "published"
 

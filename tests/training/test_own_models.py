@@ -242,6 +242,7 @@ def test_an_estimator_finds_each_column_where_the_table_has_it(selecting, tmp_pa
         rule="estimator:dpe",
         estimator=estimator,
         select_features=selecting,
+        folds=3,
     )
     expected = estimator.fit(cohort, cohort.outcome == "converter").predict_proba(new)[:, 1]
     for own in (model, reticent.load(model.save(tmp_path / "m"))):
