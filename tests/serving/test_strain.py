@@ -152,3 +152,33 @@ def test_requests_scored_together_get_their_own_answers(server):
     with ThreadPoolExecutor(24) as pool:
         together = list(pool.map(ask, list(range(60)) * 3))
     assert together == list(map(ask, range(60))) * 3
+
+
+CHUNKED = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [
+        (b"GET /health/live HTTP/1.1\r\n", b"a: b\r\n"),
+        (b"GET /health/live HTTP/1.1\r\nOne: ", b"a"),
+        (b"GET /health/live?", b"a"),
+        (CHUNKED + b"0\r\n", b"a: b\r\n"),
+    ],
+    ids=["headers", "one header", "address", "trailers"],
+)
+def test_a_head_without_end_is_cut_off(server, start, piece):
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+    with connection, pytest.raises(ConnectionError):
+        connection.sendall(start + piece * (64 * MIB // len(piece)))
+    assert server.client.get("/health/live").is_success
+
+
+def test_the_limit_on_a_head_is_stated_and_counts_each_request_alone(server):
+    for _ in range(3):
+        assert server.client.post("/predict", content=BODY, headers={"A": "a" * 60_000}).is_success
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        connection.sendall(b"GET /health/live HTTP/1.1\r\nOne: ".ljust(2**16, b"a"))
+        head, _, content = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 431")
+    assert json.loads(content)["error"]["code"] == "headers_too_large"

@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from reticent.api import logs
 from reticent.api.app import create_app
 from reticent.api.auth.authenticator import Authenticator
+from reticent.api.protocol import LimitedProtocol
 from reticent.errors import ReticentError, StoreError
 from reticent.persistence.versions import model_folders
 from reticent.records import LOCATION_FILE, location_from_file
@@ -51,6 +52,7 @@ def serve(settings: Settings) -> None:
         uvicorn.run(
             f"{__name__}:{worker_app.__name__}",
             factory=True,
+            http=LimitedProtocol,
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
