@@ -56,10 +56,11 @@ def test_a_read_only_database_is_not_ready(tmp_path, models, postgres):
             admin.execute(
                 f"ALTER DATABASE {admin.info.dbname} SET default_transaction_read_only = {setting}"
             )
-            admin.execute(
-                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-                "WHERE datname = current_database() AND application_name = 'reticent'"
-            )
+            if setting == "on":  # the connections that are opened next must not stay read-only
+                admin.execute(
+                    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                    "WHERE datname = current_database() AND application_name = 'reticent'"
+                )
             assert health(client) == expected
 
 

@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, ExceptionContext, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from reticent.errors import StoreError, missing_extra
 
 PATIENCE_SECONDS = 5
 _PING_SECONDS = 2  # so that a wait for the pool, a ping and a new connection fit in ten
+_READ_ONLY = "25006"
 _SQLITE_SETTINGS = (
     "synchronous = FULL",  # a commit is on the disk before it is acknowledged
     "foreign_keys = ON",
@@ -124,6 +125,12 @@ def postgres_engine(url: URL, patience: float) -> Engine:
         connection = TimedConnection.connect(*arguments, **options)
         connection.patience = _PING_SECONDS
         return connection
+
+    @event.listens_for(engine, "handle_error")
+    def forget_read_only(context: ExceptionContext) -> None:
+        """A connection stays read-only after its database is put right, or its primary moves."""
+        if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+            context.is_disconnect = True
 
     @event.listens_for(engine, "checkout")
     def lend(connection: TimedConnection, *_: object) -> None:
