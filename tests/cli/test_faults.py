@@ -119,3 +119,11 @@ def test_a_port_in_use(site, name, monkeypatch):
         last = run(name, "--port", port, status=1).stderr.splitlines()[-1]
     assert last.startswith("Error: ")
     assert f"port {port}: Address already in use" in last
+
+
+def test_results_are_for_their_owner_alone_even_in_place_of_a_shared_file(tmp_path, models):
+    table, out = write_csv(tmp_path / "new.csv", make_records(3)), tmp_path / "results.csv"
+    for _ in range(2):
+        run("predict", models / "clinic", table, "--out", out)
+        assert out.stat().st_mode & 0o777 == 0o600
+        out.chmod(0o644)

@@ -187,7 +187,7 @@ def replay(
     if plot is not None:
         from reticent.evaluation.replay.plot import render
 
-        with replacing(plot) as file:
+        with replacing(plot, private=False) as file:
             file.buffer.write(render(result, plot.suffix.lower().removeprefix(".")))
         say(f"Wrote {plot}")
 

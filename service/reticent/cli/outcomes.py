@@ -35,7 +35,7 @@ def outcome_sheet(
     if out.exists():
         raise ReticentError(f"{out} exists, and may have been filled in. Choose another name.")
     metadata = load_model(models / model).model.metadata
-    with open_store(records) as store, replacing(out, mode=0o600) as file:
+    with open_store(records) as store, replacing(out) as file:
         file.buffer.write(outcome_sheet(store, model, metadata, operator()))
 
 

@@ -122,7 +122,7 @@ def export(
         if out is None:
             sys.stdout.writelines(pieces)
         else:
-            with replacing(out, mode=0o600) as file:
+            with replacing(out) as file:
                 file.writelines(pieces)
 
 

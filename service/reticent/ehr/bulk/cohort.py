@@ -27,7 +27,6 @@ from reticent.study.durations import PER_YEAR
 from reticent.study.fhir import FhirMapping
 from reticent.wording.notices import charts
 
-_OWNER_ONLY = 0o600
 _SHARED = "the record number is another patient's too"
 _MANY_UNDATABLE = 0.05
 _MANY_UNENDED = 0.1  # beside the patients with the event, whom they may well be among
@@ -80,12 +79,9 @@ def write_cohort(
 
 
 def _private(staged: ExitStack, path: Path) -> TextIO:
-    """Also where it replaces a file that others could read."""
     if path.exists() and not path.is_file():
         raise ReticentError(f"Cannot write {path}: it is no ordinary file.")
-    file = staged.enter_context(replacing(path, _OWNER_ONLY))
-    Path(file.name).chmod(_OWNER_ONLY)
-    return file
+    return staged.enter_context(replacing(path))
 
 
 def _told_apart(patients: Iterable[PatientRows], folder: Path) -> Iterator[PatientRows]:

@@ -5,12 +5,12 @@ repeated, or killed at any point.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import fields
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -83,7 +83,8 @@ def score_charts(
     mapped, now = _model_in_use(Path(model)), datetime.now(UTC)
     if at and (at := at if at.tzinfo else zoned(at)) > now:
         raise DataError("--at is in the future. Give the time at which the export was made.")
-    with _output(out) as file, Store(records) as store:
+    output = nullcontext() if out is None else replacing(Path(out))
+    with output as file, Store(records) as store:
         if out and store.file and Path(out).exists() and store.file.samefile(out):
             raise DataError(f"{out} holds the records. Give --out another file.")
         opened = Export.open(Path(export), mapped.mapping, jobs)
@@ -113,17 +114,6 @@ def _model_in_use(folder: Path) -> Mapped:
     if (found := current_mapping(folder, saved.model.metadata)) is None:
         raise ModelError("This model has no mapping. Give it one with `reticent mapping set`.")
     return Mapped(saved, found.mapping, found.name)
-
-
-@contextmanager
-def _output(path: str | Path | None) -> Iterator[TextIO | None]:
-    if path is None:
-        yield None
-        return
-    with replacing(Path(path)) as file:
-        if (staged := Path(file.name)).is_file():  # and not a pipe
-            staged.chmod(0o600)
-        yield file
 
 
 def _read(
