@@ -34,8 +34,9 @@ FITTING_TESTS := tests/classifiers/test_classifiers.py tests/training/test_selec
 	tests/model/test_transductive.py tests/training/test_tuning.py tests/evaluation/test_statistics.py \
 	tests/test_estimator.py tests/classifiers/test_class_scorers.py
 
-newest-install:
-	$(MAKE) VENV=$(NEWEST) PYTHON="$$(.ci/newer-python)" $(NEWEST)/.dev
+newest-install: $(VENV)/.dev  # with uv, which takes a tenth of pip's time
+	$(BIN)/uv venv --quiet --allow-existing --python "$$(.ci/newer-python)" $(NEWEST)
+	$(BIN)/uv pip install --quiet --python $(NEWEST) --requirement requirements/dev.txt --editable .
 
 test-newest: newest-install  ## The tests that fit, on the newest pinned scikit-learn
 	$(NEWEST)/bin/$(PYTEST) -q $(FITTING_TESTS) -k "not shuffled_labels"
@@ -60,17 +61,20 @@ up:  ## docker compose up, as the user who owns the models
 	@grep -Eqs '^(export +)?RETICENT_GID *=' .env || printf '\nRETICENT_GID=%s\n' $$(id -g) >>.env
 	docker compose up --build
 
-lock:  ## Pin the dependencies again; needs uv
+lock: $(BIN)/uv  ## Pin the dependencies again
 	$(COMPILE) --all-extras --group dev -o requirements/dev.txt
 	$(COMPILE) --extra postgres --constraints requirements/dev.txt -o requirements/runtime.txt
 	$(subst pyproject.toml,--group docs,$(COMPILE)) -o requirements/docs.txt
 
-COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Reticent needs Python 3.11 or newer. Name one with: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/python
+	$(PIP) --constraint requirements/dev.txt uv
 
 $(VENV)/.runtime: requirements/runtime.txt pyproject.toml | $(BIN)/python
 	$(PIP) --requirement requirements/runtime.txt
