@@ -226,7 +226,7 @@ def test_an_outcome_may_name_the_patient(served):
         body = {"outcomes": [{"outcome": None, **wrong}]}
         assert running.client.post("/outcomes", json=body).status_code == status
     table = "mrn,outcome,outcome_date\n7001,event,2018-05-01\n"
-    uploaded = running.client.post("/outcomes/table?patient=mrn", content=table).json()
+    uploaded = running.client.post("/outcomes/table?patient_column=mrn", content=table).json()
     assert uploaded["statuses"]["corrected"] == 1
     assert [r.outcome for r in client.records(patient="7001")] == ["event", None, None]
 
