@@ -38,8 +38,8 @@ newest-install: $(VENV)/.dev  # with uv, which takes a tenth of pip's time
 	$(BIN)/uv venv --quiet --allow-existing --python "$$(.ci/newer-python)" $(NEWEST)
 	$(BIN)/uv pip install --quiet --python $(NEWEST) --requirement requirements/dev.txt --editable .
 
-test-newest: newest-install  ## The tests that fit, on the newest pinned scikit-learn
-	$(NEWEST)/bin/$(PYTEST) -q $(FITTING_TESTS) -k "not shuffled_labels"
+test-newest: newest-install  ## The quick tests that fit, on the newest pinned scikit-learn
+	$(NEWEST)/bin/$(PYTEST) -q $(FITTING_TESTS) -k "not slow or scikit_learns_own_checks"
 
 check: $(VENV)/.dev  ## Formatting, lint, types and the direction of imports
 	$(BIN)/ruff format --check

@@ -27,7 +27,8 @@ class Postgres:
         self._run("initdb", "--username", "clinic", "--auth", "trust", "--no-sync", "-E", "UTF8")
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        # Tests kill the server and never the machine. Syncing made recovery take a minute.
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off"
         self._run("pg_ctl", "start", "-o", options, "-l", self.folder / "log")
 
     def stop(self, mode="fast"):
