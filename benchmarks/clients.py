@@ -29,6 +29,7 @@ def calls(prediction: str, version: str) -> dict[str, dict]:
     said = {"card": prediction, "outcome": "accepted", "outcomeTimestamp": "2020-01-01T00:00:00Z"}
     reported = {"body": {"outcomes": [{"prediction_id": prediction, "outcome": "stable"}]}}
     table = {"file": f"prediction_id,outcome\n{prediction},stable\n"}
+    nobody = {"query": {"patient": "nobody"}}
     return {
         "predict": {"body": {"patients": [{"features": {"age": 80, "mmse": 18}}]}},
         "predict_table": {"file": as_csv(newcomers(3, 2))},
@@ -41,7 +42,10 @@ def calls(prediction: str, version: str) -> dict[str, dict]:
         "call_service": {"body": call(*person())},
         "give_feedback": {"body": {"feedback": [said]}},
         "acknowledge_model_alarm": {"body": {"version": version, "alarm": "drift"}},
-        "erase_predictions": {"query": {"patient": "nobody"}},
+        "erase_predictions": nobody,
+        "list_outcomes": nobody,
+        "get_revision": nobody,
+        "withdraw_prediction": {"body": {"reason": "Another patient's values."}},
     }
 
 
