@@ -47,6 +47,9 @@ from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
 from reticent.serving.uploads.outcome_sheet import outcome_sheet
 
+# Generators of clients drop a response unless they know one of its types.
+_WORKBOOK = {"content": {"application/octet-stream": BINARY, workbook.MEDIA_TYPE: BINARY}}
+
 router = new_router("Records", Permission.RECORDS)
 erasure_router = new_router("Records", Permission.ERASE)
 access_router = new_router("Records", Permission.AUDIT)
@@ -84,11 +87,7 @@ def export_predictions(
     "/predictions.xlsx",
     summary="Export predictions as an Excel workbook",
     response_class=Response,
-    responses={
-        # Generators of clients drop a response unless they know one of its types.
-        200: {"content": {"application/octet-stream": BINARY, workbook.MEDIA_TYPE: BINARY}},
-        **errors(404, 413, 422),
-    },
+    responses={200: _WORKBOOK, **errors(404, 413, 422)},
 )
 def export_workbook(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
@@ -131,10 +130,7 @@ def list_outcomes(
     "/outcomes/sheet",
     summary="The outcomes that are due, as a workbook to fill in",
     response_class=Response,
-    responses={
-        200: {"content": {"application/octet-stream": BINARY, workbook.MEDIA_TYPE: BINARY}},
-        **errors(404, 422),
-    },
+    responses={200: _WORKBOOK, **errors(404, 422)},
 )
 def download_outcome_sheet(
     service: CurrentService, caller: CurrentCaller, query: Annotated[SheetQuery, Query()]

@@ -7,6 +7,7 @@ import typer
 
 from reticent.cli.charts.group import ExportFolder, charts
 from reticent.cli.console import print_table, warn
+from reticent.cli.options import Jobs
 from reticent.schemas.charts import ChartCohort
 from reticent.text import counted, visible
 
@@ -25,15 +26,7 @@ def cohort(
             help="May be repeated. [default: the study's, or one that suits the follow-up]",
         ),
     ] = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            metavar="N",
-            envvar="RETICENT_JOBS",
-            help="Processes to read in. [default: one per CPU]",
-        ),
-    ] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Turn an export into a table of visits, and a study that trains on it."""
     from reticent.ehr.bulk.cohort import write_cohort

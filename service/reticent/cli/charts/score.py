@@ -7,7 +7,7 @@ import typer
 
 from reticent.cli.charts.group import ExportFolder, charts
 from reticent.cli.console import print_table, warn
-from reticent.cli.options import ModelFolder, Moment, Records
+from reticent.cli.options import Jobs, ModelFolder, Moment, Records
 from reticent.cli.records import operator
 from reticent.records import DEFAULT_RECORDS
 from reticent.schemas.charts import Scoring
@@ -24,15 +24,7 @@ def score(
     ] = None,
     records: Records = None,
     at: Moment = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            metavar="N",
-            envvar="RETICENT_JOBS",
-            help="Processes to read charts in. [default: one per CPU]",
-        ),
-    ] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Score each eligible patient whose chart has changed, and record everyone's outcome."""
     from reticent.ehr.bulk.scoring import score_charts

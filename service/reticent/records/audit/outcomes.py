@@ -202,10 +202,13 @@ def _hides_an_ending(new: Stated, case: Case) -> bool:
         for row, stated in outcomes
         if stated and stated.is_ending and stated.outcome != CONTACT and row.id in case.direct
     ]
+    if not ended:
+        return False
+    last = max(ended)
     return any(
-        applied(new, row) and row.as_of.date() <= max(ended)
+        applied(new, row) and row.as_of.date() <= last
         for row, stated in outcomes
-        if ended and (stated is None or stated.outcome == CONTACT)
+        if stated is None or stated.outcome == CONTACT
     )
 
 
