@@ -241,11 +241,14 @@ accessed_patients = Table(
 erasures = Table(
     "erasures",
     metadata,
-    Column("id", Text, primary_key=True),  # the patient's predictions before this id are erased
+    Column("id", Text, primary_key=True),  # that of its entry in the access log
     Column("pseudonym", Text, nullable=False),
     Column("versions", Text, nullable=False),  # a JSON list of those fitted on the patient
     Column("pending", Boolean, nullable=False),  # whether the write-ahead log may hold the bytes
 )
+
+# The ids of the predictions, reports by patient and declines that erasures have covered.
+erased_rows = Table("erased_rows", metadata, Column("id", Text, primary_key=True))
 
 reports = Table(
     "reports",

@@ -21,6 +21,21 @@ from sqlalchemy import (
 revision = "0006"
 down_revision = "0005"
 
+# Whatever did not just follow a contact was a correction, and must stand as one in a restore.
+_MARK_CORRECTIONS = """
+UPDATE outcomes SET correction = true WHERE revision > 1 AND EXISTS (
+    SELECT 1 FROM outcomes AS earlier
+    WHERE earlier.prediction_id = outcomes.prediction_id AND earlier.revision < outcomes.revision
+    AND (
+        (earlier.outcome = outcomes.outcome AND earlier.date = outcomes.date)
+        OR (
+            earlier.revision = outcomes.revision - 1
+            AND (earlier.outcome = 'last_contact' AND earlier.date <= outcomes.date) IS NOT true
+        )
+    )
+)
+"""
+
 
 def upgrade() -> None:
     _alarms_as_episodes()
@@ -30,6 +45,8 @@ def upgrade() -> None:
     op.add_column("outcomes", Column("resource", Text))
     for name in ("correction", "by_patient"):
         op.add_column("outcomes", Column(name, Boolean, nullable=False, server_default=false()))
+    op.execute(_MARK_CORRECTIONS)
+    op.create_table("erased_rows", Column("id", Text, primary_key=True))
     op.create_table(
         "patient_outcomes",
         Column("id", Text, primary_key=True),
