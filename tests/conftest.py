@@ -1,7 +1,9 @@
 import fcntl
 import gc
+import os
 import pickle
 import shutil
+import tempfile
 
 import joblib
 import pytest
@@ -154,6 +156,13 @@ def store(request, tmp_path):
         location = request.getfixturevalue("postgres").new_database()
     with Store(location) as opened:
         yield opened
+
+
+def pytest_configure(config):
+    """Keep the secrets that tests make, and those of their commands, out of the home folder."""
+    folder = tempfile.TemporaryDirectory(prefix="reticent-secrets-")
+    config.add_cleanup(folder.cleanup)
+    os.environ["RETICENT_SECRETS"] = folder.name
 
 
 def pytest_itemcollected(item):

@@ -8,6 +8,7 @@ import pytest
 
 import reticent
 from reticent.persistence.mappings import current_mapping
+from reticent.persistence.site_secrets import opened
 from reticent.persistence.storage import load_model
 from tests.support import ROOT, assert_holds
 
@@ -42,13 +43,20 @@ def test_a_sites_stored_mapping_still_applies():
     assert (name, changed) == ("0001-158b90e6", ["mmse"])
 
 
+def unsealed(version):
+    def open_digests(part):
+        return part | {"fitted_on": opened(part["fitted_on"])} if "fitted_on" in part else part
+
+    return json.loads((version / "model.json").read_text(), object_hook=open_digests)
+
+
 def test_the_writer_uses_the_names_of_the_stored_format(tmp_path):
     """Saving a fixture again must give the same files, name for name. Format 3 only adds names."""
     for folder in set(MODELS.glob("format-[23]*")) - {MODELS / "format-2-notes"}:
         then = max(folder.glob("000*"))
         now = reticent.load(folder).save(tmp_path / folder.name)
         assert json.loads((now / "manifest.json").read_text())["format"] == 3
-        assert_holds(*(json.loads((path / "model.json").read_text()) for path in (now, then)))
+        assert_holds(unsealed(now), unsealed(then))
         with np.load(now / "arrays.npz") as written, np.load(then / "arrays.npz") as stored:
             np.testing.assert_equal({name: written[name] for name in stored}, dict(stored))
             added = set(written) - set(stored)

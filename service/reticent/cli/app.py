@@ -22,7 +22,7 @@ from reticent.cli.records import backup, records, restore
 from reticent.cli.refresh import refresh
 from reticent.cli.serve import demo, serve
 from reticent.cli.train import inspect, train
-from reticent.cli.versions import retire, rollback, shadow, versions
+from reticent.cli.versions import retire, rollback, seal, shadow, versions
 from reticent.errors import ReticentError
 
 _WHOLE_SENTENCE = 200
@@ -40,7 +40,7 @@ _PANELS: dict[str, list[Any]] = {
         retire,
         shadow,
     ],
-    "Keep records and control access": [backup, restore, records, keys],
+    "Keep records and control access": [backup, restore, records, keys, seal],
 }
 
 

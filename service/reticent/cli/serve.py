@@ -5,6 +5,7 @@ import multiprocessing
 import signal
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from pydantic import ValidationError
 from reticent.cli.console import progress_bar
 from reticent.cli.options import Records
 from reticent.errors import ReticentError
+from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import save_model
 from reticent.persistence.versions import model_folders
 from reticent.serving.settings import ENVIRONMENT_PREFIX, Settings
@@ -143,13 +145,22 @@ def _train_apart(folder: Path) -> None:
         raise ReticentError("The demonstration models could not be trained.")
 
 
+def _without_digests(model: TrainedModel) -> TrainedModel:
+    """Made-up patients need no secret, and a container may have nowhere to keep one."""
+    first, *others = (
+        each.model_copy(update={"fitted_on": ""})
+        for each in (model.metadata, *model.metadata.others)
+    )
+    return replace(model, metadata=first.model_copy(update={"others": tuple(others)}))
+
+
 def _train_demo(folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends this
     try:
         for name, cohort, study in demo_cohorts():
             with progress_bar(f"Training {name}") as progress:
                 model = train_model(cohort, study, Workers(1, progress))
-            save_model(model, folder / name)
+            save_model(_without_digests(model), folder / name)
     except ReticentError as error:
         sys.exit(str(error))
 

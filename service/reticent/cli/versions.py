@@ -1,16 +1,19 @@
-"""``reticent versions``, ``rollback``, ``retire`` and ``shadow``."""
+"""``reticent versions``, ``rollback``, ``retire``, ``seal`` and ``shadow``."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reticent.cli.console import print_accuracy, print_json, print_table, warn
-from reticent.cli.options import Json, ModelFolder, Records
+from reticent.cli.console import print_accuracy, print_json, print_table, say, warn
+from reticent.cli.options import Json, ModelFolder, Models, Records
 from reticent.cli.records import open_store
+from reticent.errors import ModelError
 from reticent.persistence.history import list_versions, roll_back
 from reticent.persistence.shadow import discard_shadow, find_shadow, promote_shadow, require_shadow
-from reticent.persistence.storage import load_model
-from reticent.persistence.versions import current_version, set_retired
+from reticent.persistence.site_secrets import secrets_folder
+from reticent.persistence.storage import load_model, seal_version
+from reticent.persistence.versions import all_versions, current_version, set_retired
 from reticent.schemas.monitoring import ShadowComparison
 from reticent.text import counted, visible
 
@@ -37,6 +40,23 @@ def rollback(
 ) -> None:
     """Serve another version until a new one is published. Nothing is deleted."""
     print(f"Version {roll_back(folder, to)} is now current.")
+
+
+def seal(models: Models = Path("models")) -> None:
+    """Seal the patients' digests in versions of formats 1 and 2 with the site's secret."""
+    from reticent.backup.models import check_models_folder
+
+    check_models_folder(models)
+    done = failed = 0
+    for version in all_versions(models):
+        try:
+            done += seal_version(version)
+        except (ModelError, OSError) as error:
+            failed += 1
+            say(f"Error: {visible(version.relative_to(models).as_posix())} is not sealed: {error}")
+    print(f"Sealed {counted(done, 'version')}. The secrets are in {secrets_folder()}.")
+    if failed:
+        raise typer.Exit(1)
 
 
 def retire(

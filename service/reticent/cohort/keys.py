@@ -48,7 +48,7 @@ def keys_with_values(keys: Ints, values: Floats) -> Ints:
 
 
 def pack_keys(keys: Ints, values: Floats) -> str:
-    """Salt the keys, so that two models' files cannot be matched, nor one table serve for all.
+    """Salt the keys. A guess can still be tested against them, so they are sealed when saved.
 
     The salt comes from the cohort's ``values``, so that training again gives the same model.
     Each row's values are packed too, alone and with its key, since an id such as 1 proves nothing.
@@ -62,22 +62,27 @@ def pack_keys(keys: Ints, values: Floats) -> str:
 
 def with_keys(packed: str, keys: Ints, values: Floats) -> str:
     """Add more patients to what ``pack_keys`` gave."""
-    salt, _, text = packed.rpartition(":")
+    *earlier, last = packed.split(" ")
+    salt, _, text = last.rpartition(":")
     more = np.concatenate([keys, keys_of_values(values), keys_with_values(keys, values)])
     known = np.frombuffer(base64.b64decode(text), _KEY)
     joined = np.union1d(known, _salted(more, salt) if salt else more).astype(_KEY).tobytes()
-    return f"{salt}:{base64.b64encode(joined).decode()}"
+    return " ".join([*earlier, f"{salt}:{base64.b64encode(joined).decode()}"])
 
 
 def has_values(packed: str) -> bool:
     """Whether the rows' values were packed. Format 1 packed the patients' keys alone."""
-    return bool(are_among(_HAS_VALUES, packed)[0])
+    return all(are_among(_HAS_VALUES, part)[0] for part in packed.split(" "))
 
 
 def are_among(keys: Ints, packed: str) -> Bools:
-    salt, _, text = packed.rpartition(":")  # format 1 has no salt
-    known = np.frombuffer(base64.b64decode(text), _KEY)
-    return np.isin(_salted(keys, salt) if salt else keys, known)
+    """``packed`` may be several results of ``pack_keys``, with spaces between them."""
+    found = np.zeros(len(keys), dtype=bool)
+    for part in packed.split():
+        salt, _, text = part.rpartition(":")  # format 1 has no salt
+        known = np.frombuffer(base64.b64decode(text), _KEY)
+        found |= np.isin(_salted(keys, salt) if salt else keys, known)
+    return found
 
 
 def _salted(keys: Ints, salt: str) -> Ints:

@@ -12,7 +12,7 @@ import numpy as np
 from reticent.arrays import Floats, Ints, effective, logit, take
 from reticent.classifiers import fitting
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.keys import keys_of_ids, keys_of_rows, with_keys
+from reticent.cohort.keys import keys_of_ids, keys_of_rows, pack_keys, with_keys
 from reticent.cohort.population import population_of
 from reticent.errors import DataError, ModelError, StudyError, TooFewPatientsError, quoted
 from reticent.evaluation.findings import ENOUGH_OF_A_CLASS
@@ -76,7 +76,10 @@ def recalibrate(
         for before, result, view in zip(model.by_horizon, results, cohort.by_horizon, strict=True)
     ]
     keys = keys_of_rows(cohort.values) if other.ids is None else keys_of_ids(other.ids)
-    fitted_on = with_keys(model.metadata.fitted_on, keys, cohort.values)
+    if model.metadata.unopened and not model.metadata.fitted_on:  # it is another site's model
+        fitted_on = pack_keys(keys, cohort.values)
+    else:
+        fitted_on = with_keys(model.metadata.fitted_on, keys, cohort.values)
     known = {"fitted_on": fitted_on, "followed_until": None}
     first, *others = (metadata.model_copy(update=known) for metadata in described)
     return TrainedModel(first.model_copy(update={"others": tuple(others)}), results[0].predictor)

@@ -21,13 +21,14 @@ from reticent.model.decision import decide
 from reticent.model.metadata import Metadata
 from reticent.model.references import observe
 from reticent.model.trained import TrainedModel
+from reticent.persistence.sealing import missing_secrets
 from reticent.schemas.groups import Population
 from reticent.schemas.models import Lineage
 from reticent.schemas.notices import Notice
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.validation import AnswerCounts, Figures
 from reticent.training.thresholds.cutoffs import Targets, level_for
-from reticent.wording.notices import model_notices
+from reticent.wording.notices import model_notices, operations
 from reticent.wording.notices.validation import HARDLY_CALLED, out_of_reach
 
 LEAST_PATIENTS = 100
@@ -72,6 +73,7 @@ def shift_to_prevalence(
         said,
         *(each for each in old.notices if each.code not in _STALE),
         *site.cohort.notices,
+        *([operations.overlap_unchecked(missing_secrets(old))] if old.unopened else []),
         *_cautions(model, cohort, moved, declined=1 - float(given.mean())),
     )
     references = observe(model, [each.features for each in old.references])

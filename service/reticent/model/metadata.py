@@ -76,6 +76,8 @@ class Metadata(BaseModel):
     libraries: dict[str, str]
     fitted_on: str = ""
     """The keys of the cohort's patients, packed."""
+    unopened: tuple[str, ...] = ()
+    """More of those, still sealed since their secret is not here. Nobody can be found in them."""
     followed_until: float | None = None
     """The last day of their follow-up, in years, if it was trained on a table of dated visits."""
     lineage: Lineage | None = None

@@ -145,6 +145,7 @@ class Document(_Stored):
     references: tuple[Reference, ...]
     libraries: dict[str, str]
     fitted_on: str
+    """Sealed in the file, like the basis of the lineage."""
     lineage: Lineage | None
     incidence: Incidence | None = None
     equations: tuple[Equation, ...] = ()
@@ -167,6 +168,7 @@ class Document(_Stored):
             "study": metadata.study.model_dump(mode="json"),
             "features": metadata.columns,
             "rule": _Rule.of(metadata.rule),
+            "fitted_on": " ".join([*metadata.unopened, *metadata.fitted_on.split()]),
             "others": tuple(map(cls.of, metadata.others)),
         }
         same = {name: getattr(metadata, name) for name in cls.model_fields if name not in renamed}

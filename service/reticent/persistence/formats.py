@@ -1,8 +1,8 @@
 """Making a model fit to be saved, and reading it in any format.
 
 Format 2 is format 3 without a blend's indicators, history and withheld classes, without the
-calibration of a competing risk, and with every onset dated at the visit that found it. Format 1 is
-restated in the terms of format 2.
+calibration of a competing risk, with bare digests, and with every onset dated at the visit that
+found it. Format 1 is restated in the terms of format 2.
 """
 
 import json
@@ -29,6 +29,7 @@ from reticent.model.trained import TrainedModel
 from reticent.model.voting.model import Ensemble
 from reticent.persistence.document import Document
 from reticent.persistence.redaction import redacted
+from reticent.persistence.sealing import open_digests, seal_digests
 from reticent.wording.notices import model_notices
 
 FORMAT = 3
@@ -55,14 +56,25 @@ def _as_graph(scorer: Any) -> Any:
     return OnnxGraph.of(scorer) if isinstance(scorer, FittedEstimator) else scorer
 
 
+def write_metadata(metadata: Metadata) -> bytes:
+    return with_sealed_digests(Document.of(metadata).model_dump_json().encode())
+
+
+def with_sealed_digests(content: bytes) -> bytes:
+    """Return a model.json of any format, in which nothing else has changed."""
+    document = json.loads(content)
+    seal_digests(document)
+    return json.dumps(document, indent=1, ensure_ascii=False).encode()
+
+
 def read_metadata(number: int, content: bytes) -> Metadata:
     if number == 1:
-        return _metadata_of_format_1(content)
+        return open_digests(_metadata_of_format_1(content))
     document = Document.model_validate_json(content)
     for each in (document, *document.others):
         if number == 2 and isinstance(visits := each.study.get("visits"), dict):
             visits["dating"] = "exact"
-    return document.build()
+    return open_digests(document.build())
 
 
 def read_model(number: int, content: bytes, arrays: Mapping[str, Any]) -> TrainedModel:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.errors import ModelError
+from reticent.persistence.sealing import missing_secrets
 from reticent.persistence.storage import MANIFEST_FILE, load_model, read_metadata
 from reticent.persistence.versions import (
     all_versions,
@@ -78,6 +79,7 @@ def roll_back(folder: Path, wanted: str | None) -> str:
 def versions_fitted_on(models: Path, patient: str) -> tuple[list[str], list[Notice]]:
     """Return, as MODEL/VERSION, the versions that were fitted on a patient, and warnings."""
     key, fitted, unchecked = keys_of_ids([patient]), [], []
+    unopened = {}
     try:
         found = all_versions(models)
     except (ModelError, OSError):
@@ -91,9 +93,14 @@ def versions_fitted_on(models: Path, patient: str) -> tuple[list[str], list[Noti
             continue
         if are_among(key, metadata.fitted_on).any():
             fitted.append(name)
+        elif metadata.unopened:
+            unopened[name] = metadata
         elif not ((metadata.fitted_on and metadata.study.id) or metadata.study.simulated):
             unchecked.append(name)
     warnings = [operations.fitted_on_patient(fitted)] if fitted else []
     if unchecked:
         warnings.append(operations.versions_unchecked(unchecked))
+    if unopened:
+        files = missing_secrets(*unopened.values())
+        warnings.append(operations.erasure_unchecked(list(unopened), files))
     return fitted, warnings

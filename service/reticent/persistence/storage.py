@@ -21,18 +21,21 @@ from reticent.model.predictor import Predictor
 from reticent.model.references import replays
 from reticent.model.trained import TrainedModel
 from reticent.persistence import formats
-from reticent.persistence.document import Document
 from reticent.persistence.formats import FORMAT
+from reticent.persistence.site_secrets import current_secret
 from reticent.persistence.versions import (
     current_version,
     flush,
     remember_table,
+    replace_private,
     versions,
+    write_note,
     write_private,
 )
 
 MANIFEST_FILE, METADATA_FILE, ARRAYS_FILE = "manifest.json", "model.json", "arrays.npz"
 MAX_FILE_BYTES = 2**30
+_LAST_UNSEALED_FORMAT = 2
 
 # Only arrays that are one value throughout pack this well.
 _MOST_PACKING, _HARMLESS_BYTES = 500, 16 * 2**20
@@ -56,7 +59,12 @@ class SavedModel:
 
 
 def check_destination(folder: Path) -> None:
-    """Refuse, before any training is spent on it, a folder that a model cannot be saved in."""
+    """Refuse, before any training is spent on it, if a model could not be saved in this folder."""
+    _check_folder(folder)
+    current_secret()
+
+
+def _check_folder(folder: Path) -> None:
     folder = _absolute(folder)
     try:
         existing = next(path for path in (folder, *folder.parents) if path.exists())
@@ -70,10 +78,10 @@ def check_destination(folder: Path) -> None:
 
 def save_model(model: TrainedModel, folder: Path, table: Path | None = None) -> SavedModel:
     """Publish a new version, whole or not at all, and note the ``table`` for a refresh."""
-    check_destination(folder)
+    _check_folder(folder)
     model = formats.converted(model)
     files = {
-        METADATA_FILE: Document.of(model.metadata).model_dump_json(indent=1).encode(),
+        METADATA_FILE: formats.write_metadata(model.metadata),
         ARRAYS_FILE: _pack(model.predictor),
     }
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -131,6 +139,25 @@ def read_metadata(version: Path) -> tuple[str, Metadata]:
         raise ModelError(f"version {version.name} cannot be read") from None
 
 
+def seal_version(version: Path) -> bool:
+    """Seal the digests of a version of format 1 or 2, and return whether that was still to do.
+
+    It keeps its name, by which the records know it. It loads after each step, should one fail.
+    """
+    created, number, files = _read_files(version)
+    manifest = json.loads((version / MANIFEST_FILE).read_bytes())
+    if manifest["format"] > _LAST_UNSEALED_FORMAT and "sealing" not in manifest:
+        return False
+    files[METADATA_FILE] = formats.with_sealed_digests(files[METADATA_FILE])
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    # An earlier release would take sealed digests for those of other patients, so it must refuse.
+    marks = {"format": FORMAT, "sealed_from": number, "created": created}
+    write_note(version / MANIFEST_FILE, manifest | marks | {"sealing": checksums[METADATA_FILE]})
+    replace_private(version / METADATA_FILE, files[METADATA_FILE])
+    write_note(version / MANIFEST_FILE, marks | {"sha256": checksums})
+    return True
+
+
 def _pack(predictor: Predictor) -> bytes:
     buffer = io.BytesIO()
     np.savez_compressed(buffer, allow_pickle=False, **as_arrays(predictor.parts()))
@@ -163,15 +190,16 @@ def _read_files(folder: Path) -> tuple[str, int, dict[str, bytes]]:
                 f"version {folder.name} has format {manifest['format']}, and this release reads "
                 f"up to format {FORMAT}. Upgrade Reticent"
             )
-        if (number := manifest["format"]) not in range(1, FORMAT + 1):
+        if (number := manifest.get("sealed_from", manifest["format"])) not in range(1, FORMAT + 1):
             raise ValueError("there is no such format")
         created = datetime.fromisoformat(manifest["created"]).isoformat()
         checksums = {name: manifest["sha256"][name] for name in (METADATA_FILE, ARRAYS_FILE)}
+        sealing = {METADATA_FILE: manifest.get("sealing")}
     except (ValueError, KeyError, TypeError, RecursionError):
         raise ModelError(f"{damaged} ({MANIFEST_FILE} is not a manifest)") from None
     files = {name: read(name) for name in checksums}
     for name, content in files.items():
-        if hashlib.sha256(content).hexdigest() != checksums[name]:
+        if hashlib.sha256(content).hexdigest() not in (checksums[name], sealing.get(name)):
             raise ModelError(f"{damaged} ({name} does not match its checksum)")
     return created, number, files
 

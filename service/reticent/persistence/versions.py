@@ -94,10 +94,14 @@ def remembered_table(folder: Path) -> Path | None:
 
 def write_note(path: Path, content: object) -> None:
     """Replace one of the small JSON files that stand beside the versions, in one step."""
+    replace_private(path, json.dumps(content, indent=1).encode())
+
+
+def replace_private(path: Path, content: bytes) -> None:
     try:
         with tempfile.TemporaryDirectory(prefix=".unpublished-", dir=path.parent) as scratch:
             staged = Path(scratch) / path.name
-            write_private(staged, json.dumps(content, indent=1).encode())
+            write_private(staged, content)
             staged.replace(path)
         flush(path.parent)
     except OSError as error:

@@ -19,7 +19,7 @@ class Lineage(BaseModel):
 
     parent: str
     basis: str
-    """A digest of the rows and settings that it had to work with."""
+    """A digest of the rows and settings that it had to work with, sealed when it is saved."""
     check: str
     """What the check found, in words."""
 

@@ -6,7 +6,7 @@ decoys, which are the same rows with a neighbouring id or with one value changed
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -30,8 +30,9 @@ from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.labelling.flow import Step
 from reticent.errors import DataError
 from reticent.model.trained import TrainedModel
+from reticent.persistence.sealing import missing_secrets
 from reticent.schemas.notices import Notice
-from reticent.wording.notices import evaluation
+from reticent.wording.notices import evaluation, operations
 
 _MOST_CHANCE = 0.1  # where more decoys than this match, a match says nothing
 _MARGIN, _SIGNIFICANCE = 3, 0.001  # decoys only approximate the chance, hence the margin
@@ -50,6 +51,8 @@ class TrainingRecord:
     has_ids: bool
     vectors: Floats | None = None
     """The encoded rows that its SVMs kept, which stand in where no values were packed."""
+    missing_secrets: Sequence[str] = ()
+    """Without these, ``packed`` lacks some or all of the patients."""
 
     @classmethod
     def of_model(cls, model: TrainedModel) -> "TrainingRecord":
@@ -60,7 +63,8 @@ class TrainingRecord:
         kept = [scorer.vectors for scorer in scorers if isinstance(scorer, SupportVectors)]
         vectors = np.concatenate(kept) if kept else None
         has_ids = bool(metadata.study.id)
-        return cls(metadata.fitted_on, metadata.row_count, predictor.encoder, has_ids, vectors)
+        packed, missing = metadata.fitted_on, missing_secrets(metadata)
+        return cls(packed, metadata.row_count, predictor.encoder, has_ids, vectors, missing)
 
     @classmethod
     def of_cohort(cls, cohort: Cohort, *, has_ids: bool) -> "TrainingRecord":
@@ -118,6 +122,7 @@ def without_trained(record: TrainingRecord, other: External) -> Cohort:
         evaluation.trained_on_left_out(count, everyone),
         *(notice for notice in cohort.notices if notice not in outdated),
         *rest.censoring_notices,
+        *found.doubts,
     )
     return replace(rest, flow=(*cohort.flow, step), notices=notices)
 
@@ -150,10 +155,14 @@ def find_overlap(record: TrainingRecord, cohort: Cohort, ids: list[str] | None) 
             shared if alike.any() else beyond_chance(shared, lambda: _chance_of_ids(record, ids))
         )
     by_values = beyond_chance(equal & ~by_id, chance)
+    missing = record.missing_secrets
+    unchecked = (operations.overlap_unchecked(missing),) if missing else ()
     if (found := by_id | by_values).any():
         complete = record.knows_values or not by_values.any()
-        return Overlap(np.isin(cohort.patients, cohort.patients[found]), complete)
-    return Overlap(nobody, doubts=_doubts(record, cohort, equal, shared, ids is not None))
+        return Overlap(np.isin(cohort.patients, cohort.patients[found]), complete, unchecked)
+    return Overlap(
+        nobody, doubts=unchecked or _doubts(record, cohort, equal, shared, ids is not None)
+    )
 
 
 def _doubts(

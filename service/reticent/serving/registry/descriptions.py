@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from reticent.model.population import cutoffs_by_group, prevalence_of
 from reticent.model.wording import facts_of
+from reticent.persistence.site_secrets import is_sealed
 from reticent.persistence.storage import SavedModel
-from reticent.schemas.models import ModelDetail, ModelSummary, Version, VersionList
+from reticent.schemas.models import Lineage, ModelDetail, ModelSummary, Version, VersionList
 from reticent.schemas.predictions import Source
 from reticent.serving.notices import served
 from reticent.wording.labels import in_words, reworded
@@ -15,7 +16,9 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
     saved = whole.at(horizon)
     metadata, mapping = saved.model.metadata, saved.model.metadata.study.fhir
     facts = facts_of(metadata, metadata.thresholds)
-    lineage = metadata.lineage
+    if lineage := metadata.lineage:
+        basis = lineage.basis if is_sealed(lineage.basis) else ""  # or it could confirm a guess
+        lineage = Lineage(parent=lineage.parent, basis=basis, check=in_words(lineage.check, facts))
     return ModelDetail(
         **summarise(saved).model_dump(exclude={"horizons"}),
         horizons=whole.model.metadata.study.horizons,
@@ -34,7 +37,7 @@ def describe(whole: SavedModel, horizon: float | None = None) -> ModelDetail:
         censored=metadata.is_censored,
         horizon=metadata.study.years_ahead,
         incidence=metadata.incidence,
-        lineage=lineage and lineage.model_copy(update={"check": in_words(lineage.check, facts)}),
+        lineage=lineage,
         recalibration=metadata.recalibration,
         framework=metadata.study.framework,
         mondrian=metadata.study.mondrian,

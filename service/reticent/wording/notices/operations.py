@@ -7,6 +7,7 @@ from pathlib import Path
 from reticent.errors import listed, quoted
 from reticent.schemas.groups import MISSING
 from reticent.schemas.monitoring import FailedGroup, GroupMeasure
+from reticent.schemas.notices import Notice
 from reticent.text import counted
 from reticent.wording.notices import coded
 
@@ -46,6 +47,25 @@ def versions_unchecked(versions: Sequence[str]) -> str:
         "These versions may have been fitted on the patient, but were trained without ids or "
         f"cannot be read: {', '.join(versions)}."
     )
+
+
+@coded
+def secret_missing(consequence: str, files: Sequence[str]) -> str:
+    return (
+        f"{consequence}, because a secret is missing here. Copy {', '.join(files)} from the site "
+        "that trained the model, or from a backup's secrets, into the folder that RETICENT_SECRETS "
+        "names, by default ~/.reticent-secrets."
+    )
+
+
+def overlap_unchecked(files: Sequence[str]) -> Notice:
+    consequence = "Patients whom the model was trained on may be among these, and flatter it"
+    return secret_missing(f"{consequence}. They cannot be recognised", files)
+
+
+def erasure_unchecked(versions: Sequence[str], files: Sequence[str]) -> Notice:
+    consequence = f"The erasure must be repeated. {', '.join(versions)} may hold the patient"
+    return secret_missing(f"{consequence} and cannot be checked", files)
 
 
 @coded
