@@ -14,6 +14,7 @@ from reticent.cli.options import ModelFolder, Records, length_of_time
 from reticent.cli.records import open_store, operator
 from reticent.errors import ReticentError, StudyError
 from reticent.persistence.history import versions_in
+from reticent.persistence.sealing import missing_secrets
 from reticent.persistence.storage import check_destination, load_model
 from reticent.persistence.versions import SHADOW_FOLDER, remember_table, remembered_table
 from reticent.records import DEFAULT_RECORDS
@@ -23,7 +24,7 @@ from reticent.study.files import is_study_file, open_study
 from reticent.study.schema import Study, make_study
 from reticent.text import visible
 from reticent.training.parallel import Workers
-from reticent.wording.notices import model_notices
+from reticent.wording.notices import model_notices, operations
 
 if TYPE_CHECKING:
     from reticent.monitoring.refresh import Refreshed
@@ -82,6 +83,10 @@ def refresh(
         if current.version != newest and not resume:
             message = "The model was rolled back. To refresh it again, pass --resume."
             return refreshing.Refreshed("held", message, current.version)
+        if missing := missing_secrets(current.model.metadata):
+            _tell(operations.overlap_unchecked(missing))
+            if not (source or records_only):
+                return refreshing.held_for_secret(current)
         recalibrated = current.model.metadata.is_recalibrated
         if recalibrated and not (source or records_only):
             return refreshing.held_for_site(current)

@@ -29,6 +29,7 @@ from reticent.monitoring.sampling import ready_to_join, weighted
 from reticent.monitoring.window import Rows, merge
 from reticent.outcomes import Outcome, reported_outcome
 from reticent.persistence.shadow import load_shadow, save_shadow
+from reticent.persistence.site_secrets import opened
 from reticent.persistence.storage import SavedModel, save_model
 from reticent.persistence.versions import current_version
 from reticent.schemas.models import Lineage
@@ -207,7 +208,7 @@ def refresh(
     outcome = reported_outcome(study, metadata.classes)
     waiting = load_shadow(folder) if shadow else None
     made = [saved.model.metadata for saved in (current, waiting) if saved]
-    if any(m.lineage and m.lineage.basis == _digest(rows, study, outcome, m) for m in made):
+    if any(m.lineage and opened(m.lineage.basis) == _digest(rows, study, outcome, m) for m in made):
         return Refreshed("up_to_date", "No outcome has come in or changed.", current.version)
     fitted = np.union1d(fitted, _known_by_values(weighted(rows, outcome), current, study))
     unseen = _new_patients(rows, fitted, metadata)
@@ -263,6 +264,8 @@ def refresh(
         return Refreshed("waiting", message, current.version)
     check = check_successor(current.model, candidate, checking)
     summary = f"Fitted on {len(window.keys)} rows. {check.summary}"
+    if metadata.unopened:
+        summary += " The version before may have been fitted on the patients of that check."
     if check.failures:
         message = f"{summary} The new version fails the check: {'; '.join(check.failures)}."
         return Refreshed("rejected", message, current.version)
@@ -297,6 +300,14 @@ def held_for_site(current: SavedModel) -> Refreshed:
     message = (
         "The model was recalibrated for a site, and refitting it on its first table would "
         "undo that. Name the site's own table, or pass --records-only."
+    )
+    return Refreshed("held", message, current.version)
+
+
+def held_for_secret(current: SavedModel) -> Refreshed:
+    message = (
+        "Without the model's secret, nobody in its table can be told from a new patient. Bring "
+        "the secret here, name a table of this site's own patients, or pass --records-only."
     )
     return Refreshed("held", message, current.version)
 

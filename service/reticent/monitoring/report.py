@@ -34,6 +34,7 @@ from reticent.monitoring.lists import ListFinder
 from reticent.monitoring.promises import shortfall
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
 from reticent.monitoring.window import unreported
+from reticent.persistence.sealing import missing_secrets
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.lookup import is_due
 from reticent.records.db.store import Store
@@ -143,6 +144,7 @@ class VersionMonitor:
             model_notices.predictions_without_id(self._unnamed) if self._unnamed else None,
             unreported(missing, expected),
             model_notices.fitted_patients(verdict.fitted) if verdict.fitted else None,
+            operations.overlap_unchecked(missing_secrets(metadata)) if metadata.unopened else None,
             model_notices.outcomes_elsewhere(other) if other else None,
             operations.groups_not_monitored(unrecorded) if unrecorded else None,
             *verdict.warnings,

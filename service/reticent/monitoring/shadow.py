@@ -24,6 +24,7 @@ from reticent.monitoring.charts import chart_outcomes, export_notices
 from reticent.monitoring.contacts import Contacts
 from reticent.monitoring.feed import RecordFeed, Rows
 from reticent.monitoring.reported import UNNAMED, OutcomeTable, chances_of, stored_histories
+from reticent.persistence.sealing import missing_secrets
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.classes import class_columns, stored_classes
 from reticent.records.db.ids import first_id_at
@@ -146,6 +147,8 @@ class ShadowMonitor:
         versions = []
         warnings = [operations.shadow_unscored(self._unscored)] if self._unscored else []
         warnings += export_notices(chart_outcomes(self._store, self._served.name))
+        if missing := missing_secrets(self._served.model.metadata, self._shadow.model.metadata):
+            warnings.append(operations.overlap_unchecked(missing))
         old, new = (
             {c.name for c in s.model.metadata.columns} for s in (self._served, self._shadow)
         )

@@ -119,7 +119,7 @@ def table_rows(saved: SavedModel, study: Study, table: Path, tell: Tell) -> Rows
     fitted = are_among(cohort.keys, metadata.fitted_on)
     for rows in (fitted, ~fitted):  # one export may be coded as before, and the next not
         _refuse_swapped(saved.model, cohort.take(rows & kept), table.name)
-    if not metadata.lineage and not fitted.any():
+    if not (metadata.lineage or metadata.unopened or fitted.any()):
         tell(model_notices.all_new(table.name))
     return take(Rows(cohort.values, cohort.observed, cohort.keys, times, cohort.histories), kept)
 
