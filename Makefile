@@ -34,7 +34,7 @@ FITTING_TESTS := tests/classifiers/test_classifiers.py tests/training/test_selec
 	tests/model/test_transductive.py tests/training/test_tuning.py tests/evaluation/test_statistics.py \
 	tests/test_estimator.py tests/classifiers/test_class_scorers.py
 
-newest-install: $(VENV)/.dev  # with uv, which takes a tenth of pip's time
+newest-install: $(VENV)/.dev
 	$(BIN)/uv venv --quiet --allow-existing --python "$$(.ci/newer-python)" $(NEWEST)
 	$(BIN)/uv pip install --quiet --python $(NEWEST) --requirement requirements/dev.txt --editable .
 
@@ -81,11 +81,12 @@ $(VENV)/.runtime: requirements/runtime.txt pyproject.toml | $(BIN)/python
 	$(PIP) --no-deps --editable .
 	touch $@
 
-$(DOCS)/.docs: requirements/docs.txt
-	$(PYTHON) -m venv $(DOCS)
-	$(DOCS)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+# The tools for development are installed by uv, which takes a tenth of pip's time.
+$(DOCS)/.docs: requirements/docs.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(DOCS)
+	$(BIN)/uv pip install --quiet --python $(DOCS) --requirement $<
 	touch $@
 
-$(VENV)/.dev: requirements/dev.txt $(VENV)/.runtime
-	$(PIP) --requirement requirements/dev.txt
-	touch $@
+$(VENV)/.dev: requirements/dev.txt requirements/runtime.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(VENV) --requirement $< --editable .
+	touch $(VENV)/.runtime $@
