@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_OBJECTS_BETWEEN_ROUNDS = 500_000
+_OBJECTS_BETWEEN_ROUNDS, _OBJECTS_WHILE_STARTING = 500_000, 50_000
 
 
 def main() -> None:
@@ -13,8 +13,11 @@ def main() -> None:
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
+    # Imports make many objects and little garbage, so searching them is a sixth of their time.
+    gc.set_threshold(_OBJECTS_WHILE_STARTING)
     from reticent.cli.app import run
 
+    gc.freeze()
     run()
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any, TypeVar
 
+from reticent.cores import shared_out
 from reticent.errors import ReticentError, missing_extra
 
 Result = TypeVar("Result")
@@ -14,6 +15,7 @@ Progress = Callable[[int, int], None]
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
 _MUST_MATCH = ("reticent", "scikit-learn")
+_SLOW_IMPORTS = ("sklearn.ensemble", "reticent.training.train")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,10 @@ class Workers:
 
     def run(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Return the tasks' results in order. They do not depend on the number of jobs."""
-        outcomes = _on_cluster(tasks, self.scheduler) if self.scheduler else _here(tasks, self.jobs)
+        if self.scheduler:
+            outcomes = _on_cluster(tasks, self.scheduler)
+        else:
+            outcomes = shared_out(tasks, self.jobs, _SLOW_IMPORTS)
         results: list[Result] = []
         self._report(0, len(tasks))
         for result in outcomes:
@@ -43,13 +48,6 @@ class Workers:
     def _report(self, done: int, total: int) -> None:
         if self.progress is not None:
             self.progress(done, total)
-
-
-def _here(tasks: Sequence[Callable[[], Result]], jobs: int | None) -> Iterator[Result]:
-    from joblib import Parallel, cpu_count, delayed
-
-    parallel = Parallel(min(jobs or cpu_count(), len(tasks)), return_as="generator", batch_size=1)
-    yield from parallel(delayed(task)() for task in tasks)
 
 
 def _on_cluster(tasks: Sequence[Callable[[], Result]], address: str) -> Iterator[Result]:

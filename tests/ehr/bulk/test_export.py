@@ -12,7 +12,8 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from reticent.ehr.bulk import files, grouping, workers
+from reticent import cores
+from reticent.ehr.bulk import files, grouping
 from reticent.ehr.bulk.export import Export
 from reticent.ehr.fhir.events import ending_of
 from reticent.ehr.fhir.resources.bundles import WITHHELD, unpack
@@ -337,7 +338,7 @@ def test_several_processes_give_what_each_patients_own_bundle_does(tmp_path, mon
         return identity.name(MAPPING), ending_of(chart, identity, MAPPING, until), scores
 
     export = Export.open(population.write_export(tmp_path, day), MAPPING, jobs=2)
-    monkeypatch.setattr(workers, "SECONDS_ALONE", 0)
+    monkeypatch.setattr(cores, "SECONDS_ALONE", 0)
     monkeypatch.setattr("reticent.ehr.bulk.export.BATCH_BYTES", 5_000)
     found, processes = zip(*export.map(lambda *given: (read(*given), os.getpid())), strict=True)
     served = [unpack(person.bundle(day)) for person in population.people]

@@ -12,11 +12,11 @@ from typing import IO, Self, TypeVar
 
 import orjson
 
+from reticent.cores import in_order
 from reticent.ehr.bulk.files import BATCH_BYTES, find_files, read_lines
 from reticent.ehr.bulk.grouping import grouping
 from reticent.ehr.bulk.manifest import Manifest, read_manifest
 from reticent.ehr.bulk.sifting import UUID, Sieve, Sifted
-from reticent.ehr.bulk.workers import in_order
 from reticent.ehr.fhir.resources.bundles import Chart, unpack
 from reticent.ehr.fhir.resources.elements import read_date, text
 from reticent.ehr.fhir.resources.identity import Identity, NoPatientError, split_reference
