@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
-from zipfile import ZipFile
+from zipfile import ZipFile, ZipInfo
 
 from reticent.errors import DataError, Fault, TableError, listed, quoted
 from reticent.tables.files import Source
@@ -37,6 +37,26 @@ Merge = tuple[int, int, int]
 _ZERO_PADDED = re.compile("00+")
 _LITERALS = re.compile(r'"[^"]*"|\\.')
 _MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})""")
+# Excel keeps 65,490 cell formats at most, and about as many named styles, of a few elements each.
+_MOST_ELEMENTS = 500_000
+
+
+class _Archive(ZipFile):
+    """openpyxl streams the cells, but makes slow objects of every part that it reads whole."""
+
+    def __init__(self, content: bytes, source: str) -> None:
+        super().__init__(io.BytesIO(content))
+        self._source, self._elements = source, 0
+
+    def read(self, name: str | ZipInfo, pwd: bytes | None = None) -> bytes:
+        part = super().read(name, pwd)
+        self._elements += part.count(b"<") - part.count(b"</")
+        if self._elements > _MOST_ELEMENTS:
+            raise DataError(
+                f"{self._source} has over {_MOST_ELEMENTS:,} styles, names and other entries "
+                "beside its cells. If it is sound, save it as plain CSV."
+            )
+        return part
 
 
 class Sheet(NamedTuple):
@@ -113,6 +133,7 @@ def read_workbook(source: Source, expected: Collection[str], sheet: str | None) 
     content, percentages = source.whole(), list[bool]()
     try:
         reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True)
+        reader.archive = _Archive(content, source.name)
         with reader.archive as archive, warnings.catch_warnings():
             size = sum(member.file_size for member in archive.infolist())
             source.limits.check_unpacked(source.name, size, source.size)
@@ -128,7 +149,7 @@ def read_workbook(source: Source, expected: Collection[str], sheet: str | None) 
                 for found in reader.wb.worksheets
             }
             table = read_sheet(source, sheets, expected, sheet)
-    except DataError:
+    except (DataError, MemoryError):
         raise
     except Exception:  # a damaged workbook raises whatever its zip or XML parser met first
         raise DataError(
@@ -162,5 +183,7 @@ def _merges(archive: ZipFile, part: str) -> Iterator[Merge]:
     """The read-only mode does not list them, so they are taken from the sheet's XML."""
     from openpyxl.utils import column_index_from_string
 
-    for found in _MERGED.finditer(archive.read(part)):
+    with archive.open(part) as file:
+        content = file.read()
+    for found in _MERGED.finditer(content):
         yield int(found[2]), int(found[3]), column_index_from_string(found[1].decode()) - 1
