@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from reticent.errors import Fault, PatientError, Problem, TableError
@@ -64,6 +64,14 @@ def outcome_columns(options: OutcomeTableOptions) -> list[str]:
     return [name for name in named if name]
 
 
+def without_other_columns(table: Table, options: OutcomeTableOptions) -> Table:
+    """Keep all that an import looks at. An export has many more."""
+    _require_columns(table, options)  # while a misspelt one can still be pointed out
+    read = *outcome_columns(options), "model", "outcome_source", _date_column(table, options)
+    names = {*map(table.find, read), *_other_dates(table)[:1]}
+    return replace(table, columns={n: cells for n, cells in table.columns.items() if n in names})
+
+
 def import_outcomes(
     store: Store,
     table: Table,
@@ -105,13 +113,7 @@ def _read(
     store: Store, table: Table, options: OutcomeTableOptions, caller: Caller, meanings: Meanings
 ) -> _Rows:
     patient_column, date_column = options.patient_column or "patient", _date_column(table, options)
-    by_patient = options.patient_column or (
-        table.find(patient_column) and not table.find(options.id)
-    )
-    if not (by_patient or table.find(options.id)):
-        table.require([options.id, patient_column])  # either would do
-    needed = (patient_column if by_patient else options.id, options.target, options.date)
-    table.require([name for name in needed if name])
+    by_patient = _require_columns(table, options)
     ids = [""] * len(table) if by_patient else _texts(table, options.id)
     patients, models = _texts(table, patient_column), _texts(table, "model")
     about = [
@@ -133,11 +135,24 @@ def _read(
         numbers.append(number)
         named.append(patients[n])
     with _naming_cells(table, options, numbers):
-        _check_subjects(reports, options.model, by_patient=bool(by_patient))
+        _check_subjects(reports, options.model, by_patient=by_patient)
         _check_pairs(store, reports, named, caller)
         if not table.find(date_column):
             _refuse_unread_dates(store, table, reports, caller)
         return _Rows(checked(store, reports, caller.models, meanings), numbers, blank)
+
+
+def _require_columns(table: Table, options: OutcomeTableOptions) -> bool:
+    """Return whether the rows name patients, and not predictions."""
+    patient_column = options.patient_column or "patient"
+    by_patient = options.patient_column or (
+        table.find(patient_column) and not table.find(options.id)
+    )
+    if not (by_patient or table.find(options.id)):
+        table.require([options.id, patient_column])  # either would do
+    needed = (patient_column if by_patient else options.id, options.target, options.date)
+    table.require([name for name in needed if name])
+    return bool(by_patient)
 
 
 def _texts(table: Table, column: str) -> list[str]:
@@ -156,16 +171,19 @@ def _date_column(table: Table, options: OutcomeTableOptions) -> str:
     return next(alike, DATE_COLUMN)
 
 
-def _refuse_unread_dates(
-    store: Store, table: Table, reports: Sequence[Report], caller: Caller
-) -> None:
-    """Without its date, an event after the horizon would count as one within it."""
-    others = [
+def _other_dates(table: Table) -> list[str]:
+    return [
         name
         for name in table.columns
         if "date" in _words(name) and not re.search("birth|assess", fold(name))
     ]
-    if not others:
+
+
+def _refuse_unread_dates(
+    store: Store, table: Table, reports: Sequence[Report], caller: Caller
+) -> None:
+    """Without its date, an event after the horizon would count as one within it."""
+    if not (others := _other_dates(table)):
         return
     ids = [report.about for report in reports if isinstance(report.about, str)]
     cases = {r.about: Case() for r in reports if isinstance(r.about, Whose)}
