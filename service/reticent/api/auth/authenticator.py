@@ -9,6 +9,7 @@ from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
 from starlette.requests import Request
 
@@ -31,6 +32,13 @@ _ANYONE = Identity(ANONYMOUS, (Grant(frozenset(Permission)),))
 _KEYS_PATIENCE_SECONDS = 0.5
 
 
+class _Threads:
+    """Each kind of credential has its own, so it waits for no other kind, and for no route."""
+
+    def __init__(self) -> None:
+        self.keys, self.sessions, self.tokens, self.hooks = (CapacityLimiter(8) for _ in range(4))
+
+
 class Authenticator:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
@@ -39,6 +47,7 @@ class Authenticator:
         self.sign_in = None
         if self._provider and (client := self._provider.settings.sign_in):
             self.sign_in = SignIn(self._provider, client, settings, store)
+        self._threads = _Threads()
         self._limit = RateLimit(settings.rate_limit)
         self._read_at, self._keys = time.monotonic(), read_keys(store)
         self._reading: asyncio.Task[StoreError | None] | None = None
@@ -92,16 +101,20 @@ class Authenticator:
             return _ANYONE
         if not credential:
             if self.sign_in and self.sign_in.browsers.session_digest(request):
-                return await run_sync(self.sign_in.identify, request)
+                return await run_sync(
+                    self.sign_in.identify, request, limiter=self._threads.sessions
+                )
             raise RefusedError("no_credential")
         if self._provider and issuer_of(credential) == self._provider.issuer:
-            return await run_sync(self._provider.identify, credential)
+            return await run_sync(self._provider.identify, credential, limiter=self._threads.tokens)
         if self._provider and not tokens:
             raise self._provider.stranger(issuer_of(credential))
         if not tokens:
             raise RefusedError("bad_token", "its issuer is not listed for this route")
         paths = (request.scope["raw_path"].decode("latin-1"), request.url.path)
-        return await run_sync(self._clients.identify, credential, paths, self._store)
+        return await run_sync(
+            self._clients.identify, credential, paths, self._store, limiter=self._threads.hooks
+        )
 
     def _key_holder(self, secret: str) -> Identity:
         if (key := self._keys.get(digest_of(secret))) is None:
@@ -122,7 +135,7 @@ class Authenticator:
     async def _read(self) -> StoreError | None:
         started = time.monotonic()
         try:
-            self._keys = await asyncio.to_thread(read_keys, self._store)
+            self._keys = await run_sync(read_keys, self._store, limiter=self._threads.keys)
         except StoreError as error:
             return error
         self._read_at = max(started, time.monotonic() - KEYS_CACHED_SECONDS / 2)
