@@ -147,7 +147,7 @@ def test_metrics_are_answered_while_the_worker_is_full(tmp_path, models):
         ) as server,
         socket.create_connection(("127.0.0.1", server.port)) as held,
     ):
-        held.sendall(b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
+        held.sendall(b"POST /outcomes HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
         eventually(lambda: server.client.get("/models").status_code == 503)
         assert server.client.get("/metrics").status_code == 200
 

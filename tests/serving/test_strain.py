@@ -1,6 +1,5 @@
 """A live server under hostile sizes, overload, a signal and a full disk."""
 
-import asyncio
 import gzip
 import json
 import re
@@ -13,13 +12,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from fastapi import Request
 
-from reticent.api import body
 from reticent.records.audit.lookup import find_record
 from reticent.records.db.store import Store
-from reticent.serving.errors import ApiError
-from reticent.serving.predict.capacity import Capacity, Share
+from tests.hostile import begin
 from tests.support import eventually, features_of, make_records, serving, without_id
 
 JSON = {"Content-Type": "application/json"}
@@ -31,28 +27,6 @@ MIB = 2**20
 def peak_mib(server):
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
-
-
-def begin(server, length, start):
-    """Open a request, and send only the start of its body."""
-    connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
-    head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
-    connection.sendall(head.encode() + start)
-    return connection
-
-
-def test_a_body_that_stalls_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(body, "_READ_SECONDS", 0.01)
-
-    async def stall():
-        chunks = asyncio.Queue()
-        chunks.put_nowait({"type": "http.request", "body": b"{", "more_body": True})
-        scope = {"type": "http", "headers": [], "state": {"share": Share(Capacity(1, MIB))}}
-        await asyncio.wait_for(body.read_raw_body(Request(scope, chunks.get), MIB), 30)
-
-    with pytest.raises(ApiError) as refusal:
-        asyncio.run(stall())
-    assert refusal.value.status == 408
 
 
 @pytest.mark.slow
@@ -84,16 +58,17 @@ def test_a_full_worker_says_503_and_recovers(tmp_path, models):
     with serving(tmp_path, "serve", "--models", models, environment=limits) as server:
 
         def status(padding=0):
-            return server.client.post("/predict", content=BODY + b" " * padding).status_code
+            batch = json.dumps({"model": "clinic", "patients": PATIENTS[:2]})
+            return server.client.post("/predict", content=batch + " " * padding).status_code
 
         with ExitStack() as stalled:
             for _ in range(3):
-                stalled.enter_context(begin(server, 100_000, b" " * 90_000))
+                stalled.enter_context(begin(server.port, "/predict/table", 100_000, b" " * 90_000))
             time.sleep(1)  # or the next request could take the room of one of those
             eventually(lambda: status(90_000) == 503)
-            assert status() == 200  # one patient passes the batches
+            assert status() == 200  # a small batch passes the large ones
             for _ in range(2):
-                stalled.enter_context(begin(server, 100, b" "))
+                stalled.enter_context(begin(server.port, "/predict/table", 100, b" "))
             time.sleep(1)
             eventually(lambda: status() == 503)
             reply = server.client.get("/models")
@@ -101,6 +76,7 @@ def test_a_full_worker_says_503_and_recovers(tmp_path, models):
                 "overloaded",
                 "1",
             )
+            assert server.client.post("/predict", content=BODY).status_code == 200
             assert server.client.get("/health/ready").status_code == 200
         eventually(lambda: status(90_000) == 200)
 

@@ -41,14 +41,21 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 async def read_raw_body(request: Request, limit: int) -> bytes:
     """Return the body, refusing it as soon as its header or its chunks pass the limit."""
-    if int(request.headers.get("content-length", 0)) > limit:
+    if (declared := int(request.headers.get("content-length", 0))) > limit:
         raise _too_large(limit)
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise ApiError(415, "compressed_body", "Send the body without a Content-Encoding.")
-    body, loop = bytearray(), asyncio.get_running_loop()
+    body, loop, share = bytearray(), asyncio.get_running_loop(), request.state.share
+    share.expect(declared)
     # Most bodies have arrived already. The costly timer is set only if this one must be awaited.
     patience = asyncio.timeout(None)
     timing = loop.call_soon(patience.reschedule, loop.time() + _READ_SECONDS)
+
+    def give_up() -> None:
+        timing.cancel()
+        if not patience.expired():
+            patience.reschedule(0)
+
     try:
         async with patience:
             message: Message = {"more_body": True}
@@ -59,13 +66,17 @@ async def read_raw_body(request: Request, limit: int) -> bytes:
                 body += (chunk := message.get("body", b""))
                 if len(body) > limit:
                     raise _too_large(limit)
-                request.state.share.hold(len(chunk))
+                if message.get("more_body"):
+                    share.hold_part(len(chunk), give_up)
+                else:
+                    share.hold(len(chunk))
     except TimeoutError:
-        raise ApiError(408, "incomplete_body", f"The body took over {_READ_SECONDS} s.") from None
+        raise ApiError(408, "incomplete_body", "The body arrived too slowly.") from None
     except ClientDisconnect:
         raise ApiError(400, "incomplete_body", "The connection closed during the body.") from None
     finally:
         timing.cancel()
+        share.capacity.arrivals.forget(share)
     return bytes(body)
 
 

@@ -89,6 +89,7 @@ class _LastResort:
                 logger.error("%s", error.__cause__)
                 return
             frames = "".join(traceback.format_tb(error.__traceback__))
+            frames += "".join(vars(error).get("helper_frames", ()))
             logger.error("Unexpected %s\n%s", type(error).__name__, frames)
             failure = ApiError(500, "internal_error", "The service failed. Its log says where.")
             await _response(Request(scope), failure)(scope, receive, send)

@@ -1,10 +1,8 @@
 """What the routes share: admitting callers, the worker's service, and OpenAPI descriptions."""
 
 import hashlib
-from collections.abc import AsyncIterator
-from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import signature
 from typing import Annotated, Any
 
@@ -12,7 +10,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import Headers
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from reticent.api.auth.authenticator import Authenticator
 from reticent.records import Caller, Permission
@@ -24,6 +22,7 @@ from reticent.serving.service import Service
 Horizon = Annotated[float | None, Query(description=A_HORIZON)]
 JSON_BODY = "x-json-body"
 RIGHTS = "x-rights"
+_PIECE_BYTES = 2**16
 
 IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -75,17 +74,16 @@ class Admission:
     tokens: bool
     queues: bool = True
     """Whether it takes a share of the worker's capacity, and so is refused when that is full."""
+    bedside_bytes: int = 0
+    """A request that holds no more than this has the bedside's lane."""
 
-    async def __call__(self, request: Request, service: CurrentService) -> AsyncIterator[None]:
-        with Share(service.capacity) if self.queues else nullcontext() as request.state.share:
-            await self.authenticate(request)
-            yield
-
-    async def authenticate(self, request: Request) -> Caller:
+    async def __call__(self, request: Request) -> Caller:
         authenticator: Authenticator = request.app.state.authenticator
         caller = await authenticator.admit(request, self.permissions, self.tokens)
         if caller.models is not None and "name" in request.path_params:
             request.app.state.service.find(caller, request.path_params["name"], None)
+        if self.queues and not self.bedside_bytes:
+            request.state.share.use_general_lane()
         return caller
 
 
@@ -98,6 +96,22 @@ class ProtectedRoute(APIRoute):
         (self.admission,) = (call for call in calls if isinstance(call, Admission))
         rights = {RIGHTS: list(map(str, self.admission.permissions))}
         self.openapi_extra = (self.openapi_extra or {}) | rights
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        capacity = scope["app"].state.service.capacity
+        with Share(capacity, self.admission.bedside_bytes) as scope["state"]["share"]:
+            await super().handle(scope, receive, partial(_reply, scope["state"]["share"], send))
+
+
+async def _reply(share: Share, send: Send, message: Message) -> None:
+    """A large reply goes in pieces, and counts against the general lane until it has been read."""
+    share.begin_reply()
+    if len(body := message.get("body", b"")) <= _PIECE_BYTES:
+        return await send(message)
+    with share.holding_reply(len(body)):
+        for start in range(0, len(body), _PIECE_BYTES):
+            await send({**message, "body": body[start : start + _PIECE_BYTES], "more_body": True})
+    return await send({**message, "body": b""})
 
 
 class FastRoute(ProtectedRoute):
@@ -117,9 +131,7 @@ class FastRoute(ProtectedRoute):
     async def _directly(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = _QuickRequest(scope, receive, send)
         service = await get_service(request)
-        with Share(service.capacity) as request.state.share:
-            caller = await self.admission.authenticate(request)
-            response = await self.endpoint(request, service, caller)
+        response = await self.endpoint(request, service, await self.admission(request))
         await response(scope, receive, send)
 
 
@@ -146,6 +158,7 @@ def new_router(
     *permissions: Permission,
     tokens: bool = False,
     queues: bool = True,
+    bedside_bytes: int = 0,
     route_class: type[ProtectedRoute] = ProtectedRoute,
     prefix: str = "",
 ) -> APIRouter:
@@ -153,7 +166,7 @@ def new_router(
 
     A ``prefix`` names a model, so every route under it can also answer 404 and 422.
     """
-    admission = Depends(Admission(permissions, tokens, queues))
+    admission = Depends(Admission(permissions, tokens, queues, bedside_bytes))
     refusals = errors(401, 403, 429, 503) | (errors(404, 422) if prefix else {})
     return open_router(
         tag, prefix=prefix, dependencies=[admission], route_class=route_class, responses=refusals

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from reticent.api import logs
 from reticent.api.app import create_app
 from reticent.api.auth.authenticator import Authenticator
-from reticent.api.protocol import LimitedProtocol
+from reticent.api.protocol import MOST_CONNECTIONS, LimitedProtocol
 from reticent.errors import ReticentError, StoreError
 from reticent.persistence.versions import model_folders
 from reticent.records import LOCATION_FILE, location_from_file
@@ -53,6 +53,7 @@ def serve(settings: Settings) -> None:
             f"{__name__}:{worker_app.__name__}",
             factory=True,
             http=LimitedProtocol,
+            ws="none",  # or an upgrade would take a connection away from those limits
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
@@ -131,6 +132,7 @@ def _check_address(settings: Settings) -> None:
 def worker_app() -> FastAPI:
     # Numeric libraries size their pools by the host's cores, not by the CPUs granted.
     threadpool_limits(1)
+    _allow_open_files(2 * MOST_CONNECTIONS)
     location = location_from_file()
     settings = Settings(records=location) if location else Settings()
     if settings.workers > 1:
@@ -143,6 +145,16 @@ def worker_app() -> FastAPI:
     gc.freeze()
     gc.set_threshold(10_000, 4, 200)
     return app
+
+
+def _allow_open_files(count: int) -> None:
+    """With the usual 1,024, idle connections would leave none for the records."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < count:  # no limit is -1
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < count else count, hard))
 
 
 def _stop_with_parent() -> None:

@@ -1,23 +1,21 @@
 """Slow work that must not hold up requests: shared among callers, or in another process."""
 
 import asyncio
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from multiprocessing.connection import Connection
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
-from threadpoolctl import threadpool_limits
-
+from reticent.isolation import Allowance, Helper, HelperEndedError
 from reticent.serving.errors import ApiError
 
 Result = TypeVar("Result")
+Abandoned = Callable[[], Awaitable[bool]]
+"""Says whether the caller has gone."""
 
-_LOWER_PRIORITY = 10
+LOWER_PRIORITY = 10
+
+_AMPLE = Allowance(seconds=3600, memory=4 * 2**30, niceness=LOWER_PRIORITY)
+_POLL_SECONDS = 0.1
 
 
 class SingleFlight(Generic[Result]):
@@ -52,44 +50,75 @@ def _noticed(future: "asyncio.Future[Any]") -> None:
         future.exception()
 
 
-class HelperProcess:
-    """Started on first use, and again after it has ended."""
+class HelperFailedError(ApiError):
+    def __init__(self, code: str, cause: str) -> None:
+        super().__init__(503, code, f"The work was given up, because {cause}. Try again.")
+        self.cause = cause
 
-    def __init__(self, error_code: str) -> None:
-        self._error_code = error_code
-        self._pool: ProcessPoolExecutor | None = None
-        self._lifeline: Connection | None = None
+
+class HelperProcess:
+    """Jobs take turns, so to kill one harms no other. The process starts on first use, and stays.
+
+    A job is killed when it passes the allowance, or when the task that awaits it is cancelled.
+    """
+
+    def __init__(self, error_code: str, allowance: Allowance = _AMPLE) -> None:
+        self._error_code, self._allowance = error_code, allowance
+        self._turn = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1, "helper")  # which waits on the pipes
+        self._helper: Helper | None = None
+        self._module, self._is_closed = __name__, False
 
     async def run(self, job: Callable[..., Result], *arguments: object) -> Result:
-        if self._pool is None:
-            context = multiprocessing.get_context("spawn")
-            watched, self._lifeline = context.Pipe(duplex=False)
-            self._pool = ProcessPoolExecutor(1, context, _start, (watched,))
-        pool = self._pool
-        try:
-            return await asyncio.wrap_future(pool.submit(job, *arguments))
-        except BrokenProcessPool:
-            if self._pool is pool:
-                self.close()
-            raise ApiError(503, self._error_code, "A helper process ended. Try again.") from None
+        async with self._turn:
+            if self._is_closed:
+                raise HelperFailedError(self._error_code, "the server is stopping")
+            self._module = job.__module__
+            helper = self._helper if self._helper and self._helper.is_alive else self._start()
+            try:
+                return await asyncio.wrap_future(self._thread.submit(helper.call, job, *arguments))
+            except HelperEndedError as error:
+                self.renew()
+                raise HelperFailedError(self._error_code, str(error)) from None
+            except asyncio.CancelledError:
+                self.renew()
+                raise
+
+    def renew(self) -> None:
+        """Replace the process now, so that the next job need not wait for its imports."""
+        if self._helper is not None:
+            self._start()
 
     def close(self) -> None:
         """End it at once, whatever it is doing."""
-        if self._pool is not None and self._lifeline is not None:
-            self._lifeline.close()
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
+        self._is_closed = True
+        self._stop()
+        self._thread.shutdown()
+
+    def _start(self) -> Helper:
+        self._stop()
+        self._helper = Helper(self._allowance, self._module)
+        return self._helper
+
+    def _stop(self) -> None:
+        if self._helper is not None:
+            self._helper.kill()
+            self._thread.submit(self._helper.close)
+            self._helper = None
 
 
-def _start(lifeline: Connection) -> None:
-    threadpool_limits(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server finishes its requests, then ends us
-    if hasattr(os, "nice"):
-        os.nice(_LOWER_PRIORITY)
-    threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
+def caller_gone() -> ApiError:
+    return ApiError(400, "abandoned", "The caller has gone.")
 
 
-def _end_with(lifeline: Connection) -> None:
-    """The pipe ends when the server closes it, or is killed."""
-    lifeline.poll(None)
-    os._exit(1)
+async def while_wanted(work: Coroutine[Any, Any, Result], abandoned: Abandoned) -> Result:
+    """Cancel the work as soon as its caller has gone."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(_noticed)
+    try:
+        while not (await asyncio.wait([task], timeout=_POLL_SECONDS))[0]:
+            if await abandoned():
+                raise caller_gone()
+        return task.result()
+    finally:
+        task.cancel()

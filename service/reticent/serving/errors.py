@@ -20,6 +20,11 @@ class ApiError(ReticentError):
         self.status, self.headers = status, headers
         self.body = ErrorResponse(error=Error(code=code, message=message, problems=list(problems)))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that a helper process can raise it."""
+        error = self.body.error
+        return ApiError, (self.status, error.code, error.message, error.problems, self.headers)
+
 
 def field_problem(path: Sequence[str | int], message: str) -> FieldProblem:
     """Describe a problem at a path such as ("patients", 0, "features", "age")."""

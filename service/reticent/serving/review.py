@@ -13,10 +13,11 @@ from reticent.schemas.predictions import Cutoffs
 from reticent.schemas.records import Record, RecordWording, Review
 from reticent.schemas.requests import PredictResponse, RecordedPrediction
 from reticent.schemas.thresholds import Thresholds
+from reticent.serving.concurrency import Abandoned
 from reticent.serving.errors import ApiError
 from reticent.serving.predict.job import PredictionJob
 from reticent.serving.predict.repeats import REVIEWABLE_FOR
-from reticent.serving.service import Abandoned, Service
+from reticent.serving.service import Service
 from reticent.wording.cutoffs import in_a_line
 from reticent.wording.names import answer_names
 from reticent.wording.numbers import percent_between

@@ -1,10 +1,8 @@
 """Answering and recording a request for predictions, apart from HTTP."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 import orjson
-from anyio.to_thread import run_sync
 
 from reticent.arrays import Floats
 from reticent.cohort.inputs.histories import Histories
@@ -22,6 +20,7 @@ from reticent.schemas.requests import FieldProblem, Patient, PredictRequest
 from reticent.serving.background.health import RecordsHealth
 from reticent.serving.background.monitoring import MonitoringCache, Shadows
 from reticent.serving.background.refusals import RefusalLog
+from reticent.serving.concurrency import Abandoned
 from reticent.serving.errors import (
     ApiError,
     KeyReusedError,
@@ -31,15 +30,13 @@ from reticent.serving.errors import (
 )
 from reticent.serving.metrics import Metrics
 from reticent.serving.predict.batching import AuditWriter, MicroBatcher
-from reticent.serving.predict.capacity import Capacity
+from reticent.serving.predict.capacity import Capacity, in_thread
 from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry, check_visits, reply
 from reticent.serving.predict.refits import RefitProcess
 from reticent.serving.predict.repeats import record_new, recorded_before
 from reticent.serving.registry.models import ModelRegistry
 from reticent.serving.settings import Settings
-
-Abandoned = Callable[[], Awaitable[bool]]
-"""Says whether the caller has gone."""
+from reticent.serving.uploads.readers import Readers
 
 _FEW_PATIENTS, _LARGE_BATCH = 8, 1000
 _MANY_VISITS = 10_000
@@ -58,12 +55,13 @@ class Service:
         self.capacity = Capacity(settings.max_requests, 3 * settings.max_body_bytes)
         self.metrics = Metrics()
         self.monitoring = MonitoringCache(self.store, settings.records, self.registry)
+        self.readers = Readers(settings)
         self._audit_writer = AuditWriter(self.store)
         self._batcher = MicroBatcher(self._audit_writer)
         self._refits = RefitProcess()
 
     def close(self) -> None:
-        helpers = self._refits.process, self.monitoring.process, self.shadows.process
+        helpers = self._refits, self.readers, self.monitoring.process, self.shadows.process
         for part in (*helpers, self.health, self._audit_writer, self.store):
             part.close()
 
@@ -130,10 +128,10 @@ class Service:
     async def reply(self, job: PredictionJob, given: Answers | Retry) -> bytes:
         """Return the JSON of /predict."""
         if isinstance(given, Retry):
-            return await run_sync(reply, *given)
+            return await in_thread(reply, *given)
         envelope = job.envelope() | {"reused": given.reused}
         parts = envelope, zip(given.ids, map(vars, given.predictions), strict=True)
-        return await run_sync(reply, *parts) if len(given.ids) > _LARGE_BATCH else reply(*parts)
+        return await in_thread(reply, *parts) if len(given.ids) > _LARGE_BATCH else reply(*parts)
 
     async def predict(self, job: PredictionJob, abandoned: Abandoned) -> list[Prediction]:
         """Unrecorded, so not to be shown unless the same prediction is in the records."""
@@ -151,7 +149,7 @@ class Service:
     ) -> tuple[list[Prediction], list[Entry]]:
         predictions = await self.predict(job, abandoned)
         if len(predictions) > _FEW_PATIENTS or job.earlier_visits > MOST_VISITS:
-            return predictions, await run_sync(job.entries, predictions, caller)
+            return predictions, await in_thread(job.entries, predictions, caller)
         return predictions, job.entries(predictions, caller)
 
     async def _write(self, job: PredictionJob, batch: Batch) -> Earlier | None:

@@ -80,8 +80,11 @@ class Settings(BaseSettings):
     """Requests in a minute, for one caller on one worker."""
 
     max_requests: PositiveInt = 512
-    """In progress at once, on one worker."""
+    """In progress at once, in each of a worker's two lanes."""
     max_body_bytes: PositiveInt = 32 * 2**20
+    max_upload_seconds: float = Field(default=60, gt=0, le=3600)
+    max_upload_memory: int = Field(default=768 * 2**20, ge=2**28)
+    """These two are for the process that reads one uploaded file."""
     max_patients: PositiveInt = 10_000
     max_transductive_patients: PositiveInt = 1_000
     max_explained: PositiveInt = 100

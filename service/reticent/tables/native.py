@@ -1,23 +1,21 @@
 """The formats that compiled libraries read: SPSS, Stata and SAS, and xls, xlsb and ods.
 
 A damaged or forged file can make such a library abort, or ask for any amount of memory. So it runs
-in a process of its own, ``native_worker``, which has a limit on both its memory and its time.
+in a process of its own, which has a limit on both its memory and its time.
 """
 
-import pickle
-import subprocess
-import sys
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from reticent.errors import DataError
+from reticent.isolation import Allowance, HelperEndedError, call_apart
 from reticent.schemas.features import MAX_CATEGORIES, Feature
 from reticent.tables.files import Source
 from reticent.tables.grid import MAX_COLUMNS, Cell, Row, Table, check_width, labels_clash, to_cell
 from reticent.tables.layout import Layout
+from reticent.tables.native_worker import read_values
 from reticent.tables.sheets import Sheet, read_sheet
 from reticent.text import as_text, fold_value, tidy
 
@@ -84,20 +82,18 @@ def _run(source: Source, extension: str, program: str) -> Any:
     memory = min(_LEAST_MEMORY + _MEMORY_PER_BYTE * len(content), _MOST_MEMORY)
     # Only a sheet has blank rows, and only the sheet that is chosen must be short enough.
     most_rows = min(limits.rows, limits.filled_rows) if extension in STATISTICAL else limits.rows
-    request = content, extension, source.encoding, memory, (most_rows, MAX_COLUMNS, limits.cells)
-    # As a script and with -P, it imports neither this package nor anything from the current folder.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("native_worker.py"))]
+    request = content, extension, source.encoding, (most_rows, MAX_COLUMNS, limits.cells)
     seconds = _LEAST_SECONDS + len(content) / _BYTES_PER_SECOND
     try:
-        done = subprocess.run(
-            command, input=pickle.dumps(request), capture_output=True, timeout=seconds, check=True
-        )
-    except subprocess.SubprocessError:
+        reply = call_apart(Allowance(seconds, memory), read_values, *request)
+    except HelperEndedError:
+        reply = None
+    if reply is None:
         raise DataError(
             f"{source.name} is not a readable {program} file. It may be damaged, protected by a "
             "password, in another format or encoding, or far larger inside than it looks."
-        ) from None
-    (rows, columns, size), found = pickle.loads(done.stdout)  # from our own child alone
+        )
+    (rows, columns, size), found = reply
     check_width(source.name, columns)
     filled = rows if extension in STATISTICAL else 0
     limits.check(source.name, rows=rows, filled_rows=filled, cells=rows * columns, size=size)

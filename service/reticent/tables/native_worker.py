@@ -1,14 +1,7 @@
-"""Run by ``native`` as a script: a request on standard input, and plain values on standard output.
+"""The calls of the compiled libraries, which ``native`` makes only in a process of their own."""
 
-The reply is the table's rows, columns and characters, and its content unless those pass a limit.
-"""
-
-import contextlib
 import io
 import math
-import os
-import pickle
-import sys
 from typing import Any
 
 Size = tuple[int, int, int]
@@ -71,20 +64,18 @@ def _spreadsheet(content: bytes, most: Size) -> tuple[Size, Any]:
     return (*largest, size), sheets
 
 
-def main() -> None:
-    content, extension, encoding, memory, most = pickle.load(sys.stdin.buffer)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each further thread would reserve memory
-    with contextlib.suppress(ImportError, ValueError, OSError):  # Windows, or a lower limit
-        import resource
+def read_values(
+    content: bytes, extension: str, encoding: str | None, most: Size
+) -> tuple[Size, Any] | None:
+    """Return the table's rows, columns and characters, and its content unless those pass a limit.
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold patients' values
-        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-    if extension in (".xls", ".xlsb", ".ods"):
-        reply = _spreadsheet(content, most)
-    else:
-        reply = _statistical(content, extension, encoding, most)
-    pickle.dump(reply, sys.stdout.buffer)
-
-
-if __name__ == "__main__":
-    main()
+    Return None for a file that the library refuses, since its own words may quote a cell.
+    """
+    try:
+        if extension in (".xls", ".xlsb", ".ods"):
+            return _spreadsheet(content, most)
+        return _statistical(content, extension, encoding, most)
+    except MemoryError:
+        raise
+    except Exception:
+        return None

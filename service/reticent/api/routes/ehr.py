@@ -40,9 +40,13 @@ from reticent.schemas.requests import IN_A_QUERY, QueryThreshold
 from reticent.schemas.thresholds import parse_threshold
 from reticent.serving.errors import invalid_field
 
-fhir_router = new_router("FHIR", Permission.PREDICT, prefix="/fhir/{name}")
+_CHART_BYTES = 16 * 2**20  # with its parsed objects, which is about 3 MB of JSON
+
+fhir_router = new_router(
+    "FHIR", Permission.PREDICT, prefix="/fhir/{name}", bedside_bytes=_CHART_BYTES
+)
 open_routes = open_router("FHIR")
-hooks_router = new_router("CDS Hooks", Permission.PREDICT, tokens=True)
+hooks_router = new_router("CDS Hooks", Permission.PREDICT, tokens=True, bedside_bytes=_CHART_BYTES)
 
 _RESOURCE: dict[int | str, dict[str, Any]] = {
     200: {"content": {FHIR: {"schema": {"type": "object", "additionalProperties": True}}}}
@@ -106,6 +110,7 @@ async def show_example_bundle(service: CurrentService, name: str) -> FhirRespons
 )
 async def read_bundle(request: Request, service: CurrentService, name: str) -> ChartReading:
     """Feature by feature, with what was passed over. Nothing is predicted or recorded."""
+    request.state.share.use_general_lane()
     model = find_mapped(service.registry, name)
     body = await read_body(request, service.settings.max_body_bytes)
     return await service.capacity.work(
@@ -170,6 +175,7 @@ async def give_feedback(
     request: Request, service: CurrentService, caller: CurrentCaller, name: str
 ) -> FeedbackReceipt:
     """Kept with the prediction, and erased with it. Repeats are harmless."""
+    request.state.share.use_general_lane()
     service.registry.current(name)
     body = await read_body(request, service.settings.max_body_bytes)
     given = await service.capacity.work(lambda: parse_body(body, FeedbackRequest))

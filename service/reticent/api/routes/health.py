@@ -26,12 +26,12 @@ async def live() -> Live:
 
 @router.get(
     "/health/ready",
-    summary="Whether a model is loaded and the records can be written",
+    summary="Whether a model is loaded, the records can be written and a patient would be served",
     responses=errors(503),
 )
 async def ready(service: CurrentService) -> Ready:
     service.registry.require_models()
-    await service.health.check()
+    await asyncio.gather(service.health.check(), service.capacity.check())
     loaded = service.registry.loaded
     return Ready(models=len(loaded.models), refused=len(loaded.refused))
 

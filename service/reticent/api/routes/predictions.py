@@ -1,6 +1,7 @@
 """Predictions and their outcomes, as JSON or as uploaded tables."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import orjson
@@ -22,7 +23,7 @@ from reticent.api.routing import (
     new_router,
 )
 from reticent.records import Caller, Permission
-from reticent.records.audit.outcome_tables import outcome_columns
+from reticent.records.audit.outcome_tables import outcome_columns, without_other_columns
 from reticent.schemas.outcome_changes import OutcomeChanges, OutcomePreview
 from reticent.schemas.records import ImportedOutcomes, OutcomeTableOptions
 from reticent.schemas.requests import (
@@ -33,16 +34,21 @@ from reticent.schemas.requests import (
     PredictResponse,
 )
 from reticent.schemas.tables import TableOptions, TableResponse
+from reticent.serving.concurrency import while_wanted
 from reticent.serving.errors import ApiError
 from reticent.serving.outcomes import attach_outcomes, attach_table, preview_reports, preview_table
 from reticent.serving.predict.job import Answers, PredictionJob, Retry
 from reticent.serving.service import Service
 from reticent.serving.uploads import workbook
 from reticent.serving.uploads.patients import Upload, read_upload
-from reticent.serving.uploads.tables import Limits, uploaded_table
+from reticent.serving.uploads.tables import Limits, UploadedFile, read_whole
 from reticent.tables import Table
 
-router = new_router("Predictions", Permission.PREDICT, route_class=FastRoute)
+_ONE_PATIENT_BYTES = 2**17
+
+router = new_router(
+    "Predictions", Permission.PREDICT, route_class=FastRoute, bedside_bytes=_ONE_PATIENT_BYTES
+)
 outcomes_router = new_router("Predictions", Permission.OUTCOMES)
 
 _Reply = TypeVar("_Reply")
@@ -67,6 +73,8 @@ async def predict(request: Request, service: CurrentService, caller: CurrentCall
     body = await read_body(request, service.settings.max_body_bytes)
     small = len(body) <= _SMALL_BYTES
     asked = await service.capacity.work(lambda: parse_body(body, PredictRequest), small=small)
+    if len(asked.patients) > 1 or asked.explain or asked.suggest or asked.details:
+        request.state.share.use_general_lane()
     job = await service.capacity.work(
         lambda: service.accept(asked, caller), small=small and asked.version is None
     )
@@ -127,9 +135,8 @@ async def predict_table(
 
     async def read(model: str | None, version: str | None) -> Upload:
         saved = (await run_in_threadpool(service.find, caller, model, version)).at(options.horizon)
-        return await service.capacity.work(
-            lambda: read_upload(body, options, saved, service.settings)
-        )
+        reading = read_upload(body, options, saved, service.settings, service.readers, caller.name)
+        return await while_wanted(reading, request.is_disconnected)
 
     upload = await read(options.model, options.version)
     given = await _answer(request, body, service, caller, upload.job, options.record)
@@ -202,13 +209,12 @@ async def _with_table(
 ) -> _Reply:
     body, settings = await _file(request, service), service.settings
     limits = Limits(settings.max_body_bytes, settings.max_patients)
-
-    def work() -> _Reply:
-        with uploaded_table(body, options, outcome_columns(options), limits) as table:
-            limits.check_patients(len(table))
-            return act(service, table, options, caller)
-
-    return await service.capacity.work(work)
+    file = UploadedFile(body, options, outcome_columns(options), limits)
+    narrow = partial(without_other_columns, options=options)
+    reading = service.readers.read(caller.name, read_whole, file, narrow)
+    table = await while_wanted(reading, request.is_disconnected)
+    with file.refusing():
+        return await service.capacity.work(lambda: act(service, table, options, caller))
 
 
 async def _answer(
@@ -220,6 +226,7 @@ async def _answer(
 
 
 async def _file(request: Request, service: Service) -> bytes:
+    request.state.share.use_general_lane()
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         message = "Send the file itself as the body, as curl's --data-binary does, not a form."
         raise ApiError(415, "not_a_table", message)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import orjson
-from anyio.to_thread import run_sync
 
 from reticent.ehr.fhir.assessment import Assessment
 from reticent.ehr.fhir.events import Ending, ending_of
@@ -25,9 +24,11 @@ from reticent.records.audit.entries import Subject
 from reticent.records.audit.lookup import last_record
 from reticent.records.db.ids import digest_of
 from reticent.schemas.fhir import Json, pruned
+from reticent.serving.concurrency import Abandoned
 from reticent.serving.errors import KeyReusedError
+from reticent.serving.predict.capacity import in_thread
 from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry
-from reticent.serving.service import Abandoned, Service
+from reticent.serving.service import Service
 
 logger = logging.getLogger("reticent")
 
@@ -62,7 +63,7 @@ async def recorded(
     chart = context["chart"]
     given: Answers | Retry | None = None
     if instance := context.get("hookInstance"):
-        given = await run_sync(_unchanged, assessment, context, service, caller)
+        given = await in_thread(_unchanged, assessment, context, service, caller)
         if given is None:
             with suppress(KeyReusedError):  # the first call's record has been erased since
                 claim = Keyed(f"{instance} {chart}", chart)
@@ -133,7 +134,7 @@ async def record_ending(
                 logger.warning("A chart's outcome for %s has an impossible date.", quoted(name))
 
     try:
-        await run_sync(report)
+        await in_thread(report)
     except Exception as error:  # whose own words may quote the chart
         why = type(error).__name__
         logger.error("A chart's outcome for %s was not recorded (%s).", quoted(name), why)
@@ -149,7 +150,7 @@ async def record_decline(
     if patient not in (EXAMPLE_PATIENT, name_by_id(EXAMPLE_PATIENT, model.mapping)):
         saved = model.saved
         decline = Decline(saved.name, saved.version, model.name, patient, caller.name)
-        await run_sync(add_decline, service.store, decline, grounds)
+        await in_thread(add_decline, service.store, decline, grounds)
         for ground in set(grounds):
             service.metrics.declines.labels(saved.name, ground).inc()
 

@@ -20,7 +20,8 @@ from reticent.records import Caller
 from reticent.records.db.ids import digest_of
 from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import HookRequest
-from reticent.serving.service import Abandoned, Service
+from reticent.serving.concurrency import Abandoned
+from reticent.serving.service import Service
 
 logger = logging.getLogger("reticent")
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import httpx
 import orjson
-from anyio.to_thread import run_sync
 
 from reticent.ehr.fhir.resources.bundles import link_of
 from reticent.ehr.fhir.resources.elements import number, part
 from reticent.schemas.fhir import Json, items
 from reticent.schemas.hooks import HookRequest
+from reticent.serving.predict.capacity import in_thread
 
 _MOST_REQUESTS = 60
 _BYTES_PER_CONTAINER = 64
@@ -147,7 +147,7 @@ class Session:
         if content.count(b"{") + content.count(b"[") > self._most_containers:
             raise FetchError("it is too large to fetch")
         try:
-            found: Any = await run_sync(orjson.loads, content.removeprefix(b"\xef\xbb\xbf"))
+            found: Any = await in_thread(orjson.loads, content.removeprefix(b"\xef\xbb\xbf"))
         except orjson.JSONDecodeError:
             raise FetchError("the FHIR server did not answer in JSON") from None
         return part(found)

@@ -9,8 +9,6 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from anyio.to_thread import run_sync
-
 from reticent.ehr.fhir.mapped import Mapped
 from reticent.ehr.fhir.resources.bundles import PAGED, WITHHELD, Chart, link_of, unpack
 from reticent.ehr.fhir.resources.elements import part
@@ -28,6 +26,7 @@ from reticent.ehr.hooks.history import add_history, history_gaps
 from reticent.schemas.fhir import Json
 from reticent.schemas.hooks import HookRequest
 from reticent.serving.errors import ApiError, field_problem, invalid_request
+from reticent.serving.predict.capacity import in_thread
 
 _ABSENT = "was not sent (GET /cds-services has its template)"
 _FAILED = {"resourceType": "OperationOutcome"}
@@ -138,7 +137,7 @@ async def fetch_lacking(
 
     async def complete(names: list[str], gaps_of: Callable[[Chart], set[str]]) -> list[str]:
         """Return the searches that are now whole, which alone a replaced record may add to."""
-        gaps = await run_sync(_gaps, fetched.prefetch, names, gaps_of)
+        gaps = await in_thread(_gaps, fetched.prefetch, names, gaps_of)
         plans = (
             (key, _plan(key, fetched.prefetch.get(key), found, session, wanted, patient))
             for key, found in gaps.items()
@@ -155,7 +154,7 @@ async def fetch_lacking(
     searches = await complete(current, partial(_current_gaps, model, now))
     records = [content for key, content in fetched.prefetch.items() if key.lower() == "patient"]
     for number in range(_MOST_REPLACED):
-        replaced = await run_sync(_replaced, records, patient, call.fhir_server or "")
+        replaced = await in_thread(_replaced, records, patient, call.fhir_server or "")
         if (earlier := min(replaced - fetched.also_searched, default=None)) is None:
             break
         await search_replaced(searches, number, earlier)

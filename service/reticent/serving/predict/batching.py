@@ -22,6 +22,7 @@ _Jobs = list[tuple[PredictionJob, asyncio.Future[list[Prediction]]]]
 _PATIENCE_SECONDS = 10
 _QUIET_TURNS = 6  # an answer takes two or three to leave, and a request as many to get here
 _LARGEST_GROUP = 64
+_ROWS_PER_COMMIT = 1000
 _LONGEST_PAUSE_SECONDS = 0.02
 
 
@@ -63,7 +64,7 @@ class AuditWriter:
 
     async def _commit_all(self) -> None:
         while self._waiting:
-            group, self._waiting = self._waiting, []
+            group, self._waiting = _next_group(self._waiting)
             try:
                 results = await self._commit([batch for batch, _ in group])
             except TimeoutError:  # those in the queue would only wait as long again
@@ -84,6 +85,21 @@ class AuditWriter:
                 return await self.under_way
         finally:
             self.under_way = None
+
+
+def _next_group(waiting: _Commits) -> tuple[_Commits, _Commits]:
+    """Every single patient goes now, with only as many batches as keep the commit short."""
+    now: _Commits = []
+    later: _Commits = []
+    rows = 0
+    for commit in waiting:
+        size = len(commit[0].entries)
+        if size > 1 and rows >= _ROWS_PER_COMMIT:
+            later.append(commit)
+        else:
+            now.append(commit)
+            rows += size if size > 1 else 0
+    return now, later
 
 
 def _fail(group: _Commits | _Jobs, error: Exception) -> None:

@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from itertools import count
 
-from anyio.to_thread import run_sync
-
 from reticent.records import Caller, Permission
 from reticent.records.audit.entries import Batch, Claim, Earlier, Entry
 from reticent.records.audit.repeats import digest_of_entries, find_repeats
@@ -13,6 +11,7 @@ from reticent.records.db.ids import digest_of
 from reticent.records.db.store import Store
 from reticent.schemas.times import now
 from reticent.serving.errors import ApiError
+from reticent.serving.predict.capacity import in_thread
 
 REVIEWABLE_FOR = timedelta(hours=24)
 """How long a caller can open their own prediction without the right to read records."""
@@ -34,7 +33,7 @@ async def record_new(
     while True:
         found = await _find(store, entries, caller, _SHIFT)
         if new := [entry for entry, made in zip(entries, found, strict=True) if not made]:
-            digest = await run_sync(digest_of_entries, new, store.salt)
+            digest = await in_thread(digest_of_entries, new, store.salt)
             claim = Claim(digest_of(digest, str(next(turns))), digest, "{}", renews=False)
             if await write(Batch(new, claim)):
                 continue
@@ -56,4 +55,4 @@ async def _find(
     """A caller is given no record that they could not open."""
     reader = caller.having(Permission.RECORDS)
     since = None if reader and reader.may_use(entries[0].model) else now() - REVIEWABLE_FOR
-    return await run_sync(find_repeats, store, entries, now() - recent, since)
+    return await in_thread(find_repeats, store, entries, now() - recent, since)

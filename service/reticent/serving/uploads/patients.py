@@ -9,6 +9,7 @@ from functools import cache, partial
 from reticent.advice import UPLOAD_OPTIONS
 from reticent.cohort.inputs.key_columns import Reading
 from reticent.cohort.inputs.row_dates import Dates
+from reticent.cohort.inputs.tables import Block
 from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.model.decision import REASONS
 from reticent.model.export import csv_header, csv_row, date_cells, last_cells, last_header
@@ -21,9 +22,11 @@ from reticent.schemas.tables import TableOptions, TableResponse, TableRow
 from reticent.schemas.thresholds import parse_threshold
 from reticent.schemas.times import zoned
 from reticent.serving.notices import served
+from reticent.serving.predict.capacity import in_thread
 from reticent.serving.predict.job import Answers, PredictionJob, check_visits
 from reticent.serving.settings import Settings
-from reticent.serving.uploads.tables import Limits, uploaded_blocks
+from reticent.serving.uploads.readers import Readers
+from reticent.serving.uploads.tables import Limits, UploadedFile, read_patients
 from reticent.text import fold
 from reticent.wording.cutoffs import for_patient
 from reticent.wording.notices import table_notices
@@ -97,8 +100,13 @@ class Upload:
         return text.getvalue()
 
 
-def read_upload(
-    body: bytes, options: TableOptions, saved: SavedModel, settings: Settings
+async def read_upload(
+    body: bytes,
+    options: TableOptions,
+    saved: SavedModel,
+    settings: Settings,
+    readers: Readers,
+    caller: str,
 ) -> Upload:
     """Read a table as ``reticent predict`` does, or raise ``ApiError``."""
     most = settings.max_patients
@@ -118,20 +126,30 @@ def read_upload(
         no_date=options.no_date,
         recorded=True,
     )
-    with uploaded_blocks(body, options, reader.names, limits) as blocks:
-        patients = reader.read(blocks, reading)
-    ids, values, histories, as_of = patients.whole()
-    limits.check_patients(len(ids))
+    file = UploadedFile(body, options, reader.names, limits)
+    found = await readers.read(caller, read_patients, file, reader, reading)
+    upload = await in_thread(_upload, saved, options, *found)
+    check_visits(upload.job.earlier_visits, saved, settings.max_history)
+    return upload
+
+
+def _upload(
+    saved: SavedModel,
+    options: TableOptions,
+    patients: Block,
+    id_column: str | None,
+    found: list[Notice],
+) -> Upload:
+    ids, values, histories, as_of = patients
     # Or every "NA" would be one patient in the records.
-    names = [n if patients.id_column and fold(n) not in ALWAYS_MISSING else None for n in ids]
+    names = [n if id_column and fold(n) not in ALWAYS_MISSING else None for n in ids]
     subjects = list(map(Subject, names, as_of or [None] * len(ids)))
     unnamed = sum(subject.patient is None for subject in subjects)
     thresholds = saved.model.thresholds(parse_threshold(options.threshold))
     job = PredictionJob(
         saved, values, subjects, thresholds, suggest=options.suggest, histories=histories
     )
-    check_visits(job.earlier_visits, saved, settings.max_history)
     notices = [table_notices.rows_without_id(unnamed)] if unnamed else []
     if saved.model.metadata.history and not options.history:
         notices += repeated_ids(ids)
-    return Upload(job, ids, as_of, patients.notices + notices)
+    return Upload(job, ids, as_of, found + notices)

@@ -5,13 +5,16 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from reticent.advice import UPLOAD_OPTIONS, without_flags
+from reticent.cohort.inputs.key_columns import Reading
+from reticent.cohort.inputs.tables import Block, TableReader
 from reticent.errors import DataError, Fault, TableError
+from reticent.schemas.notices import Notice
 from reticent.schemas.records import OutcomeTableOptions
 from reticent.schemas.requests import FieldProblem, OpenChoice
 from reticent.schemas.tables import TableOptions
@@ -19,6 +22,7 @@ from reticent.serving.errors import ApiError
 from reticent.tables import PARQUET, ZIPPED, Blocks, Table, blocks_from_bytes, extension_of
 from reticent.tables.grid import joined
 from reticent.tables.limits import TooManyRowsError
+from reticent.tables.native import SPREADSHEETS, STATISTICAL
 
 _ENDING = re.compile(r"(\.[a-z0-9]+)?(\.gz)?\Z")
 _ROWS_PER_RECORD = 20  # in a REDCap export, with its events and repeats
@@ -97,36 +101,68 @@ class Limits:
         return ApiError(413, "too_many_patients", message)
 
 
-@contextmanager
-def uploaded_table(
-    body: bytes, options: TableOptions | OutcomeTableOptions, names: list[str], limits: Limits
-) -> Iterator[Table]:
-    """As ``uploaded_blocks``, whole."""
-    with uploaded_blocks(body, options, names, limits) as blocks:
-        yield joined(blocks())
+@dataclass(frozen=True)
+class UploadedFile:
+    """Only a helper process may open it: see ``Readers``."""
+
+    body: bytes
+    options: TableOptions | OutcomeTableOptions
+    names: list[str]
+    """The columns by which its header is found."""
+    limits: Limits
+
+    @property
+    def path(self) -> Path:
+        """Only the ending is kept, and nothing opens this path."""
+        ending = _ENDING.search(self.options.filename.lower())
+        return Path(f"table{ending[0] if ending else ''}")
+
+    @property
+    def may_corrupt_memory(self) -> bool:
+        """A forged file can do that in a compiled reader, and so change the next file's values."""
+        return extension_of(self.path) in STATISTICAL | SPREADSHEETS
+
+    @contextmanager
+    def open(self) -> Iterator[Blocks]:
+        path, limits = self.path, self.limits
+        with self.refusing():
+            content = limits.gunzip(self.body) if path.suffix == ".gz" else self.body
+            if extension_of(path) == ".csv" and content.startswith(b"PK\x03\x04"):
+                raise DataError(
+                    "The table seems to be a workbook, so end its filename in .xlsx or .ods."
+                )
+            limits.screen(content, extension_of(path))
+            how = self.options.sheet, self.options.encoding
+            yield blocks_from_bytes(content, path, self.names, *how, limits.size, limits.rows)
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """A ``DataError`` about this file becomes an ``ApiError``."""
+        try:
+            yield
+        except TooManyRowsError:
+            raise self.limits.too_many_rows() from None
+        except DataError as error:
+            raise _refusal(error, self.path.name, self.names) from None
 
 
-@contextmanager
-def uploaded_blocks(
-    body: bytes, options: TableOptions | OutcomeTableOptions, names: list[str], limits: Limits
-) -> Iterator[Blocks]:
-    """A ``DataError`` from reading it, or from inside the block, becomes an ``ApiError``."""
-    # Only the ending is kept, and nothing opens this path.
-    ending = _ENDING.search(options.filename.lower())
-    path = Path(f"table{ending[0] if ending else ''}")
-    try:
-        content = limits.gunzip(body) if path.suffix == ".gz" else body
-        if extension_of(path) == ".csv" and content.startswith(b"PK\x03\x04"):
-            raise DataError(
-                "The table seems to be a workbook, so end its filename in .xlsx or .ods."
-            )
-        limits.screen(content, extension_of(path))
-        how = options.sheet, options.encoding
-        yield blocks_from_bytes(content, path, names, *how, limits.size, limits.rows)
-    except TooManyRowsError:
-        raise limits.too_many_rows() from None
-    except DataError as error:
-        raise _refusal(error, path.name, names) from None
+def read_patients(
+    file: UploadedFile, reader: TableReader, reading: Reading
+) -> tuple[Block, str | None, list[Notice]]:
+    """Return the patients, the column that names them, and what the user should know."""
+    with file.open() as blocks:
+        patients = reader.read(blocks, reading)
+    whole = patients.whole()
+    file.limits.check_patients(len(whole.ids))
+    return whole, patients.id_column, patients.notices
+
+
+def read_whole(file: UploadedFile, narrow: Callable[[Table], Table]) -> Table:
+    """``narrow`` drops the columns that are not needed, which would only burden the worker."""
+    with file.open() as blocks:
+        table = joined(blocks())
+        file.limits.check_patients(len(table))
+        return narrow(table)
 
 
 def _refusal(error: DataError, source: str, features: Sequence[str]) -> ApiError:
