@@ -20,6 +20,8 @@ x-reticent: &reticent
     RETICENT_ALLOW_UNAUTHENTICATED: "${RETICENT_ALLOW_UNAUTHENTICATED:-true}"
     RETICENT_REQUIRE_AUTH: "${RETICENT_REQUIRE_AUTH:-${RETICENT_PUBLISH_HOST:+true}}"
     # These may come from the shell too.
+    RETICENT_ACCESS_RETENTION:
+    RETICENT_KEEP_BACKUPS:
     RETICENT_OIDC:  # such as /config/oidc.toml, to let people sign in
     RETICENT_PRODUCTION:
     RETICENT_PUBLIC_URL:

@@ -1,4 +1,5 @@
-# Each run adds a dated folder to the volume reticent-backups. Nothing removes the old ones.
+# Each run adds a dated folder to the volume reticent-backups. The last 30 sound ones are kept,
+# or as many as RETICENT_KEEP_BACKUPS says in kustomization.yaml.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -10,6 +11,8 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 2
+      podFailurePolicy:  # status 3 saved a backup that is not sound, and a retry would only add another
+        rules: [{action: FailJob, onExitCodes: {operator: In, values: [3]}}]
       activeDeadlineSeconds: 14400  # a run that hangs must not hold up the next night's
       template:
         metadata:

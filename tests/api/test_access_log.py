@@ -72,10 +72,10 @@ def test_the_backups_that_hold_a_patient_are_known_after_their_erasure(hospital,
         ask(hospital, name, headers=hospital.keys["ehr"])
     (tmp_path / "none").mkdir()
     places = "--records", hospital.location, "--models", tmp_path / "none"
-    run("backup", tmp_path / "holds", *places)
+    run("backup", tmp_path / "holds", *places, status=3)
     for name in ("MRN-1", "MRN-2"):
         run("records", "erase", "--patient", name, *places)
-    run("backup", tmp_path / "lacks", *places)
+    run("backup", tmp_path / "lacks", *places, status=3)
     found = hospital.log(patient="MRN-1", action="backup")
     assert [entry["detail"].get("backup") for entry in found] == [None, "holds"]
 

@@ -9,17 +9,25 @@ from threading import Thread
 
 import pytest
 
-from reticent.errors import StoreError
+from reticent.backup import models as backup_models
+from reticent.errors import ModelError, StoreError
+from reticent.persistence.mappings import publish_mapping, read_mapping
 from reticent.persistence.storage import load_model
 from reticent.records import Permission
 from reticent.records.access.credentials import create_key, read_keys, revoke_key
+from reticent.records.access.log import last_time
+from reticent.records.audit.charts import Decline, add_decline
 from reticent.records.audit.lookup import Selection, page_of
 from reticent.records.audit.outcomes import Report, attach
 from reticent.records.db.store import Store
 from reticent.records.maintenance import merge
 from reticent.records.maintenance.removal import erase_patient
 from reticent.records.maintenance.snapshot import write_snapshot
-from tests.support import OPERATOR, ROOT, make_records, newcomers, record, run, train
+from tests.records.test_merging import clock
+from tests.records.test_patient_outcomes import predict
+from tests.support import OPERATOR, ROOT, in_process, make_records, newcomers, record, run, train
+
+RELEASED = ROOT / "tests/fixtures/backups/format-1"
 
 
 class Site:
@@ -140,8 +148,9 @@ def test_a_bare_copy_of_an_earlier_format_is_restored_unchanged(site):
 
 
 def test_a_backup_of_format_1_restores(elsewhere):
-    restored = elsewhere.run("restore", ROOT / "tests/fixtures/backups/format-1")
+    restored = elsewhere.run("restore", RELEASED)
     assert "2 restored" in restored.stdout
+    assert "NOT sound" not in restored.stdout
     assert load_model(elsewhere.models / "m").version.startswith("0001-")
 
 
@@ -172,7 +181,7 @@ def test_a_patient_erased_during_a_restore_stays_so_if_it_is_cut_short(site, tmp
         if table.name == "predictions":
             eraser.start()
             eraser.join(0.3)  # it goes first, unless the restore makes it wait
-        if table.name == "outcomes":
+        if table.name == "accesses":
             raise StoreError("The database is down.")
         return insert(connection, table, rows)
 
@@ -255,3 +264,170 @@ class TestFiles:
         shutil.rmtree(site.models / "m" / load_model(site.models / "m").version)
         assert "version_withheld" in site.run("restore", tmp_path / "b").stderr
         assert load_model(site.models / "m").version == site.saved.version
+
+
+def spoil(file):
+    file.write_bytes(file.read_bytes()[:-9])
+
+
+def empty(folder):
+    shutil.rmtree(folder)
+    folder.mkdir()
+
+
+def newest(folder):
+    return max(folder.glob("0*"))
+
+
+def dated(site, folder, *words, **options):
+    """Make a backup in a folder of them, and return its place and what was printed."""
+    folder.mkdir(exist_ok=True)
+    before = set(folder.iterdir())
+    said = site.run("backup", folder, *words, **options)
+    (made,) = set(folder.iterdir()) - before
+    return made, said
+
+
+DAMAGE = {
+    "served version": ("damaged_version", lambda m: spoil(newest(m) / "arrays.npz")),
+    "shadow": ("damaged_version", lambda m: spoil(newest(m / "shadow") / "model.json")),
+    "mapping": ("damaged_mapping", lambda m: spoil(newest(m / "mappings"))),
+    "rollback": ("no_current_version", lambda m: (m / "rollback.json").write_text("{")),
+    "empty model": ("no_current_version", empty),
+    "empty folder": ("no_models", lambda m: empty(m.parent)),
+    "missing folder": ("no_models", lambda m: shutil.rmtree(m.parent)),
+}
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+class TestSoundness:
+    @pytest.mark.parametrize(("code", "damage"), DAMAGE.values(), ids=DAMAGE)
+    def test_a_backup_of_damaged_models_says_so_and_saves_the_records(
+        self, site, elsewhere, tmp_path, code, damage
+    ):
+        model, version = site.models / "m", site.saved.version
+        shutil.copytree(model / version, model / "shadow" / version)
+        publish_mapping(model, None)
+        good, _ = dated(site, tmp_path / "all")
+        with site.store.reading() as connection:
+            verified = last_time(connection, "backup", stage="verified")
+        damage(model)
+        bad, made = dated(site, tmp_path / "all", "--keep", 1, status=3)
+        for said in made, run("restore", bad, "--check", status=3):
+            assert "NOT sound" in said.stdout
+            assert f"[{code}]" in said.stderr
+        assert good.exists()
+        with site.store.reading() as connection:
+            assert last_time(connection, "backup", stage="verified") == verified
+        elsewhere.run("restore", bad, status=3)
+        assert elsewhere.records() == site.records()
+
+    def test_an_older_version_does_not_pass_for_a_damaged_one(self, site, elsewhere, tmp_path):
+        later = train(newcomers(60, 7)).save(site.models / "m")
+        mapping = publish_mapping(site.models / "m", None)
+        record(site.store, load_model(later), newcomers(1, 2))
+        site.run("backup", tmp_path / "good")
+        spoil(later / "arrays.npz")
+        spoil(newest(site.models / "m/mappings"))
+        site.run("backup", tmp_path / "bad", status=3)
+        elsewhere.run("restore", tmp_path / "bad", status=3)
+        with pytest.raises(ModelError, match="is refused"):
+            load_model(elsewhere.models / "m")
+        for name, status in ("good", 0), ("bad", 3):
+            elsewhere.run("restore", tmp_path / name, status=status)
+            assert load_model(elsewhere.models / "m").version == later.name
+            assert read_mapping(elsewhere.models / "m", mapping).mapping is None
+        shutil.rmtree(later)
+        assert "[version_missing]" in site.run("backup", tmp_path / "gone", status=3).stderr
+
+    def test_a_folder_that_cannot_be_read_is_named(self, site, tmp_path, monkeypatch):
+        (site.models / "m/shadow").mkdir()
+        closed = site.models / "m/shadow"  # no permission stops root, as whom tests may run
+        monkeypatch.setattr(backup_models.os, "access", lambda path, _: path != closed)
+        site.run("backup", tmp_path / "b", status=3)
+        monkeypatch.undo()
+        checked = run("restore", tmp_path / "b", "--check", status=3)
+        assert "m/shadow could not be read" in checked.stderr
+
+    def test_the_records_of_other_models_are_not_sound(self, site, elsewhere, tmp_path):
+        elsewhere.models = site.models
+        with clock(days=-9):
+            predict(elsewhere.store, 2018, model="theirs")
+        assert "[other_models]" in elsewhere.run("backup", tmp_path / "b", status=3).stderr
+        with clock(days=-9):  # beside a model that is there, one that was deleted long ago
+            predict(site.store, 2018, model="theirs")
+        site.run("backup", tmp_path / "c")
+        predict(site.store, 2018, model="theirs")
+        assert "theirs/1 was answering" in site.run("backup", tmp_path / "d", status=3).stderr
+
+    def test_empty_records_are_sound_only_where_no_backup_had_more(self, site, elsewhere, tmp_path):
+        elsewhere.models = site.models
+        assert "[no_predictions]" in dated(elsewhere, tmp_path / "all")[1].stderr
+        dated(site, tmp_path / "all")
+        made, _ = dated(elsewhere, tmp_path / "all", "--keep", 1, status=3)
+        assert "[records_emptied]" in run("restore", made, "--check", status=3).stderr
+        assert len(list(made.parent.iterdir())) == 3
+
+
+def test_rotation_counts_sound_backups_and_removes_only_its_own(site, elsewhere, tmp_path):
+    folder = tmp_path / "all"
+    shutil.copytree(RELEASED, folder / "20261229T043641.302Z")
+    (folder / "20200101T000000.000Z").mkdir()
+    (folder / "notes.txt").write_text("Ours.")
+    dated(site, folder)[0].rename(folder / "before-the-upgrade")
+    (dated(site, folder)[0] / "models/notes.txt").write_text("Ours.")
+    moved, _ = dated(site, folder)
+    moved.symlink_to(moved.rename(tmp_path / "moved"))
+    promised = dated(site, folder)[0] / "manifest.json"
+    promised.write_text(promised.read_text().replace('"sound": true', '"sound": null'))
+    elsewhere.run("restore", moved)
+    dated(elsewhere, folder)
+    untouchable = set(folder.iterdir())
+
+    first, second = (dated(site, folder)[0] for _ in range(2))
+    (site.models / "stray").mkdir()
+    unsound, _ = dated(site, folder, "--keep", 1, status=3)
+    (site.models / "stray").rmdir()
+    third, said = dated(site, folder, environment={"RETICENT_KEEP_BACKUPS": "2"})
+    assert set(folder.iterdir()) - untouchable == {second, unsound, third}
+    assert f"Older backups removed: {first.name}." in said.stdout
+    assert "[backups_not_rotated]" in said.stderr
+    last, _ = dated(site, folder, "--keep", 1)
+    assert set(folder.iterdir()) == untouchable | {last}
+    run("restore", last, "--check")
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_backup_that_fails_or_has_a_slow_clock_removes_nothing(site, tmp_path, monkeypatch):
+    first, _ = dated(site, tmp_path / "all")
+    with clock(days=-1):
+        second, _ = dated(site, tmp_path / "all", "--keep", 1)
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(backup_models, "write_private", full)
+    assert "No space" in site.run("backup", first.parent, "--keep", 1, status=1).stderr
+    assert set(first.parent.iterdir()) == {first, second}
+
+
+def test_a_fast_clock_neither_brings_a_patient_back_nor_hides_their_backup(site, tmp_path):
+    with clock(minutes=5):
+        record(site.store, site.saved, newcomers(1, 2))
+    site.run("backup", tmp_path / "b")
+    site.run("records", "erase", "--patient", "2-000")
+    assert "1 left out as erased" in site.run("restore", tmp_path / "b").stdout
+    assert "2-000" not in site.patients()
+    asked = "--patient", "2-000", "--action", "backup", "--records", site.location
+    assert '"backup": "b"' in run("records", "accesses", *asked).stdout
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_erasing_an_id_that_matches_nobody_says_so(site, tmp_path):
+    assert "[patient_not_found]" in site.run("records", "erase", "--patient", "1-2").stderr
+    assert site.run("records", "erase", "--patient", "1-002").stderr == ""
+    add_decline(site.store, Decline("m", "1", "study", "young", "ehr"), ["age"])
+    with in_process(tmp_path) as client:
+        declined, nobody = (client.delete("/predictions?patient=young").json() for _ in range(2))
+    assert (declined["erased"], declined["found"], declined["warnings"]) == (0, True, [])
+    assert (nobody["found"], nobody["warnings"][0]["code"]) == (False, "patient_not_found")

@@ -1,5 +1,5 @@
 """Backing up the records and the models together, and restoring them, while servers run.
 
-``archive`` makes, verifies and restores a backup, and ``models`` copies the models in and out. See
-docs/guides/runbook.md.
+``archive`` makes, verifies and restores a backup, and ``models`` copies the models in and out.
+``faults`` says whether one is sound, and ``rotation`` removes old ones. See docs/guides/runbook.md.
 """

@@ -1,58 +1,66 @@
-"""Making, verifying and restoring a backup: ``manifest.json``, ``records.db``, ``models/``."""
+"""Making, verifying and restoring a backup."""
 
-import hashlib
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
-
+from reticent.backup.faults import find_faults
+from reticent.backup.manifest import (
+    FORMAT,
+    MANIFEST_FILE,
+    MODELS_FOLDER,
+    RECORDS_FILE,
+    UNFINISHED,
+    Manifest,
+    checksums,
+    read_manifest,
+)
 from reticent.backup.models import Copied, back_up_models, check_models_folder, restore_models
-from reticent.errors import ModelError, ReticentError, quoted
-from reticent.persistence.storage import load_model
-from reticent.persistence.versions import all_versions, flush, model_folders, write_private
+from reticent.backup.rotation import dated_backups, rotate
+from reticent.errors import ReticentError, quoted
+from reticent.persistence.versions import flush, write_private
 from reticent.records import Caller
 from reticent.records.access.credentials import read_keys
 from reticent.records.access.log import has_entry, log_access
 from reticent.records.db.ids import digest_of, time_of
 from reticent.records.db.store import Store
-from reticent.records.maintenance.merge import Merged, merge_records, tainted_versions
-from reticent.records.maintenance.snapshot import check_snapshot, open_snapshot, write_snapshot
+from reticent.records.maintenance.erasures import tainted_versions
+from reticent.records.maintenance.merge import Merged, merge_records
+from reticent.records.maintenance.snapshot import (
+    check_snapshot,
+    newest_id,
+    open_snapshot,
+    write_snapshot,
+)
 from reticent.schemas.notices import Notice
 from reticent.wording.notices import operations
 
-FORMAT = 1
-MANIFEST_FILE, RECORDS_FILE, MODELS_FOLDER = "manifest.json", "records.db", "models"
+
+@dataclass(frozen=True)
+class Verified:
+    """A backup whose files are as they were written."""
+
+    manifest: Manifest
+    versions: int
+    """Those that load."""
+    faults: list[Notice]
+    """What was wrong already when it was made. With any, it is not sound."""
 
 
-class _Format(BaseModel):
-    format: int
+@dataclass(frozen=True)
+class Made:
+    place: Path
+    verified: Verified
+    removed: list[str]
+    """The names of the older backups that it takes the place of."""
+    warnings: list[Notice]
 
 
-class Manifest(_Format):
-    id: str
-    """That of the backup's entry in the access log."""
-    created: datetime
-    source: str
-    """A digest that tells the records which were backed up from any others."""
-    predictions: int
-    sha256: dict[str, str]
-
-
-def checksums(folder: Path) -> dict[str, str]:
-    found = {}
-    for path in sorted([folder / RECORDS_FILE, *(folder / MODELS_FOLDER).rglob("*")]):
-        if path.is_file():
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            found[path.relative_to(folder).as_posix()] = digest
-    return found
-
-
-def verify(folder: Path) -> Manifest:
-    """Check that every file is as it was written, the records are sound and every version loads."""
-    manifest, found = _read_manifest(folder), checksums(folder)
+def verify(folder: Path) -> Verified:
+    """Raise unless every file is as it was written and the records are whole."""
+    manifest, found = read_manifest(folder), checksums(folder)
     damaged = f"The backup {folder} is damaged"
     for name, checksum in manifest.sha256.items():
         if found.get(name) != checksum:
@@ -60,74 +68,67 @@ def verify(folder: Path) -> Manifest:
             raise ReticentError(f"{damaged}: {quoted(name)} {fault}.")
     if check_snapshot(folder / RECORDS_FILE) != manifest.predictions:
         raise ReticentError(f"{damaged}: it does not hold the records that its manifest counts.")
-    try:
-        for version in all_versions(folder / MODELS_FOLDER):
-            load_model(version)
-    except ModelError as error:
-        raise ReticentError(f"{damaged}. {error}") from None
-    return manifest
+    return Verified(manifest, *find_faults(folder, manifest))
 
 
-def _read_manifest(folder: Path) -> Manifest:
-    try:
-        content = (folder / MANIFEST_FILE).read_bytes()
-        if (found := _Format.model_validate_json(content).format) > FORMAT:
-            raise ReticentError(
-                f"The backup has format {found}, and this release reads up to {FORMAT}. "
-                "Upgrade Reticent."
-            )
-        return Manifest.model_validate_json(content)
-    except FileNotFoundError:
-        inside = sorted(path.parent for path in folder.glob(f"[!.]*/{MANIFEST_FILE}"))
-        hint = f" The last one inside it is {inside[-1]}." if inside else ""
-        raise ReticentError(f"{folder} is not a backup: it has no {MANIFEST_FILE}.{hint}") from None
-    except ValidationError:
-        raise ReticentError(
-            f"{folder} is not a backup, or its {MANIFEST_FILE} is damaged."
-        ) from None
+def create_backup(store: Store, models: Path, destination: Path, caller: Caller, keep: int) -> Made:
+    """Make a verified backup, which appears whole or not at all, for its owner alone.
 
-
-def create_backup(
-    store: Store, models: Path, destination: Path, caller: Caller
-) -> tuple[Path, Manifest, Copied]:
-    """Return a verified backup, which appears whole or not at all, for its owner alone.
-
-    If ``destination`` is a folder already, the backup is a new folder inside it.
+    The records are saved whatever is wrong with the models. If ``destination`` is a folder already,
+    the backup is a new folder inside it, and a sound one leaves the last ``keep`` there.
     """
-    model_folders(models)
     check_models_folder(models)
     if destination.resolve().is_relative_to(models.resolve()):
         raise ReticentError("A backup cannot be kept inside the folder of models.")
     if destination.is_file() or (destination / MANIFEST_FILE).exists():
         raise ReticentError(f"{destination} exists already. A backup never replaces anything.")
     entry = log_access(store, caller, "backup", stage="begun")
-    if destination.is_dir():
-        destination /= f"{time_of(entry):%Y%m%dT%H%M%S.%f}"[:-3] + "Z"
+    manifest = Manifest(
+        format=FORMAT,
+        id=entry,
+        created=time_of(entry),
+        source=digest_of(store.salt),
+        predictions=0,
+        sha256={},
+    )
     try:
+        earlier = dated_backups(destination) if destination.is_dir() else {}
+        if destination.is_dir():
+            destination /= manifest.dated_name
         destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=destination.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=destination.parent) as scratch:
             staged = Path(scratch, "backup")
-            staged.mkdir(mode=0o700)
-            # The records first, so that the backup has every version that one of them names.
-            count = write_snapshot(store, staged / RECORDS_FILE)
-            copied = back_up_models(models, staged / MODELS_FOLDER)
-            manifest = Manifest(
-                format=FORMAT,
-                id=entry,
-                created=time_of(entry),
-                source=digest_of(store.salt),
-                predictions=count,
-                sha256=checksums(staged),
-            )
-            write_private(staged / MANIFEST_FILE, manifest.model_dump_json(indent=1).encode())
-            flush(staged)
-            verify(staged)
+            verified = _write_backup(store, models, staged, manifest, earlier.values())
+            newest = newest_id(staged / RECORDS_FILE)
             staged.rename(destination)
         flush(destination.parent)
     except OSError as error:
         raise ReticentError(f"Cannot make the backup {destination}: {error.strerror}.") from None
-    log_access(store, caller, "backup", count, stage="verified", backup=destination.name)
-    return destination, manifest, copied
+    manifest = verified.manifest
+    detail = {"stage": "verified" if manifest.sound else "unsound", "backup": destination.name}
+    log_access(store, caller, "backup", manifest.predictions, **detail, newest=newest)
+    removed, warnings = rotate(earlier, manifest, keep)
+    for name in removed:
+        log_access(store, caller, "backup", stage="removed", backup=name)
+    return Made(destination, verified, removed, warnings)
+
+
+def _write_backup(
+    store: Store, models: Path, folder: Path, manifest: Manifest, earlier: Iterable[Manifest]
+) -> Verified:
+    """Fill in the ``manifest``, and judge what was written by reading it back."""
+    folder.mkdir(mode=0o700)
+    # The records first, so that the backup has every version that one of them names.
+    manifest.predictions = write_snapshot(store, folder / RECORDS_FILE)
+    manifest.unread = back_up_models(models, folder / MODELS_FOLDER)
+    manifest.sha256 = checksums(folder)
+    manifest.emptied = not manifest.predictions and any(each.predictions for each in earlier)
+    check_snapshot(folder / RECORDS_FILE)
+    versions, faults = find_faults(folder, manifest)
+    manifest.sound = not faults
+    write_private(folder / MANIFEST_FILE, manifest.model_dump_json(indent=1).encode())
+    flush(folder)
+    return Verified(manifest, versions, faults)
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Restored:
     warnings: list[Notice]
 
 
-def check_backup(backup: Path) -> Manifest | None:
+def check_backup(backup: Path) -> Verified | None:
     """Verify a backup, or a bare copy of SQLite records, which has no manifest."""
     if backup.is_file():
         check_snapshot(backup)
@@ -150,7 +151,7 @@ def restore_backup(
 ) -> Restored:
     """Add what is missing, and never undo an erasure or a revocation.
 
-    ``manifest`` is what ``check_backup`` returned. If it is cut short, it can be run again.
+    ``manifest`` is from ``check_backup``. If it is cut short, it can be run again.
     """
     check_models_folder(models)
     file = backup / RECORDS_FILE if manifest else backup

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from reticent.cli.backups import backup, restore
 from reticent.cli.charts import charts
 from reticent.cli.evaluate import evaluate, replay, validate
 from reticent.cli.keys import keys
@@ -18,7 +19,7 @@ from reticent.cli.outcomes import import_outcomes, outcome_sheet
 from reticent.cli.predict import predict
 from reticent.cli.publish import effects, equation
 from reticent.cli.recalibrate import recalibrate
-from reticent.cli.records import backup, records, restore
+from reticent.cli.records import records
 from reticent.cli.refresh import refresh
 from reticent.cli.serve import demo, serve
 from reticent.cli.train import inspect, train

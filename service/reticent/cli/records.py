@@ -1,4 +1,4 @@
-"""The commands that keep the audit trail: ``reticent records``, ``backup`` and ``restore``."""
+"""The commands that keep the audit trail: ``reticent records``."""
 
 import getpass
 import sys
@@ -24,12 +24,11 @@ from reticent.schemas.records import (
 )
 from reticent.study.durations import seconds_in
 from reticent.study.schema import Study
-from reticent.text import counted
 
 if TYPE_CHECKING:
     from reticent.records.db.store import Store
 
-_INCOMPLETE_STATUS = 3
+INCOMPLETE_STATUS = 3
 _ACTIONS = ", ".join(get_args(Action))
 
 records = typer.Typer(
@@ -182,7 +181,7 @@ def erase(
     print(f"Predictions erased: {erased.erased}.", flush=True)
     warn(erased.warnings)
     if not erased.complete:
-        raise typer.Exit(_INCOMPLETE_STATUS)
+        raise typer.Exit(INCOMPLETE_STATUS)
 
 
 @records.command()
@@ -206,6 +205,31 @@ def prune(
             print(f"Predictions to remove: {count}.")
         else:
             print(f"Predictions removed: {removal.prune(store, seconds, operator())}.")
+
+
+@records.command("prune-accesses")
+def prune_accesses(
+    older_than: Annotated[
+        str,
+        typer.Option(
+            metavar="AGE",
+            envvar="RETICENT_ACCESS_RETENTION",
+            callback=length_of_time,
+            help="Such as 6y.",
+        ),
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    records: Records = None,
+) -> None:
+    """Remove the access log's older entries for good, except those of backups and restores."""
+    from reticent.records.access import retention
+
+    seconds = seconds_in(older_than)
+    with open_store(records) as store:
+        if dry_run:
+            print(f"Entries to remove: {retention.count_old_accesses(store, seconds)}.")
+        else:
+            print(f"Entries removed: {retention.prune_accesses(store, seconds, operator())}.")
 
 
 @records.command()
@@ -256,48 +280,3 @@ def declined(
     asked = {"patient": patient, "model": model, "reason": reason, "after": after, "limit": limit}
     with open_store(records) as store:
         print_json(show_declines(store, DeclineQuery().model_copy(update=asked), operator()))
-
-
-def backup(
-    destination: Annotated[
-        Path, typer.Argument(metavar="DEST", help="A new folder, or one to make a dated folder in.")
-    ],
-    models: Models = Path("models"),
-    records: Records = None,
-) -> None:
-    """Copy the records and the models while servers run, and verify the copy."""
-    from reticent.backup.archive import create_backup
-
-    with open_store(records) as store:
-        place, manifest, copied = create_backup(store, models, destination, operator())
-    held = counted(manifest.predictions, "prediction"), counted(len(copied.versions), "version")
-    print(f"Backed up and verified {held[0]} and {held[1]} of models in {place}", flush=True)
-    warn(copied.warnings)
-
-
-def restore(
-    source: Annotated[
-        Path, typer.Argument(metavar="BACKUP", help="A backup, or a copy of SQLite records.")
-    ],
-    check: Annotated[bool, typer.Option("--check", help="Only verify the backup.")] = False,
-    models: Models = Path("models"),
-    records: Records = None,
-) -> None:
-    """Add what a backup has and the records and models lack. Erasures and revocations stand."""
-    from reticent.backup.archive import check_backup, restore_backup
-
-    manifest = check_backup(source)
-    if check:
-        print(f"{source} is sound.")
-        return
-    with open_store(records, create=True) as store:
-        restored = restore_backup(source, manifest, store, models, operator())
-    merged = restored.records
-    print(
-        f"Predictions: {merged.added:,} restored, {merged.present:,} there already, "
-        f"{merged.erased:,} left out as erased.\n"
-        f"Keys that stay revoked: {merged.revoked}.\n"
-        f"Versions restored: {', '.join(restored.versions) or 'none'}.",
-        flush=True,
-    )
-    warn(restored.warnings)

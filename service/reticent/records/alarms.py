@@ -188,7 +188,7 @@ def _unnamed(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Row[*tuple[Any, ...]
 
 
 def merge_alarms(store: Store, theirs: Collection[Mapping[str, Any]]) -> None:
-    """What was acknowledged, cleared or replaced on either side is so on both."""
+    """What was acknowledged, cleared or replaced on either side is so on both, as it first was."""
     with store.writing() as connection:
         connection.execute(update(reports).values(restored=None))  # so that they are made again
         insert_missing(connection, alarms, list(theirs))
@@ -197,11 +197,13 @@ def merge_alarms(store: Store, theirs: Collection[Mapping[str, Any]]) -> None:
         for other in theirs:
             row, standing = ours[other["id"]], _causes(other["standing"])
             left = [cause for cause in _causes(row.standing) if cause in standing]
+            cleared = [time for time in (row.cleared, other["cleared"]) if time]
             values = {
                 "standing": _text(left),
-                "cleared": None if left else row.cleared or other["cleared"] or now(),
+                "cleared": None if left else min(cleared, default=now()),
                 "replaced_by": row.replaced_by or other["replaced_by"],
             }
-            if not row.acknowledged:
+            when = other["acknowledged"]
+            if when and (not row.acknowledged or when < row.acknowledged):
                 values |= {name: other[name] for name in ("acknowledged", "caller", "note")}
             _change(connection, row.id, **values)

@@ -218,6 +218,7 @@ Action = Literal[
     "reinstate",
     "erase",
     "prune",
+    "prune_accesses",
     "refresh",
     "audit",
     "acknowledge",

@@ -247,6 +247,9 @@ class Erased:
     warnings: Annotated[list[Notice], Field(description="What erasure did not reach.")] = field(
         default_factory=list
     )
+    found: Annotated[
+        bool, Field(description="False if no record had this id, so that nothing was erased.")
+    ] = True
 
 
 class FieldProblem(BaseModel):

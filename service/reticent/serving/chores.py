@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 from reticent.errors import ReticentError
 from reticent.records import Caller
 from reticent.records.access.credentials import forget_expired
+from reticent.records.access.retention import prune_accesses
 from reticent.records.maintenance.removal import finish_erasures, prune
 from reticent.serving.service import Service
 from reticent.study.durations import seconds_in
@@ -38,6 +39,10 @@ def _jobs(service: Service) -> list[tuple[_Job, float]]:
             if seconds <= saved.model.metadata.study.seconds_to_settle:
                 logger.warning("Records of %r will expire before their outcomes are due.", name)
         pruning = partial(asyncio.to_thread, prune, store, seconds, Caller("server"))
+        jobs.append((pruning, min(_HOUR, max(seconds, 1))))
+    if retention := service.settings.access_retention:
+        seconds = seconds_in(retention)
+        pruning = partial(asyncio.to_thread, prune_accesses, store, seconds, Caller("server"))
         jobs.append((pruning, min(_HOUR, max(seconds, 1))))
     return jobs
 

@@ -52,6 +52,7 @@ class Settings(BaseSettings):
     models: Path = Path("models")
     records: str = DEFAULT_RECORDS
     retention: Duration | None = None
+    access_retention: Duration | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     workers: PositiveInt = 1

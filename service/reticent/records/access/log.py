@@ -10,7 +10,18 @@ from datetime import datetime
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Table, func, insert, literal, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    false,
+    func,
+    insert,
+    literal,
+    or_,
+    select,
+    update,
+)
 
 from reticent.records import Caller
 from reticent.records.db.ids import first_id_at, new_ids, pseudonym
@@ -76,7 +87,7 @@ def name_in_backups(connection: Connection, patient: str, salt: str) -> None:
     """Before an erasure, since only the patient's records show which backups hold them."""
     part = secrets.randbits(31)  # which other erasures, here or in restored records, must not share
     rows = select(accesses.c.id, literal(part), literal(pseudonym(patient, salt)))
-    backups = rows.where(_backups_of(patient))
+    backups = rows.where(_backups_of(connection, patient))
     connection.execute(insert(accessed_patients).from_select(accessed_patients.c.keys(), backups))
 
 
@@ -134,15 +145,22 @@ def _shows(connection: Connection, patient: str) -> ColumnElement[bool]:
     names = [pseudonym(patient, salt) for salt in connection.scalars(select(salts.c.salt))]
     naming = or_(*map(accessed_patients.c.pseudonyms.contains, names))
     named = select(accessed_patients.c.access_id).where(naming)
-    return accesses.c.id.in_(named) | _backups_of(patient)
+    return accesses.c.id.in_(named) | _backups_of(connection, patient)
 
 
-def _backups_of(patient: str) -> ColumnElement[bool]:
-    later = (
-        accesses.c.id > select(func.min(t.c.id)).where(t.c.patient == patient).scalar_subquery()
-        for t in (predictions, patient_outcomes)
-    )
-    return (accesses.c.action == "backup") & or_(*later)
+def _backups_of(connection: Connection, patient: str) -> ColumnElement[bool]:
+    """Those made after the patient's first record, or whose newest record is no older than it."""
+    firsts = [
+        connection.scalar(select(func.min(table.c.id)).where(table.c.patient == patient))
+        for table in (predictions, patient_outcomes)
+    ]
+    a, first = accesses.c, str(min(filter(None, firsts), default=""))
+    if not first:
+        return false()
+    # The server's clock may have been ahead of the backup's.
+    earlier = connection.execute(select(a.id, a.detail).where(a.action == "backup", a.id < first))
+    ahead = [row.id for row in earlier if orjson.loads(row.detail).get("newest", "") >= first]
+    return (a.action == "backup") & ((a.id > first) | a.id.in_(ahead))
 
 
 def _predictions(connection: Connection, query: AccessQuery) -> Iterator[Access]:

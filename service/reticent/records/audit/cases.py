@@ -86,12 +86,9 @@ def read_predictions(connection: Connection, cases: Mapping[Whose, Case]) -> Rev
                 ids.append(row.id)
     revisions = read_revisions(connection, ids)
     for case in cases.values():
-        case.direct = {
-            row.id: revision.stated
-            for row in case.predictions
-            for revision in revisions[row.id]
-            if not revision.by_patient
-        }
+        for row in case.predictions:
+            if direct := [each.stated for each in revisions[row.id] if not each.by_patient]:
+                case.direct[row.id] = direct
     return revisions
 
 

@@ -130,7 +130,7 @@ def _write_by_id(connection: Connection, reports: Sequence[Report], caller: str)
                 status = "superseded"
         statuses.append(status)
         if status in _KEPT:
-            corrects = status == "corrected"
+            corrects = status == "corrected" or report.said in said_by_people(history)
             changes.append((name, Stated(time, caller, *report.said, correction=corrects)))
     add_revisions(connection, changes, revisions, by_patient=False)
     return statuses
@@ -148,7 +148,8 @@ def _write_by_patient(
         statuses.append(status := _patient_status(report, stated, cases[key]))
         if status in _KEPT:
             corrects = status == "corrected" and (report.correction or report.outcome == CONTACT)
-            cases[key].reports.append(stated._replace(correction=corrects))
+            returns = stated.is_ending and report.said in said_by_people(cases[key].reports)
+            cases[key].reports.append(stated._replace(correction=corrects or returns))
             new.append((key, cases[key].reports[-1]))
     add_reports(connection, new)
     settle(connection, {key: cases[key] for key, _ in new}, revisions)

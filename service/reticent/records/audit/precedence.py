@@ -71,8 +71,8 @@ class Case:
     reports: list[Stated] = field(default_factory=list)
     """Those by patient, oldest first."""
     predictions: list[Any] = field(default_factory=list)
-    direct: dict[str, Stated] = field(default_factory=dict)
-    """The last report that named each prediction's id."""
+    direct: dict[str, list[Stated]] = field(default_factory=dict)
+    """The reports that named each prediction's id. Of those, the last one holds."""
 
     @property
     def assessments(self) -> list[Any]:
@@ -81,7 +81,7 @@ class Case:
 
     @property
     def by_people(self) -> list[Stated]:
-        return [report for report in self.reports if report.source == "person"]
+        return upheld(report for report in self.reports if report.source == "person")
 
     def chart(self, *, waiting: bool = True, until: dt.date = dt.date.max) -> Stated | None:
         """What charts say. An older chart cannot take back what happened after it was read."""
@@ -106,7 +106,7 @@ class Case:
         current, by_people = self.current(waiting=waiting), self._by_people()
         chart = current if current and current.source != "person" else None
         for prediction in self.predictions:
-            stated = _later(self.direct.get(prediction.id), by_people.get(prediction.id))
+            stated = _later(self.direct.get(prediction.id, []), by_people.get(prediction.id))
             if chart and _is_news(chart, stated):
                 stated = applied(chart, prediction) or stated
             yield prediction, stated
@@ -147,13 +147,33 @@ def applied(report: Stated, prediction: Any) -> Stated | None:
     return report._replace(outcome=label)
 
 
-def _later(direct: Stated | None, by_patient: Stated | None) -> Stated | None:
-    if direct is None or by_patient is None:
-        return direct or by_patient
-    hides = by_patient.is_ending and tells_less(by_patient.said, direct.said)
-    if direct.time >= by_patient.time or (hides and not by_patient.correction):
-        return direct
-    return by_patient
+def upheld(reports: Iterable[Stated]) -> list[Stated]:
+    """Leave out the people's reports that one set of records would have called superseded.
+
+    They come in with a restore, from records that did not know what had been reported before.
+    """
+    kept: list[Stated] = []
+    for report in reports:
+        # Only a patient's class can be told again, of later assessments.
+        repeats = (report.is_ending or not report.id) and report.said in said_by_people(kept)
+        if report.correction or not (repeats or (kept and _hides(report, kept[-1]))):
+            kept.append(report)
+    return kept
+
+
+def _hides(new: Stated, old: Stated) -> bool:
+    return new.is_ending and old.is_ending and tells_less(new.said, old.said)
+
+
+def _later(direct: Sequence[Stated], by_patient: Stated | None) -> Stated | None:
+    """The later one holds, unless it tells less and nobody corrected the earlier."""
+    if not direct or by_patient is None:
+        return direct[-1] if direct else by_patient
+    if direct[-1].time >= by_patient.time:
+        corrected = any(each.correction and each.time >= by_patient.time for each in direct)
+        return by_patient if _hides(direct[-1], by_patient) and not corrected else direct[-1]
+    hides = by_patient.is_ending and tells_less(by_patient.said, direct[-1].said)
+    return direct[-1] if hides and not by_patient.correction else by_patient
 
 
 def _is_news(chart: Stated, person: Stated | None) -> bool:

@@ -1,22 +1,27 @@
 """Merging a snapshot into live records, in short steps, so that predictions go on meanwhile.
 
-Rows are only ever added, except that an erasure, a revocation or the undoing of a withdrawal on
-either side holds for both. So snapshots can be merged in any order, and twice, to the same end.
+What either side was told holds for both, as if one set of records had been told it all. So
+snapshots can be merged in any order, and twice, to the same end.
 """
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, select, update
+from sqlalchemy import Connection, Table, delete, select
 
 from reticent.records import Caller
 from reticent.records.access.log import extend_access, log_access
+from reticent.records.access.retention import is_pruned, pruned_through
 from reticent.records.alarms import merge_alarms
-from reticent.records.audit.cases import Whose, changing_outcomes, settle_patients, steps
+from reticent.records.audit.cases import (
+    Whose,
+    changing_outcomes,
+    read_revisions,
+    settle_patients,
+    steps,
+)
 from reticent.records.audit.chart_outcomes import release_waiting
-from reticent.records.db.ids import pseudonym
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
 from reticent.records.db.tables import (
@@ -25,7 +30,7 @@ from reticent.records.db.tables import (
     alarms,
     api_keys,
     declines,
-    erasures,
+    erased_rows,
     exports,
     feedback,
     keyed_requests,
@@ -37,7 +42,15 @@ from reticent.records.db.tables import (
     spent_tokens,
     withdrawals,
 )
-from reticent.records.maintenance.removal import remove, scrub_erasure
+from reticent.records.maintenance.endings import REINSTATEMENT, REVOCATION, merge_endings
+from reticent.records.maintenance.erasures import (
+    adopt_erasures,
+    erasure_ids,
+    leave_out_erased,
+    remove_erased,
+)
+from reticent.records.maintenance.histories import merge_histories
+from reticent.records.maintenance.removal import PATIENT_TABLES
 
 _ROWS_PER_STEP = 2000
 _Rows = Sequence[Mapping[str, Any]]
@@ -54,66 +67,54 @@ class Merged:
     scrubbed: bool = True
 
 
-class _Erasures:
-    def __init__(self, connection: Connection) -> None:
-        e = erasures.c
-        self._salts = connection.scalars(select(salts.c.salt)).all()
-        latest = select(e.pseudonym, func.max(e.id)).group_by(e.pseudonym)
-        self._latest: dict[str, str] = dict(map(tuple, connection.execute(latest)))
-
-    def __bool__(self) -> bool:
-        return bool(self._latest)
-
-    def until(self, patient: str | None) -> str:
-        """Return the id before which a patient's predictions are erased. Later ones are new."""
-        if not (patient and self._latest):
-            return ""
-        return max(self._latest.get(pseudonym(patient, salt), "") for salt in self._salts)
-
-
 def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str) -> Merged:
     merged, entry = Merged(), log_access(store, caller, "restore", backup=name)
     # What forbids comes first: if this is cut short, nobody is back and no door is open.
     _copy(snapshot, store, salts, own=False)
-    _copy(snapshot, store, erasures, pending=False)
+    _copy(snapshot, store, erased_rows)
+    adopt_erasures(snapshot, store)
     merged.revoked = _merge_keys(snapshot, store)
-    for table in (predictions, declines, patient_outcomes):
+    merged.scrubbed = remove_erased(store, caller)
+    known = erasure_ids(snapshot)
+    for table in PATIENT_TABLES:
         for rows in _steps(snapshot, table):
-            kept, added = _add_unless_erased(store, table, rows)
+            kept, added = _add_unless_erased(store, table, rows, known)
             if table is predictions:
                 merged.added += added
                 merged.present += kept - added
                 merged.erased += len(rows) - kept
-    changed = _merge_withdrawals(snapshot, store)
-    changed += sum(_merge_children(snapshot, store, table) for table in (outcomes, feedback))
-    for table in (accesses, accessed_patients, removals, spent_tokens, keyed_requests):
+    changed = _merge_withdrawals(snapshot, store) + _merge_outcomes(snapshot, store)
+    changed += _merge_feedback(snapshot, store)
+    _merge_accesses(snapshot, store)
+    for table in (removals, spent_tokens, keyed_requests, exports):
         _copy(snapshot, store, table)
-    _copy(snapshot, store, exports)
     for rows in _steps(snapshot, alarms):
         merge_alarms(store, rows)
-    merged.scrubbed = _erase_again(store, caller)
     _apply_reports(store)
     extend_access(store, entry, 1, merged.added + changed)
     return merged
 
 
-def _add_unless_erased(store: Store, table: Table, rows: _Rows) -> tuple[int, int]:
+def _add_unless_erased(
+    store: Store, table: Table, rows: _Rows, known: Collection[str]
+) -> tuple[int, int]:
     """Return how many are not erased, and how many of those were missing."""
     with store.writing(len(rows)) as connection:
-        if not store.file:  # so that a new erasure waits for these rows, as it does in SQLite
-            connection.exec_driver_sql("LOCK TABLE erasures IN SHARE MODE")
-        erased = _Erasures(connection)  # at each step, since servers go on erasing
-        kept = [row for row in rows if row["id"] > erased.until(row["patient"])]
+        kept = leave_out_erased(connection, store, table, rows, known)
+        if table is declines:
+            _drop_earlier_declines(connection, kept)
         added = len(insert_missing(connection, table, kept))
     _give_way(store, rows)
     return len(kept), added
 
 
-def tainted_versions(store: Store) -> set[str]:
-    """Those that an erasure found to be fitted on its patient."""
-    with store.reading() as connection:
-        lists = connection.scalars(select(erasures.c.versions))
-        return {version for text in lists for version in json.loads(text)}
+def _drop_earlier_declines(connection: Connection, rows: _Rows) -> None:
+    """A decline tells of the last time, which may be the snapshot's."""
+    d, theirs = declines.c, {(r["model"], r["reason"], r["patient"]): r["id"] for r in rows}
+    ours = select(d.id, d.model, d.reason, d.patient)
+    found = connection.execute(ours.where(d.patient.in_({row["patient"] for row in rows})))
+    earlier = [row.id for row in found if row.id < theirs.get(row[1:], "")]
+    connection.execute(delete(declines).where(d.id.in_(earlier)))
 
 
 def _steps(snapshot: Connection, table: Table) -> Iterator[_Rows]:
@@ -134,47 +135,65 @@ def _give_way(store: Store, rows: _Rows) -> None:
         store.give_way()
 
 
+def _here(connection: Connection, table: Table, ids: Collection[str]) -> set[str]:
+    """Return the ids that the table has. Their rows cannot go until the transaction ends."""
+    query = select(table.c.id).where(table.c.id.in_(ids)).order_by(table.c.id)
+    return set(connection.scalars(query.with_for_update()))
+
+
 def _merge_keys(snapshot: Connection, store: Store) -> int:
-    k, theirs = api_keys.c, snapshot.execute(select(api_keys)).all()
+    k, theirs = api_keys.c, snapshot.execute(select(api_keys)).mappings().all()
     with store.writing() as connection:
-        insert_missing(connection, api_keys, [key._asdict() for key in theirs])
-        for key in (key for key in theirs if key.revoked):
-            this = update(api_keys).where(k.digest == key.digest, k.revoked.is_(None))
-            connection.execute(this.values(revoked=key.revoked))
+        merge_endings(connection, REVOCATION, theirs)
         revoked = set(connection.scalars(select(k.digest).where(k.revoked.is_not(None))))
-    return sum(key.digest in revoked for key in theirs if not key.revoked)
+    return sum(key["digest"] in revoked for key in theirs if not key["revoked"])
 
 
 def _merge_withdrawals(snapshot: Connection, store: Store) -> int:
-    count, w = _merge_children(snapshot, store, withdrawals), withdrawals.c
-    undone = snapshot.execute(select(withdrawals).where(w.undone.is_not(None))).all()
-    with changing_outcomes(store) as connection:
-        for row in undone:
-            this = update(withdrawals).where(w.id == row.id, w.undone.is_(None))
-            this = this.values(undone=row.undone, undone_by=row.undone_by)
-            count += connection.execute(this).rowcount
-    return count
-
-
-def _merge_children(snapshot: Connection, store: Store, table: Table) -> int:
-    """Add the outcomes, feedback or withdrawals of the predictions that are here."""
-    p, o, count = predictions.c, outcomes.c, 0
-    last = select(o.outcome).where(o.prediction_id == p.id).order_by(o.revision.desc()).limit(1)
-    latest = {
-        "outcome": last.scalar_subquery(),
-        "outcome_date": last.with_only_columns(o.date).scalar_subquery(),
-    }
-    for rows in _steps(snapshot, table):
-        parents = select(p.id).where(p.id.in_({row["prediction_id"] for row in rows}))
-        with changing_outcomes(store, len(rows)) as connection:
-            here = set(connection.scalars(parents.order_by(p.id).with_for_update()))
-            rows = [row for row in rows if row["prediction_id"] in here]
-            added = insert_missing(connection, table, rows)
-            if added and table is outcomes:
-                connection.execute(update(predictions).where(p.id.in_(added)).values(latest))
-        count += len(added)
+    count, whose = 0, withdrawals.c.prediction_id
+    for ids in steps(snapshot.scalars(select(whose).distinct()).all()):
+        with changing_outcomes(store) as connection:
+            theirs = select(withdrawals).where(whose.in_(_here(connection, predictions, ids)))
+            count += merge_endings(connection, REINSTATEMENT, snapshot.execute(theirs).mappings())
         store.give_way()
     return count
+
+
+def _merge_outcomes(snapshot: Connection, store: Store) -> int:
+    count, reported = 0, select(outcomes.c.prediction_id).distinct()
+    for ids in snapshot.scalars(reported).partitions(_ROWS_PER_STEP):
+        theirs = read_revisions(snapshot, ids)
+        with changing_outcomes(store, len(ids)) as connection:
+            here = sorted(_here(connection, predictions, ids))
+            count += merge_histories(connection, {name: theirs[name] for name in here})
+        store.give_way()
+    return count
+
+
+def _merge_feedback(snapshot: Connection, store: Store) -> int:
+    count = 0
+    for rows in _steps(snapshot, feedback):
+        with changing_outcomes(store, len(rows)) as connection:
+            here = _here(connection, predictions, {row["prediction_id"] for row in rows})
+            kept = [row for row in rows if row["prediction_id"] in here]
+            count += len(insert_missing(connection, feedback, kept))
+        _give_way(store, rows)
+    return count
+
+
+def _merge_accesses(snapshot: Connection, store: Store) -> None:
+    """What was pruned from the log stays away."""
+    with store.reading() as connection:
+        through = pruned_through(connection)
+    for rows in _steps(snapshot, accesses):
+        with store.writing(len(rows)) as connection:
+            insert_missing(connection, accesses, [r for r in rows if not is_pruned(r, through)])
+        _give_way(store, rows)
+    for rows in _steps(snapshot, accessed_patients):
+        with store.writing() as connection:
+            here = _here(connection, accesses, {row["access_id"] for row in rows})
+            kept = [row for row in rows if row["access_id"] in here]
+            insert_missing(connection, accessed_patients, kept)
 
 
 def _apply_reports(store: Store) -> None:
@@ -189,33 +208,3 @@ def _apply_reports(store: Store) -> None:
         with changing_outcomes(store) as connection:
             settle_patients(connection, some)
         store.give_way()
-
-
-def _erase_again(store: Store, caller: Caller) -> bool:
-    """Carry out the snapshot's erasures here, and finish any that was cut short."""
-    with store.reading() as connection:
-        erased, p, done = _Erasures(connection), predictions.c, ""
-    for patient in _patients(store, predictions) if erased else ():
-        until = erased.until(patient)
-        if until and remove(store, [p.patient == patient, p.id < until], caller, "erasure"):
-            done = until
-    for table in (declines, patient_outcomes) if erased else ():
-        for patient in _patients(store, table):
-            if until := erased.until(patient):
-                with store.writing() as connection:
-                    old = (table.c.patient == patient) & (table.c.id < until)
-                    if connection.execute(delete(table).where(old)).rowcount:
-                        done = until
-    return not done or scrub_erasure(store, done)
-
-
-def _patients(store: Store, table: Table) -> Iterator[str]:
-    patient, last = table.c.patient, ""
-    query = select(patient).distinct().order_by(patient).limit(10 * _ROWS_PER_STEP)
-    while True:
-        with store.reading() as connection:
-            found = connection.scalars(query.where(patient > last)).all()
-        if not found:
-            return
-        yield from found
-        last = found[-1]

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, delete, exists, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from reticent.persistence.history import versions_fitted_on
 from reticent.records import Caller
@@ -19,11 +29,22 @@ from reticent.records.access.log import (
 from reticent.records.audit.cases import changing_outcomes
 from reticent.records.audit.lookup import Selection
 from reticent.records.db.ids import first_id_at, new_ids, pseudonym
+from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
-from reticent.records.db.tables import declines, erasures, patient_outcomes, predictions, removals
+from reticent.records.db.tables import (
+    declines,
+    erased_rows,
+    erasures,
+    patient_outcomes,
+    predictions,
+    removals,
+)
 from reticent.schemas.requests import Erased
 from reticent.schemas.times import now, zoned
 from reticent.wording.notices import operations
+
+PATIENT_TABLES = (predictions, declines, patient_outcomes)
+"""Those whose rows name a patient. The rest of what is known of one goes with a prediction."""
 
 _ROWS_PER_STEP = 2000
 _SCRUB_SECONDS = 3
@@ -40,7 +61,8 @@ class Removal:
 def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> Erased:
     """Remove a patient's predictions with their outcomes, and say what that leaves.
 
-    The erasure is noted first, under a pseudonym, so that no restore can undo it.
+    The erasure is noted first, under a pseudonym and with the ids that it covers, so that no
+    restore can undo it.
     """
     fitted, warnings = versions_fitted_on(models, patient)
     with changing_outcomes(store) as connection:
@@ -49,17 +71,28 @@ def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> E
         name_in_backups(connection, patient, store.salt)
         row = {"pseudonym": pseudonym(patient, store.salt), "versions": json.dumps(fitted)}
         connection.execute(insert(erasures).values(id=entry, pending=False, **row))
+        for table in PATIENT_TABLES:
+            note_erased(connection, table, table.c.patient == patient)
         kept = sum(
             connection.execute(delete(table).where(table.c.patient == patient)).rowcount
             for table in (declines, patient_outcomes)
         )
-    count = remove(store, Selection(patient=patient).conditions(), caller, "erasure")
+    noted = exists().where(erased_rows.c.id == predictions.c.id)
+    count = remove(store, [predictions.c.patient == patient, noted], caller, "erasure")
     extend_access(store, entry, 1, count)
+    if not (found := bool(count or kept)):
+        warnings.insert(0, operations.patient_not_found())
     if not (complete := scrub_erasure(store, entry)):
         warnings.append(operations.erasure_pending())
-    elif (count or kept) and not store.file:
+    elif found and not store.file:
         warnings.append(operations.kept_by_postgres())
-    return Erased(count, complete, fitted, warnings)
+    return Erased(count, complete, fitted, warnings, found)
+
+
+def note_erased(connection: Connection, table: Table, condition: ColumnElement[bool]) -> None:
+    """Keep the ids of these rows, which no restore then brings back."""
+    ids = connection.scalars(select(table.c.id).where(condition))
+    insert_missing(connection, erased_rows, [{"id": made} for made in ids])
 
 
 def scrub_erasure(store: Store, entry: str) -> bool:

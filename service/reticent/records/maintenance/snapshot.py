@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, NullPool, create_engine, delete, insert, select
+from sqlalchemy import Connection, NullPool, create_engine, delete, func, insert, select
 from sqlalchemy.exc import DBAPIError
 
 from reticent.errors import StoreError
 from reticent.records.db.store import Store, revision_of
-from reticent.records.db.tables import REVISION, metadata, salts
+from reticent.records.db.tables import REVISION, metadata, patient_outcomes, predictions, salts
 
 _ROWS_AT_ONCE = 2000
 
@@ -62,6 +62,21 @@ def check_snapshot(file: Path) -> int:
         if not sound or connection.exec_driver_sql("PRAGMA foreign_key_check").first():
             raise StoreError(f"{file} is damaged: it fails SQLite's check of its integrity.")
         return connection.exec_driver_sql("SELECT count(*) FROM predictions").scalar() or 0
+
+
+def newest_id(file: Path) -> str | None:
+    """Return the highest id of a prediction or a report by patient."""
+    with _read_only(file) as connection:
+        ids = [connection.scalar(select(func.max(t.c.id))) for t in (predictions, patient_outcomes)]
+    return max(filter(None, ids), default=None)
+
+
+def last_predictions(file: Path) -> dict[tuple[str, str], str]:
+    """Return the id of the last prediction of each model and version, in a file of any format."""
+    p = predictions.c
+    query = select(p.model, p.version, func.max(p.id)).group_by(p.model, p.version)
+    with _read_only(file) as connection:
+        return {(model, version): made for model, version, made in connection.execute(query)}
 
 
 @contextmanager

@@ -17,6 +17,15 @@ def _moment(time: datetime) -> str:
 
 
 @coded
+def patient_not_found() -> str:
+    return (
+        "No record has this patient's id, so nothing was erased. Unless the patient was erased "
+        "before, check the id: it must be exactly as it was sent, with the same capitals, spaces "
+        "and leading zeros."
+    )
+
+
+@coded
 def erasure_pending() -> str:
     return (
         "The erasure is not complete. No query finds the patient, but another program is reading "
@@ -75,7 +84,71 @@ def models_unchecked(folder: Path) -> str:
 
 @coded
 def damaged_version(version: str) -> str:
-    return f"{version} cannot be loaded, so the backup leaves it out."
+    return f"{version} cannot be loaded. Restore it from an earlier backup, or delete it."
+
+
+@coded
+def damaged_mapping(model: str, mapping: str) -> str:
+    return (
+        f"Mapping {mapping} of {quoted(model)} cannot be read. Restore it from an earlier backup."
+    )
+
+
+@coded
+def no_current_version(model: str) -> str:
+    return f"{model} holds no version, or is rolled back to one that it does not hold."
+
+
+@coded
+def folder_unread(folder: str) -> str:
+    return f"{folder} could not be read, so the backup lacks it. Back up as the server's user."
+
+
+@coded
+def no_models() -> str:
+    return "The backup holds no model. The folder of models was empty, missing or unreadable."
+
+
+@coded
+def version_missing(version: str) -> str:
+    return (
+        f"{version} was answering in the day before the backup, but was not in the folder of "
+        "models. Restore it from an earlier backup, or check that the folder is the server's."
+    )
+
+
+@coded
+def other_models(models: Sequence[str]) -> str:
+    return (
+        f"The records are of {listed(models)}, and the folder of models had none of those. Check "
+        "that the records and the folder are the server's."
+    )
+
+
+@coded
+def records_emptied() -> str:
+    return (
+        "The records hold no prediction, although an earlier backup in the same folder does. Check "
+        "that they are the server's. If they are meant to be empty, back up to another folder."
+    )
+
+
+@coded
+def no_predictions() -> str:
+    return "The records hold no prediction. If the server has made any, they are kept elsewhere."
+
+
+@coded
+def backups_not_rotated(names: Sequence[str]) -> str:
+    return (
+        "These backups are of other records or an earlier release, or hold files that were added, "
+        f"so they stay until you delete them: {listed(names)}."
+    )
+
+
+@coded
+def backup_not_removed(name: str, cause: str) -> str:
+    return f"The old backup {name} could not be removed: {cause}."
 
 
 @coded
