@@ -4,6 +4,7 @@ A change here needs a migration, a new ``REVISION`` and a fixture; see docs/arch
 """
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Date,
@@ -260,6 +261,18 @@ reports = Table(
     # It is outdated once more records have been restored, or the next outcome has fallen due.
     Column("restored", Integer),
     Column("next_due", DateTime),
+)
+
+# Which worker keeps a long report up for all of them. No restore adds any.
+leases = Table(
+    "leases",
+    metadata,
+    Column("task", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("expires", BigInteger, nullable=False),  # seconds since 1970, by the database's clock
+    Column("asked", BigInteger, nullable=False),  # how often others have asked for a new result
+    Column("answered", BigInteger, nullable=False),  # that count when the result was begun
+    Column("result", Text),
 )
 
 # One row for each episode.

@@ -5,6 +5,7 @@ import json
 
 from alembic import op
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Date,
@@ -82,6 +83,13 @@ def upgrade() -> None:
         *(Column(name, Text, nullable=False) for name in ("caller", "full_name", "roles")),
         Column("expires", DateTime, nullable=False),
         Column("id_token", Text),
+    )
+    op.create_table(
+        "leases",
+        Column("task", Text, primary_key=True),
+        Column("holder", Text, nullable=False),
+        *(Column(name, BigInteger, nullable=False) for name in ("expires", "asked", "answered")),
+        Column("result", Text),
     )
     op.create_table(
         "exports",
