@@ -27,5 +27,5 @@ USER 1000:1000
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=5s --start-period=60s \
     CMD ["python", "-m", "reticent.cli.probe"]
-# With RETICENT_PRODUCTION=true, the demo is never served.
+# The demo is served only until there is a model or a key, and never in production.
 CMD ["reticent", "serve", "--demo-if-empty"]

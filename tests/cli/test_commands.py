@@ -1,10 +1,23 @@
 import re
+import shutil
 import socket
+from contextlib import suppress
 
+import httpx
 import pytest
 
 import reticent
-from tests.support import QUICK_RULE, ROOT, make_records, parse_csv, run, serving, write_csv
+from reticent.persistence.versions import current_version
+from tests.support import (
+    QUICK_RULE,
+    ROOT,
+    eventually,
+    make_records,
+    parse_csv,
+    run,
+    serving,
+    write_csv,
+)
 
 NEW = make_records(12, seed=4)
 
@@ -99,11 +112,14 @@ def test_serve_explains_why_it_cannot_start(models, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
+def test_an_empty_folder_has_the_demo_until_a_model_arrives(tmp_path, models):
     (tmp_path / "models").mkdir()
     (tmp_path / "scratch").mkdir()
     scratch = {"TMPDIR": str(tmp_path / "scratch")}
-    with serving(tmp_path, "serve", "--demo-if-empty", environment=scratch) as server:
+    arriving = shutil.copytree(models / "clinic", tmp_path / "mci")
+    real = {"model": "mci", "patients": [{"id": "real", "features": {"age": 70, "mmse": 25}}]}
+    command = "serve", "--demo-if-empty", "--workers", 2
+    with serving(tmp_path, *command, environment=scratch) as server:
         listing = server.client.get("/models").json()["models"]
         readme = (ROOT / "README.md").read_text()
         alone, falling, several = re.findall(r"-d '(.*?)'", readme, re.DOTALL)
@@ -118,6 +134,19 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
             server.client.post("/predict", json=example["value"]).json()
             for example in body["content"]["application/json"]["examples"].values()
         ]
+        assert list((tmp_path / "models").iterdir()) == []
+        arriving.rename(tmp_path / "models/mci")
+
+        def answer():
+            with suppress(httpx.TransportError):
+                reply = server.client.post("/predict", json=real, headers={"Connection": "close"})
+                return reply.status_code != 503 and reply.json()
+
+        versions = {eventually(answer)["version"] for _ in range(10)}
+        assert [model["name"] for model in server.client.get("/models").json()["models"]] == ["mci"]
+    assert versions == {current_version(tmp_path / "models/mci")}
+    exported = run("records", "export", "--records", tmp_path / "records/records.db").stdout
+    assert [row["version"] for row in parse_csv(exported)] == [*versions] * 10
     (typical,) = (each for each in shown if each["positive_class"] is None)
     assert [p["predicted_class"] for p in typical["predictions"]] == ["VaD", "LBD", "FTD"]
     for example in (each for each in shown if each is not typical):
@@ -135,4 +164,4 @@ def test_an_empty_folder_can_fall_back_to_the_demo_and_stays_empty(tmp_path):
     assert risks == pytest.approx([0.98, 0.88, 0.18], abs=0.03)
     assert undecided["possible_classes"] == ["LBD", "AD"]
     assert undecided["probabilities"]["LBD"] == pytest.approx(0.763, abs=0.03)
-    assert [*(tmp_path / "models").iterdir(), *(tmp_path / "scratch").iterdir()] == []
+    assert list((tmp_path / "scratch").glob("reticent-demo-*")) == []

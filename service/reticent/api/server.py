@@ -12,6 +12,7 @@ import threading
 from contextlib import ExitStack, suppress
 from logging.config import dictConfig
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -49,25 +50,27 @@ def serve(settings: Settings) -> None:
     with ExitStack() as cleanup:
         if settings.workers > 1:
             os.environ[SHARED_FOLDER] = cleanup.enter_context(TemporaryDirectory("-metrics"))
-        uvicorn.run(
-            f"{__name__}:{worker_app.__name__}",
-            factory=True,
-            http=LimitedProtocol,
-            ws="none",  # or an upgrade would take a connection away from those limits
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            log_config=logs.configuration(settings.log_format),
-            access_log=False,  # it would record whatever a caller puts in an address
-            server_header=False,
-            timeout_keep_alive=settings.keep_alive,
-            forwarded_allow_ips=list(settings.trusted_proxies) or None,
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-            ssl_certfile=settings.tls_cert,
-            ssl_keyfile=settings.tls_key,
-            ssl_ca_certs=settings.tls_client_ca and str(settings.tls_client_ca),
-            ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_client_ca else ssl.CERT_NONE,
-        )
+        uvicorn.run(f"{__name__}:{worker_app.__name__}", factory=True, **uvicorn_options(settings))
+
+
+def uvicorn_options(settings: Settings) -> dict[str, Any]:
+    return {
+        "http": LimitedProtocol,
+        "ws": "none",  # or an upgrade would take a connection away from those limits
+        "host": settings.host,
+        "port": settings.port,
+        "workers": settings.workers,
+        "log_config": logs.configuration(settings.log_format),
+        "access_log": False,  # it would record whatever a caller puts in an address
+        "server_header": False,
+        "timeout_keep_alive": settings.keep_alive,
+        "forwarded_allow_ips": list(settings.trusted_proxies) or None,
+        "timeout_graceful_shutdown": _GRACE_SECONDS,
+        "ssl_certfile": settings.tls_cert,
+        "ssl_keyfile": settings.tls_key,
+        "ssl_ca_certs": settings.tls_client_ca and str(settings.tls_client_ca),
+        "ssl_cert_reqs": ssl.CERT_REQUIRED if settings.tls_client_ca else ssl.CERT_NONE,
+    }
 
 
 def _locations_on_file() -> list[str | None]:

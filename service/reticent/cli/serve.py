@@ -1,11 +1,5 @@
 """``reticent serve`` and ``reticent demo``."""
 
-import logging
-import multiprocessing
-import signal
-import sys
-import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -13,18 +7,10 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from reticent.cli.console import progress_bar
 from reticent.cli.options import Records
 from reticent.errors import ReticentError
-from reticent.model.trained import TrainedModel
-from reticent.persistence.storage import save_model
 from reticent.persistence.versions import model_folders
 from reticent.serving.settings import ENVIRONMENT_PREFIX, Settings
-from reticent.training.demo import demo_cohorts
-from reticent.training.parallel import Workers
-from reticent.training.train import train_model
-
-logger = logging.getLogger("reticent")
 
 _access = partial(typer.Option, rich_help_panel="Who may call")
 _ehr = partial(typer.Option, rich_help_panel="EHRs")
@@ -58,7 +44,8 @@ def serve(
         int | None, typer.Option(metavar="N", min=1, help="Server processes. [default: 1]")
     ] = None,
     demo_if_empty: Annotated[
-        bool, typer.Option("--demo-if-empty", help="Serve the demo if the folder has no models.")
+        bool,
+        typer.Option("--demo-if-empty", help="Serve the demo until there is a model or a key."),
     ] = False,
     production: Annotated[
         bool, _access("--production", help="Require credentials, and never serve the demo.")
@@ -89,14 +76,18 @@ def serve(
 ) -> None:
     """Serve the current version of every model in a folder, and each new one as it comes."""
     from reticent.api import server
+    from reticent.records.db.store import Store
+    from reticent.records.demo import refuse_demo_records
 
     settings = _settings(context)
-    if demo_if_empty and not settings.production and not model_folders(settings.models):
-        server.start_logs(settings)
-        logger.warning("There are no models in %s, so the demo is served.", settings.models)
-        _serve_demo(settings)
-    else:
-        server.serve(settings)
+    is_empty = not model_folders(settings.models)
+    with Store(settings.records) as store:
+        refuse_demo_records(store)
+    if demo_if_empty and is_empty:
+        from reticent.cli.demo import stand_in
+
+        stand_in(settings)
+    server.serve(settings)
 
 
 def demo(
@@ -110,59 +101,14 @@ def demo(
     public_url: PublicUrl = None,
 ) -> None:
     """Train three demonstration models in a temporary folder and serve them."""
+    from reticent.cli.demo import serve_demo
+
     settings = _settings(context)
     if settings.production:
         raise ReticentError(f"The demo is never served with {ENVIRONMENT_PREFIX}PRODUCTION.")
-    with tempfile.TemporaryDirectory(prefix="reticent-demo-") as folder:
-        if "records" not in settings.model_fields_set:
-            settings.records = str(Path(folder) / "records.db")
-        _serve_demo(settings)
-
-
-def _serve_demo(settings: Settings) -> None:
-    from reticent.api import server
-
-    server.check(settings)
-    # uvicorn passes SIGTERM on once it has stopped. As an exit, it lets the folder be removed.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with tempfile.TemporaryDirectory(prefix="reticent-demo-") as folder:
-        _train_apart(Path(folder))
-        server.start_logs(settings)
-        logger.info("Try it at %s/ and %s/docs", settings.listening_url, settings.listening_url)
-        server.serve(settings.model_copy(update={"models": Path(folder)}))
-
-
-def _train_apart(folder: Path) -> None:
-    """In a process of its own, or the server would keep training's 150 MB for good."""
-    trainer = multiprocessing.get_context("spawn").Process(target=_train_demo, args=(folder,))
-    trainer.start()
-    try:
-        trainer.join()
-    finally:
-        trainer.kill()
-        trainer.join()
-    if trainer.exitcode:
-        raise ReticentError("The demonstration models could not be trained.")
-
-
-def _without_digests(model: TrainedModel) -> TrainedModel:
-    """Made-up patients need no secret, and a container may have nowhere to keep one."""
-    first, *others = (
-        each.model_copy(update={"fitted_on": ""})
-        for each in (model.metadata, *model.metadata.others)
-    )
-    return replace(model, metadata=first.model_copy(update={"others": tuple(others)}))
-
-
-def _train_demo(folder: Path) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends this
-    try:
-        for name, cohort, study in demo_cohorts():
-            with progress_bar(f"Training {name}") as progress:
-                model = train_model(cohort, study, Workers(1, progress))
-            save_model(_without_digests(model), folder / name)
-    except ReticentError as error:
-        sys.exit(str(error))
+    # The environment names the site's records, so only the flag counts.
+    source = context.get_parameter_source("records")
+    serve_demo(settings, records if source and source.name == "COMMANDLINE" else None)
 
 
 def _settings(context: typer.Context) -> Settings:
