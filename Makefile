@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Tests start hundreds of commands, and each would otherwise compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test test-slow coverage test-newest newest-install check docs up lock
+.PHONY: demo install test test-slow coverage test-newest newest-install check docs up up-postgres lock
 
 demo: install  ## Train the three demonstration models and serve them
 	$(BIN)/reticent demo $(if $(PORT),--port $(PORT))
@@ -55,11 +55,19 @@ docs: install $(DOCS)/.docs  ## Build the manual into site/; a broken link or an
 	$(DOCS)/bin/sphinx-build --quiet --fail-on-warning --nitpicky --fresh-env \
 		--doctree-dir $(DOCS)/doctrees docs site
 
+# Adds a setting to .env unless it is there, so that `docker compose run tools` has it later.
+remember = umask 077; grep -Eqs '^(export +)?$(1) *=' .env || printf '\n$(1)=%s\n' $(2) >>.env
+
 up:  ## docker compose up, as the user who owns the models
-	@# In .env, so that `docker compose run tools` is the same user later.
-	@umask 077; grep -Eqs '^(export +)?RETICENT_UID *=' .env || printf '\nRETICENT_UID=%s\n' $$(id -u) >>.env
-	@grep -Eqs '^(export +)?RETICENT_GID *=' .env || printf '\nRETICENT_GID=%s\n' $$(id -g) >>.env
-	docker compose up --build
+	@$(call remember,RETICENT_UID,$$(id -u))
+	@$(call remember,RETICENT_GID,$$(id -g))
+	docker compose $(UP_FLAGS) up --build
+
+up-postgres:  ## The same, with the records in a PostgreSQL container that has a random password
+	@$(call remember,COMPOSE_PROFILES,postgres)
+	@chmod go-rwx .env
+	@$(call remember,POSTGRES_PASSWORD,"$${POSTGRES_PASSWORD:-$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')}")
+	@$(MAKE) --no-print-directory --file $(firstword $(MAKEFILE_LIST)) up UP_FLAGS='--profile postgres'
 
 lock: $(BIN)/uv  ## Pin the dependencies again
 	$(COMPILE) --all-extras --group dev -o requirements/dev.txt

@@ -6,6 +6,10 @@ x-reticent: &reticent
   pull_policy: never
   # Saved models are readable by their owner alone. `make up` writes your ids into .env.
   user: "${RETICENT_UID:-1000}:${RETICENT_GID:-1000}"
+  # A profile cannot change another service, so the database's password selects PostgreSQL.
+  extends:
+    file: deploy/compose.records.yml
+    service: records${POSTGRES_PASSWORD+-in-postgres}
   env_file:
     - path: .env
       required: false
@@ -14,7 +18,6 @@ x-reticent: &reticent
     RETICENT_HOST: 0.0.0.0
     RETICENT_PORT: "8000"
     RETICENT_MODELS: /models
-    RETICENT_RECORDS: "${RETICENT_RECORDS:-/records/records.db}"
     RETICENT_ALLOWED_HOSTS: "reticent,${RETICENT_ALLOWED_HOSTS:-}"
     # No key is needed on the host's loopback, until one exists. Naming another address ends that.
     RETICENT_ALLOW_UNAUTHENTICATED: "${RETICENT_ALLOW_UNAUTHENTICATED:-true}"
@@ -27,7 +30,6 @@ x-reticent: &reticent
     RETICENT_PUBLIC_URL:
     RETICENT_RETENTION:
     RETICENT_WORKERS:
-    POSTGRES_PASSWORD: ""  # it is for the database's container alone
   depends_on:
     postgres:
       condition: service_healthy
@@ -40,14 +42,15 @@ x-reticent: &reticent
   security_opt:
     - no-new-privileges:true
 
+# On an SELinux host, `z` labels a folder of the checkout so that the containers can share it.
 services:
   reticent:
     <<: *reticent
     ports:
       - "${RETICENT_PUBLISH_HOST:-127.0.0.1}:${RETICENT_PORT:-8000}:8000"
     volumes:
-      - ./models:/models:ro
-      - ./config:/config:ro
+      - ./models:/models:ro,z
+      - ./config:/config:ro,z
       - records:/records
     stop_grace_period: 65s
     restart: unless-stopped
@@ -60,9 +63,10 @@ services:
     healthcheck:
       disable: true
     volumes:
-      - ./models:/models
-      - ./config:/config:ro
-      - ${RETICENT_BACKUP_FOLDER:-./backups}:/backups
+      - ./models:/models:z
+      - ./config:/config:ro,z
+      # Either ./backups with the label, or else the folder that you name, whose labels stay.
+      - ${RETICENT_BACKUP_FOLDER:-./backups:/backups:z}${RETICENT_BACKUP_FOLDER:+:/backups}
       - records:/records
 
   postgres:
@@ -70,7 +74,9 @@ services:
     image: postgres:17
     environment:
       POSTGRES_USER: reticent
-      POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:-}"
+      POSTGRES_PASSWORD_FILE: /run/secrets/postgres-password
+    # As a secret, so that this profile without a password stops Compose before the server starts.
+    secrets: [postgres-password]
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, reticent]
       interval: 3s
@@ -78,6 +84,10 @@ services:
     volumes:
       - postgres:/var/lib/postgresql/data
     restart: unless-stopped
+
+secrets:
+  postgres-password:
+    environment: POSTGRES_PASSWORD
 
 volumes:
   records:

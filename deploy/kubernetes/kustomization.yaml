@@ -7,6 +7,7 @@ resources:
   - server.yaml
   - tools.yaml
   - backup.yaml
+  - network.yaml  # edit it first, or no pod can reach the database
 
 # Name the image that you built and pushed. The server, the tools and the backups all use it.
 images:

@@ -3,27 +3,46 @@
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from unittest import mock
 
+import psycopg
 import pytest
 
 from reticent.serving.settings import Settings
 from tests.deploy.programs import output_of
-from tests.support import ROOT
+from tests.postgres import running_postgres
+from tests.support import ROOT, run, serving
 
 INSIDE = {"RETICENT_HOST": "0.0.0.0", "RETICENT_PORT": "8000", "RETICENT_MODELS": "/models"}
+
+
+def project_in(folder, *flags, **shell):
+    words = *flags, "config", "--format", "json"
+    return json.loads(output_of("docker-compose", *words, folder=folder, shell=shell))
+
+
+def make(target, folder):
+    """With a `docker` that only notes what it was asked."""
+    docker = folder / "docker"
+    docker.write_text('#!/bin/sh\necho "$@" >asked\n')
+    docker.chmod(0o755)
+    shell = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    return output_of("make", "--file", ROOT / "Makefile", target, folder=folder, shell=shell)
 
 
 @pytest.fixture
 def compose(tmp_path):
     """Return the server and the tools, given the lines of .env and the shell's variables."""
     shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    (tmp_path / "deploy").mkdir()
+    shutil.copy(ROOT / "deploy/compose.records.yml", tmp_path / "deploy")
 
     def services(*lines, **shell):
         if lines:
             (tmp_path / ".env").write_text("\n".join(lines))
-        words = "--profile", "*", "config", "--format", "json"
-        found = json.loads(output_of("docker-compose", *words, folder=tmp_path, shell=shell))
+        found = project_in(tmp_path, "--profile", "*", **shell)
         return found["services"]["reticent"], found["services"]["tools"]
 
     return services
@@ -81,8 +100,47 @@ def test_publishing_on_another_address_requires_a_credential(compose):
     assert settings_of(server).require_auth
 
 
-def test_the_databases_password_is_kept_from_the_server(compose):
-    assert "hunter2" not in json.dumps(compose("POSTGRES_PASSWORD=hunter2"))
+@pytest.mark.parametrize("password", ["p@ss/w:rd%40 #1", ""])
+def test_with_a_password_even_an_empty_one_nothing_is_left_on_sqlite(compose, password):
+    for service in (
+        *compose(POSTGRES_PASSWORD=password),
+        *compose(f"POSTGRES_PASSWORD='{password}'"),
+    ):
+        assert settings_of(service).records == "postgresql://reticent@postgres/reticent"
+        assert service["environment"]["PGPASSWORD"] == password
+
+
+def test_records_that_are_named_win_over_the_profiles(compose):
+    url = "postgresql://reticent:mine@postgres/other"
+    lines = "COMPOSE_PROFILES=postgres", "POSTGRES_PASSWORD=mine", f"RETICENT_RECORDS={url}"
+    assert [settings_of(service).records for service in compose(*lines)] == [url, url]
+
+
+def test_the_database_has_no_default_password_and_no_published_port(compose, tmp_path):
+    project = project_in(tmp_path, "--profile", "postgres")
+    database = project["services"]["postgres"]
+    (secret,) = (each["source"] for each in database["secrets"])
+    assert project["secrets"][secret]["environment"] == "POSTGRES_PASSWORD"
+    assert database["environment"] == {
+        "POSTGRES_USER": "reticent",
+        "POSTGRES_PASSWORD_FILE": f"/run/secrets/{secret}",
+    }
+    assert "ports" not in database
+
+
+@pytest.mark.parametrize("backups", ["", "/mnt/backups", "../backups"])
+def test_selinux_shares_the_checkouts_folders_and_relabels_no_other(compose, tmp_path, backups):
+    labels = {
+        (volume["source"], volume.get("bind", {}).get("selinux"))
+        for service in compose(f"RETICENT_BACKUP_FOLDER={backups}")
+        for volume in service["volumes"]
+        if volume["type"] == "bind"
+    }
+    assert labels == {
+        (str(tmp_path / "models"), "z"),
+        (str(tmp_path / "config"), "z"),
+        (os.path.normpath(tmp_path / (backups or "backups")), None if backups else "z"),
+    }
 
 
 def test_the_tools_have_the_servers_image_and_user_and_alone_write_models(compose):
@@ -95,15 +153,63 @@ def test_the_tools_have_the_servers_image_and_user_and_alone_write_models(compos
 
 
 def test_make_up_leaves_its_user_for_later_commands(compose, tmp_path):
-    docker = tmp_path / "docker"
-    docker.write_text("#!/bin/sh\n")
-    docker.chmod(0o755)
     (tmp_path / ".env").write_text("RETICENT_GID=55")  # with no end to the line
-    shell = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
     for _ in range(2):
-        output_of("make", "--file", ROOT / "Makefile", "up", folder=tmp_path, shell=shell)
+        make("up", tmp_path)
     assert (tmp_path / ".env").read_text().split() == [
         "RETICENT_GID=55",
         f"RETICENT_UID={os.getuid()}",
     ]
     assert compose()[1]["user"] == f"{os.getuid()}:55"
+
+
+def test_make_up_postgres_makes_a_private_password_once(compose, tmp_path):
+    def password():
+        shown = make("up-postgres", tmp_path)
+        services = project_in(tmp_path)["services"]
+        assert services.keys() == {"reticent", "postgres"}
+        found = services["reticent"]["environment"]["PGPASSWORD"]
+        assert found not in shown
+        return found
+
+    first = password()
+    assert (len(first), password()) == (48, first)
+    (tmp_path / ".env").write_text("")
+    (tmp_path / ".env").chmod(0o644)
+    assert password() != first
+    assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "asked").read_text() == "compose --profile postgres up --build\n"
+
+
+@pytest.mark.database
+def test_the_server_the_tools_and_a_backup_all_use_postgresql(compose, tmp_path, models):
+    make("up-postgres", tmp_path)
+    services = compose()
+    password = services[0]["environment"]["PGPASSWORD"]
+    with running_postgres() as postgres:
+        # As the database's image does, with POSTGRES_USER and the secret.
+        with psycopg.connect(postgres.new_database(), autocommit=True) as connection:
+            connection.execute(f"CREATE ROLE reticent LOGIN PASSWORD '{password}'")
+            connection.execute("CREATE DATABASE reticent OWNER reticent")
+        (postgres.folder / "data/pg_hba.conf").write_text("host all all 127.0.0.1/32 scram-sha-256")
+        postgres.stop()
+        postgres.start()
+        # libpq's variables stand in for the containers' network, on which `postgres` is a host.
+        here = {"PGHOSTADDR": "127.0.0.1", "PGPORT": str(postgres.port)}
+        here |= {"RETICENT_MODELS": str(models), "RETICENT_HOST": "127.0.0.1"}
+        server, tools = ({k: v for k, v in s["environment"].items() if v} | here for s in services)
+
+        key = run("keys", "create", "ward", environment=tools).stdout.strip()
+        with serving(tmp_path, "serve", "--demo-if-empty", environment=server) as running:
+            request = {"model": "clinic", "patients": [{"id": "a1", "features": {"age": 70}}]}
+            reply = running.client.post("/predict", json=request, headers={"X-API-Key": key})
+            assert reply.status_code == 200
+        run("backup", tmp_path / "backups", environment=tools)
+        wrong = run("keys", "list", environment=tools | {"PGPASSWORD": "wrong"}, status=1)
+    assert "password authentication failed" in wrong.stderr
+    assert "Keeping records at postgresql" in running.log.read_text()
+    assert password not in running.log.read_text()
+    (copy,) = tmp_path.rglob("*.db")
+    assert copy.is_relative_to(tmp_path / "backups")
+    with closing(sqlite3.connect(copy)) as backup:
+        assert backup.execute("SELECT patient FROM predictions").fetchall() == [("a1",)]

@@ -114,3 +114,57 @@ def test_a_real_server_answers_the_probes(pods, server):
     for kind in ("startupProbe", "livenessProbe", "readinessProbe"):
         path = container(pods["reticent"])[kind]["httpGet"]["path"]
         assert server.client.get(path).status_code == 200
+
+
+def selects(selector, labels):
+    expressions = selector.get("matchExpressions", [])
+    assert {each["operator"] for each in expressions} <= {"In"}
+    return selector.get("matchLabels", {}).items() <= labels.items() and all(
+        labels.get(each["key"]) in each["values"] for each in expressions
+    )
+
+
+def peer_name(peer):
+    if "ipBlock" in peer:
+        return peer["ipBlock"]["cidr"]
+    namespace = peer["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"]
+    (pod,) = peer["podSelector"]["matchLabels"].values() if "podSelector" in peer else "*"
+    return f"{namespace}/{pod}"
+
+
+def allowed(resources, pod, direction):
+    """What the policies add up to. No policy, no peers or no ports would allow everything."""
+    policies = [
+        each["spec"]
+        for each in resources
+        if each["kind"] == "NetworkPolicy"
+        and direction in each["spec"]["policyTypes"]
+        and selects(each["spec"]["podSelector"], pod["metadata"]["labels"])
+    ]
+    assert policies
+    found = set()
+    for rule in (rule for policy in policies for rule in policy.get(direction.lower(), [])):
+        peers, ports = rule["to" if direction == "Egress" else "from"], rule["ports"]
+        assert peers
+        assert ports
+        found |= {(peer_name(peer), p["protocol"], p["port"]) for peer in peers for p in ports}
+    return found
+
+
+def test_only_the_ingress_and_prometheus_can_connect_and_only_to_the_server(resources, pods):
+    (port,) = (each["containerPort"] for each in container(pods["reticent"])["ports"])
+    assert {name: allowed(resources, pod, "Ingress") for name, pod in pods.items()} == {
+        "reticent": {("ingress/*", "TCP", port), ("monitoring/prometheus", "TCP", port)},
+        "reticent-tools": set(),
+        "reticent-backup": set(),
+    }
+
+
+def test_every_pod_reaches_dns_and_the_database_and_the_server_alone_more(resources, pods):
+    dns = {("kube-system/kube-dns", protocol, 53) for protocol in ("UDP", "TCP")}
+    common = dns | {("192.0.2.1/32", "TCP", 5432)}
+    assert {name: allowed(resources, pod, "Egress") for name, pod in pods.items()} == {
+        "reticent": common | {("192.0.2.2/32", "TCP", 443), ("192.0.2.3/32", "TCP", 443)},
+        "reticent-tools": common,
+        "reticent-backup": common,
+    }
