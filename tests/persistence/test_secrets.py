@@ -183,6 +183,28 @@ def test_each_site_knows_its_own_patients_of_a_recalibrated_model(folder, at_sit
     assert answers() == [["fitted_on_patient"], ["fitted_on_patient"], []]
 
 
+def test_a_restore_brings_the_secret_back_beside_another_and_completes_an_erasure(
+    folder, at_site, tmp_path
+):
+    site = "--models", folder.parent, "--records", tmp_path / "records.db"
+    with Store(tmp_path / "records.db") as store:
+        record(store, load_model(folder), PATIENTS[:2])
+    (backups := tmp_path / "backups").mkdir()
+    assert "secret_missing" not in run("backup", backups, *site).stderr
+    at_site("rebuilt")
+    newer = site_secrets.current_secret()
+    erase = "records", "erase", "--patient", PATIENTS[0]["id"], *site
+    assert "secret_missing" in run(*erase, status=3).stderr
+    # The only backup that was made with the secret at hand is rotated away.
+    assert "secret_missing" in run("backup", backups, "--keep", 1, *site).stderr
+    (last,) = backups.iterdir()
+    run("restore", last, *site)
+    assert "fitted_on_patient" in run(*erase).stderr
+    assert site_secrets.current_secret() == newer
+    next(last.glob("secrets/*.secret")).unlink()
+    assert "is missing" in run("restore", last, "--check", status=1).stderr
+
+
 @pytest.fixture
 def old_models(tmp_path, at_site):
     at_site("home")

@@ -1,7 +1,7 @@
 """Making, verifying and restoring a backup."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +19,7 @@ from reticent.backup.manifest import (
 )
 from reticent.backup.models import Copied, back_up_models, check_models_folder, restore_models
 from reticent.backup.rotation import dated_backups, rotate
+from reticent.backup.secrets import back_up_secrets, restore_secrets
 from reticent.errors import ReticentError, quoted
 from reticent.persistence.versions import flush, write_private
 from reticent.records import Caller
@@ -98,7 +99,7 @@ def create_backup(store: Store, models: Path, destination: Path, caller: Caller,
         destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=destination.parent) as scratch:
             staged = Path(scratch, "backup")
-            verified = _write_backup(store, models, staged, manifest, earlier.values())
+            verified, lacking = _write_backup(store, models, staged, manifest, earlier)
             newest = newest_id(staged / RECORDS_FILE)
             staged.rename(destination)
         flush(destination.parent)
@@ -110,25 +111,26 @@ def create_backup(store: Store, models: Path, destination: Path, caller: Caller,
     removed, warnings = rotate(earlier, manifest, keep)
     for name in removed:
         log_access(store, caller, "backup", stage="removed", backup=name)
-    return Made(destination, verified, removed, warnings)
+    return Made(destination, verified, removed, lacking + warnings)
 
 
 def _write_backup(
-    store: Store, models: Path, folder: Path, manifest: Manifest, earlier: Iterable[Manifest]
-) -> Verified:
-    """Fill in the ``manifest``, and judge what was written by reading it back."""
+    store: Store, models: Path, folder: Path, manifest: Manifest, earlier: Mapping[Path, Manifest]
+) -> tuple[Verified, list[Notice]]:
+    """Fill in the ``manifest``, and judge what was written by reading it back. Also warn."""
     folder.mkdir(mode=0o700)
     # The records first, so that the backup has every version that one of them names.
     manifest.predictions = write_snapshot(store, folder / RECORDS_FILE)
     manifest.unread = back_up_models(models, folder / MODELS_FOLDER)
+    warnings = back_up_secrets(folder, earlier)
     manifest.sha256 = checksums(folder)
-    manifest.emptied = not manifest.predictions and any(each.predictions for each in earlier)
+    manifest.emptied = not manifest.predictions and any(m.predictions for m in earlier.values())
     check_snapshot(folder / RECORDS_FILE)
     versions, faults = find_faults(folder, manifest)
     manifest.sound = not faults
     write_private(folder / MANIFEST_FILE, manifest.model_dump_json(indent=1).encode())
     flush(folder)
-    return Verified(manifest, versions, faults)
+    return Verified(manifest, versions, faults), warnings
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,8 @@ def restore_backup(
     ``manifest`` is from ``check_backup``. If it is cut short, it can be run again.
     """
     check_models_folder(models)
+    if manifest:  # before the models, so that no server loads one without its secret
+        restore_secrets(backup)
     file = backup / RECORDS_FILE if manifest else backup
     # Only the very records that were backed up, as they went on, saw everything that came after.
     saw_later_changes = (

@@ -1,4 +1,4 @@
-"""What a backup says of itself in ``manifest.json``, beside ``records.db`` and ``models/``."""
+"""What a backup says of itself in ``manifest.json``, beside the records, models and secrets."""
 
 import hashlib
 from datetime import datetime
@@ -10,6 +10,7 @@ from reticent.errors import ReticentError
 
 FORMAT = 1
 MANIFEST_FILE, RECORDS_FILE, MODELS_FOLDER = "manifest.json", "records.db", "models"
+SECRETS_FOLDER = "secrets"
 UNFINISHED = ".unfinished-"
 """Starts the name of a folder in which a backup is being made or removed."""
 
@@ -40,7 +41,8 @@ class Manifest(_Format):
 
 def checksums(folder: Path) -> dict[str, str]:
     found = {}
-    for path in sorted([folder / RECORDS_FILE, *(folder / MODELS_FOLDER).rglob("*")]):
+    inside = [*(folder / MODELS_FOLDER).rglob("*"), *(folder / SECRETS_FOLDER).rglob("*")]
+    for path in sorted([folder / RECORDS_FILE, *inside]):
         if path.is_file():
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()

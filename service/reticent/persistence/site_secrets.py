@@ -81,7 +81,8 @@ def keep_secret(secret: Secret, folder: Path) -> None:
                 folder.rmdir()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not any(folder.iterdir()):
-            (folder / ".gitignore").write_text("*\n")
+            with suppress(FileExistsError):  # another first use came between
+                write_private(folder / ".gitignore", b"*\n")
         with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
             staged = Path(scratch, secret.file_name)
             write_private(staged, f"{secret.key.hex()}\n".encode())

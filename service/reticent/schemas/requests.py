@@ -239,7 +239,11 @@ class OutcomesResponse:
 class Erased:
     erased: Annotated[int, Field(description="How many predictions.")]
     complete: Annotated[
-        bool, Field(description="False while a reader keeps their bytes in SQLite's log.")
+        bool,
+        Field(
+            description="False while a reader keeps their bytes in SQLite's log, or a model "
+            "cannot be checked because its secret is missing."
+        ),
     ] = True
     fitted_versions: Annotated[
         list[str], Field(description="As MODEL/VERSION: those that were fitted on the patient.")

@@ -86,6 +86,8 @@ def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> E
         warnings.append(operations.erasure_pending())
     elif found and not store.file:
         warnings.append(operations.kept_by_postgres())
+    # A model whose secret is missing may hold the patient, and asking again with it will tell.
+    complete = complete and all(warning.code != "secret_missing" for warning in warnings)
     return Erased(count, complete, fitted, warnings, found)
 
 
