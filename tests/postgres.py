@@ -1,18 +1,20 @@
-"""A real PostgreSQL server of the tests' own, on loopback."""
+"""A real PostgreSQL server and a real PgBouncer of the tests' own, on loopback."""
 
 import os
 import shutil
+import socket
+import sqlite3
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import psycopg
 import pytest
 
-from tests.support import free_port, lacking
+from tests.support import eventually, free_port, lacking
 
 PASSWORD = "not-for-logs"
 DATABASES = ["sqlite", pytest.param("postgres", marks=pytest.mark.database)]
@@ -84,3 +86,53 @@ def running_postgres():
             yield server
         finally:
             server.stop("immediate")
+
+
+@contextmanager
+def pooled(postgres, location):
+    """Yield this database's URL through a PgBouncer in transaction mode.
+
+    Its sessions take turns, so that a client's next transaction gets another one.
+    """
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    if program is None:
+        lacking("PgBouncer is not installed")
+    port = free_port()
+    users, settings = (postgres.folder / f"pooler-{port}.{kind}" for kind in ("txt", "ini"))
+    users.write_text(f'"clinic" "{PASSWORD}"\n')
+    settings.write_text(
+        f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = scram-sha-256\nauth_file = {users}\n"
+        "pool_mode = transaction\nserver_round_robin = 1\n"
+    )
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([program, "--quiet", settings], user=postgres.user) as process:
+        try:
+            eventually(listens, 10)
+            yield location.replace(f":{postgres.port}/", f":{port}/")
+        finally:
+            process.kill()
+
+
+def execute(location, statement):
+    """Run SQL as another program would, in either database, and return any rows."""
+    if "://" not in str(location):
+        with closing(sqlite3.connect(location, isolation_level=None)) as connection:
+            return connection.execute(statement).fetchall()
+    with psycopg.connect(location, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+
+def set_read_only(postgres, location, setting):
+    """It holds for the sessions that begin from now on."""
+    execute(
+        f"postgresql://clinic@127.0.0.1:{postgres.port}/postgres",
+        f"ALTER DATABASE {location.rpartition('/')[2]} "
+        f"SET default_transaction_read_only = {setting}",
+    )

@@ -140,7 +140,7 @@ def test_an_erasure_behind_a_reader_says_so_and_is_finished_later(tmp_path, mode
 def test_clearing_the_log_keeps_no_writer_waiting_for_a_reader(tmp_path):
     with Store(tmp_path / "r.db") as store, closing(sqlite3.connect(store.file)) as reader:
         reader.execute("BEGIN")
-        reader.execute("SELECT * FROM api_keys").fetchall()
+        reader.execute("SELECT * FROM access_keys").fetchall()
         create_key(store, "a", [Permission.PREDICT], OPERATOR)
         with store.reading() as connection:
             asked = []

@@ -116,7 +116,7 @@ def test_a_key_expires(tmp_path, models):
                 'expiry_timestamp_seconds{key="locum"}' in client.get("/metrics", headers=key).text
             )
             with store.writing() as connection:
-                connection.exec_driver_sql("UPDATE api_keys SET expires = created")
+                connection.exec_driver_sql("UPDATE access_keys SET expires = created")
             eventually(lambda: ask(client, headers=key).status_code == 401)
         assert create_key(store, "locum", rights, OPERATOR)
     flags = "keys", "create", "x", "--records", tmp_path / "records.db", "--expires"

@@ -41,6 +41,8 @@ def test_a_sites_stored_mapping_still_applies():
     name, mapping = current_mapping(ROOT / "tests/fixtures/mappings/format-1", metadata)
     changed = [n for n, own in mapping.features.items() if own != metadata.study.fhir.features[n]]
     assert (name, changed) == ("0001-158b90e6", ["mmse"])
+    (stored,) = (ROOT / "tests/fixtures/mappings/format-1").rglob("*.json")
+    assert_holds(mapping.model_dump(mode="json"), json.loads(stored.read_text())["mapping"])
 
 
 def unsealed(version):

@@ -6,16 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from alembic.command import upgrade
-from alembic.config import Config
-from sqlalchemy import MetaData, NullPool, create_engine
 
 from reticent.cohort.inputs.histories import Earlier, Histories
 from reticent.persistence.storage import load_model
 from reticent.records.audit.entries import Batch, Subject, add_batches, make_entries
 from reticent.records.audit.export import export_csv
 from reticent.records.audit.lookup import Selection, page_of
-from reticent.records.db.engines import read_location
 from reticent.records.db.store import Store
 from reticent.records.maintenance.merge import merge_records
 from reticent.records.maintenance.removal import erase_patient
@@ -105,22 +101,3 @@ def test_released_records_are_restored_whole_into_either_database(store, revisio
     with Store(shutil.copy(file, tmp_path)) as opened:
         assert records_of(store) == records_of(opened)
     assert any(record.history for record in records_of(store)) == (revision == "0006")
-
-
-def test_postgres_of_the_last_release_migrates_as_sqlite_does(postgres, tmp_path):
-    location = postgres.new_database()
-    file = shutil.copy(ROOT / "tests/fixtures/records/format-0005.db", tmp_path)
-    engines = [create_engine(read_location(at), poolclass=NullPool) for at in (file, location)]
-    with engines[0].connect() as released, engines[1].begin() as connection:
-        settings = Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", "reticent.records:migrations")
-        upgrade(settings, "0005")
-        tables = MetaData()
-        tables.reflect(released)
-        for table in tables.sorted_tables:
-            connection.execute(table.delete())
-            for row in released.execute(table.select()).mappings():
-                connection.execute(table.insert(), dict(row))
-    with Store(location) as store, Store(file) as expected:
-        assert records_of(store) == records_of(expected) != []
-        assert all(record.history is None for record in records_of(store))

@@ -1,8 +1,6 @@
 import json
 import shutil
-import sqlite3
 import stat
-from contextlib import closing
 
 import orjson
 import pytest
@@ -54,16 +52,6 @@ def test_rows_are_stored_all_or_none(store, saved, count):
         assert connection.scalar(select(func.count()).select_from(predictions)) == count + 1
         if store.file:
             assert connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 1000
-
-
-def test_a_newer_format_is_refused_untouched(tmp_path):
-    Store(tmp_path / "r.db").close()
-    with closing(sqlite3.connect(tmp_path / "r.db")) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '0999'")
-    with pytest.raises(
-        StoreError, match=f"format is 0999, and this release reads up to {REVISION}"
-    ):
-        Store(tmp_path / "r.db")
 
 
 def test_what_is_no_store_is_named(tmp_path):

@@ -9,21 +9,19 @@ import signal
 import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from logging.config import DictConfigurator
 
 import psutil
-import psycopg
 import pytest
 
 from reticent.api import logs
 from reticent.errors import StoreError
 from reticent.persistence.storage import load_model
-from reticent.records.db.engines import read_location
 from reticent.records.db.store import Store
 from reticent.records.maintenance.health import try_writing
 from reticent.serving.background import monitoring
-from tests.postgres import PASSWORD
+from tests.postgres import PASSWORD, execute, pooled, set_read_only
 from tests.support import ask, eventually, in_process, newcomers, record, run, serving
 
 
@@ -46,22 +44,28 @@ def test_a_disk_that_takes_no_more_is_not_ready(tmp_path, models):
         assert len(server.client.get("/predictions").json()["predictions"]) == 2
 
 
-def test_a_read_only_database_is_not_ready(tmp_path, models, postgres):
+@pytest.mark.parametrize("through_pooler", [False, True])
+def test_a_read_only_database_is_not_ready_until_it_is_reset(
+    tmp_path, models, postgres, through_pooler
+):
     location = postgres.new_database()
     with (
-        in_process(tmp_path, models=models, records=location) as client,
-        psycopg.connect(location, autocommit=True) as admin,
+        pooled(postgres, location) if through_pooler else nullcontext(location) as records,
+        in_process(tmp_path, models=models, records=records) as client,
     ):
-        for setting, expected in (("on", (503, 503, 0)), ("off", (200, 200, 1))):
-            admin.execute(
-                f"ALTER DATABASE {admin.info.dbname} SET default_transaction_read_only = {setting}"
-            )
-            if setting == "on":  # the connections that are opened next must not stay read-only
-                admin.execute(
-                    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-                    "WHERE datname = current_database() AND application_name = 'reticent'"
-                )
-            assert health(client) == expected
+        assert health(client) == (200, 200, 1)
+        set_read_only(postgres, location, "on")
+        execute(
+            location,
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid != pg_backend_pid()",
+        )
+        assert health(client) == (503, 503, 0)
+        assert client.get("/models").status_code == 200  # which leaves a read-only session idle
+        set_read_only(postgres, location, "off")
+        # Each session that is still read-only refuses one write, and is dropped for it.
+        assert 200 in (ask(client).status_code for _ in range(6))
+        eventually(lambda: health(client) == (200, 200, 1), 1)
 
 
 def test_a_frozen_database_hangs_nothing(tmp_path, models, postgres):
@@ -211,20 +215,6 @@ def test_behind_a_proxy_the_prefix_is_known_and_the_callers_address_is_logged(tm
         client.get("/cds/predictions", headers={"X-Forwarded-For": "192.0.2.7"})
     with closing(sqlite3.connect(tmp_path / "records/records.db")) as records:
         assert records.execute("SELECT address FROM accesses").fetchall() == [("192.0.2.7",)]
-
-
-@pytest.mark.parametrize(
-    "location",
-    [
-        "postgresql://clinic:p@SECRET@127.0.0.1/records",
-        "postgresql:/clinic:SECRET@127.0.0.1/records",
-        "host=127.0.0.1 password=SECRET",
-    ],
-)
-def test_a_mistyped_url_is_refused_without_its_password(location):
-    with pytest.raises(StoreError, match="URL") as refusal:
-        read_location(location)
-    assert "SECRET" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("log_format", ["text", "json"])

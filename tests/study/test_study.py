@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -7,7 +8,7 @@ from reticent.cohort.assembly import read_cohort
 from reticent.study.files import open_study
 from reticent.study.keywords import EstimatorSettings, StudySettings, ValidationSettings
 from reticent.study.schema import Study
-from tests.support import ROOT
+from tests.support import ROOT, assert_holds
 
 
 def opened(tmp_path, text, encoding="utf-8", **overrides):
@@ -50,6 +51,8 @@ def test_studies_of_every_release_still_open(path):
     cohort = read_cohort(study)
     assert [column.name for column in cohort.columns] == list(study.features)
     assert cohort.classes == ("sMCI", "cMCI")
+    then = json.loads((ROOT / "tests/fixtures/studies.json").read_text())[path.name]
+    assert_holds(study.model_dump(mode="json"), then)
 
 
 def test_the_typed_keywords_are_the_studys_keys():

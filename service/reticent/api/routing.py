@@ -78,6 +78,11 @@ class Admission:
     """A request that holds no more than this has the bedside's lane."""
 
     async def __call__(self, request: Request) -> Caller:
+        await request.app.state.service.health.check_format()
+        return await self.admit(request)
+
+    async def admit(self, request: Request) -> Caller:
+        """Enough by itself for a route that answers only what it has recorded."""
         authenticator: Authenticator = request.app.state.authenticator
         caller = await authenticator.admit(request, self.permissions, self.tokens)
         if caller.models is not None and "name" in request.path_params:
@@ -131,7 +136,7 @@ class FastRoute(ProtectedRoute):
     async def _directly(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = _QuickRequest(scope, receive, send)
         service = await get_service(request)
-        response = await self.endpoint(request, service, await self.admission(request))
+        response = await self.endpoint(request, service, await self.admission.admit(request))
         await response(scope, receive, send)
 
 

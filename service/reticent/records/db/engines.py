@@ -1,18 +1,16 @@
-"""From where the records are said to be, to an engine with the settings that they need."""
+"""Engines with the settings that the records need."""
 
 import errno
 import os
-import re
 import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, ExceptionContext, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Engine, ExceptionContext, create_engine, event
 
-from reticent.errors import StoreError, missing_extra
+from reticent.errors import StoreError
 
 PATIENCE_SECONDS = 5
 _PING_SECONDS = 2  # so that a wait for the pool, a ping and a new connection fit in ten
@@ -24,31 +22,17 @@ _SQLITE_SETTINGS = (
     "temp_store = MEMORY",  # or patients could be left in temporary files
     f"journal_size_limit = {64 * 2**20}",
 )
+# Behind a pooler, each transaction may get another session. So nothing may outlast a transaction:
+# no prepared statement, SET, session lock, held cursor or temporary table. PgBouncer also refuses
+# ``options`` at startup.
 _POSTGRES_SETTINGS = {
+    "prepare_threshold": None,
     "connect_timeout": PATIENCE_SECONDS,
     "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
     "keepalives_idle": PATIENCE_SECONDS,
     "client_encoding": "utf8",
     "application_name": "reticent",
 }
-# As a file's name, such text would keep the records on this machine and put a password in the log.
-_MEANT_FOR_POSTGRES = re.compile(r"postgres(ql)?(\+\w+)?:|(host|port|dbname|user|password) *=")
-
-
-def read_location(location: str) -> URL:
-    if "://" not in location and not _MEANT_FOR_POSTGRES.match(location):
-        return URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
-    with suppress(ArgumentError, ValueError):
-        url = make_url(location)
-        if url.get_backend_name() in ("postgres", "postgresql"):
-            if "@" in f"{url.host}{url.database}":  # the password's end, which errors would show
-                raise StoreError("In the records' URL, write a password's @ as %40.")
-            return url.set(drivername="postgresql+psycopg")
-        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-            return read_location(str(url.database))
-    raise StoreError(
-        "The records must be a file's path, or a URL such as postgresql://USER:PASSWORD@HOST/NAME."
-    )
 
 
 def prepare_file(file: Path, create: bool) -> int:
@@ -108,10 +92,8 @@ def _write_ahead(connection: sqlite3.Connection) -> None:
 
 def postgres_engine(url: URL, patience: float) -> Engine:
     """``patience`` is the seconds that a statement may take."""
-    try:
-        from reticent.records.db.postgres import TimedConnection
-    except ImportError:
-        raise StoreError(missing_extra("PostgreSQL", "postgres")) from None
+    from reticent.records.db.postgres import TimedConnection, connect_to_writable
+
     engine = create_engine(
         url,
         connect_args={k: v for k, v in _POSTGRES_SETTINGS.items() if k not in url.query},
@@ -121,10 +103,8 @@ def postgres_engine(url: URL, patience: float) -> Engine:
     )
 
     @event.listens_for(engine, "do_connect")
-    def connect(_: object, __: object, arguments: Any, options: Any) -> TimedConnection:
-        connection = TimedConnection.connect(*arguments, **options)
-        connection.patience = _PING_SECONDS
-        return connection
+    def connect(_: object, __: object, ___: object, options: Any) -> TimedConnection:
+        return connect_to_writable(options, _PING_SECONDS)
 
     @event.listens_for(engine, "handle_error")
     def forget_read_only(context: ExceptionContext) -> None:

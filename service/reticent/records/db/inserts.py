@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -18,19 +18,20 @@ def insert_many(connection: Connection, table: str, columns: Sequence[str], rows
     mark = "?" if connection.dialect.name == "sqlite" else "%s"
     for start in range(0, len(rows), ROWS_PER_STATEMENT):
         part = rows[start : start + ROWS_PER_STATEMENT]
-        connection.exec_driver_sql(*insertion(table, columns, part, mark))
+        statement = f"INSERT INTO {table} ({','.join(columns)}) {_values(columns, part, mark)}"
+        connection.exec_driver_sql(statement, tuple(chain(*part)))
 
 
-def insertion(
-    table: str, columns: Sequence[str], rows: Rows, mark: str
+def insertion_if(
+    condition: str, table: str, columns: Sequence[str], rows: Rows
 ) -> tuple[str, tuple[Any, ...]]:
-    return _statement(table, tuple(columns), len(rows), mark), tuple(chain(*rows))
+    """For SQLite: one statement that inserts all the rows if the condition holds, or else none."""
+    source = f"SELECT * FROM ({_values(columns, rows, '?')}) WHERE {condition}"
+    return f"INSERT INTO {table} ({','.join(columns)}) {source}", tuple(chain(*rows))
 
 
-@lru_cache(maxsize=64)
-def _statement(table: str, columns: tuple[str, ...], rows: int, mark: str) -> str:
-    places = ",".join([f"({','.join([mark] * len(columns))})"] * rows)
-    return f"INSERT INTO {table} ({','.join(columns)}) VALUES {places}"
+def _values(columns: Sequence[str], rows: Rows, mark: str) -> str:
+    return "VALUES " + ",".join([f"({','.join([mark] * len(columns))})"] * len(rows))
 
 
 @contextmanager

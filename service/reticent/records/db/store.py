@@ -1,6 +1,5 @@
 """The database behind the records: a SQLite file, or PostgreSQL by its URL."""
 
-import math
 import sqlite3
 import threading
 import time
@@ -8,34 +7,39 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from sqlalchemy import Connection, PoolProxiedConnection, inspect, select
+from sqlalchemy import Connection, PoolProxiedConnection, event, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from reticent.errors import StoreError
-from reticent.records.db.engines import (
-    postgres_engine,
-    prepare_file,
-    read_location,
-    sqlite_engine,
+from reticent.records.db.engines import postgres_engine, prepare_file, sqlite_engine
+from reticent.records.db.formats import (
+    held_revision,
+    migrate,
+    require_revision,
+    revision_of,
+    version_table,
 )
-from reticent.records.db.inserts import ROWS_PER_STATEMENT, Rows, insert_many, insertion
+from reticent.records.db.inserts import ROWS_PER_STATEMENT, Rows, insert_many, insertion_if
+from reticent.records.db.locations import name_of, read_location
 from reticent.records.db.tables import REVISION, salts
 
 _MANY_ROWS = 2000
 _FEW_PAGES = 500
-_MIGRATION_LOCK = int.from_bytes(b"Reticent")
 
 
 class Store:
-    """Opens the records, and brings their tables up to date. Threads may share it."""
+    """Opens the records, and brings their tables up to date. Threads may share it.
+
+    Once a later release has migrated them, every read and write raises ``FormatError``.
+    """
 
     def __init__(self, location: str | Path, *, create: bool = True, patience: float = 600) -> None:
         """``patience`` is the seconds that PostgreSQL may take over one statement."""
         url = read_location(str(location))
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        self.name = str(self.file or url.set(query={}))  # which hides a password
+        self.name = name_of(url)
         self._inode = self.file and prepare_file(self.file, create)
         self._engine = sqlite_engine(url) if self.file else postgres_engine(url, patience)
         self._checkpoints, self._closed = ThreadPoolExecutor(1, "checkpoint"), False
@@ -43,7 +47,8 @@ class Store:
         self._inserter: PoolProxiedConnection | None = None
         """Kept for itself, since another connection would find its cache of pages out of date."""
         try:
-            self._migrate(create)
+            self._version_table = self._migrate(create)
+            event.listen(self._engine, "begin", self._require_format)
             with self.reading() as connection:
                 self.salt: str = connection.scalars(select(salts.c.salt).where(salts.c.own)).one()
                 """Of the pseudonyms that are made here. No other store has it as its own."""
@@ -66,8 +71,20 @@ class Store:
                 self._inserter = None
         self._engine.pool.dispose()
 
+    def check_format(self) -> None:
+        """Raise ``FormatError`` unless the records still have this release's format."""
+        with self._connected() as connection:
+            connection.begin()
+
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        with self._connected() as connection:
+            yield connection
+            if self.file:  # SQLite's readers hold no lock, so a migration may have overtaken them
+                self._require_format(connection)
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
         try:
             with self._watched(), self._engine.connect() as connection:
                 yield connection
@@ -95,7 +112,7 @@ class Store:
     @contextmanager
     def writing(self, rows: int = 0) -> Iterator[Connection]:
         """One transaction, which is durable when the block ends."""
-        with self.reading() as connection, self.transaction(connection, rows):
+        with self._connected() as connection, self.transaction(connection, rows):
             yield connection
 
     @contextmanager
@@ -105,6 +122,7 @@ class Store:
         with _setting(connection, "wal_autocheckpoint", 0) if bulk else nullcontext():
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+                self._require_format(connection)  # the wait may have been for a migration
             yield
             connection.commit()
         if bulk:
@@ -114,12 +132,15 @@ class Store:
         """Add these rows durably, all or none."""
         if self.file and len(rows) <= ROWS_PER_STATEMENT:
             # One statement, which commits by itself, straight to the driver: half the time.
+            is_current = f"(SELECT max(version_num) FROM {self._version_table}) = '{REVISION}'"
             with self._watched(), self._inserting:
                 self._inserter = self._inserter or self._engine.raw_connection()
-                self._inserter.cursor().execute(*insertion(table, columns, rows, "?"))
-        else:
-            with self.writing(len(rows)) as connection:
-                insert_many(connection, table, columns, rows)
+                cursor = self._inserter.cursor()
+                cursor.execute(*insertion_if(is_current, table, columns, rows))
+                if cursor.rowcount:
+                    return
+        with self.writing(len(rows)) as connection:  # which refuses any other format
+            insert_many(connection, table, columns, rows)
 
     def give_way(self) -> None:
         """Between the steps of a long job, let SQLite's other writers, who poll, have a turn."""
@@ -147,27 +168,19 @@ class Store:
     def _failure(self, cause: str) -> StoreError:
         return StoreError(f"Cannot use the records at {self.name}: {cause.rstrip('.')}.")
 
-    def _migrate(self, create: bool) -> None:
-        with self.reading() as connection:
-            if (found := revision_of(connection)) == REVISION:
-                return
-        if not (found or create):
-            raise StoreError(f"There are no records at {self.name}. Name them with --records.")
-        with self.writing() as connection:
-            if not self.file:  # replicas may start together
-                driver: Any = connection.connection.driver_connection
-                driver.patience = math.inf  # an index on years of records takes a while
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            if (found := revision_of(connection)) > REVISION:
-                raise self._failure(
-                    f"their format is {found}, and this release reads up to {REVISION}. "
-                    "Upgrade Reticent"
-                )
-            from alembic import command, config
+    def _require_format(self, connection: Connection) -> None:
+        require_revision(held_revision(connection, self._version_table), self.name)
 
-            settings = config.Config(attributes={"connection": connection})
-            settings.set_main_option("script_location", "reticent.records:migrations")
-            command.upgrade(settings, REVISION)
+    def _migrate(self, create: bool) -> str:
+        """Return the name of the table that has the format's number."""
+        with self._connected() as connection:
+            found = revision_of(connection)
+            if not (found or create):
+                raise StoreError(f"There are no records at {self.name}. Name them with --records.")
+            if found != REVISION:
+                connection.rollback()  # or its lock would keep another replica from migrating
+                migrate(connection, self.name)
+            return version_table(connection)
 
 
 @contextmanager
@@ -178,9 +191,3 @@ def _setting(connection: Connection, name: str, value: int) -> Iterator[None]:
         yield
     finally:
         connection.exec_driver_sql(f"PRAGMA {name} = {usual}")
-
-
-def revision_of(connection: Connection) -> str:
-    if not inspect(connection).has_table("alembic_version"):
-        return ""
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() or ""

@@ -167,7 +167,7 @@ feedback = Table(
 )
 
 api_keys = Table(
-    "api_keys",
+    "access_keys",
     metadata,
     Column("digest", Text, primary_key=True),
     Column("name", Text, nullable=False),

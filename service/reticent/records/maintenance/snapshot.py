@@ -12,7 +12,8 @@ from sqlalchemy import Connection, NullPool, create_engine, delete, func, insert
 from sqlalchemy.exc import DBAPIError
 
 from reticent.errors import StoreError
-from reticent.records.db.store import Store, revision_of
+from reticent.records.db.formats import revision_of
+from reticent.records.db.store import Store
 from reticent.records.db.tables import REVISION, metadata, patient_outcomes, predictions, salts
 
 _ROWS_AT_ONCE = 2000
@@ -43,10 +44,12 @@ def write_snapshot(store: Store, file: Path) -> int:
 def _copy_postgres(store: Store, file: Path) -> None:
     with Store(file) as copy, store.reading() as source, copy.writing() as target:
         source.execution_options(isolation_level="REPEATABLE READ", yield_per=_ROWS_AT_ONCE)
+        source.begin()
         target.execute(delete(salts))
         for table in metadata.sorted_tables:
             for rows in source.execute(select(table)).mappings().partitions():
                 target.execute(insert(table), [dict(row) for row in rows])
+    store.check_format()  # the moment that was copied may be the one before a migration's commit
 
 
 def check_snapshot(file: Path) -> int:

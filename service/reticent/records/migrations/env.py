@@ -1,6 +1,7 @@
-"""Run by Alembic, inside the transaction that ``Store`` has opened."""
+"""Run by Alembic, inside the transaction that ``migrate`` has opened."""
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+# The attributes are the connection and the name of the table of versions.
+context.configure(**context.config.attributes, transactional_ddl=True)
 context.run_migrations()

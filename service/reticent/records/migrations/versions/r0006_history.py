@@ -39,6 +39,9 @@ UPDATE outcomes SET correction = true WHERE revision > 1 AND EXISTS (
 
 
 def upgrade() -> None:
+    # A running server of format 0005 never looks at the format again, but it reads its keys every
+    # second. Without them it refuses every request about patients, and is not ready.
+    op.rename_table("api_keys", "access_keys")
     _alarms_as_episodes()
     op.add_column("predictions", Column("classes", Text))
     op.add_column("predictions", Column("history", Text))
