@@ -11,14 +11,16 @@ COPY service /source/service
 RUN /opt/reticent/bin/pip install --no-cache-dir --no-deps /source
 
 FROM ${BASE_IMAGE}
+# /secrets is root's, so that without a mount no secret is made only to vanish with the container.
 # A new volume takes the mode of /records, and must suit whichever user owns the models.
 RUN useradd --uid 1000 --user-group --no-create-home reticent \
-    && mkdir /models /config /backups && mkdir --mode 1777 /records
+    && mkdir /models /config /backups /secrets && mkdir --mode 1777 /records
 COPY --from=build /opt/reticent /opt/reticent
 # Inside a container, loopback is out of reach; docker-compose.yml publishes on the host's.
 ENV PATH=/opt/reticent/bin:$PATH \
     HOME=/tmp \
     RETICENT_MODELS=/models \
+    RETICENT_SECRETS=/secrets \
     RETICENT_RECORDS=/records/records.db \
     RETICENT_LOG_FORMAT=json \
     RETICENT_HOST=0.0.0.0 \

@@ -61,6 +61,8 @@ remember = umask 077; grep -Eqs '^(export +)?$(1) *=' .env || printf '\n$(1)=%s\
 up:  ## docker compose up, as the user who owns the models
 	@$(call remember,RETICENT_UID,$$(id -u))
 	@$(call remember,RETICENT_GID,$$(id -g))
+	@# Or Docker would make it, for root.
+	@umask 077; mkdir -p "$${RETICENT_SECRETS:-$$HOME/.reticent-secrets}"
 	docker compose $(UP_FLAGS) up --build
 
 up-postgres:  ## The same, with the records in a PostgreSQL container that has a random password

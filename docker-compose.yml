@@ -18,6 +18,7 @@ x-reticent: &reticent
     RETICENT_HOST: 0.0.0.0
     RETICENT_PORT: "8000"
     RETICENT_MODELS: /models
+    RETICENT_SECRETS: /secrets
     RETICENT_ALLOWED_HOSTS: "reticent,${RETICENT_ALLOWED_HOSTS:-}"
     # No key is needed on the host's loopback, until one exists. Naming another address ends that.
     RETICENT_ALLOW_UNAUTHENTICATED: "${RETICENT_ALLOW_UNAUTHENTICATED:-true}"
@@ -50,6 +51,8 @@ services:
       - "${RETICENT_PUBLISH_HOST:-127.0.0.1}:${RETICENT_PORT:-8000}:8000"
     volumes:
       - ./models:/models:ro,z
+      # Where the host's own commands keep them, so that a model may be trained on either side.
+      - ${RETICENT_SECRETS:-~/.reticent-secrets}:/secrets:ro,z
       - ./config:/config:ro,z
       - records:/records
     stop_grace_period: 65s
@@ -64,6 +67,7 @@ services:
       disable: true
     volumes:
       - ./models:/models:z
+      - ${RETICENT_SECRETS:-~/.reticent-secrets}:/secrets:z
       - ./config:/config:ro,z
       # Either ./backups with the label, or else the folder that you name, whose labels stay.
       - ${RETICENT_BACKUP_FOLDER:-./backups:/backups:z}${RETICENT_BACKUP_FOLDER:+:/backups}

@@ -28,6 +28,7 @@ failed() { echo "FAILED  $*" && tail -20 "$work/log" && exit 1; } >&2
 
 # The compose file
 
+export RETICENT_SECRETS=$work/secrets
 compose() { RETICENT_UID=${uid:-} RETICENT_GID=${uid:-} docker-compose "$@"; }
 
 check_compose() {
@@ -150,10 +151,10 @@ check_image_alone() {
 check_compose_as() {  # UID, or nothing for the compose file's default
   local uid=$1 owner=${1:-1000} first backup
   fresh_volumes
-  rm -rf models config backups .env && mkdir models config backups
+  rm -rf models config backups .env "$work/secrets" && mkdir models config backups "$work/secrets"
   cp examples/simulated-study.toml models
   head -121 examples/simulated-cohort.csv >models/simulated-cohort.csv  # the rest is for the refresh
-  chown -R "$owner:$owner" models config backups
+  chown -R "$owner:$owner" models config backups "$work/secrets"
   compose_tools train /models/simulated-study.toml --out /models/mci >"$work/log" 2>&1 ||
     failed 'tools train'
   [[ -z $(find models/mci -perm /077) ]] || failed 'the model is not for its owner alone'
@@ -181,8 +182,9 @@ check_compose_as() {  # UID, or nothing for the compose file's default
   compose_tools restore "/$backup" --check >"$work/log" 2>&1 || failed 'tools restore --check'
   stop
   fresh_volumes
-  rm -rf models/mci
+  rm -rf models/mci "$work"/secrets/*
   compose_tools restore "/$backup" >"$work/log" 2>&1 || failed 'tools restore'
+  ls "$work"/secrets/*.secret >/dev/null || failed 'the secret is not back'
   up
   compose_exec reticent records list | grep -w a1 >/dev/null || failed 'the records are not back'
   [[ $(predict --header "X-API-Key: $key") == "$first" ]] || failed 'the model is not back'

@@ -70,7 +70,8 @@ def clone(folder: Path) -> Path:
 
 
 def _environment() -> dict[str, str]:
-    return {k: v for k, v in os.environ.items() if not k.startswith(("RETICENT_", "PYTHON"))}
+    plain = {k: v for k, v in os.environ.items() if not k.startswith(("RETICENT_", "PYTHON"))}
+    return plain | {"RETICENT_SECRETS": "secrets"}  # in the installation's folder, not at home
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,9 @@ spec:
                   readOnly: true
                 - name: backups
                   mountPath: /backups
+                - name: secrets
+                  mountPath: /secrets
+                  readOnly: true
                 - name: config
                   mountPath: /config
                   readOnly: true
@@ -67,6 +70,9 @@ spec:
             - name: backups
               persistentVolumeClaim:
                 claimName: reticent-backups
+            - name: secrets
+              persistentVolumeClaim:
+                claimName: reticent-secrets
             - name: config
               secret:
                 secretName: reticent

@@ -81,6 +81,9 @@ spec:
             - name: models
               mountPath: /models
               readOnly: true
+            - name: secrets
+              mountPath: /secrets
+              readOnly: true
             - name: config
               mountPath: /config
               readOnly: true
@@ -90,6 +93,9 @@ spec:
         - name: models
           persistentVolumeClaim:
             claimName: reticent-models
+        - name: secrets
+          persistentVolumeClaim:
+            claimName: reticent-secrets
         - name: config
           secret:
             secretName: reticent

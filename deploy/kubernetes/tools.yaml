@@ -48,6 +48,8 @@ spec:
               mountPath: /models
             - name: backups
               mountPath: /backups
+            - name: secrets
+              mountPath: /secrets
             - name: config
               mountPath: /config
               readOnly: true
@@ -60,6 +62,9 @@ spec:
         - name: backups
           persistentVolumeClaim:
             claimName: reticent-backups
+        - name: secrets
+          persistentVolumeClaim:
+            claimName: reticent-secrets
         - name: config
           secret:
             secretName: reticent

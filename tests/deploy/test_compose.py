@@ -5,17 +5,20 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 from unittest import mock
 
 import psycopg
 import pytest
 
+from reticent.persistence.site_secrets import secrets_folder
 from reticent.serving.settings import Settings
 from tests.deploy.programs import output_of
 from tests.postgres import running_postgres
 from tests.support import ROOT, run, serving
 
 INSIDE = {"RETICENT_HOST": "0.0.0.0", "RETICENT_PORT": "8000", "RETICENT_MODELS": "/models"}
+INSIDE["RETICENT_SECRETS"] = "/secrets"
 
 
 def project_in(folder, *flags, **shell):
@@ -28,7 +31,7 @@ def make(target, folder):
     docker = folder / "docker"
     docker.write_text('#!/bin/sh\necho "$@" >asked\n')
     docker.chmod(0o755)
-    shell = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    shell = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "HOME": str(folder)}
     return output_of("make", "--file", ROOT / "Makefile", target, folder=folder, shell=shell)
 
 
@@ -139,6 +142,7 @@ def test_selinux_shares_the_checkouts_folders_and_relabels_no_other(compose, tmp
     assert labels == {
         (str(tmp_path / "models"), "z"),
         (str(tmp_path / "config"), "z"),
+        (str(Path.home() / ".reticent-secrets"), "z"),
         (os.path.normpath(tmp_path / (backups or "backups")), None if backups else "z"),
     }
 
@@ -147,9 +151,26 @@ def test_the_tools_have_the_servers_image_and_user_and_alone_write_models(compos
     server, tools = compose("RETICENT_UID=4321", "RETICENT_GID=55", "RETICENT_BACKUP_FOLDER=/mnt/b")
     assert server["image"] == tools["image"]
     assert server["user"] == tools["user"] == "4321:55"
-    assert writable(server) == {"/models": False, "/config": False, "/records": True}
-    assert writable(tools) == writable(server) | {"/models": True, "/backups": True}
+    assert writable(server) == {
+        "/models": False,
+        "/secrets": False,
+        "/config": False,
+        "/records": True,
+    }
+    assert writable(tools) == writable(server) | {
+        "/models": True,
+        "/secrets": True,
+        "/backups": True,
+    }
     assert {each["target"]: each["source"] for each in tools["volumes"]}["/backups"] == "/mnt/b"
+
+
+@pytest.mark.parametrize("named", ["", "/srv/secrets"])
+def test_the_containers_have_the_secrets_of_the_hosts_own_commands(compose, monkeypatch, named):
+    monkeypatch.setenv("RETICENT_SECRETS", named)
+    for service in compose(RETICENT_SECRETS=named):
+        mounts = {each["target"]: each["source"] for each in service["volumes"]}
+        assert mounts[service["environment"]["RETICENT_SECRETS"]] == str(secrets_folder())
 
 
 def test_make_up_leaves_its_user_for_later_commands(compose, tmp_path):
@@ -161,6 +182,7 @@ def test_make_up_leaves_its_user_for_later_commands(compose, tmp_path):
         f"RETICENT_UID={os.getuid()}",
     ]
     assert compose()[1]["user"] == f"{os.getuid()}:55"
+    assert (tmp_path / ".reticent-secrets").stat().st_mode & 0o777 == 0o700
 
 
 def test_make_up_postgres_makes_a_private_password_once(compose, tmp_path):

@@ -70,6 +70,9 @@ def test_the_tools_alone_write_models_and_the_server_cannot_see_backups(resource
                 found[name, mount["mountPath"]] = "read" if mount.get("readOnly") else "write"
     assert found == {
         ("reticent", "/models"): "read",
+        ("reticent", "/secrets"): "read",
+        ("reticent-backup", "/secrets"): "read",
+        ("reticent-tools", "/secrets"): "write",
         ("reticent-backup", "/models"): "read",
         ("reticent-backup", "/backups"): "write",
         ("reticent-tools", "/models"): "write",
