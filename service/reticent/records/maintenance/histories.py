@@ -25,8 +25,9 @@ def merge_histories(connection: Connection, theirs: Revisions) -> int:
     if not joined:
         return 0
     connection.execute(delete(outcomes).where(outcomes.c.prediction_id.in_(list(joined))))
+    fields = [field for field in Stated._fields if field in outcomes.c]
     rows = [
-        {field: value for field, value in stated._asdict().items() if field in outcomes.c}
+        {field: getattr(stated, field) for field in fields}
         | {"prediction_id": name, "revision": number, "by_patient": by_patient}
         for name, entries in joined.items()
         for number, (stated, by_patient) in enumerate(entries, 1)
