@@ -43,7 +43,8 @@ x-reticent: &reticent
   security_opt:
     - no-new-privileges:true
 
-# On an SELinux host, `z` labels a folder of the checkout so that the containers can share it.
+# On an SELinux host, `z` labels Reticent's own folders so that the containers can share them.
+# `${X:-a}${X:+b}` gives `a`, or else X and `b`, so a folder that you name keeps its labels.
 services:
   reticent:
     <<: *reticent
@@ -52,7 +53,7 @@ services:
     volumes:
       - ./models:/models:ro,z
       # Where the host's own commands keep them, so that a model may be trained on either side.
-      - ${RETICENT_SECRETS:-~/.reticent-secrets}:/secrets:ro,z
+      - ${RETICENT_SECRETS:-~/.reticent-secrets:/secrets:ro,z}${RETICENT_SECRETS:+:/secrets:ro}
       - ./config:/config:ro,z
       - records:/records
     stop_grace_period: 65s
@@ -67,9 +68,8 @@ services:
       disable: true
     volumes:
       - ./models:/models:z
-      - ${RETICENT_SECRETS:-~/.reticent-secrets}:/secrets:z
+      - ${RETICENT_SECRETS:-~/.reticent-secrets:/secrets:z}${RETICENT_SECRETS:+:/secrets}
       - ./config:/config:ro,z
-      # Either ./backups with the label, or else the folder that you name, whose labels stay.
       - ${RETICENT_BACKUP_FOLDER:-./backups:/backups:z}${RETICENT_BACKUP_FOLDER:+:/backups}
       - records:/records
 

@@ -147,6 +147,14 @@ def test_selinux_shares_the_checkouts_folders_and_relabels_no_other(compose, tmp
     }
 
 
+def test_a_named_folder_of_secrets_keeps_its_labels_and_the_server_only_reads_it(compose):
+    services = compose("RETICENT_SECRETS=/etc/shared")
+    for service in services:
+        (mount,) = (each for each in service["volumes"] if each["source"] == "/etc/shared")
+        assert "selinux" not in mount.get("bind", {})
+    assert [writable(service)["/secrets"] for service in services] == [False, True]
+
+
 def test_the_tools_have_the_servers_image_and_user_and_alone_write_models(compose):
     server, tools = compose("RETICENT_UID=4321", "RETICENT_GID=55", "RETICENT_BACKUP_FOLDER=/mnt/b")
     assert server["image"] == tools["image"]
