@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from contextlib import contextmanager
 from functools import partial
 
@@ -140,3 +141,23 @@ def test_a_single_patient_is_committed_before_a_queue_of_batches():
     waiting = [(Batch([None] * size, None), size) for size in (900, 800, 700, 1, 600, 1)]
     now, later = ([size for _, size in part] for part in _next_group(waiting))
     assert (now, later) == ([900, 800, 1, 1], [700, 600])
+
+
+def test_exports_take_turns_on_one_thread():
+    at_once, lock = [], threading.Lock()
+
+    def pieces():
+        for piece in "ab":
+            at_once.append(lock.locked())
+            with lock:
+                time.sleep(0.01)
+            yield piece
+
+    async def exports():
+        async def export():
+            return [piece async for piece in room.export_each(pieces())]
+
+        room = Capacity(1, 200)
+        return await asyncio.gather(export(), export(), export())
+
+    assert (asyncio.run(exports()), any(at_once)) == ([["a", "b"]] * 3, False)

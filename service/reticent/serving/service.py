@@ -30,7 +30,7 @@ from reticent.serving.errors import (
 )
 from reticent.serving.metrics import Metrics
 from reticent.serving.predict.batching import AuditWriter, MicroBatcher
-from reticent.serving.predict.capacity import Capacity, in_thread
+from reticent.serving.predict.capacity import Capacity
 from reticent.serving.predict.job import Answers, Keyed, PredictionJob, Retry, check_visits, reply
 from reticent.serving.predict.refits import RefitProcess
 from reticent.serving.predict.repeats import record_new, recorded_before
@@ -128,10 +128,14 @@ class Service:
     async def reply(self, job: PredictionJob, given: Answers | Retry) -> bytes:
         """Return the JSON of /predict."""
         if isinstance(given, Retry):
-            return await in_thread(reply, *given)
+            return await self.capacity.finish(reply, *given)
         envelope = job.envelope() | {"reused": given.reused}
         parts = envelope, zip(given.ids, map(vars, given.predictions), strict=True)
-        return await in_thread(reply, *parts) if len(given.ids) > _LARGE_BATCH else reply(*parts)
+        return (
+            await self.capacity.finish(reply, *parts)
+            if len(given.ids) > _LARGE_BATCH
+            else reply(*parts)
+        )
 
     async def predict(self, job: PredictionJob, abandoned: Abandoned) -> list[Prediction]:
         """Unrecorded, so not to be shown unless the same prediction is in the records."""
@@ -149,7 +153,7 @@ class Service:
     ) -> tuple[list[Prediction], list[Entry]]:
         predictions = await self.predict(job, abandoned)
         if len(predictions) > _FEW_PATIENTS or job.earlier_visits > MOST_VISITS:
-            return predictions, await in_thread(job.entries, predictions, caller)
+            return predictions, await self.capacity.finish(job.entries, predictions, caller)
         return predictions, job.entries(predictions, caller)
 
     async def _write(self, job: PredictionJob, batch: Batch) -> Earlier | None:

@@ -143,9 +143,8 @@ async def predict_table(
     if isinstance(given, Retry):
         if given.envelope["version"] != upload.job.saved.version:
             upload = await read(given.envelope["model"], given.envelope["version"])
-        given = await run_in_threadpool(given.answers)
-    # Not through capacity.work, which may refuse: these rows are already recorded.
-    response = await run_in_threadpool(upload.response, given)
+        given = await service.capacity.finish(given.answers)
+    response = await service.capacity.finish(upload.response, given)
     kind = preferred(request, CSV, JSON, workbook.MEDIA_TYPE)
     if kind == JSON:
         return Response(orjson.dumps(response), media_type=JSON)
@@ -153,7 +152,7 @@ async def predict_table(
     if codes := dict.fromkeys(notice.code for notice in response.warnings):
         headers["Reticent-Warnings"] = ", ".join(codes)
     if kind == workbook.MEDIA_TYPE:
-        return await run_in_threadpool(workbook_response, [response.csv], headers)
+        return await service.capacity.export(workbook_response, [response.csv], headers)
     headers["Content-Disposition"] = 'attachment; filename="predictions.csv"'
     return Response(response.csv, headers=headers, media_type=CSV)
 
@@ -194,7 +193,7 @@ async def preview_outcome_table(
 
 async def _outcomes(request: Request, service: Service) -> list[Outcome]:
     body = await read_body(request, service.settings.max_body_bytes)
-    given = (await run_in_threadpool(parse_body, body, OutcomesRequest)).outcomes
+    given = (await service.capacity.work(lambda: parse_body(body, OutcomesRequest))).outcomes
     if len(given) > (most := service.settings.max_patients):
         raise ApiError(413, "too_many_outcomes", f"A request may hold {most:,} outcomes at most.")
     return given

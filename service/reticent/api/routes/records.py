@@ -80,7 +80,11 @@ def export_predictions(
     pieces = export_csv(service.store, _selection(query, service, caller), caller)
     header = next(pieces)  # while a failure can still be a 503
     download = {"Content-Disposition": 'attachment; filename="predictions.csv"'}
-    return StreamingResponse(chain([header], pieces), headers=download, media_type="text/csv")
+    return StreamingResponse(
+        service.capacity.export_each(chain([header], pieces)),
+        headers=download,
+        media_type="text/csv",
+    )
 
 
 @router.get(
@@ -89,14 +93,19 @@ def export_predictions(
     response_class=Response,
     responses={200: _WORKBOOK, **errors(404, 413, 422)},
 )
-def export_workbook(
+async def export_workbook(
     service: CurrentService, caller: CurrentCaller, query: Annotated[RecordQuery, Query()]
 ) -> Response:
-    selection, most = _selection(query, service, caller), service.settings.max_patients
-    if has_more_than(service.store, replace(selection, models=caller.models), most):
+    selection = await run_in_threadpool(_selection, query, service, caller)
+    store, most = service.store, service.settings.max_patients
+    if await run_in_threadpool(
+        has_more_than, store, replace(selection, models=caller.models), most
+    ):
         message = f"A workbook holds {most:,} predictions at most. Select fewer, or export CSV."
         raise ApiError(413, "too_many_patients", message)
-    return workbook_response(export_csv(service.store, selection, caller), {})
+    return await service.capacity.export(
+        workbook_response, export_csv(store, selection, caller), {}
+    )
 
 
 @review_router.get(
@@ -132,12 +141,13 @@ def list_outcomes(
     response_class=Response,
     responses={200: _WORKBOOK, **errors(404, 422)},
 )
-def download_outcome_sheet(
+async def download_outcome_sheet(
     service: CurrentService, caller: CurrentCaller, query: Annotated[SheetQuery, Query()]
 ) -> Response:
     """It lists the oldest predictions, up to as many as one upload may hold."""
     saved, most = service.find(caller, query.model, None), service.settings.max_patients
-    content = outcome_sheet(service.store, saved.name, saved.model.metadata, caller, most)
+    asked = service.store, saved.name, saved.model.metadata, caller, most
+    content = await service.capacity.export(outcome_sheet, *asked)
     download = {"Content-Disposition": 'attachment; filename="outcomes-due.xlsx"'}
     return Response(content, headers=download, media_type=workbook.MEDIA_TYPE)
 

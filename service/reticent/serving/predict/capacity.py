@@ -5,9 +5,10 @@ is for all else. Each has its own places, bytes and threads.
 """
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
 
 from anyio import CapacityLimiter
@@ -18,6 +19,7 @@ from reticent.serving.errors import ApiError
 Result = TypeVar("Result")
 
 _LONGEST_WAIT_SECONDS, _PROBE_SECONDS = 15, 2.5
+_MOST_PAUSES, _PAUSE_SECONDS = 20, 0.005
 # More would add no speed, and the event loop would share the GIL with each.
 _THREADS, _COMPUTING_THREADS = 8, 2
 
@@ -36,7 +38,7 @@ def at_bedside() -> bool:
 
 
 async def in_thread(job: Callable[..., Result], *arguments: object) -> Result:
-    """Use one of the threads of this request's lane. It waits for one, and never refuses."""
+    """Use one of the threads of this request's lane, for a job that mostly waits."""
     share = _share.get()
     lane = share and share.lane
     return await run_sync(job, *arguments, limiter=lane.threads if lane else None)
@@ -89,21 +91,45 @@ class Capacity:
         self.general = Lane(most_requests, most_bytes, usual)
         self.bedside = Lane(most_requests, most_bytes, CapacityLimiter(_THREADS))
         self.arrivals = Arrivals(most_bytes)
+        self._exporting = asyncio.Lock()
 
     async def work(self, job: Callable[[], Result], *, small: bool = False) -> Result:
         """Compute, in a thread unless the job takes about as long as a hand-over to one would."""
-        if small:
-            return job()
+        return job() if small else await self._compute(job, _LONGEST_WAIT_SECONDS)
+
+    async def finish(self, job: Callable[..., Result], *arguments: object) -> Result:
+        """As ``work``, but it never refuses, since the request is far along or recorded."""
+        return await self._compute(partial(job, *arguments), None)
+
+    async def export(self, job: Callable[..., Result], *arguments: object) -> Result:
+        """All exports together get one thread, in turns."""
+        async with self._exporting:
+            return await self.finish(job, *arguments)
+
+    async def export_each(self, pieces: Iterator[str]) -> AsyncIterator[str]:
+        while (piece := await self.export(next, pieces, None)) is not None:
+            yield piece
+
+    async def _compute(self, job: Callable[[], Result], longest_wait: float | None) -> Result:
         lane = self.bedside if at_bedside() else self.general
         try:
-            async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+            async with asyncio.timeout(longest_wait):
                 await lane.computing.acquire()
         except TimeoutError:
             raise overloaded() from None
         try:
+            if lane is self.general:
+                await self._give_way()
             return await run_sync(job, limiter=lane.threads)
         finally:
             lane.computing.release()
+
+    async def _give_way(self) -> None:
+        """A hook needs the GIL hundreds of times, and each time waits for a busy thread."""
+        for _ in range(_MOST_PAUSES):
+            if not self.bedside.requests:
+                return
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     async def check(self) -> None:
         """Raise unless one more patient would find a place, and a thread soon."""
