@@ -101,7 +101,7 @@ class Helper:
     def _cause_of_end(self) -> str:
         status = self._process.wait()
         if self._is_late:
-            return f"it took over {self._allowance.seconds:.0f} s"
+            return f"it took over {self._allowance.seconds:.4g} s"
         if status == _OUT_OF_MEMORY:
             return f"it needed over {self._allowance.memory // 2**20:,} MiB of memory"
         return f"its process ended with status {status}"

@@ -1,12 +1,16 @@
 """Small files that would take a reader minutes or gigabytes."""
 
+import asyncio
 import time
+from contextlib import closing
 
 import psutil
 import pytest
 
+from reticent.serving.settings import Settings
+from reticent.serving.uploads.readers import Readers
 from tests import hostile
-from tests.support import as_csv, ask, eventually, newcomers, run, serving
+from tests.support import as_csv, ask, eventually, in_process, newcomers, run, serving
 
 (PATIENT,) = newcomers(1, seed=3)
 STYLES = (
@@ -70,3 +74,31 @@ def test_a_file_that_needs_too_much_memory_costs_the_worker_none(tight):
     )
     assert worker.memory_info().rss - before < 20 * 2**20
     assert "Traceback" not in tight.log.read_text()
+
+
+class Stuck(float):
+    """Stands for a file, and for the seconds that ``time.sleep`` takes to read it."""
+
+    may_corrupt_memory = False
+
+    def __reduce__(self):
+        return float, (float(self),)
+
+
+def test_one_callers_endless_files_hold_up_no_other_caller():
+    async def uploads():
+        with closing(Readers(Settings())) as readers:
+            stuck = [asyncio.create_task(readers.read("a", time.sleep, Stuck(600))) for _ in "123"]
+            await asyncio.sleep(0.01)
+            assert await asyncio.wait_for(readers.read("b", abs, Stuck(-1)), 50) == 1
+            assert all(task.cancel() for task in stuck)
+            await asyncio.wait(stuck)
+
+    asyncio.run(uploads())
+
+
+def test_a_file_is_given_up_at_the_deadline(tmp_path, models):
+    with in_process(tmp_path, models=models, max_upload_seconds=0.01) as client:
+        reply = client.post("/predict/table?model=clinic", content=as_csv([PATIENT]))
+    assert reply.status_code == 422
+    assert "could not be read, because it took over 0.01 s." in reply.text
