@@ -2,13 +2,13 @@
 
 Replicas are killed, the database restarts, a backup is made, patients are erased and a key revoked,
 most records are lost, and the backup is restored. Then the database is lost altogether.
+Last, as ``strain`` describes, slow and hostile callers try to starve the hooks.
 
 python -m benchmarks.drill
 """
 
 import itertools
 import subprocess
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -19,6 +19,7 @@ import httpx
 import psycopg
 
 from benchmarks.load import running
+from benchmarks.strain import run, strain
 from reticent.records.audit.lookup import Selection, pages
 from reticent.records.db.store import Store
 from tests.postgres import running_postgres
@@ -141,13 +142,5 @@ def drill(folder: Path, stack: ExitStack) -> dict[str, bool]:
     }
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        checks = drill(Path(folder), stack)
-    for claim, holds in checks.items():
-        print("met   " if holds else "MISSED", claim)
-    raise SystemExit(not all(checks.values()))
-
-
 if __name__ == "__main__":
-    main()
+    run(drill, strain)
