@@ -16,7 +16,7 @@ from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.cohort.inspection import examine
 from reticent.errors import StudyError, listed
 from reticent.model.explain.publication import equation_of
-from reticent.model.export import as_frame
+from reticent.model.export import as_frame, table_of
 from reticent.model.population import cutoffs_by_group, prevalence_of
 from reticent.model.summary import as_html, as_plain_text
 from reticent.model.trained import TrainedModel
@@ -194,7 +194,7 @@ class Model:
         trained = self._trained if horizon is None else self._whole.at(horizon)
         reading = Reading(None, date_column, date_order, decimal, history)
         block = _read(trained, patients, reading, ids, sheet, encoding)
-        return trained.predict(
+        made = trained.predict(
             block.values,
             block.ids,
             threshold,
@@ -204,6 +204,7 @@ class Model:
             suggest=suggest,
             words=words,
         )
+        return list(made)
 
     def decide(
         self,
@@ -230,7 +231,8 @@ class Model:
         made = trained.predict(
             block.values, block.ids, threshold, histories=block.histories, suggest=suggest
         )
-        return as_frame(made, block.as_of, self._metadata, index_of(patients), suggest=suggest)
+        table = table_of(made, self._metadata, block.as_of, suggest=suggest)
+        return as_frame(table, index_of(patients))
 
     def recalibrate(
         self,

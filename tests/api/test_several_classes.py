@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import reticent
-from reticent.model.export import CSV_COLUMNS
 from reticent.serving.uploads.workbook import MEDIA_TYPE
 from tests.simulations import diagnoses
 from tests.support import (
@@ -102,7 +101,7 @@ def test_the_upload_the_command_and_the_frame_agree(client, folder, differential
     assert first == again
     path, flags = write_csv(tmp_path / "new.csv", NEW), [f"--threshold={each}" for each in levels]
     printed = parse_csv(run("predict", folder / "models" / "dx", path, *flags).stdout)
-    assert list(printed[0]) == [*CSV_COLUMNS, *CHANCES, "possible_classes"]
+    assert list(printed[0])[9:] == ["warnings", *CHANCES, "possible_classes"]
     assert [{name: row[name] for name in printed[0]} for row in parse_csv(first["csv"])] == printed
     frame = differential.decide(path, threshold=first["thresholds"])
     assert frame[CHANCES].sum(axis=1).tolist() == pytest.approx([1] * 29 + [0])

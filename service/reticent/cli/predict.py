@@ -1,8 +1,8 @@
 """``reticent predict``."""
 
-import csv
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,8 @@ from reticent.cli.console import say, warn
 from reticent.cohort.inputs.key_columns import Reading
 from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.errors import ReticentError
-from reticent.model.export import csv_header, csv_row, date_cells, last_cells, last_header
+from reticent.model.export import csv_header, csv_rows, table_of
+from reticent.model.predictions import Predictions
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
 from reticent.schemas.times import DateOrder
@@ -64,9 +65,8 @@ def predict(
     if guarantee := model.guarantee(thresholds):
         say(visible(guarantee.statement))
     with nullcontext(sys.stdout) if out is None else replacing(out) as file:
-        writer, simulated = csv.writer(file, lineterminator="\n"), model.metadata.study.simulated
-        last = last_header(model.metadata, dated=patients.dated)
-        writer.writerow([*csv_header(suggest=suggest), *last])
+        table = partial(table_of, metadata=model.metadata, suggest=suggest)
+        file.write(csv_header(table(Predictions.of([]), as_of=[] if patients.dated else None)))
         for ids, values, histories, as_of in patients.blocks():
             for start in range(0, len(ids), _BLOCK_ROWS):
                 rows = slice(start, start + _BLOCK_ROWS)
@@ -77,9 +77,4 @@ def predict(
                     histories=take(histories, rows),
                     suggest=suggest,
                 )
-                writer.writerows(
-                    csv_row(p, simulated=simulated, suggest=suggest)
-                    + last_cells(p, model.metadata)
-                    + date_cells(as_of, row)
-                    for row, p in enumerate(made, start)
-                )
+                file.write(csv_rows(table(made, as_of=as_of and as_of[rows])))

@@ -1,118 +1,138 @@
-"""Predictions as rows of a CSV file that is safe to open in a spreadsheet."""
+"""Predictions as a table: a DataFrame, or a CSV file that is safe to open in a spreadsheet."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from itertools import filterfalse
+from typing import Any, NamedTuple
+
+import orjson
 
 from reticent.model.metadata import Metadata
-from reticent.schemas.predictions import CUTOFF_COLUMNS, Prediction
+from reticent.model.predictions import Predictions
+from reticent.schemas.predictions import CUTOFF_COLUMNS, NextTest
 from reticent.schemas.times import written_time
 from reticent.text import as_text, spreadsheet_text
 from reticent.wording.notices.model_notices import SIMULATED
-
-CSV_COLUMNS = (
-    "id",
-    "predicted_class",
-    "uncertainty_estimate",
-    "classifier",
-    "method",
-    "reason",
-    "risk",
-    "risk_low",
-    "risk_high",
-    "warnings",
-)
-
 
 HORIZON_COLUMNS = ("horizon", "competing_risk")
 PROBABILITY = "probability_"
 """Followed by a class's name."""
 
-
-def last_header(metadata: Metadata, *, dated: bool = False) -> list[str]:
-    """The columns of only some models or tables. They come last, so every other keeps its place."""
-    names = list(HORIZON_COLUMNS) if metadata.study.horizons else []
-    if metadata.history:
-        names.append("visits_used")
-    if metadata.rule.policy.sets:
-        names += [*(PROBABILITY + name for name in metadata.classes), "possible_classes"]
-    if metadata.has_cutoffs:
-        names += CUTOFF_COLUMNS
-    return [*names, "as_of"] if dated else names
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_PLAIN_FROM, _PLAIN_BELOW = 1e-4, 1e16  # outside, Python writes a number with an exponent
 
 
-def date_cells(as_of: Sequence[datetime | None] | None, row: int) -> list[str | float | None]:
-    """The very last cell, if the table dates its rows."""
-    if as_of is None:
-        return []
-    moment = as_of[row]
-    return [written_time(moment) if moment else None]
+def _texts(cells: Sequence[str | None]) -> Iterable[str]:
+    """Each distinct text is looked at once, and one of letters and digits alone needs no change."""
+    distinct = filterfalse(str.isalnum, filter(None, set(cells)))
+    changed: dict[Any, Any] = {text: _quoted(spreadsheet_text(text)) for text in distinct}
+    changed[None] = ""
+    return map(changed.get, cells, cells)
 
 
-def last_cells(
-    prediction: Prediction, metadata: Metadata, text: Callable[[str], str] = spreadsheet_text
-) -> list[str | float | None]:
-    cells: list[str | float | None] = []
-    if prediction.horizon is not None:
-        cells += [as_text(prediction.horizon), prediction.competing_risk]
-    if prediction.visits_used is not None:
-        cells.append(prediction.visits_used)
-    if metadata.rule.policy.sets:
-        cells += map((prediction.probabilities or {}).get, metadata.classes)
-        possible = prediction.possible_classes
-        cells.append(text("|".join(possible)) if possible else None)
-    if cutoffs := prediction.cutoffs:
-        cells += [cutoffs.rule_out, cutoffs.rule_in]
-        cells += [group and text(group) for group in cutoffs.groups]
-    return cells
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def csv_header(*, suggest: bool = False) -> list[str]:
-    return [*CSV_COLUMNS, "next_tests"] if suggest else list(CSV_COLUMNS)
+def _numbers(cells: Sequence[float | None]) -> Iterable[str]:
+    """As ``repr`` writes them. orjson finds the same digits several times as fast."""
+    texts = orjson.dumps(cells).decode()[1:-1].replace("null", "").split(",")
+    for row, number in enumerate(cells):
+        if number and not _PLAIN_FROM <= number < _PLAIN_BELOW:
+            texts[row] = repr(number)
+    return texts if cells else ()
 
 
-def csv_row(
-    prediction: Prediction,
-    *,
-    simulated: bool,
-    suggest: bool = False,
-    text: Callable[[str], str] = spreadsheet_text,
-) -> list[str | float | None]:
-    source, risk = prediction.source, prediction.risk
-    warnings = [*prediction.warnings, SIMULATED.message] if simulated else prediction.warnings
-    tests = (f"{test.feature}={test.chance_of_answer:g}" for test in prediction.next_tests or ())
-    cells = [
-        text(prediction.id),
-        text(prediction.predicted_class),
-        prediction.uncertainty_estimate,
-        *((source.classifier, source.method) if source else (None, None)),
-        prediction.reason,
-        *((risk.probability, risk.low, risk.high) if risk else (None, None, None)),
-        text(" | ".join(warnings)),
-    ]
-    return [*cells, text(" | ".join(tests))] if suggest else cells
+def _years(cells: Sequence[float | None]) -> Iterable[str]:
+    written = {years: "" if years is None else as_text(years) for years in set(cells)}
+    return map(written.__getitem__, cells)
 
 
-def as_frame(
-    predictions: Sequence[Prediction],
-    as_of: Sequence[datetime | None] | None,
+class Column(NamedTuple):
+    name: str
+    cells: Sequence[Any]
+    write: Callable[[Sequence[Any]], Iterable[str]] = _texts
+    """Turns the cells into those of a CSV file."""
+    dtype: type | None = None
+    """In a DataFrame, where a column without any value would not show it."""
+
+
+def table_of(
+    made: Predictions,
     metadata: Metadata,
-    index: Any,
+    as_of: Sequence[datetime | None] | None,
     *,
     suggest: bool,
-) -> Any:
-    """Return a pandas DataFrame with the CSV file's columns."""
+    prediction_ids: Sequence[str] | None = None,
+) -> list[Column]:
+    """The columns of only some models or tables come last, so every other keeps its place."""
+    notes = [SIMULATED.message] if metadata.study.simulated else []
+    columns = [
+        Column("id", made.id),
+        Column("predicted_class", made.predicted_class),
+        _floats("uncertainty_estimate", made.uncertainty_estimate),
+        Column("classifier", [source and source.classifier for source in made.source]),
+        Column("method", [source and source.method for source in made.source]),
+        Column("reason", made.reason),
+        *(
+            _floats(name, [risk and risk[place] for risk in made.risk])
+            for place, name in enumerate(("risk", "risk_low", "risk_high"))
+        ),
+        Column("warnings", [" | ".join(warnings + notes) for warnings in made.warnings]),
+    ]
+    if suggest:
+        columns.append(Column("next_tests", list(map(_next_tests, made.next_tests))))
+    if prediction_ids is not None:
+        columns.append(Column("prediction_id", prediction_ids))
+    columns += _of_some_models(made, metadata)
+    if as_of is not None:
+        written = {moment: moment and written_time(moment) for moment in set(as_of)}
+        columns.append(Column("as_of", [written[moment] for moment in as_of]))
+    return columns
+
+
+def _of_some_models(made: Predictions, metadata: Metadata) -> Iterator[Column]:
+    if metadata.study.horizons:
+        horizon, competing = HORIZON_COLUMNS
+        yield Column(horizon, made.horizon, _years, float)
+        yield _floats(competing, made.competing_risk)
+    if metadata.history:
+        yield Column("visits_used", made.visits_used, _numbers)
+    if metadata.rule.policy.sets:
+        for name in metadata.classes:
+            yield _floats(PROBABILITY + name, [each and each[name] for each in made.probabilities])
+        possible = [classes and "|".join(classes) for classes in made.possible_classes]
+        yield Column("possible_classes", possible)
+    if metadata.has_cutoffs:
+        rule_out, rule_in, out_group, in_group = CUTOFF_COLUMNS
+        yield _floats(rule_out, [each and each.rule_out for each in made.cutoffs])
+        yield _floats(rule_in, [each and each.rule_in for each in made.cutoffs])
+        yield Column(out_group, [each and each.rule_out_group for each in made.cutoffs])
+        yield Column(in_group, [each and each.rule_in_group for each in made.cutoffs])
+
+
+def _floats(name: str, cells: Sequence[Any]) -> Column:
+    return Column(name, cells, _numbers, float)
+
+
+def _next_tests(tests: Sequence[NextTest] | None) -> str:
+    return " | ".join(f"{test.feature}={test.chance_of_answer:g}" for test in tests or ())
+
+
+def csv_header(table: Sequence[Column]) -> str:
+    return ",".join(_quoted(column.name) for column in table) + "\n"
+
+
+def csv_rows(table: Sequence[Column]) -> str:
+    cells = [column.write(column.cells) for column in table]
+    return "\n".join([*map(",".join, zip(*cells, strict=True)), ""])
+
+
+def as_frame(table: Sequence[Column], index: Any) -> Any:
+    """Return a pandas DataFrame, in which text is as the user gave it."""
     import pandas as pd
 
-    simulated = metadata.study.simulated
-    rows = [
-        csv_row(each, simulated=simulated, suggest=suggest, text=str)
-        + last_cells(each, metadata, str)
-        + date_cells(as_of, row)
-        for row, each in enumerate(predictions)
-    ]
-    header = [*csv_header(suggest=suggest), *last_header(metadata, dated=as_of is not None)]
-    numbers = {"uncertainty_estimate", "risk", "risk_low", "risk_high", *HORIZON_COLUMNS}
-    numbers |= {PROBABILITY + name for name in metadata.classes}
-    frame = pd.DataFrame(rows, index=index, columns=header)
-    return frame.astype({name: float for name in header if name in numbers})
+    columns = {column.name: pd.Series(column.cells, dtype=column.dtype) for column in table}
+    frame = pd.DataFrame(columns)
+    return frame if index is None else frame.set_axis(index)

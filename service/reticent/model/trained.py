@@ -1,9 +1,10 @@
 """A trained model, and the one function through which it predicts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +21,12 @@ from reticent.model.decision import (
     Decisions,
     decide,
 )
-from reticent.model.explain.explanation import explain, pair_details
+from reticent.model.explain.details import details_of
+from reticent.model.explain.explanation import explain
 from reticent.model.explain.publication import feature_effects
 from reticent.model.groups import cutoffs_of
 from reticent.model.metadata import Metadata
+from reticent.model.predictions import Numbers, Predictions
 from reticent.model.predictor import Predictor, RawPredictions
 from reticent.model.warnings import Warner
 from reticent.model.wording import facts_of
@@ -33,11 +36,9 @@ from reticent.schemas.predictions import (
     Cutoffs,
     Explanation,
     Guarantee,
-    HorizonRisk,
     NextTest,
     PairDetail,
     Prediction,
-    Risk,
     Source,
     Wording,
 )
@@ -51,6 +52,7 @@ from reticent.wording.notices.patients import HISTORY_UNKNOWN
 from reticent.wording.trends import with_trends
 
 _SAME_HORIZON = 1e-4  # so that a month may be written 0.08333
+_RISKS_PER_HORIZON = 6  # the event's and a competing event's, each with its range
 
 
 @dataclass(frozen=True)
@@ -111,64 +113,56 @@ class TrainedModel:
         suggest: bool = False,
         words: bool = False,
         raw: RawPredictions | None = None,
-    ) -> list[Prediction]:
+    ) -> Predictions:
         """Predict for patients (n, d), from ``raw`` if another process made that."""
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values, histories)
-        classes = self.metadata.classes
         decisions = decide(raw, self.metadata.rule, thresholds, values)
         states = raw.curves.chances if raw.curves else None
-        warnings = self._warner.warnings(values, histories, decisions, thresholds, states)
-        horizon, curves = self.metadata.study.years_ahead, self._curves(raw, decisions.risk)
-        by_patient = self._details(raw, thresholds, values, histories) if details or words else []
         coverage = self._coverage(values, histories)
-        visits = coverage.visits.tolist() if coverage else [None] * len(values)
-        for row, warning in self._warner.of_histories(histories, coverage):
-            warnings[row].append(warning)
-        chances, possible = self._sets(decisions)
-        cutoffs = self.cutoffs(values, thresholds)
-        rows = zip(
-            decisions.reason.tolist(),
-            decisions.called.tolist(),
-            decisions.estimate.tolist(),
-            decisions.source.tolist(),
-            decisions.risk.tolist(),
-            strict=True,
+        warnings, codes = self._warner.warnings(
+            values, histories, coverage, decisions, thresholds, states
         )
-        predictions = [
-            Prediction(
-                id=ids[row],
-                predicted_class=classes[called] if reason == ANSWERED else UNPREDICTABLE,
-                uncertainty_estimate=estimate if reason == ANSWERED else None,
-                source=self._sources[source] if reason == ANSWERED else None,
-                reason=REASONS[reason],
-                risk=None if math.isnan(risk[0]) else Risk(*risk),
-                warnings=[warning.message for warning in warnings[row]],
-                warning_codes=[warning.code for warning in warnings[row]],
-                details=by_patient[row] if by_patient else None,
-                explanation=self._explain(values[row], take(histories, slice(row, row + 1)), reason)
-                if explain
-                else None,
-                next_tests=self._next_tests(
-                    values[row], take(histories, slice(row, row + 1)), reason, thresholds
-                )
-                if suggest
-                else None,
-                horizon=horizon,
-                risks=curves[row],
-                visits_used=visits[row],
-                probabilities=chances[row],
-                possible_classes=possible[row],
-                cutoffs=cutoffs[row],
+        reasons, absent = decisions.reason.tolist(), [None] * len(values)
+        chances, possible = self._sets(decisions)
+        made = Predictions(
+            id=ids,
+            predicted_class=_answers(
+                reasons, decisions.called, UNPREDICTABLE, self.metadata.classes
+            ),
+            uncertainty_estimate=_answers(reasons, decisions.estimate),
+            source=_answers(reasons, decisions.source, None, self._sources),
+            reason=[REASONS[reason] for reason in reasons],
+            risk=[None if math.isnan(risk[0]) else risk for risk in decisions.risk.tolist()],
+            warnings=warnings,
+            warning_codes=codes,
+            horizon=[self.metadata.study.years_ahead] * len(values),
+            risks=self._curves(raw, decisions.risk),
+            visits_used=coverage.visits.tolist() if coverage else absent,
+            probabilities=chances,
+            possible_classes=possible,
+            cutoffs=self.cutoffs(values, thresholds),
+            details=absent,
+            explanation=absent,
+            next_tests=absent,
+            wording=absent,
+        )
+        if explain:
+            made.explanation = [self._explain(*p) for p in _each(values, histories, reasons)]
+        if suggest:
+            patients = _each(values, histories, reasons)
+            made.next_tests = [self._next_tests(*p, thresholds) for p in patients]
+        if not (details or words):
+            return made
+        votes = details_of(self.metadata, self.predictor, raw, thresholds, values, histories)
+        if details:
+            made.details = votes
+        if words:
+            facts, worded = (
+                facts_of(self.metadata, thresholds),
+                zip(made, values, votes, strict=True),
             )
-            for row, (reason, called, estimate, source, risk) in enumerate(rows)
-        ]
-        if not words:
-            return predictions
-        facts, worded = facts_of(self.metadata, thresholds), []
-        for made, patient in zip(predictions, values, strict=True):
-            shown = made if details else replace(made, details=None)
-            worded.append(replace(shown, wording=self.word(shown, patient, facts, made.details)))
-        return worded
+            made.wording = [self.word(each, patient, facts, cast) for each, patient, cast in worded]
+        return made
 
     def cutoffs(self, values: Floats, thresholds: Thresholds) -> Sequence[Cutoffs | None]:
         """Return those that apply to each patient, if a sensitivity or a specificity set them."""
@@ -228,22 +222,17 @@ class TrainedModel:
     def _sources(self) -> list[Source]:
         return [Source(*pair) for pair in self.metadata.rule.pairs]
 
-    def _curves(self, raw: RawPredictions, risk: Floats) -> list[list[HorizonRisk] | None]:
+    def _curves(self, raw: RawPredictions, risk: Floats) -> Sequence[Sequence[Numbers] | None]:
+        """For each horizon that has a risk, the fields of a ``HorizonRisk``."""
         if not (horizons := sorted(self.metadata.study.horizons)):
             return [None] * len(risk)
-        alone = np.column_stack([risk, np.full_like(risk, np.nan)])[:, None]
-        curves = (raw.curves.risks if raw.curves else alone).tolist()
+        known = raw.curves.risks if raw.curves else risk[:, None]
+        cells = np.full((len(risk), len(horizons), 1 + _RISKS_PER_HORIZON), None)
+        cells[:, :, 0] = horizons
+        np.copyto(cells[:, :, 1 : 1 + known.shape[2]], known, where=~np.isnan(known))
         return [
-            [
-                HorizonRisk(
-                    years, chance, low, high, *(None if math.isnan(c) else c for c in other)
-                )
-                for years, (chance, low, high, *other) in zip(horizons, curve, strict=True)
-                if not math.isnan(chance)
-            ]
-            if given
-            else None
-            for curve, given in zip(curves, (~np.isnan(risk[:, 0])).tolist(), strict=True)
+            None if lacking else [numbers for numbers in curve if numbers[1] is not None]
+            for curve, lacking in zip(cells.tolist(), np.isnan(risk[:, 0]).tolist(), strict=True)
         ]
 
     def _coverage(self, values: Floats, histories: Histories | None) -> Coverage | None:
@@ -296,30 +285,19 @@ class TrainedModel:
         )
         return [NextTest(self.metadata.columns[feature].name, chance) for feature, chance in tests]
 
-    def _details(
-        self,
-        raw: RawPredictions,
-        thresholds: Thresholds,
-        values: Floats,
-        histories: Histories | None,
-    ) -> list[list[PairDetail]]:
-        """By patient. Which pairs a blend weighs, and how, depends on whether it has a history."""
-        rule, predictor, classes = self.metadata.rule, self.predictor.current, self.metadata.classes
-        step = predictor.summaries
-        known = step.reads(histories) if step and histories else np.zeros(len(raw.atypical), bool)
-        weights = [predictor.weights if k else predictor.without_history.weights for k in known]
-        by_pair, found = predictor.votes(raw), [list[PairDetail]() for _ in known]
-        own = None
-        if rule.groups and rule.policy.cutoffs:
-            own = np.maximum(rule.groups.levels(values, thresholds), thresholds)
-        for pair in rule.pairs:
-            votes, shares = by_pair[pair], [each.get(pair) for each in weights]
-            level = thresholds.for_answers(votes.positive)
-            if own is not None:
-                level = np.where(votes.positive, own[:, 1], own[:, 0])
-            reached = rule.policy.reaches(votes, level)
-            details = pair_details(pair, votes, reached, classes, level, shares)
-            for listed, detail, weighed in zip(found, details, weights, strict=True):
-                if pair in weighed or not weighed:
-                    listed.append(detail)
-        return found
+
+def _answers(
+    reasons: list[int], column: Floats | Ints, otherwise: Any = None, names: Sequence[Any] = ()
+) -> list[Any]:
+    """Keep the cells of the patients who are answered. With ``names``, they are positions in it."""
+    cells = map(names.__getitem__, column.tolist()) if names else column.tolist()
+    return [
+        c if reason == ANSWERED else otherwise for c, reason in zip(cells, reasons, strict=True)
+    ]
+
+
+def _each(
+    values: Floats, histories: Histories | None, reasons: list[int]
+) -> Iterator[tuple[Floats, Histories | None, int]]:
+    for row, reason in enumerate(reasons):
+        yield values[row], take(histories, slice(row, row + 1)), reason

@@ -1,8 +1,10 @@
 """What each patient's answer must be read with."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import compress
+from itertools import chain, compress
+from typing import TypeVar
 
 import numpy as np
 
@@ -33,6 +35,10 @@ from reticent.wording.notices.validation import (
     out_of_reach,
 )
 
+Warned = tuple[PatientWarning, list[int]]
+"""A warning, and the rows that get it."""
+_Key = TypeVar("_Key")
+
 
 class Warner:
     def __init__(self, metadata: Metadata, predictor: Predictor) -> None:
@@ -41,6 +47,8 @@ class Warner:
         self._indicated = set(predictor.indicated.tolist())
         self._matter = predictor.guards.counted | predictor.guards.required
         self._matter[predictor.indicated] = True
+        names = [column.name.casefold() for column in metadata.columns]
+        self._by_name = sorted(range(len(names)), key=names.__getitem__)
         self._doubts = lru_cache(maxsize=64)(self._doubts_by_class)
 
     def out_of_reach(self, thresholds: Thresholds) -> Notice | None:
@@ -67,44 +75,31 @@ class Warner:
         self,
         values: Floats,
         histories: Histories | None,
+        coverage: Coverage | None,
         decisions: Decisions,
         thresholds: Thresholds,
         states: Floats | None,
-    ) -> list[list[PatientWarning]]:
-        reasons = decisions.reason
-        found = self._of_features(values, reasons, histories)
-        if beyond := self.out_of_reach(thresholds):
-            for row in np.flatnonzero(reasons == BELOW_THRESHOLD):
-                found[row].append(PatientWarning(beyond.code, beyond.message))
-        called = decisions.answered | (reasons == CLASS_WITHHELD)
-        for label, doubt in enumerate(self._doubts(thresholds)):
-            if doubt is not None:
-                for row in np.flatnonzero(called & (decisions.called == label)):
-                    found[row].append(doubt)
-        if states is not None:
-            neither, _, competing = states.T
-            likely = competing > neither
-            for row in np.flatnonzero(likely & decisions.answered & ~decisions.positive):
-                found[row].append(patients.competing_likely(self._metadata.outcome.competing_name))
-        return found
-
-    def of_histories(
-        self, histories: Histories | None, coverage: Coverage | None
-    ) -> Iterator[tuple[int, PatientWarning]]:
-        """Yield rows with their warnings. A model that uses no history has no ``coverage``."""
-        if coverage is None or (use := self._metadata.history) is None:
-            for row in np.flatnonzero(histories.counts).tolist() if histories else ():
-                yield row, patients.HISTORY_IGNORED
-            return
-        for row in np.flatnonzero(~coverage.usable).tolist():
-            yield row, patients.HISTORY_UNKNOWN
-        for row in np.flatnonzero((coverage.visits > 1) & ~coverage.measured.all(axis=1)).tolist():
-            untold = list(compress(use.features, ~coverage.measured[row]))
-            yield row, patients.history_incomplete(untold)
+    ) -> tuple[list[list[str]], list[list[str]]]:
+        """Return each patient's messages, and their codes. Each distinct one is worded once."""
+        messages: list[list[str]] = [[] for _ in range(len(values))]
+        codes: list[list[str]] = [[] for _ in range(len(values))]
+        for warning, rows in chain(
+            self._of_gaps(values, decisions.reason),
+            self._of_the_atypical(values, decisions.reason, histories),
+            self._of_answers(decisions, thresholds, states),
+            self._of_histories(histories, coverage),
+        ):
+            message, code = warning.message, warning.code
+            for row in rows:
+                messages[row].append(message)
+                codes[row].append(code)
+        return messages, codes
 
     def of_a_prediction(self, prediction: Prediction, values: Floats) -> list[PatientWarning]:
         """Its warnings again, with the features that they are about. ``values`` (d,) are its."""
-        (found,) = self._of_features(values[None], np.array([REASONS.index(prediction.reason)]))
+        patient = values[None], np.array([REASONS.index(prediction.reason)])
+        given_to = chain(self._of_gaps(*patient), self._of_the_atypical(*patient))
+        found = [warning for warning, _ in given_to]
         if "unusual_history" in prediction.warning_codes:
             found += [patients.unusual_history(column.name) for column in self._metadata.columns]
         if use := self._metadata.history:
@@ -116,25 +111,78 @@ class Warner:
         given = zip(prediction.warning_codes, prediction.warnings, strict=True)
         return [by_message.get(message, PatientWarning(code, message)) for code, message in given]
 
-    def _of_features(
-        self, values: Floats, reasons: Ints, histories: Histories | None = None
-    ) -> list[list[PatientWarning]]:
-        found: list[list[PatientWarning]] = [[] for _ in range(len(values))]
+    def _of_gaps(self, values: Floats, reasons: Ints) -> Iterator[Warned]:
         missing = np.isnan(values) & self._matter
-        for row in np.flatnonzero(missing.any(axis=1)):
-            found[row] += self._gaps(values[row], missing[row], reasons[row] == MISSING_DATA)
-        if len(atypical := (reasons == ATYPICAL_PATIENT).nonzero()[0]):
-            features = self._predictor.most_unusual(values[atypical], take(histories, atypical))
-            for row, feature in zip(atypical, features, strict=True):
-                found[row].append(self._unusual(values[row], feature))
-        return found
+        if not missing.any():
+            return
+        refused = reasons == MISSING_DATA
+        if rows := _rows(refused):
+            for pattern, alike in _grouped(rows, map(tuple, missing[rows].tolist())):
+                for warning in self._refusals([n for n in self._by_name if pattern[n]]):
+                    yield warning, alike
+            missing[rows] = False
+        rows, features = (each.tolist() for each in missing.nonzero())
+        gaps = dict(_grouped(rows, features))
+        for feature in filter(gaps.__contains__, self._by_name):
+            name, rows = self._metadata.columns[feature].name, gaps[feature]
+            if feature not in self._indicated:
+                yield patients.imputed(name), rows
+                continue
+            for unavailable, alike in _grouped(rows, is_unavailable(values[rows, feature])):
+                yield (patients.maybe_done if unavailable else patients.not_done)(name), alike
 
-    def _unusual(self, values: Floats, feature: int) -> PatientWarning:
-        column = self._metadata.columns[feature % len(values)]
-        if feature >= len(values):
-            return patients.unusual_history(column.name)
-        unseen = column.type == "categorical" and values[feature] == UNSEEN
-        return patients.most_unusual(column.name, unseen=unseen)
+    def _refusals(self, features: list[int]) -> list[PatientWarning]:
+        columns, most = self._metadata.columns, self._predictor.guards.most_missing
+        names = [columns[n].name for n in features]
+        gaps = [patients.required_missing(columns[n].name) for n in features if columns[n].required]
+        if len(names) > most:
+            gaps.append(patients.too_many_missing(names, most))
+        return gaps or ([patients.too_little_known(names)] if names else [])
+
+    def _of_the_atypical(
+        self, values: Floats, reasons: Ints, histories: Histories | None = None
+    ) -> Iterator[Warned]:
+        if not len(rows := (reasons == ATYPICAL_PATIENT).nonzero()[0]):
+            return
+        columns = self._metadata.columns
+        features = self._predictor.most_unusual(values[rows], take(histories, rows))
+        unseen = values[rows, features % len(columns)] == UNSEEN
+        causes = zip(features.tolist(), unseen.tolist(), strict=True)
+        for (feature, is_unseen), alike in _grouped(rows.tolist(), causes):
+            column = columns[feature % len(columns)]
+            if feature >= len(columns):
+                yield patients.unusual_history(column.name), alike
+            else:
+                is_new = is_unseen and column.type == "categorical"
+                yield patients.most_unusual(column.name, unseen=is_new), alike
+
+    def _of_answers(
+        self, decisions: Decisions, thresholds: Thresholds, states: Floats | None
+    ) -> Iterator[Warned]:
+        reasons = decisions.reason
+        if beyond := self.out_of_reach(thresholds):
+            yield PatientWarning(beyond.code, beyond.message), _rows(reasons == BELOW_THRESHOLD)
+        for label, doubt in enumerate(self._doubts(thresholds)):
+            if doubt is not None:
+                called = decisions.answered | (reasons == CLASS_WITHHELD)
+                yield doubt, _rows(called & (decisions.called == label))
+        if states is not None:
+            neither, _, competing = states.T
+            if rows := _rows((competing > neither) & decisions.answered & ~decisions.positive):
+                yield patients.competing_likely(self._metadata.outcome.competing_name), rows
+
+    def _of_histories(
+        self, histories: Histories | None, coverage: Coverage | None
+    ) -> Iterator[Warned]:
+        """A model that uses no history has no ``coverage``."""
+        if coverage is None or (use := self._metadata.history) is None:
+            if histories:
+                yield patients.HISTORY_IGNORED, _rows(histories.counts > 0)
+            return
+        yield patients.HISTORY_UNKNOWN, _rows(~coverage.usable)
+        if rows := _rows((coverage.visits > 1) & ~coverage.measured.all(axis=1)):
+            for untold, alike in _grouped(rows, map(tuple, (~coverage.measured[rows]).tolist())):
+                yield patients.history_incomplete(list(compress(use.features, untold))), alike
 
     def _doubts_by_class(self, at: Thresholds) -> list[PatientWarning | None]:
         metadata, proved, weighted = self._metadata, self._proved, self._metadata.is_weighted
@@ -148,21 +196,14 @@ class Warner:
                 found.append(doubt_about(name, answers, at[n], proved=proved, weighted=weighted))
         return found
 
-    def _gap(self, values: Floats, feature: int) -> PatientWarning:
-        name = self._metadata.columns[feature].name
-        if feature not in self._indicated:
-            return patients.imputed(name)
-        if is_unavailable(values)[feature]:
-            return patients.maybe_done(name)
-        return patients.not_done(name)
 
-    def _gaps(self, values: Floats, missing: Bools, refused: bool) -> list[PatientWarning]:
-        columns, most = self._metadata.columns, self._predictor.guards.most_missing
-        features = sorted(missing.nonzero()[0].tolist(), key=lambda n: columns[n].name.casefold())
-        if not refused:
-            return [self._gap(values, feature) for feature in features]
-        names = [columns[n].name for n in features]
-        gaps = [patients.required_missing(columns[n].name) for n in features if columns[n].required]
-        if len(names) > most:
-            gaps.append(patients.too_many_missing(names, most))
-        return gaps or [patients.too_little_known(names)]
+def _rows(chosen: Bools) -> list[int]:
+    rows: list[int] = chosen.nonzero()[0].tolist()
+    return rows
+
+
+def _grouped(rows: Iterable[int], keys: Iterable[_Key]) -> Iterable[tuple[_Key, list[int]]]:
+    groups = defaultdict(list)
+    for row, key in zip(rows, keys, strict=True):
+        groups[key].append(row)
+    return groups.items()

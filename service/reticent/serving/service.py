@@ -8,6 +8,7 @@ from reticent.arrays import Floats
 from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.inputs.inputs import FUTURE_VISIT
 from reticent.errors import PatientError, Problem, listed
+from reticent.model.predictions import Predictions
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import SavedModel
 from reticent.records import Caller
@@ -15,7 +16,6 @@ from reticent.records.audit.entries import Batch, Claim, Earlier, Entry, Subject
 from reticent.records.db.ids import digest_of
 from reticent.records.db.store import Store
 from reticent.schemas.history import MOST_VISITS
-from reticent.schemas.predictions import Prediction
 from reticent.schemas.requests import FieldProblem, Patient, PredictRequest
 from reticent.serving.background.health import RecordsHealth
 from reticent.serving.background.monitoring import MonitoringCache, Shadows
@@ -104,14 +104,14 @@ class Service:
         predictions, entries = await self._entries(job, caller, abandoned)
         earlier = await self._write(job, Batch(entries, claim))
         if claim is None or earlier is None:
-            return Answers(predictions, [entry.id for entry in entries])
+            return Answers(predictions, [e.id for e in entries], [e.result for e in entries])
         if earlier.claim.body != claim.body:
             raise KeyReusedError("This Idempotency-Key came with another body before.")
         if earlier.results is None:
             raise KeyReusedError("This Idempotency-Key's records have been removed or withdrawn.")
         self.metrics.count_predictions(earlier.added)
-        results = [(name, orjson.loads(text)) for name, text in earlier.results]
-        return Retry(orjson.loads(earlier.claim.envelope), results)
+        ids, texts = map(list, zip(*earlier.results, strict=True))
+        return Retry(orjson.loads(earlier.claim.envelope), ids, texts)
 
     async def answer_once(
         self, job: PredictionJob, caller: Caller, abandoned: Abandoned, *, record: bool = True
@@ -123,21 +123,19 @@ class Service:
         else:
             ids = await recorded_before(self.store, entries, caller)
         reused = [made for made, entry in zip(ids, entries, strict=True) if made != entry.id]
-        return Answers(predictions, ids, reused)
+        return Answers(predictions, ids, [entry.result for entry in entries], reused)
 
     async def reply(self, job: PredictionJob, given: Answers | Retry) -> bytes:
         """Return the JSON of /predict."""
         if isinstance(given, Retry):
             return await self.capacity.finish(reply, *given)
         envelope = job.envelope() | {"reused": given.reused}
-        parts = envelope, zip(given.ids, map(vars, given.predictions), strict=True)
-        return (
-            await self.capacity.finish(reply, *parts)
-            if len(given.ids) > _LARGE_BATCH
-            else reply(*parts)
-        )
+        parts = envelope, given.ids, given.texts
+        if len(given.ids) > _LARGE_BATCH:
+            return await self.capacity.finish(reply, *parts)
+        return reply(*parts)
 
-    async def predict(self, job: PredictionJob, abandoned: Abandoned) -> list[Prediction]:
+    async def predict(self, job: PredictionJob, abandoned: Abandoned) -> Predictions:
         """Unrecorded, so not to be shown unless the same prediction is in the records."""
         model, raw = job.saved.model, None
         if model.predictor.refits:
@@ -150,7 +148,7 @@ class Service:
 
     async def _entries(
         self, job: PredictionJob, caller: str, abandoned: Abandoned
-    ) -> tuple[list[Prediction], list[Entry]]:
+    ) -> tuple[Predictions, list[Entry]]:
         predictions = await self.predict(job, abandoned)
         if len(predictions) > _FEW_PATIENTS or job.earlier_visits > MOST_VISITS:
             return predictions, await self.capacity.finish(job.entries, predictions, caller)

@@ -208,4 +208,4 @@ def _unchanged(
         log_access(
             service.store, caller, "read", 1, [patient], prediction_id=last.prediction_id, **who
         )
-    return Retry({}, [(last.prediction_id, last.result)])
+    return Retry({}, [last.prediction_id], [orjson.dumps(last.result).decode()])

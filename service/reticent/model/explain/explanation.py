@@ -1,24 +1,19 @@
-"""The reasons for one answer: the features that moved the risk, and the vote of each pair.
+"""The reasons for one answer: the features that moved the risk.
 
 docs/explanation/methods.md has the method.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from reticent.arrays import DECIMALS, Bools, Floats, Ints, is_unavailable, rounded
 from reticent.cohort.inputs.histories import Histories
 from reticent.model.metadata import Metadata
-from reticent.model.predictor import Pair, Predictor, Scale
+from reticent.model.predictor import Predictor, Scale
 from reticent.schemas.features import Column
 from reticent.schemas.history import Trend
-from reticent.schemas.predictions import Explanation, Factor, PairDetail
-from reticent.uncertainty import Votes
-from reticent.uncertainty.conformal import confidence, credibility, region
+from reticent.schemas.predictions import Explanation, Factor
 from reticent.wording.names import NOT_DONE
 
 _MOST_FACTORS = 8
@@ -141,35 +136,3 @@ def _turns(count: int, most: int, seed: int) -> Ints:
 
 def _spelt(column: Column, value: float) -> float | str:
     return NOT_DONE if np.isnan(value) else column.spelt(value)
-
-
-def pair_details(
-    pair: Pair,
-    votes: Votes,
-    reached: Bools,
-    classes: tuple[str, ...],
-    threshold: Floats | float,
-    weights: Sequence[float | None],
-) -> list[PairDetail]:
-    """Spell out one pair's votes, patient by patient."""
-    nothing = [None] * len(votes.estimate)
-    p_values = votes.p_values
-    conformal: list[list[Any]] = [nothing] * 4
-    if p_values is not None:
-        levels = np.reshape(threshold, (-1, 1))
-        conformal = [
-            [dict(zip(classes, row, strict=True)) for row in p_values.tolist()],
-            credibility(p_values).tolist(),
-            confidence(p_values).tolist(),
-            [list(compress(classes, row)) for row in region(p_values, levels).tolist()],
-        ]
-    columns = [
-        [classes[positive] for positive in votes.positive.tolist()],
-        votes.estimate.tolist(),
-        reached.tolist(),
-        nothing if votes.probability is None else votes.probability.tolist(),
-        *([nothing] * 2 if votes.bounds is None else votes.bounds.T.tolist()),
-        *conformal,
-        list(weights),
-    ]
-    return [PairDetail(*pair, *row) for row in zip(*columns, strict=True)]

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 
 from reticent.arrays import Floats
 from reticent.cohort.inputs.histories import Histories
+from reticent.model.predictions import Predictions
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.cases import apply_to_back_dated
 from reticent.records.audit.classes import class_columns
@@ -16,7 +17,6 @@ from reticent.records.db.ids import digest_of, new_ids
 from reticent.records.db.inserts import insert_many, insert_missing, staged
 from reticent.records.db.store import Store
 from reticent.records.db.tables import is_withdrawn, keyed_requests, predictions
-from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.schemas.times import now
 
@@ -64,7 +64,7 @@ def make_entries(
     caller: str,
     subjects: Sequence[Subject],
     values: Floats,
-    answers: Sequence[Prediction],
+    answers: Predictions,
     histories: Histories | None = None,
 ) -> list[Entry]:
     time = _stored(now())
@@ -74,7 +74,8 @@ def make_entries(
     earlier: Sequence[object] = [None] * len(values)
     if histories is not None:
         earlier = saved.model.inputs.histories_to_records(histories)
-    rows = zip(new_ids(len(values)), subjects, inputs, answers, earlier, strict=True)
+    results = answers.predicted_class, answers.reason, answers.as_json(), answers.horizon
+    rows = zip(new_ids(len(values)), subjects, inputs, earlier, *results, strict=True)
     return [
         Entry(
             prediction_id,
@@ -82,16 +83,16 @@ def make_entries(
             _stored(subject.as_of) if subject.as_of else time,
             *common,
             None if subject.example else subject.patient or None,
-            prediction.predicted_class,
-            prediction.reason,
+            predicted_class,
+            reason,
             orjson.dumps(fields).decode(),
-            orjson.dumps(prediction).decode(),
+            result,
             orjson.dumps(subject.context).decode() if subject.context else None,
-            prediction.horizon,
+            horizon,
             subject.example or None,
             None if visits is None else orjson.dumps(visits).decode(),
         )
-        for prediction_id, subject, fields, prediction, visits in rows
+        for prediction_id, subject, fields, visits, predicted_class, reason, result, horizon in rows
     ]
 
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from reticent.cohort.inputs.histories import Histories
 from reticent.errors import StoreError
+from reticent.model.predictions import Predictions
 from reticent.records.audit.entries import Batch, Earlier, add_batches, add_large_batch
 from reticent.records.db.store import Store
-from reticent.schemas.predictions import Prediction
 from reticent.schemas.thresholds import Thresholds
 from reticent.serving.predict.job import PredictionJob
 
 _Commits = list[tuple[Batch, asyncio.Future[Earlier | None]]]
-_Jobs = list[tuple[PredictionJob, asyncio.Future[list[Prediction]]]]
+_Jobs = list[tuple[PredictionJob, asyncio.Future[Predictions]]]
 
 _PATIENCE_SECONDS = 10
 _QUIET_TURNS = 6  # an answer takes two or three to leave, and a request as many to get here
@@ -113,7 +113,7 @@ class MicroBatcher:
         self._audit_writer = audit_writer
         self._groups: dict[tuple[int, Thresholds], _Jobs] = {}
 
-    async def predict(self, job: PredictionJob) -> list[Prediction]:
+    async def predict(self, job: PredictionJob) -> Predictions:
         loop, key = asyncio.get_running_loop(), (id(job.saved.model), job.thresholds)
         if key not in self._groups:
             self._groups[key] = []
@@ -123,7 +123,7 @@ class MicroBatcher:
                 pause.add_done_callback(lambda _: self._close(key, 0, _QUIET_TURNS))
             else:
                 loop.call_soon(self._close, key, 1, _QUIET_TURNS)
-        answered: asyncio.Future[list[Prediction]] = loop.create_future()
+        answered: asyncio.Future[Predictions] = loop.create_future()
         self._groups[key].append((job, answered))
         return await answered
 
@@ -153,8 +153,8 @@ def _answer(group: _Jobs) -> None:
     except Exception as error:  # a callback's fault would otherwise leave its requests waiting
         _fail(group, error)
         return
-    predictions = iter(made)
+    stop = 0
     for job, answered in group:
-        share = [next(predictions) for _ in job.subjects]
+        start, stop = stop, stop + len(job.subjects)
         if not answered.done():
-            answered.set_result(share)
+            answered.set_result(made[start:stop])

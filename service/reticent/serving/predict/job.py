@@ -1,6 +1,6 @@
 """A request for predictions that has passed every check, and its answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from reticent.arrays import Floats
 from reticent.cohort.inputs.histories import Histories
+from reticent.model.predictions import Predictions
 from reticent.model.predictor import RawPredictions
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.entries import Entry, Subject, make_entries
@@ -18,11 +19,15 @@ from reticent.schemas.requests import PredictResponse
 from reticent.schemas.thresholds import Thresholds
 from reticent.serving.errors import ApiError
 
+_PREDICTION = TypeAdapter(Prediction)
+
 
 class Answers(NamedTuple):
-    predictions: list[Prediction]
+    predictions: Predictions
     ids: list[str]
     """Theirs in the audit trail."""
+    texts: list[str]
+    """Each as JSON, which is written once for the records and the reply."""
     reused: Sequence[str] = ()
     """Those of the ids that an earlier request recorded."""
 
@@ -38,11 +43,12 @@ class Retry(NamedTuple):
     """What a request with the same idempotency key got the first time."""
 
     envelope: dict[str, Any]
-    results: list[tuple[str, dict[str, Any]]]
+    ids: list[str]
+    texts: list[str]
 
     def answers(self) -> Answers:
-        read = TypeAdapter(list[Prediction]).validate_python
-        return Answers(read([fields for _, fields in self.results]), [i for i, _ in self.results])
+        made = [_PREDICTION.validate_python(orjson.loads(text)) for text in self.texts]
+        return Answers(Predictions.of(made), self.ids, self.texts)
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class PredictionJob:
     def earlier_visits(self) -> int:
         return 0 if self.histories is None else int(self.histories.counts.sum())
 
-    def predict(self, raw: RawPredictions | None = None) -> list[Prediction]:
+    def predict(self, raw: RawPredictions | None = None) -> Predictions:
         """Answer from ``raw`` predictions that another process made, or else make them here."""
         return self.saved.model.predict(
             self.values,
@@ -79,7 +85,7 @@ class PredictionJob:
             raw=raw,
         )
 
-    def entries(self, predictions: list[Prediction], caller: str) -> list[Entry]:
+    def entries(self, predictions: Predictions, caller: str) -> list[Entry]:
         return make_entries(
             self.saved,
             self.thresholds,
@@ -121,7 +127,7 @@ def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> dict[
     return vars(response)
 
 
-def reply(envelope: dict[str, Any], results: Iterable[tuple[str, dict[str, Any]]]) -> bytes:
-    """Return the JSON of a reply, from each prediction's id and its fields as they are recorded."""
-    predictions = [{"prediction_id": name, **fields} for name, fields in results]
-    return orjson.dumps(envelope | {"predictions": predictions})
+def reply(envelope: dict[str, Any], ids: Sequence[str], texts: Sequence[str]) -> bytes:
+    """Return the JSON of a reply, from each prediction's id and its JSON as that is recorded."""
+    named = [f'{{"prediction_id":"{i}",{text[1:]}' for i, text in zip(ids, texts, strict=True)]
+    return orjson.dumps(envelope | {"predictions": orjson.Fragment(f"[{','.join(named)}]")})

@@ -1,7 +1,5 @@
 """An uploaded table of patients: the job that it makes, and its reply."""
 
-import csv
-import io
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -12,7 +10,7 @@ from reticent.cohort.inputs.row_dates import Dates
 from reticent.cohort.inputs.tables import Block
 from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.model.decision import REASONS
-from reticent.model.export import csv_header, csv_row, date_cells, last_cells, last_header
+from reticent.model.export import csv_header, csv_rows, table_of
 from reticent.model.wording import facts_of
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.entries import Subject
@@ -43,8 +41,8 @@ class Upload:
     def response(self, answers: Answers) -> TableResponse:
         saved, thresholds = self.job.saved, self.job.thresholds
         metadata, predictions = saved.model.metadata, answers.predictions
-        classes = Counter(prediction.predicted_class for prediction in predictions)
-        reasons = Counter(prediction.reason for prediction in predictions)
+        classes = Counter(predictions.predicted_class)
+        reasons = Counter(predictions.reason)
         facts = facts_of(metadata, thresholds)
         facts_at = cache(partial(for_patient, facts))
         return TableResponse(
@@ -56,7 +54,7 @@ class Upload:
             patients=len(predictions),
             answered={label: classes[label] for label in metadata.classes},
             unanswered={reason: reasons[reason] for reason in REASONS if reason},
-            warned=sum(bool(prediction.warnings) for prediction in predictions),
+            warned=sum(map(bool, predictions.warnings)),
             warnings=served(self.notices, UPLOAD_OPTIONS)
             + saved.model.notices(thresholds, suggest=self.job.suggest),
             csv=self._csv(answers),
@@ -85,19 +83,14 @@ class Upload:
         )
 
     def _csv(self, answers: Answers) -> str:
-        metadata, suggest = self.job.saved.model.metadata, self.job.suggest
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        last = last_header(metadata, dated=self.as_of is not None)
-        writer.writerow([*csv_header(suggest=suggest), "prediction_id", *last])
-        rows = zip(self.ids, answers.predictions, answers.ids, strict=True)
-        for row, (name, prediction, made) in enumerate(rows):
-            cells = csv_row(
-                replace(prediction, id=name), simulated=metadata.study.simulated, suggest=suggest
-            )
-            cells += [made, *last_cells(prediction, metadata), *date_cells(self.as_of, row)]
-            writer.writerow(cells)
-        return text.getvalue()
+        table = table_of(
+            replace(answers.predictions, id=self.ids),
+            self.job.saved.model.metadata,
+            self.as_of,
+            suggest=self.job.suggest,
+            prediction_ids=answers.ids,
+        )
+        return csv_header(table) + csv_rows(table)
 
 
 async def read_upload(
