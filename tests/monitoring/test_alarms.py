@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from reticent.metrics import martingales
-from reticent.monitoring.alarms import COMBINATION
+from reticent.metrics.ranks import RunningRanks
+from reticent.monitoring.drift import COMBINATION
 from reticent.schemas.monitoring import Alarm
 from tests.simulations.streams import (
     CHANGES,
@@ -40,35 +41,38 @@ def model():
     return train_on(MIXED, np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("count", [0, 1, 2, 33, 300])
-@pytest.mark.parametrize("distinct", [1, 2, 3, 16, 17, 10**6])
-def test_ranks_match_counting_one_by_one(random, count, distinct):
-    scores = (random.integers(distinct, size=count) - distinct // 2) / 7
+@pytest.mark.parametrize("count", [0, 1, 2, 33, 900])
+@pytest.mark.parametrize("distinct", [1, 2, 17, 128, 129, 10**6])
+@pytest.mark.parametrize("unit", [1, 7])
+def test_ranks_match_counting_one_by_one(random, count, distinct, unit):
+    scores = (random.integers(distinct, size=count) - distinct // 2) / unit
     tie_breaks = random.random(count)
     expected = [
-        (sum(scores[:n] < score) + tie_breaks[n] * sum(scores[: n + 1] == score)) / (n + 1)
+        ((scores[:n] < score).sum() + tie_breaks[n] * (scores[: n + 1] == score).sum()) / (n + 1)
         for n, score in enumerate(scores)
     ]
-    assert martingales.RunningRanks().p_values(scores, tie_breaks).tolist() == expected
+    assert RunningRanks().p_values(scores, tie_breaks).tolist() == expected
 
 
 @pytest.mark.slow
 def test_p_values_of_tied_scores_are_uniform_and_independent(random):
     orders = np.array(list(permutations([0.0, 0.0, 0.0, 1.0, 1.0, 5.0])) * 10)
-    p_values = np.array(
-        [martingales.RunningRanks().p_values(row, random.random(6)) for row in orders]
-    )
+    p_values = np.array([RunningRanks().p_values(row, random.random(6)) for row in orders])
     cells = np.histogram2d(p_values[:, 4], p_values[:, 5], bins=4, range=[(0, 1), (0, 1)])[0]
     assert cells == pytest.approx(len(orders) / 16, rel=0.15)
+
+
+def rank_bets(p_values):
+    return martingales.rank_bets(p_values[None], np.ones((1, len(p_values)), dtype=bool))
 
 
 def test_every_rank_bet_is_fair():
     # p = u ** 4 / 2 from each end, which removes the singularities there.
     grid = np.linspace(0.001, 1, 200_001)
     near = grid**4 / 2
-    payoffs = np.exp(martingales.rank_bets(near)) + np.exp(martingales.rank_bets(1 - near))
+    payoffs = np.exp(rank_bets(near)) + np.exp(rank_bets(1 - near))
     assert np.trapezoid(payoffs * 2 * grid**3, grid) == pytest.approx(1, abs=2e-4)
-    assert np.isfinite(martingales.rank_bets(np.array([0.0, 1.0]))).all()
+    assert np.isfinite(rank_bets(np.array([0.0, 1.0]))).all()
 
 
 @pytest.mark.parametrize("promised", [0.01, 0.5, 0.9, 0.999])
@@ -92,8 +96,39 @@ def test_capital_matches_following_every_stake(random, count):
         for n in range(1, count + 1)
     ]
     assert np.exp(martingales.RunningCapital().extend(np.log(payoffs))) == pytest.approx(expected)
-    from_start = np.exp(martingales.CapitalFromStart().extend(np.log(payoffs)))
-    assert from_start == pytest.approx(payoffs.cumprod(axis=1).mean(axis=0))
+
+
+@pytest.mark.parametrize("floor", [-0.5, 1.0, 6.0])
+@pytest.mark.parametrize("power", [1, 1.3, 4, 40])
+def test_the_capital_of_rank_bets_is_left_out_only_below_the_floor(random, floor, power):
+    p_values, played = random.random(6000), random.random(6000) < 0.95
+    for start in (500, 2000, 4100):
+        p_values[start : start + 60] **= power
+    p_values[5000] = 0.0
+    payoffs = np.where(played, rank_bets(p_values), 0.0)
+    expected = martingales.RunningCapital().extend(payoffs)
+    found = martingales.RankCapital().extend(p_values, played, floor)
+    known = np.isfinite(found)
+    assert found[known] == pytest.approx(expected[known], abs=1e-9)
+    assert (expected[~known] < floor).all()
+    assert floor < 6 or power > 1 or not known[:4900].all()
+
+
+def test_no_rank_bet_loses_more_than_its_ceiling_allows_for():
+    least = np.exp(rank_bets(np.linspace(0, 1, 1001)).min())
+    assert least ** -(martingales._STRIDE - 1) <= martingales._MOST_LOST
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.6])
+def test_the_capital_of_miss_bets_is_left_out_only_below_the_floor(random, share):
+    missed, capital = random.random(2000) < share, martingales.MissCapital(0.55)
+    payoffs = martingales.miss_bets(missed, np.array([0.55]))
+    expected = np.logaddexp.reduce(payoffs.cumsum(axis=1)) - np.log(len(payoffs))
+    found = np.concatenate([capital.extend(part, 2.0) for part in np.split(missed, 40)])
+    known = np.isfinite(found)
+    assert found[known] == pytest.approx(expected[known], abs=1e-9)
+    assert (expected[~known] < 2).all()
+    assert known[-1] == (share > 0.45)
 
 
 def test_even_bets_keep_a_capital_of_one():
@@ -101,7 +136,7 @@ def test_even_bets_keep_a_capital_of_one():
 
 
 def test_capital_does_not_change_when_more_arrive(random):
-    payoffs = martingales.rank_bets(random.random(500) ** 1.2)
+    payoffs = rank_bets(random.random(500) ** 1.2)
     whole = martingales.RunningCapital().extend(payoffs)
     for count in (1, 3, 4, 5, 257):
         assert np.array_equal(
@@ -298,5 +333,6 @@ def test_a_threshold_of_zero_promises_nothing_and_one_everything():
 
 
 def test_a_server_can_load_the_alarms_without_scipy():
-    code = "import sys, reticent.monitoring.alarms; print({'scipy', 'sklearn'} & set(sys.modules))"
+    heavy = {"pyarrow", "scipy", "sklearn"}
+    code = f"import sys, reticent.monitoring.report; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "set()\n"

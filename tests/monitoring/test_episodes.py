@@ -30,7 +30,7 @@ from reticent.records.maintenance.snapshot import open_snapshot, write_snapshot
 from reticent.records.monitoring import keep_report
 from reticent.schemas.monitoring import Cause
 from reticent.schemas.times import now
-from reticent.serving.background import monitoring as background
+from reticent.serving.background import trackers
 from tests.simulations import diagnoses
 from tests.support import (
     OPERATOR,
@@ -332,9 +332,12 @@ def test_late_outcomes_of_a_replaced_version_raise_an_alarm_with_nobody_looking(
 
 
 def test_the_helper_keeps_the_served_version_and_few_others(records, folder, monkeypatch):
-    monkeypatch.setattr(background, "_versions", defaultdict(dict))
-    monkeypatch.setattr(background, "_store", lambda _: records)
+    monkeypatch.setattr(trackers, "_versions", defaultdict(dict))
+    monkeypatch.setattr(trackers, "_store", lambda _: records)
     saved = load_model(folder)
     for version in "abcdefg":
-        background._monitor_version("", replace(saved, version=version), None, "a")
-    assert [version for version, _ in background._versions["clinic"]] == list("aefg")
+        trackers.monitor_version("", version, replace(saved, version=version), None, "a")
+    assert list(trackers._versions["clinic"]) == list("aefg")
+    assert trackers.revise("", {"a", "f"})
+    assert list(trackers._versions["clinic"]) == list("af")
+    assert not trackers.revise("", ())

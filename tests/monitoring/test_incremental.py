@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from reticent.metrics import martingales
-from reticent.monitoring import feed
-from reticent.monitoring.alarms import DriftMonitor
+from reticent.metrics.ranks import RunningRanks
+from reticent.monitoring import changes, feed
+from reticent.monitoring.drift import DriftMonitor
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.persistence.storage import load_model
 from reticent.records.audit.entries import Entry
 from reticent.records.audit.outcomes import Report, attach
 from reticent.records.db import ids
-from reticent.records.maintenance.removal import erase_patient
 from tests.simulations.streams import drift_alarm
-from tests.support import OPERATOR, features_of, newcomers, record
+from tests.support import features_of, newcomers, record
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def pieces(array, random, axis=0):
 def test_ranks_in_pieces_are_those_of_brute_force():
     random = np.random.default_rng(0)
     scores, ties = random.normal(size=400).round(1), random.random(400)
-    ranks = martingales.RunningRanks()
+    ranks = RunningRanks()
     found = [ranks.p_values(*part.T) for part in pieces(np.column_stack([scores, ties]), random)]
     expected = [
         ((scores[:n] < score).sum() + ties[n] * (scores[: n + 1] == score).sum()) / (n + 1)
@@ -39,12 +39,22 @@ def test_ranks_in_pieces_are_those_of_brute_force():
     assert np.concatenate(found).tolist() == expected
 
 
-@pytest.mark.parametrize("kind", [martingales.RunningCapital, martingales.CapitalFromStart])
-def test_capital_does_not_depend_on_the_pieces(kind):
+def test_capital_does_not_depend_on_the_pieces():
     random = np.random.default_rng(1)
-    payoffs, capital = random.normal(size=(3, 200)), kind()
+    payoffs, capital = random.normal(size=(3, 200)), martingales.RunningCapital()
     found = np.concatenate([capital.extend(part) for part in pieces(payoffs, random, axis=1)])
-    assert np.array_equal(found, kind().extend(payoffs))
+    assert np.array_equal(found, martingales.RunningCapital().extend(payoffs))
+
+
+def test_the_capital_of_rank_bets_does_not_depend_on_the_pieces():
+    def extend(capital, p_values):
+        return capital.extend(p_values, p_values < 0.98, 0.0).clip(min=0)
+
+    random = np.random.default_rng(1)
+    p_values, capital = random.random(2000) ** 1.2, martingales.RankCapital()
+    found = np.concatenate([extend(capital, part) for part in pieces(p_values, random)])
+    assert np.array_equal(found, extend(martingales.RankCapital(), p_values))
+    assert found.any()
 
 
 def test_the_drift_alarm_does_not_depend_on_the_pieces(saved):
@@ -61,31 +71,23 @@ def test_the_drift_alarm_does_not_depend_on_the_pieces(saved):
 
 @pytest.mark.parametrize("lateness", [0, 30])
 def test_each_report_reads_only_what_is_new_and_equals_a_fresh_one(
-    store, saved, monkeypatch, lateness
+    store, saved, monkeypatch, reading, lateness
 ):
-    monkeypatch.setattr(feed, "LATENESS", timedelta(seconds=lateness))
+    monkeypatch.setattr(changes, "LATENESS", timedelta(seconds=lateness))
     monkeypatch.setattr(feed, "_ROWS_PER_PAGE", 7)
     first = record(store, saved, newcomers(40, 1))
-    kept, given = VersionMonitor(store, saved), []
-    read = kept.feed.read
-
-    def counting():
-        for rows, new in read():
-            given.extend(rows)
-            yield rows, new
+    kept = VersionMonitor(store, saved)
 
     def rows_read():
-        given.clear()
-        assert kept.feed.is_intact()
-        assert kept.report() == monitor(store, saved)
-        return len(given)
+        report, rows = reading(kept.report)
+        assert report == monitor(store, saved)
+        return rows.records
 
-    monkeypatch.setattr(kept.feed, "read", counting)
-    assert [rows_read(), rows_read()] == [40, 0]
+    assert [rows_read(), rows_read()] == [40 + 40, 0]  # and each again for its outcome
     later = record(store, saved, newcomers(10, 1) + newcomers(20, 2), report=False)
     assert rows_read() == 30
-    changes = [(first[0], None), (first[1], "stable"), (later[0], "stable"), (later[15], "stable")]
-    attach(store, [Report(entry.id, outcome) for entry, outcome in changes], "test")
+    reports = [(first[0], None), (first[1], "stable"), (later[0], "stable"), (later[15], "stable")]
+    attach(store, [Report(entry.id, outcome) for entry, outcome in reports], "test")
     assert [rows_read(), rows_read()] == [4, 0]
     assert kept.report().outcomes.counted == 41
 
@@ -97,21 +99,6 @@ def test_a_commit_that_comes_late_is_counted(store, saved):
     assert kept.report().patients == 5
     store.insert("predictions", Entry._fields, [entry._replace(id=early, patient="late")])
     assert kept.report().patients == 6
-
-
-@pytest.mark.parametrize("lateness", [0, 30])
-def test_only_an_erasure_of_its_own_records_starts_a_report_afresh(
-    store, saved, models, monkeypatch, lateness
-):
-    monkeypatch.setattr(feed, "LATENESS", timedelta(seconds=lateness))
-    record(store, saved, newcomers(5, 1))
-    record(store, load_model(models / "paper"), newcomers(5, 2))
-    kept = VersionMonitor(store, saved)
-    kept.report()
-    erase_patient(store, "2-001", OPERATOR, models / "none")
-    assert kept.feed.is_intact()
-    erase_patient(store, "1-001", OPERATOR, models / "none")
-    assert not kept.feed.is_intact()
 
 
 def test_a_list_sorted_by_age_raises_no_alarm_by_its_order(store, saved):

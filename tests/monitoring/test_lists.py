@@ -5,6 +5,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from reticent.cohort.keys import are_among, keys_of_ids
 from reticent.monitoring.lists import ListFinder
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.persistence.storage import load_model
@@ -62,11 +63,39 @@ def test_a_list_in_another_unit_is_drift(store, saved):
 def test_only_rising_ids_of_known_patients_in_one_sitting_are_a_list(saved):
     def listed(ids, apart=timedelta(seconds=1)):
         start = now()
-        times = [start + n * apart for n in range(len(ids))]
-        return ListFinder(saved.model.metadata.fitted_on).listed(ids, times).sum()
+        times = np.array([start + n * apart for n in range(len(ids))], "datetime64[us]")
+        return ListFinder(saved.model.metadata.fitted_on).listed(np.array(ids), times).sum()
 
     ids = [patient["id"] for patient in COHORT]
     assert listed(ids) == listed(sorted(ids)) == 150
     assert listed(np.random.default_rng(0).permutation(ids).tolist()) == 0
-    assert listed([f"new-{name}" for name in ids]) == listed([None] * 160) == 0
+    assert listed([f"new-{name}" for name in ids]) == listed([""] * 160) == 0
     assert listed(ids, timedelta(0)) == listed(ids, timedelta(days=1)) == 0
+
+
+def listed_one_by_one(fitted_on, ids, minutes):
+    fitted, before = are_among(keys_of_ids(ids), fitted_on), ["", *ids]
+    sitting, began = 0, None
+    for n, minute in enumerate(minutes):
+        sitting = n if n and minute - minutes[n - 1] > 60 else sitting
+        steps = [(before[k], ids[k]) for k in range(max(n - 11, sitting), n + 1)]
+        rises = sum(a < b for a, b in steps), sum((len(a), a) < (len(b), b) for a, b in steps)
+        if max(rises) < 10 or not fitted[max(n - 11, 0) : n + 1].any():
+            began = None
+        elif began is None:
+            began = minute
+        yield began not in (None, minute)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_lists_are_found_as_one_patient_after_another_would_find_them(saved, seed):
+    random, fitted_on = np.random.default_rng(seed), saved.model.metadata.fitted_on
+    numbers = np.where(random.random(600) < 0.1, random.integers(1, 900, 600), np.arange(600) % 230)
+    ids = [str(number or "") for number in numbers]
+    share = (0.05, 0.3, 0.98)[seed % 3]
+    minutes = random.choice([0, 1, 61], 600, p=[1 - share, share - 0.01, 0.01]).cumsum()
+    times, finder = minutes.astype("datetime64[m]").astype("datetime64[us]"), ListFinder(fitted_on)
+    parts = np.split(np.arange(600), np.sort(random.integers(0, 600, 9)))
+    found = np.concatenate([finder.listed(np.array(ids)[part], times[part]) for part in parts])
+    assert found.tolist() == list(listed_one_by_one(fitted_on, ids, minutes))
+    assert found.any()

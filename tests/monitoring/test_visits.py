@@ -15,10 +15,13 @@ from reticent.monitoring.window import merge, recorded_rows, table_rows
 from reticent.persistence.storage import load_model
 from reticent.records.audit.entries import Batch, Subject, add_batches, make_entries
 from reticent.records.audit.outcomes import Report, attach
+from reticent.records.audit.withdrawals import withdraw
 from reticent.records.db.store import Store
+from reticent.records.db.tables import predictions
+from reticent.records.maintenance.removal import erase_patient, remove
 from reticent.training.parallel import Workers
 from tests.simulations.visits import STUDY, visit_records
-from tests.support import QUICK_FITS, codes, train, write_csv
+from tests.support import OPERATOR, QUICK_FITS, codes, train, write_csv
 
 START = datetime.fromisoformat("2010-01-01")
 
@@ -184,7 +187,7 @@ def test_a_patient_without_an_id_is_dated_by_their_own_contacts(store, yearly):
 def test_a_kept_report_learns_of_other_versions_visits_and_reads_only_those_patients(
     store, yearly, monkeypatch
 ):
-    monkeypatch.setattr("reticent.monitoring.feed.LATENESS", timedelta(0))
+    monkeypatch.setattr("reticent.monitoring.changes.LATENESS", timedelta(0))
     rows = yearly_visits(150, 2)
     later = [row for row in well(rows) if row["date"] != "2010-01-01"]
     report_endings(store, score(store, yearly, [r for r in well(rows) if r not in later]), rows)
@@ -199,6 +202,37 @@ def test_a_kept_report_learns_of_other_versions_visits_and_reads_only_those_pati
     score(store, yearly, [at("2010-06-01", diagnosed), at("2010-06-01", "new")])
     kept.report()
     assert asked == [diagnosed]
+
+
+def test_a_kept_report_loses_removed_visits_and_reads_only_those_patients(
+    store, yearly, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("reticent.monitoring.changes.LATENESS", timedelta(0))
+    rows, saved = yearly_visits(80, 2), with_visits(yearly, gap=None)
+    later = [row for row in well(rows) if row["date"] != "2010-01-01"]
+    report_endings(store, score(store, yearly, [r for r in well(rows) if r not in later]), rows)
+    visits = score(store, replace(yearly, version="0002-other"), later)
+    diagnosed = {row["id"] for row in rows if row["dx"] == "dementia"}
+    last = {entry.patient: entry for entry in visits if entry.patient in diagnosed}
+    erased, expired, withdrawn, *_ = last
+    kept, read = VersionMonitor(store, saved), Contacts._read
+    kept.report()
+    removals = {
+        erased: lambda: erase_patient(store, erased, OPERATOR, tmp_path / "none"),
+        expired: lambda: remove(
+            store, [predictions.c.id == last[expired].id], OPERATOR, "retention"
+        ),
+        withdrawn: lambda: withdraw(store, last[withdrawn].id, "In error", OPERATOR),
+    }
+    asked = []
+    monkeypatch.setattr(Contacts, "_read", lambda self, s: asked.extend(s) or read(self, s))
+    for patient, removal in removals.items():
+        removal()
+        asked.clear()
+        report, revision = kept.report(), kept._contacts.revision
+        assert (asked, revision) == ([patient], list(removals).index(patient) + 1)
+        assert report == monitor(store, saved)
+    assert erased not in (*kept._contacts._seen, *kept._contacts._patients.values())
 
 
 @pytest.mark.parametrize("which", [0, 1, 2])

@@ -46,13 +46,13 @@ def test_monitoring_is_as_if_it_had_never_been_made(store, saved, models):
     during = [tracker.report() for tracker in trackers]
     assert (during[0].alarms.drift.raised, during[1].patients) == (True, 80)
     withdraw(store, elsewhere.id, "Another model's", OPERATOR)
-    assert [tracker.feed.is_intact() for tracker in trackers] == [True, True]
+    assert [tracker.report() for tracker in trackers] == during
 
     for entry in wrong:
         withdraw(store, entry.id, "A wrong unit", OPERATOR)
-    assert [tracker.feed.is_intact() for tracker in trackers] == [False, False]
-    tracker = VersionMonitor(store, saved)
-    assert (tracker.report(), ShadowMonitor(store, saved, saved).report()) == before
+    assert tuple(tracker.report() for tracker in trackers) == before
+    assert (monitor(store, saved), ShadowMonitor(store, saved, saved).report()) == before
+    tracker = trackers[0]
     attach(store, [Report(wrong[0].id, "stable")], "test")
     assert tracker.report() == before[0]
     with store.reading() as connection:
@@ -61,7 +61,7 @@ def test_monitoring_is_as_if_it_had_never_been_made(store, saved, models):
     # Together they leave as many withdrawn as before.
     reinstate(store, wrong[0].id, OPERATOR)
     withdraw(store, kept.id, "The wrong patient", OPERATOR)
-    assert not tracker.feed.is_intact()
+    assert before[0] != tracker.report() == monitor(store, saved)
     reinstate(store, kept.id, OPERATOR)
     assert monitor(store, saved).patients == 41
 

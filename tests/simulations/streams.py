@@ -9,7 +9,8 @@ import numpy as np
 from reticent.arrays import Floats
 from reticent.cohort.assembly import cohort_from_table
 from reticent.model.trained import TrainedModel
-from reticent.monitoring.alarms import DriftMonitor, Promise, accuracy_alarm
+from reticent.monitoring.alarms import Promise, accuracy_alarm
+from reticent.monitoring.drift import DriftMonitor
 from reticent.schemas.features import Column, Feature
 from reticent.schemas.monitoring import Alarm
 from reticent.study.schema import Study

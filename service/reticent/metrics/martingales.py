@@ -5,7 +5,8 @@ The chance that the capital ever reaches c is then at most 1 / c (Ville's inequa
 kept as a natural logarithm, and its value after n observations depends on those n alone.
 """
 
-from functools import reduce
+import math
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -23,87 +24,35 @@ _SPREADS = np.array([-1.5, 1.5])[:, None]
 _TAIL_STAKE = 0.1
 _STEPS = ((0.05, 0.2), (0.15, 2.0))  # the width of an end, and the density bet on there
 _LEAST_P_VALUE = 1e-300  # a tie-break of exactly 0 would pay infinitely
+_RANK_BETS, _WINDOW = 12, 128
+_MOST_LOST = 6.4 ** (_STRIDE - 1)  # within a stride, since no rank bet pays less than 1 / 6.4
 
 _ODDS_RATIOS = np.array([1.3, 2.0, 3.0, 8.0])[:, None]
 _IMPOSSIBLE = 1e15  # the payoff for what the null rules out; finite, so that JSON can hold it
 
 
-def earlier_counts(scores: Floats) -> tuple[Ints, Ints]:
-    """Count, for each of n scores, the earlier ones that are smaller and that are equal.
-
-    The scores' dense ranks are split bit by bit from the top, as in a wavelet matrix. Ranks that
-    agree so far stand together in order of arrival, and one with a 1 in the next bit exceeds those
-    before it in its group with a 0. That is one pass per bit: O(n log n), and O(n) for a yes or no.
-    """
-    distinct, ranks = np.unique(scores, return_inverse=True)
-    ranks, places = ranks.astype(np.int32), np.arange(len(scores), dtype=np.int32)
-    arrivals, smaller, group_starts = places, np.zeros_like(places), np.zeros_like(places)
-    for bit in reversed(range(max(len(distinct) - 1, 0).bit_length())):
-        ones = (ranks & (1 << bit)) != 0
-        zeros = np.flatnonzero(~ones)
-        zeros_before = places - np.cumsum(ones, dtype=np.int32) + ones
-        zeros_before_group = zeros_before.take(group_starts)
-        smaller = smaller + ones * (zeros_before - zeros_before_group)
-        # All the zeros move to the front, which splits each group in two.
-        ones_start = len(zeros) + group_starts - zeros_before_group
-        group_starts = ones * ones_start + ~ones * zeros_before_group
-        order = np.concatenate([zeros, np.flatnonzero(ones)])
-        ranks, arrivals = ranks.take(order), arrivals.take(order)
-        smaller, group_starts = smaller.take(order), group_starts.take(order)
-    counts = np.empty((2, len(scores)), dtype=np.intp)
-    counts[:, arrivals] = smaller, places - group_starts
-    return counts[0], counts[1]
-
-
-class RunningRanks:
-    """Conformal p-values for a stream that comes in pieces, at a cost that follows each piece.
-
-    Earlier scores are kept in sorted runs, each at least twice as long as the next, so that a
-    score is searched for in, and merged into, a logarithmic number of them.
-    """
-
-    def __init__(self) -> None:
-        self._seen = 0
-        self._runs: list[tuple[Floats, Ints]] = []
-        """Distinct scores (m,), and how many scores (m + 1,) lie below each."""
-
-    def p_values(self, scores: Floats, tie_breaks: Floats) -> Floats:
-        """Rank each score among itself and all earlier ones, from 0 (lowest) to 1.
-
-        With exchangeable scores and uniform ``tie_breaks``, these are independent and uniform.
-        """
-        smaller, equal = earlier_counts(scores)
-        distinct, places, counts = np.unique(scores, return_inverse=True, return_counts=True)
-        for known, below in self._runs:
-            left, right = (below[known.searchsorted(distinct, side)] for side in ("left", "right"))
-            smaller, equal = smaller + left[places], equal + (right - left)[places]
-        ranks = np.arange(self._seen + 1, self._seen + len(scores) + 1)
-        self._seen += len(scores)
-        self._remember(distinct, counts)
-        return (smaller + tie_breaks * (equal + 1)) / ranks
-
-    def _remember(self, distinct: Floats, counts: Ints) -> None:
-        while self._runs and len(self._runs[-1][0]) <= 2 * len(distinct):
-            known, below = self._runs.pop()
-            distinct, places = np.unique(np.append(known, distinct), return_inverse=True)
-            counts = np.bincount(places, np.append(np.diff(below), counts)).astype(np.intp)
-        self._runs.append((distinct, np.append(0, counts.cumsum())))
-
-
-def rank_bets(p_values: Floats) -> Floats:
-    """Return the log payoffs (14, n) of bets against uniform p-values. Each integrates to 1.
+def rank_bets(p_values: Floats, played: Bools) -> Floats:
+    """Return the log payoffs (12, n) of bets against uniform p-values. Each integrates to 1.
 
     They bet on a shift down or up, large or small; on less or more spread; on a few extreme
     values at either end; and on either end emptying or filling, as when a category's share moves.
+    Both arguments are (r, n), and a payoff is that of the r observations together.
     """
+    count = played.sum(axis=0, dtype=np.uint8).astype(np.float64)
     ends = np.maximum([p_values, 1 - p_values], _LEAST_P_VALUE)
-    extremes = np.log(1 - _TAIL_STAKE + _TAIL_STAKE * ends**-0.75 / 4)
-    steps = [
-        np.where(ends < width, np.log(density), np.log((1 - density * width) / (1 - width)))
-        for width, density in _STEPS
+    roots = np.sqrt(ends)
+    extremes = 1 - _TAIL_STAKE + _TAIL_STAKE / 4 / (roots * np.sqrt(roots))
+    extremes[:, ~played] = 1.0
+    payoffs = [
+        _tilted(_sum_rows(p_values * played), count, _SHIFTS),
+        _tilted(_sum_rows(np.abs(2 * p_values - 1) * played), count, _SPREADS),
+        np.log(extremes.prod(axis=1)),
     ]
-    spreads = _tilted(np.abs(2 * p_values - 1), _SPREADS)
-    return np.concatenate([_tilted(p_values, _SHIFTS), spreads, extremes, *steps])
+    for width, density in _STEPS:
+        inside = ((ends < width) & played).sum(axis=1, dtype=np.uint8)
+        elsewhere = math.log((1 - density * width) / (1 - width))
+        payoffs.append(inside * (math.log(density) - elsewhere) + count * elsewhere)
+    return np.concatenate(payoffs)
 
 
 def miss_bets(missed: Bools, promised: Floats) -> Floats:
@@ -167,17 +116,106 @@ class RunningCapital:
         return _log_sum([*(totals[:, 1:] + staked.take(placed, axis=1)), np.log(reserves)[placed]])
 
 
-class CapitalFromStart:
-    """The capital from sharing 1 among k bets that all start at once, piece by piece."""
+class RankCapital:
+    """The ``RunningCapital`` of ``rank_bets``, worked out in full only where it can be high.
+
+    The stream is cut into windows at fixed places, so the pieces that it comes in change no bit.
+    Each window's end follows from its strides alone, and these also bound the capital inside it.
+    """
 
     def __init__(self) -> None:
-        self._total: Floats | float = 0.0
+        self._seen = 0
+        self._total, self._staked = np.zeros(_RANK_BETS), np.full(_RANK_BETS, -np.inf)
+        """These three are as in ``RunningCapital``, at the end of the last whole window."""
+        self._p_values, self._played = np.empty(0), np.empty(0, dtype=bool)
+        """Of the window that has begun."""
 
-    def extend(self, log_payoffs: Floats) -> Floats:
-        bets = len(log_payoffs)
-        totals = np.column_stack([np.broadcast_to(self._total, bets), log_payoffs]).cumsum(axis=1)
-        self._total = totals[:, -1].copy()
-        return _log_sum(list(totals[:, 1:] - np.log(bets)))
+    def extend(self, p_values: Floats, played: Bools, floor: float) -> Floats:
+        """Return the log capital (n,), or minus infinity where it is surely below ``floor``."""
+        old, count = len(self._p_values), len(self._p_values) + len(p_values)
+        whole, padding = count // _WINDOW, np.zeros(-count % _WINDOW, dtype=bool)
+        p_values = np.concatenate([self._p_values, p_values, padding + 0.5]).reshape(-1, _WINDOW)
+        played = np.concatenate([self._played, played, padding]).reshape(-1, _WINDOW)
+        reserves, stakes = _stakes(self._seen, len(p_values))
+        gained, added, ceilings = _by_strides(p_values, played, stakes)
+        totals = np.column_stack([self._total, gained]).cumsum(axis=1)
+        staked = np.column_stack([self._staked, added - totals[:, :-1]])
+        staked = np.logaddexp.accumulate(staked, axis=1)
+        worth, path = (totals + staked)[:, :-1], np.full(p_values.shape, -np.inf)
+        with np.errstate(over="ignore"):
+            most = (ceilings[0] + np.exp(worth + ceilings[1])).sum(axis=0)
+            high = _MOST_LOST * most + reserves[:, 0] >= math.exp(floor)
+        if high.any():
+            parts = p_values[high], played[high], stakes[high], reserves[high]
+            path[high] = _in_full(worth[:, high], *parts)
+        begun = slice(whole * _WINDOW, count)
+        self._p_values, self._played = p_values.ravel()[begun].copy(), played.ravel()[begun].copy()
+        self._total, self._staked = totals[:, whole].copy(), staked[:, whole].copy()
+        self._seen += whole * _WINDOW
+        return path.ravel()[old:count]
+
+
+def _by_strides(
+    p_values: Floats, played: Bools, stakes: Floats
+) -> tuple[Floats, Floats, tuple[Floats, Floats]]:
+    """Return, by bet and window, its log payoff, and the log of its stakes as worth at its start.
+
+    Then two ceilings at the ends of its strides: on what those stakes are worth, and on the log
+    payoff so far. A window is too short for its losses to overflow. Gains may, and bound nothing.
+    """
+    windows, strides = stakes.shape
+    shape = windows, strides, _STRIDE
+    p_values = p_values.reshape(shape).T.reshape(_STRIDE, -1)
+    played = played.reshape(shape).T.reshape(_STRIDE, -1)
+    payoffs = rank_bets(p_values, played).reshape(_RANK_BETS, strides, windows)
+    total, staked, most, peak = np.zeros((4, _RANK_BETS, windows))
+    shrunk = np.ones_like(total)
+    with np.errstate(over="ignore", divide="ignore"):
+        for stride in range(strides):
+            staked += shrunk * stakes[:, stride]
+            total += payoffs[:, stride]
+            shrunk = np.exp(-total)
+            np.maximum(most, staked / shrunk, out=most)
+            np.maximum(peak, total, out=peak)
+    return total, np.log(staked), (most, peak)
+
+
+@lru_cache(maxsize=4)
+def _stakes(seen: int, windows: int) -> tuple[Floats, Floats]:
+    """Return, by window and stride, the reserve after its stake, and each rank bet's part of it."""
+    reserves = reserve(np.arange(seen, seen + windows * _WINDOW + 1, _STRIDE))
+    shape = windows, _WINDOW // _STRIDE
+    return reserves[1:].reshape(shape), (-np.diff(reserves) / _RANK_BETS).reshape(shape)
+
+
+def _in_full(
+    worth: Floats, p_values: Floats, played: Bools, stakes: Floats, reserves: Floats
+) -> Floats:
+    """Return the log capital throughout w windows, from each bet's log ``worth`` (12, w) before."""
+    payoffs = rank_bets(p_values.reshape(1, -1), played.reshape(1, -1))
+    totals = payoffs.reshape(_RANK_BETS, *p_values.shape).cumsum(axis=2)
+    before = np.dstack([np.zeros_like(worth), totals[:, :, _STRIDE - 1 : -1 : _STRIDE]])
+    staked = np.logaddexp(worth[:, :, None], np.log((stakes * np.exp(-before)).cumsum(axis=2)))
+    unstaked = np.log(reserves).repeat(_STRIDE, axis=1)
+    return _log_sum([*(totals + staked.repeat(_STRIDE, axis=2)), unstaked])
+
+
+class MissCapital:
+    """The capital from sharing 1 among the ``miss_bets`` on one promise, all placed at once."""
+
+    def __init__(self, promised: float) -> None:
+        payoffs = miss_bets(np.array([False, True]), np.array([promised]))
+        self._loss, self._gain = payoffs[:, :1], payoffs[:, 1:]
+        self._hits = self._misses = 0
+
+    def extend(self, missed: Bools, floor: float) -> Floats:
+        """Return the log capital (n,), or minus infinity if all of it is surely below ``floor``."""
+        hits, misses, count = self._hits, self._misses, int(np.count_nonzero(missed))
+        self._hits, self._misses = hits + len(missed) - count, misses + count
+        if (hits * self._loss + self._misses * self._gain).max() < floor:
+            return np.full(len(missed), -np.inf)
+        totals = (hits + (~missed).cumsum()) * self._loss + (misses + missed.cumsum()) * self._gain
+        return _log_sum(list(totals - np.log(len(totals))))
 
 
 def held(path: Floats, played: Bools, before: float = 0.0) -> Floats:
@@ -192,6 +230,11 @@ def _log_sum(logs: list[Floats]) -> Floats:
     return np.asarray(top + np.log(sum(terms)))
 
 
-def _tilted(uniform: Floats, slopes: Floats) -> Floats:
-    """Return the log of densities on 0 to 1 that are proportional to exp(slope * u)."""
-    return np.asarray(slopes * uniform + np.log(slopes / np.expm1(slopes)))
+def _sum_rows(rows: Floats) -> Floats:
+    """In one order whatever their length, which numpy's ``sum`` does not promise."""
+    return np.asarray(reduce(np.add, rows))
+
+
+def _tilted(total: Floats, count: Floats, slopes: Floats) -> Floats:
+    """Return the log density of ``count`` values from 0 to 1, proportional to exp(slope * each)."""
+    return np.asarray(slopes * total + count * np.log(slopes / np.expm1(slopes)))

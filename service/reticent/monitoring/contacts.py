@@ -7,14 +7,15 @@ from datetime import date, datetime, time, timedelta
 
 import numpy as np
 import orjson
-from sqlalchemy import or_, select
+from sqlalchemy import func, or_, select
 
 from reticent.arrays import Floats
 from reticent.metrics.survival import EVENT, FollowUp
-from reticent.monitoring import feed
+from reticent.monitoring import changes
+from reticent.monitoring.columns import as_ids, as_texts, in_steps
 from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
-from reticent.records.db.tables import is_real, outcomes, predictions, subject
+from reticent.records.db.tables import is_real, outcomes, predictions, subject, withdrawals
 from reticent.schemas.times import now
 from reticent.study.schema import Study
 from reticent.tables.dates import as_years
@@ -33,7 +34,7 @@ def latest_day(moment: datetime) -> date:
 class Contacts:
     """A patient's predictions by any version of one model, and their reported last contacts.
 
-    It reads a patient when first asked, and again only when they have a new record or outcome.
+    It reads a patient when first asked, and again only when their records or outcomes change.
     """
 
     def __init__(self, store: Store, model: str) -> None:
@@ -41,9 +42,11 @@ class Contacts:
         # As an expression, the model cannot tempt SQLite away from a narrower index.
         self._of_model = (_P.model + "" == model) & is_real
         self._seen: dict[str, set[datetime]] = {}
-        self._since = now() - feed.LATENESS
+        self._patients: dict[str, str] = {}
+        """Of the predictions that were read, by their ids."""
+        self._since = now() - changes.LATENESS
         with store.reading() as connection:
-            self._changes = feed.count_changes(connection, model)
+            self._changes = changes.count_changes(connection, model)
         self.revision = 0
         """Grows when ``update`` finds that an earlier answer may be out of date."""
 
@@ -64,18 +67,38 @@ class Contacts:
         return replace(reported, previous=previous.round(9))
 
     def update(self) -> None:
-        since, self._since = self._since, now() - feed.LATENESS
+        since, self._since = self._since, now() - changes.LATENESS
         if not self._seen:
             return
         predicted = select(subject).where(_P.id >= first_id_at(since), self._of_model)
         reported = select(subject).join(outcomes).where(_O.time >= since, self._of_model)
         with self._store.reading() as connection:
-            before, self._changes = self._changes, feed.count_changes(connection, self._model)
+            before, self._changes = self._changes, changes.count_changes(connection, self._model)
             touched = {*connection.scalars(predicted), *connection.scalars(reported)}
-        found = self._read(touched & self._seen.keys() if before == self._changes else self._seen)
+            if before != self._changes:
+                named = changes.of_withdrawn(subject, _P.model + "" == self._model)
+                touched.update(connection.scalars(select(named).select_from(withdrawals)))
+        if before.restored != self._changes.restored:
+            touched.update(self._seen)
+        if before.removed != self._changes.removed:
+            touched.update(self._patients.pop(name) for name in self._removed())
+        found = self._read(touched & self._seen.keys())
         if any(self._seen[name] != moments for name, moments in found.items()):
             self._seen |= found
             self.revision += 1
+        if before.removed != self._changes.removed:
+            self._seen = {name: self._seen[name] for name in self._patients.values()}
+
+    def _removed(self) -> list[str]:
+        """Return the predictions that were read and are gone. Most need only be counted."""
+        gone: list[str] = []
+        for some in map(as_texts, in_steps(np.sort(as_ids(list(self._patients))))):
+            with self._store.reading() as connection:
+                if connection.scalar(select(func.count()).where(_P.id.in_(some))) != len(some):
+                    gone += set(some) - set(
+                        connection.scalars(select(_P.id).where(_P.id.in_(some)))
+                    )
+        return gone
 
     def _read(self, subjects: Collection[str]) -> dict[str, set[datetime]]:
         seen: dict[str, set[datetime]] = {name: set() for name in subjects}
@@ -92,6 +115,7 @@ class Contacts:
             for name, prediction, as_of, context, outcome, day, _ in rows:
                 if name not in seen:  # one patient's id may be that of another's prediction
                     continue
+                self._patients[prediction] = name
                 seen[name].update(_seen_for(as_of, context, is_charted=name in charted))
                 # A contact stands unless a later report withdraws it, or goes back before it.
                 standing = contacts[name, prediction]

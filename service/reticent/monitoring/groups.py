@@ -36,12 +36,10 @@ class GroupCounts:
 
     def __init__(self, model: TrainedModel) -> None:
         self._model, self._groupings = model, groupings_of(model)
-        self._labels = {name: label for label, name in enumerate(model.metadata.classes)}
-        answers = len(self._labels) + 1  # the last is none
+        answers = len(model.metadata.classes) + 1  # the last is none
         self._counts = [np.zeros((len(each.names), answers), np.intp) for each in self._groupings]
 
-    def add(self, values: Floats, answers: Sequence[str | None]) -> None:
-        labels = np.array([self._labels.get(answer or "", -1) for answer in answers], np.intp)
+    def add(self, values: Floats, labels: Ints) -> None:
         for counts, groups in zip(self._counts, memberships(self._model, values).T, strict=True):
             placed = groups != NO_GROUP
             np.add.at(counts, (groups[placed], labels[placed]), 1)

@@ -9,18 +9,16 @@ from pathlib import Path
 
 from sqlalchemy import Connection, func, select, true
 
-from reticent.monitoring.feed import LATENESS
+from reticent.monitoring.changes import LATENESS, count_removed, count_restored
 from reticent.persistence.storage import SavedModel
 from reticent.persistence.versions import versions
 from reticent.records.alarms import episodes_of
 from reticent.records.db.ids import first_id_at
 from reticent.records.db.store import Store
 from reticent.records.db.tables import (
-    accesses,
     is_real,
     outcomes,
     predictions,
-    removals,
     reports,
     withdrawals,
 )
@@ -35,12 +33,8 @@ def begin_report(store: Store, saved: SavedModel) -> Basis:
     began = now()
     with store.reading() as connection:
         episodes = episodes_of(connection, saved.name, saved.version)
-        return Basis(began, _restored(connection), _next_due(connection, saved, began), episodes)
-
-
-def _restored(connection: Connection) -> int:
-    restores = select(func.sum(accesses.c.count)).where(accesses.c.action == "restore")
-    return connection.scalar(restores) or 0
+        due = _next_due(connection, saved, began)
+        return Basis(began, count_restored(connection), due, episodes)
 
 
 def _next_due(connection: Connection, saved: SavedModel, moment: datetime) -> datetime | None:
@@ -80,8 +74,8 @@ class EarlierVersions:
         with self._store.reading() as connection:
             stored = {row.version: row for row in connection.execute(stamps)}
             since = {v: self.current_at(v, r.time) for v, r in stored.items()}
-            restored, changed = _restored(connection), self._changed(connection, since.values())
-            removed = connection.scalar(select(func.sum(removals.c.predictions))) or 0
+            restored, removed = count_restored(connection), count_removed(connection)
+            changed = self._changed(connection, since.values())
         for version in reversed(others):
             last = self._last_id(version)
             if (row := stored.get(version)) is None:

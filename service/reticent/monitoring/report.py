@@ -1,19 +1,15 @@
 """How one version of a model is doing in service. See docs/guides/monitoring.md."""
 
 import time
-import zlib
-from array import array
-from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import date
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import select
 
-from reticent.arrays import Bools, take
-from reticent.model.decision import REASONS
+from reticent.arrays import take
 from reticent.monitoring.accuracy import (
     accuracy,
     by_period,
@@ -24,15 +20,17 @@ from reticent.monitoring.accuracy import (
     shortfalls,
     usual_figures,
 )
-from reticent.monitoring.alarms import DriftMonitor
+from reticent.monitoring.answers import read_records
 from reticent.monitoring.charts import chart_outcomes, export_notices
+from reticent.monitoring.columns import read_values
 from reticent.monitoring.contacts import Contacts
-from reticent.monitoring.feed import RecordFeed, Rows
+from reticent.monitoring.feed import RecordFeed
 from reticent.monitoring.groupings import unrecorded_subgroups
-from reticent.monitoring.groups import GroupCounts, GroupOutcomes, group_outcomes
-from reticent.monitoring.lists import ListFinder
+from reticent.monitoring.groups import GroupOutcomes, group_outcomes
+from reticent.monitoring.pages import Page, PageReader
 from reticent.monitoring.promises import shortfall
-from reticent.monitoring.reported import UNNAMED, OutcomeTable, due_times, stored_values
+from reticent.monitoring.reported import OutcomeTable
+from reticent.monitoring.tally import Tally
 from reticent.monitoring.window import unreported
 from reticent.persistence.sealing import missing_secrets
 from reticent.persistence.storage import SavedModel
@@ -43,7 +41,6 @@ from reticent.schemas.monitoring import (
     Accuracy,
     Alarm,
     Alarms,
-    DayVolume,
     Monitoring,
     OutcomeCounts,
     PeriodGroup,
@@ -103,45 +100,34 @@ class VersionMonitor:
     """
 
     def __init__(self, store: Store, saved: SavedModel, horizon: float | None = None) -> None:
-        self._default, self._horizon = saved.model.metadata.study.years_ahead, horizon
-        saved = saved.at(horizon)
-        self._store, self._saved = store, saved
-        self.feed = RecordFeed(store, saved.name, saved.version)
-        self._drift, self._outcomes = DriftMonitor(saved.model), OutcomeTable(saved)
-        self._contacts, self._groups = Contacts(store, saved.name), GroupCounts(saved.model)
-        self._lists = ListFinder(saved.model.metadata.fitted_on)
-        self._numbers: dict[str, int] = {}
-        self._due = array("d")
-        """By patient's number: when the first of their predictions falls due."""
-        self._kinds: Counter[str] = Counter()
-        self._days: Counter[tuple[date, bool]] = Counter()
-        self._total = self._unnamed = 0
+        self._store, self._saved, self._horizon = store, saved.at(horizon), horizon
+        self._feed = RecordFeed(PageReader(store, saved, horizon))
+        self._tally = Tally(self._saved.model, drift=not horizon)
+        self._outcomes, self._contacts = OutcomeTable(self._saved), Contacts(store, saved.name)
         self._verdicts: dict[tuple[int, int, int], _Verdict] = {}
 
+    def revise(self) -> None:
+        """Forget what has been removed or withdrawn. The next report tallies the rest again."""
+        if (lost := self._feed.revise()) is not None:
+            self._tally = Tally(self._saved.model, drift=not self._horizon)
+            self._outcomes.known.drop(lost)
+        self._contacts.update()
+
     def report(self) -> Monitoring:
-        changed: list[Any] = []
-        for rows, new in self.feed.read():
-            if self._horizon:
-                rows = [row for row in rows if (row.horizon or self._default) == self._horizon]
-            if new:
-                self._take(rows)
-            else:
-                changed += rows
-        self._outcomes.change(changed, self._numbered(changed))
+        self.revise()
+        self._tally.extend(_one_ahead(self._read()))
         saved, metadata, moment = self._saved, self._saved.model.metadata, time.time()
-        verdict, patients = self._verdict(moment), len(self._due)
-        due = np.array(self._due) <= moment
-        expected, days = int(due.sum()), self._days
-        early = self._early(due, moment)
-        missing = expected - verdict.counted
+        tally, verdict = self._tally, self._verdict(moment)
+        patients, expected = len(tally.roster.due), int((tally.roster.due <= moment).sum())
+        missing, early = expected - verdict.counted, self._early(moment)
         other = None if verdict.counted else self._version_with_outcomes()
-        answered = {label: self._kinds[f"class {label}"] for label in metadata.classes}
+        answered = tally.answered
         unrecorded = unrecorded_subgroups(saved.model)
         has_events = bool(metadata.study.fhir and metadata.study.fhir.events)
         charts = chart_outcomes(self._store, saved.name, expected=has_events and patients > 0)
         warnings = (
             *export_notices(charts),
-            model_notices.predictions_without_id(self._unnamed) if self._unnamed else None,
+            model_notices.predictions_without_id(tally.unnamed) if tally.unnamed else None,
             unreported(missing, expected),
             model_notices.fitted_patients(verdict.fitted) if verdict.fitted else None,
             operations.overlap_unchecked(missing_secrets(metadata)) if metadata.unopened else None,
@@ -153,18 +139,18 @@ class VersionMonitor:
         return Monitoring(
             model=saved.name,
             version=saved.version,
-            predictions=self._total,
+            predictions=tally.predictions,
             patients=patients,
             answered=answered,
             share_answered=sum(answered.values()) / patients if patients else None,
-            unanswered={reason: self._kinds[reason] for reason in REASONS if reason},
+            unanswered=tally.unanswered,
             outcomes=OutcomeCounts(
                 verdict.counted, patients - expected, missing, verdict.censored, early
             ),
             outcomes_in=other,
             accuracy=verdict.accuracy,
             alarms=Alarms(
-                self._drift.alarm,
+                tally.drift.alarm,
                 verdict.alarm,
                 shortfalls(
                     saved.model, verdict.accuracy, verdict.zones, weighted=bool(verdict.censored)
@@ -180,51 +166,34 @@ class VersionMonitor:
             sensitivity=promised_sensitivity(metadata),
             class_calibration={} if positive else verdict.calibration,
             class_periods={} if positive else verdict.periods,
-            groups=list(self._groups.report(verdict.groups, verdict.alarm.groups)),
+            groups=list(tally.groups.report(verdict.groups, verdict.alarm.groups)),
             charts=charts,
-            volume=[
-                DayVolume(day, days[day, True] + days[day, False], days[day, True])
-                for day in sorted({day for day, _ in days})
-            ],
+            volume=tally.volume,
         )
 
-    def _early(self, due: Bools, moment: float) -> int:
-        """Count the patients who are not yet ``due``, and have an outcome all the same."""
-        patients, times = self._outcomes.reported()
-        named = np.zeros(len(due), dtype=bool)
-        named[patients[patients != UNNAMED]] = True
-        return int((named & ~due).sum() + ((patients == UNNAMED) & (times > moment)).sum())
+    def _read(self) -> Iterator[Page]:
+        for page in self._feed.read():
+            yield page
+            self._read_outcomes()
+        self._read_outcomes()
 
-    def _take(self, rows: Rows) -> None:
-        model, firsts = self._saved.model, []
-        for row, due in zip(rows, due_times(model, rows).tolist(), strict=True):
-            if (number := self._numbers.get(row.patient)) is not None:
-                self._due[number] = min(self._due[number], due)
-                continue
-            if row.patient is None:
-                self._unnamed += 1
-            else:
-                self._numbers[row.patient] = len(self._due)
-            self._due.append(due)
-            firsts.append(row)
-        self._total += len(rows)
-        self._days.update((row.time.date(), row.reason is None) for row in rows)
-        self._kinds.update(row.reason or f"class {row.predicted_class}" for row in firsts)
-        listed = self._lists.listed([row.patient for row in firsts], [row.time for row in firsts])
-        firsts = list(_unsorted(firsts))
-        values = stored_values(model, firsts)
-        if not self._horizon:
-            self._drift.observe(values, listed)
-        self._groups.add(values, [None if row.reason else row.predicted_class for row in firsts])
-        self._outcomes.add(rows, self._numbered(rows))
+    def _read_outcomes(self) -> None:
+        ids = self._feed.take_reported()
+        self._outcomes.known.drop(ids)
+        for alike in read_records(self._store, ids):
+            features = "\n".join(alike.records.texts["features"])
+            self._outcomes.add(alike, read_values(self._saved.model, features))
 
-    def _numbered(self, rows: Rows) -> list[int]:
-        return [self._numbers.get(row.patient, UNNAMED) for row in rows]
+    def _early(self, moment: float) -> int:
+        """Count the patients who are not yet due, and have an outcome all the same."""
+        known = self._outcomes.known.rows
+        keys = np.unique(known.keys[known.due > moment])
+        return int((self._tally.roster.due_of(keys) > moment).sum())
 
     def _verdict(self, moment: float) -> _Verdict:
         """Weights for censoring depend on every outcome, so any change judges them all again."""
-        self._contacts.update()
-        state = self._outcomes.revision, self._contacts.revision, self._outcomes.count_due(moment)
+        known = self._outcomes.known
+        state = known.revision, self._contacts.revision, int((known.rows.due <= moment).sum())
         if state not in self._verdicts:
             model, counted = self._saved.model, self._outcomes.counted(moment, self._contacts)
             judged, warnings = judge(model, counted)
@@ -257,13 +226,10 @@ class VersionMonitor:
         return found
 
 
-def _unsorted(rows: Rows) -> Rows:
-    """Shuffle each request's patients. They came at once, so their order says nothing of time."""
-    shuffled = []
-    for _, together in groupby(rows, lambda row: row.time):
-        group = list(together)
-        if len(group) > 1:
-            random = np.random.default_rng(zlib.crc32((group[0].patient or group[0].id).encode()))
-            group = [group[place] for place in random.permutation(len(group))]
-        shuffled += group
-    return shuffled
+def _one_ahead(pages: Iterator[Page]) -> Iterator[Page]:
+    """Read the next page while this one is tallied. Both mostly run outside Python's lock."""
+    with ThreadPoolExecutor(1, "monitoring") as reader:
+        coming = reader.submit(next, pages, None)
+        while page := coming.result():
+            coming = reader.submit(next, pages, None)
+            yield page

@@ -20,10 +20,9 @@ from reticent.metrics.survival import FollowUp
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.assessments import Assessment, choose_assessments
 from reticent.monitoring.contacts import Contacts
-from reticent.monitoring.reported import stored_histories
+from reticent.monitoring.reported import endings_of
 from reticent.outcomes import Outcome, reported_outcome
 from reticent.persistence.storage import SavedModel
-from reticent.records.audit.outcomes import endings_of
 from reticent.records.db.store import Store
 from reticent.schemas.notices import Notice
 from reticent.schemas.times import now, zoned
@@ -183,7 +182,9 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
         tell(model_notices.records_left_out(misfits))
     subjects = [row.subject for row in rows]
     assessed = np.array([as_years(row.as_of.date()) for row in rows])
-    reported = endings_of(rows, outcome)
+    said = np.array([row.outcome for row in rows], dtype=str)
+    dates = np.array([row.ending_date for row in rows], dtype="datetime64[D]")
+    reported = endings_of(outcome, said, dates, assessed)
     reported = Contacts(store, saved.name).with_previous(study, reported, subjects, assessed)
     horizons = np.array([row.horizon or outcome.horizon for row in rows])
     follow_up = outcome.complete(reported, horizons)
@@ -191,7 +192,11 @@ def recorded_rows(saved: SavedModel, study: Study, store: Store, tell: Tell) -> 
         tell(warning)
     matrix = np.reshape(values, (len(rows), len(model.metadata.columns)))
     times = np.array([zoned(row.as_of).timestamp() for row in rows])
-    histories = stored_histories(model, rows, matrix) if study.takes_every_visit else None
+    histories = None
+    if study.takes_every_visit:
+        visits = [orjson.loads(row.history or "null") for row in rows]
+        contexts = [orjson.loads(row.context or "null") for row in rows]
+        histories = model.inputs.histories_from_records(matrix, visits, contexts)
     recorded = Rows(matrix, follow_up, keys_of_ids(subjects), times, histories)
     # A code can be sent the wrong way round, and a word hardly.
     if all(fold_value(label).isdigit() for label in outcome.classes):

@@ -13,6 +13,7 @@ from reticent.records import Caller
 from reticent.records.access.credentials import forget_expired
 from reticent.records.access.retention import prune_accesses
 from reticent.records.maintenance.removal import finish_erasures, prune
+from reticent.serving.background.sharing import POLL_SECONDS
 from reticent.serving.service import Service
 from reticent.study.durations import seconds_in
 
@@ -29,7 +30,10 @@ def _jobs(service: Service) -> list[tuple[_Job, float]]:
         (partial(run_sync, service.registry.reload), 1),
         (service.refusals.flush, 5),
         (partial(asyncio.to_thread, finish_erasures, store), 5),
+        (service.shared.serve_others, POLL_SECONDS),
         (service.shadows.update, 10),
+        (service.shadows.revise, 10),
+        (service.monitoring.revise, 10),
         (service.monitoring.update, 60),
         (partial(asyncio.to_thread, forget_expired, store), _HOUR),
     ]

@@ -20,6 +20,7 @@ from reticent.schemas.requests import FieldProblem, Patient, PredictRequest
 from reticent.serving.background.health import RecordsHealth
 from reticent.serving.background.monitoring import MonitoringCache, Shadows
 from reticent.serving.background.refusals import RefusalLog
+from reticent.serving.background.sharing import SharedWork
 from reticent.serving.concurrency import Abandoned
 from reticent.serving.errors import (
     ApiError,
@@ -51,10 +52,11 @@ class Service:
         self.registry = ModelRegistry(settings.models)
         self.store = Store(settings.records, patience=_PATIENCE_SECONDS)
         self.health, self.refusals = RecordsHealth(self.store), RefusalLog(self.store)
-        self.shadows = Shadows(settings.records, self.registry)
+        self.shared = SharedWork(self.store)
+        self.shadows = Shadows(settings.records, self.registry, self.shared)
         self.capacity = Capacity(settings.max_requests, 3 * settings.max_body_bytes)
         self.metrics = Metrics()
-        self.monitoring = MonitoringCache(self.store, settings.records, self.registry)
+        self.monitoring = MonitoringCache(self.store, settings.records, self.registry, self.shared)
         self.readers = Readers(settings)
         self._audit_writer = AuditWriter(self.store)
         self._batcher = MicroBatcher(self._audit_writer)
@@ -62,7 +64,7 @@ class Service:
 
     def close(self) -> None:
         helpers = self._refits, self.readers, self.monitoring.process, self.shadows.process
-        for part in (*helpers, self.health, self._audit_writer, self.store):
+        for part in (*helpers, self.shared, self.health, self._audit_writer, self.store):
             part.close()
 
     def find(self, caller: Caller, name: str | None, version: str | None) -> SavedModel:

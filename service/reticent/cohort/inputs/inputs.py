@@ -67,15 +67,15 @@ class Inputs:
                         fields[column.name] = column.spelt(position)
         return patients
 
-    def from_records(self, patients: Sequence[Fields]) -> Floats:
-        """Undo ``to_records``. To check the values again would be six times slower."""
-        values = np.empty((len(patients), len(self.columns)))
-        for position, column in enumerate(self.columns):
-            cells = [patient[column.name] for patient in patients]
+    def from_records(self, cells: Sequence[Floats | list[str | None]]) -> Floats:
+        """Undo ``to_records``, from each input's numbers or texts. Nothing is checked again."""
+        values = np.empty((len(cells[0]), len(self.columns)))
+        for position, (column, own) in enumerate(zip(self.columns, cells, strict=True)):
             if column.categories:
-                positions = {text: column.category(text) for text in set(cells) - {None}}
-                cells = list(map(positions.get, cells))
-            values[:, position] = np.array(cells, dtype=np.float64)
+                codes = {text: column.category(text) for text in set(own) if text is not None}
+                values[:, position] = np.array(list(map(codes.get, own)), dtype=np.float64)
+            else:
+                values[:, position] = own
         return values
 
     def read_histories(

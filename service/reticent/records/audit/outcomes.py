@@ -1,17 +1,11 @@
 """Attaching what people say really happened. Every report that changes something is kept."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
-import numpy as np
 from sqlalchemy import Connection
 
-from reticent.metrics.survival import CENSORED, FollowUp
-from reticent.outcomes import Outcome
 from reticent.records.audit.cases import (
     Whose,
     add_reports,
@@ -27,7 +21,6 @@ from reticent.records.audit.cases import (
 from reticent.records.audit.meanings import Meanings
 from reticent.records.audit.precedence import (
     CONTACT,
-    ENDINGS,
     NOTHING,
     Case,
     Said,
@@ -43,7 +36,6 @@ from reticent.records.db.ids import new_ids
 from reticent.records.db.store import Store
 from reticent.schemas.requests import Status
 from reticent.schemas.times import now
-from reticent.tables.dates import as_years
 
 _KEPT = ("recorded", "corrected")
 
@@ -238,16 +230,3 @@ def _status(
     if standing is None or (endings and follows(report.said, standing.said)):
         return "recorded"
     return "corrected"
-
-
-def endings_of(rows: Sequence[Any], outcome: Outcome) -> FollowUp:
-    """Read rows that have an outcome and an ``ending_date``. An undated one has NaN for years."""
-    ending_of = cache(lambda text: outcome.label_of(text) or CENSORED)  # a class's position
-    years = [
-        max(as_years(row.ending_date) - as_years(row.as_of.date()), 0.0)
-        if row.ending_date
-        else math.nan
-        for row in rows
-    ]
-    endings = [ENDINGS[row.outcome] if row.ending_date else ending_of(row.outcome) for row in rows]
-    return FollowUp(np.round(years, 9), np.array(endings, dtype=np.intp))

@@ -1,28 +1,31 @@
 """Monitoring and shadow versions inside a server, where they must not crowd out predictions."""
 
 import asyncio
+import json
 import logging
 import math
 import time
-from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache, partial
-from pathlib import Path
 from typing import TypeVar
+
+from pydantic import TypeAdapter
 
 from reticent.errors import ModelError, ReticentError, StoreError
 from reticent.monitoring.outdated import EarlierVersions, begin_report
-from reticent.monitoring.report import VersionMonitor, monitor, one_of_several, with_alarms_of
-from reticent.monitoring.shadow import ShadowMonitor
+from reticent.monitoring.report import monitor, one_of_several, with_alarms_of
 from reticent.persistence.shadow import find_shadow
-from reticent.persistence.storage import SavedModel, load_model
+from reticent.persistence.storage import SavedModel
 from reticent.records.alarms import changes_alarms, versions_with_open_alarms
 from reticent.records.audit.lookup import Selection, has_more_than
 from reticent.records.db.store import Store
 from reticent.records.monitoring import KeptReport, keep_report, kept_report, kept_reports
 from reticent.schemas.monitoring import Monitoring, ShadowComparison
+from reticent.serving.background import trackers
+from reticent.serving.background.sharing import SharedWork, Task
 from reticent.serving.concurrency import HelperProcess, SingleFlight
 from reticent.serving.errors import ApiError
 from reticent.serving.registry.models import ModelRegistry
@@ -30,7 +33,7 @@ from reticent.wording.notices import operations
 
 logger = logging.getLogger("reticent")
 
-Tracker = TypeVar("Tracker", VersionMonitor, ShadowMonitor)
+Result = TypeVar("Result")
 _Key = tuple[str, str, float | None]
 """A model, a version, and a horizon unless the report is of them all."""
 
@@ -38,27 +41,44 @@ _FEW_RECORDS = 5_000
 _WORTH_WAITING_FOR = 50_000
 _PATIENCE_SECONDS, _SHADOW_PATIENCE_SECONDS = 1.5, 20
 _STORED_FOR = timedelta(minutes=10)
-_STATEMENT_SECONDS, _ROUND_SECONDS = 60, 10
-_OTHERS_PER_MODEL = 3  # trackers beside the served version's: of earlier ones, and of one horizon
-
-# What a helper process keeps between calls, so that each reads only the records since the last.
-_versions: defaultdict[str, dict[object, VersionMonitor]] = defaultdict(dict)
-_shadows: defaultdict[str, dict[object, ShadowMonitor]] = defaultdict(dict)
+_ROUND_SECONDS = 10
+_REPORT, _COMPARISON = TypeAdapter(KeptReport), TypeAdapter(ShadowComparison)
 
 
-class MonitoringCache:
-    """Reports on many records are kept up by a helper process, and the last of each is stored.
+class _Keeper:
+    """A helper process, which keeps what it has read for the tasks that this worker holds."""
+
+    def __init__(self, location: str, shared: SharedWork, error_code: str) -> None:
+        self._location, self._shared, self._keeps_any = location, shared, False
+        self.process = HelperProcess(error_code)
+
+    async def _run(self, job: Callable[..., Result], *arguments: object) -> Result:
+        try:
+            return await self.process.run(job, self._location, *arguments)
+        finally:
+            self._keeps_any = True
+
+    async def revise(self) -> None:
+        """Have it forget erased patients, also in reports that nobody asks for."""
+        if self._keeps_any:
+            self._keeps_any = await self._run(trackers.revise, self._shared.held)
+
+
+class MonitoringCache(_Keeper):
+    """Reports on many records are kept up by one worker's helper, and the last of each is stored.
 
     So alarms are known from the moment that a server starts, and while the records are down.
     """
 
-    def __init__(self, store: Store, location: str, registry: ModelRegistry) -> None:
-        self._store, self._location, self._registry = store, location, registry
+    def __init__(
+        self, store: Store, location: str, registry: ModelRegistry, shared: SharedWork
+    ) -> None:
+        super().__init__(location, shared, "monitoring_failed")
+        self._store, self._registry = store, registry
         self._kept: dict[_Key, KeptReport] = {
             (*whose, None): kept for whose, kept in kept_reports(store).items()
         }
         self._stored: dict[_Key, KeptReport] = {}
-        self.process = HelperProcess("monitoring_failed")
         self._flight = cache(lambda *key: SingleFlight(partial(self._make, *key)))
         self._earlier = cache(lambda name: EarlierVersions(store, registry.folder / name, name))
         self._rounds = cache(lambda name: SingleFlight(partial(self._judge_earlier, name)))
@@ -103,17 +123,28 @@ class MonitoringCache:
         return sorted(version for version in found if version and version != served.version)
 
     async def _make(self, name: str, version: str, horizon: float | None) -> Monitoring:
-        store, selection = self._store, Selection(model=name, version=version)
+        key, selection = (name, version, horizon), Selection(model=name, version=version)
         saved = await asyncio.to_thread(self._registry.find, name, version)
-        served = self._registry.loaded.models.get(name, saved).version
-        basis = await asyncio.to_thread(begin_report, store, saved)
-        if await asyncio.to_thread(has_more_than, store, selection, _FEW_RECORDS):
-            job = self._location, saved, horizon, served
-            report = await self.process.run(_monitor_version, *job)
+        served = self._registry.loaded.models.get(name, saved)
+        if await asyncio.to_thread(has_more_than, self._store, selection, _FEW_RECORDS):
+            task = _task_name(saved, horizon)
+            job = trackers.monitor_version, task, saved, horizon, _task_name(served, None)
+            make = partial(self._judge, saved, horizon, partial(self._run, *job))
+            kept = await self._shared.result(Task(task, make, _REPORT, self._flight(*key).next_run))
         else:
-            report = await asyncio.to_thread(monitor, store, saved, horizon)
-        key = name, version, horizon
-        kept = self._kept[key] = KeptReport(basis.time, report)
+            read = partial(asyncio.to_thread, monitor, self._store, saved, horizon)
+            kept = await self._judge(saved, horizon, read)
+        self._kept[key] = kept
+        return kept.report
+
+    async def _judge(
+        self, saved: SavedModel, horizon: float | None, read: Callable[[], Awaitable[Monitoring]]
+    ) -> KeptReport:
+        store, version, key = self._store, saved.version, (saved.name, saved.version, horizon)
+        served = self._registry.loaded.models.get(saved.name, saved).version
+        basis = await asyncio.to_thread(begin_report, store, saved)
+        report = await read()
+        kept = KeptReport(basis.time, report)
         stored = self._stored.get(key)
         is_stored = stored and stored.report == report and stored.time > basis.time - _STORED_FOR
         if horizon is None and (
@@ -122,7 +153,7 @@ class MonitoringCache:
             with suppress(StoreError):
                 if await asyncio.to_thread(keep_report, store, report, basis):
                     self._stored[key] = kept
-        return report
+        return kept
 
     async def _report_on_all(self) -> None:
         await asyncio.gather(*map(self._report_on, self._registry.loaded.models))
@@ -160,12 +191,12 @@ class MonitoringCache:
                 self._kept[name, version, None] = kept
 
 
-class Shadows:
+class Shadows(_Keeper):
     """Only a helper process of their own ever loads a shadow version."""
 
-    def __init__(self, location: str, registry: ModelRegistry) -> None:
-        self._location, self._registry = location, registry
-        self.process = HelperProcess("shadow_failed")
+    def __init__(self, location: str, registry: ModelRegistry, shared: SharedWork) -> None:
+        super().__init__(location, shared, "shadow_failed")
+        self._registry = registry
         self._flight = cache(lambda name: SingleFlight(partial(self._compare, name)))
         self.latest: list[ShadowComparison] = []
 
@@ -190,8 +221,12 @@ class Shadows:
         served = self._registry.current(name)
         if (shadow := await asyncio.to_thread(find_shadow, self._registry.folder / name)) is None:
             raise ApiError(404, "no_shadow", "This model has no shadow version.")
+        task = _task_name(served, shadow.name)
+        make = partial(self._run, trackers.compare_shadow, task, served, shadow)
         try:
-            return await self.process.run(_compare_shadow, self._location, served, shadow)
+            return await self._shared.result(
+                Task(task, make, _COMPARISON, self._flight(name).next_run)
+            )
         except (ApiError, StoreError):
             raise
         except Exception as error:  # of which only a refusal's words are safe to repeat
@@ -205,35 +240,6 @@ def _warn_once(message: str) -> None:
     logger.warning("%s", message)
 
 
-def _monitor_version(
-    location: str, saved: SavedModel, horizon: float | None, served: str
-) -> Monitoring:
-    trackers, key = _versions[saved.name], (saved.version, horizon)
-    tracker = _take(trackers, key) or VersionMonitor(_store(location), saved, horizon)
-    report = tracker.report()
-    trackers[key] = tracker
-    others = [each for each in trackers if each != (served, None)]
-    for each in others[:-_OTHERS_PER_MODEL]:
-        del trackers[each]
-    return report
-
-
-def _compare_shadow(location: str, served: SavedModel, shadow: Path) -> ShadowComparison:
-    key = served.version, shadow
-    tracker = _take(_shadows[served.name], key) or ShadowMonitor(
-        _store(location), served, replace(load_model(shadow), name=served.name)
-    )
-    report = tracker.report()
-    _shadows[served.name] = {key: tracker}
-    return report
-
-
-def _take(trackers: dict[object, Tracker], key: object) -> Tracker | None:
-    """Put it back only after it succeeds, since a failure leaves it half updated."""
-    tracker = trackers.pop(key, None)
-    return tracker if tracker and tracker.feed.is_intact() else None
-
-
-@cache
-def _store(location: str) -> Store:
-    return Store(location, create=False, patience=_STATEMENT_SECONDS)
+def _task_name(saved: SavedModel, part: float | str | None) -> str:
+    """A replica that lacks a model's secret cannot make the report of one that has it."""
+    return json.dumps([saved.name, saved.version, part, bool(saved.model.metadata.unopened)])
