@@ -101,10 +101,17 @@ def test_a_model_describes_itself(server, clinic):
         ('"age": 80', '"age": 61', "age"),
         ('"age": 80', '"\\u0061ge": 61', "age"),
         ('"model": "clinic"', '"model": "paper"', "model"),
+        ('"age": 80', '"age" \t\r\n: 61', "age"),
+        ('"id": "a"', '"id": "b"', "id"),
+        ('"as_of": "2020-01-01"', '"as_of": "2021-01-01"', "as_of"),
+        ('"tau": 2.5', '"tau": 3', "tau"),
+        ('"stable": 0.95', '"stable": 0.9', "stable"),
     ],
 )
 def test_a_repeated_key_is_refused(server, once, again, key):
-    body = json.dumps({"model": "clinic", "patients": [{"features": SURE}] * 2})
+    history = [{"as_of": "2020-01-01", "features": {"tau": 2.5}}]
+    patients = [{"id": "a", "features": SURE, "history": history}] * 2
+    body = json.dumps({"model": "clinic", "threshold": {"stable": 0.95}, "patients": patients})
     assert server.client.post("/predict", content=body).status_code == 200
     response = server.client.post("/predict", content=body.replace(once, f"{once}, {again}", 1))
     (problem,) = error(response, 422).problems

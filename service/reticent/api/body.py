@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import Counter
+from collections.abc import Callable
 from typing import TypeVar
 
 from fastapi import Request
@@ -80,7 +81,10 @@ async def read_raw_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def parse_body(body: bytes, schema: type[Schema]) -> Schema:
+def parse_body(
+    body: bytes, schema: type[Schema], count_keys: Callable[[Schema], int] = lambda _: 0
+) -> Schema:
+    """If ``count_keys`` finds as many as the text can hold, none was given twice and lost."""
     try:
         # Windows tools put a byte-order mark first, which RFC 8259 lets a parser ignore.
         parsed = schema.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
@@ -90,7 +94,8 @@ def parse_body(body: bytes, schema: type[Schema]) -> Schema:
         found = error.errors(include_input=False, include_url=False, include_context=False)
         problems = [field_problem(e["loc"], e["msg"]) for e in found[:MOST_PROBLEMS]]
         raise invalid_request(problems) from None
-    _KEY_CHECKER.decode(body.decode("utf-8-sig"))
+    if count_keys(parsed) < body.translate(None, b" \t\r\n").count(b'":'):
+        _KEY_CHECKER.decode(body.decode("utf-8-sig"))
     return parsed
 
 

@@ -1,11 +1,12 @@
 """Many patients' predictions, as a column for each field of ``Prediction``.
 
-An object for each patient takes longer to make than most models take to score them. So tables and
-JSON are written from the columns, and a ``Prediction`` is made only for whoever asks for one.
+Making a ``Prediction`` for each patient takes about as long as scoring them. So tables and JSON are
+written from the columns, and one is made only for whoever asks for it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, make_dataclass
+from itertools import starmap
 from typing import Any, Self, overload
 
 import orjson
@@ -26,10 +27,21 @@ from reticent.schemas.predictions import (
 Numbers = Sequence[Any]
 """The fields of one ``Risk`` or ``HorizonRisk``, in their order."""
 
-_FIELDS, _RISK_FIELDS, _HORIZON_FIELDS = (
-    tuple(field.name for field in fields(kind)) for kind in (Prediction, Risk, HorizonRisk)
-)
-_COMPETING = _HORIZON_FIELDS.index("competing")
+_Kinds = tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]
+
+
+def _names(kind: type) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
+def _unfrozen(kind: type) -> type:
+    """The same fields and so the same JSON, in a class that is several times as quick to fill."""
+    return make_dataclass(kind.__name__, _names(kind), eq=False)
+
+
+_FIELDS, _COMPETING = _names(Prediction), _names(HorizonRisk).index("competing")
+_PUBLIC: _Kinds = Prediction, Risk, HorizonRisk
+_FOR_JSON: _Kinds = _unfrozen(Prediction), _unfrozen(Risk), _unfrozen(HorizonRisk)
 
 
 @dataclass(eq=False)
@@ -59,13 +71,15 @@ class Predictions(Sequence[Prediction]):
     def of(cls, made: Sequence[Prediction]) -> Self:
         """Turn predictions that were read from the records back into columns."""
         columns = {name: [getattr(each, name) for each in made] for name in _FIELDS}
-        return cls(**_with_risks(columns, astuple, astuple))
+        columns["risk"] = [risk and astuple(risk) for risk in columns["risk"]]
+        columns["risks"] = [curve and list(map(astuple, curve)) for curve in columns["risks"]]
+        return cls(**columns)
 
     def __len__(self) -> int:
         return len(self.id)
 
     def __iter__(self) -> Iterator[Prediction]:
-        return map(Prediction, *self._columns(lambda n: Risk(*n), lambda n: HorizonRisk(*n)))
+        return self._rows(_PUBLIC)
 
     @overload
     def __getitem__(self, rows: int) -> Prediction: ...
@@ -95,27 +109,12 @@ class Predictions(Sequence[Prediction]):
 
     def as_json(self) -> list[str]:
         """Return each prediction as it is recorded, and as a reply holds it."""
-        columns = self._columns(
-            lambda numbers: dict(zip(_RISK_FIELDS, numbers, strict=True)),
-            lambda numbers: dict(zip(_HORIZON_FIELDS, numbers, strict=True)),
-        )
-        return [
-            orjson.dumps(dict(zip(_FIELDS, row, strict=True))).decode()
-            for row in zip(*columns, strict=True)
-        ]
+        return [orjson.dumps(row).decode() for row in self._rows(_FOR_JSON)]
 
-    def _columns(
-        self, risk: Callable[[Numbers], object], horizon_risk: Callable[[Numbers], object]
-    ) -> list[Any]:
-        columns = _with_risks(vars(self), risk, horizon_risk)
-        return [columns[name] for name in _FIELDS]
-
-
-def _with_risks(
-    columns: dict[str, Any], risk: Callable[[Any], object], horizon_risk: Callable[[Any], object]
-) -> dict[str, Any]:
-    """Give the risks another form: numbers, objects or mappings."""
-    return columns | {
-        "risk": [each and risk(each) for each in columns["risk"]],
-        "risks": [curve and list(map(horizon_risk, curve)) for curve in columns["risks"]],
-    }
+    def _rows(self, kinds: _Kinds) -> Iterator[Any]:
+        prediction, risk, horizon_risk = kinds
+        columns = vars(self) | {
+            "risk": [numbers and risk(*numbers) for numbers in self.risk],
+            "risks": [curve and list(starmap(horizon_risk, curve)) for curve in self.risks],
+        }
+        return map(prediction, *map(columns.__getitem__, _FIELDS))

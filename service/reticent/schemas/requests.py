@@ -138,6 +138,14 @@ class PredictRequest(_Strict):
     words: bool = Field(default=False, description="Add `wording`: the answer in sentences.")
     record: Literal["all", "new"] = Field(default="all", description=NEW_ONLY)
 
+    def count_keys(self) -> int:
+        """In all the objects that are known to be in the JSON, each distinct key once."""
+        visits = [visit for patient in self.patients for visit in patient.history or ()]
+        parts: list[Patient | Visit] = [*self.patients, *visits]
+        keys = sum([len(part.model_fields_set) + len(part.features) for part in parts])
+        by_class = len(self.threshold) if isinstance(self.threshold, dict) else 0
+        return len(self.model_fields_set) + by_class + keys
+
 
 @dataclass(frozen=True)
 class RecordedPrediction(Prediction):

@@ -72,7 +72,8 @@ async def predict(request: Request, service: CurrentService, caller: CurrentCall
     audit trail before it is returned."""
     body = await read_body(request, service.settings.max_body_bytes)
     small = len(body) <= _SMALL_BYTES
-    asked = await service.capacity.work(lambda: parse_body(body, PredictRequest), small=small)
+    parse = partial(parse_body, body, PredictRequest, PredictRequest.count_keys)
+    asked = await service.capacity.work(parse, small=small)
     if len(asked.patients) > 1 or asked.explain or asked.suggest or asked.details:
         request.state.share.use_general_lane()
     job = await service.capacity.work(

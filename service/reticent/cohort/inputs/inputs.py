@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from numbers import Real
 from typing import Any
 
@@ -16,7 +16,7 @@ from reticent.cohort.inputs.dating import clock_of
 from reticent.cohort.inputs.histories import Earlier, Histories
 from reticent.cohort.inputs.tables import TableReader
 from reticent.errors import MOST_PROBLEMS, PatientError, Problem, shortened
-from reticent.schemas.features import Column
+from reticent.schemas.features import UNSEEN, Column
 from reticent.schemas.history import MOST_VISITS
 from reticent.schemas.times import now
 from reticent.study.schema import Study
@@ -26,6 +26,7 @@ from reticent.text import as_text, fold
 Fields = Mapping[str, Any]
 
 FUTURE_VISIT = "expected a time no later than the patient's as_of, which by default is now"
+_NO_RANGE = 0, 1.0, 0.0
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,11 @@ class Inputs:
 
     def to_records(self, values: Floats) -> list[dict[str, Any]]:
         """Spell out the values as the model read them. NaN becomes null in JSON."""
-        names = [column.name for column in self.columns]
-        patients: list[dict[str, Any]] = [dict(zip(names, r, strict=True)) for r in values.tolist()]
-        for column in self.columns:
-            if column.categories:
-                for fields in patients:
-                    if not math.isnan(position := fields[column.name]):
-                        fields[column.name] = column.spelt(position)
-        return patients
+        rows = values.tolist()
+        for position, spelt in self._spellings:
+            for row in rows:
+                row[position] = spelt.get(row[position], math.nan)
+        return list(map(dict, map(zip, repeat(self._names), rows)))
 
     def from_records(self, cells: Sequence[Floats | list[str | None]]) -> Floats:
         """Undo ``to_records``, from each input's numbers or texts. Nothing is checked again."""
@@ -170,6 +168,15 @@ class Inputs:
         return [column for column in self.columns if column.categories]
 
     @cached_property
+    def _spellings(self) -> list[tuple[int, dict[float, float | str]]]:
+        """Each categorical column's position, and what its values stand for."""
+        return [
+            (position, {n: column.spelt(n) for n in (UNSEEN, *range(len(column.categories)))})
+            for position, column in enumerate(self.columns)
+            if column.categories
+        ]
+
+    @cached_property
     def _reader(self) -> "PatientReader":
         """It accepts the columns that training left out unasked, which pass for features."""
         study = self.study
@@ -191,17 +198,28 @@ class PatientReader:
             for position, column in enumerate(columns)
             if (limits := column.plain_range)
         }
+        self._categories = {
+            (column.name, text): (position, column.category(text))
+            for position, column in enumerate(columns)
+            for text in column.categories
+        }
 
     def read(self, patients: Sequence[Fields]) -> Floats:
         """Return values (n, d), or raise ``PatientError`` naming each patient and field."""
         rows = []
         problems: list[Problem] = []
+        blank, plain, categories = [math.nan] * len(self._columns), self._plain, self._categories
         for patient, fields in enumerate(patients):
-            row = [math.nan] * len(self._columns)
+            row = blank.copy()
             for name, value in fields.items():
-                plain = self._plain.get(name)  # most values, at a fraction of the cost
-                if plain and type(value) in (int, float) and plain[1] <= value <= plain[2]:
-                    row[plain[0]] = value
+                kind = type(value)  # most values stand for themselves, at a fraction of the cost
+                if kind is float or kind is int:
+                    place, low, high = plain.get(name, _NO_RANGE)
+                    if low <= value <= high:
+                        row[place] = value
+                        continue
+                elif kind is str and (known := categories.get((name, value))):
+                    row[known[0]] = known[1]
                     continue
                 try:
                     position = self._positions.get(name)
