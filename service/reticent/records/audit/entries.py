@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -12,7 +13,7 @@ from reticent.cohort.inputs.histories import Histories
 from reticent.model.predictions import Predictions
 from reticent.persistence.storage import SavedModel
 from reticent.records.audit.cases import apply_to_back_dated
-from reticent.records.audit.classes import class_columns
+from reticent.records.audit.classes import ClassColumns, class_columns
 from reticent.records.db.ids import digest_of, new_ids
 from reticent.records.db.inserts import insert_many, insert_missing, staged
 from reticent.records.db.store import Store
@@ -68,8 +69,7 @@ def make_entries(
     histories: Histories | None = None,
 ) -> list[Entry]:
     time = _stored(now())
-    classes = class_columns(saved.model.metadata.outcome, thresholds)
-    common = (caller, saved.name, saved.version, *classes)
+    common = (caller, saved.name, saved.version, *_class_columns(saved, thresholds))
     inputs = saved.model.inputs.to_records(values)
     earlier: Sequence[object] = [None] * len(values)
     if histories is not None:
@@ -94,6 +94,11 @@ def make_entries(
         )
         for prediction_id, subject, fields, visits, predicted_class, reason, result, horizon in rows
     ]
+
+
+@lru_cache(maxsize=8)  # few, since each keeps its model in memory
+def _class_columns(saved: SavedModel, thresholds: Thresholds) -> ClassColumns:
+    return class_columns(saved.model.metadata.outcome, thresholds)
 
 
 def _stored(moment: datetime) -> str:

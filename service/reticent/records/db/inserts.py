@@ -3,35 +3,51 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
+from operator import is_
 from typing import Any
 
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
 ROWS_PER_STATEMENT = 500
+_MANY_ROWS = 100
 Rows = Sequence[Sequence[Any]]
 
 
 def insert_many(connection: Connection, table: str, columns: Sequence[str], rows: Rows) -> None:
     """Insert with few statements. Row by row, the thread would queue for the GIL after each."""
-    mark = "?" if connection.dialect.name == "sqlite" else "%s"
+    is_sqlite = connection.dialect.name == "sqlite"
     for start in range(0, len(rows), ROWS_PER_STATEMENT):
         part = rows[start : start + ROWS_PER_STATEMENT]
-        statement = f"INSERT INTO {table} ({','.join(columns)}) {_values(columns, part, mark)}"
-        connection.exec_driver_sql(statement, tuple(chain(*part)))
+        if is_sqlite:
+            connection.exec_driver_sql(*insertion_if("1", table, columns, part))
+        else:
+            statement = f"INSERT INTO {table} ({','.join(columns)}) {_values(part, '%s')}"
+            connection.exec_driver_sql(statement, tuple(chain(*part)))
 
 
 def insertion_if(
     condition: str, table: str, columns: Sequence[str], rows: Rows
 ) -> tuple[str, tuple[Any, ...]]:
-    """For SQLite: one statement that inserts all the rows if the condition holds, or else none."""
-    source = f"SELECT * FROM ({_values(columns, rows, '?')}) WHERE {condition}"
-    return f"INSERT INTO {table} ({','.join(columns)}) {source}", tuple(chain(*rows))
+    """For SQLite: one statement that inserts all the rows if the condition holds, or else none.
+
+    A value that many rows share is passed once, since passing takes as long as inserting.
+    """
+    shared: dict[str, Any] = {}
+    if len(rows) >= _MANY_ROWS:
+        own = dict(zip(columns, zip(*rows, strict=True), strict=True))
+        for name in columns[1:]:
+            if all(map(is_, own[name], repeat(own[name][0]))):
+                shared[name] = own.pop(name)[0]
+        columns, rows = [*shared, *own], list(zip(*own.values(), strict=True))
+    source = f"SELECT {'?,' * len(shared)}* FROM ({_values(rows, '?')}) WHERE {condition}"
+    statement = f"INSERT INTO {table} ({','.join(columns)}) {source}"
+    return statement, tuple(chain(shared.values(), *rows))
 
 
-def _values(columns: Sequence[str], rows: Rows, mark: str) -> str:
-    return "VALUES " + ",".join([f"({','.join([mark] * len(columns))})"] * len(rows))
+def _values(rows: Rows, mark: str) -> str:
+    return "VALUES " + ",".join([f"({','.join([mark] * len(rows[0]))})"] * len(rows))
 
 
 @contextmanager
