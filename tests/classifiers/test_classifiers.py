@@ -67,6 +67,24 @@ def test_a_score_is_the_same_to_the_last_bit_in_any_batch(name):
     assert scorer.score(rows).values.tolist() == alone
 
 
+@pytest.mark.parametrize("name", ["svm_rbf", "svm_poly"])
+def test_an_svms_margins_are_its_scores_and_the_same_in_any_batch(name):
+    rows, labels = sample(700, 23, 3)
+    machine = CLASSIFIERS[name]().fit(rows, labels, 0)
+    margins = machine.margins(rows)
+    np.testing.assert_allclose(margins, machine.score(rows).values, rtol=0, atol=1e-11)
+    assert margins.tolist() == [machine.margins(row[None])[0] for row in rows]
+
+
+def test_an_svms_score_keeps_the_last_bits_that_saved_calibrations_tie_with():
+    rows, labels = sample(300, 4, 3, coarse=True)
+    machine = CLASSIFIERS["svm_rbf"]().fit(rows, labels, 0)
+    products = np.matvec(machine.vectors, rows)
+    distances = np.vecdot(rows, rows)[:, None] + machine.squared_lengths - 2 * products
+    expected = np.vecdot(np.exp(-machine.gamma * distances), machine.coefficients)
+    assert machine.score(rows).values.tolist() == (expected + machine.intercept).tolist()
+
+
 @pytest.mark.parametrize(
     ("positives", "drawn_positives"), [(400, 80), (50, 20), (3, 3), (997, 197)]
 )

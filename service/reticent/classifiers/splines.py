@@ -81,13 +81,11 @@ def _expanded(rows: Floats, lows: Floats, steps: Floats, width: int) -> Floats:
 
 def _terms(places: Floats, knots: int) -> Floats:
     """Return t, t squared, and the cube of how far t is past each knot but the last."""
-    terms = np.empty((knots + 1, *places.shape))
-    np.maximum(places, 0.0, out=terms[0])
-    np.square(terms[0], out=terms[1])
-    for knot in range(knots - 1):
-        past = np.maximum(places - knot, 0.0)
-        np.multiply(past * past, past, out=terms[2 + knot])
-    return np.ascontiguousarray(np.moveaxis(terms, 0, -1))
+    past = np.maximum(places.ravel() - np.arange(knots - 1.0)[:, None], 0.0)
+    squares, terms = past * past, np.empty((places.size, knots + 1))
+    terms[:, 0], terms[:, 1] = past[0], squares[0]
+    terms.T[2:] = squares * past
+    return terms.reshape(*places.shape, knots + 1)
 
 
 class Splines(Penalised):

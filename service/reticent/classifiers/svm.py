@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,7 +13,7 @@ from reticent.arrays import Bools, Floats, Matrix, project
 from reticent.classifiers.base import Classifier, Refitter, fitting
 from reticent.uncertainty import Scores
 
-_KERNEL_CELLS = 250_000  # held at once while scoring: 2 MB, whatever the batch
+_KERNEL_CELLS = 60_000  # held at once while scoring, which keeps them in the processor's cache
 _LEAST_NORM = 1e-6
 
 TOLERANCE = 1e-6
@@ -28,11 +29,44 @@ def _kernel(
     rows: Floats, vectors: Floats, lengths: Floats, gamma: float, degree: int, coef0: float
 ) -> Floats:
     """Return K(rows, vectors), shape (n, m), given the vectors' squared ``lengths``."""
-    products = project(rows, vectors)
+    kernel = project(rows, vectors)
     if degree:
-        return (gamma * products + coef0) ** degree
-    distances: Floats = np.vecdot(rows, rows)[:, None] + lengths - 2 * products
-    return np.exp(-gamma * np.maximum(distances, 0.0))
+        kernel *= gamma
+        kernel += coef0
+        kernel **= degree
+        return kernel
+    kernel *= -2.0
+    kernel += np.vecdot(rows, rows)[:, None] + lengths
+    np.maximum(kernel, 0.0, out=kernel)
+    kernel *= -gamma
+    return np.exp(kernel, out=kernel)
+
+
+def _blocks(rows: Floats, vectors: Floats) -> Iterator[slice]:
+    step = max(1, _KERNEL_CELLS // len(vectors))
+    return (slice(start, start + step) for start in range(0, len(rows), step))
+
+
+class _FoldedKernel:
+    """The kernel in one product and one function, which takes a quarter less than ``_kernel``.
+
+    Both kernels are functions of something that is linear in (x, 1, |x|^2).
+    """
+
+    def __init__(self, machine: "SupportVectors | ClassVectors") -> None:
+        vectors, gamma, self._degree = machine.vectors, machine.gamma, machine.degree
+        self._weights = np.zeros((vectors.shape[1] + 2, len(vectors)))
+        if self._degree:
+            self._weights[:-2], self._weights[-2] = gamma * vectors.T, machine.coef0
+        else:
+            self._weights[:-2] = 2 * gamma * vectors.T
+            self._weights[-2], self._weights[-1] = -gamma * machine.squared_lengths, -gamma
+
+    def __call__(self, rows: Floats) -> Floats:
+        terms = np.empty((len(rows), len(self._weights)))
+        terms[:, :-2], terms[:, -2], terms[:, -1] = rows, 1.0, np.vecdot(rows, rows)
+        inner: Floats = np.vecmat(terms, self._weights)  # one row at a time, as in ``project``
+        return inner**self._degree if self._degree else np.exp(inner, out=inner)
 
 
 def _shape(estimator: Any) -> tuple[float, int, float]:
@@ -74,13 +108,22 @@ class SupportVectors:
         return replace(machine, norm=float(np.sqrt(max(squared_norm, _LEAST_NORM**2))))
 
     def score(self, rows: Floats) -> Scores:
-        return Scores(self.margins(rows), np.full(len(rows), self.norm))
+        """Not by ``margins``, whose last bits differ: a vote counts ties with saved scores."""
+        values, shape = np.empty(len(rows)), (self.gamma, self.degree, self.coef0)
+        for block in _blocks(rows, self.vectors):
+            kernel = _kernel(rows[block], self.vectors, self.squared_lengths, *shape)
+            values[block] = np.vecdot(kernel, self.coefficients)
+        return Scores(values + self.intercept, np.full(len(rows), self.norm))
 
     def margins(self, rows: Floats) -> Floats:
         values = np.empty(len(rows))
-        for block, kernel in _kernels(self, rows):
-            values[block] = np.vecdot(kernel, self.coefficients)
+        for block in _blocks(rows, self.vectors):
+            values[block] = np.vecdot(self._folded(rows[block]), self.coefficients)
         return values + self.intercept
+
+    @cached_property
+    def _folded(self) -> _FoldedKernel:
+        return _FoldedKernel(self)
 
 
 @dataclass(frozen=True)
@@ -112,19 +155,13 @@ class ClassVectors:
 
     def margins(self, rows: Floats) -> Floats:
         values = np.empty((len(rows), len(self.intercept)))
-        for block, kernel in _kernels(self, rows):
-            values[block] = project(kernel, self.coefficients)
+        for block in _blocks(rows, self.vectors):
+            values[block] = project(self._folded(rows[block]), self.coefficients)
         return values + self.intercept
 
-
-def _kernels(
-    machine: SupportVectors | ClassVectors, rows: Floats
-) -> Iterator[tuple[slice, Floats]]:
-    shape = machine.gamma, machine.degree, machine.coef0
-    step = max(1, _KERNEL_CELLS // len(machine.vectors))
-    for start in range(0, len(rows), step):
-        block = slice(start, start + step)
-        yield block, _kernel(rows[block], machine.vectors, machine.squared_lengths, *shape)
+    @cached_property
+    def _folded(self) -> _FoldedKernel:
+        return _FoldedKernel(self)
 
 
 def scale_gamma(rows: Floats) -> float:
