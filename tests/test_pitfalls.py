@@ -92,7 +92,7 @@ def test_a_p_value_on_the_boundary_is_outside_the_region(tenths):
     p_values = np.array([[tenths / 10, 1.0], [tenths / 10 + 1e-9, 1.0]])
     assert region(p_values, threshold).tolist() == [[False, True], [True, True]]
     for method in ("cp_region", "cp_pr"):
-        votes = METHODS[method].vote(p_values, Scores(np.ones(2)))
+        votes = METHODS[method].vote(p_values, np.full(2, True))
         assert votes.reaches(threshold).tolist() == [True, False]
 
 

@@ -22,6 +22,7 @@ Matrix = Annotated[Floats, 2]
 """Of two dimensions. A saved field of any other array type has one."""
 
 DECIMALS = 12
+_PER_UNIT = 10.0**DECIMALS
 
 _UNAVAILABLE_BITS = np.uint64(0x7FF8_0000_0000_0A1A)
 UNAVAILABLE = _UNAVAILABLE_BITS.view(np.float64)
@@ -47,7 +48,7 @@ def rounded(values: Floats) -> Floats:
     Scores and estimates pass through here before they are ranked or held against a threshold:
     ``1 - 0.1`` then reaches 0.9, and two sums of the same terms tie.
     """
-    return values.round(DECIMALS)
+    return np.rint(values * _PER_UNIT) / _PER_UNIT  # as ``round`` does, but with less overhead
 
 
 def project(rows: Floats, directions: Floats) -> Floats:

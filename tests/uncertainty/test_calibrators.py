@@ -57,6 +57,8 @@ def test_dpe_scales_decision_values_by_the_widest_calibration_score():
 
 def test_dcp_is_half_on_the_margin():
     method, scores = METHODS["dcp"], svm(-1.0, 0.0, 1.0, 3**0.5)
-    votes = method.vote(method.calibrator.fit(scores, scores.positive).apply(scores), scores)
+    votes = method.vote(
+        method.calibrator.fit(scores, scores.positive).apply(scores), scores.positive
+    )
     assert votes.estimate == pytest.approx([0.5, 0, 0.5, 2 / 3])
     assert votes.positive.tolist() == [False, False, True, True]

@@ -75,7 +75,7 @@ def test_regions_cover_the_true_class(mondrian):
 )
 def test_estimates(method, estimates, answered):
     p_values = np.array([[0.02, 0.9], [0.9, 0.3], [0.03, 0.06]])
-    votes = METHODS[method].vote(p_values, Scores(np.full(3, 0.5)))
+    votes = METHODS[method].vote(p_values, np.full(3, False))
     assert votes.estimate.tolist() == estimates
     assert votes.positive.tolist() == [True, False, True]
     assert votes.reaches(0.9).tolist() == answered
@@ -84,7 +84,7 @@ def test_estimates(method, estimates, answered):
 def test_cp_region_answers_exactly_when_the_region_holds_one_class():
     grid = np.arange(1, 21) / 20
     p_values = np.array([[a, b] for a in grid for b in grid])
-    votes = METHODS["cp_region"].vote(p_values, Scores(np.full(400, 0.6)))
+    votes = METHODS["cp_region"].vote(p_values, np.full(400, True))
     for twentieths in range(21):
         inside = (p_values * 20).round() > 20 - twentieths
         assert (region(p_values, twentieths / 20) == inside).all()
@@ -92,5 +92,5 @@ def test_cp_region_answers_exactly_when_the_region_holds_one_class():
 
 
 def test_equal_p_values_go_to_the_class_that_the_classifier_favours():
-    votes = METHODS["cp_fp"].vote(np.full((2, 2), 0.4), Scores(np.array([0.49, 0.51])))
+    votes = METHODS["cp_fp"].vote(np.full((2, 2), 0.4), np.array([False, True]))
     assert votes.positive.tolist() == [False, True]

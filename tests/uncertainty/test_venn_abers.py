@@ -35,7 +35,7 @@ def test_equals_the_venn_abers_package(decimals):
         merged, expected = oracle.predict_proba(np.column_stack([1 - new, new]))
     ours = bounds(scores, labels, new)
     np.testing.assert_allclose(ours, expected, atol=1e-12)
-    votes = vote_by_bounds(ours, Scores(new))
+    votes = vote_by_bounds(ours, new > 0.5)
     np.testing.assert_allclose(votes.probability, merged[:, 1], atol=1e-11)
     np.testing.assert_allclose(votes.estimate, merged.max(axis=1), atol=1e-11)
 

@@ -1,8 +1,8 @@
 """What every uncertainty method takes and gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -52,6 +52,15 @@ class Votes:
         reached = self.estimate >= threshold
         return reached if self.floor is None else reached & (self.floor < threshold)
 
+    def split(self, count: int) -> list["Votes"]:
+        """Cut into so many parts of equal length."""
+        size = len(self.estimate) // count
+        columns: list[Any] = [
+            [None] * count if column is None else column.reshape(count, size, *column.shape[1:])
+            for column in vars(self).values()
+        ]
+        return list(map(Votes, *columns))
+
 
 class Calibrator(Protocol):
     """What a method learns from held-out scores: a dataclass of arrays and numbers."""
@@ -90,12 +99,17 @@ class Method:
     """A calibrator, which several methods may share, and a way to vote on its evidence."""
 
     calibrator: type[Calibrator]
-    vote: Callable[[Floats, Scores], Votes]
+    vote: Callable[[Floats, Bools], Votes]
+    """From the evidence, and whether the classifier itself favours the positive class."""
     svm_only: bool = False
 
+    def votes(self, evidence: Sequence[Floats], favoured: Sequence[Bools]) -> list[Votes]:
+        """Vote for several classifiers at once, which for a few patients costs as much as one."""
+        return self.vote(np.concatenate(evidence), np.concatenate(favoured)).split(len(evidence))
 
-def vote_by_probability(probability: Floats, scores: Scores) -> Votes:
+
+def vote_by_probability(probability: Floats, favoured: Bools) -> Votes:
     """Vote for the likelier class, with its probability as the estimate."""
     probability = rounded(probability)
-    positive = np.where(probability == 0.5, scores.positive, probability > 0.5)
+    positive = np.where(probability == 0.5, favoured, probability > 0.5)
     return Votes(positive, rounded(np.maximum(probability, 1 - probability)), probability)

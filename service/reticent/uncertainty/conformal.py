@@ -21,7 +21,7 @@ def nonconformity(scores: Scores) -> Floats:
     """
     if scores.norms is not None:
         return (1 - _SIGNS * scores.values[:, None]) / scores.norms[:, None]
-    chances = rounded(np.column_stack([1 - scores.values, scores.values]))
+    chances = rounded(np.array([1 - scores.values, scores.values]).T)
     return -np.log(np.maximum(chances, _LEAST_PROBABILITY))
 
 
@@ -110,26 +110,28 @@ def region(p_values: Floats, threshold: Floats | float) -> Bools:
     return rounded(1 - p_values) < threshold
 
 
-def _vote(p_values: Floats, scores: Scores, estimate: Floats, floor: Floats | None = None) -> Votes:
+def _vote(
+    p_values: Floats, favoured: Bools, estimate: Floats, floor: Floats | None = None
+) -> Votes:
     lead = p_values[:, 1] - p_values[:, 0]
-    positive = np.where(lead == 0, scores.positive, lead > 0)
+    positive = np.where(lead == 0, favoured, lead > 0)
     return Votes(positive, rounded(estimate), p_values=p_values, floor=floor)
 
 
-def vote_forced(p_values: Floats, scores: Scores) -> Votes:
+def vote_forced(p_values: Floats, favoured: Bools) -> Votes:
     """``cp_fp``: credibility, moved onto the 0.5 to 1 scale of the other methods."""
-    return _vote(p_values, scores, (1 + credibility(p_values)) / 2)
+    return _vote(p_values, favoured, (1 + credibility(p_values)) / 2)
 
 
-def vote_confident(p_values: Floats, scores: Scores) -> Votes:
+def vote_confident(p_values: Floats, favoured: Bools) -> Votes:
     """``cp_pr``: as ``cp_fp``, but never above the confidence."""
     forced = (1 + credibility(p_values)) / 2
-    return _vote(p_values, scores, np.minimum(confidence(p_values), forced))
+    return _vote(p_values, favoured, np.minimum(confidence(p_values), forced))
 
 
-def vote_by_region(p_values: Floats, scores: Scores) -> Votes:
+def vote_by_region(p_values: Floats, favoured: Bools) -> Votes:
     """``cp_region``: the confidence, at thresholds where the region holds exactly one class."""
-    return _vote(p_values, scores, confidence(p_values), rounded(1 - credibility(p_values)))
+    return _vote(p_values, favoured, confidence(p_values), rounded(1 - credibility(p_values)))
 
 
 def p_value(

@@ -45,6 +45,6 @@ class Arctangent:
         return 2 / np.pi * np.arctan(np.abs(scores.values))
 
 
-def vote_by_side(confidence: Floats, scores: Scores) -> Votes:
+def vote_by_side(confidence: Floats, favoured: Bools) -> Votes:
     """Vote for the side of the boundary that the patient is on."""
-    return Votes(scores.positive, rounded(confidence))
+    return Votes(favoured, rounded(confidence))

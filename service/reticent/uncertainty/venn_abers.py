@@ -64,10 +64,10 @@ class VennAbers:
         return bounds
 
 
-def vote_by_bounds(bounds: Floats, scores: Scores) -> Votes:
+def vote_by_bounds(bounds: Floats, favoured: Bools) -> Votes:
     """Merge p0 and p1 into the probability with the least log-loss regret (equation 6)."""
     p0, p1 = bounds[:, 0], bounds[:, 1]
-    return replace(vote_by_probability(p1 / (1 - p0 + p1), scores), bounds=rounded(bounds))
+    return replace(vote_by_probability(p1 / (1 - p0 + p1), favoured), bounds=rounded(bounds))
 
 
 def venn_abers_bound(scores: Scores, labels: Bools, weights: Floats | None = None) -> float:

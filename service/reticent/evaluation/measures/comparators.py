@@ -23,7 +23,6 @@ from reticent.training.blend.indicators import PlainEncoding
 from reticent.training.custom import fit_custom
 from reticent.training.results import FoldResult
 from reticent.training.splits import assign_folds
-from reticent.uncertainty import Scores
 from reticent.uncertainty.base import vote_by_probability
 
 LOGISTIC, RIDGE = "logistic", "ridge"
@@ -41,7 +40,7 @@ _FOLDS = 5
 
 def comparator_result(name: str, rows: Ints, risks: Floats) -> FoldResult:
     pair, nobody = COMPARATORS[name], np.zeros(len(rows), dtype=bool)
-    raw = RawPredictions({pair: vote_by_probability(risks, Scores(risks))}, nobody, nobody)
+    raw = RawPredictions({pair: vote_by_probability(risks, risks > 0.5)}, nobody, nobody)
     return FoldResult(rows, raw, Rule.voting(name, [pair]))
 
 

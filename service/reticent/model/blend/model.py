@@ -33,7 +33,7 @@ from reticent.model.metadata import Metadata
 from reticent.model.parts import SavedParts
 from reticent.model.predictor import Blended, Pair, RawPredictions, Scale, SingleHorizon
 from reticent.study.schema import Study
-from reticent.uncertainty import Scores, Votes
+from reticent.uncertainty import Votes
 from reticent.uncertainty.base import vote_by_probability
 
 _BLOCK_ROWS = 512  # patients scored at once, which bounds the memory that their draws take
@@ -328,7 +328,7 @@ class Blend(SingleHorizon):
 def pair_votes(classifiers: Collection[str], raw: RawPredictions) -> dict[Pair, Votes]:
     assert raw.blended is not None
     chances = zip(classifiers, sigmoid(raw.blended.pair_log_odds).T, strict=True)
-    return {Pair(name, "platt"): vote_by_probability(each, Scores(each)) for name, each in chances}
+    return {Pair(name, "platt"): vote_by_probability(each, each > 0.5) for name, each in chances}
 
 
 def margins(scorers: Collection[MarginScorer], rows: Floats) -> Floats:

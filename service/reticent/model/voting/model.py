@@ -5,6 +5,7 @@ First the classifiers score the patients. Then each pair votes, and the guards h
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from reticent.model.predictor import Pair, RawPredictions, Scale, SingleHorizon
 from reticent.model.rules import parse_rule
 from reticent.model.voting.refits import REFITTED, Refits, TrainingRows, Transduction
 from reticent.study.schema import Study
-from reticent.uncertainty import METHODS, Calibrator, Scores, Shiftable, Votes
+from reticent.uncertainty import METHODS, Calibrator, Method, Scores, Shiftable, Votes
 
 _FAR_FROM_BOUNDARY = 1e15
 _WEIGHTS = "training/weights"
@@ -134,13 +135,20 @@ class Calibration:
             else calibrator.apply(scores[name])
             for (name, kind), calibrator in self.calibrators.items()
         }
-        votes = {}
-        for pair in self.pairs:
-            method = METHODS[pair.method]
-            votes[pair] = method.vote(
-                evidence[pair.classifier, method.calibrator], scores[pair.classifier]
+        favoured = {name: each.positive for name, each in scores.items()}
+        votes: dict[Pair, Votes] = {}
+        for method, pairs in self._by_method.items():
+            cast = method.votes(
+                [evidence[pair.classifier, method.calibrator] for pair in pairs],
+                [favoured[pair.classifier] for pair in pairs],
             )
-        return votes
+            votes.update(zip(pairs, cast, strict=True))
+        return {pair: votes[pair] for pair in self.pairs}
+
+    @cached_property
+    def _by_method(self) -> dict[Method, list[Pair]]:
+        names = dict.fromkeys(pair.method for pair in self.pairs)
+        return {METHODS[name]: [p for p in self.pairs if p.method == name] for name in names}
 
     def predict_raw(self, measures: ClassifierOutputs) -> RawPredictions:
         return RawPredictions(
