@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from reticent.metrics import martingales
+from reticent.metrics import rank_bets as bets
 from reticent.metrics.ranks import RunningRanks
 from reticent.monitoring.drift import COMBINATION
 from reticent.schemas.monitoring import Alarm
@@ -63,7 +64,7 @@ def test_p_values_of_tied_scores_are_uniform_and_independent(random):
 
 
 def rank_bets(p_values):
-    return martingales.rank_bets(p_values[None], np.ones((1, len(p_values)), dtype=bool))
+    return np.log(bets.rank_bets(p_values[None], np.ones((1, len(p_values)), dtype=bool)))
 
 
 def test_every_rank_bet_is_fair():
@@ -107,16 +108,22 @@ def test_the_capital_of_rank_bets_is_left_out_only_below_the_floor(random, floor
     p_values[5000] = 0.0
     payoffs = np.where(played, rank_bets(p_values), 0.0)
     expected = martingales.RunningCapital().extend(payoffs)
-    found = martingales.RankCapital().extend(p_values, played, floor)
+    found = bets.RankCapital().extend(p_values, played, floor)
     known = np.isfinite(found)
     assert found[known] == pytest.approx(expected[known], abs=1e-9)
     assert (expected[~known] < floor).all()
     assert floor < 6 or power > 1 or not known[:4900].all()
 
 
+def test_the_capital_of_rank_bets_never_overflows():
+    p_values = np.repeat([0.0, 1.0, 0.5, 1e-9], 300)
+    found = bets.RankCapital().extend(p_values, np.ones(1200, dtype=bool), 0.0)
+    assert found == pytest.approx(martingales.RunningCapital().extend(rank_bets(p_values)))
+
+
 def test_no_rank_bet_loses_more_than_its_ceiling_allows_for():
     least = np.exp(rank_bets(np.linspace(0, 1, 1001)).min())
-    assert least ** -(martingales._STRIDE - 1) <= martingales._MOST_LOST
+    assert least ** -(martingales.STRIDE - 1) <= bets._MOST_LOST
 
 
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.6])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from reticent.metrics import martingales
+from reticent.metrics.rank_bets import RankCapital
 from reticent.metrics.ranks import RunningRanks
 from reticent.monitoring import changes, feed
 from reticent.monitoring.drift import DriftMonitor
@@ -51,9 +52,9 @@ def test_the_capital_of_rank_bets_does_not_depend_on_the_pieces():
         return capital.extend(p_values, p_values < 0.98, 0.0).clip(min=0)
 
     random = np.random.default_rng(1)
-    p_values, capital = random.random(2000) ** 1.2, martingales.RankCapital()
+    p_values, capital = random.random(2000) ** 1.2, RankCapital()
     found = np.concatenate([extend(capital, part) for part in pieces(p_values, random)])
-    assert np.array_equal(found, extend(martingales.RankCapital(), p_values))
+    assert np.array_equal(found, extend(RankCapital(), p_values))
     assert found.any()
 
 

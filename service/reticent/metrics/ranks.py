@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from reticent.arrays import Floats, Ints
 
-_BASE = 128
+_BITS = 7
+_BASE = 2**_BITS
 _AT_ONCE = _BASE**2  # so that a code has two digits at most
 
 
@@ -77,10 +78,14 @@ def _coded(scores: Floats) -> tuple[Floats, Ints]:
 
 def _earlier_counts(codes: Ints, size: int) -> tuple[Ints, Ints]:
     """Count, for each of n codes below ``size``, the earlier ones that are smaller, and equal."""
+    if size == 2:  # as for whether a value is missing
+        ones = codes.cumsum() - codes
+        zeros = np.arange(len(codes)) - ones
+        return codes * zeros, zeros + codes * (ones - zeros)
     if size <= _BASE:
         return _earlier_digits(codes, size)
-    high, low = np.divmod(codes, _BASE)
-    smaller, _ = _earlier_digits(high, _BASE)
+    high, low = codes >> _BITS, codes & (_BASE - 1)
+    smaller, _ = _earlier_digits(high, (size - 1 >> _BITS) + 1)
     # Among those with one high digit the low one decides, so leave out those with a lower one.
     order = high.astype(np.uint8).argsort(kind="stable")
     found = np.empty((2, len(codes)), dtype=np.intp)

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from reticent.arrays import Bools, Floats, project, rounded
-from reticent.metrics.martingales import MissCapital, RankCapital
+from reticent.metrics.martingales import MissCapital
+from reticent.metrics.rank_bets import RankCapital
 from reticent.metrics.ranks import RunningRanks
 from reticent.model.trained import TrainedModel
 from reticent.monitoring.alarms import FALSE_ALARMS, LOG_LIMIT, MOST_LEADING, Evidence
