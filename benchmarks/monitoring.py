@@ -1,24 +1,31 @@
 """Monitoring, erasure, backup and restore on many records, beside five predictions a second.
 
-python -m benchmarks.monitoring [--records N] [--postgres]
+python -m benchmarks.monitoring [--records N] [--postgres] [--workers N] [--beside FOLDER]
+
+With --beside, the checkout in that folder is measured first. Each code trains its own model and
+fills its own records, from the same simulated patients.
 """
 
 import argparse
+import os
+import re
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import numpy as np
+import psutil
 
-import reticent
 from benchmarks.load import bodies, running
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
-from reticent.persistence.storage import SavedModel, load_model
+from reticent.persistence.storage import SavedModel
 from reticent.records.audit.entries import Batch, Subject, add_batches, make_entries
 from reticent.records.audit.outcomes import Report, attach
 from reticent.records.db.store import Store
@@ -28,6 +35,21 @@ from tests.support import command
 
 BATCH, REPORTED = 10_000, 1_000
 REPORT = "/models/default/monitoring"
+HERE = Path(__file__).parents[1]
+# Run by each checkout, whose own copy of this module has these names.
+_FILL = """
+import sys
+from pathlib import Path
+import reticent
+from benchmarks.monitoring import MCI_STUDY, Store, fill, simulate_mci
+from reticent.persistence.storage import load_model
+folder, location, start, count = sys.argv[1:]
+if not Path(folder).exists():
+    reticent.train(simulate_mci().records, **dict(MCI_STUDY)).save(folder)
+with Store(location) as store:
+    print(fill(store, load_model(Path(folder)), int(start), int(count))[0])
+"""
+Figures = dict[str, float]
 
 
 def fill(store: Store, saved: SavedModel, start: int, count: int) -> list[str]:
@@ -50,7 +72,7 @@ def fill(store: Store, saved: SavedModel, start: int, count: int) -> list[str]:
 
 
 @contextmanager
-def timed(title: str, client: httpx.Client | None = None) -> Iterator[None]:
+def timed(figures: Figures, title: str, client: httpx.Client | None = None) -> Iterator[None]:
     """With a ``client``, predictions go on meanwhile, and the slowest is shown."""
     stop, waits, body = threading.Event(), [], bodies("default", 1, 1)[0]
 
@@ -64,7 +86,7 @@ def timed(title: str, client: httpx.Client | None = None) -> Iterator[None]:
     for caller in callers:
         caller.start()
     yield
-    took = time.perf_counter() - began
+    took = figures[f"{title}, in seconds"] = time.perf_counter() - began
     stop.set()
     for caller in callers:
         caller.join()
@@ -79,64 +101,115 @@ def current(client: httpx.Client) -> dict:
             return report
 
 
+def note_memory(figures: Figures, title: str, server: int) -> None:
+    """Add up the most that each of the server's processes has held."""
+    family = [server, *(child.pid for child in psutil.Process(server).children(recursive=True))]
+    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in family)
+    figures[f"{title}, in MB"] = peak = (
+        sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses))) / 1024
+    )
+    print(f"{title}: {peak:.0f} MB in {len(family)} processes", flush=True)
+
+
 @contextmanager
-def calling(folder: Path, places: tuple[str, ...]) -> Iterator[httpx.Client]:
+def calling(folder: Path, *flags: str) -> Iterator[tuple[httpx.Client, int]]:
+    """Yield a client of a new server, and that one's process id."""
     headers = {"Content-Type": "application/json"}
     with (
-        running(folder, "reticent", "serve", *places) as server,
+        running(folder, "reticent", "serve", *flags) as server,
         httpx.Client(base_url=server.url, timeout=900, trust_env=False, headers=headers) as client,
     ):
-        yield client
+        yield client, server.process.pid
 
 
-def measure(folder: Path, location: str, count: int) -> None:
-    reticent.train(simulate_mci().records, **dict(MCI_STUDY)).save(folder / "models/default")
-    saved, places = (
-        load_model(folder / "models/default"),
-        ("--models", str(folder / "models"), "--records", location),
-    )
-    with Store(location) as store:
-        fill(store, saved, 0, count)
-        with calling(folder, places) as client:
-            with timed(f"The first report on {count:,} records", client):
-                assert current(client)["patients"] >= count
+def measure(code: Path, folder: Path, location: str, count: int, workers: int) -> Figures:
+    def add(start: int, more: int) -> str:
+        given = map(str, (folder / "models/default", location, start, more))
+        filling = [sys.executable, "-W", "ignore", "-c", _FILL, *given]
+        return subprocess.check_output(filling, cwd=code, text=True).strip()
+
+    def run(*arguments: object) -> None:
+        subprocess.run(command(*arguments), check=True, capture_output=True)
+
+    figures: Figures = {}
+    places = "--models", str(folder / "models"), "--records", location
+    add(0, BATCH)
+    expired = time.time() + 1
+    time.sleep(15)  # so that retention can take the first batch alone, however slowly it starts
+    add(BATCH, count - BATCH)
+    with calling(folder, *places, "--workers", str(workers)) as (client, server):
+        with timed(figures, f"The first report on {count:,} records", client):
+            assert current(client)["patients"] >= count
+        note_memory(figures, "The peak of memory by then", server)
+        current(client)
+        with timed(figures, "Again"):
             current(client)
-            with timed("Again"):
-                current(client)
-            client.post("/predict", content=bodies("default", 1000, 1)[0]).raise_for_status()
-            with timed("After 1,000 more predictions"):
-                current(client)
-            unreported = fill(store, saved, count, BATCH)
-            with timed(f"After {BATCH:,} more, with {REPORTED:,} outcomes"):
-                current(client)
-            attach(store, [Report(unreported[0], saved.model.metadata.classes[0])], "benchmark")
-            with timed("After one more outcome"):
-                current(client)
-    with calling(folder, places) as client:
-        with timed("The first scrape after a restart"):
+        client.post("/predict", content=bodies("default", 1000, 1)[0]).raise_for_status()
+        with timed(figures, "After 1,000 more predictions"):
+            current(client)
+        unreported = add(count, BATCH)
+        with timed(figures, f"After {BATCH:,} more, with {REPORTED:,} outcomes"):
+            said = {"prediction_id": unreported, "outcome": next(iter(current(client)["answered"]))}
+        client.post("/outcomes", json={"outcomes": [said]}).raise_for_status()
+        with timed(figures, "After one more outcome"):
+            before = current(client)["predictions"]
+        client.delete(f"/predictions?patient=p{count // 2}").raise_for_status()
+        with timed(figures, "After an erasure"):
+            assert current(client)["predictions"] == before - 1
+        age = f"{time.time() - expired:.0f}s"
+        run("records", "prune", "--older-than", age, "--records", location)
+        with timed(figures, f"After retention has taken {BATCH:,}"):
+            assert current(client)["predictions"] == before - 1 - BATCH
+        note_memory(figures, "The peak of memory after all that", server)
+    with calling(folder, *places) as (client, _):
+        with timed(figures, "The first scrape after a restart"):
             assert 'reticent_alarm{alarm="drift"' in client.get("/metrics").text
-        with timed("The first report after a restart"):
+        with timed(figures, "The first report after a restart"):
             client.get(REPORT).raise_for_status()
-        with timed("An erasure during monitoring", client):
-            assert client.delete("/predictions?patient=p5").json()["complete"]
+        with timed(figures, "An erasure during monitoring", client):
+            assert client.delete(f"/predictions?patient=p{count - 1}").json()["complete"]
         for title, verb in (("A backup", "backup"), ("A restore over the same records", "restore")):
-            with timed(title, client):
-                subprocess.run(
-                    command(verb, folder / "backup", *places), check=True, capture_output=True
-                )
+            with timed(figures, title, client):
+                run(verb, folder / "backup", *places)
+    return figures
+
+
+def measure_restore(figures: Figures, folder: Path, location: str) -> None:
+    places = "--models", str(folder / "models"), "--records", location
+    with (
+        calling(folder, *places) as (client, _),
+        timed(figures, "A restore into new records", client),
+    ):
+        subprocess.run(
+            command("restore", folder / "backup", *places), check=True, capture_output=True
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
     parser.add_argument("--postgres", action="store_true")
-    flags = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        location = str(folder / "records.db")
-        if flags.postgres:
-            location = stack.enter_context(running_postgres()).new_database()
-        measure(folder, location, flags.records)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--beside", type=Path, metavar="FOLDER")
+    flags, found = parser.parse_args(), []
+    if flags.records < 3 * BATCH or flags.records % BATCH:
+        parser.error(f"--records must be a multiple of {BATCH:,}, and at least {3 * BATCH:,}")
+    for code in (each.resolve() for each in (flags.beside, HERE) if each):
+        print(f"The code in {code}", flush=True)
+        with ExitStack() as stack:
+            stack.enter_context(patch.dict(os.environ, PYTHONPATH=str(code / "service")))
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            first, second = str(folder / "records.db"), str(folder / "new.db")
+            if flags.postgres:
+                postgres = stack.enter_context(running_postgres())
+                first, second = postgres.new_database(), postgres.new_database()
+            found.append(measure(code, folder, first, flags.records, flags.workers))
+            measure_restore(found[-1], folder, second)
+    if flags.beside:
+        print("| Measure | Beside | This code | Ratio |\n|---|---|---|---|")
+        for title, theirs in found[0].items():
+            ours = found[1][title]
+            print(f"| {title} | {theirs:,.2f} | {ours:,.2f} | {theirs / ours:.1f} |")
 
 
 if __name__ == "__main__":
