@@ -164,28 +164,34 @@ def test_an_erasure_between_the_steps_of_a_restore_holds(site, tmp_path, monkeyp
     site.run("backup", tmp_path / "b")
     monkeypatch.setattr(merge, "_ROWS_PER_STEP", 3)
 
-    def erase(store, rows):
-        if "patient" in rows[0]:
-            erase_patient(store, "1-005", OPERATOR, site.models)
+    missing_from = merge.missing_from
 
-    monkeypatch.setattr(merge, "_give_way", erase)
+    def erase(store, table, ids):
+        if site.entries[5].id in ids:
+            erase_patient(store, "1-005", OPERATOR, site.models)
+        return missing_from(store, table, ids)
+
+    monkeypatch.setattr(merge, "missing_from", erase)
     assert "0 restored, 5 there already" in site.run("restore", tmp_path / "b").stdout
 
 
 def test_a_patient_erased_during_a_restore_stays_so_if_it_is_cut_short(site, tmp_path, monkeypatch):
     site.run("backup", tmp_path / "b")
-    expected, insert = site.patients() - {"1-002"}, merge.insert_missing
+    expected, insert = site.patients() - {"1-002"}, merge.insert_stored
+    with site.store.writing() as connection:  # so that the restore has them to add
+        connection.exec_driver_sql("DELETE FROM predictions")
     eraser = Thread(target=erase_patient, args=(site.store, "1-002", OPERATOR, site.models))
 
-    def interrupted(connection, table, rows):
-        if table.name == "predictions":
-            eraser.start()
-            eraser.join(0.3)  # it goes first, unless the restore makes it wait
-        if table.name == "accesses":
-            raise StoreError("The database is down.")
-        return insert(connection, table, rows)
+    def interrupted(*arguments):
+        eraser.start()
+        eraser.join(0.3)  # it goes first, unless the restore makes it wait
+        return insert(*arguments)
 
-    monkeypatch.setattr(merge, "insert_missing", interrupted)
+    def fail(*_):
+        raise StoreError("The database is down.")
+
+    monkeypatch.setattr(merge, "insert_stored", interrupted)
+    monkeypatch.setattr(merge, "_merge_accesses", fail)
     site.run("restore", tmp_path / "b", status=1)
     eraser.join()
     assert site.patients() == expected

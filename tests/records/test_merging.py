@@ -12,7 +12,7 @@ from alembic import command, config
 from sqlalchemy import select, text
 
 from reticent.errors import StoreError
-from reticent.monitoring.feed import count_changes
+from reticent.monitoring.changes import count_changes
 from reticent.records import Permission
 from reticent.records.access import credentials
 from reticent.records.access.credentials import create_key, read_keys, revoke_key
@@ -66,7 +66,7 @@ def restore(store, *backups):
 
 @pytest.fixture
 def places(tmp_path, monkeypatch):
-    monkeypatch.setattr(Store, "give_way", lambda _: None)  # nobody else is writing
+    monkeypatch.setattr(Store, "give_way", lambda *_: None)  # nobody else is writing
     with ExitStack() as stack:
         yield Places(tmp_path, stack)
 

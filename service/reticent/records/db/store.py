@@ -1,5 +1,6 @@
 """The database behind the records: a SQLite file, or PostgreSQL by its URL."""
 
+import math
 import sqlite3
 import threading
 import time
@@ -142,10 +143,13 @@ class Store:
         with self.writing(len(rows)) as connection:  # which refuses any other format
             insert_many(connection, table, columns, rows)
 
-    def give_way(self) -> None:
-        """Between the steps of a long job, let SQLite's other writers, who poll, have a turn."""
+    def give_way(self, held: float = math.inf) -> None:
+        """Between the steps of a long job, let SQLite's other writers, who poll, have a turn.
+
+        The longer that they were ``held`` up, in seconds, the less often they look.
+        """
         if self.file:
-            time.sleep(0.11)
+            time.sleep(min(held / 2 + 0.015, 0.11))
 
     def scrub(self, seconds: float) -> bool:
         """Clear SQLite's write-ahead log, which still holds what was deleted, if readers allow."""

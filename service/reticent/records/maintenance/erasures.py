@@ -82,7 +82,8 @@ def leave_out_erased(
     """Return those of a snapshot's rows that may be added. It has the ``known`` erasures."""
     if not store.file:  # so that a new erasure waits for these rows, as it does in SQLite
         connection.exec_driver_sql("LOCK TABLE erasures IN SHARE MODE")
-    gone = _among(connection, erased_rows, [row["id"] for row in rows])
+    ids, noted = [row["id"] for row in rows], erased_rows.c.id
+    gone = set(connection.scalars(select(noted).where(noted.between(min(ids), max(ids)))))
     if later := _Unknown(connection, known):  # at each step, since servers go on erasing
         covered = {
             row["id"]

@@ -4,7 +4,9 @@ What either side was told holds for both, as if one set of records had been told
 snapshots can be merged in any order, and twice, to the same end.
 """
 
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +44,7 @@ from reticent.records.db.tables import (
     spent_tokens,
     withdrawals,
 )
+from reticent.records.maintenance.bulk import ids_in_steps, insert_stored, missing_from, stored_rows
 from reticent.records.maintenance.endings import REINSTATEMENT, REVOCATION, merge_endings
 from reticent.records.maintenance.erasures import (
     adopt_erasures,
@@ -50,7 +53,6 @@ from reticent.records.maintenance.erasures import (
     remove_erased,
 )
 from reticent.records.maintenance.histories import merge_histories
-from reticent.records.maintenance.removal import PATIENT_TABLES
 
 _ROWS_PER_STEP = 2000
 _Rows = Sequence[Mapping[str, Any]]
@@ -76,13 +78,10 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
     merged.revoked = _merge_keys(snapshot, store)
     merged.scrubbed = remove_erased(store, caller)
     known = erasure_ids(snapshot)
-    for table in PATIENT_TABLES:
+    _merge_predictions(snapshot, store, known, merged)
+    for table in (declines, patient_outcomes):
         for rows in _steps(snapshot, table):
-            kept, added = _add_unless_erased(store, table, rows, known)
-            if table is predictions:
-                merged.added += added
-                merged.present += kept - added
-                merged.erased += len(rows) - kept
+            _add_unless_erased(store, table, rows, known)
     changed = _merge_withdrawals(snapshot, store) + _merge_outcomes(snapshot, store)
     changed += _merge_feedback(snapshot, store)
     _merge_accesses(snapshot, store)
@@ -95,17 +94,28 @@ def merge_records(snapshot: Connection, store: Store, caller: Caller, name: str)
     return merged
 
 
-def _add_unless_erased(
-    store: Store, table: Table, rows: _Rows, known: Collection[str]
-) -> tuple[int, int]:
-    """Return how many are not erased, and how many of those were missing."""
-    with store.writing(len(rows)) as connection:
+def _merge_predictions(
+    snapshot: Connection, store: Store, known: Collection[str], merged: Merged
+) -> None:
+    """Only those that the records lack are read, and hold up other writers."""
+    for ids in ids_in_steps(snapshot, predictions, _ROWS_PER_STEP):
+        erased = added = 0
+        if missing := missing_from(store, predictions, ids):
+            rows = stored_rows(snapshot, predictions, missing)
+            with _in_turn(store), store.writing(_ROWS_PER_STEP) as connection:
+                kept = leave_out_erased(connection, store, predictions, rows, known)
+                erased, added = len(rows) - len(kept), insert_stored(connection, predictions, kept)
+        merged.added += added
+        merged.erased += erased
+        merged.present += len(ids) - added - erased
+
+
+def _add_unless_erased(store: Store, table: Table, rows: _Rows, known: Collection[str]) -> None:
+    with _in_turn(store), store.writing(len(rows)) as connection:
         kept = leave_out_erased(connection, store, table, rows, known)
         if table is declines:
             _drop_earlier_declines(connection, kept)
-        added = len(insert_missing(connection, table, kept))
-    _give_way(store, rows)
-    return len(kept), added
+        insert_missing(connection, table, kept)
 
 
 def _drop_earlier_declines(connection: Connection, rows: _Rows) -> None:
@@ -125,14 +135,16 @@ def _steps(snapshot: Connection, table: Table) -> Iterator[_Rows]:
 
 def _copy(snapshot: Connection, store: Store, table: Table, **changes: object) -> None:
     for rows in _steps(snapshot, table):
-        with store.writing(len(rows)) as connection:
+        with _in_turn(store), store.writing(len(rows)) as connection:
             insert_missing(connection, table, [{**row, **changes} for row in rows])
-        _give_way(store, rows)
 
 
-def _give_way(store: Store, rows: _Rows) -> None:
-    if len(rows) > _ROWS_PER_STEP / 2:
-        store.give_way()
+@contextmanager
+def _in_turn(store: Store) -> Iterator[None]:
+    """Let other writers in after this step."""
+    began = time.monotonic()
+    yield
+    store.give_way(time.monotonic() - began)
 
 
 def _here(connection: Connection, table: Table, ids: Collection[str]) -> set[str]:
@@ -152,10 +164,9 @@ def _merge_keys(snapshot: Connection, store: Store) -> int:
 def _merge_withdrawals(snapshot: Connection, store: Store) -> int:
     count, whose = 0, withdrawals.c.prediction_id
     for ids in steps(snapshot.scalars(select(whose).distinct()).all()):
-        with changing_outcomes(store) as connection:
+        with _in_turn(store), changing_outcomes(store) as connection:
             theirs = select(withdrawals).where(whose.in_(_here(connection, predictions, ids)))
             count += merge_endings(connection, REINSTATEMENT, snapshot.execute(theirs).mappings())
-        store.give_way()
     return count
 
 
@@ -163,21 +174,19 @@ def _merge_outcomes(snapshot: Connection, store: Store) -> int:
     count, reported = 0, select(outcomes.c.prediction_id).distinct()
     for ids in snapshot.scalars(reported).partitions(_ROWS_PER_STEP):
         theirs = read_revisions(snapshot, ids)
-        with changing_outcomes(store, len(ids)) as connection:
+        with _in_turn(store), changing_outcomes(store, len(ids)) as connection:
             here = sorted(_here(connection, predictions, ids))
             count += merge_histories(connection, {name: theirs[name] for name in here})
-        store.give_way()
     return count
 
 
 def _merge_feedback(snapshot: Connection, store: Store) -> int:
     count = 0
     for rows in _steps(snapshot, feedback):
-        with changing_outcomes(store, len(rows)) as connection:
+        with _in_turn(store), changing_outcomes(store, len(rows)) as connection:
             here = _here(connection, predictions, {row["prediction_id"] for row in rows})
             kept = [row for row in rows if row["prediction_id"] in here]
             count += len(insert_missing(connection, feedback, kept))
-        _give_way(store, rows)
     return count
 
 
@@ -186,9 +195,8 @@ def _merge_accesses(snapshot: Connection, store: Store) -> None:
     with store.reading() as connection:
         through = pruned_through(connection)
     for rows in _steps(snapshot, accesses):
-        with store.writing(len(rows)) as connection:
+        with _in_turn(store), store.writing(len(rows)) as connection:
             insert_missing(connection, accesses, [r for r in rows if not is_pruned(r, through)])
-        _give_way(store, rows)
     for rows in _steps(snapshot, accessed_patients):
         with store.writing() as connection:
             here = _here(connection, accesses, {row["access_id"] for row in rows})
@@ -205,6 +213,5 @@ def _apply_reports(store: Store) -> None:
     for model in {key.model for key in keys}:
         release_waiting(store, model)
     for some in steps(keys):
-        with changing_outcomes(store) as connection:
+        with _in_turn(store), changing_outcomes(store) as connection:
             settle_patients(connection, some)
-        store.give_way()
