@@ -68,7 +68,7 @@ spec:
               cpu: "1"
               memory: 1Gi
             limits:
-              memory: 2Gi
+              memory: 3Gi  # for each worker, with its helpers
           envFrom:
             - configMapRef:
                 name: reticent
