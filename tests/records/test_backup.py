@@ -346,6 +346,13 @@ class TestSoundness:
         shutil.rmtree(later)
         assert "[version_missing]" in site.run("backup", tmp_path / "gone", status=3).stderr
 
+    def test_a_version_that_was_rolled_back_from_may_be_deleted(self, site, tmp_path):
+        later = train(newcomers(60, 7)).save(site.models / "m")
+        record(site.store, load_model(later), newcomers(1, 2))
+        run("rollback", site.models / "m")
+        shutil.rmtree(later)
+        assert site.run("backup", tmp_path / "b").stderr == ""
+
     def test_a_folder_that_cannot_be_read_is_named(self, site, tmp_path, monkeypatch):
         (site.models / "m/shadow").mkdir()
         closed = site.models / "m/shadow"  # no permission stops root, as whom tests may run
@@ -415,6 +422,15 @@ def test_a_backup_that_fails_or_has_a_slow_clock_removes_nothing(site, tmp_path,
     monkeypatch.setattr(backup_models, "write_private", full)
     assert "No space" in site.run("backup", first.parent, "--keep", 1, status=1).stderr
     assert set(first.parent.iterdir()) == {first, second}
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_backup_that_has_rotted_does_not_take_the_place_of_a_good_one(site, tmp_path):
+    good, rotted = (dated(site, tmp_path / "all")[0] for _ in range(2))
+    spoil(rotted / "records.db")
+    _, said = dated(site, tmp_path / "all", "--keep", 2)
+    assert f"[backup_damaged]: The earlier backup {rotted.name}" in said.stderr
+    run("restore", good, "--check")
 
 
 def test_a_fast_clock_neither_brings_a_patient_back_nor_hides_their_backup(site, tmp_path):

@@ -118,8 +118,9 @@ STORIES = {
 )
 def test_outcomes_are_as_if_one_set_of_records_had_been_told_all(store, places, by_id):
     old, expected, whole, stories = places.new(), [], places.new(), dict(STORIES)
-    if len(by_id) == 1:  # a report is known again only in the form in which it came before
-        del stories["a correction, then the old file"]
+    if by_id == ("old",):  # a first report by patient is news, whatever one prediction was told
+        name = "a correction, then the old file"
+        stories[name] = stories[name][0], (EVENT, 2020)
     made = [predict(old, 2018, patient=name)[0] for name in stories]
     first = places.back_up(old)
     sides = {"old": old, "new": restore(store, first)}

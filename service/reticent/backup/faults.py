@@ -9,7 +9,7 @@ from pathlib import Path
 from reticent.backup.manifest import MODELS_FOLDER, RECORDS_FILE, Manifest
 from reticent.backup.models import has_current, loads, sound_mappings, versions_of
 from reticent.persistence.mappings import mapping_names
-from reticent.persistence.versions import model_folders
+from reticent.persistence.versions import model_folders, rolled_back_from
 from reticent.records.db.ids import first_id_at
 from reticent.records.maintenance.snapshot import last_predictions
 from reticent.schemas.notices import Notice
@@ -53,6 +53,7 @@ def _lacking(backup: Path, manifest: Manifest, held: list[Path]) -> list[Notice]
         model: (version, when)
         for model, (version, when) in last.items()
         if _digest(version) not in digests
+        and version not in rolled_back_from(root / model)
         and not any(v.parent == root / model and _number(v.name) > _number(version) for v in held)
     }
     recent = first_id_at(manifest.created - _IN_SERVICE)

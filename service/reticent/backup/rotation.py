@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from reticent.backup.manifest import MANIFEST_FILE, UNFINISHED, Manifest, read_manifest
+from reticent.backup.manifest import MANIFEST_FILE, UNFINISHED, Manifest, checksums, read_manifest
 from reticent.errors import ReticentError
 from reticent.schemas.notices import Notice
 from reticent.wording.notices import operations
@@ -39,7 +39,10 @@ def rotate(
         if manifest.id > new.id:  # of a run that began later, and may be about to remove this one
             continue
         if kept < keep:
-            kept += bool(manifest.sound and _has_its_files(place, manifest))
+            if not _is_intact(place, manifest):
+                warnings.append(operations.backup_damaged(place.name))
+            elif manifest.sound:
+                kept += 1
             continue
         try:
             # Out of sight first, so that half a backup never stands under a backup's name.
@@ -58,5 +61,9 @@ def _is_ours(place: Path, manifest: Manifest, new: Manifest) -> bool:
     return files <= {MANIFEST_FILE, *manifest.sha256}
 
 
-def _has_its_files(place: Path, manifest: Manifest) -> bool:
-    return all((place / name).is_file() for name in manifest.sha256)
+def _is_intact(place: Path, manifest: Manifest) -> bool:
+    """Read it again, or one that has rotted would keep the place of an older, good one."""
+    try:
+        return checksums(place) == manifest.sha256
+    except OSError:
+        return False

@@ -57,6 +57,15 @@ def make_current(folder: Path, version: str) -> None:
     write_note(folder / ROLLBACK_FILE, {"version": version, "among": versions(folder)})
 
 
+def rolled_back_from(folder: Path) -> set[str]:
+    """Return the versions that the last rollback passed over, also those since deleted."""
+    try:
+        rollback = json.loads((folder / ROLLBACK_FILE).read_bytes())
+        return set(rollback["among"]) - {rollback["version"]}
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return set()
+
+
 def served_before(folder: Path, earlier: list[str]) -> str:
     """Return which of these versions was current when the one after them was published."""
     try:

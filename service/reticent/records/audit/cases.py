@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import Connection, Date, Text, bindparam, delete, insert, select, update
 
 from reticent.records.audit.classes import ClassColumns
-from reticent.records.audit.precedence import NOTHING, Case, Stated
+from reticent.records.audit.precedence import NOTHING, Case, Stated, said_by_people
 from reticent.records.db.store import Store
 from reticent.records.db.tables import is_real, outcomes, patient_outcomes, predictions
 from reticent.schemas.times import now
@@ -87,9 +87,24 @@ def read_predictions(connection: Connection, cases: Mapping[Whose, Case]) -> Rev
     revisions = read_revisions(connection, ids)
     for case in cases.values():
         for row in case.predictions:
-            if direct := [each.stated for each in revisions[row.id] if not each.by_patient]:
+            if direct := _direct_reports(revisions[row.id]):
                 case.direct[row.id] = direct
     return revisions
+
+
+def _direct_reports(revisions: Sequence[Revision]) -> list[Stated]:
+    """Return those that named the prediction, without any that repeats a report by patient.
+
+    A repeat comes in with a restore, and must not undo a correction that its side never saw.
+    """
+    direct: list[Stated] = []
+    by_patient: list[Stated] = []
+    for _, stated, is_by_patient in revisions:
+        if is_by_patient:
+            by_patient.append(stated)
+        elif stated.correction or stated.said not in said_by_people(by_patient):
+            direct.append(stated)
+    return direct
 
 
 def read_revisions(connection: Connection, ids: Sequence[str]) -> Revisions:

@@ -113,7 +113,8 @@ def no_models() -> str:
 def version_missing(version: str) -> str:
     return (
         f"{version} was answering in the day before the backup, but was not in the folder of "
-        "models. Restore it from an earlier backup, or check that the folder is the server's."
+        "models. Restore it from an earlier backup, or check that the folder is the server's. If "
+        "you meant to delete it, backups are sound again a day after its last answer."
     )
 
 
@@ -143,6 +144,14 @@ def backups_not_rotated(names: Sequence[str]) -> str:
     return (
         "These backups are of other records or an earlier release, or hold files that were added, "
         f"so they stay until you delete them: {listed(names)}."
+    )
+
+
+@coded
+def backup_damaged(name: str) -> str:
+    return (
+        f"The earlier backup {name} has changed since it was made, or cannot be read, so it does "
+        "not count among those that are kept. Check the disk, and delete that backup."
     )
 
 
