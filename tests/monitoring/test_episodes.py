@@ -209,6 +209,20 @@ def test_backups_keep_episodes_in_any_order(store, folder, tmp_path):
             assert site.judge() == expected
 
 
+def test_the_first_acknowledgement_stands_on_both_sides(records, folder, tmp_path):
+    site = Clinic(records, folder)
+    site.judge(everyone)
+    write_snapshot(records, tmp_path / "open.db")
+    with Store(tmp_path / "other.db") as other:
+        restore(tmp_path / "open.db", other)
+        for site.store, note in (other, "First."), (records, "Second."):
+            site.acknowledge(note)
+            write_snapshot(site.store, tmp_path / note)
+        for site.store, note in (other, "Second."), (records, "First."):
+            restore(tmp_path / note, site.store)
+            assert [alarm.note for alarm in site.alarms()] == ["First."]
+
+
 def test_released_alarms_keep_their_notes_and_do_not_reopen(store, folder, tmp_path):
     version, raised = load_model(folder).version, now() - timedelta(days=9)
     rows = [

@@ -353,6 +353,16 @@ class TestSoundness:
         shutil.rmtree(later)
         assert site.run("backup", tmp_path / "b").stderr == ""
 
+    def test_a_check_names_the_secret_that_a_backup_lacks(self, site, tmp_path, monkeypatch):
+        whole, _ = dated(site, tmp_path / "all")
+        (secret,) = whole.glob("secrets/*.secret")
+        with monkeypatch.context() as patched:
+            patched.setenv("RETICENT_SECRETS", str(tmp_path / "none"))
+            carried, _ = dated(site, tmp_path / "all")
+            site.run("backup", tmp_path / "lacking")
+        assert run("restore", carried, "--check").stderr == ""
+        assert secret.name in run("restore", tmp_path / "lacking", "--check").stderr
+
     def test_a_folder_that_cannot_be_read_is_named(self, site, tmp_path, monkeypatch):
         (site.models / "m/shadow").mkdir()
         closed = site.models / "m/shadow"  # no permission stops root, as whom tests may run

@@ -12,6 +12,7 @@ from reticent.backup.manifest import (
     MANIFEST_FILE,
     MODELS_FOLDER,
     RECORDS_FILE,
+    SECRETS_FOLDER,
     UNFINISHED,
     Manifest,
     checksums,
@@ -122,7 +123,8 @@ def _write_backup(
     # The records first, so that the backup has every version that one of them names.
     manifest.predictions = write_snapshot(store, folder / RECORDS_FILE)
     manifest.unread = back_up_models(models, folder / MODELS_FOLDER)
-    warnings = back_up_secrets(folder, earlier)
+    lacking = back_up_secrets(folder, earlier)
+    manifest.missing_secrets = [n for n in lacking if not (folder / SECRETS_FOLDER / n).exists()]
     manifest.sha256 = checksums(folder)
     manifest.emptied = not manifest.predictions and any(m.predictions for m in earlier.values())
     check_snapshot(folder / RECORDS_FILE)
@@ -130,6 +132,7 @@ def _write_backup(
     manifest.sound = not faults
     write_private(folder / MANIFEST_FILE, manifest.model_dump_json(indent=1).encode())
     flush(folder)
+    warnings = [operations.models_lack_secrets(lacking)] if lacking else []
     return Verified(manifest, versions, faults), warnings
 
 

@@ -29,6 +29,8 @@ class Manifest(_Format):
     sha256: dict[str, str]
     unread: list[str] = []
     """The folders among the models that could not be read."""
+    missing_secrets: list[str] = []
+    """Those that its models need and it does not hold. They may be another site's."""
     emptied: bool = False
     """Whether it has no prediction, although a backup beside it had some."""
     sound: bool | None = None

@@ -10,12 +10,10 @@ from reticent.persistence.sealing import missing_secrets
 from reticent.persistence.site_secrets import keep_secret, read_secrets, secrets_folder
 from reticent.persistence.storage import read_metadata
 from reticent.persistence.versions import all_versions
-from reticent.schemas.notices import Notice
-from reticent.wording.notices import operations
 
 
-def back_up_secrets(backup: Path, earlier: Iterable[Path]) -> list[Notice]:
-    """Copy them all, and warn of any that the backup's models need and the site lacks.
+def back_up_secrets(backup: Path, earlier: Iterable[Path]) -> list[str]:
+    """Copy them all, and name any that the backup's models need and the site lacks.
 
     Those are taken from ``earlier`` backups, or a rotation would remove their last copy.
     """
@@ -25,8 +23,7 @@ def back_up_secrets(backup: Path, earlier: Iterable[Path]) -> list[Notice]:
         found += [s for s in read_secrets(place / SECRETS_FOLDER) if s.file_name in missing]
     for secret in dict.fromkeys(found):
         keep_secret(secret, backup / SECRETS_FOLDER)
-    consequence = "Some of the models cannot recognise their patients"
-    return [operations.secret_missing(consequence, missing)] if missing else []
+    return missing
 
 
 def restore_secrets(backup: Path) -> None:

@@ -76,6 +76,8 @@ def restore(
     elif check:
         print(f"{source} is sound. It holds {_held(verified) if verified else 'records alone'}.")
     if verified:
+        if missing := verified.manifest.missing_secrets:
+            warn([operations.backup_lacks_secrets(missing)])
         _conclude(verified)
 
 

@@ -72,6 +72,15 @@ def overlap_unchecked(files: Sequence[str]) -> Notice:
     return secret_missing(f"{consequence}. They cannot be recognised", files)
 
 
+def models_lack_secrets(files: Sequence[str]) -> Notice:
+    return secret_missing("Some of the models cannot recognise their patients", files)
+
+
+def backup_lacks_secrets(files: Sequence[str]) -> Notice:
+    consequence = "With this backup alone, some of the models cannot recognise their patients"
+    return secret_missing(consequence, files)
+
+
 def erasure_unchecked(versions: Sequence[str], files: Sequence[str]) -> Notice:
     consequence = f"The erasure must be repeated. {', '.join(versions)} may hold the patient"
     return secret_missing(f"{consequence} and cannot be checked", files)
