@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
@@ -68,14 +68,32 @@ def in_order(
         result = work(piece)
         spent += time.process_time() - start
         yield result
-    waiting: deque[Future[Result]] = deque()
     with _pool(jobs, work) as pool, _unless_killed():
-        for piece in pieces:
-            waiting.append(pool.submit(_do, piece))
-            if len(waiting) > 2 * jobs:
-                yield waiting.popleft().result()
-        while waiting:
+        yield from _results((pool.submit(_do, piece) for piece in pieces), 2 * jobs)
+
+
+def in_threads(
+    work: Callable[[Piece], Result], pieces: Iterable[Piece], jobs: int | None
+) -> Iterator[Result]:
+    """As ``in_order``, for work that numpy does without the GIL. Threads share a model's memory."""
+    if (jobs := _count(jobs)) == 1:
+        yield from map(work, pieces)
+        return
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        yield from _results((pool.submit(work, piece) for piece in pieces), jobs + 1)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _results(started: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
+    waiting: deque[Future[Result]] = deque()
+    for future in started:
+        waiting.append(future)
+        if len(waiting) > ahead:
             yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
 
 
 _Left = deque[tuple[Callable[[], Result], Future[Result]]]

@@ -17,6 +17,7 @@ from reticent.cohort.inspection import examine
 from reticent.errors import StudyError, listed
 from reticent.model.explain.publication import equation_of
 from reticent.model.export import as_frame, table_of
+from reticent.model.parallel import score_table
 from reticent.model.population import cutoffs_by_group, prevalence_of
 from reticent.model.summary import as_html, as_plain_text
 from reticent.model.trained import TrainedModel
@@ -172,6 +173,7 @@ class Model:
         decimal: Literal[".", ","] | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
+        jobs: int | None = None,
     ) -> list[Prediction]:
         """Predict for each patient. An unknown field or a bad value raises ``PatientError``.
 
@@ -186,6 +188,7 @@ class Model:
         - ``date_column``: the column that dates the rows, if it is not ``as_of``.
         - ``date_order``: ``"dmy"``, ``"mdy"`` or ``"ymd"``, for a date such as 01/02/2024.
         - ``decimal``, ``sheet``, ``encoding``: how to read text or a file, where that is unclear.
+        - ``jobs``: the cores to score a large table on, by default all.
 
         >>> (answer,) = model.predict([{"age": 80, "mmse": 19}], threshold=0.8)
         >>> answer.predicted_class, answer.risk.probability > 0.8
@@ -203,6 +206,7 @@ class Model:
             explain=explain,
             suggest=suggest,
             words=words,
+            raw=score_table(trained, block, _checked(jobs)),
         )
         return list(made)
 
@@ -216,20 +220,22 @@ class Model:
         suggest: bool = False,
         date_column: str | None = None,
         date_order: DateOrder | None = None,
+        jobs: int | None = None,
     ) -> "DataFrame":
         """As ``predict``, but return a DataFrame with the columns of ``reticent predict``.
 
-        ``patients``, ``threshold``, ``horizon``, ``history``, ``suggest``, ``date_column`` and
-        ``date_order`` are as there. It keeps the index of a DataFrame. A Series is one patient,
-        whose index is its name.
+        ``patients``, ``threshold``, ``horizon``, ``history``, ``suggest``, ``date_column``,
+        ``date_order`` and ``jobs`` are as there. It keeps the index of a DataFrame. A Series is one
+        patient, whose index is its name.
 
         >>> model.decide([{"age": 80, "mmse": 19}], threshold=0.8)["predicted_class"].tolist()
         ['cMCI']
         """
         trained = self._trained if horizon is None else self._whole.at(horizon)
         block = _read(trained, patients, Reading(None, date_column, date_order, history=history))
+        raw = score_table(trained, block, _checked(jobs))
         made = trained.predict(
-            block.values, block.ids, threshold, histories=block.histories, suggest=suggest
+            block.values, block.ids, threshold, histories=block.histories, suggest=suggest, raw=raw
         )
         table = table_of(made, self._metadata, block.as_of, suggest=suggest)
         return as_frame(table, index_of(patients))
@@ -414,9 +420,13 @@ def _read(
 def as_workers(
     jobs: int | None, progress: Progress | None, scheduler: str | None = None
 ) -> Workers:
+    return Workers(_checked(jobs), progress, scheduler)
+
+
+def _checked(jobs: int | None) -> int | None:
     if jobs is not None and jobs < 1:
         raise StudyError("jobs must be at least 1.")
-    return Workers(jobs, progress, scheduler)
+    return jobs
 
 
 def as_table(data: Patients) -> Table:

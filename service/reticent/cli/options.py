@@ -183,6 +183,6 @@ Jobs = Annotated[
         min=1,
         metavar="N",
         envvar="RETICENT_JOBS",
-        help="Processes to work in. [default: one per CPU]",
+        help="Cores to work on. [default: all]",
     ),
 ]

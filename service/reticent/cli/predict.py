@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from reticent.arrays import take
 from reticent.cli import options, rarely_collecting
 from reticent.cli.console import say, warn
 from reticent.cohort.inputs.key_columns import Reading
 from reticent.cohort.inputs.visit_tables import repeated_ids
 from reticent.errors import ReticentError
 from reticent.model.export import csv_header, csv_rows, table_of
+from reticent.model.parallel import score_blocks
 from reticent.model.predictions import Predictions
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
@@ -23,7 +23,6 @@ from reticent.tables import read_blocks
 from reticent.text import visible
 
 _KEYS = ("id", "sheet", "encoding", "decimal", "horizon", "threshold")
-_BLOCK_ROWS = 10_000
 
 
 @options.study_flags(_KEYS, horizon=options.MODEL_HORIZON, threshold=options.MODEL_THRESHOLD)
@@ -47,6 +46,7 @@ def predict(
         DateOrder | None,
         typer.Option("--date-order", help="Of day, month and year, in a date such as 01/02/2024."),
     ] = None,
+    jobs: options.Jobs = None,
     **settings: Any,
 ) -> None:
     """Predict for a table of patients, as CSV. A higher uncertainty_estimate is surer."""
@@ -67,14 +67,8 @@ def predict(
     with nullcontext(sys.stdout) if out is None else replacing(out) as file:
         table = partial(table_of, metadata=model.metadata, suggest=suggest)
         file.write(csv_header(table(Predictions.of([]), as_of=[] if patients.dated else None)))
-        for ids, values, histories, as_of in patients.blocks():
-            for start in range(0, len(ids), _BLOCK_ROWS):
-                rows = slice(start, start + _BLOCK_ROWS)
-                made = model.predict(
-                    values[rows],
-                    ids[rows],
-                    thresholds,
-                    histories=take(histories, rows),
-                    suggest=suggest,
-                )
-                file.write(csv_rows(table(made, as_of=as_of and as_of[rows])))
+        for (ids, values, histories, as_of), raw in score_blocks(model, patients.blocks(), jobs):
+            made = model.predict(
+                values, ids, thresholds, histories=histories, suggest=suggest, raw=raw
+            )
+            file.write(csv_rows(table(made, as_of=as_of)))

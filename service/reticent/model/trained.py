@@ -114,7 +114,7 @@ class TrainedModel:
         words: bool = False,
         raw: RawPredictions | None = None,
     ) -> Predictions:
-        """Predict for patients (n, d), from ``raw`` if another process made that."""
+        """Predict for patients (n, d), from ``raw`` if that was made elsewhere."""
         thresholds, raw = self.thresholds(threshold), raw or self.predict_raw(values, histories)
         decisions = decide(raw, self.metadata.rule, thresholds, values)
         states = raw.curves.chances if raw.curves else None
