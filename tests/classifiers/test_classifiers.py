@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier
@@ -41,6 +43,15 @@ def test_trees_agree_with_scikit_learn_on_values_at_their_cuts(name):
     new = np.concatenate([scorer.cuts, np.nextafter(scorer.cuts, 9)])[:, None]
     expected = CLASSIFIERS[name]().estimator(rows, 0).fit(rows, labels).predict_proba(new)[:, 1]
     np.testing.assert_allclose(scorer.score(new).values, expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("field", ["roots", "children", "columns"])
+@pytest.mark.parametrize("by", [-1_000, 10**15])
+def test_trees_that_point_beyond_their_arrays_are_refused(field, by):
+    rows, labels = sample(50, 3, 0)
+    tree = CLASSIFIERS["dt"]().fit(rows, labels, 0)
+    with pytest.raises(ValueError, match="a tree"):
+        replace(tree, **{field: getattr(tree, field) + by}).score(rows)
 
 
 @pytest.mark.parametrize(

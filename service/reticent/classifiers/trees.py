@@ -35,6 +35,11 @@ class _Nodes:
     def __post_init__(self) -> None:
         if self.depth > len(self.cuts):
             raise ValueError("a tree is deeper than it has nodes")
+        count, linked = len(self.cuts), np.append(self.roots, self.children)
+        if len(self.columns) != count or len(self.children) != 2 * count:
+            raise ValueError("the trees' arrays differ in length")
+        if linked.min() < 0 or linked.max() >= count or self.columns.min() < 0:
+            raise ValueError("a tree leads to a node or a column that does not exist")
 
     @classmethod
     def of(cls, trees: Sequence[Any], values: Sequence[Floats]) -> Self:
@@ -62,13 +67,27 @@ class _Nodes:
     def leaves(self, rows: Floats) -> Floats:
         """Return those values, tree by tree."""
         roots, columns, cuts, children, values = self._doubled
-        cells = rows.ravel()
+        if rows.shape[1] <= self._last_column:
+            raise ValueError("a tree reads a column that the rows lack")
+        cells = rows.astype(np.float64, copy=False).ravel()
         # Flat arrays of one length: for a few patients, they are quicker than broadcasting.
         starts = np.arange(0, len(cells), rows.shape[1]).repeat(len(self.roots))
         nodes = roots.repeat(len(rows), axis=0).ravel()
+        places, found, limits = np.empty_like(nodes), np.empty(len(nodes)), np.empty(len(nodes))
+        # No index is out of range. With "wrap", take neither checks that nor copies its output.
         for _ in range(self.depth):
-            nodes = children[nodes + (cells[starts + columns[nodes]] > cuts[nodes])]
-        return values[nodes].reshape(len(rows), len(self.roots), *values.shape[1:])
+            columns.take(nodes, None, places, "wrap")
+            places += starts
+            cells.take(places, None, found, "wrap")
+            cuts.take(nodes, None, limits, "wrap")
+            places[:] = found > limits
+            places += nodes
+            children.take(places, None, nodes, "wrap")
+        return values.take(nodes, axis=0).reshape(len(rows), len(self.roots), *values.shape[1:])
+
+    @cached_property
+    def _last_column(self) -> int:
+        return int(self.columns.max())
 
     @cached_property
     def _doubled(self) -> tuple[Ints, Ints, Floats, Ints, Floats]:
