@@ -1,11 +1,15 @@
+import itertools
 import multiprocessing
 import os
 import signal
+import threading
 from functools import partial
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from reticent.cores import shared_out
+from reticent.arrays import on_one_thread
+from reticent.cores import in_threads, shared_out
 from reticent.errors import DataError, ReticentError
 
 
@@ -46,3 +50,40 @@ def test_a_daemon_process_does_all_the_work_itself(monkeypatch):
     monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
     squares = [partial(pow, number, 2) for number in range(5)]
     assert list(shared_out(squares, 3, [])) == [0, 1, 4, 9, 16]
+
+
+def test_threads_work_together_keep_the_order_and_take_few_pieces_ahead():
+    taken, both = [], threading.Barrier(2, timeout=30)
+
+    def square(number):
+        if number < 2:
+            both.wait()
+        return number**2
+
+    pieces = (taken.append(number) or number for number in range(50))
+    for number, result in enumerate(in_threads(square, pieces, 2)):
+        assert result == number**2
+        assert len(taken) <= number + 4
+    assert len(taken) == 50
+
+
+def test_a_threads_error_is_raised_in_its_turn_and_ends_the_others():
+    before = set(threading.enumerate())
+    results = in_threads(lambda number: 6 // (2 - number), itertools.count(), 2)
+    assert [next(results), next(results)] == [3, 6]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert set(threading.enumerate()) <= before
+
+
+def test_numpy_gets_its_threads_back_when_the_last_caller_leaves():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if "numpy" in each["filepath"]}
+
+    with threadpool_limits(2):
+        first, second, usual = on_one_thread(), on_one_thread(), threads()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert threads() <= {1}
+        assert threads() == usual

@@ -1,7 +1,8 @@
 """Arrays with a row per patient, and arithmetic that does not depend on the size of a batch."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Annotated, Any, TypeVar, cast
@@ -23,6 +24,9 @@ Matrix = Annotated[Floats, 2]
 
 DECIMALS = 12
 _PER_UNIT = 10.0**DECIMALS
+
+_LIMITING = threading.Lock()
+_limits: list[Any] = []
 
 _UNAVAILABLE_BITS = np.uint64(0x7FF8_0000_0000_0A1A)
 UNAVAILABLE = _UNAVAILABLE_BITS.view(np.float64)
@@ -83,15 +87,27 @@ def even_draws(weights: Floats, count: int) -> Ints:
     return np.asarray(totals.searchsorted((np.arange(count) + 0.5) / count * totals[-1]))
 
 
-def on_one_thread() -> AbstractContextManager[object]:
-    """Hold numpy to one thread, so that no result depends on the number of cores."""
-    return cast(AbstractContextManager[object], _numpys_threads().limit(limits=1))
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Hold numpy to one thread, so that no result depends on the number of cores.
+
+    The limit is the whole process's, so the last caller to leave restores what the first found.
+    """
+    with _LIMITING:
+        _limits.append(_limits[0] if _limits else _numpys_threads().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _LIMITING:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 @cache
 def _numpys_threads() -> Any:
     """Searching the loaded libraries takes as long as a small fit, so it is done once."""
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 def take(whole: PerPatient, rows: Ints | Bools | slice) -> PerPatient:

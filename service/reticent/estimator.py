@@ -211,7 +211,10 @@ class ReticentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model, frame = self.model_, self._frame(X, reset=False)
         if isinstance(threshold, dict):
             threshold = {as_text(label): level for label, level in threshold.items()}
-        decided = model.decide(frame, threshold=threshold, horizon=horizon, suggest=suggest)
+        jobs = self.get_params().get("jobs") or 1
+        decided = model.decide(
+            frame, threshold=threshold, horizon=horizon, suggest=suggest, jobs=jobs
+        )
         labels = dict(zip(model.classes, self._labels.tolist(), strict=True))
         classes = [labels.get(name, name) for name in decided["predicted_class"]]
         return decided.assign(predicted_class=pd.Series(classes, decided.index, object))
