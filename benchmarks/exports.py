@@ -12,7 +12,7 @@ import tempfile
 from datetime import date
 from pathlib import Path
 
-from benchmarks.growth import Cost, measure
+from benchmarks.cost import Cost, measure
 from tests.simulations.exports import STUDY, Population, simulate
 
 DAY = date(2018, 1, 1)  # when everyone has come, and most are still eligible

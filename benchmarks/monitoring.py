@@ -7,7 +7,6 @@ fills its own records, from the same simulated patients.
 """
 
 import argparse
-import os
 import re
 import subprocess
 import sys
@@ -17,12 +16,12 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 import httpx
 import numpy as np
 import psutil
 
+from benchmarks.beside import Figures, checkouts, print_figures, using
 from benchmarks.load import bodies, running
 from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 from reticent.persistence.storage import SavedModel
@@ -35,7 +34,6 @@ from tests.support import command
 
 BATCH, REPORTED = 10_000, 1_000
 REPORT = "/models/default/monitoring"
-HERE = Path(__file__).parents[1]
 # Run by each checkout, whose own copy of this module has these names.
 _FILL = """
 import sys
@@ -49,7 +47,6 @@ if not Path(folder).exists():
 with Store(location) as store:
     print(fill(store, load_model(Path(folder)), int(start), int(count))[0])
 """
-Figures = dict[str, float]
 
 
 def fill(store: Store, saved: SavedModel, start: int, count: int) -> list[str]:
@@ -194,10 +191,10 @@ def main() -> None:
     flags, found = parser.parse_args(), []
     if flags.records < 3 * BATCH or flags.records % BATCH:
         parser.error(f"--records must be a multiple of {BATCH:,}, and at least {3 * BATCH:,}")
-    for code in (each.resolve() for each in (flags.beside, HERE) if each):
+    for code in checkouts(flags.beside):
         print(f"The code in {code}", flush=True)
         with ExitStack() as stack:
-            stack.enter_context(patch.dict(os.environ, PYTHONPATH=str(code / "service")))
+            stack.enter_context(using(code))
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             first, second = str(folder / "records.db"), str(folder / "new.db")
             if flags.postgres:
@@ -206,10 +203,7 @@ def main() -> None:
             found.append(measure(code, folder, first, flags.records, flags.workers))
             measure_restore(found[-1], folder, second)
     if flags.beside:
-        print("| Measure | Beside | This code | Ratio |\n|---|---|---|---|")
-        for title, theirs in found[0].items():
-            ours = found[1][title]
-            print(f"| {title} | {theirs:,.2f} | {ours:,.2f} | {theirs / ours:.1f} |")
+        print_figures(found)
 
 
 if __name__ == "__main__":
