@@ -54,7 +54,7 @@ def throughput(folder: Path, seconds: int) -> Iterator[Finding]:
             ("r1", 1, 8, "stock", stock, 25),
             ("default", 1, 8, "empty", empty, 0.4),
             ("default", 1, 64, "empty", empty, 0.4),
-            ("r1", 1000, 8, "stock", stock, 3),
+            ("r1", 1000, 8, "stock", stock, 4.5),
         ):
             requests = bodies(model, patients, 400 if patients == 1 else 4)
             # In turns, so that both meet the same state of the machine.

@@ -129,5 +129,5 @@ def _envelope(saved: SavedModel, thresholds: Thresholds, suggest: bool) -> dict[
 
 def reply(envelope: dict[str, Any], ids: Sequence[str], texts: Sequence[str]) -> bytes:
     """Return the JSON of a reply, from each prediction's id and its JSON as that is recorded."""
-    named = [f'{{"prediction_id":"{i}",{text[1:]}' for i, text in zip(ids, texts, strict=True)]
-    return orjson.dumps(envelope | {"predictions": orjson.Fragment(f"[{','.join(named)}]")})
+    named = (f'{{"prediction_id":"{i}",{text[1:]}' for i, text in zip(ids, texts, strict=True))
+    return orjson.dumps(envelope | {"predictions": list(map(orjson.Fragment, named))})

@@ -1,8 +1,10 @@
 """An uploaded table of patients: the job that it makes, and its reply."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 from reticent.advice import UPLOAD_OPTIONS
 from reticent.cohort.inputs.key_columns import Reading
@@ -27,6 +29,7 @@ from reticent.serving.uploads.readers import Readers
 from reticent.serving.uploads.tables import Limits, UploadedFile, read_patients
 from reticent.text import fold
 from reticent.wording.cutoffs import for_patient
+from reticent.wording.facts import Facts
 from reticent.wording.notices import table_notices
 
 
@@ -44,7 +47,6 @@ class Upload:
         classes = Counter(predictions.predicted_class)
         reasons = Counter(predictions.reason)
         facts = facts_of(metadata, thresholds)
-        facts_at = cache(partial(for_patient, facts))
         return TableResponse(
             model=saved.name,
             version=saved.version,
@@ -61,26 +63,30 @@ class Upload:
             horizon=metadata.study.years_ahead,
             names=facts.names,
             reused=list(answers.reused),
-            rows=[
-                TableRow(
-                    name,
-                    made,
-                    p.predicted_class,
-                    p.reason,
-                    p.risk.probability if p.risk else None,
-                    facts_at(p.cutoffs).risk(p.risk.probability) if p.risk else None,
-                    len(p.warnings),
-                    p.visits_used,
-                    subject.as_of and zoned(subject.as_of),
-                    p.possible_classes,
-                    max(p.probabilities.values()) if p.probabilities else None,
-                    p.cutoffs,
-                )
-                for name, subject, p, made in zip(
-                    self.ids, self.job.subjects, predictions, answers.ids, strict=True
-                )
-            ],
+            rows=self._rows(answers, facts),
         )
+
+    def _rows(self, answers: Answers, facts: Facts) -> list[TableRow]:
+        made, facts_at = answers.predictions, cache(partial(for_patient, facts))
+        risks = [risk[0] if risk else None for risk in made.risk]
+        columns: list[Iterable[Any]] = [
+            self.ids,
+            answers.ids,
+            made.predicted_class,
+            made.reason,
+            risks,
+            [
+                None if risk is None else facts_at(cutoffs).risk(risk)
+                for risk, cutoffs in zip(risks, made.cutoffs, strict=True)
+            ],
+            map(len, made.warnings),
+            made.visits_used,
+            [subject.as_of and zoned(subject.as_of) for subject in self.job.subjects],
+            made.possible_classes,
+            [max(chances.values()) if chances else None for chances in made.probabilities],
+            made.cutoffs,
+        ]
+        return [TableRow(*row) for row in zip(*columns, strict=True)]
 
     def _csv(self, answers: Answers) -> str:
         table = table_of(
