@@ -223,6 +223,19 @@ def test_no_clock_decides_what_an_erasure_covers(store, places, tmp_path, before
         assert rows_in(merged, patient_outcomes) == rows_in(merged, declines) == 0
 
 
+def test_an_erasure_covers_what_charts_have_renewed_since_a_backup(store, places, tmp_path):
+    old = places.new()
+    with clock(minutes=5):
+        for year in 2019, 2020:
+            before = places.back_up(old)
+            export(old, CONTACT, year, until=year, resource="Encounter/1")
+            add_decline(old, Decline("m", "1", "study", "a", "ehr"), ["age"])
+    erase(old, tmp_path)
+    after = places.back_up(old)
+    for merged in restore(store, before, after), places.new(after, before):
+        assert rows_in(merged, patient_outcomes) == rows_in(merged, declines) == 0
+
+
 def test_an_erasure_covers_what_its_records_never_held(store, places, tmp_path):
     old = places.new()
     with clock(minutes=5):

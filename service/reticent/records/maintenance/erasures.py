@@ -5,6 +5,8 @@ of records that do not know of it, an erasure covers:
 
 - those whose ids it noted when it removed them;
 - all of the patient's, if it was made in the very records that are being restored into;
+- the patient's declines, and contacts from charts. Each chart renews those under another id, so
+  the erasure may not have noted the id that a backup has;
 - otherwise those with an earlier time. The records that made it never saw these rows or had pruned
   them, so nothing but the time tells them from those of a patient who has come back.
 """
@@ -18,16 +20,19 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, select
 
 from reticent.records import Caller
 from reticent.records.audit.cases import changing_outcomes
+from reticent.records.audit.precedence import CONTACT
 from reticent.records.db.ids import pseudonym
 from reticent.records.db.inserts import insert_missing
 from reticent.records.db.store import Store
-from reticent.records.db.tables import erased_rows, erasures, predictions, salts
-from reticent.records.maintenance.removal import (
-    PATIENT_TABLES,
-    note_erased,
-    remove,
-    scrub_erasure,
+from reticent.records.db.tables import (
+    declines,
+    erased_rows,
+    erasures,
+    patient_outcomes,
+    predictions,
+    salts,
 )
+from reticent.records.maintenance.removal import PATIENT_TABLES, remove, scrub_erasure
 
 _PATIENTS_AT_ONCE = 20_000
 _Rows = Sequence[Mapping[str, Any]]
@@ -63,8 +68,8 @@ def adopt_erasures(snapshot: Connection, store: Store) -> None:
     """Take on the snapshot's erasures, in one transaction with the ids of what they cover here."""
     with store.reading() as connection:
         new = _Unknown(snapshot, erasure_ids(connection))
-    covered = [
-        (table, (table.c.patient == patient) & (table.c.id < until))
+    erased = [
+        (table, patient, until)
         for table in (PATIENT_TABLES if new else ())
         for patient in _patients(store, table)
         if (until := new.latest(patient))
@@ -72,8 +77,10 @@ def adopt_erasures(snapshot: Connection, store: Store) -> None:
     theirs = snapshot.execute(select(erasures)).mappings()
     with store.writing() as connection:
         insert_missing(connection, erasures, [{**row, "pending": False} for row in theirs])
-        for table, condition in covered:
-            note_erased(connection, table, condition)
+        for table, patient, until in erased:
+            rows = connection.execute(select(table).where(table.c.patient == patient)).mappings()
+            covered = [{"id": row["id"]} for row in rows if _is_covered(table, row, until)]
+            insert_missing(connection, erased_rows, covered)
 
 
 def leave_out_erased(
@@ -89,7 +96,8 @@ def leave_out_erased(
             row["id"]
             for row in rows
             if (patient := row["patient"])
-            and (later.were_made_with(store.salt, patient) or row["id"] < later.latest(patient))
+            and (until := later.latest(patient))
+            and (later.were_made_with(store.salt, patient) or _is_covered(table, row, until))
         }
         covered -= _among(connection, table, covered)
         insert_missing(connection, erased_rows, [{"id": made} for made in covered - gone])
@@ -112,6 +120,13 @@ def tainted_versions(store: Store) -> set[str]:
     with store.reading() as connection:
         lists = connection.scalars(select(erasures.c.versions))
         return {version for text in lists for version in json.loads(text)}
+
+
+def _is_covered(table: Table, row: Mapping[Any, Any], erasure: str) -> bool:
+    """Whether an erasure of the row's patient reaches it, although it did not note its id."""
+    is_from_chart = table is patient_outcomes and row["source"] != "person"
+    is_renewed = table is declines or (is_from_chart and row["outcome"] == CONTACT)
+    return is_renewed or row["id"] < erasure
 
 
 def _is_erased(table: Table) -> ColumnElement[bool]:

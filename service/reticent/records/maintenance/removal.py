@@ -72,7 +72,7 @@ def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> E
         row = {"pseudonym": pseudonym(patient, store.salt), "versions": json.dumps(fitted)}
         connection.execute(insert(erasures).values(id=entry, pending=False, **row))
         for table in PATIENT_TABLES:
-            note_erased(connection, table, table.c.patient == patient)
+            _note_erased(connection, table, table.c.patient == patient)
         kept = sum(
             connection.execute(delete(table).where(table.c.patient == patient)).rowcount
             for table in (declines, patient_outcomes)
@@ -91,7 +91,7 @@ def erase_patient(store: Store, patient: str, caller: Caller, models: Path) -> E
     return Erased(count, complete, fitted, warnings, found)
 
 
-def note_erased(connection: Connection, table: Table, condition: ColumnElement[bool]) -> None:
+def _note_erased(connection: Connection, table: Table, condition: ColumnElement[bool]) -> None:
     """Keep the ids of these rows, which no restore then brings back."""
     ids = connection.scalars(select(table.c.id).where(condition))
     insert_missing(connection, erased_rows, [{"id": made} for made in ids])
