@@ -14,7 +14,7 @@ from typing import Any
 import typer
 
 import reticent
-from reticent.cli.app import app, panel_of
+from reticent.cli.app import make_app, panel_of
 
 REFERENCE = Path(__file__).parent / "reference"
 NOTICE = "<!-- Written by docs/make_reference.py. Edit the code, then run `make docs`. -->"
@@ -28,7 +28,7 @@ def command_line_page() -> Iterator[str]:
         "standard output, and progress and warnings to standard error. A command that refuses its "
         "input exits with status 1."
     )
-    yield from _commands(typer.main.get_command(app), "reticent")
+    yield from _commands(typer.main.get_command(make_app()), "reticent")
 
 
 def _commands(group: Any, prefix: str) -> Iterator[str]:

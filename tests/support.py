@@ -146,7 +146,7 @@ def run(*arguments, status=0, environment=None):
         redirect_stderr(err),
     ):
         try:
-            app.run()
+            app.run(app.make_app(sys.argv[1:]))
         except SystemExit as ended:
             code = ended.code or 0
     if isinstance(code, str):
@@ -201,7 +201,7 @@ def _serve(folder, words, environment, log):
     os.environ.update(environment)
     tempfile.tempdir, sys.argv = None, ["reticent", *words]
     sys.stdin = None  # or uvicorn's workers would try to inherit it
-    app.run()
+    app.run(app.make_app(sys.argv[1:]))
 
 
 def _wait_until_live(client, process, log):

@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from reticent.cli.app import app
+from reticent.cli.app import make_app
 from reticent.errors import ReticentError
 from tests.evaluation.test_replay import make_stream, plain
 from tests.support import QUICK_RULE, run, write_csv
@@ -19,7 +19,7 @@ def table(tmp_path):
 def invoke(*arguments):
     """In this process, which is quicker."""
     arguments = ["replay", *map(str, arguments), "--jobs", "1"]
-    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+    return CliRunner().invoke(make_app(), arguments, catch_exceptions=False)
 
 
 def figures(*arguments):

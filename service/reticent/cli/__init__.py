@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,13 +13,16 @@ def main() -> None:
     # Before numpy loads. Work is spread over processes, and each needs one numeric thread.
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    # Arrow's own allocator would keep what numpy could use next.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
     # Imports make many objects and little garbage, so searching them is a sixth of their time.
     gc.set_threshold(_OBJECTS_WHILE_STARTING)
-    from reticent.cli.app import run
+    from reticent.cli.app import make_app, run
 
+    app = make_app(sys.argv[1:])
     gc.freeze()
-    run()
+    run(app)
 
 
 @contextmanager

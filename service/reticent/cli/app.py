@@ -3,45 +3,45 @@
 import io
 import os
 import sys
+from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from reticent.cli.backups import backup, restore
-from reticent.cli.charts import charts
-from reticent.cli.evaluate import evaluate, replay, validate
-from reticent.cli.keys import keys
-from reticent.cli.mapping import mapping
-from reticent.cli.monitor import acknowledge, monitor
-from reticent.cli.outcomes import import_outcomes, outcome_sheet
-from reticent.cli.predict import predict
-from reticent.cli.publish import effects, equation
-from reticent.cli.recalibrate import recalibrate
-from reticent.cli.records import records
-from reticent.cli.refresh import refresh
-from reticent.cli.serve import demo, serve
-from reticent.cli.train import inspect, train
-from reticent.cli.versions import retire, rollback, seal, shadow, versions
 from reticent.errors import ReticentError
 
 _WHOLE_SENTENCE = 200
-_PANELS: dict[str, list[Any]] = {
-    "Try it": [demo],
-    "Make a model": [inspect, train, recalibrate],
-    "Judge and publish a model": [evaluate, validate, replay, equation, effects],
-    "Predict": [predict, serve, mapping, charts],
-    "Watch and update a served model": [
-        monitor,
-        acknowledge,
-        refresh,
-        versions,
-        rollback,
-        retire,
-        shadow,
-    ],
-    "Keep records and control access": [backup, restore, records, keys, seal],
+# Each command, with its module.
+_PANELS = {
+    "Try it": {"demo": "serve"},
+    "Make a model": {"inspect": "train", "train": "train", "recalibrate": "recalibrate"},
+    "Judge and publish a model": {
+        "evaluate": "evaluate",
+        "validate": "evaluate",
+        "replay": "evaluate",
+        "equation": "publish",
+        "effects": "publish",
+    },
+    "Predict": {"predict": "predict", "serve": "serve", "mapping": "mapping", "charts": "charts"},
+    "Watch and update a served model": {
+        "monitor": "monitor",
+        "acknowledge": "monitor",
+        "refresh": "refresh",
+        "versions": "versions",
+        "rollback": "versions",
+        "retire": "versions",
+        "shadow": "versions",
+    },
+    "Keep records and control access": {
+        "backup": "backups",
+        "restore": "backups",
+        "records": "outcomes",
+        "keys": "keys",
+        "seal": "versions",
+    },
 }
 
 
@@ -76,22 +76,25 @@ def _write_panels(panels: dict[str, list[tuple[str, str]]], formatter: Any) -> N
                 formatter.write_dl(rows)
 
 
-app = typer.Typer(
-    cls=_PanelledGroup,
-    help="Clinical decision support that says how sure it is, or that it cannot tell.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # its tracebacks can show variables, which hold patients
-)
-records.command()(outcome_sheet)
-records.command()(import_outcomes)
-for panel, commands in _PANELS.items():
-    for command in commands:
+def make_app(arguments: Sequence[str] = ()) -> typer.Typer:
+    """If the arguments name a command, the others are left out, and so are their imports."""
+    app = typer.Typer(
+        cls=_PanelledGroup,
+        help="Clinical decision support that says how sure it is, or that it cannot tell.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,  # its tracebacks can show variables, which hold patients
+    )
+    app.callback()(_options)
+    every = [(panel, *each) for panel, commands in _PANELS.items() for each in commands.items()]
+    for panel, name, module in [entry for entry in every if entry[1] in arguments[:1]] or every:
+        command = getattr(import_module(f"reticent.cli.{module}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, rich_help_panel=panel)
         else:
             app.command(cls=_PanelledCommand, rich_help_panel=panel)(command)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -100,7 +103,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
@@ -109,7 +111,7 @@ def _options(
     """Options that stand before a command."""
 
 
-def run() -> None:
+def run(app: typer.Typer) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -9,7 +9,7 @@ import typer
 from reticent.cli import options
 from reticent.cli.console import print_table, say, warn
 from reticent.cli.options import Models, Records
-from reticent.cli.records import open_store, operator
+from reticent.cli.records import open_store, operator, records
 from reticent.errors import ReticentError
 from reticent.output import replacing
 from reticent.persistence.storage import load_model
@@ -21,6 +21,7 @@ from reticent.text import counted, visible
 _EFFECTS = {"corrected": "replaces", "superseded": "left out", "recorded": "new"}
 
 
+@records.command()
 def outcome_sheet(
     out: Annotated[Path, typer.Argument(metavar="FILE", help="Such as due.xlsx.")],
     model: Annotated[str, typer.Option(metavar="NAME")],
@@ -39,6 +40,7 @@ def outcome_sheet(
         file.buffer.write(outcome_sheet(store, model, metadata, operator()))
 
 
+@records.command()
 def import_outcomes(
     table: Annotated[Path, typer.Argument(metavar="DATA", help="Such as the sheet, filled in.")],
     id_column: Annotated[
