@@ -22,7 +22,7 @@ from reticent.cohort.columns.features import (
 )
 from reticent.cohort.history_file import read_history
 from reticent.cohort.inputs.histories import Histories
-from reticent.cohort.keys import keys_of_ids, keys_of_rows
+from reticent.cohort.keys import count_patients, keys_of_ids, keys_of_rows
 from reticent.cohort.labelling.classes import LEAST_PATIENTS_PER_CLASS
 from reticent.cohort.labelling.labelling import EveryVisit, Labelled, label_rows, read_weights
 from reticent.cohort.labelling.outcome_column import Labels, read_outcome
@@ -59,13 +59,13 @@ def cohort_from_rows(rows: Labelled, study: Study) -> Cohort:
     """Read the features of the labelled rows, or stop with every fault and doubt."""
     outcome, features = _read(rows, study, LEAST_PATIENTS_PER_CLASS)
     stop_on_doubts([*rows.notices, *outcome.notices, *features.notices])
-    return assemble(rows, outcome, features, study)
+    return _with_keys(rows, outcome, features, study)
 
 
 def cohort_despite_doubts(table: Table, study: Study, least: int) -> Cohort:
     """Its doubts become warnings. Each class must have ``least`` patients."""
     rows = label_rows(table, study)
-    cohort = assemble(rows, *_read(rows, study, least), study)
+    cohort = _with_keys(rows, *_read(rows, study, least), study)
     warned = (
         replace(n, severity="warning") if n.severity == "error" else n for n in cohort.notices
     )
@@ -113,6 +113,12 @@ def read_labels(
     return read_outcome(rows, study, meanings, least)
 
 
+def _with_keys(rows: Labelled, found: Labels, features: Features, study: Study) -> Cohort:
+    cohort = assemble(rows, found, features, study)
+    keys = keys_of_ids(rows.table.texts(study.id)) if study.id else keys_of_rows(features.values)
+    return replace(cohort, keys=keys[rows.known])
+
+
 def assemble(rows: Labelled, found: Labels, features: Features, study: Study) -> Cohort:
     table, columns, values = rows.table, features.columns, features.values
     classes, labels = found.classes, found.labels
@@ -122,7 +128,7 @@ def assemble(rows: Labelled, found: Labels, features: Features, study: Study) ->
     used = {fold(column.name) for column in columns}
     ended = rows.follow_up.years if rows.follow_up else labels
     patients = with_copies_joined(np.column_stack([values, ended]), rows.patients)
-    if copies := len(np.unique(rows.patients)) - len(np.unique(patients)):
+    if copies := count_patients(rows.patients) - count_patients(patients):
         rows = replace(rows, patients=patients)
         notices.append(table_notices.copied_rows(copies))
     cohort = labelled_cohort(rows, study, columns, classes, values, labels)
@@ -133,7 +139,6 @@ def assemble(rows: Labelled, found: Labels, features: Features, study: Study) ->
         outcome=replace(cohort.outcome, merged=found.merged),
         other_columns=tuple(name for name in table.columns if fold(name) not in used),
         notices=tuple(notices),
-        keys=(keys_of_ids(table.texts(study.id)) if study.id else keys_of_rows(values))[rows.known],
     )
     for view in cohort.by_horizon:
         view.require_follow_up(LEAST_PATIENTS_PER_CLASS)

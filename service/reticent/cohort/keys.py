@@ -101,6 +101,11 @@ def _digests(items: Iterable[bytes]) -> Ints:
     return np.frombuffer(b"".join(digests), _KEY).astype(np.intp)
 
 
+def count_patients(patients: Ints) -> int:
+    """They are numbered from 0, so no sorting is needed."""
+    return int(np.count_nonzero(np.bincount(patients)))
+
+
 def read_ids(table: Table, name: str) -> list[str]:
     """A spreadsheet rounds long numbers, which makes one patient of many. That is refused."""
     ids = table.texts(name)

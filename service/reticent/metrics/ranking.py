@@ -15,8 +15,12 @@ def auc(scores: Floats, labels: Bools, weights: Floats | None = None) -> float |
 
 def separation(scores: Floats, labels: Bools) -> float:
     """The AUC in whichever direction is higher, or a half without both classes."""
-    area = auc(scores, labels)
-    return 0.5 if area is None else max(area, 1 - area)
+    positives, negatives = np.sort(scores[labels]), np.sort(scores[~labels])
+    if not (len(positives) and len(negatives)):
+        return 0.5
+    beaten = negatives.searchsorted(positives) + negatives.searchsorted(positives, side="right")
+    area = float(beaten.sum() / (2 * len(positives) * len(negatives)))
+    return max(area, 1 - area)
 
 
 def area_from_counts(positives: Floats, negatives: Floats) -> Floats:

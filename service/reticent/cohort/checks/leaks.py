@@ -8,6 +8,7 @@ import numpy as np
 
 from reticent.arrays import Bools, Floats, Ints, Labels
 from reticent.cohort.columns import names
+from reticent.cohort.keys import count_patients
 from reticent.errors import quoted
 from reticent.metrics.ranking import auc, separation
 from reticent.metrics.survival import CENSORED, EVENT, FollowUp
@@ -69,16 +70,18 @@ def leaks(columns: Sequence[Column], values: Floats, known: Known) -> Iterator[N
 
 def _most_features_separate(values: Floats, known: Known) -> bool:
     """Then the classes are far apart, and no one measurement stands out as a leak."""
-    strong, labels = 0, known.labels[known.labelled]
-    for cells in values[known.labelled].T:
-        filled = ~np.isnan(cells)
-        strong += _least_separation(cells[filled], labels[filled]) >= _LEAK_AUC_BY_NAME
-    return bool(2 * strong > values.shape[1])
+    weak = 0
+    for cells in values.T:
+        usable = known.labelled & ~np.isnan(cells)
+        weak += _least_separation(cells[usable], known.labels[usable]) < _LEAK_AUC_BY_NAME
+        if 2 * weak >= values.shape[1]:
+            return False
+    return True
 
 
 def _least_separation(values: Floats, labels: Labels) -> float:
     """The AUC between the two classes that the values tell apart least."""
-    classes = [values[labels == label] for label in np.unique(labels)]
+    classes = [values[labels == label] for label in np.flatnonzero(np.bincount(labels))]
     areas = (
         separation(np.concatenate([one, other]), np.arange(len(one) + len(other)) >= len(one))
         for one, other in combinations(classes, 2)
@@ -122,7 +125,7 @@ def _ways_to_tell_several(
         some = " or ".join(quoted(known.classes[label]) for label in having)
         yield f"it is filled in only for patients with {some}"
     values, labels, patients = values[filled], known.labels[filled], known.patients[filled]
-    sizes = [_count(patients[labels == label]) for label in range(len(known.classes))]
+    sizes = [count_patients(patients[labels == label]) for label in range(len(known.classes))]
     if min(sizes) < 5:
         return
     levels = len(np.unique(values))
@@ -181,17 +184,18 @@ def _indicators(values: Floats, known: Known) -> list[int]:
 
 def _by_being_filled(filled: Bools, labels: Bools, patients: Ints) -> str | None:
     """A test that is ordered on suspicion is also done in patients who prove well."""
-    from scipy.special import bdtr
-
     if filled.all() or labels.all() or not labels.any():
         return None
     for members, who, least in ((labels, "with", 0.0), (~labels, "without", 0.5)):
         share = filled[members].mean()
         if share > least and filled[~members].mean() <= _SLIPS * share:
-            others = _count(patients[filled & ~members])
-            if bdtr(others, _count(patients[filled]), 1 - members.mean()) < _NO_CHANCE:
+            from scipy.special import bdtr
+
+            others = count_patients(patients[filled & ~members])
+            if bdtr(others, count_patients(patients[filled]), 1 - members.mean()) < _NO_CHANCE:
                 return f"it is filled in only for patients {who} the event"
-    if _area_of_groups(filled.astype(np.float64), labels) >= _LEAK_AUC_BY_NAME:
+    uneven = abs(filled[labels].mean() - filled[~labels].mean()) > 0.5
+    if uneven and _area_of_groups(filled.astype(np.float64), labels) >= _LEAK_AUC_BY_NAME:
         return "whether it is filled in all but settles the class"
     return None
 
@@ -202,7 +206,7 @@ def _by_a_filler(values: Floats, labels: Bools, patients: Ints, *, named: bool) 
     if not (len(levels) and labels.any()):
         return None
     others = values != levels[counts.argmax()]
-    most = others[labels].mean() > 0.75 and len(np.unique(values[others])) > 1
+    most = others[labels].mean() > 0.75 and values[others].min() < values[others].max()
     if (named or most) and _by_being_filled(others, labels, patients):
         return "only patients with the event have any value but one"
     return None
@@ -211,7 +215,7 @@ def _by_a_filler(values: Floats, labels: Bools, patients: Ints, *, named: bool) 
 def _by_value(
     column: Column, values: Floats, labels: Bools, patients: Ints, *, named: bool
 ) -> str | None:
-    fewer = min(_count(patients[labels]), _count(patients[~labels]))
+    fewer = min(count_patients(patients[labels]), count_patients(patients[~labels]))
     if fewer < 5:
         return None
     if _has_groups(column, values):
@@ -221,7 +225,7 @@ def _by_value(
         cleared = _share_in_pure_groups(values, ~labels)
         if named and fewer >= _ENOUGH and max(cleared, _share_in_pure_groups(values, labels)) > 0.5:
             return "most patients of one class have values that nobody of the other has"
-        if cleared > 0.5 and _count(patients[labels]) >= _NO_TEST_FINDS_ALL:
+        if cleared > 0.5 and count_patients(patients[labels]) >= _NO_TEST_FINDS_ALL:
             return "most patients without the event have values that nobody with it has"
         return None
     area = separation(values, labels)
@@ -231,7 +235,8 @@ def _by_value(
 
 
 def _has_groups(column: Column, values: Floats) -> bool:
-    return column.type == "categorical" or len(np.unique(values)) == 2
+    others = values[values != values[:1]]
+    return column.type == "categorical" or bool(len(others) and (others == others[0]).all())
 
 
 def _area_of_groups(values: Floats, labels: Bools) -> float:
@@ -250,15 +255,16 @@ def _share_in_pure_groups(values: Floats, members: Bools) -> float:
 
 def _is_follow_up(column: Column, values: Floats, outcome: str, events: Bools) -> bool:
     """Whether this is the time that goes with an outcome which was given as plain classes."""
+    timelike = names.is_time(column.name, outcome)
+    if not (timelike or names.is_follow_up(column.name) or names.may_be_follow_up(column.name)):
+        return False
     filled = ~np.isnan(values)
     times, labels = values[filled], events[filled]
     if column.type != "numeric" or len(np.unique(times)) < 5 or times.min() < 0:
         return False
     if names.is_follow_up(column.name):
         return True
-    calendar = times.min() > 1900 and times.max() < 2100
-    timelike = names.is_time(column.name, outcome)
-    if calendar or not (timelike or names.may_be_follow_up(column.name)):
+    if times.min() > 1900 and times.max() < 2100:  # years of the calendar
         return False
     events_sooner = (auc(-times, labels) or 0.0) - 0.5
     chance = 3 * np.sqrt((1 / max(labels.sum(), 1) + 1 / max((~labels).sum(), 1)) / 12)
@@ -302,15 +308,16 @@ def _gives_the_time(
     return None
 
 
-def _count(patients: Ints) -> int:
-    return len(np.unique(patients))
-
-
 def with_copies_joined(values: Floats, patients: Ints) -> Ints:
     """Give one number to patients who share a row, where the values are too fine for chance."""
-    cells = np.nan_to_num(values, nan=np.inf) + 0.0  # or -0.0 would have other bytes
-    firsts: dict[bytes, int] = {}
-    originals = np.array([firsts.setdefault(row.tobytes(), n) for n, row in enumerate(cells)])
+    cells = np.where(np.isnan(values), np.inf, values)
+    cells += 0.0  # or -0.0 would have other bytes
+    _, checksum, uses = np.unique(
+        cells.view(np.uint64).sum(axis=1), return_inverse=True, return_counts=True
+    )
+    originals, firsts = np.arange(len(cells)), dict[bytes, int]()
+    for row in np.flatnonzero(uses[checksum] > 1).tolist():
+        originals[row] = firsts.setdefault(cells[row].tobytes(), row)
     copies = np.flatnonzero(patients != patients[originals])
     if not len(copies):
         return patients
@@ -320,8 +327,8 @@ def with_copies_joined(values: Floats, patients: Ints) -> Ints:
         rarity += np.where(np.isinf(column), 0.0, -np.log(counts[level] / len(column)))
         finest = max(finest, len(levels))
     # If the columns were independent, this many rows would have a twin among the others.
-    distinct = np.fromiter(firsts.values(), np.intp)
-    by_chance = np.minimum(len(distinct) * np.exp(-rarity), 1.0)
+    distinct = originals == np.arange(len(cells))
+    by_chance = np.minimum(distinct.sum() * np.exp(-rarity), 1.0)
     copies = copies[by_chance[copies] < 0.5]
     if finest < _FINE or len(copies) <= 5 * by_chance[distinct][by_chance[distinct] < 0.5].sum():
         return patients

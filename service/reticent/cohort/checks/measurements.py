@@ -29,7 +29,8 @@ def clear_codes(column: Column, values: Floats, labels: Mapping[str, str]) -> li
     coded, unknown = _undeclared_codes(column, levels, counts), not_recorded(labels.values())
     rest = levels[~coded]
     clear = []
-    for level, count, odd in zip(levels.tolist(), counts.tolist(), coded.tolist(), strict=True):
+    for place in np.flatnonzero(coded | bool(unknown)):
+        level, count, odd = float(levels[place]), counts[place], coded[place]
         text = as_text(level)
         far = odd and np.abs(rest - level).min() > np.ptp(rest)
         impossible = odd and level < 0 <= rest.min()
@@ -71,6 +72,8 @@ def share_of_false_zeros(column: Column, values: Floats) -> float:
     """The share of the values that are zeros which seem to stand for gaps."""
     if column.type != "numeric" or column.min is not None or not (values == 0).any():
         return 0.0
+    if len(np.unique(values[values < 0][:100])) > 4 * _MOST_CODES:  # so zero is not the lowest
+        return 0.0
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     real = ~_undeclared_codes(column, levels, counts)
     if not _zeros_are_gaps(column.name, levels[real], counts[real]):
@@ -94,8 +97,11 @@ def _codes(levels: Floats, counts: Ints) -> Bools:
         for order in (slice(None), slice(None, None, -1)):
             places = np.flatnonzero(~coded)[order]
             sizes = range(min(_MOST_CODES, len(places) - 2), 0, -1)
-            size = next((n for n in sizes if _are_codes(levels[places], counts[places], n)), 0)
+            left = levels[places], counts[places]
+            size = next((n for n in sizes if _are_codes(*left, n)), 0)
             coded[places[:size]] = True
+        if not coded.any():
+            break
     return coded
 
 

@@ -12,6 +12,7 @@ from reticent.cohort.checks.weights import sign_of_weights
 from reticent.cohort.columns import names
 from reticent.cohort.columns.features import Features
 from reticent.cohort.columns.spellings import is_stock_word
+from reticent.cohort.keys import count_patients
 from reticent.errors import Fault, quoted
 from reticent.schemas.features import UNSEEN, Column
 from reticent.schemas.notices import Notice
@@ -124,16 +125,16 @@ class _Screen:
 
     def sparse(self, candidate: _Candidate) -> None:
         """Its range and its typical value would be one patient's."""
-        if len(np.unique(self.patients[~np.isnan(candidate.values)])) <= FEW_PATIENTS:
+        if count_patients(self.patients[~np.isnan(candidate.values)]) <= FEW_PATIENTS:
             candidate.leave_out("empty_column", "has values for no more than two patients")
 
     def constant(self, candidate: _Candidate) -> None:
         """In a cohort of men, sex turns women away. A visit's day would turn everyone away."""
         column = candidate.column
-        levels = np.unique(candidate.values[~np.isnan(candidate.values)])
-        if len(levels) > 1:
+        values = candidate.values[~np.isnan(candidate.values)]
+        if (values != values[:1]).any():
             return
-        stock = len(levels) == 1 and is_stock_word(as_text(column.spelt(levels[0])))
+        stock = len(values) > 0 and is_stock_word(as_text(column.spelt(values[0])))
         who = names.describes_person(column.name) or (
             stock and not names.describes_occasion(column.name)
         )
@@ -145,9 +146,10 @@ class _Screen:
 
 def screen(features: Features, study: Study, patients: Ints, known: Known | None) -> Features:
     """Return the features as corrected, with the doubts among their notices."""
+    by_column = np.ascontiguousarray(features.values.T)  # each check reads one at a time
     zeros = [
         share_of_false_zeros(column, cells)
-        for column, cells in zip(features.columns, features.values.T, strict=True)
+        for column, cells in zip(features.columns, by_column, strict=True)
         if not study.keeps(column.name)
     ]
     classes = known.contrasts if known else []
@@ -157,12 +159,12 @@ def screen(features: Features, study: Study, patients: Ints, known: Known | None
     notices = [_if_shared(notice, features.table, study) for notice in notices]
     candidates = [
         run.run(_Candidate(column, cells, [n for n in features.notices if n.column == column.name]))
-        for column, cells in zip(features.columns, features.values.T, strict=True)
+        for column, cells in zip(features.columns, by_column, strict=True)
     ]
     notices += [notice for candidate in candidates for notice in candidate.notices]
     kept = [candidate for candidate in candidates if not candidate.left_out]
     columns = [candidate.column for candidate in kept]
-    values = np.column_stack([c.values for c in kept]) if kept else features.values[:, :0]
+    values = np.array([c.values for c in kept]).reshape(len(kept), len(patients)).T
     found = list(leaks(columns, values, known)) if known else []
     settled = {c.column.name for c in kept if c.is_weights or study.names_as_feature(c.column.name)}
     notices += [doubt for doubt in found if doubt.column not in settled]
@@ -173,6 +175,7 @@ def screen(features: Features, study: Study, patients: Ints, known: Known | None
     if not (columns or faults):
         message = "has no column that can serve as a feature"
         faults.append(Fault(features.table.source, message, code="no_features"))
+    values = np.ascontiguousarray(values)
     return replace(features, columns=columns, values=values, notices=notices, faults=faults)
 
 

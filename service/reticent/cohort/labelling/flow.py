@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent.arrays import Bools, Ints
+from reticent.cohort.keys import count_patients
 
 
 @dataclass(frozen=True)
@@ -32,5 +33,5 @@ class Flow:
             self._record(reason, count)
 
     def _record(self, reason: str, excluded: int) -> None:
-        patients = len(np.unique(self.patients[self.kept]))
+        patients = count_patients(self.patients[self.kept])
         self.steps.append(Step(reason, excluded, int(self.kept.sum()), patients))
