@@ -28,7 +28,7 @@ from reticent.cohort.inputs.tables import TableReader
 from reticent.schemas.features import Column
 from reticent.study.files import open_study
 from reticent.study.schema import Study, make_study
-from reticent.tables import Table
+from reticent.tables import Cells, Table
 from reticent.tables.numbers import marks_in, readings
 from tests.support import ROOT, as_csv, make_records
 
@@ -170,9 +170,9 @@ NUMBER_LIKE = st.from_regex(
 @example("1.234", None, True)
 def test_the_shortcut_for_plain_numbers_changes_no_reading(cell, decimal, semicolons):
     column = Column(name="x", type="numeric", max=5000, missing=["-9"])
-    table = Table("a", {"x": [cell, "1"]}, [1, 2], semicolons=semicolons)
+    table = Table("a", {"x": Cells.of([cell, "1"])}, [1, 2], semicolons=semicolons)
     marks = list(readings(cell)) if len(readings(cell)) == 1 else []
-    assert list(marks_in([cell, "1"])) == marks
+    assert list(marks_in(table.cells("x"))) == marks
     try:
         expected = read_cell(column, cell, decimal or next(iter(marks), None), semicolons)
     except ValueError:

@@ -94,8 +94,9 @@ def _checked(
 def _few_levels(features: Features) -> list[Notice]:
     names = []
     for column, values in zip(features.columns, features.values.T, strict=True):
-        levels = np.unique(values[~np.isnan(values)])
-        if column.type == "numeric" and len(levels) in _FEW_LEVELS and not (levels % 1).any():
+        known = values[~np.isnan(values)]
+        is_whole = column.type == "numeric" and (known == np.floor(known)).all()
+        if is_whole and len(np.unique(known)) in _FEW_LEVELS:
             names.append(column.name)
     return [table_notices.may_be_categories(names)] if names else []
 
@@ -121,14 +122,16 @@ def _summaries(
 def _other(table: Table, name: str, role: Role, study: Study) -> ColumnSummary:
     """A column that is not read as a feature, as far as its cells show."""
     if name in table.repeated:
-        return ColumnSummary(name, role, "text", table.columns[name].count(""))
+        return ColumnSummary(name, role, "text", int((~table.columns[name].is_filled).sum()))
     parsed = ParsedColumn(table, name, () if role == "id" else study.missing_in(name))
     counts, gaps = parsed.counts, parsed.gaps
     kind = evident_type(counts) if counts else "text"
     if kind == "categorical" or (role == "outcome" and 0 < len(counts) <= MOST_CLASSES):
         categories = tuple(sorted(usual_spellings(counts).values()))
         return ColumnSummary(name, role, "categorical", gaps.total(), categories=categories)
-    numbers = plain_numbers(counts, ".") if kind == "numeric" and role != "id" else np.empty(0)
+    numbers = np.empty(0)
+    if kind == "numeric" and role != "id":
+        numbers = plain_numbers(parsed.cells, ".")[~parsed.is_gap]
     if len(numbers) and np.isfinite(numbers).all():
         low, high = float(numbers.min()), float(numbers.max())
         return ColumnSummary(name, role, kind, gaps.total(), low, high)

@@ -8,15 +8,17 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from pydantic import ValidationError
 
 from reticent.errors import Fault, TableError, listed, quoted, row_error
 from reticent.schemas.features import Feature
 from reticent.study.schema import Study
-from reticent.tables import Cell, Table, read_table
+from reticent.tables import Table, read_table
 from reticent.tables.grid import labels_clash
 from reticent.tables.numbers import readings
 from reticent.text import fold, tidy
@@ -69,9 +71,10 @@ def bookkeeping_columns(table: Table) -> list[str]:
     return [name for key, name in names.items() if key in found]
 
 
-def has_several_rows(table: Table, study: Study) -> bool:
+def has_several_rows(names: Iterable[str], study: Study) -> bool:
     """Whether ``one_row_each`` may join rows, and so needs the whole table."""
-    return bool(_find(table, _INSTRUMENT) or (study.baseline_event and _find(table, _EVENT)))
+    signs = (*_INSTRUMENT, *_EVENT) if study.baseline_event else _INSTRUMENT
+    return not set(map(fold, signs)).isdisjoint(map(fold, names))
 
 
 def one_row_each(
@@ -103,8 +106,9 @@ def _without_repeats(table: Table, study: Study, instrument: str, needed: Sequen
         for (key, _), row in chosen.items():
             groups.setdefault(key, []).append(row)
         return _joined(table, sorted(groups.values()), blank=instrument)
-    only_repeated = [n for n in needed if all(table.cells(n)[row] == "" for row in main.values())]
-    wanted = {forms[row] for n in only_repeated for row in repeats if table.cells(n)[row] != ""}
+    filled = (table.cells(name).is_filled for name in needed)
+    only_repeated = [rows for rows in filled if not rows[list(main.values())].any()]
+    wanted = {forms[row] for rows in only_repeated for row in repeats if rows[row]}
     kept = [[row, main.get(keys[row], row)] for row in sorted(repeats) if forms[row] in wanted]
     rows = kept or [[row] for row, form in enumerate(forms) if not form]
     left = Counter(form for form in forms if form and form not in wanted)
@@ -119,11 +123,10 @@ def _at_baseline(table: Table, study: Study, event: str, outcome: bool) -> Table
     found = table.take(list(baseline.values()))
     if outcome and study.outcome_event:
         later = _rows_of(table, study, event, study.outcome_event)
-        columns = dict(found.columns)
         for name in filter(None, map(table.find, filter(None, [study.target, study.follow_up]))):
-            cells = table.cells(name)
-            columns[name] = [cells[later[key]] if key in later else "" for key in baseline]
-        found = replace(found, columns=columns)
+            cells = list(table.cells(name))
+            outcomes = [cells[later[key]] if key in later else "" for key in baseline]
+            found = found.with_columns({name: outcomes})
     elif outcome and study.target and not any(found.texts(study.target)):
         message = "is empty at the baseline event. Name the outcome's event with --outcome-event"
         raise TableError(Fault(table.source, message, column=study.target, code="several_events"))
@@ -155,7 +158,7 @@ def _with_every_event(table: Table, target: str, event: str) -> Table:
     """Without a baseline event, the table is sound only if each event has an outcome of its own."""
     events = table.texts(event)
     rows = Counter(events)
-    known = Counter(e for e, cell in zip(events, table.cells(target), strict=True) if cell != "")
+    known = Counter(compress(events, table.cells(target).is_filled))
     if len(rows) < 2:
         return table
     if all(2 * known[name] >= count for name, count in rows.items()):
@@ -170,12 +173,15 @@ def _with_every_event(table: Table, target: str, event: str) -> Table:
 
 def _joined(table: Table, groups: Sequence[Sequence[int]], blank: str) -> Table:
     """One row for each group of rows, with each column's first filled cell."""
-    columns: dict[str, Sequence[Cell]] = {
-        name: [next((cells[row] for row in rows if cells[row] != ""), "") for rows in groups]
-        for name, cells in table.columns.items()
-    }
-    columns[blank] = [""] * len(groups)
-    return replace(table, columns=columns, row_numbers=[table.row_numbers[g[0]] for g in groups])
+    rows = np.array([row for group in groups for row in group], np.intp)
+    sizes = np.array(list(map(len, groups)), np.intp)
+    starts, columns = sizes.cumsum() - sizes, {}
+    for name, cells in table.columns.items():
+        filled = np.append(np.flatnonzero(cells.is_filled[rows]), len(rows))
+        firsts = filled[filled.searchsorted(starts)]
+        columns[name] = cells.take(rows[np.where(firsts < starts + sizes, firsts, starts)])
+    joined = replace(table, columns=columns, row_numbers=[table.row_numbers[g[0]] for g in groups])
+    return joined.with_columns({blank: [""] * len(groups)})
 
 
 def _by_instance(table: Table, study: Study) -> list[int]:

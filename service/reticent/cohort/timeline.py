@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, time
 
 import numpy as np
@@ -103,7 +103,7 @@ def read_times(
 def _instants(table: Table, name: str, texts: list[str], date_format: str | None) -> Floats:
     # A long table has far fewer days than moments, and each is tried in three orders.
     day_texts = texts if date_format else [TIME_OF_DAY.sub("", text) for text in texts]
-    dated = replace(table, columns={name: day_texts})
+    dated = table.with_columns({name: day_texts})
     days = read_days(dated, {name: set(day_texts)}, date_format, _HINTS)
     seconds = np.empty(len(texts))
     zoned: dict[bool, int] = {}

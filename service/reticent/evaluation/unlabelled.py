@@ -43,10 +43,10 @@ def read_unlabelled(
         raise ModelError(f"{source.source} has no outcomes, and {why}")
     stated = site_study(metadata.study, path, flags).prevalence
     table = replace(model.inputs.tables, study=study).one_row_each(source)
-    stand_in = {table.find(target) or target: [metadata.classes[0]] * len(table)}
+    stand_in = {target: [metadata.classes[0]] * len(table)}
     changes = {"target": target, "include": _criteria(study, ignore_include), "subgroups": ()}
     other = label_external(
-        replace(table, columns={**table.columns, **stand_in}),
+        table.with_columns(stand_in),
         study.model_copy(update=changes | {"baseline_event": None, "outcome_event": None}),
         metadata.columns,
         metadata.classes,

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from reticent.errors import DataError
 from reticent.tables.arff import read_arff
+from reticent.tables.cells import Cell, Cells
 from reticent.tables.delimited import read_delimited
 from reticent.tables.files import Source, Text
-from reticent.tables.grid import Cell, Table
+from reticent.tables.grid import Table
 from reticent.tables.layout import Layout, table_from_records
 from reticent.tables.libsvm import looks_like_libsvm, read_libsvm
 from reticent.tables.limits import IN_BLOCKS, WHOLE
@@ -25,6 +26,7 @@ __all__ = [
     "ZIPPED",
     "Blocks",
     "Cell",
+    "Cells",
     "Table",
     "blocks_from_bytes",
     "extension_of",

@@ -10,9 +10,11 @@ from itertools import dropwhile
 
 from reticent.errors import DataError, row_error
 from reticent.schemas.features import MAX_CATEGORIES, Feature
+from reticent.tables.cells import Cell
 from reticent.tables.files import Text
-from reticent.tables.grid import Cell, Row, check_width
+from reticent.tables.grid import check_width
 from reticent.tables.layout import Layout
+from reticent.tables.rows import Row, Rows, in_batches
 from reticent.text import fold_value, tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -26,11 +28,16 @@ def read_arff(text: Text) -> Layout:
     names, categories, end = _declarations(source, _lines(text))
     limits.check(source, cells=(text.line_ends - end) * len(names))
     zeros = [categories[name][0] if name in categories else "0" for name in names]
+
+    def body() -> Iterator[Rows]:
+        lines = dropwhile(lambda line: line[0] <= end, _lines(text))
+        return in_batches(_rows(source, lines, zeros), limits)
+
     return Layout(
         source,
         limits,
         (end, names),
-        lambda: _rows(source, dropwhile(lambda line: line[0] <= end, _lines(text)), zeros),
+        body,
         outcome=names[-1],
         declared={
             name: Feature(type="categorical", categories=tuple(sorted(values, key=fold_value)))

@@ -170,7 +170,7 @@ class Text:
         try:
             with (
                 self.source.open() as file,
-                io.TextIOWrapper(file, self.encoding, newline="") as text,
+                io.TextIOWrapper(file, self.encoding) as text,
             ):
                 if text.read(1) != "\ufeff":
                     text.seek(0)
@@ -183,7 +183,7 @@ class Text:
             return file.read(characters)
 
     def lines(self) -> Iterator[str]:
-        """With their endings."""
+        """Each ends in a line feed, whatever the file uses."""
         with self.open() as file:
             yield from file
 

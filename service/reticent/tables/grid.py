@@ -7,18 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from reticent.errors import DataError, Fault, TableError, listed, quoted
 from reticent.schemas.features import Feature
 from reticent.schemas.notices import Notice
+from reticent.tables.cells import Cell, Cells
+from reticent.tables.rows import Row
 from reticent.text import as_text, fold, fold_value, tidy
 
 MAX_COLUMNS = 5_000
 HEADER_SEARCH_ROWS = 50
-
-Cell = str | float
-"""Text as it was typed, or a number from a format that stores numbers."""
-Row = tuple[int, Sequence[Cell]]
-"""A row's number as the user's editor shows it, and its cells."""
 
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]++(?:e[-+]?\d+)?", re.IGNORECASE)
 
@@ -28,7 +27,7 @@ class Table:
     """Named columns of cells, not yet read as numbers or categories."""
 
     source: str
-    columns: Mapping[str, Sequence[Cell]]
+    columns: Mapping[str, Cells]
     row_numbers: Sequence[int]
     unnamed: tuple[int, ...] = ()
     """Positions, from 1, of columns that hold values under no name. They are not kept."""
@@ -58,14 +57,15 @@ class Table:
         if lacking:
             raise _no_column(self.source, lacking, self.columns)
 
-    def cells(self, name: str) -> Sequence[Cell]:
+    def cells(self, name: str) -> Cells:
         self.require([name])
         if (spelling := self._spellings[fold(name)]) in self.repeated:
             raise TableError(self.repeated[spelling])
         return self.columns[spelling]
 
     def texts(self, name: str) -> list[str]:
-        return [cell if type(cell) is str else as_text(cell) for cell in self.cells(name)]
+        cells, places = self.cells(name).distinct()
+        return list(map(list(map(as_text, cells)).__getitem__, places.tolist()))
 
     def labels_of(self, name: str) -> Mapping[str, str]:
         return self.labels.get(self.find(name) or name, {})
@@ -78,8 +78,14 @@ class Table:
         return tuple(v if fold_value(v) in present else shown.get(fold_value(v), v) for v in values)
 
     def take(self, rows: Sequence[int]) -> "Table":
-        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        positions = np.array(rows, np.int64)
+        columns = {name: cells.take(positions) for name, cells in self.columns.items()}
         return replace(self, columns=columns, row_numbers=[self.row_numbers[row] for row in rows])
+
+    def with_columns(self, columns: Mapping[str, Sequence[Cell]]) -> "Table":
+        """Add columns, or replace those of the same names."""
+        added = {self.find(name) or name: Cells.of(cells) for name, cells in columns.items()}
+        return replace(self, columns={**self.columns, **added})
 
     def noting(self, *notices: Notice) -> "Table":
         return replace(self, notices=(*self.notices, *notices))
@@ -95,16 +101,15 @@ class Table:
 
 def joined(blocks: Iterable[Table]) -> Table:
     """One table from its blocks, of which the last has every notice."""
-    columns: dict[str, list[Cell]] = {}
+    parts: dict[str, list[Cells]] = {}
     numbers: list[int] = []
     unnamed: set[int] = set()
     for block in blocks:
         for name, cells in block.columns.items():
-            # Equal cells share one object, which saves most of the memory and much time.
-            shared: dict[Cell, Cell] = {}
-            columns.setdefault(name, []).extend(map(shared.setdefault, cells, cells))
+            parts.setdefault(name, []).append(cells)
         numbers += block.row_numbers
         unnamed.update(block.unnamed)
+    columns = {name: Cells.join(parts.pop(name)) for name in list(parts)}
     return replace(block, columns=columns, row_numbers=numbers, unnamed=tuple(sorted(unnamed)))
 
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from reticent.errors import DataError, row_error
 from reticent.tables.files import Text
-from reticent.tables.grid import Row, check_width
+from reticent.tables.grid import check_width
 from reticent.tables.layout import Layout
+from reticent.tables.rows import Row, in_batches
 
 _ENTRY = re.compile(r"(\d{1,9}):(\S+)")
 _OPENING_CHARACTERS = 2**16
@@ -37,7 +38,14 @@ def read_libsvm(text: Text) -> Layout:
             yield number, [label, *(entries.get(index, "0") for index in indices)]
 
     header = ["label", *(f"f{index}" for index in indices)]
-    return Layout(source, limits, (0, header), rows, outcome="label", sparse=True)
+    return Layout(
+        source,
+        limits,
+        (0, header),
+        lambda: in_batches(rows(), limits),
+        outcome="label",
+        sparse=True,
+    )
 
 
 def _patients(text: Text) -> Iterator[tuple[int, str, dict[int, str]]]:

@@ -12,10 +12,12 @@ from typing import Any
 from reticent.errors import DataError
 from reticent.isolation import Allowance, HelperEndedError, call_apart
 from reticent.schemas.features import MAX_CATEGORIES, Feature
+from reticent.tables.cells import Cell
 from reticent.tables.files import Source
-from reticent.tables.grid import MAX_COLUMNS, Cell, Row, Table, check_width, labels_clash, to_cell
+from reticent.tables.grid import MAX_COLUMNS, Table, check_width, labels_clash, to_cell
 from reticent.tables.layout import Layout
 from reticent.tables.native_worker import read_values
+from reticent.tables.rows import Row, Rows, in_batches
 from reticent.tables.sheets import Sheet, read_sheet
 from reticent.text import as_text, fold_value, tidy
 
@@ -45,8 +47,8 @@ def read_statistical(source: Source, extension: str) -> Table:
         columns.append(cells)
         declared[name] = feature.model_copy(update={"description": descriptions.get(name) or None})
 
-    def rows() -> Iterator[Row]:
-        return enumerate(zip(*columns, strict=True), start=1)
+    def rows() -> Iterator[Rows]:
+        return in_batches(enumerate(zip(*columns, strict=True), start=1), source.limits)
 
     layout = Layout(source.name, source.limits, (0, list(values)), rows, declared=declared)
     return replace(layout.table(), labels=words)

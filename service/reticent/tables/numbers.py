@@ -8,18 +8,13 @@ patients, other rows can get such a cell refused, but never change what it is re
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import cast
 
-import numpy as np
-
-from reticent.arrays import Floats
-from reticent.tables.grid import Cell
+from reticent.arrays import Bools, Floats
+from reticent.tables.cells import Cell, Cells
 
 MARK_NAMES = {".": "point", ",": "comma"}
-_DIGITS = b"0123456789.-"
 
 
 class AmbiguousNumberError(ValueError):
@@ -39,19 +34,15 @@ def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
     )
 
 
-def _lines_unlike(number: str) -> re.Pattern[str]:
-    return re.compile(rf"\n(?!-?{number}(?:[eE][-+]?\d++)?+\n)([^\n]*+)(?=\n)", re.ASCII)
+def _signed(number: str) -> re.Pattern[str]:
+    return re.compile(rf"-?{number}(?:[eE][-+]?\d++)?", re.ASCII)
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-# Nearly all of a large table is in a few plain forms. One search of a column finds the rest.
-_NOT_PLAIN = {
-    ".": _lines_unlike(r"\d++(?:\.\d++)?+"),
-    ",": _lines_unlike(r"\d++(?:,\d++)?+"),
-    None: _lines_unlike(r"\d++"),
-}
-_NOT_DIGITS = _lines_unlike(r"[\d.,]++")
-_NOT_EITHER = _lines_unlike(r"(?:[1-9]\d{0,2}+[.,]\d{3}|\d++)")
+# Nearly all of a large table is in a few plain forms, which need no look at each cell.
+_PLAIN = {".": _signed(r"\d+(?:\.\d+)?"), ",": _signed(r"\d+(?:,\d+)?"), None: _signed(r"\d+")}
+_DIGITS = _signed(r"[\d.,]+")
+_GROUPED = _signed(r"\d{1,3}[.,]\d{3}")
 
 
 @lru_cache(maxsize=2**16)
@@ -73,64 +64,40 @@ def readings(cell: Cell) -> Mapping[str, float]:
     return found
 
 
-def plain_numbers(cells: Collection[Cell], mark: str | None) -> Floats:
+def plain_numbers(cells: Cells, mark: str | None) -> Floats:
     """Read the plainly written numbers at once, and leave NaN for ``parse_number`` to decide.
 
     With no mark, only whole numbers are plain.
     """
-    if (
-        mark == "."
-        and (text := _joined(cells)).isascii()
-        and not text.encode().translate(None, _DIGITS)
-    ):
-        with suppress(ValueError):  # of these characters, Python reads just what is plain
-            return np.fromiter(map(float, cells), np.float64, len(cells))
-    others: dict[Cell, Cell] = dict.fromkeys(_unlike(_NOT_PLAIN[mark], cells), "nan")
-    plain: Iterable[Cell] = map(others.get, cells, cells) if others else cells
-    if mark == ",":
-        plain = (cell.replace(",", ".") if isinstance(cell, str) else cell for cell in plain)
-    return np.fromiter(map(float, plain), np.float64, len(cells))
+    return cells.numbers(cells.shaped_like(_PLAIN[mark]), mark)
 
 
-def marks_in(cells: Collection[Cell], known: Collection[str] = ()) -> Counter[str]:
+def marks_in(cells: Cells, known: Collection[str] = ()) -> Counter[str]:
     """Count the different cells that can be read with only one decimal mark, by mark.
 
     If one mark is ``known`` and the cells have no other, they can change nothing and are skipped.
     """
     counts: Counter[str] = Counter()
-    if len(known) == 1 and ("," if "." in known else ".") not in _joined(cells):
+    if len(known) == 1 and not cells.holds("," if "." in known else "."):
         return counts
-    rest = _unlike(_NOT_EITHER, cells)
+    if not (telling := (cells.sizes > 0) & ~cells.shaped_like(_PLAIN[None])).any():
+        return counts
+    rest = cells.where(telling).unique()
+    # 1.234 reads either way, but no thousands start with a zero.
+    rest = rest.where(
+        ~rest.shaped_like(_GROUPED) | rest.starting_with("0") | rest.starting_with("-0")
+    )
     for mark in MARK_NAMES:
-        before, rest = rest, _unlike(_NOT_PLAIN[mark], rest)
-        counts[mark] = len(before) - len(rest)
-    return counts + Counter(m for text in rest if len(found := readings(text)) == 1 for m in found)
+        plain = rest.shaped_like(_PLAIN[mark])
+        counts[mark], rest = int(plain.sum()), rest.where(~plain)
+    return counts + Counter(m for cell in rest if len(found := readings(cell)) == 1 for m in found)
 
 
-def _joined(cells: Collection[Cell]) -> str:
-    try:
-        return "".join(cast(Collection[str], cells))
-    except TypeError:  # some are stored as numbers
-        return "".join(cell for cell in cells if isinstance(cell, str))
-
-
-def with_attachments(cells: Collection[Cell]) -> set[str]:
-    """Return the texts that are more than digits and separators, such as "<5" or "56%"."""
-    return _unlike(_NOT_DIGITS, cells)
-
-
-def _unlike(pattern: re.Pattern[str], cells: Collection[Cell]) -> set[str]:
-    """Return the texts that are not of a pattern's form."""
-    try:
-        lines = "\n".join(cast(Collection[str], cells))
-    except TypeError:  # some are stored as numbers
-        return _unlike(pattern, [cell for cell in cells if isinstance(cell, str)])
-    if not cells:
-        return set()
-    if lines.count("\n") >= len(cells):
-        broken = {cell for cell in cast(Collection[str], cells) if "\n" in cell}
-        return broken | _unlike(pattern, set(cells) - broken)
-    return set(pattern.findall(f"\n{lines}\n"))
+def has_attachment(cells: Cells) -> Bools:
+    """Which texts are more than digits and separators, such as "<5" or "56%"."""
+    odd = ~cells.shaped_like(_PLAIN["."]) & (cells.sizes > 0)
+    odd[odd] = ~cells.where(odd).shaped_like(_DIGITS)
+    return odd
 
 
 def unsafe_separators(assumed: str | None, trained: str | None, *, semicolons: bool) -> set[str]:

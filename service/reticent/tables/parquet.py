@@ -1,23 +1,27 @@
 """Parquet files."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from operator import length_hint
 from typing import Any
 
+import numpy as np
+
+from reticent.arrays import Ints
 from reticent.errors import DataError, row_error
 from reticent.schemas.features import Feature
+from reticent.tables.cells import Cells, as_bools, as_numpy
 from reticent.tables.files import Source
-from reticent.tables.grid import Cell, Row, check_width, to_cell
+from reticent.tables.grid import check_width, to_cell
 from reticent.tables.layout import Layout
-from reticent.tables.limits import WHOLE
+from reticent.tables.limits import LONGEST_CELL, WHOLE
+from reticent.tables.rows import Rows
 
-_BATCH_ROWS, _BATCH_CELLS = 1_024, 100_000
+_BATCH_ROWS, _BATCH_CELLS, _BATCH_BYTES = 1_024, 100_000, 2**22
 _BATCH_ROWS_OF_PREFIXES = 32
 _BUFFER_BYTES = 2**14  # for each column
 _LEAST_BYTES_PER_CELL = 2  # as in a CSV file
-_LONGEST_CELL = 2**17  # likewise
 
 
 def read_parquet(source: Source) -> Layout:
@@ -29,15 +33,14 @@ def read_parquet(source: Source) -> Layout:
         names = ["" if n.startswith("__index_level_") else n for n in file.schema_arrow.names]
         declared = dict.fromkeys(_categorical(file.schema_arrow), Feature(type="categorical"))
 
-    def rows() -> Iterator[Row]:
-        done = size = 0
-        with _opened(source, read_dictionary=repeating) as file:
-            for batch in file.iter_batches(step, use_threads=False):
-                columns = [_short_cells(source.name, done, column) for column in batch.columns]
-                size += sum(sum(map(length_hint, cells)) for cells in columns)
-                source.limits.check(source.name, size=size)
-                yield from enumerate(zip(*columns, strict=True), start=done + 1)
-                done += batch.num_rows
+    def rows() -> Iterator[Rows]:
+        if source.limits.held and repeating:  # before any text is copied into its rows
+            deque(_measured(source, repeating, step, only=repeating), maxlen=0)
+        done = 0
+        for cells, places in _measured(source, repeating, step):
+            for part in np.array_split(places, 1 + cells.sizes[places].sum() // _BATCH_BYTES):
+                numbers, done = done + 1 + np.arange(len(part)), done + len(part)
+                yield Rows(numbers, np.full(len(part), len(names)), cells.take(part.ravel()))
 
     return Layout(source.name, source.limits, (0, names), rows, declared=declared)
 
@@ -97,24 +100,51 @@ def _is_dictionary(chunk: Any) -> bool:
     return any(name.endswith("_DICTIONARY") for name in chunk.encodings)
 
 
-def _short_cells(source: str, rows_before: int, column: Any) -> list[Cell]:
-    cells = _cells(column)
-    if max(map(length_hint, cells), default=0) > _LONGEST_CELL:
-        row = rows_before + 1 + [length_hint(cell) > _LONGEST_CELL for cell in cells].index(True)
-        raise row_error(source, row, f"a cell has more than {_LONGEST_CELL:,} characters")
-    return cells
+def _measured(
+    source: Source, repeating: list[str], step: int, only: list[str] | None = None
+) -> Iterator[tuple[Cells, Ints]]:
+    """Give some rows at a time as ``_distinct`` does, for as long as they are within the limits."""
+    done = size = 0
+    with _opened(source, read_dictionary=repeating) as file:
+        for batch in file.iter_batches(step, columns=only, use_threads=False):
+            cells, places = _distinct(batch)
+            if (long := cells.longer_than(LONGEST_CELL)[places].any(axis=1)).any():
+                message = f"a cell has more than {LONGEST_CELL:,} characters"
+                raise row_error(source.name, done + 1 + int(long.argmax()), message)
+            done, size = done + len(places), size + int(cells.sizes[places].sum())
+            source.limits.check(source.name, size=size)
+            yield cells, places
 
 
-def _cells(column: Any) -> list[Cell]:
+def _distinct(batch: Any) -> tuple[Cells, Ints]:
+    """Return the cells as stored, with a dictionary's only once, and their places (n, d)."""
     import pyarrow as pa
 
-    if pa.types.is_dictionary(column.type):
-        used = column.indices.drop_null().unique()
-        cells = dict(zip(used.to_pylist(), _cells(column.dictionary.take(used)), strict=True))
-        return [cells.get(index, "") for index in column.indices.to_pylist()]
-    if pa.types.is_float32(column.type) or pa.types.is_decimal(column.type):
+    parts, count = [Cells.of([""])], 1
+    places = np.zeros((batch.num_rows, batch.num_columns), np.intp)
+    for position, column in enumerate(batch.columns):
+        values = column.drop_null()
+        own = np.arange(len(values))
+        if pa.types.is_dictionary(column.type):
+            used = values.indices.dictionary_encode()
+            values, own = values.dictionary.take(used.dictionary), as_numpy(used.indices, np.int32)
+        places[as_bools(column.is_valid()), position] = count + own
+        parts.append(_cells(values))
+        count += len(values)
+    return Cells.join(parts), places
+
+
+def _cells(values: Any) -> Cells:
+    import pyarrow as pa
+
+    kind = values.type
+    if pa.types.is_float32(kind) or pa.types.is_decimal(kind):
         # By way of text, a single-precision 23.1 stays 23.1 and not 23.100000381.
-        column = column.cast(pa.string()).cast(pa.float64())
-    elif pa.types.is_binary(column.type):
-        column = column.cast(pa.string())
-    return list(map(to_cell, column.to_pylist()))
+        values = values.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_float64(values.type):
+        return Cells.of_numbers(as_numpy(values, np.float64))
+    if pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.binary()):
+        texts = values.cast(pa.large_string())
+        texts.validate(full=True)
+        return Cells(texts).tidied()
+    return Cells.of(list(map(to_cell, values.to_pylist())))

@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 from zipfile import ZipFile, ZipInfo
 
 from reticent.errors import DataError, Fault, TableError, listed, quoted
+from reticent.tables.cells import Cell
 from reticent.tables.files import Source
 from reticent.tables.grid import (
     HEADER_SEARCH_ROWS,
-    Cell,
-    Row,
     Table,
     find_header,
     is_header,
@@ -28,6 +27,7 @@ from reticent.tables.grid import (
     words_in,
 )
 from reticent.tables.layout import Layout
+from reticent.tables.rows import Row, Rows, in_batches
 from reticent.text import fold
 from reticent.wording.notices import table_notices
 
@@ -91,14 +91,13 @@ def read_sheet(
     notices = [table_notices.sheet_chosen(title, others)] if others else []
     if merges:
         notices.append(table_notices.merged_cells(len(merges)))
+
+    def body() -> Iterator[Rows]:
+        rows = islice(sheets[title].rows(), position + 1, None)
+        return in_batches(_filled_down(rows, merges), source.limits)
+
     return Layout(
-        source.name,
-        source.limits,
-        header,
-        lambda: _filled_down(islice(sheets[title].rows(), position + 1, None), merges),
-        ragged=True,
-        margins=True,
-        notices=tuple(notices),
+        source.name, source.limits, header, body, ragged=True, margins=True, notices=tuple(notices)
     ).table()
 
 

@@ -3,27 +3,26 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reticent.arrays import Bools, Floats
+from reticent.arrays import Bools, Floats, Ints
 from reticent.errors import Fault, TableError
 from reticent.schemas.features import ALWAYS_MISSING, BoundError, Column
-from reticent.tables import Cell, Table
+from reticent.tables import Cell, Cells, Table
 from reticent.tables.numbers import (
     AmbiguousNumberError,
+    has_attachment,
     has_two_readings,
     marks_in,
     parse_number,
     plain_numbers,
     readings,
     unsafe_separators,
-    with_attachments,
 )
 from reticent.text import as_text, fold_value
 
@@ -57,25 +56,29 @@ class CellReader:
             if column.type == "numeric" and not self._decimal:
                 cells = _bare_cells(table, column)
                 # The codes that are always missing are no numbers, so only its own can mislead.
-                codes = missing_among(column, cells) if column.missing else None
-                for part in (cells[:_FIRST_LOOK], cells[_FIRST_LOOK:]):
-                    evidence += marks_in(set(part) - codes if codes else part, evidence)
+                if column.missing:
+                    cells = cells.where(~missing_among(column, cells))
+                for start, end in ((0, _FIRST_LOOK), (_FIRST_LOOK, len(cells))):
+                    if start < end and cells.size:
+                        evidence += marks_in(cells.between(start, end), evidence)
 
     def read(self, table: Table) -> Floats:
         """Return values (n, d). They mean nothing if there are then any ``faults``."""
-        values = np.full((len(table), len(self._columns)), np.nan)
-        for column, mark, numbers in zip(self._columns, self.marks, values.T, strict=True):
-            unsafe: set[str] = set()
+        values = np.empty((len(self._columns), len(table)))
+        for position, (column, mark) in enumerate(zip(self._columns, self.marks, strict=True)):
+            cells, unsafe = _bare_cells(table, column), set[str]()
+            numbers = np.full(len(table), np.nan)
             if column.type == "numeric":
                 mark = mark or column.decimal
                 assumed = mark or (None if table.semicolons else ".")
                 if not (self._training or self._decimal):
                     unsafe = unsafe_separators(assumed, column.decimal, semicolons=table.semicolons)
                 plain = None if assumed in unsafe else assumed
-                numbers[:] = plain_numbers(_bare_cells(table, column), plain)
-            rows = np.flatnonzero(~column.stand_for_themselves(numbers)).tolist()
-            numbers[rows] = self._read_rows(table, column, mark, unsafe, rows)
-        return values
+                numbers = plain_numbers(cells, plain)
+            if len(rows := np.flatnonzero(~column.stand_for_themselves(numbers))):
+                numbers[rows] = self._read_rows(table, column, cells, mark, unsafe, rows)
+            values[position] = numbers
+        return np.ascontiguousarray(values.T)
 
     def forget_faults(self) -> None:
         self._faults.clear()
@@ -85,31 +88,36 @@ class CellReader:
         return sorted(self._faults.values(), key=lambda fault: (fault.rows[0], fault.place))
 
     def _read_rows(
-        self, table: Table, column: Column, mark: str | None, unsafe: set[str], rows: list[int]
-    ) -> list[float]:
+        self,
+        table: Table,
+        column: Column,
+        cells: Cells,
+        mark: str | None,
+        unsafe: set[str],
+        rows: Ints,
+    ) -> Floats:
         """Read what is no plain number: each different cell once."""
-        cells = list(map(_bare_cells(table, column).__getitem__, rows))
-        read = dict.fromkeys(cells, math.nan)
-        refused = {}
-        for cell in read:
+        distinct, places = cells.take(rows).distinct()
+        read = np.full(len(distinct), np.nan)
+        refused: dict[int, ValueError] = {}
+        for place, cell in enumerate(distinct):
             try:
                 risky = unsafe.intersection(str(cell)) and has_two_readings(cell)
                 if risky and not column.means_missing(str(cell)):
                     raise AmbiguousNumberError(column.decimal)
-                read[cell] = read_cell(column, cell, mark, table.semicolons)
+                read[place] = read_cell(column, cell, mark, table.semicolons)
             except ValueError as error:
-                refused[cell] = error
+                refused[place] = error
         bad: dict[str, list[int]] = {}
-        for row, cell in zip(rows, cells, strict=True) if refused else ():
-            if cell in refused:
-                bad.setdefault(str(refused[cell]), []).append(table.row_numbers[row])
+        for n in np.flatnonzero(np.isin(places, list(refused))) if refused else ():
+            bad.setdefault(str(refused[places[n]]), []).append(table.row_numbers[rows[n]])
         for message, why in {str(why): why for why in refused.values()}.items():
             public = why.public if isinstance(why, AmbiguousNumberError) else None
             code = "bound" if isinstance(why, BoundError) else "bad_cell"
             new = Fault(table.source, message, array("q"), column.name, public, code)
             known = self._faults.setdefault((column.name, message), new)
             cast("array[int]", known.rows).extend(bad[message])
-        return list(map(read.__getitem__, cells))
+        return read[places]
 
 
 def training_values(table: Table, columns: Sequence[Column], decimal: str | None) -> Floats:
@@ -134,20 +142,18 @@ def values_and_faults(
     return values, marked, reader.faults
 
 
-def _bare_cells(table: Table, column: Column) -> Sequence[Cell]:
+def _bare_cells(table: Table, column: Column) -> Cells:
     """A column's cells without its unit, and without their bounds if it reads those as limits."""
-    cells = table.cells(column.name)
-    if codes := _codes_for(column, table.labels_of(column.name)):
-        cells = list(map(codes.get, cells, cells))
+    cells = table.cells(column.name).replaced(_codes_for(column, table.labels_of(column.name)))
     if column.type != "numeric" or not (column.unit or column.bounds):
         return cells
-    bare: dict[Cell, Cell] = {}
-    for text in with_attachments(cells):
+
+    def bare(text: str) -> str:
         number = column.without_unit(text)
         number = column.without_bound(number) if column.bounds else number
-        if number != text and not column.means_missing(text):
-            bare[text] = number
-    return list(map(bare.get, cells, cells)) if bare else cells
+        return text if column.means_missing(text) else number
+
+    return cells.edited(has_attachment(cells), bare)
 
 
 def _codes_for(column: Column, labels: Mapping[str, str]) -> dict[Cell, Cell]:
@@ -169,11 +175,21 @@ def _codes_for(column: Column, labels: Mapping[str, str]) -> dict[Cell, Cell]:
     }
 
 
-def missing_among(column: Column, cells: Collection[Cell]) -> set[str]:
-    """Return the texts that stand for a missing value."""
-    special = ~column.stand_for_themselves(plain_numbers(cells, "."))
-    suspects = set(compress(cells, special.tolist()))
-    return {cell for cell in suspects if isinstance(cell, str) and column.means_missing(cell)}
+def missing_among(column: Column, cells: Cells) -> Bools:
+    """Which cells stand for a missing value."""
+    missing = ~column.stand_for_themselves(plain_numbers(cells, "."))
+    suspects, places = cells.where(missing).distinct()
+    missing[missing] = np.array([column.means_missing(as_text(c)) for c in suspects], bool)[places]
+    return missing
+
+
+def count_texts(cells: Cells) -> Counter[str]:
+    """In order of first use."""
+    distinct, places = cells.distinct()
+    counts: Counter[str] = Counter()
+    for cell, count in zip(distinct, np.bincount(places).tolist(), strict=True):
+        counts[as_text(cell)] += count
+    return counts
 
 
 def read_cell(column: Column, cell: Cell, mark: str | None, semicolons: bool) -> float:
@@ -196,20 +212,30 @@ class ParsedColumn:
         self.table, self.name = table, name
         codes = (*missing, *table.as_labelled(name, missing))
         self.column = Column(name=name, type="numeric" if numeric else "categorical", missing=codes)
-        self.texts = table.texts(name)
-        self.counts = Counter(self.texts)
-        """Of the texts that are values."""
-        gaps = missing_among(self.column, self.counts)
-        self.gaps = Counter({text: self.counts.pop(text) for text in gaps})
+        self.cells = table.cells(name)
+        self.is_gap = missing_among(self.column, self.cells)
+        self.gaps = count_texts(self.cells.where(self.is_gap))
 
     @cached_property
-    def is_gap(self) -> Bools:
-        return np.array([text in self.gaps for text in self.texts], dtype=bool)
+    def counts(self) -> Counter[str]:
+        """Of the texts that are values."""
+        return count_texts(self.cells.where(~self.is_gap))
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return self.table.texts(self.name)
+
+    def has_more_numbers_than(self, count: int) -> bool:
+        """Whether its first values settle that it has so many different ones, under either mark."""
+        first = self.cells.take(np.flatnonzero(~self.is_gap)[:_FIRST_LOOK])
+        numbers = np.fmax(plain_numbers(first, "."), plain_numbers(first, ","))
+        return len(np.unique(numbers[~np.isnan(numbers)])) > count
 
     def map(self, meaning: Callable[[str], object], gap: object) -> NDArray[Any]:
         """Give each row the meaning of its text."""
-        meanings = {text: meaning(text) for text in self.counts}
-        return np.array([meanings.get(text, gap) for text in self.texts])
+        distinct, places = self.cells.distinct()
+        texts = map(as_text, distinct)
+        return np.array([gap if text in self.gaps else meaning(text) for text in texts])[places]
 
     def numbers(self, decimal: str | None) -> Floats:
         """Or raise ``TableError`` for the cells that are none."""

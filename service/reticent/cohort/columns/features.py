@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from reticent.arrays import Floats
-from reticent.cohort.columns.cells import ParsedColumn, values_and_faults
+from reticent.cohort.columns.cells import ParsedColumn, count_texts, values_and_faults
 from reticent.cohort.columns.spellings import (
     NO,
     YES,
@@ -27,7 +27,7 @@ from reticent.schemas.features import MAX_CATEGORIES, SHEET_ERRORS, Column, Feat
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
 from reticent.tables import Table
-from reticent.tables.numbers import readings, with_attachments
+from reticent.tables.numbers import has_attachment, readings
 from reticent.text import fold, fold_value
 from reticent.wording.notices import table_notices
 
@@ -133,10 +133,13 @@ def infer_column(
     listed_in_study = bool(feature.categories)
     feature = _with_declared(feature, table.declared.get(table.find(name) or name, Feature()))
     parsed = ParsedColumn(table, name, feature.missing)
-    counts, gaps = parsed.counts, parsed.gaps
+    gaps = parsed.gaps
     errors = Counter({text: n for text, n in gaps.items() if fold(text) in SHEET_ERRORS})
     notices = [table_notices.error_cells(name, errors.total(), errors)] if errors else []
     settings, kind = feature.model_dump() | {"name": name}, declared_type(feature)
+    if kind != "categorical" and parsed.has_more_numbers_than(_MANY_NUMBERS):
+        return _numeric(parsed, settings, notices)  # without counting each of them
+    counts = parsed.counts
     if kind is None and gaps[""] and len(counts) == 1:
         (tick,) = counts
         if is_checkbox(name) and fold_value(tick) not in NO:
@@ -156,10 +159,7 @@ def infer_column(
             raise _refusal(table, name, code, why)
         return None, [*notices, table_notices.unusable_column(code, name, why)]
     if evident == "numeric":
-        if unit := _unit_of(table, name, counts, feature.unit):
-            settings["unit"] = unit
-            notices.append(table_notices.unit_read(name, unit))
-        return Column.model_validate(settings | {"type": "numeric"}), notices
+        return _numeric(parsed, settings, notices)
     settings |= {"type": "categorical", "bounds": None}
     if feature.categories:
         used = {feature.recode.get(text, text) for text in counts}
@@ -172,6 +172,15 @@ def infer_column(
         notices.append(table_notices.spellings_merged(name, same))
     column = _with_categories(table, settings, counts, same or feature.recode)
     return column, notices + doubts(name, counts, column.categories, gaps)
+
+
+def _numeric(
+    parsed: ParsedColumn, settings: dict[str, Any], notices: list[Notice]
+) -> tuple[Column, list[Notice]]:
+    if unit := _unit_of(parsed, settings["unit"]):
+        settings = settings | {"unit": unit}
+        notices = [*notices, table_notices.unit_read(parsed.name, unit)]
+    return Column.model_validate(settings | {"type": "numeric"}), notices
 
 
 def evident_type(counts: Counter[str]) -> Literal["numeric", "categorical", "date", "text"]:
@@ -233,15 +242,17 @@ def _with_categories(
     return Column.model_validate(settings | {"categories": categories, "recode": recode})
 
 
-def _unit_of(table: Table, name: str, counts: Counter[str], stated: str | None) -> str | None:
+def _unit_of(parsed: ParsedColumn, stated: str | None) -> str | None:
     """Return the unit that stands in every cell, if one does. A mixture is refused."""
-    amounts = filter(None, map(_AMOUNT.fullmatch, with_attachments(counts)))
+    attached = count_texts(parsed.cells.where(has_attachment(parsed.cells) & ~parsed.is_gap))
+    amounts = filter(None, map(_AMOUNT.fullmatch, attached))
     units = {found[0]: unit for found in amounts if (unit := found["after"] or found["before"])}
     uses: Counter[str] = Counter()
     for text, unit in units.items():
-        uses[unit] += counts[text]
+        uses[unit] += attached[text]
     if uses.total() < _NEEDED_FOR_A_UNIT:
         return None
+    table, name, counts = parsed.table, parsed.name, parsed.counts
     commonest = stated or uses.most_common(1)[0][0]
     others = {text for text, unit in units.items() if fold(unit) != fold(commonest)}
     bare = set() if stated else set(filter(readings, counts))

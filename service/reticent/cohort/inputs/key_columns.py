@@ -117,7 +117,7 @@ def _others(table: Table, taken: Sequence[str]) -> list[str]:
 
 def _sample(table: Table, name: str) -> list[str]:
     """Some of a column's values, each once."""
-    texts = map(as_text, dict.fromkeys(table.columns[name]))
+    texts = map(as_text, table.columns[name].distinct()[0])
     return list(islice((text for text in texts if fold(text) not in ALWAYS_MISSING), _SAMPLE))
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from reticent.cohort.inputs.inputs import Inputs
@@ -36,8 +35,7 @@ def read_source(
     def with_ids() -> Iterator[Table]:
         table, name = reader.one_row_each(joined(blocks())), reader.id_name
         _check_count(ids, len(table))
-        named = {table.find(name) or name: ids} if name and ids else {}
-        yield replace(table, columns={**table.columns, **named})
+        yield table.with_columns({name: ids} if name and ids else {})
 
     found = reader.read(with_ids if reading.history and ids else blocks, reading)
     block = found.whole()

@@ -30,8 +30,8 @@ from reticent.errors import (
 from reticent.schemas.features import Column
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
-from reticent.tables import Blocks, Table
-from reticent.tables.grid import Cell, joined, to_cell
+from reticent.tables import Blocks, Cell, Table
+from reticent.tables.grid import joined, to_cell
 from reticent.text import as_text, fold
 from reticent.wording.notices import table_notices
 
@@ -120,7 +120,7 @@ class TableReader:
     @property
     def joins_rows(self) -> bool:
         """Whether the training table was an export with several rows for each patient."""
-        return has_several_rows(Table("", dict.fromkeys(self.ignored, ()), ()), self.study)
+        return has_several_rows(self.ignored, self.study)
 
     def one_row_each(self, table: Table) -> Table:
         """Join a REDCap record's rows as training did. Any other table stays as it is."""
@@ -212,7 +212,7 @@ class TableReader:
                 seen.add(name)
         faults = list(keys.faults)
         with collecting(faults):
-            table = Table("The patients", cells, range(len(records)))
+            table = Table("The patients", {}, range(len(records))).with_columns(cells)
             values = self.read_whole(table, reading.decimal).values
         problems += [
             Problem(row, fault.column or "", fault.words(public=True))
@@ -228,7 +228,7 @@ class TableReader:
     def _keys_of_records(self, records: Sequence[Mapping[Any, Any]], reading: Reading) -> RowKeys:
         timing = {fold(self.id_name or ""), fold(self.study.clock.column or "")}
         columns = _other_fields(records, set(map(fold, self.names)) - timing)
-        table = Table("The table", columns, range(len(records)))
+        table = Table("The table", {}, range(len(records))).with_columns(columns)
         reading = replace(reading, history=reading.history and bool(records))
         ids = KeyColumn(table.find(self.id_name or "") if reading.history else None)
         dates = find_date(table, [*self.names, self.id_name or ""], self.study, reading)
@@ -257,7 +257,7 @@ class TableReader:
         """A REDCap record's rows may stand in different blocks, so such a table is read whole."""
         rest = iter(blocks())
         first = next(rest)
-        if has_several_rows(first, self.study):
+        if has_several_rows(first.columns, self.study):
             yield self.one_row_each(joined(chain([first], rest)))
         else:
             yield from chain([first], rest)
@@ -266,7 +266,7 @@ class TableReader:
         absent = [name for name in self.names if table.find(name) is None]
         filler = ["0" if table.sparse else ""] * len(table)
         filled = {name: filler for name in absent if table.sparse or name in self.unused}
-        return replace(table, columns={**table.columns, **filled})
+        return table.with_columns(filled)
 
 
 def _other_fields(

@@ -13,7 +13,7 @@ from reticent.errors import Fault, TableError
 from reticent.schemas.features import ALWAYS_MISSING
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
-from reticent.tables import Table
+from reticent.tables import Cells, Table
 from reticent.tables.numbers import marks_in
 from reticent.text import fold
 from reticent.wording.notices import table_notices
@@ -46,7 +46,7 @@ def numbered_years(
     assert study.visits is not None
     times, unit = TimeColumn(table, name, study), study.visits.unit
     _refuse(table, name, times.is_gap, "the visit has no time, so it has no place in a history")
-    if decimal is None and not marks_in(times.plain):
+    if decimal is None and not marks_in(Cells.of(list(times.plain))):
         decimal = study.decimal
     years: Floats = read_years([times], unit, decimal, None)[0]
     if not study.keeps(times.name):

@@ -160,8 +160,7 @@ def _column_of_starts(table: Table, end: str, pairs: Succession) -> str | None:
     """Find the column that begins each row where the patient's last one ended."""
 
     def cells(name: str, rows: Ints) -> list[str]:
-        column = table.cells(name)
-        return [fold_value(as_text(column[row])) for row in rows[:200]]
+        return [fold_value(as_text(cell)) for cell in table.cells(name).take(rows[:200])]
 
     ends = cells(end, pairs.earlier)
     if not ends or np.mean(np.equal(ends, cells(end, pairs.later))) > 0.5:

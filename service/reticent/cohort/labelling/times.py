@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +86,7 @@ def read_years(
         ]
         per_year.append([found.per_year if found else PER_YEAR[unit] for found in durations])
         extra.append([found.extra_years if found else 0.0 for found in durations])
-    bare = replace(table, columns=cells)  # read together, since they share a decimal mark
+    bare = table.with_columns(cells)  # read together, since they share a decimal mark
     numbers = training_values(bare, [column.column for column in columns], decimal)
     return np.asarray(numbers.T / per_year + extra)
 

@@ -25,7 +25,7 @@ from reticent.evaluation.measures.risks import risks_of
 from reticent.evaluation.verdicts.groups import Group, measure_group
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
-from reticent.tables import Table
+from reticent.tables import Cells, Table
 from reticent.text import as_text
 from reticent.training.parallel import Workers
 from reticent.training.results import FoldResult
@@ -167,7 +167,7 @@ def _read_start(text: str, column: str, dated: bool, date_format: str | None) ->
         text = f"{text}-01-01"[:10]
     form = None if re.match(r"\d{4}-\d\d-\d\d", text) else date_format
     try:
-        (start,), is_date = read_times(Table("", {"": [text]}, [1]), "", date_format=form)
+        (start,), is_date = read_times(Table("", {"": Cells.of([text])}, [1]), "", date_format=form)
     except ReticentError:
         is_date = None
     if is_date != dated:
