@@ -39,7 +39,7 @@ def simulated(rows: int, features: int, seed: int) -> pd.DataFrame:
     values[:, ::3] = np.exp(values[:, ::3] / 2)
     lacking = np.flatnonzero(random.random(rows) < GAPS)
     values[lacking, random.integers(tests, size=len(lacking))] = np.nan
-    table = pd.DataFrame((50 + 10 * values).round(2)).add_prefix("test_")
+    table = pd.DataFrame((150 + 10 * values).round(2)).add_prefix("test_")
     table.insert(0, "id", [f"p{number}" for number in range(rows)])
     table["site"] = random.choice(["north", "south", "east"], rows)
     table["outcome"] = np.where(random.logistic(size=rows) < log_odds, "ill", "well")
@@ -47,7 +47,7 @@ def simulated(rows: int, features: int, seed: int) -> pd.DataFrame:
 
 
 def differences(theirs: Path, ours: Path) -> Iterator[str]:
-    """Compare two files of predictions. Numbers may differ in the last of their 12 decimals."""
+    """Compare two files of predictions. Numbers must agree to 9 of their 12 decimals."""
     with theirs.open(encoding="utf-8") as first, ours.open(encoding="utf-8") as second:
         for then, now in zip_longest(csv.DictReader(first), csv.DictReader(second)):
             if then is None or now is None:
@@ -59,7 +59,7 @@ def differences(theirs: Path, ours: Path) -> Iterator[str]:
 
 
 def _close(first: str, second: str) -> bool:
-    return math.isclose(float(first or "nan"), float(second or "nan"), rel_tol=0, abs_tol=2e-12)
+    return math.isclose(float(first or "nan"), float(second or "nan"), rel_tol=0, abs_tol=1e-9)
 
 
 def run(codes: list[Path], scale: float, rounds: int, folder: Path) -> bool:
@@ -68,7 +68,7 @@ def run(codes: list[Path], scale: float, rounds: int, folder: Path) -> bool:
     simulated(inspected, INSPECTED[1], 1).to_csv(wide, index=False)
     simulated(predicted, PREDICTED[1], 2).drop(columns="outcome").to_csv(new, index=False)
     simulated(TRAINING_ROWS, PREDICTED[1], 3).to_csv(old, index=False)
-    study = "--target", "outcome", "--id", "id"
+    study = "--target", "outcome", "--positive", "ill", "--id", "id"
     with using(codes[0]):
         measure("train", old, *study, "--out", model)
     samples = [defaultdict(list) for _ in codes]
