@@ -98,14 +98,15 @@ def current(client: httpx.Client) -> dict:
             return report
 
 
-def note_memory(figures: Figures, title: str, server: int) -> None:
-    """Add up the most that each of the server's processes has held."""
+def note_costs(figures: Figures, when: str, server: int) -> None:
+    """Add up, over the server's processes, the most memory and the processor time so far."""
     family = [server, *(child.pid for child in psutil.Process(server).children(recursive=True))]
     statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in family)
-    figures[f"{title}, in MB"] = peak = (
-        sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses))) / 1024
-    )
-    print(f"{title}: {peak:.0f} MB in {len(family)} processes", flush=True)
+    peak = sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses))) / 1024
+    busy = sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in family)
+    figures[f"The peak of memory {when}, in MB"] = peak
+    figures[f"The processor time {when}, in seconds"] = busy
+    print(f"The server {when}: {peak:.0f} MB at most, {busy:.1f} s of processor time", flush=True)
 
 
 @contextmanager
@@ -137,7 +138,7 @@ def measure(code: Path, folder: Path, location: str, count: int, workers: int) -
     with calling(folder, *places, "--workers", str(workers)) as (client, server):
         with timed(figures, f"The first report on {count:,} records", client):
             assert current(client)["patients"] >= count
-        note_memory(figures, "The peak of memory by then", server)
+        note_costs(figures, "by then", server)
         current(client)
         with timed(figures, "Again"):
             current(client)
@@ -157,7 +158,7 @@ def measure(code: Path, folder: Path, location: str, count: int, workers: int) -
         run("records", "prune", "--older-than", age, "--records", location)
         with timed(figures, f"After retention has taken {BATCH:,}"):
             assert current(client)["predictions"] == before - 1 - BATCH
-        note_memory(figures, "The peak of memory after all that", server)
+        note_costs(figures, "after all that", server)
     with calling(folder, *places) as (client, _):
         with timed(figures, "The first scrape after a restart"):
             assert 'reticent_alarm{alarm="drift"' in client.get("/metrics").text

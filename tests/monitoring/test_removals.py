@@ -7,7 +7,7 @@ from types import FunctionType, ModuleType
 import numpy as np
 import pytest
 
-from reticent.monitoring import changes, feed
+from reticent.monitoring import changes, feed, tally
 from reticent.monitoring.pages import PackedPage
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.monitoring.shadow import ShadowMonitor
@@ -65,6 +65,7 @@ def test_after_any_history_the_kept_reports_are_fresh_ones(
 ):
     monkeypatch.setattr(changes, "LATENESS", timedelta(seconds=lateness))
     monkeypatch.setattr(feed, "_ROWS_PER_PAGE", 32)
+    monkeypatch.setattr(tally, "_AT_ONCE", 50)
     random, people = np.random.default_rng(seed), newcomers(70, seed)
     kept, live, withdrawn = trackers_of(store, saved, other), [], []
 
@@ -140,9 +141,9 @@ def test_another_models_erasure_does_not_start_the_tally_again(store, saved, oth
     record(store, other, newcomers(5, 2))
     kept = VersionMonitor(store, saved)
     kept.report()
-    tally = kept._tally
+    before = kept._tally
     erase("2-001")
-    assert (kept.report().patients, kept._tally) == (5, tally)
+    assert (kept.report().patients, kept._tally) == (5, before)
 
 
 def test_a_record_from_a_slow_clock_does_not_hide_an_erasure(store, saved, erase):

@@ -17,7 +17,7 @@ from reticent.records.db.tables import erased_rows, outcomes, predictions, withd
 from reticent.schemas.times import now
 
 _RECOUNT_SECONDS = 600
-_ROWS_PER_PAGE = 2**14
+_ROWS_PER_PAGE = 2**13
 _NONE = as_ids([])
 _P = predictions.c
 

@@ -15,6 +15,8 @@ from reticent.monitoring.lists import ListFinder
 from reticent.monitoring.pages import Page, answer_kinds
 from reticent.schemas.monitoring import DayVolume
 
+_AT_ONCE = 2**14  # or the drift tests spend their time on calls
+
 
 class Roster:
     """The patients so far, in the order of their keys."""
@@ -53,10 +55,11 @@ class Tally:
         """A request's rows stay together, though they straddle two pages."""
         held: Page | None = None
         for page in (each for each in pages if len(each.ids)):
-            whole = join([held, page]) if held else page
-            last = _request_starts(whole)[-1]
-            self._add(take(whole, slice(last)))
-            held = take(whole, slice(last, None))
+            held = join([held, page]) if held else page
+            if len(held.ids) >= _AT_ONCE:
+                last = _request_starts(held)[-1]
+                self._add(take(held, slice(last)))
+                held = take(held, slice(last, None))
         if held:
             self._add(held)
 
