@@ -177,7 +177,7 @@ def test_an_erasure_between_the_steps_of_a_restore_holds(site, tmp_path, monkeyp
 
 def test_a_patient_erased_during_a_restore_stays_so_if_it_is_cut_short(site, tmp_path, monkeypatch):
     site.run("backup", tmp_path / "b")
-    expected, insert = site.patients() - {"1-002"}, merge.insert_stored
+    expected, insert = site.patients() - {"1-002"}, merge.copy_rows
     with site.store.writing() as connection:  # so that the restore has them to add
         connection.exec_driver_sql("DELETE FROM predictions")
     eraser = Thread(target=erase_patient, args=(site.store, "1-002", OPERATOR, site.models))
@@ -190,7 +190,7 @@ def test_a_patient_erased_during_a_restore_stays_so_if_it_is_cut_short(site, tmp
     def fail(*_):
         raise StoreError("The database is down.")
 
-    monkeypatch.setattr(merge, "insert_stored", interrupted)
+    monkeypatch.setattr(merge, "copy_rows", interrupted)
     monkeypatch.setattr(merge, "_merge_accesses", fail)
     site.run("restore", tmp_path / "b", status=1)
     eraser.join()

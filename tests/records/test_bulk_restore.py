@@ -34,20 +34,21 @@ def rows_of(store):
 @pytest.fixture
 def restore(store, tmp_path, models, monkeypatch):
     """Restore 25 predictions in steps of 10. Return the counts, and how many rows were written."""
+    file = tmp_path / "a snapshot? 100%41 #1.db"
     with Store(tmp_path / "source.db") as source:
         record(source, load_model(models / "clinic"), newcomers(24, 1))
         (odd,) = record(source, load_model(models / "clinic"), newcomers(1, 2), report=False)
         with source.writing() as connection:
             connection.execute(update(predictions).filter_by(id=odd.id).values(AWKWARD))
-        write_snapshot(source, tmp_path / "snapshot.db")
+        write_snapshot(source, file)
         expected = rows_of(source)
-    written, insert = [], merge.insert_stored
+    written, insert = [], merge.copy_rows
     monkeypatch.setattr(merge, "_ROWS_PER_STEP", 10)
-    monkeypatch.setattr(merge, "insert_stored", lambda *a: written.extend(a[2]) or insert(*a))
+    monkeypatch.setattr(merge, "copy_rows", lambda *a: written.extend(a[3]) or insert(*a))
 
     def run():
         written.clear()
-        with open_snapshot(tmp_path / "snapshot.db") as snapshot:
+        with open_snapshot(file) as snapshot:
             return merge_records(snapshot, store, OPERATOR, "backup"), len(written)
 
     return run, expected

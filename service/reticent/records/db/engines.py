@@ -66,7 +66,8 @@ def _is_in_a_backup(file: Path) -> bool:
 
 
 def sqlite_engine(url: URL) -> Engine:
-    arguments = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
+    # Only by its URI can a restore attach a backup without touching it.
+    arguments = {"timeout": PATIENCE_SECONDS, "isolation_level": None, "uri": True}
     engine = create_engine(url, connect_args=arguments, hide_parameters=True, max_overflow=-1)
 
     @event.listens_for(engine, "connect")

@@ -44,7 +44,13 @@ from reticent.records.db.tables import (
     spent_tokens,
     withdrawals,
 )
-from reticent.records.maintenance.bulk import ids_in_steps, insert_stored, missing_from, stored_rows
+from reticent.records.maintenance.bulk import (
+    connection_to_copy,
+    copy_rows,
+    ids_in_steps,
+    missing_from,
+    patients_of,
+)
 from reticent.records.maintenance.endings import REINSTATEMENT, REVOCATION, merge_endings
 from reticent.records.maintenance.erasures import (
     adopt_erasures,
@@ -98,16 +104,18 @@ def _merge_predictions(
     snapshot: Connection, store: Store, known: Collection[str], merged: Merged
 ) -> None:
     """Only those that the records lack are read, and hold up other writers."""
-    for ids in ids_in_steps(snapshot, predictions, _ROWS_PER_STEP):
-        erased = added = 0
-        if missing := missing_from(store, predictions, ids):
-            rows = stored_rows(snapshot, predictions, missing)
-            with _in_turn(store), store.writing(_ROWS_PER_STEP) as connection:
-                kept = leave_out_erased(connection, store, predictions, rows, known)
-                erased, added = len(rows) - len(kept), insert_stored(connection, predictions, kept)
-        merged.added += added
-        merged.erased += erased
-        merged.present += len(ids) - added - erased
+    with connection_to_copy(snapshot, store) as connection:
+        for ids in ids_in_steps(snapshot, predictions, _ROWS_PER_STEP):
+            erased = added = 0
+            if missing := missing_from(store, predictions, ids):
+                rows = patients_of(snapshot, predictions, missing)
+                with _in_turn(store), store.transaction(connection, _ROWS_PER_STEP):
+                    kept = leave_out_erased(connection, store, predictions, rows, known)
+                    added = copy_rows(snapshot, connection, predictions, [r["id"] for r in kept])
+                erased = len(rows) - len(kept)
+            merged.added += added
+            merged.erased += erased
+            merged.present += len(ids) - added - erased
 
 
 def _add_unless_erased(store: Store, table: Table, rows: _Rows, known: Collection[str]) -> None:

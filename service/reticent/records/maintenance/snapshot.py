@@ -89,12 +89,11 @@ def open_snapshot(file: Path) -> Iterator[Connection]:
         if revision_of(connection) == REVISION:
             yield connection
             return
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Store(shutil.copyfile(file, Path(scratch, "records.db"))) as migrated,
-        migrated.reading() as connection,
-    ):
-        yield connection
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copyfile(file, Path(scratch, "records.db"))
+        Store(copy).close()  # which leaves all of it in that one file
+        with _read_only(copy) as connection:
+            yield connection
 
 
 def _read_only(file: Path) -> Connection:
