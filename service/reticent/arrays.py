@@ -55,6 +55,11 @@ def rounded(values: Floats) -> Floats:
     return np.rint(values * _PER_UNIT) / _PER_UNIT  # as ``round`` does, but with less overhead
 
 
+def side_by_side(*columns: Floats) -> Floats:
+    """As ``np.column_stack`` of columns (n,), with less overhead."""
+    return np.array(columns).T.copy()
+
+
 def project(rows: Floats, directions: Floats) -> Floats:
     """Return ``rows @ directions.T``, shape (n, m), one row at a time.
 

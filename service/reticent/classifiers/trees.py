@@ -66,16 +66,28 @@ class _Nodes:
 
     def leaves(self, rows: Floats) -> Floats:
         """Return those values, tree by tree."""
-        roots, columns, cuts, children, values = self._doubled
         if rows.shape[1] <= self._last_column:
             raise ValueError("a tree reads a column that the rows lack")
+        nodes = self._walk_one(rows[0]) if len(rows) == 1 else self._walk(rows)
+        values = self._doubled[-1].take(nodes, axis=0)
+        return values.reshape(len(rows), len(self.roots), *values.shape[1:])
+
+    def _walk_one(self, row: Floats) -> Ints:
+        """For one patient it is the number of calls that counts, and this takes a third less."""
+        nodes, columns, cuts, children, _ = self._doubled
+        for _level in range(self.depth):
+            nodes = children[nodes + (row[columns[nodes]] > cuts[nodes])]
+        return nodes
+
+    def _walk(self, rows: Floats) -> Ints:
+        roots, columns, cuts, children, _ = self._doubled
         cells = rows.astype(np.float64, copy=False).ravel()
         # Flat arrays of one length: for a few patients, they are quicker than broadcasting.
-        starts = np.arange(0, len(cells), rows.shape[1]).repeat(len(self.roots))
-        nodes = roots.repeat(len(rows), axis=0).ravel()
+        starts = np.arange(0, len(cells), rows.shape[1]).repeat(len(roots))
+        nodes = roots[None].repeat(len(rows), axis=0).ravel()
         places, found, limits = np.empty_like(nodes), np.empty(len(nodes)), np.empty(len(nodes))
         # No index is out of range. With "wrap", take neither checks that nor copies its output.
-        for _ in range(self.depth):
+        for _level in range(self.depth):
             columns.take(nodes, None, places, "wrap")
             places += starts
             cells.take(places, None, found, "wrap")
@@ -83,7 +95,7 @@ class _Nodes:
             places[:] = found > limits
             places += nodes
             children.take(places, None, nodes, "wrap")
-        return values.take(nodes, axis=0).reshape(len(rows), len(self.roots), *values.shape[1:])
+        return nodes
 
     @cached_property
     def _last_column(self) -> int:
@@ -93,7 +105,7 @@ class _Nodes:
     def _doubled(self) -> tuple[Ints, Ints, Floats, Ints, Floats]:
         """The same nodes under twice their numbers, which saves a step at every level."""
         columns, cuts = self.columns.repeat(2), self.cuts.repeat(2)
-        return 2 * self.roots[None], columns, cuts, 2 * self.children, self.values.repeat(2, axis=0)
+        return 2 * self.roots, columns, cuts, 2 * self.children, self.values.repeat(2, axis=0)
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ class Encoder:
         """
         deviations = self._deviations(values)
         novel = ((deviations != 0) & ~self.varies).sum(axis=1)
-        if UNSEEN in values:
+        if np.count_nonzero(values == UNSEEN):
             novel[self._unseen(values).any(axis=1)] = _BEYOND_ANY_LIMIT
         rows = (deviations / self.scales).compress(self.varies, axis=1)
         if not rows.shape[1]:

@@ -88,7 +88,7 @@ def log_odds(hazards: tuple[Hazards, ...], rows: Floats) -> Floats:
 def remoteness(preprocessor: Preprocessor, rows: Floats) -> Floats:
     """Return (n,): 1 for the average patient, and more for one of whom a fit knows less."""
     measured = rows[:, : len(preprocessor.scaler.powers)]
-    return 1 + np.square(preprocessor.spread.distances(measured)[:, 0])
+    return 1 + np.square(preprocessor.spread.mahalanobis(measured))
 
 
 def calibrate(scores: Floats, cohort: Cohort) -> tuple[Recalibration, ...]:

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from reticent.arrays import Bools, Floats, Ints, Matrix, project, rounded
+from reticent.arrays import Bools, Floats, Ints, Matrix, project, rounded, side_by_side
 from reticent.schemas.features import Column
 
 _MOST_AXES = 50
@@ -46,11 +46,11 @@ class Spread:
         The first finds odd combinations. The second finds one wild value, such as a wrong unit,
         which a hundred ordinary features would hide from the first.
         """
+        return side_by_side(self.mahalanobis(rows), rounded(np.abs(rows).max(axis=1)))
+
+    def mahalanobis(self, rows: Floats) -> Floats:
         along = np.vecdot(np.square(project(rows, self.axes)), self.extra_precisions)
-        distances = np.empty((len(rows), 2))
-        distances[:, 0] = np.sqrt(np.maximum(self.precision * np.vecdot(rows, rows) + along, 0.0))
-        distances[:, 1] = np.abs(rows).max(axis=1)
-        return rounded(distances)
+        return rounded(np.sqrt(np.maximum(self.precision * np.vecdot(rows, rows) + along, 0.0)))
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,8 @@ class Guards:
         )
 
     def lacks_data(self, missing: Bools) -> Bools:
+        if not np.count_nonzero(missing):
+            return np.full(len(missing), self.most_missing < 0)
         too_many = (missing & self.counted).sum(axis=1) > self.most_missing
         return np.asarray(too_many | (missing & self.required).any(axis=1))
 

@@ -209,9 +209,10 @@ class ByVotes(Policy):
 
     def call(self, raw: RawPredictions, pairs: Sequence[Pair], thresholds: Thresholds) -> Calls:
         votes = [raw.votes[pair] for pair in pairs]
-        reached = np.array([vote.reaches(thresholds.for_answers(vote.positive)) for vote in votes])
-        classes = np.array([vote.positive for vote in votes])
-        estimates = np.where(reached, [vote.estimate for vote in votes], -1.0)
+        stacked = Votes.stacked(votes)
+        classes = stacked.positive
+        reached = stacked.reaches(thresholds.for_answers(classes))
+        estimates = np.where(reached, stacked.estimate, -1.0)
         source = estimates.argmax(axis=0)  # the first of equals, and the pairs are in tie order
         patients = np.arange(len(source))
         positive, risk, disputed = classes[source, patients], raw.risk(self.risk_pairs(pairs)), None

@@ -42,6 +42,15 @@ class Votes:
     floor: Floats | None = None
     """(n,) Where given, the pair is silent at thresholds of this or less."""
 
+    @classmethod
+    def stacked(cls, votes: Sequence["Votes"]) -> Self:
+        """What ``reaches`` reads of several pairs' votes, with a first axis for the pair."""
+        estimates, floors = np.array([vote.estimate for vote in votes]), None
+        if any(vote.floor is not None for vote in votes):
+            none = np.full(estimates.shape[1], -np.inf)
+            floors = np.array([none if vote.floor is None else vote.floor for vote in votes])
+        return cls(np.array([vote.positive for vote in votes]), estimates, floor=floors)
+
     @property
     def signed_estimate(self) -> Floats:
         """Ranks patients from the surest negative to the surest positive."""

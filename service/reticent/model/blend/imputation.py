@@ -84,7 +84,7 @@ class Imputer:
 
     def complete(self, rows: Floats) -> Completed:
         missing = np.isnan(rows)
-        if not missing.any():
+        if not np.count_nonzero(missing):
             return Completed.without_gaps(rows)
         lacking, counts = missing.sum(axis=1), np.ones(len(rows), dtype=np.intp)
         many = (lacking > _FEW_GAPS) | (missing & self.discrete).any(axis=1)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, get_type_hints
 
 import numpy as np
 
-from reticent.arrays import Floats, Ints, take
+from reticent.arrays import Floats, Ints, side_by_side, take
 from reticent.classifiers import MarginScorer
 from reticent.cohort.encoding import Encoder
 from reticent.model.blend.imputation import Completed, Imputer
@@ -194,12 +194,13 @@ class Preprocessor:
 
     def guard_inputs(self, values: Floats, scaled: Scaled, means: Floats) -> GuardInputs:
         """With gaps at their conditional ``means``, only the known values can look odd."""
-        distances = self.spread.distances(means)
-        distances[:, 1] = scaled.deviations
+        distances = side_by_side(self.spread.mahalanobis(means), scaled.deviations)
         return GuardInputs(distances, scaled.novel, np.isnan(values))
 
 
 def _with_gaps(encoder: Encoder, values: Floats, encoded: Floats) -> Floats:
-    if not encoder.varies.any():  # the one column is then a constant, and stands for no feature
+    missing = np.isnan(values)
+    # If nothing varies, the one column is a constant, and stands for no feature.
+    if not np.count_nonzero(missing) or not encoder.varies.any():
         return encoded
-    return np.where(np.isnan(values).take(encoder.encoded_features, axis=1), np.nan, encoded)
+    return np.where(missing.take(encoder.encoded_features, axis=1), np.nan, encoded)
