@@ -8,6 +8,7 @@ index. With --beside, the two checkouts take turns. Each figure is the median of
 
 import argparse
 import os
+import re
 import shutil
 import signal
 import socket
@@ -22,7 +23,6 @@ from statistics import median
 import httpx
 
 from benchmarks.beside import HERE, Figures, checkouts, print_figures, using
-from benchmarks.load import bodies
 
 COHORT = HERE / "examples" / "simulated-cohort.csv"
 _DEMO_NEEDS = ("Makefile", "pyproject.toml", "README.md")
@@ -54,7 +54,8 @@ def demo(code: Path, folder: Path) -> Figures:
         port = probe.getsockname()[1]
     command, log = ["make", "demo", f"PORT={port}", f"PYTHON={sys.executable}"], folder / "log"
     clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-    body, began = bodies("default", 1, 1)[0], time.time()
+    body = re.findall(r"-d '(\{.*?\})'", (code / "README.md").read_text(), re.DOTALL)[0]
+    began = time.time()
     with (
         log.open("w") as file,
         subprocess.Popen(
@@ -81,9 +82,12 @@ def _answers(port: int, body: str) -> bool:
     url, headers = f"http://127.0.0.1:{port}/predict", {"Content-Type": "application/json"}
     try:
         socket.create_connection(("127.0.0.1", port)).close()  # far cheaper than a new client
-        return httpx.post(url, content=body, headers=headers, trust_env=False).is_success
+        reply = httpx.post(url, content=body, headers=headers, trust_env=False)
     except (ConnectionError, httpx.TransportError):
         return False
+    if reply.is_client_error:
+        sys.exit(f"The demo refused the README's first request: {reply.text}")
+    return reply.is_success
 
 
 def main() -> None:
