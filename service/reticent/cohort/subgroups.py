@@ -77,8 +77,13 @@ def age_and_sex(names: Sequence[str]) -> list[str]:
     return found
 
 
+def _has_few_values(values: Floats) -> bool:
+    """The first rows mostly settle it."""
+    counts = (len(np.unique(part[~np.isnan(part)])) for part in (values[:1000], values))
+    return next(counts) <= _FEW_VALUES and 1 < next(counts) <= _FEW_VALUES
+
+
 def with_few_values(columns: Sequence[Column], values: Floats) -> list[str]:
     """The first features that could stand in where there is neither age nor sex."""
-    counts = (len(np.unique(cells[~np.isnan(cells)])) for cells in values.T)
-    few = (c.name for c, count in zip(columns, counts, strict=True) if 1 < count <= _FEW_VALUES)
+    few = (c.name for c, cells in zip(columns, values.T, strict=True) if _has_few_values(cells))
     return list(few)[:_MOST_OTHERS]

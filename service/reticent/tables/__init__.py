@@ -1,7 +1,8 @@
 """A file in, a table of named columns out, whatever the format.
 
-Use ``read_table``, or ``read_blocks`` to bound the memory. ``numbers`` and ``dates`` read cells as
-people write them.
+Use ``read_table``, or ``read_blocks`` to bound the memory. Each reader gives ``Rows``, and
+``Layout`` makes a ``Table`` of them, whose columns are ``Cells``. ``numbers`` and ``dates`` read
+cells as people write them.
 """
 
 from collections.abc import Callable, Collection, Iterable

@@ -165,8 +165,11 @@ class Cells:
 
     def tidied(self) -> "Cells":
         """As ``tidy`` leaves each text."""
+        content = self._bytes()
+        if content.isascii() and np.frombuffer(content, np.uint8).min(initial=255) > ord(" "):
+            return self
         trimmed = Cells(_compute().ascii_trim(self.texts, _SPACES), self.stored)
-        if (content := self._bytes()).isascii() and b"\x00" not in content:
+        if content.isascii() and b"\x00" not in content:
             return trimmed
         is_ascii = as_bools(_compute().string_is_ascii(self.texts))
         return trimmed.edited(~is_ascii | (self.counts_of("\x00") > 0), tidy)

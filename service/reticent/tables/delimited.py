@@ -114,11 +114,12 @@ def _parse(lines: Sequence[str], separator: str) -> tuple[Rows, bool]:
     from pyarrow import csv
 
     text = "".join(lines).removesuffix("\n") + "\n"
-    if separator == " " or ' "' in text:
+    if separator == " " or ('"' in text and ' "' in text):
         text = _without_leading_spaces(text, separator)
-        lines = text.split("\n")[:-1]
-    line_ends = np.cumsum([line.count(separator) + 1 for line in lines])
     content = text.encode(errors="backslashreplace")
+    codes = np.frombuffer(content, np.uint8)
+    ends = np.flatnonzero((codes == ord(separator)) | (codes == ord("\n")))
+    line_ends = 1 + np.flatnonzero(codes[ends] == ord("\n"))
     content = content.replace(b"\n", b"\r\n").replace(separator.encode(), b"\r")
     table = csv.read_csv(
         pa.py_buffer(content),

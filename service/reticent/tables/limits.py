@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from reticent.errors import DataError
 
-LONGEST_ROW, LONGEST_CELL = 4 * 2**20, 2**17
+LONGEST_ROW, LONGEST_CELL = 4 * 2**20, 2**17  # in characters
 
 # Real tables pack up to about 30 to 1. Deflate can reach 1,000, and Parquet has no bound at all.
 _MOST_PACKING = 100

@@ -11,6 +11,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
+import numpy as np
+
 from reticent.arrays import Bools, Floats
 from reticent.tables.cells import Cell, Cells
 
@@ -72,6 +74,11 @@ def plain_numbers(cells: Cells, mark: str | None) -> Floats:
     return cells.numbers(cells.shaped_like(_PLAIN[mark]), mark)
 
 
+def are_plain(cells: Cells) -> Bools:
+    """Which cells are stored as numbers, or plainly written with a decimal point."""
+    return np.asarray(cells.shaped_like(_PLAIN["."]) | (cells.is_filled & (cells.sizes == 0)))
+
+
 def marks_in(cells: Cells, known: Collection[str] = ()) -> Counter[str]:
     """Count the different cells that can be read with only one decimal mark, by mark.
 
@@ -95,7 +102,7 @@ def marks_in(cells: Cells, known: Collection[str] = ()) -> Counter[str]:
 
 def has_attachment(cells: Cells) -> Bools:
     """Which texts are more than digits and separators, such as "<5" or "56%"."""
-    odd = ~cells.shaped_like(_PLAIN["."]) & (cells.sizes > 0)
+    odd = cells.is_filled & ~are_plain(cells)
     odd[odd] = ~cells.where(odd).shaped_like(_DIGITS)
     return odd
 

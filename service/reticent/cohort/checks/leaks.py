@@ -83,7 +83,9 @@ def _least_separation(values: Floats, labels: Labels) -> float:
     """The AUC between the two classes that the values tell apart least."""
     classes = [values[labels == label] for label in np.flatnonzero(np.bincount(labels))]
     areas = (
-        separation(np.concatenate([one, other]), np.arange(len(one) + len(other)) >= len(one))
+        _separation_if_high(
+            np.concatenate([one, other]), np.arange(len(one) + len(other)) >= len(one)
+        )
         for one, other in combinations(classes, 2)
     )
     least = 1.0 if len(classes) > 1 else 0.5
@@ -91,6 +93,17 @@ def _least_separation(values: Floats, labels: Labels) -> float:
         if (least := min(least, area)) < _LEAK_AUC_BY_NAME:  # no lower figure is of use
             break
     return least
+
+
+def _separation_if_high(values: Floats, labels: Bools) -> float:
+    """Or a half, without sorting, where both classes lie well on both sides of a middle value.
+
+    A pair on opposite sides of it is ranked one way for sure, which bounds the AUC the other way.
+    """
+    sample = np.sort(values[:: len(values) // 100 + 1])
+    low, high = values < sample[len(sample) // 2], values > sample[len(sample) // 2]
+    crossed = min(_share(low, one) * _share(high, ~one) for one in (labels, ~labels))
+    return 0.5 if crossed > 1.01 - _LEAK_AUC_BY_NAME else separation(values, labels)
 
 
 def _ways_to_tell(
@@ -107,9 +120,10 @@ def _ways_to_tell(
     for labels, rows in outcomes:
         yield _by_being_filled(written[rows], labels[rows], patients[rows])
         usable = rows & filled
-        yield _by_a_filler(values[usable], labels[usable], patients[usable], named=named)
-        if named or not easy or _has_groups(column, values[usable]):
-            yield _by_value(column, values[usable], labels[usable], patients[usable], named=named)
+        cells, events, whose = values[usable], labels[usable], patients[usable]
+        yield _by_a_filler(cells, events, whose, named=named)
+        if named or not easy or _has_groups(column, cells):
+            yield _by_value(column, cells, events, whose, named=named)
 
 
 def _ways_to_tell_several(
@@ -187,17 +201,21 @@ def _by_being_filled(filled: Bools, labels: Bools, patients: Ints) -> str | None
     if filled.all() or labels.all() or not labels.any():
         return None
     for members, who, least in ((labels, "with", 0.0), (~labels, "without", 0.5)):
-        share = filled[members].mean()
-        if share > least and filled[~members].mean() <= _SLIPS * share:
+        share = _share(filled, members)
+        if share > least and _share(filled, ~members) <= _SLIPS * share:
             from scipy.special import bdtr
 
             others = count_patients(patients[filled & ~members])
             if bdtr(others, count_patients(patients[filled]), 1 - members.mean()) < _NO_CHANCE:
                 return f"it is filled in only for patients {who} the event"
-    uneven = abs(filled[labels].mean() - filled[~labels].mean()) > 0.5
+    uneven = abs(_share(filled, labels) - _share(filled, ~labels)) > 0.5
     if uneven and _area_of_groups(filled.astype(np.float64), labels) >= _LEAK_AUC_BY_NAME:
         return "whether it is filled in all but settles the class"
     return None
+
+
+def _share(rows: Bools, members: Bools) -> float:
+    return float(np.count_nonzero(rows & members) / np.count_nonzero(members))
 
 
 def _by_a_filler(values: Floats, labels: Bools, patients: Ints, *, named: bool) -> str | None:
@@ -206,7 +224,7 @@ def _by_a_filler(values: Floats, labels: Bools, patients: Ints, *, named: bool) 
     if not (len(levels) and labels.any()):
         return None
     others = values != levels[counts.argmax()]
-    most = others[labels].mean() > 0.75 and values[others].min() < values[others].max()
+    most = _share(others, labels) > 0.75 and values[others].min() < values[others].max()
     if (named or most) and _by_being_filled(others, labels, patients):
         return "only patients with the event have any value but one"
     return None
@@ -228,7 +246,7 @@ def _by_value(
         if cleared > 0.5 and count_patients(patients[labels]) >= _NO_TEST_FINDS_ALL:
             return "most patients without the event have values that nobody with it has"
         return None
-    area = separation(values, labels)
+    area = _separation_if_high(values, labels)
     if area >= _LEAK_AUC_BY_NAME if named else area >= _LEAK_AUC and fewer >= _ENOUGH:
         return f"it separates the classes by itself, with an AUC of {area:.3f}"
     return None

@@ -16,6 +16,7 @@ from reticent.schemas.features import ALWAYS_MISSING, BoundError, Column
 from reticent.tables import Cell, Cells, Table
 from reticent.tables.numbers import (
     AmbiguousNumberError,
+    are_plain,
     has_attachment,
     has_two_readings,
     marks_in,
@@ -177,7 +178,9 @@ def _codes_for(column: Column, labels: Mapping[str, str]) -> dict[Cell, Cell]:
 
 def missing_among(column: Column, cells: Cells) -> Bools:
     """Which cells stand for a missing value."""
-    missing = ~column.stand_for_themselves(plain_numbers(cells, "."))
+    missing = ~are_plain(cells)
+    if column.missing:  # only its own codes can be numbers
+        missing |= ~column.stand_for_themselves(plain_numbers(cells, "."))
     suspects, places = cells.where(missing).distinct()
     missing[missing] = np.array([column.means_missing(as_text(c)) for c in suspects], bool)[places]
     return missing
