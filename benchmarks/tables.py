@@ -8,7 +8,6 @@ take turns, and must give the same answers. Each figure is the median of the rou
 
 import argparse
 import csv
-import math
 import sys
 import tempfile
 from collections import defaultdict
@@ -26,7 +25,6 @@ from benchmarks.cost import measure
 INSPECTED, PREDICTED = (100_000, 50), (500_000, 30)  # rows, features
 TRAINING_ROWS = 1_000
 GAPS = 0.1  # of the patients, who each lack one result
-_NUMBERS = ("uncertainty_estimate", "risk", "risk_low", "risk_high")
 
 
 def simulated(rows: int, features: int, seed: int) -> pd.DataFrame:
@@ -47,19 +45,15 @@ def simulated(rows: int, features: int, seed: int) -> pd.DataFrame:
 
 
 def differences(theirs: Path, ours: Path) -> Iterator[str]:
-    """Compare two files of predictions. Numbers must agree to 9 of their 12 decimals."""
+    """Compare two files of predictions, in the columns that both have."""
     with theirs.open(encoding="utf-8") as first, ours.open(encoding="utf-8") as second:
         for then, now in zip_longest(csv.DictReader(first), csv.DictReader(second)):
             if then is None or now is None:
                 yield "the number of rows"
                 return
             for name, cell in then.items():
-                if cell != now[name] and not (name in _NUMBERS and _close(cell, now[name])):
+                if cell != now[name]:
                     yield f"{name} of {then['id']}: {cell!r} and {now[name]!r}"
-
-
-def _close(first: str, second: str) -> bool:
-    return math.isclose(float(first or "nan"), float(second or "nan"), rel_tol=0, abs_tol=1e-9)
 
 
 def run(codes: list[Path], scale: float, rounds: int, folder: Path) -> bool:

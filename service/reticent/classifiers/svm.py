@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 from typing import Any, ClassVar, Literal, Self
 
@@ -42,31 +41,14 @@ def _kernel(
     return np.exp(kernel, out=kernel)
 
 
-def _blocks(rows: Floats, vectors: Floats) -> Iterator[slice]:
-    step = max(1, _KERNEL_CELLS // len(vectors))
-    return (slice(start, start + step) for start in range(0, len(rows), step))
-
-
-class _FoldedKernel:
-    """The kernel in one product and one function, which takes a quarter less than ``_kernel``.
-
-    Both kernels are functions of something that is linear in (x, 1, |x|^2).
-    """
-
-    def __init__(self, machine: "SupportVectors | ClassVectors") -> None:
-        vectors, gamma, self._degree = machine.vectors, machine.gamma, machine.degree
-        self._weights = np.zeros((vectors.shape[1] + 2, len(vectors)))
-        if self._degree:
-            self._weights[:-2], self._weights[-2] = gamma * vectors.T, machine.coef0
-        else:
-            self._weights[:-2] = 2 * gamma * vectors.T
-            self._weights[-2], self._weights[-1] = -gamma * machine.squared_lengths, -gamma
-
-    def __call__(self, rows: Floats) -> Floats:
-        terms = np.empty((len(rows), len(self._weights)))
-        terms[:, :-2], terms[:, -2], terms[:, -1] = rows, 1.0, np.vecdot(rows, rows)
-        inner: Floats = np.vecmat(terms, self._weights)  # one row at a time, as in ``project``
-        return inner**self._degree if self._degree else np.exp(inner, out=inner)
+def _kernels(
+    machine: "SupportVectors | ClassVectors", rows: Floats
+) -> Iterator[tuple[slice, Floats]]:
+    shape = machine.gamma, machine.degree, machine.coef0
+    step = max(1, _KERNEL_CELLS // len(machine.vectors))
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
+        yield block, _kernel(rows[block], machine.vectors, machine.squared_lengths, *shape)
 
 
 def _shape(estimator: Any) -> tuple[float, int, float]:
@@ -108,22 +90,13 @@ class SupportVectors:
         return replace(machine, norm=float(np.sqrt(max(squared_norm, _LEAST_NORM**2))))
 
     def score(self, rows: Floats) -> Scores:
-        """Not by ``margins``, whose last bits differ: a vote counts ties with saved scores."""
-        values, shape = np.empty(len(rows)), (self.gamma, self.degree, self.coef0)
-        for block in _blocks(rows, self.vectors):
-            kernel = _kernel(rows[block], self.vectors, self.squared_lengths, *shape)
-            values[block] = np.vecdot(kernel, self.coefficients)
-        return Scores(values + self.intercept, np.full(len(rows), self.norm))
+        return Scores(self.margins(rows), np.full(len(rows), self.norm))
 
     def margins(self, rows: Floats) -> Floats:
         values = np.empty(len(rows))
-        for block in _blocks(rows, self.vectors):
-            values[block] = np.vecdot(self._folded(rows[block]), self.coefficients)
+        for block, kernel in _kernels(self, rows):
+            values[block] = np.vecdot(kernel, self.coefficients)
         return values + self.intercept
-
-    @cached_property
-    def _folded(self) -> _FoldedKernel:
-        return _FoldedKernel(self)
 
 
 @dataclass(frozen=True)
@@ -155,13 +128,9 @@ class ClassVectors:
 
     def margins(self, rows: Floats) -> Floats:
         values = np.empty((len(rows), len(self.intercept)))
-        for block in _blocks(rows, self.vectors):
-            values[block] = project(self._folded(rows[block]), self.coefficients)
+        for block, kernel in _kernels(self, rows):
+            values[block] = project(kernel, self.coefficients)
         return values + self.intercept
-
-    @cached_property
-    def _folded(self) -> _FoldedKernel:
-        return _FoldedKernel(self)
 
 
 def scale_gamma(rows: Floats) -> float:
