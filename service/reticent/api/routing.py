@@ -104,8 +104,9 @@ class ProtectedRoute(APIRoute):
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         capacity = scope["app"].state.service.capacity
-        with Share(capacity, self.admission.bedside_bytes) as scope["state"]["share"]:
-            await super().handle(scope, receive, partial(_reply, scope["state"]["share"], send))
+        with Share(capacity, self.admission.bedside_bytes) as share:
+            scope.setdefault("state", {})["share"] = share
+            await super().handle(scope, receive, partial(_reply, share, send))
 
 
 async def _reply(share: Share, send: Send, message: Message) -> None:
