@@ -10,6 +10,7 @@ from reticent.metrics.rank_bets import RankCapital
 from reticent.metrics.ranks import RunningRanks
 from reticent.monitoring import changes, feed
 from reticent.monitoring.drift import DriftMonitor
+from reticent.monitoring.pages import PageReader
 from reticent.monitoring.report import VersionMonitor, monitor
 from reticent.persistence.storage import load_model
 from reticent.records.audit.entries import Entry
@@ -91,6 +92,16 @@ def test_each_report_reads_only_what_is_new_and_equals_a_fresh_one(
     attach(store, [Report(entry.id, outcome) for entry, outcome in reports], "test")
     assert [rows_read(), rows_read()] == [4, 0]
     assert kept.report().outcomes.counted == 41
+
+
+def test_a_wide_models_records_are_read_in_shorter_pages(store, saved, monkeypatch):
+    """The database joins a page's values into one text, which may not pass 1 GB."""
+    record(store, saved, newcomers(25, 1))
+    whole = monitor(store, saved)
+    monkeypatch.setattr(feed, "_VALUES_PER_PAGE", 10 * len(saved.model.metadata.columns))
+    pages = feed.RecordFeed(PageReader(store, saved)).read()
+    assert [len(page.ids) for page in pages] == [10, 10, 5]
+    assert monitor(store, saved) == whole
 
 
 def test_a_commit_that_comes_late_is_counted(store, saved):

@@ -18,6 +18,7 @@ from reticent.schemas.times import now
 
 _RECOUNT_SECONDS = 600
 _ROWS_PER_PAGE = 2**13
+_VALUES_PER_PAGE = 2**19  # which come as one text, and neither database gives one of over 1 GB
 _NONE = as_ids([])
 _P = predictions.c
 
@@ -30,6 +31,8 @@ class RecordFeed:
 
     def __init__(self, reader: PageReader, since: str = "") -> None:
         self._reader, self._store, self._since = reader, reader.store, since
+        width = len(reader.saved.model.metadata.columns)
+        self._page_rows = min(_ROWS_PER_PAGE, _VALUES_PER_PAGE // width)
         self._pages: list[PackedPage] = []
         """Each has the records after the last of the page before it, up to its own last."""
         self._settled = since
@@ -95,11 +98,11 @@ class RecordFeed:
         with self._store.reading() as connection:
             last = connection.scalar(select(func.max(_P.id)).where(ours)) or ""
         while (after := self._start_of(len(self._pages))) < last:
-            page = self._reader.read(self._between(after, last), _ROWS_PER_PAGE)
+            page = self._reader.read(self._between(after, last), self._page_rows)
             if page is None:
                 return
             self._reported.append(page.ids[page.reported])
-            if self._pages and self._pages[-1].count + len(page.ids) <= _ROWS_PER_PAGE:
+            if self._pages and self._pages[-1].count + len(page.ids) <= self._page_rows:
                 self._pages[-1] = PackedPage.of(join([self._pages[-1].unpacked(), page]))
             else:
                 self._pages.append(PackedPage.of(page))
