@@ -11,6 +11,7 @@ from sqlalchemy import Select, Text, func, select
 from reticent.arrays import Bools, Floats, Ints
 from reticent.model.trained import TrainedModel
 from reticent.records.db.store import Store
+from reticent.tables.cells import as_numpy
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -108,7 +109,7 @@ def read_results(results: NDArray[np.object_], classes: Sequence[str]) -> tuple[
     risk, *by_class = map(_numbers, numbers)
     chances, given = np.column_stack(by_class), ~np.isnan(risk)
     chances[given, 0], chances[given, 1] = 1 - risk[given], risk[given]
-    starts = np.frombuffer(lists.offsets.buffers()[1], np.int32, len(lists) + 1)
+    starts = as_numpy(lists.offsets, np.int32)
     names = np.array(lists.values.to_pylist(), dtype=str)
     rows = np.arange(len(lists)).repeat(np.diff(starts))
     places = np.full(chances.shape, len(classes))
@@ -135,8 +136,7 @@ def _parsed(lines: str, fields: Mapping[str, "pa.DataType"]) -> list["pa.Array"]
 
 def _numbers(cells: "pa.Array") -> Floats:
     """With NaN for null. Arrow's own ``to_numpy`` would load pandas, which takes 50 MB."""
-    known, data = cells.buffers()
-    numbers = np.frombuffer(data, np.float64, len(cells))
+    known, numbers = cells.buffers()[0], as_numpy(cells, np.float64)
     if not cells.null_count:
         return numbers
     bits = np.unpackbits(np.frombuffer(known, np.uint8), count=len(cells), bitorder="little")

@@ -139,13 +139,13 @@ class ShadowMonitor:
         answers = model.predict(values, [""] * len(values), thresholds, histories=histories)
         records = replace(
             records,
-            predicted=np.array([answer.predicted_class for answer in answers]),
-            answered=np.array([answer.reason is None for answer in answers]),
-            texts={"result": np.array([orjson.dumps(a).decode() for a in answers], dtype=object)},
+            predicted=np.array(answers.predicted_class),
+            answered=np.array([reason is None for reason in answers.reason]),
+            texts={"result": np.array(answers.as_json(), dtype=object)},
         )
         # A record does not say why a value is missing.
         values = np.where(np.isnan(values), np.nan, values)
-        return Alike(answers[0].horizon, thresholds, records), values
+        return Alike(answers.horizon[0], thresholds, records), values
 
     def _comparison(self) -> ShadowComparison:
         labels, compared, moment = self._labels, self._compared.rows, time.time()

@@ -205,7 +205,7 @@ def _telling(model: TrainedModel, cohort: Cohort, typical: list[Fields]) -> list
         _patient(cohort.columns, cohort.values, np.where(gaps > 0, quantile, 1 - quantile))
         for quantile in _QUANTILES
     ]
-    answers = [p.predicted_class for p in model.predict(model.inputs.read(path), [""] * len(path))]
+    answers = model.predict(model.inputs.read(path), [""] * len(path)).predicted_class
     patients = []
     for name, otherwise in zip(reversed(cohort.classes), typical, strict=True):
         alike = [patient for patient, answer in zip(path, answers, strict=True) if answer == name]
@@ -227,7 +227,7 @@ def _telling(model: TrainedModel, cohort: Cohort, typical: list[Fields]) -> list
 def _awaiting_a_test(model: TrainedModel, patients: list[Fields]) -> tuple[Fields | None, float]:
     """Return the unanswered patient whom one test is likeliest to settle, and that chance."""
     values = model.inputs.read(patients)
-    reasons = [prediction.reason for prediction in model.predict(values, [""] * len(values))]
+    reasons = model.predict(values, [""] * len(values)).reason
     unsure = [row for row, reason in enumerate(reasons) if reason == "below_threshold"]
     tried = sorted({*unsure[:1], *unsure[-1:]})  # the nearest to either answer
     chances = [
