@@ -10,8 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from alembic import command, config
-from sqlalchemy import DateTime, column, insert, table, text
+from sqlalchemy import DateTime, column, insert, table
 
 from reticent.monitoring import outdated
 from reticent.monitoring import report as reporting
@@ -22,7 +21,6 @@ from reticent.records.alarms import LaterAlarmError, acknowledge_alarm, list_ala
 from reticent.records.audit.outcomes import Report, attach
 from reticent.records.audit.withdrawals import reinstate, withdraw
 from reticent.records.db.store import Store
-from reticent.records.db.tables import metadata
 from reticent.records.maintenance.health import read_status
 from reticent.records.maintenance.merge import merge_records
 from reticent.records.maintenance.removal import erase_patient
@@ -31,6 +29,7 @@ from reticent.records.monitoring import keep_report
 from reticent.schemas.monitoring import Cause
 from reticent.schemas.times import now
 from reticent.serving.background import trackers
+from tests.records.migrating import writing_in_format
 from tests.simulations import diagnoses
 from tests.support import (
     OPERATOR,
@@ -235,14 +234,8 @@ def test_released_alarms_keep_their_notes_and_do_not_reopen(store, folder, tmp_p
     times = [column(name, DateTime) for name in ("time", "acknowledged")]
     texts = map(column, ("model", "version", "kind", "leading", "caller", "note"))
     released = table("alarms", *times, *texts)
-    with store.writing() as connection:
-        metadata.drop_all(connection)
-        connection.execute(text("DROP TABLE alembic_version"))
-        settings = config.Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", "reticent.records:migrations")
-        command.upgrade(settings, "0005")
+    with writing_in_format(store, "0005") as connection:
         connection.execute(insert(released), rows)
-        command.upgrade(settings, "head")
     accuracy, drift = migrated = list_alarms(store, "clinic")
     assert (accuracy.acknowledged_by, accuracy.note, drift.acknowledged) == ("ann", "Known.", None)
     assert (drift.leading, drift.raised.replace(tzinfo=None)) == (("age",), raised)

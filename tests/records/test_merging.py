@@ -8,8 +8,7 @@ from datetime import timedelta
 from unittest import mock
 
 import pytest
-from alembic import command, config
-from sqlalchemy import select, text
+from sqlalchemy import select
 
 from reticent.errors import StoreError
 from reticent.monitoring.changes import count_changes
@@ -27,7 +26,6 @@ from reticent.records.db.tables import (
     accessed_patients,
     accesses,
     declines,
-    metadata,
     outcomes,
     patient_outcomes,
     predictions,
@@ -35,6 +33,7 @@ from reticent.records.db.tables import (
 from reticent.records.maintenance import merge, removal
 from reticent.records.maintenance.snapshot import open_snapshot, write_snapshot
 from reticent.schemas.times import now
+from tests.records.migrating import writing_in_format
 from tests.records.test_patient_outcomes import counted, export, predict, rows_in, tell
 from tests.support import OPERATOR, eventually, in_process, run
 
@@ -155,12 +154,7 @@ def test_a_charts_contacts_do_not_replace_an_event(store, places):
 
 def test_the_released_corrections_are_known_as_such(store):
     said = [(CONTACT, 2019), (EVENT, 2020), (CONTACT, 2020), (CONTACT, 2021), (EVENT, 2022)]
-    with store.writing() as connection:
-        metadata.drop_all(connection)
-        connection.execute(text("DROP TABLE alembic_version"))
-        settings = config.Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", "reticent.records:migrations")
-        command.upgrade(settings, "0005")
+    with writing_in_format(store, "0005") as connection:
         blank = {column.name: "" for column in predictions.c if not column.nullable}
         connection.execute(
             predictions.insert(), blank | {"time": now(), "as_of": now(), "threshold": 0}
@@ -170,7 +164,7 @@ def test_the_released_corrections_are_known_as_such(store):
                 "INSERT INTO outcomes (prediction_id, revision, time, caller, outcome, date) "
                 f"VALUES ('', {number}, '2024-01-01', '', '{outcome}', '{year}-01-01')"
             )
-        command.upgrade(settings, "head")
+    with store.reading() as connection:
         marked = select(outcomes.c.revision).where(outcomes.c.correction)
         assert connection.scalars(marked).all() == [3]
 

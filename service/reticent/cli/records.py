@@ -43,6 +43,7 @@ Model = Annotated[str | None, typer.Option(metavar="NAME")]
 Due = Annotated[bool, typer.Option("--due", help="Only those whose outcome is due and missing.")]
 After = Annotated[str | None, typer.Option(metavar="ID", help="The last page's next.")]
 Limit = Annotated[int, typer.Option(metavar="N", min=1, max=1000)]
+OnlyCount = Annotated[bool, typer.Option("--dry-run", help="Only count them.")]
 
 
 def open_store(location: str | None, *, create: bool = False) -> "Store":
@@ -192,7 +193,7 @@ def prune(
             metavar="AGE", envvar="RETICENT_RETENTION", callback=length_of_time, help="Such as 10y."
         ),
     ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    dry_run: OnlyCount = False,
     records: Records = None,
 ) -> None:
     """Remove the predictions made longer ago than this, with their outcomes, for good."""
@@ -218,7 +219,7 @@ def prune_accesses(
             help="Such as 6y.",
         ),
     ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    dry_run: OnlyCount = False,
     records: Records = None,
 ) -> None:
     """Remove the access log's older entries for good, except those of backups and restores."""
