@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
+from reticent.records.audit.entries import Batch
 from reticent.records.audit.lookup import Selection, pages
 from reticent.records.db.store import Store
 from reticent.serving.predict import batching
@@ -105,10 +106,10 @@ def test_requests_that_arrive_together_share_a_commit(monkeypatch):
 
     async def write_all():
         with closing(batching.AuditWriter(None)) as book:
-            await asyncio.gather(*(book.write(n) for n in range(50)))
+            await asyncio.gather(*(book.write(Batch([n])) for n in range(50)))
 
     asyncio.run(write_all())
-    assert commits == [list(range(50))]
+    assert commits == [[Batch([n]) for n in range(50)]]
 
 
 def test_a_store_that_hangs_fails_its_requests(monkeypatch, tmp_path):
@@ -119,7 +120,7 @@ def test_a_store_that_hangs_fails_its_requests(monkeypatch, tmp_path):
         closing(batching.AuditWriter(store)) as book,
         pytest.raises(batching.StoreError, match="do not answer"),
     ):
-        asyncio.run(book.write([1]))
+        asyncio.run(book.write(Batch([1])))
 
 
 def test_those_behind_a_commit_that_hangs_fail_with_it(monkeypatch, tmp_path):
@@ -127,10 +128,10 @@ def test_those_behind_a_commit_that_hangs_fail_with_it(monkeypatch, tmp_path):
     monkeypatch.setattr(batching, "_PATIENCE_SECONDS", 0.1)
 
     async def write_two(book):
-        first = asyncio.create_task(book.write(1))
+        first = asyncio.create_task(book.write(Batch([1])))
         while book.under_way is None:
             await asyncio.sleep(0)
-        second = asyncio.create_task(book.write(2))
+        second = asyncio.create_task(book.write(Batch([2])))
         await asyncio.wait([first])
         return [type(task.exception()) for task in (first, second)]
 
