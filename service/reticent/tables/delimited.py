@@ -96,8 +96,9 @@ def _rows(source: str, chunks: Iterator[list[str]], separator: str) -> Iterator[
         unclosed = _with_long_cells(rows) + _swallowing(rows, spanning, separator)
         errors = dict.fromkeys(unclosed, _unclosed_quote)
         errors |= dict.fromkeys(np.flatnonzero(sizes > LONGEST_ROW).tolist(), too_long)
-        sound = rows.between(0, min([done, *errors]))
-        yield replace(sound, cells=sound.cells.tidied())
+        if count := min([done, *errors]):  # even an empty view would keep an open row in memory
+            sound = rows.between(0, count)
+            yield replace(sound, cells=sound.cells.tidied())
         if errors:
             raise errors[min(errors)](source, int(rows.numbers[min(errors)]))
         start += int(bounds[done])
