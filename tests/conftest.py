@@ -124,29 +124,25 @@ def postgres():
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    """Chromium, which can reach loopback alone. Its headless shell is much the quicker."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")
+    chromium = next(filter(None, map(shutil.which, names)), None)
     if chromium is None:
         lacking("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[closed])
 
 
 @pytest.fixture
 def page(browser):
-    """A page in Chromium, with storage of its own, that may fetch from loopback alone."""
-    foreign = []
-
-    def watch(route):
-        if route.request.url.startswith(("http://127.0.0.1:", "file:")):
-            route.continue_()
-        else:
-            foreign.append(route.request.url)
-            route.abort()
-
+    """A page in Chromium, with storage of its own, that must ask no other host for anything."""
+    asked = []
     with browser.new_page() as page:
-        page.route("**/*", watch)
+        page.on("request", lambda request: asked.append(request.url))
         yield page
-    assert foreign == []
+    own = ("http://127.0.0.1:", "file:", "data:", "blob:")
+    assert [url for url in asked if not url.startswith(own)] == []
 
 
 @pytest.fixture(params=DATABASES)
@@ -169,6 +165,11 @@ def pytest_itemcollected(item):
     for fixture, marker in {"browser": "browser", "postgres": "database"}.items():
         if fixture in item.fixturenames:
             item.add_marker(marker)
+
+
+def pytest_configure():
+    """A server's helpers have a low priority, and tests at a higher one would starve them."""
+    os.nice(19)
 
 
 def pytest_collection_finish():

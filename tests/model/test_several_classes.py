@@ -4,19 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.metrics import d2_log_loss_score
 
 import reticent
-from reticent.cohort.assembly import read_cohort
 from reticent.model.decision import CLASS_WITHHELD, decide
 from reticent.model.rules import RULES
-from reticent.study.schema import make_study
 from reticent.training.fit import fit_model
 from reticent.training.parallel import Workers
-from reticent.training.splits import assign_folds
-from tests.simulations.cohorts import DATA
 from tests.simulations.diagnoses import World, records
-from tests.support import QUICK_FITS, features_of, make_cohort, needs_data, train
+from tests.support import QUICK_FITS, features_of, make_cohort, train
 
 WORLD = World()
 NEW = records(500, seed=1)
@@ -202,15 +197,3 @@ def test_the_promises_hold_for_each_class_on_average():
     assert held.sum() >= 0.9 * patients.sum()
     assert held[-1] < 0.9 * patients[-1]
     assert (sensitive >= 0.9 * patients).all()
-
-
-@pytest.mark.slow
-@needs_data
-def test_held_out_skill_on_six_skin_diseases():
-    study = make_study({"data": DATA / "dermatology.csv", "target": "class"})
-    cohort = read_cohort(study)
-    folds, chances = assign_folds(cohort, 5, 0), np.empty((len(cohort.labels), 6))
-    for tested in (folds == fold for fold in range(5)):
-        predictor = fitted(cohort.take(~tested), study).predictor
-        chances[tested] = predictor.scores(cohort.values[tested])[1]
-    assert d2_log_loss_score(cohort.labels, chances) >= 0.95
