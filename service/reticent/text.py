@@ -16,7 +16,9 @@ def tidy(text: str) -> str:
 
 def fold(text: str) -> str:
     """Return the spelling under which two names count as one: case and spacing are ignored."""
-    return " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
+    if not text.isascii() or "\x00" in text:
+        text = unicodedata.normalize("NFKC", tidy(text))
+    return " ".join(text.casefold().split())
 
 
 def fold_value(text: str) -> str:

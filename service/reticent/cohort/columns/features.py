@@ -193,7 +193,12 @@ def evident_type(counts: Counter[str]) -> Literal["numeric", "categorical", "dat
     if 2 * sum(bool(_DATE.fullmatch(text)) for text in counts) > len(counts):
         return "date"
     most = min(MOST_INFERRED_CATEGORIES, max(_MANY_NUMBERS, counts.total() / 2))
-    return "text" if len(set(map(fold_value, counts))) > most else "categorical"
+    categories = set()
+    for text in counts:
+        categories.add(fold_value(text))
+        if len(categories) > most:
+            return "text"
+    return "categorical"
 
 
 def _are_amounts(texts: Collection[str]) -> bool:
