@@ -167,7 +167,7 @@ def pytest_itemcollected(item):
             item.add_marker(marker)
 
 
-def pytest_configure():
+def pytest_sessionstart():
     """A server's helpers have a low priority, and tests at a higher one would starve them."""
     os.nice(19)
 
