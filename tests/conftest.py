@@ -130,7 +130,7 @@ def browser():
     if chromium is None:
         lacking("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
         yield playwright.chromium.launch(executable_path=chromium, args=[closed])
 
 
