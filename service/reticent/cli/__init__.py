@@ -16,7 +16,7 @@ def main() -> None:
     # Arrow's own allocator would keep what numpy could use next.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
-    # Imports make many objects and little garbage, so searching them is a sixth of their time.
+    # Imports make many objects and little garbage, so the collector would search them in vain.
     gc.set_threshold(_OBJECTS_WHILE_STARTING)
     from reticent.cli.app import make_app, run
 
