@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from reticent.reporting import Report, evaluate, validate
     from reticent.schemas.charts import ChartCohort, LeftOut, Scoring
     from reticent.schemas.group_figures import GroupFigures
+    from reticent.schemas.inspection import Inspection
     from reticent.schemas.models import (
         CutoffsOfGroup,
         ModelDetail,
@@ -54,7 +55,7 @@ if TYPE_CHECKING:
         PredictResponse,
         RecordedPrediction,
     )
-    from reticent.schemas.tables import Inspection, TableResponse
+    from reticent.schemas.tables import TableResponse
     from reticent.schemas.validation import Figures, Sets, Zones
 
 __version__: str
@@ -77,7 +78,7 @@ _MODULES = {
 _MODULES |= dict.fromkeys(("Model", "cohort_from_charts", "inspect", "load", "train"), "library")
 _MODULES |= dict.fromkeys(("Report", "evaluate", "validate"), "reporting")
 _SCHEMAS = "predictions notices validation publication tables group_figures models monitoring"
-_SCHEMAS += " records requests charts outcome_changes"
+_SCHEMAS += " records requests charts outcome_changes inspection"
 
 
 def __getattr__(name: str) -> Any:

@@ -27,11 +27,11 @@ from reticent.persistence.versions import SHADOW_FOLDER, TABLE_FILE, remembered_
 from reticent.schemas.charts import ChartCohort
 from reticent.schemas.frames import Patients, as_records, categorical_columns, index_of
 from reticent.schemas.group_figures import GroupFigures
+from reticent.schemas.inspection import Inspection
 from reticent.schemas.models import CutoffsOfGroup, Prevalence, Recalibrated
 from reticent.schemas.notices import Notice
 from reticent.schemas.predictions import Guarantee, Prediction
 from reticent.schemas.publication import Equation
-from reticent.schemas.tables import Inspection
 from reticent.schemas.thresholds import Threshold
 from reticent.schemas.times import DateOrder
 from reticent.schemas.validation import Figures, Sets, Zones

@@ -17,7 +17,7 @@ _WHOLE_SENTENCE = 200
 # Each command, with its module.
 _PANELS = {
     "Try it": {"demo": "serve"},
-    "Make a model": {"inspect": "train", "train": "train", "recalibrate": "recalibrate"},
+    "Make a model": {"inspect": "inspection", "train": "train", "recalibrate": "recalibrate"},
     "Judge and publish a model": {
         "evaluate": "evaluate",
         "validate": "evaluate",

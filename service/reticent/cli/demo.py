@@ -12,7 +12,7 @@ from pathlib import Path
 
 from reticent.api import server
 from reticent.api.stand_in import Site, serve_until_used
-from reticent.cli.console import progress_bar
+from reticent.cli.progress import progress_bar
 from reticent.errors import ReticentError
 from reticent.model.trained import TrainedModel
 from reticent.persistence.storage import save_model

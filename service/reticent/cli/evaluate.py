@@ -11,7 +11,9 @@ from pydantic import ValidationError
 
 from reticent.classifiers import REGISTRY
 from reticent.cli import options
-from reticent.cli.console import print_flow, progress_bar, say, warn
+from reticent.cli.console import say, warn
+from reticent.cli.figures import print_flow
+from reticent.cli.progress import progress_bar
 from reticent.cohort.assembly import study_table
 from reticent.cohort.timeline import timeline_from_table
 from reticent.errors import StudyError

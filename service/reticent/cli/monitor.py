@@ -7,14 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from reticent.cli import options
-from reticent.cli.console import (
-    print_accuracy,
-    print_json,
-    print_sets,
-    print_table,
-    print_zones,
-    warn,
-)
+from reticent.cli.console import print_json, print_table, warn
+from reticent.cli.figures import print_accuracy, print_sets, print_zones
 from reticent.cli.monitored_groups import print_groups
 from reticent.cli.options import Json, ModelFolder, Records, Version
 from reticent.cli.records import open_store, operator

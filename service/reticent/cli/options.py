@@ -11,7 +11,6 @@ import typer
 
 from reticent.errors import ThresholdError
 from reticent.model.rules import RULES
-from reticent.persistence.history import versions_in
 from reticent.records import DEFAULT_RECORDS, location_from_file
 from reticent.schemas.features import known_encoding
 from reticent.schemas.thresholds import parse_threshold
@@ -75,6 +74,13 @@ def checked_by(check: Callable[[Any], object]) -> Callable[[Any], Any]:
 def length_of_time(text: str) -> None:
     if not seconds_in(text):
         raise ValueError("expected more than no time")
+
+
+@checked_by
+def _has_versions(folder: Path) -> None:
+    from reticent.persistence.history import versions_in  # slow, and few commands need it
+
+    versions_in(folder)
 
 
 def _time(text: str) -> datetime:
@@ -152,7 +158,7 @@ SavedModel = Annotated[
     Path, typer.Argument(metavar="MODEL", help="models/NAME, or one version inside it.")
 ]
 ModelFolder = Annotated[
-    Path, typer.Argument(metavar="MODEL", callback=checked_by(versions_in), help="models/NAME")
+    Path, typer.Argument(metavar="MODEL", callback=_has_versions, help="models/NAME")
 ]
 Version = Annotated[str | None, typer.Option(metavar="V", help="A version of the model.")]
 Models = Annotated[

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from reticent.cli import console, options
-from reticent.cli.console import say, warn
+from reticent.cli import options
+from reticent.cli.console import print_table, say, warn
+from reticent.cli.figures import print_answer_counts, print_sets, print_zones
 from reticent.cohort.cohort import Cohort
 from reticent.evaluation import recalibration
 from reticent.evaluation.site_prevalence import shift_to_prevalence
@@ -76,7 +77,7 @@ def _print_shift(before: TrainedModel, after: TrainedModel, site: Cohort) -> Non
     names = ["Mean risk", f"Answered {negative}", "Unpredictable", f"Answered {positive}"]
     names += ["Ruled out up to", "Ruled in from"]
     rows = zip(names, _at_site(before, site), _at_site(after, site), strict=True)
-    console.print_table([("", "Before", "After"), *rows], left=1)
+    print_table([("", "Before", "After"), *rows], left=1)
     print(flush=True)
 
 
@@ -97,7 +98,7 @@ def _print_group_cutoffs(model: TrainedModel) -> None:
         if (rule_in := each.rule_in) is not None
     ]
     if rows:
-        console.print_table([("Group", "Ruled out up to", "Ruled in from"), *rows], left=1)
+        print_table([("Group", "Ruled out up to", "Ruled in from"), *rows], left=1)
         print(flush=True)
 
 
@@ -117,7 +118,7 @@ def _print_change(model: TrainedModel) -> None:
     if change.after.predicted is None:
         rows = [row for row in rows if row[1:] != ("-", "-")] if metadata.sets else []
     if rows:
-        console.print_table([("", "Before", "After"), *rows], left=1)
+        print_table([("", "Before", "After"), *rows], left=1)
         if metadata.is_weighted:
             kinds = {"censoring": metadata.is_censored, "the population": metadata.sampled}
             why = " and ".join(kind for kind, applies in kinds.items() if applies)
@@ -125,11 +126,11 @@ def _print_change(model: TrainedModel) -> None:
         print()
     for title, figures in (("Before", change.before), ("After", change.after)):
         print(f"{title}:\n")
-        console.print_answer_counts([figures.answers])
+        print_answer_counts([figures.answers])
     if metadata.sets:
-        console.print_sets(metadata.sets)
+        print_sets(metadata.sets)
     if metadata.zones and any(metadata.study.targets):
-        console.print_zones(
+        print_zones(
             metadata.zones, metadata.classes, metadata.thresholds, weighted=metadata.is_weighted
         )
     if guarantee := model.guarantee(metadata.thresholds):

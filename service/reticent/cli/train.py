@@ -1,20 +1,20 @@
-"""The commands that make a model: ``reticent inspect`` and ``train``."""
+"""``reticent train``."""
 
-import json
-from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from reticent.classifiers import REGISTRY
-from reticent.cli import console, options, rarely_collecting
-from reticent.cli.console import say, warn
+from reticent.cli import options
+from reticent.cli.console import print_table, say, warn
+from reticent.cli.figures import print_answer_counts, print_flow, print_sets, print_zones
+from reticent.cli.inspection import print_columns
+from reticent.cli.progress import progress_bar
 from reticent.cohort.assembly import read_cohort
 from reticent.cohort.cohort import Cohort
-from reticent.cohort.inspection import examine, summarise
-from reticent.errors import ReticentError, listed, quoted
+from reticent.cohort.inspection import summarise
+from reticent.errors import listed, quoted
 from reticent.model.metadata import Metadata
 from reticent.model.rules import parse_rule
 from reticent.model.summary import assumptions, groups_as_text, named_pairs
@@ -23,71 +23,14 @@ from reticent.persistence.shadow import check_served, save_shadow
 from reticent.persistence.storage import check_destination, save_model
 from reticent.persistence.versions import SHADOW_FOLDER
 from reticent.schemas.notices import Notice
-from reticent.schemas.tables import ColumnSummary, Inspection
-from reticent.study.files import is_study_file, open_study, study_text
+from reticent.study.files import open_study
 from reticent.text import counted, visible
 from reticent.training.parallel import Workers
 from reticent.training.train import train_model
 from reticent.wording.notices.model_notices import SIMULATED
 from reticent.wording.numbers import span_of
 
-_MOST_CATEGORIES, _WIDEST = 8, 60
 _MOST_LISTED = 30
-
-
-@options.study_flags(options.keys_of(*options.COHORT, without=["subgroups"]))
-@rarely_collecting()
-def inspect(
-    source: options.Source,
-    as_json: options.Json = False,
-    write_study: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a new study file to edit.")
-    ] = None,
-    **settings: Any,
-) -> None:
-    """Show what training would make of a table. The status is 1 if training would refuse it."""
-    study = open_study(source, settings)
-    if write_study and not is_study_file(write_study):
-        raise ReticentError("A study file's name must end in .toml.")
-    if write_study and write_study.exists():
-        raise ReticentError(f"{write_study} exists, and would be lost. Choose another name.")
-    found, columns = examine(study)
-    if as_json:
-        print(json.dumps(asdict(found), indent=2))
-    else:
-        _print_inspection(found)
-    if write_study and found.columns:
-        write_study.parent.mkdir(parents=True, exist_ok=True)
-        write_study.write_text(study_text(study, found, columns, write_study.parent), "utf-8")
-        say(f"Wrote {write_study}")
-    if found.errors:
-        raise typer.Exit(1)
-
-
-def _print_columns(columns: Iterable[ColumnSummary], *, roles: bool) -> None:
-    rows = [["Column", "Role", "Type", "Gaps", "Values"]]
-    rows += [[_cut(c.name), c.role, c.type, f"{c.missing:,}", _cut(_values(c))] for c in columns]
-    console.print_table([row if roles else [row[0], *row[2:]] for row in rows], left=5)
-
-
-def _print_inspection(found: Inspection) -> None:
-    if found.columns:
-        print(f"{counted(found.rows, 'row')} and {counted(len(found.columns), 'column')}.\n")
-        _print_columns(found.columns, roles=True)
-        print()
-    print("\n".join(map(console.sentence, found.findings)) or "No findings.")
-
-
-def _values(column: ColumnSummary) -> str:
-    if column.min is not None:
-        return f"{column.min:.7g} to {column.max:.7g} {column.unit or ''}".strip()
-    names = ", ".join(column.categories)
-    count = len(column.categories)
-    return f"{count} categories: {names}" if count > _MOST_CATEGORIES else names
-
-
-def _cut(text: str) -> str:
-    return visible(text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "...")
 
 
 @options.study_flags(options.keys_of(*options.TRAINING))
@@ -105,7 +48,7 @@ def train(
     if shadow:
         check_served(out)
     cohort = read_cohort(study)
-    with console.progress_bar("Fitting") as progress:
+    with progress_bar("Fitting") as progress:
         model = train_model(cohort, study, Workers(jobs, progress))
     saved = (save_shadow if shadow else save_model)(model, out, study.data)
     _print_summary(model)
@@ -122,13 +65,13 @@ def _print_summary(model: TrainedModel) -> None:
     metadata = model.metadata
     if metadata.study.simulated:
         print(SIMULATED.message)
-    console.print_flow(metadata.flow)
+    print_flow(metadata.flow)
     size = f"{metadata.patients} patients, {counted(len(metadata.columns), 'feature')}"
     if metadata.outcome.positive_class is None:
         ordered = " in order" if metadata.outcome.ordered else ""
         print(f"{size}, {len(metadata.classes)} classes{ordered}.\n")
         rows = [[visible(name), str(count)] for name, count in metadata.rows.items()]
-        console.print_table([["Class", "Rows"], *rows], left=1)
+        print_table([["Class", "Rows"], *rows], left=1)
     else:
         print(f"{size}." if metadata.outcome.dates_events else f"{size}; rows: {_rows(metadata)}.")
     if metadata.study.select_features:
@@ -138,7 +81,7 @@ def _print_summary(model: TrainedModel) -> None:
 
 def _print_features(cohort: Cohort) -> None:
     print()
-    _print_columns(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T), roles=False)
+    print_columns(map(summarise, cohort.columns[:_MOST_LISTED], cohort.values.T), roles=False)
     rest = len(cohort.columns) - _MOST_LISTED
     print(f"The command inspect lists these and {rest:,} more.\n" if rest > 0 else "", flush=True)
 
@@ -159,19 +102,17 @@ def _print_validation(model: TrainedModel) -> None:
         print("Its estimate is a distance from the boundary, not a chance of being right.")
     who = f"on the {rule.policy.set_aside} set aside" if rule.policy.proof else "by patient"
     print(f"\nCross-validated in {metadata.study.folds} folds, {who}:\n", flush=True)
-    console.print_answer_counts(metadata.headline)
+    print_answer_counts(metadata.headline)
     for name, level in metadata.withheld_from.items():
         if level <= max(figures.thresholds[name] for figures in metadata.headline):
             print(f"{quoted(name)} is withheld from {level:g} up. These figures still count it.\n")
     if metadata.zones or metadata.sets:
         print(f"At the model's own {visible(metadata.thresholds.words(metadata.classes))}:\n")
     if metadata.sets:
-        console.print_sets(metadata.sets)
+        print_sets(metadata.sets)
     if metadata.zones:
         cutoffs = metadata.thresholds if rule.policy.cutoffs else None
-        console.print_zones(
-            metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted
-        )
+        print_zones(metadata.zones, metadata.classes, cutoffs, weighted=metadata.is_weighted)
     if guarantee := model.guarantee(metadata.thresholds):
         print(visible(guarantee.statement), end="\n\n")
     for lines in (list(map(visible, assumptions(metadata))), *groups_as_text(metadata)):

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from reticent.cli.console import print_accuracy, print_json, print_table, say, warn
+from reticent.cli.console import print_json, print_table, say, warn
+from reticent.cli.figures import print_accuracy
 from reticent.cli.options import Json, ModelFolder, Models, Records
 from reticent.cli.records import open_store
 from reticent.errors import ModelError

@@ -16,8 +16,8 @@ from reticent.cohort.redcap import one_row_each
 from reticent.errors import MOST_PROBLEMS, DataError, Fault, StudyError, TableError
 from reticent.outcomes.classes import MOST_CLASSES
 from reticent.schemas.features import Column
+from reticent.schemas.inspection import ColumnSummary, Inspection, Role
 from reticent.schemas.notices import Notice
-from reticent.schemas.tables import ColumnSummary, Inspection, Role
 from reticent.study.schema import Study
 from reticent.tables import Table
 from reticent.tables.numbers import plain_numbers

@@ -6,7 +6,7 @@ from html import escape
 from reticent.errors import quoted
 from reticent.model.metadata import Metadata
 from reticent.model.trained import TrainedModel
-from reticent.text import counted, visible
+from reticent.text import aligned, counted, visible
 from reticent.wording import group_figures
 from reticent.wording.notices.model_notices import SIMULATED
 from reticent.wording.numbers import within
@@ -58,18 +58,6 @@ def _html_table(rows: Sequence[Sequence[str]]) -> str:
         for tag, row in [("th", rows[0]), *(("td", row) for row in rows[1:])]
     )
     return f"<table>{''.join(lines)}</table>"
-
-
-def aligned(rows: Sequence[Sequence[str]], left: int) -> list[str]:
-    """Columns of which the first ``left`` are text and the rest numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if position < left else cell.rjust(width)
-            for position, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
 
 
 def groups_as_text(metadata: Metadata) -> list[list[str]]:

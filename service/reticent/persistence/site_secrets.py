@@ -13,12 +13,13 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from typing import TYPE_CHECKING
 
 from reticent.errors import ModelError
 from reticent.persistence.versions import flush, write_private
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 FOLDER_VARIABLE, SUFFIX = "RETICENT_SECRETS", ".secret"
 _SEALED = "sealed:"
@@ -39,8 +40,22 @@ class Secret:
 
     def seal(self, text: str) -> str:
         """AES-SIV (RFC 5297) needs no nonce, so training again gives the same model."""
-        sealed = AESSIV(self.key).encrypt(text.encode(), None)
+        sealed = self._cipher().encrypt(text.encode(), None)
         return f"{_SEALED}{self.fingerprint}:{base64.b64encode(sealed).decode()}"
+
+    def open(self, text: str) -> str:
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            return self._cipher().decrypt(base64.b64decode(text.rpartition(":")[2]), None).decode()
+        except InvalidTag:
+            raise ValueError("the sealed text was changed") from None
+
+    def _cipher(self) -> "AESSIV":
+        """Imported on first use, since it takes 6 MB that only a sealed model needs."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+        return AESSIV(self.key)
 
 
 def secrets_folder() -> Path:
@@ -109,11 +124,7 @@ def opened(text: str) -> str:
     if is_sealed(text):
         for secret in read_secrets(secrets_folder()):
             if secret.file_name == secret_needed(text):
-                content = base64.b64decode(text.rpartition(":")[2])
-                try:
-                    return AESSIV(secret.key).decrypt(content, None).decode()
-                except InvalidTag:
-                    raise ValueError("the sealed text was changed") from None
+                return secret.open(text)
     return text
 
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from reticent.errors import StudyError
 from reticent.schemas.features import Column
-from reticent.schemas.tables import ColumnSummary, Inspection
+from reticent.schemas.inspection import ColumnSummary, Inspection
 from reticent.study.fhir import FhirMapping
 from reticent.study.schema import Study, explain, make_study
 from reticent.study.visits import Visits
