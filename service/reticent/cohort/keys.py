@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -106,9 +106,8 @@ def count_patients(patients: Ints) -> int:
     return int(np.count_nonzero(np.bincount(patients)))
 
 
-def read_ids(table: Table, name: str) -> list[str]:
-    """A spreadsheet rounds long numbers, which makes one patient of many. That is refused."""
-    ids = table.texts(name)
+def refuse_rounded(table: Table, name: str, ids: Sequence[str]) -> None:
+    """A spreadsheet rounds long numbers, which makes one patient of many."""
     rounded = Counter(_ROUNDED.findall("\n".join(ids)))
     # One id of sixteen digits may end in 0 by chance, but not all of them.
     sure = any(not text.isdigit() for text in rounded) or rounded.total() == len(ids)
@@ -119,4 +118,3 @@ def read_ids(table: Table, name: str) -> list[str]:
             "the table again with this column as text"
         )
         raise TableError(Fault(table.source, message, rows[:1], name, code="rounded_ids"))
-    return ids

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from reticent.arrays import Bools, Floats, Ints
-from reticent.text import tidy
+from reticent.text import as_text, tidy
 
 Cell = str | float
 """Text as it was typed, or a number from a format that stores numbers."""
@@ -129,9 +129,10 @@ class Cells:
         """
         numbers = self._numbers()
         if chosen.any():
-            texts = self.where(chosen).texts
-            texts = _compute().replace_substring(texts, ",", ".") if mark == "," else texts
-            numbers[chosen] = as_numpy(texts.cast("float64"), np.float64)
+            offsets, content = self._offsets(), self._bytes()
+            content = content.replace(b",", b".") if mark == "," else content
+            texts = _strings(offsets - offsets[0], content, valid=chosen)
+            np.copyto(numbers, as_numpy(texts.cast("float64"), np.float64), where=chosen)
         return numbers
 
     def unique(self) -> "Cells":
@@ -147,6 +148,13 @@ class Cells:
         places[is_number] = -1 - np.unique(self.stored[is_number], return_inverse=True)[1]
         _, firsts, places = np.unique(places, return_index=True, return_inverse=True)
         return list(self.take(np.sort(firsts))), firsts.argsort().argsort()[places]
+
+    def distinct_texts(self) -> tuple[list[str], Ints]:
+        """As ``distinct``, with the stored numbers written out. One may then equal a text."""
+        if self.stored is None:
+            return _distinct(self.texts)
+        cells, places = self.distinct()
+        return list(map(as_text, cells)), places
 
     def replaced(self, changes: Mapping[Any, Cell]) -> "Cells":
         if not changes:
@@ -204,10 +212,11 @@ def _distinct(texts: Any) -> tuple[list[str], Ints]:
     return encoded.dictionary.to_pylist(), as_numpy(encoded.indices, np.int32).astype(np.intp)
 
 
-def _strings(offsets: NDArray[np.int64], content: bytes) -> Any:
+def _strings(offsets: NDArray[np.int64], content: bytes, valid: Bools | None = None) -> Any:
     import pyarrow as pa
 
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
+    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [bitmap, pa.py_buffer(offsets), pa.py_buffer(content)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 

@@ -14,7 +14,7 @@ from reticent.schemas.features import Feature
 from reticent.schemas.notices import Notice
 from reticent.tables.cells import Cell, Cells
 from reticent.tables.rows import Row
-from reticent.text import as_text, fold, fold_value, tidy
+from reticent.text import fold, fold_value, tidy
 
 MAX_COLUMNS = 5_000
 HEADER_SEARCH_ROWS = 50
@@ -64,8 +64,8 @@ class Table:
         return self.columns[spelling]
 
     def texts(self, name: str) -> list[str]:
-        cells, places = self.cells(name).distinct()
-        return list(map(list(map(as_text, cells)).__getitem__, places.tolist()))
+        texts, places = self.cells(name).distinct_texts()
+        return texts if len(texts) == len(places) else [texts[place] for place in places.tolist()]
 
     def labels_of(self, name: str) -> Mapping[str, str]:
         return self.labels.get(self.find(name) or name, {})

@@ -19,7 +19,7 @@ _PLAIN_CODE = re.compile(r"(?:-9+|999+)(?:\.9+)?")
 _MOST_CODES = 4
 _SCALE = 10
 """With fewer different values, a column is not taken for a measured quantity."""
-_BEYOND_ANY_UNIT = 2000
+_NEAREST_UNIT, _BEYOND_ANY_UNIT = 1.8, 2000
 _EXPLAINS = 0.75  # an AUC that a laboratory's choice of unit does not reach
 
 
@@ -167,13 +167,15 @@ def _two_groups(levels: Floats, counts: Ints) -> tuple[float, int, float] | None
     if len(levels) < 2 * _SCALE or levels[0] < 0:
         return None
     levels, counts = levels[levels > 0], counts[levels > 0]
-    gaps, logs = np.diff(np.log(levels)), np.log(np.repeat(levels, counts))
+    if (gaps := np.diff(np.log(levels))).max() < np.log(_NEAREST_UNIT):
+        return None
+    logs = np.log(np.repeat(levels, counts))
     for gap, few in ((int(gaps[2:-2].argmax()) + 2, False), (int(gaps.argmax()), True)):
         low, high = np.split(logs, [counts[: gap + 1].sum()])
         width = max(float(np.subtract(*np.percentile(group, [90, 10]))) for group in (low, high))
         fewer = min(len(low), len(high))
         # Under three values, or 1% of the rows, are a tail of outliers unless they are very far.
-        near = gaps[gap] >= max(np.log(1.8), width) and fewer >= len(logs) / 100 and not few
-        if near or gaps[gap] >= max(np.log(10), 4 * width):
+        near = gaps[gap] >= max(np.log(_NEAREST_UNIT), width) and fewer >= len(logs) / 100
+        if (near and not few) or gaps[gap] >= max(np.log(10), 4 * width):
             return float(levels[gap]), fewer, float(np.exp(np.median(high) - np.median(low)))
     return None

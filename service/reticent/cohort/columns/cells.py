@@ -159,6 +159,8 @@ def _bare_cells(table: Table, column: Column) -> Cells:
 
 def _codes_for(column: Column, labels: Mapping[str, str]) -> dict[Cell, Cell]:
     """Map a file's labels back to their codes, for a feature that knows only those."""
+    if not labels:
+        return {}
     uses, known = Counter(labels.values()), set(map(fold_value, column.categories))
     codes = {label: code for code, label in labels.items() if uses[label] == 1}
     if column.type == "numeric":
@@ -181,18 +183,18 @@ def missing_among(column: Column, cells: Cells) -> Bools:
     missing = ~are_plain(cells)
     if column.missing:  # only its own codes can be numbers
         missing |= ~column.stand_for_themselves(plain_numbers(cells, "."))
-    suspects, places = cells.where(missing).distinct()
-    missing[missing] = np.array([column.means_missing(as_text(c)) for c in suspects], bool)[places]
+    suspects, places = cells.where(missing).distinct_texts()
+    missing[missing] = np.array(list(map(column.means_missing, suspects)), bool)[places]
     return missing
 
 
 def count_texts(cells: Cells) -> Counter[str]:
     """In order of first use."""
-    distinct, places = cells.distinct()
-    counts: Counter[str] = Counter()
-    for cell, count in zip(distinct, np.bincount(places).tolist(), strict=True):
-        counts[as_text(cell)] += count
-    return counts
+    texts, places = cells.distinct_texts()
+    counts: dict[str, int] = {}
+    for text, count in zip(texts, np.bincount(places).tolist(), strict=True):
+        counts[text] = counts.get(text, 0) + count
+    return Counter(counts)
 
 
 def read_cell(column: Column, cell: Cell, mark: str | None, semicolons: bool) -> float:
@@ -236,8 +238,7 @@ class ParsedColumn:
 
     def map(self, meaning: Callable[[str], object], gap: object) -> NDArray[Any]:
         """Give each row the meaning of its text."""
-        distinct, places = self.cells.distinct()
-        texts = map(as_text, distinct)
+        texts, places = self.cells.distinct_texts()
         return np.array([gap if text in self.gaps else meaning(text) for text in texts])[places]
 
     def numbers(self, decimal: str | None) -> Floats:

@@ -185,12 +185,13 @@ def _numeric(
 
 def evident_type(counts: Counter[str]) -> Literal["numeric", "categorical", "date", "text"]:
     """Numeric unless words prevail, so that a typo among numbers is an error and no category."""
-    numbers = list(islice(filter(readings, counts), _MANY_NUMBERS + 1))
+    figures = [text for text in counts if not text[:1].isalpha()]  # as numbers and dates start
+    numbers = list(islice(filter(readings, figures), _MANY_NUMBERS + 1))
     if 2 * sum(counts[text] for text in numbers) >= counts.total() or len(numbers) > _MANY_NUMBERS:
         return "numeric"
-    if _are_amounts(counts):
+    if _are_amounts(figures, len(counts)):
         return "numeric"
-    if 2 * sum(bool(_DATE.fullmatch(text)) for text in counts) > len(counts):
+    if 2 * sum(bool(_DATE.fullmatch(text)) for text in figures) > len(counts):
         return "date"
     most = min(MOST_INFERRED_CATEGORIES, max(_MANY_NUMBERS, counts.total() / 2))
     categories = set()
@@ -201,14 +202,14 @@ def evident_type(counts: Counter[str]) -> Literal["numeric", "categorical", "dat
     return "categorical"
 
 
-def _are_amounts(texts: Collection[str]) -> bool:
-    """Whether these are numbers with units or bounds, and not codes such as 2a or 1012 AB."""
+def _are_amounts(texts: Collection[str], total: int) -> bool:
+    """Whether these, among so many, are numbers with units or bounds, and not codes such as 2a."""
     amounts = list(filter(None, map(_AMOUNT.fullmatch, texts)))
     units = {fold(unit) for found in amounts if (unit := found["after"] or found["before"])}
     letters = all(len(unit) == 1 and unit.isalpha() for unit in units)
-    if len(amounts) > max(_MANY_NUMBERS, 0.9 * len(texts)):
+    if len(amounts) > max(_MANY_NUMBERS, 0.9 * total):
         return len(units) <= (1 if letters else _MOST_UNITS)
-    if len(amounts) < len(texts):
+    if len(amounts) < total:
         return False
     if not units:  # such as a troponin, which is mostly under its limit
         return sum(bool(re.fullmatch(r"\d+[.,]\d+", text)) for text in texts) > 1

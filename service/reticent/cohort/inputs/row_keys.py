@@ -7,7 +7,7 @@ from reticent.cohort.inputs.histories import Histories
 from reticent.cohort.inputs.key_columns import AS_OF, KeyColumn, Reading
 from reticent.cohort.inputs.row_dates import Dates, read_dates
 from reticent.cohort.inputs.visit_tables import dated_years, numbered_years, patients_of
-from reticent.cohort.keys import read_ids
+from reticent.cohort.keys import refuse_rounded
 from reticent.errors import Choice, Fault, TableError, collecting, listed, quoted
 from reticent.schemas.notices import Notice
 from reticent.study.schema import Study
@@ -49,9 +49,9 @@ class RowKeys:
             self._blocks.append(replace(table, columns=columns))
         if self.id_column is None:
             return None
-        with collecting(self.faults):
-            read_ids(table, self.id_column)
         ids = table.texts(self.id_column)
+        with collecting(self.faults):
+            refuse_rounded(table, self.id_column, ids)
         rows = zip(table.row_numbers, ids, strict=True)
         if self._reading.recorded and (long := [n for n, text in rows if len(text) > _LONGEST_ID]):
             message = f"expected an id of at most {_LONGEST_ID} characters"

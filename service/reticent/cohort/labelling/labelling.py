@@ -11,7 +11,7 @@ import numpy as np
 from reticent.arrays import Bools, Floats, Ints, take
 from reticent.cohort.columns import names
 from reticent.cohort.columns.cells import ParsedColumn
-from reticent.cohort.keys import read_ids
+from reticent.cohort.keys import refuse_rounded
 from reticent.cohort.labelling.classes import doubtful_censoring, doubtful_event, read_statuses
 from reticent.cohort.labelling.events import read_follow_up
 from reticent.cohort.labelling.flow import Flow, Step
@@ -235,12 +235,12 @@ def _patient_numbers(table: Table, id_column: str | None, needed: Bools) -> Ints
     """Number the patients in order of appearance. Without ids, each row is a patient."""
     if id_column is None:
         return np.arange(len(table))
-    ids = [fold(text) for text in read_ids(table, id_column)]
-    for row in np.flatnonzero(needed).tolist():
-        if not ids[row]:
-            raise DataError(
-                f"{table.place(row, id_column)}: the id is empty, so this row cannot be kept "
-                "together with its patient's other rows."
-            )
+    refuse_rounded(table, id_column, ids := table.texts(id_column))
     numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(text, len(numbers)) for text in ids], dtype=np.intp)
+    patients = np.array([numbers.setdefault(fold(text), len(numbers)) for text in ids], np.intp)
+    if len(nameless := np.flatnonzero(needed & (patients == numbers.get("", -1)))):
+        raise DataError(
+            f"{table.place(nameless[0], id_column)}: the id is empty, so this row cannot be kept "
+            "together with its patient's other rows."
+        )
+    return patients
