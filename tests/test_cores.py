@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from reticent.arrays import on_one_thread
-from reticent.cores import in_threads, shared_out
+from reticent.cores import in_threads, read_ahead, shared_out
 from reticent.errors import DataError, ReticentError
 
 
@@ -87,3 +87,32 @@ def test_numpy_gets_its_threads_back_when_the_last_caller_leaves():
             first.__exit__(None, None, None)
             assert threads() <= {1}
         assert threads() == usual
+
+
+def test_reading_ahead_goes_on_while_the_caller_works_and_stops_with_it():
+    fetched, third = [], threading.Event()
+
+    def numbers():
+        for number in itertools.count():
+            fetched.append(number)
+            if number == 2:
+                third.set()
+            yield number
+
+    pieces = read_ahead(numbers(), 2, jobs=2)
+    assert next(pieces) == 0
+    assert third.wait(30)
+    pieces.close()
+    assert fetched == [0, 1, 2]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_an_error_in_reading_ahead_comes_after_the_pieces_before_it(jobs):
+    def blocks():
+        yield from ([], [1], [2])
+        raise DataError("an uneven row")
+
+    given = []
+    with pytest.raises(DataError, match="an uneven row"):
+        given.extend(read_ahead(blocks(), 3, jobs))
+    assert given == [[], [1], [2]]

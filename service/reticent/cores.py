@@ -10,6 +10,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
+from itertools import count
 from typing import Any, TypeVar
 
 from reticent.errors import ReticentError
@@ -86,6 +87,21 @@ def in_threads(
         pool.shutdown(cancel_futures=True)
 
 
+def read_ahead(pieces: Iterable[Piece], ahead: int, jobs: int | None) -> Iterator[Piece]:
+    """Another thread fetches the next few pieces while the caller works on this one."""
+    if _count(jobs) == 1:
+        yield from pieces
+        return
+    pool, pieces = ThreadPoolExecutor(1), iter(pieces)
+    try:
+        for piece in _results((pool.submit(next, pieces, None) for _ in count()), ahead):
+            if piece is None:
+                return
+            yield piece
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def _results(started: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
     waiting: deque[Future[Result]] = deque()
     for future in started:
@@ -127,9 +143,7 @@ def _ask(helper: Executor, task: Callable[[], Result]) -> Result:
 
 
 def _count(jobs: int | None) -> int:
-    from joblib import cpu_count
-
-    return jobs or int(cpu_count())
+    return jobs or int(import_module("joblib").cpu_count())
 
 
 @contextmanager
@@ -146,11 +160,11 @@ def _helper(thread: int, number: int) -> Any:
     return _pool(1)
 
 
-def _pool(count: int, work: Callable[[Any], Any] | None = None) -> Any:
+def _pool(size: int, work: Callable[[Any], Any] | None = None) -> Any:
     from joblib.externals.loky import ProcessPoolExecutor
 
     start = {"initializer": _start, "initargs": (work, os.getpid())}
-    return ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, env=_ONE_THREAD, **start)
+    return ProcessPoolExecutor(size, timeout=_IDLE_SECONDS, env=_ONE_THREAD, **start)
 
 
 def _start(work: Callable[[Any], Any], parent: int) -> None:

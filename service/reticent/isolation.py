@@ -4,6 +4,7 @@ The process is a fresh interpreter, and not one of ``multiprocessing``, which wo
 user's script again. Jobs and results cross its pipes as pickles, which only our own code writes.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -130,6 +131,7 @@ def serve(memory: int, niceness: int, preload: str) -> None:
     threading.Thread(target=_listen, args=(jobs,), daemon=True).start()
     try:
         import_module(preload)
+        gc.freeze()  # or every round of the collector would search all that was imported
         while True:
             _send(replies, _outcome(jobs.get()))
     except MemoryError:

@@ -28,13 +28,13 @@ def _kernel(
     rows: Floats, vectors: Floats, lengths: Floats, gamma: float, degree: int, coef0: float
 ) -> Floats:
     """Return K(rows, vectors), shape (n, m), given the vectors' squared ``lengths``."""
-    kernel = project(rows, vectors)
     if degree:
+        kernel = project(rows, vectors)
         kernel *= gamma
         kernel += coef0
         kernel **= degree
         return kernel
-    kernel *= -2.0
+    kernel = project(-2.0 * rows, vectors)  # doubling is exact, so it may come first
     kernel += np.vecdot(rows, rows)[:, None] + lengths
     np.maximum(kernel, 0.0, out=kernel)
     kernel *= -gamma

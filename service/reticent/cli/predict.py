@@ -12,6 +12,7 @@ from reticent.cli import options, rarely_collecting
 from reticent.cli.console import say, warn
 from reticent.cohort.inputs.key_columns import Reading
 from reticent.cohort.inputs.visit_tables import repeated_ids
+from reticent.cores import read_ahead
 from reticent.errors import ReticentError
 from reticent.model.export import csv_header, csv_rows, table_of
 from reticent.model.parallel import score_blocks
@@ -57,7 +58,7 @@ def predict(
     if out is not None and out.exists() and out.samefile(data):
         raise ReticentError("--out names the table of patients, which would be lost.")
     reading = Reading(settings.get("id"), date, date_order, settings.get("decimal"), history)
-    patients = reader.read(blocks, reading)
+    patients = reader.read(lambda: read_ahead(blocks(), 1, jobs), reading)
     notices = patients.notices
     if model.metadata.history and patients.id_column and not history:
         notices += repeated_ids(name for block in patients.blocks() for name in block.ids)

@@ -31,10 +31,10 @@ def rank_bets(p_values: Floats, played: Bools) -> Floats:
     Both arguments are (r, n), and a payoff is that of the r observations together.
     """
     payoffs, times = np.empty((_BETS, p_values.shape[1])), np.arange(len(played) + 1)
-    count = _count(played)
+    count, counted = _count(played), played.astype(np.float64)
     centred = p_values - 0.5
-    small = np.exp(_SHIFT * reduce(np.add, centred * played))
-    wide = np.exp(_SPREAD * reduce(np.add, (2 * np.abs(centred) - 0.5) * played))
+    small = np.exp(_SHIFT * reduce(np.add, centred * counted))
+    wide = np.exp(_SPREAD * reduce(np.add, (2 * np.abs(centred) - 0.5) * counted))
     tilts = (_SHIFT, small), (3 * _SHIFT, small * small * small), (_SPREAD, wide)
     for pair, (slope, tilt) in zip(payoffs[:6].reshape(3, 2, -1), tilts, strict=True):
         scale = ((slope / 2 / math.sinh(slope / 2)) ** times).take(count)
@@ -42,7 +42,7 @@ def rank_bets(p_values: Floats, played: Bools) -> Floats:
     for three, end in zip(payoffs[6:].reshape(2, 3, -1), (p_values, 1 - p_values), strict=True):
         root = np.sqrt(np.maximum(end, _LEAST_P_VALUE))
         extreme = _TAIL_STAKE / 4 / (root * np.sqrt(root)) - _TAIL_STAKE
-        three[0] = reduce(np.multiply, 1 + extreme * played)
+        three[0] = reduce(np.multiply, 1 + extreme * counted)
         for row, (width, density) in enumerate(_STEPS, 1):
             inside, elsewhere = _count((end < width) & played), (1 - density * width) / (1 - width)
             three[row] = (density**times).take(inside) * (elsewhere**times).take(count - inside)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from sqlalchemy import select
 
 from reticent.arrays import take
+from reticent.cores import read_ahead
 from reticent.monitoring.accuracy import (
     accuracy,
     by_period,
@@ -49,6 +49,8 @@ from reticent.schemas.monitoring import (
 from reticent.schemas.notices import Notice
 from reticent.schemas.validation import Sets, Zones
 from reticent.wording.notices import model_notices, operations
+
+_PAGES_AHEAD = 3  # since the tally takes two or three at once, and then works for long
 
 
 class _Verdict(NamedTuple):
@@ -115,7 +117,7 @@ class VersionMonitor:
 
     def report(self) -> Monitoring:
         self.revise()
-        self._tally.extend(_one_ahead(self._read()))
+        self._tally.extend(read_ahead(self._read(), _PAGES_AHEAD, jobs=2))
         saved, metadata, moment = self._saved, self._saved.model.metadata, time.time()
         tally, verdict = self._tally, self._verdict(moment)
         patients, expected = len(tally.roster.due), int((tally.roster.due <= moment).sum())
@@ -224,12 +226,3 @@ class VersionMonitor:
         with self._store.reading() as connection:
             found: str | None = connection.scalar(others.order_by(p.version.desc()).limit(1))
         return found
-
-
-def _one_ahead(pages: Iterator[Page]) -> Iterator[Page]:
-    """Read the next page while this one is tallied. Both mostly run outside Python's lock."""
-    with ThreadPoolExecutor(1, "monitoring") as reader:
-        coming = reader.submit(next, pages, None)
-        while page := coming.result():
-            coming = reader.submit(next, pages, None)
-            yield page
