@@ -183,7 +183,9 @@ class Column(Feature):
         """Which values ``number`` would return as they are."""
         low, high = self._limits
         ordinary = np.isfinite(values) & (low <= values) & (values <= high)
-        return ordinary & ~np.isin(values, list(self._missing_numbers))
+        for code in self._missing_numbers:
+            ordinary &= values != code
+        return ordinary
 
     def category(self, text: str) -> float:
         position = self._positions.get(text)

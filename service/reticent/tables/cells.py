@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -84,13 +85,12 @@ class Cells:
     @property
     def size(self) -> int:
         """Of all the texts, in bytes."""
-        offsets = self._offsets()
-        return int(offsets[-1] - offsets[0])
+        return int(self._offsets[-1] - self._offsets[0])
 
     @property
     def sizes(self) -> Ints:
         """Of the texts, in bytes."""
-        return np.diff(self._offsets())
+        return self._offsets[1:] - self._offsets[:-1]
 
     @property
     def is_filled(self) -> Bools:
@@ -112,7 +112,7 @@ class Cells:
         With all its digits alike, a column of numbers has few different texts to try.
         """
         if pattern not in self._matches:
-            offsets = self._offsets()
+            offsets = self._offsets
             alike = _strings(offsets - offsets[0], self._bytes().translate(_DIGITS_ALIKE))
             shapes, places = _distinct(alike)
             found = np.array([bool(pattern.fullmatch(shape)) for shape in shapes], np.bool_)
@@ -129,7 +129,7 @@ class Cells:
         """
         numbers = self._numbers()
         if chosen.any():
-            offsets, content = self._offsets(), self._bytes()
+            offsets, content = self._offsets, self._bytes()
             content = content.replace(b",", b".") if mark == "," else content
             texts = _strings(offsets - offsets[0], content, valid=chosen)
             np.copyto(numbers, as_numpy(texts.cast("float64"), np.float64), where=chosen)
@@ -188,12 +188,13 @@ class Cells:
     def _numbers(self) -> Floats:
         return np.full(len(self), np.nan) if self.stored is None else self.stored.copy()
 
+    @cached_property
     def _offsets(self) -> Ints:
         start = 8 * self.texts.offset
         return np.frombuffer(self.texts.buffers()[1], np.int64, len(self) + 1, start)
 
     def _bytes(self) -> bytes:
-        offsets = self._offsets()
+        offsets = self._offsets
         return bytes(memoryview(self.texts.buffers()[2] or b"")[offsets[0] : offsets[-1]])
 
 

@@ -68,7 +68,7 @@ class CellReader:
         values = np.empty((len(self._columns), len(table)))
         for position, (column, mark) in enumerate(zip(self._columns, self.marks, strict=True)):
             cells, unsafe = _bare_cells(table, column), set[str]()
-            numbers = np.full(len(table), np.nan)
+            numbers, rows = np.empty(len(table)), np.arange(len(table))
             if column.type == "numeric":
                 mark = mark or column.decimal
                 assumed = mark or (None if table.semicolons else ".")
@@ -76,7 +76,8 @@ class CellReader:
                     unsafe = unsafe_separators(assumed, column.decimal, semicolons=table.semicolons)
                 plain = None if assumed in unsafe else assumed
                 numbers = plain_numbers(cells, plain)
-            if len(rows := np.flatnonzero(~column.stand_for_themselves(numbers))):
+                rows = np.flatnonzero(cells.is_filled & ~column.stand_for_themselves(numbers))
+            if len(rows):
                 numbers[rows] = self._read_rows(table, column, cells, mark, unsafe, rows)
             values[position] = numbers
         return np.ascontiguousarray(values.T)
