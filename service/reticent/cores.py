@@ -22,6 +22,7 @@ SECONDS_ALONE = 2.0
 """A stream that is done by then is not worth starting processes for."""
 
 _IDLE_SECONDS = 300
+_MOST_THREADS = 8  # Python's lock is held for a part of the work, so more would only wait for it
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 _work: Callable[[Any], Any]
@@ -77,7 +78,7 @@ def in_threads(
     work: Callable[[Piece], Result], pieces: Iterable[Piece], jobs: int | None
 ) -> Iterator[Result]:
     """As ``in_order``, for work that numpy does without the GIL. Threads share a model's memory."""
-    if (jobs := _count(jobs)) == 1:
+    if (jobs := _threads(jobs)) == 1:
         yield from map(work, pieces)
         return
     pool = ThreadPoolExecutor(jobs)
@@ -89,7 +90,7 @@ def in_threads(
 
 def read_ahead(pieces: Iterable[Piece], ahead: int, jobs: int | None) -> Iterator[Piece]:
     """Another thread fetches the next few pieces while the caller works on this one."""
-    if _count(jobs) == 1:
+    if _threads(jobs) == 1:
         yield from pieces
         return
     pool, pieces = ThreadPoolExecutor(1), iter(pieces)
@@ -143,7 +144,14 @@ def _ask(helper: Executor, task: Callable[[], Result]) -> Result:
 
 
 def _count(jobs: int | None) -> int:
-    return jobs or int(import_module("joblib").cpu_count())
+    from joblib import cpu_count
+
+    return jobs or int(cpu_count())
+
+
+def _threads(jobs: int | None) -> int:
+    """Unlike a process, a thread too many costs little, so a container's quota is not looked up."""
+    return jobs or min(os.cpu_count() or 1, _MOST_THREADS)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ from reticent.study.schema import Study
 from reticent.uncertainty import Votes
 from reticent.uncertainty.base import vote_by_probability
 
-_BLOCK_ROWS = 512  # patients scored at once, which bounds the memory that their draws take
+_BLOCK_ROWS, _BLOCK_CELLS = 1024, 2**15  # scored at once, which bounds the memory of their draws
 _ROWS_AT_ONCE = 512  # which keeps the trees' working arrays in the processor's cache
 _SLOPE_PRECISION = 6.0  # a prior that the slope stays, give or take 0.4; it steadies small sites
 _SUREST = 1e-9  # however far a shift takes a risk
@@ -164,10 +164,14 @@ class Blend(SingleHorizon):
         typical[indicators.features[indicators.shares > 0.5]] = np.nan
         return typical
 
+    @cached_property
+    def _block_rows(self) -> int:
+        return int(np.clip(_BLOCK_CELLS // len(self.preprocessor.scaler.powers), 128, _BLOCK_ROWS))
+
     def predict_raw(self, values: Floats, histories: Histories | None = None) -> RawPredictions:
-        if len(values) > _BLOCK_ROWS:
-            starts = range(0, len(values), _BLOCK_ROWS)
-            return join([self.predict_raw(values[start : start + _BLOCK_ROWS]) for start in starts])
+        if len(values) > (step := self._block_rows):
+            starts = range(0, len(values), step)
+            return join([self.predict_raw(values[start : start + step]) for start in starts])
         scaled = self.preprocessor.scale(values)
         completed = self.preprocessor.complete(scaled.rows, scaled.not_done)
         guard_inputs = self.preprocessor.guard_inputs(values, scaled, completed.means)
@@ -262,7 +266,7 @@ class Blend(SingleHorizon):
 
     def recalibrated(self, cohort: Cohort, study: Study) -> Self:
         """Fit a line to the blend's log-odds, and fold it into its last calibration."""
-        blocks = np.array_split(cohort.values, len(cohort.values) // _BLOCK_ROWS + 1)
+        blocks = np.array_split(cohort.values, len(cohort.values) // self._block_rows + 1)
         draws, old = join([self._draws(block) for block in blocks]), self.recalibration
         sampled, lost = cohort.as_sampled()
         counts, shift = (
