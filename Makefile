@@ -86,9 +86,12 @@ $(BIN)/python:
 $(BIN)/uv: | $(BIN)/python
 	$(PIP) --constraint requirements/dev.txt uv
 
+# With pip, which follows a site's own settings for a mirror. It would compile on one core only,
+# and as there, a package's file that does not compile is no failure.
 $(VENV)/.runtime: requirements/runtime.txt pyproject.toml | $(BIN)/python
-	$(PIP) --requirement requirements/runtime.txt
+	$(PIP) --no-deps --no-compile --requirement requirements/runtime.txt
 	$(PIP) --no-deps --editable .
+	-@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib
 	touch $@
 
 # The tools for development are installed by uv, which takes a tenth of pip's time.
