@@ -1,23 +1,28 @@
 """Reticent, with its logs on, beside a stock stack and an empty route. Needs wrk and Linux.
 
 python -m benchmarks.speed [--seconds N] [--only throughput|latency|memory|history]
+                           [--beside FOLDER]
+
+With --beside, the checkout in that folder takes turns with this one in the rounds of throughput.
 """
 
 import argparse
 import json
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import httpx
 
-import reticent
+from benchmarks.beside import HERE, checkouts, using
 from benchmarks.load import Running, bodies, running
-from reticent.cohort.simulation import MCI_STUDY, simulate_mci
 
 Finding = tuple[str, bool]
 """A figure in words, and whether it meets its target."""
@@ -25,21 +30,30 @@ Finding = tuple[str, bool]
 _ROUNDS = 7
 _MOST_P99_MS = 150
 _VISITS = 10
+# Run by each checkout, since an earlier one cannot read a later one's models.
+_TRAIN = """
+import sys
+import reticent
+from reticent.cohort.simulation import MCI_STUDY, simulate_mci
+refit = {"rule": "r4", "framework": "transductive"}
+for name, settings in {"default": {}, "r1": {"rule": "r1"}, "refit": refit}.items():
+    model = reticent.train(simulate_mci().records, **dict(MCI_STUDY) | settings)
+    model.save(f"{sys.argv[1]}/{name}")
+"""
 
 
-def serving(folder: Path) -> AbstractContextManager[Running]:
-    models = {
-        "default": {},
-        "r1": {"rule": "r1"},
-        "refit": {"rule": "r4", "framework": "transductive"},
-    }
-    for name, settings in models.items():
-        if not (folder / "models" / name).exists():
-            model = reticent.train(simulate_mci().records, **dict(MCI_STUDY) | settings)
-            model.save(folder / "models" / name)
+@contextmanager
+def serving(folder: Path, code: Path = HERE) -> Iterator[Running]:
+    models = folder / ("models" if code == HERE else "models-beside")
     records = Path(tempfile.mkdtemp(dir=folder)) / "records.db"
-    places = ("--models", str(folder / "models"), "--records", str(records))
-    return running(folder, "reticent", "serve", *places, "--log-format", "json")
+    places = ("--models", str(models), "--records", str(records))
+    with ExitStack() as stack:
+        with using(code):
+            if not models.exists():
+                subprocess.run([sys.executable, "-W", "ignore", "-c", _TRAIN, models], check=True)
+            server = running(folder, "reticent", "serve", *places, "--log-format", "json")
+            started = stack.enter_context(server)
+        yield started
 
 
 def rival(folder: Path, name: str) -> AbstractContextManager[Running]:
@@ -48,8 +62,10 @@ def rival(folder: Path, name: str) -> AbstractContextManager[Running]:
     )
 
 
-def throughput(folder: Path, seconds: int) -> Iterator[Finding]:
-    with serving(folder) as ours, rival(folder, "stock") as stock, rival(folder, "empty") as empty:
+def throughput(folder: Path, seconds: int, beside: Path | None) -> Iterator[Finding]:
+    with ExitStack() as stack:
+        servers = [stack.enter_context(serving(folder, code)) for code in checkouts(beside)]
+        stock, empty = (stack.enter_context(rival(folder, name)) for name in ("stock", "empty"))
         for model, patients, callers, name, theirs, target in (
             ("r1", 1, 8, "stock", stock, 25),
             ("default", 1, 8, "empty", empty, 0.4),
@@ -60,12 +76,15 @@ def throughput(folder: Path, seconds: int) -> Iterator[Finding]:
             # In turns, so that both meet the same state of the machine.
             length = seconds if patients == 1 else 3 * seconds
             rounds = [
-                [_rate(s, requests, length, callers) for s in (ours, theirs)]
+                [_rate(s, requests, length, callers) for s in (*servers, theirs)]
                 for _ in range(_ROUNDS)
             ]
-            own, other = (patients * median(rates) for rates in zip(*rounds, strict=True))
+            *before, own, other = (patients * median(rates) for rates in zip(*rounds, strict=True))
             figure = (
                 f"{own:,.0f} patients/s against {other:,.0f} for {name}: {own / other:.2f} times"
+            )
+            figure += "".join(
+                f"; beside it {rate:,.0f}, {rate / other:.2f} times" for rate in before
             )
             yield (
                 f"{model}, {patients} to a request, {callers} callers: {figure} (target {target})",
@@ -164,7 +183,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=3, help="of each round")
     parser.add_argument("--only", choices=measures)
+    parser.add_argument("--beside", type=Path, metavar="FOLDER")
     flags, all_met = parser.parse_args(), True
+    measures["throughput"] = partial(throughput, beside=flags.beside)
     with tempfile.TemporaryDirectory() as folder:
         for name in [flags.only] if flags.only else measures:
             for figure, met in measures[name](Path(folder), flags.seconds):
