@@ -188,7 +188,7 @@ class Model:
         - ``date_column``: the column that dates the rows, if it is not ``as_of``.
         - ``date_order``: ``"dmy"``, ``"mdy"`` or ``"ymd"``, for a date such as 01/02/2024.
         - ``decimal``, ``sheet``, ``encoding``: how to read text or a file, where that is unclear.
-        - ``jobs``: the cores to score a large table on, by default all.
+        - ``jobs``: the cores to score a large table on, by default all, up to eight.
 
         >>> (answer,) = model.predict([{"age": 80, "mmse": 19}], threshold=0.8)
         >>> answer.predicted_class, answer.risk.probability > 0.8

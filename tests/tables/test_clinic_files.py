@@ -126,6 +126,14 @@ def test_what_stands_around_the_patients_is_no_patient(edit, code, clean, tmp_pa
     assert codes(read_table(path, ["outcome"]).notices) == [code]
 
 
+def test_an_unnamed_row_of_totals_is_found_under_100_000_cells(tmp_path):
+    header = ",".join(["id", *(f"test{n}" for n in range(29))])
+    rows = [f"p{n}" + ",1" * 29 for n in range(3400)]
+    (tmp_path / "long.csv").write_text("\n".join([header, *rows, ",3400" * 29]))
+    table = read_table(tmp_path / "long.csv", ["id"])
+    assert (len(table), codes(table.notices)) == (3400, ["footer"])
+
+
 def test_labels_and_units_may_each_have_a_row(clean, tmp_path):
     header, *rows = (tmp_path / "clean.csv").read_text().splitlines()
     labels, units = (

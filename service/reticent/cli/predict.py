@@ -21,6 +21,7 @@ from reticent.output import replacing
 from reticent.persistence.storage import load_model
 from reticent.schemas.times import DateOrder
 from reticent.tables import read_blocks
+from reticent.tables.cells import release_memory
 from reticent.text import visible
 
 _KEYS = ("id", "sheet", "encoding", "decimal", "horizon", "threshold")
@@ -59,6 +60,7 @@ def predict(
         raise ReticentError("--out names the table of patients, which would be lost.")
     reading = Reading(settings.get("id"), date, date_order, settings.get("decimal"), history)
     patients = reader.read(lambda: read_ahead(blocks(), 1, jobs), reading)
+    release_memory()
     notices = patients.notices
     if model.metadata.history and patients.id_column and not history:
         notices += repeated_ids(name for block in patients.blocks() for name in block.ids)

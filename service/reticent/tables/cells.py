@@ -208,6 +208,13 @@ def as_bools(array: Any) -> Bools:
     return as_numpy(array.cast("uint8"), np.bool_)
 
 
+def release_memory() -> None:
+    """Give back what reading has freed, which other threads could not use again."""
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+
+
 def _distinct(texts: Any) -> tuple[list[str], Ints]:
     encoded = texts.dictionary_encode()
     return encoded.dictionary.to_pylist(), as_numpy(encoded.indices, np.int32).astype(np.intp)

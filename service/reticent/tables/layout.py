@@ -27,7 +27,8 @@ from reticent.tables.rows import Row, Rows, in_batches
 from reticent.text import as_text, fold
 from reticent.wording.notices import table_notices
 
-BLOCK_BYTES = 6 * 2**20
+BLOCK_BYTES = 8 * 2**20
+"""A row of totals without a label is recognised only in a table that fits one block."""
 _BYTES_PER_CELL = 70
 _LAST_ROWS = 500  # of a long table, against which its footer is judged
 _MOST_TEXT = 2**24  # in a block whose cells are long

@@ -73,7 +73,9 @@ class Rows:
 
     def columns(self, width: int) -> Iterator[Cells]:
         """Short rows end in empty cells."""
-        cells, starts = Cells.join([self.cells, Cells.of([""])]), self.starts
+        cells, starts = self.cells, self.starts
+        if (self.lengths < width).any():
+            cells = Cells.join([cells, Cells.of([""])])
         for position in range(width):
             yield cells.take(np.where(position < self.lengths, starts + position, len(self.cells)))
 
